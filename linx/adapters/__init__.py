@@ -1,0 +1,1 @@
+"""The ports, implemented: a folder for each."""

@@ -1,0 +1,197 @@
+"""Requests to act, questions, and what was decided about them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, ClassVar, Self
+
+import attrs
+
+from linx.domain.errors import BadInput
+from linx.domain.record import Record
+from linx.domain.thread import SECRETARY_CHAT
+from linx.domain.tools import Diff, ToolKind
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    """What an agent wants to do. Paths may be relative to `cwd`, by default the workspace."""
+
+    kind: ToolKind
+    title: str
+    tool_call_id: str = ""
+    command: str | None = None
+    cwd: str | None = None
+    paths: tuple[str, ...] = ()
+    url: str | None = None
+    diffs: tuple[Diff, ...] = ()
+    # The tool's input, for a request that none of the fields above describes.
+    arguments: Mapping[str, Any] = attrs.field(factory=dict)
+
+    @property
+    def subject(self) -> str:
+        """The whole command, the paths or the URL: never cut."""
+        return self.command or ", ".join(self.paths) or self.url or self.title
+
+
+class Verdict(StrEnum):
+    ACCEPT = "accept"
+    ACCEPT_FOR_SESSION = "accept_for_session"
+    ACCEPT_ALWAYS = "accept_always"
+    DECLINE = "decline"
+    CANCEL = "cancel"
+
+    @property
+    def allows(self) -> bool:
+        return self not in (Verdict.DECLINE, Verdict.CANCEL)
+
+
+class Decider(StrEnum):
+    """`nobody` is an expired request; `session` is one that its turn outlived."""
+
+    RULE = "rule"
+    GRANT = "grant"
+    SECRETARY = "secretary"
+    PERSON = "person"
+    NOBODY = "nobody"
+    SESSION = "session"
+
+
+@attrs.frozen(kw_only=True)
+class Decision:
+    verdict: Verdict
+    by: Decider
+    at: datetime
+    reason: str = ""
+    # Rules that a person chose to grant in place of the exact ones.
+    widened: tuple[str, ...] = ()
+    # Made in the Solid Pod, not on this machine.
+    remote: bool = False
+
+    @property
+    def allows(self) -> bool:
+        return self.verdict.allows
+
+
+class AlreadyDecided(BadInput):
+    def __init__(self, request_id: str) -> None:
+        self.request_id = request_id
+        super().__init__(f"Request {request_id} is already decided, and the first decision stands.")
+
+
+@attrs.frozen(kw_only=True)
+class Approval(Record):
+    """A Session's request to act. The first decision stands."""
+
+    kind: ClassVar[str] = "approval"
+
+    thread_id: str
+    chat: str = SECRETARY_CHAT
+    request: Request
+    # The exact `--allow` rules that would cover the request; empty if only `*` would.
+    rules: tuple[str, ...] = ()
+    expires: datetime | None = None
+    decision: Decision | None = None
+
+    @property
+    def status(self) -> str:
+        if self.decision is None:
+            return "pending"
+        return "approved" if self.decision.allows else "rejected"
+
+    def decide(self, decision: Decision) -> Self:
+        if self.decision is not None:
+            raise AlreadyDecided(self.id)
+        return attrs.evolve(self, decision=decision, modified=decision.at)
+
+
+@attrs.frozen(kw_only=True)
+class Choice:
+    value: str
+    label: str
+
+
+@attrs.frozen(kw_only=True)
+class FormField:
+    """`type` is a JSON Schema type: string, number, integer, boolean, or array (of choices)."""
+
+    name: str
+    label: str
+    type: str = "string"
+    choices: tuple[Choice, ...] = ()
+    required: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Answer:
+    """`content` is None when the question was declined, expired or cancelled."""
+
+    content: Mapping[str, Any] | None
+    by: Decider
+    at: datetime
+    remote: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Question(Record):
+    """A Session's structured question. The first answer stands."""
+
+    kind: ClassVar[str] = "question"
+
+    thread_id: str
+    chat: str = SECRETARY_CHAT
+    message: str
+    fields: tuple[FormField, ...] = ()
+    expires: datetime | None = None
+    answer: Answer | None = None
+
+    @property
+    def status(self) -> str:
+        if self.answer is None:
+            return "pending"
+        if self.answer.content is not None:
+            return "resolved"
+        return "expired" if self.answer.by is Decider.NOBODY else "cancelled"
+
+    def resolve(self, answer: Answer) -> Self:
+        if self.answer is not None:
+            raise AlreadyDecided(self.id)
+        return attrs.evolve(self, answer=answer, modified=answer.at)
+
+
+@attrs.frozen(kw_only=True)
+class Grant(Record):
+    """Rules that a person allowed: in one Session, or else anywhere in one workspace.
+
+    One with no rules, made by the LinX App, is only `advice` to the Secretary.
+    """
+
+    kind: ClassVar[str] = "grant"
+
+    rules: tuple[str, ...] = ()
+    advice: str = ""
+    workspace: str = ""
+    session_id: str | None = None
+    thread_id: str | None = None
+    chat: str = SECRETARY_CHAT
+    approval_id: str | None = None
+    revoked: datetime | None = None
+
+    def holds(self, session_id: str, workspace: str) -> bool:
+        in_scope = self.session_id == session_id if self.session_id else self.workspace == workspace
+        return in_scope and self.revoked is None
+
+
+@attrs.frozen(kw_only=True)
+class Audit(Record):
+    """One thing that happened to an Approval or a Grant. Never changed once written."""
+
+    kind: ClassVar[str] = "audit"
+
+    action: str
+    by: Decider
+    thread_id: str | None = None
+    chat: str = SECRETARY_CHAT
+    approval_id: str | None = None
+    approval_created: datetime | None = None
+    tool_call_id: str = ""

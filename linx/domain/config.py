@@ -1,0 +1,38 @@
+"""What `config.toml` says."""
+
+from collections.abc import Mapping
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class BackendConfig:
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class ApprovalsConfig:
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class McpServer:
+    """A program on stdio (`command`, `env`), or a server (`url`, `headers`, `transport`)."""
+
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    url: str | None = None
+    headers: Mapping[str, str] = attrs.field(factory=dict)
+    transport: str = "http"
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    model: str | None = None
+    # Seconds without work after which a turn fails. Some agents retry in silence for minutes.
+    stall_timeout: float = 900
+    backends: Mapping[str, BackendConfig] = attrs.field(factory=dict)
+    approvals: ApprovalsConfig = ApprovalsConfig()
+    mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)

@@ -1,0 +1,227 @@
+"""The one event stream: what any agent's Session tells the journal, the screen and a caller."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+import attrs
+
+from linx.domain.approval import Decider, FormField, Request, Verdict
+from linx.domain.errors import FailureClass
+from linx.domain.session import Usage
+from linx.domain.thread import Author
+from linx.domain.tools import ToolUse
+
+
+class Event:
+    """Something that happened. `type` is its name in `--json`."""
+
+    __slots__ = ()
+    type: ClassVar[str]
+
+
+@attrs.frozen(kw_only=True)
+class SessionStarted(Event):
+    type: ClassVar[str] = "session.started"
+
+    session_id: str
+    thread_id: str
+    backend: str
+    model: str | None
+    cwd: str
+    credential: str
+    resumed: bool
+
+
+@attrs.frozen(kw_only=True)
+class TurnStarted(Event):
+    type: ClassVar[str] = "turn.started"
+
+    message_id: str
+    text: str
+    author: Author
+
+
+@attrs.frozen
+class AssistantDelta(Event):
+    type: ClassVar[str] = "assistant.delta"
+
+    text: str
+
+
+@attrs.frozen
+class AssistantRestarted(Event):
+    """The agent's connection broke, and it says its unfinished Message again from the start."""
+
+    type: ClassVar[str] = "assistant.restarted"
+
+
+@attrs.frozen
+class AssistantDone(Event):
+    """The whole text of one Message. A turn with tool calls may have several."""
+
+    type: ClassVar[str] = "assistant.done"
+
+    text: str
+
+
+@attrs.frozen
+class ThoughtDelta(Event):
+    type: ClassVar[str] = "thought.delta"
+
+    text: str
+
+
+@attrs.frozen(kw_only=True)
+class PlanEntry:
+    """`status` is pending, in_progress or completed."""
+
+    content: str
+    status: str
+
+
+@attrs.frozen
+class PlanUpdated(Event):
+    type: ClassVar[str] = "plan.updated"
+
+    entries: tuple[PlanEntry, ...]
+
+
+@attrs.frozen(kw_only=True)
+class ToolCall(ToolUse, Event):
+    type: ClassVar[str] = "tool.call"
+
+
+@attrs.frozen(kw_only=True)
+class ToolUpdate(ToolUse, Event):
+    """The whole state of the call, not only what changed."""
+
+    type: ClassVar[str] = "tool.update"
+
+
+@attrs.frozen(kw_only=True)
+class ApprovalRequired(Event):
+    """No rule or grant decided, so the request waits for the Secretary or a person."""
+
+    type: ClassVar[str] = "approval.required"
+
+    approval_id: str
+    message: str
+    request: Request
+    rules: tuple[str, ...]
+    expires: datetime | None
+
+
+@attrs.frozen(kw_only=True)
+class SecretaryProposed(Event):
+    """What the Secretary will do with a request or question in `seconds`, unless a person does.
+
+    With no `seconds`, it leaves the matter to the person.
+    """
+
+    type: ClassVar[str] = "secretary.proposed"
+
+    request_id: str
+    proposal: str
+    reason: str
+    seconds: float | None
+
+
+@attrs.frozen(kw_only=True)
+class ApprovalDecided(Event):
+    type: ClassVar[str] = "approval.decided"
+
+    approval_id: str
+    message: str
+    verdict: Verdict
+    by: Decider
+    reason: str
+    remote: bool
+
+
+@attrs.frozen(kw_only=True)
+class InputRequired(Event):
+    type: ClassVar[str] = "input.required"
+
+    question_id: str
+    message: str
+    fields: tuple[FormField, ...]
+    expires: datetime | None
+
+
+@attrs.frozen(kw_only=True)
+class InputAnswered(Event):
+    type: ClassVar[str] = "input.answered"
+
+    question_id: str
+    content: Mapping[str, Any] | None
+    by: Decider
+
+
+class NoteLevel(StrEnum):
+    """A `progress` note replaces the one before it; `debug` is protocol traffic."""
+
+    INFO = "info"
+    WARNING = "warning"
+    PROGRESS = "progress"
+    DEBUG = "debug"
+
+
+@attrs.frozen
+class SessionNote(Event):
+    type: ClassVar[str] = "session.note"
+
+    message: str
+    level: NoteLevel = NoteLevel.INFO
+
+
+@attrs.frozen(kw_only=True)
+class SessionRewound(Event):
+    type: ClassVar[str] = "session.rewound"
+
+    abandoned: tuple[str, ...]
+
+
+@attrs.frozen(kw_only=True)
+class ErrorOccurred(Event):
+    type: ClassVar[str] = "error"
+
+    message: str
+    failure_class: FailureClass | None = None
+    resets_at: datetime | None = None
+
+
+class EndReason(StrEnum):
+    """ACP's stop reasons, then ours: some agents end the turn when a request is `declined`."""
+
+    END_TURN = "end_turn"
+    MAX_TOKENS = "max_tokens"
+    MAX_TURN_REQUESTS = "max_turn_requests"
+    REFUSAL = "refusal"
+    CANCELLED = "cancelled"
+    DECLINED = "declined"
+    ERROR = "error"
+
+    @property
+    def cut_short(self) -> bool:
+        return self not in (EndReason.END_TURN, EndReason.DECLINED)
+
+
+@attrs.frozen(kw_only=True)
+class Refusal:
+    """A request or question that was turned down. `rules` would have allowed it."""
+
+    message: str
+    by: Decider
+    reason: str
+    rules: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TurnEnded(Event):
+    type: ClassVar[str] = "turn.ended"
+
+    reason: EndReason
+    usage: Usage
+    refusals: tuple[Refusal, ...]

@@ -1,0 +1,89 @@
+"""The one place where known secrets are taken out of text."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, TypeVar, cast
+
+import attrs
+
+T = TypeVar("T")
+
+MASK = "[secret]"
+# A shorter "key" is a placeholder such as `ollama`, and masking it would damage ordinary text.
+SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)$", re.I)
+
+
+class Secrets:
+    """Every key, token and password that this process has seen."""
+
+    def __init__(self) -> None:
+        self._known: list[str] = []
+
+    def add(self, secret: str | None) -> None:
+        if secret and len(secret) >= SHORTEST_SECRET and secret not in self._known:
+            # Longest first, so that a secret that contains another is masked whole.
+            self._known = sorted([*self._known, secret], key=len, reverse=True)
+
+    def add_from(self, environment: Mapping[str, str]) -> None:
+        for name, value in environment.items():
+            if _SECRET_NAME.search(name) and not value.isalpha():
+                self.add(value)
+
+    def mask(self, text: str) -> str:
+        for secret in self._known:
+            text = text.replace(secret, MASK)
+        return text
+
+    def mask_all(self, value: T) -> T:
+        """Mask every string inside a value, however deep."""
+        return cast(T, self._walk(value)) if self._known else value
+
+    def without_secrets(self, environment: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in environment.items() if self.mask(value) == value}
+
+    def unfinished(self, text: str) -> int:
+        """The length of the longest end of `text` that could be the start of a secret."""
+        longest = 0
+        for secret in self._known:
+            start = text.find(secret[0], max(len(text) - len(secret) + 1, 0))
+            while start >= 0 and not secret.startswith(text[start:]):
+                start = text.find(secret[0], start + 1)
+            if start >= 0:
+                longest = max(longest, len(text) - start)
+        return longest
+
+    def _walk(self, value: Any) -> Any:
+        if isinstance(value, Enum):
+            return value
+        if isinstance(value, str):
+            return self.mask(value)
+        if isinstance(value, list | tuple):
+            return type(value)(self._walk(item) for item in value)
+        if isinstance(value, Mapping):
+            return {self._walk(key): self._walk(item) for key, item in value.items()}
+        if attrs.has(type(value)):
+            fields = attrs.fields(type(value))
+            return attrs.evolve(
+                value, **{f.alias: self._walk(getattr(value, f.name)) for f in fields}
+            )
+        return value
+
+
+class StreamMask:
+    """Masks text that arrives in pieces, by holding back what may be the start of a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        text = self._secrets.mask(self._held + piece)
+        cut = len(text) - self._secrets.unfinished(text)
+        self._held = text[cut:]
+        return text[:cut]
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return held

@@ -1,0 +1,69 @@
+"""One agent at work on a Thread, in a folder."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, ClassVar, Self
+
+import attrs
+
+from linx.domain.record import Record
+from linx.domain.thread import SECRETARY_CHAT
+
+BUILT_IN = "linx"
+
+
+class SessionStatus(StrEnum):
+    """`paused` is a Session whose process died; every status can be resumed."""
+
+    ACTIVE = "active"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    ERROR = "error"
+    ARCHIVED = "archived"
+
+
+@attrs.frozen(kw_only=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
+
+
+@attrs.frozen(kw_only=True)
+class SessionRecord(Record):
+    """Its id, Thread and workspace never change. The agent's own id for it may."""
+
+    kind: ClassVar[str] = "session"
+
+    thread_id: str
+    chat: str = SECRETARY_CHAT
+    backend: str = BUILT_IN
+    workspace: str
+    title: str = ""
+    status: SessionStatus = SessionStatus.ACTIVE
+    model: str | None = None
+    system: str | None = None
+    agent_session_id: str | None = None
+    command: tuple[str, ...] = ()
+    agent_args: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    auto: bool = False
+    symphony: bool = False
+    # Set on a worker: the Issue that it works for. Workers stay out of the resume list.
+    issue_id: str | None = None
+    error: str | None = None
+    # What the agent keeps between processes, such as a summary of the early turns.
+    notes: Mapping[str, Any] = attrs.field(factory=dict)
+
+
+def chat_of(backend: str) -> str:
+    return SECRETARY_CHAT if backend == BUILT_IN else f"linx-auto-mode-{backend}"

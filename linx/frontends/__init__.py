@@ -1,0 +1,1 @@
+"""Front-ends parse, call the SDK and draw."""

@@ -1,0 +1,1 @@
+"""The `linx` and `helloloop` commands."""

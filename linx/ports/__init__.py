@@ -1,0 +1,1 @@
+"""What the services need from the world, with the promises that each adapter keeps."""

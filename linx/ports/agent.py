@@ -1,0 +1,129 @@
+"""What drives a Session: an ACP backend, or the built-in agent."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import attrs
+
+from linx.domain.approval import Decision, FormField, Request
+from linx.domain.config import McpServer
+from linx.domain.events import EndReason, Event
+from linx.domain.session import SessionRecord, Usage
+from linx.domain.thread import Attachment, Message
+
+
+@attrs.frozen(kw_only=True)
+class ExtraTool:
+    """A tool that a caller lends to the built-in agent. It needs no Approval."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    run: Callable[[Mapping[str, Any]], Awaitable[str]]
+
+
+@attrs.frozen(kw_only=True)
+class Prompt:
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    # Sent to a backend as `_meta`.
+    meta: Mapping[str, Any] | None = None
+    # The rest is for the built-in agent, for this turn, and is neither shown nor stored.
+    instructions: str = ""
+    extra_tools: tuple[ExtraTool, ...] = ()
+    read_only: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class AgentOptions:
+    """How to start an agent, beyond what the Session's record says."""
+
+    # The built-in agent without tools is `linx chat`.
+    tools: bool = True
+    stream: bool = True
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
+    # The vendor's own CLI, for a backend whose ACP command can be told which one to use.
+    executable: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class AgentCommand:
+    """A slash command that the agent offers, without the slash."""
+
+    name: str
+    description: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Outcome:
+    reason: EndReason
+    usage: Usage = Usage()
+
+
+class AgentHost(Protocol):
+    """The Session, as its agent sees it."""
+
+    @property
+    def record(self) -> SessionRecord:
+        """Its workspace, model, system text and arguments, and what `remember` kept."""
+
+    @property
+    def history(self) -> Sequence[Message]:
+        """The active branch before the present turn."""
+
+    def emit(self, event: Event) -> None:
+        """Report deltas, a restart, a plan, a tool call or update, or a note.
+
+        The Session merges deltas, masks secrets, and adds every other kind of event itself.
+        A new Message begins where text or thought follows a tool call.
+        """
+
+    def trace(self, stream: str, line: str) -> None:
+        """Archive a raw line of `stdin`, `stdout` or `stderr`. Not for chunks of text."""
+
+    def remember(self, **fields: Any) -> None:
+        """Change `model`, `agent_session_id`, `command` or `notes` in the record."""
+
+    async def approve(self, request: Request) -> Decision:
+        """Take the request down the approval path. Cancelling this closes it as cancelled."""
+
+    async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
+        """Put a structured question. None means that it was not answered."""
+
+
+class Agent(Protocol):
+    """Every failure is a LinxError, and an AgentFailure where it has a class."""
+
+    @property
+    def credential(self) -> str:
+        """Who pays, in words, once started: `the gw key in your Pod`, `its own sign-in`."""
+
+    @property
+    def commands(self) -> Sequence[AgentCommand]: ...
+
+    @property
+    def last_words(self) -> str:
+        """The end of its stderr, if it has one."""
+
+    def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
+        """A warning for each deny rule that covers something this agent does without asking."""
+
+    async def start(self, host: AgentHost) -> None:
+        """Get ready, knowing `host.history`: by its own resume if it can, else by being told."""
+
+    async def prompt(self, prompt: Prompt) -> Outcome:
+        """Run one turn. Cancelling this stops the turn, and leaves the agent usable.
+
+        An agent that died or would not stop is started again by the next call.
+        """
+
+    async def models(self) -> Sequence[str]: ...
+
+    async def set_model(self, model: str) -> None: ...
+
+    async def forget(self) -> None:
+        """Drop the context. The next turn knows only `host.history`."""
+
+    async def close(self) -> None:
+        """End every process that it started. It may be started again."""

@@ -1,0 +1,12 @@
+"""Time."""
+
+from datetime import datetime
+from typing import Protocol
+
+
+class Clock(Protocol):
+    def now(self) -> datetime:
+        """The time in UTC, to the millisecond."""
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait without using the CPU."""

@@ -1,0 +1,11 @@
+"""Finding out what a Request would do."""
+
+from typing import Protocol
+
+from linx.domain.acts import Acts
+from linx.domain.approval import Request
+
+
+class Inspector(Protocol):
+    def inspect(self, request: Request, workspace: str) -> Acts:
+        """Parse the command and resolve the paths, links too. Runs nothing, and never raises."""

@@ -1,0 +1,49 @@
+import json
+import threading
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cli import Linx
+from tests.support.scripted_model import ScriptedModel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """The SDK, called in this process, uses the same throw-away home as the `cli` fixture."""
+    (tmp_path / "home").mkdir(exist_ok=True)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("LINX_HOME", "SOLID_HOME", "HELLOLOOP_HOME", "HELLOLOOP_SETTINGS_FILE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Linx(tmp_path)
+
+
+class Model(ScriptedModel):
+    def requests(self):
+        lines = self.log.read_text().splitlines() if self.log.exists() else []
+        return [json.loads(line) for line in lines]
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    """Start a scripted model: `scripted({"match": ..., "steps": [...]}, fallback={...})`."""
+    servers = []
+
+    def start(*rules, fallback=None):
+        script = {"rules": list(rules), "fallback": fallback or {"text": "ok"}}
+        server = Model(script, log=tmp_path / f"requests-{len(servers)}.jsonl")
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
