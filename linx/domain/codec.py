@@ -1,4 +1,4 @@
-"""Values to and from JSON data with camelCase keys: the form of `--json`, journals and the store."""
+"""Values to and from JSON data with camelCase keys, for `--json`, journals and the store."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
