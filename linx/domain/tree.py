@@ -1,0 +1,62 @@
+"""States of a workspace's files, and the differences between them."""
+
+from enum import StrEnum
+
+import attrs
+
+from linx.domain.errors import LinxError
+
+# Names one state of the files. Equal files give an equal name, in any process.
+Snapshot = str
+
+
+class ChangeKind(StrEnum):
+    ADDED = "added"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+@attrs.frozen(kw_only=True)
+class FileChange:
+    """`path` is relative to the workspace. A rename is one deletion and one addition.
+
+    `patch` holds the hunks of a unified diff, from the first `@@`. Where there are none to show,
+    as for a binary file, it is empty and `note` says why.
+    """
+
+    path: str
+    kind: ChangeKind
+    patch: str = ""
+    note: str = ""
+
+    def lines(self, sign: str) -> list[str]:
+        """The added (`+`) or removed (`-`) lines, without their sign."""
+        return [line[1:] for line in self.patch.split("\n") if line.startswith(sign)]
+
+
+@attrs.frozen(kw_only=True)
+class Merge:
+    """With `conflicts`, `snapshot` holds conflict markers and is fit only for a worktree."""
+
+    snapshot: Snapshot
+    conflicts: tuple[str, ...] = ()
+
+
+def name_some(paths: tuple[str, ...], most: int = 5) -> str:
+    rest = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(paths[:most]) + rest
+
+
+class TreeError(LinxError):
+    """The workspace's files could not be read or changed."""
+
+
+class EditedMeanwhile(TreeError):
+    """Files that were about to be replaced hold edits that nobody has taken into account."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self.paths = paths
+        super().__init__(
+            f"Stopped rather than overwrite your edits to {name_some(paths)}. "
+            "Move them aside or take them back, then run the command again."
+        )

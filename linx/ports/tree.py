@@ -1,0 +1,97 @@
+"""A workspace's files: snapshots, checkpoints, worktrees and merging.
+
+A snapshot holds tracked, uncommitted and untracked files, but neither ignored files nor
+`.helloloop/`. Only `Repository.commit` touches the user's branch or index, and nothing touches
+the stash. Every failure is a TreeError.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from linx.domain.tree import FileChange, Merge, Snapshot
+
+
+class WorkingTree(Protocol):
+    @property
+    def path(self) -> str:
+        """The workspace folder, where agents and checks run."""
+
+    async def snapshot(self) -> Snapshot:
+        """The present files, at about the cost of one `git status`."""
+
+    async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
+        """The paths that differ, sorted."""
+
+    async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
+        """The same with their diffs. Without git each has a note instead of a patch."""
+
+
+class Worktree(WorkingTree, Protocol):
+    """A worker's own copy. Its snapshots are valid in the Repository, and the reverse."""
+
+    @property
+    def fresh(self) -> bool:
+        """True the first time that it is lent, when the set-up command has yet to run in it."""
+
+    async def reset(self, snapshot: Snapshot) -> None:
+        """Make the files equal to the snapshot. Ignored files stay."""
+
+
+class Repository(WorkingTree, Protocol):
+    """The user's folder under git."""
+
+    async def keep(self, name: str, snapshot: Snapshot) -> str:
+        """Checkpoint a snapshot, and return its ref under `refs/linx/`, for `git show REF:FILE`.
+
+        `name` is any text, with `/` between its parts. Using it again loses nothing: what the ref
+        held before becomes its parent commit.
+        """
+
+    async def shelve(self, name: str, back_to: Snapshot) -> str | None:
+        """Checkpoint the present files, then make them equal to `back_to`.
+
+        Return the ref, which holds all that was removed, or None if nothing differed.
+        """
+
+    async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
+        """Carry the change from `base` to `result` over to `onto`. No file is touched.
+
+        To hand a conflict back, reset a worktree to the Merge's snapshot; the worker's next result
+        then has `onto` as its base. Markers that it leaves in count as conflicts again.
+        With `base` and `result` swapped, this takes a change back.
+        """
+
+    async def land(self, before: Snapshot, after: Snapshot) -> None:
+        """Change the user's files that differ between the two, and no others.
+
+        Raise EditedMeanwhile, with nothing written, if one of them is like neither snapshot.
+        Each file is replaced whole, so after a crash the same call finishes the job.
+        """
+
+    async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
+        """Commit this change alone to the present branch, without hooks, and return the commit.
+
+        The user's staged and unstaged work stays as it was. Return None if the branch has the
+        change already. Raise TreeError, with nothing changed, if it cannot be told apart from
+        uncommitted work.
+        """
+
+    def worktree(
+        self, start: Snapshot, *, copy: Sequence[str] = ()
+    ) -> AbstractAsyncContextManager[Worktree]:
+        """Lend an idle worktree, or a new one, holding `start` and the ignored files in `copy`.
+
+        `copy` has glob patterns relative to the workspace.
+        """
+
+    async def remove_worktrees(self) -> None:
+        """Remove this workspace's worktrees, those of a crashed run too. Hold the run's lock."""
+
+
+class Trees(Protocol):
+    async def open(self, workspace: str) -> WorkingTree:
+        """The workspace's files, with or without git. Opening writes nothing."""
+
+    async def repository(self, workspace: str) -> Repository | None:
+        """The same object as `open` gives, or None if the folder is unprotected: git lacks it."""
