@@ -1,0 +1,88 @@
+"""stdout carries the result. Progress, notices and errors go to stderr."""
+
+import json
+import os
+import sys
+from typing import TextIO
+
+from linx.frontends.text import harmless
+
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_ERASE_LINE = "\r\x1b[K"
+
+
+class _Screen:
+    """What is on the terminal's last line, so that a notice never lands in the middle of text."""
+
+    mid_line = False
+    progress = False
+
+
+def styled(text: str, style: str | None, stream: TextIO) -> str:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not stream.isatty()
+    return text if plain or not style else f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+
+
+def write(text: str, style: str | None = None) -> None:
+    """Part of the result: exact in a pipe, harmless on a terminal."""
+    if text and sys.stdout.isatty():
+        _clear_progress()
+        _Screen.mid_line = not text.endswith("\n")
+        text = styled(harmless(text), style, sys.stdout)
+    sys.stdout.write(text)
+    sys.stdout.flush()
+
+
+def line(text: str = "", style: str | None = None) -> None:
+    write(text + "\n", style)
+
+
+def document(data: object) -> None:
+    """The one JSON document that answers a query."""
+    _json(data, indent=2)
+
+
+def event_line(data: object) -> None:
+    _json(data, indent=None)
+
+
+def notice(text: str, style: str | None = "dim", *, end: str = "\n") -> None:
+    _clear_progress()
+    start = "\n" if _Screen.mid_line and sys.stderr.isatty() else ""
+    _Screen.mid_line = False
+    sys.stderr.write(start + styled(harmless(text), style, sys.stderr) + end)
+    sys.stderr.flush()
+
+
+def warning(text: str) -> None:
+    notice(text, "yellow")
+
+
+def error(text: str) -> None:
+    notice(f"linx: {text}", "red")
+
+
+def progress(text: str) -> None:
+    """On a terminal, replaces the progress before it."""
+    if not sys.stderr.isatty():
+        return notice(text)
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    notice(text[: width - 1], end="")
+    _Screen.progress = True
+    return None
+
+
+def _clear_progress() -> None:
+    if _Screen.progress:
+        _Screen.progress = False
+        sys.stderr.write(_ERASE_LINE)
+        sys.stderr.flush()
+
+
+# Legal in JSON, but many line readers split at the first three and terminals obey the rest.
+_ESCAPED = {code: f"\\u{code:04x}" for code in (0x2028, 0x2029, *range(0x7F, 0xA0))}
+
+
+def _json(data: object, indent: int | None) -> None:
+    text = json.dumps(data, indent=indent, ensure_ascii=False)
+    line(text if text.isascii() else text.translate(_ESCAPED))

@@ -1,0 +1,102 @@
+"""stdin, read without blocking the event loop and without taking more than is asked for."""
+
+import asyncio
+import contextlib
+import os
+import select
+import sys
+from collections.abc import Iterator
+
+from linx.domain.errors import BadInput
+from linx.frontends.cli import output
+
+INPUT_LIMIT = 20 * 2**20
+
+_buffer = bytearray()
+
+
+def is_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+async def has_input(patience: float) -> bool:
+    """Whether a byte, or the end of the input, comes within `patience` seconds."""
+    try:
+        await asyncio.wait_for(_readable(), patience)
+    except TimeoutError:
+        return False
+    return True
+
+
+async def read_line(prompt: str = "", *, hidden: bool = False) -> str | None:
+    """The next line without its ending, or None when the input has ended."""
+    with _unechoed() if hidden and is_terminal() else contextlib.nullcontext():
+        if prompt:
+            output.notice(prompt, "bold", end="" if is_terminal() else "\n")
+        searched = 0
+        while (end := _buffer.find(b"\n", searched)) < 0:
+            searched = len(_buffer)
+            if not await _fill():
+                return _take(len(_buffer)) or None
+    return _take(end + 1).removesuffix("\n").removesuffix("\r")
+
+
+async def read_all() -> str:
+    while await _fill():
+        pass
+    return _take(len(_buffer))
+
+
+def discard_typeahead() -> None:
+    """So that a key typed before a question was shown does not answer it."""
+    if is_terminal():
+        import termios
+
+        _buffer.clear()
+        termios.tcflush(0, termios.TCIFLUSH)
+
+
+def _take(count: int) -> str:
+    data = bytes(_buffer[:count])
+    del _buffer[:count]
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadInput("The input is not UTF-8 text. Convert it, then try again.") from error
+
+
+async def _fill() -> bool:
+    if sys.stdin is None:
+        return False
+    await _readable()
+    data = os.read(0, 2**16)
+    _buffer.extend(data)
+    if len(_buffer) > INPUT_LIMIT:
+        raise BadInput(f"The input is over the limit of {INPUT_LIMIT // 2**20} MiB. Send less.")
+    return bool(data)
+
+
+async def _readable() -> None:
+    # A file is always ready, and the event loop refuses to watch one.
+    if sys.stdin is None or select.select([0], [], [], 0)[0]:
+        return await asyncio.sleep(0)
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(0, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(0)
+    return None
+
+
+@contextlib.contextmanager
+def _unechoed() -> Iterator[None]:
+    import termios
+
+    before = termios.tcgetattr(0)
+    quiet = [*before[:3], before[3] & ~termios.ECHO | termios.ECHONL, *before[4:]]
+    termios.tcsetattr(0, termios.TCSADRAIN, quiet)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, before)

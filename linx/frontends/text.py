@@ -1,0 +1,19 @@
+"""Making other people's text safe to put on a terminal."""
+
+# Tab and newline pass. Other controls become their Unicode pictures, or an escape where there is
+# none. So do the marks that reorder text, which could disguise a command in an approval.
+_SHOWN: dict[int, str | None] = {
+    **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\t\n"},
+    0x7F: "\u2421",
+    **{code: f"\\x{code:02x}" for code in range(0x80, 0xA0)},
+    **{code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))},
+}
+
+
+def harmless(text: str) -> str:
+    """The same text, with nothing in it that a terminal would obey."""
+    return text.replace("\r\n", "\n").translate(_SHOWN).encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return harmless(" ".join(text.split()))

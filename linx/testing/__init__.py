@@ -1,0 +1,1 @@
+"""Contract suites, to run with pytest on an adapter of your own."""
