@@ -1,0 +1,104 @@
+"""What linx itself saw of a piece of work: checks, the review, and how each attempt ended."""
+
+from datetime import datetime
+from enum import StrEnum
+
+import attrs
+
+
+class CheckOutcome(StrEnum):
+    """`cannot_run` is a missing or forbidden program; `refused` was never started."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANNOT_RUN = "cannot_run"
+    REFUSED = "refused"
+
+
+@attrs.frozen(kw_only=True)
+class CheckRun:
+    """`output` keeps both ends of a long output, and says how much is left out."""
+
+    command: str
+    outcome: CheckOutcome
+    exit_code: int | None = None
+    output: str = ""
+    seconds: float = 0
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome is CheckOutcome.PASSED
+
+
+class Standing(StrEnum):
+    MET = "met"
+    NOT_MET = "not_met"
+    UNCERTAIN = "uncertain"
+
+
+@attrs.frozen(kw_only=True)
+class Finding:
+    """The review's word on one criterion, or on one change to a test."""
+
+    item: str
+    status: Standing
+    evidence: str = ""
+
+
+class ReviewVerdict(StrEnum):
+    COMPLETE = "complete"
+    INCOMPLETE = "incomplete"
+    BLOCKED = "blocked"
+
+
+@attrs.frozen(kw_only=True)
+class Review:
+    """`criteria` has every confirmed criterion, and `test_changes` every suspect change.
+
+    The verdict is `complete` only if all of both are met and nothing is missing.
+    """
+
+    verdict: ReviewVerdict
+    summary: str = ""
+    criteria: tuple[Finding, ...] = ()
+    test_changes: tuple[Finding, ...] = ()
+    missing: tuple[str, ...] = ()
+    blocker: str = ""
+    next_action: str = ""
+
+
+class Fault(StrEnum):
+    """Why an attempt was not accepted."""
+
+    CHECK_FAILED = "check_failed"
+    CHECK_UNUSABLE = "check_unusable"
+    INCOMPLETE = "incomplete"
+    TESTS_WEAKENED = "tests_weakened"
+    NO_REVIEW = "no_review"
+    BLOCKED = "blocked"
+    CONFLICT = "conflict"
+    FAILS_MERGED = "fails_merged"
+    USER_EDITED = "user_edited"
+
+
+@attrs.frozen(kw_only=True)
+class Attempt:
+    """One round of work, checks and review. It held if it has no `fault`.
+
+    Number 0 is the look at a claim of done, before any work. `detail` is the facts of the fault:
+    a command and its output, the reviewer's words, or paths.
+    """
+
+    number: int
+    strategy: int = 1
+    started: datetime
+    finished: datetime
+    session_id: str | None = None
+    checkpoint: str | None = None
+    # The worker's last message. It proves nothing.
+    report: str = ""
+    checks: tuple[CheckRun, ...] = ()
+    review: Review | None = None
+    fault: Fault | None = None
+    detail: str = ""
