@@ -1,0 +1,1 @@
+"""Prices a shopping cart. See docs/plan.md."""

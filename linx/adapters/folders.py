@@ -1,0 +1,49 @@
+"""The real file system, for discovery."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import NoReturn
+
+from linx.adapters.files import read_text
+from linx.domain.errors import BadInput
+from linx.ports.folders import Listing
+
+_VENDORED = ("node_modules", "__pycache__", "site-packages")
+
+
+class LocalFolders:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+
+    def resolve(self, path: str, base: PurePath) -> PurePath:
+        first, _, rest = path.partition("/")
+        whole = self._home / rest if first == "~" else base / os.path.expanduser(path)
+        return PurePath(os.path.realpath(whole))
+
+    # Unlike pathlib's, these answer no for a sentence that is too long to be a name.
+    def is_file(self, path: PurePath) -> bool:
+        return os.path.isfile(path)
+
+    def is_folder(self, path: PurePath) -> bool:
+        return os.path.isdir(path)
+
+    def list(self, folder: PurePath) -> Listing:
+        _, folders, files = next(os.walk(folder), ("", [], []))
+        return Listing(files=tuple(sorted(files)), folders=tuple(sorted(folders)))
+
+    def walk(self, folder: PurePath) -> Iterator[PurePath]:
+        for parent, folders, files in os.walk(folder, onerror=_unreadable):
+            folders[:] = sorted(n for n in folders if n[0] != "." and n not in _VENDORED)
+            links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+            yield from (PurePath(parent, n) for n in sorted(files + links) if n[0] != ".")
+
+    def size(self, file: PurePath) -> int:
+        return os.path.getsize(file)
+
+    def read(self, file: PurePath) -> str:
+        return read_text(Path(file)).replace("\r\n", "\n")
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from error

@@ -1,0 +1,83 @@
+"""Which repo and which docs a run is about, and how linx knows."""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+import attrs
+
+from linx.domain.errors import BadInput
+
+DOCS_FOLDER_NAMES = ("docs", "doc", "documentation")
+_PROJECT_FILES = frozenset(
+    {".git", "package.json", "pyproject.toml", "Cargo.toml", "go.mod", "pom.xml", "composer.json"}
+)
+_PROJECT_FOLDERS = frozenset({"src", "app", "apps", "packages", "tests"})
+# Instructions for agents and lists of dependencies have a doc's suffix, and describe no target.
+NOT_A_TARGET = frozenset(
+    {"agents.md", "claude.md", "gemini.md", "requirements.txt", "cmakelists.txt", "license.txt"}
+)
+
+
+class Source(StrEnum):
+    ARGUMENT = "argument"
+    NEW_PROJECT = "new_project"
+    GIT_ROOT = "git_root"
+    CURRENT_FOLDER = "current_folder"
+    ONLY_PROJECT = "only_project"
+    AROUND_DOCS = "around_docs"
+    PATH_IN_DOCS = "path_in_docs"
+    NAME_IN_DOCS = "name_in_docs"
+    SAVED = "saved"
+    DOCS_FOLDER = "docs_folder"
+    ONLY_DOC = "only_doc"
+
+
+class Confidence(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+
+
+_GUESSED = (Source.ONLY_PROJECT, Source.PATH_IN_DOCS, Source.NAME_IN_DOCS, Source.ONLY_DOC)
+
+
+@attrs.frozen
+class Found:
+    """An absolute path. The wording tables give the reason as `reason.<source>`."""
+
+    path: str
+    source: Source
+
+    @property
+    def confidence(self) -> Confidence:
+        return Confidence.MEDIUM if self.source in _GUESSED else Confidence.HIGH
+
+
+@attrs.frozen(kw_only=True)
+class Target:
+    """A `new` repo does not exist yet."""
+
+    repo: Found
+    docs: tuple[Found, ...]
+    new: bool
+    has_git: bool
+
+    @property
+    def doc_paths(self) -> tuple[str, ...]:
+        return tuple(found.path for found in self.docs)
+
+
+class Undiscovered(BadInput):
+    """The `item`, "repo" or "docs", has to be named: there is none, or several `candidates`."""
+
+    def __init__(self, item: str, candidates: Collection[str] = ()) -> None:
+        self.item, self.candidates = item, tuple(sorted(candidates))
+        among = f" ({', '.join(self.candidates)})" if candidates else ""
+        super().__init__(f"Cannot tell which {item} to use{among}. Say so with --{item} PATH.")
+
+
+def is_marked_project(names: Collection[str]) -> bool:
+    return not _PROJECT_FILES.isdisjoint(names)
+
+
+def has_source_folders(folders: Collection[str]) -> bool:
+    return not _PROJECT_FOLDERS.isdisjoint(folders)

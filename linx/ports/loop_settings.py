@@ -1,0 +1,16 @@
+"""The user's own settings for the loop."""
+
+from typing import Protocol
+
+from linx.domain.loop_settings import LoopSettings
+
+
+class SettingsFile(Protocol):
+    @property
+    def path(self) -> str: ...
+
+    def read(self) -> LoopSettings:
+        """Defaults if there is no file. BadInput names what is wrong with a damaged one."""
+
+    def remember_engine(self, engine: str, repo: str) -> None:
+        """Save the choice, and keep every other key as it is."""
