@@ -1,11 +1,47 @@
 """Model providers and their keys."""
 
+import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import ClassVar
+from urllib.parse import urlsplit
 
 import attrs
 
+from linx.domain.errors import BadInput
 from linx.domain.record import Record
+
+EMBEDDED = "local"
+KEY_LIMIT = 16_384
+
+BASE_URLS = {
+    "anthropic": "https://api.anthropic.com/v1",
+    "codebuddy": "https://api.codebuddy.ai/v1",
+    "dashscope": "https://dashscope.aliyuncs.com/compatible-mode/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+    "google": "https://generativelanguage.googleapis.com/v1beta",
+    "groq": "https://api.groq.com/openai/v1",
+    "minimax": "https://api.minimax.chat/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "moonshot": "https://api.moonshot.cn/v1",
+    "ollama": "http://localhost:11434/v1",
+    "openai": "https://api.openai.com/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "x-ai": "https://api.x.ai/v1",
+    "zhipu": "https://open.bigmodel.cn/api/paas/v4",
+}
+ALIASES = {
+    "alibaba": "dashscope",
+    "claude": "anthropic",
+    "codex": "openai",
+    "dashscope-cn": "dashscope",
+    "gemini": "google",
+    "qwen": "dashscope",
+    "xai": "x-ai",
+}
+
+# What comes along with a value that is copied from a page, a chat or a file.
+_WRAPPING = " \t\r\n\"'`<>“”‘’\ufeff\u200b\u00a0\u3000"
 
 
 @attrs.frozen(kw_only=True)
@@ -44,3 +80,83 @@ class Connection:
     api_key: str = attrs.field(repr=False)
     model: str | None = None
     backends: tuple[str, ...] = ()
+
+    @property
+    def masked_key(self) -> str:
+        """Enough to tell two keys apart, and never more than a quarter of one."""
+        if not self.api_key:
+            return ""
+        return "****" + (self.api_key[-4:] if len(self.api_key) >= 16 else "")
+
+
+def provider_id(name: str) -> str:
+    """The id that a name or an alias stands for."""
+    name = name.strip().lower()
+    return ALIASES.get(name, name)
+
+
+def needs_key(provider: str, base_url: str | None) -> bool:
+    """True for a vendor's own service. Any other server may well take no key."""
+    return (
+        provider != "ollama" and provider in BASE_URLS and base_url in (None, BASE_URLS[provider])
+    )
+
+
+def usable(provider: Provider, credentials: Iterable[Credential]) -> list[Credential]:
+    """The provider's Credentials that can be used, the one whose turn it is first."""
+
+    def works(credential: Credential) -> bool:
+        base_url = base_url_of(provider, credential)
+        has_key = bool(credential.api_key) or not needs_key(provider.id, base_url)
+        return credential.active and bool(base_url) and has_key
+
+    def turn(credential: Credential) -> tuple[bool, float, int, str]:
+        last_used = credential.last_used.timestamp() if credential.last_used else 0
+        preferred = credential.is_default or provider.round_robin
+        return not preferred, last_used, credential.fail_count, credential.id
+
+    own = (each for each in credentials if provider_id(each.provider) == provider_id(provider.id))
+    return sorted(filter(works, own), key=turn)
+
+
+def base_url_of(provider: Provider, credential: Credential) -> str:
+    return credential.base_url or provider.base_url or BASE_URLS.get(provider_id(provider.id), "")
+
+
+def clean_name(name: str) -> str:
+    provider = provider_id(name)
+    if provider == EMBEDDED:
+        raise BadInput(f"`{EMBEDDED}` names the embedded model. Give the provider another name.")
+    if not re.fullmatch(r"\w[\w.-]{0,63}", provider):
+        raise BadInput(
+            "A provider's name is up to 64 letters, digits, dots, dashes and underscores, such as "
+            "`openrouter`. Its address goes after --base-url."
+        )
+    return provider
+
+
+def clean_key(pasted: str) -> str:
+    """The key in what was pasted. No error repeats it."""
+    key = re.sub(r"(?i)^(authorization:\s*)?bearer\s+", "", pasted.strip(_WRAPPING))
+    if not re.fullmatch(r"[!-~]*", key) or len(key) > KEY_LIMIT:
+        raise BadInput(
+            "That is not an API key: a key is one word of plain ASCII. Paste the key alone."
+        )
+    return key
+
+
+def clean_base_url(pasted: str) -> str:
+    """The API's base in what was pasted, which may be the address of one of its endpoints."""
+    text = pasted.strip(_WRAPPING)
+    advice = "Give it as https://HOST/v1, or http://localhost:PORT/v1."
+    try:
+        url = urlsplit(text)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not text.isprintable() or " " in text:
+        raise BadInput(f"The base URL is not an http or https address. {advice}")
+    if "@" in url.netloc or url.query:
+        raise BadInput(f"A base URL holds no password or query; a key goes in --api-key. {advice}")
+    path = re.sub(r"/+(chat/completions|completions|responses|messages|models)/*$", "", url.path)
+    return f"{url.scheme}://{url.netloc.lower()}{path.rstrip('/')}"

@@ -1,0 +1,225 @@
+"""Connecting model providers, and choosing the key to use."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
+from linx.domain.masking import Secrets
+from linx.domain.providers import (
+    BASE_URLS,
+    Connection,
+    Credential,
+    Provider,
+    base_url_of,
+    clean_base_url,
+    clean_key,
+    clean_name,
+    needs_key,
+    provider_id,
+    usable,
+)
+from linx.ports.clock import Clock
+from linx.ports.pod import Pod
+from linx.services.ids import short_id
+
+
+class KeyNeeded(BadInput):
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        super().__init__(f"{provider} needs a key. Pass it with --api-key-stdin or --api-key.")
+
+
+class NotConnected(NotSignedIn):
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        address = "" if provider in BASE_URLS else " --base-url URL"
+        super().__init__(f"{provider} is not connected. Run `linx ai connect {provider}{address}`.")
+
+
+@attrs.define
+class _Keyring:
+    """The providers and keys that one Pod holds."""
+
+    pod: Pod
+    providers: dict[str, Provider]
+    credentials: dict[str, Credential]
+
+    def entries(self) -> list["_Entry"]:
+        providers = dict(self.providers)
+        for credential in self.credentials.values():
+            name = provider_id(credential.provider)
+            providers.setdefault(name, Provider(id=name, created=credential.created))
+        found = ((each, usable(each, self.credentials.values())) for each in providers.values())
+        return [_Entry(self, provider, keys) for provider, keys in found if keys]
+
+
+@attrs.frozen
+class _Entry:
+    """A connected provider, with its usable Credentials in the order of their turns."""
+
+    keyring: _Keyring
+    provider: Provider
+    credentials: Sequence[Credential]
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(
+            provider=provider_id(self.provider.id),
+            base_url=base_url_of(self.provider, self.credentials[0]),
+            api_key=self.credentials[0].api_key,
+            model=self.provider.model,
+            backends=self.provider.backends,
+        )
+
+
+class Providers:
+    """Keys live in the Solid Pod when logged in, else in the embedded one. Both are read."""
+
+    def __init__(
+        self,
+        store: Pod,
+        *,
+        vault: Callable[[], Pod | None],
+        secrets: Secrets,
+        clock: Clock,
+        notice: Callable[[str], None],
+    ) -> None:
+        self._store, self._vault = store, vault
+        self._secrets, self._clock, self._notice = secrets, clock, notice
+        self._remote: _Keyring | None = None
+        self._fetching = asyncio.Lock()
+
+    async def connect(
+        self,
+        provider: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        model: str | None = None,
+        backends: Sequence[str] = (),
+    ) -> Connection:
+        """Store a provider, or change what is given of a stored one. It is sent no request.
+
+        `backends` may use it as their gateway. Raise KeyNeeded if it needs a key and has none.
+        """
+        name, key = clean_name(provider), None if api_key is None else clean_key(api_key)
+        self._secrets.add(key)
+        url = None if base_url is None else clean_base_url(base_url)
+        keyrings, now = await self._keyrings(), self._clock.now()
+        entry = _by_name(keyrings).get(name)
+        known = (each.providers[name] for each in keyrings if name in each.providers)
+        record = entry.provider if entry else next(known, Provider(id=name, created=now))
+        record = attrs.evolve(
+            record,
+            modified=now,
+            base_url=url or record.base_url or BASE_URLS.get(name),
+            model=(model or "").strip() or record.model,
+            backends=tuple(dict.fromkeys([*record.backends, *backends])),
+        )
+        fresh = Credential(id=f"cred_{short_id(16)}", created=now, provider=name, api_key="")
+        credential = entry.credentials[0] if entry else fresh
+        credential = attrs.evolve(
+            credential,
+            modified=now,
+            api_key=credential.api_key if key is None else key,
+            base_url=None if url else credential.base_url,
+            fail_count=0,
+        )
+        if not base_url_of(record, credential):
+            raise BadInput(
+                f"linx does not know where {name} is. Add --base-url URL, "
+                f"or pick one of: {', '.join(BASE_URLS)}."
+            )
+        if not credential.api_key and needs_key(name, base_url_of(record, credential)):
+            raise KeyNeeded(name)
+        keyring = keyrings[0]
+        await keyring.pod.put(record, credential)
+        keyring.providers[name], keyring.credentials[credential.id] = record, credential
+        if entry and entry.keyring is not keyring and key is not None:
+            await entry.keyring.pod.delete(entry.credentials[0])
+        return _Entry(keyring, record, [credential]).connection
+
+    async def status(self, provider: str | None = None) -> Sequence[Connection]:
+        """Every connected provider, the one connected last first; or the named one alone.
+
+        Raise NotConnected if the named one is not.
+        """
+        entries = await self._entries()
+        if provider is None:
+            return [entry.connection for entry in entries.values()]
+        if (name := provider_id(provider)) not in entries:
+            raise NotConnected(name)
+        return [entries[name].connection]
+
+    async def disconnect(self, provider: str) -> int:
+        """Remove a provider's keys from every Pod, and return how many there were."""
+        removed = 0
+        for keyring in await self._keyrings():
+            for credential in list(keyring.credentials.values()):
+                if provider_id(credential.provider) == provider_id(provider):
+                    await keyring.pod.delete(credential)
+                    del keyring.credentials[credential.id]
+                    removed += 1
+        return removed
+
+    async def use(self, provider: str) -> Connection | None:
+        """The Connection whose turn it is, or None if the provider is not connected."""
+        entry = (await self._entries()).get(provider_id(provider))
+        return await self._take_turn(entry) if entry else None
+
+    async def for_backend(self, backend: str, default_provider: str | None) -> Connection | None:
+        """What a backend pays with: the latest gateway marked for it, else its own provider."""
+        chosen = serving(await self.status(), backend, default_provider)
+        return await self.use(chosen.provider) if chosen else None
+
+    async def _take_turn(self, entry: _Entry) -> Connection:
+        # With one key there are no turns, and a write could undo another process's disconnect.
+        if len(entry.credentials) > 1:
+            used = attrs.evolve(entry.credentials[0], last_used=self._clock.now())
+            entry.keyring.credentials[used.id] = used
+            try:
+                await entry.keyring.pod.put(used)
+            except PodUnreachable as error:
+                self._notice(f"The use of your {entry.provider.id} key was not recorded. {error}")
+        return entry.connection
+
+    async def _entries(self) -> dict[str, _Entry]:
+        return _by_name(await self._keyrings())
+
+    async def _keyrings(self) -> list[_Keyring]:
+        """The one to write to comes first."""
+        local, vault = await self._read(self._store), self._vault()
+        if vault is None:
+            return [local]
+        async with self._fetching:
+            if self._remote is None or self._remote.pod is not vault:
+                self._remote = await self._read(vault)
+        return [self._remote, local]
+
+    async def _read(self, pod: Pod) -> _Keyring:
+        credentials = {credential.id: credential for credential in await pod.list(Credential)}
+        for credential in credentials.values():
+            self._secrets.add(credential.api_key)
+        providers = {provider_id(provider.id): provider for provider in await pod.list(Provider)}
+        return _Keyring(pod, providers, credentials)
+
+
+def serving(
+    connections: Sequence[Connection], backend: str, default_provider: str | None
+) -> Connection | None:
+    """Which of the connections, the latest first, a backend uses."""
+    gateways = (each for each in connections if backend in each.backends)
+    own = (each for each in connections if each.provider == provider_id(default_provider or ""))
+    return next(gateways, None) or next(own, None)
+
+
+def _by_name(keyrings: Sequence[_Keyring]) -> dict[str, _Entry]:
+    """The latest first. An earlier keyring's provider hides a later one's of the same name."""
+    entries = {
+        provider_id(entry.provider.id): entry
+        for keyring in reversed(keyrings)
+        for entry in keyring.entries()
+    }
+    return dict(sorted(entries.items(), key=lambda item: item[1].provider.modified, reverse=True))
