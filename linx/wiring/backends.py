@@ -1,0 +1,20 @@
+"""Child processes, and the ACP backends that run in them."""
+
+from typing import TYPE_CHECKING
+
+from linx.adapters.process.children import Children
+from linx.adapters.process.runner import ProcessRunner
+from linx.ports.commands import CommandRunner
+
+if TYPE_CHECKING:
+    from linx.wiring import Wiring
+
+
+def children(w: "Wiring") -> Children:
+    started = Children(w.homes.linx / "run")
+    w.on_close(started.close)
+    return started
+
+
+def runner(w: "Wiring") -> CommandRunner:
+    return ProcessRunner(children(w), w.env, w.secrets)
