@@ -1,0 +1,197 @@
+"""What `policy.json` and `project.json` say, and the limits of one run."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import attrs
+
+from linx.domain.errors import BadInput, FailureClass
+from linx.domain.fields import Fields
+
+MAX_JOBS = 32
+_HARD = (
+    FailureClass.INVALID_REQUEST,
+    FailureClass.AUTH,
+    FailureClass.BILLING,
+    FailureClass.ENVIRONMENT,
+)
+# A file in a repo never chooses a program or loosens approval.
+_IGNORED = (
+    "executable",
+    "sandbox",
+    "dangerouslyBypassSandbox",
+    "permissionMode",
+    "analysisPermissionMode",
+    "approvalMode",
+    "analysisApprovalMode",
+)
+
+
+@attrs.frozen(kw_only=True)
+class RecoveryPolicy:
+    """Seconds. An agent that shows no work for `max_idle` is stopped; 0 is never."""
+
+    enabled: bool = True
+    stall_warning: float = 900
+    max_idle: float = 2700
+    probe_timeout: float = 120
+    hard_delays: tuple[float, ...] = (900,) * 5
+    soft_delays: tuple[float, ...] = (900,) * 5 + (1800, 1800, 3600, 5400, 7200, 9000, 10800)
+
+    def delays(self, failure_class: FailureClass) -> tuple[float, ...]:
+        if not self.enabled:
+            return ()
+        return self.hard_delays if failure_class in _HARD else self.soft_delays
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    """`ignored` names, by engine, the settings that are in the file and do not count."""
+
+    max_loop_tasks: int = 4
+    max_attempts: int = 2
+    max_strategies: int = 4
+    max_passes: int = 3
+    check_timeout: float = 1800
+    recovery: RecoveryPolicy = RecoveryPolicy()
+    models: Mapping[str, str] = attrs.field(factory=dict)
+    ignored: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
+
+    @classmethod
+    def read(cls, fields: Fields) -> Self:
+        usual, recovery = cls(), fields.child("runtimeRecovery")
+        strategies = fields.count("maxTaskStrategies", usual.max_strategies, least=1)
+        engines = {k: fields.child(k) for k, value in fields.data.items() if type(value) is dict}
+        return cls(
+            max_loop_tasks=fields.count("maxLoopTasks", usual.max_loop_tasks, least=1),
+            max_attempts=fields.count("maxTaskAttempts", usual.max_attempts, least=1),
+            max_strategies=1 if fields.flag("stopOnFailure", False) else strategies,
+            max_passes=fields.count("maxReanalysisPasses", usual.max_passes),
+            check_timeout=fields.number("verifyTimeoutSeconds", usual.check_timeout, least=0.001),
+            recovery=RecoveryPolicy(
+                enabled=recovery.flag("enabled", True),
+                **{
+                    name: recovery.number(key, getattr(usual.recovery, name))
+                    for key, name in _RECOVERY_TIMES.items()
+                },
+                hard_delays=recovery.numbers("hardRetryDelaysSeconds", usual.recovery.hard_delays),
+                soft_delays=recovery.numbers("softRetryDelaysSeconds", usual.recovery.soft_delays),
+            ),
+            models={name: model for name, e in engines.items() if (model := e.text("model"))},
+            ignored={
+                name: keys
+                for name, engine in engines.items()
+                if (keys := tuple(key for key in _IGNORED if engine.data.get(key)))
+            },
+        )
+
+    def written(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "maxLoopTasks": self.max_loop_tasks,
+            "maxTaskAttempts": self.max_attempts,
+            "maxTaskStrategies": self.max_strategies,
+            "maxReanalysisPasses": self.max_passes,
+            "stopOnFailure": False,
+            "verifyTimeoutSeconds": self.check_timeout,
+            "runtimeRecovery": {
+                "enabled": self.recovery.enabled,
+                **{key: getattr(self.recovery, name) for key, name in _RECOVERY_TIMES.items()},
+                "hardRetryDelaysSeconds": list(self.recovery.hard_delays),
+                "softRetryDelaysSeconds": list(self.recovery.soft_delays),
+            },
+        }
+
+
+_RECOVERY_TIMES = {
+    "stallWarningSeconds": "stall_warning",
+    "maxIdleSeconds": "max_idle",
+    "healthProbeTimeoutSeconds": "probe_timeout",
+}
+
+
+@attrs.frozen(kw_only=True)
+class WorktreeSetup:
+    """A command to run once in each new worktree, and globs of ignored files to copy into it."""
+
+    command: str = ""
+    copy: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Project:
+    """`min_tasks` and `max_tasks` are hints to the analysis."""
+
+    required_docs: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    default_engine: str = ""
+    last_selected_engine: str = ""
+    min_tasks: int = 3
+    max_tasks: int = 8
+    worktree: WorktreeSetup = WorktreeSetup()
+
+    @classmethod
+    def read(cls, fields: Fields) -> Self:
+        usual, planner, worktree = cls(), fields.child("planner"), fields.child("worktree")
+        return cls(
+            required_docs=fields.texts("requiredDocs"),
+            constraints=fields.texts("constraints"),
+            default_engine=fields.text("defaultEngine"),
+            last_selected_engine=fields.text("lastSelectedEngine"),
+            min_tasks=planner.count("minTasks", usual.min_tasks),
+            max_tasks=planner.count("maxTasks", usual.max_tasks),
+            worktree=WorktreeSetup(command=worktree.text("setup"), copy=worktree.texts("copy")),
+        )
+
+    def written(self) -> dict[str, Any]:
+        return {
+            "requiredDocs": list(self.required_docs),
+            "constraints": list(self.constraints),
+            "defaultEngine": self.default_engine,
+            "lastSelectedEngine": self.last_selected_engine,
+            "planner": {"minTasks": self.min_tasks, "maxTasks": self.max_tasks},
+            "worktree": {"setup": self.worktree.command, "copy": list(self.worktree.copy)},
+        }
+
+
+def _above_zero(_: object, field: "attrs.Attribute[Any]", value: float | None) -> None:
+    if value is not None and not value > 0:
+        raise BadInput(f"--{field.name.replace('_', '-')} must be above 0, not {value}.")
+
+
+@attrs.frozen(kw_only=True)
+class RunOptions:
+    """What is left None comes from `policy.json` or `project.json`, or has no limit.
+
+    `attended` says that someone can answer an Approval through the Run. A request then waits
+    120 seconds unless `approval_timeout` says otherwise, as it does when logged in to a Pod.
+    """
+
+    model: str | None = None
+    executable: str | None = None
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    attended: bool = False
+    approval_timeout: float | None = None
+    jobs: int = attrs.field(default=1, validator=_above_zero)
+    worktree: WorktreeSetup | None = None
+    commit: bool = False
+    max_minutes: float | None = attrs.field(default=None, validator=_above_zero)
+    max_tokens: int | None = attrs.field(default=None, validator=_above_zero)
+    max_attempts: int | None = attrs.field(default=None, validator=_above_zero)
+    max_strategies: int | None = attrs.field(default=None, validator=_above_zero)
+    required_docs: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    # Of mail, and of the summaries that the engine writes: `zh` or `en`.
+    language: str = "en"
+
+    def __attrs_post_init__(self) -> None:
+        if self.jobs > MAX_JOBS:
+            raise BadInput(f"--jobs is at most {MAX_JOBS}, not {self.jobs}.")
+
+    def applied_to(self, policy: Policy) -> Policy:
+        return attrs.evolve(
+            policy,
+            max_attempts=self.max_attempts or policy.max_attempts,
+            max_strategies=self.max_strategies or policy.max_strategies,
+        )

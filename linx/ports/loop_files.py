@@ -1,0 +1,92 @@
+"""A repo's `.helloloop/` folder."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from linx.domain.backlog import Backlog
+from linx.domain.errors import LinxError
+from linx.domain.issue import Task
+from linx.domain.loop_result import Holder
+from linx.domain.plan import SavedPlan
+from linx.domain.policy import Policy, Project
+
+
+class RunInProgress(LinxError):
+    def __init__(self, repo: str, holder: Holder | None) -> None:
+        self.holder = holder
+        who = f"Process {holder.pid}" if holder else "Another process"
+        since = f" since {holder.since:%Y-%m-%d %H:%M} UTC" if holder else ""
+        super().__init__(
+            f"{who} has held the loop of {repo}{since}. "
+            "Follow it with `linx loop watch`, or end it with `linx loop stop`."
+        )
+
+
+class LoopFiles(Protocol):
+    """People edit these files, also during a run.
+
+    A missing file or key gives its default, and a wrong one a BadInput that names it. A write
+    reads the file again, keeps all that it does not change, and replaces the file whole.
+    """
+
+    @property
+    def folder(self) -> str: ...
+
+    @property
+    def repo_exists(self) -> bool: ...
+
+    def init(self) -> list[str]:
+        """Add the files that are missing, and the repo's folder too. Return their names."""
+
+    def hold(self) -> AbstractContextManager[None]:
+        """Be the repo's one run, or raise RunInProgress. Death of the process lets go."""
+
+    def holder(self) -> Holder | None: ...
+
+    def backlog(self) -> Backlog:
+        """The Tasks as they are written."""
+
+    def edited(self) -> bool:
+        """Whether someone else changed the backlog since `backlog` last read it. Cheap."""
+
+    def write_tasks(self, change: Callable[[Backlog], Backlog], *, project: str = "") -> None:
+        """Replace the Tasks with what `change` makes of those that are there now."""
+
+    def mark(self, task: Task, **facts: object) -> None:
+        """Write a Task's status, last failure and these keys into its entry, if it has one."""
+
+    def policy(self) -> Policy: ...
+
+    def project(self) -> Project: ...
+
+    def update_project(self, **keys: object) -> None:
+        """Set top-level keys of `project.json`, named as they are there."""
+
+    def default_checks(self) -> tuple[str, ...]:
+        """The commands of `.helloagents/verify.yaml`, for Tasks that name none."""
+
+    def saved_plan(self) -> SavedPlan | None:
+        """None too if it is damaged: an analysis makes it again."""
+
+    def save_plan(self, plan: SavedPlan) -> None: ...
+
+    def status(self) -> Mapping[str, Any]:
+        """What `write_status` last kept. Empty if it is damaged: the next run writes it again."""
+
+    def write_status(self, status: Mapping[str, Any], state: str) -> None:
+        """Update `status.json`, and replace `STATE.md` with `state`."""
+
+    def log(self, folder: str, files: Mapping[str, str]) -> None:
+        """Keep texts by name in a folder under `runs/`. Nothing depends on them."""
+
+
+class LoopFolders(Protocol):
+    def of(self, repo: str) -> LoopFiles:
+        """Opening writes nothing."""
+
+    def draft(self, repo: str) -> str:
+        """An empty stand-in, kept between calls, for a repo that does not exist yet."""
+
+    def resolve(self, repo: str) -> str:
+        """The one absolute name of a folder, whichever link leads to it."""

@@ -1,0 +1,1 @@
+"""The backlog loop: from docs to a plan, and from a confirmed plan to proven work."""
