@@ -175,8 +175,6 @@ class NoticeKind(StrEnum):
     SHELVED = "shelved"  # the checkpoint that holds the changes of a Task that was not accepted
     QUIET = "quiet"  # the seconds for which an agent has shown no work
     COMMIT_FAILED = "commit_failed"  # the cause; the Task's changes are in the folder
-    MAIL_SENT = "mail_sent"  # nothing
-    MAIL_FAILED = "mail_failed"  # the cause
 
 
 @attrs.frozen(kw_only=True)
