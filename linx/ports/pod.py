@@ -1,11 +1,12 @@
 """Where records are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, TypeVar
 
 from linx.domain.approval import Approval, Question
 from linx.domain.record import Record
+from linx.domain.sync import Change, Page
 from linx.domain.thread import Message
 
 R = TypeVar("R", bound=Record)
@@ -44,8 +45,54 @@ class Pod(Arbiter, Protocol):
     async def close(self) -> None: ...
 
 
+class Outbox(Protocol):
+    """Whose each local record is, and which wait to be sent.
+
+    A record belongs to the owner of its Thread, Issue or Task, or else to whoever was logged in
+    when it was first put. A write commits with its place in that owner's queue. What one login
+    adds to another's Thread is sent to neither. Providers, keys and pending requests never wait.
+    """
+
+    def write_as(self, web_id: str | None, on_queued: Callable[[], None]) -> None:
+        """Say who is logged in in this process."""
+
+    async def owner(self, record: Record) -> str | None: ...
+
+    async def waiting(self, web_id: str, *, after: int, limit: int) -> Sequence[Change]:
+        """The first changes of the queue whose `seq` is over `after`."""
+
+    async def sent(self, changes: Sequence[Change]) -> None:
+        """Take them off the queue, but for a record that has changed since."""
+
+    async def counts(self) -> Mapping[str, int]:
+        """How many changes wait, for each WebID that has any."""
+
+    async def unowned(self) -> int:
+        """How many records that could be sent belong to no login."""
+
+    async def adopt(self, web_id: str) -> None:
+        """Give those to `web_id`, and queue them."""
+
+    async def requeue(self, records: Sequence[Record]) -> None:
+        """Queue stored records for their owners, as ones that a Pod may already hold."""
+
+    async def merge(self, web_id: str, page: Page) -> int:
+        """Keep what a Pod holds, without queuing it. Return how many records changed.
+
+        A record that waits, is newer here or is someone else's stays as it is.
+        """
+
+    async def marks(self, web_id: str) -> Mapping[str, str]: ...
+
+    def sending(self) -> AbstractAsyncContextManager[None]:
+        """Held by one sender at a time, across processes."""
+
+
 class LocalStore(Pod, Protocol):
     """The Pod that services read and write. Several processes may share it."""
+
+    @property
+    def outbox(self) -> Outbox: ...
 
     def transaction(self) -> AbstractAsyncContextManager[None]:
         """Keep all of the block's writes or none. Await nothing but this store inside it."""
@@ -60,6 +107,9 @@ class LocalStore(Pod, Protocol):
 
     async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
         """The records whose id starts with `prefix`."""
+
+    async def ids(self, cls: type[Record]) -> set[str]:
+        """The id of every record of the class, whoever owns it."""
 
     async def search(self, text: str, *, limit: int) -> Sequence[Message]:
         """For each of the latest Threads, one Message that holds every word, in any script."""

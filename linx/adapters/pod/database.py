@@ -2,13 +2,17 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from linx.adapters.files import private_folder, writing
+from linx.domain.codec import from_json
 from linx.domain.errors import StorageError
+from linx.ports.pod import R
 
 BUSY_SECONDS = 60
 
@@ -40,8 +44,16 @@ MIGRATIONS = (
         owner TEXT NOT NULL,
         kind TEXT NOT NULL,
         id TEXT NOT NULL,
-        UNIQUE (owner, kind, id) ON CONFLICT REPLACE
+        first INTEGER NOT NULL DEFAULT 0,
+        deleted_body TEXT,
+        UNIQUE (kind, id) ON CONFLICT REPLACE
     );
+    CREATE TABLE marks (
+        owner TEXT NOT NULL,
+        place TEXT NOT NULL,
+        mark TEXT NOT NULL,
+        PRIMARY KEY (owner, place) ON CONFLICT REPLACE
+    ) WITHOUT ROWID;
     """,
 )
 
@@ -56,6 +68,48 @@ _REMEDIES = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
+
+
+class Database:
+    """One connection, opened on first use."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = connect(self.path)
+        return self._connection
+
+    def run(self, statement: str, *values: Any) -> list[Any]:
+        with explained(self.path):
+            return self.connection.execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with explained(self.path):
+            if self.connection.in_transaction:
+                yield
+                return
+            self.connection.execute("BEGIN IMMEDIATE")
+            with self.connection:
+                yield
+
+    def record(self, cls: type[R], body: str) -> R:
+        try:
+            return from_json(json.loads(body), cls)
+        except (KeyError, TypeError, ValueError) as error:
+            raise StorageError(
+                f"A {cls.kind} record in {self.path} is damaged ({error!r}). "
+                "Restore the file from a backup, or move it aside to start an empty one."
+            ) from error
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
 
 
 @contextlib.contextmanager

@@ -3,16 +3,16 @@
 import asyncio
 import contextlib
 import json
-import sqlite3
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from linx.adapters.pod import words
-from linx.adapters.pod.database import connect, explained
+from linx.adapters.pod.database import Database, explained
+from linx.adapters.pod.outbox import SqliteOutbox
 from linx.domain.approval import Approval, Question
-from linx.domain.codec import camel_case, from_json, timestamp, to_json
-from linx.domain.errors import NotFound, StorageError
+from linx.domain.codec import camel_case, timestamp, to_json
+from linx.domain.errors import NotFound
 from linx.domain.providers import Credential
 from linx.domain.record import Record
 from linx.domain.thread import Message
@@ -26,14 +26,16 @@ class SqliteStore:
     """No method suspends while it uses the connection, so tasks can share it."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
-        self._connection: sqlite3.Connection | None = None
+        self._db = Database(path)
         self._watchers: set[asyncio.Event] = set()
+        self.outbox = SqliteOutbox(self._db, self._keep)
 
     async def put(self, *records: Record) -> None:
-        with self._writing():
+        with self._db.transaction():
             for record in records:
-                self._put(record)
+                owner, new = self.outbox.owner_for(record)
+                if self._keep(record, owner):
+                    self.outbox.queue(record, owner, first=new)
         self._after_write(records)
 
     async def get(self, cls: type[R], id: str) -> R | None:
@@ -46,12 +48,12 @@ class SqliteStore:
         return self._select(cls, "AND thread_id = ? ORDER BY created, seq", thread_id)
 
     async def delete(self, *records: Record) -> None:
-        with self._writing():
+        with self._db.transaction():
             for record in records:
                 self._unindex(record)
-                self._db.execute(
-                    "DELETE FROM records WHERE kind = ? AND id = ?", (record.kind, record.id)
-                )
+                removal = "DELETE FROM records WHERE kind = ? AND id = ? RETURNING owner, body"
+                for owner, body in self._db.run(removal, record.kind, record.id):
+                    self.outbox.queue(record, owner, deleted_body=body)
         self._after_write(records)
 
     async def settle(self, record: Settleable) -> Settleable:
@@ -76,7 +78,7 @@ class SqliteStore:
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        with self._writing():
+        with self._db.transaction():
             yield
 
     async def recent(
@@ -99,75 +101,67 @@ class SqliteStore:
     async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
         return self._select(cls, "AND id >= ? AND id < ? LIMIT ?", prefix, prefix + "\uffff", limit)
 
+    async def ids(self, cls: type[Record]) -> set[str]:
+        return {id for (id,) in self._db.run("SELECT id FROM records WHERE kind = ?", cls.kind)}
+
     async def search(self, text: str, *, limit: int) -> Sequence[Message]:
         whole_words = self._matching(words.match_query(text, prefixes=False), limit)
         return whole_words or self._matching(words.match_query(text, prefixes=True), limit)
 
     async def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        self._db.close()
 
-    @property
-    def _db(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self._connection = connect(self._path)
-        return self._connection
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        with explained(self._path):
-            if self._db.in_transaction:
-                yield
-                return
-            self._db.execute("BEGIN IMMEDIATE")
-            with self._db:
-                yield
-
-    def _put(self, record: Record) -> None:
+    def _keep(self, record: Record, owner: str | None) -> bool:
+        """Whether that changed anything."""
         self._unindex(record)
-        row = self._db.execute(
+        changed = self._db.run(
             """
-            INSERT INTO records (kind, id, thread_id, workspace, status, created, modified, body)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+            INSERT INTO records
+                (kind, id, thread_id, workspace, status, owner, created, modified, body)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (kind, id) DO UPDATE SET
                 thread_id = excluded.thread_id, workspace = excluded.workspace,
-                status = excluded.status, created = excluded.created,
+                status = excluded.status, owner = excluded.owner, created = excluded.created,
                 modified = excluded.modified, body = excluded.body
-            WHERE NOT ? OR status = 'pending'
+            WHERE body != excluded.body AND (NOT ? OR status = 'pending')
             RETURNING seq
             """,
-            (
+            record.kind,
+            record.id,
+            *(getattr(record, field, None) for field in INDEXED),
+            owner,
+            timestamp(record.created),
+            timestamp(record.modified),
+            json.dumps(to_json(record), separators=(",", ":")),
+            isinstance(record, Approval | Question),
+        )
+        if isinstance(record, Message):
+            self._db.run(
+                "INSERT INTO words (rowid, text) "
+                "SELECT seq, ? FROM records WHERE kind = ? AND id = ?",
+                words.index_terms(record.text),
                 record.kind,
                 record.id,
-                *(getattr(record, field, None) for field in INDEXED),
-                timestamp(record.created),
-                timestamp(record.modified),
-                json.dumps(to_json(record), separators=(",", ":")),
-                isinstance(record, Approval | Question),
-            ),
-        ).fetchall()
-        if isinstance(record, Message):
-            terms = words.index_terms(record.text)
-            self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (row[0][0], terms))
+            )
+        return bool(changed)
 
     def _unindex(self, record: Record) -> None:
         if not isinstance(record, Message):
             return
         query = "SELECT seq, body FROM records WHERE kind = ? AND id = ?"
-        for seq, body in self._db.execute(query, (record.kind, record.id)).fetchall():
-            self._db.execute(
-                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
-                (seq, words.index_terms(self._read(Message, body).text)),
+        for seq, body in self._db.run(query, record.kind, record.id):
+            terms = words.index_terms(self._db.record(Message, body).text)
+            self._db.run(
+                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", seq, terms
             )
 
     def _after_write(self, records: Sequence[Record]) -> None:
         for watcher in self._watchers:
             watcher.set()
-        if any(isinstance(r, Credential) for r in records) and not self._db.in_transaction:
+        keys = any(isinstance(record, Credential) for record in records)
+        if keys and not self._db.connection.in_transaction:
             # A replaced or deleted key would otherwise stay in the write-ahead log.
-            with explained(self._path):
-                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._db.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def _existing(self, record: Settleable) -> Settleable:
         stored = await self.get(type(record), record.id)
@@ -176,17 +170,15 @@ class SqliteStore:
         return stored
 
     def _select(self, cls: type[R], tail: str, *values: Any) -> Sequence[R]:
-        with explained(self._path):
-            query = f"SELECT body FROM records WHERE kind = ? {tail}"
-            rows = self._db.execute(query, (cls.kind, *values)).fetchall()
-        return [self._read(cls, body) for (body,) in rows]
+        rows = self._db.run(f"SELECT body FROM records WHERE kind = ? {tail}", cls.kind, *values)
+        return [self._db.record(cls, body) for (body,) in rows]
 
     def _matching(self, query: str, limit: int) -> Sequence[Message]:
         if not query:
             return []
         latest: dict[str, int] = {}
-        with explained(self._path):
-            hits = self._db.execute(
+        with explained(self._db.path):
+            hits = self._db.connection.execute(
                 """
                 SELECT thread_id, seq FROM words CROSS JOIN records ON seq = words.rowid
                 WHERE words MATCH ? AND status != 'abandoned' ORDER BY words.rowid DESC
@@ -199,12 +191,3 @@ class SqliteStore:
                     if len(latest) == limit:
                         break
         return [self._select(Message, "AND seq = ?", seq)[0] for seq in latest.values()]
-
-    def _read(self, cls: type[R], body: str) -> R:
-        try:
-            return from_json(json.loads(body), cls)
-        except (KeyError, TypeError, ValueError) as error:
-            raise StorageError(
-                f"A {cls.kind} record in {self._path} is damaged ({error!r}). "
-                "Restore the file from a backup, or move it aside to start an empty one."
-            ) from error

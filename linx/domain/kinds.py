@@ -1,0 +1,21 @@
+"""The records that are synced and exported."""
+
+from linx.domain.approval import Approval, Audit, Grant, Question
+from linx.domain.issue import Delivery, Issue, Task
+from linx.domain.record import Record
+from linx.domain.session import SessionRecord
+from linx.domain.thread import Message, ThreadRecord
+
+# Each comes after what it belongs to.
+SYNCED: tuple[type[Record], ...] = (
+    ThreadRecord,
+    Issue,
+    Task,
+    SessionRecord,
+    Message,
+    Delivery,
+    Approval,
+    Question,
+    Grant,
+    Audit,
+)

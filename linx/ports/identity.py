@@ -1,0 +1,59 @@
+"""Who the person is, and how a request proves it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
+
+import attrs
+
+from linx.domain.login import ClientCredentials, Login
+
+
+async def _nobody(question: str) -> str | None:
+    return None
+
+
+@attrs.frozen(kw_only=True)
+class Dialogue:
+    """How a login talks with the person. By default nobody is there.
+
+    `ask` returns the line typed, or None if none can come. It is cancelled when the answer
+    arrives another way, as when the browser returns before its address is pasted.
+    """
+
+    show: Callable[[str], None] = lambda text: None
+    ask: Callable[[str], Awaitable[str | None]] = _nobody
+    open_browser: bool = False
+
+    async def confirm(self, question: str) -> bool:
+        return (await self.ask(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes")
+
+
+@attrs.frozen(kw_only=True)
+class Refused:
+    """The headers that a server answered with 401, and the headers of its answer."""
+
+    sent: Mapping[str, str]
+    answer: Mapping[str, str]
+
+
+class Identity(Protocol):
+    """Failures are NotSignedIn, or PodUnreachable where trying again may work."""
+
+    def current(self) -> Login | None:
+        """The login, found without a request."""
+
+    async def complete(self, login: Login) -> Login:
+        """Find out and remember where its Pod is, and whether it has a model runtime."""
+
+    async def headers(
+        self, login: Login, method: str, url: str, refused: Refused | None = None
+    ) -> Mapping[str, str]:
+        """What proves `login`, and never another that replaced it, for one request."""
+
+    async def login(
+        self, issuer: str, credentials: ClientCredentials | None, dialogue: Dialogue
+    ) -> Login:
+        """Log in, in a browser if there are no credentials. A failure keeps the earlier login."""
+
+    async def logout(self, dialogue: Dialogue) -> None:
+        """Revoke the login, and forget it even if the issuer does not answer."""

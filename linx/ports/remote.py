@@ -1,0 +1,46 @@
+"""Records somewhere else: a remote Pod, or a folder of files."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from linx.domain.approval import Approval, Question
+from linx.domain.record import Record
+from linx.domain.sync import Change, Page
+from linx.domain.thread import ThreadRecord
+from linx.ports.pod import Pod, R
+
+Overruling = Callable[[Approval | Question, Approval | Question], Awaitable[None]]
+
+
+class RemotePod(Pod, Protocol):
+    def send(
+        self, changes: Sequence[Change], overruling: Overruling
+    ) -> AsyncIterator[Sequence[Change]]:
+        """Write the changes, and yield them as they are kept. Sending one twice is harmless.
+
+        An outcome that an agent was given replaces a different one, after `overruling(ours,
+        theirs)`. One refused change does not hold up the rest: its error comes last.
+        """
+
+    def changes(
+        self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
+    ) -> AsyncIterator[Page]:
+        """At least what `marks` do not cover of a class, or of one Thread's records of it."""
+
+    async def reread(self, record: R) -> R | None:
+        """The Pod's version of a record, at a cost that does not grow with the Pod."""
+
+    async def missing(self, records: Sequence[R]) -> Sequence[R]:
+        """Those of the records, all of one class, that the Pod does not hold."""
+
+    async def announce(self, record: Approval | Question) -> None:
+        """Tell the Pod's inbox that the record waits for a person."""
+
+
+class Archive(Protocol):
+    """Records as files in a folder, in a Pod's layout."""
+
+    def write(self, folder: Path, records: Collection[Record], web_id: str | None) -> None: ...
+
+    def read(self, folder: Path) -> Sequence[Record]: ...
