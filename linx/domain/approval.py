@@ -45,6 +45,19 @@ class Verdict(StrEnum):
     def allows(self) -> bool:
         return self not in (Verdict.DECLINE, Verdict.CANCEL)
 
+    @property
+    def lasts(self) -> bool:
+        return self in (Verdict.ACCEPT_FOR_SESSION, Verdict.ACCEPT_ALWAYS)
+
+    @classmethod
+    def of(cls, reply: object) -> "Verdict":
+        """Only True or a Verdict's name can allow: a truthy "no" must not."""
+        if isinstance(reply, bool):
+            return cls.ACCEPT if reply else cls.DECLINE
+        if isinstance(reply, str) and reply in set(cls):
+            return cls(reply)
+        raise BadInput(f"{reply!r} is not a verdict. Give True, False or one of: {', '.join(cls)}.")
+
 
 class Decider(StrEnum):
     """`nobody` is an expired request; `session` is one that its turn outlived."""
@@ -90,6 +103,8 @@ class Approval(Record):
     request: Request
     # The exact `--allow` rules that would cover the request; empty if only `*` would.
     rules: tuple[str, ...] = ()
+    # Rules that would cover its like too, to offer a person.
+    wider: tuple[str, ...] = ()
     expires: datetime | None = None
     decision: Decision | None = None
 
@@ -103,6 +118,11 @@ class Approval(Record):
         if self.decision is not None:
             raise AlreadyDecided(self.id)
         return attrs.evolve(self, decision=decision, modified=decision.at)
+
+    def closed(self, by: Decider, at: datetime, reason: str = "Its turn ended.") -> Self:
+        """Refused for lack of a decision."""
+        verdict = Verdict.DECLINE if by is Decider.NOBODY else Verdict.CANCEL
+        return self.decide(Decision(verdict=verdict, by=by, at=at, reason=reason))
 
 
 @attrs.frozen(kw_only=True)
@@ -157,6 +177,10 @@ class Question(Record):
         if self.answer is not None:
             raise AlreadyDecided(self.id)
         return attrs.evolve(self, answer=answer, modified=answer.at)
+
+    def closed(self, by: Decider, at: datetime, reason: str = "") -> Self:
+        """Left without an answer. A question keeps no reason."""
+        return self.resolve(Answer(content=None, by=by, at=at))
 
 
 @attrs.frozen(kw_only=True)

@@ -110,6 +110,7 @@ class ApprovalRequired(Event):
     message: str
     request: Request
     rules: tuple[str, ...]
+    wider: tuple[str, ...] = ()
     expires: datetime | None
 
 

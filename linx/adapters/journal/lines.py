@@ -1,0 +1,104 @@
+"""An append-only file of JSON lines, whose lock says that its writer is alive."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from linx.adapters.files import private_folder, writing
+from linx.domain.codec import from_json
+from linx.domain.errors import LinxError, StorageError
+from linx.domain.events import (
+    AssistantDelta,
+    AssistantDone,
+    AssistantRestarted,
+    Event,
+    SessionRewound,
+    ThoughtDelta,
+    ToolCall,
+    ToolUpdate,
+    TurnEnded,
+)
+
+Entry = dict[str, Any]
+
+MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
+_REPLAYED: dict[str, type[Event]] = {
+    cls.type: cls
+    for cls in (
+        AssistantDelta,
+        AssistantDone,
+        AssistantRestarted,
+        ThoughtDelta,
+        ToolCall,
+        ToolUpdate,
+        TurnEnded,
+        SessionRewound,
+    )
+}
+
+
+class LineWriter:
+    def __init__(self, path: Path, *, shared: bool) -> None:
+        self.path = path
+        private_folder(path.parent)
+        with writing(path):
+            self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            fcntl.flock(self._fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._fd)
+            raise LinxError(
+                "That Session is open in another linx process. End it there, or start a new one."
+            ) from None
+        size = os.fstat(self._fd).st_size
+        self.was_empty = size == 0
+        self._torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
+
+    def append(self, entry: Entry) -> None:
+        # A line that a crash or a full disk tore must not take the next one with it.
+        data = b"\n" * self._torn + json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+        self._torn = True
+        with writing(self.path):
+            while data:
+                data = data[os.write(self._fd, data) :]
+        self._torn = False
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether the file is there and no process is writing it."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    return True
+
+
+def read_lines(path: Path, take: Callable[[Entry], None]) -> str | None:
+    """Give each entry to `take`. Return a report of the lines that made no sense, if any."""
+    damaged = []
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    if line.strip():
+                        take(json.loads(line))
+                except MALFORMED:
+                    damaged.append(number)
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror}. Check that file.") from error
+    if not damaged:
+        return None
+    others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
+    return f"Skipped the torn or damaged line {damaged[0]}{others} of {path}. The rest was read."
+
+
+def replayed_events(items: list[Entry]) -> list[Event]:
+    """Only the events that shape Messages."""
+    return [from_json(item, _REPLAYED[item["type"]]) for item in items if item["type"] in _REPLAYED]

@@ -1,0 +1,155 @@
+"""The built-in agent's journal, in Pi's session format: a tree of entries with parent ids.
+
+Pi reads the `message` entries. The `custom` ones, which it skips, hold the events between them.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from linx.adapters.files import writing
+from linx.adapters.journal.lines import Entry, LineWriter, read_lines
+from linx.adapters.journal.pi_reader import EVENTS, PiReader
+from linx.domain.codec import file_stamp, timestamp, to_json
+from linx.domain.events import Event
+from linx.domain.session import SessionRecord
+from linx.domain.thread import Author, Message, MessageStatus
+from linx.domain.tools import ToolStatus, ToolUse
+from linx.ports.clock import Clock
+from linx.ports.journal import Replay
+
+FORMAT_VERSION = 3
+_NO_COUNT = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}
+
+
+class PiLayout:
+    def __init__(self, home: Path, clock: Clock) -> None:
+        self._folder, self._clock = home / "agent" / "sessions", clock
+        self._found: dict[str, str] = {}
+
+    def path(self, record: SessionRecord) -> Path:
+        usual = f"{file_stamp(record.created)}_{record.id}.jsonl"
+        return self._folder / self._found.get(record.id, usual)
+
+    def journal(self, lines: LineWriter, record: SessionRecord) -> "PiJournal":
+        return PiJournal(lines, record, self._clock)
+
+    def names(self) -> dict[str, str]:
+        names = os.listdir(self._folder) if self._folder.is_dir() else []
+        return {name[name.find("_") + 1 : -6]: name for name in names if name.endswith(".jsonl")}
+
+    def record(self, name: str) -> SessionRecord:
+        with (self._folder / name).open("rb") as file:
+            header = json.loads(file.readline(2**16))
+        session_id = name[name.find("_") + 1 : -6]
+        self._found[session_id] = name
+        return SessionRecord(
+            id=session_id,
+            thread_id=session_id,
+            created=datetime.fromisoformat(header["timestamp"]).astimezone(),
+            workspace=header["cwd"],
+            issue_id=header.get("issueId"),
+        )
+
+    def replay(self, record: SessionRecord) -> Replay:
+        reader = PiReader(record)
+        damage = read_lines(self.path(record), reader.take)
+        return Replay(turns=reader.turns(), abandoned=reader.abandoned, damage=damage)
+
+
+class PiJournal:
+    def __init__(self, lines: LineWriter, record: SessionRecord, clock: Clock) -> None:
+        self._lines, self._record, self._clock = lines, record, clock
+        self._leaf: str | None = None
+        if lines.was_empty:
+            header = {"type": "session", "version": FORMAT_VERSION, "id": record.id}
+            header |= {"timestamp": timestamp(record.created), "cwd": record.workspace}
+            lines.append(header | ({"issueId": record.issue_id} if record.issue_id else {}))
+
+    def follow(self, leaf: Message | None) -> None:
+        self._leaf = None if leaf is None else _entry_ids(leaf)[-1]
+
+    def begin(self, prompt: Message) -> None:
+        self._messages(prompt, [self._as_pi(prompt)], prompt=to_json(prompt))
+
+    def add(self, turn_id: str | None, events: Sequence[Event]) -> None:
+        data = {"turn": turn_id, "events": [to_json(event) for event in events]}
+        self._write("custom", os.urandom(6).hex(), customType=EVENTS, data=data)
+
+    def end(self, replies: Sequence[Message]) -> None:
+        for reply in replies:
+            results = [_tool_result(tool, reply) for tool in reply.tools]
+            self._messages(reply, [self._as_pi(reply), *results], derived=True)
+
+    def trace(self, stream: str, line: str) -> None:
+        """The built-in agent has no wire of its own to archive."""
+
+    def describe(self, record: SessionRecord) -> None:
+        if record.model and record.model != self._record.model:
+            provider, _, model = record.model.partition("/")
+            self._write("model_change", os.urandom(6).hex(), provider=provider, modelId=model)
+        self._record = record
+
+    def close(self, *, discard: bool = False) -> None:
+        self._lines.close()
+        if discard and self._lines.was_empty:
+            with writing(self._lines.path):
+                self._lines.path.unlink()
+
+    def _messages(self, source: Message, messages: list[Entry], **ours: object) -> None:
+        for entry_id, message in zip(_entry_ids(source), messages, strict=True):
+            self._write("message", entry_id, message=message, linx=ours)
+            self._leaf = entry_id
+
+    def _write(self, kind: str, entry_id: str, **fields: object) -> None:
+        head = {"type": kind, "id": entry_id, "parentId": self._leaf}
+        self._lines.append({**head, "timestamp": timestamp(self._clock.now()), **fields})
+
+    def _as_pi(self, message: Message) -> Entry:
+        content: list[Entry] = []
+        if message.thought:
+            content.append({"type": "thinking", "thinking": message.thought})
+        if message.text:
+            content.append({"type": "text", "text": message.text})
+        for file in message.attachments:
+            image = {"type": "image", "data": file.data, "mimeType": file.media_type}
+            content.append(image if file.is_image else {"type": "text", "text": file.data})
+        for tool in message.tools:
+            call = {"id": tool.id, "name": tool.name, "arguments": dict(tool.arguments)}
+            content.append({"type": "toolCall", **call})
+        entry = {"role": message.role, "content": content, "timestamp": _milliseconds(message)}
+        if message.author is not Author.AGENT:
+            return entry
+        provider, _, model = (self._record.model or "").partition("/")
+        cut = message.status is MessageStatus.INCOMPLETE
+        return entry | {
+            "api": "openai-completions",
+            "provider": provider,
+            "model": model,
+            # Pi requires counts on each message; ours are per turn, in `turn.ended`.
+            "usage": {**_NO_COUNT, "totalTokens": 0, "cost": {**_NO_COUNT, "total": 0}},
+            "stopReason": "aborted" if cut else "toolUse" if message.tools else "stop",
+        }
+
+
+def _entry_ids(message: Message) -> list[str]:
+    """The Message's own entry, then one for each tool result."""
+    own = message.id.removeprefix(f"{message.thread_id}-")
+    return [own, *(f"{own}-r{number}" for number in range(len(message.tools)))]
+
+
+def _milliseconds(message: Message) -> int:
+    return round(message.created.timestamp() * 1000)
+
+
+def _tool_result(tool: ToolUse, call: Message) -> Entry:
+    return {
+        "role": "toolResult",
+        "toolCallId": tool.id,
+        "toolName": tool.name,
+        "content": [{"type": "text", "text": tool.output}],
+        "isError": tool.status is not ToolStatus.COMPLETED,
+        "timestamp": _milliseconds(call),
+    }

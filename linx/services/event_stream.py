@@ -1,0 +1,127 @@
+"""The way from an agent's events to everyone else: merged, masked, journaled, and then shown."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import attrs
+
+from linx.domain.events import (
+    AssistantDelta,
+    AssistantDone,
+    Event,
+    NoteLevel,
+    SessionNote,
+    ThoughtDelta,
+    ToolCall,
+    ToolUpdate,
+    TurnEnded,
+)
+from linx.domain.masking import Secrets, StreamMask
+from linx.domain.thread import Message
+from linx.domain.tools import ToolUse
+from linx.domain.transcript import Reply
+from linx.ports.journal import Journal
+
+T = TypeVar("T")
+Delta = AssistantDelta | ThoughtDelta
+
+
+class Subscribers(Generic[T]):
+    def __init__(self) -> None:
+        self._callbacks: dict[object, Callable[[T], None]] = {}
+
+    def add(self, callback: Callable[[T], None]) -> Callable[[], None]:
+        """Return the function that ends the subscription."""
+        token = object()
+        self._callbacks[token] = callback
+
+        def remove() -> None:
+            self._callbacks.pop(token, None)
+
+        return remove
+
+    def send(self, value: T) -> None:
+        for callback in list(self._callbacks.values()):
+            callback(value)
+
+
+class EventStream:
+    """`on_failure` hears of a journal or subscriber that raised, as the agent cannot act on it."""
+
+    def __init__(
+        self, journal: Journal, secrets: Secrets, on_failure: Callable[[Exception], None]
+    ) -> None:
+        self.subscribers: Subscribers[Event] = Subscribers()
+        self.reply: Reply | None = None
+        self.tracing = False
+        self._journal, self._secrets, self._on_failure = journal, secrets, on_failure
+        self._masks = {AssistantDelta: StreamMask(secrets), ThoughtDelta: StreamMask(secrets)}
+        self._waiting: list[str] = []
+        self._waiting_kind: type[Delta] = AssistantDelta
+
+    def begin(self, prompt: Message) -> None:
+        self.reply = Reply(prompt)
+
+    def end(self, ended: TurnEnded) -> list[Message]:
+        """Close the reply and return its Messages. The caller emits `ended` once they are kept."""
+        assert self.reply is not None
+        self._finish_text()
+        self.reply.add(ended)
+        return self.reply.messages()
+
+    def emit(self, event: Event) -> None:
+        if type(event) is self._waiting_kind and self._waiting:
+            self._waiting.append(event.text)
+            return
+        self._flush()
+        if isinstance(event, Delta):
+            self._waiting_kind, self._waiting = type(event), [event.text]
+            asyncio.get_running_loop().call_soon(self._flush)
+            return
+        if isinstance(event, ToolUse) and self.reply is not None:
+            # Agents repeat announcements, and update calls that they never announced.
+            kind = ToolCall if self.reply.is_new(event) else ToolUpdate
+            if kind is ToolCall:
+                self._finish_text()
+            event = kind(**attrs.asdict(event, recurse=False))
+        self._publish(self._secrets.mask_all(event))
+        if isinstance(event, TurnEnded):
+            self.reply = None
+
+    def trace(self, stream: str, line: str) -> None:
+        line = self._secrets.mask(line)
+        self._guarded(lambda: self._journal.trace(stream, line))
+        if self.tracing:
+            self.emit(SessionNote(f"{stream}: {line}", NoteLevel.DEBUG))
+
+    def _flush(self) -> None:
+        if self._waiting:
+            text, self._waiting = "".join(self._waiting), []
+            if text := self._masks[self._waiting_kind].feed(text):
+                self._publish(self._waiting_kind(text))
+
+    def _finish_text(self) -> None:
+        self._flush()
+        for kind, mask in self._masks.items():
+            if held := mask.finish():
+                self._publish(kind(held))
+        if self.reply is not None and (text := self.reply.open_text):
+            self._publish(AssistantDone(text))
+
+    def _publish(self, event: Event) -> None:
+        if self.reply is not None:
+            self.reply.add(event)
+        if not (isinstance(event, SessionNote) and event.level in _PASSING):
+            turn_id = self.reply and self.reply.prompt.id
+            self._guarded(lambda: self._journal.add(turn_id, [event]))
+        self._guarded(lambda: self.subscribers.send(event))
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self._on_failure(error)
+
+
+_PASSING = (NoteLevel.PROGRESS, NoteLevel.DEBUG)
