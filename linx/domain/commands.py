@@ -55,7 +55,32 @@ KEYS = (
     Key("follow_up", ("meta enter",), "Alt+Enter", "During a turn, queue a follow-up"),
     Key("take_back", ("meta up",), "Alt+Up", "Take a queued message back into the editor"),
     Key("stop", ("esc",), "Esc", "Stop the turn"),
+    Key("new_line", ("ctrl j", "shift enter"), "Ctrl+J", "New line; also Shift+Enter, or \\ Enter"),
+    Key("complete", ("tab",), "Tab", "Complete a /command or an @file"),
+    Key("earlier", ("up", "ctrl p"), "Up", "The line above, or an earlier message"),
+    Key("later", ("down", "ctrl n"), "Down", "The line below, or a later message"),
+    Key("recall", ("ctrl r",), "Ctrl+R", "Pick from your earlier messages"),
+    Key("edit_outside", ("ctrl g",), "Ctrl+G", "Write the message in $VISUAL or $EDITOR"),
+    Key("page_up", ("page up",), "Page Up", "Scroll back; so does the mouse wheel"),
+    Key("page_down", ("page down",), "Page Down", "Scroll on"),
+    Key("to_start", ("ctrl home",), "Ctrl+Home", "Go to the start of the Thread"),
+    Key("to_end", ("ctrl end",), "Ctrl+End", "Go to the end, and follow it"),
+    Key("unfold", ("ctrl o",), "Ctrl+O", "Unfold or fold thoughts and tool calls; or click one"),
+    Key("search", ("ctrl s",), "Ctrl+S", "Search the transcript"),
+    Key("copy", ("ctrl x",), "Ctrl+X", "Copy the last reply"),
+    Key("interrupt", ("ctrl c",), "Ctrl+C", "Clear the draft or stop the turn. Twice, exit"),
+    Key("end", ("ctrl d",), "Ctrl+D", "With an empty editor, exit"),
+    Key("suspend", ("ctrl z",), "Ctrl+Z", "Suspend; `fg` comes back"),
+    Key("allow", ("y", "Y"), "y", "On a request: allow it once"),
+    Key("allow_session", ("s", "S"), "s", "On a request: allow it for this Session"),
+    Key("allow_always", ("a", "A"), "a", "On a request: always allow it in this folder"),
+    Key("refuse", ("n", "N"), "n", "On a request: refuse it"),
+    Key("retry", ("r", "R"), "r", "In the loop's dashboard: end a wait and retry now"),
+    Key("stop_run", ("q", "Q"), "q", "In the loop's dashboard: stop the run cleanly"),
+    Key("leave", ("d", "D"), "d", "In `linx loop watch`: leave, and let the run go on"),
 )
+ACTIONS = {name: key.action for key in KEYS for name in key.keys}
+LABELS = {key.action: key.label for key in KEYS}
 
 
 def split_command(text: str) -> tuple[str, str] | None:

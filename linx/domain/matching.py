@@ -1,0 +1,29 @@
+"""Narrowing a list by what a person has typed so far."""
+
+import heapq
+import re
+from collections.abc import Sequence
+
+
+def has_words(typed: str, text: str) -> bool:
+    """Whether every typed word is somewhere in the text, in any case."""
+    folded = text.casefold()
+    return all(word in folded for word in typed.casefold().split())
+
+
+def best_paths(typed: str, paths: Sequence[str], limit: int) -> list[str]:
+    """Those whose own name starts with the text or holds it, then those whose folders do.
+
+    If none does, the paths that have its letters in order: `usrv` finds `user/service.py`.
+    """
+    typed = typed.casefold().removeprefix("./")
+    found = [path for path in paths if typed in path.casefold()]
+    if not found:
+        in_order = re.compile("".join(f"[^{c}]*+{c}" for c in map(re.escape, typed)), re.IGNORECASE)
+        found = list(filter(in_order.match, paths))
+
+    def rank(path: str) -> tuple[bool, bool, int, int]:
+        name = path.rpartition("/")[2].casefold()
+        return not name.startswith(typed), typed not in name, path.count("/"), len(path)
+
+    return heapq.nsmallest(limit, found, key=rank)

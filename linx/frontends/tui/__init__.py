@@ -1,0 +1,1 @@
+"""The full screen: it draws events and routes keys."""

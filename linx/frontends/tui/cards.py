@@ -1,0 +1,218 @@
+"""Requests and questions that wait for a person, shown one at a time."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, Protocol
+
+from linx.domain import events
+from linx.domain.approval import Request, Verdict
+from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
+from linx.domain.tools import ToolKind
+from linx.domain.wording import Words
+from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.forms import Form
+from linx.frontends.tui.items import arguments_of, within
+from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
+from linx.frontends.tui.syntax import highlight
+
+# A card takes keys only once it has been in sight for the first time, and the person has not
+# typed for the second. Until then they were meant for something else.
+_IN_SIGHT, _NOT_TYPING = 0.5, 1.5
+_VERDICTS = {
+    "allow": Verdict.ACCEPT,
+    "allow_session": Verdict.ACCEPT_FOR_SESSION,
+    "allow_always": Verdict.ACCEPT_ALWAYS,
+    "refuse": Verdict.DECLINE,
+}
+
+
+class Card:
+    """`source` names the Task that asks, where several may."""
+
+    def __init__(self, event: ApprovalRequired | InputRequired, source: str) -> None:
+        self.event, self.source = event, source
+        self.form = Form(event.fields) if isinstance(event, InputRequired) else None
+        self.proposal: SecretaryProposed | None = None
+        self.proposed_at = 0.0
+        self.shown_at = math.inf
+        self.first_row = 0
+        # Its rows at the present width: a large diff is too slow to make for each frame.
+        self.described: dict[int, list[Row]] = {}
+
+
+class Host(Protocol):
+    def bell(self) -> None: ...
+
+    def redraw(self, after: float = ...) -> None: ...
+
+
+class Cards:
+    def __init__(
+        self,
+        host: Host,
+        words: Words,
+        decide: Callable[[str, Verdict], object],
+        answer: Callable[[str, Mapping[str, Any] | None], object],
+    ) -> None:
+        self._host, self._words, self._decide, self._answer = host, words, decide, answer
+        self._cards: dict[str, Card] = {}
+        self._typed_at = -math.inf
+        self._page = 1
+        self.folder = ""
+
+    def __bool__(self) -> bool:
+        return bool(self._cards)
+
+    def take(self, event: Event, source: str = "") -> None:
+        match event:
+            case ApprovalRequired(approval_id=request_id) | InputRequired(question_id=request_id):
+                self._cards[request_id] = Card(event, source)
+                asyncio.get_running_loop().call_later(0.1, self._ring, request_id)
+            case SecretaryProposed() if card := self._cards.get(event.request_id):
+                card.proposal, card.proposed_at = event, time.monotonic()
+            case events.ApprovalDecided(approval_id=gone) | events.InputAnswered(question_id=gone):
+                self._cards.pop(gone, None)
+
+    def _ring(self, request_id: str) -> None:
+        """Not for a request that was settled as soon as it came, as in the replay of a run."""
+        if request_id in self._cards:
+            self._host.bell()
+
+    def clear(self) -> None:
+        self._cards.clear()
+
+    def typed(self) -> None:
+        """A key went to something else."""
+        self._typed_at = time.monotonic()
+
+    def _deaf_for(self, card: Card) -> float:
+        return max(card.shown_at + _IN_SIGHT, self._typed_at + _NOT_TYPING) - time.monotonic()
+
+    def key(self, key: str) -> bool:
+        if not self._cards:
+            return False
+        request_id, card = next(iter(self._cards.items()))
+        action = ACTIONS.get(key, "")
+        if action in ("page_up", "page_down"):
+            return self.scroll(self._page if action == "page_down" else -self._page)
+        if self._deaf_for(card) > 0:
+            return False
+        if card.form:
+            used = card.form.key(key)
+            if card.form.finished:
+                del self._cards[request_id]
+                self._answer(request_id, card.form.content)
+            return used
+        if action not in self._actions(card):
+            return False
+        del self._cards[request_id]
+        self._decide(request_id, _VERDICTS[action])
+        return True
+
+    def paste(self, text: str) -> bool:
+        card = next(iter(self._cards.values()), None)
+        return bool(card and card.form and self._deaf_for(card) <= 0 and card.form.paste(text))
+
+    def scroll(self, rows: int) -> bool:
+        """Whether the card has more than it shows."""
+        if not self._cards or not self._page:
+            return False
+        next(iter(self._cards.values())).first_row += rows
+        return True
+
+    def _actions(self, card: Card) -> list[str]:
+        """Only a request that a rule can describe can be granted."""
+        grantable = isinstance(card.event, ApprovalRequired) and card.event.rules
+        return [*_VERDICTS] if grantable else ["allow", "refuse"]
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        if not self._cards:
+            return []
+        card, words, inner = next(iter(self._cards.values())), self._words, width - 4
+        card.shown_at = min(card.shown_at, time.monotonic())
+        if isinstance(card.event, ApprovalRequired):
+            title = words(f"card.{card.event.request.kind}")
+            if inner not in card.described:
+                card.described = {inner: describe(card.event.request, self.folder, inner)}
+            body = card.described[inner]
+        else:
+            title, body = words("card.question"), wrap([("plain", card.event.message)], inner)
+        foot = [*self._clocks(card, inner), BLANK, *self._keys(card, inner, height)]
+        waiting = words("card.more", count=len(self._cards) - 1) if len(self._cards) > 1 else ""
+        beside = "".join(f" · {part}" for part in (card.source, waiting) if part)
+        body = self._window(card, body, max(height - 2 - len(foot), 2), inner)
+        return boxed((("strong", title), ("dim", beside)), body + foot, width, "warn")
+
+    def _window(self, card: Card, body: list[Row], room: int, width: int) -> list[Row]:
+        self._page = room - 1 if len(body) > room else 0
+        if not self._page:
+            return body
+        first = card.first_row = min(max(card.first_row, 0), len(body) - self._page)
+        place = self._words("card.rows", first=first + 1, last=first + self._page, total=len(body))
+        return [*body[first : first + self._page], wrap([("warn", place)], width)[0]]
+
+    def _clocks(self, card: Card, width: int) -> list[Row]:
+        rows: list[Row] = []
+        if proposal := card.proposal:
+            said = self._words("card.left_to_you")
+            if proposal.seconds is not None:
+                left = clock(card.proposed_at + proposal.seconds - time.monotonic())
+                said = self._words("card.proposal", proposal=proposal.proposal, left=left)
+                self._host.redraw(0.25)
+            rows += wrap([("accent", said), ("plain", f" {proposal.reason}")], width)
+        if card.event.expires:
+            left = clock(seconds_until(card.event.expires))
+            rows += wrap([("dim", self._words("card.expires", left=left))], width)
+            self._host.redraw(0.25)
+        return [BLANK, *rows] if rows else []
+
+    def _keys(self, card: Card, width: int, height: int) -> list[Row]:
+        if card.form:
+            rows = card.form.rows(width, max(height // 2, 2), self._words)
+        else:
+            keys = [(LABELS[name], self._words(f"card.{name}")) for name in self._actions(card)]
+            rows = legend(keys, width)
+        if (deaf_for := self._deaf_for(card)) <= 0:
+            return rows
+        self._host.redraw(deaf_for)
+        typing = time.monotonic() < self._typed_at + _NOT_TYPING
+        wait = wrap([("dim", self._words("card.typing") if typing else "…")], width)
+        return [wait[0], *[BLANK] * (len(rows) - 1)]
+
+
+def describe(request: Request, folder: str, width: int) -> list[Row]:
+    """All of the request. Nothing that it would do is ever cut."""
+    rows: list[Row] = []
+    if request.command:
+        command = wrap(highlight(request.command, "bash"), width - 2, words=False)
+        rows += hang(("dim", "$ "), command)
+    elif request.kind is ToolKind.OTHER or not (request.paths or request.url or request.diffs):
+        rows += wrap([("strong", request.title)], width)
+        if request.arguments:
+            rows += wrap(highlight(arguments_of(request.arguments), "json"), width, words=False)
+    if request.url:
+        rows += wrap([("link", request.url)], width, words=False)
+    changed = {within(folder, diff.path) for diff in request.diffs}
+    for path in (within(folder, path) for path in request.paths):
+        rows += [] if path in changed else wrap([("strong", path)], width, words=False)
+    for change in map(Change, request.diffs):
+        rows += wrap([("strong", within(folder, change.path) + "  "), *change.counts], width)
+        rows += change.rows(width)
+    if request.cwd and request.cwd != folder:
+        rows += bullet(("dim", "in "), [("plain", request.cwd)], width)
+    return rows
+
+
+def seconds_until(moment: datetime) -> float:
+    return moment.timestamp() - time.time()
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(max(math.ceil(seconds), 0), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m {rest:02}s"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -1,0 +1,165 @@
+"""Turning a Session's events into the items of a transcript."""
+
+from collections.abc import Callable, Sequence
+
+from linx.domain import events
+from linx.domain.approval import Decider, Verdict
+from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
+from linx.domain.thread import Message, Role
+from linx.domain.tools import ToolUse
+from linx.frontends.tui import items
+from linx.frontends.tui.blocks import Block, Splitter
+from linx.frontends.tui.items import Item, Note, Plan, Prose, Said, Thought, Tool
+from linx.frontends.tui.transcript import Transcript
+
+_VERDICTS = {
+    Verdict.ACCEPT: "Allowed",
+    Verdict.ACCEPT_FOR_SESSION: "Allowed for this Session",
+    Verdict.ACCEPT_ALWAYS: "Always allowed",
+    Verdict.DECLINE: "Refused",
+    Verdict.CANCEL: "Cancelled",
+}
+_DECIDERS = {
+    Decider.RULE: " by a rule",
+    Decider.GRANT: " by a grant",
+    Decider.SECRETARY: " by the Secretary",
+    Decider.NOBODY: " for lack of an answer",
+}
+_ENDINGS = {
+    EndReason.CANCELLED: "Stopped.",
+    EndReason.MAX_TOKENS: "The reply was cut short: the model reached its output limit.",
+    EndReason.MAX_TURN_REQUESTS: "The agent stopped at its limit of steps for one turn.",
+    EndReason.REFUSAL: "The model refused to go on.",
+}
+_NOTES: dict[NoteLevel, Callable[[str], Item]] = {
+    NoteLevel.INFO: items.info,
+    NoteLevel.WARNING: items.warning,
+    NoteLevel.PROGRESS: items.aside,
+    NoteLevel.DEBUG: lambda text: items.aside(text, close=True),
+}
+
+
+class _Stream:
+    """A reply or a thought as it arrives: finished blocks, then one that still grows."""
+
+    def __init__(self, transcript: Transcript, *, thought: bool) -> None:
+        self.thought = thought
+        self._transcript = transcript
+        self._splitter = Splitter()
+        self._first: Block | None = None
+        self._numbers = [transcript.add(Item())]
+
+    def feed(self, text: str) -> None:
+        for block in self._splitter.feed(text):
+            self._show(block)
+            self._first = self._first or block
+            self._numbers.append(self._transcript.add(Item()))
+        self._show(self._splitter.tail)
+
+    def _show(self, block: Block) -> None:
+        item = Thought(block, first=self._first is None) if self.thought else Prose(block)
+        self._transcript.replace(self._numbers[-1], item)
+
+    def erase(self) -> None:
+        for number in self._numbers:
+            self._transcript.replace(number, Item())
+
+
+class Feed:
+    def __init__(self, history: Sequence[Message] = (), folder: str = "") -> None:
+        past = tuple(history)
+        self.transcript = Transcript(items.items_of(message, folder) for message in reversed(past))
+        replies = (message.text for message in reversed(past) if message.role is Role.ASSISTANT)
+        self.last_reply = next(filter(None, replies), "")
+        self.plan: tuple[PlanEntry, ...] = ()
+        # What the agent is busy with, in a few words.
+        self.doing = ""
+        self._folder = folder
+        self._stream: _Stream | None = None
+        self._reply: _Stream | None = None
+        self._tools: dict[str, int] = {}
+        self._progress: int | None = None
+
+    def add(self, item: Item) -> int:
+        return self.transcript.add(item)
+
+    def take(self, event: Event) -> None:
+        match event:
+            case events.AssistantDelta():
+                self._streamed(event.text, thought=False)
+            case events.ThoughtDelta():
+                self._streamed(event.text, thought=True)
+            case events.AssistantRestarted() if self._reply:
+                self._reply.erase()
+                self._stream = self._reply = None
+            case events.AssistantDone():
+                self.last_reply = event.text or self.last_reply
+                self._stream = self._reply = None
+            case ToolUse():
+                self._tool(event)
+            case events.PlanUpdated():
+                self.plan = event.entries
+            case events.TurnStarted():
+                self.doing = "Working"
+                self.add(Said(event.text, event.author))
+            case events.TurnEnded():
+                self._ended(event.reason)
+            case events.SessionNote():
+                self._note(event)
+            case events.ErrorOccurred():
+                self.add(items.error(event.message))
+            case events.ApprovalDecided() if event.by is not Decider.SESSION:
+                self.add(self._decision(event))
+            case events.InputAnswered() if event.by is not Decider.SESSION:
+                self.add(_answer(event))
+
+    def _streamed(self, text: str, *, thought: bool) -> None:
+        if self._stream is None or self._stream.thought != thought:
+            self._stream = _Stream(self.transcript, thought=thought)
+        if not thought:
+            self._reply = self._stream
+        self.doing = "Thinking" if thought else "Writing"
+        self._stream.feed(text)
+
+    def _tool(self, use: ToolUse) -> None:
+        if use.id not in self._tools:
+            self._stream = None
+            self._tools[use.id] = self.add(Item())
+        self.transcript.replace(self._tools[use.id], Tool(use, self._folder))
+        self.doing = "Working"
+
+    def _ended(self, reason: EndReason) -> None:
+        if self.plan:
+            self.add(Plan(self.plan))
+        if reason in _ENDINGS:
+            self.add(items.warning(_ENDINGS[reason]))
+        self._stream = self._reply = None
+        self._tools.clear()
+        self.plan, self.doing = (), ""
+
+    def _note(self, note: events.SessionNote) -> None:
+        item = _NOTES[note.level](note.message)
+        if note.level is not NoteLevel.PROGRESS:
+            self.add(item)
+        elif self._progress is not None and self.transcript.is_last(self._progress):
+            self.transcript.replace(self._progress, item)
+        else:
+            self._progress = self.add(item)
+
+    def _decision(self, event: events.ApprovalDecided) -> Item:
+        who = " in your Pod" if event.remote else _DECIDERS.get(event.by, "")
+        subject = " ".join(items.within(self._folder, event.message[:200]).split())
+        needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
+        reason = f" ({event.reason})" if event.reason and needs_reason else ""
+        verdict = ("dim" if event.verdict.allows else "warn", _VERDICTS[event.verdict] + who)
+        return Note(("dim", "  ↳ "), (verdict, ("dim", f": {subject}{reason}")), close=True)
+
+
+def _answer(event: events.InputAnswered) -> Item:
+    if event.content is None:
+        return items.aside("The question was not answered.")
+    values = (
+        ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        for value in event.content.values()
+    )
+    return items.aside(f"Answered{_DECIDERS.get(event.by, '')}: {'; '.join(values)}")

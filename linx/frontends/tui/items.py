@@ -1,0 +1,247 @@
+"""What a transcript is made of. An item never changes, so its rows can be kept."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, islice
+
+import attrs
+
+from linx.domain.events import PlanEntry
+from linx.domain.thread import Author, Message, MessageStatus, Role
+from linx.domain.tools import ToolKind, ToolStatus, ToolUse
+from linx.frontends.tui.blocks import Block, split
+from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, clip, hang, text_of, wrap
+from linx.frontends.tui.syntax import highlight
+
+# The most that one unfolded item shows. The record keeps all of it.
+MOST_ROWS = 2_000
+_MOST_TEXT = 200_000
+_INDENT: Span = ("plain", "  ")
+
+
+class Item:
+    """The plain Item takes no room: it stands where something was taken back."""
+
+    @property
+    def text(self) -> str:
+        """What a search looks through."""
+        return ""
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        return []
+
+
+def _first(rows: Iterable[Row], folded: int, unfolded: bool) -> list[Row]:
+    most = MOST_ROWS if unfolded else folded
+    shown = list(islice(rows, most + 2))
+    if len(shown) <= most + 1:
+        return shown
+    more = "… the rest is in the Session's archive" if unfolded else "… more (Ctrl+O)"
+    return [*shown[:most], (("dim", more),)]
+
+
+def _wrapped(style: str, text: str, width: int, *, words: bool = True) -> Iterator[Row]:
+    """Line by line, so that a folded item costs no more than what it shows."""
+    for line in text[:_MOST_TEXT].replace("\r\n", "\n").split("\n"):
+        yield from wrap([(style, line)], width, words=words)
+    if len(text) > _MOST_TEXT:
+        yield (("dim", "… the rest is in the Session's archive"),)
+
+
+@attrs.frozen(eq=False)
+class Said(Item):
+    """A message to the agent."""
+
+    words: str
+    author: Author = Author.USER
+
+    @property
+    def text(self) -> str:
+        return self.words
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        mark = "› " if self.author is Author.USER else "Secretary › "
+        rows = _first(_wrapped("plain", self.words, width - len(mark)), 20, unfolded)
+        return [BLANK, *(band(row, width, "said") for row in hang(("accent", mark), rows))]
+
+
+@attrs.frozen(eq=False)
+class Prose(Item):
+    block: Block
+
+    @property
+    def text(self) -> str:
+        return self.block.source
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        from linx.frontends.tui.markdown import render
+
+        rows = hang(_INDENT, render(self.block.source, width - 3))
+        return [BLANK, *rows] if rows and not self.block.continued else rows
+
+
+@attrs.frozen(eq=False)
+class Thought(Item):
+    """Folded, a thought is one line: the start of its `first` block."""
+
+    block: Block
+    first: bool = True
+
+    @property
+    def text(self) -> str:
+        return self.block.source
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        words = self.text.strip().replace("**", "")
+        if unfolded:
+            mark = ("dim", "▾ ") if self.first else _INDENT
+            return [BLANK, *bullet(mark, [("thought", words)], width - 1)]
+        if not self.first:
+            return []
+        return [BLANK, clip([("dim", "▸ "), ("thought", " ".join(words.split()))], width - 1)]
+
+
+_MARKS = {
+    ToolStatus.PENDING: ("dim", "○ "),
+    ToolStatus.IN_PROGRESS: ("accent", "● "),
+    ToolStatus.COMPLETED: ("good", "✓ "),
+    ToolStatus.FAILED: ("bad", "✗ "),
+}
+
+
+@attrs.frozen(eq=False, slots=False)
+class Tool(Item):
+    use: ToolUse
+    folder: str = ""
+
+    @cached_property
+    def _changes(self) -> list[Change]:
+        return [Change(diff) for diff in self.use.diffs]
+
+    @property
+    def text(self) -> str:
+        changed = (f"{diff.old or ''}\n{diff.new}" for diff in self.use.diffs)
+        return "\n".join([self.use.title or self.use.name, self.use.output, *changed])
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        title = self._title()
+        head = wrap(title, width - 3) if unfolded else [clip(title, width - 3)]
+        body = _first(self._diffs(width - 3), 14, unfolded) + self._output(width - 5, unfolded)
+        return [BLANK, *hang(_MARKS[self.use.status], head + body)]
+
+    def _title(self) -> list[Span]:
+        title = within(self.folder, self.use.title or self.use.name)
+        if self.use.kind is ToolKind.COMMAND:
+            return [("dim", "$ "), *highlight(title.strip("`"), "bash")]
+        verb, space, rest = title.partition(" ")
+        counts = (("plain", "  "), *self._changes[0].counts) if len(self._changes) == 1 else ()
+        return [("strong", verb), ("plain", space + rest), *counts]
+
+    def _diffs(self, width: int) -> Iterator[Row]:
+        for change in self._changes:
+            path = within(self.folder, change.path)
+            if len(self._changes) > 1 or path not in self.use.title:
+                yield clip([("dim", path)], width)
+            yield from change.rows(width)
+
+    def _output(self, width: int, unfolded: bool) -> list[Row]:
+        use, output = self.use, self.use.output.strip("\r\n")
+        if unfolded:
+            described = use.kind is not ToolKind.OTHER or not use.arguments
+            given = () if described else _wrapped("dim", arguments_of(use.arguments), width)
+            said = _wrapped("dim", output, width, words=False) if output else ()
+            rows = _first(chain(given, said), 0, unfolded)
+        elif use.status is ToolStatus.FAILED or use.kind in (ToolKind.COMMAND, ToolKind.OTHER):
+            # A command's outcome is at its end.
+            last = output.rsplit("\n", 4)[-4:] if output else []
+            rows = [clip([("dim", line.rstrip().rpartition("\r")[2])], width) for line in last]
+            if (hidden := output.count("\n") - 3) > 0:
+                rows[0] = (("dim", f"… {hidden + 1} more lines (Ctrl+O)"),)
+        else:
+            rows = []
+        return hang(("border", "│ "), rows, ("border", "│ "))
+
+
+def arguments_of(arguments: object) -> str:
+    return json.dumps(arguments, indent=2, ensure_ascii=False, default=str)
+
+
+def within(folder: str, text: str) -> str:
+    """The text with the paths in `folder` made relative to it."""
+    if len(folder) < 2:
+        return text
+    return (" " + text).replace(f" {folder}/", " ").replace(f"`{folder}/", "`")[1:]
+
+
+_STEPS = {"completed": ("good", "☑ ", "dim"), "in_progress": ("accent", "▶ ", "strong")}
+
+
+def checklist(entries: Sequence[PlanEntry], width: int) -> list[Row]:
+    rows = []
+    for entry in entries:
+        mark_style, mark, style = _STEPS.get(entry.status, ("dim", "☐ ", "plain"))
+        rows += bullet((mark_style, f"  {mark}"), [(style, entry.content)], width)
+    return rows
+
+
+@attrs.frozen(eq=False)
+class Plan(Item):
+    entries: tuple[PlanEntry, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(entry.content for entry in self.entries)
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        done = sum(entry.status == "completed" for entry in self.entries)
+        head = (("accent", "≡ "), ("strong", "Plan"), ("dim", f"  {done}/{len(self.entries)}"))
+        return [BLANK, head, *checklist(self.entries, width - 1)]
+
+
+@attrs.frozen(eq=False)
+class Note(Item):
+    """What linx itself says. A `close` one belongs to the item above it."""
+
+    mark: Span
+    spans: Row
+    close: bool = False
+
+    @property
+    def text(self) -> str:
+        return text_of(self.spans)
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        spans = ((style, text[:_MOST_TEXT]) for style, text in self.spans)
+        return [BLANK] * (not self.close) + bullet(self.mark, spans, width - 1)
+
+
+def info(text: str) -> Note:
+    return Note(("accent", "· "), (("plain", text),))
+
+
+def aside(text: str, *, close: bool = False) -> Note:
+    return Note(_INDENT, (("dim", text),), close)
+
+
+def warning(text: str) -> Note:
+    return Note(("warn", "! "), (("warn", text),))
+
+
+def error(text: str) -> Note:
+    return Note(("bad", "✗ "), (("bad", text),))
+
+
+def items_of(message: Message, folder: str) -> list[Item]:
+    """A stored Message, as it looked while it arrived."""
+    if message.role is Role.USER:
+        attached = [aside(f"attached {file.name}", close=True) for file in message.attachments]
+        return [Said(message.text, message.author), *attached]
+    thoughts = split(message.thought) if message.thought else []
+    return [
+        *(Thought(block, first=not number) for number, block in enumerate(thoughts)),
+        *map(Prose, split(message.text)),
+        *(Tool(use, folder) for use in message.tools),
+        *([aside("This reply was cut short.")] * (message.status is MessageStatus.INCOMPLETE)),
+    ]

@@ -1,0 +1,150 @@
+"""Styled lines of text, measured in cells. All text reaches the screen through `paint`."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import urwid
+
+from linx.frontends.text import harmless
+
+Span = tuple[Hashable, str]
+Row = tuple[Span, ...]
+BLANK: Row = ()
+# Where in a row the terminal's cursor stands.
+CURSOR: Span = ("cursor", "")
+
+# Chinese, Japanese and emoji may be broken anywhere; other scripts only at a space.
+_WORD = re.compile(r"[^ \u2e80-\U0010ffff]*")
+
+
+def cells(text: str) -> int:
+    return len(text) if text.isascii() else urwid.calc_width(text, 0, len(text))
+
+
+def text_of(row: Iterable[Span]) -> str:
+    return "".join(text for _, text in row)
+
+
+def width_of(row: Iterable[Span]) -> int:
+    return cells(text_of(row))
+
+
+def layered(*styles: Hashable) -> Hashable:
+    """Several styles at once, the innermost first."""
+    return styles[0] if len(styles) == 1 else urwid.LayeredAttr(*styles)
+
+
+def lines_of(spans: Iterable[Span]) -> list[Row]:
+    """Harmless text without tabs, split at its line ends."""
+    lines: list[list[Span]] = [[]]
+    for style, text in spans:
+        first, *rest = harmless(text).expandtabs(4).split("\n")
+        lines[-1].append((style, first))
+        lines.extend([(style, line)] for line in rest)
+    return [tuple(line) for line in lines]
+
+
+def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Row]:
+    return [
+        row
+        for line in lines_of(spans)
+        for row in cut(line, _breaks(text_of(line), max(width, 2), words))
+    ]
+
+
+def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
+    start = 0
+    while (end := max(urwid.calc_text_pos(text, start, len(text), width)[0], start + 1)) < len(text):
+        if words and " " < text[end] < "\u2e80":
+            split_word = _WORD.match(text[start:end][::-1])
+            if split_word and split_word.end() < len(text[start:end].lstrip()):
+                end -= split_word.end()
+        yield start, end
+        start = end + (words and text[end] == " ")
+    yield start, len(text)
+
+
+def cut(row: Row, ranges: Iterable[tuple[int, int]]) -> Iterator[Row]:
+    """The parts of a row between pairs of character offsets, which must ascend."""
+    index = offset = 0
+    for start, end in ranges:
+        part = []
+        while index < len(row) and offset < end:
+            style, text = row[index]
+            if piece := text[max(start - offset, 0) : end - offset]:
+                part.append((style, piece))
+            if offset + len(text) > end:
+                break
+            index, offset = index + 1, offset + len(text)
+        yield tuple(part)
+
+
+def clip(spans: Iterable[Span], width: int) -> Row:
+    """One row, which ends in an ellipsis if something is left out."""
+    row, *more = lines_of((style, text[: width * 8 + 8]) for style, text in spans)
+    text = text_of(row)
+    if cells(text) <= width and not more:
+        return row
+    end = urwid.calc_text_pos(text, 0, len(text), max(width - 1, 0))[0]
+    return (*next(cut(row, [(0, end)])), ("dim", "…"))
+
+
+def pad(row: Row, width: int) -> Row:
+    return (*row, ("plain", " " * (width - width_of(row))))
+
+
+def band(row: Row, width: int, style: str) -> Row:
+    """The row on a background that runs the whole width."""
+    return tuple((layered(inner, style), text) for inner, text in pad(row, width))
+
+
+def spread(left: Iterable[Span], right: Iterable[Span], width: int) -> Row:
+    """One row with `right` at its far end, in at most two thirds of it."""
+    end = clip(right, width * 2 // 3)
+    room = width - width_of(end)
+    return (*pad(clip(left, room - 1 if end else room), room), *end)
+
+
+def hang(first: Span, rows: Iterable[Row], rest: Span | None = None) -> list[Row]:
+    """Put `first` before the first row, and `rest` or as many spaces before the others."""
+    rest = rest or ("plain", " " * cells(first[1]))
+    return [(rest if number else first, *row) for number, row in enumerate(rows)]
+
+
+def bullet(mark: Span, spans: Iterable[Span], width: int) -> list[Row]:
+    return hang(mark, wrap(spans, width - cells(mark[1])))
+
+
+def boxed(title: Row, rows: Iterable[Row], width: int, style: str) -> list[Row]:
+    """A frame around rows that are at most `width - 4` wide."""
+    title = clip(title, width - 6)
+    top = ((style, "╭─ "), *title, (style, " " + "─" * (width - 5 - width_of(title)) + "╮"))
+    inside = [((style, "│ "), *pad(row, width - 4), (style, " │")) for row in rows]
+    return [top, *inside, ((style, "╰" + "─" * (width - 2) + "╯"),)]
+
+
+def legend(keys: Iterable[tuple[str, str]], width: int) -> list[Row]:
+    """Keys with what they do, never split between rows if they fit in one."""
+    rows: list[Row] = []
+    for key, meaning in keys:
+        entry: Row = (("key", key), ("plain", f" {meaning}"))
+        if rows and width_of(rows[-1]) + 3 + width_of(entry) <= width:
+            rows[-1] += (("plain", "   "), *entry)
+        else:
+            rows += wrap(entry, width)
+    return rows
+
+
+def paint(rows: Sequence[Row], width: int) -> urwid.Canvas:
+    canvas = urwid.CanvasCombine([(_painted(row, width), None, False) for row in rows])
+    for number, row in enumerate(rows):
+        if CURSOR in row:
+            canvas.cursor = (min(width_of(row[: row.index(CURSOR)]), width - 1), number)
+    return canvas
+
+
+@lru_cache(maxsize=512)
+def _painted(row: Row, width: int) -> urwid.Canvas:
+    markup = [(style, harmless(text).replace("\n", " ")) for style, text in row if text]
+    return urwid.Text([*markup] or "", wrap="clip").render((width,))

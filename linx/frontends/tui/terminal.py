@@ -1,0 +1,215 @@
+"""The terminal itself: taking it, keys and pastes, drawing, and giving it back."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import termios
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Protocol
+
+import urwid
+
+from linx.domain.commands import ACTIONS
+from linx.frontends.tui.rows import BLANK, Row, paint
+from linx.frontends.tui.theme import palette, shade_of
+
+# Events are drawn together at this pace. Keys are drawn at once.
+_FRAME = 1 / 25
+_WHEEL = {4: -3, 5: 3}
+_PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
+# Below this size the view is cut off, instead of squeezed any further.
+_LEAST_WIDTH, _LEAST_HEIGHT = 16, 4
+
+
+class View(Protocol):
+    def rows(self, width: int, height: int) -> list[Row]:
+        """The whole screen. If there are too many rows, the first ones are left out."""
+
+    def key(self, key: str) -> None: ...
+
+    def paste(self, text: str) -> None: ...
+
+    def scroll(self, rows: int, at: int) -> None:
+        """The wheel was turned over that row."""
+
+    def click(self, at: int) -> None: ...
+
+
+class _Root(urwid.Widget):
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._view = view
+
+    def sizing(self) -> frozenset[urwid.Sizing]:
+        return frozenset([urwid.BOX])
+
+    def render(self, size: Any, focus: bool = False) -> urwid.Canvas:
+        width, height = max(size[0], 1), max(size[1], 1)
+        rows = self._view.rows(max(width, _LEAST_WIDTH), max(height, _LEAST_HEIGHT))
+        return paint(([BLANK] * height + rows)[-height:], width)
+
+    def refresh(self) -> None:
+        self._invalidate()
+
+
+class _Loop(urwid.MainLoop):
+    """urwid draws from asyncio callbacks, where a failure would only be logged."""
+
+    around_drawing: Callable[[], contextlib.AbstractContextManager[None]]
+
+    def draw_screen(self) -> None:
+        with self.around_drawing():
+            super().draw_screen()
+
+
+class Terminal:
+    """Any failure in a key handler, a drawing or a spawned task ends `show` with that failure."""
+
+    def __init__(self) -> None:
+        urwid.set_encoding("utf-8")
+        self._screen = urwid.display.raw.Screen(
+            sys.stdin, sys.stdout, bracketed_paste_mode=True, extended_keys=True
+        )
+        self._shade = shade_of(os.environ, None)
+        self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._due: asyncio.TimerHandle | None = None
+        self._pasted: bytearray | None = None
+
+    async def show(self, view: View, work: Coroutine[Any, Any, None]) -> None:
+        """Draw the view, and only then start the work. Returns when that ends, or on `close`."""
+        self._view, self._root = view, _Root(view)
+        self._loop = _Loop(
+            self._root,
+            palette(self._shade),
+            self._screen,
+            input_filter=self._input,
+            event_loop=urwid.AsyncioEventLoop(),
+        )
+        self._loop.around_drawing = self._drawing
+        # Ctrl+C and Ctrl+S are keys here. As a signal, Ctrl+C would also reach child processes.
+        off = "undefined"
+        self._screen.tty_signal_keys(intr=off, quit=off, start=off, stop=off, keep=True)
+        with contextlib.closing(work), self._loop.start():
+            self._loop.draw_screen()
+            self.spawn(work).add_done_callback(lambda _: self.close())
+            try:
+                await self._closed
+            finally:
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def close(self, failure: BaseException | None = None) -> None:
+        if not self._closed.done():
+            self._closed.set_exception(failure) if failure else self._closed.set_result(None)
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
+
+    def _task_ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            self.close(task.exception())
+        self.redraw()
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as failure:
+            self.close(failure)
+
+    def redraw(self, after: float = _FRAME) -> None:
+        """Draw within that many seconds. A view that moves asks again each time it is drawn."""
+        loop = asyncio.get_running_loop()
+        if self._due and self._due.when() <= loop.time() + after:
+            return
+        if self._due:
+            self._due.cancel()
+        self._due = loop.call_later(after, self._draw)
+
+    def _draw(self) -> None:
+        self._due = None
+        if self._screen.started:
+            self._loop.draw_screen()
+
+    @contextlib.contextmanager
+    def _drawing(self) -> Iterator[None]:
+        if self._due:
+            self._due.cancel()
+            self._due = None
+        with self.guarded():
+            self._keep_returns()
+            # The terminal names its background some time after the first frame.
+            shade = shade_of(os.environ, self._screen.terminal_default_colors[1])
+            if shade != self._shade:
+                self._shade = shade
+                self._screen.register_palette(palette(shade))
+                self._screen.clear()
+            self._root.refresh()
+            yield
+
+    def _keep_returns(self) -> None:
+        """Tell Enter from Ctrl+J, and a pasted CRLF from two lines. urwid undoes this on a stop."""
+        with contextlib.suppress(termios.error):  # The terminal is gone, and SIGHUP will follow.
+            mode = termios.tcgetattr(sys.stdin)
+            if mode[0] & termios.ICRNL:
+                mode[0] &= ~termios.ICRNL
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+
+    def _input(self, keys: list[Any], raw: list[int]) -> list[Any]:
+        with self.guarded():
+            data = bytes(raw)
+            if self._pasted is not None:
+                data = self._paste(data)
+            for key in ["ctrl j"] if raw == [10] and keys == ["enter"] and data else keys:
+                data = self._route(key, data)
+        return [key for key in keys if key in ("window resize", "ctrl l")]
+
+    def _paste(self, data: bytes) -> bytes:
+        """A paste is taken from the raw bytes: as keys, its controls would lose their identity."""
+        assert self._pasted is not None
+        inside, _, rest = data.partition(_PASTE_END)
+        self._pasted += inside
+        return rest
+
+    def _route(self, key: Any, data: bytes) -> bytes:
+        """Act on one key, and return the raw bytes in which a later paste may start."""
+        if self._pasted is not None:
+            if key == "end paste":
+                text, self._pasted = self._pasted.decode(errors="replace"), None
+                self._view.paste(text.replace("\r\n", "\n").replace("\r", "\n"))
+        elif key == "begin paste":
+            self._pasted = bytearray()
+            return self._paste(data.partition(_PASTE_START)[2])
+        elif isinstance(key, tuple):
+            self._mouse(key)
+        elif ACTIONS.get(key) == "suspend":
+            os.killpg(0, signal.SIGTSTP)
+        elif key not in ("window resize", "focus in", "focus out"):
+            self._view.key(key)
+        return data
+
+    def _mouse(self, event: tuple[Any, ...]) -> None:
+        match event:
+            case ("mouse press", button, _, row) if button in _WHEEL:
+                self._view.scroll(_WHEEL[button], row)
+            case ("mouse press", 1, _, row):
+                self._view.click(row)
+
+    def bell(self) -> None:
+        if self._screen.started:
+            self._screen.bell()
+
+    def copy(self, text: str) -> None:
+        self._screen.copy_to_clipboard(text)
+
+    def lent(self) -> contextlib.AbstractContextManager[None]:
+        """Another program has the terminal for the length of this block."""
+        return self._loop.paused()

@@ -1,0 +1,155 @@
+"""A scrolling view of items that draws only those in sight."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice, pairwise
+
+from linx.frontends.tui.items import Item
+from linx.frontends.tui.rows import BLANK, Row, cut, text_of
+
+# An item's number and a row of it. Items from the past get negative numbers.
+Place = tuple[int, int]
+
+
+@lru_cache(maxsize=256)
+def _rows(item: Item, width: int, unfolded: bool) -> list[Row]:
+    return item.rows(width, unfolded)
+
+
+class Transcript:
+    """It follows the end until it is scrolled, and then stays put until it is back there."""
+
+    def __init__(self, past: Iterable[Sequence[Item]] = ()) -> None:
+        """`past` gives groups of items, the newest group first. It is read only as needed."""
+        self._past = iter(past)
+        self._items: dict[int, Item] = {}
+        self._first = self._end = 0
+        self._top: Place | None = None
+        self._width, self._height = 80, 24
+        self._shown: list[Place] = []
+        self._unfolded = False
+        self._toggled: set[int] = set()
+        self._sought: re.Pattern[str] | None = None
+        self._found: Place | None = None
+
+    @property
+    def scrolled(self) -> bool:
+        return self._top is not None
+
+    def add(self, item: Item) -> int:
+        self._items[self._end] = item
+        self._end += 1
+        return self._end - 1
+
+    def replace(self, number: int, item: Item) -> None:
+        self._items[number] = item
+
+    def is_last(self, number: int | None) -> bool:
+        return number == self._end - 1
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        self._width, self._height = width, height
+        if self._top is not None:
+            self._shown = list(islice(self._down(self._top), height))
+        if self._top is None or len(self._shown) < height:
+            self._shown = list(islice(self._up((self._end, 0)), height))[::-1]
+        rows = [self._marked(place) for place in self._shown]
+        return rows + [BLANK] * (height - len(rows))
+
+    def scroll(self, rows: int) -> None:
+        top = self._top or next(iter(self._shown), (self._end, 0))
+        passed = self._up(top) if rows < 0 else islice(self._down(top), 1, None)
+        self._go([top, *islice(passed, abs(rows))][-1])
+
+    def page(self, pages: int) -> None:
+        self.scroll(pages * max(self._height - 2, 1))
+
+    def to_start(self) -> None:
+        while self._has(self._first - 1):
+            pass
+        self._go((self._first, 0))
+
+    def to_end(self) -> None:
+        self._top = None
+
+    def toggle_all(self) -> None:
+        self._unfolded = not self._unfolded
+        self._toggled.clear()
+
+    def toggle_at(self, row: int) -> None:
+        """Fold or unfold the item on that row of the view."""
+        if row < len(self._shown):
+            number, top = self._shown[row][0], self._shown[0]
+            self._toggled ^= {number}
+            self._go(min(top, (number, 0)))
+
+    def search(self, text: str) -> bool:
+        """Show the newest match of `text`, in any case. An empty text ends the search."""
+        self._sought = re.compile(re.escape(text), re.IGNORECASE) if text else None
+        self._found = None
+        return self.next_match(-1)
+
+    def next_match(self, step: int) -> bool:
+        """Show the match before this one (-1) or after it (1), if there is one."""
+        start = self._found or (self._end - 1, 1 << 30)
+        number = start[0]
+        while self._sought and self._has(number):
+            if self._sought.search(self._items[number].text):
+                places = self._matches(number, self._sought)[::step]
+                ahead = (at for at in places if (at < start if step < 0 else at > start))
+                if found := next(ahead, None):
+                    self._found = found
+                    self._go([found, *islice(self._up(found), self._height // 2)][-1])
+                    return True
+            number += step
+        return False
+
+    def _matches(self, number: int, sought: re.Pattern[str]) -> list[Place]:
+        def look() -> list[Place]:
+            rows = enumerate(self._rows_of(number))
+            return [(number, index) for index, row in rows if sought.search(text_of(row))]
+
+        if not look() and self._unfolded == (number in self._toggled):
+            self._toggled ^= {number}
+        # A match that wrapping has split is shown by the start of its item.
+        return look() or [(number, 0)]
+
+    def _marked(self, place: Place) -> Row:
+        row = self._rows_of(place[0])[place[1]]
+        if self._sought is None:
+            return row
+        text = text_of(row)
+        edges = [0, *(at for match in self._sought.finditer(text) for at in match.span()), len(text)]
+        mark = "found" if place == self._found else "chosen"
+        parts = enumerate(cut(row, pairwise(edges)))
+        return tuple((mark if n % 2 else style, text) for n, part in parts for style, text in part)
+
+    def _go(self, top: Place) -> None:
+        more_below = any(islice(self._down(top), self._height, self._height + 1))
+        self._top = top if more_below else None
+        self._shown = list(islice(self._down(top), self._height))
+
+    def _rows_of(self, number: int) -> list[Row]:
+        return _rows(self._items[number], self._width, self._unfolded != (number in self._toggled))
+
+    def _has(self, number: int) -> bool:
+        while number < self._first and (group := next(self._past, None)) is not None:
+            self._first -= len(group)
+            self._items.update(enumerate(group, self._first))
+        return number in self._items
+
+    def _down(self, start: Place) -> Iterator[Place]:
+        """The places from `start` on."""
+        for number in range(start[0], self._end):
+            for row in range(start[1] * (number == start[0]), len(self._rows_of(number))):
+                yield number, row
+
+    def _up(self, start: Place) -> Iterator[Place]:
+        """The places before `start`, nearest first."""
+        number, below = start
+        if below:
+            above = min(below, len(self._rows_of(number)))
+            yield from ((number, row) for row in reversed(range(above)))
+        while self._has(number := number - 1):
+            yield from ((number, row) for row in reversed(range(len(self._rows_of(number)))))
