@@ -40,6 +40,8 @@ class ModelMessage:
     images: tuple[Attachment, ...] = ()
     calls: tuple[ModelCall, ...] = ()
     call_id: str = ""
+    # The `extra` of the Finished that brought the calls.
+    extra: Mapping[str, Any] = attrs.field(factory=dict)
 
 
 @attrs.frozen(kw_only=True)
@@ -58,6 +60,8 @@ class Finished:
     reason: EndReason = EndReason.END_TURN
     calls: tuple[ModelCall, ...] = ()
     usage: Usage = Usage()
+    # Fields of the provider's own, such as its reasoning, that it wants back with the calls.
+    extra: Mapping[str, Any] = attrs.field(factory=dict)
 
 
 Piece = AssistantDelta | ThoughtDelta | SessionNote | Finished

@@ -1,0 +1,1 @@
+"""Model runtimes: any OpenAI-compatible server, and the embedded model."""

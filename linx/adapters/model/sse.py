@@ -1,0 +1,66 @@
+"""Server-sent events, as the HTML standard defines them: bytes in, events out."""
+
+import codecs
+
+EVENT_LIMIT = 16 * 2**20
+
+# The event's type, empty by default, and its data.
+SseEvent = tuple[str, str]
+
+
+class EventTooLong(ValueError):
+    pass
+
+
+class SseParser:
+    def __init__(self, limit: int = EVENT_LIMIT) -> None:
+        self._limit = limit
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._after_cr = False
+        self._line: list[str] = []
+        self._line_size = 0
+        self._type = ""
+        self._data: list[str] = []
+        self._data_size = 0
+
+    def feed(self, chunk: bytes) -> list[SseEvent]:
+        """The events that this chunk completes. Raise EventTooLong past the limit."""
+        events = self._events(self._lines(self._decoder.decode(chunk)))
+        if self._line_size + self._data_size > self._limit:
+            raise EventTooLong
+        return events
+
+    def finish(self) -> list[SseEvent]:
+        """The event that was never closed. A browser drops it, but gateways end like that."""
+        return self.feed(b"\n\n")
+
+    def _lines(self, text: str) -> list[str]:
+        if not text:
+            return []
+        if self._after_cr:
+            text = text.removeprefix("\n")
+        self._after_cr = text.endswith("\r")
+        # Not splitlines(): that also splits at U+2028, which JSON allows inside a string.
+        *lines, rest = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        if lines:
+            lines[0] = "".join([*self._line, lines[0]])
+            self._line, self._line_size = [], 0
+        self._line.append(rest)
+        self._line_size += len(rest)
+        return lines
+
+    def _events(self, lines: list[str]) -> list[SseEvent]:
+        events = []
+        for line in lines:
+            if line:
+                field, _, value = line.partition(":")
+                if field == "data":
+                    self._data.append(value.removeprefix(" "))
+                    self._data_size += len(value) + 1
+                elif field == "event":
+                    self._type = value.removeprefix(" ")
+                continue
+            if self._data:
+                events.append((self._type, "\n".join(self._data)))
+            self._type, self._data, self._data_size = "", [], 0
+        return events

@@ -1,0 +1,59 @@
+"""Providers, model runtimes and the built-in agent."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from linx.domain.providers import Connection
+from linx.ports.agent import Agent, AgentOptions
+from linx.ports.model import ModelRuntime
+from linx.services.models import Models
+from linx.services.providers import Providers
+
+if TYPE_CHECKING:
+    from linx.services.secretary.toolbox import Toolbox
+    from linx.wiring import Wiring
+
+
+def providers(w: "Wiring") -> Providers:
+    return Providers(
+        w.store, vault=lambda: w.account.vault(), secrets=w.secrets, clock=w.clock, notice=w.notice
+    )
+
+
+def models(w: "Wiring") -> Models:
+    @functools.cache
+    def of_provider(connection: Connection) -> ModelRuntime:
+        from linx.adapters.model.openai import provider_runtime
+
+        return provider_runtime(connection, w.clock, w.secrets)
+
+    @functools.cache
+    def embedded() -> ModelRuntime:
+        from linx.adapters.model.embedded import EmbeddedRuntime
+
+        runtime = EmbeddedRuntime(w.env)
+        w.on_close(runtime.close)
+        return runtime
+
+    return Models(
+        w.providers,
+        configured=lambda: w.config.model,
+        linx_runtime=lambda: w.account.runtime(),
+        provider_runtime=of_provider,
+        embedded_runtime=embedded,
+        given=w.given.runtime,
+    )
+
+
+def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:
+    from linx.services.secretary.agent import BuiltInAgent
+
+    toolbox = _toolbox(w, options) if options.tools else None
+    return BuiltInAgent(w.models, toolbox, stream=options.stream)
+
+
+def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
+    from linx.adapters.agent_files import DiskFiles
+    from linx.services.secretary.toolbox import Toolbox
+
+    return Toolbox(DiskFiles(w.homes), w.runner, env=options.env)
