@@ -45,10 +45,17 @@ class Discovery:
             has_git=self._layout.git_root(root) is not None,
         )
 
-    def find_repo(self, cwd: str, paths: Sequence[str] = (), *, repo: str | None = None) -> Found:
+    def find_repo(
+        self,
+        cwd: str,
+        paths: Sequence[str] = (),
+        *,
+        repo: str | None = None,
+        docs: str | None = None,
+    ) -> Found:
         """The repo alone, for work on a backlog that is already there."""
         here = self._folders.resolve(cwd, PurePath())
-        return self._repo(here, *self._sort(here, paths, repo, None))
+        return self._repo(here, *self._sort(here, paths, repo, docs))
 
     def read_docs(self, repo: str, paths: Sequence[str]) -> Docs:
         """Read files and folders of docs. Relative paths are taken from the repo."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linx.adapters.folders import LocalFolders
-from linx.adapters.json_file import read_object
+from linx.adapters.json_files import read_object
 from linx.adapters.loop_settings import JsonSettings
 from linx.adapters.smtp import SmtpNotifier
 from linx.domain.errors import BadInput

@@ -1,0 +1,1 @@
+"""The `helloloop` plugin for Codex, Claude Code and Gemini CLI."""

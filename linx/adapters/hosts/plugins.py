@@ -1,0 +1,173 @@
+"""Installing the plugin, and removing it without a trace."""
+
+import codecs
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from linx.adapters.files import decode, read_bytes, read_text, write_atomically, writing
+from linx.adapters.hosts.layouts import LAYOUTS, NAME, Layout, Plugin
+from linx.adapters.json_files import read_object
+from linx.domain.codec import timestamp
+from linx.domain.errors import BadInput, LinxError
+from linx.ports.clock import Clock
+from linx.ports.hosts import HostChange
+
+# Lists the folders, files and keys that did not exist before the install.
+_RECEIPT = ".created.json"
+
+
+class LocalHostPlugins:
+    def __init__(self, user_home: Path, version: str, clock: Clock) -> None:
+        self._user_home = user_home
+        self._version = version
+        self._clock = clock
+
+    def install(
+        self, homes: Mapping[str, str | None], *, force: bool = False
+    ) -> Sequence[HostChange]:
+        plans = {host: _Plan(self._layout(host, home)) for host, home in homes.items()}
+        for plan in plans.values():
+            if os.path.lexists(plan.layout.main) and not force:
+                raise BadInput(f"{plan.layout.main} exists already. Add --force to replace it.")
+            plan.add_entries()
+        for plan in plans.values():
+            plan.install()
+        return [
+            HostChange(host=host, folder=str(plan.layout.main), changed=True)
+            for host, plan in plans.items()
+        ]
+
+    def uninstall(self, homes: Mapping[str, str | None]) -> Sequence[HostChange]:
+        plans = {host: _Plan(self._layout(host, home)) for host, home in homes.items()}
+        for plan in plans.values():
+            plan.remove_entries()
+        return [
+            HostChange(host=host, folder=str(plan.layout.main), changed=plan.uninstall())
+            for host, plan in plans.items()
+        ]
+
+    def missing(self, host: str, home: str | None) -> Sequence[str]:
+        layout = self._layout(host, home)
+        files = [f for f, text in layout.files.items() if not f.exists() or read_text(f) != text]
+        for entry in layout.entries:
+            with _valid(entry.file):
+                if not entry.is_in(_HostFile(entry.file).text):
+                    files.append(entry.file)
+        return list(map(str, dict.fromkeys(files)))
+
+    def command(self) -> str:
+        schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
+        places = os.pathsep.join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
+        if found := shutil.which(NAME, path=places) or shutil.which(NAME):
+            return os.path.abspath(found)
+        raise LinxError(f"This installation has no `{NAME}` command. Install linx with pip.")
+
+    def _layout(self, host: str, home: str | None) -> Layout:
+        if host not in LAYOUTS:
+            raise BadInput(f"There is no host {host}. Use one of {', '.join(LAYOUTS)}.")
+        skill = read_text(Path(__file__).with_name("skill.md")).replace("@HOST@", host)
+        plugin = Plugin(
+            skill=skill.replace("@COMMAND@", shlex.quote(self.command())),
+            version=self._version,
+            now=timestamp(self._clock.now()),
+        )
+        folder = os.path.abspath(os.path.expanduser(home or self._user_home / f".{host}"))
+        return LAYOUTS[host](Path(folder), plugin)
+
+
+class _HostFile:
+    """One of the host's own files. Its mode and byte order mark stay as they are."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        data = read_bytes(path) if path.exists() else b""
+        self._mark = "\ufeff" if data.startswith(codecs.BOM_UTF8) else ""
+        self._mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
+        self.text = self._found = decode(data, path)
+
+    @property
+    def changed(self) -> bool:
+        return self.text != self._found
+
+    def save(self) -> None:
+        if self.changed:
+            _write(self.path, self._mark + self.text, self._mode)
+
+
+class _Plan:
+    """One host's changes, all worked out in memory before the first is made."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._made = set(read_object(layout.main / _RECEIPT).get("created", ()))
+        if (layout.main / ".git").exists() and not layout.main.is_symlink():
+            raise BadInput(f"{layout.main} is a git checkout, not an install. Move it away first.")
+        self._files = {entry.file: _HostFile(entry.file) for entry in layout.entries}
+
+    def add_entries(self) -> None:
+        for entry in self.layout.entries:
+            with _valid(entry.file):
+                self._files[entry.file].text = entry.add(self._files[entry.file].text, self._made)
+
+    def remove_entries(self) -> None:
+        for entry in reversed(self.layout.entries):
+            file = self._files[entry.file]
+            with _valid(entry.file):
+                file.text = entry.remove(file.text, self._made)
+
+    def install(self) -> None:
+        self._made |= {str(path) for path in self._surroundings() if not os.path.lexists(path)}
+        self._remove_folders()
+        _write(self.layout.main / _RECEIPT, json.dumps({"created": sorted(self._made)}), 0o644)
+        for path, text in self.layout.files.items():
+            _write(path, text, 0o644)
+        for file in self._files.values():
+            file.save()
+
+    def uninstall(self) -> bool:
+        changed = any(file.changed for file in self._files.values())
+        for file in self._files.values():
+            file.save()
+            if not file.text and str(file.path) in self._made:
+                with writing(file.path):
+                    file.path.unlink(missing_ok=True)
+        changed |= self._remove_folders()
+        for path in sorted(self._surroundings(), reverse=True):
+            if str(path) in self._made and path.is_dir() and not any(path.iterdir()):
+                with writing(path):
+                    path.rmdir()
+        return changed
+
+    def _surroundings(self) -> set[Path]:
+        inner = [*self.layout.folders, *self._files]
+        return {parent for path in inner for parent in path.parents} | set(self._files)
+
+    def _remove_folders(self) -> bool:
+        present = [folder for folder in self.layout.folders if os.path.lexists(folder)]
+        for folder in present:
+            with writing(folder):
+                if folder.is_symlink() or folder.is_file():
+                    folder.unlink()
+                else:
+                    shutil.rmtree(folder)
+        return bool(present)
+
+
+@contextlib.contextmanager
+def _valid(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{file} is not valid: {error}. Nothing was changed; correct it.") from error
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text, mode=mode)

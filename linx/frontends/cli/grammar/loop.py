@@ -1,0 +1,242 @@
+"""`linx loop …` and `helloloop …`: options may stand anywhere among the words."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+_HOSTS = ("codex", "claude", "gemini")
+_DEFAULT = "analyze"
+# What input methods and word processors make of a hyphen.
+_DASHES = "‐‑–—−－"
+
+
+def _flag(about: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": about}
+
+
+def _value(name: str, about: str, kind: type = str) -> dict[str, Any]:
+    return {"metavar": name, "help": about, "type": kind}
+
+
+def _many(name: str, about: str) -> dict[str, Any]:
+    return {"metavar": name, "help": f"{about}; repeatable", "action": "append", "default": []}
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--repo": _value("DIR", "the repo; one that does not exist is a new project"),
+    "--docs": _value("PATH", "the development docs, a file or a folder"),
+    "--text": _many("TEXT", "text for the analysis, even if it looks like a path"),
+    "--engine": _value("NAME", "a backend, or linx for the built-in agent"),
+    "--confirm-engine": _flag("agree to an engine other than the host's"),
+    "--model": _value("M", "the engine's model"),
+    "--dry-run": _flag("show what would run, and run nothing; beats --yes"),
+    "--yes": _flag("start without asking"),
+    "--rebuild-existing": _flag("on a conflict, move the project to a backup and start anew"),
+    "--keep-existing": _flag("on a conflict, build on the project as it is"),
+    "--required-doc": _many("PATH", "a doc that every task must follow"),
+    "--constraint": _many("TEXT", "a rule that every task must follow"),
+    "--jobs": _value("N", "run independent tasks side by side in git worktrees", int),
+    "--commit": _flag("make one commit for each accepted task"),
+    "--detach": _flag("let the run outlive the terminal"),
+    "--detached": _flag(argparse.SUPPRESS),
+    "--max-minutes": _value("M", "stop cleanly after this long", float),
+    "--max-tokens": _value("N", "stop cleanly after this many tokens", int),
+    "--max-attempts": _value("N", "attempts for each strategy", int),
+    "--max-strategies": _value("N", "strategies for each task", int),
+    "--max-tasks": _value("N", "stop after this many tasks", int),
+    "--task-id": _value("ID", "take this task"),
+    "--allow-high-risk": _flag("also take tasks whose risk is above low"),
+    "--allow": _many("RULE", "allow without asking, such as 'command:git push'"),
+    "--deny": _many("RULE", "always refuse"),
+    "--approval-timeout": _value("SECONDS", "how long a request waits for a person", float),
+    "--plain": _flag("show lines instead of the dashboard"),
+    "--json": _flag("print JSON"),
+    "--html": _value("FILE", "write one self-contained page"),
+    "--test-mail": _flag("also send a test mail"),
+    "--host": {"choices": (*_HOSTS, "all"), "type": str.lower, "help": "the host (install: codex)"},
+    **{f"--{host}-home": _value("DIR", f"instead of ~/.{host}") for host in _HOSTS},
+    "--force": _flag("replace a plugin that is already there"),
+    "--lang": {"choices": ("zh", "en"), "type": str.lower, "help": "the language"},
+    "--host-context": {
+        "choices": ("terminal", *_HOSTS),
+        "type": str.lower,
+        "help": "the host whose plugin makes this call",
+    },
+}
+_SHORT = {"--yes": ("-y",), "--model": ("-m",)}
+
+_HOMES = "--host --codex-home --claude-home --gemini-home"
+_BRIEF = "--required-doc --constraint"
+_WORK = (
+    f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --max-minutes "
+    "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
+    "--approval-timeout --plain --json"
+)
+_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached"
+_PLACE = "--repo --docs"
+
+# Each command's handler in linx.frontends.cli, its summary and its options.
+_COMMANDS = {
+    _DEFAULT: (
+        "loop_run:analyze",
+        "plan from the docs, ask once, then work until all is proven (the default)",
+        f"{_PLACE} {_WORK} {_PLAN}",
+    ),
+    "status": ("loop_status:status", "say how the loop stands", f"{_PLACE} --engine --json"),
+    "next": (
+        "loop_status:next_task",
+        "show the task that would run next, and its brief",
+        f"{_PLACE} --engine --task-id --allow-high-risk {_BRIEF} --json",
+    ),
+    "run-once": ("loop_run:run_once", "run one task", f"{_PLACE} {_WORK} --task-id"),
+    "run-loop": ("loop_run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
+    "watch": ("loop_detached:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
+    "stop": ("loop_detached:stop", "end a run cleanly", _PLACE),
+    "report": ("loop_results:report", "show each task's evidence", f"{_PLACE} --html --json"),
+    "undo": ("loop_results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
+    "redo": ("loop_results:redo", "bring back what undo took", f"{_PLACE} --json"),
+    "restore": ("loop_admin:restore", "take a rebuild back", _PLACE),
+    "init": ("loop_admin:init", "add the missing files of .helloloop/", _PLACE),
+    "doctor": (
+        "loop_admin:doctor",
+        "check engines, files, mail and plugins",
+        f"{_PLACE} --engine {_HOMES} --test-mail --json",
+    ),
+    "install": ("loop_admin:install", "add the plugin to a host", f"{_HOMES} --force"),
+    "uninstall": ("loop_admin:uninstall", "remove the plugin from a host", _HOMES),
+}
+_ABOUT = "Work through a repo's development docs, unattended, until each task is proven done."
+_USAGE = "%(prog)s [ENGINE] [PATH | TEXT]... [OPTIONS]\n       %(prog)s COMMAND [PATH] [OPTIONS]"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+def add(commands: "argparse._SubParsersAction[Any]") -> None:
+    """Describe the loop for help, the manual and completion. `parse` is what reads it."""
+    _describe_all(
+        commands.add_parser("loop", help="hand an agent a whole backlog", description=_ABOUT)
+    )
+
+
+def parser(prog: str = "helloloop") -> argparse.ArgumentParser:
+    """The same description, as a command of its own."""
+    whole = argparse.ArgumentParser(prog=prog, description=_ABOUT)
+    _describe_all(whole)
+    return whole
+
+
+def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
+    """Every option is in the result, with its default where the command does not take it."""
+    words = list(argv)
+    cut = words.index("--") if "--" in words else len(words)
+    words, literal = words[:cut], words[cut + 1 :]
+    first = _first_word(words)
+    name = words.pop(first) if first is not None and words[first] in _COMMANDS else None
+    parser = _parser("helloloop" if program == "helloloop" else "linx loop", name)
+    args, unknown = parser.parse_known_intermixed_args(words, _defaults(program))
+    mistyped = unknown + [word for word in args.paths if _is_mistyped_option(word)]
+    if mistyped:
+        option = mistyped[0].partition("=")[0]
+        known = _options_of(name or _DEFAULT)
+        parser.error(f"unknown option {option}{_hint('--' + option.lstrip('-' + _DASHES), known)}")
+    if name in (None, _DEFAULT):
+        args.text = [*args.text, *literal]
+    elif len(paths := [*args.paths, *literal]) > 2:
+        parser.error(f"one path at most, not {len(paths)}")
+    else:
+        args.paths = paths
+    if args.rebuild_existing and args.keep_existing:
+        parser.error("choose --rebuild-existing or --keep-existing, not both")
+    args.meant = None if name or len(args.paths) != 1 else _nearest(args.paths[0], _COMMANDS, 0.8)
+    return args
+
+
+def _defaults(program: str) -> argparse.Namespace:
+    values = {
+        option[2:].replace("-", "_"): False
+        if settings.get("action") == "store_true"
+        else settings.get("default")
+        for option, settings in _OPTIONS.items()
+    }
+    return argparse.Namespace(command="loop", program=program, debug=False, task=None, **values)
+
+
+def _parser(prog: str, name: str | None) -> _Parser:
+    if name:
+        about = _COMMANDS[name][1]
+        parser = _Parser(prog=f"{prog} {name}", description=about, allow_abbrev=False)
+    else:
+        listed = "\n".join(f"  {name:<11}{about}" for name, (_, about, _) in _COMMANDS.items())
+        parser = _Parser(
+            prog=prog,
+            usage=_USAGE,
+            description=f"{_ABOUT}\n\ncommands:\n{listed}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+    _describe(parser, name or _DEFAULT)
+    return parser
+
+
+def _describe_all(whole: argparse.ArgumentParser) -> None:
+    _add_options(whole, _DEFAULT)
+    inner = whole.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (_, about, _) in _COMMANDS.items():
+        _describe(inner.add_parser(name, help=about, description=about), name)
+
+
+def _describe(parser: argparse.ArgumentParser, name: str) -> None:
+    if name == "undo":
+        parser.add_argument("task", nargs="?", metavar="TASK", help="by default the latest")
+    if name == _DEFAULT:
+        about = "an engine first, then the repo, the docs and free text in any order"
+        parser.add_argument("paths", nargs="*", metavar="WORD", help=about)
+    elif name in ("install", "uninstall"):
+        parser.set_defaults(paths=[])
+    else:
+        parser.add_argument("paths", nargs="*", metavar="PATH", help="the repo or its docs")
+    _add_options(parser, name)
+    parser.set_defaults(run=f"linx.frontends.cli.{_COMMANDS[name][0]}")
+
+
+def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
+    for option in _options_of(name):
+        parser.add_argument(*_SHORT.get(option, ()), option, **_OPTIONS[option])
+    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+
+
+def _options_of(name: str) -> list[str]:
+    return [*_COMMANDS[name][2].split(), "--lang", "--host-context"]
+
+
+def _first_word(words: Sequence[str]) -> int | None:
+    """The place of the first word that is neither an option nor an option's value."""
+    valued = {
+        spelling
+        for option, settings in _OPTIONS.items()
+        if settings.get("action") != "store_true"
+        for spelling in (option, *_SHORT.get(option, ()))
+    }
+    pairs = enumerate(zip(["", *words], words, strict=False))
+    return next((n for n, (a, word) in pairs if a not in valued and word[:1] != "-"), None)
+
+
+def _is_mistyped_option(word: str) -> bool:
+    name = word.lstrip("-" + _DASHES)
+    return name != word and name.isascii() and name[:1].isalpha() and " " not in name
+
+
+def _hint(option: str, known: Sequence[str]) -> str:
+    if option in _OPTIONS and option not in known:
+        return f"; it belongs to {', '.join(n for n in _COMMANDS if option in _options_of(n))}"
+    nearest = _nearest(option, known, 0.7)
+    return f"; did you mean {nearest}?" if nearest else ""
+
+
+def _nearest(word: str, known: Sequence[str] | dict[str, Any], cutoff: float) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word.lower(), known, n=1, cutoff=cutoff)), None)

@@ -1,0 +1,27 @@
+"""Clearing a repo for a rebuild, in a way that can be taken back."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Backup:
+    """`entries` are the paths, relative to the repo, that were moved into `folder`."""
+
+    folder: str
+    entries: tuple[str, ...]
+
+
+class Backups(Protocol):
+    """Nothing is deleted or overwritten. After a crash, either call first mends what was cut."""
+
+    def set_aside(self, repo: str, docs: Sequence[str]) -> Backup:
+        """Move out all but git's files, the loop's settings and these absolute paths."""
+
+    def restore(self, repo: str) -> Backup | None:
+        """Bring back the latest backup, or raise NotFound.
+
+        Return the new backup of what it replaced, so that restoring again goes back.
+        """
