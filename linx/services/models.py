@@ -6,7 +6,7 @@ from contextlib import aclosing
 import attrs
 
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn
-from linx.domain.events import AssistantDelta
+from linx.domain.events import AssistantDelta, Event
 from linx.domain.providers import EMBEDDED, Connection
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
 from linx.services.providers import NotConnected, Providers
@@ -49,6 +49,21 @@ class Route:
     @property
     def can_use_tools(self) -> bool:
         return self.source.name != EMBEDDED
+
+    async def ask(
+        self, request: ModelRequest, watch: Callable[[Event], None] | None = None
+    ) -> tuple[str, Finished]:
+        """The reply's text and how it ended. `watch` is given each piece as it comes."""
+        said, finished = [], Finished()
+        async with aclosing(self.source.runtime.stream(request)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Finished):
+                    finished = piece
+                elif watch:
+                    watch(piece)
+                if isinstance(piece, AssistantDelta):
+                    said.append(piece.text)
+        return "".join(said), finished
 
 
 @attrs.frozen(kw_only=True)
@@ -101,18 +116,13 @@ class Models:
         """One whole answer, kept nowhere. One that was cut short raises AgentFailure."""
         route = await self.route(model)
         messages = [ModelMessage("system", system), ModelMessage("user", text)]
-        parts = []
-        request = ModelRequest(model=route.model, messages=messages)
-        async with aclosing(route.source.runtime.stream(request)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, AssistantDelta):
-                    parts.append(piece.text)
-                elif isinstance(piece, Finished) and piece.reason.cut_short:
-                    raise AgentFailure(
-                        f"{route.name} cut its answer short ({piece.reason}). Try again.",
-                        FailureClass.UNKNOWN,
-                    )
-        return "".join(parts)
+        said, finished = await route.ask(ModelRequest(model=route.model, messages=messages))
+        if finished.reason.cut_short:
+            raise AgentFailure(
+                f"{route.name} cut its answer short ({finished.reason}). Try again.",
+                FailureClass.UNKNOWN,
+            )
+        return said
 
     async def list(self, provider: str | None = None) -> ModelList:
         """What a provider offers now, by default the one that a bare model id goes to."""

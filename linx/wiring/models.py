@@ -53,7 +53,17 @@ def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:
 
 
 def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
-    from linx.adapters.agent_files import DiskFiles
+    from linx.adapters.folders import LocalFolders
+    from linx.adapters.text_files import DiskTextFiles
     from linx.services.secretary.toolbox import Toolbox
+    from linx.services.secretary.workplace import Means
 
-    return Toolbox(DiskFiles(w.homes), w.runner, env=options.env)
+    means = Means(
+        folders=LocalFolders(w.homes.user),
+        files=DiskTextFiles(),
+        runner=w.runner,
+        homes=w.homes,
+        secrets=w.secrets,
+        env=options.env,
+    )
+    return Toolbox(means)

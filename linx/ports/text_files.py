@@ -1,0 +1,14 @@
+"""The files that the built-in agent works on."""
+
+from pathlib import PurePath
+from typing import Protocol
+
+
+class TextFiles(Protocol):
+    """A BadInput names what is wrong with the path."""
+
+    def read(self, file: PurePath) -> str | None:
+        """The exact text, its BOM and line ends too, or None if nothing is there."""
+
+    def write(self, file: PurePath, text: str) -> None:
+        """Replace the file in one step, keeping its permissions. Missing folders are made."""

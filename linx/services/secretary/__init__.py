@@ -1,0 +1,1 @@
+"""The built-in agent: a model, its context and its tools."""

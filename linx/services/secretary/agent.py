@@ -1,0 +1,124 @@
+"""The Agent that linx itself is. Without a Toolbox it is `linx chat`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.events import EndReason, NoteLevel, SessionNote
+from linx.domain.session import Usage
+from linx.ports.agent import AgentCommand, AgentHost, Outcome, Prompt
+from linx.ports.model import ContextOverflow, Finished, ModelRequest, ToolSpec
+from linx.services.models import Models, Route
+from linx.services.secretary.context import Context, Turn
+
+if TYPE_CHECKING:
+    from linx.services.secretary.toolbox import Toolbox
+
+STEP_LIMIT = 500
+
+_CUT_SHORT = {
+    EndReason.MAX_TOKENS: "The reply reached the model's length limit. Ask it to go on.",
+    EndReason.REFUSAL: "The provider stopped the reply. Put the request another way.",
+}
+
+
+class BuiltInAgent:
+    commands: Sequence[AgentCommand] = ()
+    last_words = ""
+
+    def __init__(self, models: Models, toolbox: "Toolbox | None", *, stream: bool) -> None:
+        self._models, self._toolbox, self._stream = models, toolbox, stream
+        self._context = Context()
+        self._host: AgentHost
+        self.credential = ""
+
+    def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
+        return ()
+
+    async def start(self, host: AgentHost) -> None:
+        self._host = host
+        await self._route(host.record.model)
+
+    async def prompt(self, prompt: Prompt) -> Outcome:
+        host = self._host
+        route = await self._route(host.record.model)
+        toolbox = self._toolbox if route.can_use_tools else None
+        if self._toolbox and not toolbox:
+            note = (
+                "The embedded model is too small for tools, so it only chats. "
+                "For work on files, connect another with `linx ai connect`."
+            )
+            host.emit(SessionNote(note, NoteLevel.WARNING))
+        system = (toolbox and toolbox.instructions(host), host.record.system, prompt.instructions)
+        turn = self._context.begin(
+            host, prompt, "\n\n".join(filter(None, system)), with_tools=toolbox is not None
+        )
+        usage = Usage()
+        for _ in range(STEP_LIMIT):
+            said, finished = await self._reply(
+                route, turn, toolbox.specs(prompt) if toolbox else ()
+            )
+            usage += finished.usage
+            if finished.reason in _CUT_SHORT:
+                host.emit(SessionNote(_CUT_SHORT[finished.reason], NoteLevel.WARNING))
+            # The calls of a reply that was cut short may lack the end of their arguments.
+            if not finished.calls or finished.reason.cut_short:
+                return Outcome(reason=finished.reason, usage=usage)
+            if toolbox is None:
+                raise AgentFailure(
+                    f"{route.name} called a tool, and a chat has none. "
+                    "Ask again, or run `linx` for an agent with tools.",
+                    FailureClass.UNKNOWN,
+                )
+            results = await toolbox.run(host, prompt, finished.calls)
+            if results is None:
+                return Outcome(reason=EndReason.DECLINED, usage=usage)
+            turn.add_step(said, finished, results)
+        note = f"The turn took {STEP_LIMIT} steps, which is the limit. Ask it to go on."
+        host.emit(SessionNote(note, NoteLevel.WARNING))
+        return Outcome(reason=EndReason.MAX_TURN_REQUESTS, usage=usage)
+
+    async def models(self) -> Sequence[str]:
+        return await self._models.choices()
+
+    async def set_model(self, model: str) -> None:
+        await self._route(model)
+
+    async def forget(self) -> None:
+        self._context = Context()
+
+    async def close(self) -> None:
+        """A command never outlives its call, so nothing is left to end."""
+
+    async def _route(self, model: str | None) -> Route:
+        """Found again for each turn, as a login or a key may have changed since the last."""
+        route = await self._models.route(model)
+        self.credential = route.source.credential
+        if route.name != self._host.record.model:
+            self._host.remember(model=route.name)
+        return route
+
+    async def _reply(
+        self, route: Route, turn: Turn, tools: Sequence[ToolSpec]
+    ) -> tuple[str, Finished]:
+        """What the model says next. The context is shortened until it fits."""
+        spent = Usage()
+        while True:
+            request = ModelRequest(
+                model=route.model, messages=turn.messages(), tools=tools, stream=self._stream
+            )
+            try:
+                said, finished = await route.ask(request, self._host.emit)
+            except ContextOverflow:
+                if not turn.can_shorten:
+                    raise
+                from linx.services.secretary.summary import Summariser
+
+                summariser = Summariser(route, self._host.emit)
+                await turn.shorten(summariser.summarise)
+                spent += summariser.usage
+            else:
+                turn.keep_summary()
+                return said, attrs.evolve(finished, usage=finished.usage + spent)
