@@ -1,1 +1,77 @@
+"""Chat with models, steer coding agents and hand them a backlog.
+
+    print(linx.ask("What is a Pod?"))
+
+    async with linx.open() as client, client.session("codex", allow=["edit:src/**"]) as session:
+        await session.prompt("Fix the failing checkout test")
+
+Each name is loaded when it is first used, so importing this package costs almost nothing.
+"""
+
 __version__ = "0.1.0"
+
+# Type checkers take this name as true. Importing it from `typing` would double our start-up.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from linx.client import Client, ask, open
+    from linx.domain.approval import Approval, Question, Verdict
+    from linx.domain.backlog import Backlog
+    from linx.domain.errors import AgentFailure, BadInput, LinxError, NotSignedIn, StorageError
+    from linx.domain.events import Event
+    from linx.domain.issue import Delivery, Issue, Task
+    from linx.domain.policy import RunOptions
+    from linx.domain.thread import Message
+    from linx.domain.turn import Turn
+    from linx.services.session import Session
+    from linx.services.threads import Thread
+
+__all__ = [
+    "AgentFailure",
+    "Approval",
+    "Backlog",
+    "BadInput",
+    "Client",
+    "Delivery",
+    "Event",
+    "Issue",
+    "LinxError",
+    "Message",
+    "NotSignedIn",
+    "Question",
+    "RunOptions",
+    "Session",
+    "StorageError",
+    "Task",
+    "Thread",
+    "Turn",
+    "Verdict",
+    "ask",
+    "open",
+]
+
+_MODULES = {
+    "client": "Client ask open",
+    "domain.approval": "Approval Question Verdict",
+    "domain.backlog": "Backlog",
+    "domain.errors": "AgentFailure BadInput LinxError NotSignedIn StorageError",
+    "domain.events": "Event",
+    "domain.issue": "Delivery Issue Task",
+    "domain.policy": "RunOptions",
+    "domain.thread": "Message",
+    "domain.turn": "Turn",
+    "services.session": "Session",
+    "services.threads": "Thread",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(import_module(f"linx.{module}"), name)
+        raise AttributeError(f"module 'linx' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -73,3 +73,14 @@ def decode(data: bytes, source: object) -> str:
 def read_text(path: Path, *, limit: int = TEXT_LIMIT) -> str:
     """A file that a person may have saved. Line ends are left as they are."""
     return decode(read_bytes(path, limit=limit), path)
+
+
+def existing_folder(path: str | os.PathLike[str] | None) -> str:
+    """The real path of a folder, by default the present one."""
+    try:
+        folder = Path(path or ".").expanduser().resolve(strict=True)
+        os.scandir(folder).close()
+    except OSError as error:
+        name = path or "the present folder"
+        raise BadInput(f"Cannot work in {name}: {error.strerror}. Check the folder.") from error
+    return str(folder)

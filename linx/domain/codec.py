@@ -39,9 +39,16 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
     return make_dict_structure_fn(cls, _converter, **_renames(cls))
 
 
+def _read_event(data: Any, _: type) -> Any:
+    kinds = {cls.type: cls for cls in Event.__subclasses__()}
+    return _converter.structure(data, kinds[data["type"]])
+
+
 _converter = Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
 _converter.register_unstructure_hook_factory(attrs.has, _writer)
 _converter.register_structure_hook_factory(attrs.has, _reader)
+_converter.register_unstructure_hook_func(lambda cls: cls is Event, lambda event: to_json(event))
+_converter.register_structure_hook_func(lambda cls: cls is Event, _read_event)
 _converter.register_unstructure_hook(datetime, timestamp)
 _converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import attrs
 
 from linx.domain.approval import Decider, FormField, Request, Verdict
-from linx.domain.errors import FailureClass
+from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.session import Usage
 from linx.domain.thread import Author
 from linx.domain.tools import ToolUse
@@ -178,6 +178,16 @@ class SessionNote(Event):
 
 
 @attrs.frozen(kw_only=True)
+class MessagePosted(Event):
+    """The Secretary added a whole Message between turns, such as a report on its workers."""
+
+    type: ClassVar[str] = "message.posted"
+
+    message_id: str
+    text: str
+
+
+@attrs.frozen(kw_only=True)
 class SessionRewound(Event):
     type: ClassVar[str] = "session.rewound"
 
@@ -191,6 +201,12 @@ class ErrorOccurred(Event):
     message: str
     failure_class: FailureClass | None = None
     resets_at: datetime | None = None
+
+    @classmethod
+    def of(cls, error: LinxError) -> "ErrorOccurred":
+        if not isinstance(error, AgentFailure):
+            return cls(message=str(error))
+        return cls(message=str(error), failure_class=error.failure_class, resets_at=error.resets_at)
 
 
 class EndReason(StrEnum):

@@ -13,6 +13,7 @@ MASK = "[secret]"
 # A shorter "key" is a placeholder such as `ollama`, and masking it would damage ordinary text.
 SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)$", re.I)
+_SECRET_HEADER = re.compile(r"authorization|cookie|key|token|secret", re.I)
 
 
 class Secrets:
@@ -30,6 +31,11 @@ class Secrets:
         for name, value in environment.items():
             if _SECRET_NAME.search(name) and not value.isalpha():
                 self.add(value)
+
+    def add_from_headers(self, headers: Mapping[str, str]) -> None:
+        for name, value in headers.items():
+            if _SECRET_HEADER.search(name):
+                self.add(value.rpartition(" ")[2])
 
     def mask(self, text: str) -> str:
         for secret in self._known:

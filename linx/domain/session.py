@@ -64,6 +64,11 @@ class SessionRecord(Record):
     # What the agent keeps between processes, such as a summary of the early turns.
     notes: Mapping[str, Any] = attrs.field(factory=dict)
 
+    @property
+    def short_id(self) -> str:
+        """The random part of the id, which is enough to resume by."""
+        return self.id.rpartition("_")[2][:8]
+
 
 def chat_of(backend: str) -> str:
     return SECRETARY_CHAT if backend == BUILT_IN else f"linx-auto-mode-{backend}"

@@ -88,6 +88,9 @@ class AgentHost(Protocol):
     async def approve(self, request: Request) -> Decision:
         """Take the request down the approval path. Cancelling this closes it as cancelled."""
 
+    def forbids(self, request: Request) -> bool:
+        """Whether a deny rule covers the request. Nothing is asked or recorded."""
+
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
         """Put a structured question. None means that it was not answered."""
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from linx.domain.approval import Approval, Question, Verdict
-from linx.domain.boundary import Boundary
 from linx.ports.agent import AgentOptions
+
+if TYPE_CHECKING:
+    from linx.domain.boundary import Boundary
 
 ApprovalCallback = Callable[[Approval], bool | Verdict | Awaitable[bool | Verdict]]
 Content = Mapping[str, Any] | None
@@ -44,7 +46,7 @@ class SessionOptions:
     stall_timeout: float | None = None
     # The rest is for a worker: what it may do unasked, the Issue that it serves, the Chat that
     # holds it, and the project whose grants hold when it works in a copy.
-    boundary: Boundary | None = None
+    boundary: "Boundary | None" = None
     issue_id: str | None = None
     chat: str | None = None
     project: str | None = None

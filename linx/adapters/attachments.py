@@ -1,0 +1,26 @@
+"""Files that are sent with a Message."""
+
+import base64
+from os import PathLike
+from pathlib import Path
+
+from linx.adapters.files import decode, read_bytes
+from linx.domain.thread import Attachment
+
+ATTACHMENT_LIMIT = 20 * 2**20
+# The kinds of image that both the OpenAI API and the ACP agents take.
+_IMAGES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
+
+
+def read_attachment(file: str | PathLike[str]) -> Attachment:
+    path = Path(file).expanduser()
+    data = read_bytes(path, limit=ATTACHMENT_LIMIT)
+    if image := _IMAGES.get(path.suffix.lower()):
+        return Attachment(name=path.name, media_type=image, data=base64.b64encode(data).decode())
+    return Attachment(name=path.name, media_type="text/plain", data=decode(data, path))

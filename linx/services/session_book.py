@@ -1,0 +1,122 @@
+"""What a Session writes down: its record, its Thread and its journal, kept in step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from linx.domain.masking import Secrets
+from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.thread import (
+    Attachment,
+    Author,
+    Message,
+    MessageStatus,
+    Role,
+    ThreadRecord,
+    rewind_point,
+    title_of,
+)
+from linx.domain.transcript import TICK
+from linx.ports.clock import Clock
+from linx.ports.journal import Journal
+from linx.ports.pod import LocalStore
+from linx.services.ids import short_id
+
+
+def thread_of(record: SessionRecord) -> ThreadRecord:
+    return ThreadRecord(
+        id=record.thread_id,
+        created=record.created,
+        modified=record.modified,
+        chat=record.chat,
+        title=record.title,
+        workspace=record.workspace,
+    )
+
+
+@attrs.define(kw_only=True)
+class SessionBook:
+    """Nothing reaches the store until there is something to keep, so looking leaves no trace."""
+
+    record: SessionRecord
+    # The active branch, without the turn that is running.
+    history: list[Message]
+    journal: Journal
+    store: LocalStore
+    clock: Clock
+    secrets: Secrets
+    _stored: SessionRecord | None = attrs.field(default=None, init=False)
+
+    def change(self, **fields: Any) -> None:
+        self.record = attrs.evolve(self.record, **self.secrets.mask_all(fields))
+        if self._stored is not None:
+            self.journal.describe(self.record)
+
+    async def keep(self) -> None:
+        """Have the store hold the record as it is now."""
+        if self.record != self._stored:
+            await self._save()
+
+    async def keep_changes(self) -> None:
+        if self._stored is not None or self.history:
+            await self.keep()
+
+    async def begin(
+        self, text: str, attachments: tuple[Attachment, ...], role: Role, author: Author
+    ) -> Message:
+        leaf, now = self.history[-1] if self.history else None, self.clock.now()
+        message = Message(
+            # The random end keeps apart what two machines, or two branches, add at one place.
+            id=f"{self.record.id}-m{len(self.history) + 1:04d}-{short_id(6)}",
+            # A branch is ordered by time, so a clock that was set back must not reorder it.
+            created=max(now, leaf.created + TICK) if leaf else now,
+            thread_id=self.record.thread_id,
+            chat=self.record.chat,
+            parent_id=leaf and leaf.id,
+            role=role,
+            author=author,
+            text=self.secrets.mask(text),
+            attachments=self.secrets.mask_all(attachments),
+        )
+        names = " ".join(file.name for file in attachments)
+        self.change(title=self.record.title or title_of(message.text or names), error=None)
+        await self._save(message)
+        self.journal.follow(leaf)
+        self.journal.begin(message)
+        return message
+
+    async def end(self, prompt: Message, replies: Sequence[Message]) -> None:
+        self.history += [prompt, *replies]
+        await self._save(*replies)
+        self.journal.end(replies)
+
+    async def abandon(self, turns: int) -> list[Message]:
+        kept, now = rewind_point(self.history, turns), self.clock.now()
+        dropped = [
+            attrs.evolve(
+                message, status=MessageStatus.ABANDONED, modified=max(now, message.modified + TICK)
+            )
+            for message in self.history[kept:]
+        ]
+        if dropped:
+            await self._save(*dropped)
+            del self.history[kept:]
+            self.journal.follow(self.history[-1] if self.history else None)
+        return dropped
+
+    async def close(self) -> None:
+        try:
+            if self._stored is not None:
+                failed = self.record.error is not None
+                self.change(status=SessionStatus.ERROR if failed else SessionStatus.COMPLETED)
+                await self._save()
+        finally:
+            self.journal.close(discard=self._stored is None)
+
+    async def _save(self, *messages: Message) -> None:
+        modified = max(self.clock.now(), self.record.modified + TICK)
+        record = attrs.evolve(self.record, modified=modified)
+        await self.store.put(thread_of(record), record, *messages)
+        self.record = self._stored = record
+        self.journal.describe(record)

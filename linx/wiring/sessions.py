@@ -1,0 +1,54 @@
+"""Sessions, with their journals and the agents that drive them."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from linx.adapters.attachments import read_attachment
+from linx.adapters.files import existing_folder
+from linx.adapters.journal.folders import FileJournals
+from linx.domain.session import BUILT_IN, SessionRecord
+from linx.ports.agent import Agent, AgentOptions
+from linx.services.catch_up import CatchUp
+from linx.services.session_host import SessionParts
+from linx.services.sessions import Sessions
+
+if TYPE_CHECKING:
+    from linx.services.judge import Judge
+    from linx.wiring import Wiring
+
+
+def sessions(w: "Wiring") -> Sessions:
+    journals = FileJournals(w.homes.linx, w.clock, w.notice)
+    return Sessions(
+        store=w.store,
+        journals=journals,
+        catch_up=CatchUp(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
+        parts=SessionParts(
+            secrets=w.secrets,
+            clock=w.clock,
+            log=w.log,
+            approvals=lambda: w.approvals,
+            inspector=lambda: w.inspector,
+            judge=functools.partial(judge, w),
+            read_attachment=read_attachment,
+        ),
+        config=lambda: w.config,
+        agent=functools.partial(_agent, w),
+        existing_folder=existing_folder,
+        fetch=w.account.fetch,
+    )
+
+
+def judge(w: "Wiring", record: SessionRecord) -> "Judge":
+    """The Secretary thinks with its own Session's model, and for a backend with the default."""
+    from linx.services.judge import Judge
+
+    return Judge(w.models, model=record.model if record.backend == BUILT_IN else None)
+
+
+def _agent(w: "Wiring", backend: str, options: AgentOptions) -> Agent:
+    if backend != BUILT_IN:
+        return w.backends.agent(backend, options)
+    from linx.wiring.models import built_in_agent
+
+    return built_in_agent(w, options)
