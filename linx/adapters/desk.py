@@ -70,7 +70,9 @@ class LocalDesk:
             shell = ("/bin/sh", "-c", f'exec {editor} "$1"', "sh", draft)
             process = await asyncio.create_subprocess_exec(*shell, env=self._env)
             if code := await _ended(process):
-                raise BadInput(f"{editor} ended with {code}; the draft is as it was. Check $EDITOR.")
+                raise BadInput(
+                    f"{editor} ended with {code}; the draft is as it was. Check $EDITOR."
+                )
             return read_text(draft).replace("\r\n", "\n").removesuffix("\n")
 
     async def copy(self, text: str) -> None:

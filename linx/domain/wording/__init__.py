@@ -6,7 +6,7 @@ from enum import StrEnum
 import attrs
 
 from linx.domain.errors import BadInput
-from linx.domain.wording import en, zh
+from linx.domain.wording import en, screen, zh
 
 
 class Language(StrEnum):
@@ -14,7 +14,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-TABLES = {Language.ZH: zh.WORDS, Language.EN: en.WORDS}
+TABLES = {Language.ZH: zh.WORDS | screen.ZH, Language.EN: en.WORDS | screen.EN}
 _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
 

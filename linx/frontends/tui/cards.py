@@ -33,8 +33,8 @@ _VERDICTS = {
 class Card:
     """`source` names the Task that asks, where several may."""
 
-    def __init__(self, event: ApprovalRequired | InputRequired, source: str) -> None:
-        self.event, self.source = event, source
+    def __init__(self, event: ApprovalRequired | InputRequired, folder: str, source: str) -> None:
+        self.event, self.folder, self.source = event, folder, source
         self.form = Form(event.fields) if isinstance(event, InputRequired) else None
         self.proposal: SecretaryProposed | None = None
         self.proposed_at = 0.0
@@ -62,15 +62,14 @@ class Cards:
         self._cards: dict[str, Card] = {}
         self._typed_at = -math.inf
         self._page = 1
-        self.folder = ""
 
     def __bool__(self) -> bool:
         return bool(self._cards)
 
-    def take(self, event: Event, source: str = "") -> None:
+    def take(self, event: Event, folder: str, source: str = "") -> None:
         match event:
             case ApprovalRequired(approval_id=request_id) | InputRequired(question_id=request_id):
-                self._cards[request_id] = Card(event, source)
+                self._cards[request_id] = Card(event, folder, source)
                 asyncio.get_running_loop().call_later(0.1, self._ring, request_id)
             case SecretaryProposed() if card := self._cards.get(event.request_id):
                 card.proposal, card.proposed_at = event, time.monotonic()
@@ -81,9 +80,6 @@ class Cards:
         """Not for a request that was settled as soon as it came, as in the replay of a run."""
         if request_id in self._cards:
             self._host.bell()
-
-    def clear(self) -> None:
-        self._cards.clear()
 
     def typed(self) -> None:
         """A key went to something else."""
@@ -137,7 +133,7 @@ class Cards:
         if isinstance(card.event, ApprovalRequired):
             title = words(f"card.{card.event.request.kind}")
             if inner not in card.described:
-                card.described = {inner: describe(card.event.request, self.folder, inner)}
+                card.described = {inner: describe(card.event.request, card.folder, inner)}
             body = card.described[inner]
         else:
             title, body = words("card.question"), wrap([("plain", card.event.message)], inner)

@@ -74,7 +74,7 @@ class Feed:
         self.plan: tuple[PlanEntry, ...] = ()
         # What the agent is busy with, in a few words.
         self.doing = ""
-        self._folder = folder
+        self.folder = folder
         self._stream: _Stream | None = None
         self._reply: _Stream | None = None
         self._tools: dict[str, int] = {}
@@ -125,7 +125,7 @@ class Feed:
         if use.id not in self._tools:
             self._stream = None
             self._tools[use.id] = self.add(Item())
-        self.transcript.replace(self._tools[use.id], Tool(use, self._folder))
+        self.transcript.replace(self._tools[use.id], Tool(use, self.folder))
         self.doing = "Working"
 
     def _ended(self, reason: EndReason) -> None:
@@ -148,7 +148,7 @@ class Feed:
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
         who = " in your Pod" if event.remote else _DECIDERS.get(event.by, "")
-        subject = " ".join(items.within(self._folder, event.message[:200]).split())
+        subject = " ".join(items.within(self.folder, event.message[:200]).split())
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
         reason = f" ({event.reason})" if event.reason and needs_reason else ""
         verdict = ("dim" if event.verdict.allows else "warn", _VERDICTS[event.verdict] + who)

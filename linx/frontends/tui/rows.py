@@ -55,7 +55,9 @@ def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Row]:
 
 def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
     start = 0
-    while (end := max(urwid.calc_text_pos(text, start, len(text), width)[0], start + 1)) < len(text):
+    while (end := max(urwid.calc_text_pos(text, start, len(text), width)[0], start + 1)) < len(
+        text
+    ):
         if words and " " < text[end] < "\u2e80":
             split_word = _WORD.match(text[start:end][::-1])
             if split_word and split_word.end() < len(text[start:end].lstrip()):
@@ -122,6 +124,15 @@ def boxed(title: Row, rows: Iterable[Row], width: int, style: str) -> list[Row]:
     top = ((style, "╭─ "), *title, (style, " " + "─" * (width - 5 - width_of(title)) + "╮"))
     inside = [((style, "│ "), *pad(row, width - 4), (style, " │")) for row in rows]
     return [top, *inside, ((style, "╰" + "─" * (width - 2) + "╯"),)]
+
+
+def rule(left: Row, right: Row, width: int) -> Row:
+    """A line across the screen, with words set into it."""
+    end: Row = (("plain", " "), *clip(right, width // 2), ("plain", " ")) if text_of(right) else ()
+    room = width - width_of(end) - 4
+    start: Row = (("plain", " "), *clip(left, room - 2), ("plain", " ")) if text_of(left) else ()
+    line = "─" * (room - width_of(start))
+    return (("border", "──"), *start, ("border", line), *end, ("border", "──"))
 
 
 def legend(keys: Iterable[tuple[str, str]], width: int) -> list[Row]:

@@ -78,7 +78,7 @@ class Terminal:
         self._due: asyncio.TimerHandle | None = None
         self._pasted: bytearray | None = None
 
-    async def show(self, view: View, work: Coroutine[Any, Any, None]) -> None:
+    async def show(self, view: View, work: Coroutine[Any, Any, object]) -> None:
         """Draw the view, and only then start the work. Returns when that ends, or on `close`."""
         self._view, self._root = view, _Root(view)
         self._loop = _Loop(

@@ -1,10 +1,11 @@
 """A scrolling view of items that draws only those in sight."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, pairwise
 
+from linx.domain.commands import ACTIONS
 from linx.frontends.tui.items import Item
 from linx.frontends.tui.rows import BLANK, Row, cut, text_of
 
@@ -62,10 +63,21 @@ class Transcript:
         passed = self._up(top) if rows < 0 else islice(self._down(top), 1, None)
         self._go([top, *islice(passed, abs(rows))][-1])
 
-    def page(self, pages: int) -> None:
-        self.scroll(pages * max(self._height - 2, 1))
+    def key(self, key: str) -> bool:
+        page = max(self._height - 2, 1)
+        moves: dict[str, Callable[[], None]] = {
+            "page_up": lambda: self.scroll(-page),
+            "page_down": lambda: self.scroll(page),
+            "to_start": self._to_start,
+            "to_end": self.to_end,
+            "unfold": self._toggle_all,
+        }
+        move = moves.get(ACTIONS.get(key, ""))
+        if move:
+            move()
+        return move is not None
 
-    def to_start(self) -> None:
+    def _to_start(self) -> None:
         while self._has(self._first - 1):
             pass
         self._go((self._first, 0))
@@ -73,7 +85,7 @@ class Transcript:
     def to_end(self) -> None:
         self._top = None
 
-    def toggle_all(self) -> None:
+    def _toggle_all(self) -> None:
         self._unfolded = not self._unfolded
         self._toggled.clear()
 
@@ -120,7 +132,11 @@ class Transcript:
         if self._sought is None:
             return row
         text = text_of(row)
-        edges = [0, *(at for match in self._sought.finditer(text) for at in match.span()), len(text)]
+        edges = [
+            0,
+            *(at for match in self._sought.finditer(text) for at in match.span()),
+            len(text),
+        ]
         mark = "found" if place == self._found else "chosen"
         parts = enumerate(cut(row, pairwise(edges)))
         return tuple((mark if n % 2 else style, text) for n, part in parts for style, text in part)

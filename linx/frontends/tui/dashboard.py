@@ -1,0 +1,139 @@
+"""The full screen of a run of the loop."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Protocol
+
+from linx.domain.approval import AlreadyDecided, Verdict
+from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.errors import LinxError
+from linx.domain.events import Event
+from linx.domain.loop_events import LoopEvent, WorkerEvent
+from linx.domain.wording import Language, Words
+from linx.frontends.tui import items
+from linx.frontends.tui.board import Board
+from linx.frontends.tui.cards import Cards
+from linx.frontends.tui.figures import SPIN_SECONDS
+from linx.frontends.tui.rows import BLANK, Row, legend, wrap
+from linx.frontends.tui.terminal import Terminal
+from linx.frontends.tui.workers import Workers
+
+# A stray key must not end a night's run, so stopping takes a second press within this time.
+_SURE_SECONDS = 5
+
+
+class Watched(Protocol):
+    """A Run, in this process or another."""
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
+
+    def retry_now(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    async def decide(self, approval_id: str, verdict: Verdict) -> object: ...
+
+    async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> object: ...
+
+    async def result(self) -> object: ...
+
+
+async def run(watched: Watched, lang: Language, *, can_leave: bool = False) -> bool:
+    """Show the run until it ends, and return True; or False if the person left it running.
+
+    A failure of the run is raised once the terminal is restored. Ctrl+C cancels the calling task,
+    as it would without a screen, or with `can_leave` only leaves.
+    """
+    terminal = Terminal()
+    view = Dashboard(terminal, watched, Words(lang), can_leave)
+    unsubscribe = watched.subscribe(view.take)
+    try:
+        await terminal.show(view, watched.result())
+    finally:
+        unsubscribe()
+    return not view.left
+
+
+class Dashboard:
+    def __init__(self, terminal: Terminal, watched: Watched, words: Words, can_leave: bool) -> None:
+        self._terminal, self._watched, self._words = terminal, watched, words
+        self._can_leave = can_leave
+        self._caller = asyncio.current_task()
+        self._board = Board(words)
+        self._workers = Workers(self._board)
+        self._cards = Cards(
+            terminal,
+            words,
+            lambda request_id, verdict, _: self._send(watched.decide(request_id, verdict)),
+            lambda request_id, content: self._send(watched.answer(request_id, content)),
+        )
+        self._asked_to_stop = -math.inf
+        self._stopping = self.left = False
+        self._foot_at = 0
+
+    def take(self, event: Event) -> None:
+        with self._terminal.guarded():
+            if isinstance(event, LoopEvent):
+                self._board.take(event)
+            if isinstance(event, WorkerEvent):
+                folder = self._board.folder_of(event.task_id)
+                self._cards.take(event.event, folder, event.task_id or "")
+            self._terminal.redraw()
+
+    def _send(self, answer: Coroutine[Any, Any, object]) -> None:
+        async def send() -> None:
+            try:
+                with contextlib.suppress(AlreadyDecided):
+                    await answer
+            except LinxError as error:
+                self._workers.transcript.add(items.error(str(error)))
+
+        self._terminal.spawn(send())
+
+    def key(self, key: str) -> None:
+        action = ACTIONS.get(key)
+        if self._cards.key(key) or self._workers.key(key):
+            return
+        if action == "retry":
+            self._watched.retry_now()
+        elif action == "stop_run":
+            self._stop()
+        elif action in ("leave", "interrupt") and self._can_leave:
+            self.left = True
+            self._terminal.close()
+        elif action == "interrupt" and self._caller:
+            self._caller.cancel()
+
+    def _stop(self) -> None:
+        if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
+            self._stopping = True
+            self._watched.stop()
+        self._asked_to_stop = time.monotonic()
+
+    def paste(self, text: str) -> None:
+        self._cards.paste(text)
+
+    def scroll(self, rows: int, at: int) -> None:
+        if not (at >= self._foot_at and self._cards.scroll(rows)):
+            self._workers.transcript.scroll(rows)
+
+    def click(self, at: int) -> None:
+        if at < self._foot_at:
+            self._workers.click(at)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        self._terminal.redraw(1 if self._board.waits else SPIN_SECONDS * 2)
+        foot = [BLANK, *self._cards.rows(width, height * 3 // 5), *self._keys(width)]
+        self._foot_at = max(height - len(foot), 0)
+        return self._workers.rows("linx loop", width, self._foot_at) + foot
+
+    def _keys(self, width: int) -> list[Row]:
+        if self._stopping:
+            return wrap([("warn", self._words("board.stopping"))], width)
+        if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
+            return wrap([("warn", self._words("board.sure", key=LABELS["stop_run"]))], width)
+        actions = ["retry"] * bool(self._board.waits) + ["stop_run"] + ["leave"] * self._can_leave
+        return legend(self._workers.keys(actions), width)

@@ -1,0 +1,131 @@
+"""What takes the editor's place for a moment: a list to pick from, a line to type, a search."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.matching import has_words
+from linx.frontends.tui.editor import Field
+from linx.frontends.tui.menus import Line, Menu
+from linx.frontends.tui.rows import BLANK, Row, boxed, clip, legend, width_of, wrap
+from linx.frontends.tui.transcript import Transcript
+
+T = TypeVar("T")
+_MOST_LINES = 12
+
+
+class Dialog(Generic[T]):
+    """A framed line of text. `outcome` gets None if the person cancels."""
+
+    confirms = "confirm"
+
+    def __init__(self, title: str, field: Field) -> None:
+        self.outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+        self._title, self._field = title, field
+
+    def key(self, key: str) -> None:
+        before, action = self._field.text, ACTIONS.get(key)
+        if action in ("stop", "interrupt") or (action == "end" and not before):
+            self.outcome.set_result(None)
+        elif action == "send":
+            self._confirm()
+        elif not self._move(key):
+            self._field.key(key)
+        if self._field.text != before:
+            self._changed()
+
+    def paste(self, text: str) -> None:
+        self._field.paste(text)
+        self._changed()
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        title: Row = (("strong", self._title),)
+        above = [] if width_of(title) <= width - 6 else wrap(title, width - 4)
+        keys = [(LABELS["send"], self.confirms), (LABELS["stop"], "cancel"), *self._more_keys()]
+        foot = [BLANK, *legend(keys, width - 4)]
+        field = self._field.rows(width - 4)
+        body = self._body(width - 4, max(height - 2 - len(above + field + foot), 1))
+        heading = (("strong", "linx"),) if above else title
+        return boxed(heading, above + field + body + foot, width, "accent")
+
+    def _confirm(self) -> None:
+        raise NotImplementedError
+
+    def _move(self, key: str) -> bool:
+        return False
+
+    def _changed(self) -> None:
+        pass
+
+    def _body(self, width: int, height: int) -> list[Row]:
+        return []
+
+    def _more_keys(self) -> list[tuple[str, str]]:
+        return []
+
+
+class Ask(Dialog[str]):
+    def __init__(self, prompt: str, *, hidden: bool = False) -> None:
+        hint = "What you type or paste stays hidden" if hidden else ""
+        super().__init__(prompt.strip().removesuffix(":"), Field(hint, hidden=hidden))
+
+    def _confirm(self) -> None:
+        self.outcome.set_result(self._field.text)
+
+
+class Picker(Dialog[int]):
+    """Its outcome is the number of the chosen line."""
+
+    confirms = "choose"
+
+    def __init__(self, title: str, lines: Sequence[Line]) -> None:
+        super().__init__(title, Field("Type to filter"))
+        self._lines = [(" ".join(label[:400].split()), detail) for label, detail in lines]
+        self._changed()
+
+    def _changed(self) -> None:
+        typed = self._field.text
+        self._kept = [n for n, line in enumerate(self._lines) if has_words(typed, " ".join(line))]
+        self._menu = Menu([self._lines[number] for number in self._kept])
+
+    def _confirm(self) -> None:
+        if self._kept:
+            self.outcome.set_result(self._kept[self._menu.index])
+
+    def _move(self, key: str) -> bool:
+        return self._menu.key(key)
+
+    def _body(self, width: int, height: int) -> list[Row]:
+        # The height stays the same while the list narrows, so that the line being typed stays put.
+        height = min(height, len(self._lines), _MOST_LINES)
+        rows = self._menu.rows(width, height) or [clip([("dim", "  Nothing matches.")], width)]
+        return rows + [BLANK] * (height - len(rows))
+
+    def _more_keys(self) -> list[tuple[str, str]]:
+        return [("↑↓", f"{min(self._menu.index + 1, len(self._kept))} of {len(self._kept)}")]
+
+
+class Search(Dialog[bool]):
+    confirms = "stay here"
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__("Search the transcript", Field())
+        self._transcript = transcript
+        self._problem = ""
+
+    def _changed(self) -> None:
+        found = self._transcript.search(self._field.text)
+        self._problem = "" if found or not self._field.text else "Not found."
+
+    def _confirm(self) -> None:
+        self.outcome.set_result(True)
+
+    def _move(self, key: str) -> bool:
+        step = {"earlier": -1, "search": -1, "later": 1}.get(ACTIONS.get(key, ""))
+        if step:
+            self._problem = "" if self._transcript.next_match(step) else "No more matches."
+        return bool(step)
+
+    def _more_keys(self) -> list[tuple[str, str]]:
+        return [("↑↓", "earlier, later"), *[("", self._problem)] * bool(self._problem)]

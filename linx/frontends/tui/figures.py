@@ -1,0 +1,29 @@
+"""Times and amounts, in few cells."""
+
+import math
+import time
+from datetime import datetime
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+SPIN_SECONDS = 0.125
+
+
+def seconds_until(moment: datetime) -> float:
+    return moment.timestamp() - time.time()
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(max(math.ceil(seconds), 0), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m {rest:02}s"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def amount(number: int) -> str:
+    if number >= 999_950:
+        return f"{number / 1e6:.1f}M"
+    return f"{number / 1e3:.1f}k" if number >= 1_000 else str(number)
+
+
+def spinner() -> str:
+    return _SPINNER[int(time.monotonic() / SPIN_SECONDS) % len(_SPINNER)]

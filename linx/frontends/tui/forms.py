@@ -1,0 +1,121 @@
+"""A question's fields, answered one after another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from linx.domain.approval import FormField
+from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.errors import BadInput
+from linx.domain.forms import typed_value
+from linx.domain.wording import Words
+from linx.frontends.tui.editor import Field
+from linx.frontends.tui.menus import Menu
+from linx.frontends.tui.rows import BLANK, Row, legend, wrap
+
+# A question without fields asks only for a yes.
+_CONFIRM = FormField(name="", label="", type="boolean")
+_YES_OR_NO = {"allow": True, "refuse": False}
+
+
+class Form:
+    """Once `finished`, `content` is the answer, or None if the person declined."""
+
+    def __init__(self, fields: Sequence[FormField]) -> None:
+        self._fields = fields or [_CONFIRM]
+        self._values: dict[str, Any] = {}
+        self.finished = False
+        self.content: dict[str, Any] | None = None
+        self._turn_to(0)
+
+    def _turn_to(self, number: int) -> None:
+        self._number, self._field = number, self._fields[number]
+        self._text, self._menu = Field(), Menu()
+        self._ticked: set[int] = set()
+        self._problem = ""
+        self._list_choices()
+
+    def _list_choices(self) -> None:
+        def box(number: int) -> str:
+            return "" if self._field.type != "array" else "☑ " if number in self._ticked else "☐ "
+
+        numbered = enumerate(self._field.choices)
+        self._menu.lines = [(f"{n + 1}. {box(n)}{choice.label}", "") for n, choice in numbered]
+
+    @property
+    def _takes_text(self) -> bool:
+        return not self._field.choices and self._field.type != "boolean"
+
+    def key(self, key: str) -> bool:
+        action = ACTIONS.get(key, "")
+        if action == "stop" or (self._field is _CONFIRM and action == "refuse"):
+            self.finished = True
+        elif action == "complete" and not self._field.required:
+            self._take(None)
+        elif self._field.choices:
+            return self._choose(key, action)
+        elif self._takes_text:
+            return self._type(key, action)
+        elif action in _YES_OR_NO:
+            self._take(None if self._field is _CONFIRM else _YES_OR_NO[action])
+        else:
+            return False
+        return True
+
+    def paste(self, text: str) -> bool:
+        if self._takes_text:
+            self._text.paste(text)
+        return self._takes_text
+
+    def _type(self, key: str, action: str) -> bool:
+        if action != "send":
+            return self._text.key(key)
+        try:
+            self._take(typed_value(self._field, self._text.text))
+        except BadInput as problem:
+            self._problem = str(problem)
+        return True
+
+    def _choose(self, key: str, action: str) -> bool:
+        choices, several = self._field.choices, self._field.type == "array"
+        by_number = len(key) == 1 and key in "123456789"[: len(choices)]
+        if by_number:
+            self._menu.index = int(key) - 1
+        if several and (by_number or key == " "):
+            self._ticked ^= {self._menu.index}
+            self._list_choices()
+        elif several and action == "send":
+            self._take([choices[n].value for n in sorted(self._ticked or {self._menu.index})])
+        elif by_number or action == "send":
+            self._take(choices[self._menu.index].value)
+        else:
+            return self._menu.key(key)
+        return True
+
+    def _take(self, value: object) -> None:
+        if value is not None:
+            self._values[self._field.name] = value
+        if self._number + 1 < len(self._fields):
+            self._turn_to(self._number + 1)
+        else:
+            self.finished, self.content = True, self._values
+
+    def rows(self, width: int, height: int, words: Words) -> list[Row]:
+        field, total = self._field, len(self._fields)
+        place = f"  {self._number + 1}/{total}" * (total > 1)
+        rows = wrap([("strong", field.label), ("dim", place)], width) if field.label else []
+        if field.choices:
+            rows += [*self._menu.rows(width, height), BLANK]
+        elif self._takes_text:
+            rows += [*self._text.rows(width), *wrap([("bad", self._problem)], width)]
+        return rows + legend([(key, words(f"form.{name}")) for key, name in self._keys()], width)
+
+    def _keys(self) -> list[tuple[str, str]]:
+        field = self._field
+        if field.choices or self._takes_text:
+            keys = [("Space", "tick")] * (field.type == "array") + [(LABELS["send"], "confirm")]
+        else:
+            keys = [(LABELS["allow"], "yes"), (LABELS["refuse"], "no")]
+        if field is _CONFIRM:
+            return keys
+        skip = [(LABELS["complete"], "skip")] * (not field.required)
+        return [*keys, *skip, (LABELS["stop"], "decline")]

@@ -1,0 +1,174 @@
+"""A Board on the screen: every Task in a row, and the live output of the chosen one."""
+
+from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.issue import TaskStatus
+from linx.frontends.cli.loop_progress import describe
+from linx.frontends.tui.board import Board, Lane
+from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
+from linx.frontends.tui.rows import Row, Span, band, bullet, cells, clip, pad, rule, spread
+from linx.frontends.tui.transcript import Transcript
+
+_MARKS = {
+    TaskStatus.PENDING: ("dim", "○"),
+    TaskStatus.DONE: ("good", "✓"),
+    TaskStatus.FAILED: ("bad", "✗"),
+    TaskStatus.BLOCKED: ("warn", "⊘"),
+}
+_STEPS = {"earlier": -1, "later": 1}
+_BAR = 16
+_WIDEST_ID = 20
+
+
+class Workers:
+    def __init__(self, board: Board) -> None:
+        self._board, self._words = board, board.words
+        self._chosen: Lane | None = None
+        # The lanes in the last drawing, by their row.
+        self._drawn: dict[int, Lane] = {}
+        self._output_at = 0
+
+    @property
+    def _lanes(self) -> list[Lane]:
+        return [self._board.whole, *self._board.lanes.values()]
+
+    @property
+    def _current(self) -> Lane:
+        return self._chosen if self._chosen and self._chosen in self._lanes else self._board.latest
+
+    @property
+    def transcript(self) -> Transcript:
+        return self._current.feed.transcript
+
+    def key(self, key: str) -> bool:
+        action, lanes = ACTIONS.get(key, ""), self._lanes
+        if action in _STEPS:
+            at = lanes.index(self._current) if self._current in lanes else 0
+            self._chosen = lanes[(at + _STEPS[action]) % len(lanes)]
+        elif action == "stop" and self._chosen:
+            self._chosen = None
+        else:
+            return self.transcript.key(key)
+        return True
+
+    def keys(self, actions: list[str]) -> list[tuple[str, str]]:
+        """For a legend: those actions, and then this view's own keys."""
+        named = [*((LABELS[name], name) for name in actions), ("↑↓", "select")]
+        named += [("PgUp", "scroll"), (LABELS["unfold"], "unfold")]
+        return [(key, self._words(f"board.{name}")) for key, name in named]
+
+    def click(self, at: int) -> None:
+        if at in self._drawn:
+            self._chosen = self._drawn[at]
+        elif at >= self._output_at:
+            self.transcript.toggle_at(at - self._output_at)
+
+    def rows(self, name: str, width: int, height: int) -> list[Row]:
+        """The whole view."""
+        current, lanes = self._current, self._lanes
+        head = [self._head(name, width), *self._alerts(width)]
+        room = max((height - len(head)) * 2 // 5, 2)
+        at = lanes.index(current) if current in lanes else 0
+        first = min(max(at - room // 2, 0), max(len(lanes) - room, 0))
+        shown = lanes[first : first + room]
+        self._drawn = dict(enumerate(shown, len(head)))
+        rows = head + self._table(shown, width, current)
+        hidden = len(lanes) - len(shown)
+        more = self._words("board.hidden", count=hidden) if hidden else ""
+        rows.append(rule(self._title(current), (("dim", more),), width))
+        self._output_at = len(rows)
+        return rows + self.transcript.rows(width, max(height - len(rows), 0))
+
+    def brief(self, name: str, width: int, height: int) -> list[Row]:
+        """For a screen that has other things to show. Tasks at work are the last to be left out."""
+        lanes = list(self._board.lanes.values())
+        pressing = sorted(
+            lanes, key=lambda lane: (not lane.working, lane.status == TaskStatus.DONE)
+        )
+        shown = [lane for lane in lanes if lane in pressing[: max(height - 1, 1)]]
+        return [self._head(name, width), *self._alerts(width), *self._table(shown, width, None)]
+
+    def _head(self, name: str, width: int) -> Row:
+        board, words = self._board, self._words
+        done, total = board.count(TaskStatus.DONE), len(board.lanes)
+        facts = [words("board.done", done=done, total=total)] * bool(total)
+        facts += [clock(-seconds_until(board.since))] if board.since else []
+        tokens = board.usage.total
+        facts += [words("board.tokens", count=amount(tokens))] * bool(tokens)
+        full = _BAR * done // max(total, 1)
+        bar = (("good", "━" * full), ("border", "─" * (_BAR - full) + " "))
+        right = (*bar * (width >= 80 and total > 0), ("dim", " · ".join(facts)))
+        repo = board.started.repo.rpartition("/")[2] if board.started else ""
+        return spread([("heading", name), ("dim", f"  {repo}")], right, width)
+
+    def _alerts(self, width: int) -> list[Row]:
+        board, rows = self._board, []
+        if board.notice:
+            said = (describe(board.notice, self._words) or "").strip()
+            rows.append(clip([("warn", f"! {said}")], width))
+        for wait in board.waits.values():
+            said = self._words(
+                "board.wait",
+                engine=wait.engine,
+                retry=wait.retry,
+                retries=wait.retries,
+                left=clock(seconds_until(wait.until)),
+                time=f"{wait.until.astimezone():%H:%M}",
+            )
+            rows += bullet(("warn", "◷ "), [("warn", said)], width)
+            rows.append(clip([("dim", f"  {wait.message}")], width))
+        return rows
+
+    def _table(self, lanes: list[Lane], width: int, chosen: Lane | None) -> list[Row]:
+        ids = (cells(lane.task.id) for lane in lanes if lane.task)
+        column = min(max(ids, default=0), _WIDEST_ID, width // 4)
+        rows = []
+        for lane in lanes:
+            mark_style, mark = self._mark(lane)
+            left: Row = (("plain", "› " if lane is chosen else "  "), (mark_style, f"{mark} "))
+            if lane.task:
+                left += (*pad(clip([("dim", lane.task.id)], column), column + 1),)
+            title = lane.task.title if lane.task else self._words("board.run")
+            row = spread((*left, ("plain", title)), self._state(lane), width)
+            rows.append(band(row, width, "chosen") if lane is chosen else row)
+        return rows
+
+    def _mark(self, lane: Lane) -> Span:
+        if lane.parked:
+            return "warn", "?"
+        if lane.working or (lane.task is None and lane.phase):
+            return ("warn", "◷") if self._paused(lane) else ("accent", spinner())
+        return _MARKS[lane.status] if lane.task else ("dim", "≡")
+
+    def _paused(self, lane: Lane) -> bool:
+        return lane.started is not None and lane.started.backend in self._board.waits
+
+    def _title(self, lane: Lane) -> Row:
+        task = lane.task
+        return (("strong", f"{task.id} {task.title}" if task else self._words("board.run")),)
+
+    def _state(self, lane: Lane) -> Row:
+        words = self._words
+        phase = words(f"phase.{lane.phase.phase}") if lane.phase else ""
+        if lane.task is None:
+            return (("accent", phase),)
+        if lane.working and lane.started:
+            attempt = lane.phase.attempt if lane.phase else 0
+            facts = [
+                *[words("board.attempt", number=attempt)] * (attempt > 1),
+                words("board.worker", number=lane.started.worker, backend=lane.started.backend),
+                clock(-seconds_until(lane.started.at)),
+            ]
+            now = ("warn", words("board.parked")) if lane.parked else ("accent", phase)
+            return (now, ("dim", " · " * bool(now[1]) + " · ".join(facts)))
+        if lane.status is TaskStatus.PENDING:
+            names = ", ".join(filter(self._undone, lane.task.depends_on))
+            return (("dim", words("board.after", names=names) if names else ""),)
+        proof = {True: "board.tested", False: "board.untested"}
+        key = f"board.state.{lane.status}"
+        if lane.status is TaskStatus.DONE and lane.tested is not None:
+            key = proof[lane.tested]
+        return ((_MARKS[lane.status][0], words(key)),)
+
+    def _undone(self, task_id: str) -> bool:
+        lane = self._board.lanes.get(task_id)
+        return lane is None or lane.status is not TaskStatus.DONE
