@@ -1,16 +1,21 @@
-"""What all commands of the loop take from their arguments."""
+"""What all commands of the loop take from their arguments, and how they print a fact."""
 
 import os
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from linx.domain.discovery import Source
 from linx.domain.errors import BadInput
 from linx.domain.loop_words import take_engine
+from linx.domain.policy import RunOptions
 from linx.domain.wording import Words, choose_language
+from linx.frontends.cli import output
 
 if TYPE_CHECKING:
     from linx.client import Client
+
+Row = tuple[str, str | Iterable[str]]
 
 
 def words_of(args: Namespace) -> Words:
@@ -20,6 +25,11 @@ def words_of(args: Namespace) -> Words:
 def command_of(args: Namespace) -> str:
     """The command as this user types it."""
     return "helloloop" if args.program == "helloloop" else "linx loop"
+
+
+def engine_of(client: "Client", args: Namespace) -> str | None:
+    """The engine that the command names, by its flag or its first word."""
+    return take_engine(args.paths, args.engine, client.loop.setup.engines.names)[0]
 
 
 def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> str:
@@ -32,3 +42,49 @@ def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> s
     if found.source is Source.NEW_PROJECT and not may_be_new:
         raise BadInput(f"The repo {found.path} does not exist. Check the path.")
     return found.path
+
+
+def options_of(
+    args: Namespace, *, executable: str | None = None, attended: bool = False
+) -> RunOptions:
+    return RunOptions(
+        model=args.model,
+        executable=executable,
+        allow=tuple(args.allow),
+        deny=tuple(args.deny),
+        attended=attended,
+        approval_timeout=args.approval_timeout,
+        jobs=1 if args.jobs is None else args.jobs,
+        commit=args.commit,
+        max_minutes=args.max_minutes,
+        max_tokens=args.max_tokens,
+        max_attempts=args.max_attempts,
+        max_strategies=args.max_strategies,
+        required_docs=tuple(args.required_doc),
+        constraints=tuple(args.constraint),
+        language=words_of(args).language.value,
+    )
+
+
+def say(args: Namespace, text: str, style: str | None = None) -> None:
+    """Part of the result, unless `--json` has stdout."""
+    if args.json:
+        output.notice(text, style)
+    else:
+        output.line(text, style)
+
+
+def rows(words: Words, *facts: Row) -> str:
+    """Each label with its text or its list. An empty one is left out."""
+    lines = []
+    for key, value in facts:
+        items = [] if isinstance(value, str) else [f"  - {indented(item)}" for item in value]
+        text = indented(value) if isinstance(value, str) else ""
+        if text or items:
+            lines += [words("row", label=words(f"label.{key}"), text=text).rstrip(), *items]
+    return "\n".join(lines)
+
+
+def indented(text: str) -> str:
+    """So that no line of someone else's text can pass for one of ours."""
+    return "\n    ".join(text.strip().splitlines())

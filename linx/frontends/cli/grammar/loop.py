@@ -1,7 +1,7 @@
 """`linx loop …` and `helloloop …`: options may stand anywhere among the words."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 _HOSTS = ("codex", "claude", "gemini")
@@ -154,9 +154,24 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     return args
 
 
+def spell(values: Mapping[str, Any]) -> list[str]:
+    """The options of the default command that `parse` would read these values from."""
+    words = []
+    for option in _options_of(_DEFAULT):
+        value = values[_name_of(option)]
+        for each in value if isinstance(value, list) else [value]:
+            if each is not None and each is not False:
+                words.append(option if each is True else f"{option}={each}")
+    return words
+
+
+def _name_of(option: str) -> str:
+    return option[2:].replace("-", "_")
+
+
 def _defaults(program: str) -> argparse.Namespace:
     values = {
-        option[2:].replace("-", "_"): False
+        _name_of(option): False
         if settings.get("action") == "store_true"
         else settings.get("default")
         for option, settings in _OPTIONS.items()

@@ -1,0 +1,145 @@
+"""Following a run to its end: as the dashboard, as lines, or as JSON events."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, Protocol, TypeVar
+
+from linx.domain.approval import Verdict
+from linx.domain.codec import to_json
+from linx.domain.errors import LinxError
+from linx.domain.events import ApprovalDecided, ApprovalRequired, Event
+from linx.domain.loop_events import WaitEnded, WaitStarted, WorkerEvent
+from linx.domain.loop_words import is_yes
+from linx.domain.wording import Words
+from linx.frontends.cli import output, reader
+from linx.frontends.cli.loop_common import words_of
+from linx.frontends.cli.loop_progress import Progress
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Followed(Protocol[T_co]):
+    """A run in this process, or one that is watched from outside."""
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
+
+    def retry_now(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    async def decide(self, approval_id: str, verdict: Verdict) -> None: ...
+
+    async def answer(self, question_id: str, content: Any) -> None: ...
+
+    async def result(self) -> T_co: ...
+
+
+def can_answer(args: Namespace) -> bool:
+    """Whether stdin decides approvals. A pipe only does when asked to: it could be `yes`."""
+    return _has_keyboard() or bool(args.approval_timeout)
+
+
+async def follow(run: Followed[T_co], args: Namespace) -> T_co:
+    screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    plain = args.plain or args.json or os.environ.get("LINX_BACKEND_PLAIN") == "1"
+    if plain or not (screen and _has_keyboard()):
+        return await follow_as_lines(run, args)
+    from linx.frontends.tui import dashboard
+
+    # Cancelling the result is what interrupts the run, so it is awaited from the start.
+    async with _beside(dashboard.run(run, words_of(args).language)) as drawing:
+        result = await run.result()
+        await drawing
+    return result
+
+
+async def follow_as_lines(run: Followed[T_co], args: Namespace) -> T_co:
+    words = words_of(args)
+    run.subscribe(_print_json if args.json else Progress(words))
+    if not can_answer(args):
+        return await run.result()
+    desk = _Desk(run, words)
+    run.subscribe(desk.notice)
+    async with _beside(desk.serve()):
+        return await run.result()
+
+
+class _Desk:
+    """Reads stdin only while there is something to answer: later lines are for later questions."""
+
+    def __init__(self, run: Followed[object], words: Words) -> None:
+        self._run, self._words = run, words
+        self._open: dict[str, ApprovalRequired | WaitStarted] = {}
+        self._changed = asyncio.Event()
+
+    def notice(self, event: Event) -> None:
+        match inner := event.event if isinstance(event, WorkerEvent) else event:
+            case ApprovalRequired():
+                self._open[inner.approval_id] = inner
+            case ApprovalDecided():
+                self._open.pop(inner.approval_id, None)
+            case WaitStarted() if _has_keyboard():
+                self._open[inner.engine] = inner
+            case WaitEnded():
+                self._open.pop(inner.engine, None)
+            case _:
+                return
+        self._changed.set()
+
+    async def serve(self) -> None:
+        while True:
+            await self._until(lambda: self._first() is not None)
+            if (key := self._first()) is not None:
+                async with _beside(self._ask(self._open[key])):
+                    await self._until(lambda: self._first() != key)  # noqa: B023
+
+    def _first(self) -> str | None:
+        return min(self._open, key=lambda k: isinstance(self._open[k], WaitStarted), default=None)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _ask(self, matter: ApprovalRequired | WaitStarted) -> None:
+        reader.discard_typeahead()
+        try:
+            if isinstance(matter, WaitStarted):
+                while await reader.read_line(self._words("ask.retry")) is not None:
+                    self._run.retry_now()
+                return
+            question = self._words("ask.approval", request=matter.request.subject)
+            if (answer := await reader.read_line(question)) is not None:
+                await self._run.decide(matter.approval_id, Verdict.of(is_yes(answer)))
+        except LinxError as error:
+            output.warning(str(error))
+
+
+@contextlib.asynccontextmanager
+async def _beside(work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.Task[object]]:
+    """Run the work for as long as the block lasts. Its failure is raised when the block ends."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+
+def _print_json(event: Event) -> None:
+    output.event_line(to_json(event))
+
+
+def _has_keyboard() -> bool:
+    """A job that the shell put in the background would be stopped for touching the terminal."""
+    try:
+        return reader.is_terminal() and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        # A terminal that does not control this process stops nobody.
+        return True

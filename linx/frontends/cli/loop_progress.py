@@ -1,0 +1,66 @@
+"""A run as lines: progress on stderr, and how it ended on stdout."""
+
+import shlex
+import sys
+from argparse import Namespace
+from datetime import timedelta
+
+from linx.domain.events import Event, Refusal, SessionNote, ToolCall
+from linx.domain.loop_events import LoopEvent, TaskEnded, TaskStarted, WorkerEvent
+from linx.domain.loop_result import RunResult
+from linx.domain.wording import Words
+from linx.domain.wording.telling import counts, describe, held_edit, some, why_not
+from linx.frontends.cli import output
+from linx.frontends.cli.loop_common import indented, rows, say, words_of
+from linx.frontends.text import one_line
+
+WORK_LEFT = 4
+
+
+class Progress:
+    """Subscribe it to a run."""
+
+    def __init__(self, words: Words) -> None:
+        self._words = words
+        self._warned: set[str] = set()
+
+    def __call__(self, event: Event) -> None:
+        inner = event.event if isinstance(event, WorkerEvent) else None
+        if isinstance(inner, ToolCall) and sys.stderr.isatty():
+            output.progress(one_line(inner.title))
+        text = describe(event, self._words)
+        if not text or not isinstance(event, LoopEvent):
+            return
+        # Every Session of a run starts with the same warnings.
+        if isinstance(inner, SessionNote):
+            if inner.message in self._warned:
+                return
+            self._warned.add(inner.message)
+        style = "bold" if isinstance(event, TaskStarted | TaskEnded) else None
+        output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
+
+
+def summarize(result: RunResult, args: Namespace) -> int:
+    """Say how the run ended, and return the exit code."""
+    words = words_of(args)
+    time = timedelta(seconds=round(result.seconds))
+    say(args, words(f"ending.{result.ending}"), "green" if result.ok else "yellow")
+    facts = rows(
+        words,
+        ("tasks", counts(result.summary, words)),
+        ("accepted", some(result.accepted, words)),
+        ("untested", ", ".join(result.untested)),
+        ("obstacles", [why_not(obstacle, words) for obstacle in result.obstacles]),
+        ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
+        ("held", [held_edit(edit, words) for edit in result.held]),
+        ("error", result.error),
+        ("used", words("used", time=time, tokens=result.usage.total)),
+    )
+    say(args, facts)
+    return 0 if result.ok else WORK_LEFT
+
+
+def _refusal(refusal: Refusal, words: Words) -> str:
+    text = f"{refusal.message} ({refusal.reason or refusal.by})"
+    flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
+    return f"{text}\n{words('refusal.rules', flags=flags)}" if flags else text
