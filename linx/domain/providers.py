@@ -12,6 +12,10 @@ from linx.domain.errors import BadInput
 from linx.domain.record import Record
 
 EMBEDDED = "local"
+# The default comes first.
+EMBEDDED_MODELS = tuple(
+    f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("360M", "135M", "1.7B")
+)
 KEY_LIMIT = 16_384
 
 BASE_URLS = {

@@ -7,13 +7,12 @@ import attrs
 
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn
 from linx.domain.events import AssistantDelta, Event
-from linx.domain.providers import EMBEDDED, Connection
+from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS, Connection
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
 from linx.services.providers import NotConnected, Providers
 
 LINX_RUNTIME = "linx"
 LINX_MODELS = ("linx-lite", "linx")
-DEFAULT_EMBEDDED_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 class NoModel(NotSignedIn):
@@ -104,7 +103,7 @@ class Models:
         if not chosen:
             raise BadInput(
                 f"{source.name} has no default model. Pick one from `linx models {source.name}` "
-                f"and pass it as --model, or keep it with `linx ai connect {source.name} --model ID`."
+                f"for --model, or keep it with `linx ai connect {source.name} --model ID`."
             )
         return Route(source, chosen)
 
@@ -164,7 +163,7 @@ class Models:
                 name=EMBEDDED,
                 runtime=self._embedded_runtime(),
                 credential="no key: the embedded model",
-                default_model=DEFAULT_EMBEDDED_MODEL,
+                default_model=EMBEDDED_MODELS[0],
                 prefix=f"{EMBEDDED}/",
             )
         connection = await self._providers.use(name)

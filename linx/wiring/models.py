@@ -30,10 +30,9 @@ def models(w: "Wiring") -> Models:
     @functools.cache
     def embedded() -> ModelRuntime:
         from linx.adapters.model.embedded import EmbeddedRuntime
+        from linx.wiring.backends import children
 
-        runtime = EmbeddedRuntime(w.env)
-        w.on_close(runtime.close)
-        return runtime
+        return EmbeddedRuntime(children(w), w.env)
 
     return Models(
         w.providers,

@@ -13,7 +13,7 @@ import httpx
 from linx import __version__
 from linx.adapters.model.refusals import Server
 from linx.adapters.model.reply import BrokeOff, Garbled, Refused, Reply
-from linx.adapters.model.request import request_body
+from linx.adapters.model.request import Bodies
 from linx.adapters.model.sse import EVENT_LIMIT
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import NoteLevel, SessionNote
@@ -65,6 +65,7 @@ class OpenAiRuntime:
         self._clock, self._auth = clock, auth
         self._headers = {"User-Agent": f"linx/{__version__}", **(headers or {})}
         self._ask_for_usage = True
+        self._bodies = Bodies()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
         backoff = list(BACKOFF)
@@ -107,7 +108,7 @@ class OpenAiRuntime:
             raise self._server.not_an_api("something that is no list of models") from error
 
     async def _attempt(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
-        body = request_body(request, ask_for_usage=self._ask_for_usage)
+        body = self._bodies.of(request, ask_for_usage=self._ask_for_usage)
         async with self._send("/chat/completions", body) as response:
             content_type = response.headers.get("content-type", "")
             reply = Reply(labelled_as_stream="event-stream" in content_type)

@@ -16,8 +16,9 @@ from linx.ports.model import ContextOverflow
 
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size)|maximum context|prompt (is )?too long|input is too long"
-    r"|too many (input )?tokens|(input token count|prompt length).{0,40}exceed|maximum prompt length"
-    r"|reduce the length|exceed\w* (the )?(model )?(max\w* )?token limit|maximum model length"
+    r"|too many (input )?tokens|(input token count|prompt length).{0,40}exceed"
+    r"|reduce the length|exceed\w* (the )?(model )?(max\w* )?token limit"
+    r"|maximum (prompt|model) length"
     r"|range of input length|上下文.{0,8}(超|过长)|(prompt|输入) ?(超长|过长)",
     re.IGNORECASE,
 )

@@ -1,24 +1,43 @@
 """A ModelRequest as the body of `POST /chat/completions`."""
 
+import itertools
 import json
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from linx.ports.model import ModelCall, ModelMessage, ModelRequest
+from linx.ports.model import ModelCall, ModelMessage, ModelRequest, ToolSpec
 
 
-def request_body(request: ModelRequest, *, ask_for_usage: bool) -> bytes:
-    body: dict[str, Any] = {
-        "model": request.model,
-        "messages": [_message(message) for message in request.messages],
-        "stream": request.stream,
-    }
-    if request.stream and ask_for_usage:
-        body["stream_options"] = {"include_usage": True}
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": attrs.asdict(t)} for t in request.tools]
-    return json.dumps(body).encode()
+class Bodies:
+    """A request mostly repeats the one before it, and those messages are not encoded again."""
+
+    def __init__(self) -> None:
+        self._messages: Sequence[ModelMessage] = ()
+        self._encoded: list[bytes] = []
+
+    def of(self, request: ModelRequest, *, ask_for_usage: bool) -> bytes:
+        rest: dict[str, Any] = {"model": request.model, "stream": request.stream}
+        if request.stream and ask_for_usage:
+            rest["stream_options"] = {"include_usage": True}
+        if request.tools:
+            rest["tools"] = [_tool(tool) for tool in request.tools]
+        messages = b",".join(self._encode(tuple(request.messages)))
+        return b'{"messages": [%b], %b' % (messages, json.dumps(rest).encode()[1:])
+
+    def _encode(self, messages: Sequence[ModelMessage]) -> list[bytes]:
+        differing = map(operator.is_not, messages, self._messages)
+        shared = min(len(messages), len(self._messages))
+        same = next(itertools.compress(itertools.count(), differing), shared)
+        self._encoded[same:] = [json.dumps(_message(each)).encode() for each in messages[same:]]
+        self._messages = messages
+        return self._encoded
+
+
+def _tool(tool: ToolSpec) -> dict[str, Any]:
+    return {"type": "function", "function": attrs.asdict(tool)}
 
 
 def _message(message: ModelMessage) -> dict[str, Any]:
