@@ -1,0 +1,173 @@
+"""Following a script: each command, what it starts in turn, and the folders that it may run in."""
+
+import re
+
+import attrs
+
+from linx.adapters.inspector import shells
+from linx.adapters.inspector.findings import Findings
+from linx.adapters.inspector.script import Step, parse
+from linx.adapters.inspector.words import Command, Redirection
+from linx.domain import programs
+from linx.domain.acts import BETWEEN_WORDS, UNKNOWN, Act
+from linx.domain.file_arguments import changed_files, read_files
+from linx.domain.programs import Words
+from linx.domain.tools import ToolKind
+
+MAX_CHARACTERS = 200_000
+MAX_WORDS = 10_000
+MAX_DEPTH = 16
+MAX_FOLDERS = 8
+
+_NO_FILE = programs.names("/dev/null /dev/stdout /dev/stderr /dev/stdin")
+_MOVERS = programs.names("cd pushd popd chdir")
+# After any other step, an earlier `cd` may have failed or been left behind.
+_KEEP_FOLDER = programs.names("&& | |& ( { !")
+
+Folders = frozenset[str]
+
+
+def follow(text: str, folder: str, found: Findings) -> None:
+    if len(text) > MAX_CHARACTERS:
+        found.understood = False
+        return
+    found.places.look_through(text)
+    _Follower(found).script(text, frozenset([folder]), 0)
+
+
+@attrs.define
+class _Follower:
+    found: Findings
+    words_seen: int = 0
+
+    def script(self, text: str, start: Folders, depth: int) -> None:
+        if not self._within_limits(depth, 1):
+            return
+        script = parse(text)
+        self.found.understood &= script.understood
+        steps = script.steps
+        if "do" in steps and any(map(_move_in, steps)):
+            start |= {UNKNOWN}
+        here = anywhere = start
+        for before, step, after in zip([";", *steps], steps, [*steps[1:], ";"], strict=False):
+            if isinstance(step, str):
+                here = here if step in _KEEP_FOLDER else anywhere
+                continue
+            self._command(step, here, depth)
+            if move := _move_in(step):
+                entered = self._entered(_destination(move), here)
+                sure = step.words[0] == "cd" and after == "&&" and before in (";", "&&", "(", "{")
+                here = entered if sure else _few(here | entered)
+                anywhere = _few(anywhere | entered)
+
+    def _command(self, command: Command, folders: Folders, depth: int) -> None:
+        if not self._within_limits(depth, len(command.words) + len(command.redirections)):
+            return
+        if command.words:
+            self._run(tuple(command.words), command, folders, depth, needs_rule=True)
+        for redirection in command.redirections:
+            self._redirect(redirection, folders)
+        for text in command.substitutions:
+            self.script(text, folders, depth + 1)
+        for word in command.words:
+            # The second is the file in `--env-file=.env`, `@.env` or `HEAD:.env`.
+            for path in {word, re.split("[=@:]", word)[-1]} - {""}:
+                self.found.named += self._paths(ToolKind.READ, path, command, folders)
+
+    def _run(
+        self, words: Words, command: Command, folders: Folders, depth: int, *, needs_rule: bool
+    ) -> None:
+        found = self.found
+        if not self._within_limits(depth, 0):
+            return
+        assigns = programs.is_assignment(words[0])
+        for path in [] if assigns else programs.folders_entered(words):
+            folders = self._entered(path, folders)
+        outside = any(map(found.places.is_outside, folders))
+        call = None if assigns else shells.shell_call(words)
+        own = found.parts if needs_rule and not (call and call.plain) else found.implied
+        own.append(_act(words, outside))
+        found.implied += (_act(form, outside) for form in programs.plain_forms(words))
+        if not assigns:
+            found.understood &= not shells.hides_commands(words, splits=command.splits)
+            self._files(words, command, folders)
+        if call:
+            self.script(call.script, folders, depth + 1)
+        # `find` is allowed for finding. A wrapper is allowed as written, with what it wraps.
+        finds = programs.program_name(words[0]) == "find"
+        if finds and {"-execdir", "-okdir"}.intersection(words):
+            folders = frozenset([UNKNOWN])
+        for inner in programs.wrapped(words):
+            # As in `watch 'a; b'` and `flock FILE -c 'a; b'`, which go to a shell.
+            as_text = re.search(r"\A-|[\s;&|<>`$]", inner[0].partition("=")[0])
+            found.understood &= assigns or not as_text
+            self._run(inner, command, folders, depth + 1, needs_rule=finds)
+
+    def _files(self, words: Words, command: Command, folders: Folders) -> None:
+        found = self.found
+        for path in read_files(words):
+            found.implied += self._paths(ToolKind.READ, path, command, folders)
+        for path in changed_files(words):
+            edits = self._paths(ToolKind.EDIT, path, command, folders)
+            found.implied += edits
+            if programs.program_name(words[0]) == "rm" and any(e.target == "." for e in edits):
+                found.implied.append(Act(kind=ToolKind.EDIT, target=".git"))
+
+    def _redirect(self, redirection: Redirection, folders: Folders) -> None:
+        operator, target = redirection.operator, redirection.target
+        copies_stream = operator.endswith("&") and re.fullmatch(r"[0-9]+|-", target)
+        if operator.startswith("<<") or copies_stream or target in _NO_FILE:
+            return
+        found = self.found
+        found.understood &= not target.startswith(("/dev/tcp/", "/dev/udp/", "/dev/fd/", "/proc/"))
+        for folder in sorted(folders):
+            if ">" in operator:
+                found.parts.append(found.places.act(ToolKind.EDIT, target, folder))
+            else:
+                found.implied.append(found.places.act(ToolKind.READ, target, folder))
+
+    def _paths(self, kind: ToolKind, word: str, command: Command, folders: Folders) -> list[Act]:
+        if word in _NO_FILE:
+            return []
+        places = self.found.places
+        return [
+            places.act(kind, path, folder)
+            for folder in sorted(folders)
+            for pattern in command.globs.get(word, [None])
+            for path in (pattern and places.matching(pattern, folder)) or [word]
+        ]
+
+    def _entered(self, path: str, folders: Folders) -> Folders:
+        places = self.found.places
+        return _few(frozenset(new for old in folders for new in places.entered(path, old)))
+
+    def _within_limits(self, depth: int, words: int) -> bool:
+        self.words_seen += words
+        within = depth <= MAX_DEPTH and self.words_seen <= MAX_WORDS
+        self.found.understood &= within
+        return within
+
+
+def _act(words: Words, outside: bool) -> Act:
+    return Act(kind=ToolKind.COMMAND, target=BETWEEN_WORDS.join(words), outside=outside)
+
+
+def _move_in(step: Step) -> Words:
+    """The `cd` in a step, also behind `builtin` or an assignment."""
+    words = () if isinstance(step, str) else tuple(step.words)
+    for _ in range(MAX_DEPTH):
+        if not words or words[0] in _MOVERS:
+            break
+        words = next(iter(programs.wrapped(words)), ())
+    return words
+
+
+def _destination(move: Words) -> str:
+    paths = programs.operands(move[1:])
+    if move[0] == "cd" and len(move) == 1:
+        return "~"
+    return paths[0] if len(paths) == 1 and not paths[0].startswith(("+", "-")) else UNKNOWN
+
+
+def _few(folders: Folders) -> Folders:
+    return folders if len(folders) <= MAX_FOLDERS else frozenset([UNKNOWN])

@@ -1,0 +1,110 @@
+"""Where a path really leads."""
+
+import glob
+import itertools
+import os
+import re
+
+from linx.domain.acts import UNKNOWN, Act
+from linx.domain.homes import Homes
+from linx.domain.tools import ToolKind
+
+MAX_MATCHES = 1000
+MAX_PATH = 4096
+
+_HOME_VARIABLE = re.compile(r"\$\{?(LINX|SOLID)_HOME\b")
+_USER_VARIABLE = re.compile(r"""\$(HOME\b|\{HOME\})["']?""")
+_ROOTED_PATH = re.compile(r"""(?<![\w./~-])~?/[^\s"'`;&|<>(),:]*""")
+
+
+class Places:
+    """Resolves the paths of one Request, and notes whether any leads into linx's own folders.
+
+    A `folder` is absolute, or UNKNOWN.
+    """
+
+    def __init__(self, homes: Homes, workspace: str) -> None:
+        self._user = os.path.realpath(homes.user)
+        self._workspace = os.path.realpath(workspace)
+        self._homes = [os.path.realpath(home).lower() for home in (homes.linx, homes.solid)]
+        self._in_worktree = self._workspace.lower().startswith(self._homes[0] + "/")
+        self.reached_home = False
+
+    def start(self, cwd: str | None) -> str:
+        return os.path.join(self._workspace, cwd or "")
+
+    def act(self, kind: ToolKind, path: str, folder: str) -> Act:
+        joined = self._joined(path, folder)
+        if UNKNOWN in joined or len(joined) > MAX_PATH:
+            return self._uncertain(kind, joined[:MAX_PATH] + UNKNOWN * (len(joined) > MAX_PATH))
+        real, written = os.path.realpath(joined), os.path.normpath(joined)
+        self._note(real)
+        outside = not _within(real, self._workspace)
+        spellings = [real]
+        if _within(real, self._user):
+            spellings.append("~" + real.removeprefix(self._user))
+        if outside:
+            spellings.append(os.path.relpath(real, self._workspace))
+        return Act(
+            kind=kind,
+            target=self._short(real),
+            outside=outside,
+            spellings=tuple(spellings),
+            aliases=() if written == real else self._names_of_link(written),
+        )
+
+    def is_outside(self, folder: str) -> bool:
+        place = self.act(ToolKind.READ, ".", folder)
+        return place.outside or not place.certain
+
+    def entered(self, path: str, folder: str) -> set[str]:
+        """Where `cd` may end up: it takes `link/..` by the name, or with `-P` by the disk."""
+        joined = self._joined(path, folder)
+        if UNKNOWN in joined or len(joined) > MAX_PATH:
+            return {UNKNOWN}
+        return {os.path.normpath(joined), os.path.realpath(joined)}
+
+    def matching(self, pattern: str, folder: str) -> list[str] | None:
+        """What the shell would make of a glob now, or None if that cannot be said."""
+        joined = self._joined(pattern, glob.escape(folder))
+        # A glob over many levels could walk the whole disk.
+        if UNKNOWN in joined or sum(map(glob.has_magic, pattern.split("/"))) > 2:
+            return None
+        found = list(itertools.islice(glob.iglob(joined), MAX_MATCHES + 1))
+        return None if len(found) > MAX_MATCHES else found or [pattern]
+
+    def look_through(self, text: str) -> None:
+        """Note linx's folders wherever the text names them, as inside a script for Python."""
+        self.reached_home |= bool(_HOME_VARIABLE.search(text))
+        for path in set(_ROOTED_PATH.findall(_USER_VARIABLE.sub("~", text))):
+            self._note(os.path.normpath(self._joined(path, "/")))
+
+    def _uncertain(self, kind: ToolKind, path: str) -> Act:
+        known = path.partition(UNKNOWN)[0]
+        if known:
+            self._note(os.path.realpath(known))
+        # The unknown stretch may hold `../`, so the path could be any.
+        return Act(kind=kind, target=self._short(path), aliases=(UNKNOWN,))
+
+    def _names_of_link(self, written: str) -> tuple[str, ...]:
+        at_home = ["~" + written.removeprefix(self._user)] if _within(written, self._user) else []
+        return (self._short(written), *([] if _within(written, self._workspace) else at_home))
+
+    def _joined(self, path: str, folder: str) -> str:
+        if path == "~" or path.startswith("~/"):
+            return self._user + path[1:]
+        return path if path.startswith(UNKNOWN) else os.path.join(folder, path)
+
+    def _short(self, path: str) -> str:
+        if not _within(path, self._workspace):
+            return path
+        return path.removeprefix(self._workspace).lstrip("/") or "."
+
+    def _note(self, path: str) -> None:
+        if not (self._in_worktree and _within(path, self._workspace)):
+            # Many disks ignore case.
+            self.reached_home |= any(_within(path.lower(), home) for home in self._homes)
+
+
+def _within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
