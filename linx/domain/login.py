@@ -65,6 +65,10 @@ class LoginEnded(NotSignedIn):
         )
 
 
+def is_loopback(host: str) -> bool:
+    return host in _LOOPBACK or host.endswith(".localhost")
+
+
 def origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
@@ -80,8 +84,9 @@ def server_url(text: str) -> str:
         host = None
     if not host or parts.scheme not in ("", "http", "https") or "@" in parts.netloc or " " in typed:
         raise BadInput(f"{text!r} is not a server's address. Give one like https://pod.example/.")
-    local = host in _LOOPBACK or host.endswith(".localhost")
+    local = is_loopback(host)
     if parts.scheme == "http" and not local:
         raise BadInput(f"A login at {typed} would travel unencrypted. Use https, or localhost.")
     scheme = parts.scheme or ("http" if local else "https")
-    return f"{scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}/"
+    netloc = parts.netloc.lower().removesuffix(":443" if scheme == "https" else ":80")
+    return f"{scheme}://{netloc}{parts.path.rstrip('/')}/"

@@ -56,7 +56,16 @@ def _remote(w: "Wiring", identity: Identity, login: Login) -> RemotePod:
 
 
 def _runtime(w: "Wiring", identity: Identity, login: Login) -> "ModelRuntime":
-    raise NotImplementedError
+    from linx.adapters.identity.auth import LoginAuth
+    from linx.adapters.model.openai import OpenAiRuntime
+
+    return OpenAiRuntime(
+        str(login.runtime_url),
+        name="the LinX runtime",
+        clock=w.clock,
+        secrets=w.secrets,
+        auth=LoginAuth(login, identity.headers),
+    )
 
 
 def _archive() -> Archive:

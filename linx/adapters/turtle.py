@@ -1,0 +1,115 @@
+"""Triples to and from text. What is written is ASCII, with each literal on one line."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+XSD = "http://www.w3.org/2001/XMLSchema#"
+IRI, BLANK = "iri", "blank"
+
+# One server damages a large patch that holds raw UTF-8, so all but plain ASCII is escaped.
+_IN_LITERAL = re.compile(r"[^ !#-\[\]-~]")
+_IN_IRI = re.compile(r'[^!-~]|[<>"{}|^`\\]')
+_SHORT = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Term(NamedTuple):
+    """`type` is IRI, BLANK, a datatype's IRI, `@` and a language, or empty for a plain string."""
+
+    value: str
+    type: str = ""
+
+
+class Triple(NamedTuple):
+    """A blank node as the subject starts with `_:`."""
+
+    subject: str
+    predicate: str
+    object: Term
+
+
+class NotTurtle(ValueError):
+    pass
+
+
+def string(text: str) -> Term:
+    """RDF has no way to hold half of a surrogate pair."""
+    return Term(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
+
+
+def write(triples: Iterable[Triple], shorten: Callable[[str], str] = str) -> str:
+    """Turtle, which is also the inside of an N3 formula. `shorten` may make IRIs relative."""
+
+    def node(name: str) -> str:
+        return name if name.startswith("_:") else f"<{_IN_IRI.sub(_numbered, shorten(name))}>"
+
+    def term(each: Term) -> str:
+        if each.type in (IRI, BLANK):
+            return node(each.value)
+        suffix = each.type if each.type[:1] in ("", "@") else f"^^{node(each.type)}"
+        return f'"{_IN_LITERAL.sub(_escaped, each.value)}"{suffix}'
+
+    lines, last = [], None
+    for subject, predicate, value in sorted(triples):
+        start = ";\n    " if subject == last else f"{'.' if last else ''}\n{node(subject)}\n    "
+        lines.append(f"{start}{node(predicate)} {term(value)} ")
+        last = subject
+    return "".join(lines).lstrip() + ".\n" if lines else ""
+
+
+def n3_patch(deletes: Iterable[Triple], inserts: Iterable[Triple]) -> str:
+    """A server applies it whole if every triple to delete is there, and else answers 409."""
+    return (
+        "@prefix solid: <http://www.w3.org/ns/solid/terms#> .\n"
+        "_:patch a solid:InsertDeletePatch ;\n"
+        f"solid:deletes {{\n{write(deletes)}}} ;\nsolid:inserts {{\n{write(inserts)}}} .\n"
+    )
+
+
+def parse(data: bytes, base: str) -> set[Triple]:
+    """Every literal keeps its spelling, or a patch could not name it to delete it."""
+    if not data.strip():
+        return set()
+    from rdflib import BNode, Graph, Literal
+    from rdflib.plugins.parsers.notation3 import RDFSink, SinkParser
+
+    triples: set[Triple] = set()
+
+    # rdflib's own terms respell dates, and log a warning for each that is ill-formed.
+    class Sink(RDFSink):
+        def newSymbol(self, *args: str) -> Any:
+            return args[0]
+
+        def newLiteral(self, s: str, dt: Any, lang: str | None) -> Any:
+            return Term(s, f"@{lang}" if lang else "" if dt in (None, XSD + "string") else dt)
+
+        def makeStatement(self, quadruple: Any, why: Any = None) -> None:
+            predicate, subject, value = map(self.term, quadruple[1:])
+            triples.add(Triple(subject.value, predicate.value, value))
+
+        def term(self, found: Any) -> Term:
+            if isinstance(found, Term):
+                return found
+            node = self.normalise(None, found)
+            if isinstance(node, Literal):
+                return Term(str(node), str(node.datatype))
+            return Term(f"_:{node}", BLANK) if isinstance(node, BNode) else Term(str(node), IRI)
+
+    try:
+        SinkParser(Sink(Graph()), baseURI=base, turtle=True).loadBuf(data.decode("utf-8-sig"))
+    except Exception as error:
+        # The parser reports damage as anything from an AssertionError to an IndexError.
+        line = getattr(error, "lines", None)
+        cause = "not UTF-8" if isinstance(error, UnicodeError) else "a syntax error"
+        raise NotTurtle(cause if line is None else f"{cause} at line {line + 1}") from None
+    return triples
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return _SHORT.get(match[0]) or _numbered(match)
+
+
+def _numbered(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return f"\\u{code:04X}" if code <= 0xFFFF else f"\\U{code:08X}"
