@@ -20,9 +20,11 @@ _WORDS = {
         "第 {first}-{last} 行，共 {total} 行；用 Page Up 和 Page Down 查看其余",
     ),
     "card.left_to_you": ("The Secretary leaves this to you.", "秘书请你来决定。"),
-    "card.proposal": (
-        "The Secretary will {proposal} in {left}.",
-        "秘书将在 {left} 后：{proposal}。",
+    "card.will.accept": ("The Secretary allows this in {left}.", "秘书将在 {left} 后允许。"),
+    "card.will.refuse": ("The Secretary refuses this in {left}.", "秘书将在 {left} 后拒绝。"),
+    "card.will.answer": (
+        "The Secretary answers {answer} in {left}.",
+        "秘书将在 {left} 后回答 {answer}。",
     ),
     "card.expires": ("Refused in {left} if nobody answers.", "{left} 内无人答复则拒绝。"),
     "card.typing": ("Stop typing for a moment to answer.", "暂停输入片刻即可答复。"),

@@ -13,7 +13,7 @@ from linx.domain.issue import DeliveryState, Task, TaskStatus
 from linx.domain.session import Usage
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.wording import Words
-from linx.frontends.cli.loop_progress import describe
+from linx.domain.wording.telling import describe
 from linx.frontends.tui import items
 from linx.frontends.tui.feed import Feed
 

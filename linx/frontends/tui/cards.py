@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping
-from datetime import datetime
 from typing import Any, Protocol
 
 from linx.domain import events
@@ -14,6 +13,7 @@ from linx.domain.events import ApprovalRequired, Event, InputRequired, Secretary
 from linx.domain.tools import ToolKind
 from linx.domain.wording import Words
 from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.figures import clock, seconds_until
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.items import arguments_of, within
 from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
@@ -40,6 +40,7 @@ class Card:
         self.proposed_at = 0.0
         self.shown_at = math.inf
         self.first_row = 0
+        self.widened: tuple[str, ...] = ()
         # Its rows at the present width: a large diff is too slow to make for each frame.
         self.described: dict[int, list[Row]] = {}
 
@@ -51,14 +52,19 @@ class Host(Protocol):
 
 
 class Cards:
+    """`decide` also gets the wider rules that the person chose, if `widens` offers them."""
+
     def __init__(
         self,
         host: Host,
         words: Words,
-        decide: Callable[[str, Verdict], object],
+        decide: Callable[[str, Verdict, tuple[str, ...]], object],
         answer: Callable[[str, Mapping[str, Any] | None], object],
+        *,
+        widens: bool = False,
     ) -> None:
         self._host, self._words, self._decide, self._answer = host, words, decide, answer
+        self._widens = widens
         self._cards: dict[str, Card] = {}
         self._typed_at = -math.inf
         self._page = 1
@@ -81,9 +87,19 @@ class Cards:
         if request_id in self._cards:
             self._host.bell()
 
-    def typed(self) -> None:
-        """A key went to something else."""
-        self._typed_at = time.monotonic()
+    @property
+    def listening(self) -> bool:
+        """Whether the next key would go to a card."""
+        return bool(self._cards) and self._deaf_for(next(iter(self._cards.values()))) <= 0
+
+    def typed(self, *, finished: bool = False) -> None:
+        """A key went to the editor. After one that `finished` a message, no more are on the way."""
+        self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
+
+    def cover(self) -> None:
+        """Something else is drawn in the cards' place, so each must come into sight anew."""
+        for card in self._cards.values():
+            card.shown_at = math.inf
 
     def _deaf_for(self, card: Card) -> float:
         return max(card.shown_at + _IN_SIGHT, self._typed_at + _NOT_TYPING) - time.monotonic()
@@ -105,8 +121,12 @@ class Cards:
             return used
         if action not in self._actions(card):
             return False
-        del self._cards[request_id]
-        self._decide(request_id, _VERDICTS[action])
+        if action == "widen":
+            card.widened = () if card.widened else self._wider(card)
+        else:
+            del self._cards[request_id]
+            verdict = _VERDICTS[action]
+            self._decide(request_id, verdict, card.widened if verdict.lasts else ())
         return True
 
     def paste(self, text: str) -> bool:
@@ -123,7 +143,14 @@ class Cards:
     def _actions(self, card: Card) -> list[str]:
         """Only a request that a rule can describe can be granted."""
         grantable = isinstance(card.event, ApprovalRequired) and card.event.rules
-        return [*_VERDICTS] if grantable else ["allow", "refuse"]
+        lasting = ["allow_session", "allow_always"] if grantable else []
+        return ["allow", "refuse", *lasting, *["widen"] * bool(self._wider(card))]
+
+    def _wider(self, card: Card) -> tuple[str, ...]:
+        event = card.event
+        if self._widens and isinstance(event, ApprovalRequired) and event.wider != event.rules:
+            return event.wider
+        return ()
 
     def rows(self, width: int, height: int) -> list[Row]:
         if not self._cards:
@@ -157,7 +184,9 @@ class Cards:
             said = self._words("card.left_to_you")
             if proposal.seconds is not None:
                 left = clock(card.proposed_at + proposal.seconds - time.monotonic())
-                said = self._words("card.proposal", proposal=proposal.proposal, left=left)
+                will = "accept" if proposal.proposal == Verdict.ACCEPT else "refuse"
+                will = "answer" if card.form else will
+                said = self._words(f"card.will.{will}", answer=proposal.proposal, left=left)
                 self._host.redraw(0.25)
             rows += wrap([("accent", said), ("plain", f" {proposal.reason}")], width)
         if card.event.expires:
@@ -170,12 +199,19 @@ class Cards:
         if card.form:
             rows = card.form.rows(width, max(height // 2, 2), self._words)
         else:
-            keys = [(LABELS[name], self._words(f"card.{name}")) for name in self._actions(card)]
-            rows = legend(keys, width)
+            names = {name: name for name in self._actions(card)}
+            rows = []
+            if card.widened:
+                names["widen"] = "narrow"
+                lasting = f"{LABELS['allow_session']}, {LABELS['allow_always']}"
+                said = self._words("card.widened", keys=lasting, rules=", ".join(card.widened))
+                rows = wrap([("warn", said)], width)
+            keys = [(LABELS[name], self._words(f"card.{said}")) for name, said in names.items()]
+            rows += legend(keys, width)
         if (deaf_for := self._deaf_for(card)) <= 0:
             return rows
         self._host.redraw(deaf_for)
-        typing = time.monotonic() < self._typed_at + _NOT_TYPING
+        typing = self._typed_at + _NOT_TYPING > card.shown_at + _IN_SIGHT
         wait = wrap([("dim", self._words("card.typing") if typing else "…")], width)
         return [wait[0], *[BLANK] * (len(rows) - 1)]
 
@@ -201,14 +237,3 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     if request.cwd and request.cwd != folder:
         rows += bullet(("dim", "in "), [("plain", request.cwd)], width)
     return rows
-
-
-def seconds_until(moment: datetime) -> float:
-    return moment.timestamp() - time.time()
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(max(math.ceil(seconds), 0), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m {rest:02}s"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -1,13 +1,11 @@
 """The full screen of a run of the loop."""
 
-import asyncio
-import contextlib
 import math
+import signal
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Protocol
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
-from linx.domain.approval import AlreadyDecided, Verdict
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
@@ -21,31 +19,18 @@ from linx.frontends.tui.rows import BLANK, Row, legend, wrap
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Workers
 
+if TYPE_CHECKING:
+    from linx.frontends.cli.loop_follow import Followed
+
 # A stray key must not end a night's run, so stopping takes a second press within this time.
 _SURE_SECONDS = 5
 
 
-class Watched(Protocol):
-    """A Run, in this process or another."""
-
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
-
-    def retry_now(self) -> None: ...
-
-    def stop(self) -> None: ...
-
-    async def decide(self, approval_id: str, verdict: Verdict) -> object: ...
-
-    async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> object: ...
-
-    async def result(self) -> object: ...
-
-
-async def run(watched: Watched, lang: Language, *, can_leave: bool = False) -> bool:
+async def run(watched: "Followed[object]", lang: Language, *, can_leave: bool = False) -> bool:
     """Show the run until it ends, and return True; or False if the person left it running.
 
-    A failure of the run is raised once the terminal is restored. Ctrl+C cancels the calling task,
-    as it would without a screen, or with `can_leave` only leaves.
+    A failure of the run is raised once the terminal is restored. Ctrl+C raises SIGINT, as it
+    would without a screen, or with `can_leave` only leaves.
     """
     terminal = Terminal()
     view = Dashboard(terminal, watched, Words(lang), can_leave)
@@ -58,10 +43,11 @@ async def run(watched: Watched, lang: Language, *, can_leave: bool = False) -> b
 
 
 class Dashboard:
-    def __init__(self, terminal: Terminal, watched: Watched, words: Words, can_leave: bool) -> None:
+    def __init__(
+        self, terminal: Terminal, watched: "Followed[object]", words: Words, can_leave: bool
+    ) -> None:
         self._terminal, self._watched, self._words = terminal, watched, words
         self._can_leave = can_leave
-        self._caller = asyncio.current_task()
         self._board = Board(words)
         self._workers = Workers(self._board)
         self._cards = Cards(
@@ -86,8 +72,7 @@ class Dashboard:
     def _send(self, answer: Coroutine[Any, Any, object]) -> None:
         async def send() -> None:
             try:
-                with contextlib.suppress(AlreadyDecided):
-                    await answer
+                await answer
             except LinxError as error:
                 self._workers.transcript.add(items.error(str(error)))
 
@@ -104,8 +89,8 @@ class Dashboard:
         elif action in ("leave", "interrupt") and self._can_leave:
             self.left = True
             self._terminal.close()
-        elif action == "interrupt" and self._caller:
-            self._caller.cancel()
+        elif action == "interrupt":
+            signal.raise_signal(signal.SIGINT)
 
     def _stop(self) -> None:
         if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:

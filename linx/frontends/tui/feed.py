@@ -8,7 +8,7 @@ from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
 from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
 from linx.frontends.tui import items
-from linx.frontends.tui.blocks import Block, Splitter
+from linx.frontends.tui.blocks import Block, Splitter, split
 from linx.frontends.tui.items import Item, Note, Plan, Prose, Said, Thought, Tool
 from linx.frontends.tui.transcript import Transcript
 
@@ -95,6 +95,8 @@ class Feed:
             case events.AssistantDone():
                 self.last_reply = event.text or self.last_reply
                 self._stream = self._reply = None
+            case events.MessagePosted():
+                self._posted(event.text)
             case ToolUse():
                 self._tool(event)
             case events.PlanUpdated():
@@ -120,6 +122,11 @@ class Feed:
             self._reply = self._stream
         self.doing = "Thinking" if thought else "Writing"
         self._stream.feed(text)
+
+    def _posted(self, text: str) -> None:
+        self.last_reply, self._stream = text, None
+        for block in split(text):
+            self.add(Prose(block))
 
     def _tool(self, use: ToolUse) -> None:
         if use.id not in self._tools:

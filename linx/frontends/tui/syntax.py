@@ -41,7 +41,7 @@ def highlight(code: str, language: str) -> list[Span]:
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> "Lexer | None":
-    from pygments.lexers import LEXERS, get_lexer_by_name  # type: ignore[attr-defined]
+    from pygments.lexers import LEXERS, get_lexer_by_name
 
     # Asking for an unknown name would search every installed package for a plug-in.
     known = any(language in aliases for _, _, aliases, *_ in LEXERS.values())

@@ -7,7 +7,7 @@ import signal
 import sys
 import termios
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, Protocol
+from typing import Any, Final, Protocol
 
 import urwid
 
@@ -90,7 +90,7 @@ class Terminal:
         )
         self._loop.around_drawing = self._drawing
         # Ctrl+C and Ctrl+S are keys here. As a signal, Ctrl+C would also reach child processes.
-        off = "undefined"
+        off: Final = "undefined"
         self._screen.tty_signal_keys(intr=off, quit=off, start=off, stop=off, keep=True)
         with contextlib.closing(work), self._loop.start():
             self._loop.draw_screen()

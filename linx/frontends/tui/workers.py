@@ -2,7 +2,7 @@
 
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.issue import TaskStatus
-from linx.frontends.cli.loop_progress import describe
+from linx.domain.wording.telling import describe
 from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
 from linx.frontends.tui.rows import Row, Span, band, bullet, cells, clip, pad, rule, spread

@@ -1,0 +1,153 @@
+"""What the full screen makes of text: Markdown, wrapping, diffs and scrolling."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+import urwid
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linx.domain import events
+from linx.domain.thread import Author, Message, Role
+from linx.domain.tools import Diff, ToolKind, ToolStatus
+from linx.frontends.tui.blocks import Splitter, split
+from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.feed import Feed
+from linx.frontends.tui.markdown import render
+from linx.frontends.tui.rows import paint, text_of, width_of, wrap
+
+MARKDOWN = st.lists(
+    st.sampled_from(
+        [*"ab 中😀\n\t|-*`>#[]()\x1b\r\u0301\u200d", "\n\n", "```py\n", "|-|-|\n", "1. ", "\n- "]
+    ),
+    max_size=60,
+).map("".join)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def utf8():
+    urwid.set_encoding("utf-8")
+
+
+def lines(rows):
+    return [text_of(row).rstrip() for row in rows]
+
+
+def shown(feed, width=40, height=6):
+    return [line for line in lines(feed.transcript.rows(width, height)) if line]
+
+
+def test_a_table_is_aligned_in_cells():
+    assert lines(render("| 名字 | n |\n|---|--:|\n| ab | 100 |\n| 中文字 | 7 |", 40)) == [
+        "╭────────┬─────╮",
+        "│ 名字   │   n │",
+        "├────────┼─────┤",
+        "│ ab     │ 100 │",
+        "│ 中文字 │   7 │",
+        "╰────────┴─────╯",
+    ]
+
+
+def test_a_table_too_wide_for_the_window_keeps_every_cell():
+    table = "| first | second | third |\n|-|-|-|\n| apples | pears | plums |"
+
+    assert lines(render(table, 18)) == ["first: apples", "second: pears", "third: plums"]
+
+
+def test_code_is_highlighted_and_unchanged():
+    rows = render("```python\ndef f():\n    return '*a*'\n```", 40)
+
+    assert lines(rows) == ["  def f():", "      return '*a*'"]
+    assert ("keyword", "return") in rows[1]
+
+
+def test_html_and_link_targets_stay_in_sight():
+    assert lines(render("<b>x</b> [here](http://a.test)", 60)) == ["<b>x</b> here (http://a.test)"]
+
+
+@given(MARKDOWN, st.integers(1, 50))
+def test_any_markdown_is_drawn_at_any_width_without_a_control(text, width):
+    canvas = paint(render(text, width) or [()], width)
+
+    assert canvas.cols() == width
+    assert not re.search(r"[\x00-\x1f]", "".join(canvas.decoded_text))
+
+
+@given(st.text("ab 中😀", max_size=80), st.integers(2, 20))
+def test_wrapping_fits_and_loses_nothing_but_spaces(text, width):
+    rows = wrap([("plain", text)], width)
+
+    assert max(map(width_of, rows)) <= width
+    assert "".join(map(text_of, rows)).replace(" ", "") == text.replace(" ", "")
+
+
+@given(MARKDOWN, st.integers(1, 9))
+def test_blocks_do_not_depend_on_how_the_text_arrives(text, size):
+    splitter, whole = Splitter(), text + "\n"
+    pieces = (whole[start : start + size] for start in range(0, len(whole), size))
+
+    assert [*(b for piece in pieces for b in splitter.feed(piece)), splitter.tail] == split(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["word " * 20_000, "```py\n" + "word = 1\n" * 20_000, "|a|b|\n|-|-|\n" + "|word|2|\n" * 20_000],
+    ids=["one line", "code", "table"],
+)
+def test_a_long_reply_is_cut_into_small_blocks(text):
+    blocks = split(text)
+
+    assert max(len(block.source) for block in blocks) < 13_000
+    assert sum(block.source.count("word") for block in blocks) == 20_000
+
+
+def test_a_diff_is_numbered():
+    change = Change(Diff(path="a.py", old="a\nb\nc\n", new="a\nB\nc\nd\n"))
+
+    assert lines(change.rows(30)) == ["   1   a", "   2 - b", "   2 + B", "   3   c", "   4 + d"]
+    assert text_of(change.counts) == "+2 -1"
+
+
+def test_a_scrolled_transcript_stays_put_and_follows_again_at_the_end():
+    feed = Feed()
+    feed.take(events.AssistantDelta("".join(f"line {n}\n\n" for n in range(20))))
+    shown(feed)
+    feed.transcript.key("page up")
+    before = shown(feed)
+
+    feed.take(events.AssistantDelta("newest"))
+
+    assert shown(feed) == before
+    assert "  line 19" not in before
+    feed.transcript.key("ctrl end")
+    assert shown(feed)[-1] == "  newest"
+
+
+def test_a_search_unfolds_what_hides_its_match_and_reaches_the_oldest_message():
+    now = datetime.now(UTC)
+    past = [
+        Message(
+            id=f"m{n}", created=now, thread_id="t", role=Role.USER, author=Author.USER, text=text
+        )
+        for n, text in enumerate(["the first Needle", *["hay"] * 500])
+    ]
+    feed = Feed(past)
+    read = {"kind": ToolKind.READ, "status": ToolStatus.COMPLETED, "output": "a needle"}
+    feed.take(events.ToolCall(id="1", name="read", **read))
+    assert "needle" not in str(shown(feed))
+
+    assert feed.transcript.search("NEEDLE")
+    assert "a needle" in str(shown(feed))
+    assert feed.transcript.next_match(-1)
+    assert "› the first Needle" in shown(feed)
+    assert not feed.transcript.next_match(-1)
+
+
+def test_a_restarted_reply_is_shown_once():
+    feed = Feed()
+    for event in (events.AssistantDelta("one\n\ntw"), events.AssistantRestarted()):
+        feed.take(event)
+    feed.take(events.AssistantDelta("one\n\ntwo"))
+
+    assert shown(feed) == ["  one", "  two"]
