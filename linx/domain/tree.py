@@ -9,6 +9,19 @@ from linx.domain.errors import LinxError
 # Names one state of the files. Equal files give an equal name, in any process.
 Snapshot = str
 
+LOOP_FOLDER = ".helloloop"
+# Running a check makes these. Unless git tracks them they are no part of anyone's change, and
+# two workers' copies would conflict.
+CACHES = (
+    "__pycache__/",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".venv/",
+    "node_modules/",
+    ".DS_Store",
+)
+
 
 class ChangeKind(StrEnum):
     ADDED = "added"

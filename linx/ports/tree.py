@@ -1,8 +1,8 @@
 """A workspace's files: snapshots, checkpoints, worktrees and merging.
 
-A snapshot holds tracked, uncommitted and untracked files, but neither ignored files nor
-`.helloloop/`. Only `Repository.commit` touches the user's branch or index, and nothing touches
-the stash. Every failure is a TreeError.
+A snapshot holds tracked, uncommitted and untracked files, byte for byte, but neither ignored
+files, caches nor `.helloloop/`. Only `Repository.commit` touches the user's branch or index, and
+nothing touches the stash. Every failure is a TreeError.
 """
 
 from collections.abc import Sequence

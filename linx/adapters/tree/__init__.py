@@ -1,0 +1,1 @@
+"""A workspace's files, under git or without it."""

@@ -1,0 +1,127 @@
+"""Calling git, and finding the repository that a folder is in."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import IO, Self
+
+import attrs
+
+from linx.domain.tree import TreeError
+
+# linx may itself have been started from a hook or an alias, where these name some other place.
+_PLACES = (
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_DIFF_OPTS",
+)
+_NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+LINX_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "linx"), ("EMAIL", "linx@localhost"))
+}
+
+
+class GitFailed(TreeError):
+    def __init__(self, command: str, folder: Path, stderr: bytes) -> None:
+        self.said = " ".join(stderr.decode(errors="replace").split())[:400].rstrip(".")
+        super().__init__(
+            f"git {command} failed in {folder}: {self.said}. "
+            "Put that right, then run the command again."
+        )
+
+
+@attrs.frozen
+class Git:
+    folder: Path
+    env: Mapping[str, str]
+    settings: tuple[str, ...] = _NO_PROGRAMS
+
+    def at(self, folder: Path, **env: object) -> Self:
+        added = {name: str(value) for name, value in env.items()}
+        return attrs.evolve(self, folder=folder, env={**self.env, **added})
+
+    def using(self, *settings: str) -> Self:
+        added = (word for setting in settings for word in ("-c", setting))
+        return attrs.evolve(self, settings=(*self.settings, *added))
+
+    def run(
+        self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (), into: IO[bytes] | None = None
+    ) -> bytes:
+        """Return the output. `ok` has the exit codes besides 0 that are answers."""
+        done = subprocess.run(
+            ["git", *self.settings, *args],
+            cwd=self.folder,
+            env=self.env,
+            input=feed,
+            stdout=into or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # Out of reach of Ctrl+C, which would leave its lock files behind.
+            start_new_session=True,
+            check=False,
+        )
+        if done.returncode not in (0, *ok):
+            raise GitFailed(args[0], self.folder, done.stderr)
+        return done.stdout or b""
+
+    def line(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = ()) -> str:
+        return os.fsdecode(self.run(*args, feed=feed, ok=ok)).removesuffix("\n")
+
+    def fields(self, command: str, *args: str, ok: tuple[int, ...] = ()) -> list[str]:
+        return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
+
+    def resolve(self, name: str) -> str | None:
+        return self.line("rev-parse", "--quiet", "--verify", name, ok=(1,)) or None
+
+    def update_index(self, *options: str, entries: Iterable[str]) -> None:
+        if feed := b"".join(os.fsencode(entry) + b"\0" for entry in entries):
+            self.run("update-index", "-z", *options, feed=feed)
+
+
+@attrs.frozen(kw_only=True)
+class Layout:
+    """Where the user's repository is. `prefix` leads from its root to the workspace."""
+
+    git: Git
+    prefix: str
+    own_dir: Path
+    common_dir: Path
+    hash_name: str
+
+    @property
+    def root(self) -> Path:
+        return self.git.folder
+
+
+def find_repository(workspace: Path, env: Mapping[str, str]) -> Layout | None:
+    """None if git is not installed, knows nothing of the folder, or is told to ignore it."""
+    if not shutil.which("git", path=env.get("PATH")):
+        return None
+    kept = {name: value for name, value in env.items() if name not in _PLACES}
+    git = Git(workspace, kept | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"})
+    asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+    try:
+        answers = git.line("rev-parse", *asked, "--show-prefix")
+    except GitFailed as error:
+        if "not a git repository (or any" in error.said:
+            return None
+        raise
+    root, own_dir, common_dir, hash_name, prefix = answers.split("\n")
+    if prefix and git.run("check-ignore", ".", ok=(1,)):
+        return None
+    return Layout(
+        git=git.at(Path(root)),
+        prefix=prefix,
+        own_dir=Path(own_dir),
+        common_dir=(workspace / common_dir).resolve(),
+        hash_name=hash_name,
+    )

@@ -1,0 +1,43 @@
+"""Opening a workspace as what it is."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from linx.adapters.tree.blocking import to_the_end
+from linx.adapters.tree.folder import PlainFolder
+from linx.adapters.tree.git import find_repository
+from linx.adapters.tree.repository import GitRepository
+from linx.domain.homes import Homes
+from linx.domain.tree import TreeError
+
+
+def key_of(workspace: str | Path) -> str:
+    """A short file name that stands for a workspace."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()[:16]
+
+
+class LocalTrees:
+    def __init__(self, homes: Homes, env: Mapping[str, str]) -> None:
+        self._folder = homes.linx.resolve() / "trees"
+        self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
+        self._env = env
+        self._repositories: dict[Path, GitRepository] = {}
+        self._folders: dict[Path, PlainFolder] = {}
+
+    async def open(self, workspace: str) -> GitRepository | PlainFolder:
+        path = Path(workspace).resolve()
+        if not path.is_dir():
+            raise TreeError(f"{workspace} is not a folder. Check the path.")
+        if path in self._repositories:
+            return self._repositories[path]
+        own = self._folder / key_of(path)
+        # A plain folder is looked at again each time, as a Task may have run `git init`.
+        if layout := await to_the_end(find_repository, path, self._env):
+            return self._repositories.setdefault(path, GitRepository(layout, own, self._homes))
+        return self._folders.setdefault(path, PlainFolder(path, own, self._homes))
+
+    async def repository(self, workspace: str) -> GitRepository | None:
+        tree = await self.open(workspace)
+        return tree if isinstance(tree, GitRepository) else None

@@ -1,0 +1,167 @@
+"""Workers' folders, and commits of one change, in real repositories."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from linx.domain.tree import TreeError
+from tests.support.repos import (
+    change,
+    files_in,
+    git,
+    git_state,
+    leave_work_in_progress,
+    make_repo,
+    new_trees,
+    write,
+)
+
+TEXT = "top\n" + "middle\n" * 10 + "bottom\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "我的 repo", {"a.txt": TEXT, ".gitignore": ".env\ndata/\n"})
+
+
+@pytest.fixture
+async def tree(repo, tmp_path):
+    return await new_trees(tmp_path).repository(str(repo))
+
+
+async def test_a_worktree_starts_from_the_present_files_and_is_reused(tree, repo, tmp_path):
+    leave_work_in_progress(repo)
+    write(repo, {".env": "KEY=1", "data/x": "1"})
+    start, state = await tree.snapshot(), git_state(repo)
+
+    async with tree.worktree(start, copy=[".env", "data/"]) as first:
+        folder = Path(first.path)
+        assert first.fresh and folder.is_relative_to(tmp_path / "home" / "linx")
+        assert files_in(folder) == files_in(repo)
+        write(folder, {"a.txt": None, "litter": "x", "data/built": "stays"})
+        assert git(folder, "status", "--short") == " D a.txt\n?? litter"
+        git(folder, "checkout", "-qb", "workers-own")
+        git(folder, "commit", "-qam", "A worker's commit")
+    async with tree.worktree(start) as second:
+        assert second.path == first.path and not second.fresh
+        assert files_in(folder) == files_in(repo) | {"data/built": b"stays"}
+        assert git(folder, "status", "--short") == ""
+
+    git(repo, "branch", "-qD", "workers-own")
+    assert git_state(repo) == state
+
+
+async def test_workers_get_a_folder_each_and_a_later_run_removes_them(tree, repo, tmp_path):
+    git(repo, "worktree", "add", "-q", "--detach", str(tmp_path / "unplugged"))
+    shutil.rmtree(tmp_path / "unplugged")
+    start, all_in = await tree.snapshot(), asyncio.Barrier(4)
+
+    async def work(number):
+        async with tree.worktree(start) as worktree:
+            await all_in.wait()
+            _, result = await change(worktree, {f"new/{number}": "x"})
+            await tree.keep("shared name", result)
+            Path(worktree.path, "new").chmod(0o500)
+            return Path(worktree.path), await tree.changed_paths(start, result)
+
+    folders, changed = zip(*await asyncio.gather(*map(work, range(4))), strict=True)
+    await (await new_trees(tmp_path).repository(str(repo))).remove_worktrees()
+
+    assert list(changed) == [[f"new/{number}"] for number in range(4)]
+    assert not any(folder.exists() for folder in folders)
+    listed = [line.split()[0] for line in git(repo, "worktree", "list").split("\n")[1:]]
+    assert listed == [str(tmp_path / "unplugged")]
+
+
+async def test_an_empty_repo_has_worktrees_and_gets_its_first_commit(tmp_path):
+    repo = tmp_path / "repo"
+    repo.mkdir()
+    git(repo, "init", "-q")
+    git(repo, "config", "user.useConfigOnly", "true")
+    tree = await new_trees(tmp_path).repository(str(repo))
+    async with tree.worktree(await tree.snapshot()) as worktree:
+        before, after = await change(worktree, {"first": "1"})
+
+    await tree.land(before, after)
+    await tree.commit(before, after, "First")
+
+    assert git(repo, "log", "--format=%an %s", "--name-only") == "linx First\n\nfirst"
+    assert git(repo, "status", "--short") == ""
+
+
+async def test_a_sub_folder_keeps_the_rules_above_it_and_leaves_its_siblings(repo, tmp_path):
+    write(repo, {"app/main.py": "1"})
+    tree = await new_trees(tmp_path).repository(str(repo / "app"))
+    async with tree.worktree(await tree.snapshot()) as worktree:
+        before, after = await change(worktree, {"new.py": "2", ".env": "x", "../a.txt": "stray"})
+    write(repo, {"a.txt": "mine"})
+
+    await tree.land(before, after)
+    await tree.commit(before, after, "Add")
+
+    assert git(repo, "show", "--format=", "--name-only") == "app/new.py"
+    assert git(repo, "status", "--short", "--ignored") == " M a.txt\n?? app/main.py"
+
+
+@pytest.mark.parametrize("pattern", ["../secret", "/etc/hosts", "", "."])
+async def test_only_files_inside_can_be_copied(tree, pattern):
+    with pytest.raises(TreeError, match="Name files inside the repo"):
+        async with tree.worktree(await tree.snapshot(), copy=[pattern]):
+            pass
+
+
+async def test_a_commit_holds_one_change_and_runs_no_hook(tree, repo):
+    leave_work_in_progress(repo)
+    write(repo, {"a.txt": TEXT.replace("top", "staged")})
+    git(repo, "add", "a.txt")
+    for hook in ("pre-commit", "post-commit", "reference-transaction", "post-index-change"):
+        write(repo, {f".git/hooks/{hook}": f"#!/bin/sh\ntouch '{repo}/hooked'; exit 1"})
+        (repo / ".git/hooks" / hook).chmod(0o755)
+    mine = TEXT.replace("top", "unstaged")
+    write(repo, {"a.txt": mine})
+    before, after = await change(tree, {"a.txt": mine.replace("bottom", "task"), "新 file": "1"})
+    files = files_in(repo)
+
+    commit = await tree.commit(before, after, "t1: 标题\n\nBody")
+
+    assert files_in(repo) == files
+    assert git(repo, "log", "-1", "--format=%H %an %s", "main") == f"{commit} Owner t1: 标题"
+    assert git(repo, "show", "--format=", "--name-only") == "a.txt\n新 file"
+    assert git(repo, "show", "HEAD:a.txt") + "\n" == TEXT.replace("bottom", "task")
+    assert git(repo, "show", ":a.txt").split()[::11] == ["staged", "task"]
+    assert git(repo, "diff", "--cached", "--name-only") == "a.txt\nstaged.txt"
+    assert await tree.commit(before, after, "Again, as after a crash") is None
+
+
+async def test_a_commit_follows_the_repos_line_end_rules(tmp_path):
+    files = {".gitattributes": "* text eol=crlf\n", "a.txt": "1\r\n2\r\n"}
+    repo = make_repo(tmp_path / "repo", files)
+    tree = await new_trees(tmp_path).repository(str(repo))
+
+    await tree.commit(*await change(tree, {"a.txt": "1\r\n3\r\n", "b.txt": "4\r\n"}), "Edit")
+
+    assert git(repo, "ls-files", "--eol", "*.txt").count("i/lf    w/crlf") == 2
+    assert git(repo, "status", "--short") == ""
+
+
+@pytest.mark.parametrize(
+    ("mine", "cause"),
+    [
+        ({"a.txt": TEXT.replace("top", "mine")}, "a.txt builds on uncommitted work"),
+        ({"b.txt": "untracked"}, "b.txt builds on uncommitted work"),
+        ({".git/MERGE_HEAD": ""}, "merge is under way"),
+        ({".git/index.lock": ""}, "index.lock"),
+        ({".git/refs/heads/main.lock": ""}, "main.lock"),
+    ],
+)
+async def test_a_commit_that_cannot_be_made_changes_nothing(tree, repo, mine, cause):
+    write(repo, mine)
+    before, after = await change(tree, {"a.txt": TEXT.replace("top", "task"), "b.txt": "task"})
+    state = git(repo, "rev-parse", "HEAD"), git(repo, "ls-files", "--stage")
+
+    with pytest.raises(TreeError, match=cause):
+        await tree.commit(before, after, "Edit")
+
+    assert (git(repo, "rev-parse", "HEAD"), git(repo, "ls-files", "--stage")) == state
