@@ -1,6 +1,7 @@
 """What the user's own `~/.helloloop/settings.json` says."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 
 import attrs
 
@@ -49,3 +50,21 @@ class LoopSettings:
     # By repo. It is kept here because a file inside a repo never chooses a program.
     confirmed_engines: Mapping[str, str] = attrs.field(factory=dict)
     mail: MailSettings = MailSettings()
+
+
+class Recommendation(StrEnum):
+    """Why an engine is recommended, the strongest reason first."""
+
+    PROJECT_DEFAULT = "project_default"
+    PROJECT_LAST = "project_last"
+    USER_DEFAULT = "user_default"
+    USER_LAST = "user_last"
+    HOST = "host"
+    FIRST = "first"
+
+
+@attrs.frozen(kw_only=True)
+class EngineOffer:
+    available: tuple[str, ...]
+    recommended: str
+    reason: Recommendation

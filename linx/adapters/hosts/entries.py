@@ -102,7 +102,8 @@ class TomlSwitch:
         if self.key not in _plugins(text):
             return text
         # As text where possible: tomlkit would take the comments that follow a table with it.
-        table = rf'\[plugins\."{re.escape(self.key)}"\]\r?\nenabled = \w+\r?\n'
+        header = rf"""[ \t]*\[ *plugins *\. *["']{re.escape(self.key)}["'] *\].*\n"""
+        table = rf"{header}\s*enabled *=.*\n?"
         alone = r"(?=(?:\s|#.*\n)*(?:\[|#.*\Z|\Z))"
         text = re.sub(rf"\r?\n{table}\Z|^(\r?\n)?{table}{alone}", "", text, flags=re.M)
         if self.key not in _plugins(text):

@@ -31,8 +31,8 @@ def add(text: str, path: Sequence[str], value: object) -> str:
     opening = _opening(text, path[:-1])
     assert opening is not None
     items = _items(text, opening)
-    newline, step = _manner(text)
-    outer = newline + step * (len(path) - 1)
+    indent = re.search(r'\n([ \t]+)"', text)
+    outer, step = _line_start(text, opening), indent[1] if indent else "  "
     lead = text[opening + 1 : items[0].start] if items else outer + step
     written = json.dumps(value, ensure_ascii=False, indent=step if "\n" in lead else None)
     name = f"{json.dumps(path[-1])}: " if text[opening] == "{" else ""
@@ -54,15 +54,15 @@ def remove(text: str, path: Sequence[str]) -> str:
     elif len(items) > 1:
         rest = text[: items[0].start] + text[items[1].start :]
     else:
-        newline, step = _manner(text)
-        outer = newline + step * (len(path) - 1)
+        outer = _line_start(text, opening)
         rest = text[: opening + 1] + text[items[0].end :].removeprefix(outer)
     return remove(rest, path)
 
 
-def _manner(text: str) -> tuple[str, str]:
-    indent = re.search(r'\n([ \t]+)"', text)
-    return "\r\n" if "\r\n" in text else "\n", indent[1] if indent else "  "
+def _line_start(text: str, position: int) -> str:
+    """A new line, indented like the one that holds this position."""
+    line = text[:position].rpartition("\n")[2]
+    return ("\r\n" if "\r\n" in text else "\n") + line.removesuffix(line.lstrip(" \t"))
 
 
 def _skip(text: str, position: int) -> int:
