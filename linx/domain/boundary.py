@@ -7,7 +7,7 @@ import attrs
 from linx.domain.acts import Act, Acts
 from linx.domain.effects import Effect, first_with
 from linx.domain.file_arguments import only_looks
-from linx.domain.risk import misplaced_edit, secrets_touched, unclear
+from linx.domain.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
 from linx.domain.tools import ToolKind
 
 _NEVER_UNASKED = (Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTEM)
@@ -44,7 +44,7 @@ class Boundary:
     def objection(self, acts: Acts) -> str | None:
         """Why the request is not allowed without asking, in words for the agent."""
         if acts.in_home:
-            return "it touches linx's own folders"
+            return IN_HOME
         return (
             self.forbids(acts)
             or first_with(acts, *_NEVER_UNASKED)

@@ -1,4 +1,4 @@
-"""How well-known programs take their arguments: what they run, and which files they change."""
+"""How well-known programs take their arguments, and which other programs they run."""
 
 import posixpath
 import re
@@ -109,9 +109,9 @@ def wrapped(words: Words) -> list[Words]:
 
 def plain_forms(words: Words) -> list[Words]:
     """The command without its program's folder, and then without its global options too."""
-    if is_assignment(words[0]):
-        return []
     name = program_name(words[0])
+    if name.startswith("git-"):
+        return plain_forms(("git", name.removeprefix("git-"), *words[1:]))
     rest = _after_options(words[1:], _GLOBAL_OPTIONS.get(name, frozenset()))
     if name == "cargo" and rest and rest[0].startswith("+"):
         rest = rest[1:]

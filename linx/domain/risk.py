@@ -6,6 +6,8 @@ from linx.domain.acts import UNKNOWN, Act, Acts
 from linx.domain.effects import Effect, first_with
 from linx.domain.tools import ToolKind
 
+IN_HOME = "it touches linx's own folders"
+
 _SECRETS_FILE = re.compile(
     r"""(^|/)(
         \.env[^/]* | [^/]*\.(env|pem|key|p12|pfx|jks|keystore|ppk|kdbx)
@@ -25,9 +27,8 @@ def is_secrets_file(path: str) -> bool:
     return bool(_SECRETS_FILE.search(path))
 
 
-def touches_home(acts: Acts) -> bool:
-    """Whether it reaches into LINX_HOME or SOLID_HOME, other than a worktree that it works in."""
-    return acts.in_home
+def only_a_person(why: str) -> str:
+    return f"A person must decide, as {why}."
 
 
 def is_plain_read(acts: Acts) -> bool:
@@ -42,7 +43,7 @@ def is_plain_read(acts: Acts) -> bool:
 def needs_person(acts: Acts) -> str | None:
     """Why the Secretary may not decide this request, or None if it may."""
     if acts.in_home:
-        return "it touches linx's own folders"
+        return IN_HOME
     return (
         first_with(acts, *_RISKS)
         or unclear(acts)

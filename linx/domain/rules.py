@@ -1,9 +1,9 @@
-"""Allow and deny rules. An allow rule must surely match; for a deny rule, a chance is enough."""
+"""Allow and deny rules. A rule decides when it surely matches; a deny rule that might is doubt."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import attrs
@@ -49,32 +49,41 @@ class Rule:
         return f"{self.kind}:{self.glob}" if self.kind else "*"
 
     def covers(self, act: Act) -> bool:
-        """Whether the act is surely one that this rule names."""
-        if self.kind is not act.kind:
-            return self.kind is None
-        return any(map(compiled(self._pattern).matches, self._names_to_cover(act)))
-
-    def catches(self, act: Act) -> bool:
-        """Whether the act could be one that this rule names."""
+        """Whether the act is surely one that this rule names, by a name fit to allow it."""
         if self.kind is not act.kind:
             return self.kind is None
         if act.kind is ToolKind.COMMAND:
-            return may_be_command(self._pattern, act.target)
+            return _covers_command(self._pattern.split(BETWEEN_WORDS), act.words)
+        return any(map(compiled(self._pattern).matches, self._names_to_cover(act)))
+
+    def catches(self, act: Act) -> bool:
+        """Whether the act is surely one that this rule names, by any of its names."""
+        return self._meets(act, lambda pattern, name: compiled(pattern).matches(name))
+
+    def may_catch(self, act: Act) -> bool:
+        """Whether it could turn out to be, once its variables and globs are filled in."""
+        if act.kind is ToolKind.COMMAND:
+            return self._meets(act, may_be_command)
+        return self._meets(act, lambda pattern, name: compiled(pattern).may_match(name))
+
+    def _meets(self, act: Act, fits: Callable[[str, str], bool]) -> bool:
+        if self.kind is not act.kind:
+            return self.kind is None
+        if act.kind is ToolKind.COMMAND:
+            return fits(self._pattern, act.target)
         names = [act.target, *act.aliases]
         if act.kind is ToolKind.FETCH or self._pattern.startswith(_ROOTED):
             names += act.spellings
         # Many disks ignore case, `app/[id]` is a real folder, and `src/**` goes with `src`.
         patterns = {self._pattern, self._pattern.replace("[", "[[]")}
         return any(
-            compiled(pattern.lower()).may_match(name.lower() + end)
+            fits(pattern.lower(), name.lower() + end)
             for pattern in patterns
             for name in names
             for end in ("", "/")
         )
 
     def _names_to_cover(self, act: Act) -> tuple[str, ...]:
-        if act.kind is ToolKind.COMMAND:
-            return (act.target,)
         if act.kind is ToolKind.FETCH:
             # Else `https://*.example.com/*` would cover `https://other.org/.example.com/`.
             same_host = compiled(_host(self._pattern)).matches(_host(act.target))
@@ -82,7 +91,9 @@ class Rule:
         if not act.certain:
             return ()
         if self._pattern.startswith(_ROOTED):
-            return act.spellings
+            # Else `../**` would cover the whole disk.
+            climbs = self._pattern.count("../")
+            return tuple(name for name in act.spellings if name.count("../") == climbs)
         return () if act.outside else (act.target,)
 
 
@@ -99,17 +110,23 @@ class Rules:
         return attrs.evolve(self, allow=(*self.allow, *map(Rule.parse, texts)))
 
     def denies(self, acts: Acts) -> Rule | None:
-        """The first deny rule that any part of the request could match."""
+        """The first deny rule that some part of the request surely matches."""
         seen = (*acts.parts, *acts.implied)
         hits = (rule for rule in self.deny if rule.kind is None or any(map(rule.catches, seen)))
         return next(hits, None)
 
+    def might_deny(self, acts: Acts) -> Rule | None:
+        """The first deny rule that cannot be ruled out. Then only a person may allow."""
+        seen = (*acts.parts, *acts.implied)
+        hits = (rule for rule in self.deny if not acts.understood or any(map(rule.may_catch, seen)))
+        return next(hits, None)
+
     def allows(self, acts: Acts) -> bool:
         """Whether some allow rule covers each part, and no deny rule could apply."""
-        if self.denies(acts):
+        if self.might_deny(acts):
             return False
         if any(rule.kind is None for rule in self.allow):
-            return acts.understood or not self.deny
+            return True
         covered = (any(rule.covers(part) for rule in self.allow) for part in acts.parts)
         return acts.understood and bool(acts.parts) and all(covered)
 
@@ -121,6 +138,28 @@ def may_be_command(pattern: str, command: str) -> bool:
     inner_gone = re.sub(f"(?<![^{BETWEEN_WORDS}]){UNKNOWN}+{BETWEEN_WORDS}", UNKNOWN, command)
     last_gone = inner_gone.rstrip(UNKNOWN).removesuffix(BETWEEN_WORDS)
     return any(map(compiled(pattern).may_match, (inner_gone, last_gone)))
+
+
+def _covers_command(pattern: list[str], words: list[str]) -> bool:
+    """A star runs over arguments, but never from what is before a program into the program.
+
+    Else `ls*` would cover `ls=1 rm x` and `ls/../rm`, and `CI=* make` would cover `CI=1 rm make`.
+    """
+    if pattern == ["*"]:
+        return True
+    settings = next((at for at, word in enumerate(words) if not is_assignment(word)), len(words))
+    if len(pattern) < settings or not all(map(_covers_setting, pattern, words[:settings])):
+        return False
+    pattern, words = pattern[settings:], words[settings:]
+    if not pattern or not words:
+        return pattern == words
+    if UNKNOWN in words[0] or words[0].count("../") != pattern[0].count("../"):
+        return False
+    return compiled(BETWEEN_WORDS.join(pattern)).matches(BETWEEN_WORDS.join(words))
+
+
+def _covers_setting(pattern: str, word: str) -> bool:
+    return "=" in pattern and compiled(pattern).matches(word)
 
 
 def exact_rules(acts: Acts) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Approvals, questions and grants as records: listing, deciding, revoking, and their audit trail."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -18,25 +18,36 @@ from linx.domain.approval import (
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.rules import Rules
 from linx.ports.clock import Clock
-from linx.ports.pod import Arbiter, LocalStore
+from linx.ports.pod import Arbiter, LocalStore, Settleable
 from linx.services.ids import new_id
 
 R = TypeVar("R", Approval, Question, Grant)
+
+NOBODY_THERE = "Nobody was there to answer."
 
 
 class Approvals:
     """Requests of every Session that shares this Pod, in this process or another."""
 
-    def __init__(self, store: LocalStore, arbiter: Arbiter, clock: Clock) -> None:
+    def __init__(
+        self,
+        store: LocalStore,
+        arbiter: Arbiter,
+        clock: Clock,
+        *,
+        catch_up: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`catch_up` brings the grants that were made or revoked in a Solid Pod."""
         self._store, self.arbiter, self._clock = store, arbiter, clock
+        self._catch_up = catch_up
 
     async def pending(self) -> list[Approval]:
         """The requests that wait for a decision, oldest first."""
-        return list(reversed(await self._store.recent(Approval, status="pending")))
+        return await self._waiting(Approval)
 
     async def questions(self) -> list[Question]:
         """The questions that wait for an answer, oldest first."""
-        return list(reversed(await self._store.recent(Question, status="pending")))
+        return await self._waiting(Question)
 
     async def history(self, thread_id: str) -> Sequence[Approval]:
         """Every request of one Thread with its decision, oldest first."""
@@ -57,6 +68,7 @@ class Approvals:
         approval = await self._get(Approval, approval_id)
         if approval.decision is not None:
             return approval
+        widened = (widened,) if isinstance(widened, str) else widened
         Rules.parse(allow=widened)
         decision = Decision(
             verdict=Verdict.of(verdict),
@@ -65,7 +77,7 @@ class Approvals:
             reason=reason,
             widened=tuple(widened),
         )
-        return await self.arbiter.settle(approval.decide(decision))
+        return await self._settle_in_time(approval, approval.decide(decision))
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> Question:
         """Answer as the person, or decline with None, and return what stands."""
@@ -73,19 +85,23 @@ class Approvals:
         if question.answer is not None:
             return question
         answer = Answer(content=content, by=Decider.PERSON, at=self._clock.now())
-        return await self.arbiter.settle(question.resolve(answer))
+        return await self._settle_in_time(question, question.resolve(answer))
 
     async def grants(self, workspace: str, session_id: str = "") -> list[Grant]:
         """The grants that hold in a workspace, and in one of its Sessions."""
+        if self._catch_up is not None:
+            await self._catch_up()
         found = await self._store.recent(Grant, workspace=workspace)
         return [grant for grant in reversed(found) if grant.holds(session_id, workspace)]
 
     async def revoke(self, grant_id: str) -> Grant:
         """Take a grant back. The start of its id is enough."""
-        found = await self._store.starting_with(Grant, grant_id, limit=2)
+        found = await self._store.starting_with(Grant, grant_id, limit=2) if grant_id else []
         if len(found) > 1:
             raise BadInput(f"More than one grant starts with {grant_id!r}. Give more of the id.")
         grant, now = found[0] if found else await self._get(Grant, grant_id), self._clock.now()
+        if grant.revoked is not None:
+            return grant
         revoked = attrs.evolve(grant, revoked=now, modified=now)
         audit = Audit(
             id=new_id(),
@@ -135,6 +151,19 @@ class Approvals:
         )
         await self._store.put(audit, grant)
         return grant
+
+    async def _waiting(self, cls: type[Settleable]) -> list[Settleable]:
+        found = await self._store.recent(cls, status="pending")
+        return [request for request in reversed(found) if not self._is_overdue(request)]
+
+    async def _settle_in_time(self, pending: Settleable, decided: Settleable) -> Settleable:
+        """Its Session's own timer stands still while the machine sleeps, so check the date too."""
+        if self._is_overdue(pending):
+            decided = pending.closed(Decider.NOBODY, self._clock.now(), NOBODY_THERE)
+        return await self.arbiter.settle(decided)
+
+    def _is_overdue(self, request: Approval | Question) -> bool:
+        return request.expires is not None and request.expires <= self._clock.now()
 
     def _audit(self, approval: Approval, action: str, by: Decider) -> Audit:
         return Audit(

@@ -28,10 +28,10 @@ Folders = frozenset[str]
 
 
 def follow(text: str, folder: str, found: Findings) -> None:
+    found.places.look_through(text)
     if len(text) > MAX_CHARACTERS:
         found.understood = False
         return
-    found.places.look_through(text)
     _Follower(found).script(text, frozenset([folder]), 0)
 
 
@@ -87,8 +87,11 @@ class _Follower:
         call = None if assigns else shells.shell_call(words)
         own = found.parts if needs_rule and not (call and call.plain) else found.implied
         own.append(_act(words, outside))
-        found.implied += (_act(form, outside) for form in programs.plain_forms(words))
         if not assigns:
+            forms = programs.plain_forms(words)
+            found.implied += (_act(form, outside) for form in forms)
+            if command.splits and _unknown_before(forms[-1][1:], words[1:]):
+                found.implied.append(_act((forms[-1][0], UNKNOWN), outside))
             found.understood &= not shells.hides_commands(words, splits=command.splits)
             self._files(words, command, folders)
         if call:
@@ -100,7 +103,8 @@ class _Follower:
         for inner in programs.wrapped(words):
             # As in `watch 'a; b'` and `flock FILE -c 'a; b'`, which go to a shell.
             as_text = re.search(r"\A-|[\s;&|<>`$]", inner[0].partition("=")[0])
-            found.understood &= assigns or not as_text
+            may_shift = command.splits and _unknown_before(inner, words)
+            found.understood &= assigns or not (as_text or may_shift)
             self._run(inner, command, folders, depth + 1, needs_rule=finds)
 
     def _files(self, words: Words, command: Command, folders: Folders) -> None:
@@ -150,6 +154,11 @@ class _Follower:
 
 def _act(words: Words, outside: bool) -> Act:
     return Act(kind=ToolKind.COMMAND, target=BETWEEN_WORDS.join(words), outside=outside)
+
+
+def _unknown_before(tail: Words, words: Words) -> bool:
+    """Whether a word that was skipped could hold more, as `$X` in `git -C $X status` can."""
+    return UNKNOWN in "".join(words[: len(words) - len(tail)])
 
 
 def _move_in(step: Step) -> Words:

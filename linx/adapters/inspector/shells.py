@@ -7,7 +7,7 @@ import re
 import attrs
 
 from linx.domain.acts import UNKNOWN
-from linx.domain.programs import SHELLS, Words, names, program_name
+from linx.domain.programs import SHELLS, Words, names, program_name, wrapped
 
 _SYSTEM_FOLDERS = {"", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"}
 _PLAIN_OPTION = re.compile(r"-[celuxo]+|--login|--noprofile|--norc|pipefail|errexit|nounset")
@@ -59,9 +59,17 @@ def hides_commands(words: Words, *, splits: bool) -> bool:
         return bool(rest) and rest[0].startswith(("-v", UNKNOWN, "-" + UNKNOWN))
     if name in _ASSIGNERS:
         return any(re.search(rf"\A-\w*[inaA]|\A[^=]*[\[{UNKNOWN}]|=\(", word) for word in rest)
+    if name == "find":
+        return any(UNKNOWN in word for word in rest)
     if name == "env":
-        return any(re.match(r"-[a-z0]*S|--s", word) for word in rest)
+        own = itertools.takewhile(lambda word: word not in ("--", *_first_wrapped(words)), rest)
+        spreads = splits and any(UNKNOWN in word and "=" in word for word in rest)
+        return spreads or any(re.match(r"-[a-z0]*S|--s", word) for word in own)
     return name == "git" and any(re.match(r"(--config-env=)?alias\..*=", w, re.I) for w in rest)
+
+
+def _first_wrapped(words: Words) -> list[str]:
+    return [inner[0] for inner in wrapped(words)]
 
 
 def _split(arguments: Words) -> tuple[Words, Words]:
