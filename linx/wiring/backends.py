@@ -7,6 +7,7 @@ from linx.adapters.process.runner import ProcessRunner
 from linx.ports.commands import CommandRunner
 
 if TYPE_CHECKING:
+    from linx.services.backends import Backends
     from linx.wiring import Wiring
 
 
@@ -18,3 +19,13 @@ def children(w: "Wiring") -> Children:
 
 def runner(w: "Wiring") -> CommandRunner:
     return ProcessRunner(children(w), w.env, w.secrets)
+
+
+def backends(w: "Wiring") -> "Backends":
+    from linx.adapters.acp.process import ProcessLauncher
+    from linx.services.acp.programs import Programs
+    from linx.services.backends import Backends
+
+    launcher = ProcessLauncher(children(w), w.secrets)
+    programs = Programs(launcher=launcher, env=w.env, secrets=w.secrets)
+    return Backends(programs, w.config, lambda: w.providers, w.clock)

@@ -1,0 +1,1 @@
+"""ACP transports: a child process on stdio, and a pair in memory."""

@@ -1,0 +1,1 @@
+"""What ACP messages mean, in linx's own values."""

@@ -1,0 +1,15 @@
+"""The built-in backends, one module each. No other code that runs an agent names a vendor."""
+
+from linx.domain.backends.backend import Backend
+from linx.domain.backends.claude import CLAUDE
+from linx.domain.backends.codebuddy import CODEBUDDY
+from linx.domain.backends.codex import CODEX
+from linx.domain.backends.gemini import GEMINI
+
+BUILT_IN_BACKENDS = {backend.name: backend for backend in (CODEX, CLAUDE, CODEBUDDY, GEMINI)}
+
+
+def recognise(agent_name: str) -> Backend | None:
+    """The built-in backend that an agent says it is, under whatever name it was configured."""
+    known = (each for name, each in BUILT_IN_BACKENDS.items() if name in agent_name.lower())
+    return next(known, None)

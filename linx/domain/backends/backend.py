@@ -1,0 +1,104 @@
+"""What linx has to know about a kind of ACP agent. The defaults fit one that it does not know."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import attrs
+
+from linx.domain.acp.wire import Json
+from linx.domain.providers import Connection
+from linx.domain.tools import ToolKind
+
+# For a gateway that takes no key. With none at all, an agent would send it the user's own sign-in.
+NO_KEY = "none"
+
+
+@attrs.frozen(kw_only=True)
+class Wishes:
+    """What one start of the agent is to use. `env` is what it would otherwise get."""
+
+    connection: Connection | None = None
+    model: str | None = None
+    executable: str | None = None
+    env: Mapping[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    """Added to the command and its environment. A variable set to None is removed."""
+
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str | None] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Trouble:
+    """A sign that a request to the model failed: for good, or else to be tried again."""
+
+    fatal: bool
+    words: str = ""
+
+
+@attrs.frozen
+class Unasked:
+    """Something that the agent does without asking; of commands, perhaps `only` these."""
+
+    kind: ToolKind
+    words: str
+    only: tuple[str, ...] = ()
+
+    def escapes(self, rule: str) -> bool:
+        kind, _, glob = (piece.strip() for piece in rule.partition(":"))
+        if kind.lower() not in ("*", self.kind):
+            return False
+        overlaps = (fnmatchcase(each, glob) or glob.startswith(each) for each in self.only)
+        return kind == "*" or not self.only or any(overlaps)
+
+
+def _openai_variables(wishes: Wishes) -> Launch:
+    if (connection := wishes.connection) is None:
+        return Launch()
+    key = connection.api_key or NO_KEY
+    return Launch(env={"OPENAI_API_KEY": key, "OPENAI_BASE_URL": connection.base_url})
+
+
+@attrs.frozen(kw_only=True)
+class Backend:
+    name: str
+    # The first whose program is on PATH is used.
+    commands: tuple[tuple[str, ...], ...]
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    install: str | None = None
+    # The provider whose key it takes when no gateway is marked for it.
+    provider: str | None = None
+    launch: Callable[[Wishes], Launch] = _openai_variables
+    model_at_launch: bool = False
+
+    # Modes in which it asks. It is put in the first one that it offers.
+    asking_modes: tuple[str, ...] = ("default", "ask")
+    # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
+    mode_arguments: str | None = None
+    # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
+    fallback_mode: str | None = None
+    unasked: tuple[Unasked, ...] = (Unasked(ToolKind.READ, "may read files"),)
+
+    # The openings of what it sends as the agent's text, and is not.
+    notices: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    # Reads a `session_info_update`.
+    trouble: Callable[[Json], Trouble | None] = lambda update: None
+    # The provider's error code, from the `data` of an error reply.
+    error_code: Callable[[Json], object] = lambda data: data.get("code")
+    # The input of a tool call that came without one.
+    missing_input: Callable[[Json], Json] = lambda call: {}
+
+    def chosen_mode(self, arguments: Sequence[str]) -> str | None:
+        """The mode that the user's arguments name, "" if they imply one, and else None."""
+        found = self.mode_arguments and re.search(self.mode_arguments, " ".join(["", *arguments]))
+        return (found[found.lastindex] if found.lastindex else "") if found else None
+
+
+def without_version(base_url: str) -> str:
+    """For agents that add the API's version to the address themselves."""
+    return re.sub(r"/v1(beta)?/?$", "", base_url)

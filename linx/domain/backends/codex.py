@@ -1,0 +1,99 @@
+"""Codex, through either of the two adapters that are called `codex-acp`."""
+
+import json
+from collections.abc import Iterator
+
+from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx.domain.backends.backend import Backend, Launch, Trouble, Unasked, Wishes
+from linx.domain.errors import BadInput
+from linx.domain.tools import ToolKind
+
+_PROVIDER, _KEY = "linx", "CODEX_API_KEY"
+
+
+def _launch(wishes: Wishes) -> Launch:
+    """One adapter reads flags and the other CODEX_CONFIG, and each ignores the other form."""
+    settings: Json = {"model": wishes.model} if wishes.model else {}
+    env: dict[str, str | None] = {"INITIAL_AGENT_MODE": "read-only"}
+    if connection := wishes.connection:
+        # Its built-in provider would need `authenticate`, which writes the key to a file.
+        provider = {"name": _PROVIDER, "base_url": connection.base_url, "wire_api": "responses"}
+        settings |= {
+            "model_provider": _PROVIDER,
+            "model_providers": {
+                _PROVIDER: provider | ({"env_key": _KEY} if connection.api_key else {})
+            },
+            # A snapshot is the whole environment, in a file.
+            "features": {"shell_snapshot": False},
+        }
+        env |= {
+            _KEY: connection.api_key or None,
+            "OPENAI_API_KEY": None,
+            "MODEL_PROVIDER": _PROVIDER,
+        }
+    if settings:
+        env["CODEX_CONFIG"] = json.dumps(_merged(_own_settings(wishes), settings))
+    if wishes.executable:
+        env["CODEX_PATH"] = wishes.executable
+    return Launch(args=tuple(_flags(settings, "")), env=env)
+
+
+def _own_settings(wishes: Wishes) -> Json:
+    try:
+        return as_object(json.loads(wishes.env.get("CODEX_CONFIG") or "{}"))
+    except ValueError as error:
+        raise BadInput(f"CODEX_CONFIG is not JSON: {error}. Correct or unset it.") from error
+
+
+def _merged(below: Json, above: Json) -> Json:
+    return below | {
+        key: _merged(as_object(below.get(key)), value) if isinstance(value, dict) else value
+        for key, value in above.items()
+    }
+
+
+def _flags(settings: Json, prefix: str) -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flags(value, f"{prefix}{key}.")
+        else:
+            yield from ("-c", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}")
+
+
+def _trouble(update: Json) -> Trouble | None:
+    """Most failures end as ordinary text and `end_turn`. Only this status tells them apart."""
+    facts = at(update, "_meta", "codex")
+    if at(facts, "threadStatus", "type") == "systemError":
+        return Trouble(fatal=True)
+    if error := as_object(at(facts, "error")):
+        words = as_text(error.get("additionalDetails")) or as_text(error.get("message"))
+        return Trouble(fatal=error.get("willRetry") is False, words=words)
+    return None
+
+
+CODEX = Backend(
+    name="codex",
+    commands=(("codex-acp",),),
+    install="npm install -g @agentclientprotocol/codex-acp",
+    provider="openai",
+    launch=_launch,
+    model_at_launch=True,
+    asking_modes=("read-only",),
+    mode_arguments=r"[ =](?:approval_policy|sandbox_mode) ?=",
+    fallback_mode="agent",
+    unasked=(
+        Unasked(ToolKind.READ, "reads files"),
+        Unasked(ToolKind.COMMAND, "runs commands inside its read-only sandbox"),
+        Unasked(ToolKind.FETCH, "searches the web"),
+    ),
+    notices=(r"(?:Warning: )?Model metadata for `",),
+    errors=(
+        r"unexpected status [45]\d\d",
+        r"exceeded retry limit, last status",
+        r"stream disconnected before completion",
+        r"Quota exceeded\. Check your plan",
+        r"We.re currently experiencing high demand",
+    ),
+    trouble=_trouble,
+    error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
+)

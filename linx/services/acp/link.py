@@ -1,0 +1,129 @@
+"""One run of an agent's process: its connection, its stderr, and what it said about itself."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import attrs
+
+import linx
+from linx.domain.acp.turn import Report
+from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx.domain.errors import FailureClass
+from linx.domain.failures import classify
+from linx.ports.acp import Disconnected, Launcher
+from linx.services.acp.peer import Peer
+
+PROTOCOL_VERSION = 1
+# What one turn may add to the archive from stderr and from lines that are not messages.
+_NOISE_LIMIT = 2**20
+_TAIL, _SHOWN = 8000, 600
+_STACK_FRAME = re.compile(r"\s+at .*(:\d+\)?|\))( \{)?")
+_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
+_HELLO = {
+    "protocolVersion": PROTOCOL_VERSION,
+    "clientInfo": {"name": "linx", "version": linx.__version__},
+    "clientCapabilities": {"elicitation": {"form": {}}, "session": {"notices": {}}},
+}
+
+
+@attrs.frozen(kw_only=True)
+class Program:
+    argv: tuple[str, ...]
+    cwd: str
+    env: Mapping[str, str] = attrs.field(repr=False)
+
+
+@attrs.define(kw_only=True)
+class Link:
+    archive: Callable[[str, str], None]
+    mask: Callable[[str], str]
+    # Seconds that the agent gets for any answer but a prompt's.
+    patience: float
+    # While an agent replays a history, which the archive already holds.
+    replaying: bool = False
+    peer: Peer | None = None
+    hello: Json = attrs.field(factory=dict)
+    _tail: str = ""
+    _noise: int = 0
+
+    @property
+    def connected(self) -> bool:
+        return self.peer is not None and self.peer.connected
+
+    @property
+    def capabilities(self) -> Json:
+        return as_object(self.hello.get("agentCapabilities"))
+
+    @property
+    def agent_name(self) -> str:
+        return as_text(at(self.hello, "agentInfo", "name"))
+
+    @property
+    def last_words(self) -> str:
+        """The end of its stderr and stray output, on one line."""
+        lines = (line for line in self._tail.splitlines() if not _STACK_FRAME.fullmatch(line))
+        words = " | ".join(dict.fromkeys(filter(None, map(str.strip, lines))))
+        return words if len(words) <= _SHOWN else "…" + words[-_SHOWN:]
+
+    async def open(
+        self,
+        launcher: Launcher,
+        program: Program,
+        requests: Mapping[str, Callable[[Json], Awaitable[object]]],
+        notifications: Mapping[str, Callable[[Json], None]],
+    ) -> None:
+        transport = await launcher.launch(
+            program.argv, cwd=program.cwd, env=program.env, on_stderr=self._hear_stderr
+        )
+        self.peer = Peer(
+            transport, requests=requests, notifications=notifications, trace=self._trace
+        )
+        self.hello = await self.call("initialize", _HELLO)
+        if (version := self.hello.get("protocolVersion")) != PROTOCOL_VERSION:
+            raise Disconnected(f"speaks version {version} of ACP, and linx {PROTOCOL_VERSION}")
+
+    async def call(self, method: str, params: Json) -> Json:
+        try:
+            async with asyncio.timeout(self.patience):
+                return as_object(await self.request(method, params))
+        except TimeoutError:
+            raise Disconnected(f"did not answer `{method}` in {self.patience:g} s") from None
+
+    def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
+        assert self.peer is not None
+        return self.peer.request(method, params)
+
+    def begin_turn(self) -> None:
+        self._noise = 0
+
+    def report(self, error: Disconnected) -> Report:
+        """Only what it wrote in this turn can tell the class: older warnings are no cause."""
+        recent = self._tail[len(self._tail) - min(self._noise, _SHOWN, len(self._tail)) :]
+        found = classify(text=recent) if self.peer else FailureClass.ENVIRONMENT
+        return Report(str(error), found, recent)
+
+    async def close(self) -> None:
+        if self.peer is not None:
+            await self.peer.close()
+
+    def _hear_stderr(self, text: str) -> None:
+        self._hear("stderr", text)
+
+    def _hear(self, stream: str, text: str) -> None:
+        room = _NOISE_LIMIT - self._noise
+        self._tail, self._noise = (self._tail + text)[-_TAIL:], self._noise + len(text)
+        if room > 0 and text.strip():
+            cut = "\n[The rest of this turn's stray output is left out.]" * (len(text) >= room)
+            self.archive(stream, text[:room].rstrip("\n") + cut)
+
+    def _trace(self, way: str, line: str, message: Json) -> None:
+        if way == "skipped":
+            self._hear("stdout", self.mask(line) + "\n")
+        elif way == "sent":
+            self.archive("stdin", line)
+        elif (kind := at(message, "params", "update", "sessionUpdate")) in _CHUNKS:
+            return
+        elif not (self.replaying and kind):
+            self.archive("stdout", line)

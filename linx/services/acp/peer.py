@@ -1,0 +1,171 @@
+"""One end of a JSON-RPC connection. Either end may ask, answer and notify."""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from linx.domain.acp import wire
+from linx.domain.acp.wire import Json, as_object, as_text
+from linx.domain.errors import LinxError
+from linx.ports.acp import Disconnected, Transport
+
+RUBBISH_LIMIT = 1000
+
+# Gets `sent`, `received` or `skipped`, the line, and the message on it.
+Trace = Callable[[str, str, Json], None]
+
+
+class RpcError(LinxError):
+    """An error reply. A handler raises one to give it."""
+
+    def __init__(self, code: object, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
+
+
+class Peer:
+    """Handlers are called in the order of arrival, and requests are then answered side by side.
+
+    An unknown request is refused and an unknown notification ignored. Lines that are no messages
+    are skipped, up to RUBBISH_LIMIT in a row.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        requests: Mapping[str, Callable[[Json], Awaitable[object]]],
+        notifications: Mapping[str, Callable[[Json], None]],
+        trace: Trace = lambda *_: None,
+    ) -> None:
+        self._transport, self._trace = transport, trace
+        self._requests, self._notifications = requests, notifications
+        self._numbers = itertools.count(1)
+        self._asked: dict[object, asyncio.Future[Any]] = {}
+        self._answering: dict[asyncio.Future[object], object] = {}
+        self._rubbish = 0
+        self._failure: Exception | None = None
+        self._reading = asyncio.create_task(self._read())
+
+    @property
+    def connected(self) -> bool:
+        return self._failure is None
+
+    def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
+        """Send it now. The future gives the result, or raises RpcError or Disconnected."""
+        number, reply = next(self._numbers), asyncio.get_running_loop().create_future()
+        if self._failure is not None:
+            reply.set_exception(self._failure)
+            return reply
+        self._send(id=number, method=method, params=params)
+        self._asked[number] = reply
+        reply.add_done_callback(lambda _: self._asked.pop(number))
+        return reply
+
+    def notify(self, method: str, params: Json) -> None:
+        self._send(method=method, params=params)
+
+    async def cancel_answers(self) -> None:
+        """Cancel the handlers that are at work, and wait until each has given its reply."""
+        # A task that is cancelled before its first step would have no say in that reply.
+        await asyncio.sleep(0)
+        if working := list(self._answering):
+            for task in working:
+                task.cancel()
+            await asyncio.wait(working)
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait([self._reading])
+
+    async def close(self) -> None:
+        self._fail(Disconnected("was closed"))
+        try:
+            await self.cancel_answers()
+        finally:
+            await self._transport.close()
+            self._reading.cancel()
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                for line in await self._transport.receive():
+                    if self._failure is None:
+                        self._take(line)
+        except wire.BrokenMessage as error:
+            self._fail(Disconnected(str(error)))
+        except Exception as error:
+            self._fail(error)
+
+    def _take(self, line: str) -> None:
+        message = wire.parse(line)
+        if message is None:
+            self._skip(line)
+            return
+        self._rubbish = 0
+        self._trace("received", line, message)
+        method, params = message.get("method"), as_object(message.get("params"))
+        if type(method) is not str:
+            self._settle(message)
+        elif "id" in message:
+            self._answer(message["id"], method, params)
+        elif handler := self._notifications.get(method):
+            handler(params)
+        elif method == "$/cancel_request":
+            for task, number in self._answering.items():
+                if number == params.get("requestId"):
+                    asyncio.get_running_loop().call_soon(task.cancel)
+
+    def _skip(self, line: str) -> None:
+        if line.strip():
+            self._trace("skipped", line, {})
+            self._rubbish += 1
+            if self._rubbish >= RUBBISH_LIMIT:
+                raise Disconnected(f"wrote {RUBBISH_LIMIT} lines in a row that are not JSON-RPC")
+
+    def _settle(self, message: Json) -> None:
+        reply, error = self._asked.get(message["id"]), message.get("error")
+        if reply is None or reply.done():
+            return
+        if error is None:
+            reply.set_result(message.get("result"))
+        else:
+            words = as_text(wire.at(error, "message")) or str(error)
+            reply.set_exception(RpcError(wire.at(error, "code"), words, wire.at(error, "data")))
+
+    def _answer(self, number: object, method: str, params: Json) -> None:
+        try:
+            if method not in self._requests:
+                raise RpcError(wire.METHOD_NOT_FOUND, f"Method not found: {method}")
+            task = asyncio.ensure_future(self._requests[method](params))
+        except RpcError as error:
+            self._refuse(number, error)
+        else:
+            self._answering[task] = number
+            task.add_done_callback(self._reply)
+
+    def _reply(self, task: asyncio.Future[object]) -> None:
+        number = self._answering.pop(task)
+        try:
+            self._send(id=number, result=task.result())
+        except asyncio.CancelledError:
+            self._refuse(number, RpcError(wire.REQUEST_CANCELLED, "Request cancelled"))
+        except RpcError as error:
+            self._refuse(number, error)
+        except Exception as error:
+            self._refuse(number, RpcError(wire.INTERNAL_ERROR, str(error) or repr(error)))
+
+    def _refuse(self, number: object, error: RpcError) -> None:
+        data = {} if error.data is None else {"data": error.data}
+        self._send(id=number, error={"code": error.code, "message": str(error), **data})
+
+    def _send(self, **message: object) -> None:
+        line = wire.line_of(**message)
+        self._transport.send(line)
+        self._trace("sent", line, message)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        for reply in self._asked.values():
+            if not reply.done():
+                reply.set_exception(self._failure)

@@ -1,0 +1,67 @@
+"""From a backend to the command line and environment that start it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from linx.domain.backends.backend import Backend, Wishes
+from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.masking import Secrets
+from linx.domain.providers import Connection
+from linx.ports.acp import Launcher
+from linx.ports.agent import AgentOptions
+from linx.services.acp.link import Link, Program
+
+
+class BackendNotInstalled(AgentFailure):
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.command = backend.name, backend.commands[0][0]
+        where = "is not a program that can be run" if "/" in self.command else "is not on PATH"
+        step = f"Install it with `{backend.install}`"
+        if backend.install is None:
+            step = f"Install it, or correct [backends.{backend.name}] in config.toml"
+        super().__init__(
+            f"Cannot start {backend.name}: {self.command} {where}. {step}.",
+            FailureClass.ENVIRONMENT,
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Programs:
+    launcher: Launcher
+    env: Mapping[str, str]
+    secrets: Secrets
+    # Seconds for any answer but a prompt's. A large agent on a busy machine starts in a minute.
+    patience: float = 90
+
+    def find(self, backend: Backend, options: AgentOptions) -> tuple[str, ...] | None:
+        """The first of its commands that is installed, with the program's full path."""
+        env = self._environment(backend, options)
+        for program, *arguments in backend.commands:
+            if path := self.launcher.find(program, env):
+                return (path, *arguments)
+        return None
+
+    def program(
+        self,
+        backend: Backend,
+        options: AgentOptions,
+        cwd: str,
+        arguments: Sequence[str] = (),
+        connection: Connection | None = None,
+        model: str | None = None,
+    ) -> Program:
+        if (command := self.find(backend, options)) is None:
+            raise BackendNotInstalled(backend)
+        env = self._environment(backend, options)
+        launch = backend.launch(
+            Wishes(connection=connection, model=model, executable=options.executable, env=env)
+        )
+        changed = {name: value for name, value in (env | launch.env).items() if value is not None}
+        return Program(argv=(*command, *launch.args, *arguments), cwd=cwd, env=changed)
+
+    def link(self, archive: Callable[[str, str], None]) -> Link:
+        return Link(archive=archive, mask=self.secrets.mask, patience=self.patience)
+
+    def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
+        return {**self.env, **backend.env, **options.env}

@@ -1,0 +1,162 @@
+"""An agent's own session: opening or resuming it, its mode and model, and one turn in it."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from linx.domain.acp.offer import Setting, read_mode, read_model
+from linx.domain.acp.outgoing import mcp_server
+from linx.domain.acp.turn import Report, TurnReader, read_usage
+from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx.domain.backends.backend import Backend
+from linx.domain.config import McpServer
+from linx.domain.events import EndReason
+from linx.ports.acp import Disconnected
+from linx.ports.agent import Outcome
+from linx.services.acp.link import Link
+from linx.services.acp.listener import Listener
+from linx.services.acp.peer import RpcError
+
+# Agents answer a cancel within a second. One that does not is ended.
+STOPPING_SECONDS = 5
+
+
+@attrs.define(kw_only=True)
+class AgentSession:
+    backend: Backend
+    link: Link
+    listener: Listener
+    # What the user's arguments say about the mode, as `Backend.chosen_mode` gives it.
+    chosen_mode: str | None
+    # It knows nothing yet of the conversation so far.
+    is_blank: bool = True
+
+    @property
+    def id(self) -> str:
+        return self.listener.session_id or ""
+
+    @property
+    def asks(self) -> bool:
+        mode = self.listener.mode
+        return self.chosen_mode is None or mode.current in self.backend.asking_modes
+
+    async def open(self, cwd: str, servers: Mapping[str, McpServer], known: str | None) -> None:
+        """Take up the agent's session with the `known` id if it can, and else begin one."""
+        params = {"cwd": cwd, "mcpServers": self._servers(servers)}
+        opened = await self._resume({"sessionId": known, **params}) if known else None
+        self.is_blank = opened is None
+        if opened is None:
+            opened = await self.link.call("session/new", params)
+            if not (known := as_text(opened.get("sessionId"))):
+                raise Disconnected("gave its session no id")
+        self.listener.session_id = known
+        self.listener.mode, self.listener.model = read_mode(opened), read_model(opened)
+        await self._choose_mode()
+
+    async def set(self, setting: Setting, value: str) -> None:
+        method, params = setting.change(value)
+        result = await self.link.call(method, {"sessionId": self.id, **params})
+        setattr(self.listener, setting.category, attrs.evolve(setting, current=value))
+        self.listener.take_settings(result)
+
+    async def take_turn(
+        self, blocks: list[Json], meta: Mapping[str, Any] | None
+    ) -> Outcome | Report:
+        if self.chosen_mode is None:
+            await self._make_it_ask()
+        listener, params = self.listener, {"sessionId": self.id, "prompt": blocks}
+        self.link.begin_turn()
+        reply = self.link.request(
+            "session/prompt", params | ({"_meta": dict(meta)} if meta else {})
+        )
+        turn = listener.turn = TurnReader(self.backend, listener.emit)
+        ending: EndReason | Report = EndReason.CANCELLED
+        try:
+            await asyncio.wait([reply])
+            result = as_object(reply.result())
+            ending = turn.ending(result)
+        except RpcError as error:
+            ending = turn.error(error.code, str(error), error.data)
+        except asyncio.CancelledError:
+            await self._stop(reply)
+            raise
+        finally:
+            listener.turn, listener.stopping = None, False
+            if ending is not EndReason.END_TURN:
+                turn.abandon()
+            assert self.link.peer is not None
+            await self.link.peer.cancel_answers()
+        if isinstance(ending, Report):
+            return ending
+        return Outcome(reason=ending, usage=read_usage(result))
+
+    async def _stop(self, reply: asyncio.Future[Any]) -> None:
+        assert self.link.peer is not None
+        self.listener.stopping = True
+        try:
+            self.link.peer.notify("session/cancel", {"sessionId": self.id})
+            await self.link.peer.cancel_answers()
+            await asyncio.wait([reply], timeout=STOPPING_SECONDS)
+        finally:
+            if reply.cancel():
+                self.listener.warn("The agent would not stop, so its process was ended.")
+                await self.link.close()
+            else:
+                # However a stopped turn ended, nobody waits for it. The archive has the reply.
+                reply.exception()
+
+    async def _resume(self, params: Json) -> Json | None:
+        offers = self.link.capabilities
+        ways = {
+            "session/resume": at(offers, "sessionCapabilities", "resume") is not None,
+            "session/load": offers.get("loadSession") is True,
+        }
+        refusal = None
+        for method in (way for way, offered in ways.items() if offered):
+            self.link.replaying = True
+            try:
+                return await self.link.call(method, params)
+            except RpcError as error:
+                refusal = error
+            finally:
+                self.link.replaying = False
+        if refusal is not None:
+            self.listener.warn(
+                f"The agent could not resume its own session ({refusal}), "
+                "so it is told the conversation from linx's record."
+            )
+        return None
+
+    def _servers(self, servers: Mapping[str, McpServer]) -> list[Json]:
+        usable = []
+        for name, server in servers.items():
+            if (entry := mcp_server(name, server, self.link.capabilities)) is not None:
+                usable.append(entry)
+            else:
+                self.listener.warn(
+                    f"The MCP server {name} is left out: this agent cannot use {server.transport}."
+                )
+        return usable
+
+    async def _choose_mode(self) -> None:
+        mode = self.listener.mode
+        if self.chosen_mode in mode.choices:
+            await self.set(mode, self.chosen_mode)
+        elif self.chosen_mode is None or mode.current == self.backend.fallback_mode:
+            self.chosen_mode = None
+            await self._make_it_ask()
+
+    async def _make_it_ask(self) -> None:
+        """Before every turn too, since an agent may change its own mode."""
+        mode, asking = self.listener.mode, self.backend.asking_modes
+        if not mode.offered or mode.current in asking:
+            return
+        if wanted := next((each for each in asking if each in mode.choices), None):
+            await self.set(mode, wanted)
+        else:
+            self.listener.warn(
+                f"linx knows none of this agent's modes ({', '.join(mode.choices)}). "
+                f"It stays in {mode.current}, where it may act without asking."
+            )

@@ -1,0 +1,132 @@
+"""The ACP agents that linx can drive: the built-in backends, and those of `config.toml`."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from linx.domain.acp.wire import as_text, at
+from linx.domain.backends import BUILT_IN_BACKENDS
+from linx.domain.backends.backend import Backend
+from linx.domain.config import BackendConfig, Config
+from linx.domain.errors import AgentFailure, BadInput, FailureClass
+from linx.domain.providers import Connection
+from linx.domain.session import BUILT_IN
+from linx.ports.acp import Disconnected
+from linx.ports.agent import Agent, AgentOptions
+from linx.ports.clock import Clock
+from linx.services.acp.agent import AcpAgent, paying
+from linx.services.acp.peer import RpcError
+from linx.services.acp.programs import BackendNotInstalled, Programs
+from linx.services.providers import Providers, serving
+
+
+@attrs.frozen(kw_only=True)
+class BackendInfo:
+    """`provider` pays for it unless a gateway is marked. `install` is the command that gets it."""
+
+    name: str
+    command: tuple[str, ...]
+    installed: bool
+    install: str | None
+    provider: str | None
+
+
+class Backends:
+    """Only `version` and an Agent's `start` run a program."""
+
+    def __init__(
+        self, programs: Programs, config: Config, providers: Callable[[], Providers], clock: Clock
+    ) -> None:
+        self._programs, self._config = programs, config
+        self._providers, self._clock = providers, clock
+        configured = {name.lower(): entry for name, entry in config.backends.items()}
+        self._backends = BUILT_IN_BACKENDS | {
+            name: _configured(name, entry) for name, entry in configured.items()
+        }
+
+    def list(self) -> Sequence[BackendInfo]:
+        """Every backend, the built-in ones first."""
+        return [self.get(name) for name in self._backends]
+
+    def get(self, name: str) -> BackendInfo:
+        """Raise BadInput if no backend has this name."""
+        backend = self._backend(name)
+        found = self._programs.find(backend, AgentOptions())
+        return BackendInfo(
+            name=backend.name,
+            command=found or backend.commands[0],
+            installed=found is not None,
+            install=backend.install,
+            provider=backend.provider,
+        )
+
+    def require(self, name: str) -> BackendInfo:
+        """Like `get`, but raise BackendNotInstalled, with the command that installs it."""
+        if not (info := self.get(name)).installed:
+            raise BackendNotInstalled(self._backend(name))
+        return info
+
+    async def connection(self, name: str) -> Connection | None:
+        """The provider in the Pod that would pay for it. None means its own sign-in."""
+        backend = self._backend(name)
+        return serving(await self._providers().status(), backend.name, backend.provider)
+
+    async def credential(self, name: str) -> str:
+        """Who would pay for it, in words."""
+        return paying(await self.connection(name))
+
+    async def version(self, name: str) -> str:
+        """Start it, and return the name and version that it gives. No model is asked."""
+        program = self._programs.program(self._backend(name), AgentOptions(), "/")
+        link = self._programs.link(lambda stream, line: None)
+        try:
+            await link.open(self._programs.launcher, program, {}, {})
+        except (Disconnected, RpcError) as error:
+            await link.close()
+            words = f"\nIts last output: {link.last_words}" if link.last_words else ""
+            message = (
+                f"{name} did not start: {error}. Check that its command runs by itself.{words}"
+            )
+            raise AgentFailure(message, FailureClass.ENVIRONMENT) from error
+        finally:
+            await link.close()
+        version = as_text(at(link.hello, "agentInfo", "version"))
+        return f"{link.agent_name or name} {version}".strip()
+
+    def agent(self, name: str, options: AgentOptions) -> Agent:
+        """The Agent for a Session. It is not started yet."""
+        backend, secrets = self._backend(name), self._programs.secrets
+        secrets.add_from(options.env)
+        for server in options.mcp_servers.values():
+            secrets.add_from(server.env)
+            secrets.add_from_headers(server.headers)
+        servers = {**self._config.mcp_servers, **options.mcp_servers}
+        return AcpAgent(
+            backend=backend,
+            options=attrs.evolve(options, mcp_servers=servers),
+            programs=self._programs,
+            find_connection=lambda: self._providers().for_backend(backend.name, backend.provider),
+            clock=self._clock,
+        )
+
+    def _backend(self, name: str) -> Backend:
+        if (backend := self._backends.get(name.strip().lower())) is None:
+            raise BadInput(
+                f"There is no backend {name!r}. Pick one of {', '.join(self._backends)}, "
+                "or add it to config.toml under [backends.NAME]."
+            )
+        return backend
+
+
+def _configured(name: str, entry: BackendConfig) -> Backend:
+    known = BUILT_IN_BACKENDS.get(name)
+    if name == BUILT_IN:
+        raise BadInput(
+            f"`{name}` names the built-in agent. Rename [backends.{name}] in config.toml."
+        )
+    if not entry.command and known is None:
+        raise BadInput(f'[backends.{name}] in config.toml needs a command = ["PROGRAM", "ARG"].')
+    backend = attrs.evolve(known or Backend(name=name, commands=()), env=entry.env)
+    return (
+        attrs.evolve(backend, commands=(entry.command,), install=None) if entry.command else backend
+    )
