@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -10,7 +11,9 @@ from linx.domain.homes import Homes
 from linx.wiring import Given, Wiring
 
 if TYPE_CHECKING:
+    from linx.domain.thread import Attachment
     from linx.ports.clock import Clock
+    from linx.ports.desk import Desk
     from linx.ports.identity import Identity
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
@@ -130,6 +133,27 @@ class Client:
         from linx.wiring.conversation import conversation
 
         return conversation(self._wiring, options, prompter)
+
+    async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:
+        """Let the person pick an earlier Session, and return its id."""
+        from linx.services.conversation.lists import pick_session
+
+        return await pick_session(self.sessions, options, prompter, self._wiring.clock.now())
+
+    @functools.cached_property
+    def desk(self) -> "Desk":
+        """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""
+        from linx.wiring.terminal import desk
+
+        return desk(self._wiring)
+
+    def attachment(self, file: str | PathLike[str]) -> "Attachment":
+        """Read a text file or an image, to send with a message."""
+        return self._wiring.read_attachment(file)
+
+    def keep_unsent(self, text: str) -> str:
+        """Save text that reached no Thread, and return the file's path."""
+        return self._wiring.keep_unsent(text)
 
     def on_notice(self, callback: Callable[[str], None]) -> Callable[[], None]:
         """Hear the warnings that belong to no Session, in place of whoever heard them before.

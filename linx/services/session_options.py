@@ -41,6 +41,8 @@ class SessionOptions:
     on_question: QuestionCallback | None = None
     # Someone watches the events, and answers with `Session.decide` and `Session.answer`.
     interactive: bool = False
+    # In a Conversation, `/threads`, `/model` and `/rewind` let the person pick from their lists.
+    pickers: bool = False
     # By default no limit if there is someone to ask, and otherwise 0.
     approval_timeout: float | None = None
     stall_timeout: float | None = None

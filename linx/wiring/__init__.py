@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.adapters.attachments import read_attachment
 from linx.adapters.clock import SystemClock
 from linx.adapters.config import find_homes, load_config
+from linx.adapters.files import private_folder, write_atomically
 from linx.adapters.log import FileLog
+from linx.domain.codec import file_stamp
 from linx.domain.config import Config
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
@@ -63,6 +66,14 @@ class Wiring:
             self.notices.send(self.secrets.mask(text))
         else:
             self.log.write("notice", text=text)
+
+    read_attachment = staticmethod(read_attachment)
+
+    def keep_unsent(self, text: str) -> str:
+        folder = private_folder(self.homes.linx / "unsent")
+        path = folder / f"{file_stamp(self.clock.now())}_{os.getpid()}.txt"
+        write_atomically(path, self.secrets.mask(text))
+        return str(path)
 
     def on_close(self, step: Callable[[], Awaitable[object]]) -> None:
         """The steps run last first, each even if the one before it failed."""

@@ -3,7 +3,6 @@
 import functools
 from typing import TYPE_CHECKING
 
-from linx.adapters.attachments import read_attachment
 from linx.adapters.files import existing_folder
 from linx.adapters.journal.folders import FileJournals
 from linx.domain.session import BUILT_IN, SessionRecord
@@ -30,7 +29,7 @@ def sessions(w: "Wiring") -> Sessions:
             approvals=lambda: w.approvals,
             inspector=lambda: w.inspector,
             judge=functools.partial(judge, w),
-            read_attachment=read_attachment,
+            read_attachment=w.read_attachment,
         ),
         config=lambda: w.config,
         agent=functools.partial(_agent, w),

@@ -1,0 +1,94 @@
+"""Who has stdin in a line-by-line Session. A question always goes before the next message."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from linx.domain.approval import Approval, FormField, Question, Verdict
+from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.forms import typed_value
+from linx.domain.thread import title_of
+from linx.frontends.cli import output, reader
+from linx.services.conversation.prompter import Option
+
+_YES = {"y": Verdict.ACCEPT, "yes": Verdict.ACCEPT}
+ANSWERS = _YES | {
+    "s": Verdict.ACCEPT_FOR_SESSION,
+    "a": Verdict.ACCEPT_ALWAYS,
+    "n": Verdict.DECLINE,
+    "no": Verdict.DECLINE,
+}
+
+
+class Console:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._listening: asyncio.Future[str | None] | None = None
+
+    async def listen(self, read: Callable[[], Awaitable[str | None]]) -> str | None:
+        """What `read` gives. A question interrupts it, and it starts again afterwards."""
+        while True:
+            async with self._turn:
+                reading = self._listening = asyncio.ensure_future(read())
+            try:
+                await asyncio.wait([reading])
+            finally:
+                await self._stop_listening()
+            if not reading.cancelled():
+                return reading.result()
+
+    async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
+        async with self._turn:
+            return await self._read(prompt, hidden=hidden)
+
+    async def choose(self, title: str, options: Sequence[Option]) -> str | None:
+        rows = [f"{n:>3}. {o.label}  ({o.detail})" for n, o in enumerate(options, start=1)]
+        output.notice("\n".join([f"{title}:", *rows]), None)
+        values = {str(number): option.value for number, option in enumerate(options, start=1)}
+        while (typed := await self.ask("Number, or nothing to leave: ")) is not None:
+            if not typed.strip() or typed.strip() in values:
+                return values.get(typed.strip())
+            output.warning(f"Type a number from 1 to {len(options)}.")
+        raise NobodyToAsk("The input ended before one was picked. Name it with --resume ID.")
+
+    async def approve(self, approval: Approval) -> Verdict:
+        terminal = reader.is_terminal()
+        keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
+        typed = await self.ask(f"Allow {title_of(approval.request.subject)}? [{keys}] ")
+        if typed is None:
+            raise NobodyToAsk("The input has ended.")
+        return (ANSWERS if terminal else _YES).get(typed.strip().lower(), Verdict.DECLINE)
+
+    async def answer(self, question: Question) -> Mapping[str, Any] | None:
+        """Leaving a required field empty declines the whole question."""
+        content = {}
+        async with self._turn:
+            for field in question.fields:
+                if (value := await self._field(field)) is not None:
+                    content[field.name] = value
+                elif field.required:
+                    return None
+            if not question.fields:
+                return {} if (await self._read("Go on? [y/N] ") or "").strip() in _YES else None
+        return content or None
+
+    async def _field(self, field: FormField) -> Any:
+        choices = [f"{n:>3}. {choice.label}" for n, choice in enumerate(field.choices, start=1)]
+        if choices:
+            output.notice("\n".join(choices), None)
+        while (typed := await self._read(f"{field.label}: ")) is not None:
+            try:
+                return typed_value(field, typed) if typed.strip() else None
+            except BadInput as error:
+                output.warning(str(error))
+        raise NobodyToAsk("The input has ended.")
+
+    async def _read(self, prompt: str, *, hidden: bool = False) -> str | None:
+        await self._stop_listening()
+        reader.discard_typeahead()
+        return await reader.read_line(prompt, hidden=hidden)
+
+    async def _stop_listening(self) -> None:
+        if self._listening is not None:
+            self._listening.cancel()
+            await asyncio.wait([self._listening])

@@ -1,0 +1,32 @@
+"""`linx chat`."""
+
+import argparse
+
+
+def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "chat",
+        help="talk with a model",
+        description="With a prompt or piped input, stream one reply and save it in a Thread. "
+        "With neither, chat line by line.",
+    )
+    add = parser.add_argument
+    add("prompt", nargs="*", metavar="PROMPT", help="piped input is added to it; - waits for that")
+    earlier = parser.add_mutually_exclusive_group().add_argument
+    earlier(
+        "-c", "--continue", dest="latest", action="store_true", help="go on with the latest Thread"
+    )
+    earlier("--thread", metavar="ID", help="go on with this Thread")
+    add("-m", "--model", metavar="M", help="PROVIDER/ID, an id alone, or local[/REPO or FOLDER]")
+    add("--system", metavar="TEXT", help="instructions for the whole Thread")
+    add(
+        "-f",
+        "--file",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="attach a text file or an image; repeatable",
+    )
+    add("--no-stream", action="store_true", help="ask for the whole reply at once")
+    add("--json", action="store_true", help="print events, one a line")
+    parser.set_defaults(run="linx.frontends.cli.chat:chat")

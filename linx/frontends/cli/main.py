@@ -1,0 +1,40 @@
+"""The `linx` and `helloloop` commands. Until the arguments are parsed, little is imported."""
+
+import sys
+
+
+def main() -> int:
+    return _command("linx")
+
+
+def helloloop() -> int:
+    return _command("helloloop")
+
+
+def _command(program: str) -> int:
+    import gc
+    import io
+    import os
+
+    from linx.frontends.cli.parser import parse
+
+    # Start-up makes many objects and no garbage, so looking for it that often is wasted time.
+    gc.set_threshold(100_000)
+    # httpx would load its own command line, with three more libraries, if they are installed.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        args = parse(sys.argv[1:], program)
+        from linx.frontends.cli.running import run
+
+        return run(args)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Otherwise Python's own last flush would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 1
+    finally:
+        gc.freeze()

@@ -1,0 +1,97 @@
+"""One turn and no questions: `linx chat PROMPT`, `--print` and `--json`."""
+
+import asyncio
+import contextlib
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+
+from linx.client import Client
+from linx.domain.approval import Decider
+from linx.domain.codec import to_json
+from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
+from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
+from linx.domain.thread import title_of
+from linx.domain.turn import CutShort, Turn
+from linx.frontends.cli import output, reader
+from linx.frontends.cli.printer import Printer
+from linx.services.session import Session
+from linx.services.session_options import SessionOptions
+
+# How long a prompt waits for the first byte of a pipe, which a caller may have merely left open.
+PIPE_PATIENCE = 1.0
+
+
+async def one_turn(
+    client: Client,
+    options: Callable[[], Awaitable[SessionOptions]],
+    words: Sequence[str],
+    *,
+    files: Sequence[str] = (),
+    as_json: bool,
+) -> int:
+    text = await _with_piped_input(words)
+    if not (text.strip() or files):
+        raise BadInput("There is nothing to send. Give a prompt, or pipe some text in.")
+    session, known = None, 0
+    try:
+        chosen = await options()
+        async with client.sessions.open(chosen) as session:
+            known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
+            session.subscribe(_as_json if as_json else printer)
+            turn = await session.prompt(text, files=files)
+    except (LinxError, asyncio.CancelledError) as error:
+        if session is not None and len(session.messages) > known:
+            error.add_note(f"Your message is kept in Thread {session.record.short_id}.")
+        else:
+            _keep_unsent(client, text, error)
+            if as_json and isinstance(error, LinxError):
+                _as_json(ErrorOccurred.of(error))
+        raise
+    return _outcome(turn, session)
+
+
+def unanswered(refusals: Sequence[Refusal]) -> NobodyToAsk | None:
+    """The error for requests that were refused only because nobody was there."""
+    missed = [refusal for refusal in refusals if refusal.by is Decider.NOBODY]
+    if not missed:
+        return None
+    subjects = "; ".join(dict.fromkeys(title_of(refusal.message, 200) for refusal in missed))
+    rules = dict.fromkeys(rule for refusal in missed for rule in refusal.rules)
+    flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
+    remedy = f"To allow that, add {flags}" if flags else "Run it in a terminal to answer."
+    return NobodyToAsk(f"Refused, as nobody was there to answer: {subjects}\n{remedy}")
+
+
+def _outcome(turn: Turn, session: Session) -> int:
+    if error := unanswered(turn.refusals):
+        raise error
+    if turn.reason.cut_short:
+        raise CutShort(turn.reason, turn.text)
+    if turn.reason is EndReason.DECLINED:
+        output.notice(f"{session.record.backend} ended its turn at the refusal.")
+    return 0
+
+
+def _as_json(event: Event) -> None:
+    output.event_line(to_json(event))
+
+
+def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
+    # If the home cannot be written either, the error at hand already says so.
+    with contextlib.suppress(StorageError):
+        if text.strip():
+            error.add_note(f"Your message is saved in {client.keep_unsent(text)}")
+
+
+async def _with_piped_input(words: Sequence[str]) -> str:
+    prompt, piped = " ".join(word for word in words if word != "-"), ""
+    if "-" in words or (not prompt and not reader.is_terminal()):
+        piped = await reader.read_all()
+    elif not reader.is_terminal():
+        if await reader.has_input(PIPE_PATIENCE):
+            piped = await reader.read_all()
+        else:
+            output.notice(
+                "Nothing came on stdin, so only the prompt is sent. Add - to wait for it."
+            )
+    return "\n\n".join(part for part in (prompt, piped) if part.strip())

@@ -1,0 +1,115 @@
+"""The command line's grammar. A command builds only its own part of it."""
+
+import argparse
+import importlib
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from linx import __version__
+from linx.frontends.cli.grammar import session
+
+# Each module of `grammar`, and the commands that it adds.
+_GROUPS = {
+    "chat": ("chat",),
+    "loop": ("loop",),
+    "ai": ("ai", "models"),
+    "account": ("login", "whoami", "logout", "pod"),
+}
+_GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names}
+_USAGE = """linx [PROMPT] [OPTIONS]
+       linx --backend NAME [PROMPT] [OPTIONS] [-- AGENT ARGS]
+       linx COMMAND ..."""
+_DESCRIPTION = (
+    "Chat with models, steer coding agents and hand them a backlog. With no command, linx opens "
+    "a Session: with the Secretary, its built-in agent, or with a backend."
+)
+_INSTEAD = {
+    "symphony": "Symphony is a slash command: start linx, then type /symphony on.",
+    "sessions": "`linx --resume` lists Sessions.",
+    "resume": "Did you mean `linx --resume`?",
+    "version": "Did you mean `linx --version`?",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """Every level takes `--debug`, and a mistake is one line, not the whole usage."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **{"allow_abbrev": False, "conflict_handler": "resolve"} | settings)
+        self.add_argument(
+            "--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks"
+        )
+
+    def error(self, message: str) -> NoReturn:
+        from linx.frontends.text import harmless
+
+        self.exit(2, harmless(f"linx: {message.rstrip('.')}. See `{self.prog} --help`.\n"))
+
+
+def parser() -> argparse.ArgumentParser:
+    """The whole grammar, for the help, the man pages, completion and the reference."""
+    root = _root()
+    _add_commands(root, list(_GROUPS))
+    return root
+
+
+def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
+    debug = list(argv[:1]) == ["--debug"]
+    first, *rest = argv[debug:] or [""]
+    if program == "helloloop" or first == "loop":
+        from linx.frontends.cli.grammar import loop
+
+        args = loop.parse(argv if program == "helloloop" else rest, program)
+    elif first in _GROUP_OF:
+        command = _add_commands(Parser(prog="linx"), [_GROUP_OF[first]])[first]
+        args = command.parse_intermixed_args(rest) if first == "chat" else command.parse_args(rest)
+    elif first == "help" and len(rest) < 3:
+        return parse([*rest, "--help"])
+    else:
+        args = _parse_session(list(argv[debug:]))
+    args.debug = debug or getattr(args, "debug", False)
+    return args
+
+
+def _root() -> Parser:
+    root = Parser(prog="linx", usage=_USAGE, description=_DESCRIPTION)
+    root.add_argument("--version", action="version", version=f"linx {__version__}")
+    session.add_options(root)
+    return root
+
+
+def _add_commands(root: Parser, groups: Sequence[str]) -> dict[str, Parser]:
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", prog="linx")
+    for group in groups:
+        importlib.import_module(f"linx.frontends.cli.grammar.{group}").add(commands)
+    return commands.choices
+
+
+def _parse_session(argv: list[str]) -> argparse.Namespace:
+    cut = argv.index("--") if "--" in argv else len(argv)
+    own, agent_args = argv[:cut], argv[cut + 1 :]
+    if {"-h", "--help"} & set(own):
+        parser().parse_args(["--help"])
+    root = _root()
+    root.add_argument("prompt", nargs="*")
+    args = root.parse_intermixed_args(own)
+    args.agent_args = agent_args
+    if agent_args and not (args.backend or args.resume is not None or args.latest):
+        root.error("the words after -- are for a backend, so add --backend NAME")
+    if args.prompt[:1] == own[:1] != [] and not (args.backend or args.print):
+        _refuse_mistyped_command(root, args.prompt)
+    return args
+
+
+def _refuse_mistyped_command(root: Parser, words: Sequence[str]) -> None:
+    word = words[0]
+    if not re.fullmatch(r"[a-z][a-z-]*", word):
+        return
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, _GROUP_OF, n=1, cutoff=0.75)
+    if len(words) == 1 or word == "symphony":
+        hint = _INSTEAD.get(word) or (f"Did you mean `linx {near[0]}`?" if near else "")
+        hint = hint or f"See `linx --help`, or send it as a prompt with `linx --print {word}`."
+        root.exit(2, f"linx: {word!r} is not a command. {hint}\n")

@@ -1,0 +1,101 @@
+"""A Session's events as lines: the agent's text on stdout, all else on stderr."""
+
+from linx.domain import events
+from linx.domain.approval import Decider, Request
+from linx.domain.events import Event, NoteLevel
+from linx.domain.thread import Author, title_of
+from linx.domain.tools import ToolStatus, ToolUse
+from linx.frontends.cli import output
+
+_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_DECIDERS = {
+    Decider.SECRETARY: "the Secretary",
+    Decider.PERSON: "you",
+    Decider.RULE: "a rule",
+    Decider.GRANT: "a grant",
+}
+
+
+class Printer:
+    """`announce` adds the line that names the agent, the model and who pays."""
+
+    def __init__(self, *, announce: bool) -> None:
+        self._announce = announce
+        self._titles: dict[str, str] = {}
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case events.AssistantDelta(text):
+                output.write(text)
+            case events.AssistantDone(text) if not text.endswith("\n"):
+                output.line()
+            case events.AssistantRestarted():
+                output.line()
+                output.notice("The connection broke, and the reply starts again.")
+            case events.MessagePosted():
+                output.line(event.text)
+            case events.SessionStarted() if self._announce:
+                facts = (event.backend, event.model, event.credential, event.cwd)
+                output.notice(" · ".join(filter(None, facts)))
+            case events.TurnStarted(author=Author.SECRETARY):
+                output.notice(f"Secretary> {event.text}", "cyan")
+            case events.PlanUpdated(entries):
+                output.notice(
+                    "\n".join(f"{_MARKS.get(e.status, '[ ]')} {e.content}" for e in entries)
+                )
+            case ToolUse():
+                self._tool(event)
+            case events.SessionNote():
+                _note(event)
+            case _:
+                _approval(event)
+
+    def _tool(self, tool: ToolUse) -> None:
+        title = title_of(tool.title or tool.name, 160)
+        if self._titles.get(tool.id) != title:
+            output.notice(f"• {title}")
+        self._titles[tool.id] = title
+        if tool.status is ToolStatus.FAILED:
+            output.notice(f"  failed: {title_of(tool.output, 160)}".removesuffix(": "))
+
+
+def show_request(request: Request) -> None:
+    """All of it: nothing is approved unseen."""
+    output.notice(f"Approval needed ({request.kind}): {request.subject}", "yellow")
+    if request.cwd:
+        output.notice(f"  in {request.cwd}")
+    for diff in request.diffs:
+        for line in diff.unified().split("\n"):
+            output.notice(line, _DIFF_STYLES.get(line[:1]))
+    if request.arguments and not (request.command or request.diffs):
+        for name, value in request.arguments.items():
+            output.notice(f"  {name}: {value}", None)
+
+
+def _note(note: events.SessionNote) -> None:
+    if note.level is NoteLevel.PROGRESS:
+        output.progress(note.message)
+    else:
+        output.notice(note.message, "yellow" if note.level is NoteLevel.WARNING else "dim")
+
+
+def _approval(event: Event) -> None:
+    match event:
+        case events.ApprovalRequired():
+            show_request(event.request)
+        case events.InputRequired():
+            output.notice(f"Question: {event.message}", "yellow")
+        case events.SecretaryProposed(seconds=None):
+            output.notice(f"The Secretary leaves this to you: {event.reason}", "cyan")
+        case events.SecretaryProposed():
+            when = f" in {event.seconds:.0f} s" if event.seconds else ""
+            output.notice(f"The Secretary will {event.proposal}{when}: {event.reason}", "cyan")
+        case events.ApprovalDecided() if event.by in _DECIDERS:
+            allowed, where = event.verdict.allows, " in the Pod" if event.remote else ""
+            why = "" if allowed or not event.reason else f" ({event.reason})"
+            subject = title_of(event.message, 160)
+            verb = "Allowed" if allowed else "Refused"
+            output.notice(f"  {verb} by {_DECIDERS[event.by]}{where}: {subject}{why}")
+        case events.ApprovalDecided(by=Decider.NOBODY):
+            output.notice(f"  Refused: {event.reason}")

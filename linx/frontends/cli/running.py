@@ -1,0 +1,95 @@
+"""Running one parsed command: the client, signals, and errors as exit codes."""
+
+import argparse
+import asyncio
+import contextlib
+import importlib
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+
+import linx.client
+from linx.client import Client
+from linx.domain.errors import (
+    AgentFailure,
+    BadInput,
+    FailureClass,
+    LinxError,
+    NobodyToAsk,
+    NotSignedIn,
+)
+from linx.frontends.cli import output
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_interrupt_handlers: list[Callable[[], bool]] = []
+
+
+def run(args: argparse.Namespace) -> int:
+    return asyncio.run(_until_signalled(args))
+
+
+def exit_code(error: BaseException) -> int:
+    refused = isinstance(error, AgentFailure) and error.failure_class is FailureClass.AUTH
+    if refused or isinstance(error, NotSignedIn):
+        return 3
+    return 2 if isinstance(error, BadInput | NobodyToAsk) else 1
+
+
+@contextlib.contextmanager
+def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
+    """Within the block, Ctrl+C ends the command only if `handler` returns False."""
+    _interrupt_handlers.append(handler)
+    try:
+        yield
+    finally:
+        _interrupt_handlers.remove(handler)
+
+
+async def _until_signalled(args: argparse.Namespace) -> int:
+    loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_client(args))
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        if number == signal.SIGINT and _interrupt_handlers and _interrupt_handlers[-1]():
+            return
+        received.append(number)
+        # A second signal must not cut short the saving and the ending of agents.
+        if len(received) == 1:
+            command.cancel()
+
+    for number in _ENDING_SIGNALS:
+        # Under `nohup`, a closed terminal is no reason to stop.
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            loop.add_signal_handler(number, stop, number)
+    await asyncio.wait([command])
+    return 128 + received[0] if command.cancelled() else command.result()
+
+
+async def _with_client(args: argparse.Namespace) -> int:
+    module, _, function = args.run.partition(":")
+    handler = getattr(importlib.import_module(module), function)
+    client = None
+    try:
+        async with linx.client.open(on_notice=output.warning) as client:
+            code: int = await handler(client, args)
+            return code
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        _report(error, client, debug=args.debug)
+        return exit_code(error)
+
+
+def _report(error: Exception, client: Client | None, *, debug: bool) -> None:
+    mask = client.mask if client else str
+    if debug:
+        output.notice(mask("".join(traceback.format_exception(error)).rstrip()))
+    message = " ".join([str(error), *getattr(error, "__notes__", ())])
+    where = "Run it again with --debug for the details."
+    if client is not None and not isinstance(error, BadInput | NotSignedIn):
+        # A log that cannot be written must not hide the error that it was for.
+        with contextlib.suppress(LinxError):
+            where = f"The details are in {client.log(error)}."
+    if not isinstance(error, LinxError):
+        message = f"Unexpected {type(error).__name__}: {message}\n{where}"
+    output.error(mask(message))

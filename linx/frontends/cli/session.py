@@ -1,0 +1,77 @@
+"""`linx [PROMPT]` and `linx --backend NAME`: which Session, and which front-end for it."""
+
+import argparse
+import os
+import shlex
+import sys
+
+import attrs
+
+from linx.client import Client
+from linx.domain.codec import to_json
+from linx.domain.errors import NobodyToAsk
+from linx.frontends.cli import output, reader
+from linx.services.session_options import SessionOptions
+
+
+async def session(client: Client, args: argparse.Namespace) -> int:
+    if args.list_backends:
+        return _list_backends(client, as_json=args.json)
+    pick, prompt = args.resume == "", " ".join(args.prompt)
+    if args.print or args.json:
+        from linx.frontends.cli.one_turn import one_turn
+
+        if pick:
+            raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
+        return await one_turn(
+            client, lambda: _options(client, args), args.prompt, as_json=args.json
+        )
+    options = attrs.evolve(await _options(client, args), interactive=reader.is_terminal())
+    if _wants_full_screen(args):
+        from linx.frontends.tui.app import run
+
+        options = attrs.evolve(options, pickers=True)
+        return await run(client, options, prompt=prompt or None, pick_resume=pick)
+    from linx.frontends.cli.plain import converse
+
+    return await converse(client, options, prompt=prompt, pick_resume=pick)
+
+
+async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
+    resume = args.resume or None
+    if args.latest:
+        resume = (await client.sessions.latest(backend=args.backend, cwd=args.cwd or ".")).id
+    return SessionOptions(
+        backend=args.backend,
+        cwd=args.cwd,
+        model=args.model,
+        resume=resume,
+        agent_args=args.agent_args,
+        allow=args.allow,
+        deny=args.deny,
+        auto=args.auto,
+        approval_timeout=args.approval_timeout,
+    )
+
+
+def _wants_full_screen(args: argparse.Namespace) -> bool:
+    plain = args.plain or os.environ.get("LINX_BACKEND_PLAIN", "").lower() in ("1", "true", "yes")
+    capable = reader.is_terminal() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return capable and not plain
+
+
+def _list_backends(client: Client, *, as_json: bool) -> int:
+    from linx.services.conversation.lists import columns
+
+    backends = client.backends.list()
+    if as_json:
+        output.document([to_json(backend) for backend in backends])
+        return 0
+    rows = []
+    for backend in backends:
+        hint = f"not installed: {backend.install}" if backend.install else "not installed"
+        rows.append(
+            (backend.name, shlex.join(backend.command), "installed" if backend.installed else hint)
+        )
+    output.line(columns(rows))
+    return 0

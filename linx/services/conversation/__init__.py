@@ -1,0 +1,1 @@
+"""What every interactive front-end shares: queues, slash commands, auto and credential repair."""

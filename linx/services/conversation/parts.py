@@ -1,0 +1,32 @@
+"""What a Conversation works with."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx.domain.session import SessionRecord
+from linx.ports.clock import Clock
+from linx.ports.log import Log
+from linx.services.account import Account
+from linx.services.sessions import Sessions
+
+if TYPE_CHECKING:
+    from linx.services.approvals import Approvals
+    from linx.services.judge import Judge
+    from linx.services.providers import Providers
+
+
+@attrs.frozen(kw_only=True)
+class ConversationParts:
+    """The factories are called when first needed, so that the screen is up sooner."""
+
+    sessions: Sessions
+    account: Account
+    clock: Clock
+    log: Log
+    approvals: Callable[[], "Approvals"]
+    providers: Callable[[], "Providers"]
+    judge: Callable[[SessionRecord], "Judge"]
+    # The provider whose key a Session pays with, if linx can pass it one.
+    provider_of: Callable[[SessionRecord], Awaitable[str | None]]

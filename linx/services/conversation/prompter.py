@@ -1,0 +1,20 @@
+"""How a Conversation puts a question of its own to the person."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class Option(NamedTuple):
+    value: str
+    label: str
+    detail: str = ""
+
+
+class Prompter(Protocol):
+    """None means that the person gave no answer. Either call may be cancelled."""
+
+    async def choose(self, title: str, options: Sequence[Option]) -> str | None:
+        """The `value` of the option that was picked."""
+
+    async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
+        """One line of text."""
