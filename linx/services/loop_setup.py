@@ -1,12 +1,25 @@
 """What surrounds a run, as `client.loop.setup` offers it."""
 
+from collections.abc import Callable
+
 import attrs
 
+from linx.domain.config import ApprovalsConfig
+from linx.ports.hosts import HostPlugins
 from linx.services.alerts import Alerts
 from linx.services.discovery import Discovery
+from linx.services.doctor import Doctor
+from linx.services.engines import Engines
+from linx.services.rebuilds import Rebuilds
 
 
 @attrs.frozen(kw_only=True)
 class LoopSetup:
     discovery: Discovery
+    engines: Engines
+    rebuilds: Rebuilds
     alerts: Alerts
+    hosts: HostPlugins
+    doctor: Doctor
+    # The rules of config.toml, which every run obeys beside its own.
+    rules: Callable[[], ApprovalsConfig]

@@ -1,33 +1,59 @@
-"""The adapters around the loop: folders, the user's settings and mail."""
+"""The adapters around the loop: folders, backups, the user's settings, mail and host plugins."""
 
 import contextlib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+import linx
+from linx.adapters.backups import FolderBackups
 from linx.adapters.folders import LocalFolders
-from linx.adapters.json_files import read_object
+from linx.adapters.hosts.plugins import LocalHostPlugins
+from linx.adapters.loop_files import HelloLoopFolders
 from linx.adapters.loop_settings import JsonSettings
 from linx.adapters.smtp import SmtpNotifier
 from linx.domain.errors import BadInput
 from linx.services.alerts import Alerts
 from linx.services.discovery import Discovery
+from linx.services.doctor import Doctor
+from linx.services.engines import Engines
 from linx.services.loop_setup import LoopSetup
+from linx.services.rebuilds import Rebuilds
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
 
 
 def loop_setup(w: "Wiring") -> LoopSetup:
-    settings = JsonSettings(w.homes.user, w.env, w.secrets)
+    homes, settings = w.homes, JsonSettings(w.homes.user, w.env, w.secrets)
     # Reading makes the mail password a known secret before any check could inherit it.
     # A damaged file is reported by whatever needs its contents.
     with contextlib.suppress(BadInput):
         settings.read()
-    return LoopSetup(
-        discovery=Discovery(LocalFolders(w.homes.user), w.homes.user, _saved_docs),
-        alerts=Alerts(settings, SmtpNotifier(), w.secrets, w.notice),
+    folders, loop_folders = LocalFolders(homes.user), HelloLoopFolders(homes.linx)
+    backups = FolderBackups(homes.linx / "loop" / "backups", (homes.solid, homes.linx), w.clock)
+    alerts = Alerts(settings, SmtpNotifier(), w.secrets, w.notice)
+    hosts = LocalHostPlugins(homes.user, linx.__version__, w.clock)
+    engines = Engines(
+        backends=lambda: w.backends,
+        models=lambda: w.models,
+        settings=settings,
+        folders=loop_folders,
+        env=w.env,
     )
-
-
-def _saved_docs(repo: str) -> list[str]:
-    return list(read_object(Path(repo, ".helloloop", "project.json")).get("requiredDocs") or ())
+    return LoopSetup(
+        discovery=Discovery(
+            folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
+        ),
+        engines=engines,
+        rebuilds=Rebuilds(backups, folders, loop_folders, lambda repo: w.loop.forget(repo)),
+        alerts=alerts,
+        hosts=hosts,
+        doctor=Doctor(
+            engines=engines,
+            backends=lambda: w.backends,
+            folders=loop_folders,
+            settings=settings,
+            hosts=hosts,
+            alerts=alerts,
+        ),
+        rules=lambda: w.config.approvals,
+    )

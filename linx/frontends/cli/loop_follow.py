@@ -43,18 +43,19 @@ def can_answer(args: Namespace) -> bool:
     return _has_keyboard() or bool(args.approval_timeout)
 
 
-async def follow(run: Followed[T_co], args: Namespace) -> T_co:
+def shows_dashboard(args: Namespace) -> bool:
     screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     plain = args.plain or args.json or os.environ.get("LINX_BACKEND_PLAIN") == "1"
-    if plain or not (screen and _has_keyboard()):
+    return screen and not plain and _has_keyboard()
+
+
+async def follow(run: Followed[T_co], args: Namespace) -> T_co:
+    if not shows_dashboard(args):
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
 
-    # Cancelling the result is what interrupts the run, so it is awaited from the start.
-    async with _beside(dashboard.run(run, words_of(args).language)) as drawing:
-        result = await run.result()
-        await drawing
-    return result
+    await dashboard.run(run, words_of(args).language)
+    return await run.result()
 
 
 async def follow_as_lines(run: Followed[T_co], args: Namespace) -> T_co:
@@ -92,18 +93,14 @@ class _Desk:
 
     async def serve(self) -> None:
         while True:
-            await self._until(lambda: self._first() is not None)
-            if (key := self._first()) is not None:
-                async with _beside(self._ask(self._open[key])):
-                    await self._until(lambda: self._first() != key)  # noqa: B023
+            matter = self._first()
+            async with _beside(self._ask(matter)) if matter else contextlib.nullcontext():
+                while self._first() is matter:
+                    self._changed.clear()
+                    await self._changed.wait()
 
-    def _first(self) -> str | None:
-        return min(self._open, key=lambda k: isinstance(self._open[k], WaitStarted), default=None)
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
+    def _first(self) -> ApprovalRequired | WaitStarted | None:
+        return min(self._open.values(), key=lambda m: isinstance(m, WaitStarted), default=None)
 
     async def _ask(self, matter: ApprovalRequired | WaitStarted) -> None:
         reader.discard_typeahead()
@@ -120,11 +117,11 @@ class _Desk:
 
 
 @contextlib.asynccontextmanager
-async def _beside(work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.Task[object]]:
+async def _beside(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Run the work for as long as the block lasts. Its failure is raised when the block ends."""
     task = asyncio.create_task(work)
     try:
-        yield task
+        yield
     finally:
         task.cancel()
         await asyncio.wait([task])
