@@ -79,7 +79,7 @@ def measure(argv, *, env=None, cwd=None, input=b""):
 
 
 def compare(*jobs, rounds=9):
-    """The median Cost of each job, a function that returns one. They take turns, after a warm-up."""
+    """The median Cost of each job, a function that returns one. They take turns, warmed up."""
     costs = [[job() for job in jobs] for _ in range(rounds + 1)][1:]
     return [
         Cost(*(statistics.median(getattr(c, f) for c in runs) for f in ("cpu", "wall", "memory")))

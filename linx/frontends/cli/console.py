@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from linx.domain.approval import Approval, FormField, Question, Verdict
+import attrs
+
+from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.forms import typed_value
 from linx.domain.thread import title_of
@@ -18,6 +20,7 @@ ANSWERS = _YES | {
     "n": Verdict.DECLINE,
     "no": Verdict.DECLINE,
 }
+_BOOLEAN = (Choice(value="y", label="yes"), Choice(value="n", label="no"))
 
 
 class Console:
@@ -73,12 +76,13 @@ class Console:
         return content or None
 
     async def _field(self, field: FormField) -> Any:
+        field = attrs.evolve(field, choices=_BOOLEAN) if field.type == "boolean" else field
         choices = [f"{n:>3}. {choice.label}" for n, choice in enumerate(field.choices, start=1)]
         if choices:
             output.notice("\n".join(choices), None)
         while (typed := await self._read(f"{field.label}: ")) is not None:
             try:
-                return typed_value(field, typed) if typed.strip() else None
+                return _value(field, typed) if typed.strip() else None
             except BadInput as error:
                 output.warning(str(error))
         raise NobodyToAsk("The input has ended.")
@@ -92,3 +96,25 @@ class Console:
         if self._listening is not None:
             self._listening.cancel()
             await asyncio.wait([self._listening])
+
+
+def _value(field: FormField, typed: str) -> Any:
+    if not field.choices:
+        return typed_value(field, typed)
+    if field.type == "array":
+        return [_chosen(field, word) for word in typed.split(",")]
+    chosen = _chosen(field, typed)
+    if field.type == "boolean":
+        return chosen == "y"
+    return typed_value(attrs.evolve(field, choices=()), chosen)
+
+
+def _chosen(field: FormField, typed: str) -> str:
+    """A choice is named by its number, its value or its label."""
+    names = {str(number): choice.value for number, choice in enumerate(field.choices, start=1)}
+    for choice in field.choices:
+        names = {choice.value.lower(): choice.value, choice.label.lower(): choice.value} | names
+    if (value := names.get(typed.strip().lower())) is None:
+        several = ", or several with commas between" if field.type == "array" else ""
+        raise BadInput(f"Type a number from 1 to {len(field.choices)}{several}.")
+    return value
