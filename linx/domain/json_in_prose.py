@@ -6,42 +6,37 @@ from typing import Any
 
 MAX_NESTING = 100
 
-_OPENING = re.compile(r'\{\s*["}]')
-# A string ends at its line, so that a stray quote cannot swallow the answer after it.
-_TOKEN = re.compile(
-    r'\s*+(?:([{\[])|([}\]])|"(?:[^"\\\n]|\\.)*+"|[-+.,:\dEe]++|true|false|null)', re.A
-)
+_STRING = r'"(?:[^"\\\n]|\\.)*+'
+_OPENING = re.compile(rf'\{{\s*+(?:\}}|{_STRING}"\s*+:)')
+# A string ends at its line and an object at a fence, so a broken one cannot swallow the next.
+_TOKEN = re.compile(rf'([{{\[])|([}}\]])|{_STRING}"?|^(```)', re.M)
 
 
 def last_json_object(text: str) -> dict[str, Any] | None:
-    """The last whole object in the text, fenced or bare, that is not inside another.
+    """The last object in the text, fenced or bare, that is not inside another.
 
-    An object that is malformed, cut short or nested too deeply gives none of its inner objects:
-    half an answer must not pass for the answer.
+    None if that one is malformed, cut short or nested too deeply: neither a part of the answer
+    nor an example before it must pass for the answer.
     """
-    found = None
+    last = ""
     position = 0
     while opening := _OPENING.search(text, position):
         position, closed = _scan(text, opening.start())
-        if closed:
-            found = _parsed(text[opening.start() : position], otherwise=found)
-    return found
+        # A `{}` in the prose after an answer is no second answer.
+        if not (last and opening[0].endswith("}")):
+            last = text[opening.start() : position] if closed else "{"
+    try:
+        return dict(json.loads(last))
+    except ValueError:
+        return None
 
 
-def _scan(text: str, position: int) -> tuple[int, bool]:
+def _scan(text: str, start: int) -> tuple[int, bool]:
     """Where the JSON that starts here ends, and whether it closed within the nesting limit."""
     depth = deepest = 0
-    while token := _TOKEN.match(text, position):
-        position = token.end()
+    for token in _TOKEN.finditer(text, start):
         depth += bool(token[1]) - bool(token[2])
         deepest = max(deepest, depth)
-        if depth == 0:
-            return position, deepest <= MAX_NESTING
-    return position, False
-
-
-def _parsed(candidate: str, *, otherwise: dict[str, Any] | None) -> dict[str, Any] | None:
-    try:
-        return dict(json.loads(candidate))
-    except ValueError:
-        return otherwise
+        if depth == 0 or token[3]:
+            return token.end(), depth == 0 and deepest <= MAX_NESTING
+    return len(text), False

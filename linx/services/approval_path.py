@@ -143,7 +143,7 @@ class ApprovalPath:
         if acts.in_home:
             return risk.IN_HOME
         rule = self.rules.might_deny(acts)
-        return rule and f"linx cannot tell whether the rule {rule} denies it"
+        return f"linx cannot tell whether the rule {rule} denies it" if rule else None
 
     async def _allowed(self, acts: Acts) -> Decision | None:
         if self.rules.allows(acts):

@@ -1,4 +1,4 @@
-"""Approvals, questions and grants as records: listing, deciding, revoking, and their audit trail."""
+"""Approvals, questions and grants as records: listing, deciding, revoking and auditing."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar

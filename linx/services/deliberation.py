@@ -1,6 +1,7 @@
 """A request or question that no rule settled, from when it opens until it has its one outcome."""
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import datetime, timedelta
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 
 from linx.domain.approval import Decider
+from linx.domain.errors import NobodyToAsk
 from linx.domain.events import Event, NoteLevel, SecretaryProposed, SessionNote
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
@@ -39,7 +41,7 @@ class Asker:
 
 @attrs.define(kw_only=True)
 class Deliberation:
-    """The Secretary's countdown, the wait for a person, and the race with answers from elsewhere."""
+    """The Secretary's countdown, the wait for a person, and the race with other answers."""
 
     asker: Asker
     options: SessionOptions
@@ -118,12 +120,19 @@ class Deliberation:
         with_reply: Callable[[Any], Settleable],
         why_asked: str = "",
     ) -> Settleable:
-        """Wait for the callback, or for the time in which someone could answer from elsewhere."""
+        """Wait for the callback, or for the time in which someone could answer from elsewhere.
+
+        A callback raises NobodyToAsk when its person has gone.
+        """
         reason = NOBODY_THERE
         try:
             async with asyncio.timeout(self._timeout(callback)) as limit:
-                reply = callback(pending) if callback else asyncio.Future[None]()
-                return with_reply(await reply if inspect.isawaitable(reply) else reply)
+                if callback is not None:
+                    with contextlib.suppress(NobodyToAsk):
+                        reply = callback(pending)
+                        return with_reply(await reply if inspect.isawaitable(reply) else reply)
+                if callback is None or self.options.approval_timeout:
+                    await asyncio.Event().wait()
         except Exception as error:
             if not limit.expired():
                 self.warn("The callback failed", error)
