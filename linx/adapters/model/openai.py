@@ -1,19 +1,17 @@
 """Any server that speaks OpenAI's Chat Completions API."""
 
 import asyncio
-import functools
 import json
-import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import httpx
 
-from linx import __version__
+from linx.adapters.http import BadNetworkSettings, client_for
 from linx.adapters.model.refusals import Server
 from linx.adapters.model.reply import BrokeOff, Garbled, Refused, Reply
-from linx.adapters.model.request import Bodies
+from linx.adapters.model.request import ASKS_FOR_USAGE, Bodies
 from linx.adapters.model.sse import EVENT_LIMIT
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import NoteLevel, SessionNote
@@ -32,7 +30,6 @@ USAGE_GRACE = 2
 # No read time-out: a model may think for many minutes, and the Session watches for a stall.
 _TIMEOUT = httpx.Timeout(None, connect=10)
 _ERROR_LIMIT = 64 * 2**10
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _NoStreamOptions(Exception):
@@ -63,7 +60,7 @@ class OpenAiRuntime:
             secrets=secrets,
         )
         self._clock, self._auth = clock, auth
-        self._headers = {"User-Agent": f"linx/{__version__}", **(headers or {})}
+        self._headers = dict(headers or {})
         self._ask_for_usage = True
         self._bodies = Bodies()
 
@@ -150,7 +147,7 @@ class OpenAiRuntime:
             url = httpx.URL(self._server.url + path)
             for _ in range(REDIRECTS):
                 async with (
-                    self._client(url) as client,
+                    client_for(str(url), timeout=_TIMEOUT, auth=self._auth) as client,
                     client.stream(method, url, content=body, headers=headers) as response,
                 ):
                     if not response.has_redirect_location:
@@ -158,25 +155,11 @@ class OpenAiRuntime:
                         yield response
                         return
                     url = self._redirected(url, response.headers["location"])
+        except BadNetworkSettings as error:
+            raise AgentFailure(str(error), FailureClass.ENVIRONMENT) from error
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
             raise self._server.unreachable(error) from error
         raise self._server.not_an_api("endless redirects")
-
-    def _client(self, url: httpx.URL) -> httpx.AsyncClient:
-        try:
-            return httpx.AsyncClient(
-                auth=self._auth,
-                timeout=_TIMEOUT,
-                verify=_tls(url.scheme),
-                # A proxy cannot reach this machine's own servers.
-                trust_env=url.host not in _LOOPBACK,
-            )
-        except (ImportError, ValueError, OSError) as error:
-            raise AgentFailure(
-                f"Cannot use this machine's proxy or certificate settings: {error}\n"
-                "Check ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
-                FailureClass.ENVIRONMENT,
-            ) from error
 
     def _redirected(self, url: httpx.URL, location: str) -> httpx.URL:
         """The key goes only to the server that it was given for."""
@@ -191,7 +174,7 @@ class OpenAiRuntime:
             return
         status, text = response.status_code, await _read(response, _ERROR_LIMIT)
         about_usage = "stream_options" in text or "include_usage" in text
-        if about_usage and status in (400, 422) and body and self._ask_for_usage:
+        if about_usage and status in (400, 422) and ASKS_FOR_USAGE in (body or b""):
             raise _NoStreamOptions
         retry_after = response.headers.get("retry-after", "")
         raise self._server.refused(text, self._clock.now(), status=status, retry_after=retry_after)
@@ -208,14 +191,6 @@ def provider_runtime(connection: Connection, clock: Clock, secrets: Secrets) -> 
     return OpenAiRuntime(
         url, name=connection.provider, clock=clock, secrets=secrets, headers=headers
     )
-
-
-@functools.cache
-def _tls(scheme: str) -> ssl.SSLContext:
-    """Loading the certificates costs 100 ms, so plain HTTP gets a context that trusts nobody."""
-    if scheme == "https":
-        return httpx.create_ssl_context()
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 async def _next(chunks: AsyncIterator[bytes], reply: Reply) -> bytes | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from linx.adapters.http import root_cause
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.failures import classify, reset_time
 from linx.domain.masking import Secrets
@@ -74,7 +75,7 @@ class Server:
         )
 
     def unreachable(self, error: BaseException) -> AgentFailure:
-        cause = title_of(self.secrets.mask(_root_cause(error)), 200)
+        cause = title_of(self.secrets.mask(root_cause(error)), 200)
         return AgentFailure(
             f"Cannot reach {self.name} at {self.url} ({cause}). "
             "Check the address and the network, then try again.",
@@ -104,22 +105,10 @@ def _read_error(body: Any) -> tuple[str, str]:
     # OpenRouter says only "Provider returned error", and passes the provider's words on here.
     if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
         said = f"{said}: {metadata['raw']}"
-    return str(said), str(error.get("code") or error.get("type") or error.get("status") or "")
+    code = error.get("code") or error.get("type") or error.get("status") or ""
+    return str(said or error.get("type") or ""), str(code)
 
 
 def _status_line(status: int | None) -> str:
     phrases = {known.value: known.phrase for known in HTTPStatus}
     return f"{status} {phrases.get(status, '')}".strip() if status else ""
-
-
-def _root_cause(error: BaseException) -> str:
-    """httpx's own words are often empty, or only "All connection attempts failed"."""
-    words = ""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, ConnectionRefusedError):
-            return "connection refused"
-        words = words or str(cause)
-        inner = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else None
-        cause = inner or cause.__cause__ or cause.__context__
-    return words if words and "Timeout" not in type(error).__name__ else "no answer in time"

@@ -10,6 +10,8 @@ import attrs
 
 from linx.ports.model import ModelCall, ModelMessage, ModelRequest, ToolSpec
 
+ASKS_FOR_USAGE = b'"stream_options": {"include_usage": true}'
+
 
 class Bodies:
     """A request mostly repeats the one before it, and those messages are not encoded again."""

@@ -59,6 +59,9 @@ class SseParser:
                     self._data_size += len(value) + 1
                 elif field == "event":
                     self._type = value.removeprefix(" ")
+                elif field == '{"error"':
+                    # No event by the standard, but skipping it would pass a failure for a reply.
+                    self._type, self._data = "error", [*self._data, line]
                 continue
             if self._data:
                 events.append((self._type, "\n".join(self._data)))

@@ -1,0 +1,121 @@
+"""`linx ai connect|status|disconnect` and `linx models`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from linx.client import Client
+from linx.domain.codec import to_json
+from linx.domain.errors import BadInput
+from linx.domain.providers import Connection, provider_id
+from linx.frontends.cli import output, reader
+from linx.frontends.text import one_line
+from linx.services.providers import KeyNeeded
+
+
+async def connect(client: Client, args: Namespace) -> int:
+    backends = [client.backends.get(name).name for name in args.backend]
+    known = [backend.name for backend in client.backends.list()]
+
+    async def store(key: str | None) -> Connection:
+        return await client.providers.connect(
+            args.provider, api_key=key, base_url=args.base_url, model=args.model, backends=backends
+        )
+
+    try:
+        connection = await store(await _read_key(args) if args.api_key_stdin else args.api_key)
+    except KeyNeeded:
+        if not reader.is_terminal():
+            raise
+        connection = await store(await _read_key(args))
+    name = connection.provider
+    output.line(f"Connected {name} at {connection.base_url}, {_key_in_words(connection)}.")
+    paying = {backend: await client.backends.connection(backend) for backend in known}
+    users = [backend for backend, used in paying.items() if used and used.provider == name]
+    output.line(
+        f"Backends that will now use it: {', '.join(users)}."
+        if users
+        else "No backend uses it. To make it one's gateway, add --backend NAME."
+    )
+    if not connection.model:
+        output.notice(f"It has no default model. Pick one from `linx models {name}` for --model.")
+    return 0
+
+
+async def status(client: Client, args: Namespace) -> int:
+    connections = await client.providers.status(args.provider)
+    if args.json:
+        output.document({"providers": [_as_json(each) for each in connections]})
+    elif connections:
+        _table(
+            [
+                [
+                    each.provider,
+                    each.base_url,
+                    each.model or "no default model",
+                    each.masked_key or "no key",
+                    f"gateway for {', '.join(each.backends)}" if each.backends else "",
+                ]
+                for each in connections
+            ]
+        )
+    else:
+        output.line("No provider is connected. Run `linx ai connect PROVIDER`.")
+    return 0
+
+
+async def disconnect(client: Client, args: Namespace) -> int:
+    name = provider_id(args.provider)
+    if await client.providers.disconnect(name):
+        output.line(f"Disconnected {name}, and removed its keys.")
+    else:
+        output.line(f"{name} was not connected. `linx ai status` lists those that are.")
+    return 0
+
+
+async def models(client: Client, args: Namespace) -> int:
+    listed = await client.models.list(args.provider)
+    if listed.offline:
+        output.warning(f"{listed.cause}\nShowing the offline snapshot instead.")
+    if args.json:
+        output.document(to_json(listed))
+    elif listed.models:
+        _table(
+            [
+                [m.id, m.owned_by or "", f"{m.context_window:,} tokens" if m.context_window else ""]
+                for m in listed.models
+            ]
+        )
+    else:
+        output.notice(f"{listed.source} offers no models.")
+    return 0
+
+
+async def _read_key(args: Namespace) -> str:
+    if reader.is_terminal():
+        key = await reader.read_line(f"API key for {args.provider} (hidden): ", hidden=True)
+    else:
+        key = await reader.read_all()
+    # An empty key would replace the stored one, and mostly comes from a command that failed.
+    if not key or not key.strip():
+        raise BadInput("No key was given, so nothing was changed. Paste it, or pipe it in.")
+    return key
+
+
+def _key_in_words(connection: Connection) -> str:
+    return f"with the key {connection.masked_key}" if connection.api_key else "with no key"
+
+
+def _as_json(connection: Connection) -> dict[str, object]:
+    return {
+        "provider": connection.provider,
+        "baseUrl": connection.base_url,
+        "model": connection.model,
+        "maskedKey": connection.masked_key or None,
+        "backends": connection.backends,
+    }
+
+
+def _table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    output.line("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
