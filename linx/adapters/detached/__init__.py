@@ -1,0 +1,1 @@
+"""Runs in other processes: starting them, and talking to them."""

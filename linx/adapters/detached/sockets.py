@@ -1,0 +1,221 @@
+"""A run on a Unix socket in linx's private folder, one JSON object a line.
+
+To the watcher: `{"event": …}`, `{"reply": id, "error": text or null}` and `{"failed": text}`.
+From it: `{"id": n, "do": name, …}`.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from linx.adapters.files import private_folder, writing
+from linx.adapters.tree.trees import key_of
+from linx.domain.approval import Verdict
+from linx.domain.codec import from_json, to_json
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.events import Event
+from linx.domain.loop_events import LoopEvent, RunEnded
+from linx.domain.loop_result import RunResult
+from linx.ports.detached import Steered
+
+# Of one line, and of what waits for a watcher that has stopped reading.
+_MOST_BYTES = 64 * 2**20
+_GOODBYE_SECONDS = 2
+_EVENTS = {cls.type: cls for cls in LoopEvent.__subclasses__()}
+_LOST = "The run's process ended without a result. `linx loop status` says how it stands."
+
+
+class SocketSwitchboard:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextlib.asynccontextmanager
+    async def serve(self, repo: str, run: Steered) -> AsyncIterator[None]:
+        path, host = self._path(repo, os.getpid()), _Host(run)
+        with writing(path):
+            _clear_the_dead(private_folder(self._folder))
+            with _short(path) as address:
+                server = await asyncio.start_unix_server(host.admit, address, limit=_MOST_BYTES)
+        try:
+            yield
+        except LinxError as error:
+            host.tell_all({"failed": str(error)})
+            raise
+        finally:
+            path.unlink(missing_ok=True)
+            server.close()
+            await host.close()
+
+    def is_served(self, repo: str, pid: int) -> bool:
+        return self._path(repo, pid).exists()
+
+    @contextlib.asynccontextmanager
+    async def connect(self, repo: str, pid: int) -> AsyncIterator[Steered]:
+        try:
+            with _short(self._path(repo, pid)) as address:
+                streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
+        except OSError as error:
+            raise LinxError(f"Cannot reach process {pid}: {error.strerror}. Try again.") from error
+        watched = _Watched(*streams)
+        try:
+            yield watched
+        finally:
+            await watched.close()
+
+    def _path(self, repo: str, pid: int) -> Path:
+        return self._folder / f"{pid}-{key_of(repo)}.sock"
+
+
+@contextlib.contextmanager
+def _short(path: Path) -> Iterator[str]:
+    """A socket's address has room for about 100 bytes, and a home's path may be longer."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "to").symlink_to(path.parent.absolute())
+        yield os.path.join(folder, "to", path.name)
+
+
+def _clear_the_dead(folder: Path) -> None:
+    for path in folder.glob("[0-9]*-*.sock"):
+        try:
+            os.kill(int(path.name.partition("-")[0]), 0)
+        except OSError:
+            path.unlink(missing_ok=True)
+
+
+def _send(writer: asyncio.StreamWriter, message: Mapping[str, Any]) -> None:
+    if writer.transport.get_write_buffer_size() > _MOST_BYTES:
+        writer.transport.abort()
+    if not writer.is_closing():
+        writer.write(json.dumps(message).encode() + b"\n")
+
+
+async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any]]:
+    """Until the other side is gone, which may be in the middle of a line."""
+    with contextlib.suppress(ConnectionError):
+        while (line := await reader.readline()).endswith(b"\n"):
+            yield json.loads(line)
+
+
+class _Host:
+    def __init__(self, run: Steered) -> None:
+        self._run = run
+        self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+
+    def admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._watchers[writer] = asyncio.create_task(self._attend(reader, writer))
+
+    def tell_all(self, message: Mapping[str, Any]) -> None:
+        for writer in self._watchers:
+            _send(writer, message)
+
+    async def close(self) -> None:
+        """Watchers get a moment to read the end."""
+        if not (watchers := dict(self._watchers)):
+            return
+        await asyncio.sleep(0)
+        for writer in watchers:
+            writer.close()
+        await asyncio.wait(watchers.values(), timeout=_GOODBYE_SECONDS)
+        for writer in self._watchers:
+            writer.transport.abort()
+
+    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        unsubscribe = self._run.subscribe(lambda event: _send(writer, {"event": to_json(event)}))
+        try:
+            async for request in _messages(reader):
+                _send(writer, {"reply": request["id"], "error": await self._error_of(request)})
+        finally:
+            unsubscribe()
+            del self._watchers[writer]
+            writer.close()
+
+    async def _error_of(self, request: Mapping[str, Any]) -> str | None:
+        try:
+            match request["do"]:
+                case "decide":
+                    await self._run.decide(request["approvalId"], Verdict.of(request["verdict"]))
+                case "answer":
+                    await self._run.answer(request["questionId"], request["content"])
+                case "retry":
+                    self._run.retry_now()
+                case "stop":
+                    self._run.stop()
+        except LinxError as error:
+            return str(error)
+        return None
+
+
+class _Watched:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self._callbacks: dict[object, Callable[[Event], None]] = {}
+        self._replies: dict[int, asyncio.Future[str | None]] = {}
+        self._ids = itertools.count()
+        self._listening: asyncio.Task[RunResult] | None = None
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        self._callbacks[token := object()] = callback
+
+        def unsubscribe() -> None:
+            self._callbacks.pop(token, None)
+
+        return unsubscribe
+
+    def retry_now(self) -> None:
+        self._ask("retry")
+
+    def stop(self) -> None:
+        self._ask("stop")
+
+    async def decide(self, approval_id: str, verdict: Verdict) -> None:
+        await self._done(self._ask("decide", approvalId=approval_id, verdict=verdict))
+
+    async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None:
+        given = None if content is None else dict(content)
+        await self._done(self._ask("answer", questionId=question_id, content=given))
+
+    async def result(self) -> RunResult:
+        return await asyncio.shield(self._listen())
+
+    async def close(self) -> None:
+        self._writer.close()
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.gather(self._listening, return_exceptions=True)
+
+    def _ask(self, what: str, **facts: object) -> int:
+        _send(self._writer, {"id": (id := next(self._ids)), "do": what, **facts})
+        return id
+
+    async def _done(self, id: int) -> None:
+        reply = self._replies[id] = asyncio.get_running_loop().create_future()
+        either: list[asyncio.Future[Any]] = [reply, self._listen()]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if error := reply.result() if reply.done() else "The run has ended.":
+            raise BadInput(error)
+
+    def _listen(self) -> asyncio.Task[RunResult]:
+        self._listening = self._listening or asyncio.create_task(self._read())
+        return self._listening
+
+    async def _read(self) -> RunResult:
+        """To the end of the connection, by when the run has let go of the repo."""
+        result, failure = None, _LOST
+        async for message in _messages(self._reader):
+            if data := message.get("event"):
+                event = from_json(data, _EVENTS.get(data["type"], Event))
+                result = event.result if isinstance(event, RunEnded) else result
+                for callback in list(self._callbacks.values()):
+                    callback(event)
+            elif reply := self._replies.pop(message.get("reply", -1), None):
+                reply.set_result(message["error"])
+            failure = message.get("failed", failure)
+        if result is None:
+            raise LinxError(failure)
+        return result
