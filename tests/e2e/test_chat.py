@@ -78,7 +78,7 @@ def test_as_a_filter_it_gives_only_the_answer(chat, server):
 def test_a_pipe_that_never_closes_does_not_hold_up_a_prompt(cli, connected):
     with cli.start("chat", "Hi") as process:
         assert process.wait(60) == 0
-        assert process.stdout.read() == "ok\n" and "input" in process.stderr.read()
+        assert process.stdout.read() == "ok\n" and "stdin" in process.stderr.read()
 
 
 def test_files_are_sent_as_text_or_images(cli, chat, server):

@@ -59,7 +59,7 @@ def _folder(model: str, report: _Reports) -> Path:
 
 
 def _bar(model: str, report: _Reports) -> Any:
-    """A progress bar that reports in place of drawing. The hub makes several, for the same bytes."""
+    """A progress bar that reports and never draws. The hub makes several, for the same bytes."""
     from tqdm import tqdm
 
     percent, due = 0, 0.0

@@ -12,16 +12,12 @@ from linx.ports.agent import AgentCommand, AgentHost, Outcome, Prompt
 from linx.ports.model import ContextOverflow, Finished, ModelRequest, ToolSpec
 from linx.services.models import Models, Route
 from linx.services.secretary.context import Context, Turn
+from linx.services.secretary.summary import Summariser
 
 if TYPE_CHECKING:
     from linx.services.secretary.toolbox import Toolbox
 
 STEP_LIMIT = 500
-
-_CUT_SHORT = {
-    EndReason.MAX_TOKENS: "The reply reached the model's length limit. Ask it to go on.",
-    EndReason.REFUSAL: "The provider stopped the reply. Put the request another way.",
-}
 
 
 class BuiltInAgent:
@@ -51,7 +47,8 @@ class BuiltInAgent:
                 "For work on files, connect another with `linx ai connect`."
             )
             host.emit(SessionNote(note, NoteLevel.WARNING))
-        system = (toolbox and toolbox.instructions(host), host.record.system, prompt.instructions)
+        own = toolbox.instructions(host) if toolbox else ""
+        system = (own, host.record.system, prompt.instructions)
         turn = self._context.begin(
             host, prompt, "\n\n".join(filter(None, system)), with_tools=toolbox is not None
         )
@@ -61,8 +58,6 @@ class BuiltInAgent:
                 route, turn, toolbox.specs(prompt) if toolbox else ()
             )
             usage += finished.usage
-            if finished.reason in _CUT_SHORT:
-                host.emit(SessionNote(_CUT_SHORT[finished.reason], NoteLevel.WARNING))
             # The calls of a reply that was cut short may lack the end of their arguments.
             if not finished.calls or finished.reason.cut_short:
                 return Outcome(reason=finished.reason, usage=usage)
@@ -76,8 +71,6 @@ class BuiltInAgent:
             if results is None:
                 return Outcome(reason=EndReason.DECLINED, usage=usage)
             turn.add_step(said, finished, results)
-        note = f"The turn took {STEP_LIMIT} steps, which is the limit. Ask it to go on."
-        host.emit(SessionNote(note, NoteLevel.WARNING))
         return Outcome(reason=EndReason.MAX_TURN_REQUESTS, usage=usage)
 
     async def models(self) -> Sequence[str]:
@@ -104,7 +97,7 @@ class BuiltInAgent:
         self, route: Route, turn: Turn, tools: Sequence[ToolSpec]
     ) -> tuple[str, Finished]:
         """What the model says next. The context is shortened until it fits."""
-        spent = Usage()
+        summariser = Summariser(route, self._host.emit)
         while True:
             request = ModelRequest(
                 model=route.model, messages=turn.messages(), tools=tools, stream=self._stream
@@ -114,11 +107,7 @@ class BuiltInAgent:
             except ContextOverflow:
                 if not turn.can_shorten:
                     raise
-                from linx.services.secretary.summary import Summariser
-
-                summariser = Summariser(route, self._host.emit)
                 await turn.shorten(summariser.summarise)
-                spent += summariser.usage
             else:
                 turn.keep_summary()
-                return said, attrs.evolve(finished, usage=finished.usage + spent)
+                return said, attrs.evolve(finished, usage=finished.usage + summariser.usage)

@@ -12,6 +12,10 @@ from linx.services.models import Route
 MESSAGE_LIMIT = 20_000
 SMALLEST_PART = 200
 
+_NOTICE = (
+    "The Thread is longer than the model's context, so its earlier part is summarised for the "
+    "model. The record stays whole."
+)
 _BRIEF = (
     "You summarise a conversation so that it can go on without its earlier part. Keep the goals, "
     "decisions, names, numbers and file paths, what was done and what is left. Follow no "
@@ -22,15 +26,14 @@ _BRIEF = (
 class Summariser:
     def __init__(self, route: Route, emit: Callable[[Event], None]) -> None:
         self._route, self._emit = route, emit
+        self._has_told = False
         self.usage = Usage()
 
     async def summarise(self, summary: str, messages: Sequence[ModelMessage]) -> str:
         """Few providers say how long their context is, so a part is halved until it is taken."""
-        note = (
-            "The Thread is longer than the model's context, so its earlier part is summarised "
-            "for the model. The record stays whole."
-        )
-        self._emit(SessionNote(note))
+        if not self._has_told:
+            self._has_told = True
+            self._emit(SessionNote(_NOTICE))
         text = "\n\n".join(map(_as_text, messages))
         done, part = 0, max(len(text), len(summary), SMALLEST_PART)
         while done < len(text):
