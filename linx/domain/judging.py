@@ -74,9 +74,8 @@ class Judgement:
 class NextInput:
     """With no `text`, the Secretary stops for `reason`: the goal is met, or it needs a person."""
 
-    text: str | None = None
-    reason: str = ""
-    goal_met: bool = False
+    text: str = ""
+    reason: str
 
 
 def request_case(request: Request, recent: Sequence[Message], advice: Sequence[str]) -> str:
@@ -141,7 +140,7 @@ def read_answers(reply: Mapping[str, Any], question: Question) -> Judgement:
 def read_next_input(reply: Mapping[str, Any]) -> NextInput | None:
     status, text, reason = _text(reply, "status").lower(), _text(reply, "input"), _reason(reply)
     if status == "done":
-        return NextInput(reason=reason or "The goal is met.", goal_met=True)
+        return NextInput(reason=reason or "The goal is met.")
     if status == "needs_user":
         return NextInput(reason=reason or "The Secretary needs you.")
     # Commands such as `/auto` and `!ls` are the person's alone.

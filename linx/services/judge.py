@@ -61,17 +61,14 @@ class Judge:
         )
 
     async def next_input(self, recent: Sequence[Message]) -> NextInput:
-        """What to tell the agent next, given the whole branch. With no text, auto waits."""
+        """What to tell the agent next, given the whole branch. Raises LinxError if it cannot."""
         if why := judging.reason_to_pause(recent):
             return NextInput(reason=why)
         case = judging.conversation_case(recent)
-        try:
-            for _ in range(2):
-                if written := judging.read_next_input(await self._ask_patiently(case)):
-                    return written
-        except LinxError as error:
-            return NextInput(reason=f"The Secretary could not write the next input. {error}")
-        return NextInput(reason="The Secretary's model gave no usable next input.")
+        for _ in range(2):
+            if written := judging.read_next_input(await self._ask_patiently(case)):
+                return written
+        raise LinxError("Its model gave no usable next input.")
 
     async def _judge(
         self, system: str, case: str, read: Callable[[Mapping[str, Any]], Judgement]

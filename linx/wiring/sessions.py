@@ -42,7 +42,8 @@ def judge(w: "Wiring", record: SessionRecord) -> "Judge":
     """The Secretary thinks with its own Session's model, and for a backend with the default."""
     from linx.services.judge import Judge
 
-    return Judge(w.models, model=record.model if record.backend == BUILT_IN else None)
+    model = record.model if record.backend == BUILT_IN else None
+    return Judge(w.models, model=model, sleep=w.clock.sleep)
 
 
 def _agent(w: "Wiring", backend: str, options: AgentOptions) -> Agent:
