@@ -15,7 +15,7 @@ from linx.domain.errors import NotFound
 from linx.ports.backups import Backup
 from linx.ports.clock import Clock
 
-_KEPT = (".git", ".gitignore", ".gitattributes", ".helloagents", ".helloloop")
+_KEPT = (".git", ".gitignore", ".gitattributes", ".helloagents")
 _OLD_STATE = ("backlog.json", "project.json", "status.json", "STATE.md", "runs")
 _MANIFEST = "rebuild-manifest.json"
 # A backup has this file for as long as files are on their way in or out.
@@ -29,15 +29,14 @@ class FolderBackups:
         self._spared = [Path(os.path.realpath(path)) for path in spared]
         self._clock = clock
 
-    def set_aside(self, repo: str, docs: Sequence[str]) -> Backup:
-        root, now = Path(repo), self._clock.now()
+    def set_aside(self, repo: str, docs: Sequence[str], loop_folder: str) -> Backup:
+        root, own, now = Path(repo), Path(loop_folder), self._clock.now()
         self._mend(root)
         preserved = [Path(doc) for doc in docs if Path(doc).is_relative_to(root)]
-        kept = {*preserved, *self._spared, *(root / name for name in _KEPT)}
-        state = [root / ".helloloop" / name for name in _OLD_STATE]
+        kept = {own, *preserved, *self._spared, *(root / name for name in _KEPT)}
         with writing(root):
-            paths = [*_all_but(root, kept, {p for k in kept for p in k.parents}), *state]
-        entries = tuple(str(path.relative_to(root)) for path in paths if os.path.lexists(path))
+            paths = _all_but(root, kept, {p for k in kept for p in k.parents})
+            entries = tuple(str(path.relative_to(root)) for path in paths)
         number = len(self._all(root)) + 1
         backup = private_folder(self._shelf(root) / f"{number:04}-{file_stamp(now)}")
         manifest: dict[str, Any] = {
@@ -45,6 +44,7 @@ class FolderBackups:
             "repoRoot": repo,
             "removedEntries": entries,
             "preservedDocs": [str(path.relative_to(root)) for path in preserved],
+            "loopDir": loop_folder,
             "backupDir": str(backup / "files"),
         }
         text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
@@ -52,7 +52,9 @@ class FolderBackups:
         write_atomically(backup / _MANIFEST, text)
         for entry in entries:
             _move(root / entry, backup / "files" / entry)
-        write_atomically(private_folder(root / ".helloloop") / _MANIFEST, text, mode=0o644)
+        for name in _OLD_STATE:
+            _move(own / name, backup / "loop" / name)
+        write_atomically(private_folder(own) / _MANIFEST, text, mode=0o644)
         (backup / _MOVING).unlink()
         return Backup(folder=manifest["backupDir"], entries=entries)
 
@@ -63,8 +65,9 @@ class FolderBackups:
         waiting = [backup for backup in self._all(root) if (backup / _MANIFEST).exists()]
         if not waiting:
             raise NotFound(f"{repo} has no backup. Only a rebuild makes one.")
-        docs = read_object(waiting[-1] / _MANIFEST)["preservedDocs"]
-        replaced = self.set_aside(repo, [str(root / doc) for doc in docs])
+        manifest = read_object(waiting[-1] / _MANIFEST)
+        docs = [str(root / doc) for doc in manifest["preservedDocs"]]
+        replaced = self.set_aside(repo, docs, manifest["loopDir"])
         write_atomically(waiting[-1] / _MOVING, "")
         self._mend(root)
         return replaced
@@ -74,8 +77,9 @@ class FolderBackups:
         cut = [backup for backup in self._all(root) if (backup / _MOVING).exists()]
         for backup in cut:
             with writing(root):
-                if (backup / "files").exists():
-                    _move(backup / "files", root)
+                _move(backup / "files", root)
+                if own := read_object(backup / _MANIFEST).get("loopDir"):
+                    _move(backup / "loop", Path(own))
                 (backup / _MANIFEST).unlink(missing_ok=True)
                 (backup / _MOVING).unlink()
         return bool(cut)
@@ -99,6 +103,8 @@ def _all_but(folder: Path, kept: Collection[Path], above: Collection[Path]) -> I
 
 def _move(source: Path, target: Path) -> None:
     """Folders are merged. A file whose place is taken stays where it is."""
+    if not os.path.lexists(source):
+        return
     with writing(target):
         if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ class Backup:
 class Backups(Protocol):
     """Nothing is deleted or overwritten. After a crash, either call first mends what was cut."""
 
-    def set_aside(self, repo: str, docs: Sequence[str]) -> Backup:
+    def set_aside(self, repo: str, docs: Sequence[str], loop_folder: str) -> Backup:
         """Move out all but git's files, the loop's settings and these absolute paths."""
 
     def restore(self, repo: str) -> Backup | None:

@@ -58,6 +58,12 @@ class Engines:
         elif not await self._models().can_use_tools(self._model(repo, model)):
             raise BadInput("The embedded model cannot use tools. Name another with --model.")
 
+    async def payer(self, engine: str, model: str | None = None) -> str:
+        """Who would pay for its work, in words."""
+        if engine == BUILT_IN:
+            return (await self._models().route(model)).source.credential
+        return await self._backends().credential(engine)
+
     async def available(self, repo: str, model: str | None = None) -> tuple[str, ...]:
         """Those that could start now. Raise LinxError if there is none."""
         backends = self._backends().list()

@@ -6,6 +6,7 @@ import attrs
 
 from linx.domain.config import ApprovalsConfig
 from linx.ports.hosts import HostPlugins
+from linx.ports.loop_files import LoopFolders
 from linx.services.alerts import Alerts
 from linx.services.discovery import Discovery
 from linx.services.doctor import Doctor
@@ -15,6 +16,7 @@ from linx.services.rebuilds import Rebuilds
 
 @attrs.frozen(kw_only=True)
 class LoopSetup:
+    folders: LoopFolders
     discovery: Discovery
     engines: Engines
     rebuilds: Rebuilds

@@ -29,9 +29,10 @@ class Rebuilds:
         repo = self._loop_folders.resolve(repo)
         texts, others = select_docs(self._folders, PurePath(repo), docs)
         kept = [*texts, *(file for file in others if file.suffix.lower() in _ILLUSTRATIONS)]
-        with self._loop_folders.of(repo).hold():
+        files = self._loop_folders.of(repo)
+        with files.hold():
             await self._forget(repo)
-            return self._backups.set_aside(repo, list(map(str, kept)))
+            return self._backups.set_aside(repo, list(map(str, kept)), files.folder)
 
     async def restore(self, repo: str) -> Backup | None:
         """Bring back the latest backup. Return the new backup of what it replaced."""

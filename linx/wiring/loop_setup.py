@@ -40,6 +40,7 @@ def loop_setup(w: "Wiring") -> LoopSetup:
         env=w.env,
     )
     return LoopSetup(
+        folders=loop_folders,
         discovery=Discovery(
             folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
         ),

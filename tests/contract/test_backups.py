@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -33,11 +34,11 @@ def files(root):
     return {name: data for name, data in contents(root).items() if data and name != MANIFEST}
 
 
-def test_a_rebuild_moves_the_project_and_deletes_nothing(backups, repo, tmp_path):
-    backup = backups.set_aside(str(repo), [str(repo / "docs/a.md")])
+def test_a_rebuild_moves_the_project_and_deletes_nothing(backups, repo):
+    backup = backups.set_aside(str(repo), [str(repo / "docs/a.md")], str(repo / ".helloloop"))
 
     assert set(files(repo)) == set(KEPT)
-    assert files(tmp_path / backup.folder) == {name: name.encode() for name in OLD}
+    assert files(Path(backup.folder)) == {name: name.encode() for name in OLD[:3]}
     manifest = json.loads((repo / MANIFEST).read_text())
     assert manifest["preservedDocs"] == ["docs/a.md"]
     assert {".env", "src"} <= set(manifest["removedEntries"])
@@ -45,7 +46,7 @@ def test_a_rebuild_moves_the_project_and_deletes_nothing(backups, repo, tmp_path
 
 def test_restoring_brings_it_back_and_restoring_again_goes_back(backups, repo):
     old = files(repo)
-    backups.set_aside(str(repo), [str(repo / "docs/a.md")])
+    backups.set_aside(str(repo), [str(repo / "docs/a.md")], str(repo / ".helloloop"))
     new = files(lay_out(repo, "src/new.py", **{".env": "another"}))
 
     backups.restore(str(repo))
@@ -58,7 +59,7 @@ def test_a_link_is_moved_and_its_target_left_alone(backups, repo, tmp_path):
     outside = lay_out(tmp_path / "outside", "data")
     (repo / "link").symlink_to(outside)
 
-    backups.set_aside(str(repo), [])
+    backups.set_aside(str(repo), [], str(repo / ".helloloop"))
     backups.restore(str(repo))
 
     assert (repo / "link").is_symlink() and files(outside) == {"data": b"data"}
@@ -74,7 +75,7 @@ def test_a_rebuild_that_was_cut_short_is_taken_back_whole(backups, repo, monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="No space"):
         patch.setattr(shutil, "move", until_src)
-        backups.set_aside(str(repo), [])
+        backups.set_aside(str(repo), [], str(repo / ".helloloop"))
     assert files(repo) != old
 
     backups.restore(str(repo))
@@ -85,7 +86,9 @@ def test_a_rebuild_that_was_cut_short_is_taken_back_whole(backups, repo, monkeyp
 def test_a_linx_home_inside_the_repo_stays(repo):
     home = lay_out(repo / "var/linx", "pod.sqlite")
 
-    FolderBackups(home / "backups", [home], SystemClock()).set_aside(str(repo), [])
+    FolderBackups(home / "backups", [home], SystemClock()).set_aside(
+        str(repo), [], str(repo / ".helloloop")
+    )
 
     assert (home / "pod.sqlite").exists() and not (repo / "src").exists()
 

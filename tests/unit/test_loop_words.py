@@ -115,7 +115,6 @@ def test_options_may_stand_anywhere():
         (["--dry"], "unknown option --dry"),
         (["--max-tasks", "2"], "it belongs to run-loop"),
         (["--rebuild-existing", "--keep-existing"], "not both"),
-        (["status", "--config-dir", ".loop"], "rename .loop"),
         (["status", "a", "b", "c"], "one path at most"),
     ],
 )

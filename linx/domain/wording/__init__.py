@@ -6,7 +6,7 @@ from enum import StrEnum
 import attrs
 
 from linx.domain.errors import BadInput
-from linx.domain.wording import en, screen, zh
+from linx.domain.wording import en, results, screen, zh
 
 
 class Language(StrEnum):
@@ -14,7 +14,10 @@ class Language(StrEnum):
     EN = "en"
 
 
-TABLES = {Language.ZH: zh.WORDS | screen.ZH, Language.EN: en.WORDS | screen.EN}
+TABLES = {
+    Language.ZH: zh.WORDS | screen.ZH | results.ZH,
+    Language.EN: en.WORDS | screen.EN | results.EN,
+}
 _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
 

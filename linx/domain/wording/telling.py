@@ -15,7 +15,7 @@ from linx.domain.loop_result import HeldEdit
 from linx.domain.wording import Words
 
 _MOST_NAMES = 10
-_ENDS = {DeliveryState.FAILED: "task.failed", DeliveryState.BLOCKED: "task.blocked"}
+_ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
 
 
 def describe(event: Event, words: Words) -> str | None:
@@ -91,7 +91,8 @@ def _phase(event: events.PhaseStarted, words: Words) -> str:
 
 def _task_end(event: events.TaskEnded, words: Words) -> str:
     if not event.delivery.accepted:
-        return words(_ENDS.get(event.delivery.state, "task.left"))
+        state = event.delivery.state
+        return words(f"task.{state}" if state in _ENDS else "task.left")
     key = "task.accepted" if event.delivery.tested else "task.untested"
     return words(key, done=event.summary.done, total=event.summary.total)
 

@@ -14,6 +14,7 @@ from linx.frontends.cli import output
 
 if TYPE_CHECKING:
     from linx.client import Client
+    from linx.services.loop_setup import LoopSetup
 
 Row = tuple[str, str | Iterable[str]]
 
@@ -27,6 +28,13 @@ def command_of(args: Namespace) -> str:
     return "helloloop" if args.program == "helloloop" else "linx loop"
 
 
+def setup_of(client: "Client", args: Namespace) -> "LoopSetup":
+    """The loop's surroundings, with its files where the command says."""
+    if args.config_dir:
+        client.loop.keep_files_in(args.config_dir)
+    return client.loop.setup
+
+
 def engine_of(client: "Client", args: Namespace) -> str | None:
     """The engine that the command names, by its flag or its first word."""
     return take_engine(args.paths, args.engine, client.loop.setup.engines.names)[0]
@@ -34,7 +42,7 @@ def engine_of(client: "Client", args: Namespace) -> str | None:
 
 def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> str:
     """The repo that a command with at most one path is about."""
-    setup = client.loop.setup
+    setup = setup_of(client, args)
     _, paths = take_engine(args.paths, args.engine, setup.engines.names)
     if len(paths) > 1:
         raise BadInput(f"This command takes one path at most, not {' and '.join(paths)}.")

@@ -11,15 +11,24 @@ from typing import Any, Protocol, TypeVar
 from linx.domain.approval import Verdict
 from linx.domain.codec import to_json
 from linx.domain.errors import LinxError
-from linx.domain.events import ApprovalDecided, ApprovalRequired, Event
+from linx.domain.events import (
+    ApprovalDecided,
+    ApprovalRequired,
+    Event,
+    InputAnswered,
+    InputRequired,
+)
 from linx.domain.loop_events import WaitEnded, WaitStarted, WorkerEvent
 from linx.domain.loop_words import is_yes
 from linx.domain.wording import Words
 from linx.frontends.cli import output, reader
+from linx.frontends.cli.console import Console
 from linx.frontends.cli.loop_common import words_of
 from linx.frontends.cli.loop_progress import Progress
+from linx.frontends.cli.printer import show_request
 
 T_co = TypeVar("T_co", covariant=True)
+_Matter = ApprovalRequired | InputRequired | WaitStarted
 
 
 class Followed(Protocol[T_co]):
@@ -74,7 +83,7 @@ class _Desk:
 
     def __init__(self, run: Followed[object], words: Words) -> None:
         self._run, self._words = run, words
-        self._open: dict[str, ApprovalRequired | WaitStarted] = {}
+        self._open: dict[str, _Matter] = {}
         self._changed = asyncio.Event()
 
     def notice(self, event: Event) -> None:
@@ -83,6 +92,10 @@ class _Desk:
                 self._open[inner.approval_id] = inner
             case ApprovalDecided():
                 self._open.pop(inner.approval_id, None)
+            case InputRequired():
+                self._open[inner.question_id] = inner
+            case InputAnswered():
+                self._open.pop(inner.question_id, None)
             case WaitStarted() if _has_keyboard():
                 self._open[inner.engine] = inner
             case WaitEnded():
@@ -99,19 +112,23 @@ class _Desk:
                     self._changed.clear()
                     await self._changed.wait()
 
-    def _first(self) -> ApprovalRequired | WaitStarted | None:
+    def _first(self) -> _Matter | None:
         return min(self._open.values(), key=lambda m: isinstance(m, WaitStarted), default=None)
 
-    async def _ask(self, matter: ApprovalRequired | WaitStarted) -> None:
-        reader.discard_typeahead()
+    async def _ask(self, matter: _Matter) -> None:
+        console = Console()
         try:
-            if isinstance(matter, WaitStarted):
-                while await reader.read_line(self._words("ask.retry")) is not None:
-                    self._run.retry_now()
-                return
-            question = self._words("ask.approval", request=matter.request.subject)
-            if (answer := await reader.read_line(question)) is not None:
-                await self._run.decide(matter.approval_id, Verdict.of(is_yes(answer)))
+            match matter:
+                case WaitStarted():
+                    while await console.ask(self._words("ask.retry")) is not None:
+                        self._run.retry_now()
+                case ApprovalRequired():
+                    show_request(matter.request)
+                    if (typed := await console.ask(self._words("ask.approval"))) is not None:
+                        await self._run.decide(matter.approval_id, Verdict.of(is_yes(typed)))
+                case InputRequired():
+                    output.notice(matter.message, "yellow")
+                    await self._run.answer(matter.question_id, await console.answer(matter))
         except LinxError as error:
             output.warning(str(error))
 

@@ -54,7 +54,8 @@ class Questions:
         return is_yes(answer)
 
     async def paths_and_text(self, given: Sequence[str]) -> tuple[list[str], str]:
-        paths, texts = [], []
+        paths: list[str] = []
+        texts: list[str] = []
         kinds = kinds_of(given, partial(self._setup.discovery.exists, os.getcwd()))
         for word, kind in zip(given, kinds, strict=True):
             # With --repo, it cannot be the new project.

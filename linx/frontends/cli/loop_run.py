@@ -3,6 +3,8 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+import attrs
+
 from linx.domain.discovery import Target
 from linx.domain.errors import BadInput
 from linx.domain.loop_result import RunResult
@@ -17,6 +19,7 @@ from linx.frontends.cli.loop_common import (
     options_of,
     repo_of,
     say,
+    setup_of,
     words_of,
 )
 from linx.frontends.cli.loop_follow import can_answer, follow, follow_as_lines
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
 
 
 async def analyze(client: "Client", args: Namespace) -> int:
-    setup = client.loop.setup
+    setup = setup_of(client, args)
     questions = Questions(setup, args)
     named, given = take_engine(args.paths, args.engine, setup.engines.names)
     if len(given) == 1 and await questions.meant_command(given[0]):
@@ -54,8 +57,6 @@ async def run_once(client: "Client", args: Namespace) -> int:
 
 
 async def run_loop(client: "Client", args: Namespace) -> int:
-    if args.max_tasks is not None and args.max_tasks < 1:
-        raise BadInput(f"--max-tasks must be above 0, not {args.max_tasks}.")
     return await _run_tasks(client, args, args.max_tasks)
 
 
@@ -110,7 +111,10 @@ class _Confirmation:
             options=self._options,
             fresh=fresh,
         )
-        plan: Plan = await follow_as_lines(planning, args)
+        plan = await follow_as_lines(planning, args)
+        # A key may have been connected since a saved plan was made.
+        payer = await self._setup.engines.payer(plan.engine, plan.model)
+        plan = attrs.evolve(plan, credential=payer)
         host = self._setup.engines.host(args.host_context)
         say(args, sheet(plan, self._target, host, self._setup.rules(), words_of(args)))
         if args.json:

@@ -35,7 +35,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             ("host", host),
             ("engine", plan.engine),
             ("model", plan.model or ""),
-            ("payer", plan.credential or words("sheet.payer_unknown")),
+            ("payer", plan.credential),
             ("source", words(f"sheet.source.{plan.source}")),
         ),
         rows(

@@ -39,7 +39,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--commit": _flag("make one commit for each accepted task"),
     "--detach": _flag("let the run outlive the terminal"),
     "--detached": _flag(argparse.SUPPRESS),
-    "--config-dir": _value("DIR", argparse.SUPPRESS),
+    "--config-dir": _value("DIR", "keep the loop's files here instead of in .helloloop"),
     "--max-minutes": _value("M", "stop cleanly after this long", float),
     "--max-tokens": _value("N", "stop cleanly after this many tokens", int),
     "--max-attempts": _value("N", "attempts for each strategy", int),
@@ -74,7 +74,7 @@ _WORK = (
     "--approval-timeout --plain --json"
 )
 _PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached"
-_PLACE = "--repo --docs"
+_PLACE = "--repo --docs --config-dir"
 
 # Each command's handler in linx.frontends.cli, its summary and its options.
 _COMMANDS = {
@@ -151,8 +151,6 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         args.paths = paths
     if args.rebuild_existing and args.keep_existing:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
-    if args.config_dir and args.config_dir.removeprefix("./").rstrip("/") != ".helloloop":
-        parser.error(f"the loop's folder is always .helloloop; rename {args.config_dir} to that")
     args.meant = None if name or len(args.paths) != 1 else _nearest(args.paths[0], _COMMANDS, 0.8)
     return args
 
@@ -227,7 +225,7 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
 
 
 def _options_of(name: str) -> list[str]:
-    return [*_COMMANDS[name][2].split(), "--lang", "--host-context", "--config-dir"]
+    return [*_COMMANDS[name][2].split(), "--lang", "--host-context"]
 
 
 def _first_word(words: Sequence[str]) -> int | None:
