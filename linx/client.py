@@ -140,6 +140,14 @@ class Client:
 
         return await pick_session(self.sessions, options, prompter, self._wiring.clock.now())
 
+    async def first_run(
+        self, options: "SessionOptions", prompter: "Prompter", say: Callable[[str], None]
+    ) -> "SessionOptions | None":
+        """With no model to use, help the person to one. Returns None if they gave up."""
+        from linx.wiring.terminal import first_run
+
+        return await first_run(self._wiring, prompter, say).settle(options)
+
     @functools.cached_property
     def desk(self) -> "Desk":
         """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""

@@ -1,13 +1,29 @@
 """What the full screen needs besides a Conversation."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from linx.adapters.desk import LocalDesk
 from linx.ports.desk import Desk
 
 if TYPE_CHECKING:
+    from linx.services.conversation.prompter import Prompter
+    from linx.services.first_run import FirstRun
     from linx.wiring import Wiring
 
 
 def desk(w: "Wiring") -> Desk:
     return LocalDesk(w.homes.linx / "input-history", w.env, w.secrets, lambda: w.runner)
+
+
+def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> "FirstRun":
+    from linx.services.first_run import FirstRun
+
+    return FirstRun(
+        models=w.models,
+        providers=w.providers,
+        account=w.account,
+        backends=lambda: w.backends,
+        prompter=prompter,
+        say=say,
+    )

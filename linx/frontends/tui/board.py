@@ -59,8 +59,13 @@ class Board:
         self.latest = self.whole
         self._ended: deque[Lane] = deque()
 
-    def count(self, status: TaskStatus) -> int:
-        return sum(lane.status is status for lane in self.lanes.values())
+    @property
+    def at_work(self) -> int:
+        return sum(lane.working for lane in self.lanes.values())
+
+    @property
+    def done(self) -> int:
+        return sum(lane.status is TaskStatus.DONE for lane in self.lanes.values())
 
     @property
     def since(self) -> datetime | None:

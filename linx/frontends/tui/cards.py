@@ -96,13 +96,18 @@ class Cards:
         """A key went to the editor. After one that `finished` a message, no more are on the way."""
         self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
 
+    @property
+    def typing_for(self) -> float:
+        """For how many more seconds the person counts as typing."""
+        return self._typed_at + _NOT_TYPING - time.monotonic()
+
     def cover(self) -> None:
         """Something else is drawn in the cards' place, so each must come into sight anew."""
         for card in self._cards.values():
             card.shown_at = math.inf
 
     def _deaf_for(self, card: Card) -> float:
-        return max(card.shown_at + _IN_SIGHT, self._typed_at + _NOT_TYPING) - time.monotonic()
+        return max(card.shown_at + _IN_SIGHT - time.monotonic(), self.typing_for)
 
     def key(self, key: str) -> bool:
         if not self._cards:

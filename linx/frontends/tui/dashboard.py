@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
-from linx.domain.loop_events import LoopEvent, WorkerEvent
 from linx.domain.wording import Language, Words
 from linx.frontends.tui import items
 from linx.frontends.tui.board import Board
@@ -62,11 +61,7 @@ class Dashboard:
 
     def take(self, event: Event) -> None:
         with self._terminal.guarded():
-            if isinstance(event, LoopEvent):
-                self._board.take(event)
-            if isinstance(event, WorkerEvent):
-                folder = self._board.folder_of(event.task_id)
-                self._cards.take(event.event, folder, event.task_id or "")
+            self._workers.take(event, self._cards)
             self._terminal.redraw()
 
     def _send(self, answer: Coroutine[Any, Any, object]) -> None:

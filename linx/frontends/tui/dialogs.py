@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.matching import has_words
+from linx.frontends.tui.cards import Cards, Host
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Line, Menu
 from linx.frontends.tui.rows import BLANK, Row, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
+
+if TYPE_CHECKING:
+    from linx.services.conversation.prompter import Option
 
 T = TypeVar("T")
 _MOST_LINES = 12
@@ -26,7 +30,7 @@ class Dialog(Generic[T]):
 
     def key(self, key: str) -> None:
         before, action = self._field.text, ACTIONS.get(key)
-        if action in ("stop", "interrupt") or (action == "end" and not before):
+        if action == "stop" or (action == "end" and not before):
             self.outcome.set_result(None)
         elif action == "send":
             self._confirm()
@@ -129,3 +133,36 @@ class Search(Dialog[bool]):
 
     def _more_keys(self) -> list[tuple[str, str]]:
         return [("↑↓", "earlier, later"), *[("", self._problem)] * bool(self._problem)]
+
+
+class Dialogs:
+    """The screen's Prompter. Dialogs are shown one at a time, in the order that they came."""
+
+    def __init__(self, host: Host, cards: Cards) -> None:
+        self._host, self._cards = host, cards
+        self._open: list[Dialog[Any]] = []
+
+    @property
+    def current(self) -> Dialog[Any] | None:
+        return next((dialog for dialog in self._open if not dialog.outcome.done()), None)
+
+    async def choose(self, title: str, options: Sequence["Option"]) -> str | None:
+        number = await self.show(Picker(title, [(each.label, each.detail) for each in options]))
+        return None if number is None else options[number].value
+
+    async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
+        # It can come at any moment, and the rest of a message must not be taken for a key.
+        while (typing_for := self._cards.typing_for) > 0:
+            await asyncio.sleep(typing_for)
+        self._host.bell()
+        return await self.show(Ask(prompt, hidden=hidden))
+
+    def show(self, dialog: Dialog[T]) -> asyncio.Future[T | None]:
+        self._open.append(dialog)
+        dialog.outcome.add_done_callback(lambda _: self._close(dialog))
+        self._host.redraw(0)
+        return dialog.outcome
+
+    def _close(self, dialog: Dialog[Any]) -> None:
+        self._open.remove(dialog)
+        self._host.redraw()

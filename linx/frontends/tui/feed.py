@@ -79,9 +79,14 @@ class Feed:
         self._reply: _Stream | None = None
         self._tools: dict[str, int] = {}
         self._progress: int | None = None
+        self._expected: int | None = None
 
     def add(self, item: Item) -> int:
         return self.transcript.add(item)
+
+    def expect(self, text: str) -> None:
+        """Show a message at once, though its turn starts only when the agent has."""
+        self._expected, self.doing = self.add(Said(text)), "Starting"
 
     def take(self, event: Event) -> None:
         match event:
@@ -102,8 +107,7 @@ class Feed:
             case events.PlanUpdated():
                 self.plan = event.entries
             case events.TurnStarted():
-                self.doing = "Working"
-                self.add(Said(event.text, event.author))
+                self._started(Said(event.text, event.author))
             case events.TurnEnded():
                 self._ended(event.reason)
             case events.SessionNote():
@@ -114,6 +118,13 @@ class Feed:
                 self.add(self._decision(event))
             case events.InputAnswered() if event.by is not Decider.SESSION:
                 self.add(_answer(event))
+
+    def _started(self, said: Said) -> None:
+        if self._expected is None:
+            self.add(said)
+        else:
+            self.transcript.replace(self._expected, said)
+        self._expected, self.doing = None, "Working"
 
     def _streamed(self, text: str, *, thought: bool) -> None:
         if self._stream is None or self._stream.thought != thought:

@@ -1,6 +1,7 @@
 """What a transcript is made of. An item never changes, so its rows can be kept."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from linx.frontends.tui.syntax import highlight
 # The most that one unfolded item shows. The record keeps all of it.
 MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
+_COLUMNS = re.compile(r"[ -~]*  (?=\S)")
 _INDENT: Span = ("plain", "  ")
 
 
@@ -215,6 +217,25 @@ class Note(Item):
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         spans = ((style, text[:_MOST_TEXT]) for style, text in self.spans)
         return [BLANK] * (not self.close) + bullet(self.mark, spans, width - 1)
+
+
+@attrs.frozen(eq=False)
+class Listing(Item):
+    """A command's output. Where it has columns, the last one wraps within itself."""
+
+    lines: str
+
+    @property
+    def text(self) -> str:
+        return self.lines
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        rows: list[Row] = []
+        for line in self.lines[:_MOST_TEXT].split("\n"):
+            columns = _COLUMNS.match(line, 0, width // 2)
+            start = columns[0] if columns else ""
+            rows += bullet(("accent", start), [("plain", line[len(start) :])], width - 3)
+        return [BLANK, *hang(("accent", "· "), rows)]
 
 
 def info(text: str) -> Note:

@@ -1,9 +1,12 @@
 """A Board on the screen: every Task in a row, and the live output of the chosen one."""
 
 from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.events import Event
 from linx.domain.issue import TaskStatus
+from linx.domain.loop_events import LoopEvent, WorkerEvent
 from linx.domain.wording.telling import describe
 from linx.frontends.tui.board import Board, Lane
+from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
 from linx.frontends.tui.rows import Row, Span, band, bullet, cells, clip, pad, rule, spread
 from linx.frontends.tui.transcript import Transcript
@@ -21,7 +24,7 @@ _WIDEST_ID = 20
 
 class Workers:
     def __init__(self, board: Board) -> None:
-        self._board, self._words = board, board.words
+        self.board, self._words = board, board.words
         self._chosen: Lane | None = None
         # The lanes in the last drawing, by their row.
         self._drawn: dict[int, Lane] = {}
@@ -29,15 +32,22 @@ class Workers:
 
     @property
     def _lanes(self) -> list[Lane]:
-        return [self._board.whole, *self._board.lanes.values()]
+        return [self.board.whole, *self.board.lanes.values()]
 
     @property
     def _current(self) -> Lane:
-        return self._chosen if self._chosen and self._chosen in self._lanes else self._board.latest
+        return self._chosen if self._chosen and self._chosen in self._lanes else self.board.latest
 
     @property
     def transcript(self) -> Transcript:
         return self._current.feed.transcript
+
+    def take(self, event: Event, cards: Cards) -> None:
+        """A worker's request also becomes a card."""
+        if isinstance(event, LoopEvent):
+            self.board.take(event)
+        if isinstance(event, WorkerEvent):
+            cards.take(event.event, self.board.folder_of(event.task_id), event.task_id or "")
 
     def key(self, key: str) -> bool:
         action, lanes = ACTIONS.get(key, ""), self._lanes
@@ -80,7 +90,7 @@ class Workers:
 
     def brief(self, name: str, width: int, height: int) -> list[Row]:
         """For a screen that has other things to show. Tasks at work are the last to be left out."""
-        lanes = list(self._board.lanes.values())
+        lanes = list(self.board.lanes.values())
         pressing = sorted(
             lanes, key=lambda lane: (not lane.working, lane.status == TaskStatus.DONE)
         )
@@ -88,8 +98,8 @@ class Workers:
         return [self._head(name, width), *self._alerts(width), *self._table(shown, width, None)]
 
     def _head(self, name: str, width: int) -> Row:
-        board, words = self._board, self._words
-        done, total = board.count(TaskStatus.DONE), len(board.lanes)
+        board, words = self.board, self._words
+        done, total = board.done, len(board.lanes)
         facts = [words("board.done", done=done, total=total)] * bool(total)
         facts += [clock(-seconds_until(board.since))] if board.since else []
         tokens = board.usage.total
@@ -101,7 +111,7 @@ class Workers:
         return spread([("heading", name), ("dim", f"  {repo}")], right, width)
 
     def _alerts(self, width: int) -> list[Row]:
-        board, rows = self._board, []
+        board, rows = self.board, []
         if board.notice:
             said = (describe(board.notice, self._words) or "").strip()
             rows.append(clip([("warn", f"! {said}")], width))
@@ -140,7 +150,7 @@ class Workers:
         return _MARKS[lane.status] if lane.task else ("dim", "≡")
 
     def _paused(self, lane: Lane) -> bool:
-        return lane.started is not None and lane.started.backend in self._board.waits
+        return lane.started is not None and lane.started.backend in self.board.waits
 
     def _title(self, lane: Lane) -> Row:
         task = lane.task
@@ -170,5 +180,5 @@ class Workers:
         return ((_MARKS[lane.status][0], words(key)),)
 
     def _undone(self, task_id: str) -> bool:
-        lane = self._board.lanes.get(task_id)
+        lane = self.board.lanes.get(task_id)
         return lane is None or lane.status is not TaskStatus.DONE

@@ -1,0 +1,62 @@
+"""Handing what was typed to the Conversation, in order, also from before that was open."""
+
+import asyncio
+from collections import deque
+from typing import TYPE_CHECKING
+
+from linx.client import Client
+from linx.domain.commands import split_command
+from linx.frontends.tui.stage import Stage
+from linx.frontends.tui.terminal import Terminal
+
+if TYPE_CHECKING:
+    from linx.services.conversation.conversation import Conversation
+
+
+class Outbox:
+    def __init__(self, client: Client, stage: Stage, terminal: Terminal) -> None:
+        self._client, self._stage, self._terminal = client, stage, terminal
+        self._waiting: deque[tuple[str, bool]] = deque()
+        self._added = asyncio.Event()
+        self._command: asyncio.Task[None] | None = None
+        self._command_name = ""
+
+    @property
+    def unsent(self) -> list[str]:
+        return [text for text, _ in self._waiting]
+
+    @property
+    def doing(self) -> str:
+        if self._command and not self._command.done():
+            return f"Running /{self._command_name}"
+        return "Starting" if self._waiting else ""
+
+    def add(self, text: str, *, follow_up: bool = False) -> None:
+        self._waiting.append((text, follow_up))
+        self._added.set()
+
+    def stop(self) -> None:
+        """Stop the turn, or else a command that takes long."""
+        conversation = self._stage.conversation
+        if conversation and conversation.busy:
+            self._stage.attempt(conversation.cancel())
+        elif self._command:
+            self._command.cancel()
+
+    async def serve(self, conversation: "Conversation") -> None:
+        while await self._added.wait():
+            self._added.clear()
+            while self._waiting:
+                text, follow_up = self._waiting.popleft()
+                submitting = self._submit(conversation, text, follow_up)
+                if command := split_command(text):
+                    self._command, self._command_name = self._terminal.spawn(submitting), command[0]
+                    await asyncio.wait([self._command])
+                else:
+                    await submitting
+
+    async def _submit(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
+        was_busy = conversation.busy
+        await conversation.submit(text, follow_up=follow_up)
+        if conversation.busy and not was_busy and not split_command(text):
+            self._stage.feed.expect(self._client.mask(text))

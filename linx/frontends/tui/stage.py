@@ -1,0 +1,107 @@
+"""What a Conversation's events have put on the screen so far."""
+
+from collections.abc import Coroutine
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from linx.client import Client
+from linx.domain import events
+from linx.domain.conversation_events import CommandOutput, SessionOpened
+from linx.domain.errors import LinxError
+from linx.domain.loop_events import LoopEvent
+from linx.domain.wording import Language, Words
+from linx.frontends.tui import items, status
+from linx.frontends.tui.cards import Cards
+from linx.frontends.tui.feed import Feed
+from linx.frontends.tui.terminal import Terminal
+
+if TYPE_CHECKING:
+    from linx.frontends.tui.workers import Workers
+    from linx.services.conversation.conversation import Conversation
+
+_WORDS = Words(Language.EN)
+
+
+class Stage:
+    """It is drawn before there is a Conversation, and lasts from one Session to the next."""
+
+    def __init__(self, client: Client, terminal: Terminal) -> None:
+        self._client, self._terminal = client, terminal
+        self.conversation: Conversation | None = None
+        self.feed = Feed()
+        self.cards = Cards(
+            terminal,
+            _WORDS,
+            lambda id, verdict, wider: self.attempt(
+                client.approvals.decide(id, verdict, widened=wider)
+            ),
+            lambda id, content: self.attempt(client.approvals.answer(id, content)),
+            widens=True,
+        )
+        self.has_workers = False
+        self._early: list[items.Item] = []
+        self._started: events.SessionStarted | None = None
+        self._greeting = 0
+
+    @cached_property
+    def workers(self) -> "Workers":
+        from linx.frontends.tui.board import Board
+        from linx.frontends.tui.workers import Workers
+
+        return Workers(Board(_WORDS))
+
+    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
+        """Do it in the background. An error that a person can act on is shown, and ends nothing."""
+
+        async def reporting() -> None:
+            try:
+                await work
+            except LinxError as error:
+                self.show(items.error(self._client.mask(str(error))))
+
+        self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
+
+    def show(self, item: items.Item) -> None:
+        self.feed.add(item)
+        if self.conversation is None:
+            self._early.append(item)
+        self._terminal.redraw()
+
+    def follow(self, conversation: "Conversation") -> None:
+        def take(event: events.Event) -> None:
+            with self._terminal.guarded():
+                self._take(conversation, event)
+                self._terminal.redraw()
+
+        conversation.subscribe(take)
+        conversation.on_change(self._terminal.redraw)
+
+    def _take(self, conversation: "Conversation", event: events.Event) -> None:
+        match event:
+            case SessionOpened():
+                self.conversation, self._started = conversation, None
+                self._start_over(conversation)
+                self._greeting = self.feed.add(self._greet(conversation))
+                while self._early:
+                    self.feed.add(self._early.pop(0))
+            case events.SessionStarted():
+                self._started = event
+                self.feed.transcript.replace(self._greeting, self._greet(conversation))
+            case events.SessionRewound():
+                self._start_over(conversation)
+                self._greeting = self.feed.add(items.Item())
+            case CommandOutput():
+                self.feed.add(items.Listing(event.text))
+            case LoopEvent():
+                self.has_workers = True
+                self.workers.take(event, self.cards)
+            case _:
+                self.feed.take(event)
+                self.cards.take(event, self.feed.folder)
+
+    def _start_over(self, conversation: "Conversation") -> None:
+        self.feed = Feed(conversation.session.messages, conversation.session.record.workspace)
+
+    def _greet(self, conversation: "Conversation") -> items.Item:
+        home = str(self._client.homes.user)
+        return status.greeting(conversation.session.record, home, self._started)

@@ -1,0 +1,95 @@
+"""The rows around the editor: what goes on, what waits, and the status line."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from linx import __version__
+from linx.domain.commands import LABELS
+from linx.domain.events import PlanEntry, SessionStarted
+from linx.domain.queues import Queues
+from linx.domain.session import BUILT_IN, SessionRecord
+from linx.frontends.tui.figures import amount, clock, spinner
+from linx.frontends.tui.items import Note, checklist
+from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
+
+if TYPE_CHECKING:
+    from linx.services.account import Account
+
+_MOST_QUEUED = 4
+_DOT: Span = ("border", " · ")
+
+
+def agent_name(backend: str) -> str:
+    return "Secretary" if backend == BUILT_IN else backend
+
+
+def greeting(record: SessionRecord, home: str, started: SessionStarted | None) -> Note:
+    """The start-up lines. Who pays is known once the agent has `started`."""
+    folder = record.workspace
+    if folder == home or folder.startswith(f"{home}/"):
+        folder = "~" + folder.removeprefix(home)
+    verb = "Resumed with " if record.title else ""
+    paying = f"Paying: {started.credential}" if started and started.credential else ""
+    spans = (
+        *(("heading", "linx"), ("dim", f" {__version__}\n")),
+        *(("plain", verb), ("strong", agent_name(record.backend)), ("plain", f" in {folder}\n")),
+        ("dim", paying),
+    )
+    return Note(("accent", "◆ "), spans)
+
+
+def activity(doing: str, seconds: float, width: int) -> list[Row]:
+    beside = f"  {clock(seconds)} · {LABELS['stop']} stops"
+    return [BLANK, clip([("accent", f"{spinner()} {doing}…"), ("dim", beside)], width)]
+
+
+def plan(entries: Sequence[PlanEntry], width: int, height: int) -> list[Row]:
+    """As much as fits, from just before the first step that is not done."""
+    ahead = next((n for n, entry in enumerate(entries) if entry.status != "completed"), 0)
+    first = max(min(ahead - 1, len(entries) - height), 0)
+    return checklist(entries[first : first + height], width)[:height]
+
+
+def waiting(queues: Queues, width: int) -> list[Row]:
+    if not queues:
+        return []
+    when = {"steer": "sent when this turn ends", "follow-up": "sent after the steers"}
+    if not queues.steers:
+        when["follow-up"] = when["steer"]
+    queued = [("steer", text) for text in queues.steers]
+    queued += [("follow-up", text) for text in queues.follow_ups]
+    rows = [
+        spread(
+            [("accent", f"  ↳ {kind}: "), ("plain", " ".join(text[:400].split()))],
+            [("warn", "paused") if queues.paused else ("dim", when[kind])],
+            width - 1,
+        )
+        for kind, text in queued[:_MOST_QUEUED]
+    ]
+    hints = [f"{len(queued) - _MOST_QUEUED} more"] * (len(queued) > _MOST_QUEUED)
+    hints += ["/queue resume sends them"] * queues.paused
+    hints += [f"{LABELS['take_back']} takes one back"]
+    return [*rows, clip([("dim", "    " + " · ".join(hints))], width)]
+
+
+def status_line(
+    record: SessionRecord, queues: Queues, workers: int, account: "Account", width: int
+) -> Row:
+    """In a narrow window the modes are the last to go, as they change what a message does."""
+    modes: list[Span] = [("warn", "auto on") if record.auto else ("dim", "auto off")]
+    if record.symphony or workers:
+        modes.append(("accent", f"Symphony: {workers} at work" if workers else "Symphony on"))
+    if queues:
+        modes.append(("accent", f"{len(queues)} queued"))
+    tokens: list[Span] = [("dim", f"{amount(record.usage.total)} tokens")]
+    pod = ("warn" if "offline" in account.sync_state else "dim", f"Pod: {account.sync_state}")
+    name: Span = ("strong", agent_name(record.backend))
+    right = _dotted(tokens * bool(record.usage.total) + [pod])
+    room = width - width_of(_dotted([name, *modes])) - width_of(right) - 7
+    model = clip([("plain", record.model or "")], max(room, 12))
+    left = (("plain", " "), name, *(_DOT, *model) * bool(record.model), _DOT, *_dotted(modes))
+    return spread(left, right if width_of(left + right) + 2 <= width else (), width - 1)
+
+
+def _dotted(spans: Sequence[Span]) -> Row:
+    return tuple(part for span in spans for part in (_DOT, span))[1:]
