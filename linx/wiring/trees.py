@@ -16,14 +16,14 @@ def trees(w: "Wiring") -> Trees:
     return LocalTrees(w.homes, w.secrets.without_secrets(w.env))
 
 
-def results(w: "Wiring", loop: "Loop", trees: Trees) -> "Results":
+def results(w: "Wiring", loop: "Loop") -> "Results":
     from linx.services.loop.results import Results
 
     async def learn_secrets() -> None:
         """Reading them is what makes them known."""
-        _ = w.config, await w.providers.connections()
+        _ = w.config, await w.providers.status()
 
-    return Results(loop, trees, clock=w.clock, secrets=w.secrets, learn_secrets=learn_secrets)
+    return Results(loop, trees(w), clock=w.clock, secrets=w.secrets, learn_secrets=learn_secrets)
 
 
 def detached(w: "Wiring", loop: "Loop") -> "Detached":

@@ -13,6 +13,8 @@ from linx.domain.loop_result import RunState
 from linx.domain.session import Usage
 from linx.domain.tree import FileChange
 
+# The work of a Delivery in one of these states is in the user's files.
+LANDED = (DeliveryState.ACCEPTED, DeliveryState.REOPENED)
 # A longer pause between Deliveries ends one sitting, and the timeline starts anew.
 _PAUSE = timedelta(minutes=30)
 
@@ -33,7 +35,7 @@ class Work:
 
     @property
     def landed(self) -> bool:
-        return self.delivery.state in (DeliveryState.ACCEPTED, DeliveryState.REOPENED)
+        return self.delivery.state in LANDED
 
     def checks(self) -> list[tuple[str, CheckRun | None, CheckRun | None]]:
         """Each command, with its run before the work and after it."""
@@ -45,7 +47,7 @@ class Work:
 
 @attrs.frozen(kw_only=True)
 class TaskReport:
-    """`work` is oldest first. `outcome` is a Delivery's state, `untested`, `claimed` or `pending`."""
+    """`work` is oldest first. `outcome` is a Delivery's state, untested, claimed or pending."""
 
     task: Task
     work: tuple[Work, ...] = ()

@@ -1,6 +1,7 @@
 """What a person does with a run's results: read the evidence, take a Task back, bring it back."""
 
 from collections.abc import Awaitable, Callable
+from os import PathLike, fspath
 from typing import TYPE_CHECKING
 
 import attrs
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from linx.services.loop.loop import Loop
 
 
+Folder = str | PathLike[str]
+
+
 class Results:
     """`client.loop.results`."""
 
@@ -36,20 +40,20 @@ class Results:
         self._loop, self._trees, self._clock = loop, trees, clock
         self._secrets, self._learn_secrets = secrets, learn_secrets
 
-    async def undo(self, repo: str, task_id: str | None = None) -> Reversal:
+    async def undo(self, repo: Folder, task_id: str | None = None) -> Reversal:
         """Take an accepted Task's changes back, by default the latest, and reopen it.
 
         Other edits stay. Raise BadInput, with nothing changed, if later work depends on it.
         """
-        async with History.held(self._loop, self._trees, repo) as history:
+        async with History.held(self._loop, self._trees, fspath(repo)) as history:
             return await history.undo(task_id)
 
-    async def redo(self, repo: str) -> Reversal:
+    async def redo(self, repo: Folder) -> Reversal:
         """Bring back the Task that was undone last, as accepted."""
-        async with History.held(self._loop, self._trees, repo) as history:
+        async with History.held(self._loop, self._trees, fspath(repo)) as history:
             return await history.redo()
 
-    async def report(self, repo: str) -> Report:
+    async def report(self, repo: Folder) -> Report:
         """Each Task's evidence and changes, with secrets masked. A run may be under way."""
         status, backlog = await self._loop.status(repo), await self._loop.backlog(repo)
         unsafe = await self._why_diffs_are_unsafe()
@@ -68,11 +72,11 @@ class Results:
         )
         return self._secrets.mask_all(report)
 
-    async def text(self, repo: str, *, language: str = "en") -> str:
+    async def text(self, repo: Folder, *, language: str = "en") -> str:
         """The report as plain text, in `en` or `zh`."""
         return as_text(await self.report(repo), _words(language))
 
-    async def html(self, repo: str, *, language: str = "en") -> str:
+    async def html(self, repo: Folder, *, language: str = "en") -> str:
         """The report as one self-contained page, in `en` or `zh`."""
         return as_page(await self.report(repo), _words(language))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import attrs
@@ -9,6 +10,7 @@ import attrs
 from linx.domain.backlog import Backlog
 from linx.domain.errors import BadInput
 from linx.domain.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.report import LANDED
 from linx.domain.tree import name_some
 from linx.ports.tree import Repository, Trees
 
@@ -29,118 +31,115 @@ class Reversal:
     commit: str | None
 
 
-@attrs.frozen
 class History:
-    """A repo's Deliveries, oldest first, while no run can add to them."""
+    """A repo's Deliveries, while no run can add to them.
 
-    _loop: "Loop"
-    _repository: Repository
-    _backlog: Backlog
-    _deliveries: Sequence[Delivery]
+    A Task that was reopened and mended has several, which go and come back together.
+    """
+
+    def __init__(
+        self, loop: "Loop", repository: Repository, backlog: Backlog, deliveries: Sequence[Delivery]
+    ) -> None:
+        self._loop, self._repository, self._backlog = loop, repository, backlog
+        self._deliveries = [delivery for delivery in deliveries if delivery.task_id in backlog]
+        self._latest = {delivery.task_id: delivery for delivery in self._deliveries}
+        landed = (delivery for delivery in self._latest.values() if delivery.state in LANDED)
+        self._newest_first = sorted(landed, key=_landed_at)[::-1]
 
     @classmethod
     @contextlib.asynccontextmanager
     async def held(cls, loop: "Loop", trees: Trees, repo: str) -> AsyncIterator["History"]:
-        if not await loop.deliveries(repo):
+        if not (known := await loop.deliveries(repo)):
             raise BadInput(f"No Task has been run in {repo}, so there is nothing to undo or redo.")
-        if (repository := await trees.repository(repo)) is None:
+        if (repository := await trees.repository(known[0].workspace)) is None:
             raise BadInput(f"{repo} is not under git, so it has no checkpoints. Edit it by hand.")
         with loop.files(repo).hold():
-            backlog = await loop.backlog(repo)
-            deliveries = [d for d in await loop.deliveries(repo) if d.task_id in backlog]
-            yield cls(loop, repository, backlog, deliveries)
+            yield cls(loop, repository, await loop.backlog(repo), await loop.deliveries(repo))
 
     async def undo(self, task_id: str | None) -> Reversal:
-        wanted = task_id and self._backlog[task_id].id
-        candidates = [d for d in self._accepted() if wanted in (None, d.task_id)]
-        if not candidates:
+        ids = [delivery.task_id for delivery in self._newest_first]
+        wanted = self._backlog[task_id].id if task_id else next(iter(ids), None)
+        if wanted not in ids:
             which = f"{task_id} is not" if task_id else "No Task is"
             raise BadInput(
                 f"{which} accepted, so there is nothing to undo. See `linx loop report`."
             )
-        delivery = candidates[-1]
-        later = (self._backlog[d.task_id] for d in reversed(self._accepted()))
-        if ids := tuple(dict.fromkeys(t.id for t in later if delivery.task_id in _needs(t))):
+        if later := tuple(id for id in ids if wanted in _needs(self._backlog[id])):
             raise BadInput(
-                f"Cannot undo {delivery.task_id}: later work depends on it. "
-                f"First undo {name_some(ids)}."
+                f"Cannot undo {wanted}: later work depends on it. First undo {name_some(later)}."
             )
-        return await self._reverse(delivery, undo=True)
+        own = [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
+        return await self._reverse(own, undo=True)
 
     async def redo(self) -> Reversal:
-        candidates = [d for d in self._deliveries if self._can_return(d)]
-        if not candidates:
-            raise BadInput("There is nothing to redo: no Task is undone and waiting.")
-        delivery = max(candidates, key=lambda d: d.modified)
-        needs = (id for id in _needs(self._backlog[delivery.task_id]) if id in self._backlog)
+        if not (waiting := [d for d in self._latest.values() if d.state is DeliveryState.UNDONE]):
+            raise BadInput("There is nothing to redo: no Task is undone and not run since.")
+        last = max(waiting, key=lambda delivery: delivery.modified)
+        needs = (id for id in _needs(self._backlog[last.task_id]) if id in self._backlog)
         if ids := tuple(id for id in needs if self._backlog[id].status is not TaskStatus.DONE):
             raise BadInput(
-                f"Cannot redo {delivery.task_id}: it depends on {name_some(ids)}, not done now. "
+                f"Cannot redo {last.task_id}: it depends on {name_some(ids)}, not done now. "
                 "Run the loop instead."
             )
-        return await self._reverse(delivery, undo=False)
+        # What was undone before the Task was done anew stays undone.
+        own = (d for d in self._deliveries if d.task_id == last.task_id)
+        together = [d for d in own if d.state is last.state and d.modified >= last.created]
+        return await self._reverse(together, undo=False)
 
-    def _accepted(self) -> list[Delivery]:
-        """In the order in which they landed."""
-        accepted = (delivery for delivery in self._deliveries if delivery.accepted)
-        return sorted(accepted, key=lambda delivery: delivery.finished or delivery.modified)
-
-    def _can_return(self, delivery: Delivery) -> bool:
-        """Not once the Task has been done anew."""
-        return delivery.state is DeliveryState.UNDONE and not any(
-            other.task_id == delivery.task_id and other.created > delivery.created
-            for other in self._deliveries
-            if other.accepted
-        )
-
-    async def _reverse(self, delivery: Delivery, *, undo: bool) -> Reversal:
-        verb, repository = "undo" if undo else "redo", self._repository
-        # Its checkpoint holds the files as they are now, and would bring them back if it failed.
-        if unfinished := tuple(d.task_id for d in self._deliveries if self._is_half_landed(d)):
+    async def _reverse(self, deliveries: Sequence[Delivery], *, undo: bool) -> Reversal:
+        verb, repository, last = "undo" if undo else "redo", self._repository, deliveries[-1]
+        refusal = f"Cannot {verb} {last.task_id}"
+        if cut_short := tuple(d.task_id for d in self._latest.values() if _is_half_written(d)):
             raise BadInput(
-                f"Cannot {verb}: the unfinished work of {name_some(unfinished)} is in the folder. "
-                "Let `linx loop run-once` finish it first."
+                f"{refusal}: a crash left the work of {name_some(cut_short)} half done. "
+                "Run the loop to finish it first."
             )
-        if not (delivery.base and delivery.result):
-            raise BadInput(f"Cannot {verb} {delivery.task_id}: it ran with no checkpoints.")
-        start, end = (delivery.result, delivery.base) if undo else (delivery.base, delivery.result)
-        present = await repository.snapshot()
-        merge = await repository.merge(base=start, result=end, onto=present)
-        if merge.conflicts:
-            cause = await self._explain(delivery, merge.conflicts)
-            raise BadInput(f"Cannot {verb} {delivery.task_id}: {cause}")
-        checkpoint = await repository.keep(f"before-{verb}/{delivery.task_id}", present)
+        present = wanted = await repository.snapshot()
+        for delivery in reversed(deliveries) if undo else deliveries:
+            if not (delivery.base and delivery.result):
+                raise BadInput(f"{refusal}: it has no checkpoints. Edit the files by hand.")
+            start, end = (delivery.base, delivery.result)[:: -1 if undo else 1]
+            merge = await repository.merge(base=start, result=end, onto=wanted)
+            if merge.conflicts:
+                raise BadInput(f"{refusal}: {await self._explain(delivery, merge.conflicts)}")
+            wanted = merge.snapshot
+        checkpoint = await repository.keep(f"{last.task_id}/before-{verb}", present)
         # The files first. After a crash the record is as it was, so the same command finishes.
-        await repository.land(present, merge.snapshot)
-        await self._loop.set_undone(delivery, undo)
+        await repository.land(present, wanted)
+        for delivery in deliveries:
+            await self._loop.set_undone(delivery, undo)
         return Reversal(
-            task_id=delivery.task_id,
-            title=delivery.title,
+            task_id=last.task_id,
+            title=last.title,
             undone=undo,
-            paths=tuple(await repository.changed_paths(present, merge.snapshot)),
+            paths=tuple(await repository.changed_paths(present, wanted)),
             checkpoint=checkpoint,
-            commit=delivery.commit,
+            commit=last.commit,
         )
-
-    def _is_half_landed(self, delivery: Delivery) -> bool:
-        in_place = delivery.open and delivery.folder == delivery.workspace
-        return in_place or delivery.state is DeliveryState.LANDING
 
     async def _explain(self, delivery: Delivery, conflicts: tuple[str, ...]) -> str:
-        landed = delivery.finished or delivery.modified
         ids = [
             other.task_id
-            for other in reversed(self._accepted())
-            if (other.finished or other.modified) > landed and other.base and other.result
+            for other in self._newest_first
+            if other.task_id != delivery.task_id and _landed_at(other) > _landed_at(delivery)
+            if other.base and other.result
             if set(conflicts) & set(await self._repository.changed_paths(other.base, other.result))
         ]
-        where = name_some(conflicts)
+        where = f"the same lines of {name_some(conflicts)}"
         if ids:
-            return (
-                f"later work changed the same lines of {where}. First undo {name_some(tuple(ids))}."
-            )
-        return f"the same lines of {where} were edited since. Take those edits back first."
+            return f"later work changed {where}. First undo {name_some(tuple(ids))}."
+        return f"{where} were edited since. Take those edits back first."
 
 
 def _needs(task: Task) -> list[str]:
     return [*task.depends_on, *(b.id for b in task.blocked_by if b.type == "task" and b.open)]
+
+
+def _landed_at(delivery: Delivery) -> datetime:
+    return delivery.finished or delivery.modified
+
+
+def _is_half_written(delivery: Delivery) -> bool:
+    """The next run could not tell a change made now from that Delivery's own."""
+    in_place = delivery.open and delivery.base and delivery.folder == delivery.workspace
+    return bool(in_place and not delivery.result) or delivery.state is DeliveryState.LANDING
