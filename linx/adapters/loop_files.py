@@ -28,15 +28,19 @@ T = TypeVar("T")
 FOLDER = ".helloloop"
 # `holder` takes the lock for an instant to see if it is free, which must not turn a run away.
 _LOCK_TRIES = 10
-_GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md\n"
+_GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md"
 
 
 class HelloLoopFolders:
     def __init__(self, linx_home: Path) -> None:
         self._drafts = linx_home / "loop" / "drafts"
+        self._name = FOLDER
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        return HelloLoopFiles(Path(repo))
+        return HelloLoopFiles(Path(repo), self._name)
+
+    def move_to(self, folder: str) -> None:
+        self._name = os.path.expanduser(folder)
 
     def draft(self, repo: str) -> str:
         key = hashlib.sha256(os.fsencode(repo)).hexdigest()[:16]
@@ -47,9 +51,11 @@ class HelloLoopFolders:
 
 
 class HelloLoopFiles:
-    def __init__(self, repo: Path) -> None:
+    def __init__(self, repo: Path, name: str = FOLDER) -> None:
         self._repo = repo
-        self._folder = repo / FOLDER
+        self._folder = Path(os.path.normpath(repo / name))
+        if repo.is_relative_to(self._folder):
+            raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
         self._backlog = BacklogFile(self._folder / "backlog.json")
 
     @property
@@ -69,7 +75,8 @@ class HelloLoopFiles:
             "project.json": render(Project().written()),
             "status.json": render({"ok": True, "stage": "idle", "taskId": None, **now}),
             "STATE.md": "- No run yet",
-            ".gitignore": _GITIGNORE.rstrip(),
+            # Checkpoints leave out the usual folder by name, and any other as an ignored one.
+            ".gitignore": _GITIGNORE if self._folder == self._repo / FOLDER else "*",
         }
         missing = [name for name in texts if not (self._folder / name).exists()]
         for name in missing:

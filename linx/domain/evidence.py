@@ -30,6 +30,16 @@ class CheckRun:
     def passed(self) -> bool:
         return self.outcome is CheckOutcome.PASSED
 
+    def __str__(self) -> str:
+        ends = {
+            CheckOutcome.PASSED: "passed",
+            CheckOutcome.FAILED: f"failed with exit code {self.exit_code}",
+            CheckOutcome.TIMED_OUT: f"timed out after {self.seconds:.0f} s (verifyTimeoutSeconds)",
+            CheckOutcome.CANNOT_RUN: f"could not run (exit code {self.exit_code})",
+            CheckOutcome.REFUSED: "was refused",
+        }
+        return f"`{self.command}` {ends[self.outcome]}\n{self.output}".rstrip()
+
 
 class Standing(StrEnum):
     MET = "met"
@@ -80,6 +90,7 @@ class Fault(StrEnum):
     CONFLICT = "conflict"
     FAILS_MERGED = "fails_merged"
     USER_EDITED = "user_edited"
+    ENGINE_FAILED = "engine_failed"
 
 
 @attrs.frozen(kw_only=True)
@@ -102,3 +113,5 @@ class Attempt:
     review: Review | None = None
     fault: Fault | None = None
     detail: str = ""
+    # False if the worker is not to blame, as when another Task landed first.
+    counts: bool = True

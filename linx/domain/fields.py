@@ -72,6 +72,9 @@ class Fields:
             for index, item in enumerate(self._items(key))
         ]
 
+    def without(self, *keys: str) -> "Fields":
+        return Fields({k: value for k, value in self.data.items() if k not in keys}, self._where)
+
     def required(self, key: str) -> str:
         if not (text := self.text(key)):
             raise self.missing(key)

@@ -111,6 +111,7 @@ class Task(Record):
     backend: str | None = None
     model: str | None = None
     issue_id: str | None = None
+    scope: str = ""
     workspace: str = ""
     chat: str = SYMPHONY_CHAT
     thread_id: str | None = None
@@ -160,6 +161,7 @@ class Delivery(Record):
 
     `base` and `result` are checkpoints of the user's folder before and after the Task, so their
     difference is what it changed. Work that was not accepted is kept in the checkpoint `shelf`.
+    While it is `working`, `result` is the files as the work was last known to have left them.
     """
 
     kind: ClassVar[str] = "delivery"
@@ -178,6 +180,8 @@ class Delivery(Record):
     checks: tuple[str, ...] = ()
     before: tuple[CheckRun, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    # The attempt whose work has ended, until it is judged.
+    unjudged: Attempt | None = None
     base: str | None = None
     result: str | None = None
     shelf: str | None = None
@@ -226,6 +230,11 @@ class Delivery(Record):
     def session_id(self) -> str | None:
         """The last worker's Session, whose Thread has the same id."""
         return next((a.session_id for a in reversed(self.attempts) if a.session_id), None)
+
+    @property
+    def spent(self) -> int:
+        """The attempts that count against the limit."""
+        return sum(attempt.counts for attempt in self.attempts)
 
     def covers(self, task: Task) -> bool:
         """Whether it is held to everything that the Task asks now."""

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import ClassVar
 
 import attrs
 
@@ -9,6 +10,7 @@ from linx.domain.backlog import Obstacle, Summary
 from linx.domain.errors import FailureClass
 from linx.domain.events import Refusal
 from linx.domain.issue import Task
+from linx.domain.record import Record
 from linx.domain.session import Usage
 
 
@@ -66,6 +68,17 @@ class RunState(StrEnum):
     STOPPED = "stopped"
     BLOCKED = "blocked"
     FINISHED = "finished"
+
+
+@attrs.frozen(kw_only=True)
+class Limit(Record):
+    """A provider's word that an engine is of no use before `until`. It stays on this machine."""
+
+    kind: ClassVar[str] = "limit"
+
+    failure_class: FailureClass
+    message: str
+    until: datetime
 
 
 @attrs.frozen(kw_only=True)

@@ -38,7 +38,9 @@ class SavedPlan:
     """An analysis, with a digest of the docs, the request and the tree that it was made from."""
 
     fingerprint: str
+    docs_digest: str = ""
     analysis: Analysis
+    engine: str = ""
     credential: str = ""
 
 

@@ -67,16 +67,24 @@ _SILENCED = _any_of(
     r"#\s*(noqa|type:\s*ignore|pragma:\s*no cover|pylint:\s*disable|shellcheck disable)",
     r"@ts-(ignore|nocheck)|eslint-disable|//\s*nolint|#!?\[allow\(|@SuppressWarnings",
 )
+_ONLY_LOOKS = re.compile(
+    r"""(?:^|(?<=[;&|(!]))\s*(?:[ef]?grep|test|\[\[?|cat|wc|ls)\s(?:'[^']*'|"[^"]*"|[^;&|)'"])*"""
+)
+_GREW = "lines added to an existing test file"
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
 
 
 @attrs.frozen(kw_only=True)
 class Suspect:
-    """`lines` are the diff lines that raised the doubt, with their signs."""
+    """`lines` are the diff lines that raised the doubt, with their signs.
+
+    A `grave` change stands only if the review justifies it, and any other unless it objects.
+    """
 
     path: str
     reason: str
     lines: tuple[str, ...] = ()
+    grave: bool = True
 
     def __str__(self) -> str:
         return "\n    ".join([f"{self.path}: {self.reason}", *self.lines])
@@ -85,12 +93,23 @@ class Suspect:
 def suspect_changes(changes: Iterable[FileChange], checks: Sequence[str]) -> tuple[Suspect, ...]:
     """The deleted, skipped or changed tests and check settings. New tests raise no doubt."""
     named = _named_files(checks)
-    found = ((change, _doubt(change, named)) for change in changes)
+    run = _named_files([_ONLY_LOOKS.sub("", check) for check in checks])
     return tuple(
-        Suspect(path=change.path, reason=doubt[0], lines=_excerpt(doubt[1]))
-        for change, doubt in found
-        if doubt
+        Suspect(
+            path=change.path,
+            reason=doubt[0],
+            lines=_excerpt(doubt[1]),
+            grave=_is_grave(change, run),
+        )
+        for change in changes
+        if (doubt := _doubt(change, named))
     )
+
+
+def _is_grave(change: FileChange, run: set[str]) -> bool:
+    """Not so is ordinary work: new tests, and a file that a check asks for or only looks into."""
+    doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
+    return doubt is not None and doubt[0] != _GREW
 
 
 def _doubt(change: FileChange, named: set[str]) -> tuple[str, list[str]] | None:
@@ -123,7 +142,7 @@ def _test_doubt(change: FileChange, edits: list[str]) -> tuple[str, list[str]] |
     # Added lines alone can weaken a test as well: a patched function, or a second test of its name.
     removes = change.note or any(line[0] == "-" for line in edits)
     weakens = removes or _having(_CUT_SHORT, "+", edits)
-    return ("test changed" if weakens else "lines added to an existing test file"), edits
+    return ("test changed" if weakens else _GREW), edits
 
 
 def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:

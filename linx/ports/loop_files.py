@@ -85,6 +85,9 @@ class LoopFolders(Protocol):
     def of(self, repo: str) -> LoopFiles:
         """Opening writes nothing."""
 
+    def move_to(self, folder: str) -> None:
+        """From now on use this folder, which may be relative to the repo, for `.helloloop/`."""
+
     def draft(self, repo: str) -> str:
         """An empty stand-in, kept between calls, for a repo that does not exist yet."""
 

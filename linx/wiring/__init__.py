@@ -83,6 +83,9 @@ class Wiring:
         # Sessions end first, as they still use parts that were made after they were.
         if "sessions" in vars(self):
             self.on_close(self.sessions.close)
+        # Before even those, or a run would take its closed Sessions for finished work.
+        if "loop" in vars(self):
+            self.on_close(self.loop.close)
         await self._closing.aclose()
 
     @cached_property

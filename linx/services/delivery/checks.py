@@ -1,0 +1,88 @@
+"""Commands that linx runs itself, under the same rules and boundary as an agent's."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+import attrs
+
+from linx.domain.approval import Decision, Request
+from linx.domain.events import Refusal
+from linx.domain.evidence import CheckOutcome, CheckRun
+from linx.domain.loop_events import CheckEnded, Phase
+from linx.domain.session import Usage
+from linx.domain.tools import ToolKind
+from linx.services.delivery.crew import Crew
+from linx.services.delivery.job import Step
+
+OUTPUT_LIMIT = 12_000
+_OUTCOMES = {
+    0: CheckOutcome.PASSED,
+    None: CheckOutcome.TIMED_OUT,
+    126: CheckOutcome.CANNOT_RUN,
+    127: CheckOutcome.CANNOT_RUN,
+}
+# A login profile may replace PATH, and with it the environment that the user had activated.
+_OWN_PATH_FIRST = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset LINX_PATH; '
+
+
+class Checks:
+    """Each command goes down the approval path once in a run, however often it is run."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._decisions: dict[str, Decision] = {}
+        self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def until_failure(self, step: Step, commands: Iterable[str]) -> tuple[CheckRun, ...]:
+        runs: list[CheckRun] = []
+        for number, command in enumerate(commands, 1):
+            runs.append(await self._run(step, command, number))
+            if not runs[-1].passed:
+                break
+        return tuple(runs)
+
+    async def each(self, step: Step, commands: Iterable[str]) -> tuple[CheckRun, ...]:
+        return tuple([await self._run(step, c, number) for number, c in enumerate(commands, 1)])
+
+    async def _run(self, step: Step, command: str, number: int) -> CheckRun:
+        crew, parts = self._crew, self._crew.parts
+        decision = await self._decision(step, command)
+        check = CheckRun(command=command, outcome=CheckOutcome.REFUSED, output=decision.reason)
+        if decision.allows:
+            result = await parts.runner.run(
+                [parts.shell, "-lc", _OWN_PATH_FIRST + command],
+                cwd=step.folder,
+                timeout=crew.job.policy.check_timeout,
+                output_limit=OUTPUT_LIMIT,
+                env={"LINX_PATH": parts.search_path},
+            )
+            check = CheckRun(
+                command=command,
+                outcome=_OUTCOMES.get(result.exit_code, CheckOutcome.FAILED),
+                exit_code=result.exit_code,
+                output="\n".join(filter(None, (result.stdout.rstrip(), result.stderr.rstrip()))),
+                seconds=round(result.seconds, 3),
+            )
+            name = f"{number:02}-{'verify' if step.phase is Phase.CHECKS else step.phase}"
+            texts = {
+                "command.txt": command,
+                "stdout.log": result.stdout,
+                "stderr.log": result.stderr,
+            }
+            crew.log(step, {f"{name}-{end}": text for end, text in texts.items()})
+        shown = parts.secrets.mask_all(check)
+        crew.controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=shown))
+        return check
+
+    async def _decision(self, step: Step, command: str) -> Decision:
+        async with self._asking[command]:
+            if command not in self._decisions:
+                request = Request(kind=ToolKind.COMMAND, title=command, command=command)
+                async with self._crew.seat(attrs.evolve(step, phase=Phase.CHECKS)) as seat:
+                    decision = self._decisions[command] = await seat.session.approve(request)
+                if not decision.allows:
+                    shown = self._crew.parts.secrets.mask(command)
+                    refusal = Refusal(message=shown, by=decision.by, reason=decision.reason)
+                    self._crew.count(step, Usage(), (refusal,))
+        return self._decisions[command]

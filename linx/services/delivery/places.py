@@ -1,0 +1,155 @@
+"""Where a Task is worked on: in the user's folder, or in a worktree of its own."""
+
+from typing import Protocol
+
+import attrs
+
+from linx.domain.evidence import Fault
+from linx.domain.issue import Delivery
+from linx.domain.tree import EditedMeanwhile, Snapshot, TreeError, name_some
+from linx.ports.tree import WorkingTree, Worktree
+from linx.services.delivery.checks import Checks
+from linx.services.delivery.job import Step
+from linx.services.delivery.workspace import Workspace, checkpoint_name
+
+
+@attrs.frozen
+class Setback:
+    """Why proven work did not land. The worker goes on from `base`."""
+
+    fault: Fault
+    detail: str
+    base: Snapshot
+    counts: bool = True
+
+
+class Place(Protocol):
+    @property
+    def tree(self) -> WorkingTree: ...
+
+    async def enter(self, delivery: Delivery) -> Delivery:
+        """Give it its `base`, and as `result` the files here, with any interrupted work in them."""
+
+    async def tidied(self, snapshot: Snapshot) -> Snapshot:
+        """The files after a check or a review, less what those left behind if that is safe."""
+
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback: ...
+
+    async def shelve(self, delivery: Delivery) -> str | None:
+        """Put the work out of the way of other Tasks, and return its checkpoint."""
+
+
+class InPlace:
+    """Whatever could be the user's own edit is left in the folder."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.tree = workspace.tree
+        self._workspace = workspace
+        self._back_to: Snapshot = ""
+
+    async def enter(self, delivery: Delivery) -> Delivery:
+        now = self._back_to = await self.tree.snapshot()
+        base, left = delivery.base, delivery.result
+        if base is None or delivery.folder != self.tree.path or not await self._knows(base, now):
+            return attrs.evolve(
+                delivery, folder=self.tree.path, base=now, result=now, unjudged=None
+            )
+        # Edits made since the work was last seen are not the Task's. If that is unknown, as after
+        # a crash, they are reviewed as the Task's and never shelved as such.
+        repository = self._workspace.repository
+        if left and repository and (edited := await self._workspace.carried(left, now, base)):
+            base = self._back_to = edited
+        return attrs.evolve(delivery, base=base, result=now)
+
+    async def _knows(self, base: Snapshot, now: Snapshot) -> bool:
+        """A folder without git forgets its snapshots, and a repo can be cloned anew."""
+        try:
+            await self.tree.changed_paths(base, now)
+        except TreeError:
+            return False
+        return True
+
+    async def tidied(self, snapshot: Snapshot) -> Snapshot:
+        return await self.tree.snapshot()
+
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback:
+        return await self._workspace.accept(delivery)
+
+    async def shelve(self, delivery: Delivery) -> str | None:
+        repository = self._workspace.repository
+        name = checkpoint_name(delivery, "shelf")
+        return await repository.shelve(name, self._back_to) if repository else None
+
+
+class InWorktree:
+    """`start` is the user's files that the worktree holds, and `seen` the arrivals in them."""
+
+    def __init__(
+        self, workspace: Workspace, checks: Checks, tree: Worktree, start: Snapshot, seen: int
+    ) -> None:
+        self.tree = tree
+        self._workspace, self._checks = workspace, checks
+        self._start, self._seen = start, seen
+        # The checks of the Tasks that landed while this one was at work.
+        self._neighbours: dict[str, None] = {}
+
+    async def enter(self, delivery: Delivery) -> Delivery:
+        base, left, work = delivery.base, delivery.result, None
+        if base and left and (work := await self._workspace.carried(base, left, self._start)):
+            await self.tree.reset(work)
+        return attrs.evolve(
+            delivery,
+            folder=self.tree.path,
+            base=self._start,
+            result=work or self._start,
+            unjudged=delivery.unjudged if work else None,
+        )
+
+    async def tidied(self, snapshot: Snapshot) -> Snapshot:
+        # Caches that git does not ignore would conflict with those of every other worker.
+        await self.tree.reset(snapshot)
+        return snapshot
+
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback:
+        workspace, repository = self._workspace, self._workspace.repository
+        assert repository and delivery.base and delivery.result
+        async with workspace.merging:
+            now = await workspace.look()
+            arrivals, self._seen = workspace.arrivals[self._seen :], len(workspace.arrivals)
+            self._neighbours |= dict.fromkeys(c for arrival in arrivals for c in arrival.checks)
+            overtaken = any(arrival.task_id for arrival in arrivals)
+            merge = await repository.merge(base=delivery.base, result=delivery.result, onto=now)
+            edited = {path for arrival in arrivals for path in arrival.edited}
+            if theirs := tuple(path for path in merge.conflicts if path in edited):
+                return Setback(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
+            if merge.snapshot != delivery.result:
+                await self.tree.reset(merge.snapshot)
+            if merge.conflicts:
+                return Setback(Fault.CONFLICT, _conflict(merge.conflicts), now, not overtaken)
+            if merge.snapshot != delivery.result or self._neighbours:
+                commands = dict.fromkeys(delivery.checks) | self._neighbours
+                runs = await self._checks.until_failure(step, commands)
+                if runs and not runs[-1].passed:
+                    await self.tree.reset(merge.snapshot)
+                    detail = f"Merged with the latest files, {runs[-1]}"
+                    return Setback(Fault.FAILS_MERGED, detail, now, not overtaken)
+            await workspace.keep(delivery, "base", now)
+            try:
+                return await workspace.accept(
+                    attrs.evolve(delivery, base=now, result=merge.snapshot)
+                )
+            except EditedMeanwhile as error:
+                return Setback(Fault.USER_EDITED, str(error), now)
+
+    async def shelve(self, delivery: Delivery) -> str | None:
+        work = await self.tree.snapshot()
+        return (
+            None if work == delivery.base else await self._workspace.keep(delivery, "shelf", work)
+        )
+
+
+def _conflict(paths: tuple[str, ...]) -> str:
+    return (
+        f"The work conflicts with other changes in {name_some(paths, 50)}.\n"
+        "These files now hold both sides. Keep what each means to do, and leave no conflict marker."
+    )

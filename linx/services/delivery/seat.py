@@ -1,0 +1,90 @@
+"""One open Session of a run, with its events passed on."""
+
+import asyncio
+from collections.abc import Callable
+
+from linx.domain import briefs
+from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
+from linx.domain.json_in_prose import last_json_object
+from linx.domain.loop_events import NoticeKind, Phase, TaskParked, WorkerEvent
+from linx.services.delivery.job import Step
+from linx.services.delivery.run import Controls, request_id
+from linx.services.session import Session
+
+# An agent that asks for one forbidden thing after another still comes to an end.
+_MOST_REFUSED_TURNS = 10
+
+
+class Seat:
+    """`before_turn` raises if the run may make no more calls."""
+
+    def __init__(
+        self,
+        session: Session,
+        step: Step,
+        controls: Controls,
+        quiet_after: float,
+        before_turn: Callable[[], None],
+    ) -> None:
+        self.session = session
+        self.prompts: list[str] = []
+        self.replies: list[str] = []
+        self._step, self._controls, self._before_turn = step, controls, before_turn
+        self._open: set[str] = set()
+        self._quiet_after = quiet_after
+        self._quiet: asyncio.TimerHandle | None = None
+
+    async def say(self, text: str) -> str:
+        """The agent's last message. After a refusal it is told why, and goes on."""
+        told: dict[str, Refusal] = {}
+        while True:
+            reply, refusals = await self._turn(text)
+            new = {r.message: r for r in refusals if r.message not in told}
+            answered = self._step.phase is not Phase.TASK and last_json_object(reply) is not None
+            if answered or not new or len(self.prompts) > _MOST_REFUSED_TURNS:
+                return reply
+            told |= new
+            text = briefs.after_refusals(new.values())
+
+    async def _turn(self, text: str) -> tuple[str, tuple[Refusal, ...]]:
+        self._before_turn()
+        self.prompts.append(text)
+        step = self._step
+        meta = {"linx": {"phase": step.phase.value, "taskId": step.task_id}}
+        self._watch(True)
+        try:
+            turn = await self.session.prompt(
+                text, meta=meta, read_only=step.phase is not Phase.TASK
+            )
+        finally:
+            self._watch(False)
+        self.replies.append(turn.text)
+        return turn.text, tuple(turn.refusals)
+
+    def hear(self, event: Event) -> None:
+        step, was_parked = self._step, bool(self._open)
+        self._controls.emit(
+            WorkerEvent(
+                task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
+            )
+        )
+        if id := request_id(event):
+            opens = isinstance(event, ApprovalRequired | InputRequired)
+            self._open = self._open | {id} if opens else self._open - {id}
+        elif isinstance(event, TurnEnded):
+            self._open = set()
+        if bool(self._open) != was_parked:
+            self._controls.emit(TaskParked(task_id=step.task_id, parked=not was_parked))
+        self._watch(self._quiet is not None)
+
+    def _watch(self, on: bool) -> None:
+        """Start the count of an agent's silence again, or end it."""
+        if self._quiet is not None:
+            self._quiet.cancel()
+        self._quiet = None
+        if on and self._quiet_after:
+            self._quiet = asyncio.get_running_loop().call_later(self._quiet_after, self._warn)
+
+    def _warn(self) -> None:
+        if not self._open:
+            self._controls.notice(NoticeKind.QUIET, f"{self._quiet_after:g}", self._step.task_id)

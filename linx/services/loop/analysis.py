@@ -1,0 +1,29 @@
+"""Asking an engine what is left to build."""
+
+from linx.domain import briefs
+from linx.domain.backlog import Backlog
+from linx.domain.codec import file_stamp
+from linx.domain.docs import Docs
+from linx.domain.loop_answers import read_analysis
+from linx.domain.loop_events import Phase
+from linx.domain.plan import Analysis
+from linx.domain.policy import Project
+from linx.ports.tree import WorkingTree
+from linx.services.delivery.crew import Crew, NoAnswer
+from linx.services.delivery.job import Step
+
+
+async def analyse(
+    crew: Crew, tree: WorkingTree, phase: Phase, docs: Docs, backlog: Backlog, project: Project
+) -> tuple[Analysis, Backlog]:
+    """The answer and its Tasks. One that is void is asked for once more, and then is NoAnswer."""
+    closing = phase is Phase.FINAL
+    brief = briefs.analysis_brief(docs, crew.job.background, backlog, project, closing=closing)
+    log = f"{file_stamp(crew.parts.clock.now())}-analysis"
+    for _ in range(2):
+        step = crew.announce(Step(phase=phase, folder=tree.path, log=log))
+        before = await tree.snapshot()
+        answer = await crew.ask(step, brief, read_analysis)
+        if not (changed := await crew.voids(step, tree, before)):
+            return answer
+    raise NoAnswer(f"files changed while it ran: {changed}")

@@ -1,0 +1,72 @@
+"""`backlog.json` during a run: a view of the Tasks, and a way to add to them."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+
+import attrs
+
+from linx.domain.backlog import Backlog
+from linx.domain.claims import corrected, held_edits
+from linx.domain.codec import timestamp
+from linx.domain.errors import BadInput
+from linx.domain.issue import Delivery, Task
+from linx.domain.loop_events import NoticeKind
+from linx.domain.loop_result import HeldEdit
+from linx.ports.loop_files import LoopFiles
+from linx.services.delivery.run import Controls
+from linx.services.loop.records import as_written
+
+
+class FileBoard:
+    """A file that someone has damaged is left as it is, and the run goes on with what it knew."""
+
+    def __init__(self, files: LoopFiles, controls: Controls) -> None:
+        self.held: tuple[HeldEdit, ...] = ()
+        self._files, self._controls = files, controls
+        self._complaint = ""
+
+    def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
+        with self._unless_damaged():
+            if self._files.edited():
+                written = as_written(self._files)
+                self._hold(held_edits(written, known))
+                return corrected(written, known, deliveries)
+        return None
+
+    def mark(self, task: Task, delivery: Delivery) -> None:
+        facts: dict[str, object] = {"startedAt": timestamp(delivery.created)}
+        if delivery.finished:
+            facts |= {"finishedAt": timestamp(delivery.finished), "attempts": delivery.spent}
+        with self._unless_damaged():
+            self._files.mark(task, **facts)
+
+    def add(self, tasks: Iterable[Task]) -> None:
+        with self._unless_damaged():
+            self._files.write_tasks(lambda written: written.put(*tasks))
+
+    def show(self, backlog: Backlog) -> None:
+        """Correct every status that the file has wrong."""
+        with self._unless_damaged():
+            self._files.write_tasks(lambda written: with_statuses(written, backlog))
+
+    def _hold(self, edits: tuple[HeldEdit, ...]) -> None:
+        for edit in set(edits) - set(self.held):
+            taken = edit.task_id if edit.removed else "; ".join(edit.criteria + edit.checks)
+            self._controls.notice(NoticeKind.EDIT_HELD, taken, edit.task_id)
+        self.held = edits
+
+    @contextlib.contextmanager
+    def _unless_damaged(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            if str(error) != self._complaint:
+                self._controls.notice(NoticeKind.BACKLOG_UNREADABLE, str(error))
+            self._complaint = str(error)
+
+
+def with_statuses(written: Backlog, known: Backlog) -> Backlog:
+    return Backlog(
+        attrs.evolve(task, status=known[task.id].status) if task.id in known else task
+        for task in written
+    )

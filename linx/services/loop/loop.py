@@ -1,0 +1,221 @@
+"""The backlog loop, as `client.loop` offers it."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from os import PathLike, fspath
+from typing import Any, TypeVar
+
+import attrs
+
+from linx.domain.backlog import Backlog
+from linx.domain.briefs import work_brief
+from linx.domain.errors import BadInput
+from linx.domain.issue import Delivery, DeliveryState, Issue, Task, TaskStatus
+from linx.domain.loop_result import Preview, RunResult, Status
+from linx.domain.plan import Plan
+from linx.domain.policy import RunOptions
+from linx.domain.selection import Selection
+from linx.ports.loop_files import LoopFiles, LoopFolders
+from linx.services.delivery.job import Parts
+from linx.services.delivery.ledger import deliveries_of
+from linx.services.delivery.run import Controls, Run
+from linx.services.loop.planning import Planner, job_for
+from linx.services.loop.records import Records, as_written, issues_of, scope_of
+from linx.services.loop.running import Runner, closed
+from linx.services.loop.status import read_status
+from linx.services.loop_setup import LoopSetup
+
+T = TypeVar("T")
+Folder = str | PathLike[str]
+
+_USUAL = RunOptions()
+
+
+class Loop:
+    """Plans a repo's remaining work from its docs, and runs it until it is proven or blocked."""
+
+    def __init__(self, parts: Parts, folders: LoopFolders, setup: LoopSetup) -> None:
+        self.setup = setup
+        self._parts, self._folders, self._read_docs = parts, folders, setup.discovery.read_docs
+        self._runs: list[Run[Any]] = []
+
+    def plan(
+        self,
+        repo: Folder,
+        docs: Folder | Sequence[Folder],
+        *,
+        engine: str,
+        request: str = "",
+        options: RunOptions = _USUAL,
+        fresh: bool = False,
+    ) -> Run[Plan]:
+        """Work out what is left. This writes only `.helloloop/`, and never creates the repo.
+
+        An unfinished run is resumed, and a saved plan is reused while the docs, the request and
+        the files are unchanged. `fresh` analyses in any case. Docs may be relative to the repo.
+        """
+        root = self._root(repo)
+        named = [docs] if isinstance(docs, str | PathLike) else docs
+        paths = [fspath(path).removeprefix(f"{root}/") for path in named]
+
+        async def work(controls: Controls) -> Plan:
+            folder = root if self.files(root).repo_exists else self._folders.draft(root)
+            files = self._folders.of(folder)
+            job = job_for(root, files, engine, options, request, paths)
+            planner = Planner(
+                parts=self._parts,
+                controls=controls,
+                job=job,
+                folder=folder,
+                files=files,
+                docs=self._read_docs(root, job.background.docs),
+            )
+            with files.hold():
+                files.init()
+                return await controls.until_halted(planner.plan(fresh))
+
+        return self._start(work)
+
+    def run(self, plan: Plan) -> Run[RunResult]:
+        """Confirm a plan and run it. The result is `ok` only if every Task is proven."""
+
+        async def work(controls: Controls) -> RunResult:
+            files = self.files(plan.repo)
+            with files.hold():
+                files.init()
+                if plan.new_project:
+                    self._move_in(plan, files)
+                return await Runner(self._parts, controls, files, self._read_docs).confirmed(plan)
+
+        return self._start(work)
+
+    def run_tasks(
+        self,
+        repo: Folder,
+        *,
+        engine: str,
+        options: RunOptions = _USUAL,
+        max_tasks: int | None = None,
+        task_id: str | None = None,
+        allow_high_risk: bool = False,
+    ) -> Run[RunResult]:
+        """Run ready Tasks of the backlog as it is written, with no analysis before or after.
+
+        The result is `ok` if every Task that was taken was accepted.
+        """
+
+        async def work(controls: Controls) -> RunResult:
+            root = self._root(repo)
+            files = self._existing(root)
+            if max_tasks is not None and max_tasks < 1:
+                raise BadInput(f"--max-tasks must be above 0, not {max_tasks}.")
+            job = job_for(root, files, engine, options)
+            most = max_tasks or job.policy.max_loop_tasks
+            selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
+            with files.hold():
+                files.init()
+                runner = Runner(self._parts, controls, files, self._read_docs)
+                return await runner.by_hand(job, selection)
+
+        return self._start(work)
+
+    async def status(self, repo: Folder) -> Status:
+        """How the repo's loop stands. It can be asked during a run, from any process."""
+        root = self._root(repo)
+        return read_status(root, self._existing(root), await Records.of(self._parts.store, root))
+
+    async def next(
+        self,
+        repo: Folder,
+        *,
+        task_id: str | None = None,
+        allow_high_risk: bool = False,
+        options: RunOptions = _USUAL,
+    ) -> Preview:
+        """The Task that `run_tasks` would take first, and its brief. Nothing is changed."""
+        root = self._root(repo)
+        selection = Selection(task_id=task_id, risky=allow_high_risk, claims=False)
+        backlog = selection.applied_to(await self.backlog(root))
+        task = next(iter(selection.candidates(backlog)), None)
+        background = job_for(root, self.files(root), "", options).background
+        return Preview(
+            task=task,
+            brief=work_brief(task, background) if task else "",
+            obstacles=() if task else selection.obstacles(backlog),
+            summary=backlog.summary,
+        )
+
+    def init(self, repo: Folder) -> list[str]:
+        """Add the files that `.helloloop/` lacks, and return their names."""
+        return self.files(repo).init()
+
+    def files(self, repo: Folder) -> LoopFiles:
+        """The repo's `.helloloop/` folder."""
+        return self._folders.of(self._root(repo))
+
+    def keep_files_in(self, folder: Folder) -> None:
+        """Use another folder than `.helloloop/` from now on. A relative one is in the repo."""
+        self._folders.move_to(fspath(folder))
+
+    async def backlog(self, repo: Folder) -> Backlog:
+        """The written Tasks, held to what was confirmed, with unproven ones marked `claimed`."""
+        root = self._root(repo)
+        return (await Records.of(self._parts.store, root)).binding(as_written(self._existing(root)))
+
+    async def issues(self, repo: Folder) -> list[Issue]:
+        """The repo's confirmed runs, oldest first."""
+        return await issues_of(self._parts.store, self._root(repo))
+
+    async def deliveries(self, repo: Folder) -> list[Delivery]:
+        """Each handing-over of one of the repo's Tasks, with its evidence, oldest first."""
+        root = self._root(repo)
+        return await deliveries_of(self._parts.store, root, scope_of(root))
+
+    async def set_undone(self, delivery: Delivery, undone: bool) -> Delivery:
+        """Record that accepted work was taken back, or put back. Hold the repo's lock."""
+        store, now = self._parts.store, self._parts.clock.now()
+        state = DeliveryState.UNDONE if undone else DeliveryState.ACCEPTED
+        status = TaskStatus.PENDING if undone else TaskStatus.DONE
+        delivery = attrs.evolve(delivery, state=state, modified=now)
+        stored = await store.get(Task, delivery.scope + delivery.task_id)
+        tasks = [attrs.evolve(stored, status=status, modified=now)] if stored else []
+        await store.put(*tasks, delivery)
+        for task in tasks:
+            self.files(delivery.workspace).mark(attrs.evolve(task, id=delivery.task_id))
+        return delivery
+
+    async def forget(self, repo: Folder) -> None:
+        """After a rebuild: no earlier run is resumed, and no earlier work proves anything."""
+        now, cancelled = self._parts.clock.now(), DeliveryState.CANCELLED
+        issues = [closed(i, self._parts) for i in await self.issues(repo) if i.unfinished]
+        deliveries = [
+            attrs.evolve(delivery, state=cancelled, modified=now)
+            for delivery in await self.deliveries(repo)
+            if delivery.open or delivery.accepted or delivery.state is DeliveryState.UNDONE
+        ]
+        await self._parts.store.put(*issues, *deliveries)
+
+    async def close(self) -> None:
+        """Stop the runs that are still going. The client does this as it closes."""
+        for run in self._runs:
+            await run.close()
+
+    def _start(self, work: Callable[[Controls], Coroutine[Any, Any, T]]) -> Run[T]:
+        run = Run(work, self._parts.approvals, self._parts.clock)
+        self._runs = [*(earlier for earlier in self._runs if not earlier.done), run]
+        return run
+
+    def _root(self, repo: Folder) -> str:
+        return self._folders.resolve(fspath(repo))
+
+    def _existing(self, root: str) -> LoopFiles:
+        if not (files := self.files(root)).repo_exists:
+            raise BadInput(f"{root} does not exist. Check the path.")
+        return files
+
+    def _move_in(self, plan: Plan, files: LoopFiles) -> None:
+        """Give a new project what its draft held."""
+        draft = self._folders.of(self._folders.draft(plan.repo))
+        files.write_tasks(lambda _: draft.backlog(), project=plan.analysis.project)
+        files.update_project(requiredDocs=list(plan.doc_paths))
+        if saved := draft.saved_plan():
+            files.save_plan(saved)

@@ -1,0 +1,162 @@
+"""From docs and a request to the plan that a person is asked to confirm."""
+
+import hashlib
+from collections.abc import Sequence
+
+import attrs
+
+from linx.domain.backlog import Backlog
+from linx.domain.briefs import Background
+from linx.domain.claims import corrected, tried_again
+from linx.domain.docs import Docs
+from linx.domain.errors import LinxError
+from linx.domain.issue import IssueStatus
+from linx.domain.loop_events import Phase
+from linx.domain.plan import Analysis, Plan, PlanSource, SavedPlan
+from linx.domain.policy import RunOptions
+from linx.ports.loop_files import LoopFiles
+from linx.ports.tree import WorkingTree
+from linx.services.delivery.crew import Crew, NoAnswer
+from linx.services.delivery.job import Job, Parts
+from linx.services.delivery.run import Controls
+from linx.services.loop.analysis import analyse
+from linx.services.loop.board import with_statuses
+from linx.services.loop.records import Records, as_written, scope_of
+from linx.services.loop.status import StatusWriter
+
+
+def job_for(
+    repo: str,
+    files: LoopFiles,
+    engine: str,
+    options: RunOptions,
+    request: str = "",
+    docs: Sequence[str] | None = None,
+) -> Job:
+    """A job on the terms of the repo's files. Without `docs`, they are those of `project.json`."""
+    project = files.project()
+    paths = (*(project.required_docs if docs is None else docs), *options.required_docs)
+    return Job(
+        workspace=repo,
+        engine=engine,
+        scope=scope_of(repo),
+        policy=options.applied_to(files.policy()),
+        options=options,
+        worktree=options.worktree or project.worktree,
+        background=Background(
+            request=request,
+            docs=tuple(dict.fromkeys(paths)),
+            constraints=tuple(dict.fromkeys(project.constraints + options.constraints)),
+            language=options.language,
+        ),
+        own_folder=files.folder,
+        log=files.log,
+    )
+
+
+@attrs.define(kw_only=True)
+class Planner:
+    """For a repo that does not exist yet, `folder` and `files` are those of a draft."""
+
+    parts: Parts
+    controls: Controls
+    job: Job
+    folder: str
+    files: LoopFiles
+    docs: Docs
+
+    async def plan(self, fresh: bool) -> Plan:
+        job, files, trees = self.job, self.files, self.parts.trees
+        records, tree = (
+            await Records.of(self.parts.store, job.workspace),
+            await trees.open(self.folder),
+        )
+        saved = files.saved_plan()
+        if not fresh and self._resumes(records, saved):
+            source = PlanSource.RESUMED
+            saved = saved or SavedPlan(fingerprint="", analysis=Analysis())
+        elif not fresh and saved and await self._still_holds(saved, tree):
+            source = PlanSource.SAVED
+        else:
+            source, saved = PlanSource.ANALYSIS, await self._analysed(records, tree)
+        written = as_written(files)
+        backlog = corrected(written, Backlog(), records.deliveries)
+        issue = records.issue if source is PlanSource.RESUMED else None
+        engine, model = job.agent_for(None)
+        return Plan(
+            repo=job.workspace,
+            doc_paths=job.background.docs,
+            docs=self.docs,
+            request=issue.description if issue else job.background.request,
+            engine=engine,
+            model=model,
+            credential=saved.credential if saved.engine == engine else "",
+            source=source,
+            analysis=saved.analysis,
+            backlog=Backlog(tried_again(t, records.deliveries.get(t.id)) for t in backlog),
+            constraints=tuple(
+                dict.fromkeys(job.background.constraints + saved.analysis.constraints)
+            ),
+            policy=job.policy,
+            options=job.options,
+            worktree=job.worktree,
+            weakened=records.held(written),
+            new_project=self.folder != job.workspace,
+            protected=self.folder == job.workspace and bool(await trees.repository(self.folder)),
+            issue_id=issue.id if issue else None,
+        )
+
+    def _resumes(self, records: Records, saved: SavedPlan | None) -> bool:
+        """New words, other docs, or docs that were changed to get a run unstuck need a new plan."""
+        issue, asked = records.issue, self.job.background
+        if issue is None or self.folder != self.job.workspace or not self.files.backlog():
+            return False
+        rewritten = saved is not None and saved.docs_digest != self.docs.digest
+        return (
+            asked.request in ("", issue.description)
+            and set(asked.docs) == set(issue.docs)
+            and not (rewritten and issue.status is IssueStatus.BLOCKED)
+        )
+
+    async def _still_holds(self, saved: SavedPlan, tree: WorkingTree) -> bool:
+        lost = saved.analysis.remaining and not self.files.backlog()
+        return not lost and saved.fingerprint == await self._fingerprint(tree)
+
+    async def _fingerprint(self, tree: WorkingTree) -> str:
+        asked = self.job.background
+        facts = (self.docs.digest, asked.request, asked.constraints, await tree.snapshot())
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    async def _analysed(self, records: Records, tree: WorkingTree) -> SavedPlan:
+        files, job = self.files, self.job
+        known = corrected(as_written(files), Backlog(), records.deliveries)
+        status = StatusWriter(files, job.engine, self.parts.clock, known.summary)
+        self.controls.subscribe(status.hear)
+        crew = Crew(self.parts, job, self.controls)
+        with status.analysing():
+            try:
+                analysis, tasks = await analyse(
+                    crew, tree, Phase.ANALYSIS, self.docs, known, files.project()
+                )
+            except NoAnswer as error:
+                raise LinxError(
+                    f"The analysis by {job.engine} cannot be used: {error}.\n"
+                    "The backlog is as it was. Run the command again, or try another engine."
+                ) from error
+            finally:
+                await crew.close()
+            files.write_tasks(
+                lambda written: with_statuses(written, known).merged(tasks),
+                project=analysis.project,
+            )
+            status.counted(files.backlog().summary)
+        saved = SavedPlan(
+            fingerprint=await self._fingerprint(tree),
+            docs_digest=self.docs.digest,
+            analysis=analysis,
+            engine=job.engine,
+            credential=crew.credential,
+        )
+        files.save_plan(saved)
+        files.update_project(requiredDocs=list(job.background.docs))
+        return saved

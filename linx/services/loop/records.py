@@ -1,0 +1,58 @@
+"""What the store knows of one repo's loop."""
+
+import hashlib
+import re
+from pathlib import PurePath
+
+import attrs
+
+from linx.domain.backlog import Backlog
+from linx.domain.claims import corrected, held_edits, with_default_checks
+from linx.domain.issue import Delivery, Issue
+from linx.domain.loop_result import HeldEdit
+from linx.ports.loop_files import LoopFiles
+from linx.ports.pod import LocalStore
+from linx.services.delivery.ledger import latest_deliveries, stored_tasks
+
+
+def scope_of(repo: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", PurePath(repo).name.lower()).strip("-")[:40] or "repo"
+    return f"{name}-{hashlib.sha256(repo.encode(errors='backslashreplace')).hexdigest()[:8]}-"
+
+
+async def issues_of(store: LocalStore, repo: str) -> list[Issue]:
+    """Oldest first."""
+    found = await store.recent(Issue, workspace=repo, scope=scope_of(repo))
+    return sorted(reversed(found), key=lambda issue: issue.created)
+
+
+def as_written(files: LoopFiles) -> Backlog:
+    return with_default_checks(files.backlog(), files.default_checks())
+
+
+@attrs.frozen(kw_only=True)
+class Records:
+    """`confirmed` is the Tasks of the unfinished `issue`. They bind until the next yes."""
+
+    issue: Issue | None
+    confirmed: Backlog
+    deliveries: dict[str, Delivery]
+
+    @classmethod
+    async def of(cls, store: LocalStore, repo: str) -> "Records":
+        scope = scope_of(repo)
+        issue = next((i for i in reversed(await issues_of(store, repo)) if i.unfinished), None)
+        stored = await stored_tasks(store, repo, scope) if issue else {}
+        return cls(
+            issue=issue,
+            confirmed=Backlog(
+                stored[id] for id in (issue.task_ids if issue else ()) if id in stored
+            ),
+            deliveries=await latest_deliveries(store, repo, scope),
+        )
+
+    def binding(self, written: Backlog) -> Backlog:
+        return corrected(written, self.confirmed, self.deliveries)
+
+    def held(self, written: Backlog) -> tuple[HeldEdit, ...]:
+        return held_edits(written, self.confirmed)

@@ -1,0 +1,156 @@
+"""The loop's two kinds of run: a confirmed plan to its proven end, and a few Tasks by hand."""
+
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+
+import attrs
+
+from linx.domain.backlog import Backlog
+from linx.domain.briefs import Background
+from linx.domain.claims import with_default_checks
+from linx.domain.docs import Docs
+from linx.domain.issue import Issue, IssueStatus, TaskStatus
+from linx.domain.loop_events import Phase
+from linx.domain.loop_result import Ending, RunResult
+from linx.domain.plan import Plan
+from linx.domain.selection import Selection
+from linx.domain.thread import title_of
+from linx.ports.loop_files import LoopFiles
+from linx.services.delivery.conduct import Conductor, Course, prove_all
+from linx.services.delivery.crew import Crew
+from linx.services.delivery.job import Job, Parts
+from linx.services.delivery.ledger import Ledger
+from linx.services.delivery.run import Controls
+from linx.services.delivery.scheduler import Scheduler
+from linx.services.ids import new_id
+from linx.services.loop.analysis import analyse
+from linx.services.loop.board import FileBoard
+from linx.services.loop.records import Records, as_written, scope_of
+from linx.services.loop.status import StatusWriter
+
+ReadDocs = Callable[[str, Sequence[str]], Docs]
+
+
+class Runner:
+    """The caller holds the repo's lock."""
+
+    def __init__(
+        self, parts: Parts, controls: Controls, files: LoopFiles, read_docs: ReadDocs
+    ) -> None:
+        self._parts, self._controls, self._files = parts, controls, files
+        self._read_docs = read_docs
+        self._board = FileBoard(files, controls)
+
+    async def confirmed(self, plan: Plan) -> RunResult:
+        issue = await self._issue(plan)
+        job = Job(
+            workspace=plan.repo,
+            engine=plan.engine,
+            scope=issue.scope,
+            policy=plan.policy,
+            options=plan.options,
+            worktree=plan.worktree,
+            background=Background(
+                request=plan.request,
+                docs=plan.doc_paths,
+                constraints=plan.constraints,
+                language=plan.options.language,
+            ),
+            issue_id=issue.id,
+            own_folder=self._files.folder,
+            log=self._files.log,
+        )
+        resumed = issue.id == plan.issue_id
+        return await self._run(job, plan.backlog, issue, Selection(), self._to_the_end, resumed)
+
+    async def by_hand(self, job: Job, selection: Selection) -> RunResult:
+        async def course(scheduler: Scheduler) -> Ending:
+            await scheduler.drain()
+            held = all(delivery.accepted for delivery in scheduler.taken.values())
+            return Ending.FINISHED if held else Ending.BLOCKED
+
+        records = await Records.of(self._parts.store, job.workspace)
+        backlog = selection.applied_to(records.binding(as_written(self._files)))
+        return await self._run(job, backlog, None, selection, course, False)
+
+    async def _run(
+        self,
+        job: Job,
+        backlog: Backlog,
+        issue: Issue | None,
+        selection: Selection,
+        course: Course,
+        resumed: bool,
+    ) -> RunResult:
+        parts, controls, board = self._parts, self._controls, self._board
+        ledger = Ledger(parts, job, controls, issue, board)
+        await ledger.open(backlog)
+        board.show(ledger.backlog)
+        controls.subscribe(StatusWriter(self._files, job.engine, parts.clock, backlog.summary).hear)
+
+        def amend(result: RunResult) -> RunResult:
+            board.show(ledger.backlog)
+            return attrs.evolve(result, held=board.held)
+
+        return await Conductor(
+            crew=Crew(parts, job, controls),
+            ledger=ledger,
+            selection=selection,
+            course=course,
+            amend=amend,
+            resumed=resumed,
+        ).conduct()
+
+    async def _to_the_end(self, scheduler: Scheduler) -> Ending:
+        """Success is a closing analysis that finds nothing, on files that pass every check."""
+        passes = scheduler.crew.job.policy.max_passes
+        for _ in range(passes):
+            if not await scheduler.prove():
+                return Ending.BLOCKED
+            if not await self._found_more(scheduler):
+                return await prove_all(scheduler)
+        return Ending.PASSES_SPENT if passes else await prove_all(scheduler)
+
+    async def _found_more(self, scheduler: Scheduler) -> bool:
+        crew, ledger = scheduler.crew, scheduler.ledger
+        docs = self._read_docs(crew.job.workspace, crew.job.background.docs)
+        analysis, tasks = await analyse(
+            crew, scheduler.workspace.tree, Phase.FINAL, docs, ledger.backlog, self._files.project()
+        )
+        await ledger.refresh()
+        merged = ledger.backlog.merged(tasks, drop=False)
+        found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
+        self._board.add(found)
+        await ledger.change(merged.put(*with_default_checks(found, self._files.default_checks())))
+        if not found and analysis.remaining:
+            # It names only accepted Tasks, and says that they leave work undone.
+            for task in tasks:
+                if task.id in ledger.deliveries:
+                    cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
+                    await ledger.reopen(task.id, cause)
+        return bool(found or analysis.remaining)
+
+    async def _issue(self, plan: Plan) -> Issue:
+        """The one that the plan resumes, or a new one that takes over from any other."""
+        store, now = self._parts.store, self._parts.clock.now()
+        earlier = (await Records.of(store, plan.repo)).issue
+        if earlier and earlier.id == plan.issue_id:
+            return attrs.evolve(earlier, backend=plan.engine)
+        if earlier:
+            await store.put(closed(earlier, self._parts))
+        return Issue(
+            id=new_id(),
+            created=now,
+            title=title_of(plan.request or plan.analysis.project or PurePath(plan.repo).name),
+            description=plan.request,
+            workspace=plan.repo,
+            labels=("loop",),
+            scope=scope_of(plan.repo),
+            backend=plan.engine,
+            docs=plan.doc_paths,
+        )
+
+
+def closed(issue: Issue, parts: Parts) -> Issue:
+    now = parts.clock.now()
+    return attrs.evolve(issue, status=IssueStatus.CLOSED, closed=now, modified=now)

@@ -1,0 +1,39 @@
+"""The backlog loop, and the parts of the delivery path."""
+
+import shutil
+from typing import TYPE_CHECKING
+
+from linx.adapters.loop_files import HelloLoopFolders
+from linx.services.alerts import Alerts
+from linx.services.delivery.job import Parts
+from linx.services.loop.loop import Loop
+from linx.wiring.backends import children
+from linx.wiring.loop_setup import loop_setup
+from linx.wiring.trees import trees
+
+if TYPE_CHECKING:
+    from linx.wiring import Wiring
+
+
+def delivery_parts(w: "Wiring", alerts: Alerts) -> Parts:
+    search_path = w.env.get("PATH", "")
+    return Parts(
+        sessions=w.sessions,
+        approvals=w.approvals,
+        store=w.store,
+        trees=trees(w),
+        runner=w.runner,
+        alerts=alerts,
+        secrets=w.secrets,
+        clock=w.clock,
+        # Not the user's own shell: rules read a command as bash would.
+        shell=shutil.which("bash", path=search_path) or "/bin/sh",
+        search_path=search_path,
+        logged_in=lambda: w.account.vault() is not None,
+        end_orphans=children(w).end_orphans,
+    )
+
+
+def loop(w: "Wiring") -> Loop:
+    setup = loop_setup(w)
+    return Loop(delivery_parts(w, setup.alerts), HelloLoopFolders(w.homes.linx), setup)
