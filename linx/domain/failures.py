@@ -48,7 +48,7 @@ _OUT_OF_CREDIT = (
 )
 _BAD_KEY = r"(invalid|incorrect|missing|expired) (x-)?api[ _-]?key|api[ _]key (is )?(not |in)valid"
 _STATED_STATUS = (
-    r"(?:\bstatus(?:[ _]?code)?|\bhttp(?:/[\d.]+)?|\berror(?: code)?|\"code\")\W{0,4}([45]\d\d)\b"
+    r"(?:status(?:[ _]?code)?|\bhttp(?:/[\d.]+)?|\berror(?: code)?|\"code\")\W{0,4}([45]\d\d)\b"
 )
 _WORDING = (
     (FailureClass.BILLING, _OUT_OF_CREDIT),

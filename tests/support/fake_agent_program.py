@@ -39,7 +39,7 @@ class Server:
     def send(self, **message):
         self.write(json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")) + "\n")
 
-    def update(self, session, kind, **fields):
+    def update(self, session, kind, /, **fields):
         update = {"sessionUpdate": kind, **fields}
         self.send(method="session/update", params={"sessionId": session, "update": update})
 
@@ -178,7 +178,7 @@ class Turn:
             if self.cancelled.is_set():
                 raise Stop(result={"stopReason": "cancelled"})
 
-    def update(self, kind, **fields):
+    def update(self, kind, /, **fields):
         self.server.update(self.session, kind, **fields)
 
     def do_text(self, text, id=None):

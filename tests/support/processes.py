@@ -15,3 +15,9 @@ def alive(pid):
 def pid_in(path):
     """The pid that a process writes to `path`, once it has."""
     return int(wait_until(lambda: path.exists() and path.read_text().strip(), path.name))
+
+
+def working_in(folder):
+    """The command lines of the processes whose folder this is."""
+    found = psutil.process_iter(["cwd", "cmdline"])
+    return [each.info["cmdline"] for each in found if each.info["cwd"] == str(folder)]

@@ -56,7 +56,7 @@ def _entry(message: Message) -> str:
         f"[image {each.name}]" if each.is_image else _file(each) for each in message.attachments
     )
     tools = (
-        f"[tool, {tool.status}] {tool.title or tool.name}\n{tool.output[:_TOOL_OUTPUT_LIMIT]}".strip()
+        f"[tool, {tool.status}] {tool.title or tool.name}\n{tool.output[:_TOOL_OUTPUT_LIMIT]}"
         for tool in message.tools
     )
     body = "\n".join(filter(None, [*files, message.text, *tools]))

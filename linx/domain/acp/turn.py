@@ -71,7 +71,7 @@ def notice(update: Json) -> SessionNote:
 
 
 class TurnReader:
-    """An update that changes nothing gives no event, so keep-alive traffic is not taken for work."""
+    """An update that changes nothing gives no event, so a keep-alive is not taken for work."""
 
     def __init__(self, backend: Backend, emit: Callable[[Event], None]) -> None:
         self._backend, self._emit = backend, emit

@@ -76,7 +76,7 @@ class Listener:
     def _permission(self, params: Json) -> Awaitable[Json]:
         # Merged at once: by the time that a task runs, later updates may have changed the call.
         turn = None if self.stopping else self.turn
-        request = turn and turn.request(as_object(params.get("toolCall")))
+        request = turn.request(as_object(params.get("toolCall"))) if turn else None
         return self._decide(turn, request, objects(params.get("options")))
 
     async def _decide(

@@ -57,7 +57,8 @@ class Programs:
         launch = backend.launch(
             Wishes(connection=connection, model=model, executable=options.executable, env=env)
         )
-        changed = {name: value for name, value in (env | launch.env).items() if value is not None}
+        wanted = {**env, **launch.env}
+        changed = {name: value for name, value in wanted.items() if value is not None}
         return Program(argv=(*command, *launch.args, *arguments), cwd=cwd, env=changed)
 
     def link(self, archive: Callable[[str, str], None]) -> Link:

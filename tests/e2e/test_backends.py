@@ -1,0 +1,190 @@
+"""How each backend is found and started. The fake agent stands in under the real command."""
+
+import json
+
+import pytest
+
+import linx
+from linx.domain.errors import AgentFailure, BadInput, FailureClass
+from linx.ports.agent import AgentOptions
+from tests.support.cli import KEY
+from tests.support.fake_sessions import configured_agent, installed_agent, notes, opened
+
+URL = "http://127.0.0.1:1/v1"
+COMMANDS = {
+    "codex": "codex-acp",
+    "claude": "claude-agent-acp",
+    "codebuddy": "codebuddy",
+    "gemini": "gemini",
+}
+
+
+async def connect(cli, provider="gw", key=KEY, **more):
+    async with linx.open(env=cli.env) as client:
+        await client.providers.connect(provider, api_key=key, base_url=URL, model="m", **more)
+
+
+async def started(cli, backend, modes=None, **options):
+    agent = installed_agent(cli, COMMANDS[backend], modes=modes)
+    async with opened(cli, backend, **options) as (session, events):
+        await session.prompt("go")
+    return agent, session, events
+
+
+@pytest.mark.parametrize(
+    ("backend", "key", "rival", "env", "args"),
+    [
+        ("codex", "CODEX_API_KEY", "OPENAI_API_KEY", {"MODEL_PROVIDER": "linx"}, 'model="m"'),
+        (
+            "claude",
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1", "ANTHROPIC_MODEL": "m"},
+            "",
+        ),
+        (
+            "codebuddy",
+            "CODEBUDDY_API_KEY",
+            "CODEBUDDY_AUTH_TOKEN",
+            {"CODEBUDDY_BASE_URL": URL},
+            "--acp --acp-transport stdio --model m",
+        ),
+        (
+            "gemini",
+            "GEMINI_API_KEY",
+            "GOOGLE_API_KEY",
+            {"GOOGLE_GEMINI_BASE_URL": "http://127.0.0.1:1"},
+            "--acp -m m",
+        ),
+    ],
+)
+async def test_the_pods_key_replaces_inherited_ones(cli, backend, key, rival, env, args):
+    cli.env |= {key: "inherited-1", rival: "inherited-2"}
+    await connect(cli, backends=[backend])
+
+    agent, session, _ = await started(cli, backend, agent_args=["--own", "a b"])
+
+    (start,) = agent.starts()
+    assert start["env"].items() >= (env | {key: KEY}).items()
+    assert rival not in start["env"]
+    assert args in " ".join(start["args"])
+    assert start["args"][-2:] == ["--own", "a b"]
+    assert KEY not in " ".join(start["args"])
+    assert session.credential == "the gw key in your Pod"
+
+
+async def test_without_a_key_in_the_pod_the_agent_keeps_its_own_sign_in(cli):
+    cli.env["ANTHROPIC_API_KEY"] = "its-own-0123"
+    await connect(cli, backends=["codex"])
+
+    agent, session, _ = await started(cli, "claude", agent=AgentOptions(executable="/opt/cli"))
+
+    env = agent.starts()[0]["env"]
+    assert (env["ANTHROPIC_API_KEY"], env["CLAUDE_CODE_EXECUTABLE"]) == ("its-own-0123", "/opt/cli")
+    assert KEY not in json.dumps(env)
+    assert session.credential == "its own sign-in"
+
+
+async def test_a_key_that_is_stored_after_a_refusal_is_used_at_the_restart(cli):
+    installed_agent(cli, "codebuddy", require_env={"CODEBUDDY_API_KEY": KEY})
+    async with opened(cli, "codebuddy") as (session, _):
+        with pytest.raises(AgentFailure, match="linx ai connect codebuddy"):
+            await session.prompt("go")
+        await connect(cli, "codebuddy")
+        await session.restart()
+
+        assert (await session.prompt("go")).text == "ok"
+
+
+async def test_the_users_own_codex_settings_stay(cli):
+    cli.env["CODEX_CONFIG"] = '{"model": "old", "features": {"mine": true}}'
+    await connect(cli, "openai")
+
+    agent, _, _ = await started(cli, "codex", model="openai/new")
+
+    settings = json.loads(agent.starts()[0]["env"]["CODEX_CONFIG"])
+    assert (settings["model"], settings["features"]["mine"]) == ("new", True)
+    assert settings["model_providers"]["linx"]["base_url"] == URL
+
+
+@pytest.mark.parametrize(
+    ("backend", "args", "modes", "chosen"),
+    [
+        ("codex", [], ["agent", "read-only"], ["read-only"]),
+        ("codex", ["-c", "sandbox_mode=x"], ["full-access", "read-only"], []),
+        ("codex", ["-c", "sandbox_mode=x"], ["agent", "read-only"], ["read-only"]),
+        ("claude", [], ["auto", "plan", "default"], ["default"]),
+        ("claude", ["--permission-mode", "acceptEdits"], ["auto", "acceptEdits"], ["acceptEdits"]),
+        ("codebuddy", [], ["acceptEdits", "default"], ["default"]),
+        ("gemini", ["--yolo"], ["yolo", "default"], []),
+        ("gemini", ["--debug"], ["yolo", "default"], ["default"]),
+    ],
+)
+async def test_it_is_made_to_ask_unless_the_users_arguments_chose(
+    cli, backend, args, modes, chosen
+):
+    agent, _, _ = await started(cli, backend, modes, agent_args=args)
+
+    assert [each["modeId"] for each in agent.received("session/set_mode")] == chosen
+
+
+async def test_a_configured_agent_that_is_a_known_one_gets_its_mode(cli):
+    agent = configured_agent(cli, name="@x/codex-acp", modes=["agent", "read-only"])
+    async with opened(cli) as (session, _):
+        await session.start()
+
+    assert [each["modeId"] for each in agent.received("session/set_mode")] == ["read-only"]
+
+
+async def test_unknown_modes_are_warned_of(cli):
+    configured_agent(cli, modes=["build", "think"])
+    async with opened(cli) as (session, events):
+        await session.prompt("go")
+
+    assert notes(events).count("stays in build") == 1
+
+
+@pytest.mark.parametrize(
+    ("backend", "args", "doubted"),
+    [
+        ("codex", [], ["command:git push*", "command:cat *", "read:.env"]),
+        ("claude", [], ["command:cat *", "read:.env"]),
+        ("gemini", ["-y"], ["command:git push*", "command:cat *", "read:.env", "edit:a"]),
+    ],
+)
+async def test_a_deny_rule_that_cannot_be_enforced_is_warned_of(cli, backend, args, doubted):
+    rules = ["command:git push*", "command:cat *", "read:.env", "edit:a"]
+
+    _, _, events = await started(cli, backend, deny=rules, agent_args=args)
+
+    assert [rule for rule in rules if f"{rule} may not hold" in notes(events)] == doubted
+
+
+async def test_backends_are_listed_without_starting_them(cli):
+    agent = installed_agent(cli, "claude-agent-acp", name="stand-in")
+    cli.env["PATH"] = str(agent.folder / "bin")
+    cli.configure('[backends.Mine]\ncommand = ["nowhere", "acp"]\n[backends.claude.env]\nA = "b"\n')
+    async with linx.open(env=cli.env) as client:
+        listed = {each.name: each.installed for each in client.backends.list()}
+        assert agent.starts() == []
+        assert await client.backends.version("Claude") == "stand-in 1"
+        with pytest.raises(AgentFailure, match=r"nowhere is not on PATH.*\[backends.mine\]"):
+            client.backends.require("mine")
+        with pytest.raises(BadInput, match="Pick one of codex, claude, codebuddy, gemini, mine"):
+            client.backends.get("other")
+        async with client.session("gemini", cwd=cli.cwd) as session:
+            with pytest.raises(AgentFailure, match="npm install -g @google/gemini-cli") as caught:
+                await session.prompt("go")
+
+    assert [name for name, installed in listed.items() if installed] == ["claude"]
+    assert agent.starts()[0]["env"]["A"] == "b"
+    assert caught.value.failure_class is FailureClass.ENVIRONMENT
+
+
+def test_codebuddy_runs_an_approved_command_from_the_command_line(cli):
+    agent = installed_agent(cli, "codebuddy", fallback=[{"run": "touch x"}, {"text": "Done."}])
+
+    done = cli("--backend", "codebuddy", "-p", "--allow", "command:touch *", "go", "--", "-x", "--")
+
+    assert (done.stdout, (cli.cwd / "x").exists()) == ("Done.\n", True)
+    assert agent.starts()[0]["args"] == ["--acp", "--acp-transport", "stdio", "-x", "--"]
