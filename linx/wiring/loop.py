@@ -3,13 +3,12 @@
 import shutil
 from typing import TYPE_CHECKING
 
-from linx.adapters.loop_files import HelloLoopFolders
 from linx.services.alerts import Alerts
 from linx.services.delivery.job import Parts
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
 from linx.wiring.loop_setup import loop_setup
-from linx.wiring.trees import trees
+from linx.wiring.trees import detached, results, trees
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
@@ -36,4 +35,9 @@ def delivery_parts(w: "Wiring", alerts: Alerts) -> Parts:
 
 def loop(w: "Wiring") -> Loop:
     setup = loop_setup(w)
-    return Loop(delivery_parts(w, setup.alerts), HelloLoopFolders(w.homes.linx), setup)
+    return Loop(
+        delivery_parts(w, setup.alerts),
+        setup,
+        results=lambda service: results(w, service),
+        detached=lambda service: detached(w, service),
+    )

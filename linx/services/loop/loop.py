@@ -1,8 +1,9 @@
 """The backlog loop, as `client.loop` offers it."""
 
 from collections.abc import Callable, Coroutine, Sequence
+from functools import cached_property
 from os import PathLike, fspath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
@@ -14,7 +15,7 @@ from linx.domain.loop_result import Preview, RunResult, Status
 from linx.domain.plan import Plan
 from linx.domain.policy import RunOptions
 from linx.domain.selection import Selection
-from linx.ports.loop_files import LoopFiles, LoopFolders
+from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.job import Parts
 from linx.services.delivery.ledger import deliveries_of
 from linx.services.delivery.run import Controls, Run
@@ -23,6 +24,10 @@ from linx.services.loop.records import Records, as_written, issues_of, scope_of
 from linx.services.loop.running import Runner, closed
 from linx.services.loop.status import read_status
 from linx.services.loop_setup import LoopSetup
+
+if TYPE_CHECKING:
+    from linx.services.loop.detached import Detached
+    from linx.services.loop.results import Results
 
 T = TypeVar("T")
 Folder = str | PathLike[str]
@@ -33,10 +38,28 @@ _USUAL = RunOptions()
 class Loop:
     """Plans a repo's remaining work from its docs, and runs it until it is proven or blocked."""
 
-    def __init__(self, parts: Parts, folders: LoopFolders, setup: LoopSetup) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        setup: LoopSetup,
+        *,
+        results: Callable[["Loop"], "Results"],
+        detached: Callable[["Loop"], "Detached"],
+    ) -> None:
         self.setup = setup
-        self._parts, self._folders, self._read_docs = parts, folders, setup.discovery.read_docs
+        self._parts, self._folders, self._read_docs = parts, setup.folders, setup.discovery.read_docs
+        self._results, self._detached = results, detached
         self._runs: list[Run[Any]] = []
+
+    @cached_property
+    def results(self) -> "Results":
+        """Undo, redo and the report."""
+        return self._results(self)
+
+    @cached_property
+    def detached(self) -> "Detached":
+        """Runs that outlive their terminal, and following a run from another process."""
+        return self._detached(self)
 
     def plan(
         self,
