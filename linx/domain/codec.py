@@ -40,7 +40,7 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
 
 
 def _read_event(data: Any, _: type) -> Any:
-    kinds = {cls.type: cls for cls in Event.__subclasses__()}
+    kinds = {cls.type: cls for cls in Event.__subclasses__() if hasattr(cls, "type")}
     return _converter.structure(data, kinds[data["type"]])
 
 
