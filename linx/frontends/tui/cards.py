@@ -92,6 +92,10 @@ class Cards:
         """Whether the next key would go to a card."""
         return bool(self._cards) and self._deaf_for(next(iter(self._cards.values()))) <= 0
 
+    @property
+    def has_form(self) -> bool:
+        return bool(self._cards) and next(iter(self._cards.values())).form is not None
+
     def typed(self, *, finished: bool = False) -> None:
         """A key went to the editor. After one that `finished` a message, no more are on the way."""
         self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
@@ -161,7 +165,6 @@ class Cards:
         if not self._cards:
             return []
         card, words, inner = next(iter(self._cards.values())), self._words, width - 4
-        card.shown_at = min(card.shown_at, time.monotonic())
         if isinstance(card.event, ApprovalRequired):
             title = words(f"card.{card.event.request.kind}")
             if inner not in card.described:
@@ -169,6 +172,7 @@ class Cards:
             body = card.described[inner]
         else:
             title, body = words("card.question"), wrap([("plain", card.event.message)], inner)
+        card.shown_at = min(card.shown_at, time.monotonic())
         foot = [*self._clocks(card, inner), BLANK, *self._keys(card, inner, height)]
         waiting = words("card.more", count=len(self._cards) - 1) if len(self._cards) > 1 else ""
         beside = "".join(f" · {part}" for part in (card.source, waiting) if part)

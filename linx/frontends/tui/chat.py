@@ -22,6 +22,7 @@ _AGAIN = f"Press {LABELS['interrupt']} again to exit."
 _HINTS = {
     "idle": f"Type a message · / commands · @ files · {LABELS['new_line']} new line",
     "busy": f"{LABELS['send']} queues a steer · {LABELS['follow_up']} a follow-up",
+    "form": "Answer above",
     "card": f"Answer above, or press {LABELS['complete']} to write a message",
 }
 
@@ -85,9 +86,7 @@ class Chat:
             case "end" if not editor.text:
                 self._terminal.close()
             case "search":
-                transcript = self._transcript
-                found = self.dialogs.show(Search(transcript))
-                found.add_done_callback(lambda _: transcript.search(""))
+                self.dialogs.show(Search(self._transcript))
             case "copy":
                 self._copy(self.stage.feed.last_reply)
             case "workers":
@@ -163,7 +162,9 @@ class Chat:
         stage, rows = self.stage, []
         doing = (stage.feed.doing or "Working") if self._busy else self.outbox.doing
         self._busy_since = (self._busy_since or time.monotonic()) if doing else None
-        if self._busy_since and not stage.cards:
+        if self._busy_since and stage.cards:
+            rows += status.activity(None, 0, width)
+        elif self._busy_since:
             rows += status.activity(doing, time.monotonic() - self._busy_since, width)
             self._terminal.redraw(SPIN_SECONDS)
         rows += status.plan(stage.feed.plan, width, max(height // 2, 1))
@@ -178,7 +179,8 @@ class Chat:
 
     def _input(self, width: int, height: int) -> list[Row]:
         editor, listening = self.composer.editor, self.stage.cards.listening
-        editor.hint = _HINTS["card" if listening else "busy" if self._busy else "idle"]
+        card = "form" if self.stage.cards.has_form else "card"
+        editor.hint = _HINTS[card if listening else "busy" if self._busy else "idle"]
         typed = editor.rows(width, max(height // 3, 1))
         if listening:
             typed = [tuple(("dim", span[1]) for span in row if span != CURSOR) for row in typed]

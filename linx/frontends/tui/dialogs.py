@@ -9,7 +9,7 @@ from linx.domain.matching import has_words
 from linx.frontends.tui.cards import Cards, Host
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Line, Menu
-from linx.frontends.tui.rows import BLANK, Row, boxed, clip, legend, width_of, wrap
+from linx.frontends.tui.rows import BLANK, Row, Span, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Dialog(Generic[T]):
     """A framed line of text. `outcome` gets None if the person cancels."""
 
     confirms = "confirm"
+    mark: Span = ("accent", "› ")
 
     def __init__(self, title: str, field: Field) -> None:
         self.outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
@@ -48,7 +49,7 @@ class Dialog(Generic[T]):
         above = [] if width_of(title) <= width - 6 else wrap(title, width - 4)
         keys = [(LABELS["send"], self.confirms), (LABELS["stop"], "cancel"), *self._more_keys()]
         foot = [BLANK, *legend(keys, width - 4)]
-        field = self._field.rows(width - 4)
+        field = self._field.rows(width - 4, mark=self.mark)
         body = self._body(width - 4, max(height - 2 - len(above + field + foot), 1))
         heading = (("strong", "linx"),) if above else title
         return boxed(heading, above + field + body + foot, width, "accent")
@@ -82,6 +83,7 @@ class Picker(Dialog[int]):
     """Its outcome is the number of the chosen line."""
 
     confirms = "choose"
+    mark = ("plain", "  ")
 
     def __init__(self, title: str, lines: Sequence[Line]) -> None:
         super().__init__(title, Field("Type to filter"))
@@ -117,6 +119,12 @@ class Search(Dialog[bool]):
         super().__init__("Search the transcript", Field())
         self._transcript = transcript
         self._problem = ""
+        self.outcome.add_done_callback(self._end)
+
+    def _end(self, outcome: asyncio.Future[bool | None]) -> None:
+        self._transcript.search("")
+        if outcome.cancelled() or not outcome.result():
+            self._transcript.to_end()
 
     def _changed(self) -> None:
         found = self._transcript.search(self._field.text)

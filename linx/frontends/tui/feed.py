@@ -164,13 +164,20 @@ class Feed:
         else:
             self._progress = self.add(item)
 
+    @property
+    def _last_title(self) -> str:
+        last = self.transcript.last
+        return items.within(self.folder, last.use.title) if isinstance(last, Tool) else ""
+
     def _decision(self, event: events.ApprovalDecided) -> Item:
         who = " in your Pod" if event.remote else _DECIDERS.get(event.by, "")
         subject = " ".join(items.within(self.folder, event.message[:200]).split())
+        said_above = subject in self._last_title
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
         reason = f" ({event.reason})" if event.reason and needs_reason else ""
         verdict = ("dim" if event.verdict.allows else "warn", _VERDICTS[event.verdict] + who)
-        return Note(("dim", "  ↳ "), (verdict, ("dim", f": {subject}{reason}")), close=True)
+        about = reason if said_above else f": {subject}{reason}"
+        return Note(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
 
 
 def _answer(event: events.InputAnswered) -> Item:

@@ -130,7 +130,10 @@ class Tool(Item):
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         title = self._title()
         head = wrap(title, width - 3) if unfolded else [clip(title, width - 3)]
-        body = _first(self._diffs(width - 3), 14, unfolded) + self._output(width - 5, unfolded)
+        # A change that still waits is shown whole by its card.
+        waits = self.use.status is ToolStatus.PENDING and not unfolded
+        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded)
+        body = diffs + self._output(width - 5, unfolded)
         return [BLANK, *hang(_MARKS[self.use.status], head + body)]
 
     def _title(self) -> list[Span]:

@@ -29,6 +29,7 @@ class Stage:
         self._client, self._terminal = client, terminal
         self.conversation: Conversation | None = None
         self.feed = Feed()
+        self.feed.add(status.welcome())
         self.cards = Cards(
             terminal,
             _WORDS,
@@ -91,7 +92,9 @@ class Stage:
                 self._start_over(conversation)
                 self._greeting = self.feed.add(items.Item())
             case CommandOutput():
-                self.feed.add(items.Listing(event.text))
+                number = self.feed.add(items.Listing(event.text))
+                if not conversation.busy:
+                    self.feed.transcript.to_item(number)
             case LoopEvent():
                 self.has_workers = True
                 self.workers.take(event, self.cards)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from linx.services.account import Account
 
 _MOST_QUEUED = 4
+_LOGO: Span = ("accent", "◆ ")
+_NAME: Row = (("heading", "linx"), ("dim", f" {__version__}\n"))
 _DOT: Span = ("border", " · ")
 
 
@@ -29,16 +31,24 @@ def greeting(record: SessionRecord, home: str, started: SessionStarted | None) -
     if folder == home or folder.startswith(f"{home}/"):
         folder = "~" + folder.removeprefix(home)
     verb = "Resumed with " if record.title else ""
-    paying = f"Paying: {started.credential}" if started and started.credential else ""
+    paying = f"Credential: {started.credential} · " if started and started.credential else ""
     spans = (
-        *(("heading", "linx"), ("dim", f" {__version__}\n")),
+        *_NAME,
         *(("plain", verb), ("strong", agent_name(record.backend)), ("plain", f" in {folder}\n")),
-        ("dim", paying),
+        ("dim", f"{paying}/help lists the commands, /hotkeys the keys"),
     )
-    return Note(("accent", "◆ "), spans)
+    return Note(_LOGO, spans)
 
 
-def activity(doing: str, seconds: float, width: int) -> list[Row]:
+def welcome() -> Note:
+    about = "Chat with a model or steer a coding agent, with one approval path and your own record."
+    return Note(_LOGO, (*_NAME, ("plain", about)))
+
+
+def activity(doing: str | None, seconds: float, width: int) -> list[Row]:
+    """With nothing `doing`, the turn waits for the person."""
+    if doing is None:
+        return [BLANK, clip([("warn", "? Waiting for you")], width)]
     beside = f"  {clock(seconds)} · {LABELS['stop']} stops"
     return [BLANK, clip([("accent", f"{spinner()} {doing}…"), ("dim", beside)], width)]
 

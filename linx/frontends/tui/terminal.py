@@ -83,7 +83,7 @@ class Terminal:
         self._view, self._root = view, _Root(view)
         self._loop = _Loop(
             self._root,
-            palette(self._shade),
+            palette(self._shade, self._screen.colors),
             self._screen,
             input_filter=self._input,
             event_loop=urwid.AsyncioEventLoop(),
@@ -150,7 +150,7 @@ class Terminal:
             shade = shade_of(os.environ, self._screen.terminal_default_colors[1])
             if shade != self._shade:
                 self._shade = shade
-                self._screen.register_palette(palette(shade))
+                self._screen.register_palette(palette(shade, self._screen.colors))
                 self._screen.clear()
             self._root.refresh()
             yield

@@ -35,12 +35,19 @@ _STYLES = {
     "string": ("dark green", "default", "h150", "h28"),
     "number": ("dark red", "default", "h216", "h130"),
 }
+# The palest red and green among 256 colours still glare, so a terminal with more gets these.
+_TINTS = {
+    "dark": {"added": "#c3ecc9/#1b3524", "removed": "#f2c4c4/#42222a"},
+    "light": {"added": "#14451f/#dff7e3", "removed": "#741a1f/#ffe7e5"},
+}
 
 
-def palette(shade: Shade | None) -> list[PaletteEntry]:
+def palette(shade: Shade | None, colours: int) -> list[PaletteEntry]:
+    tints = _TINTS[shade] if shade and colours > 256 else {}
     entries = []
     for name, (own, mono, dark, light) in _STYLES.items():
-        text, _, ground = {"dark": dark, "light": light, None: own}[shade].partition("/")
+        look = tints.get(name) or {"dark": dark, "light": light, None: own}[shade]
+        text, _, ground = look.partition("/")
         entries.append((name, own, "inherit", mono, text, ground or "inherit"))
     return entries
 

@@ -46,14 +46,18 @@ class Transcript:
     def replace(self, number: int, item: Item) -> None:
         self._items[number] = item
 
+    @property
+    def last(self) -> Item | None:
+        return self._items.get(self._end - 1)
+
     def is_last(self, number: int | None) -> bool:
         return number == self._end - 1
 
     def rows(self, width: int, height: int) -> list[Row]:
         self._width, self._height = width, height
         if self._top is not None:
-            self._shown = list(islice(self._down(self._top), height))
-        if self._top is None or len(self._shown) < height:
+            self._go(self._top)
+        if self._top is None:
             self._shown = list(islice(self._up((self._end, 0)), height))[::-1]
         rows = [self._marked(place) for place in self._shown]
         return rows + [BLANK] * (height - len(rows))
@@ -81,6 +85,10 @@ class Transcript:
         while self._has(self._first - 1):
             pass
         self._go((self._first, 0))
+
+    def to_item(self, number: int) -> None:
+        """Show it from its start, if it is too long to be seen whole."""
+        self._go((number, 0))
 
     def to_end(self) -> None:
         self._top = None

@@ -1,0 +1,73 @@
+"""The loop's dashboard in a real pseudo-terminal."""
+
+import pytest
+
+from tests.support.loop import LoopProject, do, task, work
+from tests.support.screens import windows
+from tests.support.terminal import DOWN, Window, ctrl
+
+__all__ = ["windows"]
+
+
+@pytest.fixture
+def project(cli):
+    return LoopProject(cli)
+
+
+@pytest.fixture
+def dashboard(project, windows):
+    return lambda *args: windows(Window.of(project.cli, "loop", *project.arguments, "-y", *args))
+
+
+def row_of(window, title):
+    return next(line for line in window.lines if title in line)
+
+
+def test_it_shows_every_worker_and_the_output_of_the_chosen_one(project, dashboard, tmp_path):
+    def held(id):
+        return work(id, [{"text": f"Busy with {id}."}, {"wait_for": str(tmp_path / id)}, *do(id)])
+
+    project.script(task("a"), task("b"), task("c", dependsOn=["a", "b"]), rules=map(held, "abc"))
+    window = dashboard("--jobs", "2")
+    window.see("worker 1 fake", "worker 2 fake", "after a, b", "0/3 done", "Busy with")
+    if "Busy with a." in window.text:
+        window.send(DOWN)
+    window.see("Busy with b.", "✗ $ test -f b.txt")
+
+    (tmp_path / "b").touch()
+    window.see("1/3 done", "done, checks passed", without=["after a, b"])
+    assert "✓" in row_of(window, "Write b") and "after a" in row_of(window, "Write c")
+    for id in "ac":
+        (tmp_path / id).touch()
+    assert window.ended() == 0 and window.restored
+
+
+def test_a_key_retries_now_and_another_answers_an_approval(project, dashboard, tmp_path):
+    outside = {"write": str(tmp_path / "outside"), "content": "x"}
+    project.policy(recovery={"softRetryDelaysSeconds": [3000], "hardRetryDelaysSeconds": [3000]})
+    project.script(task("a"), rules=[work("a", [{"error": "429 Too Many"}], [outside, *do("a")])])
+    window = dashboard()
+    window.see("fake is paused: retry 1 of", "429 Too Many", "r retry now")
+    window.send("r")
+    window.see("Make this change? · a", "waits for you", "Refused in", "y allow")
+    assert window.bells == 1
+    window.send("y")
+
+    assert window.ended() == 0
+    assert (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize(("keys", "code"), [("qq", 4), (ctrl("c"), 130)], ids=["q", "Ctrl+C"])
+def test_it_stops_and_keeps_finished_work(project, dashboard, keys, code):
+    stuck = work("b", [{"text": "Stuck."}, {"hang": True}])
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=[stuck])
+    window = dashboard("--lang", "zh")
+    window.see("已完成 1/2", "Stuck.", "q 停止")
+    for size in [(1, 1), (30, 3), (9, 40), (90, 20)]:
+        drawn = len(window.raw)
+        window.resize(*size)
+        window.until(lambda: len(window.raw) > drawn)  # noqa: B023
+    window.send(keys)
+
+    assert window.ended() == code and window.restored
+    assert project.statuses()["a"] == "done"
