@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
+SOLID = "http://www.w3.org/ns/solid/terms#"
 IRI, BLANK = "iri", "blank"
 
 # One server damages a large patch that holds raw UTF-8, so all but plain ASCII is escaped.
@@ -60,50 +61,25 @@ def write(triples: Iterable[Triple], shorten: Callable[[str], str] = str) -> str
 
 def n3_patch(deletes: Iterable[Triple], inserts: Iterable[Triple]) -> str:
     """A server applies it whole if every triple to delete is there, and else answers 409."""
-    return (
-        "@prefix solid: <http://www.w3.org/ns/solid/terms#> .\n"
-        "_:patch a solid:InsertDeletePatch ;\n"
-        f"solid:deletes {{\n{write(deletes)}}} ;\nsolid:inserts {{\n{write(inserts)}}} .\n"
-    )
+    parts = {"deletes": write(deletes), "inserts": write(inserts)}
+    # An empty formula is refused.
+    formulas = "".join(f" ;\nsolid:{name} {{\n{text}}}" for name, text in parts.items() if text)
+    return f"@prefix solid: <{SOLID}> .\n_:patch a solid:InsertDeletePatch{formulas} .\n"
 
 
 def parse(data: bytes, base: str) -> set[Triple]:
     """Every literal keeps its spelling, or a patch could not name it to delete it."""
     if not data.strip():
         return set()
-    from rdflib import BNode, Graph, Literal
-    from rdflib.plugins.parsers.notation3 import RDFSink, SinkParser
-
-    triples: set[Triple] = set()
-
-    # rdflib's own terms respell dates, and log a warning for each that is ill-formed.
-    class Sink(RDFSink):
-        def newSymbol(self, *args: str) -> Any:
-            return args[0]
-
-        def newLiteral(self, s: str, dt: Any, lang: str | None) -> Any:
-            return Term(s, f"@{lang}" if lang else "" if dt in (None, XSD + "string") else dt)
-
-        def makeStatement(self, quadruple: Any, why: Any = None) -> None:
-            predicate, subject, value = map(self.term, quadruple[1:])
-            triples.add(Triple(subject.value, predicate.value, value))
-
-        def term(self, found: Any) -> Term:
-            if isinstance(found, Term):
-                return found
-            node = self.normalise(None, found)
-            if isinstance(node, Literal):
-                return Term(str(node), str(node.datatype))
-            return Term(f"_:{node}", BLANK) if isinstance(node, BNode) else Term(str(node), IRI)
+    from linx.adapters.turtle_reader import read
 
     try:
-        SinkParser(Sink(Graph()), baseURI=base, turtle=True).loadBuf(data.decode("utf-8-sig"))
+        return read(data.decode("utf-8-sig"), base)
     except Exception as error:
         # The parser reports damage as anything from an AssertionError to an IndexError.
         line = getattr(error, "lines", None)
         cause = "not UTF-8" if isinstance(error, UnicodeError) else "a syntax error"
         raise NotTurtle(cause if line is None else f"{cause} at line {line + 1}") from None
-    return triples
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -1,19 +1,29 @@
 """What passes between the local store and a remote Pod."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
 
 import attrs
 
+from linx.domain.approval import Answer, Approval, Decision, Question
 from linx.domain.record import Record
+
+Request = TypeVar("Request", Approval, Question)
 
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """A record that waits in the outbox. A `first` version was never anything else, anywhere."""
+    """A record that waits in the outbox.
+
+    A `first` version was never anything else here. A `copy`, uploaded or imported, may be older
+    than what the Pod holds, and then gives way.
+    """
 
     seq: int
     record: Record
     first: bool = False
+    copy: bool = False
     deleted: bool = False
 
 
@@ -40,6 +50,44 @@ class PodStatus:
 class Synced:
     sent: int
     fetched: int
+
+
+def outcome_of(record: Record | None) -> Decision | Answer | None:
+    if isinstance(record, Approval):
+        return record.decision
+    return record.answer if isinstance(record, Question) else None
+
+
+def is_pending(record: Record) -> bool:
+    return isinstance(record, Approval | Question) and outcome_of(record) is None
+
+
+def reopened(request: Request) -> Request:
+    return _with_outcome(request, None, request.created)
+
+
+def with_outcome_of(theirs: Request, ours: Request) -> Request:
+    """Only the outcome is taken from elsewhere: what was asked is known here."""
+    return _with_outcome(ours, outcome_of(theirs), theirs.modified)
+
+
+def _with_outcome(request: Request, outcome: object, modified: datetime) -> Request:
+    field: dict[str, Any] = {"decision" if isinstance(request, Approval) else "answer": outcome}
+    return attrs.evolve(request, modified=modified, **field)
+
+
+def supersedes(change: Change, held: Record | None) -> bool:
+    """Whether a Pod that holds `held` takes the change. What an agent was told always stands."""
+    if held is None:
+        return True
+    theirs, ours = outcome_of(held), outcome_of(change.record)
+    if change.copy and (theirs is not None or held.modified >= change.record.modified):
+        return False
+    if isinstance(theirs, Decision) and isinstance(ours, Decision):
+        return theirs.verdict is not ours.verdict
+    if isinstance(theirs, Answer) and isinstance(ours, Answer):
+        return theirs.content != ours.content
+    return True
 
 
 def count(number: int, noun: str) -> str:

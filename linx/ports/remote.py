@@ -10,7 +10,7 @@ from linx.domain.sync import Change, Page
 from linx.domain.thread import ThreadRecord
 from linx.ports.pod import Pod, R
 
-Overruling = Callable[[Approval | Question, Approval | Question], Awaitable[None]]
+Overruling = Callable[[Record], Awaitable[None]]
 
 
 class RemotePod(Pod, Protocol):
@@ -19,8 +19,8 @@ class RemotePod(Pod, Protocol):
     ) -> AsyncIterator[Sequence[Change]]:
         """Write the changes, and yield them as they are kept. Sending one twice is harmless.
 
-        An outcome that an agent was given replaces a different one, after `overruling(ours,
-        theirs)`. One refused change does not hold up the rest: its error comes last.
+        An outcome that an agent was given replaces a different one, after `overruling(ours)`.
+        One refused change does not hold up the rest: its error comes last.
         """
 
     def changes(
@@ -31,8 +31,8 @@ class RemotePod(Pod, Protocol):
     async def reread(self, record: R) -> R | None:
         """The Pod's version of a record, at a cost that does not grow with the Pod."""
 
-    async def missing(self, records: Sequence[R]) -> Sequence[R]:
-        """Those of the records, all of one class, that the Pod does not hold."""
+    async def answers(self, seconds: float) -> bool:
+        """Whether the Pod answers within that time. Raise if it cannot be reached at all."""
 
     async def announce(self, record: Approval | Question) -> None:
         """Tell the Pod's inbox that the record waits for a person."""

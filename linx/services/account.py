@@ -9,15 +9,17 @@ import attrs
 
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
+from linx.domain.providers import Credential
 from linx.domain.sync import PodStatus, Synced, count
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
-from linx.ports.pod import Arbiter, LocalStore, Pod, Settleable
+from linx.ports.pod import LocalStore, Pod, Settleable
 from linx.ports.remote import Archive, RemotePod
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
+    from linx.services.race import Race
     from linx.services.sync import Sync
 
 NOBODY = Dialogue()
@@ -46,7 +48,7 @@ class _Link:
     login: Login
     remote: RemotePod
     sync: "Sync"
-    race: Arbiter
+    race: "Race"
     runtime: "ModelRuntime | None" = None
 
 
@@ -103,7 +105,10 @@ class Account:
     async def close(self) -> None:
         """Send what waits, for a few seconds at most. The rest stays for the next time."""
         if self._link is not None:
-            await self._disconnect(self._link)
+            try:
+                await self._link.sync.last_flush()
+            finally:
+                await self._disconnect(self._link)
 
     async def settle(self, record: Settleable) -> Settleable:
         """Offer an outcome for a pending Approval or Question. Returns the one that stands."""
@@ -117,6 +122,11 @@ class Account:
         """Bring the Pod's list of Threads here, or one Thread whole, within a time limit."""
         if self._link is not None:
             await self._link.sync.fetch(thread_id)
+
+    async def fetch_grants(self) -> None:
+        """Bring here the grants that were made or revoked elsewhere, within a time limit."""
+        if self._link is not None:
+            await self._link.sync.fetch_grants()
 
     def whoami(self) -> Login:
         """The login. Raises NotSignedIn if there is none."""
@@ -138,8 +148,6 @@ class Account:
 
         `upload` says whether local history and keys move to the Pod; None asks.
         """
-        from linx.services import moving
-
         parts, credentials = self._parts, None
         if client_id or client_secret:
             if not (client_id and client_secret and url):
@@ -147,32 +155,35 @@ class Account:
             credentials = ClientCredentials(id=client_id.strip(), secret=client_secret.strip())
         issuer = CLOUD_ISSUER if url is None else server_url(url)
         if self._link is not None:
-            await self._link.sync.last_flush()
+            await self._link.sync.flush()
         login = await parts.identity.login(issuer, credentials, dialogue)
         if self._link is not None:
-            await self._disconnect(self._link, flush=False)
+            await self._disconnect(self._link)
         self._connect(login)
         dialogue.show(f"Logged in as {login.web_id}")
-        link = self._linked()
-        await moving.move_up(parts.store, link.remote, login, upload, dialogue)
-        sent = await link.sync.push()
-        if sent:
-            dialogue.show(f"Sent {count(sent, 'record')} to {login.pod_url}")
-        await link.sync.fetch()
+        await self._offer_upload(upload, dialogue)
+        await self._linked().sync.flush()
         return login
+
+    async def upload(self) -> int:
+        """Move to the Pod the history and keys from before the login. Returns the records sent."""
+        from linx.services.moving import copy_keys
+
+        link, store = self._linked(), self._parts.store
+        await store.delete(*await copy_keys(store, link.remote))
+        await store.outbox.adopt(link.login.web_id)
+        return await link.sync.push()
 
     async def logout(self, *, keep_keys: bool | None = None, dialogue: Dialogue = NOBODY) -> int:
         """Revoke and remove the login. Returns how many records are kept here, still unsent.
 
         `keep_keys` says whether the Pod's provider keys are copied to this machine; None asks.
         """
-        from linx.services import moving
-
         parts, link, waiting = self._parts, self._link, 0
         if link is not None:
-            await moving.bring_keys_home(parts.store, link.remote, keep_keys, dialogue)
-            await link.sync.last_flush()
-            await self._disconnect(link, flush=False)
+            await self._offer_keys(link, keep_keys, dialogue)
+            await link.sync.flush()
+            await self._disconnect(link)
             waiting = (await parts.store.outbox.counts()).get(link.login.web_id, 0)
         await parts.identity.logout(dialogue)
         dialogue.show(f"Logged out of {link.login.web_id}" if link else "You are not logged in.")
@@ -203,9 +214,14 @@ class Account:
         """Write every record but the keys as Turtle, in a Pod's layout. Returns how many."""
         from linx.services import moving
 
-        if self._link is not None:
-            await self._link.sync.pull()
-        records = await moving.everything(self._parts.store, self.vault() or self._parts.store)
+        store = self._parts.store
+        try:
+            if self._link is not None:
+                await self._link.sync.pull()
+            records = await moving.everything(store, self.vault() or store)
+        except LinxError as error:
+            records = await moving.everything(store, store)
+            self._parts.notice(f"This export holds only what is on this machine. {error}")
         self._parts.archive().write(Path(folder).expanduser(), records, self.web_id)
         return len(records)
 
@@ -215,10 +231,36 @@ class Account:
 
         parts = self._parts
         records = parts.archive().read(Path(folder).expanduser())
-        if self._link is not None:
-            # Otherwise an old export could pass for newer than what only the Pod holds.
-            await self._link.sync.pull()
         return await moving.take_in(records, parts.store, self.vault() or parts.store)
+
+    async def _offer_upload(self, wanted: bool | None, dialogue: Dialogue) -> None:
+        store, pod = self._parts.store, self._linked().login.pod_url
+        amounts = {"record": await store.outbox.unowned(), "key": len(await store.list(Credential))}
+        what = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
+        if not what:
+            return
+        if wanted or (wanted is None and await dialogue.confirm(f"Move {what} to {pod}?")):
+            await self.upload()
+            dialogue.show(f"Moved {what} to {pod}")
+        else:
+            dialogue.show(f"Left on this machine: {what}. `linx pod sync --upload` moves them.")
+
+    async def _offer_keys(self, link: _Link, wanted: bool | None, dialogue: Dialogue) -> None:
+        from linx.services.moving import copy_keys
+
+        if wanted is None:
+            keys: list[Credential] = []
+
+            async def look() -> None:
+                keys.extend(await link.remote.list(Credential))
+
+            if cause := await link.sync.attempt(look, COMPLETE_SECONDS):
+                dialogue.show(f"Any provider keys stay in your Pod. {cause}")
+            question = f"Copy {count(len(keys), 'provider key')} from your Pod to this machine?"
+            wanted = bool(keys) and await dialogue.confirm(question)
+        if wanted:
+            copied = await copy_keys(link.remote, self._parts.store)
+            dialogue.show(f"Copied {count(len(copied), 'key')} to this machine.")
 
     def _linked(self) -> _Link:
         if self._link is None:
@@ -237,11 +279,10 @@ class Account:
         sync.start()
         self._changed()
 
-    async def _disconnect(self, link: _Link, *, flush: bool = True) -> None:
+    async def _disconnect(self, link: _Link) -> None:
         try:
             await link.sync.stop()
-            if flush:
-                await link.sync.last_flush()
+            await link.race.close()
         finally:
             self._link = None
             self._parts.store.outbox.write_as(None, lambda: None)

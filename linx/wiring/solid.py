@@ -33,10 +33,10 @@ def account(w: "Wiring") -> Account:
 
 
 def _identity(w: "Wiring") -> Identity:
-    given: Identity | None = w.given.get("identity")
+    given: Identity | None = w.given.identity
     if given is not None:
         return given
-    if w.given.get("pod") is not None:
+    if w.given.pod is not None:
         from linx.adapters.identity.local import LocalIdentity
 
         return LocalIdentity(_GIVEN_POD)
@@ -46,7 +46,7 @@ def _identity(w: "Wiring") -> Identity:
 
 
 def _remote(w: "Wiring", identity: Identity, login: Login) -> RemotePod:
-    if (given := w.given.get("pod")) is not None:
+    if (given := w.given.pod) is not None:
         from linx.adapters.pod.replica import Replica
 
         return Replica(given)

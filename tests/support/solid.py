@@ -148,11 +148,11 @@ class User:
             return graph
         return sum((self.graph(str(child)) for child in graph.objects(None, CONTAINS)), Graph())
 
-    def patch(self, path, inserts="", deletes=""):
+    def patch(self, path, inserts, deletes=""):
         """An N3 Patch, with the prefix `udfs:`. Returns whether it was applied."""
+        deletes = deletes and f"; solid:deletes {{ {deletes} }}"
         body = f"""@prefix solid: <http://www.w3.org/ns/solid/terms#>. @prefix udfs: <{UDFS}>.
-            _:p a solid:InsertDeletePatch; solid:inserts {{ {inserts} }};
-                solid:deletes {{ {deletes} }}."""
+            _:p a solid:InsertDeletePatch; solid:inserts {{ {inserts} }} {deletes}."""
         answer = self.http.patch(path, content=body, headers={"Content-Type": "text/n3"})
         return answer.status_code != 409 and answer.raise_for_status().is_success
 

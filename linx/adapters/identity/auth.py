@@ -31,7 +31,7 @@ class LoginAuth(httpx.Auth):
             yield await self._proved(request, response)
 
     async def _proved(self, request: httpx.Request, answer: httpx.Response | None) -> httpx.Request:
-        refused = answer and Refused(sent=request.headers, answer=answer.headers)
+        refused = Refused(sent=request.headers, answer=answer.headers) if answer else None
         try:
             proof = await self._prove(self._login, request.method, str(request.url), refused)
         except PodUnreachable as error:

@@ -16,7 +16,7 @@ from linx.domain.login import CLOUD_RUNTIME, Login, server_url
 from linx.ports.identity import Dialogue
 
 _PIM = "http://www.w3.org/ns/pim/space#"
-_STORAGE = (_PIM + "storage", "http://www.w3.org/ns/solid/terms#storage")
+_STORAGE = (_PIM + "storage", turtle.SOLID + "storage")
 _REDIRECTS = 5
 
 

@@ -45,6 +45,7 @@ MIGRATIONS = (
         kind TEXT NOT NULL,
         id TEXT NOT NULL,
         first INTEGER NOT NULL DEFAULT 0,
+        copy INTEGER NOT NULL DEFAULT 0,
         deleted_body TEXT,
         UNIQUE (kind, id) ON CONFLICT REPLACE
     );

@@ -10,7 +10,7 @@ from linx.adapters.files import writing
 from linx.adapters.pod.database import Database
 from linx.domain.codec import timestamp
 from linx.domain.record import Record
-from linx.domain.sync import Change, Page
+from linx.domain.sync import Change, Page, is_pending
 
 # By name, so that a chat need not load the loop's classes.
 KINDS = (
@@ -52,13 +52,14 @@ class SqliteOutbox:
         owner: str | None,
         *,
         first: bool = False,
+        copy: bool = False,
         deleted_body: str | None = None,
     ) -> None:
         """Call inside the transaction that wrote the record."""
-        if owner and self._writes_for(owner) and not _undecided(record):
+        if owner and self._writes_for(owner) and not is_pending(record):
             self._db.run(
-                "INSERT INTO outbox (owner, kind, id, first, deleted_body) VALUES (?, ?, ?, ?, ?)",
-                *(owner, record.kind, record.id, first, deleted_body),
+                "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                *(owner, record.kind, record.id, first, copy, deleted_body),
             )
             self._on_queued()
 
@@ -71,7 +72,7 @@ class SqliteOutbox:
         classes = {cls.kind: cls for cls in SYNCED}
         rows = self._db.run(
             """
-            SELECT outbox.seq, kind, first, deleted_body, body
+            SELECT outbox.seq, kind, first, copy, deleted_body, body
             FROM outbox LEFT JOIN records USING (kind, id)
             WHERE outbox.owner = ? AND outbox.seq > ? ORDER BY outbox.seq LIMIT ?
             """,
@@ -82,13 +83,17 @@ class SqliteOutbox:
                 seq=seq,
                 record=self._db.record(classes[kind], deleted_body or body),
                 first=bool(first),
+                copy=bool(copy),
                 deleted=deleted_body is not None,
             )
-            for seq, kind, first, deleted_body, body in rows
+            for seq, kind, first, copy, deleted_body, body in rows
         ]
 
     async def sent(self, changes: Sequence[Change]) -> None:
         with self._db.transaction():
+            if any(change.copy for change in changes):
+                # A newer version may have been read and passed over while the copy waited.
+                self._db.run("DELETE FROM marks")
             for change in changes:
                 self._db.run("DELETE FROM outbox WHERE seq = ?", change.seq)
 
@@ -106,7 +111,7 @@ class SqliteOutbox:
             # Threads go last: another machine takes one as the sign that its Session is there.
             self._db.run(
                 f"""
-                INSERT INTO outbox (owner, kind, id) SELECT ?, kind, id FROM records
+                INSERT INTO outbox (owner, kind, id, copy) SELECT ?, kind, id, 1 FROM records
                 WHERE owner IS NULL AND {_SYNCED}
                     AND NOT (kind IN ('approval', 'question') AND status = 'pending')
                 ORDER BY kind = 'thread', kind, created
@@ -119,11 +124,11 @@ class SqliteOutbox:
     async def requeue(self, records: Sequence[Record]) -> None:
         with self._db.transaction():
             for record in records:
-                self.queue(record, self.owner_for(record)[0])
+                self.queue(record, self.owner_for(record)[0], copy=True)
 
     async def merge(self, web_id: str, page: Page) -> int:
         with self._db.transaction():
-            wanted = (r for r in page.records if not _undecided(r) and self._may_replace(r, web_id))
+            wanted = (r for r in page.records if not is_pending(r) and self._may_replace(r, web_id))
             changed = sum(self._keep(record, web_id) for record in wanted)
             for place, mark in page.marks.items():
                 self._db.run("INSERT INTO marks VALUES (?, ?, ?)", web_id, place, mark)
@@ -164,10 +169,6 @@ class SqliteOutbox:
             """,
             *(record.kind, record.id, web_id, timestamp(record.modified)),
         )
-
-
-def _undecided(record: Record) -> bool:
-    return record.kind in ("approval", "question") and getattr(record, "status", "") == "pending"
 
 
 def _try_lock(descriptor: int) -> bool:

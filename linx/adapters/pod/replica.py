@@ -1,0 +1,64 @@
+"""Any Pod as the remote one that the local store is kept in step with."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+
+from linx.domain.approval import Approval, Question
+from linx.domain.record import Record
+from linx.domain.sync import Change, Page, outcome_of, supersedes
+from linx.domain.thread import ThreadRecord
+from linx.ports.pod import Pod, R, Settleable
+from linx.ports.remote import Overruling
+
+
+class Replica:
+    def __init__(self, pod: Pod) -> None:
+        self._pod = pod
+
+    async def put(self, *records: Record) -> None:
+        await self._pod.put(*records)
+
+    async def get(self, cls: type[R], id: str) -> R | None:
+        return await self._pod.get(cls, id)
+
+    async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
+        return await self._pod.list(cls, thread_id=thread_id)
+
+    async def delete(self, *records: Record) -> None:
+        await self._pod.delete(*records)
+
+    async def settle(self, record: Settleable) -> Settleable:
+        return await self._pod.settle(record)
+
+    async def watch(self, record: Settleable) -> Settleable:
+        return await self._pod.watch(record)
+
+    async def send(
+        self, changes: Sequence[Change], overruling: Overruling
+    ) -> AsyncIterator[Sequence[Change]]:
+        for change in changes:
+            ours, theirs = change.record, await self.reread(change.record)
+            if change.deleted:
+                await self.delete(ours)
+            elif supersedes(change, theirs):
+                if theirs is not None and outcome_of(theirs) is not None:
+                    await overruling(ours)
+                    await self.delete(theirs)
+                await self.put(ours)
+            yield [change]
+
+    async def changes(
+        self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
+    ) -> AsyncIterator[Page]:
+        yield Page(records=await self.list(cls, thread_id=thread.id if thread else None))
+
+    async def reread(self, record: R) -> R | None:
+        return await self.get(type(record), record.id)
+
+    async def answers(self, seconds: float) -> bool:
+        return True
+
+    async def announce(self, record: Approval | Question) -> None:
+        """A plain Pod has no inbox."""
+
+    async def close(self) -> None:
+        """The Pod is its giver's to close."""

@@ -1,0 +1,126 @@
+"""A Solid Pod's documents and containers over HTTP."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Collection, Mapping
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from linx.adapters import turtle
+from linx.adapters.http import client_for, root_cause
+from linx.adapters.identity.auth import LoginAuth
+from linx.adapters.turtle import Triple
+from linx.domain.errors import NotSignedIn, PodUnreachable, StorageError
+from linx.domain.login import Login
+from linx.ports.identity import Identity
+
+DOCUMENT_LIMIT = 256 * 2**20
+TIMEOUT = httpx.Timeout(30, connect=5, pool=None)
+_CONTAINS = "http://www.w3.org/ns/ldp#contains"
+_MODIFIED = "http://purl.org/dc/terms/modified"
+_STREAM = turtle.SOLID + "updatesViaStreamingHttp2023"
+_OUTAGES = (408, 429, 502, 503, 504)
+# Some servers keep whole seconds, so a time this recent does not show that nothing came after.
+_SETTLED = timedelta(seconds=2)
+
+
+class Resources:
+    def __init__(self, identity: Identity, login: Login, root: str) -> None:
+        self._login, self._root = login, root
+        self._client = client_for(root, timeout=TIMEOUT, auth=LoginAuth(login, identity.headers))
+
+    async def read(self, url: str) -> set[Triple]:
+        """A missing document is an empty one."""
+        return (await self._get(url))[0]
+
+    async def children(self, container: str) -> Mapping[str, str | None]:
+        """Each child's URL, with a mark that changes when the child does, if one can be had."""
+        triples, headers = await self._get(container)
+        times = {t.subject: t.object.value for t in triples if t.predicate == _MODIFIED}
+        urls = (t.object.value for t in triples if t.predicate == _CONTAINS)
+        inside = sorted(url for url in urls if url.startswith(container))
+        return {url: _mark(times.get(url, ""), headers.get("date", "")) for url in inside}
+
+    async def patch(
+        self, url: str, deletes: Collection[Triple], inserts: Collection[Triple]
+    ) -> bool:
+        """False, with nothing changed, if someone else has removed a triple to delete."""
+        if not deletes and not inserts:
+            return True
+        body = await asyncio.to_thread(turtle.n3_patch, deletes, inserts)
+        options = {"content": body.encode("ascii"), "headers": {"Content-Type": "text/n3"}}
+        async with self._request("PATCH", url, 409, **options) as response:
+            await response.aread()
+        return response.is_success
+
+    async def ping(self) -> None:
+        async with self._request("HEAD", self._root + "settings/", 404) as response:
+            await response.aread()
+
+    async def updates(self, url: str) -> AsyncIterator[None]:
+        """Yield whenever the document may have changed. End if the server does not say."""
+        async with self._request("HEAD", url, 404) as response:
+            stream = response.links.get(_STREAM, {}).get("url")
+        if stream and self._login.may_send_token_to(stream):
+            async with self._request("GET", stream, timeout=httpx.Timeout(None)) as response:
+                async for _ in response.aiter_raw():
+                    yield
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _get(self, url: str) -> tuple[set[Triple], httpx.Headers]:
+        data = bytearray()
+        async with self._request("GET", url, 404, headers={"Accept": "text/turtle"}) as response:
+            async for chunk in response.aiter_bytes():
+                data += chunk
+                if len(data) > DOCUMENT_LIMIT:
+                    raise StorageError(
+                        f"{url} is over the limit of {DOCUMENT_LIMIT // 2**20} MiB. Move it aside."
+                    )
+        if not response.is_success:
+            return set(), response.headers
+        try:
+            return await asyncio.to_thread(turtle.parse, bytes(data), url), response.headers
+        except turtle.NotTurtle as error:
+            raise StorageError(
+                f"{url} is not valid Turtle ({error}). Repair or remove it, then `linx pod sync`."
+            ) from error
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, url: str, *expected: int, **options: Any
+    ) -> AsyncIterator[httpx.Response]:
+        try:
+            async with self._client.stream(method, url, **options) as response:
+                if not response.is_success and response.status_code not in expected:
+                    raise self._refusal(url, response)
+                yield response
+        except httpx.HTTPError as error:
+            cause = root_cause(error).partition(". ")[0]
+            raise PodUnreachable(
+                f"Cannot reach your Pod at {self._root} ({cause}). Try again when it is back."
+            ) from error
+
+    def _refusal(self, url: str, response: httpx.Response) -> Exception:
+        status = f"{response.status_code} {response.reason_phrase}".strip()
+        if response.status_code == 401:
+            return NotSignedIn(
+                f"Your Pod refused the login. Run `linx login --url {self._login.issuer}` again."
+            )
+        if response.status_code in _OUTAGES:
+            return PodUnreachable(f"Your Pod at {self._root} is not serving ({status}). Try later.")
+        return StorageError(
+            f"Your Pod answered {status} for {url}. Check that document, its access rules and the "
+            "server's log."
+        )
+
+
+def _mark(modified: str, now: str) -> str | None:
+    with contextlib.suppress(TypeError, ValueError):
+        if parsedate_to_datetime(now) - datetime.fromisoformat(modified) > _SETTLED:
+            return modified
+    return None
