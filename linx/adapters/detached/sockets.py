@@ -6,9 +6,11 @@ From it: `{"id": n, "do": name, …}`.
 
 import asyncio
 import contextlib
+import errno
 import itertools
 import json
 import os
+import socket
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
@@ -39,7 +41,8 @@ class SocketSwitchboard:
     async def serve(self, repo: str, run: Steered) -> AsyncIterator[None]:
         path, host = self._path(repo, os.getpid()), _Host(run)
         with writing(path):
-            _clear_the_dead(private_folder(self._folder))
+            for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
+                _remove_if_dead(earlier)
             with _short(path) as address:
                 server = await asyncio.start_unix_server(host.admit, address, limit=_MOST_BYTES)
         try:
@@ -80,11 +83,10 @@ def _short(path: Path) -> Iterator[str]:
         yield os.path.join(folder, "to", path.name)
 
 
-def _clear_the_dead(folder: Path) -> None:
-    for path in folder.glob("[0-9]*-*.sock"):
-        try:
-            os.kill(int(path.name.partition("-")[0]), 0)
-        except OSError:
+def _remove_if_dead(path: Path) -> None:
+    with _short(path) as address, socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if probe.connect_ex(address) == errno.ECONNREFUSED:
             path.unlink(missing_ok=True)
 
 

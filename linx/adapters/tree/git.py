@@ -24,6 +24,7 @@ _PLACES = (
     "GIT_DIFF_OPTS",
 )
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_UNKNOWN_OBJECT = ("fatal: not a valid object name", "fatal: bad object", "fatal: ambiguous arg")
 LINX_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -35,7 +36,10 @@ class GitFailed(TreeError):
     def __init__(self, command: str, folder: Path, stderr: bytes) -> None:
         self.said = " ".join(stderr.decode(errors="replace").split())[:400].rstrip(".")
         super().__init__(
-            f"git {command} failed in {folder}: {self.said}. "
+            f"The repository in {folder} has no such checkpoint: it was removed, or made before "
+            "there was git. Work with the files by hand."
+            if self.said.startswith(_UNKNOWN_OBJECT)
+            else f"git {command} failed in {folder}: {self.said}. "
             "Put that right, then run the command again."
         )
 

@@ -66,6 +66,7 @@ def _output(text: str) -> Markup | None:
 class _Page:
     def __init__(self, report: Report, words: Words) -> None:
         self._report, self._words = report, words
+        self._waits = phrases.waits(report, words)
 
     def outcome(self) -> Markup:
         report, words, work = self._report, self._words, self._report.work
@@ -161,7 +162,7 @@ class _Page:
             )
             for work in filter(None, reversed(earlier))
         )
-        goal = tag("p", task.goal) if task.goal else None
+        goal = [tag("p", text) for text in (task.goal, self._waits.get(task.id)) if text]
         # The anchor is inside, so that a link to it unfolds the Task.
         inside = tag("div.inside", goal, self._work(entry, latest), history, id=_anchor(task.id))
         troubled = entry.outcome in ("failed", "blocked")
@@ -194,8 +195,7 @@ class _Page:
 
     def _check(self, command: str, before: CheckRun | None, after: CheckRun | None) -> Markup:
         marks = [self._mark(run.outcome if run else "not_run") for run in (before, after)]
-        about = self._words("report.check", before="…", after="…")
-        both = tag("span.size", marks[0], " → ", marks[1], title=about)
+        both = tag("span.size", marks[0], " → ", marks[1])
         return _folded([tag("code.grow", command), both], _output(after.output) if after else None)
 
     def _attempt(self, attempt: Attempt, work: Work) -> Markup:

@@ -39,6 +39,11 @@ def concerns(report: Report, words: Words) -> Iterator[tuple[str, str]]:
             yield entry.task.id, _brief(words("report.refused", id=entry.task.id, request=request))
 
 
+def waits(report: Report, words: Words) -> dict[str, str]:
+    """By a Task's id, what it waits for."""
+    return {o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _MERE_WAITS}
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:

@@ -55,8 +55,11 @@ span.faint, p.faint, .size { font-size: .87rem; }
   font-size: .78rem; font-weight: 600;
 }
 .meter { display: flex; margin: 1.1rem 0; border-radius: 5px; overflow: hidden; }
-.meter a { flex: 1; height: 10px; background: var(--tone); box-shadow: 2px 0 var(--page) inset; }
-.meter .idle { background: var(--line); }
+.meter a {
+  flex: 1; height: 10px;
+  background: linear-gradient(to left, transparent min(2px, 20%), var(--tone) 0);
+}
+.meter .idle { --tone: var(--line); }
 dl { display: flex; flex-wrap: wrap; gap: .6rem 2.6rem; margin: 0; }
 dd, dd .size { margin: 0; font-size: 1.3rem; font-weight: 600; }
 .card {

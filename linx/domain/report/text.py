@@ -19,9 +19,11 @@ def as_text(report: Report, words: Words) -> str:
         words("row", label=words("label.used"), text=words("used", time=time, tokens=tokens)),
         *_under(words("report.attention"), (text for _, text in phrases.concerns(report, words))),
     ]
+    waits = phrases.waits(report, words)
     for entry in report.tasks:
+        facts = [waits.get(entry.task.id, ""), *_task(entry, words)]
         name = " ".join(task_name(entry.task).split())
-        lines += ["", *_under(f"{name}: {words(f'mark.{entry.outcome}')}", _task(entry, words))]
+        lines += ["", *_under(f"{name}: {words(f'mark.{entry.outcome}')}", facts)]
     return "\n".join(lines)
 
 

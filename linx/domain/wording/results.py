@@ -46,7 +46,7 @@ _WORDS = {
     "report.criteria": ("Criteria and evidence", "验收标准与证据"),
     "report.test_changes": ("Changes to tests", "对测试的改动"),
     "report.missing": ("Missing", "缺少"),
-    "report.checks": ("Checks", "检查"),
+    "report.checks": ("Checks, before and after the work", "检查（开工前与完成后）"),
     "report.check": ("before: {before}, after: {after}", "之前：{before}，之后：{after}"),
     "report.refusals": ("Refusals", "被拒绝的请求"),
     "report.changes": ("Changes", "改动"),
