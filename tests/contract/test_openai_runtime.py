@@ -191,6 +191,15 @@ async def test_a_connection_that_stays_open_after_the_reply_is_left(server, call
     await until(lambda: server.clients_gone == 1)
 
 
+async def test_a_long_reply_is_whole_up_to_where_the_connection_broke(server, caller):
+    events = [chunk(content=f"{n} ") for n in range(3000)]
+    framed = b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in events)
+    server.answer(Answer((framed,), headers={"Transfer-Encoding": "chunked"}))
+
+    assert "incomplete" in str(await caller.failure())
+    assert caller.text.split() == [str(n) for n in range(3000)]
+
+
 async def test_a_compressed_stream_is_read(server, caller):
     body = gzip.compress(chunk(content="ok") + DONE)
     server.answer(Answer((body,), headers={"Content-Encoding": "gzip"}))

@@ -95,6 +95,8 @@ class RawServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def log_message(self, *_):
         pass
 
@@ -108,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         answer = answer(body) if callable(answer) else answer
         with contextlib.suppress(ConnectionError):
             self.send_response(answer.status)
-            for name, value in answer.headers.items():
+            for name, value in (answer.headers | {"Connection": "close"}).items():
                 self.send_header(name, value)
             self.end_headers()
             for part in answer.parts:

@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from linx.adapters.http import BadNetworkSettings, client_for
+from linx.adapters.model.batches import Batches
 from linx.adapters.model.refusals import Server
 from linx.adapters.model.reply import BrokeOff, Garbled, Refused, Reply
 from linx.adapters.model.request import ASKS_FOR_USAGE, Bodies
@@ -106,10 +107,13 @@ class OpenAiRuntime:
 
     async def _attempt(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
         body = self._bodies.of(request, ask_for_usage=self._ask_for_usage)
-        async with self._send("/chat/completions", body) as response:
+        async with (
+            self._send("/chat/completions", body) as response,
+            Batches(response.aiter_bytes()) as chunks,
+        ):
             content_type = response.headers.get("content-type", "")
             reply = Reply(labelled_as_stream="event-stream" in content_type)
-            chunks, began = response.aiter_bytes(), False
+            began = False
             try:
                 while not reply.closed and (chunk := await _next(chunks, reply)) is not None:
                     reply.feed(chunk)
@@ -193,12 +197,12 @@ def provider_runtime(connection: Connection, clock: Clock, secrets: Secrets) -> 
     )
 
 
-async def _next(chunks: AsyncIterator[bytes], reply: Reply) -> bytes | None:
+async def _next(chunks: Batches, reply: Reply) -> bytes | None:
     try:
         if not reply.complete:
-            return await anext(chunks, None)
+            return await chunks.next()
         async with asyncio.timeout(USAGE_GRACE):
-            return await anext(chunks, None)
+            return await chunks.next()
     except (httpx.RequestError, TimeoutError) as error:
         if reply.complete:
             return None
