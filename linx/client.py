@@ -12,6 +12,7 @@ from linx.wiring import Given, Wiring
 
 if TYPE_CHECKING:
     from linx.domain.thread import Attachment
+    from linx.ports.acp import Transport
     from linx.ports.clock import Clock
     from linx.ports.desk import Desk
     from linx.ports.identity import Identity
@@ -133,6 +134,18 @@ class Client:
         from linx.wiring.conversation import conversation
 
         return conversation(self._wiring, options, prompter)
+
+    async def sidecar(
+        self,
+        transport: "Transport",
+        command: Sequence[str],
+        options: "SessionOptions",
+        on_stderr: Callable[[str], None],
+    ) -> None:
+        """Stand between a Codex client on `transport` and its server, until either goes away."""
+        from linx.wiring.sidecar import sidecar
+
+        await sidecar(self._wiring, transport, options).run(command, on_stderr)
 
     async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:
         """Let the person pick an earlier Session, and return its id."""

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cli import Linx
+from tests.support.raw_server import connected, server  # noqa: F401
 from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -47,3 +48,12 @@ def scripted(tmp_path):
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def solid():
+    """The Solid server of this test run, for tests marked `real`."""
+    from tests.support import solid
+
+    yield solid.server()
+    solid.server().gateway.reset()

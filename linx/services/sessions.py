@@ -59,29 +59,26 @@ class Sessions:
 
     async def begin(self, options: SessionOptions, draft: SessionRecord | None = None) -> Session:
         """Like `open`, for a caller that closes it. The agent starts with the first prompt."""
-        options = self._with_config(options)
-        await self._catch_up.after_crashes()
-        # A stored key must be known before the first Message is, in case that holds it.
-        for credential in await self._store.list(Credential):
-            self._parts.secrets.add(credential.api_key)
+        options = await self._prepared(options)
         if options.resume is None:
             record, history = draft or self.draft(options), []
         else:
             record = self._resumed(await self.get(options.resume), options)
             history = await self.messages(record.id)
         agent = self._agent(record.backend, options.agent)
-        journal = self._journals.open(record, shared=not options.agent.tools)
-        book = SessionBook(
-            record=record,
-            history=history,
-            journal=journal,
-            store=self._store,
-            clock=self._parts.clock,
-            secrets=self._parts.secrets,
-        )
-        session = Session(agent, book, options, self._parts)
-        self._open = [*(each for each in self._open if not each.closed), session]
+        return self._session(agent, self._book(record, history, options), options)
+
+    async def observe(self, options: SessionOptions, agent: Agent) -> Session:
+        """A Session, stored at once, around an Agent of the caller's own. The caller closes it."""
+        options = await self._prepared(options)
+        book = self._book(self.draft(options), [], options)
+        session = self._session(agent, book, options)
+        await book.keep()
         return session
+
+    async def check(self, options: SessionOptions) -> None:
+        """Raise now what opening any Session with these rules and this config would."""
+        await self._prepared(options)
 
     def draft(self, options: SessionOptions) -> SessionRecord:
         """The record of a new Session, stored nowhere yet."""
@@ -175,7 +172,25 @@ class Sessions:
         whole = [each for each in await self._store.ids(SessionRecord) if each.endswith(f"_{id}")]
         return [record for each in whole if (record := await self._store.get(SessionRecord, each))]
 
-    def _with_config(self, options: SessionOptions) -> SessionOptions:
+    def _book(
+        self, record: SessionRecord, history: list[Message], options: SessionOptions
+    ) -> SessionBook:
+        journal = self._journals.open(record, shared=not options.agent.tools)
+        return SessionBook(
+            record=record,
+            history=history,
+            journal=journal,
+            store=self._store,
+            clock=self._parts.clock,
+            secrets=self._parts.secrets,
+        )
+
+    def _session(self, agent: Agent, book: SessionBook, options: SessionOptions) -> Session:
+        session = Session(agent, book, options, self._parts)
+        self._open = [*(each for each in self._open if not each.closed), session]
+        return session
+
+    async def _prepared(self, options: SessionOptions) -> SessionOptions:
         config = self._config()
         allow = (*config.approvals.allow, *options.allow)
         deny = (*config.approvals.deny, *options.deny)
@@ -183,6 +198,10 @@ class Sessions:
             from linx.domain.rules import Rules
 
             Rules.parse(allow=allow, deny=deny)
+        await self._catch_up.after_crashes()
+        # A stored key must be known before the first Message is, in case that holds it.
+        for credential in await self._store.list(Credential):
+            self._parts.secrets.add(credential.api_key)
         stall = config.stall_timeout if options.stall_timeout is None else options.stall_timeout
         return attrs.evolve(options, allow=allow, deny=deny, stall_timeout=stall)
 

@@ -30,6 +30,7 @@ def conversation(w: "Wiring", options: SessionOptions, prompter: Prompter | None
 
 async def _provider_of(w: "Wiring", record: SessionRecord) -> str | None:
     if record.backend != BUILT_IN:
-        return await w.backends.provider_of(record.backend)
+        paying = await w.backends.connection(record.backend)
+        return paying.provider if paying else w.backends.get(record.backend).provider
     source = (await w.models.route(record.model)).source.name
     return next((c.provider for c in await w.providers.status() if c.provider == source), None)

@@ -8,6 +8,7 @@ import attrs
 
 from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.events import InputRequired
 from linx.domain.forms import typed_value
 from linx.domain.thread import title_of
 from linx.frontends.cli import output, reader
@@ -62,7 +63,7 @@ class Console:
             raise NobodyToAsk("The input has ended.")
         return (ANSWERS if terminal else _YES).get(typed.strip().lower(), Verdict.DECLINE)
 
-    async def answer(self, question: Question) -> Mapping[str, Any] | None:
+    async def answer(self, question: Question | InputRequired) -> Mapping[str, Any] | None:
         """Leaving a required field empty declines the whole question."""
         content = {}
         async with self._turn:

@@ -15,6 +15,8 @@ _GROUPS = {
     "loop": ("loop",),
     "ai": ("ai", "models"),
     "account": ("login", "whoami", "logout", "pod"),
+    "bridges": ("acp", "codex-sidecar"),
+    "tools": ("doctor", "completion"),
 }
 _GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names}
 _USAGE = """linx [PROMPT] [OPTIONS]
@@ -63,7 +65,7 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         args = loop.parse(argv if program == "helloloop" else rest, program)
     elif first in _GROUP_OF:
         command = _add_commands(Parser(prog="linx"), [_GROUP_OF[first]])[first]
-        args = command.parse_intermixed_args(rest) if first == "chat" else command.parse_args(rest)
+        args = _parse_command(command, rest)
     elif first == "help" and len(rest) < 3:
         return parse([*rest, "--help"])
     else:
@@ -86,9 +88,25 @@ def _add_commands(root: Parser, groups: Sequence[str]) -> dict[str, Parser]:
     return commands.choices
 
 
-def _parse_session(argv: list[str]) -> argparse.Namespace:
+def _split(argv: list[str]) -> tuple[list[str], list[str]]:
+    """The words for linx, and those after `--` that are for an agent."""
     cut = argv.index("--") if "--" in argv else len(argv)
-    own, agent_args = argv[:cut], argv[cut + 1 :]
+    return argv[:cut], argv[cut + 1 :]
+
+
+def _parse_command(command: Parser, argv: list[str]) -> argparse.Namespace:
+    own, passed = _split(argv)
+    if command.get_default("agent_args") is not None:
+        return command.parse_args(own, argparse.Namespace(agent_args=passed))
+    if command.get_default("prompt") is None:
+        return command.parse_args(argv)
+    args = command.parse_intermixed_args(own)
+    args.prompt += passed
+    return args
+
+
+def _parse_session(argv: list[str]) -> argparse.Namespace:
+    own, agent_args = _split(argv)
     if {"-h", "--help"} & set(own):
         parser().parse_args(["--help"])
     root = _root()

@@ -28,7 +28,9 @@ async def has_input(patience: float) -> bool:
     return True
 
 
-async def read_line(prompt: str = "", *, hidden: bool = False) -> str | None:
+async def read_line(
+    prompt: str = "", *, hidden: bool = False, limit: int = INPUT_LIMIT
+) -> str | None:
     """The next line without its ending, or None when the input has ended."""
     with _unechoed() if hidden and is_terminal() else contextlib.nullcontext():
         if prompt:
@@ -36,13 +38,13 @@ async def read_line(prompt: str = "", *, hidden: bool = False) -> str | None:
         searched = 0
         while (end := _buffer.find(b"\n", searched)) < 0:
             searched = len(_buffer)
-            if not await _fill():
+            if not await _fill(limit):
                 return _take(len(_buffer)) or None
     return _take(end + 1).removesuffix("\n").removesuffix("\r")
 
 
 async def read_all() -> str:
-    while await _fill():
+    while await _fill(INPUT_LIMIT):
         pass
     return _take(len(_buffer))
 
@@ -65,14 +67,16 @@ def _take(count: int) -> str:
         raise BadInput("The input is not UTF-8 text. Convert it, then try again.") from error
 
 
-async def _fill() -> bool:
+async def _fill(limit: int) -> bool:
     if sys.stdin is None:
         return False
     await _readable()
     data = os.read(0, 2**16)
     _buffer.extend(data)
-    if len(_buffer) > INPUT_LIMIT:
-        raise BadInput(f"The input is over the limit of {INPUT_LIMIT // 2**20} MiB. Send less.")
+    if len(_buffer) > limit:
+        # What follows the long line is kept, for a caller that goes on.
+        _buffer[:] = data.partition(b"\n")[2]
+        raise BadInput(f"The input is over the limit of {limit // 2**20} MiB. Send less.")
     return bool(data)
 
 

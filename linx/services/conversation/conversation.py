@@ -21,7 +21,6 @@ from linx.services.event_stream import Subscribers
 from linx.services.session import Session
 from linx.services.session_options import SessionOptions
 
-MOST_AUTO_INPUTS = 25
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 
 
@@ -219,15 +218,15 @@ class Conversation:
 
     async def _take_turns(self, first: Prompt) -> None:
         prompt: Prompt | None = first
-        in_a_row = 0
+        author = Author.USER
         while prompt is not None:
             self._halted = False
             self._changes.send(None)
-            reason = await self._take_turn(prompt, Author.SECRETARY if in_a_row else Author.USER)
+            reason = await self._take_turn(prompt, author)
             if prompt := self._next_queued():
-                in_a_row = 0
-            elif reason in _AUTO_STARTS_AFTER and (text := await self._auto_input(in_a_row)):
-                prompt, in_a_row = Prompt(text=text), in_a_row + 1
+                author = Author.USER
+            elif reason in _AUTO_STARTS_AFTER and (text := await self._auto_input()):
+                prompt, author = Prompt(text=text), Author.SECRETARY
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> EndReason:
         session, known = self.session, len(self.session.messages)
@@ -261,11 +260,8 @@ class Conversation:
 
         return await repair_credential(self.session, self.prompter, self.parts, self.say)
 
-    async def _auto_input(self, sent: int) -> str:
+    async def _auto_input(self) -> str:
         if not self.session.record.auto or self._ending or self._halted:
-            return ""
-        if sent >= MOST_AUTO_INPUTS:
-            self._note(f"The Secretary has sent {sent} inputs in a row, and waits for you.")
             return ""
         preparing = self._preparing = asyncio.create_task(self._write_input())
         try:
@@ -277,17 +273,10 @@ class Conversation:
 
     async def _write_input(self) -> str:
         self.emit(SessionNote("The Secretary is reading the reply…", NoteLevel.PROGRESS))
-        try:
-            written = await self.parts.judge(self.session.record).next_input(self.session.messages)
-        except LinxError as error:
-            self._note(f"The Secretary cannot go on, and waits for you: {error}", NoteLevel.WARNING)
-            return ""
+        written = await self.parts.judge(self.session.record).next_input(self.session.messages)
         if not written.text:
-            self._note(f"The Secretary waits for you: {written.reason}")
+            self.emit(SessionNote(f"Auto waits for you. {written.reason}"))
         return written.text
-
-    def _note(self, text: str, level: NoteLevel = NoteLevel.INFO) -> None:
-        self.emit(SessionNote(text, level))
 
     async def _reporting(self, work: Coroutine[Any, Any, None]) -> None:
         try:

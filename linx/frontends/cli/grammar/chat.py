@@ -29,4 +29,4 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None
     )
     add("--no-stream", action="store_true", help="ask for the whole reply at once")
     add("--json", action="store_true", help="print events, one a line")
-    parser.set_defaults(run="linx.frontends.cli.chat:chat")
+    parser.set_defaults(run="linx.frontends.cli.chat:chat", prompt=[])

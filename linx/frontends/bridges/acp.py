@@ -1,0 +1,202 @@
+"""`linx acp`: an ACP agent on stdio, for editors."""
+
+import argparse
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import attrs
+
+from linx import __version__
+from linx.client import Client
+from linx.domain.acp import wire
+from linx.domain.acp.wire import Json, as_text, at
+from linx.domain.codec import timestamp, to_json
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.events import ErrorOccurred, Event, SessionNote
+from linx.domain.session import BUILT_IN
+from linx.frontends.bridges import acp_shapes
+from linx.frontends.bridges.acp_session import EditorSession
+from linx.frontends.bridges.stdio import StdioTransport
+from linx.frontends.cli import output
+from linx.frontends.cli.running import exit_code
+from linx.ports.acp import Transport
+from linx.ports.agent import AgentOptions
+from linx.services.acp.peer import Peer, RpcError
+from linx.services.session_options import SessionOptions
+
+LISTED_SESSIONS = 200
+_CODE_OF_EXIT = {2: wire.INVALID_PARAMS, 3: wire.AUTH_REQUIRED}
+Handler = Callable[[Json], Awaitable[Json]]
+
+
+async def serve(client: Client, args: argparse.Namespace) -> int:
+    backend = (args.backend or BUILT_IN).lower()
+    if backend != BUILT_IN:
+        client.backends.require(backend)
+    options = SessionOptions(
+        backend=backend,
+        model=args.model,
+        agent_args=args.agent_args,
+        allow=args.allow,
+        deny=args.deny,
+        auto=args.auto,
+        approval_timeout=args.approval_timeout,
+    )
+    await client.sessions.check(options)
+    await AcpServer(client, options, StdioTransport()).serve()
+    return 0
+
+
+class AcpServer:
+    def __init__(self, client: Client, options: SessionOptions, transport: Transport) -> None:
+        self._client, self._options = client, options
+        self._sessions: dict[str, tuple[EditorSession, contextlib.AsyncExitStack]] = {}
+        self._shows_forms = False
+        self._last_asked: object = None
+        handlers: dict[str, Handler] = {
+            "initialize": self._initialize,
+            "session/new": self._new,
+            "session/load": self._load,
+            "session/resume": self._resume,
+            "session/list": self._list,
+            "session/prompt": lambda params: self._session(params).prompt(params.get("prompt")),
+            "session/close": self._close,
+        }
+        self._peer = Peer(
+            transport,
+            requests={method: self._explained(handler) for method, handler in handlers.items()},
+            notifications={"session/cancel": self._cancel},
+            trace=self._note_id,
+        )
+
+    async def serve(self) -> None:
+        """Until the editor goes away. Then every Session is saved, and its agent ended."""
+        try:
+            await self._peer.wait_closed()
+        finally:
+            await self._peer.close()
+            await asyncio.gather(*(stack.aclose() for _, stack in self._sessions.values()))
+
+    async def _initialize(self, params: Json) -> Json:
+        self._shows_forms = at(params, "clientCapabilities", "elicitation", "form") is not None
+        passes_mcp = self._options.backend != BUILT_IN
+        return {
+            "protocolVersion": 1,
+            "agentInfo": {"name": "linx", "version": __version__},
+            "authMethods": [],
+            "agentCapabilities": {
+                "loadSession": True,
+                "promptCapabilities": {"image": True, "embeddedContext": True},
+                "mcpCapabilities": {"http": passes_mcp, "sse": passes_mcp},
+                "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+            },
+        }
+
+    async def _new(self, params: Json) -> Json:
+        return {"sessionId": (await self._open(params, None)).id}
+
+    async def _load(self, params: Json) -> Json:
+        (await self._open(params, as_text(params.get("sessionId")))).replay()
+        return {}
+
+    async def _resume(self, params: Json) -> Json:
+        await self._open(params, as_text(params.get("sessionId")))
+        return {}
+
+    async def _list(self, params: Json) -> Json:
+        records = await self._client.sessions.recent(
+            backend=self._options.backend,
+            cwd=as_text(params.get("cwd")) or None,
+            limit=LISTED_SESSIONS,
+        )
+        sessions = [
+            {
+                "sessionId": r.id,
+                "cwd": r.workspace,
+                "title": r.title,
+                "updatedAt": timestamp(r.modified),
+            }
+            for r in records
+        ]
+        return {"sessions": sessions}
+
+    async def _close(self, params: Json) -> Json:
+        _, stack = self._sessions.pop(self._session(params).id)
+        await stack.aclose()
+        return {}
+
+    def _cancel(self, params: Json) -> None:
+        if known := self._sessions.get(as_text(params.get("sessionId"))):
+            known[0].cancel()
+
+    async def _open(self, params: Json, resume: str | None) -> EditorSession:
+        if resume in self._sessions:
+            return self._session(params)
+        if not (cwd := as_text(params.get("cwd"))).startswith("/"):
+            raise BadInput("`cwd` must be an absolute path. Send the workspace's.")
+        servers = acp_shapes.read_mcp_servers(params.get("mcpServers"))
+        if servers and self._options.backend == BUILT_IN:
+            output.warning("The Secretary uses no MCP servers. Add --backend NAME to use them.")
+        agent = AgentOptions(mcp_servers=servers)
+        editor = EditorSession(
+            self._client,
+            attrs.evolve(self._options, cwd=cwd, resume=resume, agent=agent),
+            notify=self._peer.notify,
+            request=self._request,
+            shows_forms=self._shows_forms,
+        )
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(editor.conversation)
+            stop_listening = editor.conversation.subscribe(_show_note)
+            await editor.conversation.session.start()
+            stop_listening()
+            self._sessions[editor.id] = (editor, stack.pop_all())
+        # Callbacks run in order, so this one follows the reply that names the session.
+        answering = asyncio.current_task()
+        assert answering is not None
+        answering.add_done_callback(lambda _: editor.begin_telling())
+        return editor
+
+    def _session(self, params: Json) -> EditorSession:
+        id = as_text(params.get("sessionId"))
+        if id not in self._sessions:
+            raise BadInput(f"No session {id!r} is open. Call session/new or session/load first.")
+        return self._sessions[id][0]
+
+    async def _request(self, method: str, params: Json) -> Any:
+        """When the Pod or the Secretary decides first, the editor is told to close its dialog."""
+        reply = self._peer.request(method, params)
+        number = self._last_asked
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            self._peer.notify("$/cancel_request", {"requestId": number})
+            raise
+
+    def _note_id(self, direction: str, line: str, message: Json) -> None:
+        if direction == "sent" and "method" in message and "id" in message:
+            self._last_asked = message["id"]
+
+    def _explained(self, handler: Handler) -> Handler:
+        async def answer(params: Json) -> Json:
+            try:
+                return await handler(params)
+            except LinxError as error:
+                code = _CODE_OF_EXIT.get(exit_code(error), wire.INTERNAL_ERROR)
+                message = self._client.mask(str(error))
+                facts = to_json(ErrorOccurred.of(error))
+                data = {key: facts[key] for key in ("failureClass", "resetsAt") if facts[key]}
+                raise RpcError(code, message, data or None) from error
+            except Exception as error:
+                message = f"Unexpected failure. The details are in {self._client.log(error)}."
+                raise RpcError(wire.INTERNAL_ERROR, message) from error
+
+        return answer
+
+
+def _show_note(event: Event) -> None:
+    """Until the editor knows the session, a note can only go to its log of our stderr."""
+    if isinstance(event, SessionNote):
+        output.notice(event.message)

@@ -1,0 +1,18 @@
+"""`linx codex-sidecar`."""
+
+import argparse
+
+from linx.client import Client
+from linx.frontends.bridges.stdio import StdioTransport
+from linx.frontends.cli import output
+from linx.services.session_options import SessionOptions
+
+
+async def serve(client: Client, args: argparse.Namespace) -> int:
+    options = SessionOptions(
+        allow=args.allow, deny=args.deny, approval_timeout=args.approval_timeout
+    )
+    await client.sidecar(
+        StdioTransport(), args.agent_args, options, lambda text: output.notice(text, None, end="")
+    )
+    return 0

@@ -1,0 +1,56 @@
+"""The transport on linx's own stdin and stdout."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+from linx.domain.acp import wire
+from linx.domain.errors import BadInput
+from linx.frontends.cli import reader
+from linx.ports.acp import MESSAGE_LIMIT, Disconnected
+
+PARSE_ERROR, INVALID_REQUEST = -32700, -32600
+
+
+class StdioTransport:
+    """Gives only JSON-RPC messages. Any other line is answered with an error, and ends nothing."""
+
+    def __init__(self) -> None:
+        self._gone = False
+
+    async def receive(self) -> Sequence[str]:
+        while not self._gone:
+            try:
+                line = await reader.read_line(limit=MESSAGE_LIMIT)
+                if line is None:
+                    break
+                if wire.parse(line) is not None:
+                    return [line]
+            except (BadInput, wire.BrokenMessage) as error:
+                self._refuse(PARSE_ERROR, f"Parse error: {error}")
+            else:
+                if line.strip():
+                    self._refuse_rubbish(line)
+        raise Disconnected("went away")
+
+    def send(self, line: str) -> None:
+        if not self._gone:
+            try:
+                sys.stdout.write(line + "\n")
+                sys.stdout.flush()
+            except (BrokenPipeError, ConnectionResetError):
+                self._gone = True
+
+    async def close(self) -> None:
+        self._gone = True
+
+    def _refuse_rubbish(self, line: str) -> None:
+        try:
+            json.loads(line)
+        except ValueError:
+            self._refuse(PARSE_ERROR, "Parse error: send one JSON-RPC message a line.")
+        else:
+            self._refuse(INVALID_REQUEST, "Invalid request: that is no JSON-RPC message.")
+
+    def _refuse(self, code: int, message: str) -> None:
+        self.send(wire.line_of(id=None, error={"code": code, "message": message}))

@@ -1,0 +1,209 @@
+"""The traffic between a Codex client and its server. Only an approval is ever held back."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from linx.domain import app_server
+from linx.domain.acp import wire
+from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx.domain.approval import Approval, Decider, Decision, Verdict
+from linx.domain.errors import LinxError
+from linx.domain.masking import Secrets
+from linx.ports.acp import Disconnected, Launcher, Transport
+from linx.services.session_options import SessionOptions
+from linx.services.sessions import Sessions
+from linx.services.sidecar.onlooker import Onlooker
+
+DEFAULT_COMMAND = ("codex", "app-server")
+# Traffic waits for the first thread, whose archive it then opens, but only this many lines.
+_MOST_UNFILED = 1000
+
+
+@attrs.define
+class _Held:
+    """An approval request, with the client's answer once it comes."""
+
+    line: str
+    message: Json
+    answer: "asyncio.Future[tuple[str, Verdict]]"
+    shown: bool = False
+    task: "asyncio.Task[None] | None" = None
+
+
+@attrs.define(kw_only=True)
+class Relay:
+    _client: Transport
+    _launcher: Launcher
+    _env: Mapping[str, str]
+    _sessions: Sessions
+    _options: SessionOptions
+    _secrets: Secrets
+    _warn: Callable[[str], None]
+    _server: Transport = attrs.field(init=False)
+    _folders: dict[str, str] = attrs.field(factory=dict, init=False)
+    _threads: dict[str, Onlooker] = attrs.field(factory=dict, init=False)
+    _latest: Onlooker | None = attrs.field(default=None, init=False)
+    _unfiled: list[tuple[str, str]] = attrs.field(factory=list, init=False)
+    _held: dict[str, _Held] = attrs.field(factory=dict, init=False)
+
+    async def run(self, command: Sequence[str], on_stderr: Callable[[str], None]) -> None:
+        await self._sessions.check(self._options)
+        argv, folder = command or DEFAULT_COMMAND, self._sessions.draft(self._options).workspace
+        try:
+            self._server = await self._launcher.launch(
+                argv, cwd=folder, env=self._env, on_stderr=on_stderr
+            )
+        except Disconnected as error:
+            raise LinxError(
+                f"{argv[0]} {error}. Install it with `npm install -g @openai/codex`, "
+                "or give its command after --."
+            ) from error
+        up, down = asyncio.create_task(self._upward()), asyncio.create_task(self._downward())
+        try:
+            await asyncio.wait([up, down], return_when=asyncio.FIRST_COMPLETED)
+            if not up.done():
+                raise LinxError(f"{argv[0]} {down.result()}. Its own output above may say why.")
+            up.result()
+        finally:
+            up.cancel()
+            await self._close(down)
+
+    async def _close(self, down: "asyncio.Task[Disconnected]") -> None:
+        # What the server still says as it leaves is passed on too.
+        await self._server.close()
+        await asyncio.wait([down])
+        deciding = [held.task for held in self._held.values() if held.task]
+        for task in deciding:
+            task.cancel()
+        await asyncio.gather(*deciding, return_exceptions=True)
+        if self._unfiled:
+            await self._thread("")
+        async with contextlib.AsyncExitStack() as stack:
+            for thread in self._threads.values():
+                stack.push_async_callback(thread.leave)
+
+    async def _upward(self) -> None:
+        with contextlib.suppress(Disconnected):
+            while True:
+                for line in await self._client.receive():
+                    self._from_client(line, wire.parse(line) or {})
+
+    def _from_client(self, line: str, message: Json) -> None:
+        self._archive("stdin", line)
+        held = None if "method" in message else self._held.get(repr(message.get("id")))
+        if held is None:
+            self._server.send(line)
+        elif held.shown and not held.answer.done():
+            held.answer.set_result((line, app_server.verdict_of(held.message["method"], message)))
+
+    async def _downward(self) -> Disconnected:
+        try:
+            while True:
+                for line in await self._server.receive():
+                    await self._from_server(line)
+        except Disconnected as ending:
+            return ending
+
+    async def _from_server(self, line: str) -> None:
+        try:
+            message = wire.parse(line) or {}
+        except wire.BrokenMessage:
+            message = {}
+        method, params = as_text(message.get("method")), as_object(message.get("params"))
+        if method in app_server.APPROVALS and "id" in message:
+            return await self._hold(line, message)
+        self._client.send(line)
+        if method == "serverRequest/resolved":
+            held = self._held.get(repr(params.get("requestId")))
+            if held and held.task:
+                held.task.cancel()
+        try:
+            await self._record(line, message, method, params)
+        except LinxError as error:
+            self._warn(f"The traffic goes on, but was not recorded. {error}")
+        return None
+
+    async def _record(self, line: str, message: Json, method: str, params: Json) -> None:
+        thread = as_object(params.get("thread") or at(message, "result", "thread"))
+        if folder := as_text(at(message, "result", "cwd") or thread.get("cwd")):
+            self._folders[as_text(thread.get("id"))] = folder
+        id = app_server.thread_of(params)
+        if method == "turn/started" or len(self._unfiled) >= _MOST_UNFILED:
+            await self._thread(id)
+        self._latest = self._threads.get(id, self._latest)
+        # A secret can be split over deltas. Their text is archived masked, or in its whole item.
+        if not method.lower().endswith("delta"):
+            self._archive("stdout", line)
+        if id in self._threads:
+            await self._threads[id].see(method, params)
+
+    async def _hold(self, line: str, message: Json) -> None:
+        held = _Held(line, message, asyncio.get_running_loop().create_future())
+        self._held[repr(message["id"])] = held
+        try:
+            thread = await self._thread(app_server.thread_of(as_object(message.get("params"))))
+        except LinxError as error:
+            return self._refuse(held, error)
+        self._archive("stdout", line)
+        held.task = asyncio.create_task(self._decide(held, thread))
+        return None
+
+    async def _decide(self, held: _Held, thread: Onlooker) -> None:
+        method, params = held.message["method"], as_object(held.message.get("params"))
+        request = app_server.request_of(method, params, thread.changes, repr(held.message["id"]))
+        try:
+            decision = await thread.session.approve(request)
+        except LinxError as error:
+            return self._refuse(held, error)
+        # From here on the server has its answer, and a late one from the client is dropped.
+        held.task, held.shown = None, False
+        if held.answer.done() and not held.answer.cancelled():
+            line, verdict = held.answer.result()
+            if (decision.by, decision.verdict, decision.remote) == (Decider.PERSON, verdict, False):
+                return self._server.send(line)
+        return self._reply(held, decision)
+
+    async def _ask_client(self, approval: Approval) -> Verdict:
+        held = self._held[approval.request.tool_call_id]
+        held.shown = True
+        self._client.send(held.line)
+        return (await held.answer)[1]
+
+    def _refuse(self, held: _Held, error: LinxError) -> None:
+        self._warn(f"A request was refused, as it could not be recorded. {error}")
+        self._reply(held, None)
+
+    def _reply(self, held: _Held, decision: Decision | None) -> None:
+        params = as_object(held.message.get("params"))
+        result = app_server.answer(held.message["method"], params, decision)
+        self._server.send(line := wire.line_of(id=held.message["id"], result=result))
+        self._archive("stdin", line)
+
+    async def _thread(self, id: str) -> Onlooker:
+        if id not in self._threads:
+            options = attrs.evolve(
+                self._options,
+                backend="codex",
+                cwd=self._folders.get(id, self._options.cwd),
+                on_approval=self._ask_client,
+                stall_timeout=0,
+            )
+            onlooker = Onlooker(id)
+            onlooker.session = await self._sessions.observe(options, onlooker)
+            await onlooker.session.start()
+            self._threads[id] = onlooker
+        self._latest = self._threads[id]
+        while self._unfiled:
+            self._latest.host.trace(*self._unfiled.pop(0))
+        return self._latest
+
+    def _archive(self, stream: str, line: str) -> None:
+        for secret in app_server.secrets_in(line):
+            self._secrets.add(secret)
+        if self._latest is None:
+            self._unfiled.append((stream, line))
+        else:
+            self._latest.host.trace(stream, line)

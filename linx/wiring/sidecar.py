@@ -1,0 +1,24 @@
+"""The Codex sidecar."""
+
+from typing import TYPE_CHECKING
+
+from linx.adapters.acp.process import ProcessLauncher
+from linx.ports.acp import Transport
+from linx.services.session_options import SessionOptions
+from linx.services.sidecar.relay import Relay
+from linx.wiring.backends import children
+
+if TYPE_CHECKING:
+    from linx.wiring import Wiring
+
+
+def sidecar(w: "Wiring", client: Transport, options: SessionOptions) -> Relay:
+    return Relay(
+        client=client,
+        launcher=ProcessLauncher(children(w), w.secrets),
+        env=w.env,
+        sessions=w.sessions,
+        options=options,
+        secrets=w.secrets,
+        warn=w.notice,
+    )
