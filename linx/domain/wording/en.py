@@ -179,7 +179,7 @@ WORDS = {
     "run.changed": "The backlog changed: {counts}",
     "run.wait": "{engine} failed ({kind}): {message} Retry {retry} of {retries} at {until}.",
     "run.asks": "asks to: {request}",
-    "run.refused": "refused: {request} ({reason})",
+    "run.refused": "refused: {request}",
     "phase.analysis": "comparing the code with the docs",
     "phase.task": "working",
     "run.attempt": "{phase} (strategy {strategy}, attempt {attempt})",

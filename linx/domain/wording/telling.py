@@ -50,6 +50,10 @@ def held_edit(edit: HeldEdit, words: Words) -> str:
     return words(key, id=edit.task_id, names="; ".join(edit.criteria + edit.checks))
 
 
+def because(text: str, reason: str) -> str:
+    return f"{text} ({reason})" if reason else text
+
+
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
@@ -114,7 +118,7 @@ def _worker(event: Event, words: Words) -> str | None:
         case ApprovalRequired():
             return words("run.asks", request=event.request.subject)
         case ApprovalDecided() if not event.verdict.allows:
-            return words("run.refused", request=event.message, reason=event.reason or event.by)
+            return words("run.refused", request=because(event.message, event.reason))
         case SessionNote(level=NoteLevel.WARNING):
             return event.message
     return None

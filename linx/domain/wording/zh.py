@@ -171,7 +171,7 @@ WORDS = {
     "run.changed": "任务列表已更新：{counts}",
     "run.wait": "{engine} 出错（{kind}）：{message} 将于 {until} 第 {retry}/{retries} 次重试。",
     "run.asks": "请求：{request}",
-    "run.refused": "已拒绝：{request}（{reason}）",
+    "run.refused": "已拒绝：{request}",
     "phase.analysis": "正在对照文档分析代码",
     "phase.task": "正在开发",
     "run.attempt": "{phase}（策略 {strategy}，第 {attempt} 次尝试）",

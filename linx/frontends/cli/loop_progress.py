@@ -9,7 +9,7 @@ from linx.domain.events import Event, Refusal, SessionNote, ToolCall
 from linx.domain.loop_events import LoopEvent, TaskEnded, TaskStarted, WorkerEvent
 from linx.domain.loop_result import RunResult
 from linx.domain.wording import Words
-from linx.domain.wording.telling import counts, describe, held_edit, some, why_not
+from linx.domain.wording.telling import because, counts, describe, held_edit, some, why_not
 from linx.frontends.cli import output
 from linx.frontends.cli.loop_common import indented, rows, say, words_of
 from linx.frontends.text import one_line
@@ -61,6 +61,6 @@ def summarize(result: RunResult, args: Namespace) -> int:
 
 
 def _refusal(refusal: Refusal, words: Words) -> str:
-    text = f"{refusal.message} ({refusal.reason or refusal.by})"
+    text = because(refusal.message, refusal.reason)
     flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
     return f"{text}\n{words('refusal.rules', flags=flags)}" if flags else text

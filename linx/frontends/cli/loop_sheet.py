@@ -11,7 +11,7 @@ from linx.domain.discovery import Found, Target
 from linx.domain.issue import RISKS
 from linx.domain.plan import Plan
 from linx.domain.wording import Words
-from linx.domain.wording.telling import counts, held_edit, some, task_name, why_not
+from linx.domain.wording.telling import because, counts, held_edit, some, task_name, why_not
 from linx.frontends.cli.loop_common import rows
 
 _UPCOMING = 5
@@ -40,7 +40,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
         ),
         rows(
             words,
-            ("match", f"{fit} ({analysis.reason})" if analysis.reason else fit),
+            ("match", because(fit, analysis.reason)),
             ("progress", analysis.current_state),
             ("implemented", analysis.implemented),
             ("remaining", analysis.remaining),
