@@ -105,7 +105,9 @@ async def test_an_analysis_merges_by_id_and_cannot_set_done(project):
     await plan_of(project)
     await by_hand(project, task_id="a")
     backlog = project.get("backlog.json")
-    project.put("backlog.json", backlog | {"tasks": [*backlog["tasks"], task("mine")]})
+    project.put(
+        "backlog.json", backlog | {"tasks": [*backlog["tasks"], task("mine", status="pending")]}
+    )
     project.script(task("new", status="done", dependsOn=["a", "new", "unknown"]))
 
     plan = await plan_of(project)

@@ -1,0 +1,128 @@
+"""The loop's own cost for a Task, a long wait, workers side by side, and a large repo."""
+
+import asyncio
+import contextlib
+import resource
+import time
+
+from benchmarks.harness import Figure, compare, main, measure, sandbox
+from tests.support.loop import LoopProject, answers, do, task, verdict, work
+from tests.support.repos import ENV
+from tests.support.waiting import until
+
+_CRITERIA = {"acceptance": ["It is there"]}
+# The same few rules serve any number of Tasks, so that the agent's cost does not grow with them.
+_INSTANT = [{"run": "echo $$ $RANDOM >> work.txt"}, {"text": "Done."}]
+
+
+@contextlib.contextmanager
+def project_with(tasks, *rules, files=None):
+    with sandbox() as cli:
+        project = LoopProject(cli, files)
+        project.put("backlog.json", {"tasks": tasks})
+        usual = [answers("review", verdict(_CRITERIA))]
+        project.script(rules=[*rules, *usual, {"phase": "task", "steps": _INSTANT}])
+        yield project
+
+
+def numbered(count):
+    return [task(f"t{n}", verify=[f"test -s work.txt # {n}"], **_CRITERIA) for n in range(count)]
+
+
+def children_cpu():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+async def cost_of(project, **options):
+    """CPU seconds of this process and of its children, and wall seconds, for one whole run."""
+    async with project.open() as client:
+        plan = await project.planning(client, **options)
+        before = time.process_time(), children_cpu(), time.perf_counter()
+        result = await client.loop.run(plan)
+        after = time.process_time(), children_cpu(), time.perf_counter()
+    assert result.ok, result
+    return [end - start for start, end in zip(before, after, strict=True)]
+
+
+def per_task(count, files=None):
+    with project_with(numbered(count), files=files) as project:
+        return [seconds / count for seconds in asyncio.run(cost_of(project))]
+
+
+def task_cost():
+    (few, children, _), (many, _, _) = per_task(50), per_task(500)
+    note = f"git, the agent and the checks take {children * 1000:.0f} ms more"
+    yield Figure("loop: linx's CPU a Task, at 50 Tasks", few * 1000, "ms", 150, note=note)
+    yield Figure(
+        "loop: at 500 Tasks, to that at 50", many / few, limit=2, note=f"{many * 1000:.0f} ms"
+    )
+
+
+async def waiting_cpu(project, seconds):
+    async with project.open() as client:
+        await project.start(client)
+        await until(lambda: project.seen("wait.started"))
+        before = time.process_time()
+        await asyncio.sleep(seconds)
+        return time.process_time() - before
+
+
+def long_wait(seconds=65):
+    with project_with(numbered(1), work("t0", [{"error": "429 Try again in 10 hours"}])) as project:
+        used = asyncio.run(waiting_cpu(project, seconds))
+    note = f"{used * 1000:.1f} ms in the first {seconds} s of a ten-hour wait"
+    yield Figure("loop: share of a core while it waits", 100 * used / seconds, "%", 0.1, note=note)
+
+
+def side_by_side():
+    tasks = [task(f"t{n}", **_CRITERIA) for n in range(16)]
+    rules = [work(each["id"], [{"sleep": 5}, *do(each["id"])]) for each in tasks]
+    walls = []
+    for jobs in (1, 4):
+        with project_with(tasks, *rules) as project:
+            command = ["linx", "loop", *project.arguments, "--jobs", jobs, "-y"]
+            walls.append(measure(command, env=project.cli.env, cwd=project.repo).wall)
+    note = f"{walls[0]:.1f} s against {walls[1]:.1f} s"
+    yield Figure("loop: 16 Tasks of 5 s, --jobs 4 to 1", walls[0] / walls[1], "×", 3.3, True, note)
+
+
+def large_repo(count=12):
+    """Tasks are timed from the end of one to the end of the next, once every worktree exists."""
+    files = {f"src/{n // 100}/{n}.txt": f"{n}\n" for n in range(50_000)}
+    tasks = [task(f"t{n}", **_CRITERIA) for n in range(2 * count)]
+    rules = [work(each["id"], do(each["id"])) for each in tasks]
+    with project_with([], *rules, files=files) as project:
+        (status,) = compare(lambda: measure(["git", "status"], env=ENV, cwd=project.repo))
+        for jobs, known in ((1, tasks[:count]), (2, tasks)):
+            project.put("backlog.json", {"tasks": known})
+            cpu = asyncio.run(steady_cpu(project, jobs))
+            note = (
+                f"{cpu * 1000:.0f} ms with agent and checks; git status {status.cpu * 1000:.0f} ms"
+            )
+            name = f"loop: a Task in 50,000 files, --jobs {jobs}, to git status"
+            yield Figure(name, cpu / status.cpu, limit=10, note=note)
+
+
+async def steady_cpu(project, jobs):
+    marks = []
+
+    def mark(event):
+        if event.type == "task.ended":
+            marks.append(time.process_time() + children_cpu())
+
+    async with project.open() as client:
+        run = await project.start(client, jobs=jobs, request=f"With {jobs} jobs")
+        run.subscribe(mark)
+        assert (await run).ok
+    steady = marks[jobs + 1 : -jobs]
+    return (steady[-1] - steady[0]) / (len(steady) - 1)
+
+
+def run():
+    for figures in (task_cost, long_wait, side_by_side, large_repo):
+        yield from figures()
+
+
+if __name__ == "__main__":
+    main(run)
