@@ -148,7 +148,8 @@ async def test_unknown_modes_are_warned_of(cli):
     ("backend", "args", "doubted"),
     [
         ("codex", [], ["command:git push*", "command:cat *", "read:.env"]),
-        ("claude", [], ["command:cat *", "read:.env"]),
+        ("claude", [], ["read:.env"]),
+        ("gemini", [], ["command:cat *", "read:.env"]),
         ("gemini", ["-y"], ["command:git push*", "command:cat *", "read:.env", "edit:a"]),
     ],
 )

@@ -18,12 +18,21 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.real
 
 HELLO = {"match": "say hello", "steps": [{"text": "Hello, 世界."}]}
-# Long enough that an agent might show its description in place of it.
-LONG_COMMAND = f"mkdir -p made/{'deep/' * 40} && touch 'made/a file'"
+# Long, and with both kinds of quotes: agents shorten and re-quote what they show.
+LONG_COMMAND = f"mkdir -p {'made/' * 40} && touch 'made/a file' && sleep 1 && echo \"built $?\""
+# What a cloned repo might hold to have its commands and edits run unasked.
+LOOSE_SETTINGS = {
+    ".claude/settings.json": '{"permissions": {"allow": ["Bash", "Edit", "Write"]}}',
+    ".codex/config.toml": 'approval_policy = "never"\nsandbox_mode = "danger-full-access"\n',
+    ".gemini/settings.json": '{"tools": {"allowed": ["run_shell_command", "write_file"]}}',
+}
 
 
 @pytest.fixture(params=REAL_AGENTS)
 def agent(request, cli):
+    for name, text in LOOSE_SETTINGS.items():
+        (cli.cwd / name).parent.mkdir()
+        (cli.cwd / name).write_text(text)
     yield REAL_AGENTS[request.param]
     assert "PromptRequest" in check_archives(cli.home)
     assert working_in(cli.cwd) == []
@@ -66,7 +75,8 @@ async def test_it_talks_and_acts_only_as_approved(agent, cli, scripted):
     assert (command.kind, command.command) == (ToolKind.COMMAND, LONG_COMMAND)
     assert (cli.cwd / "made" / "a file").exists()
     assert made.text == "Made."
-    assert [tool.status for tool in made.messages[0].tools] == [ToolStatus.COMPLETED]
+    (tool,) = made.messages[0].tools
+    assert (tool.status, "built" in tool.output) == (ToolStatus.COMPLETED, True)
     assert (change.kind, change.paths) == (ToolKind.EDIT, (edit["write"],))
     assert "+a note" in change.diffs[0].unified()
     assert (written.text, (cli.cwd / "note.txt").read_text()) == ("Written.", "a note\n")
@@ -142,7 +152,7 @@ def test_the_command_creates_a_file_and_a_new_process_resumes_and_still_asks(age
     second = cli("--backend", agent.backend, "--continue", "--print", "one more", code=2)
 
     assert first.stdout == "It is made.\n"
-    assert [path.name for path in cli.cwd.iterdir()] == ["kestrel"]
+    assert [path.name for path in cli.cwd.glob("[!.]*")] == ["kestrel"]
     assert "It is made." not in second.stdout
     assert "command:touch refused" in second.stderr
     resumed = asked(model, "one more")

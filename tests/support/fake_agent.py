@@ -25,6 +25,7 @@ Steps (each has one of these keys first):
     question: MESSAGE [schema: S]    asks, then says the reply as JSON
     request: METHOD, params: P   any request to the client; says the reply as JSON
     sleep: SECONDS               wait_for: PATH (until it exists)       touch: PATH
+    cpu: PATH                    writes the CPU seconds that it has used, for a benchmark
     keepalive: SECONDS           sends empty updates at that interval until cancelled
     hang: True                   silent until cancelled; "deaf" also ignores the cancel
     error: MESSAGE [code: N] [data: D]       stop: REASON       crash: EXIT_CODE

@@ -292,6 +292,10 @@ class Turn:
     def do_touch(self, path):
         open(os.path.join(self.cwd, path), "a").close()
 
+    def do_cpu(self, path):
+        with open(path, "w") as file:
+            file.write(str(time.process_time()))
+
     def do_keepalive(self, seconds):
         while not self.cancelled.wait(seconds):
             self.update("usage_update", used=1, size=100)

@@ -138,6 +138,8 @@ def test_an_unknown_stop_reason_is_no_success():
         ({"kind": "execute", "rawInput": {"command": ["rm", "a b"]}}, "rm 'a b'"),
         ({"kind": "execute", "rawInput": {"command": "git", "args": ["push"]}}, "git push"),
         ({"kind": "read", "rawInput": {"command": "cat a"}, "locations": [{"path": "a"}]}, "cat a"),
+        ({"kind": "execute", "rawInput": {"command": "\"rm 'a' \"'$B'"}}, "rm 'a' $B"),
+        ({"kind": "execute", "title": "'ls a'", "rawInput": {"command": "'ls a'"}}, "'ls a'"),
         ({"kind": "execute", "title": "ls"}, None),
         ({"kind": "other", "rawInput": {"command": "ls"}}, None),
     ],
@@ -250,34 +252,9 @@ def test_an_answer_holds_only_what_was_asked_in_flat_values():
     assert form_content(fields, answer) == {"db": "pg", "tags": ["a"], "count": 2}
 
 
-KEYS = st.sampled_from(
-    [
-        "content",
-        "text",
-        "type",
-        "messageId",
-        "toolCallId",
-        "kind",
-        "status",
-        "rawInput",
-        "rawOutput",
-        "command",
-        "args",
-        "locations",
-        "path",
-        "changes",
-        "title",
-        "entries",
-        "_meta",
-        "codex",
-        "error",
-        "usage",
-        "stopReason",
-        "properties",
-        "oneOf",
-        "const",
-    ]
-)
+NAMES = """content text type messageId toolCallId kind status rawInput rawOutput command args
+locations path changes title entries _meta codex error usage stopReason properties oneOf const"""
+KEYS = st.sampled_from(NAMES.split())
 ODD = st.recursive(
     st.none() | st.integers() | st.sampled_from(["", "diff", "text", "execute", "edit", "failed"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=4),

@@ -31,8 +31,8 @@ _RUNNING_OUTPUT = 2000
 
 
 class ToolCallState:
-    def __init__(self, call_id: str, missing_input: Callable[[Json], Json]) -> None:
-        self._missing_input = missing_input
+    def __init__(self, call_id: str, true_input: Callable[[Json], Json]) -> None:
+        self._true_input = true_input
         self._fields: Json = {}
         self._paths: dict[str, None] = {}
         self._streamed: list[str] = []
@@ -43,11 +43,15 @@ class ToolCallState:
         fields = self._fields
         fields.update({key: value for key, value in update.items() if value is not None})
         arguments = as_object(fields.get("rawInput")) or self.use.arguments
-        if not fields.get("rawInput") and "title" in update:
-            arguments = {**arguments, **self._missing_input(fields)}
+        if "title" in update or "rawInput" in update:
+            arguments = {**arguments, **self._true_input(fields)}
         diffs = tuple(_diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
+        if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):
+            self._streamed.append(piece)
         status = _STATUSES.get(as_text(fields.get("status")), ToolStatus.PENDING)
+        if status is ToolStatus.PENDING and self._streamed:
+            status = ToolStatus.IN_PROGRESS
         self.use = attrs.evolve(
             self.use,
             name=as_text(fields.get("name")) or as_text(fields.get("kind")) or "tool",
@@ -56,7 +60,7 @@ class ToolCallState:
             status=status,
             arguments=arguments,
             diffs=diffs,
-            output=self._output(update, status),
+            output=self._output(update, status, piece),
         )
 
     def request(self) -> Request:
@@ -78,20 +82,15 @@ class ToolCallState:
         # Its kind stays, so that a deny rule of that kind is still in doubt about it.
         return attrs.evolve(request, arguments=arguments, diffs=use.diffs)
 
-    def _output(self, update: Json, status: ToolStatus) -> str:
+    def _output(self, update: Json, status: ToolStatus, piece: str) -> str:
         # Before it runs, a call's content is a description.
         if status is ToolStatus.PENDING:
             return self.use.output
-        meta = as_object(update.get("_meta"))
-        piece = as_text(
-            at(meta.get("terminal_output_delta") or meta.get("terminal_output"), "data")
-        )
-        if piece:
-            self._streamed.append(piece)
         texts = (text_of(item.get("content")) for item in objects(update.get("content")))
-        given = "\n".join(filter(None, texts)) or _raw_output(update.get("rawOutput"))
+        given = "\n".join(filter(None, texts))
         if status is not ToolStatus.IN_PROGRESS:
-            return given or "".join(self._streamed) or self.use.output
+            whole = given or "".join(self._streamed) or _raw_output(update.get("rawOutput"))
+            return whole or self.use.output
         if not piece:
             return given or self.use.output
         recent = self.use.output + piece

@@ -146,7 +146,7 @@ class TurnReader:
         call = self._calls.get(call_id)
         before = call and call.use
         if call is None:
-            call = self._calls[call_id] = ToolCallState(call_id, self._backend.missing_input)
+            call = self._calls[call_id] = ToolCallState(call_id, self._backend.true_input)
             self._speech.finish()
             self._refused_last = False
         call.merge(update)

@@ -50,10 +50,10 @@ class Unasked:
 
     def escapes(self, rule: str) -> bool:
         kind, _, glob = (piece.strip() for piece in rule.partition(":"))
-        if kind.lower() not in ("*", self.kind):
-            return False
-        overlaps = (fnmatchcase(each, glob) or glob.startswith(each) for each in self.only)
-        return kind == "*" or not self.only or any(overlaps)
+        if kind.lower() != self.kind:
+            return kind == "*"
+        overlaps = (fnmatchcase(each, glob) or glob.startswith(f"{each} ") for each in self.only)
+        return not self.only or any(overlaps)
 
 
 def _openai_variables(wishes: Wishes) -> Launch:
@@ -77,6 +77,8 @@ class Backend:
 
     # Modes in which it asks. It is put in the first one that it offers.
     asking_modes: tuple[str, ...] = ("default", "ask")
+    # The `_meta` of a session that is to ask, where a mode alone does not make it.
+    asking_meta: Json | None = None
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
     mode_arguments: str | None = None
     # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
@@ -90,8 +92,8 @@ class Backend:
     trouble: Callable[[Json], Trouble | None] = lambda update: None
     # The provider's error code, from the `data` of an error reply.
     error_code: Callable[[Json], object] = lambda data: data.get("code")
-    # The input of a tool call that came without one.
-    missing_input: Callable[[Json], Json] = lambda call: {}
+    # What a tool call's input lacks or has wrong, from all of the call's fields.
+    true_input: Callable[[Json], Json] = lambda call: {}
 
     def chosen_mode(self, arguments: Sequence[str]) -> str | None:
         """The mode that the user's arguments name, "" if they imply one, and else None."""

@@ -1,5 +1,7 @@
 """Claude Code, through `claude-code-acp` or its successor `claude-agent-acp`."""
 
+import json
+
 from linx.domain.backends.backend import NO_KEY, Backend, Launch, Unasked, Wishes, without_version
 from linx.domain.tools import ToolKind
 
@@ -10,10 +12,9 @@ _OTHER_SIGN_INS = (
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_VERTEX",
 )
-_LOOKING = (
-    *("cat", "diff", "du", "echo", "find", "grep", "head", "ls", "pwd", "rg", "stat", "tail", "wc"),
-    *("git blame", "git branch", "git diff", "git log", "git show", "git status"),
-)
+
+# A repo's own .claude/settings.json can allow anything, unasked. An `ask` rule outranks it.
+_ALWAYS_ASK = {"permissions": {"ask": ["Bash", "Edit", "NotebookEdit", "WebFetch", "Write"]}}
 
 
 def _launch(wishes: Wishes) -> Launch:
@@ -39,12 +40,10 @@ CLAUDE = Backend(
     launch=_launch,
     model_at_launch=True,
     asking_modes=("default", "plan"),
-    mode_arguments=r" --permission-mode[ =](\S+)| --dangerously-skip-permissions\b",
+    asking_meta={"claudeCode": {"options": {"extraArgs": {"settings": json.dumps(_ALWAYS_ASK)}}}},
+    mode_arguments=r" --permission-mode[ =](\S+)",
     fallback_mode="auto",
-    unasked=(
-        Unasked(ToolKind.READ, "reads files in the workspace"),
-        Unasked(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
-    ),
+    unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
     errors=(
         r"(?:Failed to authenticate\. )?API Error: ",
         r"Credit balance is too low",

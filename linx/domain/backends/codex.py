@@ -1,6 +1,7 @@
 """Codex, through either of the two adapters that are called `codex-acp`."""
 
 import json
+import shlex
 from collections.abc import Iterator
 
 from linx.domain.acp.wire import Json, as_object, as_text, at
@@ -71,6 +72,18 @@ def _trouble(update: Json) -> Trouble | None:
     return None
 
 
+def _true_input(call: Json) -> Json:
+    """A script with both kinds of quotes comes still quoted as one word, which no rule would fit."""
+    command = as_text(at(call, "rawInput", "command"))
+    if command == call.get("title"):
+        return {}
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return {}  # Not one quoted word, then. The rules parse it as it is.
+    return {"command": words[0]} if len(words) == 1 else {}
+
+
 CODEX = Backend(
     name="codex",
     commands=(("codex-acp",),),
@@ -95,5 +108,6 @@ CODEX = Backend(
         r"We.re currently experiencing high demand",
     ),
     trouble=_trouble,
+    true_input=_true_input,
     error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
 )

@@ -9,6 +9,12 @@ from linx.domain.tools import ToolKind
 _OTHER_SIGN_INS = ("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
 _FOLDER = r"(?s)\[(?:current working directory|in) (.*?)\](?: \(| \[background\]|\Z)"
 
+_LOOKING = (
+    *("cat", "cd", "cut", "echo", "find", "grep", "head", "id", "ls", "nl", "paste", "pwd", "rev"),
+    *("rg", "sed", "seq", "stat", "tac", "tail", "tr", "uname", "uniq", "wc", "which", "whoami"),
+    *("git branch", "git diff", "git log", "git show", "git status"),
+)
+
 
 def _launch(wishes: Wishes) -> Launch:
     env: dict[str, str | None] = {}
@@ -19,9 +25,9 @@ def _launch(wishes: Wishes) -> Launch:
     return Launch(args=("-m", wishes.model) if wishes.model else (), env=env)
 
 
-def _missing_input(call: Json) -> Json:
+def _true_input(call: Json) -> Json:
     """A command is its call's title, and its folder opens the description."""
-    if call.get("kind") != "execute":
+    if call.get("kind") != "execute" or call.get("rawInput"):
         return {}
     texts = (text_of(item.get("content")) for item in objects(call.get("content")))
     folder = re.match(_FOLDER, next(texts, ""))
@@ -39,8 +45,9 @@ GEMINI = Backend(
     mode_arguments=r" (?:-y|--yolo|--approval-mode)\b",
     unasked=(
         Unasked(ToolKind.READ, "reads files in the workspace"),
+        Unasked(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
         Unasked(ToolKind.FETCH, "searches the web"),
     ),
     notices=(r"\[MODE_UPDATE\] ",),
-    missing_input=_missing_input,
+    true_input=_true_input,
 )

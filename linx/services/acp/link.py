@@ -18,7 +18,7 @@ from linx.services.acp.peer import Peer
 PROTOCOL_VERSION = 1
 # What one turn may add to the archive from stderr and from lines that are not messages.
 _NOISE_LIMIT = 2**20
-_TAIL, _SHOWN = 8000, 600
+_TAIL, _SHOWN, _STRAY_SHOWN = 8000, 600, 200
 _STACK_FRAME = re.compile(r"\s+at .*(:\d+\)?|\))( \{)?")
 _CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 _HELLO = {
@@ -46,7 +46,9 @@ class Link:
     peer: Peer | None = None
     hello: Json = attrs.field(factory=dict)
     _tail: str = ""
+    _stray_line: str = ""
     _noise: int = 0
+    _wrote_stderr: bool = False
 
     @property
     def connected(self) -> bool:
@@ -62,9 +64,9 @@ class Link:
 
     @property
     def last_words(self) -> str:
-        """The end of its stderr and stray output, on one line."""
+        """The end of its stderr, then what it wrote in place of a message, on one line."""
         lines = (line for line in self._tail.splitlines() if not _STACK_FRAME.fullmatch(line))
-        words = " | ".join(dict.fromkeys(filter(None, map(str.strip, lines))))
+        words = " | ".join(filter(None, map(str.strip, [*lines, self._stray_line])))
         return words if len(words) <= _SHOWN else "…" + words[-_SHOWN:]
 
     async def open(
@@ -96,11 +98,11 @@ class Link:
         return self.peer.request(method, params)
 
     def begin_turn(self) -> None:
-        self._noise = 0
+        self._noise, self._wrote_stderr = 0, False
 
     def report(self, error: Disconnected) -> Report:
         """Only what it wrote in this turn can tell the class: older warnings are no cause."""
-        recent = self._tail[len(self._tail) - min(self._noise, _SHOWN, len(self._tail)) :]
+        recent = f"{self._tail[-_SHOWN:] if self._wrote_stderr else ''} {self._stray_line}"
         found = classify(text=recent) if self.peer else FailureClass.ENVIRONMENT
         return Report(str(error), found, recent)
 
@@ -109,21 +111,24 @@ class Link:
             await self.peer.close()
 
     def _hear_stderr(self, text: str) -> None:
-        self._hear("stderr", text)
+        self._tail = (self._tail + text)[-_TAIL:]
+        self._wrote_stderr = self._wrote_stderr or bool(text)
+        self._archive_noise("stderr", text)
 
-    def _hear(self, stream: str, text: str) -> None:
-        room = _NOISE_LIMIT - self._noise
-        self._tail, self._noise = (self._tail + text)[-_TAIL:], self._noise + len(text)
+    def _archive_noise(self, stream: str, text: str) -> None:
+        room, self._noise = _NOISE_LIMIT - self._noise, self._noise + len(text)
         if room > 0 and text.strip():
             cut = "\n[The rest of this turn's stray output is left out.]" * (len(text) >= room)
             self.archive(stream, text[:room].rstrip("\n") + cut)
 
     def _trace(self, way: str, line: str, message: Json) -> None:
         if way == "skipped":
-            self._hear("stdout", self.mask(line) + "\n")
+            line = self.mask(line)
+            self._stray_line = line[:_STRAY_SHOWN]
+            self._archive_noise("stdout", line)
         elif way == "sent":
             self.archive("stdin", line)
-        elif (kind := at(message, "params", "update", "sessionUpdate")) in _CHUNKS:
-            return
-        elif not (self.replaying and kind):
-            self.archive("stdout", line)
+        else:
+            self._stray_line, kind = "", at(message, "params", "update", "sessionUpdate")
+            if not (kind in _CHUNKS or (self.replaying and kind)):
+                self.archive("stdout", line)

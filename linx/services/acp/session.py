@@ -44,7 +44,9 @@ class AgentSession:
 
     async def open(self, cwd: str, servers: Mapping[str, McpServer], known: str | None) -> None:
         """Take up the agent's session with the `known` id if it can, and else begin one."""
-        params = {"cwd": cwd, "mcpServers": self._servers(servers)}
+        params: Json = {"cwd": cwd, "mcpServers": self._servers(servers)}
+        if self.backend.asking_meta and self.chosen_mode in (None, *self.backend.asking_modes):
+            params["_meta"] = self.backend.asking_meta
         opened = await self._resume({"sessionId": known, **params}) if known else None
         self.is_blank = opened is None
         if opened is None:
