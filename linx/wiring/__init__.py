@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
+    from linx.services.session import Session
+    from linx.services.session_options import SessionOptions
     from linx.services.sessions import Sessions
+    from linx.services.symphony.symphony import Symphony
 
 
 @attrs.frozen(kw_only=True)
@@ -149,13 +152,18 @@ class Wiring:
     def approvals(self) -> "Approvals":
         from linx.services.approvals import Approvals
 
-        return Approvals(self.store, self.account, self.clock)
+        return Approvals(self.store, self.account, self.clock, catch_up=self.account.fetch_grants)
 
     @cached_property
     def sessions(self) -> "Sessions":
         from linx.wiring.sessions import sessions
 
         return sessions(self)
+
+    def symphony(self, session: "Session", options: "SessionOptions") -> "Symphony":
+        from linx.wiring.symphony import symphony
+
+        return symphony(self, session, options)
 
     @cached_property
     def loop(self) -> "Loop":
