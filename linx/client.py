@@ -8,6 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from linx.domain.homes import Homes
+from linx.domain.session import BUILT_IN
 from linx.wiring import Given, Wiring
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from linx.services.session import Files, Session
     from linx.services.session_options import ApprovalCallback, QuestionCallback, SessionOptions
     from linx.services.sessions import Sessions
+    from linx.services.symphony.symphony import Symphony
     from linx.services.threads import Threads
 
 
@@ -126,6 +128,44 @@ class Client:
             stall_timeout=stall_timeout,
         )
         return self.sessions.open(options)
+
+    @contextlib.asynccontextmanager
+    async def symphony(
+        self,
+        *,
+        cwd: str | PathLike[str] | None = None,
+        model: str | None = None,
+        resume: str | None = None,
+        allow: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        on_approval: "ApprovalCallback | None" = None,
+        on_question: "QuestionCallback | None" = None,
+        approval_timeout: float | None = None,
+    ) -> "AsyncIterator[Symphony]":
+        """Open a Session with the Secretary and Symphony on. The rules hold for its workers too.
+
+        The end of the `async with` stops any that still run, so call `wait()` before it.
+        """
+        from linx.services.session_options import SessionOptions
+
+        options = SessionOptions(
+            backend=BUILT_IN,
+            cwd=cwd,
+            model=model,
+            resume=resume,
+            allow=allow,
+            deny=deny,
+            on_approval=on_approval,
+            on_question=on_question,
+            approval_timeout=approval_timeout,
+        )
+        async with self.sessions.open(options) as session:
+            await session.switch(symphony=True)
+            symphony = self._wiring.symphony(session, options)
+            try:
+                yield symphony
+            finally:
+                await symphony.close()
 
     def conversation(
         self, options: "SessionOptions", prompter: "Prompter | None" = None

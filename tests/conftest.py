@@ -5,7 +5,6 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cli import Linx
-from tests.support.raw_server import connected, server  # noqa: F401
 from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -12,7 +12,12 @@ from linx.domain.config import Config
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
 
-_EXPECTED = {str: "text in quotes", float: "a number above 0", tuple: 'a list such as ["a", "b"]'}
+_EXPECTED = {
+    str: "text in quotes",
+    int: "a whole number above 0",
+    float: "a number above 0",
+    tuple: 'a list such as ["a", "b"]',
+}
 
 
 def find_homes(env: Mapping[str, str], linx_home: str | os.PathLike[str] | None) -> Homes:
@@ -51,9 +56,8 @@ def _setting(value: Any, wanted: Any, name: str) -> Any:
         return {key: _setting(item, inner, f"{name}.{key}") for key, item in value.items()}
     if isinstance(value, list) and shape is tuple:
         return tuple(_setting(item, str, f"each item of {name}") for item in value)
-    if type(value) is shape is str or (
-        shape is float and type(value) in (int, float) and value > 0
-    ):
+    is_number = shape in (int, float) and type(value) in (int, shape)
+    if type(value) is shape is str or (is_number and value > 0):
         return value
     raise ValueError(f"{name} must be {_EXPECTED.get(shape, 'a [table]')}")
 

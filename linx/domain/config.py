@@ -29,6 +29,16 @@ class McpServer:
 
 
 @attrs.frozen(kw_only=True)
+class SymphonyConfig:
+    """`setup` runs once in each new worktree, and `copy` names ignored files to put there."""
+
+    backend: str = ""
+    jobs: int = 4
+    setup: str = ""
+    copy: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class Config:
     model: str | None = None
     # Seconds without work after which a turn fails. Some agents retry in silence for minutes.
@@ -36,3 +46,4 @@ class Config:
     backends: Mapping[str, BackendConfig] = attrs.field(factory=dict)
     approvals: ApprovalsConfig = ApprovalsConfig()
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
+    symphony: SymphonyConfig = SymphonyConfig()

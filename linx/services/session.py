@@ -182,8 +182,10 @@ class Session:
         self._events.tracing = on
 
     async def post(self, text: str) -> None:
-        """Add a Message from the Secretary to the Thread, between turns."""
-        self._check_idle()
+        """Add a Message from the Secretary to the Thread, once no turn is running."""
+        while self._turn is not None and self.busy:
+            await asyncio.wait([self._turn])
+        self._check_open()
         message = await self._book.begin(text, (), Role.ASSISTANT, Author.SECRETARY)
         await self._book.end(message, ())
         self._events.emit(MessagePosted(message_id=message.id, text=message.text))

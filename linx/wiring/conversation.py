@@ -23,6 +23,7 @@ def conversation(w: "Wiring", options: SessionOptions, prompter: Prompter | None
         approvals=lambda: w.approvals,
         providers=lambda: w.providers,
         judge=functools.partial(judge, w),
+        symphony=w.symphony,
         provider_of=functools.partial(_provider_of, w),
     )
     return Conversation(options, prompter, parts)

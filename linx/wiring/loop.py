@@ -1,8 +1,10 @@
 """The backlog loop, and the parts of the delivery path."""
 
 import shutil
+from functools import partial
 from typing import TYPE_CHECKING
 
+from linx.adapters.workspace_lock import hold_workspace
 from linx.services.alerts import Alerts
 from linx.services.delivery.job import Parts
 from linx.services.loop.loop import Loop
@@ -30,6 +32,7 @@ def delivery_parts(w: "Wiring", alerts: Alerts) -> Parts:
         search_path=search_path,
         logged_in=lambda: w.account.vault() is not None,
         end_orphans=children(w).end_orphans,
+        hold=partial(hold_workspace, w.homes.linx / "locks"),
     )
 
 

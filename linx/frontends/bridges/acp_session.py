@@ -61,7 +61,7 @@ class EditorSession:
         conversation.failure, self._reason, self._stopping = None, EndReason.END_TURN, None
         try:
             await conversation.submit(text, files=files)
-            await conversation.idle()
+            await conversation.settled()
         except asyncio.CancelledError:
             await conversation.halt()
             raise
@@ -74,7 +74,13 @@ class EditorSession:
         return {"stopReason": EndReason.END_TURN if declined else self._reason}
 
     def cancel(self) -> None:
-        self._stopping = asyncio.create_task(self.conversation.cancel())
+        self._stopping = asyncio.create_task(self._stop())
+
+    async def _stop(self) -> None:
+        """An editor's turn lasts until the workers have reported, so it is their stop too."""
+        await self.conversation.cancel()
+        if self.conversation.has_workers:
+            await self.conversation.symphony.stop()
 
     def _tell(self, event: Event) -> None:
         if isinstance(event, events.TurnEnded):

@@ -66,6 +66,7 @@ class _Lines:
         else:
             while await self._goes_on() and (line := await self._next_line()) is not None:
                 await self._submit(line)
+            await conversation.settled()
             failure = conversation.failure
             code = self._code if failure is None else exit_code(failure)
         if isinstance(conversation.failure, BrokenPipeError):
@@ -97,7 +98,8 @@ class _Lines:
         return 0
 
     async def _goes_on(self) -> bool:
-        await self._conversation.idle()
+        conversation = self._conversation
+        await (conversation.ended.wait() if conversation.ending else conversation.idle())
         return not self._conversation.ended.is_set()
 
     async def _goes_on_listening(self) -> bool:
@@ -139,6 +141,19 @@ class _Lines:
                 self._waiting.remove(event.approval_id)
             case events.TurnEnded():
                 self._turn_ended(event)
+            case _ if self._conversation.has_workers:
+                self._progress(event)
+
+    def _progress(self, event: Event) -> None:
+        from linx.domain.loop_events import WorkerEvent
+        from linx.domain.symphony import WORDS
+        from linx.domain.wording.telling import describe
+
+        asked = event.event if isinstance(event, WorkerEvent) else None
+        if text := describe(event, WORDS):
+            output.notice(text)
+        if isinstance(asked, events.ApprovalRequired | events.InputRequired):
+            self._printer(asked)
 
     def _turn_ended(self, ended: events.TurnEnded) -> None:
         if error := unanswered(ended.refusals):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
@@ -20,6 +20,9 @@ from linx.services.conversation.prompter import Prompter
 from linx.services.event_stream import Subscribers
 from linx.services.session import Session
 from linx.services.session_options import SessionOptions
+
+if TYPE_CHECKING:
+    from linx.services.symphony.symphony import Symphony
 
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 
@@ -39,24 +42,28 @@ class Conversation:
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
         self._session: Session | None = None
+        self._symphony: Symphony | None = None
+        self._ender: asyncio.Task[None] | None = None
         self._events: Subscribers[Event] = Subscribers()
         self._changes: Subscribers[None] = Subscribers()
         self._driver: asyncio.Task[None] | None = None
         self._warming: asyncio.Task[None] | None = None
         self._preparing: asyncio.Task[str] | None = None
         self._reported: ErrorOccurred | None = None
-        self._ending = self._halted = False
+        self._halted = False
 
     async def __aenter__(self) -> Self:
         await self.switch_to(self.options)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        tasks = [task for task in (self._warming, self._driver) if task is not None]
+        tasks = [task for task in (self._warming, self._driver, self._ender) if task is not None]
         for task in tasks:
             task.cancel()
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
+            if self._symphony is not None:
+                await self._symphony.close()
         finally:
             await self.session.close()
 
@@ -64,6 +71,21 @@ class Conversation:
     def session(self) -> Session:
         assert self._session is not None, "A Conversation is used inside `async with`."
         return self._session
+
+    @property
+    def symphony(self) -> "Symphony":
+        if self._symphony is None:
+            self._symphony = self.parts.symphony(self.session, self.options)
+            self._symphony.subscribe(self.emit)
+        return self._symphony
+
+    @property
+    def ending(self) -> bool:
+        return self._ender is not None
+
+    @property
+    def has_workers(self) -> bool:
+        return self._symphony is not None and self._symphony.busy
 
     @property
     def busy(self) -> bool:
@@ -139,17 +161,29 @@ class Conversation:
         while self._driver is not None:
             await asyncio.wait([self._driver])
 
+    async def settled(self) -> None:
+        """Wait until it is idle, and any workers have been reported on too."""
+        await self.idle()
+        if self._symphony is not None:
+            await self._reporting(self._symphony.wait())
+            await self.idle()
+
     def end(self) -> None:
-        """Let the waiting messages run, then set `ended`."""
-        self._ending = True
+        """Let the waiting messages and any workers finish, then set `ended`."""
         self.drop_auto_input()
-        if not self.busy:
+        self._ender = self._ender or asyncio.create_task(self.settled())
+        self._ender.add_done_callback(lambda _: self.ended.set())
+        if not (self.busy or self.has_workers):
             self.ended.set()
 
     async def switch_to(self, options: SessionOptions) -> None:
         """Open another Session, and close this one. If that fails, this one stays."""
+        if self.has_workers:
+            raise BadInput("Workers report to this Thread. Wait, or stop them with /symphony off.")
         session = await self.parts.sessions.begin(options)
         await self.halt()
+        await self.settled()
+        self._symphony = None
         before, self._session, self.options = self._session, session, options
         session.subscribe(self._relay)
         self.emit(SessionOpened(session_id=session.id))
@@ -208,8 +242,6 @@ class Conversation:
         # A message may have been queued in the instant since the last look.
         if not driver.cancelled() and (prompt := self._next_queued()):
             self._drive(prompt)
-        elif self._ending:
-            self.ended.set()
         self._changes.send(None)
 
     def _next_queued(self) -> Prompt | None:
@@ -231,7 +263,10 @@ class Conversation:
     async def _take_turn(self, prompt: Prompt, author: Author) -> EndReason:
         session, known = self.session, len(self.session.messages)
         try:
-            turn = await session.run(prompt, author)
+            leads = session.record.symphony and self.options.agent.tools
+            turn = await session.run(
+                await self.symphony.briefed(prompt) if leads else prompt, author
+            )
         except Exception as error:
             self.queues = self.queues.pausing(True)
             if len(session.messages) == known:
@@ -261,7 +296,7 @@ class Conversation:
         return await repair_credential(self.session, self.prompter, self.parts, self.say)
 
     async def _auto_input(self) -> str:
-        if not self.session.record.auto or self._ending or self._halted:
+        if not self.session.record.auto or self._ender or self._halted or self.has_workers:
             return ""
         preparing = self._preparing = asyncio.create_task(self._write_input())
         try:

@@ -9,12 +9,15 @@ from linx.domain.session import SessionRecord
 from linx.ports.clock import Clock
 from linx.ports.log import Log
 from linx.services.account import Account
+from linx.services.session import Session
+from linx.services.session_options import SessionOptions
 from linx.services.sessions import Sessions
 
 if TYPE_CHECKING:
     from linx.services.approvals import Approvals
     from linx.services.judge import Judge
     from linx.services.providers import Providers
+    from linx.services.symphony.symphony import Symphony
 
 
 @attrs.frozen(kw_only=True)
@@ -28,5 +31,6 @@ class ConversationParts:
     approvals: Callable[[], "Approvals"]
     providers: Callable[[], "Providers"]
     judge: Callable[[SessionRecord], "Judge"]
+    symphony: Callable[[Session, SessionOptions], "Symphony"]
     # The provider whose key a Session pays with, if linx can pass it one.
     provider_of: Callable[[SessionRecord], Awaitable[str | None]]

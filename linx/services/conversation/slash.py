@@ -11,6 +11,7 @@ from linx.domain.queues import Queues
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Role, title_of
 from linx.ports.identity import Dialogue
+from linx.services.conversation.delegation import symphony_command
 from linx.services.conversation.lists import age, columns, excerpt, option_of
 from linx.services.conversation.prompter import Option, Prompter
 
@@ -232,8 +233,8 @@ async def _debug(c: "Conversation", argument: str) -> None:
 
 async def _exit(c: "Conversation", argument: str) -> None:
     c.end()
-    if c.busy:
-        c.say("Ending after the running turn and the messages that wait.")
+    if not c.ended.is_set():
+        c.say("Ending after the work that runs and the messages that wait. Ctrl+C twice ends now.")
 
 
 HANDLERS: dict[str, Callable[["Conversation", str], Awaitable[None]]] = {
@@ -248,6 +249,7 @@ HANDLERS: dict[str, Callable[["Conversation", str], Awaitable[None]]] = {
     "logout": _logout,
     "session": _session,
     "auto": _auto,
+    "symphony": symphony_command,
     "rewind": _rewind,
     "queue": _queue,
     "grants": _grants,

@@ -204,6 +204,8 @@ class Crew:
             agent=AgentOptions(executable=options.executable if engine == job.engine else None),
             allow=options.allow,
             deny=options.deny,
+            on_approval=job.on_approval,
+            on_question=job.on_question,
             approval_timeout=self.approval_timeout,
             stall_timeout=job.policy.recovery.max_idle,
             boundary=Boundary.read_only() if step.phase in _READ_ONLY else Boundary.working(),

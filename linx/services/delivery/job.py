@@ -1,6 +1,7 @@
 """What a run is given: the parts that it works with, and the terms of this one job."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
 
 import attrs
 
@@ -15,6 +16,7 @@ from linx.ports.pod import LocalStore
 from linx.ports.tree import Trees
 from linx.services.alerts import Alerts
 from linx.services.approvals import Approvals
+from linx.services.session_options import ApprovalCallback, QuestionCallback
 from linx.services.sessions import Sessions
 
 
@@ -36,6 +38,8 @@ class Parts:
     logged_in: Callable[[], bool]
     # Ends the agents and checks that a linx which was killed has left running.
     end_orphans: Callable[[], Awaitable[None]]
+    # Makes the caller a workspace's one run, the loop's or Symphony's, or raises LinxError.
+    hold: Callable[[str], AbstractContextManager[None]]
 
 
 @attrs.frozen(kw_only=True)
@@ -55,6 +59,8 @@ class Job:
     # A folder for the run's own files, and what keeps texts by name in its `runs/`.
     own_folder: str = ""
     log: Callable[[str, Mapping[str, str]], None] | None = None
+    on_approval: ApprovalCallback | None = None
+    on_question: QuestionCallback | None = None
 
     def agent_for(self, task: Task | None) -> tuple[str, str | None]:
         """The engine and the model. A model that was chosen for one engine is not another's."""

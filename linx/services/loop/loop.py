@@ -47,7 +47,11 @@ class Loop:
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
         self.setup = setup
-        self._parts, self._folders, self._read_docs = parts, setup.folders, setup.discovery.read_docs
+        self._parts, self._folders, self._read_docs = (
+            parts,
+            setup.folders,
+            setup.discovery.read_docs,
+        )
         self._results, self._detached = results, detached
         self._runs: list[Run[Any]] = []
 
@@ -103,7 +107,7 @@ class Loop:
 
         async def work(controls: Controls) -> RunResult:
             files = self.files(plan.repo)
-            with files.hold():
+            with files.hold(), self._parts.hold(plan.repo):
                 files.init()
                 if plan.new_project:
                     self._move_in(plan, files)
@@ -134,7 +138,7 @@ class Loop:
             job = job_for(root, files, engine, options)
             most = max_tasks or job.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
-            with files.hold():
+            with files.hold(), self._parts.hold(root):
                 files.init()
                 runner = Runner(self._parts, controls, files, self._read_docs)
                 return await runner.by_hand(job, selection)

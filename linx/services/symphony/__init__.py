@@ -1,0 +1,1 @@
+"""Symphony: the Secretary hands objectives to workers, down the one delivery path."""

@@ -1,0 +1,205 @@
+"""The Secretary as the leader of workers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+
+from linx.domain import symphony
+from linx.domain.backlog import Backlog
+from linx.domain.claims import with_default_checks
+from linx.domain.codec import file_stamp
+from linx.domain.errors import BadInput, NotFound
+from linx.domain.events import Event
+from linx.domain.issue import Issue, Task, TaskStatus
+from linx.domain.session import BUILT_IN
+from linx.domain.symphony import IssueState
+from linx.domain.thread import title_of
+from linx.domain.transcript import TICK
+from linx.domain.turn import Turn
+from linx.ports.agent import ExtraTool, Prompt
+from linx.services.event_stream import Subscribers
+from linx.services.ids import short_id
+from linx.services.session import Session
+from linx.services.session_options import SessionOptions
+from linx.services.symphony.dispatches import Dispatches
+from linx.services.symphony.issue_run import backlog_of, keep_copies
+from linx.services.symphony.parts import SymphonyParts
+
+Arguments = Mapping[str, Any]
+
+
+class Symphony:
+    """A Session with the Secretary in which a message can become an Issue for workers.
+
+    Get one from `client.symphony(...)`. Each result is reported in the Session's Thread.
+    """
+
+    def __init__(self, session: Session, options: SessionOptions, parts: SymphonyParts) -> None:
+        self.session, self._parts, self._store = session, parts, parts.delivery.store
+        self._workspace = session.record.workspace
+        self._events: Subscribers[Event] = Subscribers()
+        self._dispatches = Dispatches(parts, options, self._events.send, session.post)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any Issue is at work."""
+        return bool(self._dispatches.at_work)
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        """Hear the workers' progress, as the loop's events. The Secretary's are the Session's."""
+        return self._events.add(callback)
+
+    async def prompt(self, text: str) -> Turn:
+        """Talk to the Secretary. This returns with its reply, while any workers go on."""
+        return await self.session.run(await self.briefed(Prompt(text=text)))
+
+    async def wait(self) -> None:
+        """Wait until no Issue is at work, and each has been reported."""
+        await self._dispatches.wait()
+
+    async def issues(self) -> Sequence[IssueState]:
+        """Symphony's Issues in this workspace with their Tasks, oldest first."""
+        return [await self._state(issue) for issue in await self._issues()]
+
+    async def unfinished(self) -> Sequence[IssueState]:
+        """Those of them that are at work, or wait to be resumed."""
+        return [await self._state(issue) for issue in await self._issues() if issue.unfinished]
+
+    async def resume(self, issue_id: str) -> None:
+        """Go on with an unfinished Issue. No accepted Task is done again."""
+        issue = await self._unfinished(issue_id)
+        for backend in {task.backend for task in await backlog_of(self._store, issue)}:
+            await self._parts.engines.require(
+                backend or issue.backend, self._workspace, self._model
+            )
+        self._dispatches.add(issue)
+
+    async def steer(self, task_id: str, text: str) -> None:
+        """Pass words on to a Task's worker, which gets them when its present turn ends."""
+        running = self._dispatches.running
+        backlog = await backlog_of(self._store, running) if running else Backlog()
+        waiting = (TaskStatus.PENDING, TaskStatus.IN_PROGRESS)
+        if task_id not in backlog or backlog[task_id].status not in waiting:
+            raise NotFound(f"No Task {task_id} is at work. Dispatch a new one for this.")
+        self._dispatches.steer(task_id, text)
+
+    async def stop(self, issue_id: str | None = None) -> None:
+        """Stop one Issue, or all of this Session's. The work so far is kept for `resume`."""
+        await self._dispatches.stop(issue_id)
+
+    async def close(self) -> None:
+        """Stop the Secretary's turn and the workers, and report where they stand."""
+        await self.session.cancel()
+        await self.stop()
+        await self.wait()
+
+    async def briefed(self, prompt: Prompt) -> Prompt:
+        """The prompt with Symphony's tools, and without those that change files."""
+        backends = await self._parts.engines.available(self._workspace, self._model)
+        runs = {
+            "dispatch": partial(self._dispatch, prompt.text),
+            "steer": self._steer,
+            "resume": self._resume,
+            "stop": self._stop,
+        }
+        tools = tuple(
+            ExtraTool(name=name, description=about, parameters=parameters, run=runs[name])
+            for name, (about, parameters) in symphony.TOOLS.items()
+        )
+        instructions = symphony.instructions(backends, await self.unfinished())
+        return attrs.evolve(prompt, instructions=instructions, extra_tools=tools, read_only=True)
+
+    @property
+    def _model(self) -> str | None:
+        return self.session.record.model
+
+    async def _dispatch(self, objective: str, arguments: Arguments) -> str:
+        secrets = self._parts.delivery.secrets
+        arguments = secrets.mask_all(arguments)
+        if joins := arguments.get("issue"):
+            issue = await self._unfinished(str(joins))
+        else:
+            issue = await self._new_issue(
+                str(arguments.get("title") or ""), secrets.mask(objective)
+            )
+        known = await backlog_of(self._store, issue)
+        defaults = self._parts.folders.of(self._workspace).default_checks()
+        asked = with_default_checks(symphony.read_tasks(arguments, known), defaults)
+        tasks = [await self._placed(task, issue, place) for place, task in enumerate(asked)]
+        issue = attrs.evolve(
+            issue,
+            task_ids=tuple(task.id for task in (*known, *tasks)),
+            modified=self._parts.delivery.clock.now(),
+        )
+        # Saved before it is dispatched: after a crash between the two, it is there to resume.
+        await self._store.put(issue, *(attrs.evolve(t, id=issue.scope + t.id) for t in tasks))
+        await keep_copies(self._parts, issue)
+        self._dispatches.add(issue, tasks)
+        return f"Dispatched. linx will report the result.\n{await self._state(issue)}"
+
+    async def _new_issue(self, title: str, objective: str) -> Issue:
+        record, now = self.session.record, self._parts.delivery.clock.now()
+        name = f"{file_stamp(now)}_{short_id()}"
+        available = await self._parts.engines.available(self._workspace, self._model)
+        return Issue(
+            id=f"issue_{name}",
+            created=now,
+            title=title_of(title or objective),
+            description=objective,
+            workspace=self._workspace,
+            labels=(symphony.LABEL,),
+            scope=f"task_{name}_",
+            backend=self._parts.config.backend.lower() or available[0],
+            chat=record.chat,
+            thread_id=record.thread_id,
+        )
+
+    async def _placed(self, task: Task, issue: Issue, place: int) -> Task:
+        backend = self._parts.config.backend.lower() or task.backend or issue.backend
+        await self._parts.engines.require(backend, self._workspace, self._model)
+        created = self._parts.delivery.clock.now() + place * TICK
+        return attrs.evolve(
+            task,
+            created=created,
+            modified=created,
+            backend=backend,
+            model=self._model if backend == BUILT_IN else None,
+            issue_id=issue.id,
+            scope=issue.scope,
+            workspace=issue.workspace,
+            chat=issue.chat,
+            thread_id=issue.thread_id,
+        )
+
+    async def _steer(self, arguments: Arguments) -> str:
+        if not (text := str(arguments.get("text") or "").strip()):
+            raise BadInput("`text` is empty. Call again.")
+        await self.steer(str(arguments.get("task")), text)
+        return "The worker gets it when its present turn ends."
+
+    async def _resume(self, arguments: Arguments) -> str:
+        await self.resume(str(arguments.get("issue")))
+        return "Resumed. linx will report the result."
+
+    async def _stop(self, arguments: Arguments) -> str:
+        await self.stop((await self._unfinished(str(arguments.get("issue")))).id)
+        return "Stopped."
+
+    async def _issues(self) -> list[Issue]:
+        found = await self._store.recent(Issue, workspace=self._workspace)
+        ours = (issue for issue in found if symphony.LABEL in issue.labels)
+        return sorted(ours, key=lambda issue: issue.created)
+
+    async def _unfinished(self, issue_id: str) -> Issue:
+        for issue in await self._issues():
+            if issue.id == issue_id and issue.unfinished:
+                return issue
+        raise NotFound(f"There is no unfinished Issue {issue_id} here. See /symphony status.")
+
+    async def _state(self, issue: Issue) -> IssueState:
+        at_work = any(each.id == issue.id for each in self._dispatches.at_work)
+        return IssueState(
+            issue=issue, backlog=await backlog_of(self._store, issue), at_work=at_work
+        )

@@ -1,0 +1,26 @@
+"""Symphony, on the parts of the delivery path."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from linx.adapters.symphony_files import keep_copy
+from linx.services.session import Session
+from linx.services.session_options import SessionOptions
+from linx.services.symphony.parts import SymphonyParts
+from linx.services.symphony.symphony import Symphony
+from linx.wiring.loop import delivery_parts
+
+if TYPE_CHECKING:
+    from linx.wiring import Wiring
+
+
+def symphony(w: "Wiring", session: Session, options: SessionOptions) -> Symphony:
+    setup = w.loop.setup
+    parts = SymphonyParts(
+        delivery=delivery_parts(w, setup.alerts),
+        engines=setup.engines,
+        folders=setup.folders,
+        config=w.config.symphony,
+        keep_copy=partial(keep_copy, w.homes.linx / "symphony"),
+    )
+    return Symphony(session, options, parts)
