@@ -66,8 +66,11 @@ def test_a_command_is_taken_apart(here, command, parts):
         *("env -S 'a b'", "watch 'a; b'", "git -c alias.p=push p", "timeout $x a", "{PATH}>f a"),
         *("a > /dev/tcp/localhost/1", "a 1<f >/dev/stdout", "a <f >&0 >/dev/stdout"),
         pytest.param("a " + "$(a " * 3000 + ")" * 3000, id="deep"),
+        "printf %n PATH",
         pytest.param("env " * 3000 + "a", id="wrapped"),
         pytest.param("a;" * 20_000, id="many"),
+        pytest.param("a|" * 90_000, id="pipes"),
+        pytest.param(")" * 190_000, id="errors"),
         pytest.param("a " + "b" * 300_000, id="long"),
     ],
 )

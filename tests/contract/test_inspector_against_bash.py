@@ -32,6 +32,7 @@ JOINS = [
     *("printf -v 'a[$(B)]' x", "test -v 'a[$(B)]'", "read 'a[$(B)]' <<<x", "[[ a || B ]]", "((B))"),
     *("for x in 'a[$(B)]'; do ok $((x)); done", "for x in '$(B)'; do ok ${x@P}; done"),
     *("echo 'a[$(B)]'; ok ${!_}", "test $(echo -v) 'a[$(B)]'", "echo $'\\' ; B ; #'"),
+    "read OPTIND <<<'a[$(B)]'",
     "find . $(echo -exec) sh -c Q \\;",
 ]
 NOISE = [

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 
 import attrs
 import tree_sitter
@@ -10,6 +11,10 @@ import tree_sitter_bash
 from linx.adapters.inspector.words import Command, Unclear, WordReader
 from linx.domain.acts import BETWEEN_WORDS, UNKNOWN
 from linx.domain.programs import names
+
+# The parser takes quadratic time over a broken pipeline, and over a long run of errors.
+MAX_PIPES = 4000
+MAX_CPU_SECONDS = 2
 
 _COMMAND_TEXT = names(
     "command variable_assignment variable_assignments declaration_command unset_command "
@@ -38,7 +43,20 @@ class Script:
 
 
 def parse(text: str) -> Script:
-    return _Flattener(text).script()
+    root = _tree(text) if text.count("|") <= MAX_PIPES else None
+    return Script([], understood=False) if root is None else _Flattener(text, root).script()
+
+
+def _tree(text: str) -> tree_sitter.Node | None:
+    # One byte for each character, so that the tree's offsets hold in the text.
+    source = re.sub(r"[^\x02-\x7f]", "_", text).encode()
+    deadline = time.thread_time() + MAX_CPU_SECONDS
+
+    def read(offset: int, _: object) -> bytes:
+        return source[offset : offset + 1024] if time.thread_time() < deadline else b""
+
+    root = tree_sitter.Parser(_language()).parse(read).root_node
+    return root if time.thread_time() < deadline else None
 
 
 @functools.cache
@@ -49,11 +67,8 @@ def _language() -> tree_sitter.Language:
 class _Flattener:
     """Accounts for every character: what the tree skips or we do not know is doubt."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        # One byte for each character, so that the tree's offsets hold in the text.
-        source = re.sub(r"[^\x02-\x7f]", "_", text).encode()
-        self._root = tree_sitter.Parser(_language()).parse(source).root_node
+    def __init__(self, text: str, root: tree_sitter.Node) -> None:
+        self._text, self._root = text, root
         self._understood = not (self._root.has_error or UNKNOWN in text or BETWEEN_WORDS in text)
         self._steps: list[Step] = []
         self._at = 0

@@ -20,6 +20,7 @@ _EVALUATORS = names(
 )
 _ASSIGNERS = names("declare typeset local export readonly read unset getopts wait")
 _TESTS = names("test [ [[")
+_PRINTF_ASSIGNS = re.compile(rf"\A-v|%[^a-z% ]*[hjltz]*n|{UNKNOWN}")
 _NUMERIC = names("-eq -ne -lt -le -gt -ge")
 
 
@@ -56,7 +57,10 @@ def hides_commands(words: Words, *, splits: bool) -> bool:
         return _test_evaluates(name, rest, splits)
     # Bash runs the substitution in a variable's name, as in `printf -v 'a[$(command)]'`.
     if name == "printf":
-        return bool(rest) and rest[0].startswith(("-v", UNKNOWN, "-" + UNKNOWN))
+        return bool(_PRINTF_ASSIGNS.search(" ".join(rest[: 1 + (rest[:1] == ("--",))])))
+    # It also does in a value for a number such as OPTIND, and PATH decides what runs next.
+    if name in ("read", "getopts") and any(re.fullmatch(r"[A-Z_]+", word) for word in rest):
+        return True
     if name in _ASSIGNERS:
         return any(re.search(rf"\A-\w*[inaA]|\A[^=]*[\[{UNKNOWN}]|=\(", word) for word in rest)
     if name == "find":
