@@ -78,7 +78,16 @@ class FirstRun:
         url = await self.prompter.ask("The address of your Solid server") if own_server else None
         if own_server and not url:
             return
-        dialogue = Dialogue(show=self.say, ask=self.prompter.ask, open_browser=True)
+        before = self.account.web_id
+
+        async def ask(question: str) -> str | None:
+            answer = await self.prompter.ask(question)
+            # Otherwise the login would go on waiting for the browser, with no way back.
+            if answer is None and self.account.web_id == before:
+                raise LinxError("The login was cancelled.")
+            return answer
+
+        dialogue = Dialogue(show=self.say, ask=ask, open_browser=True)
         await self.account.login(url, dialogue=dialogue)
         if await self._lacks_model(options):
             self.say("That login has no models and no provider key. Choose one of the other ways.")

@@ -1,6 +1,8 @@
 """The full screen in a real pseudo-terminal: approvals, questions and the first run."""
 
+import base64
 import json
+import re
 
 import pytest
 
@@ -8,12 +10,12 @@ import linx
 from tests.support.cli import KEY
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.screens import IDLE, agent, chat, turn, windows
-from tests.support.terminal import ENTER, PAGE_DOWN, Window, ctrl
+from tests.support.terminal import ENTER, ESC, PAGE_DOWN, Window, ctrl
 
 __all__ = ["agent", "chat", "windows"]
 
 BUILD = {"run": "touch built", "denied": [{"text": "Not built."}]}
-ASKS = "y allow"
+ASKS = "y allow   n refuse"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_the_first_run_offers_an_agent_that_is_here_first(agent, cli, windows):
     window.see("› Work with fake", "Log in to LinX", "provider's key", "chat only")
     window.send(ENTER)
 
-    window.see("linx --backend fake", "› hello there", "  ok", IDLE)
+    window.see("linx --backend fake", "› hello there", "  ok", IDLE, without=["Resumed"])
 
 
 def test_the_first_run_takes_a_hidden_key_and_a_refused_one_is_mended(cli, scripted, windows):
@@ -178,3 +180,33 @@ def test_a_real_agent_asks_and_works(cli, scripted, windows):
     turn(window, "thanks")
     window.say("/exit")
     assert window.ended() == 0 and window.restored
+
+
+@pytest.mark.real
+def test_the_first_run_logs_in_to_a_pod_whose_app_then_answers_a_card(agent, cli, solid, windows):
+    def start_login():
+        window.see("How do you want to start?")
+        window.say("your own Solid")
+        window.see("The address of your Solid server")
+        window.say(solid.url)
+        window.see("paste the address it ends at")
+
+    alice = solid.user()
+    agent.script({"match": "go", "steps": [BUILD]})
+    window = windows(Window.of(cli, env={"BROWSER": "true"}))
+    start_login()
+    window.send(ESC)
+    window.see("The login was cancelled.")
+    start_login()
+    window.send(ctrl("x"))
+    copied = window.until(lambda: re.search(r"\x1b\]52;c;(.*?)\x07", window.raw))
+    alice.consent(base64.b64decode(copied[1]).decode())
+    window.see("That login has no models", "› Work with fake")
+    window.send(ENTER)
+    window.see("Credential:")
+    window.say("go")
+    window.see(ASKS)
+    alice.decide(window.until(alice.pending)[0], "approved")
+
+    window.see("Allowed in your Pod", "Pod: synced", IDLE, without=[ASKS])
+    assert (cli.cwd / "built").exists()

@@ -29,7 +29,7 @@ def gate(tmp_path):
 def test_a_reply_streams_in_as_markdown(chat, gate):
     window = chat(
         {"plan": [["Look", "completed"], ["Mend", "in_progress"]]},
-        {"thought": "First thought.\n\nSecond thought."},
+        {"thought": "First thought.\n\nSecond thought.\n"},
         {"text": "The **first** half\n\n| a | b |\n|-|-|\n| 1 "},
         {"wait_for": str(gate)},
         {"text": "| two |\n\nThe end."},
@@ -161,7 +161,7 @@ def test_the_last_reply_is_copied_as_its_source(chat):
     window = chat({"text": "**粗** text"})
     turn(window, "go", "粗 text")
     window.send(ctrl("x"))
-    window.see("Copied the last reply.")
+    window.see("Copied.")
 
     assert f"\x1b]52;c;{base64.b64encode('**粗** text'.encode()).decode()}" in window.raw
 

@@ -1,10 +1,10 @@
-"""The loop's dashboard in a real pseudo-terminal."""
+"""The loop's dashboard and Symphony's workers in a real pseudo-terminal."""
 
 import pytest
 
 from tests.support.loop import LoopProject, do, task, work
-from tests.support.screens import windows
-from tests.support.terminal import DOWN, Window, ctrl
+from tests.support.screens import turn, windows
+from tests.support.terminal import DOWN, ESC, Window, ctrl
 
 __all__ = ["windows"]
 
@@ -71,3 +71,34 @@ def test_it_stops_and_keeps_finished_work(project, dashboard, keys, code):
 
     assert window.ended() == code and window.restored
     assert project.statuses()["a"] == "done"
+
+
+def test_the_secretarys_screen_shows_its_workers(project, cli, scripted, windows, tmp_path):
+    def held(id):
+        return [{"text": f"Busy with {id}."}, {"wait_for": str(tmp_path / id)}]
+
+    outside = {"write": str(tmp_path / "outside"), "content": "x"}
+    rules = [work("a", [*held("a"), outside, *do("a")]), work("b", [*held("b"), *do("b")])]
+    project.script(task("a"), task("b"), rules=rules)
+    tasks = [task(id, backend="fake") for id in "ab"]
+    dispatch = {"tool": "dispatch", "args": {"title": "Two files", "tasks": tasks}}
+    chats = {"match": "well?", "steps": [{"text": "They are at it."}]}
+    cli.connect(scripted({"match": "build it", "steps": [dispatch, {"text": "On it."}]}, chats))
+    window = windows(Window.of(cli, size=(100, 40)))
+    window.say("/symphony on")
+    window.see("· Symphony on")
+    turn(window, "build it", "On it.", "worker 1 fake", "worker 2 fake", "Symphony: 2 at work")
+    turn(window, "well?", "They are at it.")
+    window.send(ctrl("t"))
+    window.see("Busy with", without=["They are at it."])
+
+    (tmp_path / "a").touch()
+    window.see("Make this change? · a", "waits for you", "n refuse")
+    window.send("y")
+    window.see("1/2 done")
+    (tmp_path / "b").touch()
+    window.send(ESC)
+    window.see("They are at it.", "Resolved: Two files", "· Symphony on", without=["worker 2"])
+    assert all(
+        path.exists() for path in (tmp_path / "outside", cli.cwd / "a.txt", cli.cwd / "b.txt")
+    )

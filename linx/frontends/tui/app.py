@@ -42,12 +42,13 @@ async def _converse(
         wanted = attrs.evolve(wanted, resume=await client.pick_session(wanted, chat.dialogs))
         if wanted.resume is None:
             return
-    options = await client.first_run(wanted, chat.dialogs, lambda t: stage.show(items.info(t)))
+    options = await client.first_run(wanted, chat.dialogs, stage.say)
     if options is None:
         return
     conversation = client.conversation(options, chat.dialogs)
     stage.follow(conversation)
     await ending.enter_async_context(conversation)
+    chat.dialogs.rings = True
     conversation.warm_up()
     stage.attempt(chat.outbox.serve(conversation))
     await conversation.ended.wait()

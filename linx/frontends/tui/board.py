@@ -16,6 +16,7 @@ from linx.domain.wording import Words
 from linx.domain.wording.telling import describe
 from linx.frontends.tui import items
 from linx.frontends.tui.feed import Feed
+from linx.frontends.tui.figures import seconds_until
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20
@@ -44,7 +45,7 @@ class Lane:
 
 
 class Board:
-    """Symphony may have several runs at once, and they share one Board."""
+    """The latest run: Symphony has one after another."""
 
     def __init__(self, words: Words) -> None:
         self.words = words
@@ -54,9 +55,9 @@ class Board:
         self.started: run.RunStarted | None = None
         self.notice: run.RunNotice | None = None
         self.usage = Usage()
-        self.runs = 0
         # The lane that shows work when the person has chosen none.
         self.latest = self.whole
+        self._took: float | None = None
         self._ended: deque[Lane] = deque()
 
     @property
@@ -68,8 +69,11 @@ class Board:
         return sum(lane.status is TaskStatus.DONE for lane in self.lanes.values())
 
     @property
-    def since(self) -> datetime | None:
-        return self.started.at if self.started else None
+    def seconds(self) -> float | None:
+        """How long the run has taken so far."""
+        if self.started is None:
+            return None
+        return self._took if self._took is not None else -seconds_until(self.started.at)
 
     def folder_of(self, task_id: str | None) -> str:
         return self.lanes.get(task_id or "", self.whole).feed.folder
@@ -94,6 +98,7 @@ class Board:
                 self.latest = self.latest if self.latest.working else lane
             case run.TaskParked():
                 lane.parked = event.parked
+                self.latest = lane if event.parked else self.latest
             case run.TaskEnded():
                 self._end(lane, event)
             case run.WaitStarted():
@@ -103,33 +108,29 @@ class Board:
             case run.RunNotice(task_id=None):
                 self.notice = event
             case run.RunEnded():
-                self.runs = max(self.runs - 1, 0)
-                self.whole.phase = None
-                self.waits = self.waits if self.runs else {}
+                self.whole.phase, self.waits, self._took = None, {}, event.result.seconds
         return self._log(lane, event)
 
     def _log(self, lane: Lane, event: run.LoopEvent) -> None:
-        if line := describe(event, self.words):
-            note = items.warning if isinstance(event, run.RunNotice) else items.info
-            lane.feed.add(note(line.strip()))
-            if lane is not self.whole and isinstance(event, run.TaskStarted | run.TaskEnded):
-                self.whole.feed.add(note(line.strip()))
+        if not (line := describe(event, self.words)):
+            return
+        if isinstance(event, run.TaskStarted | run.TaskEnded):
+            self.whole.feed.add(_entry(event, line))
+        if lane.task is None:
+            lane.feed.add(_entry(event, line))
+        elif not isinstance(event, run.TaskStarted):
+            lane.feed.add(_entry(event, line.removeprefix(f"[{lane.task.id}] ")))
 
     def _start(self, event: run.RunStarted) -> None:
-        if not self.runs:
-            self.lanes, self.latest = {}, self.whole
-            self.started, self.notice, self.usage = event, None, Usage()
-        self.runs += 1
+        self.lanes, self.waits, self.latest = {}, {}, self.whole
+        self.started, self.notice, self.usage, self._took = event, None, Usage(), None
         self.whole.feed.folder = event.repo
         self._list(event.tasks)
 
     def _list(self, tasks: Sequence[Task]) -> None:
-        issues = {task.issue_id for task in tasks}
-        known = self.lanes
-        others = (lane for lane in known.values() if lane.task and lane.task.issue_id not in issues)
-        self.lanes = {lane.task.id: lane for lane in others if lane.task and self.runs > 1}
+        known, self.lanes = self.lanes, {}
         for task in tasks:
-            lane = self.lanes[task.id] = known.get(task.id) or Lane(task)
+            lane = self.lanes[task.id] = known.get(task.id) or _lane_of(task)
             lane.task = task
             if not lane.working:
                 # One that a stopped run left in progress has no worker until it starts again.
@@ -153,6 +154,22 @@ class Board:
         self._ended.append(lane)
         if len(self._ended) > _KEPT_OUTPUTS and not (oldest := self._ended.popleft()).working:
             oldest.feed = Feed()
+
+
+def _lane_of(task: Task) -> Lane:
+    """Its output starts with what it is held to, so a Task that waits has something to show."""
+    lane = Lane(task)
+    terms = [*(f"☐ {text}" for text in task.criteria), *(f"$ {text}" for text in task.checks)]
+    lane.feed.add(items.aside("\n".join([task.goal or task.title, *terms]), close=True))
+    if task.last_failure and task.status is not TaskStatus.DONE:
+        lane.feed.add(items.warning(task.last_failure))
+    return lane
+
+
+def _entry(event: run.LoopEvent, line: str) -> items.Note:
+    trouble = isinstance(event, run.RunNotice | run.AttemptEnded | run.WaitStarted)
+    time = ("dim", f"{event.at.astimezone():%H:%M:%S} ")
+    return items.Note(time, (("warn" if trouble else "accent", line),))
 
 
 def _as_tool(check: CheckRun, at: datetime) -> events.ToolCall:

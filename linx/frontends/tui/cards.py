@@ -20,7 +20,8 @@ from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wra
 from linx.frontends.tui.syntax import highlight
 
 # A card takes keys only once it has been in sight for the first time, and the person has not
-# typed for the second. Until then they were meant for something else.
+# typed for the second. Until then they were meant for something else. Someone with a draft may
+# only have paused, so for them the longer time counts from the card's appearance too.
 _IN_SIGHT, _NOT_TYPING = 0.5, 1.5
 _VERDICTS = {
     "allow": Verdict.ACCEPT,
@@ -68,6 +69,7 @@ class Cards:
         self._cards: dict[str, Card] = {}
         self._typed_at = -math.inf
         self._page = 1
+        self.drafting = False
 
     def __bool__(self) -> bool:
         return bool(self._cards)
@@ -111,7 +113,8 @@ class Cards:
             card.shown_at = math.inf
 
     def _deaf_for(self, card: Card) -> float:
-        return max(card.shown_at + _IN_SIGHT - time.monotonic(), self.typing_for)
+        in_sight = _NOT_TYPING if self.drafting else _IN_SIGHT
+        return max(card.shown_at + in_sight - time.monotonic(), self.typing_for)
 
     def key(self, key: str) -> bool:
         if not self._cards:
@@ -220,8 +223,7 @@ class Cards:
         if (deaf_for := self._deaf_for(card)) <= 0:
             return rows
         self._host.redraw(deaf_for)
-        typing = self._typed_at + _NOT_TYPING > card.shown_at + _IN_SIGHT
-        wait = wrap([("dim", self._words("card.typing") if typing else "…")], width)
+        wait = wrap([("dim", self._words("card.typing") if self.drafting else "…")], width)
         return [wait[0], *[BLANK] * (len(rows) - 1)]
 
 

@@ -56,6 +56,8 @@ class Chat:
         flashed, self._flash = self._flashed, ""
         if action == "interrupt":
             return self._interrupt(again=flashed == _AGAIN)
+        if action == "copy":
+            return self._copy(self.stage.feed.last_reply)
         if dialog := self.dialogs.current:
             return dialog.key(key)
         if cards.key(key):
@@ -87,8 +89,6 @@ class Chat:
                 self._terminal.close()
             case "search":
                 self.dialogs.show(Search(self._transcript))
-            case "copy":
-                self._copy(self.stage.feed.last_reply)
             case "workers":
                 self._watching = self.stage.has_workers and not self._watching
                 self._tell("" if self.stage.has_workers else "No worker has run. See /symphony.")
@@ -119,7 +119,7 @@ class Chat:
         if reply:
             self._terminal.copy(reply)
             self.stage.attempt(self._client.desk.copy(reply))
-        self._tell("Copied the last reply." if reply else "There is no reply to copy yet.")
+        self._tell("Copied." if reply else "There is no reply to copy yet.")
 
     def _tell(self, text: str) -> None:
         self._flash, self._flash_until = text, time.monotonic() + _FLASH_SECONDS
@@ -144,6 +144,7 @@ class Chat:
             (self.stage.workers.click if self._watching else self._transcript.toggle_at)(at)
 
     def rows(self, width: int, height: int) -> list[Row]:
+        self.stage.cards.drafting = bool(self.composer.editor.text)
         if dialog := self.dialogs.current:
             self.stage.cards.cover()
             foot = [BLANK, *dialog.rows(width, height - 2), self._status(width)]
@@ -170,7 +171,7 @@ class Chat:
         rows += status.plan(stage.feed.plan, width, max(height // 2, 1))
         if stage.conversation:
             rows += status.waiting(stage.conversation.queues, width)
-        if stage.has_workers and stage.workers.board.runs:
+        if stage.at_work:
             self._terminal.redraw(2 * SPIN_SECONDS)
             if not self._watching:
                 brief = stage.workers.brief("Symphony", width, height - len(rows) - 1)
@@ -193,8 +194,7 @@ class Chat:
             return f"↓ more below · {LABELS['to_end']}"
         if self._watching:
             return f"↑↓ Task · {LABELS['workers']} back to the chat"
-        at_work = self.stage.has_workers and self.stage.workers.board.runs
-        return f"{LABELS['workers']} shows the workers' output" if at_work else ""
+        return f"{LABELS['workers']} shows the workers' output" if self.stage.at_work else ""
 
     def _status(self, width: int) -> Row:
         stage = self.stage
@@ -203,6 +203,6 @@ class Chat:
             return clip([("warn", f" {self._flash}")], width)
         if stage.conversation is None:
             return (("strong", " linx"),)
-        at_work = stage.workers.board.at_work if stage.has_workers else 0
+        at_work = stage.workers.board.at_work if stage.at_work else 0
         record, queues = stage.conversation.session.record, stage.conversation.queues
         return status.status_line(record, queues, at_work, self._client.account, width)

@@ -149,6 +149,8 @@ class Dialogs:
     def __init__(self, host: Host, cards: Cards) -> None:
         self._host, self._cards = host, cards
         self._open: list[Dialog[Any]] = []
+        # Not during the first run, where each question follows the person's own answer.
+        self.rings = False
 
     @property
     def current(self) -> Dialog[Any] | None:
@@ -162,7 +164,8 @@ class Dialogs:
         # It can come at any moment, and the rest of a message must not be taken for a key.
         while (typing_for := self._cards.typing_for) > 0:
             await asyncio.sleep(typing_for)
-        self._host.bell()
+        if self.rings:
+            self._host.bell()
         return await self.show(Ask(prompt, hidden=hidden))
 
     def show(self, dialog: Dialog[T]) -> asyncio.Future[T | None]:

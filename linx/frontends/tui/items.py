@@ -13,7 +13,18 @@ from linx.domain.thread import Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.diffs import Change
-from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, clip, hang, text_of, wrap
+from linx.frontends.tui.rows import (
+    BLANK,
+    Row,
+    Span,
+    band,
+    bullet,
+    clip,
+    hang,
+    hyperlink,
+    text_of,
+    wrap,
+)
 from linx.frontends.tui.syntax import highlight
 
 # The most that one unfolded item shows. The record keeps all of it.
@@ -237,8 +248,13 @@ class Listing(Item):
         for line in self.lines[:_MOST_TEXT].split("\n"):
             columns = _COLUMNS.match(line, 0, width // 2)
             start = columns[0] if columns else ""
-            rows += bullet(("accent", start), [("plain", line[len(start) :])], width - 3)
+            style = hyperlink(line) if is_address(line) else "plain"
+            rows += bullet(("accent", start), [(style, line[len(start) :])], width - 3)
         return [BLANK, *hang(("accent", "· "), rows)]
+
+
+def is_address(line: str) -> bool:
+    return re.fullmatch(r"https?://[!-~]{1,2000}", line) is not None
 
 
 def info(text: str) -> Note:

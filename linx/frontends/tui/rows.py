@@ -35,6 +35,11 @@ def layered(*styles: Hashable) -> Hashable:
     return styles[0] if len(styles) == 1 else urwid.LayeredAttr(*styles)
 
 
+def hyperlink(address: str) -> Hashable:
+    """The style of a link that a click opens whole, however many rows it takes."""
+    return layered(urwid.AttrSpec(hyperlink=address), "link")
+
+
 def lines_of(spans: Iterable[Span]) -> list[Row]:
     """Harmless text without tabs, split at its line ends."""
     lines: list[list[Span]] = [[]]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from linx.client import Client
 from linx.domain import events
+from linx.domain.commands import LABELS
 from linx.domain.conversation_events import CommandOutput, SessionOpened
 from linx.domain.errors import LinxError
-from linx.domain.loop_events import LoopEvent
 from linx.domain.wording import Language, Words
 from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
@@ -51,6 +51,10 @@ class Stage:
 
         return Workers(Board(_WORDS))
 
+    @property
+    def at_work(self) -> bool:
+        return self.has_workers and self.conversation is not None and self.conversation.has_workers
+
     def attempt(self, work: Coroutine[Any, Any, object]) -> None:
         """Do it in the background. An error that a person can act on is shown, and ends nothing."""
 
@@ -67,6 +71,15 @@ class Stage:
         if self.conversation is None:
             self._early.append(item)
         self._terminal.redraw()
+
+    def say(self, text: str) -> None:
+        """linx's own words. They may end with an address to open, which is too long to select."""
+        self.show(items.Listing(text))
+        if items.is_address(address := text.rpartition("\n")[2]):
+            self.feed.last_reply = address
+            self.show(items.aside(f"{LABELS['copy']} copies the address.", close=True))
+        elif self.conversation is None or not self.conversation.busy:
+            self.feed.transcript.to_last()
 
     def follow(self, conversation: "Conversation") -> None:
         def take(event: events.Event) -> None:
@@ -92,10 +105,8 @@ class Stage:
                 self._start_over(conversation)
                 self._greeting = self.feed.add(items.Item())
             case CommandOutput():
-                number = self.feed.add(items.Listing(event.text))
-                if not conversation.busy:
-                    self.feed.transcript.to_item(number)
-            case LoopEvent():
+                self.say(event.text)
+            case _ if _is_of_a_run(event):
                 self.has_workers = True
                 self.workers.take(event, self.cards)
             case _:
@@ -107,4 +118,12 @@ class Stage:
 
     def _greet(self, conversation: "Conversation") -> items.Item:
         home = str(self._client.homes.user)
-        return status.greeting(conversation.session.record, home, self._started)
+        resumed = conversation.options.resume is not None
+        return status.greeting(conversation.session.record, home, resumed, self._started)
+
+
+def _is_of_a_run(event: events.Event) -> bool:
+    # Loaded with the first event, as it would add a tenth to the time of the first frame.
+    from linx.domain.loop_events import LoopEvent
+
+    return isinstance(event, LoopEvent)

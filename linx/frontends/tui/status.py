@@ -25,12 +25,14 @@ def agent_name(backend: str) -> str:
     return "Secretary" if backend == BUILT_IN else backend
 
 
-def greeting(record: SessionRecord, home: str, started: SessionStarted | None) -> Note:
+def greeting(
+    record: SessionRecord, home: str, resumed: bool, started: SessionStarted | None
+) -> Note:
     """The start-up lines. Who pays is known once the agent has `started`."""
     folder = record.workspace
     if folder == home or folder.startswith(f"{home}/"):
         folder = "~" + folder.removeprefix(home)
-    verb = "Resumed with " if record.title else ""
+    verb = "Resumed with " if resumed else ""
     paying = f"Credential: {started.credential} · " if started and started.credential else ""
     spans = (
         *_NAME,

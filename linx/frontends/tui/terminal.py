@@ -72,7 +72,7 @@ class Terminal:
         self._screen = urwid.display.raw.Screen(
             sys.stdin, sys.stdout, bracketed_paste_mode=True, extended_keys=True
         )
-        self._shade = shade_of(os.environ, None)
+        self._look = shade_of(os.environ, None), self._screen.colors
         self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._due: asyncio.TimerHandle | None = None
@@ -83,7 +83,7 @@ class Terminal:
         self._view, self._root = view, _Root(view)
         self._loop = _Loop(
             self._root,
-            palette(self._shade, self._screen.colors),
+            palette(*self._look),
             self._screen,
             input_filter=self._input,
             event_loop=urwid.AsyncioEventLoop(),
@@ -146,11 +146,11 @@ class Terminal:
             self._due = None
         with self.guarded():
             self._keep_returns()
-            # The terminal names its background some time after the first frame.
+            # The terminal names its background and its colours some time after the first frame.
             shade = shade_of(os.environ, self._screen.terminal_default_colors[1])
-            if shade != self._shade:
-                self._shade = shade
-                self._screen.register_palette(palette(shade, self._screen.colors))
+            if (shade, self._screen.colors) != self._look:
+                self._look = shade, self._screen.colors
+                self._screen.register_palette(palette(*self._look))
                 self._screen.clear()
             self._root.refresh()
             yield

@@ -28,14 +28,14 @@ _STYLES = {
     "said": ("default,bold", "bold", "h255/h237", "h233/h254"),
     "chosen": ("default,standout", "standout", "h255,bold/h238", "h233,bold/h253"),
     "found": ("brown,standout", "standout", "h16/h221", "h16/h221"),
-    "added": ("dark green", "bold", "h157/h22", "h22/h194"),
-    "removed": ("dark red", "faint", "h217/h52", "h88/h224"),
+    "added": ("dark green", "bold", "h114/h235", "h22/h194"),
+    "removed": ("dark red", "faint", "h210/h235", "h88/h224"),
     "keyword": ("dark magenta", "bold", "h176", "h90"),
     "name": ("dark cyan", "default", "h111", "h25"),
     "string": ("dark green", "default", "h150", "h28"),
     "number": ("dark red", "default", "h216", "h130"),
 }
-# The palest red and green among 256 colours still glare, so a terminal with more gets these.
+# Among 256 colours no red or green is faint enough to lie behind text. With more, these are.
 _TINTS = {
     "dark": {"added": "#c3ecc9/#1b3524", "removed": "#f2c4c4/#42222a"},
     "light": {"added": "#14451f/#dff7e3", "removed": "#741a1f/#ffe7e5"},

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice, pairwise
 
 from linx.domain.commands import ACTIONS
@@ -11,11 +10,7 @@ from linx.frontends.tui.rows import BLANK, Row, cut, text_of
 
 # An item's number and a row of it. Items from the past get negative numbers.
 Place = tuple[int, int]
-
-
-@lru_cache(maxsize=256)
-def _rows(item: Item, width: int, unfolded: bool) -> list[Row]:
-    return item.rows(width, unfolded)
+_MOST_DRAWN = 500
 
 
 class Transcript:
@@ -25,6 +20,7 @@ class Transcript:
         """`past` gives groups of items, the newest group first. It is read only as needed."""
         self._past = iter(past)
         self._items: dict[int, Item] = {}
+        self._drawn: dict[int, tuple[tuple[int, bool], list[Row]]] = {}
         self._first = self._end = 0
         self._top: Place | None = None
         self._width, self._height = 80, 24
@@ -45,6 +41,7 @@ class Transcript:
 
     def replace(self, number: int, item: Item) -> None:
         self._items[number] = item
+        self._drawn.pop(number, None)
 
     @property
     def last(self) -> Item | None:
@@ -86,9 +83,9 @@ class Transcript:
             pass
         self._go((self._first, 0))
 
-    def to_item(self, number: int) -> None:
-        """Show it from its start, if it is too long to be seen whole."""
-        self._go((number, 0))
+    def to_last(self) -> None:
+        """Show the last item from its start, if it is too long to be seen whole."""
+        self._go((self._end - 1, 0))
 
     def to_end(self) -> None:
         self._top = None
@@ -155,7 +152,12 @@ class Transcript:
         self._shown = list(islice(self._down(top), self._height))
 
     def _rows_of(self, number: int) -> list[Row]:
-        return _rows(self._items[number], self._width, self._unfolded != (number in self._toggled))
+        look = self._width, self._unfolded != (number in self._toggled)
+        if number not in self._drawn or self._drawn[number][0] != look:
+            if len(self._drawn) >= _MOST_DRAWN:
+                self._drawn.clear()
+            self._drawn[number] = look, self._items[number].rows(*look)
+        return self._drawn[number][1]
 
     def _has(self, number: int) -> bool:
         while number < self._first and (group := next(self._past, None)) is not None:

@@ -4,11 +4,11 @@ from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.events import Event
 from linx.domain.issue import TaskStatus
 from linx.domain.loop_events import LoopEvent, WorkerEvent
-from linx.domain.wording.telling import describe
+from linx.domain.wording.telling import describe, task_name
 from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
-from linx.frontends.tui.rows import Row, Span, band, bullet, cells, clip, pad, rule, spread
+from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, cells, clip, pad, rule, spread
 from linx.frontends.tui.transcript import Transcript
 
 _MARKS = {
@@ -84,7 +84,7 @@ class Workers:
         rows = head + self._table(shown, width, current)
         hidden = len(lanes) - len(shown)
         more = self._words("board.hidden", count=hidden) if hidden else ""
-        rows.append(rule(self._title(current), (("dim", more),), width))
+        rows += [BLANK, rule(self._title(current), (("dim", more),), width)]
         self._output_at = len(rows)
         return rows + self.transcript.rows(width, max(height - len(rows), 0))
 
@@ -94,14 +94,14 @@ class Workers:
         pressing = sorted(
             lanes, key=lambda lane: (not lane.working, lane.status == TaskStatus.DONE)
         )
-        shown = [lane for lane in lanes if lane in pressing[: max(height - 1, 1)]]
+        shown = list(filter(set(pressing[: max(height - 1, 1)]).__contains__, lanes))
         return [self._head(name, width), *self._alerts(width), *self._table(shown, width, None)]
 
     def _head(self, name: str, width: int) -> Row:
         board, words = self.board, self._words
         done, total = board.done, len(board.lanes)
         facts = [words("board.done", done=done, total=total)] * bool(total)
-        facts += [clock(-seconds_until(board.since))] if board.since else []
+        facts += [] if board.seconds is None else [clock(board.seconds)]
         tokens = board.usage.total
         facts += [words("board.tokens", count=amount(tokens))] * bool(tokens)
         full = _BAR * done // max(total, 1)
@@ -154,7 +154,7 @@ class Workers:
 
     def _title(self, lane: Lane) -> Row:
         task = lane.task
-        return (("strong", f"{task.id} {task.title}" if task else self._words("board.run")),)
+        return (("strong", task_name(task) if task else self._words("board.run")),)
 
     def _state(self, lane: Lane) -> Row:
         words = self._words
