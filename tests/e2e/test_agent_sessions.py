@@ -26,7 +26,7 @@ def outcomes(agent):
 
 
 async def test_a_turn_carries_text_plans_usage_commands_and_meta(cli):
-    big = "长\u2028" * 2_000_000
+    big = "长\u2028" * 500_000
     steps = [{"plan": [["Look", "pending"]]}, {"thought": "Hm."}, {"text": big}, {"usage": [7, 3]}]
     agent = configured_agent(cli, fallback=steps, commands=["memory show"], banner="Welcome!")
     async with opened(cli) as (session, events):

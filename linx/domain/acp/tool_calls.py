@@ -42,9 +42,10 @@ class ToolCallState:
         """A field that is left out or null keeps its value."""
         fields = self._fields
         fields.update({key: value for key, value in update.items() if value is not None})
-        arguments = as_object(fields.get("rawInput")) or self.use.arguments
-        if "title" in update or "rawInput" in update:
-            arguments = {**arguments, **self._true_input(fields)}
+        arguments = self.use.arguments
+        if update.get("title") or update.get("rawInput"):
+            given = as_object(fields.get("rawInput")) or arguments
+            arguments = {**given, **self._true_input(fields)}
         diffs = tuple(_diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
         if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):

@@ -73,7 +73,7 @@ def _trouble(update: Json) -> Trouble | None:
 
 
 def _true_input(call: Json) -> Json:
-    """A script with both kinds of quotes comes still quoted as one word, which no rule would fit."""
+    """A script with both kinds of quotes comes still quoted, as one word that no rule fits."""
     command = as_text(at(call, "rawInput", "command"))
     if command == call.get("title"):
         return {}
