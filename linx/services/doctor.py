@@ -42,20 +42,16 @@ class Doctor:
 
     async def examine(
         self,
-        repo: str,
+        repo: str | None,
         *,
         engine: str | None = None,
         homes: Mapping[str, str | None] | None = None,
         test_mail: Language | None = None,
     ) -> list[Diagnosis]:
         """Change nothing, and ask no model. `homes` are the hosts whose plugin to look at."""
-        files = self._folders.of(repo)
         looks: dict[str, Callable[[], str]] = {
             "plugin bundle": self._hosts.command,
-            "backlog.json": partial(_backlog, files),
-            "policy.json": partial(_policy, files),
-            "project.json": lambda: f"{len(files.project().required_docs)} saved docs",
-            "verify.yaml": lambda: f"{len(files.default_checks())} commands",
+            **(_looks_at(self._folders.of(repo)) if repo else {}),
             "settings.json": self._mail_settings,
         }
         for host, home in (homes or {}).items():
@@ -66,16 +62,16 @@ class Doctor:
             found.append(await _diagnose("test mail", self._send_test(test_mail)))
         return found
 
-    async def _examine_engines(self, repo: str, named: str | None) -> list[Diagnosis]:
+    async def _examine_engines(self, repo: str | None, named: str | None) -> list[Diagnosis]:
         try:
-            chosen = named or self._engines.confirmed(repo)
+            chosen = named or (repo and self._engines.confirmed(repo))
             names = [chosen] if chosen else await self._engines.available(repo)
         except LinxError as error:
             return [Diagnosis(name="engine", ok=False, detail=str(error))]
         looks = (_diagnose(f"engine {name}", self._engine(name, repo)) for name in names)
         return list(await asyncio.gather(*looks))
 
-    async def _engine(self, name: str, repo: str) -> str:
+    async def _engine(self, name: str, repo: str | None) -> str:
         await self._engines.require(name, repo)
         if name == BUILT_IN:
             return "built in, with a model connected"
@@ -98,6 +94,15 @@ class Doctor:
 
     async def _send_test(self, language: Language) -> str:
         return f"sent to {', '.join(await self._alerts.send_test(language))}"
+
+
+def _looks_at(files: LoopFiles) -> dict[str, Callable[[], str]]:
+    return {
+        "backlog.json": partial(_backlog, files),
+        "policy.json": partial(_policy, files),
+        "project.json": lambda: f"docs: {', '.join(files.project().required_docs) or 'none saved'}",
+        "verify.yaml": lambda: "; ".join(files.default_checks()) or "no default checks",
+    }
 
 
 def _backlog(files: LoopFiles) -> str:

@@ -51,7 +51,7 @@ class Engines:
         """The vendor's own CLI, if the user's environment names one."""
         return self._env.get(f"HELLOLOOP_{engine.upper().replace('-', '_')}_EXECUTABLE") or None
 
-    async def require(self, engine: str, repo: str, model: str | None = None) -> None:
+    async def require(self, engine: str, repo: str | None, model: str | None = None) -> None:
         """Raise now what starting it would, rather than after a run has waited for recovery."""
         if engine != BUILT_IN:
             self._backends().require(engine)
@@ -64,7 +64,7 @@ class Engines:
             return (await self._models().route(model)).source.credential
         return await self._backends().credential(engine)
 
-    async def available(self, repo: str, model: str | None = None) -> tuple[str, ...]:
+    async def available(self, repo: str | None, model: str | None = None) -> tuple[str, ...]:
         """Those that could start now. Raise LinxError if there is none."""
         backends = self._backends().list()
         names = tuple(backend.name for backend in backends if backend.installed)
@@ -103,8 +103,10 @@ class Engines:
         if files.repo_exists and files.project().last_selected_engine != engine:
             files.update_project(lastSelectedEngine=engine)
 
-    def _model(self, repo: str, named: str | None) -> str | None:
-        return named or self._folders.of(repo).policy().models.get(BUILT_IN)
+    def _model(self, repo: str | None, named: str | None) -> str | None:
+        if named or repo is None:
+            return named
+        return self._folders.of(repo).policy().models.get(BUILT_IN)
 
     async def _has_model(self, model: str | None) -> bool:
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from linx.domain.docs import PROMPT_BUDGET
+from tests.support.cli import KEY
 from tests.support.loop import analysis, answers, do, task, work
 from tests.support.loop_command import PLAN, TASKS, Shop
 from tests.support.repos import files_in, git_state, leave_work_in_progress, write
@@ -54,7 +55,7 @@ def test_helloloop_asks_in_chinese_and_takes_chinese_answers(shop):
     ran = shop.cli(command="helloloop", input="\r\n确认\r\n")
 
     assert "fake（推荐：此项目上次使用）" in ran.stderr
-    assert "执行确认单" in ran.stdout and "本次验证通过：a, b" in ran.stdout
+    assert "付费方式：引擎自己的登录账号" in ran.stdout and "本次验证通过：a, b" in ran.stdout
 
 
 @pytest.mark.parametrize(
@@ -216,7 +217,8 @@ def test_manual_commands_use_the_engine_that_this_user_chose(shop):
     assert not shop.agent.starts()
 
     shop("run-once", "fake")
-    assert "--allow-high-risk" in shop("next").stdout
+    idle = shop("run-loop").stdout
+    assert idle.startswith("No task is ready.") and "--allow-high-risk" in idle
     shop("run-loop", "--allow-high-risk")
 
     status = json.loads(shop("status", "--json").stdout)
@@ -231,3 +233,13 @@ def test_config_dir_moves_all_of_the_loops_files(shop):
     assert "2 done" in shop("status", "--config-dir", "state/loop").stdout
     assert (shop.repo / "state/loop/rebuild-manifest.json").exists()
     assert not shop.folder.exists()
+
+
+def test_the_sheet_names_the_key_that_pays_and_never_shows_it(shop, scripted):
+    shop("fake", "--dry-run")
+    shop.cli.connect(scripted(), "fake")
+
+    sheet = shop("fake", "--dry-run", "--lang", "zh").stdout
+
+    assert "付费方式：你的 Pod 中的 gw 密钥" in sheet and KEY not in sheet
+    assert shop.calls() == ["analysis"]

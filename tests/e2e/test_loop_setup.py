@@ -102,7 +102,8 @@ def test_install_and_uninstall(cli):
 
     cli("install", "--host", "all", command="helloloop")
     assert "--force" in cli("loop", "install", code=2).stderr
-    assert cli("loop", "doctor", "--host", "all", code=1).stdout.count("plugin: installed") == 3
+    report = cli("loop", "doctor", "--host", "all", cwd=cli.user_home, code=1).stdout
+    assert report.count("plugin: installed") == 3 and "FAIL engine: No engine" in report
     cli("loop", "uninstall", "--host", "all")
 
     assert contents(cli.user_home, without=[".solid"]) == before

@@ -68,6 +68,10 @@ WORDS = {
     "sheet.source.analysis": "a new analysis",
     "sheet.source.saved": "the saved plan; docs, request and files are unchanged",
     "sheet.source.resumed": "an unfinished run, which goes on",
+    "payer.own": "its own sign-in",
+    "payer.key": "the {provider} key in your Pod",
+    "payer.keyless": "{provider}, which needs no key",
+    "payer.login": "your LinX login",
     "sheet.match.compatible": "the project fits the docs",
     "sheet.match.conflict": "the project conflicts with the docs",
     "sheet.match.uncertain": "unclear whether the project fits the docs",
@@ -155,6 +159,7 @@ WORDS = {
     "state.blocked": "blocked",
     "state.finished": "finished",
     "ending.finished": "Finished.",
+    "ending.taken": "Every task that was taken is accepted.",
     "ending.blocked": "Ended with work left.",
     "ending.passes_spent": "Ended: the closing analyses are spent, and did not find the docs met.",
     "ending.out_of_recovery": (

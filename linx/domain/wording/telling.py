@@ -1,5 +1,6 @@
 """The loop's events and facts as sentences, the same for lines and for the dashboard."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -12,9 +13,10 @@ from linx.domain.evidence import Fault
 from linx.domain.issue import DeliveryState, Task
 from linx.domain.loop_events import Phase
 from linx.domain.loop_result import HeldEdit
-from linx.domain.wording import Words
+from linx.domain.wording import Language, Words
 
 _MOST_NAMES = 10
+_PAYERS = ("payer.own", "payer.key", "payer.keyless", "payer.login")
 _ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
 
 
@@ -48,6 +50,14 @@ def why_not(obstacle: Obstacle, words: Words) -> str:
 def held_edit(edit: HeldEdit, words: Words) -> str:
     key = "edit.removed" if edit.removed else "edit.weakened"
     return words(key, id=edit.task_id, names="; ".join(edit.criteria + edit.checks))
+
+
+def payer(credential: str, words: Words) -> str:
+    """Agents say who pays in English. A phrase that the tables lack is shown as it is."""
+    for key in _PAYERS:
+        if found := re.fullmatch(Words(Language.EN)(key, provider="(?P<provider>.+)"), credential):
+            return words(key, **found.groupdict())
+    return credential
 
 
 def because(text: str, reason: str) -> str:

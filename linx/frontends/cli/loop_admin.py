@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from linx.domain.codec import to_json
+from linx.domain.discovery import Undiscovered
 from linx.frontends.cli import output
 from linx.frontends.cli.loop_common import engine_of, repo_of, words_of
 from linx.frontends.text import one_line
@@ -22,8 +23,15 @@ async def init(client: "Client", args: Namespace) -> int:
 
 
 async def doctor(client: "Client", args: Namespace) -> int:
+    try:
+        repo = repo_of(client, args)
+    except Undiscovered:
+        repo = None
+        output.notice(
+            "There is no repo here, so no repo's files are checked. Name one with --repo."
+        )
     findings = await client.loop.setup.doctor.examine(
-        repo_of(client, args),
+        repo,
         engine=engine_of(client, args),
         homes=_homes(args, usual=None),
         test_mail=words_of(args).language if args.test_mail else None,

@@ -44,7 +44,7 @@ def summarize(result: RunResult, args: Namespace) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
     time = timedelta(seconds=round(result.seconds))
-    say(args, words(f"ending.{result.ending}"), "green" if result.ok else "yellow")
+    say(args, words(_headline(result)), "green" if result.ok else "yellow")
     facts = rows(
         words,
         ("tasks", counts(result.summary, words)),
@@ -58,6 +58,13 @@ def summarize(result: RunResult, args: Namespace) -> int:
     )
     say(args, facts)
     return 0 if result.ok else WORK_LEFT
+
+
+def _headline(result: RunResult) -> str:
+    """A manual run can end well with most of the backlog still to do."""
+    if result.ok and result.issue_id is None:
+        return "ending.taken" if result.accepted else "nothing_ready"
+    return f"ending.{result.ending}"
 
 
 def _refusal(refusal: Refusal, words: Words) -> str:

@@ -11,7 +11,7 @@ from linx.domain.discovery import Found, Target
 from linx.domain.issue import RISKS
 from linx.domain.plan import Plan
 from linx.domain.wording import Words
-from linx.domain.wording.telling import because, counts, held_edit, some, task_name, why_not
+from linx.domain.wording.telling import because, counts, held_edit, payer, some, task_name, why_not
 from linx.frontends.cli.loop_common import rows
 
 _UPCOMING = 5
@@ -35,7 +35,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             ("host", host),
             ("engine", plan.engine),
             ("model", plan.model or ""),
-            ("payer", plan.credential),
+            ("payer", payer(plan.credential, words)),
             ("source", words(f"sheet.source.{plan.source}")),
         ),
         rows(

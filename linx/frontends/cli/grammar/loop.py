@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from linx import __version__
+
 _HOSTS = ("codex", "claude", "gemini")
 _DEFAULT = "analyze"
 # What input methods and word processors make of a hyphen.
@@ -131,7 +133,7 @@ def parser(prog: str = "helloloop") -> argparse.ArgumentParser:
 
 def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     """Every option is in the result, with its default where the command does not take it."""
-    words = list(argv)
+    words = ["--help"] if list(argv) == ["help"] else list(argv)
     cut = words.index("--") if "--" in words else len(words)
     words, literal = words[:cut], words[cut + 1 :]
     first = _first_word(words)
@@ -142,7 +144,8 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     if mistyped:
         option = mistyped[0].partition("=")[0]
         known = _options_of(name or _DEFAULT)
-        parser.error(f"unknown option {option}{_hint('--' + option.lstrip('-' + _DASHES), known)}")
+        kind = "option" if option[:1] in "-" + _DASHES else "argument"
+        parser.error(f"unknown {kind} {option}{_hint('--' + option.lstrip('-' + _DASHES), known)}")
     if name in (None, _DEFAULT):
         args.text = [*args.text, *literal]
     elif len(paths := [*args.paths, *literal]) > 2:
@@ -193,6 +196,7 @@ def _parser(prog: str, name: str | None) -> _Parser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
+        parser.add_argument("--version", action="version", version=f"linx {__version__}")
     _describe(parser, name or _DEFAULT)
     return parser
 
