@@ -9,7 +9,6 @@ from linx.domain.errors import LinxError
 # Names one state of the files. Equal files give an equal name, in any process.
 Snapshot = str
 
-LOOP_FOLDER = ".helloloop"
 # Running a check makes these. Unless git tracks them they are no part of anyone's change, and
 # two workers' copies would conflict.
 CACHES = (

@@ -13,17 +13,19 @@ if TYPE_CHECKING:
 
 
 def trees(w: "Wiring") -> Trees:
-    return LocalTrees(w.homes, w.secrets.without_secrets(w.env))
+    env = w.secrets.without_secrets(w.env)
+    return LocalTrees(w.homes, env, lambda workspace: w.loop.files(workspace).folder)
 
 
 def results(w: "Wiring", loop: "Loop") -> "Results":
     from linx.services.loop.results import Results
+    from linx.wiring.loop import delivery_parts
 
     async def learn_secrets() -> None:
         """Reading them is what makes them known."""
         _ = w.config, await w.providers.status()
 
-    return Results(loop, trees(w), clock=w.clock, secrets=w.secrets, learn_secrets=learn_secrets)
+    return Results(loop, delivery_parts(w, loop.setup.alerts), learn_secrets)
 
 
 def detached(w: "Wiring", loop: "Loop") -> "Detached":

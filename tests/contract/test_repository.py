@@ -1,6 +1,8 @@
 """Checkpoints, shelves, merging and landing, in real repositories."""
 
+import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -219,3 +221,33 @@ async def test_a_landing_that_was_cut_short_is_finished(tree, repo, tmp_path):
     del task["d/b.txt"]
     assert files_in(repo) == task | {".gitignore": b".env\n*.log\n", "later": b"mine"}
     assert (repo / "a.txt").stat().st_mode & 0o777 == 0o600
+
+
+def rearrange(folder, chance):
+    """With so few names, files, folders and links keep taking each other's places."""
+    for name in ("x", "y"):
+        path, kind = folder / name, chance.choice(["stay", "gone", "file", "link", "folder"])
+        is_folder = path.is_dir() and not path.is_symlink()
+        if kind != "stay" and not (is_folder and kind == "folder"):
+            shutil.rmtree(path) if is_folder else path.unlink(missing_ok=True)
+        if kind == "file":
+            path.write_text(chance.choice("12"))
+        elif kind == "link":
+            path.symlink_to(chance.choice(["y", "d", "nowhere"]))
+        elif kind == "folder":
+            path.mkdir(exist_ok=True)
+            rearrange(path, chance)
+
+
+async def test_any_change_lands_exactly_and_can_be_landed_twice(tree, repo):
+    chance = random.Random(7)
+    for _ in range(30):
+        before = await tree.snapshot()
+        async with tree.worktree(before) as worktree:
+            rearrange(Path(worktree.path), chance)
+            after, wanted = await worktree.snapshot(), files_in(Path(worktree.path))
+
+        await tree.land(before, after)
+        await tree.land(before, after)
+
+        assert (files_in(repo), await tree.snapshot()) == (wanted, after)

@@ -35,7 +35,7 @@ class Night(Shop):
         self.pids = []
 
     def first(self, *steps):
-        self.script({"phase": "task", "task": "a", "steps": [*steps, WORK]})
+        self.play({"phase": "task", "task": "a", "steps": [*steps, WORK]})
 
     def keep_awake_with(self, script):
         program = self.cli.cwd.parent / "bin" / "caffeinate"
@@ -79,7 +79,7 @@ def test_a_detached_run_finishes_after_its_terminal_is_closed(night):
     wait_until(lambda: not any(map(alive, started)), "the run to end")
 
     assert "State: finished" in night("watch").stdout
-    assert night.phases().count("analysis") == 1
+    assert night.calls().count("analysis") == 1
     assert not any(alive(start["pid"]) for start in night.agent.starts())
     assert not list(night.cli.home.rglob("*.sock"))
 

@@ -7,7 +7,8 @@ import pytest
 
 import linx
 from tests.support.cli import KEY
-from tests.support.loop_command import Shop, task
+from tests.support.loop import task
+from tests.support.loop_command import Shop
 from tests.support.repos import git
 from tests.support.results import run_backlog, writes
 
@@ -46,12 +47,12 @@ async def client(shop):
 async def night(shop, client):
     """a is proven at its second attempt, b has no check, c fails, and d waits for c."""
     second = [{"write": "a.txt", "content": "甲\n"}, {"usage": [1200, 34]}, {"text": "All done"}]
-    shop.script(
+    rules = (
         {"phase": "task", "task": "a", "turns": [[{"run": "git push"}], [], second]},
         writes("c", {"wrong.txt": "nearly\n"}),
     )
     tasks = task("a"), task("b", verify=[]), task("c"), task("d", dependsOn=["c"])
-    await run_backlog(client, shop, *tasks, jobs=2, max_attempts=2, max_strategies=1)
+    await run_backlog(client, shop, *tasks, rules=rules, jobs=2, max_attempts=2, max_strategies=1)
 
 
 async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop, client, night):
@@ -63,8 +64,8 @@ async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop,
     concerns = [line.split()[:3] for line in head.split("attention\n")[1].split("\n")]
     assert [words[0] for words in concerns] == ["c", "b", "a"]
     for fact in (
-        "[a] Make a: proven",
-        "[met] It exists\n      seen",
+        "[a] Write a: proven",
+        "[met] a.txt exists\n      Seen.",
         "test -f a.txt (before: failed, after: passed)",
         "not accepted: a check failed",
         "git push",
@@ -72,9 +73,9 @@ async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop,
         "+甲",
     ):
         assert fact in a
-    assert b.startswith("[b] Make b: reviewed, not tested")
+    assert b.startswith("[b] Write b: reviewed, not tested")
     assert "shelved in refs/linx/" in c and "+nearly" in c
-    assert d.startswith("[d] Make d: to do\n  d waits for c")
+    assert d.startswith("[d] Write d: to do\n  d waits for c")
     assert "4 个任务中 2 个已证实" in await client.loop.results.text(shop.repo, language="zh")
 
 
@@ -91,7 +92,7 @@ async def test_the_command_gives_json_and_a_page_that_stands_alone(shop, night, 
     assert work["changes"] == [{"path": "a.txt", "kind": "added", "patch": patch, "note": ""}]
 
     page = Page(file.read_text(encoding="utf-8"))
-    order = ["2 of 4 tasks proven", "Timeline", "Worker 1", "Worker 2", "Make a", "+甲", "+nearly"]
+    order = ["2 of 4 tasks proven", "Timeline", "Worker 1", "Worker 2", "Write a", "+甲", "+nearly"]
     assert sorted(order, key=page.text.index) == order
     assert page.values("href") == {f"#{id}" for id in page.values("id")}
     assert not page.values("src") and "url(" not in page.text
@@ -103,12 +104,12 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
     finding = {"item": HOSTILE, "status": "met", "evidence": f"ok\n\n[z] Fake: proven {HOSTILE}"}
     review = {"verdict": "complete", "summary": HOSTILE, "acceptanceChecks": [finding]}
     work = [{"run": f"echo {KEY} > '\"><b>.txt'"}, {"write": "x", "content": HOSTILE}]
-    shop.script(
+    rules = (
         {"phase": "task", "steps": [*work, {"text": HOSTILE}]},
         {"phase": "review", "steps": [{"json": review}]},
     )
     hostile = task('"><svg onload=x', title=HOSTILE, acceptance=[HOSTILE], verify=["cat x"])
-    assert (await run_backlog(client, shop, hostile)).ok
+    assert (await run_backlog(client, shop, hostile, rules=rules)).ok
 
     data = shop("report", "--json", "--html", tmp_path / "r.html").stdout
     html, text = (tmp_path / "r.html").read_text(encoding="utf-8"), shop("report").stdout
@@ -131,8 +132,7 @@ async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
 
 
 async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, client):
-    shop.script(writes("a", {"a.txt": "line\n" * 1500}))
-    await run_backlog(client, shop, task("a"))
+    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "line\n" * 1500})])
     assert "501 more lines" in await client.loop.results.html(shop.repo)
 
     for ref in git(shop.repo, "for-each-ref", "--format=%(refname)", "refs/linx").split():
@@ -140,4 +140,4 @@ async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, 
     git(shop.repo, "gc", "-q", "--prune=now")
 
     text = await client.loop.results.text(shop.repo)
-    assert "[a] Make a: proven" in text and "No diff: " in text
+    assert "[a] Write a: proven" in text and "No diff: " in text

@@ -18,7 +18,8 @@ ENV = {
 def new_trees(folder, env=ENV):
     """As a new process would have them, with its homes in `folder`."""
     home = folder / "home"
-    return LocalTrees(Homes(user=home, solid=home, linx=home / "linx"), env)
+    homes = Homes(user=home, solid=home, linx=home / "linx")
+    return LocalTrees(homes, env, lambda workspace: f"{workspace}/.helloloop")
 
 
 def write(folder, files):

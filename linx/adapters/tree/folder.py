@@ -10,20 +10,20 @@ from pathlib import Path
 
 from linx.adapters.files import private_folder
 from linx.adapters.tree.blocking import locked, to_the_end
-from linx.domain.tree import CACHES, LOOP_FOLDER, ChangeKind, FileChange, Snapshot, TreeError
+from linx.domain.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
 
 MOST_FILES = 200_000
 _LARGEST_READ = 16 * 2**20
 # File times are coarse: an edit this soon after the last might leave them as they were.
 _SETTLED_NS = 2 * 10**9
-_SKIPPED = {".git", LOOP_FOLDER, *(pattern.rstrip("/") for pattern in CACHES)}
+_SKIPPED = {".git", *(pattern.rstrip("/") for pattern in CACHES)}
 
 
 class PlainFolder:
-    def __init__(self, workspace: Path, folder: Path, homes: Sequence[Path]) -> None:
+    def __init__(self, workspace: Path, folder: Path, hidden: Sequence[Path]) -> None:
         self.path = str(workspace)
         self._listings = folder / "listings"
-        self._homes = set(map(str, homes))
+        self._hidden = set(map(str, hidden))
         self._digests: dict[tuple[int, int, int], str] = {}
 
     async def snapshot(self) -> Snapshot:
@@ -71,7 +71,7 @@ class PlainFolder:
         folders = [self.path]
         while folders:
             for entry in list(os.scandir(folders.pop())):
-                if entry.name in _SKIPPED or entry.path in self._homes:
+                if entry.name in _SKIPPED or entry.path in self._hidden:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)

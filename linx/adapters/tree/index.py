@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from linx.adapters.tree.blocking import locked
 from linx.adapters.tree.git import Git, GitFailed
 from linx.adapters.tree.objects import Objects
-from linx.domain.tree import CACHES, LOOP_FOLDER, Snapshot
+from linx.domain.tree import CACHES, Snapshot
 
 DRAFT = ".linx-landing.tmp"
 _Stamp = tuple[int, int, int] | None
@@ -23,7 +23,7 @@ class Index:
         self._objects, self.root = objects, root
         self.file = folder / "index"
         prefix = objects.layout.prefix
-        self._hidden = (f"{prefix}{LOOP_FOLDER}/", *hidden)
+        self._hidden = tuple(hidden)
         never = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden)
         self._ignoring = [
             "--exclude-standard",

@@ -44,12 +44,12 @@ class GitWorktree(_GitFiles):
 
 
 class GitRepository(_GitFiles):
-    def __init__(self, layout: Layout, folder: Path, homes: Sequence[Path]) -> None:
-        """`folder` is linx's own for this workspace. `homes` stay out of snapshots."""
+    def __init__(self, layout: Layout, folder: Path, hidden: Sequence[Path]) -> None:
+        """`folder` is linx's own for this workspace. The `hidden` ones stay out of snapshots."""
         objects = Objects(layout, folder / "git")
-        inside = (home for home in homes if home.is_relative_to(layout.root))
-        hidden = [f"{home.relative_to(layout.root)}/" for home in inside]
-        super().__init__(objects, Index(objects, layout.root, folder, hidden))
+        inside = (path for path in hidden if path.is_relative_to(layout.root))
+        self._hidden = [f"{path.relative_to(layout.root)}/" for path in inside]
+        super().__init__(objects, Index(objects, layout.root, folder, self._hidden))
         self._folder, self._pool = folder, folder / "worktrees"
         self._idle: list[GitWorktree] = []
 
@@ -90,7 +90,7 @@ class GitRepository(_GitFiles):
         await to_the_end(worktrees.remove_all, self._objects, self._pool)
 
     async def _new_worktree(self) -> GitWorktree:
-        index = await to_the_end(worktrees.new_index, self._objects, self._pool)
+        index = await to_the_end(worktrees.new_index, self._objects, self._pool, self._hidden)
         return GitWorktree(self._objects, index)
 
     def _keep(self, name: str, snapshot: Snapshot) -> str:

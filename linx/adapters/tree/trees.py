@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from linx.adapters.tree.blocking import to_the_end
@@ -19,10 +19,13 @@ def key_of(workspace: str | Path) -> str:
 
 
 class LocalTrees:
-    def __init__(self, homes: Homes, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, homes: Homes, env: Mapping[str, str], loop_folder: Callable[[str], str]
+    ) -> None:
+        """`loop_folder` says where the loop keeps its files for a workspace."""
         self._folder = homes.linx.resolve() / "trees"
         self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
-        self._env = env
+        self._env, self._loop_folder = env, loop_folder
         self._repositories: dict[Path, GitRepository] = {}
         self._folders: dict[Path, PlainFolder] = {}
 
@@ -33,10 +36,11 @@ class LocalTrees:
         if path in self._repositories:
             return self._repositories[path]
         own = self._folder / key_of(path)
+        hidden = [*self._homes, Path(self._loop_folder(str(path)))]
         # A plain folder is looked at again each time, as a Task may have run `git init`.
         if layout := await to_the_end(find_repository, path, self._env):
-            return self._repositories.setdefault(path, GitRepository(layout, own, self._homes))
-        return self._folders.setdefault(path, PlainFolder(path, own, self._homes))
+            return self._repositories.setdefault(path, GitRepository(layout, own, hidden))
+        return self._folders.setdefault(path, PlainFolder(path, own, hidden))
 
     async def repository(self, workspace: str) -> GitRepository | None:
         tree = await self.open(workspace)

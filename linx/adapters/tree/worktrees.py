@@ -12,11 +12,11 @@ from linx.adapters.tree.objects import Objects
 from linx.domain.tree import Snapshot, TreeError
 
 
-def new_index(objects: Objects, pool: Path) -> Index:
+def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
     """Reserve a worktree. It is named like the user's folder, as some tools go by that name."""
     with locked(pool):
         place = private_folder(pool / str(len(os.listdir(pool))))
-    return Index(objects, place / "files" / objects.layout.root.name, place, hidden=())
+    return Index(objects, place / "files" / objects.layout.root.name, place, hidden)
 
 
 def fill(objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str] = ()) -> None:

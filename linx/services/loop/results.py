@@ -1,21 +1,23 @@
 """What a person does with a run's results: read the evidence, take a Task back, bring it back."""
 
-from collections.abc import Awaitable, Callable
-from os import PathLike, fspath
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.errors import LinxError
-from linx.domain.issue import Delivery
-from linx.domain.masking import Secrets
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.issue import Delivery, TaskStatus
 from linx.domain.report import Report, TaskReport, Work
 from linx.domain.report.page import as_page
 from linx.domain.report.text import as_text
 from linx.domain.tree import TreeError
 from linx.domain.wording import Words, choose_language
-from linx.ports.clock import Clock
-from linx.ports.tree import Trees
+from linx.services.delivery.job import Parts
+from linx.services.loop.holdings import Holdings, set_undone
+from linx.services.loop.records import scope_of
 from linx.services.loop.undo import History, Reversal
 
 if TYPE_CHECKING:
@@ -26,47 +28,50 @@ Folder = str | PathLike[str]
 
 
 class Results:
-    """`client.loop.results`."""
+    """`client.loop.results`. It covers the Tasks of the loop and those of Symphony."""
 
     def __init__(
-        self,
-        loop: "Loop",
-        trees: Trees,
-        *,
-        clock: Clock,
-        secrets: Secrets,
-        learn_secrets: Callable[[], Awaitable[object]],
+        self, loop: "Loop", parts: Parts, learn_secrets: Callable[[], Awaitable[object]]
     ) -> None:
-        self._loop, self._trees, self._clock = loop, trees, clock
-        self._secrets, self._learn_secrets = secrets, learn_secrets
+        self._loop, self._store, self._trees, self._hold = (
+            loop,
+            parts.store,
+            parts.trees,
+            parts.hold,
+        )
+        self._clock, self._secrets, self._learn_secrets = parts.clock, parts.secrets, learn_secrets
 
     async def undo(self, repo: Folder, task_id: str | None = None) -> Reversal:
         """Take an accepted Task's changes back, by default the latest, and reopen it.
 
         Other edits stay. Raise BadInput, with nothing changed, if later work depends on it.
         """
-        async with History.held(self._loop, self._trees, fspath(repo)) as history:
+        async with self._history(repo) as history:
             return await history.undo(task_id)
 
     async def redo(self, repo: Folder) -> Reversal:
         """Bring back the Task that was undone last, as accepted."""
-        async with History.held(self._loop, self._trees, fspath(repo)) as history:
+        async with self._history(repo) as history:
             return await history.redo()
 
     async def report(self, repo: Folder) -> Report:
         """Each Task's evidence and changes, with secrets masked. A run may be under way."""
-        status, backlog = await self._loop.status(repo), await self._loop.backlog(repo)
+        status = await self._loop.status(repo)
+        holdings = await Holdings.of(self._loop, self._store, status.repo)
+        running = (holdings.backlog[id] for id in status.running if id in holdings.backlog)
+        backlog = holdings.backlog.put(
+            *(attrs.evolve(task, status=TaskStatus.IN_PROGRESS) for task in running)
+        )
         unsafe = await self._why_diffs_are_unsafe()
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
-        for delivery in await self._loop.deliveries(repo):
-            if delivery.task_id in work:
-                at_work = delivery.open and status.holder is not None
-                work[delivery.task_id].append(await self._work(delivery, at_work, unsafe))
+        for delivery in holdings.deliveries:
+            at_work = delivery.open and delivery.task_id in status.running
+            work[delivery.task_id].append(await self._work(delivery, at_work, unsafe))
         report = Report(
             repo=status.repo,
             at=self._clock.now(),
             state=status.state,
-            summary=status.summary,
+            summary=backlog.summary,
             obstacles=tuple(backlog.obstacles()),
             tasks=tuple(TaskReport(task=task, work=tuple(work[task.id])) for task in backlog),
         )
@@ -79,6 +84,19 @@ class Results:
     async def html(self, repo: Folder, *, language: str = "en") -> str:
         """The report as one self-contained page, in `en` or `zh`."""
         return as_page(await self.report(repo), _words(language))
+
+    @contextlib.asynccontextmanager
+    async def _history(self, repo: Folder) -> AsyncIterator[History]:
+        loop, store, root = self._loop, self._store, (await self._loop.status(repo)).repo
+        if not (known := (await Holdings.of(loop, store, root)).deliveries):
+            raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
+        if (repository := await self._trees.repository(root)) is None:
+            raise BadInput(f"{root} is not under git, so it has no checkpoints. Edit it by hand.")
+        # Taking the loop's own lock would add its folder to a repo that only Symphony works in.
+        looped = any(delivery.scope == scope_of(root) for delivery in known)
+        with loop.files(root).hold() if looped else contextlib.nullcontext(), self._hold(root):
+            holdings = await Holdings.of(loop, store, root)
+            yield History(repository, holdings, partial(set_undone, loop, store, self._clock))
 
     async def _why_diffs_are_unsafe(self) -> str:
         """Diffs come straight from the files, so only the keys known here can be masked in them."""

@@ -1,21 +1,16 @@
 """Taking an accepted Task's changes back, and bringing them back again."""
 
-import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.backlog import Backlog
 from linx.domain.errors import BadInput
 from linx.domain.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.report import LANDED
 from linx.domain.tree import name_some
-from linx.ports.tree import Repository, Trees
-
-if TYPE_CHECKING:
-    from linx.services.loop.loop import Loop
+from linx.ports.tree import Repository
+from linx.services.loop.holdings import Holdings
 
 
 @attrs.frozen(kw_only=True)
@@ -38,23 +33,16 @@ class History:
     """
 
     def __init__(
-        self, loop: "Loop", repository: Repository, backlog: Backlog, deliveries: Sequence[Delivery]
+        self,
+        repository: Repository,
+        holdings: Holdings,
+        set_undone: Callable[[str, bool], Awaitable[None]],
     ) -> None:
-        self._loop, self._repository, self._backlog = loop, repository, backlog
-        self._deliveries = [delivery for delivery in deliveries if delivery.task_id in backlog]
+        self._repository, self._set_undone = repository, set_undone
+        self._backlog, self._deliveries = holdings.backlog, holdings.deliveries
         self._latest = {delivery.task_id: delivery for delivery in self._deliveries}
         landed = (delivery for delivery in self._latest.values() if delivery.state in LANDED)
         self._newest_first = sorted(landed, key=_landed_at)[::-1]
-
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def held(cls, loop: "Loop", trees: Trees, repo: str) -> AsyncIterator["History"]:
-        if not (known := await loop.deliveries(repo)):
-            raise BadInput(f"No Task has been run in {repo}, so there is nothing to undo or redo.")
-        if (repository := await trees.repository(known[0].workspace)) is None:
-            raise BadInput(f"{repo} is not under git, so it has no checkpoints. Edit it by hand.")
-        with loop.files(repo).hold():
-            yield cls(loop, repository, await loop.backlog(repo), await loop.deliveries(repo))
 
     async def undo(self, task_id: str | None) -> Reversal:
         ids = [delivery.task_id for delivery in self._newest_first]
@@ -107,7 +95,7 @@ class History:
         # The files first. After a crash the record is as it was, so the same command finishes.
         await repository.land(present, wanted)
         for delivery in deliveries:
-            await self._loop.set_undone(delivery, undo)
+            await self._set_undone(delivery.id, undo)
         return Reversal(
             task_id=last.task_id,
             title=last.title,
