@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from linx.services.backends import Backends
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.prompter import Prompter
+    from linx.services.diagnosis import Diagnosis
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
@@ -207,6 +208,12 @@ class Client:
         from linx.wiring.terminal import desk
 
         return desk(self._wiring)
+
+    async def doctor(self) -> "list[Diagnosis]":
+        """Check this installation. Nothing is mended, and no model is asked."""
+        from linx.wiring.checkup import checkup
+
+        return await checkup(self._wiring).examine()
 
     def attachment(self, file: str | PathLike[str]) -> "Attachment":
         """Read a text file or an image, to send with a message."""

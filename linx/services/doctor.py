@@ -1,7 +1,7 @@
 """Finding out, before a night's run, what would stop it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import attrs
@@ -16,19 +16,11 @@ from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.ports.loop_settings import SettingsFile
 from linx.services.alerts import Alerts
 from linx.services.backends import Backends
+from linx.services.diagnosis import Diagnosis, diagnose
 from linx.services.engines import Engines
 
 _ENGLISH = Words(Language.EN)
 _NEVER_READY = (Hindrance.CYCLE, Hindrance.UNKNOWN_DEPENDENCY)
-
-
-@attrs.frozen(kw_only=True)
-class Diagnosis:
-    """`detail` is what was found, or the cause and the next step."""
-
-    name: str
-    ok: bool
-    detail: str
 
 
 @attrs.frozen(kw_only=True)
@@ -57,9 +49,9 @@ class Doctor:
         for host, home in (homes or {}).items():
             looks[f"{host} plugin"] = partial(self._plugin, host, home)
         found = await self._examine_engines(repo, engine)
-        found += [await _diagnose(name, _call(look)) for name, look in looks.items()]
+        found += [await diagnose(name, look) for name, look in looks.items()]
         if test_mail:
-            found.append(await _diagnose("test mail", self._send_test(test_mail)))
+            found.append(await diagnose("test mail", partial(self._send_test, test_mail)))
         return found
 
     async def _examine_engines(self, repo: str | None, named: str | None) -> list[Diagnosis]:
@@ -68,7 +60,7 @@ class Doctor:
             names = [chosen] if chosen else await self._engines.available(repo)
         except LinxError as error:
             return [Diagnosis(name="engine", ok=False, detail=str(error))]
-        looks = (_diagnose(f"engine {name}", self._engine(name, repo)) for name in names)
+        looks = (diagnose(f"engine {name}", partial(self._engine, name, repo)) for name in names)
         return list(await asyncio.gather(*looks))
 
     async def _engine(self, name: str, repo: str | None) -> str:
@@ -116,14 +108,3 @@ def _backlog(files: LoopFiles) -> str:
 def _policy(files: LoopFiles) -> str:
     ignored = [f"{name}.{key}" for name, keys in files.policy().ignored.items() for key in keys]
     return f"valid; ignored: {', '.join(ignored)}" if ignored else "valid"
-
-
-async def _call(look: Callable[[], str]) -> str:
-    return look()
-
-
-async def _diagnose(name: str, look: Awaitable[str]) -> Diagnosis:
-    try:
-        return Diagnosis(name=name, ok=True, detail=await look)
-    except LinxError as error:
-        return Diagnosis(name=name, ok=False, detail=str(error))

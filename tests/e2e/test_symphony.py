@@ -195,7 +195,7 @@ def test_two_real_agents_work_at_once_and_the_issue_is_resolved_in_the_solid_pod
         [task("a", backend="codex"), task("b", backend="claude")],
     )
     marks.mkdir()
-    rules = [objective(*tasks)]
+    rules = []
     for entry, other in zip(tasks, "ba", strict=True):
         id = entry["id"]
         meet = f"touch {marks}/{id}; until test -f {marks}/{other}; do sleep 0.1; done"
@@ -206,9 +206,10 @@ def test_two_real_agents_work_at_once_and_the_issue_is_resolved_in_the_solid_pod
     model = scripted(*rules)
     for name in ("codex", "claude-zed"):
         REAL_AGENTS[name].prepare_now(cli, model)
+    cli.connect(scripted(objective(*tasks)), provider="secretary")
     (user := solid.user()).login(cli, "--upload")
 
-    done = cli("--model", "gw/m", input="/symphony on\nbuild it\n", timeout=200)
+    done = cli("--model", "secretary/m", input="/symphony on\nbuild it\n", timeout=200)
 
     assert "Resolved: Two files (2 of 2 Tasks accepted)" in done.stdout, done.stdout + done.stderr
     assert [(cli.cwd / f"{id}.txt").read_text() for id in "ab"] == ["a\n", "b\n"]

@@ -3,11 +3,10 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from linx.domain.codec import to_json
 from linx.domain.discovery import Undiscovered
 from linx.frontends.cli import output
 from linx.frontends.cli.loop_common import engine_of, repo_of, words_of
-from linx.frontends.text import one_line
+from linx.frontends.cli.tools import show_findings
 from linx.ports.hosts import HOSTS
 
 if TYPE_CHECKING:
@@ -36,14 +35,7 @@ async def doctor(client: "Client", args: Namespace) -> int:
         homes=_homes(args, usual=None),
         test_mail=words_of(args).language if args.test_mail else None,
     )
-    healthy = all(finding.ok for finding in findings)
-    if args.json:
-        output.document({"ok": healthy, "checks": [to_json(finding) for finding in findings]})
-    else:
-        for finding in findings:
-            output.write(*(("OK   ", "green") if finding.ok else ("FAIL ", "red")))
-            output.line(one_line(f"{finding.name}: {finding.detail}"))
-    return 0 if healthy else 1
+    return show_findings(findings, as_json=args.json)
 
 
 async def restore(client: "Client", args: Namespace) -> int:

@@ -101,7 +101,7 @@ def _parse_command(command: Parser, argv: list[str]) -> argparse.Namespace:
     if command.get_default("prompt") is None:
         return command.parse_args(argv)
     args = command.parse_intermixed_args(own)
-    args.prompt += passed
+    args.prompt = [*args.prompt, *passed]
     return args
 
 

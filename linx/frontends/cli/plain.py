@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import attrs
@@ -54,6 +54,7 @@ class _Lines:
         self._printer = Printer(announce=conversation.options.agent.tools)
         self._waiting: list[str] = []
         self._stopping: asyncio.Task[None] | None = None
+        self._progress: Callable[[Event], None] | None = None
         self._code = 0
         conversation.subscribe(self._show)
 
@@ -142,18 +143,21 @@ class _Lines:
             case events.TurnEnded():
                 self._turn_ended(event)
             case _ if self._conversation.has_workers:
-                self._progress(event)
+                self._show_workers(event)
 
-    def _progress(self, event: Event) -> None:
-        from linx.domain.loop_events import WorkerEvent
+    def _show_workers(self, event: Event) -> None:
+        from linx.domain.loop_events import RunEnded, WorkerEvent
+        from linx.domain.loop_result import Ending
         from linx.domain.symphony import WORDS
-        from linx.domain.wording.telling import describe
+        from linx.frontends.cli.loop_progress import WORK_LEFT, Progress
 
-        asked = event.event if isinstance(event, WorkerEvent) else None
-        if text := describe(event, WORDS):
-            output.notice(text)
-        if isinstance(asked, events.ApprovalRequired | events.InputRequired):
-            self._printer(asked)
+        self._progress = self._progress or Progress(WORDS)
+        self._progress(event)
+        match event:
+            case WorkerEvent(event=events.ApprovalRequired() | events.InputRequired() as asked):
+                self._printer(asked)
+            case RunEnded(result=result) if result.ending not in (Ending.FINISHED, Ending.STOPPED):
+                self._code = WORK_LEFT
 
     def _turn_ended(self, ended: events.TurnEnded) -> None:
         if error := unanswered(ended.refusals):

@@ -11,7 +11,13 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None
         "With neither, chat line by line.",
     )
     add = parser.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="piped input is added to it; - waits for that")
+    add(
+        "prompt",
+        nargs="*",
+        default=[],
+        metavar="PROMPT",
+        help="piped input is added to it; - waits for that",
+    )
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier(
         "-c", "--continue", dest="latest", action="store_true", help="go on with the latest Thread"
@@ -29,4 +35,4 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None
     )
     add("--no-stream", action="store_true", help="ask for the whole reply at once")
     add("--json", action="store_true", help="print events, one a line")
-    parser.set_defaults(run="linx.frontends.cli.chat:chat", prompt=[])
+    parser.set_defaults(run="linx.frontends.cli.chat:chat")

@@ -16,7 +16,7 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None
     completion = commands.add_parser(
         "completion",
         help="print a shell's completion script",
-        description="Print the script that completes linx and helloloop in a shell.",
+        description="Print the script that completes a command in a shell.",
     )
     completion.add_argument("shell", choices=("bash", "zsh", "fish"), type=str.lower)
     completion.add_argument(

@@ -1,0 +1,95 @@
+"""`linx doctor`: whatever would stop this installation, with its remedy."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import attrs
+
+from linx.domain.config import Config
+from linx.domain.errors import LinxError
+from linx.domain.login import LoggedOut
+from linx.domain.providers import Provider
+from linx.domain.rules import Rules
+from linx.domain.sync import count
+from linx.ports.commands import CommandRunner
+from linx.services.account import Account
+from linx.services.backends import Backends
+from linx.services.diagnosis import Diagnosis, diagnose
+from linx.services.models import Models, NoModel
+from linx.services.providers import Providers
+
+_OLDEST_GIT = (2, 38)
+
+
+@attrs.frozen(kw_only=True)
+class Checkup:
+    """What is merely not set up is no failure, as long as something can answer."""
+
+    _machine: Mapping[str, Callable[[], str]]
+    _config: Callable[[], Config]
+    _account: Account
+    _providers: Providers
+    _models: Models
+    _backends: Callable[[], Backends]
+    _runner: CommandRunner
+
+    async def examine(self) -> list[Diagnosis]:
+        found = [await diagnose(name, look) for name, look in self._machine.items()]
+        config = await diagnose("config.toml", self._settings)
+        found += [config, await diagnose("login", self._login)]
+        found.append(await diagnose("providers", self._connected))
+        if config.ok:
+            found.append(await diagnose("model", self._model))
+            names = (backend.name for backend in self._backends().list())
+            looks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
+            found += await asyncio.gather(*looks)
+        return [*found, await diagnose("git", self._git)]
+
+    def _settings(self) -> str:
+        approvals = self._config().approvals
+        rules = Rules.parse(allow=approvals.allow, deny=approvals.deny)
+        self._backends()
+        return f"{count(len(rules.allow), 'allow rule')}, {count(len(rules.deny), 'deny rule')}"
+
+    async def _login(self) -> str:
+        try:
+            login = self._account.whoami()
+        except LoggedOut:
+            return "none: records stay on this machine"
+        if (pod := self._account.vault()) is not None:
+            await pod.list(Provider)
+        status = await self._account.status()
+        return f"{login.web_id}; {status.pod} answers; {count(status.waiting, 'record')} waiting"
+
+    async def _connected(self) -> str:
+        names = [connection.provider for connection in await self._providers.status()]
+        return ", ".join(names) or "none: add one with `linx ai connect PROVIDER`"
+
+    async def _model(self) -> str:
+        try:
+            route = await self._models.route()
+        except NoModel:
+            if not any(backend.installed for backend in self._backends().list()):
+                raise
+            return "none for chat and the Secretary; backends bring their own"
+        return f"{route.name}, with {route.source.credential}"
+
+    async def _backend(self, name: str) -> str:
+        backends = self._backends()
+        configured = name in map(str.lower, self._config().backends)
+        if not (configured or (info := backends.get(name)).installed):
+            return f"not installed: {info.install}"
+        backends.require(name)
+        return f"{await backends.version(name)}, with {await backends.credential(name)}"
+
+    async def _git(self) -> str:
+        done = await self._runner.run(["git", "--version"], cwd="/", timeout=30, output_limit=1000)
+        version = re.search(r"(\d+)\.(\d+)\S*", done.stdout)
+        if version is None or (int(version[1]), int(version[2])) < _OLDEST_GIT:
+            state = f"is {version[0]}" if version else "was not found"
+            raise LinxError(
+                f"git {state}. Install 2.38 or later, for checkpoints and parallel workers."
+            )
+        return version[0]
