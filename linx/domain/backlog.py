@@ -132,7 +132,7 @@ class Backlog:
         return sorted(filter(None, found), key=lambda o: _HINDRANCE_RANK[o.hindrance])
 
     def merged(self, planned: Iterable[Task], *, drop: bool = True) -> "Backlog":
-        """With an analysis merged in by id. It cannot make a Task done, nor ask less of one that is.
+        """With an analysis merged in by id. It cannot make a Task done, or ask less of one that is.
 
         With `drop`, unfinished Tasks of an earlier analysis that this one leaves out are gone.
         """

@@ -65,7 +65,7 @@ to ask whether to go on.
 - Work in this folder, and follow its AGENTS.md if it has one. The files hold the work so far.
 - Do not delete, skip or loosen a test or a check to get it to pass. An independent review sees \
 every such change.
-- Do not commit, push, publish, use sudo or discard work with git. Leave .git/ and .helloloop/ alone.
+- Do not commit, push, publish, use sudo or discard work with git. Keep out of .git and .helloloop.
 - Only the checks and the review make the Task done. End with what you changed, in a few lines and \
 without pleasantries."""
 

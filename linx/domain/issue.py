@@ -10,6 +10,7 @@ from linx.domain.events import Refusal
 from linx.domain.evidence import Attempt, CheckRun, Fault, Review
 from linx.domain.record import Record
 from linx.domain.session import Usage
+from linx.domain.weakening import Suspect
 
 SYMPHONY_CHAT = "symphony"
 PRIORITIES = ("P0", "P1", "P2", "P3")
@@ -185,6 +186,8 @@ class Delivery(Record):
     base: str | None = None
     result: str | None = None
     shelf: str | None = None
+    # Doubtful changes to tests that failed work left in the folder, for the next review to judge.
+    unshelved: tuple[Suspect, ...] = ()
     commit: str | None = None
     refusals: tuple[Refusal, ...] = ()
     usage: Usage = Usage()

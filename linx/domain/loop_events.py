@@ -1,6 +1,6 @@
 """What a run of many Tasks tells its screen and its caller: facts, in no particular language."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import ClassVar
 
@@ -12,6 +12,7 @@ from linx.domain.events import Event
 from linx.domain.evidence import Attempt, CheckRun
 from linx.domain.issue import Delivery, Task
 from linx.domain.loop_result import RunResult
+from linx.domain.task_entries import UNDATED
 
 
 class Phase(StrEnum):
@@ -33,7 +34,7 @@ class Phase(StrEnum):
 class LoopEvent(Event):
     """The run sets `at` as it sends the event."""
 
-    at: datetime = datetime.fromtimestamp(0, UTC)
+    at: datetime = UNDATED
 
 
 @attrs.frozen(kw_only=True)

@@ -42,7 +42,7 @@ class RunResult:
 
     ending: Ending
     issue_id: str | None = None
-    summary: Summary = Summary()
+    summary: Summary = attrs.field(factory=Summary)
     accepted: tuple[str, ...] = ()
     untested: tuple[str, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()

@@ -247,6 +247,15 @@ async def test_without_git_it_runs_one_at_a_time_and_says_so(cli):
     assert not (project.repo / ".git").exists()
 
 
+async def test_without_git_a_weakened_check_that_stays_is_still_doubted(cli):
+    project = LoopProject(cli, {"check.sh": "test -f a.txt\n"}, git=False)
+    cheat = [{"write": "check.sh", "content": "true\n"}]
+    project.script(task("a", verify=["sh check.sh"]), rules=[work("a", cheat)])
+
+    for _ in range(2):
+        assert not (await project.run(max_attempts=1, max_strategies=1)).ok
+
+
 async def test_steering_reaches_a_worker_in_the_same_session(project, tmp_path):
     go = tmp_path / "go"
     project.script(A, rules=[work("a", [{"wait_for": str(go)}], do("a"))])

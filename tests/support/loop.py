@@ -1,7 +1,7 @@
 """A repo with docs, and a fake agent that plans, works and reviews in it.
 
     project = LoopProject(cli)                       # a git repo at cli.cwd; the engine is "fake"
-    project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("b", [{"crash": 1}], do("b"))])
+    project.script(task("a"), task("b"), rules=[work("b", [{"crash": 1}], do("b"))])
     result = await project.run(jobs=2)               # in this process; the events are in .events
     cli("loop", *project.arguments, "-y")            # or as a user would
     project.calls("task")                            # the Task ids that were worked on, in order

@@ -112,8 +112,7 @@ class Conductor:
             stack.push_async_callback(self.crew.close)
             stack.push_async_callback(end, [asyncio.create_task(self._keep_time())])
             await scheduler.take_up()
-            ending = await self.course(scheduler)
-        return ending
+            return await self.course(scheduler)
 
     async def _keep_time(self) -> None:
         if minutes := self.crew.job.options.max_minutes:

@@ -34,7 +34,7 @@ class Board(Protocol):
 async def deliveries_of(store: LocalStore, workspace: str, scope: str) -> list[Delivery]:
     """Oldest first."""
     found = await store.recent(Delivery, workspace=workspace, scope=scope)
-    return sorted(reversed(found), key=lambda delivery: delivery.created)
+    return sorted(found[::-1], key=lambda delivery: delivery.created)
 
 
 async def latest_deliveries(store: LocalStore, workspace: str, scope: str) -> dict[str, Delivery]:
@@ -74,7 +74,7 @@ class Ledger:
         await self._take(Backlog(standing(t, self.deliveries.get(t.id)) for t in backlog))
 
     async def refresh(self) -> None:
-        edited = self._board and self._board.edited(self.backlog, self.deliveries)
+        edited = self._board.edited(self.backlog, self.deliveries) if self._board else None
         if edited is not None:
             await self.change(edited.put(*(self._as_pinned(edited[id]) for id in self._pinned)))
 

@@ -133,8 +133,8 @@ class DeliveryPath:
             except NoAnswer as error:
                 return _faulted(attempt, Fault.NO_REVIEW, f"The review was unusable: {error}.")
             if not (changed := await self.crew.voids(step, self.place.tree, self._files)):
-                attempt, fault = attrs.evolve(attempt, review=review), _fault_of(review)
-                return _faulted(attempt, fault, shortfall(review)) if fault else attempt
+                attempt, found = attrs.evolve(attempt, review=review), _fault_of(review)
+                return _faulted(attempt, found, shortfall(review)) if found else attempt
             self._change(result=await self.place.tidied(self._files))
         return _faulted(attempt, Fault.NO_REVIEW, f"Files changed during the review: {changed}.")
 
@@ -143,7 +143,7 @@ class DeliveryPath:
         changes = [change for change in found if not self.crew.owns(change.path)]
         # Against every Task's checks: loosening another's is no better than loosening its own.
         checks = dict.fromkeys(check for task in self.ledger.backlog for check in task.checks)
-        suspects = suspect_changes(changes, tuple(checks))
+        suspects = (*self.delivery.unshelved, *suspect_changes(changes, tuple(checks)))
         background, criteria = self.crew.job.background, self.task.review_criteria
         brief = briefs.review_brief(self.task, background, changes, attempt.checks, suspects)
         return await self.crew.ask(step, brief, lambda text: read_review(text, criteria, suspects))
@@ -169,10 +169,9 @@ class DeliveryPath:
         spent = self.delivery.spent >= policy.max_attempts * policy.max_strategies
         usual = DeliveryState.FAILED if spent else None
         if attempt.fault and (state := _FINAL_FAULTS.get(attempt.fault, usual)):
-            shelf = await self.place.shelve(self.delivery)
-            self._change(state=state, shelf=shelf)
-            if shelf:
-                self.crew.controls.notice(NoticeKind.SHELVED, shelf, self.task.id)
+            self.delivery = await self.place.shelve(attrs.evolve(self.delivery, state=state))
+            if self.delivery.shelf:
+                self.crew.controls.notice(NoticeKind.SHELVED, self.delivery.shelf, self.task.id)
         elif self.delivery.open:
             await self._save()
 

@@ -7,6 +7,7 @@ import attrs
 from linx.domain.evidence import Fault
 from linx.domain.issue import Delivery
 from linx.domain.tree import EditedMeanwhile, Snapshot, TreeError, name_some
+from linx.domain.weakening import suspect_changes
 from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.job import Step
@@ -35,8 +36,8 @@ class Place(Protocol):
 
     async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback: ...
 
-    async def shelve(self, delivery: Delivery) -> str | None:
-        """Put the work out of the way of other Tasks, and return its checkpoint."""
+    async def shelve(self, delivery: Delivery) -> Delivery:
+        """Put the work out of the way of other Tasks, in the Delivery's `shelf`."""
 
 
 class InPlace:
@@ -75,10 +76,15 @@ class InPlace:
     async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback:
         return await self._workspace.accept(delivery)
 
-    async def shelve(self, delivery: Delivery) -> str | None:
-        repository = self._workspace.repository
-        name = checkpoint_name(delivery, "shelf")
-        return await repository.shelve(name, self._back_to) if repository else None
+    async def shelve(self, delivery: Delivery) -> Delivery:
+        repository, shelf = self._workspace.repository, None
+        if repository:
+            shelf = await repository.shelve(checkpoint_name(delivery, "shelf"), self._back_to)
+        left = self._back_to if repository else await self.tree.snapshot()
+        changes = await self.tree.changes(delivery.base or left, left)
+        grave = (suspect for suspect in suspect_changes(changes, delivery.checks) if suspect.grave)
+        unshelved = {suspect.path: suspect for suspect in (*delivery.unshelved, *grave)}
+        return attrs.evolve(delivery, shelf=shelf, unshelved=tuple(unshelved.values()))
 
 
 class InWorktree:
@@ -141,11 +147,10 @@ class InWorktree:
             except EditedMeanwhile as error:
                 return Setback(Fault.USER_EDITED, str(error), now)
 
-    async def shelve(self, delivery: Delivery) -> str | None:
-        work = await self.tree.snapshot()
-        return (
-            None if work == delivery.base else await self._workspace.keep(delivery, "shelf", work)
-        )
+    async def shelve(self, delivery: Delivery) -> Delivery:
+        if (work := await self.tree.snapshot()) == delivery.base:
+            return delivery
+        return attrs.evolve(delivery, shelf=await self._workspace.keep(delivery, "shelf", work))
 
 
 def _conflict(paths: tuple[str, ...]) -> str:

@@ -154,6 +154,7 @@ class Scheduler:
             folder=job.workspace,
             backend="",
             criteria=(),
+            unshelved=earlier.unshelved if earlier else (),
             chat=job.chat,
             thread_id=job.thread_id,
         )
@@ -234,9 +235,9 @@ class Scheduler:
 
     async def _abandon(self, delivery: Delivery) -> None:
         """Half-done work on a Task that will not go on now is not left for the next."""
-        place, shelf = InPlace(self.workspace), None
         if delivery.folder == delivery.workspace:
-            shelf = await place.shelve(await place.enter(delivery))
-        if shelf:
-            self.crew.controls.notice(NoticeKind.SHELVED, shelf, delivery.task_id)
-        await self.ledger.save(attrs.evolve(delivery, state=DeliveryState.CANCELLED, shelf=shelf))
+            place = InPlace(self.workspace)
+            delivery = await place.shelve(await place.enter(delivery))
+        if delivery.shelf:
+            self.crew.controls.notice(NoticeKind.SHELVED, delivery.shelf, delivery.task_id)
+        await self.ledger.save(attrs.evolve(delivery, state=DeliveryState.CANCELLED))

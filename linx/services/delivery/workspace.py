@@ -88,7 +88,7 @@ class Workspace:
                 commit = await repository.commit(base, result, delivery.title)
             except TreeError as error:
                 self._crew.controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
-        return attrs.evolve(delivery, state=DeliveryState.ACCEPTED, commit=commit)
+        return attrs.evolve(delivery, state=DeliveryState.ACCEPTED, commit=commit, unshelved=())
 
 
 def checkpoint_name(delivery: Delivery, name: str) -> str:

@@ -23,7 +23,7 @@ def scope_of(repo: str) -> str:
 async def issues_of(store: LocalStore, repo: str) -> list[Issue]:
     """Oldest first."""
     found = await store.recent(Issue, workspace=repo, scope=scope_of(repo))
-    return sorted(reversed(found), key=lambda issue: issue.created)
+    return sorted(found[::-1], key=lambda issue: issue.created)
 
 
 def as_written(files: LoopFiles) -> Backlog:
