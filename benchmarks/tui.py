@@ -19,7 +19,7 @@ from tests.support.terminal import Window, ctrl
 
 MESSAGES, KEYS, IDLE_SECONDS = 10_000, 200, 5
 REPLY = (
-    "## Finding\n\nThe cart rounds **each line** before tax, so `total()` drifts. 购物车有误差。\n\n"
+    "## Finding\n\nIt rounds **each line** before tax, so `total()` drifts. 购物车有误差。\n\n"
     "| case | got |\n|---|--:|\n| one | 10.99 |\n| three | 32.98 |\n\n"
     "```python\ndef total(lines):\n    return round(sum(line.price for line in lines), 2)\n```\n\n"
 )

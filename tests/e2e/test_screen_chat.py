@@ -224,3 +224,10 @@ def test_colours_suit_the_terminal(chat, options, colour):
     if colour == "default":
         cells = [cell for row in window.screen.buffer.values() for cell in row.values()]
         assert {cell.fg for cell in cells} | {cell.bg for cell in cells} == {"default"}
+
+
+def test_what_is_typed_before_the_first_frame_is_kept(agent, cli, windows):
+    window = windows(Window.of(cli, "--backend", "fake"))
+    window.send("你好", ENTER, "and then")
+
+    window.see("› 你好", "  ok", "› and then")

@@ -35,6 +35,7 @@ class Window:
     def __init__(self, argv, *, env, cwd, size=(100, 30), background=None):
         self.screen = pyte.Screen(*size)
         self.raw = ""
+        self._lines = {}
         self._background, self._held = background, ""
         self._stream = pyte.Stream(self.screen)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -47,8 +48,11 @@ class Window:
 
     @property
     def lines(self):
-        rows = (self.screen.buffer[y] for y in range(self.screen.lines))
-        return ["".join(row[x].data for x in range(self.screen.columns)).rstrip() for row in rows]
+        screen = self.screen
+        while screen.dirty:
+            row = screen.buffer[y := screen.dirty.pop()]
+            self._lines[y] = "".join(row[x].data for x in range(screen.columns)).rstrip()
+        return [self._lines[y] for y in range(screen.lines)]
 
     @property
     def text(self):

@@ -8,7 +8,7 @@ from linx.client import Client
 from linx.frontends.cli import output
 from linx.frontends.tui import items
 from linx.frontends.tui.chat import Chat
-from linx.frontends.tui.terminal import Terminal
+from linx.frontends.tui.terminal import Terminal, typed_ahead
 from linx.services.session_options import SessionOptions
 
 
@@ -18,8 +18,10 @@ async def run(
     """However it ends, the terminal is restored first, and then the Session is saved."""
     terminal = Terminal()
     chat = Chat(client, terminal)
-    if prompt:
-        chat.outbox.add(prompt)
+    *lines, draft = typed_ahead().split("\n")
+    for text in filter(str.strip, [prompt or "", *filter(str.isprintable, lines)]):
+        chat.outbox.add(text)
+    chat.composer.editor.set(draft if draft.isprintable() else "")
     async with contextlib.AsyncExitStack() as ending:
         ending.callback(_part, client, chat)
         with contextlib.ExitStack() as shown:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from linx.domain.tools import Diff
 from linx.frontends.tui.rows import Row, band, hang, wrap
@@ -10,10 +11,16 @@ _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _STYLES = {"+": "added", "-": "removed"}
 
 
+@lru_cache(maxsize=8)
+def _lines_of(diff: Diff) -> list[str]:
+    """A change comes with its call, its card and each update, and comparing is slow."""
+    return diff.unified().split("\n")[2:]
+
+
 class Change:
     def __init__(self, diff: Diff) -> None:
         self.path = diff.path
-        self.lines = diff.unified().split("\n")[2:]
+        self.lines = _lines_of(diff)
 
     @property
     def counts(self) -> Row:

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import os
+import select
 import signal
 import sys
 import termios
+import tty
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Final, Protocol
 
@@ -62,6 +64,18 @@ class _Loop(urwid.MainLoop):
     def draw_screen(self) -> None:
         with self.around_drawing():
             super().draw_screen()
+
+
+def typed_ahead() -> str:
+    """What was typed while linx started. Taking the terminal would throw it away."""
+    mode = termios.tcgetattr(sys.stdin)
+    # An unfinished line can be read only once the terminal no longer waits for its end.
+    tty.setcbreak(sys.stdin, termios.TCSANOW)
+    typed = b""
+    while select.select([sys.stdin], [], [], 0)[0] and (more := os.read(0, 4096)):
+        typed += more
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+    return typed.decode(errors="replace")
 
 
 class Terminal:
