@@ -119,7 +119,7 @@ async def test_a_line_over_the_limit_is_refused():
     [
         ("exit 3", "exited with code 3"),
         ("kill -9 $$", "ended by signal 9"),
-        ("exec >&-; sleep 200", "closed its output"),
+        ("exec sleep 200 >&-", "closed its output"),
     ],
 )
 async def test_the_end_of_a_process_is_reported_after_its_masked_stderr(launch, ending, report):

@@ -14,6 +14,8 @@ from linx.ports.acp import Disconnected
 
 # Time to save its own history after the end of its input. Some agents never leave by themselves.
 _LEAVING_SECONDS = 0.5
+# Each batch costs a write to the journal and one to the screen, so a flood is read in fewer.
+_FLOOD_LINES, _GATHERING_SECONDS = 4, 0.004
 
 
 class ProcessTransport:
@@ -21,9 +23,13 @@ class ProcessTransport:
         assert child.stdin is not None
         self._child, self._stdin, self._stderr = child, child.stdin, stderr
         self._lines = LineReader(child.stdout)
+        self._flooding = False
 
     async def receive(self) -> Sequence[str]:
+        if self._flooding:
+            await self._child.let_output_gather(_GATHERING_SECONDS)
         if lines := await self._lines.read():
+            self._flooding = len(lines) >= _FLOOD_LINES
             return lines
         await asyncio.wait([self._child.finished], timeout=_LEAVING_SECONDS)
         ending = _ending(self._child.exit_code)

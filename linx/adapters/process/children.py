@@ -46,6 +46,16 @@ class Child:
         """None while it runs; minus the signal's number if one ended it."""
         return self._transport.get_returncode()
 
+    async def let_output_gather(self, seconds: float) -> None:
+        """Leave stdout in its pipe for a while, where more of it costs us nothing."""
+        pipe = self._transport.get_pipe_transport(1)
+        assert isinstance(pipe, asyncio.ReadTransport)
+        pipe.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            pipe.resume_reading()
+
     async def wait(self) -> None:
         """Until it and its descendants have ended. Both streams then come to their end."""
         await asyncio.shield(self.finished)
