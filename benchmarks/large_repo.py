@@ -1,11 +1,11 @@
 """linx's own work per Task in a repo of 50,000 files, against a `git status` there.
 
-The time of a Task is all of it, the instant agent's start and the checks included.
+Both are CPU time. A Task's is that of linx and all its children, so the instant agent's start and
+the checks count against linx.
 """
 
 import asyncio
-import itertools
-import statistics
+import os
 import time
 
 from benchmarks.harness import Figure, compare, main, measure, sandbox
@@ -14,23 +14,21 @@ from linx.domain.policy import RunOptions
 from tests.support.loop import LoopProject, task
 from tests.support.repos import ENV, git, write
 
-FILES, TASKS = 50_000, 10
+FILES, TASKS = 50_000, 12
 
 
 async def seconds_per_task(project, jobs):
-    """From one Task's end to the next. Each waits for the one before, so none overlaps."""
-    ids = [f"j{jobs}t{number}" for number in range(TASKS)]
-    needs = [[], *([id] for id in ids)]
-    tasks = [task(id, dependsOn=needs[number]) for number, id in enumerate(ids)]
+    """From the end of the first Tasks, by when the worktrees exist, to the end of the last."""
+    tasks = [task(f"j{jobs}t{number}") for number in range(TASKS)]
     project.script(*tasks)
     project.put("backlog.json", {"tasks": tasks})
     ends = []
     async with project.open() as client:
         options = RunOptions(jobs=jobs)
         run = client.loop.run_tasks(project.repo, engine="fake", options=options, max_tasks=TASKS)
-        run.subscribe(lambda e: isinstance(e, TaskEnded) and ends.append(time.perf_counter()))
+        run.subscribe(lambda e: isinstance(e, TaskEnded) and ends.append(sum(os.times()[:4])))
         assert len((await run).accepted) == TASKS
-    return statistics.median(b - a for a, b in itertools.pairwise(ends))
+    return (ends[-1] - ends[jobs - 1]) / (TASKS - jobs)
 
 
 def run():
@@ -46,9 +44,9 @@ def run():
             [status] = compare(lambda: measure(["git", "status"], env=ENV, cwd=large.repo))
             yield Figure(
                 f"a Task among 50,000 files, {where}",
-                seconds / status.wall,
+                seconds / status.cpu,
                 limit=10,
-                note=f"git status {status.wall:.3f} s; a Task {seconds:.2f} s",
+                note=f"git status {status.cpu:.3f} s; a Task {seconds:.2f} s",
             )
 
 

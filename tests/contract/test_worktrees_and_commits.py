@@ -75,6 +75,16 @@ async def test_workers_get_a_folder_each_and_a_later_run_removes_them(tree, repo
     assert listed == [str(tmp_path / "unplugged")]
 
 
+async def test_a_reset_overwrites_an_ignored_file_that_is_in_its_way(tree, repo):
+    start, wanted = await change(tree, {".gitignore": "", "data": "a file"})
+    async with tree.worktree(start) as worktree:
+        write(Path(worktree.path), {"data/built": "ignored"})
+
+        await worktree.reset(wanted)
+
+        assert files_in(Path(worktree.path)) == files_in(repo)
+
+
 async def test_an_empty_repo_has_worktrees_and_gets_its_first_commit(tmp_path):
     repo = tmp_path / "repo"
     repo.mkdir()

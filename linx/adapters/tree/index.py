@@ -60,12 +60,11 @@ class Index:
                 self._last = _stamp(self.file), tree
             return self._last[1]
 
-    def reset(self, snapshot: Snapshot) -> None:
-        """Overwrites without asking, so it is for worktrees only."""
-        if self.snapshot() != snapshot:
-            with self.held():
-                self.git.run("read-tree", "--reset", "-u", snapshot)
-                self._last = _stamp(self.file), snapshot
+    def overwrite(self, snapshot: Snapshot) -> None:
+        """Asks nothing, so it is for worktrees only."""
+        with self.held():
+            self.git.run("read-tree", "--reset", "-u", snapshot)
+            self._last = _stamp(self.file), snapshot
 
     def note(self, paths: Sequence[str]) -> None:
         self.git.update_index("--add", "--remove", "--replace", "--stdin", entries=paths)

@@ -8,8 +8,9 @@ from pathlib import Path
 from linx.adapters.files import private_folder
 from linx.adapters.tree.blocking import locked
 from linx.adapters.tree.index import Index
+from linx.adapters.tree.landing import land
 from linx.adapters.tree.objects import Objects
-from linx.domain.tree import Snapshot, TreeError
+from linx.domain.tree import EditedMeanwhile, Snapshot, TreeError
 
 
 def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
@@ -21,22 +22,37 @@ def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
 
 def fill(objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str] = ()) -> None:
     layout = objects.layout
-    start = objects.commit(snapshot, "Files at the start of the Task", layout.git.resolve("HEAD"))
-    objects.publish()
     if not (index.root / ".git").is_file():
-        with locked(index.file.parents[1]):
-            remove_folder(index.root)
-            options = ("--quiet", "--force", "--detach", "--no-checkout")
-            layout.git.run("worktree", "add", *options, str(index.root), start)
-    index.reset(snapshot)
+        _add(objects, index, snapshot)
     if copy:
+        # Before the reset, which takes back whatever of it is not ignored after all.
         _copy(layout.root / layout.prefix, index.root / layout.prefix, copy)
-        index.reset(snapshot)  # Takes back what was copied and is not ignored after all.
+    if (present := index.snapshot()) != snapshot:
+        try:
+            land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
+        except EditedMeanwhile:
+            index.overwrite(snapshot)
     (index.root / layout.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
     own_dir = index.root / os.fsdecode((index.root / ".git").read_bytes()[len("gitdir: ") : -1])
-    (own_dir / "HEAD").write_text(start + "\n")
+    (own_dir / "HEAD").write_text(_start_commit(objects, snapshot) + "\n")
     shutil.copy2(index.file, own_dir / "index")
+
+
+def _add(objects: Objects, index: Index, snapshot: Snapshot) -> None:
+    options = ("--quiet", "--force", "--detach", "--no-checkout")
+    start = _start_commit(objects, snapshot)
+    with locked(index.file.parents[1]):
+        remove_folder(index.root)
+        objects.layout.git.run("worktree", "add", *options, str(index.root), start)
+    index.overwrite(snapshot)
+
+
+def _start_commit(objects: Objects, snapshot: Snapshot) -> str:
+    head = objects.layout.git.resolve("HEAD")
+    commit = objects.commit(snapshot, "Files at the start of the Task", head)
+    objects.publish()
+    return commit
 
 
 def remove_all(objects: Objects, pool: Path) -> None:
