@@ -104,7 +104,9 @@ class Sessions:
             raise BadInput("The id is empty. Give a Thread's id, as /threads shows it.")
         found = await self._named(id)
         if not found:
+            # The Pod's list has only the latest, so an older one is asked for by its id.
             await self._fetch(None)
+            await self._fetch(id)
             await self._catch_up.with_archives()
             found = await self._named(id)
         if not found:

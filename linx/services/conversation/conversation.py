@@ -308,7 +308,11 @@ class Conversation:
 
     async def _write_input(self) -> str:
         self.emit(SessionNote("The Secretary is reading the reply…", NoteLevel.PROGRESS))
-        written = await self.parts.judge(self.session.record).next_input(self.session.messages)
+        try:
+            written = await self.parts.judge(self.session.record).next_input(self.session.messages)
+        except LinxError as error:
+            self.emit(SessionNote(f"Auto waits for you. {error}", NoteLevel.WARNING))
+            return ""
         if not written.text:
             self.emit(SessionNote(f"Auto waits for you. {written.reason}"))
         return written.text
