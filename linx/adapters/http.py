@@ -1,7 +1,9 @@
 """HTTP clients, set up the same way for every server."""
 
+import contextlib
 import functools
 import ssl
+from typing import Any
 
 import httpx
 
@@ -34,6 +36,14 @@ def client_for(
         )
     except (ImportError, ValueError, OSError) as error:
         raise BadNetworkSettings(error) from error
+
+
+def json_object(response: httpx.Response) -> dict[str, Any]:
+    """Empty if the body is anything else."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(data := response.json(), dict):
+            return data
+    return {}
 
 
 def root_cause(error: BaseException) -> str:

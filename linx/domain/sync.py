@@ -1,12 +1,14 @@
 """What passes between the local store and a remote Pod."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 import attrs
 
 from linx.domain.approval import Answer, Approval, Decision, Question
+from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
 
 Request = TypeVar("Request", Approval, Question)
@@ -50,6 +52,23 @@ class PodStatus:
 class Synced:
     sent: int
     fetched: int
+
+
+class Setbacks(list[StorageError]):
+    """What a Pod refused. Unlike an outage, one bad document holds up nothing else."""
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        try:
+            yield
+        except PodUnreachable:
+            raise
+        except StorageError as error:
+            self.append(error)
+
+    def raise_first(self) -> None:
+        if self:
+            raise self[0]
 
 
 def outcome_of(record: Record | None) -> Decision | Answer | None:

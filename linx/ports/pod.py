@@ -102,7 +102,8 @@ class LocalStore(Pod, Protocol):
     ) -> Sequence[R]:
         """A page, last modified first, of the records whose named fields have these values.
 
-        `thread_id`, `workspace` and `status` cost the same at any size of the store.
+        `thread_id`, `workspace` and `status` cost the same at any size of the store. The Threads,
+        Sessions and Grants of another login than the present one are left out.
         """
 
     async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:

@@ -5,13 +5,16 @@ from datetime import timedelta
 import attrs
 import pytest
 
+import linx
+from linx.adapters.pod.replica import Replica
 from linx.adapters.pod.sqlite import SqliteStore
-from linx.domain.approval import Verdict
+from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import StorageError
 from linx.domain.providers import Credential
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message, MessageStatus
 from linx.testing.pod import NOW, PodContract, decided, message, pending
+from tests.support.records import every_kind
 
 
 @pytest.fixture
@@ -81,6 +84,31 @@ class TestSqlite(PodContract):
         found = [len(await pod.search(word, limit=5)) for word in ("apples", "pears", "plums")]
 
         assert found == [0, 1, 0]
+
+
+class TestReplica(PodContract):
+    @pytest.fixture
+    def pod(self):
+        return Replica(SqliteStore())
+
+
+@pytest.mark.real
+class TestSolid(PodContract):
+    @pytest.fixture
+    async def pod(self, solid):
+        async with linx.open() as client:
+            await solid.user().login_with(client)
+            yield client.account.vault()
+
+    async def test_every_kind_is_put_changed_and_deleted(self, pod):
+        for records in (every_kind("first"), every_kind()):
+            await pod.delete(*(each for each in records if isinstance(each, Approval | Question)))
+            await pod.put(*records)
+
+            assert [await pod.list(type(each)) for each in records] == [[r] for r in records]
+
+        await pod.delete(*records)
+        assert not any([await pod.list(type(each)) for each in records])
 
 
 async def test_a_decision_in_another_process_ends_the_watch(on_disk, tmp_path):

@@ -49,6 +49,7 @@ def changed(record, **values):
     return Document(PLACE, kept | theirs).held(record)
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.default_context")
 @given(TEXT)
 def test_a_literal_is_exact_and_cannot_change_a_patch(text):
     triple = Triple("urn:s", "urn:p", turtle.string(text))

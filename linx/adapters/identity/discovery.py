@@ -8,7 +8,7 @@ import attrs
 import httpx
 
 from linx.adapters import turtle
-from linx.adapters.http import client_for, root_cause
+from linx.adapters.http import client_for, json_object, root_cause
 from linx.adapters.identity.auth import LoginAuth, Prove
 from linx.adapters.identity.oidc import TIMEOUT
 from linx.domain.errors import NobodyToAsk, NotSignedIn, PodUnreachable
@@ -73,9 +73,11 @@ async def _has_runtime(login: Login, prove: Prove) -> bool:
     # A plain Solid server takes this for a Pod's resource, and denies it or knows nothing of it.
     url = f"{login.runtime_url}/models"
     response = await _send("GET", url, auth=LoginAuth(login, prove))
-    if response.is_success:
-        return "json" in response.headers.get("content-type", "")
-    return response.is_server_error or response.status_code in (402, 429)
+    if response.is_server_error or response.status_code == 429:
+        return True
+    # A runtime that lists no models still refuses in the words of OpenAI's API.
+    answer = json_object(response)
+    return "data" in answer or isinstance(answer.get("error"), dict)
 
 
 async def _send(

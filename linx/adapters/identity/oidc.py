@@ -11,7 +11,7 @@ from urllib.parse import quote
 import attrs
 import httpx
 
-from linx.adapters.http import client_for, root_cause
+from linx.adapters.http import client_for, json_object, root_cause
 from linx.adapters.identity import dpop
 from linx.adapters.identity.files import Saved
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
@@ -118,7 +118,7 @@ class Issuer:
 
     async def _configure(self) -> None:
         response = await self._send("GET", self.url + ".well-known/openid-configuration")
-        self._configuration = _object(response)
+        self._configuration = json_object(response)
         stated = self._configuration.get("issuer")
         if not isinstance(stated, str):
             raise BadInput(
@@ -149,7 +149,7 @@ class Issuer:
         return response
 
     def _granted(self, response: httpx.Response, needed: str) -> dict[str, Any]:
-        answer = _object(response)
+        answer = json_object(response)
         if response.is_success and isinstance(answer.get(needed), str):
             return answer
         if "error" in answer:
@@ -176,14 +176,7 @@ def _renewal(saved: Saved) -> dict[str, str]:
     return {"grant_type": "refresh_token", "refresh_token": saved.refresh_token}
 
 
-def _object(response: httpx.Response) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
-        if isinstance(data := response.json(), dict):
-            return data
-    return {}
-
-
 def _cause(response: httpx.Response) -> str:
-    answer = _object(response)
+    answer = json_object(response)
     words = (str(answer[key]) for key in ("error", "error_description") if answer.get(key))
     return title_of(": ".join(words) or str(response.status_code), 200)

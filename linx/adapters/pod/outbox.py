@@ -6,7 +6,7 @@ import fcntl
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
-from linx.adapters.files import writing
+from linx.adapters.files import private_folder, writing
 from linx.adapters.pod.database import Database
 from linx.domain.codec import timestamp
 from linx.domain.record import Record
@@ -28,12 +28,12 @@ class SqliteOutbox:
     def __init__(self, db: Database, keep: Callable[[Record, str | None], bool]) -> None:
         self._db = db
         self._keep = keep
-        self._writer: str | None = None
+        self.writer: str | None = None
         self._on_queued: Callable[[], None] = lambda: None
         self._sending = asyncio.Lock()
 
     def write_as(self, web_id: str | None, on_queued: Callable[[], None]) -> None:
-        self._writer, self._on_queued = web_id, on_queued
+        self.writer, self._on_queued = web_id, on_queued
 
     def owner_for(self, record: Record) -> tuple[str | None, bool]:
         """Who owns the record once it is put, and whether it is new."""
@@ -44,7 +44,7 @@ class SqliteOutbox:
         for field, kind in _PARENTS.items():
             for (owner,) in self._owners(kind, getattr(record, field, None)):
                 return (owner if owner is None or self._writes_for(owner) else _NEITHER), True
-        return self._writer, True
+        return self.writer, True
 
     def queue(
         self,
@@ -143,7 +143,7 @@ class SqliteOutbox:
             if self._db.path is None:
                 yield
                 return
-            path = self._db.path.with_suffix(".sending")
+            path = private_folder(self._db.path.parent) / f"{self._db.path.stem}.sending"
             with writing(path):
                 lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
             try:
@@ -154,7 +154,7 @@ class SqliteOutbox:
                 os.close(lock)
 
     def _writes_for(self, owner: str) -> bool:
-        return self._writer in (None, owner)
+        return self.writer in (None, owner)
 
     def _owners(self, kind: str, id: str | None) -> list[tuple[str | None]]:
         return self._db.run("SELECT owner FROM records WHERE kind = ? AND id = ?", kind, id)

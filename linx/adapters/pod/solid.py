@@ -15,10 +15,10 @@ from linx.adapters.pod.rdf.document import Document
 from linx.adapters.pod.rdf.layout import OLDER_PATHS, PATHS, Place, day_of
 from linx.adapters.pod.resources import Resources
 from linx.domain.approval import Approval, Audit, Question
-from linx.domain.errors import LinxError, NotFound, PodUnreachable, StorageError
+from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.login import Login
 from linx.domain.record import Record
-from linx.domain.sync import Change, Page, is_pending, outcome_of, reopened, supersedes
+from linx.domain.sync import Change, Page, Setbacks, is_pending, outcome_of, reopened, supersedes
 from linx.domain.thread import Message, ThreadRecord
 from linx.ports.identity import Identity
 from linx.ports.pod import R, Settleable
@@ -105,26 +105,21 @@ class SolidPod:
     async def send(
         self, changes: Sequence[Change], overruling: Overruling
     ) -> AsyncIterator[Sequence[Change]]:
-        place, refusals = (await self._open())[1], list[StorageError]()
+        place, setbacks = (await self._open())[1], Setbacks()
 
         async def send_one(batch: Sequence[Change]) -> Sequence[Change]:
-            try:
+            with setbacks.kept():
                 await self._send(place.document(batch[0].record), batch, overruling)
-            except PodUnreachable:
-                raise
-            except StorageError as error:
-                refusals.append(error)
-                return ()
-            return batch
+                return batch
+            return ()
 
         # Threads go last: another machine takes one as the sign that the rest is there.
         for threads in (False, True):
             own = (each for each in changes if isinstance(each.record, ThreadRecord) == threads)
             batches = iter(_batches(own, place))
-            while len(refusals) < REFUSALS and (wave := [*itertools.islice(batches, walk.AT_ONCE)]):
+            while len(setbacks) < REFUSALS and (wave := [*itertools.islice(batches, walk.AT_ONCE)]):
                 yield [*itertools.chain(*await walk.each(send_one, wave))]
-        if refusals:
-            raise refusals[0]
+        setbacks.raise_first()
 
     async def changes(
         self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
@@ -138,24 +133,19 @@ class SolidPod:
             chat=thread.chat if thread else None,
             since=since,
         )
-        refusals: list[StorageError] = []
+        setbacks = Setbacks()
 
         async def page(url: str) -> Page:
-            try:
-                records = await self._records(cls, url)
-            except PodUnreachable:
-                raise
-            except StorageError as error:
-                refusals.append(error)
-                return Page()
-            return Page(records=records, marks={url: mark} if (mark := found[url]) else {})
+            with setbacks.kept():
+                marks = {url: mark} if (mark := found[url]) else {}
+                return Page(records=await self._records(cls, url), marks=marks)
+            return Page()
 
         stale = (url for url, mark in found.items() if mark is None or marks.get(url) != mark)
         while wave := [*itertools.islice(stale, walk.AT_ONCE)]:
             for each in await walk.each(page, wave):
                 yield each
-        if refusals:
-            raise refusals[0]
+        setbacks.raise_first()
 
     async def reread(self, record: R) -> R | None:
         return (await self._document((await self._open())[1].document(record))).held(record)

@@ -19,6 +19,8 @@ from linx.domain.thread import Message
 from linx.ports.pod import R, Settleable
 
 INDEXED = ("thread_id", "workspace", "status")
+# Another login's are in no list, or `--continue` would send them to this login's model.
+PERSONAL = ("thread", "session", "grant")
 POLL_SECONDS = 0.25
 
 
@@ -93,6 +95,9 @@ class SqliteStore:
                 tests.append("AND json_extract(body, ?) IS ?")
                 values.append(f"$.{camel_case(field)}")
             values.append(value)
+        if self.outbox.writer and cls.kind in PERSONAL:
+            tests.append("AND ifnull(owner, '') IN ('', ?)")
+            values.append(self.outbox.writer)
         # Without the `+`, SQLite scans every record of the kind to save sorting a Thread's few.
         order = "+modified" if "thread_id" in where else "modified"
         tail = f"{' '.join(tests)} ORDER BY {order} DESC, seq DESC LIMIT ? OFFSET ?"

@@ -5,17 +5,11 @@ tried in the Pod, and yields if another got there before it.
 """
 
 import asyncio
-import contextlib
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
 
 from linx.domain.errors import LinxError, NotFound, PodUnreachable
 from linx.domain.sync import is_pending, with_outcome_of
 from linx.ports.pod import Settleable
-from linx.ports.remote import RemotePod
-
-if TYPE_CHECKING:
-    from linx.services.account import AccountParts
+from linx.services.sync.link import Link
 
 POD_SECONDS = 2
 # A request that is decided at once, by a callback or for lack of anyone to ask, is never offered.
@@ -24,12 +18,10 @@ RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 4
 
 
 class Race:
-    def __init__(self, web_id: str, remote: RemotePod, parts: "AccountParts") -> None:
-        self._web_id, self._remote, self._parts = web_id, remote, parts
-        self._store = parts.store
+    def __init__(self, link: Link) -> None:
+        self._link, self._parts, self._store = link, link.parts, link.parts.store
         # For each request that this process watches, its way into the Pod, once that has begun.
         self._offers: dict[str, asyncio.Task[None] | None] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
 
     async def settle(self, record: Settleable) -> Settleable:
         unoffered = record.id in self._offers and self._offers[record.id] is None
@@ -38,7 +30,7 @@ class Race:
                 async with asyncio.timeout(POD_SECONDS):
                     if offer := self._offers.get(record.id):
                         await asyncio.wait([offer])
-                    record = with_outcome_of(await self._remote.settle(record), record)
+                    record = with_outcome_of(await self._link.remote.settle(record), record)
             except (LinxError, TimeoutError) as error:
                 # The outbox brings the Pod into line later.
                 self._parts.log.write("race.decided_here", error=error, request=record.id)
@@ -47,7 +39,7 @@ class Race:
 
     async def watch(self, record: Settleable) -> Settleable:
         self._offers[record.id] = None
-        following = self._start(self._follow(record))
+        following = self._link.in_background(self._follow(record))
         try:
             settled = await self._store.watch(record)
         finally:
@@ -55,21 +47,17 @@ class Race:
         self._offers.pop(record.id, None)
         return settled
 
-    async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
     async def _follow(self, record: Settleable) -> None:
         await asyncio.sleep(OFFER_AFTER_SECONDS)
         pause, warned = RETRY_SECONDS, False
         while await self._open_to_the_pod(record):
             try:
                 # A write that was given up could land after the outcome, and undo it.
-                offer = self._offers[record.id] = self._start(self._remote.put(record))
+                offer = self._link.in_background(self._link.remote.put(record))
+                self._offers[record.id] = offer
                 await asyncio.shield(offer)
-                self._start(self._remote.announce(record))
-                standing = await self._remote.watch(record)
+                self._link.in_background(self._link.remote.announce(record))
+                standing = await self._link.remote.watch(record)
                 await self._store.settle(with_outcome_of(standing, record))
             except LinxError as error:
                 if not warned and not isinstance(error, PodUnreachable | NotFound):
@@ -82,16 +70,4 @@ class Race:
         """Still pending, and in a Thread that is this login's."""
         stored = await self._store.get(type(record), record.id)
         owner = await self._store.outbox.owner(record)
-        return stored is not None and is_pending(stored) and owner == self._web_id
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._ended)
-        return task
-
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        with contextlib.suppress(asyncio.CancelledError):
-            if error := task.exception():
-                self._parts.log.write("race.failed", error=error)
+        return stored is not None and is_pending(stored) and owner == self._link.web_id

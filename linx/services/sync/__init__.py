@@ -1,0 +1,1 @@
+"""Keeping the local store and one login's Pod in step."""

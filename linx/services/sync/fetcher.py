@@ -1,0 +1,128 @@
+"""Brings here what was written elsewhere. A slow Pod is waited for only if nothing else will do."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+
+from linx.domain.approval import Grant
+from linx.domain.record import Record
+from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.sync import Page, Setbacks
+from linx.domain.thread import SECRETARY_CHAT, Message, ThreadRecord
+from linx.services.sync.link import Link, now
+
+FETCH_SECONDS, NEEDED_FETCH_SECONDS = 4, 120
+# How long what was fetched is taken to be current.
+GRANTS_LAST_SECONDS, THREAD_LASTS_SECONDS = 10, 60
+# Only these are fetched with the list. An older one comes when it is asked for by its id.
+LISTED_SESSIONS = 50
+SECRETARY_CHATS = (SECRETARY_CHAT, "ai-secretary", "cli-default")
+
+
+class Fetcher:
+    def __init__(self, link: Link) -> None:
+        self._link, self._store, self._outbox = link, link.parts.store, link.parts.store.outbox
+        self._began, self._began_at = now(), link.parts.clock.now()
+        self._grants_known_until = 0.0
+        # When each Thread was last fetched, and those of which the Pod is known to have more.
+        self._fetched: dict[str, float] = {}
+        self._behind: set[str] = set()
+
+    async def everything(self) -> int:
+        from linx.domain.kinds import SYNCED
+
+        fetched, setbacks = 0, Setbacks()
+        for cls in SYNCED:
+            with setbacks.kept():
+                fetched += await self._pull(cls)
+        setbacks.raise_first()
+        await self._sessions(await self._without_session(await self._store.list(ThreadRecord)))
+        self._link.note(offline=False)
+        return fetched
+
+    async def threads(self) -> None:
+        await self._fetch(self._list, needed=not await self._store.recent(ThreadRecord, limit=1))
+
+    async def thread(self, id: str) -> None:
+        """Only opening a Thread waits for this. In the middle of one, it is done on the side."""
+        thread, last = await self._store.get(ThreadRecord, id), self._fetched.get(id)
+        if thread and await self._outbox.owner(thread) != self._link.web_id:
+            return
+        work = functools.partial(self._whole, id)
+        needed = id in self._behind or not await self._store.recent(Message, limit=1, thread_id=id)
+        if last is None and thread and thread.created >= self._began_at:
+            last = self._began
+        if needed or last is None:
+            self._behind.discard(id)
+            self._fetched[id] = now()
+            await self._fetch(work, needed=needed)
+        elif now() > last + THREAD_LASTS_SECONDS:
+            self._fetched[id] = now()
+            self._on_the_side(work)
+
+    async def grants(self) -> None:
+        if now() >= self._grants_known_until:
+            await self._fetch(functools.partial(self._pull, Grant), needed=False, quiet=True)
+            self._grants_known_until = now() + GRANTS_LAST_SECONDS
+
+    async def _fetch(
+        self, work: Callable[[], Awaitable[object]], *, needed: bool, quiet: bool = False
+    ) -> None:
+        if self._link.offline and not needed:
+            return self._on_the_side(work)
+        seconds = NEEDED_FETCH_SECONDS if needed else FETCH_SECONDS
+        if (cause := await self._link.attempt(work, seconds, patient=needed)) and not quiet:
+            self._link.parts.notice(f"Going on with what is on this machine. {cause}")
+        return None
+
+    def _on_the_side(self, work: Callable[[], Awaitable[object]]) -> None:
+        self._link.in_background(self._link.attempt(work, NEEDED_FETCH_SECONDS, patient=True))
+
+    async def _pull(self, cls: type[Record], thread: ThreadRecord | None = None) -> int:
+        web_id = self._link.web_id
+        pages = self._link.remote.changes(cls, await self._outbox.marks(web_id), thread)
+        return sum([await self._outbox.merge(web_id, page) async for page in pages])
+
+    async def _list(self) -> None:
+        before = await self._store.recent(ThreadRecord, limit=LISTED_SESSIONS)
+        await self._pull(ThreadRecord)
+        after = await self._store.recent(ThreadRecord, limit=LISTED_SESSIONS)
+        changed = [thread for thread in after if thread not in before]
+        self._behind |= {thread.id for thread in changed}
+        await self._sessions([*{*changed, *await self._without_session(after)}])
+
+    async def _whole(self, id: str) -> None:
+        if await self._store.get(ThreadRecord, id) is None:
+            await self._pull(ThreadRecord)
+        # People type the start of an id too.
+        for thread in await self._store.starting_with(ThreadRecord, id, limit=2):
+            await self._sessions([thread])
+            await self._pull(Message, thread)
+
+    async def _without_session(self, threads: Sequence[ThreadRecord]) -> Sequence[ThreadRecord]:
+        return [each for each in threads if not await self._store.get(SessionRecord, each.id)]
+
+    async def _sessions(self, threads: Sequence[ThreadRecord]) -> None:
+        """A Session has its Thread's id and day, so it is found without listing any."""
+        web_id = self._link.web_id
+        blanks = [_blank(each) for each in threads if await self._outbox.owner(each) == web_id]
+        found = await asyncio.gather(*map(self._link.remote.reread, blanks))
+        sessions = [
+            session or blank
+            for session, blank in zip(found, blanks, strict=True)
+            # The App keeps no Session for a chat with the Secretary, and it can go on here too.
+            if session or blank.chat in SECRETARY_CHATS
+        ]
+        await self._outbox.merge(web_id, Page(records=sessions))
+
+
+def _blank(thread: ThreadRecord) -> SessionRecord:
+    return SessionRecord(
+        id=thread.id,
+        thread_id=thread.id,
+        created=thread.created,
+        chat=thread.chat,
+        workspace=thread.workspace,
+        title=thread.title or "Untitled",
+        status=SessionStatus.COMPLETED,
+    )
