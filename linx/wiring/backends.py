@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from linx import __version__
 from linx.adapters.process.children import Children
 from linx.adapters.process.runner import ProcessRunner
 from linx.ports.commands import CommandRunner
@@ -27,5 +28,5 @@ def backends(w: "Wiring") -> "Backends":
     from linx.services.backends import Backends
 
     launcher = ProcessLauncher(children(w), w.secrets)
-    programs = Programs(launcher=launcher, env=w.env, secrets=w.secrets)
+    programs = Programs(launcher=launcher, env=w.env, secrets=w.secrets, linx_version=__version__)
     return Backends(programs, w.config, lambda: w.providers, w.clock)

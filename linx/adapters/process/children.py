@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from linx.adapters.files import private_folder, writing
-from linx.adapters.process.family import Family, start_time, still_is
+from linx.adapters.process.family import Family, running_pids, start_time, still_is
 
 BLOCK = 256 * 1024
 _MARK_PREFIX = "LINX_CHILD_"
@@ -94,7 +94,7 @@ class Children:
         self._swept = self._swept or asyncio.create_task(self.end_orphans())
         await asyncio.shield(self._swept)
         mark = _MARK_PREFIX + os.urandom(12).hex().upper()
-        record = self._locked_record(mark)
+        record, older = self._locked_record(mark), running_pids()
         try:
             transport, pipes = await asyncio.get_running_loop().subprocess_exec(
                 _Pipes,
@@ -110,7 +110,7 @@ class Children:
                 (self._folder / mark).unlink(missing_ok=True)
             raise
         pid = transport.get_pid()
-        child = Child(transport, pipes, Family(mark, pid), self._folder / mark)
+        child = Child(transport, pipes, Family(mark, pid, older), self._folder / mark)
         self._running.add(child)
         child.finished.add_done_callback(lambda _: self._running.discard(child))
         child.finished.add_done_callback(lambda _: record.close())

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
@@ -11,6 +12,12 @@ import psutil
 GRACE_SECONDS = 2
 # The system derives a start time from the boot time, which it rounds anew at each reading.
 _START_TIME_SLACK = 1.5
+# For this long, no system goes once round its pids and hands out an old one again.
+_PIDS_HOLD_SECONDS = 5
+
+
+def running_pids() -> set[int]:
+    return set(psutil.pids())
 
 
 def start_time(pid: int) -> float | None:
@@ -33,8 +40,10 @@ class Family:
     lost its parent.
     """
 
-    def __init__(self, mark: str, session: int | None) -> None:
+    def __init__(self, mark: str, session: int | None, older: Collection[int] = ()) -> None:
+        """`older` are pids from just before the child, which spare a short life most searching."""
         self._mark, self._session = mark, session
+        self._older, self._born = older, time.monotonic()
         self._members: set[psutil.Process] = set()
 
     async def end(self) -> None:
@@ -63,7 +72,8 @@ class Family:
 
     def _search(self) -> None:
         others = []
-        for pid in set(psutil.pids()) - {os.getpid()}:
+        is_young = time.monotonic() - self._born < _PIDS_HOLD_SECONDS
+        for pid in running_pids() - {os.getpid(), *(self._older if is_young else ())}:
             # A process may end at any moment, and another user's cannot be read.
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)

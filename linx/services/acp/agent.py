@@ -27,8 +27,8 @@ _LONGEST_CAUSE = 600
 _NEXT_STEPS = {
     FailureClass.BILLING: "Add credit, or connect another key with `{connect}`.",
     FailureClass.AUTH: "Store a working key with `{connect}`, or sign in with the agent's own CLI.",
-    FailureClass.RATE_LIMIT: "Wait for the limit to end, then send the message again.",
-    FailureClass.NETWORK: "Check the connection and the base URL, then send the message again.",
+    FailureClass.RATE_LIMIT: "Wait for the limit to end, then try again.",
+    FailureClass.NETWORK: "Check the connection and the base URL, then try again.",
     FailureClass.INVALID_REQUEST: "Check the model's name, or start a new Session.",
     FailureClass.ENVIRONMENT: "Check that its command runs by itself.",
 }
@@ -219,7 +219,7 @@ class AcpAgent:
         name, kind = self.backend.name, report.failure_class
         provider = self._connection.provider if self._connection else self.backend.provider
         connect = f"linx ai connect {provider or f'PROVIDER --backend {name}'}"
-        step = _NEXT_STEPS.get(kind, "The Session is kept: send a message to go on.")
+        step = _NEXT_STEPS.get(kind, "Try again: what was done is kept.")
         message = f"{name} {what.rstrip('.')}. {step.format(connect=connect)}"
         if stderr:
             message += f"\nIts last output: {stderr}"

@@ -7,7 +7,6 @@ from typing import Any
 
 import attrs
 
-import linx
 from linx.domain.acp.turn import Report
 from linx.domain.acp.wire import Json, as_object, as_text, at
 from linx.domain.errors import FailureClass
@@ -23,7 +22,6 @@ _STACK_FRAME = re.compile(r"\s+at .*(:\d+\)?|\))( \{)?")
 _CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 _HELLO = {
     "protocolVersion": PROTOCOL_VERSION,
-    "clientInfo": {"name": "linx", "version": linx.__version__},
     "clientCapabilities": {"elicitation": {"form": {}}, "session": {"notices": {}}},
 }
 
@@ -39,6 +37,7 @@ class Program:
 class Link:
     archive: Callable[[str, str], None]
     mask: Callable[[str], str]
+    linx_version: str
     # Seconds that the agent gets for any answer but a prompt's.
     patience: float
     # While an agent replays a history, which the archive already holds.
@@ -82,7 +81,8 @@ class Link:
         self.peer = Peer(
             transport, requests=requests, notifications=notifications, trace=self._trace
         )
-        self.hello = await self.call("initialize", _HELLO)
+        client = {"name": "linx", "version": self.linx_version}
+        self.hello = await self.call("initialize", {**_HELLO, "clientInfo": client})
         if (version := self.hello.get("protocolVersion")) != PROTOCOL_VERSION:
             raise Disconnected(f"speaks version {version} of ACP, and linx {PROTOCOL_VERSION}")
 

@@ -31,6 +31,7 @@ class Programs:
     launcher: Launcher
     env: Mapping[str, str]
     secrets: Secrets
+    linx_version: str
     # Seconds for any answer but a prompt's. A large agent on a busy machine starts in a minute.
     patience: float = 90
 
@@ -62,7 +63,12 @@ class Programs:
         return Program(argv=(*command, *launch.args, *arguments), cwd=cwd, env=changed)
 
     def link(self, archive: Callable[[str, str], None]) -> Link:
-        return Link(archive=archive, mask=self.secrets.mask, patience=self.patience)
+        return Link(
+            archive=archive,
+            mask=self.secrets.mask,
+            linx_version=self.linx_version,
+            patience=self.patience,
+        )
 
     def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
         return {**self.env, **backend.env, **options.env}
