@@ -104,18 +104,19 @@ could remove."""
 
 
 def analysis_brief(
-    docs: Docs, background: Background, backlog: Backlog, project: Project, *, closing: bool
+    docs: Docs, background: Background, backlog: Backlog, project: Project | None
 ) -> str:
+    """Without a `project`, that of the closing analysis."""
     known = (f"{t.id} ({t.status}): {t.title}. {'; '.join(t.criteria)}" for t in backlog)
     return _joined(
-        _CLOSING if closing else _OPENING,
+        _OPENING if project else _CLOSING,
         f"The code in this folder is the fact, and the docs are the target. {_READ_ONLY}",
         _section("The user's request", background.request),
         _listed("Constraints", background.constraints),
         _section("Docs", docs.as_prompt()),
         _listed("The backlog so far", known),
         _section("Answer", _ANALYSIS_ANSWER),
-        "" if closing else f"Aim for {project.min_tasks} to {project.max_tasks} Tasks, if it fits.",
+        f"Aim for {project.min_tasks} to {project.max_tasks} Tasks, if it fits." if project else "",
         _write_in(background),
     )
 

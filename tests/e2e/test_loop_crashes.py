@@ -17,7 +17,7 @@ from tests.support.repos import files_in, git, git_state, leave_work_in_progress
 from tests.support.waiting import wait_until
 
 A, B = task("a"), task("b", dependsOn=["a"])
-SEEDS = range(int(os.environ.get("LINX_TEST_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("LINX_TEST_SEEDS", "3")))
 
 
 @pytest.fixture

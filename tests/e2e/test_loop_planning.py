@@ -1,13 +1,14 @@
 """Making a plan, and living with `.helloloop/` as people and HelloLoop write it."""
 
 import json
+import shutil
 
 import pytest
 
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.loop_files import RunInProgress
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
-from tests.support.repos import files_in, git, git_state, write
+from tests.support.repos import files_in, git, git_state, make_repo, write
 from tests.support.waiting import until
 
 A, B = task("a"), task("b", dependsOn=["a"])
@@ -156,7 +157,11 @@ async def test_helloloops_folder_is_continued_with_its_unknown_keys(project):
 async def edited_meanwhile(project, edit, *known):
     """Run A and B, and edit the list of Tasks while the first is at work."""
     go = project.repo.parent / "go"
-    rules = [answers("analysis", analysis(A, B)), work("a", [{"wait_for": str(go)}, *do("a")])]
+    rules = [
+        answers("analysis", analysis(A, B)),
+        work("a", [{"wait_for": str(go)}, *do("a")]),
+        answers("review", verdict({"acceptance": [*B["acceptance"], B["goal"]]}), task="b"),
+    ]
     project.script(A, B, *known, rules=rules)
     async with project.open() as client:
         run = await project.start(client)
@@ -187,13 +192,6 @@ async def test_a_task_added_during_a_run_is_run(project):
     ids=["removed", "claimed", "weakened", "duplicated", "damaged"],
 )
 async def test_no_edit_during_a_run_gets_a_task_out_of_its_proof(project, edit):
-    review = verdict(B)
-    review["acceptanceChecks"].append({"item": B["goal"], "status": "met"})
-    original = project.script
-    project.script = lambda *tasks, rules: original(
-        *tasks, rules=[answers("review", review, task="b"), *rules]
-    )
-
     result = await edited_meanwhile(project, edit)
 
     assert result.ok and project.calls("task") == ["a", "b"]
@@ -277,6 +275,15 @@ async def test_after_forgetting_nothing_is_proven_or_resumed(project):
 
     assert (await project.ask("status")).unverified == ("a",)
     assert (await plan_of(project)).source == "analysis"
+
+
+async def test_a_fresh_copy_at_the_same_path_is_not_proven_by_the_old_one(project):
+    project.script(task("a", verify=[]))
+    await project.run()
+    shutil.rmtree(project.repo)
+    make_repo(project.repo, {"docs/plan.md": "# Plan"})
+
+    assert (await project.run()).accepted == ("a",)
 
 
 async def test_its_files_can_be_kept_in_another_folder(project):

@@ -80,7 +80,8 @@ def script(repo, built_in):
 
 
 @pytest.mark.parametrize(
-    "name", ["linx", *(pytest.param(name, marks=pytest.mark.real) for name in REAL_AGENTS)]
+    "name",
+    ["linx", *(pytest.param(name, marks=pytest.mark.real) for name in ("codex", "claude-zed"))],
 )
 def test_the_example_goes_from_docs_to_passing_tests(name, cli, scripted, tmp_path):
     repo, remote = cli.cwd, tmp_path / "remote.git"

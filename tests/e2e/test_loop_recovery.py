@@ -38,7 +38,11 @@ def project(cli):
 
 @pytest.mark.parametrize(
     ("trouble", "kind"),
-    [(OVERLOADED, "server"), ([{"crash": 1}], None), ([{"keepalive": 0.02}], "stall")],
+    [
+        ([{"text": "API Error: 529 overloaded"}], "server"),
+        ([{"crash": 1}], None),
+        ([{"keepalive": 0.02}], "stall"),
+    ],
 )
 async def test_a_failure_of_the_engine_is_waited_out_and_costs_no_attempt(project, trouble, kind):
     project.policy(recovery={"maxIdleSeconds": 1.5, "stallWarningSeconds": 0.5})
@@ -145,12 +149,12 @@ async def stopped_halfway(project, **options):
     write(project.repo, {"mine.txt": "written since\n"})
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-async def test_stopped_work_goes_on_and_the_users_edits_are_not_part_of_it(project, jobs):
+@pytest.mark.parametrize(("jobs", "then"), [(1, 2), (2, 2), (2, 1)])
+async def test_stopped_work_goes_on_and_the_users_edits_are_not_part_of_it(project, jobs, then):
     await stopped_halfway(project, jobs=jobs)
     project.script(A)
 
-    assert (await project.run(jobs=jobs, commit=True)).ok
+    assert (await project.run(jobs=then, commit=True)).ok
 
     assert git(project.repo, "show", "--name-only", "--format=%s") == "Write a\n\na.txt\nhalf.txt"
     assert git(project.repo, "status", "--short", "mine.txt") == "?? mine.txt"

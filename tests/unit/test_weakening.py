@@ -100,3 +100,20 @@ def test_a_long_excerpt_says_how_much_is_missing():
     file = change("tests/test_a.py", *[f"-assert {n}" for n in range(50)], kind="deleted")
 
     assert suspect_changes([file], [])[0].lines[-1] == "… and 30 more lines"
+
+
+@pytest.mark.parametrize(
+    ("file", "check", "grave"),
+    [
+        (change("check.sh", "-false", "+true"), "sh check.sh", True),
+        (change("check.sh", "-false", "+true"), "test -f check.sh && ./check.sh", True),
+        (change("expected.txt", "-4", "+5"), "./app | diff - expected.txt", True),
+        (change("conftest.py", "+collect_ignore = ['tests']", kind="added"), "pytest", True),
+        (change("tests/test_a.py", "+    return"), "pytest", True),
+        (change("tests/test_a.py", "+def test_more(): ..."), "pytest", False),
+        (change("check.sh", "+grep -q a b", kind="added"), "sh check.sh", False),
+        (change("notes.md", "-old", "+new"), "[ -s notes.md ] && grep -q 'a|b' notes.md", False),
+    ],
+)
+def test_only_a_change_that_can_hide_a_failure_must_be_justified(file, check, grave):
+    assert [suspect.grave for suspect in suspect_changes([file], [check])] == [grave]

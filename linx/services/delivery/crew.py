@@ -141,8 +141,14 @@ class Crew:
                 self.credential = event.credential
 
         async with self.parts.sessions.open(self._options(step)) as session:
-            quiet_after = self.job.policy.recovery.stall_warning
-            seat = Seat(session, step, self.controls, quiet_after, self.mind_budget)
+            seat = Seat(
+                session=session,
+                step=step,
+                controls=self.controls,
+                before_turn=self.mind_budget,
+                quiet_after=self.job.policy.recovery.stall_warning,
+                parks=self.approval_timeout > 0,
+            )
             session.subscribe(count)
             session.subscribe(seat.hear)
             yield seat

@@ -34,7 +34,7 @@ class Board(Protocol):
 async def deliveries_of(store: LocalStore, workspace: str, scope: str) -> list[Delivery]:
     """Oldest first."""
     found = await store.recent(Delivery, workspace=workspace, scope=scope)
-    return sorted(found[::-1], key=lambda delivery: delivery.created)
+    return sorted(found, key=lambda delivery: (delivery.created, delivery.modified))
 
 
 async def latest_deliveries(store: LocalStore, workspace: str, scope: str) -> dict[str, Delivery]:

@@ -1,6 +1,7 @@
 """The one delivery path: brief, work, checks, review, and then accept or retry with the history."""
 
 import re
+from typing import Any
 
 import attrs
 
@@ -10,7 +11,6 @@ from linx.domain.evidence import Attempt, CheckOutcome, Fault, Review, ReviewVer
 from linx.domain.issue import Delivery, DeliveryState, Task
 from linx.domain.loop_answers import read_review, shortfall
 from linx.domain.loop_events import AttemptEnded, NoticeKind, Phase
-from linx.domain.session import Usage
 from linx.domain.tree import Snapshot
 from linx.domain.weakening import suspect_changes
 from linx.services.delivery.checks import Checks
@@ -202,17 +202,16 @@ class DeliveryPath:
         step = Step(phase=phase, folder=self.place.tree.path, task=self.task, log=log)
         return self.crew.announce(step, strategy, number)
 
-    def _change(self, **fields: object) -> Delivery:
+    def _change(self, **fields: Any) -> Delivery:
         """Also takes in what the Task has used since the last change."""
-        delivery = attrs.evolve(self.delivery, **fields)  # type: ignore[arg-type]
+        delivery = attrs.evolve(self.delivery, **fields)
         if tally := self.crew.tallies.pop(self.task.id, None):
-            usage: Usage = delivery.usage + tally.usage
-            refusals = delivery.refusals + tally.refusals
+            usage, refusals = delivery.usage + tally.usage, delivery.refusals + tally.refusals
             delivery = attrs.evolve(delivery, usage=usage, refusals=refusals)
         self.delivery = delivery
         return delivery
 
-    async def _save(self, **fields: object) -> None:
+    async def _save(self, **fields: Any) -> None:
         await self.ledger.save(self._change(**fields))
 
     @property

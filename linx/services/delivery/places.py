@@ -6,7 +6,7 @@ import attrs
 
 from linx.domain.evidence import Fault
 from linx.domain.issue import Delivery
-from linx.domain.tree import EditedMeanwhile, Snapshot, TreeError, name_some
+from linx.domain.tree import EditedMeanwhile, Snapshot, name_some
 from linx.domain.weakening import suspect_changes
 from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.checks import Checks
@@ -51,10 +51,8 @@ class InPlace:
     async def enter(self, delivery: Delivery) -> Delivery:
         now = self._back_to = await self.tree.snapshot()
         base, left = delivery.base, delivery.result
-        if base is None or delivery.folder != self.tree.path or not await self._knows(base, now):
-            return attrs.evolve(
-                delivery, folder=self.tree.path, base=now, result=now, unjudged=None
-            )
+        if base is None or delivery.folder != self.tree.path:
+            return await self._from_scratch(delivery, now)
         # Edits made since the work was last seen are not the Task's. If that is unknown, as after
         # a crash, they are reviewed as the Task's and never shelved as such.
         repository = self._workspace.repository
@@ -62,13 +60,13 @@ class InPlace:
             base = self._back_to = edited
         return attrs.evolve(delivery, base=base, result=now)
 
-    async def _knows(self, base: Snapshot, now: Snapshot) -> bool:
-        """A folder without git forgets its snapshots, and a repo can be cloned anew."""
-        try:
-            await self.tree.changed_paths(base, now)
-        except TreeError:
-            return False
-        return True
+    async def _from_scratch(self, delivery: Delivery, now: Snapshot) -> Delivery:
+        """Work that was interrupted in a worktree is brought along."""
+        work = await self._workspace.resumed(delivery, now)
+        delivery = attrs.evolve(delivery, folder=self.tree.path, base=now, result=None)
+        if work is not None:
+            await self._workspace.move_in(delivery, now, work)
+        return _holding(delivery, work)
 
     async def tidied(self, snapshot: Snapshot) -> Snapshot:
         return await self.tree.snapshot()
@@ -100,16 +98,9 @@ class InWorktree:
         self._neighbours: dict[str, None] = {}
 
     async def enter(self, delivery: Delivery) -> Delivery:
-        base, left, work = delivery.base, delivery.result, None
-        if base and left and (work := await self._workspace.carried(base, left, self._start)):
+        if work := await self._workspace.resumed(delivery, self._start):
             await self.tree.reset(work)
-        return attrs.evolve(
-            delivery,
-            folder=self.tree.path,
-            base=self._start,
-            result=work or self._start,
-            unjudged=delivery.unjudged if work else None,
-        )
+        return _holding(attrs.evolve(delivery, folder=self.tree.path, base=self._start), work)
 
     async def tidied(self, snapshot: Snapshot) -> Snapshot:
         # Caches that git does not ignore would conflict with those of every other worker.
@@ -151,6 +142,12 @@ class InWorktree:
         if (work := await self.tree.snapshot()) == delivery.base:
             return delivery
         return attrs.evolve(delivery, shelf=await self._workspace.keep(delivery, "shelf", work))
+
+
+def _holding(delivery: Delivery, work: Snapshot | None) -> Delivery:
+    """An attempt whose files are lost has to be made again."""
+    unjudged = delivery.unjudged if work else None
+    return attrs.evolve(delivery, result=work or delivery.base, unjudged=unjudged)
 
 
 def _conflict(paths: tuple[str, ...]) -> str:

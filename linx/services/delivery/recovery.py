@@ -64,7 +64,7 @@ class Recovery:
 
     async def _honour_limit(self, step: Step) -> int:
         """A reset time that an earlier run was told binds this one too."""
-        limit = await self._parts.store.get(Limit, self._engine)
+        limit = await self._parts.store.get(Limit, self._account(step))
         if limit and limit.until > self._parts.clock.now():
             failure = AgentFailure(limit.message, limit.failure_class, resets_at=limit.until)
             return await self._outlast(step, failure, 0)
@@ -76,7 +76,7 @@ class Recovery:
         while True:
             delays = self._job.policy.recovery.delays(failure.failure_class)
             limit = Limit(
-                id=self._engine,
+                id=self._account(step),
                 created=clock.now(),
                 failure_class=failure.failure_class,
                 message=self._parts.secrets.mask(str(failure)),
@@ -108,6 +108,10 @@ class Recovery:
                 failure = next_failure
             else:
                 return retries
+
+    def _account(self, step: Step) -> str:
+        """Choosing another model is the usual way round a limit, so that run is not held back."""
+        return " ".join(filter(None, self._job.agent_for(step.task)))
 
     async def _wait(self, wait: WaitStarted) -> None:
         self._controls.retry.clear()

@@ -33,8 +33,11 @@ class Stopped(LinxError):
 
 
 async def end(tasks: Iterable["asyncio.Future[Any]"]) -> None:
-    """Cancel the tasks, and wait until they have cleaned up."""
-    await asyncio.gather(*[task for task in tasks if task.cancel()], return_exceptions=True)
+    """Cancel the tasks, and wait until they have cleaned up. This raises none of their errors."""
+    ending = list(tasks)
+    for task in ending:
+        task.cancel()
+    await asyncio.gather(*ending, return_exceptions=True)
 
 
 def request_id(event: Event) -> str | None:

@@ -48,15 +48,14 @@ class Scheduler:
     async def take_up(self) -> None:
         """Deal with what an earlier run left open, before anything builds on the folder."""
         left = [delivery for delivery in self.ledger.deliveries.values() if delivery.open]
-        for delivery in left:
-            if delivery.state is DeliveryState.LANDING:
-                await self._finish_landing(delivery)
-        for delivery in left:
-            if delivery.state is DeliveryState.LANDING:
-                continue
+        for delivery in sorted(left, key=lambda each: each.state is not DeliveryState.LANDING):
             ready = {task.id: task for task in self._selection.ready(self.ledger.backlog)}
             in_place = delivery.folder == delivery.workspace and delivery.base is not None
-            if in_place and delivery.task_id in ready:
+            if not await self.workspace.knows(delivery):
+                await self.ledger.save(attrs.evolve(delivery, state=DeliveryState.CANCELLED))
+            elif delivery.state is DeliveryState.LANDING:
+                await self._finish_landing(delivery)
+            elif in_place and delivery.task_id in ready:
                 await self._deliver(await self._begin(ready[delivery.task_id], 1), in_place=True)
             elif in_place or delivery.task_id not in self.ledger.backlog:
                 await self._abandon(delivery)
@@ -74,11 +73,7 @@ class Scheduler:
                     return
                 await self._changed.wait()
         finally:
-            running = list(self._running.values())
-            await end(running)
-            for work in running:
-                # Workers that shared an outage all end with the error that is being raised.
-                work.cancelled() or work.exception()
+            await end(self._running.values())
 
     async def prove(self) -> bool:
         """Drain, and say whether every Task is done with its checks passing on the final files."""
@@ -138,7 +133,7 @@ class Scheduler:
         return busy < jobs + min(len(self._parked), jobs)
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, TaskParked) and self.crew.approval_timeout:
+        if isinstance(event, TaskParked):
             (self._parked.add if event.parked else self._parked.discard)(event.task_id)
             self._changed.set()
 

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+import attrs
+
 from linx.domain import briefs
 from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
 from linx.domain.json_in_prose import last_json_object
@@ -15,24 +17,20 @@ from linx.services.session import Session
 _MOST_REFUSED_TURNS = 10
 
 
+@attrs.define(kw_only=True)
 class Seat:
-    """`before_turn` raises if the run may make no more calls."""
+    """`before_turn` raises if the run may make no more calls. `parks` if requests wait at all."""
 
-    def __init__(
-        self,
-        session: Session,
-        step: Step,
-        controls: Controls,
-        quiet_after: float,
-        before_turn: Callable[[], None],
-    ) -> None:
-        self.session = session
-        self.prompts: list[str] = []
-        self.replies: list[str] = []
-        self._step, self._controls, self._before_turn = step, controls, before_turn
-        self._open: set[str] = set()
-        self._quiet_after = quiet_after
-        self._quiet: asyncio.TimerHandle | None = None
+    session: Session
+    _step: Step
+    _controls: Controls
+    _before_turn: Callable[[], None]
+    _quiet_after: float
+    _parks: bool
+    prompts: list[str] = attrs.field(factory=list, init=False)
+    replies: list[str] = attrs.field(factory=list, init=False)
+    _open: set[str] = attrs.field(factory=set, init=False)
+    _quiet: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
 
     async def say(self, text: str) -> str:
         """The agent's last message. After a refusal it is told why, and goes on."""
@@ -73,7 +71,7 @@ class Seat:
             self._open = self._open | {id} if opens else self._open - {id}
         elif isinstance(event, TurnEnded):
             self._open = set()
-        if bool(self._open) != was_parked:
+        if self._parks and bool(self._open) != was_parked:
             self._controls.emit(TaskParked(task_id=step.task_id, parked=not was_parked))
         self._watch(self._quiet is not None)
 

@@ -69,6 +69,28 @@ class Workspace:
         merge = await self.repository.merge(base=base, result=result, onto=onto)
         return None if merge.conflicts else merge.snapshot
 
+    async def knows(self, delivery: Delivery) -> bool:
+        """Whether an earlier run's snapshots can still be read, unlike those of another clone."""
+        try:
+            if delivery.base is not None:
+                await self.tree.changed_paths(delivery.base, await self.tree.snapshot())
+        except TreeError:
+            return False
+        return True
+
+    async def resumed(self, delivery: Delivery, onto: Snapshot) -> Snapshot | None:
+        """`onto` with the work that was interrupted in a worktree, if there is any and it fits."""
+        if not (self.repository and delivery.base and delivery.result):
+            return None
+        return await self.carried(delivery.base, delivery.result, onto)
+
+    async def move_in(self, delivery: Delivery, now: Snapshot, work: Snapshot) -> None:
+        """Put unproven work in the folder, once it is on record whose it is."""
+        assert self.repository is not None
+        await self.keep(delivery, "base", now)
+        await self._ledger.save(delivery)
+        await self.repository.land(now, work)
+
     async def accept(self, delivery: Delivery) -> Delivery:
         """Bring proven work into the folder, or raise EditedMeanwhile. It can be done twice."""
         repository, base, result = self.repository, delivery.base, delivery.result

@@ -14,11 +14,14 @@ from linx.services.delivery.job import Step
 
 
 async def analyse(
-    crew: Crew, tree: WorkingTree, phase: Phase, docs: Docs, backlog: Backlog, project: Project
+    crew: Crew, tree: WorkingTree, docs: Docs, backlog: Backlog, project: Project | None
 ) -> tuple[Analysis, Backlog]:
-    """The answer and its Tasks. One that is void is asked for once more, and then is NoAnswer."""
-    closing = phase is Phase.FINAL
-    brief = briefs.analysis_brief(docs, crew.job.background, backlog, project, closing=closing)
+    """The answer and its Tasks. Without a `project` to size them by, it is the closing analysis.
+
+    An answer that is void is asked for once more, and then is NoAnswer.
+    """
+    phase = Phase.ANALYSIS if project else Phase.FINAL
+    brief = briefs.analysis_brief(docs, crew.job.background, backlog, project)
     log = f"{file_stamp(crew.parts.clock.now())}-analysis"
     for _ in range(2):
         step = crew.announce(Step(phase=phase, folder=tree.path, log=log))

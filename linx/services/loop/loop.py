@@ -20,8 +20,8 @@ from linx.services.delivery.job import Parts
 from linx.services.delivery.ledger import deliveries_of
 from linx.services.delivery.run import Controls, Run
 from linx.services.loop.planning import Planner, job_for
-from linx.services.loop.records import Records, as_written, issues_of, scope_of
-from linx.services.loop.running import Runner, closed
+from linx.services.loop.records import Records, as_written, closed, disprove, issues_of, scope_of
+from linx.services.loop.running import Runner
 from linx.services.loop.status import read_status
 from linx.services.loop_setup import LoopSetup
 
@@ -47,11 +47,7 @@ class Loop:
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
         self.setup = setup
-        self._parts, self._folders, self._read_docs = (
-            parts,
-            setup.folders,
-            setup.discovery.read_docs,
-        )
+        self._parts, self._folders = parts, setup.folders
         self._results, self._detached = results, detached
         self._runs: list[Run[Any]] = []
 
@@ -94,10 +90,13 @@ class Loop:
                 job=job,
                 folder=folder,
                 files=files,
-                docs=self._read_docs(root, job.background.docs),
+                docs=self.setup.discovery.read_docs(root, job.background.docs),
             )
             with files.hold():
                 files.init()
+                if folder != root:
+                    # A project that was once at this path says nothing about the new one.
+                    await self.forget(root)
                 return await controls.until_halted(planner.plan(fresh))
 
         return self._start(work)
@@ -111,7 +110,7 @@ class Loop:
                 files.init()
                 if plan.new_project:
                     self._move_in(plan, files)
-                return await Runner(self._parts, controls, files, self._read_docs).confirmed(plan)
+                return await Runner(self._parts, controls, files).confirmed(plan)
 
         return self._start(work)
 
@@ -140,8 +139,7 @@ class Loop:
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             with files.hold(), self._parts.hold(root):
                 files.init()
-                runner = Runner(self._parts, controls, files, self._read_docs)
-                return await runner.by_hand(job, selection)
+                return await Runner(self._parts, controls, files).by_hand(job, selection)
 
         return self._start(work)
 
@@ -212,14 +210,9 @@ class Loop:
 
     async def forget(self, repo: Folder) -> None:
         """After a rebuild: no earlier run is resumed, and no earlier work proves anything."""
-        now, cancelled = self._parts.clock.now(), DeliveryState.CANCELLED
-        issues = [closed(i, self._parts) for i in await self.issues(repo) if i.unfinished]
-        deliveries = [
-            attrs.evolve(delivery, state=cancelled, modified=now)
-            for delivery in await self.deliveries(repo)
-            if delivery.open or delivery.accepted or delivery.state is DeliveryState.UNDONE
-        ]
-        await self._parts.store.put(*issues, *deliveries)
+        store, now = self._parts.store, self._parts.clock.now()
+        await store.put(*(closed(i, now) for i in await self.issues(repo) if i.unfinished))
+        await disprove(store, await self.deliveries(repo), now)
 
     async def close(self) -> None:
         """Stop the runs that are still going. The client does this as it closes."""
@@ -242,7 +235,9 @@ class Loop:
     def _move_in(self, plan: Plan, files: LoopFiles) -> None:
         """Give a new project what its draft held."""
         draft = self._folders.of(self._folders.draft(plan.repo))
-        files.write_tasks(lambda _: draft.backlog(), project=plan.analysis.project)
+        files.write_tasks(
+            lambda written: written.put(*draft.backlog()), project=plan.analysis.project
+        )
         files.update_project(requiredDocs=list(plan.doc_paths))
         if saved := draft.saved_plan():
             files.save_plan(saved)

@@ -11,7 +11,6 @@ from linx.domain.claims import corrected, tried_again
 from linx.domain.docs import Docs
 from linx.domain.errors import LinxError
 from linx.domain.issue import IssueStatus
-from linx.domain.loop_events import Phase
 from linx.domain.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.domain.policy import RunOptions
 from linx.ports.loop_files import LoopFiles
@@ -21,7 +20,7 @@ from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.run import Controls
 from linx.services.loop.analysis import analyse
 from linx.services.loop.board import with_statuses
-from linx.services.loop.records import Records, as_written, scope_of
+from linx.services.loop.records import Records, as_written, disprove, scope_of
 from linx.services.loop.status import StatusWriter
 
 
@@ -67,10 +66,8 @@ class Planner:
 
     async def plan(self, fresh: bool) -> Plan:
         job, files, trees = self.job, self.files, self.parts.trees
-        records, tree = (
-            await Records.of(self.parts.store, job.workspace),
-            await trees.open(self.folder),
-        )
+        records = await Records.of(self.parts.store, job.workspace)
+        tree = await trees.open(self.folder)
         saved = files.saved_plan()
         if not fresh and self._resumes(records, saved):
             source = PlanSource.RESUMED
@@ -79,6 +76,7 @@ class Planner:
             source = PlanSource.SAVED
         else:
             source, saved = PlanSource.ANALYSIS, await self._analysed(records, tree)
+            records = await Records.of(self.parts.store, job.workspace)
         written = as_written(files)
         backlog = corrected(written, Backlog(), records.deliveries)
         issue = records.issue if source is PlanSource.RESUMED else None
@@ -135,9 +133,7 @@ class Planner:
         crew = Crew(self.parts, job, self.controls)
         with status.analysing():
             try:
-                analysis, tasks = await analyse(
-                    crew, tree, Phase.ANALYSIS, self.docs, known, files.project()
-                )
+                analysis, tasks = await analyse(crew, tree, self.docs, known, files.project())
             except NoAnswer as error:
                 raise LinxError(
                     f"The analysis by {job.engine} cannot be used: {error}.\n"
@@ -145,6 +141,11 @@ class Planner:
                 ) from error
             finally:
                 await crew.close()
+            # A backlog that was started afresh may use the ids of an earlier one.
+            anew = (
+                each for id, each in records.deliveries.items() if id in tasks and id not in known
+            )
+            await disprove(self.parts.store, anew, self.parts.clock.now())
             files.write_tasks(
                 lambda written: with_statuses(written, known).merged(tasks),
                 project=analysis.project,

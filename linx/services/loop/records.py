@@ -2,13 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import PurePath
 
 import attrs
 
 from linx.domain.backlog import Backlog
 from linx.domain.claims import corrected, held_edits, with_default_checks
-from linx.domain.issue import Delivery, Issue
+from linx.domain.issue import Delivery, DeliveryState, Issue, IssueStatus
 from linx.domain.loop_result import HeldEdit
 from linx.ports.loop_files import LoopFiles
 from linx.ports.pod import LocalStore
@@ -23,7 +25,22 @@ def scope_of(repo: str) -> str:
 async def issues_of(store: LocalStore, repo: str) -> list[Issue]:
     """Oldest first."""
     found = await store.recent(Issue, workspace=repo, scope=scope_of(repo))
-    return sorted(found[::-1], key=lambda issue: issue.created)
+    return sorted(found, key=lambda issue: (issue.created, issue.modified))
+
+
+def closed(issue: Issue, now: datetime) -> Issue:
+    return attrs.evolve(issue, status=IssueStatus.CLOSED, closed=now, modified=now)
+
+
+async def disprove(store: LocalStore, deliveries: Iterable[Delivery], now: datetime) -> None:
+    """They were about files that are gone, so they prove nothing and nothing goes on with them."""
+    await store.put(
+        *(
+            attrs.evolve(delivery, state=DeliveryState.CANCELLED, modified=now)
+            for delivery in deliveries
+            if delivery.open or delivery.accepted or delivery.state is DeliveryState.UNDONE
+        )
+    )
 
 
 def as_written(files: LoopFiles) -> Backlog:

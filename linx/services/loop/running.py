@@ -1,6 +1,6 @@
 """The loop's two kinds of run: a confirmed plan to its proven end, and a few Tasks by hand."""
 
-from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import PurePath
 
 import attrs
@@ -9,8 +9,7 @@ from linx.domain.backlog import Backlog
 from linx.domain.briefs import Background
 from linx.domain.claims import with_default_checks
 from linx.domain.docs import Docs
-from linx.domain.issue import Issue, IssueStatus, TaskStatus
-from linx.domain.loop_events import Phase
+from linx.domain.issue import Issue, TaskStatus
 from linx.domain.loop_result import Ending, RunResult
 from linx.domain.plan import Plan
 from linx.domain.selection import Selection
@@ -25,20 +24,15 @@ from linx.services.delivery.scheduler import Scheduler
 from linx.services.ids import new_id
 from linx.services.loop.analysis import analyse
 from linx.services.loop.board import FileBoard
-from linx.services.loop.records import Records, as_written, scope_of
+from linx.services.loop.records import Records, as_written, closed, scope_of
 from linx.services.loop.status import StatusWriter
-
-ReadDocs = Callable[[str, Sequence[str]], Docs]
 
 
 class Runner:
     """The caller holds the repo's lock."""
 
-    def __init__(
-        self, parts: Parts, controls: Controls, files: LoopFiles, read_docs: ReadDocs
-    ) -> None:
+    def __init__(self, parts: Parts, controls: Controls, files: LoopFiles) -> None:
         self._parts, self._controls, self._files = parts, controls, files
-        self._read_docs = read_docs
         self._board = FileBoard(files, controls)
 
     async def confirmed(self, plan: Plan) -> RunResult:
@@ -60,8 +54,8 @@ class Runner:
             own_folder=self._files.folder,
             log=self._files.log,
         )
-        resumed = issue.id == plan.issue_id
-        return await self._run(job, plan.backlog, issue, Selection(), self._to_the_end, resumed)
+        course, resumed = partial(self._to_the_end, plan.docs), issue.id == plan.issue_id
+        return await self._run(job, plan.backlog, issue, Selection(), course, resumed)
 
     async def by_hand(self, job: Job, selection: Selection) -> RunResult:
         async def course(scheduler: Scheduler) -> Ending:
@@ -101,22 +95,21 @@ class Runner:
             resumed=resumed,
         ).conduct()
 
-    async def _to_the_end(self, scheduler: Scheduler) -> Ending:
+    async def _to_the_end(self, docs: Docs, scheduler: Scheduler) -> Ending:
         """Success is a closing analysis that finds nothing, on files that pass every check."""
         passes = scheduler.crew.job.policy.max_passes
         for _ in range(passes):
             if not await scheduler.prove():
                 return Ending.BLOCKED
-            if not await self._found_more(scheduler):
+            if not await self._found_more(docs, scheduler):
                 return await prove_all(scheduler)
         return Ending.PASSES_SPENT if passes else await prove_all(scheduler)
 
-    async def _found_more(self, scheduler: Scheduler) -> bool:
+    async def _found_more(self, docs: Docs, scheduler: Scheduler) -> bool:
+        """The docs are those that were confirmed: a worker may have edited them since."""
         crew, ledger = scheduler.crew, scheduler.ledger
-        docs = self._read_docs(crew.job.workspace, crew.job.background.docs)
-        analysis, tasks = await analyse(
-            crew, scheduler.workspace.tree, Phase.FINAL, docs, ledger.backlog, self._files.project()
-        )
+        tree = scheduler.workspace.tree
+        analysis, tasks = await analyse(crew, tree, docs, ledger.backlog, None)
         await ledger.refresh()
         merged = ledger.backlog.merged(tasks, drop=False)
         found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
@@ -137,7 +130,7 @@ class Runner:
         if earlier and earlier.id == plan.issue_id:
             return attrs.evolve(earlier, backend=plan.engine)
         if earlier:
-            await store.put(closed(earlier, self._parts))
+            await store.put(closed(earlier, now))
         return Issue(
             id=new_id(),
             created=now,
@@ -149,8 +142,3 @@ class Runner:
             backend=plan.engine,
             docs=plan.doc_paths,
         )
-
-
-def closed(issue: Issue, parts: Parts) -> Issue:
-    now = parts.clock.now()
-    return attrs.evolve(issue, status=IssueStatus.CLOSED, closed=now, modified=now)
