@@ -14,21 +14,28 @@ from linx.domain.policy import RunOptions
 from tests.support.loop import LoopProject, task
 from tests.support.repos import ENV, git, write
 
-FILES, TASKS = 50_000, 12
+FILES, TASKS = 50_000, 20
 
 
 async def seconds_per_task(project, jobs):
-    """From the end of the first Tasks, by when the worktrees exist, to the end of the last."""
+    """From when each worker has ended a Task, and so has its worktree, to the last Task's end."""
     tasks = [task(f"j{jobs}t{number}") for number in range(TASKS)]
     project.script(*tasks)
     project.put("backlog.json", {"tasks": tasks})
-    ends = []
+    ends, workers = [], set()
+
+    def hear(event):
+        if isinstance(event, TaskEnded):
+            workers.add(event.delivery.worker)
+            if len(workers) == jobs:
+                ends.append(sum(os.times()[:4]))
+
     async with project.open() as client:
         options = RunOptions(jobs=jobs)
         run = client.loop.run_tasks(project.repo, engine="fake", options=options, max_tasks=TASKS)
-        run.subscribe(lambda e: isinstance(e, TaskEnded) and ends.append(sum(os.times()[:4])))
+        run.subscribe(hear)
         assert len((await run).accepted) == TASKS
-    return (ends[-1] - ends[jobs - 1]) / (TASKS - jobs)
+    return (ends[-1] - ends[0]) / (len(ends) - 1)
 
 
 def run():

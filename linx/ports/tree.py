@@ -34,8 +34,11 @@ class Worktree(WorkingTree, Protocol):
     def fresh(self) -> bool:
         """True the first time that it is lent, when the set-up command has yet to run in it."""
 
-    async def reset(self, snapshot: Snapshot) -> None:
-        """Make the files equal to the snapshot. Ignored files stay."""
+    async def reset(self, snapshot: Snapshot, *, untouched: bool = False) -> None:
+        """Make the files equal to the snapshot. Ignored files stay.
+
+        `untouched` saves looking at them: nothing has run here since the last snapshot or reset.
+        """
 
 
 class Repository(WorkingTree, Protocol):

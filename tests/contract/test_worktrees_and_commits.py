@@ -83,6 +83,8 @@ async def test_a_reset_overwrites_an_ignored_file_that_is_in_its_way(tree, repo)
         await worktree.reset(wanted)
 
         assert files_in(Path(worktree.path)) == files_in(repo)
+        await worktree.reset(start, untouched=True)
+        assert await worktree.snapshot() == start
 
 
 async def test_an_empty_repo_has_worktrees_and_gets_its_first_commit(tmp_path):

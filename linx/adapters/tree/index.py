@@ -46,15 +46,12 @@ class Index:
             self.file.with_suffix(".lock").unlink(missing_ok=True)
             yield
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, look: bool = True) -> Snapshot:
         with self.held():
             if self._last is None:
                 self._drop_if_damaged()
-            changed = self.git.fields("diff-files", "--name-status")
-            states = dict(zip(changed[1::2], changed[::2], strict=True))
-            self.forget([path for path, state in states.items() if state == "D"])
-            edited = [path for path, state in states.items() if state != "D"]
-            self.note([*edited, *self._new_files(), *self._tracked_though_ignored()])
+            if look:
+                self._take_in_changes()
             if self._last is None or self._last[0] != _stamp(self.file):
                 tree = self.git.line("write-tree")
                 self._last = _stamp(self.file), tree
@@ -75,6 +72,13 @@ class Index:
     def ignored_by_now(self) -> set[str]:
         """Files in the snapshots that the user's git neither tracks nor would add."""
         return set(self._ignored(self.git)) - set(self._ignored(self._objects.layout.git))
+
+    def _take_in_changes(self) -> None:
+        changed = self.git.fields("diff-files", "--name-status")
+        states = dict(zip(changed[1::2], changed[::2], strict=True))
+        self.forget([path for path, state in states.items() if state == "D"])
+        edited = [path for path, state in states.items() if state != "D"]
+        self.note([*edited, *self._new_files(), *self._tracked_though_ignored()])
 
     def _new_files(self) -> list[str]:
         """Those in submodules and other inner repositories too, as if they were plain files."""

@@ -39,8 +39,10 @@ class _GitFiles:
 class GitWorktree(_GitFiles):
     fresh = True
 
-    async def reset(self, snapshot: Snapshot, copy: Sequence[str] = ()) -> None:
-        await to_the_end(worktrees.fill, self._objects, self._index, snapshot, copy)
+    async def reset(
+        self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
+    ) -> None:
+        await to_the_end(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
 
 
 class GitRepository(_GitFiles):
@@ -78,7 +80,7 @@ class GitRepository(_GitFiles):
         self, start: Snapshot, *, copy: Sequence[str] = ()
     ) -> AsyncIterator[GitWorktree]:
         lent = self._idle.pop() if self._idle else await self._new_worktree()
-        await lent.reset(start, copy)
+        await lent.reset(start, copy=copy)
         try:
             yield lent
         finally:

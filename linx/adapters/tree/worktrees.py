@@ -20,14 +20,16 @@ def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
     return Index(objects, place / "files" / objects.layout.root.name, place, hidden)
 
 
-def fill(objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str] = ()) -> None:
+def fill(
+    objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str], untouched: bool
+) -> None:
     layout = objects.layout
     if not (index.root / ".git").is_file():
         _add(objects, index, snapshot)
     if copy:
         # Before the reset, which takes back whatever of it is not ignored after all.
         _copy(layout.root / layout.prefix, index.root / layout.prefix, copy)
-    if (present := index.snapshot()) != snapshot:
+    if (present := index.snapshot(look=not untouched)) != snapshot:
         try:
             land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
         except EditedMeanwhile:
