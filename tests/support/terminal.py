@@ -22,6 +22,7 @@ BACKGROUNDS = {"dark": "1616/1818/1d1d", "light": "ffff/ffff/ffff"}
 _QUERY = re.compile(r"\x1b[P_].*?\x1b\\|\x1b\[[>=<?][\d;]*[mnqu]", re.DOTALL)
 _UNFINISHED = re.compile(r"\x1b(\[[\d;<=>?]*|[P_][^\x1b]*\x1b?|\][\d;?]*)?\Z")
 _MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
+_FRAME_START, _FRAME_END = "\x1b[?2026h", "\x1b[?2026l"
 _ALTERNATE, _CURSOR = "1049", "25"
 
 
@@ -87,7 +88,12 @@ class Window:
         self.raw += text
         text = self._held + text
         cut = found.start() if (found := _UNFINISHED.search(text)) else len(text)
+        # Synchronized output, as real terminals have it, so that no test sees half a frame.
+        if (frame := text.rfind(_FRAME_START)) > text.rfind(_FRAME_END):
+            cut = frame
         text, self._held = text[:cut], text[cut:]
+        if "\x1b[?2026$p" in text:
+            self.send("\x1b[?2026;2$y")
         if self._background and "\x1b]11;?" in text:
             self.send(f"\x1b]11;rgb:{BACKGROUNDS[self._background]}\x1b\\")
         self._stream.feed(_QUERY.sub("", text))

@@ -14,7 +14,7 @@ from linx.domain.wording import Language, Words
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.rows import text_of
-from tests.support.cli import KEY
+from tests.support.cli import KEY, ROOT
 
 COLOURS = tuple(Choice(value=name[0], label=name) for name in ("red", "green", "blue"))
 
@@ -32,6 +32,12 @@ def press(target, *keys):
 
 def test_no_key_has_two_meanings():
     assert len(ACTIONS) == sum(len(key.keys) for key in KEYS)
+
+
+def test_the_manual_lists_every_key():
+    manual = (ROOT / "docs" / "terminal.md").read_text(encoding="utf-8")
+
+    assert "\n".join(f"| {key.label} | {key.help} |" for key in KEYS) in manual
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from linx.frontends.tui.syntax import highlight
 # typed for the second. Until then they were meant for something else. Someone with a draft may
 # only have paused, so for them the longer time counts from the card's appearance too.
 _IN_SIGHT, _NOT_TYPING = 0.5, 1.5
+_LONGEST_COUNTDOWN = 86_400
 _VERDICTS = {
     "allow": Verdict.ACCEPT,
     "allow_session": Verdict.ACCEPT_FOR_SESSION,
@@ -201,7 +202,7 @@ class Cards:
                 said = self._words(f"card.will.{will}", answer=proposal.proposal, left=left)
                 self._host.redraw(0.25)
             rows += wrap([("accent", said), ("plain", f" {proposal.reason}")], width)
-        if card.event.expires:
+        if card.event.expires and seconds_until(card.event.expires) < _LONGEST_COUNTDOWN:
             left = clock(seconds_until(card.event.expires))
             rows += wrap([("dim", self._words("card.expires", left=left))], width)
             self._host.redraw(0.25)

@@ -14,7 +14,6 @@ from linx.frontends.tui.rows import BLANK, CURSOR, Row, clip, rule
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
-from linx.ports.agent import AgentCommand
 
 _FLASH_SECONDS = 3
 _MOST_COMPLETIONS = 8
@@ -32,16 +31,13 @@ class Chat:
         self._client, self._terminal = client, terminal
         self.stage = stage = Stage(client, terminal)
         self.dialogs = Dialogs(terminal, stage.cards)
-        self.composer = Composer(client, terminal, self.dialogs, stage.attempt, self._commands)
+        self.composer = Composer(client, terminal, stage, self.dialogs)
         self.outbox = Outbox(client, stage, terminal)
         self.interrupted = False
         self._watching = False
         self._flash, self._flash_until = "", -math.inf
         self._busy_since: float | None = None
         self._foot_at = 0
-
-    def _commands(self) -> list[AgentCommand]:
-        return [*self.stage.conversation.session.commands] if self.stage.conversation else []
 
     @property
     def _busy(self) -> bool:
@@ -68,7 +64,6 @@ class Chat:
             return None
         if self._transcript.key(key) or self._act(action):
             return None
-        self.composer.folder = self.stage.feed.folder or "."
         self.composer.key(key)
         return cards.typed()
 

@@ -1,33 +1,23 @@
 """The editor with all that serves it: completion, history and `$EDITOR`."""
 
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from linx.client import Client
 from linx.domain.commands import ACTIONS
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.menus import Completions
+from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
 
 
 class Composer:
-    """`attempt` runs work in the background, and shows its failure."""
-
-    def __init__(
-        self,
-        client: Client,
-        terminal: Terminal,
-        dialogs: Dialogs,
-        attempt: Callable[[Coroutine[Any, Any, object]], object],
-        commands: Callable[[], Sequence[AgentCommand]],
-    ) -> None:
+    def __init__(self, client: Client, terminal: Terminal, stage: Stage, dialogs: Dialogs) -> None:
         self._client, self._terminal = client, terminal
-        self._dialogs, self._attempt = dialogs, attempt
+        self._dialogs, self._stage = dialogs, stage
         self.editor = Editor()
-        self.completions = Completions(self.editor, commands, self._file_names)
-        self.folder = "."
+        self.completions = Completions(self.editor, self._commands, self._file_names)
         self._files: Sequence[str] = ()
         self._files_are_fresh = False
 
@@ -43,9 +33,9 @@ class Composer:
             case "later":
                 self.editor.move(1)
             case "recall" if self.editor.history:
-                self._attempt(self._recall())
+                self._stage.attempt(self._recall())
             case "edit_outside":
-                self._attempt(self._edit_outside())
+                self._stage.attempt(self._edit_outside())
             case "complete":
                 self.completions.update(again=True)
             case _:
@@ -67,20 +57,23 @@ class Composer:
         text, self._files_are_fresh = self.editor.take(), False
         self.completions.update()
         if text.strip():
-            self._attempt(self._remember(text))
+            self._stage.attempt(self._remember(text))
         return text
 
     async def _remember(self, text: str) -> None:
         self._client.desk.remember(text)
 
+    def _commands(self) -> Sequence[AgentCommand]:
+        return self._stage.conversation.session.commands if self._stage.conversation else ()
+
     def _file_names(self) -> Sequence[str]:
         if not self._files_are_fresh:
             self._files_are_fresh = True
-            self._attempt(self._list_files())
+            self._stage.attempt(self._list_files())
         return self._files
 
     async def _list_files(self) -> None:
-        self._files = await self._client.desk.files(self.folder)
+        self._files = await self._client.desk.files(self._stage.feed.folder or ".")
         self.completions.update(again=True)
 
     async def _recall(self) -> None:

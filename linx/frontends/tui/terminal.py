@@ -103,9 +103,9 @@ class Terminal:
             event_loop=urwid.AsyncioEventLoop(),
         )
         self._loop.around_drawing = self._drawing
-        # Ctrl+C and Ctrl+S are keys here. As a signal, Ctrl+C would also reach child processes.
+        # All are keys here. As signals they would reach child processes, and drop unread input.
         off: Final = "undefined"
-        self._screen.tty_signal_keys(intr=off, quit=off, start=off, stop=off, keep=True)
+        self._screen.tty_signal_keys(intr=off, quit=off, start=off, stop=off, susp=off, keep=True)
         with contextlib.closing(work), self._loop.start():
             self._loop.draw_screen()
             self.spawn(work).add_done_callback(lambda _: self.close())
