@@ -17,6 +17,7 @@ from tests.support.waiting import wait_until
 def run():
     solid = server()
     yield _first_token(solid)
+    solid.gateway.reset()
     with sandbox() as cli:
         alice = solid.user()
         alice.login(cli)

@@ -153,7 +153,7 @@ async def test_a_grant_from_the_app_holds_elsewhere_until_it_is_revoked_there(
                 return (await there.prompt("build")).text
 
     assert await elsewhere() == "ran"
-    alice.patch(grant, '<> udfs:revokedAt "2099-01-01T00:00:00Z".')
+    alice.patch(grant, '<> udfs:revokedAt "2020-01-01T00:00:00Z".')
     assert await elsewhere() == "refused"
     async with linx.open() as again:
         assert await again.approvals.grants(str(cli.cwd)) == []

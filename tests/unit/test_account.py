@@ -9,7 +9,7 @@ import pytest
 import linx
 from linx.adapters.identity.local import LocalIdentity
 from linx.adapters.pod.sqlite import SqliteStore
-from linx.domain.approval import Approval, Audit, Verdict
+from linx.domain.approval import Approval, Audit, Grant, Verdict
 from linx.domain.errors import BadInput, PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED
 from linx.domain.login import Login
@@ -119,6 +119,16 @@ async def test_an_old_upload_gives_way_but_a_write_under_a_slow_clock_does_not(s
     assert (await pod.get(ThreadRecord, "t1")).title == "renamed"
 
 
+async def test_a_revocation_from_a_machine_with_a_slow_clock_holds(store, pod):
+    grant, earlier = Grant(id="g", created=NOW, rules=("*",)), NOW - timedelta(hours=1)
+    async with opened(store, pod) as client:
+        await store.put(grant)
+        await client.account.sync()
+        await pod.put(attrs.evolve(grant, revoked=earlier, modified=earlier))
+
+        assert await client.approvals.grants("") == []
+
+
 async def offered(client, store, pod):
     await store.put(pending())
     watching = asyncio.ensure_future(client.account.watch(pending()))
@@ -212,16 +222,17 @@ async def test_an_export_gives_the_same_records_and_no_key(cli, store, exported)
     assert KEY not in texts and "pod.invalid" not in texts
 
 
-async def test_an_export_that_windows_saved_reads_the_same(store, exported):
+async def test_an_export_that_was_zipped_and_saved_on_windows_reads_the_same(store, exported):
     for path in list(exported.rglob("*.ttl")):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
         path.with_name(f"._{path.name}").write_bytes(b"\x00\x05\x16\x07")
     home = SqliteStore()
 
     async with opened(home) as client:
-        await client.account.import_(exported)
+        await client.account.import_(exported.parent)
 
-    assert set(map(repr, await home.list(Message))) == set(map(repr, await store.list(Message)))
+    for cls in SYNCED:
+        assert sorted(await home.list(cls), key=repr) == sorted(await store.list(cls), key=repr)
 
 
 async def test_an_import_cannot_send_a_stored_key_elsewhere(exported):

@@ -67,12 +67,16 @@ async def _by_link(web_id: str) -> str | None:
     return None
 
 
-async def _has_runtime(login: Login, prove: Prove) -> bool:
+async def _has_runtime(login: Login, prove: Prove) -> bool | None:
+    """None if that cannot be told now."""
     if login.runtime_url == CLOUD_RUNTIME:
         return True
     # A plain Solid server takes this for a Pod's resource, and denies it or knows nothing of it.
     url = f"{login.runtime_url}/models"
-    response = await _send("GET", url, auth=LoginAuth(login, prove))
+    try:
+        response = await _send("GET", url, auth=LoginAuth(login, prove))
+    except PodUnreachable:
+        return None
     if response.is_server_error or response.status_code == 429:
         return True
     # A runtime that lists no models still refuses in the words of OpenAI's API.

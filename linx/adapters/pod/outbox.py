@@ -160,14 +160,16 @@ class SqliteOutbox:
         return self._db.run("SELECT owner FROM records WHERE kind = ? AND id = ?", kind, id)
 
     def _may_replace(self, record: Record, web_id: str) -> bool:
+        # Whatever another machine's clock says, a revocation is the last word.
+        revoked = getattr(record, "revoked", None) is not None
         # A request that is pending here is settled by the process that waits on it, and no other.
         return not self._db.run(
             """
             SELECT 1 FROM outbox WHERE kind = ?1 AND id = ?2 UNION ALL
             SELECT 1 FROM records WHERE kind = ?1 AND id = ?2
-                AND (owner IS NOT ?3 OR modified > ?4 OR kind IN ('approval', 'question'))
+                AND (owner IS NOT ?3 OR modified > ?4 AND NOT ?5 OR kind IN ('approval', 'question'))
             """,
-            *(record.kind, record.id, web_id, timestamp(record.modified)),
+            *(record.kind, record.id, web_id, timestamp(record.modified), revoked),
         )
 
 

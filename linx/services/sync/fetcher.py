@@ -96,8 +96,7 @@ class Fetcher:
             await self._pull(ThreadRecord)
         # People type the start of an id too.
         for thread in await self._store.starting_with(ThreadRecord, id, limit=2):
-            await self._sessions([thread])
-            await self._pull(Message, thread)
+            await asyncio.gather(self._sessions([thread]), self._pull(Message, thread))
 
     async def _without_session(self, threads: Sequence[ThreadRecord]) -> Sequence[ThreadRecord]:
         return [each for each in threads if not await self._store.get(SessionRecord, each.id)]

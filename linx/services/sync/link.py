@@ -22,6 +22,7 @@ class Link:
     def __init__(self, login: Login, parts: "AccountParts", changed: Callable[[], None]) -> None:
         self.login, self.web_id, self.parts, self.changed = login, login.web_id, parts, changed
         self.offline = False
+        self._prompt_until = 0.0
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @functools.cached_property
@@ -37,16 +38,17 @@ class Link:
         self, work: Callable[[], Awaitable[object]], seconds: float, *, patient: bool = False
     ) -> str | None:
         """Do work that can be done without, if the Pod is prompt. Returns why it was not done."""
-        remote = self.remote
+        remote, trusted = self.remote, patient or now() < self._prompt_until
         try:
             async with asyncio.timeout(seconds):
-                if not patient and not await remote.answers(ANSWER_SECONDS):
+                if not trusted and not await remote.answers(ANSWER_SECONDS):
                     raise TimeoutError
                 await work()
         except (LinxError, TimeoutError) as error:
             self.parts.log.write("sync.skipped", error=error)
             self.note(offline=isinstance(error, PodUnreachable | TimeoutError))
             return str(error) or "Your Pod did not answer in time."
+        self._prompt_until = now() + ANSWER_SECONDS
         self.note(offline=False)
         return None
 

@@ -71,8 +71,10 @@ class Field:
         return set(written) if isinstance(written, list) else {written} if written else set()
 
     def agrees(self, record: object, place: Place, found: Sequence[Term]) -> bool:
+        """IRIs are compared by what they name, so that a Pod or an export can be moved."""
         written = self.terms(record, place)
-        return bool(written) and written <= {*found} if self.shared else written == {*found}
+        among_others = self.shared and bool(written) and written <= {*found}
+        return among_others or self.data(sorted(written)) == self.data(found)
 
     def data(self, terms: Sequence[Term]) -> Data:
         with contextlib.suppress(ValueError):
