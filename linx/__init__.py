@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from linx.domain.thread import Message
     from linx.domain.turn import Turn
     from linx.services.session import Session
+    from linx.services.symphony.symphony import Symphony
     from linx.services.threads import Thread
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "RunOptions",
     "Session",
     "StorageError",
+    "Symphony",
     "Task",
     "Thread",
     "Turn",
@@ -60,6 +62,7 @@ _MODULES = {
     "domain.thread": "Message",
     "domain.turn": "Turn",
     "services.session": "Session",
+    "services.symphony.symphony": "Symphony",
     "services.threads": "Thread",
 }
 

@@ -72,10 +72,12 @@ class Session:
 
     @property
     def busy(self) -> bool:
+        """Whether a turn is running."""
         return self._turn is not None and not self._turn.done()
 
     @property
     def closed(self) -> bool:
+        """Whether it takes no more prompts. `client.session(resume=...)` opens it again."""
         return self._closing is not None
 
     @property

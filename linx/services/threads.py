@@ -31,6 +31,7 @@ class Thread:
 
     @property
     def id(self) -> str:
+        """What `client.threads.get` and `linx chat --thread` take."""
         return self._record.thread_id
 
     @property
@@ -40,10 +41,12 @@ class Thread:
 
     @property
     def model(self) -> str | None:
+        """The model that answered last, which also answers next unless another is named."""
         return self._record.model
 
     @property
     def modified(self) -> datetime:
+        """When it last changed, in UTC."""
         return self._record.modified
 
     async def messages(self) -> list[Message]:

@@ -1,0 +1,96 @@
+import asyncio
+import contextlib
+import inspect
+import logging
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import linx
+from linx.domain.events import AssistantDelta, EndReason
+from linx.ports.model import Finished
+from tests.support.reference import FILES, public_methods
+
+
+class Counting:
+    """A model that says one word after another, and ends as it is told to."""
+
+    def __init__(self, words=3, reason=EndReason.END_TURN):
+        self.words, self.reason, self.requests = words, reason, []
+
+    async def stream(self, request):
+        self.requests.append(request)
+        for number in range(self.words):
+            yield AssistantDelta(f"{number} ")
+            await asyncio.sleep(0)
+        yield Finished(reason=self.reason)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_the_reference_and_the_public_names_are_as_the_code_says(path):
+    """After adding to either, run scripts/reference. A released line never changes or goes."""
+    assert FILES[path]() == path.read_text(encoding="utf-8")
+
+
+def test_all_that_is_public_has_a_docstring_and_every_error_is_a_linx_error():
+    named = {name: getattr(linx, name) for name in linx.__all__}
+    ours = {
+        name: value for name, value in public_methods() if not name.endswith((".close", ".outbox"))
+    }
+    assert [name for name, value in (named | ours).items() if not inspect.getdoc(value)] == []
+    errors = [v for v in named.values() if inspect.isclass(v) and issubclass(v, BaseException)]
+    assert len(errors) > 1
+    assert all(issubclass(error, linx.LinxError) for error in errors)
+
+
+def test_importing_linx_imports_nothing_else():
+    script = "import sys; before = set(sys.modules); import linx; print(set(sys.modules) - before)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "{'linx'}\n"
+
+
+async def test_ask_works_inside_a_running_loop_and_leaves_its_host_alone(cli, scripted, capfd):
+    cli.connect(scripted(fallback={"text": "A store."}))
+
+    def host():
+        return [*map(signal.getsignal, (signal.SIGINT, signal.SIGTERM)), *logging.root.handlers]
+
+    before = host()
+    assert linx.ask("What is a Pod?") == "A store."
+    assert (host(), tuple(capfd.readouterr())) == (before, ("", ""))
+    async with linx.open() as client:
+        assert (await client.threads.latest()).title == "What is a Pod?"
+
+
+def test_ask_with_no_model_raises_what_to_do():
+    with pytest.raises(linx.NotSignedIn, match="linx ai connect"):
+        linx.ask("Hello")
+
+
+async def test_a_thread_sends_its_earlier_turns_and_its_system_text():
+    async with linx.open(runtime=(model := Counting())) as client:
+        thread = await client.threads.new(system="Be brief.", model="small")
+        assert await client.threads.recent() == []
+        await thread.ask("one")
+        assert [text async for text in (await client.threads.get(thread.id[:8])).stream("two")]
+    said = [message.text for message in model.requests[-1].messages]
+    assert (said, model.requests[-1].model) == (["Be brief.", "one", "0 1 2 ", "two"], "small")
+
+
+async def test_leaving_a_stream_early_stops_the_model_and_keeps_the_text():
+    async with linx.open(runtime=Counting(words=10**9)) as client:
+        thread = await client.threads.new()
+        async with contextlib.aclosing(thread.stream("count")) as texts:
+            await anext(texts)
+        _, reply = await thread.messages()
+    assert (reply.text[:2], reply.status) == ("0 ", "incomplete")
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_reply_that_was_cut_short_is_never_returned_as_whole():
+    async with linx.open(runtime=Counting(reason=EndReason.MAX_TOKENS)) as client:
+        with pytest.raises(linx.AgentFailure, match="incomplete") as caught:
+            await (await client.threads.new()).ask("count")
+    assert caught.value.text == "0 1 2 "
