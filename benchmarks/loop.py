@@ -1,13 +1,12 @@
-"""The loop's own cost for a Task, a long wait, workers side by side, and a large repo."""
+"""The loop's own cost for a Task, a long wait, and workers side by side."""
 
 import asyncio
 import contextlib
 import resource
 import time
 
-from benchmarks.harness import Figure, compare, main, measure, sandbox
+from benchmarks.harness import Figure, main, measure, sandbox
 from tests.support.loop import LoopProject, answers, do, task, verdict, work
-from tests.support.repos import ENV
 from tests.support.waiting import until
 
 _CRITERIA = {"acceptance": ["It is there"]}
@@ -16,9 +15,9 @@ _INSTANT = [{"run": "echo $$ $RANDOM >> work.txt"}, {"text": "Done."}]
 
 
 @contextlib.contextmanager
-def project_with(tasks, *rules, files=None):
+def project_with(tasks, *rules):
     with sandbox() as cli:
-        project = LoopProject(cli, files)
+        project = LoopProject(cli)
         project.put("backlog.json", {"tasks": tasks})
         usual = [answers("review", verdict(_CRITERIA))]
         project.script(rules=[*rules, *usual, {"phase": "task", "steps": _INSTANT}])
@@ -45,8 +44,8 @@ async def cost_of(project, **options):
     return [end - start for start, end in zip(before, after, strict=True)]
 
 
-def per_task(count, files=None):
-    with project_with(numbered(count), files=files) as project:
+def per_task(count):
+    with project_with(numbered(count)) as project:
         return [seconds / count for seconds in asyncio.run(cost_of(project))]
 
 
@@ -87,40 +86,8 @@ def side_by_side():
     yield Figure("loop: 16 Tasks of 5 s, --jobs 4 to 1", walls[0] / walls[1], "×", 3.3, True, note)
 
 
-def large_repo(count=12):
-    """Tasks are timed from the end of one to the end of the next, once every worktree exists."""
-    files = {f"src/{n // 100}/{n}.txt": f"{n}\n" for n in range(50_000)}
-    tasks = [task(f"t{n}", **_CRITERIA) for n in range(2 * count)]
-    rules = [work(each["id"], do(each["id"])) for each in tasks]
-    with project_with([], *rules, files=files) as project:
-        (status,) = compare(lambda: measure(["git", "status"], env=ENV, cwd=project.repo))
-        for jobs, known in ((1, tasks[:count]), (2, tasks)):
-            project.put("backlog.json", {"tasks": known})
-            cpu = asyncio.run(steady_cpu(project, jobs))
-            note = (
-                f"{cpu * 1000:.0f} ms with agent and checks; git status {status.cpu * 1000:.0f} ms"
-            )
-            name = f"loop: a Task in 50,000 files, --jobs {jobs}, to git status"
-            yield Figure(name, cpu / status.cpu, limit=10, note=note)
-
-
-async def steady_cpu(project, jobs):
-    marks = []
-
-    def mark(event):
-        if event.type == "task.ended":
-            marks.append(time.process_time() + children_cpu())
-
-    async with project.open() as client:
-        run = await project.start(client, jobs=jobs, request=f"With {jobs} jobs")
-        run.subscribe(mark)
-        assert (await run).ok
-    steady = marks[jobs + 1 : -jobs]
-    return (steady[-1] - steady[0]) / (len(steady) - 1)
-
-
 def run():
-    for figures in (task_cost, long_wait, side_by_side, large_repo):
+    for figures in (task_cost, long_wait, side_by_side):
         yield from figures()
 
 

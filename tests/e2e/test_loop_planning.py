@@ -286,7 +286,9 @@ async def test_a_fresh_copy_at_the_same_path_is_not_proven_by_the_old_one(projec
     assert (await project.run()).accepted == ("a",)
 
 
-async def test_its_files_can_be_kept_in_another_folder(project):
+@pytest.mark.parametrize("with_git", [True, False])
+async def test_its_files_can_be_kept_in_another_folder(cli, with_git):
+    project = LoopProject(cli, git=with_git)
     project.script(A)
     async with project.open() as client:
         client.loop.keep_files_in("loop state")

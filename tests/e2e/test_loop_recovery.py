@@ -1,12 +1,14 @@
 """A failing engine, budgets, and going on after a stop."""
 
 import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from linx.services.delivery.recovery import GaveUp
 from tests.support.loop import LoopProject, answers, do, task, work
+from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
 
@@ -184,3 +186,16 @@ async def test_a_subscriber_that_raises_ends_the_run_with_its_error(project):
             await run
 
     assert (await project.run()).ok
+
+
+async def test_a_waiting_approval_and_the_end_are_mailed_if_asked_for(project, tmp_path):
+    project.script(A, rules=[work("a", [{"run": "git push"}], do("a"))])
+    async with mailbox(tmp_path, "plain") as box:
+        settings = box.settings()
+        settings["notifications"]["email"]["events"] = ["approval", "ended"]
+        write(project.cli.user_home, {".helloloop/settings.json": json.dumps(settings)})
+
+        assert (await project.run(approval_timeout=0.05)).ok
+
+    bodies = sorted((mail.get_content() for mail in box.mails), key=lambda body: "push" in body)
+    assert ["finished" in bodies[0], "git push" in bodies[1], len(bodies)] == [True, True, 2]

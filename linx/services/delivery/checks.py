@@ -71,8 +71,8 @@ class Checks:
                 "stderr.log": result.stderr,
             }
             crew.log(step, {f"{name}-{end}": text for end, text in texts.items()})
-        shown = parts.secrets.mask_all(check)
-        crew.controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=shown))
+        check = parts.secrets.mask_all(check)
+        crew.controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=check))
         return check
 
     async def _decision(self, step: Step, command: str) -> Decision:

@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from linx.domain import alerts
+from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
 from linx.domain.issue import IssueStatus
 from linx.domain.loop_events import NoticeKind, RunEnded, RunStarted, WorkerEvent
-from linx.domain.loop_result import Ending, RunResult
+from linx.domain.loop_result import Ending, RunResult, RunState
 from linx.domain.selection import Selection
 from linx.domain.wording import Language
 from linx.services.delivery.crew import Crew, NoAnswer
@@ -73,17 +74,7 @@ class Conductor:
             seconds=(crew.parts.clock.now() - began).total_seconds(),
         )
         result = self.amend(result)
-        done, total = result.summary.done, result.summary.total
-        self._mail(
-            alerts.RunEnded(
-                repo=job.workspace,
-                state=result.ending,
-                done=done,
-                total=total,
-                message=result.error,
-            )
-        )
-        await asyncio.gather(*self._mails)
+        await self._mail_end(result.ending, result.error)
         crew.controls.emit(RunEnded(result=result))
         return result
 
@@ -101,6 +92,9 @@ class Conductor:
                 error=self.crew.parts.secrets.mask(str(error.failure)),
                 failure_class=error.failure.failure_class,
             )
+        except LinxError as error:
+            await self._mail_end(RunState.INTERRUPTED, str(error))
+            raise
 
     async def _work(self, scheduler: Scheduler) -> Ending:
         repository = scheduler.workspace.repository
@@ -145,6 +139,16 @@ class Conductor:
                     repo=repo, task=event.task_id, request=asked.message, expires=asked.expires
                 )
             )
+
+    async def _mail_end(self, state: str, message: str) -> None:
+        """Also waits for the mails that are still on their way."""
+        repo, counts = self.crew.job.workspace, self.ledger.backlog.summary
+        self._mail(
+            alerts.RunEnded(
+                repo=repo, state=state, done=counts.done, total=counts.total, message=message
+            )
+        )
+        await asyncio.gather(*self._mails)
 
     def _mail(self, alert: alerts.Alert) -> None:
         language = Language(self.crew.job.options.language)

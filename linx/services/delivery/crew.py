@@ -121,14 +121,9 @@ class Crew:
         """The files whose change since `before` makes an answer void, if there are any."""
         after = await tree.snapshot()
         paths = () if after == before else await tree.changed_paths(before, after)
-        if changed := name_some(tuple(path for path in paths if not self.owns(path))):
+        if changed := name_some(tuple(paths)):
             self.controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
-
-    def owns(self, path: str) -> bool:
-        """Whether a path of the workspace is one of the run's own files."""
-        own = self.job.own_folder
-        return bool(own) and PurePath(self.job.workspace, path).is_relative_to(own)
 
     @contextlib.asynccontextmanager
     async def seat(self, step: Step) -> AsyncIterator[Seat]:
@@ -203,6 +198,7 @@ class Crew:
     def _options(self, step: Step) -> SessionOptions:
         job, options = self.job, self.job.options
         engine, model = job.agent_for(step.task)
+        working = Boundary.working(job.own_folder.removeprefix(f"{job.workspace}/"))
         return SessionOptions(
             backend=engine,
             cwd=step.folder,
@@ -214,7 +210,7 @@ class Crew:
             on_question=job.on_question,
             approval_timeout=self.approval_timeout,
             stall_timeout=job.policy.recovery.max_idle,
-            boundary=Boundary.read_only() if step.phase in _READ_ONLY else Boundary.working(),
+            boundary=Boundary.read_only() if step.phase in _READ_ONLY else working,
             # A run with no Issue still marks its Sessions as workers.
             issue_id=job.issue_id or "",
             chat=job.chat,

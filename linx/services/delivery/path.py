@@ -139,8 +139,7 @@ class DeliveryPath:
         return _faulted(attempt, Fault.NO_REVIEW, f"Files changed during the review: {changed}.")
 
     async def _review(self, step: Step, attempt: Attempt) -> Review:
-        found = await self.place.tree.changes(self._base, self._files)
-        changes = [change for change in found if not self.crew.owns(change.path)]
+        changes = await self.place.tree.changes(self._base, self._files)
         # Against every Task's checks: loosening another's is no better than loosening its own.
         checks = dict.fromkeys(check for task in self.ledger.backlog for check in task.checks)
         suspects = (*self.delivery.unshelved, *suspect_changes(changes, tuple(checks)))

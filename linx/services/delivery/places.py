@@ -7,7 +7,6 @@ import attrs
 from linx.domain.evidence import Fault
 from linx.domain.issue import Delivery
 from linx.domain.tree import EditedMeanwhile, Snapshot, name_some
-from linx.domain.weakening import suspect_changes
 from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.job import Step
@@ -79,8 +78,7 @@ class InPlace:
         if repository:
             shelf = await repository.shelve(checkpoint_name(delivery, "shelf"), self._back_to)
         left = self._back_to if repository else await self.tree.snapshot()
-        changes = await self.tree.changes(delivery.base or left, left)
-        grave = (suspect for suspect in suspect_changes(changes, delivery.checks) if suspect.grave)
+        grave = await self._workspace.grave_changes(delivery, left)
         unshelved = {suspect.path: suspect for suspect in (*delivery.unshelved, *grave)}
         return attrs.evolve(delivery, shelf=shelf, unshelved=tuple(unshelved.values()))
 
@@ -120,7 +118,7 @@ class InWorktree:
             if theirs := tuple(path for path in merge.conflicts if path in edited):
                 return Setback(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
             if merge.snapshot != delivery.result:
-                await self.tree.reset(merge.snapshot)
+                await self.tree.reset(merge.snapshot, untouched=True)
             if merge.conflicts:
                 return Setback(Fault.CONFLICT, _conflict(merge.conflicts), now, not overtaken)
             if merge.snapshot != delivery.result or self._neighbours:

@@ -12,6 +12,7 @@ from linx.domain.evidence import Fault
 from linx.domain.issue import Delivery, DeliveryState, Task
 from linx.domain.loop_events import NoticeKind, Phase, TaskEnded, TaskParked, TaskStarted
 from linx.domain.selection import Selection
+from linx.domain.transcript import TICK
 from linx.domain.tree import EditedMeanwhile, Snapshot
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew
@@ -92,11 +93,10 @@ class Scheduler:
             return False
         step = self.crew.announce(Step(phase=Phase.RECHECK, folder=tree.path))
         runs = await self._checks.each(step, owners)
-        failed = {owners[run.command]: run for run in runs if not run.passed}
+        failed = {id: run for id, run in zip(owners.values(), runs, strict=True) if not run.passed}
         for task_id, run in failed.items():
             self._reopenings[task_id] += 1
-            shown = self.crew.parts.secrets.mask(run.command)
-            self.crew.controls.notice(NoticeKind.REOPENED, shown, task_id)
+            self.crew.controls.notice(NoticeKind.REOPENED, run.command, task_id)
             for_good = self._reopenings[task_id] > _MOST_REOPENINGS
             await self.ledger.reopen(task_id, f"On the final files, {run}", for_good=for_good)
         if failed:
@@ -139,9 +139,11 @@ class Scheduler:
 
     async def _begin(self, task: Task, worker: int) -> Delivery:
         job, earlier = self.crew.job, self.ledger.deliveries.get(task.id)
+        now = self.crew.parts.clock.now()
         delivery = Delivery(
             id=new_id(),
-            created=self.crew.parts.clock.now(),
+            # The latest Delivery says where a Task stands, even if the clock was set back.
+            created=max(now, earlier.created + TICK) if earlier else now,
             task_id=task.id,
             scope=job.scope,
             title=task.title,

@@ -7,6 +7,7 @@ import attrs
 from linx.domain.issue import Delivery, DeliveryState
 from linx.domain.loop_events import NoticeKind
 from linx.domain.tree import Snapshot, TreeError
+from linx.domain.weakening import Suspect, suspect_changes
 from linx.ports.tree import Repository, WorkingTree
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.ledger import Ledger
@@ -77,6 +78,12 @@ class Workspace:
         except TreeError:
             return False
         return True
+
+    async def grave_changes(self, delivery: Delivery, files: Snapshot) -> list[Suspect]:
+        """What these files have weakened since the Delivery began, fit to be stored."""
+        changes = await self.tree.changes(delivery.base or files, files)
+        masked = self._crew.parts.secrets.mask_all(tuple(changes))
+        return [suspect for suspect in suspect_changes(masked, delivery.checks) if suspect.grave]
 
     async def resumed(self, delivery: Delivery, onto: Snapshot) -> Snapshot | None:
         """`onto` with the work that was interrupted in a worktree, if there is any and it fits."""

@@ -58,5 +58,5 @@ class Worktrees:
 
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
         if self.usable:
-            self._crew.controls.notice(kind, self._crew.parts.secrets.mask(detail))
+            self._crew.controls.notice(kind, detail)
         self.usable = False
