@@ -18,11 +18,13 @@ class Boundary:
     """What it neither forbids nor permits needs an Approval."""
 
     may_change_files: bool
+    # Where in the workspace the loop keeps its files, which need not be `.helloloop`.
+    loop_folder: str = ""
 
     @classmethod
-    def working(cls) -> Self:
+    def working(cls, loop_folder: str = "") -> Self:
         """For a Task: edits in the repo and ordinary commands."""
-        return cls(may_change_files=True)
+        return cls(may_change_files=True, loop_folder=loop_folder)
 
     @classmethod
     def read_only(cls) -> Self:
@@ -49,7 +51,7 @@ class Boundary:
             self.forbids(acts)
             or first_with(acts, *_NEVER_UNASKED)
             or unclear(acts)
-            or misplaced_edit(acts)
+            or misplaced_edit(acts, self.loop_folder)
             or secrets_touched(acts)
             or (None if self.may_change_files else first_with(acts, Effect.INSTALL))
             or next(filter(None, map(_out_of_bounds, acts.parts)), None)

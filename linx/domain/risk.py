@@ -63,7 +63,7 @@ def unclear(acts: Acts) -> str | None:
     return None
 
 
-def misplaced_edit(acts: Acts) -> str | None:
+def misplaced_edit(acts: Acts, loop_folder: str = "") -> str | None:
     """Why a write may land outside the workspace, or in the records of git or the loop."""
     for edit in acts.of(ToolKind.EDIT):
         if not edit.certain:
@@ -73,6 +73,8 @@ def misplaced_edit(acts: Acts) -> str | None:
         for name in (edit.target, *edit.aliases):
             if guarded := _GUARDED_FOLDERS.intersection(name.lower().split("/")):
                 return f"it writes into {min(guarded)}/ ({edit.shown})"
+            if loop_folder and f"{name}/".lower().startswith(f"{loop_folder}/".lower()):
+                return f"it writes into {loop_folder}/ ({edit.shown})"
     return None
 
 
