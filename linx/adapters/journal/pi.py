@@ -4,6 +4,7 @@ Pi reads the `message` entries. The `custom` ones, which it skips, hold the even
 """
 
 import json
+import mmap
 import os
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,6 +22,7 @@ from linx.ports.clock import Clock
 from linx.ports.journal import Replay
 
 FORMAT_VERSION = 3
+_MESSAGE_START = b'\n{"type":"message","id":"'
 _NO_COUNT = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}
 
 
@@ -69,7 +71,8 @@ class PiJournal:
             lines.append(header | ({"issueId": record.issue_id} if record.issue_id else {}))
 
     def follow(self, leaf: Message | None) -> None:
-        self._leaf = None if leaf is None else _entry_ids(leaf)[-1]
+        wanted = None if leaf is None else _entry_ids(leaf)[-1]
+        self._leaf = wanted if wanted in (None, self._leaf) else self._written_or_last(str(wanted))
 
     def begin(self, prompt: Message) -> None:
         self._messages(prompt, [self._as_pi(prompt)], prompt=to_json(prompt))
@@ -97,6 +100,18 @@ class PiJournal:
         if discard and self._lines.was_empty:
             with writing(self._lines.path):
                 self._lines.path.unlink()
+
+    def _written_or_last(self, entry_id: str) -> str | None:
+        """A Message from a crash, a Pod or the LinX CLI has no such entry to be a parent."""
+        with writing(self._lines.path), self._lines.path.open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with data:
+            if data.rfind(b'%b%b"' % (_MESSAGE_START, entry_id.encode())) >= 0:
+                return entry_id
+            if (last := data.rfind(_MESSAGE_START)) < 0:
+                return None
+            start = last + len(_MESSAGE_START)
+            return data[start : data.find(b'"', start)].decode(errors="replace")
 
     def _messages(self, source: Message, messages: list[Entry], **ours: object) -> None:
         for entry_id, message in zip(_entry_ids(source), messages, strict=True):
