@@ -236,7 +236,7 @@ class Client:
 
     def log(self, error: BaseException) -> str:
         """Write an error's traceback to the log, and return the log's path."""
-        self._wiring.log.write("failure", error=error)
+        self._wiring.log.append("failure", error=error)
         return str(self._wiring.log.path)
 
 

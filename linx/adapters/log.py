@@ -1,9 +1,11 @@
 """The log in `$LINX_HOME/logs/`: one JSON entry a line, one file a day."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from linx.adapters.files import private_folder, writing
+from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 
@@ -17,6 +19,12 @@ class FileLog:
         return self._folder / f"linx-{self._clock.now():%Y-%m-%d}.log"
 
     def write(self, event: str, *, error: BaseException | None = None, **facts: object) -> None:
+        # On a full disk, the entry about a failure must not become a second one.
+        with contextlib.suppress(StorageError):
+            self.append(event, error=error, **facts)
+
+    def append(self, event: str, *, error: BaseException | None = None, **facts: object) -> None:
+        """Like `write`, but raise StorageError if the entry could not be kept."""
         # Imported here because most runs log nothing, and structlog is slow to load.
         import structlog
         from structlog import processors

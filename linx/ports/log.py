@@ -5,4 +5,4 @@ from typing import Protocol
 
 class Log(Protocol):
     def write(self, event: str, *, error: BaseException | None = None, **facts: object) -> None:
-        """Keep one entry, with the error's traceback and with secrets masked."""
+        """Keep one entry, with the error's traceback and with secrets masked. It never fails."""

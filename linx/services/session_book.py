@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import (
@@ -47,6 +48,8 @@ class SessionBook:
     clock: Clock
     secrets: Secrets
     _stored: SessionRecord | None = attrs.field(default=None, init=False)
+    # Replies that the store has refused so far. They go with the next write.
+    _owed: list[Message] = attrs.field(factory=list, init=False)
 
     def change(self, **fields: Any) -> None:
         self.record = attrs.evolve(self.record, **self.secrets.mask_all(fields))
@@ -73,7 +76,7 @@ class SessionBook:
             created=max(now, leaf.created + TICK) if leaf else now,
             thread_id=self.record.thread_id,
             chat=self.record.chat,
-            parent_id=leaf and leaf.id,
+            parent_id=leaf.id if leaf else None,
             role=role,
             author=author,
             text=self.secrets.mask(text),
@@ -81,14 +84,21 @@ class SessionBook:
         )
         names = " ".join(file.name for file in attachments)
         self.change(title=self.record.title or title_of(message.text or names), error=None)
-        await self._save(message)
-        self.journal.follow(leaf)
-        self.journal.begin(message)
+        await self._put(message)
+        try:
+            self.journal.describe(self.record)
+            self.journal.follow(leaf)
+            self.journal.begin(message)
+        except StorageError:
+            # It is stored, so nobody must be told to send it again.
+            self.history.append(message)
+            raise
         return message
 
     async def end(self, prompt: Message, replies: Sequence[Message]) -> None:
         self.history += [prompt, *replies]
-        await self._save(*replies)
+        self._owed += replies
+        await self._save()
         self.journal.end(replies)
 
     async def abandon(self, turns: int) -> list[Message]:
@@ -115,8 +125,13 @@ class SessionBook:
             self.journal.close(discard=self._stored is None)
 
     async def _save(self, *messages: Message) -> None:
-        modified = max(self.clock.now(), self.record.modified + TICK)
+        await self._put(*messages)
+        self.journal.describe(self.record)
+
+    async def _put(self, *messages: Message) -> None:
+        # `--continue` takes the latest Session, which this must be even if the clock was set back.
+        others = () if self._stored else await self.store.recent(SessionRecord, limit=1)
+        modified = max(self.clock.now(), *(each.modified + TICK for each in (self.record, *others)))
         record = attrs.evolve(self.record, modified=modified)
-        await self.store.put(thread_of(record), record, *messages)
-        self.record = self._stored = record
-        self.journal.describe(record)
+        await self.store.put(thread_of(record), record, *self._owed, *messages)
+        self.record, self._stored, self._owed = record, record, []

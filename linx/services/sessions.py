@@ -142,8 +142,11 @@ class Sessions:
     async def search(self, text: str, *, limit: int = 20) -> Sequence[Match]:
         """The latest Sessions with a Message that holds every word, in any script."""
         await self._catch_up.after_crashes()
+        if not (found := await self._store.search(text, limit=limit)):
+            await self._catch_up.with_archives()
+            found = await self._store.search(text, limit=limit)
         matches = []
-        for message in await self._store.search(text, limit=limit):
+        for message in found:
             if (record := await self._store.get(SessionRecord, message.thread_id)) is not None:
                 matches.append(Match(record, message))
         return matches

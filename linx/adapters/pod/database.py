@@ -11,7 +11,7 @@ from typing import Any
 
 from linx.adapters.files import private_folder, writing
 from linx.domain.codec import from_json
-from linx.domain.errors import StorageError
+from linx.domain.errors import BadInput, StorageError
 from linx.ports.pod import R
 
 BUSY_SECONDS = 60
@@ -60,7 +60,7 @@ MIGRATIONS = (
 
 _DAMAGED = (
     "The file is damaged, and linx has left it as it is. Restore it from a backup, or move it "
-    "aside to start an empty one; the journals beside it still hold your conversations."
+    "aside: your conversations then come back from their journals, but keys and grants do not."
 )
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
@@ -117,6 +117,9 @@ class Database:
 def explained(path: Path | None) -> Iterator[None]:
     try:
         yield
+    except UnicodeEncodeError as error:
+        # Text is stored as JSON, so this is a name that records are listed by: a folder's.
+        raise BadInput(f"The name {error.object} is not UTF-8. Rename it, then retry.") from error
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         remedy = _REMEDIES.get(code, "Check that you can write to it, or set LINX_HOME elsewhere.")

@@ -1,7 +1,6 @@
 """One turn and no questions: `linx chat PROMPT`, `--print` and `--json`."""
 
 import asyncio
-import contextlib
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -77,10 +76,13 @@ def _as_json(event: Event) -> None:
 
 
 def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
-    # If the home cannot be written either, the error at hand already says so.
-    with contextlib.suppress(StorageError):
-        if text.strip():
-            error.add_note(f"Your message is saved in {client.keep_unsent(text)}")
+    if not text.strip():
+        return
+    try:
+        error.add_note(f"Your message is saved in {client.keep_unsent(text)}")
+    except StorageError:
+        # Piped text may exist nowhere else.
+        output.warning(f"Not sent: {client.mask(text)}")
 
 
 async def _with_piped_input(words: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ import os
 import sys
 from typing import TextIO
 
+from linx.domain.errors import StorageError
 from linx.frontends.text import harmless
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -29,8 +30,18 @@ def write(text: str, style: str | None = None) -> None:
         _clear_progress()
         _Screen.mid_line = not text.endswith("\n")
         text = styled(harmless(text), style, sys.stdout)
-    sys.stdout.write(text)
-    sys.stdout.flush()
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as failure:
+        # What is left in the buffer would otherwise fail again, at Python's own last flush.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if isinstance(failure, BrokenPipeError):
+            raise
+        raise StorageError(
+            f"Cannot write the output: {failure.strerror}. Send it somewhere else."
+        ) from failure
 
 
 def line(text: str = "", style: str | None = None) -> None:

@@ -38,7 +38,8 @@ class Parser(argparse.ArgumentParser):
     """Every level takes `--debug`, and a mistake is one line, not the whole usage."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **{"allow_abbrev": False, "conflict_handler": "resolve"} | settings)
+        settings |= {"allow_abbrev": False, "conflict_handler": "resolve"}
+        super().__init__(*args, **settings)
         self.add_argument(
             "--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks"
         )
@@ -57,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
+    _refuse_undecodable(argv, program)
     debug = list(argv[:1]) == ["--debug"]
     first, *rest = argv[debug:] or [""]
     if program == "helloloop" or first == "loop":
@@ -72,6 +74,14 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         args = _parse_session(list(argv[debug:]))
     args.debug = debug or getattr(args, "debug", False)
     return args
+
+
+def _refuse_undecodable(argv: Sequence[str], program: str) -> None:
+    for number, word in enumerate(argv, start=1):
+        try:
+            word.encode()
+        except UnicodeEncodeError:
+            Parser(prog=program).error(f"argument {number} is not UTF-8 text, so convert it")
 
 
 def _root() -> Parser:

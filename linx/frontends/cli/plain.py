@@ -43,7 +43,7 @@ async def converse(
                 return await lines.run(prompt)
     finally:
         for text in (*conversation.queues.steers, *conversation.queues.follow_ups):
-            output.warning(f"Not sent: {text}")
+            output.warning(f"Not sent: {client.mask(text)}")
         if conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}")
 

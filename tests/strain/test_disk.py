@@ -1,0 +1,123 @@
+"""A disk that is full or read-only gives one clear message, and loses nothing."""
+
+import json
+
+import pytest
+
+from tests.support.disks import can_mount, small_disk
+from tests.support.fake_agent import FakeAgent
+from tests.support.loop import LoopProject, do, task, work
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
+
+TYPED = "The one copy of my thought"
+
+
+@pytest.fixture
+def agent(cli, tmp_path):
+    agent = FakeAgent(tmp_path / "agent")
+    cli.configure(agent.toml())
+    return agent
+
+
+@pytest.fixture
+def disk(cli, server, agent):
+    cli.connect(server)
+    cli("chat", "earlier")
+    with small_disk(cli, cli.user_home) as disk:
+        yield disk
+
+
+def errors(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("linx: ")]
+
+
+def history(disk, server):
+    """What a model is told of the latest Thread."""
+    disk.run("chat", "--continue", "now")
+    return [text for _, text in server.sent()[:-1]]
+
+
+@pytest.mark.parametrize("spare_kib", [0, 36, 44, 60, 76, 92])
+def test_wherever_the_space_runs_out_the_message_is_kept_or_given_back(disk, server, spare_kib):
+    disk.fill(spare=spare_kib * 1024)
+
+    done = disk.run("chat", "--continue", input=TYPED, code=None)
+
+    disk.free()
+    kept = history(disk, server)
+    assert kept[:2] == ["earlier", "ok"]
+    assert len(errors(done.stderr)) == done.returncode
+    assert done.returncode == 0 or "space" in done.stderr or "not full" in done.stderr
+    if "is saved in" in done.stderr:
+        assert [file.read_text() for file in disk.files.rglob("unsent/*")] == [TYPED]
+    if "is saved in" in done.stderr or f"Not sent: {TYPED}" in done.stderr:
+        assert kept[2:] == []
+    else:
+        assert kept[2:] == [TYPED, *done.stdout.split()]
+
+
+@pytest.mark.parametrize("command", [["chat"], ["--backend", "fake", "--print"]])
+def test_a_read_only_home_is_named_and_the_message_is_given_back(disk, server, command):
+    disk.remount("ro")
+
+    done = disk.run(*command, input=TYPED, code=1)
+
+    [error] = errors(done.stderr)
+    assert ".solid/apps/linx" in error and "write" in error
+    assert f"Not sent: {TYPED}" in done.stderr
+    disk.remount("rw")
+    assert history(disk, server) == ["earlier", "ok"]
+
+
+def test_a_reply_that_met_a_full_disk_is_stored_once_there_is_room(disk, agent, cli, tmp_path):
+    gate = tmp_path / "gate"
+    agent.script({"match": "one", "steps": [{"text": "First\n"}, {"wait_for": str(gate)}]})
+    with disk.start("--backend", "fake") as process:
+        print("one", file=process.stdin, flush=True)
+        assert process.stdout.readline() == "First\n"
+        disk.fill()
+        gate.touch()
+        [error] = next(filter(None, map(errors, process.stderr)))
+        disk.free()
+        process.communicate("two\n")
+
+    disk.run("--continue", "--backend", "fake", "--print", "three")
+
+    assert "Free some disk space" in error
+    told = agent.prompts()[-1]
+    assert [told.count(text) for text in ("one\n", "First", "two\n")] == [1, 1, 1], told
+
+
+@pytest.mark.parametrize("full", ["home", "repo"])
+def test_a_loop_stops_at_a_full_disk_and_goes_on_later(cli, tmp_path, full):
+    project, gate = LoopProject(cli), tmp_path / "gate"
+    waits = work("b", [{"wait_for": str(gate)}, {"text": "Written."}], do("b"))
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=[waits])
+    command = ("loop", *project.arguments, "-y")
+    with small_disk(cli, cli.user_home if full == "home" else cli.cwd) as disk:
+        with disk.start(*command) as process:
+            wait_until(lambda: "b" in project.calls("task"))
+            disk.fill()
+            gate.touch()
+            said = "".join(process.communicate())
+        disk.free()
+
+        disk.run(*command)
+
+        status = json.loads(disk.run("loop", "status", "--json").stdout)
+    assert process.returncode in (1, 4) and "space" in said and "Unexpected" not in said, said
+    assert (status["state"], project.calls("task").count("a")) == ("finished", 1)
+
+
+def test_output_to_a_full_disk_is_one_error_and_the_reply_is_kept(cli, server):
+    cli.connect(server)
+    with open("/dev/full", "w") as full:
+        process = cli.start("chat", "-", stdout=full)
+        _, stderr = process.communicate(TYPED)
+
+    assert process.returncode == 1
+    assert stderr.startswith("linx: Cannot write the output") and stderr.count("\n") == 1
+    cli("chat", "--continue", "now")
+    assert [text for _, text in server.sent()] == [TYPED, "ok", "now"]
