@@ -77,11 +77,13 @@ class Backlog:
 
     @property
     def summary(self) -> Summary:
+        """How many Tasks have each status."""
         counts = Counter(task.status for task in self)
         return Summary(total=len(self), **{status.value: n for status, n in counts.items()})
 
     @property
     def finished(self) -> bool:
+        """Whether every Task is done."""
         return all(task.status is TaskStatus.DONE for task in self)
 
     def ready(self) -> list[Task]:

@@ -125,7 +125,7 @@ class EventStream:
         if self.reply is not None:
             self.reply.add(event)
         if not (isinstance(event, SessionNote) and event.level in _PASSING):
-            turn_id = self.reply and self.reply.prompt.id
+            turn_id = self.reply.prompt.id if self.reply else None
             self._guarded(lambda: self._journal.add(turn_id, [event]))
         self._guarded(lambda: self.subscribers.send(event))
 

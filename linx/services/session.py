@@ -230,7 +230,8 @@ class Session:
             await self._book.close()
 
     async def _start(self) -> None:
-        self._host.held = held = []
+        held: list[Event] = []
+        self._host.held = held
         try:
             await self._agent.start(self._host)
             await self._book.keep_changes()

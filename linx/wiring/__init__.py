@@ -94,9 +94,10 @@ class Wiring:
     @cached_property
     def config(self) -> Config:
         config = load_config(self.homes.linx / "config.toml")
-        for entry in (*config.backends.values(), *config.mcp_servers.values()):
-            self.secrets.add_from(entry.env)
+        for backend in config.backends.values():
+            self.secrets.add_from(backend.env)
         for server in config.mcp_servers.values():
+            self.secrets.add_from(server.env)
             self.secrets.add_from_headers(server.headers)
         return config
 

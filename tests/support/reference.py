@@ -20,7 +20,8 @@ METHODS = {
     "client.Client": "homes threads sessions approvals providers models backends account loop "
     "session symphony doctor",
     "services.session.Session": "id record messages busy closed credential commands last_words "
-    "subscribe start prompt stream cancel approve decide answer models set_model switch rewind close",
+    "subscribe start prompt stream cancel approve decide answer models set_model switch rewind "
+    "close",
     "services.threads.Thread": "*",
     "services.threads.Threads": "*",
     "services.sessions.Sessions": "get messages recent latest search",

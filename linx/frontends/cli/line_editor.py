@@ -18,9 +18,12 @@ class Interrupted(Exception):
 class LineEditor:
     def __init__(self) -> None:
         self._draft = ""
+        screen = Vt100_Output.from_pty(sys.stderr)
+        # Asking where the cursor is stalls on a terminal that does not answer.
+        screen.enable_cpr = False
         self._prompt: PromptSession[str] = PromptSession(
             "> ",
-            output=Vt100_Output.from_pty(sys.stderr, enable_cpr=False),
+            output=screen,
             completer=WordCompleter([f"/{command.name}" for command in COMMANDS], sentence=True),
             complete_while_typing=False,
             reserve_space_for_menu=0,

@@ -1,6 +1,6 @@
 """The Secretary as the leader of workers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -98,7 +98,7 @@ class Symphony:
     async def briefed(self, prompt: Prompt) -> Prompt:
         """The prompt with Symphony's tools, and without those that change files."""
         backends = await self._parts.engines.available(self._workspace, self._model)
-        runs = {
+        runs: dict[str, Callable[[Arguments], Awaitable[str]]] = {
             "dispatch": partial(self._dispatch, prompt.text),
             "steer": self._steer,
             "resume": self._resume,
