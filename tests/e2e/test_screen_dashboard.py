@@ -102,3 +102,19 @@ def test_the_secretarys_screen_shows_its_workers(project, cli, scripted, windows
     assert all(
         path.exists() for path in (tmp_path / "outside", cli.cwd / "a.txt", cli.cwd / "b.txt")
     )
+
+
+def test_watch_leaves_a_detached_run_going_and_answers_its_approval(project, cli, windows):
+    outside = {"write": str(cli.cwd.parent / "outside"), "content": "x"}
+    project.script(task("a"), rules=[work("a", [outside, *do("a")])])
+    cli("loop", *project.arguments, "-y", "--detach")
+    try:
+        for key in "dy":
+            window = windows(Window.of(cli, "loop", "watch"))
+            window.see("Make this change? · a", "n refuse", "d leave it running")
+            window.send(key)
+            assert window.ended() == 0 and window.restored
+    finally:
+        cli("loop", "stop", code=None)
+
+    assert (cli.cwd.parent / "outside").exists() and project.statuses() == {"a": "done"}
