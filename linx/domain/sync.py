@@ -90,6 +90,13 @@ def with_outcome_of(theirs: Request, ours: Request) -> Request:
     return _with_outcome(ours, outcome_of(theirs), theirs.modified)
 
 
+def as_remote(request: Request) -> Request:
+    """With its outcome marked as given away from the machine that asked."""
+    outcome = outcome_of(request)
+    assert outcome is not None
+    return _with_outcome(request, attrs.evolve(outcome, remote=True), request.modified)
+
+
 def _with_outcome(request: Request, outcome: object, modified: datetime) -> Request:
     field: dict[str, Any] = {"decision" if isinstance(request, Approval) else "answer": outcome}
     return attrs.evolve(request, modified=modified, **field)

@@ -27,6 +27,13 @@ class Arbiter(Protocol):
         """Wait until the record has an outcome, whoever gave it, and return it."""
 
 
+class SharedArbiter(Arbiter, Protocol):
+    """It also settles requests that were made on other machines."""
+
+    async def elsewhere(self, cls: type[Settleable]) -> Sequence[Settleable]:
+        """Their recent ones, decided or not."""
+
+
 class Pod(Arbiter, Protocol):
     """Typed records. Every failure is a StorageError."""
 

@@ -1,6 +1,7 @@
 """Records somewhere else: a remote Pod, or a folder of files."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -24,9 +25,14 @@ class RemotePod(Pod, Protocol):
         """
 
     def changes(
-        self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
+        self,
+        cls: type[Record],
+        marks: Mapping[str, str],
+        thread: ThreadRecord | None = None,
+        *,
+        since: datetime | None = None,
     ) -> AsyncIterator[Page]:
-        """At least what `marks` do not cover of a class, or of one Thread's records of it."""
+        """At least what `marks` do not cover of a class: of one Thread, or made `since`."""
 
     async def reread(self, record: R) -> R | None:
         """The Pod's version of a record, at a cost that does not grow with the Pod."""

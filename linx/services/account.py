@@ -1,7 +1,7 @@
 """The login of this process, and all that changes with it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from linx.ports.remote import Archive, RemotePod
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
+    from linx.services.sync.elsewhere import Elsewhere
     from linx.services.sync.fetcher import Fetcher
     from linx.services.sync.link import Link
     from linx.services.sync.race import Race
@@ -51,6 +52,7 @@ class _LoggedIn:
     sender: "Sender"
     fetcher: "Fetcher"
     race: "Race"
+    elsewhere: "Elsewhere"
     runtime: "ModelRuntime | None" = None
 
 
@@ -114,7 +116,14 @@ class Account:
 
     async def settle(self, record: Settleable) -> Settleable:
         """Offer an outcome for a pending Approval or Question. Returns the one that stands."""
-        return await (self._active.race if self._active else self._parts.store).settle(record)
+        if self._active is None:
+            return await self._parts.store.settle(record)
+        asked_here = await self._parts.store.get(type(record), record.id)
+        return await (self._active.race if asked_here else self._active.elsewhere).settle(record)
+
+    async def elsewhere(self, cls: type[Settleable]) -> Sequence[Settleable]:
+        """The last week's Approvals or Questions that are in the Pod, and not on this machine."""
+        return await self._active.elsewhere.requests(cls) if self._active else []
 
     async def watch(self, record: Settleable) -> Settleable:
         """Offer a pending Approval or Question in the Pod too, and wait for its outcome."""
@@ -271,13 +280,14 @@ class Account:
         return self._active
 
     def _connect(self, login: Login) -> None:
+        from linx.services.sync.elsewhere import Elsewhere
         from linx.services.sync.fetcher import Fetcher
         from linx.services.sync.link import Link
         from linx.services.sync.race import Race
         from linx.services.sync.sender import Sender
 
         link = Link(login, self._parts, self._changed)
-        self._active = _LoggedIn(link, Sender(link), Fetcher(link), Race(link))
+        self._active = _LoggedIn(link, Sender(link), Fetcher(link), Race(link), Elsewhere(link))
         self._active.sender.start()
         self._changed()
 

@@ -18,7 +18,7 @@ from linx.domain.approval import (
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.rules import Rules
 from linx.ports.clock import Clock
-from linx.ports.pod import Arbiter, LocalStore, Settleable
+from linx.ports.pod import LocalStore, Settleable, SharedArbiter
 from linx.services.ids import new_id
 
 R = TypeVar("R", Approval, Question, Grant)
@@ -27,12 +27,12 @@ NOBODY_THERE = "Nobody was there to answer."
 
 
 class Approvals:
-    """Requests of every Session that shares this Pod, in this process or another."""
+    """Requests of every Session that shares this Pod, on this machine or another."""
 
     def __init__(
         self,
         store: LocalStore,
-        arbiter: Arbiter,
+        arbiter: SharedArbiter,
         clock: Clock,
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
@@ -65,7 +65,7 @@ class Approvals:
 
         With a verdict that lasts, `widened` rules are granted in place of the exact ones.
         """
-        approval = await self._get(Approval, approval_id)
+        approval = await self._request(Approval, approval_id)
         if approval.decision is not None:
             return approval
         widened = (widened,) if isinstance(widened, str) else widened
@@ -81,7 +81,7 @@ class Approvals:
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> Question:
         """Answer as the person, or decline with None, and return what stands."""
-        question = await self._get(Question, question_id)
+        question = await self._request(Question, question_id)
         if question.answer is not None:
             return question
         answer = Answer(content=content, by=Decider.PERSON, at=self._clock.now())
@@ -153,8 +153,17 @@ class Approvals:
         return grant
 
     async def _waiting(self, cls: type[Settleable]) -> list[Settleable]:
-        found = await self._store.recent(cls, status="pending")
-        return [request for request in reversed(found) if not self._is_overdue(request)]
+        there = [each for each in await self.arbiter.elsewhere(cls) if each.status == "pending"]
+        here = reversed(await self._store.recent(cls, status="pending"))
+        found = sorted([*here, *there], key=lambda request: request.created)
+        return [request for request in found if not self._is_overdue(request)]
+
+    async def _request(self, cls: type[Settleable], id: str) -> Settleable:
+        if await self._store.get(cls, id) is None:
+            for request in await self.arbiter.elsewhere(cls):
+                if request.id == id:
+                    return request
+        return await self._get(cls, id)
 
     async def _settle_in_time(self, pending: Settleable, decided: Settleable) -> Settleable:
         """Its Session's own timer stands still while the machine sleeps, so check the date too."""

@@ -2,12 +2,16 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 from rdflib import RDF, Literal, Namespace, URIRef
 
 import linx
 from linx.domain.approval import Verdict
+from linx.domain.errors import BadInput
+from tests.support.cli import ROOT
 from tests.support.fake_agent import FakeAgent
 from tests.support.gateway import HANG
 from tests.support.solid import UDFS
@@ -157,6 +161,34 @@ async def test_a_grant_from_the_app_holds_elsewhere_until_it_is_revoked_there(
     assert await elsewhere() == "refused"
     async with linx.open() as again:
         assert await again.approvals.grants(str(cli.cwd)) == []
+
+
+async def test_the_example_bot_approves_from_another_home(alice, session, cli, tmp_path):
+    command = [sys.executable, ROOT / "examples" / "approval_bot.py", "touch built"]
+    env = cli.env | {"LINX_HOME": str(tmp_path / "bot")}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as bot:
+        try:
+            assert (await session.prompt("build")).text == "ran"
+            assert await asyncio.to_thread(bot.stdout.readline) == "approved touch built\n"
+        finally:
+            bot.terminate()
+
+
+async def test_another_home_answers_a_question_and_can_only_refuse_a_long_command(
+    alice, session, tmp_path
+):
+    async with linx.open(home=tmp_path / "other") as other:
+        turn, _ = await asked(alice, session, "ask", "input-requests")
+        [question] = await other.approvals.questions()
+        await other.approvals.answer(question.id, {"size": 7})
+        assert json.loads((await turn).text)["content"] == {"size": 7}
+
+        turn, _ = await asked(alice, session, "long")
+        [approval] = await other.approvals.pending()
+        with pytest.raises(BadInput, match="too long"):
+            await other.approvals.decide(approval.id, True)
+        await other.approvals.decide(approval.id, False)
+        assert (await turn).text == "refused"
 
 
 async def test_a_lease_is_no_decision_and_two_statuses_are_a_refusal(alice, client, session):

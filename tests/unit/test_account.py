@@ -1,7 +1,7 @@
 """Sync, the race, keys and exports, with a second SQLite store as the remote Pod."""
 
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import attrs
 import pytest
@@ -156,6 +156,22 @@ async def test_a_local_answer_stands_when_the_pod_is_silent(store, pod):
 
     assert (ours.status, await pod.list(Approval)) == ("rejected", [ours])
     assert [audit.action for audit in await pod.list(Audit)] == ["approval_too_late"]
+
+
+async def test_another_machine_sees_a_request_and_decides_it_once(store, pod):
+    other = SqliteStore()
+    async with opened(store, pod) as client, opened(other, pod) as elsewhere:
+        request = attrs.evolve(pending(), created=datetime.now(UTC).replace(microsecond=0))
+        await pod.put(request, pending("long forgotten"))
+        await store.put(request)
+        assert await client.approvals.pending() == await elsewhere.approvals.pending() == [request]
+
+        first = await elsewhere.approvals.decide("a1", False)
+
+        assert await elsewhere.approvals.decide("a1", True) == first
+        assert await client.account.watch(request) == first
+        assert (first.status, first.decision.remote) == ("rejected", True)
+        assert await elsewhere.approvals.pending() == await other.list(Approval) == []
 
 
 async def test_a_request_in_a_thread_that_was_not_uploaded_stays_here(store, pod):

@@ -167,7 +167,8 @@ class SqliteOutbox:
             """
             SELECT 1 FROM outbox WHERE kind = ?1 AND id = ?2 UNION ALL
             SELECT 1 FROM records WHERE kind = ?1 AND id = ?2
-                AND (owner IS NOT ?3 OR modified > ?4 AND NOT ?5 OR kind IN ('approval', 'question'))
+                AND (owner IS NOT ?3 OR kind IN ('approval', 'question')
+                    OR (modified > ?4 AND NOT ?5))
             """,
             *(record.kind, record.id, web_id, timestamp(record.modified), revoked),
         )

@@ -1,6 +1,7 @@
 """Any Pod as the remote one that the local store is kept in step with."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
 
 from linx.domain.approval import Approval, Question
 from linx.domain.record import Record
@@ -47,7 +48,12 @@ class Replica:
             yield [change]
 
     async def changes(
-        self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
+        self,
+        cls: type[Record],
+        marks: Mapping[str, str],
+        thread: ThreadRecord | None = None,
+        *,
+        since: datetime | None = None,
     ) -> AsyncIterator[Page]:
         yield Page(records=await self.list(cls, thread_id=thread.id if thread else None))
 

@@ -8,14 +8,15 @@ import random
 import weakref
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 
 from linx.adapters.pod import walk
 from linx.adapters.pod.rdf import companions, requests
 from linx.adapters.pod.rdf.document import Document
-from linx.adapters.pod.rdf.layout import OLDER_PATHS, PATHS, Place, day_of
+from linx.adapters.pod.rdf.layout import OLDER_PATHS, PATHS, Place
 from linx.adapters.pod.resources import Resources
 from linx.domain.approval import Approval, Audit, Question
-from linx.domain.errors import LinxError, NotFound, StorageError
+from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
 from linx.domain.login import Login
 from linx.domain.record import Record
 from linx.domain.sync import Change, Page, Setbacks, is_pending, outcome_of, reopened, supersedes
@@ -29,6 +30,7 @@ CONFLICTS = 12
 # After this many refused documents, the fault is hardly in the documents.
 REFUSALS = 20
 POLL_SECONDS, POLL_SECONDS_WHILE_NOTIFIED = 0.5, 3
+_TOO_LONG = "That request is too long to show in your Pod. Allow it where it was asked."
 
 
 class SolidPod:
@@ -68,6 +70,8 @@ class SolidPod:
         await self._edit_each(records, Document.remove)
 
     async def settle(self, record: Settleable) -> Settleable:
+        if _void(record, record):
+            raise BadInput(_TOO_LONG)
         resources, place = await self._open()
         url, expected = place.document(record), Document(place)
         expected.put(reopened(record))
@@ -122,15 +126,20 @@ class SolidPod:
         setbacks.raise_first()
 
     async def changes(
-        self, cls: type[Record], marks: Mapping[str, str], thread: ThreadRecord | None = None
+        self,
+        cls: type[Record],
+        marks: Mapping[str, str],
+        thread: ThreadRecord | None = None,
+        *,
+        since: datetime | None = None,
     ) -> AsyncIterator[Page]:
         resources, place = await self._open()
-        since = "".join(day_of(thread.created).values()) if thread else ""
+        chat, since = (thread.chat, thread.created) if thread else (None, since)
         found = await walk.documents(
             resources,
             place.root,
             PATHS[cls.kind],
-            chat=thread.chat if thread else None,
+            chat=chat,
             since=since,
         )
         setbacks = Setbacks()
@@ -229,9 +238,7 @@ class SolidPod:
                 document.put(record)
 
         await self._edit_each([record], reopen)
-        self._notice(
-            "That request is too long to show in your Pod, so it can be allowed only here."
-        )
+        self._notice(_TOO_LONG)
 
     async def _listen(self, url: str, changed: asyncio.Event) -> None:
         # Without notifications the watch reads more often, and meets any real failure itself.

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TypeVar
 
-from linx.adapters.pod.rdf.layout import names_in, segment
+from linx.adapters.pod.rdf.layout import day_of, names_in, segment
 from linx.adapters.pod.resources import Resources
 
 T = TypeVar("T")
@@ -31,11 +32,17 @@ async def each(work: Callable[[T], Awaitable[U]], items: Iterable[T]) -> list[U]
 
 
 async def documents(
-    resources: Resources, root: str, template: str, *, chat: str | None = None, since: str = ""
+    resources: Resources,
+    root: str,
+    template: str,
+    *,
+    chat: str | None = None,
+    since: datetime | None = None,
 ) -> Mapping[str, str | None]:
-    """Their URLs and marks. `chat` keeps to one Chat, and `since` (YYYYMMDD) to later days."""
+    """Their URLs and marks. `chat` keeps to one Chat, and `since` to that day and later."""
     path = template.partition("#")[0]
     steps = (path if chat is None else path.replace("{chat}", segment(chat))).split("/")
+    first_day = "".join(day_of(since).values()) if since else ""
     found: Mapping[str, str | None] = {root: None}
     for depth, step in enumerate(steps, start=1):
         is_last = depth == len(steps)
@@ -48,13 +55,13 @@ async def documents(
             url: mark
             for listing in listings
             for url, mark in listing.items()
-            if _fits(wanted, url, since)
+            if _fits(wanted, url, first_day)
         }
     return found
 
 
-def _fits(template: str, url: str, since: str) -> bool:
+def _fits(template: str, url: str, first_day: str) -> bool:
     if (names := names_in(template, url)) is None:
         return False
     day = "".join(names.get(part, "") for part in "YMD")
-    return day >= since[: len(day)]
+    return day >= first_day[: len(day)]
