@@ -36,7 +36,6 @@ class Workspace:
         self._writing = asyncio.Lock()
         self._expected: Snapshot | None = None
         self._kept: dict[Snapshot, str] = {}
-        self._held: dict[str, Snapshot] = {}
 
     async def look(self) -> Snapshot:
         """The present files. What differs from the last look, landings aside, is an edit."""
@@ -51,10 +50,9 @@ class Workspace:
     async def keep(self, delivery: Delivery, name: str, snapshot: Snapshot) -> str | None:
         """The ref of a checkpoint with these files. One that this run has made will do."""
         if self.repository and snapshot not in self._kept:
-            ref = await self.repository.keep(checkpoint_name(delivery, name), snapshot)
-            # A name that is used again no longer leads to what it held before.
-            self._kept.pop(self._held.get(ref, ""), None)
-            self._kept[snapshot], self._held[ref] = ref, snapshot
+            # No name is used for two states, so a ref that is on record keeps its meaning.
+            name = checkpoint_name(delivery, f"{name}-{snapshot[:6]}")
+            self._kept[snapshot] = await self.repository.keep(name, snapshot)
         return self._kept.get(snapshot)
 
     async def protect(self) -> Snapshot:

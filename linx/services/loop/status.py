@@ -60,7 +60,7 @@ class StatusWriter:
                 self._tasks[event.task_id] = event.title
             case TaskEnded():
                 self._summary, self._stage = event.summary, _stage_after(event.delivery)
-                self._message = f"{event.task_id}: {headline(event.delivery.error) or self._stage}"
+                self._message = f"{event.task_id}: {_last_result(event.delivery)}"
                 self._tasks.pop(event.task_id, None)
                 self._parked.discard(event.task_id)
             case TaskParked():
@@ -126,6 +126,10 @@ class StatusWriter:
             f"Next: see `linx loop status` (now {state})",
         )
         self._files.write_status(status, "".join(f"- {bullet}\n" for bullet in bullets))
+
+
+def _last_result(delivery: Delivery) -> str:
+    return "interrupted" if delivery.open else headline(delivery.error) or delivery.state.value
 
 
 def _stage_after(delivery: Delivery) -> str:
