@@ -42,13 +42,13 @@ def _turn(cli, chunks, limit):
     bare, ours, *peers = compare(*jobs, rounds=7)
 
     def ratio(name, cost, limit=None):
-        note = f"CPU of a bare client: {cost.cpu * 1000:.0f} ms / {bare.cpu * 1000:.0f} ms"
+        note = f"CPU {cost.cpu * 1000:.0f} ms; bare client {bare.cpu * 1000:.0f} ms"
         return Figure(
-            f"{name}, a {chunks:,}-chunk turn", cost.cpu / bare.cpu, limit=limit, note=note
+            f"{chunks:,}-chunk agent turn: {name}", cost.cpu / bare.cpu, limit=limit, note=note
         )
 
-    yield ratio("linx --backend", ours, limit)
-    yield Figure(f"linx --backend, a {chunks:,}-chunk turn", ours.memory, "MiB", MEMORY_LIMIT)
+    yield ratio("linx", ours, limit)
+    yield Figure(f"{chunks:,}-chunk agent turn: linx, memory", ours.memory, "MiB", MEMORY_LIMIT)
     for cost in peers:
         yield ratio("acpx", cost)
 

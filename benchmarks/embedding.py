@@ -14,15 +14,22 @@ MESSAGES = 2000
 
 def run():
     with sandbox() as cli:
-        jobs = [
-            functools.partial(measure, [sys.executable, "-c", code], env=cli.env, cwd=cli.cwd)
-            for code in ("pass", "import linx")
-        ]
-        python, imported = compare(*jobs, rounds=21)
-        note = f"CPU {imported.cpu * 1000:.0f} ms; python -c pass {python.cpu * 1000:.0f} ms"
-        yield Figure("import linx", imported.cpu / python.cpu, limit=1.5, note=note)
+        yield _start_up(cli, "import linx", "import linx", 1.5)
+        usage = "import linx.frontends.cli.main as cli; cli.main()"
+        yield _start_up(cli, "linx --help, on a bare Python", usage, 3)
         yield Figure("linx acp, a message", _acp(cli), "ms", 1, note="its own CPU")
         yield Figure("linx codex-sidecar, a message", _sidecar(cli), "ms", 1, note="its own CPU")
+
+
+def _start_up(cli, work, code, limit):
+    """With -S, as start-up hooks in site-packages would slow both and flatter the ratio."""
+    commands = (
+        [sys.executable, "-S", "-c", f"import site; {each}", "--help"] for each in ("pass", code)
+    )
+    jobs = (functools.partial(measure, argv, env=cli.env, cwd=ROOT) for argv in commands)
+    python, ours = compare(*jobs, rounds=21)
+    note = f"CPU {ours.cpu * 1000:.0f} ms; python -c pass {python.cpu * 1000:.0f} ms"
+    return Figure(work, ours.cpu / python.cpu, limit=limit, note=note)
 
 
 def _cpu_ms(client):
