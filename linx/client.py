@@ -219,9 +219,9 @@ class Client:
         """Read a text file or an image, to send with a message."""
         return self._wiring.read_attachment(file)
 
-    def keep_unsent(self, text: str) -> str:
+    async def keep_unsent(self, text: str) -> str:
         """Save text that reached no Thread, and return the file's path."""
-        return self._wiring.keep_unsent(text)
+        return await self._wiring.keep_unsent(text)
 
     def on_notice(self, callback: Callable[[str], None]) -> Callable[[], None]:
         """Hear the warnings that belong to no Session, in place of whoever heard them before.

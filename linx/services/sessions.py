@@ -80,6 +80,11 @@ class Sessions:
         """Raise now what opening any Session with these rules and this config would."""
         await self._prepared(options)
 
+    async def learn_keys(self) -> None:
+        """Have the keys stored on this machine masked, before text that may hold one is kept."""
+        for credential in await self._store.list(Credential):
+            self._parts.secrets.add(credential.api_key)
+
     def draft(self, options: SessionOptions) -> SessionRecord:
         """The record of a new Session, stored nowhere yet."""
         backend, now = (options.backend or BUILT_IN).lower(), self._parts.clock.now()
@@ -204,9 +209,7 @@ class Sessions:
 
             Rules.parse(allow=allow, deny=deny)
         await self._catch_up.after_crashes()
-        # A stored key must be known before the first Message is, in case that holds it.
-        for credential in await self._store.list(Credential):
-            self._parts.secrets.add(credential.api_key)
+        await self.learn_keys()
         stall = config.stall_timeout if options.stall_timeout is None else options.stall_timeout
         return attrs.evolve(options, allow=allow, deny=deny, stall_timeout=stall)
 

@@ -16,6 +16,7 @@ from linx.adapters.files import private_folder, write_atomically
 from linx.adapters.log import FileLog
 from linx.domain.codec import file_stamp
 from linx.domain.config import Config
+from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.services.event_stream import Subscribers
@@ -72,7 +73,10 @@ class Wiring:
 
     read_attachment = staticmethod(read_attachment)
 
-    def keep_unsent(self, text: str) -> str:
+    async def keep_unsent(self, text: str) -> str:
+        # A broken store may be the very reason that the text was not sent.
+        with contextlib.suppress(StorageError):
+            await self.sessions.learn_keys()
         folder = private_folder(self.homes.linx / "unsent")
         path = folder / f"{file_stamp(self.clock.now())}_{os.getpid()}.txt"
         write_atomically(path, self.secrets.mask(text))

@@ -128,7 +128,7 @@ class _Confirmation:
             "repo": self._repo,
             # Several come only from project.json, where they will be found again.
             "docs": docs[0] if len(docs) == 1 else None,
-            "text": [self._request] if self._request else [],
+            "text": [self._client.mask(self._request)] if self._request else [],
             "engine": self._engine,
             "lang": self._options.language,
             **dict.fromkeys(("yes", "confirm_engine", "keep_existing", "detached", "plain"), True),

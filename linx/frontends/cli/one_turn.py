@@ -42,7 +42,7 @@ async def one_turn(
         if session is not None and len(session.messages) > known:
             error.add_note(f"Your message is kept in Thread {session.record.short_id}.")
         else:
-            _keep_unsent(client, text, error)
+            await _keep_unsent(client, text, error)
             if as_json and isinstance(error, LinxError):
                 _as_json(ErrorOccurred.of(error))
         raise
@@ -75,11 +75,11 @@ def _as_json(event: Event) -> None:
     output.event_line(to_json(event))
 
 
-def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
+async def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
     if not text.strip():
         return
     try:
-        error.add_note(f"Your message is saved in {client.keep_unsent(text)}")
+        error.add_note(f"Your message is saved in {await client.keep_unsent(text)}")
     except StorageError:
         # Piped text may exist nowhere else.
         output.warning(f"Not sent: {client.mask(text)}")

@@ -83,7 +83,8 @@ class Loop:
         async def work(controls: Controls) -> Plan:
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
-            job = job_for(root, files, engine, options, request, paths)
+            await self._parts.sessions.learn_keys()
+            job = job_for(root, files, engine, options, self._parts.secrets.mask(request), paths)
             planner = Planner(
                 parts=self._parts,
                 controls=controls,
