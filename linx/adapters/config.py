@@ -12,6 +12,7 @@ from linx.domain.config import Config
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
 
+CONFIG_LIMIT = 2**20
 _EXPECTED = {
     str: "text in quotes",
     int: "a whole number above 0",
@@ -36,7 +37,7 @@ def load_config(path: Path) -> Config:
     import tomllib
 
     try:
-        config: Config = _setting(tomllib.loads(read_text(path, limit=2**20)), Config, "")
+        config: Config = _setting(tomllib.loads(read_text(path, limit=CONFIG_LIMIT)), Config, "")
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply. Correct it, then try again.") from None
     except ValueError as error:
