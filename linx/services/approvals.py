@@ -153,10 +153,10 @@ class Approvals:
         return grant
 
     async def _waiting(self, cls: type[Settleable]) -> list[Settleable]:
-        there = [each for each in await self.arbiter.elsewhere(cls) if each.status == "pending"]
-        here = reversed(await self._store.recent(cls, status="pending"))
-        found = sorted([*here, *there], key=lambda request: request.created)
-        return [request for request in found if not self._is_overdue(request)]
+        found: list[Settleable] = [*await self.arbiter.elsewhere(cls)]
+        found.extend(reversed(await self._store.recent(cls, status="pending")))
+        found.sort(key=lambda request: request.created)
+        return [each for each in found if each.status == "pending" and not self._is_overdue(each)]
 
     async def _request(self, cls: type[Settleable], id: str) -> Settleable:
         if await self._store.get(cls, id) is None:
