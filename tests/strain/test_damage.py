@@ -85,6 +85,19 @@ async def test_a_session_goes_on_from_the_store_if_its_journal_is_ruined(cli, hi
             assert after[: len(before)] == before and after[len(before)].text == "third"
 
 
+async def test_an_unreadable_journal_is_named_and_holds_up_no_other(cli, history):
+    [journal] = cli.home.rglob("events.jsonl")
+    journal.unlink()
+    journal.mkdir()
+    (cli.home / "pod.sqlite").unlink()
+    notices = []
+
+    async with linx.open(on_notice=notices.append) as client:
+        assert [record.backend for record in await client.sessions.recent()] == ["linx"]
+
+    assert notices == [f"Cannot read {journal}: Is a directory. Check that file."]
+
+
 async def test_a_message_that_its_journal_refused_is_in_the_thread_once(cli, history):
     id = next(id for id in history if id.startswith("auto"))
     summary = cli.home / "auto-mode" / "sessions" / id / "session.json"

@@ -6,7 +6,7 @@ from pathlib import Path
 from linx.adapters.journal.archive import ArchiveLayout
 from linx.adapters.journal.lines import MALFORMED, LineWriter, is_abandoned
 from linx.adapters.journal.pi import PiLayout
-from linx.domain.errors import BadInput
+from linx.domain.errors import BadInput, StorageError
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.clock import Clock
 from linx.ports.journal import Journal, Replay
@@ -23,7 +23,12 @@ class FileJournals:
 
     def replay(self, record: SessionRecord) -> Replay | None:
         layout = self._layout(record)
-        return layout.replay(record) if is_abandoned(layout.path(record)) else None
+        try:
+            return layout.replay(record) if is_abandoned(layout.path(record)) else None
+        except StorageError as error:
+            # One unreadable journal must not keep every other Session from opening.
+            self._warn(str(error))
+            return None
 
     def unknown(self, known: Collection[str]) -> Sequence[SessionRecord]:
         records = []

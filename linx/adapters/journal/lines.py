@@ -77,6 +77,8 @@ def is_abandoned(path: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, FileNotFoundError):
         return False
+    except OSError as error:
+        raise _unreadable(path, error) from error
     return True
 
 
@@ -92,11 +94,15 @@ def read_lines(path: Path, take: Callable[[Entry], None]) -> str | None:
                 except MALFORMED:
                     damaged.append(number)
     except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror}. Check that file.") from error
+        raise _unreadable(path, error) from error
     if not damaged:
         return None
     others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
     return f"Skipped the torn or damaged line {damaged[0]}{others} of {path}. The rest was read."
+
+
+def _unreadable(path: Path, error: OSError) -> StorageError:
+    return StorageError(f"Cannot read {path}: {error.strerror}. Check that file.")
 
 
 def replayed_events(items: list[Entry]) -> list[Event]:
