@@ -153,7 +153,7 @@ class Approvals:
         return grant
 
     async def _waiting(self, cls: type[Settleable]) -> list[Settleable]:
-        found: list[Settleable] = [*await self.arbiter.elsewhere(cls)]
+        found: list[Settleable] = list(await self.arbiter.elsewhere(cls))
         found.extend(reversed(await self._store.recent(cls, status="pending")))
         found.sort(key=lambda request: request.created)
         return [each for each in found if each.status == "pending" and not self._is_overdue(each)]
