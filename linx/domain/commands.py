@@ -21,7 +21,7 @@ class SlashCommand:
 
 COMMANDS = (
     SlashCommand("help", "", "Show linx's commands"),
-    SlashCommand("hotkeys", "", "Show the keys of the full screen"),
+    SlashCommand("hotkeys", "", "Show the keys"),
     SlashCommand("commands", "", "Show the commands that the backend offers"),
     SlashCommand("threads", "[TEXT]", "List recent Threads, or search all of them", yields=True),
     SlashCommand("new", "", "Start a new Thread", yields=True),
@@ -85,6 +85,14 @@ KEYS = (
     Key("retry", ("r", "R"), "r", "In the loop's dashboard: end a wait and retry now"),
     Key("stop_run", ("q", "Q"), "q", "In the loop's dashboard: stop the run cleanly"),
     Key("leave", ("d", "D"), "d", "In `linx loop watch`: leave, and let the run go on"),
+)
+_LINE_ACTIONS = ("send", "earlier", "later", "end", "suspend")
+# Line by line, where the prompt's library handles them.
+LINE_KEYS = (
+    *(key for key in KEYS if key.action in _LINE_ACTIONS),
+    Key("complete", ("tab",), "Tab", "Complete a /command"),
+    Key("recall", ("ctrl r",), "Ctrl+R", "Search your earlier messages"),
+    Key("interrupt", ("ctrl c",), "Ctrl+C", "Clear the draft, or else stop the turn, or else exit"),
 )
 ACTIONS = {name: key.action for key in KEYS for name in key.keys}
 LABELS = {key.action: key.label for key in KEYS}

@@ -25,7 +25,10 @@ _BOOLEAN = (Choice(value="y", label="yes"), Choice(value="n", label="no"))
 
 
 class Console:
-    def __init__(self) -> None:
+    """`edited` reads the answer to a question in place of the terminal's own line editing."""
+
+    def __init__(self, edited: Callable[[str], Awaitable[str | None]] | None = None) -> None:
+        self._edited = edited
         self._turn = asyncio.Lock()
         self._listening: asyncio.Future[str | None] | None = None
 
@@ -58,10 +61,19 @@ class Console:
     async def approve(self, approval: Approval) -> Verdict:
         terminal = reader.is_terminal()
         keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
-        typed = await self.ask(f"Allow {title_of(approval.request.subject)}? [{keys}] ")
-        if typed is None:
-            raise NobodyToAsk("The input has ended.")
-        return (ANSWERS if terminal else _YES).get(typed.strip().lower(), Verdict.DECLINE)
+        question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
+        async with self._turn:
+            while (typed := await self._read(question)) is not None:
+                answer = typed.strip().lower()
+                if not terminal:
+                    return _YES.get(answer, Verdict.DECLINE)
+                if answer in ANSWERS:
+                    return ANSWERS[answer]
+                # It may be the end of a message that the request broke into.
+                output.warning("Type y, s, a or n. Ctrl+C stops the turn.")
+        if terminal:
+            return Verdict.DECLINE
+        raise NobodyToAsk("The input has ended.")
 
     async def answer(self, question: Question | InputRequired) -> Mapping[str, Any] | None:
         """Leaving a required field empty declines the whole question."""
@@ -73,7 +85,8 @@ class Console:
                 elif field.required:
                     return None
             if not question.fields:
-                return {} if (await self._read("Go on? [y/N] ") or "").strip() in _YES else None
+                typed = await self._read("Go on? [y/N] ") or ""
+                return {} if typed.strip().lower() in _YES else None
         return content or None
 
     async def _field(self, field: FormField) -> Any:
@@ -91,6 +104,8 @@ class Console:
     async def _read(self, prompt: str, *, hidden: bool = False) -> str | None:
         await self._stop_listening()
         reader.discard_typeahead()
+        if self._edited and not hidden:
+            return await self._edited(prompt)
         return await reader.read_line(prompt, hidden=hidden)
 
     async def _stop_listening(self) -> None:

@@ -1,9 +1,10 @@
 """A Session line by line: `linx chat`, `--plain`, and whenever there is no terminal."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
@@ -11,7 +12,7 @@ from linx.client import Client
 from linx.domain import events
 from linx.domain.conversation_events import CommandOutput
 from linx.domain.events import Event
-from linx.domain.thread import Attachment
+from linx.domain.thread import Attachment, title_of
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import ANSWERS, Console
 from linx.frontends.cli.one_turn import unanswered
@@ -19,6 +20,11 @@ from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.services.conversation.conversation import Conversation
 from linx.services.session_options import SessionOptions
+
+if TYPE_CHECKING:
+    from linx.frontends.cli.line_editor import LineEditor
+
+_Result = TypeVar("_Result")
 
 
 async def converse(
@@ -29,14 +35,15 @@ async def converse(
     files: Sequence[Attachment] = (),
     pick_resume: bool = False,
 ) -> int:
-    console = Console()
+    editor = _editor()
+    console = Console(editor.ask if editor else None)
     if pick_resume:
         options = attrs.evolve(options, resume=await client.pick_session(options, console))
         if options.resume is None:
             return 0
     options = attrs.evolve(options, on_approval=console.approve, on_question=console.answer)
     conversation = client.conversation(options, console)
-    lines = _Lines(conversation, console, files)
+    lines = _Lines(conversation, console, editor, files)
     try:
         async with conversation:
             with on_interrupt(lines.interrupt):
@@ -48,9 +55,25 @@ async def converse(
             output.notice(f"Resume with: {conversation.resume_command}")
 
 
+def _editor() -> "LineEditor | None":
+    if not (reader.is_terminal() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        return None
+    from linx.frontends.cli.line_editor import LineEditor
+
+    return LineEditor()
+
+
 class _Lines:
-    def __init__(self, conversation: Conversation, console: Console, files: Sequence[Attachment]):
-        self._conversation, self._console, self._files = conversation, console, files
+    def __init__(
+        self,
+        conversation: Conversation,
+        console: Console,
+        editor: "LineEditor | None",
+        files: Sequence[Attachment],
+    ) -> None:
+        self._conversation, self._console = conversation, console
+        self._editor, self._files = editor, files
+        self._queued: list[str] = []
         self._printer = Printer(announce=conversation.options.agent.tools)
         self._waiting: list[str] = []
         self._stopping: asyncio.Task[None] | None = None
@@ -63,7 +86,8 @@ class _Lines:
         conversation = self._conversation
         await self._submit(prompt)
         if reader.is_terminal():
-            code = await self._on_terminal()
+            await self._on_terminal()
+            code = 0
         else:
             while await self._goes_on() and (line := await self._next_line()) is not None:
                 await self._submit(line)
@@ -76,48 +100,44 @@ class _Lines:
 
     def interrupt(self) -> bool:
         """Ctrl+C stops the turn. With none to stop, or a second time, it ends the Session."""
-        if not self._conversation.busy or (self._stopping and not self._stopping.done()):
+        stopping = self._stopping and not self._stopping.done()
+        if stopping or self._conversation.ending or not self._conversation.busy:
             return False
         self._stopping = asyncio.create_task(self._conversation.cancel())
         return True
 
-    async def _on_terminal(self) -> int:
-        from linx.frontends.cli.line_editor import Interrupted, LineEditor
-
+    async def _on_terminal(self) -> None:
         conversation = self._conversation
-        read = LineEditor().read if sys.stderr.isatty() else reader.read_line
         output.notice("Type a message, or /help. Ctrl+C stops a reply; Ctrl+D or /exit ends.")
         if not conversation.busy:
             conversation.warm_up()
-        try:
-            while await self._goes_on_listening():
-                if (line := await self._console.listen(read)) is None:
-                    break
-                await self._submit(line)
-        except Interrupted:
-            return 130
-        return 0
+        while not (conversation.ending or conversation.ended.is_set()):
+            line = await _unless(conversation.ended.wait(), self._console.listen(self._typed))
+            await self._take("/exit" if line is None else line)
+        await conversation.ended.wait()
+
+    async def _typed(self) -> str | None:
+        if self._editor is None:
+            return await reader.read_line()
+        if self._conversation.busy:
+            await _unless(self._conversation.idle(), self._editor.first_key())
+        return await self._editor.read()
+
+    async def _take(self, line: str) -> None:
+        """A message, a command, a steer, or an answer within the Secretary's countdown."""
+        conversation, queued = self._conversation, len(self._conversation.queues)
+        if self._waiting and (verdict := ANSWERS.get(line.strip().lower())):
+            await conversation.session.decide(self._waiting[0], verdict)
+            return
+        await self._submit(line)
+        if len(conversation.queues) > queued:
+            self._queued.append(conversation.queues.steers[-1])
+            output.notice("Queued: it is sent when this turn ends.")
 
     async def _goes_on(self) -> bool:
         conversation = self._conversation
         await (conversation.ended.wait() if conversation.ending else conversation.idle())
         return not self._conversation.ended.is_set()
-
-    async def _goes_on_listening(self) -> bool:
-        """Wait for the turn, and take what is typed meanwhile as steers, commands and answers."""
-        conversation = self._conversation
-        while conversation.busy:
-            line = await _unless(conversation.idle(), self._next_line())
-            if line is None:
-                break
-            if self._waiting and (verdict := ANSWERS.get(line.strip().lower())):
-                await conversation.session.decide(self._waiting[0], verdict)
-                continue
-            queued = len(conversation.queues)
-            await self._submit(line)
-            if len(conversation.queues) > queued:
-                output.notice("Queued: it is sent when this turn ends.")
-        return await self._goes_on()
 
     async def _next_line(self) -> str | None:
         return await self._console.listen(reader.read_line)
@@ -132,6 +152,9 @@ class _Lines:
         match event:
             case CommandOutput(text):
                 output.line(text)
+            case events.TurnStarted() if event.text in self._queued:
+                self._queued.remove(event.text)
+                output.notice(f"Now sending: {title_of(event.text)}")
             case events.ErrorOccurred():
                 output.error(event.message)
             case events.SecretaryProposed(proposal="accept" | "decline" | "cancel"):
@@ -169,14 +192,14 @@ class _Lines:
             output.notice("The waiting messages are paused. See /queue.")
 
 
-async def _unless(over: Awaitable[None], line: Awaitable[str | None]) -> str | None:
-    """The line, or None if `over` comes first."""
-    reading = asyncio.ensure_future(line)
-    tasks: list[asyncio.Future[Any]] = [reading, asyncio.ensure_future(over)]
+async def _unless(over: Awaitable[object], work: Awaitable[_Result]) -> _Result | None:
+    """What `work` gives, or None if `over` comes first."""
+    working = asyncio.ensure_future(work)
+    tasks: list[asyncio.Future[Any]] = [working, asyncio.ensure_future(over)]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-    return None if reading.cancelled() else reading.result()
+    return None if working.cancelled() else working.result()

@@ -1,7 +1,7 @@
 """A Session's events as lines: the agent's text on stdout, all else on stderr."""
 
 from linx.domain import events
-from linx.domain.approval import Decider, Request
+from linx.domain.approval import Decider, Request, Verdict
 from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Author, title_of
 from linx.domain.tools import ToolStatus, ToolUse
@@ -9,6 +9,10 @@ from linx.frontends.cli import output
 
 _MARKS = {"completed": "[x]", "in_progress": "[>]"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_LASTING = {
+    Verdict.ACCEPT_FOR_SESSION: "Allowed for this Session",
+    Verdict.ACCEPT_ALWAYS: "Always allowed",
+}
 _DECIDERS = {
     Decider.SECRETARY: "the Secretary",
     Decider.PERSON: "you",
@@ -95,7 +99,7 @@ def _approval(event: Event) -> None:
             allowed, where = event.verdict.allows, " in the Pod" if event.remote else ""
             why = "" if allowed or not event.reason else f" ({event.reason})"
             subject = title_of(event.message, 160)
-            verb = "Allowed" if allowed else "Refused"
+            verb = _LASTING.get(event.verdict, "Allowed" if allowed else "Refused")
             output.notice(f"  {verb} by {_DECIDERS[event.by]}{where}: {subject}{why}")
         case events.ApprovalDecided(by=Decider.NOBODY):
-            output.notice(f"  Refused: {event.reason}")
+            output.notice(f"  Refused: {title_of(event.message, 160)} ({event.reason})")

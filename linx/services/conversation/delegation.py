@@ -18,7 +18,7 @@ async def symphony_command(c: "Conversation", argument: str) -> None:
             "Usage: /symphony [on|off|status]. Switch it on, then send the objective as a message."
         )
     if c.session.record.backend != BUILT_IN or not c.options.agent.tools:
-        raise BadInput("Symphony is the Secretary's. Start `linx` with no backend to use it.")
+        raise BadInput("Symphony is the Secretary's. Start it with plain `linx`, then /symphony.")
     if word != "status":
         await c.session.switch(symphony=word == "on")
     if word == "off":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.commands import COMMANDS, KEYS, find_command
+from linx.domain.commands import COMMANDS, KEYS, LINE_KEYS, find_command
 from linx.domain.errors import BadInput
 from linx.domain.queues import Queues
 from linx.domain.session import BUILT_IN
@@ -32,12 +32,20 @@ def _picker(c: "Conversation") -> Prompter | None:
     return c.prompter if c.options.pickers else None
 
 
+def _still_waiting(c: "Conversation") -> str:
+    """They were written for what was just left, so they must not follow unannounced."""
+    if not (c.queues and c.queues.paused):
+        return ""
+    return f"\nQueued messages ({len(c.queues)}) follow your next one. /queue clear drops them."
+
+
 async def _help(c: "Conversation", argument: str) -> None:
     c.say(columns((command.usage, command.help) for command in COMMANDS))
 
 
 async def _hotkeys(c: "Conversation", argument: str) -> None:
-    c.say(columns((key.label, key.help) for key in KEYS))
+    keys = KEYS if c.options.pickers else LINE_KEYS
+    c.say(columns((key.label, key.help) for key in keys))
 
 
 async def _commands(c: "Conversation", argument: str) -> None:
@@ -79,7 +87,7 @@ async def _new(c: "Conversation", argument: str) -> None:
         auto=record.auto,
     )
     await c.switch_to(options)
-    c.say("Started a new Thread.")
+    c.say(f"Started a new Thread.{_still_waiting(c)}")
 
 
 async def _use(c: "Conversation", id: str) -> None:
@@ -90,7 +98,7 @@ async def _use(c: "Conversation", id: str) -> None:
         backend = None if c.options.agent.tools else BUILT_IN
         own = attrs.evolve(c.options, cwd=None, model=None, system=None, agent_args=())
         await c.switch_to(attrs.evolve(own, resume=record.id, backend=backend, auto=False))
-    c.say(f"Now in {record.short_id}: {record.title}")
+    c.say(f"Now in {record.short_id}: {record.title}{_still_waiting(c)}")
 
 
 async def _model(c: "Conversation", model: str) -> None:
@@ -178,7 +186,8 @@ async def _rewind(c: "Conversation", argument: str) -> None:
         if not (turns := await picker.choose("Go back to before", options) or ""):
             return None
     dropped = await c.session.rewind(int(turns))
-    return c.say(f"Went back to before {title_of(dropped[0].text)!r}. Files are as they were left.")
+    went = f"Went back to before {title_of(dropped[0].text)!r}. Files are as they were left."
+    return c.say(went + _still_waiting(c))
 
 
 async def _queue(c: "Conversation", argument: str) -> None:
