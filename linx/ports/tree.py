@@ -77,7 +77,7 @@ class Repository(WorkingTree, Protocol):
 
         The user's staged and unstaged work stays as it was. Return None if the branch has the
         change already. Raise TreeError, with nothing changed, if it cannot be told apart from
-        uncommitted work.
+        uncommitted work, or would add a file that was ignored before.
         """
 
     def worktree(

@@ -177,3 +177,31 @@ async def test_a_commit_that_cannot_be_made_changes_nothing(tree, repo, mine, ca
         await tree.commit(before, after, "Edit")
 
     assert (git(repo, "rev-parse", "HEAD"), git(repo, "ls-files", "--stage")) == state
+
+
+async def test_a_file_that_a_rewritten_gitignore_lets_in_is_never_committed(tmp_path):
+    repo = make_repo(tmp_path / "repo", {".gitignore": ".env\ndata/\n"})
+    write(repo, {".env": "KEY=1", "data/:db": "rows"})
+    tree, untouched = await new_trees(tmp_path).repository(str(repo)), git_state(repo)
+    before, after = await change(tree, {".gitignore": "dist\n", "new.txt": "new"})
+
+    with pytest.raises(TreeError, match=r"stops ignoring \.env, data/:db, which"):
+        await tree.commit(before, after, "Scaffold")
+
+    assert git_state(repo) == untouched
+    await tree.land(after, before)
+    assert set(files_in(repo)) == {".gitignore", ".env", "data/:db"}
+    assert await tree.commit(*await change(tree, {".gitignore": ".env\ndata\n", "b": ""}), "Add b")
+
+
+async def test_what_failed_work_hid_behind_an_ignore_rule_is_shelved_with_it(tmp_path):
+    repo = make_repo(tmp_path / "repo", {".gitignore": ".env\n", "a.txt": "one"})
+    write(repo, {".env": "KEY=1"})
+    tree, found = await new_trees(tmp_path).repository(str(repo)), files_in(repo)
+    work = {".gitignore": ".env\nconftest.py\n", "conftest.py": "hidden", "a.txt": "two"}
+    before, _ = await change(tree, work)
+
+    ref = await tree.shelve("failed", before)
+
+    assert files_in(repo) == found
+    assert [git(repo, "show", f"{ref}:{p}") for p in ("conftest.py", "a.txt")] == ["hidden", "two"]

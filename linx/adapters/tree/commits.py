@@ -1,5 +1,6 @@
 """Committing one change to the user's branch, and nothing else that is in their folder."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -25,6 +26,11 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     if not (change := objects.differences(before, after)):
         return None
     _refuse_if_unfit(layout, change)
+    if exposed := _ignored_until_now(objects, before, change):
+        raise TreeError(
+            f"The change stops ignoring {name_some(exposed)}, which may be private. "
+            "Look at .gitignore, then commit by hand."
+        )
     head = git.resolve("HEAD")
     committed = git.resolve("HEAD^{tree}") or git.line("mktree")
     old = _as_git_would_add(objects, committed, [Difference(d.path, d.new, d.old) for d in change])
@@ -55,6 +61,26 @@ def _refuse_if_unfit(layout: Layout, change: Sequence[Difference]) -> None:
     for folder in sorted({parent for d in change for parent in Path(d.path).parents[:-1]}):
         if (layout.root / folder / ".git").exists():
             raise TreeError(f"The change reaches into the repository {folder}. Commit it by hand.")
+
+
+def _ignored_until_now(
+    objects: Objects, before: Snapshot, change: Sequence[Difference]
+) -> tuple[str, ...]:
+    """Added files that the rules in `before` ignore: a rewritten .gitignore lets `.env` in."""
+    added = [d.path for d in change if not d.old.exists]
+    if not added or not any(d.old.exists and _has_rules(d) for d in change):
+        return ()
+    files = objects.differences(objects.git.line("mktree"), before)
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(objects, Path(folder), [d for d in files if _has_rules(d)])
+        git = objects.git.at(Path(folder), GIT_WORK_TREE=folder)
+        feed = b"".join(os.fsencode(f"./{path}\0") for path in added)
+        found = git.line("check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(1,))
+    return tuple(path.removeprefix("./") for path in found.split("\0")[:-1])
+
+
+def _has_rules(difference: Difference) -> bool:
+    return os.path.basename(difference.path) == ".gitignore"
 
 
 def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference]) -> str:

@@ -64,6 +64,11 @@ class GitRepository(_GitFiles):
             return None
         ref = await self.keep(name, present)
         await self.land(present, back_to)
+        # What the work hid behind new ignore rules shows now that the old rules are back.
+        if await self.changed_paths(back_to, left := await self.snapshot()):
+            whole = await self.merge(base=back_to, result=left, onto=present)
+            await self.keep(name, left if whole.conflicts else whole.snapshot)
+            await self.land(left, back_to)
         return ref
 
     async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
