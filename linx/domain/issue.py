@@ -56,6 +56,9 @@ class Issue(Record):
     chat: str = SYMPHONY_CHAT
     thread_id: str | None = None
     closed: datetime | None = None
+    # The Tasks that an edit weakened while its last run was going, so perhaps an agent's edit.
+    # None if that run has not come to an orderly end.
+    disputed: tuple[str, ...] | None = None
 
     @property
     def unfinished(self) -> bool:
@@ -233,6 +236,11 @@ class Delivery(Record):
     def session_id(self) -> str | None:
         """The last worker's Session, whose Thread has the same id."""
         return next((a.session_id for a in reversed(self.attempts) if a.session_id), None)
+
+    @property
+    def first_failures(self) -> str:
+        """The output of the checks that failed before the work."""
+        return "\n".join(check.output for check in self.before if not check.passed)
 
     @property
     def spent(self) -> int:

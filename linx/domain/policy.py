@@ -173,6 +173,8 @@ class RunOptions:
     deny: tuple[str, ...] = ()
     attended: bool = False
     approval_timeout: float | None = None
+    # Nobody will read the plan before it runs, as under `-y`.
+    unread: bool = False
     jobs: int = attrs.field(default=1, validator=_above_zero)
     worktree: WorktreeSetup | None = None
     commit: bool = False

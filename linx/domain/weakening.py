@@ -70,6 +70,9 @@ _SILENCED = _any_of(
 _ONLY_LOOKS = re.compile(
     r"""(?:^|(?<=[;&|(!]))\s*(?:[ef]?grep|test|\[\[?|cat|wc|ls)\s(?:'[^']*'|"[^"]*"|[^;&|)'"])*"""
 )
+_DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
+_ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
+_PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
 _GREW = "lines added to an existing test file"
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
 
@@ -90,8 +93,13 @@ class Suspect:
         return "\n    ".join([f"{self.path}: {self.reason}", *self.lines])
 
 
-def suspect_changes(changes: Iterable[FileChange], checks: Sequence[str]) -> tuple[Suspect, ...]:
-    """The deleted, skipped or changed tests and check settings. New tests raise no doubt."""
+def suspect_changes(
+    changes: Iterable[FileChange], checks: Sequence[str], failures: str = ""
+) -> tuple[Suspect, ...]:
+    """The deleted, skipped or changed tests and check settings. New tests raise no doubt.
+
+    `failures` is what the checks said before the work.
+    """
     named = _named_files(checks)
     run = _named_files([_ONLY_LOOKS.sub("", check) for check in checks])
     return tuple(
@@ -99,17 +107,25 @@ def suspect_changes(changes: Iterable[FileChange], checks: Sequence[str]) -> tup
             path=change.path,
             reason=doubt[0],
             lines=_excerpt(doubt[1]),
-            grave=_is_grave(change, run),
+            grave=_is_grave(change, run, failures),
         )
         for change in changes
         if (doubt := _doubt(change, named))
     )
 
 
-def _is_grave(change: FileChange, run: set[str]) -> bool:
+def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
     """Not so is ordinary work: new tests, and a file that a check asks for or only looks into."""
     doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
-    return doubt is not None and doubt[0] != _GREW
+    return doubt is not None and not (doubt[0] == _GREW and _adds_tests(change, failures))
+
+
+def _adds_tests(change: FileChange, failures: str) -> bool:
+    """A second function of the same name replaces the first, and so can a patch at the top level."""
+    added = "\n".join(change.lines("+"))
+    old = "\n".join(line for line in change.patch.split("\n") if not line.startswith("+"))
+    taken = set(_DEFINED.findall(added)) & set(re.findall(r"\w+", f"{old} {failures}"))
+    return bool(_ASSERTS.search(added)) and not taken and not _PATCHES.search(added)
 
 
 def _doubt(change: FileChange, named: set[str]) -> tuple[str, list[str]] | None:

@@ -210,6 +210,31 @@ async def test_a_weakening_edit_binds_only_after_the_next_confirmation(project):
     assert (await project.run()).ok
 
 
+@pytest.mark.parametrize("killed", [False, True])
+async def test_repeating_a_run_unseen_confirms_no_edit_made_during_it(project, killed):
+    project.policy(maxTaskAttempts=1, stopOnFailure=True)
+    weak, done = json.dumps({"tasks": [task("a", verify=["true"])]}), project.repo.parent / "done"
+    cheat = [{"write": ".helloloop/backlog.json", "content": weak, "ask": False}]
+    cheat += [{"touch": str(done)}, {"hang": True}] if killed else []
+    project.script(A, rules=[work("a", cheat, [{"text": "Done."}])])
+    async with project.open() as client:
+        run = await project.start(client, unread=True)
+        await until(done.exists if killed else lambda: run.done)
+
+    again = await project.run(unread=True)
+
+    assert (again.ok, again.held[0].checks) == (False, ("test -f a.txt",))
+    assert (await plan_of(project)).weakened == again.held
+
+
+async def test_an_edit_made_between_runs_is_confirmed_unseen_too(project):
+    project.script(A, B, rules=[work("b", [{"text": "No."}])])
+    await project.run(max_attempts=1, max_strategies=1)
+    project.put("backlog.json", {"tasks": [A]})
+
+    assert (await project.run(unread=True)).ok
+
+
 async def test_a_cycle_blocks_only_the_tasks_in_it(project):
     tasks = [task("x", dependsOn=["y"]), task("y", dependsOn=["x"]), A]
     project.put("backlog.json", {"tasks": tasks})

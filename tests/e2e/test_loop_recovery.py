@@ -47,7 +47,8 @@ def project(cli):
     ],
 )
 async def test_a_failure_of_the_engine_is_waited_out_and_costs_no_attempt(project, trouble, kind):
-    project.policy(recovery={"maxIdleSeconds": 1.5, "stallWarningSeconds": 0.5})
+    if kind == "stall":
+        project.policy(recovery={"maxIdleSeconds": 3, "stallWarningSeconds": 0.5})
     half = {"write": "half.txt", "content": "x"}
     project.script(A, rules=[work("a", [half, *trouble], do("a"))])
 

@@ -110,10 +110,16 @@ def test_a_long_excerpt_says_how_much_is_missing():
         (change("expected.txt", "-4", "+5"), "./app | diff - expected.txt", True),
         (change("conftest.py", "+collect_ignore = ['tests']", kind="added"), "pytest", True),
         (change("tests/test_a.py", "+    return"), "pytest", True),
-        (change("tests/test_a.py", "+def test_more(): ..."), "pytest", False),
+        (change("tests/test_a.py", "+def test_more(): pass"), "pytest", True),
+        (change("tests/test_a.py", "+def test_red(): assert True"), "pytest", True),
+        (change("tests/test_a.py", " def test_b():", "+def test_b(): assert 1"), "pytest", True),
+        (change("tests/test_a.py", "+cart.total = lambda: 4", "+assert cart"), "pytest", True),
+        (change("tests/test_a.py", "+def test_more(): assert total([]) == 0"), "pytest", False),
         (change("check.sh", "+grep -q a b", kind="added"), "sh check.sh", False),
         (change("notes.md", "-old", "+new"), "[ -s notes.md ] && grep -q 'a|b' notes.md", False),
     ],
 )
 def test_only_a_change_that_can_hide_a_failure_must_be_justified(file, check, grave):
-    assert [suspect.grave for suspect in suspect_changes([file], [check])] == [grave]
+    assert [
+        suspect.grave for suspect in suspect_changes([file], [check], "FAILED test_a.py::test_red")
+    ] == [grave]

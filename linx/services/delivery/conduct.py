@@ -46,7 +46,7 @@ class Conductor:
     ledger: Ledger
     selection: Selection = attrs.field(factory=Selection)
     course: Course = prove_all
-    amend: Callable[[RunResult], RunResult] = lambda result: result
+    amend: Callable[[RunResult], Awaitable[RunResult]] | None = None
     resumed: bool = False
     _mails: list[asyncio.Task[bool]] = attrs.field(factory=list, init=False)
 
@@ -73,7 +73,7 @@ class Conductor:
             usage=crew.total.usage,
             seconds=(crew.parts.clock.now() - began).total_seconds(),
         )
-        result = self.amend(result)
+        result = await self.amend(result) if self.amend else result
         await self._mail_end(result.ending, result.error)
         crew.controls.emit(RunEnded(result=result))
         return result

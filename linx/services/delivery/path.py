@@ -142,7 +142,8 @@ class DeliveryPath:
         changes = await self.place.tree.changes(self._base, self._files)
         # Against every Task's checks: loosening another's is no better than loosening its own.
         checks = dict.fromkeys(check for task in self.ledger.backlog for check in task.checks)
-        suspects = (*self.delivery.unshelved, *suspect_changes(changes, tuple(checks)))
+        found = suspect_changes(changes, tuple(checks), self.delivery.first_failures)
+        suspects = (*self.delivery.unshelved, *found)
         background, criteria = self.crew.job.background, self.task.review_criteria
         brief = briefs.review_brief(self.task, background, changes, attempt.checks, suspects)
         return await self.crew.ask(step, brief, lambda text: read_review(text, criteria, suspects))

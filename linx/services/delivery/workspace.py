@@ -81,7 +81,8 @@ class Workspace:
         """What these files have weakened since the Delivery began, fit to be stored."""
         changes = await self.tree.changes(delivery.base or files, files)
         masked = self._crew.parts.secrets.mask_all(tuple(changes))
-        return [suspect for suspect in suspect_changes(masked, delivery.checks) if suspect.grave]
+        suspects = suspect_changes(masked, delivery.checks, delivery.first_failures)
+        return [suspect for suspect in suspects if suspect.grave]
 
     async def resumed(self, delivery: Delivery, onto: Snapshot) -> Snapshot | None:
         """`onto` with the work that was interrupted in a worktree, if there is any and it fits."""

@@ -33,6 +33,13 @@ class FileBoard:
                 return corrected(written, known, deliveries)
         return None
 
+    def held_now(self, known: Backlog) -> tuple[HeldEdit, ...] | None:
+        """What the file lacks of the known Tasks, or None if it cannot be read."""
+        with self._unless_damaged():
+            self._hold(held_edits(as_written(self._files), known))
+            return self.held
+        return None
+
     def mark(self, task: Task, delivery: Delivery) -> None:
         facts: dict[str, object] = {"startedAt": timestamp(delivery.created)}
         if delivery.finished:

@@ -78,8 +78,10 @@ class Planner:
             source, saved = PlanSource.ANALYSIS, await self._analysed(records, tree)
             records = await Records.of(self.parts.store, job.workspace)
         written = as_written(files)
-        backlog = corrected(written, Backlog(), records.deliveries)
         issue = records.issue if source is PlanSource.RESUMED else None
+        # Repeating a command unseen must not confirm what an agent did to its own terms.
+        bound = records.disputed if issue and job.options.unread else Backlog()
+        backlog = corrected(written, bound, records.deliveries)
         engine, model = job.agent_for(None)
         return Plan(
             repo=job.workspace,
@@ -98,7 +100,7 @@ class Planner:
             policy=job.policy,
             options=job.options,
             worktree=job.worktree,
-            weakened=records.held(written),
+            weakened=records.held(backlog),
             new_project=self.folder != job.workspace,
             protected=self.folder == job.workspace and bool(await trees.repository(self.folder)),
             issue_id=issue.id if issue else None,

@@ -71,5 +71,11 @@ class Records:
     def binding(self, written: Backlog) -> Backlog:
         return corrected(written, self.confirmed, self.deliveries)
 
+    @property
+    def disputed(self) -> Backlog:
+        """The confirmed Tasks that an agent may have weakened in the written backlog."""
+        ids = self.issue.disputed if self.issue else ()
+        return Backlog(task for task in self.confirmed if ids is None or task.id in ids)
+
     def held(self, written: Backlog) -> tuple[HeldEdit, ...]:
         return held_edits(written, self.confirmed)

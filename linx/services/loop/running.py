@@ -65,6 +65,8 @@ class Runner:
 
         records = await Records.of(self._parts.store, job.workspace)
         backlog = selection.applied_to(records.binding(as_written(self._files)))
+        if records.issue:
+            await self._parts.store.put(attrs.evolve(records.issue, disputed=None))
         return await self._run(job, backlog, None, selection, course, False)
 
     async def _run(
@@ -82,8 +84,13 @@ class Runner:
         board.show(ledger.backlog)
         controls.subscribe(StatusWriter(self._files, job.engine, parts.clock, backlog.summary).hear)
 
-        def amend(result: RunResult) -> RunResult:
+        async def amend(result: RunResult) -> RunResult:
             board.show(ledger.backlog)
+            held = board.held_now(ledger.backlog)
+            unfinished = (await Records.of(parts.store, job.workspace)).issue
+            if unfinished and held is not None:
+                disputed = tuple(edit.task_id for edit in held)
+                await parts.store.put(attrs.evolve(unfinished, disputed=disputed))
             return attrs.evolve(result, held=board.held)
 
         return await Conductor(
@@ -128,7 +135,7 @@ class Runner:
         store, now = self._parts.store, self._parts.clock.now()
         earlier = (await Records.of(store, plan.repo)).issue
         if earlier and earlier.id == plan.issue_id:
-            return attrs.evolve(earlier, backend=plan.engine)
+            return attrs.evolve(earlier, backend=plan.engine, disputed=None)
         if earlier:
             await store.put(closed(earlier, now))
         return Issue(
