@@ -121,7 +121,7 @@ def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
 
 
 def _adds_tests(change: FileChange, failures: str) -> bool:
-    """A second function of the same name replaces the first, and so can a patch at the top level."""
+    """A second function of one name replaces the first, and so can a patch at the top level."""
     added = "\n".join(change.lines("+"))
     old = "\n".join(line for line in change.patch.split("\n") if not line.startswith("+"))
     taken = set(_DEFINED.findall(added)) & set(re.findall(r"\w+", f"{old} {failures}"))
