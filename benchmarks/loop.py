@@ -62,13 +62,15 @@ async def waiting_cpu(project, seconds):
     async with project.open() as client:
         await project.start(client)
         await until(lambda: project.seen("wait.started"))
+        assert project.seen("wait.started")[0].stated
         before = time.process_time()
         await asyncio.sleep(seconds)
         return time.process_time() - before
 
 
 def long_wait(seconds=65):
-    with project_with(numbered(1), work("t0", [{"error": "429 Try again in 10 hours"}])) as project:
+    limited = work("t0", [{"error": "Rate limit reached. Try again in 10 hours."}])
+    with project_with(numbered(1), limited) as project:
         used = asyncio.run(waiting_cpu(project, seconds))
     note = f"{used * 1000:.1f} ms in the first {seconds} s of a ten-hour wait"
     yield Figure("loop: share of a core while it waits", 100 * used / seconds, "%", 0.1, note=note)

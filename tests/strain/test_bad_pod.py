@@ -34,6 +34,7 @@ def test_each_command_says_so_once_and_the_messages_arrive_later(cli, solid, ser
     for stderr in said:
         [error] = (line for line in stderr.splitlines() if line.startswith("linx: "))
         assert alice.pod in error and "Unexpected" not in error
+        assert stderr.count("Going on with") <= 1
     assert all("Your message is kept" in stderr for stderr in said[:2])
     solid.gateway.mend()
     cli("pod", "sync")

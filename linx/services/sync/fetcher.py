@@ -27,6 +27,7 @@ class Fetcher:
         # When each Thread was last fetched, and those of which the Pod is known to have more.
         self._fetched: dict[str, float] = {}
         self._behind: set[str] = set()
+        self._told = False
 
     async def everything(self) -> int:
         from linx.domain.kinds import SYNCED
@@ -71,7 +72,10 @@ class Fetcher:
         if self._link.offline and not needed:
             return self._on_the_side(work)
         seconds = NEEDED_FETCH_SECONDS if needed else FETCH_SECONDS
-        if (cause := await self._link.attempt(work, seconds, patient=needed)) and not quiet:
+        if not (cause := await self._link.attempt(work, seconds, patient=needed)):
+            self._told = False
+        elif not (quiet or self._told):
+            self._told = True
             self._link.parts.notice(f"Going on with what is on this machine. {cause}")
         return None
 
