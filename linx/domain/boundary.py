@@ -5,7 +5,7 @@ from typing import Self
 import attrs
 
 from linx.domain.acts import Act, Acts
-from linx.domain.effects import Effect, first_with
+from linx.domain.effects import Effect, first_to_record, first_with
 from linx.domain.file_arguments import only_looks
 from linx.domain.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
 from linx.domain.tools import ToolKind
@@ -55,6 +55,7 @@ class Boundary:
             or secrets_touched(acts)
             or (None if self.may_change_files else first_with(acts, Effect.INSTALL))
             or next(filter(None, map(_out_of_bounds, acts.parts)), None)
+            or first_to_record(acts)
         )
 
 

@@ -72,34 +72,44 @@ _COMMANDS = {
         git add|am|apply|checkout|cherry-pick|commit|init|merge|mv|pull|reset|revert|rm|switch
         git stash pop|apply; patch; ruff|eslint ... --fix; prettier ... --write|-w; gofmt ... -w""",
 }
+# No risk where a person works with the agent, but not for a worker to do unasked.
+_GIT_RECORDS = """
+    git add|stage|commit|merge|cherry-pick|revert|am|pull|checkout|switch|reset|rm|mv|update-index
+    git stash pop|apply|branch|store; git apply ... --cached|--index|-3|--3way"""
 
 
 def first_with(acts: Acts, *effects: Effect) -> str | None:
     """Say which command may have one of these effects, in the order given."""
+    found = (_first_in(acts, _COMMANDS[effect], effect.value) for effect in effects)
+    return next(filter(None, found), None)
+
+
+def first_to_record(acts: Acts) -> str | None:
+    """Say which command may change what git keeps for the user."""
+    return _first_in(acts, _GIT_RECORDS, "changes the user's branch, index or stash")
+
+
+def _first_in(acts: Acts, table: str, doing: str) -> str | None:
     commands = acts.of(ToolKind.COMMAND)
-    for effect in effects:
-        for command in commands:
-            if _may_have(command, effect):
-                return f"`{command.shown}` {effect.value}"
-    return None
+    return next((f"`{each.shown}` {doing}" for each in commands if _may_be_in(each, table)), None)
 
 
-def _may_have(command: Act, effect: Effect) -> bool:
+def _may_be_in(command: Act, table: str) -> bool:
     program = command.words[0]
     text = command.target + BETWEEN_WORDS
     return any(
         may_be_command(pattern, text)
-        for name, patterns in _patterns(effect).items()
+        for name, patterns in _patterns(table).items()
         if name == program or (name.endswith("*") and program.startswith(name[:-1]))
         for pattern in patterns
     )
 
 
 @functools.cache
-def _patterns(effect: Effect) -> dict[str, list[str]]:
+def _patterns(table: str) -> dict[str, list[str]]:
     """Each program's globs, for words that all end in a separator. `$` means no more words."""
     by_program: dict[str, list[str]] = {}
-    for entry in _COMMANDS[effect].strip().replace("\n", ";").split(";"):
+    for entry in table.strip().replace("\n", ";").split(";"):
         programs, *words = entry.split()
         tails = [""]
         for word in words:

@@ -6,9 +6,9 @@ from tests.support.inspecting import Workspace
 
 ORDINARY = [
     *("npm test", "python -m pytest -q 2>&1 | tail -5", "git status && git diff", "edit:src/a.py"),
-    *("cd src && ls && cd .. && make", "git add -A && git commit -m 'Push it'", "read:README.md"),
+    *("cd src && ls && cd .. && make", "git log --grep 'Push it'", "read:README.md"),
     *("mkdir -p src/{a,b}", "sed -i s/a/b/ src/*.py", "cat > src/a.py <<'E'\nsudo rm\nE"),
-    *("git checkout -b topic", "git stash list", "ls > /dev/null", "grep -rn 'git push' ."),
+    *("git merge-base a b", "git stash list", "ls > /dev/null", "grep -rn 'git push' ."),
 ]
 
 
@@ -56,7 +56,7 @@ def test_what_neither_the_secretary_nor_a_worker_may_do_unasked(here, asked, why
     [
         *((a, "deletes") for a in ("rm -rf build", "find . -name x -delete", "rm src/*.py")),
         *((a, "installs") for a in ("npm i", "python3 -m pip install x", "uv add x", "npx x")),
-        *((a, "network") for a in ("curl a.test", "git pull")),
+        *((a, "network") for a in ("curl a.test", "git fetch")),
         ("printenv", "secrets"),
         ("echo $TOKEN", "only when it runs"),
     ],
@@ -64,6 +64,14 @@ def test_what_neither_the_secretary_nor_a_worker_may_do_unasked(here, asked, why
 def test_what_a_worker_may_do_but_the_secretary_may_not_decide(here, asked, why):
     assert why in needs_person(here.acts(asked))
     assert Boundary.working().permits(here.acts(asked))
+
+
+@pytest.mark.parametrize(
+    "asked", ["git add -A && git commit -m 'Push it'", "git checkout -b topic", "git -C . merge x"]
+)
+def test_the_secretary_may_judge_a_commit_but_a_worker_must_ask(here, asked):
+    assert needs_person(here.acts(asked)) is None
+    assert "branch, index or stash" in Boundary.working().objection(here.acts(asked))
 
 
 def test_removing_the_whole_workspace_removes_its_history(here):
