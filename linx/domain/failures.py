@@ -56,7 +56,7 @@ _WORDING = (
         FailureClass.RATE_LIMIT,
         r"rate[ _-]?limit|too many requests|\b(tokens|requests) per (min|hour|day)|usage limit"
         r"|(hit|reached) your [\w -]{0,20}limit|(hour|daily|weekly|session) limit|limit reached"
-        r"|quota will reset|限流|过于频繁",
+        r"|^429\b|quota will reset|限流|过于频繁",
     ),
     (FailureClass.BILLING, r"\bbilling\b|quota exceeded|exceeded your (current )?quota"),
     (

@@ -123,6 +123,16 @@ async def test_a_limit_has_its_reset_time_however_it_is_reported(cli, steps):
     assert caught.value.resets_at >= began.replace(microsecond=0)
 
 
+async def test_a_time_to_come_back_is_kept_though_the_cause_is_unknown(cli):
+    configured_agent(cli, fallback=[{"error": "Not now. Try again in 10 hours"}])
+    async with opened(cli) as (session, _):
+        with pytest.raises(AgentFailure) as caught:
+            await session.prompt("go")
+
+    assert caught.value.failure_class is FailureClass.UNKNOWN
+    assert caught.value.resets_at > datetime.now(UTC)
+
+
 def wrapped_agent(cli, last_step, **options):
     """Behind a shell that forwards no signal, and with a daemon of its own."""
     steps = [{"daemon": "daemon.pid"}, {"text": "Shown so far.\n"}, last_step]

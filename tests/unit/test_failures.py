@@ -39,6 +39,7 @@ MOMENTS = st.datetimes(datetime(2020, 1, 1), datetime(2100, 1, 1), timezones=st.
         (None, None, "read ECONNRESET", "network"),
         (None, None, "prompt is too long: 401000 tokens", "invalid_request"),
         (None, None, "sh: node: command not found", "environment"),
+        (None, None, "429 Try again in 10 hours", "rate_limit"),
         (None, None, "账户余额不足", "billing"),
         (None, None, "Unexpected token at line 429 of author.ts", "unknown"),
         (None, None, "", "unknown"),

@@ -24,6 +24,12 @@ from linx.services.acp.programs import Programs
 from linx.services.acp.session import AgentSession
 
 _LONGEST_CAUSE = 600
+_MAY_RESET = (
+    FailureClass.RATE_LIMIT,
+    FailureClass.BILLING,
+    FailureClass.SERVER,
+    FailureClass.UNKNOWN,
+)
 _NEXT_STEPS = {
     FailureClass.BILLING: "Add credit, or connect another key with `{connect}`.",
     FailureClass.AUTH: "Store a working key with `{connect}`, or sign in with the agent's own CLI.",
@@ -179,7 +185,10 @@ class AcpAgent:
         elif offer.offered:
             await self._switch(session, model)
         else:
-            session.listener.warn(f"{self.backend.name} offers no choice of model, so not {model}.")
+            session.listener.warn(
+                f"{self.backend.name} offers no choice of model, so it uses its own, not {model}."
+            )
+            self._started_host.remember(model=None)
 
     async def _switch(self, session: AgentSession, model: str) -> None:
         offer, name = session.listener.model, self.backend.name
@@ -224,7 +233,7 @@ class AcpAgent:
         if stderr:
             message += f"\nIts last output: {stderr}"
         resets_at = None
-        if kind in (FailureClass.RATE_LIMIT, FailureClass.BILLING, FailureClass.SERVER):
+        if kind in _MAY_RESET:
             resets_at = reset_time(report.details or report.words, self.clock.now())
         return AgentFailure(message, kind, resets_at=resets_at)
 
