@@ -1,6 +1,7 @@
 """The one Session: any agent at work on a Thread."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -32,7 +33,7 @@ from linx.services.session_options import SessionOptions
 from linx.services.tasks import finished, streamed
 from linx.services.watchdog import Watchdog
 
-Files = Sequence[str | PathLike[str] | Attachment]
+Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 
 
 class Session:
@@ -122,17 +123,33 @@ class Session:
         the built-in agent's tools that write.
         """
         read = self._parts.read_attachment
+        files = [files] if isinstance(files, str | PathLike) else files
         attachments = tuple(each if isinstance(each, Attachment) else read(each) for each in files)
         return await self.run(
             Prompt(text=text, attachments=attachments, meta=meta, read_only=read_only)
         )
 
     def stream(self, text: str, *, files: Files = ()) -> AsyncGenerator[Event, None]:
-        """Run one turn and yield its events. Closing the iterator early stops the turn."""
-        return streamed(self.subscribe, lambda: self.prompt(text, files=files))
+        """Run one turn and yield its events. Leaving the iterator early stops the turn."""
+        running = False
+
+        async def turn() -> None:
+            nonlocal running
+            running = True
+            try:
+                await self.prompt(text, files=files)
+            finally:
+                running = False
+
+        events: AsyncGenerator[Event, None] = streamed(self.subscribe, turn)
+        # After a `break`, asyncio closes it only later, when the next prompt may have come.
+        weakref.finalize(events, lambda: self._stop() if running else None)
+        return events
 
     async def run(self, prompt: Prompt, author: Author = Author.USER) -> Turn:
         """Like `prompt`, for a caller that lends the agent tools or writes for the Secretary."""
+        if self._stopping and self.busy:
+            await self.cancel()
         self._check_idle()
         if not (prompt.text.strip() or prompt.attachments):
             raise BadInput("The message is empty. Give some text or a file.")

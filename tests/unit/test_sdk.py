@@ -5,6 +5,7 @@ import logging
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -87,6 +88,24 @@ async def test_leaving_a_stream_early_stops_the_model_and_keeps_the_text():
         _, reply = await thread.messages()
     assert (reply.text[:2], reply.status) == ("0 ", "incomplete")
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_session_takes_a_prompt_right_after_a_break_from_its_stream():
+    model = Counting(words=10**9)
+    async with linx.open(runtime=model) as client, client.session() as session:
+        async for event in session.stream("count"):
+            if event.type == "assistant.delta":
+                break
+        model.words = 2
+        assert (await session.prompt("again")).text == "0 1 "
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+async def test_one_file_needs_no_list(tmp_path, kind):
+    (tmp_path / "notes.txt").write_text("attached words")
+    async with linx.open(runtime=(model := Counting())) as client:
+        await (await client.threads.new()).ask("Read", files=kind(tmp_path / "notes.txt"))
+    assert "attached words" in repr(model.requests)
 
 
 async def test_a_reply_that_was_cut_short_is_never_returned_as_whole():
