@@ -73,6 +73,19 @@ async def test_steers_run_before_follow_ups_each_as_its_own_turn(cli):
     assert "steer 2" in listed
 
 
+async def test_a_queued_message_keeps_its_files(cli):
+    (cli.cwd / "notes.txt").write_text("attached words")
+    async with talking(cli, gate(cli)) as (conversation, agent):
+        await conversation.submit("first")
+        await conversation.submit(
+            "read", files=[conversation.client.attachment(cli.cwd / "notes.txt")]
+        )
+        (cli.cwd / "gate").touch()
+        await conversation.idle()
+
+    assert "attached words" in json.dumps(agent.received("session/prompt")[1])
+
+
 async def test_a_failed_turn_keeps_the_queue_paused_and_is_reported_once(cli):
     async with talking(cli, gate(cli, {"error": "overloaded"})) as (conversation, agent):
         await conversation.submit("first")

@@ -38,6 +38,8 @@ class Conversation:
     ) -> None:
         self.options, self.prompter, self.parts = options, prompter, parts
         self.queues = Queues()
+        # What was attached to each waiting text.
+        self._queued_files: dict[str, tuple[Attachment, ...]] = {}
         self.failure: BaseException | None = None
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
@@ -123,6 +125,7 @@ class Conversation:
         """Like `submit`, for text that is a message whatever it starts with."""
         if self.busy:
             self.queues = self.queues.adding(text, follow_up=follow_up)
+            self._queued_files[text] = tuple(files)
             self.drop_auto_input()
         else:
             self._drive(Prompt(text=text, attachments=tuple(files)))
@@ -246,7 +249,12 @@ class Conversation:
 
     def _next_queued(self) -> Prompt | None:
         self.queues, text = self.queues.without_next()
-        return None if text is None else Prompt(text=text)
+        if text is None:
+            return None
+        files = self._queued_files.get(text, ())
+        if not self.queues:
+            self._queued_files.clear()
+        return Prompt(text=text, attachments=files)
 
     async def _take_turns(self, first: Prompt) -> None:
         prompt: Prompt | None = first
@@ -271,6 +279,7 @@ class Conversation:
             self.queues = self.queues.pausing(True)
             if len(session.messages) == known:
                 # It could not even be stored, so it waits where Alt+Up can take it back.
+                self._queued_files[prompt.text] = tuple(prompt.attachments)
                 steers = (prompt.text, *self.queues.steers)
                 self.queues = attrs.evolve(self.queues, steers=steers, paused=True)
             if not isinstance(error, LinxError):
