@@ -1,11 +1,11 @@
 """Which model answers, and where it runs."""
 
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import attrs
 
-from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn
+from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn, PodUnreachable
 from linx.domain.events import AssistantDelta, Event
 from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS, Connection
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
@@ -133,7 +133,10 @@ class Models:
         except AgentFailure as failure:
             if failure.failure_class not in (FailureClass.NETWORK, FailureClass.SERVER):
                 raise
-            stored = [each for each in await self._providers.status() if each.model]
+            stored = []
+            # When the network is down, so is the Pod that names the providers.
+            with suppress(PodUnreachable):
+                stored = [each for each in await self._providers.status() if each.model]
             snapshot = [ModelInfo(id=name, owned_by=LINX_RUNTIME) for name in LINX_MODELS]
             snapshot += [ModelInfo(id=each.model or "", owned_by=each.provider) for each in stored]
             return ModelList(

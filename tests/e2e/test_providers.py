@@ -6,7 +6,10 @@ import pexpect
 import pytest
 
 import linx
-from linx.domain.errors import BadInput, NotSignedIn
+from linx.adapters.identity.local import LocalIdentity
+from linx.adapters.pod.sqlite import SqliteStore
+from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn, PodUnreachable
+from linx.domain.login import Login
 from tests.support.cli import BIN, KEY
 from tests.support.raw_server import closed_url, document, error
 
@@ -84,6 +87,24 @@ def test_models_falls_back_when_unreachable_but_not_for_a_refused_key(cli, serve
 
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["linx-lite", "linx", "m"]
     assert "offline" in done.stderr
+
+
+async def test_the_offline_snapshot_needs_no_pod():
+    class Down:
+        async def models(self):
+            raise AgentFailure("no network", FailureClass.NETWORK)
+
+    class FarPod(SqliteStore):
+        async def list(self, kind, **where):
+            raise PodUnreachable("no network")
+
+    identity = LocalIdentity(Login(web_id="me", issuer="urn:issuer", has_runtime=False))
+    async with linx.open(runtime=Down(), pod=FarPod(), identity=identity) as client:
+        with pytest.raises(PodUnreachable):
+            await client.providers.status()
+        listed = await client.models.list()
+
+    assert (listed.offline, [each.id for each in listed.models]) == (True, ["linx-lite", "linx"])
 
 
 async def test_what_is_pasted_is_cleaned(connected):
