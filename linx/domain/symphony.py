@@ -14,7 +14,7 @@ from linx.domain.loop_result import Ending, RunResult
 from linx.domain.task_entries import UNDATED
 from linx.domain.thread import title_of
 from linx.domain.wording import Language, Words
-from linx.domain.wording.telling import why_not
+from linx.domain.wording.telling import because, why_not
 
 LABEL = "symphony"
 MOST_TASKS = 100
@@ -151,7 +151,7 @@ def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> s
         for each in deliveries
         if each.shelf and not each.accepted
     ]
-    refused = dict.fromkeys(f"{title_of(each.message)} ({each.reason})" for each in result.refusals)
+    refused = dict.fromkeys(because(title_of(r.message), r.reason) for r in result.refusals)
     lines += [f"- Refused: {refusal}" for refusal in refused]
     lines += [f"- {result.error}"] if result.error else []
     closing = (

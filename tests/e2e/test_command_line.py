@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -30,6 +31,9 @@ def agent(cli, tmp_path):
         (["symphony"], "/symphony"),
         (["symphony", "status"], "/symphony"),
         (["hello"], "linx --print hello"),
+        (["--json", "models"], "linx models ..."),
+        (["-m", "m", "chat", "hi"], "linx chat ..."),
+        (["-p", "/rewind 2"], "--plain"),
         (["--nope"], "linx --help"),
         (["chat", "-c", "--thread", "x"], "linx chat --help"),
         (["-p", "go", "--approval-timeout", "-1"], "--approval-timeout"),
@@ -46,6 +50,18 @@ def test_wrong_usage_is_exit_2_with_a_short_hint(cli, args, hint):
     done = cli(*args, code=2)
     assert (done.stdout, hint in done.stderr) == ("", True), done.stderr
     assert len(done.stderr.splitlines()) <= 2
+
+
+def test_where_the_message_is_kept_is_told_apart_from_the_agents_last_words(cli, agent):
+    agent.script(fallback=[{"stderr": "boom"}, {"crash": 7}])
+    said = cli("--backend", "fake", "-p", "go", code=1).stderr
+    assert re.search(r"boom *\nYour message is kept", said), said
+
+
+def test_a_model_that_the_agent_cannot_take_is_not_reported_as_in_use(cli, agent):
+    started, note, *_ = cli.events("--backend", "fake", "--json", "-m", "big", "go")
+    assert started["model"] is None
+    assert "uses its own, not big" in note["message"]
 
 
 def imported_by(cli, *args):

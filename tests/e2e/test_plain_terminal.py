@@ -63,7 +63,7 @@ def test_a_reply_goes_on_above_a_draft_and_a_request_does_not_take_it(plain, age
     gate.touch()
     window.see("\nMore.\n", ASKS)
     window.say("rest of my sentence")
-    window.see(f"Ctrl+C stops the turn.\n{ASKS}")
+    window.see(f"or a /command.\n{ASKS}")
     window.say("n")
     window.see("Not built.\n> y 你好")
     window.send(ENTER)
@@ -92,6 +92,26 @@ def test_each_answer(plain, cli, keys, said, built):
     idle(window)
 
     assert (cli.cwd / "built").exists() == built
+
+
+def test_commands_work_while_a_request_is_open(plain, cli):
+    window = plain(BUILD)
+    window.see(ASKS)
+    window.say("/auto status")
+    window.see(f"Auto is off.\n{ASKS}")
+    window.say("/rewind")
+    window.see("Went back to before 'go'")
+    idle(window)
+
+    assert not (cli.cwd / "built").exists()
+
+
+def test_a_missing_agent_ends_it_with_the_command_that_installs_it(cli, windows):
+    window = windows(Window.of(cli, "--backend", "codex", "--plain", size=(200, 30)))
+
+    assert window.ended() == 1
+    assert "npm install" in window.text
+    assert "npm install" in cli("--backend", "codex", code=1).stderr
 
 
 def test_an_answer_within_the_countdown_overrules_the_secretary(plain, cli, scripted):

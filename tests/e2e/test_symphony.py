@@ -156,7 +156,7 @@ async def test_a_workers_request_goes_to_the_sessions_person(cli, team):
     async with linx.open(env=cli.env) as client, client.symphony(**options) as symphony:
         await symphony.prompt("build it")
         await symphony.wait()
-        assert "Refused: git push" in symphony.session.messages[-1].text
+        assert "Refused: git push\n" in symphony.session.messages[-1].text
     assert [approval.request.command for approval in asked] == ["git push"]
 
 

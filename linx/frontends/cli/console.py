@@ -29,6 +29,8 @@ class Console:
 
     def __init__(self, edited: Callable[[str], Awaitable[str | None]] | None = None) -> None:
         self._edited = edited
+        # Hears a slash command that is typed in place of an answer, and must not wait for it.
+        self.on_command: Callable[[str], object] | None = None
         self._turn = asyncio.Lock()
         self._listening: asyncio.Future[str | None] | None = None
 
@@ -69,8 +71,11 @@ class Console:
                     return _YES.get(answer, Verdict.DECLINE)
                 if answer in ANSWERS:
                     return ANSWERS[answer]
-                # It may be the end of a message that the request broke into.
-                output.warning("Type y, s, a or n. Ctrl+C stops the turn.")
+                if self.on_command and answer.startswith("/"):
+                    self.on_command(typed)
+                else:
+                    # It may be the end of a message that the request broke into.
+                    output.warning("Type y, s, a or n, or a /command.")
         if terminal:
             return Verdict.DECLINE
         raise NobodyToAsk("The input has ended.")

@@ -40,7 +40,9 @@ async def one_turn(
             turn = await session.prompt(text, files=files)
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
-            error.add_note(f"Your message is kept in Thread {session.record.short_id}.")
+            # It must not read as more of the agent's last words.
+            start = "\n" if session.last_words and session.last_words in str(error) else ""
+            error.add_note(f"{start}Your message is kept in Thread {session.record.short_id}.")
         else:
             await _keep_unsent(client, text, error)
             if as_json and isinstance(error, LinxError):

@@ -125,8 +125,11 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     args.agent_args = agent_args
     if agent_args and not (args.backend or args.resume is not None or args.latest):
         root.error("the words after -- are for a backend, so add --backend NAME")
-    if args.prompt[:1] == own[:1] != [] and not (args.backend or args.print):
-        _refuse_mistyped_command(root, args.prompt)
+    if args.prompt and not (args.backend or args.print):
+        if (word := args.prompt[0]) in _GROUP_OF:
+            root.exit(2, f"linx: a command comes before its options, as in `linx {word} ...`.\n")
+        if word == own[0]:
+            _refuse_mistyped_command(root, args.prompt)
     return args
 
 

@@ -12,6 +12,7 @@ from linx.client import Client
 from linx.domain import events
 from linx.domain.conversation_events import CommandOutput
 from linx.domain.events import Event
+from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, title_of
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import ANSWERS, Console
@@ -46,13 +47,24 @@ async def converse(
     lines = _Lines(conversation, console, editor, files)
     try:
         async with conversation:
+            if reader.is_terminal() and not prompt:
+                _require_agent(client, conversation)
             with on_interrupt(lines.interrupt):
-                return await lines.run(prompt)
+                code = await lines.run(prompt)
+            if conversation.failure is None:
+                _require_agent(client, conversation)
+            return code
     finally:
         for text in (*conversation.queues.steers, *conversation.queues.follow_ups):
             output.warning(f"Not sent: {client.mask(text)}")
         if conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}")
+
+
+def _require_agent(client: Client, conversation: Conversation) -> None:
+    """A missing agent is a failure even if nothing is sent. A message is saved before it is."""
+    if (backend := conversation.session.record.backend) != BUILT_IN:
+        client.backends.require(backend)
 
 
 def _editor() -> "LineEditor | None":
@@ -111,10 +123,21 @@ class _Lines:
         output.notice("Type a message, or /help. Ctrl+C stops a reply; Ctrl+D or /exit ends.")
         if not conversation.busy:
             conversation.warm_up()
+        commands: asyncio.Queue[str] = asyncio.Queue()
+        self._console.on_command = commands.put_nowait
+        await _unless(self._take_commands(commands), self._take_lines())
+
+    async def _take_lines(self) -> None:
+        conversation = self._conversation
         while not (conversation.ending or conversation.ended.is_set()):
             line = await _unless(conversation.ended.wait(), self._console.listen(self._typed))
             await self._take("/exit" if line is None else line)
         await conversation.ended.wait()
+
+    async def _take_commands(self, commands: asyncio.Queue[str]) -> None:
+        """Those typed at a request run apart from it, as `/rewind` must be able to cancel it."""
+        while True:
+            await self._take(await commands.get())
 
     async def _typed(self) -> str | None:
         if self._editor is None:

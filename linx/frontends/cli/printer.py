@@ -61,7 +61,7 @@ class Printer:
             output.notice(f"• {title}")
         self._titles[tool.id] = title
         if tool.status is ToolStatus.FAILED:
-            output.notice(f"  failed: {title_of(tool.output, 160)}".removesuffix(": "))
+            output.notice(f"  failed: {title_of(tool.output, 160) or title}")
 
 
 def show_request(request: Request) -> None:

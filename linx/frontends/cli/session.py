@@ -9,7 +9,8 @@ import attrs
 
 from linx.client import Client
 from linx.domain.codec import to_json
-from linx.domain.errors import NobodyToAsk
+from linx.domain.commands import find_command, split_command
+from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
 from linx.services.session_options import SessionOptions
 
@@ -23,6 +24,7 @@ async def session(client: Client, args: argparse.Namespace) -> int:
 
         if pick:
             raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
+        _refuse_own_command(prompt)
         return await one_turn(
             client, lambda: _options(client, args), args.prompt, as_json=args.json
         )
@@ -52,6 +54,16 @@ async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
         auto=args.auto,
         approval_timeout=args.approval_timeout,
     )
+
+
+def _refuse_own_command(prompt: str) -> None:
+    """One turn has no dispatcher, and the agent would take `/rewind` for a message."""
+    command = find_command((split_command(prompt) or ("", ""))[0])
+    if command and not command.yields:
+        raise BadInput(
+            f"/{command.name} is linx's own command, and --print and --json send one message. "
+            "Run it with --plain."
+        )
 
 
 def _wants_full_screen(args: argparse.Namespace) -> bool:
