@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,13 +37,20 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def write_atomically(path: Path, text: str, *, mode: int = 0o600, durable: bool = True) -> None:
-    """A reader sees the old text or the new. `durable` also holds that over a power cut."""
+def write_atomically(
+    path: Path, text: str, *, mode: int = 0o600, keep_mode: bool = False, durable: bool = True
+) -> None:
+    """A reader sees the old text or the new. `durable` also holds that over a power cut.
+
+    With `keep_mode`, `mode` is only for a new file.
+    """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     with writing(path):
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                if keep_mode and target.exists():
+                    os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
                 file.write(text.encode(errors="backslashreplace"))
                 if durable:
                     file.flush()

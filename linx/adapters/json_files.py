@@ -1,7 +1,6 @@
 """JSON files that people edit by hand."""
 
 import json
-import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -37,8 +36,7 @@ def render(data: object) -> str:
 
 def replace_text(path: Path, text: str, *, mode: int = 0o666, durable: bool = True) -> None:
     """`mode` is for a new file. One that exists keeps its own."""
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else mode
-    write_atomically(path, text, mode=mode, durable=durable)
+    write_atomically(path, text, mode=mode, keep_mode=True, durable=durable)
 
 
 def update_object(path: Path, keys: Mapping[str, object], *, mode: int = 0o666) -> None:

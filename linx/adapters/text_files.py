@@ -23,9 +23,7 @@ class DiskTextFiles:
         try:
             with writing(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, text, mode=0o666 if mode is None else mode)
-                if mode is not None:
-                    path.chmod(mode)
+                write_atomically(path, text, mode=0o666, keep_mode=True)
         except StorageError as error:
             raise BadInput(str(error)) from error
 

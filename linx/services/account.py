@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.domain.approval import Grant
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
 from linx.domain.providers import Credential
@@ -243,7 +244,14 @@ class Account:
 
         parts = self._parts
         records = parts.archive().read(Path(folder).expanduser())
-        return await moving.take_in(records, parts.store, self.vault() or parts.store)
+        taken = await moving.take_in(records, parts.store, self.vault() or parts.store)
+        for grant in taken:
+            if isinstance(grant, Grant) and grant.rules and grant.revoked is None:
+                parts.notice(
+                    f"Imported a grant of {', '.join(grant.rules)} in {grant.workspace}. "
+                    f"If you did not make it, take it back with /grants revoke {grant.id[:8]}."
+                )
+        return len(taken)
 
     async def _offer_upload(self, wanted: bool | None, dialogue: Dialogue) -> None:
         store, pod = self._parts.store, self._required().link.login.pod_url

@@ -89,6 +89,7 @@ class Providers:
         self._store, self._vault = store, vault
         self._secrets, self._clock, self._notice = secrets, clock, notice
         self._remote: _Keyring | None = None
+        self._local_ids: set[str] = set()
         self._fetching = asyncio.Lock()
 
     async def connect(
@@ -174,13 +175,16 @@ class Providers:
         chosen = serving(await self.status(), backend, default_provider)
         return await self.use(chosen.provider) if chosen else None
 
-    async def _take_turn(self, entry: _Entry) -> Connection:
-        # With one key there are no turns, and a write could undo another process's disconnect.
+    async def _take_turn(self, entry: _Entry) -> Connection | None:
+        # With one key there are no turns. A key that was removed meanwhile must not be put back.
         if len(entry.credentials) > 1:
             used = attrs.evolve(entry.credentials[0], last_used=self._clock.now())
             entry.keyring.credentials[used.id] = used
             try:
-                await entry.keyring.pod.put(used)
+                if (stored := await entry.keyring.pod.get(Credential, used.id)) is None:
+                    self._remote = None
+                    return await self.use(entry.provider.id)
+                await entry.keyring.pod.put(attrs.evolve(stored, last_used=used.last_used))
             except PodUnreachable as error:
                 self._notice(f"The use of your {entry.provider.id} key was not recorded. {error}")
         return entry.connection
@@ -191,6 +195,10 @@ class Providers:
     async def _keyrings(self) -> list[_Keyring]:
         """The one to write to comes first."""
         local, vault = await self._read(self._store), self._vault()
+        # A key that has left this machine may have moved to the vault.
+        if not self._local_ids <= local.credentials.keys():
+            self._remote = None
+        self._local_ids = set(local.credentials)
         if vault is None:
             return [local]
         async with self._fetching:

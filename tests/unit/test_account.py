@@ -8,6 +8,7 @@ import pytest
 
 import linx
 from linx.adapters.identity.local import LocalIdentity
+from linx.adapters.pod.outbox import KINDS
 from linx.adapters.pod.sqlite import SqliteStore
 from linx.domain.approval import Approval, Audit, Grant, Verdict
 from linx.domain.errors import BadInput, PodUnreachable, StorageError
@@ -179,10 +180,16 @@ async def test_a_request_in_a_thread_that_was_not_uploaded_stays_here(store, pod
     async with opened(store, pod) as client:
         await store.put(pending())
         watching = asyncio.ensure_future(client.account.watch(pending()))
-        await asyncio.sleep(0.1)
+        # Offered after the first, so once this one is in the Pod the first has had its chance.
+        shared = attrs.evolve(pending("a2"), thread_id="t2")
+        await store.put(attrs.evolve(THREAD, id="t2"), shared)
+        offering = asyncio.ensure_future(client.account.watch(shared))
+        while not await pod.get(Approval, "a2"):
+            await asyncio.sleep(0.01)
+        offering.cancel()
         assert await client.approvals.decide("a1", True) == await watching
 
-    assert await pod.list(Approval) == []
+    assert await pod.get(Approval, "a1") is None
 
 
 async def connect(store, key, url):
@@ -272,3 +279,34 @@ async def test_a_damaged_export_is_named_and_nothing_is_taken(exported, tmp_path
             await client.account.import_(tmp_path / "missing")
 
     assert await home.list(Message) == []
+
+
+async def test_keys_are_still_there_for_the_client_that_uploaded_them(store, pod):
+    await connect(store, KEY, "http://localhost:1/v1")
+    async with opened(store, pod) as client:
+        before = await client.providers.status()
+        await client.account.upload()
+        assert await client.providers.status() == before != []
+
+
+async def test_using_a_key_never_puts_back_one_that_another_process_removed(store, pod):
+    keys = [Credential(id=id, created=NOW, provider="openai", api_key=KEY + id) for id in "ab"]
+    await pod.put(*keys)
+    async with opened(store, pod) as first, opened(SqliteStore(), pod) as second:
+        await first.providers.status()
+        await second.providers.disconnect("openai")
+        assert await first.providers.use("openai") is None
+    assert await pod.list(Credential) == []
+
+
+async def test_an_import_names_the_grants_that_it_brings(store, tmp_path):
+    await store.put(THREAD, Grant(id="g1", created=NOW, rules=("command:make",), workspace="/shop"))
+    async with opened(store) as client:
+        await client.account.export(tmp_path / "export")
+    async with opened(SqliteStore(), on_notice=(notices := []).append) as client:
+        await client.account.import_(tmp_path / "export")
+    assert ["command:make in /shop" in notice for notice in notices] == [True]
+
+
+def test_the_outbox_queues_every_kind_that_is_synced():
+    assert tuple(cls.kind for cls in SYNCED) == KINDS

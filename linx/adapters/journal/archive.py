@@ -40,6 +40,9 @@ class ArchiveLayout:
     def names(self) -> dict[str, str]:
         return {name: name for name in os.listdir(self._folder)} if self._folder.is_dir() else {}
 
+    def has_begun(self, name: str) -> bool:
+        return (self._folder / name / "session.json").exists()
+
     def record(self, name: str) -> SessionRecord:
         facts = json.loads(read_text(self._folder / name / "session.json"))
         return SessionRecord(

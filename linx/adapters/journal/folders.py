@@ -36,7 +36,8 @@ class FileJournals:
             names = layout.names()
             for name in sorted(names[id] for id in names.keys() - known if not id.startswith(".")):
                 try:
-                    records.append(layout.record(name))
+                    # A Session in which nothing has been said yet has only an empty journal.
+                    records += [layout.record(name)] if layout.has_begun(name) else []
                 except (*MALFORMED, BadInput, OSError) as error:
                     self._warn(f"Skipped the damaged archive {name} in {self._home}: {error}")
         return records

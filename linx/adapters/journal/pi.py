@@ -42,6 +42,9 @@ class PiLayout:
         names = os.listdir(self._folder) if self._folder.is_dir() else []
         return {name[name.find("_") + 1 : -6]: name for name in names if name.endswith(".jsonl")}
 
+    def has_begun(self, name: str) -> bool:
+        return (path := self._folder / name).exists() and path.stat().st_size > 0
+
     def record(self, name: str) -> SessionRecord:
         with (self._folder / name).open("rb") as file:
             header = json.loads(file.readline(2**16))

@@ -44,14 +44,15 @@ async def everything(store: Pod, vault: Pod) -> Sequence[Record]:
     return [*records, *providers.values()]
 
 
-async def take_in(records: Sequence[Record], store: LocalStore, vault: Pod) -> int:
+async def take_in(records: Sequence[Record], store: LocalStore, vault: Pod) -> list[Record]:
+    """The records that were new or newer."""
     # A file must not give a stored key another address to go to.
     taken = {provider_id(each.id) for pod in (store, vault) for each in await pod.list(Provider)}
     for pod in (store, vault):
         taken |= {provider_id(key.provider) for key in await pod.list(Credential)}
     providers = [r for r in records if isinstance(r, Provider) and provider_id(r.id) not in taken]
     await vault.put(*providers)
-    new = []
+    new: list[Record] = []
     async with store.transaction():
         for record in records:
             stored = await store.get(type(record), record.id)
@@ -59,4 +60,4 @@ async def take_in(records: Sequence[Record], store: LocalStore, vault: Pod) -> i
                 await store.put(record)
                 new.append(record)
         await store.outbox.requeue(new)
-    return len(new) + len(providers)
+    return [*new, *providers]
