@@ -33,12 +33,13 @@ class Diff:
     new: str
 
     def unified(self) -> str:
-        import difflib
+        from linx.domain.line_diff import hunks
 
         before, after = ((text or "").split("\n") for text in (self.old, self.new))
         source = "/dev/null" if self.old is None else self.path
         before, after = (lines[:-1] if lines[-1] == "" else lines for lines in (before, after))
-        return "\n".join(difflib.unified_diff(before, after, source, self.path, lineterm=""))
+        changed = "\n".join(hunks(before, after))
+        return changed and f"--- {source}\n+++ {self.path}\n{changed}"
 
 
 @attrs.frozen(kw_only=True)
