@@ -1,5 +1,6 @@
 """What the full screen makes of text: Markdown, wrapping, diffs and scrolling."""
 
+import itertools
 import re
 from datetime import UTC, datetime
 
@@ -9,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.domain import events
+from linx.domain.approval import Decider, Verdict
+from linx.domain.session import Usage
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
+from linx.domain.wording import Language, Words
 from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.feed import Feed
@@ -151,3 +155,21 @@ def test_a_restarted_reply_is_shown_once():
     feed.take(events.AssistantDelta("one\n\ntwo"))
 
     assert shown(feed) == ["  one", "  two"]
+
+
+@pytest.mark.parametrize("reason", events.EndReason)
+def test_a_workers_output_has_no_english_of_linxs_own_in_chinese(reason):
+    feed = Feed(words=Words(Language.ZH))
+    feed.take(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
+    long = {"output": "行\n" * 9, "diffs": (Diff(path="文", old=None, new="行\n" * 40),)}
+    feed.take(events.ToolCall(id="1", name="改", status=ToolStatus.FAILED, **long))
+    for verdict, by in itertools.product(Verdict, Decider):
+        facts = {"approval_id": "1", "message": "改", "reason": "", "remote": False}
+        feed.take(events.ApprovalDecided(verdict=verdict, by=by, **facts))
+    feed.take(events.InputAnswered(question_id="1", content=None, by=Decider.NOBODY))
+    feed.take(events.TurnEnded(reason=reason, usage=Usage(), refusals=()))
+
+    shown = "\n".join(map(text_of, feed.transcript.rows(80, 200)))
+
+    assert "已拒绝（按规则）" in shown and "另有 6 行" in shown
+    assert set(re.findall("[A-Za-z]+", shown)) == {"Ctrl", "O"}

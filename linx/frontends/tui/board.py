@@ -32,7 +32,7 @@ class Lane:
     """One Task. The lane without one is the run as a whole: analysis, probes and last checks."""
 
     task: Task | None
-    feed: Feed = attrs.field(factory=Feed)
+    feed: Feed
     status: TaskStatus = TaskStatus.PENDING
     started: run.TaskStarted | None = None
     phase: run.PhaseStarted | None = None
@@ -49,7 +49,7 @@ class Board:
 
     def __init__(self, words: Words) -> None:
         self.words = words
-        self.whole = Lane(None)
+        self.whole = Lane(None, Feed(words=words))
         self.lanes: dict[str, Lane] = {}
         self.waits: dict[str, run.WaitStarted] = {}
         self.started: run.RunStarted | None = None
@@ -130,7 +130,7 @@ class Board:
     def _list(self, tasks: Sequence[Task]) -> None:
         known, self.lanes = self.lanes, {}
         for task in tasks:
-            lane = self.lanes[task.id] = known.get(task.id) or _lane_of(task)
+            lane = self.lanes[task.id] = known.get(task.id) or _lane_of(task, self.words)
             lane.task = task
             if not lane.working:
                 # One that a stopped run left in progress has no worker until it starts again.
@@ -153,12 +153,12 @@ class Board:
             self.latest = next((other for other in self.lanes.values() if other.working), lane)
         self._ended.append(lane)
         if len(self._ended) > _KEPT_OUTPUTS and not (oldest := self._ended.popleft()).working:
-            oldest.feed = Feed()
+            oldest.feed = Feed(words=self.words)
 
 
-def _lane_of(task: Task) -> Lane:
+def _lane_of(task: Task, words: Words) -> Lane:
     """Its output starts with what it is held to, so a Task that waits has something to show."""
-    lane = Lane(task)
+    lane = Lane(task, Feed(words=words))
     terms = [*(f"☐ {text}" for text in task.criteria), *(f"$ {text}" for text in task.checks)]
     lane.feed.add(items.aside("\n".join([task.goal or task.title, *terms]), close=True))
     if task.last_failure and task.status is not TaskStatus.DONE:

@@ -7,30 +7,26 @@ from linx.domain.approval import Decider, Verdict
 from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
 from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
+from linx.domain.wording import Words
 from linx.frontends.tui import items
 from linx.frontends.tui.blocks import Block, Splitter, split
 from linx.frontends.tui.items import Item, Note, Plan, Prose, Said, Thought, Tool
 from linx.frontends.tui.transcript import Transcript
 
 _VERDICTS = {
-    Verdict.ACCEPT: "Allowed",
-    Verdict.ACCEPT_FOR_SESSION: "Allowed for this Session",
-    Verdict.ACCEPT_ALWAYS: "Always allowed",
-    Verdict.DECLINE: "Refused",
-    Verdict.CANCEL: "Cancelled",
+    Verdict.ACCEPT: "feed.accept",
+    Verdict.ACCEPT_FOR_SESSION: "feed.accept_for_session",
+    Verdict.ACCEPT_ALWAYS: "feed.accept_always",
+    Verdict.DECLINE: "feed.decline",
+    Verdict.CANCEL: "feed.cancel",
 }
-_DECIDERS = {
-    Decider.RULE: " by a rule",
-    Decider.GRANT: " by a grant",
-    Decider.SECRETARY: " by the Secretary",
-    Decider.NOBODY: " for lack of an answer",
-}
-_ENDINGS = {
-    EndReason.CANCELLED: "Stopped.",
-    EndReason.MAX_TOKENS: "The reply was cut short: the model reached its output limit.",
-    EndReason.MAX_TURN_REQUESTS: "The agent stopped at its limit of steps for one turn.",
-    EndReason.REFUSAL: "The model refused to go on.",
-}
+_DECIDERS = (Decider.RULE, Decider.GRANT, Decider.SECRETARY, Decider.NOBODY)
+_ENDINGS = (
+    EndReason.CANCELLED,
+    EndReason.MAX_TOKENS,
+    EndReason.MAX_TURN_REQUESTS,
+    EndReason.REFUSAL,
+)
 _NOTES: dict[NoteLevel, Callable[[str], Item]] = {
     NoteLevel.INFO: items.info,
     NoteLevel.WARNING: items.warning,
@@ -66,8 +62,10 @@ class _Stream:
 
 
 class Feed:
-    def __init__(self, history: Sequence[Message] = (), folder: str = "") -> None:
-        past = tuple(history)
+    def __init__(
+        self, history: Sequence[Message] = (), folder: str = "", words: Words = items.ENGLISH
+    ) -> None:
+        past, self._words = tuple(history), words
         self.transcript = Transcript(items.items_of(message, folder) for message in reversed(past))
         replies = (message.text for message in reversed(past) if message.role is Role.ASSISTANT)
         self.last_reply = next(filter(None, replies), "")
@@ -117,7 +115,7 @@ class Feed:
             case events.ApprovalDecided() if event.by is not Decider.SESSION:
                 self.add(self._decision(event))
             case events.InputAnswered() if event.by is not Decider.SESSION:
-                self.add(_answer(event))
+                self.add(self._answer(event))
 
     def _started(self, said: Said) -> None:
         if self._expected is None:
@@ -143,14 +141,14 @@ class Feed:
         if use.id not in self._tools:
             self._stream = None
             self._tools[use.id] = self.add(Item())
-        self.transcript.replace(self._tools[use.id], Tool(use, self.folder))
+        self.transcript.replace(self._tools[use.id], Tool(use, self.folder, self._words))
         self.doing = "Working"
 
     def _ended(self, reason: EndReason) -> None:
         if self.plan:
-            self.add(Plan(self.plan))
+            self.add(Plan(self.plan, self._words))
         if reason in _ENDINGS:
-            self.add(items.warning(_ENDINGS[reason]))
+            self.add(items.warning(self._words(f"feed.end.{reason}")))
         self._stream = self._reply = None
         self._tools.clear()
         self.plan, self.doing = (), ""
@@ -170,21 +168,26 @@ class Feed:
         return items.within(self.folder, last.use.title) if isinstance(last, Tool) else ""
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
-        who = " in your Pod" if event.remote else _DECIDERS.get(event.by, "")
+        who = self._words("feed.by.pod") if event.remote else self._by(event.by)
         subject = " ".join(items.within(self.folder, event.message[:200]).split())
         said_above = subject in self._last_title
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
         reason = f" ({event.reason})" if event.reason and needs_reason else ""
-        verdict = ("dim" if event.verdict.allows else "warn", _VERDICTS[event.verdict] + who)
+        verdict = (
+            "dim" if event.verdict.allows else "warn",
+            self._words(_VERDICTS[event.verdict]) + who,
+        )
         about = reason if said_above else f": {subject}{reason}"
         return Note(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
 
+    def _answer(self, event: events.InputAnswered) -> Item:
+        if event.content is None:
+            return items.aside(self._words("feed.unanswered"))
+        answer = "; ".join(
+            ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+            for value in event.content.values()
+        )
+        return items.aside(self._words("feed.answered", who=self._by(event.by), answer=answer))
 
-def _answer(event: events.InputAnswered) -> Item:
-    if event.content is None:
-        return items.aside("The question was not answered.")
-    values = (
-        ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        for value in event.content.values()
-    )
-    return items.aside(f"Answered{_DECIDERS.get(event.by, '')}: {'; '.join(values)}")
+    def _by(self, decider: Decider) -> str:
+        return self._words(f"feed.by.{decider}") if decider in _DECIDERS else ""

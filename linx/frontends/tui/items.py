@@ -9,8 +9,9 @@ from itertools import chain, islice
 import attrs
 
 from linx.domain.events import PlanEntry
-from linx.domain.thread import Author, Message, MessageStatus, Role
+from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
+from linx.domain.wording import Language, Words
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.rows import (
@@ -32,6 +33,7 @@ MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
 _INDENT: Span = ("plain", "  ")
+ENGLISH = Words(Language.EN)
 
 
 class Item:
@@ -46,21 +48,21 @@ class Item:
         return []
 
 
-def _first(rows: Iterable[Row], folded: int, unfolded: bool) -> list[Row]:
+def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Words) -> list[Row]:
     most = MOST_ROWS if unfolded else folded
     shown = list(islice(rows, most + 2))
     if len(shown) <= most + 1:
         return shown
-    more = "… the rest is in the Session's archive" if unfolded else "… more (Ctrl+O)"
+    more = say("feed.archived" if unfolded else "feed.more")
     return [*shown[:most], (("dim", more),)]
 
 
-def _wrapped(style: str, text: str, width: int, *, words: bool = True) -> Iterator[Row]:
+def _wrapped(style: str, text: str, width: int, say: Words, *, words: bool = True) -> Iterator[Row]:
     """Line by line, so that a folded item costs no more than what it shows."""
     for line in text[:_MOST_TEXT].replace("\r\n", "\n").split("\n"):
         yield from wrap([(style, line)], width, words=words)
     if len(text) > _MOST_TEXT:
-        yield (("dim", "… the rest is in the Session's archive"),)
+        yield (("dim", say("feed.archived")),)
 
 
 @attrs.frozen(eq=False)
@@ -76,7 +78,9 @@ class Said(Item):
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         mark = "› " if self.author is Author.USER else "Secretary › "
-        rows = _first(_wrapped("plain", self.words, width - len(mark)), 20, unfolded)
+        rows = _first(
+            _wrapped("plain", self.words, width - len(mark), ENGLISH), 20, unfolded, ENGLISH
+        )
         return [BLANK, *(band(row, width, "said") for row in hang(("accent", mark), rows))]
 
 
@@ -128,6 +132,7 @@ _MARKS = {
 class Tool(Item):
     use: ToolUse
     folder: str = ""
+    say: Words = ENGLISH
 
     @cached_property
     def _changes(self) -> list[Change]:
@@ -143,7 +148,7 @@ class Tool(Item):
         head = wrap(title, width - 3) if unfolded else [clip(title, width - 3)]
         # A change that still waits is shown whole by its card.
         waits = self.use.status is ToolStatus.PENDING and not unfolded
-        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded)
+        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.say)
         body = diffs + self._output(width - 5, unfolded)
         return [BLANK, *hang(_MARKS[self.use.status], head + body)]
 
@@ -163,18 +168,18 @@ class Tool(Item):
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, output = self.use, self.use.output.strip("\r\n")
+        use, say, output = self.use, self.say, self.use.output.strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
-            given = () if described else _wrapped("dim", arguments_of(use.arguments), width)
-            said = _wrapped("dim", output, width, words=False) if output else ()
-            rows = _first(chain(given, said), 0, unfolded)
+            given = () if described else _wrapped("dim", arguments_of(use.arguments), width, say)
+            said = _wrapped("dim", output, width, say, words=False) if output else ()
+            rows = _first(chain(given, said), 0, unfolded, say)
         elif use.status is ToolStatus.FAILED or use.kind in (ToolKind.COMMAND, ToolKind.OTHER):
             # A command's outcome is at its end.
             last = output.rsplit("\n", 4)[-4:] if output else []
             rows = [clip([("dim", line.rstrip().rpartition("\r")[2])], width) for line in last]
             if (hidden := output.count("\n") - 3) > 0:
-                rows[0] = (("dim", f"… {hidden + 1} more lines (Ctrl+O)"),)
+                rows[0] = (("dim", say("feed.more_lines", count=hidden + 1)),)
         else:
             rows = []
         return hang(("border", "│ "), rows, ("border", "│ "))
@@ -205,6 +210,7 @@ def checklist(entries: Sequence[PlanEntry], width: int) -> list[Row]:
 @attrs.frozen(eq=False)
 class Plan(Item):
     entries: tuple[PlanEntry, ...]
+    say: Words
 
     @property
     def text(self) -> str:
@@ -212,7 +218,11 @@ class Plan(Item):
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         done = sum(entry.status == "completed" for entry in self.entries)
-        head = (("accent", "≡ "), ("strong", "Plan"), ("dim", f"  {done}/{len(self.entries)}"))
+        head = (
+            ("accent", "≡ "),
+            ("strong", self.say("feed.plan")),
+            ("dim", f"  {done}/{len(self.entries)}"),
+        )
         return [BLANK, head, *checklist(self.entries, width - 1)]
 
 
@@ -265,6 +275,10 @@ def aside(text: str, *, close: bool = False) -> Note:
     return Note(_INDENT, (("dim", text),), close)
 
 
+def attached(file: Attachment) -> Note:
+    return aside(f"attached {file.name}", close=True)
+
+
 def warning(text: str) -> Note:
     return Note(("warn", "! "), (("warn", text),))
 
@@ -276,8 +290,7 @@ def error(text: str) -> Note:
 def items_of(message: Message, folder: str) -> list[Item]:
     """A stored Message, as it looked while it arrived."""
     if message.role is Role.USER:
-        attached = [aside(f"attached {file.name}", close=True) for file in message.attachments]
-        return [Said(message.text, message.author), *attached]
+        return [Said(message.text, message.author), *map(attached, message.attachments)]
     thoughts = split(message.thought) if message.thought else []
     return [
         *(Thought(block, first=not number) for number, block in enumerate(thoughts)),

@@ -9,7 +9,6 @@ from linx.domain import events
 from linx.domain.commands import LABELS
 from linx.domain.conversation_events import CommandOutput, SessionOpened
 from linx.domain.errors import LinxError
-from linx.domain.wording import Language, Words
 from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.feed import Feed
@@ -18,8 +17,6 @@ from linx.frontends.tui.terminal import Terminal
 if TYPE_CHECKING:
     from linx.frontends.tui.workers import Workers
     from linx.services.conversation.conversation import Conversation
-
-_WORDS = Words(Language.EN)
 
 
 class Stage:
@@ -32,7 +29,7 @@ class Stage:
         self.feed.add(status.welcome())
         self.cards = Cards(
             terminal,
-            _WORDS,
+            items.ENGLISH,
             lambda id, verdict, wider: self.attempt(
                 client.approvals.decide(id, verdict, widened=wider)
             ),
@@ -49,7 +46,7 @@ class Stage:
         from linx.frontends.tui.board import Board
         from linx.frontends.tui.workers import Workers
 
-        return Workers(Board(_WORDS))
+        return Workers(Board(items.ENGLISH))
 
     @property
     def at_work(self) -> bool:
