@@ -9,14 +9,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+import attrs
+
+from linx.adapters.attachments import read_attachment
 from linx.adapters.files import private_folder, read_text, write_atomically, writing
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
+from linx.domain.matching import mentions
+from linx.domain.thread import Attachment
 from linx.ports.commands import CommandRunner
 
 MOST_HISTORY = 1_000
 MOST_FILES = 100_000
 _LONGEST_REMEMBERED = 20_000
+_MENTIONED_BYTES = 100_000
 _LIST_FILES = ("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
 _NOT_WALKED = ("node_modules", "__pycache__")
 # Each with a variable that is set where it can work.
@@ -30,12 +36,13 @@ _CLIPBOARDS = (
 class LocalDesk:
     def __init__(
         self,
-        history: Path,
+        home: Path,
         env: Mapping[str, str],
         secrets: Secrets,
         runner: Callable[[], CommandRunner],
     ) -> None:
-        self._history, self._env, self._secrets, self._runner = history, env, secrets, runner
+        self._history, self._way = home / "input-history", home / "way-to-start"
+        self._env, self._secrets, self._runner = env, secrets, runner
 
     def history(self) -> Sequence[str]:
         if not self._history.exists():
@@ -55,11 +62,33 @@ class LocalDesk:
         with writing(self._history), open(os.open(self._history, flags, 0o600), "wb", 0) as file:
             file.write(self._secrets.mask(text).encode(errors="replace") + b"\0")
 
+    def way_to_start(self) -> str | None:
+        return read_text(self._way).strip() if self._way.exists() else None
+
+    def remember_way_to_start(self, way: str) -> None:
+        private_folder(self._way.parent)
+        write_atomically(self._way, way + "\n", durable=False)
+
     async def files(self, folder: str) -> Sequence[str]:
         listed = await self._runner().run(_LIST_FILES, cwd=folder, timeout=10, output_limit=2**24)
         if listed.exit_code == 0:
             return list(dict.fromkeys(listed.stdout.split("\0")[:-1]))[:MOST_FILES]
         return await asyncio.to_thread(lambda: list(islice(_walk(folder), MOST_FILES)))
+
+    async def mentioned(self, text: str, folder: str) -> Sequence[Attachment]:
+        names = mentions(text)
+        known = set(await self.files(folder)) if names else set()
+        found: list[Attachment] = []
+        room = _MENTIONED_BYTES
+        for name in filter(known.__contains__, names):
+            path = Path(folder, name)
+            # What cannot go along stays a path in the message, for the agent's own tools.
+            with contextlib.suppress(BadInput, OSError):
+                fits = path.is_file() and not path.is_symlink() and path.stat().st_size <= room
+                if fits and not (file := read_attachment(path)).is_image:
+                    found.append(attrs.evolve(file, name=name))
+                    room -= path.stat().st_size
+        return found
 
     async def edit(self, text: str) -> str:
         editor = self._env.get("VISUAL") or self._env.get("EDITOR") or "vi"

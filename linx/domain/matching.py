@@ -27,3 +27,10 @@ def best_paths(typed: str, paths: Sequence[str], limit: int) -> list[str]:
         return not name.startswith(typed), typed not in name, path.count("/"), len(path)
 
     return heapq.nsmallest(limit, found, key=rank)
+
+
+def mentions(text: str) -> list[str]:
+    """What each `@path` or `@"a path"` may name: as it stands, and less the sentence's marks."""
+    found = re.findall(r'(?<![A-Za-z0-9_])@(?:"([^"\n]+)"|([^\s，。；：！？、）]+))', text)
+    names = (name for quoted, bare in found for name in (quoted, bare, bare.rstrip(".,;:!?)")))
+    return list(dict.fromkeys(name.removeprefix("./") for name in names if name))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from linx.domain.thread import Attachment
+
 
 class Desk(Protocol):
     """Every failure is a LinxError."""
@@ -13,8 +15,16 @@ class Desk(Protocol):
     def remember(self, text: str) -> None:
         """Add a message to the history, with known secrets masked."""
 
+    def way_to_start(self) -> str | None:
+        """What the person last chose at a start with no model connected."""
+
+    def remember_way_to_start(self, way: str) -> None: ...
+
     async def files(self, folder: str) -> Sequence[str]:
         """The files in a folder, relative to it and without those that git ignores."""
+
+    async def mentioned(self, text: str, folder: str) -> Sequence[Attachment]:
+        """The text files among `files` that the text names with an @, as far as they fit."""
 
     async def edit(self, text: str) -> str:
         """Open the text in the person's own editor, on the terminal, and return what was saved."""

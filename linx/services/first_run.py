@@ -8,6 +8,7 @@ import attrs
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN
+from linx.ports.desk import Desk
 from linx.ports.identity import Dialogue
 from linx.services.account import Account
 from linx.services.conversation.prompter import Option, Prompter
@@ -34,6 +35,7 @@ class FirstRun:
     providers: Providers
     account: Account
     backends: Callable[[], "Backends"]
+    desk: Desk
     prompter: Prompter
     say: Callable[[str], None]
 
@@ -42,24 +44,33 @@ class FirstRun:
         if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
             return options
         while await self._lacks_model(options):
-            way = await self.prompter.choose("Welcome. How do you want to start?", self._ways())
+            ways, last = self._ways(), None if options.backend else self.desk.way_to_start()
+            if last and any(way.value == last for way in ways):
+                self.say(
+                    f"Starting as you chose before. To choose again: linx --backend {BUILT_IN}"
+                )
+                return self._starting(options, last)
+            way = await self.prompter.choose("Welcome. How do you want to start?", ways)
             if way is None:
                 return None
-            if way.startswith(_AGENT):
-                backend = way.removeprefix(_AGENT)
-                self.say(f"Next time, start it directly: linx --backend {backend}")
-                return attrs.evolve(options, backend=backend)
-            if way == EMBEDDED:
-                self.say(
-                    "The embedded model is chat only: it cannot read files or run commands. "
-                    "Its first message downloads it. Next time: linx --model local"
-                )
-                return attrs.evolve(options, model=EMBEDDED)
+            if way == EMBEDDED or way.startswith(_AGENT):
+                self.desk.remember_way_to_start(way)
+                self.say("`linx` will start this way until you connect a model.")
+                return self._starting(options, way)
             try:
                 await (self._connect() if way == "key" else self._log_in(options, way == "solid"))
             except LinxError as error:
                 self.say(str(error))
         return options
+
+    def _starting(self, options: SessionOptions, way: str) -> SessionOptions:
+        if way != EMBEDDED:
+            return attrs.evolve(options, backend=way.removeprefix(_AGENT))
+        self.say(
+            "The embedded model is chat only: it cannot read files or run commands. "
+            "Its first message ever downloads it."
+        )
+        return attrs.evolve(options, model=EMBEDDED)
 
     async def _lacks_model(self, options: SessionOptions) -> bool:
         try:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def desk(w: "Wiring") -> Desk:
-    return LocalDesk(w.homes.linx / "input-history", w.env, w.secrets, lambda: w.runner)
+    return LocalDesk(w.homes.linx, w.env, w.secrets, lambda: w.runner)
 
 
 def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> "FirstRun":
@@ -24,6 +24,7 @@ def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> 
         providers=w.providers,
         account=w.account,
         backends=lambda: w.backends,
+        desk=desk(w),
         prompter=prompter,
         say=say,
     )

@@ -9,6 +9,7 @@ import pytest
 import linx
 from tests.support.cli import KEY
 from tests.support.real_agents import REAL_AGENTS, shell
+from tests.support.repos import write
 from tests.support.screens import IDLE, agent, chat, turn, windows
 from tests.support.terminal import ENTER, ESC, PAGE_DOWN, Window, ctrl
 
@@ -130,7 +131,15 @@ def test_the_first_run_offers_an_agent_that_is_here_first(agent, cli, windows):
     window.see("› Work with fake", "Log in to LinX", "provider's key", "chat only")
     window.send(ENTER)
 
-    window.see("linx --backend fake", "› hello there", "  ok", IDLE, without=["Resumed"])
+    window.see("will start this way", "› hello there", "  ok", IDLE, without=["Resumed"])
+    windows(Window.of(cli)).see("as you chose before", "fake in ", IDLE)
+    windows(Window.of(cli, "--backend", "linx")).see("How do you want to start?")
+
+
+def test_the_first_run_asks_again_when_the_chosen_agent_is_gone(cli, windows):
+    write(cli.home, {"way-to-start": "agent:gone\n"})
+
+    windows(Window.of(cli)).see("How do you want to start?", without=["as you chose"])
 
 
 def test_the_first_run_takes_a_hidden_key_and_a_refused_one_is_mended(cli, scripted, windows):

@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from tests.support.repos import make_repo, write
 from tests.support.screens import IDLE, agent, chat, turn, windows
 from tests.support.terminal import (
     ALT_ENTER,
@@ -231,3 +232,16 @@ def test_what_is_typed_before_the_first_frame_is_kept(agent, cli, windows):
     window.send("你好", ENTER, "and then")
 
     window.see("› 你好", "  ok", "› and then")
+
+
+def test_a_mentioned_text_file_goes_with_the_message_and_others_stay_paths(chat, agent, cli):
+    make_repo(cli.cwd, {".gitignore": ".env\n", "src/a.py": "APPLE", "购物 b.md": "BERRY"})
+    write(cli.cwd, {".env": "HIDDEN", "big.txt": "LARGE" * 30_000, "c.bin": b"BINARY\0"})
+    (cli.cwd / "link").symlink_to(".env")
+    window = chat()
+    window.say('看@src/a.py，@"购物 b.md" @.env @big.txt @c.bin @link @nobody.')
+    window.see("attached src/a.py", "attached 购物 b.md", "  ok", IDLE)
+
+    [prompt] = map(str, agent.received("session/prompt"))
+    assert "APPLE" in prompt and "BERRY" in prompt and "@big.txt" in prompt
+    assert not any(word in prompt for word in ("HIDDEN", "LARGE", "BINARY"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from linx.client import Client
 from linx.domain.commands import split_command
+from linx.frontends.tui import items
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 
@@ -47,16 +48,22 @@ class Outbox:
         while await self._added.wait():
             self._added.clear()
             while self._waiting:
-                text, follow_up = self._waiting.popleft()
-                submitting = self._submit(conversation, text, follow_up)
+                text, follow_up = self._waiting[0]
                 if command := split_command(text):
-                    self._command, self._command_name = self._terminal.spawn(submitting), command[0]
-                    await asyncio.wait([self._command])
+                    self._waiting.popleft()
+                    running = self._terminal.spawn(conversation.submit(text, follow_up=follow_up))
+                    self._command, self._command_name = running, command[0]
+                    await asyncio.wait([running])
                 else:
-                    await submitting
+                    await self._send(conversation, text, follow_up)
 
-    async def _submit(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
+    async def _send(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
+        files = await self._client.desk.mentioned(text, self._stage.feed.folder)
+        # Only now, so that an exit in between still prints it as not sent.
+        self._waiting.popleft()
         was_busy = conversation.busy
-        await conversation.submit(text, follow_up=follow_up)
-        if conversation.busy and not was_busy and not split_command(text):
+        await conversation.submit(text, follow_up=follow_up, files=files)
+        if conversation.busy and not was_busy:
             self._stage.feed.expect(self._client.mask(text))
+        for file in files:
+            self._stage.show(items.attached(file))
