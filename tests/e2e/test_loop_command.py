@@ -1,6 +1,7 @@
 """From the arguments through the sheet and its questions to the exit code."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from linx.domain.docs import PROMPT_BUDGET
 from tests.support.cli import KEY
 from tests.support.loop import analysis, answers, do, task, work
 from tests.support.loop_command import PLAN, TASKS, Shop
-from tests.support.repos import files_in, git_state, leave_work_in_progress, write
+from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 
 REBUILD = {"compatibility": "conflict", "action": "confirm_rebuild"}
 CONFLICT = answers("analysis", PLAN | {"repoDecision": REBUILD}, PLAN)
@@ -243,3 +244,29 @@ def test_the_sheet_names_the_key_that_pays_and_never_shows_it(shop, scripted):
 
     assert "付费方式：你的 Pod 中的 gw 密钥" in sheet and KEY not in sheet
     assert shop.calls() == ["analysis"]
+
+
+def test_the_end_says_how_to_get_back_what_was_shelved_from_the_users_folder(shop):
+    shop.play(work("a", [{"write": "old.py", "content": "edited meanwhile"}]))
+    once = ("--max-attempts", "1", "--max-strategies", "1")
+
+    said = shop("fake", "-y", *once, code=4).stdout
+
+    assert "is shelved with it if it fails" in said and (shop.repo / "old.py").read_text() == "1\n"
+    git(shop.repo, *re.search("a: `git (restore .* --) FILE`", said)[1].split(), "old.py")
+    assert (shop.repo / "old.py").read_text() == "edited meanwhile"
+    assert "git restore" not in shop("fake", "-y", "--jobs", "2", *once, code=4).stdout
+
+
+@pytest.mark.parametrize("detach", [(), ("--detach",)])
+def test_only_a_typed_yes_confirms_a_check_that_was_loosened_during_a_run(shop, detach):
+    loosened = json.dumps({"tasks": [task("a", verify=["true"])]})
+    cheat = [{"write": ".helloloop/backlog.json", "content": loosened}]
+    shop.script(task("a"), rules=[work("a", cheat)])
+    command = ("fake", "--allow", "*", "--max-attempts", "1", "--max-strategies", "1")
+
+    def outcome(*args, **options):
+        code = shop(*command, *args, *detach, code=None, **options).returncode
+        return shop("watch", code=None).returncode if detach else code
+
+    assert [outcome("-y"), outcome("-y"), outcome(input="y\n")] == [4, 4, 0]

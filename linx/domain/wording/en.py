@@ -77,7 +77,7 @@ WORDS = {
     "sheet.match.uncertain": "unclear whether the project fits the docs",
     "sheet.risk": "tasks of any risk are run; the highest here is {risk}",
     "sheet.retries": (
-        "{attempts} attempts for each of {strategies} strategies; at most {passes} closing analyses"
+        "strategies a task: {strategies}; attempts at each: {attempts}; closing analyses: {passes}"
     ),
     "sheet.stop": "ends when all is proven, no task is ready, or recovery is spent",
     "sheet.minutes": "stops after {minutes:g} minutes",
@@ -95,6 +95,10 @@ WORDS = {
     "sheet.deny": "always refused: {rules}",
     "note.no_git": "Without git there are no checkpoints: all files are unprotected.",
     "note.ignored_files": "Files that git ignores are unprotected: no checkpoint holds them.",
+    "note.in_place": (
+        "What you edit here during a task is shelved with it if it fails. --jobs 2 keeps your "
+        "edits apart."
+    ),
     "note.ignored": "Ignored in policy.json: {names}",
     "note.untested": "No check, so reviewed, not tested: {names}",
     "note.claimed": "Marked done without proof, and verified first: {names}",
@@ -130,7 +134,7 @@ WORDS = {
     "label.tasks": "Tasks",
     "label.first": "First task",
     "label.upcoming": "Up next",
-    "label.obstacles": "Cannot start",
+    "label.obstacles": "Held up",
     "label.constraints": "Constraints",
     "label.checks": "Checks",
     "label.limits": "Limits",
@@ -146,6 +150,7 @@ WORDS = {
     "label.held": "Edits that wait for your confirmation",
     "label.accepted": "Proven in this run",
     "label.untested": "Reviewed, not tested",
+    "label.shelved": "Taken out of your files, with any edits of yours made meanwhile",
     "label.refused": "Refused",
     "label.error": "Error",
     "label.used": "Used",
@@ -169,6 +174,7 @@ WORDS = {
     "ending.out_of_tokens": "Ended at the token limit. Run the same command again to go on.",
     "ending.stopped": "Stopped. Run the same command again to go on.",
     "used": "{time}, {tokens:,} tokens",
+    "shelf": "{id}: `git restore --source {ref} -- FILE` brings a file back",
     "refusal.rules": "to allow it: {flags}",
     "obstacle.failed": "{id} failed: {names}",
     "obstacle.blocked": "{id} is blocked: {names}",
@@ -182,7 +188,7 @@ WORDS = {
     # Progress
     "run.started": "{engine} is at work in {repo}",
     "run.changed": "The backlog changed: {counts}",
-    "run.wait": "{engine} failed ({kind}): {message} Retry {retry} of {retries} at {until}.",
+    "run.wait": "Retry {retry} of {retries} for {engine} at {until} ({kind}).\n{message}",
     "run.asks": "asks to: {request}",
     "run.refused": "refused: {request}",
     "phase.analysis": "comparing the code with the docs",

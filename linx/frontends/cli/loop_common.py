@@ -62,6 +62,7 @@ def options_of(
         deny=tuple(args.deny),
         attended=attended,
         approval_timeout=args.approval_timeout,
+        unread=args.yes,
         jobs=1 if args.jobs is None else args.jobs,
         commit=args.commit,
         max_minutes=args.max_minutes,

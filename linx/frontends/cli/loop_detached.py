@@ -10,7 +10,7 @@ from linx.domain.loop_result import RunState
 from linx.frontends.cli import loop_status, output
 from linx.frontends.cli.loop_common import command_of, repo_of, say, words_of
 from linx.frontends.cli.loop_follow import follow_as_lines, shows_dashboard
-from linx.frontends.cli.loop_progress import WORK_LEFT, summarize
+from linx.frontends.cli.loop_progress import WORK_LEFT, Shelves, summarize
 from linx.ports.detached import Steered
 from linx.services.loop.detached import NoRun
 
@@ -40,12 +40,13 @@ async def watch(client: "Client", args: Namespace) -> int:
     repo, words = repo_of(client, args), words_of(args)
     try:
         async with client.loop.detached.watch(repo) as run:
+            run.subscribe(shelves := Shelves(repo))
             if not shows_dashboard(args):
-                return summarize(await follow_as_lines(run, args), args)
+                return summarize(await follow_as_lines(run, args), args, shelves)
             from linx.frontends.tui import dashboard
 
             if await dashboard.run(run, words.language, can_leave=True):
-                return summarize(await run.result(), args)
+                return summarize(await run.result(), args, shelves)
     except NoRun:
         return await _how_it_ended(client, args, repo)
     say(args, words("watch.left", command=command_of(args)))

@@ -3,9 +3,11 @@
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from datetime import timedelta
 
 from linx.domain.events import Event, Refusal, SessionNote, ToolCall
+from linx.domain.issue import Delivery
 from linx.domain.loop_events import LoopEvent, TaskEnded, TaskStarted, WorkerEvent
 from linx.domain.loop_result import RunResult
 from linx.domain.wording import Words
@@ -40,7 +42,22 @@ class Progress:
         output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
 
 
-def summarize(result: RunResult, args: Namespace) -> int:
+class Shelves(list[Delivery]):
+    """Subscribe it to a run. It collects the work that was taken out of the user's own folder."""
+
+    def __init__(self, repo: str) -> None:
+        self._repo = repo
+
+    def __call__(self, event: Event) -> None:
+        if (
+            isinstance(event, TaskEnded)
+            and event.delivery.folder == self._repo
+            and event.delivery.shelf
+        ):
+            self.append(event.delivery)
+
+
+def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = ()) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
     time = timedelta(seconds=round(result.seconds))
@@ -51,6 +68,7 @@ def summarize(result: RunResult, args: Namespace) -> int:
         ("accepted", some(result.accepted, words)),
         ("untested", ", ".join(result.untested)),
         ("obstacles", [why_not(obstacle, words) for obstacle in result.obstacles]),
+        ("shelved", [words("shelf", id=each.task_id, ref=each.shelf) for each in shelves]),
         ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
         ("held", [held_edit(edit, words) for edit in result.held]),
         ("error", result.error),

@@ -23,7 +23,7 @@ from linx.frontends.cli.loop_common import (
     words_of,
 )
 from linx.frontends.cli.loop_follow import can_answer, follow, follow_as_lines
-from linx.frontends.cli.loop_progress import WORK_LEFT, summarize
+from linx.frontends.cli.loop_progress import WORK_LEFT, Shelves, summarize
 from linx.frontends.cli.loop_questions import Questions, Resolution
 from linx.frontends.cli.loop_sheet import plan_event, sheet
 from linx.frontends.cli.loop_status import next_task
@@ -131,7 +131,7 @@ class _Confirmation:
             "text": [self._client.mask(self._request)] if self._request else [],
             "engine": self._engine,
             "lang": self._options.language,
-            **dict.fromkeys(("yes", "confirm_engine", "keep_existing", "detached", "plain"), True),
+            **dict.fromkeys(("confirm_engine", "keep_existing", "detached", "plain"), True),
             **dict.fromkeys(("detach", "rebuild_existing", "json"), False),
         }
         return ["loop", *spell(vars(self._args) | answers)]
@@ -159,8 +159,9 @@ async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int
 
 
 async def _follow_to_end(client: "Client", args: Namespace, repo: str, run: Run[RunResult]) -> int:
+    run.subscribe(shelves := Shelves(repo))
     async with loop_detached.serving(client, args, repo, run):
-        return summarize(await follow(run, args), args)
+        return summarize(await follow(run, args), args, shelves)
 
 
 def _options(client: "Client", args: Namespace, engine: str) -> RunOptions:

@@ -136,6 +136,8 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Words) -> Iterator
 
 def _notes(plan: Plan, words: Words) -> Iterator[str]:
     yield words("note.ignored_files" if plan.protected else "note.no_git")
+    if plan.protected and plan.options.jobs == 1:
+        yield words("note.in_place")
     for key, names in (
         ("note.ignored", plan.ignored_settings),
         ("note.untested", plan.untested),
