@@ -22,7 +22,7 @@ _TASKS_HERE = "\0tasks"
 class BacklogFile:
     """Parses only what someone else wrote, and renders only the entries that changed.
 
-    That keeps the cost of a Task the same in a backlog of any size.
+    That keeps a Task cheap in a large backlog.
     """
 
     def __init__(self, path: Path) -> None:

@@ -59,7 +59,6 @@ class Target:
     repo: Found
     docs: tuple[Found, ...]
     new: bool
-    has_git: bool
 
     @property
     def doc_paths(self) -> tuple[str, ...]:

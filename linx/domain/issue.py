@@ -208,6 +208,15 @@ class Delivery(Record):
         return self.state is DeliveryState.ACCEPTED
 
     @property
+    def task_status(self) -> TaskStatus:
+        """What its Task is, once it has ended this way."""
+        return {
+            DeliveryState.ACCEPTED: TaskStatus.DONE,
+            DeliveryState.FAILED: TaskStatus.FAILED,
+            DeliveryState.BLOCKED: TaskStatus.BLOCKED,
+        }.get(self.state, TaskStatus.PENDING)
+
+    @property
     def open(self) -> bool:
         return self.state in (DeliveryState.WORKING, DeliveryState.LANDING)
 

@@ -1,5 +1,6 @@
 """What an analysis found, and the plan that a person is asked to confirm."""
 
+import hashlib
 from enum import StrEnum
 
 import attrs
@@ -40,8 +41,6 @@ class SavedPlan:
     fingerprint: str
     docs_digest: str = ""
     analysis: Analysis
-    engine: str = ""
-    credential: str = ""
 
 
 class PlanSource(StrEnum):
@@ -64,7 +63,7 @@ class Plan:
     request: str
     engine: str
     model: str | None
-    # Who pays, in the agent's words. Empty if this engine has not been started yet.
+    # Who pays, in words.
     credential: str
     source: PlanSource
     analysis: Analysis
@@ -80,6 +79,13 @@ class Plan:
     protected: bool = True
     # The unfinished Issue that a resumed plan goes on with.
     issue_id: str | None = None
+
+    @property
+    def digest(self) -> str:
+        """Equal, in any process, for plans that would run the same things on the same terms."""
+        asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
+        terms = (self.engine, self.model, self.policy, self.worktree, tuple(self.backlog))
+        return hashlib.sha256(ascii((asked, terms)).encode()).hexdigest()
 
     @property
     def conflict(self) -> bool:

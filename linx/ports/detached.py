@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import attrs
 
@@ -10,8 +10,10 @@ from linx.domain.approval import Verdict
 from linx.domain.events import Event
 from linx.domain.loop_result import RunResult
 
+T_co = TypeVar("T_co", covariant=True)
 
-class Steered(Protocol):
+
+class Steered(Protocol[T_co]):
     """A run of the loop, in this process or in another."""
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
@@ -24,18 +26,18 @@ class Steered(Protocol):
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None: ...
 
-    async def result(self) -> RunResult: ...
+    async def result(self) -> T_co: ...
 
 
 class Switchboard(Protocol):
     """Connects the process that has a repo's run with those that watch it."""
 
-    def serve(self, repo: str, run: Steered) -> AbstractAsyncContextManager[None]:
+    def serve(self, repo: str, run: Steered[RunResult]) -> AbstractAsyncContextManager[None]:
         """Let others watch and steer the run. No watcher can hold it up."""
 
     def is_served(self, repo: str, pid: int) -> bool: ...
 
-    def connect(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered]:
+    def connect(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered[RunResult]]:
         """Events flow from the first await on the run: the story so far, then what happens.
 
         Leaving never ends the run. If its process dies, `result` raises LinxError.

@@ -42,7 +42,6 @@ class Discovery:
             repo=found,
             docs=(_found(named_docs, Source.ARGUMENT),) if named_docs else self._docs(here, root),
             new=found.source is Source.NEW_PROJECT,
-            has_git=self._layout.git_root(root) is not None,
         )
 
     def find_repo(

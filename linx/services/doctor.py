@@ -24,7 +24,7 @@ _NEVER_READY = (Hindrance.CYCLE, Hindrance.UNKNOWN_DEPENDENCY)
 
 
 @attrs.frozen(kw_only=True)
-class Doctor:
+class LoopDoctor:
     _engines: Engines
     _backends: Callable[[], Backends]
     _folders: LoopFolders

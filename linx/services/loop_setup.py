@@ -9,7 +9,7 @@ from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFolders
 from linx.services.alerts import Alerts
 from linx.services.discovery import Discovery
-from linx.services.doctor import Doctor
+from linx.services.doctor import LoopDoctor
 from linx.services.engines import Engines
 from linx.services.rebuilds import Rebuilds
 
@@ -22,6 +22,6 @@ class LoopSetup:
     rebuilds: Rebuilds
     alerts: Alerts
     hosts: HostPlugins
-    doctor: Doctor
+    doctor: LoopDoctor
     # The rules of config.toml, which every run obeys beside its own.
     rules: Callable[[], ApprovalsConfig]

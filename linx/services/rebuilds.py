@@ -1,6 +1,7 @@
 """Starting a project anew, in a way that can be taken back."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import PurePath
 
 from linx.ports.backups import Backup, Backups
@@ -19,10 +20,11 @@ class Rebuilds:
         folders: Folders,
         loop_folders: LoopFolders,
         forget: Callable[[str], Awaitable[object]],
+        hold: Callable[[str], AbstractContextManager[None]],
     ) -> None:
-        """`forget` makes the evidence about a repo's earlier files prove nothing."""
+        """`forget` voids the evidence about a repo's earlier files. `hold` keeps any run out."""
         self._backups, self._folders, self._loop_folders = backups, folders, loop_folders
-        self._forget = forget
+        self._forget, self._hold = forget, hold
 
     async def rebuild(self, repo: str, docs: Sequence[str]) -> Backup:
         """Move all but the docs, git's files and the loop's settings to a backup."""
@@ -30,14 +32,14 @@ class Rebuilds:
         texts, others = select_docs(self._folders, PurePath(repo), docs)
         kept = [*texts, *(file for file in others if file.suffix.lower() in _ILLUSTRATIONS)]
         files = self._loop_folders.of(repo)
-        with files.hold():
+        with files.hold(), self._hold(repo):
             await self._forget(repo)
             return self._backups.set_aside(repo, list(map(str, kept)), files.folder)
 
     async def restore(self, repo: str) -> Backup | None:
         """Bring back the latest backup. Return the new backup of what it replaced."""
         repo = self._loop_folders.resolve(repo)
-        with self._loop_folders.of(repo).hold():
+        with self._loop_folders.of(repo).hold(), self._hold(repo):
             replaced = self._backups.restore(repo)
             await self._forget(repo)
         return replaced

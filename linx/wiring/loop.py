@@ -1,15 +1,13 @@
 """The backlog loop, and the parts of the delivery path."""
 
 import shutil
-from functools import partial
 from typing import TYPE_CHECKING
 
-from linx.adapters.workspace_lock import hold_workspace
 from linx.services.alerts import Alerts
 from linx.services.delivery.job import Parts
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
-from linx.wiring.loop_setup import loop_setup
+from linx.wiring.loop_setup import loop_setup, workspace_hold
 from linx.wiring.trees import detached, results, trees
 
 if TYPE_CHECKING:
@@ -30,9 +28,12 @@ def delivery_parts(w: "Wiring", alerts: Alerts) -> Parts:
         # Not the user's own shell: rules read a command as bash would.
         shell=shutil.which("bash", path=search_path) or "/bin/sh",
         search_path=search_path,
+        withheld=lambda: filter(
+            str.isidentifier, set(w.env) - set(w.secrets.without_secrets(w.env))
+        ),
         logged_in=lambda: w.account.vault() is not None,
         end_orphans=children(w).end_orphans,
-        hold=partial(hold_workspace, w.homes.linx / "locks"),
+        hold=workspace_hold(w),
     )
 
 

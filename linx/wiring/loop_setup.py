@@ -1,6 +1,8 @@
 """The adapters around the loop: folders, backups, the user's settings, mail and host plugins."""
 
 import contextlib
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import linx
@@ -10,16 +12,21 @@ from linx.adapters.hosts.plugins import LocalHostPlugins
 from linx.adapters.loop_files import HelloLoopFolders
 from linx.adapters.loop_settings import JsonSettings
 from linx.adapters.smtp import SmtpNotifier
+from linx.adapters.workspace_lock import hold_workspace
 from linx.domain.errors import BadInput
 from linx.services.alerts import Alerts
 from linx.services.discovery import Discovery
-from linx.services.doctor import Doctor
+from linx.services.doctor import LoopDoctor
 from linx.services.engines import Engines
 from linx.services.loop_setup import LoopSetup
 from linx.services.rebuilds import Rebuilds
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
+
+
+def workspace_hold(w: "Wiring") -> Callable[[str], contextlib.AbstractContextManager[None]]:
+    return partial(hold_workspace, w.homes.linx / "locks")
 
 
 def loop_setup(w: "Wiring") -> LoopSetup:
@@ -45,10 +52,12 @@ def loop_setup(w: "Wiring") -> LoopSetup:
             folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
         ),
         engines=engines,
-        rebuilds=Rebuilds(backups, folders, loop_folders, lambda repo: w.loop.forget(repo)),
+        rebuilds=Rebuilds(
+            backups, folders, loop_folders, lambda repo: w.loop.forget(repo), workspace_hold(w)
+        ),
         alerts=alerts,
         hosts=hosts,
-        doctor=Doctor(
+        doctor=LoopDoctor(
             engines=engines,
             backends=lambda: w.backends,
             folders=loop_folders,

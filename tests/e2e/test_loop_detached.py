@@ -16,6 +16,7 @@ from linx.services.loop.detached import NoRun
 from tests.support.cli import BIN
 from tests.support.loop_command import Shop
 from tests.support.processes import alive, pid_in
+from tests.support.repos import write
 from tests.support.terminal import Window, ctrl
 from tests.support.waiting import until, wait_until
 
@@ -173,3 +174,28 @@ async def test_a_run_in_python_can_be_served_and_a_failed_start_is_told(night):
             result = await run
 
         assert (await stopping).ending == result.ending == "stopped"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"docs/plan.md": "Something else."},
+        {".helloloop/backlog.json": json.dumps({"tasks": [{"id": "z", "verify": ["true"]}]})},
+        {".helloloop/policy.json": '{"maxReanalysisPasses": 0}'},
+        {"notes.txt": "saved while reading the sheet"},
+    ],
+    ids=lambda edit: next(iter(edit)),
+)
+def test_a_detached_run_is_of_the_plan_that_was_shown_or_does_not_start(night, edit):
+    night.go.touch()
+    asking = night.cli.start("loop", "fake", "--detach")
+    assert any(line.startswith("Checks") for line in asking.stdout)
+    write(night.repo, edit)
+    _, said = asking.communicate("y\n")
+
+    if "notes.txt" in edit:
+        assert asking.returncode == 0 and "2 done" in night("watch").stdout
+        assert night.calls().count("analysis") == 1
+    else:
+        assert asking.returncode == 2 and "changed after the sheet was shown" in said
+        assert night.calls() == ["analysis"]

@@ -11,7 +11,7 @@ from linx.domain.errors import BadInput
 from linx.domain.issue import Issue
 from linx.domain.tree import TreeError
 from linx.ports.loop_files import RunInProgress
-from tests.support.loop import task
+from tests.support.loop import answers, task
 from tests.support.loop_command import Shop
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 from tests.support.results import run_backlog, writes
@@ -198,3 +198,30 @@ async def test_the_commands_leave_a_tasks_commit_on_the_branch(shop, client):
     assert list(redone) == ["taskId", "title", "undone", "paths", "checkpoint", "commit"]
     assert "已撤销" in shop("undo", shop.repo, "--lang", "zh", cwd=shop.repo.parent).stdout
     assert "No Task has the id" in shop("undo", "c", code=2).stderr
+
+
+async def test_an_undo_reopens_the_issue_and_a_redo_resolves_only_such_a_one(shop):
+    async def statuses():
+        return [issue.status for issue in await shop.ask("issues")]
+
+    shop("fake", "-y")
+    shop("undo")
+    assert await statuses() == ["open"]
+    shop("redo")
+    assert await statuses() == ["resolved"]
+
+    shop("undo")
+    shop.play(answers("final", [{"text": "No plan."}]))
+    shop("fake", "-y", code=4)
+    assert shop.calls().count("analysis") == 1
+    shop("undo")
+    shop("redo")
+    assert await statuses() == ["blocked"]
+
+
+def test_docs_that_were_mended_after_an_undo_are_analysed_again(shop):
+    shop("fake", "-y")
+    shop("undo")
+    write(shop.repo, {"docs/plan.md": "Do b another way."})
+
+    assert "Plan from: a new analysis" in shop("fake", "--dry-run").stdout

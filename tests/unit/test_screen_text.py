@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from linx.domain import events
 from linx.domain.approval import Decider, Verdict
+from linx.domain.loop_events import Phase, WorkerEvent
 from linx.domain.session import Usage
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.wording import Language, Words
 from linx.frontends.tui.blocks import Splitter, split
+from linx.frontends.tui.board import Board
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import render
@@ -157,8 +159,19 @@ def test_a_restarted_reply_is_shown_once():
     assert shown(feed) == ["  one", "  two"]
 
 
-@pytest.mark.parametrize("reason", events.EndReason)
-def test_a_workers_output_has_no_english_of_linxs_own_in_chinese(reason):
+@pytest.mark.parametrize("reason", ["max_tokens", "max_turn_requests", "refusal"])
+def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversation(reason):
+    ended = events.TurnEnded(reason=events.EndReason(reason), usage=Usage(), refusals=())
+    chat, board = Feed(), Board(Words(Language.ZH))
+
+    chat.take(ended)
+    board.take(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
+
+    assert not any(map(text_of, chat.transcript.rows(80, 5)))
+    assert re.fullmatch("[^A-Za-z]+。", board.whole.feed.transcript.last.text)
+
+
+def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
     feed = Feed(words=Words(Language.ZH))
     feed.take(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
     long = {"output": "行\n" * 9, "diffs": (Diff(path="文", old=None, new="行\n" * 40),)}
@@ -167,7 +180,7 @@ def test_a_workers_output_has_no_english_of_linxs_own_in_chinese(reason):
         facts = {"approval_id": "1", "message": "改", "reason": "", "remote": False}
         feed.take(events.ApprovalDecided(verdict=verdict, by=by, **facts))
     feed.take(events.InputAnswered(question_id="1", content=None, by=Decider.NOBODY))
-    feed.take(events.TurnEnded(reason=reason, usage=Usage(), refusals=()))
+    feed.take(events.TurnEnded(reason=events.EndReason.CANCELLED, usage=Usage(), refusals=()))
 
     shown = "\n".join(map(text_of, feed.transcript.rows(80, 200)))
 

@@ -38,7 +38,7 @@ class SocketSwitchboard:
         self._folder = folder
 
     @contextlib.asynccontextmanager
-    async def serve(self, repo: str, run: Steered) -> AsyncIterator[None]:
+    async def serve(self, repo: str, run: Steered[RunResult]) -> AsyncIterator[None]:
         path, host = self._path(repo, os.getpid()), _Host(run)
         with writing(path):
             for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
@@ -59,7 +59,7 @@ class SocketSwitchboard:
         return self._path(repo, pid).exists()
 
     @contextlib.asynccontextmanager
-    async def connect(self, repo: str, pid: int) -> AsyncIterator[Steered]:
+    async def connect(self, repo: str, pid: int) -> AsyncIterator[Steered[RunResult]]:
         try:
             with _short(self._path(repo, pid)) as address:
                 streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
@@ -105,7 +105,7 @@ async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any
 
 
 class _Host:
-    def __init__(self, run: Steered) -> None:
+    def __init__(self, run: Steered[RunResult]) -> None:
         self._run = run
         self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 

@@ -9,7 +9,7 @@ from linx.domain.report import Report, TaskReport, Work, line_counts, phrases, u
 from linx.domain.report.markup import Content, Markup, tag
 from linx.domain.report.style import STYLE
 from linx.domain.tree import FileChange
-from linx.domain.wording import Words
+from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import local_time
 
 _HEAD = Markup(
@@ -71,7 +71,7 @@ class _Page:
     def outcome(self) -> Markup:
         report, words, work = self._report, self._words, self._report.work
         figures = {
-            "report.time": phrases.duration(report.seconds),
+            "report.time": duration(report.seconds),
             "report.tokens": f"{usage_of(work).total:,}",
             "report.attempts": str(sum(len(each.delivery.attempts) for each in work)),
             "report.lines": _size(c for each in work if each.landed for c in each.changes),
@@ -129,7 +129,7 @@ class _Page:
             delivery = work.delivery
             left, width = (delivery.created - start) / span, work.seconds / span.total_seconds()
             state = "untested" if delivery.accepted and not delivery.tested else delivery.state
-            title = f"{delivery.title} ({phrases.duration(work.seconds)})"
+            title = f"{delivery.title} ({duration(work.seconds)})"
             place = f"left:{left:.3%};width:{width:.3%}"
             bar = self._link(delivery.task_id, state, title, delivery.task_id, style=place)
             lanes.setdefault(delivery.worker, []).append(bar)

@@ -7,7 +7,7 @@ from linx.domain.events import Refusal
 from linx.domain.evidence import Attempt
 from linx.domain.report import Report, TaskReport, Work, usage_of
 from linx.domain.tree import FileChange
-from linx.domain.wording import Words
+from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import why_not
 
 # These follow from some other Task's trouble, or from none.
@@ -42,13 +42,6 @@ def concerns(report: Report, words: Words) -> Iterator[tuple[str, str]]:
 def waits(report: Report, words: Words) -> dict[str, str]:
     """By a Task's id, what it waits for."""
     return {o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _MERE_WAITS}
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
 
 
 def cost(work: Sequence[Work], words: Words) -> str:

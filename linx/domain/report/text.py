@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from linx.domain.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts, phrases, usage_of
-from linx.domain.wording import Words
+from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import counts, task_name
 
 _LINES_PER_FILE = 40
 
 
 def as_text(report: Report, words: Words) -> str:
-    time, tokens = phrases.duration(report.seconds), usage_of(report.work).total
+    time, tokens = duration(report.seconds), usage_of(report.work).total
     lines = [
         f"{report.project}: {phrases.headline(report, words)}",
         words("report.state", state=words(f"state.{report.state}")),

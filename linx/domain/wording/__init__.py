@@ -6,7 +6,7 @@ from enum import StrEnum
 import attrs
 
 from linx.domain.errors import BadInput
-from linx.domain.wording import en, results, screen, zh
+from linx.domain.wording import mail, progress, results, screen, sheet
 
 
 class Language(StrEnum):
@@ -14,9 +14,10 @@ class Language(StrEnum):
     EN = "en"
 
 
+_PAIRS = sheet.WORDS | progress.WORDS | mail.WORDS | screen.WORDS | results.WORDS
 TABLES = {
-    Language.ZH: zh.WORDS | screen.ZH | results.ZH,
-    Language.EN: en.WORDS | screen.EN | results.EN,
+    Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
+    Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},
 }
 _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
@@ -40,3 +41,10 @@ def choose_language(flag: str | None, program: str, environment: Mapping[str, st
             raise BadInput(f"LINX_LANG or --lang is {named!r}. Use zh or en.") from None
     locale = next(filter(None, map(environment.get, _LOCALE_VARIABLES)), "")
     return Language.ZH if program == "helloloop" or locale.startswith("zh") else Language.EN
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -1,6 +1,6 @@
 """The words of the report, of undo and redo, and of detached runs, in English and in Chinese."""
 
-_WORDS = {
+WORDS = {
     "undo.done": (
         "Took back {task}. It is open again, and `{command} redo` brings it back.",
         "已撤销 {task}。该任务已重新打开，`{command} redo` 可恢复。",
@@ -86,5 +86,3 @@ _WORDS = {
     "mark.modified": ("modified", "修改"),
     "mark.deleted": ("deleted", "删除"),
 }
-EN = {key: english for key, (english, _) in _WORDS.items()}
-ZH = {key: chinese for key, (_, chinese) in _WORDS.items()}

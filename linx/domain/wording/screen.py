@@ -1,6 +1,6 @@
 """The words of the cards and the dashboard, each in English and in Chinese."""
 
-_WORDS = {
+WORDS = {
     "card.command": ("Run this command?", "运行这条命令？"),
     "card.edit": ("Make this change?", "进行这项修改？"),
     "card.read": ("Read this?", "读取此内容？"),
@@ -57,8 +57,8 @@ _WORDS = {
     ),
     "feed.end.refusal": ("The model refused to go on.", "模型拒绝继续。"),
     "feed.plan": ("Plan", "计划"),
-    "feed.more": ("… more (Ctrl+O)", "… 还有更多（Ctrl+O）"),
-    "feed.more_lines": ("… {count} more lines (Ctrl+O)", "… 另有 {count} 行（Ctrl+O）"),
+    "feed.more": ("… more ({key})", "… 还有更多（{key}）"),
+    "feed.more_lines": ("… {count} more lines ({key})", "… 另有 {count} 行（{key}）"),
     "feed.archived": ("… the rest is in the Session's archive", "… 其余内容在会话存档中"),
     "board.run": ("The run as a whole", "整体运行"),
     "board.done": ("{done}/{total} done", "已完成 {done}/{total}"),
@@ -89,5 +89,3 @@ _WORDS = {
     ),
     "board.stopping": ("Stopping…", "正在停止…"),
 }
-EN = {key: english for key, (english, _) in _WORDS.items()}
-ZH = {key: chinese for key, (_, chinese) in _WORDS.items()}

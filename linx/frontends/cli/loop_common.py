@@ -52,12 +52,9 @@ def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> s
     return found.path
 
 
-def options_of(
-    args: Namespace, *, executable: str | None = None, attended: bool = False
-) -> RunOptions:
+def options_of(args: Namespace, *, attended: bool = False) -> RunOptions:
     return RunOptions(
         model=args.model,
-        executable=executable,
         allow=tuple(args.allow),
         deny=tuple(args.deny),
         attended=attended,

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from linx.domain.codec import to_json
-from linx.domain.loop_result import RunState
+from linx.domain.loop_result import RunResult, RunState
 from linx.frontends.cli import loop_status, output
 from linx.frontends.cli.loop_common import command_of, repo_of, say, words_of
 from linx.frontends.cli.loop_follow import follow_as_lines, shows_dashboard
@@ -31,7 +31,7 @@ async def detach(client: "Client", args: Namespace, repo: str, argv: Sequence[st
 
 
 def serving(
-    client: "Client", args: Namespace, repo: str, run: Steered
+    client: "Client", args: Namespace, repo: str, run: Steered[RunResult]
 ) -> AbstractAsyncContextManager[None]:
     return client.loop.detached.serve(repo, run, awake=args.detached)
 

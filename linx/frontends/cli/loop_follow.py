@@ -5,8 +5,8 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
 
 from linx.domain.approval import Verdict
 from linx.domain.codec import to_json
@@ -26,25 +26,10 @@ from linx.frontends.cli.console import Console
 from linx.frontends.cli.loop_common import words_of
 from linx.frontends.cli.loop_progress import Progress
 from linx.frontends.cli.printer import show_request
+from linx.ports.detached import Steered
 
-T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
 _Matter = ApprovalRequired | InputRequired | WaitStarted
-
-
-class Followed(Protocol[T_co]):
-    """A run in this process, or one that is watched from outside."""
-
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
-
-    def retry_now(self) -> None: ...
-
-    def stop(self) -> None: ...
-
-    async def decide(self, approval_id: str, verdict: Verdict) -> None: ...
-
-    async def answer(self, question_id: str, content: Any) -> None: ...
-
-    async def result(self) -> T_co: ...
 
 
 def can_answer(args: Namespace) -> bool:
@@ -58,7 +43,7 @@ def shows_dashboard(args: Namespace) -> bool:
     return screen and not plain and _has_keyboard()
 
 
-async def follow(run: Followed[T_co], args: Namespace) -> T_co:
+async def follow(run: Steered[T], args: Namespace) -> T:
     if not shows_dashboard(args):
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
@@ -67,7 +52,7 @@ async def follow(run: Followed[T_co], args: Namespace) -> T_co:
     return await run.result()
 
 
-async def follow_as_lines(run: Followed[T_co], args: Namespace) -> T_co:
+async def follow_as_lines(run: Steered[T], args: Namespace) -> T:
     words = words_of(args)
     run.subscribe(_print_json if args.json else Progress(words))
     if not can_answer(args):
@@ -81,7 +66,7 @@ async def follow_as_lines(run: Followed[T_co], args: Namespace) -> T_co:
 class _Desk:
     """Reads stdin only while there is something to answer: later lines are for later questions."""
 
-    def __init__(self, run: Followed[object], words: Words) -> None:
+    def __init__(self, run: Steered[object], words: Words) -> None:
         self._run, self._words = run, words
         self._open: dict[str, _Matter] = {}
         self._changed = asyncio.Event()

@@ -4,13 +4,12 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from datetime import timedelta
 
 from linx.domain.events import Event, Refusal, SessionNote, ToolCall
 from linx.domain.issue import Delivery
 from linx.domain.loop_events import LoopEvent, TaskEnded, TaskStarted, WorkerEvent
 from linx.domain.loop_result import RunResult
-from linx.domain.wording import Words
+from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import because, counts, describe, held_edit, some, why_not
 from linx.frontends.cli import output
 from linx.frontends.cli.loop_common import indented, rows, say, words_of
@@ -60,7 +59,7 @@ class Shelves(list[Delivery]):
 def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = ()) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
-    time = timedelta(seconds=round(result.seconds))
+    time = duration(result.seconds)
     say(args, words(_headline(result)), "green" if result.ok else "yellow")
     facts = rows(
         words,

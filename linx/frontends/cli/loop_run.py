@@ -3,8 +3,6 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-import attrs
-
 from linx.domain.discovery import Target
 from linx.domain.errors import BadInput
 from linx.domain.loop_result import RunResult
@@ -75,7 +73,7 @@ class _Confirmation:
         self._client, self._args, self._questions = client, args, questions
         self._target, self._engine, self._request = target, engine, request
         self._setup, self._repo = client.loop.setup, target.repo.path
-        self._options = _options(client, args, engine)
+        self._options = _options(args)
 
     async def carry_out(self) -> int:
         args, words = self._args, words_of(self._args)
@@ -94,7 +92,9 @@ class _Confirmation:
         if resolution is Resolution.CANCEL or not await self._questions.start():
             return _declined(args, "cancelled")
         if args.detach:
-            return await loop_detached.detach(self._client, args, self._repo, self._command_line())
+            return await loop_detached.detach(
+                self._client, args, self._repo, self._command_line(plan)
+            )
         try:
             return await _follow_to_end(self._client, args, self._repo, self._client.loop.run(plan))
         finally:
@@ -110,18 +110,16 @@ class _Confirmation:
             request=self._request,
             options=self._options,
             fresh=fresh,
+            shown=args.shown,
         )
         plan = await follow_as_lines(planning, args)
-        # A key may have been connected since a saved plan was made.
-        payer = await self._setup.engines.payer(plan.engine, plan.model)
-        plan = attrs.evolve(plan, credential=payer)
         host = self._setup.engines.host(args.host_context)
         say(args, sheet(plan, self._target, host, self._setup.rules(), words_of(args)))
         if args.json:
             output.event_line(plan_event(plan, host))
         return plan
 
-    def _command_line(self) -> list[str]:
+    def _command_line(self, plan: Plan) -> list[str]:
         """The same command, with every question answered."""
         docs = self._target.doc_paths
         answers = {
@@ -130,6 +128,7 @@ class _Confirmation:
             "docs": docs[0] if len(docs) == 1 else None,
             "text": [self._client.mask(self._request)] if self._request else [],
             "engine": self._engine,
+            "shown": plan.digest,
             "lang": self._options.language,
             **dict.fromkeys(("confirm_engine", "keep_existing", "detached", "plain"), True),
             **dict.fromkeys(("detach", "rebuild_existing", "json"), False),
@@ -145,7 +144,7 @@ async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int
     engine = await Questions(setup, args).engine(named, repo)
     if engine is None:
         return _declined(args, "cancelled")
-    options = _options(client, args, engine)
+    options = _options(args)
     setup.engines.remember(engine, repo)
     run = client.loop.run_tasks(
         repo,
@@ -164,9 +163,8 @@ async def _follow_to_end(client: "Client", args: Namespace, repo: str, run: Run[
         return summarize(await follow(run, args), args, shelves)
 
 
-def _options(client: "Client", args: Namespace, engine: str) -> RunOptions:
-    executable = client.loop.setup.engines.executable(engine)
-    return options_of(args, executable=executable, attended=args.detached or can_answer(args))
+def _options(args: Namespace) -> RunOptions:
+    return options_of(args, attended=args.detached or can_answer(args))
 
 
 def _declined(args: Namespace, key: str) -> int:

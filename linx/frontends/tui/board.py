@@ -8,8 +8,9 @@ import attrs
 
 from linx.domain import events
 from linx.domain import loop_events as run
+from linx.domain.events import EndReason
 from linx.domain.evidence import CheckRun
-from linx.domain.issue import DeliveryState, Task, TaskStatus
+from linx.domain.issue import Task, TaskStatus
 from linx.domain.session import Usage
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.wording import Words
@@ -20,11 +21,8 @@ from linx.frontends.tui.figures import seconds_until
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20
-_STATUS = {
-    DeliveryState.ACCEPTED: TaskStatus.DONE,
-    DeliveryState.FAILED: TaskStatus.FAILED,
-    DeliveryState.BLOCKED: TaskStatus.BLOCKED,
-}
+# In a chat the Conversation reports these.
+_CUT_SHORT = (EndReason.MAX_TOKENS, EndReason.MAX_TURN_REQUESTS, EndReason.REFUSAL)
 
 
 @attrs.define(eq=False)
@@ -145,9 +143,11 @@ class Board:
         # A worker's prompt is linx's own long brief.
         if not isinstance(event, events.TurnStarted):
             lane.feed.take(event)
+        if isinstance(event, events.TurnEnded) and event.reason in _CUT_SHORT:
+            lane.feed.add(items.warning(self.words(f"feed.end.{event.reason}")))
 
     def _end(self, lane: Lane, event: run.TaskEnded) -> None:
-        lane.status = _STATUS.get(event.delivery.state, TaskStatus.PENDING)
+        lane.status = event.delivery.task_status
         lane.tested, lane.parked = event.delivery.tested, False
         if self.latest is lane:
             self.latest = next((other for other in self.lanes.values() if other.working), lane)

@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.errors import LinxError
@@ -17,15 +17,13 @@ from linx.frontends.tui.figures import SPIN_SECONDS
 from linx.frontends.tui.rows import BLANK, Row, legend, wrap
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Workers
-
-if TYPE_CHECKING:
-    from linx.frontends.cli.loop_follow import Followed
+from linx.ports.detached import Steered
 
 # A stray key must not end a night's run, so stopping takes a second press within this time.
 _SURE_SECONDS = 5
 
 
-async def run(watched: "Followed[object]", lang: Language, *, can_leave: bool = False) -> bool:
+async def run(watched: Steered[object], lang: Language, *, can_leave: bool = False) -> bool:
     """Show the run until it ends, and return True; or False if the person left it running.
 
     A failure of the run is raised once the terminal is restored. Ctrl+C raises SIGINT, as it
@@ -43,7 +41,7 @@ async def run(watched: "Followed[object]", lang: Language, *, can_leave: bool = 
 
 class Dashboard:
     def __init__(
-        self, terminal: Terminal, watched: "Followed[object]", words: Words, can_leave: bool
+        self, terminal: Terminal, watched: Steered[object], words: Words, can_leave: bool
     ) -> None:
         self._terminal, self._watched, self._words = terminal, watched, words
         self._can_leave = can_leave

@@ -21,12 +21,6 @@ _VERDICTS = {
     Verdict.CANCEL: "feed.cancel",
 }
 _DECIDERS = (Decider.RULE, Decider.GRANT, Decider.SECRETARY, Decider.NOBODY)
-_ENDINGS = (
-    EndReason.CANCELLED,
-    EndReason.MAX_TOKENS,
-    EndReason.MAX_TURN_REQUESTS,
-    EndReason.REFUSAL,
-)
 _NOTES: dict[NoteLevel, Callable[[str], Item]] = {
     NoteLevel.INFO: items.info,
     NoteLevel.WARNING: items.warning,
@@ -147,8 +141,8 @@ class Feed:
     def _ended(self, reason: EndReason) -> None:
         if self.plan:
             self.add(Plan(self.plan, self._words))
-        if reason in _ENDINGS:
-            self.add(items.warning(self._words(f"feed.end.{reason}")))
+        if reason is EndReason.CANCELLED:
+            self.add(items.warning(self._words("feed.end.cancelled")))
         self._stream = self._reply = None
         self._tools.clear()
         self.plan, self.doing = (), ""

@@ -4,6 +4,8 @@ import math
 import time
 from datetime import datetime
 
+from linx.domain.wording import duration
+
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPIN_SECONDS = 0.125
 
@@ -13,10 +15,7 @@ def seconds_until(moment: datetime) -> float:
 
 
 def clock(seconds: float) -> str:
-    minutes, rest = divmod(max(math.ceil(seconds), 0), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m {rest:02}s"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+    return duration(max(math.ceil(seconds), 0))
 
 
 def amount(number: int) -> str:

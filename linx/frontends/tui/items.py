@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 import attrs
 
+from linx.domain.commands import LABELS
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
@@ -53,7 +54,7 @@ def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Words) -> list
     shown = list(islice(rows, most + 2))
     if len(shown) <= most + 1:
         return shown
-    more = say("feed.archived" if unfolded else "feed.more")
+    more = say("feed.archived" if unfolded else "feed.more", key=LABELS["unfold"])
     return [*shown[:most], (("dim", more),)]
 
 
@@ -179,7 +180,7 @@ class Tool(Item):
             last = output.rsplit("\n", 4)[-4:] if output else []
             rows = [clip([("dim", line.rstrip().rpartition("\r")[2])], width) for line in last]
             if (hidden := output.count("\n") - 3) > 0:
-                rows[0] = (("dim", say("feed.more_lines", count=hidden + 1)),)
+                rows[0] = (("dim", say("feed.more_lines", count=hidden + 1, key=LABELS["unfold"])),)
         else:
             rows = []
         return hang(("border", "│ "), rows, ("border", "│ "))

@@ -22,8 +22,9 @@ _OUTCOMES = {
     126: CheckOutcome.CANNOT_RUN,
     127: CheckOutcome.CANNOT_RUN,
 }
-# A login profile may replace PATH, and with it the environment that the user had activated.
-_OWN_PATH_FIRST = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset LINX_PATH; '
+# A login profile may replace PATH, and with it the environment that the user had activated. It is
+# also where people export their keys.
+_AFTER_PROFILE = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset $LINX_UNSET LINX_UNSET LINX_PATH; '
 
 
 class Checks:
@@ -51,11 +52,11 @@ class Checks:
         check = CheckRun(command=command, outcome=CheckOutcome.REFUSED, output=decision.reason)
         if decision.allows:
             result = await parts.runner.run(
-                [parts.shell, "-lc", _OWN_PATH_FIRST + command],
+                [parts.shell, "-lc", _AFTER_PROFILE + command],
                 cwd=step.folder,
                 timeout=crew.job.policy.check_timeout,
                 output_limit=OUTPUT_LIMIT,
-                env={"LINX_PATH": parts.search_path},
+                env={"LINX_PATH": parts.search_path, "LINX_UNSET": " ".join(parts.withheld())},
             )
             check = CheckRun(
                 command=command,

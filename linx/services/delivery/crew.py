@@ -13,7 +13,7 @@ import attrs
 from linx.domain import briefs
 from linx.domain.boundary import Boundary
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.events import Event, Refusal, SessionStarted, TurnEnded
+from linx.domain.events import Event, Refusal, TurnEnded
 from linx.domain.fields import WrongField
 from linx.domain.loop_events import NoticeKind, Phase, PhaseStarted
 from linx.domain.loop_result import Ending
@@ -50,7 +50,6 @@ class Crew:
         self.total = Tally()
         # What each Task has used since its Delivery last took it from here.
         self.tallies: defaultdict[str | None, Tally] = defaultdict(Tally)
-        self.credential = ""
         self._recoveries: dict[str, Recovery] = {}
 
     async def close(self) -> None:
@@ -132,8 +131,6 @@ class Crew:
         def count(event: Event) -> None:
             if isinstance(event, TurnEnded):
                 self.count(step, event.usage, event.refusals)
-            elif isinstance(event, SessionStarted):
-                self.credential = event.credential
 
         async with self.parts.sessions.open(self._options(step)) as session:
             seat = Seat(

@@ -1,6 +1,6 @@
 """What a run is given: the parts that it works with, and the terms of this one job."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 
 import attrs
@@ -34,6 +34,8 @@ class Parts:
     clock: Clock
     shell: str
     search_path: str
+    # The names of the environment variables that hold a known secret.
+    withheld: Callable[[], Iterable[str]]
     # Whether a request could be answered through a Solid Pod.
     logged_in: Callable[[], bool]
     # Ends the agents and checks that a linx which was killed has left running.

@@ -14,12 +14,6 @@ from linx.ports.pod import LocalStore
 from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.run import Controls
 
-_STATUS_AFTER = {
-    DeliveryState.ACCEPTED: TaskStatus.DONE,
-    DeliveryState.FAILED: TaskStatus.FAILED,
-    DeliveryState.BLOCKED: TaskStatus.BLOCKED,
-}
-
 
 class Board(Protocol):
     """A place where people see the Tasks, and may edit them during a run."""
@@ -102,7 +96,7 @@ class Ledger:
             await self.save(delivery)
             return
         task = self.backlog[delivery.task_id]
-        status = _STATUS_AFTER.get(delivery.state, TaskStatus.PENDING)
+        status = delivery.task_status
         if status in (TaskStatus.FAILED, TaskStatus.BLOCKED):
             self._pinned.add(task.id)
         else:

@@ -89,10 +89,16 @@ class Scheduler:
         """Run every check, unless they passed on these very files. Say whether work is left."""
         owners = {check: task.id for task in self._by_acceptance() for check in task.checks}
         tree = self.workspace.tree
-        if not owners or self._rechecked == (await self.workspace.protect(), set(owners)):
+        if not owners:
+            return False
+        if self._rechecked == (before := await self.workspace.protect(), set(owners)):
             return False
         step = self.crew.announce(Step(phase=Phase.RECHECK, folder=tree.path))
         runs = await self._checks.each(step, owners)
+        # The earlier checks have not seen what a later one, or the user, changed meanwhile.
+        # Once more is enough: a check may rewrite its report every time.
+        if all(run.passed for run in runs) and await self.workspace.protect() != before:
+            runs = await self._checks.each(step, owners)
         failed = {id: run for id, run in zip(owners.values(), runs, strict=True) if not run.passed}
         for task_id, run in failed.items():
             self._reopenings[task_id] += 1

@@ -43,7 +43,9 @@ class Detached:
         return await self._background.launch(repo, argv, ready)
 
     @contextlib.asynccontextmanager
-    async def serve(self, repo: str, run: Steered, *, awake: bool = False) -> AsyncIterator[None]:
+    async def serve(
+        self, repo: str, run: Steered[RunResult], *, awake: bool = False
+    ) -> AsyncIterator[None]:
         """Let other processes watch and stop a run of this one. `awake` holds off idle sleep."""
         async with (
             self._background.awake() if awake else contextlib.nullcontext(),
@@ -52,7 +54,7 @@ class Detached:
             yield
 
     @contextlib.asynccontextmanager
-    async def watch(self, repo: str) -> AsyncIterator[Steered]:
+    async def watch(self, repo: str) -> AsyncIterator[Steered[RunResult]]:
         """The repo's run, or NoRun. Subscribe before awaiting it. Leaving does not stop it."""
         async with self._switchboard.connect(repo, await self._serving_process(repo)) as run:
             yield run

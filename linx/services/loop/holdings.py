@@ -1,6 +1,7 @@
 """All the work that was done in one folder, by the loop and by Symphony, as one backlog."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import attrs
@@ -10,7 +11,7 @@ from linx.domain.issue import Delivery, DeliveryState, Issue, IssueStatus, Task,
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
 from linx.services.delivery.ledger import deliveries_of, stored_tasks
-from linx.services.loop.records import scope_of
+from linx.services.loop.records import UNDONE, scope_of
 
 if TYPE_CHECKING:
     from linx.services.loop.loop import Loop
@@ -48,26 +49,35 @@ class Holdings:
 
 
 async def set_undone(loop: "Loop", store: LocalStore, clock: Clock, id: str, undone: bool) -> None:
-    """Record it for the Delivery of that id, its Task and, under Symphony, its Issue."""
-    delivery = await store.get(Delivery, id)
+    """Record it for the Delivery of that id, its Task and the Issue that has the Task now."""
+    delivery, now = await store.get(Delivery, id), clock.now()
     assert delivery is not None
-    if delivery.scope == scope_of(delivery.workspace):
-        await loop.set_undone(delivery, undone)
-        return
-    now, issue = clock.now(), await store.get(Issue, delivery.issue_id or "")
-    assert issue is not None
-    others = await stored_tasks(store, issue.workspace, issue.scope)
-    task, status = others.pop(delivery.task_id), TaskStatus.PENDING if undone else TaskStatus.DONE
-    if not undone and all(other.status is TaskStatus.DONE for other in others.values()):
-        issue = attrs.evolve(issue, status=IssueStatus.RESOLVED, closed=now, modified=now)
-    elif not issue.unfinished:
-        issue = attrs.evolve(issue, status=IssueStatus.OPEN, closed=None, modified=now)
+    root, scope = delivery.workspace, delivery.scope
     state = DeliveryState.UNDONE if undone else DeliveryState.ACCEPTED
-    await store.put(
-        issue,
-        attrs.evolve(task, id=issue.scope + task.id, status=status, modified=now),
-        attrs.evolve(delivery, state=state, modified=now),
-    )
+    delivery = attrs.evolve(delivery, state=state, modified=now)
+    tasks = await stored_tasks(store, root, scope)
+    task = attrs.evolve(tasks[delivery.task_id], status=delivery.task_status, modified=now)
+    tasks[task.id] = task
+    issues = await store.recent(Issue, workspace=root, scope=scope)
+    latest = sorted(issues, key=lambda issue: (issue.created, issue.modified))[-1:]
+    followed = (_following(issue, tasks, now) for issue in latest if task.id in issue.task_ids)
+    await store.put(*followed, attrs.evolve(task, id=scope + task.id), delivery)
+    if scope == scope_of(root):
+        loop.files(root).mark(task)
+
+
+def _following(issue: Issue, tasks: Mapping[str, Task], now: datetime) -> Issue:
+    """A redo resolves only what an undo reopened: no other Issue has passed its final checks."""
+    done = all(tasks[id].status is TaskStatus.DONE for id in issue.task_ids if id in tasks)
+    others = tuple(label for label in issue.labels if label != UNDONE)
+    if done and UNDONE in issue.labels:
+        return attrs.evolve(
+            issue, status=IssueStatus.RESOLVED, closed=now, labels=others, modified=now
+        )
+    if not done and issue.status is IssueStatus.RESOLVED:
+        issue = attrs.evolve(issue, labels=(*others, UNDONE), disputed=())
+        return attrs.evolve(issue, status=IssueStatus.OPEN, closed=None, modified=now)
+    return issue
 
 
 def _renamed(task: Task, names: Mapping[str, str]) -> Task:

@@ -10,7 +10,7 @@ import attrs
 from linx.domain.backlog import Backlog
 from linx.domain.briefs import work_brief
 from linx.domain.errors import BadInput
-from linx.domain.issue import Delivery, DeliveryState, Issue, Task, TaskStatus
+from linx.domain.issue import Delivery, Issue
 from linx.domain.loop_result import Preview, RunResult, Status
 from linx.domain.plan import Plan
 from linx.domain.policy import RunOptions
@@ -70,11 +70,13 @@ class Loop:
         request: str = "",
         options: RunOptions = _USUAL,
         fresh: bool = False,
+        shown: str | None = None,
     ) -> Run[Plan]:
         """Work out what is left. This writes only `.helloloop/`, and never creates the repo.
 
         An unfinished run is resumed, and a saved plan is reused while the docs, the request and
         the files are unchanged. `fresh` analyses in any case. Docs may be relative to the repo.
+        With `shown`, the digest of an earlier Plan, it gives that plan again or raises BadInput.
         """
         root = self._root(repo)
         named = [docs] if isinstance(docs, str | PathLike) else docs
@@ -84,7 +86,8 @@ class Loop:
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self._parts.sessions.learn_keys()
-            job = job_for(root, files, engine, options, self._parts.secrets.mask(request), paths)
+            usable = await self._for_engine(engine, folder, options)
+            job = job_for(root, files, engine, usable, self._parts.secrets.mask(request), paths)
             planner = Planner(
                 parts=self._parts,
                 controls=controls,
@@ -92,13 +95,15 @@ class Loop:
                 folder=folder,
                 files=files,
                 docs=self.setup.discovery.read_docs(root, job.background.docs),
+                credential=await self.setup.engines.payer(*job.agent_for(None)),
             )
             with files.hold():
                 files.init()
                 if folder != root:
                     # A project that was once at this path says nothing about the new one.
                     await self.forget(root)
-                return await controls.until_halted(planner.plan(fresh))
+                planning = planner.as_shown(shown) if shown else planner.plan(fresh)
+                return await controls.until_halted(planning)
 
         return self._start(work)
 
@@ -135,7 +140,7 @@ class Loop:
             files = self._existing(root)
             if max_tasks is not None and max_tasks < 1:
                 raise BadInput(f"--max-tasks must be above 0, not {max_tasks}.")
-            job = job_for(root, files, engine, options)
+            job = job_for(root, files, engine, await self._for_engine(engine, root, options))
             most = max_tasks or job.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             with files.hold(), self._parts.hold(root):
@@ -196,19 +201,6 @@ class Loop:
         root = self._root(repo)
         return await deliveries_of(self._parts.store, root, scope_of(root))
 
-    async def set_undone(self, delivery: Delivery, undone: bool) -> Delivery:
-        """Record that accepted work was taken back, or put back. Hold the repo's lock."""
-        store, now = self._parts.store, self._parts.clock.now()
-        state = DeliveryState.UNDONE if undone else DeliveryState.ACCEPTED
-        status = TaskStatus.PENDING if undone else TaskStatus.DONE
-        delivery = attrs.evolve(delivery, state=state, modified=now)
-        stored = await store.get(Task, delivery.scope + delivery.task_id)
-        tasks = [attrs.evolve(stored, status=status, modified=now)] if stored else []
-        await store.put(*tasks, delivery)
-        for task in tasks:
-            self.files(delivery.workspace).mark(attrs.evolve(task, id=delivery.task_id))
-        return delivery
-
     async def forget(self, repo: Folder) -> None:
         """After a rebuild: no earlier run is resumed, and no earlier work proves anything."""
         store, now = self._parts.store, self._parts.clock.now()
@@ -224,6 +216,12 @@ class Loop:
         run = Run(work, self._parts.approvals, self._parts.clock)
         self._runs = [*(earlier for earlier in self._runs if not earlier.done), run]
         return run
+
+    async def _for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
+        """Raise if the engine cannot start, which no waiting would mend."""
+        engines = self.setup.engines
+        await engines.require(engine, repo, options.model)
+        return attrs.evolve(options, executable=options.executable or engines.executable(engine))
 
     def _root(self, repo: Folder) -> str:
         return self._folders.resolve(fspath(repo))

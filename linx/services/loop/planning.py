@@ -9,7 +9,7 @@ from linx.domain.backlog import Backlog
 from linx.domain.briefs import Background
 from linx.domain.claims import corrected, tried_again
 from linx.domain.docs import Docs
-from linx.domain.errors import LinxError
+from linx.domain.errors import BadInput, LinxError
 from linx.domain.issue import IssueStatus
 from linx.domain.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.domain.policy import RunOptions
@@ -20,7 +20,7 @@ from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.run import Controls
 from linx.services.loop.analysis import analyse
 from linx.services.loop.board import with_statuses
-from linx.services.loop.records import Records, as_written, disprove, scope_of
+from linx.services.loop.records import UNDONE, Records, as_written, disprove, scope_of
 from linx.services.loop.status import StatusWriter
 
 
@@ -63,21 +63,37 @@ class Planner:
     folder: str
     files: LoopFiles
     docs: Docs
+    credential: str
 
     async def plan(self, fresh: bool) -> Plan:
-        job, files, trees = self.job, self.files, self.parts.trees
+        job, files = self.job, self.files
         records = await Records.of(self.parts.store, job.workspace)
-        tree = await trees.open(self.folder)
+        tree = await self.parts.trees.open(self.folder)
         saved = files.saved_plan()
         if not fresh and self._resumes(records, saved):
             source = PlanSource.RESUMED
-            saved = saved or SavedPlan(fingerprint="", analysis=Analysis())
         elif not fresh and saved and await self._still_holds(saved, tree):
             source = PlanSource.SAVED
         else:
             source, saved = PlanSource.ANALYSIS, await self._analysed(records, tree)
             records = await Records.of(self.parts.store, job.workspace)
-        written = as_written(files)
+        return await self._plan(source, saved, records)
+
+    async def as_shown(self, digest: str) -> Plan:
+        """The plan that was confirmed elsewhere, however the project's files have changed since."""
+        records = await Records.of(self.parts.store, self.job.workspace)
+        for source in (PlanSource.SAVED, PlanSource.RESUMED):
+            plan = await self._plan(source, self.files.saved_plan(), records)
+            if plan.digest == digest:
+                return plan
+        raise BadInput(
+            "The docs, Tasks or settings changed after the sheet was shown, so nothing was run. "
+            "Run the command again."
+        )
+
+    async def _plan(self, source: PlanSource, saved: SavedPlan | None, records: Records) -> Plan:
+        job, trees, written = self.job, self.parts.trees, as_written(self.files)
+        analysis = saved.analysis if saved else Analysis()
         issue = records.issue if source is PlanSource.RESUMED else None
         # Repeating a command unseen must not confirm what an agent did to its own terms.
         bound = records.disputed if issue and job.options.unread else Backlog()
@@ -90,13 +106,11 @@ class Planner:
             request=issue.description if issue else job.background.request,
             engine=engine,
             model=model,
-            credential=saved.credential if saved.engine == engine else "",
+            credential=self.credential,
             source=source,
-            analysis=saved.analysis,
+            analysis=analysis,
             backlog=Backlog(tried_again(t, records.deliveries.get(t.id)) for t in backlog),
-            constraints=tuple(
-                dict.fromkeys(job.background.constraints + saved.analysis.constraints)
-            ),
+            constraints=tuple(dict.fromkeys(job.background.constraints + analysis.constraints)),
             policy=job.policy,
             options=job.options,
             worktree=job.worktree,
@@ -112,10 +126,11 @@ class Planner:
         if issue is None or self.folder != self.job.workspace or not self.files.backlog():
             return False
         rewritten = saved is not None and saved.docs_digest != self.docs.digest
+        stuck = issue.status is IssueStatus.BLOCKED or UNDONE in issue.labels
         return (
             asked.request in ("", issue.description)
             and set(asked.docs) == set(issue.docs)
-            and not (rewritten and issue.status is IssueStatus.BLOCKED)
+            and not (rewritten and stuck)
         )
 
     async def _still_holds(self, saved: SavedPlan, tree: WorkingTree) -> bool:
@@ -157,8 +172,6 @@ class Planner:
             fingerprint=await self._fingerprint(tree),
             docs_digest=self.docs.digest,
             analysis=analysis,
-            engine=job.engine,
-            credential=crew.credential,
         )
         files.save_plan(saved)
         files.update_project(requiredDocs=list(job.background.docs))

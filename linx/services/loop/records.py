@@ -16,6 +16,9 @@ from linx.ports.loop_files import LoopFiles
 from linx.ports.pod import LocalStore
 from linx.services.delivery.ledger import latest_deliveries, stored_tasks
 
+# The label of an Issue that had ended, and is open again only because of an undo.
+UNDONE = "undone"
+
 
 def scope_of(repo: str) -> str:
     name = re.sub(r"[^a-z0-9]+", "-", PurePath(repo).name.lower()).strip("-")[:40] or "repo"

@@ -24,7 +24,7 @@ from linx.services.delivery.scheduler import Scheduler
 from linx.services.ids import new_id
 from linx.services.loop.analysis import analyse
 from linx.services.loop.board import FileBoard
-from linx.services.loop.records import Records, as_written, closed, scope_of
+from linx.services.loop.records import UNDONE, Records, as_written, closed, scope_of
 from linx.services.loop.status import StatusWriter
 
 
@@ -135,7 +135,8 @@ class Runner:
         store, now = self._parts.store, self._parts.clock.now()
         earlier = (await Records.of(store, plan.repo)).issue
         if earlier and earlier.id == plan.issue_id:
-            return attrs.evolve(earlier, backend=plan.engine, disputed=None)
+            labels = tuple(label for label in earlier.labels if label != UNDONE)
+            return attrs.evolve(earlier, backend=plan.engine, disputed=None, labels=labels)
         if earlier:
             await store.put(closed(earlier, now))
         return Issue(

@@ -1,10 +1,11 @@
 """`linx loop …` and `helloloop …`: options may stand anywhere among the words."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from linx import __version__
+from linx.frontends.cli.grammar.session import seconds
 
 _HOSTS = ("codex", "claude", "gemini")
 _DEFAULT = "analyze"
@@ -16,7 +17,7 @@ def _flag(about: str) -> dict[str, Any]:
     return {"action": "store_true", "help": about}
 
 
-def _value(name: str, about: str, kind: type = str) -> dict[str, Any]:
+def _value(name: str, about: str, kind: Callable[[str], object] = str) -> dict[str, Any]:
     return {"metavar": name, "help": about, "type": kind}
 
 
@@ -41,6 +42,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--commit": _flag("make one commit for each accepted task"),
     "--detach": _flag("let the run outlive the terminal"),
     "--detached": _flag(argparse.SUPPRESS),
+    "--shown": _value("DIGEST", argparse.SUPPRESS),
     "--config-dir": _value("DIR", "keep the loop's files here instead of in .helloloop"),
     "--max-minutes": _value("M", "stop cleanly after this long", float),
     "--max-tokens": _value("N", "stop cleanly after this many tokens", int),
@@ -51,7 +53,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--allow-high-risk": _flag("also take tasks whose risk is above low"),
     "--allow": _many("RULE", "allow without asking, such as 'command:git push'"),
     "--deny": _many("RULE", "always refuse"),
-    "--approval-timeout": _value("SECONDS", "how long a request waits for a person", float),
+    "--approval-timeout": _value("SECONDS", "how long a request waits for a person", seconds),
     "--plain": _flag("show lines instead of the dashboard"),
     "--json": _flag("print JSON"),
     "--html": _value("FILE", "write one self-contained page"),
@@ -75,7 +77,7 @@ _WORK = (
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
     "--approval-timeout --plain --json"
 )
-_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached"
+_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --shown"
 _PLACE = "--repo --docs --config-dir"
 
 # Each command's handler in linx.frontends.cli, its summary and its options.
