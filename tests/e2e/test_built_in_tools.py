@@ -182,6 +182,17 @@ async def test_a_command_is_limited_in_output_and_time(use):
     assert "Timed out after 0.2 s" in await use("bash", {"command": "sleep 600", "timeout": 0.2})
 
 
+async def test_a_masked_key_is_never_saved_over_the_real_one(use, work):
+    put(work, {"settings": f"key={KEY}\ndebug=0\n"})
+
+    told = await use("write", {"path": "settings", "content": "key=[secret]\ndebug=1\n"})
+    await use("edit", {"path": "settings", "old": "debug=0", "new": "debug=2"})
+
+    assert "would lose the key" in told
+    assert (work / "settings").read_text() == f"key={KEY}\ndebug=2\n"
+    assert await use("write", {"path": "doc", "content": "[secret]"}) == "Saved doc."
+
+
 async def test_no_secret_reaches_a_command_or_comes_back_from_a_file(server, work):
     put(work, {"notes": f"key={KEY}"})
     both = calls(("bash", {"command": 'echo "[$COPY$MY_TOKEN]"'}), ("read", {"path": "notes"}))

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
+from linx.domain.masking import MASK
 from linx.domain.tools import Diff, ToolKind
 from linx.services.secretary.workplace import OUTPUT_LIMIT, Action, Tool, Workplace, spec
 
@@ -86,11 +87,25 @@ def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]
     file = place.resolve(diff.path)
 
     async def perform() -> str:
-        place.means.files.write(file, changed())
+        text = changed()
+        if MASK in text and _hides_a_key(place, file, text):
+            raise BadInput(
+                f"{MASK} stands for a key in this file, and saving it would lose the key. "
+                "Use `edit`, and leave those lines alone."
+            )
+        place.means.files.write(file, text)
         return f"Saved {diff.path}."
 
     request = Request(kind=ToolKind.EDIT, title=title, paths=(diff.path,), diffs=(diff,))
     return Action(request, perform)
+
+
+def _hides_a_key(place: Workplace, file: PurePath, new: str) -> bool:
+    """The model reads the file masked and the person sees the diff masked, so neither can tell."""
+    old = ""
+    with contextlib.suppress(BadInput):
+        old = place.means.files.read(file) or ""
+    return place.means.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
 
 
 def _replaced(text: str, old: str, new: str, *, everywhere: bool) -> str:
