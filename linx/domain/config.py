@@ -8,6 +8,7 @@ import attrs
 @attrs.frozen(kw_only=True)
 class BackendConfig:
     command: tuple[str, ...] = ()
+    asking_modes: tuple[str, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
 
 

@@ -45,6 +45,10 @@ class AgentOptions:
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
     # The vendor's own CLI, for a backend whose ACP command can be told which one to use.
     executable: str | None = None
+    # A backend that cannot be put in a mode where it asks is refused, and not only warned of.
+    must_ask: bool = False
+    # The record's model was named just now, and is not only the one that the Thread had.
+    model_was_named: bool = False
 
 
 @attrs.frozen(kw_only=True)

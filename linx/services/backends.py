@@ -7,7 +7,7 @@ import attrs
 from linx.domain.acp.wire import as_text, at
 from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.backends.backend import Backend
-from linx.domain.config import BackendConfig, Config
+from linx.domain.config import BackendConfig, Config, McpServer
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.session import BUILT_IN
@@ -100,7 +100,8 @@ class Backends:
         for server in options.mcp_servers.values():
             secrets.add_from(server.env)
             secrets.add_from_headers(server.headers)
-        servers = {**self._config.mcp_servers, **options.mcp_servers}
+        given = {**self._config.mcp_servers, **options.mcp_servers}
+        servers = {key: self._located(server) for key, server in given.items()}
         return AcpAgent(
             backend=backend,
             options=attrs.evolve(options, mcp_servers=servers),
@@ -108,6 +109,13 @@ class Backends:
             find_connection=lambda: self._providers().for_backend(backend.name, backend.provider),
             clock=self._clock,
         )
+
+    def _located(self, server: McpServer) -> McpServer:
+        """ACP wants the program's absolute path. One that is not here may be where the agent is."""
+        if not server.command or "/" in (program := server.command[0]):
+            return server
+        found = self._programs.launcher.find(program, {**self._programs.env, **server.env})
+        return attrs.evolve(server, command=(found or program, *server.command[1:]))
 
     def _backend(self, name: str) -> Backend:
         if (backend := self._backends.get(name.strip().lower())) is None:
@@ -126,7 +134,9 @@ def _configured(name: str, entry: BackendConfig) -> Backend:
         )
     if not entry.command and known is None:
         raise BadInput(f'[backends.{name}] in config.toml needs a command = ["PROGRAM", "ARG"].')
-    backend = attrs.evolve(known or Backend(name=name, commands=()), env=entry.env)
+    backend = known or Backend(name=name, commands=())
+    modes = entry.asking_modes or backend.asking_modes
+    backend = attrs.evolve(backend, env=entry.env, asking_modes=modes)
     return (
         attrs.evolve(backend, commands=(entry.command,), install=None) if entry.command else backend
     )

@@ -65,7 +65,8 @@ class Sessions:
         else:
             record = self._resumed(await self.get(options.resume), options)
             history = await self.messages(record.id)
-        agent = self._agent(record.backend, options.agent)
+        named = attrs.evolve(options.agent, model_was_named=bool(options.model))
+        agent = self._agent(record.backend, named)
         return self._session(agent, self._book(record, history, options), options)
 
     async def observe(self, options: SessionOptions, agent: Agent) -> Session:

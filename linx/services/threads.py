@@ -21,7 +21,10 @@ CHAT = SessionOptions(backend=BUILT_IN, agent=AgentOptions(tools=False))
 
 
 class Thread:
-    """A conversation with a model. Get one from `client.threads`."""
+    """A conversation with a model. Get one from `client.threads`.
+
+    Each message reads the Thread again. For hundreds of turns, a Session is cheaper.
+    """
 
     def __init__(self, sessions: Sessions, record: SessionRecord) -> None:
         self._sessions, self._record = sessions, record

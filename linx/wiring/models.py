@@ -25,7 +25,9 @@ def models(w: "Wiring") -> Models:
     def of_provider(connection: Connection) -> ModelRuntime:
         from linx.adapters.model.openai import provider_runtime
 
-        return provider_runtime(connection, w.clock, w.secrets)
+        runtime = provider_runtime(connection, w.clock, w.secrets)
+        w.on_close(runtime.close)
+        return runtime
 
     @functools.cache
     def embedded() -> ModelRuntime:
@@ -48,7 +50,7 @@ def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:
     from linx.services.secretary.agent import BuiltInAgent
 
     toolbox = _toolbox(w, options) if options.tools else None
-    return BuiltInAgent(w.models, toolbox, stream=options.stream)
+    return BuiltInAgent(w.models, toolbox, options)
 
 
 def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":

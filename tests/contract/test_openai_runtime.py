@@ -1,6 +1,9 @@
 """The OpenAI-compatible runtime, against what servers really answer."""
 
+import asyncio
+import contextlib
 import gzip
+import json
 import ssl
 from datetime import UTC, datetime
 
@@ -262,3 +265,25 @@ async def test_models_are_read_from_any_shape_of_list(server, caller, listing):
     server.answer(document(listing))
 
     assert [model.id for model in await caller.runtime.models()] == ["a"]
+
+
+async def test_a_connection_is_kept_and_its_loss_costs_no_turn():
+    body = json.dumps({"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]})
+    served = []
+
+    async def two_answers_then_drop(reader, writer):
+        served.append(0)
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
+            while await reader.readuntil(b"}}") and served[-1] < 2:
+                served[-1] += 1
+                writer.write(
+                    f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+                )
+
+    async with await asyncio.start_server(two_answers_then_drop, "127.0.0.1", 0) as listening:
+        caller = Caller(f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}")
+        for _ in range(3):
+            await caller.ask()
+        await caller.runtime.close()
+
+    assert (caller.text, served) == ("okokok", [2, 1])

@@ -7,7 +7,7 @@ import pytest
 import linx
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.ports.agent import AgentOptions
-from tests.support.cli import KEY
+from tests.support.cli import BIN, KEY
 from tests.support.fake_sessions import configured_agent, installed_agent, notes, opened
 
 URL = "http://127.0.0.1:1/v1"
@@ -189,3 +189,33 @@ def test_codebuddy_runs_an_approved_command_from_the_command_line(cli):
 
     assert (done.stdout, (cli.cwd / "x").exists()) == ("Done.\n", True)
     assert agent.starts()[0]["args"] == ["--acp", "--acp-transport", "stdio", "-x", "--"]
+
+
+async def test_an_agent_that_must_ask_is_refused_until_its_asking_mode_is_known(cli):
+    async def start():
+        async with opened(cli, agent=AgentOptions(must_ask=True)) as (session, _):
+            await session.start()
+
+    agent = configured_agent(cli, modes=["yolo", "careful"])
+    with pytest.raises(BadInput, match="asking_modes"):
+        await start()
+    cli.configure(agent.toml() + 'asking_modes = ["careful"]\n')
+    await start()
+
+    assert [each["modeId"] for each in agent.received("session/set_mode")] == ["careful"]
+
+
+async def test_an_agent_that_must_ask_takes_no_argument_against_that(cli):
+    with pytest.raises(BadInput, match="does not ask"):
+        await started(
+            cli, "gemini", ["yolo"], agent_args=["--yolo"], agent=AgentOptions(must_ask=True)
+        )
+
+
+async def test_an_mcp_servers_program_is_sent_with_its_whole_path(cli):
+    agent = configured_agent(cli)
+    cli.configure(agent.toml() + '[mcp_servers.files]\ncommand = ["linx", "acp"]\n')
+    async with opened(cli) as (session, _):
+        await session.start()
+
+    assert agent.received("session/new")[0]["mcpServers"][0]["command"] == str(BIN / "linx")

@@ -193,3 +193,18 @@ async def test_ten_chats_at_once_are_all_stored(cli, server, connected):
     ]
     stored = [[m.text for m in await each.messages()] for each in await connected.threads.recent()]
     assert sorted(stored) == [[f"n{n}", f"To n{n}"] for n in range(10)]
+
+
+def test_a_thread_goes_to_another_provider_only_when_asked(cli, scripted):
+    private, other = scripted(), scripted()
+    cli.connect(other, provider="cloud")
+    cli.connect(private, provider="private")
+    cli("chat", "confidential")
+    cli("ai", "disconnect", "private")
+
+    assert "private/m, whose provider is not connected" in cli("chat", "-c", "more", code=3).stderr
+    assert other.requests() == []
+    assert cli("--continue", input="/model m\nnow go\n").stdout == "Model: cloud/m\nok\n"
+    cli("ai", "disconnect", "cloud")
+    cli.connect(private, provider="private")
+    assert cli("chat", "-c", "-m", "m", "back").stdout == "ok\n"

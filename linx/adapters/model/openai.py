@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import httpx
@@ -64,6 +64,14 @@ class OpenAiRuntime:
         self._headers = dict(headers or {})
         self._ask_for_usage = True
         self._bodies = Bodies()
+        # By scheme, as a redirect may lead from http to https.
+        self._clients: dict[str, httpx.AsyncClient] = {}
+        self._has_answered = False
+
+    async def close(self) -> None:
+        """End the connections that are kept, so that a tool's next step needs no handshake."""
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
         backoff = list(BACKOFF)
@@ -145,15 +153,10 @@ class OpenAiRuntime:
     @asynccontextmanager
     async def _send(self, path: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
         """A successful response. httpx's own redirects would turn a POST into a GET."""
-        method = "GET" if body is None else "POST"
-        headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
             url = httpx.URL(self._server.url + path)
             for _ in range(REDIRECTS):
-                async with (
-                    client_for(str(url), timeout=_TIMEOUT, auth=self._auth) as client,
-                    client.stream(method, url, content=body, headers=headers) as response,
-                ):
+                async with aclosing(await self._response(url, body)) as response:
                     if not response.has_redirect_location:
                         await self._check(response, body)
                         yield response
@@ -164,6 +167,20 @@ class OpenAiRuntime:
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
             raise self._server.unreachable(error) from error
         raise self._server.not_an_api("endless redirects")
+
+    async def _response(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
+        if url.scheme not in self._clients:
+            self._clients[url.scheme] = client_for(str(url), timeout=_TIMEOUT, auth=self._auth)
+        client, method = self._clients[url.scheme], "GET" if body is None else "POST"
+        headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
+        request = client.build_request(method, url, content=body, headers=headers)
+        if self._has_answered:
+            # The server may have dropped a kept connection just as it was taken up again.
+            with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+                return await client.send(request, stream=True)
+        response = await client.send(request, stream=True)
+        self._has_answered = True
+        return response
 
     def _redirected(self, url: httpx.URL, location: str) -> httpx.URL:
         """The key goes only to the server that it was given for."""

@@ -169,7 +169,11 @@ class AcpAgent:
         kind = self.backend if self.backend.provider else recognise(link.agent_name) or self.backend
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
-            backend=kind, link=link, listener=listener, chosen_mode=kind.chosen_mode(own_arguments)
+            backend=kind,
+            link=link,
+            listener=listener,
+            chosen_mode=kind.chosen_mode(own_arguments),
+            must_ask=self.options.must_ask,
         )
         await session.open(record.workspace, self.options.mcp_servers, record.agent_session_id)
         if model and model != listener.model.current:

@@ -12,6 +12,7 @@ from linx.domain.acp.turn import Report, TurnReader, read_usage
 from linx.domain.acp.wire import Json, as_object, as_text, at
 from linx.domain.backends.backend import Backend
 from linx.domain.config import McpServer
+from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
@@ -30,6 +31,7 @@ class AgentSession:
     listener: Listener
     # What the user's arguments say about the mode, as `Backend.chosen_mode` gives it.
     chosen_mode: str | None
+    must_ask: bool
     # It knows nothing yet of the conversation so far.
     is_blank: bool = True
 
@@ -56,6 +58,11 @@ class AgentSession:
         self.listener.session_id = known
         self.listener.mode, self.listener.model = read_mode(opened), read_model(opened)
         await self._choose_mode()
+        if self.must_ask and not self.asks:
+            raise BadInput(
+                f"The arguments of {self.backend.name} put it in a mode that does not ask, and "
+                "a worker must. Take them out of its command in config.toml."
+            )
 
     async def set(self, setting: Setting, value: str) -> None:
         method, params = setting.change(value)
@@ -157,8 +164,16 @@ class AgentSession:
             return
         if wanted := next((each for each in asking if each in mode.choices), None):
             await self.set(mode, wanted)
-        else:
-            self.listener.warn(
-                f"linx knows none of this agent's modes ({', '.join(mode.choices)}). "
-                f"It stays in {mode.current}, where it may act without asking."
+        if (current := self.listener.mode.current) in asking:
+            return
+        cause = (
+            f"This agent did not take the mode {wanted}."
+            if wanted
+            else f"linx knows none of this agent's modes ({', '.join(mode.choices)})."
+        )
+        if self.must_ask:
+            raise BadInput(
+                f"{cause} A worker must ask, so name a mode in which it does: "
+                f'asking_modes = ["MODE"] under [backends.{self.backend.name}] in config.toml.'
             )
+        self.listener.warn(f"{cause} It stays in {current}, where it may act without asking.")

@@ -1,14 +1,16 @@
 """The Agent that linx itself is. Without a Toolbox it is `linx chat`."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.errors import AgentFailure, FailureClass, NotSignedIn
 from linx.domain.events import EndReason, NoteLevel, SessionNote
 from linx.domain.session import Usage
-from linx.ports.agent import AgentCommand, AgentHost, Outcome, Prompt
+from linx.domain.thread import Role
+from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.model import ContextOverflow, Finished, ModelRequest, ToolSpec
 from linx.services.models import Models, Route
 from linx.services.secretary.context import Context, Turn
@@ -20,12 +22,17 @@ if TYPE_CHECKING:
 STEP_LIMIT = 500
 
 
+class _ProviderGone(NotSignedIn):
+    """What was said to one provider does not go to another unasked."""
+
+
 class BuiltInAgent:
     commands: Sequence[AgentCommand] = ()
     last_words = ""
 
-    def __init__(self, models: Models, toolbox: "Toolbox | None", *, stream: bool) -> None:
-        self._models, self._toolbox, self._stream = models, toolbox, stream
+    def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
+        self._models, self._toolbox, self._stream = models, toolbox, options.stream
+        self._may_move = options.model_was_named
         self._context = Context()
         self._host: AgentHost
         self.credential = ""
@@ -35,7 +42,9 @@ class BuiltInAgent:
 
     async def start(self, host: AgentHost) -> None:
         self._host = host
-        await self._route(host.record.model)
+        # A turn reports that. The start must succeed, so that /model can name another.
+        with contextlib.suppress(_ProviderGone):
+            await self._route(host.record.model)
 
     async def prompt(self, prompt: Prompt) -> Outcome:
         host = self._host
@@ -77,7 +86,7 @@ class BuiltInAgent:
         return await self._models.choices()
 
     async def set_model(self, model: str) -> None:
-        await self._route(model)
+        await self._route(model, named=True)
 
     async def forget(self) -> None:
         self._context = Context()
@@ -85,10 +94,17 @@ class BuiltInAgent:
     async def close(self) -> None:
         """A command never outlives its call, so nothing is left to end."""
 
-    async def _route(self, model: str | None) -> Route:
+    async def _route(self, model: str | None, *, named: bool = False) -> Route:
         """Found again for each turn, as a login or a key may have changed since the last."""
         route = await self._models.route(model)
-        self.credential = route.source.credential
+        moves = model is not None and "/" in model and route.name != model
+        answered = (message.role is Role.ASSISTANT for message in self._host.history)
+        if moves and not (named or self._may_move) and any(answered):
+            raise _ProviderGone(
+                f"This Thread is with {model}, whose provider is not connected. Connect it again, "
+                "or send the Thread to another with --model or /model."
+            )
+        self.credential, self._may_move = route.source.credential, False
         if route.name != self._host.record.model:
             self._host.remember(model=route.name)
         return route
