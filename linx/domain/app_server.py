@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
+from linx.domain.acp.tool_calls import any_deletion
 from linx.domain.acp.wire import Json, as_count, as_list, as_object, as_text, at, objects
 from linx.domain.approval import Decision, Request, Verdict
 from linx.domain.events import AssistantDelta, EndReason, Event, ThoughtDelta, ToolUpdate
@@ -90,6 +91,7 @@ def request_of(method: str, params: Json, changes: Mapping[str, Json], call_id: 
         command=command or None,
         cwd=as_text(params.get("cwd")) or None,
         paths=tuple(_paths(files)),
+        deletes=any_deletion(files),
         arguments={**files, **more},
     )
 

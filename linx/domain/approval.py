@@ -25,6 +25,8 @@ class Request:
     paths: tuple[str, ...] = ()
     url: str | None = None
     diffs: tuple[Diff, ...] = ()
+    # An edit that removes whole files.
+    deletes: bool = False
     # The tool's input, for a request that none of the fields above describes.
     arguments: Mapping[str, Any] = attrs.field(factory=dict)
 
@@ -32,6 +34,13 @@ class Request:
     def subject(self) -> str:
         """The whole command, the paths or the URL: never cut."""
         return self.command or ", ".join(self.paths) or self.url or self.title
+
+    @property
+    def caption(self) -> str:
+        """What a person must be told besides the subject, the diffs and the arguments."""
+        said = self.command or self.diffs or self.title == self.subject
+        warning = "This deletes files." if self.deletes else ""
+        return warning if said else f"{warning} {self.title}".strip()
 
 
 class Verdict(StrEnum):

@@ -87,7 +87,7 @@ def request_case(request: Request, recent: Sequence[Message], advice: Sequence[s
         "paths": request.paths,
         "diffs": [diff.unified() for diff in request.diffs],
         # Some agents give an edit's text only here.
-        "arguments": None if request.diffs or request.command else dict(request.arguments),
+        "arguments": dict(request.arguments),
     }
     shown = {name: value for name, value in facts.items() if value}
     return _case(recent, userAdvice=list(advice), request=shown)

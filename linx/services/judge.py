@@ -20,12 +20,8 @@ __all__ = ["Judge", "Judgement", "NextInput"]
 SECONDS_TO_JUDGE = 15
 SECONDS_TO_WRITE = 60
 RETRY_AFTER = (0.5, 1.5, 3.0)
-_RECOVERABLE = (
-    FailureClass.NETWORK,
-    FailureClass.SERVER,
-    FailureClass.RATE_LIMIT,
-    FailureClass.STALL,
-)
+# A busy or failing server has been asked again already, by the model's runtime.
+_RECOVERABLE = (FailureClass.NETWORK, FailureClass.STALL)
 
 
 @attrs.frozen
@@ -46,7 +42,7 @@ class Judge:
         advice: Sequence[str] = (),
     ) -> Judgement:
         """Accept, decline or cancel one request, or give no verdict."""
-        if why := risk.needs_person(acts):
+        if why := "it deletes files" if request.deletes else risk.needs_person(acts):
             return Judgement(reason=risk.only_a_person(why))
         case = judging.request_case(request, recent, advice)
         return await self._judge(judging.WEIGH, case, judging.read_verdict)

@@ -12,6 +12,7 @@ from tests.support.inspecting import Workspace, request
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 BUSY = AgentFailure("The model is overloaded.", FailureClass.SERVER)
+AWAY = AgentFailure("Cannot reach it.", FailureClass.NETWORK)
 GO_ON = {"status": "continue", "input": "Now run the tests."}
 
 
@@ -204,10 +205,17 @@ async def test_an_unusable_input_is_asked_for_once_more(judge, model, unusable):
 
 
 async def test_a_recoverable_failure_is_retried_three_times(judge, model, clock):
-    model.replies = [BUSY, BUSY, BUSY, GO_ON, BUSY, BUSY, BUSY, BUSY]
+    model.replies = [AWAY, AWAY, AWAY, GO_ON, AWAY, AWAY, AWAY, AWAY]
 
     assert (await judge.next_input(GOAL)).text
     assert clock.slept == [0.5, 1.5, 3]
+    with pytest.raises(AgentFailure, match="Cannot reach"):
+        await judge.next_input(GOAL)
+
+
+async def test_what_the_runtime_has_retried_is_not_retried_again(judge, model, clock):
+    model.replies = [BUSY, GO_ON]
+
     with pytest.raises(AgentFailure, match="overloaded"):
         await judge.next_input(GOAL)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from linx.adapters.process.children import BLOCK, Children
+from linx.domain.both_ends import BothEnds
 from linx.domain.masking import Secrets, StreamMask
 from linx.ports.commands import CommandResult
 
@@ -21,27 +22,6 @@ async def read_masked(
     while block := await stream.read(BLOCK):
         take(mask.feed(decoder.decode(block)))
     take(mask.feed(decoder.decode(b"", final=True)) + mask.finish())
-
-
-class _BothEnds:
-    def __init__(self, limit: int) -> None:
-        self._limit, self._kept, self._dropped = limit, bytearray(), 0
-
-    def add(self, text: str) -> None:
-        self._kept += text.encode()
-        if (extra := len(self._kept) - self._limit) > 0:
-            middle = self._limit // 2
-            del self._kept[middle : middle + extra]
-            self._dropped += extra
-
-    def text(self) -> str:
-        if not self._dropped:
-            return self._kept.decode()
-        middle = self._limit // 2
-        head, tail = (
-            end.decode(errors="ignore") for end in (self._kept[:middle], self._kept[middle:])
-        )
-        return f"{head}\n[… {self._dropped} bytes left out …]\n{tail}"
 
 
 class ProcessRunner:
@@ -64,7 +44,7 @@ class ProcessRunner:
         except (OSError, ValueError) as error:
             cause = self._secrets.mask(f"Cannot start {argv[0]}: {error}")
             return CommandResult(exit_code=CANNOT_START, stdout="", stderr=cause, seconds=0)
-        stdout, stderr = _BothEnds(output_limit), _BothEnds(output_limit)
+        stdout, stderr = BothEnds(output_limit), BothEnds(output_limit)
         reading = asyncio.gather(
             read_masked(child.stdout, self._secrets, stdout.add),
             read_masked(child.stderr, self._secrets, stderr.add),

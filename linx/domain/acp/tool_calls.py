@@ -9,6 +9,7 @@ import attrs
 
 from linx.domain.acp.wire import Json, as_object, as_text, at, objects, text_of
 from linx.domain.approval import Request
+from linx.domain.both_ends import BothEnds
 from linx.domain.events import ToolUpdate
 from linx.domain.tools import Diff, ToolKind, ToolStatus
 
@@ -28,6 +29,7 @@ _OUTPUT_KEYS = ("formatted_output", "aggregated_output", "output", "stdout")
 _SYSTEM_SHELL = re.compile(r"(/usr)?(/bin/)?(ba|z)?sh")
 # Each report repeats the output, so a running command's is only its end.
 _RUNNING_OUTPUT = 2000
+STREAMED_LIMIT = 2**20
 
 
 class ToolCallState:
@@ -35,7 +37,7 @@ class ToolCallState:
         self._true_input = true_input
         self._fields: Json = {}
         self._paths: dict[str, None] = {}
-        self._streamed: list[str] = []
+        self._streamed = BothEnds(STREAMED_LIMIT)
         self.use = ToolUpdate(id=call_id, name="tool")
 
     def merge(self, update: Json) -> None:
@@ -49,7 +51,7 @@ class ToolCallState:
         diffs = tuple(_diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
         if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):
-            self._streamed.append(piece)
+            self._streamed.add(piece)
         status = _STATUSES.get(as_text(fields.get("status")), ToolStatus.PENDING)
         if status is ToolStatus.PENDING and self._streamed:
             status = ToolStatus.IN_PROGRESS
@@ -70,7 +72,10 @@ class ToolCallState:
         # Agents label a command by what they think it does, but any tool may have such an argument.
         if command and (kind in (ToolKind.READ, ToolKind.FETCH) or "kind" not in self._fields):
             kind = ToolKind.COMMAND
-        request = Request(kind=kind, title=use.title or use.name, tool_call_id=use.id)
+        deletes = self._fields.get("kind") == "delete" or any_deletion(arguments.get("changes"))
+        request = Request(
+            kind=kind, title=use.title or use.name, tool_call_id=use.id, deletes=deletes
+        )
         if kind is ToolKind.COMMAND and command:
             folder = next(filter(None, (as_text(arguments.get(key)) for key in _FOLDER_KEYS)), None)
             return attrs.evolve(request, command=command, cwd=folder)
@@ -90,13 +95,21 @@ class ToolCallState:
         texts = (text_of(item.get("content")) for item in objects(update.get("content")))
         given = "\n".join(filter(None, texts))
         if status is not ToolStatus.IN_PROGRESS:
-            whole = given or "".join(self._streamed) or _raw_output(update.get("rawOutput"))
+            # Cut between lines, as below.
+            streamed = self._streamed.text(whole_lines=True)
+            whole = given or streamed or _raw_output(update.get("rawOutput"))
             return whole or self.use.output
         if not piece:
             return given or self.use.output
         recent = self.use.output + piece
         # Cut between lines, as half a secret would not be masked.
         return recent[-_RUNNING_OUTPUT:].partition("\n")[2] if recent[_RUNNING_OUTPUT:] else recent
+
+
+def any_deletion(changes: object) -> bool:
+    """Of changes by path, each with its kind as `type` or as its one key."""
+    kinds = map(as_object, as_object(changes).values())
+    return any(kind.get("type") == "delete" or "delete" in kind for kind in kinds)
 
 
 def _command(arguments: Json) -> str:

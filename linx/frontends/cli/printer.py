@@ -67,14 +67,15 @@ class Printer:
 def show_request(request: Request) -> None:
     """All of it: nothing is approved unseen."""
     output.notice(f"Approval needed ({request.kind}): {request.subject}", "yellow")
+    if request.caption:
+        output.notice(f"  {request.caption}", None)
     if request.cwd:
         output.notice(f"  in {request.cwd}")
     for diff in request.diffs:
         for line in diff.unified().split("\n"):
             output.notice(line, _DIFF_STYLES.get(line[:1]))
-    if request.arguments and not (request.command or request.diffs):
-        for name, value in request.arguments.items():
-            output.notice(f"  {name}: {value}", None)
+    for name, value in request.arguments.items():
+        output.notice(f"  {name}: {value}", None)
 
 
 def _note(note: events.SessionNote) -> None:

@@ -10,7 +10,6 @@ from linx.domain import events
 from linx.domain.approval import Request, Verdict
 from linx.domain.commands import ACTIONS, LABELS
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
-from linx.domain.tools import ToolKind
 from linx.domain.wording import Words
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.figures import clock, seconds_until
@@ -234,10 +233,13 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     if request.command:
         command = wrap(highlight(request.command, "bash"), width - 2, words=False)
         rows += hang(("dim", "$ "), command)
-    elif request.kind is ToolKind.OTHER or not (request.paths or request.url or request.diffs):
+    elif request.subject == request.title:
         rows += wrap([("strong", request.title)], width)
-        if request.arguments:
-            rows += wrap(highlight(arguments_of(request.arguments), "json"), width, words=False)
+    if request.caption:
+        style = "warn" if request.deletes else "strong"
+        rows += wrap([(style, within(folder, request.caption))], width)
+    if request.arguments:
+        rows += wrap(highlight(arguments_of(request.arguments), "json"), width, words=False)
     if request.url:
         rows += wrap([("link", request.url)], width, words=False)
     changed = {within(folder, diff.path) for diff in request.diffs}

@@ -58,10 +58,15 @@ def shown_whole(approval: Approval) -> bool:
 
 def _context(approval: Approval, cut: int | None) -> str:
     request = approval.request
-    described = request.command or request.paths or request.url or not request.arguments
-    subject = request.subject if described else f"{request.title} {json.dumps(request.arguments)}"
+    # As with a diff, the Pod shows which files an edit changes, and not their text.
+    arguments = None if request.kind is ToolKind.EDIT and request.paths else request.arguments
+    lines = [
+        title_of(request.title, 200) if request.command else request.subject,
+        request.caption,
+        json.dumps(arguments, ensure_ascii=False) if arguments else "",
+    ]
     texts = {
-        "message": title_of(request.title, 200) if request.command else subject,
+        "message": "\n".join(filter(None, lines)),
         "command": request.command,
         "cwd": request.cwd,
     }
