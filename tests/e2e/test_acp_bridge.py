@@ -11,6 +11,7 @@ import pytest
 import linx
 from tests.support import acp_schema
 from tests.support.cli import BIN, part
+from tests.support.deciding import Replies
 from tests.support.fake_agent import FakeAgent
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.rpc_client import RpcClient
@@ -63,6 +64,28 @@ def test_the_editor_decides_a_request(cli, agent, option, ran):
         assert editor.choose(option)["toolCall"]["rawInput"]["command"] == "touch built"
         assert editor.reply_to(turn)["result"] == {"stopReason": "end_turn"}
     assert (cli.cwd / "built").exists() is ran
+
+
+def test_the_secretarys_paths_are_absolute(cli, scripted):
+    steps = [{"tool": "write", "args": {"path": "a.txt", "content": "x"}}, {"text": "Done."}]
+    cli.connect(scripted({"match": "build", "steps": steps}))
+    with Editor(cli) as editor:
+        editor.open()
+        turn = editor.say("build")
+        call = editor.choose("accept")["toolCall"]
+        editor.reply_to(turn)
+    assert call["locations"][0]["path"] == call["content"][0]["path"] == str(cli.cwd / "a.txt")
+
+
+async def test_sessions_are_listed_a_page_at_a_time(cli):
+    async with linx.open(runtime=Replies(*["ok"] * 201)) as client:
+        for _ in range(201):
+            await (await client.threads.new()).ask("hi")
+    with Editor(cli) as editor:
+        first = editor.call("session/list")
+        rest = editor.call("session/list", cursor=first["nextCursor"])
+    assert len({each["sessionId"] for each in first["sessions"] + rest["sessions"]}) == 201
+    assert "nextCursor" not in rest
 
 
 def test_a_deny_rule_is_not_put_to_the_editor(cli, agent):

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from linx.adapters.hosts.layouts import LAYOUTS
+from linx.domain.backends import BUILT_IN_BACKENDS
+from linx.ports.hosts import HOSTS
 from tests.support.fake_agent import FakeAgent
 from tests.support.waiting import wait_until
 
@@ -62,6 +65,12 @@ def test_a_model_that_the_agent_cannot_take_is_not_reported_as_in_use(cli, agent
     started, note, *_ = cli.events("--backend", "fake", "--json", "-m", "big", "go")
     assert started["model"] is None
     assert "uses its own, not big" in note["message"]
+
+
+def test_the_grammar_names_the_backends_and_hosts_that_there_are(cli):
+    assert ", ".join(BUILT_IN_BACKENDS) in " ".join(cli("--help").stdout.split())
+    homes = re.findall(r"--(\w+)-home", cli("loop", "install", "--help").stdout)
+    assert set(homes) == set(HOSTS) == set(LAYOUTS)
 
 
 def imported_by(cli, *args):

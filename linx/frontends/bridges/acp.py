@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -106,10 +107,13 @@ class AcpServer:
         return {}
 
     async def _list(self, params: Json) -> Json:
+        if not re.fullmatch(r"[0-9]{1,9}", cursor := as_text(params.get("cursor")) or "0"):
+            raise BadInput("That is no cursor of ours. Send the last `nextCursor`, or none.")
+        start, end = int(cursor), int(cursor) + LISTED_SESSIONS
         records = await self._client.sessions.recent(
             backend=self._options.backend,
             cwd=as_text(params.get("cwd")) or None,
-            limit=LISTED_SESSIONS,
+            limit=end + 1,
         )
         sessions = [
             {
@@ -118,9 +122,9 @@ class AcpServer:
                 "title": r.title,
                 "updatedAt": timestamp(r.modified),
             }
-            for r in records
+            for r in records[start:end]
         ]
-        return {"sessions": sessions}
+        return {"sessions": sessions} | ({"nextCursor": str(end)} if records[end:] else {})
 
     async def _close(self, params: Json) -> Json:
         _, stack = self._sessions.pop(self._session(params).id)

@@ -42,13 +42,17 @@ class EditorSession:
     def id(self) -> str:
         return self.conversation.session.id
 
+    @property
+    def _folder(self) -> str:
+        return self.conversation.session.record.workspace
+
     def begin_telling(self) -> None:
         """Call this once the editor knows the session's id."""
         self.conversation.subscribe(self._tell)
         self._offer_commands()
 
     def replay(self) -> None:
-        for update in acp_shapes.replay(self.conversation.session.messages):
+        for update in acp_shapes.replay(self.conversation.session.messages, self._folder):
             self._update(update)
 
     async def prompt(self, blocks: object) -> Json:
@@ -85,7 +89,7 @@ class EditorSession:
     def _tell(self, event: Event) -> None:
         if isinstance(event, events.TurnEnded):
             self._reason = event.reason
-        elif update := acp_shapes.update_of(event):
+        elif update := acp_shapes.update_of(event, self._folder):
             self._update(update)
 
     def _offer_commands(self) -> None:
@@ -110,7 +114,7 @@ class EditorSession:
         self._notify("session/update", {"sessionId": self.id, "update": update})
 
     async def _approve(self, approval: Approval) -> Verdict:
-        params = {"sessionId": self.id, **acp_shapes.permission_request(approval)}
+        params = {"sessionId": self.id, **acp_shapes.permission_request(approval, self._folder)}
         return acp_shapes.read_verdict(await self._request("session/request_permission", params))
 
     async def _ask(self, question: Question) -> Mapping[str, Any] | None:

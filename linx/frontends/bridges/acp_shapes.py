@@ -1,5 +1,6 @@
 """linx's values in ACP's shapes, and back, for the side on which linx is the agent."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urlsplit
 
@@ -58,7 +59,7 @@ def read_mcp_servers(servers: object) -> dict[str, McpServer]:
     return {as_text(entry.get("name")): server(entry) for entry in objects(servers)}
 
 
-def update_of(event: Event) -> Json | None:
+def update_of(event: Event, folder: str) -> Json | None:
     """ACP has no place for an aside but a thought, and the agent's text must stay its own."""
     match event:
         case events.AssistantDelta(text):
@@ -85,30 +86,33 @@ def update_of(event: Event) -> Json | None:
             return {"sessionUpdate": "plan", "entries": plan_entries}
         case ToolUse():
             is_new = isinstance(event, events.ToolCall)
-            return {"sessionUpdate": "tool_call" if is_new else "tool_call_update", **_call(event)}
+            kind = "tool_call" if is_new else "tool_call_update"
+            return {"sessionUpdate": kind, **_call(event, folder)}
     return None
 
 
-def replay(messages: Sequence[Message]) -> Iterator[Json]:
+def replay(messages: Sequence[Message], folder: str) -> Iterator[Json]:
     for message in messages:
         if message.thought:
             yield _chunk("agent_thought_chunk", message.thought)
         if message.text:
             speaker = "user" if message.role is Role.USER else "agent"
             yield _chunk(f"{speaker}_message_chunk", message.text)
-        yield from ({"sessionUpdate": "tool_call", **_call(tool)} for tool in message.tools)
+        for tool in message.tools:
+            yield {"sessionUpdate": "tool_call", **_call(tool, folder)}
 
 
-def permission_request(approval: Approval) -> Json:
+def permission_request(approval: Approval, workspace: str) -> Json:
     request = approval.request
+    folder = posixpath.join(workspace, request.cwd or "")
     facts = {"command": request.command, "cwd": request.cwd, "url": request.url}
     call = {
         "toolCallId": request.tool_call_id or approval.id,
         "title": request.command or request.title,
-        "kind": _KINDS.get(request.kind, request.kind),
+        "kind": "delete" if request.deletes else _KINDS.get(request.kind, request.kind),
         "rawInput": {**request.arguments, **{k: value for k, value in facts.items() if value}},
-        "locations": [{"path": path} for path in request.paths],
-        "content": _diffs(request.diffs),
+        "locations": [{"path": posixpath.join(folder, path)} for path in request.paths],
+        "content": _diffs(request.diffs, folder),
     }
     offered = (option for option in _OPTIONS if approval.rules or not option[0].lasts)
     options = [{"optionId": id, "name": name, "kind": kind} for id, name, kind in offered]
@@ -141,7 +145,7 @@ def _chunk(kind: str, text: str) -> Json:
     return {"sessionUpdate": kind, "content": text_block(text)}
 
 
-def _call(tool: ToolUse) -> Json:
+def _call(tool: ToolUse, folder: str) -> Json:
     output = [{"type": "content", "content": text_block(tool.output)}] if tool.output else []
     return {
         "toolCallId": tool.id,
@@ -149,9 +153,12 @@ def _call(tool: ToolUse) -> Json:
         "kind": _KINDS.get(tool.kind, tool.kind),
         "status": tool.status,
         "rawInput": dict(tool.arguments),
-        "content": [*_diffs(tool.diffs), *output],
+        "content": [*_diffs(tool.diffs, folder), *output],
     }
 
 
-def _diffs(diffs: Sequence[Diff]) -> list[Json]:
-    return [{"type": "diff", "path": d.path, "oldText": d.old, "newText": d.new} for d in diffs]
+def _diffs(diffs: Sequence[Diff], folder: str) -> list[Json]:
+    return [
+        {"type": "diff", "path": posixpath.join(folder, d.path), "oldText": d.old, "newText": d.new}
+        for d in diffs
+    ]

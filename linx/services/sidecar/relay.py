@@ -48,6 +48,8 @@ class Relay:
     _latest: Onlooker | None = attrs.field(default=None, init=False)
     _unfiled: list[tuple[str, str]] = attrs.field(factory=list, init=False)
     _held: dict[str, _Held] = attrs.field(factory=dict, init=False)
+    # The ids of requests that the server has its answer to.
+    _answered: set[str] = attrs.field(factory=set, init=False)
 
     async def run(self, command: Sequence[str], on_stderr: Callable[[str], None]) -> None:
         await self._sessions.check(self._options)
@@ -93,11 +95,13 @@ class Relay:
 
     def _from_client(self, line: str, message: Json) -> None:
         self._archive("stdin", line)
-        held = None if "method" in message else self._held.get(repr(message.get("id")))
-        if held is None:
+        id = "" if "method" in message else repr(message.get("id"))
+        if held := self._held.get(id):
+            if held.shown and not held.answer.done():
+                verdict = app_server.verdict_of(held.message["method"], message)
+                held.answer.set_result((line, verdict))
+        elif id not in self._answered:
             self._server.send(line)
-        elif held.shown and not held.answer.done():
-            held.answer.set_result((line, app_server.verdict_of(held.message["method"], message)))
 
     async def _downward(self) -> Disconnected:
         try:
@@ -158,8 +162,7 @@ class Relay:
             decision = await thread.session.approve(request)
         except LinxError as error:
             return self._refuse(held, error)
-        # From here on the server has its answer, and a late one from the client is dropped.
-        held.task, held.shown = None, False
+        self._release(held)
         if held.answer.done() and not held.answer.cancelled():
             line, verdict = held.answer.result()
             if (decision.by, decision.verdict, decision.remote) == (Decider.PERSON, verdict, False):
@@ -174,7 +177,13 @@ class Relay:
 
     def _refuse(self, held: _Held, error: LinxError) -> None:
         self._warn(f"A request was refused, as it could not be recorded. {error}")
+        self._release(held)
         self._reply(held, None)
+
+    def _release(self, held: _Held) -> None:
+        """From here on the server has its answer, and a late one from the client is dropped."""
+        self._held.pop(id := repr(held.message["id"]), None)
+        self._answered.add(id)
 
     def _reply(self, held: _Held, decision: Decision | None) -> None:
         params = as_object(held.message.get("params"))
