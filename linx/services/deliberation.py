@@ -37,6 +37,8 @@ class Asker:
     recent: Callable[[], Sequence[Message]]
     judge: Callable[[], "Judge"]
     emit: Callable[[Event], None]
+    # Set from when auto is switched off until it is switched on.
+    auto_off: asyncio.Event
 
 
 @attrs.define(kw_only=True)
@@ -102,11 +104,21 @@ class Deliberation:
                     request_id=request_id, proposal=proposal, reason=judged.reason, seconds=seconds
                 )
             )
-            await self.clock.sleep(seconds)
-        if self.asker.record().auto:
-            return judged
+            if await self._counted_down(seconds):
+                return judged
         self.leave_to_person(request_id, "Auto was switched off.")
         return None
+
+    async def _counted_down(self, seconds: float) -> bool:
+        """False as soon as auto is switched off."""
+        off = asyncio.create_task(self.asker.auto_off.wait())
+        over = asyncio.create_task(self.clock.sleep(seconds))
+        try:
+            await asyncio.wait([off, over], return_when=asyncio.FIRST_COMPLETED)
+            return self.asker.record().auto and not off.done()
+        finally:
+            off.cancel()
+            over.cancel()
 
     def leave_to_person(self, request_id: str, reason: str) -> None:
         self.asker.emit(

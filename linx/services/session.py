@@ -194,6 +194,10 @@ class Session:
         """With `auto` on, the Secretary judges the requests that no rule or grant covers."""
         given = {"auto": auto, "symphony": symphony}
         self._book.change(**{name: on for name, on in given.items() if on is not None})
+        if self.record.auto:
+            self._host.auto_off.clear()
+        else:
+            self._host.auto_off.set()
         await self._book.keep_changes()
 
     def trace(self, on: bool) -> None:

@@ -1,5 +1,6 @@
 """A Session as its agent sees it."""
 
+import asyncio
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -48,6 +49,7 @@ class SessionHost:
         self, book: SessionBook, events: EventStream, options: SessionOptions, parts: SessionParts
     ) -> None:
         self._book, self._events, self._options, self._parts = book, events, options, parts
+        self.auto_off = asyncio.Event()
         self.watchdog: Watchdog | None = None
         # While the agent starts, its notes wait here, so that `session.started` comes first.
         self.held: list[Event] | None = None
@@ -123,6 +125,7 @@ class SessionHost:
                 recent=self.recent,
                 judge=lambda: parts.judge(self.record),
                 emit=self.emit,
+                auto_off=self.auto_off,
             ),
             options=self._options,
             rules=self.rules,

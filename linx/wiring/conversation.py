@@ -3,7 +3,6 @@
 import functools
 from typing import TYPE_CHECKING
 
-from linx.domain.session import BUILT_IN, SessionRecord
 from linx.services.conversation.conversation import Conversation
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
@@ -24,14 +23,7 @@ def conversation(w: "Wiring", options: SessionOptions, prompter: Prompter | None
         providers=lambda: w.providers,
         judge=functools.partial(judge, w),
         symphony=w.symphony,
-        provider_of=functools.partial(_provider_of, w),
+        backends=lambda: w.backends,
+        models=lambda: w.models,
     )
     return Conversation(options, prompter, parts)
-
-
-async def _provider_of(w: "Wiring", record: SessionRecord) -> str | None:
-    if record.backend != BUILT_IN:
-        paying = await w.backends.connection(record.backend)
-        return paying.provider if paying else w.backends.get(record.backend).provider
-    source = (await w.models.route(record.model)).source.name
-    return next((c.provider for c in await w.providers.status() if c.provider == source), None)

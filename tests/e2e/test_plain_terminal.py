@@ -190,6 +190,12 @@ def test_a_refused_key_is_replaced_unseen_and_the_message_sent_again(plain, cli,
     cli("ai", "connect", "gw", "--base-url", url, "--api-key", "sk-stale-000", "--backend", "fake")
     window = plain({"text": "Welcome."}, require_env={"OPENAI_API_KEY": KEY})
     window.see("Enter your gw API key")
+    window.send(ctrl("c"))
+    idle(window)
+    window.say("go")
+    window.until(lambda: window.text.count("Enter your") == 2)
+    window.say("a bad paste")
+    window.until(lambda: window.text.count("Enter your") == 3)
     window.say(KEY)
     window.see("Stored the gw key", "Welcome.")
 

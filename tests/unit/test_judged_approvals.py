@@ -48,8 +48,8 @@ async def test_switching_auto_off_in_the_countdown_leaves_it_to_the_person(desk,
     session, task, approval_id = counting
 
     await session.switch(auto=False)
-    desk.clock.released.set()
     await until(lambda: desk.seen(SecretaryProposed)[-1].seconds is None)
+    desk.clock.released.set()
     await session.decide(approval_id, False)
 
     assert (await task).by == "person"

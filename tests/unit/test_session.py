@@ -7,6 +7,7 @@ import pytest
 import linx
 from linx.domain.errors import FailureClass, NotFound
 from linx.domain.events import EndReason
+from linx.services.watchdog import Watchdog
 from tests.support.cli import KEY
 from tests.support.sdk import client_with_agent, types
 from tests.support.waiting import until
@@ -98,15 +99,23 @@ async def test_keep_alive_traffic_still_counts_as_a_stall(cli):
 
 
 async def test_waiting_for_a_person_is_no_stall(cli):
+    looks, stalls = [], []
+
+    def is_waiting():
+        looks.append(session._host.is_waiting)
+        return looks[-1]
+
     async def slowly(approval):
-        await asyncio.sleep(3)
-        return True
+        Watchdog(0.01, is_waiting, lambda: stalls.append(len(looks)))
+        return bool(await until(lambda: len(looks) > 3))
 
     async with (
         client_with_agent(cli, fallback=[{"run": "true"}, {"text": "ran"}]) as (client, _),
-        client.session("fake", cwd=cli.cwd, stall_timeout=2, on_approval=slowly) as session,
+        client.session("fake", cwd=cli.cwd, on_approval=slowly) as session,
     ):
         assert (await session.prompt("go")).text == "ran"
+        await until(lambda: stalls)
+    assert (looks[:4], looks[-1]) == ([True] * 4, False)
 
 
 async def test_a_subscriber_that_raises_fails_the_turn(cli):

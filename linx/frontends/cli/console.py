@@ -1,6 +1,7 @@
 """Who has stdin in a line-by-line Session. A question always goes before the next message."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -111,7 +112,14 @@ class Console:
         reader.discard_typeahead()
         if self._edited and not hidden:
             return await self._edited(prompt)
-        return await reader.read_line(prompt, hidden=hidden)
+        try:
+            return await reader.read_line(prompt, hidden=hidden)
+        except asyncio.CancelledError:
+            if reader.is_terminal():
+                # Nobody ended the question's line. The terminal may be gone.
+                with contextlib.suppress(OSError):
+                    output.notice("", None)
+            raise
 
     async def _stop_listening(self) -> None:
         if self._listening is not None:

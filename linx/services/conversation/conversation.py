@@ -20,6 +20,7 @@ from linx.services.conversation.prompter import Prompter
 from linx.services.event_stream import Subscribers
 from linx.services.session import Session
 from linx.services.session_options import SessionOptions
+from linx.services.tasks import finished
 
 if TYPE_CHECKING:
     from linx.services.symphony.symphony import Symphony
@@ -51,6 +52,7 @@ class Conversation:
         self._driver: asyncio.Task[None] | None = None
         self._warming: asyncio.Task[None] | None = None
         self._preparing: asyncio.Task[str] | None = None
+        self._repairing: asyncio.Task[bool] | None = None
         self._reported: ErrorOccurred | None = None
         self._halted = False
 
@@ -150,6 +152,8 @@ class Conversation:
         """Stop the turn. Waiting messages go on, but the Secretary waits for the person."""
         self._halted = True
         self.drop_auto_input()
+        if self._repairing is not None:
+            self._repairing.cancel()
         await self.session.cancel()
 
     async def halt(self) -> None:
@@ -302,7 +306,10 @@ class Conversation:
             return False
         from linx.services.conversation.repair import repair_credential
 
-        return await repair_credential(self.session, self.prompter, self.parts, self.say)
+        repair = repair_credential(self.session, self.prompter, self.parts, self.say)
+        repairing = self._repairing = asyncio.create_task(repair)
+        await finished(repairing, repairing.cancel)
+        return not repairing.cancelled() and repairing.result()
 
     async def _auto_input(self) -> str:
         if not self.session.record.auto or self._ender or self._halted or self.has_workers:

@@ -1,6 +1,6 @@
 """What a Conversation works with."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -15,7 +15,9 @@ from linx.services.sessions import Sessions
 
 if TYPE_CHECKING:
     from linx.services.approvals import Approvals
+    from linx.services.backends import Backends
     from linx.services.judge import Judge
+    from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.symphony.symphony import Symphony
 
@@ -32,5 +34,5 @@ class ConversationParts:
     providers: Callable[[], "Providers"]
     judge: Callable[[SessionRecord], "Judge"]
     symphony: Callable[[Session, SessionOptions], "Symphony"]
-    # The provider whose key a Session pays with, if linx can pass it one.
-    provider_of: Callable[[SessionRecord], Awaitable[str | None]]
+    backends: Callable[[], "Backends"]
+    models: Callable[[], "Models"]
