@@ -160,7 +160,7 @@ async def test_a_workers_request_goes_to_the_sessions_person(cli, team):
     assert [approval.request.command for approval in asked] == ["git push"]
 
 
-@pytest.mark.parametrize("how", ["/symphony off", "kill -9"])
+@pytest.mark.parametrize("how", ["/symphony off", "/rewind", "kill -9"])
 async def test_stopped_work_is_offered_again_and_no_accepted_task_is_repeated(cli, team, how):
     tasks = task("a"), task("b", dependsOn=["a"])
     team.script(objective(*tasks), workers=[team.waits("b", "never")])

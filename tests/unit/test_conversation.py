@@ -73,6 +73,12 @@ async def test_steers_run_before_follow_ups_each_as_its_own_turn(cli):
     assert "steer 2" in listed
 
 
+async def test_tokens_that_an_agent_does_not_report_are_not_called_zero(cli):
+    async with talking(cli) as (conversation, _):
+        await say(conversation, "hello")
+        assert "none reported" in await say(conversation, "/session")
+
+
 async def test_a_queued_message_keeps_its_files(cli):
     (cli.cwd / "notes.txt").write_text("attached words")
     async with talking(cli, gate(cli)) as (conversation, agent):

@@ -142,6 +142,7 @@ async def _session(c: "Conversation", argument: str) -> None:
     await c.session.start()
     record, account = c.session.record, c.parts.account
     usage = record.usage
+    used = f"{usage.total:,} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
     runtime = "the built-in agent" if record.backend == BUILT_IN else "a local process, over ACP"
     facts = {
         "Session": record.id,
@@ -150,7 +151,8 @@ async def _session(c: "Conversation", argument: str) -> None:
         "Model": record.model or "the agent's default",
         "Credential": c.session.credential,
         "Folder": record.workspace,
-        "Tokens": f"{usage.total:,} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)",
+        # Some agents report none, however much they have used.
+        "Tokens": used if usage.total else "none reported",
         "Pod": f"{account.web_id} ({account.sync_state})" if account.web_id else "on this machine",
     }
     c.say(columns(facts.items()))
@@ -185,6 +187,10 @@ async def _rewind(c: "Conversation", argument: str) -> None:
         ]
         if not (turns := await picker.choose("Go back to before", options) or ""):
             return None
+    if c.has_workers:
+        # Or they would go on changing files for a message that was taken back.
+        await c.symphony.stop()
+        await c.settled()
     dropped = await c.session.rewind(int(turns))
     went = f"Went back to before {title_of(dropped[0].text)!r}. Files are as they were left."
     return c.say(went + _still_waiting(c))
