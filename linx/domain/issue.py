@@ -59,6 +59,8 @@ class Issue(Record):
     # The Tasks that an edit weakened while its last run was going, so perhaps an agent's edit.
     # None if that run has not come to an orderly end.
     disputed: tuple[str, ...] | None = None
+    # The closing analyses that were confirmed, for as long as an agent may have taken some away.
+    held_passes: int = 0
 
     @property
     def unfinished(self) -> bool:

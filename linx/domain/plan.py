@@ -1,6 +1,7 @@
 """What an analysis found, and the plan that a person is asked to confirm."""
 
 import hashlib
+import json
 from enum import StrEnum
 
 import attrs
@@ -84,8 +85,10 @@ class Plan:
     def digest(self) -> str:
         """Equal, in any process, for plans that would run the same things on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
-        terms = (self.engine, self.model, self.policy, self.worktree, tuple(self.backlog))
-        return hashlib.sha256(ascii((asked, terms)).encode()).hexdigest()
+        terms = (self.engine, self.model, self.policy, self.worktree, ascii(tuple(self.backlog)))
+        # A time is 900 as a default, and 900.0 once it has been read from a file.
+        plain = json.loads(json.dumps((asked, terms), default=attrs.asdict), parse_int=float)
+        return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
     @property
     def conflict(self) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 
 import pytest
@@ -199,3 +200,13 @@ def test_a_detached_run_is_of_the_plan_that_was_shown_or_does_not_start(night, e
     else:
         assert asking.returncode == 2 and "changed after the sheet was shown" in said
         assert night.calls() == ["analysis"]
+
+
+@pytest.mark.parametrize("repo", [".", "../new project"])
+def test_the_first_run_in_a_repo_can_be_detached(night, repo):
+    night.go.touch()
+    shutil.rmtree(night.folder)
+
+    night("fake", "--repo", repo, "--docs", "docs", "-y", "--detach")
+
+    assert "2 done" in night("watch", "--repo", repo).stdout

@@ -5,7 +5,7 @@ import pytest
 from linx.adapters.workspace_lock import hold_workspace
 from linx.domain.errors import LinxError
 from tests.support.cli import KEY
-from tests.support.loop import LoopProject, do, task, work
+from tests.support.loop import LoopProject, answers, do, task, work
 from tests.support.repos import write
 
 
@@ -80,3 +80,24 @@ def test_an_approval_timeout_is_a_time(project, seconds):
     refused = project.cli("loop", "fake", "-y", f"--approval-timeout={seconds}", code=2)
 
     assert "--approval-timeout" in refused.stderr
+
+
+def test_an_engine_with_no_mode_that_asks_gets_no_work(project):
+    project.script(task("a"), modes=["yolo"])
+
+    assert "asking_modes" in project.cli("loop", "fake", "-y", code=2).stderr
+    project.put("backlog.json", {"tasks": [task("a")]})
+    assert "asking_modes" in project.cli("loop", "run-once", code=2).stderr
+    assert project.calls() == [] and project.statuses() == {"a": "pending"}
+
+
+@pytest.mark.parametrize(("edited_by", "code"), [("agent", 4), ("user", 0)])
+def test_only_the_user_can_do_away_with_the_closing_analysis(project, edited_by, code):
+    none = '{"maxReanalysisPasses": 0}'
+    edit = [{"write": ".helloloop/policy.json", "content": none}] * (edited_by == "agent")
+    rules = [work("a", edit + do("a")), answers("final", [{"text": "No plan."}])]
+    project.script(task("a"), rules=rules)
+    project.cli("loop", "fake", "-y", "--allow", "*", code=4)
+    write(project.folder, {"policy.json": none})
+
+    project.cli("loop", "fake", "-y", code=code)

@@ -200,7 +200,9 @@ class Crew:
             backend=engine,
             cwd=step.folder,
             model=model,
-            agent=AgentOptions(executable=options.executable if engine == job.engine else None),
+            agent=AgentOptions(
+                executable=options.executable if engine == job.engine else None, must_ask=True
+            ),
             allow=options.allow,
             deny=options.deny,
             on_approval=job.on_approval,

@@ -96,7 +96,10 @@ class Planner:
         analysis = saved.analysis if saved else Analysis()
         issue = records.issue if source is PlanSource.RESUMED else None
         # Repeating a command unseen must not confirm what an agent did to its own terms.
-        bound = records.disputed if issue and job.options.unread else Backlog()
+        bound, policy = Backlog(), job.policy
+        if issue and job.options.unread:
+            bound = records.disputed
+            policy = attrs.evolve(policy, max_passes=max(policy.max_passes, issue.held_passes))
         backlog = corrected(written, bound, records.deliveries)
         engine, model = job.agent_for(None)
         return Plan(
@@ -111,7 +114,7 @@ class Planner:
             analysis=analysis,
             backlog=Backlog(tried_again(t, records.deliveries.get(t.id)) for t in backlog),
             constraints=tuple(dict.fromkeys(job.background.constraints + analysis.constraints)),
-            policy=job.policy,
+            policy=policy,
             options=job.options,
             worktree=job.worktree,
             weakened=records.held(backlog),

@@ -1,5 +1,6 @@
 """The loop's two kinds of run: a confirmed plan to its proven end, and a few Tasks by hand."""
 
+import contextlib
 from functools import partial
 from pathlib import PurePath
 
@@ -9,6 +10,7 @@ from linx.domain.backlog import Backlog
 from linx.domain.briefs import Background
 from linx.domain.claims import with_default_checks
 from linx.domain.docs import Docs
+from linx.domain.errors import BadInput
 from linx.domain.issue import Issue, TaskStatus
 from linx.domain.loop_result import Ending, RunResult
 from linx.domain.plan import Plan
@@ -36,7 +38,7 @@ class Runner:
         self._board = FileBoard(files, controls)
 
     async def confirmed(self, plan: Plan) -> RunResult:
-        issue = await self._issue(plan)
+        issue = attrs.evolve(await self._issue(plan), held_passes=plan.policy.max_passes)
         job = Job(
             workspace=plan.repo,
             engine=plan.engine,
@@ -90,7 +92,10 @@ class Runner:
             unfinished = (await Records.of(parts.store, job.workspace)).issue
             if unfinished and held is not None:
                 disputed = tuple(edit.task_id for edit in held)
-                await parts.store.put(attrs.evolve(unfinished, disputed=disputed))
+                passes = self._still_held(unfinished.held_passes)
+                await parts.store.put(
+                    attrs.evolve(unfinished, disputed=disputed, held_passes=passes)
+                )
             return attrs.evolve(result, held=board.held)
 
         return await Conductor(
@@ -101,6 +106,13 @@ class Runner:
             amend=amend,
             resumed=resumed,
         ).conduct()
+
+    def _still_held(self, passes: int) -> int:
+        """None of them if `policy.json` has them all: a later edit is then the user's own."""
+        with contextlib.suppress(BadInput):
+            if self._files.policy().max_passes >= passes:
+                return 0
+        return passes
 
     async def _to_the_end(self, docs: Docs, scheduler: Scheduler) -> Ending:
         """Success is a closing analysis that finds nothing, on files that pass every check."""
