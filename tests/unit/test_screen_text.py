@@ -186,3 +186,11 @@ def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
 
     assert "已拒绝（按规则）" in shown and "另有 6 行" in shown
     assert set(re.findall("[A-Za-z]+", shown)) == {"Ctrl", "O"}
+
+
+def test_a_tools_colour_codes_are_left_out_and_its_other_controls_are_symbols():
+    feed = Feed()
+    output = "\x1b[1;31mFAILED\x1b[0m test\x1b[2J"
+    feed.take(events.ToolCall(id="1", name="pytest", kind=ToolKind.COMMAND, output=output))
+
+    assert "  │ FAILED test␛[2J" in map(text_of, feed.transcript.rows(80, 5))

@@ -33,6 +33,8 @@ from linx.frontends.tui.syntax import highlight
 MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
+# Test runners colour their output, and as symbols those codes would bury it.
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _INDENT: Span = ("plain", "  ")
 ENGLISH = Words(Language.EN)
 
@@ -169,7 +171,7 @@ class Tool(Item):
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, say, output = self.use, self.say, self.use.output.strip("\r\n")
+        use, say, output = self.use, self.say, _COLOURS.sub("", self.use.output).strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
             given = () if described else _wrapped("dim", arguments_of(use.arguments), width, say)
