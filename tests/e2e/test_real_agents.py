@@ -48,7 +48,8 @@ async def test_it_talks_and_acts_only_as_approved(agent, cli, scripted):
     edit = {"write": str(cli.cwd / "note.txt"), "content": "a note\n"}
     model = scripted(
         HELLO,
-        {"match": "make it", "steps": [shell(LONG_COMMAND), {"text": "Made."}]},
+        # Zed's Codex adapter never reports a command's end if the reply is over first.
+        {"match": "make it", "steps": [shell(LONG_COMMAND), {"text": "Made.", "stall": 2}]},
         {"match": "write it", "steps": [edit, {"text": "Written."}]},
         {"match": "overreach", "steps": [shell("touch refused"), {"text": "I may not."}]},
     )
