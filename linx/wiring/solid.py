@@ -59,13 +59,15 @@ def _runtime(w: "Wiring", identity: Identity, login: Login) -> "ModelRuntime":
     from linx.adapters.identity.auth import LoginAuth
     from linx.adapters.model.openai import OpenAiRuntime
 
-    return OpenAiRuntime(
+    runtime = OpenAiRuntime(
         str(login.runtime_url),
         name="the LinX runtime",
         clock=w.clock,
         secrets=w.secrets,
         auth=LoginAuth(login, identity.headers),
     )
+    w.on_close(runtime.close)
+    return runtime
 
 
 def _archive() -> Archive:
