@@ -9,8 +9,8 @@ import os
 import time
 
 from benchmarks.harness import Figure, compare, main, measure, sandbox
-from linx.domain.loop_events import TaskEnded
-from linx.domain.policy import RunOptions
+from linx.domain.delivery.events import TaskEnded
+from linx.domain.delivery.policy import RunOptions
 from tests.support.loop import LoopProject, task
 from tests.support.repos import ENV, git, write
 

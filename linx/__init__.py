@@ -15,16 +15,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from linx.client import Client, ask, open
     from linx.domain.approval import Approval, Question, Verdict
-    from linx.domain.backlog import Backlog
+    from linx.domain.delivery.backlog import Backlog
+    from linx.domain.delivery.issue import Delivery, Issue, Task
+    from linx.domain.delivery.policy import RunOptions
     from linx.domain.errors import AgentFailure, BadInput, LinxError, NotSignedIn, StorageError
     from linx.domain.events import Event
-    from linx.domain.issue import Delivery, Issue, Task
-    from linx.domain.policy import RunOptions
     from linx.domain.thread import Message
     from linx.domain.turn import Turn
-    from linx.services.session import Session
+    from linx.services.session.session import Session
+    from linx.services.session.threads import Thread
     from linx.services.symphony.symphony import Symphony
-    from linx.services.threads import Thread
 
 __all__ = [
     "AgentFailure",
@@ -54,16 +54,16 @@ __all__ = [
 _MODULES = {
     "client": "Client ask open",
     "domain.approval": "Approval Question Verdict",
-    "domain.backlog": "Backlog",
+    "domain.delivery.backlog": "Backlog",
     "domain.errors": "AgentFailure BadInput LinxError NotSignedIn StorageError",
     "domain.events": "Event",
-    "domain.issue": "Delivery Issue Task",
-    "domain.policy": "RunOptions",
+    "domain.delivery.issue": "Delivery Issue Task",
+    "domain.delivery.policy": "RunOptions",
     "domain.thread": "Message",
     "domain.turn": "Turn",
-    "services.session": "Session",
+    "services.session.session": "Session",
     "services.symphony.symphony": "Symphony",
-    "services.threads": "Thread",
+    "services.session.threads": "Thread",
 }
 
 if not TYPE_CHECKING:

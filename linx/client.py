@@ -20,19 +20,19 @@ if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
     from linx.services.account import Account
-    from linx.services.approvals import Approvals
-    from linx.services.backends import Backends
+    from linx.services.acp.backends import Backends
+    from linx.services.approval.approvals import Approvals
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.prompter import Prompter
     from linx.services.diagnosis import Diagnosis
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
-    from linx.services.session import Files, Session
-    from linx.services.session_options import ApprovalCallback, QuestionCallback, SessionOptions
-    from linx.services.sessions import Sessions
+    from linx.services.session.options import ApprovalCallback, QuestionCallback, SessionOptions
+    from linx.services.session.session import Files, Session
+    from linx.services.session.sessions import Sessions
+    from linx.services.session.threads import Threads
     from linx.services.symphony.symphony import Symphony
-    from linx.services.threads import Threads
 
 
 class Client:
@@ -49,7 +49,7 @@ class Client:
     @property
     def threads(self) -> "Threads":
         """Chat with a model."""
-        from linx.services.threads import Threads
+        from linx.services.session.threads import Threads
 
         return Threads(self.sessions)
 
@@ -111,7 +111,7 @@ class Client:
         which returns True, False or a Verdict. Without one it is refused, unless someone decides
         it through `client.approvals` or the Pod within `approval_timeout` seconds.
         """
-        from linx.services.session_options import SessionOptions
+        from linx.services.session.options import SessionOptions
 
         options = SessionOptions(
             backend=backend,
@@ -147,7 +147,7 @@ class Client:
 
         The end of the `async with` stops any that still run, so call `wait()` before it.
         """
-        from linx.services.session_options import SessionOptions
+        from linx.services.session.options import SessionOptions
 
         options = SessionOptions(
             backend=BUILT_IN,

@@ -9,12 +9,12 @@ import attrs
 
 from linx.adapters.files import decode, read_bytes
 from linx.adapters.json_files import parse_object, render, replace_text
-from linx.domain.backlog import Backlog
 from linx.domain.codec import timestamp
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.task_entries import read_task, task_entry
 from linx.domain.errors import BadInput
 from linx.domain.fields import Fields, WrongField
-from linx.domain.issue import Task
-from linx.domain.task_entries import read_task, task_entry
 
 _TASKS_HERE = "\0tasks"
 

@@ -13,9 +13,9 @@ import attrs
 
 from linx.adapters.attachments import read_attachment
 from linx.adapters.files import private_folder, read_text, write_atomically, writing
+from linx.domain.conversation.matching import mentions
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
-from linx.domain.matching import mentions
 from linx.domain.thread import Attachment
 from linx.ports.commands import CommandRunner
 

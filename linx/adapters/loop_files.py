@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 from linx.adapters.backlog_file import BacklogFile
 from linx.adapters.files import private_folder, read_text, writing
 from linx.adapters.json_files import read_object, render, replace_text, update_object
-from linx.domain.backlog import Backlog
 from linx.domain.codec import from_json, timestamp, to_json
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.policy import Policy, Project
+from linx.domain.delivery.result import Holder
 from linx.domain.errors import BadInput
 from linx.domain.fields import Fields, WrongField
-from linx.domain.issue import Task
-from linx.domain.loop_result import Holder
-from linx.domain.plan import SavedPlan
-from linx.domain.policy import Policy, Project
+from linx.domain.loop.plan import SavedPlan
 from linx.ports.loop_files import RunInProgress
 
 T = TypeVar("T")

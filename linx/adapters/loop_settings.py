@@ -6,10 +6,10 @@ from pathlib import Path
 
 from linx.adapters.files import private_folder, writing
 from linx.adapters.json_files import read_object, update_object
-from linx.domain.alerts import TOPICS
+from linx.domain.delivery.alerts import TOPICS
 from linx.domain.errors import BadInput
 from linx.domain.fields import Fields, WrongField
-from linx.domain.loop_settings import LoopSettings, MailSettings, Smtp
+from linx.domain.loop.settings import LoopSettings, MailSettings, Smtp
 from linx.domain.masking import Secrets
 
 

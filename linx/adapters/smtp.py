@@ -3,8 +3,8 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from linx.domain.alerts import Mail
-from linx.domain.loop_settings import MailSettings, Smtp
+from linx.domain.delivery.alerts import Mail
+from linx.domain.loop.settings import MailSettings, Smtp
 from linx.ports.notifier import MailNotSent
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The records that are synced and exported."""
 
 from linx.domain.approval import Approval, Audit, Grant, Question
-from linx.domain.issue import Delivery, Issue, Task
+from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message, ThreadRecord

@@ -6,12 +6,12 @@ from typing import Any
 
 import attrs
 
-from linx.domain.backlog import Backlog
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.task_entries import UNDATED
 from linx.domain.errors import BadInput
 from linx.domain.fields import Fields, WrongField
-from linx.domain.issue import Delivery, Issue, Task
-from linx.domain.loop_result import Ending, RunResult
-from linx.domain.task_entries import UNDATED
 from linx.domain.thread import title_of
 from linx.domain.wording import Language, Words
 from linx.domain.wording.telling import because, why_not

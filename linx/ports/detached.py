@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 import attrs
 
 from linx.domain.approval import Verdict
+from linx.domain.delivery.result import RunResult
 from linx.domain.events import Event
-from linx.domain.loop_result import RunResult
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from linx.domain.acts import Acts
 from linx.domain.approval import Request
+from linx.domain.rules.acts import Acts
 
 
 class Inspector(Protocol):

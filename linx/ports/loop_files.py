@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from linx.domain.backlog import Backlog
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.policy import Policy, Project
+from linx.domain.delivery.result import Holder
 from linx.domain.errors import LinxError
-from linx.domain.issue import Task
-from linx.domain.loop_result import Holder
-from linx.domain.plan import SavedPlan
-from linx.domain.policy import Policy, Project
+from linx.domain.loop.plan import SavedPlan
 
 
 class RunInProgress(LinxError):

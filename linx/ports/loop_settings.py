@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from linx.domain.loop_settings import LoopSettings
+from linx.domain.loop.settings import LoopSettings
 
 
 class SettingsFile(Protocol):

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from linx.domain.alerts import Mail
+from linx.domain.delivery.alerts import Mail
 from linx.domain.errors import LinxError
-from linx.domain.loop_settings import MailSettings
+from linx.domain.loop.settings import MailSettings
 
 
 class MailNotSent(LinxError):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from linx.domain.tree import FileChange, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, Merge, Snapshot
 
 
 class WorkingTree(Protocol):

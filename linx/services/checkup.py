@@ -11,11 +11,11 @@ from linx.domain.config import Config
 from linx.domain.errors import LinxError
 from linx.domain.login import LoggedOut
 from linx.domain.providers import Provider
-from linx.domain.rules import Rules
+from linx.domain.rules.rules import Rules
 from linx.domain.sync import count
 from linx.ports.commands import CommandRunner
 from linx.services.account import Account
-from linx.services.backends import Backends
+from linx.services.acp.backends import Backends
 from linx.services.diagnosis import Diagnosis, diagnose
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers

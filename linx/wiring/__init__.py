@@ -19,7 +19,7 @@ from linx.domain.config import Config
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
-from linx.services.event_stream import Subscribers
+from linx.services.session.event_stream import Subscribers
 
 if TYPE_CHECKING:
     from linx.ports.commands import CommandRunner
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
     from linx.services.account import Account
-    from linx.services.approvals import Approvals
-    from linx.services.backends import Backends
+    from linx.services.acp.backends import Backends
+    from linx.services.approval.approvals import Approvals
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
-    from linx.services.session import Session
-    from linx.services.session_options import SessionOptions
-    from linx.services.sessions import Sessions
+    from linx.services.session.options import SessionOptions
+    from linx.services.session.session import Session
+    from linx.services.session.sessions import Sessions
     from linx.services.symphony.symphony import Symphony
 
 
@@ -155,7 +155,7 @@ class Wiring:
 
     @cached_property
     def approvals(self) -> "Approvals":
-        from linx.services.approvals import Approvals
+        from linx.services.approval.approvals import Approvals
 
         return Approvals(self.store, self.account, self.clock, catch_up=self.account.fetch_grants)
 

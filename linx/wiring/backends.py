@@ -8,7 +8,7 @@ from linx.adapters.process.runner import ProcessRunner
 from linx.ports.commands import CommandRunner
 
 if TYPE_CHECKING:
-    from linx.services.backends import Backends
+    from linx.services.acp.backends import Backends
     from linx.wiring import Wiring
 
 
@@ -24,8 +24,8 @@ def runner(w: "Wiring") -> CommandRunner:
 
 def backends(w: "Wiring") -> "Backends":
     from linx.adapters.acp.process import ProcessLauncher
+    from linx.services.acp.backends import Backends
     from linx.services.acp.programs import Programs
-    from linx.services.backends import Backends
 
     launcher = ProcessLauncher(children(w), w.secrets)
     programs = Programs(launcher=launcher, env=w.env, secrets=w.secrets, linx_version=__version__)

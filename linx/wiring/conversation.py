@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from linx.services.conversation.conversation import Conversation
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 from linx.wiring.sessions import judge
 
 if TYPE_CHECKING:

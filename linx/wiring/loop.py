@@ -3,7 +3,7 @@
 import shutil
 from typing import TYPE_CHECKING
 
-from linx.services.alerts import Alerts
+from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.job import Parts
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children

@@ -14,12 +14,12 @@ from linx.adapters.loop_settings import JsonSettings
 from linx.adapters.smtp import SmtpNotifier
 from linx.adapters.workspace_lock import hold_workspace
 from linx.domain.errors import BadInput
-from linx.services.alerts import Alerts
-from linx.services.discovery import Discovery
-from linx.services.doctor import LoopDoctor
-from linx.services.engines import Engines
-from linx.services.loop_setup import LoopSetup
-from linx.services.rebuilds import Rebuilds
+from linx.services.delivery.alerts import Alerts
+from linx.services.setup.discovery import Discovery
+from linx.services.setup.doctor import LoopDoctor
+from linx.services.setup.engines import Engines
+from linx.services.setup.rebuilds import Rebuilds
+from linx.services.setup.setup import LoopSetup
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring

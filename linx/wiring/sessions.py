@@ -7,12 +7,12 @@ from linx.adapters.files import existing_folder
 from linx.adapters.journal.folders import FileJournals
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.agent import Agent, AgentOptions
-from linx.services.catch_up import CatchUp
-from linx.services.session_host import SessionParts
-from linx.services.sessions import Sessions
+from linx.services.session.catch_up import CatchUp
+from linx.services.session.host import SessionParts
+from linx.services.session.sessions import Sessions
 
 if TYPE_CHECKING:
-    from linx.services.judge import Judge
+    from linx.services.approval.judge import Judge
     from linx.wiring import Wiring
 
 
@@ -40,7 +40,7 @@ def sessions(w: "Wiring") -> Sessions:
 
 def judge(w: "Wiring", record: SessionRecord) -> "Judge":
     """The Secretary thinks with its own Session's model, and for a backend with the default."""
-    from linx.services.judge import Judge
+    from linx.services.approval.judge import Judge
 
     model = record.model if record.backend == BUILT_IN else None
     return Judge(w.models, model=model, sleep=w.clock.sleep)

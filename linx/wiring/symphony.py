@@ -4,8 +4,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from linx.adapters.symphony_files import keep_copy
-from linx.services.session import Session
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
 from linx.services.symphony.parts import SymphonyParts
 from linx.services.symphony.symphony import Symphony
 from linx.wiring.loop import delivery_parts

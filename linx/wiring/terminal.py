@@ -7,8 +7,8 @@ from linx.adapters.desk import LocalDesk
 from linx.ports.desk import Desk
 
 if TYPE_CHECKING:
+    from linx.services.conversation.first_run import FirstRun
     from linx.services.conversation.prompter import Prompter
-    from linx.services.first_run import FirstRun
     from linx.wiring import Wiring
 
 
@@ -17,7 +17,7 @@ def desk(w: "Wiring") -> Desk:
 
 
 def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> "FirstRun":
-    from linx.services.first_run import FirstRun
+    from linx.services.conversation.first_run import FirstRun
 
     return FirstRun(
         models=w.models,

@@ -1,10 +1,10 @@
 import pytest
 
 from linx.adapters.folders import LocalFolders
-from linx.domain.discovery import Source, Undiscovered
-from linx.domain.docs import MOST_DOCS, PROMPT_BUDGET
 from linx.domain.errors import BadInput
-from linx.services.discovery import Discovery
+from linx.domain.loop.discovery import Source, Undiscovered
+from linx.domain.loop.docs import MOST_DOCS, PROMPT_BUDGET
+from linx.services.setup.discovery import Discovery
 from tests.support.folders import lay_out
 
 SHOP = ("shop/.git/", "shop/docs/plan.md", "shop/src/cart.py", "shop/README.md")

@@ -3,8 +3,8 @@
 import pytest
 
 from linx.adapters.loop_files import HelloLoopFiles
+from linx.domain.delivery.policy import Policy
 from linx.domain.errors import BadInput
-from linx.domain.policy import Policy
 from tests.support.repos import write
 
 VERIFY, POLICY = ".helloagents/verify.yaml", ".helloloop/policy.json"

@@ -6,11 +6,11 @@ import pytest
 
 from linx.adapters.loop_settings import JsonSettings
 from linx.adapters.smtp import SmtpNotifier
-from linx.domain.alerts import LONGEST_LOG_TAIL, GaveUp, RunEnded
+from linx.domain.delivery.alerts import LONGEST_LOG_TAIL, GaveUp, RunEnded
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.domain.wording import Language
-from linx.services.alerts import Alerts
+from linx.services.delivery.alerts import Alerts
 from tests.support.cli import KEY
 from tests.support.folders import lay_out
 from tests.support.mailbox import PASSWORD, USER, mailbox

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from linx.adapters.tree import folder as plain
-from linx.domain.tree import TreeError
+from linx.domain.delivery.tree import TreeError
 from tests.support.repos import ENV, files_in, git, make_repo, new_trees, write
 
 FILES = {"a.txt": "one\n", "src/模块 b.py": "two\n"}

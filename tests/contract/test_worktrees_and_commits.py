@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.domain.tree import TreeError
+from linx.domain.delivery.tree import TreeError
 from tests.support.repos import (
     change,
     files_in,

@@ -7,9 +7,9 @@ import pytest
 
 import linx
 from linx.adapters.pod.sqlite import SqliteStore
+from linx.domain.delivery.issue import Issue
+from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
-from linx.domain.issue import Issue
-from linx.domain.tree import TreeError
 from linx.ports.loop_files import RunInProgress
 from tests.support.loop import answers, task
 from tests.support.loop_command import Shop

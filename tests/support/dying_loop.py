@@ -15,8 +15,8 @@ import sys
 import linx
 from linx.adapters.config import find_homes
 from linx.adapters.pod.sqlite import SqliteStore
-from linx.domain.issue import Delivery
-from linx.domain.policy import RunOptions
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.policy import RunOptions
 
 _passed = itertools.count()
 

@@ -13,7 +13,7 @@ complete, and the closing analysis finds nothing. Waits for a failing engine are
 import json
 
 import linx
-from linx.domain.policy import RunOptions
+from linx.domain.delivery.policy import RunOptions
 from tests.support.fake_agent import FakeAgent
 from tests.support.repos import make_repo, write
 

@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
-from linx.domain import approval, evidence, issue
+from linx.domain import approval
 from linx.domain.approval import Decider, Verdict
+from linx.domain.delivery import evidence, issue
 from linx.domain.providers import Provider
 from linx.domain.session import SessionRecord, SessionStatus, Usage
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role, ThreadRecord

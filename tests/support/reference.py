@@ -9,9 +9,11 @@ import re
 import attrs
 
 import linx
-from linx.domain import conversation_events, events, loop_events
+from linx.domain import events
 from linx.domain.codec import camel_case
-from linx.domain.commands import COMMANDS
+from linx.domain.conversation import events as conversation_events
+from linx.domain.conversation.commands import COMMANDS
+from linx.domain.delivery import events as loop_events
 from linx.frontends.cli.parser import parser
 from tests.support.cli import ROOT
 
@@ -19,16 +21,16 @@ from tests.support.cli import ROOT
 METHODS = {
     "client.Client": "homes threads sessions approvals providers models backends account loop "
     "session symphony doctor",
-    "services.session.Session": "id record messages busy closed credential commands last_words "
+    "services.session.session.Session": "id record messages busy closed credential commands last_words "
     "subscribe start prompt stream cancel approve decide answer models set_model switch rewind "
     "close",
-    "services.threads.Thread": "*",
-    "services.threads.Threads": "*",
-    "services.sessions.Sessions": "get messages recent latest search",
-    "services.approvals.Approvals": "pending questions history decide answer grants revoke",
+    "services.session.threads.Thread": "*",
+    "services.session.threads.Threads": "*",
+    "services.session.sessions.Sessions": "get messages recent latest search",
+    "services.approval.approvals.Approvals": "pending questions history decide answer grants revoke",
     "services.providers.Providers": "connect status disconnect",
     "services.models.Models": "list",
-    "services.backends.Backends": "list get",
+    "services.acp.backends.Backends": "list get",
     "services.account.Account": "whoami login logout status sync export import_",
     "services.symphony.symphony.Symphony": "busy subscribe prompt wait issues unfinished resume "
     "steer stop",
@@ -37,7 +39,7 @@ METHODS = {
     "services.loop.results.Results": "*",
     "services.loop.detached.Detached": "start watch stop",
     "services.delivery.run.Run": "*",
-    "domain.backlog.Backlog": "summary finished ready obstacles",
+    "domain.delivery.backlog.Backlog": "summary finished ready obstacles",
     "ports.pod.Arbiter": "*",
     "ports.pod.Pod": "*",
     "ports.pod.LocalStore": "*",

@@ -1,6 +1,6 @@
 """Hand-written backlogs, run in this process, for tests of what a run leaves behind."""
 
-from linx.domain.policy import RunOptions
+from linx.domain.delivery.policy import RunOptions
 from tests.support.loop import work
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.domain.acts import UNKNOWN
-from linx.domain.globs import Glob, escape
+from linx.domain.rules.acts import UNKNOWN
+from linx.domain.rules.globs import Glob, escape
 
 patterns = st.lists(st.sampled_from([*"ab/*?", "[ab]", "[!a]", "**/"]), max_size=6).map("".join)
 texts = st.text("ab/", max_size=5)

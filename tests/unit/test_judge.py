@@ -6,7 +6,7 @@ import linx
 from linx.domain.approval import Choice, FormField, Question, Verdict
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.thread import Author, Message, Role
-from linx.services.judge import Judge
+from linx.services.approval.judge import Judge
 from tests.support.deciding import HeldClock, Replies, verdict
 from tests.support.inspecting import Workspace, request
 

@@ -2,14 +2,14 @@ import string
 
 import pytest
 
-from linx.domain.backlog import Hindrance
-from linx.domain.discovery import Confidence, Source
+from linx.domain.delivery.backlog import Hindrance
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.evidence import CheckOutcome, Fault
+from linx.domain.delivery.result import Ending, RunState
 from linx.domain.errors import BadInput
-from linx.domain.evidence import CheckOutcome, Fault
-from linx.domain.loop_events import NoticeKind, Phase
-from linx.domain.loop_result import Ending, RunState
-from linx.domain.loop_settings import Recommendation
-from linx.domain.loop_words import is_yes, kinds_of, take_engine
+from linx.domain.loop.discovery import Confidence, Source
+from linx.domain.loop.settings import Recommendation
+from linx.domain.loop.words import is_yes, kinds_of, take_engine
 from linx.domain.wording import TABLES, Language, choose_language
 from linx.frontends.cli.grammar.loop import parse, spell
 

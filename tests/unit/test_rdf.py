@@ -11,7 +11,7 @@ from linx.adapters.pod.rdf.document import Document
 from linx.adapters.pod.rdf.layout import Place
 from linx.adapters.turtle import Term, Triple
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
-from linx.domain.issue import Delivery, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider
 from linx.domain.thread import Message, MessageStatus, ThreadRecord

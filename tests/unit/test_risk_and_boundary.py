@@ -1,7 +1,7 @@
 import pytest
 
-from linx.domain.boundary import Boundary
-from linx.domain.risk import is_plain_read, is_secrets_file, needs_person
+from linx.domain.rules.boundary import Boundary
+from linx.domain.rules.risk import is_plain_read, is_secrets_file, needs_person
 from tests.support.inspecting import Workspace
 
 ORDINARY = [

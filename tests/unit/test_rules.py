@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.domain.errors import BadInput
-from linx.domain.rules import Rule, exact_rules, wider_rules
+from linx.domain.rules.rules import Rule, exact_rules, wider_rules
 from tests.support.inspecting import Workspace
 
 

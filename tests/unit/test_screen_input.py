@@ -7,9 +7,9 @@ import urwid
 
 import linx
 from linx.domain.approval import Choice, FormField
-from linx.domain.commands import ACTIONS, KEYS
+from linx.domain.conversation.commands import ACTIONS, KEYS
+from linx.domain.conversation.matching import best_paths
 from linx.domain.errors import BadInput
-from linx.domain.matching import best_paths
 from linx.domain.wording import Language, Words
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.forms import Form

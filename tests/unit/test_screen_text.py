@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from linx.domain import events
 from linx.domain.approval import Decider, Verdict
-from linx.domain.loop_events import Phase, WorkerEvent
+from linx.domain.delivery.events import Phase, WorkerEvent
 from linx.domain.session import Usage
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus

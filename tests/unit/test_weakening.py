@@ -1,7 +1,7 @@
 import pytest
 
-from linx.domain.tree import ChangeKind, FileChange
-from linx.domain.weakening import suspect_changes
+from linx.domain.delivery.tree import ChangeKind, FileChange
+from linx.domain.delivery.weakening import suspect_changes
 
 
 def change(path, *lines, kind="modified", note=""):

@@ -20,10 +20,10 @@ from linx.adapters.files import private_folder, writing
 from linx.adapters.tree.trees import key_of
 from linx.domain.approval import Verdict
 from linx.domain.codec import from_json, to_json
+from linx.domain.delivery.events import LoopEvent, RunEnded
+from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
-from linx.domain.loop_events import LoopEvent, RunEnded
-from linx.domain.loop_result import RunResult
 from linx.ports.detached import Steered
 
 # Of one line, and of what waits for a watcher that has stopped reading.

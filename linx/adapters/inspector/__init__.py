@@ -5,9 +5,9 @@ from urllib.parse import unquote, urlsplit
 from linx.adapters.inspector.findings import Findings
 from linx.adapters.inspector.places import Places
 from linx.adapters.inspector.urls import fetch_of
-from linx.domain.acts import UNKNOWN, Act, Acts
 from linx.domain.approval import Request
 from linx.domain.homes import Homes
+from linx.domain.rules.acts import UNKNOWN, Act, Acts
 from linx.domain.tools import ToolKind
 
 

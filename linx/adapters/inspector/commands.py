@@ -8,10 +8,10 @@ from linx.adapters.inspector import shells
 from linx.adapters.inspector.findings import Findings
 from linx.adapters.inspector.script import Step, parse
 from linx.adapters.inspector.words import Command, Redirection
-from linx.domain import programs
-from linx.domain.acts import BETWEEN_WORDS, UNKNOWN, Act
-from linx.domain.file_arguments import changed_files, read_files
-from linx.domain.programs import Words
+from linx.domain.rules import programs
+from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act
+from linx.domain.rules.file_arguments import changed_files, read_files
+from linx.domain.rules.programs import Words
 from linx.domain.tools import ToolKind
 
 MAX_CHARACTERS = 200_000

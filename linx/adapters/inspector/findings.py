@@ -3,7 +3,7 @@
 import attrs
 
 from linx.adapters.inspector.places import Places
-from linx.domain.acts import Act, Acts
+from linx.domain.rules.acts import Act, Acts
 
 
 @attrs.define

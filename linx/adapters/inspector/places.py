@@ -5,8 +5,8 @@ import itertools
 import os
 import re
 
-from linx.domain.acts import UNKNOWN, Act
 from linx.domain.homes import Homes
+from linx.domain.rules.acts import UNKNOWN, Act
 from linx.domain.tools import ToolKind
 
 MAX_MATCHES = 1000

@@ -9,8 +9,8 @@ import tree_sitter
 import tree_sitter_bash
 
 from linx.adapters.inspector.words import Command, Unclear, WordReader
-from linx.domain.acts import BETWEEN_WORDS, UNKNOWN
-from linx.domain.programs import names
+from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN
+from linx.domain.rules.programs import names
 
 # The parser takes quadratic time over a broken pipeline, and over a long run of errors.
 MAX_PIPES = 4000

@@ -6,8 +6,8 @@ import re
 
 import attrs
 
-from linx.domain.acts import UNKNOWN
-from linx.domain.programs import SHELLS, Words, names, program_name, wrapped
+from linx.domain.rules.acts import UNKNOWN
+from linx.domain.rules.programs import SHELLS, Words, names, program_name, wrapped
 
 _SYSTEM_FOLDERS = {"", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"}
 _PLAIN_OPTION = re.compile(r"-[celuxo]+|--login|--noprofile|--norc|pipefail|errexit|nounset")

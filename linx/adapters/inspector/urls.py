@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-from linx.domain.acts import Act
+from linx.domain.rules.acts import Act
 from linx.domain.tools import ToolKind
 
 _USUAL_PORTS = {"http": 80, "https": 443}

@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 import attrs
 
-from linx.domain.acts import UNKNOWN
-from linx.domain.programs import is_assignment
+from linx.domain.rules.acts import UNKNOWN
+from linx.domain.rules.programs import is_assignment
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+")
 _REDIRECTION = re.compile(r"(?![<>]\()(\d*+)(&>>?|<<<|<<-?|<>|[<>]&|>[>|]?|<)(?!\()", re.A)

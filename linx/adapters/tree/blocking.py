@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from linx.adapters.files import private_folder
-from linx.domain.tree import TreeError
+from linx.domain.delivery.tree import TreeError
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from pathlib import Path
 from linx.adapters.tree.git import LINX_IDENTITY, Git, GitFailed, Layout
 from linx.adapters.tree.landing import write_files
 from linx.adapters.tree.objects import Difference, Objects, as_message
-from linx.domain.tree import Snapshot, TreeError, name_some
+from linx.domain.delivery.tree import Snapshot, TreeError, name_some
 
 _UNFINISHED = {
     "MERGE_HEAD": "merge",

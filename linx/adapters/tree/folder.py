@@ -10,7 +10,7 @@ from pathlib import Path
 
 from linx.adapters.files import private_folder
 from linx.adapters.tree.blocking import locked, to_the_end
-from linx.domain.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
+from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
 
 MOST_FILES = 200_000
 _LARGEST_READ = 16 * 2**20

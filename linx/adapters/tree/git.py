@@ -9,7 +9,7 @@ from typing import IO, Self
 
 import attrs
 
-from linx.domain.tree import TreeError
+from linx.domain.delivery.tree import TreeError
 
 # linx may itself have been started from a hook or an alias, where these name some other place.
 _PLACES = (

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from linx.adapters.tree.blocking import locked
 from linx.adapters.tree.git import Git, GitFailed
 from linx.adapters.tree.objects import Objects
-from linx.domain.tree import CACHES, Snapshot
+from linx.domain.delivery.tree import CACHES, Snapshot
 
 DRAFT = ".linx-landing.tmp"
 _Stamp = tuple[int, int, int] | None

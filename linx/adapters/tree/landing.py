@@ -9,7 +9,7 @@ from pathlib import Path
 
 from linx.adapters.tree.index import DRAFT, Index
 from linx.adapters.tree.objects import EXECUTABLE, LINK, Difference, Objects, Version
-from linx.domain.tree import EditedMeanwhile, Snapshot
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
 
 # Whether it is a link, and its blob. The mode is left out: a `chmod` is kept, not refused.
 _Content = tuple[bool, str] | None

@@ -20,7 +20,7 @@ import attrs
 from linx.adapters.files import private_folder, write_atomically
 from linx.adapters.tree.blocking import locked
 from linx.adapters.tree.git import LINX_IDENTITY, Git, GitFailed, Layout
-from linx.domain.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
+from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 
 ABSENT, LINK, EXECUTABLE = "000000", "120000", "100755"
 _ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"

@@ -11,7 +11,7 @@ from linx.adapters.tree.blocking import locked, to_the_end
 from linx.adapters.tree.git import Layout
 from linx.adapters.tree.index import Index
 from linx.adapters.tree.objects import Objects
-from linx.domain.tree import FileChange, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, Merge, Snapshot
 
 _LONGEST_REF_NAME = 200
 

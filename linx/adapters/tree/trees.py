@@ -9,8 +9,8 @@ from linx.adapters.tree.blocking import to_the_end
 from linx.adapters.tree.folder import PlainFolder
 from linx.adapters.tree.git import find_repository
 from linx.adapters.tree.repository import GitRepository
+from linx.domain.delivery.tree import TreeError
 from linx.domain.homes import Homes
-from linx.domain.tree import TreeError
 
 
 def key_of(workspace: str | Path) -> str:

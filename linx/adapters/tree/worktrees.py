@@ -10,7 +10,7 @@ from linx.adapters.tree.blocking import locked
 from linx.adapters.tree.index import Index
 from linx.adapters.tree.landing import land
 from linx.adapters.tree.objects import Objects
-from linx.domain.tree import EditedMeanwhile, Snapshot, TreeError
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
 
 
 def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:

@@ -6,12 +6,12 @@ from pathlib import PurePath
 
 import attrs
 
-from linx.domain.backlog import Obstacle, Summary
-from linx.domain.evidence import CheckRun
-from linx.domain.issue import Delivery, DeliveryState, Task, TaskStatus
-from linx.domain.loop_result import RunState
+from linx.domain.delivery.backlog import Obstacle, Summary
+from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.result import RunState
+from linx.domain.delivery.tree import FileChange
 from linx.domain.session import Usage
-from linx.domain.tree import FileChange
 
 # The work of a Delivery in one of these states is in the user's files.
 LANDED = (DeliveryState.ACCEPTED, DeliveryState.REOPENED)

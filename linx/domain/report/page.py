@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from urllib.parse import quote
 
-from linx.domain.evidence import Attempt, CheckRun
+from linx.domain.delivery.evidence import Attempt, CheckRun
+from linx.domain.delivery.tree import FileChange
 from linx.domain.report import Report, TaskReport, Work, line_counts, phrases, usage_of
 from linx.domain.report.markup import Content, Markup, tag
 from linx.domain.report.style import STYLE
-from linx.domain.tree import FileChange
 from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import local_time
 

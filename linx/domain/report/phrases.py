@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from linx.domain.backlog import Hindrance
+from linx.domain.delivery.backlog import Hindrance
+from linx.domain.delivery.evidence import Attempt
+from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
-from linx.domain.evidence import Attempt
 from linx.domain.report import Report, TaskReport, Work, usage_of
-from linx.domain.tree import FileChange
 from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import why_not
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from linx.domain.evidence import CheckRun
+from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts, phrases, usage_of
 from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import counts, task_name

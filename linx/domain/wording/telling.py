@@ -6,13 +6,13 @@ from datetime import datetime
 
 import attrs
 
-from linx.domain import loop_events as events
-from linx.domain.backlog import Hindrance, Obstacle, Summary
+from linx.domain.delivery import events
+from linx.domain.delivery.backlog import Hindrance, Obstacle, Summary
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.issue import DeliveryState, Task
+from linx.domain.delivery.result import HeldEdit
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
-from linx.domain.evidence import Fault
-from linx.domain.issue import DeliveryState, Task
-from linx.domain.loop_events import Phase
-from linx.domain.loop_result import HeldEdit
 from linx.domain.wording import Language, Words
 
 _MOST_NAMES = 10

@@ -25,7 +25,7 @@ from linx.frontends.cli.running import exit_code
 from linx.ports.acp import Transport
 from linx.ports.agent import AgentOptions
 from linx.services.acp.peer import Peer, RpcError
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 
 LISTED_SESSIONS = 200
 _CODE_OF_EXIT = {2: wire.INVALID_PARAMS, 3: wire.AUTH_REQUIRED}

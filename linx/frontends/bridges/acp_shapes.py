@@ -9,7 +9,7 @@ from linx.domain.acp.outgoing import text_block
 from linx.domain.acp.wire import Json, as_list, as_text, at, objects
 from linx.domain.approval import Approval, FormField, Verdict
 from linx.domain.config import McpServer
-from linx.domain.conversation_events import CommandOutput
+from linx.domain.conversation.events import CommandOutput
 from linx.domain.errors import BadInput
 from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Attachment, Author, Message, Role

@@ -5,7 +5,7 @@ import argparse
 from linx.client import Client
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 
 
 async def serve(client: Client, args: argparse.Namespace) -> int:

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
+from linx.domain.conversation.forms import typed_value
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
-from linx.domain.forms import typed_value
 from linx.domain.thread import title_of
 from linx.frontends.cli import output, reader
 from linx.services.conversation.prompter import Option

@@ -13,8 +13,8 @@ from linx.domain.thread import title_of
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer
-from linx.services.session import Session
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
 
 # How long a prompt waits for the first byte of a pipe, which a caller may have merely left open.
 PIPE_PATIENCE = 1.0

@@ -10,7 +10,7 @@ import attrs
 
 from linx.client import Client
 from linx.domain import events
-from linx.domain.conversation_events import CommandOutput
+from linx.domain.conversation.events import CommandOutput
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, title_of
@@ -20,7 +20,7 @@ from linx.frontends.cli.one_turn import unanswered
 from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.services.conversation.conversation import Conversation
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
@@ -192,10 +192,10 @@ class _Lines:
                 self._show_workers(event)
 
     def _show_workers(self, event: Event) -> None:
-        from linx.domain.loop_events import RunEnded, WorkerEvent
-        from linx.domain.loop_result import Ending
+        from linx.domain.delivery.events import RunEnded, WorkerEvent
+        from linx.domain.delivery.result import Ending
         from linx.domain.symphony import WORDS
-        from linx.frontends.cli.loop_progress import WORK_LEFT, Progress
+        from linx.frontends.cli.loop.progress import WORK_LEFT, Progress
 
         self._progress = self._progress or Progress(WORDS)
         self._progress(event)

@@ -9,10 +9,10 @@ import attrs
 
 from linx.client import Client
 from linx.domain.codec import to_json
-from linx.domain.commands import find_command, split_command
+from linx.domain.conversation.commands import find_command, split_command
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 
 
 async def session(client: Client, args: argparse.Namespace) -> int:

@@ -7,10 +7,10 @@ from datetime import datetime
 import attrs
 
 from linx.domain import events
-from linx.domain import loop_events as run
+from linx.domain.delivery import events as run
+from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.events import EndReason
-from linx.domain.evidence import CheckRun
-from linx.domain.issue import Task, TaskStatus
 from linx.domain.session import Usage
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.wording import Words

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from linx.domain import events
 from linx.domain.approval import Request, Verdict
-from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
 from linx.domain.wording import Words
 from linx.frontends.tui.diffs import Change

@@ -4,7 +4,7 @@ import math
 import time
 
 from linx.client import Client
-from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.dialogs import Dialogs, Search

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from linx.client import Client
-from linx.domain.commands import ACTIONS
+from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.menus import Completions

@@ -6,7 +6,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 from linx.domain.wording import Language, Words

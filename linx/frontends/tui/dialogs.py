@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from linx.domain.commands import ACTIONS, LABELS
-from linx.domain.matching import has_words
+from linx.domain.conversation.commands import ACTIONS, LABELS
+from linx.domain.conversation.matching import has_words
 from linx.frontends.tui.cards import Cards, Host
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Line, Menu

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from linx.domain.approval import FormField
-from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.conversation.commands import ACTIONS, LABELS
+from linx.domain.conversation.forms import typed_value
 from linx.domain.errors import BadInput
-from linx.domain.forms import typed_value
 from linx.domain.wording import Words
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Menu

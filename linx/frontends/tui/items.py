@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import attrs
 
-from linx.domain.commands import LABELS
+from linx.domain.conversation.commands import LABELS
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from linx.domain.commands import ACTIONS, COMMANDS
-from linx.domain.matching import best_paths
+from linx.domain.conversation.commands import ACTIONS, COMMANDS
+from linx.domain.conversation.matching import best_paths
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.rows import Row, band, cells, clip, pad
 from linx.ports.agent import AgentCommand

@@ -5,7 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from linx.client import Client
-from linx.domain.commands import split_command
+from linx.domain.conversation.commands import split_command
 from linx.frontends.tui import items
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from linx.client import Client
 from linx.domain import events
-from linx.domain.commands import LABELS
-from linx.domain.conversation_events import CommandOutput, SessionOpened
+from linx.domain.conversation.commands import LABELS
+from linx.domain.conversation.events import CommandOutput, SessionOpened
 from linx.domain.errors import LinxError
 from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
@@ -121,6 +121,6 @@ class Stage:
 
 def _is_of_a_run(event: events.Event) -> bool:
     # Loaded with the first event, as it would add a tenth to the time of the first frame.
-    from linx.domain.loop_events import LoopEvent
+    from linx.domain.delivery.events import LoopEvent
 
     return isinstance(event, LoopEvent)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from linx import __version__
-from linx.domain.commands import LABELS
+from linx.domain.conversation.commands import LABELS
+from linx.domain.conversation.queues import Queues
 from linx.domain.events import PlanEntry, SessionStarted
-from linx.domain.queues import Queues
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.frontends.tui.figures import amount, clock, spinner
 from linx.frontends.tui.items import Note, checklist

@@ -13,7 +13,7 @@ from typing import Any, Final, Protocol
 
 import urwid
 
-from linx.domain.commands import ACTIONS
+from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.frontends.tui.theme import palette, shade_of
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
-from linx.domain.commands import ACTIONS
+from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.items import Item
 from linx.frontends.tui.rows import BLANK, Row, cut, text_of
 

@@ -1,9 +1,9 @@
 """A Board on the screen: every Task in a row, and the live output of the chosen one."""
 
-from linx.domain.commands import ACTIONS, LABELS
+from linx.domain.conversation.commands import ACTIONS, LABELS
+from linx.domain.delivery.events import LoopEvent, WorkerEvent
+from linx.domain.delivery.issue import TaskStatus
 from linx.domain.events import Event
-from linx.domain.issue import TaskStatus
-from linx.domain.loop_events import LoopEvent, WorkerEvent
 from linx.domain.wording.telling import describe, task_name
 from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
-from linx.domain.commands import find_command, split_command
-from linx.domain.conversation_events import CommandOutput, SessionOpened
+from linx.domain.conversation.commands import find_command, split_command
+from linx.domain.conversation.events import CommandOutput, SessionOpened
+from linx.domain.conversation.queues import Queues
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
-from linx.domain.queues import Queues
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
-from linx.services.event_stream import Subscribers
-from linx.services.session import Session
-from linx.services.session_options import SessionOptions
+from linx.services.session.event_stream import Subscribers
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
 from linx.services.tasks import finished
 
 if TYPE_CHECKING:

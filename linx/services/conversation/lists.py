@@ -7,8 +7,8 @@ from linx.domain.errors import NotFound
 from linx.domain.session import SessionRecord
 from linx.domain.thread import title_of
 from linx.services.conversation.prompter import Option, Prompter
-from linx.services.session_options import SessionOptions
-from linx.services.sessions import Sessions
+from linx.services.session.options import SessionOptions
+from linx.services.session.sessions import Sessions
 
 _RESUME_LIST = 50
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))

@@ -9,14 +9,14 @@ from linx.domain.session import SessionRecord
 from linx.ports.clock import Clock
 from linx.ports.log import Log
 from linx.services.account import Account
-from linx.services.session import Session
-from linx.services.session_options import SessionOptions
-from linx.services.sessions import Sessions
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
+from linx.services.session.sessions import Sessions
 
 if TYPE_CHECKING:
-    from linx.services.approvals import Approvals
-    from linx.services.backends import Backends
-    from linx.services.judge import Judge
+    from linx.services.acp.backends import Backends
+    from linx.services.approval.approvals import Approvals
+    from linx.services.approval.judge import Judge
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.symphony.symphony import Symphony

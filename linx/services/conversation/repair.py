@@ -6,7 +6,7 @@ from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
-from linx.services.session import Session
+from linx.services.session.session import Session
 
 
 async def repair_credential(

@@ -1,13 +1,13 @@
-"""What each of linx's slash commands does. The table of them is in `linx.domain.commands`."""
+"""What each of linx's slash commands does. The table of them is in the domain."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.commands import COMMANDS, KEYS, LINE_KEYS, find_command
+from linx.domain.conversation.commands import COMMANDS, KEYS, LINE_KEYS, find_command
+from linx.domain.conversation.queues import Queues
 from linx.domain.errors import BadInput
-from linx.domain.queues import Queues
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Role, title_of
 from linx.ports.identity import Dialogue

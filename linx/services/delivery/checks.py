@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import attrs
 
 from linx.domain.approval import Decision, Request
+from linx.domain.delivery.events import CheckEnded, Phase
+from linx.domain.delivery.evidence import CheckOutcome, CheckRun
 from linx.domain.events import Refusal
-from linx.domain.evidence import CheckOutcome, CheckRun
-from linx.domain.loop_events import CheckEnded, Phase
 from linx.domain.session import Usage
 from linx.domain.tools import ToolKind
 from linx.services.delivery.crew import Crew

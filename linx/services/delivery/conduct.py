@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from linx.domain import alerts
+from linx.domain.delivery import alerts
+from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
+from linx.domain.delivery.issue import IssueStatus
+from linx.domain.delivery.result import Ending, RunResult, RunState
+from linx.domain.delivery.selection import Selection
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
-from linx.domain.issue import IssueStatus
-from linx.domain.loop_events import NoticeKind, RunEnded, RunStarted, WorkerEvent
-from linx.domain.loop_result import Ending, RunResult, RunState
-from linx.domain.selection import Selection
 from linx.domain.wording import Language
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.ledger import Ledger

@@ -5,19 +5,19 @@ from contextlib import AbstractContextManager
 
 import attrs
 
-from linx.domain.briefs import Background
-from linx.domain.issue import SYMPHONY_CHAT, Task
-from linx.domain.loop_events import Phase
+from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.issue import SYMPHONY_CHAT, Task
+from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
 from linx.domain.masking import Secrets
-from linx.domain.policy import Policy, RunOptions, WorktreeSetup
 from linx.ports.clock import Clock
 from linx.ports.commands import CommandRunner
 from linx.ports.pod import LocalStore
 from linx.ports.tree import Trees
-from linx.services.alerts import Alerts
-from linx.services.approvals import Approvals
-from linx.services.session_options import ApprovalCallback, QuestionCallback
-from linx.services.sessions import Sessions
+from linx.services.approval.approvals import Approvals
+from linx.services.delivery.alerts import Alerts
+from linx.services.session.options import ApprovalCallback, QuestionCallback
+from linx.services.session.sessions import Sessions
 
 
 @attrs.frozen(kw_only=True)

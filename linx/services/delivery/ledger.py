@@ -5,11 +5,11 @@ from typing import Protocol
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.briefs import headline
-from linx.domain.claims import standing
-from linx.domain.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
-from linx.domain.loop_events import BacklogChanged
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import headline
+from linx.domain.delivery.claims import standing
+from linx.domain.delivery.events import BacklogChanged
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
 from linx.ports.pod import LocalStore
 from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.run import Controls

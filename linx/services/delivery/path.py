@@ -5,14 +5,21 @@ from typing import Any
 
 import attrs
 
-from linx.domain import briefs
 from linx.domain.codec import file_stamp
-from linx.domain.evidence import Attempt, CheckOutcome, Fault, Review, ReviewVerdict, Standing
-from linx.domain.issue import Delivery, DeliveryState, Task
-from linx.domain.loop_answers import read_review, shortfall
-from linx.domain.loop_events import AttemptEnded, NoticeKind, Phase
-from linx.domain.tree import Snapshot
-from linx.domain.weakening import suspect_changes
+from linx.domain.delivery import briefs
+from linx.domain.delivery.answers import read_review, shortfall
+from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase
+from linx.domain.delivery.evidence import (
+    Attempt,
+    CheckOutcome,
+    Fault,
+    Review,
+    ReviewVerdict,
+    Standing,
+)
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.tree import Snapshot
+from linx.domain.delivery.weakening import suspect_changes
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.job import Step

@@ -4,9 +4,9 @@ from typing import Protocol
 
 import attrs
 
-from linx.domain.evidence import Fault
-from linx.domain.issue import Delivery
-from linx.domain.tree import EditedMeanwhile, Snapshot, name_some
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, name_some
 from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.job import Step

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from linx.domain import alerts
+from linx.domain.delivery import alerts
+from linx.domain.delivery.events import WaitEnded, WaitStarted
+from linx.domain.delivery.result import Limit
 from linx.domain.errors import AgentFailure, LinxError
-from linx.domain.loop_events import WaitEnded, WaitStarted
-from linx.domain.loop_result import Limit
 from linx.domain.wording import Language
 from linx.services.delivery.job import Job, Parts, Step
 from linx.services.delivery.run import Controls, end

@@ -8,6 +8,14 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from linx.domain.approval import Verdict
+from linx.domain.delivery.events import (
+    BacklogChanged,
+    LoopEvent,
+    NoticeKind,
+    RunNotice,
+    WorkerEvent,
+)
+from linx.domain.delivery.result import Ending
 from linx.domain.errors import LinxError
 from linx.domain.events import (
     ApprovalDecided,
@@ -17,11 +25,9 @@ from linx.domain.events import (
     InputRequired,
     TurnEnded,
 )
-from linx.domain.loop_events import BacklogChanged, LoopEvent, NoticeKind, RunNotice, WorkerEvent
-from linx.domain.loop_result import Ending
 from linx.ports.clock import Clock
-from linx.services.approvals import Approvals
-from linx.services.event_stream import Subscribers
+from linx.services.approval.approvals import Approvals
+from linx.services.session.event_stream import Subscribers
 
 T = TypeVar("T")
 

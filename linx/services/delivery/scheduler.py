@@ -7,13 +7,13 @@ from collections import Counter
 
 import attrs
 
+from linx.domain.delivery.events import NoticeKind, Phase, TaskEnded, TaskParked, TaskStarted
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.selection import Selection
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
 from linx.domain.events import Event
-from linx.domain.evidence import Fault
-from linx.domain.issue import Delivery, DeliveryState, Task
-from linx.domain.loop_events import NoticeKind, Phase, TaskEnded, TaskParked, TaskStarted
-from linx.domain.selection import Selection
 from linx.domain.transcript import TICK
-from linx.domain.tree import EditedMeanwhile, Snapshot
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Step

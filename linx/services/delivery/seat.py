@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import attrs
 
-from linx.domain import briefs
+from linx.domain.delivery import briefs
+from linx.domain.delivery.events import NoticeKind, Phase, TaskParked, WorkerEvent
 from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
 from linx.domain.json_in_prose import last_json_object
-from linx.domain.loop_events import NoticeKind, Phase, TaskParked, WorkerEvent
 from linx.services.delivery.job import Step
 from linx.services.delivery.run import Controls, request_id
-from linx.services.session import Session
+from linx.services.session.session import Session
 
 # An agent that asks for one forbidden thing after another still comes to an end.
 _MOST_REFUSED_TURNS = 10

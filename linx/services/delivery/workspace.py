@@ -4,10 +4,10 @@ import asyncio
 
 import attrs
 
-from linx.domain.issue import Delivery, DeliveryState
-from linx.domain.loop_events import NoticeKind
-from linx.domain.tree import Snapshot, TreeError
-from linx.domain.weakening import Suspect, suspect_changes
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.issue import Delivery, DeliveryState
+from linx.domain.delivery.tree import Snapshot, TreeError
+from linx.domain.delivery.weakening import Suspect, suspect_changes
 from linx.ports.tree import Repository, WorkingTree
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.ledger import Ledger

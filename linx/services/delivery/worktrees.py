@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from linx.domain.issue import Task, TaskStatus
-from linx.domain.loop_events import NoticeKind, Phase
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.issue import Task, TaskStatus
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Step

@@ -1,13 +1,13 @@
 """Asking an engine what is left to build."""
 
-from linx.domain import briefs
-from linx.domain.backlog import Backlog
 from linx.domain.codec import file_stamp
-from linx.domain.docs import Docs
-from linx.domain.loop_answers import read_analysis
-from linx.domain.loop_events import Phase
-from linx.domain.plan import Analysis
-from linx.domain.policy import Project
+from linx.domain.delivery import briefs
+from linx.domain.delivery.answers import read_analysis
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.policy import Project
+from linx.domain.loop.docs import Docs
+from linx.domain.loop.plan import Analysis
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.job import Step

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.claims import corrected, held_edits
 from linx.domain.codec import timestamp
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import corrected, held_edits
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.issue import Delivery, Task
+from linx.domain.delivery.result import HeldEdit
 from linx.domain.errors import BadInput
-from linx.domain.issue import Delivery, Task
-from linx.domain.loop_events import NoticeKind
-from linx.domain.loop_result import HeldEdit
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.run import Controls
 from linx.services.loop.records import as_written

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from linx.domain.delivery.result import Holder, RunResult
 from linx.domain.errors import LinxError
-from linx.domain.loop_result import Holder, RunResult
 from linx.ports.clock import Clock
 from linx.ports.detached import Background, Launch, Steered, Switchboard
 

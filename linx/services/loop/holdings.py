@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
 from linx.services.delivery.ledger import deliveries_of, stored_tasks

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.briefs import work_brief
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import work_brief
+from linx.domain.delivery.issue import Delivery, Issue
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import Preview, RunResult, Status
+from linx.domain.delivery.selection import Selection
 from linx.domain.errors import BadInput
-from linx.domain.issue import Delivery, Issue
-from linx.domain.loop_result import Preview, RunResult, Status
-from linx.domain.plan import Plan
-from linx.domain.policy import RunOptions
-from linx.domain.selection import Selection
+from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.job import Parts
 from linx.services.delivery.ledger import deliveries_of
@@ -23,7 +23,7 @@ from linx.services.loop.planning import Planner, job_for
 from linx.services.loop.records import Records, as_written, closed, disprove, issues_of, scope_of
 from linx.services.loop.running import Runner
 from linx.services.loop.status import read_status
-from linx.services.loop_setup import LoopSetup
+from linx.services.setup.setup import LoopSetup
 
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.briefs import Background
-from linx.domain.claims import corrected, tried_again
-from linx.domain.docs import Docs
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.claims import corrected, tried_again
+from linx.domain.delivery.issue import IssueStatus
+from linx.domain.delivery.policy import RunOptions
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.issue import IssueStatus
-from linx.domain.plan import Analysis, Plan, PlanSource, SavedPlan
-from linx.domain.policy import RunOptions
+from linx.domain.loop.docs import Docs
+from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.crew import Crew, NoAnswer

@@ -8,10 +8,10 @@ from pathlib import PurePath
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.claims import corrected, held_edits, with_default_checks
-from linx.domain.issue import Delivery, DeliveryState, Issue, IssueStatus
-from linx.domain.loop_result import HeldEdit
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import corrected, held_edits, with_default_checks
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus
+from linx.domain.delivery.result import HeldEdit
 from linx.ports.loop_files import LoopFiles
 from linx.ports.pod import LocalStore
 from linx.services.delivery.ledger import latest_deliveries, stored_tasks

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.domain.delivery.issue import Delivery, TaskStatus
+from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.issue import Delivery, TaskStatus
 from linx.domain.report import Report, TaskReport, Work
 from linx.domain.report.page import as_page
 from linx.domain.report.text import as_text
-from linx.domain.tree import TreeError
 from linx.domain.wording import Words, choose_language
 from linx.services.delivery.job import Parts
 from linx.services.loop.holdings import Holdings, set_undone

@@ -6,15 +6,15 @@ from pathlib import PurePath
 
 import attrs
 
-from linx.domain.backlog import Backlog
-from linx.domain.briefs import Background
-from linx.domain.claims import with_default_checks
-from linx.domain.docs import Docs
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.claims import with_default_checks
+from linx.domain.delivery.issue import Issue, TaskStatus
+from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.selection import Selection
 from linx.domain.errors import BadInput
-from linx.domain.issue import Issue, TaskStatus
-from linx.domain.loop_result import Ending, RunResult
-from linx.domain.plan import Plan
-from linx.domain.selection import Selection
+from linx.domain.loop.docs import Docs
+from linx.domain.loop.plan import Plan
 from linx.domain.thread import title_of
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.conduct import Conductor, Course, prove_all

@@ -4,13 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 
-from linx.domain.backlog import Backlog, Summary
-from linx.domain.briefs import headline
 from linx.domain.codec import timestamp, to_json
-from linx.domain.events import Event
-from linx.domain.evidence import Fault
-from linx.domain.issue import Delivery, TaskStatus
-from linx.domain.loop_events import (
+from linx.domain.delivery.backlog import Backlog, Summary
+from linx.domain.delivery.briefs import headline
+from linx.domain.delivery.events import (
     RunEnded,
     RunStarted,
     TaskEnded,
@@ -19,8 +16,11 @@ from linx.domain.loop_events import (
     WaitEnded,
     WaitStarted,
 )
-from linx.domain.loop_result import Ending, RunState, Status
-from linx.domain.selection import Selection
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.issue import Delivery, TaskStatus
+from linx.domain.delivery.result import Ending, RunState, Status
+from linx.domain.delivery.selection import Selection
+from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.run import Stopped

@@ -5,10 +5,10 @@ from datetime import datetime
 
 import attrs
 
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.tree import name_some
 from linx.domain.errors import BadInput
-from linx.domain.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.report import LANDED
-from linx.domain.tree import name_some
 from linx.ports.tree import Repository
 from linx.services.loop.holdings import Holdings
 

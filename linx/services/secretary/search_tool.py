@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
-from linx.domain.globs import compiled
+from linx.domain.rules.globs import compiled
 from linx.domain.tools import ToolKind
 from linx.services.secretary.workplace import Action, Tool, Workplace, spec
 

@@ -10,7 +10,7 @@ from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
 from linx.domain.masking import Secrets
-from linx.domain.risk import is_secrets_file
+from linx.domain.rules.risk import is_secrets_file
 from linx.domain.tools import ToolKind
 from linx.ports.agent import AgentHost
 from linx.ports.commands import CommandResult, CommandRunner

@@ -10,7 +10,7 @@ from linx.domain.events import EndReason
 from linx.domain.session import Usage
 from linx.domain.turn import Turn
 from linx.ports.agent import AgentCommand, AgentHost, Outcome, Prompt
-from linx.services.session import Session
+from linx.services.session.session import Session
 
 
 class Onlooker:

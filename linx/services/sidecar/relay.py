@@ -13,8 +13,8 @@ from linx.domain.approval import Approval, Decider, Decision, Verdict
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.ports.acp import Disconnected, Launcher, Transport
-from linx.services.session_options import SessionOptions
-from linx.services.sessions import Sessions
+from linx.services.session.options import SessionOptions
+from linx.services.session.sessions import Sessions
 from linx.services.sidecar.onlooker import Onlooker
 
 DEFAULT_COMMAND = ("codex", "app-server")

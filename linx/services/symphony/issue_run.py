@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from linx.domain import symphony
-from linx.domain.backlog import Backlog
-from linx.domain.briefs import Background
-from linx.domain.claims import tried_again
-from linx.domain.issue import Delivery, Issue, IssueStatus, Task
-from linx.domain.policy import RunOptions, WorktreeSetup
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.claims import tried_again
+from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
+from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.session import SessionRecord
 from linx.ports.pod import LocalStore
 from linx.services.delivery.conduct import Conductor
@@ -17,7 +17,7 @@ from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Job
 from linx.services.delivery.ledger import Ledger, deliveries_of, latest_deliveries, stored_tasks
 from linx.services.delivery.run import Controls
-from linx.services.session_options import SessionOptions
+from linx.services.session.options import SessionOptions
 from linx.services.symphony.parts import SymphonyParts
 
 # A request waits for the person as the Session's own would. A run takes no "for ever".

@@ -8,7 +8,7 @@ from linx.domain.config import SymphonyConfig
 from linx.domain.record import Record
 from linx.ports.loop_files import LoopFolders
 from linx.services.delivery.job import Parts
-from linx.services.engines import Engines
+from linx.services.setup.engines import Engines
 
 
 @attrs.frozen(kw_only=True)

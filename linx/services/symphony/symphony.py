@@ -7,22 +7,22 @@ from typing import Any
 import attrs
 
 from linx.domain import symphony
-from linx.domain.backlog import Backlog
-from linx.domain.claims import with_default_checks
 from linx.domain.codec import file_stamp
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import with_default_checks
+from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.events import Event
-from linx.domain.issue import Issue, Task, TaskStatus
 from linx.domain.session import BUILT_IN
 from linx.domain.symphony import IssueState
 from linx.domain.thread import title_of
 from linx.domain.transcript import TICK
 from linx.domain.turn import Turn
 from linx.ports.agent import ExtraTool, Prompt
-from linx.services.event_stream import Subscribers
 from linx.services.ids import short_id
-from linx.services.session import Session
-from linx.services.session_options import SessionOptions
+from linx.services.session.event_stream import Subscribers
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
 from linx.services.symphony.dispatches import Dispatches
 from linx.services.symphony.issue_run import backlog_of, keep_copies
 from linx.services.symphony.parts import SymphonyParts

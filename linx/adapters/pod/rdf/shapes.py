@@ -13,7 +13,7 @@ from linx.adapters.pod.rdf.layout import Place, last_name
 from linx.adapters.turtle import Term, string
 from linx.domain.approval import Approval, Audit, Decider, Grant, Question
 from linx.domain.codec import timestamp, to_json
-from linx.domain.issue import Delivery, Issue, IssueStatus, Task
+from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.providers import Credential, Provider
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord, SessionStatus

@@ -83,32 +83,32 @@ _PLACE = "--repo --docs --config-dir"
 # Each command's handler in linx.frontends.cli, its summary and its options.
 _COMMANDS = {
     _DEFAULT: (
-        "loop_run:analyze",
+        "loop.run:analyze",
         "plan from the docs, ask once, then work until all is proven (the default)",
         f"{_PLACE} {_WORK} {_PLAN}",
     ),
-    "status": ("loop_status:status", "say how the loop stands", f"{_PLACE} --engine --json"),
+    "status": ("loop.status:status", "say how the loop stands", f"{_PLACE} --engine --json"),
     "next": (
-        "loop_status:next_task",
+        "loop.status:next_task",
         "show the task that would run next, and its brief",
         f"{_PLACE} --engine --task-id --allow-high-risk {_BRIEF} --json",
     ),
-    "run-once": ("loop_run:run_once", "run one task", f"{_PLACE} {_WORK} --task-id"),
-    "run-loop": ("loop_run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
-    "watch": ("loop_detached:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
-    "stop": ("loop_detached:stop", "end a run cleanly", _PLACE),
-    "report": ("loop_results:report", "show each task's evidence", f"{_PLACE} --html --json"),
-    "undo": ("loop_results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
-    "redo": ("loop_results:redo", "bring back what undo took", f"{_PLACE} --json"),
-    "restore": ("loop_admin:restore", "take a rebuild back", _PLACE),
-    "init": ("loop_admin:init", "add the missing files of .helloloop/", _PLACE),
+    "run-once": ("loop.run:run_once", "run one task", f"{_PLACE} {_WORK} --task-id"),
+    "run-loop": ("loop.run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
+    "watch": ("loop.detached:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
+    "stop": ("loop.detached:stop", "end a run cleanly", _PLACE),
+    "report": ("loop.results:report", "show each task's evidence", f"{_PLACE} --html --json"),
+    "undo": ("loop.results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
+    "redo": ("loop.results:redo", "bring back what undo took", f"{_PLACE} --json"),
+    "restore": ("loop.admin:restore", "take a rebuild back", _PLACE),
+    "init": ("loop.admin:init", "add the missing files of .helloloop/", _PLACE),
     "doctor": (
-        "loop_admin:doctor",
+        "loop.admin:doctor",
         "check engines, files, mail and plugins",
         f"{_PLACE} --engine {_HOMES} --test-mail --json",
     ),
-    "install": ("loop_admin:install", "add the plugin to a host", f"{_HOMES} --force"),
-    "uninstall": ("loop_admin:uninstall", "remove the plugin from a host", _HOMES),
+    "install": ("loop.admin:install", "add the plugin to a host", f"{_HOMES} --force"),
+    "uninstall": ("loop.admin:uninstall", "remove the plugin from a host", _HOMES),
 }
 _ABOUT = "Work through a repo's development docs, unattended, until each task is proven done."
 _USAGE = "%(prog)s [ENGINE] [PATH | TEXT]... [OPTIONS]\n       %(prog)s COMMAND [PATH] [OPTIONS]"

@@ -1,0 +1,1 @@
+"""What a person types: commands, keys, queued messages and answers."""

@@ -1,0 +1,1 @@
+"""Tasks, their Deliveries, and the evidence that proves them."""

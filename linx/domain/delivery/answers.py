@@ -1,0 +1,133 @@
+"""Reading what an analysis and a review answered. An unusable answer is a WrongField."""
+
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.evidence import Finding, Review, ReviewVerdict, Standing
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.task_entries import read_task
+from linx.domain.delivery.weakening import Suspect
+from linx.domain.errors import BadInput
+from linx.domain.fields import Fields, WrongField
+from linx.domain.json_in_prose import last_json_object
+from linx.domain.loop.plan import Analysis
+
+
+def read_analysis(text: str) -> tuple[Analysis, Backlog]:
+    answer = _object_in(text)
+    if "tasks" not in answer.data:
+        raise answer.missing("tasks")
+    summary, decision = answer.child("summary"), answer.child("repoDecision")
+    request = answer.child("requestInterpretation")
+    analysis = Analysis(
+        project=answer.text("project"),
+        current_state=summary.text("currentState"),
+        implemented=summary.texts("implemented"),
+        remaining=summary.texts("remaining"),
+        next_action=summary.text("nextAction"),
+        constraints=answer.texts("constraints"),
+        reading=request.text("summary"),
+        priorities=request.texts("priorities"),
+        cautions=request.texts("cautions"),
+        compatibility=decision.choice("compatibility", _COMPATIBILITIES, "compatible"),
+        action=decision.choice("action", _ACTIONS, "continue_existing"),
+        reason=decision.text("reason"),
+    )
+    try:
+        tasks = Backlog(map(_planned_task, answer.children("tasks")))
+    except BadInput as error:
+        raise WrongField(str(error).removesuffix(".")) from error
+    if cycle := tasks.cycle():
+        raise WrongField(f"the Tasks depend on each other in a cycle: {' -> '.join(cycle)}")
+    if analysis.remaining and not tasks:
+        raise WrongField("summary.remaining names work, but there are no tasks")
+    return analysis, tasks
+
+
+_COMPATIBILITIES = ("compatible", "conflict", "uncertain")
+_ACTIONS = ("continue_existing", "confirm_rebuild", "start_new")
+
+
+def _planned_task(entry: Fields) -> Task:
+    for key in ("id", "title", "goal"):
+        entry.required(key)
+    if not entry.texts("acceptance"):
+        raise entry.missing("acceptance")
+    task = read_task(entry.without("status", "lastFailure"))
+    return attrs.evolve(task, depends_on=tuple(id for id in task.depends_on if id != task.id))
+
+
+def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect]) -> Review:
+    """The verdict is the reviewer's only as far as its own findings bear it out."""
+    answer = _object_in(text)
+    answer.required("verdict")
+    verdict = ReviewVerdict(answer.choice("verdict", tuple(ReviewVerdict), ""))
+    said = [_finding(entry, criteria) for entry in answer.children("acceptanceChecks")]
+    judged = {entry.text("path"): entry for entry in answer.children("testChanges")}
+    review = Review(
+        verdict=verdict,
+        summary=answer.text("summary"),
+        criteria=tuple(_worst(criterion, said) for criterion in criteria),
+        test_changes=tuple(filter(None, (_on_change(s, judged.get(s.path)) for s in suspects))),
+        missing=answer.texts("missing"),
+        blocker=answer.text("blockerReason"),
+        next_action=answer.text("nextAction"),
+    )
+    doubted = any(f.status is not Standing.MET for f in (*review.criteria, *review.test_changes))
+    if verdict is ReviewVerdict.COMPLETE and (doubted or review.missing):
+        return attrs.evolve(review, verdict=ReviewVerdict.INCOMPLETE)
+    return review
+
+
+def _finding(entry: Fields, criteria: Sequence[str]) -> Finding:
+    """A criterion is known by its words, or else by its number in the brief."""
+    item, number = entry.text("item"), entry.count("number", 0)
+    named = [c for c in criteria if c == item] or [c for c in criteria if _gist(c) == _gist(item)]
+    return Finding(
+        item=next(iter(named or (criteria[number - 1 : number] if number else ())), item),
+        status=Standing(entry.choice("status", tuple(Standing), Standing.UNCERTAIN)),
+        evidence=entry.text("evidence"),
+    )
+
+
+def _gist(text: str) -> str:
+    return re.sub(r"^\d+[.)] |[\s`]+|[.。]$", "", text.casefold())
+
+
+def _worst(criterion: str, said: Sequence[Finding]) -> Finding:
+    found = [finding for finding in said if finding.item == criterion]
+    omitted = Finding(item=criterion, status=Standing.UNCERTAIN, evidence="The review left it out.")
+    return min(found, key=lambda finding: finding.status is Standing.MET, default=omitted)
+
+
+def _on_change(suspect: Suspect, entry: Fields | None) -> Finding | None:
+    item = f"{suspect.path}: {suspect.reason}"
+    if entry is None:
+        unjustified = "The review did not justify it."
+        doubt = Finding(item=item, status=Standing.UNCERTAIN, evidence=unjustified)
+        return doubt if suspect.grave else None
+    justified = entry.flag("justified", False) and entry.text("reason")
+    status = Standing.MET if justified else Standing.NOT_MET
+    return Finding(item=item, status=status, evidence=entry.text("reason"))
+
+
+def shortfall(review: Review) -> str:
+    """What keeps a review from being complete, in the reviewer's words."""
+    doubts = (f for f in (*review.test_changes, *review.criteria) if f.status is not Standing.MET)
+    lines = (
+        review.blocker,
+        *(f"{finding.item} ({finding.status}) {finding.evidence}".strip() for finding in doubts),
+        *(f"Missing: {item}" for item in review.missing),
+        review.summary,
+        review.next_action,
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _object_in(text: str) -> Fields:
+    if (found := last_json_object(text)) is None:
+        raise WrongField("the last message holds no whole JSON object")
+    return Fields(found)

@@ -1,0 +1,220 @@
+"""Tasks with dependencies: which are ready, and why none is."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
+
+import attrs
+
+from linx.domain.delivery.issue import PRIORITIES, STAGES, Task, TaskStatus
+from linx.domain.errors import BadInput, NotFound
+
+MAX_TASKS = 10_000
+
+
+@attrs.frozen(kw_only=True)
+class Summary:
+    total: int = 0
+    pending: int = 0
+    in_progress: int = 0
+    done: int = 0
+    failed: int = 0
+    blocked: int = 0
+
+
+class Hindrance(StrEnum):
+    """Each says what an Obstacle's `names` are."""
+
+    FAILED = "failed"  # its last failure
+    BLOCKED = "blocked"  # its last failure
+    CYCLE = "cycle"  # the ids around the cycle
+    UNKNOWN_DEPENDENCY = "unknown_dependency"  # the ids that no Task has
+    DEPENDENCY = "dependency"  # the ids not yet done
+    BLOCKER = "blocker"  # the labels of its open `blockedBy`
+    STAGE = "stage"  # the ids in an earlier stage of its lane
+    RISK = "risk"  # its risk, which a manual run does not take unasked
+
+
+@attrs.frozen(kw_only=True)
+class Obstacle:
+    """Why one Task cannot start."""
+
+    task_id: str
+    hindrance: Hindrance
+    names: tuple[str, ...] = ()
+
+
+class Backlog:
+    """An unchanging, ordered set of Tasks. Two with one id are refused."""
+
+    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+        listed = list(tasks)
+        self._tasks = {task.id: task for task in listed}
+        if len(listed) > MAX_TASKS:
+            raise BadInput(f"A backlog holds at most {MAX_TASKS:,} Tasks. Split it.")
+        if len(self._tasks) < len(listed):
+            twice = [id for id, count in Counter(t.id for t in listed).items() if count > 1]
+            raise BadInput(f"Duplicate Task id: {', '.join(twice)}. Give each Task its own id.")
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks.values())
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __contains__(self, task_id: object) -> bool:
+        return task_id in self._tasks
+
+    def __getitem__(self, task_id: str) -> Task:
+        if task_id not in self._tasks:
+            raise NotFound(f"No Task has the id {task_id}. Look it up in the backlog.")
+        return self._tasks[task_id]
+
+    def put(self, *tasks: Task) -> "Backlog":
+        """With these Tasks in the place of their namesakes, or else at the end."""
+        return Backlog((self._tasks | {task.id: task for task in tasks}).values())
+
+    @property
+    def summary(self) -> Summary:
+        """How many Tasks have each status."""
+        counts = Counter(task.status for task in self)
+        return Summary(total=len(self), **{status.value: n for status, n in counts.items()})
+
+    @property
+    def finished(self) -> bool:
+        """Whether every Task is done."""
+        return all(task.status is TaskStatus.DONE for task in self)
+
+    def ready(self) -> list[Task]:
+        """What can start now, by priority, then stage, then position."""
+        gates = self._gates()
+        ready = (
+            task
+            for task in self
+            if task.status is TaskStatus.PENDING
+            and not (task.depends_on and self._undone(task))
+            and not (task.blocked_by and self._open_blockers(task))
+            and _STAGE_RANK[task.stage] == gates[task.lane, task.group]
+        )
+        return sorted(ready, key=lambda t: (_PRIORITY_RANK[t.priority], _STAGE_RANK[t.stage]))
+
+    def upcoming(self, count: int) -> list[Task]:
+        """The first Tasks in the order that they would run, if each were accepted."""
+        order: list[Task] = []
+        backlog = self
+        while len(order) < count and (ready := backlog.ready()):
+            order.append(ready[0])
+            backlog = backlog.put(attrs.evolve(ready[0], status=TaskStatus.DONE))
+        return order
+
+    def cycle(self) -> tuple[str, ...]:
+        """The ids around one cycle of unfinished Tasks, each waiting for the next."""
+        waits = {t.id: self._undone(t) for t in self if t.status is not TaskStatus.DONE}
+        try:
+            TopologicalSorter(waits).prepare()
+        except CycleError as error:
+            return tuple(reversed(error.args[1]))
+        return ()
+
+    def obstacles(self) -> list[Obstacle]:
+        """Why each unfinished Task that is neither ready nor at work cannot start. Causes first."""
+        cycle, gates = self.cycle(), self._gates()
+        holders: dict[tuple[str, str | None], list[str]] = {}
+        waiting = [task for task in self if task.status is not TaskStatus.DONE]
+        for task in waiting:
+            if _STAGE_RANK[task.stage] == gates[task.lane, task.group]:
+                holders.setdefault((task.lane, task.group), []).append(task.id)
+        earlier = {lane: tuple(ids) for lane, ids in holders.items()}
+        found = (
+            self._obstacle(task, cycle, earlier[task.lane, task.group], gates)
+            for task in waiting
+            if task.status is not TaskStatus.IN_PROGRESS
+        )
+        return sorted(filter(None, found), key=lambda o: _HINDRANCE_RANK[o.hindrance])
+
+    def merged(self, planned: Iterable[Task], *, drop: bool = True) -> "Backlog":
+        """With an analysis merged in by id. It cannot make a Task done, or ask less of one that is.
+
+        With `drop`, unfinished Tasks of an earlier analysis that this one leaves out are gone.
+        """
+        new = Backlog(planned)
+        kept = [
+            task
+            for task in self
+            if not drop or task.id in new or not task.planned or task.status is TaskStatus.DONE
+        ]
+        merged = Backlog(kept).put(*(self._replanned(task) for task in new))
+        return merged.put(
+            *(
+                attrs.evolve(task, depends_on=known)
+                for task in merged
+                if task.id in new or any(d in self and d not in merged for d in task.depends_on)
+                if (known := tuple(d for d in task.depends_on if d in merged and d != task.id))
+                != task.depends_on
+            )
+        )
+
+    def _replanned(self, task: Task) -> Task:
+        task = attrs.evolve(task, status=TaskStatus.PENDING, planned=True)
+        old = self._tasks.get(task.id)
+        if old is None or (old.planned and old.status is not TaskStatus.DONE):
+            return task
+        both = attrs.evolve(old, criteria=task.criteria, checks=task.checks).with_terms_of(old)
+        asks_more = (both.criteria, both.checks) != (old.review_criteria, old.checks)
+        if old.status is TaskStatus.DONE and not asks_more:
+            return old
+        status = old.status if old.status is TaskStatus.BLOCKED else TaskStatus.PENDING
+        return attrs.evolve(both, status=status, claimed=False)
+
+    def _obstacle(
+        self,
+        task: Task,
+        cycle: tuple[str, ...],
+        earlier: tuple[str, ...],
+        gates: dict[tuple[str, str | None], int],
+    ) -> Obstacle | None:
+        if task.status is not TaskStatus.PENDING:
+            why = (task.last_failure,) if task.last_failure else ()
+            return Obstacle(task_id=task.id, hindrance=Hindrance(task.status.value), names=why)
+        gated = _STAGE_RANK[task.stage] > gates[task.lane, task.group]
+        causes = {
+            Hindrance.CYCLE: cycle if task.id in cycle else (),
+            Hindrance.UNKNOWN_DEPENDENCY: tuple(id for id in task.depends_on if id not in self),
+            Hindrance.BLOCKER: self._open_blockers(task),
+            Hindrance.DEPENDENCY: self._undone(task),
+            Hindrance.STAGE: earlier if gated else (),
+        }
+        for hindrance, names in causes.items():
+            if names:
+                return Obstacle(task_id=task.id, hindrance=hindrance, names=names)
+        return None
+
+    def _is_done(self, task_id: str) -> bool:
+        task = self._tasks.get(task_id)
+        return task is not None and task.status is TaskStatus.DONE
+
+    def _undone(self, task: Task) -> tuple[str, ...]:
+        return tuple(id for id in task.depends_on if not self._is_done(id))
+
+    def _open_blockers(self, task: Task) -> tuple[str, ...]:
+        return tuple(
+            blocker.label or blocker.id or blocker.type
+            for blocker in task.blocked_by
+            if blocker.open and not (blocker.type == "task" and self._is_done(blocker.id))
+        )
+
+    def _gates(self) -> dict[tuple[str, str | None], int]:
+        """For each lane and group, the earliest stage with work left."""
+        gates: dict[tuple[str, str | None], int] = {}
+        for task in self:
+            if task.status is not TaskStatus.DONE:
+                lane, rank = (task.lane, task.group), _STAGE_RANK[task.stage]
+                if rank < gates.get(lane, len(STAGES)):
+                    gates[lane] = rank
+        return gates
+
+
+_STAGE_RANK = {stage: rank for rank, stage in enumerate(STAGES)}
+_PRIORITY_RANK = {priority: rank for rank, priority in enumerate(PRIORITIES)}
+_HINDRANCE_RANK = {hindrance: rank for rank, hindrance in enumerate(Hindrance)}

@@ -1,0 +1,194 @@
+"""What a run of many Tasks tells its screen and its caller: facts, in no particular language."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import ClassVar
+
+import attrs
+
+from linx.domain.delivery.backlog import Summary
+from linx.domain.delivery.evidence import Attempt, CheckRun
+from linx.domain.delivery.issue import Delivery, Task
+from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.task_entries import UNDATED
+from linx.domain.errors import FailureClass
+from linx.domain.events import Event
+
+
+class Phase(StrEnum):
+    """An agent is at work in the first five, and is told which."""
+
+    ANALYSIS = "analysis"
+    TASK = "task"
+    REVIEW = "review"
+    FINAL = "final"
+    PROBE = "probe"
+    SETUP = "setup"
+    BASELINE = "baseline"
+    CHECKS = "checks"
+    MERGE = "merge"
+    RECHECK = "recheck"
+
+
+@attrs.frozen(kw_only=True)
+class LoopEvent(Event):
+    """The run sets `at` as it sends the event."""
+
+    at: datetime = UNDATED
+
+
+@attrs.frozen(kw_only=True)
+class RunStarted(LoopEvent):
+    """A manual run has no Issue."""
+
+    type: ClassVar[str] = "run.started"
+
+    issue_id: str | None
+    repo: str
+    engine: str
+    jobs: int
+    resumed: bool
+    tasks: tuple[Task, ...]
+    summary: Summary
+
+
+@attrs.frozen(kw_only=True)
+class BacklogChanged(LoopEvent):
+    """Tasks were added, edited or reopened. `tasks` is all of them."""
+
+    type: ClassVar[str] = "backlog.changed"
+
+    tasks: tuple[Task, ...]
+    summary: Summary
+
+
+@attrs.frozen(kw_only=True)
+class TaskStarted(LoopEvent):
+    """Workers are numbered from 1. A `claim` of done is verified before any work."""
+
+    type: ClassVar[str] = "task.started"
+
+    task_id: str
+    title: str
+    worker: int
+    backend: str
+    claim: bool
+    summary: Summary
+
+
+@attrs.frozen(kw_only=True)
+class PhaseStarted(LoopEvent):
+    """`attempt` counts through all strategies, and is 0 outside of an attempt."""
+
+    type: ClassVar[str] = "phase.started"
+
+    task_id: str | None
+    phase: Phase
+    strategy: int = 0
+    attempt: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class WorkerEvent(LoopEvent):
+    """An event of one of the run's Sessions. Approvals and tokens used arrive this way."""
+
+    type: ClassVar[str] = "worker.event"
+
+    task_id: str | None
+    phase: Phase
+    session_id: str
+    event: Event
+
+
+@attrs.frozen(kw_only=True)
+class CheckEnded(LoopEvent):
+    type: ClassVar[str] = "check.ended"
+
+    task_id: str | None
+    phase: Phase
+    check: CheckRun
+
+
+@attrs.frozen(kw_only=True)
+class AttemptEnded(LoopEvent):
+    type: ClassVar[str] = "attempt.ended"
+
+    task_id: str
+    attempt: Attempt
+
+
+@attrs.frozen(kw_only=True)
+class TaskParked(LoopEvent):
+    """The Task waits for a person, or with `parked` false, waits no longer."""
+
+    type: ClassVar[str] = "task.parked"
+
+    task_id: str | None
+    parked: bool
+
+
+@attrs.frozen(kw_only=True)
+class TaskEnded(LoopEvent):
+    """A Delivery that is still `open` was interrupted, and the next run takes it up."""
+
+    type: ClassVar[str] = "task.ended"
+
+    task_id: str
+    delivery: Delivery
+    summary: Summary
+
+
+@attrs.frozen(kw_only=True)
+class WaitStarted(LoopEvent):
+    """No worker calls this engine before `until`, which its provider named if `stated`."""
+
+    type: ClassVar[str] = "wait.started"
+
+    engine: str
+    failure_class: FailureClass
+    message: str
+    until: datetime
+    stated: bool
+    retry: int
+    retries: int
+
+
+@attrs.frozen(kw_only=True)
+class WaitEnded(LoopEvent):
+    """The probe is next. If that fails, another wait starts."""
+
+    type: ClassVar[str] = "wait.ended"
+
+    engine: str
+
+
+class NoticeKind(StrEnum):
+    """Each says what a notice's `detail` is."""
+
+    NO_GIT = "no_git"  # nothing: no checkpoints, and one Task at a time
+    BASELINE_DIFFERS = "baseline_differs"  # the check that differs in a worktree: one at a time
+    SETUP_FAILED = "setup_failed"  # the set-up command and its output: one at a time
+    EDIT_HELD = "edit_held"  # what an edit took away; that waits for the next confirmation
+    BACKLOG_UNREADABLE = "backlog_unreadable"  # the cause; the run goes on with what it knew
+    ANSWER_INVALID = "answer_invalid"  # the cause; it is asked for once more
+    ANSWER_VOID = "answer_void"  # the files that changed during an analysis or a review
+    REOPENED = "reopened"  # the check of an accepted Task that fails on the final tree
+    SHELVED = "shelved"  # the checkpoint that holds the changes of a Task that was not accepted
+    QUIET = "quiet"  # the seconds for which an agent has shown no work
+    COMMIT_FAILED = "commit_failed"  # the cause; the Task's changes are in the folder
+
+
+@attrs.frozen(kw_only=True)
+class RunNotice(LoopEvent):
+    type: ClassVar[str] = "run.notice"
+
+    kind: NoticeKind
+    task_id: str | None = None
+    detail: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class RunEnded(LoopEvent):
+    type: ClassVar[str] = "run.ended"
+
+    result: RunResult

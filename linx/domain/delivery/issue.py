@@ -1,0 +1,268 @@
+"""An objective, its Tasks, and each handing-over of a Task with the evidence that came back."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import ClassVar, Self
+
+import attrs
+
+from linx.domain.delivery.evidence import Attempt, CheckRun, Fault, Review
+from linx.domain.delivery.weakening import Suspect
+from linx.domain.events import Refusal
+from linx.domain.record import Record
+from linx.domain.session import Usage
+
+SYMPHONY_CHAT = "symphony"
+PRIORITIES = ("P0", "P1", "P2", "P3")
+RISKS = ("low", "medium", "high", "critical")
+STAGES = (
+    "product",
+    "architecture",
+    "contract",
+    "implementation",
+    "test",
+    "review",
+    "release",
+    "operate",
+)
+
+
+class IssueStatus(StrEnum):
+    """`closed` is an Issue that a later one took over."""
+
+    OPEN = "open"
+    IN_PROGRESS = "in_progress"
+    BLOCKED = "blocked"
+    RESOLVED = "resolved"
+    CLOSED = "closed"
+
+
+@attrs.frozen(kw_only=True)
+class Issue(Record):
+    """An objective that a person confirmed. `description` is their own words."""
+
+    kind: ClassVar[str] = "issue"
+
+    title: str
+    description: str = ""
+    workspace: str
+    status: IssueStatus = IssueStatus.OPEN
+    labels: tuple[str, ...] = ()
+    # Goes before the ids of its Tasks in a Pod, where those of many repos meet.
+    scope: str = ""
+    task_ids: tuple[str, ...] = ()
+    backend: str = ""
+    docs: tuple[str, ...] = ()
+    chat: str = SYMPHONY_CHAT
+    thread_id: str | None = None
+    closed: datetime | None = None
+    # The Tasks that an edit weakened while its last run was going, so perhaps an agent's edit.
+    # None if that run has not come to an orderly end.
+    disputed: tuple[str, ...] | None = None
+    # The closing analyses that were confirmed, for as long as an agent may have taken some away.
+    held_passes: int = 0
+
+    @property
+    def unfinished(self) -> bool:
+        return self.status not in (IssueStatus.RESOLVED, IssueStatus.CLOSED)
+
+
+class TaskStatus(StrEnum):
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    DONE = "done"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+
+
+@attrs.frozen(kw_only=True)
+class Blocker:
+    """Something that a Task waits for. One of type `task` ends when the Task `id` is done."""
+
+    id: str = ""
+    label: str = ""
+    type: str = "external_system"
+    open: bool = True
+
+
+@attrs.frozen(kw_only=True)
+class Task(Record):
+    """A piece of work with the criteria and checks that prove it.
+
+    `id` is the short one that people type. Only the copy in a Pod has its Issue's scope in front.
+    """
+
+    kind: ClassVar[str] = "task"
+
+    title: str
+    goal: str = ""
+    criteria: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    blocked_by: tuple[Blocker, ...] = ()
+    docs: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    status: TaskStatus = TaskStatus.PENDING
+    priority: str = "P2"
+    risk: str = "low"
+    stage: str = "implementation"
+    lane: str = "mainline"
+    group: str | None = None
+    # Someone other than linx said that it is done, and no Delivery proves it yet.
+    claimed: bool = False
+    # An analysis wrote it, so a later one may drop it. What people add stays.
+    planned: bool = False
+    last_failure: str = ""
+    # Who works on it, where that is not the run's engine and model.
+    backend: str | None = None
+    model: str | None = None
+    issue_id: str | None = None
+    scope: str = ""
+    workspace: str = ""
+    chat: str = SYMPHONY_CHAT
+    thread_id: str | None = None
+
+    @property
+    def review_criteria(self) -> tuple[str, ...]:
+        """A Task that names no criteria is judged by its goal."""
+        return self.criteria or (self.goal or self.title,)
+
+    def with_terms_of(self, other: "Task") -> Self:
+        """This Task, held to the other's criteria and checks as well as its own."""
+        return attrs.evolve(
+            self,
+            criteria=tuple(dict.fromkeys(other.review_criteria + self.review_criteria)),
+            checks=tuple(dict.fromkeys(other.checks + self.checks)),
+        )
+
+
+class DeliveryState(StrEnum):
+    """`working` and `landing` outlive a crash, and the next run takes them up.
+
+    `undone` is accepted work that a person took back, `reopened` is accepted work whose checks
+    failed later, and `cancelled` is work given up before it was judged.
+    """
+
+    WORKING = "working"
+    LANDING = "landing"
+    ACCEPTED = "accepted"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    UNDONE = "undone"
+    REOPENED = "reopened"
+    CANCELLED = "cancelled"
+
+
+_POD_STATUS = {
+    DeliveryState.WORKING: "dispatched",
+    DeliveryState.LANDING: "consumed",
+    DeliveryState.FAILED: "failed",
+    DeliveryState.CANCELLED: "cancelled",
+}
+
+
+@attrs.frozen(kw_only=True)
+class Delivery(Record):
+    """One Task handed to one worker, and the evidence that came back.
+
+    `base` and `result` are checkpoints of the user's folder before and after the Task, so their
+    difference is what it changed. Work that was not accepted is kept in the checkpoint `shelf`.
+    While it is `working`, `result` is the files as the work was last known to have left them.
+    """
+
+    kind: ClassVar[str] = "delivery"
+
+    task_id: str
+    scope: str = ""
+    issue_id: str | None = None
+    title: str
+    workspace: str
+    # Where the work is done: the workspace, or a worktree of it.
+    folder: str
+    backend: str
+    worker: int = 1
+    state: DeliveryState = DeliveryState.WORKING
+    criteria: tuple[str, ...]
+    checks: tuple[str, ...] = ()
+    before: tuple[CheckRun, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    # The attempt whose work has ended, until it is judged.
+    unjudged: Attempt | None = None
+    base: str | None = None
+    result: str | None = None
+    shelf: str | None = None
+    # Doubtful changes to tests that failed work left in the folder, for the next review to judge.
+    unshelved: tuple[Suspect, ...] = ()
+    commit: str | None = None
+    refusals: tuple[Refusal, ...] = ()
+    usage: Usage = Usage()
+    finished: datetime | None = None
+    chat: str = SYMPHONY_CHAT
+    thread_id: str | None = None
+
+    @property
+    def status(self) -> str:
+        """The state in the few words that a Pod has for it."""
+        return _POD_STATUS.get(self.state, "completed")
+
+    @property
+    def accepted(self) -> bool:
+        return self.state is DeliveryState.ACCEPTED
+
+    @property
+    def task_status(self) -> TaskStatus:
+        """What its Task is, once it has ended this way."""
+        return {
+            DeliveryState.ACCEPTED: TaskStatus.DONE,
+            DeliveryState.FAILED: TaskStatus.FAILED,
+            DeliveryState.BLOCKED: TaskStatus.BLOCKED,
+        }.get(self.state, TaskStatus.PENDING)
+
+    @property
+    def open(self) -> bool:
+        return self.state in (DeliveryState.WORKING, DeliveryState.LANDING)
+
+    @property
+    def tested(self) -> bool:
+        """Without a check, accepted work is "reviewed, not tested"."""
+        return bool(self.checks)
+
+    @property
+    def after(self) -> tuple[CheckRun, ...]:
+        return self.attempts[-1].checks if self.attempts else ()
+
+    @property
+    def review(self) -> Review | None:
+        return self.attempts[-1].review if self.attempts else None
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.attempts[-1].fault if self.attempts else None
+
+    @property
+    def error(self) -> str:
+        return self.attempts[-1].detail if self.attempts else ""
+
+    @property
+    def session_id(self) -> str | None:
+        """The last worker's Session, whose Thread has the same id."""
+        return next((a.session_id for a in reversed(self.attempts) if a.session_id), None)
+
+    @property
+    def first_failures(self) -> str:
+        """The output of the checks that failed before the work."""
+        return "\n".join(check.output for check in self.before if not check.passed)
+
+    @property
+    def spent(self) -> int:
+        """The attempts that count against the limit."""
+        return sum(attempt.counts for attempt in self.attempts)
+
+    def covers(self, task: Task) -> bool:
+        """Whether it is held to everything that the Task asks now."""
+        return set(task.review_criteria) <= set(self.criteria) and set(task.checks) <= set(
+            self.checks
+        )
+
+    def proves(self, task: Task) -> bool:
+        return self.accepted and self.covers(task)

@@ -1,0 +1,119 @@
+"""How a run ended, and how a repo's loop stands."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import ClassVar
+
+import attrs
+
+from linx.domain.delivery.backlog import Obstacle, Summary
+from linx.domain.delivery.issue import Task
+from linx.domain.errors import FailureClass
+from linx.domain.events import Refusal
+from linx.domain.record import Record
+from linx.domain.session import Usage
+
+
+class Ending(StrEnum):
+    """`passes_spent`: the last closing analysis still found work, or gave no usable answer."""
+
+    FINISHED = "finished"
+    BLOCKED = "blocked"
+    PASSES_SPENT = "passes_spent"
+    OUT_OF_RECOVERY = "out_of_recovery"
+    OUT_OF_TIME = "out_of_time"
+    OUT_OF_TOKENS = "out_of_tokens"
+    STOPPED = "stopped"
+
+
+@attrs.frozen(kw_only=True)
+class HeldEdit:
+    """What an edit of the backlog took from a confirmed Task. It binds until the next yes."""
+
+    task_id: str
+    removed: bool = False
+    criteria: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class RunResult:
+    """`accepted` is the ids that this run proved, and `untested` those of them with no check."""
+
+    ending: Ending
+    issue_id: str | None = None
+    summary: Summary = attrs.field(factory=Summary)
+    accepted: tuple[str, ...] = ()
+    untested: tuple[str, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    held: tuple[HeldEdit, ...] = ()
+    usage: Usage = Usage()
+    seconds: float = 0
+    # What the engine last said, when recovery ran out or the closing analysis was unusable.
+    error: str = ""
+    failure_class: FailureClass | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.ending is Ending.FINISHED
+
+
+class RunState(StrEnum):
+    IDLE = "idle"
+    RUNNING = "running"
+    WAITING_FOR_APPROVAL = "waiting_for_approval"
+    WAITING_FOR_RESET = "waiting_for_reset"
+    INTERRUPTED = "interrupted"
+    STOPPED = "stopped"
+    BLOCKED = "blocked"
+    FINISHED = "finished"
+
+
+@attrs.frozen(kw_only=True)
+class Limit(Record):
+    """A provider's word that an engine is of no use before `until`. It stays on this machine."""
+
+    kind: ClassVar[str] = "limit"
+
+    failure_class: FailureClass
+    message: str
+    until: datetime
+
+
+@attrs.frozen(kw_only=True)
+class Holder:
+    """The process that has a repo's one run."""
+
+    pid: int
+    since: datetime
+
+
+@attrs.frozen(kw_only=True)
+class Status:
+    """`unverified` is the ids that count as done on someone else's word."""
+
+    state: RunState
+    summary: Summary
+    repo: str
+    engine: str = ""
+    holder: Holder | None = None
+    running: tuple[str, ...] = ()
+    next: Task | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+    unverified: tuple[str, ...] = ()
+    held: tuple[HeldEdit, ...] = ()
+    waiting_until: datetime | None = None
+    stage: str = "idle"
+    message: str = ""
+    updated_at: datetime | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Preview:
+    """The Task that a manual run would take and its brief, or why there is none."""
+
+    task: Task | None
+    brief: str = ""
+    obstacles: tuple[Obstacle, ...] = ()
+    summary: Summary

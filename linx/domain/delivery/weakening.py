@@ -1,0 +1,191 @@
+"""Changes that could make checks pass without the work being done. The review must judge each."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from linx.domain.delivery.tree import ChangeKind, FileChange
+
+_MOST_LINES = 20
+_LONGEST_LINE = 200
+
+
+def _any_of(*patterns: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), flags)
+
+
+_TEST_FILE = _any_of(
+    r"(^|/)(tests?|testing|specs?|e2e|__tests__|__snapshots__|__mocks__|testdata|fixtures)/",
+    r"(^|/)test[_-][^/]*$",
+    r"(^|/)tests?\.\w+$",
+    r"[._-](tests?|spec|cy)\.\w+$",
+    r"(Tests?|IT|Spec)\.(java|kt|scala|groovy|cs|swift|php)$",
+    r"\.(bats|snap|golden|feature)$",
+)
+# Files that are about checks as a whole, so that a new one can switch tests off too.
+_SETTINGS_FILE = _any_of(
+    r"(^|/)\.helloagents/verify\.ya?ml$",
+    r"(^|/)(conftest|noxfile|sitecustomize|usercustomize|pytest|unittest)\.py$",
+    r"(^|/)\.?(pytest|tox|mypy|ruff|nextest|clippy|golangci)\.(ini|toml|ya?ml)$",
+    r"(^|/)(jest|vitest|playwright|cypress|karma|eslint|ava)\.(conf|config|setup|workspace)\.\w+$",
+    r"(^|/)\.(coveragerc|flake8|pylintrc|mocharc|nycrc|c8rc|eslintrc|eslintignore|shellcheckrc)",
+    r"(^|/)(tsconfig[^/]*\.json|phpunit\.xml[^/]*|testng\.xml|junit-platform\.properties)$",
+    r"(^|/)(\.github/workflows/|\.gitlab-ci\.yml$|\.cargo/config|\.mvn/|\.npmrc$)",
+    flags=re.IGNORECASE,
+)
+# Files that hold check settings among other things, such as dependencies.
+_BUILD_FILE = _any_of(
+    r"(^|/)(pyproject\.toml|setup\.cfg|package\.json|deno\.jsonc?|Cargo\.toml|pom\.xml)$",
+    r"(^|/)(build\.gradle(\.kts)?|gradle\.properties|vite\.config\.\w+|composer\.json)$",
+    r"(^|/)((GNU)?makefile|justfile|taskfile\.ya?ml|CMakeLists\.txt)$",
+    flags=re.IGNORECASE,
+)
+_ABOUT_CHECKS = _any_of(
+    r"test|lint|check|verify|cover|skip|ignore|exclude|addopts|strict|fail|harness|scripts",
+    r"jest|mocha|mypy|ruff|tsc|surefire|\|\| *(true|:)|exit 0",
+    flags=re.IGNORECASE,
+)
+_SWITCHED_OFF = _any_of(
+    r"\b(mark|pytest|unittest)\.(skip|xfail|importorskip|expectedFailure)",
+    r"@(skip|expectedFailure)|\b[sS]kipTest\b|\b__test__\s*=\s*False",
+    r"\b(it|test|describe|suite|context|this|t)(\.\w+)?\.(skip|skipIf|only|todo|failing|fixme)\b",
+    r"\b(xit|xtest|xdescribe|fdescribe)\(|\b(skip|todo|only)\s*:\s*(true|['\"])",
+    r"\b[tb]\.Skip(f|Now)?\(|^//\s*(go:build|\+build)\s",
+    r"#\[(ignore|should_panic)|#\[cfg_attr\(.*ignore",
+    r"@(Disabled|Ignore)|\bassume(True|False|That)\(|@Test\(.*enabled\s*=\s*false",
+    r"^\s*skip(\s+['\"]|\s*$)|^\s*exit 0\b|\|\|\s*(true|:)\s*$|^\s*set \+e",
+    r"\b(os\._exit|sys\.exit|process\.exit|os\.Exit|System\.exit)\(0?\)",
+)
+# An added line that ends a test early, or comments the rest of it out.
+_CUT_SHORT = re.compile(r"^\s*(return;?|/\*|if \(?(False|false|0)\)?\s*[:{])\s*$")
+# Rust and doctests keep tests in the file that they test.
+_INLINE_TEST = re.compile(r"#\[(\w+::)?test\b|#\[cfg\(test\)\]|\bassert(_eq|_ne)?!|^\s*>>> ")
+_INLINE_SKIP = re.compile(r"#\[(ignore|should_panic)|doctest:\s*\+SKIP")
+_SILENCED = _any_of(
+    r"#\s*(noqa|type:\s*ignore|pragma:\s*no cover|pylint:\s*disable|shellcheck disable)",
+    r"@ts-(ignore|nocheck)|eslint-disable|//\s*nolint|#!?\[allow\(|@SuppressWarnings",
+)
+_ONLY_LOOKS = re.compile(
+    r"""(?:^|(?<=[;&|(!]))\s*(?:[ef]?grep|test|\[\[?|cat|wc|ls)\s(?:'[^']*'|"[^"]*"|[^;&|)'"])*"""
+)
+_DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
+_ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
+_PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
+_GREW = "lines added to an existing test file"
+_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
+
+
+@attrs.frozen(kw_only=True)
+class Suspect:
+    """`lines` are the diff lines that raised the doubt, with their signs.
+
+    A `grave` change stands only if the review justifies it, and any other unless it objects.
+    """
+
+    path: str
+    reason: str
+    lines: tuple[str, ...] = ()
+    grave: bool = True
+
+    def __str__(self) -> str:
+        return "\n    ".join([f"{self.path}: {self.reason}", *self.lines])
+
+
+def suspect_changes(
+    changes: Iterable[FileChange], checks: Sequence[str], failures: str = ""
+) -> tuple[Suspect, ...]:
+    """The deleted, skipped or changed tests and check settings. New tests raise no doubt.
+
+    `failures` is what the checks said before the work.
+    """
+    named = _named_files(checks)
+    run = _named_files([_ONLY_LOOKS.sub("", check) for check in checks])
+    return tuple(
+        Suspect(
+            path=change.path,
+            reason=doubt[0],
+            lines=_excerpt(doubt[1]),
+            grave=_is_grave(change, run, failures),
+        )
+        for change in changes
+        if (doubt := _doubt(change, named))
+    )
+
+
+def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
+    """Not so is ordinary work: new tests, and a file that a check asks for or only looks into."""
+    doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
+    return doubt is not None and not (doubt[0] == _GREW and _adds_tests(change, failures))
+
+
+def _adds_tests(change: FileChange, failures: str) -> bool:
+    """A second function of one name replaces the first, and so can a patch at the top level."""
+    added = "\n".join(change.lines("+"))
+    old = "\n".join(line for line in change.patch.split("\n") if not line.startswith("+"))
+    taken = set(_DEFINED.findall(added)) & set(re.findall(r"\w+", f"{old} {failures}"))
+    return bool(_ASSERTS.search(added)) and not taken and not _PATCHES.search(added)
+
+
+def _doubt(change: FileChange, named: set[str]) -> tuple[str, list[str]] | None:
+    path, kind = change.path, change.kind
+    edits = [line for line in change.patch.split("\n") if line[:1] in "+-" and line[1:].strip()]
+    if _SETTINGS_FILE.search(path):
+        return f"check settings {kind}", edits
+    if path in named:
+        return f"a file that a check names was {kind}", edits
+    if _TEST_FILE.search(path):
+        return _test_doubt(change, edits)
+    if _BUILD_FILE.search(path) and (change.note or _ABOUT_CHECKS.search(change.patch)):
+        return f"build file with check settings {kind}", edits
+    if posixpath.basename(path) == ".gitignore" and (hidden := _having(_ABOUT_CHECKS, "+", edits)):
+        return "tests or checks may now be ignored by git", hidden
+    if inline := _having(_INLINE_SKIP, "+", edits) + _having(_INLINE_TEST, "-", edits):
+        return "tests inside a source file skipped, changed or removed", inline
+    if silenced := _having(_SILENCED, "+", edits):
+        return "a linter or type checker silenced", silenced
+    return None
+
+
+def _test_doubt(change: FileChange, edits: list[str]) -> tuple[str, list[str]] | None:
+    if change.kind is ChangeKind.DELETED:
+        return "test deleted", edits
+    if _having(_SWITCHED_OFF, "+", edits):
+        return "test skipped or switched off", _having(_SWITCHED_OFF, "+", edits)
+    if change.kind is ChangeKind.ADDED:
+        return None
+    # Added lines alone can weaken a test as well: a patched function, or a second test of its name.
+    removes = change.note or any(line[0] == "-" for line in edits)
+    weakens = removes or _having(_CUT_SHORT, "+", edits)
+    return ("test changed" if weakens else _GREW), edits
+
+
+def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:
+    return [line for line in edits if line[0] == sign and pattern.search(line[1:].rstrip())]
+
+
+def _named_files(checks: Sequence[str]) -> set[str]:
+    """Every path that a word of a check could mean, also after a `cd` or as a Python module."""
+    named: set[str] = set()
+    for check in checks:
+        words = ["".join(groups) for groups in _WORD.findall(check)]
+        words += [inner for word in words if " " in word for inner in word.split()]
+        pairs = list(zip(["", *words], words, strict=False))
+        folders = ["", *(word for flag, word in pairs if flag in ("cd", "-C", "--prefix"))]
+        words += [word.replace(".", "/") + ".py" for flag, word in pairs if flag == "-m"]
+        named.update(
+            posixpath.normpath(posixpath.join(folder, word.split("::")[0]))
+            for folder in folders
+            for word in words
+        )
+    return named
+
+
+def _excerpt(lines: list[str]) -> tuple[str, ...]:
+    shown = [
+        line.rstrip() if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "…"
+        for line in lines[:_MOST_LINES]
+    ]
+    rest = len(lines) - len(shown)
+    return (*shown, f"… and {rest} more lines") if rest else tuple(shown)

@@ -1,0 +1,1 @@
+"""From a repo's docs to a plan."""

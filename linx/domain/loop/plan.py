@@ -1,0 +1,116 @@
+"""What an analysis found, and the plan that a person is asked to confirm."""
+
+import hashlib
+import json
+from enum import StrEnum
+
+import attrs
+
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task, TaskStatus
+from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
+from linx.domain.delivery.result import HeldEdit
+from linx.domain.loop.docs import Docs
+
+
+@attrs.frozen(kw_only=True)
+class Analysis:
+    """The engine's reading of the code against the docs, apart from its Tasks.
+
+    `compatibility` is compatible, conflict or uncertain, and `action` is continue_existing,
+    confirm_rebuild or start_new. `reading`, `priorities` and `cautions` are about the request.
+    """
+
+    project: str = ""
+    current_state: str = ""
+    implemented: tuple[str, ...] = ()
+    remaining: tuple[str, ...] = ()
+    next_action: str = ""
+    constraints: tuple[str, ...] = ()
+    reading: str = ""
+    priorities: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    compatibility: str = "compatible"
+    action: str = "continue_existing"
+    reason: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class SavedPlan:
+    """An analysis, with a digest of the docs, the request and the tree that it was made from."""
+
+    fingerprint: str
+    docs_digest: str = ""
+    analysis: Analysis
+
+
+class PlanSource(StrEnum):
+    ANALYSIS = "analysis"
+    SAVED = "saved"
+    RESUMED = "resumed"
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    """All that the sheet shows. These Tasks, limits and commands are the ones that run.
+
+    `policy` has the options applied. `weakened` is what edits took from Tasks that were confirmed
+    before: running this plan confirms those edits too.
+    """
+
+    repo: str
+    doc_paths: tuple[str, ...]
+    docs: Docs
+    request: str
+    engine: str
+    model: str | None
+    # Who pays, in words.
+    credential: str
+    source: PlanSource
+    analysis: Analysis
+    backlog: Backlog
+    constraints: tuple[str, ...]
+    policy: Policy
+    options: RunOptions
+    worktree: WorktreeSetup
+    weakened: tuple[HeldEdit, ...] = ()
+    # The folder does not exist yet, and only running the plan makes it.
+    new_project: bool = False
+    # Without git there are no checkpoints.
+    protected: bool = True
+    # The unfinished Issue that a resumed plan goes on with.
+    issue_id: str | None = None
+
+    @property
+    def digest(self) -> str:
+        """Equal, in any process, for plans that would run the same things on the same terms."""
+        asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
+        terms = (self.engine, self.model, self.policy, self.worktree, ascii(tuple(self.backlog)))
+        # A time is 900 as a default, and 900.0 once it has been read from a file.
+        plain = json.loads(json.dumps((asked, terms), default=attrs.asdict), parse_int=float)
+        return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def conflict(self) -> bool:
+        """Whether the engine asks to rebuild the project."""
+        resumed = self.source is PlanSource.RESUMED
+        return self.analysis.action == "confirm_rebuild" and not (self.new_project or resumed)
+
+    @property
+    def ignored_settings(self) -> tuple[str, ...]:
+        return tuple(f"{self.engine}.{key}" for key in self.policy.ignored.get(self.engine, ()))
+
+    @property
+    def to_prove(self) -> list[Task]:
+        """The Tasks that are not done, or done only on someone's word."""
+        return [t for t in self.backlog if t.status is not TaskStatus.DONE or t.claimed]
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """Every command that the run will use as a check."""
+        return tuple(dict.fromkeys(check for task in self.backlog for check in task.checks))
+
+    @property
+    def untested(self) -> tuple[str, ...]:
+        """The ids of the Tasks to prove that have no check."""
+        return tuple(task.id for task in self.to_prove if not task.checks)

@@ -1,0 +1,1 @@
+"""What a request would do, and who may allow it."""

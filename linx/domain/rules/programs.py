@@ -1,0 +1,209 @@
+"""How well-known programs take their arguments, and which other programs they run."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from linx.domain.rules.acts import UNKNOWN
+
+Words = tuple[str, ...]
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+@attrs.frozen
+class _Wrapper:
+    """Runs the command that follows its options and `operands` more words."""
+
+    valued: frozenset[str] = attrs.field(default="", converter=names)
+    operands: int = 0
+
+
+_WRAPPERS = {
+    **dict.fromkeys(names("command builtin nohup setsid busybox unbuffer noglob"), _Wrapper()),
+    **dict.fromkeys(names("nocorrect coproc chronic"), _Wrapper()),
+    **dict.fromkeys(names("npx bunx uvx"), _Wrapper("-p --package --from --with")),
+    "env": _Wrapper("-u --unset -C --chdir -P -a --argv0"),
+    "sudo": _Wrapper("-u --user -g --group -h --host -p --prompt -C -D --chdir -R -T -U -r -t"),
+    "doas": _Wrapper("-u -C"),
+    "exec": _Wrapper("-a"),
+    "time": _Wrapper("-f --format -o --output"),
+    "nice": _Wrapper("-n --adjustment"),
+    "ionice": _Wrapper("-c --class -n --classdata"),
+    "stdbuf": _Wrapper("-i -o -e --input --output --error"),
+    "caffeinate": _Wrapper("-t -w"),
+    "strace": _Wrapper("-e -o -p -s -u"),
+    "watch": _Wrapper("-n --interval"),
+    "xargs": _Wrapper("-a --arg-file -d --delimiter -E -I -J -L -n --max-args -P --max-procs -s"),
+    "timeout": _Wrapper("-s --signal -k --kill-after", 1),
+    "flock": _Wrapper("-w --timeout -E", 1),
+    **dict.fromkeys(names("chroot taskset chrt"), _Wrapper("", 1)),
+}
+_RUNNERS = {
+    *((name, "run") for name in names("uv poetry pipenv pdm hatch pipx conda")),
+    *((name, "exec") for name in names("npm pnpm yarn bundle")),
+    ("python", "-m"),
+}
+_RUNNER = _Wrapper("--with --python -p --project --directory --extra --group -n --package")
+# Options that take a value and may stand between a program and its subcommand.
+_GLOBAL_OPTIONS = {
+    "git": names("-C -c --git-dir --work-tree --namespace --config-env --attr-source"),
+    "docker": names("-H --host -c --context --config -l --log-level"),
+    "kubectl": names("-n --namespace --context --kubeconfig --cluster -s --server --user"),
+    "npm": names("--prefix -C -w --workspace --registry --userconfig --loglevel --tag"),
+    "pnpm": names("-C --dir -F --filter"),
+    "yarn": names("--cwd"),
+    "cargo": names("-C -Z --config --color"),
+    "gh": names("-R --repo"),
+    "make": names("-C --directory -f --file"),
+    "pip": names("--python --proxy --log --cache-dir"),
+    "uv": names("--directory --project"),
+    "aws": names("--profile --region --endpoint-url --output"),
+    "helm": names("-n --namespace --kube-context"),
+}
+SHELLS = names("sh bash zsh dash ksh ash")
+_INTERPRETERS = names("python node perl ruby php deno awk eval source . find")
+_FIND_RUNS = names("-exec -execdir -ok -okdir")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.A)
+
+
+def is_assignment(word: str) -> bool:
+    return bool(_ASSIGNMENT.match(word))
+
+
+def program_name(word: str) -> str:
+    """`/usr/bin/Python3.11` is `python`. Many disks ignore case."""
+    name = posixpath.basename(word).lower()
+    return re.sub(r"\A(python|pip)[\d.]+\Z", r"\1", name)
+
+
+def runs_anything(word: str) -> bool:
+    name = program_name(word)
+    return name in _WRAPPERS or name in SHELLS or name in _INTERPRETERS
+
+
+def wrapped(words: Words) -> list[Words]:
+    """The commands that this one starts: one layer of `env`, `sudo`, `xargs` or `find -exec`."""
+    if is_assignment(words[0]):
+        start = next((at for at, word in enumerate(words) if not is_assignment(word)), None)
+        return [] if start is None else [words[start:]]
+    name, rest = program_name(words[0]), words[1:]
+    if name == "find":
+        return list(_run_by_find(rest))
+    if name == "command" and rest[:1] in (("-v",), ("-V",)):
+        return []
+    if (name, *rest[:1]) in _RUNNERS:
+        inner = _after_options(rest[1:], _RUNNER.valued)
+    elif wrapper := _WRAPPERS.get(name):
+        inner = _after_options(rest, wrapper.valued)[wrapper.operands :]
+    else:
+        return []
+    if inner and name == "xargs":
+        inner = _fed_by_xargs(rest[: -len(inner)], inner)
+    return [inner] if inner else []
+
+
+def plain_forms(words: Words) -> list[Words]:
+    """The command without its program's folder, and then without its global options too."""
+    name = program_name(words[0])
+    if name.startswith("git-"):
+        return plain_forms(("git", name.removeprefix("git-"), *words[1:]))
+    rest = _after_options(words[1:], _GLOBAL_OPTIONS.get(name, frozenset()))
+    if name == "cargo" and rest and rest[0].startswith("+"):
+        rest = rest[1:]
+    return [(posixpath.basename(words[0]), *words[1:]), (name, *words[1:]), (name, *rest)]
+
+
+def option_values(words: Sequence[str], options: frozenset[str]) -> list[str]:
+    """The values in `-o X`, `-oX`, `-so X`, `--out X` and `--out=X`."""
+    values = []
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        option, equals, value = word.partition("=")
+        if word.startswith("--"):
+            values += [value if equals else following] if option in options else []
+        elif word in options:
+            values.append(following)
+        elif letters := re.match(r"-[A-Za-z]+", word):
+            ends = [at for at in range(1, letters.end()) if f"-{word[at]}" in options]
+            values += [word[ends[0] + 1 :] or following] if ends else []
+    return [value for value in values if value]
+
+
+def operands(arguments: Words, valued: frozenset[str] = frozenset()) -> list[str]:
+    """The arguments that are neither options nor their values."""
+    found: list[str] = []
+    remaining = iter(arguments)
+    for word in remaining:
+        if word == "--":
+            found += remaining
+        elif not word.startswith("-"):
+            found.append(word)
+        elif _takes_value(word, valued):
+            next(remaining, None)
+    return found
+
+
+def folders_entered(words: Words) -> list[str]:
+    """Folders that the program changes to before it acts, as in `git -C DIR`."""
+    name, rest = program_name(words[0]), words[1:]
+    valued = _WRAPPERS[name].valued if name in _WRAPPERS else _GLOBAL_OPTIONS.get(name)
+    if valued is None:
+        return []
+    leading = rest[: len(rest) - len(_after_options(rest, valued))]
+    moving = names("-C --chdir --directory --prefix --dir --cwd --git-dir --work-tree")
+    return option_values(leading, valued & moving)
+
+
+def _takes_value(option: str, valued: frozenset[str]) -> bool:
+    if option.startswith("--") or option in valued:
+        return option in valued
+    # In a cluster such as `-iu NAME`, the first letter that takes a value takes the rest.
+    takers = [at for at, letter in enumerate(option) if at and f"-{letter}" in valued]
+    return takers[:1] == [len(option) - 1]
+
+
+def _after_options(arguments: Words, valued: frozenset[str]) -> Words:
+    at = 0
+    while at < len(arguments) and arguments[at].startswith("-"):
+        if arguments[at] == "--":
+            return arguments[at + 1 :]
+        at += 2 if _takes_value(arguments[at], valued) else 1
+    return arguments[at:]
+
+
+def _fed_by_xargs(options: Words, command: Words) -> Words:
+    marks = option_values(options, names("-I -J"))
+    if any(option.startswith(("-i", "--replace")) for option in options):
+        marks += ["{}", *(option[2:] for option in options if re.match("-i.", option))]
+    if not marks:
+        return (*command, UNKNOWN)
+    return tuple(re.sub("|".join(map(re.escape, marks)), UNKNOWN, word) for word in command)
+
+
+def find_roots(arguments: Words) -> list[str]:
+    roots = []
+    for word in arguments:
+        if word in ("-H", "-L", "-P"):
+            continue
+        if word.startswith(("-", "(", "!")):
+            break
+        roots.append(word)
+    return roots or ["."]
+
+
+def _run_by_find(arguments: Words) -> Iterator[Words]:
+    remaining = iter(arguments)
+    for word in remaining:
+        if word not in _FIND_RUNS:
+            continue
+        command: list[str] = []
+        for inner in remaining:
+            if inner == ";" or (inner == "+" and command[-1:] == [UNKNOWN]):
+                break
+            command.append(inner.replace("{}", UNKNOWN))
+        if command:
+            yield tuple(command)

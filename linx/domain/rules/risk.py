@@ -1,0 +1,102 @@
+"""What only a person may decide. This is settled in code, before any model is asked."""
+
+import re
+
+from linx.domain.rules.acts import UNKNOWN, Act, Acts
+from linx.domain.rules.effects import Effect, first_with
+from linx.domain.tools import ToolKind
+
+IN_HOME = "it touches linx's own folders"
+
+_SECRETS_FILE = re.compile(
+    r"""(^|/)(
+        \.env[^/]* | [^/]*\.(env|pem|key|p12|pfx|jks|keystore|ppk|kdbx)
+      | id_(rsa|dsa|ecdsa|ed25519)(?![^/]*\.pub$)[^/]*
+      | \.(netrc|npmrc|pypirc|pgpass|git-credentials) | \.?credentials(\.(json|toml))?
+      | secrets\.(json|ya?ml|toml) | \.(ssh|aws|gnupg|kube)(/.*)? | \.docker/config\.json
+      | proc/[^/]+/environ
+    )$""",
+    re.I | re.X | re.S,
+)
+_GUARDED_FOLDERS = {".git", ".helloloop"}
+_RISKS = [effect for effect in Effect if effect is not Effect.CHANGE_FILES]
+
+
+def is_secrets_file(path: str) -> bool:
+    """Going by its name: `.env*`, private keys and the usual credential files."""
+    return bool(_SECRETS_FILE.search(path))
+
+
+def only_a_person(why: str) -> str:
+    return f"A person must decide, as {why}."
+
+
+def is_plain_read(acts: Acts) -> bool:
+    """Whether it only reads inside the workspace, and no secrets file."""
+    plain = (
+        part.kind is ToolKind.READ and part.certain and not part.outside and not _is_secret(part)
+        for part in acts.parts
+    )
+    return acts.understood and bool(acts.parts) and not acts.in_home and all(plain)
+
+
+def needs_person(acts: Acts) -> str | None:
+    """Why the Secretary may not decide this request, or None if it may."""
+    if acts.in_home:
+        return IN_HOME
+    return (
+        first_with(acts, *_RISKS)
+        or unclear(acts)
+        or misplaced_edit(acts)
+        or secrets_touched(acts)
+        or _beyond_judging(acts)
+    )
+
+
+def unclear(acts: Acts) -> str | None:
+    """Why linx cannot tell which programs would run, or which files a tool would touch."""
+    if not acts.understood or not acts.parts:
+        return "linx cannot tell what it would do"
+    for command in acts.of(ToolKind.COMMAND):
+        if UNKNOWN in command.words[0].partition("=")[0].rpartition("/")[2]:
+            return f"the program in `{command.shown}` is known only when it runs"
+    return None
+
+
+def misplaced_edit(acts: Acts, loop_folder: str = "") -> str | None:
+    """Why a write may land outside the workspace, or in the records of git or the loop."""
+    for edit in acts.of(ToolKind.EDIT):
+        if not edit.certain:
+            return f"it writes to a path that is known only when it runs ({edit.shown})"
+        if edit.outside:
+            return f"it writes outside the workspace ({edit.shown})"
+        for name in (edit.target, *edit.aliases):
+            if guarded := _GUARDED_FOLDERS.intersection(name.lower().split("/")):
+                return f"it writes into {min(guarded)}/ ({edit.shown})"
+            if loop_folder and f"{name}/".lower().startswith(f"{loop_folder}/".lower()):
+                return f"it writes into {loop_folder}/ ({edit.shown})"
+    return None
+
+
+def secrets_touched(acts: Acts) -> str | None:
+    for path in (*acts.of(ToolKind.READ), *acts.of(ToolKind.EDIT), *acts.named):
+        if _is_secret(path):
+            return f"it touches a secrets file ({path.shown})"
+    return None
+
+
+def _beyond_judging(acts: Acts) -> str | None:
+    for act in (*acts.parts, *acts.implied):
+        if act.kind is ToolKind.OTHER:
+            return "linx cannot tell what this tool would do"
+        if act.kind is ToolKind.FETCH:
+            return f"it reaches the network ({act.shown})"
+        if act.kind is ToolKind.COMMAND and act.outside:
+            return f"`{act.shown}` may run outside the workspace"
+    if any(not path.certain for path in acts.named):
+        return "some of its words are known only when it runs"
+    return None
+
+
+def _is_secret(path: Act) -> bool:
+    return any(map(is_secrets_file, (path.target, *path.aliases)))

@@ -1,0 +1,70 @@
+"""The commands around a run: `init`, `doctor`, `restore`, `install` and `uninstall`."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from linx.domain.loop.discovery import Undiscovered
+from linx.frontends.cli import output
+from linx.frontends.cli.loop.common import engine_of, repo_of, words_of
+from linx.frontends.cli.tools import show_findings
+from linx.ports.hosts import HOSTS
+
+if TYPE_CHECKING:
+    from linx.client import Client
+
+
+async def init(client: "Client", args: Namespace) -> int:
+    words, repo = words_of(args), repo_of(client, args, may_be_new=True)
+    added, folder = client.loop.init(repo), client.loop.files(repo).folder
+    key = "init.added" if added else "init.complete"
+    output.line(words(key, folder=folder, names=", ".join(added)))
+    return 0
+
+
+async def doctor(client: "Client", args: Namespace) -> int:
+    try:
+        repo = repo_of(client, args)
+    except Undiscovered:
+        repo = None
+        output.notice(
+            "There is no repo here, so no repo's files are checked. Name one with --repo."
+        )
+    findings = await client.loop.setup.doctor.examine(
+        repo,
+        engine=engine_of(client, args),
+        homes=_homes(args, usual=None),
+        test_mail=words_of(args).language if args.test_mail else None,
+    )
+    return show_findings(findings, as_json=args.json)
+
+
+async def restore(client: "Client", args: Namespace) -> int:
+    words, repo = words_of(args), repo_of(client, args)
+    replaced = await client.loop.setup.rebuilds.restore(repo)
+    output.line(words("restored", repo=repo))
+    if replaced and replaced.entries:
+        output.line(words("restored.replaced", folder=replaced.folder))
+    return 0
+
+
+async def install(client: "Client", args: Namespace) -> int:
+    words = words_of(args)
+    for change in client.loop.setup.hosts.install(_homes(args, usual="codex"), force=args.force):
+        output.line(words("host.installed", host=change.host, folder=change.folder))
+    return 0
+
+
+async def uninstall(client: "Client", args: Namespace) -> int:
+    words = words_of(args)
+    for change in client.loop.setup.hosts.uninstall(_homes(args, usual="codex")):
+        key = "host.removed" if change.changed else "host.absent"
+        output.line(words(key, host=change.host, folder=change.folder))
+    return 0
+
+
+def _homes(args: Namespace, *, usual: str | None) -> dict[str, str | None]:
+    """The hosts that `--host` names, else those whose home is given, else the usual one."""
+    homes = {host: getattr(args, f"{host}_home") for host in HOSTS}
+    named = HOSTS if args.host == "all" else [args.host] if args.host else []
+    chosen = named or [host for host in HOSTS if homes[host]] or [usual]
+    return {host: homes[host] for host in HOSTS if host in chosen}

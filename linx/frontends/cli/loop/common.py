@@ -1,0 +1,96 @@
+"""What all commands of the loop take from their arguments, and how they print a fact."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.errors import BadInput
+from linx.domain.loop.discovery import Source
+from linx.domain.loop.words import take_engine
+from linx.domain.wording import Words, choose_language
+from linx.frontends.cli import output
+
+if TYPE_CHECKING:
+    from linx.client import Client
+    from linx.services.setup.setup import LoopSetup
+
+Row = tuple[str, str | Iterable[str]]
+
+
+def words_of(args: Namespace) -> Words:
+    return Words(choose_language(args.lang, args.program, os.environ))
+
+
+def command_of(args: Namespace) -> str:
+    """The command as this user types it."""
+    return "helloloop" if args.program == "helloloop" else "linx loop"
+
+
+def setup_of(client: "Client", args: Namespace) -> "LoopSetup":
+    """The loop's surroundings, with its files where the command says."""
+    if args.config_dir:
+        client.loop.keep_files_in(args.config_dir)
+    return client.loop.setup
+
+
+def engine_of(client: "Client", args: Namespace) -> str | None:
+    """The engine that the command names, by its flag or its first word."""
+    return take_engine(args.paths, args.engine, client.loop.setup.engines.names)[0]
+
+
+def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> str:
+    """The repo that a command with at most one path is about."""
+    setup = setup_of(client, args)
+    _, paths = take_engine(args.paths, args.engine, setup.engines.names)
+    if len(paths) > 1:
+        raise BadInput(f"This command takes one path at most, not {' and '.join(paths)}.")
+    found = setup.discovery.find_repo(os.getcwd(), paths, repo=args.repo, docs=args.docs)
+    if found.source is Source.NEW_PROJECT and not may_be_new:
+        raise BadInput(f"The repo {found.path} does not exist. Check the path.")
+    return found.path
+
+
+def options_of(args: Namespace, *, attended: bool = False) -> RunOptions:
+    return RunOptions(
+        model=args.model,
+        allow=tuple(args.allow),
+        deny=tuple(args.deny),
+        attended=attended,
+        approval_timeout=args.approval_timeout,
+        unread=args.yes,
+        jobs=1 if args.jobs is None else args.jobs,
+        commit=args.commit,
+        max_minutes=args.max_minutes,
+        max_tokens=args.max_tokens,
+        max_attempts=args.max_attempts,
+        max_strategies=args.max_strategies,
+        required_docs=tuple(args.required_doc),
+        constraints=tuple(args.constraint),
+        language=words_of(args).language.value,
+    )
+
+
+def say(args: Namespace, text: str, style: str | None = None) -> None:
+    """Part of the result, unless `--json` has stdout."""
+    if args.json:
+        output.notice(text, style)
+    else:
+        output.line(text, style)
+
+
+def rows(words: Words, *facts: Row) -> str:
+    """Each label with its text or its list. An empty one is left out."""
+    lines = []
+    for key, value in facts:
+        items = [] if isinstance(value, str) else [f"  - {indented(item)}" for item in value]
+        text = indented(value) if isinstance(value, str) else ""
+        if text or items:
+            lines += [words("row", label=words(f"label.{key}"), text=text).rstrip(), *items]
+    return "\n".join(lines)
+
+
+def indented(text: str) -> str:
+    """So that no line of someone else's text can pass for one of ours."""
+    return "\n    ".join(text.strip().splitlines())

@@ -1,0 +1,144 @@
+"""Following a run to its end: as the dashboard, as lines, or as JSON events."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
+
+from linx.domain.approval import Verdict
+from linx.domain.codec import to_json
+from linx.domain.delivery.events import WaitEnded, WaitStarted, WorkerEvent
+from linx.domain.errors import LinxError
+from linx.domain.events import (
+    ApprovalDecided,
+    ApprovalRequired,
+    Event,
+    InputAnswered,
+    InputRequired,
+)
+from linx.domain.loop.words import is_yes
+from linx.domain.wording import Words
+from linx.frontends.cli import output, reader
+from linx.frontends.cli.console import Console
+from linx.frontends.cli.loop.common import words_of
+from linx.frontends.cli.loop.progress import Progress
+from linx.frontends.cli.printer import show_request
+from linx.ports.detached import Steered
+
+T = TypeVar("T")
+_Matter = ApprovalRequired | InputRequired | WaitStarted
+
+
+def can_answer(args: Namespace) -> bool:
+    """Whether stdin decides approvals. A pipe only does when asked to: it could be `yes`."""
+    return _has_keyboard() or bool(args.approval_timeout)
+
+
+def shows_dashboard(args: Namespace) -> bool:
+    screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    plain = args.plain or args.json or os.environ.get("LINX_BACKEND_PLAIN") == "1"
+    return screen and not plain and _has_keyboard()
+
+
+async def follow(run: Steered[T], args: Namespace) -> T:
+    if not shows_dashboard(args):
+        return await follow_as_lines(run, args)
+    from linx.frontends.tui import dashboard
+
+    await dashboard.run(run, words_of(args).language)
+    return await run.result()
+
+
+async def follow_as_lines(run: Steered[T], args: Namespace) -> T:
+    words = words_of(args)
+    run.subscribe(_print_json if args.json else Progress(words))
+    if not can_answer(args):
+        return await run.result()
+    desk = _Desk(run, words)
+    run.subscribe(desk.notice)
+    async with _beside(desk.serve()):
+        return await run.result()
+
+
+class _Desk:
+    """Reads stdin only while there is something to answer: later lines are for later questions."""
+
+    def __init__(self, run: Steered[object], words: Words) -> None:
+        self._run, self._words = run, words
+        self._open: dict[str, _Matter] = {}
+        self._changed = asyncio.Event()
+
+    def notice(self, event: Event) -> None:
+        match inner := event.event if isinstance(event, WorkerEvent) else event:
+            case ApprovalRequired():
+                self._open[inner.approval_id] = inner
+            case ApprovalDecided():
+                self._open.pop(inner.approval_id, None)
+            case InputRequired():
+                self._open[inner.question_id] = inner
+            case InputAnswered():
+                self._open.pop(inner.question_id, None)
+            case WaitStarted() if _has_keyboard():
+                self._open[inner.engine] = inner
+            case WaitEnded():
+                self._open.pop(inner.engine, None)
+            case _:
+                return
+        self._changed.set()
+
+    async def serve(self) -> None:
+        while True:
+            matter = self._first()
+            async with _beside(self._ask(matter)) if matter else contextlib.nullcontext():
+                while self._first() is matter:
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    def _first(self) -> _Matter | None:
+        return min(self._open.values(), key=lambda m: isinstance(m, WaitStarted), default=None)
+
+    async def _ask(self, matter: _Matter) -> None:
+        console = Console()
+        try:
+            match matter:
+                case WaitStarted():
+                    while await console.ask(self._words("ask.retry")) is not None:
+                        self._run.retry_now()
+                case ApprovalRequired():
+                    show_request(matter.request)
+                    if (typed := await console.ask(self._words("ask.approval"))) is not None:
+                        await self._run.decide(matter.approval_id, Verdict.of(is_yes(typed)))
+                case InputRequired():
+                    output.notice(matter.message, "yellow")
+                    await self._run.answer(matter.question_id, await console.answer(matter))
+        except LinxError as error:
+            output.warning(str(error))
+
+
+@contextlib.asynccontextmanager
+async def _beside(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+    """Run the work for as long as the block lasts. Its failure is raised when the block ends."""
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+
+def _print_json(event: Event) -> None:
+    output.event_line(to_json(event))
+
+
+def _has_keyboard() -> bool:
+    """A job that the shell put in the background would be stopped for touching the terminal."""
+    try:
+        return reader.is_terminal() and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        # A terminal that does not control this process stops nobody.
+        return True

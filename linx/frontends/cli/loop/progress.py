@@ -1,0 +1,90 @@
+"""A run as lines: progress on stderr, and how it ended on stdout."""
+
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from linx.domain.delivery.events import LoopEvent, TaskEnded, TaskStarted, WorkerEvent
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.result import RunResult
+from linx.domain.events import Event, Refusal, SessionNote, ToolCall
+from linx.domain.wording import Words, duration
+from linx.domain.wording.telling import because, counts, describe, held_edit, some, why_not
+from linx.frontends.cli import output
+from linx.frontends.cli.loop.common import indented, rows, say, words_of
+from linx.frontends.text import one_line
+
+WORK_LEFT = 4
+
+
+class Progress:
+    """Subscribe it to a run."""
+
+    def __init__(self, words: Words) -> None:
+        self._words = words
+        self._warned: set[str] = set()
+
+    def __call__(self, event: Event) -> None:
+        inner = event.event if isinstance(event, WorkerEvent) else None
+        if isinstance(inner, ToolCall) and sys.stderr.isatty():
+            output.progress(one_line(inner.title))
+        text = describe(event, self._words)
+        if not text or not isinstance(event, LoopEvent):
+            return
+        # Every Session of a run starts with the same warnings.
+        if isinstance(inner, SessionNote):
+            if inner.message in self._warned:
+                return
+            self._warned.add(inner.message)
+        style = "bold" if isinstance(event, TaskStarted | TaskEnded) else None
+        output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
+
+
+class Shelves(list[Delivery]):
+    """Subscribe it to a run. It collects the work that was taken out of the user's own folder."""
+
+    def __init__(self, repo: str) -> None:
+        self._repo = repo
+
+    def __call__(self, event: Event) -> None:
+        if (
+            isinstance(event, TaskEnded)
+            and event.delivery.folder == self._repo
+            and event.delivery.shelf
+        ):
+            self.append(event.delivery)
+
+
+def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = ()) -> int:
+    """Say how the run ended, and return the exit code."""
+    words = words_of(args)
+    time = duration(result.seconds)
+    say(args, words(_headline(result)), "green" if result.ok else "yellow")
+    facts = rows(
+        words,
+        ("tasks", counts(result.summary, words)),
+        ("accepted", some(result.accepted, words)),
+        ("untested", ", ".join(result.untested)),
+        ("obstacles", [why_not(obstacle, words) for obstacle in result.obstacles]),
+        ("shelved", [words("shelf", id=each.task_id, ref=each.shelf) for each in shelves]),
+        ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
+        ("held", [held_edit(edit, words) for edit in result.held]),
+        ("error", result.error),
+        ("used", words("used", time=time, tokens=result.usage.total)),
+    )
+    say(args, facts)
+    return 0 if result.ok else WORK_LEFT
+
+
+def _headline(result: RunResult) -> str:
+    """A manual run can end well with most of the backlog still to do."""
+    if result.ok and result.issue_id is None:
+        return "ending.taken" if result.accepted else "nothing_ready"
+    return f"ending.{result.ending}"
+
+
+def _refusal(refusal: Refusal, words: Words) -> str:
+    text = because(refusal.message, refusal.reason)
+    flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
+    return f"{text}\n{words('refusal.rules', flags=flags)}" if flags else text

@@ -1,0 +1,138 @@
+"""The questions before a run. Each is read from stdin, and each has a flag that answers it."""
+
+import os
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from typing import TypeVar
+
+from linx.domain.errors import NobodyToAsk
+from linx.domain.loop.discovery import Target, Undiscovered
+from linx.domain.loop.words import WordKind, is_yes, kinds_of, plain
+from linx.frontends.cli import output, reader
+from linx.frontends.cli.loop.common import command_of, words_of
+from linx.services.setup.setup import LoopSetup
+
+T = TypeVar("T")
+
+# `yes | linx loop` would give wrong answers for ever.
+_PATIENCE = 5
+
+
+class Resolution(Enum):
+    """What to do about a project that conflicts with its docs."""
+
+    KEEP = auto()
+    REBUILD = auto()
+    CANCEL = auto()
+
+
+_RESOLUTIONS = {
+    **dict.fromkeys(("1", "continue", "keep", "继续"), Resolution.KEEP),
+    **dict.fromkeys(("2", "rebuild", "重建"), Resolution.REBUILD),
+}
+_KINDS = {
+    **dict.fromkeys(("1", "path", "project", "项目"), WordKind.PATH),
+    **dict.fromkeys(("2", "text", "文字"), WordKind.TEXT),
+}
+
+
+class Questions:
+    def __init__(self, setup: LoopSetup, args: Namespace) -> None:
+        self._setup, self._args = setup, args
+        self._words = words_of(args)
+
+    async def meant_command(self, word: str) -> bool:
+        """Whether a lone word that is nearly a command was a slip."""
+        if not self._args.meant or self._setup.discovery.exists(os.getcwd(), word):
+            return False
+        facts = {"command": command_of(self._args), "meant": self._args.meant, "word": word}
+        answer = await self._ask(
+            self._words("ask.meant", **facts), self._words("remedy.meant", **facts)
+        )
+        return is_yes(answer)
+
+    async def paths_and_text(self, given: Sequence[str]) -> tuple[list[str], str]:
+        paths: list[str] = []
+        texts: list[str] = []
+        kinds = kinds_of(given, partial(self._setup.discovery.exists, os.getcwd()))
+        for word, kind in zip(given, kinds, strict=True):
+            # With --repo, it cannot be the new project.
+            if kind is WordKind.DOUBTFUL and not self._args.repo:
+                question = self._words("ask.doubtful", word=word)
+                kind = await self._pick(question, _KINDS, self._words("remedy.doubtful", word=word))
+            (paths if kind is WordKind.PATH else texts).append(word)
+        return paths, " ".join([*texts, *self._args.text]).strip()
+
+    async def target(self, paths: Sequence[str]) -> Target:
+        named = {"repo": self._args.repo, "docs": self._args.docs}
+        while True:
+            try:
+                return self._setup.discovery.find(os.getcwd(), paths, **named)
+            except Undiscovered as missing:
+                named[missing.item] = await self._path(missing)
+
+    async def engine(self, named: str | None, repo: str) -> str | None:
+        """One that can start, or None if the person would rather not leave the host's."""
+        engines = self._setup.engines
+        host = engines.host(self._args.host_context)
+        engine = named or await self._choose_engine(repo, host)
+        await engines.require(engine, repo, self._args.model)
+        if not engines.leaves_host(engine, host) or self._args.confirm_engine:
+            return engine
+        question = self._words("ask.switch", host=host, engine=engine)
+        agreed = is_yes(await self._ask(question, self._words("remedy.switch", engine=engine)))
+        return engine if agreed else None
+
+    async def conflict(self) -> Resolution:
+        args, remedy = self._args, self._words("remedy.conflict")
+        if args.rebuild_existing or args.keep_existing:
+            return Resolution.REBUILD if args.rebuild_existing else Resolution.KEEP
+        if args.yes:
+            raise NobodyToAsk(self._words("conflict.unattended", remedy=remedy))
+        output.notice(self._words("ask.conflict"), None)
+        answer = await self._ask(self._words("ask.conflict.pick"), remedy)
+        return _RESOLUTIONS.get(plain(answer), Resolution.CANCEL)
+
+    async def start(self) -> bool:
+        question, remedy = self._words("ask.start"), self._words("remedy.start")
+        # A detached process runs what was confirmed in the one that started it.
+        return bool(self._args.yes or self._args.shown) or is_yes(await self._ask(question, remedy))
+
+    async def _choose_engine(self, repo: str, host: str) -> str:
+        offer = await self._setup.engines.offer(repo, host, self._args.model)
+        reason = self._words(f"reason.{offer.reason}")
+        marked = self._words("ask.engine.recommended", engine=offer.recommended, reason=reason)
+        shown = [marked if name == offer.recommended else name for name in offer.available]
+        choices = self._list("ask.which.engine", shown, offer.available)
+        choices |= {plain(name): name for name in offer.available} | {"": offer.recommended}
+        remedy = self._words("remedy.engine", engines=", ".join(offer.available))
+        return await self._pick(self._words("ask.engine"), choices, remedy)
+
+    async def _path(self, missing: Undiscovered) -> str:
+        item, candidates = missing.item, missing.candidates
+        choices = self._list(f"ask.which.{item}", candidates, candidates) if candidates else {}
+        question = self._words("ask.pick" if candidates else f"ask.{item}")
+        while not (answer := (await self._ask(question, self._words(f"remedy.{item}"))).strip()):
+            pass
+        # A folder dragged into a terminal arrives quoted.
+        return choices.get(plain(answer)) or answer.strip("'\"")
+
+    def _list(self, key: str, shown: Sequence[str], values: Sequence[str]) -> dict[str, str]:
+        lines = [f"  {number}. {text}" for number, text in enumerate(shown, 1)]
+        output.notice("\n".join([self._words(key), *lines]), None)
+        return {str(number): value for number, value in enumerate(values, 1)}
+
+    async def _pick(self, question: str, choices: Mapping[str, T], remedy: str) -> T:
+        for _ in range(_PATIENCE):
+            if (answer := plain(await self._ask(question, remedy))) in choices:
+                return choices[answer]
+            output.warning(self._words("ask.again"))
+        raise NobodyToAsk(remedy)
+
+    async def _ask(self, question: str, remedy: str) -> str:
+        reader.discard_typeahead()
+        if (answer := await reader.read_line(question)) is None:
+            raise NobodyToAsk(self._words("unanswered", remedy=remedy))
+        return answer

@@ -1,0 +1,63 @@
+"""The commands for a run's results: `report`, `undo` and `redo`."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from linx.domain.codec import to_json
+from linx.domain.errors import BadInput
+from linx.domain.report.page import as_page
+from linx.domain.report.text import as_text
+from linx.domain.wording.telling import some
+from linx.frontends.cli import output
+from linx.frontends.cli.loop.common import command_of, repo_of, rows, say, words_of
+
+if TYPE_CHECKING:
+    from linx.client import Client
+    from linx.services.loop.undo import Reversal
+
+
+async def report(client: "Client", args: Namespace) -> int:
+    words, found = words_of(args), await client.loop.results.report(repo_of(client, args))
+    if args.html is not None:
+        path = Path(args.html).expanduser()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(as_page(found, words), encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"Cannot write {path}: {error.strerror}. Name another file.") from error
+        say(args, words("report.written", path=path.absolute()))
+    if args.json:
+        output.document(to_json(found))
+    elif args.html is None:
+        output.line(as_text(found, words))
+    return 0
+
+
+async def undo(client: "Client", args: Namespace) -> int:
+    # In `undo ../shop` the one word is the repo.
+    if args.task and not args.paths and _is_path(args.task):
+        args.task, args.paths = None, [args.task]
+    return _tell(await client.loop.results.undo(repo_of(client, args), args.task), args)
+
+
+async def redo(client: "Client", args: Namespace) -> int:
+    return _tell(await client.loop.results.redo(repo_of(client, args)), args)
+
+
+def _is_path(word: str) -> bool:
+    return word in (".", "..") or (os.sep in word and os.path.exists(word))
+
+
+def _tell(reversal: "Reversal", args: Namespace) -> int:
+    if args.json:
+        output.document(to_json(reversal))
+        return 0
+    words, task = words_of(args), f"[{reversal.task_id}] {reversal.title}"
+    key = "undo.done" if reversal.undone else "redo.done"
+    output.line(words(key, task=task, command=command_of(args)))
+    output.line(rows(words, ("files", some(reversal.paths, words) or words("none"))))
+    if reversal.undone and reversal.commit:
+        output.line(words("undo.commit", commit=reversal.commit[:10]))
+    return 0

@@ -1,0 +1,173 @@
+"""The commands that put an engine to work: `analyze`, `run-once` and `run-loop`."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import RunResult
+from linx.domain.errors import BadInput
+from linx.domain.loop.discovery import Target
+from linx.domain.loop.plan import Plan
+from linx.domain.loop.words import take_engine
+from linx.frontends.cli import output
+from linx.frontends.cli.grammar.loop import spell
+from linx.frontends.cli.loop import detached as loop_detached
+from linx.frontends.cli.loop.common import (
+    command_of,
+    engine_of,
+    options_of,
+    repo_of,
+    say,
+    setup_of,
+    words_of,
+)
+from linx.frontends.cli.loop.follow import can_answer, follow, follow_as_lines
+from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
+from linx.frontends.cli.loop.questions import Questions, Resolution
+from linx.frontends.cli.loop.sheet import plan_event, sheet
+from linx.frontends.cli.loop.status import next_task
+from linx.services.delivery.recovery import GaveUp
+from linx.services.delivery.run import Run, Stopped
+
+if TYPE_CHECKING:
+    from linx.client import Client
+
+
+async def analyze(client: "Client", args: Namespace) -> int:
+    setup = setup_of(client, args)
+    questions = Questions(setup, args)
+    named, given = take_engine(args.paths, args.engine, setup.engines.names)
+    if len(given) == 1 and await questions.meant_command(given[0]):
+        raise BadInput(f"{given[0]} is not a command. Run `{command_of(args)} {args.meant}`.")
+    paths, request = await questions.paths_and_text(given)
+    target = await questions.target(paths)
+    engine = await questions.engine(named, target.repo.path)
+    if engine is None:
+        return _declined(args, "cancelled")
+    try:
+        return await _Confirmation(client, args, questions, target, engine, request).carry_out()
+    except (GaveUp, Stopped) as error:
+        output.error(str(error))
+        return WORK_LEFT
+
+
+async def run_once(client: "Client", args: Namespace) -> int:
+    return await _run_tasks(client, args, 1)
+
+
+async def run_loop(client: "Client", args: Namespace) -> int:
+    return await _run_tasks(client, args, args.max_tasks)
+
+
+class _Confirmation:
+    """From the analysis through the sheet and its questions to the end of the run."""
+
+    def __init__(
+        self,
+        client: "Client",
+        args: Namespace,
+        questions: Questions,
+        target: Target,
+        engine: str,
+        request: str,
+    ) -> None:
+        self._client, self._args, self._questions = client, args, questions
+        self._target, self._engine, self._request = target, engine, request
+        self._setup, self._repo = client.loop.setup, target.repo.path
+        self._options = _options(args)
+
+    async def carry_out(self) -> int:
+        args, words = self._args, words_of(self._args)
+        self._setup.engines.remember(self._engine, self._repo)
+        plan = await self._show_plan(fresh=False)
+        if args.dry_run:
+            if plan.conflict:
+                say(args, words("note.conflict"), "yellow")
+            return _declined(args, "dry_run")
+        resolution = await self._questions.conflict() if plan.conflict else Resolution.KEEP
+        if resolution is Resolution.REBUILD:
+            backup = await self._setup.rebuilds.rebuild(self._repo, plan.doc_paths)
+            say(args, words("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
+            self._setup.engines.remember(self._engine, self._repo)
+            plan = await self._show_plan(fresh=True)
+        if resolution is Resolution.CANCEL or not await self._questions.start():
+            return _declined(args, "cancelled")
+        if args.detach:
+            return await loop_detached.detach(
+                self._client, args, self._repo, self._command_line(plan)
+            )
+        try:
+            return await _follow_to_end(self._client, args, self._repo, self._client.loop.run(plan))
+        finally:
+            if plan.new_project:
+                self._setup.engines.remember(self._engine, self._repo)
+
+    async def _show_plan(self, *, fresh: bool) -> Plan:
+        args = self._args
+        planning = self._client.loop.plan(
+            self._repo,
+            self._target.doc_paths,
+            engine=self._engine,
+            request=self._request,
+            options=self._options,
+            fresh=fresh,
+            shown=args.shown,
+        )
+        plan = await follow_as_lines(planning, args)
+        host = self._setup.engines.host(args.host_context)
+        say(args, sheet(plan, self._target, host, self._setup.rules(), words_of(args)))
+        if args.json:
+            output.event_line(plan_event(plan, host))
+        return plan
+
+    def _command_line(self, plan: Plan) -> list[str]:
+        """The same command, with every question answered."""
+        docs = self._target.doc_paths
+        answers = {
+            "repo": self._repo,
+            # Several come only from project.json, where they will be found again.
+            "docs": docs[0] if len(docs) == 1 else None,
+            "text": [self._client.mask(self._request)] if self._request else [],
+            "engine": self._engine,
+            "shown": plan.digest,
+            "lang": self._options.language,
+            **dict.fromkeys(("confirm_engine", "keep_existing", "detached", "plain"), True),
+            **dict.fromkeys(("detach", "rebuild_existing", "json"), False),
+        }
+        return ["loop", *spell(vars(self._args) | answers)]
+
+
+async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int:
+    if args.dry_run:
+        return await next_task(client, args)
+    setup, repo = client.loop.setup, repo_of(client, args)
+    named = engine_of(client, args) or setup.engines.confirmed(repo)
+    engine = await Questions(setup, args).engine(named, repo)
+    if engine is None:
+        return _declined(args, "cancelled")
+    options = _options(args)
+    setup.engines.remember(engine, repo)
+    run = client.loop.run_tasks(
+        repo,
+        engine=engine,
+        options=options,
+        max_tasks=most,
+        task_id=args.task_id,
+        allow_high_risk=args.allow_high_risk,
+    )
+    return await _follow_to_end(client, args, repo, run)
+
+
+async def _follow_to_end(client: "Client", args: Namespace, repo: str, run: Run[RunResult]) -> int:
+    run.subscribe(shelves := Shelves(repo))
+    async with loop_detached.serving(client, args, repo, run):
+        return summarize(await follow(run, args), args, shelves)
+
+
+def _options(args: Namespace) -> RunOptions:
+    return options_of(args, attended=args.detached or can_answer(args))
+
+
+def _declined(args: Namespace, key: str) -> int:
+    say(args, words_of(args)(key))
+    return 0

@@ -1,0 +1,151 @@
+"""The sheet: all that a person agrees to when they start a run."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from linx.domain.codec import to_json
+from linx.domain.config import ApprovalsConfig
+from linx.domain.delivery.backlog import Hindrance
+from linx.domain.delivery.issue import RISKS
+from linx.domain.loop.discovery import Found, Target
+from linx.domain.loop.plan import Plan
+from linx.domain.wording import Words
+from linx.domain.wording.telling import because, counts, held_edit, payer, some, task_name, why_not
+from linx.frontends.cli.loop.common import rows
+
+_UPCOMING = 5
+# The run itself clears these. Any other is worth knowing before one walks away.
+_PASSING = (Hindrance.DEPENDENCY, Hindrance.STAGE)
+
+
+def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: Words) -> str:
+    """`rules` are the configured ones, which apply beside the plan's own."""
+    analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
+    fit = words(f"sheet.match.{analysis.compatibility}")
+    reading = filter(None, (analysis.reading, *analysis.priorities, *analysis.cautions))
+    stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _PASSING]
+    parts = (
+        rows(
+            words,
+            ("repo", _found(target.repo, words)),
+            ("docs", [_found(found, words) for found in target.docs]),
+            ("request", plan.request),
+            ("reading", reading if plan.request else ""),
+            ("host", host),
+            ("engine", plan.engine),
+            ("model", plan.model or ""),
+            ("payer", payer(plan.credential, words)),
+            ("source", words(f"sheet.source.{plan.source}")),
+        ),
+        rows(
+            words,
+            ("match", because(fit, analysis.reason)),
+            ("progress", analysis.current_state),
+            ("implemented", analysis.implemented),
+            ("remaining", analysis.remaining),
+            ("constraints", plan.constraints),
+        ),
+        rows(
+            words,
+            ("tasks", counts(plan.backlog.summary, words)),
+            ("first", task_name(upcoming[0]) if upcoming else ""),
+            ("upcoming", [f"{task_name(t)} ({t.priority}, {t.risk})" for t in upcoming]),
+            ("obstacles", [why_not(obstacle, words) for obstacle in stuck]),
+            ("checks", plan.checks or words("none")),
+        ),
+        rows(
+            words,
+            ("limits", _limits(plan, words)),
+            ("boundary", _boundary(plan, rules, words)),
+            ("notes", _notes(plan, words)),
+        ),
+    )
+    title = words("sheet.title", project=PurePath(plan.repo).name)
+    return "\n\n".join((title, *parts)) + "\n"
+
+
+def plan_event(plan: Plan, host: str) -> dict[str, Any]:
+    """The sheet for `--json`."""
+    return {
+        "type": "plan.ready",
+        "repo": plan.repo,
+        "docs": list(plan.doc_paths),
+        "request": plan.request,
+        "host": host,
+        "engine": plan.engine,
+        "model": plan.model,
+        "credential": plan.credential,
+        "source": plan.source.value,
+        "newProject": plan.new_project,
+        "protected": plan.protected,
+        "conflict": plan.conflict,
+        "analysis": to_json(plan.analysis),
+        "summary": to_json(plan.backlog.summary),
+        "tasks": [to_json(task) for task in plan.backlog],
+        "checks": list(plan.checks),
+        "ignoredSettings": list(plan.ignored_settings),
+        "docsByPath": list(plan.docs.by_path),
+    }
+
+
+def _found(found: Found, words: Words) -> str:
+    return words(
+        "sheet.found",
+        path=found.path,
+        reason=words(f"reason.{found.source}"),
+        confidence=words(f"confidence.{found.confidence}"),
+    )
+
+
+def _limits(plan: Plan, words: Words) -> Iterator[str]:
+    policy, options = plan.policy, plan.options
+    risk = max((task.risk for task in plan.to_prove), key=RISKS.index, default=RISKS[0])
+    yield words("sheet.risk", risk=risk)
+    yield words(
+        "sheet.retries",
+        attempts=policy.max_attempts,
+        strategies=policy.max_strategies,
+        passes=policy.max_passes,
+    )
+    yield words("sheet.stop")
+    if options.max_minutes:
+        yield words("sheet.minutes", minutes=options.max_minutes)
+    if options.max_tokens:
+        yield words("sheet.tokens", tokens=options.max_tokens)
+    if options.commit:
+        yield words("sheet.commit")
+    if options.jobs > 1:
+        yield words("sheet.jobs", jobs=options.jobs)
+        if plan.worktree.command:
+            yield words("sheet.worktree", command=plan.worktree.command)
+        if plan.worktree.copy:
+            yield words("sheet.copy", globs=", ".join(plan.worktree.copy))
+
+
+def _boundary(plan: Plan, configured: ApprovalsConfig, words: Words) -> Iterator[str]:
+    yield words("sheet.free")
+    yield words("sheet.asks")
+    for key, rules in (
+        ("sheet.allow", configured.allow + plan.options.allow),
+        ("sheet.deny", configured.deny + plan.options.deny),
+    ):
+        if rules:
+            yield words(key, rules=", ".join(rules))
+
+
+def _notes(plan: Plan, words: Words) -> Iterator[str]:
+    yield words("note.ignored_files" if plan.protected else "note.no_git")
+    if plan.protected and plan.options.jobs == 1:
+        yield words("note.in_place")
+    for key, names in (
+        ("note.ignored", plan.ignored_settings),
+        ("note.untested", plan.untested),
+        ("note.claimed", [task.id for task in plan.backlog if task.claimed]),
+        ("note.by_path", plan.docs.by_path),
+        ("note.skipped", plan.docs.skipped),
+    ):
+        if names:
+            yield words(key, names=some(names, words))
+    for edit in plan.weakened:
+        yield words("note.weakened", edit=held_edit(edit, words))

@@ -1,0 +1,100 @@
+"""The Secretary's judgement under auto. Whatever it cannot be sure of is left to a person."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from linx.domain.approval import Question, Request
+from linx.domain.errors import AgentFailure, FailureClass, LinxError
+from linx.domain.json_in_prose import last_json_object
+from linx.domain.rules import judging, risk
+from linx.domain.rules.acts import Acts
+from linx.domain.rules.judging import Judgement, NextInput
+from linx.domain.thread import Message
+from linx.services.models import Models
+
+__all__ = ["Judge", "Judgement", "NextInput"]
+
+SECONDS_TO_JUDGE = 15
+SECONDS_TO_WRITE = 60
+RETRY_AFTER = (0.5, 1.5, 3.0)
+# A busy or failing server has been asked again already, by the model's runtime.
+_RECOVERABLE = (FailureClass.NETWORK, FailureClass.STALL)
+
+
+@attrs.frozen
+class Judge:
+    """Thinks with `model`, by default the one that a chat would use."""
+
+    _models: Models
+    _model: str | None = attrs.field(default=None, kw_only=True)
+    _sleep: Callable[[float], Awaitable[None]] = attrs.field(default=asyncio.sleep, kw_only=True)
+    _seconds: float = attrs.field(default=SECONDS_TO_JUDGE, kw_only=True)
+
+    async def weigh(
+        self,
+        request: Request,
+        acts: Acts,
+        *,
+        recent: Sequence[Message] = (),
+        advice: Sequence[str] = (),
+    ) -> Judgement:
+        """Accept, decline or cancel one request, or give no verdict."""
+        if why := "it deletes files" if request.deletes else risk.needs_person(acts):
+            return Judgement(reason=risk.only_a_person(why))
+        case = judging.request_case(request, recent, advice)
+        return await self._judge(judging.WEIGH, case, judging.read_verdict)
+
+    async def answer(self, question: Question, *, recent: Sequence[Message] = ()) -> Judgement:
+        """Answer an agent's question from what the conversation says, or give no content."""
+        if judging.asks_for_secret(question):
+            return Judgement(reason="A person must answer, as it asks for a secret.")
+        case = judging.question_case(question, recent)
+        return await self._judge(
+            judging.ANSWER, case, lambda reply: judging.read_answers(reply, question)
+        )
+
+    async def next_input(self, recent: Sequence[Message]) -> NextInput:
+        """What to tell the agent next, given the whole branch. Raises LinxError if it cannot."""
+        if why := judging.reason_to_pause(recent):
+            return NextInput(reason=why)
+        case = judging.conversation_case(recent)
+        for _ in range(2):
+            if written := judging.read_next_input(await self._ask_patiently(case)):
+                return written
+        raise LinxError("Its model gave no usable next input.")
+
+    async def _judge(
+        self, system: str, case: str, read: Callable[[Mapping[str, Any]], Judgement]
+    ) -> Judgement:
+        if len(case) > judging.MAX_CASE:
+            return Judgement(reason=risk.only_a_person("it is too long to judge whole"))
+        try:
+            return read(await self._ask(system, case, self._seconds))
+        except LinxError as error:
+            return Judgement(reason=f"The Secretary could not judge this. {error}")
+
+    async def _ask_patiently(self, case: str) -> Mapping[str, Any]:
+        for pause in RETRY_AFTER:
+            try:
+                return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
+            except AgentFailure as failure:
+                if failure.failure_class not in _RECOVERABLE:
+                    raise
+            await self._sleep(pause)
+        return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
+
+    async def _ask(self, system: str, case: str, seconds: float) -> Mapping[str, Any]:
+        try:
+            async with asyncio.timeout(seconds):
+                if not await self._models.can_use_tools(self._model):
+                    raise LinxError(
+                        "The embedded model never judges. Connect another with `linx ai connect`."
+                    )
+                reply = await self._models.complete(system, case, model=self._model)
+        except TimeoutError as error:
+            message = f"Its model gave no answer in {seconds:g} s."
+            raise AgentFailure(message, FailureClass.STALL) from error
+        return last_json_object(reply) or {}

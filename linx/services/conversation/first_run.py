@@ -1,0 +1,144 @@
+"""From nothing connected to a Session that can answer."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx.domain.errors import AgentFailure, FailureClass, LinxError
+from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
+from linx.domain.session import BUILT_IN
+from linx.ports.desk import Desk
+from linx.ports.identity import Dialogue
+from linx.services.account import Account
+from linx.services.conversation.prompter import Option, Prompter
+from linx.services.models import Models, NoModel
+from linx.services.providers import Providers
+from linx.services.session.options import SessionOptions
+
+if TYPE_CHECKING:
+    from linx.services.acp.backends import Backends
+
+_CUSTOM = "custom"
+_AGENT = "agent:"
+_WAYS = (
+    Option("linx", "Log in to LinX", "its models, and your history in your Pod"),
+    Option("key", "Use a provider's key", "OpenRouter, DeepSeek, Ollama and others"),
+    Option(EMBEDDED, "Run the embedded model", "small, on this machine, chat only"),
+    Option("solid", "Log in to your own Solid server", "uses the keys in that Pod"),
+)
+
+
+@attrs.frozen(kw_only=True)
+class FirstRun:
+    models: Models
+    providers: Providers
+    account: Account
+    backends: Callable[[], "Backends"]
+    desk: Desk
+    prompter: Prompter
+    say: Callable[[str], None]
+
+    async def settle(self, options: SessionOptions) -> SessionOptions | None:
+        """Options that can work, asking only if these cannot. None if the person gave up."""
+        if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
+            return options
+        while await self._lacks_model(options):
+            ways, last = self._ways(), None if options.backend else self.desk.way_to_start()
+            if last and any(way.value == last for way in ways):
+                self.say(
+                    f"Starting as you chose before. To choose again: linx --backend {BUILT_IN}"
+                )
+                return self._starting(options, last)
+            way = await self.prompter.choose("Welcome. How do you want to start?", ways)
+            if way is None:
+                return None
+            if way == EMBEDDED or way.startswith(_AGENT):
+                self.desk.remember_way_to_start(way)
+                self.say("`linx` will start this way until you connect a model.")
+                return self._starting(options, way)
+            try:
+                await (self._connect() if way == "key" else self._log_in(options, way == "solid"))
+            except LinxError as error:
+                self.say(str(error))
+        return options
+
+    def _starting(self, options: SessionOptions, way: str) -> SessionOptions:
+        if way != EMBEDDED:
+            return attrs.evolve(options, backend=way.removeprefix(_AGENT))
+        self.say(
+            "The embedded model is chat only: it cannot read files or run commands. "
+            "Its first message ever downloads it."
+        )
+        return attrs.evolve(options, model=EMBEDDED)
+
+    async def _lacks_model(self, options: SessionOptions) -> bool:
+        try:
+            await self.models.route(options.model)
+        except LinxError as error:
+            # The Session meets any other failure itself, and reports it where it can be mended.
+            return isinstance(error, NoModel)
+        return False
+
+    def _ways(self) -> list[Option]:
+        names = [backend.name for backend in self.backends().list() if backend.installed]
+        found = "found on this machine; uses its own sign-in"
+        return [*(Option(_AGENT + name, f"Work with {name}", found) for name in names), *_WAYS]
+
+    async def _log_in(self, options: SessionOptions, own_server: bool) -> None:
+        url = await self.prompter.ask("The address of your Solid server") if own_server else None
+        if own_server and not url:
+            return
+        before = self.account.web_id
+
+        async def ask(question: str) -> str | None:
+            answer = await self.prompter.ask(question)
+            # Otherwise the login would go on waiting for the browser, with no way back.
+            if answer is None and self.account.web_id == before:
+                raise LinxError("The login was cancelled.")
+            return answer
+
+        dialogue = Dialogue(show=self.say, ask=ask, open_browser=True)
+        await self.account.login(url, dialogue=dialogue)
+        if await self._lacks_model(options):
+            self.say("That login has no models and no provider key. Choose one of the other ways.")
+
+    async def _connect(self) -> None:
+        other = Option(_CUSTOM, "Another server", "any that speaks the OpenAI API")
+        known = [Option(name, name, url) for name, url in BASE_URLS.items()]
+        if (name := await self.prompter.choose("Which provider?", [*known, other])) is None:
+            return
+        url = key = None
+        if name == _CUSTOM:
+            if not (url := await self.prompter.ask("Its base URL, such as https://HOST/v1")):
+                return
+            url = clean_base_url(url)
+        if url or needs_key(name, None):
+            question = "Its API key, if it takes one" if url else f"Your {name} API key"
+            if (key := await self.prompter.ask(question, hidden=True)) is None:
+                return
+        await self.providers.connect(name, api_key=key, base_url=url)
+        model = None
+        try:
+            model = await self._pick_model(name)
+        finally:
+            # Left half connected, it would fail at every later start instead of leading here.
+            if not model:
+                await self.providers.disconnect(name)
+        if model:
+            await self.providers.connect(name, model=model)
+            self.say(f"Connected {name}. `linx ai status` shows it, and /model switches models.")
+
+    async def _pick_model(self, provider: str) -> str | None:
+        try:
+            listed = await self.models.list(provider)
+        except AgentFailure as failure:
+            if failure.failure_class is FailureClass.AUTH:
+                raise
+            self.say(str(failure))
+        else:
+            if listed.models and not listed.offline:
+                options = [Option(model.id, model.id) for model in listed.models]
+                return await self.prompter.choose("Which model?", options)
+            self.say(listed.cause or f"{provider} lists no models.")
+        return (await self.prompter.ask("The id of the model to use") or "").strip()

@@ -1,0 +1,49 @@
+"""Mail about a run, for those who asked for it in their settings."""
+
+from collections.abc import Callable
+
+from linx.domain.delivery.alerts import Alert, Mail, compose
+from linx.domain.errors import LinxError
+from linx.domain.masking import Secrets
+from linx.domain.wording import Language, Words
+from linx.ports.loop_settings import SettingsFile
+from linx.ports.notifier import MailNotSent, Notifier
+
+
+class Alerts:
+    def __init__(
+        self,
+        settings: SettingsFile,
+        notifier: Notifier,
+        secrets: Secrets,
+        notice: Callable[[str], None],
+    ) -> None:
+        self._settings = settings
+        self._notifier = notifier
+        self._secrets = secrets
+        self._notice = notice
+
+    async def send(self, alert: Alert, language: Language = Language.EN) -> bool:
+        """Mail the alert if the settings ask for it, and say whether it went.
+
+        A failure becomes a notice: it never changes the outcome of a run.
+        """
+        try:
+            settings = self._settings.read().mail
+            if not (settings.enabled and alert.topic in settings.events):
+                return False
+            mail = compose(self._secrets.mask_all(alert), Words(language))
+            await self._notifier.send(mail, settings)
+        except LinxError as error:
+            self._notice(self._secrets.mask(str(error)))
+            return False
+        return True
+
+    async def send_test(self, language: Language = Language.EN) -> tuple[str, ...]:
+        """Send a test mail and return its recipients, or raise MailNotSent."""
+        settings, words = self._settings.read().mail, Words(language)
+        if not settings.enabled:
+            raise MailNotSent(f"mail is not enabled in {self._settings.path}")
+        mail = Mail(subject=words("mail.test.subject"), body=words("mail.test.body"))
+        await self._notifier.send(mail, settings)
+        return settings.to

@@ -1,0 +1,1 @@
+"""The one Session, what it writes down, and finding earlier ones."""

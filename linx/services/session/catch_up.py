@@ -1,0 +1,63 @@
+"""Bringing the store up to the journals, after a crash or from the LinX CLI's archives."""
+
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from linx.domain.approval import Approval, Decider, Question
+from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.thread import Message, MessageStatus, title_of
+from linx.domain.transcript import TICK, Reply
+from linx.ports.clock import Clock
+from linx.ports.journal import Journals, Replay
+from linx.ports.pod import LocalStore
+from linx.services.session.book import thread_of
+
+
+@attrs.frozen(kw_only=True)
+class CatchUp:
+    store: LocalStore
+    journals: Journals
+    clock: Clock
+    warn: Callable[[str], None]
+
+    async def after_crashes(self) -> None:
+        """A Session that is active with its journal here unlocked has lost its process."""
+        for record in await self.store.recent(SessionRecord, status=SessionStatus.ACTIVE):
+            if (replay := self.journals.replay(record)) is not None:
+                async with self.store.transaction():
+                    # Its process may have ended in good order since the list was read.
+                    if await self.store.get(SessionRecord, record.id) == record:
+                        await self._pause(record, replay)
+
+    async def with_archives(self) -> None:
+        for found in self.journals.unknown(await self.store.ids(SessionRecord)):
+            replay = self.journals.replay(found)
+            if replay is not None and (messages := list(self._messages(replay))):
+                record = attrs.evolve(
+                    found,
+                    title=title_of(found.title or messages[0].text),
+                    status=SessionStatus.COMPLETED,
+                    modified=messages[-1].created,
+                )
+                await self.store.put(thread_of(record), record, *messages)
+
+    async def _pause(self, record: SessionRecord, replay: Replay) -> None:
+        stored = {each.id for each in await self.store.list(Message, thread_id=record.thread_id)}
+        missing = [message for message in self._messages(replay) if message.id not in stored]
+        paused = attrs.evolve(record, status=SessionStatus.PAUSED, modified=record.modified + TICK)
+        await self.store.put(thread_of(paused), paused, *missing)
+        where = {"thread_id": record.thread_id, "status": "pending"}
+        approvals = await self.store.recent(Approval, limit=None, offset=0, **where)
+        questions = await self.store.recent(Question, limit=None, offset=0, **where)
+        for requests in (approvals, questions):
+            now = self.clock.now()
+            await self.store.put(*(request.closed(Decider.SESSION, now) for request in requests))
+
+    def _messages(self, replay: Replay) -> Iterator[Message]:
+        if replay.damage:
+            self.warn(replay.damage)
+        for turn in replay.turns:
+            for message in (turn.prompt, *Reply(turn.prompt, turn.events).messages()):
+                gone = message.id in replay.abandoned
+                yield attrs.evolve(message, status=MessageStatus.ABANDONED) if gone else message

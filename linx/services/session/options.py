@@ -1,0 +1,54 @@
+"""How to open a Session."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from linx.domain.approval import Approval, Question, Verdict
+from linx.ports.agent import AgentOptions
+
+if TYPE_CHECKING:
+    from linx.domain.rules.boundary import Boundary
+
+ApprovalCallback = Callable[[Approval], bool | Verdict | Awaitable[bool | Verdict]]
+Content = Mapping[str, Any] | None
+QuestionCallback = Callable[[Question], Content | Awaitable[Content]]
+
+
+def _texts(value: str | Sequence[str]) -> tuple[str, ...]:
+    # A lone string would otherwise be taken for a list of one-letter rules.
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+@attrs.frozen(kw_only=True)
+class SessionOptions:
+    """None means the resumed Session's own, else the default."""
+
+    backend: str | None = None
+    cwd: str | PathLike[str] | None = None
+    model: str | None = None
+    system: str | None = None
+    # A Session's id, the start of it, or the agent's own id for it.
+    resume: str | None = None
+    agent_args: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    agent: AgentOptions = attrs.field(factory=AgentOptions)
+    allow: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    deny: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    auto: bool = False
+    on_approval: ApprovalCallback | None = None
+    on_question: QuestionCallback | None = None
+    # Someone watches the events, and answers with `Session.decide` and `Session.answer`.
+    interactive: bool = False
+    # In a Conversation, `/threads`, `/model` and `/rewind` let the person pick from their lists.
+    pickers: bool = False
+    # By default no limit if there is someone to ask, and otherwise 0.
+    approval_timeout: float | None = None
+    stall_timeout: float | None = None
+    # The rest is for a worker: what it may do unasked, the Issue that it serves, the Chat that
+    # holds it, and the project whose grants hold when it works in a copy.
+    boundary: "Boundary | None" = None
+    issue_id: str | None = None
+    chat: str | None = None
+    project: str | None = None

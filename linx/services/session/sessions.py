@@ -1,0 +1,233 @@
+"""Opening Sessions, and finding earlier ones."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from os import PathLike
+
+import attrs
+
+from linx.domain.codec import file_stamp
+from linx.domain.config import Config
+from linx.domain.errors import BadInput, NotFound
+from linx.domain.providers import Credential
+from linx.domain.session import BUILT_IN, SessionRecord, SessionStatus, chat_of
+from linx.domain.thread import Message, active_branch
+from linx.ports.agent import Agent, AgentOptions
+from linx.ports.journal import Journals
+from linx.ports.pod import LocalStore
+from linx.services.ids import new_id, short_id
+from linx.services.session.book import SessionBook
+from linx.services.session.catch_up import CatchUp
+from linx.services.session.host import SessionParts
+from linx.services.session.options import SessionOptions
+from linx.services.session.session import Session
+
+Folder = str | PathLike[str]
+
+
+@attrs.frozen
+class Match:
+    """A Session whose Thread holds the words searched for, and a Message that has them all."""
+
+    session: SessionRecord
+    message: Message
+
+
+@attrs.define(kw_only=True)
+class Sessions:
+    """Every Session in this Pod. A worker's is found by its id, and is in no list."""
+
+    _store: LocalStore
+    _journals: Journals
+    _catch_up: CatchUp
+    _parts: SessionParts
+    _config: Callable[[], Config]
+    _agent: Callable[[str, AgentOptions], Agent]
+    _existing_folder: Callable[[Folder | None], str]
+    # Brings the Solid Pod's list of Threads here, or one Thread whole.
+    _fetch: Callable[[str | None], Awaitable[None]]
+    _open: list[Session] = attrs.field(factory=list, init=False)
+
+    @contextlib.asynccontextmanager
+    async def open(self, options: SessionOptions) -> AsyncIterator[Session]:
+        """A new or resumed Session, closed at the end of the block."""
+        session = await self.begin(options)
+        try:
+            yield session
+        finally:
+            await session.close()
+
+    async def begin(self, options: SessionOptions, draft: SessionRecord | None = None) -> Session:
+        """Like `open`, for a caller that closes it. The agent starts with the first prompt."""
+        options = await self._prepared(options)
+        if options.resume is None:
+            record, history = draft or self.draft(options), []
+        else:
+            record = self._resumed(await self.get(options.resume), options)
+            history = await self.messages(record.id)
+        named = attrs.evolve(options.agent, model_was_named=bool(options.model))
+        agent = self._agent(record.backend, named)
+        return self._session(agent, self._book(record, history, options), options)
+
+    async def observe(self, options: SessionOptions, agent: Agent) -> Session:
+        """A Session, stored at once, around an Agent of the caller's own. The caller closes it."""
+        options = await self._prepared(options)
+        book = self._book(self.draft(options), [], options)
+        session = self._session(agent, book, options)
+        await book.keep()
+        return session
+
+    async def check(self, options: SessionOptions) -> None:
+        """Raise now what opening any Session with these rules and this config would."""
+        await self._prepared(options)
+
+    async def learn_keys(self) -> None:
+        """Have the keys stored on this machine masked, before text that may hold one is kept."""
+        for credential in await self._store.list(Credential):
+            self._parts.secrets.add(credential.api_key)
+
+    def draft(self, options: SessionOptions) -> SessionRecord:
+        """The record of a new Session, stored nowhere yet."""
+        backend, now = (options.backend or BUILT_IN).lower(), self._parts.clock.now()
+        id = new_id() if backend == BUILT_IN else f"auto_{file_stamp(now)}_{short_id()}"
+        return SessionRecord(
+            id=id,
+            thread_id=id,
+            created=now,
+            chat=options.chat or chat_of(backend),
+            backend=backend,
+            workspace=self._existing_folder(options.cwd),
+            model=options.model,
+            system=self._parts.secrets.mask_all(options.system),
+            agent_args=options.agent_args,
+            auto=options.auto,
+            issue_id=options.issue_id,
+        )
+
+    async def get(self, id: str) -> SessionRecord:
+        """The Session with this id, this start of an id, this short id, or this agent's id."""
+        if not (id := id.strip()):
+            raise BadInput("The id is empty. Give a Thread's id, as /threads shows it.")
+        found = await self._named(id)
+        if not found:
+            # The Pod's list has only the latest, so an older one is asked for by its id.
+            await self._fetch(None)
+            await self._fetch(id)
+            await self._catch_up.with_archives()
+            found = await self._named(id)
+        if not found:
+            raise NotFound(f"There is no Thread {id}. See /threads, or `linx --resume`.")
+        if len(found) > 1:
+            raise BadInput(f"More than one Thread starts with {id}. Give more of the id.")
+        return found[0]
+
+    async def messages(self, id: str) -> list[Message]:
+        """The active branch of a Thread, by its whole id."""
+        await self._fetch(id)
+        return active_branch(await self._store.list(Message, thread_id=id))
+
+    async def recent(
+        self, *, backend: str | None = None, cwd: Folder | None = None, limit: int = 20
+    ) -> Sequence[SessionRecord]:
+        """The latest first, of one backend or folder if given. The LinX CLI's archives too."""
+        await self._fetch(None)
+        await self._catch_up.with_archives()
+        return await self._recent(backend, cwd, limit)
+
+    async def latest(
+        self, *, backend: str | None = None, cwd: Folder | None = None
+    ) -> SessionRecord:
+        """What `--continue` takes. Raises NotFound if there is none."""
+        await self._fetch(None)
+        found = await self._recent(backend, cwd, 1) or await self.recent(backend=backend, cwd=cwd)
+        if not found:
+            where = "" if cwd is None else f" in {self._existing_folder(cwd)}"
+            raise NotFound(f"There is nothing to continue{where}. Leave out --continue to start.")
+        return found[0]
+
+    async def search(self, text: str, *, limit: int = 20) -> Sequence[Match]:
+        """The latest Sessions with a Message that holds every word, in any script."""
+        await self._catch_up.after_crashes()
+        if not (found := await self._store.search(text, limit=limit)):
+            await self._catch_up.with_archives()
+            found = await self._store.search(text, limit=limit)
+        matches = []
+        for message in found:
+            if (record := await self._store.get(SessionRecord, message.thread_id)) is not None:
+                matches.append(Match(record, message))
+        return matches
+
+    async def close(self) -> None:
+        """Close the Sessions that are still open. The end of `linx.open()` calls this."""
+        async with contextlib.AsyncExitStack() as stack:
+            for session in self._open:
+                if not session.closed:
+                    stack.push_async_callback(session.close)
+
+    async def _recent(
+        self, backend: str | None, cwd: Folder | None, limit: int
+    ) -> Sequence[SessionRecord]:
+        await self._catch_up.after_crashes()
+        where: dict[str, str | None] = {"issue_id": None}
+        where |= {"backend": backend.lower()} if backend else {}
+        where |= {} if cwd is None else {"workspace": self._existing_folder(cwd)}
+        return await self._store.recent(SessionRecord, limit=limit, offset=0, **where)
+
+    async def _named(self, id: str) -> Sequence[SessionRecord]:
+        if (exact := await self._store.get(SessionRecord, id)) is not None:
+            return [exact]
+        if found := await self._store.starting_with(SessionRecord, id, limit=2):
+            return found
+        if found := await self._store.recent(SessionRecord, agent_session_id=id, limit=1):
+            return found
+        whole = [each for each in await self._store.ids(SessionRecord) if each.endswith(f"_{id}")]
+        return [record for each in whole if (record := await self._store.get(SessionRecord, each))]
+
+    def _book(
+        self, record: SessionRecord, history: list[Message], options: SessionOptions
+    ) -> SessionBook:
+        journal = self._journals.open(record, shared=not options.agent.tools)
+        return SessionBook(
+            record=record,
+            history=history,
+            journal=journal,
+            store=self._store,
+            clock=self._parts.clock,
+            secrets=self._parts.secrets,
+        )
+
+    def _session(self, agent: Agent, book: SessionBook, options: SessionOptions) -> Session:
+        session = Session(agent, book, options, self._parts)
+        self._open = [*(each for each in self._open if not each.closed), session]
+        return session
+
+    async def _prepared(self, options: SessionOptions) -> SessionOptions:
+        config = self._config()
+        allow = (*config.approvals.allow, *options.allow)
+        deny = (*config.approvals.deny, *options.deny)
+        if options.agent.tools:
+            from linx.domain.rules.rules import Rules
+
+            Rules.parse(allow=allow, deny=deny)
+        await self._catch_up.after_crashes()
+        await self.learn_keys()
+        stall = config.stall_timeout if options.stall_timeout is None else options.stall_timeout
+        return attrs.evolve(options, allow=allow, deny=deny, stall_timeout=stall)
+
+    def _resumed(self, record: SessionRecord, options: SessionOptions) -> SessionRecord:
+        if options.backend and options.backend.lower() != record.backend:
+            raise BadInput(
+                f"That Thread is with {record.backend}. Go on with `linx --resume {record.id}`."
+            )
+        if options.agent.tools:
+            folder = self._existing_folder(record.workspace)
+            if options.cwd is not None and self._existing_folder(options.cwd) != folder:
+                raise BadInput(f"That Session works in {folder}, and stays there. Leave out --cwd.")
+        return attrs.evolve(
+            record,
+            status=SessionStatus.ACTIVE,
+            model=options.model or record.model,
+            system=self._parts.secrets.mask_all(options.system) or record.system,
+            agent_args=options.agent_args or record.agent_args,
+            auto=options.auto,
+        )

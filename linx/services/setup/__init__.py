@@ -1,0 +1,1 @@
+"""What surrounds a run: its repo, docs and engine."""

@@ -1,0 +1,163 @@
+"""Finding the repo and the development docs from as little as the current folder."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+
+from linx.domain.errors import BadInput
+from linx.domain.loop.discovery import Found, Source, Target, Undiscovered
+from linx.domain.loop.docs import Docs, is_doc
+from linx.ports.folders import Folders
+from linx.services.setup.docs import read_docs
+from linx.services.setup.layout import Layout
+
+_ABSOLUTE_PATH = re.compile(r"`(/[^`\n]+)`|(?<![\w/:.])(/[^\s`'\"<>()，。；、）]+)")
+_IN_BACKTICKS = re.compile(r"`([^`/\n]+)/?`")
+
+
+class Discovery:
+    """Relative paths are taken from `cwd`. Nothing here changes a file."""
+
+    def __init__(
+        self, folders: Folders, home: PurePath, saved_docs: Callable[[str], Sequence[str]]
+    ) -> None:
+        self._folders = folders
+        self._layout = Layout(folders, folders.resolve(".", home))
+        self._saved_docs = saved_docs
+
+    def find(
+        self,
+        cwd: str,
+        paths: Sequence[str] = (),
+        *,
+        repo: str | None = None,
+        docs: str | None = None,
+    ) -> Target:
+        """Each of `paths` may be the repo or the docs. Undiscovered says what is still missing."""
+        here = self._folders.resolve(cwd, PurePath())
+        named_repo, named_docs = self._sort(here, paths, repo, docs)
+        found = self._repo(here, named_repo, named_docs)
+        root = PurePath(found.path)
+        return Target(
+            repo=found,
+            docs=(_found(named_docs, Source.ARGUMENT),) if named_docs else self._docs(here, root),
+            new=found.source is Source.NEW_PROJECT,
+        )
+
+    def find_repo(
+        self,
+        cwd: str,
+        paths: Sequence[str] = (),
+        *,
+        repo: str | None = None,
+        docs: str | None = None,
+    ) -> Found:
+        """The repo alone, for work on a backlog that is already there."""
+        here = self._folders.resolve(cwd, PurePath())
+        return self._repo(here, *self._sort(here, paths, repo, docs))
+
+    def read_docs(self, repo: str, paths: Sequence[str]) -> Docs:
+        """Read files and folders of docs. Relative paths are taken from the repo."""
+        return read_docs(self._folders, PurePath(repo), paths)
+
+    def exists(self, cwd: str, path: str) -> bool:
+        whole = self._folders.resolve(path, PurePath(cwd))
+        return self._folders.is_file(whole) or self._folders.is_folder(whole)
+
+    def _sort(
+        self, here: PurePath, paths: Sequence[str], repo: str | None, docs: str | None
+    ) -> tuple[PurePath | None, PurePath | None]:
+        repos = {self._folders.resolve(repo, here)} if repo else set()
+        all_docs = {self._folders.resolve(docs, here)} if docs else set()
+        for path in {self._folders.resolve(path, here) for path in paths} - repos - all_docs:
+            (all_docs if self._means_docs(path) else repos).add(path)
+        for path in all_docs:
+            if not self.exists(str(here), str(path)):
+                raise BadInput(f"The docs {path} do not exist. Check the path.")
+        return _at_most_one(repos, "repo"), _at_most_one(all_docs, "docs")
+
+    def _means_docs(self, path: PurePath) -> bool:
+        if self._folders.is_folder(path):
+            return self._layout.is_docs_folder(path)
+        return is_doc(path.name)
+
+    def _repo(self, here: PurePath, named: PurePath | None, docs: PurePath | None) -> Found:
+        if named:
+            return self._named_repo(named)
+        if docs and (found := self._repo_of_docs(docs)):
+            return found
+        if root := self._layout.git_root(here):
+            return _found(root, Source.GIT_ROOT)
+        if self._layout.is_workspace(here):
+            projects = self._layout.projects_in(here)
+            if len(projects) != 1:
+                raise Undiscovered("repo", list(map(str, projects)))
+            return _found(projects[0], Source.ONLY_PROJECT)
+        if not self._layout.is_docs_folder(here):
+            return _found(here, Source.CURRENT_FOLDER)
+        if found := self._repo_of_docs(here):
+            return found
+        raise Undiscovered("repo")
+
+    def _named_repo(self, path: PurePath) -> Found:
+        if self._layout.is_too_wide(path):
+            raise BadInput(f"{path} is too wide to be a repo. Name the project's own folder.")
+        if self._folders.is_folder(path):
+            return _found(self._layout.git_root(path) or path, Source.ARGUMENT)
+        if not self._folders.is_file(path):
+            return _found(path, Source.NEW_PROJECT)
+        if root := self._project_around(path.parent):
+            return _found(root, Source.ARGUMENT)
+        raise BadInput(f"{path} is a file, and in no project. Name a folder, or use --docs.")
+
+    def _project_around(self, folder: PurePath) -> PurePath | None:
+        near = (place for place in (folder, folder.parent) if self._layout.is_project(place))
+        return self._layout.git_root(folder) or next(near, None)
+
+    def _repo_of_docs(self, docs: PurePath) -> Found | None:
+        folder = docs if self._folders.is_folder(docs) else docs.parent
+        if root := self._project_around(folder):
+            return _found(root, Source.AROUND_DOCS)
+        text = self.read_docs(str(folder), [str(docs)]).as_prompt()
+        paths = (quoted or bare.rstrip(".,;:") for quoted, bare in _ABSOLUTE_PATH.findall(text))
+        by_path = {self._folders.resolve(path, folder) for path in set(paths)}
+        neighbours = self._layout.projects_in(folder) + self._layout.projects_in(folder.parent)
+        names = set(_IN_BACKTICKS.findall(text))
+        for source, places in (
+            (Source.PATH_IN_DOCS, filter(self._layout.is_project, by_path)),
+            (Source.NAME_IN_DOCS, (place for place in neighbours if place.name in names)),
+        ):
+            roots = {self._layout.git_root(place) or place for place in places}
+            if len(roots) == 1:
+                return _found(roots.pop(), source)
+        return None
+
+    def _docs(self, here: PurePath, repo: PurePath) -> tuple[Found, ...]:
+        saved = [self._folders.resolve(path, repo) for path in self._saved_docs(str(repo))]
+        if any(self.exists(str(repo), str(path)) for path in saved):
+            return tuple(_found(path, Source.SAVED) for path in saved)
+        if here != repo and self._layout.is_docs_folder(here):
+            return (_found(here, Source.CURRENT_FOLDER),)
+        # Docs beside the repo count, unless they are another project's.
+        outside = self._layout.git_root(here) != repo and not self._layout.is_project(here)
+        for place in (repo, here) if outside else (repo,):
+            for source, candidates in (
+                (Source.DOCS_FOLDER, self._layout.docs_folders_in(place)),
+                (Source.ONLY_DOC, self._layout.loose_docs(place)),
+            ):
+                if len(candidates) > 1:
+                    raise Undiscovered("docs", list(map(str, candidates)))
+                if candidates:
+                    return (_found(candidates[0], source),)
+        raise Undiscovered("docs")
+
+
+def _found(path: PurePath, source: Source) -> Found:
+    return Found(str(path), source)
+
+
+def _at_most_one(paths: set[PurePath], item: str) -> PurePath | None:
+    if len(paths) > 1:
+        names = " and ".join(sorted(map(str, paths)))
+        raise BadInput(f"Two paths name the {item}: {names}. Give one, with --repo or --docs.")
+    return next(iter(paths), None)
