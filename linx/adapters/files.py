@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import fcntl
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -92,3 +94,17 @@ def existing_folder(path: str | os.PathLike[str] | None) -> str:
         name = path or "the present folder"
         raise BadInput(f"Cannot work in {name}: {error.strerror}. Check the folder.") from error
     return str(folder)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock an open file unless someone holds it. Closing it, or dying, lets go."""
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def key_of(workspace: str | Path) -> str:
+    """A short file name that stands for a workspace."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()[:16]

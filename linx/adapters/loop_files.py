@@ -1,8 +1,6 @@
 """A repo's `.helloloop/` folder, on disk."""
 
 import contextlib
-import fcntl
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from linx.adapters.backlog_file import BacklogFile
-from linx.adapters.files import private_folder, read_text, writing
+from linx.adapters.files import key_of, private_folder, read_text, try_lock, writing
 from linx.adapters.json_files import read_object, render, replace_text, update_object
 from linx.domain.codec import from_json, timestamp, to_json
 from linx.domain.delivery.backlog import Backlog
@@ -43,8 +41,7 @@ class HelloLoopFolders:
         self._name = os.path.expanduser(folder)
 
     def draft(self, repo: str) -> str:
-        key = hashlib.sha256(os.fsencode(repo)).hexdigest()[:16]
-        return self.resolve(str(private_folder(self._drafts / key / Path(repo).name)))
+        return self.resolve(str(private_folder(self._drafts / key_of(repo) / Path(repo).name)))
 
     def resolve(self, repo: str) -> str:
         return os.path.realpath(os.path.expanduser(repo))
@@ -89,7 +86,7 @@ class HelloLoopFiles:
         with writing(path):
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         try:
-            if not _locked(descriptor, fcntl.LOCK_EX, _LOCK_TRIES):
+            if not _locked_soon(descriptor):
                 raise RunInProgress(str(self._repo), self.holder())
             holder = render(to_json(Holder(pid=os.getpid(), since=datetime.now(UTC))))
             with writing(path):
@@ -104,7 +101,7 @@ class HelloLoopFiles:
         if not path.exists():
             return None
         with writing(path), path.open("rb") as file:
-            if _locked(file.fileno(), fcntl.LOCK_SH, 1):
+            if try_lock(file.fileno(), shared=True):
                 return None
         return self._own_file("run.lock", Holder)
 
@@ -173,11 +170,10 @@ class HelloLoopFiles:
             return None
 
 
-def _locked(descriptor: int, kind: int, tries: int) -> bool:
-    for attempt in range(tries):
+def _locked_soon(descriptor: int) -> bool:
+    for attempt in range(_LOCK_TRIES):
         time.sleep(0.005 if attempt else 0)
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        if try_lock(descriptor):
             return True
     return False
 

@@ -12,7 +12,7 @@ from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.task_entries import UNDATED
 from linx.domain.errors import BadInput
 from linx.domain.fields import Fields, WrongField
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.domain.wording import Language, Words
 from linx.domain.wording.telling import because, why_not
 

@@ -114,7 +114,3 @@ def supersedes(change: Change, held: Record | None) -> bool:
     if isinstance(theirs, Answer) and isinstance(ours, Answer):
         return theirs.content != ours.content
     return True
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -84,8 +84,3 @@ def rewind_point(branch: Sequence[Message], turns: int) -> int:
     """How many Messages stay when the last `turns` user Messages are taken back."""
     starts = [index for index, message in enumerate(branch) if message.role is Role.USER]
     return starts[max(len(starts) - turns, 0)] if starts else len(branch)
-
-
-def title_of(text: str, limit: int = 80) -> str:
-    line = " ".join(text.lstrip()[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -6,6 +6,7 @@ from typing import Protocol
 import attrs
 
 from linx.domain.login import ClientCredentials, Login
+from linx.domain.text import is_yes
 
 
 async def _nobody(question: str) -> str | None:
@@ -25,7 +26,7 @@ class Dialogue:
     open_browser: bool = False
 
     async def confirm(self, question: str) -> bool:
-        return (await self.ask(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes")
+        return is_yes(await self.ask(f"{question} [y/N] ") or "")
 
 
 @attrs.frozen(kw_only=True)

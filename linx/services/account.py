@@ -11,7 +11,9 @@ from linx.domain.approval import Grant
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
 from linx.domain.providers import Credential
-from linx.domain.sync import PodStatus, Synced, count
+from linx.domain.subscribers import Subscribers
+from linx.domain.sync import PodStatus, Synced
+from linx.domain.text import count
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
@@ -63,7 +65,7 @@ class Account:
     def __init__(self, parts: AccountParts) -> None:
         self._parts = parts
         self._active: _LoggedIn | None = None
-        self._listeners: list[Callable[[], None]] = []
+        self._listeners: Subscribers[None] = Subscribers()
 
     @property
     def web_id(self) -> str | None:
@@ -76,8 +78,7 @@ class Account:
 
     def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call back when `web_id` or `sync_state` changes. Returns what unsubscribes."""
-        self._listeners.append(callback)
-        return lambda: self._listeners.remove(callback)
+        return self._listeners.add(lambda _: callback())
 
     def vault(self) -> Pod | None:
         """Where providers and keys are kept while logged in: one object for each login."""
@@ -306,5 +307,4 @@ class Account:
         self._changed()
 
     def _changed(self) -> None:
-        for listener in tuple(self._listeners):
-            listener()
+        self._listeners.send(None)

@@ -12,7 +12,7 @@ from linx.domain.errors import LinxError
 from linx.domain.login import LoggedOut
 from linx.domain.providers import Provider
 from linx.domain.rules.rules import Rules
-from linx.domain.sync import count
+from linx.domain.text import count
 from linx.ports.commands import CommandRunner
 from linx.services.account import Account
 from linx.services.acp.backends import Backends

@@ -1,10 +1,18 @@
 """Waiting for tasks so that a cancelled caller leaves nothing half done."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+async def end(tasks: Iterable["asyncio.Future[Any]"]) -> None:
+    """Cancel the tasks, and wait until they have cleaned up. This raises none of their errors."""
+    ending = list(tasks)
+    for task in ending:
+        task.cancel()
+    await asyncio.gather(*ending, return_exceptions=True)
 
 
 async def finished(task: asyncio.Task[Any], on_cancel: Callable[[], object]) -> None:
@@ -38,5 +46,4 @@ async def streamed(
         task.result()
     finally:
         unsubscribe()
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await end([task])

@@ -18,8 +18,8 @@ from linx.domain.codec import file_stamp
 from linx.domain.config import Config
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
+from linx.domain.subscribers import Subscribers
 from linx.ports.clock import Clock
-from linx.services.session.event_stream import Subscribers
 
 if TYPE_CHECKING:
     from linx.ports.commands import CommandRunner

@@ -21,13 +21,14 @@ from tests.support.cli import ROOT
 METHODS = {
     "client.Client": "homes threads sessions approvals providers models backends account loop "
     "session symphony doctor",
-    "services.session.session.Session": "id record messages busy closed credential commands last_words "
-    "subscribe start prompt stream cancel approve decide answer models set_model switch rewind "
-    "close",
+    "services.session.session.Session": "id record messages busy closed credential commands "
+    "last_words subscribe start prompt stream cancel approve decide answer models set_model "
+    "switch rewind close",
     "services.session.threads.Thread": "*",
     "services.session.threads.Threads": "*",
     "services.session.sessions.Sessions": "get messages recent latest search",
-    "services.approval.approvals.Approvals": "pending questions history decide answer grants revoke",
+    "services.approval.approvals.Approvals": "pending questions history decide answer grants "
+    "revoke",
     "services.providers.Providers": "connect status disconnect",
     "services.models.Models": "list",
     "services.acp.backends.Backends": "list get",

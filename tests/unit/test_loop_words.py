@@ -9,7 +9,8 @@ from linx.domain.delivery.result import Ending, RunState
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Confidence, Source
 from linx.domain.loop.settings import Recommendation
-from linx.domain.loop.words import is_yes, kinds_of, take_engine
+from linx.domain.loop.words import kinds_of, take_engine
+from linx.domain.text import is_yes
 from linx.domain.wording import TABLES, Language, choose_language
 from linx.frontends.cli.grammar.loop import parse, spell
 

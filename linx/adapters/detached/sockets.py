@@ -16,14 +16,14 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from linx.adapters.files import private_folder, writing
-from linx.adapters.tree.trees import key_of
+from linx.adapters.files import key_of, private_folder, writing
 from linx.domain.approval import Verdict
 from linx.domain.codec import from_json, to_json
 from linx.domain.delivery.events import LoopEvent, RunEnded
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
+from linx.domain.subscribers import Subscribers
 from linx.ports.detached import Steered
 
 # Of one line, and of what waits for a watcher that has stopped reading.
@@ -156,18 +156,13 @@ class _Host:
 class _Watched:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
-        self._callbacks: dict[object, Callable[[Event], None]] = {}
+        self._subscribers: Subscribers[Event] = Subscribers()
         self._replies: dict[int, asyncio.Future[str | None]] = {}
         self._ids = itertools.count()
         self._listening: asyncio.Task[RunResult] | None = None
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        self._callbacks[token := object()] = callback
-
-        def unsubscribe() -> None:
-            self._callbacks.pop(token, None)
-
-        return unsubscribe
+        return self._subscribers.add(callback)
 
     def retry_now(self) -> None:
         self._ask("retry")
@@ -213,8 +208,7 @@ class _Watched:
             if data := message.get("event"):
                 event = from_json(data, _EVENTS.get(data["type"], Event))
                 result = event.result if isinstance(event, RunEnded) else result
-                for callback in list(self._callbacks.values()):
-                    callback(event)
+                self._subscribers.send(event)
             elif reply := self._replies.pop(message.get("reply", -1), None):
                 reply.set_result(message["error"])
             failure = message.get("failed", failure)

@@ -16,7 +16,7 @@ from linx.adapters.identity import dpop
 from linx.adapters.identity.files import Saved
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
 from linx.domain.login import ClientCredentials, Login, LoginEnded, LoginMethod, origin
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.ports.clock import Clock
 
 SCOPE = "openid offline_access webid"

@@ -1,13 +1,12 @@
 """An append-only file of JSON lines, whose lock says that its writer is alive."""
 
-import fcntl
 import json
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from linx.adapters.files import private_folder, writing
+from linx.adapters.files import private_folder, try_lock, writing
 from linx.domain.codec import from_json
 from linx.domain.errors import LinxError, StorageError
 from linx.domain.events import (
@@ -46,13 +45,11 @@ class LineWriter:
         private_folder(path.parent)
         with writing(path):
             self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        try:
-            fcntl.flock(self._fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._fd, shared=shared):
             os.close(self._fd)
             raise LinxError(
                 "That Session is open in another linx process. End it there, or start a new one."
-            ) from None
+            )
         size = os.fstat(self._fd).st_size
         self.was_empty = size == 0
         self._torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
@@ -74,12 +71,11 @@ def is_abandoned(path: Path) -> bool:
     """Whether the file is there and no process is writing it."""
     try:
         with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, FileNotFoundError):
+            return try_lock(file.fileno())
+    except FileNotFoundError:
         return False
     except OSError as error:
         raise _unreadable(path, error) from error
-    return True
 
 
 def read_lines(path: Path, take: Callable[[Entry], None]) -> str | None:

@@ -13,7 +13,7 @@ from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import AssistantDelta, EndReason, NoteLevel, SessionNote, ThoughtDelta
 from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS
 from linx.domain.session import Usage
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.ports.model import ContextOverflow, Finished, ModelInfo, ModelRequest, Piece
 
 _PROGRAM = (sys.executable, "-P", "-m", "linx.adapters.model.embedded_program")

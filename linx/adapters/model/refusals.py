@@ -12,7 +12,7 @@ from linx.adapters.http import root_cause
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.failures import classify, reset_time
 from linx.domain.masking import Secrets
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.ports.model import ContextOverflow
 
 _OVERFLOW = re.compile(

@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
-from linx.adapters.files import private_folder, writing
+from linx.adapters.files import private_folder, try_lock, writing
 from linx.adapters.pod.database import Database
 from linx.domain.codec import timestamp
 from linx.domain.record import Record
@@ -147,7 +146,7 @@ class SqliteOutbox:
             with writing(path):
                 lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
             try:
-                while not _try_lock(lock):
+                while not try_lock(lock):
                     await asyncio.sleep(LOCK_POLL_SECONDS)
                 yield
             finally:
@@ -172,11 +171,3 @@ class SqliteOutbox:
             """,
             *(record.kind, record.id, web_id, timestamp(record.modified), revoked),
         )
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

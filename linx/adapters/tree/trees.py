@@ -1,21 +1,15 @@
 """Opening a workspace as what it is."""
 
-import hashlib
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from linx.adapters.files import key_of
 from linx.adapters.tree.blocking import to_the_end
 from linx.adapters.tree.folder import PlainFolder
 from linx.adapters.tree.git import find_repository
 from linx.adapters.tree.repository import GitRepository
 from linx.domain.delivery.tree import TreeError
 from linx.domain.homes import Homes
-
-
-def key_of(workspace: str | Path) -> str:
-    """A short file name that stands for a workspace."""
-    return hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()[:16]
 
 
 class LocalTrees:

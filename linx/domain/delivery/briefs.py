@@ -12,6 +12,7 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.loop.docs import Docs
+from linx.domain.text import shortened
 
 PROBE = "This is a connection test. Use no tools, and reply with the word OK."
 INTERRUPTED = (
@@ -160,8 +161,7 @@ def steering(texts: Sequence[str]) -> str:
 
 
 def headline(text: str, limit: int = 300) -> str:
-    line = text.strip().partition("\n")[0]
-    return line if len(line) <= limit else line[:limit] + "…"
+    return shortened(text.strip().partition("\n")[0], limit)
 
 
 def _terms(task: Task, background: Background) -> tuple[str, ...]:

@@ -1,14 +1,12 @@
 """Reading what a person typed: the engine, paths and free text of a command, and answers."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 
 from linx.domain.errors import BadInput
 from linx.domain.loop.docs import is_doc
 
-_YES = ("y", "yes", "ok", "确认", "是", "继续", "好的")
 _NEW_PATH = re.compile(r"/|\.\.?/|~([a-z][\w.-]*)?(/|$)")
 _LONE_SLASH = re.compile(r"[\w.@+-]+([/\\][\w.@+-]*)+", re.ASCII)
 
@@ -49,12 +47,3 @@ def _kind_of(word: str, exists: Callable[[str], bool]) -> WordKind:
     if is_doc(word) and len(word.split()) == 1 and "://" not in word:
         raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
     return WordKind.DOUBTFUL if _LONE_SLASH.fullmatch(word) else WordKind.TEXT
-
-
-def is_yes(answer: str) -> bool:
-    return plain(answer) in _YES
-
-
-def plain(answer: str) -> str:
-    """In lower case, and without the full-width letters of a Chinese input method."""
-    return unicodedata.normalize("NFKC", answer).strip().lower()

@@ -7,6 +7,7 @@ from linx.domain.delivery.evidence import Attempt
 from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
 from linx.domain.report import Report, TaskReport, Work, usage_of
+from linx.domain.text import shortened
 from linx.domain.wording import Words, duration
 from linx.domain.wording.telling import why_not
 
@@ -88,14 +89,10 @@ def patch_lines(change: FileChange, most: int, words: Words) -> list[str]:
     lines = (
         change.patch.replace("\r\n", "\n").removesuffix("\n").split("\n") if change.patch else []
     )
-    shown = [_cut(line, _LONGEST_LINE) for line in lines[:most]]
+    shown = [shortened(line, _LONGEST_LINE) for line in lines[:most]]
     rest = len(lines) - len(shown)
     return [*shown, "… " + words("report.cut", count=rest)] if rest else shown
 
 
 def _brief(text: str) -> str:
-    return _cut(" ".join(text.split()), _LONGEST_CONCERN)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return shortened(" ".join(text.split()), _LONGEST_CONCERN)

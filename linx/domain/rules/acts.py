@@ -2,6 +2,7 @@
 
 import attrs
 
+from linx.domain.text import shortened
 from linx.domain.tools import ToolKind
 
 # Stands for text that is known only when the command runs: a variable, a substitution, a glob.
@@ -38,7 +39,7 @@ class Act:
     def shown(self) -> str:
         """The target for a message: short, and with `…` for what is not known."""
         text = self.target.replace(BETWEEN_WORDS, " ").replace(UNKNOWN, "…")
-        return text if len(text) <= 120 else text[:119] + "…"
+        return shortened(text, 120)
 
 
 @attrs.frozen(kw_only=True)

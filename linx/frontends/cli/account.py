@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from linx.domain.codec import to_json
 from linx.domain.errors import BadInput
-from linx.domain.sync import count
+from linx.domain.text import count
 from linx.frontends.cli import output, reader
 from linx.ports.identity import Dialogue
 

@@ -7,6 +7,7 @@ from linx.client import Client
 from linx.domain.codec import to_json
 from linx.domain.errors import BadInput
 from linx.domain.providers import Connection, provider_id
+from linx.domain.text import columns
 from linx.frontends.cli import output, reader
 from linx.frontends.text import one_line
 from linx.services.providers import KeyNeeded
@@ -116,6 +117,4 @@ def _as_json(connection: Connection) -> dict[str, object]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    output.line("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    output.line(columns([one_line(cell) for cell in row] for row in rows))

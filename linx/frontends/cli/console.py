@@ -11,10 +11,11 @@ from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.conversation.forms import typed_value
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
-from linx.domain.thread import title_of
+from linx.domain.text import is_yes, title_of
 from linx.frontends.cli import output, reader
 from linx.services.conversation.prompter import Option
 
+# A request takes no looser yes: from a script, a line such as "ok" may be the next message.
 _YES = {"y": Verdict.ACCEPT, "yes": Verdict.ACCEPT}
 ANSWERS = _YES | {
     "s": Verdict.ACCEPT_FOR_SESSION,
@@ -92,7 +93,7 @@ class Console:
                     return None
             if not question.fields:
                 typed = await self._read("Go on? [y/N] ") or ""
-                return {} if typed.strip().lower() in _YES else None
+                return {} if is_yes(typed) else None
         return content or None
 
     async def _field(self, field: FormField) -> Any:

@@ -9,7 +9,7 @@ from linx.domain.approval import Decider
 from linx.domain.codec import to_json
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer

@@ -97,3 +97,8 @@ _ESCAPED = {code: f"\\u{code:04x}" for code in (0x2028, 0x2029, *range(0x7F, 0xA
 def _json(data: object, indent: int | None) -> None:
     text = json.dumps(data, indent=indent, ensure_ascii=False)
     line(text if text.isascii() else text.translate(_ESCAPED))
+
+
+def allows_full_screen() -> bool:
+    plain = os.environ.get("LINX_BACKEND_PLAIN", "").lower() in ("1", "true", "yes")
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not plain

@@ -13,7 +13,8 @@ from linx.domain import events
 from linx.domain.conversation.events import CommandOutput
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
-from linx.domain.thread import Attachment, title_of
+from linx.domain.text import title_of
+from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import ANSWERS, Console
 from linx.frontends.cli.one_turn import unanswered
@@ -21,6 +22,7 @@ from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.options import SessionOptions
+from linx.services.tasks import end
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
@@ -222,7 +224,5 @@ async def _unless(over: Awaitable[object], work: Awaitable[_Result]) -> _Result 
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await end(tasks)
     return None if working.cancelled() else working.result()

@@ -3,7 +3,8 @@
 from linx.domain import events
 from linx.domain.approval import Decider, Request, Verdict
 from linx.domain.events import Event, NoteLevel
-from linx.domain.thread import Author, title_of
+from linx.domain.text import title_of
+from linx.domain.thread import Author
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.frontends.cli import output
 

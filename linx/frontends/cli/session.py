@@ -1,9 +1,7 @@
 """`linx [PROMPT]` and `linx --backend NAME`: which Session, and which front-end for it."""
 
 import argparse
-import os
 import shlex
-import sys
 
 import attrs
 
@@ -29,7 +27,7 @@ async def session(client: Client, args: argparse.Namespace) -> int:
             client, lambda: _options(client, args), args.prompt, as_json=args.json
         )
     options = attrs.evolve(await _options(client, args), interactive=reader.is_terminal())
-    if _wants_full_screen(args):
+    if options.interactive and output.allows_full_screen() and not args.plain:
         from linx.frontends.tui.app import run
 
         options = attrs.evolve(options, pickers=True)
@@ -66,14 +64,8 @@ def _refuse_own_command(prompt: str) -> None:
         )
 
 
-def _wants_full_screen(args: argparse.Namespace) -> bool:
-    plain = args.plain or os.environ.get("LINX_BACKEND_PLAIN", "").lower() in ("1", "true", "yes")
-    capable = reader.is_terminal() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    return capable and not plain
-
-
 def _list_backends(client: Client, *, as_json: bool) -> int:
-    from linx.services.conversation.lists import columns
+    from linx.domain.text import columns
 
     backends = client.backends.list()
     if as_json:

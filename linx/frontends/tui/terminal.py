@@ -16,6 +16,7 @@ import urwid
 from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.frontends.tui.theme import palette, shade_of
+from linx.services.tasks import end
 
 # Events are drawn together at this pace. Keys are drawn at once.
 _FRAME = 1 / 25
@@ -112,9 +113,7 @@ class Terminal:
             try:
                 await self._closed
             finally:
-                for task in self._tasks:
-                    task.cancel()
-                await asyncio.gather(*self._tasks, return_exceptions=True)
+                await end(self._tasks)
 
     def close(self, failure: BaseException | None = None) -> None:
         if not self._closed.done():

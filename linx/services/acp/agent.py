@@ -14,6 +14,7 @@ from linx.domain.backends.backend import Backend
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
+from linx.domain.text import shortened
 from linx.ports.acp import Disconnected
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
@@ -226,7 +227,7 @@ class AcpAgent:
 
     def _cause(self, report: Report) -> str:
         words = " ".join(self.programs.secrets.mask(report.words).split())
-        return words if len(words) <= _LONGEST_CAUSE else words[:_LONGEST_CAUSE] + "…"
+        return shortened(words, _LONGEST_CAUSE)
 
     def _failure(self, what: str, report: Report, stderr: str = "") -> AgentFailure:
         name, kind = self.backend.name, report.failure_class

@@ -12,12 +12,13 @@ from linx.domain.conversation.queues import Queues
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
+from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
+from linx.services import tasks
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
-from linx.services.session.event_stream import Subscribers
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 from linx.services.tasks import finished
@@ -61,11 +62,8 @@ class Conversation:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        tasks = [task for task in (self._warming, self._driver, self._ender) if task is not None]
-        for task in tasks:
-            task.cancel()
         try:
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await tasks.end(filter(None, (self._warming, self._driver, self._ender)))
             if self._symphony is not None:
                 await self._symphony.close()
         finally:

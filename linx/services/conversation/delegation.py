@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN
+from linx.domain.text import is_yes
 
 if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation
@@ -34,5 +35,5 @@ async def symphony_command(c: "Conversation", argument: str) -> None:
 async def _offer(c: "Conversation", issue_id: str, title: str) -> None:
     if c.prompter is None or not c.options.interactive:
         c.say(f"To go on with {title!r}, ask the Secretary to resume it.")
-    elif (await c.prompter.ask(f"Resume {title!r}? [y/N] ") or "").strip().lower() in ("y", "yes"):
+    elif is_yes(await c.prompter.ask(f"Resume {title!r}? [y/N] ") or ""):
         await c.symphony.resume(issue_id)

@@ -1,25 +1,16 @@
 """Threads and other records as rows to read or pick from."""
 
-from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from linx.domain.errors import NotFound
 from linx.domain.session import SessionRecord
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.services.conversation.prompter import Option, Prompter
 from linx.services.session.options import SessionOptions
 from linx.services.session.sessions import Sessions
 
 _RESUME_LIST = 50
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
-
-
-def columns(rows: Iterable[Sequence[str]]) -> str:
-    """Pad every column but the last, which alone may hold wide characters."""
-    table = list(rows)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in table)
-    return "\n".join(line.rstrip() for line in lines)
 
 
 def age(moment: datetime, now: datetime) -> str:

@@ -9,10 +9,11 @@ from linx.domain.conversation.commands import COMMANDS, KEYS, LINE_KEYS, find_co
 from linx.domain.conversation.queues import Queues
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN
-from linx.domain.thread import Role, title_of
+from linx.domain.text import columns, title_of
+from linx.domain.thread import Role
 from linx.ports.identity import Dialogue
 from linx.services.conversation.delegation import symphony_command
-from linx.services.conversation.lists import age, columns, excerpt, option_of
+from linx.services.conversation.lists import age, excerpt, option_of
 from linx.services.conversation.prompter import Option, Prompter
 
 if TYPE_CHECKING:

@@ -17,9 +17,10 @@ from linx.domain.wording import Language
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.recovery import GaveUp
-from linx.services.delivery.run import Stopped, end
+from linx.services.delivery.run import Stopped
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.workspace import Workspace
+from linx.services.tasks import end
 
 Course = Callable[[Scheduler], Awaitable[Ending]]
 

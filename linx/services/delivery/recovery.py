@@ -11,7 +11,8 @@ from linx.domain.delivery.result import Limit
 from linx.domain.errors import AgentFailure, LinxError
 from linx.domain.wording import Language
 from linx.services.delivery.job import Job, Parts, Step
-from linx.services.delivery.run import Controls, end
+from linx.services.delivery.run import Controls
+from linx.services.tasks import end
 
 T = TypeVar("T")
 

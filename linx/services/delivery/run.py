@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mapping
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -25,9 +25,10 @@ from linx.domain.events import (
     InputRequired,
     TurnEnded,
 )
+from linx.domain.subscribers import Subscribers
 from linx.ports.clock import Clock
 from linx.services.approval.approvals import Approvals
-from linx.services.session.event_stream import Subscribers
+from linx.services.tasks import end
 
 T = TypeVar("T")
 
@@ -36,14 +37,6 @@ class Stopped(LinxError):
     def __init__(self, ending: Ending = Ending.STOPPED) -> None:
         self.ending = ending
         super().__init__("The run was stopped. Run the same command again to go on.")
-
-
-async def end(tasks: Iterable["asyncio.Future[Any]"]) -> None:
-    """Cancel the tasks, and wait until they have cleaned up. This raises none of their errors."""
-    ending = list(tasks)
-    for task in ending:
-        task.cancel()
-    await asyncio.gather(*ending, return_exceptions=True)
 
 
 def request_id(event: Event) -> str | None:

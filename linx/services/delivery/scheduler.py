@@ -20,10 +20,10 @@ from linx.services.delivery.job import Step
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.places import InPlace, Place
-from linx.services.delivery.run import end
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import SetupFailed, Worktrees
 from linx.services.ids import new_id
+from linx.services.tasks import end
 
 # Two Tasks that keep breaking each other's checks end as a failure.
 _MOST_REOPENINGS = 2

@@ -15,7 +15,7 @@ from linx.domain.delivery.selection import Selection
 from linx.domain.errors import BadInput
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Plan
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.conduct import Conductor, Course, prove_all
 from linx.services.delivery.crew import Crew

@@ -2,7 +2,7 @@
 
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.domain.tools import ToolKind
 from linx.services.secretary.workplace import Action, Tool, Workplace, spec
 

@@ -8,6 +8,7 @@ import attrs
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.text import title_of
 from linx.domain.thread import (
     Attachment,
     Author,
@@ -16,7 +17,6 @@ from linx.domain.thread import (
     Role,
     ThreadRecord,
     rewind_point,
-    title_of,
 )
 from linx.domain.transcript import TICK
 from linx.ports.clock import Clock

@@ -6,7 +6,8 @@ import attrs
 
 from linx.domain.approval import Approval, Decider, Question
 from linx.domain.session import SessionRecord, SessionStatus
-from linx.domain.thread import Message, MessageStatus, title_of
+from linx.domain.text import title_of
+from linx.domain.thread import Message, MessageStatus
 from linx.domain.transcript import TICK, Reply
 from linx.ports.clock import Clock
 from linx.ports.journal import Journals, Replay

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import attrs
 
@@ -18,44 +17,13 @@ from linx.domain.events import (
     TurnEnded,
 )
 from linx.domain.masking import Secrets, StreamMask
+from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Message
 from linx.domain.tools import ToolUse
 from linx.domain.transcript import Reply
 from linx.ports.journal import Journal
 
-T = TypeVar("T")
 Delta = AssistantDelta | ThoughtDelta
-
-
-class Subscribers(Generic[T]):
-    def __init__(self) -> None:
-        self._callbacks: dict[object, Callable[[T], None]] = {}
-
-    def __len__(self) -> int:
-        return len(self._callbacks)
-
-    def add(self, callback: Callable[[T], None]) -> Callable[[], None]:
-        """Return the function that ends the subscription."""
-        token = object()
-        self._callbacks[token] = callback
-
-        def remove() -> None:
-            self._callbacks.pop(token, None)
-
-        return remove
-
-    def take_over(self, callback: Callable[[T], None]) -> Callable[[], None]:
-        """Make this the only subscriber. Return the function that brings the others back."""
-        others, self._callbacks = self._callbacks, {object(): callback}
-
-        def hand_back() -> None:
-            self._callbacks = others
-
-        return hand_back
-
-    def send(self, value: T) -> None:
-        for callback in list(self._callbacks.values()):
-            callback(value)
 
 
 class EventStream:

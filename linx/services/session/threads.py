@@ -8,10 +8,10 @@ import attrs
 
 from linx.domain.events import AssistantDelta, Event
 from linx.domain.session import BUILT_IN, SessionRecord
+from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Message
 from linx.domain.turn import CutShort
 from linx.ports.agent import AgentOptions
-from linx.services.session.event_stream import Subscribers
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Files
 from linx.services.session.sessions import Sessions

@@ -16,6 +16,7 @@ from linx.ports.acp import Disconnected, Launcher, Transport
 from linx.services.session.options import SessionOptions
 from linx.services.session.sessions import Sessions
 from linx.services.sidecar.onlooker import Onlooker
+from linx.services.tasks import end
 
 DEFAULT_COMMAND = ("codex", "app-server")
 # Traffic waits for the first thread, whose archive it then opens, but only this many lines.
@@ -77,10 +78,7 @@ class Relay:
         # What the server still says as it leaves is passed on too.
         await self._server.close()
         await asyncio.wait([down])
-        deciding = [held.task for held in self._held.values() if held.task]
-        for task in deciding:
-            task.cancel()
-        await asyncio.gather(*deciding, return_exceptions=True)
+        await end(held.task for held in self._held.values() if held.task)
         if self._unfiled:
             await self._thread("")
         async with contextlib.AsyncExitStack() as stack:

@@ -14,13 +14,13 @@ from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
+from linx.domain.subscribers import Subscribers
 from linx.domain.symphony import IssueState
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.domain.transcript import TICK
 from linx.domain.turn import Turn
 from linx.ports.agent import ExtraTool, Prompt
 from linx.services.ids import short_id
-from linx.services.session.event_stream import Subscribers
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 from linx.services.symphony.dispatches import Dispatches

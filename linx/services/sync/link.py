@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from linx.domain.errors import LinxError, PodUnreachable
 from linx.domain.login import Login
 from linx.ports.remote import RemotePod
+from linx.services.tasks import end
 
 if TYPE_CHECKING:
     from linx.services.account import AccountParts
@@ -59,9 +60,7 @@ class Link:
         return task
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await end(self._tasks)
         if "remote" in vars(self):
             await self.remote.close()
 

@@ -7,7 +7,8 @@ import uuid
 from linx.domain.approval import Approval, Audit, Decider, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
-from linx.domain.sync import Setbacks, count
+from linx.domain.sync import Setbacks
+from linx.domain.text import count
 from linx.services.sync.link import Link
 
 PAGE = 1000

@@ -9,7 +9,7 @@ from linx.adapters.pod.rdf.fields import Data, as_json, from_json_text, object_i
 from linx.adapters.turtle import Term
 from linx.domain.approval import Answer, Approval, Decider, Decision, Question, Verdict
 from linx.domain.codec import from_json, to_json
-from linx.domain.thread import title_of
+from linx.domain.text import title_of
 from linx.domain.tools import ToolKind
 
 CONTEXT_LIMIT = 1400

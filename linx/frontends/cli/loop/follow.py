@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
@@ -19,7 +18,7 @@ from linx.domain.events import (
     InputAnswered,
     InputRequired,
 )
-from linx.domain.loop.words import is_yes
+from linx.domain.text import is_yes
 from linx.domain.wording import Words
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import Console
@@ -38,9 +37,7 @@ def can_answer(args: Namespace) -> bool:
 
 
 def shows_dashboard(args: Namespace) -> bool:
-    screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    plain = args.plain or args.json or os.environ.get("LINX_BACKEND_PLAIN") == "1"
-    return screen and not plain and _has_keyboard()
+    return output.allows_full_screen() and not (args.plain or args.json) and _has_keyboard()
 
 
 async def follow(run: Steered[T], args: Namespace) -> T:
