@@ -4,19 +4,37 @@ import argparse
 import importlib
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn
 
 from linx import __version__
-from linx.frontends.cli.grammar import session
+from linx.frontends.cli.grammar import Commands, session
 
-# Each module of `grammar`, and the commands that it adds.
+# Type checkers take this name as true, and `--help` is quicker without loading `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+# Each module of `grammar`, and the commands whose arguments it describes.
 _GROUPS = {
-    "chat": ("chat",),
-    "loop": ("loop",),
-    "ai": ("ai", "models"),
-    "account": ("login", "whoami", "logout", "pod"),
-    "bridges": ("acp", "codex-sidecar"),
-    "tools": ("doctor", "completion"),
+    "chat": {"chat": "talk with a model"},
+    "loop": {"loop": "hand an agent a whole backlog"},
+    "ai": {
+        "ai": "connect model providers and manage their keys",
+        "models": "list the models on offer",
+    },
+    "account": {
+        "login": "log in to your Solid Pod",
+        "whoami": "show who is logged in",
+        "logout": "revoke and remove the login",
+        "pod": "see, sync, export or import your records",
+    },
+    "bridges": {
+        "acp": "be an ACP agent on stdio, for an editor",
+        "codex-sidecar": "stand between a Codex client and codex app-server",
+    },
+    "tools": {
+        "doctor": "check this installation",
+        "completion": "print a shell's completion script",
+    },
 }
 _GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names}
 _USAGE = """linx [PROMPT] [OPTIONS]
@@ -37,21 +55,21 @@ _INSTEAD = {
 class Parser(argparse.ArgumentParser):
     """Every level takes `--debug`, and a mistake is one line, not the whole usage."""
 
-    def __init__(self, *args: Any, **settings: Any) -> None:
+    def __init__(self, *args: "Any", **settings: "Any") -> None:
         settings |= {"allow_abbrev": False, "conflict_handler": "resolve"}
         super().__init__(*args, **settings)
         self.add_argument(
             "--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks"
         )
 
-    def error(self, message: str) -> NoReturn:
+    def error(self, message: str) -> "NoReturn":
         from linx.frontends.text import harmless
 
         self.exit(2, harmless(f"linx: {message.rstrip('.')}. See `{self.prog} --help`.\n"))
 
 
 def parser() -> argparse.ArgumentParser:
-    """The whole grammar, for the help, the man pages, completion and the reference."""
+    """The whole grammar, for the man pages, completion and the reference."""
     root = _root()
     _add_commands(root, list(_GROUPS))
     return root
@@ -91,11 +109,19 @@ def _root() -> Parser:
     return root
 
 
-def _add_commands(root: Parser, groups: Sequence[str]) -> dict[str, Parser]:
+def _list_commands(root: Parser, groups: Sequence[str]) -> Commands:
     commands = root.add_subparsers(title="commands", metavar="COMMAND", prog="linx")
     for group in groups:
-        importlib.import_module(f"linx.frontends.cli.grammar.{group}").add(commands)
+        for name, about in _GROUPS[group].items():
+            commands.add_parser(name, help=about, description=about)
     return commands.choices
+
+
+def _add_commands(root: Parser, groups: Sequence[str]) -> Commands:
+    commands = _list_commands(root, groups)
+    for group in groups:
+        importlib.import_module(f"linx.frontends.cli.grammar.{group}").describe(commands)
+    return commands
 
 
 def _split(argv: list[str]) -> tuple[list[str], list[str]]:
@@ -104,7 +130,7 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
     return argv[:cut], argv[cut + 1 :]
 
 
-def _parse_command(command: Parser, argv: list[str]) -> argparse.Namespace:
+def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     own, passed = _split(argv)
     if command.get_default("agent_args") is not None:
         return command.parse_args(own, argparse.Namespace(agent_args=passed))
@@ -117,9 +143,10 @@ def _parse_command(command: Parser, argv: list[str]) -> argparse.Namespace:
 
 def _parse_session(argv: list[str]) -> argparse.Namespace:
     own, agent_args = _split(argv)
-    if {"-h", "--help"} & set(own):
-        parser().parse_args(["--help"])
     root = _root()
+    if {"-h", "--help"} & set(own):
+        _list_commands(root, list(_GROUPS))
+        root.parse_args(["--help"])
     root.add_argument("prompt", nargs="*")
     args = root.parse_intermixed_args(own)
     args.agent_args = agent_args

@@ -1,43 +1,41 @@
 """`linx login`, `whoami`, `logout` and `pod`."""
 
 import argparse
-from typing import Any
 
-_RUN = "linx.frontends.cli.account:"
+from linx.frontends.cli.grammar import Commands, nested
+
+_RUN = "linx.frontends.cli.account"
+_OWN = ("login", "whoami", "logout")
 
 
-def add(commands: Any) -> None:
-    login = _command(commands, "login", "log in to your Solid Pod")
+def describe(commands: Commands) -> None:
+    login, whoami, logout = (commands[name] for name in _OWN)
+    for name in _OWN:
+        commands[name].set_defaults(run=f"{_RUN}:{name}")
+
     login.add_argument("--url", help="a self-hosted issuer (default: https://id.undefineds.co)")
     _switch(login, "--no-browser", "only print the address to open")
     login.add_argument("--client-id", metavar="ID", help="log in with client credentials")
     _switch(login, "--client-secret-stdin", "read the client secret from stdin")
     _switch(login, "--upload", "move local history and keys to the Pod without asking")
 
-    whoami = _command(commands, "whoami", "show who is logged in")
     _switch(whoami, "--verbose", "also show the issuer, Pod, runtime and expiry")
     _switch(whoami, "--json", "print one JSON document")
 
-    logout = _command(commands, "logout", "revoke and remove the login")
     _switch(logout, "--keep-keys", "copy the Pod's provider keys to this machine without asking")
 
-    about = "see, sync, export or import your records"
-    pod = commands.add_parser("pod", help=about, description=about)
-    actions = pod.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    status = _command(actions, "status", "show which Pod is in use, and what waits for it")
+    abouts = {
+        "status": "show which Pod is in use, and what waits for it",
+        "sync": "send what waits and fetch what is new",
+        "export": "write all records as Turtle, without keys",
+        "import": "take in the records of an export",
+    }
+    status, sync, export, take_in = nested(commands["pod"], _RUN, abouts).values()
+    take_in.set_defaults(run=f"{_RUN}:import_")
     _switch(status, "--json", "print one JSON document")
-    sync = _command(actions, "sync", "send what waits and fetch what is new")
     _switch(sync, "--upload", "also move the history and keys from before the login")
-    export = _command(actions, "export", "write all records as Turtle, without keys")
     export.add_argument("folder", metavar="DIR", help="where to write them")
-    take_in = _command(actions, "import", "take in the records of an export", run="import_")
     take_in.add_argument("folder", metavar="DIR", help="a folder from `linx pod export`")
-
-
-def _command(commands: Any, name: str, about: str, run: str = "") -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(name, help=about, description=about)
-    parser.set_defaults(run=_RUN + (run or name))
-    return parser
 
 
 def _switch(parser: argparse.ArgumentParser, flag: str, about: str) -> None:

@@ -1,16 +1,17 @@
 """`linx ai …` and `linx models`."""
 
-import argparse
+from linx.frontends.cli.grammar import Commands, nested
 
-_RUN = "linx.frontends.cli.ai:"
+_RUN = "linx.frontends.cli.ai"
 
 
-def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    about = "connect model providers and manage their keys"
-    ai = commands.add_parser("ai", help=about, description=about)
-    actions = ai.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    connect = _command(actions, "connect", "keep a provider, its model and its key in your Pod")
+def describe(commands: Commands) -> None:
+    abouts = {
+        "connect": "keep a provider, its model and its key in your Pod",
+        "status": "show base URLs, models and masked keys",
+        "disconnect": "remove a provider's keys",
+    }
+    connect, status, disconnect = nested(commands["ai"], _RUN, abouts).values()
     connect.add_argument(
         "provider",
         metavar="PROVIDER",
@@ -29,18 +30,9 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None
         help="let this backend use it as its gateway; repeatable",
     )
 
-    status = _command(actions, "status", "show base URLs, models and masked keys")
-    disconnect = _command(actions, "disconnect", "remove a provider's keys")
     disconnect.add_argument("provider", metavar="PROVIDER", help="the provider to disconnect")
-    models = _command(commands, "models", "list the models on offer")
+    models = commands["models"]
+    models.set_defaults(run=f"{_RUN}:models")
     for query, default in ((status, "all"), (models, "the one that linx would use")):
         query.add_argument("provider", metavar="PROVIDER", nargs="?", help=f"by default {default}")
         query.add_argument("--json", action="store_true", help="print one JSON document")
-
-
-def _command(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, about: str
-) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=about, description=about)
-    parser.set_defaults(run=_RUN + name)
-    return parser

@@ -1,14 +1,13 @@
 """`linx chat`."""
 
-import argparse
+from linx.frontends.cli.grammar import Commands
 
 
-def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "chat",
-        help="talk with a model",
-        description="With a prompt or piped input, stream one reply and save it in a Thread. "
-        "With neither, chat line by line.",
+def describe(commands: Commands) -> None:
+    parser = commands["chat"]
+    parser.description = (
+        "With a prompt or piped input, stream one reply and save it in a Thread. "
+        "With neither, chat line by line."
     )
     add = parser.add_argument
     add(

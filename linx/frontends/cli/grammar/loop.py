@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from linx import __version__
+from linx.frontends.cli.grammar import Commands
 from linx.frontends.cli.grammar.session import seconds
 
 _HOSTS = ("codex", "claude", "gemini")
@@ -119,11 +120,10 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
-def add(commands: "argparse._SubParsersAction[Any]") -> None:
+def describe(commands: Commands) -> None:
     """Describe the loop for help, the manual and completion. `parse` is what reads it."""
-    _describe_all(
-        commands.add_parser("loop", help="hand an agent a whole backlog", description=_ABOUT)
-    )
+    commands["loop"].description = _ABOUT
+    _describe_all(commands["loop"])
 
 
 def parser(prog: str = "helloloop") -> argparse.ArgumentParser:
