@@ -7,6 +7,7 @@ nothing touches the stash. Every failure is a TreeError.
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from typing import Protocol
 
 from linx.domain.delivery.tree import FileChange, Merge, Snapshot
@@ -50,6 +51,9 @@ class Repository(WorkingTree, Protocol):
         `name` is any text, with `/` between its parts. Using it again loses nothing: what the ref
         held before becomes its parent commit.
         """
+
+    async def ignored_since(self, moment: datetime) -> Sequence[str]:
+        """Ignored files that were written since then. An ignored folder is not looked into."""
 
     async def shelve(self, name: str, back_to: Snapshot) -> str | None:
         """Checkpoint the present files, then make them equal to `back_to`.

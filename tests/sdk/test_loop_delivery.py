@@ -100,6 +100,18 @@ async def test_green_by_weakening_is_not_done_even_if_the_review_nods(project, e
     assert files_in(project.repo, skip=(".git", ".helloloop", "__pycache__")) == before
 
 
+@pytest.mark.parametrize("ignoring", [".gitignore", ".git/info/exclude"])
+async def test_check_settings_that_are_hidden_from_git_are_put_before_the_review(project, ignoring):
+    hide = f"printf '.gitignore\\nconftest.py\\n' >> {ignoring}; touch -t 200001010000 conftest.py"
+    project.script(A, rules=[work("a", [{"run": hide, "ask": False}, *do("a")])])
+
+    for _ in range(2):
+        assert not (await project.run(max_attempts=1, max_strategies=1)).ok
+
+    assert {each.fault for each in await project.ask("deliveries")} == {"tests_weakened"}
+    assert all("- conftest.py: " in brief for brief in project.briefs("review"))
+
+
 async def test_a_change_to_a_test_stands_if_the_review_justifies_it(project):
     why = [{"path": "check.sh", "justified": True, "reason": "The Task asks for it."}]
     change = [{"write": "check.sh", "content": "test -s a.txt\n"}, *do("a")]

@@ -73,6 +73,16 @@ class Index:
         """Files in the snapshots that the user's git neither tracks nor would add."""
         return set(self._ignored(self.git)) - set(self._ignored(self._objects.layout.git))
 
+    def ignored_since(self, seconds: float) -> list[str]:
+        listing = ("--others", "--ignored", "--directory", *self._ignoring, *self._scope)
+        found = []
+        for path in self.git.fields("ls-files", *listing):
+            # The change time, as a program can set the modification time back.
+            with contextlib.suppress(FileNotFoundError):
+                if not path.endswith("/") and (self.root / path).lstat().st_ctime >= seconds:
+                    found.append(path)
+        return found
+
     def _take_in_changes(self) -> None:
         changed = self.git.fields("diff-files", "--name-status")
         states = dict(zip(changed[1::2], changed[::2], strict=True))

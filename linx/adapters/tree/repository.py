@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from linx.adapters.tree import commits, landing, worktrees
@@ -57,6 +58,10 @@ class GitRepository(_GitFiles):
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
         return await to_the_end(self._keep, name, snapshot)
+
+    async def ignored_since(self, moment: datetime) -> Sequence[str]:
+        paths = await to_the_end(self._index.ignored_since, moment.timestamp())
+        return [path.removeprefix(self._objects.layout.prefix) for path in paths]
 
     async def shelve(self, name: str, back_to: Snapshot) -> str | None:
         present = await self.snapshot()

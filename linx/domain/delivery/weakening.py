@@ -114,6 +114,14 @@ def suspect_changes(
     )
 
 
+def hidden_settings(ignored: Iterable[str]) -> tuple[Suspect, ...]:
+    """Check settings among files that no diff shows."""
+    reason = "check settings that git ignores were written, so read that file"
+    return tuple(
+        Suspect(path=path, reason=reason) for path in ignored if _SETTINGS_FILE.search(path)
+    )
+
+
 def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
     """Not so is ordinary work: new tests, and a file that a check asks for or only looks into."""
     doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)

@@ -19,7 +19,7 @@ from linx.domain.delivery.evidence import (
 )
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.tree import Snapshot
-from linx.domain.delivery.weakening import suspect_changes
+from linx.domain.delivery.weakening import Suspect, hidden_settings, suspect_changes
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.job import Step
@@ -150,10 +150,17 @@ class DeliveryPath:
         # Against every Task's checks: loosening another's is no better than loosening its own.
         checks = dict.fromkeys(check for task in self.ledger.backlog for check in task.checks)
         found = suspect_changes(changes, tuple(checks), self.delivery.first_failures)
-        suspects = (*self.delivery.unshelved, *found)
+        suspects = (*self.delivery.unshelved, *found, *await self._hidden())
         background, criteria = self.crew.job.background, self.task.review_criteria
         brief = briefs.review_brief(self.task, background, changes, attempt.checks, suspects)
         return await self.crew.ask(step, brief, lambda text: read_review(text, criteria, suspects))
+
+    async def _hidden(self) -> tuple[Suspect, ...]:
+        """Nothing ignored ever leaves a worktree. In the folder it outlasts a failed Task too."""
+        repository, since = self.workspace.repository, (self.ledger.issue or self.delivery).created
+        if repository is None or self.delivery.folder != self.delivery.workspace:
+            return ()
+        return hidden_settings(await repository.ignored_since(since))
 
     async def _landed(self, attempt: Attempt) -> Attempt:
         step = Step(phase=Phase.MERGE, folder=self.delivery.folder, task=self.task, log=self._log)
