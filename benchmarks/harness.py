@@ -5,12 +5,10 @@ A benchmark module has `def run() -> Iterable[Figure]` and ends with `main(run)`
 """
 
 import contextlib
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,26 +54,16 @@ class Figure:
 
 def measure(argv, *, env=None, cwd=None, input=b""):
     """Run a command to its end. It must succeed."""
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
-        given.write(input)
-        given.seek(0)
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, argv)),
-            env=env,
-            cwd=cwd,
-            stdin=given,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        wall = time.perf_counter() - started
-        errors.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{argv} gave {process.returncode}:\n{errors.read().decode()}")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / unit)
+    done = subprocess.run(
+        [sys.executable, "-S", ROOT / "benchmarks" / "stopwatch.py", *map(str, argv)],
+        env=env,
+        cwd=cwd,
+        input=input,
+        capture_output=True,
+    )
+    if done.returncode:
+        raise RuntimeError(f"{argv} gave {done.returncode}:\n{done.stderr.decode()}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def compare(*jobs, rounds=9):

@@ -46,10 +46,14 @@ def asked(model, words):
 
 async def test_it_talks_and_acts_only_as_approved(agent, cli, scripted):
     edit = {"write": str(cli.cwd / "note.txt"), "content": "a note\n"}
+    ended = cli.cwd.parent / "ended"
     model = scripted(
         HELLO,
         # Zed's Codex adapter never reports a command's end if the reply is over first.
-        {"match": "make it", "steps": [shell(LONG_COMMAND), {"text": "Made.", "stall": 2}]},
+        {
+            "match": "make it",
+            "steps": [shell(LONG_COMMAND), {"text": "Made.", "until": str(ended)}],
+        },
         {"match": "write it", "steps": [edit, {"text": "Written."}]},
         {"match": "overreach", "steps": [shell("touch refused"), {"text": "I may not."}]},
     )
@@ -65,6 +69,7 @@ async def test_it_talks_and_acts_only_as_approved(agent, cli, scripted):
         client.session(agent.backend, cwd=cli.cwd, on_approval=decide) as session,
     ):
         hello = await session.prompt("say hello")
+        session.subscribe(lambda event: getattr(event, "finished", False) and ended.touch())
         made = await session.prompt("make it")
         written = await session.prompt("write it")
         refused = await session.prompt("overreach")
