@@ -8,9 +8,17 @@ import attrs
 
 from linx.domain.approval import Verdict
 from linx.domain.delivery.result import RunResult
+from linx.domain.errors import LinxError
 from linx.domain.events import Event
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+class NotReached(LinxError):
+    """The run's process said nothing at all, as when its run has just ended."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"Cannot reach the run's process: {cause}. Try again.")
 
 
 class Steered(Protocol[T_co]):

@@ -24,7 +24,7 @@ from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
 from linx.domain.subscribers import Subscribers
-from linx.ports.detached import Steered
+from linx.ports.detached import NotReached, Steered
 
 # Of one line, and of what waits for a watcher that has stopped reading.
 _MOST_BYTES = 64 * 2**20
@@ -64,7 +64,7 @@ class SocketSwitchboard:
             with _short(self._path(repo, pid)) as address:
                 streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
         except OSError as error:
-            raise LinxError(f"Cannot reach process {pid}: {error.strerror}. Try again.") from error
+            raise NotReached(str(error.strerror)) from error
         watched = _Watched(*streams)
         try:
             yield watched
@@ -203,7 +203,7 @@ class _Watched:
 
     async def _read(self) -> RunResult:
         """To the end of the connection, by when the run has let go of the repo."""
-        result, failure = None, _LOST
+        result, failure = None, None
         async for message in _messages(self._reader):
             if data := message.get("event"):
                 event = from_json(data, _EVENTS.get(data["type"], Event))
@@ -211,7 +211,7 @@ class _Watched:
                 self._subscribers.send(event)
             elif reply := self._replies.pop(message.get("reply", -1), None):
                 reply.set_result(message["error"])
-            failure = message.get("failed", failure)
+            failure = message.get("failed", failure or _LOST)
         if result is None:
-            raise LinxError(failure)
+            raise LinxError(failure) if failure else NotReached("it hung up")
         return result

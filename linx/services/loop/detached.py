@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from linx.domain.delivery.result import Holder, RunResult
 from linx.domain.errors import LinxError
 from linx.ports.clock import Clock
-from linx.ports.detached import Background, Launch, Steered, Switchboard
+from linx.ports.detached import Background, Launch, NotReached, Steered, Switchboard
 
 # A run takes its repo a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1
@@ -56,8 +56,13 @@ class Detached:
     @contextlib.asynccontextmanager
     async def watch(self, repo: str) -> AsyncIterator[Steered[RunResult]]:
         """The repo's run, or NoRun. Subscribe before awaiting it. Leaving does not stop it."""
-        async with self._switchboard.connect(repo, await self._serving_process(repo)) as run:
-            yield run
+        try:
+            async with self._switchboard.connect(repo, await self._serving_process(repo)) as run:
+                yield run
+        except NotReached:
+            # A run that ended at this very moment is no run, and no failure.
+            await self._serving_process(repo)
+            raise
 
     async def stop(self, repo: str) -> RunResult:
         """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none."""
