@@ -51,14 +51,22 @@ def test_a_damaged_pod_and_config_do_not_stop_the_other_checks(cli):
         ("linx", ["ai", "con"], "connect"),
         ("linx", ["--list"], "--list-backends"),
         ("helloloop", ["run-o"], "run-once"),
+        ("linx", ["chat", "-f", "trace."], "trace.log"),
+        ("linx", ["pod", "export", "tra"], "traces"),
+        ("linx", ["--backend", "cl"], "claude"),
+        ("linx", ["loop", "codex", "trace."], "trace.log"),
+        ("helloloop", ["codex", "--jo"], "--jobs"),
     ],
 )
-def test_bash_completes_commands_and_flags(cli, program, words, expected):
+def test_bash_completes_commands_flags_and_paths(cli, program, words, expected):
+    (cli.cwd / "trace.log").touch()
+    (cli.cwd / "traces").mkdir()
     script = cli("completion", "bash", "--program", program).stdout
     call = f"COMP_WORDS=({program} {' '.join(words)}); COMP_CWORD={len(words)}; _shtab_{program}"
     done = subprocess.run(
         ["bash"],
         input=f'{script}\n{call}\necho "${{COMPREPLY[@]}}"',
+        cwd=cli.cwd,
         capture_output=True,
         text=True,
     )

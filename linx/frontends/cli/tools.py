@@ -1,7 +1,7 @@
 """`linx doctor` and `linx completion`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from linx.client import Client
 from linx.domain.codec import to_json
@@ -28,9 +28,29 @@ def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
 async def completion(client: Client, args: argparse.Namespace) -> int:
     import shtab
 
+    from linx.domain.backends import BUILT_IN_BACKENDS
     from linx.frontends.cli import parser
     from linx.frontends.cli.grammar import loop
 
     grammar = parser.parser() if args.program == "linx" else loop.parser()
+    paths = {"DIR": shtab.DIRECTORY, **dict.fromkeys(("FILE", "PATH", "WORD"), shtab.FILE)}
+    for argument in list(_arguments(grammar)):
+        if argument.metavar in paths:
+            vars(argument)["complete"] = paths[argument.metavar]
+        elif {"--backend", "--engine"} & {*argument.option_strings}:
+            argument.choices = list(BUILT_IN_BACKENDS)
+        elif isinstance(argument, argparse._SubParsersAction) and "analyze" in argument.choices:
+            # An engine may stand where the loop's default command is left out.
+            default = [argument.choices["analyze"]]
+            for engine in BUILT_IN_BACKENDS:
+                argument.add_parser(engine, help="an engine", parents=default, add_help=False)
     output.line(shtab.complete(grammar, args.shell))
     return 0
+
+
+def _arguments(grammar: argparse.ArgumentParser) -> Iterator[argparse.Action]:
+    """Those of every command, at any depth."""
+    for argument in grammar._actions:
+        yield argument
+        for command in argument.choices.values() if isinstance(argument.choices, dict) else ():
+            yield from _arguments(command)
