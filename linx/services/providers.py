@@ -100,10 +100,12 @@ class Providers:
         base_url: str | None = None,
         model: str | None = None,
         backends: Sequence[str] = (),
+        round_robin: bool = False,
     ) -> Connection:
         """Store a provider, or change what is given of a stored one. It is sent no request.
 
-        `backends` may use it as their gateway. Raise KeyNeeded if it needs a key and has none.
+        `backends` may use it as their gateway. `round_robin` makes all its keys take turns, not
+        only the default ones. Raise KeyNeeded if it needs a key and has none.
         """
         name, key = clean_name(provider), None if api_key is None else clean_key(api_key)
         self._secrets.add(key)
@@ -118,6 +120,7 @@ class Providers:
             base_url=url or record.base_url or BASE_URLS.get(name),
             model=(model or "").strip() or record.model,
             backends=tuple(dict.fromkeys([*record.backends, *backends])),
+            round_robin=round_robin or record.round_robin,
         )
         fresh = Credential(id=f"cred_{short_id(16)}", created=now, provider=name, api_key="")
         credential = entry.credentials[0] if entry else fresh

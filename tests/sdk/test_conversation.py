@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from linx.adapters.pod.sqlite import SqliteStore
 from linx.domain.conversation.commands import COMMANDS
+from linx.domain.providers import Provider
 from linx.services.conversation.slash import HANDLERS
 from linx.services.session.options import SessionOptions
 from tests.support.cli import KEY
@@ -193,6 +195,21 @@ async def test_a_refused_key_is_repaired_and_the_message_goes_on(cli, tmp_path):
             "anthropic"
         ]
     assert [hidden for _, hidden in person.asked] == [True]
+
+
+@pytest.mark.parametrize(("backend", "rotates"), [("codex", True), ("claude", False)])
+async def test_a_key_entered_for_codex_makes_its_providers_keys_take_turns(
+    cli, tmp_path, backend, rotates
+):
+    person, settings = Person(types=KEY), {"backend": backend, "interactive": True}
+    variable = "CODEX_API_KEY" if rotates else "ANTHROPIC_API_KEY"
+    agent = FakeAgent(tmp_path / backend, require_env={variable: KEY})
+    store = SqliteStore(None)
+    options = {"config": agent.toml(backend), "given": {"env": cli.env, "store": store}}
+    async with talking(cli, person=person, settings=settings, **options) as (conversation, _):
+        await say(conversation, "hello")
+        (provider,) = await store.list(Provider)
+    assert (provider.backends, provider.round_robin) == ((backend,), rotates)
 
 
 GO_ON = {"status": "continue", "input": "now test it"}

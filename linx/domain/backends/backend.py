@@ -72,6 +72,8 @@ class Backend:
     install: str | None = None
     # The provider whose key it takes when no gateway is marked for it.
     provider: str | None = None
+    # A key that is entered for it in a Session makes all its provider's keys take turns.
+    rotates_keys: bool = False
     launch: Callable[[Wishes], Launch] = _openai_variables
     model_at_launch: bool = False
 

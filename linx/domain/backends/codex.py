@@ -89,6 +89,7 @@ CODEX = Backend(
     commands=(("codex-acp",),),
     install="npm install -g @agentclientprotocol/codex-acp",
     provider="openai",
+    rotates_keys=True,
     launch=_launch,
     model_at_launch=True,
     asking_modes=("read-only",),

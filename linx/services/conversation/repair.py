@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.services.conversation.parts import ConversationParts
@@ -18,9 +19,12 @@ async def repair_credential(
         return False
     question = f"Enter your {provider} API key to store in your Pod, or nothing to skip: "
     backends = () if backend == BUILT_IN else (backend,)
+    rotates = backend in BUILT_IN_BACKENDS and BUILT_IN_BACKENDS[backend].rotates_keys
     while key := (await prompter.ask(question, hidden=True) or "").strip():
         try:
-            await parts.providers().connect(provider, api_key=key, backends=backends)
+            await parts.providers().connect(
+                provider, api_key=key, backends=backends, round_robin=rotates
+            )
         except BadInput as error:
             # Asked again, or the next paste would be sent as a message.
             say(str(error))
