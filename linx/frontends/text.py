@@ -1,5 +1,7 @@
 """Making other people's text safe to put on a terminal."""
 
+import re
+
 # Tab and newline pass. Other controls become their Unicode pictures, or an escape where there is
 # none. So do the marks that reorder text, which could disguise a command in an approval.
 _SHOWN: dict[int, str | None] = {
@@ -13,6 +15,11 @@ _SHOWN: dict[int, str | None] = {
 def harmless(text: str) -> str:
     """The same text, with nothing in it that a terminal would obey."""
     return text.replace("\r\n", "\n").translate(_SHOWN).encode(errors="replace").decode()
+
+
+def uncoloured(text: str) -> str:
+    """Programs colour their output, and as symbols those codes would bury it."""
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
 def one_line(text: str) -> str:

@@ -6,7 +6,7 @@ import sys
 for line in sys.stdin:
     message = json.loads(line)
     if message.get("method") == "exit":
-        sys.exit("going down")
+        sys.exit("\x1b[31mgoing\x1b[0m down")
     said = (
         message["params"]
         if message.get("method") == "say"

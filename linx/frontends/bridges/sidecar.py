@@ -5,6 +5,7 @@ import argparse
 from linx.client import Client
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
+from linx.frontends.text import uncoloured
 from linx.services.session.options import SessionOptions
 
 
@@ -12,7 +13,9 @@ async def serve(client: Client, args: argparse.Namespace) -> int:
     options = SessionOptions(
         allow=args.allow, deny=args.deny, approval_timeout=args.approval_timeout
     )
-    await client.sidecar(
-        StdioTransport(), args.agent_args, options, lambda text: output.notice(text, None, end="")
-    )
+    await client.sidecar(StdioTransport(), args.agent_args, options, _show_log)
     return 0
+
+
+def _show_log(text: str) -> None:
+    output.notice(uncoloured(text), None, end="")

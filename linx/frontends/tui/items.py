@@ -13,6 +13,7 @@ from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.wording import Language, Words
+from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.rows import (
@@ -33,8 +34,6 @@ from linx.frontends.tui.syntax import highlight
 MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
-# Test runners colour their output, and as symbols those codes would bury it.
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _INDENT: Span = ("plain", "  ")
 ENGLISH = Words(Language.EN)
 
@@ -171,7 +170,7 @@ class Tool(Item):
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, say, output = self.use, self.say, _COLOURS.sub("", self.use.output).strip("\r\n")
+        use, say, output = self.use, self.say, uncoloured(self.use.output).strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
             given = () if described else _wrapped("dim", arguments_of(use.arguments), width, say)
