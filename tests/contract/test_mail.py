@@ -16,8 +16,8 @@ from tests.support.folders import lay_out
 from tests.support.mailbox import PASSWORD, USER, mailbox
 
 ALERT = GaveUp(
-    repo="/work/商店",
-    run_dir="/work/商店/.helloloop/runs/one",
+    repo="/home/商店",
+    run_dir="/home/商店/.helloloop/runs/one",
     engine="codex",
     phase="review",
     task="cart",
