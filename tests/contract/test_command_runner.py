@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shlex
 import subprocess
 import sys
 
@@ -13,7 +14,8 @@ from tests.support.cli import KEY
 from tests.support.processes import alive, pid_in
 from tests.support.waiting import until
 
-DETACH = f"{sys.executable} -S -c 'import os; os.setsid(); os.system(\"sleep 300 & echo $! >pid\")'"
+PYTHON = shlex.quote(sys.executable)
+DETACH = f"{PYTHON} -S -c 'import os; os.setsid(); os.system(\"sleep 300 & echo $! >pid\")'"
 
 
 @pytest.fixture

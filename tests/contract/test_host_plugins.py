@@ -1,4 +1,5 @@
 import json
+import shlex
 import tomllib
 
 import pytest
@@ -79,7 +80,7 @@ def test_the_skill_calls_this_installation(plugins, home):
 
     skill = (home / "elsewhere/plugins/helloloop/skills/helloloop/SKILL.md").read_text()
 
-    assert f"{BIN / 'helloloop'} --host-context codex --detach" in skill
+    assert f"{shlex.quote(str(BIN / 'helloloop'))} --host-context codex --detach" in skill
     assert "npx" not in skill and "@COMMAND@" not in skill
 
 

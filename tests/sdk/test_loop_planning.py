@@ -249,7 +249,8 @@ async def test_a_cycle_blocks_only_the_tasks_in_it(project):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"tasks": [{"id": "a"},]}', "not valid JSON at line 1, column 24"),
+        # Python 3.13 points at the comma, and earlier ones at the bracket after it.
+        ('{"tasks": [{"id": "a"},]}', "not valid JSON at line 1, column 2[34]"),
         ('{"tasks": [{"id": "a"}, {"id": "a"}]}', "Duplicate Task id: a"),
         ('{"tasks": [{"id": "a", "status": "nearly"}]}', r"tasks\[0\].status must be one of"),
     ],

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import select
+import shlex
 import termios
 import time
 
@@ -41,7 +42,10 @@ class Window:
         self._stream = pyte.Stream(self.screen)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         program, *args = map(str, argv)
-        self.child = pexpect.spawn(program, args, env=env, cwd=cwd, dimensions=size[::-1])
+        # With no arguments, pexpect would split the program's path at its spaces.
+        self.child = pexpect.spawn(
+            program if args else shlex.quote(program), args, env=env, cwd=cwd, dimensions=size[::-1]
+        )
 
     @classmethod
     def of(cls, cli, *args, command="linx", env=None, **options):
