@@ -1,6 +1,5 @@
 """HTTP clients, set up the same way for every server."""
 
-import contextlib
 import functools
 import ssl
 from typing import Any
@@ -9,6 +8,7 @@ import httpx
 
 from linx import __version__
 from linx.domain.errors import LinxError
+from linx.domain.json_data import object_in
 from linx.domain.login import is_loopback
 
 
@@ -40,10 +40,7 @@ def client_for(
 
 def json_object(response: httpx.Response) -> dict[str, Any]:
     """Empty if the body is anything else."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(data := response.json(), dict):
-            return data
-    return {}
+    return object_in(response.content)
 
 
 def root_cause(error: BaseException) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 from collections.abc import AsyncIterator, Mapping
 from datetime import timedelta
 from typing import Any, Self
@@ -15,6 +14,7 @@ from linx.adapters.http import client_for, json_object, root_cause
 from linx.adapters.identity import dpop
 from linx.adapters.identity.files import Saved
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
+from linx.domain.json_data import object_in
 from linx.domain.login import ClientCredentials, Login, LoginEnded, LoginMethod, origin
 from linx.domain.text import title_of
 from linx.ports.clock import Clock
@@ -163,10 +163,7 @@ class Issuer:
 def claims_of(token: str) -> Mapping[str, Any]:
     """Of a JWT that came straight from the issuer, for which the connection vouches."""
     with contextlib.suppress(ValueError, IndexError):
-        if isinstance(
-            claims := json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")), dict
-        ):
-            return claims
+        return object_in(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     return {}
 
 

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from linx.domain.json_data import is_deeper
+
 Json = dict[str, Any]
 
 NESTING_LIMIT = 100
@@ -35,8 +37,9 @@ def parse(line: str) -> Json | None:
         return None
     if type(message) is not dict or not _is_rpc(message):
         return None
-    if end > 2 * NESTING_LIMIT and line.count("{") + line.count("[") > NESTING_LIMIT:
-        _check_depth(message)
+    may_be_deep = end > 2 * NESTING_LIMIT and line.count("{") + line.count("[") > NESTING_LIMIT
+    if may_be_deep and is_deeper(message, NESTING_LIMIT):
+        raise BrokenMessage(_TOO_DEEP)
     if "\\u" in line and _SURROGATE.search(line):
         # JSON can hold half a character, which no file, database or terminal takes.
         halves = json.dumps(message, ensure_ascii=False).encode("utf-16", "surrogatepass")
@@ -50,15 +53,6 @@ def _is_rpc(message: Json) -> bool:
     if not isinstance(message["id"], str | int | None):
         return False
     return type(message.get("method")) is str or "result" in message or "error" in message
-
-
-def _check_depth(message: Json) -> None:
-    level: list[Any] = [message]
-    for _ in range(NESTING_LIMIT):
-        inner = (value.values() if type(value) is dict else value for value in level)
-        level = [item for items in inner for item in items if type(item) in (dict, list)]
-    if level:
-        raise BrokenMessage(_TOO_DEEP)
 
 
 def line_of(**message: object) -> str:

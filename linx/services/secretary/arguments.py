@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from linx.domain.errors import BadInput
+from linx.domain.json_data import is_deeper
 from linx.ports.model import ToolSpec
 
 NESTING_LIMIT = 32
@@ -15,7 +16,7 @@ _TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean"
 def parsed(text: str) -> dict[str, Any]:
     try:
         arguments = json.loads(text, strict=False)
-        if not isinstance(arguments, dict) or _too_deep(arguments, NESTING_LIMIT):
+        if not isinstance(arguments, dict) or is_deeper(arguments, NESTING_LIMIT):
             raise ValueError("it is no object, or nested too deeply")
         # Half a character or a NaN could be neither stored nor sent back.
         json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
@@ -38,10 +39,3 @@ def checked(arguments: Mapping[str, Any], spec: ToolSpec) -> dict[str, Any]:
     if missing := [name for name in spec.parameters["required"] if name not in taken]:
         raise BadInput(f"{spec.name} also needs: {', '.join(missing)}. Call again.")
     return taken
-
-
-def _too_deep(value: object, room: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return room == 0 or any(_too_deep(item, room - 1) for item in items)

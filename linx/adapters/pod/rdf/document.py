@@ -11,6 +11,7 @@ from linx.adapters.pod.rdf.layout import PATHS, Place, last_name, names_in
 from linx.adapters.pod.rdf.shapes import SHAPES, Shape
 from linx.adapters.turtle import BLANK, IRI, Term, Triple
 from linx.domain.codec import from_json, to_json
+from linx.domain.json_data import object_in
 from linx.domain.providers import Credential
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
@@ -100,7 +101,7 @@ class Document:
 
     def _extras(self, shape: Shape, subject: str) -> Data:
         found = sorted(self._index[On.SUBJECT, _child(shape, subject), _EXTRAS])
-        extras = f.object_in(found[-1].object.value) if found else {}
+        extras = object_in(found[-1].object.value) if found else {}
         # An outcome counts only where every program writes it.
         return {key: value for key, value in extras.items() if key not in ("decision", "answer")}
 

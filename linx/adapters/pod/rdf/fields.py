@@ -97,17 +97,6 @@ def as_json(value: object, datatype: str = "") -> Term:
     return Term(json.dumps(value, separators=(",", ":")), datatype and XSD + datatype)
 
 
-def from_json_text(text: str) -> Any:
-    """None for text that is not JSON, as others cut theirs short or write prose."""
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
-
-
-def object_in(text: str) -> Data:
-    return data if isinstance(data := from_json_text(text), dict) else {}
-
-
 def time_in(text: str) -> str:
     parsed = datetime.fromisoformat(text)
     return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))

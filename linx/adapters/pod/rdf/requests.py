@@ -5,10 +5,11 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from linx.adapters.pod.rdf.fields import Data, as_json, from_json_text, object_in, time_in
+from linx.adapters.pod.rdf.fields import Data, as_json, time_in
 from linx.adapters.turtle import Term
 from linx.domain.approval import Answer, Approval, Decider, Decision, Question, Verdict
 from linx.domain.codec import from_json, to_json
+from linx.domain.json_data import from_json_text, object_in
 from linx.domain.text import title_of
 from linx.domain.tools import ToolKind
 
