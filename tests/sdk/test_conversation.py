@@ -7,6 +7,7 @@ import pytest
 from linx.adapters.pod.sqlite import SqliteStore
 from linx.domain.conversation.commands import COMMANDS
 from linx.domain.providers import Provider
+from linx.domain.thread import Attachment
 from linx.services.conversation.slash import HANDLERS
 from linx.services.session.options import SessionOptions
 from tests.support.cli import KEY
@@ -92,6 +93,18 @@ async def test_a_queued_message_keeps_its_files(cli):
         await conversation.idle()
 
     assert "attached words" in json.dumps(agent.received("session/prompt")[1])
+
+
+async def test_two_queued_messages_with_the_same_words_each_keep_their_own_file(cli):
+    async with talking(cli, gate(cli)) as (conversation, _):
+        await conversation.submit("first")
+        for name in ("a.txt", "b.txt"):
+            file = Attachment(name=name, media_type="text/plain", data="text")
+            await conversation.submit("read this", files=[file])
+        (cli.cwd / "gate").touch()
+        await conversation.idle()
+        sent = [file.name for each in conversation.session.messages for file in each.attachments]
+    assert sent == ["a.txt", "b.txt"]
 
 
 async def test_a_failed_turn_keeps_the_queue_paused_and_is_reported_once(cli):

@@ -4,40 +4,56 @@ from typing import Self
 
 import attrs
 
+from linx.domain.thread import Attachment
+
+
+@attrs.frozen
+class Waiting:
+    text: str
+    files: tuple[Attachment, ...] = ()
+    follow_up: bool = False
+
 
 @attrs.frozen(kw_only=True)
 class Queues:
     """A failed turn pauses them, so that nothing is sent on top of a failure unseen."""
 
-    steers: tuple[str, ...] = ()
-    follow_ups: tuple[str, ...] = ()
+    # In the order in which they will be sent.
+    waiting: tuple[Waiting, ...] = ()
     paused: bool = False
 
     def __len__(self) -> int:
-        return len(self.steers) + len(self.follow_ups)
+        return len(self.waiting)
 
-    def adding(self, text: str, *, follow_up: bool) -> Self:
-        if follow_up:
-            return attrs.evolve(self, follow_ups=(*self.follow_ups, text))
-        return attrs.evolve(self, steers=(*self.steers, text))
+    @property
+    def steers(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.waiting if not each.follow_up)
+
+    @property
+    def follow_ups(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.waiting if each.follow_up)
+
+    def adding(self, message: Waiting) -> Self:
+        place = len(self) if message.follow_up else len(self.steers)
+        return attrs.evolve(self, waiting=(*self.waiting[:place], message, *self.waiting[place:]))
+
+    def holding(self, steer: Waiting) -> Self:
+        """Paused, with a steer that could not be sent back in front."""
+        return attrs.evolve(self, waiting=(steer, *self.waiting), paused=True)
 
     def pausing(self, paused: bool) -> Self:
         return attrs.evolve(self, paused=paused and len(self) > 0)
 
-    def without_next(self) -> tuple[Self, str | None]:
+    def without_next(self) -> tuple[Self, Waiting | None]:
         """The oldest steer, else the oldest follow-up."""
         if self.paused or not self:
             return self, None
-        if self.steers:
-            return attrs.evolve(self, steers=self.steers[1:]), self.steers[0]
-        return attrs.evolve(self, follow_ups=self.follow_ups[1:]), self.follow_ups[0]
+        return attrs.evolve(self, waiting=self.waiting[1:]), self.waiting[0]
 
     def without_newest(self) -> tuple[Self, str | None]:
-        """The newest steer, else the newest follow-up."""
+        """The text of the newest steer, else of the newest follow-up."""
         if not self:
             return self, None
-        if self.steers:
-            rest, text = attrs.evolve(self, steers=self.steers[:-1]), self.steers[-1]
-        else:
-            rest, text = attrs.evolve(self, follow_ups=self.follow_ups[:-1]), self.follow_ups[-1]
-        return rest.pausing(self.paused), text
+        place = (len(self.steers) or len(self)) - 1
+        rest = attrs.evolve(self, waiting=self.waiting[:place] + self.waiting[place + 1 :])
+        return rest.pausing(self.paused), self.waiting[place].text

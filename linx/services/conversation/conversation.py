@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import attrs
-
 from linx.domain.conversation.commands import find_command, split_command
 from linx.domain.conversation.events import CommandOutput, SessionOpened
-from linx.domain.conversation.queues import Queues
+from linx.domain.conversation.queues import Queues, Waiting
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
@@ -21,7 +19,6 @@ from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
-from linx.services.tasks import finished
 
 if TYPE_CHECKING:
     from linx.services.symphony.symphony import Symphony
@@ -40,8 +37,6 @@ class Conversation:
     ) -> None:
         self.options, self.prompter, self.parts = options, prompter, parts
         self.queues = Queues()
-        # What was attached to each waiting text.
-        self._queued_files: dict[str, tuple[Attachment, ...]] = {}
         self.failure: BaseException | None = None
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
@@ -124,8 +119,7 @@ class Conversation:
     def send(self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()) -> None:
         """Like `submit`, for text that is a message whatever it starts with."""
         if self.busy:
-            self.queues = self.queues.adding(text, follow_up=follow_up)
-            self._queued_files[text] = tuple(files)
+            self.queues = self.queues.adding(Waiting(text, tuple(files), follow_up))
             self.drop_auto_input()
         else:
             self._drive(Prompt(text=text, attachments=tuple(files)))
@@ -250,13 +244,8 @@ class Conversation:
         self._changes.send(None)
 
     def _next_queued(self) -> Prompt | None:
-        self.queues, text = self.queues.without_next()
-        if text is None:
-            return None
-        files = self._queued_files.get(text, ())
-        if not self.queues:
-            self._queued_files.clear()
-        return Prompt(text=text, attachments=files)
+        self.queues, message = self.queues.without_next()
+        return None if message is None else Prompt(text=message.text, attachments=message.files)
 
     async def _take_turns(self, first: Prompt) -> None:
         prompt: Prompt | None = first
@@ -281,9 +270,7 @@ class Conversation:
             self.queues = self.queues.pausing(True)
             if len(session.messages) == known:
                 # It could not even be stored, so it waits where Alt+Up can take it back.
-                self._queued_files[prompt.text] = tuple(prompt.attachments)
-                steers = (prompt.text, *self.queues.steers)
-                self.queues = attrs.evolve(self.queues, steers=steers, paused=True)
+                self.queues = self.queues.holding(Waiting(prompt.text, prompt.attachments))
             if not isinstance(error, LinxError):
                 raise
             self._report(error)
@@ -306,7 +293,7 @@ class Conversation:
 
         repair = repair_credential(self.session, self.prompter, self.parts, self.say)
         repairing = self._repairing = asyncio.create_task(repair)
-        await finished(repairing, repairing.cancel)
+        await tasks.finished(repairing, repairing.cancel)
         return not repairing.cancelled() and repairing.result()
 
     async def _auto_input(self) -> str:
