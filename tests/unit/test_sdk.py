@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import enum
 import inspect
 import logging
 import signal
@@ -7,12 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 
 import linx
 from linx.domain.events import AssistantDelta, EndReason
 from linx.ports.model import Finished
-from tests.support.reference import FILES, public_methods
+from tests.support.public_api import classes, listed_members
+from tests.support.reference import FILES
 
 
 class Counting:
@@ -30,15 +33,21 @@ class Counting:
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
-def test_the_reference_and_the_public_names_are_as_the_code_says(path):
-    """After adding to either, run scripts/reference. A released line never changes or goes."""
+def test_the_reference_is_as_the_code_says(path):
+    """After changing a command or an event, run scripts/reference."""
     assert FILES[path]() == path.read_text(encoding="utf-8")
 
 
 def test_all_that_is_public_has_a_docstring_and_every_error_is_a_linx_error():
     named = {name: getattr(linx, name) for name in linx.__all__}
     ours = {
-        name: value for name, value in public_methods() if not name.endswith((".close", ".outbox"))
+        f"{name}.{member}": inspect.getattr_static(cls, member)
+        for name, cls in classes().items()
+        if name == "Sessions" or not (attrs.has(cls) or issubclass(cls, enum.Enum))
+        if name not in ("Outbox", "Steered")
+        for member in listed_members(name)
+        if member[0] != "_" and member not in ("close", "outbox")
+        if hasattr(cls, member)
     }
     assert [name for name, value in (named | ours).items() if not inspect.getdoc(value)] == []
     errors = [v for v in named.values() if inspect.isclass(v) and issubclass(v, BaseException)]
