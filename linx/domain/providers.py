@@ -58,6 +58,8 @@ class Provider(Record):
     model: str | None = None
     backends: tuple[str, ...] = ()
     round_robin: bool = False
+    # The API that it was connected with. None takes the usual one for its address.
+    api: str | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import attrs
 
 from linx.domain.record import Record
 from linx.domain.thread import SECRETARY_CHAT
+from linx.domain.usage import Usage as Usage
 
 BUILT_IN = "linx"
 
@@ -20,22 +21,6 @@ class SessionStatus(StrEnum):
     COMPLETED = "completed"
     ERROR = "error"
     ARCHIVED = "archived"
-
-
-@attrs.frozen(kw_only=True)
-class Usage:
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Self) -> "Usage":
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-        )
 
 
 @attrs.frozen(kw_only=True)
@@ -52,6 +37,8 @@ class SessionRecord(Record):
     status: SessionStatus = SessionStatus.ACTIVE
     model: str | None = None
     system: str | None = None
+    # The model options that were given for it. None switches off one that config.toml sets.
+    options: Mapping[str, Any] = attrs.field(factory=dict)
     agent_session_id: str | None = None
     command: tuple[str, ...] = ()
     agent_args: tuple[str, ...] = ()

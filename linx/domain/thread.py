@@ -1,13 +1,14 @@
 """A conversation: a tree of Messages with one active branch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from linx.domain.record import Record
 from linx.domain.tools import ToolUse
+from linx.domain.usage import Usage
 
 SECRETARY_CHAT = "__secretary__"
 
@@ -45,6 +46,43 @@ class Attachment:
         return self.media_type.startswith("image/")
 
 
+class PartKind(StrEnum):
+    THOUGHT = "thought"
+    TEXT = "text"
+    CALL = "call"
+
+
+@attrs.frozen
+class Part:
+    """One piece of a model's reply: its reasoning, some text, or a call of a tool.
+
+    The `text` of a call is its arguments, as the model wrote them. `opaque` is the provider's own
+    data, such as a signature or encrypted reasoning. It goes back unchanged, to that model alone.
+    """
+
+    kind: PartKind
+    text: str = ""
+    call_id: str = ""
+    name: str = ""
+    opaque: Mapping[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class NativeReply:
+    """A reply as its model gave it, so that a later request can repeat the history exactly."""
+
+    # The model's full name, and the API that `parts` came through.
+    model: str
+    api: str = ""
+    # Empty where the Message's text and tools say it all.
+    parts: tuple[Part, ...] = ()
+    usage: Usage = Usage()
+    # The AGENTS.md that the model was told before this reply, if that was news to it.
+    guide: str | None = None
+    # The request for this reply left out all earlier reasoning, so later ones must too.
+    reasoning_reset: bool = False
+
+
 @attrs.frozen(kw_only=True)
 class Message(Record):
     """An agent's Message is what it thought and said, then the tools it called, with results."""
@@ -61,6 +99,7 @@ class Message(Record):
     thought: str = ""
     tools: tuple[ToolUse, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    native: NativeReply | None = None
 
 
 @attrs.frozen(kw_only=True)

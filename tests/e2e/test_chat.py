@@ -109,7 +109,14 @@ def test_json_gives_the_events_of_the_turn(cli, server, connected):
 
     assert (events[0]["type"], events[0]["model"]) == ("session.started", "gw/m")
     assert {"type": "assistant.done", "text": "a\u2028"} in events
-    assert events[-1]["usage"] == {"inputTokens": 3, "outputTokens": 1}
+    assert events[-1]["usage"] == {
+        "inputTokens": 3,
+        "outputTokens": 1,
+        "cachedTokens": 0,
+        "cacheWriteTokens": 0,
+        "reasoningTokens": 0,
+        "cost": None,
+    }
 
 
 @pytest.mark.parametrize(
