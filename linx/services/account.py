@@ -17,7 +17,7 @@ from linx.domain.text import count
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
-from linx.ports.pod import LocalStore, Pod, Settleable
+from linx.ports.pod import LocalStore, Settleable
 from linx.ports.remote import Archive, RemotePod
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from linx.services.sync.link import Link
     from linx.services.sync.race import Race
     from linx.services.sync.sender import Sender
+    from linx.services.sync.vault import Vault
 
 NOBODY = Dialogue()
 COMPLETE_SECONDS = 5
@@ -56,6 +57,7 @@ class _LoggedIn:
     fetcher: "Fetcher"
     race: "Race"
     elsewhere: "Elsewhere"
+    vault: "Vault"
     runtime: "ModelRuntime | None" = None
 
 
@@ -80,9 +82,9 @@ class Account:
         """Call back when `web_id` or `sync_state` changes. Returns what unsubscribes."""
         return self._listeners.add(lambda _: callback())
 
-    def vault(self) -> Pod | None:
+    def vault(self) -> "Vault | None":
         """Where providers and keys are kept while logged in: one object for each login."""
-        return self._active.link.remote if self._active else None
+        return self._active.vault if self._active else None
 
     def runtime(self) -> "ModelRuntime | None":
         """The LinX model runtime, if this login has one."""
@@ -176,7 +178,9 @@ class Account:
         self._connect(login)
         dialogue.show(f"Logged in as {login.web_id}")
         await self._offer_upload(upload, dialogue)
-        await self._required().sender.flush()
+        active = self._required()
+        await active.sender.flush()
+        await active.link.attempt(active.vault.refresh, COMPLETE_SECONDS, patient=True)
         return login
 
     async def upload(self) -> int:
@@ -184,7 +188,7 @@ class Account:
         from linx.services.sync.moving import copy_keys
 
         active, store = self._required(), self._parts.store
-        await store.delete(*await copy_keys(store, active.link.remote))
+        await store.delete(*await copy_keys(store, active.vault))
         await store.outbox.adopt(active.link.web_id)
         return await active.sender.push()
 
@@ -222,7 +226,9 @@ class Account:
     async def sync(self) -> Synced:
         """Send all that waits and fetch all that is new, or raise what prevented it."""
         active = self._required()
-        return Synced(sent=await active.sender.push(), fetched=await active.fetcher.everything())
+        synced = Synced(sent=await active.sender.push(), fetched=await active.fetcher.everything())
+        await active.vault.refresh()
+        return synced
 
     async def export(self, folder: str | Path) -> int:
         """Write every record but the keys as Turtle, in a Pod's layout. Returns how many."""
@@ -294,9 +300,12 @@ class Account:
         from linx.services.sync.link import Link
         from linx.services.sync.race import Race
         from linx.services.sync.sender import Sender
+        from linx.services.sync.vault import Vault
 
         link = Link(login, self._parts, self._changed)
-        self._active = _LoggedIn(link, Sender(link), Fetcher(link), Race(link), Elsewhere(link))
+        self._active = _LoggedIn(
+            link, Sender(link), Fetcher(link), Race(link), Elsewhere(link), Vault(link)
+        )
         self._active.sender.start()
         self._changed()
 

@@ -1,7 +1,7 @@
 """Connecting model providers, and choosing the key to use."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -23,6 +23,7 @@ from linx.domain.providers import (
 from linx.ports.clock import Clock
 from linx.ports.pod import Pod
 from linx.services.ids import short_id
+from linx.services.sync.vault import KEY_IN_POD, Vault
 
 
 class KeyNeeded(BadInput):
@@ -46,6 +47,13 @@ class _Keyring:
     providers: dict[str, Provider]
     credentials: dict[str, Credential]
 
+    @classmethod
+    def of(
+        cls, pod: Pod, providers: Sequence[Provider], credentials: Sequence[Credential]
+    ) -> "_Keyring":
+        by_name = {provider_id(provider.id): provider for provider in providers}
+        return cls(pod, by_name, {credential.id: credential for credential in credentials})
+
     def entries(self) -> list["_Entry"]:
         providers = dict(self.providers)
         for credential in self.credentials.values():
@@ -64,6 +72,12 @@ class _Entry:
     credentials: Sequence[Credential]
 
     @property
+    def needs_pod(self) -> bool:
+        """Whether this is only remembered, and the Pod has to be read to use it."""
+        takes_turns = len(self.credentials) > 1 and isinstance(self.keyring.pod, Vault)
+        return takes_turns or self.credentials[0].api_key == KEY_IN_POD
+
+    @property
     def connection(self) -> Connection:
         return Connection(
             provider=provider_id(self.provider.id),
@@ -74,14 +88,21 @@ class _Entry:
         )
 
 
+# Selects from the connected providers, which it is given by name, the latest first.
+_Pick = Callable[[Mapping[str, _Entry]], Sequence[_Entry]]
+
+
 class Providers:
-    """Keys live in the Solid Pod when logged in, else in the embedded one. Both are read."""
+    """Keys live in the Solid Pod when logged in, else in the embedded one. Both are read.
+
+    While the Solid Pod is away, a lookup that needs none of its keys goes on with a notice.
+    """
 
     def __init__(
         self,
         store: Pod,
         *,
-        vault: Callable[[], Pod | None],
+        vault: Callable[[], Vault | None],
         secrets: Secrets,
         clock: Clock,
         notice: Callable[[str], None],
@@ -150,12 +171,16 @@ class Providers:
 
         Raise NotConnected if the named one is not.
         """
-        entries = await self._entries()
         if provider is None:
-            return [entry.connection for entry in entries.values()]
-        if (name := provider_id(provider)) not in entries:
-            raise NotConnected(name)
-        return [entries[name].connection]
+            entries = await self._look_up(lambda entries: list(entries.values()))
+        elif not (entries := await self._look_up(_named(provider))):
+            raise NotConnected(provider_id(provider))
+        return [entry.connection for entry in entries]
+
+    async def latest(self) -> str | None:
+        """The name of the provider that was connected last, or None if none is."""
+        entries = await self._look_up(lambda entries: list(entries.values())[:1])
+        return entries[0].connection.provider if entries else None
 
     async def disconnect(self, provider: str) -> int:
         """Remove a provider's keys from every Pod, and return how many there were."""
@@ -170,12 +195,23 @@ class Providers:
 
     async def use(self, provider: str) -> Connection | None:
         """The Connection whose turn it is, or None if the provider is not connected."""
-        entry = (await self._entries()).get(provider_id(provider))
-        return await self._take_turn(entry) if entry else None
+        entries = await self._look_up(_named(provider))
+        return await self._take_turn(entries[0]) if entries else None
+
+    async def paying_for(self, backend: str, default_provider: str | None) -> Connection | None:
+        """What `for_backend` would choose, without using up a key's turn."""
+
+        def pick(entries: Mapping[str, _Entry]) -> Sequence[_Entry]:
+            connections = [entry.connection for entry in entries.values()]
+            chosen = serving(connections, backend, default_provider)
+            return [entries[chosen.provider]] if chosen else []
+
+        entries = await self._look_up(pick)
+        return entries[0].connection if entries else None
 
     async def for_backend(self, backend: str, default_provider: str | None) -> Connection | None:
         """What a backend pays with: the latest gateway marked for it, else its own provider."""
-        chosen = serving(await self.status(), backend, default_provider)
+        chosen = await self.paying_for(backend, default_provider)
         return await self.use(chosen.provider) if chosen else None
 
     async def _take_turn(self, entry: _Entry) -> Connection | None:
@@ -192,8 +228,22 @@ class Providers:
                 self._notice(f"The use of your {entry.provider.id} key was not recorded. {error}")
         return entry.connection
 
-    async def _entries(self) -> dict[str, _Entry]:
-        return _by_name(await self._keyrings())
+    async def _look_up(self, pick: _Pick) -> Sequence[_Entry]:
+        """Pick from both Pods, or from what is remembered of a Solid Pod that is away.
+
+        If the pick had its key in that Pod, or nothing is remembered, the Pod's failure is raised:
+        going on would change who pays.
+        """
+        vault = self._vault()
+        if vault is not None and (self._remote is None or self._remote.pod is not vault):
+            providers, keys = await vault.remembered(Provider), await vault.remembered(Credential)
+            if providers is not None and keys is not None:
+                keyrings = [_Keyring.of(vault, providers, keys), await self._read(self._store)]
+                picked = pick(_by_name(keyrings))
+                can_do_without = not any(entry.needs_pod for entry in picked)
+                if can_do_without and not await vault.try_read(self._keyrings):
+                    return picked
+        return pick(_by_name(await self._keyrings()))
 
     async def _keyrings(self) -> list[_Keyring]:
         """The one to write to comes first."""
@@ -210,11 +260,10 @@ class Providers:
         return [self._remote, local]
 
     async def _read(self, pod: Pod) -> _Keyring:
-        credentials = {credential.id: credential for credential in await pod.list(Credential)}
-        for credential in credentials.values():
+        credentials = await pod.list(Credential)
+        for credential in credentials:
             self._secrets.add(credential.api_key)
-        providers = {provider_id(provider.id): provider for provider in await pod.list(Provider)}
-        return _Keyring(pod, providers, credentials)
+        return _Keyring.of(pod, await pod.list(Provider), credentials)
 
 
 def serving(
@@ -224,6 +273,11 @@ def serving(
     gateways = (each for each in connections if backend in each.backends)
     own = (each for each in connections if each.provider == provider_id(default_provider or ""))
     return next(gateways, None) or next(own, None)
+
+
+def _named(provider: str) -> _Pick:
+    name = provider_id(provider)
+    return lambda entries: [entries[name]] if name in entries else []
 
 
 def _by_name(keyrings: Sequence[_Keyring]) -> dict[str, _Entry]:

@@ -92,7 +92,7 @@ class SqliteOutbox:
         with self._db.transaction():
             if any(change.copy for change in changes):
                 # A newer version may have been read and passed over while the copy waited.
-                self._db.run("DELETE FROM marks")
+                self._db.run("DELETE FROM marks WHERE place NOT LIKE 'vault:%'")
             for change in changes:
                 self._db.run("DELETE FROM outbox WHERE seq = ?", change.seq)
 
