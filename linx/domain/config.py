@@ -10,6 +10,8 @@ class BackendConfig:
     command: tuple[str, ...] = ()
     asking_modes: tuple[str, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
+    # The id of the ACP sign-in method to call `authenticate` with.
+    auth_method: str | None = None
 
 
 @attrs.frozen(kw_only=True)
