@@ -1,4 +1,3 @@
-import json
 import threading
 
 import pytest
@@ -25,20 +24,18 @@ def cli(tmp_path):
     return Linx(tmp_path)
 
 
-class Model(ScriptedModel):
-    def requests(self):
-        lines = self.log.read_text().splitlines() if self.log.exists() else []
-        return [json.loads(line) for line in lines]
-
-
 @pytest.fixture
 def scripted(tmp_path):
-    """Start a scripted model: `scripted({"match": ..., "steps": [...]}, fallback={...})`."""
+    """Start a scripted model: `scripted({"match": ..., "steps": [...]}, provider="groq")`.
+
+    tests/support/scripted_model/__init__.py lists the steps, and provider.py the traits.
+    """
     servers = []
 
-    def start(*rules, fallback=None):
+    def start(*rules, fallback=None, provider="generic", **traits):
         script = {"rules": list(rules), "fallback": fallback or {"text": "ok"}}
-        server = Model(script, log=tmp_path / f"requests-{len(servers)}.jsonl")
+        script |= {"provider": provider, "traits": traits}
+        server = ScriptedModel(script, log=tmp_path / f"requests-{len(servers)}.jsonl")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         servers.append(server)
         return server
