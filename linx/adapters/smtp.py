@@ -8,6 +8,7 @@ from linx.domain.loop.settings import MailSettings, Smtp
 from linx.ports.notifier import MailNotSent
 
 if TYPE_CHECKING:
+    import ssl
     from email.message import EmailMessage
 
 
@@ -38,25 +39,35 @@ def _message(mail: Mail, settings: MailSettings) -> "EmailMessage":
     return message
 
 
-def _deliver(message: "EmailMessage", smtp: Smtp) -> list[str]:
-    import smtplib
+def _tls(smtp: Smtp) -> "ssl.SSLContext":
     import ssl
 
-    context = ssl.create_default_context()
+    from linx.adapters.network import BadNetworkSettings, tls_context
+
+    try:
+        context = tls_context()
+    except BadNetworkSettings as error:
+        raise MailNotSent(str(error)) from error
     if not smtp.reject_unauthorized:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _deliver(message: "EmailMessage", smtp: Smtp) -> list[str]:
+    import smtplib
+
     # Naming ourselves saves a look-up of this machine's name, which can take many seconds.
     address = (smtp.host, smtp.port, "localhost")
     if smtp.secure and not smtp.starttls:
         server: smtplib.SMTP = smtplib.SMTP_SSL(
-            *address, timeout=smtp.timeout_seconds, context=context
+            *address, timeout=smtp.timeout_seconds, context=_tls(smtp)
         )
     else:
         server = smtplib.SMTP(*address, timeout=smtp.timeout_seconds)
     with server:
         if smtp.starttls:
-            server.starttls(context=context)
+            server.starttls(context=_tls(smtp))
         if smtp.username:
             server.login(smtp.username, smtp.password)
         return list(server.send_message(message))

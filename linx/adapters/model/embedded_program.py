@@ -43,7 +43,7 @@ def _folder(model: str, report: _Reports) -> Path:
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model):
         raise _Failure("missing", "it is neither a folder nor OWNER/NAME")
 
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import constants, errors, snapshot_download
 
     with suppress(OSError, ValueError):
         cached = Path(snapshot_download(model, allow_patterns=_FILES, local_files_only=True))
@@ -51,11 +51,22 @@ def _folder(model: str, report: _Reports) -> Path:
             return cached
     report(progress=f"Downloading {model}")
     try:
+        _keep_only_proxy_for(constants.ENDPOINT)
         return Path(snapshot_download(model, allow_patterns=_FILES, tqdm_class=_bar(model, report)))
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise _Failure("missing", "Hugging Face has no such repo that is open to you") from error
     except Exception as error:
         raise _Failure("download", error.__cause__ or error) from error
+
+
+def _keep_only_proxy_for(url: str) -> None:
+    """Leave the hub's clients one proxy variable, since they fail on any that they cannot read."""
+    from linx.adapters.network import proxy_for
+
+    proxy = proxy_for(url)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+    os.environ.update({"all_proxy": proxy.url} if proxy else {"no_proxy": "*"})
 
 
 def _bar(model: str, report: _Reports) -> Any:

@@ -19,6 +19,8 @@ from linx.ports.identity import Identity
 
 DOCUMENT_LIMIT = 256 * 2**20
 TIMEOUT = httpx.Timeout(30, connect=5, pool=None)
+# A first sync asks for every Thread at once, and each open connection is a file descriptor.
+_READS_AT_ONCE = 64
 _CONTAINS = "http://www.w3.org/ns/ldp#contains"
 _MODIFIED = "http://purl.org/dc/terms/modified"
 _STREAM = turtle.SOLID + "updatesViaStreamingHttp2023"
@@ -31,6 +33,7 @@ class Resources:
     def __init__(self, identity: Identity, login: Login, root: str) -> None:
         self._login, self._root = login, root
         self._client = client_for(root, timeout=TIMEOUT, auth=LoginAuth(login, identity.headers))
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def read(self, url: str) -> set[Triple]:
         """A missing document is an empty one."""
@@ -74,7 +77,8 @@ class Resources:
 
     async def _get(self, url: str) -> tuple[set[Triple], httpx.Headers]:
         data = bytearray()
-        async with self._request("GET", url, 404, headers={"Accept": "text/turtle"}) as response:
+        request = self._request("GET", url, 404, headers={"Accept": "text/turtle"})
+        async with self._reading, request as response:
             async for chunk in response.aiter_bytes():
                 data += chunk
                 if len(data) > DOCUMENT_LIMIT:
