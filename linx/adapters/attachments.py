@@ -4,8 +4,9 @@ import base64
 from os import PathLike
 from pathlib import Path
 
-from linx.adapters.files import decode, read_bytes
+from linx.adapters.files import read_bytes
 from linx.domain.errors import BadInput
+from linx.domain.text import decode_mostly_utf8
 from linx.domain.thread import Attachment
 
 ATTACHMENT_LIMIT = 20 * 2**20
@@ -24,6 +25,6 @@ def read_attachment(file: str | PathLike[str]) -> Attachment:
     data = read_bytes(path, limit=ATTACHMENT_LIMIT)
     if image := _IMAGES.get(path.suffix.lower()):
         return Attachment(name=path.name, media_type=image, data=base64.b64encode(data).decode())
-    if b"\0" in data:
+    if b"\0" in data or (text := decode_mostly_utf8(data)) is None:
         raise BadInput(f"{path} is not UTF-8 text, nor a PNG, JPEG, GIF or WebP image. Convert it.")
-    return Attachment(name=path.name, media_type="text/plain", data=decode(data, path))
+    return Attachment(name=path.name, media_type="text/plain", data=text)

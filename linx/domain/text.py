@@ -1,5 +1,6 @@
 """Small jobs on text that people read or type."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -33,3 +34,18 @@ def is_yes(answer: str) -> bool:
 def plain(answer: str) -> str:
     """In lower case, and without the full-width letters of a Chinese input method."""
     return unicodedata.normalize("NFKC", answer).strip().lower()
+
+
+def decode_mostly_utf8(data: bytes) -> str | None:
+    """Decode UTF-8, with U+FFFD for each stray byte. None if it is binary or in another encoding.
+
+    A log may hold a Latin-1 name, or a character that was cut in two. In GBK, UTF-16 and binary
+    data the bad bytes come in long runs or beside NULs, and replacing them would leave nonsense.
+    """
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        runs = re.findall("[\udc80-\udcff]{2,}", data.decode(errors="surrogateescape"))
+    if b"\0" in data or sum(map(len, runs)) > len(data) / 10:
+        return None
+    return data.decode("utf-8-sig", errors="replace")

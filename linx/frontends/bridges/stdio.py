@@ -21,7 +21,7 @@ class StdioTransport:
     async def receive(self) -> Sequence[str]:
         while not self._gone:
             try:
-                line = await reader.read_line(limit=MESSAGE_LIMIT)
+                line = await reader.read_line(exact=True, limit=MESSAGE_LIMIT)
                 if line is None:
                     break
                 if wire.parse(line) is not None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from linx.domain.errors import BadInput
+from linx.domain.text import decode_mostly_utf8
 from linx.frontends.cli import output
 
 INPUT_LIMIT = 20 * 2**20
@@ -20,18 +21,33 @@ def is_terminal() -> bool:
 
 
 async def has_input(patience: float) -> bool:
-    """Whether a byte, or the end of the input, comes within `patience` seconds."""
-    try:
+    """Whether a byte, or the end of the input, comes within `patience` seconds.
+
+    The command before linx in a shell pipeline is waited for, however long it takes.
+    """
+    with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(_readable(), patience)
-    except TimeoutError:
+        return True
+    if is_terminal():
         return False
+    from linx.frontends.cli.pipeline import stdin_is_a_pipeline
+
+    if not stdin_is_a_pipeline():
+        # The writer may have written and ended while we looked for it.
+        return _is_ready()
+    output.notice("Waiting for the piped input.")
+    await _readable()
     return True
 
 
 async def read_line(
-    prompt: str = "", *, hidden: bool = False, limit: int = INPUT_LIMIT
+    prompt: str = "", *, hidden: bool = False, exact: bool = False, limit: int = INPUT_LIMIT
 ) -> str | None:
-    """The next line without its ending, or None when the input has ended."""
+    """The next line without its ending, or None when the input has ended.
+
+    A stray byte that is not UTF-8 is replaced, but refused in an `exact` line or a `hidden` one.
+    """
+    exact = exact or hidden
     with _unechoed() if hidden and is_terminal() else contextlib.nullcontext():
         if prompt:
             output.notice(prompt, "bold", end="" if is_terminal() else "\n")
@@ -39,11 +55,12 @@ async def read_line(
         while (end := _buffer.find(b"\n", searched)) < 0:
             searched = len(_buffer)
             if not await _fill(limit):
-                return _take(len(_buffer)) or None
-    return _take(end + 1).removesuffix("\n").removesuffix("\r")
+                return _take(len(_buffer), exact=exact) or None
+    return _take(end + 1, exact=exact).removesuffix("\n").removesuffix("\r")
 
 
 async def read_all() -> str:
+    """The rest of the input. A stray byte that is not UTF-8 is replaced."""
     while await _fill(INPUT_LIMIT):
         pass
     return _take(len(_buffer))
@@ -58,13 +75,16 @@ def discard_typeahead() -> None:
         termios.tcflush(0, termios.TCIFLUSH)
 
 
-def _take(count: int) -> str:
+def _take(count: int, *, exact: bool = False) -> str:
     data = bytes(_buffer[:count])
     del _buffer[:count]
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadInput("The input is not UTF-8 text. Convert it, then try again.") from error
+        text = data.decode("utf-8-sig") if exact else decode_mostly_utf8(data)
+    except UnicodeDecodeError:
+        text = None
+    if text is None:
+        raise BadInput("The input is not UTF-8 text. Convert it, then try again.")
+    return text
 
 
 async def _fill(limit: int) -> bool:
@@ -80,9 +100,13 @@ async def _fill(limit: int) -> bool:
     return bool(data)
 
 
+def _is_ready() -> bool:
+    return sys.stdin is None or bool(select.select([0], [], [], 0)[0])
+
+
 async def _readable() -> None:
     # A file is always ready, and the event loop refuses to watch one.
-    if sys.stdin is None or select.select([0], [], [], 0)[0]:
+    if _is_ready():
         return await asyncio.sleep(0)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(0, ready.set)
