@@ -5,10 +5,10 @@ import errno
 import fcntl
 import hashlib
 import os
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from linx.adapters.replacing import replace_content
 from linx.domain.errors import BadInput, StorageError
 
 TEXT_LIMIT = 20 * 2**20
@@ -44,20 +44,25 @@ def write_atomically(
 ) -> None:
     """A reader sees the old text or the new. `durable` also holds that over a power cut.
 
-    With `keep_mode`, `mode` is only for a new file.
+    With `keep_mode`, `mode` is only for a new file. One that exists keeps its mode, owner,
+    extended attributes and hard links, even where that takes a write that is not atomic.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    # The name is cut, since the target's may be as long as a name can be.
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
     with writing(path):
+        keeps = keep_mode and target.exists()
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                if keep_mode and target.exists():
-                    os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
+            with open(os.open(draft, flags, 0o600 if keeps else mode), "wb") as file:
                 file.write(text.encode(errors="backslashreplace"))
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            draft.replace(target)
+            if keeps:
+                replace_content(target, draft)
+            else:
+                draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 

@@ -18,7 +18,7 @@ class DiskTextFiles:
 
     def write(self, file: PurePath, text: str) -> None:
         path, mode = Path(file), _mode(file)
-        if mode is not None and not mode & stat.S_IWUSR:
+        if mode is not None and not (mode & stat.S_IWUSR and os.access(file, os.W_OK)):
             raise BadInput(f"{file} is read-only. Make it writable first.")
         try:
             with writing(path):

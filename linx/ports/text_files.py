@@ -11,4 +11,4 @@ class TextFiles(Protocol):
         """The exact text, its BOM and line ends too, or None if nothing is there."""
 
     def write(self, file: PurePath, text: str) -> None:
-        """Replace the file in one step, keeping its permissions. Missing folders are made."""
+        """Replace the text, keeping links, owner and permissions. Missing folders are made."""

@@ -110,6 +110,8 @@ async def test_a_refused_call_does_nothing_and_tells_nothing(use, work, tool, ar
         ("edit", {"path": "a", "old": "z", "new": ""}, "not in the file"),
         ("edit", {"path": "a", "old": "x", "new": ""}, "2 times"),
         ("edit", {"path": "a", "old": "", "new": "y"}, "empty"),
+        ("edit", {"path": "a", "old": "x x", "new": "x x"}, "are the same, so nothing was changed"),
+        ("write", {"path": "a", "content": "x x"}, "nothing was changed"),
         ("search", {"pattern": "("}, "grep"),
         ("search", {"path": "missing"}, "does not exist"),
         ("paint", {}, "read, write, edit, bash, search"),

@@ -82,13 +82,12 @@ class LocalHostPlugins:
 
 
 class _HostFile:
-    """One of the host's own files. Its mode and byte order mark stay as they are."""
+    """One of the host's own files. Its owner, mode, links and byte order mark stay as they are."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         data = read_bytes(path) if path.exists() else b""
         self._mark = "\ufeff" if data.startswith(codecs.BOM_UTF8) else ""
-        self._mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
         self.text = self._found = decode(data, path)
 
     @property
@@ -97,7 +96,7 @@ class _HostFile:
 
     def save(self) -> None:
         if self.changed:
-            _write(self.path, self._mark + self.text, self._mode)
+            _write(self.path, self._mark + self.text, 0o600)
 
 
 class _Plan:
@@ -170,4 +169,4 @@ def _valid(file: Path) -> Iterator[None]:
 def _write(path: Path, text: str, mode: int) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, text, mode=mode)
+    write_atomically(path, text, mode=mode, keep_mode=True)

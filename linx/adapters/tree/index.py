@@ -69,6 +69,10 @@ class Index:
     def forget(self, paths: Sequence[str]) -> None:
         self.git.update_index("--force-remove", "--stdin", entries=paths)
 
+    def paths(self) -> list[str]:
+        """Every file in the last snapshot."""
+        return self.git.fields("ls-files", "--cached", *self._scope)
+
     def ignored_by_now(self) -> set[str]:
         """Files in the snapshots that the user's git neither tracks nor would add."""
         return set(self._ignored(self.git)) - set(self._ignored(self._objects.layout.git))

@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from linx.adapters.replacing import replace_content
 from linx.adapters.tree.index import DRAFT, Index
 from linx.adapters.tree.objects import EXECUTABLE, LINK, Difference, Objects, Version
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
@@ -29,11 +31,13 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
         if edited:
             raise EditedMeanwhile(tuple(sorted(p.removeprefix(layout.prefix) for p in edited)))
 
+        unlinked = _links_to_break(index, differences)
+
         def apply(some: list[Difference], spared: set[str]) -> None:
             for d in some:
                 if not d.new.exists and present[d.path] and d.path not in spared:
                     _delete(root / d.path, root / layout.prefix)
-            write_files(objects, root, [d for d in some if d.new.exists])
+            write_files(objects, root, [d for d in some if d.new.exists], unlinked)
 
         # A file such as `.env` enters a snapshot when a Task stops ignoring it. Taking that Task
         # back must hide the file again, not delete it.
@@ -45,10 +49,36 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
         index.note([d.path for d in written])
 
 
-def write_files(objects: Objects, root: Path, differences: Sequence[Difference]) -> None:
+def write_files(
+    objects: Objects, root: Path, differences: Sequence[Difference], unlinked: Collection[str] = ()
+) -> None:
+    """Write each new version. A file keeps its hard links unless its path is in `unlinked`."""
     contents = objects.contents([difference.new for difference in differences])
     for difference, blocks in zip(differences, contents, strict=True):
-        _replace(root / difference.path, difference, blocks)
+        _replace(root / difference.path, difference, blocks, difference.path not in unlinked)
+
+
+def _links_to_break(index: Index, differences: Sequence[Difference]) -> set[str]:
+    """Paths that are hard links of another file in the tree, which is to hold something else."""
+    new = {d.path: d.new for d in differences}
+    if not any(_shared_inode(index.root / path) for path in new):
+        return set()
+    names = defaultdict(list)
+    for path in index.paths():
+        if inode := _shared_inode(index.root / path):
+            names[inode].append(path)
+    groups = (group for group in names.values() if len({new.get(path) for path in group}) > 1)
+    return {path for group in groups for path in group}
+
+
+def _shared_inode(file: Path) -> tuple[int, int] | None:
+    """What identifies a file that has several names. None for any other path."""
+    try:
+        found = file.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    is_shared = stat.S_ISREG(found.st_mode) and found.st_nlink > 1
+    return (found.st_dev, found.st_ino) if is_shared else None
 
 
 def _is_rule(root: Path, path: str) -> bool:
@@ -98,7 +128,9 @@ def _delete(file: Path, workspace: Path) -> None:
             (workspace / folder).rmdir()
 
 
-def _replace(target: Path, difference: Difference, blocks: Iterable[bytes]) -> None:
+def _replace(
+    target: Path, difference: Difference, blocks: Iterable[bytes], keep_links: bool
+) -> None:
     if target.is_dir() and not target.is_symlink():
         for folder, _, _ in os.walk(target, topdown=False):
             os.rmdir(folder)
@@ -109,14 +141,26 @@ def _replace(target: Path, difference: Difference, blocks: Iterable[bytes]) -> N
     try:
         if difference.new.mode == LINK:
             draft.symlink_to(os.fsdecode(b"".join(blocks)))
-        else:
-            with draft.open("xb") as file:
-                like = target if target.is_file() and not target.is_symlink() else draft
-                draft.chmod(_permissions(like, difference, is_new=like == draft))
-                file.writelines(blocks)
-        draft.replace(target)
+            draft.replace(target)
+            return
+        is_new = target.is_symlink() or not target.is_file()
+        with draft.open("xb") as file:
+            mode = _permissions(draft if is_new else target, difference, is_new=is_new)
+            draft.chmod(mode)
+            file.writelines(blocks)
+        if is_new or not _may_set_mode(target, mode):
+            draft.replace(target)
+            return
+        replace_content(target, draft, keep_links=keep_links)
+        if stat.S_IMODE(target.stat().st_mode) != mode:
+            target.chmod(mode)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _may_set_mode(file: Path, mode: int) -> bool:
+    found = file.stat()
+    return stat.S_IMODE(found.st_mode) == mode or os.geteuid() in (0, found.st_uid)
 
 
 def _permissions(like: Path, difference: Difference, *, is_new: bool) -> int:

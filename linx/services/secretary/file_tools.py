@@ -72,6 +72,8 @@ def _edit(place: Workplace, path: str, old: str, new: str, all: bool = False) ->
     file = place.resolve(path)
     if not old:
         raise BadInput("`old` is empty. Give the text to replace, or use `write`.")
+    if old == new:
+        raise BadInput("`old` and `new` are the same, so nothing was changed. Give the new text.")
 
     def changed() -> str:
         return _replaced(_existing(place, file), old, new, everywhere=all)
@@ -88,7 +90,10 @@ def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]
 
     async def perform() -> str:
         text = changed()
-        if MASK in text and _hides_a_key(place, file, text):
+        present = _present_text(place, file)
+        if text == present:
+            return f"{diff.path} already holds exactly this text, so nothing was changed."
+        if MASK in text and _hides_a_key(place, present or "", text):
             raise BadInput(
                 f"{MASK} stands for a key in this file, and saving it would lose the key. "
                 "Use `edit`, and leave those lines alone."
@@ -100,11 +105,16 @@ def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]
     return Action(request, perform)
 
 
-def _hides_a_key(place: Workplace, file: PurePath, new: str) -> bool:
+def _present_text(place: Workplace, file: PurePath) -> str | None:
+    """None if the file is missing or is not text."""
+    try:
+        return place.means.files.read(file)
+    except BadInput:
+        return None
+
+
+def _hides_a_key(place: Workplace, old: str, new: str) -> bool:
     """The model reads the file masked and the person sees the diff masked, so neither can tell."""
-    old = ""
-    with contextlib.suppress(BadInput):
-        old = place.means.files.read(file) or ""
     return place.means.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
 
 
