@@ -10,6 +10,7 @@ from linx.adapters.process.children import BLOCK, Children
 from linx.domain.both_ends import BothEnds
 from linx.domain.masking import Secrets, StreamMask
 from linx.ports.commands import CommandResult
+from linx.timeouts import awake_timeout
 
 CANNOT_START = 127
 
@@ -51,7 +52,8 @@ class ProcessRunner:
         )
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(child.wait(), timeout)
+                async with awake_timeout(timeout):
+                    await child.wait()
             exit_code = child.exit_code
         finally:
             await child.close()

@@ -13,6 +13,7 @@ from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
 from linx.services.acp.peer import Peer
+from linx.timeouts import awake_timeout
 
 PROTOCOL_VERSION = 1
 # What one turn may add to the archive from stderr and from lines that are not messages.
@@ -88,7 +89,7 @@ class Link:
 
     async def call(self, method: str, params: Json) -> Json:
         try:
-            async with asyncio.timeout(self.patience):
+            async with awake_timeout(self.patience):
                 return as_object(await self.request(method, params))
         except TimeoutError:
             raise Disconnected(f"did not answer `{method}` in {self.patience:g} s") from None

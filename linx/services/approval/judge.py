@@ -14,6 +14,7 @@ from linx.domain.rules.acts import Acts
 from linx.domain.rules.judging import Judgement, NextInput
 from linx.domain.thread import Message
 from linx.services.models import Models
+from linx.timeouts import awake_timeout
 
 __all__ = ["Judge", "Judgement", "NextInput"]
 
@@ -88,7 +89,7 @@ class Judge:
 
     async def _ask(self, system: str, case: str, seconds: float) -> Mapping[str, Any]:
         try:
-            async with asyncio.timeout(seconds):
+            async with awake_timeout(seconds):
                 if not await self._models.can_use_tools(self._model):
                     raise LinxError(
                         "The embedded model never judges. Connect another with `linx ai connect`."

@@ -1,6 +1,5 @@
 """A run's calls to its engines: inside the boundary, within the budget, and through outages."""
 
-import asyncio
 import contextlib
 import json
 from collections import defaultdict
@@ -26,6 +25,7 @@ from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls, Stopped
 from linx.services.delivery.seat import Seat
 from linx.services.session.options import SessionOptions
+from linx.timeouts import awake_timeout
 
 T = TypeVar("T")
 
@@ -157,7 +157,7 @@ class Crew:
         step = self.announce(attrs.evolve(failed, phase=Phase.PROBE))
         seconds = self.job.policy.recovery.probe_timeout
         try:
-            async with asyncio.timeout(seconds or None), self._logged_seat(step) as seat:
+            async with awake_timeout(seconds or None), self._logged_seat(step) as seat:
                 await seat.say(briefs.PROBE)
         except TimeoutError:
             cause = f"A probe got no answer in {seconds:g} s."

@@ -1,6 +1,5 @@
 """One open Session of a run, with its events passed on."""
 
-import asyncio
 from collections.abc import Callable
 
 import attrs
@@ -12,6 +11,7 @@ from linx.domain.json_in_prose import last_json_object
 from linx.services.delivery.job import Step
 from linx.services.delivery.run import Controls, request_id
 from linx.services.session.session import Session
+from linx.timeouts import AwakeTimer
 
 # An agent that asks for one forbidden thing after another still comes to an end.
 _MOST_REFUSED_TURNS = 10
@@ -30,7 +30,7 @@ class Seat:
     prompts: list[str] = attrs.field(factory=list, init=False)
     replies: list[str] = attrs.field(factory=list, init=False)
     _open: set[str] = attrs.field(factory=set, init=False)
-    _quiet: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
+    _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
 
     async def say(self, text: str) -> str:
         """The agent's last message. After a refusal it is told why, and goes on."""
@@ -81,7 +81,7 @@ class Seat:
             self._quiet.cancel()
         self._quiet = None
         if on and self._quiet_after:
-            self._quiet = asyncio.get_running_loop().call_later(self._quiet_after, self._warn)
+            self._quiet = AwakeTimer(self._quiet_after, self._warn)
 
     def _warn(self) -> None:
         if not self._open:

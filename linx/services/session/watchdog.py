@@ -1,22 +1,23 @@
 """Noticing that an agent has stopped working, however much it still talks."""
 
-import asyncio
 from collections.abc import Callable
 
 from linx.domain.events import AssistantDelta, Event, NoteLevel, SessionNote, ThoughtDelta
+from linx.timeouts import AwakeTimer
 
 
 class Watchdog:
-    """Calls `on_stall` after `seconds` without work. Waiting for a person does not count."""
+    """Calls `on_stall` after `seconds` without work.
+
+    Waiting for a person does not count, nor does time in which linx was asleep or stopped.
+    """
 
     def __init__(
         self, seconds: float, is_waiting: Callable[[], bool], on_stall: Callable[[], None]
     ) -> None:
         self._seconds, self._is_waiting, self._on_stall = seconds, is_waiting, on_stall
-        self._loop = asyncio.get_running_loop()
-        self._worked = self._loop.time()
         self._last: Event | None = None
-        self._timer = self._loop.call_later(seconds, self._check)
+        self._timer = AwakeTimer(seconds, self._check)
 
     def see(self, event: Event) -> None:
         if isinstance(event, AssistantDelta | ThoughtDelta):
@@ -27,16 +28,13 @@ class Watchdog:
             # An update that only repeats the one before it is a keep-alive.
             is_work, self._last = event != self._last, event
         if is_work:
-            self._worked = self._loop.time()
+            self._timer.restart()
 
     def stop(self) -> None:
         self._timer.cancel()
 
     def _check(self) -> None:
         if self._is_waiting():
-            self._worked = self._loop.time()
-        left = self._worked + self._seconds - self._loop.time()
-        if left > 0:
-            self._timer = self._loop.call_later(left, self._check)
+            self._timer = AwakeTimer(self._seconds, self._check)
         else:
             self._on_stall()
