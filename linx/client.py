@@ -5,7 +5,7 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from linx.domain.homes import Homes
 from linx.domain.session import BUILT_IN
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.session.options import ApprovalCallback, QuestionCallback, SessionOptions
-    from linx.services.session.session import Files, Session
+    from linx.services.session.session import Files, Schema, Session
     from linx.services.session.sessions import Sessions
     from linx.services.session.threads import Threads
     from linx.services.symphony.symphony import Symphony
@@ -104,16 +104,18 @@ class Client:
         on_question: "QuestionCallback | None" = None,
         approval_timeout: float | None = None,
         stall_timeout: float | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> "contextlib.AbstractAsyncContextManager[Session]":
         """Open a Session with a backend, by default the built-in agent, for an `async with`.
 
         A request that no rule in `allow` or `deny` and no grant covers goes to `on_approval`,
         which returns True, False or a Verdict. Without one it is refused, unless someone decides
         it through `client.approvals` or the Pod within `approval_timeout` seconds.
+        `options` may set the built-in agent's `effort`, `max_tokens` and `temperature`.
         """
         from linx.services.session.options import SessionOptions
 
-        options = SessionOptions(
+        chosen = SessionOptions(
             backend=backend,
             cwd=cwd,
             model=model,
@@ -127,8 +129,9 @@ class Client:
             on_question=on_question,
             approval_timeout=approval_timeout,
             stall_timeout=stall_timeout,
+            model_options=options or {},
         )
-        return self.sessions.open(options)
+        return self.sessions.open(chosen)
 
     @contextlib.asynccontextmanager
     async def symphony(
@@ -272,7 +275,13 @@ async def open(
 
 
 def ask(
-    prompt: str, *, model: str | None = None, system: str | None = None, files: "Files" = ()
+    prompt: str,
+    *,
+    model: str | None = None,
+    system: str | None = None,
+    files: "Files" = (),
+    options: Mapping[str, Any] | None = None,
+    schema: "Schema | None" = None,
 ) -> str:
     """Ask a model and return its reply, which is saved in a new Thread.
 
@@ -282,8 +291,8 @@ def ask(
 
     async def answer() -> str:
         async with open() as client:
-            thread = await client.threads.new(model=model, system=system)
-            return await thread.ask(prompt, files=files)
+            thread = await client.threads.new(model=model, system=system, options=options)
+            return await thread.ask(prompt, files=files, schema=schema)
 
     # In a thread of its own, it neither needs the caller's loop nor touches its signal handlers.
     loop = asyncio.new_event_loop()

@@ -3,6 +3,7 @@ import threading
 import pytest
 from hypothesis import settings
 
+from linx.domain.dialects import DIALECTS
 from tests.support.cli import Linx
 from tests.support.scripted_model import ScriptedModel
 
@@ -17,6 +18,10 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("LINX_HOME", "SOLID_HOME", "HELLOLOOP_HOME", "HELLOLOOP_SETTINGS_FILE"):
         monkeypatch.delenv(name, raising=False)
+    # The developer's own keys must never be used.
+    for dialect in DIALECTS.values():
+        for name in filter(None, (dialect.key_variable, dialect.url_variable)):
+            monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from linx.adapters.files import read_text
 from linx.domain.config import Config
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
+from linx.domain.model_options import ModelOptions, clean_options
 
 CONFIG_LIMIT = 2**20
 _EXPECTED = {
@@ -50,6 +51,11 @@ def _setting(value: Any, wanted: Any, name: str) -> Any:
     if type(None) in get_args(wanted):
         wanted = get_args(wanted)[0]
     shape = get_origin(wanted) or wanted
+    if isinstance(value, dict) and shape is ModelOptions:
+        try:
+            return ModelOptions(**clean_options(value))
+        except BadInput as error:
+            raise ValueError(f"under [{name}]: {str(error).rstrip('.')}") from error
     if isinstance(value, dict) and attrs.has(shape):
         return _table(value, shape, name)
     if isinstance(value, dict) and shape is Mapping:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import attrs
 
+from linx.domain.model_options import ModelOptions
+
 
 @attrs.frozen(kw_only=True)
 class BackendConfig:
@@ -44,6 +46,7 @@ class SymphonyConfig:
 @attrs.frozen(kw_only=True)
 class Config:
     model: str | None = None
+    options: ModelOptions = attrs.field(factory=ModelOptions)
     # Seconds without work after which a turn fails. Some agents retry in silence for minutes.
     stall_timeout: float = 900
     backends: Mapping[str, BackendConfig] = attrs.field(factory=dict)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from linx.domain.dialects import AZURE_HOSTS, DIALECTS, Api
 from linx.domain.errors import BadInput
 from linx.domain.record import Record
 
@@ -18,22 +19,7 @@ EMBEDDED_MODELS = tuple(
 )
 KEY_LIMIT = 16_384
 
-BASE_URLS = {
-    "anthropic": "https://api.anthropic.com/v1",
-    "codebuddy": "https://api.codebuddy.ai/v1",
-    "dashscope": "https://dashscope.aliyuncs.com/compatible-mode/v1",
-    "deepseek": "https://api.deepseek.com/v1",
-    "google": "https://generativelanguage.googleapis.com/v1beta",
-    "groq": "https://api.groq.com/openai/v1",
-    "minimax": "https://api.minimax.chat/v1",
-    "mistral": "https://api.mistral.ai/v1",
-    "moonshot": "https://api.moonshot.cn/v1",
-    "ollama": "http://localhost:11434/v1",
-    "openai": "https://api.openai.com/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "x-ai": "https://api.x.ai/v1",
-    "zhipu": "https://open.bigmodel.cn/api/paas/v4",
-}
+BASE_URLS = {name: dialect.url for name, dialect in DIALECTS.items() if dialect.url}
 ALIASES = {
     "alibaba": "dashscope",
     "claude": "anthropic",
@@ -86,6 +72,10 @@ class Connection:
     api_key: str = attrs.field(repr=False)
     model: str | None = None
     backends: tuple[str, ...] = ()
+    # The API that the user named. None takes the usual one for the address.
+    api: Api | None = None
+    # It comes from environment variables, and is stored nowhere.
+    from_environment: bool = False
 
     @property
     def masked_key(self) -> str:
@@ -103,9 +93,8 @@ def provider_id(name: str) -> str:
 
 def needs_key(provider: str, base_url: str | None) -> bool:
     """True for a vendor's own service. Any other server may well take no key."""
-    return (
-        provider != "ollama" and provider in BASE_URLS and base_url in (None, BASE_URLS[provider])
-    )
+    dialect = DIALECTS.get(provider)
+    return bool(dialect and dialect.needs_key and base_url in (None, *dialect.urls))
 
 
 def usable(provider: Provider, credentials: Iterable[Credential]) -> list[Credential]:
@@ -151,6 +140,19 @@ def clean_key(pasted: str) -> str:
     return key
 
 
+def clean_api(name: str) -> Api:
+    try:
+        return Api(name.strip().lower())
+    except ValueError:
+        raise BadInput(f"There is no API `{name[:40]}`. Use one of: {', '.join(Api)}.") from None
+
+
+def deployment_in(pasted: str) -> str | None:
+    """Return the deployment that an address from Azure's portal names. It serves as the model."""
+    found = re.search(r"/openai/deployments/([\w.-]+)", pasted)
+    return found[1] if found else None
+
+
 def clean_base_url(pasted: str) -> str:
     """The API's base in what was pasted, which may be the address of one of its endpoints."""
     text = pasted.strip(_WRAPPING)
@@ -162,6 +164,9 @@ def clean_base_url(pasted: str) -> str:
         valid = False
     if not valid or not text.isprintable() or " " in text:
         raise BadInput(f"The base URL is not an http or https address. {advice}")
+    # Azure's portal shows many addresses for a resource, and one path serves all its models.
+    if re.fullmatch(AZURE_HOSTS, url.netloc.lower()) and not url.path.startswith("/anthropic"):
+        return f"{url.scheme}://{url.netloc.lower()}/openai/v1"
     if "@" in url.netloc or url.query:
         raise BadInput(f"A base URL holds no password or query; a key goes in --api-key. {advice}")
     path = re.sub(r"/+(chat/completions|completions|responses|messages|models)/*$", "", url.path)

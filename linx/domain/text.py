@@ -19,6 +19,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def dollars(amount: float) -> str:
+    """Write a cost, with enough digits to show a fraction of a cent."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
 def columns(rows: Iterable[Sequence[str]]) -> str:
     """Pad every column but the last, which alone may hold wide characters."""
     table = list(rows)

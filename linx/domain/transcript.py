@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import ClassVar
 
 import attrs
 
@@ -12,10 +13,29 @@ from linx.domain.events import (
     ThoughtDelta,
     TurnEnded,
 )
-from linx.domain.thread import Author, Message, MessageStatus, Role
+from linx.domain.thread import Author, Message, MessageStatus, NativeReply, Role
 from linx.domain.tools import ToolUse
+from linx.domain.usage import Usage
 
 TICK = timedelta(milliseconds=1)
+
+
+@attrs.frozen
+class ReplyRecorded(Event):
+    """The model's own form of the reply that just ended. It is journaled and never shown."""
+
+    type: ClassVar[str] = "reply.recorded"
+
+    native: NativeReply
+
+
+@attrs.frozen
+class UsageCounted(Event):
+    """Tokens that count for the turn however it ends. It is journaled and never shown."""
+
+    type: ClassVar[str] = "usage.counted"
+
+    usage: Usage
 
 
 @attrs.define
@@ -23,6 +43,7 @@ class _Draft:
     text: list[str] = attrs.field(factory=list)
     thought: list[str] = attrs.field(factory=list)
     tools: dict[str, ToolUse] = attrs.field(factory=dict)
+    native: NativeReply | None = None
 
 
 class Reply:
@@ -30,6 +51,7 @@ class Reply:
 
     def __init__(self, prompt: Message, events: Iterable[Event] = ()) -> None:
         self.prompt = prompt
+        self.usage = Usage()
         self._drafts = [_Draft()]
         self._draft_of_tool: dict[str, _Draft] = {}
         self._whole = False
@@ -55,6 +77,10 @@ class Reply:
             case ToolUse():
                 draft = self._draft_of_tool.setdefault(event.id, self._drafts[-1])
                 draft.tools[event.id] = ToolUse(**attrs.asdict(event, recurse=False))
+            case ReplyRecorded(native):
+                self._speaking().native = native
+            case UsageCounted(usage):
+                self.usage += usage
             case TurnEnded():
                 self._whole = not event.reason.cut_short
 
@@ -76,6 +102,7 @@ class Reply:
                     status=MessageStatus.COMPLETED if whole else MessageStatus.INCOMPLETE,
                     thought="".join(draft.thought),
                     tools=tuple(draft.tools.values()),
+                    native=draft.native,
                 )
             )
         return chain[1:]

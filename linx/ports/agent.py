@@ -22,6 +22,16 @@ class ExtraTool:
     run: Callable[[Mapping[str, Any]], Awaitable[str]]
 
 
+class ReplySchema(Protocol):
+    """A JSON Schema that a reply must fit."""
+
+    @property
+    def document(self) -> Mapping[str, Any]: ...
+
+    def fitting_json(self, reply: str) -> str:
+        """Return the JSON in a reply, or raise AgentFailure if there is none that fits."""
+
+
 @attrs.frozen(kw_only=True)
 class Prompt:
     text: str
@@ -32,6 +42,7 @@ class Prompt:
     instructions: str = ""
     extra_tools: tuple[ExtraTool, ...] = ()
     read_only: bool = False
+    schema: ReplySchema | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -49,6 +60,8 @@ class AgentOptions:
     must_ask: bool = False
     # The record's model was named just now, and is not only the one that the Thread had.
     model_was_named: bool = False
+    # False where nobody sees the cost, so that a short chat need not load the price list.
+    priced: bool = True
 
 
 @attrs.frozen(kw_only=True)
@@ -61,6 +74,8 @@ class AgentCommand:
 
 @attrs.frozen(kw_only=True)
 class Outcome:
+    """How a turn ended. `usage` is what the agent has not already reported in UsageCounted."""
+
     reason: EndReason
     usage: Usage = Usage()
 
@@ -77,7 +92,7 @@ class AgentHost(Protocol):
         """The active branch before the present turn."""
 
     def emit(self, event: Event) -> None:
-        """Report deltas, a restart, a plan, a tool call or update, or a note.
+        """Report deltas, a restart, a plan, a tool call or update, a note, or tokens used.
 
         The Session merges deltas, masks secrets, and adds every other kind of event itself.
         A new Message begins where text or thought follows a tool call.

@@ -1,25 +1,53 @@
 """Which model answers, and where it runs."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from typing import Any
 
 import attrs
 
-from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn, PodUnreachable
-from linx.domain.events import AssistantDelta, Event
-from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS, Connection
+from linx.domain.config import Config
+from linx.domain.dialects import dialect_of
+from linx.domain.environment_keys import connection_in, providers_in
+from linx.domain.errors import (
+    AgentFailure,
+    BadInput,
+    FailureClass,
+    LinxError,
+    NotSignedIn,
+    PodUnreachable,
+)
+from linx.domain.events import AssistantDelta, AssistantRestarted, Event
+from linx.domain.model_options import ModelOptions
+from linx.domain.providers import BASE_URLS, EMBEDDED, EMBEDDED_MODELS, Connection, provider_id
+from linx.domain.session import SessionRecord
+from linx.domain.thread import Message
+from linx.domain.transcript import UsageCounted
+from linx.domain.usage import Usage
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
 from linx.services.providers import NotConnected, Providers
 
+PROBE_TIMEOUT = 2
 LINX_RUNTIME = "linx"
 LINX_MODELS = ("linx-lite", "linx")
 
+# Gives the dollars for one request, from a provider's id in the price list, a model and its usage.
+ListPrice = Callable[[str, str, Usage], float | None]
+
 
 class NoModel(NotSignedIn):
-    def __init__(self) -> None:
+    """`offered` are the providers that the environment names, each with its variable."""
+
+    def __init__(self, offered: Mapping[str, str]) -> None:
+        hints = (
+            f"\n{variable} is set: pass `--model {name}/ID`, with an id from `linx models {name}`."
+            for name, variable in offered.items()
+        )
         super().__init__(
             "No model is set up. Run `linx login` for the LinX runtime, or `linx ai connect "
             "PROVIDER` for your own key,\nor pass `--model local` to run a small one here."
+            + "".join(hints)
         )
 
 
@@ -33,12 +61,17 @@ class Source:
     credential: str
     default_model: str | None
     prefix: str = ""
+    # The provider's id in the price list, if it has one.
+    price_id: str = ""
 
 
 @attrs.frozen
 class Route:
+    """A model and where it runs. With `list_price`, it prices what the provider does not."""
+
     source: Source
     model: str
+    list_price: ListPrice | None = None
 
     @property
     def name(self) -> str:
@@ -52,17 +85,37 @@ class Route:
     async def ask(
         self, request: ModelRequest, watch: Callable[[Event], None] | None = None
     ) -> tuple[str, Finished]:
-        """The reply's text and how it ended. `watch` is given each piece as it comes."""
-        said, finished = [], Finished()
-        async with aclosing(self.source.runtime.stream(request)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Finished):
-                    finished = piece
-                elif watch:
-                    watch(piece)
-                if isinstance(piece, AssistantDelta):
-                    said.append(piece.text)
-        return "".join(said), finished
+        """Return the reply's text and how it ended.
+
+        `watch` is given each piece as it comes, and last the tokens used, also after a failure.
+        """
+        said: list[str] = []
+        finished = Finished()
+        try:
+            async with aclosing(self.source.runtime.stream(request)) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Finished):
+                        finished = piece
+                    elif isinstance(piece, Usage):
+                        finished = Finished(usage=piece)
+                    elif watch:
+                        watch(piece)
+                    if isinstance(piece, AssistantDelta):
+                        said.append(piece.text)
+                    elif isinstance(piece, AssistantRestarted):
+                        said.clear()
+        finally:
+            usage = _priced(finished.usage, self.list_price, self.source.price_id, self.model)
+            if watch and usage != Usage():
+                watch(UsageCounted(usage))
+        return "".join(said), attrs.evolve(finished, usage=usage)
+
+
+def _priced(usage: Usage, list_price: ListPrice | None, price_id: str, model: str) -> Usage:
+    """Return one request's usage with its cost: the provider's figure, else the list price."""
+    if usage.cost is None and usage.total and list_price and price_id:
+        return attrs.evolve(usage, cost=list_price(price_id, model, usage))
+    return usage
 
 
 @attrs.frozen(kw_only=True)
@@ -82,20 +135,23 @@ class Models:
         self,
         providers: Providers,
         *,
-        configured: Callable[[], str | None],
+        config: Callable[[], Config],
+        environment: Mapping[str, str],
+        list_price: ListPrice,
         linx_runtime: Callable[[], ModelRuntime | None],
         provider_runtime: Callable[[Connection], ModelRuntime],
         embedded_runtime: Callable[[], ModelRuntime],
         given: ModelRuntime | None = None,
     ) -> None:
-        self._providers, self._configured, self._given = providers, configured, given
+        self._providers, self._config, self._given = providers, config, given
+        self._environment, self._list_price = environment, list_price
         self._linx_runtime = linx_runtime
         self._provider_runtime = provider_runtime
         self._embedded_runtime = embedded_runtime
 
-    async def route(self, model: str | None = None) -> Route:
+    async def route(self, model: str | None = None, *, priced: bool = False) -> Route:
         """Find the named model, else the configured one, else the default. It is sent nothing."""
-        name = (model or self._configured() or "").strip()
+        name = (model or self._config().model or "").strip()
         prefix, slash, rest = name.partition("/")
         named = await self._named(prefix) if slash or prefix.lower() == EMBEDDED else None
         source = named or await self._default()
@@ -105,7 +161,53 @@ class Models:
                 f"{source.name} has no default model. Pick one from `linx models {source.name}` "
                 f"for --model, or keep it with `linx ai connect {source.name} --model ID`."
             )
-        return Route(source, chosen)
+        return Route(source, chosen, self._list_price if priced else None)
+
+    def options(self, given: Mapping[str, Any]) -> ModelOptions:
+        """Return the configured model options, overridden by a Session's own."""
+        return attrs.evolve(self._config().options, **given)
+
+    async def cost(self, record: SessionRecord, messages: Sequence[Message]) -> float | None:
+        """Return the dollars that a Session has cost, or None if that is unknown.
+
+        A plain chat loads no prices, so its replies are priced here.
+        """
+        if record.usage.cost is not None:
+            return record.usage.cost
+        total = Usage()
+        replies = [message.native for message in messages if message.native]
+        urls = (
+            {each.provider: each.base_url for each in await self._providers.status()}
+            if replies
+            else {}
+        )
+        for reply in replies:
+            provider, _, model = reply.model.partition("/")
+            price_id = dialect_of(provider, urls.get(provider, "")).price_id
+            total += _priced(reply.usage, self._list_price, price_id, model)
+        # Tokens that are in no reply, such as those of a rewound turn, have no known model.
+        return total.cost if total.total == record.usage.total else None
+
+    async def in_environment(self) -> dict[str, str]:
+        """Return the providers that the environment serves now, each with its variable."""
+        return providers_in(self._environment) if await self._uses_environment() else {}
+
+    async def is_running(self, provider: str) -> bool:
+        """Return whether a keyless server that is not connected, such as Ollama, has models."""
+        usual = Connection(provider=provider, base_url=BASE_URLS[provider], api_key="")
+        try:
+            runtime = self._provider_runtime(connection_in(self._environment, provider) or usual)
+            return bool(await asyncio.wait_for(runtime.models(), PROBE_TIMEOUT))
+        except (LinxError, TimeoutError):
+            return False
+
+    async def default_provider(self) -> str | None:
+        """Return the provider that answers when no model is named, if any does."""
+        prefix, slash, _ = (self._config().model or "").strip().partition("/")
+        connected = [each.provider for each in await self._providers.status()]
+        if prefix.lower() == EMBEDDED or (slash and provider_id(prefix) in connected):
+            return provider_id(prefix)
+        return LINX_RUNTIME if self._given or self._linx_runtime() else next(iter(connected), None)
 
     async def can_use_tools(self, model: str | None = None) -> bool:
         """Whether the model is fit for tools, approvals and the loop. The embedded one is not."""
@@ -149,7 +251,7 @@ class Models:
         try:
             source, listed = await self._default(), await self.list()
         except NoModel:
-            return [EMBEDDED]
+            return [*await self._environment_choices(), EMBEDDED]
         except AgentFailure as failure:
             # Not every gateway has `/models`.
             if failure.failure_class is FailureClass.AUTH:
@@ -157,6 +259,15 @@ class Models:
             return [*stored, EMBEDDED]
         live = [] if listed.offline else [source.prefix + each.id for each in listed.models]
         return [*dict.fromkeys([*live, *stored, EMBEDDED])]
+
+    async def _environment_choices(self) -> Sequence[str]:
+        names: list[str] = []
+        for provider in await self.in_environment():
+            # One stale variable must not hide the others' models. Using it names its fault.
+            with suppress(LinxError):
+                listed = await self.list(provider)
+                names += [] if listed.offline else [f"{provider}/{m.id}" for m in listed.models]
+        return names
 
     async def _named(self, name: str) -> Source | None:
         if self._given:
@@ -170,16 +281,29 @@ class Models:
                 prefix=f"{EMBEDDED}/",
             )
         connection = await self._providers.use(name)
+        if connection is None and await self._uses_environment():
+            connection = connection_in(self._environment, name)
         if connection is None:
             return None
         provider = connection.provider
+        dialect = dialect_of(provider, connection.base_url)
+        key = (
+            dialect.key_variable
+            if connection.from_environment
+            else f"the {provider} key in your Pod"
+        )
         return Source(
             name=provider,
             runtime=self._provider_runtime(connection),
-            credential=f"the {provider} key in your Pod" if connection.api_key else "no key",
+            credential=key if connection.api_key else "no key",
             default_model=connection.model,
             prefix=f"{provider}/",
+            price_id=dialect.price_id,
         )
+
+    async def _uses_environment(self) -> bool:
+        """Keys in the environment serve only someone with no other model, so none is rerouted."""
+        return not (self._given or self._linx_runtime() or await self._providers.latest())
 
     async def _default(self) -> Source:
         if runtime := self._given or self._linx_runtime():
@@ -189,7 +313,7 @@ class Models:
                 credential="the caller's runtime" if self._given else "your LinX login",
                 default_model=LINX_MODELS[0],
             )
-        for connection in await self._providers.status():
-            if source := await self._named(connection.provider):
-                return source
-        raise NoModel
+        latest = await self._providers.latest()
+        if latest and (source := await self._named(latest)):
+            return source
+        raise NoModel(providers_in(self._environment))

@@ -13,9 +13,11 @@ from linx.domain.providers import (
     Credential,
     Provider,
     base_url_of,
+    clean_api,
     clean_base_url,
     clean_key,
     clean_name,
+    deployment_in,
     needs_key,
     provider_id,
     usable,
@@ -85,6 +87,7 @@ class _Entry:
             api_key=self.credentials[0].api_key,
             model=self.provider.model,
             backends=self.provider.backends,
+            api=clean_api(self.provider.api) if self.provider.api else None,
         )
 
 
@@ -122,11 +125,13 @@ class Providers:
         model: str | None = None,
         backends: Sequence[str] = (),
         round_robin: bool = False,
+        api: str | None = None,
     ) -> Connection:
         """Store a provider, or change what is given of a stored one. It is sent no request.
 
         `backends` may use it as their gateway. `round_robin` makes all its keys take turns, not
-        only the default ones. Raise KeyNeeded if it needs a key and has none.
+        only the default ones. `api` is `chat`, `responses` or `messages`.
+        Raise KeyNeeded if it needs a key and has none.
         """
         name, key = clean_name(provider), None if api_key is None else clean_key(api_key)
         self._secrets.add(key)
@@ -139,7 +144,8 @@ class Providers:
             record,
             modified=now,
             base_url=url or record.base_url or BASE_URLS.get(name),
-            model=(model or "").strip() or record.model,
+            model=(model or "").strip() or deployment_in(base_url or "") or record.model,
+            api=record.api if api is None else clean_api(api).value,
             backends=tuple(dict.fromkeys([*record.backends, *backends])),
             round_robin=round_robin or record.round_robin,
         )

@@ -4,6 +4,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from linx.domain.providers import Connection
+from linx.domain.usage import Usage
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.model import ModelRuntime
 from linx.services.models import Models
@@ -23,8 +24,9 @@ def providers(w: "Wiring") -> Providers:
 def models(w: "Wiring") -> Models:
     @functools.cache
     def of_provider(connection: Connection) -> ModelRuntime:
-        from linx.adapters.model.openai import provider_runtime
+        from linx.adapters.model.runtime import provider_runtime
 
+        w.secrets.add(connection.api_key)
         runtime = provider_runtime(connection, w.clock, w.secrets)
         w.on_close(runtime.close)
         return runtime
@@ -38,12 +40,20 @@ def models(w: "Wiring") -> Models:
 
     return Models(
         w.providers,
-        configured=lambda: w.config.model,
+        config=lambda: w.config,
+        environment=w.env,
+        list_price=_list_price,
         linx_runtime=lambda: w.account.runtime(),
         provider_runtime=of_provider,
         embedded_runtime=embedded,
         given=w.given.runtime,
     )
+
+
+def _list_price(provider_id: str, model: str, usage: Usage) -> float | None:
+    from linx.adapters.model.prices import list_price
+
+    return list_price(provider_id, model, usage)
 
 
 def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from linx.adapters.files import existing_folder
 from linx.adapters.journal.folders import FileJournals
 from linx.domain.session import BUILT_IN, SessionRecord
-from linx.ports.agent import Agent, AgentOptions
+from linx.ports.agent import Agent, AgentOptions, ReplySchema
 from linx.services.session.catch_up import CatchUp
 from linx.services.session.host import SessionParts
+from linx.services.session.session import Schema
 from linx.services.session.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def sessions(w: "Wiring") -> Sessions:
             inspector=lambda: w.inspector,
             judge=functools.partial(judge, w),
             read_attachment=w.read_attachment,
+            read_schema=_read_schema,
         ),
         config=lambda: w.config,
         agent=functools.partial(_agent, w),
@@ -44,6 +46,12 @@ def judge(w: "Wiring", record: SessionRecord) -> "Judge":
 
     model = record.model if record.backend == BUILT_IN else None
     return Judge(w.models, model=model, sleep=w.clock.sleep)
+
+
+def _read_schema(source: Schema) -> ReplySchema:
+    from linx.adapters.json_schema import JsonSchema
+
+    return JsonSchema(source)
 
 
 def _agent(w: "Wiring", backend: str, options: AgentOptions) -> Agent:

@@ -57,15 +57,10 @@ def _remote(w: "Wiring", identity: Identity, login: Login) -> RemotePod:
 
 def _runtime(w: "Wiring", identity: Identity, login: Login) -> "ModelRuntime":
     from linx.adapters.identity.auth import LoginAuth
-    from linx.adapters.model.openai import OpenAiRuntime
+    from linx.adapters.model.runtime import login_runtime
 
-    runtime = OpenAiRuntime(
-        str(login.runtime_url),
-        name="the LinX runtime",
-        clock=w.clock,
-        secrets=w.secrets,
-        auth=LoginAuth(login, identity.headers),
-    )
+    auth = LoginAuth(login, identity.headers)
+    runtime = login_runtime(str(login.runtime_url), auth, w.clock, w.secrets)
     w.on_close(runtime.close)
     return runtime
 

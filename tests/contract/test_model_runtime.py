@@ -8,11 +8,12 @@ import pytest
 
 from linx.adapters.clock import SystemClock
 from linx.adapters.model.embedded import EmbeddedRuntime
-from linx.adapters.model.openai import OpenAiRuntime
+from linx.adapters.model.runtime import provider_runtime
 from linx.adapters.process.children import Children
 from linx.domain.errors import LinxError
 from linx.domain.events import AssistantDelta
 from linx.domain.masking import Secrets
+from linx.domain.providers import Connection
 from linx.ports.model import ContextOverflow, Finished, ModelMessage, ModelRequest
 from tests.support.embedded import SMALLEST, hub_environment
 from tests.support.raw_server import DONE, HANG, chunk, document, error, event, stream
@@ -40,7 +41,9 @@ async def runtime(request, server, tmp_path):
     if request.param == "embedded":
         yield EmbeddedRuntime(children, {**os.environ, **hub_environment()})
     else:
-        yield OpenAiRuntime(server.url, name="gw", clock=SystemClock(), secrets=Secrets())
+        yield provider_runtime(
+            Connection(provider="gw", base_url=server.url, api_key=""), SystemClock(), Secrets()
+        )
     await children.close()
 
 

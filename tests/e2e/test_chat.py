@@ -140,7 +140,7 @@ async def test_a_reply_cut_short_is_kept_as_incomplete_and_fails(chat, server, e
     ("answer", "code", "words"),
     [
         (error(401, f"Incorrect key {KEY}"), 3, "linx ai connect gw"),
-        (page(), 1, "not an OpenAI-compatible API"),
+        (page(), 1, "not the model API"),
         (None, 1, "Cannot reach gw"),
     ],
 )

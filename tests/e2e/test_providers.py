@@ -29,6 +29,7 @@ def test_a_key_is_stored_shown_masked_and_erased(cli, server):
         {
             "provider": "gw",
             "baseUrl": url,
+            "api": "chat",
             "model": "m",
             "maskedKey": "****cdef",
             "backends": ["codex"],

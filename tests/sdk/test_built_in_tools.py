@@ -252,9 +252,10 @@ async def test_calls_with_one_id_stay_apart_and_are_sent_again_in_the_next_turn(
     async with connected.session(resume=session.id) as session:
         await session.prompt("Again")
 
-    _, _, asked, first, second, *_ = server.bodies[-1]["messages"]
+    _, _, ask_one, first, ask_two, second, *_ = server.bodies[-1]["messages"]
     assert (first["content"], second["content"]) == ("A", "B")
-    assert [c["id"] for c in asked["tool_calls"]] == [first["tool_call_id"], second["tool_call_id"]]
+    assert [c["id"] for c in ask_one["tool_calls"]] == [first["tool_call_id"]]
+    assert [c["id"] for c in ask_two["tool_calls"]] == [second["tool_call_id"]]
     assert first["tool_call_id"] != second["tool_call_id"]
 
 
@@ -331,4 +332,6 @@ async def test_agents_md_is_followed_as_it_stands_each_turn(connected, server, w
         await session.prompt("Two")
 
     assert server.sent(0)[0][1].endswith("\n用中文\nUse tabs.")
-    assert "Use tabs." not in server.sent(1)[0][1] and "AGENTS.md is not followed" in str(events)
+    assert server.sent(1)[-1][1].endswith("AGENTS.md has changed. It no longer applies.")
+    assert str(server.sent(1)).count("Use tabs.") == 1
+    assert "AGENTS.md is not followed" in str(events)

@@ -47,13 +47,13 @@ async def test_the_early_turns_are_summarised_once_and_the_record_stays_whole(co
     assert await thread.ask("Next") == "ok"
 
     (_, summary), *rest = server.sent()
-    assert "SUMMARY #0 #1" in summary and rest[0][0] == "user"
+    assert "SUMMARY #0 #1" in summary and rest[0][0] == "assistant"
     assert rest[-3:] == [("user", turn(11)), ("assistant", "ok"), ("user", "Next")]
     assert len(await thread.messages()) == 26
 
     before = len(server.bodies)
     await (await connected.threads.get(thread.id)).ask("Again")
-    assert len(server.bodies) == before + 1 and server.sent()[0] == ("system", summary)
+    assert len(server.bodies) == before + 1 and server.sent()[0] == ("user", summary)
 
 
 async def test_a_thread_many_times_the_context_loses_no_turn(connected, server, cli):
@@ -76,11 +76,11 @@ async def test_a_rewind_voids_a_summary_of_what_it_took_back(connected, server, 
     async with connected.session(cwd=cli.cwd) as session:
         for number in range(8):
             await session.prompt(turn(number))
-        assert "SUMMARY" in server.sent()[0][1]
+        assert "SUMMARY" in server.sent()[1][1]
         await session.rewind(7)
         await session.prompt("Next")
 
-    assert "SUMMARY" not in server.sent()[0][1]
+    assert "SUMMARY" not in str(server.sent())
     assert server.sent()[1:] == [("user", turn(0)), ("assistant", "ok"), ("user", "Next")]
 
 

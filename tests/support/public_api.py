@@ -316,7 +316,7 @@ def _ways_to_write(argument):
     flags = re.findall(r"(?:^| )(-[\w-]+)", argument)
     value = re.sub(r"(^| )-[\w-]+,?", "", argument).strip()
     choices = [] if not value else value.strip("[].").split("|")
-    choices = [choice if choice.islower() else "1" for choice in choices]
+    choices = [choice if choice.islower() or "=" in choice else "1" for choice in choices]
     for flag in flags or [None]:
         if not value or value.startswith("["):
             yield [flag] if flag else []

@@ -5,7 +5,7 @@ import re
 
 import attrs
 
-from linx.domain import events
+from linx.domain import events, transcript
 from linx.domain.codec import camel_case
 from linx.domain.conversation import events as conversation_events
 from linx.domain.conversation.commands import COMMANDS
@@ -18,9 +18,8 @@ def _events():
     kinds = {}
     for base in (events.Event, loop_events.LoopEvent):
         kinds |= {cls.type: cls for cls in base.__subclasses__() if "type" in vars(cls)}
-    return {
-        name: cls for name, cls in kinds.items() if cls.__module__ != conversation_events.__name__
-    }
+    internal = (conversation_events.__name__, transcript.__name__)
+    return {name: cls for name, cls in kinds.items() if cls.__module__ not in internal}
 
 
 def commands(command=None, words="linx", about=""):

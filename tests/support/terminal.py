@@ -13,6 +13,7 @@ import pexpect
 import pyte
 
 from tests.support.cli import BIN
+from tests.support.raw_server import closed_url
 from tests.support.waiting import PATIENCE
 
 ENTER, ESC, TAB, UP, DOWN = "\r", "\x1b", "\t", "\x1b[A", "\x1b[B"
@@ -49,7 +50,9 @@ class Window:
 
     @classmethod
     def of(cls, cli, *args, command="linx", env=None, **options):
-        return cls([BIN / command, *args], env=cli.env | (env or {}), cwd=cli.cwd, **options)
+        # The first run looks for Ollama, and must not find the developer's.
+        env = {"OLLAMA_HOST": closed_url()} | cli.env | (env or {})
+        return cls([BIN / command, *args], env=env, cwd=cli.cwd, **options)
 
     @property
     def lines(self):

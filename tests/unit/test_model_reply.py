@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.model.reply import BrokeOff, Garbled, Refused, Reply
+from linx.adapters.model.chat import ChatReader
+from linx.adapters.model.errors import ApiError
+from linx.adapters.model.reader import BrokeOff, Garbled
 from linx.adapters.model.sse import EventTooLong, SseParser
+from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.session import Usage
 from tests.support.raw_server import DONE, chunk, event
@@ -17,7 +20,7 @@ MESSAGE = {"choices": [{"message": {"content": "Hi there"}, "finish_reason": "st
 
 
 def read(*parts):
-    reply, pieces = Reply(labelled_as_stream=True), []
+    reply, pieces = ChatReader(Dialect(), labelled_as_stream=True), []
     for part in parts:
         reply.feed(part)
         pieces += reply.take()
@@ -138,11 +141,11 @@ def test_a_reply_that_was_cut_short_says_why(said, reason):
     [
         (b"", BrokeOff),
         (THERE[:20], BrokeOff),
-        (event({"error": {"message": "overloaded"}}) + DONE, Refused),
-        (event({"error": "overloaded"}), Refused),
-        (b"event: error\ndata: overloaded\n\n", Refused),
-        (chunk("error") + DONE, Refused),
-        (b'{"error": {"message": "overloaded"}}\n\n' + DONE, Refused),
+        (event({"error": {"message": "overloaded"}}) + DONE, ApiError),
+        (event({"error": "overloaded"}), ApiError),
+        (b"event: error\ndata: overloaded\n\n", ApiError),
+        (chunk("error") + DONE, ApiError),
+        (b'{"error": {"message": "overloaded"}}\n\n' + DONE, ApiError),
         (b"data: {oops\n\n" + DONE, Garbled),
         (b"data: " + b"[" * 100_000 + b"\n\n", Garbled),
         (event({"choices": "many"}) + DONE, Garbled),
@@ -150,7 +153,7 @@ def test_a_reply_that_was_cut_short_says_why(said, reason):
     ids=lambda value: repr(value)[:40],
 )
 def test_a_bad_ending_fails_and_keeps_the_text_before_it(ending, failure):
-    reply = Reply(labelled_as_stream=True)
+    reply = ChatReader(Dialect(), labelled_as_stream=True)
 
     with pytest.raises(failure):
         reply.feed(HI + ending)
@@ -206,3 +209,41 @@ def test_tool_calls_are_put_together(fragments):
     assert (first.name, first.arguments) == ("read", '{"a": 1}')
     assert (second.name, second.arguments) == ("bash", '{"b": 2}')
     assert first.id and second.id and first.id != second.id
+
+
+@given(cuts=_CUTS)
+def test_a_think_block_is_split_off_wherever_the_chunks_end(cuts):
+    block, answer = "\n<think>a < b </thin 好</think>\n\n", "It is <think>so</think>."
+    pieces = split(block + answer, cuts)
+
+    text, thought, finished = read(*(chunk(content=piece) for piece in pieces), DONE)
+
+    assert text == answer
+    assert thought == "a < b </thin 好"
+    assert finished.parts[0].opaque == {"content": block}
+
+
+@pytest.mark.parametrize("content", ["<", " <thin", "<thing>a</thing>", "  indented"])
+def test_text_that_only_looks_like_the_start_of_a_think_block_is_the_answer(content):
+    assert read(*(chunk(content=letter) for letter in content), DONE)[:2] == (content, "")
+
+
+def test_reasoning_details_are_joined_as_openrouter_wants_them_back():
+    text = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+    sealed = {"type": "reasoning.encrypted", "index": 1}
+    pieces = [
+        text | {"text": "One ", "signature": None},
+        text | {"text": "two"},
+        text | {"signature": "s"},
+        sealed | {"data": "a"},
+        sealed | {"data": "b"},
+        text | {"text": " unsigned", "index": 2},
+    ]
+
+    _, thought, finished = read(*(chunk(reasoning_details=[each]) for each in pieces), WHOLE)
+
+    assert thought == "One two unsigned"
+    assert finished.parts[0].opaque["reasoning_details"] == [
+        text | {"text": "One two", "signature": "s"},
+        *pieces[3:5],
+    ]

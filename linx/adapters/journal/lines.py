@@ -20,6 +20,7 @@ from linx.domain.events import (
     ToolUpdate,
     TurnEnded,
 )
+from linx.domain.transcript import ReplyRecorded, UsageCounted
 
 Entry = dict[str, Any]
 
@@ -35,6 +36,8 @@ _REPLAYED: dict[str, type[Event]] = {
         ToolUpdate,
         TurnEnded,
         SessionRewound,
+        ReplyRecorded,
+        UsageCounted,
     )
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 from linx.adapters.process.children import Child, Children
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import AssistantDelta, EndReason, NoteLevel, SessionNote, ThoughtDelta
+from linx.domain.model_options import ModelOptions
 from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS
 from linx.domain.session import Usage
 from linx.domain.text import title_of
@@ -34,6 +35,8 @@ class EmbeddedRuntime:
                 "The embedded model takes only text: no images or tools. "
                 "Connect another with `linx ai connect`."
             )
+        if request.options != ModelOptions():
+            yield SessionNote("The embedded model takes no options.", NoteLevel.WARNING)
         messages = [{"role": each.role, "content": each.text} for each in request.messages]
         async with self._turn:
             engine, idle = await self._engine_for(request.model), False
@@ -107,7 +110,7 @@ def _piece(report: Any, model: str) -> Piece:
         case {"finished": reason, "usage": [read, written]}:
             return Finished(
                 reason=EndReason.MAX_TOKENS if reason == "length" else EndReason.END_TURN,
-                usage=Usage(input_tokens=read, output_tokens=written),
+                usage=Usage(input_tokens=read, output_tokens=written, cost=0),
             )
     raise _failure(report, model)
 

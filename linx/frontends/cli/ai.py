@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from linx.client import Client
 from linx.domain.codec import to_json
+from linx.domain.dialects import other_addresses, usual_api
 from linx.domain.errors import BadInput
 from linx.domain.providers import Connection, provider_id
 from linx.domain.text import columns
@@ -19,9 +20,15 @@ async def connect(client: Client, args: Namespace) -> int:
 
     async def store(key: str | None) -> Connection:
         return await client.providers.connect(
-            args.provider, api_key=key, base_url=args.base_url, model=args.model, backends=backends
+            args.provider,
+            api_key=key,
+            base_url=args.base_url,
+            model=args.model,
+            backends=backends,
+            api=args.api,
         )
 
+    before, variables = await client.models.default_provider(), await client.models.in_environment()
     try:
         connection = await store(await _read_key(args) if args.api_key_stdin else args.api_key)
     except KeyNeeded:
@@ -39,6 +46,18 @@ async def connect(client: Client, args: Namespace) -> int:
     )
     if not connection.model:
         output.notice(f"It has no default model. Pick one from `linx models {name}` for --model.")
+    if args.base_url is None and (others := other_addresses(name, connection.base_url)):
+        output.notice(f"A key works only at its own account's address. {others}")
+    if before not in (None, name) and await client.models.default_provider() == name:
+        output.warning(
+            f"Chat and the built-in agent now use {name}, and no longer {before}.\nTo keep that "
+            f'one, run `linx ai connect {before}`, or set model = "{before}/ID" in config.toml.'
+        )
+    if unused := [variable for provider, variable in variables.items() if provider != name]:
+        output.warning(
+            f"With a provider connected, chat and the built-in agent ignore {', '.join(unused)}. "
+            "Use `linx ai connect` for those too."
+        )
     return 0
 
 
@@ -54,6 +73,7 @@ async def status(client: Client, args: Namespace) -> int:
                     each.base_url,
                     each.model or "no default model",
                     each.masked_key or "no key",
+                    f"{each.api or usual_api(each.base_url)} API",
                     f"gateway for {', '.join(each.backends)}" if each.backends else "",
                 ]
                 for each in connections
@@ -61,6 +81,8 @@ async def status(client: Client, args: Namespace) -> int:
         )
     else:
         output.line("No provider is connected. Run `linx ai connect PROVIDER`.")
+        for name, variable in (await client.models.in_environment()).items():
+            output.line(f"Until then, {variable} serves `--model {name}/ID`.")
     return 0
 
 
@@ -110,6 +132,7 @@ def _as_json(connection: Connection) -> dict[str, object]:
     return {
         "provider": connection.provider,
         "baseUrl": connection.base_url,
+        "api": connection.api or usual_api(connection.base_url),
         "model": connection.model,
         "maskedKey": connection.masked_key or None,
         "backends": connection.backends,

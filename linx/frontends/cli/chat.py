@@ -18,13 +18,16 @@ async def chat(client: Client, args: argparse.Namespace) -> int:
         return SessionOptions(
             backend=BUILT_IN,
             model=args.model,
+            model_options=dict(args.model_options),
             system=args.system,
             resume=latest.id if latest else args.thread,
-            agent=AgentOptions(tools=False, stream=not args.no_stream),
+            agent=AgentOptions(tools=False, stream=not args.no_stream, priced=args.json),
         )
 
-    if args.prompt or args.json or not reader.is_terminal():
-        return await one_turn(client, options, args.prompt, files=args.file, as_json=args.json)
+    if args.prompt or args.json or args.schema or not reader.is_terminal():
+        return await one_turn(
+            client, options, args.prompt, files=args.file, schema=args.schema, as_json=args.json
+        )
     from linx.frontends.cli.plain import converse
 
     files = [client.attachment(file) for file in args.file]

@@ -26,6 +26,7 @@ async def one_turn(
     words: Sequence[str],
     *,
     files: Sequence[str] = (),
+    schema: str | None = None,
     as_json: bool,
 ) -> int:
     text = await _with_piped_input(words)
@@ -37,7 +38,7 @@ async def one_turn(
         async with client.sessions.open(chosen) as session:
             known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
             session.subscribe(_as_json if as_json else printer)
-            turn = await session.prompt(text, files=files)
+            turn = await session.prompt(text, files=files, schema=schema)
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
             # It must not read as more of the agent's last words.

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from typing import TextIO
 
 from linx.domain.errors import StorageError
@@ -10,6 +11,10 @@ from linx.frontends.text import harmless
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _ERASE_LINE = "\r\x1b[K"
+
+
+_LOG_PROGRESS_SECONDS = 10
+_next_logged: dict[str, float] = {}
 
 
 class _Screen:
@@ -74,13 +79,17 @@ def error(text: str) -> None:
 
 
 def progress(text: str) -> None:
-    """On a terminal, replaces the progress before it."""
+    """Show progress. On a terminal it replaces the one before, and a log gets one now and then."""
     if not sys.stderr.isatty():
-        return notice(text)
+        subject = text.partition(":")[0]
+        if time.monotonic() >= _next_logged.get(subject, 0):
+            _next_logged[subject] = time.monotonic() + _LOG_PROGRESS_SECONDS
+            notice(text)
+        return
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     notice(text[: width - 1], end="")
     _Screen.progress = True
-    return None
+    return
 
 
 def _clear_progress() -> None:

@@ -10,6 +10,7 @@ from linx.domain.codec import to_json
 from linx.domain.conversation.commands import find_command, split_command
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
+from linx.ports.agent import AgentOptions
 from linx.services.session.options import SessionOptions
 
 
@@ -45,6 +46,8 @@ async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
         backend=args.backend,
         cwd=args.cwd,
         model=args.model,
+        model_options=dict(args.model_options),
+        agent=AgentOptions(priced=args.json or not args.print),
         resume=resume,
         agent_args=args.agent_args,
         allow=args.allow,

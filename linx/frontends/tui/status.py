@@ -8,6 +8,7 @@ from linx.domain.conversation.commands import LABELS
 from linx.domain.conversation.queues import Queues
 from linx.domain.events import PlanEntry, SessionStarted
 from linx.domain.session import BUILT_IN, SessionRecord
+from linx.domain.text import dollars
 from linx.frontends.tui.figures import amount, clock, spinner
 from linx.frontends.tui.items import Note, checklist
 from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
@@ -94,6 +95,8 @@ def status_line(
     if queues:
         modes.append(("accent", f"{len(queues)} queued"))
     tokens: list[Span] = [("dim", f"{amount(record.usage.total)} tokens")]
+    if record.usage.cost:
+        tokens.append(("dim", dollars(record.usage.cost)))
     pod = ("warn" if "offline" in account.sync_state else "dim", f"Pod: {account.sync_state}")
     name: Span = ("strong", agent_name(record.backend))
     right = _dotted(tokens * bool(record.usage.total) + [pod])

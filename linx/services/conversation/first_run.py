@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.domain.dialects import DIALECTS
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 _CUSTOM = "custom"
 _AGENT = "agent:"
+_ENVIRONMENT = "environment:"
+_OLLAMA = "ollama"
 _WAYS = (
     Option("linx", "Log in to LinX", "its models, and your history in your Pod"),
     Option("key", "Use a provider's key", "OpenRouter, DeepSeek, Ollama and others"),
@@ -44,33 +47,58 @@ class FirstRun:
         if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
             return options
         while await self._lacks_model(options):
-            ways, last = self._ways(), None if options.backend else self.desk.way_to_start()
-            if last and any(way.value == last for way in ways):
+            last = None if options.backend else self.desk.way_to_start()
+            if last and await self._still_works(last):
                 self.say(
                     f"Starting as you chose before. To choose again: linx --backend {BUILT_IN}"
                 )
                 return self._starting(options, last)
-            way = await self.prompter.choose("Welcome. How do you want to start?", ways)
+            way = await self.prompter.choose(
+                "Welcome. How do you want to start?", await self._ways()
+            )
             if way is None:
                 return None
-            if way == EMBEDDED or way.startswith(_AGENT):
-                self.desk.remember_way_to_start(way)
-                self.say("`linx` will start this way until you connect a model.")
-                return self._starting(options, way)
             try:
-                await (self._connect() if way == "key" else self._log_in(options, way == "solid"))
+                lasting = await self._follow(way, options)
             except LinxError as error:
                 self.say(str(error))
+                continue
+            if lasting:
+                self.desk.remember_way_to_start(lasting)
+                self.say("`linx` will start this way until you connect a model.")
+                return self._starting(options, lasting)
         return options
 
+    async def _follow(self, way: str, options: SessionOptions) -> str | None:
+        """Do what the person chose. Return a way to remember, if it stored no provider or login."""
+        if way == EMBEDDED or way.startswith(_AGENT):
+            return way
+        if way.startswith(_ENVIRONMENT):
+            model = await self._pick_model(way.removeprefix(_ENVIRONMENT))
+            return model and f"{way}/{model}"
+        if way == _OLLAMA:
+            await self._keep(_OLLAMA)
+        elif way == "key":
+            await self._connect()
+        else:
+            await self._log_in(options, own_server=way == "solid")
+        return None
+
+    async def _still_works(self, way: str) -> bool:
+        if way.startswith(_ENVIRONMENT):
+            provider = way.removeprefix(_ENVIRONMENT).partition("/")[0]
+            return provider in await self.models.in_environment()
+        return way == EMBEDDED or any(way == agent.value for agent in self._agents())
+
     def _starting(self, options: SessionOptions, way: str) -> SessionOptions:
-        if way != EMBEDDED:
+        if way.startswith(_AGENT):
             return attrs.evolve(options, backend=way.removeprefix(_AGENT))
-        self.say(
-            "The embedded model is chat only: it cannot read files or run commands. "
-            "Its first message ever downloads it."
-        )
-        return attrs.evolve(options, model=EMBEDDED)
+        if way == EMBEDDED:
+            self.say(
+                "The embedded model is chat only: it cannot read files or run commands. "
+                "Its first message ever downloads it."
+            )
+        return attrs.evolve(options, model=way.removeprefix(_ENVIRONMENT))
 
     async def _lacks_model(self, options: SessionOptions) -> bool:
         try:
@@ -80,10 +108,23 @@ class FirstRun:
             return isinstance(error, NoModel)
         return False
 
-    def _ways(self) -> list[Option]:
+    async def _ways(self) -> list[Option]:
+        """Return the ways to start, with those that this machine has ready first."""
+        variables = await self.models.in_environment()
+        ready = [
+            Option(_ENVIRONMENT + name, f"Use {variable}", "from your environment; never stored")
+            for name, variable in variables.items()
+            if name != _OLLAMA
+        ]
+        if await self.models.is_running(_OLLAMA):
+            way = _ENVIRONMENT + _OLLAMA if _OLLAMA in variables else _OLLAMA
+            ready.append(Option(way, "Use Ollama", "found running; needs no key"))
+        return [*self._agents(), *ready, *_WAYS]
+
+    def _agents(self) -> list[Option]:
         names = [backend.name for backend in self.backends().list() if backend.installed]
         found = "found on this machine; uses its own sign-in"
-        return [*(Option(_AGENT + name, f"Work with {name}", found) for name in names), *_WAYS]
+        return [Option(_AGENT + name, f"Work with {name}", found) for name in names]
 
     async def _log_in(self, options: SessionOptions, own_server: bool) -> None:
         url = await self.prompter.ask("The address of your Solid server") if own_server else None
@@ -113,10 +154,19 @@ class FirstRun:
             if not (url := await self.prompter.ask("Its base URL, such as https://HOST/v1")):
                 return
             url = clean_base_url(url)
-        if url or needs_key(name, None):
-            question = "Its API key, if it takes one" if url else f"Your {name} API key"
+        elif DIALECTS[name].other_urls:
+            accounts = {"an account in China": BASE_URLS[name], **DIALECTS[name].other_urls}
+            places = [Option(address, f"For {who}", address) for who, address in accounts.items()]
+            if (url := await self.prompter.choose("Where is your key from?", places)) is None:
+                return
+        if name == _CUSTOM or needs_key(name, None):
+            question = "Its API key, if it takes one" if name == _CUSTOM else f"Your {name} API key"
             if (key := await self.prompter.ask(question, hidden=True)) is None:
                 return
+        await self._keep(name, key, url)
+
+    async def _keep(self, name: str, key: str | None = None, url: str | None = None) -> None:
+        """Connect a provider with a model that the person picks, or not at all."""
         await self.providers.connect(name, api_key=key, base_url=url)
         model = None
         try:

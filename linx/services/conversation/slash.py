@@ -9,8 +9,9 @@ from linx.domain.conversation.commands import COMMANDS, KEYS, LINE_KEYS, find_co
 from linx.domain.conversation.queues import Queues
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN
-from linx.domain.text import columns, title_of
+from linx.domain.text import columns, dollars, title_of
 from linx.domain.thread import Role
+from linx.domain.usage import Usage
 from linx.ports.identity import Dialogue
 from linx.services.conversation.delegation import symphony_command
 from linx.services.conversation.lists import age, excerpt, option_of
@@ -84,6 +85,7 @@ async def _new(c: "Conversation", argument: str) -> None:
         backend=record.backend,
         cwd=record.workspace if c.options.agent.tools else None,
         model=record.model,
+        model_options=record.options,
         agent_args=record.agent_args,
         auto=record.auto,
     )
@@ -97,7 +99,9 @@ async def _use(c: "Conversation", id: str) -> None:
     record = await c.parts.sessions.get(id)
     if record.id != c.session.id:
         backend = None if c.options.agent.tools else BUILT_IN
-        own = attrs.evolve(c.options, cwd=None, model=None, system=None, agent_args=())
+        own = attrs.evolve(
+            c.options, cwd=None, model=None, system=None, agent_args=(), model_options={}
+        )
         await c.switch_to(attrs.evolve(own, resume=record.id, backend=backend, auto=False))
     c.say(f"Now in {record.short_id}: {record.title}{_still_waiting(c)}")
 
@@ -142,8 +146,7 @@ async def _take_up_keys(c: "Conversation") -> None:
 async def _session(c: "Conversation", argument: str) -> None:
     await c.session.start()
     record, account = c.session.record, c.parts.account
-    usage = record.usage
-    used = f"{usage.total:,} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+    cost = await c.parts.models().cost(record, c.session.messages)
     runtime = "the built-in agent" if record.backend == BUILT_IN else "a local process, over ACP"
     facts = {
         "Session": record.id,
@@ -152,11 +155,23 @@ async def _session(c: "Conversation", argument: str) -> None:
         "Model": record.model or "the agent's default",
         "Credential": c.session.credential,
         "Folder": record.workspace,
-        # Some agents report none, however much they have used.
-        "Tokens": used if usage.total else "none reported",
+        "Tokens": _tokens(record.usage),
+        "Cost": "unknown" if cost is None else dollars(cost),
         "Pod": f"{account.web_id} ({account.sync_state})" if account.web_id else "on this machine",
     }
     c.say(columns(facts.items()))
+
+
+def _tokens(usage: Usage) -> str:
+    if not usage.total:
+        # Some agents report none, however much they have used.
+        return "none reported"
+    read, written = f"{usage.input_tokens:,} in", f"{usage.output_tokens:,} out"
+    if usage.cached_tokens:
+        read += f" with {usage.cached_tokens:,} cached"
+    if usage.reasoning_tokens:
+        written += f" with {usage.reasoning_tokens:,} reasoning"
+    return f"{usage.total:,} ({read}, {written})"
 
 
 async def _auto(c: "Conversation", argument: str) -> None:

@@ -1,4 +1,7 @@
-"""The Agent that linx itself is. Without a Toolbox it is `linx chat`."""
+"""The Agent that linx itself is: ask the model, run its calls, and repeat.
+
+Without a Toolbox it is `linx chat`.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -7,13 +10,31 @@ from typing import TYPE_CHECKING
 import attrs
 
 from linx.domain.errors import AgentFailure, FailureClass, NotSignedIn
-from linx.domain.events import EndReason, NoteLevel, SessionNote
-from linx.domain.session import Usage
-from linx.domain.thread import Role
+from linx.domain.events import (
+    AssistantDelta,
+    EndReason,
+    Event,
+    NoteLevel,
+    SessionNote,
+    ThoughtDelta,
+)
+from linx.domain.thread import Part, PartKind, Role
+from linx.domain.transcript import ReplyRecorded
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
-from linx.ports.model import ContextOverflow, Finished, ModelRequest, ToolSpec
+from linx.ports.model import (
+    ContextOverflow,
+    Finished,
+    ModelRequest,
+    ReasoningRejected,
+    calls_in,
+    parts_of,
+)
+from linx.services.ids import short_id
 from linx.services.models import Models, Route
-from linx.services.secretary.context import Context, Turn
+from linx.services.secretary.arguments import sendable
+from linx.services.secretary.context import Instructions, TurnContext, current_history
+from linx.services.secretary.history import History, user_message
+from linx.services.secretary.repeats import Repeats
 from linx.services.secretary.summary import Summariser
 
 if TYPE_CHECKING:
@@ -31,9 +52,10 @@ class BuiltInAgent:
     last_words = ""
 
     def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
-        self._models, self._toolbox, self._stream = models, toolbox, options.stream
+        self._models, self._toolbox, self._options = models, toolbox, options
         self._may_move = options.model_was_named
-        self._context = Context()
+        self._history: History | None = None
+        self._call_ids: set[str] = set()
         self._host: AgentHost
         self.credential = ""
 
@@ -49,38 +71,45 @@ class BuiltInAgent:
     async def prompt(self, prompt: Prompt) -> Outcome:
         host = self._host
         route = await self._route(host.record.model)
-        toolbox = self._toolbox if route.can_use_tools else None
-        if self._toolbox and not toolbox:
-            note = (
-                "The embedded model is too small for tools, so it only chats. "
-                "For work on files, connect another with `linx ai connect`."
-            )
-            host.emit(SessionNote(note, NoteLevel.WARNING))
-        own = toolbox.instructions(host) if toolbox else ""
-        system = (own, host.record.system, prompt.instructions)
-        turn = self._context.begin(
-            host, prompt, "\n\n".join(filter(None, system)), with_tools=toolbox is not None
+        toolbox = self._toolbox_for(route)
+        context, repeats = self._context(route, toolbox, prompt), Repeats()
+        request = ModelRequest(
+            model=route.model,
+            messages=(),
+            tools=toolbox.specs(prompt) if toolbox else (),
+            stream=self._options.stream,
+            options=self._models.options(host.record.options),
+            schema=prompt.schema.document if prompt.schema else None,
+            cache_key=host.record.thread_id,
+            # A chat's text may be going down a pipe, where it cannot be taken back.
+            may_restart=toolbox is not None,
         )
-        usage = Usage()
         for _ in range(STEP_LIMIT):
-            said, finished = await self._reply(
-                route, turn, toolbox.specs(prompt) if toolbox else ()
-            )
-            usage += finished.usage
-            # The calls of a reply that was cut short may lack the end of their arguments.
-            if not finished.calls or finished.reason.cut_short:
-                return Outcome(reason=finished.reason, usage=usage)
-            if toolbox is None:
+            said, finished = await self._reply(route, request, context)
+            # A reply that was cut short may lack the end of a call, and is never sent back.
+            parts = [] if finished.reason.cut_short else self._parts(said, finished, context)
+            calls = calls_in(parts)
+            if calls and toolbox is None:
                 raise AgentFailure(
                     f"{route.name} called a tool, and a chat has none. "
                     "Ask again, or run `linx` for an agent with tools.",
                     FailureClass.UNKNOWN,
                 )
-            results = await toolbox.run(host, prompt, finished.calls)
-            if results is None:
-                return Outcome(reason=EndReason.DECLINED, usage=usage)
-            turn.add_step(said, finished, results)
-        return Outcome(reason=EndReason.MAX_TURN_REQUESTS, usage=usage)
+            if prompt.schema and not calls and not finished.reason.cut_short:
+                host.emit(AssistantDelta(prompt.schema.fitting_json(said)))
+            reply = context.record(finished, [_with_sendable_arguments(part) for part in parts])
+            host.emit(ReplyRecorded(reply))
+            if toolbox is None or not calls:
+                return Outcome(reason=finished.reason)
+            uses = await toolbox.run(host, prompt, calls, repeats)
+            if uses is None:
+                return Outcome(reason=EndReason.DECLINED)
+            context.add_step(reply, uses)
+            if repeats.end_step():
+                note = f"{route.name} kept making the same calls, so its turn was ended."
+                host.emit(SessionNote(note, NoteLevel.WARNING))
+                break
+        return Outcome(reason=EndReason.MAX_TURN_REQUESTS)
 
     async def models(self) -> Sequence[str]:
         return await self._models.choices()
@@ -89,14 +118,14 @@ class BuiltInAgent:
         await self._route(model, named=True)
 
     async def forget(self) -> None:
-        self._context = Context()
+        self._history = None
 
     async def close(self) -> None:
         """A command never outlives its call, so nothing is left to end."""
 
     async def _route(self, model: str | None, *, named: bool = False) -> Route:
-        """Found again for each turn, as a login or a key may have changed since the last."""
-        route = await self._models.route(model)
+        """Find the model. Each turn does, as a login or a key may have changed since the last."""
+        route = await self._models.route(model, priced=self._options.priced)
         moves = model is not None and "/" in model and route.name != model
         answered = (message.role is Role.ASSISTANT for message in self._host.history)
         if moves and not (named or self._may_move) and any(answered):
@@ -109,21 +138,67 @@ class BuiltInAgent:
             self._host.remember(model=route.name)
         return route
 
-    async def _reply(
-        self, route: Route, turn: Turn, tools: Sequence[ToolSpec]
-    ) -> tuple[str, Finished]:
-        """What the model says next. The context is shortened until it fits."""
-        summariser = Summariser(route, self._host.emit)
-        while True:
-            request = ModelRequest(
-                model=route.model, messages=turn.messages(), tools=tools, stream=self._stream
+    def _toolbox_for(self, route: Route) -> "Toolbox | None":
+        if self._toolbox and not route.can_use_tools:
+            note = (
+                "The embedded model is too small for tools, so it only chats. "
+                "For work on files, connect another with `linx ai connect`."
             )
+            self._host.emit(SessionNote(note, NoteLevel.WARNING))
+            return None
+        return self._toolbox
+
+    def _context(self, route: Route, toolbox: "Toolbox | None", prompt: Prompt) -> TurnContext:
+        host = self._host
+        history = current_history(self._history, host, route.name, with_tools=toolbox is not None)
+        self._history = history
+        instructions = Instructions(
+            brief=toolbox.brief(host) if toolbox else "",
+            guide=toolbox.guide(host) if toolbox else None,
+            from_user="\n\n".join(filter(None, [host.record.system, prompt.instructions])),
+        )
+        return TurnContext(
+            history, host, instructions, user_message(prompt.text, prompt.attachments)
+        )
+
+    async def _reply(
+        self, route: Route, request: ModelRequest, context: TurnContext
+    ) -> tuple[str, Finished]:
+        """Get the model's next reply, changing the context only if the model refuses it."""
+        summariser = Summariser(route, self._host.emit)
+        watch = self._host.emit if request.schema is None else self._emit_text_as_thought
+        while True:
             try:
-                said, finished = await route.ask(request, self._host.emit)
+                reply = await route.ask(attrs.evolve(request, messages=context.messages()), watch)
             except ContextOverflow:
-                if not turn.can_shorten:
+                if not context.can_shorten:
                     raise
-                await turn.shorten(summariser.summarise)
+                await context.shorten(summariser.summarise)
+            except ReasoningRejected:
+                if not context.drop_reasoning():
+                    raise
             else:
-                turn.keep_summary()
-                return said, attrs.evolve(finished, usage=finished.usage + summariser.usage)
+                if context.keep_summary():
+                    self._history = context.history
+                return reply
+
+    def _emit_text_as_thought(self, event: Event) -> None:
+        """Keep a reply in the record, but out of the answer until it is known to fit the schema."""
+        self._host.emit(ThoughtDelta(event.text) if isinstance(event, AssistantDelta) else event)
+
+    def _parts(self, said: str, finished: Finished, context: TurnContext) -> list[Part]:
+        """Return a reply's parts, with an id for each call that no earlier call has."""
+        parts = []
+        for part in finished.parts or parts_of(said, finished.calls, finished.extra):
+            if part.kind is PartKind.CALL:
+                # Some servers number their calls from 0 in every reply.
+                if part.call_id in self._call_ids or part.call_id in context.history.call_ids:
+                    part = attrs.evolve(part, call_id=short_id(9))
+                self._call_ids.add(part.call_id)
+                part = attrs.evolve(part, name=part.name or "unnamed")
+            parts.append(part)
+        return parts
+
+
+def _with_sendable_arguments(part: Part) -> Part:
+    return attrs.evolve(part, text=sendable(part.text)) if part.kind is PartKind.CALL else part

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from linx.domain.errors import BadInput
-from linx.domain.json_data import is_deeper
+from linx.domain.json_data import from_json_text, is_deeper
 from linx.ports.model import ToolSpec
 
 NESTING_LIMIT = 32
@@ -23,6 +23,16 @@ def parsed(text: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"The arguments are not one JSON object ({error}). Call again.") from error
     return arguments
+
+
+def sendable(text: str) -> str:
+    """Return arguments as the model wrote them, unless a server would refuse to take them back."""
+    try:
+        arguments = parsed(text)
+    except BadInput:
+        return "{}"
+    # `parsed` forgives a raw line break in a string, and servers do not.
+    return text if from_json_text(text) is not None else json.dumps(arguments, ensure_ascii=False)
 
 
 def checked(arguments: Mapping[str, Any], spec: ToolSpec) -> dict[str, Any]:

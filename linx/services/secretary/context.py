@@ -1,13 +1,14 @@
-"""What the model is sent: the Thread, or a summary and its end, and then the present turn."""
+"""What the model is sent in one turn: the Thread so far, the prompt, and the turn's own steps."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 
-from linx.domain.thread import Attachment, Message, Role
-from linx.ports.agent import AgentHost, Prompt
-from linx.ports.model import Finished, ModelCall, ModelMessage
+from linx.domain.thread import NativeReply, Part, PartKind
+from linx.domain.tools import ToolUse
+from linx.ports.agent import AgentHost
+from linx.ports.model import Finished, ModelMessage
+from linx.services.secretary.history import History, reply_and_results, without_reasoning
 
 # Takes the summary so far and what it should also cover.
 Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
@@ -16,142 +17,141 @@ Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
 _IMAGE_SIZE = 4000
 
 
-@attrs.frozen
-class _Past:
-    """`messages` follow the summary, which covers the Thread up to the Message `through`."""
+@attrs.frozen(kw_only=True)
+class Instructions:
+    """The parts of the system text. `guide` is AGENTS.md, or None for a chat, which has none."""
 
-    summary: str = ""
-    through: str = ""
-    messages: list[ModelMessage] = attrs.field(factory=list)
-    # For each of `messages`, the id of the Message that it came from.
-    sources: list[str] = attrs.field(factory=list)
+    brief: str = ""
+    guide: str | None = None
+    from_user: str = ""
 
 
-class Context:
-    """Each Message of the Thread is converted once, so that a late turn costs like an early one."""
-
-    def __init__(self) -> None:
-        self.past = _Past()
-        self._system = ModelMessage("system", "")
-        self._count = 0
-        self._state: tuple[str, bool] | None = None
-
-    def begin(self, host: AgentHost, prompt: Prompt, system: str, *, with_tools: bool) -> "Turn":
-        history = host.history
-        last = history[self._count - 1].id if 0 < self._count <= len(history) else ""
-        if self._state != (last, with_tools):
-            self._restore(host)
-        for message in history[self._count :]:
-            converted = _converted(message, with_tools=with_tools)
-            self.past.messages.extend(converted)
-            self.past.sources.extend([message.id] * len(converted))
-        self._count, self._state = len(history), (history[-1].id if history else "", with_tools)
-        return Turn(self, host, system, _from_user(prompt.text, prompt.attachments))
-
-    def system(self, text: str) -> list[ModelMessage]:
-        """The same object for the same text, by which a runtime knows what it has sent before."""
-        if text != self._system.text:
-            self._system = ModelMessage("system", text)
-        return [self._system] if text else []
-
-    def _restore(self, host: AgentHost) -> None:
-        """A summary that covers a Message which was since rewound is void."""
-        notes, ids = host.record.notes, [message.id for message in host.history]
-        self.past, self._count = _Past(), 0
-        if (through := notes.get("summaryThrough")) in ids:
-            self.past, self._count = _Past(notes["summary"], through), ids.index(through) + 1
+def current_history(
+    known: History | None, host: AgentHost, model: str, *, with_tools: bool
+) -> History:
+    """Return the Thread's History, which is the `known` one brought up to date if that fits."""
+    fits = known and (known.model, known.with_tools) == (model, with_tools)
+    if not (known and fits and known.is_start_of(host.history)):
+        known, notes = History(model=model, with_tools=with_tools), host.record.notes
+        # A summary that covers a Message which was since rewound is void.
+        if any(message.id == notes.get("summaryThrough") for message in host.history):
+            known.summary, known.through = notes["summary"], notes["summaryThrough"]
+    known.catch_up(host.history)
+    return known
 
 
-class Turn:
-    def __init__(self, context: Context, host: AgentHost, system: str, ask: ModelMessage) -> None:
-        self._context, self._host, self._system, self._ask = context, host, system, ask
-        self._past = context.past
+class TurnContext:
+    """The messages of a running turn. They only grow, unless the model refuses them."""
+
+    def __init__(
+        self, history: History, host: AgentHost, instructions: Instructions, prompt: ModelMessage
+    ) -> None:
+        self.history = history
+        self._host, self._instructions, self._prompt = host, instructions, prompt
+        self._past = history.messages
+        self._guide_note = history.guide_note(instructions.guide)
         self._steps: list[list[ModelMessage]] = []
-        self._progress = ""
+        self._summary_is_new = False
+        self._summary_note = _summary_note(history)
+        # What the next reply must keep, so that later turns repeat the request that led to it.
+        self._new_guide = None if instructions.guide == history.last_guide else instructions.guide
+        self._reasoning_was_reset = False
+        self._own_summary = ""
+        self._own_summary_note: list[ModelMessage] = []
 
     def messages(self) -> list[ModelMessage]:
-        system, ask = self._system, self._ask
-        if self._past.summary:
-            system += f"\n\nA summary of the conversation's earlier part:\n{self._past.summary}"
-        if self._progress:
-            so_far = f"\n\nA summary of your work on this so far:\n{self._progress}"
-            ask = attrs.evolve(ask, text=ask.text + so_far)
+        turn = [self._prompt, *self._guide_note, *self._own_summary_note]
         steps = (message for step in self._steps for message in step)
-        return [*self._context.system(system.strip()), *self._past.messages, ask, *steps]
+        return [*self._system(), *self._summary_note, *self._past, *turn, *steps]
 
-    def add_step(
-        self, said: str, finished: Finished, results: Sequence[tuple[ModelCall, str]]
-    ) -> None:
-        self._steps.append(_step(said, results))
-        self._steps[-1][0] = attrs.evolve(self._steps[-1][0], extra=finished.extra)
+    def record(self, finished: Finished, parts: Sequence[Part]) -> NativeReply:
+        """Return what to store with a reply to the present messages."""
+        is_plain = len(parts) == 1 and parts[0].kind is PartKind.TEXT and not parts[0].opaque
+        native = NativeReply(
+            model=self.history.model,
+            api=finished.api,
+            parts=() if is_plain else tuple(parts),
+            usage=finished.usage,
+            guide=self._new_guide,
+            reasoning_reset=self._reasoning_was_reset,
+        )
+        self._new_guide, self._reasoning_was_reset = None, False
+        return native
+
+    def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
+        self._steps.append(reply_and_results(reply.api, reply.parts, uses))
+
+    def drop_reasoning(self) -> bool:
+        """Leave out all reasoning so far. Return False if that was just done."""
+        if self._reasoning_was_reset:
+            return False
+        self._reasoning_was_reset = True
+        self._past = without_reasoning(self._past)
+        self._steps = [without_reasoning(step) for step in self._steps]
+        return True
 
     @property
     def can_shorten(self) -> bool:
-        return bool(self._past.messages or self._steps)
+        return bool(self._past or self._steps)
 
     async def shorten(self, summarise: Summarise) -> None:
-        """The earlier turns go first, and then this turn's own steps. The prompt stays whole."""
-        if past := self._past.messages:
-            cut, sources = self._cut(), self._past.sources
-            summary = await summarise(self._past.summary, past[:cut])
-            self._past = _Past(summary, sources[cut - 1], past[cut:], sources[cut:])
+        """Summarise the earlier turns, or else this turn's own steps. The prompt stays whole."""
+        if self._past:
+            cut, history = self._cut(), self.history
+            summary = await summarise(history.summary, self._past[:cut])
+            self.history = attrs.evolve(history, summary=summary, through=history.sources[cut - 1])
+            self.history.catch_up(self._host.history)
+            self._past, self._summary_note = self.history.messages, _summary_note(self.history)
+            self._summary_is_new = True
+            if self._reasoning_was_reset:
+                self._past = without_reasoning(self._past)
         else:
             cut = max(len(self._steps) - 1, 1)
             early = [message for step in self._steps[:cut] for message in step]
-            self._progress = await summarise(self._progress, early)
+            self._own_summary = await summarise(self._own_summary, early)
+            note = f"A summary of your work on this so far:\n{self._own_summary}"
+            self._own_summary_note = [ModelMessage("user", note)]
             del self._steps[:cut]
 
-    def keep_summary(self) -> None:
-        """Only once it has helped: a prompt that is too long by itself costs the Thread nothing."""
-        if self._past is not self._context.past:
-            self._context.past = self._past
-            notes = {"summary": self._past.summary, "summaryThrough": self._past.through}
+    def keep_summary(self) -> bool:
+        """Store a new summary with the Session, and return whether there was one.
+
+        Call it once the summary has helped, so that a prompt which is too long by itself costs
+        the Thread nothing.
+        """
+        is_new, self._summary_is_new = self._summary_is_new, False
+        if is_new:
+            notes = {"summary": self.history.summary, "summaryThrough": self.history.through}
             self._host.remember(notes={**self._host.record.notes, **notes})
+        return is_new
+
+    def _system(self) -> list[ModelMessage]:
+        given, first_guide = self._instructions, self.history.first_guide
+        guide = given.guide if first_guide is None or given.guide is None else first_guide
+        parts = (
+            given.brief,
+            guide and f"Follow the workspace's AGENTS.md:\n{guide}",
+            given.from_user,
+        )
+        text = "\n\n".join(filter(None, parts))
+        return [ModelMessage("system", text)] if text else []
 
     def _cut(self) -> int:
-        """Where the whole turns begin that, with this one, fit in a third of the request."""
-        past, total = self._past.messages, sum(map(_size, self.messages()))
-        left = total
-        for index, message in enumerate(past):
+        """Return where the whole turns begin that, with this one, fit in a third of the request."""
+        left = total = sum(map(_size, self.messages()))
+        for index, message in enumerate(self._past):
             if index and message.role == "user" and left <= total / 3:
                 return index
             left -= _size(message)
-        return len(past)
+        return len(self._past)
+
+
+def _summary_note(history: History) -> list[ModelMessage]:
+    # Not in the system text, which can then stay cached.
+    text = f"A summary of the conversation's earlier part:\n{history.summary}"
+    return [ModelMessage("user", text)] if history.summary else []
 
 
 def _size(message: ModelMessage) -> int:
     arguments = sum(len(call.arguments) for call in message.calls)
     return len(message.text) + arguments + _IMAGE_SIZE * len(message.images)
-
-
-def _converted(message: Message, *, with_tools: bool) -> list[ModelMessage]:
-    if message.role is not Role.ASSISTANT:
-        return [_from_user(message.text, message.attachments)]
-    if message.tools and with_tools:
-        results = [
-            (
-                ModelCall(id=use.id, name=use.name, arguments=json.dumps(dict(use.arguments))),
-                use.output if use.finished else "This call was interrupted.",
-            )
-            for use in message.tools
-        ]
-        return _step(message.text, results)
-    # Providers refuse tool calls in a request that offers no tools.
-    used = (f"[{use.title or use.name}: {use.status}]" for use in message.tools)
-    text = "\n".join(filter(None, [message.text, *used]))
-    return [ModelMessage("assistant", text)] if text else []
-
-
-def _step(said: str, results: Sequence[tuple[ModelCall, str]]) -> list[ModelMessage]:
-    answers = (ModelMessage("tool", text or "(no output)", call_id=c.id) for c, text in results)
-    return [ModelMessage("assistant", said, calls=tuple(call for call, _ in results)), *answers]
-
-
-def _from_user(text: str, attachments: Sequence[Attachment]) -> ModelMessage:
-    files = (
-        f"<file name={json.dumps(each.name, ensure_ascii=False)}>\n{each.data}\n</file>"
-        for each in attachments
-        if not each.is_image
-    )
-    images = tuple(each for each in attachments if each.is_image)
-    return ModelMessage("user", "\n\n".join(filter(None, [text, *files])), images=images)

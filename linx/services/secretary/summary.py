@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import Event, NoteLevel, SessionNote
-from linx.domain.session import Usage
+from linx.domain.transcript import UsageCounted
 from linx.ports.model import ContextOverflow, ModelMessage, ModelRequest
 from linx.services.models import Route
 
@@ -27,7 +27,6 @@ class Summariser:
     def __init__(self, route: Route, emit: Callable[[Event], None]) -> None:
         self._route, self._emit = route, emit
         self._has_told = False
-        self.usage = Usage()
 
     async def summarise(self, summary: str, messages: Sequence[ModelMessage]) -> str:
         """Few providers say how long their context is, so a part is halved until it is taken."""
@@ -52,14 +51,17 @@ class Summariser:
         ask = f"{before}The conversation:\n{text}\n\nWrite one summary of all of the above."
         messages = [ModelMessage("system", _BRIEF), ModelMessage("user", ask)]
         request = ModelRequest(model=self._route.model, messages=messages)
-        said, finished = await self._route.ask(request)
-        self.usage += finished.usage
+        said, _ = await self._route.ask(request, self._emit_all_but_text)
         if not said.strip():
             raise AgentFailure(
                 f"{self._route.name} gave an empty summary. Try again, or start a new Thread.",
                 FailureClass.UNKNOWN,
             )
         return said.strip()
+
+    def _emit_all_but_text(self, event: Event) -> None:
+        if isinstance(event, UsageCounted | SessionNote):
+            self._emit(event)
 
 
 def _as_text(message: ModelMessage) -> str:

@@ -1,6 +1,5 @@
 """Carrying out a model's tool calls: each is announced, approved, performed and reported."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +8,14 @@ import attrs
 from linx.domain.approval import Verdict
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import NoteLevel, SessionNote, ToolCall, ToolUpdate
-from linx.domain.tools import ToolKind, ToolStatus
+from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import AgentHost, ExtraTool, Prompt
 from linx.ports.model import ModelCall, ToolSpec
-from linx.services.ids import short_id
 from linx.services.secretary.arguments import checked, parsed
 from linx.services.secretary.bash_tool import BASH
 from linx.services.secretary.file_tools import EDIT, READ, WRITE
+from linx.services.secretary.history import INTERRUPTED
+from linx.services.secretary.repeats import Repeats
 from linx.services.secretary.search_tool import SEARCH
 from linx.services.secretary.workplace import Means, Tool, Workplace
 
@@ -59,17 +59,17 @@ class _Progress:
 class Toolbox:
     def __init__(self, means: Means) -> None:
         self._means = means
-        self._call_ids: set[str] = set()
 
-    def instructions(self, host: AgentHost) -> str:
-        """Read for each turn, so that a change to AGENTS.md holds at once."""
-        brief = _BRIEF.format(workspace=host.record.workspace)
+    def brief(self, host: AgentHost) -> str:
+        return _BRIEF.format(workspace=host.record.workspace)
+
+    def guide(self, host: AgentHost) -> str:
+        """Return the workspace's AGENTS.md as it is now. Warn of one that cannot be used."""
         try:
-            guide = self._guide(Workplace(self._means, host))
+            return self._guide(Workplace(self._means, host))
         except BadInput as error:
             host.emit(SessionNote(f"AGENTS.md is not followed. {error}", NoteLevel.WARNING))
-            return brief
-        return f"{brief}\n\nFollow the workspace's AGENTS.md:\n{guide}" if guide else brief
+            return ""
 
     def specs(self, prompt: Prompt) -> list[ToolSpec]:
         return [
@@ -80,16 +80,13 @@ class Toolbox:
         ]
 
     async def run(
-        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall]
-    ) -> list[tuple[ModelCall, str]] | None:
-        """Each call, fit to send back, with its result; None if the person stopped the turn."""
-        results = []
+        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall], repeats: Repeats
+    ) -> list[ToolUse] | None:
+        """Carry out the calls in order. Return None if the person stopped the turn."""
+        uses: list[ToolUse] = []
         for call in calls:
-            # Some servers number their calls from 0 in every reply.
-            call_id = f"call_{short_id(16)}" if call.id in self._call_ids else call.id
-            self._call_ids.add(call_id)
-            progress = _Progress(host, call_id, call.name or "unnamed")
-            status, output = ToolStatus.FAILED, "This call was interrupted."
+            progress = _Progress(host, call.id, call.name)
+            status, output = ToolStatus.FAILED, INTERRUPTED
             try:
                 output = await self._perform(host, prompt, call, progress)
                 status = ToolStatus.COMPLETED
@@ -98,12 +95,10 @@ class Toolbox:
                 if isinstance(error, _Stopped):
                     return None
             finally:
-                progress.end(status, output)
-            use = progress.state
-            arguments = json.dumps(use.arguments, ensure_ascii=False)
-            sent = attrs.evolve(call, id=use.id, name=use.name, arguments=arguments)
-            results.append((sent, self._means.secrets.mask(output)))
-        return results
+                done = attrs.evolve(progress.state, output=self._means.secrets.mask(output))
+                progress.end(status, repeats.checked_output(done))
+            uses.append(progress.state)
+        return uses
 
     async def _perform(
         self, host: AgentHost, prompt: Prompt, call: ModelCall, progress: _Progress

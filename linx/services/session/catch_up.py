@@ -46,7 +46,15 @@ class CatchUp:
     async def _pause(self, record: SessionRecord, replay: Replay) -> None:
         stored = {each.id for each in await self.store.list(Message, thread_id=record.thread_id)}
         missing = [message for message in self._messages(replay) if message.id not in stored]
-        paused = attrs.evolve(record, status=SessionStatus.PAUSED, modified=record.modified + TICK)
+        # A turn's tokens are stored together with its reply, so these were not.
+        unsaved = {message.parent_id for message in missing}
+        used = (Reply(t.prompt, t.events).usage for t in replay.turns if t.prompt.id in unsaved)
+        paused = attrs.evolve(
+            record,
+            status=SessionStatus.PAUSED,
+            modified=record.modified + TICK,
+            usage=sum(used, record.usage),
+        )
         await self.store.put(thread_of(paused), paused, *missing)
         where = {"thread_id": record.thread_id, "status": "pending"}
         approvals = await self.store.recent(Approval, limit=None, offset=0, **where)

@@ -20,7 +20,7 @@ from linx.domain.masking import Secrets, StreamMask
 from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Message
 from linx.domain.tools import ToolUse
-from linx.domain.transcript import Reply
+from linx.domain.transcript import Reply, ReplyRecorded, UsageCounted
 from linx.ports.journal import Journal
 
 Delta = AssistantDelta | ThoughtDelta
@@ -65,7 +65,11 @@ class EventStream:
             if kind is ToolCall:
                 self._finish_text()
             event = kind(**attrs.asdict(event, recurse=False))
-        self._publish(self._secrets.mask_all(event))
+        masked = self._secrets.mask_all(event)
+        if isinstance(masked, ReplyRecorded) and masked != event:
+            # A provider refuses signed reasoning that masking has changed, so none is kept.
+            masked = ReplyRecorded(attrs.evolve(masked.native, parts=()))
+        self._publish(masked)
         if isinstance(event, TurnEnded):
             self.reply = None
 
@@ -95,7 +99,8 @@ class EventStream:
         if not (isinstance(event, SessionNote) and event.level in _PASSING):
             turn_id = self.reply.prompt.id if self.reply else None
             self._guarded(lambda: self._journal.add(turn_id, [event]))
-        self._guarded(lambda: self.subscribers.send(event))
+        if not isinstance(event, ReplyRecorded | UsageCounted):
+            self._guarded(lambda: self.subscribers.send(event))
 
     def _guarded(self, step: Callable[[], None]) -> None:
         try:

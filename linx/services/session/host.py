@@ -13,6 +13,7 @@ from linx.domain.events import Event, NoteLevel, Refusal, SessionNote
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
+from linx.ports.agent import ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
@@ -42,6 +43,7 @@ class SessionParts:
     inspector: Callable[[], Inspector]
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
+    read_schema: Callable[[Mapping[str, Any] | str | PathLike[str]], ReplySchema]
 
 
 class SessionHost:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from linx.domain.approval import Approval, Question, Verdict
+from linx.domain.model_options import clean_options
 from linx.ports.agent import AgentOptions
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class SessionOptions:
     cwd: str | PathLike[str] | None = None
     model: str | None = None
     system: str | None = None
+    # Such as {"effort": "high"}, for the built-in agent's model.
+    model_options: Mapping[str, Any] = attrs.field(factory=dict, converter=clean_options)
     # A Session's id, the start of it, or the agent's own id for it.
     resume: str | None = None
     agent_args: tuple[str, ...] = attrs.field(default=(), converter=_texts)

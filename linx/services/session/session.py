@@ -1,6 +1,7 @@
 """The one Session: any agent at work on a Thread."""
 
 import asyncio
+import json
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from os import PathLike
@@ -22,7 +23,7 @@ from linx.domain.events import (
     TurnEnded,
     TurnStarted,
 )
-from linx.domain.session import SessionRecord
+from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.turn import Turn
 from linx.ports.agent import Agent, AgentCommand, Outcome, Prompt
@@ -34,6 +35,8 @@ from linx.services.session.watchdog import Watchdog
 from linx.services.tasks import finished, streamed
 
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
+# A JSON Schema, or the path of a file that holds one.
+Schema = Mapping[str, Any] | str | PathLike[str]
 
 
 class Session:
@@ -116,18 +119,19 @@ class Session:
         files: Files = (),
         meta: Mapping[str, Any] | None = None,
         read_only: bool = False,
+        schema: Schema | None = None,
     ) -> Turn:
         """Run one turn. A failure of the agent raises AgentFailure, and what had arrived is kept.
 
         `files` are text or images. `meta` reaches a backend as `_meta`. `read_only` takes away
-        the built-in agent's tools that write.
+        the built-in agent's tools that write. With a `schema`, the built-in agent's reply is JSON
+        that fits it, or the turn fails.
         """
         read = self._parts.read_attachment
         files = [files] if isinstance(files, str | PathLike) else files
         attachments = tuple(each if isinstance(each, Attachment) else read(each) for each in files)
-        return await self.run(
-            Prompt(text=text, attachments=attachments, meta=meta, read_only=read_only)
-        )
+        prompt = Prompt(text=text, attachments=attachments, meta=meta, read_only=read_only)
+        return await self.run(prompt if schema is None else self._with_schema(prompt, schema))
 
     def stream(self, text: str, *, files: Files = ()) -> AsyncGenerator[Event, None]:
         """Run one turn and yield its events. Leaving the iterator early stops the turn."""
@@ -325,11 +329,13 @@ class Session:
         refusals, reason = self._host.take_refusals(), outcome.reason
         if reason is EndReason.CANCELLED and refusals and not self._stopping:
             reason = EndReason.DECLINED
-        ended = TurnEnded(reason=reason, usage=outcome.usage, refusals=refusals)
+        assert self._events.reply is not None
+        usage = self._events.reply.usage + outcome.usage
+        ended = TurnEnded(reason=reason, usage=usage, refusals=refusals)
         replies = self._events.end(ended)
         try:
             error = None if failure is None else str(failure)
-            self._book.change(usage=self.record.usage + outcome.usage, error=error)
+            self._book.change(usage=self.record.usage + usage, error=error)
             await self._book.end(message, replies)
         except LinxError as unsaved:
             failure, ended = unsaved, attrs.evolve(ended, reason=EndReason.ERROR)
@@ -339,7 +345,16 @@ class Session:
         failure, self._failure = failure or self._failure, None
         if failure is not None:
             raise failure
-        return Turn(reason=reason, usage=outcome.usage, refusals=refusals, messages=tuple(replies))
+        return Turn(reason=reason, usage=usage, refusals=refusals, messages=tuple(replies))
+
+    def _with_schema(self, prompt: Prompt, source: Schema) -> Prompt:
+        if self.record.backend != BUILT_IN:
+            raise BadInput(f"{self.record.backend} takes no schema. Use the built-in agent.")
+        schema = self._parts.read_schema(source)
+        # Also said in words, since many servers ignore a schema or only use it as a filter.
+        document = json.dumps(schema.document, ensure_ascii=False)
+        text = f"{prompt.text}\n\nAnswer with only JSON that fits this JSON Schema:\n{document}"
+        return attrs.evolve(prompt, text=text.lstrip(), schema=schema)
 
     def _reported(self, failure: BaseException) -> ErrorOccurred:
         if not isinstance(failure, LinxError):

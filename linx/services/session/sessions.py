@@ -65,6 +65,11 @@ class Sessions:
         else:
             record = self._resumed(await self.get(options.resume), options)
             history = await self.messages(record.id)
+        if options.model_options and record.backend != BUILT_IN:
+            raise BadInput(
+                f"Model options are for chat and the built-in agent, and {record.backend} has "
+                "settings of its own. Leave them out."
+            )
         named = attrs.evolve(options.agent, model_was_named=bool(options.model))
         agent = self._agent(record.backend, named)
         return self._session(agent, self._book(record, history, options), options)
@@ -99,6 +104,7 @@ class Sessions:
             workspace=self._existing_folder(options.cwd),
             model=options.model,
             system=self._parts.secrets.mask_all(options.system),
+            options=options.model_options,
             agent_args=options.agent_args,
             auto=options.auto,
             issue_id=options.issue_id,
@@ -228,6 +234,7 @@ class Sessions:
             status=SessionStatus.ACTIVE,
             model=options.model or record.model,
             system=self._parts.secrets.mask_all(options.system) or record.system,
+            options={**record.options, **options.model_options},
             agent_args=options.agent_args or record.agent_args,
             auto=options.auto,
         )

@@ -1,8 +1,9 @@
 """Chat with a model: Threads of the built-in agent, without tools."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
 import attrs
 
@@ -13,11 +14,11 @@ from linx.domain.thread import Message
 from linx.domain.turn import CutShort
 from linx.ports.agent import AgentOptions
 from linx.services.session.options import SessionOptions
-from linx.services.session.session import Files
+from linx.services.session.session import Files, Schema
 from linx.services.session.sessions import Sessions
 from linx.services.tasks import streamed
 
-CHAT = SessionOptions(backend=BUILT_IN, agent=AgentOptions(tools=False))
+CHAT = SessionOptions(backend=BUILT_IN, agent=AgentOptions(tools=False, priced=False))
 
 
 class Thread:
@@ -56,9 +57,19 @@ class Thread:
         """The active branch, oldest first."""
         return await self._sessions.messages(self.id)
 
-    async def ask(self, text: str, *, files: Files = (), model: str | None = None) -> str:
-        """Send a message and return the reply. One that was cut short raises AgentFailure."""
-        return await self._turn(text, files, model, lambda event: None)
+    async def ask(
+        self,
+        text: str,
+        *,
+        files: Files = (),
+        model: str | None = None,
+        schema: Schema | None = None,
+    ) -> str:
+        """Send a message and return the reply. One that was cut short raises AgentFailure.
+
+        With a `schema`, or the path of one, the reply is JSON that fits it, or that is raised too.
+        """
+        return await self._turn(text, files, model, lambda event: None, schema)
 
     async def stream(
         self, text: str, *, files: Files = (), model: str | None = None
@@ -72,7 +83,12 @@ class Thread:
                     yield event.text
 
     async def _turn(
-        self, text: str, files: Files, model: str | None, listener: Callable[[Event], None]
+        self,
+        text: str,
+        files: Files,
+        model: str | None,
+        listener: Callable[[Event], None],
+        schema: Schema | None = None,
     ) -> str:
         # Only a Thread that was written to has changed since it was drafted.
         stored = self._record.modified > self._record.created or self._record.title
@@ -81,7 +97,7 @@ class Thread:
         session = await self._sessions.begin(options, draft)
         session.subscribe(listener)
         try:
-            turn = await session.prompt(text, files=files)
+            turn = await session.prompt(text, files=files, schema=schema)
         finally:
             await session.close()
             self._record = session.record
@@ -96,9 +112,19 @@ class Threads:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
-    async def new(self, *, model: str | None = None, system: str | None = None) -> Thread:
-        """An empty Thread. It is stored with its first message."""
-        return self._thread(self._sessions.draft(attrs.evolve(CHAT, model=model, system=system)))
+    async def new(
+        self,
+        *,
+        model: str | None = None,
+        system: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Thread:
+        """An empty Thread. It is stored with its first message.
+
+        `options` may set the model's `effort`, `max_tokens` and `temperature`.
+        """
+        chosen = attrs.evolve(CHAT, model=model, system=system, model_options=options or {})
+        return self._thread(self._sessions.draft(chosen))
 
     async def get(self, id: str) -> Thread:
         """The Thread with this id, or this start of one."""

@@ -21,6 +21,12 @@ def describe(commands: Commands) -> None:
     key.add_argument("--api-key", metavar="KEY", help="the key; other programs can see it here")
     key.add_argument("--api-key-stdin", action="store_true", help="read the key from stdin")
     connect.add_argument("--base-url", metavar="URL", help="its API, such as https://HOST/v1")
+    connect.add_argument(
+        "--api",
+        choices=("chat", "responses", "messages"),
+        type=str.lower,
+        help="its protocol: Chat Completions, OpenAI Responses or Anthropic Messages",
+    )
     connect.add_argument("-m", "--model", metavar="ID", help="its default model")
     connect.add_argument(
         "--backend",

@@ -1,6 +1,6 @@
 """`linx chat`."""
 
-from linx.frontends.cli.grammar import Commands
+from linx.frontends.cli.grammar import Commands, add_model_options
 
 
 def describe(commands: Commands) -> None:
@@ -23,6 +23,8 @@ def describe(commands: Commands) -> None:
     )
     earlier("--thread", metavar="ID", help="go on with this Thread")
     add("-m", "--model", metavar="M", help="PROVIDER/ID, an id alone, or local[/REPO or FOLDER]")
+    add_model_options(parser)
+    add("--schema", metavar="FILE", help="reply with JSON that fits this JSON Schema, or exit 1")
     add("--system", metavar="TEXT", help="instructions for the whole Thread")
     add(
         "-f",

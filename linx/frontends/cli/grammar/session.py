@@ -2,6 +2,8 @@
 
 import argparse
 
+from linx.frontends.cli.grammar import add_model_options
+
 
 def seconds(text: str) -> float:
     value = float(text)
@@ -15,6 +17,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--backend", metavar="NAME", help="codex, claude, codebuddy, gemini, or a configured agent")
     add("--list-backends", action="store_true", help="show each backend, and if it is installed")
     add("-m", "--model", metavar="M", help="the model")
+    add_model_options(parser)
     add("--cwd", metavar="DIR", help="the workspace")
     add("--auto", action="store_true", help="let the Secretary judge requests and carry on")
     earlier = parser.add_mutually_exclusive_group().add_argument

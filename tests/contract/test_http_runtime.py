@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 import trustme
 
-from linx.adapters.model.openai import provider_runtime
+from linx.adapters.model.runtime import provider_runtime
 from linx.domain.errors import AgentFailure
 from linx.domain.events import AssistantDelta, SessionNote
 from linx.domain.masking import Secrets
@@ -84,10 +84,11 @@ async def test_a_request_carries_the_key_the_model_and_the_messages(server, call
 
 async def test_each_request_holds_its_own_messages_whatever_came_before(server, caller):
     a, b, c = (ModelMessage("user", text) for text in "abc")
+    x, y = (ModelMessage("assistant", text) for text in "xy")
 
-    for messages in ([a], [a, b, c], [a, c], [a], [b, c], [b, c]):
+    for messages in ([a], [a, x, b, y, c], [a, y, c], [a], [b, x, c], [b, x, c]):
         await caller.ask(*messages)
-        assert server.sent() == [("user", each.text) for each in messages]
+        assert server.sent() == [(each.role, each.text) for each in messages]
 
 
 @pytest.mark.parametrize(
@@ -134,13 +135,12 @@ async def test_a_long_wait_is_left_to_the_caller(server, caller):
         (error(429, "no quota", "insufficient_quota"), "billing", "no quota"),
         (error(400, "x\n" * 9000), "invalid_request", "x x x"),
         (error(404, "The model `m` does not exist"), "invalid_request", "linx models"),
-        (page(), "invalid_request", "not an OpenAI-compatible API"),
+        (page(), "invalid_request", "not the model API"),
         (page(404), "invalid_request", "--base-url"),
         (page(405), "invalid_request", "--base-url"),
-        (document({"status": "up"}), "invalid_request", "not an OpenAI-compatible API"),
-        (Answer((b"OK",), headers={}), "invalid_request", "not an OpenAI-compatible API"),
-        (Answer((), 204, {}), "invalid_request", "not an OpenAI-compatible API"),
-        (stream(), "network", "incomplete"),
+        (document({"status": "up"}), "invalid_request", "not the model API"),
+        (Answer((b"OK",), headers={}), "invalid_request", "not the model API"),
+        (Answer((), 204, {}), "invalid_request", "not the model API"),
     ],
 )
 async def test_a_refusal_is_one_clear_failure_with_no_retry(server, caller, answer, kind, words):

@@ -1,19 +1,15 @@
-"""Tool calls, put together from the fragments that a model streams."""
+"""Tool calls, put together from the fragments of a Chat Completions stream."""
 
 import json
-import os
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
-from linx.ports.model import ModelCall
+from linx.adapters.model.reader import joined
+from linx.domain.thread import Part, PartKind
 
 _STANDARD_FIELDS = ("index", "id", "type", "function")
-
-
-def mend(text: str) -> str:
-    """Join the halves of characters that came in separate JSON strings."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 @attrs.define
@@ -33,14 +29,18 @@ class _Draft:
         return True
 
 
-class Calls:
-    """Gateways leave out the index or the id, repeat the name, or give every call index 0."""
+class CallFragments:
+    """Sorts fragments into calls.
+
+    Gateways leave out the index or the id, repeat the name, or give every call index 0.
+    """
 
     def __init__(self) -> None:
         self._drafts: list[_Draft] = []
         self._by_index: dict[object, _Draft] = {}
 
-    def add(self, fragment: dict[str, Any]) -> None:
+    def add(self, fragment: dict[str, Any]) -> int:
+        """Take in a fragment, and return how many characters of arguments it held."""
         function = fragment.get("function") or {}
         call_id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
         arguments = function.get("arguments") or ""
@@ -50,18 +50,13 @@ class Calls:
         draft.name += "" if name == draft.name else name
         draft.arguments += [text] if text else []
         draft.extra |= {k: v for k, v in fragment.items() if v and k not in _STANDARD_FIELDS}
+        return len(text)
 
-    def finish(self) -> tuple[ModelCall, ...]:
-        calls: dict[str, ModelCall] = {}
+    def finish(self) -> Iterator[Part]:
         for draft in self._drafts:
             if draft.name or draft.arguments:
-                usable = draft.id and draft.id not in calls
-                call_id = draft.id if usable else f"call_{os.urandom(8).hex()}"
-                arguments = mend("".join(draft.arguments)).strip() or "{}"
-                calls[call_id] = ModelCall(
-                    id=call_id, name=draft.name, arguments=arguments, extra=draft.extra
-                )
-        return tuple(calls.values())
+                arguments = joined(draft.arguments)
+                yield Part(PartKind.CALL, arguments, draft.id, draft.name, opaque=draft.extra)
 
     def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _Draft:
         draft = self._by_index.get(index)

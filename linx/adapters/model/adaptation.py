@@ -1,0 +1,131 @@
+"""Learning from a refusal how to ask a model.
+
+No table can know every model behind every gateway, so linx asks in the way that suits current
+models and reads what a server objects to. Each rule here returns changed Settings, or None. A
+rule only ever takes something away or sets a flag once, so the retries come to an end. Options
+that the user set are never changed.
+"""
+
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from linx.adapters.model.errors import ApiError
+from linx.adapters.model.wire import Settings
+from linx.domain.dialects import DIALECTS, Api
+from linx.ports.model import ModelRequest
+
+# Fields that a request can do without: what shows one in a body, and what a refusal of it says.
+OPTIONAL_FIELDS = {
+    "stream_options": (rb'"stream_options":', r"stream_options|include_usage"),
+    "cache_control": (rb'"cache_control":', r"cache_control"),
+    "prompt_cache_key": (rb'"prompt_cache_key":', r"prompt_cache_key"),
+    "eager_input_streaming": (rb'"eager_input_streaming":', r"eager_input_streaming"),
+    "include": (rb'"include":', r"\binclude\b|encrypted content is not supported"),
+    "summary": (rb'"summary": "auto"', r"reasoning"),
+    "thinking": (rb'"type": "adaptive"', r"adaptive|thinking\.(type|display)|thinking: "),
+    "schema": (rb'"type": "json_schema"', r"format|schema|structured output|grammar"),
+    "echo": (
+        rb'"reasoning(_content|_details)?": ["\[]',
+        r"(?=.*reasoning).*(unknown|unrecognized|unsupported|not permitted|not allowed)",
+    ),
+}
+# Under this, a reply is too short to be of use.
+LEAST_MAX_TOKENS = 1024
+_IMAGES = r"image|vision|multi-?modal|mmproj|content must be a string|图片"
+
+
+@attrs.frozen(kw_only=True)
+class Rejection:
+    """A request that the server refused, as it was sent."""
+
+    error: ApiError
+    request: ModelRequest
+    body: bytes
+    settings: Settings
+    # Whether the user named the API.
+    api_is_fixed: bool
+
+
+def adapt(rejection: Rejection) -> Settings | None:
+    """Return Settings with which the request may be taken, if the error points to any."""
+    if rejection.error.status in (401, 403, 408, 413, 429):
+        return None
+    rules = (_other_api, _other_dialect, _shorter_reply, _without_field, _without_images)
+    changed = (rule(rejection) for rule in rules)
+    return next((each for each in changed if each not in (None, rejection.settings)), None)
+
+
+def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator[str]:
+    """Yield a warning for each change that a person would notice."""
+    dropped = after.refused_images - before.refused_images
+    images = (image for message in request.messages for image in message.images)
+    if dropped and (names := dict.fromkeys(i.name for i in images if hash(i) in dropped)):
+        yield (
+            f"{request.model} refused the image {', '.join(names)}, so it goes on without. "
+            "Pick a model that takes images, or attach a smaller one."
+        )
+    if after.max_tokens != before.max_tokens and after.api is not Api.MESSAGES:
+        yield f"Your credit covers replies of only {after.max_tokens:,} tokens. Add some soon."
+
+
+def _other_api(rejection: Rejection) -> Settings | None:
+    on_chat = rejection.settings.api is Api.CHAT and not rejection.api_is_fixed
+    if on_chat and rejection.error.mentions(r"v1/responses|responses (api|endpoint)"):
+        return attrs.evolve(rejection.settings, api=Api.RESPONSES)
+    return None
+
+
+def _other_dialect(rejection: Rejection) -> Settings | None:
+    """Take on a known provider's rule when a gateway turns out to have that provider behind it."""
+    error, dialect = rejection.error, rejection.settings.dialect
+    if error.mentions(r"use .?max_completion_tokens"):
+        dialect = attrs.evolve(dialect, max_tokens_field="max_completion_tokens")
+    if error.mentions(r"reasoning_content.{0,60}(must be passed|missing)|missing .?reasoning_c"):
+        dialect = attrs.evolve(dialect, reasoning_always=True)
+    if error.mentions(r"roles must alternate|role .user. after role .tool."):
+        dialect = attrs.evolve(dialect, strict_roles=True)
+    if error.mentions(r"tool call id.{0,80}(length of 9|length 9)"):
+        dialect = attrs.evolve(dialect, call_id_pattern=r"[A-Za-z0-9]{9}")
+    if error.mentions(r"missing a thought_signature"):
+        dialect = attrs.evolve(dialect, unsigned_call=DIALECTS["google"].unsigned_call)
+    return attrs.evolve(rejection.settings, dialect=dialect)
+
+
+def _shorter_reply(rejection: Rejection) -> Settings | None:
+    """Lower linx's own limit on a reply, to what the model can write or the credit covers."""
+    error, settings = rejection.error, rejection.settings
+    if rejection.request.options.max_tokens:
+        return None
+    sent = re.search(rb'"max\w*_tokens": (\d+)', rejection.body)
+    if affordable := re.search(r"can only afford (\d+)", error.message):
+        limit = int(affordable[1])
+    elif sent and error.mentions(r"max\w*_tokens"):
+        # The error usually names the most that is allowed.
+        named = [int(number) for number in re.findall(r"\b\d{4,7}\b", error.message)]
+        limit = max((n for n in named if n < int(sent[1])), default=int(sent[1]) // 2)
+    else:
+        return None
+    if limit < LEAST_MAX_TOKENS or (sent and limit >= int(sent[1])):
+        return None
+    return attrs.evolve(settings, max_tokens=limit)
+
+
+def _without_field(rejection: Rejection) -> Settings | None:
+    refused = {
+        name
+        for name, (in_body, in_error) in OPTIONAL_FIELDS.items()
+        if rejection.error.mentions(in_error) and re.search(in_body, rejection.body)
+    }
+    return attrs.evolve(rejection.settings, omitted=rejection.settings.omitted | refused)
+
+
+def _without_images(rejection: Rejection) -> Settings | None:
+    """Give up the earlier images first, so that one bad image does not cost every later one."""
+    if not rejection.error.mentions(_IMAGES):
+        return None
+    refused = rejection.settings.refused_images
+    by_message = ({*map(hash, each.images)} - refused for each in rejection.request.messages)
+    sent = [images for images in by_message if images]
+    return attrs.evolve(rejection.settings, refused_images=refused.union(*(sent[:-1] or sent)))

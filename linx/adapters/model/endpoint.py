@@ -1,0 +1,114 @@
+"""The HTTP connections to one model server."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+
+import httpx
+
+from linx.adapters.http import BadNetworkSettings, client_for, root_cause
+from linx.adapters.model.errors import ApiError, Server
+from linx.adapters.model.sse import EVENT_LIMIT
+from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.json_data import from_json_text
+
+REDIRECTS = 5
+# Seconds for a short answer: a listing, or the body of an error.
+ANSWER_TIMEOUT = 15
+# A model may think in silence for many minutes, and a Session notices a stall long before this.
+SILENCE_TIMEOUT = 3600
+_TIMEOUT = httpx.Timeout(120, connect=10, read=SILENCE_TIMEOUT)
+_ERROR_LIMIT = 64 * 2**10
+
+
+class Endpoint:
+    """Sends requests over kept connections. An error status raises ApiError."""
+
+    def __init__(
+        self, server: Server, headers: Mapping[str, str], auth: httpx.Auth | None = None
+    ) -> None:
+        self._server, self._headers, self._auth = server, dict(headers), auth
+        self._client: httpx.AsyncClient | None = None
+        self._has_answered = False
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.aclose()
+
+    async def get(self, url: str) -> Any:
+        """Return the JSON at a URL, or None if it is something else."""
+        try:
+            async with asyncio.timeout(ANSWER_TIMEOUT), self.send(url, None) as response:
+                return from_json_text(await _read(response, EVENT_LIMIT))
+        except TimeoutError as error:
+            raise self._server.unreachable(error, may_pass=False) from error
+
+    @asynccontextmanager
+    async def send(self, url: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
+        """POST the body, or GET without one, and yield the response before it is read."""
+        try:
+            address = httpx.URL(url)
+            # httpx's own redirects would turn a POST into a GET.
+            for _ in range(REDIRECTS):
+                async with aclosing(await self._response(address, body)) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    if not response.has_redirect_location:
+                        raise await _error_in(response)
+                    address = self._redirected(address, response.headers["location"])
+        except BadNetworkSettings as error:
+            raise AgentFailure(str(error), FailureClass.ENVIRONMENT) from error
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+            raise self._server.unreachable(error, may_pass=self._may_pass(error)) from error
+        raise self._server.not_an_api("endless redirects")
+
+    async def _response(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
+        self._client = self._client or client_for(str(url), timeout=_TIMEOUT, auth=self._auth)
+        client, method = self._client, "GET" if body is None else "POST"
+        headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
+        request = client.build_request(method, url, content=body, headers=headers)
+        if self._has_answered:
+            # The server may have dropped a kept connection just as it was taken up again.
+            with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+                return await client.send(request, stream=True)
+        response = await client.send(request, stream=True)
+        self._has_answered = True
+        return response
+
+    def _redirected(self, url: httpx.URL, location: str) -> httpx.URL:
+        """Return a redirect's target. The key goes only to the server that it was given for."""
+        target = url.join(location)
+        same_place = (target.scheme, target.port) in ((url.scheme, url.port), ("https", None))
+        if target.host != url.host or not same_place:
+            raise self._server.not_an_api(f"a redirect to {target.copy_with(query=None)}")
+        return target
+
+    def _may_pass(self, error: Exception) -> bool:
+        """Tell a network fault from a wrong address or a server that was never started."""
+        if not isinstance(error, httpx.TransportError):
+            return False
+        cause = root_cause(error).lower()
+        wrong_place = isinstance(error, httpx.ProxyError) or any(
+            words in cause for words in ("refused", "ssl", "certificate")
+        )
+        return self._has_answered or not wrong_place
+
+
+async def _error_in(response: httpx.Response) -> ApiError:
+    text = ""
+    # The status alone still says much.
+    with suppress(TimeoutError, httpx.TransportError):
+        async with asyncio.timeout(ANSWER_TIMEOUT):
+            text = await _read(response, _ERROR_LIMIT)
+    return ApiError.from_body(text, response.status_code, response.headers)
+
+
+async def _read(response: httpx.Response, limit: int) -> str:
+    data = bytearray()
+    async for chunk in response.aiter_bytes():
+        data += chunk
+        if len(data) > limit:
+            break
+    return data.decode("utf-8-sig", "replace")

@@ -1,0 +1,20 @@
+"""List prices, from the genai-prices library. Importing it takes 0.2 s, so do that late."""
+
+import genai_prices
+
+from linx.domain.usage import Usage
+
+
+def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
+    """Return the dollars that one request costs, or None for a model that the library lacks."""
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    try:
+        return float(genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price)
+    except (LookupError, ValueError):
+        # ValueError is for counts that contradict each other.
+        return None

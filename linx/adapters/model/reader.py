@@ -1,0 +1,241 @@
+"""The body of a reply, streamed or whole: bytes in, pieces out. Each API reads its own events."""
+
+import codecs
+import contextlib
+import itertools
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import Any, ClassVar
+
+import attrs
+
+from linx.adapters.model.errors import ApiError
+from linx.adapters.model.sse import EVENT_LIMIT, EventTooLong, SseEvent, SseParser
+from linx.domain.dialects import Api, Dialect
+from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
+from linx.domain.thread import Part, PartKind
+from linx.domain.usage import Usage
+from linx.ports.model import Finished, calls_in
+
+# A stream spends some 300 bytes on a token, so this is about a million tokens.
+REPLY_LIMIT = 256 * 2**20
+
+_CUT_SHORT = {
+    **dict.fromkeys(
+        ["length", "max_tokens", "max_output_tokens", "model_length"], EndReason.MAX_TOKENS
+    ),
+    "model_context_window_exceeded": EndReason.MAX_TOKENS,
+    **dict.fromkeys(
+        ["content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content"],
+        EndReason.REFUSAL,
+    ),
+    "pause_turn": EndReason.MAX_TURN_REQUESTS,
+}
+# The model failed to write a usable reply, and may do better when asked again.
+_FAILED = (
+    *("error", "abort", "insufficient_system_resource", "schema_enforcement_failed"),
+    *("malformed_function_call", "unexpected_tool_call"),
+)
+DeltaKind = type[AssistantDelta] | type[ThoughtDelta]
+# Not strict: some servers leave a tab or a line break in a string unescaped.
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+class Garbled(Exception):
+    """The body is not a reply of this API. The message says what it is."""
+
+
+class BrokeOff(Exception):
+    """The body ended before the reply did."""
+
+
+class ReplyReader(ABC):
+    """Reads one reply.
+
+    `feed` and `finish` may raise ApiError, Garbled or BrokeOff. `take` still has what came before.
+    """
+
+    api: ClassVar[Api]
+
+    def __init__(self, dialect: Dialect, *, labelled_as_stream: bool) -> None:
+        # Whether the stream's last event has come.
+        self.closed = False
+        self.usage = Usage()
+        # The characters of tool arguments so far, which no delta shows.
+        self.argument_size = 0
+        self._dialect = dialect
+        self._reason: EndReason | None = None
+        self._is_document = False
+        self._recognised = labelled_as_stream
+        self._head = bytearray()
+        self._parser: SseParser | None = None
+        self._size = 0
+        self._waiting: list[tuple[DeltaKind, str]] = []
+        self._half = ""
+
+    @abstractmethod
+    def _read_event(self, event: dict[str, Any]) -> None:
+        """Take in one event of a stream, or a whole reply."""
+
+    @abstractmethod
+    def _parts(self) -> Iterable[Part]:
+        """Return the parts of the finished reply, in order."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether the reply is whole. Its usage may still follow."""
+        return self._reason is not None
+
+    def feed(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > (REPLY_LIMIT if self._parser else EVENT_LIMIT):
+            raise Garbled("a reply over the size limit")
+        if self._parser is None:
+            self._head += chunk
+            if not self._turns_out_a_stream():
+                return
+            self._parser, chunk = SseParser(), bytes(self._head)
+        try:
+            self._read_events(self._parser.feed(chunk))
+        except EventTooLong as error:
+            raise Garbled(f"an event of over {EVENT_LIMIT // 2**20} MiB") from error
+
+    def take(self) -> list[AssistantDelta | ThoughtDelta]:
+        """Return what has arrived since the last call, in as few pieces as keep its order."""
+        waiting, self._waiting = self._waiting, []
+        pieces = []
+        for kind, run in itertools.groupby(waiting, itemgetter(0)):
+            text = self._half + "".join(map(itemgetter(1), run))
+            self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+            if text := text.removesuffix(self._half):
+                pieces.append(kind(joined([text])))
+        return pieces
+
+    def finish(self) -> Finished:
+        """Return how the reply ended, once the body has."""
+        if self._is_document:
+            self._read(self._head.decode("utf-8-sig", "replace"))
+            if not self.complete:
+                raise Garbled("JSON that holds no reply")
+        elif self._parser and not self.closed:
+            # The last event may be torn. Whether the reply is whole is decided below.
+            with contextlib.suppress(Garbled):
+                self._read_events(self._parser.finish())
+        if not self.complete:
+            raise BrokeOff if self._recognised else Garbled("something that is no reply")
+        with _garbled_on_error():
+            parts = tuple(_with_distinct_ids(self._parts()))
+        return Finished(
+            reason=self._reason or EndReason.END_TURN,
+            calls=calls_in(parts),
+            usage=self.usage,
+            parts=parts,
+            api=self.api,
+        )
+
+    def _show(self, kind: DeltaKind, text: str | None) -> None:
+        if text:
+            self._waiting.append((kind, text + ""))  # The addition refuses what is not text.
+
+    def _stop(self, reason: object) -> None:
+        """Note that the reply is whole, and why it stopped. The first reason stands."""
+        word = str(reason).lower()
+        if any(failure in word for failure in _FAILED):
+            raise ApiError(f"The reply ended with `{reason}`.", status=500)
+        self._reason = self._reason or _CUT_SHORT.get(word.partition(":")[0], EndReason.END_TURN)
+
+    def _on_done_marker(self) -> None:
+        """Take in `[DONE]`, which gateways add to any API."""
+        self.closed = True
+
+    def _turns_out_a_stream(self) -> bool:
+        """Decide by the body's first character, since gateways mislabel their answers."""
+        if self._is_document or codecs.BOM_UTF8.startswith(self._head):
+            return False
+        first = bytes(self._head.removeprefix(codecs.BOM_UTF8).lstrip()[:1])
+        if first == b"<":
+            raise Garbled("a web page")
+        self._is_document = first in (b"{", b"[")
+        return bool(first) and not self._is_document
+
+    def _read_events(self, events: list[SseEvent]) -> None:
+        for kind, data in events:
+            if self.closed:
+                return
+            if kind == "error":
+                raise ApiError.from_body(data)
+            self._recognised = True
+            # An event of another type, such as `ping`, need not be JSON.
+            if kind in ("", "message") or data.startswith(("{", "[DONE]")):
+                self._read(data)
+
+    def _read(self, data: str) -> None:
+        """Read each JSON value. There are several where a gateway leaves out the blank lines."""
+        start, size = 0, len(data)
+        try:
+            while start < size:
+                if data[start].isspace():
+                    start += 1
+                elif data.startswith("[DONE]", start):
+                    return self._on_done_marker()
+                else:
+                    event, start = _decode(data, start)
+                    # Gemini wraps an error in a list.
+                    event = event[0] if isinstance(event, list) and event else event
+                    if isinstance(event, dict):
+                        self._read_event(event)
+        except _MALFORMED as error:
+            raise Garbled(_NO_REPLY) from error
+        return None
+
+
+_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+_NO_REPLY = "data that is no part of a reply"
+
+
+@contextlib.contextmanager
+def _garbled_on_error() -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        raise Garbled(_NO_REPLY) from error
+
+
+def joined(fragments: Iterable[str]) -> str:
+    """Join streamed text, and with it the halves of characters that came in two JSON strings."""
+    text = "".join(fragments)
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def count(data: Any, *path: str) -> int:
+    """Return the token count at a path in a usage object, or 0 if there is none."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return int(str(data)) if str(data).isdecimal() else 0
+
+
+def stated_cost(usage: dict[str, Any]) -> float | None:
+    """Return the dollars that a gateway such as OpenRouter puts in a usage object."""
+    cost = usage.get("cost")
+    if not isinstance(cost, int | float) or not 0 <= cost < float("inf"):
+        return None
+    # With the user's own key for the provider, `cost` is only the gateway's fee.
+    upstream = usage.get("is_byok") and (usage.get("cost_details") or {})
+    return float(cost + ((upstream and upstream.get("upstream_inference_cost")) or 0))
+
+
+def _with_distinct_ids(parts: Iterable[Part]) -> Iterator[Part]:
+    """Give an id to each call that lacks one of its own, and `{}` to one without arguments."""
+    seen = {""}
+    for part in parts:
+        if part.kind is PartKind.CALL:
+            call_id = f"call_{os.urandom(8).hex()}" if part.call_id in seen else part.call_id
+            seen.add(call_id)
+            arguments = part.text if part.text.strip() else "{}"
+            part = attrs.evolve(part, call_id=call_id, text=arguments)
+        yield part

@@ -1,0 +1,159 @@
+"""A stored Thread as the messages that a model is sent.
+
+Providers cache a request by its start, and the newest models tie their reasoning to all that came
+before it. So the same Thread must always give the same messages, and a longer Thread must only add
+to their end. Whatever shaped a request is therefore kept with its reply, in a NativeReply, and a
+running turn builds its messages with the same functions as a resumed one.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from linx.domain.thread import Attachment, Message, NativeReply, Part, PartKind, Role
+from linx.domain.tools import ToolStatus, ToolUse
+from linx.ports.model import ModelMessage, calls_in
+
+INTERRUPTED = "This call was interrupted."
+
+
+@attrs.define(kw_only=True)
+class History:
+    """The Thread for one model. Each Message is converted once, so a late turn costs no more."""
+
+    model: str
+    with_tools: bool
+    # The summary stands for the Thread up to and including the Message `through`.
+    summary: str = ""
+    through: str = ""
+
+    messages: list[ModelMessage] = attrs.field(factory=list, init=False)
+    # For each of `messages`, the id of the Message that it came from.
+    sources: list[str] = attrs.field(factory=list, init=False)
+    call_ids: set[str] = attrs.field(factory=set, init=False)
+    # The AGENTS.md that is in the system text, and the one that the model heard of last.
+    first_guide: str | None = attrs.field(default=None, init=False)
+    last_guide: str | None = attrs.field(default=None, init=False)
+    _count: int = attrs.field(default=0, init=False)
+    _last_id: str = attrs.field(default="", init=False)
+    _reset_count: int = attrs.field(default=0, init=False)
+
+    def is_start_of(self, thread: Sequence[Message]) -> bool:
+        """Return whether the Thread still begins with what was converted, as no rewind cut it."""
+        last = thread[self._count - 1 : self._count]
+        return not self._count or [message.id for message in last] == [self._last_id]
+
+    def catch_up(self, thread: Sequence[Message]) -> None:
+        """Convert the Thread's new Messages."""
+        in_summary = bool(self.through) and not self._count
+        for message in thread[self._count :]:
+            native = message.native
+            if in_summary:
+                if native and native.guide is not None:
+                    self.first_guide = self.last_guide = native.guide
+                in_summary = message.id != self.through
+                continue
+            if native and native.reasoning_reset and native.model == self.model:
+                fresh = self.messages[self._reset_count :]
+                self.messages[self._reset_count :] = without_reasoning(fresh)
+                self._reset_count = len(self.messages)
+            converted = [*self._take_guide(native), *self._convert(message)]
+            self.messages += converted
+            self.sources += [message.id] * len(converted)
+        self._count, self._last_id = len(thread), thread[-1].id if thread else ""
+
+    def guide_note(self, guide: str | None) -> list[ModelMessage]:
+        """Return the message that tells of a changed AGENTS.md, if it has changed."""
+        if None in (guide, self.last_guide) or guide == self.last_guide:
+            return []
+        now = f"From now on, follow this version:\n{guide}" if guide else "It no longer applies."
+        return [ModelMessage("user", f"[From linx] The workspace's AGENTS.md has changed. {now}")]
+
+    def _take_guide(self, native: NativeReply | None) -> list[ModelMessage]:
+        if native is None or native.guide is None or not self.with_tools:
+            return []
+        note, self.last_guide = self.guide_note(native.guide), native.guide
+        if self.first_guide is None:
+            self.first_guide = native.guide
+        return note
+
+    def _convert(self, message: Message) -> list[ModelMessage]:
+        if message.role is not Role.ASSISTANT:
+            return [user_message(message.text, message.attachments)]
+        native = message.native or NativeReply(model="")
+        parts = native.parts or _plain_parts(message)
+        if not self.with_tools and calls_in(parts):
+            # Providers refuse tool calls in a request that offers no tools.
+            used = (f"[{use.title or use.name}: {use.status}]" for use in message.tools)
+            text = "\n".join(filter(None, [message.text, *used]))
+            return [ModelMessage("assistant", text)] if text else []
+        if not parts:
+            return []
+        step = reply_and_results(native.api, *self._with_unused_ids(parts, message.tools))
+        return step if native.parts and native.model == self.model else without_reasoning(step)
+
+    def _with_unused_ids(
+        self, parts: Iterable[Part], uses: Iterable[ToolUse]
+    ) -> tuple[list[Part], list[ToolUse]]:
+        """Rename calls whose id an earlier turn had, as in a Thread that two processes wrote."""
+        names: dict[str, str] = {}
+        renamed = []
+        for part in parts:
+            if part.kind is PartKind.CALL:
+                taken = part.call_id in self.call_ids
+                names[part.call_id] = f"call_again_{len(self.call_ids)}" if taken else part.call_id
+                self.call_ids.add(names[part.call_id])
+                part = attrs.evolve(part, call_id=names[part.call_id])
+            renamed.append(part)
+        return renamed, [attrs.evolve(use, id=names.get(use.id, use.id)) for use in uses]
+
+
+def reply_and_results(
+    api: str, parts: Sequence[Part], uses: Iterable[ToolUse]
+) -> list[ModelMessage]:
+    """Return a reply, and exactly one result for each of its calls."""
+    calls, finished = calls_in(parts), {use.id: use for use in uses if use.finished}
+    text = "\n\n".join(part.text for part in parts if part.kind is PartKind.TEXT)
+    # A runtime that names no API speaks in `extra`, as the caller's own may.
+    thoughts = (part.opaque for part in parts if part.kind is PartKind.THOUGHT and not api)
+    extra = {key: value for opaque in thoughts for key, value in opaque.items()}
+    step = [ModelMessage("assistant", text, calls=calls, extra=extra, parts=tuple(parts), api=api)]
+    for call in calls:
+        use = finished.get(call.id)
+        output = (use.output or "(no output)") if use else INTERRUPTED
+        failed = use is None or use.status is ToolStatus.FAILED
+        step.append(ModelMessage("tool", output, call_id=call.id, api=api, failed=failed))
+    return step
+
+
+def without_reasoning(messages: Iterable[ModelMessage]) -> list[ModelMessage]:
+    """Return the messages with only their text and calls, which any model takes."""
+
+    def plain(message: ModelMessage) -> ModelMessage:
+        kept = (part for part in message.parts if part.kind is not PartKind.THOUGHT)
+        parts = tuple(attrs.evolve(part, opaque={}) for part in kept)
+        return attrs.evolve(message, parts=parts, calls=calls_in(parts), extra={}, api="")
+
+    has_data = ((each, each.api or any(part.opaque for part in each.parts)) for each in messages)
+    return [plain(message) if is_native else message for message, is_native in has_data]
+
+
+def user_message(text: str, attachments: Sequence[Attachment]) -> ModelMessage:
+    files = (
+        f"<file name={json.dumps(each.name, ensure_ascii=False)}>\n{each.data}\n</file>"
+        for each in attachments
+        if not each.is_image
+    )
+    images = tuple(each for each in attachments if each.is_image)
+    return ModelMessage("user", "\n\n".join(filter(None, [text, *files])), images=images)
+
+
+def _plain_parts(message: Message) -> tuple[Part, ...]:
+    """Return the parts of a Message that has none stored."""
+    text = [Part(PartKind.TEXT, message.text)] if message.text.strip() else []
+    calls = (
+        Part(PartKind.CALL, json.dumps(dict(use.arguments)), use.id, use.name)
+        for use in message.tools
+    )
+    return (*text, *calls)
