@@ -9,8 +9,11 @@ from rdflib.plugins.parsers.notation3 import RDFSink, SinkParser
 from linx.adapters.turtle import BLANK, IRI, XSD, Term, Triple
 
 _BODIES = {
-    **{q: re.compile(rf"((?:[^{q}\\\n\r]++|\\.)*+){q}") for q in "\"'"},
-    **{q * 3: re.compile(rf"((?:[^{q}\\]++|\\.|{q}(?!{q}{q}))*+){q * 3}") for q in "\"'"},
+    **{q: re.compile(rf"([^{q}\\\n\r]*+(?:\\.[^{q}\\\n\r]*+)*){q}") for q in "\"'"},
+    **{
+        q * 3: re.compile(rf"([^{q}\\]*+(?:(?:\\.|{q}(?!{q}{q}))[^{q}\\]*+)*){q * 3}")
+        for q in "\"'"
+    },
 }
 _ESCAPE = re.compile(r"\\(u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8}|.)")
 _CHARACTERS = dict(zip("tbnrf\"'\\", "\t\b\n\r\f\"'\\", strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 
 MAX_NESTING = 100
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+'
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*'
 _OPENING = re.compile(rf'\{{\s*+(?:\}}|{_STRING}"\s*+:)')
 # A string ends at its line and an object at a fence, so a broken one cannot swallow the next.
 _TOKEN = re.compile(rf'([{{\[])|([}}\]])|{_STRING}"?|^(```)', re.M)

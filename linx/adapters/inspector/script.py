@@ -26,7 +26,7 @@ _STRUCTURE = names(
 )
 _OPERATORS = names("; & && || | |& ( )")
 _KEYWORDS = names("{ } ! if then elif else fi while until do done")
-_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t\n&|;])\\\n)*+")
+_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t\n&|;])\\\n)*")
 _DELIMITER = re.compile(r"""<<(-?)[ \t]*(['"]?)(\\?)([\w.-]+)\2(?=[ \t\n;&|<>])""", re.A)
 # The name of a loop's variable that no shell or program takes for a setting, as it does PATH.
 _OWN_VARIABLE = re.compile(r"(?!.?.?path\Z|.*proxy\Z)[a-z][a-z0-9_]*")

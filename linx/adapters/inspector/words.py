@@ -15,13 +15,13 @@ import attrs
 from linx.domain.rules.acts import UNKNOWN
 from linx.domain.rules.programs import is_assignment
 
-_BLANKS = re.compile(r"(?:[ \t]|\\\n)*+")
+_BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
 _REDIRECTION = re.compile(r"(?![<>]\()(\d*+)(&>>?|<<<|<<-?|<>|[<>]&|>[>|]?|<)(?!\()", re.A)
 _BARE = re.compile(r"""[^ \t\n;&|<>()'"`$\\]+""")
 _ESCAPED = re.compile(r"\\(.)|'([^']*)'", re.S)
 _IN_QUOTES = re.compile(r"""\\\n|\\([$`"\\])|([^"`$\\]+|\\|\$(?='))""")
 _BACKQUOTES = re.compile(r"`([^`\\]*)`")
-_C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*+'")
+_C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*'")
 # Only forms that cannot assign or evaluate: `$((x))` runs a command if x is `a[$(command)]`.
 _VALUE = re.compile(
     r"""\$(?: [A-Za-z_]\w*+(?!\[) | [\d@*\#?$!-] | \(\([\d\s+*/%-]*\)\)
