@@ -13,7 +13,7 @@ from linx.domain.wording import Language
 from linx.services.delivery.alerts import Alerts
 from tests.support.cli import KEY
 from tests.support.folders import lay_out
-from tests.support.mailbox import PASSWORD, USER, mailbox
+from tests.support.mailbox import PASSWORD, REMOTE_HOST, USER, mailbox
 
 ALERT = GaveUp(
     repo="/home/商店",
@@ -94,11 +94,52 @@ async def test_an_unknown_certificate_is_refused_unless_allowed(post, tmp_path, 
         assert await post.send(box.settings({"rejectUnauthorized": False}))
 
 
-async def test_starttls_never_falls_back_to_plain_text(post, tmp_path):
-    async with mailbox(tmp_path, "plain") as box:
-        assert not await post.send(box.settings({"starttls": True}))
+@pytest.fixture
+def remote_name(monkeypatch):
+    """Make REMOTE_HOST, which linx takes for another machine, lead to this one."""
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest: resolve("127.0.0.1", *rest))
 
-    assert "STARTTLS" in post.notices[0] and not box.mails
+
+@pytest.mark.parametrize("host", ["127.0.0.1", REMOTE_HOST])
+@pytest.mark.parametrize("secure", [None, True, False])
+@pytest.mark.parametrize("security", ["starttls", "offered"])
+async def test_starttls_is_used_without_being_asked_for(
+    post, tmp_path, monkeypatch, remote_name, security, secure, host
+):
+    async with mailbox(tmp_path, security) as box:
+        monkeypatch.setenv("SSL_CERT_FILE", box.authority)
+        await post.send(box.settings({"host": host, "secure": secure, "starttls": None}))
+
+    assert post.notices == []
+    assert box.encrypted == [True]
+
+
+@pytest.mark.parametrize("smtp", [{"starttls": True}, {"secure": True}, {"host": REMOTE_HOST}])
+async def test_tls_that_is_needed_never_falls_back_to_plain_text(post, tmp_path, remote_name, smtp):
+    async with mailbox(tmp_path, "plain") as box:
+        assert not await post.send(box.settings(smtp))
+
+    assert "STARTTLS" in post.notices[0]
+    assert box.logins == 0
+    assert not box.mails
+
+
+async def test_a_password_for_another_machine_needs_its_certificate(post, tmp_path, remote_name):
+    async with mailbox(tmp_path, "offered") as box:
+        assert not await post.send(box.settings({"host": REMOTE_HOST}))
+
+    assert "CERTIFICATE_VERIFY_FAILED" in post.notices[0]
+    assert box.logins == 0
+
+
+@pytest.mark.parametrize("security", ["plain", "offered"])
+@pytest.mark.parametrize("smtp", [{}, {"host": REMOTE_HOST, "username": ""}])
+async def test_a_relay_needs_no_certificate(post, tmp_path, remote_name, smtp, security):
+    async with mailbox(tmp_path, security) as box:
+        await post.send(box.settings(smtp, **{"from": USER}))
+
+    assert box.encrypted == [security == "offered"]
 
 
 @pytest.mark.parametrize(

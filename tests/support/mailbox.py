@@ -10,12 +10,14 @@ import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
 USER, PASSWORD = "bot@example.test", "planted-mail-password-42"
+REMOTE_HOST = "mail.example.test"
 
 
 class Mailbox:
     def __init__(self, security, authority):
         self.security, self.authority = security, authority
         self.port, self.raw, self.recipients, self.encrypted = 0, [], [], []
+        self.logins = 0
 
     @property
     def mails(self):
@@ -34,6 +36,11 @@ class Mailbox:
         whole = {"enabled": True, "to": ["me@example.test"], "smtp": server | dict(smtp), **email}
         return {"notifications": {"email": whole}}
 
+    def authenticate(self, server, session, envelope, mechanism, login):
+        self.logins += 1
+        known = (login.login, login.password) == (USER.encode(), PASSWORD.encode())
+        return AuthResult(success=known, handled=False, auth_data=login)
+
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody"):
             return "550 No such user"
@@ -49,9 +56,12 @@ class Mailbox:
 
 @contextlib.asynccontextmanager
 async def mailbox(folder, security="plain"):
-    """`security` is plain, tls or starttls. SSL_CERT_FILE=`authority` makes a client trust it."""
+    """`security` is plain, tls, starttls, or offered: STARTTLS that a client may leave out.
+
+    SSL_CERT_FILE=`authority` makes a client trust it.
+    """
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.issue_cert("127.0.0.1", REMOTE_HOST).configure_cert(context)
     authority.cert_pem.write_to_path(folder / "authority.pem")
     box = Mailbox(security, str(folder / "authority.pem"))
 
@@ -59,9 +69,9 @@ async def mailbox(folder, security="plain"):
         return SMTP(
             box,
             hostname="localhost",
-            tls_context=context if security == "starttls" else None,
+            tls_context=context if security in ("starttls", "offered") else None,
             require_starttls=security == "starttls",
-            authenticator=_authenticate,
+            authenticator=box.authenticate,
             auth_require_tls=False,
         )
 
@@ -70,8 +80,3 @@ async def mailbox(folder, security="plain"):
     box.port = server.sockets[0].getsockname()[1]
     async with server:
         yield box
-
-
-def _authenticate(server, session, envelope, mechanism, login):
-    known = (login.login, login.password) == (USER.encode(), PASSWORD.encode())
-    return AuthResult(success=known, handled=False, auth_data=login)

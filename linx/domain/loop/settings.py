@@ -10,7 +10,7 @@ from linx.domain.delivery.alerts import GaveUp
 
 @attrs.frozen(kw_only=True)
 class Smtp:
-    """`secure` is TLS from the first byte; `starttls` upgrades a plain connection, or fails."""
+    """`secure` requires TLS, from the first byte or by STARTTLS; `starttls` only the latter."""
 
     host: str = ""
     port: int = 465
