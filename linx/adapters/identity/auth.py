@@ -4,11 +4,19 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 
 import httpx
 
+from linx.adapters.identity.dpop import was_mistimed
 from linx.domain.errors import NotSignedIn, PodUnreachable
 from linx.domain.login import Login
 from linx.ports.identity import Refused
 
 Prove = Callable[[Login, str, str, Refused | None], Awaitable[Mapping[str, str]]]
+
+
+def clock_advice(refusal: httpx.Response) -> str:
+    """A sentence to put before other advice, if a wrong clock can be the cause. Else empty."""
+    if refusal.status_code != 401 or "dpop" not in refusal.request.headers:
+        return ""
+    return "It checks the time of each request, so first check this machine's clock. "
 
 
 class LoginAuth(httpx.Auth):
@@ -24,11 +32,17 @@ class LoginAuth(httpx.Auth):
                 "nothing. If the Pod has moved, run `linx login` again."
             )
         response = yield await self._proved(request, None)
-        if response.status_code == 401:
+        # A server can object in turn to the token, the proof's nonce and the proof's time.
+        token_renewed = False
+        for _ in range(3):
+            if response.status_code != 401:
+                return
+            answer = response.headers
+            if "dpop-nonce" not in answer and not was_mistimed(request.headers, answer):
+                if token_renewed:
+                    return
+                token_renewed = True
             response = yield await self._proved(request, response)
-        # A server that has just demanded DPoP can go on to demand its nonce.
-        if response.status_code == 401 and "dpop-nonce" in response.headers:
-            yield await self._proved(request, response)
 
     async def _proved(self, request: httpx.Request, answer: httpx.Response | None) -> httpx.Request:
         refused = Refused(sent=request.headers, answer=answer.headers) if answer else None

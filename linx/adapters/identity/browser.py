@@ -10,9 +10,9 @@ from urllib.parse import parse_qsl
 
 import httpx
 
-from linx.adapters.identity.dpop import digest
+from linx.adapters.identity.dpop import claims_of, digest
 from linx.adapters.identity.files import Saved
-from linx.adapters.identity.oidc import SCOPE, Denied, Issuer, claims_of
+from linx.adapters.identity.oidc import SCOPE, Denied, Issuer
 from linx.domain.errors import NotSignedIn
 from linx.domain.login import Login
 from linx.ports.identity import Dialogue

@@ -9,7 +9,7 @@ import httpx
 
 from linx.adapters import turtle
 from linx.adapters.http import client_for, json_object, root_cause
-from linx.adapters.identity.auth import LoginAuth, Prove
+from linx.adapters.identity.auth import LoginAuth, Prove, clock_advice
 from linx.adapters.identity.oidc import TIMEOUT
 from linx.domain.errors import NobodyToAsk, NotSignedIn, PodUnreachable
 from linx.domain.login import CLOUD_RUNTIME, Login, server_url
@@ -38,7 +38,7 @@ async def check_access(login: Login, prove: Prove) -> None:
     if response.status_code in (401, 403):
         raise NotSignedIn(
             f"The Pod at {login.pod_url} does not accept {login.web_id} ({response.status_code}). "
-            "Log in with the WebID that owns it."
+            f"{clock_advice(response)}Log in with the WebID that owns it."
         )
 
 

@@ -1,15 +1,47 @@
 """Proofs that a request comes from the holder of a key (RFC 9449)."""
 
 import base64
+import contextlib
 import hashlib
 import uuid
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any
 from urllib.parse import urlsplit
+
+from linx.domain.json_data import object_in
+
+# A proof further than this from the server's time may have been refused for that.
+TOLERANCE = timedelta(seconds=5)
 
 
 def digest(text: str) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
+
+
+def claims_of(token: str) -> Mapping[str, Any]:
+    """Of a JWT that linx made, or that came straight from the issuer. No signature is checked."""
+    with contextlib.suppress(ValueError, IndexError):
+        return object_in(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    return {}
+
+
+def server_time(headers: Mapping[str, str]) -> datetime | None:
+    """The time in a response's `Date`, by which that server judges a proof."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        stated = parsedate_to_datetime(headers.get("date", ""))
+    except ValueError:
+        return None
+    return stated if stated.tzinfo else stated.replace(tzinfo=UTC)
+
+
+def was_mistimed(sent: Mapping[str, str], answer: Mapping[str, str]) -> bool:
+    """Whether a request had a proof that was far from the server's time."""
+    if "DPoP" not in sent or (theirs := server_time(answer)) is None:
+        return False
+    return abs(theirs - datetime.fromtimestamp(claims_of(sent["DPoP"])["iat"], UTC)) > TOLERANCE
 
 
 def new_key() -> Mapping[str, str]:

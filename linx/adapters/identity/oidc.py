@@ -1,6 +1,5 @@
 """An OpenID issuer: registration, tokens and revocation."""
 
-import base64
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from datetime import timedelta
@@ -14,7 +13,6 @@ from linx.adapters.http import client_for, json_object, root_cause
 from linx.adapters.identity import dpop
 from linx.adapters.identity.files import Saved
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
-from linx.domain.json_data import object_in
 from linx.domain.login import ClientCredentials, Login, LoginEnded, LoginMethod, origin
 from linx.domain.text import title_of
 from linx.ports.clock import Clock
@@ -37,6 +35,8 @@ class Issuer:
     def __init__(self, url: str, client: httpx.AsyncClient, clock: Clock) -> None:
         self.url, self._client, self._clock = url, client, clock
         self._configuration: Mapping[str, Any] = {}
+        # How far the issuer's clock is ahead of this machine's.
+        self._skew = timedelta()
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -73,7 +73,7 @@ class Issuer:
             saved, _ = await self.grant(saved, _renewal(saved))
         except Denied as error:
             raise Denied(self.url, error.cause, "Check the client id and secret.") from error
-        return self.identified(saved, claims_of(saved.access_token))
+        return self.identified(saved, dpop.claims_of(saved.access_token))
 
     def identified(self, saved: Saved, claims: Mapping[str, Any]) -> Saved:
         web_id = str(claims.get("webid") or claims.get("sub"))
@@ -93,11 +93,19 @@ class Issuer:
         # Bearer first, as xpod shares the login. An issuer can demand a proof, then a nonce in it.
         for _ in range(3):
             now = self._clock.now()
-            proof = {"DPoP": dpop.proof(key, "POST", url, now, nonce=nonce)} if key else {}
+            proof = (
+                {"DPoP": dpop.proof(key, "POST", url, now + self._skew, nonce=nonce)} if key else {}
+            )
             response = await self._as_client(saved, url, form, proof)
             if response.is_success or "dpop" not in response.text.lower():
                 break
             key, nonce = key or dpop.new_key(), response.headers.get("dpop-nonce")
+        if json_object(response).get("error") == "invalid_dpop_proof":
+            # Not a Denied: the login itself is still good.
+            raise NotSignedIn(
+                f"{self.url} refused linx's proof of the login ({_cause(response)}). "
+                "Check this machine's clock."
+            )
         answer = self._granted(response, "access_token")
         seconds = str(answer.get("expires_in"))
         lasts = timedelta(seconds=int(seconds) if seconds.isdecimal() else ASSUMED_SECONDS)
@@ -144,6 +152,8 @@ class Issuer:
             raise PodUnreachable(
                 f"Cannot reach {self.url} ({root_cause(error)}). Check the address and the network."
             ) from error
+        if theirs := dpop.server_time(response.headers):
+            self._skew = theirs - self._clock.now()
         if response.is_server_error or response.status_code == 429:
             raise PodUnreachable(f"{self.url} failed ({response.status_code}). Try again later.")
         return response
@@ -158,13 +168,6 @@ class Issuer:
         raise PodUnreachable(
             f"{self.url} answered {response.status_code} with no {needed}. Try again later."
         )
-
-
-def claims_of(token: str) -> Mapping[str, Any]:
-    """Of a JWT that came straight from the issuer, for which the connection vouches."""
-    with contextlib.suppress(ValueError, IndexError):
-        return object_in(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    return {}
 
 
 def _renewal(saved: Saved) -> dict[str, str]:

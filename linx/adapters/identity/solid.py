@@ -12,7 +12,7 @@ from linx.adapters.files import writing
 from linx.adapters.identity.files import AuthFiles, Saved
 from linx.domain.codec import timestamp
 from linx.domain.errors import LinxError, NotSignedIn, PodUnreachable
-from linx.domain.login import ClientCredentials, LoggedOut, Login, LoginEnded
+from linx.domain.login import ClientCredentials, LoggedOut, Login, LoginEnded, origin
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Refused
@@ -29,6 +29,8 @@ class SolidIdentity:
         self._clock = clock
         self._ended: tuple[Saved, LoginEnded] | None = None
         self._nonces: dict[str, str] = {}
+        # How far each server's clock is ahead of this machine's, by its origin.
+        self._skews: dict[object, timedelta] = {}
 
     def current(self) -> Login | None:
         saved = self._read()
@@ -51,6 +53,7 @@ class SolidIdentity:
         self, login: Login, method: str, url: str, refused: Refused | None = None
     ) -> Mapping[str, str]:
         saved = self._saved(login)
+        self._note_time(url, refused)
         if not self._usable(saved, url, refused):
             saved = await _to_the_end(self._renew(login, url, refused))
         return self._prove(saved, method, url)
@@ -74,6 +77,7 @@ class SolidIdentity:
                 login: Login, method: str, url: str, refused: Refused | None
             ) -> Mapping[str, str]:
                 nonlocal saved
+                self._note_time(url, refused)
                 if not self._usable(saved, url, refused):
                     saved = await server.renew(_bound_if_demanded(saved, refused))
                 return self._prove(self._masked(saved), method, url)
@@ -121,10 +125,18 @@ class SolidIdentity:
             self._files.update(renewed)
             return renewed
 
+    def _note_time(self, url: str, refused: Refused | None) -> None:
+        if refused is None:
+            return
+        from linx.adapters.identity.dpop import server_time
+
+        if theirs := server_time(refused.answer):
+            self._skews[origin(url)] = theirs - self._clock.now()
+
     def _usable(self, saved: Saved, url: str, refused: Refused | None) -> bool:
         if refused and saved.dpop_key and (nonce := refused.answer.get("dpop-nonce")):
             self._nonces[url] = nonce
-        elif refused and refused.sent["Authorization"].endswith(f" {saved.access_token}"):
+        elif refused and _token_was_refused(saved, refused):
             return False
         expires = saved.login.expires
         return bool(saved.access_token and expires and self._clock.now() < expires - RENEW_BEFORE)
@@ -135,7 +147,8 @@ class SolidIdentity:
         from linx.adapters.identity.dpop import proof
 
         token, nonce = saved.access_token, self._nonces.pop(url, None)
-        signed = proof(saved.dpop_key, method, url, self._clock.now(), token=token, nonce=nonce)
+        now = self._clock.now() + self._skews.get(origin(url), timedelta())
+        signed = proof(saved.dpop_key, method, url, now, token=token, nonce=nonce)
         return {"Authorization": f"DPoP {token}", "DPoP": signed}
 
     def _read(self) -> Saved | None:
@@ -174,6 +187,14 @@ class SolidIdentity:
             yield
         finally:
             await lock.release()
+
+
+def _token_was_refused(saved: Saved, refused: Refused) -> bool:
+    """False if the request had an earlier token, or a proof with the wrong time."""
+    from linx.adapters.identity.dpop import was_mistimed
+
+    sent_this_token = refused.sent["Authorization"].endswith(f" {saved.access_token}")
+    return sent_this_token and not was_mistimed(refused.sent, refused.answer)
 
 
 def _bound_if_demanded(saved: Saved, refused: Refused | None) -> Saved:
