@@ -11,6 +11,8 @@ from linx.domain.approval import Answer, Approval, Decision, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
 
+ERRORS_SHOWN = 10
+
 Request = TypeVar("Request", Approval, Question)
 
 
@@ -54,6 +56,27 @@ class Synced:
     fetched: int
 
 
+class WriteRefused(StorageError):
+    """The Pod, or a proxy before it, refused a write. It may accept a part of it."""
+
+
+class TooLarge(WriteRefused):
+    """Refused for its size. `change` is set if that one is too large even alone."""
+
+    def __init__(self, message: str, change: Change | None = None) -> None:
+        super().__init__(message)
+        self.change = change
+
+
+class SeveralErrors(StorageError):
+    def __init__(self, errors: Sequence[StorageError]) -> None:
+        self.errors = errors
+        lines = list(dict.fromkeys(map(str, errors)))
+        if len(lines) > ERRORS_SHOWN:
+            lines[ERRORS_SHOWN:] = [f"And {len(lines) - ERRORS_SHOWN:,} more."]
+        super().__init__("\n".join(lines))
+
+
 class Setbacks(list[StorageError]):
     """What a Pod refused. Unlike an outage, one bad document holds up nothing else."""
 
@@ -63,12 +86,15 @@ class Setbacks(list[StorageError]):
             yield
         except PodUnreachable:
             raise
+        except SeveralErrors as several:
+            self.extend(several.errors)
         except StorageError as error:
             self.append(error)
 
     def raise_first(self) -> None:
+        """Raise the first error, together with any later ones, so that each is named."""
         if self:
-            raise self[0]
+            raise self[0] if len(self) == 1 else SeveralErrors(self)
 
 
 def outcome_of(record: Record | None) -> Decision | Answer | None:
@@ -100,6 +126,11 @@ def as_remote(request: Request) -> Request:
 def _with_outcome(request: Request, outcome: object, modified: datetime) -> Request:
     field: dict[str, Any] = {"decision" if isinstance(request, Approval) else "answer": outcome}
     return attrs.evolve(request, modified=modified, **field)
+
+
+def is_lost(ours: Record, held: Record | None) -> bool:
+    """Whether a Pod that was sent `ours`, and holds `held`, has lost it or gone back in time."""
+    return supersedes(Change(seq=0, record=ours, copy=True), held)
 
 
 def supersedes(change: Change, held: Record | None) -> bool:

@@ -34,6 +34,14 @@ class RemotePod(Pod, Protocol):
     ) -> AsyncIterator[Page]:
         """At least what `marks` do not cover of a class: of one Thread, or made `since`."""
 
+    def lost(
+        self, cls: type[Record], records: Sequence[Record], marks: Mapping[str, str]
+    ) -> AsyncIterator[Page]:
+        """Those of the records, all once sent or fetched, that the Pod lacks or holds older.
+
+        The pages' marks spare checking the others again.
+        """
+
     async def reread(self, record: R) -> R | None:
         """The Pod's version of a record, at a cost that does not grow with the Pod."""
 

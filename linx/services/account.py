@@ -12,7 +12,7 @@ from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
 from linx.domain.providers import Credential
 from linx.domain.subscribers import Subscribers
-from linx.domain.sync import PodStatus, Synced
+from linx.domain.sync import PodStatus, Setbacks, Synced
 from linx.domain.text import count
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
@@ -224,11 +224,24 @@ class Account:
         )
 
     async def sync(self) -> Synced:
-        """Send all that waits and fetch all that is new, or raise what prevented it."""
-        active = self._required()
-        synced = Synced(sent=await active.sender.push(), fetched=await active.fetcher.everything())
-        await active.vault.refresh()
-        return synced
+        """Send all that waits or that the Pod has lost, and fetch all that is new.
+
+        What the Pod refuses holds up nothing else, and is raised at the end.
+        """
+        from linx.services.sync.repair import requeue_lost
+
+        active, setbacks, sent, fetched = self._required(), Setbacks(), 0, 0
+        with setbacks.kept():
+            sent = await active.sender.push()
+        with setbacks.kept():
+            fetched = await active.fetcher.everything()
+        with setbacks.kept():
+            await active.vault.refresh()
+        if await requeue_lost(active.link, setbacks):
+            with setbacks.kept():
+                sent += await active.sender.push()
+        setbacks.raise_first()
+        return Synced(sent=sent, fetched=fetched)
 
     async def export(self, folder: str | Path) -> int:
         """Write every record but the keys as Turtle, in a Pod's layout. Returns how many."""

@@ -38,6 +38,7 @@ class Gateway:
     def mend(self):
         """Listen again, with no fault. Requests that hang are dropped."""
         self.fault = lambda request: None
+        self.hidden_headers = set()
         self.released.set()
         self.released = threading.Event()
         if self._server is None:
@@ -98,8 +99,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, headers, chunks):
         self.send_response_only(status)
+        hidden = self.server.gateway.hidden_headers
         for name, value in headers:
-            if name.lower() not in {*_OF_ONE_HOP, "content-length"}:
+            if name.lower() not in {*_OF_ONE_HOP, "content-length", *hidden}:
                 self.send_header(name, value)
         if self.command == "HEAD" or status in (204, 304):
             return self.end_headers()

@@ -86,6 +86,21 @@ async def test_what_is_unsent_at_exit_is_announced_and_sent_next_time(store, pod
     assert await pod.ids(Message) == {"m1"}
 
 
+async def test_what_the_pod_lost_is_sent_again_and_nothing_else(store, pod):
+    await store.put(message("logged out", thread_id="t0"))
+    notices = []
+    async with opened(store, pod, on_notice=notices.append) as client:
+        await store.put(THREAD, message("m1"), message("m2"), pending())
+        await client.account.sync()
+        await pod.delete(message("m1"))
+
+        assert (await client.account.sync()).sent == 1
+
+    assert await pod.ids(Message) == {"m1", "m2"}
+    assert await pod.ids(Approval) == set()
+    assert notices == ["Your Pod had lost 1 record. Sending again."]
+
+
 async def test_nothing_of_one_login_or_of_no_login_reaches_another(store, pod):
     await store.put(message("logged out", thread_id="t0"))
     pod.down, bobs = True, FarPod()

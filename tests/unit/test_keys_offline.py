@@ -9,6 +9,7 @@ from linx.adapters.identity.local import LocalIdentity
 from linx.adapters.pod.sqlite import SqliteStore
 from linx.domain.errors import PodUnreachable
 from linx.domain.login import Login
+from linx.domain.providers import Credential
 from tests.support.cli import KEY
 from tests.support.waiting import until
 
@@ -133,6 +134,18 @@ async def test_a_removed_key_is_not_waited_for(start, pod):
 
     async with start() as client:
         assert await client.backends.connection("claude") is None
+
+
+async def test_a_key_that_left_the_pod_is_reported(start, pod, notices):
+    async with start() as client:
+        await client.providers.connect("anthropic", api_key=KEY)
+    await pod.delete(*await pod.list(Credential))
+
+    async with start() as client:
+        assert await client.providers.for_backend("claude", "anthropic") is None
+
+    [notice] = notices
+    assert "anthropic is no longer connected" in notice
 
 
 async def test_a_local_key_and_a_keyless_server_need_no_pod(start, pod):

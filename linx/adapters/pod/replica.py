@@ -5,7 +5,7 @@ from datetime import datetime
 
 from linx.domain.approval import Approval, Question
 from linx.domain.record import Record
-from linx.domain.sync import Change, Page, outcome_of, supersedes
+from linx.domain.sync import Change, Page, is_lost, outcome_of, supersedes
 from linx.domain.thread import ThreadRecord
 from linx.ports.pod import Pod, R, Settleable
 from linx.ports.remote import Overruling
@@ -56,6 +56,12 @@ class Replica:
         since: datetime | None = None,
     ) -> AsyncIterator[Page]:
         yield Page(records=await self.list(cls, thread_id=thread.id if thread else None))
+
+    async def lost(
+        self, cls: type[Record], records: Sequence[Record], marks: Mapping[str, str]
+    ) -> AsyncIterator[Page]:
+        held = {record.id: record for record in await self.list(cls)}
+        yield Page(records=[ours for ours in records if is_lost(ours, held.get(ours.id))])
 
     async def reread(self, record: R) -> R | None:
         return await self.get(type(record), record.id)

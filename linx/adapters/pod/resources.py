@@ -11,10 +11,11 @@ import httpx
 
 from linx.adapters import turtle
 from linx.adapters.http import client_for, root_cause
-from linx.adapters.identity.auth import LoginAuth
+from linx.adapters.identity.auth import LoginAuth, clock_advice
 from linx.adapters.turtle import Triple
 from linx.domain.errors import NotSignedIn, PodUnreachable, StorageError
 from linx.domain.login import Login
+from linx.domain.sync import TooLarge, WriteRefused
 from linx.ports.identity import Identity
 
 DOCUMENT_LIMIT = 256 * 2**20
@@ -24,7 +25,11 @@ _READS_AT_ONCE = 64
 _CONTAINS = "http://www.w3.org/ns/ldp#contains"
 _MODIFIED = "http://purl.org/dc/terms/modified"
 _STREAM = turtle.SOLID + "updatesViaStreamingHttp2023"
-_OUTAGES = (408, 429, 502, 503, 504)
+_OUTAGES = (408, 429, 502, 503, 504, 511)
+# What a Solid server answers to a write. A proxy's own page comes with 200.
+_STORED = (201, 204, 205)
+# A proxy may drop the connection of a request this large, instead of answering 413.
+_LARGE_BYTES = 100_000
 # Some servers keep whole seconds, so a time this recent does not show that nothing came after.
 _SETTLED = timedelta(seconds=2)
 
@@ -55,8 +60,19 @@ class Resources:
             return True
         body = await asyncio.to_thread(turtle.n3_patch, deletes, inserts)
         options = {"content": body.encode("ascii"), "headers": {"Content-Type": "text/n3"}}
-        async with self._request("PATCH", url, 409, **options) as response:
-            await response.aread()
+        try:
+            async with self._request("PATCH", url, 409, **options) as response:
+                await response.aread()
+        except PodUnreachable as error:
+            if len(body) < _LARGE_BYTES or not isinstance(error.__cause__, httpx.HTTPError):
+                raise
+            await self.ping()
+            raise WriteRefused(
+                f"Your Pod answers, but a write of {len(body):,} bytes to {url} broke off. "
+                "Check the request size limit of the server and of its proxy."
+            ) from error
+        if response.is_success and response.status_code not in _STORED:
+            await self._confirm(url, deletes, inserts, response)
         return response.is_success
 
     async def ping(self) -> None:
@@ -75,6 +91,23 @@ class Resources:
     async def close(self) -> None:
         await self._client.aclose()
 
+    async def _confirm(
+        self,
+        url: str,
+        deletes: Collection[Triple],
+        inserts: Collection[Triple],
+        answer: httpx.Response,
+    ) -> None:
+        """Read a document back, and raise unless the patch is in it."""
+        held = await self.read(url)
+        # A server may respell a date or a number.
+        exact = {triple for triple in inserts if triple.object.type in ("", turtle.IRI)}
+        if not exact <= held or not held.isdisjoint(deletes):
+            raise StorageError(
+                f"A write to your Pod at {self._root} was answered with {_status(answer)}, but "
+                "was not stored. Check for a proxy or a sign-in page in between."
+            )
+
     async def _get(self, url: str) -> tuple[set[Triple], httpx.Headers]:
         data = bytearray()
         request = self._request("GET", url, 404, headers={"Accept": "text/turtle"})
@@ -86,13 +119,30 @@ class Resources:
                         f"{url} is over the limit of {DOCUMENT_LIMIT // 2**20} MiB. Move it aside."
                     )
         if not response.is_success:
+            # A proxy whose server is gone says 404 too, without the links that Solid adds.
+            if data and "link" not in response.headers:
+                await self._require_root()
             return set(), response.headers
+        media_type = response.headers.get("content-type", "")
+        if "html" in media_type or (not data and "turtle" not in media_type):
+            raise self._intercepted(response)
         try:
             return await asyncio.to_thread(turtle.parse, bytes(data), url), response.headers
         except turtle.NotTurtle as error:
             raise StorageError(
                 f"{url} is not valid Turtle ({error}). Repair or remove it, then `linx pod sync`."
             ) from error
+
+    async def _require_root(self) -> None:
+        async with self._request("HEAD", self._root, 403, 404) as response:
+            if response.status_code == 404:
+                raise self._intercepted(response)
+
+    def _intercepted(self, response: httpx.Response) -> PodUnreachable:
+        return PodUnreachable(
+            f"Something other than your Pod answers at {self._root} ({_status(response)}). "
+            "Check for a proxy or a sign-in page in between."
+        )
 
     @contextlib.asynccontextmanager
     async def _request(
@@ -110,17 +160,29 @@ class Resources:
             ) from error
 
     def _refusal(self, url: str, response: httpx.Response) -> Exception:
-        status = f"{response.status_code} {response.reason_phrase}".strip()
+        status, is_write = _status(response), response.request.method == "PATCH"
         if response.status_code == 401:
             return NotSignedIn(
-                f"Your Pod refused the login. Run `linx login --url {self._login.issuer}` again."
+                f"Your Pod refused the login. {clock_advice(response)}"
+                f"Run `linx login --url {self._login.issuer}` again."
             )
+        if response.status_code == 413:
+            return TooLarge(
+                f"Your Pod answered {status} to {len(response.request.content):,} bytes for {url}. "
+                "Raise the request size limit of the server or its proxy, then `linx pod sync`."
+            )
+        if response.is_redirect:
+            return self._intercepted(response)
         if response.status_code in _OUTAGES:
             return PodUnreachable(f"Your Pod at {self._root} is not serving ({status}). Try later.")
-        return StorageError(
+        return (WriteRefused if is_write else StorageError)(
             f"Your Pod answered {status} for {url}. Check that document, its access rules and the "
             "server's log."
         )
+
+
+def _status(response: httpx.Response) -> str:
+    return f"{response.status_code} {response.reason_phrase}".strip()
 
 
 def _mark(modified: str, now: str) -> str | None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import hashlib
 import itertools
 import random
 import weakref
@@ -19,7 +20,18 @@ from linx.domain.approval import Approval, Audit, Question
 from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
 from linx.domain.login import Login
 from linx.domain.record import Record
-from linx.domain.sync import Change, Page, Setbacks, is_pending, outcome_of, reopened, supersedes
+from linx.domain.sync import (
+    Change,
+    Page,
+    Setbacks,
+    TooLarge,
+    WriteRefused,
+    is_lost,
+    is_pending,
+    outcome_of,
+    reopened,
+    supersedes,
+)
 from linx.domain.thread import Message, ThreadRecord
 from linx.ports.identity import Identity
 from linx.ports.pod import R, Settleable
@@ -27,7 +39,7 @@ from linx.ports.remote import Overruling
 
 BATCH_RECORDS, BATCH_CHARACTERS = 250, 2**20
 CONFLICTS = 12
-# After this many refused documents, the fault is hardly in the documents.
+# After this many refusals, other than for size, the fault is hardly in what was sent.
 REFUSALS = 20
 POLL_SECONDS, POLL_SECONDS_WHILE_NOTIFIED = 0.5, 3
 _TOO_LONG = "That request is too long to show in your Pod. Allow it where it was asked."
@@ -111,9 +123,19 @@ class SolidPod:
     ) -> AsyncIterator[Sequence[Change]]:
         place, setbacks = (await self._open())[1], Setbacks()
 
+        def may_go_on() -> bool:
+            return sum(not isinstance(each, TooLarge) for each in setbacks) < REFUSALS
+
         async def send_one(batch: Sequence[Change]) -> Sequence[Change]:
+            """Return the changes that arrived. A refused batch is halved to find the cause."""
             with setbacks.kept():
-                await self._send(place.document(batch[0].record), batch, overruling)
+                try:
+                    await self._send(place.document(batch[0].record), batch, overruling)
+                except WriteRefused as refusal:
+                    if len(batch) == 1:
+                        raise _naming(batch[0], refusal) from refusal
+                    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+                    return [each for half in halves if may_go_on() for each in await send_one(half)]
                 return batch
             return ()
 
@@ -121,7 +143,7 @@ class SolidPod:
         for threads in (False, True):
             own = (each for each in changes if isinstance(each.record, ThreadRecord) == threads)
             batches = iter(_batches(own, place))
-            while len(setbacks) < REFUSALS and (wave := [*itertools.islice(batches, walk.AT_ONCE)]):
+            while may_go_on() and (wave := [*itertools.islice(batches, walk.AT_ONCE)]):
                 yield [*itertools.chain(*await walk.each(send_one, wave))]
         setbacks.raise_first()
 
@@ -146,14 +168,49 @@ class SolidPod:
 
         async def page(url: str) -> Page:
             with setbacks.kept():
-                marks = {url: mark} if (mark := found[url]) else {}
-                return Page(records=await self._records(cls, url), marks=marks)
+                records, mark = await self._records(cls, url), found[url]
+                marks = {url: mark, **_checked(url, mark, records)} if mark else {}
+                return Page(records=records, marks=marks)
             return Page()
 
         stale = (url for url, mark in found.items() if mark is None or marks.get(url) != mark)
         while wave := [*itertools.islice(stale, walk.AT_ONCE)]:
             for each in await walk.each(page, wave):
                 yield each
+        setbacks.raise_first()
+
+    async def lost(
+        self, cls: type[Record], records: Sequence[Record], marks: Mapping[str, str]
+    ) -> AsyncIterator[Page]:
+        resources, place = await self._open()
+        found = await walk.documents(resources, place.root, PATHS[cls.kind])
+        ours, setbacks = place.by_document(records), Setbacks()
+        held: dict[str, Record] = {}
+        unreadable = set(ours)
+
+        def mark_of(url: str) -> Mapping[str, str]:
+            mark = found.get(url, "absent")
+            return _checked(url, mark, ours[url]) if mark else {}
+
+        async def read(url: str) -> None:
+            with setbacks.kept():
+                held.update({record.id: record for record in await self._records(cls, url)})
+                unreadable.discard(url)
+
+        def lost_from(url: str) -> Sequence[Record]:
+            return [record for record in ours[url] if is_lost(record, held.get(record.id))]
+
+        unchecked = {
+            url for url in ours if not (mark := mark_of(url)) or not mark.items() <= marks.items()
+        }
+        await walk.each(read, unchecked)
+        unchecked -= unreadable
+        if any(map(lost_from, unchecked)):
+            # Another program may keep a record in another document than linx would.
+            await walk.each(read, found.keys() - unchecked)
+        for url in unchecked:
+            lost = lost_from(url)
+            yield Page(records=lost) if lost else Page(marks=mark_of(url))
         setbacks.raise_first()
 
     async def reread(self, record: R) -> R | None:
@@ -260,6 +317,20 @@ def _apply(batch: Sequence[Change], document: Document) -> list[Record]:
             if outcome_of(theirs) is not None:
                 overruled.append(ours)
     return overruled
+
+
+def _naming(change: Change, refusal: WriteRefused) -> WriteRefused:
+    record = change.record
+    thread_id = getattr(record, "thread_id", None)
+    inside = f" of Thread {thread_id}" if thread_id not in (None, record.id) else ""
+    message = f"The {record.kind} {record.id}{inside} is only on this machine. {refusal}"
+    return TooLarge(message, change) if isinstance(refusal, TooLarge) else WriteRefused(message)
+
+
+def _checked(url: str, mark: str, records: Iterable[Record]) -> Mapping[str, str]:
+    """A mark which says that this version of the document has all of these records."""
+    versions = sorted(f"{record.id!a} {record.modified.timestamp()}" for record in records)
+    return {f"checked:{url}": f"{mark} {hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"}
 
 
 def _batches(changes: Iterable[Change], place: Place) -> Iterable[Sequence[Change]]:

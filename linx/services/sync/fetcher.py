@@ -119,7 +119,12 @@ class Fetcher:
         await self._outbox.merge(web_id, Page(records=sessions))
 
 
-def _blank(thread: ThreadRecord) -> SessionRecord:
+def is_stand_in(record: Record) -> bool:
+    """Whether this Session was made up here for another program's Thread, and is in no Pod."""
+    return isinstance(record, SessionRecord) and record == _blank(record)
+
+
+def _blank(thread: ThreadRecord | SessionRecord) -> SessionRecord:
     return SessionRecord(
         id=thread.id,
         thread_id=thread.id,

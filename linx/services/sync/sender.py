@@ -7,7 +7,7 @@ import uuid
 from linx.domain.approval import Approval, Audit, Decider, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
-from linx.domain.sync import Setbacks
+from linx.domain.sync import Setbacks, TooLarge
 from linx.domain.text import count
 from linx.services.sync.link import Link
 
@@ -23,6 +23,8 @@ class Sender:
         self._link, self._parts, self._outbox = link, link.parts, link.parts.store.outbox
         self._to_send, self._to_count = asyncio.Event(), asyncio.Event()
         self._waiting, self._wrote = 0, False
+        # The `seq` of each change that the Pod found too large.
+        self._too_large: set[int] = set()
 
     @property
     def state(self) -> str:
@@ -37,12 +39,14 @@ class Sender:
         self._link.in_background(self._send_on())
         self._link.in_background(self._count_on())
 
-    async def push(self) -> int:
+    async def push(self, *, retry_too_large: bool = True) -> int:
         """Send all that waits. What the Pod refuses is passed over, and its error raised last."""
         sent, after, setbacks = 0, 0, Setbacks()
         async with self._outbox.sending():
             while changes := await self._outbox.waiting(self._link.web_id, after=after, limit=PAGE):
                 after = changes[-1].seq
+                if not retry_too_large:
+                    changes = [each for each in changes if each.seq not in self._too_large]
                 with setbacks.kept():
                     async for kept in self._link.remote.send(changes, self._audit_too_late):
                         await self._outbox.sent(kept)
@@ -51,13 +55,14 @@ class Sender:
                         self._to_count.set()
         # Another process may have sent them.
         self._to_count.set()
+        self._too_large |= {e.change.seq for e in setbacks if isinstance(e, TooLarge) and e.change}
         setbacks.raise_first()
         return sent
 
     async def flush(self) -> None:
         """Send what waits if the Pod is there, for a few seconds at most."""
         if await self._count():
-            await self._link.attempt(self.push, FLUSH_SECONDS)
+            await self._link.attempt(lambda: self.push(retry_too_large=False), FLUSH_SECONDS)
 
     async def last_flush(self) -> None:
         """A process that wrote nothing leaves at once."""
@@ -80,7 +85,7 @@ class Sender:
             await asyncio.sleep(pause)
             self._to_send.clear()
             try:
-                await self.push()
+                await self.push(retry_too_large=False)
                 pause, told = GATHER_SECONDS, False
             except Exception as error:
                 self._parts.log.write("sync.failed", error=error)

@@ -40,6 +40,8 @@ class Vault:
     async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
         records = await self._link.remote.list(cls, thread_id=thread_id)
         if cls in _REMEMBERED and thread_id is None:
+            if cls is Credential:
+                await self._report_missing_keys(records)
             await self._remember(cls, records)
         return records
 
@@ -107,6 +109,15 @@ class Vault:
             if known is not None:
                 others = [each for each in known if (each.kind, each.id) not in written]
                 await self._remember(cls, [*others, *(r for r in keep if isinstance(r, cls))])
+
+    async def _report_missing_keys(self, held: Sequence[Record]) -> None:
+        """Say so if a provider's keys have left the Pod, as something else may now pay."""
+        before = {each.provider for each in await self.remembered(Credential) or ()}
+        for name in sorted(before - {c.provider for c in held if isinstance(c, Credential)}):
+            self._link.parts.notice(
+                f"{name} is no longer connected in your Pod. "
+                f"If you did not disconnect it, run `linx ai connect {name}` again."
+            )
 
     async def _remember(self, cls: type[Record], records: Iterable[Record]) -> None:
         mark = json.dumps([to_json(_without_key(record)) for record in records])
