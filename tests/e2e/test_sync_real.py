@@ -13,12 +13,12 @@ import linx
 from linx.adapters.pod.sqlite import SqliteStore
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED
-from linx.domain.providers import Credential
+from linx.domain.providers import Credential, Provider
 from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import AWKWARD, NOW, message
 from tests.support.fake_agent import FakeAgent
 from tests.support.gateway import DROP, HANG, LOSE_REPLY
-from tests.support.records import every_kind
+from tests.support.records import as_stored, every_kind
 from tests.support.solid import UDFS
 from tests.support.waiting import until, wait_until
 
@@ -76,6 +76,7 @@ async def test_a_plain_client_finds_every_required_triple(alice):
         await client.account.sync()
     async with linx.open(store=there) as client:
         await client.account.sync()
+        providers = await client.account.vault().list(Provider)
 
     graph = alice.graph(".data/") + alice.graph("settings/")
     subjects = {name(cls): subject for subject, cls in graph.subject_objects(RDF.type)}
@@ -90,6 +91,8 @@ async def test_a_plain_client_finds_every_required_triple(alice):
         URIRef(f"{chat}index.ttl#{fragment}") for fragment in ("this", "t1")
     }
     assert [await there.list(cls) for cls in SYNCED] == [await here.list(cls) for cls in SYNCED]
+    fetched = [await there.get(type(record), record.id) for record in records[:-1]]
+    assert as_stored([*fetched, *providers]) == as_stored(records)
 
 
 async def test_any_text_and_a_megabyte_come_back_exactly(alice):

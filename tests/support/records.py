@@ -1,17 +1,34 @@
 """One record of every kind, with every field filled."""
 
+import json
 from datetime import timedelta
 
 from linx.domain import approval
 from linx.domain.approval import Decider, Verdict
+from linx.domain.codec import to_json
 from linx.domain.delivery import evidence, issue
 from linx.domain.providers import Provider
 from linx.domain.session import SessionRecord, SessionStatus, Usage
-from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role, ThreadRecord
+from linx.domain.thread import (
+    Attachment,
+    Author,
+    Message,
+    MessageStatus,
+    NativeReply,
+    Part,
+    PartKind,
+    Role,
+    ThreadRecord,
+)
 from linx.domain.tools import Diff, ToolKind, ToolUse
 from linx.testing.pod import AWKWARD, NOW
 
 LATER = NOW + timedelta(days=1, milliseconds=1)
+
+
+def as_stored(records):
+    """Their JSON text. Unlike `==`, it tells 1 from 1.0 and sees the order of keys."""
+    return [json.dumps(to_json(record)) for record in records]
 
 
 def every_kind(text=AWKWARD):
@@ -24,6 +41,16 @@ def every_kind(text=AWKWARD):
         verdict=Verdict.ACCEPT_ALWAYS, by=Decider.PERSON, at=LATER, reason=text, widened=("edit:*",)
     )
     answer = approval.Answer(content={text: [text, 1]}, by=Decider.SECRETARY, at=LATER)
+    cached = {"cached_tokens": 2, "cache_write_tokens": 1, "reasoning_tokens": 3}
+    usage = Usage(input_tokens=3, output_tokens=4, **cached, cost=1.234567e-05)
+    opaque = {"signature": "Eq+/==", "z_first": [1.0, 1, True, None, 2**70], "a": {text: text}}
+    parts = (
+        Part(PartKind.THOUGHT, text, opaque=opaque),
+        Part(PartKind.CALL, '{ "b":1,\r\n"a": "\\u00e9"}', call_id="c", name="edit"),
+    )
+    native = NativeReply(
+        model="gw/a/b", api="messages", parts=parts, usage=usage, guide=text, reasoning_reset=True
+    )
     return [
         ThreadRecord(id="t1", **times, chat="a chat", title=text, workspace=workspace),
         SessionRecord(
@@ -34,7 +61,8 @@ def every_kind(text=AWKWARD):
             title=text,
             status=SessionStatus.PAUSED,
             system=text,
-            usage=Usage(input_tokens=3, output_tokens=4),
+            usage=usage,
+            options={"temperature": 1.0, "max_tokens": 1, "effort": None},
             auto=True,
             notes={"summary": text},
         ),
@@ -48,6 +76,7 @@ def every_kind(text=AWKWARD):
             status=MessageStatus.ABANDONED,
             tools=(ToolUse(id="c", name="edit", arguments={text: text}, diffs=diffs),),
             attachments=(Attachment(name=text, media_type="text/plain", data=text),),
+            native=native,
         ),
         issue.Issue(
             id="i1",
@@ -105,5 +134,12 @@ def every_kind(text=AWKWARD):
             approval_id="a1",
             approval_created=NOW,
         ),
-        Provider(id="gw", **times, base_url="http://localhost:1/v1", model="a/b", backends=("x",)),
+        Provider(
+            id="gw",
+            **times,
+            base_url="http://localhost:1/v1",
+            model="a/b",
+            backends=("x",),
+            api="responses",
+        ),
     ]

@@ -18,7 +18,7 @@ from linx.domain.providers import Credential, Provider
 from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import NOW, decided, message, pending
 from tests.support.cli import KEY
-from tests.support.records import every_kind
+from tests.support.records import as_stored, every_kind
 from tests.support.waiting import until
 
 THREAD = ThreadRecord(id="t1", created=NOW)
@@ -256,6 +256,7 @@ async def test_an_export_gives_the_same_records_and_no_key(cli, store, exported)
     home = SqliteStore(cli.home / "pod.sqlite")
     for cls in (*SYNCED, Provider):
         assert sorted(await home.list(cls), key=repr) == sorted(await store.list(cls), key=repr)
+        assert sorted(as_stored(await home.list(cls))) == sorted(as_stored(await store.list(cls)))
     texts = "".join(path.read_text() for path in exported.rglob("*.ttl"))
     assert KEY not in texts and "pod.invalid" not in texts
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import attrs
 import pytest
@@ -7,17 +8,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linx.adapters import turtle
+from linx.adapters.pod.folder import TurtleFolder
 from linx.adapters.pod.rdf.document import Document
 from linx.adapters.pod.rdf.layout import Place
 from linx.adapters.turtle import Term, Triple
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
+from linx.domain.codec import from_json
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider
 from linx.domain.thread import Message, MessageStatus, ThreadRecord
 from linx.domain.tools import ToolKind
 from linx.testing.pod import NOW, message, pending
-from tests.support.records import every_kind
+from tests.support.cli import ROOT
+from tests.support.records import as_stored, every_kind
 
 PLACE = Place("https://pod.example/me/", "https://pod.example/me/profile/card#me")
 UDFS = "https://undefineds.co/ns#"
@@ -105,6 +109,34 @@ def test_every_kind_of_record_comes_back_exactly(text):
 
     assert {type(record) for record in records} == {*SYNCED, Provider}
     assert [document.records(type(each)) for each in records] == [[each] for each in records]
+    assert as_stored(map(document.held, records)) == as_stored(records)
+
+
+@pytest.fixture
+def released_export(tmp_path):
+    """Every kind of record as release 0.1.0 exported it, and in records.json as it stored it."""
+    shutil.unpack_archive(ROOT / "tests" / "fixtures" / "0.1.0-export.zip", tmp_path / "export")
+    return tmp_path / "export"
+
+
+def test_documents_of_the_first_release_read_whole(released_export):
+    stored = json.loads((released_export / "records.json").read_text())
+
+    records = TurtleFolder().read(released_export)
+
+    assert records == [from_json(stored[cls.kind], cls) for cls in (*SYNCED, Provider)]
+
+
+def test_no_class_or_predicate_is_new_since_the_first_release(released_export, tmp_path):
+    def vocabulary(folder):
+        graph = rdflib.Graph()
+        for path in folder.rglob("*.ttl"):
+            graph.parse(data=path.read_bytes(), publicID=PLACE.root + "a/" * 8)
+        return {*graph.predicates(), *graph.objects(None, rdflib.RDF.type)}
+
+    TurtleFolder().write(tmp_path / "now", every_kind(), None)
+
+    assert vocabulary(tmp_path / "now") == vocabulary(released_export)
 
 
 @given(TEXT)
