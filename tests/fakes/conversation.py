@@ -29,7 +29,9 @@ class Conversation:
     def post(self, **fields):
         url = self.server.url + self.path
         # Loading the certificates would take longer than the request.
-        return httpx.post(url, json=self.body | fields, headers=self.headers, verify=False)
+        return httpx.post(
+            url, json=self.body | fields, headers=self.headers, verify=False, timeout=200
+        )
 
     def events(self, **fields):
         """Return the JSON of each event of a streamed reply."""

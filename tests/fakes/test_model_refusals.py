@@ -227,6 +227,10 @@ CASES = [
     case("ollama chat", 400, "does not support tools", trait(tools=False)),
     case("ollama chat", 200, "was cut", trait(context=10)),
     case("llama.cpp chat", 503, "Loading model", trait(loading=True)),
+    case("llama.cpp messages", 400, "2 or more assistant", add(ASSISTANT, ASSISTANT)),
+    case("llama.cpp responses", 400, "Cannot determine type", put("2", ASSISTANT)),
+    case("llama.cpp responses", 400, "is not an array", put("1.content", GONE)),
+    case("llama.cpp responses", 400, "does not support", put("previous_response_id", "resp_1")),
     case("llama.cpp chat", 200, "dropped the tools", trait(tools=False)),
 ]
 

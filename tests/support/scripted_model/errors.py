@@ -79,7 +79,8 @@ def _minimax(rule):
 
 
 def _llama_cpp(rule):
-    return {"error": {"code": rule.status, "message": rule.message, "type": _type(rule)}}
+    fields = {"code": rule.status, "message": rule.message, "type": _type(rule)}
+    return {"error": fields | rule.facts}
 
 
 _SHAPES = {

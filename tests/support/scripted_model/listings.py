@@ -1,8 +1,10 @@
 """Everything that a server answers besides replies: its models, and what they can do."""
 
+import json
 from urllib.parse import unquote
 
 from tests.support.scripted_model.checks.common import has_model
+from tests.support.scripted_model.usage import tokens_read
 
 _TRAINED_CONTEXT = 131_072  # What a local model could take, whatever its server was started with.
 
@@ -12,7 +14,10 @@ def answer(request, loaded):
     provider, path = request.provider, request.path
     models = list(provider.sample_models if provider.models is None else provider.models)
     if request.method == "POST" and path.endswith(("/count_tokens", ":countTokens")):
-        return {"input_tokens": 10, "totalTokens": 10}
+        count = tokens_read(request) if provider.counts_tokens else 10
+        return {"input_tokens": count, "totalTokens": count}
+    if provider.listing_shape == "llama.cpp" and path in ("/props", "/health", "/apply-template"):
+        return _llama_cpp(request, models)
     if provider.listing_shape == "ollama" and path.startswith("/api/"):
         return _ollama(request, models, loaded)
     if request.method == "GET" and (models or provider.models is not None):
@@ -77,6 +82,9 @@ def _entry(provider, model):
         case "mistral":
             able = {"function_calling": provider.tools, "vision": provider.images}
             return entry | {"max_context_length": provider.context, "capabilities": able}
+        case "llama.cpp":
+            meta = {"n_ctx": provider.context, "n_ctx_train": _TRAINED_CONTEXT}
+            return entry | {"owned_by": "llamacpp", "meta": meta}
         case "ollama":
             return entry | {"owned_by": "library"}
     return entry
@@ -130,3 +138,24 @@ def _ollama(request, models, loaded):
                 "capabilities": _names(completion=True, thinking=provider.reasoning, **able),
             }
     raise request.refusal("no_route")
+
+
+def _llama_cpp(request, models):
+    provider = request.provider
+    if request.path == "/health":
+        return {"status": "ok"}
+    if request.path == "/apply-template":
+        tools = request.body.get("tools", []) if provider.tools else []
+        lines = [json.dumps(tool) for tool in tools]
+        lines += [f"{each['role']}\n{each.get('content') or ''}" for each in request.messages]
+        return {"prompt": "\n".join(lines)}
+    with_tools = ("tools", "tool_calls", "parallel_tool_calls", "object_arguments")
+    caps = dict.fromkeys(with_tools, provider.tools)
+    caps |= {"string_content": True, "system_role": True}
+    caps |= {"preserve_reasoning": False, "typed_content": False}
+    return {
+        "default_generation_settings": {"n_ctx": provider.context},
+        "model_alias": models[0],
+        "modalities": {"vision": provider.images, "audio": False},
+        "chat_template_caps": {f"supports_{name}": able for name, able in caps.items()},
+    }

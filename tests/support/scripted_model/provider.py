@@ -15,6 +15,7 @@ class Rule:
     type: str | None = None
     param: str | None = None
     upstream: str | None = None  # Whose error a router passes on.
+    facts: dict = attrs.field(factory=dict)  # More fields of the error, and the fact in each.
 
 
 @attrs.frozen
@@ -44,6 +45,8 @@ class Provider:
     cache: str | None = "automatic"  # Or "asked", or None.
     hides_thoughts: bool = False  # Unless the request asks for a summary.
     buffers_arguments: bool = False  # Unless the tool has `eager_input_streaming`.
+    sparse_replies: bool = False  # See replies/sparse.py.
+    closes_after_stream: bool = False  # Without saying so in a header.
 
     # Its dialect of Chat Completions.
     chat_fields: frozenset | None = None  # None takes any field.

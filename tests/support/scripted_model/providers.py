@@ -611,6 +611,18 @@ OLLAMA = Provider(
     },
 )
 
+# tests/fakes/test_llama_server.py compares this one with the real server.
+_LLAMA_CPP_ANY_API = {
+    "invalid_value": CHAT["invalid_value"],
+    "two_last_assistants": Rule("Cannot have 2 or more assistant messages at the end of the list."),
+    "broken_arguments": Rule(
+        "Failed to parse tool call arguments as JSON: [json.exception.parse_error.101]", 500
+    ),
+    # The real server takes these two, and the model then reads a broken history.
+    "unanswered_call": silently("The call {id} has no result."),
+    "stray_result": silently("The result {id} has no call."),
+}
+_IGNORED_SCHEMA = silently("The schema for the output was ignored.")
 LLAMA_CPP = Provider(
     name="llama.cpp",
     sample_models=("model.gguf",),
@@ -618,8 +630,47 @@ LLAMA_CPP = Provider(
     listing_shape="llama.cpp",
     server_header="llama.cpp",
     context=32_768,
-    rules={"tools": silently("The chat template dropped the tools.")},
-    apis={"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES},
+    call_id="{token}",
+    usage_shape="llama.cpp",
+    sparse_replies=True,
+    closes_after_stream=True,
+    rules={
+        "unknown_model": None,
+        "no_route": Rule("File Not Found", 404, type="not_found_error"),
+        "tools": silently("The chat template dropped the tools."),
+        "reasoning": None,
+        "image": Rule(
+            "image input is not supported - hint: if this is unexpected, you may need to provide "
+            "the mmproj",
+            500,
+        ),
+        "overflow": Rule(
+            "request ({tokens} tokens) exceeds the available context size ({limit} tokens), try "
+            "increasing it",
+            type="exceed_context_size_error",
+            facts={"n_prompt_tokens": "tokens", "n_ctx": "limit"},
+        ),
+        "not_alternating": Rule(
+            "Unable to generate parser for this template. Automatic parser generation failed: \n"
+            "------------\nWhile executing CallExpression at line 3, column 20 in source:\n...\n"
+            "Error: Jinja Exception: Conversation roles must alternate "
+            "user/assistant/user/assistant/..."
+        ),
+    },
+    apis={
+        "chat": _LLAMA_CPP_ANY_API
+        | {
+            "null_content": Rule("Assistant message must contain either 'content' or 'tool_calls'!")
+        },
+        "responses": _LLAMA_CPP_ANY_API
+        | {
+            "untyped_assistant": Rule("Cannot determine type of 'item'"),
+            "no_reasoning_text": Rule("item['content'] is {problem}"),
+            "previous_response": Rule("llama.cpp does not support 'previous_response_id'."),
+            "json_schema": _IGNORED_SCHEMA,
+        },
+        "messages": _LLAMA_CPP_ANY_API | {"json_schema": _IGNORED_SCHEMA},
+    },
 )
 
 PROVIDERS = {

@@ -68,7 +68,8 @@ class Request:
             return None
         facts = {"model": self.model, "method": self.method, "path": self.path, **facts}
         param = rule.param and rule.param.format(**facts)
-        return attrs.evolve(rule, message=rule.message.format(**facts), param=param)
+        more = {field: facts[fact] for field, fact in rule.facts.items()}
+        return attrs.evolve(rule, message=rule.message.format(**facts), param=param, facts=more)
 
     def refusal(self, name, **facts):
         return Refusal(self.rule_for(name, facts))

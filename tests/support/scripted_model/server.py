@@ -15,7 +15,7 @@ from tests.support.scripted_model import listings
 from tests.support.scripted_model.checks import check
 from tests.support.scripted_model.errors import error_body
 from tests.support.scripted_model.providers import PROVIDERS
-from tests.support.scripted_model.replies import FORMATS
+from tests.support.scripted_model.replies import FORMATS, sparse
 from tests.support.scripted_model.replies.stream import Pause
 from tests.support.scripted_model.request import Refusal, Request
 from tests.support.scripted_model.script import Script, failure, reply_to, tool_names
@@ -177,7 +177,8 @@ class Handler(BaseHTTPRequestHandler):
             self.hang_up()  # Claude retries a cut stream without streaming.
         else:
             _pause(step)
-            self.send_json(200, FORMATS[request.api].whole(request, reply, usage))
+            body = FORMATS[request.api].whole(request, reply, usage)
+            self.send_json(200, sparse.strip(body) if request.provider.sparse_replies else body)
 
     def send_stream(self, request, reply, usage, step):
         format = FORMATS[request.api]
@@ -185,6 +186,8 @@ class Handler(BaseHTTPRequestHandler):
         if "fail_midway" in step:
             del events[events.index(Pause.MIDWAY) + 1 :]
             events += format.failure(request, reply, step["fail_midway"])
+        if request.provider.sparse_replies:
+            events = sparse.events(events)
         self.send_head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
         for event in events[:-1]:
             if event is Pause.DRIP:
@@ -200,6 +203,10 @@ class Handler(BaseHTTPRequestHandler):
         # Real servers end the body together with the last event. A client that stops reading at
         # that event never gets its connection back.
         self.wfile.write(_chunk(request, events[-1]) + b"0\r\n\r\n")
+        if request.provider.closes_after_stream:
+            # On the real server the next request races with the close. Here it always loses.
+            self.rfile.peek(1)
+            self.hang_up()
 
 
 def _chunk(request, event):

@@ -41,7 +41,7 @@ class Meter:
 
         if not request.provider.counts_tokens:
             return Usage(10, 5)
-        read = _tokens_read(request)
+        read = tokens_read(request)
         cached, written = self._use_cache(request)
         reasoning = tokens_in(reply.thought or "")
         said = reply.text + "".join(call.name + call.arguments for call in reply.calls)
@@ -69,7 +69,7 @@ class Meter:
         return tokens[hit], tokens[max(marks, default=0)] - tokens[hit]
 
 
-def _tokens_read(request):
+def tokens_read(request):
     """Return the size of the input without what the server drops silently."""
     prompt, provider = request.prompt, request.provider
     tokens = prompt.tokens

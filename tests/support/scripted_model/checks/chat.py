@@ -1,10 +1,11 @@
 """The faults of a Chat Completions request."""
 
-import json
 import re
 
 from tests.support.scripted_model.checks.common import (
     Calls,
+    argument_faults,
+    ending_faults,
     field_faults,
     sampling_faults,
     strict_schema_faults,
@@ -39,8 +40,7 @@ def faults(request):
             yield from _reasoning_faults(request, message, position, position > turn_start)
         previous = role
     yield from calls.close()
-    if previous == "assistant":
-        yield fault("last_assistant")
+    yield from ending_faults(request)
     if request.prompt.marks > 4:
         yield fault("cache_marks", count=request.prompt.marks)
 
@@ -112,13 +112,7 @@ def _call_faults(request, call, at):
     yield from field_faults(call["function"], f"{at}.function.", ("name", "arguments"))
     if not re.fullmatch(request.provider.call_id_pattern, call["id"]):
         yield fault("bad_call_id", at=at, id=call["id"])
-    arguments = call["function"]["arguments"]
-    if not isinstance(arguments, str):
-        yield fault("invalid_value", at=f"{at}.function.arguments", value=arguments)
-    try:
-        json.loads(arguments)
-    except (ValueError, TypeError):
-        yield fault("broken_arguments", id=call["id"])
+    yield from argument_faults(call["function"]["arguments"], f"{at}.function", call["id"])
 
 
 def _reasoning_faults(request, message, position, in_present_turn):

@@ -1,5 +1,7 @@
 """The checks that are the same on every API."""
 
+import json
+
 from tests.support.scripted_model.request import fault
 
 _REASONING_FIELDS = ("reasoning", "reasoning_effort", "thinking")
@@ -95,6 +97,23 @@ def field_faults(value, at, required=(), known=None):
 def sampling_faults(body):
     if body.get("temperature") not in (None, 1):
         yield fault("temperature")
+
+
+def argument_faults(arguments, at, id):
+    if not isinstance(arguments, str):
+        yield fault("invalid_value", at=f"{at}.arguments", value=arguments)
+    try:
+        json.loads(arguments)
+    except (ValueError, TypeError):
+        yield fault("broken_arguments", id=id)
+
+
+def ending_faults(request):
+    roles = [message.get("role") for message in request.messages[-2:]]
+    if roles == ["assistant", "assistant"]:
+        yield fault("two_last_assistants")
+    if roles[-1:] == ["assistant"] and not request.follows_pause:
+        yield fault("last_assistant")
 
 
 def tool_schema_faults(schema, at, name, strict):

@@ -4,6 +4,7 @@ import re
 
 from tests.support.scripted_model.checks.common import (
     Calls,
+    ending_faults,
     field_faults,
     sampling_faults,
     strict_schema_faults,
@@ -66,8 +67,7 @@ def faults(request):
             yield from _thinking_faults(request, blocks, position)
         previous = role
     yield from calls.close()
-    if previous == "assistant" and not request.follows_pause:
-        yield fault("last_assistant")
+    yield from ending_faults(request)
     if request.prompt.marks > 4:
         yield fault("cache_marks", count=request.prompt.marks)
 
@@ -93,6 +93,7 @@ def _option_faults(request):
     if request.option("output_config", "effort"):
         yield fault("effort")
     if wanted := request.option("output_config", "format"):
+        yield fault("json_schema")
         yield from field_faults(wanted, "output_config.format.", ("type", "schema"), ())
         yield from strict_schema_faults(wanted["schema"], "output_config.format.schema")
 

@@ -4,6 +4,8 @@ import re
 
 from tests.support.scripted_model.checks.common import (
     Calls,
+    argument_faults,
+    ending_faults,
     field_faults,
     sampling_faults,
     strict_schema_faults,
@@ -60,6 +62,7 @@ def faults(request):
         else:
             yield from calls.answer(item["call_id"], at)
     yield from calls.close()
+    yield from ending_faults(request)
 
 
 def _option_faults(request):
@@ -67,6 +70,8 @@ def _option_faults(request):
     yield from field_faults(body, "", ("model", "input"), _FIELDS)
     yield from field_faults(body.get("stream_options") or {}, "stream_options.", (), _STREAMING)
     yield from sampling_faults(body)
+    if body.get("previous_response_id"):
+        yield fault("previous_response")
     if (body.get("max_output_tokens") or 16) < 16:
         yield fault("small_output_limit", asked=body["max_output_tokens"])
     for number, tool in enumerate(body.get("tools") or []):
@@ -76,6 +81,8 @@ def _option_faults(request):
             if schema := tool.get("parameters"):
                 yield from tool_schema_faults(schema, at, tool["name"], tool.get("strict"))
     if request.option("text", "format", "type") == "json_schema":
+        if "response_format" not in body:  # llama.cpp reads that field of Chat Completions.
+            yield fault("json_schema")
         wanted = body["text"]["format"]
         yield from field_faults(wanted, "text.format.", ("name", "schema"))
         if wanted.get("strict"):
@@ -89,6 +96,8 @@ def _message_faults(item, at):
     kinds = ("input_text", "input_image", "input_file")
     if role == "assistant":
         kinds = ("output_text", "refusal")
+        if "type" not in item:
+            yield fault("untyped_assistant")
     for number, part in enumerate([] if isinstance(content, str) else content):
         if part["type"] not in kinds:
             yield fault("invalid_value", at=f"{at}.content[{number}]", value=part["type"])
@@ -100,8 +109,7 @@ def _call_faults(request, item, position):
     at = f"input[{position}]"
     if len(item["call_id"]) > 64:
         yield fault("bad_call_id", at=at, id=item["call_id"])
-    if not isinstance(item["arguments"], str):
-        yield fault("invalid_value", at=f"{at}.arguments", value=item["arguments"])
+    yield from argument_faults(item["arguments"], at, item["call_id"])
     if _LED_TO.fullmatch(item.get("id") or "") and "status" not in item:
         yield fault("changed_history", at=at)
     follows_reasoning = request.messages[position - 1].get("type") == "reasoning"
@@ -111,6 +119,9 @@ def _call_faults(request, item, position):
 
 def _reasoning_faults(request, item, position):
     id = item.get("id")
+    if not item.get("content"):
+        problem = "empty" if item.get("content") == [] else "not an array"
+        yield fault("no_reasoning_text", problem=problem)
     if sealed := item.get("encrypted_content"):
         if name := verify(request, sealed, "", position):
             yield fault(name, id=id, at=f"input[{position}]")

@@ -32,7 +32,7 @@ def events(request, reply, usage):
 
     comments = [f": {provider.comment}"] if provider.comment else []
     yield from comments
-    yield chunk({"role": "assistant", "content": ""})
+    yield chunk({"role": "assistant", "content": None if provider.sparse_replies else ""})
     yield from map(chunk, _thought(request, reply)[1])
     yield from comments
     if reply.text:
@@ -130,6 +130,8 @@ def _usage(request, reply, usage):
         case "deepseek":
             counts |= reasoning | {"prompt_cache_hit_tokens": usage.cached}
             counts["prompt_cache_miss_tokens"] = usage.input - usage.cached
+        case "llama.cpp":
+            counts |= cached
         case "moonshot":
             counts["cached_tokens"] = usage.cached
     return counts if reply.cost is None else counts | {"cost": reply.cost}

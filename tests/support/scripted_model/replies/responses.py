@@ -19,7 +19,7 @@ def whole(request, reply, usage):
     if reply.cost is not None:
         counts["cost"] = reply.cost
     response = _opening(request, reply) | {"output": _items(request, reply), "usage": counts}
-    if reply.finish is None:
+    if reply.finish is None or request.provider.sparse_replies:
         return response | {"status": "completed"}
     reason = "max_output_tokens" if reply.finish == "length" else reply.finish
     return response | {"status": "incomplete", "incomplete_details": {"reason": reason}}
@@ -65,8 +65,13 @@ def _items(request, reply):
     items = []
     # checks/responses.py knows by the "r" that an item needs its reasoning.
     stem = reply.id + ("n" if reply.thought is None else "r")
-    status = "incomplete" if reply.finish else "completed"
-    if reply.thought is not None:
+    sparse = request.provider.sparse_replies
+    status = "incomplete" if reply.finish and not sparse else "completed"
+    if reply.thought is not None and sparse:
+        content = [{"type": "reasoning_text", "text": reply.thought}]
+        item = {"type": "reasoning", "id": f"rs_{reply.id}", "summary": [], "content": content}
+        items.append(item | {"encrypted_content": ""})
+    elif reply.thought is not None:
         shown = request.option("reasoning", "summary") or not request.provider.hides_thoughts
         summary = [{"type": "summary_text", "text": reply.thought}] if shown else []
         item = {"type": "reasoning", "id": f"rs_{reply.id}", "summary": summary}
@@ -79,6 +84,8 @@ def _items(request, reply):
     for number, call in enumerate(reply.calls):
         item = {"type": "function_call", "id": f"fc_{stem}{number}", "status": status}
         named = {"call_id": f"call_{call.token}", "name": call.name}
+        if sparse:
+            named["call_id"] = item["id"]  # Then replies/sparse.py removes the `id`.
         items.append(item | named | {"arguments": call.arguments})
     return items
 
@@ -92,7 +99,8 @@ def _unnumbered_events(request, reply, response):
         if item["type"] == "reasoning":
             # The encrypted content of the `added` event is not the final one.
             empty = {"summary": [], "encrypted_content": item["encrypted_content"][:20]}
-            inner = _summary_events(item, at)
+            empty |= {"content": []} if "content" in item else {}
+            inner = _reasoning_events(item, at)
         elif item["type"] == "message":
             empty, inner = {"content": [], "status": "in_progress"}, _text_events(item, at)
         else:
@@ -108,7 +116,10 @@ def _unnumbered_events(request, reply, response):
     yield _event(response["status"], response=response)
 
 
-def _summary_events(item, at):
+def _reasoning_events(item, at):
+    for part in item.get("content", []):
+        for half in halves(part["text"]):
+            yield _event("reasoning_text.delta", delta=half, content_index=0, **at)
     at = at | {"summary_index": 0}
     for part in item["summary"]:
         yield _event("reasoning_summary_part.added", part=part | {"text": ""}, **at)
