@@ -7,7 +7,7 @@
 
 A server is started once for each module that asks for it. The model is tiny: assert that it
 answers, not what. It takes some ten seconds to read 1,000 tokens, so keep prompts short. A reply
-ends after one sentence or 120 characters.
+ends after 120 characters, except when the "tools" template is offered tools: set a limit then.
 """
 
 import contextlib
@@ -74,8 +74,6 @@ def running(log, template="own", context=8192):
         "--ctx-size": context,
         # The model can ramble for minutes, and a request's own limit overrides --n-predict.
         "--grammar": "root ::= .{1,120}",
-        # A template with tools brings its own grammar. There, stop at the end of a sentence.
-        "--reverse-prompt": ". ,.\n",
         "--parallel": 1,
         "--temp": 0,
         # Its threads wait for each other by spinning, which crawls on a busy machine.
