@@ -23,6 +23,7 @@ from linx.ports.journal import Replay
 
 FORMAT_VERSION = 3
 _MESSAGE_START = b'\n{"type":"message","id":"'
+_API_NAMES = {"responses": "openai-responses", "messages": "anthropic-messages"}
 _NO_COUNT = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}
 
 
@@ -143,7 +144,9 @@ class PiJournal:
         provider, _, model = (self._record.model or "").partition("/")
         cut = message.status is MessageStatus.INCOMPLETE
         return entry | {
-            "api": "openai-completions",
+            "api": _API_NAMES.get(
+                message.native.api if message.native else "", "openai-completions"
+            ),
             "provider": provider,
             "model": model,
             # Pi requires counts on each message; ours are per turn, in `turn.ended`.
