@@ -12,13 +12,15 @@ _READ_AT_MOST = 4000
 # Codes in lower case without separators, as vendors spell one name in several ways.
 _CODES = {
     FailureClass.AUTH: "authenticationerror authenticationfailed invalidapikey apikeyinvalid "
-    "unauthorized unauthenticated permissionerror permissiondenied",
+    "unauthorized unauthenticated permissionerror permissiondenied oauthorgnotallowed "
+    "verificationrequired cloudcredentialerror",
     FailureClass.BILLING: "billingerror insufficientquota insufficientbalance insufficientcredits "
-    "billinghardlimitreached billingnotactive paymentrequired quotaexceeded usagenotincluded",
+    "billinghardlimitreached billingnotactive paymentrequired quotaexceeded usagenotincluded "
+    "accountonhold",
     FailureClass.RATE_LIMIT: "ratelimit ratelimiterror ratelimitexceeded resourceexhausted "
     "toomanyrequests usagelimitreached",
     FailureClass.SERVER: "servererror internalservererror overloadederror serveroverloaded "
-    "serviceunavailable",
+    "serviceunavailable overloaded",
     FailureClass.NETWORK: "econnreset econnrefused enotfound etimedout eaiagain",
     FailureClass.INVALID_REQUEST: "contextlengthexceeded contextwindowexceeded modelnotfound",
     FailureClass.ENVIRONMENT: "enoent eacces enospc sandboxerror",
@@ -44,7 +46,11 @@ _CLASS_OF_STATUS = {
 # Some providers answer with a plain 400, 403 or 429 for these, so only the words tell.
 _OUT_OF_CREDIT = (
     r"credit balance|insufficient[ _](quota|balance|credits?|funds)|out of credits?"
-    r"|payment required|余额不足|欠费"
+    r"|payment required|余额不足|欠费|spend cap|requires usage credits"
+    r"|out of (extra )?usage(?!.{0,20}resets)"
+    r"|account (is|has been) (on hold|suspended)|disabled organization"
+    r"|organization has been disabled|seat type doesn.t include|usage allocation has been disabled"
+    r"|usage limit is set to \$0|chatgpt plan, upgrade"
 )
 _BAD_KEY = r"(invalid|incorrect|missing|expired) (x-)?api[ _-]?key|api[ _]key (is )?(not |in)valid"
 _STATED_STATUS = (
@@ -56,19 +62,23 @@ _WORDING = (
         FailureClass.RATE_LIMIT,
         r"rate[ _-]?limit|too many requests|\b(tokens|requests) per (min|hour|day)|usage limit"
         r"|(hit|reached) your [\w -]{0,20}limit|(hour|daily|weekly|session) limit|limit reached"
-        r"|^429\b|quota will reset|限流|过于频繁",
+        r"|^429\b|quota will reset|exhausted your (daily quota|capacity)|out of (extra )?usage"
+        r"|限流|过于频繁",
     ),
     (FailureClass.BILLING, r"\bbilling\b|quota exceeded|exceeded your (current )?quota"),
     (
         FailureClass.AUTH,
         _BAD_KEY
-        + r"|unauthori[sz]ed|authentication[ _](required|failed|error)|not (logged|signed) in"
-        r"|(log|sign) ?in again|run /login|token (has |is )?(expired|revoked)|未授权|认证失败",
+        + r"|unauthori[sz]ed|authentication[ _](required|failed|fails|error)|not (logged|signed) in"
+        r"|(log|sign) ?in again|run /login|token (has |is )?(expired|revoked)|未授权|认证失败"
+        r"|failed to authenticate|login expired|invalid auth token|re-authenticate"
+        r"|organization has disabled|api key is missing|no auth credentials"
+        r"|missing authentication|^user not found",
     ),
     (
         FailureClass.SERVER,
         r"overloaded|high demand|server[ _]error|bad gateway|service unavailable|load balancer"
-        r"|gateway time-?out|at capacity",
+        r"|gateway time-?out|at capacity|experiencing high load",
     ),
     (
         FailureClass.NETWORK,
@@ -79,7 +89,8 @@ _WORDING = (
     (
         FailureClass.INVALID_REQUEST,
         r"invalid[ _](request|params)|bad request|context[ _](length|window)|prompt is too long"
-        r"|model[^\n]{0,60}(not found|does not exist|not supported)",
+        r"|model[^\n]{0,60}(not found|does not exist|not supported)"
+        r"|issue with the selected model",
     ),
     (
         FailureClass.ENVIRONMENT,

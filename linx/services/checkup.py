@@ -79,14 +79,27 @@ class Checkup:
     async def _backend(self, name: str) -> str:
         backends = self._backends()
         configured = name in map(str.lower, self._config().backends)
-        if not (configured or (info := backends.get(name)).installed):
-            return f"not installed: {info.install}"
+        info = backends.get(name)
+        node = await self._node_advice(info.needs_node) if info.needs_node else ""
+        if not (configured or info.installed):
+            return f"not installed: {info.install}{node}"
         backends.require(name)
-        return f"{await backends.version(name)}, with {await backends.credential(name)}"
+        return f"{await backends.version(name)}, with {await backends.credential(name)}{node}"
+
+    async def _node_advice(self, oldest: int) -> str:
+        version = await self._version_of("node")
+        if version and int(version[1]) >= oldest:
+            return ""
+        found = f"this machine has {version[0]}" if version else "none was found"
+        return f"; the current adapter needs Node.js {oldest} or later, and {found}"
+
+    async def _version_of(self, program: str) -> re.Match[str] | None:
+        command = [program, "--version"]
+        done = await self._runner.run(command, cwd="/", timeout=30, output_limit=1000)
+        return re.search(r"(\d+)\.(\d+)\S*", done.stdout)
 
     async def _git(self) -> str:
-        done = await self._runner.run(["git", "--version"], cwd="/", timeout=30, output_limit=1000)
-        version = re.search(r"(\d+)\.(\d+)\S*", done.stdout)
+        version = await self._version_of("git")
         if version is None or (int(version[1]), int(version[2])) < _OLDEST_GIT:
             state = f"is {version[0]}" if version else "was not found"
             raise LinxError(

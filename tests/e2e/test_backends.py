@@ -16,6 +16,7 @@ COMMANDS = {
     "claude": "claude-agent-acp",
     "codebuddy": "codebuddy",
     "gemini": "gemini",
+    "opencode": "opencode",
 }
 
 
@@ -171,7 +172,7 @@ async def test_backends_are_listed_without_starting_them(cli):
         assert await client.backends.version("Claude") == "stand-in 1"
         with pytest.raises(AgentFailure, match=r"nowhere is not on PATH.*\[backends.mine\]"):
             client.backends.require("mine")
-        with pytest.raises(BadInput, match="Pick one of codex, claude, codebuddy, gemini, mine"):
+        with pytest.raises(BadInput, match="of codex, claude, codebuddy, gemini, opencode, mine"):
             client.backends.get("other")
         async with client.session("gemini", cwd=cli.cwd) as session:
             with pytest.raises(AgentFailure, match="npm install -g @google/gemini-cli") as caught:
@@ -219,3 +220,110 @@ async def test_an_mcp_servers_program_is_sent_with_its_whole_path(cli):
         await session.start()
 
     assert agent.received("session/new")[0]["mcpServers"][0]["command"] == str(BIN / "linx")
+
+
+async def test_the_current_claude_adapter_is_preferred_and_its_node_is_named(cli):
+    async with linx.open(env=cli.env) as client:
+        with pytest.raises(AgentFailure, match=r"/claude-agent-acp`, which needs Node\.js 22"):
+            client.backends.require("claude")
+    installed_agent(cli, "claude-code-acp")
+    installed_agent(cli, "claude-agent-acp")
+    async with linx.open(env=cli.env) as client:
+        assert client.backends.get("claude").command[0].endswith("claude-agent-acp")
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "is_old"),
+    [
+        ("@agentclientprotocol/claude-agent-acp", "0.49.0", True),
+        ("@agentclientprotocol/claude-agent-acp", "0.101.0", False),
+        ("@zed-industries/claude-code-acp", "0.16.2", True),
+    ],
+)
+def test_an_old_claude_adapter_is_noticed(cli, name, version, is_old):
+    installed_agent(cli, "claude-agent-acp", name=name, agent_version=version)
+    remedy = "claude-agent-acp@latest` with Node.js 22"
+
+    assert (remedy in cli("--backend", "claude", "-p", "go").stderr) is is_old
+    assert (remedy in cli("doctor").stdout) is is_old
+
+
+@pytest.mark.parametrize(("version", "too_old"), [("20.20.2", True), ("22.0.0", False)])
+def test_doctor_says_when_node_is_too_old_for_claude(cli, version, too_old):
+    node = installed_agent(cli, "gemini").folder / "bin" / "node"
+    node.write_text(f"#!/bin/sh\necho v{version}\n")
+    node.chmod(0o755)
+
+    advice = f"needs Node.js 22 or later, and this machine has {version}"
+    assert (advice in cli("doctor").stdout) is too_old
+
+
+@pytest.mark.parametrize("backend", COMMANDS)
+async def test_the_variables_of_the_agent_that_started_linx_reach_no_backend(cli, backend):
+    hosts = {"CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI", "OPENCODE"}
+    cli.env |= dict.fromkeys(hosts, "1") | {"CLAUDE_CONFIG_DIR": "/mine"}
+
+    agent, _, _ = await started(cli, backend, agent=AgentOptions(env={"CODEX_CI": "named"}))
+
+    env = agent.starts()[0]["env"]
+    assert hosts & env.keys() == set()
+    assert env["CLAUDE_CONFIG_DIR"] == "/mine"
+    assert env["CODEX_CI"] == "named"
+
+
+async def test_opencode_gets_the_gateway_beside_the_users_own_settings(cli):
+    cli.env["OPENCODE_CONFIG_CONTENT"] = '{"agent": {"build": {"steps": 9}}}'
+    await connect(cli, backends=["opencode"])
+
+    agent, _, _ = await started(cli, "opencode", model="vendor/new")
+
+    env = agent.starts()[0]["env"]
+    settings = json.loads(env["OPENCODE_CONFIG_CONTENT"])
+    assert settings["model"] == "gw/vendor/new"
+    assert settings["provider"]["gw"]["options"]["baseURL"] == URL
+    assert settings["agent"]["build"]["steps"] == 9
+    assert [name for name, value in env.items() if KEY in value] == ["OPENAI_API_KEY"]
+
+
+@pytest.mark.parametrize(
+    ("offered", "setting"), [(["cached"], ""), (["browser", "cached"], 'auth_method = "cached"')]
+)
+def test_an_agent_that_wants_authenticate_first_starts_and_resumes(cli, offered, setting):
+    agent = configured_agent(cli, auth_methods=offered, needs_auth="cached", load=True)
+    cli.configure(agent.toml() + setting)
+
+    assert cli("--backend", "fake", "-p", "go").stdout == "ok\n"
+    assert cli("--backend", "fake", "--continue", "-p", "more").stdout == "ok\n"
+
+    assert agent.received("authenticate") == [{"methodId": "cached"}] * 2
+    assert agent.prompts() == ["go", "more"]
+
+
+@pytest.mark.parametrize("setting", ["", 'auth_method = "typo"'])
+async def test_among_several_sign_in_methods_the_user_chooses(cli, setting):
+    agent = configured_agent(cli, auth_methods=["browser", "cached"], needs_auth="cached")
+    cli.configure(agent.toml() + setting)
+    async with opened(cli) as (session, _):
+        with pytest.raises(linx.LinxError, match=r"auth_method .*one of: browser, cached"):
+            await session.start()
+
+    assert agent.received("authenticate") == []
+
+
+async def test_an_agent_that_is_really_signed_out_is_tried_once(cli):
+    agent = configured_agent(cli, auth_methods=["cached"], needs_auth="another")
+    async with opened(cli) as (session, _):
+        with pytest.raises(AgentFailure) as caught:
+            await session.start()
+
+    assert caught.value.failure_class is FailureClass.AUTH
+    assert len(agent.received("authenticate")) == 1
+
+
+async def test_codex_is_not_told_to_authenticate_as_it_would_store_the_key(cli):
+    agent = configured_agent(cli, name="codex-acp", auth_methods=["key"], needs_auth="key")
+    async with opened(cli) as (session, _):
+        with pytest.raises(AgentFailure):
+            await session.start()
+
+    assert agent.received("authenticate") == []

@@ -9,9 +9,10 @@ import pytest
 
 from tests.support.cli import KEY, ROOT
 from tests.support.loop import analysis, task, verdict
-from tests.support.real_agents import REAL_AGENTS, shell
+from tests.support.real_agents import REAL_AGENTS, agent_names, shell
 from tests.support.repos import git, make_repo
 
+ENGINES = ("codex", "claude", "claude-zed")
 HELLOLOOP_POLICY = {
     "version": 1,
     "maxTaskAttempts": 2,
@@ -81,7 +82,13 @@ def script(repo, built_in):
 
 @pytest.mark.parametrize(
     "name",
-    ["linx", *(pytest.param(name, marks=pytest.mark.real) for name in ("codex", "claude-zed"))],
+    [
+        "linx",
+        *(
+            pytest.param(name, marks=pytest.mark.real)
+            for name in agent_names("codex", among=ENGINES)
+        ),
+    ],
 )
 def test_the_example_goes_from_docs_to_passing_tests(name, cli, scripted, tmp_path):
     repo, remote = cli.cwd, tmp_path / "remote.git"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from linx.services.delivery.recovery import GaveUp
-from tests.support.loop import LoopProject, answers, do, task, work
+from tests.support.loop import LoopProject, analysis, answers, do, task, work
 from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
@@ -78,14 +78,38 @@ async def test_spent_recovery_fails_the_task_and_ends_the_run(project):
     assert project.statuses() == {"a": "failed", "b": "pending"}
 
 
-async def test_an_analysis_gives_up_in_the_same_way(project):
-    project.policy(recovery={"enabled": False})
+async def test_before_the_confirmation_a_failure_is_not_waited_out(project):
     project.script(rules=[answers("analysis", OVERLOADED)])
 
     with pytest.raises(GaveUp, match="529 overloaded"):
         await project.run()
 
     assert project.calls() == ["analysis"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["-y"], "Not logged in · Please run /login"),
+        (["-y"], "Your account is on hold and can't use Claude Code."),
+        (["-y", "--dry-run"], "API Error: 529 overloaded"),
+    ],
+)
+def test_the_command_fails_at_once_on_an_engine_that_cannot_plan(project, flags, words):
+    project.script(rules=[answers("analysis", [{"text": words}])])
+
+    done = project.cli("loop", *project.arguments, *flags, code=4)
+
+    assert words.rstrip(".") in done.stderr
+    assert project.calls() == ["analysis"]
+
+
+def test_a_run_that_was_confirmed_in_advance_waits_out_an_outage_in_its_analysis(project):
+    project.script(A, rules=[answers("analysis", OVERLOADED, analysis(A))])
+
+    project.cli("loop", *project.arguments, "-y")
+
+    assert project.calls()[:4] == ["analysis", "probe", "analysis", "task"]
 
 
 async def test_a_stated_reset_time_holds_across_a_restart(project):

@@ -30,13 +30,15 @@ Steps (each has one of these keys first):
     hang: True                   silent until cancelled; "deaf" also ignores the cancel
     error: MESSAGE [code: N] [data: D]       stop: REASON       crash: EXIT_CODE
     stderr: T                    rubbish: T [times: N] [end: "\\n"] (raw, on stdout)
+    late: [steps]                plays them after the prompt's response
     daemon: PATH                 leaves a process outside its group, and writes its pid to PATH
 
 Options: load, resume (True to offer it, "fail" to offer and refuse it), modes (ids, the first is
 current), models (ids; with model_config=True as a config option), commands (names), name,
 capabilities, banner (a plain line before any message), refuse ({method: error}), ignore (methods
 never answered), require_env ({name: value}, else prompts fail for auth), linger (outlive stdin and
-SIGTERM), version.
+SIGTERM), version, agent_version, auth_methods (ids), needs_auth (the id that `authenticate` must be
+called with before any session opens).
 """
 
 import json

@@ -22,6 +22,7 @@ class Server:
         self.writing = threading.Lock()
         self.waiting, self.folders, self.turns = {}, {}, {}
         self.numbers = iter(range(sys.maxsize))
+        self.authenticated = None
 
     def script(self):
         with open(f"{self.folder}/script.json") as file:
@@ -99,10 +100,19 @@ class Server:
             }
             result = {
                 "protocolVersion": script.get("version", 1),
-                "agentInfo": {"name": script.get("name", "fake"), "version": "1"},
+                "agentInfo": {
+                    "name": script.get("name", "fake"),
+                    "version": script.get("agent_version", "1"),
+                },
+                "authMethods": [{"id": id, "name": id} for id in script.get("auth_methods", ())],
                 "agentCapabilities": capabilities | script.get("capabilities", {}),
             }
             return {"result": result}
+        if method == "authenticate":
+            self.authenticated = params["methodId"]
+            return {"result": {}}
+        if script.get("needs_auth") not in (None, self.authenticated):
+            return {"error": {"code": -32000, "message": "Authentication required"}}
         action = method.removeprefix("session/")
         if action == "new" or (action in ("load", "resume") and script.get(action) is True):
             return {"result": self.open_session(action, params, script)}
@@ -144,6 +154,7 @@ class Turn:
         self.cwd = server.folders[self.session]
         self.cancelled = threading.Event()
         self.result = {"stopReason": "end_turn"}
+        self.late = []
 
     def run(self, number, script):
         try:
@@ -156,6 +167,7 @@ class Turn:
         except Exception as error:
             reply = {"error": {"code": -32603, "message": f"The fake's script failed: {error!r}"}}
         self.server.send(id=number, **reply)
+        self.play(self.late)
 
     def steps(self, rules):
         said = [block["text"] for block in self.params["prompt"] if "text" in block] or [""]
@@ -320,6 +332,9 @@ class Turn:
     def do_rubbish(self, text, times=1, end="\n"):
         for _ in range(times):
             self.server.write(text + end)
+
+    def do_late(self, steps):
+        self.late = steps
 
     def do_daemon(self, path):
         import subprocess

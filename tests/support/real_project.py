@@ -28,7 +28,7 @@ class RealProject:
     issue = "ordinalize(13) gives 13rd. Fix it and run the tests."
     test_command = ".venv/bin/python -m pytest -q"
     # The buggy file, its buggy line, and the line as it was released.
-    path = "inflection/__init__.py"
+    path, line_number = "inflection/__init__.py", 226
     old = "    if number % 100 in (11, 12):"
     new = "    if number % 100 in (11, 12, 13):"
     # In the output of `test_command` with the bug, and without it.

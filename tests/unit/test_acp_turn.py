@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from linx.domain.acp.forms import form_content, form_fields
 from linx.domain.acp.offer import read_mode, read_model
-from linx.domain.acp.turn import TurnReader, read_usage
+from linx.domain.acp.turn import TurnReader
+from linx.domain.acp.usage import read_usage
 from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.errors import FailureClass
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, SessionNote
@@ -209,12 +210,16 @@ def test_a_turn_that_a_refusal_ended_is_declined(after, stop, reason):
     assert turn.ending({"stopReason": stop}) is reason
 
 
-@pytest.mark.parametrize("input_tokens", [10, 40])
-def test_cached_tokens_count_once(input_tokens):
-    usage = {"inputTokens": input_tokens, "cachedReadTokens": 30, "outputTokens": 5}
+@pytest.mark.parametrize(
+    ("backend", "input_tokens", "output_tokens", "total"),
+    [("codex", 10, 8, 48), ("opencode", 10, 5, 48), ("gemini", 40, 5, 45)],
+)
+def test_cached_and_reasoning_tokens_count_once(backend, input_tokens, output_tokens, total):
+    usage = {"inputTokens": input_tokens, "outputTokens": output_tokens, "totalTokens": total}
+    usage |= {"cachedReadTokens": 26, "cachedWriteTokens": 4, "thoughtTokens": 3}
 
-    assert read_usage({"usage": usage | {"totalTokens": 45}}) == Usage(
-        input_tokens=40, output_tokens=5
+    assert read_usage({"usage": usage}, BUILT_IN_BACKENDS[backend]) == Usage(
+        input_tokens=40, output_tokens=8, cached_tokens=26, cache_write_tokens=4, reasoning_tokens=3
     )
 
 
@@ -270,5 +275,5 @@ def test_fields_of_any_shape_are_survived(kind, fields, backend):
     assert isinstance(turn.request(fields).subject, str)
     assert turn.ending(fields) is not EndReason.END_TURN
     assert isinstance(spoken(events), str)
-    assert read_usage(fields).total == 0
+    assert read_usage(fields, BUILT_IN_BACKENDS[backend]).total == 0
     assert all(field.label for field in form_fields(fields))

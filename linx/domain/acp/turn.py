@@ -7,6 +7,7 @@ import attrs
 
 from linx.domain.acp.speech import Speech
 from linx.domain.acp.tool_calls import ToolCallState
+from linx.domain.acp.unasked import UnaskedWatch
 from linx.domain.acp.wire import AUTH_REQUIRED, Json, as_count, as_object, as_text, objects, text_of
 from linx.domain.approval import Request
 from linx.domain.backends.backend import Backend
@@ -21,7 +22,7 @@ from linx.domain.events import (
     ThoughtDelta,
 )
 from linx.domain.failures import classify
-from linx.domain.session import Usage
+from linx.domain.tools import ToolStatus
 
 _STOP_REASONS = {reason.value: reason for reason in EndReason}
 
@@ -54,16 +55,6 @@ def read_error(
     return Report(words, found, details)
 
 
-def read_usage(result: Json) -> Usage:
-    """Cached tokens count as input, whether or not the agent has counted them in already."""
-    counts = {name: as_count(value) for name, value in as_object(result.get("usage")).items()}
-    read = sum(counts.get(f"{name}Tokens", 0) for name in ("input", "cachedRead", "cachedWrite"))
-    written, total = counts.get("outputTokens", 0), counts.get("totalTokens", 0)
-    return Usage(
-        input_tokens=min(read, total - written) if total > written else read, output_tokens=written
-    )
-
-
 def notice(update: Json) -> SessionNote:
     words = ": ".join(filter(None, (as_text(update.get(key)) for key in ("title", "description"))))
     level = NoteLevel.INFO if update.get("severity") == "info" else NoteLevel.WARNING
@@ -73,8 +64,16 @@ def notice(update: Json) -> SessionNote:
 class TurnReader:
     """An update that changes nothing gives no event, so a keep-alive is not taken for work."""
 
-    def __init__(self, backend: Backend, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        emit: Callable[[Event], None],
+        *,
+        forbids: Callable[[Request], bool] = lambda request: False,
+        asks: bool = True,
+    ) -> None:
         self._backend, self._emit = backend, emit
+        self._unasked = UnaskedWatch(backend, forbids, asks)
         self._speech = Speech(emit)
         self._calls: dict[str, ToolCallState] = {}
         self._plan: PlanUpdated | None = None
@@ -99,11 +98,21 @@ class TurnReader:
             case "session_info_update":
                 self._take_trouble(update)
 
+    def take_late_call(self, update: Json) -> None:
+        """Take a call's update after the turn has ended, only to report what was done unasked."""
+        call_id = as_text(update.get("toolCallId"))
+        call = self._calls.setdefault(call_id, ToolCallState(call_id, self._backend.true_input))
+        call.merge(update)
+        self._report_unasked(call)
+
     def request(self, call: Json) -> Request:
         """What a permission request asks for, with all that was said about its call before."""
         if not as_text(call.get("toolCallId")):
             call = {**call, "toolCallId": f"unnamed-{len(self._calls)}"}
         return self._merge({**call, "status": "pending"}).request()
+
+    def allowed(self, request: Request) -> None:
+        self._unasked.allowed(request)
 
     def refused(self, request: Request) -> None:
         self._merge({"toolCallId": request.tool_call_id, "status": "failed"})
@@ -152,7 +161,14 @@ class TurnReader:
         call.merge(update)
         if call.use != before:
             self._emit(call.use)
+            self._report_unasked(call)
         return call
+
+    def _report_unasked(self, call: ToolCallState) -> None:
+        if call.use.status is ToolStatus.COMPLETED and (
+            warning := self._unasked.warning(call.request())
+        ):
+            self._emit(SessionNote(warning, NoteLevel.WARNING))
 
     def _take_plan(self, update: Json) -> None:
         plan = PlanUpdated(

@@ -5,8 +5,15 @@ from linx.domain.backends.claude import CLAUDE
 from linx.domain.backends.codebuddy import CODEBUDDY
 from linx.domain.backends.codex import CODEX
 from linx.domain.backends.gemini import GEMINI
+from linx.domain.backends.opencode import OPENCODE
 
-BUILT_IN_BACKENDS = {backend.name: backend for backend in (CODEX, CLAUDE, CODEBUDDY, GEMINI)}
+BUILT_IN_BACKENDS = {
+    backend.name: backend for backend in (CODEX, CLAUDE, CODEBUDDY, GEMINI, OPENCODE)
+}
+# Any of these agents may be the one whose shell started linx.
+HOST_VARIABLES = frozenset(
+    name for backend in BUILT_IN_BACKENDS.values() for name in backend.host_variables
+)
 
 
 def recognise(agent_name: str) -> Backend | None:

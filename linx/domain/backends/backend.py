@@ -22,6 +22,8 @@ class Wishes:
     model: str | None = None
     executable: str | None = None
     env: Mapping[str, str] = attrs.field(factory=dict)
+    # 32 random hex digits, new for each start.
+    nonce: str = attrs.field(default="", repr=False)
 
 
 @attrs.frozen(kw_only=True)
@@ -30,6 +32,8 @@ class Launch:
 
     args: tuple[str, ...] = ()
     env: Mapping[str, str | None] = attrs.field(factory=dict)
+    # A mode in which it asks, if these settings add one.
+    asking_mode: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -70,22 +74,40 @@ class Backend:
     commands: tuple[tuple[str, ...], ...]
     env: Mapping[str, str] = attrs.field(factory=dict)
     install: str | None = None
+    # The oldest major version of Node.js for what `install` gets, where 20 is not enough.
+    needs_node: int | None = None
+    # Advice for the user of an adapter that should be replaced, from its name and version.
+    outdated: Callable[[str, str], str | None] = lambda name, version: None
+    # What it sets for the commands that it runs. These describe its own session, and no other.
+    host_variables: tuple[str, ...] = ()
+    # The ACP sign-in method that the user named.
+    auth_method: str | None = None
     # The provider whose key it takes when no gateway is marked for it.
     provider: str | None = None
     # A key that is entered for it in a Session makes all its provider's keys take turns.
     rotates_keys: bool = False
     launch: Callable[[Wishes], Launch] = _openai_variables
     model_at_launch: bool = False
+    # The names of its adapters that ignore that, and have to be told once the session is open.
+    ignore_launch_model: tuple[str, ...] = ()
+    # It lists a model as PROVIDER/ID.
+    models_have_provider: bool = False
 
     # Modes in which it asks. It is put in the first one that it offers.
+    # Empty if it has only the one that `launch` adds.
     asking_modes: tuple[str, ...] = ("default", "ask")
-    # The `_meta` of a session that is to ask, where a mode alone does not make it.
-    asking_meta: Json | None = None
+    # The `_meta` that opens a session, given whether it is to ask.
+    session_meta: Callable[[Wishes, bool], Json] = lambda wishes, asks: {}
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
     mode_arguments: str | None = None
     # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
     fallback_mode: str | None = None
     unasked: tuple[Unasked, ...] = (Unasked(ToolKind.READ, "may read files"),)
+
+    # Its reasoning tokens are in neither its output nor its total.
+    total_omits_reasoning: bool = False
+    # Finds the models whose price it knows, where it makes up a cost for the others.
+    priced_models: str = ""
 
     # The openings of what it sends as the agent's text, and is not.
     notices: tuple[str, ...] = ()

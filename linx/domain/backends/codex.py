@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from linx.domain.acp.wire import Json, as_object, as_text, at
 from linx.domain.backends.backend import Backend, Launch, Trouble, Unasked, Wishes
-from linx.domain.errors import BadInput
+from linx.domain.backends.settings import merged, settings_in
 from linx.domain.tools import ToolKind
 
 _PROVIDER, _KEY = "linx", "CODEX_API_KEY"
@@ -33,24 +33,10 @@ def _launch(wishes: Wishes) -> Launch:
             "MODEL_PROVIDER": _PROVIDER,
         }
     if settings:
-        env["CODEX_CONFIG"] = json.dumps(_merged(_own_settings(wishes), settings))
+        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(wishes.env, "CODEX_CONFIG"), settings))
     if wishes.executable:
         env["CODEX_PATH"] = wishes.executable
     return Launch(args=tuple(_flags(settings, "")), env=env)
-
-
-def _own_settings(wishes: Wishes) -> Json:
-    try:
-        return as_object(json.loads(wishes.env.get("CODEX_CONFIG") or "{}"))
-    except ValueError as error:
-        raise BadInput(f"CODEX_CONFIG is not JSON: {error}. Correct or unset it.") from error
-
-
-def _merged(below: Json, above: Json) -> Json:
-    return below | {
-        key: _merged(as_object(below.get(key)), value) if isinstance(value, dict) else value
-        for key, value in above.items()
-    }
 
 
 def _flags(settings: Json, prefix: str) -> Iterator[str]:
@@ -88,6 +74,20 @@ CODEX = Backend(
     name="codex",
     commands=(("codex-acp",),),
     install="npm install -g @agentclientprotocol/codex-acp",
+    host_variables=(
+        "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS",
+        "CODEX_CI",
+        "CODEX_INTERNAL_ORIGINATOR_OVERRIDE",
+        "CODEX_MANAGED_BY_NPM",
+        "CODEX_MANAGED_PACKAGE_ROOT",
+        "CODEX_PERMISSION_PROFILE",
+        "CODEX_SANDBOX",
+        "CODEX_SANDBOX_NETWORK_DISABLED",
+        "CODEX_SESSION_ID",
+        "CODEX_THREAD_ID",
+        "CODEX_TOOL_CALL_ID",
+        "CODEX_VERSION",
+    ),
     provider="openai",
     rotates_keys=True,
     launch=_launch,
@@ -107,6 +107,12 @@ CODEX = Backend(
         r"stream disconnected before completion",
         r"Quota exceeded\. Check your plan",
         r"We.re currently experiencing high demand",
+        r"Selected model is at capacity",
+        r"Your access token could not be refreshed",
+        r"Your workspace is out of credits",
+        r"You hit your spend cap",
+        r"To use Codex with your ChatGPT plan, upgrade",
+        r"Codex ran out of room in the model.s context window",
     ),
     trouble=_trouble,
     true_input=_true_input,

@@ -38,6 +38,7 @@ GEMINI = Backend(
     name="gemini",
     commands=(("gemini", "--acp"),),
     install="npm install -g @google/gemini-cli",
+    host_variables=("GEMINI_CLI", "GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NO_RELAUNCH"),
     provider="google",
     launch=_launch,
     model_at_launch=True,
@@ -48,6 +49,7 @@ GEMINI = Backend(
         Unasked(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
         Unasked(ToolKind.FETCH, "searches the web"),
     ),
+    total_omits_reasoning=True,
     notices=(r"\[MODE_UPDATE\] ",),
     true_input=_true_input,
 )

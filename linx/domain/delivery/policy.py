@@ -9,7 +9,7 @@ from linx.domain.errors import BadInput, FailureClass
 from linx.domain.fields import Fields
 
 MAX_JOBS = 32
-_HARD = (
+NEEDS_A_PERSON = (
     FailureClass.INVALID_REQUEST,
     FailureClass.AUTH,
     FailureClass.BILLING,
@@ -41,7 +41,7 @@ class RecoveryPolicy:
     def delays(self, failure_class: FailureClass) -> tuple[float, ...]:
         if not self.enabled:
             return ()
-        return self.hard_delays if failure_class in _HARD else self.soft_delays
+        return self.hard_delays if failure_class in NEEDS_A_PERSON else self.soft_delays
 
 
 @attrs.frozen(kw_only=True)

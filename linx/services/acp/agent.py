@@ -9,8 +9,8 @@ import attrs
 from linx.domain.acp.outgoing import attachment_block, primer, text_block
 from linx.domain.acp.turn import Report, read_error
 from linx.domain.acp.wire import Json
-from linx.domain.backends import recognise
-from linx.domain.backends.backend import Backend
+from linx.domain.backends import BUILT_IN_BACKENDS, recognise
+from linx.domain.backends.backend import Backend, Wishes
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
@@ -18,6 +18,7 @@ from linx.domain.text import shortened
 from linx.ports.acp import Disconnected
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
+from linx.services.acp.late_output import LateOutput
 from linx.services.acp.link import Link
 from linx.services.acp.listener import Listener
 from linx.services.acp.peer import RpcError
@@ -37,7 +38,6 @@ _NEXT_STEPS = {
     FailureClass.RATE_LIMIT: "Wait for the limit to end, then try again.",
     FailureClass.NETWORK: "Check the connection and the base URL, then try again.",
     FailureClass.INVALID_REQUEST: "Check the model's name, or start a new Session.",
-    FailureClass.ENVIRONMENT: "Check that its command runs by itself.",
 }
 
 
@@ -47,6 +47,7 @@ class AcpAgent:
     options: AgentOptions
     programs: Programs
     find_connection: Callable[[], Awaitable[Connection | None]]
+    late_output: LateOutput
     clock: Clock
     _host: AgentHost | None = None
     _link: Link | None = None
@@ -111,7 +112,7 @@ class AcpAgent:
         offer = session.listener.model
         # A gateway's models are in no agent's list, and some agents take those only at launch.
         by_launch = self.backend.model_at_launch and (self._connection or not offer.offered)
-        if by_launch and model not in offer.choices:
+        if by_launch and self._listed_as(model) not in offer.choices:
             await self.close()
         else:
             async with self._typed_failures():
@@ -126,6 +127,8 @@ class AcpAgent:
     async def close(self) -> None:
         if self._link is not None:
             await self._link.close()
+        if self._session is not None:
+            self._session.listener.report_late_text()
 
     @property
     def _started_host(self) -> AgentHost:
@@ -164,28 +167,42 @@ class AcpAgent:
             self.backend, self.options, record.workspace, record.agent_args, connection, model
         )
         host.remember(command=program.argv, model=model)
-        listener = Listener(host)
+        listener = Listener(host, self.late_output)
         link = self._link = self.programs.link(host.trace)
         await link.open(self.programs.launcher, program, listener.requests, listener.notifications)
-        kind = self.backend if self.backend.provider else recognise(link.agent_name) or self.backend
+        kind = self._kind(link.agent_name)
+        launched_as_such = kind.name == self.backend.name
+        if advice := kind.outdated(link.agent_name, link.agent_version):
+            listener.warn(advice)
+        if program.asking_mode and not kind.asking_modes:
+            kind = attrs.evolve(kind, asking_modes=(program.asking_mode,))
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
             backend=kind,
+            wishes=Wishes(connection=connection, model=model) if launched_as_such else Wishes(),
             link=link,
             listener=listener,
             chosen_mode=kind.chosen_mode(own_arguments),
             must_ask=self.options.must_ask,
         )
         await session.open(record.workspace, self.options.mcp_servers, record.agent_session_id)
-        if model and model != listener.model.current:
+        if model and self._listed_as(model) != listener.model.current:
             await self._choose_model(session, model)
         return session
 
+    def _kind(self, agent_name: str) -> Backend:
+        """Return the backend whose quirks apply: a configured agent may be a built-in one."""
+        known = None if self.backend.name in BUILT_IN_BACKENDS else recognise(agent_name)
+        if known is None or not known.asking_modes:
+            return self.backend
+        return attrs.evolve(known, auth_method=self.backend.auth_method)
+
     async def _choose_model(self, session: AgentSession, model: str) -> None:
         offer = session.listener.model
-        if self.backend.model_at_launch:
+        ignored = session.link.agent_name in self.backend.ignore_launch_model
+        if self.backend.model_at_launch and not ignored:
             # A resumed session may have brought its earlier model along.
-            if not session.is_blank and model in offer.choices:
+            if not session.is_blank and self._listed_as(model) in offer.choices:
                 await self._switch(session, model)
         elif offer.offered:
             await self._switch(session, model)
@@ -202,7 +219,7 @@ class AcpAgent:
                 f"{name} offers no choice of model. Set one in the agent's own settings."
             )
         try:
-            await session.set(offer, model)
+            await session.set(offer, self._listed_as(model))
         except RpcError as error:
             listed = ", ".join(offer.choices[:20])
             raise BadInput(f"{name} refused {model} ({error}). Pick one of: {listed}.") from error
@@ -210,6 +227,12 @@ class AcpAgent:
     def _model_id(self, model: str) -> str:
         """`PROVIDER/ID` names a model for a chat, and is what people type here too."""
         return model.removeprefix(f"{self._connection.provider}/") if self._connection else model
+
+    def _listed_as(self, model: str) -> str:
+        """Return the agent's own name for a model."""
+        if self._connection and self.backend.models_have_provider:
+            return f"{self._connection.provider}/{model}"
+        return model
 
     @contextlib.asynccontextmanager
     async def _typed_failures(self) -> AsyncIterator[None]:
@@ -233,14 +256,28 @@ class AcpAgent:
         name, kind = self.backend.name, report.failure_class
         provider = self._connection.provider if self._connection else self.backend.provider
         connect = f"linx ai connect {provider or f'PROVIDER --backend {name}'}"
-        step = _NEXT_STEPS.get(kind, "Try again: what was done is kept.")
-        message = f"{name} {what.rstrip('.')}. {step.format(connect=connect)}"
+        step = _NEXT_STEPS.get(kind, "Try again: what was done is kept.").format(connect=connect)
+        if kind is FailureClass.ENVIRONMENT:
+            step = check_its_command(self.backend)
+        methods = self._link.auth_methods if self._link else []
+        if kind is FailureClass.AUTH and methods and name not in BUILT_IN_BACKENDS:
+            step += (
+                f" If it is signed in, set auth_method under [backends.{name}] in config.toml "
+                f"to one of: {', '.join(methods)}."
+            )
+        message = f"{name} {what.rstrip('.')}. {step}"
         if stderr:
             message += f"\nIts last output: {stderr}"
         resets_at = None
         if kind in _MAY_RESET:
             resets_at = reset_time(report.details or report.words, self.clock.now())
         return AgentFailure(message, kind, resets_at=resets_at)
+
+
+def check_its_command(backend: Backend) -> str:
+    """Return the next step for an agent that cannot run."""
+    node = f", with Node.js {backend.needs_node} or later" if backend.needs_node else ""
+    return f"Check that its command runs by itself{node}."
 
 
 def paying(connection: Connection | None) -> str:

@@ -1,10 +1,10 @@
 """The ACP agents that linx can drive: the built-in backends, and those of `config.toml`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import attrs
 
-from linx.domain.acp.wire import as_text, at
 from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.backends.backend import Backend
 from linx.domain.config import BackendConfig, Config, McpServer
@@ -14,7 +14,8 @@ from linx.domain.session import BUILT_IN
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.clock import Clock
-from linx.services.acp.agent import AcpAgent, paying
+from linx.services.acp.agent import AcpAgent, check_its_command, paying
+from linx.services.acp.late_output import LateOutput
 from linx.services.acp.peer import RpcError
 from linx.services.acp.programs import BackendNotInstalled, Programs
 from linx.services.providers import Providers, serving
@@ -29,6 +30,8 @@ class BackendInfo:
     installed: bool
     install: str | None
     provider: str | None
+    # The oldest major version of Node.js for what `install` gets, where 20 is not enough.
+    needs_node: int | None = None
 
 
 class Backends:
@@ -43,6 +46,7 @@ class Backends:
         self._backends = BUILT_IN_BACKENDS | {
             name: _configured(name, entry) for name, entry in configured.items()
         }
+        self._late_output: defaultdict[str, LateOutput] = defaultdict(LateOutput)
 
     def list(self) -> Sequence[BackendInfo]:
         """Every backend, the built-in ones first."""
@@ -58,6 +62,7 @@ class Backends:
             installed=found is not None,
             install=backend.install,
             provider=backend.provider,
+            needs_node=backend.needs_node,
         )
 
     def require(self, name: str) -> BackendInfo:
@@ -76,22 +81,25 @@ class Backends:
         return paying(await self.connection(name))
 
     async def version(self, name: str) -> str:
-        """Start it, and return the name and version that it gives. No model is asked."""
-        program = self._programs.program(self._backend(name), AgentOptions(), "/")
+        """Start it, and return the name and version that it gives. No model is asked.
+
+        For an adapter that should be replaced, the advice follows in brackets.
+        """
+        backend = self._backend(name)
+        program = self._programs.program(backend, AgentOptions(), "/")
         link = self._programs.link(lambda stream, line: None)
         try:
             await link.open(self._programs.launcher, program, {}, {})
         except (Disconnected, RpcError) as error:
             await link.close()
             words = f"\nIts last output: {link.last_words}" if link.last_words else ""
-            message = (
-                f"{name} did not start: {error}. Check that its command runs by itself.{words}"
-            )
+            message = f"{name} did not start: {error}. {check_its_command(backend)}{words}"
             raise AgentFailure(message, FailureClass.ENVIRONMENT) from error
         finally:
             await link.close()
-        version = as_text(at(link.hello, "agentInfo", "version"))
-        return f"{link.agent_name or name} {version}".strip()
+        version = f"{link.agent_name or name} {link.agent_version}".strip()
+        advice = backend.outdated(link.agent_name, link.agent_version)
+        return f"{version} ({advice})" if advice else version
 
     def agent(self, name: str, options: AgentOptions) -> Agent:
         """The Agent for a Session. It is not started yet."""
@@ -107,6 +115,7 @@ class Backends:
             options=attrs.evolve(options, mcp_servers=servers),
             programs=self._programs,
             find_connection=lambda: self._providers().for_backend(backend.name, backend.provider),
+            late_output=self._late_output[backend.name],
             clock=self._clock,
         )
 
@@ -136,7 +145,9 @@ def _configured(name: str, entry: BackendConfig) -> Backend:
         raise BadInput(f'[backends.{name}] in config.toml needs a command = ["PROGRAM", "ARG"].')
     backend = known or Backend(name=name, commands=())
     modes = entry.asking_modes or backend.asking_modes
-    backend = attrs.evolve(backend, env=entry.env, asking_modes=modes)
+    backend = attrs.evolve(
+        backend, env=entry.env, asking_modes=modes, auth_method=entry.auth_method
+    )
     return (
         attrs.evolve(backend, commands=(entry.command,), install=None) if entry.command else backend
     )

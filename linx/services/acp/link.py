@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from linx.domain.acp.turn import Report
-from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx.domain.acp.wire import Json, as_object, as_text, at, objects
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
@@ -32,6 +32,7 @@ class Program:
     argv: tuple[str, ...]
     cwd: str
     env: Mapping[str, str] = attrs.field(repr=False)
+    asking_mode: str | None = None
 
 
 @attrs.define(kw_only=True)
@@ -61,6 +62,17 @@ class Link:
     @property
     def agent_name(self) -> str:
         return as_text(at(self.hello, "agentInfo", "name"))
+
+    @property
+    def agent_version(self) -> str:
+        return as_text(at(self.hello, "agentInfo", "version"))
+
+    @property
+    def auth_methods(self) -> list[str]:
+        """The ids that `authenticate` takes. A `terminal` method is a program to run instead."""
+        offered = objects(self.hello.get("authMethods"))
+        ids = (as_text(each.get("id")) for each in offered if each.get("type") != "terminal")
+        return list(filter(None, ids))
 
     @property
     def last_words(self) -> str:

@@ -1,6 +1,7 @@
 """What an agent tells and asks its client: updates, permission requests and questions."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 
 import attrs
@@ -8,26 +9,34 @@ import attrs
 from linx.domain.acp.forms import form_content, form_fields
 from linx.domain.acp.offer import Setting, config_setting
 from linx.domain.acp.turn import TurnReader, notice
-from linx.domain.acp.wire import Json, as_object, as_text, objects
+from linx.domain.acp.usage import read_total_cost
+from linx.domain.acp.wire import Json, as_object, as_text, objects, text_of
 from linx.domain.approval import Request, Verdict
+from linx.domain.backends.backend import Backend
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
 from linx.ports.agent import AgentCommand, AgentHost
+from linx.services.acp.late_output import QUIET_SECONDS, LateOutput
 
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_OUTPUT = ("agent_message_chunk", "tool_call", "tool_call_update")
 
 
 class Listener:
     """Outside a turn nothing is approved, and what the agent replays is not shown again."""
 
-    def __init__(self, host: AgentHost) -> None:
-        self._host = host
+    def __init__(self, host: AgentHost, late_output: LateOutput) -> None:
+        self._host, self._late_output = host, late_output
         self.turn: TurnReader | None = None
         self.stopping = False
         self.session_id: str | None = None
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
         self._noted: set[SessionNote] = set()
+        self._last_turn: TurnReader | None = None
+        self._turn_updates = 0
+        self._total_cost: float | None = None
+        self._late_text: list[str] = []
 
     @property
     def requests(self) -> Mapping[str, Callable[[Json], Awaitable[object]]]:
@@ -47,6 +56,40 @@ class Listener:
 
     def warn(self, message: str) -> None:
         self.emit(SessionNote(message, NoteLevel.WARNING))
+
+    def begin_turn(self, backend: Backend, *, asks: bool) -> TurnReader:
+        """`asks` is false where the user chose a mode in which the agent does not."""
+        self.report_late_text()
+        self.turn = TurnReader(backend, self.emit, forbids=self._host.forbids, asks=asks)
+        return self.turn
+
+    async def wait_for_late_output(self) -> None:
+        await self._late_output.wait(lambda: self._turn_updates)
+
+    def end_turn(self) -> None:
+        self._last_turn, self.turn, self.stopping = self.turn, None, False
+
+    def report_late_text(self) -> None:
+        if text := "".join(self._late_text).strip():
+            message = f"The agent sent more text after its turn had ended: {text}"
+            self._host.emit(SessionNote(message, NoteLevel.WARNING))
+        self._late_text.clear()
+
+    def take_cost(self, backend: Backend) -> float | None:
+        """Return the US dollars that the agent has reported since the last call, if it has.
+
+        It reports a running total, which goes on in a resumed session. So the record keeps the
+        part that is already counted.
+        """
+        total, self._total_cost = self._total_cost, None
+        if total is None:
+            return None
+        notes = self._host.record.notes
+        counted = notes.get("agentCost", 0) if notes.get("agentCostOf") == self.session_id else 0
+        self._host.remember(notes={**notes, "agentCost": total, "agentCostOf": self.session_id})
+        if not re.search(backend.priced_models, self._host.record.model or "default"):
+            return None
+        return total - counted if total >= counted else total
 
     def take_settings(self, message: Json) -> None:
         self.model = config_setting(message, "model") or self.model
@@ -68,10 +111,25 @@ class Listener:
                 self.mode = attrs.evolve(self.mode, current=as_text(update.get("currentModeId")))
             case "config_option_update":
                 self.take_settings(update)
+            case "usage_update":
+                self._total_cost = read_total_cost(update) or self._total_cost
             case "notice":
                 self.emit(notice(update))
             case _ if self.turn is not None:
+                self._turn_updates += update.get("sessionUpdate") in _OUTPUT
                 self.turn.take(update)
+            case "agent_message_chunk" if self._last_turn is not None:
+                self._take_late_text(text_of(update.get("content")))
+            case "tool_call" | "tool_call_update" if self._last_turn is not None:
+                self._last_turn.take_late_call(update)
+
+    def _take_late_text(self, text: str) -> None:
+        if text and not self._late_text:
+            self._late_output.seen = True
+            # Gathered, so that each chunk is not a warning of its own.
+            asyncio.get_running_loop().call_later(QUIET_SECONDS, self.report_late_text)
+        if text:
+            self._late_text.append(text)
 
     def _permission(self, params: Json) -> Awaitable[Json]:
         # Merged at once: by the time that a task runs, later updates may have changed the call.
@@ -99,6 +157,8 @@ class Listener:
             self.warn(f"The agent offers no way to allow this just once: {request.title}")
         if not (verdict.allows and chosen):
             turn.refused(request)
+        else:
+            turn.allowed(request)
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
 
     async def _ask(self, params: Json) -> Json:

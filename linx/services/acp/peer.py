@@ -45,6 +45,7 @@ class Peer:
         self._asked: dict[object, asyncio.Future[Any]] = {}
         self._answering: dict[asyncio.Future[object], object] = {}
         self._rubbish = 0
+        self._closing = False
         self._failure: Exception | None = None
         self._reading = asyncio.create_task(self._read())
 
@@ -79,6 +80,8 @@ class Peer:
         await asyncio.wait([self._reading])
 
     async def close(self) -> None:
+        """End the connection. Notifications are still handled until the other end has gone."""
+        self._closing = self._closing or self.connected
         self._fail(Disconnected("was closed"))
         try:
             await self.cancel_answers()
@@ -90,7 +93,7 @@ class Peer:
         try:
             while True:
                 for line in await self._transport.receive():
-                    if self._failure is None:
+                    if self._failure is None or self._closing:
                         self._take(line)
         except wire.BrokenMessage as error:
             self._fail(Disconnected(str(error)))
@@ -108,7 +111,8 @@ class Peer:
         if type(method) is not str:
             self._settle(message)
         elif "id" in message:
-            self._answer(message["id"], method, params)
+            if not self._closing:
+                self._answer(message["id"], method, params)
         elif handler := self._notifications.get(method):
             handler(params)
         elif method == "$/cancel_request":

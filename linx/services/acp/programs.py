@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
+from linx.domain.backends import HOST_VARIABLES
 from linx.domain.backends.backend import Backend, Wishes
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.masking import Secrets
@@ -11,6 +12,7 @@ from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
 from linx.services.acp.link import Link, Program
+from linx.services.ids import short_id
 
 
 class BackendNotInstalled(AgentFailure):
@@ -18,6 +20,8 @@ class BackendNotInstalled(AgentFailure):
         self.backend, self.command = backend.name, backend.commands[0][0]
         where = "is not a program that can be run" if "/" in self.command else "is not on PATH"
         step = f"Install it with `{backend.install}`"
+        if backend.needs_node:
+            step += f", which needs Node.js {backend.needs_node} or later"
         if backend.install is None:
             step = f"Install it, or correct [backends.{backend.name}] in config.toml"
         super().__init__(
@@ -55,12 +59,18 @@ class Programs:
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)
         env = self._environment(backend, options)
-        launch = backend.launch(
-            Wishes(connection=connection, model=model, executable=options.executable, env=env)
+        wishes = Wishes(
+            connection=connection,
+            model=model,
+            executable=options.executable,
+            env=env,
+            nonce=short_id(32),
         )
+        launch = backend.launch(wishes)
         wanted = {**env, **launch.env}
         changed = {name: value for name, value in wanted.items() if value is not None}
-        return Program(argv=(*command, *launch.args, *arguments), cwd=cwd, env=changed)
+        argv = (*command, *launch.args, *arguments)
+        return Program(argv=argv, cwd=cwd, env=changed, asking_mode=launch.asking_mode)
 
     def link(self, archive: Callable[[str, str], None]) -> Link:
         return Link(
@@ -71,4 +81,5 @@ class Programs:
         )
 
     def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
-        return {**self.env, **backend.env, **options.env}
+        inherited = {name: value for name, value in self.env.items() if name not in HOST_VARIABLES}
+        return {**inherited, **backend.env, **options.env}

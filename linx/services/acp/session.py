@@ -8,9 +8,11 @@ import attrs
 
 from linx.domain.acp.offer import Setting, read_mode, read_model
 from linx.domain.acp.outgoing import mcp_server
-from linx.domain.acp.turn import Report, TurnReader, read_usage
-from linx.domain.acp.wire import Json, as_object, as_text, at
-from linx.domain.backends.backend import Backend
+from linx.domain.acp.turn import Report
+from linx.domain.acp.usage import read_usage
+from linx.domain.acp.wire import AUTH_REQUIRED, Json, as_object, as_text, at
+from linx.domain.backends import BUILT_IN_BACKENDS
+from linx.domain.backends.backend import Backend, Wishes
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
@@ -27,6 +29,8 @@ STOPPING_SECONDS = 5
 @attrs.define(kw_only=True)
 class AgentSession:
     backend: Backend
+    # The provider and the model that the agent was started with.
+    wishes: Wishes
     link: Link
     listener: Listener
     # What the user's arguments say about the mode, as `Backend.chosen_mode` gives it.
@@ -34,6 +38,7 @@ class AgentSession:
     must_ask: bool
     # It knows nothing yet of the conversation so far.
     is_blank: bool = True
+    _authenticated: bool = False
 
     @property
     def id(self) -> str:
@@ -46,13 +51,16 @@ class AgentSession:
 
     async def open(self, cwd: str, servers: Mapping[str, McpServer], known: str | None) -> None:
         """Take up the agent's session with the `known` id if it can, and else begin one."""
+        if self.backend.auth_method:
+            await self._authenticate(self.backend.auth_method)
         params: Json = {"cwd": cwd, "mcpServers": self._servers(servers)}
-        if self.backend.asking_meta and self.chosen_mode in (None, *self.backend.asking_modes):
-            params["_meta"] = self.backend.asking_meta
+        is_to_ask = self.chosen_mode in (None, *self.backend.asking_modes)
+        if meta := self.backend.session_meta(self.wishes, is_to_ask):
+            params["_meta"] = meta
         opened = await self._resume({"sessionId": known, **params}) if known else None
         self.is_blank = opened is None
         if opened is None:
-            opened = await self.link.call("session/new", params)
+            opened = await self._call_signed_in("session/new", params)
             if not (known := as_text(opened.get("sessionId"))):
                 raise Disconnected("gave its session no id")
         self.listener.session_id = known
@@ -80,11 +88,12 @@ class AgentSession:
         reply = self.link.request(
             "session/prompt", params | ({"_meta": dict(meta)} if meta else {})
         )
-        turn = listener.turn = TurnReader(self.backend, listener.emit)
+        turn = listener.begin_turn(self.backend, asks=self.asks)
         ending: EndReason | Report = EndReason.CANCELLED
         try:
             await asyncio.wait([reply])
             result = as_object(reply.result())
+            await listener.wait_for_late_output()
             ending = turn.ending(result)
         except RpcError as error:
             ending = turn.error(error.code, str(error), error.data)
@@ -92,14 +101,17 @@ class AgentSession:
             await self._stop(reply)
             raise
         finally:
-            listener.turn, listener.stopping = None, False
+            listener.end_turn()
             if ending is not EndReason.END_TURN:
                 turn.abandon()
             assert self.link.peer is not None
             await self.link.peer.cancel_answers()
         if isinstance(ending, Report):
             return ending
-        return Outcome(reason=ending, usage=read_usage(result))
+        usage = attrs.evolve(
+            read_usage(result, self.backend), cost=listener.take_cost(self.backend)
+        )
+        return Outcome(reason=ending, usage=usage)
 
     async def _stop(self, reply: asyncio.Future[Any]) -> None:
         assert self.link.peer is not None
@@ -116,6 +128,29 @@ class AgentSession:
                 # However a stopped turn ended, nobody waits for it. The archive has the reply.
                 reply.exception()
 
+    async def _call_signed_in(self, method: str, params: Json) -> Json:
+        """Open a session. Some agents refuse until `authenticate`, though the user is signed in."""
+        try:
+            return await self.link.call(method, params)
+        except RpcError as error:
+            methods = self.link.auth_methods
+            # The built-in ones need no such call, and Codex would write the key to a file.
+            may_try = len(methods) == 1 and self.backend.name not in BUILT_IN_BACKENDS
+            if error.code != AUTH_REQUIRED or self._authenticated or not may_try:
+                raise
+        await self._authenticate(methods[0])
+        return await self.link.call(method, params)
+
+    async def _authenticate(self, method: str) -> None:
+        if method not in (offered := self.link.auth_methods):
+            step = f"to one of: {', '.join(offered)}" if offered else "only for one that has any"
+            raise BadInput(
+                f"This agent has no sign-in method {method!r}. In config.toml, set auth_method "
+                f"{step}."
+            )
+        self._authenticated = True
+        await self.link.call("authenticate", {"methodId": method})
+
     async def _resume(self, params: Json) -> Json | None:
         offers = self.link.capabilities
         ways = {
@@ -126,7 +161,7 @@ class AgentSession:
         for method in (way for way, offered in ways.items() if offered):
             self.link.replaying = True
             try:
-                return await self.link.call(method, params)
+                return await self._call_signed_in(method, params)
             except RpcError as error:
                 refusal = error
             finally:

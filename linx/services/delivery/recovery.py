@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from linx.domain.delivery import alerts
-from linx.domain.delivery.events import WaitEnded, WaitStarted
+from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
+from linx.domain.delivery.policy import NEEDS_A_PERSON
 from linx.domain.delivery.result import Limit
 from linx.domain.errors import AgentFailure, LinxError
 from linx.domain.wording import Language
@@ -23,8 +24,9 @@ _LONGEST_SLEEP = 60
 class GaveUp(LinxError):
     def __init__(self, engine: str, failure: AgentFailure, retries: int) -> None:
         self.engine, self.failure, self.retries = engine, failure, retries
+        tried = f" after {retries} retries" if retries else ""
         super().__init__(
-            f"Gave up on {engine} after {retries} retries ({failure.failure_class}): {failure}\n"
+            f"Gave up on {engine}{tried} ({failure.failure_class}): {failure}\n"
             "Run the same command again once it works."
         )
 
@@ -47,6 +49,8 @@ class Recovery:
 
     async def call(self, step: Step, act: Callable[[bool], Awaitable[T]]) -> T:
         """Act until it works, or raise GaveUp. `act` is told whether it was interrupted before."""
+        if step.phase is Phase.ANALYSIS and not self._job.options.unread:
+            return await self._call_once(act)
         retries, again = 0, False
         while True:
             self._outage = self._outage or asyncio.create_task(self._honour_limit(step))
@@ -63,6 +67,13 @@ class Recovery:
     async def close(self) -> None:
         await end([self._outage] if self._outage else [])
 
+    async def _call_once(self, act: Callable[[bool], Awaitable[T]]) -> T:
+        """Act with no retry: before the run is confirmed, a person is waiting for the sheet."""
+        try:
+            return await act(False)
+        except AgentFailure as failure:
+            raise GaveUp(self._engine, failure, 0) from failure
+
     async def _honour_limit(self, step: Step) -> int:
         """A reset time that an earlier run was told binds this one too."""
         limit = await self._parts.store.get(Limit, self._account(step))
@@ -75,7 +86,7 @@ class Recovery:
         """Wait and probe until the engine answers. Return the retries that are then spent."""
         store, clock = self._parts.store, self._parts.clock
         while True:
-            delays = self._job.policy.recovery.delays(failure.failure_class)
+            delays = self._delays(step, failure)
             limit = Limit(
                 id=self._account(step),
                 created=clock.now(),
@@ -109,6 +120,12 @@ class Recovery:
                 failure = next_failure
             else:
                 return retries
+
+    def _delays(self, step: Step, failure: AgentFailure) -> tuple[float, ...]:
+        """Return the waits for this failure. Even `--yes` starts no run on a signed-out engine."""
+        if step.phase is Phase.ANALYSIS and failure.failure_class in NEEDS_A_PERSON:
+            return ()
+        return self._job.policy.recovery.delays(failure.failure_class)
 
     def _account(self, step: Step) -> str:
         """Choosing another model is the usual way round a limit, so that run is not held back."""
