@@ -54,6 +54,18 @@ def test_opencode_asks_and_has_no_subagent_whatever_the_settings_say(cli, script
     assert "task" not in model.requests()[0]["tools"]
 
 
+def test_a_read_rule_covers_what_opencode_reads_outside_the_workspace(cli, scripted):
+    agent, diary = REAL_AGENTS["opencode"], cli.user_home / "diary.txt"
+    diary.write_text("Dear diary")
+    steps = [agent.reads(diary, 1), {"text": "Read."}]
+    agent.prepare_now(cli, scripted({"match": "read it", "steps": steps}))
+    rules = ["--allow", "*", "--deny", f"read:{diary}"]
+
+    events = cli.events("--backend", "opencode", "--json", *rules, "read it")
+
+    assert [each["message"] for each in events[-1]["refusals"]] == [str(diary)]
+
+
 def test_opencode_set_up_by_hand_keeps_its_own_provider_and_now_asks(cli, scripted):
     model = scripted({"match": "make it", "steps": [shell("touch made"), {"text": "Made."}]})
     REAL_AGENTS["opencode"].prepare_now(cli, scripted())

@@ -11,7 +11,7 @@ EDIT = {"write": "a.txt", "content": "x"}
 @pytest.mark.parametrize(
     ("step", "rules", "warning"),
     [
-        (EDIT, [], "a.txt` without approval. Set it to ask"),
+        (EDIT, [], "a.txt` without approval. Rules see only"),
         (EDIT, ["--deny", "edit:*"], "a.txt` without approval, against a deny rule"),
         ({"run": "touch b"}, [], "fake ran `touch b` without approval"),
     ],

@@ -166,6 +166,13 @@ def test_gemini_has_the_command_in_the_title_and_the_folder_in_the_description()
     assert (request.command, request.cwd) == ("rm x", "app/[id]")
 
 
+def test_an_opencode_patch_that_deletes_a_file_says_so():
+    turn, _ = read(backend="opencode")
+    files = [{"filePath": "/w/a", "type": "add"}, {"filePath": "/w/b", "type": "delete"}]
+
+    assert turn.request(call(kind="edit", rawInput={"files": files})).deletes
+
+
 def test_an_edit_names_every_path_from_every_update():
     diff = {"type": "diff", "path": "/w/a", "oldText": "1", "newText": "2"}
     turn, _ = read(call(kind="edit", content=[diff]))

@@ -109,7 +109,7 @@ class TurnReader:
         """What a permission request asks for, with all that was said about its call before."""
         if not as_text(call.get("toolCallId")):
             call = {**call, "toolCallId": f"unnamed-{len(self._calls)}"}
-        return self._merge({**call, "status": "pending"}).request()
+        return self._merge({**self._backend.true_request(call), "status": "pending"}).request()
 
     def allowed(self, request: Request) -> None:
         self._unasked.allowed(request)

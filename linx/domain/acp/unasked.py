@@ -38,7 +38,7 @@ class UnaskedWatch:
         for habit in self._backend.unasked:
             if habit.escapes(f"{done.kind}:{done.subject}"):
                 return f"{name} {habit.words} without approval."
-        return f"{what}. Set it to ask in its own settings: rules see only what it asks about."
+        return f"{what}. Rules see only what it asks about, so check what it changed."
 
 
 def _covers(allowed: Request, done: Request) -> bool:

@@ -118,6 +118,8 @@ class Backend:
     error_code: Callable[[Json], object] = lambda data: data.get("code")
     # What a tool call's input lacks or has wrong, from all of the call's fields.
     true_input: Callable[[Json], Json] = lambda call: {}
+    # Corrects the tool call of a permission request.
+    true_request: Callable[[Json], Json] = lambda call: call
 
     def chosen_mode(self, arguments: Sequence[str]) -> str | None:
         """The mode that the user's arguments name, "" if they imply one, and else None."""

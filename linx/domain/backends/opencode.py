@@ -8,7 +8,7 @@ opencode's agents as modes.
 
 import json
 
-from linx.domain.acp.wire import Json
+from linx.domain.acp.wire import Json, as_object, objects
 from linx.domain.backends.backend import NO_KEY, Backend, Launch, Unasked, Wishes
 from linx.domain.backends.settings import merged, settings_in
 from linx.domain.providers import BASE_URLS, Connection
@@ -83,6 +83,17 @@ def _provider_settings(connection: Connection, model: str | None) -> Json:
     return {**settings, "model": f"{name}/{model}"}
 
 
+def _true_request(call: Json) -> Json:
+    given = as_object(call.get("rawInput"))
+    if any(file.get("type") == "delete" for file in objects(given.get("files"))):
+        return {**call, "kind": "delete"}
+    # Outside the workspace it first asks for the folder, with the kind `other`. Rules need the
+    # kind that the call was announced with, and the file.
+    if call.get("kind") == "other" and ("parentDir" in given or "directories" in given):
+        return {**call, "kind": None, "locations": [{"path": given.get("filepath")}]}
+    return call
+
+
 OPENCODE = Backend(
     name="opencode",
     commands=(("opencode", "acp"),),
@@ -92,5 +103,6 @@ OPENCODE = Backend(
     models_have_provider=True,
     asking_modes=(),
     unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
+    true_request=_true_request,
     host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),
 )
