@@ -211,6 +211,6 @@ def test_list_backends_says_how_to_install_a_missing_one(cli, agent):
     assert "npm install" in cli("--list-backends").stdout
     listed = json.loads(cli("--list-backends", "--json").stdout)
     assert [(each["name"], each["installed"]) for each in listed][-2:] == [
-        ("gemini", False),
+        ("opencode", False),
         ("fake", True),
     ]

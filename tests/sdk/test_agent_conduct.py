@@ -41,9 +41,11 @@ async def test_a_known_habit_is_reported_once_and_a_broken_deny_rule_by_name(cli
     assert "ran `echo no` without approval, against a deny rule" in notes(events)
 
 
-async def test_text_that_follows_the_response_is_kept_in_every_turn(cli):
+async def test_text_that_follows_the_response_is_kept_in_every_turn(cli, monkeypatch):
+    # A busy machine may hold the agent up for longer than linx would wait.
+    monkeypatch.setattr("linx.services.acp.late_output.QUIET_SECONDS", 1)
     configured_agent(
-        cli, fallback=[{"text": "One "}, {"late": [{"sleep": 0.02}, {"text": "two."}]}]
+        cli, fallback=[{"text": "One "}, {"late": [{"sleep": 0.05}, {"text": "two."}]}]
     )
     async with opened(cli) as (session, _):
         replies = [(await session.prompt("go")).text for _ in range(2)]

@@ -14,7 +14,7 @@ def seconds(text: str) -> float:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backend", metavar="NAME", help="codex, claude, codebuddy, gemini, or a configured agent")
+    add("--backend", metavar="NAME", help="codex, claude, codebuddy, gemini, opencode, or your own")
     add("--list-backends", action="store_true", help="show each backend, and if it is installed")
     add("-m", "--model", metavar="M", help="the model")
     add_model_options(parser)
