@@ -1,8 +1,8 @@
 """linx against the real llama-server. Its model is tiny, so no wording is asserted."""
 
 import pytest
-from tests.support.llama import llama  # noqa: F401
 
+from tests.support.llama import llama  # noqa: F401
 from tests.support.providers import Target, connect, for_each, read, rule
 
 pytestmark = pytest.mark.real

@@ -1,6 +1,7 @@
 """`linx ai`, `linx models`, and which provider a model's name leads to."""
 
 import json
+import sys
 
 import pexpect
 import pytest
@@ -167,3 +168,13 @@ async def test_with_no_model_the_three_ways_are_named():
     async with linx.open() as client:
         with pytest.raises(NotSignedIn, match=r"(?s)linx login.*linx ai connect.*--model local"):
             await client.models.route()
+
+
+async def test_an_intel_mac_is_told_that_the_embedded_model_has_no_build(monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setitem(sys.modules, "mistralrs", None)
+
+    async with linx.open() as client:
+        with pytest.raises(AgentFailure, match="no build for an Intel Mac"):
+            await client.models.complete("", "hi", model="local")

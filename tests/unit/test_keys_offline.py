@@ -186,3 +186,16 @@ async def test_a_pod_that_hangs_is_read_in_the_background(start, pod, notices, m
         await until(lambda: client.account.sync_state == "synced")
         assert (await client.providers.use("anthropic")).api_key == KEY
     assert NOTICE in notices[0]
+
+
+async def test_another_providers_key_in_the_pod_holds_up_nothing(start, pod):
+    async with start() as client:
+        await client.providers.connect("openai", api_key=KEY)
+        await asyncio.sleep(0.002)  # Times are kept to the millisecond.
+        await client.providers.connect("ollama", base_url=URL, model="small")
+    pod.down = True
+
+    async with start() as client:
+        assert await client.backends.connection("claude") is None
+        assert (await client.models.route()).name == "ollama/small"
+        assert (await client.models.route("ollama/big")).name == "ollama/big"

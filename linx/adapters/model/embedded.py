@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import json
+import platform
 import sys
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
@@ -59,6 +60,12 @@ class EmbeddedRuntime:
                 return self._engine
             await self._engine.child.close()
         if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+            if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+                raise AgentFailure(
+                    "The embedded model has no build for an Intel Mac. Install Ollama and run "
+                    "`linx ai connect ollama`, or connect another provider.",
+                    FailureClass.ENVIRONMENT,
+                )
             raise AgentFailure(
                 "The embedded model is not installed. Run `scripts/setup local` in linx's "
                 "checkout, or install linx with its `local` extra.",

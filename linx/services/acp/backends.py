@@ -18,7 +18,7 @@ from linx.services.acp.agent import AcpAgent, check_its_command, paying
 from linx.services.acp.late_output import LateOutput
 from linx.services.acp.peer import RpcError
 from linx.services.acp.programs import BackendNotInstalled, Programs
-from linx.services.providers import Providers, serving
+from linx.services.providers import Providers
 
 
 @attrs.frozen(kw_only=True)
@@ -74,7 +74,7 @@ class Backends:
     async def connection(self, name: str) -> Connection | None:
         """The provider in the Pod that would pay for it. None means its own sign-in."""
         backend = self._backend(name)
-        return serving(await self._providers().status(), backend.name, backend.provider)
+        return await self._providers().paying_for(backend.name, backend.provider)
 
     async def credential(self, name: str) -> str:
         """Who would pay for it, in words."""
