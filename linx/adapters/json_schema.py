@@ -49,7 +49,9 @@ class JsonSchema:
             error = jsonschema.exceptions.best_match(self._validator.iter_errors(data))
         except Unresolvable as unresolved:
             raise self._invalid(f"its $ref {unresolved.ref} is not in the file") from unresolved
-        except (ValueError, RecursionError) as not_json:
+        except RecursionError as endless:
+            raise _misfit("it or the schema's $ref is nested without end") from endless
+        except ValueError as not_json:
             raise _misfit(f"it is not JSON: {title_of(reply, 120)}") from not_json
         if error is not None:
             raise _misfit(f"at {error.json_path}, {title_of(error.message, 300)}")

@@ -46,6 +46,8 @@ def usage_of(params: Json) -> Usage:
     return Usage(
         input_tokens=as_count(last.get("inputTokens")),
         output_tokens=as_count(last.get("outputTokens")),
+        cached_tokens=as_count(last.get("cachedInputTokens")),
+        reasoning_tokens=as_count(last.get("reasoningOutputTokens")),
     )
 
 

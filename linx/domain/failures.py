@@ -130,7 +130,10 @@ def _by_status(status: int, text: str) -> FailureClass:
 
 # No limit lasts longer than a monthly one, so a later time is a misreading.
 _LONGEST_WAIT = timedelta(days=35)
-_CUE = r"(?:\bresets?|reset[_-]?(?:at|time)|\btry again|\bretry(?:ing)?|\bavailable again|\buntil)"
+_CUE = (
+    r"(?:\bresets?|reset[_-]?(?:at|time)|\btry again|\bretry(?:ing)?|\bavailable again|\buntil"
+    r"|\bregain access)"
+)
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = (
     r"(\d{1,9}(?:\.\d+)?) ?"
@@ -165,7 +168,7 @@ def reset_time(text: str, now: datetime) -> datetime | None:
 
 
 def _iso(found: re.Match[str], now: datetime) -> datetime:
-    return datetime.fromisoformat(found[1].upper().replace(" UTC", "Z"))
+    return datetime.fromisoformat(found[1].upper().replace(" AT ", " ").replace(" UTC", "Z"))
 
 
 def _epoch(found: re.Match[str], now: datetime) -> datetime:
@@ -223,7 +226,10 @@ def _zone(name: str | None) -> tzinfo | None:
 
 
 _RESET_FORMS: tuple[tuple[str, Callable[[re.Match[str], datetime], datetime]], ...] = (
-    (rf"{_CUE}\D{{0,12}}(\d{{4}}-\d\d-\d\d[t ]\d\d:[\d:.]*\d(?:z| utc|[+-]\d\d:?\d\d)?)", _iso),
+    (
+        rf"{_CUE}\D{{0,12}}(\d{{4}}-\d\d-\d\d(?:t| | at )\d\d:[\d:.]*\d(?:z| utc|[+-]\d\d:?\d\d)?)",
+        _iso,
+    ),
     (rf"(?:{_CUE}\D{{0,8}}|limit reached\|)(\d{{13}}|\d{{10}})\b", _epoch),
     (r"retry-after\W{1,4}(\w{3}, \d\d \w{3} \d{4} [\d:]{8} gmt)", _http_date),
     (

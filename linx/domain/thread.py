@@ -77,10 +77,15 @@ class NativeReply:
     # Empty where the Message's text and tools say it all.
     parts: tuple[Part, ...] = ()
     usage: Usage = Usage()
+    # The provider's id in the price list, if it has one.
+    price_id: str = ""
     # The AGENTS.md that the model was told before this reply, if that was news to it.
     guide: str | None = None
     # The request for this reply left out all earlier reasoning, so later ones must too.
     reasoning_reset: bool = False
+    # From this reply on, a summary stands for the turn's steps, but for the last `steps_kept`.
+    turn_summary: str = ""
+    steps_kept: int = 0
 
 
 @attrs.frozen(kw_only=True)

@@ -71,6 +71,8 @@ class Checkup:
         try:
             route = await self._models.route()
         except NoModel:
+            if served := await self._models.in_environment():
+                return ", ".join(f"`--model {name}/ID` with {key}" for name, key in served.items())
             if not any(backend.installed for backend in self._backends().list()):
                 raise
             return "none for chat and the Secretary; backends bring their own"

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from linx.domain.config import Config
-from linx.domain.dialects import dialect_of
+from linx.domain.dialects import DIALECTS, dialect_of
 from linx.domain.environment_keys import connection_in, providers_in
 from linx.domain.errors import (
     AgentFailure,
@@ -39,11 +39,13 @@ ListPrice = Callable[[str, str, Usage], float | None]
 class NoModel(NotSignedIn):
     """`offered` are the providers that the environment names, each with its variable."""
 
-    def __init__(self, offered: Mapping[str, str]) -> None:
-        hints = (
+    def __init__(self, offered: Mapping[str, str], wanted: str = "") -> None:
+        hints = [
             f"\n{variable} is set: pass `--model {name}/ID`, with an id from `linx models {name}`."
             for name, variable in offered.items()
-        )
+        ]
+        if wanted in DIALECTS and (variable := DIALECTS[wanted].key_variable):
+            hints.append(f"\nFor {wanted}, {variable} would also do, but it is not set.")
         super().__init__(
             "No model is set up. Run `linx login` for the LinX runtime, or `linx ai connect "
             "PROVIDER` for your own key,\nor pass `--model local` to run a small one here."
@@ -154,7 +156,7 @@ class Models:
         name = (model or self._config().model or "").strip()
         prefix, slash, rest = name.partition("/")
         named = await self._named(prefix) if slash or prefix.lower() == EMBEDDED else None
-        source = named or await self._default()
+        source = named or await self._default(provider_id(prefix) if slash else "")
         chosen = (rest if named else name) or source.default_model
         if not chosen:
             raise BadInput(
@@ -167,25 +169,18 @@ class Models:
         """Return the configured model options, overridden by a Session's own."""
         return attrs.evolve(self._config().options, **given)
 
-    async def cost(self, record: SessionRecord, messages: Sequence[Message]) -> float | None:
+    def cost(self, record: SessionRecord, messages: Sequence[Message]) -> float | None:
         """Return the dollars that a Session has cost, or None if that is unknown.
 
-        A plain chat loads no prices, so its replies are priced here.
+        A turn whose cost nobody saw loaded no prices, so the Thread's replies are priced here.
         """
         if record.usage.cost is not None:
             return record.usage.cost
         total = Usage()
-        replies = [message.native for message in messages if message.native]
-        urls = (
-            {each.provider: each.base_url for each in await self._providers.status()}
-            if replies
-            else {}
-        )
-        for reply in replies:
-            provider, _, model = reply.model.partition("/")
-            price_id = dialect_of(provider, urls.get(provider, "")).price_id
-            total += _priced(reply.usage, self._list_price, price_id, model)
-        # Tokens that are in no reply, such as those of a rewound turn, have no known model.
+        for reply in filter(None, (message.native for message in messages)):
+            model = reply.model.partition("/")[2]
+            total += _priced(reply.usage, self._list_price, reply.price_id, model)
+        # Tokens that are in no reply, such as those of a summary, have no known model.
         return total.cost if total.total == record.usage.total else None
 
     async def in_environment(self) -> dict[str, str]:
@@ -204,10 +199,12 @@ class Models:
     async def default_provider(self) -> str | None:
         """Return the provider that answers when no model is named, if any does."""
         prefix, slash, _ = (self._config().model or "").strip().partition("/")
-        connected = [each.provider for each in await self._providers.status()]
-        if prefix.lower() == EMBEDDED or (slash and provider_id(prefix) in connected):
-            return provider_id(prefix)
-        return LINX_RUNTIME if self._given or self._linx_runtime() else next(iter(connected), None)
+        with suppress(NotConnected):
+            if prefix.lower() == EMBEDDED or (slash and await self._providers.status(prefix)):
+                return provider_id(prefix)
+        if self._given or self._linx_runtime():
+            return LINX_RUNTIME
+        return await self._providers.latest()
 
     async def can_use_tools(self, model: str | None = None) -> bool:
         """Whether the model is fit for tools, approvals and the loop. The embedded one is not."""
@@ -305,7 +302,8 @@ class Models:
         """Keys in the environment serve only someone with no other model, so none is rerouted."""
         return not (self._given or self._linx_runtime() or await self._providers.latest())
 
-    async def _default(self) -> Source:
+    async def _default(self, wanted: str = "") -> Source:
+        """Return where a bare id goes. `wanted` is the provider that the model's name had."""
         if runtime := self._given or self._linx_runtime():
             return Source(
                 name=LINX_RUNTIME,
@@ -316,4 +314,4 @@ class Models:
         latest = await self._providers.latest()
         if latest and (source := await self._named(latest)):
             return source
-        raise NoModel(providers_in(self._environment))
+        raise NoModel(providers_in(self._environment), wanted)

@@ -73,6 +73,16 @@ def test_with_no_model_named_the_error_offers_the_key_that_is_set(cli, scripted)
     assert server.requests() == []
 
 
+def test_doctor_takes_a_key_in_the_environment_for_a_model(cli, scripted):
+    shown = cli("doctor", env=anthropic_variables(scripted(provider="anthropic"))).stdout
+
+    assert "`--model anthropic/ID` with ANTHROPIC_API_KEY" in shown
+
+
+def test_a_model_whose_variable_is_not_set_names_it(cli):
+    assert "ANTHROPIC_API_KEY would also do" in cli("chat", "-m", "claude/x", "Hi", code=3).stderr
+
+
 def test_a_refused_key_from_the_environment_names_its_variable(cli, scripted):
     env = anthropic_variables(scripted(provider="anthropic", key="another"))
 
@@ -211,6 +221,17 @@ def test_a_wrong_option_or_schema_is_refused_before_any_request(cli, scripted, a
     assert server.requests() == []
 
 
+def test_an_option_is_changed_and_shown_during_a_session(cli, scripted):
+    server = scripted()
+    cli.connect(server)
+
+    shown = cli("-o", "effort=high", input="/option effort= max_tokens=50\nHi\n").stdout
+
+    assert "effort       not set\nmax_tokens   50\n" in shown
+    assert "reasoning_effort" not in posts(server)[0]["body"]
+    assert posts(server)[0]["body"]["max_tokens"] == 50
+
+
 @pytest.fixture
 def schema(cli):
     text = "\ufeff" + json.dumps(SCHEMA, indent=2, ensure_ascii=False).replace("\n", "\r\n")
@@ -269,7 +290,7 @@ def test_a_chat_loads_no_prices_and_its_cost_can_be_shown_later(cli, scripted):
     connect(cli, target, scripted(provider="anthropic"))
 
     imports = cli("chat", "word " * 8000, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    shown = cli("--continue", input="/session\n").stdout
+    shown = cli("--continue", input="/rewind\n/session\n").stdout
 
     assert "httpx" in imports
     assert "genai_prices" not in imports

@@ -260,3 +260,13 @@ async def test_every_kind_of_message_that_linx_sends_is_valid(cli):
         *(f"{name}Request" for name in [*requests.split(), "SetSessionConfigOption"]),
         *("RequestPermissionResponse", "CreateElicitationResponse", "CancelNotification", "Error"),
     }
+
+
+async def test_a_stopped_turn_counts_the_tokens_that_the_agent_reports(cli):
+    configured_agent(cli, fallback=[{"usage": [7, 3]}, {"run": "touch x"}, {"text": "Never."}])
+    async with opened(cli, interactive=True) as (session, events):
+        turn = asyncio.create_task(session.prompt("go"))
+        await until(lambda: of_type(events, ApprovalRequired))
+        await session.cancel()
+
+        assert (await turn).usage == Usage(input_tokens=7, output_tokens=3)

@@ -208,6 +208,25 @@ async def test_work_goes_on_after_a_summary(stage, target):
     assert len(systems) == 1
 
 
+@for_each(ONE_FOR_EACH_API)
+async def test_a_summary_made_during_a_turn_also_serves_the_next(stage, target):
+    for number in range(12):
+        (stage.folder / str(number)).write_text("word " * 800)
+    steps = [read(str(number), thought=f"Step {number}.") for number in range(12)]
+    script = {"match": "go", "steps": [*steps, {"text": "Done."}]}
+    server = await stage.serve(target, script, context=7000)
+    async with stage.session() as session:
+        await session.prompt("go")
+    before = posts(server)
+
+    async with stage.session(resume=session.id) as session:
+        await session.prompt("next")
+
+    [request] = posts(server)[len(before) :]
+    assert "A summary of your work" in json.dumps(request["body"])
+    assert history(request)[: len(history(before[-1]))] == history(before[-1])
+
+
 async def test_reasoning_that_a_changed_history_voids_is_dropped_once(stage):
     server = await stage.serve(ANTHROPIC, work("first"), work("second"), work("third"))
 

@@ -138,16 +138,36 @@ async def test_a_text_only_model_is_told_of_an_image_and_the_thread_goes_on(stag
     assert len(server.refusals) == 1
 
 
-async def test_one_bad_image_does_not_cost_a_later_one(stage):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"status": 503, "message": "llama-3.2-vision is overloaded"},
+        {"status": 400, "message": "Bad request for llama-3.2-vision"},
+        {"status": 400, "message": "The maximum context length is 9 (8 of text, 4 of image input)"},
+    ],
+)
+async def test_an_error_that_is_not_about_the_image_does_not_drop_it(stage, fault):
+    server = await stage.serve(attrs.evolve(GROQ, model="llama-3.2-vision"), rule("go", fault))
+
+    async with stage.session() as session:
+        await failure_of(session, "go", files=[IMAGE])
+
+    assert all(IMAGE.data in json.dumps(request["body"]) for request in posts(server))
+
+
+async def test_one_bad_image_costs_no_other(stage):
     refused = {"status": 400, "message": "Could not process image"}
     server = await stage.serve(ANTHROPIC, rule("bad", refused, DONE))
     good = attrs.evolve(IMAGE, name="good.png", data="R09PRA==")
+    earlier = attrs.evolve(IMAGE, name="earlier.png", data="RUFSTFk=")
 
     async with stage.session() as session:
+        await session.prompt("first", files=[earlier])
         await session.prompt("bad", files=[IMAGE])
         await session.prompt("now", files=[good])
 
     assert good.data in json.dumps(posts(server)[-1]["body"])
+    assert earlier.data in json.dumps(posts(server)[-1]["body"])
 
 
 @for_each([LLAMA, attrs.evolve(LLAMA, api="messages"), attrs.evolve(LLAMA, api="responses")])
@@ -252,14 +272,15 @@ async def test_a_model_that_repeats_itself_is_told_and_then_stopped(stage, calls
         turn = await session.prompt("go")
 
     assert turn.reason == "max_turn_requests"
-    assert len(posts(server)) == len(calls) + 4
+    assert len(posts(server)) == 2 * len(calls) + 3
     assert "You made this call before" in posts(server)[-1]["body"]["messages"][-1]["content"]
     assert "kept making the same calls" in stage.notes()[-1]
 
 
-async def test_the_same_check_after_each_edit_is_no_repetition(stage):
-    edits = [{"tool": "write", "args": {"path": "a", "content": str(n)}} for n in range(8)]
-    steps = [step for edit in edits for step in (edit, {"shell": "false"})]
+async def test_the_same_checks_after_each_edit_are_no_repetition(stage):
+    edits = [{"tool": "write", "args": {"path": "a", "content": str(n)}} for n in range(3)]
+    checks = [{"shell": f"test {number}"} for number in range(5)]
+    steps = [step for edit in edits for step in (edit, *checks)]
     server = await stage.serve(DEEPSEEK, rule("go", *steps, DONE))
 
     async with stage.session() as session:
@@ -293,6 +314,96 @@ async def test_ollamas_small_context_is_reported_once_with_the_remedy(stage):
     assert "a context of 4,096 tokens" in early
     assert "did not see all of this Thread" in late
     assert "OLLAMA_CONTEXT_LENGTH" in late
+
+
+@pytest.mark.parametrize("text", ["今天天气很好。" * 90, " ".join(map(str, range(1000, 1150)))])
+async def test_ollamas_cut_is_reported_for_text_that_has_many_tokens_for_its_length(stage, text):
+    await stage.serve(OLLAMA, context=512)
+
+    async with stage.session() as session:
+        await session.prompt(text)
+
+    assert "did not see all of this Thread" in stage.notes()[0]
+
+
+@pytest.mark.parametrize("api", ["chat", "messages"])
+async def test_a_gateway_that_caches_nothing_for_claude_is_reported(stage, api):
+    (stage.folder / "big").write_text("some words\n" * 1900 + "x" * 20_000)
+    script = rule("go", read("big"), read("a"), read("b"), DONE)
+    await stage.serve(attrs.evolve(ANTHROPIC, api=api), script, name="gw")
+
+    async with stage.session() as session:
+        await session.prompt("go")
+
+    assert ["--api messages" in note for note in stage.notes()] == [True] * (api == "chat")
+
+
+async def test_a_full_context_does_not_shorten_later_replies(stage):
+    said = "input length and `max_tokens` exceed context limit: 178959 + 64000 > 200000"
+    server = await stage.serve(ANTHROPIC, rule("go", {"status": 400, "message": said}, DONE))
+
+    async with stage.session() as session:
+        assert "too long" in str(await failure_of(session, "go"))
+        await session.prompt("go on")
+
+    assert {request["body"]["max_tokens"] for request in posts(server)} == {64_000}
+
+
+SMALL_SERVER = {
+    "status": 400,
+    "message": "'max_tokens' is too large: 64000. This model's maximum context length is 32768",
+}
+
+
+async def test_a_context_under_linxs_own_reply_limit_lowers_that(stage):
+    server = await stage.serve(ANTHROPIC, rule("go", SMALL_SERVER, DONE), name="gw")
+
+    async with stage.session() as session:
+        await session.prompt("go")
+
+    assert posts(server)[-1]["body"]["max_tokens"] == 8192
+
+
+async def test_a_context_under_the_users_reply_limit_names_the_option(stage):
+    await stage.serve(ANTHROPIC, rule("go", SMALL_SERVER), name="gw")
+
+    async with stage.session(options={"max_tokens": 64_000}) as session:
+        assert "-o max_tokens=" in str(await failure_of(session, "go"))
+
+
+async def test_a_content_filter_points_to_a_rewind(stage):
+    await stage.serve(DEEPSEEK, rule("go", {"status": 400, "message": "Content Exists Risk"}))
+
+    async with stage.session() as session:
+        assert "/rewind" in str(await failure_of(session, "go"))
+        await session.rewind()
+        assert (await session.prompt("Hello")).text == "ok"
+
+
+async def test_a_move_between_chat_and_responses_goes_both_ways_and_ends(stage):
+    to_responses = {"status": 400, "message": "Use /v1/responses"}
+    to_chat = {"status": 400, "message": "The model is not supported with the Responses API."}
+    script = [rule("one", to_responses, DONE), rule("two", to_chat, DONE)]
+    script.append(rule("three", *[to_responses, to_chat] * 9))
+    server = await stage.serve(Target("generic", "m"), *script)
+
+    async with stage.session() as session:
+        await session.prompt("one")
+        await session.prompt("two")
+        await failure_of(session, "three")
+
+    apis = [request["path"].split("/")[2] for request in posts(server)]
+    assert apis == ["chat", "responses", "responses", "chat", "chat", "responses"]
+
+
+async def test_a_connection_that_keeps_dropping_gets_one_silent_resend(stage):
+    server = await stage.serve(DEEPSEEK, rule("go", read("a"), {"drop": True}))
+
+    async with stage.session() as session:
+        await failure_of(session, "go")
+
+    assert len(stage.notes()) == 3
+    assert len(posts(server)) <= 1 + 2 + 3
 
 
 @pytest.mark.parametrize("has_tools", [True, False])

@@ -188,7 +188,7 @@ class Turn:
             (name, value), *options = step.items()
             getattr(self, f"do_{name}")(value, **dict(options))
             if self.cancelled.is_set():
-                raise Stop(result={"stopReason": "cancelled"})
+                raise Stop(result=self.result | {"stopReason": "cancelled"})
 
     def update(self, kind, /, **fields):
         self.server.update(self.session, kind, **fields)

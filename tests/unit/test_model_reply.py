@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from linx.adapters.model.chat import ChatReader
 from linx.adapters.model.errors import ApiError
 from linx.adapters.model.reader import BrokeOff, Garbled
+from linx.adapters.model.responses import ResponsesReader
 from linx.adapters.model.sse import EventTooLong, SseParser
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
@@ -247,3 +248,13 @@ def test_reasoning_details_are_joined_as_openrouter_wants_them_back():
         text | {"text": "One two", "signature": "s"},
         *pieces[3:5],
     ]
+
+
+def test_a_gateways_reasoning_that_is_only_a_summary_goes_back_too():
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [{"text": "Hm"}]}
+    call = {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"}
+    reader = ResponsesReader(Dialect(), labelled_as_stream=True)
+
+    reader.feed(event({"type": "response.completed", "response": {"output": [thought, call]}}))
+
+    assert reader.finish().parts[0].opaque == thought

@@ -5,11 +5,11 @@ failure adapt the request, wait and try again, or give up. It draws on:
 
 - `endpoint.py`, which owns the connections to one server;
 - `chat.py`, `responses.py` and `messages.py`, each with one API's request and its events;
-- `history.py`, which encodes a conversation without encoding its old part again;
+- `encoding.py`, which encodes a conversation without encoding its old part again;
 - `reader.py`, which frames a body into events (`sse.py`) for those APIs to read;
 - `errors.py`, which turns a server's error into a cause and a next step;
 - `adaptation.py`, which turns a refusal into a request that the server may take;
-- `local_servers.py`, which finds out what Ollama and llama.cpp drop without an error.
+- `silent_losses.py`, which finds out what a server drops without an error.
 
 What differs between providers is data, in `domain/dialects.py`.
 """

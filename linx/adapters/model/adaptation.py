@@ -2,7 +2,7 @@
 
 No table can know every model behind every gateway, so linx asks in the way that suits current
 models and reads what a server objects to. Each rule here returns changed Settings, or None. A
-rule only ever takes something away or sets a flag once, so the retries come to an end. Options
+rule only ever takes something away or tries a thing once, so the retries come to an end. Options
 that the user set are never changed.
 """
 
@@ -11,10 +11,12 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.errors import ApiError
+from linx.adapters.model.errors import MAX_TOKENS_FIELD, ApiError, Transient
+from linx.adapters.model.messages import DEFAULT_MAX_TOKENS
 from linx.adapters.model.wire import Settings
 from linx.domain.dialects import DIALECTS, Api
-from linx.ports.model import ModelRequest
+from linx.domain.errors import AgentFailure, FailureClass
+from linx.ports.model import ContextOverflow, ModelRequest
 
 # Fields that a request can do without: what shows one in a body, and what a refusal of it says.
 OPTIONAL_FIELDS = {
@@ -23,10 +25,13 @@ OPTIONAL_FIELDS = {
     "prompt_cache_key": (rb'"prompt_cache_key":', r"prompt_cache_key"),
     "eager_input_streaming": (rb'"eager_input_streaming":', r"eager_input_streaming"),
     "include": (rb'"include":', r"\binclude\b|encrypted content is not supported"),
-    "summary": (rb'"summary": "auto"', r"reasoning"),
+    "summary": (
+        rb'"summary": "auto"',
+        r"reasoning(\.summary| summar)|parameter.{0,20}reasoning|support.{0,20}reasoning",
+    ),
     "thinking": (rb'"type": "adaptive"', r"adaptive|thinking\.(type|display)|thinking: "),
-    "schema": (rb'"type": "json_schema"', r"format|schema|structured output|grammar"),
-    "echo": (
+    "schema": (rb'"type": "json_schema"', r"(\b|_)format\b|schema|structured output|grammar"),
+    "reasoning_replay": (
         rb'"reasoning(_content|_details)?": ["\[]',
         r"(?=.*reasoning).*(unknown|unrecognized|unsupported|not permitted|not allowed)",
     ),
@@ -41,18 +46,27 @@ class Rejection:
     """A request that the server refused, as it was sent."""
 
     error: ApiError
+    # What the error means if the request cannot be adapted.
+    failure: AgentFailure
     request: ModelRequest
     body: bytes
     settings: Settings
+    # Those that this request began with.
+    first_settings: Settings
     # Whether the user named the API.
     api_is_fixed: bool
 
 
 def adapt(rejection: Rejection) -> Settings | None:
     """Return Settings with which the request may be taken, if the error points to any."""
-    if rejection.error.status in (401, 403, 408, 413, 429):
+    failure = rejection.failure
+    if isinstance(failure, Transient):
         return None
-    rules = (_other_api, _other_dialect, _shorter_reply, _without_field, _without_images)
+    rules = [_shorter_reply]
+    if failure.failure_class is FailureClass.INVALID_REQUEST and not isinstance(
+        failure, ContextOverflow
+    ):
+        rules += [_other_api, _other_dialect, _without_field, _without_images]
     changed = (rule(rejection) for rule in rules)
     return next((each for each in changed if each not in (None, rejection.settings)), None)
 
@@ -71,9 +85,14 @@ def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator
 
 
 def _other_api(rejection: Rejection) -> Settings | None:
-    on_chat = rejection.settings.api is Api.CHAT and not rejection.api_is_fixed
-    if on_chat and rejection.error.mentions(r"v1/responses|responses (api|endpoint)"):
+    """Move between OpenAI's two APIs, once for a request, as some models are on only one."""
+    error, api = rejection.error, rejection.settings.api
+    if rejection.api_is_fixed or api is not rejection.first_settings.api:
+        return None
+    if api is Api.CHAT and error.mentions(r"v1/responses|responses (api|endpoint)"):
         return attrs.evolve(rejection.settings, api=Api.RESPONSES)
+    if api is Api.RESPONSES and error.mentions(r"not supported (with|in|by) the responses"):
+        return attrs.evolve(rejection.settings, api=Api.CHAT)
     return None
 
 
@@ -98,16 +117,20 @@ def _shorter_reply(rejection: Rejection) -> Settings | None:
     error, settings = rejection.error, rejection.settings
     if rejection.request.options.max_tokens:
         return None
-    sent = re.search(rb'"max\w*_tokens": (\d+)', rejection.body)
+    sent = settings.max_tokens or (DEFAULT_MAX_TOKENS if settings.api is Api.MESSAGES else None)
+    # The error usually names the most that is allowed.
+    named = {int(number) for number in re.findall(r"\b\d{4,7}\b", error.message)} - {sent}
     if affordable := re.search(r"can only afford (\d+)", error.message):
         limit = int(affordable[1])
-    elif sent and error.mentions(r"max\w*_tokens"):
-        # The error usually names the most that is allowed.
-        named = [int(number) for number in re.findall(r"\b\d{4,7}\b", error.message)]
-        limit = max((n for n in named if n < int(sent[1])), default=int(sent[1]) // 2)
-    else:
+    elif not (sent and error.mentions(MAX_TOKENS_FIELD)):
         return None
-    if limit < LEAST_MAX_TOKENS or (sent and limit >= int(sent[1])):
+    elif isinstance(rejection.failure, ContextOverflow):
+        # A full context needs a summary. Only one that is smaller than the limit lowers it.
+        context = max(named, default=sent)
+        limit = context // 4 if context < sent else sent
+    else:
+        limit = max((number for number in named if number < sent), default=sent // 2)
+    if limit < LEAST_MAX_TOKENS or (sent and limit >= sent):
         return None
     return attrs.evolve(settings, max_tokens=limit)
 
@@ -122,10 +145,15 @@ def _without_field(rejection: Rejection) -> Settings | None:
 
 
 def _without_images(rejection: Rejection) -> Settings | None:
-    """Give up the earlier images first, so that one bad image does not cost every later one."""
-    if not rejection.error.mentions(_IMAGES):
+    """Try without the newest images, then without the earlier ones, and only then without all."""
+    # A model's name may itself hold "vision".
+    said = rejection.error.message.replace(rejection.request.model, "")
+    if not re.search(_IMAGES, f"{rejection.error.code} {said[:4000]}", re.IGNORECASE):
         return None
-    refused = rejection.settings.refused_images
-    by_message = ({*map(hash, each.images)} - refused for each in rejection.request.messages)
+    known = rejection.first_settings.refused_images
+    by_message = ({*map(hash, each.images)} - known for each in rejection.request.messages)
     sent = [images for images in by_message if images]
-    return attrs.evolve(rejection.settings, refused_images=refused.union(*(sent[:-1] or sent)))
+    suspects = ((), sent[-1:], sent[:-1], sent)
+    trials = list(dict.fromkeys(known.union(*images) for images in suspects))
+    later = trials[trials.index(rejection.settings.refused_images) + 1 :]
+    return attrs.evolve(rejection.settings, refused_images=later[0]) if later else None

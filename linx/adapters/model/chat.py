@@ -7,16 +7,16 @@ import attrs
 
 from linx.adapters.model.chat_calls import CallFragments
 from linx.adapters.model.chat_reasoning import Reasoning, ThinkTags
-from linx.adapters.model.errors import ApiError
-from linx.adapters.model.history import (
+from linx.adapters.model.encoding import (
     data_url,
     fitting_id,
     reply_parts,
     tool_results,
     user_content,
 )
+from linx.adapters.model.errors import ApiError
 from linx.adapters.model.reader import DeltaKind, ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, Run, Settings, Wire, present
+from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Part, PartKind
@@ -49,19 +49,19 @@ def _fields(request: ModelRequest, system: str, settings: Settings) -> Json:
     return body
 
 
-def _encode_run(run: Run) -> list[Json]:
-    if run.is_reply:
-        return [_assistant_message(run)]
-    dialect = run.settings.dialect
+def _encode_group(group: MessageGroup) -> list[Json]:
+    if group.is_reply:
+        return [_assistant_message(group)]
+    dialect = group.settings.dialect
     messages: list[Json] = [
         {
             "role": "tool",
             "content": result.text,
-            "tool_call_id": fitting_id(result.call_id, result, run, dialect.call_id_pattern),
+            "tool_call_id": fitting_id(result.call_id, result, group, dialect.call_id_pattern),
         }
-        for result in tool_results(run)
+        for result in tool_results(group)
     ]
-    if content := list(user_content(run)):
+    if content := list(user_content(group)):
         if messages and dialect.strict_roles:
             messages.append({"role": "assistant", "content": "I stopped here."})
         texts = [each for each in content if isinstance(each, str)]
@@ -76,13 +76,13 @@ def _encode_run(run: Run) -> list[Json]:
     return messages
 
 
-def _assistant_message(run: Run) -> Json:
-    dialect = run.settings.dialect
+def _assistant_message(group: MessageGroup) -> Json:
+    dialect = group.settings.dialect
     reasoning: Json = {}
-    if dialect.reasoning_always and run.with_tools:
+    if dialect.reasoning_always and group.with_tools:
         reasoning["reasoning_content"] = ""
     texts, calls = [], []
-    for part in reply_parts(run, dialect.call_id_pattern):
+    for part in reply_parts(group, dialect.call_id_pattern):
         if part.kind is PartKind.THOUGHT:
             reasoning |= part.opaque
         elif part.kind is PartKind.TEXT:
@@ -93,7 +93,11 @@ def _assistant_message(run: Run) -> Json:
                 {**part.opaque, "id": part.call_id, "type": "function", "function": function}
             )
     content = reasoning.pop(_TAGGED, "") + "\n\n".join(texts)
-    message = {"role": "assistant", "content": content, **run.settings.optional("echo", reasoning)}
+    message = {
+        "role": "assistant",
+        "content": content,
+        **group.settings.optional("reasoning_replay", reasoning),
+    }
     if calls:
         calls[0] = {**dialect.unsigned_call, **calls[0]}
         message |= {"content": content or None, "tool_calls": calls}
@@ -115,7 +119,9 @@ class ChatReader(ReplyReader):
         choices = event.get("choices")
         choice = (choices and choices[0]) or {}
         # Kimi puts the usage inside the choice, and Groq under a key of its own.
-        usage = event.get("usage") or choice.get("usage") or event.get("x_groq", {}).get("usage")
+        usage = (
+            event.get("usage") or choice.get("usage") or (event.get("x_groq") or {}).get("usage")
+        )
         if isinstance(usage, dict):
             self._read_usage(usage)
         self._read_choice(choice)
@@ -197,7 +203,7 @@ _ERROR_KEYS = {"message", "msg", "detail"}
 WIRE = Wire(
     path="/chat/completions",
     history_key="messages",
-    encode_run=_encode_run,
+    encode_group=_encode_group,
     fields=_fields,
     reader=ChatReader,
     system_in_history=True,

@@ -1,6 +1,7 @@
 """The HTTP connections to one model server."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import httpx
 
 from linx.adapters.http import BadNetworkSettings, client_for, root_cause
-from linx.adapters.model.errors import ApiError, Server
+from linx.adapters.model.errors import ApiError, FailureWording
 from linx.adapters.model.sse import EVENT_LIMIT
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.json_data import from_json_text
@@ -19,6 +20,7 @@ ANSWER_TIMEOUT = 15
 # A model may think in silence for many minutes, and a Session notices a stall long before this.
 SILENCE_TIMEOUT = 3600
 _TIMEOUT = httpx.Timeout(120, connect=10, read=SILENCE_TIMEOUT)
+_STALE_SECONDS = 5
 _ERROR_LIMIT = 64 * 2**10
 
 
@@ -26,11 +28,11 @@ class Endpoint:
     """Sends requests over kept connections. An error status raises ApiError."""
 
     def __init__(
-        self, server: Server, headers: Mapping[str, str], auth: httpx.Auth | None = None
+        self, server: FailureWording, headers: Mapping[str, str], auth: httpx.Auth | None = None
     ) -> None:
         self._server, self._headers, self._auth = server, dict(headers), auth
         self._client: httpx.AsyncClient | None = None
-        self._has_answered = False
+        self._has_answered = self._has_kept_connection = False
 
     async def close(self) -> None:
         if self._client is not None:
@@ -42,7 +44,7 @@ class Endpoint:
             async with asyncio.timeout(ANSWER_TIMEOUT), self.send(url, None) as response:
                 return from_json_text(await _read(response, EVENT_LIMIT))
         except TimeoutError as error:
-            raise self._server.unreachable(error, may_pass=False) from error
+            raise self._server.unreachable(error, is_transient=False) from error
 
     @asynccontextmanager
     async def send(self, url: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
@@ -61,7 +63,7 @@ class Endpoint:
         except BadNetworkSettings as error:
             raise AgentFailure(str(error), FailureClass.ENVIRONMENT) from error
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-            raise self._server.unreachable(error, may_pass=self._may_pass(error)) from error
+            raise self._server.unreachable(error, is_transient=self._is_transient(error)) from error
         raise self._server.not_an_api("endless redirects")
 
     async def _response(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
@@ -69,12 +71,17 @@ class Endpoint:
         client, method = self._client, "GET" if body is None else "POST"
         headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
         request = client.build_request(method, url, content=body, headers=headers)
-        if self._has_answered:
-            # The server may have dropped a kept connection just as it was taken up again.
-            with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
-                return await client.send(request, stream=True)
-        response = await client.send(request, stream=True)
-        self._has_answered = True
+        may_be_stale, self._has_kept_connection = self._has_kept_connection, False
+        started = time.monotonic()
+        try:
+            response = await client.send(request, stream=True)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            # The server may have closed a kept connection just as it was taken up again. A later
+            # failure is a real one, which the caller retries with a notice.
+            if not may_be_stale or time.monotonic() > started + _STALE_SECONDS:
+                raise
+            response = await client.send(request, stream=True)
+        self._has_answered = self._has_kept_connection = True
         return response
 
     def _redirected(self, url: httpx.URL, location: str) -> httpx.URL:
@@ -85,7 +92,7 @@ class Endpoint:
             raise self._server.not_an_api(f"a redirect to {target.copy_with(query=None)}")
         return target
 
-    def _may_pass(self, error: Exception) -> bool:
+    def _is_transient(self, error: Exception) -> bool:
         """Tell a network fault from a wrong address or a server that was never started."""
         if not isinstance(error, httpx.TransportError):
             return False

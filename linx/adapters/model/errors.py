@@ -37,7 +37,10 @@ _NO_TOOLS = (
 _SPEND_LIMIT = r"(usage|spend(ing)?) limits?"
 _FAILED_SAMPLES = ("tool_use_failed", "output_parse_failed")
 _TEXT_FIELDS = ("message", "msg", "detail", "error_description", "error")
-_OPTION_NAMES = {"effort": "effort|reasoning", "max_tokens": r"max\w*_tokens"}
+MAX_TOKENS_FIELD = r"max\w*_tokens"
+_OPTION_NAMES = {"effort": "effort|reasoning|thinking", "max_tokens": MAX_TOKENS_FIELD}
+_FILTERED = r"content.(filter|management|exists risk)|high risk|data.inspection|inappropriate|敏感"
+_LOADING_WAIT = timedelta(seconds=15)
 
 
 class ApiError(Exception):
@@ -106,7 +109,7 @@ class Transient(AgentFailure):
 
 
 @attrs.frozen(kw_only=True)
-class Server:
+class FailureWording:
     """Words the failures of one server. The two remedies are whole sentences."""
 
     name: str
@@ -122,14 +125,21 @@ class Server:
         """Return the failure that an error stands for."""
         said = self.secrets.mask(error.message)
         kind = classify(status=error.status, code=error.code, text=said)
+        if error.status == 500 and error.mentions(f"{_NO_TOOLS}|image input"):
+            # llama.cpp and Ollama answer 500 to a request that they can never take.
+            kind = FailureClass.INVALID_REQUEST
         cause = ": ".join(filter(None, [_status_line(error.status), title_of(said, 400)]))
         cause = cause.rstrip(".") or error.code or "no reason given"
-        if self._is_overflow(error, kind):
+        own_limit = request and request.options.max_tokens
+        limit_is_at_fault = own_limit and error.mentions(f"{MAX_TOKENS_FIELD}.{{0,40}}too large")
+        if self._is_overflow(error, kind) and not limit_is_at_fault:
             return ContextOverflow(
                 f"The request is too long for the model at {self.name} ({cause}). "
                 "Send less, or pick a model with a longer context."
             )
         resets_at = _retry_time(error.headers, now) or reset_time(said, now)
+        if error.status == 503 and error.mentions("loading model"):
+            resets_at = resets_at or now + _LOADING_WAIT
         if error.status == 400 and error.mentions(_SPEND_LIMIT):
             return AgentFailure(
                 f"Your spend limit at {self.name} is reached ({cause}). "
@@ -162,13 +172,13 @@ class Server:
             FailureClass.INVALID_REQUEST,
         )
 
-    def unreachable(self, error: BaseException, *, may_pass: bool) -> AgentFailure:
+    def unreachable(self, error: BaseException, *, is_transient: bool) -> AgentFailure:
         cause = title_of(self.secrets.mask(root_cause(error)), 200)
         message = (
             f"Cannot reach {self.name} at {self.url} ({cause}). "
             "Check the address and the network, then try again."
         )
-        if not may_pass:
+        if not is_transient:
             return AgentFailure(message, FailureClass.NETWORK)
         summary = f"Cannot reach {self.name} ({cause})"
         return Transient(message, FailureClass.NETWORK, summary=summary)
@@ -198,8 +208,7 @@ class Server:
 
     def _is_transient(self, error: ApiError, kind: FailureClass) -> bool:
         lasting = error.code in self.dialect.lasting_limit_codes
-        # llama.cpp answers 500 to a request that it cannot ever take.
-        if lasting or kind is FailureClass.BILLING or error.mentions(_NO_TOOLS):
+        if lasting or kind is FailureClass.BILLING:
             return False
         if told := error.headers.get("x-should-retry"):
             return told == "true"
@@ -223,12 +232,14 @@ class Server:
             advice = f"Run `linx ai connect {self.name} --api responses`."
         elif request and request.tools and error.mentions(_NO_TOOLS):
             advice = "This model cannot call tools. Pick one that can, or use it with `linx chat`."
+        elif error.mentions(_FILTERED):
+            advice = "Its content filter objects. Take the message back with /rewind."
         elif blamed:
-            advice = f"Change that option, or switch it off with `-o {blamed[0]}=`."
+            advice = f"Change it, or switch it off: `-o {blamed[0]}=` or `/option {blamed[0]}=`."
         elif error.status in (404, 405) and not error.mentions(r"model|模型|endpoints|deployment"):
             return self.not_an_api(cause)
         else:
-            advice = "Check the model against `linx models`."
+            advice = "Check the model against `linx models`, or take a message back with /rewind."
         return AgentFailure(f"{rejected} {advice}", FailureClass.INVALID_REQUEST)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
+from linx.adapters.model.encoding import fitting_id, reply_parts, tool_results, user_content
 from linx.adapters.model.errors import ApiError
-from linx.adapters.model.history import fitting_id, reply_parts, tool_results, user_content
 from linx.adapters.model.reader import DeltaKind, ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, Run, Settings, Wire, present
+from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Attachment, Part, PartKind
@@ -18,7 +18,6 @@ from linx.ports.model import ModelRequest
 
 # The API needs a limit. Every current model takes this one, and an older one names its own.
 DEFAULT_MAX_TOKENS = 64_000
-_ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"
 # The field of a block that each kind of delta adds to.
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -61,24 +60,24 @@ def _fields(request: ModelRequest, system: str, settings: Settings) -> Json:
     return body | present(output_config=output or None)
 
 
-def _encode_run(run: Run) -> list[Json]:
-    if run.is_reply:
-        parts = reply_parts(run, _ID_PATTERN)
+def _encode_group(group: MessageGroup) -> list[Json]:
+    if group.is_reply:
+        parts = reply_parts(group)
         # The API refuses a blank text block, though its models write them.
         blocks = [_block(p) for p in parts if p.kind is not PartKind.TEXT or p.text.strip()]
         return [{"role": "assistant", "content": blocks}] if blocks else []
     blocks = [
         {
             "type": "tool_result",
-            "tool_use_id": fitting_id(result.call_id, result, run, _ID_PATTERN),
+            "tool_use_id": fitting_id(result.call_id, result, group),
             "content": result.text,
             "is_error": result.failed,
         }
-        for result in tool_results(run)
+        for result in tool_results(group)
     ]
-    blocks += map(_user_block, user_content(run))
-    if blocks and run.ends_cache:
-        blocks[-1] |= _cache_mark(run.settings)
+    blocks += map(_user_block, user_content(group))
+    if blocks and group.ends_cache:
+        blocks[-1] |= _cache_mark(group.settings)
     return [{"role": "user", "content": blocks}] if blocks else []
 
 
@@ -187,7 +186,7 @@ class MessagesReader(ReplyReader):
 WIRE = Wire(
     path="/messages",
     history_key="messages",
-    encode_run=_encode_run,
+    encode_group=_encode_group,
     fields=_fields,
     reader=MessagesReader,
     marks_cache=True,

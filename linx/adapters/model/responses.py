@@ -4,23 +4,22 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.errors import ApiError
-from linx.adapters.model.history import (
+from linx.adapters.model.encoding import (
     data_url,
     fitting_id,
     reply_parts,
     tool_results,
     user_content,
 )
+from linx.adapters.model.errors import ApiError
 from linx.adapters.model.reader import ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, Run, Settings, Wire, present
+from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Part, PartKind
 from linx.domain.usage import Usage
 from linx.ports.model import ModelRequest
 
-_ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"
 _CALL_FIELDS = ("type", "call_id", "name", "arguments")
 
 
@@ -50,22 +49,22 @@ def _fields(request: ModelRequest, system: str, settings: Settings) -> Json:
     return body
 
 
-def _encode_run(run: Run) -> list[Json]:
-    if run.is_reply:
-        return [_item(part) for part in reply_parts(run, _ID_PATTERN)]
+def _encode_group(group: MessageGroup) -> list[Json]:
+    if group.is_reply:
+        return [_item(part) for part in reply_parts(group)]
     items: list[Json] = [
         {
             "type": "function_call_output",
-            "call_id": fitting_id(result.call_id, result, run, _ID_PATTERN),
+            "call_id": fitting_id(result.call_id, result, group),
             "output": result.text,
         }
-        for result in tool_results(run)
+        for result in tool_results(group)
     ]
     content = [
         {"type": "input_text", "text": each}
         if isinstance(each, str)
         else {"type": "input_image", "image_url": data_url(each), "detail": "auto"}
-        for each in user_content(run)
+        for each in user_content(group)
     ]
     return [*items, {"role": "user", "content": content}] if content else items
 
@@ -115,19 +114,7 @@ class ResponsesReader(ReplyReader):
         # Reasoning must be followed by the item that it led to.
         while items and items[-1]["type"] == "reasoning":
             items = items[:-1]
-        # Reasoning that is only an id cannot go back, as the server kept nothing under it. The
-        # items that it led to are then refused by their ids, so all go back as plain ones.
-        can_go_back = all(
-            item.get("encrypted_content") or item.get("content")
-            for item in items
-            if item["type"] == "reasoning"
-        )
-        for item in items:
-            part = _part(item)
-            if can_go_back:
-                yield part
-            elif part.kind is not PartKind.THOUGHT:
-                yield attrs.evolve(part, opaque={})
+        return map(_part, items)
 
     def _show_text(self, text: str) -> None:
         if text and self._has_text and not self._item_was_shown:
@@ -190,7 +177,7 @@ def _part(item: Json) -> Part:
 WIRE = Wire(
     path="/responses",
     history_key="input",
-    encode_run=_encode_run,
+    encode_group=_encode_group,
     fields=_fields,
     reader=ResponsesReader,
 )

@@ -6,16 +6,17 @@ import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
+from urllib.parse import urlsplit
 
 import attrs
 import httpx
 
 from linx.adapters.model.batches import Batches
+from linx.adapters.model.encoding import BodyEncoder
 from linx.adapters.model.endpoint import Endpoint
-from linx.adapters.model.errors import ApiError, Server, Transient
-from linx.adapters.model.history import BodyEncoder
-from linx.adapters.model.local_servers import SilentLosses
+from linx.adapters.model.errors import ApiError, FailureWording, Transient
 from linx.adapters.model.reader import BrokeOff, Garbled, ReplyReader
+from linx.adapters.model.silent_losses import SilentLosses
 from linx.adapters.model.wire import Settings, wire_of
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
@@ -42,6 +43,8 @@ class _Attempt:
     """What has come of sending a request once."""
 
     settings: Settings
+    # Those of the request's first attempt.
+    first_settings: Settings
     body: bytes
     usage: Usage = Usage()
     has_text: bool = False
@@ -52,7 +55,7 @@ class HttpRuntime:
 
     def __init__(
         self,
-        server: Server,
+        server: FailureWording,
         clock: Clock,
         *,
         api: Api | None = None,
@@ -63,7 +66,7 @@ class HttpRuntime:
         self._endpoint = Endpoint(server, headers or {}, auth)
         self._encoder = BodyEncoder()
         self._silent_losses = SilentLosses(self._endpoint, server)
-        self._first_settings = Settings(
+        self._default_settings = Settings(
             api=api or usual_api(server.url),
             dialect=server.dialect,
             omitted=frozenset(server.dialect.refuses),
@@ -75,21 +78,21 @@ class HttpRuntime:
         await self._endpoint.close()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
-        settings = self._settings.get(request.model, self._first_settings)
+        settings = first = self._settings.get(request.model, self._default_settings)
         backoff, spent = list(BACKOFF), Usage()
         while True:
             body = self._encoder.encode(request, wire_of(settings.api), settings)
-            attempt = _Attempt(settings, body)
+            attempt = _Attempt(settings, first, body)
             try:
                 async with aclosing(self._send(request, attempt)) as pieces:
                     async for piece in pieces:
-                        yield _counting_also(spent, piece)
+                        yield _with_earlier_usage(spent, piece)
                 return
             except ApiError as error:
-                if adapted := self._adapted(error, request, attempt):
-                    settings = adapted
-                    continue
                 failure = self._server.refused(error, self._clock.now(), request)
+                if adapted := self._adapted(error, failure, request, attempt):
+                    settings, spent = adapted, spent + attempt.usage
+                    continue
             except AgentFailure as error:
                 failure = error
             spent += attempt.usage
@@ -125,7 +128,7 @@ class HttpRuntime:
                     httpx.URL(first_page, params={"after_id": page["last_id"], "limit": 1000})
                 )
         except ApiError as error:
-            raise self._server.refused(error, self._clock.now()) from error
+            raise self._server.refused(error, self._clock.now()) from None  # It is not masked.
         except (LookupError, TypeError, AttributeError) as error:
             raise self._server.not_an_api("something that is no list of models") from error
         return models
@@ -137,7 +140,9 @@ class HttpRuntime:
             self._endpoint.send(self._server.url + wire.path, attempt.body) as response,
             Batches(response.aiter_bytes()) as chunks,
         ):
-            for warning in await self._silent_losses.find(request, response.headers):
+            warnings = self._remember(request, attempt.settings)
+            warnings += await self._silent_losses.before_reply(request, response.headers)
+            for warning in warnings:
                 yield SessionNote(warning, NoteLevel.WARNING)
             is_stream = "event-stream" in response.headers.get("content-type", "")
             reader = wire.reader(attempt.settings.dialect, labelled_as_stream=is_stream)
@@ -161,27 +166,29 @@ class HttpRuntime:
             finished = attrs.evolve(finished, reason=EndReason.MAX_TOKENS)
         if not (attempt.has_text or finished.calls or finished.reason.cut_short):
             raise self._server.empty_reply()
-        for warning in self._remember(request, attempt.settings):
+        for warning in self._silent_losses.after_reply(request, finished):
             yield SessionNote(warning, NoteLevel.WARNING)
         yield finished
 
     def _adapted(
-        self, error: ApiError, request: ModelRequest, attempt: _Attempt
+        self, error: ApiError, failure: AgentFailure, request: ModelRequest, attempt: _Attempt
     ) -> Settings | None:
         from linx.adapters.model.adaptation import Rejection, adapt
 
         rejection = Rejection(
             error=error,
+            failure=failure,
             request=request,
             body=attempt.body,
             settings=attempt.settings,
+            first_settings=attempt.first_settings,
             api_is_fixed=self._api_is_fixed,
         )
         return None if attempt.has_text else adapt(rejection)
 
     def _remember(self, request: ModelRequest, settings: Settings) -> list[str]:
-        """Keep the Settings that worked, and return warnings about what they give up."""
-        before = self._settings.get(request.model, self._first_settings)
+        """Keep the Settings that the server took, and return warnings about what they give up."""
+        before = self._settings.get(request.model, self._default_settings)
         if settings is before:
             return []
         from linx.adapters.model.adaptation import losses
@@ -202,13 +209,17 @@ def provider_runtime(connection: Connection, clock: Clock, secrets: Secrets) -> 
     name, url, key = connection.provider, connection.base_url, connection.api_key
     dialect, api = dialect_of(name, url), connection.api or usual_api(url)
     is_own_address = dialect.is_at(url)
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    if api is Api.MESSAGES or (is_own_address and dialect.api is Api.MESSAGES):
-        # Anthropic wants its own header, and many gateways to it want the usual one.
-        headers = {} if api is Api.MESSAGES and usual_api(url) is api else headers
-        headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    is_anthropic = usual_api(url) is Api.MESSAGES
+    headers = {}
+    if api is Api.MESSAGES or is_anthropic:
+        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    # Many gateways to the Messages API read only this header.
+    if key and not (api is Api.MESSAGES and is_anthropic):
+        headers["Authorization"] = f"Bearer {key}"
     if api is Api.MESSAGES and not re.search(r"/v\d\w*$", url):
         url += "/v1"
+    if is_own_address and dialect.url and not urlsplit(url).path:
+        url += urlsplit(dialect.url).path
     if url == dialect.url:
         url += dialect.chat_path
     key_remedy = f"Run `linx ai connect {name} --api-key-stdin`. {other_addresses(name, url)}"
@@ -219,7 +230,7 @@ def provider_runtime(connection: Connection, clock: Clock, secrets: Secrets) -> 
     if connection.from_environment:
         key_remedy = f"Check {dialect.key_variable or dialect.url_variable}."
         url_remedy = f"Check {dialect.url_variable or 'the network'}."
-    server = Server(
+    server = FailureWording(
         name=name,
         url=url,
         dialect=dialect,
@@ -232,7 +243,7 @@ def provider_runtime(connection: Connection, clock: Clock, secrets: Secrets) -> 
 
 def login_runtime(url: str, auth: httpx.Auth, clock: Clock, secrets: Secrets) -> HttpRuntime:
     """Return the runtime that comes with a LinX login."""
-    server = Server(
+    server = FailureWording(
         name="the LinX runtime",
         url=url.rstrip("/"),
         dialect=dialect_of("", url),
@@ -270,7 +281,7 @@ def _arrived(reader: ReplyReader, attempt: _Attempt) -> list[Piece]:
     return pieces
 
 
-def _counting_also(spent: Usage, piece: Piece) -> Piece:
+def _with_earlier_usage(spent: Usage, piece: Piece) -> Piece:
     """Add what the failed attempts used to a piece that states the usage."""
     if isinstance(piece, Finished):
         return attrs.evolve(piece, usage=spent + piece.usage)

@@ -31,13 +31,13 @@ class Settings:
 
 
 @attrs.frozen(kw_only=True)
-class Run:
+class MessageGroup:
     """Neighbouring messages of one side: the model's replies, or all that answers them."""
 
     messages: Sequence[ModelMessage]
     settings: Settings
     with_tools: bool
-    # Whether the provider should cache the request up to the end of this run.
+    # Whether the provider should cache the request up to the end of this group.
     ends_cache: bool = False
 
     @property
@@ -50,9 +50,9 @@ class Wire:
     """One API's request and events."""
 
     path: str
-    # The body's key for the conversation, whose items `encode_run` makes.
+    # The body's key for the conversation, whose items `encode_group` makes.
     history_key: str
-    encode_run: Callable[[Run], list[Json]]
+    encode_group: Callable[[MessageGroup], list[Json]]
     # The rest of the body, given the request and its system text.
     fields: Callable[[ModelRequest, str, Settings], Json]
     reader: type[ReplyReader]

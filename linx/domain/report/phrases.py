@@ -9,7 +9,7 @@ from linx.domain.events import Refusal
 from linx.domain.report import Report, TaskReport, Work, usage_of
 from linx.domain.text import shortened
 from linx.domain.wording import Words, duration
-from linx.domain.wording.telling import why_not
+from linx.domain.wording.telling import used, why_not
 
 # These follow from some other Task's trouble, or from none.
 _MERE_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
@@ -47,7 +47,7 @@ def waits(report: Report, words: Words) -> dict[str, str]:
 
 def cost(work: Sequence[Work], words: Words) -> str:
     time = duration(sum(each.seconds for each in work))
-    return words("used", time=time, tokens=usage_of(work).total)
+    return used(time, usage_of(work), words)
 
 
 def origin(work: Work, words: Words) -> list[str]:

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts, phrases, usage_of
 from linx.domain.wording import Words, duration
-from linx.domain.wording.telling import counts, task_name
+from linx.domain.wording.telling import counts, task_name, used
 
 _LINES_PER_FILE = 40
 
 
 def as_text(report: Report, words: Words) -> str:
-    time, tokens = duration(report.seconds), usage_of(report.work).total
+    cost = used(duration(report.seconds), usage_of(report.work), words)
     lines = [
         f"{report.project}: {phrases.headline(report, words)}",
         words("report.state", state=words(f"state.{report.state}")),
         words("row", label=words("label.tasks"), text=counts(report.summary, words)),
-        words("row", label=words("label.used"), text=words("used", time=time, tokens=tokens)),
+        words("row", label=words("label.used"), text=cost),
         *_under(words("report.attention"), (text for _, text in phrases.concerns(report, words))),
     ]
     waits = phrases.waits(report, words)

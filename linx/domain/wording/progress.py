@@ -74,6 +74,7 @@ WORDS = {
         "已停止。再次运行同一条命令即可继续。",
     ),
     "used": ("{time}, {tokens:,} tokens", "{time}，{tokens:,} 个 token"),
+    "used.cost": ("{used}, {cost}", "{used}，{cost}"),
     "shelf": (
         "{id}: `git restore --source {ref} -- FILE` brings a file back",
         "{id}：用 `git restore --source {ref} -- 文件` 可取回文件",

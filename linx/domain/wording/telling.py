@@ -13,6 +13,8 @@ from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, Task
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
+from linx.domain.text import dollars
+from linx.domain.usage import Usage
 from linx.domain.wording import Language, Words
 
 _MOST_NAMES = 10
@@ -29,6 +31,12 @@ def describe(event: Event, words: Words) -> str | None:
 
 def counts(summary: Summary, words: Words) -> str:
     return words("counts", **attrs.asdict(summary))
+
+
+def used(time: str, usage: Usage, words: Words) -> str:
+    """Say what some work took: its time, its tokens, and its cost where that is known."""
+    text = words("used", time=time, tokens=usage.total)
+    return words("used.cost", used=text, cost=dollars(usage.cost)) if usage.cost else text
 
 
 def task_name(task: Task) -> str:

@@ -15,6 +15,8 @@ from linx.domain.approval import Request, Verdict
 from linx.domain.backends.backend import Backend
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
+from linx.domain.transcript import UsageCounted
+from linx.domain.usage import Usage
 from linx.ports.agent import AgentCommand, AgentHost
 from linx.services.acp.late_output import QUIET_SECONDS, LateOutput
 
@@ -53,6 +55,9 @@ class Listener:
                 return
             self._noted.add(event)
         self._host.emit(event)
+
+    def count(self, usage: Usage) -> None:
+        self._host.emit(UsageCounted(usage))
 
     def warn(self, message: str) -> None:
         self.emit(SessionNote(message, NoteLevel.WARNING))

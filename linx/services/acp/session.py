@@ -16,6 +16,7 @@ from linx.domain.backends.backend import Backend, Wishes
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
+from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
 from linx.services.acp.link import Link
@@ -108,10 +109,11 @@ class AgentSession:
             await self.link.peer.cancel_answers()
         if isinstance(ending, Report):
             return ending
-        usage = attrs.evolve(
-            read_usage(result, self.backend), cost=listener.take_cost(self.backend)
-        )
-        return Outcome(reason=ending, usage=usage)
+        return Outcome(reason=ending, usage=self._usage(result))
+
+    def _usage(self, result: Json) -> Usage:
+        cost = self.listener.take_cost(self.backend)
+        return attrs.evolve(read_usage(result, self.backend), cost=cost)
 
     async def _stop(self, reply: asyncio.Future[Any]) -> None:
         assert self.link.peer is not None
@@ -124,9 +126,9 @@ class AgentSession:
             if reply.cancel():
                 self.listener.warn("The agent would not stop, so its process was ended.")
                 await self.link.close()
-            else:
-                # However a stopped turn ended, nobody waits for it. The archive has the reply.
-                reply.exception()
+            elif reply.exception() is None:
+                # Nobody waits for a stopped turn's result, but its tokens were used.
+                self.listener.count(self._usage(as_object(reply.result())))
 
     async def _call_signed_in(self, method: str, params: Json) -> Json:
         """Open a session. Some agents refuse until `authenticate`, though the user is signed in."""

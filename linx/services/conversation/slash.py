@@ -122,6 +122,18 @@ async def _model(c: "Conversation", model: str) -> None:
     return None
 
 
+async def _option(c: "Conversation", argument: str) -> None:
+    pairs = [word.partition("=") for word in argument.split()]
+    if not all(equals for _, equals, _ in pairs):
+        raise _usage("option")
+    await c.session.set_options({key: value for key, _, value in pairs})
+    record = c.session.record
+    if record.backend != BUILT_IN:
+        return c.say(f"{record.backend} has settings of its own.")
+    in_force = attrs.asdict(c.parts.models().options(record.options))
+    return c.say(columns((k, "not set" if v is None else str(v)) for k, v in in_force.items()))
+
+
 def _dialogue(c: "Conversation") -> Dialogue:
     if c.prompter is None:
         return Dialogue(show=c.say)
@@ -146,7 +158,7 @@ async def _take_up_keys(c: "Conversation") -> None:
 async def _session(c: "Conversation", argument: str) -> None:
     await c.session.start()
     record, account = c.session.record, c.parts.account
-    cost = await c.parts.models().cost(record, c.session.messages)
+    cost = c.parts.models().cost(record, await c.parts.sessions.every_message(record.thread_id))
     runtime = "the built-in agent" if record.backend == BUILT_IN else "a local process, over ACP"
     facts = {
         "Session": record.id,
@@ -276,6 +288,7 @@ HANDLERS: dict[str, Callable[["Conversation", str], Awaitable[None]]] = {
     "new": _new,
     "use": _use,
     "model": _model,
+    "option": _option,
     "login": _login,
     "logout": _logout,
     "session": _session,

@@ -98,7 +98,7 @@ class BuiltInAgent:
             if prompt.schema and not calls and not finished.reason.cut_short:
                 host.emit(AssistantDelta(prompt.schema.fitting_json(said)))
             reply = context.record(finished, [_with_sendable_arguments(part) for part in parts])
-            host.emit(ReplyRecorded(reply))
+            host.emit(ReplyRecorded(attrs.evolve(reply, price_id=route.source.price_id)))
             if toolbox is None or not calls:
                 return Outcome(reason=finished.reason)
             uses = await toolbox.run(host, prompt, calls, repeats)

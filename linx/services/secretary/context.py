@@ -8,7 +8,12 @@ from linx.domain.thread import NativeReply, Part, PartKind
 from linx.domain.tools import ToolUse
 from linx.ports.agent import AgentHost
 from linx.ports.model import Finished, ModelMessage
-from linx.services.secretary.history import History, reply_and_results, without_reasoning
+from linx.services.secretary.history import (
+    History,
+    reply_and_results,
+    turn_summary_note,
+    without_reasoning,
+)
 
 # Takes the summary so far and what it should also cover.
 Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
@@ -56,6 +61,7 @@ class TurnContext:
         # What the next reply must keep, so that later turns repeat the request that led to it.
         self._new_guide = None if instructions.guide == history.last_guide else instructions.guide
         self._reasoning_was_reset = False
+        self._own_summary_is_new = False
         self._own_summary = ""
         self._own_summary_note: list[ModelMessage] = []
 
@@ -74,8 +80,10 @@ class TurnContext:
             usage=finished.usage,
             guide=self._new_guide,
             reasoning_reset=self._reasoning_was_reset,
+            turn_summary=self._own_summary if self._own_summary_is_new else "",
+            steps_kept=len(self._steps) if self._own_summary_is_new else 0,
         )
-        self._new_guide, self._reasoning_was_reset = None, False
+        self._new_guide, self._reasoning_was_reset, self._own_summary_is_new = None, False, False
         return native
 
     def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
@@ -109,8 +117,8 @@ class TurnContext:
             cut = max(len(self._steps) - 1, 1)
             early = [message for step in self._steps[:cut] for message in step]
             self._own_summary = await summarise(self._own_summary, early)
-            note = f"A summary of your work on this so far:\n{self._own_summary}"
-            self._own_summary_note = [ModelMessage("user", note)]
+            self._own_summary_note = [turn_summary_note(self._own_summary)]
+            self._own_summary_is_new = True
             del self._steps[:cut]
 
     def keep_summary(self) -> bool:

@@ -37,6 +37,8 @@ class History:
     last_guide: str | None = attrs.field(default=None, init=False)
     _count: int = attrs.field(default=0, init=False)
     _last_id: str = attrs.field(default="", init=False)
+    # Where the steps of the latest turn begin in `messages`.
+    _first_step: int = attrs.field(default=0, init=False)
     _reset_count: int = attrs.field(default=0, init=False)
 
     def is_start_of(self, thread: Sequence[Message]) -> bool:
@@ -58,9 +60,14 @@ class History:
                 fresh = self.messages[self._reset_count :]
                 self.messages[self._reset_count :] = without_reasoning(fresh)
                 self._reset_count = len(self.messages)
-            converted = [*self._take_guide(native), *self._convert(message)]
-            self.messages += converted
-            self.sources += [message.id] * len(converted)
+            if native and native.turn_summary:
+                self._replace_steps(native)
+            if note := self._take_guide(native):
+                self._add(note, message)
+                self._first_step = len(self.messages)
+            self._add(self._convert(message), message)
+            if message.role is not Role.ASSISTANT:
+                self._first_step = len(self.messages)
         self._count, self._last_id = len(thread), thread[-1].id if thread else ""
 
     def guide_note(self, guide: str | None) -> list[ModelMessage]:
@@ -69,6 +76,20 @@ class History:
             return []
         now = f"From now on, follow this version:\n{guide}" if guide else "It no longer applies."
         return [ModelMessage("user", f"[From linx] The workspace's AGENTS.md has changed. {now}")]
+
+    def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
+        self.messages += messages
+        self.sources += [source.id] * len(messages)
+
+    def _replace_steps(self, native: NativeReply) -> None:
+        """Put the summary that was made during a turn in place of the steps that it covers."""
+        start, size = self._first_step, len(self.messages)
+        steps = [i for i in range(start, size) if self.messages[i].role == "assistant"]
+        end = [*steps, size][max(len(steps) - native.steps_kept, 0)]
+        if end > start:
+            self.messages[start:end] = [turn_summary_note(native.turn_summary)]
+            self.sources[start:end] = [self.sources[end - 1]]
+            self._reset_count = min(self._reset_count, start)
 
     def _take_guide(self, native: NativeReply | None) -> list[ModelMessage]:
         if native is None or native.guide is None or not self.with_tools:
@@ -137,6 +158,10 @@ def without_reasoning(messages: Iterable[ModelMessage]) -> list[ModelMessage]:
 
     has_data = ((each, each.api or any(part.opaque for part in each.parts)) for each in messages)
     return [plain(message) if is_native else message for message, is_native in has_data]
+
+
+def turn_summary_note(summary: str) -> ModelMessage:
+    return ModelMessage("user", f"A summary of your work on this so far:\n{summary}")
 
 
 def user_message(text: str, attachments: Sequence[Attachment]) -> ModelMessage:

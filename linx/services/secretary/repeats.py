@@ -11,21 +11,26 @@ _WARNING = (
 
 
 class Repeats:
-    """Counts the steps in a row in which every call and its result were seen before in the turn.
+    """Counts the steps in a row that only repeat what was done since the turn last saw news.
 
-    A new call or a new result starts the count again, so running a test after each edit is fine.
+    News is a call or a result that the turn has not had before. So the same checks may follow
+    each edit.
     """
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
+        self._since_news: set[int] = set()
         self._stale_steps = 0
         self._step_is_stale = True
 
     def checked_output(self, use: ToolUse) -> str:
         """Note a finished call, and return its output, with a warning if the model is stuck."""
         key = hash((use.name, repr(sorted(use.arguments.items())), use.output))
-        self._step_is_stale &= key in self._seen
-        self._seen.add(key)
+        if key not in self._seen:
+            self._seen.add(key)
+            self._since_news.clear()
+        self._step_is_stale &= key in self._since_news
+        self._since_news.add(key)
         is_stuck = self._step_is_stale and self._stale_steps
         return f"{use.output}\n\n{_WARNING}".lstrip() if is_stuck else use.output
 

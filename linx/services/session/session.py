@@ -23,6 +23,7 @@ from linx.domain.events import (
     TurnEnded,
     TurnStarted,
 )
+from linx.domain.model_options import clean_options
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.turn import Turn
@@ -37,6 +38,15 @@ from linx.services.tasks import finished, streamed
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 # A JSON Schema, or the path of a file that holds one.
 Schema = Mapping[str, Any] | str | PathLike[str]
+
+
+def check_takes_options(record: SessionRecord, options: Mapping[str, Any]) -> None:
+    """Raise BadInput if model options are given for an agent that would ignore them."""
+    if options and record.backend != BUILT_IN:
+        raise BadInput(
+            f"Model options are for chat and the built-in agent, and {record.backend} has "
+            "settings of its own. Leave them out."
+        )
 
 
 class Session:
@@ -192,6 +202,12 @@ class Session:
         """Use another model from the next turn on."""
         await self.start()
         await self._agent.set_model(model)
+        await self._book.keep_changes()
+
+    async def set_options(self, options: Mapping[str, Any]) -> None:
+        """Change the model's `effort`, `max_tokens` or `temperature`. None switches one off."""
+        check_takes_options(self.record, options)
+        self._book.change(options={**self.record.options, **clean_options(options)})
         await self._book.keep_changes()
 
     async def switch(self, *, auto: bool | None = None, symphony: bool | None = None) -> None:

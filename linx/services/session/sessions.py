@@ -20,7 +20,7 @@ from linx.services.session.book import SessionBook
 from linx.services.session.catch_up import CatchUp
 from linx.services.session.host import SessionParts
 from linx.services.session.options import SessionOptions
-from linx.services.session.session import Session
+from linx.services.session.session import Session, check_takes_options
 
 Folder = str | PathLike[str]
 
@@ -65,11 +65,7 @@ class Sessions:
         else:
             record = self._resumed(await self.get(options.resume), options)
             history = await self.messages(record.id)
-        if options.model_options and record.backend != BUILT_IN:
-            raise BadInput(
-                f"Model options are for chat and the built-in agent, and {record.backend} has "
-                "settings of its own. Leave them out."
-            )
+        check_takes_options(record, options.model_options)
         named = attrs.evolve(options.agent, model_was_named=bool(options.model))
         agent = self._agent(record.backend, named)
         return self._session(agent, self._book(record, history, options), options)
@@ -131,6 +127,10 @@ class Sessions:
         """The active branch of a Thread, by its whole id."""
         await self._fetch(id)
         return active_branch(await self._store.list(Message, thread_id=id))
+
+    async def every_message(self, id: str) -> Sequence[Message]:
+        """Return all Messages of a Thread, also those that a rewind took back."""
+        return await self._store.list(Message, thread_id=id)
 
     async def recent(
         self, *, backend: str | None = None, cwd: Folder | None = None, limit: int = 20

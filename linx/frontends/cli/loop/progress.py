@@ -10,7 +10,7 @@ from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import RunResult
 from linx.domain.events import Event, Refusal, SessionNote, ToolCall
 from linx.domain.wording import Words, duration
-from linx.domain.wording.telling import because, counts, describe, held_edit, some, why_not
+from linx.domain.wording.telling import because, counts, describe, held_edit, some, used, why_not
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import indented, rows, say, words_of
 from linx.frontends.text import one_line
@@ -71,7 +71,7 @@ def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = 
         ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
         ("held", [held_edit(edit, words) for edit in result.held]),
         ("error", result.error),
-        ("used", words("used", time=time, tokens=result.usage.total)),
+        ("used", used(time, result.usage, words)),
     )
     say(args, facts)
     return 0 if result.ok else WORK_LEFT
