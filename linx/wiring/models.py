@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from linx.domain.providers import Connection
 from linx.domain.usage import Usage
 from linx.ports.agent import Agent, AgentOptions
-from linx.ports.model import ModelRuntime
-from linx.services.models import Models
 from linx.services.providers import Providers
 
 if TYPE_CHECKING:
+    from linx.ports.model import ModelRuntime
+    from linx.services.models import Models
     from linx.services.secretary.toolbox import Toolbox
     from linx.wiring import Wiring
 
@@ -21,9 +21,12 @@ def providers(w: "Wiring") -> Providers:
     )
 
 
-def models(w: "Wiring") -> Models:
+def models(w: "Wiring") -> "Models":
+    # Imported here, since a turn with a backend needs the providers and no model.
+    from linx.services.models import Models
+
     @functools.cache
-    def of_provider(connection: Connection) -> ModelRuntime:
+    def of_provider(connection: Connection) -> "ModelRuntime":
         from linx.adapters.model.runtime import provider_runtime
 
         w.secrets.add(connection.api_key)
@@ -32,7 +35,7 @@ def models(w: "Wiring") -> Models:
         return runtime
 
     @functools.cache
-    def embedded() -> ModelRuntime:
+    def embedded() -> "ModelRuntime":
         from linx.adapters.model.embedded import EmbeddedRuntime
         from linx.wiring.backends import children
 

@@ -87,8 +87,9 @@ def objects(value: object) -> list[Json]:
 
 def text_of(block: object) -> str:
     """A content block as text. One that has none is named, so that it leaves a trace."""
-    kind = as_text(at(block, "type"))
-    if kind in ("text", ""):
-        return as_text(at(block, "text"))
+    fields = as_object(block)
+    kind = fields.get("type")
+    if kind == "text" or not as_text(kind):
+        return as_text(fields.get("text"))
     address = as_text(at(block, "uri") or at(block, "resource", "uri"))
     return as_text(at(block, "resource", "text")) or f"[{kind} {address}".rstrip() + "]"

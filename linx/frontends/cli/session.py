@@ -7,7 +7,6 @@ import attrs
 
 from linx.client import Client
 from linx.domain.codec import to_json
-from linx.domain.conversation.commands import find_command, split_command
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
 from linx.ports.agent import AgentOptions
@@ -23,7 +22,8 @@ async def session(client: Client, args: argparse.Namespace) -> int:
 
         if pick:
             raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
-        _refuse_own_command(prompt)
+        if prompt.lstrip().startswith("/"):
+            _refuse_own_command(prompt)
         return await one_turn(
             client, lambda: _options(client, args), args.prompt, as_json=args.json
         )
@@ -59,6 +59,8 @@ async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
 
 def _refuse_own_command(prompt: str) -> None:
     """One turn has no dispatcher, and the agent would take `/rewind` for a message."""
+    from linx.domain.conversation.commands import find_command, split_command
+
     command = find_command((split_command(prompt) or ("", ""))[0])
     if command and not command.yields:
         raise BadInput(

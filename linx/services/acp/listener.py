@@ -21,7 +21,6 @@ from linx.ports.agent import AgentCommand, AgentHost
 from linx.services.acp.late_output import QUIET_SECONDS, LateOutput
 
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
-_OUTPUT = ("agent_message_chunk", "tool_call", "tool_call_update")
 
 
 class Listener:
@@ -106,6 +105,10 @@ class Listener:
             return
         update = as_object(params.get("update"))
         match update.get("sessionUpdate"):
+            # First, since a long reply is tens of thousands of these.
+            case "agent_message_chunk" | "tool_call" | "tool_call_update" if self.turn is not None:
+                self._turn_updates += 1
+                self.turn.take(update)
             case "available_commands_update":
                 self.commands = tuple(
                     AgentCommand(name=name, description=as_text(each.get("description")))
@@ -121,7 +124,6 @@ class Listener:
             case "notice":
                 self.emit(notice(update))
             case _ if self.turn is not None:
-                self._turn_updates += update.get("sessionUpdate") in _OUTPUT
                 self.turn.take(update)
             case "agent_message_chunk" if self._last_turn is not None:
                 self._take_late_text(text_of(update.get("content")))
