@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import linx
 from benchmarks.harness import BIN, Figure, compare, main, measure, sandbox
-from linx.adapters.pod.sqlite import SqliteStore
-from linx.domain.codec import file_stamp
+from linx._util.timestamps import file_stamp
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import Author, Message, Role
 from linx.services.session.book import thread_of

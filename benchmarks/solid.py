@@ -7,7 +7,7 @@ import time
 
 import linx
 from benchmarks.harness import Cost, Figure, compare, main, sandbox
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from linx.testing.pod import message, pending
 from tests.support.raw_server import DONE, Answer, chunk, serving
 from tests.support.solid import server

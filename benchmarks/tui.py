@@ -12,7 +12,7 @@ import psutil
 
 import linx
 from benchmarks.harness import BIN, ROOT, Cost, Figure, compare, main, sandbox
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from tests.support.fake_agent import FakeAgent
 from tests.support.screens import IDLE
 from tests.support.terminal import Window, ctrl

@@ -11,9 +11,9 @@ import jsonschema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from linx.adapters.files import read_text
+from linx._util.text import title_of
+from linx.adapters.system.files import read_text
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
-from linx.domain.text import title_of
 
 SCHEMA_LIMIT = 2**20
 _FENCED = re.compile(r"^```\w*\s*\n(.*?)^```", re.DOTALL | re.MULTILINE)

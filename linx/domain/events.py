@@ -9,9 +9,9 @@ import attrs
 
 from linx.domain.approval import Decider, FormField, Request, Verdict
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.session import Usage
 from linx.domain.thread import Author
 from linx.domain.tools import ToolUse
+from linx.domain.usage import Usage
 
 
 class Event:

@@ -6,19 +6,15 @@ from typing import Any
 
 import attrs
 
+from linx._util.fields import Fields, WrongField
+from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.issue import Delivery, Issue, Task
-from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.issue import Issue, Task
 from linx.domain.delivery.task_entries import UNDATED
 from linx.domain.errors import BadInput
-from linx.domain.fields import Fields, WrongField
-from linx.domain.text import title_of
-from linx.domain.wording import Language, Words
-from linx.domain.wording.telling import because, why_not
 
 LABEL = "symphony"
 MOST_TASKS = 100
-WORDS = Words(Language.EN)
 
 _BRIEF = """Symphony is on. You lead workers, which are coding agents, and change no file yourself.
 - Answer small talk and questions yourself. They are no objective, and need no dispatch.
@@ -137,30 +133,3 @@ def _task(entry: Fields) -> Task:
         depends_on=entry.texts("dependsOn"),
         backend=entry.text("backend").lower() or None,
     )
-
-
-def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> str:
-    """Written by linx from the evidence, so that no model can claim more than was proven."""
-    counts = f"{result.summary.done} of {result.summary.total} Tasks accepted"
-    state = {Ending.FINISHED: "Resolved", Ending.STOPPED: "Stopped"}.get(result.ending, "Blocked")
-    lines = [f"{state}: {issue.title} ({counts})", ""]
-    lines += [_accepted(delivery) for delivery in deliveries if delivery.accepted]
-    lines += [f"- {why_not(obstacle, WORDS)}" for obstacle in result.obstacles]
-    lines += [
-        f"- The work on {each.task_id} is kept in `{each.shelf}`."
-        for each in deliveries
-        if each.shelf and not each.accepted
-    ]
-    refused = dict.fromkeys(because(title_of(r.message), r.reason) for r in result.refusals)
-    lines += [f"- Refused: {refusal}" for refusal in refused]
-    lines += [f"- {result.error}"] if result.error else []
-    closing = (
-        "The changes are in your folder." if result.ok else "Ask me to resume it when you like."
-    )
-    return "\n".join([*lines, "", closing])
-
-
-def _accepted(delivery: Delivery) -> str:
-    checks = ", ".join(f"`{check}`" for check in delivery.checks)
-    proof = f"reviewed, and passes {checks}" if delivery.tested else "reviewed, not tested"
-    return f"- {delivery.title} ({delivery.backend}): {proof}"

@@ -33,7 +33,7 @@ class Diff:
     new: str
 
     def unified(self) -> str:
-        from linx.domain.line_diff import hunks
+        from linx._util.diff import hunks
 
         before, after = ((text or "").split("\n") for text in (self.old, self.new))
         source = "/dev/null" if self.old is None else self.path

@@ -1,11 +1,120 @@
-"""What came of one prompt."""
+"""A turn's events folded into Messages, live or from a journal, and what came of the turn."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import ClassVar
 
 import attrs
 
 from linx.domain.errors import AgentFailure, FailureClass
-from linx.domain.events import EndReason, Refusal
-from linx.domain.session import Usage
-from linx.domain.thread import Message
+from linx.domain.events import (
+    AssistantDelta,
+    AssistantRestarted,
+    EndReason,
+    Event,
+    Refusal,
+    ThoughtDelta,
+    TurnEnded,
+)
+from linx.domain.thread import Author, Message, MessageStatus, NativeReply, Role
+from linx.domain.tools import ToolUse
+from linx.domain.usage import Usage
+
+TICK = timedelta(milliseconds=1)
+
+
+@attrs.frozen
+class ReplyRecorded(Event):
+    """The model's own form of the reply that just ended. It is journaled and never shown."""
+
+    type: ClassVar[str] = "reply.recorded"
+
+    native: NativeReply
+
+
+@attrs.frozen
+class UsageCounted(Event):
+    """Tokens that count for the turn however it ends. It is journaled and never shown."""
+
+    type: ClassVar[str] = "usage.counted"
+
+    usage: Usage
+
+
+@attrs.define
+class _Draft:
+    text: list[str] = attrs.field(factory=list)
+    thought: list[str] = attrs.field(factory=list)
+    tools: dict[str, ToolUse] = attrs.field(factory=dict)
+    native: NativeReply | None = None
+
+
+class Reply:
+    """The Messages that answer one prompt. The same events always give the same ids."""
+
+    def __init__(self, prompt: Message, events: Iterable[Event] = ()) -> None:
+        self.prompt = prompt
+        self.usage = Usage()
+        self._drafts = [_Draft()]
+        self._draft_of_tool: dict[str, _Draft] = {}
+        self._whole = False
+        for event in events:
+            self.add(event)
+
+    @property
+    def open_text(self) -> str:
+        """Text that no tool call has followed yet."""
+        return "" if self._drafts[-1].tools else "".join(self._drafts[-1].text)
+
+    def is_new(self, tool: ToolUse) -> bool:
+        return tool.id not in self._draft_of_tool
+
+    def add(self, event: Event) -> None:
+        match event:
+            case AssistantDelta(text):
+                self._speaking().text.append(text)
+            case ThoughtDelta(text):
+                self._speaking().thought.append(text)
+            case AssistantRestarted():
+                self._speaking().text.clear()
+            case ToolUse():
+                draft = self._draft_of_tool.setdefault(event.id, self._drafts[-1])
+                draft.tools[event.id] = ToolUse(**attrs.asdict(event, recurse=False))
+            case ReplyRecorded(native):
+                self._speaking().native = native
+            case UsageCounted(usage):
+                self.usage += usage
+            case TurnEnded():
+                self._whole = not event.reason.cut_short
+
+    def messages(self) -> list[Message]:
+        drafts = [draft for draft in self._drafts if draft.text or draft.thought or draft.tools]
+        chain = [self.prompt]
+        for number, draft in enumerate(drafts, start=1):
+            whole = self._whole or number < len(drafts)
+            chain.append(
+                Message(
+                    id=f"{self.prompt.id}-{number}",
+                    created=self.prompt.created + number * TICK,
+                    thread_id=self.prompt.thread_id,
+                    chat=self.prompt.chat,
+                    parent_id=chain[-1].id,
+                    role=Role.ASSISTANT,
+                    author=Author.AGENT,
+                    text="".join(draft.text),
+                    status=MessageStatus.COMPLETED if whole else MessageStatus.INCOMPLETE,
+                    thought="".join(draft.thought),
+                    tools=tuple(draft.tools.values()),
+                    native=draft.native,
+                )
+            )
+        return chain[1:]
+
+    def _speaking(self) -> _Draft:
+        if self._drafts[-1].tools:
+            self._drafts.append(_Draft())
+        return self._drafts[-1]
+
 
 _WHY_CUT_SHORT = {
     EndReason.MAX_TOKENS: "it reached the model's limit on length",

@@ -8,8 +8,9 @@ import attrs
 from linx.domain.approval import Decision, FormField, Request
 from linx.domain.config import McpServer
 from linx.domain.events import EndReason, Event
-from linx.domain.session import SessionRecord, Usage
+from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
+from linx.domain.usage import Usage
 
 
 @attrs.frozen(kw_only=True)

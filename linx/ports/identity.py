@@ -5,8 +5,8 @@ from typing import Protocol
 
 import attrs
 
+from linx._util.text import is_yes
 from linx.domain.login import ClientCredentials, Login
-from linx.domain.text import is_yes
 
 
 async def _nobody(question: str) -> str | None:

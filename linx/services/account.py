@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx._util.subscribers import Subscribers
+from linx._util.text import count
 from linx.domain.approval import Grant
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
 from linx.domain.providers import Credential
-from linx.domain.subscribers import Subscribers
 from linx.domain.sync import PodStatus, Setbacks, Synced
-from linx.domain.text import count
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log

@@ -7,12 +7,12 @@ from functools import partial
 
 import attrs
 
+from linx._util.text import count
 from linx.domain.config import Config
 from linx.domain.errors import LinxError
 from linx.domain.login import LoggedOut
 from linx.domain.providers import Provider
 from linx.domain.rules.rules import Rules
-from linx.domain.text import count
 from linx.ports.commands import CommandRunner
 from linx.services.account import Account
 from linx.services.acp.backends import Backends

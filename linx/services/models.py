@@ -23,7 +23,7 @@ from linx.domain.model_options import ModelOptions
 from linx.domain.providers import BASE_URLS, EMBEDDED, EMBEDDED_MODELS, Connection, provider_id
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message
-from linx.domain.transcript import UsageCounted
+from linx.domain.turn import UsageCounted
 from linx.domain.usage import Usage
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
 from linx.services.providers import NotConnected, Providers

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
+from linx._util.ids import short_id
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
 from linx.domain.masking import Secrets
 from linx.domain.providers import (
@@ -24,7 +25,6 @@ from linx.domain.providers import (
 )
 from linx.ports.clock import Clock
 from linx.ports.pod import Pod
-from linx.services.ids import short_id
 from linx.services.sync.vault import KEY_IN_POD, Vault
 
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.adapters.attachments import read_attachment
-from linx.adapters.clock import SystemClock
-from linx.adapters.config import find_homes, load_config
-from linx.adapters.files import private_folder, write_atomically
-from linx.adapters.log import FileLog
-from linx.domain.codec import file_stamp
+from linx._util.subscribers import Subscribers
+from linx._util.timestamps import file_stamp
+from linx.adapters.system.attachments import read_attachment
+from linx.adapters.system.clock import SystemClock
+from linx.adapters.system.config import find_homes, load_config
+from linx.adapters.system.files import private_folder, write_atomically
+from linx.adapters.system.log import FileLog
 from linx.domain.config import Config
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
-from linx.domain.subscribers import Subscribers
 from linx.ports.clock import Clock
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Wiring:
     def store(self) -> "LocalStore":
         if self.given.store is not None:
             return self.given.store
-        from linx.adapters.pod.sqlite import SqliteStore
+        from linx.adapters.sqlite.store import SqliteStore
 
         store = SqliteStore(self.homes.linx / "pod.sqlite")
         self.on_close(store.close)

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from linx import __version__
-from linx.adapters.process.children import Children
-from linx.adapters.process.runner import ProcessRunner
+from linx.adapters.system.children import Children
+from linx.adapters.system.runner import ProcessRunner
 from linx.ports.commands import CommandRunner
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def runner(w: "Wiring") -> CommandRunner:
 
 
 def backends(w: "Wiring") -> "Backends":
-    from linx.adapters.acp.process import ProcessLauncher
+    from linx.adapters.acp.transports import ProcessLauncher
     from linx.services.acp.backends import Backends
     from linx.services.acp.programs import Programs
 

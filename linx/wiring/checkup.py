@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from linx.adapters import machine
+from linx.adapters.system import machine
 from linx.services.checkup import Checkup
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import linx
-from linx.adapters.backups import FolderBackups
-from linx.adapters.folders import LocalFolders
+from linx.adapters.helloloop.backups import FolderBackups
+from linx.adapters.helloloop.repo_files import HelloLoopFolders
+from linx.adapters.helloloop.settings import JsonSettings
 from linx.adapters.hosts.plugins import LocalHostPlugins
-from linx.adapters.loop_files import HelloLoopFolders
-from linx.adapters.loop_settings import JsonSettings
-from linx.adapters.smtp import SmtpNotifier
-from linx.adapters.workspace_lock import hold_workspace
+from linx.adapters.system.folders import LocalFolders
+from linx.adapters.system.locks import hold_workspace
+from linx.adapters.system.smtp import SmtpNotifier
 from linx.domain.errors import BadInput
 from linx.services.delivery.alerts import Alerts
 from linx.services.setup.discovery import Discovery

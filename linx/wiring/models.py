@@ -10,8 +10,8 @@ from linx.services.providers import Providers
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
+    from linx.services.agent.toolbox import Toolbox
     from linx.services.models import Models
-    from linx.services.secretary.toolbox import Toolbox
     from linx.wiring import Wiring
 
 
@@ -60,17 +60,16 @@ def _list_price(provider_id: str, model: str, usage: Usage) -> float | None:
 
 
 def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:
-    from linx.services.secretary.agent import BuiltInAgent
+    from linx.services.agent.agent import BuiltInAgent
 
     toolbox = _toolbox(w, options) if options.tools else None
     return BuiltInAgent(w.models, toolbox, options)
 
 
 def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
-    from linx.adapters.folders import LocalFolders
-    from linx.adapters.text_files import DiskTextFiles
-    from linx.services.secretary.toolbox import Toolbox
-    from linx.services.secretary.workplace import Means
+    from linx.adapters.system.folders import DiskTextFiles, LocalFolders
+    from linx.services.agent.toolbox import Toolbox
+    from linx.services.agent.workplace import Means
 
     means = Means(
         folders=LocalFolders(w.homes.user),

@@ -3,8 +3,8 @@
 import functools
 from typing import TYPE_CHECKING
 
-from linx.adapters.files import existing_folder
 from linx.adapters.journal.folders import FileJournals
+from linx.adapters.system.files import existing_folder
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.agent import Agent, AgentOptions, ReplySchema
 from linx.services.session.catch_up import CatchUp

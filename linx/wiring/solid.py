@@ -37,27 +37,27 @@ def _identity(w: "Wiring") -> Identity:
     if given is not None:
         return given
     if w.given.pod is not None:
-        from linx.adapters.identity.local import LocalIdentity
+        from linx.adapters.solid.identity.local import LocalIdentity
 
         return LocalIdentity(_GIVEN_POD)
-    from linx.adapters.identity.solid import SolidIdentity
+    from linx.adapters.solid.identity.solid import SolidIdentity
 
     return SolidIdentity(w.homes.solid / "auth", w.secrets, w.clock)
 
 
 def _remote(w: "Wiring", identity: Identity, login: Login) -> RemotePod:
     if (given := w.given.pod) is not None:
-        from linx.adapters.pod.replica import Replica
+        from linx.adapters.replica import Replica
 
         return Replica(given)
-    from linx.adapters.pod.solid import SolidPod
+    from linx.adapters.solid.pod import SolidPod
 
     return SolidPod(identity, login, w.notice)
 
 
 def _runtime(w: "Wiring", identity: Identity, login: Login) -> "ModelRuntime":
-    from linx.adapters.identity.auth import LoginAuth
     from linx.adapters.model.runtime import login_runtime
+    from linx.adapters.solid.identity.auth import LoginAuth
 
     auth = LoginAuth(login, identity.headers)
     runtime = login_runtime(str(login.runtime_url), auth, w.clock, w.secrets)
@@ -66,6 +66,6 @@ def _runtime(w: "Wiring", identity: Identity, login: Login) -> "ModelRuntime":
 
 
 def _archive() -> Archive:
-    from linx.adapters.pod.folder import TurtleFolder
+    from linx.adapters.solid.export import TurtleFolder
 
     return TurtleFolder()

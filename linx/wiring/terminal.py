@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from linx.adapters.desk import LocalDesk
+from linx.adapters.system.desk import LocalDesk
 from linx.ports.desk import Desk
 
 if TYPE_CHECKING:

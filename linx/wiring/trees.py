@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from linx.adapters.tree.trees import LocalTrees
+from linx.adapters.git.trees import LocalTrees
 from linx.ports.tree import Trees
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from linx.adapters.acp.memory import MemoryTransport
-from linx.adapters.acp.process import ProcessLauncher
-from linx.adapters.process.children import Children
+from linx.adapters.acp.transports import MemoryTransport, ProcessLauncher
+from linx.adapters.system.children import Children
 from linx.domain.masking import Secrets
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
 from tests.support.cli import KEY

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from linx.adapters.backups import FolderBackups
-from linx.adapters.clock import SystemClock
+from linx.adapters.helloloop.backups import FolderBackups
+from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import NotFound, StorageError
 from tests.support.folders import contents, lay_out
 

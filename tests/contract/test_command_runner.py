@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from linx.adapters.process.children import Children
-from linx.adapters.process.family import start_time
-from linx.adapters.process.runner import ProcessRunner
+from linx.adapters.system.children import Children
+from linx.adapters.system.family import start_time
+from linx.adapters.system.runner import ProcessRunner
 from linx.domain.masking import Secrets
 from tests.support.cli import KEY
 from tests.support.processes import alive, pid_in

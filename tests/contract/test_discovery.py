@@ -1,6 +1,6 @@
 import pytest
 
-from linx.adapters.folders import LocalFolders
+from linx.adapters.system.folders import LocalFolders
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Source, Undiscovered
 from linx.domain.loop.docs import MOST_DOCS, PROMPT_BUDGET

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.clock import SystemClock
 from linx.adapters.hosts import json_text
 from linx.adapters.hosts.plugins import LocalHostPlugins
+from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import BadInput
 from linx.ports.hosts import HOSTS
 from tests.support.cli import BIN

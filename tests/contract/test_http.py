@@ -12,9 +12,9 @@ import certifi
 import httpx
 import pytest
 
-from linx.adapters import http
-from linx.adapters.http import BadNetworkSettings, client_for, root_cause
-from linx.adapters.network import proxy_for
+from linx.adapters.system import http
+from linx.adapters.system.http import BadNetworkSettings, client_for, root_cause
+from linx.adapters.system.network import proxy_for
 from tests.support.disks import can_mount
 from tests.support.proxies import HOST, Network
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from linx.adapters.loop_files import HelloLoopFiles
+from linx.adapters.helloloop.repo_files import HelloLoopFiles
 from linx.domain.delivery.policy import Policy
 from linx.domain.errors import BadInput
 from tests.support.repos import write

@@ -4,12 +4,13 @@ import socket
 import attrs
 import pytest
 
-from linx.adapters.loop_settings import JsonSettings
-from linx.adapters.smtp import SmtpNotifier
-from linx.domain.delivery.alerts import LONGEST_LOG_TAIL, GaveUp, RunEnded
+from linx.adapters.helloloop.settings import JsonSettings
+from linx.adapters.system.smtp import SmtpNotifier
+from linx.domain.delivery.alerts import GaveUp, RunEnded
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
-from linx.domain.wording import Language
+from linx.presentation.mail import LONGEST_LOG_TAIL
+from linx.presentation.wording import Language
 from linx.services.delivery.alerts import Alerts
 from tests.support.cli import KEY
 from tests.support.folders import lay_out

@@ -6,10 +6,10 @@ from contextlib import aclosing
 
 import pytest
 
-from linx.adapters.clock import SystemClock
 from linx.adapters.model.embedded import EmbeddedRuntime
 from linx.adapters.model.runtime import provider_runtime
-from linx.adapters.process.children import Children
+from linx.adapters.system.children import Children
+from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import LinxError
 from linx.domain.events import AssistantDelta
 from linx.domain.masking import Secrets

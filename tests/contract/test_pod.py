@@ -6,8 +6,8 @@ import attrs
 import pytest
 
 import linx
-from linx.adapters.pod.replica import Replica
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.replica import Replica
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import StorageError
 from linx.domain.providers import Credential

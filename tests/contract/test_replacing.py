@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from linx.adapters.clock import SystemClock
 from linx.adapters.hosts.plugins import LocalHostPlugins
-from linx.adapters.json_files import update_object
-from linx.adapters.text_files import DiskTextFiles
+from linx.adapters.system.clock import SystemClock
+from linx.adapters.system.folders import DiskTextFiles
+from linx.adapters.system.json_files import update_object
 from tests.support.disks import can_mount
 from tests.support.repos import make_repo, new_trees
 

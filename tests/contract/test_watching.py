@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from linx.adapters.clock import SystemClock
 from linx.adapters.detached.sockets import SocketSwitchboard
-from linx.adapters.files import key_of
+from linx.adapters.system.clock import SystemClock
+from linx.adapters.system.files import key_of
 from linx.domain.delivery.result import Holder
 from linx.services.loop.detached import Detached, NoRun
 

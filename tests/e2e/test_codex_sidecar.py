@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 
 import linx
-from linx.domain import app_server
 from linx.domain.approval import Decider, Decision, Verdict
+from linx.protocols import codex as app_server
 from tests.support.cli import KEY, ROOT
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.rpc_client import RpcClient

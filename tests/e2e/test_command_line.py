@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from linx.adapters.hosts.layouts import LAYOUTS
-from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.ports.hosts import HOSTS
+from linx.protocols.backends import BUILT_IN_BACKENDS
 from tests.support.fake_agent import FakeAgent
 from tests.support.waiting import wait_until
 

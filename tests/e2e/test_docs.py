@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from linx.adapters.config import load_config
+from linx.adapters.system.config import load_config
 from linx.frontends.cli.parser import parse
 from tests.support.cli import ROOT
 from tests.support.loop import LoopProject, task

@@ -9,9 +9,9 @@ import os
 import pytest
 
 import linx
-from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import EndReason
+from linx.protocols.backends import BUILT_IN_BACKENDS
 
 # Taken before the fixtures give each test a throw-away home: this one needs the person's own.
 ENV = dict(os.environ)

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 import linx
-from linx.adapters.identity.auth import LoginAuth
+from linx.adapters.solid.identity.auth import LoginAuth
 from linx.domain.errors import BadInput, NobodyToAsk, NotSignedIn, PodUnreachable
 from linx.domain.login import Login, server_url
 from linx.ports.identity import Dialogue

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import linx
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.delivery.issue import Issue
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput

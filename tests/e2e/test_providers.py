@@ -7,8 +7,8 @@ import pexpect
 import pytest
 
 import linx
-from linx.adapters.identity.local import LocalIdentity
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.solid.identity.local import LocalIdentity
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn, PodUnreachable
 from linx.domain.login import Login
 from tests.support.cli import BIN, KEY

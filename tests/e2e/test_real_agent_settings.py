@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from linx.domain.backends import BUILT_IN_BACKENDS, HOST_VARIABLES
-from linx.domain.backends.backend import Wishes
 from linx.domain.providers import Connection
+from linx.protocols.backends import BUILT_IN_BACKENDS, HOST_VARIABLES
+from linx.protocols.backends.backend import Wishes
 from tests.support.cli import KEY
 from tests.support.real_agents import REAL_AGENTS, agent_names, shell
 from tests.support.repos import write

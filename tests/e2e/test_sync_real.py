@@ -10,7 +10,7 @@ import pytest
 from rdflib import RDF, Literal, Namespace, URIRef
 
 import linx
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider

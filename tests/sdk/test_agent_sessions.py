@@ -9,8 +9,8 @@ from linx.domain.approval import Verdict
 from linx.domain.config import McpServer
 from linx.domain.errors import AgentFailure, BadInput
 from linx.domain.events import ApprovalRequired, EndReason, PlanUpdated
-from linx.domain.session import Usage
 from linx.domain.thread import Attachment
+from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
 from tests.support.acp_schema import check_archives
 from tests.support.fake_sessions import configured_agent, notes, of_type, opened

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from linx.adapters.pod.sqlite import SqliteStore
-from linx.domain.conversation.commands import COMMANDS
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.providers import Provider
 from linx.domain.thread import Attachment
+from linx.presentation.commands import COMMANDS
 from linx.services.conversation.slash import HANDLERS
 from linx.services.session.options import SessionOptions
 from tests.support.cli import KEY

@@ -7,8 +7,8 @@ import attrs
 import pytest
 
 import linx
-from linx.adapters.clock import SystemClock
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import NotSignedIn, PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED
 from linx.domain.thread import Message, ThreadRecord

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import linx
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval
 from linx.domain.thread import Message
 from linx.testing.pod import message

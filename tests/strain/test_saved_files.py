@@ -2,7 +2,7 @@
 
 import pytest
 
-from linx.adapters.config import load_config
+from linx.adapters.system.config import load_config
 from linx.domain.errors import BadInput
 
 CONFIG = """# 我的设置

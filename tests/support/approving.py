@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 import linx
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Audit
 from linx.domain.events import ApprovalRequired
 from linx.services.session.options import SessionOptions

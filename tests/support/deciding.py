@@ -4,7 +4,7 @@ import asyncio
 import json
 from datetime import timedelta
 
-from linx.adapters.clock import SystemClock
+from linx.adapters.system.clock import SystemClock
 from linx.domain.events import AssistantDelta
 from linx.ports.model import Finished
 

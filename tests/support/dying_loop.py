@@ -13,8 +13,8 @@ import signal
 import sys
 
 import linx
-from linx.adapters.config import find_homes
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.config import find_homes
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import RunOptions
 

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 import linx
-from linx.adapters.clock import SystemClock
+from linx.adapters.system.clock import SystemClock
 from linx.domain.events import NoteLevel, SessionNote
 from tests.support.cli import KEY
 

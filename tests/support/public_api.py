@@ -19,8 +19,8 @@ from datetime import UTC, datetime
 
 import attrs
 
-from linx.domain.codec import to_json
 from linx.frontends.cli.parser import parse
+from linx.protocols.codec import to_json
 from tests.support.cli import ROOT
 from tests.support.reference import commands
 

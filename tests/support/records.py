@@ -5,10 +5,9 @@ from datetime import timedelta
 
 from linx.domain import approval
 from linx.domain.approval import Decider, Verdict
-from linx.domain.codec import to_json
 from linx.domain.delivery import evidence, issue
 from linx.domain.providers import Provider
-from linx.domain.session import SessionRecord, SessionStatus, Usage
+from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import (
     Attachment,
     Author,
@@ -21,6 +20,8 @@ from linx.domain.thread import (
     ThreadRecord,
 )
 from linx.domain.tools import Diff, ToolKind, ToolUse
+from linx.domain.usage import Usage
+from linx.protocols.codec import to_json
 from linx.testing.pod import AWKWARD, NOW
 
 LATER = NOW + timedelta(days=1, milliseconds=1)

@@ -5,12 +5,13 @@ import re
 
 import attrs
 
-from linx.domain import events, transcript
-from linx.domain.codec import camel_case
-from linx.domain.conversation import events as conversation_events
-from linx.domain.conversation.commands import COMMANDS
+from linx.domain import conversation as conversation_events
+from linx.domain import events
+from linx.domain import turn as transcript
 from linx.domain.delivery import events as loop_events
 from linx.frontends.cli.parser import parser
+from linx.presentation.commands import COMMANDS
+from linx.protocols.codec import camel_case
 from tests.support.cli import ROOT
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from linx.adapters.tree.trees import LocalTrees
+from linx.adapters.git.trees import LocalTrees
 from linx.domain.homes import Homes
 
 ENV = {

@@ -7,9 +7,9 @@ import attrs
 import pytest
 
 import linx
-from linx.adapters.identity.local import LocalIdentity
-from linx.adapters.pod.outbox import KINDS
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.solid.identity.local import LocalIdentity
+from linx.adapters.sqlite.outbox import KINDS
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval, Audit, Grant, Verdict
 from linx.domain.errors import BadInput, PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED

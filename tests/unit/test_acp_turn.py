@@ -4,15 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.domain.acp.forms import form_content, form_fields
-from linx.domain.acp.offer import read_mode, read_model
-from linx.domain.acp.turn import TurnReader
-from linx.domain.acp.usage import read_usage
-from linx.domain.backends import BUILT_IN_BACKENDS
 from linx.domain.errors import FailureClass
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, SessionNote
-from linx.domain.session import Usage
 from linx.domain.tools import ToolKind, ToolStatus
+from linx.domain.usage import Usage
+from linx.protocols.acp.session import form_content, form_fields, read_mode, read_model, read_usage
+from linx.protocols.acp.turn import TurnReader
+from linx.protocols.backends import BUILT_IN_BACKENDS
 
 END = {"stopReason": "end_turn"}
 

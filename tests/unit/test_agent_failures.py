@@ -2,8 +2,8 @@
 
 import pytest
 
-from linx.domain.acp.turn import TurnReader
-from linx.domain.backends import BUILT_IN_BACKENDS
+from linx.protocols.acp.turn import TurnReader
+from linx.protocols.backends import BUILT_IN_BACKENDS
 
 CLAUDE = {
     "billing": [

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.domain.json_in_prose import last_json_object
+from linx._util.json_data import last_json_object
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | st.text(),

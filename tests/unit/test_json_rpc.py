@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.acp.lines import LineReader
-from linx.adapters.acp.memory import MemoryTransport
-from linx.domain.acp import wire
+from linx.adapters.acp.transports import LineReader, MemoryTransport
 from linx.ports.acp import Disconnected
+from linx.protocols import jsonrpc as wire
 from linx.services.acp.peer import RUBBISH_LIMIT, Peer, RpcError
 from tests.support.waiting import until
 

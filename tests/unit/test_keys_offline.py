@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 import linx
-from linx.adapters.identity.local import LocalIdentity
-from linx.adapters.pod.sqlite import SqliteStore
+from linx.adapters.solid.identity.local import LocalIdentity
+from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import PodUnreachable
 from linx.domain.login import Login
 from linx.domain.providers import Credential

@@ -6,7 +6,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.domain.line_diff import hunks
+from linx._util.diff import hunks
 from linx.domain.tools import Diff
 
 FILE = st.lists(st.sampled_from([*"abcdefgh", *[""] * 4]), max_size=12).flatmap(

@@ -2,9 +2,9 @@
 
 import attrs
 
-from linx.domain.codec import camel_case
 from linx.domain.delivery import events as loop_events
 from linx.domain.delivery.result import RunResult, Status
+from linx.protocols.codec import camel_case
 from tests.support.cli import ROOT
 
 

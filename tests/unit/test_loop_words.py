@@ -2,6 +2,7 @@ import string
 
 import pytest
 
+from linx._util.text import is_yes
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckOutcome, Fault
@@ -9,10 +10,9 @@ from linx.domain.delivery.result import Ending, RunState
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Confidence, Source
 from linx.domain.loop.settings import Recommendation
-from linx.domain.loop.words import kinds_of, take_engine
-from linx.domain.text import is_yes
-from linx.domain.wording import TABLES, Language, choose_language
 from linx.frontends.cli.grammar.loop import parse, spell
+from linx.frontends.cli.loop.arguments import kinds_of, take_engine
+from linx.presentation.wording import TABLES, Language, choose_language
 
 ENGINES = ("codex", "claude", "linx")
 

@@ -12,7 +12,7 @@ from linx.adapters.model.responses import ResponsesReader
 from linx.adapters.model.sse import EventTooLong, SseParser
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
-from linx.domain.session import Usage
+from linx.domain.usage import Usage
 from tests.support.raw_server import DONE, chunk, event
 
 HI, THERE, STOP = chunk(content="Hi "), chunk(content="there"), chunk("stop")

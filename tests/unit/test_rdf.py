@@ -7,18 +7,18 @@ import rdflib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linx.adapters import turtle
-from linx.adapters.pod.folder import TurtleFolder
-from linx.adapters.pod.rdf.document import Document
-from linx.adapters.pod.rdf.layout import Place
-from linx.adapters.turtle import Term, Triple
+from linx.adapters.solid import turtle
+from linx.adapters.solid.export import TurtleFolder
+from linx.adapters.solid.rdf.document import Document
+from linx.adapters.solid.rdf.layout import Place
+from linx.adapters.solid.turtle import Term, Triple
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
-from linx.domain.codec import from_json
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider
 from linx.domain.thread import Message, MessageStatus, ThreadRecord
 from linx.domain.tools import ToolKind
+from linx.protocols.codec import from_json
 from linx.testing.pod import NOW, message, pending
 from tests.support.cli import ROOT
 from tests.support.records import as_stored, every_kind

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from linx.adapters.pod.rdf import requests as in_pod
-from linx.domain import app_server
-from linx.domain.acp.tool_calls import STREAMED_LIMIT, ToolCallState
+from linx.adapters.solid.rdf import requests as in_pod
 from linx.domain.approval import Approval
 from linx.frontends.cli.printer import show_request
 from linx.frontends.tui.cards import describe
 from linx.frontends.tui.rows import text_of
+from linx.protocols import codex as app_server
+from linx.protocols.acp.tool_calls import STREAMED_LIMIT, ToolCallState
 from linx.testing.pod import NOW
 from tests.support.approving import Desk
 from tests.support.deciding import verdict

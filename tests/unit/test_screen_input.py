@@ -7,13 +7,13 @@ import urwid
 
 import linx
 from linx.domain.approval import Choice, FormField
-from linx.domain.conversation.commands import ACTIONS, KEYS
-from linx.domain.conversation.matching import best_paths
 from linx.domain.errors import BadInput
-from linx.domain.wording import Language, Words
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.rows import text_of
+from linx.presentation.commands import ACTIONS, KEYS
+from linx.presentation.typed_input import best_paths
+from linx.presentation.wording import Language, Words
 from tests.support.cli import KEY, ROOT
 
 COLOURS = tuple(Choice(value=name[0], label=name) for name in ("red", "green", "blue"))

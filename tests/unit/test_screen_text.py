@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from linx.domain import events
 from linx.domain.approval import Decider, Verdict
 from linx.domain.delivery.events import Phase, WorkerEvent
-from linx.domain.session import Usage
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
-from linx.domain.wording import Language, Words
+from linx.domain.usage import Usage
 from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.board import Board
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
+from linx.presentation.wording import Language, Words
 
 MARKDOWN = st.lists(
     st.sampled_from(

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from linx._util.timeouts import awake_timeout
 from linx.services.session.watchdog import Watchdog
-from linx.timeouts import awake_timeout
 
 
 @pytest.fixture

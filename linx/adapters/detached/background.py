@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 
-from linx.adapters.files import key_of, private_folder, writing
+from linx.adapters.system.files import key_of, private_folder, writing
 from linx.ports.detached import Launch
 
 _POLL_SECONDS = 0.05

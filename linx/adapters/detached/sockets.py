@@ -16,15 +16,15 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from linx.adapters.files import key_of, private_folder, writing
+from linx._util.subscribers import Subscribers
+from linx.adapters.system.files import key_of, private_folder, writing
 from linx.domain.approval import Verdict
-from linx.domain.codec import from_json, to_json
 from linx.domain.delivery.events import LoopEvent, RunEnded
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
-from linx.domain.subscribers import Subscribers
 from linx.ports.detached import NotReached, Steered
+from linx.protocols.codec import from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
 _MOST_BYTES = 64 * 2**20

@@ -10,10 +10,10 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from linx.adapters.files import decode, read_bytes, read_text, write_atomically, writing
+from linx._util.timestamps import timestamp
 from linx.adapters.hosts.layouts import LAYOUTS, NAME, Layout, Plugin
-from linx.adapters.json_files import read_object
-from linx.domain.codec import timestamp
+from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
+from linx.adapters.system.json_files import read_object
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.clock import Clock
 from linx.ports.hosts import HostChange

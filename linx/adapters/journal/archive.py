@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from linx.adapters.files import read_text, write_atomically, writing
+from linx._util.timestamps import timestamp
 from linx.adapters.journal.lines import Entry, LineWriter, read_lines, replayed_events
-from linx.domain.codec import from_json, timestamp, to_json
+from linx.adapters.system.files import read_text, write_atomically, writing
 from linx.domain.events import (
     AssistantDelta,
     AssistantDone,
@@ -18,10 +18,12 @@ from linx.domain.events import (
     SessionRewound,
     TurnEnded,
 )
-from linx.domain.session import SessionRecord, SessionStatus, Usage, chat_of
+from linx.domain.session import SessionRecord, SessionStatus, chat_of
 from linx.domain.thread import Author, Message, Role
+from linx.domain.usage import Usage
 from linx.ports.clock import Clock
 from linx.ports.journal import JournalTurn, Replay
+from linx.protocols.codec import from_json, to_json
 
 _STATUS = {SessionStatus.ACTIVE: "running", SessionStatus.COMPLETED: "completed"}
 _ENDED = TurnEnded(reason=EndReason.END_TURN, usage=Usage(), refusals=())

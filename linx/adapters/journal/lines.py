@@ -6,8 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from linx.adapters.files import private_folder, try_lock, writing
-from linx.domain.codec import from_json
+from linx.adapters.system.files import private_folder, try_lock, writing
 from linx.domain.errors import LinxError, StorageError
 from linx.domain.events import (
     AssistantDelta,
@@ -20,7 +19,8 @@ from linx.domain.events import (
     ToolUpdate,
     TurnEnded,
 )
-from linx.domain.transcript import ReplyRecorded, UsageCounted
+from linx.domain.turn import ReplyRecorded, UsageCounted
+from linx.protocols.codec import from_json
 
 Entry = dict[str, Any]
 

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from linx.adapters.files import writing
+from linx._util.timestamps import file_stamp, timestamp
 from linx.adapters.journal.lines import Entry, LineWriter, read_lines
 from linx.adapters.journal.pi_reader import EVENTS, PiReader
-from linx.domain.codec import file_stamp, timestamp, to_json
+from linx.adapters.system.files import writing
 from linx.domain.events import Event
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Author, Message, MessageStatus
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.ports.clock import Clock
 from linx.ports.journal import Replay
+from linx.protocols.codec import to_json
 
 FORMAT_VERSION = 3
 _MESSAGE_START = b'\n{"type":"message","id":"'

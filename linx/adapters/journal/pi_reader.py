@@ -5,7 +5,6 @@ from datetime import datetime
 import attrs
 
 from linx.adapters.journal.lines import Entry, replayed_events
-from linx.domain.codec import from_json
 from linx.domain.events import (
     AssistantDelta,
     EndReason,
@@ -15,10 +14,12 @@ from linx.domain.events import (
     ToolCall,
     TurnEnded,
 )
-from linx.domain.session import SessionRecord, Usage
+from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.tools import ToolStatus
+from linx.domain.usage import Usage
 from linx.ports.journal import JournalTurn
+from linx.protocols.codec import from_json
 
 EVENTS = "linx.events"
 

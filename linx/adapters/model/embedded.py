@@ -9,13 +9,13 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from linx.adapters.process.children import Child, Children
+from linx._util.text import title_of
+from linx.adapters.system.children import Child, Children
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import AssistantDelta, EndReason, NoteLevel, SessionNote, ThoughtDelta
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import EMBEDDED, EMBEDDED_MODELS
-from linx.domain.session import Usage
-from linx.domain.text import title_of
+from linx.domain.usage import Usage
 from linx.ports.model import ContextOverflow, Finished, ModelInfo, ModelRequest, Piece
 
 _PROGRAM = (sys.executable, "-P", "-m", "linx.adapters.model.embedded_program")

@@ -61,7 +61,7 @@ def _folder(model: str, report: _Reports) -> Path:
 
 def _keep_only_proxy_for(url: str) -> None:
     """Leave the hub's clients one proxy variable, since they fail on any that they cannot read."""
-    from linx.adapters.network import proxy_for
+    from linx.adapters.system.network import proxy_for
 
     proxy = proxy_for(url)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import httpx
 
-from linx.adapters.http import BadNetworkSettings, client_for, root_cause
+from linx._util.json_data import from_json_text
 from linx.adapters.model.errors import ApiError, FailureWording
 from linx.adapters.model.sse import EVENT_LIMIT
+from linx.adapters.system.http import BadNetworkSettings, client_for, root_cause
 from linx.domain.errors import AgentFailure, FailureClass
-from linx.domain.json_data import from_json_text
 
 REDIRECTS = 5
 # Seconds for a short answer: a listing, or the body of an error.

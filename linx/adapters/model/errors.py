@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import attrs
 
-from linx.adapters.http import root_cause
+from linx._util.text import title_of
+from linx.adapters.system.http import root_cause
 from linx.domain.dialects import Dialect
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.failures import classify, reset_time
 from linx.domain.masking import Secrets
-from linx.domain.text import title_of
 from linx.ports.model import ContextOverflow, ModelRequest, ReasoningRejected
 
 _OVERFLOW = (

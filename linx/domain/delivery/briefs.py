@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
+from linx._util.text import shortened
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Task
@@ -12,7 +13,6 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.loop.docs import Docs
-from linx.domain.text import shortened
 
 PROBE = "This is a connection test. Use no tools, and reply with the word OK."
 INTERRUPTED = (

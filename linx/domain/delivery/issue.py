@@ -10,7 +10,7 @@ from linx.domain.delivery.evidence import Attempt, CheckRun, Fault, Review
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.record import Record
-from linx.domain.session import Usage
+from linx.domain.usage import Usage
 
 SYMPHONY_CHAT = "symphony"
 PRIORITIES = ("P0", "P1", "P2", "P3")

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import attrs
 
+from linx._util.fields import Fields
 from linx.domain.errors import BadInput, FailureClass
-from linx.domain.fields import Fields
 
 MAX_JOBS = 32
 NEEDS_A_PERSON = (

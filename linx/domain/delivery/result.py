@@ -11,7 +11,7 @@ from linx.domain.delivery.issue import Task
 from linx.domain.errors import FailureClass
 from linx.domain.events import Refusal
 from linx.domain.record import Record
-from linx.domain.session import Usage
+from linx.domain.usage import Usage
 
 
 class Ending(StrEnum):

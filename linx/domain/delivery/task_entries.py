@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from linx._util.fields import Fields
 from linx.domain.delivery.issue import PRIORITIES, RISKS, STAGES, Blocker, Task, TaskStatus
-from linx.domain.fields import Fields
 
 # An entry has no time of its own. A Task gets one when it is confirmed.
 UNDATED = datetime.fromtimestamp(0, UTC)

@@ -2,7 +2,7 @@
 
 import attrs
 
-from linx.domain.text import shortened
+from linx._util.text import shortened
 from linx.domain.tools import ToolKind
 
 # Stands for text that is known only when the command runs: a variable, a substitution, a glob.

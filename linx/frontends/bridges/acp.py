@@ -10,10 +10,8 @@ from typing import Any
 import attrs
 
 from linx import __version__
+from linx._util.timestamps import timestamp
 from linx.client import Client
-from linx.domain.acp import wire
-from linx.domain.acp.wire import Json, as_text, at
-from linx.domain.codec import timestamp, to_json
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import ErrorOccurred, Event, SessionNote
 from linx.domain.session import BUILT_IN
@@ -24,6 +22,9 @@ from linx.frontends.cli import output
 from linx.frontends.cli.running import exit_code
 from linx.ports.acp import Transport
 from linx.ports.agent import AgentOptions
+from linx.protocols import jsonrpc as wire
+from linx.protocols.codec import to_json
+from linx.protocols.jsonrpc import Json, as_text, at
 from linx.services.acp.peer import Peer, RpcError
 from linx.services.session.options import SessionOptions
 

@@ -8,13 +8,13 @@ import attrs
 
 from linx.client import Client
 from linx.domain import events
-from linx.domain.acp.wire import Json, as_object, at
 from linx.domain.approval import Approval, Question, Verdict
-from linx.domain.conversation.commands import COMMANDS, find_command, split_command
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import EndReason, Event
 from linx.domain.turn import CutShort
 from linx.frontends.bridges import acp_shapes
+from linx.presentation.commands import COMMANDS, find_command, split_command
+from linx.protocols.jsonrpc import Json, as_object, at
 from linx.services.session.options import SessionOptions
 
 # The editor has its own way to do each of these, and would not learn that they were done.

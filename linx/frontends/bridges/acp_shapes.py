@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urlsplit
 
 from linx.domain import events
-from linx.domain.acp.outgoing import text_block
-from linx.domain.acp.wire import Json, as_list, as_text, at, objects
 from linx.domain.approval import Approval, FormField, Verdict
 from linx.domain.config import McpServer
-from linx.domain.conversation.events import CommandOutput
+from linx.domain.conversation import CommandOutput
 from linx.domain.errors import BadInput
 from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolUse
+from linx.protocols.acp.outgoing import text_block
+from linx.protocols.jsonrpc import Json, as_list, as_text, at, objects
 
 _KINDS = {ToolKind.COMMAND: "execute"}
 _OPTIONS = (

@@ -4,10 +4,10 @@ import json
 import sys
 from collections.abc import Sequence
 
-from linx.domain.acp import wire
 from linx.domain.errors import BadInput
 from linx.frontends.cli import reader
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
+from linx.protocols import jsonrpc as wire
 
 PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 

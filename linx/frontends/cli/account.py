@@ -3,11 +3,11 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from linx.domain.codec import to_json
+from linx._util.text import count
 from linx.domain.errors import BadInput
-from linx.domain.text import count
 from linx.frontends.cli import output, reader
 from linx.ports.identity import Dialogue
+from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client

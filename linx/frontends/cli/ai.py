@@ -3,14 +3,14 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
+from linx._util.text import columns
 from linx.client import Client
-from linx.domain.codec import to_json
 from linx.domain.dialects import other_addresses, usual_api
 from linx.domain.errors import BadInput
 from linx.domain.providers import Connection, provider_id
-from linx.domain.text import columns
 from linx.frontends.cli import output, reader
 from linx.frontends.text import one_line
+from linx.protocols.codec import to_json
 from linx.services.providers import KeyNeeded
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import attrs
 
+from linx._util.text import is_yes, title_of
 from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
-from linx.domain.conversation.forms import typed_value
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
-from linx.domain.text import is_yes, title_of
 from linx.frontends.cli import output, reader
+from linx.presentation.typed_input import typed_value
 from linx.services.conversation.prompter import Option
 
 # A request takes no looser yes: from a script, a line such as "ok" may be the next message.

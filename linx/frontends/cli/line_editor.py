@@ -17,9 +17,9 @@ from prompt_toolkit.input.typeahead import get_typeahead, store_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from linx.domain.conversation.commands import COMMANDS
 from linx.frontends.cli import output, reader
 from linx.frontends.text import harmless
+from linx.presentation.commands import COMMANDS
 
 # How much of a line that is still arriving is shown above the prompt.
 _PREVIEW = 500

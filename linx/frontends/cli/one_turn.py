@@ -4,15 +4,15 @@ import asyncio
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 
+from linx._util.text import title_of
 from linx.client import Client
 from linx.domain.approval import Decider
-from linx.domain.codec import to_json
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
-from linx.domain.text import title_of
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer
+from linx.protocols.codec import to_json
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
+from linx._util.tasks import end
+from linx._util.text import title_of
 from linx.client import Client
 from linx.domain import events
-from linx.domain.conversation.events import CommandOutput
+from linx.domain.conversation import CommandOutput
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
-from linx.domain.text import title_of
 from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import ANSWERS, Console
@@ -22,7 +23,6 @@ from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.options import SessionOptions
-from linx.services.tasks import end
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
@@ -196,8 +196,8 @@ class _Lines:
     def _show_workers(self, event: Event) -> None:
         from linx.domain.delivery.events import RunEnded, WorkerEvent
         from linx.domain.delivery.result import Ending
-        from linx.domain.symphony import WORDS
         from linx.frontends.cli.loop.progress import WORK_LEFT, Progress
+        from linx.presentation.symphony import WORDS
 
         self._progress = self._progress or Progress(WORDS)
         self._progress(event)

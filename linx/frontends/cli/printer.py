@@ -1,9 +1,9 @@
 """A Session's events as lines: the agent's text on stdout, all else on stderr."""
 
+from linx._util.text import title_of
 from linx.domain import events
 from linx.domain.approval import Decider, Request, Verdict
 from linx.domain.events import Event, NoteLevel
-from linx.domain.text import title_of
 from linx.domain.thread import Author
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.frontends.cli import output

@@ -7,8 +7,8 @@ import select
 import sys
 from collections.abc import Iterator
 
+from linx._util.text import decode_mostly_utf8
 from linx.domain.errors import BadInput
-from linx.domain.text import decode_mostly_utf8
 from linx.frontends.cli import output
 
 INPUT_LIMIT = 20 * 2**20

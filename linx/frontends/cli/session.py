@@ -6,10 +6,10 @@ import shlex
 import attrs
 
 from linx.client import Client
-from linx.domain.codec import to_json
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
 from linx.ports.agent import AgentOptions
+from linx.protocols.codec import to_json
 from linx.services.session.options import SessionOptions
 
 
@@ -59,7 +59,7 @@ async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
 
 def _refuse_own_command(prompt: str) -> None:
     """One turn has no dispatcher, and the agent would take `/rewind` for a message."""
-    from linx.domain.conversation.commands import find_command, split_command
+    from linx.presentation.commands import find_command, split_command
 
     command = find_command((split_command(prompt) or ("", ""))[0])
     if command and not command.yields:
@@ -70,7 +70,7 @@ def _refuse_own_command(prompt: str) -> None:
 
 
 def _list_backends(client: Client, *, as_json: bool) -> int:
-    from linx.domain.text import columns
+    from linx._util.text import columns
 
     backends = client.backends.list()
     if as_json:

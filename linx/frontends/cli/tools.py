@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from linx.client import Client
-from linx.domain.codec import to_json
 from linx.frontends.cli import output
 from linx.frontends.text import one_line
+from linx.protocols.codec import to_json
 from linx.services.diagnosis import Diagnosis
 
 
@@ -28,9 +28,9 @@ def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
 async def completion(client: Client, args: argparse.Namespace) -> int:
     import shtab
 
-    from linx.domain.backends import BUILT_IN_BACKENDS
     from linx.frontends.cli import parser
     from linx.frontends.cli.grammar import loop
+    from linx.protocols.backends import BUILT_IN_BACKENDS
 
     grammar = parser.parser() if args.program == "linx" else loop.parser()
     paths = {"DIR": shtab.DIRECTORY, **dict.fromkeys(("FILE", "PATH", "WORD"), shtab.FILE)}

@@ -11,13 +11,13 @@ from linx.domain.delivery import events as run
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.events import EndReason
-from linx.domain.session import Usage
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.domain.wording import Words
-from linx.domain.wording.telling import describe
+from linx.domain.usage import Usage
 from linx.frontends.tui import items
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.figures import seconds_until
+from linx.presentation.wording import Words
+from linx.presentation.wording.telling import describe
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20

@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 from linx.domain import events
 from linx.domain.approval import Request, Verdict
-from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
-from linx.domain.wording import Words
 from linx.frontends.tui.diffs import Change
 from linx.frontends.tui.figures import clock, seconds_until
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.items import arguments_of, within
 from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
 from linx.frontends.tui.syntax import highlight
+from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.wording import Words
 
 # A card takes keys only once it has been in sight for the first time, and the person has not
 # typed for the second. Until then they were meant for something else. Someone with a draft may

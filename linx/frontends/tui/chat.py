@@ -4,7 +4,6 @@ import math
 import time
 
 from linx.client import Client
-from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.dialogs import Dialogs, Search
@@ -14,6 +13,7 @@ from linx.frontends.tui.rows import BLANK, CURSOR, Row, clip, rule
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
+from linx.presentation.commands import ACTIONS, LABELS
 
 _FLASH_SECONDS = 3
 _MOST_COMPLETIONS = 8

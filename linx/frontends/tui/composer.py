@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from linx.client import Client
-from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.menus import Completions
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
+from linx.presentation.commands import ACTIONS
 
 
 class Composer:

@@ -6,10 +6,8 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
-from linx.domain.wording import Language, Words
 from linx.frontends.tui import items
 from linx.frontends.tui.board import Board
 from linx.frontends.tui.cards import Cards
@@ -18,6 +16,8 @@ from linx.frontends.tui.rows import BLANK, Row, legend, wrap
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Workers
 from linx.ports.detached import Steered
+from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.wording import Language, Words
 
 # A stray key must not end a night's run, so stopping takes a second press within this time.
 _SURE_SECONDS = 5

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from linx.domain.conversation.commands import ACTIONS, LABELS
-from linx.domain.conversation.matching import has_words
 from linx.frontends.tui.cards import Cards, Host
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Line, Menu
 from linx.frontends.tui.rows import BLANK, Row, Span, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
+from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.typed_input import has_words
 
 if TYPE_CHECKING:
     from linx.services.conversation.prompter import Option

@@ -7,11 +7,11 @@ from linx.domain.approval import Decider, Verdict
 from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
 from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
-from linx.domain.wording import Words
 from linx.frontends.tui import items
 from linx.frontends.tui.blocks import Block, Splitter, split
 from linx.frontends.tui.items import Item, Note, Plan, Prose, Said, Thought, Tool
 from linx.frontends.tui.transcript import Transcript
+from linx.presentation.wording import Words
 
 _VERDICTS = {
     Verdict.ACCEPT: "feed.accept",

@@ -4,7 +4,7 @@ import math
 import time
 from datetime import datetime
 
-from linx.domain.wording import duration
+from linx.presentation.wording import duration
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPIN_SECONDS = 0.125

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from linx.domain.approval import FormField
-from linx.domain.conversation.commands import ACTIONS, LABELS
-from linx.domain.conversation.forms import typed_value
 from linx.domain.errors import BadInput
-from linx.domain.wording import Words
 from linx.frontends.tui.editor import Field
 from linx.frontends.tui.menus import Menu
 from linx.frontends.tui.rows import BLANK, Row, legend, wrap
+from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.typed_input import typed_value
+from linx.presentation.wording import Words
 
 # A question without fields asks only for a yes.
 _CONFIRM = FormField(name="", label="", type="boolean")

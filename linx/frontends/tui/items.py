@@ -8,11 +8,9 @@ from itertools import chain, islice
 
 import attrs
 
-from linx.domain.conversation.commands import LABELS
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.domain.wording import Language, Words
 from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.diffs import Change
@@ -29,6 +27,8 @@ from linx.frontends.tui.rows import (
     wrap,
 )
 from linx.frontends.tui.syntax import highlight
+from linx.presentation.commands import LABELS
+from linx.presentation.wording import Language, Words
 
 # The most that one unfolded item shows. The record keeps all of it.
 MOST_ROWS = 2_000

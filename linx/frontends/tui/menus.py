@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 
-from linx.domain.conversation.commands import ACTIONS, COMMANDS
-from linx.domain.conversation.matching import best_paths
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.rows import Row, band, cells, clip, pad
 from linx.ports.agent import AgentCommand
+from linx.presentation.commands import ACTIONS, COMMANDS
+from linx.presentation.typed_input import best_paths
 
 # A label and what is said beside it.
 Line = tuple[str, str]

@@ -5,10 +5,10 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from linx.client import Client
-from linx.domain.conversation.commands import split_command
 from linx.frontends.tui import items
 from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
+from linx.presentation.commands import split_command
 
 if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation

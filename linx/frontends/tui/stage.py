@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from linx.client import Client
 from linx.domain import events
-from linx.domain.conversation.commands import LABELS
-from linx.domain.conversation.events import CommandOutput, SessionOpened
+from linx.domain.conversation import CommandOutput, SessionOpened
 from linx.domain.errors import LinxError
 from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.terminal import Terminal
+from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
     from linx.frontends.tui.workers import Workers

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from linx import __version__
-from linx.domain.conversation.commands import LABELS
-from linx.domain.conversation.queues import Queues
+from linx._util.text import dollars
+from linx.domain.conversation import Queues
 from linx.domain.events import PlanEntry, SessionStarted
 from linx.domain.session import BUILT_IN, SessionRecord
-from linx.domain.text import dollars
 from linx.frontends.tui.figures import amount, clock, spinner
 from linx.frontends.tui.items import Note, checklist
 from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
+from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
     from linx.services.account import Account

@@ -13,10 +13,10 @@ from typing import Any, Final, Protocol
 
 import urwid
 
-from linx.domain.conversation.commands import ACTIONS
+from linx._util.tasks import end
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.frontends.tui.theme import palette, shade_of
-from linx.services.tasks import end
+from linx.presentation.commands import ACTIONS
 
 # Events are drawn together at this pace. Keys are drawn at once.
 _FRAME = 1 / 25

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
-from linx.domain.conversation.commands import ACTIONS
 from linx.frontends.tui.items import Item
 from linx.frontends.tui.rows import BLANK, Row, cut, text_of
+from linx.presentation.commands import ACTIONS
 
 # An item's number and a row of it. Items from the past get negative numbers.
 Place = tuple[int, int]

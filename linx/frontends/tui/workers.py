@@ -1,15 +1,15 @@
 """A Board on the screen: every Task in a row, and the live output of the chosen one."""
 
-from linx.domain.conversation.commands import ACTIONS, LABELS
 from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import TaskStatus
 from linx.domain.events import Event
-from linx.domain.wording.telling import describe, task_name
 from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
 from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, cells, clip, pad, rule, spread
 from linx.frontends.tui.transcript import Transcript
+from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.wording.telling import describe, task_name
 
 _MARKS = {
     TaskStatus.PENDING: ("dim", "○"),

@@ -6,18 +6,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 import attrs
 
-from linx.domain.acp.outgoing import attachment_block, primer, text_block
-from linx.domain.acp.turn import Report, read_error
-from linx.domain.acp.wire import Json
-from linx.domain.backends import BUILT_IN_BACKENDS, recognise
-from linx.domain.backends.backend import Backend, Wishes
+from linx._util.text import shortened
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
-from linx.domain.text import shortened
 from linx.ports.acp import Disconnected
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
+from linx.protocols.acp.outgoing import attachment_block, primer, text_block
+from linx.protocols.acp.turn import Report, read_error
+from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
+from linx.protocols.backends.backend import Backend, Wishes
+from linx.protocols.jsonrpc import Json
 from linx.services.acp.late_output import LateOutput
 from linx.services.acp.link import Link
 from linx.services.acp.listener import Listener

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from linx.domain.backends import BUILT_IN_BACKENDS
-from linx.domain.backends.backend import Backend
 from linx.domain.config import BackendConfig, Config, McpServer
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
@@ -14,6 +12,8 @@ from linx.domain.session import BUILT_IN
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.clock import Clock
+from linx.protocols.backends import BUILT_IN_BACKENDS
+from linx.protocols.backends.backend import Backend
 from linx.services.acp.agent import AcpAgent, check_its_command, paying
 from linx.services.acp.late_output import LateOutput
 from linx.services.acp.peer import RpcError

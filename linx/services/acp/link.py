@@ -7,13 +7,13 @@ from typing import Any
 
 import attrs
 
-from linx.domain.acp.turn import Report
-from linx.domain.acp.wire import Json, as_object, as_text, at, objects
+from linx._util.timeouts import awake_timeout
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
+from linx.protocols.acp.turn import Report
+from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 from linx.services.acp.peer import Peer
-from linx.timeouts import awake_timeout
 
 PROTOCOL_VERSION = 1
 # What one turn may add to the archive from stderr and from lines that are not messages.

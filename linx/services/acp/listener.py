@@ -6,18 +6,22 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import attrs
 
-from linx.domain.acp.forms import form_content, form_fields
-from linx.domain.acp.offer import Setting, config_setting
-from linx.domain.acp.turn import TurnReader, notice
-from linx.domain.acp.usage import read_total_cost
-from linx.domain.acp.wire import Json, as_object, as_text, objects, text_of
 from linx.domain.approval import Request, Verdict
-from linx.domain.backends.backend import Backend
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
-from linx.domain.transcript import UsageCounted
+from linx.domain.turn import UsageCounted
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentCommand, AgentHost
+from linx.protocols.acp.session import (
+    Setting,
+    config_setting,
+    form_content,
+    form_fields,
+    read_total_cost,
+)
+from linx.protocols.acp.turn import TurnReader, notice
+from linx.protocols.backends.backend import Backend
+from linx.protocols.jsonrpc import Json, as_object, as_text, objects, text_of
 from linx.services.acp.late_output import QUIET_SECONDS, LateOutput
 
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}

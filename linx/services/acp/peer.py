@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from linx.domain.acp import wire
-from linx.domain.acp.wire import Json, as_object, as_text
 from linx.domain.errors import LinxError
 from linx.ports.acp import Disconnected, Transport
+from linx.protocols import jsonrpc as wire
+from linx.protocols.jsonrpc import Json, as_object, as_text
 
 RUBBISH_LIMIT = 1000
 

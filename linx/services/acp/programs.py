@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from linx.domain.backends import HOST_VARIABLES
-from linx.domain.backends.backend import Backend, Wishes
+from linx._util.ids import short_id
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.masking import Secrets
 from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
+from linx.protocols.backends import HOST_VARIABLES
+from linx.protocols.backends.backend import Backend, Wishes
 from linx.services.acp.link import Link, Program
-from linx.services.ids import short_id
 
 
 class BackendNotInstalled(AgentFailure):

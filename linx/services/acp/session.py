@@ -6,19 +6,18 @@ from typing import Any
 
 import attrs
 
-from linx.domain.acp.offer import Setting, read_mode, read_model
-from linx.domain.acp.outgoing import mcp_server
-from linx.domain.acp.turn import Report
-from linx.domain.acp.usage import read_usage
-from linx.domain.acp.wire import AUTH_REQUIRED, Json, as_object, as_text, at
-from linx.domain.backends import BUILT_IN_BACKENDS
-from linx.domain.backends.backend import Backend, Wishes
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
 from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
+from linx.protocols.acp.outgoing import mcp_server
+from linx.protocols.acp.session import Setting, read_mode, read_model, read_usage
+from linx.protocols.acp.turn import Report
+from linx.protocols.backends import BUILT_IN_BACKENDS
+from linx.protocols.backends.backend import Backend, Wishes
+from linx.protocols.jsonrpc import AUTH_REQUIRED, Json, as_object, as_text, at
 from linx.services.acp.link import Link
 from linx.services.acp.listener import Listener
 from linx.services.acp.peer import RpcError

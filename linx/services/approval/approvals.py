@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import attrs
 
+from linx._util.ids import new_id
 from linx.domain.approval import (
     Answer,
     Approval,
@@ -19,7 +20,6 @@ from linx.domain.errors import BadInput, NotFound
 from linx.domain.rules.rules import Rules
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore, Settleable, SharedArbiter
-from linx.services.ids import new_id
 
 R = TypeVar("R", Approval, Question, Grant)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
+from linx._util.tasks import finished
 from linx.domain.approval import Decider
 from linx.domain.errors import NobodyToAsk
 from linx.domain.events import Event, NoteLevel, SecretaryProposed, SessionNote
@@ -20,7 +21,6 @@ from linx.ports.log import Log
 from linx.ports.pod import Arbiter, Settleable
 from linx.services.approval.approvals import NOBODY_THERE
 from linx.services.session.options import SessionOptions
-from linx.services.tasks import finished
 
 if TYPE_CHECKING:
     from linx.services.approval.judge import Judge, Judgement

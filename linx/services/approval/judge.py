@@ -6,15 +6,15 @@ from typing import Any
 
 import attrs
 
+from linx._util.json_data import last_json_object
+from linx._util.timeouts import awake_timeout
 from linx.domain.approval import Question, Request
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.json_in_prose import last_json_object
 from linx.domain.rules import judging, risk
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.judging import Judgement, NextInput
 from linx.domain.thread import Message
 from linx.services.models import Models
-from linx.timeouts import awake_timeout
 
 __all__ = ["Judge", "Judgement", "NextInput"]
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from linx._util.ids import new_id
 from linx.domain.approval import (
     Answer,
     Approval,
@@ -34,7 +35,6 @@ from linx.ports.inspector import Inspector
 from linx.ports.log import Log
 from linx.services.approval.approvals import NOBODY_THERE, Approvals
 from linx.services.approval.deliberation import Asker, Deliberation
-from linx.services.ids import new_id
 from linx.services.session.options import SessionOptions
 
 if TYPE_CHECKING:

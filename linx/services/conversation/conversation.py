@@ -4,17 +4,16 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from linx.domain.conversation.commands import find_command, split_command
-from linx.domain.conversation.events import CommandOutput, SessionOpened
-from linx.domain.conversation.queues import Queues, Waiting
+from linx._util import tasks
+from linx._util.subscribers import Subscribers
+from linx.domain.conversation import CommandOutput, Queues, SessionOpened, Waiting
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
-from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
-from linx.services import tasks
+from linx.presentation.commands import find_command, split_command
 from linx.services.conversation.parts import ConversationParts
 from linx.services.conversation.prompter import Prompter
 from linx.services.session.options import SessionOptions

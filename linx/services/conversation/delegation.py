@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from linx._util.text import is_yes
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN
-from linx.domain.text import is_yes
 
 if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from linx.domain.conversation.commands import COMMANDS, KEYS, LINE_KEYS, find_command
-from linx.domain.conversation.queues import Queues
+from linx._util.text import columns, dollars, title_of
+from linx.domain.conversation import Queues
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN
-from linx.domain.text import columns, dollars, title_of
 from linx.domain.thread import Role
 from linx.domain.usage import Usage
 from linx.ports.identity import Dialogue
+from linx.presentation.commands import COMMANDS, KEYS, LINE_KEYS, find_command
 from linx.services.conversation.delegation import symphony_command
 from linx.services.conversation.lists import age, excerpt, option_of
 from linx.services.conversation.prompter import Option, Prompter

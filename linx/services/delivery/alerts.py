@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from linx.domain.delivery.alerts import Alert, Mail, compose
+from linx.domain.delivery.alerts import Alert, Mail
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
-from linx.domain.wording import Language, Words
 from linx.ports.loop_settings import SettingsFile
 from linx.ports.notifier import MailNotSent, Notifier
+from linx.presentation.mail import compose
+from linx.presentation.wording import Language, Words
 
 
 class Alerts:

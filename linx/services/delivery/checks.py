@@ -10,8 +10,8 @@ from linx.domain.approval import Decision, Request
 from linx.domain.delivery.events import CheckEnded, Phase
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun
 from linx.domain.events import Refusal
-from linx.domain.session import Usage
 from linx.domain.tools import ToolKind
+from linx.domain.usage import Usage
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Step
 

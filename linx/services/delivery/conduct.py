@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
+from linx._util.tasks import end
 from linx.domain.delivery import alerts
+from linx.domain.delivery.backlog import Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
 from linx.domain.delivery.issue import IssueStatus
 from linx.domain.delivery.result import Ending, RunResult, RunState
-from linx.domain.delivery.selection import Selection
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
-from linx.domain.wording import Language
+from linx.presentation.wording import Language
 from linx.services.delivery.crew import Crew, NoAnswer
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.recovery import GaveUp
 from linx.services.delivery.run import Stopped
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.workspace import Workspace
-from linx.services.tasks import end
 
 Course = Callable[[Scheduler], Awaitable[Ending]]
 

@@ -9,15 +9,16 @@ from typing import TypeVar
 
 import attrs
 
+from linx._util.fields import WrongField
+from linx._util.timeouts import awake_timeout
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Event, Refusal, TurnEnded
-from linx.domain.fields import WrongField
 from linx.domain.rules.boundary import Boundary
-from linx.domain.session import Usage
+from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.job import Job, Parts, Step
@@ -25,7 +26,6 @@ from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls, Stopped
 from linx.services.delivery.seat import Seat
 from linx.services.session.options import SessionOptions
-from linx.timeouts import awake_timeout
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from linx.domain.codec import file_stamp
+from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
 from linx.domain.delivery.answers import read_review, shortfall
 from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from linx._util.tasks import end
 from linx.domain.delivery import alerts
 from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
 from linx.domain.delivery.policy import NEEDS_A_PERSON
 from linx.domain.delivery.result import Limit
 from linx.domain.errors import AgentFailure, LinxError
-from linx.domain.wording import Language
+from linx.presentation.wording import Language
 from linx.services.delivery.job import Job, Parts, Step
 from linx.services.delivery.run import Controls
-from linx.services.tasks import end
 
 T = TypeVar("T")
 

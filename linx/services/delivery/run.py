@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
+from linx._util.subscribers import Subscribers
+from linx._util.tasks import end
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
     BacklogChanged,
@@ -25,10 +27,8 @@ from linx.domain.events import (
     InputRequired,
     TurnEnded,
 )
-from linx.domain.subscribers import Subscribers
 from linx.ports.clock import Clock
 from linx.services.approval.approvals import Approvals
-from linx.services.tasks import end
 
 T = TypeVar("T")
 

@@ -7,13 +7,15 @@ from collections import Counter
 
 import attrs
 
+from linx._util.ids import new_id
+from linx._util.tasks import end
+from linx.domain.delivery.backlog import Selection
 from linx.domain.delivery.events import NoticeKind, Phase, TaskEnded, TaskParked, TaskStarted
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
-from linx.domain.delivery.selection import Selection
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
 from linx.domain.events import Event
-from linx.domain.transcript import TICK
+from linx.domain.turn import TICK
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Step
@@ -22,8 +24,6 @@ from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.places import InPlace, Place
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import SetupFailed, Worktrees
-from linx.services.ids import new_id
-from linx.services.tasks import end
 
 # Two Tasks that keep breaking each other's checks end as a failure.
 _MOST_REOPENINGS = 2

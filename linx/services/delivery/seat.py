@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import attrs
 
+from linx._util.json_data import last_json_object
+from linx._util.timeouts import AwakeTimer
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, TaskParked, WorkerEvent
 from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
-from linx.domain.json_in_prose import last_json_object
 from linx.services.delivery.job import Step
 from linx.services.delivery.run import Controls, request_id
 from linx.services.session.session import Session
-from linx.timeouts import AwakeTimer
 
 # An agent that asks for one forbidden thing after another still comes to an end.
 _MOST_REFUSED_TURNS = 10

@@ -1,6 +1,6 @@
 """Asking an engine what is left to build."""
 
-from linx.domain.codec import file_stamp
+from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
 from linx.domain.delivery.answers import read_analysis
 from linx.domain.delivery.backlog import Backlog

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from linx.domain.codec import timestamp
+from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import corrected, held_edits
 from linx.domain.delivery.events import NoticeKind

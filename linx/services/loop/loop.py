@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import work_brief
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
-from linx.domain.delivery.selection import Selection
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles

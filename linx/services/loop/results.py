@@ -12,9 +12,9 @@ from linx.domain.delivery.issue import Delivery, TaskStatus
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, TaskReport, Work
-from linx.domain.report.page import as_page
-from linx.domain.report.text import as_text
-from linx.domain.wording import Words, choose_language
+from linx.presentation.report.page import as_page
+from linx.presentation.report.text import as_text
+from linx.presentation.wording import Words, choose_language
 from linx.services.delivery.job import Parts
 from linx.services.loop.holdings import Holdings, set_undone
 from linx.services.loop.records import scope_of

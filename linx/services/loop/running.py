@@ -6,16 +6,16 @@ from pathlib import PurePath
 
 import attrs
 
-from linx.domain.delivery.backlog import Backlog
+from linx._util.ids import new_id
+from linx._util.text import title_of
+from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import Background
 from linx.domain.delivery.claims import with_default_checks
 from linx.domain.delivery.issue import Issue, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
-from linx.domain.delivery.selection import Selection
 from linx.domain.errors import BadInput
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Plan
-from linx.domain.text import title_of
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.conduct import Conductor, Course, prove_all
 from linx.services.delivery.crew import Crew
@@ -23,7 +23,6 @@ from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.run import Controls
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.ids import new_id
 from linx.services.loop.analysis import analyse
 from linx.services.loop.board import FileBoard
 from linx.services.loop.records import UNDONE, Records, as_written, closed, scope_of

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 
-from linx.domain.codec import timestamp, to_json
-from linx.domain.delivery.backlog import Backlog, Summary
+from linx._util.timestamps import timestamp
+from linx.domain.delivery.backlog import Backlog, Selection, Summary
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.events import (
     RunEnded,
@@ -19,10 +19,10 @@ from linx.domain.delivery.events import (
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import Delivery, TaskStatus
 from linx.domain.delivery.result import Ending, RunState, Status
-from linx.domain.delivery.selection import Selection
 from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
+from linx.protocols.codec import to_json
 from linx.services.delivery.run import Stopped
 from linx.services.loop.records import Records, as_written
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import attrs
 
+from linx._util.ids import short_id
+from linx._util.text import title_of
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord, SessionStatus
-from linx.domain.text import title_of
 from linx.domain.thread import (
     Attachment,
     Author,
@@ -18,11 +19,10 @@ from linx.domain.thread import (
     ThreadRecord,
     rewind_point,
 )
-from linx.domain.transcript import TICK
+from linx.domain.turn import TICK
 from linx.ports.clock import Clock
 from linx.ports.journal import Journal
 from linx.ports.pod import LocalStore
-from linx.services.ids import short_id
 
 
 def thread_of(record: SessionRecord) -> ThreadRecord:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
+from linx._util.text import title_of
 from linx.domain.approval import Approval, Decider, Question
 from linx.domain.session import SessionRecord, SessionStatus
-from linx.domain.text import title_of
 from linx.domain.thread import Message, MessageStatus
-from linx.domain.transcript import TICK, Reply
+from linx.domain.turn import TICK, Reply
 from linx.ports.clock import Clock
 from linx.ports.journal import Journals, Replay
 from linx.ports.pod import LocalStore

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import attrs
 
+from linx._util.subscribers import Subscribers
 from linx.domain.events import (
     AssistantDelta,
     AssistantDone,
@@ -17,10 +18,9 @@ from linx.domain.events import (
     TurnEnded,
 )
 from linx.domain.masking import Secrets, StreamMask
-from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Message
 from linx.domain.tools import ToolUse
-from linx.domain.transcript import Reply, ReplyRecorded, UsageCounted
+from linx.domain.turn import Reply, ReplyRecorded, UsageCounted
 from linx.ports.journal import Journal
 
 Delta = AssistantDelta | ThoughtDelta

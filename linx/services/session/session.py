@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from linx._util.tasks import finished, streamed
 from linx.domain.approval import Approval, Decision, Question, Request, Verdict
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
@@ -33,7 +34,6 @@ from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
 from linx.services.session.options import SessionOptions
 from linx.services.session.watchdog import Watchdog
-from linx.services.tasks import finished, streamed
 
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 # A JSON Schema, or the path of a file that holds one.

@@ -6,7 +6,8 @@ from os import PathLike
 
 import attrs
 
-from linx.domain.codec import file_stamp
+from linx._util.ids import new_id, short_id
+from linx._util.timestamps import file_stamp
 from linx.domain.config import Config
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.providers import Credential
@@ -15,7 +16,6 @@ from linx.domain.thread import Message, active_branch
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.journal import Journals
 from linx.ports.pod import LocalStore
-from linx.services.ids import new_id, short_id
 from linx.services.session.book import SessionBook
 from linx.services.session.catch_up import CatchUp
 from linx.services.session.host import SessionParts

@@ -7,16 +7,16 @@ from typing import Any
 
 import attrs
 
+from linx._util.subscribers import Subscribers
+from linx._util.tasks import streamed
 from linx.domain.events import AssistantDelta, Event
 from linx.domain.session import BUILT_IN, SessionRecord
-from linx.domain.subscribers import Subscribers
 from linx.domain.thread import Message
 from linx.domain.turn import CutShort
 from linx.ports.agent import AgentOptions
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Files, Schema
 from linx.services.session.sessions import Sessions
-from linx.services.tasks import streamed
 
 CHAT = SessionOptions(backend=BUILT_IN, agent=AgentOptions(tools=False, priced=False))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from linx._util.timeouts import AwakeTimer
 from linx.domain.events import AssistantDelta, Event, NoteLevel, SessionNote, ThoughtDelta
-from linx.timeouts import AwakeTimer
 
 
 class Watchdog:

@@ -9,11 +9,11 @@ import attrs
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.session import BUILT_IN
-from linx.domain.wording import Language, Words
-from linx.domain.wording.telling import counts, why_not
 from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.ports.loop_settings import SettingsFile
+from linx.presentation.wording import Language, Words
+from linx.presentation.wording.telling import counts, why_not
 from linx.services.acp.backends import Backends
 from linx.services.delivery.alerts import Alerts
 from linx.services.diagnosis import Diagnosis, diagnose

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
-from linx.domain import app_server
-from linx.domain.acp.wire import Json, as_object, as_text, at
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
-from linx.domain.session import Usage
 from linx.domain.turn import Turn
+from linx.domain.usage import Usage
 from linx.ports.agent import AgentCommand, AgentHost, Outcome, Prompt
+from linx.protocols import codex as app_server
+from linx.protocols.jsonrpc import Json, as_object, as_text, at
 from linx.services.session.session import Session
 
 

@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from linx.domain import app_server
-from linx.domain.acp import wire
-from linx.domain.acp.wire import Json, as_object, as_text, at
+from linx._util.tasks import end
 from linx.domain.approval import Approval, Decider, Decision, Verdict
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.ports.acp import Disconnected, Launcher, Transport
+from linx.protocols import codex as app_server
+from linx.protocols import jsonrpc as wire
+from linx.protocols.jsonrpc import Json, as_object, as_text, at
 from linx.services.session.options import SessionOptions
 from linx.services.session.sessions import Sessions
 from linx.services.sidecar.onlooker import Onlooker
-from linx.services.tasks import end
 
 DEFAULT_COMMAND = ("codex", "app-server")
 # Traffic waits for the first thread, whose archive it then opens, but only this many lines.

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from linx.domain import symphony
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import Background
 from linx.domain.delivery.claims import tried_again
@@ -12,6 +11,7 @@ from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.session import SessionRecord
 from linx.ports.pod import LocalStore
+from linx.presentation.symphony import report
 from linx.services.delivery.conduct import Conductor
 from linx.services.delivery.crew import Crew
 from linx.services.delivery.job import Job
@@ -74,7 +74,7 @@ class IssueRun:
             result = await Conductor(crew=crew, ledger=ledger, resumed=bool(earlier)).conduct()
         await keep_copies(self._parts, issue)
         deliveries: Sequence[Delivery] = list(ledger.deliveries.values())
-        return symphony.report(issue, result, deliveries)
+        return report(issue, result, deliveries)
 
     def _job(self) -> Job:
         issue, options, config = self.issue, self._options, self._parts.config

@@ -6,21 +6,20 @@ from typing import Any
 
 import attrs
 
+from linx._util.ids import short_id
+from linx._util.subscribers import Subscribers
+from linx._util.text import title_of
+from linx._util.timestamps import file_stamp
 from linx.domain import symphony
-from linx.domain.codec import file_stamp
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import with_default_checks
 from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
-from linx.domain.subscribers import Subscribers
 from linx.domain.symphony import IssueState
-from linx.domain.text import title_of
-from linx.domain.transcript import TICK
-from linx.domain.turn import Turn
+from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
-from linx.services.ids import short_id
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 from linx.services.symphony.dispatches import Dispatches

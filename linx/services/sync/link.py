@@ -5,10 +5,10 @@ import functools
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from linx._util.tasks import end
 from linx.domain.errors import LinxError, PodUnreachable
 from linx.domain.login import Login
 from linx.ports.remote import RemotePod
-from linx.services.tasks import end
 
 if TYPE_CHECKING:
     from linx.services.account import AccountParts

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import attrs
 
+from linx._util.ids import short_id
 from linx.domain.errors import StorageError
 from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider, base_url_of, provider_id
 from linx.domain.record import Record
 from linx.ports.pod import LocalStore, Pod
-from linx.services.ids import short_id
 
 
 async def copy_keys(source: Pod, target: Pod) -> Sequence[Credential]:

@@ -1,9 +1,9 @@
 """Finds records that a Pod once took and no longer has, as after a restore from a backup."""
 
+from linx._util.text import count
 from linx.domain.kinds import SYNCED
 from linx.domain.record import Record
 from linx.domain.sync import Page, Setbacks, is_pending
-from linx.domain.text import count
 from linx.services.sync.fetcher import is_stand_in
 from linx.services.sync.link import Link
 from linx.services.sync.sender import PAGE

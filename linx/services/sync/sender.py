@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import uuid
 
+from linx._util.text import count
 from linx.domain.approval import Approval, Audit, Decider, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
 from linx.domain.sync import Setbacks, TooLarge
-from linx.domain.text import count
 from linx.services.sync.link import Link
 
 PAGE = 1000

@@ -10,11 +10,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import attrs
 
-from linx.domain.codec import from_json, to_json
 from linx.domain.providers import Credential, Provider
 from linx.domain.record import Record
 from linx.domain.sync import Page
 from linx.ports.pod import R, Settleable
+from linx.protocols.codec import from_json, to_json
 from linx.services.sync.link import Link
 
 # Stands for the key in a remembered Credential. A real key has no spaces.

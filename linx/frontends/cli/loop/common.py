@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Source
-from linx.domain.loop.words import take_engine
-from linx.domain.wording import Words, choose_language
 from linx.frontends.cli import output
+from linx.frontends.cli.loop.arguments import take_engine
+from linx.presentation.wording import Words, choose_language
 
 if TYPE_CHECKING:
     from linx.client import Client

@@ -7,8 +7,8 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
+from linx._util.text import is_yes
 from linx.domain.approval import Verdict
-from linx.domain.codec import to_json
 from linx.domain.delivery.events import WaitEnded, WaitStarted, WorkerEvent
 from linx.domain.errors import LinxError
 from linx.domain.events import (
@@ -18,14 +18,14 @@ from linx.domain.events import (
     InputAnswered,
     InputRequired,
 )
-from linx.domain.text import is_yes
-from linx.domain.wording import Words
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import Console
 from linx.frontends.cli.loop.common import words_of
 from linx.frontends.cli.loop.progress import Progress
 from linx.frontends.cli.printer import show_request
 from linx.ports.detached import Steered
+from linx.presentation.wording import Words
+from linx.protocols.codec import to_json
 
 T = TypeVar("T")
 _Matter = ApprovalRequired | InputRequired | WaitStarted

@@ -9,11 +9,19 @@ from linx.domain.delivery.events import LoopEvent, TaskEnded, TaskStarted, Worke
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import RunResult
 from linx.domain.events import Event, Refusal, SessionNote, ToolCall
-from linx.domain.wording import Words, duration
-from linx.domain.wording.telling import because, counts, describe, held_edit, some, used, why_not
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import indented, rows, say, words_of
 from linx.frontends.text import one_line
+from linx.presentation.wording import Words, duration
+from linx.presentation.wording.telling import (
+    because,
+    counts,
+    describe,
+    held_edit,
+    some,
+    used,
+    why_not,
+)
 
 WORK_LEFT = 4
 

@@ -7,11 +7,11 @@ from enum import Enum, auto
 from functools import partial
 from typing import TypeVar
 
+from linx._util.text import is_yes, plain
 from linx.domain.errors import NobodyToAsk
 from linx.domain.loop.discovery import Target, Undiscovered
-from linx.domain.loop.words import WordKind, kinds_of
-from linx.domain.text import is_yes, plain
 from linx.frontends.cli import output, reader
+from linx.frontends.cli.loop.arguments import WordKind, kinds_of
 from linx.frontends.cli.loop.common import command_of, words_of
 from linx.services.setup.setup import LoopSetup
 

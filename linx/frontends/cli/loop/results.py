@@ -5,13 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from linx.domain.codec import to_json
 from linx.domain.errors import BadInput
-from linx.domain.report.page import as_page
-from linx.domain.report.text import as_text
-from linx.domain.wording.telling import some
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import command_of, repo_of, rows, say, words_of
+from linx.presentation.report.page import as_page
+from linx.presentation.report.text import as_text
+from linx.presentation.wording.telling import some
+from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client

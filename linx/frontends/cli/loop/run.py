@@ -8,10 +8,10 @@ from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Target
 from linx.domain.loop.plan import Plan
-from linx.domain.loop.words import take_engine
 from linx.frontends.cli import output
 from linx.frontends.cli.grammar.loop import spell
 from linx.frontends.cli.loop import detached as loop_detached
+from linx.frontends.cli.loop.arguments import take_engine
 from linx.frontends.cli.loop.common import (
     command_of,
     engine_of,

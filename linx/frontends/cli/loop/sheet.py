@@ -4,15 +4,23 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from linx.domain.codec import to_json
 from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS
 from linx.domain.loop.discovery import Found, Target
 from linx.domain.loop.plan import Plan
-from linx.domain.wording import Words
-from linx.domain.wording.telling import because, counts, held_edit, payer, some, task_name, why_not
 from linx.frontends.cli.loop.common import rows
+from linx.presentation.wording import Words
+from linx.presentation.wording.telling import (
+    because,
+    counts,
+    held_edit,
+    payer,
+    some,
+    task_name,
+    why_not,
+)
+from linx.protocols.codec import to_json
 
 _UPCOMING = 5
 # The run itself clears these. Any other is worth knowing before one walks away.

@@ -3,10 +3,17 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from linx.domain.codec import to_json
-from linx.domain.wording.telling import counts, held_edit, local_time, some, task_name, why_not
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import options_of, repo_of, rows, words_of
+from linx.presentation.wording.telling import (
+    counts,
+    held_edit,
+    local_time,
+    some,
+    task_name,
+    why_not,
+)
+from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client

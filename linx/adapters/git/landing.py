@@ -1,0 +1,170 @@
+"""Writing a change into a folder, one whole file at a time."""
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from linx.adapters.git.index import DRAFT, Index
+from linx.adapters.git.objects import EXECUTABLE, LINK, Difference, Objects, Version
+from linx.adapters.system.replacing import replace_content
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
+
+# Whether it is a link, and its blob. The mode is left out: a `chmod` is kept, not refused.
+_Content = tuple[bool, str] | None
+
+
+def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> None:
+    root, layout = index.root, objects.layout
+    differences = objects.differences(before, after)
+    deleted = {d.path for d in differences if not d.new.exists}
+    written = [d for d in differences if d.new.exists]
+    with index.held():
+        present = {d.path: _content_at(root, d.path, layout.hash_name) for d in differences}
+        edited = {
+            d.path for d in differences if present[d.path] not in map(_content, (d.old, d.new))
+        }
+        edited.update(path for d in written for path in _in_the_way(root, d.path, deleted))
+        if edited:
+            raise EditedMeanwhile(tuple(sorted(p.removeprefix(layout.prefix) for p in edited)))
+
+        unlinked = _links_to_break(index, differences)
+
+        def apply(some: list[Difference], spared: set[str]) -> None:
+            for d in some:
+                if not d.new.exists and present[d.path] and d.path not in spared:
+                    _delete(root / d.path, root / layout.prefix)
+            write_files(objects, root, [d for d in some if d.new.exists], unlinked)
+
+        # A file such as `.env` enters a snapshot when a Task stops ignoring it. Taking that Task
+        # back must hide the file again, not delete it.
+        rules = {d.path: d for d in differences if _is_rule(root, d.path)}
+        apply(list(rules.values()), set())
+        rest = [d for d in differences if d.path not in rules]
+        apply(rest, index.ignored_by_now() if rules and deleted else set())
+        index.forget(sorted(deleted))
+        index.note([d.path for d in written])
+
+
+def write_files(
+    objects: Objects, root: Path, differences: Sequence[Difference], unlinked: Collection[str] = ()
+) -> None:
+    """Write each new version. A file keeps its hard links unless its path is in `unlinked`."""
+    contents = objects.contents([difference.new for difference in differences])
+    for difference, blocks in zip(differences, contents, strict=True):
+        _replace(root / difference.path, difference, blocks, difference.path not in unlinked)
+
+
+def _links_to_break(index: Index, differences: Sequence[Difference]) -> set[str]:
+    """Paths that are hard links of another file in the tree, which is to hold something else."""
+    new = {d.path: d.new for d in differences}
+    if not any(_shared_inode(index.root / path) for path in new):
+        return set()
+    names = defaultdict(list)
+    for path in index.paths():
+        if inode := _shared_inode(index.root / path):
+            names[inode].append(path)
+    groups = (group for group in names.values() if len({new.get(path) for path in group}) > 1)
+    return {path for group in groups for path in group}
+
+
+def _shared_inode(file: Path) -> tuple[int, int] | None:
+    """What identifies a file that has several names. None for any other path."""
+    try:
+        found = file.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    is_shared = stat.S_ISREG(found.st_mode) and found.st_nlink > 1
+    return (found.st_dev, found.st_ino) if is_shared else None
+
+
+def _is_rule(root: Path, path: str) -> bool:
+    """An ignore file that can be written before anything else is."""
+    return os.path.basename(path) == ".gitignore" and not _blocked_parent(root, path)
+
+
+def _content(version: Version) -> _Content:
+    return (version.mode == LINK, version.blob) if version.exists else None
+
+
+def _content_at(root: Path, path: str, hash_name: str) -> _Content:
+    file = root / path
+    if _blocked_parent(root, path) or not (file.is_symlink() or file.is_file()):
+        return None
+    digest = hashlib.new(hash_name, b"blob %d\0" % file.lstat().st_size)
+    if file.is_symlink():
+        digest.update(os.fsencode(os.readlink(file)))
+    else:
+        with file.open("rb") as opened:
+            hashlib.file_digest(opened, lambda: digest)
+    return file.is_symlink(), digest.hexdigest()
+
+
+def _blocked_parent(root: Path, path: str) -> str | None:
+    """A file or a link where the path needs a folder. Nothing is written through a link."""
+    for parent in reversed(Path(path).parents[:-1]):
+        if (root / parent).is_symlink() or (root / parent).is_file():
+            return str(parent)
+    return None
+
+
+def _in_the_way(root: Path, path: str, deleted: set[str]) -> set[str]:
+    target = root / path
+    if parent := _blocked_parent(root, path):
+        return {parent} - deleted
+    if target.is_symlink() or not target.is_dir():
+        return set()
+    inside = (entry for entry in target.rglob("*") if entry.is_symlink() or not entry.is_dir())
+    return {str(entry.relative_to(root)) for entry in inside} - deleted
+
+
+def _delete(file: Path, workspace: Path) -> None:
+    file.unlink()
+    with contextlib.suppress(OSError):  # The first folder that is not empty ends it.
+        for folder in file.relative_to(workspace).parents[:-1]:
+            (workspace / folder).rmdir()
+
+
+def _replace(
+    target: Path, difference: Difference, blocks: Iterable[bytes], keep_links: bool
+) -> None:
+    if target.is_dir() and not target.is_symlink():
+        for folder, _, _ in os.walk(target, topdown=False):
+            os.rmdir(folder)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Always the same name, so that the call which follows a crash clears it away.
+    draft = target.with_name(DRAFT)
+    draft.unlink(missing_ok=True)
+    try:
+        if difference.new.mode == LINK:
+            draft.symlink_to(os.fsdecode(b"".join(blocks)))
+            draft.replace(target)
+            return
+        is_new = target.is_symlink() or not target.is_file()
+        with draft.open("xb") as file:
+            mode = _permissions(draft if is_new else target, difference, is_new=is_new)
+            draft.chmod(mode)
+            file.writelines(blocks)
+        if is_new or not _may_set_mode(target, mode):
+            draft.replace(target)
+            return
+        replace_content(target, draft, keep_links=keep_links)
+        if stat.S_IMODE(target.stat().st_mode) != mode:
+            target.chmod(mode)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _may_set_mode(file: Path, mode: int) -> bool:
+    found = file.stat()
+    return stat.S_IMODE(found.st_mode) == mode or os.geteuid() in (0, found.st_uid)
+
+
+def _permissions(like: Path, difference: Difference, *, is_new: bool) -> int:
+    bits = stat.S_IMODE(like.stat().st_mode)
+    if difference.old.mode == difference.new.mode and not is_new:
+        return bits
+    return bits | (bits & 0o444) >> 2 if difference.new.mode == EXECUTABLE else bits & ~0o111

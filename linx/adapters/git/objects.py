@@ -1,0 +1,202 @@
+"""linx's own git directory beside the user's: where snapshots are made, compared and merged.
+
+It reads the user's objects and has none of their settings. So a snapshot holds each file byte
+for byte, whatever the repository says about line ends and filters, and nothing is written to
+the repository until a checkpoint is kept.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from linx.adapters.git.blocking import locked
+from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, Layout
+from linx.adapters.system.files import private_folder, write_atomically
+from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
+
+ABSENT, LINK, EXECUTABLE = "000000", "120000", "100755"
+_ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"
+_INHERITED = r"^core\.(filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
+_SIDES = ("linx/present", "linx/incoming")
+_MARKER = f"^[<>]{{7,}} ({'|'.join(_SIDES)})"
+_OBJECT_FILE = re.compile(r"[0-9a-f]+|pack-.*")
+
+
+@attrs.frozen
+class Version:
+    mode: str
+    blob: str
+
+    @property
+    def exists(self) -> bool:
+        return self.mode != ABSENT
+
+
+@attrs.frozen
+class Difference:
+    """`path` starts at the repository's root."""
+
+    path: str
+    old: Version
+    new: Version
+
+    @property
+    def kind(self) -> ChangeKind:
+        if not self.old.exists:
+            return ChangeKind.ADDED
+        return ChangeKind.MODIFIED if self.new.exists else ChangeKind.DELETED
+
+
+class Objects:
+    def __init__(self, layout: Layout, folder: Path) -> None:
+        self.layout = layout
+        self._folder = folder
+
+    @functools.cached_property
+    def git(self) -> Git:
+        """The first use makes the directory."""
+        users, layout = self.layout.git, self.layout
+        with locked(self._folder):
+            self._lay_out()
+        inherited = users.fields("config", "--get-regexp", _INHERITED, ok=(1,))
+        return users.at(
+            layout.root,
+            GIT_DIR=self._folder,
+            GIT_WORK_TREE=layout.root,
+            GIT_CONFIG_GLOBAL=os.devnull,
+            GIT_CONFIG_NOSYSTEM=1,
+            **LINX_IDENTITY,
+        ).using(*(setting.replace("\n", "=", 1) for setting in inherited))
+
+    def differences(self, before: Snapshot, after: Snapshot) -> list[Difference]:
+        if before == after:
+            return []
+        fields = self.git.fields("diff-tree", "-r", before, after, *self._workspace)
+        found = []
+        for facts, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old, new, _ = facts[1:].split()
+            found.append(Difference(path, Version(old_mode, old), Version(new_mode, new)))
+        return found
+
+    def changes(self, before: Snapshot, after: Snapshot) -> list[FileChange]:
+        differences = self.differences(before, after)
+        if not differences:
+            return []
+        diff = self.git.using("core.bigFileThreshold=1m").run(
+            "diff-tree", "-p", before, after, *self._workspace
+        )
+        return [
+            FileChange(
+                path=difference.path.removeprefix(self.layout.prefix),
+                kind=difference.kind,
+                patch=patch,
+                note="" if patch else _why_no_patch(difference, header),
+            )
+            for difference, (header, patch) in zip(differences, _patches(diff), strict=True)
+        ]
+
+    def commit(self, snapshot: Snapshot, message: str, *parents: str | None) -> str:
+        options = (word for parent in parents if parent for word in ("-p", parent))
+        return self.git.line("commit-tree", *options, snapshot, feed=as_message(message))
+
+    def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
+        if result in (base, onto):
+            return Merge(snapshot=onto)
+        merged, *conflicts = [result] if base == onto else self._three_way(base, result, onto)
+        conflicts += self.git.fields("diff-tree", "-r", "--name-only", f"-G{_MARKER}", onto, merged)
+        paths = {path.removeprefix(self.layout.prefix) for path in conflicts}
+        return Merge(snapshot=merged, conflicts=tuple(sorted(paths)))
+
+    def contents(self, versions: Sequence[Version]) -> Iterator[Iterator[bytes]]:
+        """Each version's bytes, in blocks. All are fetched before the first is handed out."""
+        if not versions:
+            return
+        feed = "".join(f"{version.blob}\n" for version in versions).encode()
+        with tempfile.TemporaryFile(dir=self._folder) as spool:
+            self.git.run("cat-file", "--batch=%(objectsize)", feed=feed, into=spool)
+            spool.seek(0)
+            for version in versions:
+                if not (size := spool.readline().strip()).isdigit():
+                    raise TreeError(f"git has lost the object {version.blob}. Run `git fsck`.")
+                whole, rest = divmod(int(size), 2**20)
+                yield map(spool.read, [2**20] * whole + [rest])
+                spool.read(1)
+
+    def publish(self) -> None:
+        """Move what was made here into the user's repository, so that a ref may point to it."""
+        theirs = self.layout.common_dir / "objects"
+        with locked(self._folder):
+            for folder in os.scandir(self._folder / "objects"):
+                # Backwards, a pack comes before its index, without which git does not see it.
+                for name in sorted(filter(_OBJECT_FILE.fullmatch, os.listdir(folder)))[::-1]:
+                    (place := theirs / folder.name).mkdir(exist_ok=True)
+                    source = Path(folder, name)
+                    if not (place / name).exists():
+                        draft = shutil.copy(source, place / f"tmp_obj_linx{os.urandom(4).hex()}")
+                        os.replace(draft, place / name)
+                    source.unlink()
+
+    @property
+    def _workspace(self) -> list[str]:
+        return ["--", f":(literal){self.layout.prefix}"] if self.layout.prefix else []
+
+    def _three_way(self, base: Snapshot, result: Snapshot, onto: Snapshot) -> list[str]:
+        ancestor = self.commit(base, "base")
+        commits = [self.commit(side, "side", ancestor) for side in (onto, result)]
+        with locked(self._folder):
+            # git labels conflict markers with these names, by which they are known again.
+            for side, commit in zip(_SIDES, commits, strict=True):
+                (self._folder / "refs" / side).write_text(commit + "\n")
+            try:
+                options = ("--write-tree", "--name-only", "--no-messages")
+                return self.git.fields("merge-tree", *options, *_SIDES, ok=(1,))
+            except GitFailed as error:
+                if error.said.startswith("usage"):
+                    raise TreeError("Merging needs git 2.38 or later. Update git.") from error
+                raise
+
+    def _lay_out(self) -> None:
+        files = {
+            "HEAD": "ref: refs/heads/none\n",
+            "config": (
+                "[core]\nrepositoryFormatVersion = 1\nlooseCompression = 1\n"
+                f"[extensions]\nobjectFormat = {self.layout.hash_name}\n"
+                "[merge]\ndirectoryRenames = false\n[index]\nskipHash = true\n"
+            ),
+            "info/attributes": _ATTRIBUTES,
+            "objects/info/alternates": f"{self.layout.common_dir / 'objects'}\n",
+        }
+        private_folder(self._folder / "refs" / "linx")
+        for name, text in files.items():
+            private_folder((self._folder / name).parent)
+            write_atomically(self._folder / name, text, durable=False)
+        with contextlib.suppress(FileExistsError):
+            (self._folder / "info/exclude").symlink_to(self.layout.common_dir / "info/exclude")
+
+
+def as_message(text: str) -> bytes:
+    return text.replace("\0", "").strip().encode(errors="replace") + b"\n"
+
+
+def _patches(diff: bytes) -> Iterator[tuple[str, str]]:
+    """Each file's header and hunks. A file that became a link comes as two sections."""
+    sections = re.split(r"(?m)^diff --git ", diff.decode(errors="replace"))[1:]
+    for _, group in itertools.groupby(sections, key=lambda section: section.partition("\n")[0]):
+        parts = [section.partition("\n@@") for section in group]
+        yield parts[0][0], "".join("@@" + hunks for _, _, hunks in parts if hunks)
+
+
+def _why_no_patch(difference: Difference, header: str) -> str:
+    if "\nBinary files " in header:
+        return "binary, or over 1 MiB"
+    if difference.kind is ChangeKind.MODIFIED:
+        return "now executable" if difference.new.mode == EXECUTABLE else "no longer executable"
+    return "empty"

@@ -1,0 +1,125 @@
+"""The user's folder under git, and its worktrees."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from linx.adapters.git import commits, landing, worktrees
+from linx.adapters.git.blocking import locked, to_the_end
+from linx.adapters.git.git import Layout
+from linx.adapters.git.index import Index
+from linx.adapters.git.objects import Objects
+from linx.domain.delivery.tree import FileChange, Merge, Snapshot
+
+_LONGEST_REF_NAME = 200
+
+
+class _GitFiles:
+    def __init__(self, objects: Objects, index: Index) -> None:
+        self._objects, self._index = objects, index
+
+    @property
+    def path(self) -> str:
+        return str(self._index.root / self._objects.layout.prefix)
+
+    async def snapshot(self) -> Snapshot:
+        return await to_the_end(self._index.snapshot)
+
+    async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
+        differences = await to_the_end(self._objects.differences, before, after)
+        return sorted(d.path.removeprefix(self._objects.layout.prefix) for d in differences)
+
+    async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
+        changes = await to_the_end(self._objects.changes, before, after)
+        return sorted(changes, key=lambda change: change.path)
+
+
+class GitWorktree(_GitFiles):
+    fresh = True
+
+    async def reset(
+        self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
+    ) -> None:
+        await to_the_end(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
+
+
+class GitRepository(_GitFiles):
+    def __init__(self, layout: Layout, folder: Path, hidden: Sequence[Path]) -> None:
+        """`folder` is linx's own for this workspace. The `hidden` ones stay out of snapshots."""
+        objects = Objects(layout, folder / "git")
+        inside = (path for path in hidden if path.is_relative_to(layout.root))
+        self._hidden = [f"{path.relative_to(layout.root)}/" for path in inside]
+        super().__init__(objects, Index(objects, layout.root, folder, self._hidden))
+        self._folder, self._pool = folder, folder / "worktrees"
+        self._idle: list[GitWorktree] = []
+
+    async def keep(self, name: str, snapshot: Snapshot) -> str:
+        return await to_the_end(self._keep, name, snapshot)
+
+    async def ignored_since(self, moment: datetime) -> Sequence[str]:
+        paths = await to_the_end(self._index.ignored_since, moment.timestamp())
+        return [path.removeprefix(self._objects.layout.prefix) for path in paths]
+
+    async def shelve(self, name: str, back_to: Snapshot) -> str | None:
+        present = await self.snapshot()
+        if not await self.changed_paths(back_to, present):
+            return None
+        ref = await self.keep(name, present)
+        await self.land(present, back_to)
+        # What the work hid behind new ignore rules shows now that the old rules are back.
+        if await self.changed_paths(back_to, left := await self.snapshot()):
+            whole = await self.merge(base=back_to, result=left, onto=present)
+            await self.keep(name, left if whole.conflicts else whole.snapshot)
+            await self.land(left, back_to)
+        return ref
+
+    async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
+        return await to_the_end(self._objects.merge, base=base, result=result, onto=onto)
+
+    async def land(self, before: Snapshot, after: Snapshot) -> None:
+        await to_the_end(landing.land, self._objects, self._index, before, after)
+
+    async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
+        return await to_the_end(commits.commit, self._objects, before, after, message)
+
+    @contextlib.asynccontextmanager
+    async def worktree(
+        self, start: Snapshot, *, copy: Sequence[str] = ()
+    ) -> AsyncIterator[GitWorktree]:
+        lent = self._idle.pop() if self._idle else await self._new_worktree()
+        await lent.reset(start, copy=copy)
+        try:
+            yield lent
+        finally:
+            lent.fresh = False
+            self._idle.append(lent)
+
+    async def remove_worktrees(self) -> None:
+        self._idle.clear()
+        await to_the_end(worktrees.remove_all, self._objects, self._pool)
+
+    async def _new_worktree(self) -> GitWorktree:
+        index = await to_the_end(worktrees.new_index, self._objects, self._pool, self._hidden)
+        return GitWorktree(self._objects, index)
+
+    def _keep(self, name: str, snapshot: Snapshot) -> str:
+        ref, git = _ref_for(name), self._objects.layout.git
+        with locked(self._folder / "checkpoints"):
+            earlier = git.resolve(ref)
+            commit = self._objects.commit(snapshot, f"linx checkpoint: {name}", earlier)
+            self._objects.publish()
+            git.run("update-ref", ref, commit, earlier or "")
+        return ref
+
+
+def _ref_for(name: str) -> str:
+    """One level deep, since git cannot have both the refs `a` and `a/b`."""
+    plain = re.sub(r"[^\w-]", "_", name.replace("/", "--"))
+    short = plain.encode()[:_LONGEST_REF_NAME].decode(errors="ignore")
+    if short and short == name.replace("/", "--"):
+        return f"refs/linx/{short}"
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
+    return f"refs/linx/{short}-{digest[:8]}"

@@ -1,0 +1,95 @@
+"""The folders that workers get: git worktrees, kept for one Task after another."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from linx.adapters.git.blocking import locked
+from linx.adapters.git.index import Index
+from linx.adapters.git.landing import land
+from linx.adapters.git.objects import Objects
+from linx.adapters.system.files import private_folder
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
+
+
+def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
+    """Reserve a worktree. It is named like the user's folder, as some tools go by that name."""
+    with locked(pool):
+        place = private_folder(pool / str(len(os.listdir(pool))))
+    return Index(objects, place / "files" / objects.layout.root.name, place, hidden)
+
+
+def fill(
+    objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str], untouched: bool
+) -> None:
+    layout = objects.layout
+    if not (index.root / ".git").is_file():
+        _add(objects, index, snapshot)
+    if copy:
+        # Before the reset, which takes back whatever of it is not ignored after all.
+        _copy(layout.root / layout.prefix, index.root / layout.prefix, copy)
+    if (present := index.snapshot(look=not untouched)) != snapshot:
+        try:
+            land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
+        except EditedMeanwhile:
+            index.overwrite(snapshot)
+    (index.root / layout.prefix).mkdir(parents=True, exist_ok=True)
+    # The worker's own `git status` and `git diff` then show its work and nothing else.
+    own_dir = index.root / os.fsdecode((index.root / ".git").read_bytes()[len("gitdir: ") : -1])
+    (own_dir / "HEAD").write_text(_start_commit(objects, snapshot) + "\n")
+    shutil.copy2(index.file, own_dir / "index")
+
+
+def _add(objects: Objects, index: Index, snapshot: Snapshot) -> None:
+    options = ("--quiet", "--force", "--detach", "--no-checkout")
+    start = _start_commit(objects, snapshot)
+    with locked(index.file.parents[1]):
+        remove_folder(index.root)
+        objects.layout.git.run("worktree", "add", *options, str(index.root), start)
+    index.overwrite(snapshot)
+
+
+def _start_commit(objects: Objects, snapshot: Snapshot) -> str:
+    head = objects.layout.git.resolve("HEAD")
+    commit = objects.commit(snapshot, "Files at the start of the Task", head)
+    objects.publish()
+    return commit
+
+
+def remove_all(objects: Objects, pool: Path) -> None:
+    """Not `git worktree prune`, which would forget the user's own on an unplugged disk."""
+    for record in (objects.layout.common_dir / "worktrees").glob("*/gitdir"):
+        place = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
+        if place.resolve().is_relative_to(pool):
+            remove_folder(record.parent)
+    remove_folder(pool)
+
+
+def remove_folder(folder: Path) -> None:
+    """Also one that a tool made read-only, as Go does with its modules."""
+    if not folder.exists():
+        return
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
+                inner.chmod(0o700)
+    shutil.rmtree(folder)
+
+
+def _copy(workspace: Path, worktree: Path, patterns: Sequence[str]) -> None:
+    """Files are copied for each Task, and folders, which may be large, only once."""
+    for pattern in patterns:
+        parts = Path(pattern).parts
+        if not parts or Path(pattern).is_absolute() or ".." in parts:
+            raise TreeError(f"Cannot copy {pattern!r} into a worktree. Name files inside the repo.")
+        for source in workspace.glob(str(Path(pattern))):
+            relative = source.relative_to(workspace)
+            if ".git" in relative.parts:
+                continue
+            (target := worktree / relative).parent.mkdir(parents=True, exist_ok=True)
+            if source.is_file():
+                target.unlink(missing_ok=True)
+                shutil.copy2(source, target)
+            elif source.is_dir() and not os.path.lexists(target):
+                shutil.copytree(source, target, symlinks=True)

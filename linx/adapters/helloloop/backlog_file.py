@@ -1,0 +1,97 @@
+"""`backlog.json`, which a run writes twice for every Task while people edit it too."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from linx._util.fields import Fields, WrongField
+from linx._util.timestamps import timestamp
+from linx.adapters.system.files import decode, read_bytes
+from linx.adapters.system.json_files import parse_object, render, replace_text
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.task_entries import read_task, task_entry
+from linx.domain.errors import BadInput
+
+_TASKS_HERE = "\0tasks"
+
+
+class BacklogFile:
+    """Parses only what someone else wrote, and renders only the entries that changed.
+
+    That keeps a Task cheap in a large backlog.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._bytes: bytes | None = None
+        self._head: dict[str, Any] = {}
+        self._entries: dict[str, Mapping[str, Any]] = {}
+        self._tasks: dict[str, Task] = {}
+        self._rendered: dict[str, str] = {}
+        self._unseen = True
+
+    def read(self) -> Backlog:
+        self._load()
+        self._unseen = False
+        return Backlog(self._tasks.values())
+
+    def edited(self) -> bool:
+        return self._unseen or self._on_disk() != self._bytes
+
+    def replace(self, change: Callable[[Backlog], Backlog], project: str) -> None:
+        self._load()
+        tasks = {task.id: task for task in change(Backlog(self._tasks.values()))}
+        self._entries = {
+            id: self._entries[id]
+            if task == self._tasks.get(id)
+            else task_entry(task, self._entries.get(id))
+            for id, task in tasks.items()
+        }
+        self._tasks, self._rendered, self._unseen = tasks, {}, True
+        name = project or self._head.get("project") or self._path.parents[1].name
+        self._head = {"version": 1} | self._head | {"project": name}
+        self._write()
+
+    def mark(self, task: Task, facts: Mapping[str, object]) -> None:
+        self._load()
+        if (written := self._tasks.get(task.id)) is None:
+            return
+        marked = attrs.evolve(written, status=task.status, last_failure=task.last_failure)
+        self._tasks[task.id] = marked
+        self._entries[task.id] = task_entry(marked, self._entries[task.id]) | dict(facts)
+        self._rendered.pop(task.id, None)
+        self._write()
+
+    def _on_disk(self) -> bytes:
+        return read_bytes(self._path) if self._path.exists() else b""
+
+    def _load(self) -> None:
+        if (data := self._on_disk()) == self._bytes:
+            return
+        head = parse_object(decode(data, self._path), self._path)
+        try:
+            entries = Fields(head).children("tasks")
+            backlog = Backlog(map(read_task, entries))
+        except WrongField as error:
+            raise BadInput(f"In {self._path}, {error}. Correct it.") from error
+        except BadInput as error:
+            raise BadInput(f"{self._path}: {error}") from error
+        self._tasks = {task.id: task for task in backlog}
+        self._entries = {id: entry.data for id, entry in zip(self._tasks, entries, strict=True)}
+        self._bytes, self._head, self._rendered, self._unseen = data, head, {}, True
+
+    def _write(self) -> None:
+        for id in self._entries.keys() - self._rendered.keys():
+            self._rendered[id] = "\n    " + render(self._entries[id]).replace("\n", "\n    ")
+        entries = ",".join(map(self._rendered.__getitem__, self._entries))
+        head = self._head | {"updatedAt": timestamp(datetime.now(UTC)), "tasks": _TASKS_HERE}
+        tasks = f"[{entries}\n  ]" if entries else "[]"
+        text = render(head).replace(f'"tasks": {render(_TASKS_HERE)}', f'"tasks": {tasks}') + "\n"
+        # If the write fails, what is held here is not what the file says.
+        self._bytes = None
+        replace_text(self._path, text)
+        self._bytes = text.encode(errors="backslashreplace")

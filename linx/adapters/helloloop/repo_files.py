@@ -1,0 +1,219 @@
+"""A repo's `.helloloop/` folder, on disk."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from linx._util.fields import Fields, WrongField
+from linx._util.timestamps import timestamp
+from linx.adapters.helloloop.backlog_file import BacklogFile
+from linx.adapters.system.files import key_of, private_folder, read_text, try_lock, writing
+from linx.adapters.system.json_files import read_object, render, replace_text, update_object
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.policy import Policy, Project
+from linx.domain.delivery.result import Holder
+from linx.domain.errors import BadInput
+from linx.domain.loop.plan import SavedPlan
+from linx.ports.loop_files import RunInProgress
+from linx.protocols.codec import from_json, to_json
+
+T = TypeVar("T")
+
+FOLDER = ".helloloop"
+# `holder` takes the lock for an instant to see if it is free, which must not turn a run away.
+_LOCK_TRIES = 10
+_GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md"
+
+
+class HelloLoopFolders:
+    def __init__(self, linx_home: Path) -> None:
+        self._drafts = linx_home / "loop" / "drafts"
+        self._name = FOLDER
+
+    def of(self, repo: str) -> "HelloLoopFiles":
+        return HelloLoopFiles(Path(repo), self._name)
+
+    def move_to(self, folder: str) -> None:
+        self._name = os.path.expanduser(folder)
+
+    def draft(self, repo: str) -> str:
+        return self.resolve(str(private_folder(self._drafts / key_of(repo) / Path(repo).name)))
+
+    def resolve(self, repo: str) -> str:
+        return os.path.realpath(os.path.expanduser(repo))
+
+
+class HelloLoopFiles:
+    def __init__(self, repo: Path, name: str = FOLDER) -> None:
+        self._repo = repo
+        self._folder = Path(os.path.normpath(repo / name))
+        if repo.is_relative_to(self._folder):
+            raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
+        self._backlog = BacklogFile(self._folder / "backlog.json")
+
+    @property
+    def folder(self) -> str:
+        return str(self._folder)
+
+    @property
+    def repo_exists(self) -> bool:
+        return self._repo.exists()
+
+    def init(self) -> list[str]:
+        self._make(self._folder)
+        now = {"updatedAt": timestamp(datetime.now(UTC))}
+        texts = {
+            "backlog.json": render({"version": 1, "project": self._repo.name, **now, "tasks": []}),
+            "policy.json": render(Policy().written() | now),
+            "project.json": render(Project().written()),
+            "status.json": render({"ok": True, "stage": "idle", "taskId": None, **now}),
+            "STATE.md": "- No run yet",
+            # Checkpoints leave out the usual folder by name, and any other as an ignored one.
+            ".gitignore": _GITIGNORE if self._folder == self._repo / FOLDER else "*",
+        }
+        missing = [name for name in texts if not (self._folder / name).exists()]
+        for name in missing:
+            replace_text(self._folder / name, texts[name] + "\n")
+        return missing
+
+    @contextlib.contextmanager
+    def hold(self) -> Iterator[None]:
+        path = self._make(self._folder) / "run.lock"
+        with writing(path):
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        try:
+            if not _locked_soon(descriptor):
+                raise RunInProgress(str(self._repo), self.holder())
+            holder = render(to_json(Holder(pid=os.getpid(), since=datetime.now(UTC))))
+            with writing(path):
+                os.ftruncate(descriptor, 0)
+                os.write(descriptor, holder.encode())
+            yield
+        finally:
+            os.close(descriptor)
+
+    def holder(self) -> Holder | None:
+        path = self._folder / "run.lock"
+        if not path.exists():
+            return None
+        with writing(path), path.open("rb") as file:
+            if try_lock(file.fileno(), shared=True):
+                return None
+        return self._own_file("run.lock", Holder)
+
+    def backlog(self) -> Backlog:
+        return self._backlog.read()
+
+    def edited(self) -> bool:
+        return self._backlog.edited()
+
+    def write_tasks(self, change: Callable[[Backlog], Backlog], *, project: str = "") -> None:
+        self._make(self._folder)
+        self._backlog.replace(change, project)
+
+    def mark(self, task: Task, **facts: object) -> None:
+        self._backlog.mark(task, facts)
+
+    def policy(self) -> Policy:
+        return self._read("policy.json", Policy.read)
+
+    def project(self) -> Project:
+        return self._read("project.json", Project.read)
+
+    def update_project(self, **keys: object) -> None:
+        update_object(self._make(self._folder) / "project.json", keys)
+
+    def default_checks(self) -> tuple[str, ...]:
+        path = self._repo / ".helloagents" / "verify.yaml"
+        return _commands(read_text(path), path) if path.exists() else ()
+
+    def saved_plan(self) -> SavedPlan | None:
+        return self._own_file("plan.json", SavedPlan)
+
+    def save_plan(self, plan: SavedPlan) -> None:
+        replace_text(self._make(self._folder) / "plan.json", render(to_json(plan)) + "\n")
+
+    def status(self) -> Mapping[str, Any]:
+        return self._own_file("status.json", dict) or {}
+
+    def write_status(self, status: Mapping[str, Any], state: str) -> None:
+        text = render({**self.status(), **status}) + "\n"
+        replace_text(self._make(self._folder) / "status.json", text, durable=False)
+        replace_text(self._folder / "STATE.md", state, durable=False)
+
+    def log(self, folder: str, files: Mapping[str, str]) -> None:
+        place = self._make(self._folder / "runs" / folder)
+        for name, text in files.items():
+            with writing(place / name), (place / name).open("ab") as file:
+                file.write(text.encode(errors="backslashreplace"))
+
+    def _make(self, folder: Path) -> Path:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _read(self, name: str, read: Callable[[Fields], T]) -> T:
+        try:
+            return read(Fields(read_object(self._folder / name)))
+        except WrongField as error:
+            raise BadInput(f"In {self._folder / name}, {error}. Correct it.") from error
+
+    def _own_file(self, name: str, cls: type[T]) -> T | None:
+        """One that linx writes again whenever it is needed, so that damage loses nothing."""
+        try:
+            return from_json(read_object(self._folder / name), cls)
+        except (BadInput, KeyError, TypeError, ValueError):
+            return None
+
+
+def _locked_soon(descriptor: int) -> bool:
+    for attempt in range(_LOCK_TRIES):
+        time.sleep(0.005 if attempt else 0)
+        if try_lock(descriptor):
+            return True
+    return False
+
+
+def _commands(text: str, path: Path) -> tuple[str, ...]:
+    """Each `- command` line, as the shell should see it.
+
+    Not a YAML parser: that would misread `- grep -q "a: b" f`, `- [ -f x ]` and `- ! grep x f`.
+    """
+    commands = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line.startswith(("- ", "-\t")) and not _is_block(command := line[2:].strip()):
+            commands.append(_unquoted(command))
+        elif line.startswith("- ") or _holds_commands(line):
+            raise BadInput(f"In {path}, line {number} is not a `- command` line. Make it one.")
+    return tuple(dict.fromkeys(filter(None, commands)))
+
+
+def _is_block(command: str) -> bool:
+    return command.rstrip("+-") in ("|", ">")
+
+
+def _holds_commands(line: str) -> bool:
+    """Whether a line that is no list item would be a check lost in silence."""
+    key, colon, value = line.partition(" #")[0].partition(":")
+    if not key or line.startswith("#") or line == "---":
+        return False
+    named = key in ("commands", "command", "verify", "run")
+    return not colon or (named and value.strip() not in ("", "[]"))
+
+
+def _unquoted(command: str) -> str:
+    """Quotes around the whole command are YAML's. Any others are the shell's."""
+    if not command.startswith(("'", '"')):
+        return command
+    import yaml
+
+    try:
+        value = yaml.safe_load(command)
+    except yaml.YAMLError:
+        return command
+    return value if isinstance(value, str) else command

@@ -1,1 +1,0 @@
-"""Where records are kept: SQLite, or a Solid Pod."""

@@ -1,1 +1,0 @@
-"""Child processes, none of which outlives its use."""

@@ -1,0 +1,182 @@
+"""An OpenID issuer: registration, tokens and revocation."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from datetime import timedelta
+from typing import Any, Self
+from urllib.parse import quote
+
+import attrs
+import httpx
+
+from linx._util.text import title_of
+from linx.adapters.solid.identity import dpop
+from linx.adapters.solid.identity.files import Saved
+from linx.adapters.system.http import client_for, json_object, root_cause
+from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
+from linx.domain.login import ClientCredentials, Login, LoginEnded, LoginMethod, origin
+from linx.ports.clock import Clock
+
+SCOPE = "openid offline_access webid"
+TIMEOUT = httpx.Timeout(20, connect=10)
+# For an issuer that does not say how long its tokens last.
+ASSUMED_SECONDS = 300
+
+
+class Denied(NotSignedIn):
+    """The issuer understood, and said no."""
+
+    def __init__(self, issuer: str, cause: str, advice: str = "Run `linx login` again.") -> None:
+        self.cause = cause
+        super().__init__(f"{issuer} refused the login ({cause}). {advice}")
+
+
+class Issuer:
+    def __init__(self, url: str, client: httpx.AsyncClient, clock: Clock) -> None:
+        self.url, self._client, self._clock = url, client, clock
+        self._configuration: Mapping[str, Any] = {}
+        # How far the issuer's clock is ahead of this machine's.
+        self._skew = timedelta()
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def at(cls, url: str, clock: Clock) -> AsyncIterator[Self]:
+        async with client_for(url, timeout=TIMEOUT) as client:
+            issuer = cls(url, client, clock)
+            await issuer._configure()
+            yield issuer
+
+    def endpoint(self, name: str) -> str:
+        url = self._configuration.get(f"{name}_endpoint")
+        if not isinstance(url, str) or origin(url) != origin(self.url):
+            raise NotSignedIn(
+                f"{self.url} has no {name} endpoint of its own. Check that it is a Solid issuer."
+            )
+        return url
+
+    async def register(self, redirect: str) -> dict[str, Any]:
+        wanted = {
+            "client_name": "LinX CLI",
+            "application_type": "native",
+            "redirect_uris": [redirect],
+            "grant_types": ["authorization_code", "refresh_token"],
+            "response_types": ["code"],
+            "token_endpoint_auth_method": "client_secret_basic",
+        }
+        response = await self._send("POST", self.endpoint("registration"), json=wanted)
+        return self._granted(response, "client_id")
+
+    async def with_credentials(self, credentials: ClientCredentials) -> Saved:
+        login = Login(web_id="", issuer=self.url, method=LoginMethod.CLIENT_CREDENTIALS)
+        saved = Saved(login=login, client_id=credentials.id, client_secret=credentials.secret)
+        try:
+            saved, _ = await self.grant(saved, _renewal(saved))
+        except Denied as error:
+            raise Denied(self.url, error.cause, "Check the client id and secret.") from error
+        return self.identified(saved, dpop.claims_of(saved.access_token))
+
+    def identified(self, saved: Saved, claims: Mapping[str, Any]) -> Saved:
+        web_id = str(claims.get("webid") or claims.get("sub"))
+        if not web_id.startswith(("https://", "http://")):
+            raise Denied(self.url, "its token names no WebID", "Link a WebID to the account.")
+        return attrs.evolve(saved, login=attrs.evolve(saved.login, web_id=web_id))
+
+    async def renew(self, saved: Saved) -> Saved:
+        try:
+            return (await self.grant(saved, _renewal(saved)))[0]
+        except Denied as error:
+            raise LoginEnded(self.url, error.cause) from error
+
+    async def grant(self, saved: Saved, form: Mapping[str, str]) -> tuple[Saved, dict[str, Any]]:
+        """The login with new tokens, and the issuer's whole answer."""
+        url, key, nonce = self.endpoint("token"), saved.dpop_key, None
+        # Bearer first, as xpod shares the login. An issuer can demand a proof, then a nonce in it.
+        for _ in range(3):
+            now = self._clock.now()
+            proof = (
+                {"DPoP": dpop.proof(key, "POST", url, now + self._skew, nonce=nonce)} if key else {}
+            )
+            response = await self._as_client(saved, url, form, proof)
+            if response.is_success or "dpop" not in response.text.lower():
+                break
+            key, nonce = key or dpop.new_key(), response.headers.get("dpop-nonce")
+        if json_object(response).get("error") == "invalid_dpop_proof":
+            # Not a Denied: the login itself is still good.
+            raise NotSignedIn(
+                f"{self.url} refused linx's proof of the login ({_cause(response)}). "
+                "Check this machine's clock."
+            )
+        answer = self._granted(response, "access_token")
+        seconds = str(answer.get("expires_in"))
+        lasts = timedelta(seconds=int(seconds) if seconds.isdecimal() else ASSUMED_SECONDS)
+        renewed = attrs.evolve(
+            saved,
+            login=attrs.evolve(saved.login, expires=now + lasts),
+            access_token=answer["access_token"],
+            refresh_token=answer.get("refresh_token") or saved.refresh_token,
+            dpop_key=key if str(answer.get("token_type")).lower() == "dpop" else None,
+        )
+        return renewed, answer
+
+    async def revoke(self, saved: Saved) -> None:
+        form = {"token": saved.refresh_token, "token_type_hint": "refresh_token"}
+        response = await self._as_client(saved, self.endpoint("revocation"), form, {})
+        if not response.is_success:
+            raise Denied(self.url, _cause(response), "End it on the issuer's account page.")
+
+    async def _configure(self) -> None:
+        response = await self._send("GET", self.url + ".well-known/openid-configuration")
+        self._configuration = json_object(response)
+        stated = self._configuration.get("issuer")
+        if not isinstance(stated, str):
+            raise BadInput(
+                f"{self.url} is not a Solid issuer: it has no OpenID configuration "
+                f"({response.status_code}). Give --url the server's root, not a Pod or a WebID."
+            )
+        if stated.rstrip("/") != self.url.rstrip("/"):
+            raise BadInput(f"{self.url} says that its issuer is {stated}. Use that as --url.")
+
+    async def _as_client(
+        self, saved: Saved, url: str, form: Mapping[str, str], headers: Mapping[str, str]
+    ) -> httpx.Response:
+        if not saved.client_secret:
+            public = {**form, "client_id": saved.client_id}
+            return await self._send("POST", url, data=public, headers=headers)
+        basic = quote(saved.client_id, safe=""), quote(saved.client_secret, safe="")
+        return await self._send("POST", url, data=form, headers=headers, auth=basic)
+
+    async def _send(self, method: str, url: str, **request: Any) -> httpx.Response:
+        try:
+            response = await self._client.request(method, url, **request)
+        except httpx.HTTPError as error:
+            raise PodUnreachable(
+                f"Cannot reach {self.url} ({root_cause(error)}). Check the address and the network."
+            ) from error
+        if theirs := dpop.server_time(response.headers):
+            self._skew = theirs - self._clock.now()
+        if response.is_server_error or response.status_code == 429:
+            raise PodUnreachable(f"{self.url} failed ({response.status_code}). Try again later.")
+        return response
+
+    def _granted(self, response: httpx.Response, needed: str) -> dict[str, Any]:
+        answer = json_object(response)
+        if response.is_success and isinstance(answer.get(needed), str):
+            return answer
+        if "error" in answer:
+            raise Denied(self.url, _cause(response))
+        # A proxy's or a hotel's page is no word from the issuer, and must not end the login.
+        raise PodUnreachable(
+            f"{self.url} answered {response.status_code} with no {needed}. Try again later."
+        )
+
+
+def _renewal(saved: Saved) -> dict[str, str]:
+    if saved.login.method is LoginMethod.CLIENT_CREDENTIALS:
+        return {"grant_type": "client_credentials", "scope": "webid"}
+    return {"grant_type": "refresh_token", "refresh_token": saved.refresh_token}
+
+
+def _cause(response: httpx.Response) -> str:
+    answer = json_object(response)
+    words = (str(answer[key]) for key in ("error", "error_description") if answer.get(key))
+    return title_of(": ".join(words) or str(response.status_code), 200)

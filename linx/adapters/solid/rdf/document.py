@@ -1,0 +1,187 @@
+"""One document's triples, read and changed as records. Triples that no field names stay."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from linx._util.json_data import object_in
+from linx.adapters.solid.rdf import companions
+from linx.adapters.solid.rdf import fields as f
+from linx.adapters.solid.rdf.fields import Data, Field, On
+from linx.adapters.solid.rdf.layout import PATHS, Place, last_name, names_in
+from linx.adapters.solid.rdf.shapes import SHAPES, Shape
+from linx.adapters.solid.turtle import BLANK, IRI, Term, Triple
+from linx.domain.providers import Credential
+from linx.domain.record import Record
+from linx.domain.session import SessionRecord
+from linx.ports.pod import R
+from linx.protocols.codec import from_json, to_json
+
+_TYPE, _EXTRAS = f.expand("rdf:type"), f.expand("linx")
+_NOT_A_RECORD = (KeyError, TypeError, ValueError, AttributeError)
+
+
+class Document:
+    def __init__(self, place: Place, triples: Iterable[Triple] = ()) -> None:
+        self._place, self._original = place, frozenset(triples)
+        self.triples: set[Triple] = set()
+        self._index: dict[tuple[On, str, str], set[Triple]] = defaultdict(set)
+        self._change((), self._original)
+        # The subjects that have a record's type, but not what it takes to be one.
+        self.unreadable: list[str] = []
+
+    @property
+    def deleted(self) -> frozenset[Triple]:
+        return self._original - self.triples
+
+    @property
+    def inserted(self) -> set[Triple]:
+        return self.triples - self._original
+
+    def records(self, cls: type[R]) -> list[R]:
+        shape, found = SHAPES[cls], []
+        typed = (self._index[On.OBJECT, f.expand(name), _TYPE] for name in shape.types.split())
+        for subject in sorted({triple.subject for triples in typed for triple in triples}):
+            if cls is Credential and {*self._values(subject, "service cred:service")} - {"ai"}:
+                continue
+            if (record := self._read(shape, subject)) is None:
+                self.unreadable.append(subject)
+            else:
+                found.append(cast(R, record))
+        return found
+
+    def held(self, record: R) -> R | None:
+        """The version of the record that is here."""
+        subject = self._place.subject(record)
+        if not self._index[On.SUBJECT, subject, _TYPE]:
+            return None
+        return cast(R | None, self._read(SHAPES[type(record)], subject))
+
+    def put(self, record: Record) -> None:
+        """Touch only the fields that differ, so that the rest stay as another wrote them."""
+        shape, subject, held = SHAPES[type(record)], self._place.subject(record), self.held(record)
+        for field in (f.kind_of(shape.types.split()[0]), *shape.fields):
+            before = set() if held is None else field.terms(held, self._place)
+            self._set(shape, subject, field, before, field.terms(record, self._place))
+        self._set_extras(shape, subject, record)
+        self._add_companions(record)
+
+    def remove(self, record: Record) -> None:
+        subject = self._place.subject(record)
+        own = (subject, _child(SHAPES[type(record)], subject))
+        about = [t for t in self.triples if t.subject in own or t.object == Term(subject, IRI)]
+        self._change(about, ())
+
+    def _read(self, shape: Shape, subject: str) -> Record | None:
+        plain, extras = self._plain_data(shape, subject), self._extras(shape, subject)
+        try:
+            record = from_json(plain | extras, shape.cls)
+            # Where another program has changed a field, what linx noted beside it is out of date.
+            for field in shape.fields if extras else ():
+                terms = self._terms(shape, subject, field)
+                noted = field.data(terms).keys() & extras
+                if noted and not field.agrees(record, self._place, terms):
+                    extras = {key: value for key, value in extras.items() if key not in noted}
+                    record = from_json(plain | extras, shape.cls)
+        except _NOT_A_RECORD:
+            return None
+        return record
+
+    def _plain_data(self, shape: Shape, subject: str) -> Data:
+        """The record as far as its fields tell it."""
+        located = names_in(PATHS[shape.cls.kind], subject) or {}
+        data = {**located, "id": last_name(subject), "created": f.EPOCH, **shape.defaults}
+        if shape.cls is SessionRecord:
+            data["threadId"] = data["id"]
+        for field in shape.fields:
+            data |= field.data(self._terms(shape, subject, field))
+        if shape.outcome:
+            data |= shape.outcome(lambda name: self._values(subject, name), data["created"])
+        return data
+
+    def _extras(self, shape: Shape, subject: str) -> Data:
+        found = sorted(self._index[On.SUBJECT, _child(shape, subject), _EXTRAS])
+        extras = object_in(found[-1].object.value) if found else {}
+        # An outcome counts only where every program writes it.
+        return {key: value for key, value in extras.items() if key not in ("decision", "answer")}
+
+    def _set_extras(self, shape: Shape, subject: str, record: Record) -> None:
+        told = to_json(from_json(self._plain_data(shape, subject), shape.cls))
+        extras = {key: value for key, value in to_json(record).items() if told[key] != value}
+        child = _child(shape, subject)
+        wanted = [Triple(child, _EXTRAS, f.as_json(extras, "json"))] if extras else []
+        self._change(list(self._index[On.SUBJECT, child, _EXTRAS]), wanted)
+        if extras or any(field.on is On.CHILD for field in shape.fields):
+            self._change((), [Triple(subject, f.expand(shape.child), f.iri(child))])
+
+    def _add_companions(self, record: Record) -> None:
+        missing = []
+        for triple in companions.beside(record, self._place):
+            found = list(self._index[On.SUBJECT, triple.subject, triple.predicate])
+            if triple.predicate in companions.ADVANCING:
+                self._change(found, [max([*found, triple])])
+            elif not found:
+                missing.append(triple)
+            elif triple.object.type != IRI:
+                self._change(found, [min(found)])
+        self._change((), missing)
+
+    def _set(
+        self, shape: Shape, subject: str, field: Field, before: set[Term], wanted: set[Term]
+    ) -> None:
+        predicate, found = field.predicates[0], self._found(shape, subject, field)
+        node = _child(shape, subject) if field.on is On.CHILD else subject
+        own = [triple for triple in found if field.on is On.OBJECT or triple.subject == node]
+        # Two writers that both create a record leave two values where there should be one.
+        values = sum(triple.predicate == predicate for triple in own)
+        doubled = len(wanted) == 1 < values and not field.shared
+        if before == wanted and found and not doubled:
+            return
+        if field.on is On.OBJECT:
+            self._change(own, [Triple(term.value, predicate, f.iri(node)) for term in wanted])
+        else:
+            stale = [triple for triple in own if not field.shared or triple.object in before]
+            self._change(stale, [Triple(node, predicate, term) for term in wanted])
+
+    def _found(self, shape: Shape, subject: str, field: Field) -> set[Triple]:
+        nodes, on = [subject], field.on
+        if on is On.CHILD:
+            theirs = self._values(subject, shape.child)
+            nodes, on = [_child(shape, subject), *theirs], On.SUBJECT
+        return {t for node in nodes for p in field.predicates for t in self._index[on, node, p]}
+
+    def _terms(self, shape: Shape, subject: str, field: Field) -> list[Term]:
+        """From our own child node before another's, and the present predicate before an older."""
+        if field.read is None or not (found := self._found(shape, subject, field)):
+            return []
+        if field.on is On.OBJECT:
+            return sorted(f.iri(triple.subject) for triple in found)
+        child = _child(shape, subject)
+        rank = {t: (t.subject != child, field.predicates.index(t.predicate)) for t in found}
+        best = min(rank.values())
+        return sorted(triple.object for triple in found if rank[triple] == best)
+
+    def _values(self, subject: str, names: str) -> list[str]:
+        found = (self._index[On.SUBJECT, subject, f.expand(name)] for name in names.split())
+        return sorted(triple.object.value for triples in found for triple in triples)
+
+    def _change(self, deletes: Iterable[Triple], inserts: Iterable[Triple]) -> None:
+        for triple in deletes:
+            # No patch can name a blank node.
+            if triple.object.type != BLANK and not triple.subject.startswith("_:"):
+                for holder in self._holders(triple):
+                    holder.discard(triple)
+        for triple in inserts:
+            for holder in self._holders(triple):
+                holder.add(triple)
+
+    def _holders(self, triple: Triple) -> Iterator[set[Triple]]:
+        yield self.triples
+        yield self._index[On.SUBJECT, triple.subject, triple.predicate]
+        if triple.object.type == IRI:
+            yield self._index[On.OBJECT, triple.object.value, triple.predicate]
+
+
+def _child(shape: Shape, subject: str) -> str:
+    """Named after its parent, so that the records of one document do not share one."""
+    return f"{subject}{'/' if '#' in subject else '#'}{shape.child}"

@@ -1,0 +1,219 @@
+"""The words that the table of shapes is written in."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from enum import Enum
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+import attrs
+
+from linx._util.timestamps import timestamp
+from linx.adapters.solid.rdf.layout import PATHS, Place, last_name, names_in
+from linx.adapters.solid.turtle import IRI, XSD, Term, string
+from linx.protocols.codec import camel_case
+
+NAMESPACES = {
+    "": "https://undefineds.co/ns#",
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "dct": "http://purl.org/dc/terms/",
+    "sioc": "http://rdfs.org/sioc/ns#",
+    "mee": "http://www.w3.org/ns/pim/meeting#",
+    "wf": "http://www.w3.org/2005/01/wf/flow-1.0#",
+    "foaf": "http://xmlns.com/foaf/0.1/",
+    "as": "https://www.w3.org/ns/activitystreams#",
+    "odrl": "http://www.w3.org/ns/odrl/2/",
+    "cred": "https://vocab.xpod.dev/credential#",
+    "ai": "https://vocab.xpod.dev/ai#",
+}
+EPOCH = "1970-01-01T00:00:00.000Z"
+
+# Part of a record's JSON form.
+Data = dict[str, Any]
+
+
+def expand(name: str) -> str:
+    """A name without a prefix is in `udfs:`."""
+    prefix, _, local = name.rpartition(":")
+    return NAMESPACES[prefix] + local
+
+
+class On(Enum):
+    """Whether the record is a triple's subject, its object, or the parent of its subject."""
+
+    SUBJECT = "subject"
+    OBJECT = "object"
+    CHILD = "child"
+
+
+@attrs.frozen
+class Field:
+    """`names` is the predicate that is written, then any older ones that are read too.
+
+    `write` gives a term, a list of them, or None. `read` gets one term or more, and raises
+    ValueError for what it cannot use. A `shared` predicate may hold others' values beside ours.
+    """
+
+    names: str
+    write: Callable[[Any, Place], Term | list[Term] | None]
+    read: Callable[[Sequence[Term]], Data] | None = None
+    on: On = On.SUBJECT
+    shared: bool = False
+    predicates: tuple[str, ...] = attrs.field(init=False)
+
+    @predicates.default
+    def _expanded(self) -> tuple[str, ...]:
+        return tuple(map(expand, self.names.split()))
+
+    def terms(self, record: object, place: Place) -> set[Term]:
+        written = self.write(record, place)
+        return set(written) if isinstance(written, list) else {written} if written else set()
+
+    def agrees(self, record: object, place: Place, found: Sequence[Term]) -> bool:
+        """IRIs are compared by what they name, so that a Pod or an export can be moved."""
+        written = self.terms(record, place)
+        among_others = self.shared and bool(written) and written <= {*found}
+        return among_others or self.data(sorted(written)) == self.data(found)
+
+    def data(self, terms: Sequence[Term]) -> Data:
+        with contextlib.suppress(ValueError):
+            return self.read(terms) if self.read and terms else {}
+        return {}
+
+    def of_child(self) -> Self:
+        return attrs.evolve(self, on=On.CHILD)
+
+
+def iri(address: str) -> Term:
+    return Term(address, IRI)
+
+
+def moment(value: datetime) -> Term:
+    return Term(timestamp(value), XSD + "dateTime")
+
+
+def as_json(value: object, datatype: str = "") -> Term:
+    return Term(json.dumps(value, separators=(",", ":")), datatype and XSD + datatype)
+
+
+def time_in(text: str) -> str:
+    parsed = datetime.fromisoformat(text)
+    return timestamp(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
+
+
+def _stored(
+    names: str, attribute: str, write: Callable[[Any], Any], read: Callable[[Sequence[Term]], Any]
+) -> Field:
+    key = camel_case(attribute)
+
+    def written(record: Any, place: Place) -> Any:
+        value = getattr(record, attribute)
+        return None if value is None else write(value)
+
+    return Field(names, written, lambda terms: {key: read(terms)})
+
+
+def text(names: str, attribute: str) -> Field:
+    return _stored(names, attribute, string, lambda terms: terms[0].value)
+
+
+def texts(names: str, attribute: str) -> Field:
+    return _stored(
+        names, attribute, lambda each: [*map(string, each)], lambda terms: [t.value for t in terms]
+    )
+
+
+def time(names: str, attribute: str) -> Field:
+    return _stored(names, attribute, moment, lambda terms: time_in(terms[-1].value))
+
+
+def number(names: str, attribute: str) -> Field:
+    return _stored(names, attribute, integer, lambda terms: int(terms[-1].value))
+
+
+def integer(value: int) -> Term:
+    return Term(str(value), XSD + "integer")
+
+
+def flag(names: str, attribute: str) -> Field:
+    return _stored(
+        names,
+        attribute,
+        lambda value: as_json(value, "boolean"),
+        lambda terms: terms[0].value in ("true", "1"),
+    )
+
+
+def folder(names: str, attribute: str) -> Field:
+    return _stored(
+        names,
+        attribute,
+        lambda path: iri("file://" + quote(path, errors="replace")),
+        lambda terms: unquote(terms[0].value.removeprefix("file://")),
+    )
+
+
+def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str]) -> Field:
+    """`words` maps the Pod's words to ours. The first for each of ours is the one written."""
+    table = words if isinstance(words, Mapping) else {str(word): word for word in words}
+    written = {ours: theirs for theirs, ours in reversed(list(table.items()))}
+
+    def read(terms: Sequence[Term]) -> Any:
+        if terms[0].value not in table:
+            raise ValueError(terms[0].value)
+        return table[terms[0].value]
+
+    return _stored(names, attribute, lambda value: string(written.get(value, str(value))), read)
+
+
+def fixed(name: str, value: str) -> Field:
+    return Field(name, lambda record, place: Term(value), shared=True)
+
+
+def shown(name: str, words: Callable[[Any], str | None]) -> Field:
+    """Text that is for other programs, and that linx does not read back."""
+    return Field(name, lambda record, place: string(said) if (said := words(record)) else None)
+
+
+def link(name: str, address: Callable[[Any, Place], str | None], to: str = "") -> Field:
+    """`to` is the attribute that is read from the id in the address."""
+    return Field(
+        name,
+        lambda record, place: iri(target) if (target := address(record, place)) else None,
+        (lambda terms: {camel_case(to): last_name(terms[0].value)}) if to else None,
+        shared=not to,
+    )
+
+
+def owner(name: str) -> Field:
+    return link(name, lambda record, place: place.web_id)
+
+
+def chat(name: str = "conversation") -> Field:
+    return link(name, lambda record, place: place.iri("chat", chat=record.chat))
+
+
+def thread(name: str = "inThread") -> Field:
+    def write(record: Any, place: Place) -> Term | None:
+        if record.thread_id is None:
+            return None
+        return iri(place.iri("thread", chat=record.chat, id=record.thread_id))
+
+    def read(terms: Sequence[Term]) -> Data:
+        names = names_in(PATHS["thread"], terms[0].value) or {}
+        return {"threadId": last_name(terms[0].value)} | ({"chat": names["chat"]} if names else {})
+
+    return Field(name, write, read)
+
+
+def kind_of(*classes: str) -> Field:
+    return Field("rdf:type", lambda record, place: [iri(expand(c)) for c in classes], shared=True)
+
+
+def backwards(field: Field) -> Field:
+    return attrs.evolve(field, on=On.OBJECT)
+
+
+CREATED, MODIFIED = time("dct:created", "created"), time("dct:modified", "modified")

@@ -1,0 +1,199 @@
+"""The embedded Pod, which is also the local store."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from linx._util.timestamps import timestamp
+from linx.adapters.sqlite import search as words
+from linx.adapters.sqlite.database import Database, explained
+from linx.adapters.sqlite.outbox import SqliteOutbox
+from linx.domain.approval import Approval, Question
+from linx.domain.errors import NotFound
+from linx.domain.providers import Credential
+from linx.domain.record import Record
+from linx.domain.thread import Message
+from linx.ports.pod import R, Settleable
+from linx.protocols.codec import camel_case, to_json
+
+INDEXED = ("thread_id", "workspace", "status")
+# Another login's are in no list, or `--continue` would send them to this login's model.
+PERSONAL = ("thread", "session", "grant")
+POLL_SECONDS = 0.25
+
+
+class SqliteStore:
+    """No method suspends while it uses the connection, so tasks can share it."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._db = Database(path)
+        self._watchers: set[asyncio.Event] = set()
+        self.outbox = SqliteOutbox(self._db, self._keep)
+
+    async def put(self, *records: Record) -> None:
+        with self._db.transaction():
+            for record in records:
+                owner, new = self.outbox.owner_for(record)
+                if self._keep(record, owner):
+                    self.outbox.queue(record, owner, first=new)
+        self._after_write(records)
+
+    async def get(self, cls: type[R], id: str) -> R | None:
+        found = self._select(cls, "AND id = ?", id)
+        return found[0] if found else None
+
+    async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
+        if thread_id is None:
+            return self._select(cls, "ORDER BY created, seq")
+        return self._select(cls, "AND thread_id = ? ORDER BY created, seq", thread_id)
+
+    async def delete(self, *records: Record) -> None:
+        with self._db.transaction():
+            for record in records:
+                self._unindex(record)
+                removal = "DELETE FROM records WHERE kind = ? AND id = ? RETURNING owner, body"
+                for owner, body in self._db.run(removal, record.kind, record.id):
+                    self.outbox.queue(record, owner, deleted_body=body)
+        self._after_write(records)
+
+    async def settle(self, record: Settleable) -> Settleable:
+        async with self.transaction():
+            await self._existing(record)
+            await self.put(record)
+            return await self._existing(record)
+
+    async def watch(self, record: Settleable) -> Settleable:
+        written = asyncio.Event()
+        self._watchers.add(written)
+        try:
+            while (stored := await self._existing(record)).status == "pending":
+                # The event hears this process; the time-out catches the others.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await written.wait()
+                written.clear()
+            return stored
+        finally:
+            self._watchers.discard(written)
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        with self._db.transaction():
+            yield
+
+    async def recent(
+        self, cls: type[R], *, limit: int | None = None, offset: int = 0, **where: str | None
+    ) -> Sequence[R]:
+        tests: list[str] = []
+        values: list[str | None] = []
+        for field, value in where.items():
+            if field in INDEXED:
+                tests.append(f"AND {field} {'IS' if value is None else '='} ?")
+            else:
+                tests.append("AND json_extract(body, ?) IS ?")
+                values.append(f"$.{camel_case(field)}")
+            values.append(value)
+        if self.outbox.writer and cls.kind in PERSONAL:
+            tests.append("AND ifnull(owner, '') IN ('', ?)")
+            values.append(self.outbox.writer)
+        # Without the `+`, SQLite scans every record of the kind to save sorting a Thread's few.
+        order = "+modified" if "thread_id" in where else "modified"
+        tail = f"{' '.join(tests)} ORDER BY {order} DESC, seq DESC LIMIT ? OFFSET ?"
+        return self._select(cls, tail, *values, -1 if limit is None else limit, offset)
+
+    async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
+        return self._select(cls, "AND id >= ? AND id < ? LIMIT ?", prefix, prefix + "\uffff", limit)
+
+    async def ids(self, cls: type[Record]) -> set[str]:
+        return {id for (id,) in self._db.run("SELECT id FROM records WHERE kind = ?", cls.kind)}
+
+    async def search(self, text: str, *, limit: int) -> Sequence[Message]:
+        whole_words = self._matching(words.match_query(text, prefixes=False), limit)
+        return whole_words or self._matching(words.match_query(text, prefixes=True), limit)
+
+    async def close(self) -> None:
+        self._db.close()
+
+    def _keep(self, record: Record, owner: str | None) -> bool:
+        """Whether that changed anything."""
+        self._unindex(record)
+        changed = self._db.run(
+            """
+            INSERT INTO records
+                (kind, id, thread_id, workspace, status, owner, created, modified, body)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (kind, id) DO UPDATE SET
+                thread_id = excluded.thread_id, workspace = excluded.workspace,
+                status = excluded.status, owner = excluded.owner, created = excluded.created,
+                modified = excluded.modified, body = excluded.body
+            WHERE body != excluded.body AND (NOT ? OR status = 'pending')
+            RETURNING seq
+            """,
+            record.kind,
+            record.id,
+            *(getattr(record, field, None) for field in INDEXED),
+            owner,
+            timestamp(record.created),
+            timestamp(record.modified),
+            json.dumps(to_json(record), separators=(",", ":")),
+            isinstance(record, Approval | Question),
+        )
+        if isinstance(record, Message):
+            self._db.run(
+                "INSERT INTO words (rowid, text) "
+                "SELECT seq, ? FROM records WHERE kind = ? AND id = ?",
+                words.index_terms(record.text),
+                record.kind,
+                record.id,
+            )
+        return bool(changed)
+
+    def _unindex(self, record: Record) -> None:
+        if not isinstance(record, Message):
+            return
+        query = "SELECT seq, body FROM records WHERE kind = ? AND id = ?"
+        for seq, body in self._db.run(query, record.kind, record.id):
+            terms = words.index_terms(self._db.record(Message, body).text)
+            self._db.run(
+                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", seq, terms
+            )
+
+    def _after_write(self, records: Sequence[Record]) -> None:
+        for watcher in self._watchers:
+            watcher.set()
+        keys = any(isinstance(record, Credential) for record in records)
+        if keys and not self._db.connection.in_transaction:
+            # A replaced or deleted key would otherwise stay in the write-ahead log.
+            self._db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def _existing(self, record: Settleable) -> Settleable:
+        stored = await self.get(type(record), record.id)
+        if stored is None:
+            raise NotFound(f"There is no {record.kind} {record.id}. Check the id.")
+        return stored
+
+    def _select(self, cls: type[R], tail: str, *values: Any) -> Sequence[R]:
+        rows = self._db.run(f"SELECT body FROM records WHERE kind = ? {tail}", cls.kind, *values)
+        return [self._db.record(cls, body) for (body,) in rows]
+
+    def _matching(self, query: str, limit: int) -> Sequence[Message]:
+        if not query:
+            return []
+        latest: dict[str, int] = {}
+        with explained(self._db.path):
+            hits = self._db.connection.execute(
+                """
+                SELECT thread_id, seq FROM words CROSS JOIN records ON seq = words.rowid
+                WHERE words MATCH ? AND status != 'abandoned' ORDER BY words.rowid DESC
+                """,
+                (query,),
+            )
+            with contextlib.closing(hits):
+                for thread_id, seq in hits:
+                    latest.setdefault(thread_id, seq)
+                    if len(latest) == limit:
+                        break
+        return [self._select(Message, "AND seq = ?", seq)[0] for seq in latest.values()]

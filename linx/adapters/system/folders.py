@@ -1,0 +1,79 @@
+"""The user's own folders and text files, for discovery and the built-in agent's tools."""
+
+import codecs
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import NoReturn
+
+from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
+from linx.domain.errors import BadInput, StorageError
+from linx.ports.folders import Listing
+
+_VENDORED = ("node_modules", "__pycache__", "site-packages")
+
+
+class LocalFolders:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+
+    def resolve(self, path: str, base: PurePath) -> PurePath:
+        first, _, rest = path.partition("/")
+        whole = self._home / rest if first == "~" else base / os.path.expanduser(path)
+        return PurePath(os.path.realpath(whole))
+
+    # Unlike pathlib's, these answer no for a sentence that is too long to be a name.
+    def is_file(self, path: PurePath) -> bool:
+        return os.path.isfile(path)
+
+    def is_folder(self, path: PurePath) -> bool:
+        return os.path.isdir(path)
+
+    def list(self, folder: PurePath) -> Listing:
+        _, folders, files = next(os.walk(folder), ("", [], []))
+        return Listing(files=tuple(sorted(files)), folders=tuple(sorted(folders)))
+
+    def walk(self, folder: PurePath) -> Iterator[PurePath]:
+        for parent, folders, files in os.walk(folder, onerror=_unreadable):
+            folders[:] = sorted(n for n in folders if n[0] != "." and n not in _VENDORED)
+            links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+            yield from (PurePath(parent, n) for n in sorted(files + links) if n[0] != ".")
+
+    def size(self, file: PurePath) -> int:
+        return os.path.getsize(file)
+
+    def read(self, file: PurePath) -> str:
+        return read_text(Path(file)).replace("\r\n", "\n")
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+class DiskTextFiles:
+    def read(self, file: PurePath) -> str | None:
+        if _mode(file) is None:
+            return None
+        data = read_bytes(Path(file))
+        return ("\ufeff" if data.startswith(codecs.BOM_UTF8) else "") + decode(data, file)
+
+    def write(self, file: PurePath, text: str) -> None:
+        path, mode = Path(file), _mode(file)
+        if mode is not None and not (mode & stat.S_IWUSR and os.access(file, os.W_OK)):
+            raise BadInput(f"{file} is read-only. Make it writable first.")
+        try:
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, text, mode=0o666, keep_mode=True)
+        except StorageError as error:
+            raise BadInput(str(error)) from error
+
+
+def _mode(file: PurePath) -> int | None:
+    """Reading a pipe or a device might never end."""
+    if not os.path.exists(file):
+        return None
+    if not os.path.isfile(file):
+        raise BadInput(f"{file} is not a regular file. Name a text file.")
+    return stat.S_IMODE(os.stat(file).st_mode)

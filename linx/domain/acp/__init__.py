@@ -1,1 +1,0 @@
-"""What ACP messages mean, in linx's own values."""

@@ -1,0 +1,78 @@
+"""What a Conversation adds to a Session: messages that wait, and two events of its own."""
+
+from typing import ClassVar, Self
+
+import attrs
+
+from linx.domain.events import Event
+from linx.domain.thread import Attachment
+
+
+@attrs.frozen
+class Waiting:
+    text: str
+    files: tuple[Attachment, ...] = ()
+    follow_up: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Queues:
+    """A failed turn pauses them, so that nothing is sent on top of a failure unseen."""
+
+    # In the order in which they will be sent.
+    waiting: tuple[Waiting, ...] = ()
+    paused: bool = False
+
+    def __len__(self) -> int:
+        return len(self.waiting)
+
+    @property
+    def steers(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.waiting if not each.follow_up)
+
+    @property
+    def follow_ups(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.waiting if each.follow_up)
+
+    def adding(self, message: Waiting) -> Self:
+        place = len(self) if message.follow_up else len(self.steers)
+        return attrs.evolve(self, waiting=(*self.waiting[:place], message, *self.waiting[place:]))
+
+    def holding(self, steer: Waiting) -> Self:
+        """Paused, with a steer that could not be sent back in front."""
+        return attrs.evolve(self, waiting=(steer, *self.waiting), paused=True)
+
+    def pausing(self, paused: bool) -> Self:
+        return attrs.evolve(self, paused=paused and len(self) > 0)
+
+    def without_next(self) -> tuple[Self, Waiting | None]:
+        """The oldest steer, else the oldest follow-up."""
+        if self.paused or not self:
+            return self, None
+        return attrs.evolve(self, waiting=self.waiting[1:]), self.waiting[0]
+
+    def without_newest(self) -> tuple[Self, str | None]:
+        """The text of the newest steer, else of the newest follow-up."""
+        if not self:
+            return self, None
+        place = (len(self.steers) or len(self)) - 1
+        rest = attrs.evolve(self, waiting=self.waiting[:place] + self.waiting[place + 1 :])
+        return rest.pausing(self.paused), self.waiting[place].text
+
+
+@attrs.frozen
+class CommandOutput(Event):
+    """What a slash command has to say: plain text, whose columns are aligned with spaces."""
+
+    type: ClassVar[str] = "command.output"
+
+    text: str
+
+
+@attrs.frozen(kw_only=True)
+class SessionOpened(Event):
+    """The Conversation is now on this Session: at its start, and after `/new` or `/use`."""
+
+    type: ClassVar[str] = "session.opened"
+
+    session_id: str

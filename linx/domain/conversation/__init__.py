@@ -1,1 +1,0 @@
-"""What a person types: commands, keys, queued messages and answers."""

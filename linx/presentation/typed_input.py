@@ -1,0 +1,59 @@
+"""Reading what a person types: the value of a field, or a filter for a list."""
+
+import heapq
+import math
+import re
+from collections.abc import Sequence
+
+from linx.domain.approval import FormField
+from linx.domain.errors import BadInput
+
+_NUMBERS = {"integer": (int, "a whole number"), "number": (float, "a number")}
+
+
+def typed_value(field: FormField, typed: str) -> str | float | None:
+    """For a field without choices. None leaves an optional field out."""
+    text = typed.strip()
+    if not text and field.required:
+        raise BadInput(f"{field.label} is required.")
+    if not text or field.type not in _NUMBERS:
+        return text or None
+    convert, wanted = _NUMBERS[field.type]
+    try:
+        number: float = convert(text)
+        if math.isfinite(number):
+            return number
+    except (ValueError, OverflowError):
+        pass
+    raise BadInput(f"{field.label} takes {wanted}.")
+
+
+def has_words(typed: str, text: str) -> bool:
+    """Whether every typed word is somewhere in the text, in any case."""
+    folded = text.casefold()
+    return all(word in folded for word in typed.casefold().split())
+
+
+def best_paths(typed: str, paths: Sequence[str], limit: int) -> list[str]:
+    """Those whose own name starts with the text or holds it, then those whose folders do.
+
+    If none does, the paths that have its letters in order: `usrv` finds `user/service.py`.
+    """
+    typed = typed.casefold().removeprefix("./")
+    found = [path for path in paths if typed in path.casefold()]
+    if not found:
+        in_order = re.compile("".join(f"[^{c}]*+{c}" for c in map(re.escape, typed)), re.IGNORECASE)
+        found = list(filter(in_order.match, paths))
+
+    def rank(path: str) -> tuple[bool, bool, int, int]:
+        name = path.rpartition("/")[2].casefold()
+        return not name.startswith(typed), typed not in name, path.count("/"), len(path)
+
+    return heapq.nsmallest(limit, found, key=rank)
+
+
+def mentions(text: str) -> list[str]:
+    """What each `@path` or `@"a path"` may name: as it stands, and less the sentence's marks."""
+    found = re.findall(r'(?<![A-Za-z0-9_])@(?:"([^"\n]+)"|([^\s，。；：！？、）]+))', text)
+    names = (name for quoted, bare in found for name in (quoted, bare, bare.rstrip(".,;:!?)")))
+    return list(dict.fromkeys(name.removeprefix("./") for name in names if name))

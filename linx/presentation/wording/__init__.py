@@ -1,0 +1,50 @@
+"""What the loop says to a person, in Chinese and English."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+import attrs
+
+from linx.domain.errors import BadInput
+from linx.presentation.wording import mail, progress, results, screen, sheet
+
+
+class Language(StrEnum):
+    ZH = "zh"
+    EN = "en"
+
+
+_PAIRS = sheet.WORDS | progress.WORDS | mail.WORDS | screen.WORDS | results.WORDS
+TABLES = {
+    Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
+    Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},
+}
+_LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
+
+
+@attrs.frozen
+class Words:
+    """Call it with a key of the tables and the facts that the sentence names."""
+
+    language: Language
+
+    def __call__(self, key: str, /, **facts: object) -> str:
+        return TABLES[self.language][key].format(**facts)
+
+
+def choose_language(flag: str | None, program: str, environment: Mapping[str, str]) -> Language:
+    """The flag's, else `LINX_LANG`'s, else Chinese for `helloloop`, else the locale's."""
+    if named := flag or environment.get("LINX_LANG"):
+        try:
+            return Language(named.strip().lower().replace("-", "_").partition("_")[0])
+        except ValueError:
+            raise BadInput(f"LINX_LANG or --lang is {named!r}. Use zh or en.") from None
+    locale = next(filter(None, map(environment.get, _LOCALE_VARIABLES)), "")
+    return Language.ZH if program == "helloloop" or locale.startswith("zh") else Language.EN
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

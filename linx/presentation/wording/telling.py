@@ -1,0 +1,142 @@
+"""The loop's events and facts as sentences, the same for lines and for the dashboard."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+import attrs
+
+from linx._util.text import dollars
+from linx.domain.delivery import events
+from linx.domain.delivery.backlog import Hindrance, Obstacle, Summary
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.issue import DeliveryState, Task
+from linx.domain.delivery.result import HeldEdit
+from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
+from linx.domain.usage import Usage
+from linx.presentation.wording import Language, Words
+
+_MOST_NAMES = 10
+_PAYERS = ("payer.own", "payer.key", "payer.keyless", "payer.login")
+_ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
+
+
+def describe(event: Event, words: Words) -> str | None:
+    """What a person who follows a run is told, or None for an event that is not worth a line."""
+    text = _sentence(event, words)
+    task_id = getattr(event, "task_id", None)
+    return f"[{task_id}] {text}" if text and task_id else text
+
+
+def counts(summary: Summary, words: Words) -> str:
+    return words("counts", **attrs.asdict(summary))
+
+
+def used(time: str, usage: Usage, words: Words) -> str:
+    """Say what some work took: its time, its tokens, and its cost where that is known."""
+    text = words("used", time=time, tokens=usage.total)
+    return words("used.cost", used=text, cost=dollars(usage.cost)) if usage.cost else text
+
+
+def task_name(task: Task) -> str:
+    return f"[{task.id}] {task.title}"
+
+
+def some(names: Sequence[str], words: Words) -> str:
+    """The first few, and how many are left out."""
+    first, rest = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
+    return words("more", names=first, count=rest) if rest > 0 else first
+
+
+def why_not(obstacle: Obstacle, words: Words) -> str:
+    cycle = obstacle.hindrance is Hindrance.CYCLE
+    names = " -> ".join(obstacle.names) if cycle else some(obstacle.names, words)
+    return words(f"obstacle.{obstacle.hindrance}", id=obstacle.task_id, names=names or "-")
+
+
+def held_edit(edit: HeldEdit, words: Words) -> str:
+    key = "edit.removed" if edit.removed else "edit.weakened"
+    return words(key, id=edit.task_id, names="; ".join(edit.criteria + edit.checks))
+
+
+def payer(credential: str, words: Words) -> str:
+    """Agents say who pays in English. A phrase that the tables lack is shown as it is."""
+    for key in _PAYERS:
+        if found := re.fullmatch(Words(Language.EN)(key, provider="(?P<provider>.+)"), credential):
+            return words(key, **found.groupdict())
+    return credential
+
+
+def because(text: str, reason: str) -> str:
+    return f"{text} ({reason})" if reason else text
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _sentence(event: Event, words: Words) -> str | None:
+    match event:
+        case events.RunStarted():
+            return words("run.started", engine=event.engine, repo=event.repo)
+        case events.BacklogChanged():
+            return words("run.changed", counts=counts(event.summary, words))
+        case events.TaskStarted():
+            return event.title
+        case events.PhaseStarted():
+            return _phase(event, words)
+        case events.CheckEnded():
+            return words(f"check.{event.check.outcome}", command=event.check.command)
+        case events.AttemptEnded() if event.attempt.fault:
+            said = words(f"fault.{event.attempt.fault}")
+            # A failed check has had its line, and its output is in the run's folder.
+            told = event.attempt.fault is Fault.CHECK_FAILED or not event.attempt.detail
+            return said if told else f"{said}\n{event.attempt.detail}"
+        case events.TaskEnded():
+            return _task_end(event, words)
+        case events.WaitStarted():
+            return _wait(event, words)
+        case events.RunNotice():
+            return words(f"notice.{event.kind}", detail=event.detail)
+        case events.WorkerEvent():
+            return _worker(event.event, words)
+    return None
+
+
+def _phase(event: events.PhaseStarted, words: Words) -> str:
+    phase = words(f"phase.{event.phase}")
+    if event.phase is not Phase.TASK:
+        return phase
+    return words("run.attempt", phase=phase, strategy=event.strategy, attempt=event.attempt)
+
+
+def _task_end(event: events.TaskEnded, words: Words) -> str:
+    if not event.delivery.accepted:
+        state = event.delivery.state
+        return words(f"task.{state}" if state in _ENDS else "task.left")
+    key = "task.accepted" if event.delivery.tested else "task.untested"
+    return words(key, done=event.summary.done, total=event.summary.total)
+
+
+def _wait(event: events.WaitStarted, words: Words) -> str:
+    return words(
+        "run.wait",
+        engine=event.engine,
+        kind=event.failure_class,
+        message=event.message,
+        until=local_time(event.until),
+        retry=event.retry,
+        retries=event.retries,
+    )
+
+
+def _worker(event: Event, words: Words) -> str | None:
+    match event:
+        case ApprovalRequired():
+            return words("run.asks", request=event.request.subject)
+        case ApprovalDecided() if not event.verdict.allows:
+            return words("run.refused", request=because(event.message, event.reason))
+        case SessionNote(level=NoteLevel.WARNING):
+            return event.message
+    return None

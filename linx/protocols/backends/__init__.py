@@ -1,0 +1,22 @@
+"""The built-in backends, one module each. No other code that runs an agent names a vendor."""
+
+from linx.protocols.backends.backend import Backend
+from linx.protocols.backends.claude import CLAUDE
+from linx.protocols.backends.codebuddy import CODEBUDDY
+from linx.protocols.backends.codex import CODEX
+from linx.protocols.backends.gemini import GEMINI
+from linx.protocols.backends.opencode import OPENCODE
+
+BUILT_IN_BACKENDS = {
+    backend.name: backend for backend in (CODEX, CLAUDE, CODEBUDDY, GEMINI, OPENCODE)
+}
+# Any of these agents may be the one whose shell started linx.
+HOST_VARIABLES = frozenset(
+    name for backend in BUILT_IN_BACKENDS.values() for name in backend.host_variables
+)
+
+
+def recognise(agent_name: str) -> Backend | None:
+    """The built-in backend that an agent says it is, under whatever name it was configured."""
+    known = (each for name, each in BUILT_IN_BACKENDS.items() if name in agent_name.lower())
+    return next(known, None)

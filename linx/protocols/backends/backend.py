@@ -1,0 +1,150 @@
+"""What linx has to know about a kind of ACP agent. The defaults fit one that it does not know."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import attrs
+
+from linx.domain.errors import BadInput
+from linx.domain.providers import Connection
+from linx.domain.tools import ToolKind
+from linx.protocols.jsonrpc import Json, as_object
+
+# For a gateway that takes no key. With none at all, an agent would send it the user's own sign-in.
+NO_KEY = "none"
+
+
+@attrs.frozen(kw_only=True)
+class Wishes:
+    """What one start of the agent is to use. `env` is what it would otherwise get."""
+
+    connection: Connection | None = None
+    model: str | None = None
+    executable: str | None = None
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    # 32 random hex digits, new for each start.
+    nonce: str = attrs.field(default="", repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    """Added to the command and its environment. A variable set to None is removed."""
+
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str | None] = attrs.field(factory=dict)
+    # A mode in which it asks, if these settings add one.
+    asking_mode: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Trouble:
+    """A sign that a request to the model failed: for good, or else to be tried again."""
+
+    fatal: bool
+    words: str = ""
+
+
+@attrs.frozen
+class Unasked:
+    """Something that the agent does without asking; of commands, perhaps `only` these."""
+
+    kind: ToolKind
+    words: str
+    only: tuple[str, ...] = ()
+
+    def escapes(self, rule: str) -> bool:
+        kind, _, glob = (piece.strip() for piece in rule.partition(":"))
+        if kind.lower() != self.kind:
+            return kind == "*"
+        overlaps = (fnmatchcase(each, glob) or glob.startswith(f"{each} ") for each in self.only)
+        return not self.only or any(overlaps)
+
+
+def _openai_variables(wishes: Wishes) -> Launch:
+    if (connection := wishes.connection) is None:
+        return Launch()
+    key = connection.api_key or NO_KEY
+    return Launch(env={"OPENAI_API_KEY": key, "OPENAI_BASE_URL": connection.base_url})
+
+
+@attrs.frozen(kw_only=True)
+class Backend:
+    name: str
+    # The first whose program is on PATH is used.
+    commands: tuple[tuple[str, ...], ...]
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    install: str | None = None
+    # The oldest major version of Node.js for what `install` gets, where 20 is not enough.
+    needs_node: int | None = None
+    # Advice for the user of an adapter that should be replaced, from its name and version.
+    outdated: Callable[[str, str], str | None] = lambda name, version: None
+    # What it sets for the commands that it runs. These describe its own session, and no other.
+    host_variables: tuple[str, ...] = ()
+    # The ACP sign-in method that the user named.
+    auth_method: str | None = None
+    # The provider whose key it takes when no gateway is marked for it.
+    provider: str | None = None
+    # A key that is entered for it in a Session makes all its provider's keys take turns.
+    rotates_keys: bool = False
+    launch: Callable[[Wishes], Launch] = _openai_variables
+    model_at_launch: bool = False
+    # The names of its adapters that ignore that, and have to be told once the session is open.
+    ignore_launch_model: tuple[str, ...] = ()
+    # It lists a model as PROVIDER/ID.
+    models_have_provider: bool = False
+
+    # Modes in which it asks. It is put in the first one that it offers.
+    # Empty if it has only the one that `launch` adds.
+    asking_modes: tuple[str, ...] = ("default", "ask")
+    # The `_meta` that opens a session, given whether it is to ask.
+    session_meta: Callable[[Wishes, bool], Json] = lambda wishes, asks: {}
+    # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
+    mode_arguments: str | None = None
+    # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
+    fallback_mode: str | None = None
+    unasked: tuple[Unasked, ...] = (Unasked(ToolKind.READ, "may read files"),)
+
+    # Its reasoning tokens are in neither its output nor its total.
+    total_omits_reasoning: bool = False
+    # Finds the models whose price it knows, where it makes up a cost for the others.
+    priced_models: str = ""
+
+    # The openings of what it sends as the agent's text, and is not.
+    notices: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    # Reads a `session_info_update`.
+    trouble: Callable[[Json], Trouble | None] = lambda update: None
+    # The provider's error code, from the `data` of an error reply.
+    error_code: Callable[[Json], object] = lambda data: data.get("code")
+    # What a tool call's input lacks or has wrong, from all of the call's fields.
+    true_input: Callable[[Json], Json] = lambda call: {}
+    # Corrects the tool call of a permission request.
+    true_request: Callable[[Json], Json] = lambda call: call
+
+    def chosen_mode(self, arguments: Sequence[str]) -> str | None:
+        """The mode that the user's arguments name, "" if they imply one, and else None."""
+        found = self.mode_arguments and re.search(self.mode_arguments, " ".join(["", *arguments]))
+        return (found[found.lastindex] if found.lastindex else "") if found else None
+
+
+def without_version(base_url: str) -> str:
+    """For agents that add the API's version to the address themselves."""
+    return re.sub(r"/v1(beta)?/?$", "", base_url)
+
+
+def settings_in(env: Mapping[str, str], variable: str) -> Json:
+    """Return the JSON object in the variable, which is empty if the variable is not set."""
+    try:
+        return as_object(json.loads(env.get(variable) or "{}"))
+    except ValueError as error:
+        raise BadInput(f"{variable} is not JSON: {error}. Correct or unset it.") from error
+
+
+def merged(below: Json, above: Json) -> Json:
+    """Merge two objects at every depth. Where both have a value, that of `above` wins."""
+    return below | {
+        key: merged(as_object(below.get(key)), value) if isinstance(value, dict) else value
+        for key, value in above.items()
+    }

@@ -1,0 +1,137 @@
+"""Claude Code, through `claude-agent-acp` or its forerunner `claude-code-acp`."""
+
+import json
+import re
+
+from linx.domain.tools import ToolKind
+from linx.protocols.backends.backend import (
+    NO_KEY,
+    Backend,
+    Launch,
+    Unasked,
+    Wishes,
+    without_version,
+)
+from linx.protocols.jsonrpc import Json
+
+_INSTALL = "npm install -g @agentclientprotocol/claude-agent-acp"
+_OLD_ADAPTER, _NODE = "@zed-industries/claude-code-acp", 22
+_OTHER_SIGN_INS = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_VERTEX",
+)
+
+# A repo's own .claude/settings.json can allow anything, unasked. An `ask` rule outranks it.
+_ALWAYS_ASK = {"permissions": {"ask": ["Bash", "Edit", "NotebookEdit", "WebFetch", "Write"]}}
+
+_DEFAULTS = {
+    # Its own ten retries are three minutes of silence, even for a refused key.
+    "CLAUDE_CODE_MAX_RETRIES": "5",
+    # With either of these, it goes on working and spending after its turn, unseen.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+}
+
+
+def _launch(wishes: Wishes) -> Launch:
+    env: dict[str, str | None] = {
+        name: wishes.env.get(name, value) for name, value in _DEFAULTS.items()
+    }
+    if connection := wishes.connection:
+        env |= dict.fromkeys(_OTHER_SIGN_INS)
+        env["ANTHROPIC_API_KEY"] = connection.api_key or NO_KEY
+        env["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
+        # It then ignores the keys and addresses under `env` in its settings files.
+        env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
+    if wishes.model:
+        env["ANTHROPIC_MODEL"] = wishes.model
+        # It would ask for the newest Opus in place of an older one.
+        env["CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP"] = "1"
+    if wishes.executable:
+        env["CLAUDE_CODE_EXECUTABLE"] = wishes.executable
+    return Launch(env=env)
+
+
+def _session_meta(wishes: Wishes, asks: bool) -> Json:
+    """Return settings that outrank the user's and the repo's, as those outrank the environment.
+
+    They go on a command line, so the key cannot be among them.
+    """
+    pinned = {"ANTHROPIC_MODEL": wishes.model} if wishes.model else {}
+    if connection := wishes.connection:
+        # Given an empty token, the old adapter would send a bare `Bearer` beside the key.
+        pinned |= {name: "" for name in _OTHER_SIGN_INS if name != "ANTHROPIC_AUTH_TOKEN"}
+        pinned["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
+    settings = {"env": pinned, **(_ALWAYS_ASK if asks else {})}
+    return {"claudeCode": {"options": {"extraArgs": {"settings": json.dumps(settings)}}}}
+
+
+def _outdated(name: str, version: str) -> str | None:
+    remedy = f"Run `{_INSTALL}@latest` with Node.js {_NODE} or later."
+    if name == _OLD_ADAPTER:
+        return f"claude-code-acp has been replaced, and its default model is retired. {remedy}"
+    minor = re.match(r"0\.(\d+)\.", version)
+    if name.endswith("/claude-agent-acp") and minor and int(minor[1]) <= 49:
+        return f"claude-agent-acp {version} is the old one that npm picks for Node.js 20. {remedy}"
+    return None
+
+
+CLAUDE = Backend(
+    name="claude",
+    commands=(("claude-agent-acp",), ("claude-code-acp",)),
+    install=_INSTALL,
+    needs_node=_NODE,
+    outdated=_outdated,
+    host_variables=(
+        "AI_AGENT",
+        "CLAUDECODE",
+        "CLAUDE_AGENT_SDK_VERSION",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_EXECPATH",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+        "CLAUDE_CODE_SESSION_ATTENDED",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_CODE_STARTUP_FAILURE_RESULTS",
+        "CLAUDE_EFFORT",
+        "CLAUDE_ENV_FILE",
+        "CLAUDE_PID",
+        "CLAUDE_PLUGIN_ROOT",
+        "CLAUDE_PROJECT_DIR",
+    ),
+    provider="anthropic",
+    launch=_launch,
+    model_at_launch=True,
+    ignore_launch_model=(_OLD_ADAPTER,),
+    asking_modes=("default", "plan"),
+    session_meta=_session_meta,
+    mode_arguments=r" --permission-mode[ =](\S+)",
+    fallback_mode="auto",
+    unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
+    priced_models=r"claude|default|fable|haiku|opus|sonnet",
+    errors=(
+        r"(?:Please run /login · )?API Error: ",
+        r"Failed to authenticate[.:] ",
+        r"Credit balance is too low",
+        r"(?:Invalid (?:API key|auth token)|Not logged in|Authentication (?:required|error)) ·",
+        r"(?:OAuth token revoked|Login expired|Anthropic profile login expired) ·",
+        r"Login reached its time limit ·",
+        r"Your account (?:is on hold and can|does not have access to Claude)",
+        r"Your (?:organization has disabled (?:API key|Claude)|apiKeyHelper script is failing)",
+        r"Your ANTHROPIC_API_KEY belongs to a disabled organization",
+        r"(?:You.re|Your org is) out of (?:extra )?usage",
+        r"Your (?:seat type doesn.t include|usage allocation has been|group.s usage limit is set)",
+        r"There.s an issue with the selected model \(",
+        r"\w+ is experiencing high load[,.] (?:please use /model|Switch to)",
+        r"(?:Prompt is too long|Request timed out|Repeated 529 Overloaded errors)(?: ·|\s*$)",
+        r"You.ve (?:hit|reached) your [\w -]{0,20}limit",
+        r"(?:Claude (?:AI )?usage|\d+-hour|Weekly|Session) limit reached",
+    ),
+    error_code=lambda data: data.get("errorKind"),
+)

@@ -1,0 +1,26 @@
+"""CodeBuddy, from its documentation: no test runs the real program."""
+
+from linx.domain.providers import BASE_URLS
+from linx.protocols.backends.backend import NO_KEY, Backend, Launch, Wishes
+
+
+def _launch(wishes: Wishes) -> Launch:
+    env: dict[str, str | None] = {}
+    if connection := wishes.connection:
+        own_service = connection.base_url == BASE_URLS["codebuddy"]
+        env["CODEBUDDY_API_KEY"] = connection.api_key or NO_KEY
+        env["CODEBUDDY_AUTH_TOKEN"] = None
+        env["CODEBUDDY_BASE_URL"] = None if own_service else connection.base_url
+    return Launch(args=("--model", wishes.model) if wishes.model else (), env=env)
+
+
+CODEBUDDY = Backend(
+    name="codebuddy",
+    commands=(("codebuddy", "--acp", "--acp-transport", "stdio"),),
+    install="npm install -g @tencent-ai/codebuddy-code",
+    provider="codebuddy",
+    launch=_launch,
+    model_at_launch=True,
+    asking_modes=("default", "plan"),
+    mode_arguments=r" --permission-mode[ =](\S+)| (?:-y|--dangerously-skip-permissions)\b",
+)

@@ -1,0 +1,127 @@
+"""Codex, through either of the two adapters that are called `codex-acp`."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from linx.domain.tools import ToolKind
+from linx.protocols.backends.backend import (
+    Backend,
+    Launch,
+    Trouble,
+    Unasked,
+    Wishes,
+    merged,
+    settings_in,
+)
+from linx.protocols.jsonrpc import Json, as_object, as_text, at
+
+_PROVIDER, _KEY = "linx", "CODEX_API_KEY"
+
+
+def _launch(wishes: Wishes) -> Launch:
+    """One adapter reads flags and the other CODEX_CONFIG, and each ignores the other form."""
+    settings: Json = {"model": wishes.model} if wishes.model else {}
+    env: dict[str, str | None] = {"INITIAL_AGENT_MODE": "read-only"}
+    if connection := wishes.connection:
+        # Its built-in provider would need `authenticate`, which writes the key to a file.
+        provider = {"name": _PROVIDER, "base_url": connection.base_url, "wire_api": "responses"}
+        settings |= {
+            "model_provider": _PROVIDER,
+            "model_providers": {
+                _PROVIDER: provider | ({"env_key": _KEY} if connection.api_key else {})
+            },
+            # A snapshot is the whole environment, in a file.
+            "features": {"shell_snapshot": False},
+        }
+        env |= {
+            _KEY: connection.api_key or None,
+            "OPENAI_API_KEY": None,
+            "MODEL_PROVIDER": _PROVIDER,
+        }
+    if settings:
+        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(wishes.env, "CODEX_CONFIG"), settings))
+    if wishes.executable:
+        env["CODEX_PATH"] = wishes.executable
+    return Launch(args=tuple(_flags(settings, "")), env=env)
+
+
+def _flags(settings: Json, prefix: str) -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flags(value, f"{prefix}{key}.")
+        else:
+            yield from ("-c", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}")
+
+
+def _trouble(update: Json) -> Trouble | None:
+    """Most failures end as ordinary text and `end_turn`. Only this status tells them apart."""
+    facts = at(update, "_meta", "codex")
+    if at(facts, "threadStatus", "type") == "systemError":
+        return Trouble(fatal=True)
+    if error := as_object(at(facts, "error")):
+        words = as_text(error.get("additionalDetails")) or as_text(error.get("message"))
+        return Trouble(fatal=error.get("willRetry") is False, words=words)
+    return None
+
+
+def _true_input(call: Json) -> Json:
+    """A script with both kinds of quotes comes still quoted, as one word that no rule fits."""
+    command = as_text(at(call, "rawInput", "command"))
+    if command == call.get("title"):
+        return {}
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return {}  # Not one quoted word, then. The rules parse it as it is.
+    return {"command": words[0]} if len(words) == 1 else {}
+
+
+CODEX = Backend(
+    name="codex",
+    commands=(("codex-acp",),),
+    install="npm install -g @agentclientprotocol/codex-acp",
+    host_variables=(
+        "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS",
+        "CODEX_CI",
+        "CODEX_INTERNAL_ORIGINATOR_OVERRIDE",
+        "CODEX_MANAGED_BY_NPM",
+        "CODEX_MANAGED_PACKAGE_ROOT",
+        "CODEX_PERMISSION_PROFILE",
+        "CODEX_SANDBOX",
+        "CODEX_SANDBOX_NETWORK_DISABLED",
+        "CODEX_SESSION_ID",
+        "CODEX_THREAD_ID",
+        "CODEX_TOOL_CALL_ID",
+        "CODEX_VERSION",
+    ),
+    provider="openai",
+    rotates_keys=True,
+    launch=_launch,
+    model_at_launch=True,
+    asking_modes=("read-only",),
+    mode_arguments=r"[ =](?:approval_policy|sandbox_mode) ?=",
+    fallback_mode="agent",
+    unasked=(
+        Unasked(ToolKind.READ, "reads files"),
+        Unasked(ToolKind.COMMAND, "runs commands inside its read-only sandbox"),
+        Unasked(ToolKind.FETCH, "searches the web"),
+    ),
+    notices=(r"(?:Warning: )?Model metadata for `",),
+    errors=(
+        r"unexpected status [45]\d\d",
+        r"exceeded retry limit, last status",
+        r"stream disconnected before completion",
+        r"Quota exceeded\. Check your plan",
+        r"We.re currently experiencing high demand",
+        r"Selected model is at capacity",
+        r"Your access token could not be refreshed",
+        r"Your workspace is out of credits",
+        r"You hit your spend cap",
+        r"To use Codex with your ChatGPT plan, upgrade",
+        r"Codex ran out of room in the model.s context window",
+    ),
+    trouble=_trouble,
+    true_input=_true_input,
+    error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
+)

@@ -1,0 +1,115 @@
+"""opencode, which speaks ACP itself and by default asks about nothing.
+
+Its settings are merged from many files, and the last permission rule that matches wins. Setting
+`edit` to `ask` is therefore not enough: a later `"*": "allow"`, or a rule under `agent`, undoes it.
+So linx adds an opencode agent of its own, whose rules come last, and works in that one. ACP shows
+opencode's agents as modes.
+"""
+
+import json
+
+from linx.domain.providers import BASE_URLS, Connection
+from linx.domain.tools import ToolKind
+from linx.protocols.backends.backend import (
+    NO_KEY,
+    Backend,
+    Launch,
+    Unasked,
+    Wishes,
+    merged,
+    settings_in,
+)
+from linx.protocols.jsonrpc import Json, as_object, objects
+
+_CONFIG, _KEY = "OPENCODE_CONFIG_CONTENT", "OPENAI_API_KEY"
+_ASK = {
+    # MCP tools are named SERVER_TOOL.
+    **dict.fromkeys(("*_*", "bash", "edit", "webfetch", "websearch"), "ask"),
+    # A subagent has rules of its own, and opencode never passes its requests on over ACP.
+    "task": "deny",
+    # These would move it to another agent.
+    "plan_enter": "deny",
+    "plan_exit": "deny",
+}
+# It has these under the same names, with their own APIs and their models' limits and prices.
+_KNOWN_PROVIDERS = ("anthropic", "deepseek", "google", "groq", "mistral", "openai", "openrouter")
+
+
+def _launch(wishes: Wishes) -> Launch:
+    # No settings file can add rules to an agent whose name it cannot know.
+    agent, password = f"linx-{wishes.nonce[:8]}", wishes.nonce[8:]
+    settings: Json = {
+        "default_agent": agent,
+        "agent": {
+            agent: {"mode": "primary", "permission": _ASK},
+            # For a user whose `asking_modes` name it.
+            "build": {"permission": _ASK},
+            # linx never shows the title, which costs a request.
+            "title": {"disable": True},
+        },
+    }
+    env: dict[str, str | None] = {
+        # For a slash command that names another agent.
+        "OPENCODE_PERMISSION": json.dumps(settings_in(wishes.env, "OPENCODE_PERMISSION") | _ASK),
+        # It also serves HTTP on loopback, where any process could otherwise approve a request.
+        "OPENCODE_SERVER_PASSWORD": password,
+    }
+    if connection := wishes.connection:
+        settings |= _provider_settings(connection, wishes.model)
+        env |= {
+            _KEY: connection.api_key or NO_KEY,
+            "OPENAI_BASE_URL": connection.base_url,
+            # Stands in for its stored sign-ins, which would outrank the key.
+            "OPENCODE_AUTH_CONTENT": "{}",
+        }
+    elif wishes.model:
+        settings["model"] = wishes.model
+    env[_CONFIG] = json.dumps(merged(settings_in(wishes.env, _CONFIG), settings))
+    return Launch(env=env, asking_mode=agent)
+
+
+def _provider_settings(connection: Connection, model: str | None) -> Json:
+    name = connection.provider
+    # A server that only stands in for OpenAI seldom has its Responses API.
+    known = name in _KNOWN_PROVIDERS and (
+        name != "openai" or connection.base_url == BASE_URLS[name]
+    )
+    if not (known or model):
+        # Its own settings choose the model, and reach the gateway through OpenAI's variables.
+        # Its free service would otherwise be its first choice.
+        return {"disabled_providers": ["opencode"]}
+    provider: Json = {"options": {"baseURL": connection.base_url, "apiKey": f"{{env:{_KEY}}}"}}
+    if not known:
+        provider["npm"] = "@ai-sdk/openai-compatible"
+    settings = {"provider": {name: provider}, "enabled_providers": [name]}
+    if not model:
+        return settings
+    # It withholds images from a model that it does not know to take them.
+    sees = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+    provider["models"] = {model: {} if known else sees}
+    return {**settings, "model": f"{name}/{model}"}
+
+
+def _true_request(call: Json) -> Json:
+    given = as_object(call.get("rawInput"))
+    if any(file.get("type") == "delete" for file in objects(given.get("files"))):
+        return {**call, "kind": "delete"}
+    # Outside the workspace it first asks for the folder, with the kind `other`. Rules need the
+    # kind that the call was announced with, and the file.
+    if call.get("kind") == "other" and ("parentDir" in given or "directories" in given):
+        return {**call, "kind": None, "locations": [{"path": given.get("filepath")}]}
+    return call
+
+
+OPENCODE = Backend(
+    name="opencode",
+    commands=(("opencode", "acp"),),
+    install="npm install -g opencode-ai",
+    launch=_launch,
+    model_at_launch=True,
+    models_have_provider=True,
+    asking_modes=(),
+    unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
+    true_request=_true_request,
+    host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),
+)

@@ -1,0 +1,204 @@
+"""The Agent that linx itself is: ask the model, run its calls, and repeat.
+
+Without a Toolbox it is `linx chat`.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx._util.ids import short_id
+from linx.domain.errors import AgentFailure, FailureClass, NotSignedIn
+from linx.domain.events import (
+    AssistantDelta,
+    EndReason,
+    Event,
+    NoteLevel,
+    SessionNote,
+    ThoughtDelta,
+)
+from linx.domain.thread import Part, PartKind, Role
+from linx.domain.turn import ReplyRecorded
+from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
+from linx.ports.model import (
+    ContextOverflow,
+    Finished,
+    ModelRequest,
+    ReasoningRejected,
+    calls_in,
+    parts_of,
+)
+from linx.services.agent.arguments import sendable
+from linx.services.agent.context import Instructions, TurnContext, current_history
+from linx.services.agent.history import History, user_message
+from linx.services.agent.repeats import Repeats
+from linx.services.agent.summary import Summariser
+from linx.services.models import Models, Route
+
+if TYPE_CHECKING:
+    from linx.services.agent.toolbox import Toolbox
+
+STEP_LIMIT = 500
+
+
+class _ProviderGone(NotSignedIn):
+    """What was said to one provider does not go to another unasked."""
+
+
+class BuiltInAgent:
+    commands: Sequence[AgentCommand] = ()
+    last_words = ""
+
+    def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
+        self._models, self._toolbox, self._options = models, toolbox, options
+        self._may_move = options.model_was_named
+        self._history: History | None = None
+        self._call_ids: set[str] = set()
+        self._host: AgentHost
+        self.credential = ""
+
+    def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
+        return ()
+
+    async def start(self, host: AgentHost) -> None:
+        self._host = host
+        # A turn reports that. The start must succeed, so that /model can name another.
+        with contextlib.suppress(_ProviderGone):
+            await self._route(host.record.model)
+
+    async def prompt(self, prompt: Prompt) -> Outcome:
+        host = self._host
+        route = await self._route(host.record.model)
+        toolbox = self._toolbox_for(route)
+        context, repeats = self._context(route, toolbox, prompt), Repeats()
+        request = ModelRequest(
+            model=route.model,
+            messages=(),
+            tools=toolbox.specs(prompt) if toolbox else (),
+            stream=self._options.stream,
+            options=self._models.options(host.record.options),
+            schema=prompt.schema.document if prompt.schema else None,
+            cache_key=host.record.thread_id,
+            # A chat's text may be going down a pipe, where it cannot be taken back.
+            may_restart=toolbox is not None,
+        )
+        for _ in range(STEP_LIMIT):
+            said, finished = await self._reply(route, request, context)
+            # A reply that was cut short may lack the end of a call, and is never sent back.
+            parts = [] if finished.reason.cut_short else self._parts(said, finished, context)
+            calls = calls_in(parts)
+            if calls and toolbox is None:
+                raise AgentFailure(
+                    f"{route.name} called a tool, and a chat has none. "
+                    "Ask again, or run `linx` for an agent with tools.",
+                    FailureClass.UNKNOWN,
+                )
+            if prompt.schema and not calls and not finished.reason.cut_short:
+                host.emit(AssistantDelta(prompt.schema.fitting_json(said)))
+            reply = context.record(finished, [_with_sendable_arguments(part) for part in parts])
+            host.emit(ReplyRecorded(attrs.evolve(reply, price_id=route.source.price_id)))
+            if toolbox is None or not calls:
+                return Outcome(reason=finished.reason)
+            uses = await toolbox.run(host, prompt, calls, repeats)
+            if uses is None:
+                return Outcome(reason=EndReason.DECLINED)
+            context.add_step(reply, uses)
+            if repeats.end_step():
+                note = f"{route.name} kept making the same calls, so its turn was ended."
+                host.emit(SessionNote(note, NoteLevel.WARNING))
+                break
+        return Outcome(reason=EndReason.MAX_TURN_REQUESTS)
+
+    async def models(self) -> Sequence[str]:
+        return await self._models.choices()
+
+    async def set_model(self, model: str) -> None:
+        await self._route(model, named=True)
+
+    async def forget(self) -> None:
+        self._history = None
+
+    async def close(self) -> None:
+        """A command never outlives its call, so nothing is left to end."""
+
+    async def _route(self, model: str | None, *, named: bool = False) -> Route:
+        """Find the model. Each turn does, as a login or a key may have changed since the last."""
+        route = await self._models.route(model, priced=self._options.priced)
+        moves = model is not None and "/" in model and route.name != model
+        answered = (message.role is Role.ASSISTANT for message in self._host.history)
+        if moves and not (named or self._may_move) and any(answered):
+            raise _ProviderGone(
+                f"This Thread is with {model}, whose provider is not connected. Connect it again, "
+                "or send the Thread to another with --model or /model."
+            )
+        self.credential, self._may_move = route.source.credential, False
+        if route.name != self._host.record.model:
+            self._host.remember(model=route.name)
+        return route
+
+    def _toolbox_for(self, route: Route) -> "Toolbox | None":
+        if self._toolbox and not route.can_use_tools:
+            note = (
+                "The embedded model is too small for tools, so it only chats. "
+                "For work on files, connect another with `linx ai connect`."
+            )
+            self._host.emit(SessionNote(note, NoteLevel.WARNING))
+            return None
+        return self._toolbox
+
+    def _context(self, route: Route, toolbox: "Toolbox | None", prompt: Prompt) -> TurnContext:
+        host = self._host
+        history = current_history(self._history, host, route.name, with_tools=toolbox is not None)
+        self._history = history
+        instructions = Instructions(
+            brief=toolbox.brief(host) if toolbox else "",
+            guide=toolbox.guide(host) if toolbox else None,
+            from_user="\n\n".join(filter(None, [host.record.system, prompt.instructions])),
+        )
+        return TurnContext(
+            history, host, instructions, user_message(prompt.text, prompt.attachments)
+        )
+
+    async def _reply(
+        self, route: Route, request: ModelRequest, context: TurnContext
+    ) -> tuple[str, Finished]:
+        """Get the model's next reply, changing the context only if the model refuses it."""
+        summariser = Summariser(route, self._host.emit)
+        watch = self._host.emit if request.schema is None else self._emit_text_as_thought
+        while True:
+            try:
+                reply = await route.ask(attrs.evolve(request, messages=context.messages()), watch)
+            except ContextOverflow:
+                if not context.can_shorten:
+                    raise
+                await context.shorten(summariser.summarise)
+            except ReasoningRejected:
+                if not context.drop_reasoning():
+                    raise
+            else:
+                if context.keep_summary():
+                    self._history = context.history
+                return reply
+
+    def _emit_text_as_thought(self, event: Event) -> None:
+        """Keep a reply in the record, but out of the answer until it is known to fit the schema."""
+        self._host.emit(ThoughtDelta(event.text) if isinstance(event, AssistantDelta) else event)
+
+    def _parts(self, said: str, finished: Finished, context: TurnContext) -> list[Part]:
+        """Return a reply's parts, with an id for each call that no earlier call has."""
+        parts = []
+        for part in finished.parts or parts_of(said, finished.calls, finished.extra):
+            if part.kind is PartKind.CALL:
+                # Some servers number their calls from 0 in every reply.
+                if part.call_id in self._call_ids or part.call_id in context.history.call_ids:
+                    part = attrs.evolve(part, call_id=short_id(9))
+                self._call_ids.add(part.call_id)
+                part = attrs.evolve(part, name=part.name or "unnamed")
+            parts.append(part)
+        return parts
+
+
+def _with_sendable_arguments(part: Part) -> Part:
+    return attrs.evolve(part, text=sendable(part.text)) if part.kind is PartKind.CALL else part

@@ -1,0 +1,165 @@
+"""What the model is sent in one turn: the Thread so far, the prompt, and the turn's own steps."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import attrs
+
+from linx.domain.thread import NativeReply, Part, PartKind
+from linx.domain.tools import ToolUse
+from linx.ports.agent import AgentHost
+from linx.ports.model import Finished, ModelMessage
+from linx.services.agent.history import (
+    History,
+    reply_and_results,
+    turn_summary_note,
+    without_reasoning,
+)
+
+# Takes the summary so far and what it should also cover.
+Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
+
+# About what an image costs a model, in characters.
+_IMAGE_SIZE = 4000
+
+
+@attrs.frozen(kw_only=True)
+class Instructions:
+    """The parts of the system text. `guide` is AGENTS.md, or None for a chat, which has none."""
+
+    brief: str = ""
+    guide: str | None = None
+    from_user: str = ""
+
+
+def current_history(
+    known: History | None, host: AgentHost, model: str, *, with_tools: bool
+) -> History:
+    """Return the Thread's History, which is the `known` one brought up to date if that fits."""
+    fits = known and (known.model, known.with_tools) == (model, with_tools)
+    if not (known and fits and known.is_start_of(host.history)):
+        known, notes = History(model=model, with_tools=with_tools), host.record.notes
+        # A summary that covers a Message which was since rewound is void.
+        if any(message.id == notes.get("summaryThrough") for message in host.history):
+            known.summary, known.through = notes["summary"], notes["summaryThrough"]
+    known.catch_up(host.history)
+    return known
+
+
+class TurnContext:
+    """The messages of a running turn. They only grow, unless the model refuses them."""
+
+    def __init__(
+        self, history: History, host: AgentHost, instructions: Instructions, prompt: ModelMessage
+    ) -> None:
+        self.history = history
+        self._host, self._instructions, self._prompt = host, instructions, prompt
+        self._past = history.messages
+        self._guide_note = history.guide_note(instructions.guide)
+        self._steps: list[list[ModelMessage]] = []
+        self._summary_is_new = False
+        self._summary_note = _summary_note(history)
+        # What the next reply must keep, so that later turns repeat the request that led to it.
+        self._new_guide = None if instructions.guide == history.last_guide else instructions.guide
+        self._reasoning_was_reset = False
+        self._own_summary_is_new = False
+        self._own_summary = ""
+        self._own_summary_note: list[ModelMessage] = []
+
+    def messages(self) -> list[ModelMessage]:
+        turn = [self._prompt, *self._guide_note, *self._own_summary_note]
+        steps = (message for step in self._steps for message in step)
+        return [*self._system(), *self._summary_note, *self._past, *turn, *steps]
+
+    def record(self, finished: Finished, parts: Sequence[Part]) -> NativeReply:
+        """Return what to store with a reply to the present messages."""
+        is_plain = len(parts) == 1 and parts[0].kind is PartKind.TEXT and not parts[0].opaque
+        native = NativeReply(
+            model=self.history.model,
+            api=finished.api,
+            parts=() if is_plain else tuple(parts),
+            usage=finished.usage,
+            guide=self._new_guide,
+            reasoning_reset=self._reasoning_was_reset,
+            turn_summary=self._own_summary if self._own_summary_is_new else "",
+            steps_kept=len(self._steps) if self._own_summary_is_new else 0,
+        )
+        self._new_guide, self._reasoning_was_reset, self._own_summary_is_new = None, False, False
+        return native
+
+    def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
+        self._steps.append(reply_and_results(reply.api, reply.parts, uses))
+
+    def drop_reasoning(self) -> bool:
+        """Leave out all reasoning so far. Return False if that was just done."""
+        if self._reasoning_was_reset:
+            return False
+        self._reasoning_was_reset = True
+        self._past = without_reasoning(self._past)
+        self._steps = [without_reasoning(step) for step in self._steps]
+        return True
+
+    @property
+    def can_shorten(self) -> bool:
+        return bool(self._past or self._steps)
+
+    async def shorten(self, summarise: Summarise) -> None:
+        """Summarise the earlier turns, or else this turn's own steps. The prompt stays whole."""
+        if self._past:
+            cut, history = self._cut(), self.history
+            summary = await summarise(history.summary, self._past[:cut])
+            self.history = attrs.evolve(history, summary=summary, through=history.sources[cut - 1])
+            self.history.catch_up(self._host.history)
+            self._past, self._summary_note = self.history.messages, _summary_note(self.history)
+            self._summary_is_new = True
+            if self._reasoning_was_reset:
+                self._past = without_reasoning(self._past)
+        else:
+            cut = max(len(self._steps) - 1, 1)
+            early = [message for step in self._steps[:cut] for message in step]
+            self._own_summary = await summarise(self._own_summary, early)
+            self._own_summary_note = [turn_summary_note(self._own_summary)]
+            self._own_summary_is_new = True
+            del self._steps[:cut]
+
+    def keep_summary(self) -> bool:
+        """Store a new summary with the Session, and return whether there was one.
+
+        Call it once the summary has helped, so that a prompt which is too long by itself costs
+        the Thread nothing.
+        """
+        is_new, self._summary_is_new = self._summary_is_new, False
+        if is_new:
+            notes = {"summary": self.history.summary, "summaryThrough": self.history.through}
+            self._host.remember(notes={**self._host.record.notes, **notes})
+        return is_new
+
+    def _system(self) -> list[ModelMessage]:
+        given, first_guide = self._instructions, self.history.first_guide
+        guide = given.guide if first_guide is None or given.guide is None else first_guide
+        parts = (
+            given.brief,
+            guide and f"Follow the workspace's AGENTS.md:\n{guide}",
+            given.from_user,
+        )
+        text = "\n\n".join(filter(None, parts))
+        return [ModelMessage("system", text)] if text else []
+
+    def _cut(self) -> int:
+        """Return where the whole turns begin that, with this one, fit in a third of the request."""
+        left = total = sum(map(_size, self.messages()))
+        for index, message in enumerate(self._past):
+            if index and message.role == "user" and left <= total / 3:
+                return index
+            left -= _size(message)
+        return len(self._past)
+
+
+def _summary_note(history: History) -> list[ModelMessage]:
+    # Not in the system text, which can then stay cached.
+    text = f"A summary of the conversation's earlier part:\n{history.summary}"
+    return [ModelMessage("user", text)] if history.summary else []
+
+
+def _size(message: ModelMessage) -> int:
+    arguments = sum(len(call.arguments) for call in message.calls)
+    return len(message.text) + arguments + _IMAGE_SIZE * len(message.images)

@@ -1,0 +1,193 @@
+"""The tools `read`, `write` and `edit`."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import PurePath
+
+from linx.domain.approval import Request
+from linx.domain.errors import BadInput
+from linx.domain.masking import MASK
+from linx.domain.tools import Diff, ToolKind
+from linx.services.agent.workplace import OUTPUT_LIMIT, Action, Tool, Workplace, spec
+
+LINE_LIMIT = 2000
+# Of a longer file, the record keeps only the lines around a change.
+WHOLE_DIFF_LIMIT = 100_000
+_AROUND = 3
+_BOM = "\ufeff"
+_UNSEEN = "(whatever the file holds now, which is not shown)\n"
+_PATH = ("string", "Relative to the workspace, or absolute.")
+
+
+def _read(place: Workplace, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
+    path = place.named(path)
+    file = place.resolve(path)
+
+    async def perform() -> str:
+        if place.means.folders.is_folder(file):
+            listing = place.means.folders.list(file)
+            text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
+        else:
+            text = place.means.secrets.mask(_plain(_existing(place, file)))
+        return _page(text, max(offset, 1), min(max(limit, 1), LINE_LIMIT))
+
+    return Action(Request(kind=ToolKind.READ, title=f"Read {path}", paths=(path,)), perform)
+
+
+def _page(text: str, first: int, count: int) -> str:
+    lines = text.removesuffix("\n").split("\n")
+    if first > len(lines):
+        raise BadInput(f"There are only {len(lines)} lines. Give a smaller offset.")
+    page = "\n".join(lines[first - 1 : first - 1 + count])
+    if len(page) > OUTPUT_LIMIT:
+        end = page.rfind("\n", 0, OUTPUT_LIMIT)
+        page = page[:end] if end >= 0 else f"{page[:OUTPUT_LIMIT]} [The line is cut here.]"
+    last = first + page.count("\n")
+    more = f"\n[Lines {first} to {last} of {len(lines)}. Go on with offset={last + 1}.]"
+    return page + (more if last < len(lines) else "")
+
+
+def _write(place: Workplace, path: str, content: str) -> Action:
+    path = place.named(path)
+    file, before = place.resolve(path), None
+    exists = place.means.folders.is_file(file)
+    if exists and place.may_show(path, place.root):
+        # A file that is not text can still be replaced.
+        with contextlib.suppress(BadInput):
+            before = place.means.files.read(file)
+
+    def changed() -> str:
+        same = before is None or place.means.files.read(file) == before
+        if not same or exists != place.means.folders.is_file(file):
+            raise BadInput(f"{path} changed while the request waited. Read it again.")
+        return content
+
+    unseen = Diff(path=path, old=_UNSEEN if exists else None, new=content)
+    diff = unseen if before is None else _diff(path, before, content)
+    return _change(place, f"Write {path}", diff, changed)
+
+
+def _edit(place: Workplace, path: str, old: str, new: str, all: bool = False) -> Action:
+    path = place.named(path)
+    file = place.resolve(path)
+    if not old:
+        raise BadInput("`old` is empty. Give the text to replace, or use `write`.")
+    if old == new:
+        raise BadInput("`old` and `new` are the same, so nothing was changed. Give the new text.")
+
+    def changed() -> str:
+        return _replaced(_existing(place, file), old, new, everywhere=all)
+
+    # Even whether `old` is in a guarded file is not told before the request is allowed.
+    diff = Diff(path=path, old=old, new=new)
+    if place.may_show(path, place.root):
+        diff = _diff(path, _existing(place, file), changed())
+    return _change(place, f"Edit {path}", diff, changed)
+
+
+def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]) -> Action:
+    file = place.resolve(diff.path)
+
+    async def perform() -> str:
+        text = changed()
+        present = _present_text(place, file)
+        if text == present:
+            return f"{diff.path} already holds exactly this text, so nothing was changed."
+        if MASK in text and _hides_a_key(place, present or "", text):
+            raise BadInput(
+                f"{MASK} stands for a key in this file, and saving it would lose the key. "
+                "Use `edit`, and leave those lines alone."
+            )
+        place.means.files.write(file, text)
+        return f"Saved {diff.path}."
+
+    request = Request(kind=ToolKind.EDIT, title=title, paths=(diff.path,), diffs=(diff,))
+    return Action(request, perform)
+
+
+def _present_text(place: Workplace, file: PurePath) -> str | None:
+    """None if the file is missing or is not text."""
+    try:
+        return place.means.files.read(file)
+    except BadInput:
+        return None
+
+
+def _hides_a_key(place: Workplace, old: str, new: str) -> bool:
+    """The model reads the file masked and the person sees the diff masked, so neither can tell."""
+    return place.means.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
+
+
+def _replaced(text: str, old: str, new: str, *, everywhere: bool) -> str:
+    """The model was shown plain line ends, and the file keeps its own."""
+    with_crlf = [_plain(each).replace("\n", "\r\n") for each in (old, new)]
+    if "\r\n" in text and with_crlf[0] in text:
+        old, new = with_crlf
+    count = text.count(old)
+    if count == 0:
+        raise BadInput("`old` is not in the file. Read the file, and copy the text exactly.")
+    if count > 1 and not everywhere:
+        raise BadInput(f"`old` is in the file {count} times. Give more of it, or set `all`.")
+    return text.replace(old, new)
+
+
+def _diff(path: str, before: str, after: str) -> Diff:
+    if len(before) <= WHOLE_DIFF_LIMIT:
+        return Diff(path=path, old=before, new=after)
+    old, new = before.split("\n"), after.split("\n")
+    for _ in ("start", "end"):
+        same = next(
+            (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b),
+            min(len(old), len(new)),
+        )
+        old, new = (lines[max(same - _AROUND, 0) :][::-1] for lines in (old, new))
+    return Diff(path=path, old="\n".join(old), new="\n".join(new))
+
+
+def _existing(place: Workplace, file: PurePath) -> str:
+    text = place.means.files.read(file)
+    if text is None:
+        raise BadInput(f"{file} does not exist. Find the path with `search`.")
+    return text
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix(_BOM).replace("\r\n", "\n")
+
+
+READ = Tool(
+    spec(
+        "read",
+        f"Read up to {LINE_LIMIT} lines of a text file, or list a folder.",
+        "path",
+        path=_PATH,
+        offset=("integer", "The first line, counted from 1."),
+        limit=("integer", "How many lines."),
+    ),
+    ToolKind.READ,
+    _read,
+)
+WRITE = Tool(
+    spec(
+        "write",
+        "Create a file, with any missing folders, or replace all of one.",
+        "path content",
+        path=_PATH,
+        content=("string", "The whole text."),
+    ),
+    ToolKind.EDIT,
+    _write,
+)
+EDIT = Tool(
+    spec(
+        "edit",
+        "Replace text in a file.",
+        "path old new",
+        path=_PATH,
+        old=("string", "The exact text to replace. It must occur once, unless `all` is set."),
+        new=("string", "What takes its place."),
+        all=("boolean", "Replace every occurrence."),
+    ),
+    ToolKind.EDIT,
+    _edit,
+)

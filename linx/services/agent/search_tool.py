@@ -1,0 +1,91 @@
+"""The tool `search`. It runs `grep`, which can be stopped, as a runaway pattern here could not."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from linx.domain.approval import Request
+from linx.domain.errors import BadInput
+from linx.domain.rules.globs import compiled
+from linx.domain.tools import ToolKind
+from linx.services.agent.workplace import Action, Tool, Workplace, spec
+
+HIT_LIMIT = 200
+SECONDS = 60
+_LINE_WIDTH = 240
+_BATCH = 1000
+_LISTING_LIMIT = 64 * 2**20
+_SKIPPED = (".git", "node_modules", ".venv", "__pycache__")
+
+
+def _search(
+    place: Workplace, pattern: str = "", path: str = ".", glob: str = "", ignore_case: bool = False
+) -> Action:
+    path = place.named(path or ".")
+    top = place.resolve(path)
+    grep = ["grep", "-EIsH", *["-i"] * ignore_case, "-e", pattern]
+
+    async def perform() -> str:
+        is_file = place.means.folders.is_file(top)
+        files = [str(top)] if is_file else await _files(place, top, glob)
+        hits: list[str] = []
+        for start in range(0, len(files), _BATCH):
+            found = files[start : start + _BATCH]
+            if pattern:
+                found = (await _output(place, [*grep, "-l", "--null", "--", *found])).split("\0")
+            shown = (file for file in found if file and (is_file or place.may_show(file, top)))
+            found = list(itertools.islice(shown, HIT_LIMIT + 1))
+            if pattern and found:
+                lines = await _output(place, [*grep, "-n", f"-m{HIT_LIMIT + 1}", "--", *found])
+                found = lines.removesuffix("\n").split("\n", HIT_LIMIT + 1)
+            hits += (hit.removeprefix(f"{place.root}/")[:_LINE_WIDTH].rstrip() for hit in found)
+            if len(hits) > HIT_LIMIT:
+                return "\n".join([*hits[:HIT_LIMIT], "[There is more. Narrow the search.]"])
+        return "\n".join(hits) or "Nothing was found."
+
+    title = f"Search {path} for {pattern or glob or 'files'}"
+    return Action(Request(kind=ToolKind.READ, title=title, paths=(path,)), perform)
+
+
+async def _files(place: Workplace, top: PurePath, glob: str) -> list[str]:
+    """Those that git does not ignore, or all where git knows of none."""
+    if not place.means.folders.is_folder(top):
+        raise BadInput(f"{top} does not exist.")
+    # A repo's own settings could name a program as its file monitor.
+    git = ["git", "-C", str(top), "-c", "core.fsmonitor=false", "ls-files", "-zco"]
+    listed = await place.run(
+        [*git, "--exclude-standard"], timeout=SECONDS, output_limit=_LISTING_LIMIT
+    )
+    names = listed.stdout
+    if listed.exit_code != 0 or not names:
+        skip = [word for name in _SKIPPED for word in ("-name", name, "-prune", "-o")]
+        names = await _output(place, ["find", str(top), *skip, "-type", "f", "-print0"])
+    files = sorted({name.removeprefix(f"{top}/") for name in names.split("\0") if name})
+    matches = compiled(f"**/{glob.removeprefix('./')}").matches
+    return [str(top / file) for file in files if not glob or matches(file)]
+
+
+async def _output(place: Workplace, argv: Sequence[str]) -> str:
+    """`grep` exits 1 for no match, and `find` for a folder that is closed to this user."""
+    result = await place.run(argv, timeout=SECONDS, output_limit=_LISTING_LIMIT)
+    if result.exit_code is None:
+        raise BadInput(f"The search took over {SECONDS} s. Narrow it.")
+    if result.exit_code > 1 and result.stderr and not result.stdout:
+        raise BadInput(result.stderr.strip())
+    return result.stdout
+
+
+SEARCH = Tool(
+    spec(
+        "search",
+        "Find lines in files, or with no pattern list the files. Files that git ignores, and "
+        "secrets files, are left out.",
+        "",
+        pattern=("string", "A POSIX extended regular expression, as for `grep -E`."),
+        path=("string", "A folder or a file; the workspace by default."),
+        glob=("string", "Only files like this, such as `*.py` or `src/**/test_*`."),
+        ignore_case=("boolean", "Match letters of either case."),
+    ),
+    ToolKind.READ,
+    _search,
+)
