@@ -12,7 +12,7 @@ from linx._util.timestamps import file_stamp
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import Author, Message, Role
-from linx.services.session.book import thread_of
+from linx.services.session.writer import thread_of
 from tests.support.fake_sessions import configured_agent
 from tests.support.raw_server import DONE, Answer, chunk, serving
 

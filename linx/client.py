@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
     from linx.ports.clock import Clock
-    from linx.ports.desk import Desk
+    from linx.ports.desk import EditorServices
     from linx.ports.identity import Identity
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
@@ -206,7 +206,7 @@ class Client:
         return await first_run(self._wiring, prompter, say).settle(options)
 
     @functools.cached_property
-    def desk(self) -> "Desk":
+    def desk(self) -> "EditorServices":
         """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""
         from linx.wiring.terminal import desk
 
@@ -214,7 +214,7 @@ class Client:
 
     async def doctor(self) -> "list[Diagnosis]":
         """Check this installation. Nothing is mended, and no model is asked."""
-        from linx.wiring.checkup import checkup
+        from linx.wiring.doctor import checkup
 
         return await checkup(self._wiring).examine()
 

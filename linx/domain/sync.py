@@ -77,7 +77,7 @@ class SeveralErrors(StorageError):
         super().__init__("\n".join(lines))
 
 
-class Setbacks(list[StorageError]):
+class RefusedWrites(list[StorageError]):
     """What a Pod refused. Unlike an outage, one bad document holds up nothing else."""
 
     @contextlib.contextmanager

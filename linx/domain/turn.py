@@ -42,7 +42,7 @@ class UsageCounted(Event):
 
 
 @attrs.define
-class _Draft:
+class _MessageDraft:
     text: list[str] = attrs.field(factory=list)
     thought: list[str] = attrs.field(factory=list)
     tools: dict[str, ToolUse] = attrs.field(factory=dict)
@@ -55,8 +55,8 @@ class Reply:
     def __init__(self, prompt: Message, events: Iterable[Event] = ()) -> None:
         self.prompt = prompt
         self.usage = Usage()
-        self._drafts = [_Draft()]
-        self._draft_of_tool: dict[str, _Draft] = {}
+        self._drafts = [_MessageDraft()]
+        self._draft_of_tool: dict[str, _MessageDraft] = {}
         self._whole = False
         for event in events:
             self.add(event)
@@ -110,9 +110,9 @@ class Reply:
             )
         return chain[1:]
 
-    def _speaking(self) -> _Draft:
+    def _speaking(self) -> _MessageDraft:
         if self._drafts[-1].tools:
-            self._drafts.append(_Draft())
+            self._drafts.append(_MessageDraft())
         return self._drafts[-1]
 
 

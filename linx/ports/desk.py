@@ -6,7 +6,7 @@ from typing import Protocol
 from linx.domain.thread import Attachment
 
 
-class Desk(Protocol):
+class EditorServices(Protocol):
     """Every failure is a LinxError."""
 
     def history(self) -> Sequence[str]:
@@ -31,3 +31,7 @@ class Desk(Protocol):
 
     async def copy(self, text: str) -> None:
         """Put the text on this machine's clipboard, if it has one."""
+
+
+# Its name in 0.1.0.
+Desk = EditorServices

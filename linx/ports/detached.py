@@ -37,7 +37,7 @@ class Steered(Protocol[T_co]):
     async def result(self) -> T_co: ...
 
 
-class Switchboard(Protocol):
+class RunServer(Protocol):
     """Connects the process that has a repo's run with those that watch it."""
 
     def serve(self, repo: str, run: Steered[RunResult]) -> AbstractAsyncContextManager[None]:
@@ -68,3 +68,7 @@ class Background(Protocol):
 
     def awake(self) -> AbstractAsyncContextManager[None]:
         """Hold off idle sleep. Where that cannot be done, the person is told."""
+
+
+# Its name in 0.1.0.
+Switchboard = RunServer

@@ -6,17 +6,17 @@ from pathlib import PurePath
 import attrs
 
 from linx._util.timestamps import timestamp
-from linx.domain.delivery.alerts import Alert, GaveUp, Mail
-from linx.presentation.wording import Words
+from linx.domain.delivery.alerts import Alert, GaveUpAlert, Mail
+from linx.presentation.wording import Translator
 
 LONGEST_LOG_TAIL = 8000
 
 
-def compose(alert: Alert, words: Words) -> Mail:
+def compose(alert: Alert, words: Translator) -> Mail:
     """Mask the alert first: a secret cut in two with the log would no longer be known."""
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
     facts["project"] = PurePath(alert.repo).name
-    if isinstance(alert, GaveUp):
+    if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
     return Mail(
         subject=words(f"mail.{alert.topic}.subject", **facts),

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from linx._util.text import title_of
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.result import Ending, RunResult
-from linx.presentation.wording import Language, Words
-from linx.presentation.wording.telling import because, why_not
+from linx.presentation.wording import Language, Translator
+from linx.presentation.wording.sentences import because, why_not
 
-WORDS = Words(Language.EN)
+WORDS = Translator(Language.EN)
 
 
 def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> str:

@@ -13,7 +13,7 @@ from linx.domain.approval import Grant
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.login import CLOUD_ISSUER, ClientCredentials, LoggedOut, Login, server_url
 from linx.domain.providers import Credential
-from linx.domain.sync import PodStatus, Setbacks, Synced
+from linx.domain.sync import PodStatus, RefusedWrites, Synced
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
@@ -22,12 +22,12 @@ from linx.ports.remote import Archive, RemotePod
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
-    from linx.services.sync.elsewhere import Elsewhere
+    from linx.services.sync.arbiter import RemoteArbiter
+    from linx.services.sync.connection import PodConnection
     from linx.services.sync.fetcher import Fetcher
-    from linx.services.sync.link import Link
-    from linx.services.sync.race import Race
+    from linx.services.sync.key_store import KeyStore
+    from linx.services.sync.remote_requests import RemoteRequests
     from linx.services.sync.sender import Sender
-    from linx.services.sync.vault import Vault
 
 NOBODY = Dialogue()
 COMPLETE_SECONDS = 5
@@ -52,12 +52,12 @@ class AccountParts:
 class _LoggedIn:
     """What lasts as long as one login."""
 
-    link: "Link"
+    link: "PodConnection"
     sender: "Sender"
     fetcher: "Fetcher"
-    race: "Race"
-    elsewhere: "Elsewhere"
-    vault: "Vault"
+    race: "RemoteArbiter"
+    elsewhere: "RemoteRequests"
+    vault: "KeyStore"
     runtime: "ModelRuntime | None" = None
 
 
@@ -82,7 +82,7 @@ class Account:
         """Call back when `web_id` or `sync_state` changes. Returns what unsubscribes."""
         return self._listeners.add(lambda _: callback())
 
-    def vault(self) -> "Vault | None":
+    def vault(self) -> "KeyStore | None":
         """Where providers and keys are kept while logged in: one object for each login."""
         return self._active.vault if self._active else None
 
@@ -230,7 +230,7 @@ class Account:
         """
         from linx.services.sync.repair import requeue_lost
 
-        active, setbacks, sent, fetched = self._required(), Setbacks(), 0, 0
+        active, setbacks, sent, fetched = self._required(), RefusedWrites(), 0, 0
         with setbacks.kept():
             sent = await active.sender.push()
         with setbacks.kept():
@@ -308,16 +308,21 @@ class Account:
         return self._active
 
     def _connect(self, login: Login) -> None:
-        from linx.services.sync.elsewhere import Elsewhere
+        from linx.services.sync.arbiter import RemoteArbiter
+        from linx.services.sync.connection import PodConnection
         from linx.services.sync.fetcher import Fetcher
-        from linx.services.sync.link import Link
-        from linx.services.sync.race import Race
+        from linx.services.sync.key_store import KeyStore
+        from linx.services.sync.remote_requests import RemoteRequests
         from linx.services.sync.sender import Sender
-        from linx.services.sync.vault import Vault
 
-        link = Link(login, self._parts, self._changed)
+        link = PodConnection(login, self._parts, self._changed)
         self._active = _LoggedIn(
-            link, Sender(link), Fetcher(link), Race(link), Elsewhere(link), Vault(link)
+            link,
+            Sender(link),
+            Fetcher(link),
+            RemoteArbiter(link),
+            RemoteRequests(link),
+            KeyStore(link),
         )
         self._active.sender.start()
         self._changed()

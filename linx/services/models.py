@@ -54,7 +54,7 @@ class NoModel(NotSignedIn):
 
 
 @attrs.frozen(kw_only=True)
-class Source:
+class ModelSource:
     """A place where models run. A model's full name is `prefix` and its id there."""
 
     name: str
@@ -71,7 +71,7 @@ class Source:
 class Route:
     """A model and where it runs. With `list_price`, it prices what the provider does not."""
 
-    source: Source
+    source: ModelSource
     model: str
     list_price: ListPrice | None = None
 
@@ -266,11 +266,11 @@ class Models:
                 names += [] if listed.offline else [f"{provider}/{m.id}" for m in listed.models]
         return names
 
-    async def _named(self, name: str) -> Source | None:
+    async def _named(self, name: str) -> ModelSource | None:
         if self._given:
             return None
         if name.lower() == EMBEDDED:
-            return Source(
+            return ModelSource(
                 name=EMBEDDED,
                 runtime=self._embedded_runtime(),
                 credential="no key: the embedded model",
@@ -289,7 +289,7 @@ class Models:
             if connection.from_environment
             else f"the {provider} key in your Pod"
         )
-        return Source(
+        return ModelSource(
             name=provider,
             runtime=self._provider_runtime(connection),
             credential=key if connection.api_key else "no key",
@@ -302,10 +302,10 @@ class Models:
         """Keys in the environment serve only someone with no other model, so none is rerouted."""
         return not (self._given or self._linx_runtime() or await self._providers.latest())
 
-    async def _default(self, wanted: str = "") -> Source:
+    async def _default(self, wanted: str = "") -> ModelSource:
         """Return where a bare id goes. `wanted` is the provider that the model's name had."""
         if runtime := self._given or self._linx_runtime():
-            return Source(
+            return ModelSource(
                 name=LINX_RUNTIME,
                 runtime=runtime,
                 credential="the caller's runtime" if self._given else "your LinX login",

@@ -25,7 +25,7 @@ from linx.domain.providers import (
 )
 from linx.ports.clock import Clock
 from linx.ports.pod import Pod
-from linx.services.sync.vault import KEY_IN_POD, Vault
+from linx.services.sync.key_store import KEY_IN_POD, KeyStore
 
 
 class KeyNeeded(BadInput):
@@ -76,7 +76,7 @@ class _Entry:
     @property
     def needs_pod(self) -> bool:
         """Whether this is only remembered, and the Pod has to be read to use it."""
-        takes_turns = len(self.credentials) > 1 and isinstance(self.keyring.pod, Vault)
+        takes_turns = len(self.credentials) > 1 and isinstance(self.keyring.pod, KeyStore)
         return takes_turns or self.credentials[0].api_key == KEY_IN_POD
 
     @property
@@ -105,7 +105,7 @@ class Providers:
         self,
         store: Pod,
         *,
-        vault: Callable[[], Vault | None],
+        vault: Callable[[], KeyStore | None],
         secrets: Secrets,
         clock: Clock,
         notice: Callable[[str], None],

@@ -4,7 +4,7 @@ import shutil
 from typing import TYPE_CHECKING
 
 from linx.services.delivery.alerts import Alerts
-from linx.services.delivery.job import Parts
+from linx.services.delivery.spec import RunServices
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
 from linx.wiring.loop_setup import loop_setup, workspace_hold
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from linx.wiring import Wiring
 
 
-def delivery_parts(w: "Wiring", alerts: Alerts) -> Parts:
+def delivery_parts(w: "Wiring", alerts: Alerts) -> RunServices:
     search_path = w.env.get("PATH", "")
-    return Parts(
+    return RunServices(
         sessions=w.sessions,
         approvals=w.approvals,
         store=w.store,

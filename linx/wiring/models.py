@@ -68,10 +68,10 @@ def built_in_agent(w: "Wiring", options: AgentOptions) -> Agent:
 
 def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
     from linx.adapters.system.folders import DiskTextFiles, LocalFolders
+    from linx.services.agent.tool import ToolServices
     from linx.services.agent.toolbox import Toolbox
-    from linx.services.agent.workplace import Means
 
-    means = Means(
+    means = ToolServices(
         folders=LocalFolders(w.homes.user),
         files=DiskTextFiles(),
         runner=w.runner,

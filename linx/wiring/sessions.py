@@ -7,8 +7,8 @@ from linx.adapters.journal.folders import FileJournals
 from linx.adapters.system.files import existing_folder
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.agent import Agent, AgentOptions, ReplySchema
-from linx.services.session.catch_up import CatchUp
 from linx.services.session.host import SessionParts
+from linx.services.session.recovery import CrashRecovery
 from linx.services.session.session import Schema
 from linx.services.session.sessions import Sessions
 
@@ -22,7 +22,7 @@ def sessions(w: "Wiring") -> Sessions:
     return Sessions(
         store=w.store,
         journals=journals,
-        catch_up=CatchUp(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
+        catch_up=CrashRecovery(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
         parts=SessionParts(
             secrets=w.secrets,
             clock=w.clock,

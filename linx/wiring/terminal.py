@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from linx.adapters.system.desk import LocalDesk
-from linx.ports.desk import Desk
+from linx.adapters.system.editor import LocalEditorServices
+from linx.ports.desk import EditorServices
 
 if TYPE_CHECKING:
     from linx.services.conversation.first_run import FirstRun
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from linx.wiring import Wiring
 
 
-def desk(w: "Wiring") -> Desk:
-    return LocalDesk(w.homes.linx, w.env, w.secrets, lambda: w.runner)
+def desk(w: "Wiring") -> EditorServices:
+    return LocalEditorServices(w.homes.linx, w.env, w.secrets, lambda: w.runner)
 
 
 def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> "FirstRun":

@@ -30,14 +30,14 @@ def results(w: "Wiring", loop: "Loop") -> "Results":
 
 def detached(w: "Wiring", loop: "Loop") -> "Detached":
     from linx.adapters.detached.background import BackgroundProcesses
-    from linx.adapters.detached.sockets import SocketSwitchboard
+    from linx.adapters.detached.sockets import SocketRunServer
     from linx.services.loop.detached import Detached
 
     folder = w.homes.linx / "loop" / "detached"
     env = {**w.env, "LINX_HOME": str(w.homes.linx), "SOLID_HOME": str(w.homes.solid)}
     return Detached(
         lambda repo: loop.files(repo).holder(),
-        SocketSwitchboard(folder),
+        SocketRunServer(folder),
         BackgroundProcesses(folder, env, w.notice),
         w.clock,
     )

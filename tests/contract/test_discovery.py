@@ -2,7 +2,7 @@ import pytest
 
 from linx.adapters.system.folders import LocalFolders
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import Source, Undiscovered
+from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource
 from linx.domain.loop.docs import MOST_DOCS, PROMPT_BUDGET
 from linx.services.setup.discovery import Discovery
 from tests.support.folders import lay_out
@@ -53,7 +53,10 @@ def test_repo_and_docs_are_found(discovery, root, files, cwd, paths, repo, docs)
 
 @pytest.mark.parametrize(
     ("text", "source"),
-    [("Build it in `{root}/b`.", Source.PATH_IN_DOCS), ("改 `b/` 的 `x`", Source.NAME_IN_DOCS)],
+    [
+        ("Build it in `{root}/b`.", DiscoverySource.PATH_IN_DOCS),
+        ("改 `b/` 的 `x`", DiscoverySource.NAME_IN_DOCS),
+    ],
 )
 def test_docs_alone_can_name_their_project(discovery, root, text, source):
     lay_out(root, "a/.git/", "b/.git/", **{"docs/plan.md": text.format(root=root)})
@@ -81,7 +84,7 @@ def test_saved_docs_come_before_a_docs_folder(discovery, root, saved):
     ],
 )
 def test_only_the_missing_item_is_asked_for(discovery, root, files, item, candidates):
-    with pytest.raises(Undiscovered) as caught:
+    with pytest.raises(DiscoveryFailed) as caught:
         discovery.find(str(lay_out(root, *files)))
 
     assert caught.value.item == item

@@ -6,7 +6,7 @@ import pytest
 
 from linx.adapters.helloloop.settings import JsonSettings
 from linx.adapters.system.smtp import SmtpNotifier
-from linx.domain.delivery.alerts import GaveUp, RunEnded
+from linx.domain.delivery.alerts import GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.presentation.mail import LONGEST_LOG_TAIL
@@ -16,7 +16,7 @@ from tests.support.cli import KEY
 from tests.support.folders import lay_out
 from tests.support.mailbox import PASSWORD, REMOTE_HOST, USER, mailbox
 
-ALERT = GaveUp(
+ALERT = GaveUpAlert(
     repo="/home/商店",
     run_dir="/home/商店/.helloloop/runs/one",
     engine="codex",
@@ -179,7 +179,7 @@ async def test_a_literal_password_beats_its_variable(post, tmp_path, literal, va
 
 
 async def test_only_the_mail_that_was_asked_for_is_sent(post, tmp_path):
-    ended = RunEnded(repo="/shop", state="finished", done=3, total=3)
+    ended = RunEndedAlert(repo="/shop", state="finished", done=3, total=3)
     async with mailbox(tmp_path) as box:
         assert not await post.send(box.settings(enabled=False))
         assert not await post.send(box.settings(), ended)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from linx.adapters.detached.sockets import SocketSwitchboard
+from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.system.clock import SystemClock
 from linx.adapters.system.files import key_of
 from linx.domain.delivery.result import Holder
@@ -14,7 +14,7 @@ from linx.services.loop.detached import Detached, NoRun
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "hangs up"])
 async def test_a_run_that_ends_as_a_watcher_arrives_is_no_run(tmp_path, monkeypatch, listens):
     holders = iter([Holder(pid=1, since=datetime.now(UTC)), None])
-    detached = Detached(lambda _: next(holders), SocketSwitchboard(tmp_path), None, SystemClock())
+    detached = Detached(lambda _: next(holders), SocketRunServer(tmp_path), None, SystemClock())
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as left:
         left.bind(f"1-{key_of('/repo')}.sock")

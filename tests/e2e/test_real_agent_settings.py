@@ -6,7 +6,7 @@ import pytest
 
 from linx.domain.providers import Connection
 from linx.protocols.backends import BUILT_IN_BACKENDS, HOST_VARIABLES
-from linx.protocols.backends.backend import Wishes
+from linx.protocols.backends.backend import LaunchOptions
 from tests.support.cli import KEY
 from tests.support.real_agents import REAL_AGENTS, agent_names, shell
 from tests.support.repos import write
@@ -123,7 +123,9 @@ def test_every_variable_that_marks_an_agents_shell_is_known(name, cli, scripted)
 
     names = {line.partition("=")[0] for line in (cli.cwd / "env.txt").read_text().splitlines()}
     vendors = {each for each in names if each.startswith(("CLAUDE", "CODEX", "GEMINI", "OPENCODE"))}
-    wishes = Wishes(connection=Connection(provider="gw", base_url="", api_key=KEY), model="m")
+    wishes = LaunchOptions(
+        connection=Connection(provider="gw", base_url="", api_key=KEY), model="m"
+    )
     from_linx = BUILT_IN_BACKENDS[agent.backend].launch(wishes).env.keys() | cli.env.keys()
     assert vendors & HOST_VARIABLES
     assert vendors - from_linx - HOST_VARIABLES == set()

@@ -91,7 +91,7 @@ async def test_fifty_races_each_have_one_winner_and_the_agent_hears_that_one(
     alice, client, session, monkeypatch
 ):
     # On a busy machine the Pod must not be taken for absent, which is another test's subject.
-    monkeypatch.setattr("linx.services.sync.race.POD_SECONDS", PATIENCE)
+    monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", PATIENCE)
     winners = []
     for number in range(50):
         turn, request = await asked(alice, session)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from linx.services.delivery.recovery import GaveUp
+from linx.services.delivery.recovery import RecoveryExhausted
 from tests.support.loop import LoopProject, analysis, answers, do, task, work
 from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write
@@ -81,7 +81,7 @@ async def test_spent_recovery_fails_the_task_and_ends_the_run(project):
 async def test_before_the_confirmation_a_failure_is_not_waited_out(project):
     project.script(rules=[answers("analysis", OVERLOADED)])
 
-    with pytest.raises(GaveUp, match="529 overloaded"):
+    with pytest.raises(RecoveryExhausted, match="529 overloaded"):
         await project.run()
 
     assert project.calls() == ["analysis"]

@@ -43,7 +43,7 @@ class FarPod(SqliteStore):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr("linx.services.sync.sender.GATHER_SECONDS", 0.01)
-    monkeypatch.setattr("linx.services.sync.race.POD_SECONDS", 0.05)
+    monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", 0.05)
 
 
 @pytest.fixture

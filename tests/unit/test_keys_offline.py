@@ -173,7 +173,7 @@ async def test_a_key_from_another_machine_is_used_if_the_pod_answers(start, noti
 
 
 async def test_a_pod_that_hangs_is_read_in_the_background(start, pod, notices, monkeypatch):
-    monkeypatch.setattr("linx.services.sync.vault.READ_SECONDS", 0.05)
+    monkeypatch.setattr("linx.services.sync.key_store.READ_SECONDS", 0.05)
     async with start() as client:
         await client.account.sync()
     async with start(store=SqliteStore()) as other_machine:

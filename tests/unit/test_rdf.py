@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from linx.adapters.solid import turtle
 from linx.adapters.solid.export import TurtleFolder
 from linx.adapters.solid.rdf.document import Document
-from linx.adapters.solid.rdf.layout import Place
+from linx.adapters.solid.rdf.layout import PodLayout
 from linx.adapters.solid.turtle import Term, Triple
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
@@ -23,7 +23,7 @@ from linx.testing.pod import NOW, message, pending
 from tests.support.cli import ROOT
 from tests.support.records import as_stored, every_kind
 
-PLACE = Place("https://pod.example/me/", "https://pod.example/me/profile/card#me")
+PLACE = PodLayout("https://pod.example/me/", "https://pod.example/me/profile/card#me")
 UDFS = "https://undefineds.co/ns#"
 PREFIXES = f"""@prefix : <{UDFS}>. @prefix dct: <http://purl.org/dc/terms/>.
 @prefix sioc: <http://rdfs.org/sioc/ns#>. @prefix xsd: <http://www.w3.org/2001/XMLSchema#>.

@@ -13,7 +13,7 @@ from linx.frontends.tui.forms import Form
 from linx.frontends.tui.rows import text_of
 from linx.presentation.commands import ACTIONS, KEYS
 from linx.presentation.typed_input import best_paths
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 from tests.support.cli import KEY, ROOT
 
 COLOURS = tuple(Choice(value=name[0], label=name) for name in ("red", "green", "blue"))
@@ -106,7 +106,7 @@ def test_a_form_gives_typed_values(field, keys, content):
 def test_a_form_says_what_is_wrong():
     form = press(Form([FormField(name="n", label="Size", type="number")]), *"nan", "enter")
 
-    assert "Size takes a number." in map(text_of, form.rows(40, 5, Words(Language.EN)))
+    assert "Size takes a number." in map(text_of, form.rows(40, 5, Translator(Language.EN)))
 
 
 async def test_the_history_is_shared_bounded_and_holds_no_key(cli):

@@ -17,11 +17,11 @@ from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.usage import Usage
 from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.board import Board
-from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.diffs import DiffView
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 
 MARKDOWN = st.lists(
     st.sampled_from(
@@ -109,7 +109,7 @@ def test_a_long_reply_is_cut_into_small_blocks(text):
 
 
 def test_a_diff_is_numbered():
-    change = Change(Diff(path="a.py", old="a\nb\nc\n", new="a\nB\nc\nd\n"))
+    change = DiffView(Diff(path="a.py", old="a\nb\nc\n", new="a\nB\nc\nd\n"))
 
     assert lines(change.rows(30)) == ["   1   a", "   2 - b", "   2 + B", "   3   c", "   4 + d"]
     assert text_of(change.counts) == "+2 -1"
@@ -162,7 +162,7 @@ def test_a_restarted_reply_is_shown_once():
 @pytest.mark.parametrize("reason", ["max_tokens", "max_turn_requests", "refusal"])
 def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversation(reason):
     ended = events.TurnEnded(reason=events.EndReason(reason), usage=Usage(), refusals=())
-    chat, board = Feed(), Board(Words(Language.ZH))
+    chat, board = Feed(), Board(Translator(Language.ZH))
 
     chat.take(ended)
     board.take(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
@@ -172,7 +172,7 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
 
 
 def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
-    feed = Feed(words=Words(Language.ZH))
+    feed = Feed(words=Translator(Language.ZH))
     feed.take(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
     long = {"output": "行\n" * 9, "diffs": (Diff(path="文", old=None, new="行\n" * 40),)}
     feed.take(events.ToolCall(id="1", name="改", status=ToolStatus.FAILED, **long))

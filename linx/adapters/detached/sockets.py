@@ -33,13 +33,13 @@ _EVENTS = {cls.type: cls for cls in LoopEvent.__subclasses__()}
 _LOST = "The run's process ended without a result. `linx loop status` says how it stands."
 
 
-class SocketSwitchboard:
+class SocketRunServer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     @contextlib.asynccontextmanager
     async def serve(self, repo: str, run: Steered[RunResult]) -> AsyncIterator[None]:
-        path, host = self._path(repo, os.getpid()), _Host(run)
+        path, host = self._path(repo, os.getpid()), _ServedRun(run)
         with writing(path):
             for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
                 _remove_if_dead(earlier)
@@ -104,7 +104,7 @@ async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any
             yield json.loads(line)
 
 
-class _Host:
+class _ServedRun:
     def __init__(self, run: Steered[RunResult]) -> None:
         self._run = run
         self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, Layout
+from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths
 from linx.adapters.git.landing import write_files
 from linx.adapters.git.objects import Difference, Objects, as_message
 from linx.domain.delivery.tree import Snapshot, TreeError, name_some
@@ -54,7 +54,7 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     return made
 
 
-def _refuse_if_unfit(layout: Layout, change: Sequence[Difference]) -> None:
+def _refuse_if_unfit(layout: RepoPaths, change: Sequence[Difference]) -> None:
     for name, operation in _UNFINISHED.items():
         if (layout.own_dir / name).exists():
             raise TreeError(f"A git {operation} is under way. Finish it, then commit by hand.")
@@ -102,7 +102,7 @@ def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference])
         return git.line("write-tree")
 
 
-def _staged(layout: Layout) -> str:
+def _staged(layout: RepoPaths) -> str:
     with tempfile.TemporaryDirectory() as folder:
         if (layout.own_dir / "index").exists():
             shutil.copy(layout.own_dir / "index", folder)

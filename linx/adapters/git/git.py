@@ -92,7 +92,7 @@ class Git:
 
 
 @attrs.frozen(kw_only=True)
-class Layout:
+class RepoPaths:
     """Where the user's repository is. `prefix` leads from its root to the workspace."""
 
     git: Git
@@ -106,7 +106,7 @@ class Layout:
         return self.git.folder
 
 
-def find_repository(workspace: Path, env: Mapping[str, str]) -> Layout | None:
+def find_repository(workspace: Path, env: Mapping[str, str]) -> RepoPaths | None:
     """None if git is not installed, knows nothing of the folder, or is told to ignore it."""
     if not shutil.which("git", path=env.get("PATH")):
         return None
@@ -122,7 +122,7 @@ def find_repository(workspace: Path, env: Mapping[str, str]) -> Layout | None:
     root, own_dir, common_dir, hash_name, prefix = answers.split("\n")
     if prefix and git.run("check-ignore", ".", ok=(1,)):
         return None
-    return Layout(
+    return RepoPaths(
         git=git.at(Path(root)),
         prefix=prefix,
         own_dir=Path(own_dir),

@@ -18,7 +18,7 @@ from pathlib import Path
 import attrs
 
 from linx.adapters.git.blocking import locked
-from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, Layout
+from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 
@@ -56,7 +56,7 @@ class Difference:
 
 
 class Objects:
-    def __init__(self, layout: Layout, folder: Path) -> None:
+    def __init__(self, layout: RepoPaths, folder: Path) -> None:
         self.layout = layout
         self._folder = folder
 

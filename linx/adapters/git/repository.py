@@ -9,7 +9,7 @@ from pathlib import Path
 
 from linx.adapters.git import commits, landing, worktrees
 from linx.adapters.git.blocking import locked, to_the_end
-from linx.adapters.git.git import Layout
+from linx.adapters.git.git import RepoPaths
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
 from linx.domain.delivery.tree import FileChange, Merge, Snapshot
@@ -47,7 +47,7 @@ class GitWorktree(_GitFiles):
 
 
 class GitRepository(_GitFiles):
-    def __init__(self, layout: Layout, folder: Path, hidden: Sequence[Path]) -> None:
+    def __init__(self, layout: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
         """`folder` is linx's own for this workspace. The `hidden` ones stay out of snapshots."""
         objects = Objects(layout, folder / "git")
         inside = (path for path in hidden if path.is_relative_to(layout.root))

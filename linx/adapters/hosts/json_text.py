@@ -12,7 +12,7 @@ _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 
 
-class _Item(NamedTuple):
+class _JsonSpan(NamedTuple):
     key: object
     start: int
     value_start: int
@@ -79,8 +79,8 @@ def _opening(text: str, path: Sequence[str]) -> int | None:
     return position
 
 
-def _items(text: str, opening: int | None) -> list[_Item]:
-    items: list[_Item] = []
+def _items(text: str, opening: int | None) -> list[_JsonSpan]:
+    items: list[_JsonSpan] = []
     if opening is None or text[opening] not in "{[":
         return items
     position = _skip(text, opening + 1)
@@ -92,7 +92,7 @@ def _items(text: str, opening: int | None) -> list[_Item]:
             value, end = _DECODER.raw_decode(text, value_start)
         else:
             key = str(value.get("name")) if isinstance(value, dict) else None
-        items.append(_Item(key, start, value_start, end, value))
+        items.append(_JsonSpan(key, start, value_start, end, value))
         position = _skip(text, end)
         if text[position] == ",":
             position = _skip(text, position + 1)

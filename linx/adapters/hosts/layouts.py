@@ -41,7 +41,7 @@ class Plugin:
 
 
 @attrs.frozen(kw_only=True)
-class Layout:
+class HostLayout:
     """`folders` belong to the plugin alone, each with the text of its files."""
 
     folders: Mapping[Path, Mapping[str, str]]
@@ -57,7 +57,7 @@ class Layout:
         return {folder / name: text for folder, files in inside for name, text in files.items()}
 
 
-def _codex(home: Path, plugin: Plugin) -> Layout:
+def _codex(home: Path, plugin: Plugin) -> HostLayout:
     root = home.parent if home.name == ".codex" else home
     listing = root / ".agents/plugins/marketplace.json"
     market = str(read_object(listing).get("name", "local-plugins"))
@@ -74,7 +74,7 @@ def _codex(home: Path, plugin: Plugin) -> Layout:
         "policy": {"installation": "AVAILABLE", "authentication": "ON_INSTALL"},
         "category": "Coding",
     }
-    return Layout(
+    return HostLayout(
         folders={root / "plugins" / NAME: files, home / "plugins/cache" / market / NAME: cached},
         entries=(
             JsonEntry(
@@ -90,7 +90,7 @@ def _codex(home: Path, plugin: Plugin) -> Layout:
     )
 
 
-def _claude(home: Path, plugin: Plugin) -> Layout:
+def _claude(home: Path, plugin: Plugin) -> HostLayout:
     market, key = f"{NAME}-local", f"{NAME}@{NAME}-local"
     shop, cache = home / "plugins/marketplaces" / market, home / "plugins/cache" / market
     head = f"---\ndescription: {json.dumps(_ABOUT)}\ndisable-model-invocation: true\n---\n\n"
@@ -110,7 +110,7 @@ def _claude(home: Path, plugin: Plugin) -> Layout:
         "lastUpdated": plugin.now,
     }
     settings = home / "settings.json"
-    return Layout(
+    return HostLayout(
         folders={
             shop: {".claude-plugin/marketplace.json": _json(listing)}
             | {f"plugins/{NAME}/{name}": text for name, text in files.items()},
@@ -135,7 +135,7 @@ def _claude(home: Path, plugin: Plugin) -> Layout:
     )
 
 
-def _gemini(home: Path, plugin: Plugin) -> Layout:
+def _gemini(home: Path, plugin: Plugin) -> HostLayout:
     import tomlkit
 
     command = {"description": _ABOUT, "prompt": plugin.command_text("{{args}}")}
@@ -144,14 +144,14 @@ def _gemini(home: Path, plugin: Plugin) -> Layout:
         "GEMINI.md": plugin.skill,
         f"commands/{NAME}.toml": tomlkit.dumps(command),
     }
-    return Layout(folders={home / "extensions" / NAME: files})
+    return HostLayout(folders={home / "extensions" / NAME: files})
 
 
 def _json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
 
 
-LAYOUTS: Mapping[str, Callable[[Path, Plugin], Layout]] = {
+LAYOUTS: Mapping[str, Callable[[Path, Plugin], HostLayout]] = {
     "codex": _codex,
     "claude": _claude,
     "gemini": _gemini,

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from linx._util.timestamps import timestamp
-from linx.adapters.hosts.layouts import LAYOUTS, NAME, Layout, Plugin
+from linx.adapters.hosts.layouts import LAYOUTS, NAME, HostLayout, Plugin
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
 from linx.adapters.system.json_files import read_object
 from linx.domain.errors import BadInput, LinxError
@@ -31,7 +31,7 @@ class LocalHostPlugins:
     def install(
         self, homes: Mapping[str, str | None], *, force: bool = False
     ) -> Sequence[HostChange]:
-        plans = {host: _Plan(self._layout(host, home)) for host, home in homes.items()}
+        plans = {host: _FileEdits(self._layout(host, home)) for host, home in homes.items()}
         for plan in plans.values():
             if os.path.lexists(plan.layout.main) and not force:
                 raise BadInput(f"{plan.layout.main} exists already. Add --force to replace it.")
@@ -44,7 +44,7 @@ class LocalHostPlugins:
         ]
 
     def uninstall(self, homes: Mapping[str, str | None]) -> Sequence[HostChange]:
-        plans = {host: _Plan(self._layout(host, home)) for host, home in homes.items()}
+        plans = {host: _FileEdits(self._layout(host, home)) for host, home in homes.items()}
         for plan in plans.values():
             plan.remove_entries()
         return [
@@ -68,7 +68,7 @@ class LocalHostPlugins:
             return os.path.abspath(found)
         raise LinxError(f"This installation has no `{NAME}` command. Install linx with pip.")
 
-    def _layout(self, host: str, home: str | None) -> Layout:
+    def _layout(self, host: str, home: str | None) -> HostLayout:
         if host not in LAYOUTS:
             raise BadInput(f"There is no host {host}. Use one of {', '.join(LAYOUTS)}.")
         skill = read_text(Path(__file__).with_name("skill.md")).replace("@HOST@", host)
@@ -99,10 +99,10 @@ class _HostFile:
             _write(self.path, self._mark + self.text, 0o600)
 
 
-class _Plan:
+class _FileEdits:
     """One host's changes, all worked out in memory before the first is made."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: HostLayout) -> None:
         self.layout = layout
         self._made = set(read_object(layout.main / _RECEIPT).get("created", ()))
         if (layout.main / ".git").exists() and not layout.main.is_symlink():

@@ -3,7 +3,7 @@
 from urllib.parse import unquote, urlsplit
 
 from linx.adapters.inspector.findings import Findings
-from linx.adapters.inspector.places import Places
+from linx.adapters.inspector.paths import PathResolver
 from linx.adapters.inspector.urls import fetch_of
 from linx.domain.approval import Request
 from linx.domain.homes import Homes
@@ -16,7 +16,7 @@ class ShellInspector:
         self._homes = homes
 
     def inspect(self, request: Request, workspace: str) -> Acts:
-        found = Findings(Places(self._homes, workspace))
+        found = Findings(PathResolver(self._homes, workspace))
         try:
             _take_apart(request, found)
         except (OSError, ValueError):

@@ -2,7 +2,7 @@
 
 import attrs
 
-from linx.adapters.inspector.places import Places
+from linx.adapters.inspector.paths import PathResolver
 from linx.domain.rules.acts import Act, Acts
 
 
@@ -10,7 +10,7 @@ from linx.domain.rules.acts import Act, Acts
 class Findings:
     """Acts in the making."""
 
-    places: Places
+    places: PathResolver
     parts: list[Act] = attrs.field(factory=list)
     implied: list[Act] = attrs.field(factory=list)
     named: list[Act] = attrs.field(factory=list)

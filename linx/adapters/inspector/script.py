@@ -8,7 +8,7 @@ import attrs
 import tree_sitter
 import tree_sitter_bash
 
-from linx.adapters.inspector.words import Command, Unclear, WordReader
+from linx.adapters.inspector.words import AmbiguousSyntax, Command, WordReader
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN
 from linx.domain.rules.programs import names
 
@@ -180,12 +180,12 @@ class _Flattener:
         reader = WordReader(self._text, self._closing, command)
         try:
             (reader.read_document if document else reader.read_command)(start, end)
-        except Unclear:
+        except AmbiguousSyntax:
             self._understood = False
         return command
 
     def _closing(self, start: int) -> int:
         opening = self._root.descendant_for_byte_range(start, start + 2)
         if not (opening and opening.parent and opening.type in ("$(", "<(", ">(")):
-            raise Unclear("a substitution that the tree does not have")
+            raise AmbiguousSyntax("a substitution that the tree does not have")
         return opening.parent.end_byte

@@ -34,7 +34,7 @@ _SIMPLE_BRACES = re.compile(r"[^{}]+\{([^{}]*)\}[^{}]*")
 _QUOTED = "_"
 
 
-class Unclear(Exception):
+class AmbiguousSyntax(Exception):
     """The shell might read this in another way than we do."""
 
 
@@ -71,7 +71,7 @@ class WordReader:
                 self._redirect(*redirection.groups())
                 both_streams |= redirection[2].startswith("&")
             elif both_streams:
-                raise Unclear("a plain sh runs the words after `&> FILE` as a command")
+                raise AmbiguousSyntax("a plain sh runs the words after `&> FILE` as a command")
             else:
                 self._add(*self._word())
 
@@ -88,7 +88,7 @@ class WordReader:
         # Such a stream can be opened again for writing, as /dev/stdout.
         reads_as_output = operator.startswith("<") and descriptor not in ("", "0")
         if reads_as_output or (operator == ">&" and not text.strip("0-") and text != "-"):
-            raise Unclear("an input is used as an output")
+            raise AmbiguousSyntax("an input is used as an output")
         target = _without_patterns(text, bare)
         quoted_tilde = target.startswith("~") and not bare.startswith("~")
         self._command.redirections.append(Redirection(operator, "./" * quoted_tilde + target))
@@ -105,7 +105,7 @@ class WordReader:
         """Its text, and the same with each quoted character hidden."""
         start, texts, bares = self._at, [], []
         if self._peek(1) == "#":
-            raise Unclear("a comment inside a command")
+            raise AmbiguousSyntax("a comment inside a command")
         while self._at < self._end:
             if plain := self._take(_BARE):
                 texts.append(plain[0])
@@ -117,7 +117,7 @@ class WordReader:
                 break
         bare = "".join(bares)
         if self._at == start or (bare.endswith("}") and self._peek(1) in ("<", ">")):
-            raise Unclear("an operator inside a command, or `{NAME}>`, which assigns")
+            raise AmbiguousSyntax("an operator inside a command, or `{NAME}>`, which assigns")
         return "".join(texts), bare
 
     def _special(self) -> str | None:
@@ -127,7 +127,7 @@ class WordReader:
             self._at += 1
             text = self._quoted()
             if self._peek(1) != '"':
-                raise Unclear("an open quote")
+                raise AmbiguousSyntax("an open quote")
             self._at += 1
             return text
         if self._take(_C_STRING):
@@ -157,12 +157,12 @@ class WordReader:
             return UNKNOWN
         if self._peek(2) == "$(" and self._peek(3) != "$((":
             return self._substitution()
-        raise Unclear("an expansion that may evaluate its text")
+        raise AmbiguousSyntax("an expansion that may evaluate its text")
 
     def _substitution(self) -> str:
         end = self._closing(self._at)
         if end > self._end:
-            raise Unclear("a substitution that outlasts its command")
+            raise AmbiguousSyntax("a substitution that outlasts its command")
         # With its brackets, so that reading it proves that the shell would end it here too.
         self._command.substitutions.append("( " + self._text[self._at + 2 : end])
         self._at = end

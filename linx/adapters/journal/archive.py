@@ -36,8 +36,8 @@ class ArchiveLayout:
     def path(self, record: SessionRecord) -> Path:
         return self._folder / record.id / "events.jsonl"
 
-    def journal(self, lines: LineWriter, record: SessionRecord) -> "Archive":
-        return Archive(lines, self._clock)
+    def journal(self, lines: LineWriter, record: SessionRecord) -> "ArchiveJournal":
+        return ArchiveJournal(lines, self._clock)
 
     def names(self) -> dict[str, str]:
         return {name: name for name in os.listdir(self._folder)} if self._folder.is_dir() else {}
@@ -67,7 +67,7 @@ class ArchiveLayout:
         return Replay(turns=list(reader.turns.values()), abandoned=reader.abandoned, damage=damage)
 
 
-class Archive:
+class ArchiveJournal:
     def __init__(self, lines: LineWriter, clock: Clock) -> None:
         self._lines, self._clock = lines, clock
         self._summary = lines.path.with_name("session.json")

@@ -13,7 +13,7 @@ _STANDARD_FIELDS = ("index", "id", "type", "function")
 
 
 @attrs.define
-class _Draft:
+class _CallDraft:
     id: str = ""
     name: str = ""
     arguments: list[str] = attrs.field(factory=list)
@@ -36,8 +36,8 @@ class CallFragments:
     """
 
     def __init__(self) -> None:
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[object, _Draft] = {}
+        self._drafts: list[_CallDraft] = []
+        self._by_index: dict[object, _CallDraft] = {}
 
     def add(self, fragment: dict[str, Any]) -> int:
         """Take in a fragment, and return how many characters of arguments it held."""
@@ -58,7 +58,7 @@ class CallFragments:
                 arguments = joined(draft.arguments)
                 yield Part(PartKind.CALL, arguments, draft.id, draft.name, opaque=draft.extra)
 
-    def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _Draft:
+    def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _CallDraft:
         draft = self._by_index.get(index)
         if index is None and call_id:
             draft = next((each for each in reversed(self._drafts) if each.id == call_id), draft)
@@ -67,6 +67,6 @@ class CallFragments:
             if another_id or ((text or name != draft.name) and draft.is_complete()):
                 draft = None
         if draft is None:
-            self._drafts.append(draft := _Draft())
+            self._drafts.append(draft := _CallDraft())
         self._by_index[index] = draft
         return draft

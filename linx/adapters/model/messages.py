@@ -98,7 +98,7 @@ def _user_block(content: str | Attachment) -> Json:
 
 
 @attrs.define
-class _Block:
+class _ContentBlock:
     """A content block as it started, and the deltas for each of its fields."""
 
     start: Json
@@ -126,7 +126,7 @@ class MessagesReader(ReplyReader):
 
     def __init__(self, dialect: Dialect, *, labelled_as_stream: bool) -> None:
         super().__init__(dialect, labelled_as_stream=labelled_as_stream)
-        self._blocks: dict[int, _Block] = {}
+        self._blocks: dict[int, _ContentBlock] = {}
         self._counts: Json = {}
         self._stop_reason = None
 
@@ -156,7 +156,7 @@ class MessagesReader(ReplyReader):
         return (block.as_part() for block in self._blocks.values())
 
     def _start_block(self, index: int, block: Json) -> None:
-        self._blocks[index] = _Block(block)
+        self._blocks[index] = _ContentBlock(block)
         if kind := _SHOWN.get(block["type"]):
             self._show(kind, block.get(block["type"]))
 

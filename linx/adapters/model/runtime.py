@@ -39,7 +39,7 @@ _MOST_PAGES = 20
 
 
 @attrs.define
-class _Attempt:
+class _RequestAttempt:
     """What has come of sending a request once."""
 
     settings: Settings
@@ -82,7 +82,7 @@ class HttpRuntime:
         backoff, spent = list(BACKOFF), Usage()
         while True:
             body = self._encoder.encode(request, wire_of(settings.api), settings)
-            attempt = _Attempt(settings, first, body)
+            attempt = _RequestAttempt(settings, first, body)
             try:
                 async with aclosing(self._send(request, attempt)) as pieces:
                     async for piece in pieces:
@@ -133,7 +133,9 @@ class HttpRuntime:
             raise self._server.not_an_api("something that is no list of models") from error
         return models
 
-    async def _send(self, request: ModelRequest, attempt: _Attempt) -> AsyncGenerator[Piece, None]:
+    async def _send(
+        self, request: ModelRequest, attempt: _RequestAttempt
+    ) -> AsyncGenerator[Piece, None]:
         """Send the request once, and yield its reply."""
         wire = wire_of(attempt.settings.api)
         async with (
@@ -171,7 +173,11 @@ class HttpRuntime:
         yield finished
 
     def _adapted(
-        self, error: ApiError, failure: AgentFailure, request: ModelRequest, attempt: _Attempt
+        self,
+        error: ApiError,
+        failure: AgentFailure,
+        request: ModelRequest,
+        attempt: _RequestAttempt,
     ) -> Settings | None:
         from linx.adapters.model.adaptation import Rejection, adapt
 
@@ -196,7 +202,7 @@ class HttpRuntime:
         self._settings[request.model] = settings
         return list(losses(request, before, settings))
 
-    def _unreadable(self, error: Garbled | BrokeOff, attempt: _Attempt) -> AgentFailure:
+    def _unreadable(self, error: Garbled | BrokeOff, attempt: _RequestAttempt) -> AgentFailure:
         if isinstance(error, BrokeOff):
             return self._server.broke_off()
         if attempt.has_text:
@@ -269,7 +275,7 @@ async def _next_chunk(chunks: Batches, reader: ReplyReader) -> bytes | None:
         raise BrokeOff from error
 
 
-def _arrived(reader: ReplyReader, attempt: _Attempt) -> list[Piece]:
+def _arrived(reader: ReplyReader, attempt: _RequestAttempt) -> list[Piece]:
     """Return the pieces that are new since the last call, and note them in the Attempt."""
     pieces: list[Piece] = []
     for delta in reader.take():

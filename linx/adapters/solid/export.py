@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from linx.adapters.solid import turtle
 from linx.adapters.solid.rdf.document import Document
-from linx.adapters.solid.rdf.layout import Place
+from linx.adapters.solid.rdf.layout import PodLayout
 from linx.adapters.system.files import private_folder, read_bytes, write_atomically
 from linx.domain.errors import BadInput
 from linx.domain.kinds import SYNCED
@@ -21,7 +21,7 @@ _ROOT = "https://pod.invalid/"
 
 class TurtleFolder:
     def write(self, folder: Path, records: Collection[Record], web_id: str | None) -> None:
-        place = Place(_ROOT, web_id or f"{_ROOT}profile/card#me")
+        place = PodLayout(_ROOT, web_id or f"{_ROOT}profile/card#me")
         private_folder(folder)
         for url, own in place.by_document(records).items():
             path = folder / url.removeprefix(_ROOT)
@@ -41,7 +41,7 @@ class TurtleFolder:
         found: dict[type[Record], list[Record]] = {cls: [] for cls in (*SYNCED, Provider)}
         for path in paths:
             url = _ROOT + quote(path.relative_to(folder).as_posix(), safe="/%:", errors="replace")
-            document = Document(Place(_ROOT, ""), _triples(path, url))
+            document = Document(PodLayout(_ROOT, ""), _triples(path, url))
             for cls, records in found.items():
                 records.extend(document.records(cls))
             if document.unreadable:

@@ -14,7 +14,7 @@ from datetime import datetime
 from linx.adapters.solid import resources as walk
 from linx.adapters.solid.rdf import companions, requests
 from linx.adapters.solid.rdf.document import Document
-from linx.adapters.solid.rdf.layout import OLDER_PATHS, PATHS, Place
+from linx.adapters.solid.rdf.layout import OLDER_PATHS, PATHS, PodLayout
 from linx.adapters.solid.resources import Resources
 from linx.domain.approval import Approval, Audit, Question
 from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
@@ -23,7 +23,7 @@ from linx.domain.record import Record
 from linx.domain.sync import (
     Change,
     Page,
-    Setbacks,
+    RefusedWrites,
     TooLarge,
     WriteRefused,
     is_lost,
@@ -48,7 +48,7 @@ _TOO_LONG = "That request is too long to show in your Pod. Allow it where it was
 class SolidPod:
     def __init__(self, identity: Identity, login: Login, notice: Callable[[str], None]) -> None:
         self._identity, self._login, self._notice = identity, login, notice
-        self._opened: tuple[Resources, Place] | None = None
+        self._opened: tuple[Resources, PodLayout] | None = None
         self._writing: weakref.WeakValueDictionary[str, asyncio.Lock]
         self._writing = weakref.WeakValueDictionary()
         self._reported: set[str] = set()
@@ -121,7 +121,7 @@ class SolidPod:
     async def send(
         self, changes: Sequence[Change], overruling: Overruling
     ) -> AsyncIterator[Sequence[Change]]:
-        place, setbacks = (await self._open())[1], Setbacks()
+        place, setbacks = (await self._open())[1], RefusedWrites()
 
         def may_go_on() -> bool:
             return sum(not isinstance(each, TooLarge) for each in setbacks) < REFUSALS
@@ -164,7 +164,7 @@ class SolidPod:
             chat=chat,
             since=since,
         )
-        setbacks = Setbacks()
+        setbacks = RefusedWrites()
 
         async def page(url: str) -> Page:
             with setbacks.kept():
@@ -184,7 +184,7 @@ class SolidPod:
     ) -> AsyncIterator[Page]:
         resources, place = await self._open()
         found = await walk.documents(resources, place.root, PATHS[cls.kind])
-        ours, setbacks = place.by_document(records), Setbacks()
+        ours, setbacks = place.by_document(records), RefusedWrites()
         held: dict[str, Record] = {}
         unreadable = set(ours)
 
@@ -233,13 +233,13 @@ class SolidPod:
         if self._opened is not None:
             await self._opened[0].close()
 
-    async def _open(self) -> tuple[Resources, Place]:
+    async def _open(self) -> tuple[Resources, PodLayout]:
         if self._login.pod_url is None:
             self._login = await self._identity.complete(self._login)
         if self._opened is None:
             root = str(self._login.pod_url)
             resources = Resources(self._identity, self._login, root)
-            self._opened = resources, Place(root, self._login.web_id)
+            self._opened = resources, PodLayout(root, self._login.web_id)
         return self._opened
 
     async def _document(self, url: str) -> Document:
@@ -333,7 +333,7 @@ def _checked(url: str, mark: str, records: Iterable[Record]) -> Mapping[str, str
     return {f"checked:{url}": f"{mark} {hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"}
 
 
-def _batches(changes: Iterable[Change], place: Place) -> Iterable[Sequence[Change]]:
+def _batches(changes: Iterable[Change], place: PodLayout) -> Iterable[Sequence[Change]]:
     by_url = defaultdict(list)
     for change in changes:
         by_url[place.document(change.record)].append(change)

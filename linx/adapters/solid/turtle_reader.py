@@ -21,11 +21,11 @@ _CHARACTERS = dict(zip("tbnrf\"'\\", "\t\b\n\r\f\"'\\", strict=True))
 
 def read(text: str, base: str) -> set[Triple]:
     sink = _Sink()
-    _Parser(sink, baseURI=base, turtle=True).loadBuf(text)
+    _TurtleParser(sink, baseURI=base, turtle=True).loadBuf(text)
     return sink.triples
 
 
-class _Parser(SinkParser):
+class _TurtleParser(SinkParser):
     def strconst(self, argstr: str, i: int, delim: str) -> tuple[int, str]:
         """The original is quadratic in a literal's escapes: 16 s for 1 MB of Chinese and emoji."""
         found = _BODIES[delim].match(argstr, i)

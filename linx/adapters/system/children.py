@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from linx.adapters.system.family import Family, running_pids, start_time, still_is
 from linx.adapters.system.files import private_folder, writing
+from linx.adapters.system.process_tree import ProcessTree, running_pids, start_time, still_is
 
 BLOCK = 256 * 1024
 _MARK_PREFIX = "LINX_CHILD_"
@@ -34,7 +34,11 @@ class Child:
     """A running program. When it exits or is closed, all that it started ends too."""
 
     def __init__(
-        self, transport: asyncio.SubprocessTransport, pipes: _Pipes, family: Family, record: Path
+        self,
+        transport: asyncio.SubprocessTransport,
+        pipes: _Pipes,
+        family: ProcessTree,
+        record: Path,
     ) -> None:
         assert pipes.stdout and pipes.stderr
         self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
@@ -64,7 +68,7 @@ class Child:
         self._pipes.ending.set()
         await self.wait()
 
-    async def _supervise(self, family: Family, record: Path) -> None:
+    async def _supervise(self, family: ProcessTree, record: Path) -> None:
         try:
             await self._pipes.ending.wait()
         finally:
@@ -106,11 +110,11 @@ class Children:
             )
         except BaseException:
             with record:
-                await Family(mark, None).end()
+                await ProcessTree(mark, None).end()
                 (self._folder / mark).unlink(missing_ok=True)
             raise
         pid = transport.get_pid()
-        child = Child(transport, pipes, Family(mark, pid, older), self._folder / mark)
+        child = Child(transport, pipes, ProcessTree(mark, pid, older), self._folder / mark)
         self._running.add(child)
         child.finished.add_done_callback(lambda _: self._running.discard(child))
         child.finished.add_done_callback(lambda _: record.close())
@@ -140,7 +144,7 @@ async def _end_if_orphaned(path: Path) -> None:
     # The file is gone if its child just ended, and locked if its linx lives.
     with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as record:
         fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        await Family(path.name, _recorded_session(record.read())).end()
+        await ProcessTree(path.name, _recorded_session(record.read())).end()
         path.unlink()
 
 

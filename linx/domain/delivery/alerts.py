@@ -13,7 +13,7 @@ class Mail:
 
 
 @attrs.frozen(kw_only=True)
-class GaveUp:
+class GaveUpAlert:
     """Recovery is spent, and the run has stopped."""
 
     topic: ClassVar[str] = "gaveUp"
@@ -30,7 +30,7 @@ class GaveUp:
 
 
 @attrs.frozen(kw_only=True)
-class ApprovalWaiting:
+class ApprovalAlert:
     topic: ClassVar[str] = "approval"
 
     repo: str
@@ -40,7 +40,7 @@ class ApprovalWaiting:
 
 
 @attrs.frozen(kw_only=True)
-class RunEnded:
+class RunEndedAlert:
     topic: ClassVar[str] = "ended"
 
     repo: str
@@ -50,5 +50,5 @@ class RunEnded:
     message: str = ""
 
 
-Alert = GaveUp | ApprovalWaiting | RunEnded
-TOPICS = (GaveUp.topic, ApprovalWaiting.topic, RunEnded.topic)
+Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert
+TOPICS = (GaveUpAlert.topic, ApprovalAlert.topic, RunEndedAlert.topic)

@@ -26,7 +26,7 @@ _READ_ONLY = "You may only read. If any file changes while you work, your answer
 
 
 @attrs.frozen(kw_only=True)
-class Background:
+class BriefContext:
     """What every Task of a run is told."""
 
     request: str = ""
@@ -37,7 +37,7 @@ class Background:
 
 def work_brief(
     task: Task,
-    background: Background,
+    background: BriefContext,
     *,
     before: Sequence[CheckRun] = (),
     history: Sequence[Attempt] = (),
@@ -73,7 +73,7 @@ without pleasantries."""
 
 def review_brief(
     task: Task,
-    background: Background,
+    background: BriefContext,
     changes: Sequence[FileChange],
     checks: Sequence[CheckRun],
     suspects: Sequence[Suspect],
@@ -105,7 +105,7 @@ could remove."""
 
 
 def analysis_brief(
-    docs: Docs, background: Background, backlog: Backlog, project: Project | None
+    docs: Docs, background: BriefContext, backlog: Backlog, project: Project | None
 ) -> str:
     """Without a `project`, that of the closing analysis."""
     known = (f"{t.id} ({t.status}): {t.title}. {'; '.join(t.criteria)}" for t in backlog)
@@ -164,7 +164,7 @@ def headline(text: str, limit: int = 300) -> str:
     return shortened(text.strip().partition("\n")[0], limit)
 
 
-def _terms(task: Task, background: Background) -> tuple[str, ...]:
+def _terms(task: Task, background: BriefContext) -> tuple[str, ...]:
     criteria = (f"{number}. {text}" for number, text in enumerate(task.review_criteria, 1))
     return (
         _section("Goal", task.goal),
@@ -188,7 +188,7 @@ def _diff(changes: Sequence[FileChange]) -> str:
     return "\n".join(parts)
 
 
-def _write_in(background: Background) -> str:
+def _write_in(background: BriefContext) -> str:
     return f"Write the texts in {_LANGUAGES[background.language]}."
 
 

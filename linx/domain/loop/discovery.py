@@ -18,7 +18,7 @@ NOT_A_TARGET = frozenset(
 )
 
 
-class Source(StrEnum):
+class DiscoverySource(StrEnum):
     ARGUMENT = "argument"
     NEW_PROJECT = "new_project"
     GIT_ROOT = "git_root"
@@ -37,15 +37,20 @@ class Confidence(StrEnum):
     MEDIUM = "medium"
 
 
-_GUESSED = (Source.ONLY_PROJECT, Source.PATH_IN_DOCS, Source.NAME_IN_DOCS, Source.ONLY_DOC)
+_GUESSED = (
+    DiscoverySource.ONLY_PROJECT,
+    DiscoverySource.PATH_IN_DOCS,
+    DiscoverySource.NAME_IN_DOCS,
+    DiscoverySource.ONLY_DOC,
+)
 
 
 @attrs.frozen
-class Found:
+class DiscoveredPath:
     """An absolute path. The wording tables give the reason as `reason.<source>`."""
 
     path: str
-    source: Source
+    source: DiscoverySource
 
     @property
     def confidence(self) -> Confidence:
@@ -56,8 +61,8 @@ class Found:
 class Target:
     """A `new` repo does not exist yet."""
 
-    repo: Found
-    docs: tuple[Found, ...]
+    repo: DiscoveredPath
+    docs: tuple[DiscoveredPath, ...]
     new: bool
 
     @property
@@ -65,7 +70,7 @@ class Target:
         return tuple(found.path for found in self.docs)
 
 
-class Undiscovered(BadInput):
+class DiscoveryFailed(BadInput):
     """The `item`, "repo" or "docs", has to be named: there is none, or several `candidates`."""
 
     def __init__(self, item: str, candidates: Collection[str] = ()) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import attrs
 
-from linx.domain.delivery.alerts import GaveUp
+from linx.domain.delivery.alerts import GaveUpAlert
 
 
 @attrs.frozen(kw_only=True)
@@ -27,7 +27,7 @@ class MailSettings:
     enabled: bool = False
     to: tuple[str, ...] = ()
     sender: str = ""
-    events: tuple[str, ...] = (GaveUp.topic,)
+    events: tuple[str, ...] = (GaveUpAlert.topic,)
     smtp: Smtp = Smtp()
     # Variables that `usernameEnv` or `passwordEnv` name, and that are not set.
     unset: tuple[str, ...] = ()

@@ -16,8 +16,8 @@ from linx.domain.usage import Usage
 from linx.frontends.tui import items
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.figures import seconds_until
-from linx.presentation.wording import Words
-from linx.presentation.wording.telling import describe
+from linx.presentation.wording import Translator
+from linx.presentation.wording.sentences import describe
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20
@@ -45,7 +45,7 @@ class Lane:
 class Board:
     """The latest run: Symphony has one after another."""
 
-    def __init__(self, words: Words) -> None:
+    def __init__(self, words: Translator) -> None:
         self.words = words
         self.whole = Lane(None, Feed(words=words))
         self.lanes: dict[str, Lane] = {}
@@ -156,7 +156,7 @@ class Board:
             oldest.feed = Feed(words=self.words)
 
 
-def _lane_of(task: Task, words: Words) -> Lane:
+def _lane_of(task: Task, words: Translator) -> Lane:
     """Its output starts with what it is held to, so a Task that waits has something to show."""
     lane = Lane(task, Feed(words=words))
     terms = [*(f"☐ {text}" for text in task.criteria), *(f"$ {text}" for text in task.checks)]
@@ -166,10 +166,10 @@ def _lane_of(task: Task, words: Words) -> Lane:
     return lane
 
 
-def _entry(event: run.LoopEvent, line: str) -> items.Note:
+def _entry(event: run.LoopEvent, line: str) -> items.NoteItem:
     trouble = isinstance(event, run.RunNotice | run.AttemptEnded | run.WaitStarted)
     time = ("dim", f"{event.at.astimezone():%H:%M:%S} ")
-    return items.Note(time, (("warn" if trouble else "accent", line),))
+    return items.NoteItem(time, (("warn" if trouble else "accent", line),))
 
 
 def _as_tool(check: CheckRun, at: datetime) -> events.ToolCall:

@@ -9,14 +9,14 @@ from typing import Any, Protocol
 from linx.domain import events
 from linx.domain.approval import Request, Verdict
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
-from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.diffs import DiffView
 from linx.frontends.tui.figures import clock, seconds_until
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.items import arguments_of, within
 from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
 from linx.frontends.tui.syntax import highlight
 from linx.presentation.commands import ACTIONS, LABELS
-from linx.presentation.wording import Words
+from linx.presentation.wording import Translator
 
 # A card takes keys only once it has been in sight for the first time, and the person has not
 # typed for the second. Until then they were meant for something else. Someone with a draft may
@@ -46,7 +46,7 @@ class Card:
         self.described: dict[int, list[Row]] = {}
 
 
-class Host(Protocol):
+class CardHost(Protocol):
     def bell(self) -> None: ...
 
     def redraw(self, after: float = ...) -> None: ...
@@ -57,8 +57,8 @@ class Cards:
 
     def __init__(
         self,
-        host: Host,
-        words: Words,
+        host: CardHost,
+        words: Translator,
         decide: Callable[[str, Verdict, tuple[str, ...]], object],
         answer: Callable[[str, Mapping[str, Any] | None], object],
         *,
@@ -245,7 +245,7 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     changed = {within(folder, diff.path) for diff in request.diffs}
     for path in (within(folder, path) for path in request.paths):
         rows += [] if path in changed else wrap([("strong", path)], width, words=False)
-    for change in map(Change, request.diffs):
+    for change in map(DiffView, request.diffs):
         rows += wrap([("strong", within(folder, change.path) + "  "), *change.counts], width)
         rows += change.rows(width)
     if request.cwd and request.cwd != folder:

@@ -6,11 +6,11 @@ import time
 from linx.client import Client
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
+from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Search
 from linx.frontends.tui.figures import SPIN_SECONDS
-from linx.frontends.tui.outbox import Outbox
+from linx.frontends.tui.input_queue import InputQueue
 from linx.frontends.tui.rows import BLANK, CURSOR, Row, clip, rule
-from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
@@ -29,10 +29,10 @@ _HINTS = {
 class Chat:
     def __init__(self, client: Client, terminal: Terminal) -> None:
         self._client, self._terminal = client, terminal
-        self.stage = stage = Stage(client, terminal)
+        self.stage = stage = ConversationView(client, terminal)
         self.dialogs = Dialogs(terminal, stage.cards)
         self.composer = Composer(client, terminal, stage, self.dialogs)
-        self.outbox = Outbox(client, stage, terminal)
+        self.outbox = InputQueue(client, stage, terminal)
         self.interrupted = False
         self._watching = False
         self._flash, self._flash_until = "", -math.inf

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from linx.client import Client
+from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.menus import Completions
-from linx.frontends.tui.stage import Stage
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
 from linx.presentation.commands import ACTIONS
 
 
 class Composer:
-    def __init__(self, client: Client, terminal: Terminal, stage: Stage, dialogs: Dialogs) -> None:
+    def __init__(
+        self, client: Client, terminal: Terminal, stage: ConversationView, dialogs: Dialogs
+    ) -> None:
         self._client, self._terminal = client, terminal
         self._dialogs, self._stage = dialogs, stage
         self.editor = Editor()

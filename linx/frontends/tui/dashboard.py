@@ -17,7 +17,7 @@ from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Workers
 from linx.ports.detached import Steered
 from linx.presentation.commands import ACTIONS, LABELS
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 
 # A stray key must not end a night's run, so stopping takes a second press within this time.
 _SURE_SECONDS = 5
@@ -30,7 +30,7 @@ async def run(watched: Steered[object], lang: Language, *, can_leave: bool = Fal
     would without a screen, or with `can_leave` only leaves.
     """
     terminal = Terminal()
-    view = Dashboard(terminal, watched, Words(lang), can_leave)
+    view = Dashboard(terminal, watched, Translator(lang), can_leave)
     unsubscribe = watched.subscribe(view.take)
     try:
         await terminal.show(view, watched.result())
@@ -41,7 +41,7 @@ async def run(watched: Steered[object], lang: Language, *, can_leave: bool = Fal
 
 class Dashboard:
     def __init__(
-        self, terminal: Terminal, watched: Steered[object], words: Words, can_leave: bool
+        self, terminal: Terminal, watched: Steered[object], words: Translator, can_leave: bool
     ) -> None:
         self._terminal, self._watched, self._words = terminal, watched, words
         self._can_leave = can_leave

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from linx.frontends.tui.cards import Cards, Host
-from linx.frontends.tui.editor import Field
+from linx.frontends.tui.cards import CardHost, Cards
+from linx.frontends.tui.editor import LineField
 from linx.frontends.tui.menus import Line, Menu
 from linx.frontends.tui.rows import BLANK, Row, Span, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
@@ -25,7 +25,7 @@ class Dialog(Generic[T]):
     confirms = "confirm"
     mark: Span = ("accent", "› ")
 
-    def __init__(self, title: str, field: Field) -> None:
+    def __init__(self, title: str, field: LineField) -> None:
         self.outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
         self._title, self._field = title, field
 
@@ -73,7 +73,7 @@ class Dialog(Generic[T]):
 class Ask(Dialog[str]):
     def __init__(self, prompt: str, *, hidden: bool = False) -> None:
         hint = "What you type or paste stays hidden" if hidden else ""
-        super().__init__(prompt.strip().removesuffix(":"), Field(hint, hidden=hidden))
+        super().__init__(prompt.strip().removesuffix(":"), LineField(hint, hidden=hidden))
 
     def _confirm(self) -> None:
         self.outcome.set_result(self._field.text)
@@ -86,7 +86,7 @@ class Picker(Dialog[int]):
     mark = ("plain", "  ")
 
     def __init__(self, title: str, lines: Sequence[Line]) -> None:
-        super().__init__(title, Field("Type to filter"))
+        super().__init__(title, LineField("Type to filter"))
         self._lines = [(" ".join(label[:400].split()), detail) for label, detail in lines]
         self._changed()
 
@@ -116,7 +116,7 @@ class Search(Dialog[bool]):
     confirms = "stay here"
 
     def __init__(self, transcript: Transcript) -> None:
-        super().__init__("Search the transcript", Field())
+        super().__init__("Search the transcript", LineField())
         self._transcript = transcript
         self._problem = ""
         self.outcome.add_done_callback(self._end)
@@ -146,7 +146,7 @@ class Search(Dialog[bool]):
 class Dialogs:
     """The screen's Prompter. Dialogs are shown one at a time, in the order that they came."""
 
-    def __init__(self, host: Host, cards: Cards) -> None:
+    def __init__(self, host: CardHost, cards: Cards) -> None:
         self._host, self._cards = host, cards
         self._open: list[Dialog[Any]] = []
         # Not during the first run, where each question follows the person's own answer.

@@ -17,7 +17,7 @@ def _lines_of(diff: Diff) -> list[str]:
     return diff.unified().split("\n")[2:]
 
 
-class Change:
+class DiffView:
     def __init__(self, diff: Diff) -> None:
         self.path = diff.path
         self.lines = _lines_of(diff)

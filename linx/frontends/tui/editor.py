@@ -28,7 +28,7 @@ class _Edit(urwid.Edit):
     _command_map = _READLINE
 
 
-class Field:
+class LineField:
     """Text with a cursor and readline's keys."""
 
     def __init__(self, hint: str = "", *, hidden: bool = False) -> None:
@@ -67,7 +67,7 @@ class Field:
         return hang(mark, rows)[first : first + height]
 
 
-class Editor(Field):
+class Editor(LineField):
     def __init__(self) -> None:
         super().__init__()
         self._pastes: dict[str, str] = {}

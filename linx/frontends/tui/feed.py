@@ -9,9 +9,17 @@ from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
 from linx.frontends.tui import items
 from linx.frontends.tui.blocks import Block, Splitter, split
-from linx.frontends.tui.items import Item, Note, Plan, Prose, Said, Thought, Tool
+from linx.frontends.tui.items import (
+    Item,
+    NoteItem,
+    PlanItem,
+    PromptItem,
+    ReplyItem,
+    ThoughtItem,
+    ToolItem,
+)
 from linx.frontends.tui.transcript import Transcript
-from linx.presentation.wording import Words
+from linx.presentation.wording import Translator
 
 _VERDICTS = {
     Verdict.ACCEPT: "feed.accept",
@@ -47,7 +55,7 @@ class _Stream:
         self._show(self._splitter.tail)
 
     def _show(self, block: Block) -> None:
-        item = Thought(block, first=self._first is None) if self.thought else Prose(block)
+        item = ThoughtItem(block, first=self._first is None) if self.thought else ReplyItem(block)
         self._transcript.replace(self._numbers[-1], item)
 
     def erase(self) -> None:
@@ -57,7 +65,7 @@ class _Stream:
 
 class Feed:
     def __init__(
-        self, history: Sequence[Message] = (), folder: str = "", words: Words = items.ENGLISH
+        self, history: Sequence[Message] = (), folder: str = "", words: Translator = items.ENGLISH
     ) -> None:
         past, self._words = tuple(history), words
         self.transcript = Transcript(items.items_of(message, folder) for message in reversed(past))
@@ -78,7 +86,7 @@ class Feed:
 
     def expect(self, text: str) -> None:
         """Show a message at once, though its turn starts only when the agent has."""
-        self._expected, self.doing = self.add(Said(text)), "Starting"
+        self._expected, self.doing = self.add(PromptItem(text)), "Starting"
 
     def take(self, event: Event) -> None:
         match event:
@@ -99,7 +107,7 @@ class Feed:
             case events.PlanUpdated():
                 self.plan = event.entries
             case events.TurnStarted():
-                self._started(Said(event.text, event.author))
+                self._started(PromptItem(event.text, event.author))
             case events.TurnEnded():
                 self._ended(event.reason)
             case events.SessionNote():
@@ -111,7 +119,7 @@ class Feed:
             case events.InputAnswered() if event.by is not Decider.SESSION:
                 self.add(self._answer(event))
 
-    def _started(self, said: Said) -> None:
+    def _started(self, said: PromptItem) -> None:
         if self._expected is None:
             self.add(said)
         else:
@@ -129,18 +137,18 @@ class Feed:
     def _posted(self, text: str) -> None:
         self.last_reply, self._stream = text, None
         for block in split(text):
-            self.add(Prose(block))
+            self.add(ReplyItem(block))
 
     def _tool(self, use: ToolUse) -> None:
         if use.id not in self._tools:
             self._stream = None
             self._tools[use.id] = self.add(Item())
-        self.transcript.replace(self._tools[use.id], Tool(use, self.folder, self._words))
+        self.transcript.replace(self._tools[use.id], ToolItem(use, self.folder, self._words))
         self.doing = "Working"
 
     def _ended(self, reason: EndReason) -> None:
         if self.plan:
-            self.add(Plan(self.plan, self._words))
+            self.add(PlanItem(self.plan, self._words))
         if reason is EndReason.CANCELLED:
             self.add(items.warning(self._words("feed.end.cancelled")))
         self._stream = self._reply = None
@@ -159,7 +167,7 @@ class Feed:
     @property
     def _last_title(self) -> str:
         last = self.transcript.last
-        return items.within(self.folder, last.use.title) if isinstance(last, Tool) else ""
+        return items.within(self.folder, last.use.title) if isinstance(last, ToolItem) else ""
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
         who = self._words("feed.by.pod") if event.remote else self._by(event.by)
@@ -172,7 +180,7 @@ class Feed:
             self._words(_VERDICTS[event.verdict]) + who,
         )
         about = reason if said_above else f": {subject}{reason}"
-        return Note(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
+        return NoteItem(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
 
     def _answer(self, event: events.InputAnswered) -> Item:
         if event.content is None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from linx.domain.approval import FormField
 from linx.domain.errors import BadInput
-from linx.frontends.tui.editor import Field
+from linx.frontends.tui.editor import LineField
 from linx.frontends.tui.menus import Menu
 from linx.frontends.tui.rows import BLANK, Row, legend, wrap
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.typed_input import typed_value
-from linx.presentation.wording import Words
+from linx.presentation.wording import Translator
 
 # A question without fields asks only for a yes.
 _CONFIRM = FormField(name="", label="", type="boolean")
@@ -29,7 +29,7 @@ class Form:
 
     def _turn_to(self, number: int) -> None:
         self._number, self._field = number, self._fields[number]
-        self._text, self._menu = Field(), Menu()
+        self._text, self._menu = LineField(), Menu()
         self._ticked: set[int] = set()
         self._problem = ""
         self._list_choices()
@@ -99,7 +99,7 @@ class Form:
         else:
             self.finished, self.content = True, self._values
 
-    def rows(self, width: int, height: int, words: Words) -> list[Row]:
+    def rows(self, width: int, height: int, words: Translator) -> list[Row]:
         field, total = self._field, len(self._fields)
         place = f"  {self._number + 1}/{total}" * (total > 1)
         rows = wrap([("strong", field.label), ("dim", place)], width) if field.label else []

@@ -13,7 +13,7 @@ from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
-from linx.frontends.tui.diffs import Change
+from linx.frontends.tui.diffs import DiffView
 from linx.frontends.tui.rows import (
     BLANK,
     Row,
@@ -28,14 +28,14 @@ from linx.frontends.tui.rows import (
 )
 from linx.frontends.tui.syntax import highlight
 from linx.presentation.commands import LABELS
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 
 # The most that one unfolded item shows. The record keeps all of it.
 MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
 _INDENT: Span = ("plain", "  ")
-ENGLISH = Words(Language.EN)
+ENGLISH = Translator(Language.EN)
 
 
 class Item:
@@ -50,7 +50,7 @@ class Item:
         return []
 
 
-def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Words) -> list[Row]:
+def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Translator) -> list[Row]:
     most = MOST_ROWS if unfolded else folded
     shown = list(islice(rows, most + 2))
     if len(shown) <= most + 1:
@@ -59,7 +59,9 @@ def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Words) -> list
     return [*shown[:most], (("dim", more),)]
 
 
-def _wrapped(style: str, text: str, width: int, say: Words, *, words: bool = True) -> Iterator[Row]:
+def _wrapped(
+    style: str, text: str, width: int, say: Translator, *, words: bool = True
+) -> Iterator[Row]:
     """Line by line, so that a folded item costs no more than what it shows."""
     for line in text[:_MOST_TEXT].replace("\r\n", "\n").split("\n"):
         yield from wrap([(style, line)], width, words=words)
@@ -68,7 +70,7 @@ def _wrapped(style: str, text: str, width: int, say: Words, *, words: bool = Tru
 
 
 @attrs.frozen(eq=False)
-class Said(Item):
+class PromptItem(Item):
     """A message to the agent."""
 
     words: str
@@ -87,7 +89,7 @@ class Said(Item):
 
 
 @attrs.frozen(eq=False)
-class Prose(Item):
+class ReplyItem(Item):
     block: Block
 
     @property
@@ -102,7 +104,7 @@ class Prose(Item):
 
 
 @attrs.frozen(eq=False)
-class Thought(Item):
+class ThoughtItem(Item):
     """Folded, a thought is one line: the start of its `first` block."""
 
     block: Block
@@ -131,14 +133,14 @@ _MARKS = {
 
 
 @attrs.frozen(eq=False, slots=False)
-class Tool(Item):
+class ToolItem(Item):
     use: ToolUse
     folder: str = ""
-    say: Words = ENGLISH
+    say: Translator = ENGLISH
 
     @cached_property
-    def _changes(self) -> list[Change]:
-        return [Change(diff) for diff in self.use.diffs]
+    def _changes(self) -> list[DiffView]:
+        return [DiffView(diff) for diff in self.use.diffs]
 
     @property
     def text(self) -> str:
@@ -210,9 +212,9 @@ def checklist(entries: Sequence[PlanEntry], width: int) -> list[Row]:
 
 
 @attrs.frozen(eq=False)
-class Plan(Item):
+class PlanItem(Item):
     entries: tuple[PlanEntry, ...]
-    say: Words
+    say: Translator
 
     @property
     def text(self) -> str:
@@ -229,7 +231,7 @@ class Plan(Item):
 
 
 @attrs.frozen(eq=False)
-class Note(Item):
+class NoteItem(Item):
     """What linx itself says. A `close` one belongs to the item above it."""
 
     mark: Span
@@ -246,7 +248,7 @@ class Note(Item):
 
 
 @attrs.frozen(eq=False)
-class Listing(Item):
+class ListingItem(Item):
     """A command's output. Where it has columns, the last one wraps within itself."""
 
     lines: str
@@ -269,34 +271,34 @@ def is_address(line: str) -> bool:
     return re.fullmatch(r"https?://[!-~]{1,2000}", line) is not None
 
 
-def info(text: str) -> Note:
-    return Note(("accent", "· "), (("plain", text),))
+def info(text: str) -> NoteItem:
+    return NoteItem(("accent", "· "), (("plain", text),))
 
 
-def aside(text: str, *, close: bool = False) -> Note:
-    return Note(_INDENT, (("dim", text),), close)
+def aside(text: str, *, close: bool = False) -> NoteItem:
+    return NoteItem(_INDENT, (("dim", text),), close)
 
 
-def attached(file: Attachment) -> Note:
+def attached(file: Attachment) -> NoteItem:
     return aside(f"attached {file.name}", close=True)
 
 
-def warning(text: str) -> Note:
-    return Note(("warn", "! "), (("warn", text),))
+def warning(text: str) -> NoteItem:
+    return NoteItem(("warn", "! "), (("warn", text),))
 
 
-def error(text: str) -> Note:
-    return Note(("bad", "✗ "), (("bad", text),))
+def error(text: str) -> NoteItem:
+    return NoteItem(("bad", "✗ "), (("bad", text),))
 
 
 def items_of(message: Message, folder: str) -> list[Item]:
     """A stored Message, as it looked while it arrived."""
     if message.role is Role.USER:
-        return [Said(message.text, message.author), *map(attached, message.attachments)]
+        return [PromptItem(message.text, message.author), *map(attached, message.attachments)]
     thoughts = split(message.thought) if message.thought else []
     return [
-        *(Thought(block, first=not number) for number, block in enumerate(thoughts)),
-        *map(Prose, split(message.text)),
-        *(Tool(use, folder) for use in message.tools),
+        *(ThoughtItem(block, first=not number) for number, block in enumerate(thoughts)),
+        *map(ReplyItem, split(message.text)),
+        *(ToolItem(use, folder) for use in message.tools),
         *([aside("This reply was cut short.")] * (message.status is MessageStatus.INCOMPLETE)),
     ]

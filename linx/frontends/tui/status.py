@@ -9,7 +9,7 @@ from linx.domain.conversation import Queues
 from linx.domain.events import PlanEntry, SessionStarted
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.frontends.tui.figures import amount, clock, spinner
-from linx.frontends.tui.items import Note, checklist
+from linx.frontends.tui.items import NoteItem, checklist
 from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
 from linx.presentation.commands import LABELS
 
@@ -28,7 +28,7 @@ def agent_name(backend: str) -> str:
 
 def greeting(
     record: SessionRecord, home: str, resumed: bool, started: SessionStarted | None
-) -> Note:
+) -> NoteItem:
     """The start-up lines. Who pays is known once the agent has `started`."""
     folder = record.workspace
     if folder == home or folder.startswith(f"{home}/"):
@@ -40,12 +40,12 @@ def greeting(
         *(("plain", verb), ("strong", agent_name(record.backend)), ("plain", f" in {folder}\n")),
         ("dim", f"{paying}/help lists the commands, /hotkeys the keys"),
     )
-    return Note(_LOGO, spans)
+    return NoteItem(_LOGO, spans)
 
 
-def welcome() -> Note:
+def welcome() -> NoteItem:
     about = "Chat with a model or steer a coding agent, with one approval path and your own record."
-    return Note(_LOGO, (*_NAME, ("plain", about)))
+    return NoteItem(_LOGO, (*_NAME, ("plain", about)))
 
 
 def activity(doing: str | None, seconds: float, width: int) -> list[Row]:

@@ -57,7 +57,7 @@ class _Root(urwid.Widget):
         self._invalidate()
 
 
-class _Loop(urwid.MainLoop):
+class _ScreenLoop(urwid.MainLoop):
     """urwid draws from asyncio callbacks, where a failure would only be logged."""
 
     around_drawing: Callable[[], contextlib.AbstractContextManager[None]]
@@ -96,7 +96,7 @@ class Terminal:
     async def show(self, view: View, work: Coroutine[Any, Any, object]) -> None:
         """Draw the view, and only then start the work. Returns when that ends, or on `close`."""
         self._view, self._root = view, _Root(view)
-        self._loop = _Loop(
+        self._loop = _ScreenLoop(
             self._root,
             palette(*self._look),
             self._screen,

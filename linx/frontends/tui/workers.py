@@ -9,7 +9,7 @@ from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
 from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, cells, clip, pad, rule, spread
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
-from linx.presentation.wording.telling import describe, task_name
+from linx.presentation.wording.sentences import describe, task_name
 
 _MARKS = {
     TaskStatus.PENDING: ("dim", "○"),

@@ -10,8 +10,8 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.report import Report, TaskReport, Work, line_counts, usage_of
 from linx.presentation.report import phrases
 from linx.presentation.report.style import STYLE
-from linx.presentation.wording import Words, duration
-from linx.presentation.wording.telling import local_time
+from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.sentences import local_time
 
 
 class Markup(str):
@@ -58,8 +58,8 @@ _TONES = {
 _LINE_KINDS = {"+": "span.plus", "-": "span.minus", "@": "span.hunk", "…": "span.hunk"}
 
 
-def as_page(report: Report, words: Words) -> str:
-    page = _Page(report, words)
+def as_page(report: Report, words: Translator) -> str:
+    page = _HtmlPage(report, words)
     title = tag("title", words("report.title", project=report.project))
     head = tag("head", _HEAD, title, tag("style", Markup(STYLE)))
     body = tag("body", tag("main", page.outcome(), page.concerns(), page.timeline(), page.tasks()))
@@ -91,8 +91,8 @@ def _output(text: str) -> Markup | None:
     return tag("pre", text.strip("\n")) if text.strip() else None
 
 
-class _Page:
-    def __init__(self, report: Report, words: Words) -> None:
+class _HtmlPage:
+    def __init__(self, report: Report, words: Translator) -> None:
         self._report, self._words = report, words
         self._waits = phrases.waits(report, words)
 

@@ -8,8 +8,8 @@ from linx.domain.delivery.evidence import Attempt
 from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
 from linx.domain.report import Report, TaskReport, Work, usage_of
-from linx.presentation.wording import Words, duration
-from linx.presentation.wording.telling import used, why_not
+from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.sentences import used, why_not
 
 # These follow from some other Task's trouble, or from none.
 _MERE_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
@@ -19,14 +19,14 @@ _LONGEST_LINE = 500
 Judged = tuple[str, str, str]
 
 
-def headline(report: Report, words: Words) -> str:
+def headline(report: Report, words: Translator) -> str:
     proven, total = sum(task.proven for task in report.tasks), len(report.tasks)
     if not total:
         return words("report.empty")
     return words("report.all" if proven == total else "report.some", proven=proven, total=total)
 
 
-def concerns(report: Report, words: Words) -> Iterator[tuple[str, str]]:
+def concerns(report: Report, words: Translator) -> Iterator[tuple[str, str]]:
     """What a person should look into, as a Task's id and one line. The gravest come first."""
     for obstacle in report.obstacles:
         if obstacle.hindrance not in _MERE_WAITS:
@@ -40,17 +40,17 @@ def concerns(report: Report, words: Words) -> Iterator[tuple[str, str]]:
             yield entry.task.id, _brief(words("report.refused", id=entry.task.id, request=request))
 
 
-def waits(report: Report, words: Words) -> dict[str, str]:
+def waits(report: Report, words: Translator) -> dict[str, str]:
     """By a Task's id, what it waits for."""
     return {o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _MERE_WAITS}
 
 
-def cost(work: Sequence[Work], words: Words) -> str:
+def cost(work: Sequence[Work], words: Translator) -> str:
     time = duration(sum(each.seconds for each in work))
     return used(time, usage_of(work), words)
 
 
-def origin(work: Work, words: Words) -> list[str]:
+def origin(work: Work, words: Translator) -> list[str]:
     delivery = work.delivery
     commit = [words("report.commit", commit=delivery.commit[:10])] if delivery.commit else []
     return [delivery.backend, words("report.worker", number=delivery.worker), *commit]
@@ -63,12 +63,12 @@ def criteria(entry: TaskReport, work: Work | None) -> list[Judged]:
     return [("unreviewed", item, "") for item in asked]
 
 
-def attempt_name(attempt: Attempt, words: Words) -> str:
+def attempt_name(attempt: Attempt, words: Translator) -> str:
     name = words("report.attempt" if attempt.number else "report.claim", number=attempt.number)
     return f"{name} ({duration((attempt.finished - attempt.started).total_seconds())})"
 
 
-def attempt_ending(attempt: Attempt, words: Words) -> str:
+def attempt_ending(attempt: Attempt, words: Translator) -> str:
     return words(f"fault.{attempt.fault}" if attempt.fault else "report.held")
 
 
@@ -76,7 +76,7 @@ def refusal(refused: Refusal) -> str:
     return f"{refused.message} ({refused.reason or refused.by})"
 
 
-def whereabouts(work: Work, words: Words) -> list[str]:
+def whereabouts(work: Work, words: Translator) -> list[str]:
     """What there is to say of the changes, besides their diffs."""
     shelf = None if work.landed else work.delivery.shelf
     return [
@@ -85,7 +85,7 @@ def whereabouts(work: Work, words: Words) -> list[str]:
     ]
 
 
-def patch_lines(change: FileChange, most: int, words: Words) -> list[str]:
+def patch_lines(change: FileChange, most: int, words: Translator) -> list[str]:
     lines = (
         change.patch.replace("\r\n", "\n").removesuffix("\n").split("\n") if change.patch else []
     )

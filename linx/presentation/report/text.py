@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts, usage_of
 from linx.presentation.report import phrases
-from linx.presentation.wording import Words, duration
-from linx.presentation.wording.telling import counts, task_name, used
+from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.sentences import counts, task_name, used
 
 _LINES_PER_FILE = 40
 
 
-def as_text(report: Report, words: Words) -> str:
+def as_text(report: Report, words: Translator) -> str:
     cost = used(duration(report.seconds), usage_of(report.work), words)
     lines = [
         f"{report.project}: {phrases.headline(report, words)}",
@@ -39,7 +39,7 @@ def _item(text: str, *details: str) -> list[str]:
     return _under(first, [*rest, *details]) or [first]
 
 
-def _task(entry: TaskReport, words: Words) -> Iterator[str]:
+def _task(entry: TaskReport, words: Translator) -> Iterator[str]:
     *earlier, latest = entry.work or (None,)
     yield from _work(entry, latest, words)
     for work in filter(None, reversed(earlier)):
@@ -47,7 +47,7 @@ def _task(entry: TaskReport, words: Words) -> Iterator[str]:
         yield from _under(heading, [phrases.cost([work], words), *_attempts(work, words)])
 
 
-def _work(entry: TaskReport, work: Work | None, words: Words) -> Iterator[str]:
+def _work(entry: TaskReport, work: Work | None, words: Translator) -> Iterator[str]:
     if work:
         yield ", ".join([*phrases.origin(work, words), phrases.cost([work], words)])
     yield from _under(words("report.criteria"), _judged(phrases.criteria(entry, work), words))
@@ -63,12 +63,12 @@ def _work(entry: TaskReport, work: Work | None, words: Words) -> Iterator[str]:
     yield from _under(words("report.changes"), _changes(work, words))
 
 
-def _judged(findings: Iterable[phrases.Judged], words: Words) -> Iterator[str]:
+def _judged(findings: Iterable[phrases.Judged], words: Translator) -> Iterator[str]:
     for standing, item, evidence in findings:
         yield from _item(f"[{words(f'mark.{standing}')}] {item}", evidence)
 
 
-def _checks(work: Work, words: Words) -> Iterator[str]:
+def _checks(work: Work, words: Translator) -> Iterator[str]:
     def outcome(run: CheckRun | None) -> str:
         return words(f"mark.{run.outcome if run else 'not_run'}")
 
@@ -77,7 +77,7 @@ def _checks(work: Work, words: Words) -> Iterator[str]:
         yield from _item(f"{command} ({both})")
 
 
-def _attempts(work: Work, words: Words) -> Iterator[str]:
+def _attempts(work: Work, words: Translator) -> Iterator[str]:
     for attempt in work.delivery.attempts:
         ending = f"{phrases.attempt_name(attempt, words)}: {phrases.attempt_ending(attempt, words)}"
         # Only the fault that stands is worth its whole output.
@@ -85,7 +85,7 @@ def _attempts(work: Work, words: Words) -> Iterator[str]:
         yield from _item(ending, attempt.detail if last else attempt.detail.partition("\n")[0])
 
 
-def _changes(work: Work, words: Words) -> Iterator[str]:
+def _changes(work: Work, words: Translator) -> Iterator[str]:
     yield from phrases.whereabouts(work, words)
     for change in work.changes:
         size = change.note or "+{} -{}".format(*line_counts([change]))

@@ -23,7 +23,7 @@ _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
 
 @attrs.frozen
-class Words:
+class Translator:
     """Call it with a key of the tables and the facts that the sentence names."""
 
     language: Language

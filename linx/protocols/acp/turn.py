@@ -18,7 +18,7 @@ from linx.domain.events import (
 )
 from linx.domain.failures import classify
 from linx.domain.tools import ToolStatus
-from linx.protocols.acp.speech import Speech
+from linx.protocols.acp.text_filter import AgentTextFilter
 from linx.protocols.acp.tool_calls import ToolCallState
 from linx.protocols.acp.unasked import UnaskedWatch
 from linx.protocols.backends.backend import Backend
@@ -36,7 +36,7 @@ _STOP_REASONS = {reason.value: reason for reason in EndReason}
 
 
 @attrs.frozen
-class Report:
+class ErrorReport:
     """A failure in the agent's `words`. `details` may hold more, such as a reset time."""
 
     words: str
@@ -46,7 +46,7 @@ class Report:
 
 def read_error(
     backend: Backend, code: object, message: str, data: object, said: str = ""
-) -> Report:
+) -> ErrorReport:
     """An error reply. Its cause may be in the code, the message, the data or the last text."""
     facts = as_object(data)
     detail = as_text(data) or as_text(facts.get("message")) or as_text(facts.get("details"))
@@ -60,7 +60,7 @@ def read_error(
         found = classify(text=details)
     if found is FailureClass.UNKNOWN and code == AUTH_REQUIRED:
         found = FailureClass.AUTH
-    return Report(words, found, details)
+    return ErrorReport(words, found, details)
 
 
 def notice(update: Json) -> SessionNote:
@@ -82,7 +82,7 @@ class TurnReader:
     ) -> None:
         self._backend, self._emit = backend, emit
         self._unasked = UnaskedWatch(backend, forbids, asks)
-        self._speech = Speech(emit)
+        self._speech = AgentTextFilter(emit)
         self._calls: dict[str, ToolCallState] = {}
         self._plan: PlanUpdated | None = None
         self._failed, self._failure_words, self._retry_words = False, "", ""
@@ -126,26 +126,26 @@ class TurnReader:
         self._merge({"toolCallId": request.tool_call_id, "status": "failed"})
         self._refused = self._refused_last = True
 
-    def ending(self, result: Json) -> EndReason | Report:
+    def ending(self, result: Json) -> EndReason | ErrorReport:
         """The one place that decides what a prompt's result means."""
         given = as_text(result.get("stopReason"))
         reason, said = _STOP_REASONS.get(given), self._speech.error
         if self._failed or reason is EndReason.ERROR:
             words = self._last_words() or json.dumps(result)
-            return Report(words, classify(text=words))
+            return ErrorReport(words, classify(text=words))
         if said and (found := classify(text=said)) is not FailureClass.UNKNOWN:
-            return Report(said, found)
+            return ErrorReport(said, found)
         if said:
             self._speech.finish()
         if reason is None:
-            return Report(
+            return ErrorReport(
                 f"it ended the turn for the unknown reason {given!r}", FailureClass.UNKNOWN
             )
         stopped = reason is EndReason.CANCELLED and self._refused
         fell_silent = reason is EndReason.END_TURN and self._refused_last and self._speech.is_silent
         return EndReason.DECLINED if stopped or fell_silent else reason
 
-    def error(self, code: object, message: str, data: object) -> Report:
+    def error(self, code: object, message: str, data: object) -> ErrorReport:
         return read_error(self._backend, code, message, data, self._last_words())
 
     def abandon(self) -> None:

@@ -17,7 +17,7 @@ NO_KEY = "none"
 
 
 @attrs.frozen(kw_only=True)
-class Wishes:
+class LaunchOptions:
     """What one start of the agent is to use. `env` is what it would otherwise get."""
 
     connection: Connection | None = None
@@ -29,7 +29,7 @@ class Wishes:
 
 
 @attrs.frozen(kw_only=True)
-class Launch:
+class LaunchSettings:
     """Added to the command and its environment. A variable set to None is removed."""
 
     args: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Launch:
 
 
 @attrs.frozen(kw_only=True)
-class Trouble:
+class ModelErrorSignal:
     """A sign that a request to the model failed: for good, or else to be tried again."""
 
     fatal: bool
@@ -47,7 +47,7 @@ class Trouble:
 
 
 @attrs.frozen
-class Unasked:
+class UnaskedAction:
     """Something that the agent does without asking; of commands, perhaps `only` these."""
 
     kind: ToolKind
@@ -62,11 +62,11 @@ class Unasked:
         return not self.only or any(overlaps)
 
 
-def _openai_variables(wishes: Wishes) -> Launch:
+def _openai_variables(wishes: LaunchOptions) -> LaunchSettings:
     if (connection := wishes.connection) is None:
-        return Launch()
+        return LaunchSettings()
     key = connection.api_key or NO_KEY
-    return Launch(env={"OPENAI_API_KEY": key, "OPENAI_BASE_URL": connection.base_url})
+    return LaunchSettings(env={"OPENAI_API_KEY": key, "OPENAI_BASE_URL": connection.base_url})
 
 
 @attrs.frozen(kw_only=True)
@@ -88,7 +88,7 @@ class Backend:
     provider: str | None = None
     # A key that is entered for it in a Session makes all its provider's keys take turns.
     rotates_keys: bool = False
-    launch: Callable[[Wishes], Launch] = _openai_variables
+    launch: Callable[[LaunchOptions], LaunchSettings] = _openai_variables
     model_at_launch: bool = False
     # The names of its adapters that ignore that, and have to be told once the session is open.
     ignore_launch_model: tuple[str, ...] = ()
@@ -99,12 +99,12 @@ class Backend:
     # Empty if it has only the one that `launch` adds.
     asking_modes: tuple[str, ...] = ("default", "ask")
     # The `_meta` that opens a session, given whether it is to ask.
-    session_meta: Callable[[Wishes, bool], Json] = lambda wishes, asks: {}
+    session_meta: Callable[[LaunchOptions, bool], Json] = lambda wishes, asks: {}
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
     mode_arguments: str | None = None
     # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
     fallback_mode: str | None = None
-    unasked: tuple[Unasked, ...] = (Unasked(ToolKind.READ, "may read files"),)
+    unasked: tuple[UnaskedAction, ...] = (UnaskedAction(ToolKind.READ, "may read files"),)
 
     # Its reasoning tokens are in neither its output nor its total.
     total_omits_reasoning: bool = False
@@ -115,7 +115,7 @@ class Backend:
     notices: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
     # Reads a `session_info_update`.
-    trouble: Callable[[Json], Trouble | None] = lambda update: None
+    trouble: Callable[[Json], ModelErrorSignal | None] = lambda update: None
     # The provider's error code, from the `data` of an error reply.
     error_code: Callable[[Json], object] = lambda data: data.get("code")
     # What a tool call's input lacks or has wrong, from all of the call's fields.

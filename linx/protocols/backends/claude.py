@@ -7,9 +7,9 @@ from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
     Backend,
-    Launch,
-    Unasked,
-    Wishes,
+    LaunchOptions,
+    LaunchSettings,
+    UnaskedAction,
     without_version,
 )
 from linx.protocols.jsonrpc import Json
@@ -36,7 +36,7 @@ _DEFAULTS = {
 }
 
 
-def _launch(wishes: Wishes) -> Launch:
+def _launch(wishes: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {
         name: wishes.env.get(name, value) for name, value in _DEFAULTS.items()
     }
@@ -52,10 +52,10 @@ def _launch(wishes: Wishes) -> Launch:
         env["CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP"] = "1"
     if wishes.executable:
         env["CLAUDE_CODE_EXECUTABLE"] = wishes.executable
-    return Launch(env=env)
+    return LaunchSettings(env=env)
 
 
-def _session_meta(wishes: Wishes, asks: bool) -> Json:
+def _session_meta(wishes: LaunchOptions, asks: bool) -> Json:
     """Return settings that outrank the user's and the repo's, as those outrank the environment.
 
     They go on a command line, so the key cannot be among them.
@@ -113,7 +113,7 @@ CLAUDE = Backend(
     session_meta=_session_meta,
     mode_arguments=r" --permission-mode[ =](\S+)",
     fallback_mode="auto",
-    unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
+    unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
     priced_models=r"claude|default|fable|haiku|opus|sonnet",
     errors=(
         r"(?:Please run /login · )?API Error: ",

@@ -1,17 +1,17 @@
 """CodeBuddy, from its documentation: no test runs the real program."""
 
 from linx.domain.providers import BASE_URLS
-from linx.protocols.backends.backend import NO_KEY, Backend, Launch, Wishes
+from linx.protocols.backends.backend import NO_KEY, Backend, LaunchOptions, LaunchSettings
 
 
-def _launch(wishes: Wishes) -> Launch:
+def _launch(wishes: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {}
     if connection := wishes.connection:
         own_service = connection.base_url == BASE_URLS["codebuddy"]
         env["CODEBUDDY_API_KEY"] = connection.api_key or NO_KEY
         env["CODEBUDDY_AUTH_TOKEN"] = None
         env["CODEBUDDY_BASE_URL"] = None if own_service else connection.base_url
-    return Launch(args=("--model", wishes.model) if wishes.model else (), env=env)
+    return LaunchSettings(args=("--model", wishes.model) if wishes.model else (), env=env)
 
 
 CODEBUDDY = Backend(

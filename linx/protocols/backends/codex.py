@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     Backend,
-    Launch,
-    Trouble,
-    Unasked,
-    Wishes,
+    LaunchOptions,
+    LaunchSettings,
+    ModelErrorSignal,
+    UnaskedAction,
     merged,
     settings_in,
 )
@@ -19,7 +19,7 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, at
 _PROVIDER, _KEY = "linx", "CODEX_API_KEY"
 
 
-def _launch(wishes: Wishes) -> Launch:
+def _launch(wishes: LaunchOptions) -> LaunchSettings:
     """One adapter reads flags and the other CODEX_CONFIG, and each ignores the other form."""
     settings: Json = {"model": wishes.model} if wishes.model else {}
     env: dict[str, str | None] = {"INITIAL_AGENT_MODE": "read-only"}
@@ -43,7 +43,7 @@ def _launch(wishes: Wishes) -> Launch:
         env["CODEX_CONFIG"] = json.dumps(merged(settings_in(wishes.env, "CODEX_CONFIG"), settings))
     if wishes.executable:
         env["CODEX_PATH"] = wishes.executable
-    return Launch(args=tuple(_flags(settings, "")), env=env)
+    return LaunchSettings(args=tuple(_flags(settings, "")), env=env)
 
 
 def _flags(settings: Json, prefix: str) -> Iterator[str]:
@@ -54,14 +54,14 @@ def _flags(settings: Json, prefix: str) -> Iterator[str]:
             yield from ("-c", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}")
 
 
-def _trouble(update: Json) -> Trouble | None:
+def _trouble(update: Json) -> ModelErrorSignal | None:
     """Most failures end as ordinary text and `end_turn`. Only this status tells them apart."""
     facts = at(update, "_meta", "codex")
     if at(facts, "threadStatus", "type") == "systemError":
-        return Trouble(fatal=True)
+        return ModelErrorSignal(fatal=True)
     if error := as_object(at(facts, "error")):
         words = as_text(error.get("additionalDetails")) or as_text(error.get("message"))
-        return Trouble(fatal=error.get("willRetry") is False, words=words)
+        return ModelErrorSignal(fatal=error.get("willRetry") is False, words=words)
     return None
 
 
@@ -103,9 +103,9 @@ CODEX = Backend(
     mode_arguments=r"[ =](?:approval_policy|sandbox_mode) ?=",
     fallback_mode="agent",
     unasked=(
-        Unasked(ToolKind.READ, "reads files"),
-        Unasked(ToolKind.COMMAND, "runs commands inside its read-only sandbox"),
-        Unasked(ToolKind.FETCH, "searches the web"),
+        UnaskedAction(ToolKind.READ, "reads files"),
+        UnaskedAction(ToolKind.COMMAND, "runs commands inside its read-only sandbox"),
+        UnaskedAction(ToolKind.FETCH, "searches the web"),
     ),
     notices=(r"(?:Warning: )?Model metadata for `",),
     errors=(

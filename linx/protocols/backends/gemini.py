@@ -6,9 +6,9 @@ from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
     Backend,
-    Launch,
-    Unasked,
-    Wishes,
+    LaunchOptions,
+    LaunchSettings,
+    UnaskedAction,
     without_version,
 )
 from linx.protocols.jsonrpc import Json, objects, text_of
@@ -23,13 +23,13 @@ _LOOKING = (
 )
 
 
-def _launch(wishes: Wishes) -> Launch:
+def _launch(wishes: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {}
     if connection := wishes.connection:
         env |= dict.fromkeys(_OTHER_SIGN_INS)
         env["GEMINI_API_KEY"] = connection.api_key or NO_KEY
         env["GOOGLE_GEMINI_BASE_URL"] = without_version(connection.base_url)
-    return Launch(args=("-m", wishes.model) if wishes.model else (), env=env)
+    return LaunchSettings(args=("-m", wishes.model) if wishes.model else (), env=env)
 
 
 def _true_input(call: Json) -> Json:
@@ -52,9 +52,9 @@ GEMINI = Backend(
     asking_modes=("default", "plan"),
     mode_arguments=r" (?:-y|--yolo|--approval-mode)\b",
     unasked=(
-        Unasked(ToolKind.READ, "reads files in the workspace"),
-        Unasked(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
-        Unasked(ToolKind.FETCH, "searches the web"),
+        UnaskedAction(ToolKind.READ, "reads files in the workspace"),
+        UnaskedAction(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
+        UnaskedAction(ToolKind.FETCH, "searches the web"),
     ),
     total_omits_reasoning=True,
     notices=(r"\[MODE_UPDATE\] ",),

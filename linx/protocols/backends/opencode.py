@@ -13,9 +13,9 @@ from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
     Backend,
-    Launch,
-    Unasked,
-    Wishes,
+    LaunchOptions,
+    LaunchSettings,
+    UnaskedAction,
     merged,
     settings_in,
 )
@@ -35,7 +35,7 @@ _ASK = {
 _KNOWN_PROVIDERS = ("anthropic", "deepseek", "google", "groq", "mistral", "openai", "openrouter")
 
 
-def _launch(wishes: Wishes) -> Launch:
+def _launch(wishes: LaunchOptions) -> LaunchSettings:
     # No settings file can add rules to an agent whose name it cannot know.
     agent, password = f"linx-{wishes.nonce[:8]}", wishes.nonce[8:]
     settings: Json = {
@@ -65,7 +65,7 @@ def _launch(wishes: Wishes) -> Launch:
     elif wishes.model:
         settings["model"] = wishes.model
     env[_CONFIG] = json.dumps(merged(settings_in(wishes.env, _CONFIG), settings))
-    return Launch(env=env, asking_mode=agent)
+    return LaunchSettings(env=env, asking_mode=agent)
 
 
 def _provider_settings(connection: Connection, model: str | None) -> Json:
@@ -109,7 +109,7 @@ OPENCODE = Backend(
     model_at_launch=True,
     models_have_provider=True,
     asking_modes=(),
-    unasked=(Unasked(ToolKind.READ, "reads files in the workspace"),),
+    unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
     true_request=_true_request,
     host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),
 )

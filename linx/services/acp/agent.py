@@ -14,13 +14,13 @@ from linx.ports.acp import Disconnected
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
 from linx.protocols.acp.outgoing import attachment_block, primer, text_block
-from linx.protocols.acp.turn import Report, read_error
+from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
-from linx.protocols.backends.backend import Backend, Wishes
+from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import Json
+from linx.services.acp.client_handler import ClientHandler
+from linx.services.acp.connection import AgentConnection
 from linx.services.acp.late_output import LateOutput
-from linx.services.acp.link import Link
-from linx.services.acp.listener import Listener
 from linx.services.acp.peer import RpcError
 from linx.services.acp.programs import Programs
 from linx.services.acp.session import AgentSession
@@ -50,7 +50,7 @@ class AcpAgent:
     late_output: LateOutput
     clock: Clock
     _host: AgentHost | None = None
-    _link: Link | None = None
+    _link: AgentConnection | None = None
     _session: AgentSession | None = None
     _connection: Connection | None = None
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
@@ -97,7 +97,7 @@ class AcpAgent:
             blocks.insert(0, text_block(context))
         async with self._typed_failures():
             ending = await session.take_turn(blocks, prompt.meta)
-        if isinstance(ending, Report):
+        if isinstance(ending, ErrorReport):
             raise self._failure(f"failed: {self._cause(ending)}", ending)
         # Only now: after a failure or a cancel, some agents drop the message that told them.
         if not is_command:
@@ -167,7 +167,7 @@ class AcpAgent:
             self.backend, self.options, record.workspace, record.agent_args, connection, model
         )
         host.remember(command=program.argv, model=model)
-        listener = Listener(host, self.late_output)
+        listener = ClientHandler(host, self.late_output)
         link = self._link = self.programs.link(host.trace)
         await link.open(self.programs.launcher, program, listener.requests, listener.notifications)
         kind = self._kind(link.agent_name)
@@ -179,7 +179,9 @@ class AcpAgent:
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
             backend=kind,
-            wishes=Wishes(connection=connection, model=model) if launched_as_such else Wishes(),
+            wishes=LaunchOptions(connection=connection, model=model)
+            if launched_as_such
+            else LaunchOptions(),
             link=link,
             listener=listener,
             chosen_mode=kind.chosen_mode(own_arguments),
@@ -248,11 +250,11 @@ class AcpAgent:
             await self._link.close()
             raise self._failure(str(error), self._link.report(error), self.last_words) from error
 
-    def _cause(self, report: Report) -> str:
+    def _cause(self, report: ErrorReport) -> str:
         words = " ".join(self.programs.secrets.mask(report.words).split())
         return shortened(words, _LONGEST_CAUSE)
 
-    def _failure(self, what: str, report: Report, stderr: str = "") -> AgentFailure:
+    def _failure(self, what: str, report: ErrorReport, stderr: str = "") -> AgentFailure:
         name, kind = self.backend.name, report.failure_class
         provider = self._connection.provider if self._connection else self.backend.provider
         connect = f"linx ai connect {provider or f'PROVIDER --backend {name}'}"

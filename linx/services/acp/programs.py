@@ -11,8 +11,8 @@ from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
 from linx.protocols.backends import HOST_VARIABLES
-from linx.protocols.backends.backend import Backend, Wishes
-from linx.services.acp.link import Link, Program
+from linx.protocols.backends.backend import Backend, LaunchOptions
+from linx.services.acp.connection import AgentConnection, Program
 
 
 class BackendNotInstalled(AgentFailure):
@@ -59,7 +59,7 @@ class Programs:
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)
         env = self._environment(backend, options)
-        wishes = Wishes(
+        wishes = LaunchOptions(
             connection=connection,
             model=model,
             executable=options.executable,
@@ -72,8 +72,8 @@ class Programs:
         argv = (*command, *launch.args, *arguments)
         return Program(argv=argv, cwd=cwd, env=changed, asking_mode=launch.asking_mode)
 
-    def link(self, archive: Callable[[str, str], None]) -> Link:
-        return Link(
+    def link(self, archive: Callable[[str, str], None]) -> AgentConnection:
+        return AgentConnection(
             archive=archive,
             mask=self.secrets.mask,
             linx_version=self.linx_version,

@@ -14,12 +14,12 @@ from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
 from linx.protocols.acp.outgoing import mcp_server
 from linx.protocols.acp.session import Setting, read_mode, read_model, read_usage
-from linx.protocols.acp.turn import Report
+from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.backends import BUILT_IN_BACKENDS
-from linx.protocols.backends.backend import Backend, Wishes
+from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import AUTH_REQUIRED, Json, as_object, as_text, at
-from linx.services.acp.link import Link
-from linx.services.acp.listener import Listener
+from linx.services.acp.client_handler import ClientHandler
+from linx.services.acp.connection import AgentConnection
 from linx.services.acp.peer import RpcError
 
 # Agents answer a cancel within a second. One that does not is ended.
@@ -30,9 +30,9 @@ STOPPING_SECONDS = 5
 class AgentSession:
     backend: Backend
     # The provider and the model that the agent was started with.
-    wishes: Wishes
-    link: Link
-    listener: Listener
+    wishes: LaunchOptions
+    link: AgentConnection
+    listener: ClientHandler
     # What the user's arguments say about the mode, as `Backend.chosen_mode` gives it.
     chosen_mode: str | None
     must_ask: bool
@@ -80,7 +80,7 @@ class AgentSession:
 
     async def take_turn(
         self, blocks: list[Json], meta: Mapping[str, Any] | None
-    ) -> Outcome | Report:
+    ) -> Outcome | ErrorReport:
         if self.chosen_mode is None:
             await self._make_it_ask()
         listener, params = self.listener, {"sessionId": self.id, "prompt": blocks}
@@ -89,7 +89,7 @@ class AgentSession:
             "session/prompt", params | ({"_meta": dict(meta)} if meta else {})
         )
         turn = listener.begin_turn(self.backend, asks=self.asks)
-        ending: EndReason | Report = EndReason.CANCELLED
+        ending: EndReason | ErrorReport = EndReason.CANCELLED
         try:
             await asyncio.wait([reply])
             result = as_object(reply.result())
@@ -106,7 +106,7 @@ class AgentSession:
                 turn.abandon()
             assert self.link.peer is not None
             await self.link.peer.cancel_answers()
-        if isinstance(ending, Report):
+        if isinstance(ending, ErrorReport):
             return ending
         return Outcome(reason=ending, usage=self._usage(result))
 

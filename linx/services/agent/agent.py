@@ -32,7 +32,7 @@ from linx.ports.model import (
 )
 from linx.services.agent.arguments import sendable
 from linx.services.agent.context import Instructions, TurnContext, current_history
-from linx.services.agent.history import History, user_message
+from linx.services.agent.history import ModelHistory, user_message
 from linx.services.agent.repeats import Repeats
 from linx.services.agent.summary import Summariser
 from linx.services.models import Models, Route
@@ -54,7 +54,7 @@ class BuiltInAgent:
     def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
         self._models, self._toolbox, self._options = models, toolbox, options
         self._may_move = options.model_was_named
-        self._history: History | None = None
+        self._history: ModelHistory | None = None
         self._call_ids: set[str] = set()
         self._host: AgentHost
         self.credential = ""

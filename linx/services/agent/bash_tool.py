@@ -4,14 +4,14 @@ from linx._util.text import title_of
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.tools import ToolKind
-from linx.services.agent.workplace import Action, Tool, Workplace, spec
+from linx.services.agent.tool import Action, Tool, ToolContext, spec
 
 DEFAULT_SECONDS = 120
 # Under the Session's default stall time-out, since a command reports nothing until it ends.
 MOST_SECONDS = 840
 
 
-def _bash(place: Workplace, command: str, timeout: float = DEFAULT_SECONDS) -> Action:
+def _bash(place: ToolContext, command: str, timeout: float = DEFAULT_SECONDS) -> Action:
     if not command.strip():
         raise BadInput("The command is empty.")
     seconds = min(timeout, MOST_SECONDS) if timeout > 0 else DEFAULT_SECONDS

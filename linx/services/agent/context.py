@@ -9,7 +9,7 @@ from linx.domain.tools import ToolUse
 from linx.ports.agent import AgentHost
 from linx.ports.model import Finished, ModelMessage
 from linx.services.agent.history import (
-    History,
+    ModelHistory,
     reply_and_results,
     turn_summary_note,
     without_reasoning,
@@ -32,12 +32,12 @@ class Instructions:
 
 
 def current_history(
-    known: History | None, host: AgentHost, model: str, *, with_tools: bool
-) -> History:
+    known: ModelHistory | None, host: AgentHost, model: str, *, with_tools: bool
+) -> ModelHistory:
     """Return the Thread's History, which is the `known` one brought up to date if that fits."""
     fits = known and (known.model, known.with_tools) == (model, with_tools)
     if not (known and fits and known.is_start_of(host.history)):
-        known, notes = History(model=model, with_tools=with_tools), host.record.notes
+        known, notes = ModelHistory(model=model, with_tools=with_tools), host.record.notes
         # A summary that covers a Message which was since rewound is void.
         if any(message.id == notes.get("summaryThrough") for message in host.history):
             known.summary, known.through = notes["summary"], notes["summaryThrough"]
@@ -49,7 +49,11 @@ class TurnContext:
     """The messages of a running turn. They only grow, unless the model refuses them."""
 
     def __init__(
-        self, history: History, host: AgentHost, instructions: Instructions, prompt: ModelMessage
+        self,
+        history: ModelHistory,
+        host: AgentHost,
+        instructions: Instructions,
+        prompt: ModelMessage,
     ) -> None:
         self.history = history
         self._host, self._instructions, self._prompt = host, instructions, prompt
@@ -154,7 +158,7 @@ class TurnContext:
         return len(self._past)
 
 
-def _summary_note(history: History) -> list[ModelMessage]:
+def _summary_note(history: ModelHistory) -> list[ModelMessage]:
     # Not in the system text, which can then stay cached.
     text = f"A summary of the conversation's earlier part:\n{history.summary}"
     return [ModelMessage("user", text)] if history.summary else []

@@ -8,7 +8,7 @@ from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.masking import MASK
 from linx.domain.tools import Diff, ToolKind
-from linx.services.agent.workplace import OUTPUT_LIMIT, Action, Tool, Workplace, spec
+from linx.services.agent.tool import OUTPUT_LIMIT, Action, Tool, ToolContext, spec
 
 LINE_LIMIT = 2000
 # Of a longer file, the record keeps only the lines around a change.
@@ -19,7 +19,7 @@ _UNSEEN = "(whatever the file holds now, which is not shown)\n"
 _PATH = ("string", "Relative to the workspace, or absolute.")
 
 
-def _read(place: Workplace, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
+def _read(place: ToolContext, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
     path = place.named(path)
     file = place.resolve(path)
 
@@ -47,7 +47,7 @@ def _page(text: str, first: int, count: int) -> str:
     return page + (more if last < len(lines) else "")
 
 
-def _write(place: Workplace, path: str, content: str) -> Action:
+def _write(place: ToolContext, path: str, content: str) -> Action:
     path = place.named(path)
     file, before = place.resolve(path), None
     exists = place.means.folders.is_file(file)
@@ -67,7 +67,7 @@ def _write(place: Workplace, path: str, content: str) -> Action:
     return _change(place, f"Write {path}", diff, changed)
 
 
-def _edit(place: Workplace, path: str, old: str, new: str, all: bool = False) -> Action:
+def _edit(place: ToolContext, path: str, old: str, new: str, all: bool = False) -> Action:
     path = place.named(path)
     file = place.resolve(path)
     if not old:
@@ -85,7 +85,7 @@ def _edit(place: Workplace, path: str, old: str, new: str, all: bool = False) ->
     return _change(place, f"Edit {path}", diff, changed)
 
 
-def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]) -> Action:
+def _change(place: ToolContext, title: str, diff: Diff, changed: Callable[[], str]) -> Action:
     file = place.resolve(diff.path)
 
     async def perform() -> str:
@@ -105,7 +105,7 @@ def _change(place: Workplace, title: str, diff: Diff, changed: Callable[[], str]
     return Action(request, perform)
 
 
-def _present_text(place: Workplace, file: PurePath) -> str | None:
+def _present_text(place: ToolContext, file: PurePath) -> str | None:
     """None if the file is missing or is not text."""
     try:
         return place.means.files.read(file)
@@ -113,7 +113,7 @@ def _present_text(place: Workplace, file: PurePath) -> str | None:
         return None
 
 
-def _hides_a_key(place: Workplace, old: str, new: str) -> bool:
+def _hides_a_key(place: ToolContext, old: str, new: str) -> bool:
     """The model reads the file masked and the person sees the diff masked, so neither can tell."""
     return place.means.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
 
@@ -144,7 +144,7 @@ def _diff(path: str, before: str, after: str) -> Diff:
     return Diff(path=path, old="\n".join(old), new="\n".join(new))
 
 
-def _existing(place: Workplace, file: PurePath) -> str:
+def _existing(place: ToolContext, file: PurePath) -> str:
     text = place.means.files.read(file)
     if text is None:
         raise BadInput(f"{file} does not exist. Find the path with `search`.")

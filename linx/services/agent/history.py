@@ -19,7 +19,7 @@ INTERRUPTED = "This call was interrupted."
 
 
 @attrs.define(kw_only=True)
-class History:
+class ModelHistory:
     """The Thread for one model. Each Message is converted once, so a late turn costs no more."""
 
     model: str

@@ -8,7 +8,7 @@ from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.rules.globs import compiled
 from linx.domain.tools import ToolKind
-from linx.services.agent.workplace import Action, Tool, Workplace, spec
+from linx.services.agent.tool import Action, Tool, ToolContext, spec
 
 HIT_LIMIT = 200
 SECONDS = 60
@@ -19,7 +19,11 @@ _SKIPPED = (".git", "node_modules", ".venv", "__pycache__")
 
 
 def _search(
-    place: Workplace, pattern: str = "", path: str = ".", glob: str = "", ignore_case: bool = False
+    place: ToolContext,
+    pattern: str = "",
+    path: str = ".",
+    glob: str = "",
+    ignore_case: bool = False,
 ) -> Action:
     path = place.named(path or ".")
     top = place.resolve(path)
@@ -47,7 +51,7 @@ def _search(
     return Action(Request(kind=ToolKind.READ, title=title, paths=(path,)), perform)
 
 
-async def _files(place: Workplace, top: PurePath, glob: str) -> list[str]:
+async def _files(place: ToolContext, top: PurePath, glob: str) -> list[str]:
     """Those that git does not ignore, or all where git knows of none."""
     if not place.means.folders.is_folder(top):
         raise BadInput(f"{top} does not exist.")
@@ -65,7 +69,7 @@ async def _files(place: Workplace, top: PurePath, glob: str) -> list[str]:
     return [str(top / file) for file in files if not glob or matches(file)]
 
 
-async def _output(place: Workplace, argv: Sequence[str]) -> str:
+async def _output(place: ToolContext, argv: Sequence[str]) -> str:
     """`grep` exits 1 for no match, and `find` for a folder that is closed to this user."""
     result = await place.run(argv, timeout=SECONDS, output_limit=_LISTING_LIMIT)
     if result.exit_code is None:

@@ -9,7 +9,7 @@ from linx.domain.dialects import DIALECTS
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN
-from linx.ports.desk import Desk
+from linx.ports.desk import EditorServices
 from linx.ports.identity import Dialogue
 from linx.services.account import Account
 from linx.services.conversation.prompter import Option, Prompter
@@ -38,7 +38,7 @@ class FirstRun:
     providers: Providers
     account: Account
     backends: Callable[[], "Backends"]
-    desk: Desk
+    desk: EditorServices
     prompter: Prompter
     say: Callable[[str], None]
 

@@ -8,7 +8,7 @@ from linx.domain.masking import Secrets
 from linx.ports.loop_settings import SettingsFile
 from linx.ports.notifier import MailNotSent, Notifier
 from linx.presentation.mail import compose
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 
 
 class Alerts:
@@ -33,7 +33,7 @@ class Alerts:
             settings = self._settings.read().mail
             if not (settings.enabled and alert.topic in settings.events):
                 return False
-            mail = compose(self._secrets.mask_all(alert), Words(language))
+            mail = compose(self._secrets.mask_all(alert), Translator(language))
             await self._notifier.send(mail, settings)
         except LinxError as error:
             self._notice(self._secrets.mask(str(error)))
@@ -42,7 +42,7 @@ class Alerts:
 
     async def send_test(self, language: Language = Language.EN) -> tuple[str, ...]:
         """Send a test mail and return its recipients, or raise MailNotSent."""
-        settings, words = self._settings.read().mail, Words(language)
+        settings, words = self._settings.read().mail, Translator(language)
         if not settings.enabled:
             raise MailNotSent(f"mail is not enabled in {self._settings.path}")
         mail = Mail(subject=words("mail.test.subject"), body=words("mail.test.body"))

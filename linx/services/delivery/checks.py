@@ -12,8 +12,8 @@ from linx.domain.delivery.evidence import CheckOutcome, CheckRun
 from linx.domain.events import Refusal
 from linx.domain.tools import ToolKind
 from linx.domain.usage import Usage
-from linx.services.delivery.crew import Crew
-from linx.services.delivery.job import Step
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.spec import Step
 
 OUTPUT_LIMIT = 12_000
 _OUTCOMES = {
@@ -30,7 +30,7 @@ _AFTER_PROFILE = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset $LINX_UNSET LINX_
 class Checks:
     """Each command goes down the approval path once in a run, however often it is run."""
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: AgentRunner) -> None:
         self._crew = crew
         self._decisions: dict[str, Decision] = {}
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

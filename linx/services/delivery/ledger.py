@@ -11,11 +11,11 @@ from linx.domain.delivery.claims import standing
 from linx.domain.delivery.events import BacklogChanged
 from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
 from linx.ports.pod import LocalStore
-from linx.services.delivery.job import Job, Parts
 from linx.services.delivery.run import Controls
+from linx.services.delivery.spec import RunServices, RunSpec
 
 
-class Board(Protocol):
+class BacklogView(Protocol):
     """A place where people see the Tasks, and may edit them during a run."""
 
     def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
@@ -47,11 +47,11 @@ class Ledger:
 
     def __init__(
         self,
-        parts: Parts,
-        job: Job,
+        parts: RunServices,
+        job: RunSpec,
         controls: Controls,
         issue: Issue | None = None,
-        board: Board | None = None,
+        board: BacklogView | None = None,
     ) -> None:
         self.backlog = Backlog()
         self.deliveries: dict[str, Delivery] = {}

@@ -20,12 +20,12 @@ from linx.domain.delivery.evidence import (
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.delivery.weakening import Suspect, hidden_settings, suspect_changes
+from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.crew import Crew, NoAnswer
-from linx.services.delivery.job import Step
 from linx.services.delivery.ledger import Ledger
-from linx.services.delivery.places import Place, Setback
-from linx.services.delivery.recovery import GaveUp
+from linx.services.delivery.recovery import RecoveryExhausted
+from linx.services.delivery.spec import Step
+from linx.services.delivery.task_folders import LandingFailure, TaskFolder
 from linx.services.delivery.workspace import Workspace
 
 # More work would not help with these.
@@ -41,11 +41,11 @@ _FINAL_FAULTS = {
 class DeliveryPath:
     """One Task's way along it. `delivery` is always the latest that is known."""
 
-    crew: Crew
+    crew: AgentRunner
     checks: Checks
     ledger: Ledger
     workspace: Workspace
-    place: Place
+    place: TaskFolder
     task: Task
     delivery: Delivery
 
@@ -63,7 +63,7 @@ class DeliveryPath:
             while self.delivery.open:
                 await self._attempt(interrupted)
                 interrupted = False
-        except GaveUp as error:
+        except RecoveryExhausted as error:
             attempt = self.delivery.unjudged or self._new_attempt()
             await self._end(_faulted(attempt, Fault.ENGINE_FAILED, str(error), counts=False))
             raise
@@ -170,7 +170,7 @@ class DeliveryPath:
         held = attrs.evolve(attempt, finished=self.crew.parts.clock.now())
         proven = attrs.evolve(self.delivery, attempts=(*attempts, held), unjudged=None)
         outcome = await self.place.land(proven, step)
-        if isinstance(outcome, Setback):
+        if isinstance(outcome, LandingFailure):
             self._change(base=outcome.base, result=await self.place.tree.snapshot())
             await self.workspace.keep(self.delivery, "base", outcome.base)
             return _faulted(attempt, outcome.fault, outcome.detail, counts=outcome.counts)

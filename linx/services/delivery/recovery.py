@@ -12,8 +12,8 @@ from linx.domain.delivery.policy import NEEDS_A_PERSON
 from linx.domain.delivery.result import Limit
 from linx.domain.errors import AgentFailure, LinxError
 from linx.presentation.wording import Language
-from linx.services.delivery.job import Job, Parts, Step
 from linx.services.delivery.run import Controls
+from linx.services.delivery.spec import RunServices, RunSpec, Step
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _LONGEST_SLEEP = 60
 
 
-class GaveUp(LinxError):
+class RecoveryExhausted(LinxError):
     def __init__(self, engine: str, failure: AgentFailure, retries: int) -> None:
         self.engine, self.failure, self.retries = engine, failure, retries
         tried = f" after {retries} retries" if retries else ""
@@ -37,8 +37,8 @@ class Recovery:
     def __init__(
         self,
         engine: str,
-        parts: Parts,
-        job: Job,
+        parts: RunServices,
+        job: RunSpec,
         controls: Controls,
         probe: Callable[[Step], Awaitable[None]],
     ) -> None:
@@ -72,7 +72,7 @@ class Recovery:
         try:
             return await act(False)
         except AgentFailure as failure:
-            raise GaveUp(self._engine, failure, 0) from failure
+            raise RecoveryExhausted(self._engine, failure, 0) from failure
 
     async def _honour_limit(self, step: Step) -> int:
         """A reset time that an earlier run was told binds this one too."""
@@ -148,9 +148,9 @@ class Recovery:
         while (left := (moment - self._parts.clock.now()).total_seconds()) > 0:
             await self._parts.clock.sleep(min(left, _LONGEST_SLEEP))
 
-    async def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> GaveUp:
+    async def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
         job = self._job
-        alert = alerts.GaveUp(
+        alert = alerts.GaveUpAlert(
             repo=job.workspace,
             run_dir=f"{job.own_folder}/runs/{step.log}" if job.log else "",
             engine=self._engine,
@@ -162,4 +162,4 @@ class Recovery:
             log_tail=self.last_words,
         )
         await self._parts.alerts.send(alert, Language(job.options.language))
-        return GaveUp(self._engine, failure, retries)
+        return RecoveryExhausted(self._engine, failure, retries)

@@ -16,12 +16,12 @@ from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
 from linx.domain.events import Event
 from linx.domain.turn import TICK
+from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.crew import Crew
-from linx.services.delivery.job import Step
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.path import DeliveryPath
-from linx.services.delivery.places import InPlace, Place
+from linx.services.delivery.spec import Step
+from linx.services.delivery.task_folders import InPlace, TaskFolder
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import SetupFailed, Worktrees
 
@@ -31,7 +31,7 @@ _MOST_REOPENINGS = 2
 
 class Scheduler:
     def __init__(
-        self, crew: Crew, ledger: Ledger, workspace: Workspace, selection: Selection
+        self, crew: AgentRunner, ledger: Ledger, workspace: Workspace, selection: Selection
     ) -> None:
         self.crew, self.ledger, self.workspace = crew, ledger, workspace
         # How each Task that this run took has ended so far.
@@ -187,7 +187,7 @@ class Scheduler:
         task = attrs.evolve(known, criteria=delivery.criteria, checks=delivery.checks)
         try:
             async with contextlib.AsyncExitStack() as stack:
-                place: Place = InPlace(self.workspace)
+                place: TaskFolder = InPlace(self.workspace)
                 if not in_place:
                     place = await stack.enter_async_context(self._worktrees.lend(task))
                 path = DeliveryPath(

@@ -9,12 +9,12 @@ from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.tree import Snapshot, TreeError
 from linx.domain.delivery.weakening import Suspect, suspect_changes
 from linx.ports.tree import Repository, WorkingTree
-from linx.services.delivery.crew import Crew
+from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.ledger import Ledger
 
 
 @attrs.frozen(kw_only=True)
-class Arrival:
+class LandedChange:
     """A change to the user's folder: a Task with its checks, or files that someone else edited."""
 
     task_id: str | None = None
@@ -26,10 +26,10 @@ class Workspace:
     """Without git there is no `repository`, and nothing is kept."""
 
     def __init__(
-        self, crew: Crew, ledger: Ledger, tree: WorkingTree, repository: Repository | None
+        self, crew: AgentRunner, ledger: Ledger, tree: WorkingTree, repository: Repository | None
     ) -> None:
         self.tree, self.repository = tree, repository
-        self.arrivals: list[Arrival] = []
+        self.arrivals: list[LandedChange] = []
         self.merging = asyncio.Lock()
         self._crew, self._ledger = crew, ledger
         # Nobody starts from a change that is half landed.
@@ -43,7 +43,7 @@ class Workspace:
             now = await self.tree.snapshot()
             if self._expected not in (None, now):
                 edited = await self.tree.changed_paths(self._expected or now, now)
-                self.arrivals.append(Arrival(edited=tuple(edited)))
+                self.arrivals.append(LandedChange(edited=tuple(edited)))
             self._expected = now
             return now
 
@@ -110,7 +110,7 @@ class Workspace:
             async with self._writing:
                 await repository.land(base, result)
                 self._expected = self._expected and await self.carried(base, result, self._expected)
-                self.arrivals.append(Arrival(task_id=delivery.task_id, checks=delivery.checks))
+                self.arrivals.append(LandedChange(task_id=delivery.task_id, checks=delivery.checks))
         if repository and self._crew.job.options.commit:
             try:
                 commit = await repository.commit(base, result, delivery.title)

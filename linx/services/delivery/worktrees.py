@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.issue import Task, TaskStatus
+from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.crew import Crew
-from linx.services.delivery.job import Step
 from linx.services.delivery.ledger import Ledger
-from linx.services.delivery.places import InWorktree
+from linx.services.delivery.spec import Step
+from linx.services.delivery.task_folders import InWorktree
 from linx.services.delivery.workspace import Workspace
 
 
@@ -20,7 +20,7 @@ class SetupFailed(Exception):
 class Worktrees:
     """`usable` is None until `try_out`, and False once Tasks have to run one at a time."""
 
-    def __init__(self, crew: Crew, checks: Checks, workspace: Workspace) -> None:
+    def __init__(self, crew: AgentRunner, checks: Checks, workspace: Workspace) -> None:
         self._crew, self._checks, self._workspace = crew, checks, workspace
         self.usable = None if workspace.repository and crew.job.options.jobs > 1 else False
 

@@ -9,12 +9,12 @@ from linx.domain.delivery.policy import Project
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Analysis
 from linx.ports.tree import WorkingTree
-from linx.services.delivery.crew import Crew, NoAnswer
-from linx.services.delivery.job import Step
+from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
+from linx.services.delivery.spec import Step
 
 
 async def analyse(
-    crew: Crew, tree: WorkingTree, docs: Docs, backlog: Backlog, project: Project | None
+    crew: AgentRunner, tree: WorkingTree, docs: Docs, backlog: Backlog, project: Project | None
 ) -> tuple[Analysis, Backlog]:
     """The answer and its Tasks. Without a `project` to size them by, it is the closing analysis.
 

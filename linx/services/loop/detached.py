@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from linx.domain.delivery.result import Holder, RunResult
 from linx.domain.errors import LinxError
 from linx.ports.clock import Clock
-from linx.ports.detached import Background, Launch, NotReached, Steered, Switchboard
+from linx.ports.detached import Background, Launch, NotReached, RunServer, Steered
 
 # A run takes its repo a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1
@@ -23,7 +23,7 @@ class Detached:
     def __init__(
         self,
         holder_of: Callable[[str], Holder | None],
-        switchboard: Switchboard,
+        switchboard: RunServer,
         background: Background,
         clock: Clock,
     ) -> None:

@@ -15,12 +15,12 @@ from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
-from linx.services.delivery.job import Parts
 from linx.services.delivery.ledger import deliveries_of
 from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.spec import RunServices
 from linx.services.loop.planning import Planner, job_for
 from linx.services.loop.records import Records, as_written, closed, disprove, issues_of, scope_of
-from linx.services.loop.running import Runner
+from linx.services.loop.runner import LoopRunner
 from linx.services.loop.status import read_status
 from linx.services.setup.setup import LoopSetup
 
@@ -39,7 +39,7 @@ class Loop:
 
     def __init__(
         self,
-        parts: Parts,
+        parts: RunServices,
         setup: LoopSetup,
         *,
         results: Callable[["Loop"], "Results"],
@@ -115,7 +115,7 @@ class Loop:
                 files.init()
                 if plan.new_project:
                     self._move_in(plan, files)
-                return await Runner(self._parts, controls, files).confirmed(plan)
+                return await LoopRunner(self._parts, controls, files).confirmed(plan)
 
         return self._start(work)
 
@@ -144,7 +144,7 @@ class Loop:
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             with files.hold(), self._parts.hold(root):
                 files.init()
-                return await Runner(self._parts, controls, files).by_hand(job, selection)
+                return await LoopRunner(self._parts, controls, files).by_hand(job, selection)
 
         return self._start(work)
 

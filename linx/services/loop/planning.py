@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import corrected, tried_again
 from linx.domain.delivery.issue import IssueStatus
 from linx.domain.delivery.policy import RunOptions
@@ -15,11 +15,11 @@ from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
-from linx.services.delivery.crew import Crew, NoAnswer
-from linx.services.delivery.job import Job, Parts
+from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.run import Controls
+from linx.services.delivery.spec import RunServices, RunSpec
 from linx.services.loop.analysis import analyse
-from linx.services.loop.board import with_statuses
+from linx.services.loop.backlog_view import with_statuses
 from linx.services.loop.records import UNDONE, Records, as_written, disprove, scope_of
 from linx.services.loop.status import StatusWriter
 
@@ -31,18 +31,18 @@ def job_for(
     options: RunOptions,
     request: str = "",
     docs: Sequence[str] | None = None,
-) -> Job:
+) -> RunSpec:
     """A job on the terms of the repo's files. Without `docs`, they are those of `project.json`."""
     project = files.project()
     paths = (*(project.required_docs if docs is None else docs), *options.required_docs)
-    return Job(
+    return RunSpec(
         workspace=repo,
         engine=engine,
         scope=scope_of(repo),
         policy=options.applied_to(files.policy()),
         options=options,
         worktree=options.worktree or project.worktree,
-        background=Background(
+        background=BriefContext(
             request=request,
             docs=tuple(dict.fromkeys(paths)),
             constraints=tuple(dict.fromkeys(project.constraints + options.constraints)),
@@ -57,9 +57,9 @@ def job_for(
 class Planner:
     """For a repo that does not exist yet, `folder` and `files` are those of a draft."""
 
-    parts: Parts
+    parts: RunServices
     controls: Controls
-    job: Job
+    job: RunSpec
     folder: str
     files: LoopFiles
     docs: Docs
@@ -150,7 +150,7 @@ class Planner:
         known = corrected(as_written(files), Backlog(), records.deliveries)
         status = StatusWriter(files, job.engine, self.parts.clock, known.summary)
         self.controls.subscribe(status.hear)
-        crew = Crew(self.parts, job, self.controls)
+        crew = AgentRunner(self.parts, job, self.controls)
         with status.analysing():
             try:
                 analysis, tasks = await analyse(crew, tree, self.docs, known, files.project())

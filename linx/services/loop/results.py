@@ -14,11 +14,11 @@ from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, TaskReport, Work
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
-from linx.presentation.wording import Words, choose_language
-from linx.services.delivery.job import Parts
+from linx.presentation.wording import Translator, choose_language
+from linx.services.delivery.spec import RunServices
 from linx.services.loop.holdings import Holdings, set_undone
 from linx.services.loop.records import scope_of
-from linx.services.loop.undo import History, Reversal
+from linx.services.loop.undo import Reversal, UndoHistory
 
 if TYPE_CHECKING:
     from linx.services.loop.loop import Loop
@@ -31,7 +31,7 @@ class Results:
     """`client.loop.results`. It covers the Tasks of the loop and those of Symphony."""
 
     def __init__(
-        self, loop: "Loop", parts: Parts, learn_secrets: Callable[[], Awaitable[object]]
+        self, loop: "Loop", parts: RunServices, learn_secrets: Callable[[], Awaitable[object]]
     ) -> None:
         self._loop, self._store, self._trees, self._hold = (
             loop,
@@ -86,7 +86,7 @@ class Results:
         return as_page(await self.report(repo), _words(language))
 
     @contextlib.asynccontextmanager
-    async def _history(self, repo: Folder) -> AsyncIterator[History]:
+    async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         loop, store, root = self._loop, self._store, (await self._loop.status(repo)).repo
         if not (known := (await Holdings.of(loop, store, root)).deliveries):
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
@@ -96,7 +96,7 @@ class Results:
         looped = any(delivery.scope == scope_of(root) for delivery in known)
         with loop.files(root).hold() if looped else contextlib.nullcontext(), self._hold(root):
             holdings = await Holdings.of(loop, store, root)
-            yield History(repository, holdings, partial(set_undone, loop, store, self._clock))
+            yield UndoHistory(repository, holdings, partial(set_undone, loop, store, self._clock))
 
     async def _why_diffs_are_unsafe(self) -> str:
         """Diffs come straight from the files, so only the keys known here can be masked in them."""
@@ -121,5 +121,5 @@ class Results:
             return attrs.evolve(work, note=str(error))
 
 
-def _words(language: str) -> Words:
-    return Words(choose_language(language, "linx", {}))
+def _words(language: str) -> Translator:
+    return Translator(choose_language(language, "linx", {}))

@@ -26,7 +26,7 @@ class Reversal:
     commit: str | None
 
 
-class History:
+class UndoHistory:
     """A repo's Deliveries, while no run can add to them.
 
     A Task that was reopened and mended has several, which go and come back together.

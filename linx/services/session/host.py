@@ -17,10 +17,10 @@ from linx.ports.agent import ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
-from linx.services.session.book import SessionBook
 from linx.services.session.event_stream import EventStream
 from linx.services.session.options import SessionOptions
 from linx.services.session.watchdog import Watchdog
+from linx.services.session.writer import SessionWriter
 
 if TYPE_CHECKING:
     from linx.domain.rules.rules import Rules
@@ -48,7 +48,7 @@ class SessionParts:
 
 class SessionHost:
     def __init__(
-        self, book: SessionBook, events: EventStream, options: SessionOptions, parts: SessionParts
+        self, book: SessionWriter, events: EventStream, options: SessionOptions, parts: SessionParts
     ) -> None:
         self._book, self._events, self._options, self._parts = book, events, options, parts
         self.auto_off = asyncio.Event()

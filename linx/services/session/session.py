@@ -29,11 +29,11 @@ from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.turn import Turn
 from linx.ports.agent import Agent, AgentCommand, Outcome, Prompt
-from linx.services.session.book import SessionBook
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
 from linx.services.session.options import SessionOptions
 from linx.services.session.watchdog import Watchdog
+from linx.services.session.writer import SessionWriter
 
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 # A JSON Schema, or the path of a file that holds one.
@@ -56,7 +56,7 @@ class Session:
     """
 
     def __init__(
-        self, agent: Agent, book: SessionBook, options: SessionOptions, parts: SessionParts
+        self, agent: Agent, book: SessionWriter, options: SessionOptions, parts: SessionParts
     ) -> None:
         self._agent, self._book, self._options, self._parts = agent, book, options, parts
         self._events = EventStream(book.journal, parts.secrets, self._fail)

@@ -16,11 +16,11 @@ from linx.domain.thread import Message, active_branch
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.journal import Journals
 from linx.ports.pod import LocalStore
-from linx.services.session.book import SessionBook
-from linx.services.session.catch_up import CatchUp
 from linx.services.session.host import SessionParts
 from linx.services.session.options import SessionOptions
+from linx.services.session.recovery import CrashRecovery
 from linx.services.session.session import Session, check_takes_options
+from linx.services.session.writer import SessionWriter
 
 Folder = str | PathLike[str]
 
@@ -39,7 +39,7 @@ class Sessions:
 
     _store: LocalStore
     _journals: Journals
-    _catch_up: CatchUp
+    _catch_up: CrashRecovery
     _parts: SessionParts
     _config: Callable[[], Config]
     _agent: Callable[[str, AgentOptions], Agent]
@@ -191,9 +191,9 @@ class Sessions:
 
     def _book(
         self, record: SessionRecord, history: list[Message], options: SessionOptions
-    ) -> SessionBook:
+    ) -> SessionWriter:
         journal = self._journals.open(record, shared=not options.agent.tools)
-        return SessionBook(
+        return SessionWriter(
             record=record,
             history=history,
             journal=journal,
@@ -202,7 +202,7 @@ class Sessions:
             secrets=self._parts.secrets,
         )
 
-    def _session(self, agent: Agent, book: SessionBook, options: SessionOptions) -> Session:
+    def _session(self, agent: Agent, book: SessionWriter, options: SessionOptions) -> Session:
         session = Session(agent, book, options, self._parts)
         self._open = [*(each for each in self._open if not each.closed), session]
         return session

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import Found, Source, Target, Undiscovered
+from linx.domain.loop.discovery import DiscoveredPath, DiscoveryFailed, DiscoverySource, Target
 from linx.domain.loop.docs import Docs, is_doc
 from linx.ports.folders import Folders
 from linx.services.setup.docs import read_docs
-from linx.services.setup.layout import Layout
+from linx.services.setup.layout import FolderClassifier
 
 _ABSOLUTE_PATH = re.compile(r"`(/[^`\n]+)`|(?<![\w/:.])(/[^\s`'\"<>()，。；、）]+)")
 _IN_BACKTICKS = re.compile(r"`([^`/\n]+)/?`")
@@ -22,7 +22,7 @@ class Discovery:
         self, folders: Folders, home: PurePath, saved_docs: Callable[[str], Sequence[str]]
     ) -> None:
         self._folders = folders
-        self._layout = Layout(folders, folders.resolve(".", home))
+        self._layout = FolderClassifier(folders, folders.resolve(".", home))
         self._saved_docs = saved_docs
 
     def find(
@@ -40,8 +40,10 @@ class Discovery:
         root = PurePath(found.path)
         return Target(
             repo=found,
-            docs=(_found(named_docs, Source.ARGUMENT),) if named_docs else self._docs(here, root),
-            new=found.source is Source.NEW_PROJECT,
+            docs=(_found(named_docs, DiscoverySource.ARGUMENT),)
+            if named_docs
+            else self._docs(here, root),
+            new=found.source is DiscoverySource.NEW_PROJECT,
         )
 
     def find_repo(
@@ -51,7 +53,7 @@ class Discovery:
         *,
         repo: str | None = None,
         docs: str | None = None,
-    ) -> Found:
+    ) -> DiscoveredPath:
         """The repo alone, for work on a backlog that is already there."""
         here = self._folders.resolve(cwd, PurePath())
         return self._repo(here, *self._sort(here, paths, repo, docs))
@@ -81,79 +83,81 @@ class Discovery:
             return self._layout.is_docs_folder(path)
         return is_doc(path.name)
 
-    def _repo(self, here: PurePath, named: PurePath | None, docs: PurePath | None) -> Found:
+    def _repo(
+        self, here: PurePath, named: PurePath | None, docs: PurePath | None
+    ) -> DiscoveredPath:
         if named:
             return self._named_repo(named)
         if docs and (found := self._repo_of_docs(docs)):
             return found
         if root := self._layout.git_root(here):
-            return _found(root, Source.GIT_ROOT)
+            return _found(root, DiscoverySource.GIT_ROOT)
         if self._layout.is_workspace(here):
             projects = self._layout.projects_in(here)
             if len(projects) != 1:
-                raise Undiscovered("repo", list(map(str, projects)))
-            return _found(projects[0], Source.ONLY_PROJECT)
+                raise DiscoveryFailed("repo", list(map(str, projects)))
+            return _found(projects[0], DiscoverySource.ONLY_PROJECT)
         if not self._layout.is_docs_folder(here):
-            return _found(here, Source.CURRENT_FOLDER)
+            return _found(here, DiscoverySource.CURRENT_FOLDER)
         if found := self._repo_of_docs(here):
             return found
-        raise Undiscovered("repo")
+        raise DiscoveryFailed("repo")
 
-    def _named_repo(self, path: PurePath) -> Found:
+    def _named_repo(self, path: PurePath) -> DiscoveredPath:
         if self._layout.is_too_wide(path):
             raise BadInput(f"{path} is too wide to be a repo. Name the project's own folder.")
         if self._folders.is_folder(path):
-            return _found(self._layout.git_root(path) or path, Source.ARGUMENT)
+            return _found(self._layout.git_root(path) or path, DiscoverySource.ARGUMENT)
         if not self._folders.is_file(path):
-            return _found(path, Source.NEW_PROJECT)
+            return _found(path, DiscoverySource.NEW_PROJECT)
         if root := self._project_around(path.parent):
-            return _found(root, Source.ARGUMENT)
+            return _found(root, DiscoverySource.ARGUMENT)
         raise BadInput(f"{path} is a file, and in no project. Name a folder, or use --docs.")
 
     def _project_around(self, folder: PurePath) -> PurePath | None:
         near = (place for place in (folder, folder.parent) if self._layout.is_project(place))
         return self._layout.git_root(folder) or next(near, None)
 
-    def _repo_of_docs(self, docs: PurePath) -> Found | None:
+    def _repo_of_docs(self, docs: PurePath) -> DiscoveredPath | None:
         folder = docs if self._folders.is_folder(docs) else docs.parent
         if root := self._project_around(folder):
-            return _found(root, Source.AROUND_DOCS)
+            return _found(root, DiscoverySource.AROUND_DOCS)
         text = self.read_docs(str(folder), [str(docs)]).as_prompt()
         paths = (quoted or bare.rstrip(".,;:") for quoted, bare in _ABSOLUTE_PATH.findall(text))
         by_path = {self._folders.resolve(path, folder) for path in set(paths)}
         neighbours = self._layout.projects_in(folder) + self._layout.projects_in(folder.parent)
         names = set(_IN_BACKTICKS.findall(text))
         for source, places in (
-            (Source.PATH_IN_DOCS, filter(self._layout.is_project, by_path)),
-            (Source.NAME_IN_DOCS, (place for place in neighbours if place.name in names)),
+            (DiscoverySource.PATH_IN_DOCS, filter(self._layout.is_project, by_path)),
+            (DiscoverySource.NAME_IN_DOCS, (place for place in neighbours if place.name in names)),
         ):
             roots = {self._layout.git_root(place) or place for place in places}
             if len(roots) == 1:
                 return _found(roots.pop(), source)
         return None
 
-    def _docs(self, here: PurePath, repo: PurePath) -> tuple[Found, ...]:
+    def _docs(self, here: PurePath, repo: PurePath) -> tuple[DiscoveredPath, ...]:
         saved = [self._folders.resolve(path, repo) for path in self._saved_docs(str(repo))]
         if any(self.exists(str(repo), str(path)) for path in saved):
-            return tuple(_found(path, Source.SAVED) for path in saved)
+            return tuple(_found(path, DiscoverySource.SAVED) for path in saved)
         if here != repo and self._layout.is_docs_folder(here):
-            return (_found(here, Source.CURRENT_FOLDER),)
+            return (_found(here, DiscoverySource.CURRENT_FOLDER),)
         # Docs beside the repo count, unless they are another project's.
         outside = self._layout.git_root(here) != repo and not self._layout.is_project(here)
         for place in (repo, here) if outside else (repo,):
             for source, candidates in (
-                (Source.DOCS_FOLDER, self._layout.docs_folders_in(place)),
-                (Source.ONLY_DOC, self._layout.loose_docs(place)),
+                (DiscoverySource.DOCS_FOLDER, self._layout.docs_folders_in(place)),
+                (DiscoverySource.ONLY_DOC, self._layout.loose_docs(place)),
             ):
                 if len(candidates) > 1:
-                    raise Undiscovered("docs", list(map(str, candidates)))
+                    raise DiscoveryFailed("docs", list(map(str, candidates)))
                 if candidates:
                     return (_found(candidates[0], source),)
-        raise Undiscovered("docs")
+        raise DiscoveryFailed("docs")
 
 
-def _found(path: PurePath, source: Source) -> Found:
-    return Found(str(path), source)
+def _found(path: PurePath, source: DiscoverySource) -> DiscoveredPath:
+    return DiscoveredPath(str(path), source)
 
 
 def _at_most_one(paths: set[PurePath], item: str) -> PurePath | None:

@@ -12,14 +12,14 @@ from linx.domain.session import BUILT_IN
 from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.ports.loop_settings import SettingsFile
-from linx.presentation.wording import Language, Words
-from linx.presentation.wording.telling import counts, why_not
+from linx.presentation.wording import Language, Translator
+from linx.presentation.wording.sentences import counts, why_not
 from linx.services.acp.backends import Backends
 from linx.services.delivery.alerts import Alerts
 from linx.services.diagnosis import Diagnosis, diagnose
 from linx.services.setup.engines import Engines
 
-_ENGLISH = Words(Language.EN)
+_ENGLISH = Translator(Language.EN)
 _NEVER_READY = (Hindrance.CYCLE, Hindrance.UNKNOWN_DEPENDENCY)
 
 

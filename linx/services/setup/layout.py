@@ -12,7 +12,7 @@ from linx.domain.loop.docs import is_doc
 from linx.ports.folders import Folders
 
 
-class Layout:
+class FolderClassifier:
     def __init__(self, folders: Folders, home: PurePath) -> None:
         self._folders = folders
         self._home = home

@@ -16,7 +16,7 @@ from linx.protocols import jsonrpc as wire
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
 from linx.services.session.options import SessionOptions
 from linx.services.session.sessions import Sessions
-from linx.services.sidecar.onlooker import Onlooker
+from linx.services.sidecar.passive_agent import PassiveAgent
 
 DEFAULT_COMMAND = ("codex", "app-server")
 # Traffic waits for the first thread, whose archive it then opens, but only this many lines.
@@ -45,8 +45,8 @@ class Relay:
     _warn: Callable[[str], None]
     _server: Transport = attrs.field(init=False)
     _folders: dict[str, str] = attrs.field(factory=dict, init=False)
-    _threads: dict[str, Onlooker] = attrs.field(factory=dict, init=False)
-    _latest: Onlooker | None = attrs.field(default=None, init=False)
+    _threads: dict[str, PassiveAgent] = attrs.field(factory=dict, init=False)
+    _latest: PassiveAgent | None = attrs.field(default=None, init=False)
     _unfiled: list[tuple[str, str]] = attrs.field(factory=list, init=False)
     _held: dict[str, _Held] = attrs.field(factory=dict, init=False)
     # The ids of requests that the server has its answer to.
@@ -153,7 +153,7 @@ class Relay:
         held.task = asyncio.create_task(self._decide(held, thread))
         return None
 
-    async def _decide(self, held: _Held, thread: Onlooker) -> None:
+    async def _decide(self, held: _Held, thread: PassiveAgent) -> None:
         method, params = held.message["method"], as_object(held.message.get("params"))
         request = app_server.request_of(method, params, thread.changes, repr(held.message["id"]))
         try:
@@ -189,7 +189,7 @@ class Relay:
         self._server.send(line := wire.line_of(id=held.message["id"], result=result))
         self._archive("stdin", line)
 
-    async def _thread(self, id: str) -> Onlooker:
+    async def _thread(self, id: str) -> PassiveAgent:
         if id not in self._threads:
             options = attrs.evolve(
                 self._options,
@@ -198,7 +198,7 @@ class Relay:
                 on_approval=self._ask_client,
                 stall_timeout=0,
             )
-            onlooker = Onlooker(id)
+            onlooker = PassiveAgent(id)
             onlooker.session = await self._sessions.observe(options, onlooker)
             await onlooker.session.start()
             self._threads[id] = onlooker

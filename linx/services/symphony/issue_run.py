@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import tried_again
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.session import SessionRecord
 from linx.ports.pod import LocalStore
 from linx.presentation.symphony import report
-from linx.services.delivery.conduct import Conductor
-from linx.services.delivery.crew import Crew
-from linx.services.delivery.job import Job
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.driver import RunDriver
 from linx.services.delivery.ledger import Ledger, deliveries_of, latest_deliveries, stored_tasks
 from linx.services.delivery.run import Controls
+from linx.services.delivery.spec import RunSpec
 from linx.services.session.options import SessionOptions
 from linx.services.symphony.parts import SymphonyParts
 
@@ -70,17 +70,17 @@ class IssueRun:
             reopened = attrs.evolve(issue, status=IssueStatus.IN_PROGRESS, closed=None)
             ledger = Ledger(parts, job, controls, reopened, self)
             await ledger.open(Backlog(tried_again(task, earlier.get(task.id)) for task in tasks))
-            crew = Crew(parts, job, controls)
-            result = await Conductor(crew=crew, ledger=ledger, resumed=bool(earlier)).conduct()
+            crew = AgentRunner(parts, job, controls)
+            result = await RunDriver(crew=crew, ledger=ledger, resumed=bool(earlier)).conduct()
         await keep_copies(self._parts, issue)
         deliveries: Sequence[Delivery] = list(ledger.deliveries.values())
         return report(issue, result, deliveries)
 
-    def _job(self) -> Job:
+    def _job(self) -> RunSpec:
         issue, options, config = self.issue, self._options, self._parts.config
         present = options.interactive or options.on_approval is not None
         timeout = options.approval_timeout
-        return Job(
+        return RunSpec(
             workspace=issue.workspace,
             engine=issue.backend,
             scope=issue.scope,
@@ -92,7 +92,7 @@ class IssueRun:
                 jobs=config.jobs,
             ),
             worktree=WorktreeSetup(command=config.setup, copy=config.copy),
-            background=Background(request=issue.description),
+            background=BriefContext(request=issue.description),
             issue_id=issue.id,
             chat=issue.chat,
             thread_id=issue.thread_id,

@@ -22,7 +22,7 @@ from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
 from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
-from linx.services.symphony.dispatches import Dispatches
+from linx.services.symphony.issue_queue import IssueQueue
 from linx.services.symphony.issue_run import backlog_of, keep_copies
 from linx.services.symphony.parts import SymphonyParts
 
@@ -39,7 +39,7 @@ class Symphony:
         self.session, self._parts, self._store = session, parts, parts.delivery.store
         self._workspace = session.record.workspace
         self._events: Subscribers[Event] = Subscribers()
-        self._dispatches = Dispatches(parts, options, self._events.send, session.post)
+        self._dispatches = IssueQueue(parts, options, self._events.send, session.post)
 
     @property
     def busy(self) -> bool:

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from linx.domain.approval import Grant
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord, SessionStatus
-from linx.domain.sync import Page, Setbacks
+from linx.domain.sync import Page, RefusedWrites
 from linx.domain.thread import SECRETARY_CHAT, Message, ThreadRecord
-from linx.services.sync.link import Link, now
+from linx.services.sync.connection import PodConnection, now
 
 FETCH_SECONDS, NEEDED_FETCH_SECONDS = 4, 120
 # How long what was fetched is taken to be current.
@@ -20,7 +20,7 @@ SECRETARY_CHATS = (SECRETARY_CHAT, "ai-secretary", "cli-default")
 
 
 class Fetcher:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: PodConnection) -> None:
         self._link, self._store, self._outbox = link, link.parts.store, link.parts.store.outbox
         self._began, self._began_at = now(), link.parts.clock.now()
         self._grants_known_until = 0.0
@@ -32,7 +32,7 @@ class Fetcher:
     async def everything(self) -> int:
         from linx.domain.kinds import SYNCED
 
-        fetched, setbacks = 0, Setbacks()
+        fetched, setbacks = 0, RefusedWrites()
         for cls in SYNCED:
             with setbacks.kept():
                 fetched += await self._pull(cls)

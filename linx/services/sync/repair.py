@@ -3,13 +3,13 @@
 from linx._util.text import count
 from linx.domain.kinds import SYNCED
 from linx.domain.record import Record
-from linx.domain.sync import Page, Setbacks, is_pending
+from linx.domain.sync import Page, RefusedWrites, is_pending
+from linx.services.sync.connection import PodConnection
 from linx.services.sync.fetcher import is_stand_in
-from linx.services.sync.link import Link
 from linx.services.sync.sender import PAGE
 
 
-async def requeue_lost(link: Link, setbacks: Setbacks) -> int:
+async def requeue_lost(link: PodConnection, setbacks: RefusedWrites) -> int:
     """Queue this login's records that its Pod has lost, and return how many there are.
 
     A document that cannot be checked is passed over, and its error added to `setbacks`.
@@ -37,7 +37,7 @@ async def requeue_lost(link: Link, setbacks: Setbacks) -> int:
     return len(lost)
 
 
-async def _waiting(link: Link) -> set[tuple[str, str]]:
+async def _waiting(link: PodConnection) -> set[tuple[str, str]]:
     """The kind and id of each record in the outbox."""
     found: set[tuple[str, str]] = set()
     after = 0

@@ -8,8 +8,8 @@ from linx._util.text import count
 from linx.domain.approval import Approval, Audit, Decider, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
-from linx.domain.sync import Setbacks, TooLarge
-from linx.services.sync.link import Link
+from linx.domain.sync import RefusedWrites, TooLarge
+from linx.services.sync.connection import PodConnection
 
 PAGE = 1000
 # Writes are gathered for this long, which also keeps the Pod out of the way of a first token.
@@ -19,7 +19,7 @@ FLUSH_SECONDS = 5
 
 
 class Sender:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: PodConnection) -> None:
         self._link, self._parts, self._outbox = link, link.parts, link.parts.store.outbox
         self._to_send, self._to_count = asyncio.Event(), asyncio.Event()
         self._waiting, self._wrote = 0, False
@@ -41,7 +41,7 @@ class Sender:
 
     async def push(self, *, retry_too_large: bool = True) -> int:
         """Send all that waits. What the Pod refuses is passed over, and its error raised last."""
-        sent, after, setbacks = 0, 0, Setbacks()
+        sent, after, setbacks = 0, 0, RefusedWrites()
         async with self._outbox.sending():
             while changes := await self._outbox.waiting(self._link.web_id, after=after, limit=PAGE):
                 after = changes[-1].seq

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 import httpx
 
 from linx.adapters.solid.identity.dpop import claims_of, digest
-from linx.adapters.solid.identity.files import Saved
+from linx.adapters.solid.identity.files import SavedLogin
 from linx.adapters.solid.identity.oidc import SCOPE, Denied, Issuer
 from linx.domain.errors import NotSignedIn
 from linx.domain.login import Login
@@ -22,7 +22,7 @@ _RETURNED = "200 OK", "You can close this page and go back to linx."
 _STRAY = "400 Bad Request", "This is not the login that linx is waiting for."
 
 
-async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[Saved, Mapping[str, str]]:
+async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[SavedLogin, Mapping[str, str]]:
     """The new login, and the session that lets xpod refresh it."""
     callback, nonce, verifier = _Callback(), secrets.token_urlsafe(), secrets.token_urlsafe(48)
     with contextlib.closing(await asyncio.start_server(callback.serve, "127.0.0.1", 0)) as server:
@@ -50,7 +50,7 @@ async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[Saved, Mapping[st
         raise Denied(issuer.url, answer.get("error_description") or answer["error"])
     if answer.get("iss", issuer.url).rstrip("/") != issuer.url.rstrip("/"):
         raise Denied(issuer.url, "the answer came from another issuer")
-    registered = Saved(
+    registered = SavedLogin(
         login=Login(web_id="", issuer=issuer.url),
         client_id=client["client_id"],
         client_secret=client.get("client_secret", ""),
@@ -74,7 +74,7 @@ async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[Saved, Mapping[st
     }
 
 
-def _checked_claims(saved: Saved, id_token: str, nonce: str) -> Mapping[str, object]:
+def _checked_claims(saved: SavedLogin, id_token: str, nonce: str) -> Mapping[str, object]:
     issuer, claims = saved.login.issuer, claims_of(id_token)
     audience = claims.get("aud")
     if (

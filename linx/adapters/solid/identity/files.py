@@ -21,7 +21,7 @@ _PAST = "1970-01-01T00:00:00.000Z"
 
 
 @attrs.frozen(kw_only=True)
-class Learned:
+class LoginCache:
     """What only linx keeps, in `linx.json`. It holds for one login and no other.
 
     The token here is one that xpod could not use: bound to `dpop_key`, or from client credentials.
@@ -38,7 +38,7 @@ class Learned:
 
 
 @attrs.frozen(kw_only=True)
-class Saved:
+class SavedLogin:
     """A login with its secrets."""
 
     login: Login
@@ -66,7 +66,7 @@ class AuthFiles:
     def lock_path(self) -> Path:
         return private_folder(self._folder) / "linx.lock"
 
-    def read(self) -> Saved | None:
+    def read(self) -> SavedLogin | None:
         try:
             credentials = _read(self._credentials)
             return None if credentials is None else self._saved(credentials)
@@ -76,7 +76,9 @@ class AuthFiles:
                 "Run `linx login` to replace it."
             ) from error
 
-    def create(self, saved: Saved, session_id: str, session: Mapping[str, str], now: str) -> None:
+    def create(
+        self, saved: SavedLogin, session_id: str, session: Mapping[str, str], now: str
+    ) -> None:
         """Replace any login. `session` is what Inrupt's client needs to take a browser one up."""
         login = saved.login
         self.remove()
@@ -95,7 +97,7 @@ class AuthFiles:
         _write(self._account, account)
         self.update(saved)
 
-    def update(self, saved: Saved) -> None:
+    def update(self, saved: SavedLogin) -> None:
         """Keep new tokens in each place that holds them, and whatever else is there."""
         login, earlier = saved.login, _read(self._credentials) or {}
         shared = login.method is LoginMethod.BROWSER and saved.dpop_key is None
@@ -109,7 +111,7 @@ class AuthFiles:
             }
             for path, session in self._sessions(login.web_id, login.issuer)[-1:]:
                 _write(path, session | {"refreshToken": saved.refresh_token})
-        learned = Learned(
+        learned = LoginCache(
             web_id=login.web_id,
             issuer=login.issuer,
             client_id=saved.client_id,
@@ -140,7 +142,7 @@ class AuthFiles:
             with writing(path):
                 path.unlink(missing_ok=True)
 
-    def _saved(self, credentials: Any) -> Saved:
+    def _saved(self, credentials: Any) -> SavedLogin:
         web_id, issuer = credentials["webId"], _with_slash(credentials["url"])
         method, secrets = LoginMethod(credentials["authType"]), credentials["secrets"]
         if method is LoginMethod.BROWSER:
@@ -151,14 +153,14 @@ class AuthFiles:
         else:
             client_id, client_secret = secrets["clientId"], secrets["clientSecret"]
             refresh_token = ""
-        learned = Learned(web_id=web_id, issuer=issuer, client_id=client_id)
+        learned = LoginCache(web_id=web_id, issuer=issuer, client_id=client_id)
         data = _read(self._learned) or {}
         if [data.get(key) for key in ("webId", "issuer", "clientId")] == [
             web_id,
             issuer,
             client_id,
         ]:
-            learned = from_json(data, Learned)
+            learned = from_json(data, LoginCache)
         token, expires = learned.access_token, learned.expires
         if method is LoginMethod.BROWSER and learned.dpop_key is None:
             token = secrets.get("oidcAccessToken", "")
@@ -173,7 +175,7 @@ class AuthFiles:
             has_runtime=learned.has_runtime,
             expires=expires,
         )
-        return Saved(
+        return SavedLogin(
             login=login,
             client_id=client_id,
             client_secret=client_secret,

@@ -11,7 +11,7 @@ import httpx
 
 from linx._util.text import title_of
 from linx.adapters.solid.identity import dpop
-from linx.adapters.solid.identity.files import Saved
+from linx.adapters.solid.identity.files import SavedLogin
 from linx.adapters.system.http import client_for, json_object, root_cause
 from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
 from linx.domain.login import ClientCredentials, Login, LoginEnded, LoginMethod, origin
@@ -66,28 +66,30 @@ class Issuer:
         response = await self._send("POST", self.endpoint("registration"), json=wanted)
         return self._granted(response, "client_id")
 
-    async def with_credentials(self, credentials: ClientCredentials) -> Saved:
+    async def with_credentials(self, credentials: ClientCredentials) -> SavedLogin:
         login = Login(web_id="", issuer=self.url, method=LoginMethod.CLIENT_CREDENTIALS)
-        saved = Saved(login=login, client_id=credentials.id, client_secret=credentials.secret)
+        saved = SavedLogin(login=login, client_id=credentials.id, client_secret=credentials.secret)
         try:
             saved, _ = await self.grant(saved, _renewal(saved))
         except Denied as error:
             raise Denied(self.url, error.cause, "Check the client id and secret.") from error
         return self.identified(saved, dpop.claims_of(saved.access_token))
 
-    def identified(self, saved: Saved, claims: Mapping[str, Any]) -> Saved:
+    def identified(self, saved: SavedLogin, claims: Mapping[str, Any]) -> SavedLogin:
         web_id = str(claims.get("webid") or claims.get("sub"))
         if not web_id.startswith(("https://", "http://")):
             raise Denied(self.url, "its token names no WebID", "Link a WebID to the account.")
         return attrs.evolve(saved, login=attrs.evolve(saved.login, web_id=web_id))
 
-    async def renew(self, saved: Saved) -> Saved:
+    async def renew(self, saved: SavedLogin) -> SavedLogin:
         try:
             return (await self.grant(saved, _renewal(saved)))[0]
         except Denied as error:
             raise LoginEnded(self.url, error.cause) from error
 
-    async def grant(self, saved: Saved, form: Mapping[str, str]) -> tuple[Saved, dict[str, Any]]:
+    async def grant(
+        self, saved: SavedLogin, form: Mapping[str, str]
+    ) -> tuple[SavedLogin, dict[str, Any]]:
         """The login with new tokens, and the issuer's whole answer."""
         url, key, nonce = self.endpoint("token"), saved.dpop_key, None
         # Bearer first, as xpod shares the login. An issuer can demand a proof, then a nonce in it.
@@ -118,7 +120,7 @@ class Issuer:
         )
         return renewed, answer
 
-    async def revoke(self, saved: Saved) -> None:
+    async def revoke(self, saved: SavedLogin) -> None:
         form = {"token": saved.refresh_token, "token_type_hint": "refresh_token"}
         response = await self._as_client(saved, self.endpoint("revocation"), form, {})
         if not response.is_success:
@@ -137,7 +139,7 @@ class Issuer:
             raise BadInput(f"{self.url} says that its issuer is {stated}. Use that as --url.")
 
     async def _as_client(
-        self, saved: Saved, url: str, form: Mapping[str, str], headers: Mapping[str, str]
+        self, saved: SavedLogin, url: str, form: Mapping[str, str], headers: Mapping[str, str]
     ) -> httpx.Response:
         if not saved.client_secret:
             public = {**form, "client_id": saved.client_id}
@@ -170,7 +172,7 @@ class Issuer:
         )
 
 
-def _renewal(saved: Saved) -> dict[str, str]:
+def _renewal(saved: SavedLogin) -> dict[str, str]:
     if saved.login.method is LoginMethod.CLIENT_CREDENTIALS:
         return {"grant_type": "client_credentials", "scope": "webid"}
     return {"grant_type": "refresh_token", "refresh_token": saved.refresh_token}

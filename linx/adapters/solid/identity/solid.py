@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from linx._util.timestamps import timestamp
-from linx.adapters.solid.identity.files import AuthFiles, Saved
+from linx.adapters.solid.identity.files import AuthFiles, SavedLogin
 from linx.adapters.system.files import writing
 from linx.domain.errors import LinxError, NotSignedIn, PodUnreachable
 from linx.domain.login import ClientCredentials, LoggedOut, Login, LoginEnded, origin
@@ -27,7 +27,7 @@ class SolidIdentity:
         self._files = AuthFiles(folder)
         self._secrets = secrets
         self._clock = clock
-        self._ended: tuple[Saved, LoginEnded] | None = None
+        self._ended: tuple[SavedLogin, LoginEnded] | None = None
         self._nonces: dict[str, str] = {}
         # How far each server's clock is ahead of this machine's, by its origin.
         self._skews: dict[object, timedelta] = {}
@@ -106,7 +106,7 @@ class SolidIdentity:
         except LinxError as error:
             dialogue.show(f"The earlier login is removed here, but was not revoked: {error}")
 
-    async def _renew(self, login: Login, url: str, refused: Refused | None) -> Saved:
+    async def _renew(self, login: Login, url: str, refused: Refused | None) -> SavedLogin:
         from linx.adapters.solid.identity.oidc import Issuer
 
         async with self._locked():
@@ -133,7 +133,7 @@ class SolidIdentity:
         if theirs := server_time(refused.answer):
             self._skews[origin(url)] = theirs - self._clock.now()
 
-    def _usable(self, saved: Saved, url: str, refused: Refused | None) -> bool:
+    def _usable(self, saved: SavedLogin, url: str, refused: Refused | None) -> bool:
         if refused and saved.dpop_key and (nonce := refused.answer.get("dpop-nonce")):
             self._nonces[url] = nonce
         elif refused and _token_was_refused(saved, refused):
@@ -141,7 +141,7 @@ class SolidIdentity:
         expires = saved.login.expires
         return bool(saved.access_token and expires and self._clock.now() < expires - RENEW_BEFORE)
 
-    def _prove(self, saved: Saved, method: str, url: str) -> Mapping[str, str]:
+    def _prove(self, saved: SavedLogin, method: str, url: str) -> Mapping[str, str]:
         if saved.dpop_key is None:
             return {"Authorization": f"Bearer {saved.access_token}"}
         from linx.adapters.solid.identity.dpop import proof
@@ -151,11 +151,11 @@ class SolidIdentity:
         signed = proof(saved.dpop_key, method, url, now, token=token, nonce=nonce)
         return {"Authorization": f"DPoP {token}", "DPoP": signed}
 
-    def _read(self) -> Saved | None:
+    def _read(self) -> SavedLogin | None:
         saved = self._files.read()
         return saved and self._masked(saved)
 
-    def _saved(self, login: Login) -> Saved:
+    def _saved(self, login: Login) -> SavedLogin:
         saved = self._read()
         if saved is None:
             raise LoggedOut
@@ -165,7 +165,7 @@ class SolidIdentity:
             )
         return saved
 
-    def _masked(self, saved: Saved) -> Saved:
+    def _masked(self, saved: SavedLogin) -> SavedLogin:
         for secret in saved.secrets:
             self._secrets.add(secret)
         return saved
@@ -189,7 +189,7 @@ class SolidIdentity:
             await lock.release()
 
 
-def _token_was_refused(saved: Saved, refused: Refused) -> bool:
+def _token_was_refused(saved: SavedLogin, refused: Refused) -> bool:
     """False if the request had an earlier token, or a proof with the wrong time."""
     from linx.adapters.solid.identity.dpop import was_mistimed
 
@@ -197,7 +197,7 @@ def _token_was_refused(saved: Saved, refused: Refused) -> bool:
     return sent_this_token and not was_mistimed(refused.sent, refused.answer)
 
 
-def _bound_if_demanded(saved: Saved, refused: Refused | None) -> Saved:
+def _bound_if_demanded(saved: SavedLogin, refused: Refused | None) -> SavedLogin:
     challenge = refused.answer.get("www-authenticate", "").lower() if refused else ""
     if saved.dpop_key or "dpop" not in challenge or "bearer" in challenge:
         return saved
@@ -206,7 +206,7 @@ def _bound_if_demanded(saved: Saved, refused: Refused | None) -> Saved:
     return attrs.evolve(saved, dpop_key=new_key())
 
 
-async def _to_the_end(renewal: Awaitable[Saved]) -> Saved:
+async def _to_the_end(renewal: Awaitable[SavedLogin]) -> SavedLogin:
     """Outlast a cancellation: a new refresh token that is not saved is the end of the login."""
     task = asyncio.ensure_future(renewal)
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from linx.adapters.solid.rdf.fields import expand, iri, moment
-from linx.adapters.solid.rdf.layout import Place
+from linx.adapters.solid.rdf.layout import PodLayout
 from linx.adapters.solid.rdf.shapes import agent, secretary
 from linx.adapters.solid.turtle import Term, Triple, string
 from linx.domain.providers import Provider
@@ -15,7 +15,7 @@ from linx.domain.thread import SECRETARY_CHAT, ThreadRecord
 ADVANCING = {expand("dct:modified"), expand("lastActiveAt")}
 
 
-def beside(record: Record, place: Place) -> Iterator[Triple]:
+def beside(record: Record, place: PodLayout) -> Iterator[Triple]:
     """A Thread's Chat, or a Provider's Model. Each is in the record's own document."""
     if isinstance(record, ThreadRecord):
         chat = {
@@ -41,7 +41,7 @@ def beside(record: Record, place: Place) -> Iterator[Triple]:
         yield from _about(place.iri("model", provider=record.id, id=record.model), model)
 
 
-def notification(request: Record, place: Place) -> Iterator[Triple]:
+def notification(request: Record, place: PodLayout) -> Iterator[Triple]:
     """It has the request's id, so that sending it twice leaves one."""
     announcement = {
         "rdf:type": [iri(expand("as:Activity")), iri(expand("as:Announce"))],

@@ -7,8 +7,8 @@ from typing import cast
 from linx._util.json_data import object_in
 from linx.adapters.solid.rdf import companions
 from linx.adapters.solid.rdf import fields as f
-from linx.adapters.solid.rdf.fields import Data, Field, On
-from linx.adapters.solid.rdf.layout import PATHS, Place, last_name, names_in
+from linx.adapters.solid.rdf.fields import Data, On, RdfField
+from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
 from linx.adapters.solid.rdf.shapes import SHAPES, Shape
 from linx.adapters.solid.turtle import BLANK, IRI, Term, Triple
 from linx.domain.providers import Credential
@@ -22,7 +22,7 @@ _NOT_A_RECORD = (KeyError, TypeError, ValueError, AttributeError)
 
 
 class Document:
-    def __init__(self, place: Place, triples: Iterable[Triple] = ()) -> None:
+    def __init__(self, place: PodLayout, triples: Iterable[Triple] = ()) -> None:
         self._place, self._original = place, frozenset(triples)
         self.triples: set[Triple] = set()
         self._index: dict[tuple[On, str, str], set[Triple]] = defaultdict(set)
@@ -127,7 +127,7 @@ class Document:
         self._change((), missing)
 
     def _set(
-        self, shape: Shape, subject: str, field: Field, before: set[Term], wanted: set[Term]
+        self, shape: Shape, subject: str, field: RdfField, before: set[Term], wanted: set[Term]
     ) -> None:
         predicate, found = field.predicates[0], self._found(shape, subject, field)
         node = _child(shape, subject) if field.on is On.CHILD else subject
@@ -143,14 +143,14 @@ class Document:
             stale = [triple for triple in own if not field.shared or triple.object in before]
             self._change(stale, [Triple(node, predicate, term) for term in wanted])
 
-    def _found(self, shape: Shape, subject: str, field: Field) -> set[Triple]:
+    def _found(self, shape: Shape, subject: str, field: RdfField) -> set[Triple]:
         nodes, on = [subject], field.on
         if on is On.CHILD:
             theirs = self._values(subject, shape.child)
             nodes, on = [_child(shape, subject), *theirs], On.SUBJECT
         return {t for node in nodes for p in field.predicates for t in self._index[on, node, p]}
 
-    def _terms(self, shape: Shape, subject: str, field: Field) -> list[Term]:
+    def _terms(self, shape: Shape, subject: str, field: RdfField) -> list[Term]:
         """From our own child node before another's, and the present predicate before an older."""
         if field.read is None or not (found := self._found(shape, subject, field)):
             return []

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 import attrs
 
 from linx._util.timestamps import timestamp
-from linx.adapters.solid.rdf.layout import PATHS, Place, last_name, names_in
+from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
 from linx.adapters.solid.turtle import IRI, XSD, Term, string
 from linx.protocols.codec import camel_case
 
@@ -49,7 +49,7 @@ class On(Enum):
 
 
 @attrs.frozen
-class Field:
+class RdfField:
     """`names` is the predicate that is written, then any older ones that are read too.
 
     `write` gives a term, a list of them, or None. `read` gets one term or more, and raises
@@ -57,7 +57,7 @@ class Field:
     """
 
     names: str
-    write: Callable[[Any, Place], Term | list[Term] | None]
+    write: Callable[[Any, PodLayout], Term | list[Term] | None]
     read: Callable[[Sequence[Term]], Data] | None = None
     on: On = On.SUBJECT
     shared: bool = False
@@ -67,11 +67,11 @@ class Field:
     def _expanded(self) -> tuple[str, ...]:
         return tuple(map(expand, self.names.split()))
 
-    def terms(self, record: object, place: Place) -> set[Term]:
+    def terms(self, record: object, place: PodLayout) -> set[Term]:
         written = self.write(record, place)
         return set(written) if isinstance(written, list) else {written} if written else set()
 
-    def agrees(self, record: object, place: Place, found: Sequence[Term]) -> bool:
+    def agrees(self, record: object, place: PodLayout, found: Sequence[Term]) -> bool:
         """IRIs are compared by what they name, so that a Pod or an export can be moved."""
         written = self.terms(record, place)
         among_others = self.shared and bool(written) and written <= {*found}
@@ -105,31 +105,31 @@ def time_in(text: str) -> str:
 
 def _stored(
     names: str, attribute: str, write: Callable[[Any], Any], read: Callable[[Sequence[Term]], Any]
-) -> Field:
+) -> RdfField:
     key = camel_case(attribute)
 
-    def written(record: Any, place: Place) -> Any:
+    def written(record: Any, place: PodLayout) -> Any:
         value = getattr(record, attribute)
         return None if value is None else write(value)
 
-    return Field(names, written, lambda terms: {key: read(terms)})
+    return RdfField(names, written, lambda terms: {key: read(terms)})
 
 
-def text(names: str, attribute: str) -> Field:
+def text(names: str, attribute: str) -> RdfField:
     return _stored(names, attribute, string, lambda terms: terms[0].value)
 
 
-def texts(names: str, attribute: str) -> Field:
+def texts(names: str, attribute: str) -> RdfField:
     return _stored(
         names, attribute, lambda each: [*map(string, each)], lambda terms: [t.value for t in terms]
     )
 
 
-def time(names: str, attribute: str) -> Field:
+def time(names: str, attribute: str) -> RdfField:
     return _stored(names, attribute, moment, lambda terms: time_in(terms[-1].value))
 
 
-def number(names: str, attribute: str) -> Field:
+def number(names: str, attribute: str) -> RdfField:
     return _stored(names, attribute, integer, lambda terms: int(terms[-1].value))
 
 
@@ -137,7 +137,7 @@ def integer(value: int) -> Term:
     return Term(str(value), XSD + "integer")
 
 
-def flag(names: str, attribute: str) -> Field:
+def flag(names: str, attribute: str) -> RdfField:
     return _stored(
         names,
         attribute,
@@ -146,7 +146,7 @@ def flag(names: str, attribute: str) -> Field:
     )
 
 
-def folder(names: str, attribute: str) -> Field:
+def folder(names: str, attribute: str) -> RdfField:
     return _stored(
         names,
         attribute,
@@ -155,7 +155,7 @@ def folder(names: str, attribute: str) -> Field:
     )
 
 
-def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str]) -> Field:
+def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str]) -> RdfField:
     """`words` maps the Pod's words to ours. The first for each of ours is the one written."""
     table = words if isinstance(words, Mapping) else {str(word): word for word in words}
     written = {ours: theirs for theirs, ours in reversed(list(table.items()))}
@@ -168,18 +168,18 @@ def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str])
     return _stored(names, attribute, lambda value: string(written.get(value, str(value))), read)
 
 
-def fixed(name: str, value: str) -> Field:
-    return Field(name, lambda record, place: Term(value), shared=True)
+def fixed(name: str, value: str) -> RdfField:
+    return RdfField(name, lambda record, place: Term(value), shared=True)
 
 
-def shown(name: str, words: Callable[[Any], str | None]) -> Field:
+def shown(name: str, words: Callable[[Any], str | None]) -> RdfField:
     """Text that is for other programs, and that linx does not read back."""
-    return Field(name, lambda record, place: string(said) if (said := words(record)) else None)
+    return RdfField(name, lambda record, place: string(said) if (said := words(record)) else None)
 
 
-def link(name: str, address: Callable[[Any, Place], str | None], to: str = "") -> Field:
+def link(name: str, address: Callable[[Any, PodLayout], str | None], to: str = "") -> RdfField:
     """`to` is the attribute that is read from the id in the address."""
-    return Field(
+    return RdfField(
         name,
         lambda record, place: iri(target) if (target := address(record, place)) else None,
         (lambda terms: {camel_case(to): last_name(terms[0].value)}) if to else None,
@@ -187,16 +187,16 @@ def link(name: str, address: Callable[[Any, Place], str | None], to: str = "") -
     )
 
 
-def owner(name: str) -> Field:
+def owner(name: str) -> RdfField:
     return link(name, lambda record, place: place.web_id)
 
 
-def chat(name: str = "conversation") -> Field:
+def chat(name: str = "conversation") -> RdfField:
     return link(name, lambda record, place: place.iri("chat", chat=record.chat))
 
 
-def thread(name: str = "inThread") -> Field:
-    def write(record: Any, place: Place) -> Term | None:
+def thread(name: str = "inThread") -> RdfField:
+    def write(record: Any, place: PodLayout) -> Term | None:
         if record.thread_id is None:
             return None
         return iri(place.iri("thread", chat=record.chat, id=record.thread_id))
@@ -205,14 +205,16 @@ def thread(name: str = "inThread") -> Field:
         names = names_in(PATHS["thread"], terms[0].value) or {}
         return {"threadId": last_name(terms[0].value)} | ({"chat": names["chat"]} if names else {})
 
-    return Field(name, write, read)
+    return RdfField(name, write, read)
 
 
-def kind_of(*classes: str) -> Field:
-    return Field("rdf:type", lambda record, place: [iri(expand(c)) for c in classes], shared=True)
+def kind_of(*classes: str) -> RdfField:
+    return RdfField(
+        "rdf:type", lambda record, place: [iri(expand(c)) for c in classes], shared=True
+    )
 
 
-def backwards(field: Field) -> Field:
+def backwards(field: RdfField) -> RdfField:
     return attrs.evolve(field, on=On.OBJECT)
 
 

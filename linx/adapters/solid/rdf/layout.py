@@ -35,7 +35,7 @@ OLDER_PATHS = {"provider": "settings/ai/providers.ttl#{id}"}
 
 
 @attrs.frozen
-class Place:
+class PodLayout:
     """A Pod, or a folder laid out as one."""
 
     root: str

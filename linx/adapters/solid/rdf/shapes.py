@@ -9,8 +9,8 @@ import attrs
 from linx._util.timestamps import timestamp
 from linx.adapters.solid.rdf import fields as f
 from linx.adapters.solid.rdf import requests
-from linx.adapters.solid.rdf.fields import CREATED, MODIFIED, Data, Field
-from linx.adapters.solid.rdf.layout import Place, last_name
+from linx.adapters.solid.rdf.fields import CREATED, MODIFIED, Data, RdfField
+from linx.adapters.solid.rdf.layout import PodLayout, last_name
 from linx.adapters.solid.turtle import Term, string
 from linx.domain.approval import Approval, Audit, Decider, Grant, Question
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
@@ -29,22 +29,22 @@ class Shape:
 
     cls: type[Record]
     types: str
-    fields: Sequence[Field]
+    fields: Sequence[RdfField]
     defaults: Mapping[str, Any] = attrs.field(factory=dict)
     child: str = "metadata"
     outcome: Callable[[requests.Values, str], Data] | None = None
 
 
-def secretary(record: object, place: Place) -> str:
+def secretary(record: object, place: PodLayout) -> str:
     return place.iri("agent", id=SECRETARY_CHAT)
 
 
-def agent(record: Any, place: Place) -> str:
+def agent(record: Any, place: PodLayout) -> str:
     own = record.chat == SECRETARY_CHAT
     return place.iri("agent", id=SECRETARY_CHAT if own else f"{record.chat}-agent")
 
 
-def _maker(message: Message, place: Place) -> str:
+def _maker(message: Message, place: PodLayout) -> str:
     if message.author is Author.USER:
         return place.web_id
     return (secretary if message.author is Author.SECRETARY else agent)(message, place)
@@ -55,32 +55,32 @@ def _role(terms: Sequence[Term]) -> Data:
     return {"role": role, "author": Author.USER if role is Role.USER else Author.AGENT}
 
 
-def _control_plane(session: SessionRecord, place: Place) -> Term:
+def _control_plane(session: SessionRecord, place: PodLayout) -> Term:
     state = {"autoEnabled": session.auto, "symphonyEnabled": session.symphony}
     state_now = state | {"updatedAt": timestamp(session.modified), "updatedBy": "cli"}
     return f.as_json({"linxSession": state_now}, "json")
 
 
-def _worker(record: Any, place: Place) -> str | None:
+def _worker(record: Any, place: PodLayout) -> str | None:
     return place.iri("agent", id=f"{record.backend}-worker") if record.backend else None
 
 
-def _decided_by(name: str, outcome: str) -> Field:
-    def who(record: Any, place: Place) -> str | None:
+def _decided_by(name: str, outcome: str) -> RdfField:
+    def who(record: Any, place: PodLayout) -> str | None:
         by = getattr(getattr(record, outcome), "by", None)
         return by and (place.web_id if by is Decider.PERSON else secretary(record, place))
 
     return attrs.evolve(f.link(name, who), shared=False)
 
 
-def _outcome(outcome: str) -> list[Field]:
+def _outcome(outcome: str) -> list[RdfField]:
     def of(record: Any) -> Any:
         return getattr(record, outcome)
 
     return [
         f.shown("status", lambda record: record.status),
         f.link("onBehalfOf", lambda record, place: of(record) and place.web_id),
-        Field("resolvedAt", lambda record, place: of(record) and f.moment(of(record).at)),
+        RdfField("resolvedAt", lambda record, place: of(record) and f.moment(of(record).at)),
     ]
 
 
@@ -93,7 +93,7 @@ def _grant_tool(grant: Grant) -> str:
     return tools.get("".join(grant.rules[:1]).partition(":")[0], "permissionRequest")
 
 
-def _audited(audit: Audit, place: Place) -> str | None:
+def _audited(audit: Audit, place: PodLayout) -> str | None:
     if audit.approval_id and audit.approval_created:
         return place.iri("approval", audit.approval_created, id=audit.approval_id)
     return None
@@ -120,7 +120,7 @@ _MESSAGE = [
     f.backwards(f.chat("wf:message")),
     f.backwards(f.thread("sioc:has_member")),
     f.link("foaf:maker", _maker),
-    Field("messageType", lambda message, place: string(message.role.value), _role),
+    RdfField("messageType", lambda message, place: string(message.role.value), _role),
     f.text("sioc:content", "text"),
     f.choice("messageStatus", "status", _MESSAGE_STATUS),
     CREATED,
@@ -129,26 +129,28 @@ _SESSION = [
     *(f.owner("actor"), f.chat(), f.thread(), CREATED, MODIFIED),
     f.choice("sessionStatus", "status", SessionStatus),
     f.fixed("conversationType", "direct"),
-    Field(
+    RdfField(
         "sessionTool",
         lambda session, place: string(("symphony:" if session.issue_id else "") + session.backend),
         lambda terms: {"backend": terms[0].value.removeprefix("symphony:")},
     ),
-    Field("tokenUsage", lambda session, place: f.integer(session.usage.total)),
+    RdfField("tokenUsage", lambda session, place: f.integer(session.usage.total)),
     f.text("cwd", "workspace").of_child(),
-    Field("controlPlane", _control_plane).of_child(),
+    RdfField("controlPlane", _control_plane).of_child(),
 ]
 _ISSUE = [
     *(_TITLE, f.text("dct:description", "description"), f.texts("tags", "labels")),
     f.choice("status", "status", {**{s.value: s for s in IssueStatus}, "triaging": "open"}),
     f.fixed("priority", "medium"),
-    Field("task", lambda i, place: [f.iri(place.iri("task", id=i.scope + t)) for t in i.task_ids]),
+    RdfField(
+        "task", lambda i, place: [f.iri(place.iri("task", id=i.scope + t)) for t in i.task_ids]
+    ),
     *(f.chat(), f.thread(), f.owner("dct:creator"), f.link("assignedTo", secretary)),
     *(f.time("closedAt", "closed"), CREATED, MODIFIED),
 ]
 _TASK = [
     *(_TITLE, _WORKSPACE, f.thread(), f.link("assignedTo", _worker), CREATED, MODIFIED),
-    Field(
+    RdfField(
         "instruction",
         lambda task, place: string(task.goal or task.title),
         lambda terms: {"goal": terms[0].value},
@@ -156,7 +158,7 @@ _TASK = [
     f.choice("status", "status", _TASK_STATUS),
     f.choice("priority", "priority", {"urgent": "P0", "high": "P1", "medium": "P2", "low": "P3"}),
     f.link("issue", lambda t, place: t.issue_id and place.iri("issue", id=t.issue_id), "issue_id"),
-    Field("acceptanceCriteria", lambda task, place: f.as_json(task.criteria, "json")).of_child(),
+    RdfField("acceptanceCriteria", lambda task, place: f.as_json(task.criteria, "json")).of_child(),
     f.text("backend", "backend").of_child(),
 ]
 _DELIVERY = [
@@ -166,14 +168,14 @@ _DELIVERY = [
     f.link("task", lambda d, place: place.iri("task", id=d.scope + d.task_id), "task_id"),
     *(f.link("source", secretary), f.link("as:actor", secretary), f.link("as:target", _worker)),
     f.chat(),
-    Field(
+    RdfField(
         "inThread",
         lambda d, place: f.iri(
             place.iri("thread", chat=d.chat, id=d.thread_id or d.session_id or d.issue_id or d.id)
         ),
     ),
     *(f.text("objective", "title"), f.shown("error", lambda delivery: delivery.error)),
-    Field("startedAt", lambda delivery, place: f.moment(delivery.created)),
+    RdfField("startedAt", lambda delivery, place: f.moment(delivery.created)),
     *(f.time("completedAt", "finished"), CREATED, MODIFIED),
 ]
 _APPROVAL = [
@@ -184,21 +186,21 @@ _APPROVAL = [
     attrs.evolve(f.thread("odrl:target"), read=None),
     f.link("odrl:action", lambda approval, place: f.expand(requests.tool_name(approval))),
     f.fixed("policyVersion", requests.POLICY),
-    Field("context", lambda a, place: string(requests.context(a)), requests.request_in),
-    Field("approvalOptions", lambda approval, place: requests.options(approval)),
+    RdfField("context", lambda a, place: string(requests.context(a)), requests.request_in),
+    RdfField("approvalOptions", lambda approval, place: requests.options(approval)),
     _decided_by("decisionBy", "decision"),
     f.shown("decisionRole", lambda a: a.decision and requests.role(a.decision.by)),
-    Field("reason", lambda approval, place: requests.reason(approval)),
+    RdfField("reason", lambda approval, place: requests.reason(approval)),
 ]
 _QUESTION = [
     *_REQUEST,
     *_outcome("answer"),
     *(f.fixed("requestKind", "user-input"), f.text("prompt", "message")),
     f.link("requester", agent),
-    Field("inputOptions", lambda question, place: f.as_json([*map(to_json, question.fields)])),
+    RdfField("inputOptions", lambda question, place: f.as_json([*map(to_json, question.fields)])),
     _decided_by("answeredBy", "answer"),
-    Field("response", lambda question, place: requests.response(question)),
-    Field("reason", lambda question, place: requests.answer_reason(question)),
+    RdfField("response", lambda question, place: requests.response(question)),
+    RdfField("reason", lambda question, place: requests.answer_reason(question)),
 ]
 _GRANT = [
     f.kind_of("odrl:Policy"),
@@ -211,7 +213,7 @@ _GRANT = [
     *(f.fixed("pageKind", "autonomy-grant"), f.fixed("sourceKind", "approval"), CREATED),
     f.shown("sourceHash", lambda grant: grant.approval_id and f"approval:{grant.approval_id}"),
     f.shown("dct:title", lambda grant: _grant_text(grant).partition("\n")[0]),
-    Field(
+    RdfField(
         "dct:description policy body summary",
         lambda grant, place: string(_grant_text(grant)),
         lambda terms: {"advice": terms[0].value},
@@ -221,19 +223,21 @@ _GRANT = [
         "dct:relation",
         lambda g, place: g.session_id and place.iri("thread", chat=g.chat, id=g.session_id),
     ),
-    Field(
+    RdfField(
         "status",
         lambda grant, place: Term("revoked" if grant.revoked else "active"),
         lambda terms: {} if list(terms) == [Term("active")] else {"revoked": f.EPOCH},
     ),
-    Field("revokedAt", lambda grant, place: grant.revoked and f.moment(grant.revoked), _revocation),
+    RdfField(
+        "revokedAt", lambda grant, place: grant.revoked and f.moment(grant.revoked), _revocation
+    ),
 ]
 _AUDIT = [
     *(f.text("action", "action"), f.owner("onBehalfOf"), f.thread("session"), CREATED),
     f.link(
         "actor", lambda a, place: place.web_id if a.by is Decider.PERSON else secretary(a, place)
     ),
-    Field(
+    RdfField(
         "actorRole",
         lambda audit, place: Term(requests.role(audit.by)),
         lambda terms: {"by": Decider.PERSON if terms[0].value == "human" else Decider.SECRETARY},
@@ -243,13 +247,13 @@ _AUDIT = [
 ]
 _PROVIDER = [
     f.text("baseUrl ai:baseUrl", "base_url"),
-    Field(
+    RdfField(
         "hasModel ai:hasModel",
         lambda p, place: p.model and f.iri(place.iri("model", provider=p.id, id=p.model)),
         lambda terms: {"model": last_name(terms[0].value)},
         shared=True,
     ),
-    Field(
+    RdfField(
         "supportsBackend ai:supportsBackend",
         lambda provider, place: string(" ".join(provider.backends)) if provider.backends else None,
         lambda terms: {"backends": [b for t in terms for b in re.findall(r"[^\s,;|]+", t.value)]},
@@ -263,7 +267,7 @@ _CREDENTIAL = [
         "provider cred:provider", lambda c, place: place.iri("provider", id=c.provider), "provider"
     ),
     *(f.fixed("service cred:service", "ai"), f.fixed("authMode", "apiKey")),
-    Field(
+    RdfField(
         "status cred:status",
         lambda credential, place: Term("active" if credential.active else "inactive"),
         lambda terms: {"active": terms[0].value == "active"},

@@ -115,7 +115,7 @@ _ABOUT = "Work through a repo's development docs, unattended, until each task is
 _USAGE = "%(prog)s [ENGINE] [PATH | TEXT]... [OPTIONS]\n       %(prog)s COMMAND [PATH] [OPTIONS]"
 
 
-class _Parser(argparse.ArgumentParser):
+class _LoopParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
@@ -185,13 +185,13 @@ def _defaults(program: str) -> argparse.Namespace:
     return argparse.Namespace(command="loop", program=program, debug=False, task=None, **values)
 
 
-def _parser(prog: str, name: str | None) -> _Parser:
+def _parser(prog: str, name: str | None) -> _LoopParser:
     if name:
         about = _COMMANDS[name][1]
-        parser = _Parser(prog=f"{prog} {name}", description=about, allow_abbrev=False)
+        parser = _LoopParser(prog=f"{prog} {name}", description=about, allow_abbrev=False)
     else:
         listed = "\n".join(f"  {name:<11}{about}" for name, (_, about, _) in _COMMANDS.items())
-        parser = _Parser(
+        parser = _LoopParser(
             prog=prog,
             usage=_USAGE,
             description=f"{_ABOUT}\n\ncommands:\n{listed}",

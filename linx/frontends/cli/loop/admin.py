@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from linx.domain.loop.discovery import Undiscovered
+from linx.domain.loop.discovery import DiscoveryFailed
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import engine_of, repo_of, words_of
 from linx.frontends.cli.tools import show_findings
@@ -24,7 +24,7 @@ async def init(client: "Client", args: Namespace) -> int:
 async def doctor(client: "Client", args: Namespace) -> int:
     try:
         repo = repo_of(client, args)
-    except Undiscovered:
+    except DiscoveryFailed:
         repo = None
         output.notice(
             "There is no repo here, so no repo's files are checked. Name one with --repo."

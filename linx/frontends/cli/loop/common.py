@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import Source
+from linx.domain.loop.discovery import DiscoverySource
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import take_engine
-from linx.presentation.wording import Words, choose_language
+from linx.presentation.wording import Translator, choose_language
 
 if TYPE_CHECKING:
     from linx.client import Client
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 Row = tuple[str, str | Iterable[str]]
 
 
-def words_of(args: Namespace) -> Words:
-    return Words(choose_language(args.lang, args.program, os.environ))
+def words_of(args: Namespace) -> Translator:
+    return Translator(choose_language(args.lang, args.program, os.environ))
 
 
 def command_of(args: Namespace) -> str:
@@ -47,7 +47,7 @@ def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> s
     if len(paths) > 1:
         raise BadInput(f"This command takes one path at most, not {' and '.join(paths)}.")
     found = setup.discovery.find_repo(os.getcwd(), paths, repo=args.repo, docs=args.docs)
-    if found.source is Source.NEW_PROJECT and not may_be_new:
+    if found.source is DiscoverySource.NEW_PROJECT and not may_be_new:
         raise BadInput(f"The repo {found.path} does not exist. Check the path.")
     return found.path
 
@@ -80,7 +80,7 @@ def say(args: Namespace, text: str, style: str | None = None) -> None:
         output.line(text, style)
 
 
-def rows(words: Words, *facts: Row) -> str:
+def rows(words: Translator, *facts: Row) -> str:
     """Each label with its text or its list. An empty one is left out."""
     lines = []
     for key, value in facts:

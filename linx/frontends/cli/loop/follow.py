@@ -24,7 +24,7 @@ from linx.frontends.cli.loop.common import words_of
 from linx.frontends.cli.loop.progress import Progress
 from linx.frontends.cli.printer import show_request
 from linx.ports.detached import Steered
-from linx.presentation.wording import Words
+from linx.presentation.wording import Translator
 from linx.protocols.codec import to_json
 
 T = TypeVar("T")
@@ -54,16 +54,16 @@ async def follow_as_lines(run: Steered[T], args: Namespace) -> T:
     run.subscribe(_print_json if args.json else Progress(words))
     if not can_answer(args):
         return await run.result()
-    desk = _Desk(run, words)
+    desk = _RunPrompter(run, words)
     run.subscribe(desk.notice)
     async with _beside(desk.serve()):
         return await run.result()
 
 
-class _Desk:
+class _RunPrompter:
     """Reads stdin only while there is something to answer: later lines are for later questions."""
 
-    def __init__(self, run: Steered[object], words: Words) -> None:
+    def __init__(self, run: Steered[object], words: Translator) -> None:
         self._run, self._words = run, words
         self._open: dict[str, _Matter] = {}
         self._changed = asyncio.Event()

@@ -12,8 +12,8 @@ from linx.domain.events import Event, Refusal, SessionNote, ToolCall
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import indented, rows, say, words_of
 from linx.frontends.text import one_line
-from linx.presentation.wording import Words, duration
-from linx.presentation.wording.telling import (
+from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.sentences import (
     because,
     counts,
     describe,
@@ -29,7 +29,7 @@ WORK_LEFT = 4
 class Progress:
     """Subscribe it to a run."""
 
-    def __init__(self, words: Words) -> None:
+    def __init__(self, words: Translator) -> None:
         self._words = words
         self._warned: set[str] = set()
 
@@ -92,7 +92,7 @@ def _headline(result: RunResult) -> str:
     return f"ending.{result.ending}"
 
 
-def _refusal(refusal: Refusal, words: Words) -> str:
+def _refusal(refusal: Refusal, words: Translator) -> str:
     text = because(refusal.message, refusal.reason)
     flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
     return f"{text}\n{words('refusal.rules', flags=flags)}" if flags else text

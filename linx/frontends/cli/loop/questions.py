@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from linx._util.text import is_yes, plain
 from linx.domain.errors import NobodyToAsk
-from linx.domain.loop.discovery import Target, Undiscovered
+from linx.domain.loop.discovery import DiscoveryFailed, Target
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.loop.arguments import WordKind, kinds_of
 from linx.frontends.cli.loop.common import command_of, words_of
@@ -71,7 +71,7 @@ class Questions:
         while True:
             try:
                 return self._setup.discovery.find(os.getcwd(), paths, **named)
-            except Undiscovered as missing:
+            except DiscoveryFailed as missing:
                 named[missing.item] = await self._path(missing)
 
     async def engine(self, named: str | None, repo: str) -> str | None:
@@ -111,7 +111,7 @@ class Questions:
         remedy = self._words("remedy.engine", engines=", ".join(offer.available))
         return await self._pick(self._words("ask.engine"), choices, remedy)
 
-    async def _path(self, missing: Undiscovered) -> str:
+    async def _path(self, missing: DiscoveryFailed) -> str:
         item, candidates = missing.item, missing.candidates
         choices = self._list(f"ask.which.{item}", candidates, candidates) if candidates else {}
         question = self._words("ask.pick" if candidates else f"ask.{item}")

@@ -10,7 +10,7 @@ from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import command_of, repo_of, rows, say, words_of
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
-from linx.presentation.wording.telling import some
+from linx.presentation.wording.sentences import some
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:

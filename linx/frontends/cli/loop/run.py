@@ -26,7 +26,7 @@ from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.sheet import plan_event, sheet
 from linx.frontends.cli.loop.status import next_task
-from linx.services.delivery.recovery import GaveUp
+from linx.services.delivery.recovery import RecoveryExhausted
 from linx.services.delivery.run import Run, Stopped
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ async def analyze(client: "Client", args: Namespace) -> int:
         return _declined(args, "cancelled")
     try:
         return await _Confirmation(client, args, questions, target, engine, request).carry_out()
-    except (GaveUp, Stopped) as error:
+    except (RecoveryExhausted, Stopped) as error:
         output.error(str(error))
         return WORK_LEFT
 

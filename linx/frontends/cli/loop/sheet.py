@@ -7,11 +7,11 @@ from typing import Any
 from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS
-from linx.domain.loop.discovery import Found, Target
+from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli.loop.common import rows
-from linx.presentation.wording import Words
-from linx.presentation.wording.telling import (
+from linx.presentation.wording import Translator
+from linx.presentation.wording.sentences import (
     because,
     counts,
     held_edit,
@@ -27,7 +27,7 @@ _UPCOMING = 5
 _PASSING = (Hindrance.DEPENDENCY, Hindrance.STAGE)
 
 
-def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: Words) -> str:
+def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: Translator) -> str:
     """`rules` are the configured ones, which apply beside the plan's own."""
     analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
     fit = words(f"sheet.match.{analysis.compatibility}")
@@ -97,7 +97,7 @@ def plan_event(plan: Plan, host: str) -> dict[str, Any]:
     }
 
 
-def _found(found: Found, words: Words) -> str:
+def _found(found: DiscoveredPath, words: Translator) -> str:
     return words(
         "sheet.found",
         path=found.path,
@@ -106,7 +106,7 @@ def _found(found: Found, words: Words) -> str:
     )
 
 
-def _limits(plan: Plan, words: Words) -> Iterator[str]:
+def _limits(plan: Plan, words: Translator) -> Iterator[str]:
     policy, options = plan.policy, plan.options
     risk = max((task.risk for task in plan.to_prove), key=RISKS.index, default=RISKS[0])
     yield words("sheet.risk", risk=risk)
@@ -131,7 +131,7 @@ def _limits(plan: Plan, words: Words) -> Iterator[str]:
             yield words("sheet.copy", globs=", ".join(plan.worktree.copy))
 
 
-def _boundary(plan: Plan, configured: ApprovalsConfig, words: Words) -> Iterator[str]:
+def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Iterator[str]:
     yield words("sheet.free")
     yield words("sheet.asks")
     for key, rules in (
@@ -142,7 +142,7 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Words) -> Iterator
             yield words(key, rules=", ".join(rules))
 
 
-def _notes(plan: Plan, words: Words) -> Iterator[str]:
+def _notes(plan: Plan, words: Translator) -> Iterator[str]:
     yield words("note.ignored_files" if plan.protected else "note.no_git")
     if plan.protected and plan.options.jobs == 1:
         yield words("note.in_place")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.common import options_of, repo_of, rows, words_of
-from linx.presentation.wording.telling import (
+from linx.presentation.wording.sentences import (
     counts,
     held_edit,
     local_time,

@@ -15,9 +15,9 @@ from linx.domain.delivery.result import Ending, RunResult, RunState
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
 from linx.presentation.wording import Language
-from linx.services.delivery.crew import Crew, NoAnswer
+from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.ledger import Ledger
-from linx.services.delivery.recovery import GaveUp
+from linx.services.delivery.recovery import RecoveryExhausted
 from linx.services.delivery.run import Stopped
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.workspace import Workspace
@@ -37,13 +37,13 @@ async def prove_all(scheduler: Scheduler) -> Ending:
 
 
 @attrs.define(kw_only=True)
-class Conductor:
+class RunDriver:
     """Runs an open Ledger's Tasks. Only one may be at work in a workspace at a time.
 
     `course` drives the Scheduler, and `amend` adds what only the caller knows to the result.
     """
 
-    crew: Crew
+    crew: AgentRunner
     ledger: Ledger
     selection: Selection = attrs.field(factory=Selection)
     course: Course = prove_all
@@ -87,7 +87,7 @@ class Conductor:
             return RunResult(ending=stop.ending)
         except NoAnswer as error:
             return RunResult(ending=Ending.PASSES_SPENT, error=str(error))
-        except GaveUp as error:
+        except RecoveryExhausted as error:
             return RunResult(
                 ending=Ending.OUT_OF_RECOVERY,
                 error=self.crew.parts.secrets.mask(str(error.failure)),
@@ -136,7 +136,7 @@ class Conductor:
         if self.crew.approval_timeout:
             asked, repo = event.event, self.crew.job.workspace
             self._mail(
-                alerts.ApprovalWaiting(
+                alerts.ApprovalAlert(
                     repo=repo, task=event.task_id, request=asked.message, expires=asked.expires
                 )
             )
@@ -145,7 +145,7 @@ class Conductor:
         """Also waits for the mails that are still on their way."""
         repo, counts = self.crew.job.workspace, self.ledger.backlog.summary
         self._mail(
-            alerts.RunEnded(
+            alerts.RunEndedAlert(
                 repo=repo, state=state, done=counts.done, total=counts.total, message=message
             )
         )

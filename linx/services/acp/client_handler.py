@@ -27,7 +27,7 @@ from linx.services.acp.late_output import QUIET_SECONDS, LateOutput
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
-class Listener:
+class ClientHandler:
     """Outside a turn nothing is approved, and what the agent replays is not shown again."""
 
     def __init__(self, host: AgentHost, late_output: LateOutput) -> None:

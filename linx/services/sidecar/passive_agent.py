@@ -13,7 +13,7 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, at
 from linx.services.session.session import Session
 
 
-class Onlooker:
+class PassiveAgent:
     """An Agent that does nothing itself. It reports what the traffic shows."""
 
     credential = "its own sign-in"

@@ -21,10 +21,10 @@ from linx.domain.rules.boundary import Boundary
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
 from linx.ports.tree import WorkingTree
-from linx.services.delivery.job import Job, Parts, Step
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls, Stopped
-from linx.services.delivery.seat import Seat
+from linx.services.delivery.spec import RunServices, RunSpec, Step
+from linx.services.delivery.worker_session import WorkerSession
 from linx.services.session.options import SessionOptions
 
 T = TypeVar("T")
@@ -44,8 +44,8 @@ class Tally:
     refusals: tuple[Refusal, ...] = ()
 
 
-class Crew:
-    def __init__(self, parts: Parts, job: Job, controls: Controls) -> None:
+class AgentRunner:
+    def __init__(self, parts: RunServices, job: RunSpec, controls: Controls) -> None:
         self.parts, self.job, self.controls = parts, job, controls
         self.total = Tally()
         # What each Task has used since its Delivery last took it from here.
@@ -92,7 +92,7 @@ class Crew:
             waiting.clear()
             return briefs.steering(passed_on)
 
-        async def talk(seat: Seat, opening: str) -> tuple[str, str]:
+        async def talk(seat: WorkerSession, opening: str) -> tuple[str, str]:
             report = await seat.say(f"{opening}\n\n{steering()}".rstrip())
             while waiting:
                 report = await seat.say(steering())
@@ -103,7 +103,7 @@ class Crew:
     async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
 
-        async def talk(seat: Seat, opening: str) -> T:
+        async def talk(seat: WorkerSession, opening: str) -> T:
             try:
                 return read(await seat.say(opening))
             except WrongField as error:
@@ -125,7 +125,7 @@ class Crew:
         return changed
 
     @contextlib.asynccontextmanager
-    async def seat(self, step: Step) -> AsyncIterator[Seat]:
+    async def seat(self, step: Step) -> AsyncIterator[WorkerSession]:
         """A fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: Event) -> None:
@@ -133,7 +133,7 @@ class Crew:
                 self.count(step, event.usage, event.refusals)
 
         async with self.parts.sessions.open(self._options(step)) as session:
-            seat = Seat(
+            seat = WorkerSession(
                 session=session,
                 step=step,
                 controls=self.controls,
@@ -145,7 +145,9 @@ class Crew:
             session.subscribe(seat.hear)
             yield seat
 
-    async def _call(self, step: Step, brief: str, talk: Callable[[Seat, str], Awaitable[T]]) -> T:
+    async def _call(
+        self, step: Step, brief: str, talk: Callable[[WorkerSession, str], Awaitable[T]]
+    ) -> T:
         async def act(again: bool) -> T:
             self.mind_budget()
             async with self._logged_seat(step) as seat:
@@ -171,7 +173,7 @@ class Crew:
         return self._recoveries[engine]
 
     @contextlib.asynccontextmanager
-    async def _logged_seat(self, step: Step) -> AsyncIterator[Seat]:
+    async def _logged_seat(self, step: Step) -> AsyncIterator[WorkerSession]:
         engine, model = self.job.agent_for(step.task)
         name = PurePath(engine).name + _LOG_NAMES.get(step.phase, "-analysis")
         async with self.seat(step) as seat:

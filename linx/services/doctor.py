@@ -24,7 +24,7 @@ _OLDEST_GIT = (2, 38)
 
 
 @attrs.frozen(kw_only=True)
-class Checkup:
+class Doctor:
     """What is merely not set up is no failure, as long as something can answer."""
 
     _machine: Mapping[str, Callable[[], str]]

@@ -13,7 +13,7 @@ _NOT_SPEECH = re.compile(rf"\s*(?:(?P<notice>{_NOTICES})|{_ERRORS})")
 _LONGEST_ERROR = 4000
 
 
-class Speech:
+class AgentTextFilter:
     """An error comes as one last chunk, where a model that only talks about one goes on."""
 
     def __init__(self, emit: Callable[[Event], None]) -> None:

@@ -23,7 +23,7 @@ OUTPUT_LIMIT = 50_000
 
 
 @attrs.frozen(kw_only=True)
-class Means:
+class ToolServices:
     """What the tools touch the world with. `env` is added to a command's environment."""
 
     folders: Folders
@@ -35,8 +35,8 @@ class Means:
 
 
 @attrs.frozen
-class Workplace:
-    means: Means
+class ToolContext:
+    means: ToolServices
     host: AgentHost
 
     @property

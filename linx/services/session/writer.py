@@ -37,7 +37,7 @@ def thread_of(record: SessionRecord) -> ThreadRecord:
 
 
 @attrs.define(kw_only=True)
-class SessionBook:
+class SessionWriter:
     """Nothing reaches the store until there is something to keep, so looking leaves no trace."""
 
     record: SessionRecord

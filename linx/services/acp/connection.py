@@ -11,7 +11,7 @@ from linx._util.timeouts import awake_timeout
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
-from linx.protocols.acp.turn import Report
+from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 from linx.services.acp.peer import Peer
 
@@ -36,7 +36,7 @@ class Program:
 
 
 @attrs.define(kw_only=True)
-class Link:
+class AgentConnection:
     archive: Callable[[str, str], None]
     mask: Callable[[str], str]
     linx_version: str
@@ -113,11 +113,11 @@ class Link:
     def begin_turn(self) -> None:
         self._noise, self._wrote_stderr = 0, False
 
-    def report(self, error: Disconnected) -> Report:
+    def report(self, error: Disconnected) -> ErrorReport:
         """Only what it wrote in this turn can tell the class: older warnings are no cause."""
         recent = f"{self._tail[-_SHOWN:] if self._wrote_stderr else ''} {self._stray_line}"
         found = classify(text=recent) if self.peer else FailureClass.ENVIRONMENT
-        return Report(str(error), found, recent)
+        return ErrorReport(str(error), found, recent)
 
     async def close(self) -> None:
         if self.peer is not None:

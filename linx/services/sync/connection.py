@@ -19,7 +19,7 @@ T = TypeVar("T")
 ANSWER_SECONDS = 2
 
 
-class Link:
+class PodConnection:
     def __init__(self, login: Login, parts: "AccountParts", changed: Callable[[], None]) -> None:
         self.login, self.web_id, self.parts, self.changed = login, login.web_id, parts, changed
         self.offline = False

@@ -33,7 +33,7 @@ def still_is(pid: int, started: float) -> bool:
     return now_started is not None and abs(now_started - started) <= _START_TIME_SLACK
 
 
-class Family:
+class ProcessTree:
     """The processes of a session, those that inherited a mark, and all their descendants.
 
     The mark is an environment variable, so it also finds a daemon that left the session and

@@ -17,7 +17,7 @@ from linx.services.delivery.run import Controls
 from linx.services.loop.records import as_written
 
 
-class FileBoard:
+class BacklogFileView:
     """A file that someone has damaged is left as it is, and the run goes on with what it knew."""
 
     def __init__(self, files: LoopFiles, controls: Controls) -> None:

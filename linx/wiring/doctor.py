@@ -4,14 +4,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from linx.adapters.system import machine
-from linx.services.checkup import Checkup
+from linx.services.doctor import Doctor
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
 
 
-def checkup(w: "Wiring") -> Checkup:
-    return Checkup(
+def checkup(w: "Wiring") -> Doctor:
+    return Doctor(
         machine={
             "Python": machine.python,
             "linx home": partial(machine.private, w.homes.linx),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from linx.client import Client
 from linx.frontends.tui import items
-from linx.frontends.tui.stage import Stage
+from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.terminal import Terminal
 from linx.presentation.commands import split_command
 
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation
 
 
-class Outbox:
-    def __init__(self, client: Client, stage: Stage, terminal: Terminal) -> None:
+class InputQueue:
+    def __init__(self, client: Client, stage: ConversationView, terminal: Terminal) -> None:
         self._client, self._stage, self._terminal = client, stage, terminal
         self._waiting: deque[tuple[str, bool]] = deque()
         self._added = asyncio.Event()

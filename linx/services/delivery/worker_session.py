@@ -9,8 +9,8 @@ from linx._util.timeouts import AwakeTimer
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, TaskParked, WorkerEvent
 from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
-from linx.services.delivery.job import Step
 from linx.services.delivery.run import Controls, request_id
+from linx.services.delivery.spec import Step
 from linx.services.session.session import Session
 
 # An agent that asks for one forbidden thing after another still comes to an end.
@@ -18,7 +18,7 @@ _MOST_REFUSED_TURNS = 10
 
 
 @attrs.define(kw_only=True)
-class Seat:
+class WorkerSession:
     """`before_turn` raises if the run may make no more calls. `parks` if requests wait at all."""
 
     session: Session

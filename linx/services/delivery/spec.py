@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import attrs
 
-from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.issue import SYMPHONY_CHAT, Task
 from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
@@ -21,7 +21,7 @@ from linx.services.session.sessions import Sessions
 
 
 @attrs.frozen(kw_only=True)
-class Parts:
+class RunServices:
     """`shell` runs the checks, and `search_path` is the PATH that linx was started with."""
 
     sessions: Sessions
@@ -45,7 +45,7 @@ class Parts:
 
 
 @attrs.frozen(kw_only=True)
-class Job:
+class RunSpec:
     """`policy` has the options applied. `scope` goes before its Tasks' ids in the store."""
 
     workspace: str
@@ -54,7 +54,7 @@ class Job:
     policy: Policy = attrs.field(factory=Policy)
     options: RunOptions = attrs.field(factory=RunOptions)
     worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
-    background: Background = attrs.field(factory=Background)
+    background: BriefContext = attrs.field(factory=BriefContext)
     issue_id: str | None = None
     chat: str = SYMPHONY_CHAT
     thread_id: str | None = None

@@ -15,7 +15,7 @@ from linx.domain.record import Record
 from linx.domain.sync import Page
 from linx.ports.pod import R, Settleable
 from linx.protocols.codec import from_json, to_json
-from linx.services.sync.link import Link
+from linx.services.sync.connection import PodConnection
 
 # Stands for the key in a remembered Credential. A real key has no spaces.
 KEY_IN_POD = "in your Pod"
@@ -23,10 +23,10 @@ READ_SECONDS, BACKGROUND_READ_SECONDS = 4, 120
 _REMEMBERED = (Provider, Credential)
 
 
-class Vault:
+class KeyStore:
     """A Pod. Every read and write of a Provider or Credential updates what is remembered."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: PodConnection) -> None:
         self._link, self._outbox = link, link.parts.store.outbox
         self._background_read: asyncio.Task[str | None] | None = None
         self._warned = False

@@ -15,25 +15,25 @@ from linx.domain.delivery.issue import DeliveryState, Task
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
 from linx.domain.usage import Usage
-from linx.presentation.wording import Language, Words
+from linx.presentation.wording import Language, Translator
 
 _MOST_NAMES = 10
 _PAYERS = ("payer.own", "payer.key", "payer.keyless", "payer.login")
 _ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
 
 
-def describe(event: Event, words: Words) -> str | None:
+def describe(event: Event, words: Translator) -> str | None:
     """What a person who follows a run is told, or None for an event that is not worth a line."""
     text = _sentence(event, words)
     task_id = getattr(event, "task_id", None)
     return f"[{task_id}] {text}" if text and task_id else text
 
 
-def counts(summary: Summary, words: Words) -> str:
+def counts(summary: Summary, words: Translator) -> str:
     return words("counts", **attrs.asdict(summary))
 
 
-def used(time: str, usage: Usage, words: Words) -> str:
+def used(time: str, usage: Usage, words: Translator) -> str:
     """Say what some work took: its time, its tokens, and its cost where that is known."""
     text = words("used", time=time, tokens=usage.total)
     return words("used.cost", used=text, cost=dollars(usage.cost)) if usage.cost else text
@@ -43,27 +43,29 @@ def task_name(task: Task) -> str:
     return f"[{task.id}] {task.title}"
 
 
-def some(names: Sequence[str], words: Words) -> str:
+def some(names: Sequence[str], words: Translator) -> str:
     """The first few, and how many are left out."""
     first, rest = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
     return words("more", names=first, count=rest) if rest > 0 else first
 
 
-def why_not(obstacle: Obstacle, words: Words) -> str:
+def why_not(obstacle: Obstacle, words: Translator) -> str:
     cycle = obstacle.hindrance is Hindrance.CYCLE
     names = " -> ".join(obstacle.names) if cycle else some(obstacle.names, words)
     return words(f"obstacle.{obstacle.hindrance}", id=obstacle.task_id, names=names or "-")
 
 
-def held_edit(edit: HeldEdit, words: Words) -> str:
+def held_edit(edit: HeldEdit, words: Translator) -> str:
     key = "edit.removed" if edit.removed else "edit.weakened"
     return words(key, id=edit.task_id, names="; ".join(edit.criteria + edit.checks))
 
 
-def payer(credential: str, words: Words) -> str:
+def payer(credential: str, words: Translator) -> str:
     """Agents say who pays in English. A phrase that the tables lack is shown as it is."""
     for key in _PAYERS:
-        if found := re.fullmatch(Words(Language.EN)(key, provider="(?P<provider>.+)"), credential):
+        if found := re.fullmatch(
+            Translator(Language.EN)(key, provider="(?P<provider>.+)"), credential
+        ):
             return words(key, **found.groupdict())
     return credential
 
@@ -76,7 +78,7 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def _sentence(event: Event, words: Words) -> str | None:
+def _sentence(event: Event, words: Translator) -> str | None:
     match event:
         case events.RunStarted():
             return words("run.started", engine=event.engine, repo=event.repo)
@@ -104,14 +106,14 @@ def _sentence(event: Event, words: Words) -> str | None:
     return None
 
 
-def _phase(event: events.PhaseStarted, words: Words) -> str:
+def _phase(event: events.PhaseStarted, words: Translator) -> str:
     phase = words(f"phase.{event.phase}")
     if event.phase is not Phase.TASK:
         return phase
     return words("run.attempt", phase=phase, strategy=event.strategy, attempt=event.attempt)
 
 
-def _task_end(event: events.TaskEnded, words: Words) -> str:
+def _task_end(event: events.TaskEnded, words: Translator) -> str:
     if not event.delivery.accepted:
         state = event.delivery.state
         return words(f"task.{state}" if state in _ENDS else "task.left")
@@ -119,7 +121,7 @@ def _task_end(event: events.TaskEnded, words: Words) -> str:
     return words(key, done=event.summary.done, total=event.summary.total)
 
 
-def _wait(event: events.WaitStarted, words: Words) -> str:
+def _wait(event: events.WaitStarted, words: Translator) -> str:
     return words(
         "run.wait",
         engine=event.engine,
@@ -131,7 +133,7 @@ def _wait(event: events.WaitStarted, words: Words) -> str:
     )
 
 
-def _worker(event: Event, words: Words) -> str | None:
+def _worker(event: Event, words: Translator) -> str | None:
     match event:
         case ApprovalRequired():
             return words("run.asks", request=event.request.subject)

@@ -17,7 +17,7 @@ _USER_VARIABLE = re.compile(r"""\$(HOME\b|\{HOME\})["']?""")
 _ROOTED_PATH = re.compile(r"""(?<![\w./~-])~?/[^\s"'`;&|<>(),:]*""")
 
 
-class Places:
+class PathResolver:
     """Resolves the paths of one Request, and notes whether any leads into linx's own folders.
 
     A `folder` is absolute, or UNKNOWN.

@@ -6,14 +6,14 @@ from datetime import timedelta
 from linx.domain.record import Record
 from linx.domain.sync import as_remote
 from linx.ports.pod import Settleable
-from linx.services.sync.link import Link
+from linx.services.sync.connection import PodConnection
 
 LOOK_BACK = timedelta(days=7)
 LOOK_SECONDS = 30
 
 
-class Elsewhere:
-    def __init__(self, link: Link) -> None:
+class RemoteRequests:
+    def __init__(self, link: PodConnection) -> None:
         self._link, self._store = link, link.parts.store
         self._marks: dict[str, str] = {}
         self._seen: dict[tuple[str, str], Record] = {}

@@ -9,12 +9,12 @@ from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, name_some
 from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.job import Step
+from linx.services.delivery.spec import Step
 from linx.services.delivery.workspace import Workspace, checkpoint_name
 
 
 @attrs.frozen
-class Setback:
+class LandingFailure:
     """Why proven work did not land. The worker goes on from `base`."""
 
     fault: Fault
@@ -23,7 +23,7 @@ class Setback:
     counts: bool = True
 
 
-class Place(Protocol):
+class TaskFolder(Protocol):
     @property
     def tree(self) -> WorkingTree: ...
 
@@ -33,7 +33,7 @@ class Place(Protocol):
     async def tidied(self, snapshot: Snapshot) -> Snapshot:
         """The files after a check or a review, less what those left behind if that is safe."""
 
-    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback: ...
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | LandingFailure: ...
 
     async def shelve(self, delivery: Delivery) -> Delivery:
         """Put the work out of the way of other Tasks, in the Delivery's `shelf`."""
@@ -70,7 +70,7 @@ class InPlace:
     async def tidied(self, snapshot: Snapshot) -> Snapshot:
         return await self.tree.snapshot()
 
-    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback:
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | LandingFailure:
         return await self._workspace.accept(delivery)
 
     async def shelve(self, delivery: Delivery) -> Delivery:
@@ -105,7 +105,7 @@ class InWorktree:
         await self.tree.reset(snapshot)
         return snapshot
 
-    async def land(self, delivery: Delivery, step: Step) -> Delivery | Setback:
+    async def land(self, delivery: Delivery, step: Step) -> Delivery | LandingFailure:
         workspace, repository = self._workspace, self._workspace.repository
         assert repository and delivery.base and delivery.result
         async with workspace.merging:
@@ -116,25 +116,29 @@ class InWorktree:
             merge = await repository.merge(base=delivery.base, result=delivery.result, onto=now)
             edited = {path for arrival in arrivals for path in arrival.edited}
             if theirs := tuple(path for path in merge.conflicts if path in edited):
-                return Setback(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
+                return LandingFailure(
+                    Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base
+                )
             if merge.snapshot != delivery.result:
                 await self.tree.reset(merge.snapshot, untouched=True)
             if merge.conflicts:
-                return Setback(Fault.CONFLICT, _conflict(merge.conflicts), now, not overtaken)
+                return LandingFailure(
+                    Fault.CONFLICT, _conflict(merge.conflicts), now, not overtaken
+                )
             if merge.snapshot != delivery.result or self._neighbours:
                 commands = dict.fromkeys(delivery.checks) | self._neighbours
                 runs = await self._checks.until_failure(step, commands)
                 if runs and not runs[-1].passed:
                     await self.tree.reset(merge.snapshot)
                     detail = f"Merged with the latest files, {runs[-1]}"
-                    return Setback(Fault.FAILS_MERGED, detail, now, not overtaken)
+                    return LandingFailure(Fault.FAILS_MERGED, detail, now, not overtaken)
             await workspace.keep(delivery, "base", now)
             try:
                 return await workspace.accept(
                     attrs.evolve(delivery, base=now, result=merge.snapshot)
                 )
             except EditedMeanwhile as error:
-                return Setback(Fault.USER_EDITED, str(error), now)
+                return LandingFailure(Fault.USER_EDITED, str(error), now)
 
     async def shelve(self, delivery: Delivery) -> Delivery:
         if (work := await self.tree.snapshot()) == delivery.base:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation
 
 
-class Stage:
+class ConversationView:
     """It is drawn before there is a Conversation, and lasts from one Session to the next."""
 
     def __init__(self, client: Client, terminal: Terminal) -> None:
@@ -71,7 +71,7 @@ class Stage:
 
     def say(self, text: str) -> None:
         """linx's own words. They may end with an address to open, which is too long to select."""
-        self.show(items.Listing(text))
+        self.show(items.ListingItem(text))
         if items.is_address(address := text.rpartition("\n")[2]):
             self.feed.last_reply = address
             self.show(items.aside(f"{LABELS['copy']} copies the address.", close=True))

@@ -12,11 +12,11 @@ from linx.domain.turn import TICK, Reply
 from linx.ports.clock import Clock
 from linx.ports.journal import Journals, Replay
 from linx.ports.pod import LocalStore
-from linx.services.session.book import thread_of
+from linx.services.session.writer import thread_of
 
 
 @attrs.frozen(kw_only=True)
-class CatchUp:
+class CrashRecovery:
     store: LocalStore
     journals: Journals
     clock: Clock

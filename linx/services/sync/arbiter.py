@@ -9,7 +9,7 @@ import asyncio
 from linx.domain.errors import LinxError, NotFound, PodUnreachable
 from linx.domain.sync import is_pending, with_outcome_of
 from linx.ports.pod import Settleable
-from linx.services.sync.link import Link
+from linx.services.sync.connection import PodConnection
 
 POD_SECONDS = 2
 # A request that is decided at once, by a callback or for lack of anyone to ask, is never offered.
@@ -17,8 +17,8 @@ OFFER_AFTER_SECONDS = 0.02
 RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 4
 
 
-class Race:
-    def __init__(self, link: Link) -> None:
+class RemoteArbiter:
+    def __init__(self, link: PodConnection) -> None:
         self._link, self._parts, self._store = link, link.parts, link.parts.store
         # For each request that this process watches, its way into the Pod, once that has begun.
         self._offers: dict[str, asyncio.Task[None] | None] = {}

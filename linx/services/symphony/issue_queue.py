@@ -12,7 +12,7 @@ from linx.services.symphony.issue_run import IssueRun
 from linx.services.symphony.parts import SymphonyParts
 
 
-class Dispatches:
+class IssueQueue:
     def __init__(
         self,
         parts: SymphonyParts,

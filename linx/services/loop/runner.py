@@ -9,7 +9,7 @@ import attrs
 from linx._util.ids import new_id
 from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog, Selection
-from linx.domain.delivery.briefs import Background
+from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import with_default_checks
 from linx.domain.delivery.issue import Issue, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
@@ -17,35 +17,35 @@ from linx.domain.errors import BadInput
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
-from linx.services.delivery.conduct import Conductor, Course, prove_all
-from linx.services.delivery.crew import Crew
-from linx.services.delivery.job import Job, Parts
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.driver import Course, RunDriver, prove_all
 from linx.services.delivery.ledger import Ledger
 from linx.services.delivery.run import Controls
 from linx.services.delivery.scheduler import Scheduler
+from linx.services.delivery.spec import RunServices, RunSpec
 from linx.services.loop.analysis import analyse
-from linx.services.loop.board import FileBoard
+from linx.services.loop.backlog_view import BacklogFileView
 from linx.services.loop.records import UNDONE, Records, as_written, closed, scope_of
 from linx.services.loop.status import StatusWriter
 
 
-class Runner:
+class LoopRunner:
     """The caller holds the repo's lock."""
 
-    def __init__(self, parts: Parts, controls: Controls, files: LoopFiles) -> None:
+    def __init__(self, parts: RunServices, controls: Controls, files: LoopFiles) -> None:
         self._parts, self._controls, self._files = parts, controls, files
-        self._board = FileBoard(files, controls)
+        self._board = BacklogFileView(files, controls)
 
     async def confirmed(self, plan: Plan) -> RunResult:
         issue = attrs.evolve(await self._issue(plan), held_passes=plan.policy.max_passes)
-        job = Job(
+        job = RunSpec(
             workspace=plan.repo,
             engine=plan.engine,
             scope=issue.scope,
             policy=plan.policy,
             options=plan.options,
             worktree=plan.worktree,
-            background=Background(
+            background=BriefContext(
                 request=plan.request,
                 docs=plan.doc_paths,
                 constraints=plan.constraints,
@@ -58,7 +58,7 @@ class Runner:
         course, resumed = partial(self._to_the_end, plan.docs), issue.id == plan.issue_id
         return await self._run(job, plan.backlog, issue, Selection(), course, resumed)
 
-    async def by_hand(self, job: Job, selection: Selection) -> RunResult:
+    async def by_hand(self, job: RunSpec, selection: Selection) -> RunResult:
         async def course(scheduler: Scheduler) -> Ending:
             await scheduler.drain()
             held = all(delivery.accepted for delivery in scheduler.taken.values())
@@ -72,7 +72,7 @@ class Runner:
 
     async def _run(
         self,
-        job: Job,
+        job: RunSpec,
         backlog: Backlog,
         issue: Issue | None,
         selection: Selection,
@@ -97,8 +97,8 @@ class Runner:
                 )
             return attrs.evolve(result, held=board.held)
 
-        return await Conductor(
-            crew=Crew(parts, job, controls),
+        return await RunDriver(
+            crew=AgentRunner(parts, job, controls),
             ledger=ledger,
             selection=selection,
             course=course,

@@ -33,7 +33,7 @@ _CLIPBOARDS = (
 )
 
 
-class LocalDesk:
+class LocalEditorServices:
     def __init__(
         self,
         home: Path,
