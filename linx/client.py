@@ -12,6 +12,7 @@ from linx.domain.session import BUILT_IN
 from linx.wiring import Given, Wiring
 
 if TYPE_CHECKING:
+    from linx.domain.diagnosis import Diagnosis
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
     from linx.ports.clock import Clock
@@ -19,16 +20,15 @@ if TYPE_CHECKING:
     from linx.ports.identity import Identity
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
+    from linx.ports.prompter import Prompter
+    from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
     from linx.services.account import Account
     from linx.services.acp.backends import Backends
     from linx.services.approval.approvals import Approvals
     from linx.services.conversation.conversation import Conversation
-    from linx.services.conversation.prompter import Prompter
-    from linx.services.diagnosis import Diagnosis
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
-    from linx.services.session.options import ApprovalCallback, QuestionCallback, SessionOptions
     from linx.services.session.session import Files, Schema, Session
     from linx.services.session.sessions import Sessions
     from linx.services.session.threads import Threads
@@ -113,7 +113,7 @@ class Client:
         it through `client.approvals` or the Pod within `approval_timeout` seconds.
         `options` may set the built-in agent's `effort`, `max_tokens` and `temperature`.
         """
-        from linx.services.session.options import SessionOptions
+        from linx.ports.session import SessionOptions
 
         chosen = SessionOptions(
             backend=backend,
@@ -150,7 +150,7 @@ class Client:
 
         The end of the `async with` stops any that still run, so call `wait()` before it.
         """
-        from linx.services.session.options import SessionOptions
+        from linx.ports.session import SessionOptions
 
         options = SessionOptions(
             backend=BUILT_IN,

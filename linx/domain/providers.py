@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import attrs
 
 from linx.domain.dialects import AZURE_HOSTS, DIALECTS, Api
-from linx.domain.errors import BadInput
+from linx.domain.errors import BadInput, NotSignedIn
 from linx.domain.record import Record
 
 EMBEDDED = "local"
@@ -171,3 +171,16 @@ def clean_base_url(pasted: str) -> str:
         raise BadInput(f"A base URL holds no password or query; a key goes in --api-key. {advice}")
     path = re.sub(r"/+(chat/completions|completions|responses|messages|models)/*$", "", url.path)
     return f"{url.scheme}://{url.netloc.lower()}{path.rstrip('/')}"
+
+
+class KeyNeeded(BadInput):
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        super().__init__(f"{provider} needs a key. Pass it with --api-key-stdin or --api-key.")
+
+
+class NotConnected(NotSignedIn):
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        address = "" if provider in BASE_URLS else " --base-url URL"
+        super().__init__(f"{provider} is not connected. Run `linx ai connect {provider}{address}`.")

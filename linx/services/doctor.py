@@ -9,6 +9,7 @@ import attrs
 
 from linx._util.text import count
 from linx.domain.config import Config
+from linx.domain.diagnosis import Diagnosis, diagnose
 from linx.domain.errors import LinxError
 from linx.domain.login import LoggedOut
 from linx.domain.providers import Provider
@@ -16,7 +17,6 @@ from linx.domain.rules.rules import Rules
 from linx.ports.commands import CommandRunner
 from linx.services.account import Account
 from linx.services.acp.backends import Backends
-from linx.services.diagnosis import Diagnosis, diagnose
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
 

@@ -20,13 +20,20 @@ from linx.domain.errors import (
 )
 from linx.domain.events import AssistantDelta, AssistantRestarted, Event
 from linx.domain.model_options import ModelOptions
-from linx.domain.providers import BASE_URLS, EMBEDDED, EMBEDDED_MODELS, Connection, provider_id
+from linx.domain.providers import (
+    BASE_URLS,
+    EMBEDDED,
+    EMBEDDED_MODELS,
+    Connection,
+    NotConnected,
+    provider_id,
+)
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message
 from linx.domain.turn import UsageCounted
 from linx.domain.usage import Usage
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
-from linx.services.providers import NotConnected, Providers
+from linx.services.providers import Providers
 
 PROBE_TIMEOUT = 2
 LINX_RUNTIME = "linx"

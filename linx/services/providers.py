@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from linx._util.ids import short_id
-from linx.domain.errors import BadInput, NotSignedIn, PodUnreachable
+from linx.domain.errors import BadInput, PodUnreachable
 from linx.domain.masking import Secrets
 from linx.domain.providers import (
     BASE_URLS,
     Connection,
     Credential,
+    KeyNeeded,
+    NotConnected,
     Provider,
     base_url_of,
     clean_api,
@@ -26,19 +28,6 @@ from linx.domain.providers import (
 from linx.ports.clock import Clock
 from linx.ports.pod import Pod
 from linx.services.sync.key_store import KEY_IN_POD, KeyStore
-
-
-class KeyNeeded(BadInput):
-    def __init__(self, provider: str) -> None:
-        self.provider = provider
-        super().__init__(f"{provider} needs a key. Pass it with --api-key-stdin or --api-key.")
-
-
-class NotConnected(NotSignedIn):
-    def __init__(self, provider: str) -> None:
-        self.provider = provider
-        address = "" if provider in BASE_URLS else " --base-url URL"
-        super().__init__(f"{provider} is not connected. Run `linx ai connect {provider}{address}`.")
 
 
 @attrs.define

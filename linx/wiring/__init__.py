@@ -27,13 +27,13 @@ if TYPE_CHECKING:
     from linx.ports.inspector import Inspector
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
+    from linx.ports.session import SessionOptions
     from linx.services.account import Account
     from linx.services.acp.backends import Backends
     from linx.services.approval.approvals import Approvals
     from linx.services.loop.loop import Loop
     from linx.services.models import Models
     from linx.services.providers import Providers
-    from linx.services.session.options import SessionOptions
     from linx.services.session.session import Session
     from linx.services.session.sessions import Sessions
     from linx.services.symphony.symphony import Symphony

@@ -3,10 +3,10 @@
 import functools
 from typing import TYPE_CHECKING
 
+from linx.ports.prompter import Prompter
+from linx.ports.session import SessionOptions
 from linx.services.conversation.conversation import Conversation
 from linx.services.conversation.parts import ConversationParts
-from linx.services.conversation.prompter import Prompter
-from linx.services.session.options import SessionOptions
 from linx.wiring.sessions import judge
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from linx.adapters.acp.transports import ProcessLauncher
 from linx.ports.acp import Transport
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from linx.services.sidecar.relay import Relay
 from linx.wiring.backends import children
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from linx.adapters.system.symphony_files import keep_copy
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from linx.services.session.session import Session
 from linx.services.symphony.parts import SymphonyParts
 from linx.services.symphony.symphony import Symphony

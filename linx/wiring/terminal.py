@@ -7,8 +7,8 @@ from linx.adapters.system.editor import LocalEditorServices
 from linx.ports.desk import EditorServices
 
 if TYPE_CHECKING:
+    from linx.ports.prompter import Prompter
     from linx.services.conversation.first_run import FirstRun
-    from linx.services.conversation.prompter import Prompter
     from linx.wiring import Wiring
 
 

@@ -7,8 +7,8 @@ import pytest
 from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.system.clock import SystemClock
 from linx.adapters.system.files import key_of
-from linx.domain.delivery.result import Holder
-from linx.services.loop.detached import Detached, NoRun
+from linx.domain.delivery.result import Holder, NoRun
+from linx.services.loop.detached import Detached
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "hangs up"])

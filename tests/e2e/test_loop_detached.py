@@ -12,8 +12,8 @@ import pytest
 
 import linx
 from linx.domain.approval import Verdict
+from linx.domain.delivery.result import NoRun
 from linx.domain.errors import BadInput, LinxError
-from linx.services.loop.detached import NoRun
 from tests.support.cli import BIN
 from tests.support.loop_command import Shop
 from tests.support.processes import alive, pid_in

@@ -7,9 +7,9 @@ import pytest
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.providers import Provider
 from linx.domain.thread import Attachment
+from linx.ports.session import SessionOptions
 from linx.presentation.commands import COMMANDS
 from linx.services.conversation.slash import HANDLERS
-from linx.services.session.options import SessionOptions
 from tests.support.cli import KEY
 from tests.support.fake_agent import FakeAgent
 from tests.support.sdk import client_with_agent, types

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from linx.services.delivery.recovery import RecoveryExhausted
+from linx.domain.delivery.result import RecoveryExhausted
 from tests.support.loop import LoopProject, analysis, answers, do, task, work
 from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write

@@ -7,7 +7,7 @@ import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Audit
 from linx.domain.events import ApprovalRequired
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from tests.support.deciding import HeldClock, Replies
 from tests.support.fake_agent import FakeAgent
 from tests.support.inspecting import request

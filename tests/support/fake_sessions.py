@@ -4,7 +4,7 @@ import contextlib
 
 import linx
 from linx.domain.events import SessionNote
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from tests.support.fake_agent import FakeAgent
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from linx.adapters.acp.transports import LineReader, MemoryTransport
 from linx.ports.acp import Disconnected
+from linx.ports.peer import RUBBISH_LIMIT, Peer, RpcError
 from linx.protocols import jsonrpc as wire
-from linx.services.acp.peer import RUBBISH_LIMIT, Peer, RpcError
 from tests.support.waiting import until
 
 VALUES = st.recursive(

@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.delivery.backlog import Obstacle, Summary
 from linx.domain.delivery.issue import Task
-from linx.domain.errors import FailureClass
+from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Refusal
 from linx.domain.record import Record
 from linx.domain.usage import Usage
@@ -117,3 +117,37 @@ class Preview:
     brief: str = ""
     obstacles: tuple[Obstacle, ...] = ()
     summary: Summary
+
+
+@attrs.frozen(kw_only=True)
+class Reversal:
+    """`paths` were changed, and the ref `checkpoint` holds the files as they were just before."""
+
+    task_id: str
+    title: str
+    undone: bool
+    paths: tuple[str, ...]
+    checkpoint: str
+    # The Task's own commit, which stays on the branch.
+    commit: str | None
+
+
+class NoRun(LinxError):
+    def __init__(self, repo: str) -> None:
+        super().__init__(f"No run is under way in {repo}. Start one with `linx loop`.")
+
+
+class Stopped(LinxError):
+    def __init__(self, ending: Ending = Ending.STOPPED) -> None:
+        self.ending = ending
+        super().__init__("The run was stopped. Run the same command again to go on.")
+
+
+class RecoveryExhausted(LinxError):
+    def __init__(self, engine: str, failure: AgentFailure, retries: int) -> None:
+        self.engine, self.failure, self.retries = engine, failure, retries
+        tried = f" after {retries} retries" if retries else ""
+        super().__init__(
+            f"Gave up on {engine}{tried} ({failure.failure_class}): {failure}\n"
+            "Run the same command again once it works."
+        )

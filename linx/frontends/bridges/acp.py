@@ -22,11 +22,11 @@ from linx.frontends.cli import output
 from linx.frontends.cli.running import exit_code
 from linx.ports.acp import Transport
 from linx.ports.agent import AgentOptions
+from linx.ports.peer import Peer, RpcError
+from linx.ports.session import SessionOptions
 from linx.protocols import jsonrpc as wire
 from linx.protocols.codec import to_json
 from linx.protocols.jsonrpc import Json, as_text, at
-from linx.services.acp.peer import Peer, RpcError
-from linx.services.session.options import SessionOptions
 
 LISTED_SESSIONS = 200
 _CODE_OF_EXIT = {2: wire.INVALID_PARAMS, 3: wire.AUTH_REQUIRED}

@@ -13,9 +13,9 @@ from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import EndReason, Event
 from linx.domain.turn import CutShort
 from linx.frontends.bridges import acp_shapes
+from linx.ports.session import SessionOptions
 from linx.presentation.commands import COMMANDS, find_command, split_command
 from linx.protocols.jsonrpc import Json, as_object, at
-from linx.services.session.options import SessionOptions
 
 # The editor has its own way to do each of these, and would not learn that they were done.
 _THE_EDITORS_OWN = ("new", "use", "threads", "queue", "hotkeys", "exit")

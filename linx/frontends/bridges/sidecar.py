@@ -6,7 +6,7 @@ from linx.client import Client
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
 from linx.frontends.text import uncoloured
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 
 
 async def serve(client: Client, args: argparse.Namespace) -> int:

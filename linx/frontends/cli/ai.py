@@ -7,11 +7,10 @@ from linx._util.text import columns
 from linx.client import Client
 from linx.domain.dialects import other_addresses, usual_api
 from linx.domain.errors import BadInput
-from linx.domain.providers import Connection, provider_id
+from linx.domain.providers import Connection, KeyNeeded, provider_id
 from linx.frontends.cli import output, reader
 from linx.frontends.text import one_line
 from linx.protocols.codec import to_json
-from linx.services.providers import KeyNeeded
 
 
 async def connect(client: Client, args: Namespace) -> int:

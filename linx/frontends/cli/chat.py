@@ -9,7 +9,7 @@ from linx.domain.session import BUILT_IN
 from linx.frontends.cli import reader
 from linx.frontends.cli.one_turn import one_turn
 from linx.ports.agent import AgentOptions
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 
 
 async def chat(client: Client, args: argparse.Namespace) -> int:

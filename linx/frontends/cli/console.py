@@ -12,8 +12,8 @@ from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
 from linx.frontends.cli import output, reader
+from linx.ports.prompter import Option
 from linx.presentation.typed_input import typed_value
-from linx.services.conversation.prompter import Option
 
 # A request takes no looser yes: from a script, a line such as "ok" may be the next message.
 _YES = {"y": Verdict.ACCEPT, "yes": Verdict.ACCEPT}

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 
 from linx._util.text import title_of
+from linx.app import Session
 from linx.client import Client
 from linx.domain.approval import Decider
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
@@ -12,9 +13,8 @@ from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer
+from linx.ports.session import SessionOptions
 from linx.protocols.codec import to_json
-from linx.services.session.options import SessionOptions
-from linx.services.session.session import Session
 
 # How long a prompt waits for the first byte of a pipe, which a caller may have merely left open.
 PIPE_PATIENCE = 1.0

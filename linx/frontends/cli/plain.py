@@ -10,6 +10,7 @@ import attrs
 
 from linx._util.tasks import end
 from linx._util.text import title_of
+from linx.app import Conversation
 from linx.client import Client
 from linx.domain import events
 from linx.domain.conversation import CommandOutput
@@ -21,8 +22,7 @@ from linx.frontends.cli.console import ANSWERS, Console
 from linx.frontends.cli.one_turn import unanswered
 from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
-from linx.services.conversation.conversation import Conversation
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor

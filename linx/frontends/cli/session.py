@@ -9,8 +9,8 @@ from linx.client import Client
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.frontends.cli import output, reader
 from linx.ports.agent import AgentOptions
+from linx.ports.session import SessionOptions
 from linx.protocols.codec import to_json
-from linx.services.session.options import SessionOptions
 
 
 async def session(client: Client, args: argparse.Namespace) -> int:

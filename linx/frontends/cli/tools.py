@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from linx.client import Client
+from linx.domain.diagnosis import Diagnosis
 from linx.frontends.cli import output
 from linx.frontends.text import one_line
 from linx.protocols.codec import to_json
-from linx.services.diagnosis import Diagnosis
 
 
 async def doctor(client: Client, args: argparse.Namespace) -> int:

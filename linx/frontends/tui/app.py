@@ -9,7 +9,7 @@ from linx.frontends.cli import output
 from linx.frontends.tui import items
 from linx.frontends.tui.chat import Chat
 from linx.frontends.tui.terminal import Terminal, typed_ahead
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 
 
 async def run(

@@ -15,8 +15,8 @@ from linx.frontends.tui.terminal import Terminal
 from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
+    from linx.app import Conversation
     from linx.frontends.tui.workers import Workers
-    from linx.services.conversation.conversation import Conversation
 
 
 class ConversationView:

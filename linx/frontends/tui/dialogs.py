@@ -13,7 +13,7 @@ from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.typed_input import has_words
 
 if TYPE_CHECKING:
-    from linx.services.conversation.prompter import Option
+    from linx.ports.prompter import Option
 
 T = TypeVar("T")
 _MOST_LINES = 12

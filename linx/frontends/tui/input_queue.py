@@ -11,7 +11,7 @@ from linx.frontends.tui.terminal import Terminal
 from linx.presentation.commands import split_command
 
 if TYPE_CHECKING:
-    from linx.services.conversation.conversation import Conversation
+    from linx.app import Conversation
 
 
 class InputQueue:

@@ -14,7 +14,7 @@ from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
 from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
-    from linx.services.account import Account
+    from linx.app import Account
 
 _MOST_QUEUED = 4
 _LOGO: Span = ("accent", "◆ ")

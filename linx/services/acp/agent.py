@@ -13,6 +13,7 @@ from linx.domain.providers import Connection
 from linx.ports.acp import Disconnected
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
+from linx.ports.peer import RpcError
 from linx.protocols.acp.outgoing import attachment_block, primer, text_block
 from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
@@ -21,7 +22,6 @@ from linx.protocols.jsonrpc import Json
 from linx.services.acp.client_handler import ClientHandler
 from linx.services.acp.connection import AgentConnection
 from linx.services.acp.late_output import LateOutput
-from linx.services.acp.peer import RpcError
 from linx.services.acp.programs import Programs
 from linx.services.acp.session import AgentSession
 

@@ -12,11 +12,11 @@ from linx.domain.session import BUILT_IN
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.clock import Clock
+from linx.ports.peer import RpcError
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.protocols.backends.backend import Backend
 from linx.services.acp.agent import AcpAgent, check_its_command, paying
 from linx.services.acp.late_output import LateOutput
-from linx.services.acp.peer import RpcError
 from linx.services.acp.programs import BackendNotInstalled, Programs
 from linx.services.providers import Providers
 

@@ -11,9 +11,9 @@ from linx._util.timeouts import awake_timeout
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
+from linx.ports.peer import Peer
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
-from linx.services.acp.peer import Peer
 
 PROTOCOL_VERSION = 1
 # What one turn may add to the archive from stderr and from lines that are not messages.

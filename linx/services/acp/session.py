@@ -12,6 +12,7 @@ from linx.domain.events import EndReason
 from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
+from linx.ports.peer import RpcError
 from linx.protocols.acp.outgoing import mcp_server
 from linx.protocols.acp.session import Setting, read_mode, read_model, read_usage
 from linx.protocols.acp.turn import ErrorReport
@@ -20,7 +21,6 @@ from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import AUTH_REQUIRED, Json, as_object, as_text, at
 from linx.services.acp.client_handler import ClientHandler
 from linx.services.acp.connection import AgentConnection
-from linx.services.acp.peer import RpcError
 
 # Agents answer a cancel within a second. One that does not is ended.
 STOPPING_SECONDS = 5

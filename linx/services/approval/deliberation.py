@@ -19,8 +19,8 @@ from linx.domain.thread import Message
 from linx.ports.clock import Clock
 from linx.ports.log import Log
 from linx.ports.pod import Arbiter, Settleable
+from linx.ports.session import SessionOptions
 from linx.services.approval.approvals import NOBODY_THERE
-from linx.services.session.options import SessionOptions
 
 if TYPE_CHECKING:
     from linx.services.approval.judge import Judge, Judgement

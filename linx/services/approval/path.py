@@ -33,9 +33,9 @@ from linx.domain.rules.rules import Rules, exact_rules, wider_rules
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
+from linx.ports.session import SessionOptions
 from linx.services.approval.approvals import NOBODY_THERE, Approvals
 from linx.services.approval.deliberation import Asker, Deliberation
-from linx.services.session.options import SessionOptions
 
 if TYPE_CHECKING:
     from linx.services.approval.judge import Judge, Judgement

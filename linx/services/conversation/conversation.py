@@ -13,10 +13,10 @@ from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
+from linx.ports.prompter import Prompter
+from linx.ports.session import SessionOptions
 from linx.presentation.commands import find_command, split_command
 from linx.services.conversation.parts import ConversationParts
-from linx.services.conversation.prompter import Prompter
-from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN
 from linx.ports.desk import EditorServices
 from linx.ports.identity import Dialogue
+from linx.ports.prompter import Option, Prompter
+from linx.ports.session import SessionOptions
 from linx.services.account import Account
-from linx.services.conversation.prompter import Option, Prompter
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
-from linx.services.session.options import SessionOptions
 
 if TYPE_CHECKING:
     from linx.services.acp.backends import Backends

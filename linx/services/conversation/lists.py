@@ -5,8 +5,8 @@ from datetime import datetime
 from linx._util.text import title_of
 from linx.domain.errors import NotFound
 from linx.domain.session import SessionRecord
-from linx.services.conversation.prompter import Option, Prompter
-from linx.services.session.options import SessionOptions
+from linx.ports.prompter import Option, Prompter
+from linx.ports.session import SessionOptions
 from linx.services.session.sessions import Sessions
 
 _RESUME_LIST = 50

@@ -8,8 +8,8 @@ import attrs
 from linx.domain.session import SessionRecord
 from linx.ports.clock import Clock
 from linx.ports.log import Log
+from linx.ports.session import SessionOptions
 from linx.services.account import Account
-from linx.services.session.options import SessionOptions
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 

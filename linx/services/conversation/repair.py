@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN, SessionRecord
+from linx.ports.prompter import Prompter
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.services.conversation.parts import ConversationParts
-from linx.services.conversation.prompter import Prompter
 from linx.services.session.session import Session
 
 

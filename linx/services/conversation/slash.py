@@ -12,10 +12,10 @@ from linx.domain.session import BUILT_IN
 from linx.domain.thread import Role
 from linx.domain.usage import Usage
 from linx.ports.identity import Dialogue
+from linx.ports.prompter import Option, Prompter
 from linx.presentation.commands import COMMANDS, KEYS, LINE_KEYS, find_command
 from linx.services.conversation.delegation import symphony_command
 from linx.services.conversation.lists import age, excerpt, option_of
-from linx.services.conversation.prompter import Option, Prompter
 
 if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation

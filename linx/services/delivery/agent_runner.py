@@ -13,19 +13,19 @@ from linx._util.fields import WrongField
 from linx._util.timeouts import awake_timeout
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted
-from linx.domain.delivery.result import Ending
+from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Event, Refusal, TurnEnded
 from linx.domain.rules.boundary import Boundary
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
+from linx.ports.session import SessionOptions
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.recovery import Recovery
-from linx.services.delivery.run import Controls, Stopped
+from linx.services.delivery.run import Controls
 from linx.services.delivery.spec import RunServices, RunSpec, Step
 from linx.services.delivery.worker_session import WorkerSession
-from linx.services.session.options import SessionOptions
 
 T = TypeVar("T")
 

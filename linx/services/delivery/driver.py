@@ -11,14 +11,12 @@ from linx.domain.delivery import alerts
 from linx.domain.delivery.backlog import Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
 from linx.domain.delivery.issue import IssueStatus
-from linx.domain.delivery.result import Ending, RunResult, RunState
+from linx.domain.delivery.result import Ending, RecoveryExhausted, RunResult, RunState, Stopped
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
 from linx.presentation.wording import Language
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.ledger import Ledger
-from linx.services.delivery.recovery import RecoveryExhausted
-from linx.services.delivery.run import Stopped
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.workspace import Workspace
 

@@ -18,12 +18,12 @@ from linx.domain.delivery.evidence import (
     Standing,
 )
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.result import RecoveryExhausted
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.delivery.weakening import Suspect, hidden_settings, suspect_changes
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.ledger import Ledger
-from linx.services.delivery.recovery import RecoveryExhausted
 from linx.services.delivery.spec import Step
 from linx.services.delivery.task_folders import LandingFailure, TaskFolder
 from linx.services.delivery.workspace import Workspace

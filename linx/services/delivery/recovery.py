@@ -9,8 +9,8 @@ from linx._util.tasks import end
 from linx.domain.delivery import alerts
 from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
 from linx.domain.delivery.policy import NEEDS_A_PERSON
-from linx.domain.delivery.result import Limit
-from linx.domain.errors import AgentFailure, LinxError
+from linx.domain.delivery.result import Limit, RecoveryExhausted
+from linx.domain.errors import AgentFailure
 from linx.presentation.wording import Language
 from linx.services.delivery.run import Controls
 from linx.services.delivery.spec import RunServices, RunSpec, Step
@@ -19,16 +19,6 @@ T = TypeVar("T")
 
 # Timers stand still while a laptop sleeps, so a long wait looks at the clock now and then.
 _LONGEST_SLEEP = 60
-
-
-class RecoveryExhausted(LinxError):
-    def __init__(self, engine: str, failure: AgentFailure, retries: int) -> None:
-        self.engine, self.failure, self.retries = engine, failure, retries
-        tried = f" after {retries} retries" if retries else ""
-        super().__init__(
-            f"Gave up on {engine}{tried} ({failure.failure_class}): {failure}\n"
-            "Run the same command again once it works."
-        )
 
 
 class Recovery:

@@ -17,8 +17,7 @@ from linx.domain.delivery.events import (
     RunNotice,
     WorkerEvent,
 )
-from linx.domain.delivery.result import Ending
-from linx.domain.errors import LinxError
+from linx.domain.delivery.result import Stopped
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
@@ -31,12 +30,6 @@ from linx.ports.clock import Clock
 from linx.services.approval.approvals import Approvals
 
 T = TypeVar("T")
-
-
-class Stopped(LinxError):
-    def __init__(self, ending: Ending = Ending.STOPPED) -> None:
-        self.ending = ending
-        super().__init__("The run was stopped. Run the same command again to go on.")
 
 
 def request_id(event: Event) -> str | None:

@@ -13,10 +13,10 @@ from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.commands import CommandRunner
 from linx.ports.pod import LocalStore
+from linx.ports.session import ApprovalCallback, QuestionCallback
 from linx.ports.tree import Trees
 from linx.services.approval.approvals import Approvals
 from linx.services.delivery.alerts import Alerts
-from linx.services.session.options import ApprovalCallback, QuestionCallback
 from linx.services.session.sessions import Sessions
 
 

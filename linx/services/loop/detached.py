@@ -3,18 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from linx.domain.delivery.result import Holder, RunResult
+from linx.domain.delivery.result import Holder, NoRun, RunResult
 from linx.domain.errors import LinxError
 from linx.ports.clock import Clock
 from linx.ports.detached import Background, Launch, NotReached, RunServer, Steered
 
 # A run takes its repo a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1
-
-
-class NoRun(LinxError):
-    def __init__(self, repo: str) -> None:
-        super().__init__(f"No run is under way in {repo}. Start one with `linx loop`.")
 
 
 class Detached:

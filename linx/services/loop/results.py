@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from linx.domain.delivery.issue import Delivery, TaskStatus
+from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, TaskReport, Work
@@ -18,7 +19,7 @@ from linx.presentation.wording import Translator, choose_language
 from linx.services.delivery.spec import RunServices
 from linx.services.loop.holdings import Holdings, set_undone
 from linx.services.loop.records import scope_of
-from linx.services.loop.undo import Reversal, UndoHistory
+from linx.services.loop.undo import UndoHistory
 
 if TYPE_CHECKING:
     from linx.services.loop.loop import Loop

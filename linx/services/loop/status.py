@@ -18,12 +18,11 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import Delivery, TaskStatus
-from linx.domain.delivery.result import Ending, RunState, Status
+from linx.domain.delivery.result import Ending, RunState, Status, Stopped
 from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import to_json
-from linx.services.delivery.run import Stopped
 from linx.services.loop.records import Records, as_written
 
 _LIVE = (RunState.RUNNING, RunState.WAITING_FOR_APPROVAL, RunState.WAITING_FOR_RESET)

@@ -3,27 +3,13 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 
-import attrs
-
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import name_some
 from linx.domain.errors import BadInput
 from linx.domain.report import LANDED
 from linx.ports.tree import Repository
 from linx.services.loop.holdings import Holdings
-
-
-@attrs.frozen(kw_only=True)
-class Reversal:
-    """`paths` were changed, and the ref `checkpoint` holds the files as they were just before."""
-
-    task_id: str
-    title: str
-    undone: bool
-    paths: tuple[str, ...]
-    checkpoint: str
-    # The Task's own commit, which stays on the branch.
-    commit: str | None
 
 
 class UndoHistory:

@@ -17,8 +17,8 @@ from linx.ports.agent import ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
+from linx.ports.session import SessionOptions
 from linx.services.session.event_stream import EventStream
-from linx.services.session.options import SessionOptions
 from linx.services.session.watchdog import Watchdog
 from linx.services.session.writer import SessionWriter
 

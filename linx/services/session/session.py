@@ -29,9 +29,9 @@ from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.turn import Turn
 from linx.ports.agent import Agent, AgentCommand, Outcome, Prompt
+from linx.ports.session import SessionOptions
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
-from linx.services.session.options import SessionOptions
 from linx.services.session.watchdog import Watchdog
 from linx.services.session.writer import SessionWriter
 

@@ -16,8 +16,8 @@ from linx.domain.thread import Message, active_branch
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.journal import Journals
 from linx.ports.pod import LocalStore
+from linx.ports.session import SessionOptions
 from linx.services.session.host import SessionParts
-from linx.services.session.options import SessionOptions
 from linx.services.session.recovery import CrashRecovery
 from linx.services.session.session import Session, check_takes_options
 from linx.services.session.writer import SessionWriter

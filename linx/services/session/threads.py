@@ -14,7 +14,7 @@ from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Message
 from linx.domain.turn import CutShort
 from linx.ports.agent import AgentOptions
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from linx.services.session.session import Files, Schema
 from linx.services.session.sessions import Sessions
 

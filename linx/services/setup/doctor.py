@@ -7,6 +7,7 @@ from functools import partial
 import attrs
 
 from linx.domain.delivery.backlog import Hindrance
+from linx.domain.diagnosis import Diagnosis, diagnose
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.session import BUILT_IN
 from linx.ports.hosts import HostPlugins
@@ -16,7 +17,6 @@ from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import counts, why_not
 from linx.services.acp.backends import Backends
 from linx.services.delivery.alerts import Alerts
-from linx.services.diagnosis import Diagnosis, diagnose
 from linx.services.setup.engines import Engines
 
 _ENGLISH = Translator(Language.EN)

@@ -11,10 +11,10 @@ from linx.domain.approval import Approval, Decider, Decision, Verdict
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.ports.acp import Disconnected, Launcher, Transport
+from linx.ports.session import SessionOptions
 from linx.protocols import codex as app_server
 from linx.protocols import jsonrpc as wire
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
-from linx.services.session.options import SessionOptions
 from linx.services.session.sessions import Sessions
 from linx.services.sidecar.passive_agent import PassiveAgent
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from linx.domain.delivery.issue import Issue, Task
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
+from linx.ports.session import SessionOptions
 from linx.services.delivery.run import Run
-from linx.services.session.options import SessionOptions
 from linx.services.symphony.issue_run import IssueRun
 from linx.services.symphony.parts import SymphonyParts
 

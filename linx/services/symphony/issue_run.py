@@ -11,13 +11,13 @@ from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.session import SessionRecord
 from linx.ports.pod import LocalStore
+from linx.ports.session import SessionOptions
 from linx.presentation.symphony import report
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.driver import RunDriver
 from linx.services.delivery.ledger import Ledger, deliveries_of, latest_deliveries, stored_tasks
 from linx.services.delivery.run import Controls
 from linx.services.delivery.spec import RunSpec
-from linx.services.session.options import SessionOptions
 from linx.services.symphony.parts import SymphonyParts
 
 # A request waits for the person as the Session's own would. A run takes no "for ever".

@@ -20,7 +20,7 @@ from linx.domain.session import BUILT_IN
 from linx.domain.symphony import IssueState
 from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
-from linx.services.session.options import SessionOptions
+from linx.ports.session import SessionOptions
 from linx.services.session.session import Session
 from linx.services.symphony.issue_queue import IssueQueue
 from linx.services.symphony.issue_run import backlog_of, keep_copies

@@ -13,8 +13,8 @@ from linx.frontends.cli.loop.arguments import take_engine
 from linx.presentation.wording import Translator, choose_language
 
 if TYPE_CHECKING:
+    from linx.app import LoopSetup
     from linx.client import Client
-    from linx.services.setup.setup import LoopSetup
 
 Row = tuple[str, str | Iterable[str]]
 

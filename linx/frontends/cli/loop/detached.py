@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-from linx.domain.delivery.result import RunResult, RunState
+from linx.domain.delivery.result import NoRun, RunResult, RunState
 from linx.frontends.cli import output
 from linx.frontends.cli.loop import status as loop_status
 from linx.frontends.cli.loop.common import command_of, repo_of, say, words_of
@@ -13,7 +13,6 @@ from linx.frontends.cli.loop.follow import follow_as_lines, shows_dashboard
 from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
 from linx.ports.detached import Steered
 from linx.protocols.codec import to_json
-from linx.services.loop.detached import NoRun
 
 if TYPE_CHECKING:
     from linx.client import Client

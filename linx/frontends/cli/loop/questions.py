@@ -8,12 +8,12 @@ from functools import partial
 from typing import TypeVar
 
 from linx._util.text import is_yes, plain
+from linx.app import LoopSetup
 from linx.domain.errors import NobodyToAsk
 from linx.domain.loop.discovery import DiscoveryFailed, Target
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.loop.arguments import WordKind, kinds_of
 from linx.frontends.cli.loop.common import command_of, words_of
-from linx.services.setup.setup import LoopSetup
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client
-    from linx.services.loop.undo import Reversal
+    from linx.domain.delivery.result import Reversal
 
 
 async def report(client: "Client", args: Namespace) -> int:

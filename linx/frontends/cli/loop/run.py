@@ -3,8 +3,9 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Target
 from linx.domain.loop.plan import Plan
@@ -26,8 +27,6 @@ from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.sheet import plan_event, sheet
 from linx.frontends.cli.loop.status import next_task
-from linx.services.delivery.recovery import RecoveryExhausted
-from linx.services.delivery.run import Run, Stopped
 
 if TYPE_CHECKING:
     from linx.client import Client
