@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -23,7 +23,7 @@ class Event:
 
 @attrs.frozen(kw_only=True)
 class SessionStarted(Event):
-    type: ClassVar[str] = "session.started"
+    type: ClassVar[Literal["session.started"]] = "session.started"
 
     session_id: str
     thread_id: str
@@ -36,7 +36,7 @@ class SessionStarted(Event):
 
 @attrs.frozen(kw_only=True)
 class TurnStarted(Event):
-    type: ClassVar[str] = "turn.started"
+    type: ClassVar[Literal["turn.started"]] = "turn.started"
 
     message_id: str
     text: str
@@ -45,7 +45,7 @@ class TurnStarted(Event):
 
 @attrs.frozen
 class AssistantDelta(Event):
-    type: ClassVar[str] = "assistant.delta"
+    type: ClassVar[Literal["assistant.delta"]] = "assistant.delta"
 
     text: str
 
@@ -54,21 +54,21 @@ class AssistantDelta(Event):
 class AssistantRestarted(Event):
     """The agent's connection broke, and it says its unfinished Message again from the start."""
 
-    type: ClassVar[str] = "assistant.restarted"
+    type: ClassVar[Literal["assistant.restarted"]] = "assistant.restarted"
 
 
 @attrs.frozen
 class AssistantDone(Event):
     """The whole text of one Message. A turn with tool calls may have several."""
 
-    type: ClassVar[str] = "assistant.done"
+    type: ClassVar[Literal["assistant.done"]] = "assistant.done"
 
     text: str
 
 
 @attrs.frozen
 class ThoughtDelta(Event):
-    type: ClassVar[str] = "thought.delta"
+    type: ClassVar[Literal["thought.delta"]] = "thought.delta"
 
     text: str
 
@@ -83,28 +83,28 @@ class PlanEntry:
 
 @attrs.frozen
 class PlanUpdated(Event):
-    type: ClassVar[str] = "plan.updated"
+    type: ClassVar[Literal["plan.updated"]] = "plan.updated"
 
     entries: tuple[PlanEntry, ...]
 
 
 @attrs.frozen(kw_only=True)
 class ToolCall(ToolUse, Event):
-    type: ClassVar[str] = "tool.call"
+    type: ClassVar[Literal["tool.call"]] = "tool.call"
 
 
 @attrs.frozen(kw_only=True)
 class ToolUpdate(ToolUse, Event):
     """The whole state of the call, not only what changed."""
 
-    type: ClassVar[str] = "tool.update"
+    type: ClassVar[Literal["tool.update"]] = "tool.update"
 
 
 @attrs.frozen(kw_only=True)
 class ApprovalRequired(Event):
     """No rule or grant decided, so the request waits for the Secretary or a person."""
 
-    type: ClassVar[str] = "approval.required"
+    type: ClassVar[Literal["approval.required"]] = "approval.required"
 
     approval_id: str
     message: str
@@ -121,7 +121,7 @@ class SecretaryProposed(Event):
     With no `seconds`, it leaves the matter to the person.
     """
 
-    type: ClassVar[str] = "secretary.proposed"
+    type: ClassVar[Literal["secretary.proposed"]] = "secretary.proposed"
 
     request_id: str
     proposal: str
@@ -131,7 +131,7 @@ class SecretaryProposed(Event):
 
 @attrs.frozen(kw_only=True)
 class ApprovalDecided(Event):
-    type: ClassVar[str] = "approval.decided"
+    type: ClassVar[Literal["approval.decided"]] = "approval.decided"
 
     approval_id: str
     message: str
@@ -143,7 +143,7 @@ class ApprovalDecided(Event):
 
 @attrs.frozen(kw_only=True)
 class InputRequired(Event):
-    type: ClassVar[str] = "input.required"
+    type: ClassVar[Literal["input.required"]] = "input.required"
 
     question_id: str
     message: str
@@ -153,7 +153,7 @@ class InputRequired(Event):
 
 @attrs.frozen(kw_only=True)
 class InputAnswered(Event):
-    type: ClassVar[str] = "input.answered"
+    type: ClassVar[Literal["input.answered"]] = "input.answered"
 
     question_id: str
     content: Mapping[str, Any] | None
@@ -171,7 +171,7 @@ class NoteLevel(StrEnum):
 
 @attrs.frozen
 class SessionNote(Event):
-    type: ClassVar[str] = "session.note"
+    type: ClassVar[Literal["session.note"]] = "session.note"
 
     message: str
     level: NoteLevel = NoteLevel.INFO
@@ -181,7 +181,7 @@ class SessionNote(Event):
 class MessagePosted(Event):
     """The Secretary added a whole Message between turns, such as a report on its workers."""
 
-    type: ClassVar[str] = "message.posted"
+    type: ClassVar[Literal["message.posted"]] = "message.posted"
 
     message_id: str
     text: str
@@ -189,14 +189,14 @@ class MessagePosted(Event):
 
 @attrs.frozen(kw_only=True)
 class SessionRewound(Event):
-    type: ClassVar[str] = "session.rewound"
+    type: ClassVar[Literal["session.rewound"]] = "session.rewound"
 
     abandoned: tuple[str, ...]
 
 
 @attrs.frozen(kw_only=True)
 class ErrorOccurred(Event):
-    type: ClassVar[str] = "error"
+    type: ClassVar[Literal["error"]] = "error"
 
     message: str
     failure_class: FailureClass | None = None
@@ -237,7 +237,7 @@ class Refusal:
 
 @attrs.frozen(kw_only=True)
 class TurnEnded(Event):
-    type: ClassVar[str] = "turn.ended"
+    type: ClassVar[Literal["turn.ended"]] = "turn.ended"
 
     reason: EndReason
     usage: Usage

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import attrs
 
@@ -41,7 +41,7 @@ class LoopEvent(Event):
 class RunStarted(LoopEvent):
     """A manual run has no Issue."""
 
-    type: ClassVar[str] = "run.started"
+    type: ClassVar[Literal["run.started"]] = "run.started"
 
     issue_id: str | None
     repo: str
@@ -56,7 +56,7 @@ class RunStarted(LoopEvent):
 class BacklogChanged(LoopEvent):
     """Tasks were added, edited or reopened. `tasks` is all of them."""
 
-    type: ClassVar[str] = "backlog.changed"
+    type: ClassVar[Literal["backlog.changed"]] = "backlog.changed"
 
     tasks: tuple[Task, ...]
     summary: Summary
@@ -66,7 +66,7 @@ class BacklogChanged(LoopEvent):
 class TaskStarted(LoopEvent):
     """Workers are numbered from 1. A `claim` of done is verified before any work."""
 
-    type: ClassVar[str] = "task.started"
+    type: ClassVar[Literal["task.started"]] = "task.started"
 
     task_id: str
     title: str
@@ -80,7 +80,7 @@ class TaskStarted(LoopEvent):
 class PhaseStarted(LoopEvent):
     """`attempt` counts through all strategies, and is 0 outside of an attempt."""
 
-    type: ClassVar[str] = "phase.started"
+    type: ClassVar[Literal["phase.started"]] = "phase.started"
 
     task_id: str | None
     phase: Phase
@@ -92,7 +92,7 @@ class PhaseStarted(LoopEvent):
 class WorkerEvent(LoopEvent):
     """An event of one of the run's Sessions. Approvals and tokens used arrive this way."""
 
-    type: ClassVar[str] = "worker.event"
+    type: ClassVar[Literal["worker.event"]] = "worker.event"
 
     task_id: str | None
     phase: Phase
@@ -102,7 +102,7 @@ class WorkerEvent(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class CheckEnded(LoopEvent):
-    type: ClassVar[str] = "check.ended"
+    type: ClassVar[Literal["check.ended"]] = "check.ended"
 
     task_id: str | None
     phase: Phase
@@ -111,7 +111,7 @@ class CheckEnded(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class AttemptEnded(LoopEvent):
-    type: ClassVar[str] = "attempt.ended"
+    type: ClassVar[Literal["attempt.ended"]] = "attempt.ended"
 
     task_id: str
     attempt: Attempt
@@ -121,7 +121,7 @@ class AttemptEnded(LoopEvent):
 class TaskParked(LoopEvent):
     """The Task waits for a person, or with `parked` false, waits no longer."""
 
-    type: ClassVar[str] = "task.parked"
+    type: ClassVar[Literal["task.parked"]] = "task.parked"
 
     task_id: str | None
     parked: bool
@@ -131,7 +131,7 @@ class TaskParked(LoopEvent):
 class TaskEnded(LoopEvent):
     """A Delivery that is still `open` was interrupted, and the next run takes it up."""
 
-    type: ClassVar[str] = "task.ended"
+    type: ClassVar[Literal["task.ended"]] = "task.ended"
 
     task_id: str
     delivery: Delivery
@@ -142,7 +142,7 @@ class TaskEnded(LoopEvent):
 class WaitStarted(LoopEvent):
     """No worker calls this engine before `until`, which its provider named if `stated`."""
 
-    type: ClassVar[str] = "wait.started"
+    type: ClassVar[Literal["wait.started"]] = "wait.started"
 
     engine: str
     failure_class: FailureClass
@@ -157,7 +157,7 @@ class WaitStarted(LoopEvent):
 class WaitEnded(LoopEvent):
     """The probe is next. If that fails, another wait starts."""
 
-    type: ClassVar[str] = "wait.ended"
+    type: ClassVar[Literal["wait.ended"]] = "wait.ended"
 
     engine: str
 
@@ -180,7 +180,7 @@ class NoticeKind(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class RunNotice(LoopEvent):
-    type: ClassVar[str] = "run.notice"
+    type: ClassVar[Literal["run.notice"]] = "run.notice"
 
     kind: NoticeKind
     task_id: str | None = None
@@ -189,6 +189,6 @@ class RunNotice(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class RunEnded(LoopEvent):
-    type: ClassVar[str] = "run.ended"
+    type: ClassVar[Literal["run.ended"]] = "run.ended"
 
     result: RunResult
