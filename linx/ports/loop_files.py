@@ -85,11 +85,19 @@ class LoopFolders(Protocol):
     def of(self, repo: str) -> LoopFiles:
         """Opening writes nothing."""
 
+    def repo_id(self, repo: str) -> str:
+        """Return the id of the repo at this resolved path: the `scope` of its loop's records."""
+
+    def assign_id(self, repo: str, id: str | None) -> None:
+        """Give the repo at this path an id, or with None, one that was never used."""
+
     def move_to(self, folder: str) -> None:
         """From now on use this folder, which may be relative to the repo, for `.helloloop/`."""
 
     def draft(self, repo: str) -> str:
         """An empty stand-in, kept between calls, for a repo that does not exist yet."""
+
+    def is_folder(self, repo: str) -> bool: ...
 
     def resolve(self, repo: str) -> str:
         """The one absolute name of a folder, whichever link leads to it."""

@@ -5,7 +5,7 @@ files, caches nor `.helloloop/`. Only `Repository.commit` touches the user's bra
 nothing touches the stash. Every failure is a TreeError.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
@@ -51,6 +51,9 @@ class Repository(WorkingTree, Protocol):
         `name` is any text, with `/` between its parts. Using it again loses nothing: what the ref
         held before becomes its parent commit.
         """
+
+    async def checkpoints(self) -> Mapping[str, Snapshot]:
+        """Return the snapshot that each ref under `refs/linx/` holds. A clone has none."""
 
     async def ignored_since(self, moment: datetime) -> Sequence[str]:
         """Ignored files that were written since then. An ignored folder is not looked into."""

@@ -18,8 +18,10 @@ from linx.services.delivery.alerts import Alerts
 from linx.services.setup.discovery import Discovery
 from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
+from linx.services.setup.moves import RepoMoves
 from linx.services.setup.rebuilds import Rebuilds
 from linx.services.setup.setup import LoopSetup
+from linx.wiring.trees import trees
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
@@ -52,6 +54,7 @@ def loop_setup(w: "Wiring") -> LoopSetup:
             folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
         ),
         engines=engines,
+        moves=RepoMoves(loop_folders, lambda: w.store, lambda: trees(w)),
         rebuilds=Rebuilds(
             backups, folders, loop_folders, lambda repo: w.loop.forget(repo), workspace_hold(w)
         ),

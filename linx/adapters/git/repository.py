@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -58,6 +58,11 @@ class GitRepository(_GitFiles):
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
         return await to_the_end(self._keep, name, snapshot)
+
+    async def checkpoints(self) -> Mapping[str, Snapshot]:
+        git, columns = self._objects.layout.git, "--format=%(refname) %(tree)"
+        listing = await to_the_end(git.line, "for-each-ref", columns, "refs/linx/")
+        return dict(line.split(" ") for line in listing.split("\n") if line)
 
     async def ignored_since(self, moment: datetime) -> Sequence[str]:
         paths = await to_the_end(self._index.ignored_since, moment.timestamp())

@@ -1,6 +1,5 @@
 """Backups of rebuilt repos, as plain folders under the linx home."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -8,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from linx._util.paths import path_digest
 from linx._util.timestamps import file_stamp, timestamp
 from linx.adapters.system.files import private_folder, write_atomically, writing
 from linx.adapters.system.json_files import read_object
@@ -85,7 +85,7 @@ class FolderBackups:
         return bool(cut)
 
     def _shelf(self, root: Path) -> Path:
-        return self._folder / f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:8]}"
+        return self._folder / f"{root.name}-{path_digest(root)[:8]}"
 
     def _all(self, root: Path) -> list[Path]:
         return sorted(self._shelf(root).glob("[0-9]*"))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from linx._util.fields import Fields, WrongField
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
+from linx.adapters.helloloop.repo_ids import RepoIds
 from linx.adapters.system.files import key_of, private_folder, read_text, try_lock, writing
 from linx.adapters.system.json_files import read_object, render, replace_text, update_object
 from linx.domain.delivery.backlog import Backlog
@@ -34,15 +35,25 @@ class HelloLoopFolders:
     def __init__(self, linx_home: Path) -> None:
         self._drafts = linx_home / "loop" / "drafts"
         self._name = FOLDER
+        self._ids = RepoIds(linx_home / "loop" / "repo-ids")
 
     def of(self, repo: str) -> "HelloLoopFiles":
         return HelloLoopFiles(Path(repo), self._name)
+
+    def repo_id(self, repo: str) -> str:
+        return self._ids.of(repo)
+
+    def assign_id(self, repo: str, id: str | None) -> None:
+        self._ids.assign(repo, id)
 
     def move_to(self, folder: str) -> None:
         self._name = os.path.expanduser(folder)
 
     def draft(self, repo: str) -> str:
         return self.resolve(str(private_folder(self._drafts / key_of(repo) / Path(repo).name)))
+
+    def is_folder(self, repo: str) -> bool:
+        return os.path.isdir(repo)
 
     def resolve(self, repo: str) -> str:
         return os.path.realpath(os.path.expanduser(repo))

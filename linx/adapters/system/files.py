@@ -3,11 +3,11 @@
 import contextlib
 import errno
 import fcntl
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from linx._util.paths import path_digest
 from linx.adapters.system.replacing import replace_content
 from linx.domain.errors import BadInput, StorageError
 
@@ -112,4 +112,4 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 def key_of(workspace: str | Path) -> str:
     """A short file name that stands for a workspace."""
-    return hashlib.sha256(os.fsencode(os.path.realpath(workspace))).hexdigest()[:16]
+    return path_digest(os.path.realpath(workspace))[:16]

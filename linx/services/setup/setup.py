@@ -11,6 +11,7 @@ from linx.services.delivery.alerts import Alerts
 from linx.services.setup.discovery import Discovery
 from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
+from linx.services.setup.moves import RepoMoves
 from linx.services.setup.rebuilds import Rebuilds
 
 
@@ -19,6 +20,7 @@ class LoopSetup:
     folders: LoopFolders
     discovery: Discovery
     engines: Engines
+    moves: RepoMoves
     rebuilds: Rebuilds
     alerts: Alerts
     hosts: HostPlugins
