@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.text import is_yes, title_of
+from linx._util.text import is_yes, plain, title_of
 from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
@@ -15,9 +15,9 @@ from linx.frontends.cli import output, reader
 from linx.ports.prompter import Option
 from linx.presentation.typed_input import typed_value
 
-# A request takes no looser yes: from a script, a line such as "ok" may be the next message.
-_YES = {"y": Verdict.ACCEPT, "yes": Verdict.ACCEPT}
-ANSWERS = _YES | {
+_ANSWERS = {
+    "y": Verdict.ACCEPT,
+    "yes": Verdict.ACCEPT,
     "s": Verdict.ACCEPT_FOR_SESSION,
     "a": Verdict.ACCEPT_ALWAYS,
     "n": Verdict.DECLINE,
@@ -26,12 +26,31 @@ ANSWERS = _YES | {
 _BOOLEAN = (Choice(value="y", label="yes"), Choice(value="n", label="no"))
 
 
-class Console:
-    """`edited` reads the answer to a question in place of the terminal's own line editing."""
+def verdict_of(typed: str, *, may_be_message: bool) -> Verdict | None:
+    """Return the verdict that a typed line stands for, or None if it is no answer.
 
-    def __init__(self, edited: Callable[[str], Awaitable[str | None]] | None = None) -> None:
-        self._edited = edited
-        # Hears a slash command that is typed in place of an answer, and must not wait for it.
+    A looser yes, such as "ok" or "继续", counts only where it cannot be meant for the agent.
+    """
+    if not may_be_message and is_yes(typed):
+        return Verdict.ACCEPT
+    return _ANSWERS.get(plain(typed))
+
+
+class Console:
+    """Asks for approvals, answers and choices on stdin, one at a time.
+
+    `in_session` says that stdin also carries the user's messages. `edited` reads an answer in
+    place of the terminal's own line editing.
+    """
+
+    def __init__(
+        self,
+        edited: Callable[[str], Awaitable[str | None]] | None = None,
+        *,
+        in_session: bool = False,
+    ) -> None:
+        self._edited, self._in_session = edited, in_session
+        # Gets a slash command that is typed in place of an answer, and must not wait for it.
         self.on_command: Callable[[str], object] | None = None
         self._turn = asyncio.Lock()
         self._listening: asyncio.Future[str | None] | None = None
@@ -66,21 +85,32 @@ class Console:
         terminal = reader.is_terminal()
         keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
         question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
+        if (verdict := await self.ask_verdict(question)) is not None:
+            return verdict
+        if terminal:
+            return Verdict.DECLINE
+        raise NobodyToAsk("The input has ended.")
+
+    async def ask_verdict(self, question: str) -> Verdict | None:
+        """Read the answer to a request, for a Session or a run. Return None if the input ends.
+
+        A script can only allow once or refuse: it does not see what it would be granting.
+        """
         async with self._turn:
             while (typed := await self._read(question)) is not None:
-                answer = typed.strip().lower()
-                if not terminal:
-                    return _YES.get(answer, Verdict.DECLINE)
-                if answer in ANSWERS:
-                    return ANSWERS[answer]
-                if self.on_command and answer.startswith("/"):
+                if not reader.is_terminal():
+                    verdict = verdict_of(typed, may_be_message=self._in_session)
+                    return Verdict.of(verdict is Verdict.ACCEPT)
+                if verdict := verdict_of(typed, may_be_message=False):
+                    return verdict
+                if not self._in_session:
+                    return Verdict.DECLINE
+                if self.on_command and typed.lstrip().startswith("/"):
                     self.on_command(typed)
                 else:
                     # It may be the end of a message that the request broke into.
                     output.warning("Type y, s, a or n, or a /command.")
-        if terminal:
-            return Verdict.DECLINE
-        raise NobodyToAsk("The input has ended.")
+        return None
 
     async def answer(self, question: Question | InputRequired) -> Mapping[str, Any] | None:
         """Leaving a required field empty declines the whole question."""

@@ -18,7 +18,7 @@ from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
-from linx.frontends.cli.console import ANSWERS, Console
+from linx.frontends.cli.console import Console, verdict_of
 from linx.frontends.cli.one_turn import unanswered
 from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
@@ -39,7 +39,7 @@ async def converse(
     pick_resume: bool = False,
 ) -> int:
     editor = _editor()
-    console = Console(editor.ask if editor else None)
+    console = Console(editor.ask if editor else None, in_session=True)
     if pick_resume:
         options = attrs.evolve(options, resume=await client.pick_session(options, console))
         if options.resume is None:
@@ -151,7 +151,7 @@ class _Lines:
     async def _take(self, line: str) -> None:
         """A message, a command, a steer, or an answer within the Secretary's countdown."""
         conversation, queued = self._conversation, len(self._conversation.queues)
-        if self._waiting and (verdict := ANSWERS.get(line.strip().lower())):
+        if self._waiting and (verdict := verdict_of(line, may_be_message=True)):
             await conversation.session.decide(self._waiting[0], verdict)
             return
         await self._submit(line)

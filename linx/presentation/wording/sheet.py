@@ -31,6 +31,10 @@ WORDS = {
     "ask.conflict.pick": ("Number [3]: ", "请输入编号 [3]："),
     "ask.start": ("Start? [y/N] ", "是否开始执行？[y/N] "),
     "ask.approval": ("Allow it? [y/N] ", "是否允许？[y/N] "),
+    "ask.approval.terminal": (
+        "Allow it? [y/N] (s = for this Session, a = always here) ",
+        "是否允许？[y/N]（s = 本次会话内允许，a = 在此始终允许）",
+    ),
     "ask.retry": ("Press Enter to retry now. ", "按回车立即重试。"),
     "ask.again": ("That is not one of the choices.", "这不是可选项，请重新输入。"),
     "unanswered": (
@@ -111,10 +115,6 @@ WORDS = {
         "已保存的计划；文档、要求和文件均未改变",
     ),
     "sheet.source.resumed": ("an unfinished run, which goes on", "未完成的运行，将接着执行"),
-    "payer.own": ("its own sign-in", "引擎自己的登录账号"),
-    "payer.key": ("the {provider} key in your Pod", "你的 Pod 中的 {provider} 密钥"),
-    "payer.keyless": ("{provider}, which needs no key", "{provider}，无需密钥"),
-    "payer.login": ("your LinX login", "你的 LinX 登录账号"),
     "sheet.match.compatible": ("the project fits the docs", "项目与文档相符"),
     "sheet.match.conflict": ("the project conflicts with the docs", "项目与文档冲突"),
     "sheet.match.uncertain": (
