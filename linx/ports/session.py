@@ -2,18 +2,20 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 
 from linx.domain.approval import Approval, Question, Verdict
+from linx.domain.config import Config
 from linx.domain.model_options import clean_options
 from linx.ports.agent import AgentOptions
 
 if TYPE_CHECKING:
     from linx.domain.rules.boundary import Boundary
 
-ApprovalCallback = Callable[[Approval], bool | Verdict | Awaitable[bool | Verdict]]
+# A string is a Verdict's value, such as "accept".
+ApprovalCallback = Callable[[Approval], Verdict | str | bool | Awaitable[Verdict | str | bool]]
 Content = Mapping[str, Any] | None
 QuestionCallback = Callable[[Question], Content | Awaitable[Content]]
 
@@ -25,7 +27,7 @@ def _texts(value: str | Sequence[str]) -> tuple[str, ...]:
 
 @attrs.frozen(kw_only=True)
 class SessionOptions:
-    """None means the resumed Session's own, else the default."""
+    """The settings of one Session. None means the resumed Session's own, else the default."""
 
     backend: str | None = None
     cwd: str | PathLike[str] | None = None
@@ -55,3 +57,13 @@ class SessionOptions:
     issue_id: str | None = None
     chat: str | None = None
     project: str | None = None
+
+    def with_config(self, config: Config) -> Self:
+        """Return these options with the rules of config.toml added, and its stall time-out."""
+        stall = config.stall_timeout if self.stall_timeout is None else self.stall_timeout
+        return attrs.evolve(
+            self,
+            allow=(*config.approvals.allow, *self.allow),
+            deny=(*config.approvals.deny, *self.deny),
+            stall_timeout=stall,
+        )

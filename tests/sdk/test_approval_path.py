@@ -8,6 +8,9 @@ from linx.domain.approval import Grant, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk, NotFound
 from linx.domain.events import ApprovalDecided, ApprovalRequired, SessionNote
 from linx.domain.rules.boundary import Boundary
+from linx.domain.session import SessionRecord
+from linx.ports.session import SessionOptions
+from linx.wiring.sessions import approval_path
 from tests.support.approving import KEY, Desk, outcome
 from tests.support.deciding import verdict
 from tests.support.inspecting import request
@@ -24,6 +27,20 @@ async def grant(desk, text, scope=Verdict.ACCEPT_ALWAYS):
     session = await desk.session(on_approval=lambda _: scope)
     await session.approve(request(text))
     return session
+
+
+async def test_the_path_works_without_a_session(desk):
+    await grant(desk, "granted")
+    sessions = await desk.store.ids(SessionRecord)
+    options = SessionOptions(cwd=desk.work, deny="command:denied", on_approval=lambda _: "accept")
+    events = []
+    path = approval_path(desk.client._wiring, options, events.append)
+
+    assert await outcome(path, "denied") == "decline by rule"
+    assert await outcome(path, "granted") == "accept by grant"
+    assert await outcome(path, "other") == "accept by person"
+    assert [event.type for event in events[-2:]] == ["approval.required", "approval.decided"]
+    assert await desk.store.ids(SessionRecord) == sessions
 
 
 async def test_the_steps_come_in_order(desk):

@@ -56,7 +56,7 @@ class Approvals:
     async def decide(
         self,
         approval_id: str,
-        verdict: Verdict | bool,
+        verdict: Verdict | str | bool,
         *,
         reason: str = "",
         widened: Sequence[str] = (),
@@ -119,16 +119,16 @@ class Approvals:
         grants = [*await self.grants(""), *await self.grants(workspace, session_id)]
         return [grant.advice for grant in grants if grant.advice and not grant.rules]
 
-    async def raised(self, request: Approval | Question) -> None:
-        """Keep a request that a Session has just made."""
+    async def record_request(self, request: Approval | Question) -> None:
+        """Store a request that was just made, and audit it if it has to wait."""
         if isinstance(request, Approval) and request.decision is None:
             requested = self._audit(request, "approval_requested", Decider.SECRETARY)
             await self._store.put(request, requested)
         else:
             await self._store.put(request)
 
-    async def concluded(self, approval: Approval, workspace: str) -> Grant | None:
-        """Audit a decision, and keep the grant that it makes. Only its Session calls this."""
+    async def record_decision(self, approval: Approval, workspace: str) -> Grant | None:
+        """Audit a decision, and keep the grant that it makes. Only the path calls this."""
         decision = approval.decision
         assert decision is not None
         expired = decision.by is Decider.NOBODY

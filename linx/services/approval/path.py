@@ -1,12 +1,20 @@
-"""The one approval path: deny rules, allow rules, grants, the Secretary, and then a person."""
+"""The one approval path: deny rules, allow rules, grants, the Secretary, and then a person.
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+Start at `ApprovalPath.approve`. The steps follow it in the order in which a request meets them.
+"""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import attrs
 
 from linx._util.ids import new_id
+from linx._util.tasks import finished
 from linx.domain.approval import (
     Answer,
     Approval,
@@ -17,79 +25,108 @@ from linx.domain.approval import (
     Request,
     Verdict,
 )
-from linx.domain.errors import BadInput, LinxError
+from linx.domain.errors import BadInput, LinxError, NobodyToAsk
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
+    Event,
     InputAnswered,
     InputRequired,
+    NoteLevel,
     Refusal,
+    SecretaryProposed,
     SessionNote,
 )
 from linx.domain.masking import Secrets
 from linx.domain.rules import risk
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.rules import Rules, exact_rules, wider_rules
+from linx.domain.thread import Message
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
+from linx.ports.pod import Settleable
 from linx.ports.session import SessionOptions
 from linx.services.approval.approvals import NOBODY_THERE, Approvals
-from linx.services.approval.deliberation import Asker, Deliberation
 
 if TYPE_CHECKING:
     from linx.services.approval.judge import Judge, Judgement
 
-__all__ = ["ApprovalPath", "Asker"]
+T = TypeVar("T")
+Callback = Callable[[Any], Any]
+
+
+class AutoMode(Protocol):
+    """What the Secretary's step needs from a Session, whose auto can be switched at any time."""
+
+    # Set from when auto is switched off until it is switched on.
+    auto_off: asyncio.Event
+
+    @property
+    def auto(self) -> bool: ...
+
+    def judge(self) -> "Judge": ...
+
+    def recent_messages(self) -> Sequence[Message]: ...
+
+
+@attrs.frozen(kw_only=True)
+class Requester:
+    """Who asks. Its requests are filed under `thread_id` and `chat`, and its events go to `emit`.
+
+    The last two fields are a Session's. Without them, only the workspace's grants hold, and the
+    Secretary is never asked.
+    """
+
+    thread_id: str
+    chat: str
+    workspace: str
+    emit: Callable[[Event], None]
+    session_id: str = ""
+    auto_mode: AutoMode | None = None
 
 
 @attrs.define(kw_only=True)
 class ApprovalPath:
-    """Doubt or an error in any step goes to a person, and with nobody there it is a refusal."""
+    """Decides one Requester's requests and questions, by the rules and callbacks in `options`.
 
-    asker: Asker
-    options: SessionOptions
-    rules: Rules
-    approvals: Approvals
-    inspector: Inspector
-    secrets: Secrets
-    clock: Clock
-    log: Log
+    Doubt or an error in any step goes to a person, and with nobody there it is a refusal.
+    """
+
+    _requester: Requester
+    _options: SessionOptions
+    _approvals: Approvals
+    _inspector: Inspector
+    _secrets: Secrets
+    _clock: Clock
+    _log: Log
+    # What was turned down so far. A Session empties this at each turn.
     refusals: list[Refusal] = attrs.field(factory=list, init=False)
+    # How many requests and questions are open.
+    waiting: int = attrs.field(default=0, init=False)
+    _rules: Rules = attrs.field(init=False)
 
-    @property
-    def waiting(self) -> int:
-        """How many requests and questions are open."""
-        return self._open.waiting
+    def __attrs_post_init__(self) -> None:
+        self._rules = Rules.parse(allow=self._options.allow, deny=self._options.deny)
 
     async def approve(self, request: Request) -> Decision:
-        record = self.asker.record()
-        acts = self.inspector.inspect(request, record.workspace)
-        decision, doubt = self._refused(acts), self._doubt(acts)
+        """Decide a request, and record the decision. Cancelling this closes it as cancelled."""
+        acts = self._inspector.inspect(request, self._requester.workspace)
+        decision, doubt = self._denial(acts), self._doubt(acts)
         if not (decision or doubt):
             if risk.is_plain_read(acts):
                 return self._decision(Verdict.ACCEPT, Decider.RULE, "It only reads here.")
             try:
-                decision = await self._allowed(acts)
+                decision = await self._permission(acts)
             except LinxError as error:
-                self._open.warn("The grants could not be used", error)
+                self._warn("The grants could not be used", error)
                 doubt = "the grants could not be used"
-        approval = Approval(
-            id=new_id(),
-            created=self.clock.now(),
-            thread_id=record.thread_id,
-            chat=record.chat,
-            request=request,
-            rules=() if doubt else self._without_secrets(exact_rules(acts)),
-            wider=() if doubt else self._without_secrets(wider_rules(acts)),
-            decision=decision,
-            expires=None if decision else self._open.deadline(self.options.on_approval),
-        )
-        approval = self.secrets.mask_all(approval)
-        await self.approvals.raised(approval)
+
+        approval = await self._store_approval(request, acts, decision, doubt)
         if decision is not None:
-            return await self._conclude(approval, doubt)
-        self.asker.emit(
+            return await self._conclude_approval(approval, doubt)
+
+        self._requester.emit(
             ApprovalRequired(
                 approval_id=approval.id,
                 message=approval.request.subject,
@@ -99,26 +136,26 @@ class ApprovalPath:
                 expires=approval.expires,
             )
         )
-        return await self._open.outcome(
+        return await self._first_outcome(
             approval,
-            lambda: self._decide_here(approval, acts, doubt),
-            lambda settled: self._conclude(settled, doubt),
+            self._decide_here(approval, acts, doubt),
+            partial(self._conclude_approval, doubt=doubt),
         )
 
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
-        record = self.asker.record()
+        """Put a question to the Secretary, then a person. Return None if it was not answered."""
         question = Question(
             id=new_id(),
-            created=self.clock.now(),
-            thread_id=record.thread_id,
-            chat=record.chat,
+            created=self._clock.now(),
+            thread_id=self._requester.thread_id,
+            chat=self._requester.chat,
             message=message,
             fields=tuple(fields),
-            expires=self._open.deadline(self.options.on_question),
+            expires=self._deadline(self._options.on_question),
         )
-        question = self.secrets.mask_all(question)
-        await self.approvals.raised(question)
-        self.asker.emit(
+        question = self._secrets.mask_all(question)
+        await self._approvals.record_request(question)
+        self._requester.emit(
             InputRequired(
                 question_id=question.id,
                 message=question.message,
@@ -126,82 +163,236 @@ class ApprovalPath:
                 expires=question.expires,
             )
         )
-        return await self._open.outcome(
-            question, lambda: self._answer_here(question), self._conclude_question
+        return await self._first_outcome(
+            question, self._answer_here(question), self._conclude_question
         )
 
-    def _refused(self, acts: Acts) -> Decision | None:
-        boundary = self.options.boundary
-        if rule := self.rules.denies(acts):
+    # Step 1: rules and grants.
+
+    def _denial(self, acts: Acts) -> Decision | None:
+        """Return a refusal if a deny rule or a worker's boundary forbids the request."""
+        boundary = self._options.boundary
+        if rule := self._rules.denies(acts):
             return self._decision(Verdict.DECLINE, Decider.RULE, f"The rule {rule} denies it.")
         if boundary and (why := boundary.forbids(acts)):
             return self._decision(Verdict.DECLINE, Decider.RULE, f"It is refused, as {why}.")
         return None
 
     def _doubt(self, acts: Acts) -> str | None:
-        """Why no rule, no grant and no model may allow it."""
+        """Return why no rule, no grant and no model may allow the request, if that is so."""
         if acts.in_home:
             return risk.IN_HOME
-        rule = self.rules.might_deny(acts)
+        rule = self._rules.might_deny(acts)
         return f"linx cannot tell whether the rule {rule} denies it" if rule else None
 
-    async def _allowed(self, acts: Acts) -> Decision | None:
-        if self.rules.allows(acts):
+    async def _permission(self, acts: Acts) -> Decision | None:
+        """Return an acceptance if an allow rule, a worker's boundary or a grant covers it."""
+        if self._rules.allows(acts):
             return self._decision(Verdict.ACCEPT, Decider.RULE, "An allow rule covers it.")
-        if self.options.boundary and self.options.boundary.permits(acts):
+        if self._options.boundary and self._options.boundary.permits(acts):
             return self._decision(Verdict.ACCEPT, Decider.RULE, "It is ordinary work here.")
-        grants = await self.approvals.grants(self._project, self.asker.record().id)
-        if self.rules.with_allowed(rule for grant in grants for rule in grant.rules).allows(acts):
+        grants = await self._approvals.grants(self._project, self._requester.session_id)
+        if self._rules.with_allowed(rule for grant in grants for rule in grant.rules).allows(acts):
             return self._decision(Verdict.ACCEPT, Decider.GRANT, "A grant covers it.")
         return None
 
+    # Step 2: store the request. If it is still open, any process that shares the Pod may answer.
+
+    async def _store_approval(
+        self, request: Request, acts: Acts, decision: Decision | None, doubt: str | None
+    ) -> Approval:
+        approval = Approval(
+            id=new_id(),
+            created=self._clock.now(),
+            thread_id=self._requester.thread_id,
+            chat=self._requester.chat,
+            request=request,
+            rules=() if doubt else self._unless_secret(exact_rules(acts)),
+            wider=() if doubt else self._unless_secret(wider_rules(acts)),
+            decision=decision,
+            expires=None if decision else self._deadline(self._options.on_approval),
+        )
+        approval = self._secrets.mask_all(approval)
+        await self._approvals.record_request(approval)
+        return approval
+
+    async def _first_outcome(
+        self,
+        pending: Settleable,
+        here: Coroutine[Any, Any, Settleable],
+        conclude: Callable[[Settleable], Awaitable[T]],
+    ) -> T:
+        """Race this process's outcome against one given anywhere else, and conclude the first.
+
+        Cancelling this closes the request. Either way it is concluded, exactly once.
+        """
+        arbiter = self._approvals.arbiter
+        own, elsewhere = asyncio.create_task(here), asyncio.create_task(arbiter.watch(pending))
+
+        async def settle_and_conclude() -> T:
+            self.waiting += 1
+            await asyncio.wait([own, elsewhere], return_when=asyncio.FIRST_COMPLETED)
+            self.waiting -= 1
+            own.cancel()
+            elsewhere.cancel()
+            if elsewhere.done() and not elsewhere.cancelled():
+                settled = elsewhere.result()
+            elif own.done() and not own.cancelled() and not elsewhere.cancelled():
+                settled = await arbiter.settle(own.result())
+            else:
+                settled = await arbiter.settle(pending.closed(Decider.SESSION, self._clock.now()))
+            return await conclude(settled)
+
+        # A task of its own, so that a cancelled caller cannot leave the record half written.
+        ending = asyncio.create_task(settle_and_conclude())
+        await finished(ending, elsewhere.cancel)
+        return ending.result()
+
     async def _decide_here(self, approval: Approval, acts: Acts, doubt: str | None) -> Approval:
-        callback, boundary = self.options.on_approval, self.options.boundary
-
-        async def weigh(judge: "Judge") -> "Judgement":
-            advice = await self.approvals.advice(self._project, self.asker.record().id)
-            recent = self.asker.recent()
-            return await judge.weigh(approval.request, acts, recent=recent, advice=advice)
-
-        def decided(reply: object, by: Decider = Decider.PERSON, reason: str = "") -> Approval:
-            return approval.decide(self._decision(Verdict.of(reply), by, reason))
-
-        why = doubt or (boundary and boundary.objection(acts))
-        if not why:
-            if judged := await self._open.judged(approval.id, weigh, callback):
-                return decided(judged.verdict, Decider.SECRETARY, judged.reason)
-            return await self._open.from_person(approval, callback, decided)
-        reason = risk.only_a_person(why)
-        if self.asker.record().auto:
-            self._open.leave_to_person(approval.id, reason)
-        return await self._open.from_person(approval, callback, decided, reason)
+        """Ask the Secretary, unless only a person may decide, and then a person."""
+        callback, boundary = self._options.on_approval, self._options.boundary
+        if why := doubt or (boundary and boundary.objection(acts)):
+            reason = risk.only_a_person(why)
+            if self._auto:
+                self._leave_to_person(approval.id, reason)
+            return await self._ask_person(approval, callback, reason)
+        if judged := await self._ask_secretary(approval, callback, acts):
+            verdict = Verdict.of(judged.verdict)
+            return approval.decide(self._decision(verdict, Decider.SECRETARY, judged.reason))
+        return await self._ask_person(approval, callback)
 
     async def _answer_here(self, question: Question) -> Question:
-        callback = self.options.on_question
+        """Ask the Secretary, and then a person."""
+        callback = self._options.on_question
+        if judged := await self._ask_secretary(question, callback):
+            answer = Answer(content=judged.content, by=Decider.SECRETARY, at=self._clock.now())
+            return question.resolve(answer)
+        return await self._ask_person(question, callback)
 
-        def resolved(reply: object, by: Decider = Decider.PERSON) -> Question:
-            if not isinstance(reply, Mapping | None):
-                raise BadInput("An answer is a mapping of field names to values, or None.")
-            return question.resolve(Answer(content=reply, by=by, at=self.clock.now()))
+    # Step 3: the Secretary, with auto on.
 
-        if judged := await self._open.judged(
-            question.id, lambda judge: judge.answer(question, recent=self.asker.recent()), callback
-        ):
-            return resolved(judged.content, Decider.SECRETARY)
-        return await self._open.from_person(question, callback, resolved)
+    async def _ask_secretary(
+        self, pending: Approval | Question, callback: Callback | None, acts: Acts | None = None
+    ) -> "Judgement | None":
+        """Return the Secretary's answer, once its countdown has run with auto still on."""
+        mode = self._requester.auto_mode
+        if mode is None or not mode.auto:
+            return None
+        try:
+            judged = await self._judgement(mode, pending, acts)
+        except Exception as error:
+            self._warn("The Secretary could not judge this", error)
+            return None
+        answers = (f"{name}: {value}" for name, value in (judged.content or {}).items())
+        proposal = judged.verdict.value if judged.verdict else ", ".join(answers)
+        if not proposal:
+            self._leave_to_person(pending.id, judged.reason)
+            return None
+        # With nobody who could object, a countdown would only be a delay.
+        seconds = 0 if self._timeout(callback) == 0 else judged.seconds
+        if self._auto:
+            self._requester.emit(
+                SecretaryProposed(
+                    request_id=pending.id, proposal=proposal, reason=judged.reason, seconds=seconds
+                )
+            )
+            if await self._count_down(mode, seconds):
+                return judged
+        self._leave_to_person(pending.id, "Auto was switched off.")
+        return None
 
-    async def _conclude(self, approval: Approval, doubt: str | None) -> Decision:
+    async def _judgement(
+        self, mode: AutoMode, pending: Approval | Question, acts: Acts | None
+    ) -> "Judgement":
+        judge = mode.judge()
+        if isinstance(pending, Question):
+            return await judge.answer(pending, recent=mode.recent_messages())
+        assert acts is not None
+        advice = await self._approvals.advice(self._project, self._requester.session_id)
+        recent = mode.recent_messages()
+        return await judge.weigh(pending.request, acts, recent=recent, advice=advice)
+
+    async def _count_down(self, mode: AutoMode, seconds: float) -> bool:
+        """Wait out the countdown and return True, or False as soon as auto is switched off."""
+        off = asyncio.create_task(mode.auto_off.wait())
+        over = asyncio.create_task(self._clock.sleep(seconds))
+        try:
+            await asyncio.wait([off, over], return_when=asyncio.FIRST_COMPLETED)
+            return mode.auto and not off.done()
+        finally:
+            off.cancel()
+            over.cancel()
+
+    def _leave_to_person(self, request_id: str, reason: str) -> None:
+        self._requester.emit(
+            SecretaryProposed(request_id=request_id, proposal="", reason=reason, seconds=None)
+        )
+
+    # Step 4: a person.
+
+    async def _ask_person(
+        self, pending: Settleable, callback: Callback | None, why_asked: str = ""
+    ) -> Settleable:
+        """Return the request with the callback's reply, or refused once the time has run out.
+
+        Without a callback this only waits, so that someone can answer from elsewhere. A callback
+        raises NobodyToAsk when its person has gone.
+        """
+        reason = NOBODY_THERE
+        try:
+            async with asyncio.timeout(self._timeout(callback)) as limit:
+                if callback is not None:
+                    with contextlib.suppress(NobodyToAsk):
+                        reply = callback(pending)
+                        reply = await reply if inspect.isawaitable(reply) else reply
+                        return self._with_reply(pending, reply)
+                if callback is None or self._options.approval_timeout:
+                    await asyncio.Event().wait()
+        except Exception as error:
+            if not limit.expired():
+                self._warn("The callback failed", error)
+                reason = f"The callback failed: {error!r}"
+        reason = self._secrets.mask(f"{why_asked} {reason}".strip())
+        return pending.closed(Decider.NOBODY, self._clock.now(), reason)
+
+    def _with_reply(self, pending: Settleable, reply: object) -> Settleable:
+        if isinstance(pending, Approval):
+            return pending.decide(self._decision(Verdict.of(reply), Decider.PERSON, ""))
+        if not isinstance(reply, Mapping | None):
+            raise BadInput("An answer is a mapping of field names to values, or None.")
+        return pending.resolve(Answer(content=reply, by=Decider.PERSON, at=self._clock.now()))
+
+    def _timeout(self, callback: Callback | None) -> float | None:
+        """Return how many seconds a person has to answer, or None for no limit."""
+        if self._options.approval_timeout is not None:
+            return self._options.approval_timeout
+        return None if self._options.interactive or callback is not None else 0
+
+    def _deadline(self, callback: Callback | None) -> datetime | None:
+        """Return when a request made now expires.
+
+        With auto on that is unknown, as the person's time starts when the Secretary gives up.
+        """
+        seconds = self._timeout(callback)
+        if seconds is None or self._auto:
+            return None
+        return self._clock.now() + timedelta(milliseconds=round(min(seconds, 1e9) * 1000))
+
+    # Step 5: record the outcome, and report it.
+
+    async def _conclude_approval(self, approval: Approval, doubt: str | None) -> Decision:
         decision, subject = approval.decision, approval.request.subject
         assert decision is not None
-        grant = await self.approvals.concluded(approval, self._project)
+        grant = await self._approvals.record_decision(approval, self._project)
         if decision.verdict.lasts and grant is None:
-            self.asker.emit(SessionNote("No rule can cover this request, so it is allowed once."))
+            note = SessionNote("No rule can cover this request, so it is allowed once.")
+            self._requester.emit(note)
         if not decision.allows and decision.by is not Decider.SESSION:
             rules = () if doubt else approval.rules or approval.wider or ("*",)
             self.refusals.append(
                 Refusal(message=subject, by=decision.by, reason=decision.reason, rules=rules)
             )
-        self.asker.emit(
+        self._requester.emit(
             ApprovalDecided(
                 approval_id=approval.id,
                 message=subject,
@@ -219,31 +410,31 @@ class ApprovalPath:
         if answer.by is Decider.NOBODY:
             refusal = Refusal(message=question.message, by=answer.by, reason=NOBODY_THERE)
             self.refusals.append(refusal)
-        self.asker.emit(
+        self._requester.emit(
             InputAnswered(question_id=question.id, content=answer.content, by=answer.by)
         )
         return answer.content
 
-    @cached_property
-    def _open(self) -> Deliberation:
-        return Deliberation(
-            asker=self.asker,
-            options=self.options,
-            arbiter=self.approvals.arbiter,
-            secrets=self.secrets,
-            clock=self.clock,
-            log=self.log,
-        )
+    # Used by several steps.
+
+    @property
+    def _auto(self) -> bool:
+        return self._requester.auto_mode is not None and self._requester.auto_mode.auto
 
     @property
     def _project(self) -> str:
-        return self.options.project or self.asker.record().workspace
+        """The folder whose grants hold: for a worker in a worktree, that is the repo."""
+        return self._options.project or self._requester.workspace
 
-    def _without_secrets(self, rules: tuple[str, ...]) -> tuple[str, ...]:
-        """A masked rule would be another rule, so one with a secret is not offered at all."""
-        return rules if self.secrets.mask_all(rules) == rules else ()
+    def _unless_secret(self, rules: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the rules, or none if one holds a secret: masked, it would be another rule."""
+        return rules if self._secrets.mask_all(rules) == rules else ()
 
     def _decision(self, verdict: Verdict, by: Decider, reason: str) -> Decision:
         return Decision(
-            verdict=verdict, by=by, at=self.clock.now(), reason=self.secrets.mask(reason)
+            verdict=verdict, by=by, at=self._clock.now(), reason=self._secrets.mask(reason)
         )
+
+    def _warn(self, what: str, error: Exception) -> None:
+        self._log.write(what, error=error)
+        self._requester.emit(SessionNote(f"{what}: {error}", NoteLevel.WARNING))

@@ -112,25 +112,32 @@ class SessionHost:
         self._path.refusals.clear()
         return refusals
 
-    def recent(self) -> list[Message]:
-        """The end of the Thread, with the turn that is running."""
+    @property
+    def auto(self) -> bool:
+        return self.record.auto
+
+    def judge(self) -> "Judge":
+        return self._parts.judge(self.record)
+
+    def recent_messages(self) -> list[Message]:
+        """Return the end of the Thread, with the turn that is running."""
         reply = self._events.reply
         return [*self.history[-_RECENT:], *([reply.prompt, *reply.messages()] if reply else [])]
 
     def _approval_path(self) -> "ApprovalPath":
-        from linx.services.approval.path import ApprovalPath, Asker
+        from linx.services.approval.path import ApprovalPath, Requester
 
-        parts = self._parts
+        parts, record = self._parts, self.record
         self._path = self._path or ApprovalPath(
-            asker=Asker(
-                record=lambda: self.record,
-                recent=self.recent,
-                judge=lambda: parts.judge(self.record),
+            requester=Requester(
+                thread_id=record.thread_id,
+                chat=record.chat,
+                workspace=record.workspace,
                 emit=self.emit,
-                auto_off=self.auto_off,
+                session_id=record.id,
+                auto_mode=self,
             ),
             options=self._options,
-            rules=self.rules,
             approvals=parts.approvals(),
             inspector=parts.inspector(),
             secrets=parts.secrets,

@@ -184,7 +184,7 @@ class Session:
         return await self._host.approve(request)
 
     async def decide(
-        self, approval_id: str, verdict: Verdict | bool, *, widened: Sequence[str] = ()
+        self, approval_id: str, verdict: Verdict | str | bool, *, widened: Sequence[str] = ()
     ) -> Approval:
         """Decide a waiting request as the person. Returns what stands."""
         return await self._parts.approvals().decide(approval_id, verdict, widened=widened)

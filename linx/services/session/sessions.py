@@ -208,17 +208,14 @@ class Sessions:
         return session
 
     async def _prepared(self, options: SessionOptions) -> SessionOptions:
-        config = self._config()
-        allow = (*config.approvals.allow, *options.allow)
-        deny = (*config.approvals.deny, *options.deny)
+        options = options.with_config(self._config())
         if options.agent.tools:
             from linx.domain.rules.rules import Rules
 
-            Rules.parse(allow=allow, deny=deny)
+            Rules.parse(allow=options.allow, deny=options.deny)
         await self._catch_up.after_crashes()
         await self.learn_keys()
-        stall = config.stall_timeout if options.stall_timeout is None else options.stall_timeout
-        return attrs.evolve(options, allow=allow, deny=deny, stall_timeout=stall)
+        return options
 
     def _resumed(self, record: SessionRecord, options: SessionOptions) -> SessionRecord:
         if options.backend and options.backend.lower() != record.backend:
