@@ -34,6 +34,10 @@ class LoopFiles(Protocol):
     def folder(self) -> str: ...
 
     @property
+    def repo_id(self) -> str:
+        """The repo's id, which survives a move: the `scope` of its loop's records."""
+
+    @property
     def repo_exists(self) -> bool: ...
 
     def init(self) -> list[str]:

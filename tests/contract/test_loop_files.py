@@ -2,12 +2,16 @@
 
 import pytest
 
-from linx.adapters.helloloop.repo_files import HelloLoopFiles
+from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.domain.delivery.policy import Policy
 from linx.domain.errors import BadInput
 from tests.support.repos import write
 
 VERIFY, POLICY = ".helloagents/verify.yaml", ".helloloop/policy.json"
+
+
+def files_of(repo):
+    return HelloLoopFolders(repo / "home").of(str(repo))
 
 
 @pytest.mark.parametrize(
@@ -25,7 +29,7 @@ VERIFY, POLICY = ".helloagents/verify.yaml", ".helloloop/policy.json"
 def test_each_command_line_is_a_check(tmp_path, text, commands):
     write(tmp_path, {VERIFY: text})
 
-    assert list(HelloLoopFiles(tmp_path).default_checks()) == commands
+    assert list(files_of(tmp_path).default_checks()) == commands
 
 
 @pytest.mark.parametrize(
@@ -35,11 +39,11 @@ def test_a_check_in_another_form_is_refused_not_lost(tmp_path, text):
     write(tmp_path, {VERIFY: text})
 
     with pytest.raises(BadInput, match="line 1 is not a `- command` line"):
-        HelloLoopFiles(tmp_path).default_checks()
+        files_of(tmp_path).default_checks()
 
 
 def test_init_writes_the_defaults(tmp_path):
-    files = HelloLoopFiles(tmp_path)
+    files = files_of(tmp_path)
 
     assert "policy.json" in files.init() and files.init() == []
     assert files.policy() == Policy()
@@ -49,7 +53,7 @@ def test_a_policy_chooses_a_model_but_no_program_or_mode(tmp_path):
     text = '{"claude": {"model": "opus", "executable": "./x", "permissionMode": "plan"}}'
     write(tmp_path, {POLICY: text})
 
-    policy = HelloLoopFiles(tmp_path).policy()
+    policy = files_of(tmp_path).policy()
 
     assert policy.models == {"claude": "opus"}
     assert policy.ignored == {"claude": ("executable", "permissionMode")}
@@ -68,4 +72,4 @@ def test_a_wrong_setting_is_named(tmp_path, text, cause):
     write(tmp_path, {POLICY: text})
 
     with pytest.raises(BadInput, match=cause):
-        HelloLoopFiles(tmp_path).policy()
+        files_of(tmp_path).policy()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import getpass
+import hashlib
 import os
 import shutil
 import socket
@@ -14,7 +15,6 @@ from pathlib import Path
 
 import linx
 from linx.domain.approval import Verdict
-from linx.services.loop.records import scope_of
 from tests.support.cli import ROOT, Linx
 from tests.support.loop import LoopProject, task
 from tests.support.raw_server import HANG, chunk, says, serving, stream
@@ -33,13 +33,28 @@ RULES = [
 
 
 def pack():
-    """Write this version's set, and return its path."""
+    """Write this version's sets, and return their paths."""
+    (more := FIXTURES / linx.__version__).mkdir(exist_ok=True)
+    manual = ["git", "archive", "-o", more / "manual.tar.gz", "HEAD", "README.md", "docs", "examples"]
+    subprocess.run(manual, cwd=ROOT, check=True)
+    return (
+        _pack(FIXTURES / f"{linx.__version__}.tar.gz", _live_in),
+        _pack(more / "finished-run.tar.gz", _finish_a_run),
+        more / "manual.tar.gz",
+    )
+
+
+def _pack(archive, use):
     MADE_IN.mkdir()
     try:
-        cli = Linx(MADE_IN)
-        _live_in(cli)
+        use(cli := Linx(MADE_IN))
+        with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite")) as database:
+            database.execute("VACUUM")
+        # One names this machine's processes, and the other is git's samples.
+        shutil.rmtree(cli.home / "run")
+        shutil.rmtree(cli.cwd / ".git" / "hooks")
         _check_anonymous(cli.user_home, cli.cwd)
-        with tarfile.open(archive := FIXTURES / f"{linx.__version__}.tar.gz", "w:gz") as tar:
+        with tarfile.open(archive, "w:gz") as tar:
             for folder in (cli.user_home, cli.cwd):
                 tar.add(folder, folder.name, filter=_anonymous)
     finally:
@@ -47,16 +62,26 @@ def pack():
     return archive
 
 
-def unpack(archive, cli):
-    """Lay a set out as the home and the folder of `cli`."""
+def unpack(archive, cli, *, moved=False):
+    """Lay a set out as the home and the folder of `cli`.
+
+    The records are made to name that folder, unless the repo is to count as `moved`.
+    """
     there = cli.cwd.parent
     subprocess.run(["tar", "-xzf", archive, "-C", there], check=True)
-    scopes = (scope_of(str(MADE_IN / cli.cwd.name)), scope_of(str(cli.cwd)))
+    if moved:
+        return
+    scopes = (_scope(MADE_IN / cli.cwd.name), _scope(cli.cwd))
     with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite")) as database, database:
         for column in ("id", "workspace", "body"):
             for old, new in ((str(MADE_IN), str(there)), scopes):
                 change = f"UPDATE records SET {column} = replace({column}, ?, ?)"
                 database.execute(f"{change} WHERE kind != 'message'", (old, new))
+
+
+def _scope(repo):
+    """The scope that 0.1.0 gave the records of a repo named `work space`."""
+    return f"work-space-{hashlib.sha256(bytes(repo)).hexdigest()[:8]}-"
 
 
 def with_agent(cli, project):
@@ -81,11 +106,13 @@ def _live_in(cli):
         with cli.start("chat", "Cut off", stdin=subprocess.DEVNULL) as chat:
             chat.stdout.readline()
             chat.kill()
-    with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite")) as database:
-        database.execute("VACUUM")
-    # One names this machine's processes, and the other is git's samples.
-    shutil.rmtree(cli.home / "run")
-    shutil.rmtree(cli.cwd / ".git" / "hooks")
+
+
+def _finish_a_run(cli):
+    project = LoopProject(cli)
+    with_agent(cli, project)
+    cli.configure('[backends.fake]\ncommand = ["fake-agent"]\n')
+    cli("loop", *project.arguments, "-y", env={"PYTHONPATH": str(ROOT)})
 
 
 async def _converse(cli, server):

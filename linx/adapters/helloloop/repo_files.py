@@ -38,7 +38,7 @@ class HelloLoopFolders:
         self._ids = RepoIds(linx_home / "loop" / "repo-ids")
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        return HelloLoopFiles(Path(repo), self._name)
+        return HelloLoopFiles(Path(repo), self._name, self._ids)
 
     def repo_id(self, repo: str) -> str:
         return self._ids.of(repo)
@@ -60,8 +60,8 @@ class HelloLoopFolders:
 
 
 class HelloLoopFiles:
-    def __init__(self, repo: Path, name: str = FOLDER) -> None:
-        self._repo = repo
+    def __init__(self, repo: Path, name: str, ids: RepoIds) -> None:
+        self._repo, self._ids = repo, ids
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -70,6 +70,10 @@ class HelloLoopFiles:
     @property
     def folder(self) -> str:
         return str(self._folder)
+
+    @property
+    def repo_id(self) -> str:
+        return self._ids.of(str(self._repo))
 
     @property
     def repo_exists(self) -> bool:
