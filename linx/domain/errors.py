@@ -7,6 +7,17 @@ from enum import StrEnum
 class LinxError(Exception):
     """Anything that linx could not do. The message is fit to show to a person."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let `pickle` and `copy` rebuild the error, with its fields, without calling `__init__`.
+
+        By default they pass it the message, which most subclasses do not take.
+        """
+        return _rebuild, (type(self), self.args), vars(self)
+
+
+def _rebuild(cls: type[LinxError], args: tuple[object, ...]) -> LinxError:
+    return cls.__new__(cls, *args)
+
 
 class BadInput(LinxError):
     """An argument or a file is wrong, and the caller can correct it."""

@@ -13,12 +13,20 @@ from linx.domain.thread import Author
 from linx.domain.tools import ToolUse
 from linx.domain.usage import Usage
 
+# Every event class by its `type`. A class enters the table when its module is imported.
+EVENT_CLASSES: dict[str, "type[Event]"] = {}
+
 
 class Event:
     """Something that happened. `type` is its name in `--json`."""
 
     __slots__ = ()
     type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        # attrs builds each class a second time to give it slots, and that one replaces the first.
+        if "type" in vars(cls):
+            EVENT_CLASSES[cls.type] = cls
 
 
 @attrs.frozen(kw_only=True)

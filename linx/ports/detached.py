@@ -1,13 +1,15 @@
-"""Runs in other processes of this user."""
+"""What lets other processes of this user find, follow and start runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 import attrs
 
 from linx.domain.approval import Verdict
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.result import Holder, RunResult
+from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 
@@ -37,17 +39,42 @@ class Steered(Protocol[T_co]):
     async def result(self) -> T_co: ...
 
 
+class RunStore(Protocol):
+    """Keeps each repo's run lock, and the event log of each of its runs."""
+
+    def lock(self, repo: str) -> AbstractContextManager[None]:
+        """Take the repo's lock, or raise RunInProgress. The death of the process releases it."""
+
+    def holder(self, repo: str) -> Holder | None:
+        """Return the process that has the repo's lock."""
+
+    def record(
+        self, repo: str, run_id: str, now: datetime
+    ) -> AbstractContextManager[Callable[[Event], None]]:
+        """Start a run's log. Give the function that masks, numbers and stores an event."""
+
+    def runs(self, repo: str) -> list[RunRecord]:
+        """Return the repo's runs, oldest first."""
+
+    def live_run(self, repo: str) -> RunRecord | None:
+        """Return the run whose log is still being written."""
+
+    def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
+        """Return the log of one of those runs. A damaged line is reported and skipped."""
+
+
 class RunServer(Protocol):
     """Connects the process that has a repo's run with those that watch it."""
 
-    def serve(self, repo: str, run: Steered[RunResult]) -> AbstractAsyncContextManager[None]:
+    def serve(self, repo: str, run: Steered[object]) -> AbstractAsyncContextManager[None]:
         """Let others watch and steer the run. No watcher can hold it up."""
 
     def is_served(self, repo: str, pid: int) -> bool: ...
 
     def connect(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered[RunResult]]:
-        """Events flow from the first await on the run: the story so far, then what happens.
+        """Connect to the run that a process serves.
 
+        Events flow from the first await on the run: the replay, then live ones.
         Leaving never ends the run. If its process dies, `result` raises LinxError.
         """
 

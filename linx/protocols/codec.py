@@ -1,6 +1,6 @@
 """Values to and from JSON data with camelCase keys, for `--json`, journals and the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -9,7 +9,8 @@ from cattrs import Converter
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from linx._util.timestamps import timestamp
-from linx.domain.events import Event
+from linx.domain import errors
+from linx.domain.events import EVENT_CLASSES, Event
 
 T = TypeVar("T")
 
@@ -31,9 +32,17 @@ def _reader(cls: type) -> Callable[[Any, Any], Any]:
     return make_dict_structure_fn(cls, _converter, **_renames(cls))
 
 
+def event_classes() -> Mapping[str, type[Event]]:
+    """Return the whole event table. This imports the loop's events, which a chat does without."""
+    import linx.domain.delivery.events
+    import linx.domain.loop.events  # noqa: F401
+
+    return EVENT_CLASSES
+
+
 def _read_event(data: Any, _: type) -> Any:
-    kinds = {cls.type: cls for cls in Event.__subclasses__() if hasattr(cls, "type")}
-    return _converter.structure(data, kinds[data["type"]])
+    cls = EVENT_CLASSES.get(data["type"]) or event_classes()[data["type"]]
+    return _converter.structure(data, cls)
 
 
 _converter = Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
@@ -46,11 +55,35 @@ _converter.register_structure_hook(datetime, lambda text, _: datetime.fromisofor
 
 
 def to_json(value: object) -> Any:
-    """Plain data for `json.dumps`. An event starts with its `type`."""
+    """Return plain data for `json.dumps`. An event starts with its `type`."""
     data = _converter.unstructure(value)
     return {"type": value.type, **data} if isinstance(value, Event) else data
 
 
 def from_json(data: Any, cls: type[T]) -> T:
-    """Raise KeyError, TypeError or ValueError if the data is not of that class."""
+    """Build a value from what `to_json` wrote. With `Event` as the class, this reads any event.
+
+    Raise KeyError, TypeError or ValueError if the data is not of that class.
+    """
     return _converter.structure(data, cls)
+
+
+def error_to_json(error: errors.LinxError) -> dict[str, Any]:
+    """Return an error as plain data. Its `type` is its nearest class in `domain.errors`."""
+    cls = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
+    data = {"type": cls.__name__, "message": str(error)}
+    if isinstance(error, errors.AgentFailure):
+        data |= {"failureClass": error.failure_class.value, "resetsAt": to_json(error.resets_at)}
+    return data
+
+
+def error_from_json(data: Mapping[str, Any]) -> errors.LinxError:
+    """Build the error that `error_to_json` wrote. An unknown `type` gives a plain LinxError."""
+    cls = getattr(errors, data["type"], None)
+    if cls is errors.AgentFailure:
+        resets_at = from_json(data["resetsAt"], datetime) if data["resetsAt"] else None
+        failure_class = errors.FailureClass(data["failureClass"])
+        return errors.AgentFailure(data["message"], failure_class, resets_at=resets_at)
+    if isinstance(cls, type) and issubclass(cls, errors.LinxError):
+        return cls(data["message"])
+    return errors.LinxError(data["message"])

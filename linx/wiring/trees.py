@@ -6,6 +6,7 @@ from linx.adapters.git.trees import LocalTrees
 from linx.ports.tree import Trees
 
 if TYPE_CHECKING:
+    from linx.services.delivery.run import Runs
     from linx.services.loop.detached import Detached
     from linx.services.loop.loop import Loop
     from linx.services.loop.results import Results
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
 def trees(w: "Wiring") -> Trees:
     env = w.secrets.without_secrets(w.env)
     return LocalTrees(w.homes, env, lambda workspace: w.loop.files(workspace).folder)
+
+
+def runs(w: "Wiring") -> "Runs":
+    from linx.adapters.detached.run_store import FileRunStore
+    from linx.adapters.detached.sockets import SocketRunServer
+    from linx.services.delivery.run import Runs
+
+    store = FileRunStore(w.homes.linx, w.secrets, w.notice)
+    return Runs(store, SocketRunServer(w.homes.linx / "loop" / "detached"), w.clock)
 
 
 def results(w: "Wiring", loop: "Loop") -> "Results":

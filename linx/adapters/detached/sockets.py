@@ -1,6 +1,6 @@
 """A run on a Unix socket in linx's private folder, one JSON object a line.
 
-To the watcher: `{"event": …}`, `{"reply": id, "error": text or null}` and `{"failed": text}`.
+To the watcher: `{"event": …}`, `{"reply": id, "error": text or null}` and `{"failed": error}`.
 From it: `{"id": n, "do": name, …}`.
 """
 
@@ -19,17 +19,16 @@ from typing import Any
 from linx._util.subscribers import Subscribers
 from linx.adapters.system.files import key_of, private_folder, writing
 from linx.domain.approval import Verdict
-from linx.domain.delivery.events import LoopEvent, RunEnded
+from linx.domain.delivery.events import RunEnded
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
 from linx.ports.detached import NotReached, Steered
-from linx.protocols.codec import from_json, to_json
+from linx.protocols.codec import error_from_json, error_to_json, from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
 _MOST_BYTES = 64 * 2**20
 _GOODBYE_SECONDS = 2
-_EVENTS = {cls.type: cls for cls in LoopEvent.__subclasses__()}
 _LOST = "The run's process ended without a result. `linx loop status` says how it stands."
 
 
@@ -38,22 +37,22 @@ class SocketRunServer:
         self._folder = folder
 
     @contextlib.asynccontextmanager
-    async def serve(self, repo: str, run: Steered[RunResult]) -> AsyncIterator[None]:
-        path, host = self._path(repo, os.getpid()), _ServedRun(run)
+    async def serve(self, repo: str, run: Steered[object]) -> AsyncIterator[None]:
+        path, served = self._path(repo, os.getpid()), _ServedRun(run)
         with writing(path):
             for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
                 _remove_if_dead(earlier)
-            with _short(path) as address:
-                server = await asyncio.start_unix_server(host.admit, address, limit=_MOST_BYTES)
+            with _short_path(path) as address:
+                server = await asyncio.start_unix_server(served.accept, address, limit=_MOST_BYTES)
         try:
             yield
         except LinxError as error:
-            host.tell_all({"failed": str(error)})
+            served.broadcast({"failed": error_to_json(error)})
             raise
         finally:
             path.unlink(missing_ok=True)
             server.close()
-            await host.close()
+            await served.close()
 
     def is_served(self, repo: str, pid: int) -> bool:
         return self._path(repo, pid).exists()
@@ -61,11 +60,11 @@ class SocketRunServer:
     @contextlib.asynccontextmanager
     async def connect(self, repo: str, pid: int) -> AsyncIterator[Steered[RunResult]]:
         try:
-            with _short(self._path(repo, pid)) as address:
+            with _short_path(self._path(repo, pid)) as address:
                 streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
         except OSError as error:
             raise NotReached(str(error.strerror)) from error
-        watched = _Watched(*streams)
+        watched = _RemoteRun(*streams)
         try:
             yield watched
         finally:
@@ -76,15 +75,15 @@ class SocketRunServer:
 
 
 @contextlib.contextmanager
-def _short(path: Path) -> Iterator[str]:
-    """A socket's address has room for about 100 bytes, and a home's path may be longer."""
+def _short_path(path: Path) -> Iterator[str]:
+    """Give a socket a short path: an address holds about 100 bytes, and a home may be longer."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "to").symlink_to(path.parent.absolute())
         yield os.path.join(folder, "to", path.name)
 
 
 def _remove_if_dead(path: Path) -> None:
-    with _short(path) as address, socket.socket(socket.AF_UNIX) as probe:
+    with _short_path(path) as address, socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         if probe.connect_ex(address) == errno.ECONNREFUSED:
             path.unlink(missing_ok=True)
@@ -98,26 +97,26 @@ def _send(writer: asyncio.StreamWriter, message: Mapping[str, Any]) -> None:
 
 
 async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any]]:
-    """Until the other side is gone, which may be in the middle of a line."""
+    """Yield each message until the other side is gone, which may be in the middle of a line."""
     with contextlib.suppress(ConnectionError):
         while (line := await reader.readline()).endswith(b"\n"):
             yield json.loads(line)
 
 
 class _ServedRun:
-    def __init__(self, run: Steered[RunResult]) -> None:
+    def __init__(self, run: Steered[object]) -> None:
         self._run = run
         self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
-    def admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._watchers[writer] = asyncio.create_task(self._attend(reader, writer))
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._watchers[writer] = asyncio.create_task(self._serve(reader, writer))
 
-    def tell_all(self, message: Mapping[str, Any]) -> None:
+    def broadcast(self, message: Mapping[str, Any]) -> None:
         for writer in self._watchers:
             _send(writer, message)
 
     async def close(self) -> None:
-        """Watchers get a moment to read the end."""
+        """Disconnect the watchers, after a moment in which they can read the last events."""
         if not (watchers := dict(self._watchers)):
             return
         await asyncio.sleep(0)
@@ -127,17 +126,18 @@ class _ServedRun:
         for writer in self._watchers:
             writer.transport.abort()
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         unsubscribe = self._run.subscribe(lambda event: _send(writer, {"event": to_json(event)}))
         try:
             async for request in _messages(reader):
-                _send(writer, {"reply": request["id"], "error": await self._error_of(request)})
+                _send(writer, {"reply": request["id"], "error": await self._handle(request)})
         finally:
             unsubscribe()
             del self._watchers[writer]
             writer.close()
 
-    async def _error_of(self, request: Mapping[str, Any]) -> str | None:
+    async def _handle(self, request: Mapping[str, Any]) -> str | None:
+        """Carry out a watcher's request. Return the message of its error, if it failed."""
         try:
             match request["do"]:
                 case "decide":
@@ -153,7 +153,7 @@ class _ServedRun:
         return None
 
 
-class _Watched:
+class _RemoteRun:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         self._subscribers: Subscribers[Event] = Subscribers()
@@ -165,17 +165,17 @@ class _Watched:
         return self._subscribers.add(callback)
 
     def retry_now(self) -> None:
-        self._ask("retry")
+        self._request("retry")
 
     def stop(self) -> None:
-        self._ask("stop")
+        self._request("stop")
 
     async def decide(self, approval_id: str, verdict: Verdict) -> None:
-        await self._done(self._ask("decide", approvalId=approval_id, verdict=verdict))
+        await self._await_reply(self._request("decide", approvalId=approval_id, verdict=verdict))
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None:
         given = None if content is None else dict(content)
-        await self._done(self._ask("answer", questionId=question_id, content=given))
+        await self._await_reply(self._request("answer", questionId=question_id, content=given))
 
     async def result(self) -> RunResult:
         return await asyncio.shield(self._listen())
@@ -186,11 +186,11 @@ class _Watched:
             self._listening.cancel()
             await asyncio.gather(self._listening, return_exceptions=True)
 
-    def _ask(self, what: str, **facts: object) -> int:
-        _send(self._writer, {"id": (id := next(self._ids)), "do": what, **facts})
+    def _request(self, what: str, **arguments: object) -> int:
+        _send(self._writer, {"id": (id := next(self._ids)), "do": what, **arguments})
         return id
 
-    async def _done(self, id: int) -> None:
+    async def _await_reply(self, id: int) -> None:
         reply = self._replies[id] = asyncio.get_running_loop().create_future()
         either: list[asyncio.Future[Any]] = [reply, self._listen()]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -202,16 +202,20 @@ class _Watched:
         return self._listening
 
     async def _read(self) -> RunResult:
-        """To the end of the connection, by when the run has let go of the repo."""
-        result, failure = None, None
+        """Pass on events and replies, and return the run's result.
+
+        This reads to the end of the connection, by when the run has released the repo's lock.
+        """
+        result, failure, reached = None, LinxError(_LOST), False
         async for message in _messages(self._reader):
             if data := message.get("event"):
-                event = from_json(data, _EVENTS.get(data["type"], Event))
+                event = from_json(data, Event)
                 result = event.result if isinstance(event, RunEnded) else result
                 self._subscribers.send(event)
             elif reply := self._replies.pop(message.get("reply", -1), None):
                 reply.set_result(message["error"])
-            failure = message.get("failed", failure or _LOST)
+            failure = error_from_json(message["failed"]) if "failed" in message else failure
+            reached = True
         if result is None:
-            raise LinxError(failure) if failure else NotReached("it hung up")
+            raise failure if reached else NotReached("it hung up")
         return result

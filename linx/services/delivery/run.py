@@ -1,14 +1,21 @@
-"""A piece of long work that can be followed, answered and stopped."""
+"""A run: long work that can be followed, answered and stopped.
+
+`Run` is the caller's handle, and `Controls` is the same run as its work sees it. `Runs` makes a run
+of Tasks known to other processes, with a lock, an event log and a socket.
+"""
 
 import asyncio
+import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import attrs
 
+from linx._util.ids import short_id
 from linx._util.subscribers import Subscribers
 from linx._util.tasks import end
+from linx._util.timestamps import file_stamp
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
     BacklogChanged,
@@ -18,36 +25,34 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.delivery.result import Stopped
+from linx.domain.delivery.run_view import LoggedEvent, RunView, is_logged, request_id
+from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.events import (
-    ApprovalDecided,
     ApprovalRequired,
+    ErrorOccurred,
     Event,
-    InputAnswered,
     InputRequired,
     TurnEnded,
 )
 from linx.ports.clock import Clock
+from linx.ports.detached import RunServer, RunStore
 from linx.services.approval.approvals import Approvals
+
+__all__ = ["Controls", "Run", "Runs", "request_id"]
 
 T = TypeVar("T")
 
 
-def request_id(event: Event) -> str | None:
-    """The Approval or Question that an event opens or closes."""
-    if isinstance(event, ApprovalRequired | ApprovalDecided):
-        return event.approval_id
-    return event.question_id if isinstance(event, InputRequired | InputAnswered) else None
-
-
 class Controls:
-    """The inside of a Run: how the work speaks, and hears what a person wants."""
+    """What a Run's work uses to emit events, and to learn of a stop, a retry or steering."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, run: "Run[Any]", clock: Clock) -> None:
+        self.run = run
         self.retry = asyncio.Event()
         self.steering: defaultdict[str, list[str]] = defaultdict(list)
         self._clock = clock
         self._subscribers: Subscribers[Event] = Subscribers()
-        self._story: dict[object, Event] = {}
+        self._replay_buffer: dict[object, Event] = {}
         self._halt: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
@@ -58,27 +63,29 @@ class Controls:
             except Exception as error:
                 self.halt(error)
 
-        for event in list(self._story.values()):
+        for event in list(self._replay_buffer.values()):
             callback(event)
         return self._subscribers.add(guarded)
 
     def emit(self, event: LoopEvent) -> None:
+        """Stamp an event with the time, keep it for later subscribers, and send it."""
         event = attrs.evolve(event, at=self._clock.now())
         if isinstance(event, BacklogChanged):
-            self._story.pop(BacklogChanged, None)
-            self._story[BacklogChanged] = event
+            self._replay_buffer.pop(BacklogChanged, None)
+            self._replay_buffer[BacklogChanged] = event
         elif not isinstance(event, WorkerEvent) or isinstance(event.event, TurnEnded):
-            self._story[object()] = event
+            self._replay_buffer[object()] = event
         elif isinstance(event.event, ApprovalRequired | InputRequired):
-            self._story[request_id(event.event)] = event
+            self._replay_buffer[request_id(event.event)] = event
         else:
-            self._story.pop(request_id(event.event), None)
+            self._replay_buffer.pop(request_id(event.event), None)
         self._subscribers.send(event)
 
     def notice(self, kind: NoticeKind, detail: str = "", task_id: str | None = None) -> None:
         self.emit(RunNotice(kind=kind, detail=detail, task_id=task_id))
 
     def halt(self, cause: Exception) -> None:
+        """Interrupt the work in `until_halted`. The first cause stands."""
         if not self._halt.done():
             self._halt.set_result(cause)
 
@@ -104,9 +111,15 @@ class Run(Generic[T]):
         approvals: Approvals,
         clock: Clock,
     ) -> None:
+        self._id = f"{file_stamp(clock.now())}_{short_id()}"
         self._approvals = approvals
-        self._controls = Controls(clock)
+        self._controls = Controls(self, clock)
         self._task = asyncio.create_task(work(self._controls))
+
+    @property
+    def id(self) -> str:
+        """The id under which the events of a run of Tasks are stored."""
+        return self._id
 
     @property
     def done(self) -> bool:
@@ -114,14 +127,14 @@ class Run(Generic[T]):
         return self._task.done()
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        """Hear the story so far, less the workers' chatter, and then every event.
+        """Replay the events so far, without the workers' output, and then pass on every event.
 
         Return the function that ends the subscription. A callback that raises ends the run.
         """
         return self._controls.subscribe(callback)
 
     async def events(self) -> AsyncIterator[Event]:
-        """The same events as `subscribe` gives, until the run ends."""
+        """Yield the same events as `subscribe` gives, until the run ends."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         unsubscribe = self.subscribe(queue.put_nowait)
         self._task.add_done_callback(lambda _: queue.put_nowait(None))
@@ -140,7 +153,7 @@ class Run(Generic[T]):
         self._controls.halt(Stopped())
 
     def steer(self, task_id: str, text: str) -> None:
-        """Pass words on to a Task's worker, which gets them when its present turn ends."""
+        """Send text to a Task's worker, which gets it when its present turn ends."""
         self._controls.steering[task_id].append(text)
 
     async def decide(self, approval_id: str, verdict: Verdict | bool) -> None:
@@ -161,3 +174,51 @@ class Run(Generic[T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         return self.result().__await__()
+
+
+class Runs:
+    """The runs of Tasks on this machine, whether the CLI, the SDK or Symphony started them."""
+
+    def __init__(self, store: RunStore, server: RunServer, clock: Clock) -> None:
+        self.store, self._server, self._clock = store, server, clock
+
+    @contextlib.asynccontextmanager
+    async def register(self, repo: str, controls: Controls) -> AsyncIterator[None]:
+        """Take the repo's lock for a run, log its events, and let others watch and stop it.
+
+        Raise RunInProgress if the repo has a run already.
+        """
+        # The socket closes last: a watcher takes that to mean that the repo is free again.
+        async with contextlib.AsyncExitStack() as serving:
+            with self.store.lock(repo), self._logging(repo, controls):
+                await serving.enter_async_context(self._server.serve(repo, controls.run))
+                yield
+
+    def events(self, repo: str, run_id: str | None = None) -> list[LoggedEvent]:
+        """Return the stored events of a run, by default the repo's latest, or raise NotFound."""
+        ids = [record.id for record in self.store.runs(repo)]
+        if not ids:
+            raise NotFound(f"No run has been recorded in {repo}. Start one with `linx loop`.")
+        if run_id is not None and run_id not in ids:
+            raise NotFound(f"There is no run {run_id} in {repo}. See `linx loop log --list`.")
+        return self.store.events(repo, run_id or ids[-1])
+
+    def current(self, repo: str) -> RunView | None:
+        """Return the view of the run that is under way in a repo, if there is one."""
+        if (record := self.store.live_run(repo)) is None:
+            return None
+        return RunView.of(logged.event for logged in self.store.events(repo, record.id))
+
+    @contextlib.contextmanager
+    def _logging(self, repo: str, controls: Controls) -> Iterator[None]:
+        with self.store.record(repo, controls.run.id, self._clock.now()) as append:
+            unsubscribe = controls.subscribe(lambda e: append(e) if is_logged(e) else None)
+            try:
+                yield
+            except LinxError as error:
+                # A full disk may be the very error, and a second one must not hide it.
+                with contextlib.suppress(StorageError):
+                    append(ErrorOccurred.of(error))
+                raise
+            finally:
+                unsubscribe()

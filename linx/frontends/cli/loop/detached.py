@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from linx.domain.delivery.result import NoRun, RunResult, RunState
+from linx.domain.loop.events import RunDetached, RunStatus
 from linx.frontends.cli import output
 from linx.frontends.cli.loop import status as loop_status
 from linx.frontends.cli.loop.common import command_of, repo_of, say, words_of
@@ -26,7 +27,7 @@ async def detach(client: "Client", args: Namespace, repo: str, argv: Sequence[st
     words = words_of(args)
     say(args, words("detach.started", pid=launch.pid, log=launch.log, command=command_of(args)))
     if args.json:
-        output.event_line({"type": "run.detached", "pid": launch.pid, "log": launch.log})
+        output.event_line(to_json(RunDetached(pid=launch.pid, log=launch.log)))
     return 0
 
 
@@ -66,7 +67,7 @@ async def _how_it_ended(client: "Client", args: Namespace, repo: str) -> int:
     status = await client.loop.status(repo)
     output.notice(words_of(args)("watch.no_run", repo=repo))
     if args.json:
-        output.event_line({"type": "run.status", **to_json(status)})
+        output.event_line(to_json(RunStatus.of(status)))
     else:
         await loop_status.status(client, args)
     return 0 if status.state in (RunState.IDLE, RunState.FINISHED) else WORK_LEFT

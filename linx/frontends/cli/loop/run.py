@@ -8,6 +8,7 @@ from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Target
+from linx.domain.loop.events import PlanReady
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
 from linx.frontends.cli.grammar.loop import spell
@@ -25,8 +26,9 @@ from linx.frontends.cli.loop.common import (
 from linx.frontends.cli.loop.follow import can_answer, follow, follow_as_lines
 from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
-from linx.frontends.cli.loop.sheet import plan_event, sheet
+from linx.frontends.cli.loop.sheet import sheet
 from linx.frontends.cli.loop.status import next_task
+from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client
@@ -116,7 +118,7 @@ class _Confirmation:
         host = self._setup.engines.host(args.host_context)
         say(args, sheet(plan, self._target, host, self._setup.rules(), words_of(args)))
         if args.json:
-            output.event_line(plan_event(plan, host))
+            output.event_line(to_json(PlanReady.of(plan, host)))
         return plan
 
     def _command_line(self, plan: Plan) -> list[str]:

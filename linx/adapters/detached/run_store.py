@@ -1,0 +1,81 @@
+"""Runs on disk: each workspace's lock, and a file of JSON lines for each run.
+
+A run's first line is its RunRecord, and each later line is a LoggedEvent.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+
+from linx.adapters.journal.lines import MALFORMED, Entry, LineWriter, is_abandoned, read_lines
+from linx.adapters.system.files import key_of
+from linx.adapters.system.locks import hold_workspace, workspace_holder
+from linx.domain.delivery.result import Holder
+from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.errors import StorageError
+from linx.domain.events import Event
+from linx.domain.masking import Secrets
+from linx.protocols.codec import from_json, to_json
+
+
+class FileRunStore:
+    def __init__(self, home: Path, secrets: Secrets, notice: Callable[[str], None]) -> None:
+        self._locks, self._logs = home / "locks", home / "runs"
+        self._secrets, self._notice = secrets, notice
+
+    def lock(self, repo: str) -> AbstractContextManager[None]:
+        return hold_workspace(self._locks, repo)
+
+    def holder(self, repo: str) -> Holder | None:
+        return workspace_holder(self._locks, repo)
+
+    @contextlib.contextmanager
+    def record(self, repo: str, run_id: str, now: datetime) -> Iterator[Callable[[Event], None]]:
+        count = 0
+
+        def append(event: Event) -> None:
+            nonlocal count
+            count += 1
+            writer.append(to_json(LoggedEvent(number=count, event=self._secrets.mask_all(event))))
+
+        with contextlib.closing(LineWriter(self._path(repo, run_id), shared=False)) as writer:
+            writer.append(to_json(RunRecord(id=run_id, repo=repo, started=now, pid=os.getpid())))
+            yield append
+
+    def runs(self, repo: str) -> list[RunRecord]:
+        records = map(_record_in, (self._logs / key_of(repo)).glob("*.jsonl"))
+        return sorted(filter(None, records), key=lambda record: (record.started, record.id))
+
+    def live_run(self, repo: str) -> RunRecord | None:
+        # Planning and undo take the repo's lock too, so a holder alone does not mean a run.
+        latest = self.runs(repo)[-1:] if self.holder(repo) else []
+        return next((run for run in latest if not is_abandoned(self._path(repo, run.id))), None)
+
+    def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
+        events = []
+
+        def collect(entry: Entry) -> None:
+            if "number" in entry:
+                events.append(from_json(entry, LoggedEvent))
+
+        if damage := read_lines(self._path(repo, run_id), collect):
+            self._notice(damage)
+        return events
+
+    def _path(self, repo: str, run_id: str) -> Path:
+        return self._logs / key_of(repo) / f"{run_id}.jsonl"
+
+
+def _record_in(path: Path) -> RunRecord | None:
+    """Return the record on a log's first line, or None if the run has not written it whole."""
+    try:
+        with path.open("rb") as file:
+            return from_json(json.loads(file.readline()), RunRecord)
+    except MALFORMED:
+        return None
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror}. Check that file.") from error

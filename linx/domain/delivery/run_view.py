@@ -1,0 +1,210 @@
+"""A run's record, the entries of its event log, and the state that those events add up to."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Self
+
+import attrs
+
+from linx.domain.delivery import events
+from linx.domain.delivery.backlog import Summary
+from linx.domain.delivery.issue import Delivery, Task, TaskStatus
+from linx.domain.delivery.result import Ending, RunResult, RunState
+from linx.domain.events import (
+    ApprovalDecided,
+    ApprovalRequired,
+    ErrorOccurred,
+    Event,
+    InputAnswered,
+    InputRequired,
+    SessionStarted,
+    TurnEnded,
+)
+from linx.domain.usage import Usage
+
+_LOGGED_WORKER_EVENTS = (
+    SessionStarted,
+    ApprovalRequired,
+    ApprovalDecided,
+    InputRequired,
+    InputAnswered,
+    ErrorOccurred,
+    TurnEnded,
+)
+_STATE_AFTER = {
+    Ending.FINISHED: RunState.FINISHED,
+    Ending.OUT_OF_TIME: RunState.STOPPED,
+    Ending.OUT_OF_TOKENS: RunState.STOPPED,
+    Ending.STOPPED: RunState.STOPPED,
+}
+
+
+@attrs.frozen(kw_only=True)
+class RunRecord:
+    """One run of Tasks: where and when it started, and in which process."""
+
+    id: str
+    repo: str
+    started: datetime
+    pid: int
+
+
+@attrs.frozen(kw_only=True)
+class LoggedEvent:
+    """An event in a run's log. Numbers count from 1."""
+
+    number: int
+    event: Event
+
+
+def is_logged(event: Event) -> bool:
+    """Return whether an event belongs in a run's log.
+
+    A worker's text and tool calls do not: they are most of the bytes, and its Session keeps them.
+    """
+    if isinstance(event, events.WorkerEvent):
+        return isinstance(event.event, _LOGGED_WORKER_EVENTS)
+    return True
+
+
+def request_id(event: Event) -> str | None:
+    """Return the id of the Approval or Question that an event opens or closes."""
+    if isinstance(event, ApprovalRequired | ApprovalDecided):
+        return event.approval_id
+    return event.question_id if isinstance(event, InputRequired | InputAnswered) else None
+
+
+@attrs.define(eq=False)
+class TaskView:
+    """How one Task stands in a run. `tested` is known once it has ended."""
+
+    task: Task
+    status: TaskStatus = TaskStatus.PENDING
+    started: events.TaskStarted | None = None
+    phase: events.PhaseStarted | None = None
+    tested: bool | None = None
+
+    @property
+    def working(self) -> bool:
+        return self.status is TaskStatus.IN_PROGRESS
+
+
+@attrs.define(kw_only=True)
+class RunView:
+    """The state of a run, as a function of its events alone.
+
+    Live events and a stored log give the same view. `apply` changes the view in place, because a
+    copy for each event would cost time in proportion to the number of Tasks.
+    """
+
+    started: events.RunStarted | None = None
+    result: RunResult | None = None
+    summary: Summary = attrs.field(factory=Summary)
+    usage: Usage = attrs.field(factory=Usage)
+    tasks: dict[str, TaskView] = attrs.field(factory=dict)
+    # The Tasks at work, in the order in which they started.
+    running: dict[str, events.TaskStarted] = attrs.field(factory=dict)
+    # What the run does apart from its Tasks: an analysis, a probe or the last checks.
+    phase: events.PhaseStarted | None = None
+    # The ids of the Tasks that wait for a person. None stands for the run itself.
+    parked: set[str | None] = attrs.field(factory=set)
+    # By engine.
+    waits: dict[str, events.WaitStarted] = attrs.field(factory=dict)
+    # The Approvals and Questions that nobody has answered, by id.
+    requests: dict[str, ApprovalRequired | InputRequired] = attrs.field(factory=dict)
+    # The latest notice that is about no single Task.
+    notice: events.RunNotice | None = None
+    # Unaccepted work that was taken out of the user's own folder.
+    shelved: list[Delivery] = attrs.field(factory=list)
+
+    @classmethod
+    def of(cls, log: Iterable[Event]) -> Self:
+        """Return the view after these events."""
+        view = cls()
+        for event in log:
+            view.apply(event)
+        return view
+
+    @property
+    def state(self) -> RunState:
+        """The state after the last event. The events of a run that was killed end as `running`."""
+        if self.result:
+            return _STATE_AFTER.get(self.result.ending, RunState.BLOCKED)
+        if self.waits:
+            return RunState.WAITING_FOR_RESET
+        return RunState.WAITING_FOR_APPROVAL if self.parked else RunState.RUNNING
+
+    @property
+    def waiting_until(self) -> datetime | None:
+        return max((wait.until for wait in self.waits.values()), default=None)
+
+    @property
+    def done(self) -> int:
+        return sum(each.status is TaskStatus.DONE for each in self.tasks.values())
+
+    def apply(self, event: Event) -> None:
+        """Advance the view by one event."""
+        match event:
+            case events.WorkerEvent():
+                self._apply_worker_event(event.event)
+            case events.RunStarted():
+                self.started, self.summary = event, event.summary
+                self._list_tasks(event.tasks)
+            case events.BacklogChanged():
+                self.summary = event.summary
+                self._list_tasks(event.tasks)
+            case events.TaskStarted():
+                self._start_task(event)
+            case events.PhaseStarted():
+                if task := self.tasks.get(event.task_id or ""):
+                    task.phase, self.phase = event, None
+                else:
+                    self.phase = event
+            case events.TaskParked(parked=True):
+                self.parked.add(event.task_id)
+            case events.TaskParked():
+                self.parked.discard(event.task_id)
+            case events.TaskEnded():
+                self._end_task(event)
+            case events.WaitStarted():
+                self.waits[event.engine] = event
+            case events.WaitEnded():
+                self.waits.pop(event.engine, None)
+            case events.RunNotice(task_id=None):
+                self.notice = event
+            case events.RunEnded():
+                self.result, self.summary = event.result, event.result.summary
+                self.phase, self.waits = None, {}
+
+    def _apply_worker_event(self, event: Event) -> None:
+        if isinstance(event, TurnEnded):
+            self.usage += event.usage
+        elif id := request_id(event):
+            if isinstance(event, ApprovalRequired | InputRequired):
+                self.requests[id] = event
+            else:
+                self.requests.pop(id, None)
+
+    def _list_tasks(self, tasks: Sequence[Task]) -> None:
+        known, self.tasks = self.tasks, {}
+        for task in tasks:
+            view = self.tasks[task.id] = known.get(task.id) or TaskView(task)
+            view.task = task
+            if not view.working:
+                # One that a stopped run left in progress has no worker until it starts again.
+                left = task.status is TaskStatus.IN_PROGRESS or task.claimed
+                view.status = TaskStatus.PENDING if left else task.status
+
+    def _start_task(self, event: events.TaskStarted) -> None:
+        self.summary, self.running[event.task_id] = event.summary, event
+        if task := self.tasks.get(event.task_id):
+            task.status, task.started, task.phase = TaskStatus.IN_PROGRESS, event, None
+
+    def _end_task(self, event: events.TaskEnded) -> None:
+        delivery, self.summary = event.delivery, event.summary
+        self.running.pop(event.task_id, None)
+        self.parked.discard(event.task_id)
+        if task := self.tasks.get(event.task_id):
+            task.status, task.tested = delivery.task_status, delivery.tested
+        if delivery.shelf and self.started and delivery.folder == self.started.repo:
+            self.shelved.append(delivery)

@@ -1,0 +1,79 @@
+"""The events that `linx loop --json` prints before a run, or in place of one."""
+
+from typing import ClassVar, Literal, Self
+
+import attrs
+
+from linx.domain.delivery.backlog import Summary
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.result import Status
+from linx.domain.events import Event
+from linx.domain.loop.plan import Analysis, Plan, PlanSource
+
+
+@attrs.frozen(kw_only=True)
+class PlanReady(Event):
+    """What the sheet shows of a plan. `host` is the program that called linx."""
+
+    type: ClassVar[Literal["plan.ready"]] = "plan.ready"
+
+    repo: str
+    docs: tuple[str, ...]
+    request: str
+    host: str
+    engine: str
+    model: str | None
+    credential: str
+    source: PlanSource
+    new_project: bool
+    protected: bool
+    conflict: bool
+    analysis: Analysis
+    summary: Summary
+    tasks: tuple[Task, ...]
+    checks: tuple[str, ...]
+    ignored_settings: tuple[str, ...]
+    docs_by_path: tuple[str, ...]
+
+    @classmethod
+    def of(cls, plan: Plan, host: str) -> Self:
+        return cls(
+            repo=plan.repo,
+            docs=plan.doc_paths,
+            request=plan.request,
+            host=host,
+            engine=plan.engine,
+            model=plan.model,
+            credential=plan.credential,
+            source=plan.source,
+            new_project=plan.new_project,
+            protected=plan.protected,
+            conflict=plan.conflict,
+            analysis=plan.analysis,
+            summary=plan.backlog.summary,
+            tasks=tuple(plan.backlog),
+            checks=plan.checks,
+            ignored_settings=plan.ignored_settings,
+            docs_by_path=tuple(plan.docs.by_path),
+        )
+
+
+@attrs.frozen(kw_only=True)
+class RunDetached(Event):
+    """The run goes on in process `pid`, which writes its lines to the file `log`."""
+
+    type: ClassVar[Literal["run.detached"]] = "run.detached"
+
+    pid: int
+    log: str
+
+
+@attrs.frozen(kw_only=True)
+class RunStatus(Status, Event):
+    """How the loop stands, which `watch` prints when no run is under way."""
+
+    type: ClassVar[Literal["run.status"]] = "run.status"
+
+    @classmethod
+    def of(cls, status: Status) -> Self:
+        return cls(**attrs.asdict(status, recurse=False))
