@@ -7,8 +7,6 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
-from linx._util.text import is_yes
-from linx.domain.approval import Verdict
 from linx.domain.delivery.events import WaitEnded, WaitStarted, WorkerEvent
 from linx.domain.errors import LinxError
 from linx.domain.events import (
@@ -106,8 +104,9 @@ class _RunPrompter:
                         self._run.retry_now()
                 case ApprovalRequired():
                     show_request(matter.request)
-                    if (typed := await console.ask(self._words("ask.approval"))) is not None:
-                        await self._run.decide(matter.approval_id, Verdict.of(is_yes(typed)))
+                    key = "ask.approval.terminal" if reader.is_terminal() else "ask.approval"
+                    if verdict := await console.ask_verdict(self._words(key)):
+                        await self._run.decide(matter.approval_id, verdict)
                 case InputRequired():
                     output.notice(matter.message, "yellow")
                     await self._run.answer(matter.question_id, await console.answer(matter))
