@@ -40,6 +40,39 @@ def test_claude_asks_the_gateway_for_the_chosen_model_from_inside_claude_code(na
     assert elsewhere.requests() == []
 
 
+def select_gemini_sign_in(cli, sign_in):
+    file = cli.user_home / ".gemini/settings.json"
+    settings = json.loads(file.read_text()) | {"security": {"auth": {"selectedType": sign_in}}}
+    file.write_text(json.dumps(settings))
+    return file
+
+
+@pytest.mark.parametrize("sign_in", ["gemini-api-key", "gateway"])
+def test_gemini_uses_the_gateway_when_its_settings_select_a_key(sign_in, cli, scripted):
+    REAL_AGENTS["gemini"].prepare_now(cli, model := scripted())
+    select_gemini_sign_in(cli, sign_in)
+
+    cli("--backend", "gemini", "-p", "hello")
+
+    assert set(filter(None, model.requests()[-1]["key"].values())) == {KEY}
+
+
+def test_gemini_signed_in_with_google_is_refused_and_the_remedy_works(cli, scripted, tmp_path):
+    agent = REAL_AGENTS["gemini"]
+    agent.prepare_now(cli, model := scripted())
+    file = select_gemini_sign_in(cli, "oauth-personal")
+    before = file.read_text()
+
+    refused = cli("--backend", "gemini", "-p", "hello", code=3)
+    write(tmp_path / "own", agent.files)
+    cli.configure(f'[backends.gemini]\nenv = {{ GEMINI_CLI_HOME = "{tmp_path / "own"}" }}')
+    cli("--backend", "gemini", "-p", "hello")
+
+    assert f"{file} sets security.auth.selectedType to oauth-personal" in refused.stderr
+    assert set(filter(None, model.requests()[-1]["key"].values())) == {KEY}
+    assert file.read_text() == before
+
+
 def test_opencode_asks_and_has_no_subagent_whatever_the_settings_say(cli, scripted):
     agent, note = REAL_AGENTS["opencode"], cli.cwd / "note.txt"
     model = scripted({"match": "write it", "steps": [agent.writes(note, "x"), {"text": "No."}]})

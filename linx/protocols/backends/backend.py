@@ -24,6 +24,9 @@ class LaunchOptions:
     model: str | None = None
     executable: str | None = None
     env: Mapping[str, str] = attrs.field(factory=dict)
+    cwd: str = ""
+    # Returns the text of one of the agent's settings files, or "" if it cannot be read.
+    read_file: Callable[[str], str] = lambda path: ""
     # 32 random hex digits, new for each start.
     nonce: str = attrs.field(default="", repr=False)
 

@@ -1,7 +1,10 @@
 """The Gemini CLI, which speaks ACP itself."""
 
 import re
+import sys
+from pathlib import PurePosixPath
 
+from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
@@ -13,7 +16,16 @@ from linx.protocols.backends.backend import (
 )
 from linx.protocols.jsonrpc import Json, objects, text_of
 
-_OTHER_SIGN_INS = ("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+_OTHER_SIGN_INS = (
+    *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI"),
+    *("CLOUD_SHELL", "GEMINI_CLI_USE_COMPUTE_ADC"),
+)
+# The values of `security.auth.selectedType` with which it reads the key from its environment.
+_KEY_SIGN_INS = ("", "gemini-api-key", "gateway")
+_SYSTEM_FOLDER = (
+    "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+)
+_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 _FOLDER = r"(?s)\[(?:current working directory|in) (.*?)\](?: \(| \[background\]|\Z)"
 
 _LOOKING = (
@@ -26,10 +38,52 @@ _LOOKING = (
 def _launch(wishes: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {}
     if connection := wishes.connection:
+        _require_key_sign_in(wishes, connection.provider)
         env |= dict.fromkeys(_OTHER_SIGN_INS)
         env["GEMINI_API_KEY"] = connection.api_key or NO_KEY
         env["GOOGLE_GEMINI_BASE_URL"] = without_version(connection.base_url)
     return LaunchSettings(args=("-m", wishes.model) if wishes.model else (), env=env)
+
+
+def _require_key_sign_in(wishes: LaunchOptions, provider: str) -> None:
+    """Raise AgentFailure if Gemini's settings select a sign-in that makes it ignore the key.
+
+    Nothing outranks that setting safely. `authenticate` deletes the user's sign-in. A system
+    settings file would replace the administrator's. GEMINI_CLI_AUTH_OVERRIDE is forgotten ten
+    seconds after the start, and is saved along with any other change to the user's settings.
+    """
+    env = wishes.env
+    system = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{_SYSTEM_FOLDER}/settings.json"
+    beside_system = str(PurePosixPath(system).parent / "system-defaults.json")
+    defaults = env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside_system
+    user = f"{env.get('GEMINI_CLI_HOME') or env.get('HOME') or '~'}/.gemini/settings.json"
+    workspace = f"{wishes.cwd}/.gemini/settings.json"
+    for path in (system, workspace, user, defaults):
+        selected = _selected_sign_in(wishes.read_file(path))
+        if selected not in _KEY_SIGN_INS:
+            step = "Ask your administrator to change it."
+            if path == workspace:
+                step = "Remove that setting."
+            elif path == user:
+                step = (
+                    "Remove that setting, or keep it and give linx's Gemini a folder of its own: "
+                    'env = { GEMINI_CLI_HOME = "FOLDER" } under [backends.gemini] in config.toml.'
+                )
+            raise AgentFailure(
+                f"gemini would ignore the {provider} key and address in your Pod, since {path} "
+                f"sets security.auth.selectedType to {selected}. {step} "
+                f"To use that sign-in instead, run `linx ai disconnect {provider}`.",
+                FailureClass.AUTH,
+            )
+        # The workspace's file counts only in a folder that Gemini trusts, so it settles nothing.
+        if selected and path != workspace:
+            return
+
+
+def _selected_sign_in(settings: str) -> str:
+    """Return `selectedType` from the text of a settings file, which may have comments."""
+    found = re.search(r'"selectedType"\s*:\s*"(.*?)"', re.sub(_STRING_OR_COMMENT, r"\1", settings))
+    return found[1] if found else ""
 
 
 def _true_input(call: Json) -> Json:

@@ -1,6 +1,7 @@
 """From a backend to the command line and environment that start it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import attrs
 
@@ -64,6 +65,8 @@ class Programs:
             model=model,
             executable=options.executable,
             env=env,
+            cwd=cwd,
+            read_file=_read_settings,
             nonce=short_id(32),
         )
         launch = backend.launch(wishes)
@@ -83,3 +86,10 @@ class Programs:
     def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
         inherited = {name: value for name, value in self.env.items() if name not in HOST_VARIABLES}
         return {**inherited, **backend.env, **options.env}
+
+
+def _read_settings(path: str) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""  # The agent cannot read it either, and says so if that matters.
