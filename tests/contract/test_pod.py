@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import sqlite3
 import stat
 from datetime import timedelta
@@ -33,6 +35,33 @@ class TestSqlite(PodContract):
         with pytest.raises(ZeroDivisionError):
             async with pod.transaction():
                 await pod.put(message("m1"))
+                raise ZeroDivisionError
+
+        assert await pod.list(Message) == []
+
+    async def test_other_tasks_stay_out_of_a_transaction(self, pod):
+        begun = asyncio.Event()
+
+        async def failing():
+            async with pod.transaction():
+                await pod.put(message("undone"))
+                begun.set()
+                await asyncio.sleep(0.01)
+                raise ZeroDivisionError
+
+        failure = asyncio.create_task(failing())
+        await begun.wait()
+        seen, _ = await asyncio.gather(pod.get(Message, "undone"), pod.put(message("kept")))
+
+        with pytest.raises(ZeroDivisionError):
+            await failure
+        assert seen is None
+        assert await pod.ids(Message) == {"kept"}
+
+    async def test_a_task_started_in_a_transaction_joins_it(self, pod):
+        with pytest.raises(ZeroDivisionError):
+            async with pod.transaction():
+                await asyncio.gather(pod.put(message("m1")), pod.put(message("m2")))
                 raise ZeroDivisionError
 
         assert await pod.list(Message) == []
@@ -118,6 +147,58 @@ async def test_a_decision_in_another_process_ends_the_watch(on_disk, tmp_path):
     standing = await other.settle(decided(pending(), Verdict.ACCEPT))
 
     assert await on_disk.watch(pending()) == standing
+
+
+@pytest.fixture
+async def other_program(on_disk, tmp_path):
+    await on_disk.put(message("before"))
+    path = tmp_path / "linx" / "pod.sqlite"
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        yield connection
+
+
+async def test_writes_wait_in_order_for_a_lock_while_reads_go_on(on_disk, other_program):
+    other_program.execute("BEGIN IMMEDIATE")
+    older = asyncio.create_task(on_disk.put(message("m1", "older")))
+    cancelled = asyncio.create_task(on_disk.put(message("cancelled")))
+    await asyncio.sleep(0.1)
+    cancelled.cancel()
+
+    assert await on_disk.ids(Message) == {"before"}
+    other_program.execute("ROLLBACK")
+    await on_disk.put(message("m1", "newer"))
+    await older
+    assert [each.text for each in await on_disk.list(Message)] == ["hello", "newer"]
+
+
+async def test_opening_waits_for_an_exclusive_lock(on_disk, other_program):
+    await on_disk.close()
+    other_program.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    reading = asyncio.create_task(on_disk.ids(Message))
+    await asyncio.sleep(0.05)
+
+    assert not reading.done()
+    other_program.close()
+    assert await reading == {"before"}
+
+
+async def test_a_lock_that_stays_fails_the_write(on_disk, other_program, monkeypatch):
+    monkeypatch.setattr("linx.adapters.sqlite.database.BUSY_SECONDS", 0.05)
+    other_program.execute("BEGIN IMMEDIATE")
+
+    with pytest.raises(StorageError, match="Another program is holding it"):
+        await on_disk.put(message("m1"))
+
+
+async def test_a_deleted_key_leaves_the_log_once_a_reader_ends(on_disk, other_program, tmp_path):
+    key = Credential(id="cred_1", created=NOW, provider="gw", api_key="sk-very-secret")
+    await on_disk.put(key)
+    other_program.executescript("BEGIN; SELECT * FROM records")
+    asyncio.get_running_loop().call_later(0.05, other_program.execute, "ROLLBACK")
+
+    await on_disk.delete(key)
+
+    assert not [f for f in (tmp_path / "linx").iterdir() if b"sk-very-secret" in f.read_bytes()]
 
 
 async def test_the_files_are_private_and_keep_no_deleted_key(on_disk, tmp_path):

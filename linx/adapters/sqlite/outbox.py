@@ -1,4 +1,4 @@
-"""Whose each record in the SQLite file is, and which wait to be sent to that owner's Pod."""
+"""The Outbox port on SQLite: who owns each record, and which wait to be sent to their Pod."""
 
 import asyncio
 import contextlib
@@ -24,9 +24,11 @@ LOCK_POLL_SECONDS = 0.05
 
 
 class SqliteOutbox:
-    def __init__(self, db: Database, keep: Callable[[Record, str | None], bool]) -> None:
+    """The queue of changes, in the store's file. `upsert` writes a record without queuing it."""
+
+    def __init__(self, db: Database, upsert: Callable[[Record, str | None], bool]) -> None:
         self._db = db
-        self._keep = keep
+        self._upsert = upsert
         self.writer: str | None = None
         self._on_queued: Callable[[], None] = lambda: None
         self._sending = asyncio.Lock()
@@ -35,7 +37,7 @@ class SqliteOutbox:
         self.writer, self._on_queued = web_id, on_queued
 
     def owner_for(self, record: Record) -> tuple[str | None, bool]:
-        """Who owns the record once it is put, and whether it is new."""
+        """Return who owns the record once it is put, and whether it is new."""
         if record.kind not in KINDS:
             return None, False
         for (owner,) in self._owners(record.kind, record.id):
@@ -54,7 +56,7 @@ class SqliteOutbox:
         copy: bool = False,
         deleted_body: str | None = None,
     ) -> None:
-        """Call inside the transaction that wrote the record."""
+        """Queue the record for its owner's Pod. Call inside the transaction that wrote it."""
         if owner and self._writes_for(owner) and not is_pending(record):
             self._db.run(
                 "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -63,13 +65,14 @@ class SqliteOutbox:
             self._on_queued()
 
     async def owner(self, record: Record) -> str | None:
-        return next((owner or None for (owner,) in self._owners(record.kind, record.id)), None)
+        rows = await self._db.when_unlocked(lambda: self._owners(record.kind, record.id))
+        return next((owner or None for (owner,) in rows), None)
 
     async def waiting(self, web_id: str, *, after: int, limit: int) -> Sequence[Change]:
         from linx.domain.kinds import SYNCED
 
         classes = {cls.kind: cls for cls in SYNCED}
-        rows = self._db.run(
+        rows = await self._db.read(
             """
             SELECT outbox.seq, kind, first, copy, deleted_body, body
             FROM outbox LEFT JOIN records USING (kind, id)
@@ -89,7 +92,7 @@ class SqliteOutbox:
         ]
 
     async def sent(self, changes: Sequence[Change]) -> None:
-        with self._db.transaction():
+        async with self._db.transaction():
             if any(change.copy for change in changes):
                 # A newer version may have been read and passed over while the copy waited.
                 self._db.run("DELETE FROM marks WHERE place NOT LIKE 'vault:%'")
@@ -97,16 +100,16 @@ class SqliteOutbox:
                 self._db.run("DELETE FROM outbox WHERE seq = ?", change.seq)
 
     async def counts(self) -> Mapping[str, int]:
-        return dict(self._db.run("SELECT owner, count(*) FROM outbox GROUP BY owner"))
+        return dict(await self._db.read("SELECT owner, count(*) FROM outbox GROUP BY owner"))
 
     async def unowned(self) -> int:
-        [(number,)] = self._db.run(
+        [(number,)] = await self._db.read(
             f"SELECT count(*) FROM records WHERE owner IS NULL AND {_SYNCED}"
         )
         return int(number)
 
     async def adopt(self, web_id: str) -> None:
-        with self._db.transaction():
+        async with self._db.transaction():
             # Threads go last: another machine takes one as the sign that its Session is there.
             self._db.run(
                 f"""
@@ -121,20 +124,20 @@ class SqliteOutbox:
         self._on_queued()
 
     async def requeue(self, records: Sequence[Record]) -> None:
-        with self._db.transaction():
+        async with self._db.transaction():
             for record in records:
                 self.queue(record, self.owner_for(record)[0], copy=True)
 
     async def merge(self, web_id: str, page: Page) -> int:
-        with self._db.transaction():
+        async with self._db.transaction():
             wanted = (r for r in page.records if not is_pending(r) and self._may_replace(r, web_id))
-            changed = sum(self._keep(record, web_id) for record in wanted)
+            changed = sum(self._upsert(record, web_id) for record in wanted)
             for place, mark in page.marks.items():
                 self._db.run("INSERT INTO marks VALUES (?, ?, ?)", web_id, place, mark)
         return changed
 
     async def marks(self, web_id: str) -> Mapping[str, str]:
-        return dict(self._db.run("SELECT place, mark FROM marks WHERE owner = ?", web_id))
+        return dict(await self._db.read("SELECT place, mark FROM marks WHERE owner = ?", web_id))
 
     @contextlib.asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:

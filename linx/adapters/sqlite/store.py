@@ -1,15 +1,15 @@
-"""The embedded Pod, which is also the local store."""
+"""The LocalStore port on SQLite: the embedded Pod, with full-text search of Messages."""
 
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from linx._util.timestamps import timestamp
-from linx.adapters.sqlite import search as words
-from linx.adapters.sqlite.database import Database, explained
+from linx.adapters.sqlite.database import Database
 from linx.adapters.sqlite.outbox import SqliteOutbox
 from linx.domain.approval import Approval, Question
 from linx.domain.errors import NotFound
@@ -23,41 +23,47 @@ INDEXED = ("thread_id", "workspace", "status")
 # Another login's are in no list, or `--continue` would send them to this login's model.
 PERSONAL = ("thread", "session", "grant")
 POLL_SECONDS = 0.25
+# Scripts without spaces, in which FTS5 finds no words: Thai and Lao, kana, Han and Hangul.
+_UNSPACED = (
+    "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f]+"
+)
 
 
 class SqliteStore:
-    """No method suspends while it uses the connection, so tasks can share it."""
+    """Records as JSON rows in one SQLite file, or in memory. Tasks and processes can share it."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._db = Database(path)
+    def __init__(
+        self, path: Path | None = None, notice: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self._db = Database(path, notice)
         self._watchers: set[asyncio.Event] = set()
-        self.outbox = SqliteOutbox(self._db, self._keep)
+        self.outbox = SqliteOutbox(self._db, self._upsert)
 
     async def put(self, *records: Record) -> None:
-        with self._db.transaction():
+        async with self._db.transaction():
             for record in records:
                 owner, new = self.outbox.owner_for(record)
-                if self._keep(record, owner):
+                if self._upsert(record, owner):
                     self.outbox.queue(record, owner, first=new)
-        self._after_write(records)
+        await self._after_write(records)
 
     async def get(self, cls: type[R], id: str) -> R | None:
-        found = self._select(cls, "AND id = ?", id)
+        found = await self._select(cls, "AND id = ?", id)
         return found[0] if found else None
 
     async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
         if thread_id is None:
-            return self._select(cls, "ORDER BY created, seq")
-        return self._select(cls, "AND thread_id = ? ORDER BY created, seq", thread_id)
+            return await self._select(cls, "ORDER BY created, seq")
+        return await self._select(cls, "AND thread_id = ? ORDER BY created, seq", thread_id)
 
     async def delete(self, *records: Record) -> None:
-        with self._db.transaction():
+        async with self._db.transaction():
             for record in records:
                 self._unindex(record)
                 removal = "DELETE FROM records WHERE kind = ? AND id = ? RETURNING owner, body"
                 for owner, body in self._db.run(removal, record.kind, record.id):
                     self.outbox.queue(record, owner, deleted_body=body)
-        self._after_write(records)
+        await self._after_write(records)
 
     async def settle(self, record: Settleable) -> Settleable:
         async with self.transaction():
@@ -79,10 +85,15 @@ class SqliteStore:
         finally:
             self._watchers.discard(written)
 
-    @contextlib.asynccontextmanager
-    async def transaction(self) -> AsyncIterator[None]:
-        with self._db.transaction():
-            yield
+    def transaction(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._db.transaction()
+
+    def stop_waiting(self) -> None:
+        """Give up soon on a lock that another program holds, as the user has interrupted.
+
+        Cancelling is not enough: the writes that end a turn or a run are shielded from it.
+        """
+        self._db.stop_waiting()
 
     async def recent(
         self, cls: type[R], *, limit: int | None = None, offset: int = 0, **where: str | None
@@ -102,23 +113,26 @@ class SqliteStore:
         # Without the `+`, SQLite scans every record of the kind to save sorting a Thread's few.
         order = "+modified" if "thread_id" in where else "modified"
         tail = f"{' '.join(tests)} ORDER BY {order} DESC, seq DESC LIMIT ? OFFSET ?"
-        return self._select(cls, tail, *values, -1 if limit is None else limit, offset)
+        return await self._select(cls, tail, *values, -1 if limit is None else limit, offset)
 
     async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
-        return self._select(cls, "AND id >= ? AND id < ? LIMIT ?", prefix, prefix + "\uffff", limit)
+        return await self._select(
+            cls, "AND id >= ? AND id < ? LIMIT ?", prefix, prefix + "\uffff", limit
+        )
 
     async def ids(self, cls: type[Record]) -> set[str]:
-        return {id for (id,) in self._db.run("SELECT id FROM records WHERE kind = ?", cls.kind)}
+        rows = await self._db.read("SELECT id FROM records WHERE kind = ?", cls.kind)
+        return {id for (id,) in rows}
 
     async def search(self, text: str, *, limit: int) -> Sequence[Message]:
-        whole_words = self._matching(words.match_query(text, prefixes=False), limit)
-        return whole_words or self._matching(words.match_query(text, prefixes=True), limit)
+        whole_words = await self._matching(_match_query(text, prefixes=False), limit)
+        return whole_words or await self._matching(_match_query(text, prefixes=True), limit)
 
     async def close(self) -> None:
         self._db.close()
 
-    def _keep(self, record: Record, owner: str | None) -> bool:
-        """Whether that changed anything."""
+    def _upsert(self, record: Record, owner: str | None) -> bool:
+        """Write a record and its search terms, and return whether that changed anything."""
         self._unindex(record)
         changed = self._db.run(
             """
@@ -145,7 +159,7 @@ class SqliteStore:
             self._db.run(
                 "INSERT INTO words (rowid, text) "
                 "SELECT seq, ? FROM records WHERE kind = ? AND id = ?",
-                words.index_terms(record.text),
+                _index_terms(record.text),
                 record.kind,
                 record.id,
             )
@@ -156,18 +170,18 @@ class SqliteStore:
             return
         query = "SELECT seq, body FROM records WHERE kind = ? AND id = ?"
         for seq, body in self._db.run(query, record.kind, record.id):
-            terms = words.index_terms(self._db.record(Message, body).text)
+            terms = _index_terms(self._db.record(Message, body).text)
             self._db.run(
                 "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", seq, terms
             )
 
-    def _after_write(self, records: Sequence[Record]) -> None:
+    async def _after_write(self, records: Sequence[Record]) -> None:
         for watcher in self._watchers:
             watcher.set()
         keys = any(isinstance(record, Credential) for record in records)
-        if keys and not self._db.connection.in_transaction:
+        if keys and not self._db.in_transaction:
             # A replaced or deleted key would otherwise stay in the write-ahead log.
-            self._db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            await self._db.empty_write_ahead_log()
 
     async def _existing(self, record: Settleable) -> Settleable:
         stored = await self.get(type(record), record.id)
@@ -175,15 +189,19 @@ class SqliteStore:
             raise NotFound(f"There is no {record.kind} {record.id}. Check the id.")
         return stored
 
-    def _select(self, cls: type[R], tail: str, *values: Any) -> Sequence[R]:
-        rows = self._db.run(f"SELECT body FROM records WHERE kind = ? {tail}", cls.kind, *values)
+    async def _select(self, cls: type[R], tail: str, *values: Any) -> Sequence[R]:
+        rows = await self._db.read(
+            f"SELECT body FROM records WHERE kind = ? {tail}", cls.kind, *values
+        )
         return [self._db.record(cls, body) for (body,) in rows]
 
-    def _matching(self, query: str, limit: int) -> Sequence[Message]:
+    async def _matching(self, query: str, limit: int) -> Sequence[Message]:
+        """Return the latest Message that matches, for each of the latest `limit` Threads."""
         if not query:
             return []
-        latest: dict[str, int] = {}
-        with explained(self._db.path):
+
+        def find() -> Sequence[Message]:
+            latest: dict[str, int] = {}
             hits = self._db.connection.execute(
                 """
                 SELECT thread_id, seq FROM words CROSS JOIN records ON seq = words.rowid
@@ -196,4 +214,28 @@ class SqliteStore:
                     latest.setdefault(thread_id, seq)
                     if len(latest) == limit:
                         break
-        return [self._select(Message, "AND seq = ?", seq)[0] for seq in latest.values()]
+            return [
+                self._db.record(Message, body)
+                for seq in latest.values()
+                for (body,) in self._db.run("SELECT body FROM records WHERE seq = ?", seq)
+            ]
+
+        return await self._db.when_unlocked(find)
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[start : start + 2] for start in range(len(run) - 1)]
+
+
+def _index_terms(text: str) -> str:
+    """Return text to index, with unspaced scripts split into characters and pairs of them."""
+    if text.isascii():
+        return text
+    spread = re.sub(_UNSPACED, lambda run: " ".join(["", *run[0], *_pairs(run[0]), ""]), text)
+    return spread.encode(errors="replace").decode()
+
+
+def _match_query(text: str, *, prefixes: bool) -> str:
+    """Return an FTS5 query for every word, quoted so that nothing is read as query syntax."""
+    spread = re.sub(_UNSPACED, lambda run: " ".join(["", *(_pairs(run[0]) or run[0]), ""]), text)
+    return " ".join(f'"{term}"{"*" * prefixes}' for term in re.findall(r"[^\W_]+", spread))
