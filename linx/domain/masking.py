@@ -1,7 +1,7 @@
-"""The one place where known secrets are taken out of text."""
+"""Replacing known secrets in text. `adapters/masked.py` applies it to what is stored."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import Any, TypeVar, cast
 
@@ -28,6 +28,7 @@ class Secrets:
             self._known = sorted([*self._known, secret], key=len, reverse=True)
 
     def add_from(self, environment: Mapping[str, str]) -> None:
+        """Learn the values of the variables whose names suggest a secret."""
         for name, value in environment.items():
             if _SECRET_NAME.search(name) and not value.isalpha():
                 self.add(value)
@@ -42,15 +43,16 @@ class Secrets:
             text = text.replace(secret, MASK)
         return text
 
-    def mask_all(self, value: T) -> T:
-        """Mask every string inside a value, however deep."""
-        return cast(T, self._walk(value)) if self._known else value
+    def mask_all(self, value: T, *, except_fields: Collection[str] = ()) -> T:
+        """Mask every string inside a value, however deep, but for attrs fields of these names."""
+        return cast(T, self._walk(value, except_fields)) if self._known else value
 
     def without_secrets(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment without the variables that hold a known secret."""
         return {name: value for name, value in environment.items() if self.mask(value) == value}
 
-    def unfinished(self, text: str) -> int:
-        """The length of the longest end of `text` that could be the start of a secret."""
+    def partial_secret_length(self, text: str) -> int:
+        """Return the length of the longest end of `text` that could be the start of a secret."""
         longest = 0
         for secret in self._known:
             start = text.find(secret[0], max(len(text) - len(secret) + 1, 0))
@@ -60,21 +62,26 @@ class Secrets:
                 longest = max(longest, len(text) - start)
         return longest
 
-    def _walk(self, value: Any) -> Any:
+    def _walk(self, value: Any, skipped: Collection[str]) -> Any:
         if isinstance(value, Enum):
             return value
         if isinstance(value, str):
             return self.mask(value)
         if isinstance(value, list | tuple):
-            return type(value)(self._walk(item) for item in value)
+            return type(value)(self._walk(item, skipped) for item in value)
         if isinstance(value, Mapping):
-            return {self._walk(key): self._walk(item) for key, item in value.items()}
-        if attrs.has(type(value)):
-            fields = attrs.fields(type(value))
-            return attrs.evolve(
-                value, **{f.alias: self._walk(getattr(value, f.name)) for f in fields}
-            )
-        return value
+            return {self._walk(k, skipped): self._walk(v, skipped) for k, v in value.items()}
+        if not attrs.has(type(value)):
+            return value
+        # Few values hold a secret, so one is copied only if it does.
+        changes = {}
+        for field in attrs.fields(type(value)):
+            plain = getattr(value, field.name)
+            if plain is not None and field.name not in skipped:
+                masked = self._walk(plain, skipped)
+                if masked is not plain and masked != plain:
+                    changes[field.alias] = masked
+        return attrs.evolve(value, **changes) if changes else value
 
 
 class StreamMask:
@@ -85,11 +92,13 @@ class StreamMask:
         self._held = ""
 
     def feed(self, piece: str) -> str:
+        """Take the next piece, and return the masked text that is now safe to show."""
         text = self._secrets.mask(self._held + piece)
-        cut = len(text) - self._secrets.unfinished(text)
+        cut = len(text) - self._secrets.partial_secret_length(text)
         self._held = text[cut:]
         return text[:cut]
 
     def finish(self) -> str:
+        """Return what was held back, at the end of the text."""
         held, self._held = self._held, ""
         return held

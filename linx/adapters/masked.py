@@ -1,0 +1,142 @@
+"""Wrappers that mask known secrets in all that is written to the store and the journals.
+
+The wiring hands services only the wrapped ones, so no writer has to remember to mask. The other
+two sinks have one entrance each, and mask there: the log after it has rendered a traceback, and
+notices as they are sent.
+
+A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
+longer recognised.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, TypeVar
+
+from linx.domain.masking import Secrets
+from linx.domain.providers import Credential, Provider
+from linx.domain.record import Record
+from linx.domain.thread import Message
+from linx.ports.pod import LocalStore, Outbox, R, Settleable
+
+if TYPE_CHECKING:
+    from linx.domain.events import Event
+    from linx.domain.session import SessionRecord
+    from linx.ports.journal import Journal, Journals, Replay
+
+T = TypeVar("T")
+
+# A field is masked unless it is named here. These are read back and acted on, so masking would
+# not hide them but break them.
+KEPT_WHOLE = frozenset(
+    {
+        # What a provider has signed, and refuses once it is changed.
+        "native",
+        # What records, files and models are found by.
+        *("id", "thread_id", "parent_id", "session_id", "issue_id", "task_id", "approval_id"),
+        *("task_ids", "depends_on", "chat", "scope", "workspace", "folder", "docs", "paths"),
+        *("backend", "model"),
+        # What the user gave to be run, to be proven, to be allowed, or to be told to the agent.
+        *("agent_args", "checks", "criteria", "rules", "widened", "answer"),
+    }
+)
+
+
+def _masked(secrets: Secrets, value: T) -> T:
+    # A Credential exists to hold a key, and a Provider's address may hold one too.
+    if isinstance(value, Credential | Provider):
+        return value
+    return secrets.mask_all(value, except_fields=KEPT_WHOLE)
+
+
+class MaskedStore:
+    """A LocalStore that masks the records it is given. What sync fetches is kept as it comes."""
+
+    def __init__(self, store: LocalStore, secrets: Secrets) -> None:
+        self._store, self._secrets = store, secrets
+
+    async def put(self, *records: Record) -> None:
+        await self._store.put(*(_masked(self._secrets, record) for record in records))
+
+    async def settle(self, record: Settleable) -> Settleable:
+        return await self._store.settle(_masked(self._secrets, record))
+
+    # The rest write no text. They are spelled out so that mypy notices a new method of the port.
+
+    @property
+    def outbox(self) -> Outbox:
+        return self._store.outbox
+
+    def transaction(self) -> AbstractAsyncContextManager[None]:
+        return self._store.transaction()
+
+    async def get(self, cls: type[R], id: str) -> R | None:
+        return await self._store.get(cls, id)
+
+    async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
+        return await self._store.list(cls, thread_id=thread_id)
+
+    async def recent(
+        self, cls: type[R], *, limit: int | None = None, offset: int = 0, **where: str | None
+    ) -> Sequence[R]:
+        return await self._store.recent(cls, limit=limit, offset=offset, **where)
+
+    async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
+        return await self._store.starting_with(cls, prefix, limit=limit)
+
+    async def ids(self, cls: type[Record]) -> set[str]:
+        return await self._store.ids(cls)
+
+    async def search(self, text: str, *, limit: int) -> Sequence[Message]:
+        return await self._store.search(text, limit=limit)
+
+    async def watch(self, record: Settleable) -> Settleable:
+        return await self._store.watch(record)
+
+    async def delete(self, *records: Record) -> None:
+        await self._store.delete(*records)
+
+    async def close(self) -> None:
+        await self._store.close()
+
+
+class MaskedJournals:
+    """Journals that mask what is written to each journal they open."""
+
+    def __init__(self, journals: "Journals", secrets: Secrets) -> None:
+        self._journals, self._secrets = journals, secrets
+
+    def open(self, record: "SessionRecord", *, shared: bool) -> "Journal":
+        journal = self._journals.open(_masked(self._secrets, record), shared=shared)
+        return _MaskedJournal(journal, self._secrets)
+
+    def replay(self, record: "SessionRecord") -> "Replay | None":
+        return self._journals.replay(record)
+
+    def unknown(self, known: Collection[str]) -> Sequence["SessionRecord"]:
+        return self._journals.unknown(known)
+
+
+class _MaskedJournal:
+    def __init__(self, journal: "Journal", secrets: Secrets) -> None:
+        self._journal, self._secrets = journal, secrets
+
+    def begin(self, prompt: Message) -> None:
+        self._journal.begin(_masked(self._secrets, prompt))
+
+    def add(self, turn_id: str | None, events: Sequence["Event"]) -> None:
+        self._journal.add(turn_id, _masked(self._secrets, events))
+
+    def end(self, replies: Sequence[Message]) -> None:
+        self._journal.end(_masked(self._secrets, replies))
+
+    def trace(self, stream: str, line: str) -> None:
+        self._journal.trace(stream, self._secrets.mask(line))
+
+    def describe(self, record: "SessionRecord") -> None:
+        self._journal.describe(_masked(self._secrets, record))
+
+    def follow(self, leaf: Message | None) -> None:
+        self._journal.follow(leaf)
+
+    def close(self, *, discard: bool = False) -> None:
+        self._journal.close(discard=discard)

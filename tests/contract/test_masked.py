@@ -1,0 +1,84 @@
+"""The sinks mask secrets by themselves, and leave whole what must be read back."""
+
+import attrs
+import pytest
+
+from linx.adapters.journal.folders import FileJournals
+from linx.adapters.masked import MaskedJournals, MaskedStore
+from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.clock import SystemClock
+from linx.domain.approval import Answer, Decider, Question, Verdict
+from linx.domain.events import AssistantDelta
+from linx.domain.masking import Secrets
+from linx.domain.providers import Credential, Provider
+from linx.domain.session import BUILT_IN, SessionRecord
+from linx.domain.thread import Message, NativeReply, Part, PartKind
+from linx.testing.pod import NOW, PodContract, decided, message, pending
+from tests.support.cli import KEY
+
+SESSION = SessionRecord(id="t1", thread_id="t1", created=NOW, workspace="/work")
+
+
+@pytest.fixture
+def secrets():
+    known = Secrets()
+    known.add(KEY)
+    return known
+
+
+class TestMaskedStore(PodContract):
+    @pytest.fixture
+    def pod(self, secrets):
+        return MaskedStore(SqliteStore(), secrets)
+
+    async def test_text_is_masked_and_signed_data_is_not(self, pod):
+        signed = Part(PartKind.THOUGHT, opaque={"signature": f"AA{KEY}AA"})
+        native = NativeReply(model="gw/m", parts=(signed,))
+
+        await pod.put(attrs.evolve(message("m1", f"use {KEY}"), native=native))
+
+        stored = await pod.get(Message, "m1")
+        assert stored.text == "use [secret]"
+        assert stored.native == native
+
+    async def test_an_outcome_is_masked(self, pod):
+        await pod.put(pending())
+
+        standing = await pod.settle(decided(pending(), Verdict.DECLINE, f"it holds {KEY}"))
+
+        assert standing.decision.reason == "it holds [secret]"
+
+    @pytest.mark.parametrize(
+        "record",
+        [
+            Credential(id="cred_1", created=NOW, provider="gw", api_key=KEY),
+            Provider(id="gw", created=NOW, base_url=f"https://gw.example/{KEY}/v1"),
+            attrs.evolve(SESSION, workspace=f"/work/{KEY}", agent_args=("--key", KEY)),
+            Question(id="q1", created=NOW, thread_id="t1", message="Token?").resolve(
+                Answer(content={"token": KEY}, by=Decider.PERSON, at=NOW)
+            ),
+        ],
+        ids=lambda record: record.kind,
+    )
+    async def test_what_is_acted_on_stays_whole(self, pod, record):
+        await pod.put(record)
+
+        assert await pod.get(type(record), record.id) == record
+
+
+@pytest.mark.parametrize("backend", [BUILT_IN, "codex"])
+def test_no_write_to_a_journal_keeps_a_secret(tmp_path, secrets, backend):
+    journals = MaskedJournals(FileJournals(tmp_path, SystemClock(), pytest.fail), secrets)
+    record = attrs.evolve(SESSION, backend=backend, title=KEY)
+
+    journal = journals.open(record, shared=False)
+    journal.describe(record)
+    journal.begin(message("m1", KEY))
+    journal.add("m1", [AssistantDelta(KEY)])
+    journal.trace("stderr", KEY)
+    journal.end([message("m2", KEY)])
+    journal.close()
+
+    written = "".join(file.read_text() for file in tmp_path.rglob("*.json*"))
+    assert "[secret]" in written
+    assert KEY not in written
