@@ -84,5 +84,7 @@ def test_an_installed_linx_works(
     cli("loop", "install", "--host", "all")
     assert cli.files_holding(str(venv / "bin"))
     assert next(venv.glob("lib/*/site-packages/linx/py.typed"))
+    assert next(venv.glob("lib/*/site-packages/linx/presentation/report/page.html"))
+    assert next(venv.glob("lib/*/site-packages/linx/presentation/report/page.css"))
     assert "codex\\-sidecar" in (venv / "share/man/man1/linx.1").read_text()
     assert "run\\-once" in (venv / "share/man/man1/helloloop.1").read_text()

@@ -76,7 +76,7 @@ def refusal(refused: Refusal) -> str:
     return f"{refused.message} ({refused.reason or refused.by})"
 
 
-def whereabouts(work: Work, words: Translator) -> list[str]:
+def change_notes(work: Work, words: Translator) -> list[str]:
     """What there is to say of the changes, besides their diffs."""
     shelf = None if work.landed else work.delivery.shelf
     return [

@@ -86,7 +86,7 @@ def _attempts(work: Work, words: Translator) -> Iterator[str]:
 
 
 def _changes(work: Work, words: Translator) -> Iterator[str]:
-    yield from phrases.whereabouts(work, words)
+    yield from phrases.change_notes(work, words)
     for change in work.changes:
         size = change.note or "+{} -{}".format(*line_counts([change]))
         heading = f"{change.path} ({words(f'mark.{change.kind}')}, {size})"
