@@ -8,8 +8,8 @@ import urwid
 import linx
 from linx.domain.approval import Choice, FormField
 from linx.domain.errors import BadInput
-from linx.frontends.tui.editor import Editor
 from linx.frontends.tui.forms import Form
+from linx.frontends.tui.inputs import Editor
 from linx.frontends.tui.rows import text_of
 from linx.presentation.commands import ACTIONS, KEYS
 from linx.presentation.typed_input import best_paths

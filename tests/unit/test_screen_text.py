@@ -17,7 +17,7 @@ from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.usage import Usage
 from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.board import Board
-from linx.frontends.tui.diffs import DiffView
+from linx.frontends.tui.code import DiffView
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap

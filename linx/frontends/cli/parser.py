@@ -1,37 +1,46 @@
 """The command line's grammar. A command builds only its own part of it."""
 
 import argparse
-import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from linx import __version__
-from linx.frontends.cli.grammar import Commands, session
+from linx.frontends.cli.grammar import commands as grammar
+from linx.frontends.cli.grammar.commands import Commands
 
 # Type checkers take this name as true, and `--help` is quicker without loading `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-# Each module of `grammar`, and the commands whose arguments it describes.
-_GROUPS = {
-    "chat": {"chat": "talk with a model"},
-    "loop": {"loop": "hand an agent a whole backlog"},
-    "ai": {
+_Describe = Callable[[Commands], None]
+
+
+def _describe_loop(commands: Commands) -> None:
+    from linx.frontends.cli.grammar import loop
+
+    loop.describe(commands)
+
+
+# Each function that describes arguments, and the commands that it describes, with their summaries.
+_GROUPS: dict[_Describe, dict[str, str]] = {
+    grammar.describe_chat: {"chat": "talk with a model"},
+    _describe_loop: {"loop": "hand an agent a whole backlog"},
+    grammar.describe_ai: {
         "ai": "connect model providers and manage their keys",
         "models": "list the models on offer",
     },
-    "account": {
+    grammar.describe_account: {
         "login": "log in to your Solid Pod",
         "whoami": "show who is logged in",
         "logout": "revoke and remove the login",
         "pod": "see, sync, export or import your records",
     },
-    "bridges": {
+    grammar.describe_bridges: {
         "acp": "be an ACP agent on stdio, for an editor",
         "codex-sidecar": "stand between a Codex client and codex app-server",
     },
-    "tools": {
+    grammar.describe_installation: {
         "doctor": "check this installation",
         "completion": "print a shell's completion script",
     },
@@ -71,7 +80,7 @@ class Parser(argparse.ArgumentParser):
 def parser() -> argparse.ArgumentParser:
     """The whole grammar, for the man pages, completion and the reference."""
     root = _root()
-    _add_commands(root, list(_GROUPS))
+    _add_commands(root, _GROUPS)
     return root
 
 
@@ -105,11 +114,11 @@ def _refuse_undecodable(argv: Sequence[str], program: str) -> None:
 def _root() -> Parser:
     root = Parser(prog="linx", usage=_USAGE, description=_DESCRIPTION)
     root.add_argument("--version", action="version", version=f"linx {__version__}")
-    session.add_options(root)
+    grammar.describe_session(root)
     return root
 
 
-def _list_commands(root: Parser, groups: Sequence[str]) -> Commands:
+def _list_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
     commands = root.add_subparsers(title="commands", metavar="COMMAND", prog="linx")
     for group in groups:
         for name, about in _GROUPS[group].items():
@@ -117,10 +126,10 @@ def _list_commands(root: Parser, groups: Sequence[str]) -> Commands:
     return commands.choices
 
 
-def _add_commands(root: Parser, groups: Sequence[str]) -> Commands:
+def _add_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
     commands = _list_commands(root, groups)
-    for group in groups:
-        importlib.import_module(f"linx.frontends.cli.grammar.{group}").describe(commands)
+    for describe in groups:
+        describe(commands)
     return commands
 
 
@@ -145,7 +154,7 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     own, agent_args = _split(argv)
     root = _root()
     if {"-h", "--help"} & set(own):
-        _list_commands(root, list(_GROUPS))
+        _list_commands(root, _GROUPS)
         root.parse_args(["--help"])
     root.add_argument("prompt", nargs="*")
     args = root.parse_intermixed_args(own)

@@ -7,6 +7,7 @@ import attrs
 
 from linx.client import Client
 from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.session import BUILT_IN
 from linx.frontends.cli import output, reader
 from linx.ports.agent import AgentOptions
 from linx.ports.session import SessionOptions
@@ -29,13 +30,37 @@ async def session(client: Client, args: argparse.Namespace) -> int:
         )
     options = attrs.evolve(await _options(client, args), interactive=reader.is_terminal())
     if options.interactive and output.allows_full_screen() and not args.plain:
-        from linx.frontends.tui.app import run
+        from linx.frontends.cli.full_screen import run
 
         options = attrs.evolve(options, pickers=True)
         return await run(client, options, prompt=prompt or None, pick_resume=pick)
     from linx.frontends.cli.plain import converse
 
     return await converse(client, options, prompt=prompt, pick_resume=pick)
+
+
+async def chat(client: Client, args: argparse.Namespace) -> int:
+    async def options() -> SessionOptions:
+        latest = await client.sessions.latest(backend=BUILT_IN) if args.latest else None
+        return SessionOptions(
+            backend=BUILT_IN,
+            model=args.model,
+            model_options=dict(args.model_options),
+            system=args.system,
+            resume=latest.id if latest else args.thread,
+            agent=AgentOptions(tools=False, stream=not args.no_stream, priced=args.json),
+        )
+
+    if args.prompt or args.json or args.schema or not reader.is_terminal():
+        from linx.frontends.cli.one_turn import one_turn
+
+        return await one_turn(
+            client, options, args.prompt, files=args.file, schema=args.schema, as_json=args.json
+        )
+    from linx.frontends.cli.plain import converse
+
+    files = [client.attachment(file) for file in args.file]
+    return await converse(client, attrs.evolve(await options(), interactive=True), files=files)
 
 
 async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:

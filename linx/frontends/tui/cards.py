@@ -9,12 +9,11 @@ from typing import Any, Protocol
 from linx.domain import events
 from linx.domain.approval import Request, Verdict
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
-from linx.frontends.tui.diffs import DiffView
+from linx.frontends.tui.code import DiffView, highlight
 from linx.frontends.tui.figures import clock, seconds_until
 from linx.frontends.tui.forms import Form
 from linx.frontends.tui.items import arguments_of, within
 from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
-from linx.frontends.tui.syntax import highlight
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Translator
 

@@ -1,15 +1,18 @@
 """The editor with all that serves it: completion, history and `$EDITOR`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 from linx.client import Client
 from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
-from linx.frontends.tui.editor import Editor
-from linx.frontends.tui.menus import Completions
+from linx.frontends.tui.inputs import Editor, Line, Menu
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
-from linx.presentation.commands import ACTIONS
+from linx.presentation.commands import ACTIONS, COMMANDS
+from linx.presentation.typed_input import best_paths
+
+_MOST_COMPLETIONS = 50
 
 
 class Composer:
@@ -88,3 +91,52 @@ class Composer:
         with self._terminal.lent():
             self.editor.set(await self._client.desk.edit(self.editor.text))
         self.completions.update()
+
+
+class Completions:
+    """What the `/command` or `@file` before the cursor could become."""
+
+    def __init__(
+        self,
+        editor: Editor,
+        commands: Callable[[], Sequence[AgentCommand]],
+        files: Callable[[], Sequence[str]],
+    ) -> None:
+        self._editor, self._commands, self._files = editor, commands, files
+        self._word = ""
+        self.menu = Menu()
+
+    def update(self, *, again: bool = False) -> None:
+        """Follow the editor. With `again`, also if its text is the same."""
+        found = re.search(r"(\A/[^\s/]*|(?<!\S)@\S*)\Z", self._editor.before_cursor)
+        word = found[0] if found and not self._editor.recalling else ""
+        if word != self._word or again:
+            self._word = word
+            offer = {"/": self._slash, "@": self._file}.get(word[:1])
+            self.menu = Menu(offer(word[1:]) if offer else ())
+
+    def _slash(self, typed: str) -> list[Line]:
+        known = {name: entry.help for entry in COMMANDS for name in (entry.name, *entry.aliases)}
+        for offered in self._commands():
+            known.setdefault(offered.name, offered.description)
+        typed = typed.lower()
+        names = [name for name in known if name.lower().startswith(typed)]
+        return [(f"/{name}", known[name]) for name in sorted(names, key=lambda n: n != typed)]
+
+    def _file(self, typed: str) -> list[Line]:
+        paths = best_paths(typed, self._files(), _MOST_COMPLETIONS)
+        return [(f'@"{path}"' if " " in path else f"@{path}", "") for path in paths]
+
+    def key(self, key: str) -> bool:
+        """Enter on a command completes it and is not used up, so that it also sends it."""
+        action = ACTIONS.get(key)
+        if not self.menu.lines:
+            return False
+        if action not in ("complete", "send", "stop"):
+            return self.menu.key(key)
+        chosen = self.menu.lines[self.menu.index][0]
+        sends = action == "send" and (self._word.startswith("/") or self._word == chosen)
+        if action != "stop":
+            self._editor.replace_last(len(self._word), chosen if sends else chosen + " ")
+        self.menu = Menu()
+        return not sends

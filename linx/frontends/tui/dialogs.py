@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from linx.frontends.tui.cards import CardHost, Cards
-from linx.frontends.tui.editor import LineField
-from linx.frontends.tui.menus import Line, Menu
+from linx.frontends.tui.inputs import Line, LineField, Menu
 from linx.frontends.tui.rows import BLANK, Row, Span, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS

@@ -5,8 +5,7 @@ from typing import Any
 
 from linx.domain.approval import FormField
 from linx.domain.errors import BadInput
-from linx.frontends.tui.editor import LineField
-from linx.frontends.tui.menus import Menu
+from linx.frontends.tui.inputs import LineField, Menu
 from linx.frontends.tui.rows import BLANK, Row, legend, wrap
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.typed_input import typed_value

@@ -13,7 +13,7 @@ from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
-from linx.frontends.tui.diffs import DiffView
+from linx.frontends.tui.code import DiffView, highlight
 from linx.frontends.tui.rows import (
     BLANK,
     Row,
@@ -26,7 +26,6 @@ from linx.frontends.tui.rows import (
     text_of,
     wrap,
 )
-from linx.frontends.tui.syntax import highlight
 from linx.presentation.commands import LABELS
 from linx.presentation.wording import Language, Translator
 

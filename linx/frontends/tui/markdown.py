@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from linx.frontends.tui.code import highlight
 from linx.frontends.tui.rows import (
     BLANK,
     Row,
@@ -18,7 +19,6 @@ from linx.frontends.tui.rows import (
     width_of,
     wrap,
 )
-from linx.frontends.tui.syntax import highlight
 
 # HTML and link definitions would vanish from the page, so they stay the text that they are.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])

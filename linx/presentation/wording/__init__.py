@@ -7,7 +7,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import mail, progress, results, screen, sheet
+from linx.presentation.wording import tables
 
 
 class Language(StrEnum):
@@ -15,7 +15,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = sheet.WORDS | progress.WORDS | mail.WORDS | screen.WORDS | results.WORDS | payer.WORDS
+_PAIRS = tables.WORDS | payer.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

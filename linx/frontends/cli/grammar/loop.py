@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from linx import __version__
-from linx.frontends.cli.grammar import Commands
-from linx.frontends.cli.grammar.session import seconds
+from linx.frontends.cli.grammar.commands import Commands, seconds
 
 _HOSTS = ("codex", "claude", "gemini")
 _DEFAULT = "analyze"

@@ -1,4 +1,4 @@
-"""Text fields: one line for a filter or an answer, and the editor for messages."""
+"""Input widgets: a one-line field, the editor for messages, and a menu."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import urwid
 
 from linx.frontends.text import harmless
-from linx.frontends.tui.rows import CURSOR, Row, Span, cells, clip, hang
+from linx.frontends.tui.rows import CURSOR, Row, Span, band, cells, clip, hang, pad
+from linx.presentation.commands import ACTIONS
 
 _READLINE = urwid.CommandMap()
 _READLINE.bind_readline()
@@ -150,3 +151,42 @@ class Editor(LineField):
                 self._draft = self.text
             self._back = back
             self.set(self._history[-back] if back else self._draft)
+
+
+# A label and what is said beside it.
+Line = tuple[str, str]
+
+_STEPS = {"earlier": -1, "later": 1}
+_PAGES = {"page_up": -10, "page_down": 10}
+
+
+class Menu:
+    def __init__(self, lines: Sequence[Line] = ()) -> None:
+        self.lines = lines
+        self.index = 0
+        self._first = 0
+
+    def key(self, key: str) -> bool:
+        action = ACTIONS.get(key, "")
+        if action in _STEPS and self.lines:
+            self.index = (self.index + _STEPS[action]) % len(self.lines)
+        elif action in _PAGES and self.lines:
+            self.index = min(max(self.index + _PAGES[action], 0), len(self.lines) - 1)
+        else:
+            return False
+        return True
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        self._first = max(min(self._first, self.index), self.index - height + 1)
+        shown = self.lines[self._first : self._first + height]
+        widest = max((cells(label[:width]) for label, _ in shown), default=0)
+        details = max((cells(detail[:width]) for _, detail in shown), default=0)
+        column = min(widest, width - 4 - min(details, width // 2))
+        rows = []
+        for number, (label, detail) in enumerate(shown, self._first):
+            chosen = number == self.index
+            start = (("plain", "› " if chosen else "  "), *clip([("plain", label)], column))
+            beside = ("plain" if chosen else "dim", detail)
+            row = clip((*pad(start, column + 4), beside), width)
+            rows.append(band(row, width, "chosen") if chosen else row)
+        return rows

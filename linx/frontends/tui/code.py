@@ -1,0 +1,100 @@
+"""Code on the screen: syntax highlighting, and a file's change as numbered, coloured rows.
+
+Pygments is loaded when the first code is drawn.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from linx.domain.tools import Diff
+from linx.frontends.tui.rows import Row, Span, band, hang, wrap
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+# Longer code is left plain: some lexers slow down badly, and the keyboard would wait for them.
+_LONGEST_HIGHLIGHTED = 15_000
+_TOKEN_STYLES = {
+    "Token.Comment": "dim",
+    "Token.Keyword": "keyword",
+    "Token.Operator.Word": "keyword",
+    "Token.Name.Function": "name",
+    "Token.Name.Class": "name",
+    "Token.Name.Builtin": "name",
+    "Token.Name.Decorator": "name",
+    "Token.Name.Tag": "name",
+    "Token.Literal.String": "string",
+    "Token.Literal.Number": "number",
+    "Token.Generic.Inserted": "good",
+    "Token.Generic.Deleted": "bad",
+    "Token.Generic.Heading": "strong",
+    "Token.Generic.Subheading": "accent",
+}
+
+
+def highlight(code: str, language: str) -> list[Span]:
+    lexer = _lexer(language.lower())
+    if lexer is None or len(code) > _LONGEST_HIGHLIGHTED:
+        return [("plain", code)]
+    # The unprocessed tokens are exactly the text. `get_tokens` would change its line ends.
+    tokens = lexer.get_tokens_unprocessed(code + "\n")
+    *spans, (style, last) = [(_style(kind), text) for _, kind, text in tokens if text] or [("", "")]
+    spans.append((style, last[:-1]))
+    return [*spans] if "".join(text for _, text in spans) == code else [("plain", code)]
+
+
+@lru_cache(maxsize=64)
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import LEXERS, get_lexer_by_name
+
+    # Asking for an unknown name would search every installed package for a plug-in.
+    known = any(language in aliases for _, _, aliases, *_ in LEXERS.values())
+    return get_lexer_by_name(language) if known else None
+
+
+@lru_cache(maxsize=256)
+def _style(kind: object) -> str:
+    return next(
+        (style for name, style in _TOKEN_STYLES.items() if str(kind).startswith(name)), "plain"
+    )
+
+
+_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+_DIFF_STYLES = {"+": "added", "-": "removed"}
+
+
+@lru_cache(maxsize=8)
+def _lines_of(diff: Diff) -> list[str]:
+    """A change comes with its call, its card and each update, and comparing is slow."""
+    return diff.unified().split("\n")[2:]
+
+
+class DiffView:
+    def __init__(self, diff: Diff) -> None:
+        self.path = diff.path
+        self.lines = _lines_of(diff)
+
+    @property
+    def counts(self) -> Row:
+        added, removed = (sum(line[0] == sign for line in self.lines) for sign in "+-")
+        return (("good", f"+{added}"), ("bad", f" -{removed}" if removed else ""))
+
+    def rows(self, width: int) -> Iterator[Row]:
+        old = new = 0
+        for index, line in enumerate(self.lines):
+            if hunk := _HUNK.match(line):
+                old, new = int(hunk[1]), int(hunk[2])
+                if index:
+                    yield (("dim", "   ⋮"),)
+                continue
+            sign = line[0]
+            gutter = f"{old if sign == '-' else new:>4} "
+            old, new = old + (sign != "+"), new + (sign != "-")
+            room = width - len(gutter)
+            text = wrap([("plain", line[1:].removesuffix("\r"))], room - 2, words=False)
+            rows = hang(("plain", f"{sign} "), text)
+            if sign in _DIFF_STYLES:
+                rows = [band(row, room, _DIFF_STYLES[sign]) for row in rows]
+            yield from hang(("dim", gutter), rows)
