@@ -1,9 +1,15 @@
 """The ACP transport: lines of text to and from another program."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from linx.domain.errors import LinxError
+from linx.presentation.payer import Payer
+
+if TYPE_CHECKING:
+    from linx.domain.providers import Connection
+    from linx.ports.agent import Agent, AgentOptions
+    from linx.protocols.backends.backend import Backend
 
 MESSAGE_LIMIT = 64 * 2**20
 
@@ -42,3 +48,28 @@ class Launcher(Protocol):
 
         `on_stderr` gets masked text, and has had all of it before `receive` reports an exit.
         """
+
+
+class BackendDriver(Protocol):
+    """Finds and runs the programs of backends."""
+
+    def find(self, backend: "Backend") -> tuple[str, ...] | None:
+        """Return the first of its commands that is installed, with the program's full path."""
+
+    async def version(self, backend: "Backend") -> str:
+        """Start it, and return the name and version that it gives, or raise AgentFailure."""
+
+    def agent(
+        self,
+        backend: "Backend",
+        options: "AgentOptions",
+        find_connection: Callable[[], Awaitable["Connection | None"]],
+    ) -> "Agent":
+        """Return an Agent that is not started yet. Each start asks `find_connection` who pays."""
+
+
+def payer_of(connection: "Connection | None") -> str:
+    """Say who pays for a backend that is started with this connection, or with none."""
+    if connection is None:
+        return Payer.of("own")
+    return Payer.of("key" if connection.api_key else "keyless", connection.provider)

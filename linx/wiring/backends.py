@@ -8,7 +8,7 @@ from linx.adapters.system.runner import ProcessRunner
 from linx.ports.commands import CommandRunner
 
 if TYPE_CHECKING:
-    from linx.services.acp.backends import Backends
+    from linx.services.backends import Backends
     from linx.wiring import Wiring
 
 
@@ -23,10 +23,11 @@ def runner(w: "Wiring") -> CommandRunner:
 
 
 def backends(w: "Wiring") -> "Backends":
+    from linx.adapters.acp.driver import AcpDriver
+    from linx.adapters.acp.programs import Programs
     from linx.adapters.acp.transports import ProcessLauncher
-    from linx.services.acp.backends import Backends
-    from linx.services.acp.programs import Programs
+    from linx.services.backends import Backends
 
     launcher = ProcessLauncher(children(w), w.secrets)
     programs = Programs(launcher=launcher, env=w.env, secrets=w.secrets, linx_version=__version__)
-    return Backends(programs, w.config, lambda: w.providers, w.clock)
+    return Backends(AcpDriver(programs, w.clock), w.config, lambda: w.providers, w.secrets)

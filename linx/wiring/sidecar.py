@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from linx.adapters.acp.transports import ProcessLauncher
+from linx.adapters.codex_sidecar import Relay
 from linx.ports.acp import Transport
 from linx.ports.session import SessionOptions
-from linx.services.sidecar.relay import Relay
 from linx.wiring.backends import children
 
 if TYPE_CHECKING:

@@ -7,14 +7,13 @@ import signal
 from datetime import UTC, datetime
 from subprocess import DEVNULL
 
-import attrs
 import pytest
 
 import linx
+from linx.adapters.acp import session as agent_session
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import AssistantDelta, EndReason
 from linx.ports.acp import MESSAGE_LIMIT
-from linx.services.acp import session as agent_session
 from tests.support.fake_agent import FakeAgent
 from tests.support.fake_sessions import configured_agent, notes, of_type, opened
 from tests.support.processes import alive, pid_in
@@ -73,14 +72,12 @@ async def test_an_agent_that_will_not_stop_is_ended_and_started_again(cli, monke
     assert "would not stop" in notes(events)
 
 
-async def test_an_agent_that_never_says_hello_is_given_up(cli):
+async def test_an_agent_that_never_says_hello_is_given_up(cli, monkeypatch):
+    monkeypatch.setattr("linx.adapters.acp.connection.ANSWER_SECONDS", 0.2)
     configured_agent(cli, ignore=["initialize"])
-    async with linx.open(env=cli.env) as client:
-        backends = client.backends
-        backends._programs = attrs.evolve(backends._programs, patience=0.2)
-        async with client.session("fake", cwd=cli.cwd) as session:
-            with pytest.raises(AgentFailure, match="did not answer `initialize`"):
-                await session.prompt("go")
+    async with linx.open(env=cli.env) as client, client.session("fake", cwd=cli.cwd) as session:
+        with pytest.raises(AgentFailure, match="did not answer `initialize`"):
+            await session.prompt("go")
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ async def test_a_known_habit_is_reported_once_and_a_broken_deny_rule_by_name(cli
 
 async def test_text_that_follows_the_response_is_kept_in_every_turn(cli, monkeypatch):
     # A busy machine may hold the agent up for longer than linx would wait.
-    monkeypatch.setattr("linx.services.acp.late_output.QUIET_SECONDS", 1)
+    monkeypatch.setattr("linx.adapters.acp.client_handler.QUIET_SECONDS", 1)
     configured_agent(
         cli, fallback=[{"text": "One "}, {"late": [{"sleep": 0.05}, {"text": "two."}]}]
     )

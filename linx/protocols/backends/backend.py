@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 import attrs
 
-from linx.domain.errors import BadInput
+from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.tools import ToolKind
 from linx.protocols.jsonrpc import Json, as_object
@@ -130,6 +130,21 @@ class Backend:
         """The mode that the user's arguments name, "" if they imply one, and else None."""
         found = self.mode_arguments and re.search(self.mode_arguments, " ".join(["", *arguments]))
         return (found[found.lastindex] if found.lastindex else "") if found else None
+
+
+class BackendNotInstalled(AgentFailure):
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.command = backend.name, backend.commands[0][0]
+        where = "is not a program that can be run" if "/" in self.command else "is not on PATH"
+        step = f"Install it with `{backend.install}`"
+        if backend.needs_node:
+            step += f", which needs Node.js {backend.needs_node} or later"
+        if backend.install is None:
+            step = f"Install it, or correct [backends.{backend.name}] in config.toml"
+        super().__init__(
+            f"Cannot start {backend.name}: {self.command} {where}. {step}.",
+            FailureClass.ENVIRONMENT,
+        )
 
 
 def without_version(base_url: str) -> str:

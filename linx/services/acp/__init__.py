@@ -1,1 +1,1 @@
-"""Speaking ACP: a JSON-RPC peer, and the Agent that drives a backend through it."""
+"""The old home of `linx.services.backends`."""

@@ -16,6 +16,8 @@ from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
 PROTOCOL_VERSION = 1
+# For any answer but a prompt's. A large agent on a busy machine starts in a minute.
+ANSWER_SECONDS = 90
 # What one turn may add to the archive from stderr and from lines that are not messages.
 _NOISE_LIMIT = 2**20
 _TAIL, _SHOWN, _STRAY_SHOWN = 8000, 600, 200
@@ -40,8 +42,6 @@ class AgentConnection:
     archive: Callable[[str, str], None]
     mask: Callable[[str], str]
     linx_version: str
-    # Seconds that the agent gets for any answer but a prompt's.
-    patience: float
     # While an agent replays a history, which the archive already holds.
     replaying: bool = False
     peer: Peer | None = None
@@ -101,10 +101,10 @@ class AgentConnection:
 
     async def call(self, method: str, params: Json) -> Json:
         try:
-            async with awake_timeout(self.patience):
+            async with awake_timeout(ANSWER_SECONDS):
                 return as_object(await self.request(method, params))
         except TimeoutError:
-            raise Disconnected(f"did not answer `{method}` in {self.patience:g} s") from None
+            raise Disconnected(f"did not answer `{method}` in {ANSWER_SECONDS:g} s") from None
 
     def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
         assert self.peer is not None

@@ -7,10 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 import attrs
 
 from linx._util.text import shortened
+from linx.adapters.acp.client_handler import ClientHandler, LateOutput
+from linx.adapters.acp.connection import AgentConnection
+from linx.adapters.acp.programs import Programs
+from linx.adapters.acp.session import AgentSession
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
-from linx.ports.acp import Disconnected
+from linx.ports.acp import Disconnected, payer_of
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
 from linx.ports.peer import RpcError
@@ -19,11 +23,6 @@ from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
 from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import Json
-from linx.services.acp.client_handler import ClientHandler
-from linx.services.acp.connection import AgentConnection
-from linx.services.acp.late_output import LateOutput
-from linx.services.acp.programs import Programs
-from linx.services.acp.session import AgentSession
 
 _LONGEST_CAUSE = 600
 _MAY_RESET = (
@@ -57,7 +56,7 @@ class AcpAgent:
 
     @property
     def credential(self) -> str:
-        return paying(self._connection)
+        return payer_of(self._connection)
 
     @property
     def commands(self) -> Sequence[AgentCommand]:
@@ -280,11 +279,3 @@ def check_its_command(backend: Backend) -> str:
     """Return the next step for an agent that cannot run."""
     node = f", with Node.js {backend.needs_node} or later" if backend.needs_node else ""
     return f"Check that its command runs by itself{node}."
-
-
-def paying(connection: Connection | None) -> str:
-    if connection is None:
-        return "its own sign-in"
-    if not connection.api_key:
-        return f"{connection.provider}, which needs no key"
-    return f"the {connection.provider} key in your Pod"

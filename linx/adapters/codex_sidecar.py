@@ -3,24 +3,131 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.approval import Approval, Decider, Decision, Verdict
-from linx.domain.errors import LinxError
+from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.events import EndReason
 from linx.domain.masking import Secrets
+from linx.domain.session import SessionRecord
+from linx.domain.turn import Turn
+from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected, Launcher, Transport
+from linx.ports.agent import Agent, AgentCommand, AgentHost, Outcome, Prompt
 from linx.ports.session import SessionOptions
+from linx.presentation.payer import Payer
 from linx.protocols import codex as app_server
 from linx.protocols import jsonrpc as wire
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
-from linx.services.session.sessions import Sessions
-from linx.services.sidecar.passive_agent import PassiveAgent
 
 DEFAULT_COMMAND = ("codex", "app-server")
 # Traffic waits for the first thread, whose archive it then opens, but only this many lines.
 _MOST_UNFILED = 1000
+
+
+class ObservedSession(Protocol):
+    """What the sidecar needs of a Session."""
+
+    async def start(self) -> None: ...
+
+    async def prompt(self, text: str, /) -> Turn: ...
+
+    async def approve(self, request: Request, /) -> Decision: ...
+
+    async def close(self) -> None: ...
+
+
+class SessionFactory(Protocol):
+    """What the sidecar needs of the Sessions service."""
+
+    async def check(self, options: SessionOptions, /) -> None: ...
+
+    def draft(self, options: SessionOptions, /) -> SessionRecord: ...
+
+    async def observe(self, options: SessionOptions, agent: Agent, /) -> ObservedSession: ...
+
+
+class PassiveAgent:
+    """An Agent that does nothing itself. It reports what the traffic shows."""
+
+    credential: str = Payer.of("own")
+    commands: Sequence[AgentCommand] = ()
+    last_words = ""
+
+    def __init__(self, thread_id: str) -> None:
+        self._thread_id = thread_id
+        self.session: ObservedSession
+        self.host: AgentHost
+        self.changes: dict[str, Json] = {}
+        self._turn: asyncio.Task[Turn] | None = None
+        self._began = asyncio.Event()
+        self._ending: asyncio.Future[EndReason]
+        self._usage = Usage()
+
+    async def see(self, method: str, params: Json) -> None:
+        item = as_object(params.get("item"))
+        if item.get("changes"):
+            self.changes[as_text(item.get("id"))] = app_server.changes_of(item)
+        elif params.get("changes"):
+            self.changes[as_text(params.get("itemId"))] = app_server.changes_of(params)
+        if method == "item/started" and item.get("type") == "userMessage":
+            await self._end_turn(EndReason.END_TURN)
+            await self._begin_turn(app_server.prompt_of(item))
+        elif method == "thread/tokenUsage/updated":
+            self._usage += app_server.usage_of(params)
+        elif method == "turn/completed":
+            status = as_text(at(params, "turn", "status"))
+            self.changes.clear()
+            await self._end_turn(app_server.ENDINGS.get(status, EndReason.ERROR))
+        elif self._turn and (event := app_server.event_of(method, params)):
+            self.host.emit(event)
+
+    async def leave(self) -> None:
+        try:
+            await self._end_turn(EndReason.CANCELLED)
+        finally:
+            await self.session.close()
+
+    async def _begin_turn(self, text: str) -> None:
+        self._began.clear()
+        self._ending, self._usage = asyncio.get_running_loop().create_future(), Usage()
+        self._turn = asyncio.create_task(self.session.prompt(text.strip() or "[empty]"))
+        self._turn.add_done_callback(lambda _: self._began.set())
+        await self._began.wait()
+
+    async def _end_turn(self, reason: EndReason) -> None:
+        turn, self._turn = self._turn, None
+        if turn is not None:
+            if not self._ending.done():
+                self._ending.set_result(reason)
+            await turn
+
+    def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
+        return ()
+
+    async def start(self, host: AgentHost) -> None:
+        self.host = host
+        host.remember(agent_session_id=self._thread_id or None)
+
+    async def prompt(self, prompt: Prompt) -> Outcome:
+        self._began.set()
+        reason = await self._ending
+        return Outcome(reason=reason, usage=self._usage)
+
+    async def models(self) -> Sequence[str]:
+        return ()
+
+    async def set_model(self, model: str) -> None:
+        raise BadInput("The Codex client chooses the model. Change it there.")
+
+    async def forget(self) -> None:
+        """The context is the Codex client's."""
+
+    async def close(self) -> None:
+        """The process is the relay's."""
 
 
 @attrs.define
@@ -39,7 +146,7 @@ class Relay:
     _client: Transport
     _launcher: Launcher
     _env: Mapping[str, str]
-    _sessions: Sessions
+    _sessions: SessionFactory
     _options: SessionOptions
     _secrets: Secrets
     _warn: Callable[[str], None]

@@ -6,6 +6,8 @@ from typing import Any
 
 import attrs
 
+from linx.adapters.acp.client_handler import ClientHandler
+from linx.adapters.acp.connection import AgentConnection
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
@@ -19,8 +21,6 @@ from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import AUTH_REQUIRED, Json, as_object, as_text, at
-from linx.services.acp.client_handler import ClientHandler
-from linx.services.acp.connection import AgentConnection
 
 # Agents answer a cancel within a second. One that does not is ended.
 STOPPING_SECONDS = 5

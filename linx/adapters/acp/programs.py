@@ -6,29 +6,13 @@ from pathlib import Path
 import attrs
 
 from linx._util.ids import short_id
-from linx.domain.errors import AgentFailure, FailureClass
+from linx.adapters.acp.connection import AgentConnection, Program
 from linx.domain.masking import Secrets
 from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
 from linx.protocols.backends import HOST_VARIABLES
-from linx.protocols.backends.backend import Backend, LaunchOptions
-from linx.services.acp.connection import AgentConnection, Program
-
-
-class BackendNotInstalled(AgentFailure):
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self.command = backend.name, backend.commands[0][0]
-        where = "is not a program that can be run" if "/" in self.command else "is not on PATH"
-        step = f"Install it with `{backend.install}`"
-        if backend.needs_node:
-            step += f", which needs Node.js {backend.needs_node} or later"
-        if backend.install is None:
-            step = f"Install it, or correct [backends.{backend.name}] in config.toml"
-        super().__init__(
-            f"Cannot start {backend.name}: {self.command} {where}. {step}.",
-            FailureClass.ENVIRONMENT,
-        )
+from linx.protocols.backends.backend import Backend, BackendNotInstalled, LaunchOptions
 
 
 @attrs.frozen(kw_only=True)
@@ -37,8 +21,6 @@ class Programs:
     env: Mapping[str, str]
     secrets: Secrets
     linx_version: str
-    # Seconds for any answer but a prompt's. A large agent on a busy machine starts in a minute.
-    patience: float = 90
 
     def find(self, backend: Backend, options: AgentOptions) -> tuple[str, ...] | None:
         """The first of its commands that is installed, with the program's full path."""
@@ -80,7 +62,6 @@ class Programs:
             archive=archive,
             mask=self.secrets.mask,
             linx_version=self.linx_version,
-            patience=self.patience,
         )
 
     def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:

@@ -1,0 +1,69 @@
+"""The package's entry point, through which the Backends service finds and runs agents."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+
+import attrs
+
+from linx.adapters.acp.agent import AcpAgent, check_its_command
+from linx.adapters.acp.client_handler import LateOutput
+from linx.adapters.acp.programs import Programs
+from linx.domain.config import McpServer
+from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.providers import Connection
+from linx.ports.acp import Disconnected
+from linx.ports.agent import Agent, AgentOptions
+from linx.ports.clock import Clock
+from linx.ports.peer import RpcError
+from linx.protocols.backends.backend import Backend
+
+
+class AcpDriver:
+    """The BackendDriver for programs that speak ACP on their stdio."""
+
+    def __init__(self, programs: Programs, clock: Clock) -> None:
+        self._programs, self._clock = programs, clock
+        self._late_output: defaultdict[str, LateOutput] = defaultdict(LateOutput)
+
+    def find(self, backend: Backend) -> tuple[str, ...] | None:
+        return self._programs.find(backend, AgentOptions())
+
+    async def version(self, backend: Backend) -> str:
+        name = backend.name
+        program = self._programs.program(backend, AgentOptions(), "/")
+        link = self._programs.link(lambda stream, line: None)
+        try:
+            await link.open(self._programs.launcher, program, {}, {})
+        except (Disconnected, RpcError) as error:
+            await link.close()
+            words = f"\nIts last output: {link.last_words}" if link.last_words else ""
+            message = f"{name} did not start: {error}. {check_its_command(backend)}{words}"
+            raise AgentFailure(message, FailureClass.ENVIRONMENT) from error
+        finally:
+            await link.close()
+        version = f"{link.agent_name or name} {link.agent_version}".strip()
+        advice = backend.outdated(link.agent_name, link.agent_version)
+        return f"{version} ({advice})" if advice else version
+
+    def agent(
+        self,
+        backend: Backend,
+        options: AgentOptions,
+        find_connection: Callable[[], Awaitable[Connection | None]],
+    ) -> Agent:
+        servers = {key: self._located(server) for key, server in options.mcp_servers.items()}
+        return AcpAgent(
+            backend=backend,
+            options=attrs.evolve(options, mcp_servers=servers),
+            programs=self._programs,
+            find_connection=find_connection,
+            late_output=self._late_output[backend.name],
+            clock=self._clock,
+        )
+
+    def _located(self, server: McpServer) -> McpServer:
+        """ACP wants the program's absolute path. One that is not here may be where the agent is."""
+        if not server.command or "/" in (program := server.command[0]):
+            return server
+        found = self._programs.launcher.find(program, {**self._programs.env, **server.env})
+        return attrs.evolve(server, command=(found or program, *server.command[1:]))

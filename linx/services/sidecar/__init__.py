@@ -1,1 +1,0 @@
-"""The Codex sidecar: it passes traffic through, and borrows the journal and the approval path."""
