@@ -2,7 +2,7 @@
 
 import asyncio
 
-from linx.domain.errors import NotFound
+from linx.types import NotFound
 
 
 class MemoryPod:

@@ -5,6 +5,9 @@
     async with linx.open() as client, client.session("codex", allow=["edit:src/**"]) as session:
         await session.prompt("Fix the failing checkout test")
 
+`linx.events` has the events, `linx.types` the values that methods take and return, and
+`linx.extend` the ports for adapters of your own. Every other module is internal.
+
 Each name is loaded when it is first used, so importing this package costs almost nothing.
 """
 
@@ -13,7 +16,10 @@ __version__ = "0.1.0"
 # Type checkers take this name as true. Importing it from `typing` would double our start-up.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from linx.client import Client, ask, open
+    from linx import events as events
+    from linx import extend as extend
+    from linx import types as types
+    from linx.api.client import Client, ask, open
     from linx.domain.approval import Approval, Question, Verdict
     from linx.domain.delivery.backlog import Backlog
     from linx.domain.delivery.issue import Delivery, Issue, Task
@@ -52,7 +58,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "client": "Client ask open",
+    "api.client": "Client ask open",
     "domain.approval": "Approval Question Verdict",
     "domain.delivery.backlog": "Backlog",
     "domain.errors": "AgentFailure BadInput LinxError NotSignedIn StorageError",
@@ -69,12 +75,11 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        from importlib import import_module
+        from linx._util.lazy import lazy_names
 
-        for module, names in _MODULES.items():
-            if name in names.split():
-                return getattr(import_module(f"linx.{module}"), name)
-        raise AttributeError(f"module 'linx' has no attribute {name!r}")
+        if name in ("events", "extend", "types"):
+            return __import__(f"linx.{name}", fromlist=[name])
+        return lazy_names(__name__, _MODULES)(name)
 
     def __dir__():
         return [*__all__, "__version__"]

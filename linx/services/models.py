@@ -44,7 +44,7 @@ ListPrice = Callable[[str, str, Usage], float | None]
 
 
 class NoModel(NotSignedIn):
-    """`offered` are the providers that the environment names, each with its variable."""
+    """No model is set up. `offered` maps providers in the environment to their variables."""
 
     def __init__(self, offered: Mapping[str, str], wanted: str = "") -> None:
         hints = [
@@ -84,7 +84,7 @@ class Route:
 
     @property
     def name(self) -> str:
-        """A name that finds this model again, whatever is connected later."""
+        """The full name, which finds this model again whatever is connected later."""
         return self.source.prefix + self.model
 
     @property
@@ -129,7 +129,7 @@ def _priced(usage: Usage, list_price: ListPrice | None, price_id: str, model: st
 
 @attrs.frozen(kw_only=True)
 class ModelList:
-    """With `offline`, the models are the built-in snapshot, and `cause` says what failed."""
+    """A provider's models. With `offline` they are a snapshot, and `cause` says what failed."""
 
     source: str
     models: tuple[ModelInfo, ...]
@@ -138,7 +138,7 @@ class ModelList:
 
 
 class Models:
-    """A model is named `local[/REPO or FOLDER]`, `PROVIDER/ID`, or by its id alone."""
+    """Finds a model by its name: `local[/REPO or FOLDER]`, `PROVIDER/ID`, or an id alone."""
 
     def __init__(
         self,
@@ -214,11 +214,11 @@ class Models:
         return await self._providers.latest()
 
     async def can_use_tools(self, model: str | None = None) -> bool:
-        """Whether the model is fit for tools, approvals and the loop. The embedded one is not."""
+        """Return whether the model is fit for tools, approvals and the loop."""
         return (await self.route(model)).can_use_tools
 
     async def complete(self, system: str, text: str, *, model: str | None = None) -> str:
-        """One whole answer, kept nowhere. One that was cut short raises AgentFailure."""
+        """Return one whole answer, kept nowhere. One that was cut short raises AgentFailure."""
         route = await self.route(model)
         messages = [ModelMessage("system", system), ModelMessage("user", text)]
         said, finished = await route.ask(ModelRequest(model=route.model, messages=messages))
@@ -230,7 +230,7 @@ class Models:
         return said
 
     async def list(self, provider: str | None = None) -> ModelList:
-        """What a provider offers now, by default the one that a bare model id goes to."""
+        """Return what a provider offers now, by default the one that a bare id goes to."""
         source = await self._named(provider) if provider else await self._default()
         if source is None:
             raise NotConnected(str(provider))
@@ -250,7 +250,7 @@ class Models:
             )
 
     async def choices(self) -> Sequence[str]:
-        """Full names to pick from: the default runtime's, each provider's own, the embedded one."""
+        """Return full names to pick from: the default's, each provider's, the embedded one."""
         stored = [f"{c.provider}/{c.model}" for c in await self._providers.status() if c.model]
         try:
             source, listed = await self._default(), await self.list()
@@ -306,7 +306,7 @@ class Models:
         )
 
     async def _uses_environment(self) -> bool:
-        """Keys in the environment serve only someone with no other model, so none is rerouted."""
+        """Return whether keys in the environment serve: only for someone with no other model."""
         return not (self._given or self._linx_runtime() or await self._providers.latest())
 
     async def _default(self, wanted: str = "") -> ModelSource:

@@ -71,7 +71,7 @@ def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
     from linx.services.agent.tool import ToolServices
     from linx.services.agent.toolbox import Toolbox
 
-    means = ToolServices(
+    services = ToolServices(
         folders=LocalFolders(w.homes.user),
         files=DiskTextFiles(),
         runner=w.runner,
@@ -79,4 +79,4 @@ def _toolbox(w: "Wiring", options: AgentOptions) -> "Toolbox":
         secrets=w.secrets,
         env=options.env,
     )
-    return Toolbox(means)
+    return Toolbox(services)

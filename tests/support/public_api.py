@@ -25,7 +25,10 @@ from tests.support.cli import ROOT
 from tests.support.reference import commands
 
 # Classes that have no public import path may be renamed: {name in the file: name in the code}.
-RENAMED = {}
+RENAMED = {
+    name: f"{name}Api"
+    for name in ("Account", "Approvals", "Backends", "Loop", "Models", "Providers", "Sessions")
+}
 
 _TEXT = (ROOT / "tests/public_api.txt").read_text(encoding="utf-8")
 LINES = [line for line in _TEXT.splitlines() if line and not line.startswith("#")]

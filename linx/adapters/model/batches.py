@@ -8,7 +8,10 @@ _AHEAD = 512
 
 
 class Batches:
-    """A server sends a chunk for each token. Passing each on alone costs more than parsing it."""
+    """Hands on all the chunks that have arrived at once.
+
+    A server sends a chunk for each token, and passing each on alone costs more than parsing it.
+    """
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks = chunks
@@ -26,7 +29,7 @@ class Batches:
         await asyncio.gather(self._reader, return_exceptions=True)
 
     async def next(self) -> bytes | None:
-        """None at the end. A failure is raised after all that came before it."""
+        """Return the next batch, or None at the end. A failure comes after all that arrived."""
         while not self._arrived:
             if self._reader.done():
                 return self._reader.result()

@@ -23,7 +23,7 @@ _QUIET = {"RUST_LOG": "off", "HF_HUB_VERBOSITY": "error"}
 
 
 class EmbeddedRuntime:
-    """A model is a Hugging Face repo, or a folder of safetensors. The last one stays loaded."""
+    """Runs a Hugging Face repo or a folder of safetensors. The last model stays loaded."""
 
     def __init__(self, children: Children, env: Mapping[str, str]) -> None:
         self._children, self._env = children, env
@@ -83,7 +83,7 @@ class _Engine:
         self._last_words = asyncio.create_task(_end_of(child.stderr))
 
     def send(self, messages: object) -> None:
-        """Not drained: it reads nothing while it downloads, and its progress must be shown."""
+        """Write a request without waiting, as the process reads nothing while it downloads."""
         assert self.child.stdin
         self.child.stdin.write(json.dumps(messages).encode() + b"\n")
 

@@ -20,7 +20,7 @@ class _Failure(Exception):
 
 
 class _Reports:
-    """stdout is moved aside, so that nothing which a library prints is taken for a report."""
+    """Writes the reports. stdout is moved aside, so no library's printing is taken for one."""
 
     def __init__(self) -> None:
         self._out: TextIO = os.fdopen(os.dup(1), "w")

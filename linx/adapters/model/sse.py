@@ -24,14 +24,14 @@ class SseParser:
         self._data_size = 0
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
-        """The events that this chunk completes. Raise EventTooLong past the limit."""
+        """Return the events that this chunk completes. Raise EventTooLong past the limit."""
         events = self._events(self._lines(self._decoder.decode(chunk)))
         if self._line_size + self._data_size > self._limit:
             raise EventTooLong
         return events
 
     def finish(self) -> list[SseEvent]:
-        """The event that was never closed. A browser drops it, but gateways end like that."""
+        """Return the event that was never closed. A browser drops it, but gateways end so."""
         return self.feed(b"\n\n")
 
     def _lines(self, text: str) -> list[str]:

@@ -30,11 +30,11 @@ from linx.ports.model import (
     calls_in,
     parts_of,
 )
-from linx.services.agent.arguments import sendable
 from linx.services.agent.context import Instructions, TurnContext, current_history
 from linx.services.agent.history import ModelHistory, user_message
 from linx.services.agent.repeats import Repeats
 from linx.services.agent.summary import Summariser
+from linx.services.agent.tool import sendable
 from linx.services.models import Models, Route
 
 if TYPE_CHECKING:
@@ -44,10 +44,12 @@ STEP_LIMIT = 500
 
 
 class _ProviderGone(NotSignedIn):
-    """What was said to one provider does not go to another unasked."""
+    """The Thread's provider is gone, and what was said to it goes to no other unasked."""
 
 
 class BuiltInAgent:
+    """An Agent that is a model with linx's own tools."""
+
     commands: Sequence[AgentCommand] = ()
     last_words = ""
 
@@ -121,7 +123,7 @@ class BuiltInAgent:
         self._history = None
 
     async def close(self) -> None:
-        """A command never outlives its call, so nothing is left to end."""
+        """Do nothing, since no command outlives its call."""
 
     async def _route(self, model: str | None, *, named: bool = False) -> Route:
         """Find the model. Each turn does, as a login or a key may have changed since the last."""

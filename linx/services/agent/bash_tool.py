@@ -11,13 +11,13 @@ DEFAULT_SECONDS = 120
 MOST_SECONDS = 840
 
 
-def _bash(place: ToolContext, command: str, timeout: float = DEFAULT_SECONDS) -> Action:
+def _bash(context: ToolContext, command: str, timeout: float = DEFAULT_SECONDS) -> Action:
     if not command.strip():
         raise BadInput("The command is empty.")
     seconds = min(timeout, MOST_SECONDS) if timeout > 0 else DEFAULT_SECONDS
 
     async def perform() -> str:
-        result = await place.run(["bash", "-c", "--", command], timeout=seconds)
+        result = await context.run(["bash", "-c", "--", command], timeout=seconds)
         output = "\n".join(filter(None, [result.stdout.rstrip(), result.stderr.rstrip()]))
         if result.exit_code is None:
             raise BadInput(f"{output}\n[Timed out after {seconds:g} s, and was stopped.]".lstrip())

@@ -19,16 +19,16 @@ _UNSEEN = "(whatever the file holds now, which is not shown)\n"
 _PATH = ("string", "Relative to the workspace, or absolute.")
 
 
-def _read(place: ToolContext, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
-    path = place.named(path)
-    file = place.resolve(path)
+def _read(context: ToolContext, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
+    path = context.named(path)
+    file = context.resolve(path)
 
     async def perform() -> str:
-        if place.means.folders.is_folder(file):
-            listing = place.means.folders.list(file)
+        if context.services.folders.is_folder(file):
+            listing = context.services.folders.list(file)
             text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
         else:
-            text = place.means.secrets.mask(_plain(_existing(place, file)))
+            text = context.services.secrets.mask(_plain(_existing(context, file)))
         return _page(text, max(offset, 1), min(max(limit, 1), LINE_LIMIT))
 
     return Action(Request(kind=ToolKind.READ, title=f"Read {path}", paths=(path,)), perform)
@@ -47,79 +47,82 @@ def _page(text: str, first: int, count: int) -> str:
     return page + (more if last < len(lines) else "")
 
 
-def _write(place: ToolContext, path: str, content: str) -> Action:
-    path = place.named(path)
-    file, before = place.resolve(path), None
-    exists = place.means.folders.is_file(file)
-    if exists and place.may_show(path, place.root):
+def _write(context: ToolContext, path: str, content: str) -> Action:
+    path = context.named(path)
+    file, before = context.resolve(path), None
+    exists = context.services.folders.is_file(file)
+    if exists and context.may_show(path, context.root):
         # A file that is not text can still be replaced.
         with contextlib.suppress(BadInput):
-            before = place.means.files.read(file)
+            before = context.services.files.read(file)
 
     def changed() -> str:
-        same = before is None or place.means.files.read(file) == before
-        if not same or exists != place.means.folders.is_file(file):
+        same = before is None or context.services.files.read(file) == before
+        if not same or exists != context.services.folders.is_file(file):
             raise BadInput(f"{path} changed while the request waited. Read it again.")
         return content
 
     unseen = Diff(path=path, old=_UNSEEN if exists else None, new=content)
     diff = unseen if before is None else _diff(path, before, content)
-    return _change(place, f"Write {path}", diff, changed)
+    return _change(context, f"Write {path}", diff, changed)
 
 
-def _edit(place: ToolContext, path: str, old: str, new: str, all: bool = False) -> Action:
-    path = place.named(path)
-    file = place.resolve(path)
+def _edit(context: ToolContext, path: str, old: str, new: str, all: bool = False) -> Action:
+    path = context.named(path)
+    file = context.resolve(path)
     if not old:
         raise BadInput("`old` is empty. Give the text to replace, or use `write`.")
     if old == new:
         raise BadInput("`old` and `new` are the same, so nothing was changed. Give the new text.")
 
     def changed() -> str:
-        return _replaced(_existing(place, file), old, new, everywhere=all)
+        return _replaced(_existing(context, file), old, new, everywhere=all)
 
     # Even whether `old` is in a guarded file is not told before the request is allowed.
     diff = Diff(path=path, old=old, new=new)
-    if place.may_show(path, place.root):
-        diff = _diff(path, _existing(place, file), changed())
-    return _change(place, f"Edit {path}", diff, changed)
+    if context.may_show(path, context.root):
+        diff = _diff(path, _existing(context, file), changed())
+    return _change(context, f"Edit {path}", diff, changed)
 
 
-def _change(place: ToolContext, title: str, diff: Diff, changed: Callable[[], str]) -> Action:
-    file = place.resolve(diff.path)
+def _change(context: ToolContext, title: str, diff: Diff, changed: Callable[[], str]) -> Action:
+    file = context.resolve(diff.path)
 
     async def perform() -> str:
         text = changed()
-        present = _present_text(place, file)
+        present = _present_text(context, file)
         if text == present:
             return f"{diff.path} already holds exactly this text, so nothing was changed."
-        if MASK in text and _hides_a_key(place, present or "", text):
+        if MASK in text and _hides_a_key(context, present or "", text):
             raise BadInput(
                 f"{MASK} stands for a key in this file, and saving it would lose the key. "
                 "Use `edit`, and leave those lines alone."
             )
-        place.means.files.write(file, text)
+        context.services.files.write(file, text)
         return f"Saved {diff.path}."
 
     request = Request(kind=ToolKind.EDIT, title=title, paths=(diff.path,), diffs=(diff,))
     return Action(request, perform)
 
 
-def _present_text(place: ToolContext, file: PurePath) -> str | None:
-    """None if the file is missing or is not text."""
+def _present_text(context: ToolContext, file: PurePath) -> str | None:
+    """Return the file's text, or None if it is missing or is not text."""
     try:
-        return place.means.files.read(file)
+        return context.services.files.read(file)
     except BadInput:
         return None
 
 
-def _hides_a_key(place: ToolContext, old: str, new: str) -> bool:
-    """The model reads the file masked and the person sees the diff masked, so neither can tell."""
-    return place.means.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
+def _hides_a_key(context: ToolContext, old: str, new: str) -> bool:
+    """Return whether saving would put the mask in place of a real key.
+
+    The model reads the file masked and the person sees the diff masked, so neither can tell.
+    """
+    return context.services.secrets.mask(old) != old and new.count(MASK) > old.count(MASK)
 
 
 def _replaced(text: str, old: str, new: str, *, everywhere: bool) -> str:
-    """The model was shown plain line ends, and the file keeps its own."""
+    """Replace `old` by `new`. The model saw plain line ends, and the file keeps its own."""
     with_crlf = [_plain(each).replace("\n", "\r\n") for each in (old, new)]
     if "\r\n" in text and with_crlf[0] in text:
         old, new = with_crlf
@@ -144,8 +147,8 @@ def _diff(path: str, before: str, after: str) -> Diff:
     return Diff(path=path, old="\n".join(old), new="\n".join(new))
 
 
-def _existing(place: ToolContext, file: PurePath) -> str:
-    text = place.means.files.read(file)
+def _existing(context: ToolContext, file: PurePath) -> str:
+    text = context.services.files.read(file)
     if text is None:
         raise BadInput(f"{file} does not exist. Find the path with `search`.")
     return text

@@ -19,30 +19,32 @@ _SKIPPED = (".git", "node_modules", ".venv", "__pycache__")
 
 
 def _search(
-    place: ToolContext,
+    context: ToolContext,
     pattern: str = "",
     path: str = ".",
     glob: str = "",
     ignore_case: bool = False,
 ) -> Action:
-    path = place.named(path or ".")
-    top = place.resolve(path)
-    grep = ["grep", "-EIsH", *["-i"] * ignore_case, "-e", pattern]
+    path = context.named(path or ".")
+    top = context.resolve(path)
+    grep = ["grep", "-EIsH", "-e", pattern]
+    if ignore_case:
+        grep.append("-i")
 
     async def perform() -> str:
-        is_file = place.means.folders.is_file(top)
-        files = [str(top)] if is_file else await _files(place, top, glob)
+        is_file = context.services.folders.is_file(top)
+        files = [str(top)] if is_file else await _files(context, top, glob)
         hits: list[str] = []
         for start in range(0, len(files), _BATCH):
             found = files[start : start + _BATCH]
             if pattern:
-                found = (await _output(place, [*grep, "-l", "--null", "--", *found])).split("\0")
-            shown = (file for file in found if file and (is_file or place.may_show(file, top)))
+                found = (await _output(context, [*grep, "-l", "--null", "--", *found])).split("\0")
+            shown = (file for file in found if file and (is_file or context.may_show(file, top)))
             found = list(itertools.islice(shown, HIT_LIMIT + 1))
             if pattern and found:
-                lines = await _output(place, [*grep, "-n", f"-m{HIT_LIMIT + 1}", "--", *found])
+                lines = await _output(context, [*grep, "-n", f"-m{HIT_LIMIT + 1}", "--", *found])
                 found = lines.removesuffix("\n").split("\n", HIT_LIMIT + 1)
-            hits += (hit.removeprefix(f"{place.root}/")[:_LINE_WIDTH].rstrip() for hit in found)
+            hits += (hit.removeprefix(f"{context.root}/")[:_LINE_WIDTH].rstrip() for hit in found)
             if len(hits) > HIT_LIMIT:
                 return "\n".join([*hits[:HIT_LIMIT], "[There is more. Narrow the search.]"])
         return "\n".join(hits) or "Nothing was found."
@@ -51,27 +53,27 @@ def _search(
     return Action(Request(kind=ToolKind.READ, title=title, paths=(path,)), perform)
 
 
-async def _files(place: ToolContext, top: PurePath, glob: str) -> list[str]:
-    """Those that git does not ignore, or all where git knows of none."""
-    if not place.means.folders.is_folder(top):
+async def _files(context: ToolContext, top: PurePath, glob: str) -> list[str]:
+    """List the files that git does not ignore, or all where git knows of none."""
+    if not context.services.folders.is_folder(top):
         raise BadInput(f"{top} does not exist.")
     # A repo's own settings could name a program as its file monitor.
     git = ["git", "-C", str(top), "-c", "core.fsmonitor=false", "ls-files", "-zco"]
-    listed = await place.run(
+    listed = await context.run(
         [*git, "--exclude-standard"], timeout=SECONDS, output_limit=_LISTING_LIMIT
     )
     names = listed.stdout
     if listed.exit_code != 0 or not names:
         skip = [word for name in _SKIPPED for word in ("-name", name, "-prune", "-o")]
-        names = await _output(place, ["find", str(top), *skip, "-type", "f", "-print0"])
+        names = await _output(context, ["find", str(top), *skip, "-type", "f", "-print0"])
     files = sorted({name.removeprefix(f"{top}/") for name in names.split("\0") if name})
     matches = compiled(f"**/{glob.removeprefix('./')}").matches
     return [str(top / file) for file in files if not glob or matches(file)]
 
 
-async def _output(place: ToolContext, argv: Sequence[str]) -> str:
-    """`grep` exits 1 for no match, and `find` for a folder that is closed to this user."""
-    result = await place.run(argv, timeout=SECONDS, output_limit=_LISTING_LIMIT)
+async def _output(context: ToolContext, argv: Sequence[str]) -> str:
+    """Run a program and return its output. Exit code 1 is only no match, or a closed folder."""
+    result = await context.run(argv, timeout=SECONDS, output_limit=_LISTING_LIMIT)
     if result.exit_code is None:
         raise BadInput(f"The search took over {SECONDS} s. Narrow it.")
     if result.exit_code > 1 and result.stderr and not result.stdout:

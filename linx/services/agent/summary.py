@@ -29,7 +29,10 @@ class Summariser:
         self._has_told = False
 
     async def summarise(self, summary: str, messages: Sequence[ModelMessage]) -> str:
-        """Few providers say how long their context is, so a part is halved until it is taken."""
+        """Extend a summary to cover more messages.
+
+        Few providers say how long their context is, so a part is halved until it is taken.
+        """
         if not self._has_told:
             self._has_told = True
             self._emit(SessionNote(_NOTICE))

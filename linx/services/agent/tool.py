@@ -1,11 +1,14 @@
-"""Where tools work, and what a tool is."""
+"""What a tool is, where it works, and reading the arguments that a model wrote for it."""
 
+import contextlib
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import attrs
 
+from linx._util.json_data import from_json_text, is_deeper
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
@@ -24,7 +27,7 @@ OUTPUT_LIMIT = 50_000
 
 @attrs.frozen(kw_only=True)
 class ToolServices:
-    """What the tools touch the world with. `env` is added to a command's environment."""
+    """The ports through which tools act. `env` is added to a command's environment."""
 
     folders: Folders
     files: TextFiles
@@ -36,7 +39,9 @@ class ToolServices:
 
 @attrs.frozen
 class ToolContext:
-    means: ToolServices
+    """The workspace of one Session, as a tool sees it."""
+
+    services: ToolServices
     host: AgentHost
 
     @property
@@ -44,17 +49,17 @@ class ToolContext:
         return self.resolve(".")
 
     def resolve(self, path: str) -> PurePath:
-        return self.means.folders.resolve(path, PurePath(self.host.record.workspace))
+        return self.services.folders.resolve(path, PurePath(self.host.record.workspace))
 
     def named(self, path: str) -> str:
-        """The path for a Request. Links stay in it, so that a deny rule on one holds."""
+        """Return the path for a Request. Links stay in it, so that a deny rule on one holds."""
         if "\0" in path or not path:
             raise BadInput("That is not a path. Give one relative to the workspace.")
         return str(self.resolve(path)) if path.startswith("~") else path
 
     def may_show(self, path: str, within: PurePath) -> bool:
-        """Whether leave to read the folder `within` is also leave to read this file."""
-        file, homes = self.resolve(path), self.means.homes
+        """Return whether permission to read the folder `within` also covers this file."""
+        file, homes = self.resolve(path), self.services.homes
         private = (self.resolve(str(home)) for home in (homes.linx, homes.solid))
         return (
             file.is_relative_to(within)
@@ -67,18 +72,21 @@ class ToolContext:
     async def run(
         self, argv: Sequence[str], *, timeout: float, output_limit: int = OUTPUT_LIMIT
     ) -> CommandResult:
-        return await self.means.runner.run(
+        return await self.services.runner.run(
             argv,
             cwd=self.host.record.workspace,
             timeout=timeout,
             output_limit=output_limit,
-            env=self.means.env,
+            env=self.services.env,
         )
 
 
 @attrs.frozen
 class Action:
-    """`perform` runs once the request is allowed. Its BadInput is what the model is told."""
+    """A prepared call: the request to approve, and what to do once it is allowed.
+
+    If `perform` raises BadInput, the model is told its message.
+    """
 
     request: Request
     perform: Callable[[], Awaitable[str]]
@@ -86,7 +94,10 @@ class Action:
 
 @attrs.frozen
 class Tool:
-    """`prepare` takes the Workplace and the call's arguments by name. It changes nothing."""
+    """A tool of the built-in agent.
+
+    `prepare` takes the ToolContext and the call's arguments by name, and changes nothing.
+    """
 
     spec: ToolSpec
     kind: ToolKind
@@ -94,9 +105,51 @@ class Tool:
 
 
 def spec(name: str, description: str, required: str, **fields: tuple[str, str]) -> ToolSpec:
-    """Each field is a JSON type and what it means."""
+    """Describe a tool to the model. Each field is given as its JSON type and its meaning."""
     properties: dict[str, Any] = {
         field: {"type": kind, "description": about} for field, (kind, about) in fields.items()
     }
     parameters = {"type": "object", "properties": properties, "required": required.split()}
     return ToolSpec(name=name, description=description, parameters=parameters)
+
+
+NESTING_LIMIT = 32
+_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+
+
+def parsed(text: str) -> dict[str, Any]:
+    try:
+        arguments = json.loads(text, strict=False)
+        if not isinstance(arguments, dict) or is_deeper(arguments, NESTING_LIMIT):
+            raise ValueError("it is no object, or nested too deeply")
+        # Half a character or a NaN could be neither stored nor sent back.
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"The arguments are not one JSON object ({error}). Call again.") from error
+    return arguments
+
+
+def sendable(text: str) -> str:
+    """Return arguments as the model wrote them, unless a server would refuse to take them back."""
+    try:
+        arguments = parsed(text)
+    except BadInput:
+        return "{}"
+    # `parsed` forgives a raw line break in a string, and servers do not.
+    return text if from_json_text(text) is not None else json.dumps(arguments, ensure_ascii=False)
+
+
+def checked(arguments: Mapping[str, Any], spec: ToolSpec) -> dict[str, Any]:
+    """Return the arguments that the tool takes, each of its type. A null is one left out."""
+    fields, taken = spec.parameters["properties"], {}
+    for name in fields.keys() & {name for name, value in arguments.items() if value is not None}:
+        value, kind = arguments[name], fields[name]["type"]
+        if isinstance(value, str) and kind != "string":
+            with contextlib.suppress(ValueError, RecursionError):
+                value = json.loads(value.lower())
+        if type(value) not in _TYPES[kind]:
+            raise BadInput(f"`{name}` must be of the type {kind}. Call again.")
+        taken[name] = value
+    if missing := [name for name in spec.parameters["required"] if name not in taken]:
+        raise BadInput(f"{spec.name} also needs: {', '.join(missing)}. Call again.")
+    return taken

@@ -11,13 +11,12 @@ from linx.domain.events import NoteLevel, SessionNote, ToolCall, ToolUpdate
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import AgentHost, ExtraTool, Prompt
 from linx.ports.model import ModelCall, ToolSpec
-from linx.services.agent.arguments import checked, parsed
 from linx.services.agent.bash_tool import BASH
 from linx.services.agent.file_tools import EDIT, READ, WRITE
 from linx.services.agent.history import INTERRUPTED
 from linx.services.agent.repeats import Repeats
 from linx.services.agent.search_tool import SEARCH
-from linx.services.agent.tool import Tool, ToolContext, ToolServices
+from linx.services.agent.tool import Tool, ToolContext, ToolServices, checked, parsed
 
 GUIDE_LIMIT = 64_000
 _GUIDES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
@@ -35,7 +34,7 @@ class _TurnStopped(BadInput):
 
 
 class _CallReporter:
-    """One call, as the Session is told of it."""
+    """Tells the Session how one call is going."""
 
     def __init__(self, host: AgentHost, call_id: str, name: str) -> None:
         self._host, self._announced = host, False
@@ -57,8 +56,10 @@ class _CallReporter:
 
 
 class Toolbox:
-    def __init__(self, means: ToolServices) -> None:
-        self._means = means
+    """Offers the tools to the model, and carries out its calls."""
+
+    def __init__(self, services: ToolServices) -> None:
+        self._services = services
 
     def brief(self, host: AgentHost) -> str:
         return _BRIEF.format(workspace=host.record.workspace)
@@ -66,7 +67,7 @@ class Toolbox:
     def guide(self, host: AgentHost) -> str:
         """Return the workspace's AGENTS.md as it is now. Warn of one that cannot be used."""
         try:
-            return self._guide(ToolContext(self._means, host))
+            return self._guide(ToolContext(self._services, host))
         except BadInput as error:
             host.emit(SessionNote(f"AGENTS.md is not followed. {error}", NoteLevel.WARNING))
             return ""
@@ -95,7 +96,7 @@ class Toolbox:
                 if isinstance(error, _TurnStopped):
                     return None
             finally:
-                done = attrs.evolve(progress.state, output=self._means.secrets.mask(output))
+                done = attrs.evolve(progress.state, output=self._services.secrets.mask(output))
                 progress.end(status, repeats.checked_output(done))
             uses.append(progress.state)
         return uses
@@ -116,30 +117,32 @@ class Toolbox:
             except LinxError as error:
                 raise BadInput(str(error)) from error
         progress.note(kind=tool.kind)
-        place = ToolContext(self._means, host)
-        action = tool.prepare(place, **checked(arguments, tool.spec))
+        context = ToolContext(self._services, host)
+        action = tool.prepare(context, **checked(arguments, tool.spec))
         request = attrs.evolve(action.request, tool_call_id=progress.state.id)
-        targets = [place.resolve(path) for path in request.paths]
+        targets = [context.resolve(path) for path in request.paths]
         progress.report(title=request.title, diffs=request.diffs)
         decision = await host.approve(request)
         if not decision.allows:
             refusal = _TurnStopped if decision.verdict is Verdict.CANCEL else BadInput
             raise refusal(f"Refused, and not done. {decision.reason or 'The user said no.'}")
-        if targets != [place.resolve(path) for path in request.paths]:
+        if targets != [context.resolve(path) for path in request.paths]:
             raise BadInput("The path came to lead elsewhere while the request waited. Call again.")
         progress.report(status=ToolStatus.IN_PROGRESS)
         return await action.perform()
 
-    def _guide(self, place: ToolContext) -> str:
-        name = next((n for n in _GUIDES if self._means.folders.is_file(place.resolve(n))), None)
+    def _guide(self, context: ToolContext) -> str:
+        name = next(
+            (n for n in _GUIDES if self._services.folders.is_file(context.resolve(n))), None
+        )
         if name is None:
             return ""
-        if not place.may_show(name, place.root):
+        if not context.may_show(name, context.root):
             raise BadInput("A rule denies it, or it links to a secret or out of the workspace.")
-        guide = self._means.folders.read(place.resolve(name)).strip()
+        guide = self._services.folders.read(context.resolve(name)).strip()
         if len(guide) > GUIDE_LIMIT:
             raise BadInput(f"It is over the limit of {GUIDE_LIMIT:,} characters. Shorten it.")
-        return self._means.secrets.mask(guide)
+        return self._services.secrets.mask(guide)
 
 
 def _offered(prompt: Prompt) -> dict[str, Tool | ExtraTool]:

@@ -1,0 +1,208 @@
+"""The values and errors that the SDK's methods take, return and raise."""
+
+from linx.domain.approval import (
+    Answer,
+    Approval,
+    Audit,
+    Choice,
+    Decider,
+    Decision,
+    FormField,
+    Grant,
+    Question,
+    Request,
+    Verdict,
+)
+from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.evidence import (
+    Attempt,
+    CheckOutcome,
+    CheckRun,
+    Fault,
+    Finding,
+    Review,
+    ReviewVerdict,
+    Standing,
+)
+from linx.domain.delivery.issue import (
+    Blocker,
+    Delivery,
+    DeliveryState,
+    Issue,
+    IssueStatus,
+    Task,
+    TaskStatus,
+)
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import (
+    Ending,
+    HeldEdit,
+    Holder,
+    Preview,
+    Reversal,
+    RunResult,
+    RunState,
+    Status,
+)
+from linx.domain.delivery.tree import ChangeKind, FileChange
+from linx.domain.delivery.weakening import Suspect
+from linx.domain.diagnosis import Diagnosis
+from linx.domain.dialects import Api
+from linx.domain.errors import (
+    AgentFailure,
+    BadInput,
+    FailureClass,
+    LinxError,
+    NobodyToAsk,
+    NotFound,
+    NotSignedIn,
+    PodUnreachable,
+    StorageError,
+)
+from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
+from linx.domain.homes import Homes
+from linx.domain.login import ClientCredentials, Login, LoginMethod
+from linx.domain.loop.docs import Doc, Docs
+from linx.domain.loop.plan import Analysis, Plan, PlanSource
+from linx.domain.model_options import ModelOptions
+from linx.domain.providers import Connection, Credential, Provider
+from linx.domain.record import Record
+from linx.domain.report import Report, TaskReport, Work
+from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.symphony import IssueState
+from linx.domain.sync import Change, Page, PodStatus, Synced
+from linx.domain.thread import (
+    Attachment,
+    Author,
+    Message,
+    MessageStatus,
+    NativeReply,
+    Part,
+    PartKind,
+    Role,
+    ThreadRecord,
+)
+from linx.domain.tools import Diff, ToolKind, ToolStatus, ToolUse
+from linx.domain.turn import Turn
+from linx.domain.usage import Usage
+from linx.ports.agent import AgentCommand
+from linx.ports.detached import Launch, Steered
+from linx.ports.identity import Dialogue
+from linx.ports.loop_files import RunInProgress
+from linx.ports.model import ModelInfo
+from linx.services.acp.backends import BackendInfo
+from linx.services.delivery.run import Run
+from linx.services.models import ModelList
+from linx.services.session.sessions import Match
+
+__all__ = [
+    "AgentCommand",
+    "AgentFailure",
+    "Analysis",
+    "Answer",
+    "Api",
+    "Approval",
+    "Attachment",
+    "Attempt",
+    "Audit",
+    "Author",
+    "BackendInfo",
+    "Backlog",
+    "BadInput",
+    "Blocker",
+    "Change",
+    "ChangeKind",
+    "CheckOutcome",
+    "CheckRun",
+    "Choice",
+    "ClientCredentials",
+    "Connection",
+    "Credential",
+    "Decider",
+    "Decision",
+    "Delivery",
+    "DeliveryState",
+    "Diagnosis",
+    "Dialogue",
+    "Diff",
+    "Doc",
+    "Docs",
+    "EndReason",
+    "Ending",
+    "FailureClass",
+    "Fault",
+    "FileChange",
+    "Finding",
+    "FormField",
+    "Grant",
+    "HeldEdit",
+    "Hindrance",
+    "Holder",
+    "Homes",
+    "Issue",
+    "IssueState",
+    "IssueStatus",
+    "Launch",
+    "LinxError",
+    "Login",
+    "LoginMethod",
+    "Match",
+    "Message",
+    "MessageStatus",
+    "ModelInfo",
+    "ModelList",
+    "ModelOptions",
+    "NativeReply",
+    "NobodyToAsk",
+    "NotFound",
+    "NotSignedIn",
+    "NoteLevel",
+    "NoticeKind",
+    "Obstacle",
+    "Page",
+    "Part",
+    "PartKind",
+    "Phase",
+    "Plan",
+    "PlanEntry",
+    "PlanSource",
+    "PodStatus",
+    "PodUnreachable",
+    "Preview",
+    "Provider",
+    "Question",
+    "Record",
+    "Refusal",
+    "Report",
+    "Request",
+    "Reversal",
+    "Review",
+    "ReviewVerdict",
+    "Role",
+    "Run",
+    "RunInProgress",
+    "RunOptions",
+    "RunResult",
+    "RunState",
+    "SessionRecord",
+    "SessionStatus",
+    "Standing",
+    "Status",
+    "Steered",
+    "StorageError",
+    "Summary",
+    "Suspect",
+    "Synced",
+    "Task",
+    "TaskReport",
+    "TaskStatus",
+    "ThreadRecord",
+    "ToolKind",
+    "ToolStatus",
+    "ToolUse",
+    "Turn",
+    "Usage",
+    "Verdict",
+    "Work",
+]
