@@ -95,8 +95,11 @@ class LoopFolders(Protocol):
     def assign_id(self, repo: str, id: str | None) -> None:
         """Give the repo at this path an id, or with None, one that was never used."""
 
-    def move_to(self, folder: str) -> None:
-        """From now on use this folder, which may be relative to the repo, for `.helloloop/`."""
+    def move_to(self, folder: str, repo: str | None = None) -> None:
+        """From now on use this folder, which may be relative to the repo, for `.helloloop/`.
+
+        That holds for one resolved `repo` and its draft, or without one, for every other repo.
+        """
 
     def draft(self, repo: str) -> str:
         """An empty stand-in, kept between calls, for a repo that does not exist yet."""

@@ -1,7 +1,7 @@
 import stat
 
 import linx
-from linx.adapters.system.json_files import update_object
+from linx.adapters.system.config import update_object
 from tests.support.fake_sessions import configured_agent
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from linx.adapters.hosts.plugins import LocalHostPlugins
 from linx.adapters.system.clock import SystemClock
+from linx.adapters.system.config import update_object
 from linx.adapters.system.folders import DiskTextFiles
-from linx.adapters.system.json_files import update_object
 from tests.support.disks import can_mount
 from tests.support.repos import make_repo, new_trees
 
@@ -100,7 +100,7 @@ def test_a_file_with_the_longest_name_can_be_written(tmp_path):
 
 
 WRITE = """import pathlib, sys
-from linx.adapters.text_files import DiskTextFiles
+from linx.adapters.system.folders import DiskTextFiles
 try:
     DiskTextFiles().write(pathlib.Path("a"), "x" * int(sys.argv[1]))
 except Exception as error:

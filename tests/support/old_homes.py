@@ -35,7 +35,16 @@ RULES = [
 def pack():
     """Write this version's sets, and return their paths."""
     (more := FIXTURES / linx.__version__).mkdir(exist_ok=True)
-    manual = ["git", "archive", "-o", more / "manual.tar.gz", "HEAD", "README.md", "docs", "examples"]
+    manual = [
+        "git",
+        "archive",
+        "-o",
+        more / "manual.tar.gz",
+        "HEAD",
+        "README.md",
+        "docs",
+        "examples",
+    ]
     subprocess.run(manual, cwd=ROOT, check=True)
     return (
         _pack(FIXTURES / f"{linx.__version__}.tar.gz", _live_in),

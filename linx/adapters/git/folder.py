@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from linx.adapters.git.blocking import locked, to_the_end
+from linx.adapters.git.git import locked, to_the_end
 from linx.adapters.system.files import private_folder
 from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
 

@@ -1,15 +1,22 @@
 """Calling git, and finding the repository that a folder is in."""
 
+import asyncio
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, ParamSpec, Self, TypeVar
 
 import attrs
 
+from linx.adapters.system.files import private_folder
 from linx.domain.delivery.tree import TreeError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # linx may itself have been started from a hook or an alias, where these name some other place.
 _PLACES = (
@@ -129,3 +136,26 @@ def find_repository(workspace: Path, env: Mapping[str, str]) -> RepoPaths | None
         common_dir=(workspace / common_dir).resolve(),
         hash_name=hash_name,
     )
+
+
+async def to_the_end(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Work in a thread. Cancelling waits for it, so that no file changes after the call."""
+    running = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+    except OSError as error:
+        raise TreeError(
+            f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. "
+            "Put that right, then run the command again."
+        ) from error
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Have the folder alone, among threads and among processes."""
+    with (private_folder(folder) / "lock").open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

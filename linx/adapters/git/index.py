@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from linx.adapters.git.blocking import locked
-from linx.adapters.git.git import Git, GitFailed
+from linx.adapters.git.git import Git, GitFailed, locked
 from linx.adapters.git.objects import Objects
 from linx.domain.delivery.tree import CACHES, Snapshot
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.objects import EXECUTABLE, LINK, Difference, Objects, Version
-from linx.adapters.system.replacing import replace_content
+from linx.adapters.system.files import replace_content
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
 
 # Whether it is a link, and its blob. The mode is left out: a `chmod` is kept, not refused.

@@ -17,8 +17,7 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.git.blocking import locked
-from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths
+from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths, locked
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 

@@ -8,8 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from linx.adapters.git import commits, landing, worktrees
-from linx.adapters.git.blocking import locked, to_the_end
-from linx.adapters.git.git import RepoPaths
+from linx.adapters.git.git import RepoPaths, locked, to_the_end
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
 from linx.domain.delivery.tree import FileChange, Merge, Snapshot

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from linx.adapters.git.blocking import to_the_end
 from linx.adapters.git.folder import PlainFolder
-from linx.adapters.git.git import find_repository
+from linx.adapters.git.git import find_repository, to_the_end
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of
 from linx.domain.delivery.tree import TreeError

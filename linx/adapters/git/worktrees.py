@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from linx.adapters.git.blocking import locked
+from linx.adapters.git.git import locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.landing import land
 from linx.adapters.git.objects import Objects

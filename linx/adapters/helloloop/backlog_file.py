@@ -7,10 +7,10 @@ from typing import Any
 
 import attrs
 
-from linx._util.fields import Fields, WrongField
+from linx._util.fields import Fields
 from linx._util.timestamps import timestamp
+from linx.adapters.system.config import parse_settings, render, replace_text
 from linx.adapters.system.files import decode, read_bytes
-from linx.adapters.system.json_files import parse_object, render, replace_text
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.task_entries import read_task, task_entry
@@ -72,17 +72,17 @@ class BacklogFile:
     def _load(self) -> None:
         if (data := self._on_disk()) == self._bytes:
             return
-        head = parse_object(decode(data, self._path), self._path)
-        try:
-            entries = Fields(head).children("tasks")
-            backlog = Backlog(map(read_task, entries))
-        except WrongField as error:
-            raise BadInput(f"In {self._path}, {error}. Correct it.") from error
-        except BadInput as error:
-            raise BadInput(f"{self._path}: {error}") from error
+        head, entries, backlog = parse_settings(decode(data, self._path), self._path, self._parse)
         self._tasks = {task.id: task for task in backlog}
         self._entries = {id: entry.data for id, entry in zip(self._tasks, entries, strict=True)}
         self._bytes, self._head, self._rendered, self._unseen = data, head, {}, True
+
+    def _parse(self, head: dict[str, Any]) -> tuple[dict[str, Any], list[Fields], Backlog]:
+        entries = Fields(head).children("tasks")
+        try:
+            return head, entries, Backlog(map(read_task, entries))
+        except BadInput as error:
+            raise BadInput(f"{self._path}: {error}") from error
 
     def _write(self) -> None:
         for id in self._entries.keys() - self._rendered.keys():

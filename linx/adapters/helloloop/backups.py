@@ -9,8 +9,8 @@ from typing import Any
 
 from linx._util.paths import path_digest
 from linx._util.timestamps import file_stamp, timestamp
+from linx.adapters.system.config import read_object
 from linx.adapters.system.files import private_folder, write_atomically, writing
-from linx.adapters.system.json_files import read_object
 from linx.domain.errors import NotFound
 from linx.ports.backups import Backup
 from linx.ports.clock import Clock

@@ -2,18 +2,32 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from linx._util.fields import Fields, WrongField
+from linx._util.fields import Fields
+from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
-from linx.adapters.helloloop.repo_ids import RepoIds
-from linx.adapters.system.files import key_of, private_folder, read_text, try_lock, writing
-from linx.adapters.system.json_files import read_object, render, replace_text, update_object
+from linx.adapters.system.config import (
+    read_object,
+    read_settings,
+    render,
+    replace_text,
+    update_object,
+)
+from linx.adapters.system.files import (
+    key_of,
+    private_folder,
+    read_text,
+    try_lock,
+    write_atomically,
+    writing,
+)
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import Policy, Project
@@ -35,10 +49,11 @@ class HelloLoopFolders:
     def __init__(self, linx_home: Path) -> None:
         self._drafts = linx_home / "loop" / "drafts"
         self._name = FOLDER
+        self._name_in: dict[str, str] = {}
         self._ids = RepoIds(linx_home / "loop" / "repo-ids")
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        return HelloLoopFiles(Path(repo), self._name, self._ids)
+        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self._ids)
 
     def repo_id(self, repo: str) -> str:
         return self._ids.of(repo)
@@ -46,11 +61,15 @@ class HelloLoopFolders:
     def assign_id(self, repo: str, id: str | None) -> None:
         self._ids.assign(repo, id)
 
-    def move_to(self, folder: str) -> None:
-        self._name = os.path.expanduser(folder)
+    def move_to(self, folder: str, repo: str | None = None) -> None:
+        name = os.path.expanduser(folder)
+        if repo is None:
+            self._name = name
+        else:
+            self._name_in[repo] = self._name_in[self.resolve(str(self._draft_of(repo)))] = name
 
     def draft(self, repo: str) -> str:
-        return self.resolve(str(private_folder(self._drafts / key_of(repo) / Path(repo).name)))
+        return self.resolve(str(private_folder(self._draft_of(repo))))
 
     def is_folder(self, repo: str) -> bool:
         return os.path.isdir(repo)
@@ -58,9 +77,12 @@ class HelloLoopFolders:
     def resolve(self, repo: str) -> str:
         return os.path.realpath(os.path.expanduser(repo))
 
+    def _draft_of(self, repo: str) -> Path:
+        return self._drafts / key_of(repo) / Path(repo).name
+
 
 class HelloLoopFiles:
-    def __init__(self, repo: Path, name: str, ids: RepoIds) -> None:
+    def __init__(self, repo: Path, name: str, ids: "RepoIds") -> None:
         self._repo, self._ids = repo, ids
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
@@ -173,10 +195,7 @@ class HelloLoopFiles:
         return folder
 
     def _read(self, name: str, read: Callable[[Fields], T]) -> T:
-        try:
-            return read(Fields(read_object(self._folder / name)))
-        except WrongField as error:
-            raise BadInput(f"In {self._folder / name}, {error}. Correct it.") from error
+        return read_settings(self._folder / name, lambda keys: read(Fields(keys)))
 
     def _own_file(self, name: str, cls: type[T]) -> T | None:
         """One that linx writes again whenever it is needed, so that damage loses nothing."""
@@ -232,3 +251,28 @@ def _unquoted(command: str) -> str:
     except yaml.YAMLError:
         return command
     return value if isinstance(value, str) else command
+
+
+class RepoIds:
+    """A repo's id is made from the path where linx first worked on it, and then moves with it.
+
+    Only a path that a repo has moved to or from has a file in `folder`. That folder is in the
+    linx home, so nothing in a repo can choose an id.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def of(self, repo: str) -> str:
+        file = self._folder / path_digest(repo)
+        return read_text(file).strip() if file.exists() else _id(repo, path_digest(repo))
+
+    def assign(self, repo: str, id: str | None) -> None:
+        """Give the repo at this path an id, or with None, one that was never used."""
+        id = id or _id(repo, os.urandom(4).hex())
+        write_atomically(private_folder(self._folder) / path_digest(repo), id + "\n")
+
+
+def _id(repo: str, digits: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", Path(repo).name.lower()).strip("-")[:40] or "repo"
+    return f"{name}-{digits[:8]}-"

@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from linx._util.fields import Fields, WrongField
+from linx._util.fields import Fields
+from linx.adapters.system.config import read_settings, update_object
 from linx.adapters.system.files import private_folder, writing
-from linx.adapters.system.json_files import read_object, update_object
 from linx.domain.delivery.alerts import TOPICS
-from linx.domain.errors import BadInput
 from linx.domain.loop.settings import LoopSettings, MailSettings, Smtp
 from linx.domain.masking import Secrets
 
@@ -26,17 +25,7 @@ class JsonSettings:
         return str(self._file)
 
     def read(self) -> LoopSettings:
-        try:
-            top = Fields(read_object(self._file))
-            engines = top.child("confirmedEngines")
-            return LoopSettings(
-                default_engine=top.text("defaultEngine"),
-                last_selected_engine=top.text("lastSelectedEngine"),
-                confirmed_engines={repo: engines.text(repo) for repo in engines.data},
-                mail=self._mail(top.child("notifications").child("email")),
-            )
-        except WrongField as error:
-            raise BadInput(f"In {self._file}, {error}. Correct it.") from error
+        return read_settings(self._file, lambda keys: self._settings(Fields(keys)))
 
     def remember_engine(self, engine: str, repo: str) -> None:
         known = self.read()
@@ -49,6 +38,15 @@ class JsonSettings:
             confirmed = {**self.read().confirmed_engines, repo: engine}
             keys = {"lastSelectedEngine": engine, "confirmedEngines": confirmed}
             update_object(self._file, keys, mode=0o600)
+
+    def _settings(self, top: Fields) -> LoopSettings:
+        engines = top.child("confirmedEngines")
+        return LoopSettings(
+            default_engine=top.text("defaultEngine"),
+            last_selected_engine=top.text("lastSelectedEngine"),
+            confirmed_engines={repo: engines.text(repo) for repo in engines.data},
+            mail=self._mail(top.child("notifications").child("email")),
+        )
 
     def _mail(self, email: Fields) -> MailSettings:
         smtp, usual = email.child("smtp"), Smtp()

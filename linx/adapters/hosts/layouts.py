@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from linx.adapters.hosts.entries import Entry, JsonEntry, TomlSwitch
-from linx.adapters.system.json_files import read_object
+from linx.adapters.system.config import read_object
 from linx.domain.errors import BadInput
 
 NAME = "helloloop"

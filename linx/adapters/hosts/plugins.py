@@ -12,8 +12,8 @@ from pathlib import Path
 
 from linx._util.timestamps import timestamp
 from linx.adapters.hosts.layouts import LAYOUTS, NAME, HostLayout, Plugin
+from linx.adapters.system.config import read_object
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
-from linx.adapters.system.json_files import read_object
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.clock import Clock
 from linx.ports.hosts import HostChange

@@ -1,17 +1,20 @@
 """The environment's home folders, and `config.toml`."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 
-from linx.adapters.system.files import read_text
+from linx.adapters.system.files import TEXT_LIMIT, read_text, write_atomically
 from linx.domain.config import Config
 from linx.domain.errors import BadInput
 from linx.domain.homes import Homes
 from linx.domain.model_options import ModelOptions, clean_options
+
+T = TypeVar("T")
 
 CONFIG_LIMIT = 2**20
 _EXPECTED = {
@@ -32,18 +35,44 @@ def find_homes(env: Mapping[str, str], linx_home: str | os.PathLike[str] | None)
     return Homes(user=user, solid=solid, linx=linx)
 
 
+def read_settings(
+    path: Path, interpret: Callable[[dict[str, Any]], T], *, limit: int = TEXT_LIMIT
+) -> T:
+    """Read a TOML or JSON file that people edit, and return what `interpret` makes of its keys.
+
+    A missing or empty file has no keys. `interpret` raises ValueError for a wrong value, with a
+    clause that names the key. That, like any other fault, becomes a BadInput that names the file.
+    """
+    return parse_settings(read_text(path, limit=limit) if path.exists() else "", path, interpret)
+
+
+def parse_settings(text: str, path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
+    """Do what `read_settings` does, for text that was already read from `path`."""
+    if path.suffix == ".toml":
+        return _parse_toml(text, path, interpret)
+    try:
+        return interpret(_json_object(text, path))
+    except ValueError as error:
+        raise BadInput(f"In {path}, {error}. Correct it.") from error
+
+
 def load_config(path: Path) -> Config:
+    """Read `config.toml`."""
     if not path.exists():
         return Config()
+    config: Config = read_settings(path, lambda keys: _table(keys, Config, ""), limit=CONFIG_LIMIT)
+    return config
+
+
+def _parse_toml(text: str, path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
     import tomllib
 
     try:
-        config: Config = _setting(tomllib.loads(read_text(path, limit=CONFIG_LIMIT)), Config, "")
+        return interpret(tomllib.loads(text))
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply. Correct it, then try again.") from None
     except ValueError as error:
         raise BadInput(f"{path} is not valid: {error}. Correct it, then try again.") from error
-    return config
 
 
 def _setting(value: Any, wanted: Any, name: str) -> Any:
@@ -80,3 +109,38 @@ def _table(table: dict[str, Any], cls: type[attrs.AttrsInstance], name: str) -> 
             raise ValueError(f"{path} is set twice")
         values[field] = _setting(value, fields[field].type, path)
     return cls(**values)
+
+
+def _json_object(text: str, path: Path) -> dict[str, Any]:
+    """An empty file is an empty object."""
+    try:
+        data = json.loads(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise BadInput(f"{path} is not valid JSON at {where}: {error.msg}. Correct it.") from error
+    except (RecursionError, ValueError) as error:
+        raise BadInput(
+            f"{path} is nested too deeply or holds a huge number. Correct it."
+        ) from error
+    if not isinstance(data, dict):
+        raise BadInput(f"{path} must hold one JSON object, in braces. Correct it.")
+    return data
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A missing file is an empty object."""
+    return read_settings(path, dict)
+
+
+def render(data: object) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)
+
+
+def replace_text(path: Path, text: str, *, mode: int = 0o666, durable: bool = True) -> None:
+    """`mode` is for a new file. One that exists keeps its own."""
+    write_atomically(path, text, mode=mode, keep_mode=True, durable=durable)
+
+
+def update_object(path: Path, keys: Mapping[str, object], *, mode: int = 0o666) -> None:
+    """Set these top-level keys, and keep all others as they are."""
+    replace_text(path, render(read_object(path) | dict(keys)) + "\n", mode=mode)

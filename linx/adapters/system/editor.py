@@ -11,6 +11,7 @@ from pathlib import Path
 
 import attrs
 
+from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.attachments import read_attachment
 from linx.adapters.system.files import private_folder, read_text, write_atomically, writing
 from linx.domain.errors import BadInput
@@ -24,7 +25,6 @@ MOST_FILES = 100_000
 _LONGEST_REMEMBERED = 20_000
 _MENTIONED_BYTES = 100_000
 _LIST_FILES = ("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-_NOT_WALKED = ("node_modules", "__pycache__")
 # Each with a variable that is set where it can work.
 _CLIPBOARDS = (
     ("HOME", ("pbcopy",)),
@@ -130,6 +130,6 @@ async def _ended(process: asyncio.subprocess.Process) -> int:
 
 def _walk(folder: str) -> Iterator[str]:
     for place, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_WALKED]
+        folders[:] = [name for name in folders if name[0] != "." and name not in SKIPPED_FOLDERS]
         inside = os.path.relpath(place, folder)
         yield from names if inside == "." else (f"{inside}/{name}" for name in names)

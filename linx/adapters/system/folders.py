@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NoReturn
 
+from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
 from linx.domain.errors import BadInput, StorageError
 from linx.ports.folders import Listing
-
-_VENDORED = ("node_modules", "__pycache__", "site-packages")
 
 
 class LocalFolders:
@@ -36,7 +35,7 @@ class LocalFolders:
 
     def walk(self, folder: PurePath) -> Iterator[PurePath]:
         for parent, folders, files in os.walk(folder, onerror=_unreadable):
-            folders[:] = sorted(n for n in folders if n[0] != "." and n not in _VENDORED)
+            folders[:] = sorted(n for n in folders if n[0] != "." and n not in SKIPPED_FOLDERS)
             links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
             yield from (PurePath(parent, n) for n in sorted(files + links) if n[0] != ".")
 
