@@ -6,19 +6,15 @@ import re
 import attrs
 
 from linx.domain import conversation as conversation_events
-from linx.domain import events
 from linx.domain import turn as transcript
-from linx.domain.delivery import events as loop_events
 from linx.frontends.cli.parser import parser
 from linx.presentation.commands import COMMANDS
-from linx.protocols.codec import camel_case
+from linx.protocols.codec import camel_case, event_classes
 from tests.support.cli import ROOT
 
 
 def _events():
-    kinds = {}
-    for base in (events.Event, loop_events.LoopEvent):
-        kinds |= {cls.type: cls for cls in base.__subclasses__() if "type" in vars(cls)}
+    kinds = event_classes()
     internal = (conversation_events.__name__, transcript.__name__)
     return {name: cls for name, cls in kinds.items() if cls.__module__ not in internal}
 

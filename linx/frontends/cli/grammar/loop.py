@@ -43,6 +43,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--detach": _flag("let the run outlive the terminal"),
     "--detached": _flag(argparse.SUPPRESS),
     "--shown": _value("DIGEST", argparse.SUPPRESS),
+    "--order": _value("JSON", argparse.SUPPRESS),
+    "--run-id": _value("ID", "this run instead of the latest"),
+    "--list": _flag("list the runs instead"),
     "--config-dir": _value("DIR", "keep the loop's files here instead of in .helloloop"),
     "--max-minutes": _value("M", "stop cleanly after this long", float),
     "--max-tokens": _value("N", "stop cleanly after this many tokens", int),
@@ -77,7 +80,7 @@ _WORK = (
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
     "--approval-timeout --plain --json"
 )
-_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --shown"
+_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --shown --order"
 _PLACE = "--repo --docs --config-dir"
 
 # Each command's handler in linx.frontends.cli, its summary and its options.
@@ -97,6 +100,11 @@ _COMMANDS = {
     "run-loop": ("loop.run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
     "watch": ("loop.detached:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
     "stop": ("loop.detached:stop", "end a run cleanly", _PLACE),
+    "log": (
+        "loop.detached:log",
+        "show the events of a run again",
+        f"{_PLACE} --run-id --list --json",
+    ),
     "report": ("loop.results:report", "show each task's evidence", f"{_PLACE} --html --json"),
     "undo": ("loop.results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
     "redo": ("loop.results:redo", "bring back what undo took", f"{_PLACE} --json"),

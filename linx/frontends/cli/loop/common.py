@@ -31,7 +31,7 @@ def command_of(args: Namespace) -> str:
 def setup_of(client: "Client", args: Namespace) -> "LoopSetup":
     """The loop's surroundings, with its files where the command says."""
     if args.config_dir:
-        client.loop.keep_files_in(args.config_dir)
+        client.loop.setup.folders.move_to(args.config_dir)
     return client.loop.setup
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any
 
 from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Hindrance
@@ -20,7 +19,6 @@ from linx.presentation.wording.sentences import (
     task_name,
     why_not,
 )
-from linx.protocols.codec import to_json
 
 _UPCOMING = 5
 # The run itself clears these. Any other is worth knowing before one walks away.
@@ -71,30 +69,6 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
     )
     title = words("sheet.title", project=PurePath(plan.repo).name)
     return "\n\n".join((title, *parts)) + "\n"
-
-
-def plan_event(plan: Plan, host: str) -> dict[str, Any]:
-    """The sheet for `--json`."""
-    return {
-        "type": "plan.ready",
-        "repo": plan.repo,
-        "docs": list(plan.doc_paths),
-        "request": plan.request,
-        "host": host,
-        "engine": plan.engine,
-        "model": plan.model,
-        "credential": plan.credential,
-        "source": plan.source.value,
-        "newProject": plan.new_project,
-        "protected": plan.protected,
-        "conflict": plan.conflict,
-        "analysis": to_json(plan.analysis),
-        "summary": to_json(plan.backlog.summary),
-        "tasks": [to_json(task) for task in plan.backlog],
-        "checks": list(plan.checks),
-        "ignoredSettings": list(plan.ignored_settings),
-        "docsByPath": list(plan.docs.by_path),
-    }
 
 
 def _found(found: DiscoveredPath, words: Translator) -> str:
