@@ -14,7 +14,7 @@ BUILT_IN = "linx"
 
 
 class SessionStatus(StrEnum):
-    """`paused` is a Session whose process died; every status can be resumed."""
+    """A Session's stored status. `paused` means that its process died. Any can be resumed."""
 
     ACTIVE = "active"
     PAUSED = "paused"
@@ -25,7 +25,10 @@ class SessionStatus(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class SessionRecord(Record):
-    """Its id, Thread and workspace never change. The agent's own id for it may."""
+    """What is stored about a Session.
+
+    Its id and Thread never change. Its workspace and the agent's own id for it may.
+    """
 
     kind: ClassVar[str] = "session"
 
@@ -58,4 +61,5 @@ class SessionRecord(Record):
 
 
 def chat_of(backend: str) -> str:
+    """Return the Chat that holds a backend's Threads in a Solid Pod."""
     return SECRETARY_CHAT if backend == BUILT_IN else f"linx-auto-mode-{backend}"

@@ -28,7 +28,7 @@ def sessions(w: "Wiring") -> Sessions:
     return Sessions(
         store=w.store,
         journals=journals,
-        catch_up=CrashRecovery(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
+        recovery=CrashRecovery(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
         parts=SessionParts(
             secrets=w.secrets,
             clock=w.clock,

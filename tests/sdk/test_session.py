@@ -7,7 +7,7 @@ import pytest
 import linx
 from linx.domain.errors import FailureClass, NotFound
 from linx.domain.events import EndReason
-from linx.services.session.watchdog import Watchdog
+from linx.services.session.turn import Watchdog
 from tests.support.cli import KEY
 from tests.support.sdk import client_with_agent, types
 from tests.support.waiting import until
@@ -199,9 +199,41 @@ async def test_a_resumed_session_keeps_its_backend_and_folder(cli, tmp_path):
             assert (again.record.backend, again.record.workspace) == ("fake", str(cli.cwd))
             with pytest.raises(linx.LinxError, match="open in another"):
                 await client.session(resume=first.id).__aenter__()
-        for wrong, cause in (({"cwd": tmp_path}, "stays there"), ({"backend": "codex"}, "fake")):
-            with pytest.raises(linx.BadInput, match=cause):
-                await client.session(resume=first.id, **wrong).__aenter__()
+        with pytest.raises(linx.BadInput, match="fake"):
+            await client.session("codex", resume=first.id).__aenter__()
+
+
+async def test_a_session_resumes_at_the_path_that_its_folder_moved_to(cli, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "新 place"
+    old.mkdir()
+    steps = [{"run": "touch made"}, {"text": "ok"}]
+    async with client_with_agent(cli, {"match": "make it", "steps": steps}) as (client, _):
+        async with client.session("fake", cwd=old) as first:
+            await first.prompt("hello")
+        old.rename(new)
+        with pytest.raises(linx.BadInput, match="give the new one with --cwd"):
+            await client.session(resume=first.id).__aenter__()
+
+        async with client.session(resume=first.id, cwd=new, allow="*") as moved:
+            await moved.prompt("make it")
+
+        assert (new / "made").exists()
+        assert moved.messages[0].text == "hello"
+        assert (await client.sessions.latest(cwd=new)).id == first.id
+        async with client.session(resume=first.id) as again:
+            assert again.record.workspace == str(new)
+
+
+async def test_the_cwd_flag_moves_a_session_whose_folder_is_still_there(cli, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    async with client_with_agent(cli) as (client, _):
+        async with client.session("fake", cwd=cli.cwd) as first:
+            await first.prompt("hello")
+
+        result = cli("--resume", first.id, "--cwd", str(other), "--json", "again")
+
+    assert json.loads(result.stdout.splitlines()[0])["cwd"] == str(other)
 
 
 async def test_leaving_the_client_closes_a_session_that_was_left_open(cli):

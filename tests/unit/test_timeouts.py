@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from linx._util.timeouts import awake_timeout
-from linx.services.session.watchdog import Watchdog
+from linx.services.session.turn import Watchdog
 
 
 @pytest.fixture

@@ -27,7 +27,10 @@ Delta = AssistantDelta | ThoughtDelta
 
 
 class EventStream:
-    """`on_failure` hears of a journal or subscriber that raised, as the agent cannot act on it."""
+    """Passes a Session's events to its journal and subscribers, and folds them into the reply.
+
+    `on_failure` gets the error of a journal or subscriber, as the agent cannot act on it.
+    """
 
     def __init__(
         self, journal: Journal, secrets: Secrets, on_failure: Callable[[Exception], None]
@@ -51,6 +54,7 @@ class EventStream:
         return self.reply.messages()
 
     def emit(self, event: Event) -> None:
+        """Publish an event. Deltas that arrive in one pass of the event loop go out as one."""
         if type(event) is self._waiting_kind and self._waiting:
             self._waiting.append(event.text)
             return
@@ -74,6 +78,7 @@ class EventStream:
             self.reply = None
 
     def trace(self, stream: str, line: str) -> None:
+        """Journal a raw line of the protocol, and show it too if tracing is on."""
         line = self._secrets.mask(line)
         self._guarded(lambda: self._journal.trace(stream, line))
         if self.tracing:
@@ -86,6 +91,7 @@ class EventStream:
                 self._publish(self._waiting_kind(text))
 
     def _finish_text(self) -> None:
+        """Publish the text that masking still holds back, and then `assistant.done`."""
         self._flush()
         for kind, mask in self._masks.items():
             if held := mask.finish():
@@ -96,7 +102,7 @@ class EventStream:
     def _publish(self, event: Event) -> None:
         if self.reply is not None:
             self.reply.add(event)
-        if not (isinstance(event, SessionNote) and event.level in _PASSING):
+        if not (isinstance(event, SessionNote) and event.level in _NOT_JOURNALED):
             turn_id = self.reply.prompt.id if self.reply else None
             self._guarded(lambda: self._journal.add(turn_id, [event]))
         if not isinstance(event, ReplyRecorded | UsageCounted):
@@ -109,4 +115,4 @@ class EventStream:
             self._on_failure(error)
 
 
-_PASSING = (NoteLevel.PROGRESS, NoteLevel.DEBUG)
+_NOT_JOURNALED = (NoteLevel.PROGRESS, NoteLevel.DEBUG)

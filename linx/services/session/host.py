@@ -1,25 +1,25 @@
-"""A Session as its agent sees it."""
+"""A Session's side of its agent: starting it, and taking its events and requests."""
 
 import asyncio
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from linx.domain.approval import Decision, FormField, Request
-from linx.domain.events import Event, NoteLevel, Refusal, SessionNote
+from linx.domain.events import Event, NoteLevel, Refusal, SessionNote, SessionStarted
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
-from linx.ports.agent import ReplySchema
+from linx.ports.agent import Agent, ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.log import Log
 from linx.ports.session import SessionOptions
 from linx.services.session.event_stream import EventStream
-from linx.services.session.watchdog import Watchdog
 from linx.services.session.writer import SessionWriter
 
 if TYPE_CHECKING:
@@ -46,66 +46,148 @@ class SessionParts:
     read_schema: Callable[[Mapping[str, Any] | str | PathLike[str]], ReplySchema]
 
 
+class AgentState(Enum):
+    """An agent goes from STOPPED through STARTING to READY. A failed start leaves it STOPPED."""
+
+    STOPPED = auto()
+    STARTING = auto()
+    READY = auto()
+
+
 class SessionHost:
+    """Starts and stops a Session's agent, and answers its calls.
+
+    It is the agent's `AgentHost`, and the approval path's `AutoMode`.
+    """
+
     def __init__(
-        self, book: SessionWriter, events: EventStream, options: SessionOptions, parts: SessionParts
+        self,
+        agent: Agent,
+        writer: SessionWriter,
+        events: EventStream,
+        options: SessionOptions,
+        parts: SessionParts,
     ) -> None:
-        self._book, self._events, self._options, self._parts = book, events, options, parts
+        self._agent, self._writer, self._events = agent, writer, events
+        self._options, self._parts = options, parts
         self.auto_off = asyncio.Event()
-        self.watchdog: Watchdog | None = None
+        # The running turn's watchdog listens here.
+        self.on_agent_event: Callable[[Event], None] | None = None
+        self._state = AgentState.STOPPED
+        self._startup: asyncio.Task[None] | None = None
         # While the agent starts, its notes wait here, so that `session.started` comes first.
-        self.held: list[Event] | None = None
+        self._held: list[Event] = []
+        self._resumed, self._announced = bool(writer.history), False
         self._path: ApprovalPath | None = None
+
+    # The agent's life.
+
+    async def start_agent(self) -> None:
+        """Start the agent unless it is started, and wait until it is ready.
+
+        Cancelling this leaves the start running, for whoever needs the agent next.
+        """
+        if self._state is AgentState.STOPPED:
+            self._state = AgentState.STARTING
+            self._startup = asyncio.create_task(self._start())
+            # Whoever waits is told of a failure, and after a stopped turn nobody does.
+            self._startup.add_done_callback(lambda task: task.cancelled() or task.exception())
+        assert self._startup is not None
+        await asyncio.shield(self._startup)
+
+    async def _start(self) -> None:
+        try:
+            await self._agent.start(self)
+            await self._writer.save_if_begun()
+            self._state = AgentState.READY
+        except BaseException:
+            self._state = AgentState.STOPPED
+            raise
+        finally:
+            self.announce_session()
+            held, self._held = self._held, []
+            for event in held:
+                self._events.emit(event)
+        for warning in self._agent.unenforceable(self._options.deny) if self._options.deny else ():
+            self._events.emit(SessionNote(warning, NoteLevel.WARNING))
+
+    def announce_session(self) -> None:
+        """Emit `session.started`, the first time that this is called."""
+        if not self._announced:
+            self._announced, record = True, self.record
+            self._events.emit(
+                SessionStarted(
+                    session_id=record.id,
+                    thread_id=record.thread_id,
+                    backend=record.backend,
+                    model=record.model,
+                    cwd=record.workspace,
+                    credential=self._agent.credential,
+                    resumed=self._resumed,
+                )
+            )
+
+    async def wait_for_startup(self) -> None:
+        """Wait until a start that is under way has succeeded or failed."""
+        if self._startup is not None:
+            await asyncio.wait([self._startup])
+
+    async def stop_agent(self) -> None:
+        """End the agent's process, also in the middle of its start."""
+        if self._startup is not None:
+            self._startup.cancel()
+        await self.wait_for_startup()
+        self._state = AgentState.STOPPED
+        await self._agent.close()
+
+    # What the agent calls. `AgentHost` describes each.
 
     @property
     def record(self) -> SessionRecord:
-        return self._book.record
+        return self._writer.record
 
     @property
     def history(self) -> Sequence[Message]:
-        return self._book.history
-
-    @property
-    def is_waiting(self) -> bool:
-        return self._path is not None and self._path.waiting > 0
-
-    @functools.cached_property
-    def rules(self) -> "Rules":
-        from linx.domain.rules.rules import Rules
-
-        return Rules.parse(allow=self._options.allow, deny=self._options.deny)
+        return self._writer.history
 
     def emit(self, event: Event) -> None:
-        if self.watchdog is not None:
-            self.watchdog.see(event)
-        if self.held is None or (
-            isinstance(event, SessionNote) and event.level is NoteLevel.PROGRESS
-        ):
-            self._events.emit(event)
+        if self.on_agent_event is not None:
+            self.on_agent_event(event)
+        is_progress = isinstance(event, SessionNote) and event.level is NoteLevel.PROGRESS
+        if self._state is AgentState.STARTING and not is_progress:
+            self._held.append(event)
         else:
-            self.held.append(event)
+            self._events.emit(event)
 
     def trace(self, stream: str, line: str) -> None:
         self._events.trace(stream, line)
 
     def remember(self, **fields: Any) -> None:
-        self._book.change(**fields)
+        self._writer.change(**fields)
 
     async def approve(self, request: Request) -> Decision:
-        await self._book.keep()
+        await self._writer.save()
         return await self._approval_path().approve(request)
 
     def forbids(self, request: Request) -> bool:
         if not self._options.deny:
             return False
         acts = self._parts.inspector().inspect(request, self.record.workspace)
-        return self.rules.denies(acts) is not None
+        return self._rules.denies(acts) is not None
 
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
-        await self._book.keep()
+        await self._writer.save()
         return await self._approval_path().ask(message, fields)
 
+    # The Session's side of the approval path.
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a request or a question is open."""
+        return self._path is not None and self._path.waiting > 0
+
     def take_refusals(self) -> tuple[Refusal, ...]:
+        """Return what was refused since the last call."""
         if self._path is None:
             return ()
         refusals = tuple(self._path.refusals)
@@ -123,6 +205,12 @@ class SessionHost:
         """Return the end of the Thread, with the turn that is running."""
         reply = self._events.reply
         return [*self.history[-_RECENT:], *([reply.prompt, *reply.messages()] if reply else [])]
+
+    @functools.cached_property
+    def _rules(self) -> "Rules":
+        from linx.domain.rules.rules import Rules
+
+        return Rules.parse(allow=self._options.allow, deny=self._options.deny)
 
     def _approval_path(self) -> "ApprovalPath":
         from linx.services.approval.path import ApprovalPath, Requester

@@ -17,13 +17,18 @@ from linx.services.session.writer import thread_of
 
 @attrs.frozen(kw_only=True)
 class CrashRecovery:
+    """Copies into the store what the journals hold and it lacks."""
+
     store: LocalStore
     journals: Journals
     clock: Clock
     warn: Callable[[str], None]
 
-    async def after_crashes(self) -> None:
-        """A Session that is active with its journal here unlocked has lost its process."""
+    async def recover_crashed(self) -> None:
+        """Pause each Session whose process died, and store what only its journal has.
+
+        Such a Session is still active in the store, while its journal here is unlocked.
+        """
         for record in await self.store.recent(SessionRecord, status=SessionStatus.ACTIVE):
             if (replay := self.journals.replay(record)) is not None:
                 async with self.store.transaction():
@@ -31,7 +36,8 @@ class CrashRecovery:
                     if await self.store.get(SessionRecord, record.id) == record:
                         await self._pause(record, replay)
 
-    async def with_archives(self) -> None:
+    async def import_archives(self) -> None:
+        """Store the Sessions that have only a journal, such as the LinX CLI's."""
         for found in self.journals.unknown(await self.store.ids(SessionRecord)):
             replay = self.journals.replay(found)
             if replay is not None and (messages := list(self._messages(replay))):
@@ -44,6 +50,7 @@ class CrashRecovery:
                 await self.store.put(thread_of(record), record, *messages)
 
     async def _pause(self, record: SessionRecord, replay: Replay) -> None:
+        """Store the missing Messages, mark the Session paused, and close its open requests."""
         stored = {each.id for each in await self.store.list(Message, thread_id=record.thread_id)}
         missing = [message for message in self._messages(replay) if message.id not in stored]
         # A turn's tokens are stored together with its reply, so these were not.

@@ -39,7 +39,7 @@ class Sessions:
 
     _store: LocalStore
     _journals: Journals
-    _catch_up: CrashRecovery
+    _recovery: CrashRecovery
     _parts: SessionParts
     _config: Callable[[], Config]
     _agent: Callable[[str, AgentOptions], Agent]
@@ -50,7 +50,7 @@ class Sessions:
 
     @contextlib.asynccontextmanager
     async def open(self, options: SessionOptions) -> AsyncIterator[Session]:
-        """A new or resumed Session, closed at the end of the block."""
+        """Open a new or resumed Session, and close it at the end of the block."""
         session = await self.begin(options)
         try:
             yield session
@@ -58,8 +58,8 @@ class Sessions:
             await session.close()
 
     async def begin(self, options: SessionOptions, draft: SessionRecord | None = None) -> Session:
-        """Like `open`, for a caller that closes it. The agent starts with the first prompt."""
-        options = await self._prepared(options)
+        """Open a Session that the caller closes. The agent starts with the first prompt."""
+        options = await self._prepare(options)
         if options.resume is None:
             record, history = draft or self.draft(options), []
         else:
@@ -68,19 +68,19 @@ class Sessions:
         check_takes_options(record, options.model_options)
         named = attrs.evolve(options.agent, model_was_named=bool(options.model))
         agent = self._agent(record.backend, named)
-        return self._session(agent, self._book(record, history, options), options)
+        return self._session(agent, self._writer(record, history, options), options)
 
     async def observe(self, options: SessionOptions, agent: Agent) -> Session:
-        """A Session, stored at once, around an Agent of the caller's own. The caller closes it."""
-        options = await self._prepared(options)
-        book = self._book(self.draft(options), [], options)
-        session = self._session(agent, book, options)
-        await book.keep()
+        """Open and store a Session around an Agent of the caller's own. The caller closes it."""
+        options = await self._prepare(options)
+        writer = self._writer(self.draft(options), [], options)
+        session = self._session(agent, writer, options)
+        await writer.save()
         return session
 
     async def check(self, options: SessionOptions) -> None:
         """Raise now what opening any Session with these rules and this config would."""
-        await self._prepared(options)
+        await self._prepare(options)
 
     async def learn_keys(self) -> None:
         """Have the keys stored on this machine masked, before text that may hold one is kept."""
@@ -88,7 +88,7 @@ class Sessions:
             self._parts.secrets.add(credential.api_key)
 
     def draft(self, options: SessionOptions) -> SessionRecord:
-        """The record of a new Session, stored nowhere yet."""
+        """Return the record of a new Session, stored nowhere yet."""
         backend, now = (options.backend or BUILT_IN).lower(), self._parts.clock.now()
         id = new_id() if backend == BUILT_IN else f"auto_{file_stamp(now)}_{short_id()}"
         return SessionRecord(
@@ -107,16 +107,16 @@ class Sessions:
         )
 
     async def get(self, id: str) -> SessionRecord:
-        """The Session with this id, this start of an id, this short id, or this agent's id."""
+        """Return the Session with this id, start of an id, short id, or agent's id."""
         if not (id := id.strip()):
             raise BadInput("The id is empty. Give a Thread's id, as /threads shows it.")
-        found = await self._named(id)
+        found = await self._matching(id)
         if not found:
             # The Pod's list has only the latest, so an older one is asked for by its id.
             await self._fetch(None)
             await self._fetch(id)
-            await self._catch_up.with_archives()
-            found = await self._named(id)
+            await self._recovery.import_archives()
+            found = await self._matching(id)
         if not found:
             raise NotFound(f"There is no Thread {id}. See /threads, or `linx --resume`.")
         if len(found) > 1:
@@ -124,7 +124,7 @@ class Sessions:
         return found[0]
 
     async def messages(self, id: str) -> list[Message]:
-        """The active branch of a Thread, by its whole id."""
+        """Return the active branch of a Thread, by its whole id."""
         await self._fetch(id)
         return active_branch(await self._store.list(Message, thread_id=id))
 
@@ -135,15 +135,15 @@ class Sessions:
     async def recent(
         self, *, backend: str | None = None, cwd: Folder | None = None, limit: int = 20
     ) -> Sequence[SessionRecord]:
-        """The latest first, of one backend or folder if given. The LinX CLI's archives too."""
+        """List the latest first, of one backend or folder if given. The LinX CLI's count too."""
         await self._fetch(None)
-        await self._catch_up.with_archives()
+        await self._recovery.import_archives()
         return await self._recent(backend, cwd, limit)
 
     async def latest(
         self, *, backend: str | None = None, cwd: Folder | None = None
     ) -> SessionRecord:
-        """What `--continue` takes. Raises NotFound if there is none."""
+        """Return the Session that `--continue` takes, or raise NotFound."""
         await self._fetch(None)
         found = await self._recent(backend, cwd, 1) or await self.recent(backend=backend, cwd=cwd)
         if not found:
@@ -152,10 +152,10 @@ class Sessions:
         return found[0]
 
     async def search(self, text: str, *, limit: int = 20) -> Sequence[Match]:
-        """The latest Sessions with a Message that holds every word, in any script."""
-        await self._catch_up.after_crashes()
+        """Find the latest Sessions with a Message that holds every word, in any script."""
+        await self._recovery.recover_crashed()
         if not (found := await self._store.search(text, limit=limit)):
-            await self._catch_up.with_archives()
+            await self._recovery.import_archives()
             found = await self._store.search(text, limit=limit)
         matches = []
         for message in found:
@@ -173,13 +173,13 @@ class Sessions:
     async def _recent(
         self, backend: str | None, cwd: Folder | None, limit: int
     ) -> Sequence[SessionRecord]:
-        await self._catch_up.after_crashes()
+        await self._recovery.recover_crashed()
         where: dict[str, str | None] = {"issue_id": None}
         where |= {"backend": backend.lower()} if backend else {}
         where |= {} if cwd is None else {"workspace": self._existing_folder(cwd)}
         return await self._store.recent(SessionRecord, limit=limit, offset=0, **where)
 
-    async def _named(self, id: str) -> Sequence[SessionRecord]:
+    async def _matching(self, id: str) -> Sequence[SessionRecord]:
         if (exact := await self._store.get(SessionRecord, id)) is not None:
             return [exact]
         if found := await self._store.starting_with(SessionRecord, id, limit=2):
@@ -189,7 +189,7 @@ class Sessions:
         whole = [each for each in await self._store.ids(SessionRecord) if each.endswith(f"_{id}")]
         return [record for each in whole if (record := await self._store.get(SessionRecord, each))]
 
-    def _book(
+    def _writer(
         self, record: SessionRecord, history: list[Message], options: SessionOptions
     ) -> SessionWriter:
         journal = self._journals.open(record, shared=not options.agent.tools)
@@ -202,30 +202,30 @@ class Sessions:
             secrets=self._parts.secrets,
         )
 
-    def _session(self, agent: Agent, book: SessionWriter, options: SessionOptions) -> Session:
-        session = Session(agent, book, options, self._parts)
+    def _session(self, agent: Agent, writer: SessionWriter, options: SessionOptions) -> Session:
+        session = Session(agent, writer, options, self._parts)
         self._open = [*(each for each in self._open if not each.closed), session]
         return session
 
-    async def _prepared(self, options: SessionOptions) -> SessionOptions:
+    async def _prepare(self, options: SessionOptions) -> SessionOptions:
+        """Do what comes before any Session, and return the options with config.toml's added."""
         options = options.with_config(self._config())
         if options.agent.tools:
             from linx.domain.rules.rules import Rules
 
             Rules.parse(allow=options.allow, deny=options.deny)
-        await self._catch_up.after_crashes()
+        await self._recovery.recover_crashed()
         await self.learn_keys()
         return options
 
     def _resumed(self, record: SessionRecord, options: SessionOptions) -> SessionRecord:
+        """Return a stored record made active again, with what the options change in it."""
         if options.backend and options.backend.lower() != record.backend:
             raise BadInput(
                 f"That Thread is with {record.backend}. Go on with `linx --resume {record.id}`."
             )
         if options.agent.tools:
-            folder = self._existing_folder(record.workspace)
-            if options.cwd is not None and self._existing_folder(options.cwd) != folder:
-                raise BadInput(f"That Session works in {folder}, and stays there. Leave out --cwd.")
+            record = self._in_folder(record, options.cwd)
         return attrs.evolve(
             record,
             status=SessionStatus.ACTIVE,
@@ -235,3 +235,16 @@ class Sessions:
             agent_args=options.agent_args or record.agent_args,
             auto=options.auto,
         )
+
+    def _in_folder(self, record: SessionRecord, cwd: Folder | None) -> SessionRecord:
+        """Return the record moved to `cwd`. With none given, its own folder must still be there."""
+        if cwd is None:
+            try:
+                self._existing_folder(record.workspace)
+            except BadInput as error:
+                raise BadInput(f"{error} If it has moved, give the new one with --cwd.") from error
+            return record
+        if (folder := self._existing_folder(cwd)) == record.workspace:
+            return record
+        # A backend ties its own session to the folder, so it gets a new one and is told the Thread.
+        return attrs.evolve(record, workspace=folder, agent_session_id=None)

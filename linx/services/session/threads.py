@@ -54,7 +54,7 @@ class Thread:
         return self._record.modified
 
     async def messages(self) -> list[Message]:
-        """The active branch, oldest first."""
+        """Return the active branch, oldest first."""
         return await self._sessions.messages(self.id)
 
     async def ask(
@@ -74,7 +74,7 @@ class Thread:
     async def stream(
         self, text: str, *, files: Files = (), model: str | None = None
     ) -> AsyncGenerator[str, None]:
-        """Like `ask`, but yield the reply as it arrives."""
+        """Send a message, and yield the reply as it arrives."""
         listeners: Subscribers[Event] = Subscribers()
         events = streamed(listeners.add, lambda: self._turn(text, files, model, listeners.send))
         async with contextlib.aclosing(events):
@@ -119,7 +119,7 @@ class Threads:
         system: str | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> Thread:
-        """An empty Thread. It is stored with its first message.
+        """Return an empty Thread. It is stored with its first message.
 
         `options` may set the model's `effort`, `max_tokens` and `temperature`.
         """
@@ -127,19 +127,19 @@ class Threads:
         return self._thread(self._sessions.draft(chosen))
 
     async def get(self, id: str) -> Thread:
-        """The Thread with this id, or this start of one."""
+        """Return the Thread with this id, or this start of one."""
         return self._thread(await self._sessions.get(id))
 
     async def latest(self) -> Thread:
-        """The Thread that `linx chat --continue` takes."""
+        """Return the Thread that `linx chat --continue` takes."""
         return self._thread(await self._sessions.latest(backend=BUILT_IN))
 
     async def recent(self, *, limit: int = 20) -> Sequence[Thread]:
-        """The latest Threads first, those with a backend too."""
+        """List the latest Threads first, those with a backend too."""
         return [self._thread(record) for record in await self._sessions.recent(limit=limit)]
 
     async def search(self, text: str, *, limit: int = 20) -> Sequence[Thread]:
-        """The latest Threads with a Message that holds every word, in any script."""
+        """Find the latest Threads with a Message that holds every word, in any script."""
         matches = await self._sessions.search(text, limit=limit)
         return [self._thread(match.session) for match in matches]
 

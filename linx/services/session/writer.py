@@ -26,6 +26,7 @@ from linx.ports.pod import LocalStore
 
 
 def thread_of(record: SessionRecord) -> ThreadRecord:
+    """Return the Thread record that is stored beside a Session's."""
     return ThreadRecord(
         id=record.thread_id,
         created=record.created,
@@ -38,7 +39,10 @@ def thread_of(record: SessionRecord) -> ThreadRecord:
 
 @attrs.define(kw_only=True)
 class SessionWriter:
-    """Nothing reaches the store until there is something to keep, so looking leaves no trace."""
+    """Writes one Session to the store and to its journal.
+
+    Nothing reaches the store until there is something to keep, so looking leaves no trace.
+    """
 
     record: SessionRecord
     # The active branch, without the turn that is running.
@@ -49,25 +53,28 @@ class SessionWriter:
     secrets: Secrets
     _stored: SessionRecord | None = attrs.field(default=None, init=False)
     # Replies that the store has refused so far. They go with the next write.
-    _owed: list[Message] = attrs.field(factory=list, init=False)
+    _unsaved: list[Message] = attrs.field(factory=list, init=False)
 
     def change(self, **fields: Any) -> None:
+        """Change fields of the record. The store gets them with the next write."""
         self.record = attrs.evolve(self.record, **self.secrets.mask_all(fields))
         if self._stored is not None:
             self.journal.describe(self.record)
 
-    async def keep(self) -> None:
-        """Have the store hold the record as it is now."""
+    async def save(self) -> None:
+        """Store the record, if it has changed."""
         if self.record != self._stored:
-            await self._save()
+            await self._write()
 
-    async def keep_changes(self) -> None:
+    async def save_if_begun(self) -> None:
+        """Save the record, unless the Session is new and nothing was said in it yet."""
         if self._stored is not None or self.history:
-            await self.keep()
+            await self.save()
 
-    async def begin(
+    async def store_prompt(
         self, text: str, attachments: tuple[Attachment, ...], role: Role, author: Author
     ) -> Message:
+        """Store and journal the Message that opens a turn, and return it."""
         leaf, now = self.history[-1] if self.history else None, self.clock.now()
         message = Message(
             # The random end keeps apart what two machines, or two branches, add at one place.
@@ -95,13 +102,15 @@ class SessionWriter:
             raise
         return message
 
-    async def end(self, prompt: Message, replies: Sequence[Message]) -> None:
+    async def store_replies(self, prompt: Message, replies: Sequence[Message]) -> None:
+        """Add a finished turn to the history, and store its replies."""
         self.history += [prompt, *replies]
-        self._owed += replies
-        await self._save()
+        self._unsaved += replies
+        await self._write()
         self.journal.end(replies)
 
     async def abandon(self, turns: int) -> list[Message]:
+        """Mark the Messages of the last turns as abandoned, and return them."""
         kept, now = rewind_point(self.history, turns), self.clock.now()
         dropped = [
             attrs.evolve(
@@ -110,21 +119,22 @@ class SessionWriter:
             for message in self.history[kept:]
         ]
         if dropped:
-            await self._save(*dropped)
+            await self._write(*dropped)
             del self.history[kept:]
             self.journal.follow(self.history[-1] if self.history else None)
         return dropped
 
     async def close(self) -> None:
+        """Store the final status and close the journal. An unused Session leaves nothing."""
         try:
             if self._stored is not None:
                 failed = self.record.error is not None
                 self.change(status=SessionStatus.ERROR if failed else SessionStatus.COMPLETED)
-                await self._save()
+                await self._write()
         finally:
             self.journal.close(discard=self._stored is None)
 
-    async def _save(self, *messages: Message) -> None:
+    async def _write(self, *messages: Message) -> None:
         await self._put(*messages)
         self.journal.describe(self.record)
 
@@ -133,5 +143,5 @@ class SessionWriter:
         others = () if self._stored else await self.store.recent(SessionRecord, limit=1)
         modified = max(self.clock.now(), *(each.modified + TICK for each in (self.record, *others)))
         record = attrs.evolve(self.record, modified=modified)
-        await self.store.put(thread_of(record), record, *self._owed, *messages)
-        self.record, self._stored, self._owed = record, record, []
+        await self.store.put(thread_of(record), record, *self._unsaved, *messages)
+        self.record, self._stored, self._unsaved = record, record, []
