@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import attrs
 
 from linx.domain.approval import Verdict
+from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Holder, RunResult
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import LinxError
@@ -77,6 +78,18 @@ class RunServer(Protocol):
         Events flow from the first await on the run: the replay, then live ones.
         Leaving never ends the run. If its process dies, `result` raises LinxError.
         """
+
+
+@attrs.frozen(kw_only=True)
+class RunOrder:
+    """What a background process needs to find a confirmed plan again, by its `digest`."""
+
+    repo: str
+    docs: tuple[str, ...]
+    engine: str
+    request: str
+    options: RunOptions
+    digest: str
 
 
 @attrs.frozen(kw_only=True)

@@ -23,7 +23,9 @@ def runs(w: "Wiring") -> "Runs":
     from linx.adapters.detached.sockets import SocketRunServer
     from linx.services.delivery.run import Runs
 
-    store = FileRunStore(w.homes.linx, w.secrets, w.notice)
+    store = FileRunStore(
+        w.homes.linx, lambda repo: w.loop.setup.folders.repo_id(repo), w.secrets, w.notice
+    )
     return Runs(store, SocketRunServer(w.homes.linx / "loop" / "detached"), w.clock)
 
 
@@ -40,14 +42,8 @@ def results(w: "Wiring", loop: "Loop") -> "Results":
 
 def detached(w: "Wiring", loop: "Loop") -> "Detached":
     from linx.adapters.detached.background import BackgroundProcesses
-    from linx.adapters.detached.sockets import SocketRunServer
     from linx.services.loop.detached import Detached
 
-    folder = w.homes.linx / "loop" / "detached"
     env = {**w.env, "LINX_HOME": str(w.homes.linx), "SOLID_HOME": str(w.homes.solid)}
-    return Detached(
-        lambda repo: loop.files(repo).holder(),
-        SocketRunServer(folder),
-        BackgroundProcesses(folder, env, w.notice),
-        w.clock,
-    )
+    background = BackgroundProcesses(w.homes.linx / "loop" / "detached", env, w.notice)
+    return Detached(runs(w), loop.setup.folders, background, w.clock)

@@ -1,20 +1,25 @@
 import asyncio
 import socket
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from linx.adapters.detached.sockets import SocketRunServer
+from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.adapters.system.clock import SystemClock
 from linx.adapters.system.files import key_of
 from linx.domain.delivery.result import Holder, NoRun
+from linx.services.delivery.run import Runs
 from linx.services.loop.detached import Detached
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "hangs up"])
 async def test_a_run_that_ends_as_a_watcher_arrives_is_no_run(tmp_path, monkeypatch, listens):
     holders = iter([Holder(pid=1, since=datetime.now(UTC)), None])
-    detached = Detached(lambda _: next(holders), SocketRunServer(tmp_path), None, SystemClock())
+    store = SimpleNamespace(holder=lambda _: next(holders))
+    runs = Runs(store, SocketRunServer(tmp_path), SystemClock())
+    detached = Detached(runs, HelloLoopFolders(tmp_path), None, SystemClock())
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as left:
         left.bind(f"1-{key_of('/repo')}.sock")

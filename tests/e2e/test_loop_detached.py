@@ -12,6 +12,7 @@ import pytest
 
 import linx
 from linx.domain.approval import Verdict
+from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import NoRun
 from linx.domain.errors import BadInput, LinxError
 from tests.support.cli import BIN
@@ -160,21 +161,61 @@ async def test_a_watcher_learns_of_a_killed_run_and_nothing_keeps_the_machine_aw
     assert not list(night.cli.home.rglob("*.sock"))
 
 
-async def test_a_run_in_python_can_be_served_and_a_failed_start_is_told(night):
+async def test_a_failed_start_is_told(night):
     async with linx.open() as client:
-        detached = client.loop.detached
-        launch = await detached.start(night.repo, ["loop", "--no-such-option"])
-        assert launch.exit_code == 2 and "--no-such-option" in launch.output
+        launch = await client.loop.detached.start(night.repo, ["loop", "--no-such-option"])
 
+    assert launch.exit_code == 2
+    assert "--no-such-option" in launch.output
+
+
+async def test_a_run_in_python_is_watched_stopped_and_read_again_from_the_command_line(night):
+    async with linx.open() as client:
         run = client.loop.run(await client.loop.plan(night.repo, "docs", engine="fake"))
         await until(night.at_work.exists)
-        with pytest.raises(LinxError, match="cannot be watched"):
-            await detached.stop(night.repo)
-        async with detached.serve(night.repo, run):
-            stopping = asyncio.create_task(detached.stop(night.repo))
-            result = await run
+        with night.cli.start("loop", "watch", "--json") as watcher:
+            first = await asyncio.to_thread(watcher.stdout.readline)
+            stopped = await asyncio.to_thread(night, "stop")
+            await asyncio.to_thread(watcher.communicate)
+        result = await run
 
-        assert (await stopping).ending == result.ending == "stopped"
+    assert json.loads(first)["type"] == "run.started"
+    assert watcher.returncode == 4
+    assert "Stopped." in stopped.stdout
+    assert result.ending == "stopped"
+    assert night("log", "--list").stdout.split()[0] == run.id
+    assert "Stopped." in night("log", "--run-id", run.id).stdout
+    assert "log --list" in night("log", "--run-id", "../nope", code=2).stderr
+    logged = night.cli.events("loop", "log", "--json")
+    assert [event["number"] for event in logged] == list(range(1, len(logged) + 1))
+    assert logged[-1]["result"]["ending"] == "stopped"
+
+
+async def test_serving_a_run_by_hand_still_works(night):
+    async with linx.open() as client:
+        detached = client.loop.detached
+        run = client.loop.run(await client.loop.plan(night.repo, "docs", engine="fake"))
+        await until(night.at_work.exists)
+        async with detached.serve(night.repo, run):
+            assert (await detached.stop(night.repo)).ending == "stopped"
+
+
+async def test_python_detaches_a_plan_with_its_options(night):
+    async with linx.open() as client:
+        options = RunOptions(jobs=2)
+        plan = await client.loop.plan(night.repo, "docs", engine="fake", options=options)
+        night.pids.append((await client.loop.detached.run(plan)).pid)
+    async with linx.open() as client:
+        async with client.loop.detached.watch(night.repo) as run:
+            night.go.touch()
+            result = await run.result()
+        (record,) = await client.loop.runs(night.repo)
+        first = (await client.loop.events(night.repo))[0]
+
+    assert result.ok
+    assert record.pid == night.pids[0]
+    assert first.event.jobs == 2
+    assert night.calls().count("analysis") == 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 import linx
 from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.locks import hold_workspace
 from linx.domain.delivery.issue import Issue
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
@@ -139,7 +140,7 @@ async def test_undo_says_why_it_cannot_start(shop, client):
         await results.undo(shop.repo, "nope")
     with pytest.raises(TreeError, match="no such checkpoint"):
         await results.undo(shop.repo)
-    with client.loop.files(shop.repo).hold(), pytest.raises(RunInProgress):
+    with hold_workspace(shop.cli.home / "locks", str(shop.repo)), pytest.raises(RunInProgress):
         await results.undo(shop.repo)
 
 

@@ -165,7 +165,7 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
     chat, board = Feed(), Board(Translator(Language.ZH))
 
     chat.take(ended)
-    board.take(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
+    board.on_event(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
 
     assert not any(map(text_of, chat.transcript.rows(80, 5)))
     assert re.fullmatch("[^A-Za-z]+。", board.whole.feed.transcript.last.text)

@@ -12,7 +12,6 @@ from datetime import datetime
 from pathlib import Path
 
 from linx.adapters.journal.lines import MALFORMED, Entry, LineWriter, is_abandoned, read_lines
-from linx.adapters.system.files import key_of
 from linx.adapters.system.locks import hold_workspace, workspace_holder
 from linx.domain.delivery.result import Holder
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
@@ -23,9 +22,15 @@ from linx.protocols.codec import from_json, to_json
 
 
 class FileRunStore:
-    def __init__(self, home: Path, secrets: Secrets, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        repo_id: Callable[[str], str],
+        secrets: Secrets,
+        notice: Callable[[str], None],
+    ) -> None:
         self._locks, self._logs = home / "locks", home / "runs"
-        self._secrets, self._notice = secrets, notice
+        self._repo_id, self._secrets, self._notice = repo_id, secrets, notice
 
     def lock(self, repo: str) -> AbstractContextManager[None]:
         return hold_workspace(self._locks, repo)
@@ -47,7 +52,7 @@ class FileRunStore:
             yield append
 
     def runs(self, repo: str) -> list[RunRecord]:
-        records = map(_record_in, (self._logs / key_of(repo)).glob("*.jsonl"))
+        records = map(_record_in, self._folder(repo).glob("*.jsonl"))
         return sorted(filter(None, records), key=lambda record: (record.started, record.id))
 
     def live_run(self, repo: str) -> RunRecord | None:
@@ -67,7 +72,11 @@ class FileRunStore:
         return events
 
     def _path(self, repo: str, run_id: str) -> Path:
-        return self._logs / key_of(repo) / f"{run_id}.jsonl"
+        return self._folder(repo) / f"{run_id}.jsonl"
+
+    def _folder(self, repo: str) -> Path:
+        """Return the folder of a repo's logs. It is named by id, so a moved repo keeps them."""
+        return self._logs / self._repo_id(repo).rstrip("-")
 
 
 def _record_in(path: Path) -> RunRecord | None:

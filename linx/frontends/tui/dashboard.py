@@ -31,7 +31,7 @@ async def run(watched: Steered[object], lang: Language, *, can_leave: bool = Fal
     """
     terminal = Terminal()
     view = Dashboard(terminal, watched, Translator(lang), can_leave)
-    unsubscribe = watched.subscribe(view.take)
+    unsubscribe = watched.subscribe(view.on_event)
     try:
         await terminal.show(view, watched.result())
     finally:
@@ -57,7 +57,7 @@ class Dashboard:
         self._stopping = self.left = False
         self._foot_at = 0
 
-    def take(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         with self._terminal.guarded():
             self._workers.take(event, self._cards)
             self._terminal.redraw()
@@ -103,7 +103,7 @@ class Dashboard:
             self._workers.click(at)
 
     def rows(self, width: int, height: int) -> list[Row]:
-        self._terminal.redraw(1 if self._board.waits else SPIN_SECONDS * 2)
+        self._terminal.redraw(1 if self._board.view.waits else SPIN_SECONDS * 2)
         foot = [BLANK, *self._cards.rows(width, height * 3 // 5), *self._keys(width)]
         self._foot_at = max(height - len(foot), 0)
         return self._workers.rows("linx loop", width, self._foot_at) + foot
@@ -113,5 +113,7 @@ class Dashboard:
             return wrap([("warn", self._words("board.stopping"))], width)
         if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
             return wrap([("warn", self._words("board.sure", key=LABELS["stop_run"]))], width)
-        actions = ["retry"] * bool(self._board.waits) + ["stop_run"] + ["leave"] * self._can_leave
+        actions = ["retry", "stop_run"] if self._board.view.waits else ["stop_run"]
+        if self._can_leave:
+            actions.append("leave")
         return legend(self._workers.keys(actions), width)

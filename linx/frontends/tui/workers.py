@@ -2,6 +2,7 @@
 
 from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import TaskStatus
+from linx.domain.delivery.run_view import TaskView
 from linx.domain.events import Event
 from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards
@@ -43,9 +44,9 @@ class Workers:
         return self._current.feed.transcript
 
     def take(self, event: Event, cards: Cards) -> None:
-        """A worker's request also becomes a card."""
+        """Update the board with an event. A worker's request also becomes a card."""
         if isinstance(event, LoopEvent):
-            self.board.take(event)
+            self.board.on_event(event)
         if isinstance(event, WorkerEvent):
             cards.take(event.event, self.board.folder_of(event.task_id), event.task_id or "")
 
@@ -61,7 +62,7 @@ class Workers:
         return True
 
     def keys(self, actions: list[str]) -> list[tuple[str, str]]:
-        """For a legend: those actions, and then this view's own keys."""
+        """Return the legend: the keys of those actions, and then this view's own."""
         named = [*((LABELS[name], name) for name in actions), ("↑↓", "select")]
         named += [("PgUp", "scroll"), (LABELS["unfold"], "unfold")]
         return [(key, self._words(f"board.{name}")) for key, name in named]
@@ -73,7 +74,7 @@ class Workers:
             self.transcript.toggle_at(at - self._output_at)
 
     def rows(self, name: str, width: int, height: int) -> list[Row]:
-        """The whole view."""
+        """Return the whole view: the heading, the table of Tasks and one lane's output."""
         current, lanes = self._current, self._lanes
         head = [self._head(name, width), *self._alerts(width)]
         room = max((height - len(head)) * 2 // 5, 2)
@@ -89,33 +90,31 @@ class Workers:
         return rows + self.transcript.rows(width, max(height - len(rows), 0))
 
     def brief(self, name: str, width: int, height: int) -> list[Row]:
-        """For a screen that has other things to show. Tasks at work are the last to be left out."""
+        """Return the heading and the table alone. Tasks at work are the last to be left out."""
         lanes = list(self.board.lanes.values())
-        pressing = sorted(
-            lanes, key=lambda lane: (not lane.working, lane.status == TaskStatus.DONE)
-        )
+        pressing = sorted(lanes, key=lambda lane: (not lane.working, _is_done(lane.view)))
         shown = list(filter(set(pressing[: max(height - 1, 1)]).__contains__, lanes))
         return [self._head(name, width), *self._alerts(width), *self._table(shown, width, None)]
 
     def _head(self, name: str, width: int) -> Row:
         board, words = self.board, self._words
-        done, total = board.done, len(board.lanes)
-        facts = [words("board.done", done=done, total=total)] * bool(total)
+        done, total = board.view.done, len(board.lanes)
+        facts = [words("board.done", done=done, total=total)] if total else []
         facts += [] if board.seconds is None else [clock(board.seconds)]
-        tokens = board.usage.total
-        facts += [words("board.tokens", count=amount(tokens))] * bool(tokens)
+        tokens = board.view.usage.total
+        facts += [words("board.tokens", count=amount(tokens))] if tokens else []
         full = _BAR * done // max(total, 1)
         bar = (("good", "━" * full), ("border", "─" * (_BAR - full) + " "))
-        right = (*bar * (width >= 80 and total > 0), ("dim", " · ".join(facts)))
-        repo = board.started.repo.rpartition("/")[2] if board.started else ""
+        right = (*(bar if width >= 80 and total else ()), ("dim", " · ".join(facts)))
+        repo = board.view.started.repo.rpartition("/")[2] if board.view.started else ""
         return spread([("heading", name), ("dim", f"  {repo}")], right, width)
 
     def _alerts(self, width: int) -> list[Row]:
         board, rows = self.board, []
-        if board.notice:
-            said = (describe(board.notice, self._words) or "").strip()
+        if board.view.notice:
+            said = (describe(board.view.notice, self._words) or "").strip()
             rows.append(clip([("warn", f"! {said}")], width))
-        for wait in board.waits.values():
+        for wait in board.view.waits.values():
             said = self._words(
                 "board.wait",
                 engine=wait.engine,
@@ -143,42 +142,44 @@ class Workers:
         return rows
 
     def _mark(self, lane: Lane) -> Span:
-        if lane.parked:
+        run, view = self.board.view, lane.view
+        if (view.task.id if view else None) in run.parked:
             return "warn", "?"
-        if lane.working or (lane.task is None and lane.phase):
-            return ("warn", "◷") if self._paused(lane) else ("accent", spinner())
-        return _MARKS[lane.status] if lane.task else ("dim", "≡")
-
-    def _paused(self, lane: Lane) -> bool:
-        return lane.started is not None and lane.started.backend in self.board.waits
+        if view is None:
+            return ("accent", spinner()) if run.phase else ("dim", "≡")
+        if not view.working:
+            return _MARKS[view.status]
+        paused = view.started is not None and view.started.backend in run.waits
+        return ("warn", "◷") if paused else ("accent", spinner())
 
     def _title(self, lane: Lane) -> Row:
         task = lane.task
         return (("strong", task_name(task) if task else self._words("board.run")),)
 
     def _state(self, lane: Lane) -> Row:
-        words = self._words
-        phase = words(f"phase.{lane.phase.phase}") if lane.phase else ""
-        if lane.task is None:
+        words, run, view = self._words, self.board.view, lane.view
+        current = view.phase if view else run.phase
+        phase = words(f"phase.{current.phase}") if current else ""
+        if view is None:
             return (("accent", phase),)
-        if lane.working and lane.started:
-            attempt = lane.phase.attempt if lane.phase else 0
-            facts = [
-                *[words("board.attempt", number=attempt)] * (attempt > 1),
-                words("board.worker", number=lane.started.worker, backend=lane.started.backend),
-                clock(-seconds_until(lane.started.at)),
+        if view.working and view.started:
+            attempt = current.attempt if current else 0
+            facts = [words("board.attempt", number=attempt)] if attempt > 1 else []
+            facts += [
+                words("board.worker", number=view.started.worker, backend=view.started.backend),
+                clock(-seconds_until(view.started.at)),
             ]
-            now = ("warn", words("board.parked")) if lane.parked else ("accent", phase)
-            return (now, ("dim", " · " * bool(now[1]) + " · ".join(facts)))
-        if lane.status is TaskStatus.PENDING:
-            names = ", ".join(filter(self._undone, lane.task.depends_on))
+            parked = view.task.id in run.parked
+            now = ("warn", words("board.parked")) if parked else ("accent", phase)
+            return (now, ("dim", (" · " if now[1] else "") + " · ".join(facts)))
+        if view.status is TaskStatus.PENDING:
+            names = ", ".join(id for id in view.task.depends_on if not _is_done(run.tasks.get(id)))
             return (("dim", words("board.after", names=names) if names else ""),)
-        proof = {True: "board.tested", False: "board.untested"}
-        key = f"board.state.{lane.status}"
-        if lane.status is TaskStatus.DONE and lane.tested is not None:
-            key = proof[lane.tested]
-        return ((_MARKS[lane.status][0], words(key)),)
+        key = f"board.state.{view.status}"
+        if view.status is TaskStatus.DONE and view.tested is not None:
+            key = "board.tested" if view.tested else "board.untested"
+        return ((_MARKS[view.status][0], words(key)),)
 
-    def _undone(self, task_id: str) -> bool:
-        lane = self.board.lanes.get(task_id)
-        return lane is None or lane.status is not TaskStatus.DONE
+
+def _is_done(view: TaskView | None) -> bool:
+    return view is not None and view.status is TaskStatus.DONE

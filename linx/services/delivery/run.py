@@ -180,7 +180,7 @@ class Runs:
     """The runs of Tasks on this machine, whether the CLI, the SDK or Symphony started them."""
 
     def __init__(self, store: RunStore, server: RunServer, clock: Clock) -> None:
-        self.store, self._server, self._clock = store, server, clock
+        self.store, self.server, self._clock = store, server, clock
 
     @contextlib.asynccontextmanager
     async def register(self, repo: str, controls: Controls) -> AsyncIterator[None]:
@@ -191,7 +191,7 @@ class Runs:
         # The socket closes last: a watcher takes that to mean that the repo is free again.
         async with contextlib.AsyncExitStack() as serving:
             with self.store.lock(repo), self._logging(repo, controls):
-                await serving.enter_async_context(self._server.serve(repo, controls.run))
+                await serving.enter_async_context(self.server.serve(repo, controls.run))
                 yield
 
     def events(self, repo: str, run_id: str | None = None) -> list[LoggedEvent]:

@@ -1,75 +1,111 @@
-"""Runs that outlive their terminal, and watching any run from another process."""
+"""Starting a run that outlives its caller, and watching or stopping a run from any process."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+import json
+from collections.abc import AsyncIterator, Sequence
+from os import PathLike, fspath
+from pathlib import PurePath
 
-from linx.domain.delivery.result import Holder, NoRun, RunResult
+import attrs
+
+from linx.domain.delivery.result import NoRun, RunResult
 from linx.domain.errors import LinxError
+from linx.domain.loop.plan import Plan
 from linx.ports.clock import Clock
-from linx.ports.detached import Background, Launch, NotReached, RunServer, Steered
+from linx.ports.detached import Background, Launch, NotReached, RunOrder, Steered
+from linx.ports.loop_files import LoopFolders
+from linx.protocols.codec import to_json
+from linx.services.delivery.run import Runs
 
-# A run takes its repo a moment before it can be watched.
+Folder = str | PathLike[str]
+
+# A run takes its repo's lock a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1
 
 
 class Detached:
-    """`client.loop.detached`."""
+    """Runs in other processes, as `client.loop.detached`."""
 
     def __init__(
-        self,
-        holder_of: Callable[[str], Holder | None],
-        switchboard: RunServer,
-        background: Background,
-        clock: Clock,
+        self, runs: Runs, folders: LoopFolders, background: Background, clock: Clock
     ) -> None:
-        self._holder_of, self._clock = holder_of, clock
-        self._switchboard, self._background = switchboard, background
+        self.runs, self._folders = runs, folders
+        self._background, self._clock = background, clock
 
-    async def start(self, repo: str, argv: Sequence[str]) -> Launch:
+    async def run(self, plan: Plan) -> Launch:
+        """Confirm a plan and run it in a background process, where requests wait for a watcher.
+
+        Return once the run can be watched, or once it has ended. If the docs, the backlog or the
+        loop's settings have changed since the plan was made, it ends at once with exit code 2.
+        """
+        order = RunOrder(
+            repo=plan.repo,
+            docs=plan.doc_paths,
+            engine=plan.engine,
+            request=plan.request,
+            options=attrs.evolve(plan.options, attended=True),
+            digest=plan.digest,
+        )
+        folder = PurePath(self._folders.of(plan.repo).folder)
+        # A relative folder also holds for the draft of a repo that does not exist yet.
+        folder = folder.relative_to(plan.repo) if folder.is_relative_to(plan.repo) else folder
+        arguments = [
+            f"--order={json.dumps(to_json(order), ensure_ascii=False)}",
+            f"--config-dir={folder}",
+            f"--lang={plan.options.language}",
+        ]
+        return await self.start(plan.repo, ["loop", "--detached", "--plain", *arguments])
+
+    async def start(self, repo: Folder, argv: Sequence[str]) -> Launch:
         """Run `linx` with these arguments in the background. They must leave it nothing to ask.
 
         Return once its run in `repo` can be watched, or once it has ended.
         """
+        root = self._root(repo)
 
         def ready(pid: int) -> bool:
-            holder = self._switchboard.is_served(repo, pid) and self._holder_of(repo)
-            return isinstance(holder, Holder) and holder.pid == pid
+            holder = self.runs.store.holder(root) if self.runs.server.is_served(root, pid) else None
+            return holder is not None and holder.pid == pid
 
-        return await self._background.launch(repo, argv, ready)
+        return await self._background.launch(root, argv, ready)
 
     @contextlib.asynccontextmanager
     async def serve(
-        self, repo: str, run: Steered[RunResult], *, awake: bool = False
+        self, repo: Folder, run: Steered[RunResult], *, awake: bool = False
     ) -> AsyncIterator[None]:
-        """Let other processes watch and stop a run of this one. `awake` holds off idle sleep."""
-        async with (
-            self._background.awake() if awake else contextlib.nullcontext(),
-            self._switchboard.serve(repo, run),
-        ):
+        """Hold off idle sleep, if `awake`. Others can watch and stop any run without this call."""
+        async with self._background.awake() if awake else contextlib.nullcontext():
             yield
 
     @contextlib.asynccontextmanager
-    async def watch(self, repo: str) -> AsyncIterator[Steered[RunResult]]:
-        """The repo's run, or NoRun. Subscribe before awaiting it. Leaving does not stop it."""
+    async def watch(self, repo: Folder) -> AsyncIterator[Steered[RunResult]]:
+        """Connect to the repo's run, or raise NoRun.
+
+        Subscribe before awaiting the run. Leaving the block does not stop it.
+        """
+        root = self._root(repo)
         try:
-            async with self._switchboard.connect(repo, await self._serving_process(repo)) as run:
+            async with self.runs.server.connect(root, await self._serving_process(root)) as run:
                 yield run
         except NotReached:
             # A run that ended at this very moment is no run, and no failure.
-            await self._serving_process(repo)
+            await self._serving_process(root)
             raise
 
-    async def stop(self, repo: str) -> RunResult:
+    async def stop(self, repo: Folder) -> RunResult:
         """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none."""
         async with self.watch(repo) as run:
             run.stop()
             return await run.result()
 
+    def _root(self, repo: Folder) -> str:
+        return self._folders.resolve(fspath(repo))
+
     async def _serving_process(self, repo: str) -> int:
         for _ in range(_LOOKS):
-            if (holder := self._holder_of(repo)) is None:
+            if (holder := self.runs.store.holder(repo)) is None:
                 raise NoRun(repo)
-            if self._switchboard.is_served(repo, pid := holder.pid):
+            if self.runs.server.is_served(repo, pid := holder.pid):
                 return pid
             await self._clock.sleep(_PAUSE_SECONDS)
         raise LinxError(

@@ -12,11 +12,12 @@ from linx.domain.delivery.briefs import work_brief
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
+from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.ledger import deliveries_of
-from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.run import Controls, Run, Runs
 from linx.services.delivery.spec import RunServices
 from linx.services.loop.planning import Planner, job_for
 from linx.services.loop.records import Records, as_written, closed, disprove, issues_of, scope_of
@@ -48,7 +49,7 @@ class Loop:
         self.setup = setup
         self._parts, self._folders = parts, setup.folders
         self._results, self._detached = results, detached
-        self._runs: list[Run[Any]] = []
+        self._started: list[Run[Any]] = []
 
     @cached_property
     def results(self) -> "Results":
@@ -59,6 +60,10 @@ class Loop:
     def detached(self) -> "Detached":
         """Runs that outlive their terminal, and following a run from another process."""
         return self._detached(self)
+
+    @property
+    def _runs(self) -> Runs:
+        return self.detached.runs
 
     def plan(
         self,
@@ -96,7 +101,7 @@ class Loop:
                 docs=self.setup.discovery.read_docs(root, job.background.docs),
                 credential=await self.setup.engines.payer(*job.agent_for(None)),
             )
-            with files.hold():
+            with self._runs.store.lock(folder):
                 files.init()
                 if folder != root:
                     # A project that was once at this path says nothing about the new one.
@@ -111,7 +116,7 @@ class Loop:
 
         async def work(controls: Controls) -> RunResult:
             files = self.files(plan.repo)
-            with files.hold(), self._parts.hold(plan.repo):
+            async with self._runs.register(plan.repo, controls):
                 files.init()
                 if plan.new_project:
                     self._move_in(plan, files)
@@ -138,11 +143,11 @@ class Loop:
             root = self._root(repo)
             files = self._existing(root)
             if max_tasks is not None and max_tasks < 1:
-                raise BadInput(f"--max-tasks must be above 0, not {max_tasks}.")
+                raise BadInput(f"max_tasks must be above 0, not {max_tasks}.")
             job = job_for(root, files, engine, await self._for_engine(engine, root, options))
             most = max_tasks or job.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
-            with files.hold(), self._parts.hold(root):
+            async with self._runs.register(root, controls):
                 files.init()
                 return await LoopRunner(self._parts, controls, files).by_hand(job, selection)
 
@@ -151,7 +156,24 @@ class Loop:
     async def status(self, repo: Folder) -> Status:
         """How the repo's loop stands. It can be asked during a run, from any process."""
         root = self._root(repo)
-        return read_status(root, self._existing(root), await Records.of(self._parts.store, root))
+        files, records = self._existing(root), await Records.of(self._parts.store, root)
+        return read_status(
+            root, files, records, self._runs.store.holder(root), self._runs.current(root)
+        )
+
+    async def runs(self, repo: Folder) -> list[RunRecord]:
+        """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
+        return self._runs.store.runs(self._root(repo))
+
+    async def events(
+        self, repo: Folder, run_id: str | None = None, *, after: int = 0
+    ) -> list[LoggedEvent]:
+        """Return the stored events of a run, by default the latest, or raise NotFound.
+
+        The run may be under way, in any process. `after` is the number of the last event to skip.
+        """
+        logged = self._runs.events(self._root(repo), run_id)
+        return [entry for entry in logged if entry.number > after]
 
     async def next(
         self,
@@ -208,12 +230,12 @@ class Loop:
 
     async def close(self) -> None:
         """Stop the runs that are still going. The client does this as it closes."""
-        for run in self._runs:
+        for run in self._started:
             await run.close()
 
     def _start(self, work: Callable[[Controls], Coroutine[Any, Any, T]]) -> Run[T]:
         run = Run(work, self._parts.approvals, self._parts.clock)
-        self._runs = [*(earlier for earlier in self._runs if not earlier.done), run]
+        self._started = [*(earlier for earlier in self._started if not earlier.done), run]
         return run
 
     async def _for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:

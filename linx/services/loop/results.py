@@ -18,7 +18,6 @@ from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
 from linx.services.delivery.spec import RunServices
 from linx.services.loop.holdings import Holdings, set_undone
-from linx.services.loop.records import scope_of
 from linx.services.loop.undo import UndoHistory
 
 if TYPE_CHECKING:
@@ -59,7 +58,9 @@ class Results:
         """Each Task's evidence and changes, with secrets masked. A run may be under way."""
         status = await self._loop.status(repo)
         holdings = await Holdings.of(self._loop, self._store, status.repo)
-        running = (holdings.backlog[id] for id in status.running if id in holdings.backlog)
+        # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
+        open_ids = {delivery.task_id for delivery in holdings.deliveries if delivery.open}
+        running = (holdings.backlog[id] for id in status.running if id in open_ids)
         backlog = holdings.backlog.put(
             *(attrs.evolve(task, status=TaskStatus.IN_PROGRESS) for task in running)
         )
@@ -89,13 +90,11 @@ class Results:
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         loop, store, root = self._loop, self._store, (await self._loop.status(repo)).repo
-        if not (known := (await Holdings.of(loop, store, root)).deliveries):
+        if not (await Holdings.of(loop, store, root)).deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
         if (repository := await self._trees.repository(root)) is None:
             raise BadInput(f"{root} is not under git, so it has no checkpoints. Edit it by hand.")
-        # Taking the loop's own lock would add its folder to a repo that only Symphony works in.
-        looped = any(delivery.scope == scope_of(root) for delivery in known)
-        with loop.files(root).hold() if looped else contextlib.nullcontext(), self._hold(root):
+        with self._hold(root):
             holdings = await Holdings.of(loop, store, root)
             yield UndoHistory(repository, holdings, partial(set_undone, loop, store, self._clock))
 

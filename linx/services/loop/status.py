@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 
+import attrs
+
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog, Selection, Summary
 from linx.domain.delivery.briefs import headline
@@ -18,7 +20,8 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import Delivery, TaskStatus
-from linx.domain.delivery.result import Ending, RunState, Status, Stopped
+from linx.domain.delivery.result import Holder, RunState, Status, Stopped
+from linx.domain.delivery.run_view import RunView
 from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
@@ -26,12 +29,6 @@ from linx.protocols.codec import to_json
 from linx.services.loop.records import Records, as_written
 
 _LIVE = (RunState.RUNNING, RunState.WAITING_FOR_APPROVAL, RunState.WAITING_FOR_RESET)
-_STATE_AFTER = {
-    Ending.FINISHED: RunState.FINISHED,
-    Ending.OUT_OF_TIME: RunState.STOPPED,
-    Ending.OUT_OF_TOKENS: RunState.STOPPED,
-    Ending.STOPPED: RunState.STOPPED,
-}
 _STAGE_AFTER = {
     Fault.BLOCKED: "task-blocked",
     Fault.USER_EDITED: "task-blocked",
@@ -41,47 +38,39 @@ _STAGE_AFTER = {
 
 
 class StatusWriter:
-    """Subscribe `hear` to a run."""
+    """Writes the two files from a run's view. Subscribe `on_event` to the run."""
 
     def __init__(self, files: LoopFiles, engine: str, clock: Clock, summary: Summary) -> None:
-        self._files, self._engine, self._clock, self._summary = files, engine, clock, summary
-        self._state, self._stage, self._message = RunState.RUNNING, "idle", ""
-        self._tasks: dict[str, str] = {}
-        self._parked: set[str | None] = set()
-        self._waits: dict[str, datetime] = {}
+        self._files, self._engine, self._clock = files, engine, clock
+        self._view = RunView(summary=summary)
+        self._stage, self._message = "idle", ""
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
+        self._view.apply(event)
         match event:
-            case RunStarted():
-                self._summary = event.summary
             case TaskStarted():
-                self._summary, self._stage = event.summary, "task-started"
-                self._tasks[event.task_id] = event.title
+                self._stage = "task-started"
             case TaskEnded():
-                self._summary, self._stage = event.summary, _stage_after(event.delivery)
+                self._stage = _stage_after(event.delivery)
                 self._message = f"{event.task_id}: {_last_result(event.delivery)}"
-                self._tasks.pop(event.task_id, None)
-                self._parked.discard(event.task_id)
-            case TaskParked():
-                (self._parked.add if event.parked else self._parked.discard)(event.task_id)
             case WaitStarted():
-                self._waits[event.engine], self._message = event.until, headline(event.message)
-            case WaitEnded():
-                del self._waits[event.engine]
+                self._message = headline(event.message)
             case RunEnded():
-                self._state = _STATE_AFTER.get(event.result.ending, RunState.BLOCKED)
-                self._summary = event.result.summary
                 self._message = headline(event.result.error) or self._message
+            case RunStarted() | TaskParked() | WaitEnded():
+                pass
             case _:
                 return
-        self._write()
+        self._write(self._view.state)
+
+    hear = on_event
 
     @contextlib.contextmanager
     def analysing(self) -> Iterator[None]:
-        """An analysis leaves the state as the last run left it."""
-        earlier = _state_in(self._files)
+        """Show an analysis as the stage, and afterwards restore the state of the last run."""
+        earlier = _saved_state(self._files)
         self._stage = "analyzing"
-        self._write()
+        self._write(RunState.RUNNING)
         try:
             yield
             self._stage = "analyzed"
@@ -91,25 +80,23 @@ class StatusWriter:
             self._message = "" if stopped else headline(str(error))
             raise
         finally:
-            self._state = RunState.INTERRUPTED if earlier in _LIVE else earlier
-            self._write()
+            self._write(RunState.INTERRUPTED if earlier in _LIVE else earlier)
 
     def counted(self, summary: Summary) -> None:
-        self._summary = summary
+        """Use these counts of Tasks from the next write on."""
+        self._view.summary = summary
 
-    def _write(self) -> None:
-        state, counts = self._state, self._summary
-        if state is RunState.RUNNING and (self._waits or self._parked):
-            state = RunState.WAITING_FOR_RESET if self._waits else RunState.WAITING_FOR_APPROVAL
-        until = max(self._waits.values(), default=None) if state in _LIVE else None
-        task_id = next(reversed(self._tasks), None)
+    def _write(self, state: RunState) -> None:
+        counts, running = self._view.summary, self._view.running
+        until = self._view.waiting_until if state in _LIVE else None
+        latest = next(reversed(running.values()), None)
         status = {
             "ok": state is not RunState.BLOCKED and self._stage != "analysis_failed",
             "state": state.value,
             "stage": self._stage,
             "engine": self._engine,
-            "taskId": task_id,
-            "taskTitle": self._tasks.get(task_id or "", ""),
+            "taskId": latest.task_id if latest else None,
+            "taskTitle": latest.title if latest else "",
             "runDir": f"{self._files.folder}/runs",
             "message": self._message,
             "waitingUntil": until and timestamp(until),
@@ -120,7 +107,7 @@ class StatusWriter:
             f"Backlog: {self._files.folder}/backlog.json",
             f"Tasks: {counts.done} of {counts.total} done, {counts.failed} failed, "
             f"{counts.blocked} blocked",
-            f"Current: {', '.join(self._tasks) or 'none'}",
+            f"Current: {', '.join(running) or 'none'}",
             f"Last result: {self._message or 'none'}",
             f"Next: see `linx loop status` (now {state})",
         )
@@ -138,19 +125,22 @@ def _stage_after(delivery: Delivery) -> str:
     return _STAGE_AFTER.get(delivery.fault, usual)
 
 
-def read_status(repo: str, files: LoopFiles, records: Records) -> Status:
-    written, saved, holder = as_written(files), files.status(), files.holder()
+def read_status(
+    repo: str, files: LoopFiles, records: Records, holder: Holder | None, run: RunView | None
+) -> Status:
+    """Return how a repo's loop stands. `run` is the view of the run under way, if there is one."""
+    written, saved = as_written(files), files.status()
     backlog = records.binding(written)
     at_work = [task for task in written if task.status is TaskStatus.IN_PROGRESS]
     at_work = [task for task in at_work if backlog[task.id].status is not TaskStatus.DONE]
-    state = _state_in(files)
+    state = _saved_state(files)
     if holder:
         state, backlog = state if state in _LIVE else RunState.RUNNING, backlog.put(*at_work)
     elif state in _LIVE or at_work:
         state = RunState.INTERRUPTED
     elif state is not RunState.INTERRUPTED and state is not RunState.STOPPED:
-        state = _at_rest(state, backlog, records)
-    return Status(
+        state = _state_without_a_run(state, backlog, records)
+    status = Status(
         state=state,
         summary=backlog.summary,
         repo=repo,
@@ -161,15 +151,27 @@ def read_status(repo: str, files: LoopFiles, records: Records) -> Status:
         obstacles=tuple(backlog.obstacles()),
         unverified=tuple(task.id for task in backlog if task.claimed),
         held=records.held(written),
-        waiting_until=_time(saved.get("waitingUntil")),
+        waiting_until=_parse_time(saved.get("waitingUntil")),
         stage=str(saved.get("stage") or "idle"),
         message=str(saved.get("message") or ""),
-        updated_at=_time(saved.get("updatedAt")),
+        updated_at=_parse_time(saved.get("updatedAt")),
+    )
+    if run is None or run.started is None or run.result:
+        return status
+    # Symphony's Tasks are not in the backlog, and it writes no `status.json`.
+    of_the_loop = run.started.issue_id in (None, records.issue and records.issue.id)
+    return attrs.evolve(
+        status,
+        state=run.state,
+        summary=status.summary if of_the_loop else run.summary,
+        engine=run.started.engine,
+        running=tuple(run.running),
+        waiting_until=run.waiting_until,
     )
 
 
-def _at_rest(last: RunState, backlog: Backlog, records: Records) -> RunState:
-    """`finished` is proof, never only what the files say."""
+def _state_without_a_run(last: RunState, backlog: Backlog, records: Records) -> RunState:
+    """Return the state of a loop with no run. `finished` takes proof, not only the files' word."""
     if backlog.finished:
         proven = not any(task.claimed for task in backlog) and not records.issue
         if proven and (backlog or last is RunState.FINISHED):
@@ -179,12 +181,12 @@ def _at_rest(last: RunState, backlog: Backlog, records: Records) -> RunState:
     return RunState.BLOCKED if last is RunState.BLOCKED and records.issue else RunState.IDLE
 
 
-def _state_in(files: LoopFiles) -> RunState:
+def _saved_state(files: LoopFiles) -> RunState:
     written = files.status().get("state")
     return next((state for state in RunState if state == written), RunState.IDLE)
 
 
-def _time(written: object) -> datetime | None:
+def _parse_time(written: object) -> datetime | None:
     try:
         return datetime.fromisoformat(str(written))
     except ValueError:

@@ -1,26 +1,28 @@
-"""`--detach`, and the commands for a run in another process: `watch` and `stop`."""
+"""`--detach`, and the commands for a run in another process: `watch`, `stop` and `log`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-from linx.domain.delivery.result import NoRun, RunResult, RunState
+from linx.domain.delivery.events import LoopEvent
+from linx.domain.delivery.result import NoRun, RunState
+from linx.domain.delivery.run_view import RunView
+from linx.domain.events import ErrorOccurred
 from linx.domain.loop.events import RunDetached, RunStatus
+from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
 from linx.frontends.cli.loop import status as loop_status
-from linx.frontends.cli.loop.common import command_of, repo_of, say, words_of
+from linx.frontends.cli.loop.common import command_of, indented, repo_of, say, words_of
 from linx.frontends.cli.loop.follow import follow_as_lines, shows_dashboard
-from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
-from linx.ports.detached import Steered
+from linx.frontends.cli.loop.progress import WORK_LEFT, summarize
+from linx.presentation.wording.sentences import describe, local_time
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.client import Client
 
 
-async def detach(client: "Client", args: Namespace, repo: str, argv: Sequence[str]) -> int:
-    launch = await client.loop.detached.start(repo, argv)
+async def detach(client: "Client", args: Namespace, plan: Plan) -> int:
+    launch = await client.loop.detached.run(plan)
     if launch.exit_code is not None:
         output.notice(launch.output.rstrip(), None)
         return launch.exit_code if launch.exit_code >= 0 else 1
@@ -31,25 +33,20 @@ async def detach(client: "Client", args: Namespace, repo: str, argv: Sequence[st
     return 0
 
 
-def serving(
-    client: "Client", args: Namespace, repo: str, run: Steered[RunResult]
-) -> AbstractAsyncContextManager[None]:
-    return client.loop.detached.serve(repo, run, awake=args.detached)
-
-
 async def watch(client: "Client", args: Namespace) -> int:
     repo, words = repo_of(client, args), words_of(args)
     try:
         async with client.loop.detached.watch(repo) as run:
-            run.subscribe(shelves := Shelves(repo))
+            view = RunView()
+            run.subscribe(view.apply)
             if not shows_dashboard(args):
-                return summarize(await follow_as_lines(run, args), args, shelves)
+                return summarize(await follow_as_lines(run, args), args, view.shelved)
             from linx.frontends.tui import dashboard
 
             if await dashboard.run(run, words.language, can_leave=True):
-                return summarize(await run.result(), args, shelves)
+                return summarize(await run.result(), args, view.shelved)
     except NoRun:
-        return await _how_it_ended(client, args, repo)
+        return await _print_status(client, args, repo)
     say(args, words("watch.left", command=command_of(args)))
     return 0
 
@@ -63,7 +60,33 @@ async def stop(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def _how_it_ended(client: "Client", args: Namespace, repo: str) -> int:
+async def log(client: "Client", args: Namespace) -> int:
+    """Print a run's stored events, or with `--list`, the repo's runs."""
+    repo, words = repo_of(client, args), words_of(args)
+    if args.list:
+        records = await client.loop.runs(repo)
+        if args.json:
+            output.document(to_json(records))
+        else:
+            for record in records:
+                output.line(f"{record.id}  {local_time(record.started)}")
+        return 0
+    entries = await client.loop.events(repo, args.run_id)
+    for entry in entries:
+        event = entry.event
+        if args.json:
+            output.event_line(to_json(event) | {"number": entry.number})
+        elif isinstance(event, ErrorOccurred):
+            output.line(indented(event.message))
+        elif isinstance(event, LoopEvent) and (text := describe(event, words)):
+            output.line(f"{event.at.astimezone():%H:%M:%S} {indented(text)}")
+    view = RunView.of(entry.event for entry in entries)
+    if view.result and not args.json:
+        summarize(view.result, args, view.shelved)
+    return 0
+
+
+async def _print_status(client: "Client", args: Namespace, repo: str) -> int:
     status = await client.loop.status(repo)
     output.notice(words_of(args)("watch.no_run", repo=repo))
     if args.json:

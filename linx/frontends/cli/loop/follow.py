@@ -7,13 +7,12 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
-from linx.domain.delivery.events import WaitEnded, WaitStarted, WorkerEvent
+from linx.domain.delivery.events import WaitStarted
+from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import LinxError
 from linx.domain.events import (
-    ApprovalDecided,
     ApprovalRequired,
     Event,
-    InputAnswered,
     InputRequired,
 )
 from linx.frontends.cli import output, reader
@@ -26,7 +25,7 @@ from linx.presentation.wording import Translator
 from linx.protocols.codec import to_json
 
 T = TypeVar("T")
-_Matter = ApprovalRequired | InputRequired | WaitStarted
+_Pending = ApprovalRequired | InputRequired | WaitStarted
 
 
 def can_answer(args: Namespace) -> bool:
@@ -52,70 +51,63 @@ async def follow_as_lines(run: Steered[T], args: Namespace) -> T:
     run.subscribe(_print_json if args.json else Progress(words))
     if not can_answer(args):
         return await run.result()
-    desk = _RunPrompter(run, words)
-    run.subscribe(desk.notice)
-    async with _beside(desk.serve()):
+    prompter = _RunPrompter(run, words)
+    run.subscribe(prompter.on_event)
+    async with _in_background(prompter.serve()):
         return await run.result()
 
 
 class _RunPrompter:
-    """Reads stdin only while there is something to answer: later lines are for later questions."""
+    """Asks on stdin about a run's open requests, and offers to cut a wait short.
+
+    It reads only while there is something to answer: later lines are for later questions.
+    """
 
     def __init__(self, run: Steered[object], words: Translator) -> None:
         self._run, self._words = run, words
-        self._open: dict[str, _Matter] = {}
+        self._view = RunView()
         self._changed = asyncio.Event()
 
-    def notice(self, event: Event) -> None:
-        match inner := event.event if isinstance(event, WorkerEvent) else event:
-            case ApprovalRequired():
-                self._open[inner.approval_id] = inner
-            case ApprovalDecided():
-                self._open.pop(inner.approval_id, None)
-            case InputRequired():
-                self._open[inner.question_id] = inner
-            case InputAnswered():
-                self._open.pop(inner.question_id, None)
-            case WaitStarted() if _has_keyboard():
-                self._open[inner.engine] = inner
-            case WaitEnded():
-                self._open.pop(inner.engine, None)
-            case _:
-                return
+    def on_event(self, event: Event) -> None:
+        self._view.apply(event)
         self._changed.set()
 
     async def serve(self) -> None:
         while True:
-            matter = self._first()
-            async with _beside(self._ask(matter)) if matter else contextlib.nullcontext():
-                while self._first() is matter:
+            pending = self._next()
+            async with _in_background(self._ask(pending)) if pending else contextlib.nullcontext():
+                while self._next() is pending:
                     self._changed.clear()
                     await self._changed.wait()
 
-    def _first(self) -> _Matter | None:
-        return min(self._open.values(), key=lambda m: isinstance(m, WaitStarted), default=None)
+    def _next(self) -> _Pending | None:
+        """Return the oldest open request, or else a wait that the keyboard can cut short."""
+        if request := next(iter(self._view.requests.values()), None):
+            return request
+        wait = next(iter(self._view.waits.values()), None)
+        return wait if wait and _has_keyboard() else None
 
-    async def _ask(self, matter: _Matter) -> None:
+    async def _ask(self, pending: _Pending) -> None:
         console = Console()
         try:
-            match matter:
+            match pending:
                 case WaitStarted():
                     while await console.ask(self._words("ask.retry")) is not None:
                         self._run.retry_now()
                 case ApprovalRequired():
-                    show_request(matter.request)
+                    show_request(pending.request)
                     key = "ask.approval.terminal" if reader.is_terminal() else "ask.approval"
                     if verdict := await console.ask_verdict(self._words(key)):
-                        await self._run.decide(matter.approval_id, verdict)
+                        await self._run.decide(pending.approval_id, verdict)
                 case InputRequired():
-                    output.notice(matter.message, "yellow")
-                    await self._run.answer(matter.question_id, await console.answer(matter))
+                    output.notice(pending.message, "yellow")
+                    await self._run.answer(pending.question_id, await console.answer(pending))
         except LinxError as error:
             output.warning(str(error))
 
 
 @contextlib.asynccontextmanager
-async def _beside(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+async def _in_background(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Run the work for as long as the block lasts. Its failure is raised when the block ends."""
     task = asyncio.create_task(work)
     try:
@@ -132,7 +124,10 @@ def _print_json(event: Event) -> None:
 
 
 def _has_keyboard() -> bool:
-    """A job that the shell put in the background would be stopped for touching the terminal."""
+    """Return whether stdin is a terminal that this process may read.
+
+    A job that the shell put in the background would be stopped for touching the terminal.
+    """
     try:
         return reader.is_terminal() and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:

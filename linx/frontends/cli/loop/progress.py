@@ -27,7 +27,7 @@ WORK_LEFT = 4
 
 
 class Progress:
-    """Subscribe it to a run."""
+    """Prints a line for each event that matters. Subscribe it to a run."""
 
     def __init__(self, words: Translator) -> None:
         self._words = words
@@ -49,22 +49,7 @@ class Progress:
         output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
 
 
-class Shelves(list[Delivery]):
-    """Subscribe it to a run. It collects the work that was taken out of the user's own folder."""
-
-    def __init__(self, repo: str) -> None:
-        self._repo = repo
-
-    def __call__(self, event: Event) -> None:
-        if (
-            isinstance(event, TaskEnded)
-            and event.delivery.folder == self._repo
-            and event.delivery.shelf
-        ):
-            self.append(event.delivery)
-
-
-def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = ()) -> int:
+def summarize(result: RunResult, args: Namespace, shelved: Sequence[Delivery] = ()) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
     time = duration(result.seconds)
@@ -75,7 +60,7 @@ def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = 
         ("accepted", some(result.accepted, words)),
         ("untested", ", ".join(result.untested)),
         ("obstacles", [why_not(obstacle, words) for obstacle in result.obstacles]),
-        ("shelved", [words("shelf", id=each.task_id, ref=each.shelf) for each in shelves]),
+        ("shelved", [words("shelf", id=each.task_id, ref=each.shelf) for each in shelved]),
         ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
         ("held", [held_edit(edit, words) for edit in result.held]),
         ("error", result.error),
@@ -86,7 +71,7 @@ def summarize(result: RunResult, args: Namespace, shelves: Sequence[Delivery] = 
 
 
 def _headline(result: RunResult) -> str:
-    """A manual run can end well with most of the backlog still to do."""
+    """Return the key of the first line. A manual run can end well with Tasks still to do."""
     if result.ok and result.issue_id is None:
         return "ending.taken" if result.accepted else "nothing_ready"
     return f"ending.{result.ending}"

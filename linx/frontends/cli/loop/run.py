@@ -1,17 +1,18 @@
 """The commands that put an engine to work: `analyze`, `run-once` and `run-loop`."""
 
+import json
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
+from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Target
 from linx.domain.loop.events import PlanReady
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
-from linx.frontends.cli.grammar.loop import spell
 from linx.frontends.cli.loop import detached as loop_detached
 from linx.frontends.cli.loop.arguments import take_engine
 from linx.frontends.cli.loop.common import (
@@ -24,11 +25,12 @@ from linx.frontends.cli.loop.common import (
     words_of,
 )
 from linx.frontends.cli.loop.follow import can_answer, follow, follow_as_lines
-from linx.frontends.cli.loop.progress import WORK_LEFT, Shelves, summarize
+from linx.frontends.cli.loop.progress import WORK_LEFT, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.sheet import sheet
 from linx.frontends.cli.loop.status import next_task
-from linx.protocols.codec import to_json
+from linx.ports.detached import RunOrder
+from linx.protocols.codec import from_json, to_json
 
 if TYPE_CHECKING:
     from linx.client import Client
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 
 async def analyze(client: "Client", args: Namespace) -> int:
     setup = setup_of(client, args)
+    if args.order:
+        return await _run_order(client, args)
     questions = Questions(setup, args)
     named, given = take_engine(args.paths, args.engine, setup.engines.names)
     if len(given) == 1 and await questions.meant_command(given[0]):
@@ -46,7 +50,7 @@ async def analyze(client: "Client", args: Namespace) -> int:
     if engine is None:
         return _declined(args, "cancelled")
     try:
-        return await _Confirmation(client, args, questions, target, engine, request).carry_out()
+        return await _Confirmation(client, args, questions, target, engine, request).run()
     except (RecoveryExhausted, Stopped) as error:
         output.error(str(error))
         return WORK_LEFT
@@ -61,7 +65,7 @@ async def run_loop(client: "Client", args: Namespace) -> int:
 
 
 class _Confirmation:
-    """From the analysis through the sheet and its questions to the end of the run."""
+    """Leads from the analysis through the sheet and its questions to the end of the run."""
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class _Confirmation:
         self._setup, self._repo = client.loop.setup, target.repo.path
         self._options = _options(args)
 
-    async def carry_out(self) -> int:
+    async def run(self) -> int:
         args, words = self._args, words_of(self._args)
         self._setup.engines.remember(self._engine, self._repo)
         plan = await self._show_plan(fresh=False)
@@ -94,14 +98,8 @@ class _Confirmation:
         if resolution is Resolution.CANCEL or not await self._questions.start():
             return _declined(args, "cancelled")
         if args.detach:
-            return await loop_detached.detach(
-                self._client, args, self._repo, self._command_line(plan)
-            )
-        try:
-            return await _follow_to_end(self._client, args, self._repo, self._client.loop.run(plan))
-        finally:
-            if plan.new_project:
-                self._setup.engines.remember(self._engine, self._repo)
+            return await loop_detached.detach(self._client, args, plan)
+        return await _run_plan(self._client, args, plan)
 
     async def _show_plan(self, *, fresh: bool) -> Plan:
         args = self._args
@@ -112,7 +110,6 @@ class _Confirmation:
             request=self._request,
             options=self._options,
             fresh=fresh,
-            shown=args.shown,
         )
         plan = await follow_as_lines(planning, args)
         host = self._setup.engines.host(args.host_context)
@@ -121,21 +118,30 @@ class _Confirmation:
             output.event_line(to_json(PlanReady.of(plan, host)))
         return plan
 
-    def _command_line(self, plan: Plan) -> list[str]:
-        """The same command, with every question answered."""
-        docs = self._target.doc_paths
-        answers = {
-            "repo": self._repo,
-            # Several come only from project.json, where they will be found again.
-            "docs": docs[0] if len(docs) == 1 else None,
-            "text": [self._client.mask(self._request)] if self._request else [],
-            "engine": self._engine,
-            "shown": plan.digest,
-            "lang": self._options.language,
-            **dict.fromkeys(("confirm_engine", "keep_existing", "detached", "plain"), True),
-            **dict.fromkeys(("detach", "rebuild_existing", "json"), False),
-        }
-        return ["loop", *spell(vars(self._args) | answers)]
+
+async def _run_order(client: "Client", args: Namespace) -> int:
+    """Run, as the background process, the plan that was confirmed in the one that started it."""
+    try:
+        order = from_json(json.loads(args.order), RunOrder)
+    except (KeyError, TypeError, ValueError) as error:
+        raise BadInput("--order is for linx's own use. To detach a run, use --detach.") from error
+    plan = await client.loop.plan(
+        order.repo,
+        order.docs,
+        engine=order.engine,
+        request=order.request,
+        options=order.options,
+        shown=order.digest,
+    )
+    return await _run_plan(client, args, plan)
+
+
+async def _run_plan(client: "Client", args: Namespace, plan: Plan) -> int:
+    try:
+        return await _follow_to_end(client, args, plan.repo, client.loop.run(plan))
+    finally:
+        if plan.new_project:
+            client.loop.setup.engines.remember(plan.engine, plan.repo)
 
 
 async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int:
@@ -160,9 +166,10 @@ async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int
 
 
 async def _follow_to_end(client: "Client", args: Namespace, repo: str, run: Run[RunResult]) -> int:
-    run.subscribe(shelves := Shelves(repo))
-    async with loop_detached.serving(client, args, repo, run):
-        return summarize(await follow(run, args), args, shelves)
+    view = RunView()
+    run.subscribe(view.apply)
+    async with client.loop.detached.serve(repo, run, awake=args.detached):
+        return summarize(await follow(run, args), args, view.shelved)
 
 
 def _options(args: Namespace) -> RunOptions:
