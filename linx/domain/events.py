@@ -83,7 +83,7 @@ class ThoughtDelta(Event):
 
 @attrs.frozen(kw_only=True)
 class PlanEntry:
-    """`status` is pending, in_progress or completed."""
+    """One step of an agent's plan. `status` is pending, in_progress or completed."""
 
     content: str
     status: str
@@ -103,7 +103,7 @@ class ToolCall(ToolUse, Event):
 
 @attrs.frozen(kw_only=True)
 class ToolUpdate(ToolUse, Event):
-    """The whole state of the call, not only what changed."""
+    """A tool call changed. This is its whole state, not only what changed."""
 
     type: ClassVar[Literal["tool.update"]] = "tool.update"
 
@@ -169,7 +169,7 @@ class InputAnswered(Event):
 
 
 class NoteLevel(StrEnum):
-    """A `progress` note replaces the one before it; `debug` is protocol traffic."""
+    """How a note is shown. `progress` replaces the one before it; `debug` is protocol traffic."""
 
     INFO = "info"
     WARNING = "warning"
@@ -197,6 +197,8 @@ class MessagePosted(Event):
 
 @attrs.frozen(kw_only=True)
 class SessionRewound(Event):
+    """The Session went back to an earlier turn. `abandoned` is the ids of the later Messages."""
+
     type: ClassVar[Literal["session.rewound"]] = "session.rewound"
 
     abandoned: tuple[str, ...]
@@ -218,7 +220,10 @@ class ErrorOccurred(Event):
 
 
 class EndReason(StrEnum):
-    """ACP's stop reasons, then ours: some agents end the turn when a request is `declined`."""
+    """Why a turn ended: one of ACP's stop reasons, `declined` or `error`.
+
+    Some agents end the turn when a request is `declined`.
+    """
 
     END_TURN = "end_turn"
     MAX_TOKENS = "max_tokens"

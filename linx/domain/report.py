@@ -1,4 +1,4 @@
-"""What a repo's runs did and how it is proven, as data, as text and as a page."""
+"""What a repo's runs did and how it is proven: the data behind the report."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -38,7 +38,7 @@ class Work:
         return self.delivery.state in LANDED
 
     def checks(self) -> list[tuple[str, CheckRun | None, CheckRun | None]]:
-        """Each command, with its run before the work and after it."""
+        """Return each command, with its run before the work and after it."""
         delivery = self.delivery
         before, after = ({r.command: r for r in runs} for runs in (delivery.before, delivery.after))
         commands = dict.fromkeys((*delivery.checks, *after))
@@ -47,7 +47,10 @@ class Work:
 
 @attrs.frozen(kw_only=True)
 class TaskReport:
-    """`work` is oldest first. `outcome` is a Delivery's state, untested, claimed or pending."""
+    """A Task with all the work on it, oldest first.
+
+    `outcome` is a Delivery's state, or untested, claimed, pending or working.
+    """
 
     task: Task
     work: tuple[Work, ...] = ()
@@ -91,11 +94,12 @@ class Report:
 
     @property
     def seconds(self) -> float:
-        """By the clock on the wall, without the long pauses between runs."""
+        """The wall-clock time of all the work, without the long pauses between runs."""
         spans = (max(w.ended for w in s) - s[0].delivery.created for s in self.sittings())
         return sum(spans, timedelta()).total_seconds()
 
     def sittings(self) -> list[list[Work]]:
+        """Return the work in groups, split wherever nothing ran for half an hour."""
         sittings: list[list[Work]] = []
         end: datetime | None = None
         for work in self.work:
@@ -111,6 +115,6 @@ def usage_of(work: Iterable[Work]) -> Usage:
 
 
 def line_counts(changes: Iterable[FileChange]) -> tuple[int, int]:
-    """How many lines were added, and how many removed."""
+    """Return how many lines were added, and how many removed."""
     counts = [(len(change.lines("+")), len(change.lines("-"))) for change in changes]
     return sum(added for added, _ in counts), sum(removed for _, removed in counts)

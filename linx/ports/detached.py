@@ -25,7 +25,7 @@ class NotReached(LinxError):
 
 
 class Steered(Protocol[T_co]):
-    """A run of the loop, in this process or in another."""
+    """A run that can be followed, answered and stopped, in this process or in another."""
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]: ...
 

@@ -59,6 +59,7 @@ class BackgroundProcesses:
             await asyncio.wait([keeping])
 
     async def _keep_awake(self) -> None:
+        """Hold off idle sleep until cancelled, or tell the person why that cannot be done."""
         cause = "neither caffeinate nor systemd-inhibit is installed"
         if argv := next(
             (a for a in _KEEPERS if shutil.which(a[0], path=self._env.get("PATH"))), None

@@ -16,7 +16,7 @@ from linx.domain.events import Event
 
 
 class Phase(StrEnum):
-    """An agent is at work in the first five, and is told which."""
+    """What a run is doing. An agent is at work in the first five, and is told which."""
 
     ANALYSIS = "analysis"
     TASK = "task"
@@ -32,14 +32,14 @@ class Phase(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class LoopEvent(Event):
-    """The run sets `at` as it sends the event."""
+    """An event of a run of Tasks. The run sets `at` as it sends the event."""
 
     at: datetime = UNDATED
 
 
 @attrs.frozen(kw_only=True)
 class RunStarted(LoopEvent):
-    """A manual run has no Issue."""
+    """A run began, with these Tasks. A manual run has no Issue."""
 
     type: ClassVar[Literal["run.started"]] = "run.started"
 
@@ -64,7 +64,10 @@ class BacklogChanged(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class TaskStarted(LoopEvent):
-    """Workers are numbered from 1. A `claim` of done is verified before any work."""
+    """A worker took a Task.
+
+    Workers are numbered from 1. A `claim` of done is verified before any work.
+    """
 
     type: ClassVar[Literal["task.started"]] = "task.started"
 
@@ -78,7 +81,10 @@ class TaskStarted(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class PhaseStarted(LoopEvent):
-    """`attempt` counts through all strategies, and is 0 outside of an attempt."""
+    """A Task, or the run itself, entered a phase.
+
+    `attempt` counts through all strategies, and is 0 outside of an attempt.
+    """
 
     type: ClassVar[Literal["phase.started"]] = "phase.started"
 
@@ -129,7 +135,10 @@ class TaskParked(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class TaskEnded(LoopEvent):
-    """A Delivery that is still `open` was interrupted, and the next run takes it up."""
+    """A worker is through with a Task.
+
+    A Delivery that is still `open` was interrupted, and the next run takes it up.
+    """
 
     type: ClassVar[Literal["task.ended"]] = "task.ended"
 
@@ -140,7 +149,10 @@ class TaskEnded(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class WaitStarted(LoopEvent):
-    """No worker calls this engine before `until`, which its provider named if `stated`."""
+    """An engine failed, and no worker calls it before `until`.
+
+    Its provider named that time if `stated`.
+    """
 
     type: ClassVar[Literal["wait.started"]] = "wait.started"
 
@@ -155,7 +167,7 @@ class WaitStarted(LoopEvent):
 
 @attrs.frozen(kw_only=True)
 class WaitEnded(LoopEvent):
-    """The probe is next. If that fails, another wait starts."""
+    """The wait for an engine is over, and a probe is next. If that fails, another wait starts."""
 
     type: ClassVar[Literal["wait.ended"]] = "wait.ended"
 
@@ -163,7 +175,7 @@ class WaitEnded(LoopEvent):
 
 
 class NoticeKind(StrEnum):
-    """Each says what a notice's `detail` is."""
+    """What a notice is about. The comments say what its `detail` holds."""
 
     NO_GIT = "no_git"  # nothing: no checkpoints, and one Task at a time
     BASELINE_DIFFERS = "baseline_differs"  # the check that differs in a worktree: one at a time
@@ -180,6 +192,8 @@ class NoticeKind(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class RunNotice(LoopEvent):
+    """Something that a person should know of, and that does not end the run."""
+
     type: ClassVar[Literal["run.notice"]] = "run.notice"
 
     kind: NoticeKind

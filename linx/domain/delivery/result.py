@@ -15,7 +15,10 @@ from linx.domain.usage import Usage
 
 
 class Ending(StrEnum):
-    """`passes_spent`: the last closing analysis still found work, or gave no usable answer."""
+    """Why a run ended.
+
+    With `passes_spent`, the last closing analysis still found work, or gave no usable answer.
+    """
 
     FINISHED = "finished"
     BLOCKED = "blocked"
@@ -38,7 +41,10 @@ class HeldEdit:
 
 @attrs.frozen(kw_only=True)
 class RunResult:
-    """`accepted` is the ids that this run proved, and `untested` those of them with no check."""
+    """How a run ended, and what it achieved and used.
+
+    `accepted` is the ids that this run proved, and `untested` those of them with no check.
+    """
 
     ending: Ending
     issue_id: str | None = None
@@ -72,7 +78,7 @@ class RunState(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Limit(Record):
-    """A provider's word that an engine is of no use before `until`. It stays on this machine."""
+    """A provider's limit, which makes an engine unusable before `until`. It is never synced."""
 
     kind: ClassVar[str] = "limit"
 
@@ -83,7 +89,7 @@ class Limit(Record):
 
 @attrs.frozen(kw_only=True)
 class Holder:
-    """The process that has a repo's one run."""
+    """The process that has a repo's run lock."""
 
     pid: int
     since: datetime
@@ -91,7 +97,7 @@ class Holder:
 
 @attrs.frozen(kw_only=True)
 class Status:
-    """`unverified` is the ids that count as done on someone else's word."""
+    """How a repo's loop stands. `unverified` is the ids that are marked done without proof."""
 
     state: RunState
     summary: Summary
@@ -121,7 +127,10 @@ class Preview:
 
 @attrs.frozen(kw_only=True)
 class Reversal:
-    """`paths` were changed, and the ref `checkpoint` holds the files as they were just before."""
+    """What an undo or a redo did.
+
+    `paths` were changed, and the ref `checkpoint` holds the files as they were just before.
+    """
 
     task_id: str
     title: str
@@ -138,12 +147,16 @@ class NoRun(LinxError):
 
 
 class Stopped(LinxError):
+    """A person or a limit stopped the run. `ending` says which."""
+
     def __init__(self, ending: Ending = Ending.STOPPED) -> None:
         self.ending = ending
         super().__init__("The run was stopped. Run the same command again to go on.")
 
 
 class RecoveryExhausted(LinxError):
+    """An engine still failed after the last retry that the policy allows."""
+
     def __init__(self, engine: str, failure: AgentFailure, retries: int) -> None:
         self.engine, self.failure, self.retries = engine, failure, retries
         tried = f" after {retries} retries" if retries else ""

@@ -40,6 +40,8 @@ async def run(watched: Steered[object], lang: Language, *, can_leave: bool = Fal
 
 
 class Dashboard:
+    """The workers' view, the cards of open requests, and the keys that steer the run."""
+
     def __init__(
         self, terminal: Terminal, watched: Steered[object], words: Translator, can_leave: bool
     ) -> None:

@@ -20,7 +20,7 @@ from linx.services.delivery.ledger import deliveries_of
 from linx.services.delivery.run import Controls, Run, Runs
 from linx.services.delivery.spec import RunServices
 from linx.services.loop.planning import Planner, job_for
-from linx.services.loop.records import Records, as_written, closed, disprove, issues_of, scope_of
+from linx.services.loop.records import Records, as_written, closed, disprove, issues_of
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.status import read_status
 from linx.services.setup.setup import LoopSetup
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Folder = str | PathLike[str]
 
-_USUAL = RunOptions()
+_DEFAULT_OPTIONS = RunOptions()
 
 
 class Loop:
@@ -72,7 +72,7 @@ class Loop:
         *,
         engine: str,
         request: str = "",
-        options: RunOptions = _USUAL,
+        options: RunOptions = _DEFAULT_OPTIONS,
         fresh: bool = False,
         shown: str | None = None,
     ) -> Run[Plan]:
@@ -87,10 +87,11 @@ class Loop:
         paths = [fspath(path).removeprefix(f"{root}/") for path in named]
 
         async def work(controls: Controls) -> Plan:
+            await self.setup.moves.follow(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self._parts.sessions.learn_keys()
-            usable = await self._for_engine(engine, folder, options)
+            usable = await self._options_for_engine(engine, folder, options)
             job = job_for(root, files, engine, usable, self._parts.secrets.mask(request), paths)
             planner = Planner(
                 parts=self._parts,
@@ -119,7 +120,7 @@ class Loop:
             async with self._runs.register(plan.repo, controls):
                 files.init()
                 if plan.new_project:
-                    self._move_in(plan, files)
+                    self._copy_draft(plan, files)
                 return await LoopRunner(self._parts, controls, files).confirmed(plan)
 
         return self._start(work)
@@ -129,7 +130,7 @@ class Loop:
         repo: Folder,
         *,
         engine: str,
-        options: RunOptions = _USUAL,
+        options: RunOptions = _DEFAULT_OPTIONS,
         max_tasks: int | None = None,
         task_id: str | None = None,
         allow_high_risk: bool = False,
@@ -140,11 +141,13 @@ class Loop:
         """
 
         async def work(controls: Controls) -> RunResult:
-            root = self._root(repo)
-            files = self._existing(root)
+            root = await self._locate(repo)
+            files = self._existing_files(root)
             if max_tasks is not None and max_tasks < 1:
                 raise BadInput(f"max_tasks must be above 0, not {max_tasks}.")
-            job = job_for(root, files, engine, await self._for_engine(engine, root, options))
+            job = job_for(
+                root, files, engine, await self._options_for_engine(engine, root, options)
+            )
             most = max_tasks or job.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):
@@ -154,16 +157,16 @@ class Loop:
         return self._start(work)
 
     async def status(self, repo: Folder) -> Status:
-        """How the repo's loop stands. It can be asked during a run, from any process."""
-        root = self._root(repo)
-        files, records = self._existing(root), await Records.of(self._parts.store, root)
+        """Return how the repo's loop stands. This works during a run, from any process."""
+        root = await self._locate(repo)
+        files, records = self._existing_files(root), await Records.of(self._parts.store, root)
         return read_status(
             root, files, records, self._runs.store.holder(root), self._runs.current(root)
         )
 
     async def runs(self, repo: Folder) -> list[RunRecord]:
         """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
-        return self._runs.store.runs(self._root(repo))
+        return self._runs.store.runs(await self._locate(repo))
 
     async def events(
         self, repo: Folder, run_id: str | None = None, *, after: int = 0
@@ -172,7 +175,7 @@ class Loop:
 
         The run may be under way, in any process. `after` is the number of the last event to skip.
         """
-        logged = self._runs.events(self._root(repo), run_id)
+        logged = self._runs.events(await self._locate(repo), run_id)
         return [entry for entry in logged if entry.number > after]
 
     async def next(
@@ -181,10 +184,10 @@ class Loop:
         *,
         task_id: str | None = None,
         allow_high_risk: bool = False,
-        options: RunOptions = _USUAL,
+        options: RunOptions = _DEFAULT_OPTIONS,
     ) -> Preview:
-        """The Task that `run_tasks` would take first, and its brief. Nothing is changed."""
-        root = self._root(repo)
+        """Return the Task that `run_tasks` would take first, and its brief. Nothing is changed."""
+        root = await self._locate(repo)
         selection = Selection(task_id=task_id, risky=allow_high_risk, claims=False)
         backlog = selection.applied_to(await self.backlog(root))
         task = next(iter(selection.candidates(backlog)), None)
@@ -201,7 +204,7 @@ class Loop:
         return self.files(repo).init()
 
     def files(self, repo: Folder) -> LoopFiles:
-        """The repo's `.helloloop/` folder."""
+        """Return the repo's `.helloloop/` folder."""
         return self._folders.of(self._root(repo))
 
     def keep_files_in(self, folder: Folder) -> None:
@@ -209,21 +212,23 @@ class Loop:
         self._folders.move_to(fspath(folder))
 
     async def backlog(self, repo: Folder) -> Backlog:
-        """The written Tasks, held to what was confirmed, with unproven ones marked `claimed`."""
-        root = self._root(repo)
-        return (await Records.of(self._parts.store, root)).binding(as_written(self._existing(root)))
+        """Return the written Tasks, held to what was confirmed. Unproven ones are `claimed`."""
+        root = await self._locate(repo)
+        return (await Records.of(self._parts.store, root)).binding(
+            as_written(self._existing_files(root))
+        )
 
     async def issues(self, repo: Folder) -> list[Issue]:
-        """The repo's confirmed runs, oldest first."""
-        return await issues_of(self._parts.store, self._root(repo))
+        """Return the repo's Issues, one for each confirmed plan, oldest first."""
+        return await issues_of(self._parts.store, await self._locate(repo))
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
-        """Each handing-over of one of the repo's Tasks, with its evidence, oldest first."""
-        root = self._root(repo)
-        return await deliveries_of(self._parts.store, root, scope_of(root))
+        """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
+        root = await self._locate(repo)
+        return await deliveries_of(self._parts.store, root, self._folders.repo_id(root))
 
     async def forget(self, repo: Folder) -> None:
-        """After a rebuild: no earlier run is resumed, and no earlier work proves anything."""
+        """Close the repo's unfinished Issues and void its proof, as a rebuild requires."""
         store, now = self._parts.store, self._parts.clock.now()
         await store.put(*(closed(i, now) for i in await self.issues(repo) if i.unfinished))
         await disprove(store, await self.deliveries(repo), now)
@@ -238,8 +243,8 @@ class Loop:
         self._started = [*(earlier for earlier in self._started if not earlier.done), run]
         return run
 
-    async def _for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
-        """Raise if the engine cannot start, which no waiting would mend."""
+    async def _options_for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
+        """Return the options with the engine's executable. Raise if the engine cannot start."""
         engines = self.setup.engines
         await engines.require(engine, repo, options.model)
         return attrs.evolve(options, executable=options.executable or engines.executable(engine))
@@ -247,13 +252,19 @@ class Loop:
     def _root(self, repo: Folder) -> str:
         return self._folders.resolve(fspath(repo))
 
-    def _existing(self, root: str) -> LoopFiles:
+    async def _locate(self, repo: Folder) -> str:
+        """Return a repo's resolved path, after bringing its records there if it was moved."""
+        root = self._root(repo)
+        await self.setup.moves.follow(root)
+        return root
+
+    def _existing_files(self, root: str) -> LoopFiles:
         if not (files := self.files(root)).repo_exists:
             raise BadInput(f"{root} does not exist. Check the path.")
         return files
 
-    def _move_in(self, plan: Plan, files: LoopFiles) -> None:
-        """Give a new project what its draft held."""
+    def _copy_draft(self, plan: Plan, files: LoopFiles) -> None:
+        """Copy the Tasks, docs paths and saved plan of a new project's draft into the project."""
         draft = self._folders.of(self._folders.draft(plan.repo))
         files.write_tasks(
             lambda written: written.put(*draft.backlog()), project=plan.analysis.project

@@ -28,7 +28,7 @@ Folder = str | PathLike[str]
 
 
 class Results:
-    """`client.loop.results`. It covers the Tasks of the loop and those of Symphony."""
+    """The report, undo and redo, as `client.loop.results`, for the loop's Tasks and Symphony's."""
 
     def __init__(
         self, loop: "Loop", parts: RunServices, learn_secrets: Callable[[], Awaitable[object]]
@@ -55,7 +55,7 @@ class Results:
             return await history.redo()
 
     async def report(self, repo: Folder) -> Report:
-        """Each Task's evidence and changes, with secrets masked. A run may be under way."""
+        """Return each Task's evidence and changes, secrets masked. A run may be under way."""
         status = await self._loop.status(repo)
         holdings = await Holdings.of(self._loop, self._store, status.repo)
         # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
@@ -80,15 +80,16 @@ class Results:
         return self._secrets.mask_all(report)
 
     async def text(self, repo: Folder, *, language: str = "en") -> str:
-        """The report as plain text, in `en` or `zh`."""
+        """Return the report as plain text, in `en` or `zh`."""
         return as_text(await self.report(repo), _words(language))
 
     async def html(self, repo: Folder, *, language: str = "en") -> str:
-        """The report as one self-contained page, in `en` or `zh`."""
+        """Return the report as one self-contained page, in `en` or `zh`."""
         return as_page(await self.report(repo), _words(language))
 
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
+        """Take the repo's lock, and give its Deliveries to undo or redo."""
         loop, store, root = self._loop, self._store, (await self._loop.status(repo)).repo
         if not (await Holdings.of(loop, store, root)).deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
@@ -99,7 +100,10 @@ class Results:
             yield UndoHistory(repository, holdings, partial(set_undone, loop, store, self._clock))
 
     async def _why_diffs_are_unsafe(self) -> str:
-        """Diffs come straight from the files, so only the keys known here can be masked in them."""
+        """Load the user's keys, and return why diffs must be left out, or "" if they can be shown.
+
+        Diffs come straight from the files, so only the keys known here can be masked in them.
+        """
         try:
             await self._learn_secrets()
         except LinxError as error:
@@ -107,6 +111,7 @@ class Results:
         return ""
 
     async def _work(self, delivery: Delivery, at_work: bool, unsafe: str) -> Work:
+        """Return a Delivery with its duration and changes, or a note on why it has no changes."""
         ended = delivery.finished or (self._clock.now() if at_work else delivery.modified)
         work = Work(delivery=delivery, seconds=max((ended - delivery.created).total_seconds(), 0))
         after = delivery.result or delivery.shelf

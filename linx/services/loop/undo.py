@@ -13,9 +13,9 @@ from linx.services.loop.holdings import Holdings
 
 
 class UndoHistory:
-    """A repo's Deliveries, while no run can add to them.
+    """Undoes and redoes a repo's Deliveries. The caller holds the repo's lock.
 
-    A Task that was reopened and mended has several, which go and come back together.
+    A Task that was reopened and repaired has several, which go and come back together.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class UndoHistory:
             raise BadInput(
                 f"{which} accepted, so there is nothing to undo. See `linx loop report`."
             )
-        if later := tuple(id for id in ids if wanted in _needs(self._backlog[id])):
+        if later := tuple(id for id in ids if wanted in _prerequisites(self._backlog[id])):
             raise BadInput(
                 f"Cannot undo {wanted}: later work depends on it. First undo {name_some(later)}."
             )
@@ -49,7 +49,7 @@ class UndoHistory:
         if not (waiting := [d for d in self._latest.values() if d.state is DeliveryState.UNDONE]):
             raise BadInput("There is nothing to redo: no Task is undone and not run since.")
         last = max(waiting, key=lambda delivery: delivery.modified)
-        needs = (id for id in _needs(self._backlog[last.task_id]) if id in self._backlog)
+        needs = (id for id in _prerequisites(self._backlog[last.task_id]) if id in self._backlog)
         if ids := tuple(id for id in needs if self._backlog[id].status is not TaskStatus.DONE):
             raise BadInput(
                 f"Cannot redo {last.task_id}: it depends on {name_some(ids)}, not done now. "
@@ -75,7 +75,9 @@ class UndoHistory:
             start, end = (delivery.base, delivery.result)[:: -1 if undo else 1]
             merge = await repository.merge(base=start, result=end, onto=wanted)
             if merge.conflicts:
-                raise BadInput(f"{refusal}: {await self._explain(delivery, merge.conflicts)}")
+                raise BadInput(
+                    f"{refusal}: {await self._explain_conflict(delivery, merge.conflicts)}"
+                )
             wanted = merge.snapshot
         checkpoint = await repository.keep(f"{last.task_id}/before-{verb}", present)
         # The files first. After a crash the record is as it was, so the same command finishes.
@@ -91,7 +93,8 @@ class UndoHistory:
             commit=last.commit,
         )
 
-    async def _explain(self, delivery: Delivery, conflicts: tuple[str, ...]) -> str:
+    async def _explain_conflict(self, delivery: Delivery, conflicts: tuple[str, ...]) -> str:
+        """Return the reason for a conflict: a later Task's work, or the user's edits."""
         ids = [
             other.task_id
             for other in self._newest_first
@@ -105,7 +108,8 @@ class UndoHistory:
         return f"{where} were edited since. Take those edits back first."
 
 
-def _needs(task: Task) -> list[str]:
+def _prerequisites(task: Task) -> list[str]:
+    """Return the ids of the Tasks that a Task depends on or is blocked by."""
     return [*task.depends_on, *(b.id for b in task.blocked_by if b.type == "task" and b.open)]
 
 
@@ -114,6 +118,9 @@ def _landed_at(delivery: Delivery) -> datetime:
 
 
 def _is_half_written(delivery: Delivery) -> bool:
-    """The next run could not tell a change made now from that Delivery's own."""
+    """Return whether a crash left part of a Delivery's work in the user's folder.
+
+    The next run could not tell a change made now from that Delivery's own.
+    """
     in_place = delivery.open and delivery.base and delivery.folder == delivery.workspace
     return bool(in_place and not delivery.result) or delivery.state is DeliveryState.LANDING

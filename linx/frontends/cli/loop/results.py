@@ -39,18 +39,18 @@ async def undo(client: "Client", args: Namespace) -> int:
     # In `undo ../shop` the one word is the repo.
     if args.task and not args.paths and _is_path(args.task):
         args.task, args.paths = None, [args.task]
-    return _tell(await client.loop.results.undo(repo_of(client, args), args.task), args)
+    return _print_reversal(await client.loop.results.undo(repo_of(client, args), args.task), args)
 
 
 async def redo(client: "Client", args: Namespace) -> int:
-    return _tell(await client.loop.results.redo(repo_of(client, args)), args)
+    return _print_reversal(await client.loop.results.redo(repo_of(client, args)), args)
 
 
 def _is_path(word: str) -> bool:
     return word in (".", "..") or (os.sep in word and os.path.exists(word))
 
 
-def _tell(reversal: "Reversal", args: Namespace) -> int:
+def _print_reversal(reversal: "Reversal", args: Namespace) -> int:
     if args.json:
         output.document(to_json(reversal))
         return 0
