@@ -12,15 +12,16 @@ _SHOWN: dict[int, str | None] = {
 }
 
 
-def harmless(text: str) -> str:
-    """The same text, with nothing in it that a terminal would obey."""
+def escape_controls(text: str) -> str:
+    """Return the text with nothing in it that a terminal would obey."""
     return text.replace("\r\n", "\n").translate(_SHOWN).encode(errors="replace").decode()
 
 
 def uncoloured(text: str) -> str:
-    """Programs colour their output, and as symbols those codes would bury it."""
+    """Remove colour codes from a program's output. Shown as symbols, they would bury it."""
     return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
 def one_line(text: str) -> str:
-    return harmless(" ".join(text.split()))
+    """Return the text on one line, safe for a terminal."""
+    return escape_controls(" ".join(text.split()))

@@ -1,1 +1,11 @@
-"""TODO overview."""
+"""What linx says to people, as pure functions from domain values to text.
+
+Front-ends and services both use it: a run writes its mail and its report without a screen.
+
+- `wording` has the sentences of the loop and the full screen, in English and Chinese. `payer` has
+  the few that say who pays.
+- `report` renders a run's report as text or as an HTML page.
+- `mail` writes the mail for an alert, and `symphony` the message that ends an Issue's run.
+- `commands` is the one table of slash commands and keys.
+- `typed_input` goes the other way, from typed text to a field's value or a list of matches.
+"""

@@ -43,7 +43,7 @@ COMMANDS = (
 
 @attrs.frozen
 class Key:
-    """`keys` are named as urwid names them."""
+    """A key binding: the action's name, its `keys` as urwid names them, and its text for help."""
 
     action: str
     keys: tuple[str, ...]
@@ -100,7 +100,7 @@ LABELS = {key.action: key.label for key in KEYS}
 
 
 def split_command(text: str) -> tuple[str, str] | None:
-    """The name and argument of a slash command. A path such as `/etc/hosts` is none."""
+    """Return a slash command's name and argument, or None for other text, such as `/etc/hosts`."""
     found = re.fullmatch(r"/([\w$:.-]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
     return (found[1].lower(), found[2] or "") if found else None
 

@@ -13,7 +13,10 @@ LONGEST_LOG_TAIL = 8000
 
 
 def compose(alert: Alert, words: Translator) -> Mail:
-    """Mask the alert first: a secret cut in two with the log would no longer be known."""
+    """Write the mail for an alert.
+
+    Mask the alert first: a secret cut in two with the log would no longer be known.
+    """
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
     facts["project"] = PurePath(alert.repo).name
     if isinstance(alert, GaveUpAlert):

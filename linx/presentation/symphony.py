@@ -12,7 +12,10 @@ WORDS = Translator(Language.EN)
 
 
 def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> str:
-    """Written by linx from the evidence, so that no model can claim more than was proven."""
+    """Write the message that ends an Issue's run.
+
+    linx writes it from the evidence, so that no model can claim more than was proven.
+    """
     counts = f"{result.summary.done} of {result.summary.total} Tasks accepted"
     state = {Ending.FINISHED: "Resolved", Ending.STOPPED: "Stopped"}.get(result.ending, "Blocked")
     lines = [f"{state}: {issue.title} ({counts})", ""]

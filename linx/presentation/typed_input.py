@@ -12,7 +12,10 @@ _NUMBERS = {"integer": (int, "a whole number"), "number": (float, "a number")}
 
 
 def typed_value(field: FormField, typed: str) -> str | float | None:
-    """For a field without choices. None leaves an optional field out."""
+    """Convert typed text to the value of a field without choices, or raise BadInput.
+
+    None leaves an optional field out.
+    """
     text = typed.strip()
     if not text and field.required:
         raise BadInput(f"{field.label} is required.")
@@ -35,9 +38,9 @@ def has_words(typed: str, text: str) -> bool:
 
 
 def best_paths(typed: str, paths: Sequence[str], limit: int) -> list[str]:
-    """Those whose own name starts with the text or holds it, then those whose folders do.
+    """Return the paths that best match the text, with matches in a file's own name first.
 
-    If none does, the paths that have its letters in order: `usrv` finds `user/service.py`.
+    If none holds the text, take those with its letters in order: `usrv` finds `user/service.py`.
     """
     typed = typed.casefold().removeprefix("./")
     found = [path for path in paths if typed in path.casefold()]
@@ -53,7 +56,10 @@ def best_paths(typed: str, paths: Sequence[str], limit: int) -> list[str]:
 
 
 def mentions(text: str) -> list[str]:
-    """What each `@path` or `@"a path"` may name: as it stands, and less the sentence's marks."""
+    """Return the paths that a message names as `@path` or `@"a path"`.
+
+    Each is given as it stands, and also without the punctuation that may end its sentence.
+    """
     found = re.findall(r'(?<![A-Za-z0-9_])@(?:"([^"\n]+)"|([^\s，。；：！？、）]+))', text)
     names = (name for quoted, bare in found for name in (quoted, bare, bare.rstrip(".,;:!?)")))
     return list(dict.fromkeys(name.removeprefix("./") for name in names if name))

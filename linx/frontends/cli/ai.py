@@ -14,6 +14,7 @@ from linx.protocols.codec import to_json
 
 
 async def connect(client: Client, args: Namespace) -> int:
+    """Store a provider, and say what that changes for the chat and the backends."""
     backends = [client.backends.get(name).name for name in args.backend]
     known = [backend.name for backend in client.backends.list()]
 

@@ -1,4 +1,7 @@
-"""Who has stdin in a line-by-line Session. A question always goes before the next message."""
+"""The line prompter: every question that a Session or a run asks without the full screen.
+
+It also decides who reads stdin. A question always goes before the next message.
+"""
 
 import asyncio
 import contextlib
@@ -39,39 +42,41 @@ def verdict_of(typed: str, *, may_be_message: bool) -> Verdict | None:
 class Console:
     """Asks for approvals, answers and choices on stdin, one at a time.
 
-    `in_session` says that stdin also carries the user's messages. `edited` reads an answer in
+    `in_session` says that stdin also carries the user's messages. `read_edited` reads an answer in
     place of the terminal's own line editing.
     """
 
     def __init__(
         self,
-        edited: Callable[[str], Awaitable[str | None]] | None = None,
+        read_edited: Callable[[str], Awaitable[str | None]] | None = None,
         *,
         in_session: bool = False,
     ) -> None:
-        self._edited, self._in_session = edited, in_session
+        self._read_edited, self._in_session = read_edited, in_session
         # Gets a slash command that is typed in place of an answer, and must not wait for it.
         self.on_command: Callable[[str], object] | None = None
-        self._turn = asyncio.Lock()
-        self._listening: asyncio.Future[str | None] | None = None
+        self._stdin_lock = asyncio.Lock()
+        self._message_read: asyncio.Future[str | None] | None = None
 
-    async def listen(self, read: Callable[[], Awaitable[str | None]]) -> str | None:
-        """What `read` gives. A question interrupts it, and it starts again afterwards."""
+    async def read_message(self, read: Callable[[], Awaitable[str | None]]) -> str | None:
+        """Read the next message with `read`. A question interrupts it, and it then starts again."""
         while True:
-            async with self._turn:
-                reading = self._listening = asyncio.ensure_future(read())
+            async with self._stdin_lock:
+                reading = self._message_read = asyncio.ensure_future(read())
             try:
                 await asyncio.wait([reading])
             finally:
-                await self._stop_listening()
+                await self._interrupt_message_read()
             if not reading.cancelled():
                 return reading.result()
 
     async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
-        async with self._turn:
+        """Read one line. Return None if the input has ended."""
+        async with self._stdin_lock:
             return await self._read(prompt, hidden=hidden)
 
     async def choose(self, title: str, options: Sequence[Option]) -> str | None:
+        """List the options by number, and return the value of the one picked, or None."""
         rows = [f"{n:>3}. {o.label}  ({o.detail})" for n, o in enumerate(options, start=1)]
         output.notice("\n".join([f"{title}:", *rows]), None)
         values = {str(number): option.value for number, option in enumerate(options, start=1)}
@@ -82,6 +87,7 @@ class Console:
         raise NobodyToAsk("The input ended before one was picked. Name it with --resume ID.")
 
     async def approve(self, approval: Approval) -> Verdict:
+        """Ask about a Session's request. Ctrl+D refuses it; a pipe that ends is an error."""
         terminal = reader.is_terminal()
         keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
         question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
@@ -96,7 +102,7 @@ class Console:
 
         A script can only allow once or refuse: it does not see what it would be granting.
         """
-        async with self._turn:
+        async with self._stdin_lock:
             while (typed := await self._read(question)) is not None:
                 if not reader.is_terminal():
                     verdict = verdict_of(typed, may_be_message=self._in_session)
@@ -113,11 +119,14 @@ class Console:
         return None
 
     async def answer(self, question: Question | InputRequired) -> Mapping[str, Any] | None:
-        """Leaving a required field empty declines the whole question."""
+        """Ask for each field of a question, and return the values.
+
+        Leaving a required field empty declines the whole question, which returns None.
+        """
         content = {}
-        async with self._turn:
+        async with self._stdin_lock:
             for field in question.fields:
-                if (value := await self._field(field)) is not None:
+                if (value := await self._ask_field(field)) is not None:
                     content[field.name] = value
                 elif field.required:
                     return None
@@ -126,7 +135,7 @@ class Console:
                 return {} if is_yes(typed) else None
         return content or None
 
-    async def _field(self, field: FormField) -> Any:
+    async def _ask_field(self, field: FormField) -> Any:
         field = attrs.evolve(field, choices=_BOOLEAN) if field.type == "boolean" else field
         choices = [f"{n:>3}. {choice.label}" for n, choice in enumerate(field.choices, start=1)]
         if choices:
@@ -139,10 +148,10 @@ class Console:
         raise NobodyToAsk("The input has ended.")
 
     async def _read(self, prompt: str, *, hidden: bool = False) -> str | None:
-        await self._stop_listening()
+        await self._interrupt_message_read()
         reader.discard_typeahead()
-        if self._edited and not hidden:
-            return await self._edited(prompt)
+        if self._read_edited and not hidden:
+            return await self._read_edited(prompt)
         try:
             return await reader.read_line(prompt, hidden=hidden)
         except asyncio.CancelledError:
@@ -152,13 +161,14 @@ class Console:
                     output.notice("", None)
             raise
 
-    async def _stop_listening(self) -> None:
-        if self._listening is not None:
-            self._listening.cancel()
-            await asyncio.wait([self._listening])
+    async def _interrupt_message_read(self) -> None:
+        if self._message_read is not None:
+            self._message_read.cancel()
+            await asyncio.wait([self._message_read])
 
 
 def _value(field: FormField, typed: str) -> Any:
+    """Convert a typed line to the field's value, or raise BadInput."""
     if not field.choices:
         return typed_value(field, typed)
     if field.type == "array":
@@ -170,7 +180,7 @@ def _value(field: FormField, typed: str) -> Any:
 
 
 def _chosen(field: FormField, typed: str) -> str:
-    """A choice is named by its number, its value or its label."""
+    """Return the value of the choice that is named by its number, its value or its label."""
     names = {str(number): choice.value for number, choice in enumerate(field.choices, start=1)}
     for choice in field.choices:
         names = {choice.value.lower(): choice.value, choice.label.lower(): choice.value} | names

@@ -15,6 +15,7 @@ async def doctor(client: Client, args: argparse.Namespace) -> int:
 
 
 def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
+    """Print a doctor's findings, and return 1 if any failed."""
     healthy = all(finding.ok for finding in findings)
     if as_json:
         output.document({"ok": healthy, "checks": [to_json(finding) for finding in findings]})
@@ -26,6 +27,7 @@ def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
 
 
 async def completion(client: Client, args: argparse.Namespace) -> int:
+    """Print a shell's completion script, made from the parser."""
     import shtab
 
     from linx.frontends.cli import parser
@@ -49,7 +51,7 @@ async def completion(client: Client, args: argparse.Namespace) -> int:
 
 
 def _arguments(grammar: argparse.ArgumentParser) -> Iterator[argparse.Action]:
-    """Those of every command, at any depth."""
+    """Yield the arguments of every command, at any depth."""
     for argument in grammar._actions:
         yield argument
         for command in argument.choices.values() if isinstance(argument.choices, dict) else ():

@@ -18,7 +18,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from linx.frontends.cli import output, reader
-from linx.frontends.text import harmless
+from linx.frontends.text import escape_controls
 from linx.presentation.commands import COMMANDS
 
 # How much of a line that is still arriving is shown above the prompt.
@@ -26,6 +26,8 @@ _PREVIEW = 500
 
 
 class LineEditor:
+    """A prompt with history, completion and editing keys, on prompt_toolkit."""
+
     def __init__(self) -> None:
         self._draft = ""
         self._screen = Vt100_Output.from_pty(sys.stderr)
@@ -35,7 +37,7 @@ class LineEditor:
         self._messages.completer = WordCompleter([f"/{c.name}" for c in COMMANDS], sentence=True)
 
     async def read(self) -> str | None:
-        """The next message, or None at Ctrl+D. Cancelling this keeps the draft for next time."""
+        """Read the next message, or None at Ctrl+D. Cancelling this keeps the draft."""
         draft, self._draft = self._draft, ""
         try:
             return await _edit(self._messages, "> ", draft)
@@ -44,7 +46,10 @@ class LineEditor:
             raise
 
     async def ask(self, question: str) -> str | None:
-        """Keys from before the question do not answer it. They are kept for the next message."""
+        """Read the answer to a question, or None at Ctrl+D.
+
+        Keys from before the question do not answer it. They are kept for the next message.
+        """
         prompt = self._prompt()
         early = get_typeahead(prompt.input)
         try:
@@ -82,7 +87,7 @@ class LineEditor:
 
 
 def _interrupt(event: KeyPressEvent) -> None:
-    """Ctrl+C clears a draft. With none, it means what it means outside the editor."""
+    """Handle Ctrl+C: clear the draft, or with none raise SIGINT as outside the editor."""
     if event.current_buffer.text:
         event.current_buffer.reset(append_to_history=True)
     else:
@@ -90,11 +95,12 @@ def _interrupt(event: KeyPressEvent) -> None:
 
 
 async def _edit(prompt: PromptSession[str], label: str, draft: str) -> str | None:
+    """Show the prompt until a line is entered, then leave that line in the scrollback."""
     output.notice("", None, end="")
-    with _Above(prompt.app, sys.stderr).redirected() as above:
+    with _OutputAbovePrompt(prompt.app, sys.stderr).redirected() as above:
         try:
             typed = await prompt.prompt_async(
-                lambda: ANSI(above.preview + harmless(label)),
+                lambda: ANSI(above.preview + escape_controls(label)),
                 default=draft,
                 handle_sigint=False,
                 set_exception_handler=False,
@@ -105,7 +111,7 @@ async def _edit(prompt: PromptSession[str], label: str, draft: str) -> str | Non
     return typed
 
 
-class _Above(io.TextIOBase):
+class _OutputAbovePrompt(io.TextIOBase):
     """Stands in for the terminal while a prompt is open, and keeps all output above that."""
 
     def __init__(self, app: Application[str], terminal: TextIO) -> None:
@@ -117,7 +123,7 @@ class _Above(io.TextIOBase):
         return self._unfinished[-_PREVIEW:] + "\n" if self._unfinished else ""
 
     @contextlib.contextmanager
-    def redirected(self) -> Iterator["_Above"]:
+    def redirected(self) -> Iterator["_OutputAbovePrompt"]:
         piped = not sys.stdout.isatty()
         try:
             with (

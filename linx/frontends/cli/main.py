@@ -1,4 +1,4 @@
-"""The `linx` and `helloloop` commands. Until the arguments are parsed, little is imported."""
+"""The entry points of `linx` and `helloloop`. Little is imported until the arguments are parsed."""
 
 import sys
 
@@ -12,6 +12,7 @@ def helloloop() -> int:
 
 
 def _command(program: str) -> int:
+    """Parse the command line, run the command, and return its exit code."""
     import gc
     import io
     import os

@@ -17,7 +17,7 @@ from linx.ports.session import SessionOptions
 from linx.protocols.codec import to_json
 
 # How long a prompt waits for the first byte of a pipe, which a caller may have merely left open.
-PIPE_PATIENCE = 1.0
+_PIPE_TIMEOUT = 1.0
 
 
 async def one_turn(
@@ -29,6 +29,10 @@ async def one_turn(
     schema: str | None = None,
     as_json: bool,
 ) -> int:
+    """Send one prompt, print the reply, and return the exit code.
+
+    On a failure, the error says where the message was kept.
+    """
     text = await _with_piped_input(words)
     if not (text.strip() or files):
         raise BadInput("There is nothing to send. Give a prompt, or pipe some text in.")
@@ -37,7 +41,7 @@ async def one_turn(
         chosen = await options()
         async with client.sessions.open(chosen) as session:
             known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
-            session.subscribe(_as_json if as_json else printer)
+            session.subscribe(_print_json if as_json else printer)
             turn = await session.prompt(text, files=files, schema=schema)
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
@@ -47,13 +51,13 @@ async def one_turn(
         else:
             await _keep_unsent(client, text, error)
             if as_json and isinstance(error, LinxError):
-                _as_json(ErrorOccurred.of(error))
+                _print_json(ErrorOccurred.of(error))
         raise
-    return _outcome(turn, session)
+    return _exit_code(turn, session)
 
 
-def unanswered(refusals: Sequence[Refusal]) -> NobodyToAsk | None:
-    """The error for requests that were refused only because nobody was there."""
+def unanswered_error(refusals: Sequence[Refusal]) -> NobodyToAsk | None:
+    """Return the error for requests that were refused only because nobody was there, if any."""
     missed = [refusal for refusal in refusals if refusal.by is Decider.NOBODY]
     if not missed:
         return None
@@ -64,8 +68,9 @@ def unanswered(refusals: Sequence[Refusal]) -> NobodyToAsk | None:
     return NobodyToAsk(f"Refused, as nobody was there to answer: {subjects}\n{remedy}")
 
 
-def _outcome(turn: Turn, session: Session) -> int:
-    if error := unanswered(turn.refusals):
+def _exit_code(turn: Turn, session: Session) -> int:
+    """Return 0, or raise if the turn was cut short or a request found nobody to answer it."""
+    if error := unanswered_error(turn.refusals):
         raise error
     if turn.reason.cut_short:
         raise CutShort(turn.reason, turn.text)
@@ -74,11 +79,12 @@ def _outcome(turn: Turn, session: Session) -> int:
     return 0
 
 
-def _as_json(event: Event) -> None:
+def _print_json(event: Event) -> None:
     output.event_line(to_json(event))
 
 
 async def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
+    """Save a message that reached no Thread, and note on the error where it is."""
     if not text.strip():
         return
     try:
@@ -89,11 +95,12 @@ async def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
 
 
 async def _with_piped_input(words: Sequence[str]) -> str:
+    """Join the prompt's words with whatever is piped in."""
     prompt, piped = " ".join(word for word in words if word != "-"), ""
     if "-" in words or (not prompt and not reader.is_terminal()):
         piped = await reader.read_all()
     elif not reader.is_terminal():
-        if await reader.has_input(PIPE_PATIENCE):
+        if await reader.has_input(_PIPE_TIMEOUT):
             piped = await reader.read_all()
         else:
             output.notice(

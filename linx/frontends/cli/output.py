@@ -1,4 +1,4 @@
-"""stdout carries the result. Progress, notices and errors go to stderr."""
+"""Printing. stdout carries the result; progress, notices and errors go to stderr."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import time
 from typing import TextIO
 
 from linx.domain.errors import StorageError
-from linx.frontends.text import harmless
+from linx.frontends.text import escape_controls
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _ERASE_LINE = "\r\x1b[K"
@@ -17,7 +17,7 @@ _LOG_PROGRESS_SECONDS = 10
 _next_logged: dict[str, float] = {}
 
 
-class _Screen:
+class _LastLine:
     """What is on the terminal's last line, so that a notice never lands in the middle of text."""
 
     mid_line = False
@@ -25,16 +25,17 @@ class _Screen:
 
 
 def styled(text: str, style: str | None, stream: TextIO) -> str:
+    """Colour the text, if the stream is a terminal that wants colour."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not stream.isatty()
     return text if plain or not style else f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
 
 
 def write(text: str, style: str | None = None) -> None:
-    """Part of the result: exact in a pipe, harmless on a terminal."""
+    """Write part of the result to stdout: exact in a pipe, with controls escaped on a terminal."""
     if text and sys.stdout.isatty():
         _clear_progress()
-        _Screen.mid_line = not text.endswith("\n")
-        text = styled(harmless(text), style, sys.stdout)
+        _LastLine.mid_line = not text.endswith("\n")
+        text = styled(escape_controls(text), style, sys.stdout)
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
@@ -54,19 +55,21 @@ def line(text: str = "", style: str | None = None) -> None:
 
 
 def document(data: object) -> None:
-    """The one JSON document that answers a query."""
+    """Print the one JSON document that answers a query."""
     _json(data, indent=2)
 
 
 def event_line(data: object) -> None:
+    """Print JSON on one line."""
     _json(data, indent=None)
 
 
 def notice(text: str, style: str | None = "dim", *, end: str = "\n") -> None:
+    """Print a message on stderr, never in the middle of a line of the result."""
     _clear_progress()
-    start = "\n" if _Screen.mid_line and sys.stderr.isatty() else ""
-    _Screen.mid_line = False
-    sys.stderr.write(start + styled(harmless(text), style, sys.stderr) + end)
+    start = "\n" if _LastLine.mid_line and sys.stderr.isatty() else ""
+    _LastLine.mid_line = False
+    sys.stderr.write(start + styled(escape_controls(text), style, sys.stderr) + end)
     sys.stderr.flush()
 
 
@@ -88,13 +91,13 @@ def progress(text: str) -> None:
         return
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     notice(text[: width - 1], end="")
-    _Screen.progress = True
+    _LastLine.progress = True
     return
 
 
 def _clear_progress() -> None:
-    if _Screen.progress:
-        _Screen.progress = False
+    if _LastLine.progress:
+        _LastLine.progress = False
         sys.stderr.write(_ERASE_LINE)
         sys.stderr.flush()
 

@@ -1,4 +1,4 @@
-"""The command line's grammar. A command builds only its own part of it."""
+"""Parsing the command line. Only the parser of the command that was typed is built."""
 
 import argparse
 import re
@@ -62,7 +62,7 @@ _INSTEAD = {
 
 
 class Parser(argparse.ArgumentParser):
-    """Every level takes `--debug`, and a mistake is one line, not the whole usage."""
+    """A parser that takes `--debug` at every level, and reports a mistake in one line."""
 
     def __init__(self, *args: "Any", **settings: "Any") -> None:
         settings |= {"allow_abbrev": False, "conflict_handler": "resolve"}
@@ -72,19 +72,20 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> "NoReturn":
-        from linx.frontends.text import harmless
+        from linx.frontends.text import escape_controls
 
-        self.exit(2, harmless(f"linx: {message.rstrip('.')}. See `{self.prog} --help`.\n"))
+        self.exit(2, escape_controls(f"linx: {message.rstrip('.')}. See `{self.prog} --help`.\n"))
 
 
 def parser() -> argparse.ArgumentParser:
-    """The whole grammar, for the man pages, completion and the reference."""
+    """Build the parser of every command, for the man pages, completion and the reference."""
     root = _root()
     _add_commands(root, _GROUPS)
     return root
 
 
 def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
+    """Parse a command line. The result's `run` names the handler, as "module:function"."""
     _refuse_undecodable(argv, program)
     debug = list(argv[:1]) == ["--debug"]
     first, *rest = argv[debug:] or [""]
@@ -119,6 +120,7 @@ def _root() -> Parser:
 
 
 def _list_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
+    """Add the commands' names and summaries, without their arguments."""
     commands = root.add_subparsers(title="commands", metavar="COMMAND", prog="linx")
     for group in groups:
         for name, about in _GROUPS[group].items():
@@ -127,6 +129,7 @@ def _list_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
 
 
 def _add_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
+    """Add the commands with their arguments."""
     commands = _list_commands(root, groups)
     for describe in groups:
         describe(commands)
@@ -134,7 +137,7 @@ def _add_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
 
 
 def _split(argv: list[str]) -> tuple[list[str], list[str]]:
-    """The words for linx, and those after `--` that are for an agent."""
+    """Split the words for linx from those after `--`, which are for an agent."""
     cut = argv.index("--") if "--" in argv else len(argv)
     return argv[:cut], argv[cut + 1 :]
 
@@ -151,6 +154,7 @@ def _parse_command(command: argparse.ArgumentParser, argv: list[str]) -> argpars
 
 
 def _parse_session(argv: list[str]) -> argparse.Namespace:
+    """Parse a command line that has no command, and so opens a Session."""
     own, agent_args = _split(argv)
     root = _root()
     if {"-h", "--help"} & set(own):

@@ -36,7 +36,7 @@ def stdin_is_a_pipeline() -> bool:
 
 
 def _writes_to_our_stdin(pid: int) -> bool:
-    """Raise OSError if the process's open files cannot be seen."""
+    """Whether a process has our stdin open for writing. Raise OSError if that is hidden."""
     ours = os.readlink("/proc/self/fd/0")
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):  # It was closed just now.

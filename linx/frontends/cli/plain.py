@@ -19,7 +19,7 @@ from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import Console, verdict_of
-from linx.frontends.cli.one_turn import unanswered
+from linx.frontends.cli.one_turn import unanswered_error
 from linx.frontends.cli.printer import Printer
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.ports.session import SessionOptions
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 
-async def converse(
+async def run_plain(
     client: Client,
     options: SessionOptions,
     *,
@@ -38,6 +38,7 @@ async def converse(
     files: Sequence[Attachment] = (),
     pick_resume: bool = False,
 ) -> int:
+    """Run a Conversation line by line until it ends, and return the exit code."""
     editor = _editor()
     console = Console(editor.ask if editor else None, in_session=True)
     if pick_resume:
@@ -46,7 +47,7 @@ async def converse(
             return 0
     options = attrs.evolve(options, on_approval=console.approve, on_question=console.answer)
     conversation = client.conversation(options, console)
-    lines = _Lines(conversation, console, editor, files)
+    lines = _LineLoop(conversation, console, editor, files)
     try:
         async with conversation:
             if reader.is_terminal() and not prompt:
@@ -64,12 +65,16 @@ async def converse(
 
 
 def _require_agent(client: Client, conversation: Conversation) -> None:
-    """A missing agent is a failure even if nothing is sent. A message is saved before it is."""
+    """Raise if the backend is not installed, even if nothing was sent.
+
+    Call it after the first message is submitted, so that the message is saved.
+    """
     if (backend := conversation.session.record.backend) != BUILT_IN:
         client.backends.require(backend)
 
 
 def _editor() -> "LineEditor | None":
+    """Return a line editor, if the terminal can show one."""
     if not (reader.is_terminal() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         return None
     from linx.frontends.cli.line_editor import LineEditor
@@ -77,7 +82,9 @@ def _editor() -> "LineEditor | None":
     return LineEditor()
 
 
-class _Lines:
+class _LineLoop:
+    """Submits each line of stdin to the Conversation, and prints its events."""
+
     def __init__(
         self,
         conversation: Conversation,
@@ -89,21 +96,24 @@ class _Lines:
         self._editor, self._files = editor, files
         self._queued: list[str] = []
         self._printer = Printer(announce=conversation.options.agent.tools)
-        self._waiting: list[str] = []
+        self._proposed_ids: list[str] = []
         self._stopping: asyncio.Task[None] | None = None
         self._progress: Callable[[Event], None] | None = None
         self._code = 0
-        conversation.subscribe(self._show)
+        conversation.subscribe(self._on_event)
 
     async def run(self, prompt: str) -> int:
-        """On a terminal the person has seen each failure, so only a script is told of one."""
+        """Submit the prompt and then each line, and return the exit code.
+
+        On a terminal the person has seen each failure, so only a script is told of one.
+        """
         conversation = self._conversation
         await self._submit(prompt)
         if reader.is_terminal():
             await self._on_terminal()
             code = 0
         else:
-            while await self._goes_on() and (line := await self._next_line()) is not None:
+            while await self._ready_for_next() and (line := await self._next_line()) is not None:
                 await self._submit(line)
             await conversation.settled()
             failure = conversation.failure
@@ -113,7 +123,7 @@ class _Lines:
         return code
 
     def interrupt(self) -> bool:
-        """Ctrl+C stops the turn. With none to stop, or a second time, it ends the Session."""
+        """Stop the turn at Ctrl+C. With none to stop, or a second time, return False to exit."""
         stopping = self._stopping and not self._stopping.done()
         if stopping or self._conversation.ending or not self._conversation.busy:
             return False
@@ -127,52 +137,58 @@ class _Lines:
             conversation.warm_up()
         commands: asyncio.Queue[str] = asyncio.Queue()
         self._console.on_command = commands.put_nowait
-        await _unless(self._take_commands(commands), self._take_lines())
+        await _run_until(self._run_commands(commands), self._read_lines())
 
-    async def _take_lines(self) -> None:
+    async def _read_lines(self) -> None:
         conversation = self._conversation
         while not (conversation.ending or conversation.ended.is_set()):
-            line = await _unless(conversation.ended.wait(), self._console.listen(self._typed))
-            await self._take("/exit" if line is None else line)
+            line = await _run_until(
+                conversation.ended.wait(), self._console.read_message(self._read_typed)
+            )
+            await self._on_line("/exit" if line is None else line)
         await conversation.ended.wait()
 
-    async def _take_commands(self, commands: asyncio.Queue[str]) -> None:
-        """Those typed at a request run apart from it, as `/rewind` must be able to cancel it."""
-        while True:
-            await self._take(await commands.get())
+    async def _run_commands(self, commands: asyncio.Queue[str]) -> None:
+        """Run the slash commands that are typed at a request.
 
-    async def _typed(self) -> str | None:
+        They run apart from it, as `/rewind` must be able to cancel it.
+        """
+        while True:
+            await self._on_line(await commands.get())
+
+    async def _read_typed(self) -> str | None:
         if self._editor is None:
             return await reader.read_line()
         if self._conversation.busy:
-            await _unless(self._conversation.idle(), self._editor.first_key())
+            await _run_until(self._conversation.idle(), self._editor.first_key())
         return await self._editor.read()
 
-    async def _take(self, line: str) -> None:
-        """A message, a command, a steer, or an answer within the Secretary's countdown."""
+    async def _on_line(self, line: str) -> None:
+        """Handle a message, a command, a steer, or an answer in the Secretary's countdown."""
         conversation, queued = self._conversation, len(self._conversation.queues)
-        if self._waiting and (verdict := verdict_of(line, may_be_message=True)):
-            await conversation.session.decide(self._waiting[0], verdict)
+        if self._proposed_ids and (verdict := verdict_of(line, may_be_message=True)):
+            await conversation.session.decide(self._proposed_ids[0], verdict)
             return
         await self._submit(line)
         if len(conversation.queues) > queued:
             self._queued.append(conversation.queues.steers[-1])
             output.notice("Queued: it is sent when this turn ends.")
 
-    async def _goes_on(self) -> bool:
+    async def _ready_for_next(self) -> bool:
+        """Wait until the agent is idle, and return whether the Conversation is still open."""
         conversation = self._conversation
         await (conversation.ended.wait() if conversation.ending else conversation.idle())
         return not self._conversation.ended.is_set()
 
     async def _next_line(self) -> str | None:
-        return await self._console.listen(reader.read_line)
+        return await self._console.read_message(reader.read_line)
 
     async def _submit(self, text: str) -> None:
         if text.strip():
             files, self._files = ((), self._files) if text[0] == "/" else (self._files, ())
             await self._conversation.submit(text, files=files)
 
-    def _show(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         self._printer(event)
         match event:
             case CommandOutput(text):
@@ -183,17 +199,17 @@ class _Lines:
             case events.ErrorOccurred():
                 output.error(event.message)
             case events.SecretaryProposed(proposal="accept" | "decline" | "cancel"):
-                self._waiting.append(event.request_id)
+                self._proposed_ids.append(event.request_id)
                 if reader.is_terminal():
                     output.notice("Type y or n, then Enter, to decide it yourself.")
-            case events.ApprovalDecided() if event.approval_id in self._waiting:
-                self._waiting.remove(event.approval_id)
+            case events.ApprovalDecided() if event.approval_id in self._proposed_ids:
+                self._proposed_ids.remove(event.approval_id)
             case events.TurnEnded():
                 self._turn_ended(event)
             case _ if self._conversation.has_workers:
-                self._show_workers(event)
+                self._on_run_event(event)
 
-    def _show_workers(self, event: Event) -> None:
+    def _on_run_event(self, event: Event) -> None:
         from linx.domain.delivery.events import RunEnded, WorkerEvent
         from linx.domain.delivery.result import Ending
         from linx.frontends.cli.loop.progress import WORK_LEFT, Progress
@@ -208,7 +224,7 @@ class _Lines:
                 self._code = WORK_LEFT
 
     def _turn_ended(self, ended: events.TurnEnded) -> None:
-        if error := unanswered(ended.refusals):
+        if error := unanswered_error(ended.refusals):
             self._code = exit_code(error)
             output.error(str(error))
         if ended.reason is events.EndReason.CANCELLED:
@@ -217,8 +233,8 @@ class _Lines:
             output.notice("The waiting messages are paused. See /queue.")
 
 
-async def _unless(over: Awaitable[object], work: Awaitable[_Result]) -> _Result | None:
-    """What `work` gives, or None if `over` comes first."""
+async def _run_until(over: Awaitable[object], work: Awaitable[_Result]) -> _Result | None:
+    """Return the result of `work`, or cancel it and return None if `over` ends first."""
     working = asyncio.ensure_future(work)
     tasks: list[asyncio.Future[Any]] = [working, asyncio.ensure_future(over)]
     try:

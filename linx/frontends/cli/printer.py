@@ -23,7 +23,7 @@ _DECIDERS = {
 
 
 class Printer:
-    """`announce` adds the line that names the agent, the model and who pays."""
+    """Prints each event. `announce` adds the line that names the agent, the model and who pays."""
 
     def __init__(self, *, announce: bool) -> None:
         self._announce = announce
@@ -50,13 +50,13 @@ class Printer:
                     "\n".join(f"{_MARKS.get(e.status, '[ ]')} {e.content}" for e in entries)
                 )
             case ToolUse():
-                self._tool(event)
+                self._print_tool(event)
             case events.SessionNote():
-                _note(event)
+                _print_note(event)
             case _:
-                _approval(event)
+                _print_approval(event)
 
-    def _tool(self, tool: ToolUse) -> None:
+    def _print_tool(self, tool: ToolUse) -> None:
         title = title_of(tool.title or tool.name, 160)
         if self._titles.get(tool.id) != title:
             output.notice(f"• {title}")
@@ -66,7 +66,7 @@ class Printer:
 
 
 def show_request(request: Request) -> None:
-    """All of it: nothing is approved unseen."""
+    """Print the whole of a request, so that nothing is approved unseen."""
     output.notice(f"Approval needed ({request.kind}): {request.subject}", "yellow")
     if request.caption:
         output.notice(f"  {request.caption}", None)
@@ -79,14 +79,14 @@ def show_request(request: Request) -> None:
         output.notice(f"  {name}: {value}", None)
 
 
-def _note(note: events.SessionNote) -> None:
+def _print_note(note: events.SessionNote) -> None:
     if note.level is NoteLevel.PROGRESS:
         output.progress(note.message)
     else:
         output.notice(note.message, "yellow" if note.level is NoteLevel.WARNING else "dim")
 
 
-def _approval(event: Event) -> None:
+def _print_approval(event: Event) -> None:
     match event:
         case events.ApprovalRequired():
             show_request(event.request)

@@ -1,4 +1,4 @@
-"""stdin, read without blocking the event loop and without taking more than is asked for."""
+"""Reading stdin without blocking the event loop, and without consuming more than is asked for."""
 
 import asyncio
 import contextlib
@@ -20,13 +20,13 @@ def is_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-async def has_input(patience: float) -> bool:
-    """Whether a byte, or the end of the input, comes within `patience` seconds.
+async def has_input(timeout: float) -> bool:
+    """Whether a byte, or the end of the input, comes within `timeout` seconds.
 
     The command before linx in a shell pipeline is waited for, however long it takes.
     """
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(_readable(), patience)
+        await asyncio.wait_for(_readable(), timeout)
         return True
     if is_terminal():
         return False
@@ -43,7 +43,7 @@ async def has_input(patience: float) -> bool:
 async def read_line(
     prompt: str = "", *, hidden: bool = False, exact: bool = False, limit: int = INPUT_LIMIT
 ) -> str | None:
-    """The next line without its ending, or None when the input has ended.
+    """Return the next line without its ending, or None when the input has ended.
 
     A stray byte that is not UTF-8 is replaced, but refused in an `exact` line or a `hidden` one.
     """
@@ -55,19 +55,19 @@ async def read_line(
         while (end := _buffer.find(b"\n", searched)) < 0:
             searched = len(_buffer)
             if not await _fill(limit):
-                return _take(len(_buffer), exact=exact) or None
-    return _take(end + 1, exact=exact).removesuffix("\n").removesuffix("\r")
+                return _pop_text(len(_buffer), exact=exact) or None
+    return _pop_text(end + 1, exact=exact).removesuffix("\n").removesuffix("\r")
 
 
 async def read_all() -> str:
-    """The rest of the input. A stray byte that is not UTF-8 is replaced."""
+    """Return the rest of the input. A stray byte that is not UTF-8 is replaced."""
     while await _fill(INPUT_LIMIT):
         pass
-    return _take(len(_buffer))
+    return _pop_text(len(_buffer))
 
 
 def discard_typeahead() -> None:
-    """So that a key typed before a question was shown does not answer it."""
+    """Drop the keys typed so far, so that they do not answer a question not yet shown."""
     if is_terminal():
         import termios
 
@@ -75,7 +75,8 @@ def discard_typeahead() -> None:
         termios.tcflush(0, termios.TCIFLUSH)
 
 
-def _take(count: int, *, exact: bool = False) -> str:
+def _pop_text(count: int, *, exact: bool = False) -> str:
+    """Remove `count` bytes from the buffer, and decode them."""
     data = bytes(_buffer[:count])
     del _buffer[:count]
     try:
@@ -88,6 +89,7 @@ def _take(count: int, *, exact: bool = False) -> str:
 
 
 async def _fill(limit: int) -> bool:
+    """Read more into the buffer. Return False at the end of the input."""
     if sys.stdin is None:
         return False
     await _readable()
@@ -105,6 +107,7 @@ def _is_ready() -> bool:
 
 
 async def _readable() -> None:
+    """Wait until stdin can be read."""
     # A file is always ready, and the event loop refuses to watch one.
     if _is_ready():
         return await asyncio.sleep(0)

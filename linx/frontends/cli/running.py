@@ -25,10 +25,12 @@ _interrupt_handlers: list[Callable[[], bool]] = []
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command's handler with an open client, and return the exit code."""
     return asyncio.run(_until_signalled(args))
 
 
 def exit_code(error: BaseException) -> int:
+    """Return 3 for a missing or refused login, 2 for bad or missing input, and else 1."""
     refused = isinstance(error, AgentFailure) and error.failure_class is FailureClass.AUTH
     if refused or isinstance(error, NotSignedIn):
         return 3
@@ -37,7 +39,7 @@ def exit_code(error: BaseException) -> int:
 
 @contextlib.contextmanager
 def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
-    """Within the block, Ctrl+C ends the command only if `handler` returns False."""
+    """Let `handler` take Ctrl+C within the block. The command ends only if it returns False."""
     _interrupt_handlers.append(handler)
     try:
         yield
@@ -46,6 +48,7 @@ def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
 
 
 async def _until_signalled(args: argparse.Namespace) -> int:
+    """Run the command, and cancel it at SIGINT, SIGTERM or SIGHUP."""
     loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_client(args))
     received: list[int] = []
 
@@ -81,6 +84,7 @@ async def _with_client(args: argparse.Namespace) -> int:
 
 
 def _report(error: Exception, client: Client | None, *, debug: bool) -> None:
+    """Print the error with secrets masked, and log it unless it is the user's to correct."""
     mask = client.mask if client else str
     if debug:
         output.notice(mask("".join(traceback.format_exception(error)).rstrip()))

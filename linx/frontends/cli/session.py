@@ -1,4 +1,4 @@
-"""`linx [PROMPT]` and `linx --backend NAME`: which Session, and which front-end for it."""
+"""`linx [PROMPT]`, `linx --backend NAME` and `linx chat`: which Session, and which front-end."""
 
 import argparse
 import shlex
@@ -15,6 +15,7 @@ from linx.protocols.codec import to_json
 
 
 async def session(client: Client, args: argparse.Namespace) -> int:
+    """Open a Session with an agent: for one turn, on the full screen, or line by line."""
     if args.list_backends:
         return _list_backends(client, as_json=args.json)
     pick, prompt = args.resume == "", " ".join(args.prompt)
@@ -34,12 +35,14 @@ async def session(client: Client, args: argparse.Namespace) -> int:
 
         options = attrs.evolve(options, pickers=True)
         return await run(client, options, prompt=prompt or None, pick_resume=pick)
-    from linx.frontends.cli.plain import converse
+    from linx.frontends.cli.plain import run_plain
 
-    return await converse(client, options, prompt=prompt, pick_resume=pick)
+    return await run_plain(client, options, prompt=prompt, pick_resume=pick)
 
 
 async def chat(client: Client, args: argparse.Namespace) -> int:
+    """Talk with a model that has no tools: for one turn, or line by line."""
+
     async def options() -> SessionOptions:
         latest = await client.sessions.latest(backend=BUILT_IN) if args.latest else None
         return SessionOptions(
@@ -57,10 +60,10 @@ async def chat(client: Client, args: argparse.Namespace) -> int:
         return await one_turn(
             client, options, args.prompt, files=args.file, schema=args.schema, as_json=args.json
         )
-    from linx.frontends.cli.plain import converse
+    from linx.frontends.cli.plain import run_plain
 
     files = [client.attachment(file) for file in args.file]
-    return await converse(client, attrs.evolve(await options(), interactive=True), files=files)
+    return await run_plain(client, attrs.evolve(await options(), interactive=True), files=files)
 
 
 async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
@@ -83,7 +86,10 @@ async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
 
 
 def _refuse_own_command(prompt: str) -> None:
-    """One turn has no dispatcher, and the agent would take `/rewind` for a message."""
+    """Raise BadInput if the prompt is one of linx's slash commands.
+
+    One turn has no dispatcher, and the agent would take `/rewind` for a message.
+    """
     from linx.presentation.commands import find_command, split_command
 
     command = find_command((split_command(prompt) or ("", ""))[0])

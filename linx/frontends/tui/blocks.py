@@ -15,13 +15,15 @@ _TABLE_RULE = re.compile(r" *\|?[ :]*-[-| :]*\|[-| :]*\s*")
 
 @attrs.frozen
 class Block:
-    """A `continued` block is more of the code, table or paragraph above it."""
+    """A piece of Markdown. A `continued` one is more of the code, table or paragraph above it."""
 
     source: str
     continued: bool = False
 
 
 class Splitter:
+    """Cuts a stream of Markdown into Blocks."""
+
     def __init__(self) -> None:
         self._source = ""
         self._line = ""
@@ -40,19 +42,20 @@ class Splitter:
         finished: list[Block] = []
         *lines, last = (self._line + text).split("\n")
         for line in lines:
-            self._take(self._shortened(line, finished), finished)
+            self._add_line(self._shortened(line, finished), finished)
         self._line = self._shortened(last, finished)
         return finished
 
     def _shortened(self, line: str, finished: list[Block]) -> str:
+        """Add the start of an overlong line in pieces, and return the rest."""
         start = 0
         while len(line) - start > _TOO_LONG:
             end = line.rfind(" ", start + _LONG, start + _TOO_LONG) + 1 or start + _TOO_LONG
-            self._take(line[start:end], finished)
+            self._add_line(line[start:end], finished)
             start = end
         return line[start:]
 
-    def _take(self, line: str, finished: list[Block]) -> None:
+    def _add_line(self, line: str, finished: list[Block]) -> None:
         at_margin = bool(line[:1].strip())
         size = len(self._source)
         if self._fence:
@@ -80,6 +83,7 @@ class Splitter:
                 self._finish(finished, "\n".join([*head, ""]) * in_table, continued=True)
 
     def _finish(self, finished: list[Block], carried: str, *, continued: bool) -> None:
+        """End the current block, and start the next with `carried`: a fence or a table's head."""
         if self._source.strip():
             finished.append(Block(self._source, self._continued))
             self._continued = continued
@@ -87,5 +91,6 @@ class Splitter:
 
 
 def split(text: str) -> list[Block]:
+    """Cut a complete text into Blocks."""
     splitter = Splitter()
     return [*splitter.feed(text + "\n"), splitter.tail]

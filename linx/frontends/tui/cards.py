@@ -12,7 +12,7 @@ from linx.domain.events import ApprovalRequired, Event, InputRequired, Secretary
 from linx.frontends.tui.code import DiffView, highlight
 from linx.frontends.tui.figures import clock, seconds_until
 from linx.frontends.tui.forms import Form
-from linx.frontends.tui.items import arguments_of, within
+from linx.frontends.tui.items import arguments_of, relative_to
 from linx.frontends.tui.rows import BLANK, Row, boxed, bullet, hang, legend, wrap
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Translator
@@ -31,7 +31,7 @@ _VERDICTS = {
 
 
 class Card:
-    """`source` names the Task that asks, where several may."""
+    """One request or question. `source` names the Task that asks, where several may."""
 
     def __init__(self, event: ApprovalRequired | InputRequired, folder: str, source: str) -> None:
         self.event, self.folder, self.source = event, folder, source
@@ -46,13 +46,18 @@ class Card:
 
 
 class CardHost(Protocol):
+    """What cards and dialogs need of the terminal."""
+
     def bell(self) -> None: ...
 
     def redraw(self, after: float = ...) -> None: ...
 
 
 class Cards:
-    """`decide` also gets the wider rules that the person chose, if `widens` offers them."""
+    """The queue of cards. The first is drawn, and its keys call `decide` or `answer`.
+
+    `decide` also gets the wider rules that the person chose, if `widens` offers them.
+    """
 
     def __init__(
         self,
@@ -74,6 +79,7 @@ class Cards:
         return bool(self._cards)
 
     def take(self, event: Event, folder: str, source: str = "") -> None:
+        """Add, update or remove the card that the event is about."""
         match event:
             case ApprovalRequired(approval_id=request_id) | InputRequired(question_id=request_id):
                 self._cards[request_id] = Card(event, folder, source)
@@ -84,21 +90,21 @@ class Cards:
                 self._cards.pop(gone, None)
 
     def _ring(self, request_id: str) -> None:
-        """Not for a request that was settled as soon as it came, as in the replay of a run."""
+        """Ring the bell, unless the request was settled at once, as in the replay of a run."""
         if request_id in self._cards:
             self._host.bell()
 
     @property
-    def listening(self) -> bool:
+    def takes_keys(self) -> bool:
         """Whether the next key would go to a card."""
-        return bool(self._cards) and self._deaf_for(next(iter(self._cards.values()))) <= 0
+        return bool(self._cards) and self._ignores_keys_for(next(iter(self._cards.values()))) <= 0
 
     @property
     def has_form(self) -> bool:
         return bool(self._cards) and next(iter(self._cards.values())).form is not None
 
     def typed(self, *, finished: bool = False) -> None:
-        """A key went to the editor. After one that `finished` a message, no more are on the way."""
+        """Note that a key went to the editor. None follow one that `finished` a message."""
         self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
 
     @property
@@ -107,22 +113,24 @@ class Cards:
         return self._typed_at + _NOT_TYPING - time.monotonic()
 
     def cover(self) -> None:
-        """Something else is drawn in the cards' place, so each must come into sight anew."""
+        """Note that something is drawn in the cards' place, so each must come into sight anew."""
         for card in self._cards.values():
             card.shown_at = math.inf
 
-    def _deaf_for(self, card: Card) -> float:
+    def _ignores_keys_for(self, card: Card) -> float:
+        """Return for how many more seconds the card ignores keys."""
         in_sight = _NOT_TYPING if self.drafting else _IN_SIGHT
         return max(card.shown_at + in_sight - time.monotonic(), self.typing_for)
 
     def key(self, key: str) -> bool:
+        """Give a key to the first card, and return whether it was used."""
         if not self._cards:
             return False
         request_id, card = next(iter(self._cards.items()))
         action = ACTIONS.get(key, "")
         if action in ("page_up", "page_down"):
             return self.scroll(self._page if action == "page_down" else -self._page)
-        if self._deaf_for(card) > 0:
+        if self._ignores_keys_for(card) > 0:
             return False
         if card.form:
             used = card.form.key(key)
@@ -142,17 +150,19 @@ class Cards:
 
     def paste(self, text: str) -> bool:
         card = next(iter(self._cards.values()), None)
-        return bool(card and card.form and self._deaf_for(card) <= 0 and card.form.paste(text))
+        return bool(
+            card and card.form and self._ignores_keys_for(card) <= 0 and card.form.paste(text)
+        )
 
     def scroll(self, rows: int) -> bool:
-        """Whether the card has more than it shows."""
+        """Scroll the first card. Return False if all of it is in sight."""
         if not self._cards or not self._page:
             return False
         next(iter(self._cards.values())).first_row += rows
         return True
 
     def _actions(self, card: Card) -> list[str]:
-        """Only a request that a rule can describe can be granted."""
+        """Return the card's actions. Only a request that a rule describes can be granted."""
         grantable = isinstance(card.event, ApprovalRequired) and card.event.rules
         lasting = ["allow_session", "allow_always"] if grantable else []
         return ["allow", "refuse", *lasting, *["widen"] * bool(self._wider(card))]
@@ -175,13 +185,14 @@ class Cards:
         else:
             title, body = words("card.question"), wrap([("plain", card.event.message)], inner)
         card.shown_at = min(card.shown_at, time.monotonic())
-        foot = [*self._clocks(card, inner), BLANK, *self._keys(card, inner, height)]
+        foot = [*self._countdown_rows(card, inner), BLANK, *self._key_rows(card, inner, height)]
         waiting = words("card.more", count=len(self._cards) - 1) if len(self._cards) > 1 else ""
         beside = "".join(f" · {part}" for part in (card.source, waiting) if part)
         body = self._window(card, body, max(height - 2 - len(foot), 2), inner)
         return boxed((("strong", title), ("dim", beside)), body + foot, width, "warn")
 
     def _window(self, card: Card, body: list[Row], room: int, width: int) -> list[Row]:
+        """Return the part of the body that fits, with a line that says which part it is."""
         self._page = room - 1 if len(body) > room else 0
         if not self._page:
             return body
@@ -189,7 +200,8 @@ class Cards:
         place = self._words("card.rows", first=first + 1, last=first + self._page, total=len(body))
         return [*body[first : first + self._page], wrap([("warn", place)], width)[0]]
 
-    def _clocks(self, card: Card, width: int) -> list[Row]:
+    def _countdown_rows(self, card: Card, width: int) -> list[Row]:
+        """Draw the Secretary's countdown and the time until the request expires."""
         rows: list[Row] = []
         if proposal := card.proposal:
             said = self._words("card.left_to_you")
@@ -206,7 +218,7 @@ class Cards:
             self._host.redraw(0.25)
         return [BLANK, *rows] if rows else []
 
-    def _keys(self, card: Card, width: int, height: int) -> list[Row]:
+    def _key_rows(self, card: Card, width: int, height: int) -> list[Row]:
         if card.form:
             rows = card.form.rows(width, max(height // 2, 2), self._words)
         else:
@@ -219,15 +231,15 @@ class Cards:
                 rows = wrap([("warn", said)], width)
             keys = [(LABELS[name], self._words(f"card.{said}")) for name, said in names.items()]
             rows += legend(keys, width)
-        if (deaf_for := self._deaf_for(card)) <= 0:
+        if (delay := self._ignores_keys_for(card)) <= 0:
             return rows
-        self._host.redraw(deaf_for)
+        self._host.redraw(delay)
         wait = wrap([("dim", self._words("card.typing") if self.drafting else "…")], width)
         return [wait[0], *[BLANK] * (len(rows) - 1)]
 
 
 def describe(request: Request, folder: str, width: int) -> list[Row]:
-    """All of the request. Nothing that it would do is ever cut."""
+    """Draw the whole of a request. Nothing that it would do is ever cut."""
     rows: list[Row] = []
     if request.command:
         command = wrap(highlight(request.command, "bash"), width - 2, words=False)
@@ -236,16 +248,16 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
         rows += wrap([("strong", request.title)], width)
     if request.caption:
         style = "warn" if request.deletes else "strong"
-        rows += wrap([(style, within(folder, request.caption))], width)
+        rows += wrap([(style, relative_to(folder, request.caption))], width)
     if request.arguments:
         rows += wrap(highlight(arguments_of(request.arguments), "json"), width, words=False)
     if request.url:
         rows += wrap([("link", request.url)], width, words=False)
-    changed = {within(folder, diff.path) for diff in request.diffs}
-    for path in (within(folder, path) for path in request.paths):
+    changed = {relative_to(folder, diff.path) for diff in request.diffs}
+    for path in (relative_to(folder, path) for path in request.paths):
         rows += [] if path in changed else wrap([("strong", path)], width, words=False)
     for change in map(DiffView, request.diffs):
-        rows += wrap([("strong", within(folder, change.path) + "  "), *change.counts], width)
+        rows += wrap([("strong", relative_to(folder, change.path) + "  "), *change.counts], width)
         rows += change.rows(width)
     if request.cwd and request.cwd != folder:
         rows += bullet(("dim", "in "), [("plain", request.cwd)], width)

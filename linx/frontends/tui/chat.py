@@ -25,41 +25,44 @@ _HINTS = {
 }
 
 
-class Chat:
+class ChatScreen:
+    """The View of a Conversation: the transcript, then cards, the editor and the status line."""
+
     def __init__(self, client: Client, terminal: Terminal) -> None:
         self._client, self._terminal = client, terminal
-        self.stage = stage = ConversationView(client, terminal)
-        self.dialogs = Dialogs(terminal, stage.cards)
-        self.composer = Composer(client, terminal, stage, self.dialogs)
-        self.outbox = InputQueue(client, stage, terminal)
+        self.view = view = ConversationView(client, terminal)
+        self.dialogs = Dialogs(terminal, view.cards)
+        self.composer = Composer(client, terminal, view, self.dialogs)
+        self.input_queue = InputQueue(client, view, terminal)
         self.interrupted = False
-        self._watching = False
+        self._showing_workers = False
         self._flash, self._flash_until = "", -math.inf
         self._busy_since: float | None = None
         self._foot_at = 0
 
     @property
     def _busy(self) -> bool:
-        return self.stage.conversation is not None and self.stage.conversation.busy
+        return self.view.conversation is not None and self.view.conversation.busy
 
     @property
     def _transcript(self) -> Transcript:
-        return self.stage.workers.transcript if self._watching else self.stage.feed.transcript
+        return self.view.workers.transcript if self._showing_workers else self.view.feed.transcript
 
     def key(self, key: str) -> None:
-        action, cards = ACTIONS.get(key, ""), self.stage.cards
+        """Give a key to the first part that wants it, from a dialog down to the editor."""
+        action, cards = ACTIONS.get(key, ""), self.view.cards
         flashed, self._flash = self._flashed, ""
         if action == "interrupt":
             return self._interrupt(again=flashed == _AGAIN)
         if action == "copy":
-            return self._copy(self.stage.feed.last_reply)
+            return self._copy(self.view.feed.last_reply)
         if dialog := self.dialogs.current:
             return dialog.key(key)
         if cards.key(key):
             return None
         if self.composer.completions.key(key):
             return cards.typed()
-        if self._watching and self.stage.workers.key(key):
+        if self._showing_workers and self.view.workers.key(key):
             return None
         if self._transcript.key(key) or self._act(action):
             return None
@@ -67,36 +70,39 @@ class Chat:
         return cards.typed()
 
     def _act(self, action: str) -> bool:
-        conversation, editor = self.stage.conversation, self.composer.editor
+        """Carry out an action of the screen as a whole. Return False if it is not one."""
+        conversation, editor = self.view.conversation, self.composer.editor
         match action:
             case "send" | "follow_up":
                 self._send(follow_up=action == "follow_up")
             case "take_back" if conversation:
                 editor.put_back(conversation.take_back() or "")
-                self.stage.cards.typed()
-            case "stop" if self._watching:
-                self._watching = False
+                self.view.cards.typed()
+            case "stop" if self._showing_workers:
+                self._showing_workers = False
             case "stop":
                 self._transcript.to_end()
-                self.outbox.stop()
+                self.input_queue.stop()
             case "end" if not editor.text:
                 self._terminal.close()
             case "search":
                 self.dialogs.show(Search(self._transcript))
             case "workers":
-                self._watching = self.stage.has_workers and not self._watching
-                self._tell("" if self.stage.has_workers else "No worker has run. See /symphony.")
+                self._showing_workers = self.view.has_workers and not self._showing_workers
+                self._show_flash(
+                    "" if self.view.has_workers else "No worker has run. See /symphony."
+                )
             case _:
                 return False
         return True
 
     def _send(self, *, follow_up: bool) -> None:
         if self.composer.continues_line():
-            return self.stage.cards.typed()
+            return self.view.cards.typed()
         if (text := self.composer.take()).strip():
-            self.outbox.add(text, follow_up=follow_up)
-            self.stage.cards.typed(finished=True)
-        self._watching = False
+            self.input_queue.add(text, follow_up=follow_up)
+            self.view.cards.typed(finished=True)
+        self._showing_workers = False
         return self._transcript.to_end()
 
     def _interrupt(self, *, again: bool) -> None:
@@ -106,16 +112,17 @@ class Chat:
         if dialog := self.dialogs.current:
             dialog.outcome.set_result(None)
         elif not self.composer.take():
-            self.outbox.stop()
-        return self._tell(_AGAIN)
+            self.input_queue.stop()
+        return self._show_flash(_AGAIN)
 
     def _copy(self, reply: str) -> None:
         if reply:
             self._terminal.copy(reply)
-            self.stage.attempt(self._client.desk.copy(reply))
-        self._tell("Copied." if reply else "There is no reply to copy yet.")
+            self.view.run_in_background(self._client.desk.copy(reply))
+        self._show_flash("Copied." if reply else "There is no reply to copy yet.")
 
-    def _tell(self, text: str) -> None:
+    def _show_flash(self, text: str) -> None:
+        """Show a text in place of the status line for a few seconds."""
         self._flash, self._flash_until = text, time.monotonic() + _FLASH_SECONDS
 
     @property
@@ -125,78 +132,80 @@ class Chat:
     def paste(self, text: str) -> None:
         if dialog := self.dialogs.current:
             dialog.paste(text)
-        elif not self.stage.cards.paste(text):
+        elif not self.view.cards.paste(text):
             self.composer.paste(text)
-            self.stage.cards.typed()
+            self.view.cards.typed()
 
     def scroll(self, rows: int, at: int) -> None:
-        if not (at >= self._foot_at and self.stage.cards.scroll(rows)):
+        if not (at >= self._foot_at and self.view.cards.scroll(rows)):
             self._transcript.scroll(rows)
 
     def click(self, at: int) -> None:
         if at < self._foot_at:
-            (self.stage.workers.click if self._watching else self._transcript.toggle_at)(at)
+            (self.view.workers.click if self._showing_workers else self._transcript.toggle_at)(at)
 
     def rows(self, width: int, height: int) -> list[Row]:
-        self.stage.cards.drafting = bool(self.composer.editor.text)
+        self.view.cards.drafting = bool(self.composer.editor.text)
         if dialog := self.dialogs.current:
-            self.stage.cards.cover()
-            foot = [BLANK, *dialog.rows(width, height - 2), self._status(width)]
+            self.view.cards.cover()
+            foot = [BLANK, *dialog.rows(width, height - 2), self._status_row(width)]
         else:
-            foot = self._input(width, height)
+            foot = self._input_rows(width, height)
             # A card comes before everything else that would like the room.
             room = height - len(foot)
-            foot = self.stage.cards.rows(width, max(room * 3 // 4, min(room, 14))) + foot
-            foot = self._goings_on(width, (height - len(foot)) // 2) + foot
+            foot = self.view.cards.rows(width, max(room * 3 // 4, min(room, 14))) + foot
+            foot = self._activity_rows(width, (height - len(foot)) // 2) + foot
         self._foot_at = room = max(height - len(foot), 0)
-        if self._watching:
-            return self.stage.workers.rows("Symphony", width, room) + foot
+        if self._showing_workers:
+            return self.view.workers.rows("Symphony", width, room) + foot
         return self._transcript.rows(width, room) + foot
 
-    def _goings_on(self, width: int, height: int) -> list[Row]:
-        stage, rows = self.stage, []
-        doing = (stage.feed.doing or "Working") if self._busy else self.outbox.doing
+    def _activity_rows(self, width: int, height: int) -> list[Row]:
+        """Draw the spinner, the agent's plan, the queued messages and Symphony's workers."""
+        view, rows = self.view, []
+        doing = (view.feed.doing or "Working") if self._busy else self.input_queue.doing
         self._busy_since = (self._busy_since or time.monotonic()) if doing else None
-        if self._busy_since and stage.cards:
+        if self._busy_since and view.cards:
             rows += status.activity(None, 0, width)
         elif self._busy_since:
             rows += status.activity(doing, time.monotonic() - self._busy_since, width)
             self._terminal.redraw(SPIN_SECONDS)
-        rows += status.plan(stage.feed.plan, width, max(height // 2, 1))
-        if stage.conversation:
-            rows += status.waiting(stage.conversation.queues, width)
-        if stage.at_work:
+        rows += status.plan(view.feed.plan, width, max(height // 2, 1))
+        if view.conversation:
+            rows += status.waiting(view.conversation.queues, width)
+        if view.at_work:
             self._terminal.redraw(2 * SPIN_SECONDS)
-            if not self._watching:
-                brief = stage.workers.brief("Symphony", width, height - len(rows) - 1)
+            if not self._showing_workers:
+                brief = view.workers.brief("Symphony", width, height - len(rows) - 1)
                 rows = [BLANK, *brief, *rows]
         return [*rows, BLANK]
 
-    def _input(self, width: int, height: int) -> list[Row]:
-        editor, listening = self.composer.editor, self.stage.cards.listening
-        card = "form" if self.stage.cards.has_form else "card"
-        editor.hint = _HINTS[card if listening else "busy" if self._busy else "idle"]
+    def _input_rows(self, width: int, height: int) -> list[Row]:
+        """Draw the editor, with its completions or the status line below it."""
+        editor, takes_keys = self.composer.editor, self.view.cards.takes_keys
+        card = "form" if self.view.cards.has_form else "card"
+        editor.hint = _HINTS[card if takes_keys else "busy" if self._busy else "idle"]
         typed = editor.rows(width, max(height // 3, 1))
-        if listening:
+        if takes_keys:
             typed = [tuple(("dim", span[1]) for span in row if span != CURSOR) for row in typed]
         menu = self.composer.completions.menu.rows(width, min(_MOST_COMPLETIONS, height // 3))
         edge = rule((), (("accent", self._edge_note()),), width)
-        return [edge, *typed, rule((), (), width), *(menu or [self._status(width)])]
+        return [edge, *typed, rule((), (), width), *(menu or [self._status_row(width)])]
 
     def _edge_note(self) -> str:
         if self._transcript.scrolled:
             return f"↓ more below · {LABELS['to_end']}"
-        if self._watching:
+        if self._showing_workers:
             return f"↑↓ Task · {LABELS['workers']} back to the chat"
-        return f"{LABELS['workers']} shows the workers' output" if self.stage.at_work else ""
+        return f"{LABELS['workers']} shows the workers' output" if self.view.at_work else ""
 
-    def _status(self, width: int) -> Row:
-        stage = self.stage
+    def _status_row(self, width: int) -> Row:
+        view = self.view
         if self._flashed:
             self._terminal.redraw(self._flash_until - time.monotonic())
             return clip([("warn", f" {self._flash}")], width)
-        if stage.conversation is None:
+        if view.conversation is None:
             return (("strong", " linx"),)
-        at_work = stage.workers.board.at_work if stage.at_work else 0
-        record, queues = stage.conversation.session.record, stage.conversation.queues
+        at_work = view.workers.board.at_work if view.at_work else 0
+        record, queues = view.conversation.session.record, view.conversation.queues
         return status.status_line(record, queues, at_work, self._client.account, width)

@@ -35,6 +35,7 @@ _TOKEN_STYLES = {
 
 
 def highlight(code: str, language: str) -> list[Span]:
+    """Return the code as styled spans, or plain if it is long or its language is unknown."""
     lexer = _lexer(language.lower())
     if lexer is None or len(code) > _LONGEST_HIGHLIGHTED:
         return [("plain", code)]
@@ -67,11 +68,13 @@ _DIFF_STYLES = {"+": "added", "-": "removed"}
 
 @lru_cache(maxsize=8)
 def _lines_of(diff: Diff) -> list[str]:
-    """A change comes with its call, its card and each update, and comparing is slow."""
+    """Return a diff's lines, cached: it is shown several times, and comparing is slow."""
     return diff.unified().split("\n")[2:]
 
 
 class DiffView:
+    """One file's change, drawn with line numbers."""
+
     def __init__(self, diff: Diff) -> None:
         self.path = diff.path
         self.lines = _lines_of(diff)

@@ -1,4 +1,4 @@
-"""The editor with all that serves it: completion, history and `$EDITOR`."""
+"""Writing a message: the editor with its completions, its history and `$EDITOR`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from linx.client import Client
 from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
-from linx.frontends.tui.inputs import Editor, Line, Menu
+from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
 from linx.presentation.commands import ACTIONS, COMMANDS
@@ -16,11 +16,13 @@ _MOST_COMPLETIONS = 50
 
 
 class Composer:
+    """Handles the editor's keys, and fetches its history and what it can complete."""
+
     def __init__(
-        self, client: Client, terminal: Terminal, stage: ConversationView, dialogs: Dialogs
+        self, client: Client, terminal: Terminal, view: ConversationView, dialogs: Dialogs
     ) -> None:
         self._client, self._terminal = client, terminal
-        self._dialogs, self._stage = dialogs, stage
+        self._dialogs, self._view = dialogs, view
         self.editor = Editor()
         self.completions = Completions(self.editor, self._commands, self._file_names)
         self._files: Sequence[str] = ()
@@ -38,9 +40,9 @@ class Composer:
             case "later":
                 self.editor.move(1)
             case "recall" if self.editor.history:
-                self._stage.attempt(self._recall())
+                self._view.run_in_background(self._recall())
             case "edit_outside":
-                self._stage.attempt(self._edit_outside())
+                self._view.run_in_background(self._edit_outside())
             case "complete":
                 self.completions.update(again=True)
             case _:
@@ -62,23 +64,23 @@ class Composer:
         text, self._files_are_fresh = self.editor.take(), False
         self.completions.update()
         if text.strip():
-            self._stage.attempt(self._remember(text))
+            self._view.run_in_background(self._remember(text))
         return text
 
     async def _remember(self, text: str) -> None:
         self._client.desk.remember(text)
 
     def _commands(self) -> Sequence[AgentCommand]:
-        return self._stage.conversation.session.commands if self._stage.conversation else ()
+        return self._view.conversation.session.commands if self._view.conversation else ()
 
     def _file_names(self) -> Sequence[str]:
         if not self._files_are_fresh:
             self._files_are_fresh = True
-            self._stage.attempt(self._list_files())
+            self._view.run_in_background(self._list_files())
         return self._files
 
     async def _list_files(self) -> None:
-        self._files = await self._client.desk.files(self._stage.feed.folder or ".")
+        self._files = await self._client.desk.files(self._view.feed.folder or ".")
         self.completions.update(again=True)
 
     async def _recall(self) -> None:
@@ -88,13 +90,13 @@ class Composer:
             self.editor.put_back(history[number])
 
     async def _edit_outside(self) -> None:
-        with self._terminal.lent():
+        with self._terminal.paused():
             self.editor.set(await self._client.desk.edit(self.editor.text))
         self.completions.update()
 
 
 class Completions:
-    """What the `/command` or `@file` before the cursor could become."""
+    """The menu of what the `/command` or `@file` before the cursor could become."""
 
     def __init__(
         self,
@@ -107,7 +109,7 @@ class Completions:
         self.menu = Menu()
 
     def update(self, *, again: bool = False) -> None:
-        """Follow the editor. With `again`, also if its text is the same."""
+        """Rebuild the menu if the word before the cursor changed, or with `again`."""
         found = re.search(r"(\A/[^\s/]*|(?<!\S)@\S*)\Z", self._editor.before_cursor)
         word = found[0] if found and not self._editor.recalling else ""
         if word != self._word or again:
@@ -115,7 +117,7 @@ class Completions:
             offer = {"/": self._slash, "@": self._file}.get(word[:1])
             self.menu = Menu(offer(word[1:]) if offer else ())
 
-    def _slash(self, typed: str) -> list[Line]:
+    def _slash(self, typed: str) -> list[MenuEntry]:
         known = {name: entry.help for entry in COMMANDS for name in (entry.name, *entry.aliases)}
         for offered in self._commands():
             known.setdefault(offered.name, offered.description)
@@ -123,12 +125,15 @@ class Completions:
         names = [name for name in known if name.lower().startswith(typed)]
         return [(f"/{name}", known[name]) for name in sorted(names, key=lambda n: n != typed)]
 
-    def _file(self, typed: str) -> list[Line]:
+    def _file(self, typed: str) -> list[MenuEntry]:
         paths = best_paths(typed, self._files(), _MOST_COMPLETIONS)
         return [(f'@"{path}"' if " " in path else f"@{path}", "") for path in paths]
 
     def key(self, key: str) -> bool:
-        """Enter on a command completes it and is not used up, so that it also sends it."""
+        """Give a key to the menu, and return whether it was used up.
+
+        Enter on a command completes it and is not used up, so that it also sends it.
+        """
         action = ACTIONS.get(key)
         if not self.menu.lines:
             return False

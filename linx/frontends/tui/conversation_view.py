@@ -1,4 +1,4 @@
-"""x"""
+"""Between the screen and a Conversation: its events come in, and what is typed goes out."""
 
 import asyncio
 from collections import deque
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class ConversationView:
-    """It is drawn before there is a Conversation, and lasts from one Session to the next."""
+    """Routes a Conversation's events to the transcript, the cards and the workers' view.
+
+    It is drawn before there is a Conversation, and lasts from one Session to the next.
+    """
 
     def __init__(self, client: Client, terminal: Terminal) -> None:
         self._client, self._terminal = client, terminal
@@ -32,10 +35,10 @@ class ConversationView:
         self.cards = Cards(
             terminal,
             items.ENGLISH,
-            lambda id, verdict, wider: self.attempt(
+            lambda id, verdict, wider: self.run_in_background(
                 client.approvals.decide(id, verdict, widened=wider)
             ),
-            lambda id, content: self.attempt(client.approvals.answer(id, content)),
+            lambda id, content: self.run_in_background(client.approvals.answer(id, content)),
             widens=True,
         )
         self.has_workers = False
@@ -54,8 +57,8 @@ class ConversationView:
     def at_work(self) -> bool:
         return self.has_workers and self.conversation is not None and self.conversation.has_workers
 
-    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
-        """Do it in the background. An error that a person can act on is shown, and ends nothing."""
+    def run_in_background(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run the work in a task. A LinxError is shown, and ends nothing."""
 
         async def reporting() -> None:
             try:
@@ -66,13 +69,17 @@ class ConversationView:
         self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
 
     def show(self, item: items.Item) -> None:
+        """Add an item to the transcript. One from before the first Session is carried over."""
         self.feed.add(item)
         if self.conversation is None:
             self._early.append(item)
         self._terminal.redraw()
 
-    def say(self, text: str) -> None:
-        """linx's own words. They may end with an address to open, which is too long to select."""
+    def show_text(self, text: str) -> None:
+        """Show linx's own text.
+
+        If it ends with an address, which is too long to select, the copy key copies that.
+        """
         self.show(items.ListingItem(text))
         if items.is_address(address := text.rpartition("\n")[2]):
             self.feed.last_reply = address
@@ -81,19 +88,21 @@ class ConversationView:
             self.feed.transcript.to_last()
 
     def follow(self, conversation: "Conversation") -> None:
-        def take(event: events.Event) -> None:
+        """Subscribe to the Conversation's events."""
+
+        def on_event(event: events.Event) -> None:
             with self._terminal.guarded():
-                self._take(conversation, event)
+                self._on_event(conversation, event)
                 self._terminal.redraw()
 
-        conversation.subscribe(take)
+        conversation.subscribe(on_event)
         conversation.on_change(self._terminal.redraw)
 
-    def _take(self, conversation: "Conversation", event: events.Event) -> None:
+    def _on_event(self, conversation: "Conversation", event: events.Event) -> None:
         match event:
             case SessionOpened():
                 self.conversation, self._started = conversation, None
-                self._start_over(conversation)
+                self._reset_feed(conversation)
                 self._greeting = self.feed.add(self._greet(conversation))
                 while self._early:
                     self.feed.add(self._early.pop(0))
@@ -101,18 +110,18 @@ class ConversationView:
                 self._started = event
                 self.feed.transcript.replace(self._greeting, self._greet(conversation))
             case events.SessionRewound():
-                self._start_over(conversation)
+                self._reset_feed(conversation)
                 self._greeting = self.feed.add(items.Item())
             case CommandOutput():
-                self.say(event.text)
-            case _ if _is_of_a_run(event):
+                self.show_text(event.text)
+            case _ if _is_run_event(event):
                 self.has_workers = True
                 self.workers.take(event, self.cards)
             case _:
                 self.feed.take(event)
                 self.cards.take(event, self.feed.folder)
 
-    def _start_over(self, conversation: "Conversation") -> None:
+    def _reset_feed(self, conversation: "Conversation") -> None:
         self.feed = Feed(conversation.session.messages, conversation.session.record.workspace)
 
     def _greet(self, conversation: "Conversation") -> items.Item:
@@ -121,7 +130,7 @@ class ConversationView:
         return status.greeting(conversation.session.record, home, resumed, self._started)
 
 
-def _is_of_a_run(event: events.Event) -> bool:
+def _is_run_event(event: events.Event) -> bool:
     # Loaded with the first event, as it would add a tenth to the time of the first frame.
     from linx.domain.delivery.events import LoopEvent
 
@@ -129,8 +138,10 @@ def _is_of_a_run(event: events.Event) -> bool:
 
 
 class InputQueue:
-    def __init__(self, client: Client, stage: ConversationView, terminal: Terminal) -> None:
-        self._client, self._stage, self._terminal = client, stage, terminal
+    """Submits what was typed in order, also what was typed before the Conversation was open."""
+
+    def __init__(self, client: Client, view: ConversationView, terminal: Terminal) -> None:
+        self._client, self._view, self._terminal = client, view, terminal
         self._waiting: deque[tuple[str, bool]] = deque()
         self._added = asyncio.Event()
         self._command: asyncio.Task[None] | None = None
@@ -152,13 +163,14 @@ class InputQueue:
 
     def stop(self) -> None:
         """Stop the turn, or else a command that takes long."""
-        conversation = self._stage.conversation
+        conversation = self._view.conversation
         if conversation and conversation.busy:
-            self._stage.attempt(conversation.cancel())
+            self._view.run_in_background(conversation.cancel())
         elif self._command:
             self._command.cancel()
 
     async def serve(self, conversation: "Conversation") -> None:
+        """Submit each text as it is added, until cancelled."""
         while await self._added.wait():
             self._added.clear()
             while self._waiting:
@@ -172,12 +184,12 @@ class InputQueue:
                     await self._send(conversation, text, follow_up)
 
     async def _send(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
-        files = await self._client.desk.mentioned(text, self._stage.feed.folder)
+        files = await self._client.desk.mentioned(text, self._view.feed.folder)
         # Only now, so that an exit in between still prints it as not sent.
         self._waiting.popleft()
         was_busy = conversation.busy
         await conversation.submit(text, follow_up=follow_up, files=files)
         if conversation.busy and not was_busy:
-            self._stage.feed.expect(self._client.mask(text))
+            self._view.feed.expect(self._client.mask(text))
         for file in files:
-            self._stage.show(items.attached(file))
+            self._view.show(items.attached(file))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from linx.frontends.tui.cards import CardHost, Cards
-from linx.frontends.tui.inputs import Line, LineField, Menu
+from linx.frontends.tui.inputs import LineField, Menu, MenuEntry
 from linx.frontends.tui.rows import BLANK, Row, Span, boxed, clip, legend, width_of, wrap
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
@@ -69,7 +69,7 @@ class Dialog(Generic[T]):
         return []
 
 
-class Ask(Dialog[str]):
+class TextDialog(Dialog[str]):
     def __init__(self, prompt: str, *, hidden: bool = False) -> None:
         hint = "What you type or paste stays hidden" if hidden else ""
         super().__init__(prompt.strip().removesuffix(":"), LineField(hint, hidden=hidden))
@@ -79,12 +79,12 @@ class Ask(Dialog[str]):
 
 
 class Picker(Dialog[int]):
-    """Its outcome is the number of the chosen line."""
+    """A list that narrows as one types. Its outcome is the index of the chosen line."""
 
     confirms = "choose"
     mark = ("plain", "  ")
 
-    def __init__(self, title: str, lines: Sequence[Line]) -> None:
+    def __init__(self, title: str, lines: Sequence[MenuEntry]) -> None:
         super().__init__(title, LineField("Type to filter"))
         self._lines = [(" ".join(label[:400].split()), detail) for label, detail in lines]
         self._changed()
@@ -112,6 +112,8 @@ class Picker(Dialog[int]):
 
 
 class Search(Dialog[bool]):
+    """Searches the transcript as one types. Cancelling it goes back to the end."""
+
     confirms = "stay here"
 
     def __init__(self, transcript: Transcript) -> None:
@@ -165,9 +167,10 @@ class Dialogs:
             await asyncio.sleep(typing_for)
         if self.rings:
             self._host.bell()
-        return await self.show(Ask(prompt, hidden=hidden))
+        return await self.show(TextDialog(prompt, hidden=hidden))
 
     def show(self, dialog: Dialog[T]) -> asyncio.Future[T | None]:
+        """Queue a dialog, and return its outcome to wait for."""
         self._open.append(dialog)
         dialog.outcome.add_done_callback(lambda _: self._close(dialog))
         self._host.redraw(0)

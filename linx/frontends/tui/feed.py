@@ -64,6 +64,8 @@ class _Stream:
 
 
 class Feed:
+    """Builds a Transcript from a Session's history and events."""
+
     def __init__(
         self, history: Sequence[Message] = (), folder: str = "", words: Translator = items.ENGLISH
     ) -> None:
@@ -91,9 +93,9 @@ class Feed:
     def take(self, event: Event) -> None:
         match event:
             case events.AssistantDelta():
-                self._streamed(event.text, thought=False)
+                self._on_delta(event.text, thought=False)
             case events.ThoughtDelta():
-                self._streamed(event.text, thought=True)
+                self._on_delta(event.text, thought=True)
             case events.AssistantRestarted() if self._reply:
                 self._reply.erase()
                 self._stream = self._reply = None
@@ -101,17 +103,17 @@ class Feed:
                 self.last_reply = event.text or self.last_reply
                 self._stream = self._reply = None
             case events.MessagePosted():
-                self._posted(event.text)
+                self._on_posted(event.text)
             case ToolUse():
-                self._tool(event)
+                self._on_tool(event)
             case events.PlanUpdated():
                 self.plan = event.entries
             case events.TurnStarted():
-                self._started(PromptItem(event.text, event.author))
+                self._on_turn_started(PromptItem(event.text, event.author))
             case events.TurnEnded():
-                self._ended(event.reason)
+                self._on_turn_ended(event.reason)
             case events.SessionNote():
-                self._note(event)
+                self._on_note(event)
             case events.ErrorOccurred():
                 self.add(items.error(event.message))
             case events.ApprovalDecided() if event.by is not Decider.SESSION:
@@ -119,14 +121,14 @@ class Feed:
             case events.InputAnswered() if event.by is not Decider.SESSION:
                 self.add(self._answer(event))
 
-    def _started(self, said: PromptItem) -> None:
+    def _on_turn_started(self, said: PromptItem) -> None:
         if self._expected is None:
             self.add(said)
         else:
             self.transcript.replace(self._expected, said)
         self._expected, self.doing = None, "Working"
 
-    def _streamed(self, text: str, *, thought: bool) -> None:
+    def _on_delta(self, text: str, *, thought: bool) -> None:
         if self._stream is None or self._stream.thought != thought:
             self._stream = _Stream(self.transcript, thought=thought)
         if not thought:
@@ -134,19 +136,19 @@ class Feed:
         self.doing = "Thinking" if thought else "Writing"
         self._stream.feed(text)
 
-    def _posted(self, text: str) -> None:
+    def _on_posted(self, text: str) -> None:
         self.last_reply, self._stream = text, None
         for block in split(text):
             self.add(ReplyItem(block))
 
-    def _tool(self, use: ToolUse) -> None:
+    def _on_tool(self, use: ToolUse) -> None:
         if use.id not in self._tools:
             self._stream = None
             self._tools[use.id] = self.add(Item())
         self.transcript.replace(self._tools[use.id], ToolItem(use, self.folder, self._words))
         self.doing = "Working"
 
-    def _ended(self, reason: EndReason) -> None:
+    def _on_turn_ended(self, reason: EndReason) -> None:
         if self.plan:
             self.add(PlanItem(self.plan, self._words))
         if reason is EndReason.CANCELLED:
@@ -155,7 +157,7 @@ class Feed:
         self._tools.clear()
         self.plan, self.doing = (), ""
 
-    def _note(self, note: events.SessionNote) -> None:
+    def _on_note(self, note: events.SessionNote) -> None:
         item = _NOTES[note.level](note.message)
         if note.level is not NoteLevel.PROGRESS:
             self.add(item)
@@ -167,11 +169,11 @@ class Feed:
     @property
     def _last_title(self) -> str:
         last = self.transcript.last
-        return items.within(self.folder, last.use.title) if isinstance(last, ToolItem) else ""
+        return items.relative_to(self.folder, last.use.title) if isinstance(last, ToolItem) else ""
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
         who = self._words("feed.by.pod") if event.remote else self._by(event.by)
-        subject = " ".join(items.within(self.folder, event.message[:200]).split())
+        subject = " ".join(items.relative_to(self.folder, event.message[:200]).split())
         said_above = subject in self._last_title
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
         reason = f" ({event.reason})" if event.reason and needs_reason else ""

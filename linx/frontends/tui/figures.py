@@ -1,4 +1,4 @@
-"""Times and amounts, in few cells."""
+"""Formatting times and amounts in few cells."""
 
 import math
 import time
@@ -15,10 +15,12 @@ def seconds_until(moment: datetime) -> float:
 
 
 def clock(seconds: float) -> str:
+    """Format a time that counts up or down, rounded up and never negative."""
     return duration(max(math.ceil(seconds), 0))
 
 
 def amount(number: int) -> str:
+    """Format a count briefly, as in 950, 1.2k or 3.4M."""
     if number >= 999_950:
         return f"{number / 1e6:.1f}M"
     return f"{number / 1e3:.1f}k" if number >= 1_000 else str(number)

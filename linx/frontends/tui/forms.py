@@ -17,16 +17,19 @@ _YES_OR_NO = {"allow": True, "refuse": False}
 
 
 class Form:
-    """Once `finished`, `content` is the answer, or None if the person declined."""
+    """Asks for one field at a time.
+
+    Once `finished`, `content` is the answer, or None if declined.
+    """
 
     def __init__(self, fields: Sequence[FormField]) -> None:
         self._fields = fields or [_CONFIRM]
         self._values: dict[str, Any] = {}
         self.finished = False
         self.content: dict[str, Any] | None = None
-        self._turn_to(0)
+        self._open_field(0)
 
-    def _turn_to(self, number: int) -> None:
+    def _open_field(self, number: int) -> None:
         self._number, self._field = number, self._fields[number]
         self._text, self._menu = LineField(), Menu()
         self._ticked: set[int] = set()
@@ -49,13 +52,13 @@ class Form:
         if action == "stop" or (self._field is _CONFIRM and action == "refuse"):
             self.finished = True
         elif action == "complete" and not self._field.required:
-            self._take(None)
+            self._accept(None)
         elif self._field.choices:
             return self._choose(key, action)
         elif self._takes_text:
             return self._type(key, action)
         elif action in _YES_OR_NO:
-            self._take(None if self._field is _CONFIRM else _YES_OR_NO[action])
+            self._accept(None if self._field is _CONFIRM else _YES_OR_NO[action])
         else:
             return False
         return True
@@ -69,7 +72,7 @@ class Form:
         if action != "send":
             return self._text.key(key)
         try:
-            self._take(typed_value(self._field, self._text.text))
+            self._accept(typed_value(self._field, self._text.text))
         except BadInput as problem:
             self._problem = str(problem)
         return True
@@ -83,18 +86,19 @@ class Form:
             self._ticked ^= {self._menu.index}
             self._list_choices()
         elif several and action == "send":
-            self._take([choices[n].value for n in sorted(self._ticked or {self._menu.index})])
+            self._accept([choices[n].value for n in sorted(self._ticked or {self._menu.index})])
         elif by_number or action == "send":
-            self._take(choices[self._menu.index].value)
+            self._accept(choices[self._menu.index].value)
         else:
             return self._menu.key(key)
         return True
 
-    def _take(self, value: object) -> None:
+    def _accept(self, value: object) -> None:
+        """Keep the field's value, unless it is None, and go on to the next field."""
         if value is not None:
             self._values[self._field.name] = value
         if self._number + 1 < len(self._fields):
-            self._turn_to(self._number + 1)
+            self._open_field(self._number + 1)
         else:
             self.finished, self.content = True, self._values
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import urwid
 
-from linx.frontends.text import harmless
+from linx.frontends.text import escape_controls
 from linx.frontends.tui.rows import CURSOR, Row, Span, band, cells, clip, hang, pad
 from linx.presentation.commands import ACTIONS
 
@@ -43,11 +43,11 @@ class LineField:
         return str(self._edit.edit_text)
 
     def key(self, key: str) -> bool:
-        """Whether the key meant something here."""
+        """Edit the text with a key, and return whether the key was used."""
         return self._edit.keypress((self._width,), _SAME_AS.get(key, key)) is None
 
     def paste(self, text: str) -> None:
-        self._insert(harmless(" ".join(text[:_MOST_CHARACTERS].strip().splitlines())))
+        self._insert(escape_controls(" ".join(text[:_MOST_CHARACTERS].strip().splitlines())))
 
     def _insert(self, text: str) -> None:
         with self._edit.editing():
@@ -69,6 +69,8 @@ class LineField:
 
 
 class Editor(LineField):
+    """The field for messages: many lines, a history, and labels in place of large pastes."""
+
     def __init__(self) -> None:
         super().__init__()
         self._pastes: dict[str, str] = {}
@@ -87,11 +89,12 @@ class Editor(LineField):
 
     @property
     def recalling(self) -> bool:
+        """Whether the editor shows an earlier message, unchanged."""
         return bool(self._back) and self.text == self._history[-self._back]
 
     @property
     def history(self) -> list[str]:
-        """The newest first, each once."""
+        """The earlier messages, the newest first and each once."""
         return list(dict.fromkeys(reversed(self._history)))
 
     def key(self, key: str) -> bool:
@@ -105,8 +108,9 @@ class Editor(LineField):
         self._insert(self._shown(text))
 
     def _shown(self, text: str) -> str:
+        """Return the text itself, or a label that stands for it if it is large or has controls."""
         lines = text.count("\n") + 1
-        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS and harmless(text) == text:
+        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS and escape_controls(text) == text:
             return text
         label = f"[Pasted text #{len(self._pastes) + 1}, {lines} line{'s' * (lines > 1)}]"
         self._pastes[label] = text
@@ -129,7 +133,7 @@ class Editor(LineField):
             self._edit.set_edit_pos(end - count + len(text))
 
     def take(self) -> str:
-        """Empty the editor. Its text goes into the history."""
+        """Empty the editor, and return its text. That also goes into the history."""
         text = self.text
         if text.strip() and self._history[-1:] != [text]:
             self._history.append(text)
@@ -142,7 +146,7 @@ class Editor(LineField):
         self._history[:0] = earlier
 
     def move(self, step: int) -> None:
-        """Up (-1) or down (1) a line, and past the first or last line, through the history."""
+        """Move up (-1) or down (1) a line, and past the first or last line, through the history."""
         if not self.recalling and self.key("up" if step < 0 else "down"):
             return
         back = self._back - step
@@ -154,14 +158,16 @@ class Editor(LineField):
 
 
 # A label and what is said beside it.
-Line = tuple[str, str]
+MenuEntry = tuple[str, str]
 
 _STEPS = {"earlier": -1, "later": 1}
 _PAGES = {"page_up": -10, "page_down": 10}
 
 
 class Menu:
-    def __init__(self, lines: Sequence[Line] = ()) -> None:
+    """A scrolling list with one selected entry."""
+
+    def __init__(self, lines: Sequence[MenuEntry] = ()) -> None:
         self.lines = lines
         self.index = 0
         self._first = 0

@@ -1,4 +1,4 @@
-"""What a transcript is made of. An item never changes, so its rows can be kept."""
+"""The items of a transcript. An item never changes, so its rows can be cached."""
 
 import json
 import re
@@ -38,7 +38,7 @@ ENGLISH = Translator(Language.EN)
 
 
 class Item:
-    """The plain Item takes no room: it stands where something was taken back."""
+    """One entry of a transcript. The base class draws nothing, and so replaces an erased entry."""
 
     @property
     def text(self) -> str:
@@ -49,40 +49,41 @@ class Item:
         return []
 
 
-def _first(rows: Iterable[Row], folded: int, unfolded: bool, say: Translator) -> list[Row]:
+def _first(rows: Iterable[Row], folded: int, unfolded: bool, words: Translator) -> list[Row]:
+    """Return the first `folded` rows, or far more if unfolded, and a line if any are left out."""
     most = MOST_ROWS if unfolded else folded
     shown = list(islice(rows, most + 2))
     if len(shown) <= most + 1:
         return shown
-    more = say("feed.archived" if unfolded else "feed.more", key=LABELS["unfold"])
+    more = words("feed.archived" if unfolded else "feed.more", key=LABELS["unfold"])
     return [*shown[:most], (("dim", more),)]
 
 
 def _wrapped(
-    style: str, text: str, width: int, say: Translator, *, words: bool = True
+    style: str, text: str, width: int, words: Translator, *, by_words: bool = True
 ) -> Iterator[Row]:
-    """Line by line, so that a folded item costs no more than what it shows."""
+    """Wrap text one line at a time, so that a folded item costs no more than what it shows."""
     for line in text[:_MOST_TEXT].replace("\r\n", "\n").split("\n"):
-        yield from wrap([(style, line)], width, words=words)
+        yield from wrap([(style, line)], width, words=by_words)
     if len(text) > _MOST_TEXT:
-        yield (("dim", say("feed.archived")),)
+        yield (("dim", words("feed.archived")),)
 
 
 @attrs.frozen(eq=False)
 class PromptItem(Item):
     """A message to the agent."""
 
-    words: str
+    message: str
     author: Author = Author.USER
 
     @property
     def text(self) -> str:
-        return self.words
+        return self.message
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         mark = "› " if self.author is Author.USER else "Secretary › "
         rows = _first(
-            _wrapped("plain", self.words, width - len(mark), ENGLISH), 20, unfolded, ENGLISH
+            _wrapped("plain", self.message, width - len(mark), ENGLISH), 20, unfolded, ENGLISH
         )
         return [BLANK, *(band(row, width, "said") for row in hang(("accent", mark), rows))]
 
@@ -104,7 +105,7 @@ class ReplyItem(Item):
 
 @attrs.frozen(eq=False)
 class ThoughtItem(Item):
-    """Folded, a thought is one line: the start of its `first` block."""
+    """A block of an agent's thought. Folded, only the start of the `first` block shows."""
 
     block: Block
     first: bool = True
@@ -114,13 +115,13 @@ class ThoughtItem(Item):
         return self.block.source
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
-        words = self.text.strip().replace("**", "")
+        text = self.text.strip().replace("**", "")
         if unfolded:
             mark = ("dim", "▾ ") if self.first else _INDENT
-            return [BLANK, *bullet(mark, [("thought", words)], width - 1)]
+            return [BLANK, *bullet(mark, [("thought", text)], width - 1)]
         if not self.first:
             return []
-        return [BLANK, clip([("dim", "▸ "), ("thought", " ".join(words.split()))], width - 1)]
+        return [BLANK, clip([("dim", "▸ "), ("thought", " ".join(text.split()))], width - 1)]
 
 
 _MARKS = {
@@ -133,9 +134,11 @@ _MARKS = {
 
 @attrs.frozen(eq=False, slots=False)
 class ToolItem(Item):
+    """A tool call, with its status, its diffs and its output."""
+
     use: ToolUse
     folder: str = ""
-    say: Translator = ENGLISH
+    words: Translator = ENGLISH
 
     @cached_property
     def _changes(self) -> list[DiffView]:
@@ -151,12 +154,12 @@ class ToolItem(Item):
         head = wrap(title, width - 3) if unfolded else [clip(title, width - 3)]
         # A change that still waits is shown whole by its card.
         waits = self.use.status is ToolStatus.PENDING and not unfolded
-        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.say)
+        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.words)
         body = diffs + self._output(width - 5, unfolded)
         return [BLANK, *hang(_MARKS[self.use.status], head + body)]
 
     def _title(self) -> list[Span]:
-        title = within(self.folder, self.use.title or self.use.name)
+        title = relative_to(self.folder, self.use.title or self.use.name)
         if self.use.kind is ToolKind.COMMAND:
             return [("dim", "$ "), *highlight(title.strip("`"), "bash")]
         verb, space, rest = title.partition(" ")
@@ -165,24 +168,26 @@ class ToolItem(Item):
 
     def _diffs(self, width: int) -> Iterator[Row]:
         for change in self._changes:
-            path = within(self.folder, change.path)
+            path = relative_to(self.folder, change.path)
             if len(self._changes) > 1 or path not in self.use.title:
                 yield clip([("dim", path)], width)
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, say, output = self.use, self.say, uncoloured(self.use.output).strip("\r\n")
+        use, words, output = self.use, self.words, uncoloured(self.use.output).strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
-            given = () if described else _wrapped("dim", arguments_of(use.arguments), width, say)
-            said = _wrapped("dim", output, width, say, words=False) if output else ()
-            rows = _first(chain(given, said), 0, unfolded, say)
+            given = () if described else _wrapped("dim", arguments_of(use.arguments), width, words)
+            said = _wrapped("dim", output, width, words, by_words=False) if output else ()
+            rows = _first(chain(given, said), 0, unfolded, words)
         elif use.status is ToolStatus.FAILED or use.kind in (ToolKind.COMMAND, ToolKind.OTHER):
             # A command's outcome is at its end.
             last = output.rsplit("\n", 4)[-4:] if output else []
             rows = [clip([("dim", line.rstrip().rpartition("\r")[2])], width) for line in last]
             if (hidden := output.count("\n") - 3) > 0:
-                rows[0] = (("dim", say("feed.more_lines", count=hidden + 1, key=LABELS["unfold"])),)
+                rows[0] = (
+                    ("dim", words("feed.more_lines", count=hidden + 1, key=LABELS["unfold"])),
+                )
         else:
             rows = []
         return hang(("border", "│ "), rows, ("border", "│ "))
@@ -192,8 +197,8 @@ def arguments_of(arguments: object) -> str:
     return json.dumps(arguments, indent=2, ensure_ascii=False, default=str)
 
 
-def within(folder: str, text: str) -> str:
-    """The text with the paths in `folder` made relative to it."""
+def relative_to(folder: str, text: str) -> str:
+    """Return the text with the paths in `folder` made relative to it."""
     if len(folder) < 2:
         return text
     return (" " + text).replace(f" {folder}/", " ").replace(f"`{folder}/", "`")[1:]
@@ -213,7 +218,7 @@ def checklist(entries: Sequence[PlanEntry], width: int) -> list[Row]:
 @attrs.frozen(eq=False)
 class PlanItem(Item):
     entries: tuple[PlanEntry, ...]
-    say: Translator
+    words: Translator
 
     @property
     def text(self) -> str:
@@ -223,7 +228,7 @@ class PlanItem(Item):
         done = sum(entry.status == "completed" for entry in self.entries)
         head = (
             ("accent", "≡ "),
-            ("strong", self.say("feed.plan")),
+            ("strong", self.words("feed.plan")),
             ("dim", f"  {done}/{len(self.entries)}"),
         )
         return [BLANK, head, *checklist(self.entries, width - 1)]
@@ -231,7 +236,7 @@ class PlanItem(Item):
 
 @attrs.frozen(eq=False)
 class NoteItem(Item):
-    """What linx itself says. A `close` one belongs to the item above it."""
+    """A note from linx itself. A `close` one has no blank line above it."""
 
     mark: Span
     spans: Row
@@ -275,6 +280,7 @@ def info(text: str) -> NoteItem:
 
 
 def aside(text: str, *, close: bool = False) -> NoteItem:
+    """Make a dim note."""
     return NoteItem(_INDENT, (("dim", text),), close)
 
 
@@ -291,7 +297,7 @@ def error(text: str) -> NoteItem:
 
 
 def items_of(message: Message, folder: str) -> list[Item]:
-    """A stored Message, as it looked while it arrived."""
+    """Return the items that show a stored Message as it looked while it arrived."""
     if message.role is Role.USER:
         return [PromptItem(message.text, message.author), *map(attached, message.attachments)]
     thoughts = split(message.thought) if message.thought else []

@@ -31,6 +31,7 @@ def render(source: str, width: int) -> list[Row]:
 
 
 def _stacked(nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Row]:
+    """Draw blocks one under another, with a blank row between them unless `tight`."""
     rows: list[Row] = []
     for node in nodes:
         if rows and not tight:
@@ -102,7 +103,7 @@ def _table(node: Node, width: int) -> list[Row]:
     room = width - 3 * len(head) - 1
     if room < sum(min(size, _NARROWEST_COLUMN) for size in wanted):
         return _records(head, body, width)
-    sizes = _shared(wanted, room)
+    sizes = _column_widths(wanted, room)
     aligns = [str(cell.attrs.get("style", "")).removeprefix("text-align:") for cell in lines[0]]
     drawn = [_table_line(line, sizes, aligns) for line in (head, *body)]
     ruled = any(len(line) > 1 for line in drawn)
@@ -114,8 +115,8 @@ def _table(node: Node, width: int) -> list[Row]:
     return [*rows, _rule("╰┴╯", sizes)]
 
 
-def _shared(wanted: Sequence[int], room: int) -> list[int]:
-    """Narrow columns get what they want, and wide ones share the rest."""
+def _column_widths(wanted: Sequence[int], room: int) -> list[int]:
+    """Divide the room: narrow columns get what they want, and wide ones share the rest."""
     sizes = list(wanted)
     for placed, index in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
         sizes[index] = min(wanted[index], room // (len(wanted) - placed))
@@ -143,7 +144,7 @@ def _table_line(line: Sequence[Row], sizes: Sequence[int], aligns: Sequence[str]
 
 
 def _records(head: Sequence[Row], body: Sequence[Sequence[Row]], width: int) -> list[Row]:
-    """A table too wide for the window, as one `name: value` line for each cell."""
+    """Draw a table that is too wide for the window as one `name: value` line for each cell."""
     rows: list[Row] = []
     for line in body or [[BLANK] * len(head)]:
         for name, cell in zip(head, line, strict=True):

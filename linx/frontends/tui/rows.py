@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import urwid
 
-from linx.frontends.text import harmless
+from linx.frontends.text import escape_controls
 
 Span = tuple[Hashable, str]
 Row = tuple[Span, ...]
@@ -19,6 +19,7 @@ _WORD = re.compile(r"[^ \u2e80-\U0010ffff]*")
 
 
 def cells(text: str) -> int:
+    """Return how many terminal cells the text takes."""
     return len(text) if text.isascii() else urwid.calc_width(text, 0, len(text))
 
 
@@ -31,26 +32,27 @@ def width_of(row: Iterable[Span]) -> int:
 
 
 def layered(*styles: Hashable) -> Hashable:
-    """Several styles at once, the innermost first."""
+    """Combine several styles, the innermost first."""
     return styles[0] if len(styles) == 1 else urwid.LayeredAttr(*styles)
 
 
 def hyperlink(address: str) -> Hashable:
-    """The style of a link that a click opens whole, however many rows it takes."""
+    """Return the style of a link that a click opens whole, however many rows it takes."""
     return layered(urwid.AttrSpec(hyperlink=address), "link")
 
 
 def lines_of(spans: Iterable[Span]) -> list[Row]:
-    """Harmless text without tabs, split at its line ends."""
+    """Split spans at their line ends, with controls escaped and tabs expanded."""
     lines: list[list[Span]] = [[]]
     for style, text in spans:
-        first, *rest = harmless(text).expandtabs(4).split("\n")
+        first, *rest = escape_controls(text).expandtabs(4).split("\n")
         lines[-1].append((style, first))
         lines.extend([(style, line)] for line in rest)
     return [tuple(line) for line in lines]
 
 
 def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Row]:
+    """Break spans into rows of at most `width` cells: between words, or else anywhere."""
     return [
         row
         for line in lines_of(spans)
@@ -59,6 +61,7 @@ def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Row]:
 
 
 def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
+    """Yield the start and end offset of each row of a wrapped line."""
     start = 0
     while (end := max(urwid.calc_text_pos(text, start, len(text), width)[0], start + 1)) < len(
         text
@@ -73,7 +76,7 @@ def _breaks(text: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
 
 
 def cut(row: Row, ranges: Iterable[tuple[int, int]]) -> Iterator[Row]:
-    """The parts of a row between pairs of character offsets, which must ascend."""
+    """Yield the parts of a row between pairs of character offsets, which must ascend."""
     index = offset = 0
     for start, end in ranges:
         part = []
@@ -88,7 +91,7 @@ def cut(row: Row, ranges: Iterable[tuple[int, int]]) -> Iterator[Row]:
 
 
 def clip(spans: Iterable[Span], width: int) -> Row:
-    """One row, which ends in an ellipsis if something is left out."""
+    """Fit spans into one row, which ends in an ellipsis if something is left out."""
     row, *more = lines_of((style, text[: width * 8 + 8]) for style, text in spans)
     text = text_of(row)
     if cells(text) <= width and not more:
@@ -102,12 +105,12 @@ def pad(row: Row, width: int) -> Row:
 
 
 def band(row: Row, width: int, style: str) -> Row:
-    """The row on a background that runs the whole width."""
+    """Put the row on a background that runs the whole width."""
     return tuple((layered(inner, style), text) for inner, text in pad(row, width))
 
 
 def spread(left: Iterable[Span], right: Iterable[Span], width: int) -> Row:
-    """One row with `right` at its far end, in at most two thirds of it."""
+    """Make one row with `right` at its far end, in at most two thirds of it."""
     end = clip(right, width * 2 // 3)
     room = width - width_of(end)
     return (*pad(clip(left, room - 1 if end else room), room), *end)
@@ -120,11 +123,12 @@ def hang(first: Span, rows: Iterable[Row], rest: Span | None = None) -> list[Row
 
 
 def bullet(mark: Span, spans: Iterable[Span], width: int) -> list[Row]:
+    """Wrap spans with a hanging indent after `mark`."""
     return hang(mark, wrap(spans, width - cells(mark[1])))
 
 
 def boxed(title: Row, rows: Iterable[Row], width: int, style: str) -> list[Row]:
-    """A frame around rows that are at most `width - 4` wide."""
+    """Draw a frame around rows that are at most `width - 4` wide."""
     title = clip(title, width - 6)
     top = ((style, "╭─ "), *title, (style, " " + "─" * (width - 5 - width_of(title)) + "╮"))
     inside = [((style, "│ "), *pad(row, width - 4), (style, " │")) for row in rows]
@@ -132,7 +136,7 @@ def boxed(title: Row, rows: Iterable[Row], width: int, style: str) -> list[Row]:
 
 
 def rule(left: Row, right: Row, width: int) -> Row:
-    """A line across the screen, with words set into it."""
+    """Draw a line across the screen, with words set into it."""
     end: Row = (("plain", " "), *clip(right, width // 2), ("plain", " ")) if text_of(right) else ()
     room = width - width_of(end) - 4
     start: Row = (("plain", " "), *clip(left, room - 2), ("plain", " ")) if text_of(left) else ()
@@ -141,7 +145,7 @@ def rule(left: Row, right: Row, width: int) -> Row:
 
 
 def legend(keys: Iterable[tuple[str, str]], width: int) -> list[Row]:
-    """Keys with what they do, never split between rows if they fit in one."""
+    """List keys with what they do. An entry is not split between rows if it fits in one."""
     rows: list[Row] = []
     for key, meaning in keys:
         entry: Row = (("key", key), ("plain", f" {meaning}"))
@@ -153,6 +157,7 @@ def legend(keys: Iterable[tuple[str, str]], width: int) -> list[Row]:
 
 
 def paint(rows: Sequence[Row], width: int) -> urwid.Canvas:
+    """Turn rows into an urwid canvas, with the cursor where CURSOR stands."""
     canvas = urwid.CanvasCombine([(_painted(row, width), None, False) for row in rows])
     for number, row in enumerate(rows):
         if CURSOR in row:
@@ -162,5 +167,5 @@ def paint(rows: Sequence[Row], width: int) -> urwid.Canvas:
 
 @lru_cache(maxsize=512)
 def _painted(row: Row, width: int) -> urwid.Canvas:
-    markup = [(style, harmless(text).replace("\n", " ")) for style, text in row if text]
+    markup = [(style, escape_controls(text).replace("\n", " ")) for style, text in row if text]
     return urwid.Text([*markup] or "", wrap="clip").render((width,))

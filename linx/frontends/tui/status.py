@@ -1,4 +1,4 @@
-"""The rows around the editor: what goes on, what waits, and the status line."""
+"""The greeting, and the rows around the editor: activity, queues and the status line."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ def agent_name(backend: str) -> str:
 def greeting(
     record: SessionRecord, home: str, resumed: bool, started: SessionStarted | None
 ) -> NoteItem:
-    """The start-up lines. Who pays is known once the agent has `started`."""
+    """Make a Session's opening lines. Who pays is known once the agent has `started`."""
     folder = record.workspace
     if folder == home or folder.startswith(f"{home}/"):
         folder = "~" + folder.removeprefix(home)
@@ -44,12 +44,13 @@ def greeting(
 
 
 def welcome() -> NoteItem:
+    """Make the lines that are shown before there is a Session."""
     about = "Chat with a model or steer a coding agent, with one approval path and your own record."
     return NoteItem(_LOGO, (*_NAME, ("plain", about)))
 
 
 def activity(doing: str | None, seconds: float, width: int) -> list[Row]:
-    """With nothing `doing`, the turn waits for the person."""
+    """Draw the spinner and the time so far. With nothing `doing`, the turn waits for the person."""
     if doing is None:
         return [BLANK, clip([("warn", "? Waiting for you")], width)]
     beside = f"  {clock(seconds)} · {LABELS['stop']} stops"
@@ -57,13 +58,14 @@ def activity(doing: str | None, seconds: float, width: int) -> list[Row]:
 
 
 def plan(entries: Sequence[PlanEntry], width: int, height: int) -> list[Row]:
-    """As much as fits, from just before the first step that is not done."""
+    """Draw as much of the plan as fits, from just before the first step that is not done."""
     ahead = next((n for n, entry in enumerate(entries) if entry.status != "completed"), 0)
     first = max(min(ahead - 1, len(entries) - height), 0)
     return checklist(entries[first : first + height], width)[:height]
 
 
 def waiting(queues: Queues, width: int) -> list[Row]:
+    """Draw the queued steers and follow-ups."""
     if not queues:
         return []
     when = {"steer": "sent when this turn ends", "follow-up": "sent after the steers"}
@@ -88,7 +90,10 @@ def waiting(queues: Queues, width: int) -> list[Row]:
 def status_line(
     record: SessionRecord, queues: Queues, workers: int, account: "Account", width: int
 ) -> Row:
-    """In a narrow window the modes are the last to go, as they change what a message does."""
+    """Draw the bottom row: the agent, model, modes, usage and the Pod's state.
+
+    In a narrow window the modes are the last to go, as they change what a message does.
+    """
     modes: list[Span] = [("warn", "auto on") if record.auto else ("dim", "auto off")]
     if record.symphony or workers:
         modes.append(("accent", f"Symphony: {workers} at work" if workers else "Symphony on"))

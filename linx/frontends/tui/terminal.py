@@ -27,15 +27,17 @@ _LEAST_WIDTH, _LEAST_HEIGHT = 16, 4
 
 
 class View(Protocol):
+    """What a Terminal shows and sends its input to: the chat screen or the dashboard."""
+
     def rows(self, width: int, height: int) -> list[Row]:
-        """The whole screen. If there are too many rows, the first ones are left out."""
+        """Draw the whole screen. If there are too many rows, the first ones are left out."""
 
     def key(self, key: str) -> None: ...
 
     def paste(self, text: str) -> None: ...
 
     def scroll(self, rows: int, at: int) -> None:
-        """The wheel was turned over that row."""
+        """Scroll by `rows`, as the wheel was turned over row `at`."""
 
     def click(self, at: int) -> None: ...
 
@@ -58,7 +60,7 @@ class _Root(urwid.Widget):
 
 
 class _ScreenLoop(urwid.MainLoop):
-    """urwid draws from asyncio callbacks, where a failure would only be logged."""
+    """urwid's main loop with a guard around drawing, whose failures asyncio would only log."""
 
     around_drawing: Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -68,7 +70,7 @@ class _ScreenLoop(urwid.MainLoop):
 
 
 def typed_ahead() -> str:
-    """What was typed while linx started. Taking the terminal would throw it away."""
+    """Return what was typed while linx started. Taking the terminal would throw it away."""
     mode = termios.tcgetattr(sys.stdin)
     # An unfinished line can be read only once the terminal no longer waits for its end.
     tty.setcbreak(sys.stdin, termios.TCSANOW)
@@ -80,7 +82,10 @@ def typed_ahead() -> str:
 
 
 class Terminal:
-    """Any failure in a key handler, a drawing or a spawned task ends `show` with that failure."""
+    """Owns the terminal while a View is shown, and the tasks that run behind it.
+
+    Any failure in a key handler, a drawing or a spawned task ends `show` with that failure.
+    """
 
     def __init__(self) -> None:
         urwid.set_encoding("utf-8")
@@ -120,6 +125,7 @@ class Terminal:
             self._closed.set_exception(failure) if failure else self._closed.set_result(None)
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Start a task that is cancelled when the screen closes."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._task_ended)
@@ -133,6 +139,7 @@ class Terminal:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
+        """Close the screen with any failure in the block."""
         try:
             yield
         except Exception as failure:
@@ -186,7 +193,10 @@ class Terminal:
         return [key for key in keys if key in ("window resize", "ctrl l")]
 
     def _paste(self, data: bytes) -> bytes:
-        """A paste is taken from the raw bytes: as keys, its controls would lose their identity."""
+        """Add raw bytes to the paste, and return those after its end.
+
+        Read as keys, its controls would lose their identity.
+        """
         assert self._pasted is not None
         inside, _, rest = data.partition(_PASTE_END)
         self._pasted += inside
@@ -223,6 +233,6 @@ class Terminal:
     def copy(self, text: str) -> None:
         self._screen.copy_to_clipboard(text)
 
-    def lent(self) -> contextlib.AbstractContextManager[None]:
-        """Another program has the terminal for the length of this block."""
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Give the terminal to another program for the length of the block."""
         return self._loop.paused()

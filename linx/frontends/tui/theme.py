@@ -43,6 +43,7 @@ _TINTS = {
 
 
 def palette(shade: Shade | None, colours: int) -> list[PaletteEntry]:
+    """Return urwid's palette for a background and a number of colours."""
     tints = _TINTS[shade] if shade and colours > 256 else {}
     entries = []
     for name, (own, mono, dark, light) in _STYLES.items():
@@ -53,7 +54,10 @@ def palette(shade: Shade | None, colours: int) -> list[PaletteEntry]:
 
 
 def shade_of(env: Mapping[str, str], background: str | None) -> Shade | None:
-    """`background` is the terminal's own answer, such as `rgb:ffff/ffff/dddd`."""
+    """Tell whether the background is dark or light, or return None if that is unknown.
+
+    `background` is the terminal's own answer, such as `rgb:ffff/ffff/dddd`.
+    """
     chosen = env.get("LINX_THEME", "").strip().lower()
     if chosen in ("dark", "light"):
         return "dark" if chosen == "dark" else "light"

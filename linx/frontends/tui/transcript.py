@@ -9,32 +9,36 @@ from linx.frontends.tui.rows import BLANK, Row, cut, text_of
 from linx.presentation.commands import ACTIONS
 
 # An item's number and a row of it. Items from the past get negative numbers.
-Place = tuple[int, int]
+Position = tuple[int, int]
 _MOST_DRAWN = 500
 
 
 class Transcript:
-    """It follows the end until it is scrolled, and then stays put until it is back there."""
+    """Numbered items with scrolling, folding and search.
+
+    It follows the end until it is scrolled, and then stays put until it is back there.
+    """
 
     def __init__(self, past: Iterable[Sequence[Item]] = ()) -> None:
-        """`past` gives groups of items, the newest group first. It is read only as needed."""
+        """Start with `past`: groups of items, the newest first, read only as needed."""
         self._past = iter(past)
         self._items: dict[int, Item] = {}
         self._drawn: dict[int, tuple[tuple[int, bool], list[Row]]] = {}
         self._first = self._end = 0
-        self._top: Place | None = None
+        self._top: Position | None = None
         self._width, self._height = 80, 24
-        self._shown: list[Place] = []
+        self._shown: list[Position] = []
         self._unfolded = False
         self._toggled: set[int] = set()
-        self._sought: re.Pattern[str] | None = None
-        self._found: Place | None = None
+        self._pattern: re.Pattern[str] | None = None
+        self._found: Position | None = None
 
     @property
     def scrolled(self) -> bool:
         return self._top is not None
 
     def add(self, item: Item) -> int:
+        """Append an item, and return its number."""
         self._items[self._end] = item
         self._end += 1
         return self._end - 1
@@ -53,16 +57,16 @@ class Transcript:
     def rows(self, width: int, height: int) -> list[Row]:
         self._width, self._height = width, height
         if self._top is not None:
-            self._go(self._top)
+            self._scroll_to(self._top)
         if self._top is None:
             self._shown = list(islice(self._up((self._end, 0)), height))[::-1]
-        rows = [self._marked(place) for place in self._shown]
+        rows = [self._marked(position) for position in self._shown]
         return rows + [BLANK] * (height - len(rows))
 
     def scroll(self, rows: int) -> None:
         top = self._top or next(iter(self._shown), (self._end, 0))
         passed = self._up(top) if rows < 0 else islice(self._down(top), 1, None)
-        self._go([top, *islice(passed, abs(rows))][-1])
+        self._scroll_to([top, *islice(passed, abs(rows))][-1])
 
     def key(self, key: str) -> bool:
         page = max(self._height - 2, 1)
@@ -81,11 +85,11 @@ class Transcript:
     def _to_start(self) -> None:
         while self._has(self._first - 1):
             pass
-        self._go((self._first, 0))
+        self._scroll_to((self._first, 0))
 
     def to_last(self) -> None:
         """Show the last item from its start, if it is too long to be seen whole."""
-        self._go((self._end - 1, 0))
+        self._scroll_to((self._end - 1, 0))
 
     def to_end(self) -> None:
         self._top = None
@@ -99,11 +103,11 @@ class Transcript:
         if row < len(self._shown):
             number, top = self._shown[row][0], self._shown[0]
             self._toggled ^= {number}
-            self._go(min(top, (number, 0)))
+            self._scroll_to(min(top, (number, 0)))
 
     def search(self, text: str) -> bool:
         """Show the newest match of `text`, in any case. An empty text ends the search."""
-        self._sought = re.compile(re.escape(text), re.IGNORECASE) if text else None
+        self._pattern = re.compile(re.escape(text), re.IGNORECASE) if text else None
         self._found = None
         return self.next_match(-1)
 
@@ -111,42 +115,44 @@ class Transcript:
         """Show the match before this one (-1) or after it (1), if there is one."""
         start = self._found or (self._end - 1, 1 << 30)
         number = start[0]
-        while self._sought and self._has(number):
-            if self._sought.search(self._items[number].text):
-                places = self._matches(number, self._sought)[::step]
-                ahead = (at for at in places if (at < start if step < 0 else at > start))
+        while self._pattern and self._has(number):
+            if self._pattern.search(self._items[number].text):
+                positions = self._matches(number, self._pattern)[::step]
+                ahead = (at for at in positions if (at < start if step < 0 else at > start))
                 if found := next(ahead, None):
                     self._found = found
-                    self._go([found, *islice(self._up(found), self._height // 2)][-1])
+                    self._scroll_to([found, *islice(self._up(found), self._height // 2)][-1])
                     return True
             number += step
         return False
 
-    def _matches(self, number: int, sought: re.Pattern[str]) -> list[Place]:
-        def look() -> list[Place]:
+    def _matches(self, number: int, pattern: re.Pattern[str]) -> list[Position]:
+        def look() -> list[Position]:
             rows = enumerate(self._rows_of(number))
-            return [(number, index) for index, row in rows if sought.search(text_of(row))]
+            return [(number, index) for index, row in rows if pattern.search(text_of(row))]
 
         if not look() and self._unfolded == (number in self._toggled):
             self._toggled ^= {number}
         # A match that wrapping has split is shown by the start of its item.
         return look() or [(number, 0)]
 
-    def _marked(self, place: Place) -> Row:
-        row = self._rows_of(place[0])[place[1]]
-        if self._sought is None:
+    def _marked(self, position: Position) -> Row:
+        """Return the row at a position, with the search's matches highlighted."""
+        row = self._rows_of(position[0])[position[1]]
+        if self._pattern is None:
             return row
         text = text_of(row)
         edges = [
             0,
-            *(at for match in self._sought.finditer(text) for at in match.span()),
+            *(at for match in self._pattern.finditer(text) for at in match.span()),
             len(text),
         ]
-        mark = "found" if place == self._found else "chosen"
+        mark = "found" if position == self._found else "chosen"
         parts = enumerate(cut(row, pairwise(edges)))
         return tuple((mark if n % 2 else style, text) for n, part in parts for style, text in part)
 
-    def _go(self, top: Place) -> None:
+    def _scroll_to(self, top: Position) -> None:
+        """Scroll to `top`, or follow the end if no more than a screenful is below it."""
         more_below = any(islice(self._down(top), self._height, self._height + 1))
         self._top = top if more_below else None
         self._shown = list(islice(self._down(top), self._height))
@@ -160,19 +166,20 @@ class Transcript:
         return self._drawn[number][1]
 
     def _has(self, number: int) -> bool:
+        """Whether there is an item of this number, loading more of the past to find out."""
         while number < self._first and (group := next(self._past, None)) is not None:
             self._first -= len(group)
             self._items.update(enumerate(group, self._first))
         return number in self._items
 
-    def _down(self, start: Place) -> Iterator[Place]:
-        """The places from `start` on."""
+    def _down(self, start: Position) -> Iterator[Position]:
+        """Yield the positions from `start` on."""
         for number in range(start[0], self._end):
             for row in range(start[1] * (number == start[0]), len(self._rows_of(number))):
                 yield number, row
 
-    def _up(self, start: Place) -> Iterator[Place]:
-        """The places before `start`, nearest first."""
+    def _up(self, start: Position) -> Iterator[Position]:
+        """Yield the positions before `start`, nearest first."""
         number, below = start
         if below:
             above = min(below, len(self._rows_of(number)))

@@ -1,4 +1,4 @@
-"""What the text and the page both say."""
+"""The phrases that the text report and the HTML page share."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import used, why_not
 
 # These follow from some other Task's trouble, or from none.
-_MERE_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
+_ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
 _LONGEST_CONCERN = 240
 _LONGEST_LINE = 500
 # The sign of a criterion's standing, and the criterion with its evidence.
@@ -27,9 +27,9 @@ def headline(report: Report, words: Translator) -> str:
 
 
 def concerns(report: Report, words: Translator) -> Iterator[tuple[str, str]]:
-    """What a person should look into, as a Task's id and one line. The gravest come first."""
+    """Yield what a person should look into, as a Task's id and one line, the gravest first."""
     for obstacle in report.obstacles:
-        if obstacle.hindrance not in _MERE_WAITS:
+        if obstacle.hindrance not in _ORDINARY_WAITS:
             yield obstacle.task_id, _brief(why_not(obstacle, words))
     for outcome, key in (("claimed", "report.unverified"), ("untested", "report.untested")):
         ids = (entry.task.id for entry in report.tasks if entry.outcome == outcome)
@@ -41,8 +41,10 @@ def concerns(report: Report, words: Translator) -> Iterator[tuple[str, str]]:
 
 
 def waits(report: Report, words: Translator) -> dict[str, str]:
-    """By a Task's id, what it waits for."""
-    return {o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _MERE_WAITS}
+    """Return what each waiting Task waits for, by its id."""
+    return {
+        o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _ORDINARY_WAITS
+    }
 
 
 def cost(work: Sequence[Work], words: Translator) -> str:
@@ -51,12 +53,14 @@ def cost(work: Sequence[Work], words: Translator) -> str:
 
 
 def origin(work: Work, words: Translator) -> list[str]:
+    """Return who did the work: the backend, the worker, and the commit if there is one."""
     delivery = work.delivery
     commit = [words("report.commit", commit=delivery.commit[:10])] if delivery.commit else []
     return [delivery.backend, words("report.worker", number=delivery.worker), *commit]
 
 
 def criteria(entry: TaskReport, work: Work | None) -> list[Judged]:
+    """Return each criterion with the review's finding, or as unreviewed."""
     if work and (review := work.delivery.review):
         return [(found.status, found.item, found.evidence) for found in review.criteria]
     asked = work.delivery.criteria if work else entry.task.review_criteria
@@ -77,7 +81,7 @@ def refusal(refused: Refusal) -> str:
 
 
 def change_notes(work: Work, words: Translator) -> list[str]:
-    """What there is to say of the changes, besides their diffs."""
+    """Return notes on the changes: where they are shelved, or why there is no diff."""
     shelf = None if work.landed else work.delivery.shelf
     return [
         *([words("report.shelved", ref=shelf)] if shelf else []),
@@ -86,6 +90,7 @@ def change_notes(work: Work, words: Translator) -> list[str]:
 
 
 def patch_lines(change: FileChange, most: int, words: Translator) -> list[str]:
+    """Return at most `most` lines of a patch, and one that counts the rest."""
     lines = (
         change.patch.replace("\r\n", "\n").removesuffix("\n").split("\n") if change.patch else []
     )

@@ -29,7 +29,7 @@ def as_text(report: Report, words: Translator) -> str:
 
 
 def _under(heading: str, texts: Iterable[str]) -> list[str]:
-    """Every line is indented, so that none of an agent's can pass for a heading."""
+    """Indent texts under a heading, so that no line of an agent's can pass for a heading."""
     lines = [f"  {line}" for text in texts for line in text.splitlines()]
     return [heading, *lines] if lines else []
 

@@ -1,4 +1,10 @@
-"""What the loop says to a person, in Chinese and English."""
+"""What the loop and the full screen say to a person, in English and Chinese.
+
+`tables` has each sentence in both languages under a key. A Translator, by convention named
+`words`, looks one up and fills it in: `words("redo.done", task=name)`. Many keys end in an enum's
+value, such as `phase.review`, and a test checks that each value has one. `sentences` builds the
+longer lines, for a run's events and for obstacles, from those.
+"""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -25,7 +31,10 @@ _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
 @attrs.frozen
 class Translator:
-    """Call it with a key of the tables and the facts that the sentence names."""
+    """Formats a sentence in one language.
+
+    Call it with a key and the facts that the sentence names.
+    """
 
     language: Language
 
@@ -34,7 +43,7 @@ class Translator:
 
 
 def choose_language(flag: str | None, program: str, environment: Mapping[str, str]) -> Language:
-    """The flag's, else `LINX_LANG`'s, else Chinese for `helloloop`, else the locale's."""
+    """Pick the language by the flag, `LINX_LANG`, the program (`helloloop`: Chinese) or locale."""
     if named := flag or environment.get("LINX_LANG"):
         try:
             return Language(named.strip().lower().replace("-", "_").partition("_")[0])

@@ -23,7 +23,7 @@ _ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
 
 
 def describe(event: Event, words: Translator) -> str | None:
-    """What a person who follows a run is told, or None for an event that is not worth a line."""
+    """Return the line that tells a person of a run's event, or None if it is not worth one."""
     text = _sentence(event, words)
     task_id = getattr(event, "task_id", None)
     return f"[{task_id}] {text}" if text and task_id else text
@@ -44,12 +44,13 @@ def task_name(task: Task) -> str:
 
 
 def some(names: Sequence[str], words: Translator) -> str:
-    """The first few, and how many are left out."""
+    """List the first few names, and say how many are left out."""
     first, rest = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
     return words("more", names=first, count=rest) if rest > 0 else first
 
 
 def why_not(obstacle: Obstacle, words: Translator) -> str:
+    """Say why a Task cannot run."""
     cycle = obstacle.hindrance is Hindrance.CYCLE
     names = " -> ".join(obstacle.names) if cycle else some(obstacle.names, words)
     return words(f"obstacle.{obstacle.hindrance}", id=obstacle.task_id, names=names or "-")

@@ -8,6 +8,7 @@ Commands = Mapping[str, argparse.ArgumentParser]
 
 
 def describe_session(parser: argparse.ArgumentParser) -> None:
+    """Add the options of `linx [PROMPT]` and `linx --backend NAME`."""
     add = parser.add_argument
     add("--backend", metavar="NAME", help="codex, claude, codebuddy, gemini, opencode, or your own")
     add("--list-backends", action="store_true", help="show each backend, and if it is installed")
@@ -196,7 +197,7 @@ def _key_and_value(text: str) -> tuple[str, str]:
 def _add_subcommands(
     parent: argparse.ArgumentParser, module: str, summaries: Mapping[str, str]
 ) -> Commands:
-    """Give a command its own commands, each run by its namesake in the module `module`."""
+    """Give a command its own commands, each run by the function of its name in `module`."""
     actions = parent.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, about in summaries.items():
         command = actions.add_parser(name, help=about, description=about)
@@ -205,6 +206,7 @@ def _add_subcommands(
 
 
 def seconds(text: str) -> float:
+    """Parse a finite number of seconds that is not negative."""
     value = float(text)
     if not 0 <= value < float("inf"):
         raise ValueError(text)

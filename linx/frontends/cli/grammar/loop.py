@@ -1,4 +1,4 @@
-"""`linx loop …` and `helloloop …`: options may stand anywhere among the words."""
+"""The arguments of `linx loop` and `helloloop`. Options may stand anywhere among the words."""
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
@@ -134,14 +134,17 @@ def describe(commands: Commands) -> None:
 
 
 def parser(prog: str = "helloloop") -> argparse.ArgumentParser:
-    """The same description, as a command of its own."""
+    """Build the parser of `helloloop`, for its man page and completion."""
     whole = argparse.ArgumentParser(prog=prog, description=_ABOUT)
     _describe_all(whole)
     return whole
 
 
 def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
-    """Every option is in the result, with its default where the command does not take it."""
+    """Parse the loop's command line.
+
+    Every option is in the result, with its default where the command does not take it.
+    """
     words = ["--help"] if list(argv) == ["help"] else list(argv)
     cut = words.index("--") if "--" in words else len(words)
     words, literal = words[:cut], words[cut + 1 :]
@@ -168,7 +171,7 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
 
 
 def spell(values: Mapping[str, Any]) -> list[str]:
-    """The options of the default command that `parse` would read these values from."""
+    """Turn parsed values back into options of the default command: the reverse of `parse`."""
     words = []
     for option in _options_of(_DEFAULT):
         value = values[_name_of(option)]
@@ -193,6 +196,7 @@ def _defaults(program: str) -> argparse.Namespace:
 
 
 def _parser(prog: str, name: str | None) -> _LoopParser:
+    """Build the parser of one command, or with no name that of the default one."""
     if name:
         about = _COMMANDS[name][1]
         parser = _LoopParser(prog=f"{prog} {name}", description=about, allow_abbrev=False)
@@ -242,7 +246,7 @@ def _options_of(name: str) -> list[str]:
 
 
 def _first_word(words: Sequence[str]) -> int | None:
-    """The place of the first word that is neither an option nor an option's value."""
+    """Return the index of the first word that is neither an option nor an option's value."""
     valued = {
         spelling
         for option, settings in _OPTIONS.items()
@@ -259,6 +263,7 @@ def _is_mistyped_option(word: str) -> bool:
 
 
 def _hint(option: str, known: Sequence[str]) -> str:
+    """Return the end of the error for an unknown option: where it belongs, or what was meant."""
     if option in _OPTIONS and option not in known:
         return f"; it belongs to {', '.join(n for n in _COMMANDS if option in _options_of(n))}"
     nearest = _nearest(option, known, 0.7)

@@ -1,1 +1,11 @@
-"""The commands of `linx loop`."""
+"""The commands of `linx loop`. Their arguments are in `linx.frontends.cli.grammar.loop`.
+
+`run` has the commands that start work. The default one sorts its words with `arguments`, settles
+the repo, the docs and the engine with `questions`, shows the plan with `sheet`, and asks whether
+to start. `follow` then shows the run until it ends: on the dashboard, as JSON events, or as the
+lines of `progress`.
+
+The other handlers are in `detached` (a run in another process), `status`, `results` (the report,
+undo and redo) and `admin` (set-up). `common` has what they all take from their arguments.
+Their sentences come from a Translator, in English or Chinese.
+"""

@@ -63,7 +63,10 @@ async def uninstall(client: "Client", args: Namespace) -> int:
 
 
 def _homes(args: Namespace, *, usual: str | None) -> dict[str, str | None]:
-    """The hosts that `--host` names, else those whose home is given, else the usual one."""
+    """Return the hosts to act on, each with the home folder that was given for it.
+
+    They are those that `--host` names, else those whose home is given, else the usual one.
+    """
     homes = {host: getattr(args, f"{host}_home") for host in HOSTS}
     named = HOSTS if args.host == "all" else [args.host] if args.host else []
     chosen = named or [host for host in HOSTS if homes[host]] or [usual]

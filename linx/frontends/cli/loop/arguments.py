@@ -1,4 +1,4 @@
-"""Reading what a person typed: the engine, paths and free text of a command, and answers."""
+"""Sorting the loop's positional arguments into an engine, paths and free text."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -12,7 +12,7 @@ _LONE_SLASH = re.compile(r"[\w.@+-]+([/\\][\w.@+-]*)+", re.ASCII)
 
 
 class WordKind(Enum):
-    """A `DOUBTFUL` word, such as `CI/CD` or `apps/shop`, could be text or a new project."""
+    """What an argument is. A `DOUBTFUL` one, such as `CI/CD`, could be text or a new project."""
 
     PATH = auto()
     TEXT = auto()
@@ -22,7 +22,7 @@ class WordKind(Enum):
 def take_engine(
     words: Sequence[str], flag: str | None, engines: Collection[str]
 ) -> tuple[str | None, Sequence[str]]:
-    """The engine that the flag or the first word names, and the other words."""
+    """Return the engine that the flag or the first word names, and the other words."""
     by_name = {name.lower(): name for name in engines}
     named = by_name.get(flag.lower(), flag) if flag else None
     first = by_name.get(words[0].lower()) if words else None
@@ -32,7 +32,10 @@ def take_engine(
 
 
 def kinds_of(words: Sequence[str], exists: Callable[[str], bool]) -> list[WordKind]:
-    """An `a/b` next to a bare word of text is part of a sentence that was typed without quotes."""
+    """Classify each word as a path, text or doubtful.
+
+    An `a/b` next to a bare word of text is part of a sentence that was typed without quotes.
+    """
     kinds = [_kind_of(word, exists) for word in words]
     bare = {n for n, word in enumerate(words) if kinds[n] is WordKind.TEXT and " " not in word}
     return [

@@ -20,28 +20,29 @@ Row = tuple[str, str | Iterable[str]]
 
 
 def words_of(args: Namespace) -> Translator:
+    """Return the Translator for the language that the command asks for."""
     return Translator(choose_language(args.lang, args.program, os.environ))
 
 
 def command_of(args: Namespace) -> str:
-    """The command as this user types it."""
+    """Return the loop's command as this user types it."""
     return "helloloop" if args.program == "helloloop" else "linx loop"
 
 
 def setup_of(client: "Client", args: Namespace) -> "LoopSetup":
-    """The loop's surroundings, with its files where the command says."""
+    """Return the loop's set-up services, after applying `--config-dir`."""
     if args.config_dir:
         client.loop.setup.folders.move_to(args.config_dir)
     return client.loop.setup
 
 
 def engine_of(client: "Client", args: Namespace) -> str | None:
-    """The engine that the command names, by its flag or its first word."""
+    """Return the engine that the command names, by its flag or its first word."""
     return take_engine(args.paths, args.engine, client.loop.setup.engines.names)[0]
 
 
 def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> str:
-    """The repo that a command with at most one path is about."""
+    """Find the repo that a command with at most one path is about."""
     setup = setup_of(client, args)
     _, paths = take_engine(args.paths, args.engine, setup.engines.names)
     if len(paths) > 1:
@@ -73,7 +74,7 @@ def options_of(args: Namespace, *, attended: bool = False) -> RunOptions:
 
 
 def say(args: Namespace, text: str, style: str | None = None) -> None:
-    """Part of the result, unless `--json` has stdout."""
+    """Print part of the result on stdout, or on stderr if `--json` has stdout."""
     if args.json:
         output.notice(text, style)
     else:
@@ -81,7 +82,7 @@ def say(args: Namespace, text: str, style: str | None = None) -> None:
 
 
 def rows(words: Translator, *facts: Row) -> str:
-    """Each label with its text or its list. An empty one is left out."""
+    """Format each label with its text or its list. An empty one is left out."""
     lines = []
     for key, value in facts:
         items = [] if isinstance(value, str) else [f"  - {indented(item)}" for item in value]
@@ -92,5 +93,5 @@ def rows(words: Translator, *facts: Row) -> str:
 
 
 def indented(text: str) -> str:
-    """So that no line of someone else's text can pass for one of ours."""
+    """Indent all lines but the first, so that someone else's text cannot pass for ours."""
     return "\n    ".join(text.strip().splitlines())

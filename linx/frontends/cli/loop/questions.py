@@ -18,7 +18,7 @@ from linx.frontends.cli.loop.common import command_of, words_of
 T = TypeVar("T")
 
 # `yes | linx loop` would give wrong answers for ever.
-_PATIENCE = 5
+_MAX_TRIES = 5
 
 
 class Resolution(Enum):
@@ -40,12 +40,14 @@ _KINDS = {
 
 
 class Questions:
+    """Settles what a run needs to know: from the arguments if they say, else by asking."""
+
     def __init__(self, setup: LoopSetup, args: Namespace) -> None:
         self._setup, self._args = setup, args
         self._words = words_of(args)
 
     async def meant_command(self, word: str) -> bool:
-        """Whether a lone word that is nearly a command was a slip."""
+        """Ask whether a lone word that is nearly a command was a typing mistake."""
         if not self._args.meant or self._setup.discovery.exists(os.getcwd(), word):
             return False
         facts = {"command": command_of(self._args), "meant": self._args.meant, "word": word}
@@ -55,6 +57,7 @@ class Questions:
         return is_yes(answer)
 
     async def paths_and_text(self, given: Sequence[str]) -> tuple[list[str], str]:
+        """Split the arguments into paths and the request's text."""
         paths: list[str] = []
         texts: list[str] = []
         kinds = kinds_of(given, partial(self._setup.discovery.exists, os.getcwd()))
@@ -67,6 +70,7 @@ class Questions:
         return paths, " ".join([*texts, *self._args.text]).strip()
 
     async def target(self, paths: Sequence[str]) -> Target:
+        """Find the repo and its docs, asking for whichever cannot be discovered."""
         named = {"repo": self._args.repo, "docs": self._args.docs}
         while True:
             try:
@@ -75,7 +79,7 @@ class Questions:
                 named[missing.item] = await self._path(missing)
 
     async def engine(self, named: str | None, repo: str) -> str | None:
-        """One that can start, or None if the person would rather not leave the host's."""
+        """Return an engine that can start, or None if the user will not leave the host's."""
         engines = self._setup.engines
         host = engines.host(self._args.host_context)
         engine = named or await self._choose_engine(repo, host)
@@ -87,6 +91,7 @@ class Questions:
         return engine if agreed else None
 
     async def conflict(self) -> Resolution:
+        """Ask what to do about a project that conflicts with its docs."""
         args, remedy = self._args, self._words("remedy.conflict")
         if args.rebuild_existing or args.keep_existing:
             return Resolution.REBUILD if args.rebuild_existing else Resolution.KEEP
@@ -97,6 +102,7 @@ class Questions:
         return _RESOLUTIONS.get(plain(answer), Resolution.CANCEL)
 
     async def start(self) -> bool:
+        """Ask whether to start the plan that was shown."""
         question, remedy = self._words("ask.start"), self._words("remedy.start")
         # A detached process runs what was confirmed in the one that started it.
         return bool(self._args.yes or self._args.shown) or is_yes(await self._ask(question, remedy))
@@ -121,18 +127,20 @@ class Questions:
         return choices.get(plain(answer)) or answer.strip("'\"")
 
     def _list(self, key: str, shown: Sequence[str], values: Sequence[str]) -> dict[str, str]:
+        """Print numbered choices, and return each value by its number."""
         lines = [f"  {number}. {text}" for number, text in enumerate(shown, 1)]
         output.notice("\n".join([self._words(key), *lines]), None)
         return {str(number): value for number, value in enumerate(values, 1)}
 
     async def _pick(self, question: str, choices: Mapping[str, T], remedy: str) -> T:
-        for _ in range(_PATIENCE):
+        for _ in range(_MAX_TRIES):
             if (answer := plain(await self._ask(question, remedy))) in choices:
                 return choices[answer]
             output.warning(self._words("ask.again"))
         raise NobodyToAsk(remedy)
 
     async def _ask(self, question: str, remedy: str) -> str:
+        """Read one answer. If the input has ended, raise NobodyToAsk with the remedy."""
         reader.discard_typeahead()
         if (answer := await reader.read_line(question)) is None:
             raise NobodyToAsk(self._words("unanswered", remedy=remedy))

@@ -22,15 +22,15 @@ from linx.presentation.wording.sentences import (
 
 _UPCOMING = 5
 # The run itself clears these. Any other is worth knowing before one walks away.
-_PASSING = (Hindrance.DEPENDENCY, Hindrance.STAGE)
+_TEMPORARY = (Hindrance.DEPENDENCY, Hindrance.STAGE)
 
 
 def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: Translator) -> str:
-    """`rules` are the configured ones, which apply beside the plan's own."""
+    """Format the plan for confirmation. `rules` are the configured ones, beside the plan's own."""
     analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
     fit = words(f"sheet.match.{analysis.compatibility}")
     reading = filter(None, (analysis.reading, *analysis.priorities, *analysis.cautions))
-    stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _PASSING]
+    stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _TEMPORARY]
     parts = (
         rows(
             words,
@@ -72,6 +72,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
 
 
 def _found(found: DiscoveredPath, words: Translator) -> str:
+    """Format a discovered path with the reason that it was chosen."""
     return words(
         "sheet.found",
         path=found.path,
@@ -106,6 +107,7 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
 
 
 def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Iterator[str]:
+    """Yield the lines that say what workers may do without asking."""
     yield words("sheet.free")
     yield words("sheet.asks")
     for key, rules in (
