@@ -11,6 +11,7 @@ _Lines = Sequence[str]
 
 
 def hunks(old: _Lines, new: _Lines) -> Iterator[str]:
+    """Yield the lines of a unified diff, without its file header."""
     for group in _Matcher(old, new).get_grouped_opcodes():
         first, last = group[0], group[-1]
         yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@"
@@ -60,7 +61,7 @@ def _within(old: _Lines, new: _Lines) -> list[Match]:
 
 
 def _anchors(old: _Lines, new: _Lines) -> list[tuple[int, int]]:
-    """The most lines that are on each side once, and in the same order: patience sorting."""
+    """Return the most lines that are on each side once and in the same order (patience sorting)."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: b for b, line in enumerate(new) if in_old[line] == in_new[line] == 1}
     tops: list[int] = []

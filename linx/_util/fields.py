@@ -6,11 +6,14 @@ from typing import Any
 
 
 class WrongField(ValueError):
-    """The message is a clause, to go after the name of the file or the answer."""
+    """A wrong value. The message is a clause, to follow the name of the file or answer."""
 
 
 class Fields:
-    """A key that is missing or null takes its default. One value may stand for a list of one."""
+    """Reads typed values from a JSON object, or raises WrongField.
+
+    A key that is missing or null takes its default. One value may stand for a list of one.
+    """
 
     def __init__(self, data: object, where: str = "") -> None:
         if not isinstance(data, Mapping):
@@ -27,7 +30,7 @@ class Fields:
         return tuple(dict.fromkeys(filter(None, texts)))
 
     def choice(self, key: str, choices: Sequence[str], default: str) -> str:
-        """In any case, and with `-` or a space for `_`."""
+        """Return one of `choices`, written in any case, and with `-` or a space for `_`."""
         given = self.text(key, default)
         if given in choices:
             return given
@@ -63,7 +66,7 @@ class Fields:
         return Fields({} if value is None else value, self._path(key))
 
     def children(self, key: str, *, text_as: str = "") -> list["Fields"]:
-        """With `text_as`, a bare string stands for an object with that one key."""
+        """Return a list of objects. With `text_as`, a string stands for one with that one key."""
         return [
             Fields(
                 {text_as: item} if text_as and isinstance(item, str) else item,

@@ -7,18 +7,19 @@ from typing import Any
 
 
 def from_json_text(text: str | bytes) -> Any:
-    """None for text that is not JSON, as others cut theirs short or write prose."""
+    """Parse JSON, or return None for text that is cut short or is not JSON."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
     return None
 
 
 def object_in(text: str | bytes) -> dict[str, Any]:
-    """Empty if the text is anything but a JSON object."""
+    """Parse a JSON object. Return an empty one if the text is anything else."""
     return data if isinstance(data := from_json_text(text), dict) else {}
 
 
 def is_deeper(data: dict[str, Any], levels: int) -> bool:
+    """Return whether objects and lists are nested more than `levels` deep."""
     level: list[Any] = [data]
     for _ in range(levels):
         inner = (value.values() if type(value) is dict else value for value in level)
@@ -35,7 +36,7 @@ _TOKEN = re.compile(rf'([{{\[])|([}}\]])|{_STRING}"?|^(```)', re.M)
 
 
 def last_json_object(text: str) -> dict[str, Any] | None:
-    """The last object in the text, fenced or bare, that is not inside another.
+    """Return the last object in the text, fenced or bare, that is not inside another.
 
     None if that one is malformed, cut short or nested too deeply: neither a part of the answer
     nor an example before it must pass for the answer.
@@ -54,7 +55,7 @@ def last_json_object(text: str) -> dict[str, Any] | None:
 
 
 def _scan(text: str, start: int) -> tuple[int, bool]:
-    """Where the JSON that starts here ends, and whether it closed within the nesting limit."""
+    """Return where the JSON that starts here ends, and whether it closed within the limit."""
     depth = deepest = 0
     for token in _TOKEN.finditer(text, start):
         depth += bool(token[1]) - bool(token[2])

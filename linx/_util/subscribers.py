@@ -1,4 +1,4 @@
-"""Callbacks that want to hear of something."""
+"""A list of callbacks that are each sent every value."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -14,7 +14,7 @@ class Subscribers(Generic[T]):
         return len(self._callbacks)
 
     def add(self, callback: Callable[[T], None]) -> Callable[[], None]:
-        """Return the function that ends the subscription."""
+        """Subscribe a callback, and return the function that unsubscribes it."""
         token = object()
         self._callbacks[token] = callback
 

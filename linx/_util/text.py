@@ -1,4 +1,4 @@
-"""Small jobs on text that people read or type."""
+"""Small functions on text that people read or type."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ def dollars(amount: float) -> str:
 
 
 def columns(rows: Iterable[Sequence[str]]) -> str:
-    """Pad every column but the last, which alone may hold wide characters."""
+    """Lay rows out as a table. The last column is not padded, so it may hold wide characters."""
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in table)
@@ -37,7 +37,7 @@ def is_yes(answer: str) -> bool:
 
 
 def plain(answer: str) -> str:
-    """In lower case, and without the full-width letters of a Chinese input method."""
+    """Return an answer in lower case, without the full-width letters of a Chinese input method."""
     return unicodedata.normalize("NFKC", answer).strip().lower()
 
 
@@ -57,7 +57,7 @@ def decode_mostly_utf8(data: bytes) -> str | None:
 
 
 class BothEnds:
-    """Keeps `limit` bytes."""
+    """Collects text, and keeps only its start and its end, `limit` bytes in all."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._kept, self._dropped = limit, bytearray(), 0

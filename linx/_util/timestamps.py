@@ -8,5 +8,5 @@ def timestamp(moment: datetime) -> str:
 
 
 def file_stamp(moment: datetime) -> str:
-    """A timestamp that is safe in a file name and sorts by time."""
+    """Return a timestamp that is safe in a file name and sorts by time."""
     return timestamp(moment).replace(":", "-").replace(".", "-")

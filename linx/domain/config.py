@@ -35,7 +35,10 @@ class McpServer:
 
 @attrs.frozen(kw_only=True)
 class SymphonyConfig:
-    """`setup` runs once in each new worktree, and `copy` names ignored files to put there."""
+    """The `[symphony]` table.
+
+    `setup` runs once in each new worktree, and `copy` names ignored files to put there.
+    """
 
     backend: str = ""
     jobs: int = 4

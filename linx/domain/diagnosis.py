@@ -10,16 +10,17 @@ from linx.domain.errors import LinxError
 
 @attrs.frozen(kw_only=True)
 class Diagnosis:
-    """`detail` is what was found, or the cause and the next step."""
+    """The result of one check. `detail` is what was found, or the cause and the next step."""
 
     name: str
     ok: bool
     detail: str
 
 
-async def diagnose(name: str, look: Callable[[], str | Awaitable[str]]) -> Diagnosis:
+async def diagnose(name: str, check: Callable[[], str | Awaitable[str]]) -> Diagnosis:
+    """Run a check, which returns what it found or raises LinxError."""
     try:
-        found = look()
+        found = check()
         detail = await found if inspect.isawaitable(found) else found
     except LinxError as error:
         return Diagnosis(name=name, ok=False, detail=str(error))

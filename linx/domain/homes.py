@@ -7,7 +7,7 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Homes:
-    """`solid` holds only the login, in `auth/`. All else goes under `linx`."""
+    """The user's home and linx's two. `solid` holds only the login, in `auth/`."""
 
     user: Path
     solid: Path

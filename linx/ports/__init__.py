@@ -1,1 +1,12 @@
-"""What the services need from the world, with the promises that each adapter keeps."""
+"""What the services need from the world, as protocols, with the promises that adapters keep.
+
+Services import these and never an adapter. `wiring` chooses the adapters, and the tests in
+`tests/contract` hold each one to its promises. Every module here is a released import path.
+
+- A Session: `agent`, `session`, `prompter`, `journal` and `inspector`.
+- Models and backends: `model`, `acp` and `peer`.
+- Records and the login: `pod`, `remote` and `identity`.
+- The loop: `tree` (snapshots and worktrees), `loop_files`, `loop_settings`, `backups`, `detached`,
+  `hosts` and `notifier`.
+- The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.
+"""

@@ -8,14 +8,17 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Backup:
-    """`entries` are the paths, relative to the repo, that were moved into `folder`."""
+    """A backup's folder, and the paths, relative to the repo, that were moved into it."""
 
     folder: str
     entries: tuple[str, ...]
 
 
 class Backups(Protocol):
-    """Nothing is deleted or overwritten. After a crash, either call first mends what was cut."""
+    """Moves a repo's files aside and back, and never deletes or overwrites one.
+
+    After a crash, either call first takes back the move that was cut short.
+    """
 
     def set_aside(self, repo: str, docs: Sequence[str], loop_folder: str) -> Backup:
         """Move out all but git's files, the loop's settings and these absolute paths."""

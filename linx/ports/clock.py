@@ -6,7 +6,7 @@ from typing import Protocol
 
 class Clock(Protocol):
     def now(self) -> datetime:
-        """The time in UTC, to the millisecond."""
+        """Return the time in UTC, to the millisecond."""
 
     async def sleep(self, seconds: float) -> None:
         """Wait without using the CPU."""

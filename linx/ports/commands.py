@@ -8,7 +8,10 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class CommandResult:
-    """`exit_code` is None after a time-out. Cut output keeps both ends and says what is missing."""
+    """How a program ended, and what it printed.
+
+    `exit_code` is None after a time-out. Cut output keeps both ends and says what is missing.
+    """
 
     exit_code: int | None
     stdout: str

@@ -7,24 +7,24 @@ from linx.domain.thread import Attachment
 
 
 class EditorServices(Protocol):
-    """Every failure is a LinxError."""
+    """History, file names, `$EDITOR` and the clipboard. Every failure is a LinxError."""
 
     def history(self) -> Sequence[str]:
-        """The last messages typed on this machine, the oldest first."""
+        """Return the last messages typed on this machine, the oldest first."""
 
     def remember(self, text: str) -> None:
         """Add a message to the history, with known secrets masked."""
 
     def way_to_start(self) -> str | None:
-        """What the person last chose at a start with no model connected."""
+        """Return what the person last chose at a start with no model connected."""
 
     def remember_way_to_start(self, way: str) -> None: ...
 
     async def files(self, folder: str) -> Sequence[str]:
-        """The files in a folder, relative to it and without those that git ignores."""
+        """Return the files in a folder, relative to it and without those that git ignores."""
 
     async def mentioned(self, text: str, folder: str) -> Sequence[Attachment]:
-        """The text files among `files` that the text names with an @, as far as they fit."""
+        """Return the text files among `files` that the text names with an @, as far as they fit."""
 
     async def edit(self, text: str) -> str:
         """Open the text in the person's own editor, on the terminal, and return what was saved."""

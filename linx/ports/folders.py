@@ -9,7 +9,7 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Listing:
-    """Names, sorted."""
+    """The names in a folder, sorted."""
 
     files: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
@@ -17,17 +17,17 @@ class Listing:
 
 class Folders(Protocol):
     def resolve(self, path: str, base: PurePath) -> PurePath:
-        """The absolute path, with `~` and links followed. It need not exist."""
+        """Return the absolute path, with `~` and links followed. It need not exist."""
 
     def is_file(self, path: PurePath) -> bool: ...
 
     def is_folder(self, path: PurePath) -> bool: ...
 
     def list(self, folder: PurePath) -> Listing:
-        """Empty for a folder that is missing or closed to this user."""
+        """Return a folder's names, or none if it is missing or closed to this user."""
 
     def walk(self, folder: PurePath) -> Iterator[PurePath]:
-        """Every file below, in a stable order, but for hidden and vendored ones.
+        """Yield every file below, in a stable order, but for hidden and vendored ones.
 
         A link to a folder is given as a file. BadInput names a folder that cannot be read.
         """
@@ -35,4 +35,4 @@ class Folders(Protocol):
     def size(self, file: PurePath) -> int: ...
 
     def read(self, file: PurePath) -> str:
-        """The text with plain newlines. BadInput names a file that is not UTF-8."""
+        """Return the text with plain newlines. BadInput names a file that is not UTF-8."""

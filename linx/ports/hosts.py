@@ -16,9 +16,10 @@ class HostChange:
 
 
 class HostPlugins(Protocol):
-    """`homes` maps each host to its home folder, or to None for the usual one.
+    """Installs and removes the plugin.
 
-    Every host file is read first, and an invalid one is BadInput with nothing changed.
+    `homes` maps each host to its home folder, or to None for the usual one. Every host file is
+    read first, and an invalid one is BadInput with nothing changed.
     """
 
     def install(
@@ -30,7 +31,7 @@ class HostPlugins(Protocol):
         """Remove what `install` added. The host's own settings keep every byte."""
 
     def missing(self, host: str, home: str | None) -> Sequence[str]:
-        """The plugin's files that are absent or out of date, and the registries that lack it."""
+        """Return the plugin's absent or outdated files, and the registries that lack it."""
 
     def command(self) -> str:
-        """This installation's command, which the plugin calls. LinxError if there is none."""
+        """Return the command that the plugin calls, or raise LinxError if none is installed."""

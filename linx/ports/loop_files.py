@@ -24,7 +24,7 @@ class RunInProgress(LinxError):
 
 
 class LoopFiles(Protocol):
-    """People edit these files, also during a run.
+    """Reads and writes one repo's `.helloloop/` folder, which people edit even during a run.
 
     A missing file or key gives its default, and a wrong one a BadInput that names it. A write
     reads the file again, keeps all that it does not change, and replaces the file whole.
@@ -49,10 +49,10 @@ class LoopFiles(Protocol):
     def holder(self) -> Holder | None: ...
 
     def backlog(self) -> Backlog:
-        """The Tasks as they are written."""
+        """Return the Tasks as they are written."""
 
     def edited(self) -> bool:
-        """Whether someone else changed the backlog since `backlog` last read it. Cheap."""
+        """Return whether someone else changed the backlog since `backlog` read it. Cheap."""
 
     def write_tasks(self, change: Callable[[Backlog], Backlog], *, project: str = "") -> None:
         """Replace the Tasks with what `change` makes of those that are there now."""
@@ -68,15 +68,15 @@ class LoopFiles(Protocol):
         """Set top-level keys of `project.json`, named as they are there."""
 
     def default_checks(self) -> tuple[str, ...]:
-        """The commands of `.helloagents/verify.yaml`, for Tasks that name none."""
+        """Return the commands of `.helloagents/verify.yaml`, for Tasks that name none."""
 
     def saved_plan(self) -> SavedPlan | None:
-        """None too if it is damaged: an analysis makes it again."""
+        """Return the last analysis, or None if it is missing or damaged."""
 
     def save_plan(self, plan: SavedPlan) -> None: ...
 
     def status(self) -> Mapping[str, Any]:
-        """What `write_status` last kept. Empty if it is damaged: the next run writes it again."""
+        """Return what `write_status` last kept, or nothing if the file is damaged."""
 
     def write_status(self, status: Mapping[str, Any], state: str) -> None:
         """Update `status.json`, and replace `STATE.md` with `state`."""
@@ -87,7 +87,7 @@ class LoopFiles(Protocol):
 
 class LoopFolders(Protocol):
     def of(self, repo: str) -> LoopFiles:
-        """Opening writes nothing."""
+        """Open a repo's folder. That writes nothing."""
 
     def repo_id(self, repo: str) -> str:
         """Return the id of the repo at this resolved path: the `scope` of its loop's records."""
@@ -102,9 +102,9 @@ class LoopFolders(Protocol):
         """
 
     def draft(self, repo: str) -> str:
-        """An empty stand-in, kept between calls, for a repo that does not exist yet."""
+        """Return an empty stand-in, kept between calls, for a repo that does not exist yet."""
 
     def is_folder(self, repo: str) -> bool: ...
 
     def resolve(self, repo: str) -> str:
-        """The one absolute name of a folder, whichever link leads to it."""
+        """Return the one absolute name of a folder, whichever link leads to it."""

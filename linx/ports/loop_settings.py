@@ -10,7 +10,7 @@ class SettingsFile(Protocol):
     def path(self) -> str: ...
 
     def read(self) -> LoopSettings:
-        """Defaults if there is no file. BadInput names what is wrong with a damaged one."""
+        """Return the settings, or defaults if there is no file. BadInput names any damage."""
 
     def remember_engine(self, engine: str, repo: str) -> None:
         """Save the choice, and keep every other key as it is."""

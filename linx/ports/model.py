@@ -20,7 +20,7 @@ from linx.domain.usage import Usage
 
 @attrs.frozen(kw_only=True)
 class ToolSpec:
-    """`parameters` is a JSON Schema."""
+    """A tool as it is described to a model. `parameters` is a JSON Schema."""
 
     name: str
     description: str
@@ -138,7 +138,7 @@ class ReasoningRejected(AgentFailure):
 
 
 class ModelRuntime(Protocol):
-    """Every failure is a LinxError, and an AgentFailure where it has a class."""
+    """Talks to models. Every failure is a LinxError, and an AgentFailure where it has a class."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
         """Yield the reply as it comes, and last one Finished.
@@ -148,4 +148,4 @@ class ModelRuntime(Protocol):
         """
 
     async def models(self) -> Sequence[ModelInfo]:
-        """The models that it offers now."""
+        """Return the models that it offers now."""

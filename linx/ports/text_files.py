@@ -5,10 +5,10 @@ from typing import Protocol
 
 
 class TextFiles(Protocol):
-    """A BadInput names what is wrong with the path."""
+    """Reads and writes text files. A BadInput names what is wrong with the path."""
 
     def read(self, file: PurePath) -> str | None:
-        """The exact text, its BOM and line ends too, or None if nothing is there."""
+        """Return the exact text, its BOM and line ends too, or None if nothing is there."""
 
     def write(self, file: PurePath, text: str) -> None:
         """Replace the text, keeping links, owner and permissions. Missing folders are made."""

@@ -19,13 +19,13 @@ class WorkingTree(Protocol):
         """The workspace folder, where agents and checks run."""
 
     async def snapshot(self) -> Snapshot:
-        """The present files, at about the cost of one `git status`."""
+        """Return a snapshot of the present files, at about the cost of one `git status`."""
 
     async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
-        """The paths that differ, sorted."""
+        """Return the paths that differ, sorted."""
 
     async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
-        """The same with their diffs. Without git each has a note instead of a patch."""
+        """Return the files that differ, each with its patch, or without git, a note."""
 
 
 class Worktree(WorkingTree, Protocol):
@@ -56,7 +56,7 @@ class Repository(WorkingTree, Protocol):
         """Return the snapshot that each ref under `refs/linx/` holds. A clone has none."""
 
     async def ignored_since(self, moment: datetime) -> Sequence[str]:
-        """Ignored files that were written since then. An ignored folder is not looked into."""
+        """Return the ignored files written since then. An ignored folder is not entered."""
 
     async def shelve(self, name: str, back_to: Snapshot) -> str | None:
         """Checkpoint the present files, then make them equal to `back_to`.
@@ -101,7 +101,7 @@ class Repository(WorkingTree, Protocol):
 
 class Trees(Protocol):
     async def open(self, workspace: str) -> WorkingTree:
-        """The workspace's files, with or without git. Opening writes nothing."""
+        """Open the workspace's files, with or without git. That writes nothing."""
 
     async def repository(self, workspace: str) -> Repository | None:
-        """The same object as `open` gives, or None if the folder is unprotected: git lacks it."""
+        """Return the same object as `open`, or None if the folder is not under git."""

@@ -25,7 +25,10 @@ _OLDEST_GIT = (2, 38)
 
 @attrs.frozen(kw_only=True)
 class Doctor:
-    """What is merely not set up is no failure, as long as something can answer."""
+    """Makes the checks of `linx doctor`.
+
+    What is merely not set up is no failure, as long as something can answer.
+    """
 
     _machine: Mapping[str, Callable[[], str]]
     _config: Callable[[], Config]
@@ -36,15 +39,15 @@ class Doctor:
     _runner: CommandRunner
 
     async def examine(self) -> list[Diagnosis]:
-        found = [await diagnose(name, look) for name, look in self._machine.items()]
+        found = [await diagnose(name, check) for name, check in self._machine.items()]
         config = await diagnose("config.toml", self._settings)
         found += [config, await diagnose("login", self._login)]
         found.append(await diagnose("providers", self._connected))
         if config.ok:
             found.append(await diagnose("model", self._model))
             names = (backend.name for backend in self._backends().list())
-            looks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
-            found += await asyncio.gather(*looks)
+            checks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
+            found += await asyncio.gather(*checks)
         return [*found, await diagnose("git", self._git)]
 
     def _settings(self) -> str:

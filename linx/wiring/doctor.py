@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 def checkup(w: "Wiring") -> Doctor:
     return Doctor(
         machine={
-            "Python": machine.python,
-            "linx home": partial(machine.private, w.homes.linx),
-            "login folder": partial(machine.private, w.homes.solid / "auth"),
-            "embedded Pod": partial(machine.sound_database, w.homes.linx / "pod.sqlite"),
+            "Python": machine.describe_python,
+            "linx home": partial(machine.check_private_folder, w.homes.linx),
+            "login folder": partial(machine.check_private_folder, w.homes.solid / "auth"),
+            "embedded Pod": partial(machine.check_database, w.homes.linx / "pod.sqlite"),
         },
         config=lambda: w.config,
         account=w.account,

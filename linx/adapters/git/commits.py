@@ -22,10 +22,11 @@ _UNFINISHED = {
 
 
 def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) -> str | None:
-    layout, git = objects.layout, objects.layout.git
+    """Commit the change between two snapshots, and return the commit, or None if HEAD has it."""
+    repo, git = objects.repo, objects.repo.git
     if not (change := objects.differences(before, after)):
         return None
-    _refuse_if_unfit(layout, change)
+    _require_committable(repo, change)
     if exposed := _ignored_until_now(objects, before, change):
         raise TreeError(
             f"The change stops ignoring {name_some(exposed)}, which may be private. "
@@ -35,14 +36,14 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     committed = git.resolve("HEAD^{tree}") or git.line("mktree")
     old = _as_git_would_add(objects, committed, [Difference(d.path, d.new, d.old) for d in change])
     new = _as_git_would_add(objects, committed, change)
-    tree = _carried(objects, old, new, onto=committed)
+    tree = _merged(objects, old, new, onto=committed)
     if tree == committed:
         return None
-    staged = _staged(layout)
-    restaged = _carried(objects, committed, tree, onto=staged)
+    staged = _staged(repo)
+    restaged = _merged(objects, committed, tree, onto=staged)
     objects.publish()
     parent = ["-p", head] if head else []
-    made = _as_the_user(git).line("commit-tree", *parent, tree, feed=as_message(message))
+    made = _as_the_user(git).line("commit-tree", *parent, tree, stdin=as_message(message))
     # The index first: a crash then leaves the change staged, where the other order would leave
     # its reversal staged.
     _stage(git, objects.differences(staged, restaged))
@@ -54,19 +55,22 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     return made
 
 
-def _refuse_if_unfit(layout: RepoPaths, change: Sequence[Difference]) -> None:
+def _require_committable(repo: RepoPaths, change: Sequence[Difference]) -> None:
     for name, operation in _UNFINISHED.items():
-        if (layout.own_dir / name).exists():
+        if (repo.own_dir / name).exists():
             raise TreeError(f"A git {operation} is under way. Finish it, then commit by hand.")
     for folder in sorted({parent for d in change for parent in Path(d.path).parents[:-1]}):
-        if (layout.root / folder / ".git").exists():
+        if (repo.root / folder / ".git").exists():
             raise TreeError(f"The change reaches into the repository {folder}. Commit it by hand.")
 
 
 def _ignored_until_now(
     objects: Objects, before: Snapshot, change: Sequence[Difference]
 ) -> tuple[str, ...]:
-    """Added files that the rules in `before` ignore: a rewritten .gitignore lets `.env` in."""
+    """Return the added files that the rules in `before` ignore.
+
+    A rewritten .gitignore would otherwise let `.env` in.
+    """
     added = [d.path for d in change if not d.old.exists]
     if not added or not any(d.old.exists and _has_rules(d) for d in change):
         return ()
@@ -74,8 +78,8 @@ def _ignored_until_now(
     with tempfile.TemporaryDirectory() as folder:
         write_files(objects, Path(folder), [d for d in files if _has_rules(d)])
         git = objects.git.at(Path(folder), GIT_WORK_TREE=folder)
-        feed = b"".join(os.fsencode(f"./{path}\0") for path in added)
-        found = git.line("check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(1,))
+        stdin = b"".join(os.fsencode(f"./{path}\0") for path in added)
+        found = git.line("check-ignore", "--no-index", "-z", "--stdin", stdin=stdin, ok=(1,))
     return tuple(path.removeprefix("./") for path in found.split("\0")[:-1])
 
 
@@ -84,14 +88,14 @@ def _has_rules(difference: Difference) -> bool:
 
 
 def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference]) -> str:
-    """`tree` with the new side of a change, after the repository's filters and line-end rules."""
+    """Return `tree` with a change made, after the repository's filters and line-end rules."""
     written = [difference for difference in change if difference.new.exists]
     with tempfile.TemporaryDirectory() as folder:
         (files := Path(folder, "files")).mkdir()
         write_files(objects, files, written)
-        git = objects.layout.git.using("core.splitIndex=false", "core.safecrlf=false").at(
+        git = objects.repo.git.using("core.splitIndex=false", "core.safecrlf=false").at(
             files,
-            GIT_DIR=objects.layout.own_dir,
+            GIT_DIR=objects.repo.own_dir,
             GIT_WORK_TREE=files,
             GIT_INDEX_FILE=Path(folder, "index"),
         )
@@ -102,14 +106,14 @@ def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference])
         return git.line("write-tree")
 
 
-def _staged(layout: RepoPaths) -> str:
+def _staged(repo: RepoPaths) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        if (layout.own_dir / "index").exists():
-            shutil.copy(layout.own_dir / "index", folder)
-        return layout.git.at(layout.root, GIT_INDEX_FILE=Path(folder, "index")).line("write-tree")
+        if (repo.own_dir / "index").exists():
+            shutil.copy(repo.own_dir / "index", folder)
+        return repo.git.at(repo.root, GIT_INDEX_FILE=Path(folder, "index")).line("write-tree")
 
 
-def _carried(objects: Objects, base: str, result: str, *, onto: str) -> str:
+def _merged(objects: Objects, base: str, result: str, *, onto: str) -> str:
     merge = objects.merge(base=base, result=result, onto=onto)
     if merge.conflicts:
         raise TreeError(

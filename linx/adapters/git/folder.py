@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import locked, to_the_end
+from linx.adapters.git.git import in_thread, locked
 from linx.adapters.system.files import private_folder
 from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
 
@@ -20,6 +20,8 @@ _SKIPPED = {".git", *(pattern.rstrip("/") for pattern in CACHES)}
 
 
 class PlainFolder:
+    """A folder whose snapshot is the hash of a stored list of its files and their digests."""
+
     def __init__(self, workspace: Path, folder: Path, hidden: Sequence[Path]) -> None:
         self.path = str(workspace)
         self._listings = folder / "listings"
@@ -27,7 +29,7 @@ class PlainFolder:
         self._digests: dict[tuple[int, int, int], str] = {}
 
     async def snapshot(self) -> Snapshot:
-        return await to_the_end(self._snapshot)
+        return await in_thread(self._snapshot)
 
     async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
         return [change.path for change in await self.changes(before, after)]
@@ -35,7 +37,7 @@ class PlainFolder:
     async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
         if before == after:
             return []
-        old, new = [await to_the_end(self._listing, snapshot) for snapshot in (before, after)]
+        old, new = [await in_thread(self._listing, snapshot) for snapshot in (before, after)]
         kinds = dict.fromkeys(old.keys() - new, ChangeKind.DELETED) | {
             path: ChangeKind.MODIFIED if path in old else ChangeKind.ADDED
             for path, digest in new.items()
@@ -81,15 +83,15 @@ class PlainFolder:
     def _digest(self, entry: os.DirEntry[str]) -> str:
         if entry.is_symlink():
             return f"-> {os.readlink(entry)}"
-        facts = entry.stat()
-        if facts.st_size > _LARGEST_READ:
-            return f"{facts.st_size} {facts.st_mtime_ns}"
-        key = facts.st_ino, facts.st_size, facts.st_ctime_ns
+        info = entry.stat()
+        if info.st_size > _LARGEST_READ:
+            return f"{info.st_size} {info.st_mtime_ns}"
+        key = info.st_ino, info.st_size, info.st_ctime_ns
         if digest := self._digests.get(key):
             return digest
-        settled = time.time_ns() - facts.st_ctime_ns > _SETTLED_NS
+        settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NS
         digest = hashlib.blake2b(Path(entry).read_bytes(), digest_size=12).hexdigest()
-        digest += "x" * bool(facts.st_mode & 0o100)
+        digest += "x" * bool(info.st_mode & 0o100)
         if settled:
             self._digests[key] = digest
         return digest

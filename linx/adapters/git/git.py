@@ -1,4 +1,4 @@
-"""Calling git, and finding the repository that a folder is in."""
+"""Calling git, finding the repository that a folder is in, and running that work in a thread."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # linx may itself have been started from a hook or an alias, where these name some other place.
-_PLACES = (
+_LOCATION_VARIABLES = (
     "GIT_DIR",
     "GIT_COMMON_DIR",
     "GIT_WORK_TREE",
@@ -41,39 +41,47 @@ LINX_IDENTITY = {
 
 class GitFailed(TreeError):
     def __init__(self, command: str, folder: Path, stderr: bytes) -> None:
-        self.said = " ".join(stderr.decode(errors="replace").split())[:400].rstrip(".")
+        self.stderr = " ".join(stderr.decode(errors="replace").split())[:400].rstrip(".")
         super().__init__(
             f"The repository in {folder} has no such checkpoint: it was removed, or made before "
             "there was git. Work with the files by hand."
-            if self.said.startswith(_UNKNOWN_OBJECT)
-            else f"git {command} failed in {folder}: {self.said}. "
+            if self.stderr.startswith(_UNKNOWN_OBJECT)
+            else f"git {command} failed in {folder}: {self.stderr}. "
             "Put that right, then run the command again."
         )
 
 
 @attrs.frozen
 class Git:
+    """Runs git in one folder, with fixed settings and environment."""
+
     folder: Path
     env: Mapping[str, str]
     settings: tuple[str, ...] = _NO_PROGRAMS
 
     def at(self, folder: Path, **env: object) -> Self:
+        """Return a Git for another folder, with these variables added."""
         added = {name: str(value) for name, value in env.items()}
         return attrs.evolve(self, folder=folder, env={**self.env, **added})
 
     def using(self, *settings: str) -> Self:
+        """Return a Git with these `key=value` settings added."""
         added = (word for setting in settings for word in ("-c", setting))
         return attrs.evolve(self, settings=(*self.settings, *added))
 
     def run(
-        self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = (), into: IO[bytes] | None = None
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        ok: tuple[int, ...] = (),
+        into: IO[bytes] | None = None,
     ) -> bytes:
-        """Return the output. `ok` has the exit codes besides 0 that are answers."""
+        """Run a command and return its output. `ok` has other exit codes that are answers."""
         done = subprocess.run(
             ["git", *self.settings, *args],
             cwd=self.folder,
             env=self.env,
-            input=feed,
+            input=stdin,
             stdout=into or subprocess.PIPE,
             stderr=subprocess.PIPE,
             # Out of reach of Ctrl+C, which would leave its lock files behind.
@@ -84,18 +92,20 @@ class Git:
             raise GitFailed(args[0], self.folder, done.stderr)
         return done.stdout or b""
 
-    def line(self, *args: str, feed: bytes = b"", ok: tuple[int, ...] = ()) -> str:
-        return os.fsdecode(self.run(*args, feed=feed, ok=ok)).removesuffix("\n")
+    def line(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = ()) -> str:
+        """Run a command and return its output as text, without the last newline."""
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
 
     def fields(self, command: str, *args: str, ok: tuple[int, ...] = ()) -> list[str]:
+        """Run a command with `-z`, and return the fields of its output."""
         return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
 
     def resolve(self, name: str) -> str | None:
         return self.line("rev-parse", "--quiet", "--verify", name, ok=(1,)) or None
 
     def update_index(self, *options: str, entries: Iterable[str]) -> None:
-        if feed := b"".join(os.fsencode(entry) + b"\0" for entry in entries):
-            self.run("update-index", "-z", *options, feed=feed)
+        if stdin := b"".join(os.fsencode(entry) + b"\0" for entry in entries):
+            self.run("update-index", "-z", *options, stdin=stdin)
 
 
 @attrs.frozen(kw_only=True)
@@ -114,16 +124,19 @@ class RepoPaths:
 
 
 def find_repository(workspace: Path, env: Mapping[str, str]) -> RepoPaths | None:
-    """None if git is not installed, knows nothing of the folder, or is told to ignore it."""
+    """Return the repository that a workspace is in.
+
+    That is None if git is not installed, knows nothing of the folder, or is told to ignore it.
+    """
     if not shutil.which("git", path=env.get("PATH")):
         return None
-    kept = {name: value for name, value in env.items() if name not in _PLACES}
+    kept = {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
     git = Git(workspace, kept | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"})
     asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
     try:
         answers = git.line("rev-parse", *asked, "--show-prefix")
     except GitFailed as error:
-        if "not a git repository (or any" in error.said:
+        if "not a git repository (or any" in error.stderr:
             return None
         raise
     root, own_dir, common_dir, hash_name, prefix = answers.split("\n")
@@ -138,8 +151,8 @@ def find_repository(workspace: Path, env: Mapping[str, str]) -> RepoPaths | None
     )
 
 
-async def to_the_end(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Work in a thread. Cancelling waits for it, so that no file changes after the call."""
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run blocking work in a thread. Cancelling waits for it, so no file changes afterwards."""
     running = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
     try:
         return await asyncio.shield(running)
@@ -155,7 +168,7 @@ async def to_the_end(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) ->
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Have the folder alone, among threads and among processes."""
+    """Lock a folder against other threads and processes, waiting if need be."""
     with (private_folder(folder) / "lock").open("ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -15,22 +15,25 @@ _Stamp = tuple[int, int, int] | None
 
 
 class Index:
-    """A file stays in the snapshots once it is in one: ignoring it later is no deletion."""
+    """Takes snapshots of one folder.
+
+    A file stays in the snapshots once it is in one: ignoring it later is no deletion.
+    """
 
     def __init__(self, objects: Objects, root: Path, folder: Path, hidden: Sequence[str]) -> None:
-        """`hidden` has folders, from the root, that are never part of a snapshot."""
+        """Keep the index in `folder`. The `hidden` folders, from the root, are in no snapshot."""
         self._objects, self.root = objects, root
         self.file = folder / "index"
-        prefix = objects.layout.prefix
+        prefix = objects.repo.prefix
         self._hidden = tuple(hidden)
         never = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden)
-        self._ignoring = [
+        self._exclude_options = [
             "--exclude-standard",
             *(f"--exclude={pattern}" for pattern in (*never, *CACHES, DRAFT)),
         ]
         # The ignore files above a workspace go along, to hold in its worktrees too.
         above = (str(parent / ".gitignore") for parent in PurePosixPath(prefix).parents)
-        self._scope = ["--", *(f":(literal){path}" for path in (prefix, *above) if path)]
+        self._pathspec = ["--", *(f":(literal){path}" for path in (prefix, *above) if path)]
         self._last: tuple[_Stamp, Snapshot] | None = None
         self._users_stamp: _Stamp = None
 
@@ -39,45 +42,46 @@ class Index:
         return self._objects.git.at(self.root, GIT_WORK_TREE=self.root, GIT_INDEX_FILE=self.file)
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with locked(self.file.parent):
             # Only a git that died with its machine can have left this.
             self.file.with_suffix(".lock").unlink(missing_ok=True)
             yield
 
     def snapshot(self, *, look: bool = True) -> Snapshot:
-        with self.held():
+        """Return the folder's snapshot. Without `look`, trust the index and read no file."""
+        with self.locked():
             if self._last is None:
                 self._drop_if_damaged()
             if look:
-                self._take_in_changes()
+                self._refresh()
             if self._last is None or self._last[0] != _stamp(self.file):
                 tree = self.git.line("write-tree")
                 self._last = _stamp(self.file), tree
             return self._last[1]
 
     def overwrite(self, snapshot: Snapshot) -> None:
-        """Asks nothing, so it is for worktrees only."""
-        with self.held():
+        """Make the files equal to a snapshot. It discards edits, so it is for worktrees only."""
+        with self.locked():
             self.git.run("read-tree", "--reset", "-u", snapshot)
             self._last = _stamp(self.file), snapshot
 
-    def note(self, paths: Sequence[str]) -> None:
+    def add(self, paths: Sequence[str]) -> None:
         self.git.update_index("--add", "--remove", "--replace", "--stdin", entries=paths)
 
-    def forget(self, paths: Sequence[str]) -> None:
+    def remove(self, paths: Sequence[str]) -> None:
         self.git.update_index("--force-remove", "--stdin", entries=paths)
 
     def paths(self) -> list[str]:
-        """Every file in the last snapshot."""
-        return self.git.fields("ls-files", "--cached", *self._scope)
+        """Return every file in the last snapshot."""
+        return self.git.fields("ls-files", "--cached", *self._pathspec)
 
     def ignored_by_now(self) -> set[str]:
-        """Files in the snapshots that the user's git neither tracks nor would add."""
-        return set(self._ignored(self.git)) - set(self._ignored(self._objects.layout.git))
+        """Return the files in the snapshots that the user's git neither tracks nor would add."""
+        return set(self._ignored(self.git)) - set(self._ignored(self._objects.repo.git))
 
     def ignored_since(self, seconds: float) -> list[str]:
-        listing = ("--others", "--ignored", "--directory", *self._ignoring, *self._scope)
+        listing = ("--others", "--ignored", "--directory", *self._exclude_options, *self._pathspec)
         found = []
         for path in self.git.fields("ls-files", *listing):
             # The change time, as a program can set the modification time back.
@@ -86,21 +90,21 @@ class Index:
                     found.append(path)
         return found
 
-    def _take_in_changes(self) -> None:
+    def _refresh(self) -> None:
         changed = self.git.fields("diff-files", "--name-status")
         states = dict(zip(changed[1::2], changed[::2], strict=True))
-        self.forget([path for path, state in states.items() if state == "D"])
+        self.remove([path for path, state in states.items() if state == "D"])
         edited = [path for path, state in states.items() if state != "D"]
-        self.note([*edited, *self._new_files(), *self._tracked_though_ignored()])
+        self.add([*edited, *self._new_files(), *self._tracked_though_ignored()])
 
     def _new_files(self) -> list[str]:
-        """Those in submodules and other inner repositories too, as if they were plain files."""
+        """Return the files that the index lacks, also those in submodules and inner repos."""
         entered: list[str] = []
         while True:
-            paths = self.git.fields("ls-files", "--others", *self._ignoring, *self._scope)
+            paths = self.git.fields("ls-files", "--others", *self._exclude_options, *self._pathspec)
             inner = [path + DRAFT for path in paths if path.endswith("/")]
             if not inner:
-                self.forget(entered)
+                self.remove(entered)
                 return paths
             # git looks into such a folder once the index has any entry there.
             empty = self.git.line("hash-object", "-w", "--stdin")
@@ -108,19 +112,24 @@ class Index:
             entered += inner
 
     def _tracked_though_ignored(self) -> list[str]:
-        layout = self._objects.layout
-        stamp = _stamp(layout.own_dir / "index")
-        if self.root != layout.root or stamp == self._users_stamp:
+        repo = self._objects.repo
+        stamp = _stamp(repo.own_dir / "index")
+        if self.root != repo.root or stamp == self._users_stamp:
             return []
         self._users_stamp = stamp
-        paths = (path for path in self._ignored(layout.git) if not path.startswith(self._hidden))
+        paths = (path for path in self._ignored(repo.git) if not path.startswith(self._hidden))
         return [path for path in paths if _is_plain(self.root / path)]
 
     def _ignored(self, git: Git) -> list[str]:
-        return git.fields("ls-files", "--cached", "--ignored", *self._ignoring, *self._scope)
+        return git.fields(
+            "ls-files", "--cached", "--ignored", *self._exclude_options, *self._pathspec
+        )
 
     def _drop_if_damaged(self) -> None:
-        """Since an earlier process wrote it, `git gc` may have removed objects that it names."""
+        """Delete the index if it names objects that are gone.
+
+        Since an earlier process wrote it, `git gc` may have removed objects that it names.
+        """
         try:
             if self.file.exists():
                 self.git.run("rev-list", "--objects", "--quiet", self.git.line("write-tree"))
@@ -130,14 +139,14 @@ class Index:
 
 def _stamp(path: Path) -> _Stamp:
     try:
-        facts = path.stat()
+        info = path.stat()
     except FileNotFoundError:
         return None
-    return facts.st_ino, facts.st_mtime_ns, facts.st_size
+    return info.st_ino, info.st_mtime_ns, info.st_size
 
 
 def _is_plain(path: Path) -> bool:
-    """Whether it is a file or a link, with no link on the way to it."""
+    """Return whether the path is a file or a link, with no link on the way to it."""
     return (path.is_symlink() or path.is_file()) and Path(
         os.path.realpath(path.parent)
     ) == path.parent

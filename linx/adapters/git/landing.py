@@ -18,25 +18,26 @@ _Content = tuple[bool, str] | None
 
 
 def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> None:
-    root, layout = index.root, objects.layout
+    """Change the files that differ between two snapshots, or raise EditedMeanwhile first."""
+    root, repo = index.root, objects.repo
     differences = objects.differences(before, after)
     deleted = {d.path for d in differences if not d.new.exists}
     written = [d for d in differences if d.new.exists]
-    with index.held():
-        present = {d.path: _content_at(root, d.path, layout.hash_name) for d in differences}
+    with index.locked():
+        present = {d.path: _content_at(root, d.path, repo.hash_name) for d in differences}
         edited = {
             d.path for d in differences if present[d.path] not in map(_content, (d.old, d.new))
         }
         edited.update(path for d in written for path in _in_the_way(root, d.path, deleted))
         if edited:
-            raise EditedMeanwhile(tuple(sorted(p.removeprefix(layout.prefix) for p in edited)))
+            raise EditedMeanwhile(tuple(sorted(p.removeprefix(repo.prefix) for p in edited)))
 
         unlinked = _links_to_break(index, differences)
 
         def apply(some: list[Difference], spared: set[str]) -> None:
             for d in some:
                 if not d.new.exists and present[d.path] and d.path not in spared:
-                    _delete(root / d.path, root / layout.prefix)
+                    _delete(root / d.path, root / repo.prefix)
             write_files(objects, root, [d for d in some if d.new.exists], unlinked)
 
         # A file such as `.env` enters a snapshot when a Task stops ignoring it. Taking that Task
@@ -45,8 +46,8 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
         apply(list(rules.values()), set())
         rest = [d for d in differences if d.path not in rules]
         apply(rest, index.ignored_by_now() if rules and deleted else set())
-        index.forget(sorted(deleted))
-        index.note([d.path for d in written])
+        index.remove(sorted(deleted))
+        index.add([d.path for d in written])
 
 
 def write_files(
@@ -59,7 +60,7 @@ def write_files(
 
 
 def _links_to_break(index: Index, differences: Sequence[Difference]) -> set[str]:
-    """Paths that are hard links of another file in the tree, which is to hold something else."""
+    """Return the paths that are hard links of a file that is to hold something else."""
     new = {d.path: d.new for d in differences}
     if not any(_shared_inode(index.root / path) for path in new):
         return set()
@@ -72,7 +73,7 @@ def _links_to_break(index: Index, differences: Sequence[Difference]) -> set[str]
 
 
 def _shared_inode(file: Path) -> tuple[int, int] | None:
-    """What identifies a file that has several names. None for any other path."""
+    """Return the device and inode of a file that has several names, or else None."""
     try:
         found = file.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -82,7 +83,7 @@ def _shared_inode(file: Path) -> tuple[int, int] | None:
 
 
 def _is_rule(root: Path, path: str) -> bool:
-    """An ignore file that can be written before anything else is."""
+    """Return whether the path is an ignore file that can be written before anything else."""
     return os.path.basename(path) == ".gitignore" and not _blocked_parent(root, path)
 
 
@@ -104,7 +105,10 @@ def _content_at(root: Path, path: str, hash_name: str) -> _Content:
 
 
 def _blocked_parent(root: Path, path: str) -> str | None:
-    """A file or a link where the path needs a folder. Nothing is written through a link."""
+    """Return the file or link that stands where the path needs a folder, if any.
+
+    Nothing is written through a link.
+    """
     for parent in reversed(Path(path).parents[:-1]):
         if (root / parent).is_symlink() or (root / parent).is_file():
             return str(parent)
@@ -112,6 +116,7 @@ def _blocked_parent(root: Path, path: str) -> str | None:
 
 
 def _in_the_way(root: Path, path: str, deleted: set[str]) -> set[str]:
+    """Return the files that writing this path would destroy, apart from those to be deleted."""
     target = root / path
     if parent := _blocked_parent(root, path):
         return {parent} - deleted

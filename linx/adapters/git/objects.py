@@ -31,6 +31,8 @@ _OBJECT_FILE = re.compile(r"[0-9a-f]+|pack-.*")
 
 @attrs.frozen
 class Version:
+    """One file as git stores it."""
+
     mode: str
     blob: str
 
@@ -41,7 +43,7 @@ class Version:
 
 @attrs.frozen
 class Difference:
-    """`path` starts at the repository's root."""
+    """One file that differs between two snapshots. `path` starts at the repository's root."""
 
     path: str
     old: Version
@@ -55,21 +57,23 @@ class Difference:
 
 
 class Objects:
-    def __init__(self, layout: RepoPaths, folder: Path) -> None:
-        self.layout = layout
+    """Compares, merges and reads snapshots in linx's own git directory, `folder`."""
+
+    def __init__(self, repo: RepoPaths, folder: Path) -> None:
+        self.repo = repo
         self._folder = folder
 
     @functools.cached_property
     def git(self) -> Git:
-        """The first use makes the directory."""
-        users, layout = self.layout.git, self.layout
+        """The Git for linx's own directory, which the first use creates."""
+        users, repo = self.repo.git, self.repo
         with locked(self._folder):
-            self._lay_out()
+            self._create_git_dir()
         inherited = users.fields("config", "--get-regexp", _INHERITED, ok=(1,))
         return users.at(
-            layout.root,
+            repo.root,
             GIT_DIR=self._folder,
-            GIT_WORK_TREE=layout.root,
+            GIT_WORK_TREE=repo.root,
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM=1,
             **LINX_IDENTITY,
@@ -80,8 +84,8 @@ class Objects:
             return []
         fields = self.git.fields("diff-tree", "-r", before, after, *self._workspace)
         found = []
-        for facts, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old, new, _ = facts[1:].split()
+        for info, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old, new, _ = info[1:].split()
             found.append(Difference(path, Version(old_mode, old), Version(new_mode, new)))
         return found
 
@@ -94,7 +98,7 @@ class Objects:
         )
         return [
             FileChange(
-                path=difference.path.removeprefix(self.layout.prefix),
+                path=difference.path.removeprefix(self.repo.prefix),
                 kind=difference.kind,
                 patch=patch,
                 note="" if patch else _why_no_patch(difference, header),
@@ -104,23 +108,23 @@ class Objects:
 
     def commit(self, snapshot: Snapshot, message: str, *parents: str | None) -> str:
         options = (word for parent in parents if parent for word in ("-p", parent))
-        return self.git.line("commit-tree", *options, snapshot, feed=as_message(message))
+        return self.git.line("commit-tree", *options, snapshot, stdin=as_message(message))
 
     def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
         if result in (base, onto):
             return Merge(snapshot=onto)
         merged, *conflicts = [result] if base == onto else self._three_way(base, result, onto)
         conflicts += self.git.fields("diff-tree", "-r", "--name-only", f"-G{_MARKER}", onto, merged)
-        paths = {path.removeprefix(self.layout.prefix) for path in conflicts}
+        paths = {path.removeprefix(self.repo.prefix) for path in conflicts}
         return Merge(snapshot=merged, conflicts=tuple(sorted(paths)))
 
     def contents(self, versions: Sequence[Version]) -> Iterator[Iterator[bytes]]:
-        """Each version's bytes, in blocks. All are fetched before the first is handed out."""
+        """Yield each version's bytes, in blocks. All are fetched before the first is handed out."""
         if not versions:
             return
-        feed = "".join(f"{version.blob}\n" for version in versions).encode()
+        stdin = "".join(f"{version.blob}\n" for version in versions).encode()
         with tempfile.TemporaryFile(dir=self._folder) as spool:
-            self.git.run("cat-file", "--batch=%(objectsize)", feed=feed, into=spool)
+            self.git.run("cat-file", "--batch=%(objectsize)", stdin=stdin, into=spool)
             spool.seek(0)
             for version in versions:
                 if not (size := spool.readline().strip()).isdigit():
@@ -131,7 +135,7 @@ class Objects:
 
     def publish(self) -> None:
         """Move what was made here into the user's repository, so that a ref may point to it."""
-        theirs = self.layout.common_dir / "objects"
+        theirs = self.repo.common_dir / "objects"
         with locked(self._folder):
             for folder in os.scandir(self._folder / "objects"):
                 # Backwards, a pack comes before its index, without which git does not see it.
@@ -145,7 +149,7 @@ class Objects:
 
     @property
     def _workspace(self) -> list[str]:
-        return ["--", f":(literal){self.layout.prefix}"] if self.layout.prefix else []
+        return ["--", f":(literal){self.repo.prefix}"] if self.repo.prefix else []
 
     def _three_way(self, base: Snapshot, result: Snapshot, onto: Snapshot) -> list[str]:
         ancestor = self.commit(base, "base")
@@ -158,27 +162,27 @@ class Objects:
                 options = ("--write-tree", "--name-only", "--no-messages")
                 return self.git.fields("merge-tree", *options, *_SIDES, ok=(1,))
             except GitFailed as error:
-                if error.said.startswith("usage"):
+                if error.stderr.startswith("usage"):
                     raise TreeError("Merging needs git 2.38 or later. Update git.") from error
                 raise
 
-    def _lay_out(self) -> None:
+    def _create_git_dir(self) -> None:
         files = {
             "HEAD": "ref: refs/heads/none\n",
             "config": (
                 "[core]\nrepositoryFormatVersion = 1\nlooseCompression = 1\n"
-                f"[extensions]\nobjectFormat = {self.layout.hash_name}\n"
+                f"[extensions]\nobjectFormat = {self.repo.hash_name}\n"
                 "[merge]\ndirectoryRenames = false\n[index]\nskipHash = true\n"
             ),
             "info/attributes": _ATTRIBUTES,
-            "objects/info/alternates": f"{self.layout.common_dir / 'objects'}\n",
+            "objects/info/alternates": f"{self.repo.common_dir / 'objects'}\n",
         }
         private_folder(self._folder / "refs" / "linx")
         for name, text in files.items():
             private_folder((self._folder / name).parent)
             write_atomically(self._folder / name, text, durable=False)
         with contextlib.suppress(FileExistsError):
-            (self._folder / "info/exclude").symlink_to(self.layout.common_dir / "info/exclude")
+            (self._folder / "info/exclude").symlink_to(self.repo.common_dir / "info/exclude")
 
 
 def as_message(text: str) -> bytes:
@@ -186,7 +190,7 @@ def as_message(text: str) -> bytes:
 
 
 def _patches(diff: bytes) -> Iterator[tuple[str, str]]:
-    """Each file's header and hunks. A file that became a link comes as two sections."""
+    """Yield each file's header and hunks. A file that became a link comes as two sections."""
     sections = re.split(r"(?m)^diff --git ", diff.decode(errors="replace"))[1:]
     for _, group in itertools.groupby(sections, key=lambda section: section.partition("\n")[0]):
         parts = [section.partition("\n@@") for section in group]

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from linx.adapters.git import commits, landing, worktrees
-from linx.adapters.git.git import RepoPaths, locked, to_the_end
+from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
 from linx.domain.delivery.tree import FileChange, Merge, Snapshot
@@ -22,17 +22,17 @@ class _GitFiles:
 
     @property
     def path(self) -> str:
-        return str(self._index.root / self._objects.layout.prefix)
+        return str(self._index.root / self._objects.repo.prefix)
 
     async def snapshot(self) -> Snapshot:
-        return await to_the_end(self._index.snapshot)
+        return await in_thread(self._index.snapshot)
 
     async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
-        differences = await to_the_end(self._objects.differences, before, after)
-        return sorted(d.path.removeprefix(self._objects.layout.prefix) for d in differences)
+        differences = await in_thread(self._objects.differences, before, after)
+        return sorted(d.path.removeprefix(self._objects.repo.prefix) for d in differences)
 
     async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
-        changes = await to_the_end(self._objects.changes, before, after)
+        changes = await in_thread(self._objects.changes, before, after)
         return sorted(changes, key=lambda change: change.path)
 
 
@@ -42,30 +42,32 @@ class GitWorktree(_GitFiles):
     async def reset(
         self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
     ) -> None:
-        await to_the_end(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
+        await in_thread(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
 
 
 class GitRepository(_GitFiles):
-    def __init__(self, layout: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
-        """`folder` is linx's own for this workspace. The `hidden` ones stay out of snapshots."""
-        objects = Objects(layout, folder / "git")
-        inside = (path for path in hidden if path.is_relative_to(layout.root))
-        self._hidden = [f"{path.relative_to(layout.root)}/" for path in inside]
-        super().__init__(objects, Index(objects, layout.root, folder, self._hidden))
+    """A workspace under git. `ports.tree.Repository` says what each method promises."""
+
+    def __init__(self, repo: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
+        """Open it, with `folder` for linx's own data. `hidden` folders stay out of snapshots."""
+        objects = Objects(repo, folder / "git")
+        inside = (path for path in hidden if path.is_relative_to(repo.root))
+        self._hidden = [f"{path.relative_to(repo.root)}/" for path in inside]
+        super().__init__(objects, Index(objects, repo.root, folder, self._hidden))
         self._folder, self._pool = folder, folder / "worktrees"
         self._idle: list[GitWorktree] = []
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
-        return await to_the_end(self._keep, name, snapshot)
+        return await in_thread(self._keep, name, snapshot)
 
     async def checkpoints(self) -> Mapping[str, Snapshot]:
-        git, columns = self._objects.layout.git, "--format=%(refname) %(tree)"
-        listing = await to_the_end(git.line, "for-each-ref", columns, "refs/linx/")
+        git, columns = self._objects.repo.git, "--format=%(refname) %(tree)"
+        listing = await in_thread(git.line, "for-each-ref", columns, "refs/linx/")
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
     async def ignored_since(self, moment: datetime) -> Sequence[str]:
-        paths = await to_the_end(self._index.ignored_since, moment.timestamp())
-        return [path.removeprefix(self._objects.layout.prefix) for path in paths]
+        paths = await in_thread(self._index.ignored_since, moment.timestamp())
+        return [path.removeprefix(self._objects.repo.prefix) for path in paths]
 
     async def shelve(self, name: str, back_to: Snapshot) -> str | None:
         present = await self.snapshot()
@@ -81,36 +83,36 @@ class GitRepository(_GitFiles):
         return ref
 
     async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
-        return await to_the_end(self._objects.merge, base=base, result=result, onto=onto)
+        return await in_thread(self._objects.merge, base=base, result=result, onto=onto)
 
     async def land(self, before: Snapshot, after: Snapshot) -> None:
-        await to_the_end(landing.land, self._objects, self._index, before, after)
+        await in_thread(landing.land, self._objects, self._index, before, after)
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
-        return await to_the_end(commits.commit, self._objects, before, after, message)
+        return await in_thread(commits.commit, self._objects, before, after, message)
 
     @contextlib.asynccontextmanager
     async def worktree(
         self, start: Snapshot, *, copy: Sequence[str] = ()
     ) -> AsyncIterator[GitWorktree]:
-        lent = self._idle.pop() if self._idle else await self._new_worktree()
-        await lent.reset(start, copy=copy)
+        worktree = self._idle.pop() if self._idle else await self._new_worktree()
+        await worktree.reset(start, copy=copy)
         try:
-            yield lent
+            yield worktree
         finally:
-            lent.fresh = False
-            self._idle.append(lent)
+            worktree.fresh = False
+            self._idle.append(worktree)
 
     async def remove_worktrees(self) -> None:
         self._idle.clear()
-        await to_the_end(worktrees.remove_all, self._objects, self._pool)
+        await in_thread(worktrees.remove_all, self._objects, self._pool)
 
     async def _new_worktree(self) -> GitWorktree:
-        index = await to_the_end(worktrees.new_index, self._objects, self._pool, self._hidden)
+        index = await in_thread(worktrees.new_index, self._objects, self._pool, self._hidden)
         return GitWorktree(self._objects, index)
 
     def _keep(self, name: str, snapshot: Snapshot) -> str:
-        ref, git = _ref_for(name), self._objects.layout.git
+        ref, git = _ref_for(name), self._objects.repo.git
         with locked(self._folder / "checkpoints"):
             earlier = git.resolve(ref)
             commit = self._objects.commit(snapshot, f"linx checkpoint: {name}", earlier)
@@ -120,7 +122,10 @@ class GitRepository(_GitFiles):
 
 
 def _ref_for(name: str) -> str:
-    """One level deep, since git cannot have both the refs `a` and `a/b`."""
+    """Return the ref for a checkpoint's name.
+
+    It is one level deep, since git cannot have both the refs `a` and `a/b`.
+    """
     plain = re.sub(r"[^\w-]", "_", name.replace("/", "--"))
     short = plain.encode()[:_LONGEST_REF_NAME].decode(errors="ignore")
     if short and short == name.replace("/", "--"):

@@ -1,10 +1,10 @@
-"""Opening a workspace as what it is."""
+"""Opening a workspace as a git repository or as a plain folder."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from linx.adapters.git.folder import PlainFolder
-from linx.adapters.git.git import find_repository, to_the_end
+from linx.adapters.git.git import find_repository, in_thread
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of
 from linx.domain.delivery.tree import TreeError
@@ -12,10 +12,12 @@ from linx.domain.homes import Homes
 
 
 class LocalTrees:
+    """Opens workspaces, and keeps linx's own data about each under `$LINX_HOME/trees/`."""
+
     def __init__(
         self, homes: Homes, env: Mapping[str, str], loop_folder: Callable[[str], str]
     ) -> None:
-        """`loop_folder` says where the loop keeps its files for a workspace."""
+        """Take in `loop_folder` a function that gives a workspace's `.helloloop/` folder."""
         self._folder = homes.linx.resolve() / "trees"
         self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
         self._env, self._loop_folder = env, loop_folder
@@ -31,8 +33,8 @@ class LocalTrees:
         own = self._folder / key_of(path)
         hidden = [*self._homes, Path(self._loop_folder(str(path)))]
         # A plain folder is looked at again each time, as a Task may have run `git init`.
-        if layout := await to_the_end(find_repository, path, self._env):
-            return self._repositories.setdefault(path, GitRepository(layout, own, hidden))
+        if repo := await in_thread(find_repository, path, self._env):
+            return self._repositories.setdefault(path, GitRepository(repo, own, hidden))
         return self._folders.setdefault(path, PlainFolder(path, own, hidden))
 
     async def repository(self, workspace: str) -> GitRepository | None:

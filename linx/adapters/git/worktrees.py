@@ -17,24 +17,25 @@ def new_index(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
     """Reserve a worktree. It is named like the user's folder, as some tools go by that name."""
     with locked(pool):
         place = private_folder(pool / str(len(os.listdir(pool))))
-    return Index(objects, place / "files" / objects.layout.root.name, place, hidden)
+    return Index(objects, place / "files" / objects.repo.root.name, place, hidden)
 
 
 def fill(
     objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str], untouched: bool
 ) -> None:
-    layout = objects.layout
+    """Make a worktree's files equal to a snapshot, creating the worktree on first use."""
+    repo = objects.repo
     if not (index.root / ".git").is_file():
         _add(objects, index, snapshot)
     if copy:
         # Before the reset, which takes back whatever of it is not ignored after all.
-        _copy(layout.root / layout.prefix, index.root / layout.prefix, copy)
+        _copy(repo.root / repo.prefix, index.root / repo.prefix, copy)
     if (present := index.snapshot(look=not untouched)) != snapshot:
         try:
             land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
         except EditedMeanwhile:
             index.overwrite(snapshot)
-    (index.root / layout.prefix).mkdir(parents=True, exist_ok=True)
+    (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
     own_dir = index.root / os.fsdecode((index.root / ".git").read_bytes()[len("gitdir: ") : -1])
     (own_dir / "HEAD").write_text(_start_commit(objects, snapshot) + "\n")
@@ -46,20 +47,23 @@ def _add(objects: Objects, index: Index, snapshot: Snapshot) -> None:
     start = _start_commit(objects, snapshot)
     with locked(index.file.parents[1]):
         remove_folder(index.root)
-        objects.layout.git.run("worktree", "add", *options, str(index.root), start)
+        objects.repo.git.run("worktree", "add", *options, str(index.root), start)
     index.overwrite(snapshot)
 
 
 def _start_commit(objects: Objects, snapshot: Snapshot) -> str:
-    head = objects.layout.git.resolve("HEAD")
+    head = objects.repo.git.resolve("HEAD")
     commit = objects.commit(snapshot, "Files at the start of the Task", head)
     objects.publish()
     return commit
 
 
 def remove_all(objects: Objects, pool: Path) -> None:
-    """Not `git worktree prune`, which would forget the user's own on an unplugged disk."""
-    for record in (objects.layout.common_dir / "worktrees").glob("*/gitdir"):
+    """Remove the pool's worktrees, and git's records of them.
+
+    Not `git worktree prune`, which would forget the user's own on an unplugged disk.
+    """
+    for record in (objects.repo.common_dir / "worktrees").glob("*/gitdir"):
         place = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
         if place.resolve().is_relative_to(pool):
             remove_folder(record.parent)
@@ -67,7 +71,7 @@ def remove_all(objects: Objects, pool: Path) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """Also one that a tool made read-only, as Go does with its modules."""
+    """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
     if not folder.exists():
         return
     for parent, names, _ in os.walk(folder):
@@ -78,7 +82,10 @@ def remove_folder(folder: Path) -> None:
 
 
 def _copy(workspace: Path, worktree: Path, patterns: Sequence[str]) -> None:
-    """Files are copied for each Task, and folders, which may be large, only once."""
+    """Copy the ignored files that the patterns name into a worktree.
+
+    Files are copied for each Task, and folders, which may be large, only once.
+    """
     for pattern in patterns:
         parts = Path(pattern).parts
         if not parts or Path(pattern).is_absolute() or ".." in parts:

@@ -20,9 +20,10 @@ _TASKS_HERE = "\0tasks"
 
 
 class BacklogFile:
-    """Parses only what someone else wrote, and renders only the entries that changed.
+    """Reads and writes `backlog.json`, keeping all that linx does not know in it.
 
-    That keeps a Task cheap in a large backlog.
+    It parses only what someone else wrote, and renders only the entries that changed. That keeps a
+    Task cheap in a large backlog.
     """
 
     def __init__(self, path: Path) -> None:
@@ -32,15 +33,15 @@ class BacklogFile:
         self._entries: dict[str, Mapping[str, Any]] = {}
         self._tasks: dict[str, Task] = {}
         self._rendered: dict[str, str] = {}
-        self._unseen = True
+        self._unread = True
 
     def read(self) -> Backlog:
         self._load()
-        self._unseen = False
+        self._unread = False
         return Backlog(self._tasks.values())
 
     def edited(self) -> bool:
-        return self._unseen or self._on_disk() != self._bytes
+        return self._unread or self._on_disk() != self._bytes
 
     def replace(self, change: Callable[[Backlog], Backlog], project: str) -> None:
         self._load()
@@ -51,7 +52,7 @@ class BacklogFile:
             else task_entry(task, self._entries.get(id))
             for id, task in tasks.items()
         }
-        self._tasks, self._rendered, self._unseen = tasks, {}, True
+        self._tasks, self._rendered, self._unread = tasks, {}, True
         name = project or self._head.get("project") or self._path.parents[1].name
         self._head = {"version": 1} | self._head | {"project": name}
         self._write()
@@ -75,7 +76,7 @@ class BacklogFile:
         head, entries, backlog = parse_settings(decode(data, self._path), self._path, self._parse)
         self._tasks = {task.id: task for task in backlog}
         self._entries = {id: entry.data for id, entry in zip(self._tasks, entries, strict=True)}
-        self._bytes, self._head, self._rendered, self._unseen = data, head, {}, True
+        self._bytes, self._head, self._rendered, self._unread = data, head, {}, True
 
     def _parse(self, head: dict[str, Any]) -> tuple[dict[str, Any], list[Fields], Backlog]:
         entries = Fields(head).children("tasks")

@@ -23,22 +23,24 @@ _MOVING = "moving"
 
 
 class FolderBackups:
+    """Moves a repo's files into a numbered folder, and back."""
+
     def __init__(self, folder: Path, spared: Sequence[Path], clock: Clock) -> None:
-        """`spared` are linx's own homes, in case one lies inside a repo."""
+        """Keep backups in `folder`. `spared` are linx's homes, in case one lies inside a repo."""
         self._folder = folder
         self._spared = [Path(os.path.realpath(path)) for path in spared]
         self._clock = clock
 
     def set_aside(self, repo: str, docs: Sequence[str], loop_folder: str) -> Backup:
         root, own, now = Path(repo), Path(loop_folder), self._clock.now()
-        self._mend(root)
+        self._undo_interrupted(root)
         preserved = [Path(doc) for doc in docs if Path(doc).is_relative_to(root)]
         kept = {own, *preserved, *self._spared, *(root / name for name in _KEPT)}
         with writing(root):
             paths = _all_but(root, kept, {p for k in kept for p in k.parents})
             entries = tuple(str(path.relative_to(root)) for path in paths)
-        number = len(self._all(root)) + 1
-        backup = private_folder(self._shelf(root) / f"{number:04}-{file_stamp(now)}")
+        number = len(self._backups_of(root)) + 1
+        backup = private_folder(self._folder_for(root) / f"{number:04}-{file_stamp(now)}")
         manifest: dict[str, Any] = {
             "updatedAt": timestamp(now),
             "repoRoot": repo,
@@ -60,38 +62,39 @@ class FolderBackups:
 
     def restore(self, repo: str) -> Backup | None:
         root = Path(repo)
-        if self._mend(root):
+        if self._undo_interrupted(root):
             return None
-        waiting = [backup for backup in self._all(root) if (backup / _MANIFEST).exists()]
+        waiting = [backup for backup in self._backups_of(root) if (backup / _MANIFEST).exists()]
         if not waiting:
             raise NotFound(f"{repo} has no backup. Only a rebuild makes one.")
         manifest = read_object(waiting[-1] / _MANIFEST)
         docs = [str(root / doc) for doc in manifest["preservedDocs"]]
         replaced = self.set_aside(repo, docs, manifest["loopDir"])
         write_atomically(waiting[-1] / _MOVING, "")
-        self._mend(root)
+        self._undo_interrupted(root)
         return replaced
 
-    def _mend(self, root: Path) -> bool:
+    def _undo_interrupted(self, root: Path) -> bool:
         """Return to the repo whatever is in a backup that is marked as moving."""
-        cut = [backup for backup in self._all(root) if (backup / _MOVING).exists()]
-        for backup in cut:
+        interrupted = [backup for backup in self._backups_of(root) if (backup / _MOVING).exists()]
+        for backup in interrupted:
             with writing(root):
                 _move(backup / "files", root)
                 if own := read_object(backup / _MANIFEST).get("loopDir"):
                     _move(backup / "loop", Path(own))
                 (backup / _MANIFEST).unlink(missing_ok=True)
                 (backup / _MOVING).unlink()
-        return bool(cut)
+        return bool(interrupted)
 
-    def _shelf(self, root: Path) -> Path:
+    def _folder_for(self, root: Path) -> Path:
         return self._folder / f"{root.name}-{path_digest(root)[:8]}"
 
-    def _all(self, root: Path) -> list[Path]:
-        return sorted(self._shelf(root).glob("[0-9]*"))
+    def _backups_of(self, root: Path) -> list[Path]:
+        return sorted(self._folder_for(root).glob("[0-9]*"))
 
 
 def _all_but(folder: Path, kept: Collection[Path], above: Collection[Path]) -> Iterator[Path]:
+    """Yield the paths to move: all but those `kept`, entering the folders `above` them."""
     for path in sorted(folder.iterdir()):
         if path in kept:
             continue
@@ -102,7 +105,10 @@ def _all_but(folder: Path, kept: Collection[Path], above: Collection[Path]) -> I
 
 
 def _move(source: Path, target: Path) -> None:
-    """Folders are merged. A file whose place is taken stays where it is."""
+    """Move a file or a folder.
+
+    Folders are merged. A file whose place is taken stays where it is.
+    """
     if not os.path.lexists(source):
         return
     with writing(target):

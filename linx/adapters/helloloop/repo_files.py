@@ -1,4 +1,4 @@
-"""A repo's `.helloloop/` folder, on disk."""
+"""A repo's `.helloloop/` folder on disk, and the repo's id."""
 
 import contextlib
 import os
@@ -46,6 +46,8 @@ _GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md"
 
 
 class HelloLoopFolders:
+    """Opens the `.helloloop/` folder of any repo."""
+
     def __init__(self, linx_home: Path) -> None:
         self._drafts = linx_home / "loop" / "drafts"
         self._name = FOLDER
@@ -82,6 +84,8 @@ class HelloLoopFolders:
 
 
 class HelloLoopFiles:
+    """One repo's `.helloloop/` folder. `ports.loop_files.LoopFiles` has the promises."""
+
     def __init__(self, repo: Path, name: str, ids: "RepoIds") -> None:
         self._repo, self._ids = repo, ids
         self._folder = Path(os.path.normpath(repo / name))
@@ -141,7 +145,7 @@ class HelloLoopFiles:
         with writing(path), path.open("rb") as file:
             if try_lock(file.fileno(), shared=True):
                 return None
-        return self._own_file("run.lock", Holder)
+        return self._read_generated("run.lock", Holder)
 
     def backlog(self) -> Backlog:
         return self._backlog.read()
@@ -170,13 +174,13 @@ class HelloLoopFiles:
         return _commands(read_text(path), path) if path.exists() else ()
 
     def saved_plan(self) -> SavedPlan | None:
-        return self._own_file("plan.json", SavedPlan)
+        return self._read_generated("plan.json", SavedPlan)
 
     def save_plan(self, plan: SavedPlan) -> None:
         replace_text(self._make(self._folder) / "plan.json", render(to_json(plan)) + "\n")
 
     def status(self) -> Mapping[str, Any]:
-        return self._own_file("status.json", dict) or {}
+        return self._read_generated("status.json", dict) or {}
 
     def write_status(self, status: Mapping[str, Any], state: str) -> None:
         text = render({**self.status(), **status}) + "\n"
@@ -197,8 +201,8 @@ class HelloLoopFiles:
     def _read(self, name: str, read: Callable[[Fields], T]) -> T:
         return read_settings(self._folder / name, lambda keys: read(Fields(keys)))
 
-    def _own_file(self, name: str, cls: type[T]) -> T | None:
-        """One that linx writes again whenever it is needed, so that damage loses nothing."""
+    def _read_generated(self, name: str, cls: type[T]) -> T | None:
+        """Read a file that linx writes again when it is needed. Return None if it is damaged."""
         try:
             return from_json(read_object(self._folder / name), cls)
         except (BadInput, KeyError, TypeError, ValueError):
@@ -214,7 +218,7 @@ def _locked_soon(descriptor: int) -> bool:
 
 
 def _commands(text: str, path: Path) -> tuple[str, ...]:
-    """Each `- command` line, as the shell should see it.
+    """Return each `- command` line of `verify.yaml`, as the shell should see it.
 
     Not a YAML parser: that would misread `- grep -q "a: b" f`, `- [ -f x ]` and `- ! grep x f`.
     """
@@ -232,7 +236,7 @@ def _is_block(command: str) -> bool:
 
 
 def _holds_commands(line: str) -> bool:
-    """Whether a line that is no list item would be a check lost in silence."""
+    """Return whether a line that is no list item would be a check lost in silence."""
     key, colon, value = line.partition(" #")[0].partition(":")
     if not key or line.startswith("#") or line == "---":
         return False
@@ -241,7 +245,7 @@ def _holds_commands(line: str) -> bool:
 
 
 def _unquoted(command: str) -> str:
-    """Quotes around the whole command are YAML's. Any others are the shell's."""
+    """Remove YAML's quotes around a whole command. Any others are the shell's, and stay."""
     if not command.startswith(("'", '"')):
         return command
     import yaml
@@ -254,7 +258,7 @@ def _unquoted(command: str) -> str:
 
 
 class RepoIds:
-    """A repo's id is made from the path where linx first worked on it, and then moves with it.
+    """Gives each repo its id, which is made from its first path and then moves with it.
 
     Only a path that a repo has moved to or from has a file in `folder`. That folder is in the
     linx home, so nothing in a repo can choose an id.

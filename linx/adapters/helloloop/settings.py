@@ -13,6 +13,8 @@ from linx.domain.masking import Secrets
 
 
 class JsonSettings:
+    """Reads the user's settings for the loop, and saves their choice of engine."""
+
     def __init__(self, user_home: Path, env: Mapping[str, str], secrets: Secrets) -> None:
         folder = Path(env.get("HELLOLOOP_HOME") or user_home / ".helloloop")
         file = Path(env.get("HELLOLOOP_SETTINGS_FILE") or folder / "settings.json")

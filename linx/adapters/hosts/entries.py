@@ -16,7 +16,10 @@ from linx.adapters.hosts import json_text
 
 @attrs.frozen(kw_only=True)
 class JsonEntry:
-    """`value` goes under `key`, in a `container` or at the top. `needs` are added if missing."""
+    """A value that registers the plugin in a JSON file.
+
+    `value` goes under `key`, in a `container` or at the top. `needs` are added if missing.
+    """
 
     file: Path
     container: str | None = None
@@ -30,11 +33,11 @@ class JsonEntry:
 
     def add(self, text: str, made: set[str]) -> str:
         if not self._has_object(text):
-            made.add(self._mark(""))
+            made.add(self._receipt_key(""))
             text = "{}\n" + text
-        for key, value in self._around.items():
+        for key, value in self._enclosing_keys.items():
             if key not in json.loads(text):
-                made.add(self._mark(key))
+                made.add(self._receipt_key(key))
                 text = json_text.add(text, (key,), value)
         return json_text.add(json_text.remove(text, self._path), self._path, self.value)
 
@@ -43,10 +46,10 @@ class JsonEntry:
             return text
         text = json_text.remove(text, self._path)
         if not json.loads(text).get(self.container):
-            for key in reversed(self._around):
-                if self._mark(key) in made:
+            for key in reversed(self._enclosing_keys):
+                if self._receipt_key(key) in made:
                     text = json_text.remove(text, (key,))
-        if self._mark("") in made and not json.loads(text):
+        if self._receipt_key("") in made and not json.loads(text):
             return text.removeprefix("{}\n") if text.startswith("{}\n") else ""
         return text
 
@@ -55,14 +58,14 @@ class JsonEntry:
         return (self.container, self.key) if self.container else (self.key,)
 
     @property
-    def _around(self) -> dict[str, object]:
+    def _enclosing_keys(self) -> dict[str, object]:
         return {**self.needs, self.container: self._empty} if self.container else {}
 
     @property
     def _empty(self) -> object:
         return [] if self.in_array else {}
 
-    def _mark(self, key: str) -> str:
+    def _receipt_key(self, key: str) -> str:
         return f"{self.file}#{key}"
 
     def _has_object(self, text: str) -> bool:
@@ -78,7 +81,7 @@ class JsonEntry:
 
 @attrs.frozen(kw_only=True)
 class TomlSwitch:
-    """`enabled = true` in the table `[plugins."<key>"]`."""
+    """The setting `enabled = true` in the table `[plugins."<key>"]` of a TOML file."""
 
     file: Path
     key: str

@@ -21,7 +21,7 @@ class _JsonSpan(NamedTuple):
 
 
 def get(text: str, path: Sequence[str]) -> Any:
-    """The value, or None if there is none."""
+    """Return the value at a path, or None if there is none."""
     found = [item for item in _items(text, _opening(text, path[:-1])) if item.key == path[-1]]
     return found[-1].value if found else None
 
@@ -43,7 +43,7 @@ def add(text: str, path: Sequence[str], value: object) -> str:
 
 
 def remove(text: str, path: Sequence[str]) -> str:
-    """The exact reverse of `add`. A value that is not there changes nothing."""
+    """Remove the value at a path, exactly reversing `add`. A missing one changes nothing."""
     opening = _opening(text, path[:-1])
     items = _items(text, opening)
     place = next((n for n, item in enumerate(items) if item.key == path[-1]), None)
@@ -60,7 +60,7 @@ def remove(text: str, path: Sequence[str]) -> str:
 
 
 def _line_start(text: str, position: int) -> str:
-    """A new line, indented like the one that holds this position."""
+    """Return a new line, indented like the one that holds this position."""
     line = text[:position].rpartition("\n")[2]
     return ("\r\n" if "\r\n" in text else "\n") + line.removesuffix(line.lstrip(" \t"))
 
@@ -71,7 +71,7 @@ def _skip(text: str, position: int) -> int:
 
 
 def _opening(text: str, path: Sequence[str]) -> int | None:
-    """Where the container at this path starts."""
+    """Return where the container at this path starts."""
     position: int | None = _skip(text, 0)
     for key in path:
         starts = {item.key: item.value_start for item in _items(text, position)}

@@ -1,4 +1,4 @@
-"""What each host wants where."""
+"""The files and entries that make up the plugin for each host."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _WHEN = (
 
 @attrs.frozen(kw_only=True)
 class Plugin:
-    """`skill` is the text that tells this host how to call the command."""
+    """The plugin's content. `skill` is the text that tells the host how to call the command."""
 
     skill: str
     version: str
@@ -42,7 +42,10 @@ class Plugin:
 
 @attrs.frozen(kw_only=True)
 class HostLayout:
-    """`folders` belong to the plugin alone, each with the text of its files."""
+    """Where one host wants the plugin.
+
+    `folders` belong to the plugin alone, each with the text of its files.
+    """
 
     folders: Mapping[Path, Mapping[str, str]]
     entries: tuple[Entry, ...] = ()
@@ -92,7 +95,7 @@ def _codex(home: Path, plugin: Plugin) -> HostLayout:
 
 def _claude(home: Path, plugin: Plugin) -> HostLayout:
     market, key = f"{NAME}-local", f"{NAME}@{NAME}-local"
-    shop, cache = home / "plugins/marketplaces" / market, home / "plugins/cache" / market
+    marketplace, cache = home / "plugins/marketplaces" / market, home / "plugins/cache" / market
     head = f"---\ndescription: {json.dumps(_ABOUT)}\ndisable-model-invocation: true\n---\n\n"
     files = {
         ".claude-plugin/plugin.json": _json(plugin.manifest),
@@ -101,7 +104,7 @@ def _claude(home: Path, plugin: Plugin) -> HostLayout:
     }
     offer = plugin.manifest | {"source": f"./plugins/{NAME}"}
     listing = {"name": market, "owner": {"name": "linx"}, "plugins": [offer]}
-    source = {"source": {"source": "directory", "path": str(shop)}}
+    source = {"source": {"source": "directory", "path": str(marketplace)}}
     installed = {
         "scope": "user",
         "installPath": str(cache / NAME / plugin.version),
@@ -112,7 +115,7 @@ def _claude(home: Path, plugin: Plugin) -> HostLayout:
     settings = home / "settings.json"
     return HostLayout(
         folders={
-            shop: {".claude-plugin/marketplace.json": _json(listing)}
+            marketplace: {".claude-plugin/marketplace.json": _json(listing)}
             | {f"plugins/{NAME}/{name}": text for name, text in files.items()},
             cache: {f"{NAME}/{plugin.version}/{name}": text for name, text in files.items()},
         },
@@ -122,7 +125,7 @@ def _claude(home: Path, plugin: Plugin) -> HostLayout:
             JsonEntry(
                 file=home / "plugins/known_marketplaces.json",
                 key=market,
-                value={**source, "installLocation": str(shop), "lastUpdated": plugin.now},
+                value={**source, "installLocation": str(marketplace), "lastUpdated": plugin.now},
             ),
             JsonEntry(
                 file=home / "plugins/installed_plugins.json",

@@ -56,7 +56,7 @@ class LocalHostPlugins:
         layout = self._layout(host, home)
         files = [f for f, text in layout.files.items() if not f.exists() or read_text(f) != text]
         for entry in layout.entries:
-            with _valid(entry.file):
+            with _reporting_invalid(entry.file):
                 if not entry.is_in(_HostFile(entry.file).text):
                     files.append(entry.file)
         return list(map(str, dict.fromkeys(files)))
@@ -87,7 +87,7 @@ class _HostFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         data = read_bytes(path) if path.exists() else b""
-        self._mark = "\ufeff" if data.startswith(codecs.BOM_UTF8) else ""
+        self._bom = "\ufeff" if data.startswith(codecs.BOM_UTF8) else ""
         self.text = self._found = decode(data, path)
 
     @property
@@ -96,7 +96,7 @@ class _HostFile:
 
     def save(self) -> None:
         if self.changed:
-            _write(self.path, self._mark + self.text, 0o600)
+            _write(self.path, self._bom + self.text, 0o600)
 
 
 class _FileEdits:
@@ -111,17 +111,17 @@ class _FileEdits:
 
     def add_entries(self) -> None:
         for entry in self.layout.entries:
-            with _valid(entry.file):
+            with _reporting_invalid(entry.file):
                 self._files[entry.file].text = entry.add(self._files[entry.file].text, self._made)
 
     def remove_entries(self) -> None:
         for entry in reversed(self.layout.entries):
             file = self._files[entry.file]
-            with _valid(entry.file):
+            with _reporting_invalid(entry.file):
                 file.text = entry.remove(file.text, self._made)
 
     def install(self) -> None:
-        self._made |= {str(path) for path in self._surroundings() if not os.path.lexists(path)}
+        self._made |= {str(path) for path in self._enclosing_paths() if not os.path.lexists(path)}
         self._remove_folders()
         _write(self.layout.main / _RECEIPT, json.dumps({"created": sorted(self._made)}), 0o644)
         for path, text in self.layout.files.items():
@@ -137,13 +137,13 @@ class _FileEdits:
                 with writing(file.path):
                     file.path.unlink(missing_ok=True)
         changed |= self._remove_folders()
-        for path in sorted(self._surroundings(), reverse=True):
+        for path in sorted(self._enclosing_paths(), reverse=True):
             if str(path) in self._made and path.is_dir() and not any(path.iterdir()):
                 with writing(path):
                     path.rmdir()
         return changed
 
-    def _surroundings(self) -> set[Path]:
+    def _enclosing_paths(self) -> set[Path]:
         inner = [*self.layout.folders, *self._files]
         return {parent for path in inner for parent in path.parents} | set(self._files)
 
@@ -159,7 +159,7 @@ class _FileEdits:
 
 
 @contextlib.contextmanager
-def _valid(file: Path) -> Iterator[None]:
+def _reporting_invalid(file: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, RecursionError) as error:

@@ -1,1 +1,15 @@
-"""TODO overview."""
+"""This machine's files, processes and network, for the wiring and for the other adapters.
+
+Files: `files` reads them within a limit and replaces them atomically, with errors that say what to
+do. `config` is the one reader of settings files. `folders` lists and edits the user's own files,
+`attachments` reads those sent with a prompt, and `symphony_files` copies out Symphony's records.
+`locks` lets one run at a time into a workspace, and `log` is linx's own log.
+
+Processes: `children` starts agents and commands, and ends each with all its descendants, also
+after linx itself was killed. `runner` builds on it to run a command to its end.
+
+Network: `network` reads the proxy and certificate settings, which `http` and `smtp` use.
+
+`clock` is the time, `editor` serves the full screen's input line, and `machine` has the checks of
+`linx doctor`.
+"""

@@ -21,6 +21,7 @@ _IMAGES = {
 
 
 def read_attachment(file: str | PathLike[str]) -> Attachment:
+    """Read an image or a UTF-8 text file. Raise BadInput for any other kind."""
     path = Path(file).expanduser()
     data = read_bytes(path, limit=ATTACHMENT_LIMIT)
     if image := _IMAGES.get(path.suffix.lower()):

@@ -1,4 +1,7 @@
-"""Starting a child process, with a record that outlives a killed linx."""
+"""Starting child processes, and ending each with all that it started.
+
+Every child has a record on disk, so that the next linx can end what a killed one left running.
+"""
 
 import asyncio
 import fcntl
@@ -25,7 +28,10 @@ _PIDS_HOLD_SECONDS = 5
 
 
 class _Pipes(SubprocessStreamProtocol):
-    """Tells of the exit itself. asyncio's `wait` also waits for whoever inherited a pipe."""
+    """A child's streams, with an event for its exit.
+
+    asyncio's own `wait` also waits for whoever inherited a pipe.
+    """
 
     def __init__(self) -> None:
         super().__init__(limit=BLOCK, loop=asyncio.get_running_loop())
@@ -55,7 +61,7 @@ class Child:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs; minus the signal's number if one ended it."""
+        """The exit code: None while it runs, and minus the signal's number if one ended it."""
         return self._transport.get_returncode()
 
     async def let_output_gather(self, seconds: float) -> None:
@@ -69,7 +75,7 @@ class Child:
             pipe.resume_reading()
 
     async def wait(self) -> None:
-        """Until it and its descendants have ended. Both streams then come to their end."""
+        """Wait until it and its descendants have ended. Both streams then come to their end."""
         await asyncio.shield(self.finished)
 
     async def close(self) -> None:
@@ -92,7 +98,10 @@ class Child:
 
 
 class Children:
-    """Each child has a file in `folder`, locked for as long as the linx that started it lives."""
+    """The owner of a client's child processes: it starts them, and ends them as it closes.
+
+    Each child has a file in `folder`, locked for as long as the linx that started it lives.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -176,7 +185,7 @@ def start_time(pid: int) -> float | None:
 
 
 def still_is(pid: int, started: float) -> bool:
-    """Whether the pid still names the process that started then, and not a later one."""
+    """Return whether the pid still names the process that started then, and not a later one."""
     now_started = start_time(pid)
     return now_started is not None and abs(now_started - started) <= _START_TIME_SLACK
 
@@ -189,7 +198,7 @@ class ProcessTree:
     """
 
     def __init__(self, mark: str, session: int | None, older: Collection[int] = ()) -> None:
-        """`older` are pids from just before the child, which spare a short life most searching."""
+        """Track a child's processes. `older` pids, from before it started, need no searching."""
         self._mark, self._session = mark, session
         self._older, self._born = older, time.monotonic()
         self._members: set[psutil.Process] = set()

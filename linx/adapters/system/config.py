@@ -1,4 +1,8 @@
-"""The environment's home folders, and `config.toml`."""
+"""The home folders, and the one reader of settings files.
+
+`config.toml`, `settings.json`, `policy.json`, `project.json` and `backlog.json` are all read by
+`read_settings`. The JSON ones are also written here, with the user's other keys kept.
+"""
 
 import json
 import os
@@ -26,6 +30,8 @@ _EXPECTED = {
 
 
 def find_homes(env: Mapping[str, str], linx_home: str | os.PathLike[str] | None) -> Homes:
+    """Return the home folders that the environment names, or the usual ones."""
+
     def folder(given: str | os.PathLike[str] | None, default: Path) -> Path:
         return Path(given).expanduser().absolute() if given else default
 
@@ -76,7 +82,10 @@ def _parse_toml(text: str, path: Path, interpret: Callable[[dict[str, Any]], T])
 
 
 def _setting(value: Any, wanted: Any, name: str) -> Any:
-    """Strict, because a misspelt or mistyped `deny` would otherwise deny nothing."""
+    """Convert a TOML value to the type `wanted`, or raise ValueError.
+
+    It is strict, because a misspelt or mistyped `deny` would otherwise deny nothing.
+    """
     if type(None) in get_args(wanted):
         wanted = get_args(wanted)[0]
     shape = get_origin(wanted) or wanted
@@ -112,7 +121,7 @@ def _table(table: dict[str, Any], cls: type[attrs.AttrsInstance], name: str) -> 
 
 
 def _json_object(text: str, path: Path) -> dict[str, Any]:
-    """An empty file is an empty object."""
+    """Parse a JSON object. An empty file is an empty object."""
     try:
         data = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:
@@ -128,7 +137,7 @@ def _json_object(text: str, path: Path) -> dict[str, Any]:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    """A missing file is an empty object."""
+    """Return the keys of a settings file, unchecked. A missing file has none."""
     return read_settings(path, dict)
 
 
@@ -137,7 +146,7 @@ def render(data: object) -> str:
 
 
 def replace_text(path: Path, text: str, *, mode: int = 0o666, durable: bool = True) -> None:
-    """`mode` is for a new file. One that exists keeps its own."""
+    """Replace a file's text. `mode` is for a new file: one that exists keeps its own."""
     write_atomically(path, text, mode=mode, keep_mode=True, durable=durable)
 
 

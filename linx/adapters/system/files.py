@@ -1,4 +1,4 @@
-"""Reading and writing small files, for the adapters that keep them."""
+"""Reading files within a limit, and replacing them without loss."""
 
 import contextlib
 import errno
@@ -43,10 +43,11 @@ def private_folder(path: Path) -> Path:
 def write_atomically(
     path: Path, text: str, *, mode: int = 0o600, keep_mode: bool = False, durable: bool = True
 ) -> None:
-    """A reader sees the old text or the new. `durable` also holds that over a power cut.
+    """Replace a file so that a reader sees the old text or the new, never a part.
 
-    With `keep_mode`, `mode` is only for a new file. One that exists keeps its mode, owner,
-    extended attributes and hard links, even where that takes a write that is not atomic.
+    `durable` also holds that over a power cut. With `keep_mode`, `mode` is only for a new file.
+    One that exists keeps its mode, owner, extended attributes and hard links, even where that
+    takes a write that is not atomic.
     """
     target = Path(os.path.realpath(path))
     # The name is cut, since the target's may be as long as a name can be.
@@ -87,12 +88,12 @@ def decode(data: bytes, source: object) -> str:
 
 
 def read_text(path: Path, *, limit: int = TEXT_LIMIT) -> str:
-    """A file that a person may have saved. Line ends are left as they are."""
+    """Read a UTF-8 file that a person may have saved, without its BOM. Line ends are kept."""
     return decode(read_bytes(path, limit=limit), path)
 
 
 def existing_folder(path: str | os.PathLike[str] | None) -> str:
-    """The real path of a folder, by default the present one."""
+    """Return the real path of a folder, by default the present one."""
     try:
         folder = Path(path or ".").expanduser().resolve(strict=True)
         os.scandir(folder).close()
@@ -112,7 +113,7 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 
 def key_of(workspace: str | Path) -> str:
-    """A short file name that stands for a workspace."""
+    """Return a short file name that stands for a workspace's path."""
     return path_digest(os.path.realpath(workspace))[:16]
 
 

@@ -14,6 +14,8 @@ from linx.ports.folders import Listing
 
 
 class LocalFolders:
+    """Lists and reads the user's folders."""
+
     def __init__(self, home: Path) -> None:
         self._home = home
 
@@ -51,6 +53,8 @@ def _unreadable(error: OSError) -> NoReturn:
 
 
 class DiskTextFiles:
+    """Reads and writes the files that the built-in agent works on."""
+
     def read(self, file: PurePath) -> str | None:
         if _mode(file) is None:
             return None
@@ -70,7 +74,10 @@ class DiskTextFiles:
 
 
 def _mode(file: PurePath) -> int | None:
-    """Reading a pipe or a device might never end."""
+    """Return a regular file's permissions, or None if nothing is there.
+
+    Anything else is refused, since reading a pipe or a device might never end.
+    """
     if not os.path.exists(file):
         return None
     if not os.path.isfile(file):

@@ -34,27 +34,30 @@ def client_for(
 
 
 def json_object(response: httpx.Response) -> dict[str, Any]:
-    """Empty if the body is anything else."""
+    """Return the body as a JSON object, or an empty one if it is anything else."""
     return object_in(response.content)
 
 
 def root_cause(error: BaseException) -> str:
-    """httpx's own words are often empty, or only "All connection attempts failed"."""
+    """Return in a few words why a request failed.
+
+    httpx's own words are often empty, or only "All connection attempts failed".
+    """
     if isinstance(error, httpx.ProxyError):
         return str(error)
-    words = ""
+    message = ""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, ConnectionRefusedError):
             return "connection refused"
-        words = words or str(cause)
-        if isinstance(cause, ssl.SSLCertVerificationError) and _has_unknown_issuer(words):
+        message = message or str(cause)
+        if isinstance(cause, ssl.SSLCertVerificationError) and _has_unknown_issuer(message):
             return "its certificate is not trusted: add its CA to the system, or set SSL_CERT_FILE"
         inner = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else None
         cause = inner or cause.__cause__ or cause.__context__
     if "Timeout" in type(error).__name__:
         return "no answer in time"
-    return words or "the connection closed"
+    return message or "the connection closed"
 
 
 def _has_unknown_issuer(message: str) -> bool:
@@ -132,5 +135,8 @@ class _ProxyTransport(httpx.AsyncHTTPTransport):
 
 @functools.cache
 def _tls(scheme: str) -> ssl.SSLContext:
-    """Loading the certificates costs 100 ms, so plain HTTP gets a context that trusts nobody."""
+    """Return the shared TLS context for a scheme.
+
+    Loading the certificates costs 100 ms, so plain HTTP gets a context that trusts nobody.
+    """
     return tls_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

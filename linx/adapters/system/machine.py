@@ -1,4 +1,4 @@
-"""How this machine stands: its Python, and the folders and file that linx keeps."""
+"""The checks of `linx doctor` on this machine's Python, folders and database."""
 
 import contextlib
 import os
@@ -12,12 +12,12 @@ from linx.adapters.sqlite.database import explained
 from linx.domain.errors import StorageError
 
 
-def python() -> str:
+def describe_python() -> str:
     return f"{platform.python_version()} at {sys.executable}, SQLite {sqlite3.sqlite_version}"
 
 
-def private(folder: Path) -> str:
-    """It holds keys or tokens, so it must be the user's alone."""
+def check_private_folder(folder: Path) -> str:
+    """Describe a folder for keys or tokens. Raise if it is unwritable, or open to others."""
     present = next(path for path in (folder, *folder.parents) if path.exists())
     if not (present.is_dir() and os.access(present, os.W_OK | os.X_OK)):
         raise StorageError(
@@ -30,7 +30,8 @@ def private(folder: Path) -> str:
     return str(folder)
 
 
-def sound_database(path: Path) -> str:
+def check_database(path: Path) -> str:
+    """Describe the embedded Pod's file. Raise if it is damaged, or open to others."""
     if not path.exists():
         return "empty"
     if path.stat().st_mode & 0o077:

@@ -31,7 +31,7 @@ class BadNetworkSettings(LinxError):
 
 
 class Proxy(NamedTuple):
-    """`url` may hold a password, so a message names the `variable` in its place."""
+    """A proxy, and the variable that names it. Messages show that: `url` may hold a password."""
 
     url: str
     variable: str
@@ -96,12 +96,12 @@ def _proxy_url(value: str) -> str:
 
 
 def _is_this_machine(host: str) -> bool:
-    """A proxy cannot reach this machine's own servers."""
+    """Return whether the host is this machine, whose servers a proxy cannot reach."""
     return is_loopback(host) or host == "0.0.0.0" or _in_network(host, "127.0.0.0/8")
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:
-    """Whether a NO_PROXY entry covers the host: `*`, a network, or a domain and maybe a port."""
+    """Return whether a NO_PROXY entry (`*`, a network, or a domain and port) covers the host."""
     if entry == "*" or _in_network(host, entry):
         return True
     try:

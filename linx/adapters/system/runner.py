@@ -16,13 +16,13 @@ CANNOT_START = 127
 
 
 async def read_masked(
-    stream: asyncio.StreamReader, secrets: Secrets, take: Callable[[str], None]
+    stream: asyncio.StreamReader, secrets: Secrets, on_text: Callable[[str], None]
 ) -> None:
     """Pass on all of a stream as text. It is masked first, since a later cut may split a secret."""
     decoder, mask = codecs.getincrementaldecoder("utf-8")("replace"), StreamMask(secrets)
     while block := await stream.read(BLOCK):
-        take(mask.feed(decoder.decode(block)))
-    take(mask.feed(decoder.decode(b"", final=True)) + mask.finish())
+        on_text(mask.feed(decoder.decode(block)))
+    on_text(mask.feed(decoder.decode(b"", final=True)) + mask.finish())
 
 
 class ProcessRunner:

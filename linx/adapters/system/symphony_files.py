@@ -11,6 +11,7 @@ _FOLDERS = {"issue": "issues", "task": "tasks", "delivery": "deliveries", "sessi
 
 
 def keep_copy(folder: Path, record: Record) -> None:
+    """Write a record as JSON, into a folder of its own."""
     own = private_folder(folder / _FOLDERS[record.kind] / record.id.replace("/", "%2F"))
     text = json.dumps(to_json(record), indent=2, ensure_ascii=False) + "\n"
     write_atomically(own / f"{record.kind}.json", text, durable=False)

@@ -47,7 +47,7 @@ _GUESSED = (
 
 @attrs.frozen
 class DiscoveredPath:
-    """An absolute path. The wording tables give the reason as `reason.<source>`."""
+    """An absolute path, and how it was found. The wording for that is `reason.<source>`."""
 
     path: str
     source: DiscoverySource
@@ -59,7 +59,7 @@ class DiscoveredPath:
 
 @attrs.frozen(kw_only=True)
 class Target:
-    """A `new` repo does not exist yet."""
+    """The repo and the docs of a run. A `new` repo does not exist yet."""
 
     repo: DiscoveredPath
     docs: tuple[DiscoveredPath, ...]

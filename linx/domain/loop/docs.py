@@ -17,7 +17,7 @@ def is_doc(name: str) -> bool:
 
 @attrs.frozen(kw_only=True)
 class Doc:
-    """`path` is relative if it is inside the repo. `text` is whole, or None past the budget."""
+    """One doc. `path` is relative if it is in the repo. `text` is all, or None past the budget."""
 
     path: str
     size: int
@@ -26,7 +26,7 @@ class Doc:
 
 @attrs.frozen(kw_only=True)
 class Docs:
-    """`skipped` are the other files among them: images, PDFs, links that lead elsewhere."""
+    """All docs of a run. `skipped` are the other files among them, such as images and PDFs."""
 
     files: tuple[Doc, ...]
     skipped: tuple[str, ...]
@@ -34,7 +34,7 @@ class Docs:
 
     @property
     def by_path(self) -> tuple[str, ...]:
-        """Those that do not fit in the prompt, which the engine is told to read itself."""
+        """The docs that do not fit in the prompt, which the engine is told to read itself."""
         return tuple(doc.path for doc in self.files if doc.text is None)
 
     def as_prompt(self) -> str:

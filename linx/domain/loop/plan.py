@@ -83,7 +83,7 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        """Equal, in any process, for plans that would run the same things on the same terms."""
+        """A hash that is equal, in any process, for plans that run the same on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
         terms = (self.engine, self.model, self.policy, self.worktree, ascii(tuple(self.backlog)))
         # A time is 900 as a default, and 900.0 once it has been read from a file.

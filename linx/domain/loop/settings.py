@@ -10,7 +10,10 @@ from linx.domain.delivery.alerts import GaveUpAlert
 
 @attrs.frozen(kw_only=True)
 class Smtp:
-    """`secure` requires TLS, from the first byte or by STARTTLS; `starttls` only the latter."""
+    """A mail server and its login.
+
+    `secure` requires TLS, from the first byte or by STARTTLS; `starttls` only the latter.
+    """
 
     host: str = ""
     port: int = 465

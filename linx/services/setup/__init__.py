@@ -1,1 +1,12 @@
-"""What surrounds a run: its repo, docs and engine."""
+"""What surrounds a run of the loop. `setup.LoopSetup` holds the parts, in the order of their use:
+
+1. `discovery` finds the repo and its docs from the arguments and the current folder, and `docs`
+   reads the docs.
+2. `moves` recognises a repo that was moved, so that it keeps its records.
+3. `engines` says which agents could do the work, recommends one, and remembers the user's choice.
+4. `rebuilds` moves a project to a backup when the user chooses to start it anew.
+
+`doctor` checks the engine, the repo's files, the mail settings and the plugins before a run.
+
+Nothing here asks a question or starts a run: front-ends ask, and `services/loop` plans and runs.
+"""

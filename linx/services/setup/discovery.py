@@ -25,13 +25,13 @@ _IN_BACKTICKS = re.compile(r"`([^`/\n]+)/?`")
 
 
 class Discovery:
-    """Relative paths are taken from `cwd`. Nothing here changes a file."""
+    """Finds the repo and its docs. It changes no file, and takes relative paths from `cwd`."""
 
     def __init__(
         self, folders: Folders, home: PurePath, saved_docs: Callable[[str], Sequence[str]]
     ) -> None:
         self._folders = folders
-        self._layout = FolderClassifier(folders, folders.resolve(".", home))
+        self._classifier = FolderClassifier(folders, folders.resolve(".", home))
         self._saved_docs = saved_docs
 
     def find(
@@ -42,9 +42,12 @@ class Discovery:
         repo: str | None = None,
         docs: str | None = None,
     ) -> Target:
-        """Each of `paths` may be the repo or the docs. Undiscovered says what is still missing."""
+        """Return the repo and the docs, or raise DiscoveryFailed for the one to be named.
+
+        Each of `paths` may be the repo or the docs.
+        """
         here = self._folders.resolve(cwd, PurePath())
-        named_repo, named_docs = self._sort(here, paths, repo, docs)
+        named_repo, named_docs = self._named_paths(here, paths, repo, docs)
         found = self._repo(here, named_repo, named_docs)
         root = PurePath(found.path)
         return Target(
@@ -63,9 +66,9 @@ class Discovery:
         repo: str | None = None,
         docs: str | None = None,
     ) -> DiscoveredPath:
-        """The repo alone, for work on a backlog that is already there."""
+        """Return the repo alone, for work on a backlog that is already there."""
         here = self._folders.resolve(cwd, PurePath())
-        return self._repo(here, *self._sort(here, paths, repo, docs))
+        return self._repo(here, *self._named_paths(here, paths, repo, docs))
 
     def read_docs(self, repo: str, paths: Sequence[str]) -> Docs:
         """Read files and folders of docs. Relative paths are taken from the repo."""
@@ -75,9 +78,10 @@ class Discovery:
         whole = self._folders.resolve(path, PurePath(cwd))
         return self._folders.is_file(whole) or self._folders.is_folder(whole)
 
-    def _sort(
+    def _named_paths(
         self, here: PurePath, paths: Sequence[str], repo: str | None, docs: str | None
     ) -> tuple[PurePath | None, PurePath | None]:
+        """Return the repo and the docs that the arguments name, each or None."""
         repos = {self._folders.resolve(repo, here)} if repo else set()
         all_docs = {self._folders.resolve(docs, here)} if docs else set()
         for path in {self._folders.resolve(path, here) for path in paths} - repos - all_docs:
@@ -89,7 +93,7 @@ class Discovery:
 
     def _means_docs(self, path: PurePath) -> bool:
         if self._folders.is_folder(path):
-            return self._layout.is_docs_folder(path)
+            return self._classifier.is_docs_folder(path)
         return is_doc(path.name)
 
     def _repo(
@@ -99,24 +103,24 @@ class Discovery:
             return self._named_repo(named)
         if docs and (found := self._repo_of_docs(docs)):
             return found
-        if root := self._layout.git_root(here):
+        if root := self._classifier.git_root(here):
             return _found(root, DiscoverySource.GIT_ROOT)
-        if self._layout.is_workspace(here):
-            projects = self._layout.projects_in(here)
+        if self._classifier.is_workspace(here):
+            projects = self._classifier.projects_in(here)
             if len(projects) != 1:
                 raise DiscoveryFailed("repo", list(map(str, projects)))
             return _found(projects[0], DiscoverySource.ONLY_PROJECT)
-        if not self._layout.is_docs_folder(here):
+        if not self._classifier.is_docs_folder(here):
             return _found(here, DiscoverySource.CURRENT_FOLDER)
         if found := self._repo_of_docs(here):
             return found
         raise DiscoveryFailed("repo")
 
     def _named_repo(self, path: PurePath) -> DiscoveredPath:
-        if self._layout.is_too_wide(path):
+        if self._classifier.is_too_wide(path):
             raise BadInput(f"{path} is too wide to be a repo. Name the project's own folder.")
         if self._folders.is_folder(path):
-            return _found(self._layout.git_root(path) or path, DiscoverySource.ARGUMENT)
+            return _found(self._classifier.git_root(path) or path, DiscoverySource.ARGUMENT)
         if not self._folders.is_file(path):
             return _found(path, DiscoverySource.NEW_PROJECT)
         if root := self._project_around(path.parent):
@@ -124,23 +128,26 @@ class Discovery:
         raise BadInput(f"{path} is a file, and in no project. Name a folder, or use --docs.")
 
     def _project_around(self, folder: PurePath) -> PurePath | None:
-        near = (place for place in (folder, folder.parent) if self._layout.is_project(place))
-        return self._layout.git_root(folder) or next(near, None)
+        near = (place for place in (folder, folder.parent) if self._classifier.is_project(place))
+        return self._classifier.git_root(folder) or next(near, None)
 
     def _repo_of_docs(self, docs: PurePath) -> DiscoveredPath | None:
+        """Return the project around the docs, or else the only one that their text names."""
         folder = docs if self._folders.is_folder(docs) else docs.parent
         if root := self._project_around(folder):
             return _found(root, DiscoverySource.AROUND_DOCS)
         text = self.read_docs(str(folder), [str(docs)]).as_prompt()
         paths = (quoted or bare.rstrip(".,;:") for quoted, bare in _ABSOLUTE_PATH.findall(text))
         by_path = {self._folders.resolve(path, folder) for path in set(paths)}
-        neighbours = self._layout.projects_in(folder) + self._layout.projects_in(folder.parent)
+        neighbours = self._classifier.projects_in(folder) + self._classifier.projects_in(
+            folder.parent
+        )
         names = set(_IN_BACKTICKS.findall(text))
         for source, places in (
-            (DiscoverySource.PATH_IN_DOCS, filter(self._layout.is_project, by_path)),
+            (DiscoverySource.PATH_IN_DOCS, filter(self._classifier.is_project, by_path)),
             (DiscoverySource.NAME_IN_DOCS, (place for place in neighbours if place.name in names)),
         ):
-            roots = {self._layout.git_root(place) or place for place in places}
+            roots = {self._classifier.git_root(place) or place for place in places}
             if len(roots) == 1:
                 return _found(roots.pop(), source)
         return None
@@ -149,14 +156,14 @@ class Discovery:
         saved = [self._folders.resolve(path, repo) for path in self._saved_docs(str(repo))]
         if any(self.exists(str(repo), str(path)) for path in saved):
             return tuple(_found(path, DiscoverySource.SAVED) for path in saved)
-        if here != repo and self._layout.is_docs_folder(here):
+        if here != repo and self._classifier.is_docs_folder(here):
             return (_found(here, DiscoverySource.CURRENT_FOLDER),)
         # Docs beside the repo count, unless they are another project's.
-        outside = self._layout.git_root(here) != repo and not self._layout.is_project(here)
+        outside = self._classifier.git_root(here) != repo and not self._classifier.is_project(here)
         for place in (repo, here) if outside else (repo,):
             for source, candidates in (
-                (DiscoverySource.DOCS_FOLDER, self._layout.docs_folders_in(place)),
-                (DiscoverySource.ONLY_DOC, self._layout.loose_docs(place)),
+                (DiscoverySource.DOCS_FOLDER, self._classifier.docs_folders_in(place)),
+                (DiscoverySource.ONLY_DOC, self._classifier.loose_docs(place)),
             ):
                 if len(candidates) > 1:
                     raise DiscoveryFailed("docs", list(map(str, candidates)))
@@ -177,6 +184,8 @@ def _at_most_one(paths: set[PurePath], item: str) -> PurePath | None:
 
 
 class FolderClassifier:
+    """Tells projects, docs folders and folders of several projects apart."""
+
     def __init__(self, folders: Folders, home: PurePath) -> None:
         self._folders = folders
         self._home = home
@@ -191,7 +200,7 @@ class FolderClassifier:
         return None
 
     def is_too_wide(self, folder: PurePath) -> bool:
-        """Whether it is the home folder or holds it."""
+        """Return whether the folder is the home folder or holds it."""
         return self._home.is_relative_to(folder)
 
     def is_project(self, folder: PurePath) -> bool:
@@ -203,6 +212,7 @@ class FolderClassifier:
         )
 
     def is_workspace(self, folder: PurePath) -> bool:
+        """Return whether the folder holds projects, and is not one itself."""
         if self.is_project(folder):
             return False
         projects = len(self.projects_in(folder))
@@ -222,7 +232,7 @@ class FolderClassifier:
         return [child for child in self._children(folder) if self.is_project(child)]
 
     def docs_folders_in(self, folder: PurePath) -> list[PurePath]:
-        """Those named so; failing any, those that hold mostly docs."""
+        """Return the subfolders named like docs, or else those that hold mostly docs."""
         return self._named_docs_folders(folder) or [
             child
             for child in self._children(folder)

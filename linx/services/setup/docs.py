@@ -14,6 +14,7 @@ _NARROW = "Name a smaller folder or one file with --docs."
 
 
 def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
+    """Read the docs at these paths. Those past the prompt's budget are listed without text."""
     chosen, skipped = select_docs(folders, repo, paths)
     if len(chosen) > MOST_DOCS:
         raise BadInput(f"There are {len(chosen):,} docs; the limit is {MOST_DOCS:,}. {_NARROW}")
@@ -41,7 +42,7 @@ def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
 def select_docs(
     folders: Folders, repo: PurePath, paths: Sequence[str]
 ) -> tuple[list[PurePath], list[PurePath]]:
-    """The doc files that the paths stand for, and the other files among them."""
+    """Return the doc files that the paths stand for, and the other files among them."""
     found = dict(islice(_files(folders, repo, paths), _MOST_FILES))
     if len(found) == _MOST_FILES:
         raise BadInput(f"The docs folder holds {_MOST_FILES:,} files or more. {_NARROW}")

@@ -25,6 +25,8 @@ _NEVER_READY = (Hindrance.CYCLE, Hindrance.UNKNOWN_DEPENDENCY)
 
 @attrs.frozen(kw_only=True)
 class LoopDoctor:
+    """Makes the checks of `linx loop doctor`."""
+
     _engines: Engines
     _backends: Callable[[], Backends]
     _folders: LoopFolders
@@ -40,16 +42,19 @@ class LoopDoctor:
         homes: Mapping[str, str | None] | None = None,
         test_mail: Language | None = None,
     ) -> list[Diagnosis]:
-        """Change nothing, and ask no model. `homes` are the hosts whose plugin to look at."""
-        looks: dict[str, Callable[[], str]] = {
+        """Check the engine, the repo's files, the settings and the plugins of the hosts in `homes`.
+
+        It changes nothing, and asks no model.
+        """
+        checks: dict[str, Callable[[], str]] = {
             "plugin bundle": self._hosts.command,
-            **(_looks_at(self._folders.of(repo)) if repo else {}),
+            **(_file_checks(self._folders.of(repo)) if repo else {}),
             "settings.json": self._mail_settings,
         }
         for host, home in (homes or {}).items():
-            looks[f"{host} plugin"] = partial(self._plugin, host, home)
+            checks[f"{host} plugin"] = partial(self._plugin, host, home)
         found = await self._examine_engines(repo, engine)
-        found += [await diagnose(name, look) for name, look in looks.items()]
+        found += [await diagnose(name, check) for name, check in checks.items()]
         if test_mail:
             found.append(await diagnose("test mail", partial(self._send_test, test_mail)))
         return found
@@ -60,8 +65,8 @@ class LoopDoctor:
             names = [chosen] if chosen else await self._engines.available(repo)
         except LinxError as error:
             return [Diagnosis(name="engine", ok=False, detail=str(error))]
-        looks = (diagnose(f"engine {name}", partial(self._engine, name, repo)) for name in names)
-        return list(await asyncio.gather(*looks))
+        checks = (diagnose(f"engine {name}", partial(self._engine, name, repo)) for name in names)
+        return list(await asyncio.gather(*checks))
 
     async def _engine(self, name: str, repo: str | None) -> str:
         await self._engines.require(name, repo)
@@ -88,7 +93,7 @@ class LoopDoctor:
         return f"sent to {', '.join(await self._alerts.send_test(language))}"
 
 
-def _looks_at(files: LoopFiles) -> dict[str, Callable[[], str]]:
+def _file_checks(files: LoopFiles) -> dict[str, Callable[[], str]]:
     return {
         "backlog.json": partial(_backlog, files),
         "policy.json": partial(_policy, files),

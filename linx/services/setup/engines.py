@@ -15,7 +15,10 @@ TERMINAL = "terminal"
 
 
 class Engines:
-    """An engine is a backend, or `linx` for the built-in agent on a connected model."""
+    """Lists, checks and recommends engines.
+
+    An engine is a backend, or `linx` for the built-in agent on a connected model.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class Engines:
         return (*(backend.name for backend in self._backends().list()), BUILT_IN)
 
     def host(self, named: str | None = None) -> str:
-        """The agent whose plugin made this call, or `terminal`."""
+        """Return the agent whose plugin made this call, or `terminal`."""
         host = (named or self._env.get("HELLOLOOP_HOST_CONTEXT") or TERMINAL).strip().lower()
         if host not in (TERMINAL, *HOSTS):
             raise BadInput(
@@ -44,28 +47,28 @@ class Engines:
         return host
 
     def leaves_host(self, engine: str, host: str) -> bool:
-        """Whether someone who is talking to one agent would be paying for another."""
+        """Return whether someone who is talking to one agent would be paying for another."""
         return host not in (TERMINAL, engine)
 
     def executable(self, engine: str) -> str | None:
-        """The vendor's own CLI, if the user's environment names one."""
+        """Return the vendor's own CLI, if the user's environment names one."""
         return self._env.get(f"HELLOLOOP_{engine.upper().replace('-', '_')}_EXECUTABLE") or None
 
     async def require(self, engine: str, repo: str | None, model: str | None = None) -> None:
-        """Raise now what starting it would, rather than after a run has waited for recovery."""
+        """Raise if the engine cannot start: now, rather than after a run has waited for it."""
         if engine != BUILT_IN:
             self._backends().require(engine)
         elif not await self._models().can_use_tools(self._model(repo, model)):
             raise BadInput("The embedded model cannot use tools. Name another with --model.")
 
     async def payer(self, engine: str, model: str | None = None) -> str:
-        """Who would pay for its work, in words."""
+        """Return who would pay for the engine's work, in words."""
         if engine == BUILT_IN:
             return (await self._models().route(model)).source.credential
         return await self._backends().credential(engine)
 
     async def available(self, repo: str | None, model: str | None = None) -> tuple[str, ...]:
-        """Those that could start now. Raise LinxError if there is none."""
+        """Return the engines that could start now. Raise LinxError if there is none."""
         backends = self._backends().list()
         names = tuple(backend.name for backend in backends if backend.installed)
         if await self._has_model(self._model(repo, model)):
@@ -78,10 +81,10 @@ class Engines:
         return names
 
     async def offer(self, repo: str, host: str = TERMINAL, model: str | None = None) -> EngineOffer:
-        """What to put before a person who named no engine."""
+        """Return the engines to offer a person who named none, with one recommended."""
         available = await self.available(repo, model)
         project, user = self._folders.of(repo).project(), self._settings.read()
-        wishes = {
+        preferences = {
             Recommendation.PROJECT_DEFAULT: project.default_engine,
             Recommendation.PROJECT_LAST: project.last_selected_engine,
             Recommendation.USER_DEFAULT: user.default_engine,
@@ -89,11 +92,13 @@ class Engines:
             Recommendation.HOST: host,
             Recommendation.FIRST: min(available, key=lambda name: name not in HOSTS),
         }
-        reason = next(reason for reason, name in wishes.items() if name.lower() in available)
-        return EngineOffer(available=available, recommended=wishes[reason].lower(), reason=reason)
+        reason = next(reason for reason, name in preferences.items() if name.lower() in available)
+        return EngineOffer(
+            available=available, recommended=preferences[reason].lower(), reason=reason
+        )
 
     def confirmed(self, repo: str) -> str | None:
-        """The engine that this user last chose here. A cloned project.json cannot claim that."""
+        """Return the engine that this user last chose at this path. No file in a repo can."""
         return self._settings.read().confirmed_engines.get(self._folders.resolve(repo))
 
     def remember(self, engine: str, repo: str) -> None:

@@ -28,6 +28,8 @@ _DELIVERY_IN_REF = re.compile(r"--([0-9a-f]{8})(?=--)")
 
 
 class RepoMoves:
+    """Keeps a repo's records with it when it moves."""
+
     def __init__(
         self, folders: LoopFolders, store: Callable[[], LocalStore], trees: Callable[[], Trees]
     ) -> None:

@@ -14,6 +14,8 @@ _ILLUSTRATIONS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".pdf")
 
 
 class Rebuilds:
+    """Moves a project to a backup, and restores it."""
+
     def __init__(
         self,
         backups: Backups,
@@ -22,7 +24,7 @@ class Rebuilds:
         forget: Callable[[str], Awaitable[object]],
         hold: Callable[[str], AbstractContextManager[None]],
     ) -> None:
-        """`forget` voids the evidence about a repo's earlier files. `hold` keeps any run out."""
+        """Take `forget`, which cancels a repo's earlier proof, and `hold`, which locks runs out."""
         self._backups, self._folders, self._loop_folders = backups, folders, loop_folders
         self._forget, self._hold = forget, hold
 

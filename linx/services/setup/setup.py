@@ -17,6 +17,8 @@ from linx.services.setup.rebuilds import Rebuilds
 
 @attrs.frozen(kw_only=True)
 class LoopSetup:
+    """The services that a front-end needs before and around a run."""
+
     folders: LoopFolders
     discovery: Discovery
     engines: Engines
