@@ -1,7 +1,6 @@
 """A repo's `.helloloop/` folder."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from linx.domain.delivery.backlog import Backlog
@@ -42,11 +41,6 @@ class LoopFiles(Protocol):
 
     def init(self) -> list[str]:
         """Add the files that are missing, and the repo's folder too. Return their names."""
-
-    def hold(self) -> AbstractContextManager[None]:
-        """Be the repo's one run, or raise RunInProgress. Death of the process lets go."""
-
-    def holder(self) -> Holder | None: ...
 
     def backlog(self) -> Backlog:
         """Return the Tasks as they are written."""

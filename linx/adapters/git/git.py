@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ from typing import IO, ParamSpec, Self, TypeVar
 
 import attrs
 
-from linx.adapters.system.files import private_folder
+from linx.adapters.system.files import lock, private_folder
 from linx.domain.delivery.tree import TreeError
 
 P = ParamSpec("P")
@@ -170,5 +169,5 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 def locked(folder: Path) -> Iterator[None]:
     """Lock a folder against other threads and processes, waiting if need be."""
     with (private_folder(folder) / "lock").open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        lock(file.fileno())
         yield

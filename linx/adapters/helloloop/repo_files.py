@@ -1,10 +1,8 @@
 """A repo's `.helloloop/` folder on disk, and the repo's id."""
 
-import contextlib
 import os
 import re
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,24 +22,19 @@ from linx.adapters.system.files import (
     key_of,
     private_folder,
     read_text,
-    try_lock,
     write_atomically,
     writing,
 )
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import Policy, Project
-from linx.domain.delivery.result import Holder
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import SavedPlan
-from linx.ports.loop_files import RunInProgress
 from linx.protocols.codec import from_json, to_json
 
 T = TypeVar("T")
 
 FOLDER = ".helloloop"
-# `holder` takes the lock for an instant to see if it is free, which must not turn a run away.
-_LOCK_TRIES = 10
 _GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md"
 
 
@@ -122,31 +115,6 @@ class HelloLoopFiles:
             replace_text(self._folder / name, texts[name] + "\n")
         return missing
 
-    @contextlib.contextmanager
-    def hold(self) -> Iterator[None]:
-        path = self._make(self._folder) / "run.lock"
-        with writing(path):
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        try:
-            if not _locked_soon(descriptor):
-                raise RunInProgress(str(self._repo), self.holder())
-            holder = render(to_json(Holder(pid=os.getpid(), since=datetime.now(UTC))))
-            with writing(path):
-                os.ftruncate(descriptor, 0)
-                os.write(descriptor, holder.encode())
-            yield
-        finally:
-            os.close(descriptor)
-
-    def holder(self) -> Holder | None:
-        path = self._folder / "run.lock"
-        if not path.exists():
-            return None
-        with writing(path), path.open("rb") as file:
-            if try_lock(file.fileno(), shared=True):
-                return None
-        return self._read_generated("run.lock", Holder)
-
     def backlog(self) -> Backlog:
         return self._backlog.read()
 
@@ -207,14 +175,6 @@ class HelloLoopFiles:
             return from_json(read_object(self._folder / name), cls)
         except (BadInput, KeyError, TypeError, ValueError):
             return None
-
-
-def _locked_soon(descriptor: int) -> bool:
-    for attempt in range(_LOCK_TRIES):
-        time.sleep(0.005 if attempt else 0)
-        if try_lock(descriptor):
-            return True
-    return False
 
 
 def _commands(text: str, path: Path) -> tuple[str, ...]:

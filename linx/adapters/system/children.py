@@ -4,7 +4,6 @@ Every child has a record on disk, so that the next linx can end what a killed on
 """
 
 import asyncio
-import fcntl
 import os
 import signal
 import time
@@ -16,7 +15,7 @@ from typing import IO
 
 import psutil
 
-from linx.adapters.system.files import private_folder, writing
+from linx.adapters.system.files import lock, private_folder, try_lock, writing
 
 BLOCK = 256 * 1024
 _MARK_PREFIX = "LINX_CHILD_"
@@ -152,17 +151,17 @@ class Children:
         draft = self._folder / f".{mark}"
         with writing(self._folder):
             record = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0)
-            fcntl.flock(record, fcntl.LOCK_EX)
+            lock(record.fileno())
             draft.rename(self._folder / mark)
         return record
 
 
 async def _end_if_orphaned(path: Path) -> None:
     # The file is gone if its child just ended, and locked if its linx lives.
-    with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as record:
-        fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        await ProcessTree(path.name, _recorded_session(record.read())).end()
-        path.unlink()
+    with suppress(FileNotFoundError), path.open("rb") as record:
+        if try_lock(record.fileno()):
+            await ProcessTree(path.name, _recorded_session(record.read())).end()
+            path.unlink()
 
 
 def _recorded_session(record: bytes) -> int | None:

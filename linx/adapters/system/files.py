@@ -103,6 +103,11 @@ def existing_folder(path: str | os.PathLike[str] | None) -> str:
     return str(folder)
 
 
+def lock(descriptor: int) -> None:
+    """Lock an open file, waiting for whoever holds it. Closing it, or dying, lets go."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     """Lock an open file unless someone holds it. Closing it, or dying, lets go."""
     try:

@@ -34,14 +34,14 @@ class Rebuilds:
         texts, others = select_docs(self._folders, PurePath(repo), docs)
         kept = [*texts, *(file for file in others if file.suffix.lower() in _ILLUSTRATIONS)]
         files = self._loop_folders.of(repo)
-        with files.hold(), self._hold(repo):
+        with self._hold(repo):
             await self._forget(repo)
             return self._backups.set_aside(repo, list(map(str, kept)), files.folder)
 
     async def restore(self, repo: str) -> Backup | None:
         """Bring back the latest backup. Return the new backup of what it replaced."""
         repo = self._loop_folders.resolve(repo)
-        with self._loop_folders.of(repo).hold(), self._hold(repo):
+        with self._hold(repo):
             replaced = self._backups.restore(repo)
             await self._forget(repo)
         return replaced
