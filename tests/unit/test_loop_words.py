@@ -12,7 +12,9 @@ from linx.domain.loop.discovery import Confidence, DiscoverySource
 from linx.domain.loop.settings import Recommendation
 from linx.frontends.cli.grammar.loop import parse, spell
 from linx.frontends.cli.loop.arguments import kinds_of, take_engine
-from linx.presentation.wording import TABLES, Language, choose_language
+from linx.presentation.payer import Payer
+from linx.presentation.wording import TABLES, Language, Translator, choose_language
+from linx.presentation.wording.sentences import payer
 
 ENGINES = ("codex", "claude", "linx")
 
@@ -98,6 +100,14 @@ def test_both_languages_name_the_same_facts():
 )
 def test_every_code_has_its_words(prefix, codes):
     assert {f"{prefix}.{code}" for code in codes} <= set(TABLES[Language.EN])
+
+
+def test_who_pays_is_translated_by_its_kind_and_not_by_its_english():
+    chinese, key = Translator(Language.ZH), Payer.of("key", "gw")
+
+    assert key == "the gw key in your Pod"
+    assert payer(key, chinese) == "你的 Pod 中的 gw 密钥"
+    assert payer("the gw key in your Pod", chinese) == "the gw key in your Pod"
 
 
 def test_options_may_stand_anywhere():

@@ -1,6 +1,5 @@
 """The loop's events and facts as sentences, the same for lines and for the dashboard."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -15,10 +14,10 @@ from linx.domain.delivery.issue import DeliveryState, Task
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
 from linx.domain.usage import Usage
-from linx.presentation.wording import Language, Translator
+from linx.presentation.payer import Payer
+from linx.presentation.wording import Translator
 
 _MOST_NAMES = 10
-_PAYERS = ("payer.own", "payer.key", "payer.keyless", "payer.login")
 _ENDS = (DeliveryState.FAILED, DeliveryState.BLOCKED, DeliveryState.REOPENED)
 
 
@@ -62,12 +61,9 @@ def held_edit(edit: HeldEdit, words: Translator) -> str:
 
 
 def payer(credential: str, words: Translator) -> str:
-    """Agents say who pays in English. A phrase that the tables lack is shown as it is."""
-    for key in _PAYERS:
-        if found := re.fullmatch(
-            Translator(Language.EN)(key, provider="(?P<provider>.+)"), credential
-        ):
-            return words(key, **found.groupdict())
+    """Say who pays. Text that is no Payer, such as a variable's name, is shown as it is."""
+    if isinstance(credential, Payer):
+        return words(credential.key, provider=credential.provider)
     return credential
 
 
