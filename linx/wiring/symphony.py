@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from linx.adapters.system.symphony_files import keep_copy
 from linx.ports.session import SessionOptions
 from linx.services.session.session import Session
-from linx.services.symphony.parts import SymphonyParts
 from linx.services.symphony.symphony import Symphony
 from linx.wiring.loop import delivery_parts
 
@@ -16,11 +15,12 @@ if TYPE_CHECKING:
 
 def symphony(w: "Wiring", session: Session, options: SessionOptions) -> Symphony:
     setup = w.loop.setup
-    parts = SymphonyParts(
-        delivery=delivery_parts(w, setup.alerts),
+    return Symphony(
+        session,
+        options,
+        services=delivery_parts(w, setup.alerts),
         engines=setup.engines,
         folders=setup.folders,
         config=w.config.symphony,
         keep_copy=partial(keep_copy, w.homes.linx / "symphony"),
     )
-    return Symphony(session, options, parts)

@@ -5,12 +5,40 @@ from collections.abc import Iterable, Mapping
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, Task, TaskStatus
 from linx.domain.delivery.result import HeldEdit
 
+# The label of an Issue that had ended, and is open again only because of an undo.
+UNDONE = "undone"
 
-def standing(task: Task, delivery: Delivery | None) -> Task:
-    """The Task with the status that its latest Delivery bears out, while nobody works on it."""
+
+@attrs.frozen(kw_only=True)
+class Confirmation:
+    """What a person confirmed for a repo's unfinished Issue, and what is proven so far."""
+
+    issue: Issue | None
+    # The Issue's Tasks. They bind until the next yes.
+    confirmed: Backlog
+    # The latest of each Task.
+    deliveries: Mapping[str, Delivery]
+
+    def binding(self, written: Backlog) -> Backlog:
+        """Return the written Tasks, held to what was confirmed and to what is proven."""
+        return corrected(written, self.confirmed, self.deliveries)
+
+    @property
+    def disputed(self) -> Backlog:
+        """The confirmed Tasks that an agent may have weakened in the written backlog."""
+        ids = self.issue.disputed if self.issue else ()
+        return Backlog(task for task in self.confirmed if ids is None or task.id in ids)
+
+    def held(self, written: Backlog) -> tuple[HeldEdit, ...]:
+        """Return what the written Tasks lack of the confirmed ones."""
+        return held_edits(written, self.confirmed)
+
+
+def with_proven_status(task: Task, delivery: Delivery | None) -> Task:
+    """Return an idle Task with the status that its latest Delivery bears out."""
     if delivery and delivery.proves(task):
         return attrs.evolve(task, status=TaskStatus.DONE, claimed=False, last_failure="")
     if task.status is TaskStatus.IN_PROGRESS or (
@@ -27,16 +55,19 @@ def with_default_checks(tasks: Iterable[Task], defaults: tuple[str, ...]) -> Bac
 
 
 def corrected(written: Backlog, confirmed: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog:
-    """Edits add to what was confirmed and take nothing from it, and `done` needs proof."""
-    bound = (_bound(t, confirmed[t.id]) if t.id in confirmed else t for t in written)
+    """Return the written Tasks, with whatever they lack of the confirmed ones put back.
+
+    Edits add to what was confirmed and take nothing from it, and `done` needs proof.
+    """
+    bound = (_held_to(t, confirmed[t.id]) if t.id in confirmed else t for t in written)
     removed = (task for task in confirmed if task.id not in written)
-    return Backlog(standing(task, deliveries.get(task.id)) for task in (*bound, *removed))
+    return Backlog(with_proven_status(task, deliveries.get(task.id)) for task in (*bound, *removed))
 
 
 def held_edits(written: Backlog, confirmed: Backlog) -> tuple[HeldEdit, ...]:
-    """What the written Tasks lack of the confirmed ones."""
+    """Return what the written Tasks lack of the confirmed ones."""
     edits = (
-        _taken(task, written[task.id])
+        _removed_terms(task, written[task.id])
         if task.id in written
         else HeldEdit(task_id=task.id, removed=True)
         for task in confirmed
@@ -45,19 +76,19 @@ def held_edits(written: Backlog, confirmed: Backlog) -> tuple[HeldEdit, ...]:
 
 
 def tried_again(task: Task, delivery: Delivery | None) -> Task:
-    """A new confirmation reopens what a run gave up on, but not what a person blocked."""
+    """Return the Task as pending if a run gave up on it. What a person blocked stays so."""
     blocked_by_run = delivery is not None and delivery.state is DeliveryState.BLOCKED
     if task.status is TaskStatus.FAILED or (task.status is TaskStatus.BLOCKED and blocked_by_run):
         return attrs.evolve(task, status=TaskStatus.PENDING)
     return task
 
 
-def _bound(task: Task, confirmed: Task) -> Task:
-    lost = _taken(confirmed, task)
+def _held_to(task: Task, confirmed: Task) -> Task:
+    lost = _removed_terms(confirmed, task)
     return task.with_terms_of(confirmed) if lost.criteria or lost.checks else task
 
 
-def _taken(confirmed: Task, written: Task) -> HeldEdit:
+def _removed_terms(confirmed: Task, written: Task) -> HeldEdit:
     return HeldEdit(
         task_id=confirmed.id,
         criteria=tuple(c for c in confirmed.review_criteria if c not in written.review_criteria),

@@ -1,1 +1,24 @@
-"""The one way from a Task to proven work, and the one scheduler, for the loop and Symphony."""
+"""The one way from a Task to proven work, shared by the loop and Symphony.
+
+Read `path.py` first: it follows one Task from its start until it is done, failed or blocked.
+From the outside in:
+
+- `run.py`: the `Run` that a caller holds, and the `Controls` through which the work reports.
+- `driver.py`: `run_backlog`, where every run of Tasks starts. It builds the parts below from
+  `RunServices` and a plain `RunSpec`, gives each its collaborators by name, and makes the result.
+- `scheduler.py`: starts ready Tasks, side by side where it can, and checks the final files.
+- `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next. It sends a
+  `WorkOrder` to the `Executor`, which works, checks and reviews, and gets a `WorkResult` back.
+- `landing.py`: the separate step that brings proven work into the user's folder.
+
+These serve them:
+
+- `task_store.py`: `TaskStore` reads and writes Issues, Tasks and Deliveries. `RunBacklog` is one
+  run's working copy of them.
+- `workspace.py`: the user's folder and its checkpoints. `folders.py`: where a Task is worked on,
+  which is that folder or a git worktree.
+- `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
+- `checks.py`: the commands that linx runs itself. `alerts.py`: mail about a run.
+
+A Delivery's state changes only through the table in `linx.domain.delivery.states`.
+"""

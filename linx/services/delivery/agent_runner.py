@@ -10,26 +10,36 @@ from typing import TypeVar
 import attrs
 
 from linx._util.fields import WrongField
-from linx._util.timeouts import awake_timeout
+from linx._util.json_data import last_json_object
+from linx._util.timeouts import AwakeTimer, awake_timeout
 from linx.domain.delivery import briefs
-from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted
+from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.events import Event, Refusal, TurnEnded
+from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
+from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
-from linx.ports.session import SessionOptions
+from linx.ports.clock import Clock
+from linx.ports.pod import LocalStore
+from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 from linx.ports.tree import WorkingTree
+from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.recovery import Recovery
-from linx.services.delivery.run import Controls
-from linx.services.delivery.spec import RunServices, RunSpec, Step
-from linx.services.delivery.worker_session import WorkerSession
+from linx.services.delivery.run import Controls, request_id
+from linx.services.session.session import Session
+from linx.services.session.sessions import Sessions
 
 T = TypeVar("T")
+# Keeps texts by name in a folder of the run's logs.
+LogWriter = Callable[[str, Mapping[str, str]], None]
 
 APPROVAL_SECONDS = 120
+# An agent that asks for one forbidden thing after another still comes to an end.
+_MOST_REFUSED_TURNS = 10
 _READ_ONLY = (Phase.ANALYSIS, Phase.REVIEW, Phase.FINAL, Phase.PROBE)
 _LOG_NAMES = {Phase.TASK: "", Phase.REVIEW: "-task-review", Phase.PROBE: "-probe"}
 
@@ -40,180 +50,285 @@ class NoAnswer(LinxError):
 
 @attrs.define
 class Tally:
+    """The tokens that were used and the requests that were refused."""
+
     usage: Usage = attrs.field(factory=Usage)
     refusals: tuple[Refusal, ...] = ()
 
 
+@attrs.define(kw_only=True)
 class AgentRunner:
-    def __init__(self, parts: RunServices, job: RunSpec, controls: Controls) -> None:
-        self.parts, self.job, self.controls = parts, job, controls
-        self.total = Tally()
-        # What each Task has used since its Delivery last took it from here.
-        self.tallies: defaultdict[str | None, Tally] = defaultdict(Tally)
-        self._recoveries: dict[str, Recovery] = {}
+    """Makes each of a run's calls to an agent in a fresh Session, and logs and counts it."""
 
-    async def close(self) -> None:
-        for recovery in self._recoveries.values():
-            await recovery.close()
-
-    @property
-    def approval_timeout(self) -> float:
-        options = self.job.options
-        if options.approval_timeout is not None:
-            return options.approval_timeout
-        return APPROVAL_SECONDS if options.attended or self.parts.logged_in() else 0
-
-    def mind_budget(self) -> None:
-        most = self.job.options.max_tokens
-        if most is not None and self.total.usage.total >= most:
-            raise Stopped(Ending.OUT_OF_TOKENS)
-
-    def announce(self, step: Step, strategy: int = 0, attempt: int = 0) -> Step:
-        self.controls.emit(
-            PhaseStarted(task_id=step.task_id, phase=step.phase, strategy=strategy, attempt=attempt)
-        )
-        return step
-
-    def count(self, step: Step, usage: Usage, refusals: tuple[Refusal, ...]) -> None:
-        for tally in (self.total, self.tallies[step.task_id]):
-            tally.usage += usage
-            tally.refusals += refusals
-
-    def log(self, step: Step, files: Mapping[str, str]) -> None:
-        if self.job.log and step.log:
-            self.job.log(step.log, self.parts.secrets.mask_all(files))
+    _spec: RunSpec
+    _controls: Controls
+    _sessions: Sessions
+    _store: LocalStore
+    _alerts: Alerts
+    _secrets: Secrets
+    _clock: Clock
+    _logged_in: Callable[[], bool]
+    _log: LogWriter | None
+    _on_approval: ApprovalCallback | None
+    _on_question: QuestionCallback | None
+    total: Tally = attrs.field(factory=Tally, init=False)
+    _tallies: defaultdict[str | None, Tally] = attrs.field(
+        factory=lambda: defaultdict(Tally), init=False
+    )
+    _recoveries: dict[str, Recovery] = attrs.field(factory=dict, init=False)
 
     async def work(self, step: Step, brief: str) -> tuple[str, str]:
         """Let a worker do a Task. Return its Session's id and its last message."""
-        waiting, passed_on = self.controls.steering[step.task_id or ""], list[str]()
+        waiting, passed_on = self._controls.steering[step.task_id or ""], list[str]()
 
         def steering() -> str:
             passed_on.extend(waiting)
             waiting.clear()
             return briefs.steering(passed_on)
 
-        async def talk(seat: WorkerSession, opening: str) -> tuple[str, str]:
-            report = await seat.say(f"{opening}\n\n{steering()}".rstrip())
+        async def talk(worker: WorkerSession, opening: str) -> tuple[str, str]:
+            report = await worker.prompt(f"{opening}\n\n{steering()}".rstrip())
             while waiting:
-                report = await seat.say(steering())
-            return seat.session.id, report
+                report = await worker.prompt(steering())
+            return worker.session.id, report
 
         return await self._call(step, brief, talk)
 
     async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
 
-        async def talk(seat: WorkerSession, opening: str) -> T:
+        async def talk(worker: WorkerSession, opening: str) -> T:
             try:
-                return read(await seat.say(opening))
+                return read(await worker.prompt(opening))
             except WrongField as error:
-                self.controls.notice(NoticeKind.ANSWER_INVALID, str(error), step.task_id)
+                self._controls.notice(NoticeKind.ANSWER_INVALID, str(error), step.task_id)
                 again = briefs.after_invalid_answer(str(error))
             try:
-                return read(await seat.say(again))
+                return read(await worker.prompt(again))
             except WrongField as error:
                 raise NoAnswer(str(error)) from error
 
         return await self._call(step, brief, talk)
 
-    async def voids(self, step: Step, tree: WorkingTree, before: Snapshot) -> str:
-        """The files whose change since `before` makes an answer void, if there are any."""
+    async def changed_files(self, step: Step, tree: WorkingTree, before: Snapshot) -> str:
+        """Name the files that changed since `before`. If any did, say that the answer is void."""
         after = await tree.snapshot()
         paths = () if after == before else await tree.changed_paths(before, after)
         if changed := name_some(tuple(paths)):
-            self.controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
+            self._controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
 
     @contextlib.asynccontextmanager
-    async def seat(self, step: Step) -> AsyncIterator[WorkerSession]:
-        """A fresh Session. Its agent starts with the first turn, and ends with the block."""
+    async def open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
+        """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: Event) -> None:
             if isinstance(event, TurnEnded):
-                self.count(step, event.usage, event.refusals)
+                self.add_usage(step, event.usage, event.refusals)
 
-        async with self.parts.sessions.open(self._options(step)) as session:
-            seat = WorkerSession(
+        async with self._sessions.open(self._session_options(step)) as session:
+            worker = WorkerSession(
                 session=session,
                 step=step,
-                controls=self.controls,
-                before_turn=self.mind_budget,
-                quiet_after=self.job.policy.recovery.stall_warning,
+                controls=self._controls,
+                before_turn=self.check_budget,
+                quiet_after=self._spec.policy.recovery.stall_warning,
                 parks=self.approval_timeout > 0,
             )
             session.subscribe(count)
-            session.subscribe(seat.hear)
-            yield seat
+            session.subscribe(worker.on_event)
+            yield worker
+
+    @property
+    def approval_timeout(self) -> float:
+        """The seconds that a request waits for a person: 0 if nobody could answer it."""
+        options = self._spec.options
+        if options.approval_timeout is not None:
+            return options.approval_timeout
+        return APPROVAL_SECONDS if options.attended or self._logged_in() else 0
+
+    def check_budget(self) -> None:
+        """Raise Stopped if the run has used up its tokens."""
+        most = self._spec.options.max_tokens
+        if most is not None and self.total.usage.total >= most:
+            raise Stopped(Ending.OUT_OF_TOKENS)
+
+    def announce(self, step: Step, strategy: int = 0, attempt: int = 0) -> Step:
+        """Emit that the step starts, and return it."""
+        self._controls.emit(
+            PhaseStarted(task_id=step.task_id, phase=step.phase, strategy=strategy, attempt=attempt)
+        )
+        return step
+
+    def add_usage(self, step: Step, usage: Usage, refusals: tuple[Refusal, ...]) -> None:
+        for tally in (self.total, self._tallies[step.task_id]):
+            tally.usage += usage
+            tally.refusals += refusals
+
+    def pop_tally(self, task_id: str) -> Tally | None:
+        """Return what a Task has used since this was last called for it."""
+        return self._tallies.pop(task_id, None)
+
+    def write_log(self, step: Step, files: Mapping[str, str]) -> None:
+        if self._log and step.log:
+            self._log(step.log, self._secrets.mask_all(files))
+
+    async def close(self) -> None:
+        for recovery in self._recoveries.values():
+            await recovery.close()
 
     async def _call(
-        self, step: Step, brief: str, talk: Callable[[WorkerSession, str], Awaitable[T]]
+        self, step: Step, brief: str, talk: Callable[["WorkerSession", str], Awaitable[T]]
     ) -> T:
         async def act(again: bool) -> T:
-            self.mind_budget()
-            async with self._logged_seat(step) as seat:
-                return await talk(seat, f"{brief}\n\n{briefs.INTERRUPTED}" if again else brief)
+            self.check_budget()
+            async with self._logged_session(step) as worker:
+                return await talk(worker, f"{brief}\n\n{briefs.INTERRUPTED}" if again else brief)
 
         return await self._recovery(step).call(step, act)
 
     async def _probe(self, failed: Step) -> None:
         step = self.announce(attrs.evolve(failed, phase=Phase.PROBE))
-        seconds = self.job.policy.recovery.probe_timeout
+        seconds = self._spec.policy.recovery.probe_timeout
         try:
-            async with awake_timeout(seconds or None), self._logged_seat(step) as seat:
-                await seat.say(briefs.PROBE)
+            async with awake_timeout(seconds or None), self._logged_session(step) as worker:
+                await worker.prompt(briefs.PROBE)
         except TimeoutError:
             cause = f"A probe got no answer in {seconds:g} s."
             raise AgentFailure(cause, FailureClass.STALL) from None
 
     def _recovery(self, step: Step) -> Recovery:
-        engine, _ = self.job.agent_for(step.task)
+        engine, _ = self._spec.agent_for(step.task)
         if engine not in self._recoveries:
-            recovery = Recovery(engine, self.parts, self.job, self.controls, self._probe)
-            self._recoveries[engine] = recovery
+            self._recoveries[engine] = Recovery(
+                engine=engine,
+                spec=self._spec,
+                controls=self._controls,
+                store=self._store,
+                alerts=self._alerts,
+                secrets=self._secrets,
+                clock=self._clock,
+                probe=self._probe,
+            )
         return self._recoveries[engine]
 
     @contextlib.asynccontextmanager
-    async def _logged_seat(self, step: Step) -> AsyncIterator[WorkerSession]:
-        engine, model = self.job.agent_for(step.task)
+    async def _logged_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
+        engine, model = self._spec.agent_for(step.task)
         name = PurePath(engine).name + _LOG_NAMES.get(step.phase, "-analysis")
-        async with self.seat(step) as seat:
-            facts = {"engine": engine, "model": model, "sessionId": seat.session.id}
+        async with self.open_session(step) as worker:
+            facts = {"engine": engine, "model": model, "sessionId": worker.session.id}
             try:
-                yield seat
+                yield worker
             except AgentFailure as failure:
                 facts |= {"failureClass": failure.failure_class, "error": str(failure)}
-                self._recovery(step).last_words = seat.session.last_words
+                self._recovery(step).stderr_tail = worker.session.last_words
                 raise
             finally:
                 texts = {
-                    "prompt.md": "\n\n".join(seat.prompts),
-                    "stdout.log": "\n\n".join(seat.replies),
-                    "stderr.log": seat.session.last_words,
-                    "summary.txt": "".join(seat.replies[-1:]),
+                    "prompt.md": "\n\n".join(worker.prompts),
+                    "stdout.log": "\n\n".join(worker.replies),
+                    "stderr.log": worker.session.last_words,
+                    "summary.txt": "".join(worker.replies[-1:]),
                     "runtime.json": json.dumps(facts, ensure_ascii=False),
                 }
-                self.log(step, {f"{name}-{end}": f"{text}\n" for end, text in texts.items()})
+                self.write_log(step, {f"{name}-{end}": f"{text}\n" for end, text in texts.items()})
 
-    def _options(self, step: Step) -> SessionOptions:
-        job, options = self.job, self.job.options
-        engine, model = job.agent_for(step.task)
-        working = Boundary.working(job.own_folder.removeprefix(f"{job.workspace}/"))
+    def _session_options(self, step: Step) -> SessionOptions:
+        spec, options = self._spec, self._spec.options
+        engine, model = spec.agent_for(step.task)
+        working = Boundary.working(spec.own_folder.removeprefix(f"{spec.workspace}/"))
         return SessionOptions(
             backend=engine,
             cwd=step.folder,
             model=model,
             agent=AgentOptions(
-                executable=options.executable if engine == job.engine else None, must_ask=True
+                executable=options.executable if engine == spec.engine else None, must_ask=True
             ),
             allow=options.allow,
             deny=options.deny,
-            on_approval=job.on_approval,
-            on_question=job.on_question,
+            on_approval=self._on_approval,
+            on_question=self._on_question,
             approval_timeout=self.approval_timeout,
-            stall_timeout=job.policy.recovery.max_idle,
+            stall_timeout=spec.policy.recovery.max_idle,
             boundary=Boundary.read_only() if step.phase in _READ_ONLY else working,
             # A run with no Issue still marks its Sessions as workers.
-            issue_id=job.issue_id or "",
-            chat=job.chat,
-            project=job.workspace,
+            issue_id=spec.issue_id or "",
+            chat=spec.chat,
+            project=spec.workspace,
         )
+
+
+@attrs.define(kw_only=True)
+class WorkerSession:
+    """One open Session of a run, whose events are passed on as the run's."""
+
+    session: Session
+    _step: Step
+    _controls: Controls
+    # Raises if the run may make no more calls.
+    _before_turn: Callable[[], None]
+    _quiet_after: float
+    # Whether requests wait at all, so that the Task is parked meanwhile.
+    _parks: bool
+    prompts: list[str] = attrs.field(factory=list, init=False)
+    replies: list[str] = attrs.field(factory=list, init=False)
+    _open_requests: set[str] = attrs.field(factory=set, init=False)
+    _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
+
+    async def prompt(self, text: str) -> str:
+        """Return the agent's last message. After a refusal it is told why, and goes on."""
+        told: dict[str, Refusal] = {}
+        while True:
+            reply, refusals = await self._turn(text)
+            new = {r.message: r for r in refusals if r.message not in told}
+            answered = self._step.phase is not Phase.TASK and last_json_object(reply) is not None
+            if answered or not new or len(self.prompts) > _MOST_REFUSED_TURNS:
+                return reply
+            told |= new
+            text = briefs.after_refusals(new.values())
+
+    async def _turn(self, text: str) -> tuple[str, tuple[Refusal, ...]]:
+        self._before_turn()
+        self.prompts.append(text)
+        step = self._step
+        meta = {"linx": {"phase": step.phase.value, "taskId": step.task_id}}
+        self._time_silence(True)
+        try:
+            turn = await self.session.prompt(
+                text, meta=meta, read_only=step.phase is not Phase.TASK
+            )
+        finally:
+            self._time_silence(False)
+        self.replies.append(turn.text)
+        return turn.text, tuple(turn.refusals)
+
+    def on_event(self, event: Event) -> None:
+        step, was_parked = self._step, bool(self._open_requests)
+        self._controls.emit(
+            WorkerEvent(
+                task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
+            )
+        )
+        if id := request_id(event):
+            opens = isinstance(event, ApprovalRequired | InputRequired)
+            self._open_requests = (
+                self._open_requests | {id} if opens else self._open_requests - {id}
+            )
+        elif isinstance(event, TurnEnded):
+            self._open_requests = set()
+        if self._parks and bool(self._open_requests) != was_parked:
+            self._controls.emit(TaskParked(task_id=step.task_id, parked=not was_parked))
+        self._time_silence(self._quiet is not None)
+
+    def _time_silence(self, on: bool) -> None:
+        """Start the count of an agent's silence again, or end it."""
+        if self._quiet is not None:
+            self._quiet.cancel()
+        self._quiet = None
+        if on and self._quiet_after:
+            self._quiet = AwakeTimer(self._quiet_after, self._warn_of_silence)
+
+    def _warn_of_silence(self) -> None:
+        if not self._open_requests:
+            self._controls.notice(NoticeKind.QUIET, f"{self._quiet_after:g}", self._step.task_id)

@@ -12,6 +12,8 @@ from linx.presentation.wording import Language, Translator
 
 
 class Alerts:
+    """Sends alerts as mail, with secrets masked."""
+
     def __init__(
         self,
         settings: SettingsFile,
@@ -42,9 +44,9 @@ class Alerts:
 
     async def send_test(self, language: Language = Language.EN) -> tuple[str, ...]:
         """Send a test mail and return its recipients, or raise MailNotSent."""
-        settings, words = self._settings.read().mail, Translator(language)
+        settings, translate = self._settings.read().mail, Translator(language)
         if not settings.enabled:
             raise MailNotSent(f"mail is not enabled in {self._settings.path}")
-        mail = Mail(subject=words("mail.test.subject"), body=words("mail.test.body"))
+        mail = Mail(subject=translate("mail.test.subject"), body=translate("mail.test.body"))
         await self._notifier.send(mail, settings)
         return settings.to

@@ -1,4 +1,4 @@
-"""A whole run of Tasks, from its first event to its result."""
+"""A whole run of Tasks: where it starts, how its parts are put together, and how it ends."""
 
 import asyncio
 import contextlib
@@ -7,21 +7,32 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.delivery import alerts
-from linx.domain.delivery.backlog import Selection
+from linx.domain.delivery.alerts import Alert, ApprovalAlert, RunEndedAlert
+from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
-from linx.domain.delivery.issue import IssueStatus
+from linx.domain.delivery.issue import Issue, IssueStatus
 from linx.domain.delivery.result import Ending, RecoveryExhausted, RunResult, RunState, Stopped
+from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
+from linx.domain.masking import Secrets
+from linx.ports.clock import Clock
+from linx.ports.session import ApprovalCallback, QuestionCallback
+from linx.ports.tree import WorkingTree
 from linx.presentation.wording import Language
-from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
-from linx.services.delivery.ledger import Ledger
+from linx.services.delivery.agent_runner import AgentRunner, LogWriter, NoAnswer
+from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.checks import Checks
+from linx.services.delivery.folders import Worktrees
+from linx.services.delivery.landing import Landing
+from linx.services.delivery.path import DeliveryPath
+from linx.services.delivery.run import Controls
 from linx.services.delivery.scheduler import Scheduler
+from linx.services.delivery.spec import RunServices
+from linx.services.delivery.task_store import BacklogView, RunBacklog, TaskStore
 from linx.services.delivery.workspace import Workspace
 
-Course = Callable[[Scheduler], Awaitable[Ending]]
-
+_EVERY_TASK = Selection()
 _ISSUE_STATUS = {
     Ending.FINISHED: IssueStatus.RESOLVED,
     Ending.BLOCKED: IssueStatus.BLOCKED,
@@ -30,57 +41,185 @@ _ISSUE_STATUS = {
 }
 
 
-async def prove_all(scheduler: Scheduler) -> Ending:
-    return Ending.FINISHED if await scheduler.prove() else Ending.BLOCKED
+class RunGoal:
+    """What a run works towards. This one, Symphony's, is that every Task is proven."""
+
+    async def pursue(
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+    ) -> Ending:
+        """Drive the scheduler until the goal is reached or out of reach."""
+        return Ending.FINISHED if await scheduler.prove() else Ending.BLOCKED
+
+    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
+        """Return the result with what only the caller knows, just before `run.ended`."""
+        return result
+
+
+async def run_backlog(
+    services: RunServices,
+    controls: Controls,
+    spec: RunSpec,
+    *,
+    tasks: Backlog,
+    issue: Issue | None,
+    view: BacklogView,
+    goal: RunGoal,
+    selection: Selection = _EVERY_TASK,
+    resumed: bool = False,
+    log: LogWriter | None = None,
+    on_approval: ApprovalCallback | None = None,
+    on_question: QuestionCallback | None = None,
+) -> RunResult:
+    """Run Tasks, from `run.started` to `run.ended`. Every run of the loop and Symphony is this.
+
+    The caller holds the workspace's lock.
+    """
+    secrets, clock, trees = services.secrets, services.clock, services.trees
+    backlog = RunBacklog(
+        issue=issue,
+        spec=spec,
+        store=TaskStore(services.store, spec.workspace, spec.scope),
+        view=view,
+        controls=controls,
+        secrets=secrets,
+        clock=clock,
+    )
+    await backlog.open(tasks)
+    workspace = Workspace(await trees.open(spec.workspace), await trees.repository(spec.workspace))
+    agents = agent_runner(
+        services, controls, spec, log=log, on_approval=on_approval, on_question=on_question
+    )
+    checks = Checks(
+        agents=agents,
+        controls=controls,
+        runner=services.runner,
+        secrets=secrets,
+        timeout=spec.policy.check_timeout,
+        shell=services.shell,
+        search_path=services.search_path,
+        withheld=services.withheld,
+    )
+    worktrees = Worktrees(
+        spec=spec, workspace=workspace, agents=agents, checks=checks, controls=controls
+    )
+    landing = Landing(
+        workspace=workspace,
+        backlog=backlog,
+        checks=checks,
+        controls=controls,
+        commit=spec.options.commit,
+    )
+    path = DeliveryPath(
+        spec=spec,
+        backlog=backlog,
+        workspace=workspace,
+        worktrees=worktrees,
+        agents=agents,
+        checks=checks,
+        landing=landing,
+        controls=controls,
+        secrets=secrets,
+        clock=clock,
+    )
+    scheduler = Scheduler(
+        path=path,
+        backlog=backlog,
+        selection=selection,
+        jobs=spec.options.jobs,
+        workspace=workspace,
+        worktrees=worktrees,
+        agents=agents,
+        checks=checks,
+        controls=controls,
+    )
+    driver = RunDriver(
+        spec=spec,
+        goal=goal,
+        selection=selection,
+        scheduler=scheduler,
+        backlog=backlog,
+        workspace=workspace,
+        agents=agents,
+        controls=controls,
+        alerts=services.alerts,
+        secrets=secrets,
+        clock=clock,
+        end_orphans=services.end_orphans,
+    )
+    return await driver.run(resumed)
+
+
+def agent_runner(
+    services: RunServices,
+    controls: Controls,
+    spec: RunSpec,
+    *,
+    log: LogWriter | None = None,
+    on_approval: ApprovalCallback | None = None,
+    on_question: QuestionCallback | None = None,
+) -> AgentRunner:
+    """Build the AgentRunner of a run, or of the analysis before it."""
+    return AgentRunner(
+        spec=spec,
+        controls=controls,
+        sessions=services.sessions,
+        store=services.store,
+        alerts=services.alerts,
+        secrets=services.secrets,
+        clock=services.clock,
+        logged_in=services.logged_in,
+        log=log,
+        on_approval=on_approval,
+        on_question=on_question,
+    )
 
 
 @attrs.define(kw_only=True)
 class RunDriver:
-    """Runs an open Ledger's Tasks. Only one may be at work in a workspace at a time.
+    """Pursues a run's goal within its time limit, cleans up, and reports how it ended."""
 
-    `course` drives the Scheduler, and `amend` adds what only the caller knows to the result.
-    """
-
-    crew: AgentRunner
-    ledger: Ledger
-    selection: Selection = attrs.field(factory=Selection)
-    course: Course = prove_all
-    amend: Callable[[RunResult], Awaitable[RunResult]] | None = None
-    resumed: bool = False
+    _spec: RunSpec
+    _goal: RunGoal
+    _selection: Selection
+    _scheduler: Scheduler
+    _backlog: RunBacklog
+    _workspace: Workspace
+    _agents: AgentRunner
+    _controls: Controls
+    _alerts: Alerts
+    _secrets: Secrets
+    _clock: Clock
+    _end_orphans: Callable[[], Awaitable[None]]
     _mails: list[asyncio.Task[bool]] = attrs.field(factory=list, init=False)
 
-    async def conduct(self) -> RunResult:
-        crew, ledger, job = self.crew, self.ledger, self.crew.job
-        began, trees = crew.parts.clock.now(), crew.parts.trees
-        tree, repository = await trees.open(job.workspace), await trees.repository(job.workspace)
-        workspace = Workspace(crew, ledger, tree, repository)
-        scheduler = Scheduler(crew, ledger, workspace, self.selection)
-        crew.controls.subscribe(self._mail_approval)
-        self._announce(workspace)
-        result = await self._outcome(scheduler)
-        await ledger.close_issue(_ISSUE_STATUS.get(result.ending, IssueStatus.IN_PROGRESS))
-        latest = (ledger.deliveries.get(id) for id in scheduler.taken)
+    async def run(self, resumed: bool) -> RunResult:
+        backlog, began = self._backlog, self._clock.now()
+        self._controls.subscribe(self._mail_approval)
+        self._emit_start(resumed)
+        result = await self._outcome()
+        await backlog.close_issue(_ISSUE_STATUS.get(result.ending, IssueStatus.IN_PROGRESS))
+        latest = (backlog.deliveries.get(id) for id in self._scheduler.taken)
         accepted = [delivery for delivery in latest if delivery and delivery.accepted]
         result = attrs.evolve(
             result,
-            issue_id=job.issue_id,
-            summary=ledger.backlog.summary,
+            issue_id=self._spec.issue_id,
+            summary=backlog.tasks.summary,
             accepted=tuple(delivery.task_id for delivery in accepted),
             untested=tuple(delivery.task_id for delivery in accepted if not delivery.tested),
-            obstacles=self.selection.obstacles(ledger.backlog),
-            refusals=crew.total.refusals,
-            usage=crew.total.usage,
-            seconds=(crew.parts.clock.now() - began).total_seconds(),
+            obstacles=self._selection.obstacles(backlog.tasks),
+            refusals=self._agents.total.refusals,
+            usage=self._agents.total.usage,
+            seconds=(self._clock.now() - began).total_seconds(),
         )
-        result = await self.amend(result) if self.amend else result
+        result = await self._goal.finish(result, backlog.tasks)
         await self._mail_end(result.ending, result.error)
-        crew.controls.emit(RunEnded(result=result))
+        self._controls.emit(RunEnded(result=result))
         return result
 
-    async def _outcome(self, scheduler: Scheduler) -> RunResult:
-        controls = self.crew.controls
+    async def _outcome(self) -> RunResult:
+        """Do the work, and turn each orderly way of ending it into a result."""
         try:
-            return RunResult(ending=await controls.until_halted(self._work(scheduler)))
+            return RunResult(ending=await self._controls.until_halted(self._work()))
         except Stopped as stop:
             return RunResult(ending=stop.ending)
         except NoAnswer as error:
@@ -88,67 +227,67 @@ class RunDriver:
         except RecoveryExhausted as error:
             return RunResult(
                 ending=Ending.OUT_OF_RECOVERY,
-                error=self.crew.parts.secrets.mask(str(error.failure)),
+                error=self._secrets.mask(str(error.failure)),
                 failure_class=error.failure.failure_class,
             )
         except LinxError as error:
             await self._mail_end(RunState.INTERRUPTED, str(error))
             raise
 
-    async def _work(self, scheduler: Scheduler) -> Ending:
-        repository = scheduler.workspace.repository
-        await self.crew.parts.end_orphans()
+    async def _work(self) -> Ending:
+        tree, repository = self._workspace.tree, self._workspace.repository
+        await self._end_orphans()
         async with contextlib.AsyncExitStack() as stack:
             if repository:
                 await repository.remove_worktrees()
                 stack.push_async_callback(repository.remove_worktrees)
-            stack.push_async_callback(self.crew.close)
-            stack.push_async_callback(end, [asyncio.create_task(self._keep_time())])
-            await scheduler.take_up()
-            return await self.course(scheduler)
+            stack.push_async_callback(self._agents.close)
+            stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
+            await self._scheduler.resume_open_deliveries()
+            return await self._goal.pursue(self._scheduler, self._backlog, self._agents, tree)
 
-    async def _keep_time(self) -> None:
-        if minutes := self.crew.job.options.max_minutes:
-            await self.crew.parts.clock.sleep(minutes * 60)
-            self.crew.controls.halt(Stopped(Ending.OUT_OF_TIME))
+    async def _halt_at_time_limit(self) -> None:
+        if minutes := self._spec.options.max_minutes:
+            await self._clock.sleep(minutes * 60)
+            self._controls.halt(Stopped(Ending.OUT_OF_TIME))
 
-    def _announce(self, workspace: Workspace) -> None:
-        job, backlog, controls = self.crew.job, self.ledger.backlog, self.crew.controls
-        controls.emit(
+    def _emit_start(self, resumed: bool) -> None:
+        spec, tasks, repository = self._spec, self._backlog.tasks, self._workspace.repository
+        self._controls.emit(
             RunStarted(
-                issue_id=job.issue_id,
-                repo=job.workspace,
-                engine=job.engine,
-                jobs=job.options.jobs if workspace.repository else 1,
-                resumed=self.resumed,
-                tasks=tuple(backlog),
-                summary=backlog.summary,
+                issue_id=spec.issue_id,
+                repo=spec.workspace,
+                engine=spec.engine,
+                jobs=spec.options.jobs if repository else 1,
+                resumed=resumed,
+                tasks=tuple(tasks),
+                summary=tasks.summary,
             )
         )
-        if workspace.repository is None:
-            controls.notice(NoticeKind.NO_GIT)
+        if repository is None:
+            self._controls.notice(NoticeKind.NO_GIT)
 
     def _mail_approval(self, event: Event) -> None:
         if not (isinstance(event, WorkerEvent) and isinstance(event.event, ApprovalRequired)):
             return
-        if self.crew.approval_timeout:
-            asked, repo = event.event, self.crew.job.workspace
+        if self._agents.approval_timeout:
+            asked, repo = event.event, self._spec.workspace
             self._mail(
-                alerts.ApprovalAlert(
+                ApprovalAlert(
                     repo=repo, task=event.task_id, request=asked.message, expires=asked.expires
                 )
             )
 
     async def _mail_end(self, state: str, message: str) -> None:
-        """Also waits for the mails that are still on their way."""
-        repo, counts = self.crew.job.workspace, self.ledger.backlog.summary
+        """Mail how the run ended, and wait for the mails that are still on their way."""
+        repo, counts = self._spec.workspace, self._backlog.tasks.summary
         self._mail(
-            alerts.RunEndedAlert(
+            RunEndedAlert(
                 repo=repo, state=state, done=counts.done, total=counts.total, message=message
             )
         )
         await asyncio.gather(*self._mails)
 
-    def _mail(self, alert: alerts.Alert) -> None:
-        language = Language(self.crew.job.options.language)
-        self._mails.append(asyncio.create_task(self.crew.parts.alerts.send(alert, language)))
+    def _mail(self, alert: Alert) -> None:
+        language = Language(self._spec.options.language)
+        self._mails.append(asyncio.create_task(self._alerts.send(alert, language)))

@@ -5,15 +5,21 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+import attrs
+
 from linx._util.tasks import end
 from linx.domain.delivery import alerts
 from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
 from linx.domain.delivery.policy import NEEDS_A_PERSON
 from linx.domain.delivery.result import Limit, RecoveryExhausted
+from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import AgentFailure
+from linx.domain.masking import Secrets
+from linx.ports.clock import Clock
+from linx.ports.pod import LocalStore
 from linx.presentation.wording import Language
+from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.run import Controls
-from linx.services.delivery.spec import RunServices, RunSpec, Step
 
 T = TypeVar("T")
 
@@ -21,25 +27,29 @@ T = TypeVar("T")
 _LONGEST_SLEEP = 60
 
 
+@attrs.define(kw_only=True)
 class Recovery:
-    """Of one engine, for one run. `probe` makes a trivial call, or raises AgentFailure."""
+    """Repeats one engine's failed calls during one run, once a probe shows that it works again."""
 
-    def __init__(
-        self,
-        engine: str,
-        parts: RunServices,
-        job: RunSpec,
-        controls: Controls,
-        probe: Callable[[Step], Awaitable[None]],
-    ) -> None:
-        self.last_words = ""
-        self._engine, self._parts, self._job = engine, parts, job
-        self._controls, self._probe = controls, probe
-        self._outage: asyncio.Task[int] | None = None
+    _engine: str
+    _spec: RunSpec
+    _controls: Controls
+    _store: LocalStore
+    _alerts: Alerts
+    _secrets: Secrets
+    _clock: Clock
+    # Makes a trivial call, or raises AgentFailure.
+    _probe: Callable[[Step], Awaitable[None]]
+    # Of the agent that failed last, for the mail.
+    stderr_tail: str = attrs.field(default="", init=False)
+    _outage: asyncio.Task[int] | None = attrs.field(default=None, init=False)
 
     async def call(self, step: Step, act: Callable[[bool], Awaitable[T]]) -> T:
-        """Act until it works, or raise GaveUp. `act` is told whether it was interrupted before."""
-        if step.phase is Phase.ANALYSIS and not self._job.options.unread:
+        """Call `act` until it works, or raise RecoveryExhausted.
+
+        `act` is told whether an earlier call was interrupted.
+        """
+        if step.phase is Phase.ANALYSIS and not self._spec.options.unread:
             return await self._call_once(act)
         retries, again = 0, False
         while True:
@@ -51,7 +61,7 @@ class Recovery:
             except AgentFailure as failure:
                 again = True
                 if self._outage.done() and not self._outage.exception():
-                    self._outage = asyncio.create_task(self._outlast(step, failure, retries))
+                    self._outage = asyncio.create_task(self._wait_out(step, failure, retries))
                 retries = max(retries, await asyncio.shield(self._outage))
 
     async def close(self) -> None:
@@ -65,23 +75,23 @@ class Recovery:
             raise RecoveryExhausted(self._engine, failure, 0) from failure
 
     async def _honour_limit(self, step: Step) -> int:
-        """A reset time that an earlier run was told binds this one too."""
-        limit = await self._parts.store.get(Limit, self._account(step))
-        if limit and limit.until > self._parts.clock.now():
+        """Wait for a reset time that an earlier run was told. Return the retries spent."""
+        limit = await self._store.get(Limit, self._limit_id(step))
+        if limit and limit.until > self._clock.now():
             failure = AgentFailure(limit.message, limit.failure_class, resets_at=limit.until)
-            return await self._outlast(step, failure, 0)
+            return await self._wait_out(step, failure, 0)
         return 0
 
-    async def _outlast(self, step: Step, failure: AgentFailure, retries: int) -> int:
+    async def _wait_out(self, step: Step, failure: AgentFailure, retries: int) -> int:
         """Wait and probe until the engine answers. Return the retries that are then spent."""
-        store, clock = self._parts.store, self._parts.clock
+        store, clock = self._store, self._clock
         while True:
             delays = self._delays(step, failure)
             limit = Limit(
-                id=self._account(step),
+                id=self._limit_id(step),
                 created=clock.now(),
                 failure_class=failure.failure_class,
-                message=self._parts.secrets.mask(str(failure)),
+                message=self._secrets.mask(str(failure)),
                 until=failure.resets_at or clock.now(),
             )
             if failure.resets_at:
@@ -115,11 +125,14 @@ class Recovery:
         """Return the waits for this failure. Even `--yes` starts no run on a signed-out engine."""
         if step.phase is Phase.ANALYSIS and failure.failure_class in NEEDS_A_PERSON:
             return ()
-        return self._job.policy.recovery.delays(failure.failure_class)
+        return self._spec.policy.recovery.delays(failure.failure_class)
 
-    def _account(self, step: Step) -> str:
-        """Choosing another model is the usual way round a limit, so that run is not held back."""
-        return " ".join(filter(None, self._job.agent_for(step.task)))
+    def _limit_id(self, step: Step) -> str:
+        """Return the id under which a usage limit is stored: the engine and the model.
+
+        Choosing another model is the usual way round a limit, so that run is not held back.
+        """
+        return " ".join(filter(None, self._spec.agent_for(step.task)))
 
     async def _wait(self, wait: WaitStarted) -> None:
         self._controls.retry.clear()
@@ -135,21 +148,21 @@ class Recovery:
         self._controls.emit(WaitEnded(engine=self._engine))
 
     async def _sleep_until(self, moment: datetime) -> None:
-        while (left := (moment - self._parts.clock.now()).total_seconds()) > 0:
-            await self._parts.clock.sleep(min(left, _LONGEST_SLEEP))
+        while (left := (moment - self._clock.now()).total_seconds()) > 0:
+            await self._clock.sleep(min(left, _LONGEST_SLEEP))
 
     async def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
-        job = self._job
+        spec = self._spec
         alert = alerts.GaveUpAlert(
-            repo=job.workspace,
-            run_dir=f"{job.own_folder}/runs/{step.log}" if job.log else "",
+            repo=spec.workspace,
+            run_dir=f"{spec.own_folder}/runs/{step.log}" if spec.log else "",
             engine=self._engine,
             phase=step.phase,
             task=step.task_id,
             failure_class=failure.failure_class,
             retries=retries,
             message=str(failure),
-            log_tail=self.last_words,
+            log_tail=self.stderr_tail,
         )
-        await self._parts.alerts.send(alert, Language(job.options.language))
+        await self._alerts.send(alert, Language(spec.options.language))
         return RecoveryExhausted(self._engine, failure, retries)

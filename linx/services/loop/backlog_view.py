@@ -7,18 +7,25 @@ import attrs
 
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import corrected, held_edits
+from linx.domain.delivery.claims import corrected, held_edits, with_default_checks
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Delivery, Task
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.errors import BadInput
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.run import Controls
-from linx.services.loop.records import as_written
+
+
+def as_written(files: LoopFiles) -> Backlog:
+    """Return the Tasks of `backlog.json`, with the repo's default checks where they name none."""
+    return with_default_checks(files.backlog(), files.default_checks())
 
 
 class BacklogFileView:
-    """A file that someone has damaged is left as it is, and the run goes on with what it knew."""
+    """Writes each Task's status to `backlog.json`, and reads the edits that are made there.
+
+    A file that someone has damaged is left as it is, and the run goes on with what it knew.
+    """
 
     def __init__(self, files: LoopFiles, controls: Controls) -> None:
         self.held: tuple[HeldEdit, ...] = ()
@@ -34,7 +41,7 @@ class BacklogFileView:
         return None
 
     def held_now(self, known: Backlog) -> tuple[HeldEdit, ...] | None:
-        """What the file lacks of the known Tasks, or None if it cannot be read."""
+        """Return what the file lacks of the known Tasks, or None if it cannot be read."""
         with self._unless_damaged():
             self._hold(held_edits(as_written(self._files), known))
             return self.held
@@ -73,6 +80,7 @@ class BacklogFileView:
 
 
 def with_statuses(written: Backlog, known: Backlog) -> Backlog:
+    """Return the written Tasks, each with the status of its namesake in `known`."""
     return Backlog(
         attrs.evolve(task, status=known[task.id].status) if task.id in known else task
         for task in written

@@ -2,25 +2,30 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import datetime
 
 import attrs
 
+from linx._util.timestamps import file_stamp
+from linx.domain.delivery.answers import read_analysis
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import BriefContext
-from linx.domain.delivery.claims import corrected, tried_again
+from linx.domain.delivery.briefs import BriefContext, analysis_brief
+from linx.domain.delivery.claims import UNDONE, Confirmation, corrected, tried_again
+from linx.domain.delivery.events import Phase
 from linx.domain.delivery.issue import IssueStatus
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import Project, RunOptions
+from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
+from linx.services.delivery.driver import agent_runner
 from linx.services.delivery.run import Controls
-from linx.services.delivery.spec import RunServices, RunSpec
-from linx.services.loop.analysis import analyse
-from linx.services.loop.backlog_view import with_statuses
-from linx.services.loop.records import UNDONE, Records, as_written, disprove, scope_of
+from linx.services.delivery.spec import RunServices
+from linx.services.delivery.task_store import TaskStore, scope_of
+from linx.services.loop.backlog_view import as_written, with_statuses
 from linx.services.loop.status import StatusWriter
 
 
@@ -32,7 +37,10 @@ def job_for(
     request: str = "",
     docs: Sequence[str] | None = None,
 ) -> RunSpec:
-    """A job on the terms of the repo's files. Without `docs`, they are those of `project.json`."""
+    """Return the terms of a run, from the repo's files and the options.
+
+    Without `docs`, they are those of `project.json`.
+    """
     project = files.project()
     paths = (*(project.required_docs if docs is None else docs), *options.required_docs)
     return RunSpec(
@@ -49,13 +57,15 @@ def job_for(
             language=options.language,
         ),
         own_folder=files.folder,
-        log=files.log,
     )
 
 
 @attrs.define(kw_only=True)
 class Planner:
-    """For a repo that does not exist yet, `folder` and `files` are those of a draft."""
+    """Makes the plan for a repo: resumed, saved earlier, or from a new analysis.
+
+    For a repo that does not exist yet, `folder` and `files` are those of a draft.
+    """
 
     parts: RunServices
     controls: Controls
@@ -65,25 +75,29 @@ class Planner:
     docs: Docs
     credential: str
 
+    @property
+    def _store(self) -> TaskStore:
+        return TaskStore.for_loop(self.parts.store, self.job.workspace)
+
     async def plan(self, fresh: bool) -> Plan:
-        job, files = self.job, self.files
-        records = await Records.of(self.parts.store, job.workspace)
+        """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
+        earlier = await self._store.confirmation()
         tree = await self.parts.trees.open(self.folder)
-        saved = files.saved_plan()
-        if not fresh and self._resumes(records, saved):
+        saved = self.files.saved_plan()
+        if not fresh and self._resumes(earlier, saved):
             source = PlanSource.RESUMED
         elif not fresh and saved and await self._still_holds(saved, tree):
             source = PlanSource.SAVED
         else:
-            source, saved = PlanSource.ANALYSIS, await self._analysed(records, tree)
-            records = await Records.of(self.parts.store, job.workspace)
-        return await self._plan(source, saved, records)
+            source, saved = PlanSource.ANALYSIS, await self._analyse_and_save(earlier, tree)
+            earlier = await self._store.confirmation()
+        return await self._plan(source, saved, earlier)
 
     async def as_shown(self, digest: str) -> Plan:
-        """The plan that was confirmed elsewhere, however the project's files have changed since."""
-        records = await Records.of(self.parts.store, self.job.workspace)
+        """Return the plan that was confirmed elsewhere, however the files have changed since."""
+        earlier = await self._store.confirmation()
         for source in (PlanSource.SAVED, PlanSource.RESUMED):
-            plan = await self._plan(source, self.files.saved_plan(), records)
+            plan = await self._plan(source, self.files.saved_plan(), earlier)
             if plan.digest == digest:
                 return plan
         raise BadInput(
@@ -91,16 +105,18 @@ class Planner:
             "Run the command again."
         )
 
-    async def _plan(self, source: PlanSource, saved: SavedPlan | None, records: Records) -> Plan:
+    async def _plan(
+        self, source: PlanSource, saved: SavedPlan | None, earlier: Confirmation
+    ) -> Plan:
         job, trees, written = self.job, self.parts.trees, as_written(self.files)
         analysis = saved.analysis if saved else Analysis()
-        issue = records.issue if source is PlanSource.RESUMED else None
+        issue = earlier.issue if source is PlanSource.RESUMED else None
         # Repeating a command unseen must not confirm what an agent did to its own terms.
         bound, policy = Backlog(), job.policy
         if issue and job.options.unread:
-            bound = records.disputed
+            bound = earlier.disputed
             policy = attrs.evolve(policy, max_passes=max(policy.max_passes, issue.held_passes))
-        backlog = corrected(written, bound, records.deliveries)
+        backlog = corrected(written, bound, earlier.deliveries)
         engine, model = job.agent_for(None)
         return Plan(
             repo=job.workspace,
@@ -112,20 +128,23 @@ class Planner:
             credential=self.credential,
             source=source,
             analysis=analysis,
-            backlog=Backlog(tried_again(t, records.deliveries.get(t.id)) for t in backlog),
+            backlog=Backlog(tried_again(t, earlier.deliveries.get(t.id)) for t in backlog),
             constraints=tuple(dict.fromkeys(job.background.constraints + analysis.constraints)),
             policy=policy,
             options=job.options,
             worktree=job.worktree,
-            weakened=records.held(backlog),
+            weakened=earlier.held(backlog),
             new_project=self.folder != job.workspace,
             protected=self.folder == job.workspace and bool(await trees.repository(self.folder)),
             issue_id=issue.id if issue else None,
         )
 
-    def _resumes(self, records: Records, saved: SavedPlan | None) -> bool:
-        """New words, other docs, or docs that were changed to get a run unstuck need a new plan."""
-        issue, asked = records.issue, self.job.background
+    def _resumes(self, earlier: Confirmation, saved: SavedPlan | None) -> bool:
+        """Return whether the unfinished Issue goes on.
+
+        New words, other docs, or docs that were changed to get a run unstuck need a new plan.
+        """
+        issue, asked = earlier.issue, self.job.background
         if issue is None or self.folder != self.job.workspace or not self.files.backlog():
             return False
         rewritten = saved is not None and saved.docs_digest != self.docs.digest
@@ -145,27 +164,35 @@ class Planner:
         facts = (self.docs.digest, asked.request, asked.constraints, await tree.snapshot())
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    async def _analysed(self, records: Records, tree: WorkingTree) -> SavedPlan:
+    async def _analyse_and_save(self, earlier: Confirmation, tree: WorkingTree) -> SavedPlan:
         files, job = self.files, self.job
-        known = corrected(as_written(files), Backlog(), records.deliveries)
+        known = corrected(as_written(files), Backlog(), earlier.deliveries)
         status = StatusWriter(files, job.engine, self.parts.clock, known.summary)
         self.controls.subscribe(status.hear)
-        crew = AgentRunner(self.parts, job, self.controls)
+        agents = agent_runner(self.parts, self.controls, job, log=files.log)
         with status.analysing():
             try:
-                analysis, tasks = await analyse(crew, tree, self.docs, known, files.project())
+                analysis, tasks = await analyse(
+                    agents,
+                    tree,
+                    self.docs,
+                    job.background,
+                    known,
+                    files.project(),
+                    self.parts.clock.now(),
+                )
             except NoAnswer as error:
                 raise LinxError(
                     f"The analysis by {job.engine} cannot be used: {error}.\n"
                     "The backlog is as it was. Run the command again, or try another engine."
                 ) from error
             finally:
-                await crew.close()
+                await agents.close()
             # A backlog that was started afresh may use the ids of an earlier one.
             anew = (
-                each for id, each in records.deliveries.items() if id in tasks and id not in known
+                each for id, each in earlier.deliveries.items() if id in tasks and id not in known
             )
-            await disprove(self.parts.store, anew, self.parts.clock.now())
+            await self._store.cancel(anew, self.parts.clock.now())
             files.write_tasks(
                 lambda written: with_statuses(written, known).merged(tasks),
                 project=analysis.project,
@@ -179,3 +206,29 @@ class Planner:
         files.save_plan(saved)
         files.update_project(requiredDocs=list(job.background.docs))
         return saved
+
+
+async def analyse(
+    agents: AgentRunner,
+    tree: WorkingTree,
+    docs: Docs,
+    background: BriefContext,
+    backlog: Backlog,
+    project: Project | None,
+    now: datetime,
+) -> tuple[Analysis, Backlog]:
+    """Ask the engine what is left to build, and return its answer and its Tasks.
+
+    Without a `project` to size them by, it is the closing analysis. An answer that is void is
+    asked for once more, and then is NoAnswer.
+    """
+    phase = Phase.ANALYSIS if project else Phase.FINAL
+    brief = analysis_brief(docs, background, backlog, project)
+    log = f"{file_stamp(now)}-analysis"
+    for _ in range(2):
+        step = agents.announce(Step(phase=phase, folder=tree.path, log=log))
+        before = await tree.snapshot()
+        answer = await agents.ask(step, brief, read_analysis)
+        if not (changed := await agents.changed_files(step, tree, before)):
+            return answer
+    raise NoAnswer(f"files changed while it ran: {changed}")

@@ -1,7 +1,6 @@
 """The loop's two kinds of run: a confirmed plan to its proven end, and a few Tasks by hand."""
 
 import contextlib
-from functools import partial
 from pathlib import PurePath
 
 import attrs
@@ -10,35 +9,42 @@ from linx._util.ids import new_id
 from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import BriefContext
-from linx.domain.delivery.claims import with_default_checks
+from linx.domain.delivery.claims import UNDONE, with_default_checks
 from linx.domain.delivery.issue import Issue, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
 from linx.domain.loop.docs import Docs
 from linx.domain.loop.plan import Plan
+from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
+from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import Course, RunDriver, prove_all
-from linx.services.delivery.ledger import Ledger
+from linx.services.delivery.driver import RunGoal, run_backlog
 from linx.services.delivery.run import Controls
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.delivery.spec import RunServices, RunSpec
-from linx.services.loop.analysis import analyse
-from linx.services.loop.backlog_view import BacklogFileView
-from linx.services.loop.records import UNDONE, Records, as_written, closed, scope_of
+from linx.services.delivery.spec import RunServices
+from linx.services.delivery.task_store import RunBacklog, TaskStore
+from linx.services.loop.backlog_view import BacklogFileView, as_written
+from linx.services.loop.planning import analyse
 from linx.services.loop.status import StatusWriter
 
 
 class LoopRunner:
-    """The caller holds the repo's lock."""
+    """Starts one run of the loop, which keeps `.helloloop/` up to date.
 
-    def __init__(self, parts: RunServices, controls: Controls, files: LoopFiles) -> None:
-        self._parts, self._controls, self._files = parts, controls, files
-        self._board = BacklogFileView(files, controls)
+    The caller holds the repo's lock.
+    """
+
+    def __init__(self, services: RunServices, controls: Controls, files: LoopFiles) -> None:
+        self._services, self._controls, self._files = services, controls, files
+        self._view = BacklogFileView(files, controls)
 
     async def confirmed(self, plan: Plan) -> RunResult:
-        issue = attrs.evolve(await self._issue(plan), held_passes=plan.policy.max_passes)
-        job = RunSpec(
+        """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
+        store = TaskStore.for_loop(self._services.store, plan.repo)
+        issue = attrs.evolve(await self._issue(plan, store), held_passes=plan.policy.max_passes)
+        spec = RunSpec(
             workspace=plan.repo,
             engine=plan.engine,
             scope=issue.scope,
@@ -53,103 +59,62 @@ class LoopRunner:
             ),
             issue_id=issue.id,
             own_folder=self._files.folder,
-            log=self._files.log,
         )
-        course, resumed = partial(self._to_the_end, plan.docs), issue.id == plan.issue_id
-        return await self._run(job, plan.backlog, issue, Selection(), course, resumed)
+        goal = _DocsFulfilled(
+            store=store,
+            files=self._files,
+            view=self._view,
+            spec=spec,
+            docs=plan.docs,
+            clock=self._services.clock,
+        )
+        return await self._run(
+            spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
+        )
 
-    async def by_hand(self, job: RunSpec, selection: Selection) -> RunResult:
-        async def course(scheduler: Scheduler) -> Ending:
-            await scheduler.drain()
-            held = all(delivery.accepted for delivery in scheduler.taken.values())
-            return Ending.FINISHED if held else Ending.BLOCKED
-
-        records = await Records.of(self._parts.store, job.workspace)
-        backlog = selection.applied_to(records.binding(as_written(self._files)))
-        if records.issue:
-            await self._parts.store.put(attrs.evolve(records.issue, disputed=None))
-        return await self._run(job, backlog, None, selection, course, False)
+    async def by_hand(self, spec: RunSpec, selection: Selection) -> RunResult:
+        """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
+        store = TaskStore.for_loop(self._services.store, spec.workspace)
+        confirmation = await store.confirmation()
+        tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
+        if confirmation.issue:
+            await store.put(attrs.evolve(confirmation.issue, disputed=None))
+        goal = _TakenTasksAccepted(store=store, files=self._files, view=self._view)
+        return await self._run(spec, tasks, goal, selection)
 
     async def _run(
         self,
-        job: RunSpec,
-        backlog: Backlog,
-        issue: Issue | None,
+        spec: RunSpec,
+        tasks: Backlog,
+        goal: RunGoal,
         selection: Selection,
-        course: Course,
-        resumed: bool,
+        *,
+        issue: Issue | None = None,
+        resumed: bool = False,
     ) -> RunResult:
-        parts, controls, board = self._parts, self._controls, self._board
-        ledger = Ledger(parts, job, controls, issue, board)
-        await ledger.open(backlog)
-        board.show(ledger.backlog)
-        controls.subscribe(StatusWriter(self._files, job.engine, parts.clock, backlog.summary).hear)
-
-        async def amend(result: RunResult) -> RunResult:
-            board.show(ledger.backlog)
-            held = board.held_now(ledger.backlog)
-            unfinished = (await Records.of(parts.store, job.workspace)).issue
-            if unfinished and held is not None:
-                disputed = tuple(edit.task_id for edit in held)
-                passes = self._still_held(unfinished.held_passes)
-                await parts.store.put(
-                    attrs.evolve(unfinished, disputed=disputed, held_passes=passes)
-                )
-            return attrs.evolve(result, held=board.held)
-
-        return await RunDriver(
-            crew=AgentRunner(parts, job, controls),
-            ledger=ledger,
+        status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
+        self._controls.subscribe(status.hear)
+        return await run_backlog(
+            self._services,
+            self._controls,
+            spec,
+            tasks=tasks,
+            issue=issue,
+            view=self._view,
+            goal=goal,
             selection=selection,
-            course=course,
-            amend=amend,
             resumed=resumed,
-        ).conduct()
+            log=self._files.log,
+        )
 
-    def _still_held(self, passes: int) -> int:
-        """None of them if `policy.json` has them all: a later edit is then the user's own."""
-        with contextlib.suppress(BadInput):
-            if self._files.policy().max_passes >= passes:
-                return 0
-        return passes
-
-    async def _to_the_end(self, docs: Docs, scheduler: Scheduler) -> Ending:
-        """Success is a closing analysis that finds nothing, on files that pass every check."""
-        passes = scheduler.crew.job.policy.max_passes
-        for _ in range(passes):
-            if not await scheduler.prove():
-                return Ending.BLOCKED
-            if not await self._found_more(docs, scheduler):
-                return await prove_all(scheduler)
-        return Ending.PASSES_SPENT if passes else await prove_all(scheduler)
-
-    async def _found_more(self, docs: Docs, scheduler: Scheduler) -> bool:
-        """The docs are those that were confirmed: a worker may have edited them since."""
-        crew, ledger = scheduler.crew, scheduler.ledger
-        tree = scheduler.workspace.tree
-        analysis, tasks = await analyse(crew, tree, docs, ledger.backlog, None)
-        await ledger.refresh()
-        merged = ledger.backlog.merged(tasks, drop=False)
-        found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
-        self._board.add(found)
-        await ledger.change(merged.put(*with_default_checks(found, self._files.default_checks())))
-        if not found and analysis.remaining:
-            # It names only accepted Tasks, and says that they leave work undone.
-            for task in tasks:
-                if task.id in ledger.deliveries:
-                    cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
-                    await ledger.reopen(task.id, cause)
-        return bool(found or analysis.remaining)
-
-    async def _issue(self, plan: Plan) -> Issue:
-        """The one that the plan resumes, or a new one that takes over from any other."""
-        store, now = self._parts.store, self._parts.clock.now()
-        earlier = (await Records.of(store, plan.repo)).issue
+    async def _issue(self, plan: Plan, store: TaskStore) -> Issue:
+        """Return the Issue that the plan resumes, or a new one that takes over from any other."""
+        earlier, now = await store.unfinished_issue(), self._services.clock.now()
         if earlier and earlier.id == plan.issue_id:
             labels = tuple(label for label in earlier.labels if label != UNDONE)
             return attrs.evolve(earlier, backend=plan.engine, disputed=None, labels=labels)
         if earlier:
-            await store.put(closed(earlier, now))
+            await store.close_issues([earlier], now)
         return Issue(
             id=new_id(),
             created=now,
@@ -157,7 +122,92 @@ class LoopRunner:
             description=plan.request,
             workspace=plan.repo,
             labels=("loop",),
-            scope=scope_of(plan.repo),
+            scope=store.scope,
             backend=plan.engine,
             docs=plan.doc_paths,
         )
+
+
+@attrs.frozen(kw_only=True)
+class _LoopGoal(RunGoal):
+    """A goal whose run ends by recording which edits of `.helloloop/` weakened its terms."""
+
+    _store: TaskStore
+    _files: LoopFiles
+    _view: BacklogFileView
+
+    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
+        self._view.show(tasks)
+        held = self._view.held_now(tasks)
+        issue = await self._store.unfinished_issue()
+        if issue and held is not None:
+            disputed = tuple(edit.task_id for edit in held)
+            passes = self._passes_to_hold(issue.held_passes)
+            await self._store.put(attrs.evolve(issue, disputed=disputed, held_passes=passes))
+        return attrs.evolve(result, held=self._view.held)
+
+    def _passes_to_hold(self, passes: int) -> int:
+        """Return the confirmed closing analyses that still bind the next run.
+
+        None do if `policy.json` has them all: a later edit is then the user's own.
+        """
+        with contextlib.suppress(BadInput):
+            if self._files.policy().max_passes >= passes:
+                return 0
+        return passes
+
+
+class _TakenTasksAccepted(_LoopGoal):
+    """The goal of a run by hand: every Task that it took is accepted."""
+
+    async def pursue(
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+    ) -> Ending:
+        await scheduler.drain()
+        accepted = all(delivery.accepted for delivery in scheduler.taken.values())
+        return Ending.FINISHED if accepted else Ending.BLOCKED
+
+
+@attrs.frozen(kw_only=True)
+class _DocsFulfilled(_LoopGoal):
+    """The goal of a plan: a closing analysis finds nothing, on files that pass every check."""
+
+    _spec: RunSpec
+    # As they were confirmed: a worker may have edited them since.
+    _docs: Docs
+    _clock: Clock
+
+    async def pursue(
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+    ) -> Ending:
+        passes = self._spec.policy.max_passes
+        for _ in range(passes):
+            if not await scheduler.prove():
+                return Ending.BLOCKED
+            if not await self._add_missing_work(backlog, agents, tree):
+                break
+        else:
+            if passes:
+                return Ending.PASSES_SPENT
+        return Ending.FINISHED if await scheduler.prove() else Ending.BLOCKED
+
+    async def _add_missing_work(
+        self, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+    ) -> bool:
+        """Run a closing analysis, add what it finds, and return whether it found anything."""
+        analysis, tasks = await analyse(
+            agents, tree, self._docs, self._spec.background, backlog.tasks, None, self._clock.now()
+        )
+        await backlog.refresh()
+        merged = backlog.tasks.merged(tasks, drop=False)
+        found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
+        self._view.add(found)
+        await backlog.update(merged.put(*with_default_checks(found, self._files.default_checks())))
+        if not found and analysis.remaining:
+            # It names only Tasks that are done, and says that they leave work undone. One that is
+            # only claimed has no acceptance to take back, and is verified next.
+            for task in tasks:
+                if (delivery := backlog.deliveries.get(task.id)) and delivery.accepted:
+                    cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
+                    await backlog.reopen(task.id, cause)
+        return bool(found or analysis.remaining)

@@ -11,20 +11,24 @@ from linx._util.subscribers import Subscribers
 from linx._util.text import title_of
 from linx._util.timestamps import file_stamp
 from linx.domain import symphony
+from linx.domain.config import SymphonyConfig
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import with_default_checks
 from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.events import Event
+from linx.domain.record import Record
 from linx.domain.session import BUILT_IN
 from linx.domain.symphony import IssueState
 from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
+from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
+from linx.services.delivery.spec import RunServices
+from linx.services.delivery.task_store import TaskStore
 from linx.services.session.session import Session
+from linx.services.setup.engines import Engines
 from linx.services.symphony.issue_queue import IssueQueue
-from linx.services.symphony.issue_run import backlog_of, keep_copies
-from linx.services.symphony.parts import SymphonyParts
 
 Arguments = Mapping[str, Any]
 
@@ -35,19 +39,42 @@ class Symphony:
     Get one from `client.symphony(...)`. Each result is reported in the Session's Thread.
     """
 
-    def __init__(self, session: Session, options: SessionOptions, parts: SymphonyParts) -> None:
-        self.session, self._parts, self._store = session, parts, parts.delivery.store
+    def __init__(
+        self,
+        session: Session,
+        options: SessionOptions,
+        *,
+        services: RunServices,
+        engines: Engines,
+        folders: LoopFolders,
+        config: SymphonyConfig,
+        keep_copy: Callable[[Record], None],
+    ) -> None:
+        self.session = session
+        self._store, self._secrets, self._clock = services.store, services.secrets, services.clock
+        self._engines, self._folders, self._config = engines, folders, config
         self._workspace = session.record.workspace
         self._events: Subscribers[Event] = Subscribers()
-        self._dispatches = IssueQueue(parts, options, self._events.send, session.post)
+        self._queue = IssueQueue(
+            services=services,
+            options=options,
+            config=config,
+            folders=folders,
+            keep_copy=keep_copy,
+            emit=self._events.send,
+            post=session.post,
+        )
 
     @property
     def busy(self) -> bool:
         """Whether any Issue is at work."""
-        return bool(self._dispatches.at_work)
+        return bool(self._queue.at_work)
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        """Hear the workers' progress, as the loop's events. The Secretary's are the Session's."""
+        """Call back with the workers' progress, as the loop's events. Return what ends that.
+
+        The Secretary's own events are the Session's.
+        """
         return self._events.add(callback)
 
     async def prompt(self, text: str) -> Turn:
@@ -56,37 +83,35 @@ class Symphony:
 
     async def wait(self) -> None:
         """Wait until no Issue is at work, and each has been reported."""
-        await self._dispatches.wait()
+        await self._queue.wait()
 
     async def issues(self) -> Sequence[IssueState]:
-        """Symphony's Issues in this workspace with their Tasks, oldest first."""
+        """Return Symphony's Issues in this workspace with their Tasks, oldest first."""
         return [await self._state(issue) for issue in await self._issues()]
 
     async def unfinished(self) -> Sequence[IssueState]:
-        """Those of them that are at work, or wait to be resumed."""
+        """Return the Issues that are at work, or wait to be resumed."""
         return [await self._state(issue) for issue in await self._issues() if issue.unfinished]
 
     async def resume(self, issue_id: str) -> None:
         """Go on with an unfinished Issue. No accepted Task is done again."""
-        issue = await self._unfinished(issue_id)
-        for backend in {task.backend for task in await backlog_of(self._store, issue)}:
-            await self._parts.engines.require(
-                backend or issue.backend, self._workspace, self._model
-            )
-        self._dispatches.add(issue)
+        issue = await self._unfinished_issue(issue_id)
+        for backend in {task.backend for task in await self._backlog(issue)}:
+            await self._engines.require(backend or issue.backend, self._workspace, self._model)
+        self._queue.add(issue)
 
     async def steer(self, task_id: str, text: str) -> None:
         """Pass words on to a Task's worker, which gets them when its present turn ends."""
-        running = self._dispatches.running
-        backlog = await backlog_of(self._store, running) if running else Backlog()
+        running = self._queue.running
+        backlog = await self._backlog(running) if running else Backlog()
         waiting = (TaskStatus.PENDING, TaskStatus.IN_PROGRESS)
         if task_id not in backlog or backlog[task_id].status not in waiting:
             raise NotFound(f"No Task {task_id} is at work. Dispatch a new one for this.")
-        self._dispatches.steer(task_id, text)
+        self._queue.steer(task_id, text)
 
     async def stop(self, issue_id: str | None = None) -> None:
         """Stop one Issue, or all of this Session's. The work so far is kept for `resume`."""
-        await self._dispatches.stop(issue_id)
+        await self._queue.stop(issue_id)
 
     async def close(self) -> None:
         """Stop the Secretary's turn and the workers, and report where they stand."""
@@ -95,8 +120,8 @@ class Symphony:
         await self.wait()
 
     async def briefed(self, prompt: Prompt) -> Prompt:
-        """The prompt with Symphony's tools, and without those that change files."""
-        backends = await self._parts.engines.available(self._workspace, self._model)
+        """Return the prompt with Symphony's tools, and without those that change files."""
+        backends = await self._engines.available(self._workspace, self._model)
         runs: dict[str, Callable[[Arguments], Awaitable[str]]] = {
             "dispatch": partial(self._dispatch, prompt.text),
             "steer": self._steer,
@@ -115,33 +140,33 @@ class Symphony:
         return self.session.record.model
 
     async def _dispatch(self, objective: str, arguments: Arguments) -> str:
-        secrets = self._parts.delivery.secrets
-        arguments = secrets.mask_all(arguments)
+        """Run the `dispatch` tool: store the Issue and its new Tasks, and queue it."""
+        arguments = self._secrets.mask_all(arguments)
         if joins := arguments.get("issue"):
-            issue = await self._unfinished(str(joins))
+            issue = await self._unfinished_issue(str(joins))
         else:
             issue = await self._new_issue(
-                str(arguments.get("title") or ""), secrets.mask(objective)
+                str(arguments.get("title") or ""), self._secrets.mask(objective)
             )
-        known = await backlog_of(self._store, issue)
-        defaults = self._parts.folders.of(self._workspace).default_checks()
+        known = await self._backlog(issue)
+        defaults = self._folders.of(self._workspace).default_checks()
         asked = with_default_checks(symphony.read_tasks(arguments, known), defaults)
-        tasks = [await self._placed(task, issue, place) for place, task in enumerate(asked)]
+        tasks = [await self._assign(task, issue, position) for position, task in enumerate(asked)]
         issue = attrs.evolve(
             issue,
             task_ids=tuple(task.id for task in (*known, *tasks)),
-            modified=self._parts.delivery.clock.now(),
+            modified=self._clock.now(),
         )
         # Saved before it is dispatched: after a crash between the two, it is there to resume.
-        await self._store.put(issue, *(attrs.evolve(t, id=issue.scope + t.id) for t in tasks))
-        await keep_copies(self._parts, issue)
-        self._dispatches.add(issue, tasks)
+        await TaskStore.for_issue(self._store, issue).put(issue, *tasks)
+        await self._queue.keep_copies(issue)
+        self._queue.add(issue, tasks)
         return f"Dispatched. linx will report the result.\n{await self._state(issue)}"
 
     async def _new_issue(self, title: str, objective: str) -> Issue:
-        record, now = self.session.record, self._parts.delivery.clock.now()
+        record, now = self.session.record, self._clock.now()
         name = f"{file_stamp(now)}_{short_id()}"
-        available = await self._parts.engines.available(self._workspace, self._model)
+        available = await self._engines.available(self._workspace, self._model)
         return Issue(
             id=f"issue_{name}",
             created=now,
@@ -150,15 +175,16 @@ class Symphony:
             workspace=self._workspace,
             labels=(symphony.LABEL,),
             scope=f"task_{name}_",
-            backend=self._parts.config.backend.lower() or available[0],
+            backend=self._config.backend.lower() or available[0],
             chat=record.chat,
             thread_id=record.thread_id,
         )
 
-    async def _placed(self, task: Task, issue: Issue, place: int) -> Task:
-        backend = self._parts.config.backend.lower() or task.backend or issue.backend
-        await self._parts.engines.require(backend, self._workspace, self._model)
-        created = self._parts.delivery.clock.now() + place * TICK
+    async def _assign(self, task: Task, issue: Issue, position: int) -> Task:
+        """Return the Task as part of the Issue, with a backend that can start."""
+        backend = self._config.backend.lower() or task.backend or issue.backend
+        await self._engines.require(backend, self._workspace, self._model)
+        created = self._clock.now() + position * TICK
         return attrs.evolve(
             task,
             created=created,
@@ -183,7 +209,7 @@ class Symphony:
         return "Resumed. linx will report the result."
 
     async def _stop(self, arguments: Arguments) -> str:
-        await self.stop((await self._unfinished(str(arguments.get("issue")))).id)
+        await self.stop((await self._unfinished_issue(str(arguments.get("issue")))).id)
         return "Stopped."
 
     async def _issues(self) -> list[Issue]:
@@ -191,14 +217,15 @@ class Symphony:
         ours = (issue for issue in found if symphony.LABEL in issue.labels)
         return sorted(ours, key=lambda issue: issue.created)
 
-    async def _unfinished(self, issue_id: str) -> Issue:
+    async def _unfinished_issue(self, issue_id: str) -> Issue:
         for issue in await self._issues():
             if issue.id == issue_id and issue.unfinished:
                 return issue
         raise NotFound(f"There is no unfinished Issue {issue_id} here. See /symphony status.")
 
+    async def _backlog(self, issue: Issue) -> Backlog:
+        return await TaskStore.for_issue(self._store, issue).backlog()
+
     async def _state(self, issue: Issue) -> IssueState:
-        at_work = any(each.id == issue.id for each in self._dispatches.at_work)
-        return IssueState(
-            issue=issue, backlog=await backlog_of(self._store, issue), at_work=at_work
-        )
+        at_work = any(each.id == issue.id for each in self._queue.at_work)
+        return IssueState(issue=issue, backlog=await self._backlog(issue), at_work=at_work)

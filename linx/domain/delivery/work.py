@@ -1,0 +1,96 @@
+"""Plain data that describes work: the terms of a run, one step of it, an order and its result.
+
+Nothing here holds a callback or an open resource, so each can be sent through JSON to wherever
+the work is done.
+"""
+
+from datetime import datetime
+
+import attrs
+
+from linx.domain.delivery.briefs import BriefContext
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.evidence import Attempt, CheckRun
+from linx.domain.delivery.issue import SYMPHONY_CHAT, Task
+from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
+from linx.domain.delivery.tree import Snapshot
+from linx.domain.delivery.weakening import Suspect
+
+
+@attrs.frozen(kw_only=True)
+class RunSpec:
+    """The terms of one run: where it works, with which engine, and within which limits."""
+
+    workspace: str
+    engine: str
+    # Goes before the ids of its Tasks in the store.
+    scope: str
+    # With the options already applied.
+    policy: Policy = attrs.field(factory=Policy)
+    options: RunOptions = attrs.field(factory=RunOptions)
+    worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
+    background: BriefContext = attrs.field(factory=BriefContext)
+    issue_id: str | None = None
+    chat: str = SYMPHONY_CHAT
+    thread_id: str | None = None
+    # The folder for the run's own files, such as `.helloloop/`. Symphony has none.
+    own_folder: str = ""
+
+    def agent_for(self, task: Task | None) -> tuple[str, str | None]:
+        """Return the engine and the model for a Task, or for the run itself.
+
+        A model that was chosen for one engine is not used with another.
+        """
+        engine = (task and task.backend) or self.engine
+        chosen = self.options.model if engine == self.engine else None
+        return engine, (task and task.model) or chosen or self.policy.models.get(engine)
+
+
+@attrs.frozen(kw_only=True)
+class Step:
+    """One thing that a run does: in which phase and folder, for which Task, and logged where."""
+
+    phase: Phase
+    folder: str
+    task: Task | None = None
+    log: str = ""
+
+    @property
+    def task_id(self) -> str | None:
+        return self.task.id if self.task else None
+
+
+@attrs.frozen(kw_only=True)
+class WorkOrder:
+    """Everything that an executor is told in order to make, or to judge, one attempt at a Task."""
+
+    spec: RunSpec
+    # With the criteria and checks that its Delivery is held to.
+    task: Task
+    # The files before the Task, and as they are now.
+    base: Snapshot
+    files: Snapshot
+    attempt: Attempt
+    earlier_attempts: tuple[Attempt, ...] = ()
+    # The Task's checks before any work, and the output of those that failed.
+    baseline: tuple[CheckRun, ...] = ()
+    first_failures: str = ""
+    # The checks of every Task: loosening another's is no better than loosening one's own.
+    guarded_checks: tuple[str, ...] = ()
+    # Doubtful changes that failed work left in the folder, for the review to judge.
+    suspects: tuple[Suspect, ...] = ()
+    # Ignored check settings that were written after this time are shown to the review.
+    since: datetime
+    # Whether the files already hold part of this attempt.
+    interrupted: bool = False
+    # The folder of the run's logs that belongs to this Delivery.
+    log: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class WorkResult:
+    """What an executor gives back: the files as it left them, and the evidence."""
+
+    files: Snapshot
+    attempt: Attempt
+    baseline: tuple[CheckRun, ...] = ()
