@@ -154,9 +154,22 @@ class Project:
         }
 
 
-def _above_zero(_: object, field: "attrs.Attribute[Any]", value: float | None) -> None:
+class BadLimit(BadInput):
+    """A limit of a run is out of range. A front-end may word it with its own name for the limit."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name} {problem}")
+        self.name, self.problem = name, problem
+
+
+def require_above_zero(name: str, value: float | None) -> None:
+    """Raise BadLimit unless the value is None or above 0."""
     if value is not None and not value > 0:
-        raise BadInput(f"--{field.name.replace('_', '-')} must be above 0, not {value}.")
+        raise BadLimit(name, f"must be above 0, not {value}.")
+
+
+def _above_zero(_: object, field: "attrs.Attribute[Any]", value: float | None) -> None:
+    require_above_zero(field.name, value)
 
 
 @attrs.frozen(kw_only=True)
@@ -189,7 +202,7 @@ class RunOptions:
 
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:
-            raise BadInput(f"--jobs is at most {MAX_JOBS}, not {self.jobs}.")
+            raise BadLimit("jobs", f"is at most {MAX_JOBS}, not {self.jobs}.")
 
     def applied_to(self, policy: Policy) -> Policy:
         return attrs.evolve(

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import BadLimit, RunOptions, require_above_zero
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import DiscoverySource
 from linx.frontends.cli import output
@@ -54,6 +54,15 @@ def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> s
 
 
 def options_of(args: Namespace, *, attended: bool = False) -> RunOptions:
+    """Return the run's options. A limit that is out of range is reported by its flag."""
+    try:
+        require_above_zero("max_tasks", args.max_tasks)
+        return _run_options(args, attended)
+    except BadLimit as error:
+        raise BadInput(f"--{error.name.replace('_', '-')} {error.problem}") from None
+
+
+def _run_options(args: Namespace, attended: bool) -> RunOptions:
     return RunOptions(
         model=args.model,
         allow=tuple(args.allow),
