@@ -1,6 +1,7 @@
 """The backlog loop, and the parts of the delivery path."""
 
 import shutil
+from functools import partial
 from typing import TYPE_CHECKING
 
 from linx.services.delivery.alerts import Alerts
@@ -8,7 +9,8 @@ from linx.services.delivery.spec import RunServices
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
 from linx.wiring.loop_setup import loop_setup, workspace_hold
-from linx.wiring.trees import detached, results, trees
+from linx.wiring.sessions import approval_path
+from linx.wiring.trees import detached, results, runs, trees
 
 if TYPE_CHECKING:
     from linx.wiring import Wiring
@@ -19,6 +21,8 @@ def delivery_parts(w: "Wiring", alerts: Alerts) -> RunServices:
     return RunServices(
         sessions=w.sessions,
         approvals=w.approvals,
+        approval_path=partial(approval_path, w),
+        runs=runs(w),
         store=w.store,
         trees=trees(w),
         runner=w.runner,

@@ -12,13 +12,22 @@ import attrs
 from linx._util.fields import WrongField
 from linx._util.json_data import last_json_object
 from linx._util.timeouts import AwakeTimer, awake_timeout
+from linx.domain.approval import Decision, Request
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.result import Ending, Stopped
+from linx.domain.delivery.run_view import request_id
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.events import ApprovalRequired, Event, InputRequired, Refusal, TurnEnded
+from linx.domain.events import (
+    ApprovalDecided,
+    ApprovalRequired,
+    Event,
+    InputRequired,
+    Refusal,
+    TurnEnded,
+)
 from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
 from linx.domain.usage import Usage
@@ -29,7 +38,8 @@ from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOption
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.recovery import Recovery
-from linx.services.delivery.run import Controls, request_id
+from linx.services.delivery.run import Controls
+from linx.services.delivery.spec import ApprovalPaths
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 
@@ -63,6 +73,7 @@ class AgentRunner:
     _spec: RunSpec
     _controls: Controls
     _sessions: Sessions
+    _approval_path: ApprovalPaths
     _store: LocalStore
     _alerts: Alerts
     _secrets: Secrets
@@ -118,8 +129,26 @@ class AgentRunner:
             self._controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
 
+    async def approve(self, step: Step, request: Request) -> Decision:
+        """Take a check down the approval path, under a worker's rules but with no Session."""
+        task_id, phase = step.task_id, Phase.CHECKS
+        parked = False
+
+        def on_event(event: Event) -> None:
+            nonlocal parked
+            self._controls.emit(
+                WorkerEvent(task_id=task_id, phase=phase, session_id="", event=event)
+            )
+            waits = isinstance(event, ApprovalRequired) and self.approval_timeout > 0
+            if waits or (parked and isinstance(event, ApprovalDecided)):
+                parked = waits
+                self._controls.emit(TaskParked(task_id=task_id, parked=parked))
+
+        options = self._session_options(attrs.evolve(step, phase=phase))
+        return await self._approval_path(options, on_event).approve(request)
+
     @contextlib.asynccontextmanager
-    async def open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
+    async def _open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
         """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: Event) -> None:
@@ -216,7 +245,7 @@ class AgentRunner:
     async def _logged_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
         engine, model = self._spec.agent_for(step.task)
         name = PurePath(engine).name + _LOG_NAMES.get(step.phase, "-analysis")
-        async with self.open_session(step) as worker:
+        async with self._open_session(step) as worker:
             facts = {"engine": engine, "model": model, "sessionId": worker.session.id}
             try:
                 yield worker

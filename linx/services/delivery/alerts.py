@@ -38,7 +38,7 @@ class Alerts:
             mail = compose(self._secrets.mask_all(alert), Translator(language))
             await self._notifier.send(mail, settings)
         except LinxError as error:
-            self._notice(self._secrets.mask(str(error)))
+            self._notice(str(error))
             return False
         return True
 

@@ -97,9 +97,7 @@ class Checks:
         async with self._asking[command]:
             if command not in self._decisions:
                 request = Request(kind=ToolKind.COMMAND, title=command, command=command)
-                step = attrs.evolve(step, phase=Phase.CHECKS)
-                async with self._agents.open_session(step) as worker:
-                    decision = self._decisions[command] = await worker.session.approve(request)
+                decision = self._decisions[command] = await self._agents.approve(step, request)
                 if not decision.allows:
                     shown = self._secrets.mask(command)
                     refusal = Refusal(message=shown, by=decision.by, reason=decision.reason)

@@ -72,7 +72,7 @@ async def run_backlog(
 ) -> RunResult:
     """Run Tasks, from `run.started` to `run.ended`. Every run of the loop and Symphony is this.
 
-    The caller holds the workspace's lock.
+    The caller has registered the run with `Runs`, and so holds the workspace's lock.
     """
     secrets, clock, trees = services.secrets, services.clock, services.trees
     backlog = RunBacklog(
@@ -163,6 +163,7 @@ def agent_runner(
         spec=spec,
         controls=controls,
         sessions=services.sessions,
+        approval_path=services.approval_path,
         store=services.store,
         alerts=services.alerts,
         secrets=services.secrets,

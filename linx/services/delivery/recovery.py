@@ -155,7 +155,7 @@ class Recovery:
         spec = self._spec
         alert = alerts.GaveUpAlert(
             repo=spec.workspace,
-            run_dir=f"{spec.own_folder}/runs/{step.log}" if spec.log else "",
+            run_dir=f"{spec.own_folder}/runs/{step.log}" if spec.own_folder else "",
             engine=self._engine,
             phase=step.phase,
             task=step.task_id,

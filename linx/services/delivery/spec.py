@@ -5,14 +5,21 @@ from contextlib import AbstractContextManager
 
 import attrs
 
+from linx.domain.events import Event
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.commands import CommandRunner
 from linx.ports.pod import LocalStore
+from linx.ports.session import SessionOptions
 from linx.ports.tree import Trees
 from linx.services.approval.approvals import Approvals
+from linx.services.approval.path import ApprovalPath
 from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.run import Runs
 from linx.services.session.sessions import Sessions
+
+# Makes an approval path with no Session, which sends its events to the callback.
+ApprovalPaths = Callable[[SessionOptions, Callable[[Event], None]], ApprovalPath]
 
 
 @attrs.frozen(kw_only=True)
@@ -24,6 +31,8 @@ class RunServices:
 
     sessions: Sessions
     approvals: Approvals
+    approval_path: ApprovalPaths
+    runs: Runs
     store: LocalStore
     trees: Trees
     runner: CommandRunner

@@ -12,6 +12,7 @@ from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import tried_again
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
+from linx.domain.delivery.result import Ending
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
@@ -147,7 +148,7 @@ class IssueQueue:
         """Run every Task that is not yet accepted, and return the report."""
         issue, spec = view.issue, self._spec(view.issue)
         store = TaskStore.for_issue(self._services.store, issue)
-        with self._services.hold(issue.workspace):
+        async with self._services.runs.register(issue.workspace, controls):
             view.joined.clear()
             earlier = await store.latest_deliveries()
             result = await run_backlog(
@@ -163,6 +164,9 @@ class IssueQueue:
                 on_question=self._options.on_question,
             )
             deliveries = await store.latest_deliveries()
+        if result.ending is Ending.STOPPED:
+            # The stop may have come from the CLI. Tasks that joined must not start it again.
+            view.joined.clear()
         await self.keep_copies(issue)
         return report(issue, result, list(deliveries.values()))
 
