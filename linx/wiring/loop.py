@@ -8,7 +8,7 @@ from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.spec import RunServices
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
-from linx.wiring.loop_setup import loop_setup, workspace_hold
+from linx.wiring.loop_setup import loop_setup
 from linx.wiring.sessions import approval_path
 from linx.wiring.trees import detached, results, runs, trees
 
@@ -37,7 +37,6 @@ def delivery_parts(w: "Wiring", alerts: Alerts) -> RunServices:
         ),
         logged_in=lambda: w.account.vault() is not None,
         end_orphans=children(w).end_orphans,
-        hold=workspace_hold(w),
     )
 
 

@@ -11,6 +11,7 @@ from linx.frontends.cli.parser import parser
 from linx.presentation.commands import COMMANDS
 from linx.protocols.codec import camel_case, event_classes
 from tests.support.cli import ROOT
+from tests.support.delivery_states import LOOP_PAGE, loop_page
 
 
 def _events():
@@ -73,4 +74,4 @@ def commands_page():
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-FILES = {ROOT / "docs/commands.md": commands_page}
+FILES = {ROOT / "docs/commands.md": commands_page, LOOP_PAGE: loop_page}

@@ -21,6 +21,8 @@ from linx.domain.delivery.weakening import Suspect
 class RunSpec:
     """The terms of one run: where it works, with which engine, and within which limits."""
 
+    # Names the repo wherever it is. `workspace` is its path on this machine.
+    repo_id: str
     workspace: str
     engine: str
     # Goes before the ids of its Tasks in the store.

@@ -1,7 +1,6 @@
 """The services that the wiring gives to the loop and to Symphony."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager
 
 import attrs
 
@@ -47,5 +46,3 @@ class RunServices:
     logged_in: Callable[[], bool]
     # Ends the agents and checks that a linx which was killed has left running.
     end_orphans: Callable[[], Awaitable[None]]
-    # Makes the caller a workspace's one run, the loop's or Symphony's, or raises LinxError.
-    hold: Callable[[str], AbstractContextManager[None]]

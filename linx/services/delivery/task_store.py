@@ -1,10 +1,7 @@
 """Issues, Tasks and Deliveries in the store, and one run's working copy of them."""
 
-import hashlib
-import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import PurePath
 from typing import Protocol, Self
 
 import attrs
@@ -22,27 +19,17 @@ from linx.ports.pod import LocalStore
 from linx.services.delivery.run import Controls
 
 
-def scope_of(repo: str) -> str:
-    """Return the scope of a repo's loop, which goes before its Tasks' ids in the store."""
-    name = re.sub(r"[^a-z0-9]+", "-", PurePath(repo).name.lower()).strip("-")[:40] or "repo"
-    return f"{name}-{hashlib.sha256(repo.encode(errors='backslashreplace')).hexdigest()[:8]}-"
-
-
 @attrs.frozen
 class TaskStore:
     """Reads and writes the Issues, Tasks and Deliveries of one scope in one workspace.
 
-    A repo's loop has one scope, and each Symphony Issue has its own. Callers see short Task ids:
-    only the stored copy has the scope in front.
+    The scope of a repo's loop is the repo's id, and each Symphony Issue has its own. Callers see
+    short Task ids: only the stored copy has the scope in front.
     """
 
     _store: LocalStore
     workspace: str
     scope: str
-
-    @classmethod
-    def for_loop(cls, store: LocalStore, repo: str) -> Self:
-        return cls(store, repo, scope_of(repo))
 
     @classmethod
     def for_issue(cls, store: LocalStore, issue: Issue) -> Self:

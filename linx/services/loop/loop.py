@@ -16,11 +16,11 @@ from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
-from linx.services.delivery.ledger import deliveries_of
 from linx.services.delivery.run import Controls, Run, Runs
 from linx.services.delivery.spec import RunServices
-from linx.services.loop.planning import Planner, job_for
-from linx.services.loop.records import Records, as_written, closed, disprove, issues_of
+from linx.services.delivery.task_store import TaskStore
+from linx.services.loop.backlog_view import as_written
+from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.status import read_status
 from linx.services.setup.setup import LoopSetup
@@ -92,15 +92,23 @@ class Loop:
             files = self._folders.of(folder)
             await self._parts.sessions.learn_keys()
             usable = await self._options_for_engine(engine, folder, options)
-            job = job_for(root, files, engine, usable, self._parts.secrets.mask(request), paths)
+            spec = run_spec(
+                root,
+                self._folders.repo_id(root),
+                files,
+                engine,
+                usable,
+                self._parts.secrets.mask(request),
+                paths,
+            )
             planner = Planner(
-                parts=self._parts,
+                services=self._parts,
                 controls=controls,
-                job=job,
+                spec=spec,
                 folder=folder,
                 files=files,
-                docs=self.setup.discovery.read_docs(root, job.background.docs),
-                credential=await self.setup.engines.payer(*job.agent_for(None)),
+                docs=self.setup.discovery.read_docs(root, spec.background.docs),
+                credential=await self.setup.engines.payer(*spec.agent_for(None)),
             )
             with self._runs.store.lock(folder):
                 files.init()
@@ -145,21 +153,25 @@ class Loop:
             files = self._existing_files(root)
             if max_tasks is not None and max_tasks < 1:
                 raise BadInput(f"max_tasks must be above 0, not {max_tasks}.")
-            job = job_for(
-                root, files, engine, await self._options_for_engine(engine, root, options)
+            spec = run_spec(
+                root,
+                files.repo_id,
+                files,
+                engine,
+                await self._options_for_engine(engine, root, options),
             )
-            most = max_tasks or job.policy.max_loop_tasks
+            most = max_tasks or spec.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):
                 files.init()
-                return await LoopRunner(self._parts, controls, files).by_hand(job, selection)
+                return await LoopRunner(self._parts, controls, files).by_hand(spec, selection)
 
         return self._start(work)
 
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. This works during a run, from any process."""
         root = await self._locate(repo)
-        files, records = self._existing_files(root), await Records.of(self._parts.store, root)
+        files, records = self._existing_files(root), await self._task_store(root).confirmation()
         return read_status(
             root, files, records, self._runs.store.holder(root), self._runs.current(root)
         )
@@ -191,7 +203,8 @@ class Loop:
         selection = Selection(task_id=task_id, risky=allow_high_risk, claims=False)
         backlog = selection.applied_to(await self.backlog(root))
         task = next(iter(selection.candidates(backlog)), None)
-        background = job_for(root, self.files(root), "", options).background
+        files = self.files(root)
+        background = run_spec(root, files.repo_id, files, "", options).background
         return Preview(
             task=task,
             brief=work_brief(task, background) if task else "",
@@ -214,24 +227,23 @@ class Loop:
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the written Tasks, held to what was confirmed. Unproven ones are `claimed`."""
         root = await self._locate(repo)
-        return (await Records.of(self._parts.store, root)).binding(
+        return (await self._task_store(root).confirmation()).binding(
             as_written(self._existing_files(root))
         )
 
     async def issues(self, repo: Folder) -> list[Issue]:
         """Return the repo's Issues, one for each confirmed plan, oldest first."""
-        return await issues_of(self._parts.store, await self._locate(repo))
+        return await self._task_store(await self._locate(repo)).issues()
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
         """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
-        root = await self._locate(repo)
-        return await deliveries_of(self._parts.store, root, self._folders.repo_id(root))
+        return await self._task_store(await self._locate(repo)).deliveries()
 
     async def forget(self, repo: Folder) -> None:
         """Close the repo's unfinished Issues and void its proof, as a rebuild requires."""
-        store, now = self._parts.store, self._parts.clock.now()
-        await store.put(*(closed(i, now) for i in await self.issues(repo) if i.unfinished))
-        await disprove(store, await self.deliveries(repo), now)
+        store, now = self._task_store(await self._locate(repo)), self._parts.clock.now()
+        await store.close_issues([issue for issue in await store.issues() if issue.unfinished], now)
+        await store.cancel(await store.deliveries(), now)
 
     async def close(self) -> None:
         """Stop the runs that are still going. The client does this as it closes."""
@@ -257,6 +269,9 @@ class Loop:
         root = self._root(repo)
         await self.setup.moves.follow(root)
         return root
+
+    def _task_store(self, root: str) -> TaskStore:
+        return TaskStore(self._parts.store, root, self._folders.repo_id(root))
 
     def _existing_files(self, root: str) -> LoopFiles:
         if not (files := self.files(root)).repo_exists:

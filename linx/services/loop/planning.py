@@ -24,13 +24,14 @@ from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.driver import agent_runner
 from linx.services.delivery.run import Controls
 from linx.services.delivery.spec import RunServices
-from linx.services.delivery.task_store import TaskStore, scope_of
+from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.backlog_view import as_written, with_statuses
 from linx.services.loop.status import StatusWriter
 
 
-def job_for(
+def run_spec(
     repo: str,
+    repo_id: str,
     files: LoopFiles,
     engine: str,
     options: RunOptions,
@@ -44,9 +45,10 @@ def job_for(
     project = files.project()
     paths = (*(project.required_docs if docs is None else docs), *options.required_docs)
     return RunSpec(
+        repo_id=repo_id,
         workspace=repo,
         engine=engine,
-        scope=scope_of(repo),
+        scope=repo_id,
         policy=options.applied_to(files.policy()),
         options=options,
         worktree=options.worktree or project.worktree,
@@ -67,9 +69,9 @@ class Planner:
     For a repo that does not exist yet, `folder` and `files` are those of a draft.
     """
 
-    parts: RunServices
+    services: RunServices
     controls: Controls
-    job: RunSpec
+    spec: RunSpec
     folder: str
     files: LoopFiles
     docs: Docs
@@ -77,12 +79,12 @@ class Planner:
 
     @property
     def _store(self) -> TaskStore:
-        return TaskStore.for_loop(self.parts.store, self.job.workspace)
+        return TaskStore(self.services.store, self.spec.workspace, self.spec.scope)
 
     async def plan(self, fresh: bool) -> Plan:
         """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
         earlier = await self._store.confirmation()
-        tree = await self.parts.trees.open(self.folder)
+        tree = await self.services.trees.open(self.folder)
         saved = self.files.saved_plan()
         if not fresh and self._resumes(earlier, saved):
             source = PlanSource.RESUMED
@@ -108,34 +110,34 @@ class Planner:
     async def _plan(
         self, source: PlanSource, saved: SavedPlan | None, earlier: Confirmation
     ) -> Plan:
-        job, trees, written = self.job, self.parts.trees, as_written(self.files)
+        spec, trees, written = self.spec, self.services.trees, as_written(self.files)
         analysis = saved.analysis if saved else Analysis()
         issue = earlier.issue if source is PlanSource.RESUMED else None
         # Repeating a command unseen must not confirm what an agent did to its own terms.
-        bound, policy = Backlog(), job.policy
-        if issue and job.options.unread:
+        bound, policy = Backlog(), spec.policy
+        if issue and spec.options.unread:
             bound = earlier.disputed
             policy = attrs.evolve(policy, max_passes=max(policy.max_passes, issue.held_passes))
         backlog = corrected(written, bound, earlier.deliveries)
-        engine, model = job.agent_for(None)
+        engine, model = spec.agent_for(None)
         return Plan(
-            repo=job.workspace,
-            doc_paths=job.background.docs,
+            repo=spec.workspace,
+            doc_paths=spec.background.docs,
             docs=self.docs,
-            request=issue.description if issue else job.background.request,
+            request=issue.description if issue else spec.background.request,
             engine=engine,
             model=model,
             credential=self.credential,
             source=source,
             analysis=analysis,
             backlog=Backlog(tried_again(t, earlier.deliveries.get(t.id)) for t in backlog),
-            constraints=tuple(dict.fromkeys(job.background.constraints + analysis.constraints)),
+            constraints=tuple(dict.fromkeys(spec.background.constraints + analysis.constraints)),
             policy=policy,
-            options=job.options,
-            worktree=job.worktree,
+            options=spec.options,
+            worktree=spec.worktree,
             weakened=earlier.held(backlog),
-            new_project=self.folder != job.workspace,
-            protected=self.folder == job.workspace and bool(await trees.repository(self.folder)),
+            new_project=self.folder != spec.workspace,
+            protected=self.folder == spec.workspace and bool(await trees.repository(self.folder)),
             issue_id=issue.id if issue else None,
         )
 
@@ -144,8 +146,8 @@ class Planner:
 
         New words, other docs, or docs that were changed to get a run unstuck need a new plan.
         """
-        issue, asked = earlier.issue, self.job.background
-        if issue is None or self.folder != self.job.workspace or not self.files.backlog():
+        issue, asked = earlier.issue, self.spec.background
+        if issue is None or self.folder != self.spec.workspace or not self.files.backlog():
             return False
         rewritten = saved is not None and saved.docs_digest != self.docs.digest
         stuck = issue.status is IssueStatus.BLOCKED or UNDONE in issue.labels
@@ -160,30 +162,30 @@ class Planner:
         return not lost and saved.fingerprint == await self._fingerprint(tree)
 
     async def _fingerprint(self, tree: WorkingTree) -> str:
-        asked = self.job.background
+        asked = self.spec.background
         facts = (self.docs.digest, asked.request, asked.constraints, await tree.snapshot())
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
     async def _analyse_and_save(self, earlier: Confirmation, tree: WorkingTree) -> SavedPlan:
-        files, job = self.files, self.job
+        files, spec = self.files, self.spec
         known = corrected(as_written(files), Backlog(), earlier.deliveries)
-        status = StatusWriter(files, job.engine, self.parts.clock, known.summary)
-        self.controls.subscribe(status.hear)
-        agents = agent_runner(self.parts, self.controls, job, log=files.log)
+        status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
+        self.controls.subscribe(status.on_event)
+        agents = agent_runner(self.services, self.controls, spec, log=files.log)
         with status.analysing():
             try:
                 analysis, tasks = await analyse(
                     agents,
                     tree,
                     self.docs,
-                    job.background,
+                    spec.background,
                     known,
                     files.project(),
-                    self.parts.clock.now(),
+                    self.services.clock.now(),
                 )
             except NoAnswer as error:
                 raise LinxError(
-                    f"The analysis by {job.engine} cannot be used: {error}.\n"
+                    f"The analysis by {spec.engine} cannot be used: {error}.\n"
                     "The backlog is as it was. Run the command again, or try another engine."
                 ) from error
             finally:
@@ -192,7 +194,7 @@ class Planner:
             anew = (
                 each for id, each in earlier.deliveries.items() if id in tasks and id not in known
             )
-            await self._store.cancel(anew, self.parts.clock.now())
+            await self._store.cancel(anew, self.services.clock.now())
             files.write_tasks(
                 lambda written: with_statuses(written, known).merged(tasks),
                 project=analysis.project,
@@ -204,7 +206,7 @@ class Planner:
             analysis=analysis,
         )
         files.save_plan(saved)
-        files.update_project(requiredDocs=list(job.background.docs))
+        files.update_project(requiredDocs=list(spec.background.docs))
         return saved
 
 

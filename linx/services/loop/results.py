@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import TreeError
@@ -17,7 +18,7 @@ from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
 from linx.services.delivery.spec import RunServices
-from linx.services.loop.holdings import Holdings, set_undone
+from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.undo import UndoHistory
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Results:
             loop,
             parts.store,
             parts.trees,
-            parts.hold,
+            parts.runs.store.lock,
         )
         self._clock, self._secrets, self._learn_secrets = parts.clock, parts.secrets, learn_secrets
 
@@ -57,16 +58,16 @@ class Results:
     async def report(self, repo: Folder) -> Report:
         """Return each Task's evidence and changes, secrets masked. A run may be under way."""
         status = await self._loop.status(repo)
-        holdings = await Holdings.of(self._loop, self._store, status.repo)
+        backlog, deliveries = await self._all_work(status.repo)
         # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
-        open_ids = {delivery.task_id for delivery in holdings.deliveries if delivery.open}
-        running = (holdings.backlog[id] for id in status.running if id in open_ids)
-        backlog = holdings.backlog.put(
+        open_ids = {delivery.task_id for delivery in deliveries if delivery.open}
+        running = (backlog[id] for id in status.running if id in open_ids)
+        backlog = backlog.put(
             *(attrs.evolve(task, status=TaskStatus.IN_PROGRESS) for task in running)
         )
         unsafe = await self._why_diffs_are_unsafe()
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
-        for delivery in holdings.deliveries:
+        for delivery in deliveries:
             at_work = delivery.open and delivery.task_id in status.running
             work[delivery.task_id].append(await self._work(delivery, at_work, unsafe))
         report = Report(
@@ -90,14 +91,28 @@ class Results:
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         """Take the repo's lock, and give its Deliveries to undo or redo."""
-        loop, store, root = self._loop, self._store, (await self._loop.status(repo)).repo
-        if not (await Holdings.of(loop, store, root)).deliveries:
+        root = (await self._loop.status(repo)).repo
+        _, deliveries = await self._all_work(root)
+        if not deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
         if (repository := await self._trees.repository(root)) is None:
             raise BadInput(f"{root} is not under git, so it has no checkpoints. Edit it by hand.")
         with self._hold(root):
-            holdings = await Holdings.of(loop, store, root)
-            yield UndoHistory(repository, holdings, partial(set_undone, loop, store, self._clock))
+            backlog, deliveries = await self._all_work(root)
+            yield UndoHistory(repository, backlog, deliveries, partial(self._set_undone, root))
+
+    async def _all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
+        """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""
+        return await self._task_store(root).with_other_scopes(await self._loop.backlog(root))
+
+    async def _set_undone(self, root: str, delivery_id: str, undone: bool) -> None:
+        store = self._task_store(root)
+        task = await store.set_undone(delivery_id, undone, self._clock.now())
+        if task.scope == store.scope:
+            self._loop.files(root).mark(task)
+
+    def _task_store(self, root: str) -> TaskStore:
+        return TaskStore(self._store, root, self._loop.files(root).repo_id)
 
     async def _why_diffs_are_unsafe(self) -> str:
         """Load the user's keys, and return why diffs must be left out, or "" if they can be shown.

@@ -42,9 +42,10 @@ class LoopRunner:
 
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
-        store = TaskStore.for_loop(self._services.store, plan.repo)
+        store = TaskStore(self._services.store, plan.repo, self._files.repo_id)
         issue = attrs.evolve(await self._issue(plan, store), held_passes=plan.policy.max_passes)
         spec = RunSpec(
+            repo_id=self._files.repo_id,
             workspace=plan.repo,
             engine=plan.engine,
             scope=issue.scope,
@@ -74,7 +75,7 @@ class LoopRunner:
 
     async def by_hand(self, spec: RunSpec, selection: Selection) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
-        store = TaskStore.for_loop(self._services.store, spec.workspace)
+        store = TaskStore(self._services.store, spec.workspace, spec.scope)
         confirmation = await store.confirmation()
         tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
         if confirmation.issue:
@@ -93,7 +94,7 @@ class LoopRunner:
         resumed: bool = False,
     ) -> RunResult:
         status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
-        self._controls.subscribe(status.hear)
+        self._controls.subscribe(status.on_event)
         return await run_backlog(
             self._services,
             self._controls,

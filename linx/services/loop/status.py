@@ -9,6 +9,7 @@ import attrs
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog, Selection, Summary
 from linx.domain.delivery.briefs import headline
+from linx.domain.delivery.claims import Confirmation
 from linx.domain.delivery.events import (
     RunEnded,
     RunStarted,
@@ -26,7 +27,7 @@ from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import to_json
-from linx.services.loop.records import Records, as_written
+from linx.services.loop.backlog_view import as_written
 
 _LIVE = (RunState.RUNNING, RunState.WAITING_FOR_APPROVAL, RunState.WAITING_FOR_RESET)
 _STAGE_AFTER = {
@@ -62,8 +63,6 @@ class StatusWriter:
             case _:
                 return
         self._write(self._view.state)
-
-    hear = on_event
 
     @contextlib.contextmanager
     def analysing(self) -> Iterator[None]:
@@ -126,7 +125,7 @@ def _stage_after(delivery: Delivery) -> str:
 
 
 def read_status(
-    repo: str, files: LoopFiles, records: Records, holder: Holder | None, run: RunView | None
+    repo: str, files: LoopFiles, records: Confirmation, holder: Holder | None, run: RunView | None
 ) -> Status:
     """Return how a repo's loop stands. `run` is the view of the run under way, if there is one."""
     written, saved = as_written(files), files.status()
@@ -170,7 +169,7 @@ def read_status(
     )
 
 
-def _state_without_a_run(last: RunState, backlog: Backlog, records: Records) -> RunState:
+def _state_without_a_run(last: RunState, backlog: Backlog, records: Confirmation) -> RunState:
     """Return the state of a loop with no run. `finished` takes proof, not only the files' word."""
     if backlog.finished:
         proven = not any(task.claimed for task in backlog) and not records.issue

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 
+from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import name_some
 from linx.domain.errors import BadInput
 from linx.domain.report import LANDED
 from linx.ports.tree import Repository
-from linx.services.loop.holdings import Holdings
 
 
 class UndoHistory:
@@ -21,11 +21,12 @@ class UndoHistory:
     def __init__(
         self,
         repository: Repository,
-        holdings: Holdings,
+        backlog: Backlog,
+        deliveries: Sequence[Delivery],
         set_undone: Callable[[str, bool], Awaitable[None]],
     ) -> None:
         self._repository, self._set_undone = repository, set_undone
-        self._backlog, self._deliveries = holdings.backlog, holdings.deliveries
+        self._backlog, self._deliveries = backlog, deliveries
         self._latest = {delivery.task_id: delivery for delivery in self._deliveries}
         landed = (delivery for delivery in self._latest.values() if delivery.state in LANDED)
         self._newest_first = sorted(landed, key=_landed_at)[::-1]

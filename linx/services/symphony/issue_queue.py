@@ -175,6 +175,7 @@ class IssueQueue:
         present = options.interactive or options.on_approval is not None
         timeout = options.approval_timeout
         return RunSpec(
+            repo_id=self._folders.repo_id(issue.workspace),
             workspace=issue.workspace,
             engine=issue.backend,
             scope=issue.scope,
