@@ -10,7 +10,7 @@ from linx.domain.delivery.result import Ending, RunState
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Confidence, DiscoverySource
 from linx.domain.loop.settings import Recommendation
-from linx.frontends.cli.grammar.loop import parse, spell
+from linx.frontends.cli.grammar.loop import parse
 from linx.frontends.cli.loop.arguments import kinds_of, take_engine
 from linx.presentation.payer import Payer
 from linx.presentation.wording import TABLES, Language, Translator, choose_language
@@ -134,10 +134,3 @@ def test_a_mistyped_option_never_becomes_text(argv, cause, capsys):
         parse(argv, "helloloop")
 
     assert caught.value.code == 2 and cause in capsys.readouterr().err
-
-
-def test_spelled_options_parse_to_the_same_values():
-    argv = ["-y", "--text=-x y", "--allow", "command:a b", "--allow", "*", "--approval-timeout=0"]
-    args = parse(argv, "linx")
-
-    assert parse(spell(vars(args)), "linx") == args

@@ -1,7 +1,7 @@
 """The arguments of `linx loop` and `helloloop`. Options may stand anywhere among the words."""
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from linx import __version__
@@ -42,7 +42,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--commit": _flag("make one commit for each accepted task"),
     "--detach": _flag("let the run outlive the terminal"),
     "--detached": _flag(argparse.SUPPRESS),
-    "--shown": _value("DIGEST", argparse.SUPPRESS),
     "--order": _value("JSON", argparse.SUPPRESS),
     "--run-id": _value("ID", "this run instead of the latest"),
     "--list": _flag("list the runs instead"),
@@ -80,7 +79,7 @@ _WORK = (
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
     "--approval-timeout --plain --json"
 )
-_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --shown --order"
+_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --order"
 _PLACE = "--repo --docs --config-dir"
 
 # Each command's handler in linx.frontends.cli, its summary and its options.
@@ -168,17 +167,6 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
     args.meant = None if name or len(args.paths) != 1 else _nearest(args.paths[0], _COMMANDS, 0.8)
     return args
-
-
-def spell(values: Mapping[str, Any]) -> list[str]:
-    """Turn parsed values back into options of the default command: the reverse of `parse`."""
-    words = []
-    for option in _options_of(_DEFAULT):
-        value = values[_name_of(option)]
-        for each in value if isinstance(value, list) else [value]:
-            if each is not None and each is not False:
-                words.append(option if each is True else f"{option}={each}")
-    return words
 
 
 def _name_of(option: str) -> str:

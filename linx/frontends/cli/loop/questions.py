@@ -104,8 +104,7 @@ class Questions:
     async def start(self) -> bool:
         """Ask whether to start the plan that was shown."""
         question, remedy = self._words("ask.start"), self._words("remedy.start")
-        # A detached process runs what was confirmed in the one that started it.
-        return bool(self._args.yes or self._args.shown) or is_yes(await self._ask(question, remedy))
+        return bool(self._args.yes) or is_yes(await self._ask(question, remedy))
 
     async def _choose_engine(self, repo: str, host: str) -> str:
         offer = await self._setup.engines.offer(repo, host, self._args.model)
