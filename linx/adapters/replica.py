@@ -12,6 +12,8 @@ from linx.ports.remote import Overruling
 
 
 class Replica:
+    """The RemotePod port on a plain Pod, such as one given to `linx.open(pod=...)`."""
+
     def __init__(self, pod: Pod) -> None:
         self._pod = pod
 
@@ -70,7 +72,7 @@ class Replica:
         return True
 
     async def announce(self, record: Approval | Question) -> None:
-        """A plain Pod has no inbox."""
+        """Do nothing: a plain Pod has no inbox."""
 
     async def close(self) -> None:
-        """The Pod is its giver's to close."""
+        """Do nothing: whoever gave the Pod closes it."""

@@ -35,6 +35,7 @@ class Login:
 
     @property
     def runtime_url(self) -> str | None:
+        """The address of the login's model runtime, or None if it is known to have none."""
         if self.has_runtime is False:
             return None
         if urlsplit(self.issuer).hostname == urlsplit(CLOUD_ISSUER).hostname:
@@ -42,6 +43,7 @@ class Login:
         return self.issuer.rstrip("/").removesuffix("/v1") + "/v1"
 
     def may_send_token_to(self, url: str) -> bool:
+        """Whether the URL is on this login's issuer, Pod or runtime."""
         own = (self.issuer, self.pod_url, self.runtime_url)
         return origin(url) in {origin(known) for known in own if known}
 
@@ -75,7 +77,10 @@ def origin(url: str) -> tuple[str, str | None, int]:
 
 
 def server_url(text: str) -> str:
-    """The address of an issuer or a Pod as a person types it, made to end in a slash."""
+    """Return a typed address of an issuer or a Pod as a URL that ends in a slash.
+
+    Raise BadInput if it is none, or if a login there would travel unencrypted.
+    """
     typed = text.strip()
     try:
         parts = urlsplit(typed if "://" in typed else f"//{typed}")

@@ -8,7 +8,7 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Record:
-    """Times are UTC, to the millisecond.
+    """The base of all that is stored. Times are UTC, to the millisecond.
 
     A subclass with a field or property `thread_id`, `workspace` or `status` can be listed by it.
     """

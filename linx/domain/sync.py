@@ -41,7 +41,10 @@ class Page:
 
 @attrs.frozen(kw_only=True)
 class PodStatus:
-    """`pod` is a URL, or the embedded Pod's file. `local_only` records belong to no login."""
+    """Which Pod is in use, and what waits to be sent.
+
+    `pod` is a URL, or the embedded Pod's file. `local_only` records belong to no login.
+    """
 
     pod: str
     web_id: str | None
@@ -52,6 +55,8 @@ class PodStatus:
 
 @attrs.frozen(kw_only=True)
 class Synced:
+    """How many records a sync sent and fetched."""
+
     sent: int
     fetched: int
 
@@ -61,7 +66,7 @@ class WriteRefused(StorageError):
 
 
 class TooLarge(WriteRefused):
-    """Refused for its size. `change` is set if that one is too large even alone."""
+    """A write was refused for its size. `change` is set if that one is too large even alone."""
 
     def __init__(self, message: str, change: Change | None = None) -> None:
         super().__init__(message)
@@ -69,6 +74,8 @@ class TooLarge(WriteRefused):
 
 
 class SeveralErrors(StorageError):
+    """Several storage errors as one, with a line for each."""
+
     def __init__(self, errors: Sequence[StorageError]) -> None:
         self.errors = errors
         lines = list(dict.fromkeys(map(str, errors)))
@@ -78,10 +85,14 @@ class SeveralErrors(StorageError):
 
 
 class RefusedWrites(list[StorageError]):
-    """What a Pod refused. Unlike an outage, one bad document holds up nothing else."""
+    """Collects what a Pod refused, to raise at the end.
+
+    Unlike an outage, one bad document holds up nothing else.
+    """
 
     @contextlib.contextmanager
-    def kept(self) -> Iterator[None]:
+    def collecting(self) -> Iterator[None]:
+        """Add the block's StorageError to the list and go on. An outage is raised at once."""
         try:
             yield
         except PodUnreachable:
@@ -91,13 +102,14 @@ class RefusedWrites(list[StorageError]):
         except StorageError as error:
             self.append(error)
 
-    def raise_first(self) -> None:
+    def raise_if_any(self) -> None:
         """Raise the first error, together with any later ones, so that each is named."""
         if self:
             raise self[0] if len(self) == 1 else SeveralErrors(self)
 
 
 def outcome_of(record: Record | None) -> Decision | Answer | None:
+    """Return a request's decision or answer. None if it is pending, or is no request."""
     if isinstance(record, Approval):
         return record.decision
     return record.answer if isinstance(record, Question) else None
@@ -108,16 +120,17 @@ def is_pending(record: Record) -> bool:
 
 
 def reopened(request: Request) -> Request:
+    """Return the request as it was while pending."""
     return _with_outcome(request, None, request.created)
 
 
 def with_outcome_of(theirs: Request, ours: Request) -> Request:
-    """Only the outcome is taken from elsewhere: what was asked is known here."""
+    """Return `ours` with the outcome of `theirs`. What was asked is never taken from elsewhere."""
     return _with_outcome(ours, outcome_of(theirs), theirs.modified)
 
 
 def as_remote(request: Request) -> Request:
-    """With its outcome marked as given away from the machine that asked."""
+    """Return the request, with its outcome marked as given away from the machine that asked."""
     outcome = outcome_of(request)
     assert outcome is not None
     return _with_outcome(request, attrs.evolve(outcome, remote=True), request.modified)

@@ -38,10 +38,13 @@ class Refused:
 
 
 class Identity(Protocol):
-    """Failures are NotSignedIn, or PodUnreachable where trying again may work."""
+    """Logs in and out, and proves the login on requests.
+
+    Failures are NotSignedIn, or PodUnreachable where trying again may work.
+    """
 
     def current(self) -> Login | None:
-        """The login, found without a request."""
+        """Return the login, found without a request."""
 
     async def complete(self, login: Login) -> Login:
         """Find out and remember where its Pod is, and whether it has a model runtime."""
@@ -49,7 +52,7 @@ class Identity(Protocol):
     async def headers(
         self, login: Login, method: str, url: str, refused: Refused | None = None
     ) -> Mapping[str, str]:
-        """What proves `login`, and never another that replaced it, for one request."""
+        """Return the headers that prove `login` for one request, never a login that replaced it."""
 
     async def login(
         self, issuer: str, credentials: ClientCredentials | None, dialogue: Dialogue

@@ -28,14 +28,14 @@ class Arbiter(Protocol):
 
 
 class SharedArbiter(Arbiter, Protocol):
-    """It also settles requests that were made on other machines."""
+    """An Arbiter that also settles requests that were made on other machines."""
 
     async def elsewhere(self, cls: type[Settleable]) -> Sequence[Settleable]:
-        """Their recent ones, decided or not."""
+        """Return other machines' recent requests, decided or not."""
 
 
 class Pod(Arbiter, Protocol):
-    """Typed records. Every failure is a StorageError."""
+    """A store of typed records. Every failure is a StorageError."""
 
     async def put(self, *records: Record) -> None:
         """Keep the records. The same id replaces, but never an outcome that already stands."""
@@ -63,22 +63,23 @@ class Outbox(Protocol):
     def write_as(self, web_id: str | None, on_queued: Callable[[], None]) -> None:
         """Say who is logged in in this process."""
 
-    async def owner(self, record: Record) -> str | None: ...
+    async def owner(self, record: Record) -> str | None:
+        """Return the WebID that owns the record, or None."""
 
     async def waiting(self, web_id: str, *, after: int, limit: int) -> Sequence[Change]:
-        """The first changes of the queue whose `seq` is over `after`."""
+        """Return the first changes of the queue whose `seq` is over `after`."""
 
     async def sent(self, changes: Sequence[Change]) -> None:
-        """Take them off the queue, but for a record that has changed since."""
+        """Take changes off the queue, but for a record that has changed since."""
 
     async def counts(self) -> Mapping[str, int]:
-        """How many changes wait, for each WebID that has any."""
+        """Return how many changes wait, for each WebID that has any."""
 
     async def unowned(self) -> int:
-        """How many records that could be sent belong to no login."""
+        """Return how many records that could be sent belong to no login."""
 
     async def adopt(self, web_id: str) -> None:
-        """Give those to `web_id`, and queue them."""
+        """Give the records that belong to no login to `web_id`, and queue them."""
 
     async def requeue(self, records: Sequence[Record]) -> None:
         """Queue stored records for their owners, as ones that a Pod may already hold."""
@@ -89,10 +90,11 @@ class Outbox(Protocol):
         A record that waits, is newer here or is someone else's stays as it is.
         """
 
-    async def marks(self, web_id: str) -> Mapping[str, str]: ...
+    async def marks(self, web_id: str) -> Mapping[str, str]:
+        """Return the marks of the Pages merged so far, which say what need not be read again."""
 
     def sending(self) -> AbstractAsyncContextManager[None]:
-        """Held by one sender at a time, across processes."""
+        """Return a lock that one sender holds at a time, across processes."""
 
 
 class LocalStore(Pod, Protocol):
@@ -107,17 +109,17 @@ class LocalStore(Pod, Protocol):
     async def recent(
         self, cls: type[R], *, limit: int | None = None, offset: int = 0, **where: str | None
     ) -> Sequence[R]:
-        """A page, last modified first, of the records whose named fields have these values.
+        """Return a page, last modified first, of the records whose fields have these values.
 
         `thread_id`, `workspace` and `status` cost the same at any size of the store. The Threads,
         Sessions and Grants of another login than the present one are left out.
         """
 
     async def starting_with(self, cls: type[R], prefix: str, *, limit: int) -> Sequence[R]:
-        """The records whose id starts with `prefix`."""
+        """Return the records whose id starts with `prefix`."""
 
     async def ids(self, cls: type[Record]) -> set[str]:
-        """The id of every record of the class, whoever owns it."""
+        """Return the id of every record of the class, whoever owns it."""
 
     async def search(self, text: str, *, limit: int) -> Sequence[Message]:
-        """For each of the latest Threads, one Message that holds every word, in any script."""
+        """Return one Message with every word, in any script, from each of the latest Threads."""

@@ -15,6 +15,8 @@ Overruling = Callable[[Record], Awaitable[None]]
 
 
 class RemotePod(Pod, Protocol):
+    """A Pod that the local store is kept in step with."""
+
     def send(
         self, changes: Sequence[Change], overruling: Overruling
     ) -> AsyncIterator[Sequence[Change]]:
@@ -32,18 +34,18 @@ class RemotePod(Pod, Protocol):
         *,
         since: datetime | None = None,
     ) -> AsyncIterator[Page]:
-        """At least what `marks` do not cover of a class: of one Thread, or made `since`."""
+        """Yield at least what `marks` do not cover of a class: of one Thread, or made `since`."""
 
     def lost(
         self, cls: type[Record], records: Sequence[Record], marks: Mapping[str, str]
     ) -> AsyncIterator[Page]:
-        """Those of the records, all once sent or fetched, that the Pod lacks or holds older.
+        """Yield those of the records, all once sent or fetched, that the Pod lacks or holds older.
 
         The pages' marks spare checking the others again.
         """
 
     async def reread(self, record: R) -> R | None:
-        """The Pod's version of a record, at a cost that does not grow with the Pod."""
+        """Return the Pod's version of a record, at a cost that does not grow with the Pod."""
 
     async def answers(self, seconds: float) -> bool:
         """Whether the Pod answers within that time. Raise if it cannot be reached at all."""

@@ -1,4 +1,4 @@
-"""The login of this process, and all that changes with it."""
+"""Logging in and out, and the commands on the Pod: status, sync, upload, export and import."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -19,14 +19,13 @@ from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
 from linx.ports.pod import LocalStore, Settleable
 from linx.ports.remote import Archive, RemotePod
+from linx.services.sync.arbiter import RequestArbiter
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
-    from linx.services.sync.arbiter import RemoteArbiter
     from linx.services.sync.connection import PodConnection
     from linx.services.sync.fetcher import Fetcher
     from linx.services.sync.key_store import KeyStore
-    from linx.services.sync.remote_requests import RemoteRequests
     from linx.services.sync.sender import Sender
 
 NOBODY = Dialogue()
@@ -35,10 +34,10 @@ COMPLETE_SECONDS = 5
 
 @attrs.frozen(kw_only=True)
 class AccountParts:
-    """The factories are called only when there is a login, or something to export."""
+    """What an Account works with. The factories are called only for a login or an export."""
 
     store: LocalStore
-    embedded: str
+    embedded_path: str
     identity: Identity
     remote: Callable[[Login], RemotePod]
     runtime: Callable[[Login], "ModelRuntime"]
@@ -52,12 +51,10 @@ class AccountParts:
 class _LoggedIn:
     """What lasts as long as one login."""
 
-    link: "PodConnection"
+    connection: "PodConnection"
     sender: "Sender"
     fetcher: "Fetcher"
-    race: "RemoteArbiter"
-    elsewhere: "RemoteRequests"
-    vault: "KeyStore"
+    key_store: "KeyStore"
     runtime: "ModelRuntime | None" = None
 
 
@@ -68,10 +65,11 @@ class Account:
         self._parts = parts
         self._active: _LoggedIn | None = None
         self._listeners: Subscribers[None] = Subscribers()
+        self._arbiter = RequestArbiter(parts.store, self.connection)
 
     @property
     def web_id(self) -> str | None:
-        return self._active.link.web_id if self._active else None
+        return self._active.connection.web_id if self._active else None
 
     @property
     def sync_state(self) -> str:
@@ -82,15 +80,21 @@ class Account:
         """Call back when `web_id` or `sync_state` changes. Returns what unsubscribes."""
         return self._listeners.add(lambda _: callback())
 
+    def connection(self) -> "PodConnection | None":
+        """Return the connection to the login's Pod: a new object for each login, or None."""
+        return self._active.connection if self._active else None
+
     def vault(self) -> "KeyStore | None":
-        """Where providers and keys are kept while logged in: one object for each login."""
-        return self._active.vault if self._active else None
+        """Return where providers and keys are kept while logged in: one object for each login."""
+        return self._active.key_store if self._active else None
 
     def runtime(self) -> "ModelRuntime | None":
-        """The LinX model runtime, if this login has one."""
-        if self._active is None or self._active.link.login.runtime_url is None:
+        """Return the LinX model runtime, if this login has one."""
+        if self._active is None or self._active.connection.login.runtime_url is None:
             return None
-        self._active.runtime = self._active.runtime or self._parts.runtime(self._active.link.login)
+        self._active.runtime = self._active.runtime or self._parts.runtime(
+            self._active.connection.login
+        )
         return self._active.runtime
 
     async def start(self) -> None:
@@ -114,24 +118,18 @@ class Account:
         """Send what waits, for a few seconds at most. The rest stays for the next time."""
         if self._active is not None:
             try:
-                await self._active.sender.last_flush()
+                await self._active.sender.flush_at_exit()
             finally:
                 await self._disconnect(self._active)
 
     async def settle(self, record: Settleable) -> Settleable:
-        """Offer an outcome for a pending Approval or Question. Returns the one that stands."""
-        if self._active is None:
-            return await self._parts.store.settle(record)
-        asked_here = await self._parts.store.get(type(record), record.id)
-        return await (self._active.race if asked_here else self._active.elsewhere).settle(record)
+        return await self._arbiter.settle(record)
 
     async def elsewhere(self, cls: type[Settleable]) -> Sequence[Settleable]:
-        """The last week's Approvals or Questions that are in the Pod, and not on this machine."""
-        return await self._active.elsewhere.requests(cls) if self._active else []
+        return await self._arbiter.elsewhere(cls)
 
     async def watch(self, record: Settleable) -> Settleable:
-        """Offer a pending Approval or Question in the Pod too, and wait for its outcome."""
-        return await (self._active.race if self._active else self._parts.store).watch(record)
+        return await self._arbiter.watch(record)
 
     async def fetch(self, thread_id: str | None = None) -> None:
         """Bring the Pod's list of Threads here, or one Thread whole, within a time limit."""
@@ -145,7 +143,7 @@ class Account:
             await self._active.fetcher.grants()
 
     def whoami(self) -> Login:
-        """The login. Raises NotSignedIn if there is none."""
+        """Return the login. Raises NotSignedIn if there is none."""
         login = self._parts.identity.current()
         if login is None:
             raise LoggedOut
@@ -178,18 +176,18 @@ class Account:
         self._connect(login)
         dialogue.show(f"Logged in as {login.web_id}")
         await self._offer_upload(upload, dialogue)
-        active = self._required()
+        active = self._require_login()
         await active.sender.flush()
-        await active.link.attempt(active.vault.refresh, COMPLETE_SECONDS, patient=True)
+        await active.connection.attempt(active.key_store.refresh, COMPLETE_SECONDS, patient=True)
         return login
 
     async def upload(self) -> int:
         """Move to the Pod the history and keys from before the login. Returns the records sent."""
-        from linx.services.sync.moving import copy_keys
+        from linx.services.sync.transfer import copy_keys
 
-        active, store = self._required(), self._parts.store
-        await store.delete(*await copy_keys(store, active.vault))
-        await store.outbox.adopt(active.link.web_id)
+        active, store = self._require_login(), self._parts.store
+        await store.delete(*await copy_keys(store, active.key_store))
+        await store.outbox.adopt(active.connection.web_id)
         return await active.sender.push()
 
     async def logout(self, *, keep_keys: bool | None = None, dialogue: Dialogue = NOBODY) -> int:
@@ -202,9 +200,11 @@ class Account:
             await self._offer_keys(active, keep_keys, dialogue)
             await active.sender.flush()
             await self._disconnect(active)
-            waiting = (await parts.store.outbox.counts()).get(active.link.web_id, 0)
+            waiting = (await parts.store.outbox.counts()).get(active.connection.web_id, 0)
         await parts.identity.logout(dialogue)
-        dialogue.show(f"Logged out of {active.link.web_id}" if active else "You are not logged in.")
+        dialogue.show(
+            f"Logged out of {active.connection.web_id}" if active else "You are not logged in."
+        )
         if waiting:
             dialogue.show(
                 f"Not yet synced: {count(waiting, 'record')}, kept here for your next login."
@@ -212,11 +212,11 @@ class Account:
         return waiting
 
     async def status(self) -> PodStatus:
-        """Which Pod is in use and what waits for it, without a request."""
+        """Return which Pod is in use and what waits for it, without a request."""
         counts = dict(await self._parts.store.outbox.counts())
-        login = self._active.link.login if self._active else None
+        login = self._active.connection.login if self._active else None
         return PodStatus(
-            pod=(login.pod_url or login.issuer) if login else self._parts.embedded,
+            pod=(login.pod_url or login.issuer) if login else self._parts.embedded_path,
             web_id=self.web_id,
             waiting=counts.pop(self.web_id or "", 0),
             local_only=await self._parts.store.outbox.unowned(),
@@ -228,43 +228,43 @@ class Account:
 
         What the Pod refuses holds up nothing else, and is raised at the end.
         """
-        from linx.services.sync.repair import requeue_lost
+        from linx.services.sync.transfer import requeue_lost
 
-        active, setbacks, sent, fetched = self._required(), RefusedWrites(), 0, 0
-        with setbacks.kept():
+        active, refusals, sent, fetched = self._require_login(), RefusedWrites(), 0, 0
+        with refusals.collecting():
             sent = await active.sender.push()
-        with setbacks.kept():
+        with refusals.collecting():
             fetched = await active.fetcher.everything()
-        with setbacks.kept():
-            await active.vault.refresh()
-        if await requeue_lost(active.link, setbacks):
-            with setbacks.kept():
+        with refusals.collecting():
+            await active.key_store.refresh()
+        if await requeue_lost(active.connection, refusals):
+            with refusals.collecting():
                 sent += await active.sender.push()
-        setbacks.raise_first()
+        refusals.raise_if_any()
         return Synced(sent=sent, fetched=fetched)
 
     async def export(self, folder: str | Path) -> int:
         """Write every record but the keys as Turtle, in a Pod's layout. Returns how many."""
-        from linx.services.sync import moving
+        from linx.services.sync import transfer
 
         store = self._parts.store
         try:
             if self._active is not None:
                 await self._active.fetcher.everything()
-            records = await moving.everything(store, self.vault() or store)
+            records = await transfer.exportable_records(store, self.vault() or store)
         except LinxError as error:
-            records = await moving.everything(store, store)
+            records = await transfer.exportable_records(store, store)
             self._parts.notice(f"This export holds only what is on this machine. {error}")
         self._parts.archive().write(Path(folder).expanduser(), records, self.web_id)
         return len(records)
 
     async def import_(self, folder: str | Path) -> int:
         """Take in those records of an export that are new or newer. Returns how many."""
-        from linx.services.sync import moving
+        from linx.services.sync import transfer
 
         parts = self._parts
         records = parts.archive().read(Path(folder).expanduser())
-        taken = await moving.take_in(records, parts.store, self.vault() or parts.store)
+        taken = await transfer.import_records(records, parts.store, self.vault() or parts.store)
         for grant in taken:
             if isinstance(grant, Grant) and grant.rules and grant.revoked is None:
                 parts.notice(
@@ -274,7 +274,8 @@ class Account:
         return len(taken)
 
     async def _offer_upload(self, wanted: bool | None, dialogue: Dialogue) -> None:
-        store, pod = self._parts.store, self._required().link.login.pod_url
+        """Move local history and keys to the Pod if `wanted`. None asks."""
+        store, pod = self._parts.store, self._require_login().connection.login.pod_url
         amounts = {"record": await store.outbox.unowned(), "key": len(await store.list(Credential))}
         what = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
         if not what:
@@ -286,43 +287,46 @@ class Account:
             dialogue.show(f"Left on this machine: {what}. `linx pod sync --upload` moves them.")
 
     async def _offer_keys(self, active: _LoggedIn, wanted: bool | None, dialogue: Dialogue) -> None:
-        from linx.services.sync.moving import copy_keys
+        """Copy the Pod's keys to this machine if `wanted`. None asks."""
+        from linx.services.sync.transfer import copy_keys
 
         if wanted is None:
             keys: list[Credential] = []
 
             async def look() -> None:
-                keys.extend(await active.link.remote.list(Credential))
+                keys.extend(await active.connection.remote.list(Credential))
 
-            if cause := await active.link.attempt(look, COMPLETE_SECONDS):
+            if cause := await active.connection.attempt(look, COMPLETE_SECONDS):
                 dialogue.show(f"Any provider keys stay in your Pod. {cause}")
             question = f"Copy {count(len(keys), 'provider key')} from your Pod to this machine?"
             wanted = bool(keys) and await dialogue.confirm(question)
         if wanted:
-            copied = await copy_keys(active.link.remote, self._parts.store)
+            copied = await copy_keys(active.connection.remote, self._parts.store)
             dialogue.show(f"Copied {count(len(copied), 'key')} to this machine.")
 
-    def _required(self) -> _LoggedIn:
+    def _require_login(self) -> _LoggedIn:
         if self._active is None:
             raise LoggedOut
         return self._active
 
     def _connect(self, login: Login) -> None:
-        from linx.services.sync.arbiter import RemoteArbiter
         from linx.services.sync.connection import PodConnection
         from linx.services.sync.fetcher import Fetcher
         from linx.services.sync.key_store import KeyStore
-        from linx.services.sync.remote_requests import RemoteRequests
         from linx.services.sync.sender import Sender
 
-        link = PodConnection(login, self._parts, self._changed)
+        parts = self._parts
+        connection = PodConnection(
+            login,
+            store=parts.store,
+            make_remote=parts.remote,
+            clock=parts.clock,
+            log=parts.log,
+            notice=parts.notice,
+            on_change=self._changed,
+        )
         self._active = _LoggedIn(
-            link,
-            Sender(link),
-            Fetcher(link),
-            RemoteArbiter(link),
-            RemoteRequests(link),
-            KeyStore(link),
+            connection, Sender(connection), Fetcher(connection), KeyStore(connection)
         )
         self._active.sender.start()
         self._changed()
@@ -330,7 +334,7 @@ class Account:
     async def _disconnect(self, active: _LoggedIn) -> None:
         self._active = None
         self._parts.store.outbox.write_as(None, lambda: None)
-        await active.link.close()
+        await active.connection.close()
         self._changed()
 
     def _changed(self) -> None:

@@ -85,8 +85,9 @@ _Pick = Callable[[Mapping[str, _Entry]], Sequence[_Entry]]
 
 
 class Providers:
-    """Keys live in the Solid Pod when logged in, else in the embedded one. Both are read.
+    """Connects model providers, and chooses the key for a request.
 
+    Keys live in the Solid Pod when logged in, else in the embedded one. Both are read.
     While the Solid Pod is away, a lookup that needs none of its keys goes on with a notice.
     """
 
@@ -99,7 +100,7 @@ class Providers:
         clock: Clock,
         notice: Callable[[str], None],
     ) -> None:
-        self._store, self._vault = store, vault
+        self._store, self._key_store = store, vault
         self._secrets, self._clock, self._notice = secrets, clock, notice
         self._remote: _Keyring | None = None
         self._local_ids: set[str] = set()
@@ -162,7 +163,7 @@ class Providers:
         return _Entry(keyring, record, [credential]).connection
 
     async def status(self, provider: str | None = None) -> Sequence[Connection]:
-        """Every connected provider, the one connected last first; or the named one alone.
+        """Return every connected provider, the one connected last first; or the named one alone.
 
         Raise NotConnected if the named one is not.
         """
@@ -173,7 +174,7 @@ class Providers:
         return [entry.connection for entry in entries]
 
     async def latest(self) -> str | None:
-        """The name of the provider that was connected last, or None if none is."""
+        """Return the name of the provider that was connected last, or None if none is."""
         entries = await self._look_up(lambda entries: list(entries.values())[:1])
         return entries[0].connection.provider if entries else None
 
@@ -189,12 +190,12 @@ class Providers:
         return removed
 
     async def use(self, provider: str) -> Connection | None:
-        """The Connection whose turn it is, or None if the provider is not connected."""
+        """Return the Connection whose turn it is, or None if the provider is not connected."""
         entries = await self._look_up(_named(provider))
         return await self._take_turn(entries[0]) if entries else None
 
     async def paying_for(self, backend: str, default_provider: str | None) -> Connection | None:
-        """What `for_backend` would choose, without using up a key's turn."""
+        """Return what `for_backend` would choose, without using up a key's turn."""
 
         def pick(entries: Mapping[str, _Entry]) -> Sequence[_Entry]:
             connections = [entry.connection for entry in entries.values()]
@@ -205,11 +206,12 @@ class Providers:
         return entries[0].connection if entries else None
 
     async def for_backend(self, backend: str, default_provider: str | None) -> Connection | None:
-        """What a backend pays with: the latest gateway marked for it, else its own provider."""
+        """Return a backend's Connection: the latest gateway marked for it, else its provider."""
         chosen = await self.paying_for(backend, default_provider)
         return await self.use(chosen.provider) if chosen else None
 
     async def _take_turn(self, entry: _Entry) -> Connection | None:
+        """Return the entry's Connection, and record the use of its key if keys take turns."""
         # With one key there are no turns. A key that was removed meanwhile must not be put back.
         if len(entry.credentials) > 1:
             used = attrs.evolve(entry.credentials[0], last_used=self._clock.now())
@@ -229,32 +231,36 @@ class Providers:
         If the pick had its key in that Pod, or nothing is remembered, the Pod's failure is raised:
         going on would change who pays.
         """
-        vault = self._vault()
-        if vault is not None and (self._remote is None or self._remote.pod is not vault):
-            providers, keys = await vault.remembered(Provider), await vault.remembered(Credential)
+        key_store = self._key_store()
+        if key_store is not None and (self._remote is None or self._remote.pod is not key_store):
+            providers, keys = (
+                await key_store.remembered(Provider),
+                await key_store.remembered(Credential),
+            )
             if providers is not None and keys is not None:
-                keyrings = [_Keyring.of(vault, providers, keys), await self._read(self._store)]
+                keyrings = [_Keyring.of(key_store, providers, keys), await self._read(self._store)]
                 picked = pick(_by_name(keyrings))
                 can_do_without = not any(entry.needs_pod for entry in picked)
-                if can_do_without and not await vault.try_read(self._keyrings):
+                if can_do_without and not await key_store.try_read(self._keyrings):
                     return picked
         return pick(_by_name(await self._keyrings()))
 
     async def _keyrings(self) -> list[_Keyring]:
-        """The one to write to comes first."""
-        local, vault = await self._read(self._store), self._vault()
-        # A key that has left this machine may have moved to the vault.
+        """Read the keys of each Pod. The one to write to comes first."""
+        local, key_store = await self._read(self._store), self._key_store()
+        # A key that has left this machine may have moved to the key_store.
         if not self._local_ids <= local.credentials.keys():
             self._remote = None
         self._local_ids = set(local.credentials)
-        if vault is None:
+        if key_store is None:
             return [local]
         async with self._fetching:
-            if self._remote is None or self._remote.pod is not vault:
-                self._remote = await self._read(vault)
+            if self._remote is None or self._remote.pod is not key_store:
+                self._remote = await self._read(key_store)
         return [self._remote, local]
 
     async def _read(self, pod: Pod) -> _Keyring:
+        """Read a Pod's providers and keys, and have those keys masked from now on."""
         credentials = await pod.list(Credential)
         for credential in credentials:
             self._secrets.add(credential.api_key)
@@ -264,7 +270,7 @@ class Providers:
 def serving(
     connections: Sequence[Connection], backend: str, default_provider: str | None
 ) -> Connection | None:
-    """Which of the connections, the latest first, a backend uses."""
+    """Return the one that a backend uses, of connections that are given latest first."""
     gateways = (each for each in connections if backend in each.backends)
     own = (each for each in connections if each.provider == provider_id(default_provider or ""))
     return next(gateways, None) or next(own, None)
@@ -276,7 +282,7 @@ def _named(provider: str) -> _Pick:
 
 
 def _by_name(keyrings: Sequence[_Keyring]) -> dict[str, _Entry]:
-    """The latest first. An earlier keyring's provider hides a later one's of the same name."""
+    """Index the connected providers by name, latest first. An earlier keyring's hides another."""
     entries = {
         provider_id(entry.provider.id): entry
         for keyring in reversed(keyrings)

@@ -1,4 +1,4 @@
-"""The login, and the Pod and model runtime that come with it."""
+"""Builds the Account: its identity, and the Pod and model runtime that come with a login."""
 
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ def account(w: "Wiring") -> Account:
     return Account(
         AccountParts(
             store=w.store,
-            embedded=str(w.homes.linx),
+            embedded_path=str(w.homes.linx),
             identity=identity,
             remote=lambda login: _remote(w, identity, login),
             runtime=lambda login: _runtime(w, identity, login),

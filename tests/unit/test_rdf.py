@@ -11,7 +11,7 @@ from linx.adapters.solid import turtle
 from linx.adapters.solid.export import TurtleFolder
 from linx.adapters.solid.rdf.document import Document
 from linx.adapters.solid.rdf.layout import PodLayout
-from linx.adapters.solid.turtle import Term, Triple
+from linx.adapters.solid.rdf.terms import SOLID, XSD, Term, Triple, string
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.kinds import SYNCED
@@ -56,12 +56,12 @@ def changed(record, **values):
 @pytest.mark.filterwarnings("ignore:Dataset.default_context")
 @given(TEXT)
 def test_a_literal_is_exact_and_cannot_change_a_patch(text):
-    triple = Triple("urn:s", "urn:p", turtle.string(text))
+    triple = Triple("urn:s", "urn:p", string(text))
     patch = turtle.n3_patch([], [triple])
 
     graph = rdflib.Graph().parse(data=patch, format="n3")
 
-    [inserts] = graph.objects(None, rdflib.URIRef(turtle.SOLID + "inserts"))
+    [inserts] = graph.objects(None, rdflib.URIRef(SOLID + "inserts"))
     assert patch.isascii()
     assert len(graph) == 2
     assert [str(value) for _, _, value in inserts] == [text]
@@ -83,7 +83,7 @@ def test_every_spelling_of_a_literal_is_kept():
     text = """<#a> :p '''it's "x"\r\n''', \"\"\"a""b\"\"\", 'c', "d"@en, 5, true,
         "2026-01-01T00:00:00.000Z"^^xsd:dateTime, "soon"^^xsd:dateTime, "e"^^xsd:string ."""
 
-    found = {(t.object.value, t.object.type.removeprefix(turtle.XSD)) for t in parsed(text, "x")}
+    found = {(t.object.value, t.object.type.removeprefix(XSD)) for t in parsed(text, "x")}
 
     assert found == {
         *[(plain, "") for plain in ('it\'s "x"\r\n', 'a""b', "c", "e")],

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from linx.adapters.solid import turtle
 from linx.adapters.solid.rdf.document import Document
 from linx.adapters.solid.rdf.layout import PodLayout
+from linx.adapters.solid.rdf.terms import Triple
 from linx.adapters.system.files import private_folder, read_bytes, write_atomically
 from linx.domain.errors import BadInput
 from linx.domain.kinds import SYNCED
@@ -20,12 +21,14 @@ _ROOT = "https://pod.invalid/"
 
 
 class TurtleFolder:
+    """The Archive port, which `linx pod export` writes and `linx pod import` reads."""
+
     def write(self, folder: Path, records: Collection[Record], web_id: str | None) -> None:
-        place = PodLayout(_ROOT, web_id or f"{_ROOT}profile/card#me")
+        layout = PodLayout(_ROOT, web_id or f"{_ROOT}profile/card#me")
         private_folder(folder)
-        for url, own in place.by_document(records).items():
+        for url, own in layout.by_document(records).items():
             path = folder / url.removeprefix(_ROOT)
-            document = Document(place, _triples(path, url) if path.exists() else ())
+            document = Document(layout, _triples(path, url) if path.exists() else ())
             for record in own:
                 document.put(record)
             private_folder(path.parent)
@@ -50,7 +53,7 @@ class TurtleFolder:
         return [record for own in found.values() for record in sorted(own, key=lambda r: r.created)]
 
 
-def _triples(path: Path, url: str) -> set[turtle.Triple]:
+def _triples(path: Path, url: str) -> set[Triple]:
     try:
         return turtle.parse(read_bytes(path, limit=FILE_LIMIT), url)
     except turtle.NotTurtle as error:

@@ -1,4 +1,7 @@
-"""A Solid Pod. Every write is an N3 Patch, which a server applies whole or not at all."""
+"""The RemotePod port on a Solid server.
+
+Every write is an N3 Patch, which a server applies whole or not at all.
+"""
 
 import asyncio
 import contextlib
@@ -11,11 +14,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
-from linx.adapters.solid import resources as walk
-from linx.adapters.solid.rdf import companions, requests
+from linx.adapters.solid.rdf import requests
 from linx.adapters.solid.rdf.document import Document
 from linx.adapters.solid.rdf.layout import OLDER_PATHS, PATHS, PodLayout
-from linx.adapters.solid.resources import Resources
+from linx.adapters.solid.rdf.shapes import notification
+from linx.adapters.solid.resources import AT_ONCE, Resources, find_documents, map_concurrently
 from linx.domain.approval import Approval, Audit, Question
 from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
 from linx.domain.login import Login
@@ -46,6 +49,8 @@ _TOO_LONG = "That request is too long to show in your Pod. Allow it where it was
 
 
 class SolidPod:
+    """One login's Solid Pod. It reads a document, changes its records, and sends the difference."""
+
     def __init__(self, identity: Identity, login: Login, notice: Callable[[str], None]) -> None:
         self._identity, self._login, self._notice = identity, login, notice
         self._opened: tuple[Resources, PodLayout] | None = None
@@ -64,17 +69,17 @@ class SolidPod:
         return next((record for record in await self.list(cls) if record.id == id), None)
 
     async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
-        resources, place = await self._open()
+        resources, layout = await self._open()
 
         async def find(template: str) -> Iterable[str]:
             path = template.partition("#")[0]
             if "{" not in path:
-                return [place.root + path]
-            return await walk.documents(resources, place.root, template)
+                return [layout.root + path]
+            return await find_documents(resources, layout.root, template)
 
         templates = [paths[cls.kind] for paths in (OLDER_PATHS, PATHS) if cls.kind in paths]
-        urls = itertools.chain(*await walk.each(find, templates))
-        found = itertools.chain(*await walk.each(lambda url: self._records(cls, url), urls))
+        urls = itertools.chain(*await map_concurrently(find, templates))
+        found = itertools.chain(*await map_concurrently(lambda url: self._records(cls, url), urls))
         own = {r.id: r for r in found if thread_id in (None, getattr(r, "thread_id", None))}
         return sorted(own.values(), key=lambda record: (record.created, record.id))
 
@@ -82,20 +87,20 @@ class SolidPod:
         await self._edit_each(records, Document.remove)
 
     async def settle(self, record: Settleable) -> Settleable:
-        if _void(record, record):
+        if _allowed_unread(record, record):
             raise BadInput(_TOO_LONG)
-        resources, place = await self._open()
-        url, expected = place.document(record), Document(place)
+        resources, layout = await self._open()
+        url, expected = layout.document(record), Document(layout)
         expected.put(reopened(record))
         # Nearly always the request is as it was put, and one patch decides with no reading first.
-        document = Document(place, expected.triples)
+        document = Document(layout, expected.triples)
         async for _ in _attempts(url):
             document.put(record)
             if await resources.patch(url, document.deleted, document.inserted):
                 break
             document = await self._document(url)
             held = _existing(document, record)
-            if not is_pending(held) and not _void(held, record):
+            if not is_pending(held) and not _allowed_unread(held, record):
                 return held
         return record
 
@@ -105,7 +110,7 @@ class SolidPod:
         try:
             while True:
                 held = _existing(await self._document(url), record)
-                if _void(held, record):
+                if _allowed_unread(held, record):
                     await self._reopen(record)
                 elif not is_pending(held):
                     return held
@@ -121,19 +126,19 @@ class SolidPod:
     async def send(
         self, changes: Sequence[Change], overruling: Overruling
     ) -> AsyncIterator[Sequence[Change]]:
-        place, setbacks = (await self._open())[1], RefusedWrites()
+        layout, refusals = (await self._open())[1], RefusedWrites()
 
         def may_go_on() -> bool:
-            return sum(not isinstance(each, TooLarge) for each in setbacks) < REFUSALS
+            return sum(not isinstance(each, TooLarge) for each in refusals) < REFUSALS
 
         async def send_one(batch: Sequence[Change]) -> Sequence[Change]:
             """Return the changes that arrived. A refused batch is halved to find the cause."""
-            with setbacks.kept():
+            with refusals.collecting():
                 try:
-                    await self._send(place.document(batch[0].record), batch, overruling)
+                    await self._send(layout.document(batch[0].record), batch, overruling)
                 except WriteRefused as refusal:
                     if len(batch) == 1:
-                        raise _naming(batch[0], refusal) from refusal
+                        raise _refusal_of(batch[0], refusal) from refusal
                     halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
                     return [each for half in halves if may_go_on() for each in await send_one(half)]
                 return batch
@@ -142,10 +147,10 @@ class SolidPod:
         # Threads go last: another machine takes one as the sign that the rest is there.
         for threads in (False, True):
             own = (each for each in changes if isinstance(each.record, ThreadRecord) == threads)
-            batches = iter(_batches(own, place))
-            while may_go_on() and (wave := [*itertools.islice(batches, walk.AT_ONCE)]):
-                yield [*itertools.chain(*await walk.each(send_one, wave))]
-        setbacks.raise_first()
+            batches = iter(_batches(own, layout))
+            while may_go_on() and (wave := [*itertools.islice(batches, AT_ONCE)]):
+                yield [*itertools.chain(*await map_concurrently(send_one, wave))]
+        refusals.raise_if_any()
 
     async def changes(
         self,
@@ -155,45 +160,45 @@ class SolidPod:
         *,
         since: datetime | None = None,
     ) -> AsyncIterator[Page]:
-        resources, place = await self._open()
+        resources, layout = await self._open()
         chat, since = (thread.chat, thread.created) if thread else (None, since)
-        found = await walk.documents(
+        found = await find_documents(
             resources,
-            place.root,
+            layout.root,
             PATHS[cls.kind],
             chat=chat,
             since=since,
         )
-        setbacks = RefusedWrites()
+        refusals = RefusedWrites()
 
         async def page(url: str) -> Page:
-            with setbacks.kept():
+            with refusals.collecting():
                 records, mark = await self._records(cls, url), found[url]
-                marks = {url: mark, **_checked(url, mark, records)} if mark else {}
+                marks = {url: mark, **_checked_mark(url, mark, records)} if mark else {}
                 return Page(records=records, marks=marks)
             return Page()
 
         stale = (url for url, mark in found.items() if mark is None or marks.get(url) != mark)
-        while wave := [*itertools.islice(stale, walk.AT_ONCE)]:
-            for each in await walk.each(page, wave):
+        while wave := [*itertools.islice(stale, AT_ONCE)]:
+            for each in await map_concurrently(page, wave):
                 yield each
-        setbacks.raise_first()
+        refusals.raise_if_any()
 
     async def lost(
         self, cls: type[Record], records: Sequence[Record], marks: Mapping[str, str]
     ) -> AsyncIterator[Page]:
-        resources, place = await self._open()
-        found = await walk.documents(resources, place.root, PATHS[cls.kind])
-        ours, setbacks = place.by_document(records), RefusedWrites()
+        resources, layout = await self._open()
+        found = await find_documents(resources, layout.root, PATHS[cls.kind])
+        ours, refusals = layout.by_document(records), RefusedWrites()
         held: dict[str, Record] = {}
         unreadable = set(ours)
 
         def mark_of(url: str) -> Mapping[str, str]:
             mark = found.get(url, "absent")
-            return _checked(url, mark, ours[url]) if mark else {}
+            return _checked_mark(url, mark, ours[url]) if mark else {}
 
         async def read(url: str) -> None:
-            with setbacks.kept():
+            with refusals.collecting():
                 held.update({record.id: record for record in await self._records(cls, url)})
                 unreadable.discard(url)
 
@@ -203,15 +208,15 @@ class SolidPod:
         unchecked = {
             url for url in ours if not (mark := mark_of(url)) or not mark.items() <= marks.items()
         }
-        await walk.each(read, unchecked)
+        await map_concurrently(read, unchecked)
         unchecked -= unreadable
         if any(map(lost_from, unchecked)):
             # Another program may keep a record in another document than linx would.
-            await walk.each(read, found.keys() - unchecked)
+            await map_concurrently(read, found.keys() - unchecked)
         for url in unchecked:
             lost = lost_from(url)
             yield Page(records=lost) if lost else Page(marks=mark_of(url))
-        setbacks.raise_first()
+        refusals.raise_if_any()
 
     async def reread(self, record: R) -> R | None:
         return (await self._document((await self._open())[1].document(record))).held(record)
@@ -225,8 +230,8 @@ class SolidPod:
         return True
 
     async def announce(self, record: Approval | Question) -> None:
-        resources, place = await self._open()
-        triples = [*companions.notification(record, place)]
+        resources, layout = await self._open()
+        triples = [*notification(record, layout)]
         await resources.patch(triples[0].subject, (), triples)
 
     async def close(self) -> None:
@@ -234,6 +239,7 @@ class SolidPod:
             await self._opened[0].close()
 
     async def _open(self) -> tuple[Resources, PodLayout]:
+        """Return the Pod's HTTP client and layout, first finding out where it is if need be."""
         if self._login.pod_url is None:
             self._login = await self._identity.complete(self._login)
         if self._opened is None:
@@ -243,8 +249,8 @@ class SolidPod:
         return self._opened
 
     async def _document(self, url: str) -> Document:
-        resources, place = await self._open()
-        return await asyncio.to_thread(Document, place, await resources.read(url))
+        resources, layout = await self._open()
+        return await asyncio.to_thread(Document, layout, await resources.read(url))
 
     async def _records(self, cls: type[R], url: str) -> Sequence[R]:
         document = await self._document(url)
@@ -255,6 +261,7 @@ class SolidPod:
         return records
 
     async def _edit(self, url: str, edit: Callable[[Document], Awaitable[None]]) -> None:
+        """Read, edit and patch a document, starting again if another writer got in between."""
         resources = (await self._open())[0]
         async with self._writing.setdefault(url, asyncio.Lock()):
             async for _ in _attempts(url):
@@ -274,7 +281,7 @@ class SolidPod:
             await self._edit(url, functools.partial(edit, own))
 
     async def _send(self, url: str, batch: Sequence[Change], overruling: Overruling) -> None:
-        resources, place = await self._open()
+        resources, layout = await self._open()
 
         async def edit(document: Document) -> None:
             for ours in await asyncio.to_thread(_apply, batch, document):
@@ -282,7 +289,7 @@ class SolidPod:
 
         if all(each.first and isinstance(each.record, Message | Audit) for each in batch):
             # Adding to a document needs no look at it, and adding twice adds nothing.
-            fresh = Document(place)
+            fresh = Document(layout)
             await edit(fresh)
             async with self._writing.setdefault(url, asyncio.Lock()):
                 if await resources.patch(url, (), fresh.inserted):
@@ -290,14 +297,17 @@ class SolidPod:
         await self._edit(url, edit)
 
     async def _reopen(self, record: Settleable) -> None:
+        """Make a request pending again after an approval that does not count."""
+
         def reopen(document: Document, _: Record) -> None:
-            if _void(_existing(document, record), record):
+            if _allowed_unread(_existing(document, record), record):
                 document.put(record)
 
         await self._edit_each([record], reopen)
         self._notice(_TOO_LONG)
 
     async def _listen(self, url: str, changed: asyncio.Event) -> None:
+        """Set `changed` at each notification about the document."""
         # Without notifications the watch reads more often, and meets any real failure itself.
         with contextlib.suppress(LinxError):
             async for _ in (await self._open())[0].updates(url):
@@ -306,7 +316,7 @@ class SolidPod:
 
 
 def _apply(batch: Sequence[Change], document: Document) -> list[Record]:
-    """Returns the requests whose outcome replaced a different one."""
+    """Make the changes in the document. Return the requests whose outcome replaced another."""
     overruled = []
     for change in batch:
         ours, theirs = change.record, document.held(change.record)
@@ -319,7 +329,8 @@ def _apply(batch: Sequence[Change], document: Document) -> list[Record]:
     return overruled
 
 
-def _naming(change: Change, refusal: WriteRefused) -> WriteRefused:
+def _refusal_of(change: Change, refusal: WriteRefused) -> WriteRefused:
+    """Return the refusal, reworded to name the record that was not sent."""
     record = change.record
     thread_id = getattr(record, "thread_id", None)
     inside = f" of Thread {thread_id}" if thread_id not in (None, record.id) else ""
@@ -327,16 +338,17 @@ def _naming(change: Change, refusal: WriteRefused) -> WriteRefused:
     return TooLarge(message, change) if isinstance(refusal, TooLarge) else WriteRefused(message)
 
 
-def _checked(url: str, mark: str, records: Iterable[Record]) -> Mapping[str, str]:
-    """A mark which says that this version of the document has all of these records."""
+def _checked_mark(url: str, mark: str, records: Iterable[Record]) -> Mapping[str, str]:
+    """Return a mark which says that this version of the document has all of these records."""
     versions = sorted(f"{record.id!a} {record.modified.timestamp()}" for record in records)
     return {f"checked:{url}": f"{mark} {hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"}
 
 
-def _batches(changes: Iterable[Change], place: PodLayout) -> Iterable[Sequence[Change]]:
+def _batches(changes: Iterable[Change], layout: PodLayout) -> Iterable[Sequence[Change]]:
+    """Group the changes by document, in batches small enough for one patch."""
     by_url = defaultdict(list)
     for change in changes:
-        by_url[place.document(change.record)].append(change)
+        by_url[layout.document(change.record)].append(change)
     for own in by_url.values():
         batch: list[Change] = []
         size = 0
@@ -349,6 +361,7 @@ def _batches(changes: Iterable[Change], place: PodLayout) -> Iterable[Sequence[C
 
 
 async def _attempts(url: str) -> AsyncIterator[None]:
+    """Yield once for each try at a write that may conflict, and raise when they are used up."""
     for number in range(CONFLICTS):
         yield
         await asyncio.sleep(random.uniform(0, 0.05 * number))
@@ -361,8 +374,11 @@ def _existing(document: Document, record: Settleable) -> Settleable:
     return held
 
 
-def _void(held: Settleable, asked: Settleable) -> bool:
-    """Nobody can allow what they could not read to the end."""
+def _allowed_unread(held: Settleable, asked: Settleable) -> bool:
+    """Whether a request was allowed in the Pod, though too long to be shown there.
+
+    Nobody can allow what they could not read to the end.
+    """
     decision = held.decision if isinstance(held, Approval) else None
     allowed_there = decision is not None and decision.allows and decision.remote
     return allowed_there and isinstance(asked, Approval) and not requests.shown_whole(asked)

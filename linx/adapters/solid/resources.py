@@ -20,7 +20,7 @@ import httpx
 from linx.adapters.solid import turtle
 from linx.adapters.solid.identity.auth import LoginAuth, clock_advice
 from linx.adapters.solid.rdf.layout import day_of, names_in, segment
-from linx.adapters.solid.turtle import Triple
+from linx.adapters.solid.rdf.terms import IRI, SOLID, Triple
 from linx.adapters.system.http import client_for, root_cause
 from linx.domain.errors import NotSignedIn, PodUnreachable, StorageError
 from linx.domain.login import Login
@@ -33,7 +33,7 @@ TIMEOUT = httpx.Timeout(30, connect=5, pool=None)
 _READS_AT_ONCE = 64
 _CONTAINS = "http://www.w3.org/ns/ldp#contains"
 _MODIFIED = "http://purl.org/dc/terms/modified"
-_STREAM = turtle.SOLID + "updatesViaStreamingHttp2023"
+_STREAM = SOLID + "updatesViaStreamingHttp2023"
 _OUTAGES = (408, 429, 502, 503, 504, 511)
 # What a Solid server answers to a write. A proxy's own page comes with 200.
 _STORED = (201, 204, 205)
@@ -44,17 +44,19 @@ _SETTLED = timedelta(seconds=2)
 
 
 class Resources:
+    """Reads and patches a Pod's documents, and turns HTTP failures into linx's errors."""
+
     def __init__(self, identity: Identity, login: Login, root: str) -> None:
         self._login, self._root = login, root
         self._client = client_for(root, timeout=TIMEOUT, auth=LoginAuth(login, identity.headers))
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def read(self, url: str) -> set[Triple]:
-        """A missing document is an empty one."""
+        """Return a document's triples. A missing document is an empty one."""
         return (await self._get(url))[0]
 
     async def children(self, container: str) -> Mapping[str, str | None]:
-        """Each child's URL, with a mark that changes when the child does, if one can be had."""
+        """Return each child's URL, with a mark that changes when it does, if one can be had."""
         triples, headers = await self._get(container)
         times = {t.subject: t.object.value for t in triples if t.predicate == _MODIFIED}
         urls = (t.object.value for t in triples if t.predicate == _CONTAINS)
@@ -64,7 +66,10 @@ class Resources:
     async def patch(
         self, url: str, deletes: Collection[Triple], inserts: Collection[Triple]
     ) -> bool:
-        """False, with nothing changed, if someone else has removed a triple to delete."""
+        """Apply a patch, and return whether it was applied.
+
+        False, with nothing changed, if someone else has removed a triple to delete.
+        """
         if not deletes and not inserts:
             return True
         body = await asyncio.to_thread(turtle.n3_patch, deletes, inserts)
@@ -85,6 +90,7 @@ class Resources:
         return response.is_success
 
     async def ping(self) -> None:
+        """Make one small request, and raise if the Pod does not answer it."""
         async with self._request("HEAD", self._root + "settings/", 404) as response:
             await response.aread()
 
@@ -110,7 +116,7 @@ class Resources:
         """Read a document back, and raise unless the patch is in it."""
         held = await self.read(url)
         # A server may respell a date or a number.
-        exact = {triple for triple in inserts if triple.object.type in ("", turtle.IRI)}
+        exact = {triple for triple in inserts if triple.object.type in ("", IRI)}
         if not exact <= held or not held.isdisjoint(deletes):
             raise StorageError(
                 f"A write to your Pod at {self._root} was answered with {_status(answer)}, but "
@@ -143,6 +149,7 @@ class Resources:
             ) from error
 
     async def _require_root(self) -> None:
+        """Raise PodUnreachable if even the Pod's root is missing."""
         async with self._request("HEAD", self._root, 403, 404) as response:
             if response.status_code == 404:
                 raise self._intercepted(response)
@@ -160,7 +167,7 @@ class Resources:
         try:
             async with self._client.stream(method, url, **options) as response:
                 if not response.is_success and response.status_code not in expected:
-                    raise self._refusal(url, response)
+                    raise self._error_for(url, response)
                 yield response
         except httpx.HTTPError as error:
             cause = root_cause(error).partition(". ")[0]
@@ -168,7 +175,8 @@ class Resources:
                 f"Cannot reach your Pod at {self._root} ({cause}). Try again when it is back."
             ) from error
 
-    def _refusal(self, url: str, response: httpx.Response) -> Exception:
+    def _error_for(self, url: str, response: httpx.Response) -> Exception:
+        """Return the error for an answer that was not expected."""
         status, is_write = _status(response), response.request.method == "PATCH"
         if response.status_code == 401:
             return NotSignedIn(
@@ -195,6 +203,7 @@ def _status(response: httpx.Response) -> str:
 
 
 def _mark(modified: str, now: str) -> str | None:
+    """Return a modification time as a mark, or None if it is too recent to rely on."""
     with contextlib.suppress(TypeError, ValueError):
         if parsedate_to_datetime(now) - datetime.fromisoformat(modified) > _SETTLED:
             return modified
@@ -207,8 +216,11 @@ U = TypeVar("U")
 AT_ONCE = 6
 
 
-async def each(work: Callable[[T], Awaitable[U]], items: Iterable[T]) -> list[U]:
-    """A few at a time. The first failure ends the others, and is raised as it is."""
+async def map_concurrently(work: Callable[[T], Awaitable[U]], items: Iterable[T]) -> list[U]:
+    """Return the result of `work` for each item, running a few at a time.
+
+    The first failure ends the others, and is raised as it is.
+    """
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def in_turn(item: T) -> U:
@@ -224,7 +236,7 @@ async def each(work: Callable[[T], Awaitable[U]], items: Iterable[T]) -> list[U]
     return [task.result() for task in tasks]
 
 
-async def documents(
+async def find_documents(
     resources: Resources,
     root: str,
     template: str,
@@ -232,7 +244,10 @@ async def documents(
     chat: str | None = None,
     since: datetime | None = None,
 ) -> Mapping[str, str | None]:
-    """Their URLs and marks. `chat` keeps to one Chat, and `since` to that day and later."""
+    """Return the URL and mark of each document that fits a path template.
+
+    `chat` keeps to one Chat, and `since` to that day and later.
+    """
     path = template.partition("#")[0]
     steps = (path if chat is None else path.replace("{chat}", segment(chat))).split("/")
     first_day = "".join(day_of(since).values()) if since else ""
@@ -243,7 +258,9 @@ async def documents(
             found = dict.fromkeys(f"{url}{step}/" for url in found)
             continue
         wanted = "/".join(steps[:depth]) + ("" if is_last else "/")
-        listings: Sequence[Mapping[str, str | None]] = await each(resources.children, found)
+        listings: Sequence[Mapping[str, str | None]] = await map_concurrently(
+            resources.children, found
+        )
         found = {
             url: mark
             for listing in listings

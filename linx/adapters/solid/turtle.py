@@ -1,46 +1,25 @@
-"""Triples to and from text. What is written is ASCII, with each literal on one line."""
+"""Writes and parses Turtle. What is written is ASCII, with each literal on one line."""
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
-XSD = "http://www.w3.org/2001/XMLSchema#"
-SOLID = "http://www.w3.org/ns/solid/terms#"
-IRI, BLANK = "iri", "blank"
+from linx.adapters.solid.rdf.terms import BLANK, IRI, SOLID, Term, Triple
 
 # One server damages a large patch that holds raw UTF-8, so all but plain ASCII is escaped.
 _IN_LITERAL = re.compile(r"[^ !#-\[\]-~]")
 _IN_IRI = re.compile(r'[^!-~]|[<>"{}|^`\\]')
 _SHORT = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class Term(NamedTuple):
-    """`type` is IRI, BLANK, a datatype's IRI, `@` and a language, or empty for a plain string."""
-
-    value: str
-    type: str = ""
-
-
-class Triple(NamedTuple):
-    """A blank node as the subject starts with `_:`."""
-
-    subject: str
-    predicate: str
-    object: Term
 
 
 class NotTurtle(ValueError):
     pass
 
 
-def string(text: str) -> Term:
-    """RDF has no way to hold half of a surrogate pair."""
-    return Term(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
-
-
 def write(triples: Iterable[Triple], shorten: Callable[[str], str] = str) -> str:
-    """Turtle, which is also the inside of an N3 formula. `shorten` may make IRIs relative."""
+    """Return the triples as Turtle, which is also the inside of an N3 formula.
+
+    `shorten` may make IRIs relative.
+    """
 
     def node(name: str) -> str:
         return name if name.startswith("_:") else f"<{_IN_IRI.sub(_numbered, shorten(name))}>"
@@ -60,7 +39,10 @@ def write(triples: Iterable[Triple], shorten: Callable[[str], str] = str) -> str
 
 
 def n3_patch(deletes: Iterable[Triple], inserts: Iterable[Triple]) -> str:
-    """A server applies it whole if every triple to delete is there, and else answers 409."""
+    """Return the body of an N3 Patch.
+
+    A server applies it whole if every triple to delete is there, and else answers 409.
+    """
     parts = {"deletes": write(deletes), "inserts": write(inserts)}
     # An empty formula is refused.
     formulas = "".join(f" ;\nsolid:{name} {{\n{text}}}" for name, text in parts.items() if text)
@@ -68,7 +50,10 @@ def n3_patch(deletes: Iterable[Triple], inserts: Iterable[Triple]) -> str:
 
 
 def parse(data: bytes, base: str) -> set[Triple]:
-    """Every literal keeps its spelling, or a patch could not name it to delete it."""
+    """Return a Turtle document's triples, or raise NotTurtle.
+
+    Every literal keeps its spelling, or a patch could not name it to delete it.
+    """
     if not data.strip():
         return set()
     from linx.adapters.solid.turtle_reader import read

@@ -1,4 +1,7 @@
-"""rdflib's Turtle parser, giving plain triples. Costly to import."""
+"""rdflib's Turtle parser, adapted to give plain triples.
+
+It is costly to import, so `turtle.parse` loads it on first use.
+"""
 
 import re
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 from rdflib import BNode, Graph, Literal
 from rdflib.plugins.parsers.notation3 import RDFSink, SinkParser
 
-from linx.adapters.solid.turtle import BLANK, IRI, XSD, Term, Triple
+from linx.adapters.solid.rdf.terms import BLANK, IRI, XSD, Term, Triple
 
 _BODIES = {
     **{q: re.compile(rf"([^{q}\\\n\r]*+(?:\\.[^{q}\\\n\r]*+)*){q}") for q in "\"'"},
@@ -27,7 +30,10 @@ def read(text: str, base: str) -> set[Triple]:
 
 class _TurtleParser(SinkParser):
     def strconst(self, argstr: str, i: int, delim: str) -> tuple[int, str]:
-        """The original is quadratic in a literal's escapes: 16 s for 1 MB of Chinese and emoji."""
+        """Read a string literal in linear time.
+
+        The original is quadratic in a literal's escapes: 16 s for 1 MB of Chinese and emoji.
+        """
         found = _BODIES[delim].match(argstr, i)
         if found is None:
             self.BadSyntax(argstr, i, "unterminated string")
@@ -36,7 +42,10 @@ class _TurtleParser(SinkParser):
 
 
 class _Sink(RDFSink):
-    """rdflib's own terms respell dates, and log a warning for each that is ill-formed."""
+    """Collects the parser's statements as plain triples.
+
+    rdflib's own terms respell dates, and log a warning for each that is ill-formed.
+    """
 
     def __init__(self) -> None:
         super().__init__(Graph())

@@ -11,6 +11,8 @@ from linx.ports.clock import Clock
 
 
 class FileLog:
+    """The Log port on files. It masks each entry whole, after any traceback is rendered."""
+
     def __init__(self, folder: Path, secrets: Secrets, clock: Clock) -> None:
         self._folder, self._secrets, self._clock = folder, secrets, clock
 
@@ -24,7 +26,7 @@ class FileLog:
             self.append(event, error=error, **facts)
 
     def append(self, event: str, *, error: BaseException | None = None, **facts: object) -> None:
-        """Like `write`, but raise StorageError if the entry could not be kept."""
+        """Write an entry like `write`, but raise StorageError if it could not be kept."""
         # Imported here because most runs log nothing, and structlog is slow to load.
         import structlog
         from structlog import processors

@@ -1,4 +1,4 @@
-"""Brings here what was written elsewhere. A slow Pod is waited for only if nothing else will do."""
+"""Copies into the local store what other machines and programs wrote to the Solid Pod."""
 
 import asyncio
 import functools
@@ -20,36 +20,46 @@ SECRETARY_CHATS = (SECRETARY_CHAT, "ai-secretary", "cli-default")
 
 
 class Fetcher:
-    def __init__(self, link: PodConnection) -> None:
-        self._link, self._store, self._outbox = link, link.parts.store, link.parts.store.outbox
-        self._began, self._began_at = now(), link.parts.clock.now()
+    """Fetches on demand. A slow Pod is waited for only if what is here will not do."""
+
+    def __init__(self, connection: PodConnection) -> None:
+        self._connection, self._store, self._outbox = (
+            connection,
+            connection.store,
+            connection.store.outbox,
+        )
+        self._began, self._began_at = now(), connection.clock.now()
         self._grants_known_until = 0.0
         # When each Thread was last fetched, and those of which the Pod is known to have more.
         self._fetched: dict[str, float] = {}
         self._behind: set[str] = set()
-        self._told = False
+        self._warned = False
 
     async def everything(self) -> int:
+        """Fetch all that is new, and return how many records changed."""
         from linx.domain.kinds import SYNCED
 
-        fetched, setbacks = 0, RefusedWrites()
+        fetched, refusals = 0, RefusedWrites()
         for cls in SYNCED:
-            with setbacks.kept():
+            with refusals.collecting():
                 fetched += await self._pull(cls)
-        setbacks.raise_first()
-        await self._sessions(await self._without_session(await self._store.list(ThreadRecord)))
-        self._link.note(offline=False)
+        refusals.raise_if_any()
+        await self._pull_sessions(await self._without_session(await self._store.list(ThreadRecord)))
+        self._connection.set_offline(False)
         return fetched
 
     async def threads(self) -> None:
-        await self._fetch(self._list, needed=not await self._store.recent(ThreadRecord, limit=1))
+        """Fetch the list of Threads, and the Sessions of the latest."""
+        await self._fetch(
+            self._pull_thread_list, needed=not await self._store.recent(ThreadRecord, limit=1)
+        )
 
     async def thread(self, id: str) -> None:
-        """Only opening a Thread waits for this. In the middle of one, it is done on the side."""
+        """Fetch one Thread whole. Only opening it waits: later fetches run in the background."""
         thread, last = await self._store.get(ThreadRecord, id), self._fetched.get(id)
-        if thread and await self._outbox.owner(thread) != self._link.web_id:
+        if thread and await self._outbox.owner(thread) != self._connection.web_id:
             return
-        work = functools.partial(self._whole, id)
+        work = functools.partial(self._pull_thread, id)
         needed = id in self._behind or not await self._store.recent(Message, limit=1, thread_id=id)
         if last is None and thread and thread.created >= self._began_at:
             last = self._began
@@ -59,9 +69,10 @@ class Fetcher:
             await self._fetch(work, needed=needed)
         elif now() > last + THREAD_LASTS_SECONDS:
             self._fetched[id] = now()
-            self._on_the_side(work)
+            self._fetch_in_background(work)
 
     async def grants(self) -> None:
+        """Fetch the Grants, unless that was done moments ago."""
         if now() >= self._grants_known_until:
             await self._fetch(functools.partial(self._pull, Grant), needed=False, quiet=True)
             self._grants_known_until = now() + GRANTS_LAST_SECONDS
@@ -69,62 +80,67 @@ class Fetcher:
     async def _fetch(
         self, work: Callable[[], Awaitable[object]], *, needed: bool, quiet: bool = False
     ) -> None:
-        if self._link.offline and not needed:
-            return self._on_the_side(work)
+        if self._connection.offline and not needed:
+            return self._fetch_in_background(work)
         seconds = NEEDED_FETCH_SECONDS if needed else FETCH_SECONDS
-        if not (cause := await self._link.attempt(work, seconds, patient=needed)):
-            self._told = False
-        elif not (quiet or self._told):
-            self._told = True
-            self._link.parts.notice(f"Going on with what is on this machine. {cause}")
+        if not (cause := await self._connection.attempt(work, seconds, patient=needed)):
+            self._warned = False
+        elif not (quiet or self._warned):
+            self._warned = True
+            self._connection.notice(f"Going on with what is on this machine. {cause}")
         return None
 
-    def _on_the_side(self, work: Callable[[], Awaitable[object]]) -> None:
-        self._link.in_background(self._link.attempt(work, NEEDED_FETCH_SECONDS, patient=True))
+    def _fetch_in_background(self, work: Callable[[], Awaitable[object]]) -> None:
+        self._connection.in_background(
+            self._connection.attempt(work, NEEDED_FETCH_SECONDS, patient=True)
+        )
 
     async def _pull(self, cls: type[Record], thread: ThreadRecord | None = None) -> int:
-        web_id = self._link.web_id
-        pages = self._link.remote.changes(cls, await self._outbox.marks(web_id), thread)
+        web_id = self._connection.web_id
+        pages = self._connection.remote.changes(cls, await self._outbox.marks(web_id), thread)
         return sum([await self._outbox.merge(web_id, page) async for page in pages])
 
-    async def _list(self) -> None:
+    async def _pull_thread_list(self) -> None:
         before = await self._store.recent(ThreadRecord, limit=LISTED_SESSIONS)
         await self._pull(ThreadRecord)
         after = await self._store.recent(ThreadRecord, limit=LISTED_SESSIONS)
         changed = [thread for thread in after if thread not in before]
         self._behind |= {thread.id for thread in changed}
-        await self._sessions([*{*changed, *await self._without_session(after)}])
+        await self._pull_sessions([*{*changed, *await self._without_session(after)}])
 
-    async def _whole(self, id: str) -> None:
+    async def _pull_thread(self, id: str) -> None:
         if await self._store.get(ThreadRecord, id) is None:
             await self._pull(ThreadRecord)
         # People type the start of an id too.
         for thread in await self._store.starting_with(ThreadRecord, id, limit=2):
-            await asyncio.gather(self._sessions([thread]), self._pull(Message, thread))
+            await asyncio.gather(self._pull_sessions([thread]), self._pull(Message, thread))
 
     async def _without_session(self, threads: Sequence[ThreadRecord]) -> Sequence[ThreadRecord]:
         return [each for each in threads if not await self._store.get(SessionRecord, each.id)]
 
-    async def _sessions(self, threads: Sequence[ThreadRecord]) -> None:
-        """A Session has its Thread's id and day, so it is found without listing any."""
-        web_id = self._link.web_id
-        blanks = [_blank(each) for each in threads if await self._outbox.owner(each) == web_id]
-        found = await asyncio.gather(*map(self._link.remote.reread, blanks))
+    async def _pull_sessions(self, threads: Sequence[ThreadRecord]) -> None:
+        """Fetch these Threads' Sessions. Each has its Thread's id and day, so none is listed."""
+        web_id = self._connection.web_id
+        stand_ins = [
+            _stand_in(each) for each in threads if await self._outbox.owner(each) == web_id
+        ]
+        found = await asyncio.gather(*map(self._connection.remote.reread, stand_ins))
         sessions = [
-            session or blank
-            for session, blank in zip(found, blanks, strict=True)
+            session or stand_in
+            for session, stand_in in zip(found, stand_ins, strict=True)
             # The App keeps no Session for a chat with the Secretary, and it can go on here too.
-            if session or blank.chat in SECRETARY_CHATS
+            if session or stand_in.chat in SECRETARY_CHATS
         ]
         await self._outbox.merge(web_id, Page(records=sessions))
 
 
 def is_stand_in(record: Record) -> bool:
     """Whether this Session was made up here for another program's Thread, and is in no Pod."""
-    return isinstance(record, SessionRecord) and record == _blank(record)
+    return isinstance(record, SessionRecord) and record == _stand_in(record)
 
 
-def _blank(thread: ThreadRecord | SessionRecord) -> SessionRecord:
+def _stand_in(thread: ThreadRecord | SessionRecord) -> SessionRecord:
+    """Return an empty Session for a Thread that may have none in the Pod."""
     return SessionRecord(
         id=thread.id,
         thread_id=thread.id,

@@ -24,21 +24,21 @@ _REMEMBERED = (Provider, Credential)
 
 
 class KeyStore:
-    """A Pod. Every read and write of a Provider or Credential updates what is remembered."""
+    """The Solid Pod, wrapped so that each read or write of providers and keys is remembered."""
 
-    def __init__(self, link: PodConnection) -> None:
-        self._link, self._outbox = link, link.parts.store.outbox
+    def __init__(self, connection: PodConnection) -> None:
+        self._connection, self._outbox = connection, connection.store.outbox
         self._background_read: asyncio.Task[str | None] | None = None
         self._warned = False
 
     async def put(self, *records: Record) -> None:
-        await self._write(self._link.remote.put, records, keep=records)
+        await self._write(self._connection.remote.put, records, keep=records)
 
     async def delete(self, *records: Record) -> None:
-        await self._write(self._link.remote.delete, records, keep=())
+        await self._write(self._connection.remote.delete, records, keep=())
 
     async def list(self, cls: type[R], *, thread_id: str | None = None) -> Sequence[R]:
-        records = await self._link.remote.list(cls, thread_id=thread_id)
+        records = await self._connection.remote.list(cls, thread_id=thread_id)
         if cls in _REMEMBERED and thread_id is None:
             if cls is Credential:
                 await self._report_missing_keys(records)
@@ -46,16 +46,16 @@ class KeyStore:
         return records
 
     async def get(self, cls: type[R], id: str) -> R | None:
-        return await self._link.remote.get(cls, id)
+        return await self._connection.remote.get(cls, id)
 
     async def settle(self, record: Settleable) -> Settleable:
-        return await self._link.remote.settle(record)
+        return await self._connection.remote.settle(record)
 
     async def watch(self, record: Settleable) -> Settleable:
-        return await self._link.remote.watch(record)
+        return await self._connection.remote.watch(record)
 
     async def close(self) -> None:
-        """Do nothing: the connection belongs to the Link."""
+        """Do nothing: the connection belongs to the Account."""
 
     async def refresh(self) -> None:
         """Read the providers and keys, so that what is remembered is current."""
@@ -64,7 +64,7 @@ class KeyStore:
 
     async def remembered(self, cls: type[R]) -> Sequence[R] | None:
         """Return the Providers or Credentials as last seen, or None if that is not known."""
-        mark = (await self._outbox.marks(self._link.web_id)).get(_place(cls))
+        mark = (await self._outbox.marks(self._connection.web_id)).get(_mark_name(cls))
         return [from_json(each, cls) for each in json.loads(mark)] if mark else None
 
     async def try_read(self, read: Callable[[], Awaitable[object]]) -> bool:
@@ -72,20 +72,20 @@ class KeyStore:
 
         A Pod that is away is waited for once, briefly. After that it is read in the background.
         """
-        link = self._link
-        if link.offline:
+        connection = self._connection
+        if connection.offline:
             cause: str | None = "Your Pod is not answering."
         else:
-            cause = await link.attempt(read, READ_SECONDS)
+            cause = await connection.attempt(read, READ_SECONDS)
         if cause is None:
             self._warned = False
             return True
-        if link.offline and (self._background_read is None or self._background_read.done()):
-            patiently = link.attempt(read, BACKGROUND_READ_SECONDS, patient=True)
-            self._background_read = link.in_background(patiently)
+        if connection.offline and (self._background_read is None or self._background_read.done()):
+            patiently = connection.attempt(read, BACKGROUND_READ_SECONDS, patient=True)
+            self._background_read = connection.in_background(patiently)
         if not self._warned:
             self._warned = True
-            link.parts.notice(
+            connection.notice(
                 f"Going on without your Pod, which held no key for this when last read. {cause}"
             )
         return False
@@ -101,7 +101,7 @@ class KeyStore:
         before = {cls: await self.remembered(cls) for cls in classes}
         # A write that fails may still have been stored, so until it succeeds nothing is known.
         await self._outbox.merge(
-            self._link.web_id, Page(marks={_place(cls): "" for cls in classes})
+            self._connection.web_id, Page(marks={_mark_name(cls): "" for cls in classes})
         )
         await write(*records)
         written = {(record.kind, record.id) for record in records}
@@ -114,17 +114,17 @@ class KeyStore:
         """Say so if a provider's keys have left the Pod, as something else may now pay."""
         before = {each.provider for each in await self.remembered(Credential) or ()}
         for name in sorted(before - {c.provider for c in held if isinstance(c, Credential)}):
-            self._link.parts.notice(
+            self._connection.notice(
                 f"{name} is no longer connected in your Pod. "
                 f"If you did not disconnect it, run `linx ai connect {name}` again."
             )
 
     async def _remember(self, cls: type[Record], records: Iterable[Record]) -> None:
         mark = json.dumps([to_json(_without_key(record)) for record in records])
-        await self._outbox.merge(self._link.web_id, Page(marks={_place(cls): mark}))
+        await self._outbox.merge(self._connection.web_id, Page(marks={_mark_name(cls): mark}))
 
 
-def _place(cls: type[Record]) -> str:
+def _mark_name(cls: type[Record]) -> str:
     return f"vault:{cls.kind}"
 
 

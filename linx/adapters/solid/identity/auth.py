@@ -13,13 +13,15 @@ Prove = Callable[[Login, str, str, Refused | None], Awaitable[Mapping[str, str]]
 
 
 def clock_advice(refusal: httpx.Response) -> str:
-    """A sentence to put before other advice, if a wrong clock can be the cause. Else empty."""
+    """Return a sentence to put before other advice if a wrong clock can be the cause, else ''."""
     if refusal.status_code != 401 or "dpop" not in refusal.request.headers:
         return ""
     return "It checks the time of each request, so first check this machine's clock. "
 
 
 class LoginAuth(httpx.Auth):
+    """Adds a login's headers to each request, and tries again with new ones after a 401."""
+
     def __init__(self, login: Login, prove: Prove) -> None:
         self._login, self._prove = login, prove
 

@@ -23,7 +23,7 @@ _STRAY = "400 Bad Request", "This is not the login that linx is waiting for."
 
 
 async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[SavedLogin, Mapping[str, str]]:
-    """The new login, and the session that lets xpod refresh it."""
+    """Log in through a browser. Return the login, and the session that lets xpod refresh it."""
     callback, nonce, verifier = _Callback(), secrets.token_urlsafe(), secrets.token_urlsafe(48)
     with contextlib.closing(await asyncio.start_server(callback.serve, "127.0.0.1", 0)) as server:
         redirect = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/auth/callback"
@@ -90,7 +90,7 @@ def _checked_claims(saved: SavedLogin, id_token: str, nonce: str) -> Mapping[str
 
 
 class _Callback:
-    """The issuer's answer, brought by the browser or pasted by the person."""
+    """Waits for the issuer's answer, brought by the browser or pasted by the person."""
 
     def __init__(self) -> None:
         self.state = secrets.token_urlsafe()
@@ -101,7 +101,7 @@ class _Callback:
         # Browsers open spare connections, and leave them idle.
         with contextlib.closing(writer), contextlib.suppress(*gone):
             head = (await reader.readuntil(b"\r\n\r\n")).decode(errors="replace")
-            status, text = _RETURNED if self._take(head.partition(" HTTP/")[0]) else _STRAY
+            status, text = _RETURNED if self._accept(head.partition(" HTTP/")[0]) else _STRAY
             headers = (
                 f"Content-Type: text/plain\r\nContent-Length: {len(text)}\r\nConnection: close"
             )
@@ -122,13 +122,14 @@ class _Callback:
     async def _read_pasted(self, dialogue: Dialogue) -> None:
         question = "If the browser is on another machine, paste the address it ends at: "
         try:
-            while (line := await dialogue.ask(question)) is not None and not self._take(line):
+            while (line := await dialogue.ask(question)) is not None and not self._accept(line):
                 if line.strip():
                     dialogue.show("That is not this login's address. It starts http://127.0.0.1.")
         except Exception as error:
             self._answer.set_exception(error)
 
-    def _take(self, address: str) -> bool:
+    def _accept(self, address: str) -> bool:
+        """Take the answer in an address, and return whether it was for this login."""
         answer = dict(parse_qsl(address.strip(" \t\r\"'<>").partition("?")[2].partition("#")[0]))
         ours = answer.get("state") == self.state and ("code" in answer or "error" in answer)
         if ours and not self._answer.done():

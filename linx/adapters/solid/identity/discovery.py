@@ -10,17 +10,19 @@ import httpx
 from linx.adapters.solid import turtle
 from linx.adapters.solid.identity.auth import LoginAuth, Prove, clock_advice
 from linx.adapters.solid.identity.oidc import TIMEOUT
+from linx.adapters.solid.rdf.terms import SOLID
 from linx.adapters.system.http import client_for, json_object, root_cause
 from linx.domain.errors import NobodyToAsk, NotSignedIn, PodUnreachable
 from linx.domain.login import CLOUD_RUNTIME, Login, server_url
 from linx.ports.identity import Dialogue
 
 _PIM = "http://www.w3.org/ns/pim/space#"
-_STORAGE = (_PIM + "storage", turtle.SOLID + "storage")
+_STORAGE = (_PIM + "storage", SOLID + "storage")
 _REDIRECTS = 5
 
 
 async def discover(login: Login, prove: Prove, dialogue: Dialogue) -> Login:
+    """Return the login with its Pod's address, and whether it has a model runtime."""
     pod_url = login.pod_url or await _in_profile(login.web_id) or await _by_link(login.web_id)
     pod_url = pod_url or await dialogue.ask(f"{login.web_id} names no Pod. Its address: ")
     if not pod_url:
@@ -33,7 +35,10 @@ async def discover(login: Login, prove: Prove, dialogue: Dialogue) -> Login:
 
 
 async def check_access(login: Login, prove: Prove) -> None:
-    """In a private folder, as anyone can read a Pod's root."""
+    """Raise NotSignedIn unless the Pod accepts the login.
+
+    It tries a private folder, as anyone can read a Pod's root.
+    """
     response = await _send("HEAD", f"{login.pod_url}settings/", auth=LoginAuth(login, prove))
     if response.status_code in (401, 403):
         raise NotSignedIn(
@@ -43,6 +48,7 @@ async def check_access(login: Login, prove: Prove) -> None:
 
 
 async def _in_profile(web_id: str) -> str | None:
+    """Return the Pod that a WebID's profile names, if any."""
     url = web_id.partition("#")[0]
     for _ in range(_REDIRECTS):
         response = await _send("GET", url, headers={"Accept": "text/turtle"})
@@ -58,6 +64,7 @@ async def _in_profile(web_id: str) -> str | None:
 
 
 async def _by_link(web_id: str) -> str | None:
+    """Return the nearest folder above a WebID that says it is a Pod's root, if any."""
     url, folder = None, urljoin(web_id, ".")
     while folder != url:
         url, folder = folder, urljoin(folder, "..")
@@ -68,7 +75,7 @@ async def _by_link(web_id: str) -> str | None:
 
 
 async def _has_runtime(login: Login, prove: Prove) -> bool | None:
-    """None if that cannot be told now."""
+    """Whether the server has a model runtime, or None if that cannot be told now."""
     if login.runtime_url == CLOUD_RUNTIME:
         return True
     # A plain Solid server takes this for a Pod's resource, and denies it or knows nothing of it.

@@ -20,14 +20,17 @@ def digest(text: str) -> str:
 
 
 def claims_of(token: str) -> Mapping[str, Any]:
-    """Of a JWT that linx made, or that came straight from the issuer. No signature is checked."""
+    """Return a JWT's claims, without checking its signature.
+
+    Use it only for one that linx made, or that came straight from the issuer.
+    """
     with contextlib.suppress(ValueError, IndexError):
         return object_in(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     return {}
 
 
 def server_time(headers: Mapping[str, str]) -> datetime | None:
-    """The time in a response's `Date`, by which that server judges a proof."""
+    """Return the time in a response's `Date`, by which that server judges a proof."""
     from email.utils import parsedate_to_datetime
 
     try:
@@ -59,7 +62,7 @@ def proof(
     token: str | None = None,
     nonce: str | None = None,
 ) -> str:
-    """Good for one attempt."""
+    """Return a signed DPoP proof, which is good for one attempt."""
     from joserfc import jwt
     from joserfc.jwk import ECKey
 

@@ -55,13 +55,13 @@ class SavedLogin:
 
 
 class AuthFiles:
-    """Callers hold the lock in `lock_path` while they write."""
+    """Reads and writes the saved login. Callers hold the lock in `lock_path` while they write."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._credentials = folder / "credentials.json"
         self._account = folder / "account.json"
-        self._learned = folder / "linx.json"
+        self._cache = folder / "linx.json"
 
     def lock_path(self) -> Path:
         return private_folder(self._folder) / "linx.lock"
@@ -111,7 +111,7 @@ class AuthFiles:
             }
             for path, session in self._sessions(login.web_id, login.issuer)[-1:]:
                 _write(path, session | {"refreshToken": saved.refresh_token})
-        learned = LoginCache(
+        cache = LoginCache(
             web_id=login.web_id,
             issuer=login.issuer,
             client_id=saved.client_id,
@@ -121,7 +121,7 @@ class AuthFiles:
             access_token="" if shared else saved.access_token,
             expires=login.expires,
         )
-        _write(self._learned, to_json(learned))
+        _write(self._cache, to_json(cache))
         credentials = {"url": login.issuer, "webId": login.web_id, "authType": login.method.value}
         secrets = earlier.get("secrets", {}) | secrets
         _write(self._credentials, earlier | credentials | {"secrets": secrets})
@@ -138,7 +138,7 @@ class AuthFiles:
             if paths:
                 others = [id for id in self._session_ids() if self._key(_SESSION + id) not in paths]
                 _write(self._key(_SESSIONS), others)
-        for path in (self._credentials, self._account, self._learned, *paths):
+        for path in (self._credentials, self._account, self._cache, *paths):
             with writing(path):
                 path.unlink(missing_ok=True)
 
@@ -153,26 +153,26 @@ class AuthFiles:
         else:
             client_id, client_secret = secrets["clientId"], secrets["clientSecret"]
             refresh_token = ""
-        learned = LoginCache(web_id=web_id, issuer=issuer, client_id=client_id)
-        data = _read(self._learned) or {}
+        cache = LoginCache(web_id=web_id, issuer=issuer, client_id=client_id)
+        data = _read(self._cache) or {}
         if [data.get(key) for key in ("webId", "issuer", "clientId")] == [
             web_id,
             issuer,
             client_id,
         ]:
-            learned = from_json(data, LoginCache)
-        token, expires = learned.access_token, learned.expires
-        if method is LoginMethod.BROWSER and learned.dpop_key is None:
+            cache = from_json(data, LoginCache)
+        token, expires = cache.access_token, cache.expires
+        if method is LoginMethod.BROWSER and cache.dpop_key is None:
             token = secrets.get("oidcAccessToken", "")
             expires = datetime.fromisoformat(secrets.get("oidcExpiresAt") or _PAST).astimezone()
         account = _read(self._account) or {}
-        pod_url = learned.pod_url or (account.get("webId") == web_id and account.get("podUrl"))
+        pod_url = cache.pod_url or (account.get("webId") == web_id and account.get("podUrl"))
         login = Login(
             web_id=web_id,
             issuer=issuer,
             method=method,
             pod_url=_with_slash(pod_url) if pod_url else None,
-            has_runtime=learned.has_runtime,
+            has_runtime=cache.has_runtime,
             expires=expires,
         )
         return SavedLogin(
@@ -181,7 +181,7 @@ class AuthFiles:
             client_secret=client_secret,
             access_token=token,
             refresh_token=refresh_token,
-            dpop_key=learned.dpop_key,
+            dpop_key=cache.dpop_key,
         )
 
     def _key(self, key: str) -> Path:
@@ -191,7 +191,7 @@ class AuthFiles:
         return list(_read(self._key(_SESSIONS)) or [])
 
     def _sessions(self, web_id: str, issuer: str) -> list[tuple[Path, dict[str, str]]]:
-        """Those that xpod would refresh from, of which it takes the last."""
+        """Return the stored sessions that xpod would refresh from, of which it takes the last."""
         paths = [self._key(_SESSION + id) for id in self._session_ids()]
         return [
             (path, session)

@@ -8,7 +8,10 @@ from linx.ports.identity import Dialogue, Refused
 
 
 class LocalIdentity:
-    """Ignores any saved login. With `login`, it names the owner of a Pod that needs no proof."""
+    """An Identity that ignores any saved login.
+
+    With `login`, it names the owner of a Pod that needs no proof.
+    """
 
     def __init__(self, login: Login | None = None) -> None:
         self._login = login

@@ -24,7 +24,7 @@ ASSUMED_SECONDS = 300
 
 
 class Denied(NotSignedIn):
-    """The issuer understood, and said no."""
+    """The issuer understood the request, and refused it."""
 
     def __init__(self, issuer: str, cause: str, advice: str = "Run `linx login` again.") -> None:
         self.cause = cause
@@ -32,6 +32,8 @@ class Denied(NotSignedIn):
 
 
 class Issuer:
+    """A client of one OpenID issuer. Open one with `Issuer.at`."""
+
     def __init__(self, url: str, client: httpx.AsyncClient, clock: Clock) -> None:
         self.url, self._client, self._clock = url, client, clock
         self._configuration: Mapping[str, Any] = {}
@@ -76,6 +78,7 @@ class Issuer:
         return self.identified(saved, dpop.claims_of(saved.access_token))
 
     def identified(self, saved: SavedLogin, claims: Mapping[str, Any]) -> SavedLogin:
+        """Return the login with the WebID that a token's claims name."""
         web_id = str(claims.get("webid") or claims.get("sub"))
         if not web_id.startswith(("https://", "http://")):
             raise Denied(self.url, "its token names no WebID", "Link a WebID to the account.")
@@ -90,7 +93,7 @@ class Issuer:
     async def grant(
         self, saved: SavedLogin, form: Mapping[str, str]
     ) -> tuple[SavedLogin, dict[str, Any]]:
-        """The login with new tokens, and the issuer's whole answer."""
+        """Ask for tokens. Return the login with them, and the issuer's whole answer."""
         url, key, nonce = self.endpoint("token"), saved.dpop_key, None
         # Bearer first, as xpod shares the login. An issuer can demand a proof, then a nonce in it.
         for _ in range(3):
@@ -161,6 +164,7 @@ class Issuer:
         return response
 
     def _granted(self, response: httpx.Response, needed: str) -> dict[str, Any]:
+        """Return the issuer's JSON answer, or raise if it lacks the `needed` key."""
         answer = json_object(response)
         if response.is_success and isinstance(answer.get(needed), str):
             return answer

@@ -23,6 +23,8 @@ CANCEL_GRACE_SECONDS = 1
 
 
 class SolidIdentity:
+    """The Identity port on the saved login, whose tokens it renews under a file lock."""
+
     def __init__(self, folder: Path, secrets: Secrets, clock: Clock) -> None:
         self._files = AuthFiles(folder)
         self._secrets = secrets
@@ -53,9 +55,9 @@ class SolidIdentity:
         self, login: Login, method: str, url: str, refused: Refused | None = None
     ) -> Mapping[str, str]:
         saved = self._saved(login)
-        self._note_time(url, refused)
+        self._record_skew(url, refused)
         if not self._usable(saved, url, refused):
-            saved = await _to_the_end(self._renew(login, url, refused))
+            saved = await _shielded(self._renew(login, url, refused))
         return self._prove(saved, method, url)
 
     async def login(
@@ -77,12 +79,12 @@ class SolidIdentity:
                 login: Login, method: str, url: str, refused: Refused | None
             ) -> Mapping[str, str]:
                 nonlocal saved
-                self._note_time(url, refused)
+                self._record_skew(url, refused)
                 if not self._usable(saved, url, refused):
                     saved = await server.renew(_bound_if_demanded(saved, refused))
-                return self._prove(self._masked(saved), method, url)
+                return self._prove(self._learn_secrets(saved), method, url)
 
-            found = await discovery.discover(self._masked(saved).login, prove, dialogue)
+            found = await discovery.discover(self._learn_secrets(saved).login, prove, dialogue)
             await discovery.check_access(found, prove)
         saved = attrs.evolve(saved, login=attrs.evolve(found, expires=saved.login.expires))
         async with self._locked():
@@ -118,14 +120,17 @@ class SolidIdentity:
                 raise self._ended[1]
             try:
                 async with Issuer.at(login.issuer, self._clock) as server:
-                    renewed = self._masked(await server.renew(_bound_if_demanded(saved, refused)))
+                    renewed = self._learn_secrets(
+                        await server.renew(_bound_if_demanded(saved, refused))
+                    )
             except LoginEnded as error:
                 self._ended = saved, error
                 raise
             self._files.update(renewed)
             return renewed
 
-    def _note_time(self, url: str, refused: Refused | None) -> None:
+    def _record_skew(self, url: str, refused: Refused | None) -> None:
+        """Remember how far a server's clock is from ours, by its refusal."""
         if refused is None:
             return
         from linx.adapters.solid.identity.dpop import server_time
@@ -134,6 +139,7 @@ class SolidIdentity:
             self._skews[origin(url)] = theirs - self._clock.now()
 
     def _usable(self, saved: SavedLogin, url: str, refused: Refused | None) -> bool:
+        """Whether the saved token is worth sending. It also keeps a nonce that a refusal gave."""
         if refused and saved.dpop_key and (nonce := refused.answer.get("dpop-nonce")):
             self._nonces[url] = nonce
         elif refused and _token_was_refused(saved, refused):
@@ -153,7 +159,7 @@ class SolidIdentity:
 
     def _read(self) -> SavedLogin | None:
         saved = self._files.read()
-        return saved and self._masked(saved)
+        return saved and self._learn_secrets(saved)
 
     def _saved(self, login: Login) -> SavedLogin:
         saved = self._read()
@@ -165,7 +171,8 @@ class SolidIdentity:
             )
         return saved
 
-    def _masked(self, saved: SavedLogin) -> SavedLogin:
+    def _learn_secrets(self, saved: SavedLogin) -> SavedLogin:
+        """Have the login's secrets masked from now on, and return it."""
         for secret in saved.secrets:
             self._secrets.add(secret)
         return saved
@@ -190,7 +197,10 @@ class SolidIdentity:
 
 
 def _token_was_refused(saved: SavedLogin, refused: Refused) -> bool:
-    """False if the request had an earlier token, or a proof with the wrong time."""
+    """Whether the saved token itself was refused.
+
+    False if the request had an earlier token, or a proof with the wrong time.
+    """
     from linx.adapters.solid.identity.dpop import was_mistimed
 
     sent_this_token = refused.sent["Authorization"].endswith(f" {saved.access_token}")
@@ -198,6 +208,7 @@ def _token_was_refused(saved: SavedLogin, refused: Refused) -> bool:
 
 
 def _bound_if_demanded(saved: SavedLogin, refused: Refused | None) -> SavedLogin:
+    """Return the login with a new DPoP key, if the server accepts no Bearer token."""
     challenge = refused.answer.get("www-authenticate", "").lower() if refused else ""
     if saved.dpop_key or "dpop" not in challenge or "bearer" in challenge:
         return saved
@@ -206,8 +217,11 @@ def _bound_if_demanded(saved: SavedLogin, refused: Refused | None) -> SavedLogin
     return attrs.evolve(saved, dpop_key=new_key())
 
 
-async def _to_the_end(renewal: Awaitable[SavedLogin]) -> SavedLogin:
-    """Outlast a cancellation: a new refresh token that is not saved is the end of the login."""
+async def _shielded(renewal: Awaitable[SavedLogin]) -> SavedLogin:
+    """Await a renewal, which goes on even if the caller is cancelled.
+
+    A new refresh token that is not saved is the end of the login.
+    """
     task = asyncio.ensure_future(renewal)
     try:
         return await asyncio.shield(task)

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from linx._util.json_data import object_in
-from linx.adapters.solid.rdf import companions
 from linx.adapters.solid.rdf import fields as f
 from linx.adapters.solid.rdf.fields import Data, On, RdfField
 from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
-from linx.adapters.solid.rdf.shapes import SHAPES, Shape
-from linx.adapters.solid.turtle import BLANK, IRI, Term, Triple
+from linx.adapters.solid.rdf.shapes import ADVANCING, SHAPES, Shape, companions
+from linx.adapters.solid.rdf.terms import BLANK, IRI, Term, Triple
 from linx.domain.providers import Credential
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
@@ -22,8 +21,10 @@ _NOT_A_RECORD = (KeyError, TypeError, ValueError, AttributeError)
 
 
 class Document:
-    def __init__(self, place: PodLayout, triples: Iterable[Triple] = ()) -> None:
-        self._place, self._original = place, frozenset(triples)
+    """A document being read or edited. `deleted` and `inserted` make the patch for its edits."""
+
+    def __init__(self, layout: PodLayout, triples: Iterable[Triple] = ()) -> None:
+        self._layout, self._original = layout, frozenset(triples)
         self.triples: set[Triple] = set()
         self._index: dict[tuple[On, str, str], set[Triple]] = defaultdict(set)
         self._change((), self._original)
@@ -51,23 +52,26 @@ class Document:
         return found
 
     def held(self, record: R) -> R | None:
-        """The version of the record that is here."""
-        subject = self._place.subject(record)
+        """Return this document's version of the record, or None."""
+        subject = self._layout.subject(record)
         if not self._index[On.SUBJECT, subject, _TYPE]:
             return None
         return cast(R | None, self._read(SHAPES[type(record)], subject))
 
     def put(self, record: Record) -> None:
-        """Touch only the fields that differ, so that the rest stay as another wrote them."""
-        shape, subject, held = SHAPES[type(record)], self._place.subject(record), self.held(record)
+        """Add or update a record.
+
+        Only the fields that differ are touched, so that the rest stay as another wrote them.
+        """
+        shape, subject, held = SHAPES[type(record)], self._layout.subject(record), self.held(record)
         for field in (f.kind_of(shape.types.split()[0]), *shape.fields):
-            before = set() if held is None else field.terms(held, self._place)
-            self._set(shape, subject, field, before, field.terms(record, self._place))
+            before = set() if held is None else field.terms(held, self._layout)
+            self._set(shape, subject, field, before, field.terms(record, self._layout))
         self._set_extras(shape, subject, record)
         self._add_companions(record)
 
     def remove(self, record: Record) -> None:
-        subject = self._place.subject(record)
+        subject = self._layout.subject(record)
         own = (subject, _child(SHAPES[type(record)], subject))
         about = [t for t in self.triples if t.subject in own or t.object == Term(subject, IRI)]
         self._change(about, ())
@@ -80,7 +84,7 @@ class Document:
             for field in shape.fields if extras else ():
                 terms = self._terms(shape, subject, field)
                 noted = field.data(terms).keys() & extras
-                if noted and not field.agrees(record, self._place, terms):
+                if noted and not field.agrees(record, self._layout, terms):
                     extras = {key: value for key, value in extras.items() if key not in noted}
                     record = from_json(plain | extras, shape.cls)
         except _NOT_A_RECORD:
@@ -88,7 +92,7 @@ class Document:
         return record
 
     def _plain_data(self, shape: Shape, subject: str) -> Data:
-        """The record as far as its fields tell it."""
+        """Return the record as far as its fields tell it."""
         located = names_in(PATHS[shape.cls.kind], subject) or {}
         data = {**located, "id": last_name(subject), "created": f.EPOCH, **shape.defaults}
         if shape.cls is SessionRecord:
@@ -100,6 +104,7 @@ class Document:
         return data
 
     def _extras(self, shape: Shape, subject: str) -> Data:
+        """Return what linx noted in the record's child node, as no field holds it exactly."""
         found = sorted(self._index[On.SUBJECT, _child(shape, subject), _EXTRAS])
         extras = object_in(found[-1].object.value) if found else {}
         # An outcome counts only where every program writes it.
@@ -116,9 +121,9 @@ class Document:
 
     def _add_companions(self, record: Record) -> None:
         missing = []
-        for triple in companions.beside(record, self._place):
+        for triple in companions(record, self._layout):
             found = list(self._index[On.SUBJECT, triple.subject, triple.predicate])
-            if triple.predicate in companions.ADVANCING:
+            if triple.predicate in ADVANCING:
                 self._change(found, [max([*found, triple])])
             elif not found:
                 missing.append(triple)
@@ -151,7 +156,10 @@ class Document:
         return {t for node in nodes for p in field.predicates for t in self._index[on, node, p]}
 
     def _terms(self, shape: Shape, subject: str, field: RdfField) -> list[Term]:
-        """From our own child node before another's, and the present predicate before an older."""
+        """Return a field's values.
+
+        Our own child node goes before another's, and the present predicate before an older.
+        """
         if field.read is None or not (found := self._found(shape, subject, field)):
             return []
         if field.on is On.OBJECT:
@@ -176,6 +184,7 @@ class Document:
                 holder.add(triple)
 
     def _holders(self, triple: Triple) -> Iterator[set[Triple]]:
+        """Yield the sets that a triple belongs in: the document's, and those of its indexes."""
         yield self.triples
         yield self._index[On.SUBJECT, triple.subject, triple.predicate]
         if triple.object.type == IRI:
@@ -183,5 +192,8 @@ class Document:
 
 
 def _child(shape: Shape, subject: str) -> str:
-    """Named after its parent, so that the records of one document do not share one."""
+    """Return the IRI of a record's child node.
+
+    It is named after its parent, so that the records of one document do not share one.
+    """
     return f"{subject}{'/' if '#' in subject else '#'}{shape.child}"

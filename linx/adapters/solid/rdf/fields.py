@@ -1,4 +1,4 @@
-"""The words that the table of shapes is written in."""
+"""Builders of the fields that `shapes.py` is written in. Each maps an attribute to a predicate."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ import attrs
 
 from linx._util.timestamps import timestamp
 from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
-from linx.adapters.solid.turtle import IRI, XSD, Term, string
+from linx.adapters.solid.rdf.terms import IRI, XSD, Term, string
 from linx.protocols.codec import camel_case
 
 NAMESPACES = {
@@ -35,7 +35,7 @@ Data = dict[str, Any]
 
 
 def expand(name: str) -> str:
-    """A name without a prefix is in `udfs:`."""
+    """Return the IRI for a prefixed name. A name without a prefix is in `udfs:`."""
     prefix, _, local = name.rpartition(":")
     return NAMESPACES[prefix] + local
 
@@ -50,7 +50,9 @@ class On(Enum):
 
 @attrs.frozen
 class RdfField:
-    """`names` is the predicate that is written, then any older ones that are read too.
+    """How one predicate is written from a record, and read back into its JSON form.
+
+    `names` is the predicate that is written, then any older ones that are read too.
 
     `write` gives a term, a list of them, or None. `read` gets one term or more, and raises
     ValueError for what it cannot use. A `shared` predicate may hold others' values beside ours.
@@ -67,13 +69,16 @@ class RdfField:
     def _expanded(self) -> tuple[str, ...]:
         return tuple(map(expand, self.names.split()))
 
-    def terms(self, record: object, place: PodLayout) -> set[Term]:
-        written = self.write(record, place)
+    def terms(self, record: object, layout: PodLayout) -> set[Term]:
+        written = self.write(record, layout)
         return set(written) if isinstance(written, list) else {written} if written else set()
 
-    def agrees(self, record: object, place: PodLayout, found: Sequence[Term]) -> bool:
-        """IRIs are compared by what they name, so that a Pod or an export can be moved."""
-        written = self.terms(record, place)
+    def agrees(self, record: object, layout: PodLayout, found: Sequence[Term]) -> bool:
+        """Whether the terms found say what the record would write.
+
+        IRIs are compared by what they name, so that a Pod or an export can be moved.
+        """
+        written = self.terms(record, layout)
         among_others = self.shared and bool(written) and written <= {*found}
         return among_others or self.data(sorted(written)) == self.data(found)
 
@@ -108,7 +113,7 @@ def _stored(
 ) -> RdfField:
     key = camel_case(attribute)
 
-    def written(record: Any, place: PodLayout) -> Any:
+    def written(record: Any, layout: PodLayout) -> Any:
         value = getattr(record, attribute)
         return None if value is None else write(value)
 
@@ -156,7 +161,10 @@ def folder(names: str, attribute: str) -> RdfField:
 
 
 def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str]) -> RdfField:
-    """`words` maps the Pod's words to ours. The first for each of ours is the one written."""
+    """Return a field with a fixed set of values.
+
+    `words` maps the Pod's words to ours. The first for each of ours is the one written.
+    """
     table = words if isinstance(words, Mapping) else {str(word): word for word in words}
     written = {ours: theirs for theirs, ours in reversed(list(table.items()))}
 
@@ -169,37 +177,41 @@ def choice(names: str, attribute: str, words: Mapping[str, Any] | Iterable[str])
 
 
 def fixed(name: str, value: str) -> RdfField:
-    return RdfField(name, lambda record, place: Term(value), shared=True)
+    """Return a field with the same value for every record."""
+    return RdfField(name, lambda record, layout: Term(value), shared=True)
 
 
 def shown(name: str, words: Callable[[Any], str | None]) -> RdfField:
-    """Text that is for other programs, and that linx does not read back."""
-    return RdfField(name, lambda record, place: string(said) if (said := words(record)) else None)
+    """Return a field of text for other programs, which linx does not read back."""
+    return RdfField(name, lambda record, layout: string(said) if (said := words(record)) else None)
 
 
 def link(name: str, address: Callable[[Any, PodLayout], str | None], to: str = "") -> RdfField:
-    """`to` is the attribute that is read from the id in the address."""
+    """Return a field that holds an IRI.
+
+    `to` is the attribute that is read from the id in the address.
+    """
     return RdfField(
         name,
-        lambda record, place: iri(target) if (target := address(record, place)) else None,
+        lambda record, layout: iri(target) if (target := address(record, layout)) else None,
         (lambda terms: {camel_case(to): last_name(terms[0].value)}) if to else None,
         shared=not to,
     )
 
 
 def owner(name: str) -> RdfField:
-    return link(name, lambda record, place: place.web_id)
+    return link(name, lambda record, layout: layout.web_id)
 
 
 def chat(name: str = "conversation") -> RdfField:
-    return link(name, lambda record, place: place.iri("chat", chat=record.chat))
+    return link(name, lambda record, layout: layout.iri("chat", chat=record.chat))
 
 
 def thread(name: str = "inThread") -> RdfField:
-    def write(record: Any, place: PodLayout) -> Term | None:
+    def write(record: Any, layout: PodLayout) -> Term | None:
         if record.thread_id is None:
             return None
-        return iri(place.iri("thread", chat=record.chat, id=record.thread_id))
+        return iri(layout.iri("thread", chat=record.chat, id=record.thread_id))
 
     def read(terms: Sequence[Term]) -> Data:
         names = names_in(PATHS["thread"], terms[0].value) or {}
@@ -210,11 +222,12 @@ def thread(name: str = "inThread") -> RdfField:
 
 def kind_of(*classes: str) -> RdfField:
     return RdfField(
-        "rdf:type", lambda record, place: [iri(expand(c)) for c in classes], shared=True
+        "rdf:type", lambda record, layout: [iri(expand(c)) for c in classes], shared=True
     )
 
 
 def backwards(field: RdfField) -> RdfField:
+    """Return the field with the record as its triple's object."""
     return attrs.evolve(field, on=On.OBJECT)
 
 

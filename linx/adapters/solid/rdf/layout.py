@@ -36,7 +36,7 @@ OLDER_PATHS = {"provider": "settings/ai/providers.ttl#{id}"}
 
 @attrs.frozen
 class PodLayout:
-    """A Pod, or a folder laid out as one."""
+    """Gives the address of each record in a Pod, or in a folder laid out as one."""
 
     root: str
     web_id: str
@@ -48,12 +48,14 @@ class PodLayout:
         return self.root + PATHS[kind].format(**parts, **(day_of(created) if created else {}))
 
     def subject(self, record: Any) -> str:
+        """Return the IRI that a record's triples are about."""
         names = {"chat": getattr(record, "chat", "")}
         if record.kind == "delivery":
             names["task"] = record.scope + record.task_id
         return self.iri(record.kind, record.created, id=record.id, **names)
 
     def document(self, record: Record) -> str:
+        """Return the URL of the document that holds a record."""
         return self.subject(record).partition("#")[0]
 
     def by_document(self, records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -69,19 +71,19 @@ def day_of(moment: datetime) -> dict[str, str]:
 
 
 def segment(name: str) -> str:
-    """One step of a path, whatever the name holds."""
+    """Return a name as one step of a path, whatever it holds."""
     step = quote(name, safe=":", errors="replace")
     return step if step.strip(".") else f"_{step}"
 
 
 def last_name(iri: str) -> str:
-    """The id in an IRI of any layout: its fragment, or else its file's name."""
+    """Return the id in an IRI of any layout: its fragment, or else its file's name."""
     document, _, fragment = iri.partition("#")
     return unquote(fragment or document.rpartition("/")[2].removesuffix(".ttl"))
 
 
 def names_in(template: str, text: str) -> dict[str, str] | None:
-    """What stands for each `{name}`, if the text ends as the template does."""
+    """Return what stands for each `{name}`, if the text ends as the template does."""
     found = _pattern(template).search(text)
     return found and {name: unquote(value) for name, value in found.groupdict().items()}
 

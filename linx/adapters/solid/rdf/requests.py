@@ -8,7 +8,7 @@ from typing import Any
 from linx._util.json_data import from_json_text, object_in
 from linx._util.text import title_of
 from linx.adapters.solid.rdf.fields import Data, as_json, time_in
-from linx.adapters.solid.turtle import Term
+from linx.adapters.solid.rdf.terms import Term
 from linx.domain.approval import Answer, Approval, Decider, Decision, Question, Verdict
 from linx.domain.tools import ToolKind
 from linx.protocols.codec import from_json, to_json
@@ -48,12 +48,16 @@ def role(by: Decider) -> str:
 
 
 def context(approval: Approval, cut: int | None = None) -> str:
-    """Always whole JSON within the limit: what is cut is the text inside it."""
+    """Return the JSON that shows a request in the App.
+
+    It is always whole JSON within the limit: what is cut is the text inside it.
+    """
     whole = _context(approval, cut)
     return whole if len(whole) <= CONTEXT_LIMIT else context(approval, (cut or 1200) // 2)
 
 
 def shown_whole(approval: Approval) -> bool:
+    """Whether the App can show all of the request."""
     return len(_context(approval, None)) <= CONTEXT_LIMIT
 
 
@@ -82,6 +86,7 @@ def _context(approval: Approval, cut: int | None) -> str:
 
 
 def request_in(terms: Sequence[Term]) -> Data:
+    """Read a request back from its `context`."""
     said = {key: text for key, text in object_in(terms[0].value).items() if isinstance(text, str)}
     kinds = (kind for kind, (tool, _) in _TOOLS.items() if tool == said.get("toolName"))
     request = {"kind": next(kinds, ToolKind.OTHER), "title": said.get("message", terms[0].value)}
@@ -89,6 +94,7 @@ def request_in(terms: Sequence[Term]) -> Data:
 
 
 def options(approval: Approval) -> Term:
+    """Return the choices that the App offers. One that is cut short can only be denied."""
     may_allow = shown_whole(approval)
     return as_json(
         [
@@ -107,7 +113,10 @@ def reason(approval: Approval) -> Term | None:
 
 
 def decision_in(values: Values, created: str) -> Data:
-    """Whatever is doubtful is a refusal: two statuses, or a reason that contradicts the status."""
+    """Read an Approval's decision.
+
+    Whatever is doubtful is a refusal: two statuses, or a reason that contradicts the status.
+    """
     statuses = set(values("status"))
     if statuses <= _UNDECIDED:
         return {"decision": None}
@@ -155,6 +164,7 @@ def answer_reason(question: Question) -> Term | None:
 
 
 def answer_in(values: Values, created: str) -> Data:
+    """Read a Question's answer. Conflicting answers count as none given."""
     statuses = set(values("status"))
     if statuses <= _UNDECIDED:
         return {"answer": None}
@@ -172,7 +182,10 @@ def answer_in(values: Values, created: str) -> Data:
 
 
 def _content(values: Values) -> Data:
-    """A JSON object answers by name. Anything else answers the first field."""
+    """Read the content of an answer.
+
+    A JSON object answers by name. Anything else answers the first field.
+    """
     text = values("response")[0]
     if isinstance(parsed := from_json_text(text), dict):
         return parsed
@@ -183,6 +196,7 @@ def _content(values: Values) -> Data:
 
 
 def _ours(said: Data, cls: Any) -> Any:
+    """Return the outcome exactly as linx noted it, or None if another program wrote it."""
     with contextlib.suppress(KeyError, TypeError, ValueError):
         return from_json(said["linx"], cls)
     return None

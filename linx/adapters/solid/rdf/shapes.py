@@ -1,7 +1,7 @@
 """Each kind of record as triples. What no field holds exactly goes into the record's child node."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ from linx.adapters.solid.rdf import fields as f
 from linx.adapters.solid.rdf import requests
 from linx.adapters.solid.rdf.fields import CREATED, MODIFIED, Data, RdfField
 from linx.adapters.solid.rdf.layout import PodLayout, last_name
-from linx.adapters.solid.turtle import Term, string
+from linx.adapters.solid.rdf.terms import Term, Triple, string
 from linx.domain.approval import Approval, Audit, Decider, Grant, Question
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.providers import Credential, Provider
@@ -25,7 +25,10 @@ GRANT_TEXT_LIMIT = 1200
 
 @attrs.frozen
 class Shape:
-    """`types` is the class that is written, then older ones. `defaults` fill what others omit."""
+    """How one class of record is written as triples.
+
+    `types` is the class that is written, then older ones. `defaults` fill what others omit.
+    """
 
     cls: type[Record]
     types: str
@@ -35,19 +38,21 @@ class Shape:
     outcome: Callable[[requests.Values, str], Data] | None = None
 
 
-def secretary(record: object, place: PodLayout) -> str:
-    return place.iri("agent", id=SECRETARY_CHAT)
+def secretary(record: object, layout: PodLayout) -> str:
+    """Return the Secretary's IRI."""
+    return layout.iri("agent", id=SECRETARY_CHAT)
 
 
-def agent(record: Any, place: PodLayout) -> str:
+def agent(record: Any, layout: PodLayout) -> str:
+    """Return the IRI of the agent of a record's Chat."""
     own = record.chat == SECRETARY_CHAT
-    return place.iri("agent", id=SECRETARY_CHAT if own else f"{record.chat}-agent")
+    return layout.iri("agent", id=SECRETARY_CHAT if own else f"{record.chat}-agent")
 
 
-def _maker(message: Message, place: PodLayout) -> str:
+def _maker(message: Message, layout: PodLayout) -> str:
     if message.author is Author.USER:
-        return place.web_id
-    return (secretary if message.author is Author.SECRETARY else agent)(message, place)
+        return layout.web_id
+    return (secretary if message.author is Author.SECRETARY else agent)(message, layout)
 
 
 def _role(terms: Sequence[Term]) -> Data:
@@ -55,20 +60,20 @@ def _role(terms: Sequence[Term]) -> Data:
     return {"role": role, "author": Author.USER if role is Role.USER else Author.AGENT}
 
 
-def _control_plane(session: SessionRecord, place: PodLayout) -> Term:
+def _control_plane(session: SessionRecord, layout: PodLayout) -> Term:
     state = {"autoEnabled": session.auto, "symphonyEnabled": session.symphony}
     state_now = state | {"updatedAt": timestamp(session.modified), "updatedBy": "cli"}
     return f.as_json({"linxSession": state_now}, "json")
 
 
-def _worker(record: Any, place: PodLayout) -> str | None:
-    return place.iri("agent", id=f"{record.backend}-worker") if record.backend else None
+def _worker(record: Any, layout: PodLayout) -> str | None:
+    return layout.iri("agent", id=f"{record.backend}-worker") if record.backend else None
 
 
 def _decided_by(name: str, outcome: str) -> RdfField:
-    def who(record: Any, place: PodLayout) -> str | None:
+    def who(record: Any, layout: PodLayout) -> str | None:
         by = getattr(getattr(record, outcome), "by", None)
-        return by and (place.web_id if by is Decider.PERSON else secretary(record, place))
+        return by and (layout.web_id if by is Decider.PERSON else secretary(record, layout))
 
     return attrs.evolve(f.link(name, who), shared=False)
 
@@ -79,8 +84,8 @@ def _outcome(outcome: str) -> list[RdfField]:
 
     return [
         f.shown("status", lambda record: record.status),
-        f.link("onBehalfOf", lambda record, place: of(record) and place.web_id),
-        RdfField("resolvedAt", lambda record, place: of(record) and f.moment(of(record).at)),
+        f.link("onBehalfOf", lambda record, layout: of(record) and layout.web_id),
+        RdfField("resolvedAt", lambda record, layout: of(record) and f.moment(of(record).at)),
     ]
 
 
@@ -93,9 +98,9 @@ def _grant_tool(grant: Grant) -> str:
     return tools.get("".join(grant.rules[:1]).partition(":")[0], "permissionRequest")
 
 
-def _audited(audit: Audit, place: PodLayout) -> str | None:
+def _audited(audit: Audit, layout: PodLayout) -> str | None:
     if audit.approval_id and audit.approval_created:
-        return place.iri("approval", audit.approval_created, id=audit.approval_id)
+        return layout.iri("approval", audit.approval_created, id=audit.approval_id)
     return None
 
 
@@ -120,7 +125,7 @@ _MESSAGE = [
     f.backwards(f.chat("wf:message")),
     f.backwards(f.thread("sioc:has_member")),
     f.link("foaf:maker", _maker),
-    RdfField("messageType", lambda message, place: string(message.role.value), _role),
+    RdfField("messageType", lambda message, layout: string(message.role.value), _role),
     f.text("sioc:content", "text"),
     f.choice("messageStatus", "status", _MESSAGE_STATUS),
     CREATED,
@@ -131,10 +136,10 @@ _SESSION = [
     f.fixed("conversationType", "direct"),
     RdfField(
         "sessionTool",
-        lambda session, place: string(("symphony:" if session.issue_id else "") + session.backend),
+        lambda session, layout: string(("symphony:" if session.issue_id else "") + session.backend),
         lambda terms: {"backend": terms[0].value.removeprefix("symphony:")},
     ),
-    RdfField("tokenUsage", lambda session, place: f.integer(session.usage.total)),
+    RdfField("tokenUsage", lambda session, layout: f.integer(session.usage.total)),
     f.text("cwd", "workspace").of_child(),
     RdfField("controlPlane", _control_plane).of_child(),
 ]
@@ -143,7 +148,7 @@ _ISSUE = [
     f.choice("status", "status", {**{s.value: s for s in IssueStatus}, "triaging": "open"}),
     f.fixed("priority", "medium"),
     RdfField(
-        "task", lambda i, place: [f.iri(place.iri("task", id=i.scope + t)) for t in i.task_ids]
+        "task", lambda i, layout: [f.iri(layout.iri("task", id=i.scope + t)) for t in i.task_ids]
     ),
     *(f.chat(), f.thread(), f.owner("dct:creator"), f.link("assignedTo", secretary)),
     *(f.time("closedAt", "closed"), CREATED, MODIFIED),
@@ -152,30 +157,34 @@ _TASK = [
     *(_TITLE, _WORKSPACE, f.thread(), f.link("assignedTo", _worker), CREATED, MODIFIED),
     RdfField(
         "instruction",
-        lambda task, place: string(task.goal or task.title),
+        lambda task, layout: string(task.goal or task.title),
         lambda terms: {"goal": terms[0].value},
     ),
     f.choice("status", "status", _TASK_STATUS),
     f.choice("priority", "priority", {"urgent": "P0", "high": "P1", "medium": "P2", "low": "P3"}),
-    f.link("issue", lambda t, place: t.issue_id and place.iri("issue", id=t.issue_id), "issue_id"),
-    RdfField("acceptanceCriteria", lambda task, place: f.as_json(task.criteria, "json")).of_child(),
+    f.link(
+        "issue", lambda t, layout: t.issue_id and layout.iri("issue", id=t.issue_id), "issue_id"
+    ),
+    RdfField(
+        "acceptanceCriteria", lambda task, layout: f.as_json(task.criteria, "json")
+    ).of_child(),
     f.text("backend", "backend").of_child(),
 ]
 _DELIVERY = [
     f.fixed("deliveryKind", "task_dispatch"),
     # Never read: only the evidence in the payload makes a Delivery accepted.
     f.shown("status", lambda delivery: delivery.status),
-    f.link("task", lambda d, place: place.iri("task", id=d.scope + d.task_id), "task_id"),
+    f.link("task", lambda d, layout: layout.iri("task", id=d.scope + d.task_id), "task_id"),
     *(f.link("source", secretary), f.link("as:actor", secretary), f.link("as:target", _worker)),
     f.chat(),
     RdfField(
         "inThread",
-        lambda d, place: f.iri(
-            place.iri("thread", chat=d.chat, id=d.thread_id or d.session_id or d.issue_id or d.id)
+        lambda d, layout: f.iri(
+            layout.iri("thread", chat=d.chat, id=d.thread_id or d.session_id or d.issue_id or d.id)
         ),
     ),
     *(f.text("objective", "title"), f.shown("error", lambda delivery: delivery.error)),
-    RdfField("startedAt", lambda delivery, place: f.moment(delivery.created)),
+    RdfField("startedAt", lambda delivery, layout: f.moment(delivery.created)),
     *(f.time("completedAt", "finished"), CREATED, MODIFIED),
 ]
 _APPROVAL = [
@@ -184,62 +193,62 @@ _APPROVAL = [
     f.shown("toolCallId", lambda approval: approval.request.tool_call_id or approval.id),
     *(f.shown("toolName", requests.tool_name), f.shown("risk", requests.risk)),
     attrs.evolve(f.thread("odrl:target"), read=None),
-    f.link("odrl:action", lambda approval, place: f.expand(requests.tool_name(approval))),
+    f.link("odrl:action", lambda approval, layout: f.expand(requests.tool_name(approval))),
     f.fixed("policyVersion", requests.POLICY),
-    RdfField("context", lambda a, place: string(requests.context(a)), requests.request_in),
-    RdfField("approvalOptions", lambda approval, place: requests.options(approval)),
+    RdfField("context", lambda a, layout: string(requests.context(a)), requests.request_in),
+    RdfField("approvalOptions", lambda approval, layout: requests.options(approval)),
     _decided_by("decisionBy", "decision"),
     f.shown("decisionRole", lambda a: a.decision and requests.role(a.decision.by)),
-    RdfField("reason", lambda approval, place: requests.reason(approval)),
+    RdfField("reason", lambda approval, layout: requests.reason(approval)),
 ]
 _QUESTION = [
     *_REQUEST,
     *_outcome("answer"),
     *(f.fixed("requestKind", "user-input"), f.text("prompt", "message")),
     f.link("requester", agent),
-    RdfField("inputOptions", lambda question, place: f.as_json([*map(to_json, question.fields)])),
+    RdfField("inputOptions", lambda question, layout: f.as_json([*map(to_json, question.fields)])),
     _decided_by("answeredBy", "answer"),
-    RdfField("response", lambda question, place: requests.response(question)),
-    RdfField("reason", lambda question, place: requests.answer_reason(question)),
+    RdfField("response", lambda question, layout: requests.response(question)),
+    RdfField("reason", lambda question, layout: requests.answer_reason(question)),
 ]
 _GRANT = [
     f.kind_of("odrl:Policy"),
     f.link(
         "odrl:target",
-        lambda g, place: place.iri("thread", chat=g.chat, id=g.thread_id or g.id),
+        lambda g, layout: layout.iri("thread", chat=g.chat, id=g.thread_id or g.id),
     ),
-    f.link("odrl:action", lambda grant, place: f.expand(_grant_tool(grant))),
+    f.link("odrl:action", lambda grant, layout: f.expand(_grant_tool(grant))),
     *(f.fixed("effect", "allow"), f.owner("decisionBy"), f.fixed("decisionRole", "human")),
     *(f.fixed("pageKind", "autonomy-grant"), f.fixed("sourceKind", "approval"), CREATED),
     f.shown("sourceHash", lambda grant: grant.approval_id and f"approval:{grant.approval_id}"),
     f.shown("dct:title", lambda grant: _grant_text(grant).partition("\n")[0]),
     RdfField(
         "dct:description policy body summary",
-        lambda grant, place: string(_grant_text(grant)),
+        lambda grant, layout: string(_grant_text(grant)),
         lambda terms: {"advice": terms[0].value},
     ),
     f.shown("policy", _grant_text),
     f.link(
         "dct:relation",
-        lambda g, place: g.session_id and place.iri("thread", chat=g.chat, id=g.session_id),
+        lambda g, layout: g.session_id and layout.iri("thread", chat=g.chat, id=g.session_id),
     ),
     RdfField(
         "status",
-        lambda grant, place: Term("revoked" if grant.revoked else "active"),
+        lambda grant, layout: Term("revoked" if grant.revoked else "active"),
         lambda terms: {} if list(terms) == [Term("active")] else {"revoked": f.EPOCH},
     ),
     RdfField(
-        "revokedAt", lambda grant, place: grant.revoked and f.moment(grant.revoked), _revocation
+        "revokedAt", lambda grant, layout: grant.revoked and f.moment(grant.revoked), _revocation
     ),
 ]
 _AUDIT = [
     *(f.text("action", "action"), f.owner("onBehalfOf"), f.thread("session"), CREATED),
     f.link(
-        "actor", lambda a, place: place.web_id if a.by is Decider.PERSON else secretary(a, place)
+        "actor", lambda a, layout: layout.web_id if a.by is Decider.PERSON else secretary(a, layout)
     ),
     RdfField(
         "actorRole",
-        lambda audit, place: Term(requests.role(audit.by)),
+        lambda audit, layout: Term(requests.role(audit.by)),
         lambda terms: {"by": Decider.PERSON if terms[0].value == "human" else Decider.SECRETARY},
     ),
     f.link("approval", _audited, "approval_id"),
@@ -249,13 +258,13 @@ _PROVIDER = [
     f.text("baseUrl ai:baseUrl", "base_url"),
     RdfField(
         "hasModel ai:hasModel",
-        lambda p, place: p.model and f.iri(place.iri("model", provider=p.id, id=p.model)),
+        lambda p, layout: p.model and f.iri(layout.iri("model", provider=p.id, id=p.model)),
         lambda terms: {"model": last_name(terms[0].value)},
         shared=True,
     ),
     RdfField(
         "supportsBackend ai:supportsBackend",
-        lambda provider, place: string(" ".join(provider.backends)) if provider.backends else None,
+        lambda provider, layout: string(" ".join(provider.backends)) if provider.backends else None,
         lambda terms: {"backends": [b for t in terms for b in re.findall(r"[^\s,;|]+", t.value)]},
     ),
     f.choice(
@@ -264,12 +273,14 @@ _PROVIDER = [
 ]
 _CREDENTIAL = [
     f.link(
-        "provider cred:provider", lambda c, place: place.iri("provider", id=c.provider), "provider"
+        "provider cred:provider",
+        lambda c, layout: layout.iri("provider", id=c.provider),
+        "provider",
     ),
     *(f.fixed("service cred:service", "ai"), f.fixed("authMode", "apiKey")),
     RdfField(
         "status cred:status",
-        lambda credential, place: Term("active" if credential.active else "inactive"),
+        lambda credential, layout: Term("active" if credential.active else "inactive"),
         lambda terms: {"active": terms[0].value == "active"},
     ),
     *(f.text("apiKey cred:apiKey", "api_key"), f.text("baseUrl cred:baseUrl", "base_url")),
@@ -312,3 +323,49 @@ _TABLE = (
     ),
 )
 SHAPES = {shape.cls: shape for shape in _TABLE}
+
+# These predicates of a companion move forward in time. Any other is written only if it is missing.
+ADVANCING = {f.expand("dct:modified"), f.expand("lastActiveAt")}
+
+
+def companions(record: Record, layout: PodLayout) -> Iterator[Triple]:
+    """Yield what other programs need beside a record: a Thread's Chat, a Provider's Model."""
+    if isinstance(record, ThreadRecord):
+        chat = {
+            "rdf:type": [f.iri(f.expand("mee:LongChat"))],
+            "dct:title": [string("Secretary" if record.chat == SECRETARY_CHAT else record.chat)],
+            "status": [Term("active")],
+            "wf:participant": [f.iri(layout.web_id), f.iri(agent(record, layout))],
+            "dct:created": [f.moment(record.created)],
+            "dct:modified": [f.moment(record.modified)],
+            "lastActiveAt": [f.moment(record.modified)],
+        }
+        yield from _about(layout.iri("chat", chat=record.chat), chat)
+    elif isinstance(record, Provider) and record.model:
+        model = {
+            "rdf:type": [f.iri(f.expand("Model"))],
+            "displayName": [string(record.model)],
+            "modelType": [Term("chat")],
+            "isProvidedBy": [f.iri(layout.subject(record))],
+            "status": [Term("active")],
+            "createdAt": [f.moment(record.modified)],
+            "updatedAt": [f.moment(record.modified)],
+        }
+        yield from _about(layout.iri("model", provider=record.id, id=record.model), model)
+
+
+def notification(request: Record, layout: PodLayout) -> Iterator[Triple]:
+    """Return the inbox entry for a request. It has its id, so sending it twice leaves one."""
+    announcement = {
+        "rdf:type": [f.iri(f.expand("as:Activity")), f.iri(f.expand("as:Announce"))],
+        "as:object": [f.iri(layout.subject(request))],
+        "as:actor": [f.iri(secretary(request, layout))],
+        "dct:created": [f.moment(request.created)],
+    }
+    return _about(layout.iri("notification", id=request.id), announcement)
+
+
+def _about(subject: str, facts: dict[str, Any]) -> Iterator[Triple]:
+    return (
+        Triple(subject, f.expand(name), term) for name, terms in facts.items() for term in terms
+    )
