@@ -75,6 +75,12 @@ class LoopFiles(Protocol):
     def write_status(self, status: Mapping[str, Any], state: str) -> None:
         """Update `status.json`, and replace `STATE.md` with `state`."""
 
+    def last_ran_in(self, repo: str) -> bool:
+        """Return whether `status.json` was written when this repo was at that path."""
+
+    def record_move(self) -> None:
+        """Have `status.json` name the repo's present path."""
+
     def log(self, folder: str, files: Mapping[str, str]) -> None:
         """Keep texts by name in a folder under `runs/`. Nothing depends on them."""
 

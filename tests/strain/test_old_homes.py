@@ -70,13 +70,3 @@ async def test_a_backend_session_resumes_with_its_approvals_and_its_grant(client
     assert (granted.text, granted.refusals, refused.text) == ("It is built.", (), "Left alone.")
     [load] = project.agent.received("session/load")
     assert load["sessionId"] == record.agent_session_id
-
-
-async def test_the_unfinished_run_goes_on(client, project):
-    assert (await client.loop.status(project.repo)).state == "interrupted"
-
-    assert (await (await project.start(client))).ok
-
-    assert project.calls() == ["task", "review", "final"] and project.calls("task") == ["b"]
-    assert project.statuses() == {"a": "done", "b": "done"}
-    assert "a.txt" in project.cli("loop", "report").stdout

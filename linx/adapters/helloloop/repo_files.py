@@ -155,6 +155,16 @@ class HelloLoopFiles:
         replace_text(self._make(self._folder) / "status.json", text, durable=False)
         replace_text(self._folder / "STATE.md", state, durable=False)
 
+    def last_ran_in(self, repo: str) -> bool:
+        if not self._folder.is_relative_to(self._repo):
+            return False
+        runs = Path(repo, self._folder.relative_to(self._repo), "runs")
+        return self.status().get("runDir") == str(runs)
+
+    def record_move(self) -> None:
+        if "runDir" in self.status():
+            update_object(self._folder / "status.json", {"runDir": str(self._folder / "runs")})
+
     def log(self, folder: str, files: Mapping[str, str]) -> None:
         place = self._make(self._folder / "runs" / folder)
         for name, text in files.items():

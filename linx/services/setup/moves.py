@@ -82,7 +82,7 @@ class RepoMoves:
         All worktrees and subfolders of a git repository see the same refs, so those cannot tell.
         """
         # `status.json` is not committed, so only the checkout that ran has one that names `old`.
-        ran_here = str(self._folders.of(repo).status().get("runDir")).startswith(f"{old}/")
+        ran_here = self._folders.of(repo).last_ran_in(old)
         accepted = [each for each in deliveries if each.accepted]
         for last in sorted(accepted, key=lambda each: each.finished or each.modified, reverse=True):
             if not (last.base and last.result and last.result in checkpoints.values()):
@@ -117,3 +117,4 @@ class RepoMoves:
         )
         # Or the next repo at that path would store its Tasks over those of this one.
         self._folders.assign_id(old, None)
+        self._folders.of(new).record_move()

@@ -1,0 +1,62 @@
+"""Runs that a released version made go on, in their place and after the repo has moved."""
+
+import pytest
+
+from tests.support.loop import LoopProject, task
+from tests.support.old_homes import FIXTURES, unpack, with_agent
+
+VERSIONS = sorted(folder.name for folder in FIXTURES.iterdir() if folder.is_dir())
+
+pytestmark = [
+    pytest.mark.parametrize("version", VERSIONS),
+    pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"]),
+]
+
+
+def opened(cli, archive, moved):
+    project = LoopProject(cli, git=False)
+    with_agent(cli, project)
+    unpack(FIXTURES / archive, cli, moved=moved)
+    return project
+
+
+async def test_a_finished_run_is_proven_reported_undone_and_redone(cli, version, moved):
+    project = opened(cli, f"{version}/finished-run.tar.gz", moved)
+
+    async with project.open() as client:
+        status, results = await client.loop.status(project.repo), client.loop.results
+        assert status.state == "finished"
+        assert status.unverified == ()
+        assert "+b" in await results.html(project.repo)
+
+        assert (await results.undo(project.repo)).paths == ("b.txt",)
+        assert not (project.repo / "b.txt").exists()
+        assert project.statuses() == {"a": "done", "b": "pending"}
+
+        await results.redo(project.repo)
+        assert (project.repo / "b.txt").read_text() == "b\n"
+        assert (await client.loop.status(project.repo)).state == "finished"
+    assert project.calls() == []
+
+
+async def test_a_finished_run_is_followed_by_another(cli, version, moved):
+    project = opened(cli, f"{version}/finished-run.tar.gz", moved)
+    project.script(task("c", dependsOn=["b"]))
+
+    assert (await project.run(request="Now c")).ok
+
+    assert project.calls("task") == ["c"]
+    assert project.calls("review") == ["c"]
+    assert len(await project.ask("issues")) == 2
+
+
+async def test_a_run_cut_off_in_a_task_goes_on_with_that_task(cli, version, moved):
+    project = opened(cli, f"{version}.tar.gz", moved)
+    assert (await project.ask("status")).state == "interrupted"
+
+    assert (await project.run()).ok
+
+    assert project.calls() == ["task", "review", "final"]
+    assert project.calls("task") == ["b"]
+    assert project.statuses() == {"a": "done", "b": "done"}
+    assert "a.txt" in cli("loop", "report").stdout
