@@ -1,4 +1,9 @@
-"""The traffic between a Codex client and its server. Only an approval is ever held back."""
+"""The Codex sidecar: a relay between a Codex client and `codex app-server`.
+
+`Relay` passes every line on at once, except a request for approval. That takes linx's approval
+path, in which the client is the person who is asked. Each Codex thread is recorded as a Session,
+whose agent is a `PassiveAgent`. The messages are read in `linx.protocols.codex`.
+"""
 
 import asyncio
 import contextlib
@@ -25,7 +30,7 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 DEFAULT_COMMAND = ("codex", "app-server")
 # Traffic waits for the first thread, whose archive it then opens, but only this many lines.
-_MOST_UNFILED = 1000
+_MAX_UNARCHIVED_LINES = 1000
 
 
 class ObservedSession(Protocol):
@@ -51,7 +56,10 @@ class SessionFactory(Protocol):
 
 
 class PassiveAgent:
-    """An Agent that does nothing itself. It reports what the traffic shows."""
+    """The Agent of a Codex thread whose turns another client drives.
+
+    It does nothing itself, and reports to its Session what the traffic shows.
+    """
 
     credential: str = Payer.of("own")
     commands: Sequence[AgentCommand] = ()
@@ -67,7 +75,8 @@ class PassiveAgent:
         self._ending: asyncio.Future[EndReason]
         self._usage = Usage()
 
-    async def see(self, method: str, params: Json) -> None:
+    async def on_message(self, method: str, params: Json) -> None:
+        """Record a message from the server as an event, or as the start or end of a turn."""
         item = as_object(params.get("item"))
         if item.get("changes"):
             self.changes[as_text(item.get("id"))] = app_server.changes_of(item)
@@ -85,7 +94,7 @@ class PassiveAgent:
         elif self._turn and (event := app_server.event_of(method, params)):
             self.host.emit(event)
 
-    async def leave(self) -> None:
+    async def end_session(self) -> None:
         try:
             await self._end_turn(EndReason.CANCELLED)
         finally:
@@ -124,14 +133,14 @@ class PassiveAgent:
         raise BadInput("The Codex client chooses the model. Change it there.")
 
     async def forget(self) -> None:
-        """The context is the Codex client's."""
+        """Do nothing: the context is the Codex client's."""
 
     async def close(self) -> None:
-        """The process is the relay's."""
+        """Do nothing: the process is the relay's."""
 
 
 @attrs.define
-class _Held:
+class _HeldRequest:
     """An approval request, with the client's answer once it comes."""
 
     line: str
@@ -143,6 +152,8 @@ class _Held:
 
 @attrs.define(kw_only=True)
 class Relay:
+    """Passes lines between a Codex client and its server, records them, and decides approvals."""
+
     _client: Transport
     _launcher: Launcher
     _env: Mapping[str, str]
@@ -154,12 +165,13 @@ class Relay:
     _folders: dict[str, str] = attrs.field(factory=dict, init=False)
     _threads: dict[str, PassiveAgent] = attrs.field(factory=dict, init=False)
     _latest: PassiveAgent | None = attrs.field(default=None, init=False)
-    _unfiled: list[tuple[str, str]] = attrs.field(factory=list, init=False)
-    _held: dict[str, _Held] = attrs.field(factory=dict, init=False)
+    _unarchived: list[tuple[str, str]] = attrs.field(factory=list, init=False)
+    _held: dict[str, _HeldRequest] = attrs.field(factory=dict, init=False)
     # The ids of requests that the server has its answer to.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
     async def run(self, command: Sequence[str], on_stderr: Callable[[str], None]) -> None:
+        """Start the server, and relay until either side goes away."""
         await self._sessions.check(self._options)
         argv, folder = command or DEFAULT_COMMAND, self._sessions.draft(self._options).workspace
         try:
@@ -171,7 +183,10 @@ class Relay:
                 f"{argv[0]} {error}. Install it with `npm install -g @openai/codex`, "
                 "or give its command after --."
             ) from error
-        up, down = asyncio.create_task(self._upward()), asyncio.create_task(self._downward())
+        up, down = (
+            asyncio.create_task(self._relay_from_client()),
+            asyncio.create_task(self._relay_from_server()),
+        )
         try:
             await asyncio.wait([up, down], return_when=asyncio.FIRST_COMPLETED)
             if not up.done():
@@ -186,13 +201,13 @@ class Relay:
         await self._server.close()
         await asyncio.wait([down])
         await end(held.task for held in self._held.values() if held.task)
-        if self._unfiled:
+        if self._unarchived:
             await self._thread("")
         async with contextlib.AsyncExitStack() as stack:
             for thread in self._threads.values():
-                stack.push_async_callback(thread.leave)
+                stack.push_async_callback(thread.end_session)
 
-    async def _upward(self) -> None:
+    async def _relay_from_client(self) -> None:
         with contextlib.suppress(Disconnected):
             while True:
                 for line in await self._client.receive():
@@ -208,7 +223,7 @@ class Relay:
         elif id not in self._answered:
             self._server.send(line)
 
-    async def _downward(self) -> Disconnected:
+    async def _relay_from_server(self) -> Disconnected:
         try:
             while True:
                 for line in await self._server.receive():
@@ -240,17 +255,18 @@ class Relay:
         if folder := as_text(at(message, "result", "cwd") or thread.get("cwd")):
             self._folders[as_text(thread.get("id"))] = folder
         id = app_server.thread_of(params)
-        if method == "turn/started" or len(self._unfiled) >= _MOST_UNFILED:
+        if method == "turn/started" or len(self._unarchived) >= _MAX_UNARCHIVED_LINES:
             await self._thread(id)
         self._latest = self._threads.get(id, self._latest)
         # A secret can be split over deltas. Their text is archived masked, or in its whole item.
         if not method.lower().endswith("delta"):
             self._archive("stdout", line)
         if id in self._threads:
-            await self._threads[id].see(method, params)
+            await self._threads[id].on_message(method, params)
 
     async def _hold(self, line: str, message: Json) -> None:
-        held = _Held(line, message, asyncio.get_running_loop().create_future())
+        """Keep a request for approval from the client, and start deciding it."""
+        held = _HeldRequest(line, message, asyncio.get_running_loop().create_future())
         self._held[repr(message["id"])] = held
         try:
             thread = await self._thread(app_server.thread_of(as_object(message.get("params"))))
@@ -260,7 +276,11 @@ class Relay:
         held.task = asyncio.create_task(self._decide(held, thread))
         return None
 
-    async def _decide(self, held: _Held, thread: PassiveAgent) -> None:
+    async def _decide(self, held: _HeldRequest, thread: PassiveAgent) -> None:
+        """Take a request down the approval path, and answer the server.
+
+        If the client's own answer decided it, that line is passed on unchanged.
+        """
         method, params = held.message["method"], as_object(held.message.get("params"))
         request = app_server.request_of(method, params, thread.changes, repr(held.message["id"]))
         try:
@@ -280,23 +300,24 @@ class Relay:
         self._client.send(held.line)
         return (await held.answer)[1]
 
-    def _refuse(self, held: _Held, error: LinxError) -> None:
+    def _refuse(self, held: _HeldRequest, error: LinxError) -> None:
         self._warn(f"A request was refused, as it could not be recorded. {error}")
         self._release(held)
         self._reply(held, None)
 
-    def _release(self, held: _Held) -> None:
-        """From here on the server has its answer, and a late one from the client is dropped."""
+    def _release(self, held: _HeldRequest) -> None:
+        """Mark a request as answered, so that a late answer from the client is dropped."""
         self._held.pop(id := repr(held.message["id"]), None)
         self._answered.add(id)
 
-    def _reply(self, held: _Held, decision: Decision | None) -> None:
+    def _reply(self, held: _HeldRequest, decision: Decision | None) -> None:
         params = as_object(held.message.get("params"))
         result = app_server.answer(held.message["method"], params, decision)
         self._server.send(line := wire.line_of(id=held.message["id"], result=result))
         self._archive("stdin", line)
 
     async def _thread(self, id: str) -> PassiveAgent:
+        """Return the agent of a Codex thread, opening its Session on first use."""
         if id not in self._threads:
             options = attrs.evolve(
                 self._options,
@@ -305,19 +326,19 @@ class Relay:
                 on_approval=self._ask_client,
                 stall_timeout=0,
             )
-            onlooker = PassiveAgent(id)
-            onlooker.session = await self._sessions.observe(options, onlooker)
-            await onlooker.session.start()
-            self._threads[id] = onlooker
+            agent = PassiveAgent(id)
+            agent.session = await self._sessions.observe(options, agent)
+            await agent.session.start()
+            self._threads[id] = agent
         self._latest = self._threads[id]
-        while self._unfiled:
-            self._latest.host.trace(*self._unfiled.pop(0))
+        while self._unarchived:
+            self._latest.host.trace(*self._unarchived.pop(0))
         return self._latest
 
     def _archive(self, stream: str, line: str) -> None:
         for secret in app_server.secrets_in(line):
             self._secrets.add(secret)
         if self._latest is None:
-            self._unfiled.append((stream, line))
+            self._unarchived.append((stream, line))
         else:
             self._latest.host.trace(stream, line)

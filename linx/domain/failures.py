@@ -101,7 +101,7 @@ _WORDING = (
 
 
 def classify(status: int | None = None, code: str | None = None, text: str = "") -> FailureClass:
-    """By the provider's error code, then the HTTP status, and only then the wording."""
+    """Return a failure's class, by its error code, then its HTTP status, then its wording."""
     name = re.sub(r"[^a-z]", "", str(code or "").lower())
     text = text[:_READ_AT_MOST].lower()
     if name in _CLASS_OF_CODE:
@@ -151,7 +151,7 @@ _CLOCK_TIME = (
 
 
 def reset_time(text: str, now: datetime) -> datetime | None:
-    """When the text says that a limit ends, in UTC; None if it names no time still to come.
+    """Return when the text says that a limit ends, in UTC, or None if it names no future time.
 
     A time with no zone is in this machine's. Pass a header as `Retry-After: VALUE`.
     """

@@ -1,4 +1,4 @@
-"""The ACP transport: lines of text to and from another program."""
+"""Running a backend: its driver, and the lines of text to and from another program."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
@@ -19,6 +19,8 @@ class Disconnected(LinxError):
 
 
 class Transport(Protocol):
+    """A two-way stream of lines."""
+
     async def receive(self) -> Sequence[str]:
         """Wait for a whole line, and return all that have arrived, in order and without their ends.
 
@@ -33,8 +35,10 @@ class Transport(Protocol):
 
 
 class Launcher(Protocol):
+    """Starts programs that talk on their stdio."""
+
     def find(self, program: str, env: Mapping[str, str]) -> str | None:
-        """The program's full path, if it can be run with that environment's PATH."""
+        """Return the program's full path, if it can be run with that environment's PATH."""
 
     async def launch(
         self,

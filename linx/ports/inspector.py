@@ -1,4 +1,4 @@
-"""Finding out what a Request would do."""
+"""The port that finds out what a Request would do."""
 
 from typing import Protocol
 

@@ -1,4 +1,8 @@
-"""One end of a JSON-RPC connection. Either end may ask, answer and notify."""
+"""One end of a JSON-RPC connection. Either end may ask, answer and notify.
+
+This is no interface, but the code that turns any `Transport` into calls. The ACP client and
+`linx acp` both need it, and this is the one layer that both may import and that may use asyncio.
+"""
 
 import asyncio
 import itertools
@@ -10,7 +14,7 @@ from linx.ports.acp import Disconnected, Transport
 from linx.protocols import jsonrpc as wire
 from linx.protocols.jsonrpc import Json, as_object, as_text
 
-RUBBISH_LIMIT = 1000
+SKIPPED_LINES_LIMIT = 1000
 
 # Gets `sent`, `received` or `skipped`, the line, and the message on it.
 Trace = Callable[[str, str, Json], None]
@@ -25,10 +29,12 @@ class RpcError(LinxError):
 
 
 class Peer:
-    """Handlers are called in the order of arrival, and requests are then answered side by side.
+    """Sends requests and notifications on a Transport, and dispatches those that arrive.
+
+    Handlers are called in the order of arrival, and requests are then answered side by side.
 
     An unknown request is refused and an unknown notification ignored. Lines that are no messages
-    are skipped, up to RUBBISH_LIMIT in a row.
+    are skipped, up to SKIPPED_LINES_LIMIT in a row.
     """
 
     def __init__(
@@ -42,9 +48,9 @@ class Peer:
         self._transport, self._trace = transport, trace
         self._requests, self._notifications = requests, notifications
         self._numbers = itertools.count(1)
-        self._asked: dict[object, asyncio.Future[Any]] = {}
+        self._pending: dict[object, asyncio.Future[Any]] = {}
         self._answering: dict[asyncio.Future[object], object] = {}
-        self._rubbish = 0
+        self._skipped_lines = 0
         self._closing = False
         self._failure: Exception | None = None
         self._reading = asyncio.create_task(self._read())
@@ -54,14 +60,17 @@ class Peer:
         return self._failure is None
 
     def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
-        """Send it now. The future gives the result, or raises RpcError or Disconnected."""
+        """Send a request now, and return a future of its result.
+
+        The future raises RpcError or Disconnected.
+        """
         number, reply = next(self._numbers), asyncio.get_running_loop().create_future()
         if self._failure is not None:
             reply.set_exception(self._failure)
             return reply
         self._send(id=number, method=method, params=params)
-        self._asked[number] = reply
-        reply.add_done_callback(lambda _: self._asked.pop(number))
+        self._pending[number] = reply
+        reply.add_done_callback(lambda _: self._pending.pop(number))
         return reply
 
     def notify(self, method: str, params: Json) -> None:
@@ -94,22 +103,22 @@ class Peer:
             while True:
                 for line in await self._transport.receive():
                     if self._failure is None or self._closing:
-                        self._take(line)
+                        self._on_line(line)
         except wire.BrokenMessage as error:
             self._fail(Disconnected(str(error)))
         except Exception as error:
             self._fail(error)
 
-    def _take(self, line: str) -> None:
+    def _on_line(self, line: str) -> None:
         message = wire.parse(line)
         if message is None:
             self._skip(line)
             return
-        self._rubbish = 0
+        self._skipped_lines = 0
         self._trace("received", line, message)
         method, params = message.get("method"), as_object(message.get("params"))
         if type(method) is not str:
-            self._settle(message)
+            self._on_response(message)
         elif "id" in message:
             if not self._closing:
                 self._answer(message["id"], method, params)
@@ -123,19 +132,21 @@ class Peer:
     def _skip(self, line: str) -> None:
         if line.strip():
             self._trace("skipped", line, {})
-            self._rubbish += 1
-            if self._rubbish >= RUBBISH_LIMIT:
-                raise Disconnected(f"wrote {RUBBISH_LIMIT} lines in a row that are not JSON-RPC")
+            self._skipped_lines += 1
+            if self._skipped_lines >= SKIPPED_LINES_LIMIT:
+                raise Disconnected(
+                    f"wrote {SKIPPED_LINES_LIMIT} lines in a row that are not JSON-RPC"
+                )
 
-    def _settle(self, message: Json) -> None:
-        reply, error = self._asked.get(message["id"]), message.get("error")
+    def _on_response(self, message: Json) -> None:
+        reply, error = self._pending.get(message["id"]), message.get("error")
         if reply is None or reply.done():
             return
         if error is None:
             reply.set_result(message.get("result"))
         else:
-            words = as_text(wire.at(error, "message")) or str(error)
-            reply.set_exception(RpcError(wire.at(error, "code"), words, wire.at(error, "data")))
+            text = as_text(wire.at(error, "message")) or str(error)
+            reply.set_exception(RpcError(wire.at(error, "code"), text, wire.at(error, "data")))
 
     def _answer(self, number: object, method: str, params: Json) -> None:
         try:
@@ -143,7 +154,7 @@ class Peer:
                 raise RpcError(wire.METHOD_NOT_FOUND, f"Method not found: {method}")
             task = asyncio.ensure_future(self._requests[method](params))
         except RpcError as error:
-            self._refuse(number, error)
+            self._send_error(number, error)
         else:
             self._answering[task] = number
             task.add_done_callback(self._reply)
@@ -153,13 +164,13 @@ class Peer:
         try:
             self._send(id=number, result=task.result())
         except asyncio.CancelledError:
-            self._refuse(number, RpcError(wire.REQUEST_CANCELLED, "Request cancelled"))
+            self._send_error(number, RpcError(wire.REQUEST_CANCELLED, "Request cancelled"))
         except RpcError as error:
-            self._refuse(number, error)
+            self._send_error(number, error)
         except Exception as error:
-            self._refuse(number, RpcError(wire.INTERNAL_ERROR, str(error) or repr(error)))
+            self._send_error(number, RpcError(wire.INTERNAL_ERROR, str(error) or repr(error)))
 
-    def _refuse(self, number: object, error: RpcError) -> None:
+    def _send_error(self, number: object, error: RpcError) -> None:
         data = {} if error.data is None else {"data": error.data}
         self._send(id=number, error={"code": error.code, "message": str(error), **data})
 
@@ -170,6 +181,6 @@ class Peer:
 
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
-        for reply in self._asked.values():
+        for reply in self._pending.values():
             if not reply.done():
                 reply.set_exception(self._failure)

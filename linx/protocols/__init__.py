@@ -1,1 +1,11 @@
-"""TODO overview."""
+"""Wire formats, without I/O: functions and small readers from JSON to domain values and back.
+
+- `jsonrpc` parses and writes one message a line, and reads fields without trusting their types.
+- `acp` is the Agent Client Protocol, as linx speaks it to a coding agent.
+- `backends` describes each built-in agent: how to start it, and where it departs from ACP.
+- `codex` is the part of `codex app-server`'s protocol that the sidecar needs.
+- `codec` is the JSON form of linx's own events and values.
+
+Adapters and bridges own the processes and streams, and call these. Nothing here has a clock or
+opens a file, so a recorded message is all that a test needs.
+"""

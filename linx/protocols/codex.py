@@ -28,7 +28,10 @@ _SECRET = re.compile(
 
 
 def secrets_in(line: str) -> list[str]:
-    """A login passes through as plain fields, and is known from nowhere else."""
+    """Return the keys and tokens in a line.
+
+    A login passes through as plain fields, and is known from nowhere else.
+    """
     return _SECRET.findall(line)
 
 
@@ -70,7 +73,10 @@ def event_of(method: str, params: Json) -> Event | None:
 
 
 def changes_of(item: Json) -> Json:
-    """A file change's paths, each with its kind and diff. Its request names only the item."""
+    """Return a file change's paths, each with its kind and diff.
+
+    The request for its approval names only the item, so these are kept for it.
+    """
     changes = objects(item.get("changes"))
     return {
         as_text(c.get("path")): {**as_object(c.get("kind")), "diff": c.get("diff")} for c in changes
@@ -78,6 +84,7 @@ def changes_of(item: Json) -> Json:
 
 
 def request_of(method: str, params: Json, changes: Mapping[str, Json], call_id: str) -> Request:
+    """Return a request for approval as a Request. `changes` holds the file changes by item."""
     words = params.get("command")
     command = as_text(words) or shlex.join(map(as_text, as_list(words)))
     files = as_object(params.get("fileChanges")) or changes.get(as_text(params.get("itemId")), {})
@@ -99,7 +106,10 @@ def request_of(method: str, params: Json, changes: Mapping[str, Json], call_id: 
 
 
 def verdict_of(method: str, reply: Json) -> Verdict:
-    """A lasting choice of the client's is Codex's own to keep, so here it is one accept."""
+    """Return the verdict in the client's reply.
+
+    A lasting choice is Codex's own to keep, so here it counts as one accept.
+    """
     if method == _PERMISSIONS:
         return Verdict.of(any(as_object(at(reply, "result", "permissions")).values()))
     decision = at(reply, "result", "decision")
@@ -111,7 +121,7 @@ def verdict_of(method: str, reply: Json) -> Verdict:
 
 
 def answer(method: str, params: Json, decision: Decision | None) -> Json:
-    """The reply for a decision that the client did not make. None is a refusal."""
+    """Return the reply for a decision that the client did not make. None is a refusal."""
     verdict = decision.verdict if decision else Verdict.DECLINE
     if method == _PERMISSIONS:
         return {"permissions": params.get("permissions") if verdict.allows else {}, "scope": "turn"}

@@ -19,11 +19,14 @@ _decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
 
 
 class BrokenMessage(ValueError):
-    """It may be an answer that someone waits for, so it cannot just be skipped."""
+    """A line that is meant as a message, but cannot be read.
+
+    It may be an answer that someone waits for, so it cannot just be skipped.
+    """
 
 
 def parse(line: str) -> Json | None:
-    """The message on a line, or None if the line is something else."""
+    """Return the message on a line, or None if the line is something else."""
     line = line.strip("\ufeff \t\r")
     try:
         message, end = _decode(line)
@@ -56,10 +59,12 @@ def _is_rpc(message: Json) -> bool:
 
 
 def line_of(**message: object) -> str:
+    """Return a message with these fields as one line."""
     return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":"), allow_nan=False)
 
 
 def at(value: object, *path: str) -> Any:
+    """Return the value at a path of keys, or None if any is missing."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -82,11 +87,12 @@ def as_list(value: object) -> list[Any]:
 
 
 def objects(value: object) -> list[Json]:
+    """Return the objects in a list, and leave out its other items."""
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def text_of(block: object) -> str:
-    """A content block as text. One that has none is named, so that it leaves a trace."""
+    """Return a content block as text. One that has none is named, so that it leaves a trace."""
     fields = as_object(block)
     kind = fields.get("type")
     if kind == "text" or not as_text(kind):

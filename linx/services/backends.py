@@ -1,4 +1,4 @@
-"""The ACP agents that linx can drive: the built-in backends, and those of `config.toml`."""
+"""The Backends service: which coding agents there are, and who pays for each."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,7 +18,10 @@ from linx.services.providers import Providers
 
 @attrs.frozen(kw_only=True)
 class BackendInfo:
-    """`provider` pays for it unless a gateway is marked. `install` is the command that gets it."""
+    """A backend as it is listed.
+
+    `provider` pays for it unless a gateway is marked. `install` is the command that gets it.
+    """
 
     name: str
     command: tuple[str, ...]
@@ -30,7 +33,10 @@ class BackendInfo:
 
 
 class Backends:
-    """Only `version` and an Agent's `start` run a program."""
+    """Lists the built-in and the configured backends, and makes their Agents.
+
+    Only `version` and an Agent's `start` run a program.
+    """
 
     def __init__(
         self,
@@ -47,11 +53,11 @@ class Backends:
         }
 
     def list(self) -> Sequence[BackendInfo]:
-        """Every backend, the built-in ones first."""
+        """Return every backend, the built-in ones first."""
         return [self.get(name) for name in self._backends]
 
     def get(self, name: str) -> BackendInfo:
-        """Raise BadInput if no backend has this name."""
+        """Return the backend with this name, or raise BadInput."""
         backend = self._backend(name)
         found = self._driver.find(backend)
         return BackendInfo(
@@ -70,12 +76,12 @@ class Backends:
         return info
 
     async def connection(self, name: str) -> Connection | None:
-        """The provider in the Pod that would pay for it. None means its own sign-in."""
+        """Return the provider in the Pod that would pay for it, or None for its own sign-in."""
         backend = self._backend(name)
         return await self._providers().paying_for(backend.name, backend.provider)
 
     async def credential(self, name: str) -> str:
-        """Who would pay for it, in words."""
+        """Say who would pay for it."""
         return payer_of(await self.connection(name))
 
     async def version(self, name: str) -> str:
@@ -86,7 +92,7 @@ class Backends:
         return await self._driver.version(self._backend(name))
 
     def agent(self, name: str, options: AgentOptions) -> Agent:
-        """The Agent for a Session. It is not started yet."""
+        """Return the Agent for a Session, not started yet."""
         backend, secrets = self._backend(name), self._secrets
         secrets.add_from(options.env)
         for server in options.mcp_servers.values():
@@ -109,6 +115,7 @@ class Backends:
 
 
 def _configured(name: str, entry: BackendConfig) -> Backend:
+    """Return the backend of a `[backends.NAME]` entry, on top of any built-in one of that name."""
     known = BUILT_IN_BACKENDS.get(name)
     if name == BUILT_IN:
         raise BadInput(

@@ -1,4 +1,4 @@
-"""Child processes, and the ACP backends that run in them."""
+"""Builds the owner of child processes, the command runner and the Backends service."""
 
 from typing import TYPE_CHECKING
 

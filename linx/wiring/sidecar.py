@@ -1,4 +1,4 @@
-"""The Codex sidecar."""
+"""Builds the Codex sidecar's relay."""
 
 from typing import TYPE_CHECKING
 

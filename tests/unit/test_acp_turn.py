@@ -40,7 +40,7 @@ def read(*updates, backend="codex"):
     events = []
     turn = TurnReader(BUILT_IN_BACKENDS[backend], events.append)
     for update in updates:
-        turn.take(update)
+        turn.on_update(update)
     return turn, events
 
 
@@ -126,7 +126,7 @@ def test_an_error_reply_has_a_class(backend, error, kind):
 
 
 def test_an_unknown_stop_reason_is_no_success():
-    assert "paused" in read()[0].ending({"stopReason": "paused"}).words
+    assert "paused" in read()[0].ending({"stopReason": "paused"}).message
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_a_turn_that_a_refusal_ended_is_declined(after, stop, reason):
     turn, _ = read(say("Let me."))
     turn.refused(turn.request(call(kind="execute")))
     for update in after:
-        turn.take(update)
+        turn.on_update(update)
 
     assert turn.ending({"stopReason": stop}) is reason
 

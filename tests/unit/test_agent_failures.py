@@ -67,7 +67,9 @@ def turn_of(backend):
 @pytest.mark.parametrize(("backend", "kind", "words"), WORDINGS)
 def test_a_failure_has_its_class_as_text_and_as_an_error(backend, kind, words):
     turn = turn_of(backend)
-    turn.take({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": words}})
+    turn.on_update(
+        {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": words}}
+    )
 
     assert turn.ending({"stopReason": "end_turn"}).failure_class == kind
     assert turn_of(backend).error(-32603, f"Internal error: {words}", None).failure_class == kind

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from linx.adapters.acp.transports import LineReader, MemoryTransport
 from linx.ports.acp import Disconnected
-from linx.ports.peer import RUBBISH_LIMIT, Peer, RpcError
+from linx.ports.peer import SKIPPED_LINES_LIMIT, Peer, RpcError
 from linx.protocols import jsonrpc as wire
 from tests.support.waiting import until
 
@@ -137,7 +137,7 @@ async def test_a_request_can_be_withdrawn(pair):
 async def test_some_rubbish_and_stray_answers_are_skipped(pair):
     server, client = pair
     for _ in range(3):
-        for _ in range(RUBBISH_LIMIT - 1):
+        for _ in range(SKIPPED_LINES_LIMIT - 1):
             server.transport.send("npm WARN")
         server.transport.send(wire.line_of(id="never asked", result=1))
 
@@ -146,7 +146,10 @@ async def test_some_rubbish_and_stray_answers_are_skipped(pair):
 
 @pytest.mark.parametrize(
     ("lines", "report"),
-    [(["y"] * RUBBISH_LIMIT, "not JSON-RPC"), (['{"jsonrpc":"2.0","id":1,"res'], "not valid JSON")],
+    [
+        (["y"] * SKIPPED_LINES_LIMIT, "not JSON-RPC"),
+        (['{"jsonrpc":"2.0","id":1,"res'], "not valid JSON"),
+    ],
 )
 async def test_a_broken_stream_fails_what_waits_and_what_follows(pair, lines, report):
     server, client = pair

@@ -42,6 +42,8 @@ _NEXT_STEPS = {
 
 @attrs.define(kw_only=True)
 class AcpAgent:
+    """Runs a backend's process for one Session, and starts it again when it has gone."""
+
     backend: Backend
     options: AgentOptions
     programs: Programs
@@ -49,29 +51,30 @@ class AcpAgent:
     late_output: LateOutput
     clock: Clock
     _host: AgentHost | None = None
-    _link: AgentConnection | None = None
+    _connection: AgentConnection | None = None
     _session: AgentSession | None = None
-    _connection: Connection | None = None
+    # The provider in the Pod that pays, or None for the agent's own sign-in.
+    _provider: Connection | None = None
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
 
     @property
     def credential(self) -> str:
-        return payer_of(self._connection)
+        return payer_of(self._provider)
 
     @property
     def commands(self) -> Sequence[AgentCommand]:
-        return self._session.listener.commands if self._session else ()
+        return self._session.handler.commands if self._session else ()
 
     @property
     def last_words(self) -> str:
-        return self._link.last_words if self._link else ""
+        return self._connection.stderr_tail if self._connection else ""
 
     def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
         session, name = self._session, self.backend.name
         unasked = (session.backend if session else self.backend).unasked
         warnings = []
         for rule in deny_rules:
-            doing = next((each.words for each in unasked if each.escapes(rule)), None)
+            doing = next((each.description for each in unasked if each.escapes(rule)), None)
             if session and not session.asks:
                 doing = "is in the mode that your arguments chose, and may act"
             if doing:
@@ -82,39 +85,39 @@ class AcpAgent:
 
     async def start(self, host: AgentHost) -> None:
         self._host = host
-        await self._running()
+        await self._running_session()
 
     async def prompt(self, prompt: Prompt) -> Outcome:
-        session = await self._running()
+        session = await self._running_session()
         host, blocks = self._started_host, self._blocks(session, prompt)
         # A slash command is one only at the very start, so the record waits for the next message.
         is_command = any(f"{prompt.text} ".startswith(f"/{each.name} ") for each in self.commands)
         context = primer(host.record.system, host.history) if session.is_blank else ""
         if not context:
-            self._settle(session)
+            self._mark_resumable(session)
         elif not is_command:
             blocks.insert(0, text_block(context))
-        async with self._typed_failures():
-            ending = await session.take_turn(blocks, prompt.meta)
+        async with self._as_agent_failure():
+            ending = await session.run_turn(blocks, prompt.meta)
         if isinstance(ending, ErrorReport):
             raise self._failure(f"failed: {self._cause(ending)}", ending)
         # Only now: after a failure or a cancel, some agents drop the message that told them.
         if not is_command:
-            self._settle(session)
+            self._mark_resumable(session)
         return ending
 
     async def models(self) -> Sequence[str]:
-        return (await self._running()).listener.model.choices
+        return (await self._running_session()).handler.model.choices
 
     async def set_model(self, model: str) -> None:
-        session, model = await self._running(), self._model_id(model)
-        offer = session.listener.model
+        session, model = await self._running_session(), self._model_id(model)
+        offer = session.handler.model
         # A gateway's models are in no agent's list, and some agents take those only at launch.
-        by_launch = self.backend.model_at_launch and (self._connection or not offer.offered)
-        if by_launch and self._listed_as(model) not in offer.choices:
+        by_launch = self.backend.model_at_launch and (self._provider or not offer.offered)
+        if by_launch and self._agent_model_name(model) not in offer.choices:
             await self.close()
         else:
-            async with self._typed_failures():
+            async with self._as_agent_failure():
                 await self._switch(session, model)
         self._started_host.remember(model=model)
 
@@ -124,33 +127,34 @@ class AcpAgent:
         await self.close()
 
     async def close(self) -> None:
-        if self._link is not None:
-            await self._link.close()
+        if self._connection is not None:
+            await self._connection.close()
         if self._session is not None:
-            self._session.listener.report_late_text()
+            self._session.handler.report_late_text()
 
     @property
     def _started_host(self) -> AgentHost:
         assert self._host is not None, "start comes first"
         return self._host
 
-    def _settle(self, session: AgentSession) -> None:
-        """The agent's session holds the whole conversation, so it is the one to resume."""
+    def _mark_resumable(self, session: AgentSession) -> None:
+        """Record the agent's session as the one to resume, once it holds the conversation."""
         if session.is_blank:
             session.is_blank = False
             self._started_host.remember(agent_session_id=session.id)
 
     def _blocks(self, session: AgentSession, prompt: Prompt) -> list[Json]:
-        takes, name = session.link.capabilities, self.backend.name
+        takes, name = session.connection.capabilities, self.backend.name
         files = [attachment_block(each, takes, name) for each in prompt.attachments]
         return [*files, text_block(prompt.text)] if prompt.text else files
 
-    async def _running(self) -> AgentSession:
+    async def _running_session(self) -> AgentSession:
+        """Return the agent's session, first starting the process if none is running."""
         async with self._starting:
-            if self._session is None or not self._session.link.connected:
+            if self._session is None or not self._session.connection.connected:
                 await self.close()
                 try:
-                    async with self._typed_failures():
+                    async with self._as_agent_failure():
                         self._session = await self._open()
                 except BaseException:
                     await self.close()
@@ -158,40 +162,43 @@ class AcpAgent:
             return self._session
 
     async def _open(self) -> AgentSession:
+        """Start the process with the key of whoever pays, open its session and set the model."""
         host = self._started_host
         record = host.record
-        connection = self._connection = await self.find_connection()
-        model = self._model_id(record.model or (connection and connection.model) or "") or None
+        provider = self._provider = await self.find_connection()
+        model = self._model_id(record.model or (provider and provider.model) or "") or None
         program = self.programs.program(
-            self.backend, self.options, record.workspace, record.agent_args, connection, model
+            self.backend, self.options, record.workspace, record.agent_args, provider, model
         )
         host.remember(command=program.argv, model=model)
-        listener = ClientHandler(host, self.late_output)
-        link = self._link = self.programs.link(host.trace)
-        await link.open(self.programs.launcher, program, listener.requests, listener.notifications)
-        kind = self._kind(link.agent_name)
-        launched_as_such = kind.name == self.backend.name
-        if advice := kind.outdated(link.agent_name, link.agent_version):
-            listener.warn(advice)
-        if program.asking_mode and not kind.asking_modes:
-            kind = attrs.evolve(kind, asking_modes=(program.asking_mode,))
+        handler = ClientHandler(host, self.late_output)
+        connection = self._connection = self.programs.new_connection(host.trace)
+        await connection.open(
+            self.programs.launcher, program, handler.requests, handler.notifications
+        )
+        backend = self._effective_backend(connection.agent_name)
+        launched_as_such = backend.name == self.backend.name
+        if advice := backend.outdated(connection.agent_name, connection.agent_version):
+            handler.warn(advice)
+        if program.asking_mode and not backend.asking_modes:
+            backend = attrs.evolve(backend, asking_modes=(program.asking_mode,))
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
-            backend=kind,
-            wishes=LaunchOptions(connection=connection, model=model)
+            backend=backend,
+            launch_options=LaunchOptions(connection=provider, model=model)
             if launched_as_such
             else LaunchOptions(),
-            link=link,
-            listener=listener,
-            chosen_mode=kind.chosen_mode(own_arguments),
+            connection=connection,
+            handler=handler,
+            chosen_mode=backend.chosen_mode(own_arguments),
             must_ask=self.options.must_ask,
         )
         await session.open(record.workspace, self.options.mcp_servers, record.agent_session_id)
-        if model and self._listed_as(model) != listener.model.current:
+        if model and self._agent_model_name(model) != handler.model.current:
             await self._choose_model(session, model)
         return session
 
-    def _kind(self, agent_name: str) -> Backend:
+    def _effective_backend(self, agent_name: str) -> Backend:
         """Return the backend whose quirks apply: a configured agent may be a built-in one."""
         known = None if self.backend.name in BUILT_IN_BACKENDS else recognise(agent_name)
         if known is None or not known.asking_modes:
@@ -199,44 +206,46 @@ class AcpAgent:
         return attrs.evolve(known, auth_method=self.backend.auth_method)
 
     async def _choose_model(self, session: AgentSession, model: str) -> None:
-        offer = session.listener.model
-        ignored = session.link.agent_name in self.backend.ignore_launch_model
+        """Switch a session that has just opened to the model, unless the launch did that."""
+        offer = session.handler.model
+        ignored = session.connection.agent_name in self.backend.ignore_launch_model
         if self.backend.model_at_launch and not ignored:
             # A resumed session may have brought its earlier model along.
-            if not session.is_blank and self._listed_as(model) in offer.choices:
+            if not session.is_blank and self._agent_model_name(model) in offer.choices:
                 await self._switch(session, model)
         elif offer.offered:
             await self._switch(session, model)
         else:
-            session.listener.warn(
+            session.handler.warn(
                 f"{self.backend.name} offers no choice of model, so it uses its own, not {model}."
             )
             self._started_host.remember(model=None)
 
     async def _switch(self, session: AgentSession, model: str) -> None:
-        offer, name = session.listener.model, self.backend.name
+        offer, name = session.handler.model, self.backend.name
         if not offer.offered:
             raise BadInput(
                 f"{name} offers no choice of model. Set one in the agent's own settings."
             )
         try:
-            await session.set(offer, self._listed_as(model))
+            await session.set(offer, self._agent_model_name(model))
         except RpcError as error:
             listed = ", ".join(offer.choices[:20])
             raise BadInput(f"{name} refused {model} ({error}). Pick one of: {listed}.") from error
 
     def _model_id(self, model: str) -> str:
-        """`PROVIDER/ID` names a model for a chat, and is what people type here too."""
-        return model.removeprefix(f"{self._connection.provider}/") if self._connection else model
+        """Return the model without a `PROVIDER/` prefix, which people type as for a chat."""
+        return model.removeprefix(f"{self._provider.provider}/") if self._provider else model
 
-    def _listed_as(self, model: str) -> str:
+    def _agent_model_name(self, model: str) -> str:
         """Return the agent's own name for a model."""
-        if self._connection and self.backend.models_have_provider:
-            return f"{self._connection.provider}/{model}"
+        if self._provider and self.backend.models_have_provider:
+            return f"{self._provider.provider}/{model}"
         return model
 
     @contextlib.asynccontextmanager
-    async def _typed_failures(self) -> AsyncIterator[None]:
+    async def _as_agent_failure(self) -> AsyncIterator[None]:
+        """Raise an error reply or a lost connection as an AgentFailure."""
         try:
             yield
         except RpcError as error:
@@ -245,22 +254,25 @@ class AcpAgent:
                 f"failed: {self._cause(report)}", report, self.last_words
             ) from error
         except Disconnected as error:
-            assert self._link is not None
-            await self._link.close()
-            raise self._failure(str(error), self._link.report(error), self.last_words) from error
+            assert self._connection is not None
+            await self._connection.close()
+            raise self._failure(
+                str(error), self._connection.report(error), self.last_words
+            ) from error
 
     def _cause(self, report: ErrorReport) -> str:
-        words = " ".join(self.programs.secrets.mask(report.words).split())
-        return shortened(words, _LONGEST_CAUSE)
+        text = " ".join(self.programs.secrets.mask(report.message).split())
+        return shortened(text, _LONGEST_CAUSE)
 
     def _failure(self, what: str, report: ErrorReport, stderr: str = "") -> AgentFailure:
+        """Build the error for the user, with its class, next step and any reset time."""
         name, kind = self.backend.name, report.failure_class
-        provider = self._connection.provider if self._connection else self.backend.provider
+        provider = self._provider.provider if self._provider else self.backend.provider
         connect = f"linx ai connect {provider or f'PROVIDER --backend {name}'}"
         step = _NEXT_STEPS.get(kind, "Try again: what was done is kept.").format(connect=connect)
         if kind is FailureClass.ENVIRONMENT:
-            step = check_its_command(self.backend)
-        methods = self._link.auth_methods if self._link else []
+            step = cannot_run_advice(self.backend)
+        methods = self._connection.auth_methods if self._connection else []
         if kind is FailureClass.AUTH and methods and name not in BUILT_IN_BACKENDS:
             step += (
                 f" If it is signed in, set auth_method under [backends.{name}] in config.toml "
@@ -271,11 +283,11 @@ class AcpAgent:
             message += f"\nIts last output: {stderr}"
         resets_at = None
         if kind in _MAY_RESET:
-            resets_at = reset_time(report.details or report.words, self.clock.now())
+            resets_at = reset_time(report.details or report.message, self.clock.now())
         return AgentFailure(message, kind, resets_at=resets_at)
 
 
-def check_its_command(backend: Backend) -> str:
+def cannot_run_advice(backend: Backend) -> str:
     """Return the next step for an agent that cannot run."""
     node = f", with Node.js {backend.needs_node} or later" if backend.needs_node else ""
     return f"Check that its command runs by itself{node}."

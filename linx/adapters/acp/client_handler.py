@@ -1,4 +1,4 @@
-"""What an agent tells and asks its client: updates, permission requests and questions."""
+"""Handles what an agent sends its client: updates, permission requests and questions."""
 
 import asyncio
 import re
@@ -31,11 +31,11 @@ _MOST_WAITS = 20
 
 @attrs.define
 class LateOutput:
-    """What this process has learnt of one backend.
+    """Waits for the output that a backend sends after it has answered the prompt.
 
-    ACP puts a turn's updates before its response, but some agents send the last ones just after.
-    A wait in every turn would slow all the others. So linx waits in a backend's first turn, and
-    from then on only if it has `seen` late output.
+    ACP puts a turn's updates before its response, but some agents send the last ones just after. A
+    wait in every turn would slow all the others. So linx waits in a backend's first turn, and from
+    then on only if it has `seen` late output.
     """
 
     seen: bool = False
@@ -55,7 +55,10 @@ class LateOutput:
 
 
 class ClientHandler:
-    """Outside a turn nothing is approved, and what the agent replays is not shown again."""
+    """Passes an agent's updates and requests to the Session, and tracks its mode and model.
+
+    Outside a turn nothing is approved, and what the agent replays is not shown again.
+    """
 
     def __init__(self, host: AgentHost, late_output: LateOutput) -> None:
         self._host, self._late_output = host, late_output
@@ -64,7 +67,7 @@ class ClientHandler:
         self.session_id: str | None = None
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
-        self._noted: set[SessionNote] = set()
+        self._shown_warnings: set[SessionNote] = set()
         self._last_turn: TurnReader | None = None
         self._turn_updates = 0
         self._total_cost: float | None = None
@@ -72,28 +75,34 @@ class ClientHandler:
 
     @property
     def requests(self) -> Mapping[str, Callable[[Json], Awaitable[object]]]:
-        return {"session/request_permission": self._permission, "elicitation/create": self._ask}
+        return {
+            "session/request_permission": self._on_permission_request,
+            "elicitation/create": self._on_elicitation,
+        }
 
     @property
     def notifications(self) -> Mapping[str, Callable[[Json], None]]:
-        return {"session/update": self._update}
+        return {"session/update": self._on_update}
 
     def emit(self, event: Event) -> None:
-        """Agents repeat their warnings in every turn."""
+        """Pass an event to the Session. A warning goes only once, as agents repeat theirs."""
         if type(event) is SessionNote and event.level is NoteLevel.WARNING:
-            if event in self._noted:
+            if event in self._shown_warnings:
                 return
-            self._noted.add(event)
+            self._shown_warnings.add(event)
         self._host.emit(event)
 
-    def count(self, usage: Usage) -> None:
+    def count_usage(self, usage: Usage) -> None:
         self._host.emit(UsageCounted(usage))
 
     def warn(self, message: str) -> None:
         self.emit(SessionNote(message, NoteLevel.WARNING))
 
     def begin_turn(self, backend: Backend, *, asks: bool) -> TurnReader:
-        """`asks` is false where the user chose a mode in which the agent does not."""
+        """Start reading a turn's updates.
+
+        `asks` is false where the user chose a mode in which the agent does not.
+        """
         self.report_late_text()
         self.turn = TurnReader(backend, self.emit, forbids=self._host.forbids, asks=asks)
         return self.turn
@@ -105,12 +114,13 @@ class ClientHandler:
         self._last_turn, self.turn, self.stopping = self.turn, None, False
 
     def report_late_text(self) -> None:
+        """Warn of any text that came after its turn had ended."""
         if text := "".join(self._late_text).strip():
             message = f"The agent sent more text after its turn had ended: {text}"
             self._host.emit(SessionNote(message, NoteLevel.WARNING))
         self._late_text.clear()
 
-    def take_cost(self, backend: Backend) -> float | None:
+    def pop_cost(self, backend: Backend) -> float | None:
         """Return the US dollars that the agent has reported since the last call, if it has.
 
         It reports a running total, which goes on in a resumed session. So the record keeps the
@@ -126,12 +136,12 @@ class ClientHandler:
             return None
         return total - counted if total >= counted else total
 
-    def take_settings(self, message: Json) -> None:
+    def update_settings(self, message: Json) -> None:
         self.model = config_setting(message, "model") or self.model
         if mode := config_setting(message, "mode"):
             self.mode = attrs.evolve(self.mode, current=mode.current)
 
-    def _update(self, params: Json) -> None:
+    def _on_update(self, params: Json) -> None:
         if self.session_id and params.get("sessionId", self.session_id) != self.session_id:
             return
         update = as_object(params.get("update"))
@@ -139,7 +149,7 @@ class ClientHandler:
             # First, since a long reply is tens of thousands of these.
             case "agent_message_chunk" | "tool_call" | "tool_call_update" if self.turn is not None:
                 self._turn_updates += 1
-                self.turn.take(update)
+                self.turn.on_update(update)
             case "available_commands_update":
                 self.commands = tuple(
                     AgentCommand(name=name, description=as_text(each.get("description")))
@@ -149,19 +159,19 @@ class ClientHandler:
             case "current_mode_update":
                 self.mode = attrs.evolve(self.mode, current=as_text(update.get("currentModeId")))
             case "config_option_update":
-                self.take_settings(update)
+                self.update_settings(update)
             case "usage_update":
                 self._total_cost = read_total_cost(update) or self._total_cost
             case "notice":
                 self.emit(notice(update))
             case _ if self.turn is not None:
-                self.turn.take(update)
+                self.turn.on_update(update)
             case "agent_message_chunk" if self._last_turn is not None:
-                self._take_late_text(text_of(update.get("content")))
+                self._on_late_text(text_of(update.get("content")))
             case "tool_call" | "tool_call_update" if self._last_turn is not None:
-                self._last_turn.take_late_call(update)
+                self._last_turn.on_late_call(update)
 
-    def _take_late_text(self, text: str) -> None:
+    def _on_late_text(self, text: str) -> None:
         if text and not self._late_text:
             self._late_output.seen = True
             # Gathered, so that each chunk is not a warning of its own.
@@ -169,7 +179,7 @@ class ClientHandler:
         if text:
             self._late_text.append(text)
 
-    def _permission(self, params: Json) -> Awaitable[Json]:
+    def _on_permission_request(self, params: Json) -> Awaitable[Json]:
         # Merged at once: by the time that a task runs, later updates may have changed the call.
         turn = None if self.stopping else self.turn
         request = turn.request(as_object(params.get("toolCall"))) if turn else None
@@ -178,6 +188,7 @@ class ClientHandler:
     async def _decide(
         self, turn: TurnReader | None, request: Request | None, options: list[Json]
     ) -> Json:
+        """Take a request down the approval path, and return the reply with the fitting option."""
         if turn is None or request is None:
             return _CANCELLED
         try:
@@ -199,7 +210,7 @@ class ClientHandler:
             turn.allowed(request)
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
 
-    async def _ask(self, params: Json) -> Json:
+    async def _on_elicitation(self, params: Json) -> Json:
         if self.turn is None or self.stopping:
             return {"action": "cancel"}
         if params.get("mode", "form") != "form":

@@ -23,7 +23,7 @@ _NOISE_LIMIT = 2**20
 _TAIL, _SHOWN, _STRAY_SHOWN = 8000, 600, 200
 _STACK_FRAME = re.compile(r"\s+at .*(:\d+\)?|\))( \{)?")
 _CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
-_HELLO = {
+_INITIALIZE = {
     "protocolVersion": PROTOCOL_VERSION,
     "clientCapabilities": {"elicitation": {"form": {}}, "session": {"notices": {}}},
 }
@@ -31,6 +31,8 @@ _HELLO = {
 
 @attrs.frozen(kw_only=True)
 class Program:
+    """A process to start. `asking_mode` is a mode that its launch settings add."""
+
     argv: tuple[str, ...]
     cwd: str
     env: Mapping[str, str] = attrs.field(repr=False)
@@ -39,13 +41,15 @@ class Program:
 
 @attrs.define(kw_only=True)
 class AgentConnection:
+    """Calls one agent process, and archives its traffic and its stderr."""
+
     archive: Callable[[str, str], None]
     mask: Callable[[str], str]
     linx_version: str
     # While an agent replays a history, which the archive already holds.
     replaying: bool = False
     peer: Peer | None = None
-    hello: Json = attrs.field(factory=dict)
+    initialize_result: Json = attrs.field(factory=dict)
     _tail: str = ""
     _stray_line: str = ""
     _noise: int = 0
@@ -57,29 +61,29 @@ class AgentConnection:
 
     @property
     def capabilities(self) -> Json:
-        return as_object(self.hello.get("agentCapabilities"))
+        return as_object(self.initialize_result.get("agentCapabilities"))
 
     @property
     def agent_name(self) -> str:
-        return as_text(at(self.hello, "agentInfo", "name"))
+        return as_text(at(self.initialize_result, "agentInfo", "name"))
 
     @property
     def agent_version(self) -> str:
-        return as_text(at(self.hello, "agentInfo", "version"))
+        return as_text(at(self.initialize_result, "agentInfo", "version"))
 
     @property
     def auth_methods(self) -> list[str]:
         """The ids that `authenticate` takes. A `terminal` method is a program to run instead."""
-        offered = objects(self.hello.get("authMethods"))
+        offered = objects(self.initialize_result.get("authMethods"))
         ids = (as_text(each.get("id")) for each in offered if each.get("type") != "terminal")
         return list(filter(None, ids))
 
     @property
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of its stderr, then what it wrote in place of a message, on one line."""
         lines = (line for line in self._tail.splitlines() if not _STACK_FRAME.fullmatch(line))
-        words = " | ".join(filter(None, map(str.strip, [*lines, self._stray_line])))
-        return words if len(words) <= _SHOWN else "…" + words[-_SHOWN:]
+        text = " | ".join(filter(None, map(str.strip, [*lines, self._stray_line])))
+        return text if len(text) <= _SHOWN else "…" + text[-_SHOWN:]
 
     async def open(
         self,
@@ -88,18 +92,22 @@ class AgentConnection:
         requests: Mapping[str, Callable[[Json], Awaitable[object]]],
         notifications: Mapping[str, Callable[[Json], None]],
     ) -> None:
+        """Start the program, and exchange `initialize` with it."""
         transport = await launcher.launch(
-            program.argv, cwd=program.cwd, env=program.env, on_stderr=self._hear_stderr
+            program.argv, cwd=program.cwd, env=program.env, on_stderr=self._on_stderr
         )
         self.peer = Peer(
             transport, requests=requests, notifications=notifications, trace=self._trace
         )
         client = {"name": "linx", "version": self.linx_version}
-        self.hello = await self.call("initialize", {**_HELLO, "clientInfo": client})
-        if (version := self.hello.get("protocolVersion")) != PROTOCOL_VERSION:
+        self.initialize_result = await self.call(
+            "initialize", {**_INITIALIZE, "clientInfo": client}
+        )
+        if (version := self.initialize_result.get("protocolVersion")) != PROTOCOL_VERSION:
             raise Disconnected(f"speaks version {version} of ACP, and linx {PROTOCOL_VERSION}")
 
     async def call(self, method: str, params: Json) -> Json:
+        """Send a request and return its result. Raise Disconnected after ANSWER_SECONDS."""
         try:
             async with awake_timeout(ANSWER_SECONDS):
                 return as_object(await self.request(method, params))
@@ -107,6 +115,7 @@ class AgentConnection:
             raise Disconnected(f"did not answer `{method}` in {ANSWER_SECONDS:g} s") from None
 
     def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
+        """Send a request that may take any time, and return a future of its result."""
         assert self.peer is not None
         return self.peer.request(method, params)
 
@@ -114,7 +123,10 @@ class AgentConnection:
         self._noise, self._wrote_stderr = 0, False
 
     def report(self, error: Disconnected) -> ErrorReport:
-        """Only what it wrote in this turn can tell the class: older warnings are no cause."""
+        """Classify a lost connection by the agent's last output.
+
+        Only what it wrote in this turn counts: older warnings are no cause.
+        """
         recent = f"{self._tail[-_SHOWN:] if self._wrote_stderr else ''} {self._stray_line}"
         found = classify(text=recent) if self.peer else FailureClass.ENVIRONMENT
         return ErrorReport(str(error), found, recent)
@@ -123,7 +135,7 @@ class AgentConnection:
         if self.peer is not None:
             await self.peer.close()
 
-    def _hear_stderr(self, text: str) -> None:
+    def _on_stderr(self, text: str) -> None:
         self._tail = (self._tail + text)[-_TAIL:]
         self._wrote_stderr = self._wrote_stderr or bool(text)
         self._archive_noise("stderr", text)

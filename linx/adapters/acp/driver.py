@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from linx.adapters.acp.agent import AcpAgent, check_its_command
+from linx.adapters.acp.agent import AcpAgent, cannot_run_advice
 from linx.adapters.acp.client_handler import LateOutput
 from linx.adapters.acp.programs import Programs
 from linx.domain.config import McpServer
@@ -31,18 +31,20 @@ class AcpDriver:
     async def version(self, backend: Backend) -> str:
         name = backend.name
         program = self._programs.program(backend, AgentOptions(), "/")
-        link = self._programs.link(lambda stream, line: None)
+        connection = self._programs.new_connection(lambda stream, line: None)
         try:
-            await link.open(self._programs.launcher, program, {}, {})
+            await connection.open(self._programs.launcher, program, {}, {})
         except (Disconnected, RpcError) as error:
-            await link.close()
-            words = f"\nIts last output: {link.last_words}" if link.last_words else ""
-            message = f"{name} did not start: {error}. {check_its_command(backend)}{words}"
+            await connection.close()
+            output = (
+                f"\nIts last output: {connection.stderr_tail}" if connection.stderr_tail else ""
+            )
+            message = f"{name} did not start: {error}. {cannot_run_advice(backend)}{output}"
             raise AgentFailure(message, FailureClass.ENVIRONMENT) from error
         finally:
-            await link.close()
-        version = f"{link.agent_name or name} {link.agent_version}".strip()
-        advice = backend.outdated(link.agent_name, link.agent_version)
+            await connection.close()
+        version = f"{connection.agent_name or name} {connection.agent_version}".strip()
+        advice = backend.outdated(connection.agent_name, connection.agent_version)
         return f"{version} ({advice})" if advice else version
 
     def agent(
@@ -51,7 +53,9 @@ class AcpDriver:
         options: AgentOptions,
         find_connection: Callable[[], Awaitable[Connection | None]],
     ) -> Agent:
-        servers = {key: self._located(server) for key, server in options.mcp_servers.items()}
+        servers = {
+            key: self._with_absolute_command(server) for key, server in options.mcp_servers.items()
+        }
         return AcpAgent(
             backend=backend,
             options=attrs.evolve(options, mcp_servers=servers),
@@ -61,8 +65,11 @@ class AcpDriver:
             clock=self._clock,
         )
 
-    def _located(self, server: McpServer) -> McpServer:
-        """ACP wants the program's absolute path. One that is not here may be where the agent is."""
+    def _with_absolute_command(self, server: McpServer) -> McpServer:
+        """Return the server with its program's absolute path, which ACP wants.
+
+        A program that is not found stays as it is, since the agent may still find it.
+        """
         if not server.command or "/" in (program := server.command[0]):
             return server
         found = self._programs.launcher.find(program, {**self._programs.env, **server.env})

@@ -1,4 +1,4 @@
-"""From a backend to the command line and environment that start it."""
+"""Builds the command line and the environment that start a backend."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,13 +17,15 @@ from linx.protocols.backends.backend import Backend, BackendNotInstalled, Launch
 
 @attrs.frozen(kw_only=True)
 class Programs:
+    """Finds backends' programs, and prepares each start of one."""
+
     launcher: Launcher
     env: Mapping[str, str]
     secrets: Secrets
     linx_version: str
 
     def find(self, backend: Backend, options: AgentOptions) -> tuple[str, ...] | None:
-        """The first of its commands that is installed, with the program's full path."""
+        """Return the first of its commands that is installed, with the program's full path."""
         env = self._environment(backend, options)
         for program, *arguments in backend.commands:
             if path := self.launcher.find(program, env):
@@ -39,10 +41,11 @@ class Programs:
         connection: Connection | None = None,
         model: str | None = None,
     ) -> Program:
+        """Return what to run for this provider and model, or raise BackendNotInstalled."""
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)
         env = self._environment(backend, options)
-        wishes = LaunchOptions(
+        launch_options = LaunchOptions(
             connection=connection,
             model=model,
             executable=options.executable,
@@ -51,13 +54,13 @@ class Programs:
             read_file=_read_settings,
             nonce=short_id(32),
         )
-        launch = backend.launch(wishes)
+        launch = backend.launch(launch_options)
         wanted = {**env, **launch.env}
         changed = {name: value for name, value in wanted.items() if value is not None}
         argv = (*command, *launch.args, *arguments)
         return Program(argv=argv, cwd=cwd, env=changed, asking_mode=launch.asking_mode)
 
-    def link(self, archive: Callable[[str, str], None]) -> AgentConnection:
+    def new_connection(self, archive: Callable[[str, str], None]) -> AgentConnection:
         return AgentConnection(
             archive=archive,
             mask=self.secrets.mask,

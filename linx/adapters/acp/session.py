@@ -28,11 +28,13 @@ STOPPING_SECONDS = 5
 
 @attrs.define(kw_only=True)
 class AgentSession:
+    """One session inside a running agent."""
+
     backend: Backend
     # The provider and the model that the agent was started with.
-    wishes: LaunchOptions
-    link: AgentConnection
-    listener: ClientHandler
+    launch_options: LaunchOptions
+    connection: AgentConnection
+    handler: ClientHandler
     # What the user's arguments say about the mode, as `Backend.chosen_mode` gives it.
     chosen_mode: str | None
     must_ask: bool
@@ -42,11 +44,12 @@ class AgentSession:
 
     @property
     def id(self) -> str:
-        return self.listener.session_id or ""
+        return self.handler.session_id or ""
 
     @property
     def asks(self) -> bool:
-        mode = self.listener.mode
+        """Whether the agent asks before it acts, as far as linx can tell."""
+        mode = self.handler.mode
         return self.chosen_mode is None or mode.current in self.backend.asking_modes
 
     async def open(self, cwd: str, servers: Mapping[str, McpServer], known: str | None) -> None:
@@ -55,7 +58,7 @@ class AgentSession:
             await self._authenticate(self.backend.auth_method)
         params: Json = {"cwd": cwd, "mcpServers": self._servers(servers)}
         is_to_ask = self.chosen_mode in (None, *self.backend.asking_modes)
-        if meta := self.backend.session_meta(self.wishes, is_to_ask):
+        if meta := self.backend.session_meta(self.launch_options, is_to_ask):
             params["_meta"] = meta
         opened = await self._resume({"sessionId": known, **params}) if known else None
         self.is_blank = opened is None
@@ -63,8 +66,8 @@ class AgentSession:
             opened = await self._call_signed_in("session/new", params)
             if not (known := as_text(opened.get("sessionId"))):
                 raise Disconnected("gave its session no id")
-        self.listener.session_id = known
-        self.listener.mode, self.listener.model = read_mode(opened), read_model(opened)
+        self.handler.session_id = known
+        self.handler.mode, self.handler.model = read_mode(opened), read_model(opened)
         await self._choose_mode()
         if self.must_ask and not self.asks:
             raise BadInput(
@@ -73,27 +76,29 @@ class AgentSession:
             )
 
     async def set(self, setting: Setting, value: str) -> None:
+        """Change the session's mode or model."""
         method, params = setting.change(value)
-        result = await self.link.call(method, {"sessionId": self.id, **params})
-        setattr(self.listener, setting.category, attrs.evolve(setting, current=value))
-        self.listener.take_settings(result)
+        result = await self.connection.call(method, {"sessionId": self.id, **params})
+        setattr(self.handler, setting.category, attrs.evolve(setting, current=value))
+        self.handler.update_settings(result)
 
-    async def take_turn(
+    async def run_turn(
         self, blocks: list[Json], meta: Mapping[str, Any] | None
     ) -> Outcome | ErrorReport:
+        """Send a prompt, and return how the turn ended. Cancelling this stops the turn."""
         if self.chosen_mode is None:
-            await self._make_it_ask()
-        listener, params = self.listener, {"sessionId": self.id, "prompt": blocks}
-        self.link.begin_turn()
-        reply = self.link.request(
+            await self._ensure_asking_mode()
+        handler, params = self.handler, {"sessionId": self.id, "prompt": blocks}
+        self.connection.begin_turn()
+        reply = self.connection.request(
             "session/prompt", params | ({"_meta": dict(meta)} if meta else {})
         )
-        turn = listener.begin_turn(self.backend, asks=self.asks)
+        turn = handler.begin_turn(self.backend, asks=self.asks)
         ending: EndReason | ErrorReport = EndReason.CANCELLED
         try:
             await asyncio.wait([reply])
             result = as_object(reply.result())
-            await listener.wait_for_late_output()
+            await handler.wait_for_late_output()
             ending = turn.ending(result)
         except RpcError as error:
             ending = turn.error(error.code, str(error), error.data)
@@ -101,74 +106,76 @@ class AgentSession:
             await self._stop(reply)
             raise
         finally:
-            listener.end_turn()
+            handler.end_turn()
             if ending is not EndReason.END_TURN:
                 turn.abandon()
-            assert self.link.peer is not None
-            await self.link.peer.cancel_answers()
+            assert self.connection.peer is not None
+            await self.connection.peer.cancel_answers()
         if isinstance(ending, ErrorReport):
             return ending
         return Outcome(reason=ending, usage=self._usage(result))
 
     def _usage(self, result: Json) -> Usage:
-        cost = self.listener.take_cost(self.backend)
+        cost = self.handler.pop_cost(self.backend)
         return attrs.evolve(read_usage(result, self.backend), cost=cost)
 
     async def _stop(self, reply: asyncio.Future[Any]) -> None:
-        assert self.link.peer is not None
-        self.listener.stopping = True
+        """Cancel the turn, and end the process if it does not answer in time."""
+        assert self.connection.peer is not None
+        self.handler.stopping = True
         try:
-            self.link.peer.notify("session/cancel", {"sessionId": self.id})
-            await self.link.peer.cancel_answers()
+            self.connection.peer.notify("session/cancel", {"sessionId": self.id})
+            await self.connection.peer.cancel_answers()
             await asyncio.wait([reply], timeout=STOPPING_SECONDS)
         finally:
             if reply.cancel():
-                self.listener.warn("The agent would not stop, so its process was ended.")
-                await self.link.close()
+                self.handler.warn("The agent would not stop, so its process was ended.")
+                await self.connection.close()
             elif reply.exception() is None:
                 # Nobody waits for a stopped turn's result, but its tokens were used.
-                self.listener.count(self._usage(as_object(reply.result())))
+                self.handler.count_usage(self._usage(as_object(reply.result())))
 
     async def _call_signed_in(self, method: str, params: Json) -> Json:
         """Open a session. Some agents refuse until `authenticate`, though the user is signed in."""
         try:
-            return await self.link.call(method, params)
+            return await self.connection.call(method, params)
         except RpcError as error:
-            methods = self.link.auth_methods
+            methods = self.connection.auth_methods
             # The built-in ones need no such call, and Codex would write the key to a file.
             may_try = len(methods) == 1 and self.backend.name not in BUILT_IN_BACKENDS
             if error.code != AUTH_REQUIRED or self._authenticated or not may_try:
                 raise
         await self._authenticate(methods[0])
-        return await self.link.call(method, params)
+        return await self.connection.call(method, params)
 
     async def _authenticate(self, method: str) -> None:
-        if method not in (offered := self.link.auth_methods):
+        if method not in (offered := self.connection.auth_methods):
             step = f"to one of: {', '.join(offered)}" if offered else "only for one that has any"
             raise BadInput(
                 f"This agent has no sign-in method {method!r}. In config.toml, set auth_method "
                 f"{step}."
             )
         self._authenticated = True
-        await self.link.call("authenticate", {"methodId": method})
+        await self.connection.call("authenticate", {"methodId": method})
 
     async def _resume(self, params: Json) -> Json | None:
-        offers = self.link.capabilities
+        """Resume or load the agent's session, and return the result, or None if neither works."""
+        offers = self.connection.capabilities
         ways = {
             "session/resume": at(offers, "sessionCapabilities", "resume") is not None,
             "session/load": offers.get("loadSession") is True,
         }
         refusal = None
         for method in (way for way, offered in ways.items() if offered):
-            self.link.replaying = True
+            self.connection.replaying = True
             try:
                 return await self._call_signed_in(method, params)
             except RpcError as error:
                 refusal = error
             finally:
-                self.link.replaying = False
+                self.connection.replaying = False
         if refusal is not None:
-            self.listener.warn(
+            self.handler.warn(
                 f"The agent could not resume its own session ({refusal}), "
                 "so it is told the conversation from linx's record."
             )
@@ -177,30 +184,34 @@ class AgentSession:
     def _servers(self, servers: Mapping[str, McpServer]) -> list[Json]:
         usable = []
         for name, server in servers.items():
-            if (entry := mcp_server(name, server, self.link.capabilities)) is not None:
+            if (entry := mcp_server(name, server, self.connection.capabilities)) is not None:
                 usable.append(entry)
             else:
-                self.listener.warn(
+                self.handler.warn(
                     f"The MCP server {name} is left out: this agent cannot use {server.transport}."
                 )
         return usable
 
     async def _choose_mode(self) -> None:
-        mode = self.listener.mode
+        """Set the mode that the user's arguments name, and else one in which the agent asks."""
+        mode = self.handler.mode
         if self.chosen_mode in mode.choices:
             await self.set(mode, self.chosen_mode)
         elif self.chosen_mode is None or mode.current == self.backend.fallback_mode:
             self.chosen_mode = None
-            await self._make_it_ask()
+            await self._ensure_asking_mode()
 
-    async def _make_it_ask(self) -> None:
-        """Before every turn too, since an agent may change its own mode."""
-        mode, asking = self.listener.mode, self.backend.asking_modes
+    async def _ensure_asking_mode(self) -> None:
+        """Put the agent in a mode where it asks. If that fails, warn, or raise for a worker.
+
+        This runs before every turn too, since an agent may change its own mode.
+        """
+        mode, asking = self.handler.mode, self.backend.asking_modes
         if not mode.offered or mode.current in asking:
             return
         if wanted := next((each for each in asking if each in mode.choices), None):
             await self.set(mode, wanted)
-        if (current := self.listener.mode.current) in asking:
+        if (current := self.handler.mode.current) in asking:
             return
         cause = (
             f"This agent did not take the mode {wanted}."
@@ -212,4 +223,4 @@ class AgentSession:
                 f"{cause} A worker must ask, so name a mode in which it does: "
                 f'asking_modes = ["MODE"] under [backends.{self.backend.name}] in config.toml.'
             )
-        self.listener.warn(f"{cause} It stays in {current}, where it may act without asking.")
+        self.handler.warn(f"{cause} It stays in {current}, where it may act without asking.")

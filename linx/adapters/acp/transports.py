@@ -16,12 +16,14 @@ _BLOCK = 2**20
 
 
 class LineReader:
+    """Splits a stream into lines of at most MESSAGE_LIMIT bytes."""
+
     def __init__(self, stream: asyncio.StreamReader) -> None:
         self._stream = stream
         self._unfinished = bytearray()
 
     async def read(self) -> list[str]:
-        """The lines that have arrived; none at the end of the stream."""
+        """Return the lines that have arrived, or none at the end of the stream."""
         while block := await self._stream.read(_BLOCK):
             first_end = block.find(b"\n")
             if len(self._unfinished) + (len(block) if first_end < 0 else first_end) > MESSAGE_LIMIT:
@@ -30,22 +32,24 @@ class LineReader:
             if first_end >= 0:
                 whole, _, rest = block.rpartition(b"\n")
                 self._unfinished += whole
-                return self._take(rest)
+                return self._pop_lines(rest)
             self._unfinished += block
-        return self._take(b"") if self._unfinished else []
+        return self._pop_lines(b"") if self._unfinished else []
 
-    def _take(self, rest: bytes) -> list[str]:
+    def _pop_lines(self, rest: bytes) -> list[str]:
         text, self._unfinished = self._unfinished.decode(errors="replace"), bytearray(rest)
         return text.split("\n")
 
 
 # Time to save its own history after the end of its input. Some agents never leave by themselves.
-_LEAVING_SECONDS = 0.5
+_EXIT_SECONDS = 0.5
 # Each batch costs a write to the journal and one to the screen, so a flood is read in fewer.
 _FLOOD_LINES, _GATHERING_SECONDS = 4, 0.004
 
 
 class ProcessTransport:
+    """The Transport on a child process's stdin and stdout."""
+
     def __init__(self, child: Child, stderr: asyncio.Task[None]) -> None:
         assert child.stdin is not None
         self._child, self._stdin, self._stderr = child, child.stdin, stderr
@@ -58,8 +62,8 @@ class ProcessTransport:
         if lines := await self._lines.read():
             self._flooding = len(lines) >= _FLOOD_LINES
             return lines
-        await asyncio.wait([self._child.finished], timeout=_LEAVING_SECONDS)
-        ending = _ending(self._child.exit_code)
+        await asyncio.wait([self._child.finished], timeout=_EXIT_SECONDS)
+        ending = _describe_exit(self._child.exit_code)
         await self.close()
         raise Disconnected(ending)
 
@@ -70,13 +74,13 @@ class ProcessTransport:
     async def close(self) -> None:
         self._stdin.close()
         try:
-            await asyncio.wait([self._child.finished], timeout=_LEAVING_SECONDS)
+            await asyncio.wait([self._child.finished], timeout=_EXIT_SECONDS)
         finally:
             await self._child.close()
         await asyncio.shield(self._stderr)
 
 
-def _ending(exit_code: int | None) -> str:
+def _describe_exit(exit_code: int | None) -> str:
     if exit_code is None:
         return "closed its output"
     if exit_code < 0:
@@ -85,6 +89,8 @@ def _ending(exit_code: int | None) -> str:
 
 
 class ProcessLauncher:
+    """The Launcher that starts child processes on this machine."""
+
     def __init__(self, children: Children, secrets: Secrets) -> None:
         self._children, self._secrets = children, secrets
 
@@ -109,6 +115,8 @@ class ProcessLauncher:
 
 
 class MemoryTransport:
+    """One of a `pair` of Transports that are joined in memory."""
+
     def __init__(self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamReader) -> None:
         self._lines, self._incoming, self._outgoing = LineReader(incoming), incoming, outgoing
         self._other = self

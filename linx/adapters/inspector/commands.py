@@ -4,14 +4,14 @@ import re
 
 import attrs
 
-from linx.adapters.inspector import shells
-from linx.adapters.inspector.findings import Findings
+from linx.adapters.inspector.paths import Findings
 from linx.adapters.inspector.script import Step, parse
+from linx.adapters.inspector.shells import hides_commands, shell_call
 from linx.adapters.inspector.words import Command, Redirection
 from linx.domain.rules import programs
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act
 from linx.domain.rules.file_arguments import changed_files, read_files
-from linx.domain.rules.programs import Words
+from linx.domain.rules.programs import Argv
 from linx.domain.tools import ToolKind
 
 MAX_CHARACTERS = 200_000
@@ -20,23 +20,26 @@ MAX_DEPTH = 16
 MAX_FOLDERS = 8
 
 _NO_FILE = programs.names("/dev/null /dev/stdout /dev/stderr /dev/stdin")
-_MOVERS = programs.names("cd pushd popd chdir")
+_CD_COMMANDS = programs.names("cd pushd popd chdir")
 # After any other step, an earlier `cd` may have failed or been left behind.
 _KEEP_FOLDER = programs.names("&& | |& ( { !")
 
 Folders = frozenset[str]
 
 
-def follow(text: str, folder: str, found: Findings) -> None:
-    found.places.look_through(text)
+def inspect_script(text: str, folder: str, found: Findings) -> None:
+    """Add to `found` all that a script may do when it starts in `folder`."""
+    found.resolver.scan_for_homes(text)
     if len(text) > MAX_CHARACTERS:
         found.understood = False
         return
-    _Follower(found).script(text, frozenset([folder]), 0)
+    _ScriptWalker(found).script(text, frozenset([folder]), 0)
 
 
 @attrs.define
-class _Follower:
+class _ScriptWalker:
+    """Walks a script and those inside it, with the set of folders that each step may run in."""
+
     found: Findings
     words_seen: int = 0
 
@@ -46,7 +49,7 @@ class _Follower:
         script = parse(text)
         self.found.understood &= script.understood
         steps = script.steps
-        if "do" in steps and any(map(_move_in, steps)):
+        if "do" in steps and any(map(_cd_in, steps)):
             start |= {UNKNOWN}
         here = anywhere = start
         for before, step, after in zip([";", *steps], steps, [*steps[1:], ";"], strict=False):
@@ -54,11 +57,11 @@ class _Follower:
                 here = here if step in _KEEP_FOLDER else anywhere
                 continue
             self._command(step, here, depth)
-            if move := _move_in(step):
+            if move := _cd_in(step):
                 entered = self._entered(_destination(move), here)
                 sure = step.words[0] == "cd" and after == "&&" and before in (";", "&&", "(", "{")
-                here = entered if sure else _few(here | entered)
-                anywhere = _few(anywhere | entered)
+                here = entered if sure else _capped(here | entered)
+                anywhere = _capped(anywhere | entered)
 
     def _command(self, command: Command, folders: Folders, depth: int) -> None:
         if not self._within_limits(depth, len(command.words) + len(command.redirections)):
@@ -75,7 +78,7 @@ class _Follower:
                 self.found.named += self._paths(ToolKind.READ, path, command, folders)
 
     def _run(
-        self, words: Words, command: Command, folders: Folders, depth: int, *, needs_rule: bool
+        self, words: Argv, command: Command, folders: Folders, depth: int, *, needs_rule: bool
     ) -> None:
         found = self.found
         if not self._within_limits(depth, 0):
@@ -83,8 +86,8 @@ class _Follower:
         assigns = programs.is_assignment(words[0])
         for path in [] if assigns else programs.folders_entered(words):
             folders = self._entered(path, folders)
-        outside = any(map(found.places.is_outside, folders))
-        call = None if assigns else shells.shell_call(words)
+        outside = any(map(found.resolver.is_outside, folders))
+        call = None if assigns else shell_call(words)
         own = found.parts if needs_rule and not (call and call.plain) else found.implied
         own.append(_act(words, outside))
         if not assigns:
@@ -92,7 +95,7 @@ class _Follower:
             found.implied += (_act(form, outside) for form in forms)
             if command.splits and _unknown_before(forms[-1][1:], words[1:]):
                 found.implied.append(_act((forms[-1][0], UNKNOWN), outside))
-            found.understood &= not shells.hides_commands(words, splits=command.splits)
+            found.understood &= not hides_commands(words, splits=command.splits)
             self._files(words, command, folders)
         if call:
             self.script(call.script, folders, depth + 1)
@@ -107,7 +110,7 @@ class _Follower:
             found.understood &= assigns or not (as_text or may_shift)
             self._run(inner, command, folders, depth + 1, needs_rule=finds)
 
-    def _files(self, words: Words, command: Command, folders: Folders) -> None:
+    def _files(self, words: Argv, command: Command, folders: Folders) -> None:
         found = self.found
         for path in read_files(words):
             found.implied += self._paths(ToolKind.READ, path, command, folders)
@@ -126,24 +129,24 @@ class _Follower:
         found.understood &= not target.startswith(("/dev/tcp/", "/dev/udp/", "/dev/fd/", "/proc/"))
         for folder in sorted(folders):
             if ">" in operator:
-                found.parts.append(found.places.act(ToolKind.EDIT, target, folder))
+                found.parts.append(found.resolver.act(ToolKind.EDIT, target, folder))
             else:
-                found.implied.append(found.places.act(ToolKind.READ, target, folder))
+                found.implied.append(found.resolver.act(ToolKind.READ, target, folder))
 
     def _paths(self, kind: ToolKind, word: str, command: Command, folders: Folders) -> list[Act]:
         if word in _NO_FILE:
             return []
-        places = self.found.places
+        resolver = self.found.resolver
         return [
-            places.act(kind, path, folder)
+            resolver.act(kind, path, folder)
             for folder in sorted(folders)
             for pattern in command.globs.get(word, [None])
-            for path in (pattern and places.matching(pattern, folder)) or [word]
+            for path in (pattern and resolver.matching(pattern, folder)) or [word]
         ]
 
     def _entered(self, path: str, folders: Folders) -> Folders:
-        places = self.found.places
-        return _few(frozenset(new for old in folders for new in places.entered(path, old)))
+        resolver = self.found.resolver
+        return _capped(frozenset(new for old in folders for new in resolver.entered(path, old)))
 
     def _within_limits(self, depth: int, words: int) -> bool:
         self.words_seen += words
@@ -152,31 +155,31 @@ class _Follower:
         return within
 
 
-def _act(words: Words, outside: bool) -> Act:
+def _act(words: Argv, outside: bool) -> Act:
     return Act(kind=ToolKind.COMMAND, target=BETWEEN_WORDS.join(words), outside=outside)
 
 
-def _unknown_before(tail: Words, words: Words) -> bool:
-    """Whether a word that was skipped could hold more, as `$X` in `git -C $X status` can."""
+def _unknown_before(tail: Argv, words: Argv) -> bool:
+    """Return whether a skipped word could hold more, as `$X` in `git -C $X status` can."""
     return UNKNOWN in "".join(words[: len(words) - len(tail)])
 
 
-def _move_in(step: Step) -> Words:
-    """The `cd` in a step, also behind `builtin` or an assignment."""
+def _cd_in(step: Step) -> Argv:
+    """Return the `cd` in a step, also behind `builtin` or an assignment."""
     words = () if isinstance(step, str) else tuple(step.words)
     for _ in range(MAX_DEPTH):
-        if not words or words[0] in _MOVERS:
+        if not words or words[0] in _CD_COMMANDS:
             break
         words = next(iter(programs.wrapped(words)), ())
     return words
 
 
-def _destination(move: Words) -> str:
+def _destination(move: Argv) -> str:
     paths = programs.operands(move[1:])
     if move[0] == "cd" and len(move) == 1:
         return "~"
     return paths[0] if len(paths) == 1 and not paths[0].startswith(("+", "-")) else UNKNOWN
 
 
-def _few(folders: Folders) -> Folders:
+def _capped(folders: Folders) -> Folders:
     return folders if len(folders) <= MAX_FOLDERS else frozenset([UNKNOWN])

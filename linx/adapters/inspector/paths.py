@@ -1,12 +1,14 @@
-"""Where a path really leads."""
+"""Resolves where a Request's paths really lead, and collects what is found about it."""
 
 import glob
 import itertools
 import os
 import re
 
+import attrs
+
 from linx.domain.homes import Homes
-from linx.domain.rules.acts import UNKNOWN, Act
+from linx.domain.rules.acts import UNKNOWN, Act, Acts
 from linx.domain.tools import ToolKind
 
 MAX_MATCHES = 1000
@@ -31,14 +33,16 @@ class PathResolver:
         self.reached_home = False
 
     def start(self, cwd: str | None) -> str:
+        """Return the folder in which the Request starts."""
         return os.path.join(self._workspace, cwd or "")
 
     def act(self, kind: ToolKind, path: str, folder: str) -> Act:
+        """Return the act on a path, with its links resolved and all its other names."""
         joined = self._joined(path, folder)
         if UNKNOWN in joined or len(joined) > MAX_PATH:
             return self._uncertain(kind, joined[:MAX_PATH] + UNKNOWN * (len(joined) > MAX_PATH))
         real, written = os.path.realpath(joined), os.path.normpath(joined)
-        self._note(real)
+        self._note_if_in_home(real)
         outside = not _within(real, self._workspace)
         spellings = [real]
         if _within(real, self._user):
@@ -54,18 +58,18 @@ class PathResolver:
         )
 
     def is_outside(self, folder: str) -> bool:
-        place = self.act(ToolKind.READ, ".", folder)
-        return place.outside or not place.certain
+        here = self.act(ToolKind.READ, ".", folder)
+        return here.outside or not here.certain
 
     def entered(self, path: str, folder: str) -> set[str]:
-        """Where `cd` may end up: it takes `link/..` by the name, or with `-P` by the disk."""
+        """Return where `cd` may end up: it takes `link/..` by name, or with `-P` by the disk."""
         joined = self._joined(path, folder)
         if UNKNOWN in joined or len(joined) > MAX_PATH:
             return {UNKNOWN}
         return {os.path.normpath(joined), os.path.realpath(joined)}
 
     def matching(self, pattern: str, folder: str) -> list[str] | None:
-        """What the shell would make of a glob now, or None if that cannot be said."""
+        """Return what the shell would make of a glob now, or None if that cannot be said."""
         joined = self._joined(pattern, glob.escape(folder))
         # A glob over many levels could walk the whole disk.
         if UNKNOWN in joined or sum(map(glob.has_magic, pattern.split("/"))) > 2:
@@ -73,16 +77,16 @@ class PathResolver:
         found = list(itertools.islice(glob.iglob(joined), MAX_MATCHES + 1))
         return None if len(found) > MAX_MATCHES else found or [pattern]
 
-    def look_through(self, text: str) -> None:
+    def scan_for_homes(self, text: str) -> None:
         """Note linx's folders wherever the text names them, as inside a script for Python."""
         self.reached_home |= bool(_HOME_VARIABLE.search(text))
         for path in set(_ROOTED_PATH.findall(_USER_VARIABLE.sub("~", text))):
-            self._note(os.path.normpath(self._joined(path, "/")))
+            self._note_if_in_home(os.path.normpath(self._joined(path, "/")))
 
     def _uncertain(self, kind: ToolKind, path: str) -> Act:
         known = path.partition(UNKNOWN)[0]
         if known:
-            self._note(os.path.realpath(known))
+            self._note_if_in_home(os.path.realpath(known))
         # The unknown stretch may hold `../`, so the path could be any.
         return Act(kind=kind, target=self._short(path), aliases=(UNKNOWN,))
 
@@ -100,10 +104,31 @@ class PathResolver:
             return path
         return path.removeprefix(self._workspace).lstrip("/") or "."
 
-    def _note(self, path: str) -> None:
+    def _note_if_in_home(self, path: str) -> None:
         if not (self._in_worktree and _within(path, self._workspace)):
             # Many disks ignore case.
             self.reached_home |= any(_within(path.lower(), home) for home in self._homes)
+
+
+@attrs.define
+class Findings:
+    """What has been learnt about one Request so far. The fields are those of `Acts`."""
+
+    resolver: PathResolver
+    parts: list[Act] = attrs.field(factory=list)
+    implied: list[Act] = attrs.field(factory=list)
+    named: list[Act] = attrs.field(factory=list)
+    understood: bool = True
+
+    def acts(self) -> Acts:
+        parts = dict.fromkeys(self.parts)
+        return Acts(
+            parts=tuple(parts),
+            understood=self.understood and bool(parts),
+            implied=tuple(act for act in dict.fromkeys(self.implied) if act not in parts),
+            named=tuple(dict.fromkeys(self.named)),
+            in_home=self.resolver.reached_home,
+        )
 
 
 def _within(path: str, folder: str) -> bool:

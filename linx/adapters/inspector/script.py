@@ -36,7 +36,7 @@ Step = Command | str
 
 @attrs.frozen
 class Script:
-    """When it is not `understood`, `steps` is what could be made out."""
+    """A parsed script. When it is not `understood`, `steps` is what could be made out."""
 
     steps: list[Step]
     understood: bool
@@ -65,7 +65,10 @@ def _language() -> tree_sitter.Language:
 
 
 class _Flattener:
-    """Accounts for every character: what the tree skips or we do not know is doubt."""
+    """Turns a syntax tree into a row of steps.
+
+    It accounts for every character: what the tree skips, or linx does not know, is not understood.
+    """
 
     def __init__(self, text: str, root: tree_sitter.Node) -> None:
         self._text, self._root = text, root
@@ -86,7 +89,7 @@ class _Flattener:
             waiting += reversed(self._visit(waiting.pop()))
 
     def _visit(self, node: tree_sitter.Node) -> list[tree_sitter.Node]:
-        """Take the node, or return the children to take in its place."""
+        """Take the node, or return the children to take in its act_here."""
         if node.type in _COMMAND_TEXT:
             self._gather(node.start_byte, node.end_byte)
         elif node.type == "heredoc_redirect":
@@ -103,7 +106,10 @@ class _Flattener:
         return []
 
     def _gather(self, start: int, end: int) -> None:
-        """The tree hangs redirections, and the words after them, beside their command."""
+        """Add a stretch of text to the open command, or start a command with it.
+
+        The tree hangs redirections, and the words after them, beside their command.
+        """
         if self._start is None or "\n" in self._text[self._at : start].replace("\\\n", ""):
             self._advance(start, end)
             self._start = start
@@ -147,7 +153,7 @@ class _Flattener:
         return [child for child in node.children if child.start_byte >= self._at]
 
     def _here_document(self, node: tree_sitter.Node) -> None:
-        """The tree puts the rest of the first line inside it too."""
+        """Read a here-document, and the rest of its first line, which the tree puts inside it."""
         text, end = self._text, node.end_byte
         opening = _DELIMITER.match(text, text.find("<<", node.start_byte))
         line_end = text.find("\n", node.start_byte, end)

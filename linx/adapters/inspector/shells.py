@@ -7,7 +7,7 @@ import re
 import attrs
 
 from linx.domain.rules.acts import UNKNOWN
-from linx.domain.rules.programs import SHELLS, Words, names, program_name, wrapped
+from linx.domain.rules.programs import SHELLS, Argv, names, program_name, wrapped
 
 _SYSTEM_FOLDERS = {"", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"}
 _PLAIN_OPTION = re.compile(r"-[celuxo]+|--login|--noprofile|--norc|pipefail|errexit|nounset")
@@ -32,7 +32,8 @@ class ShellCall:
     plain: bool
 
 
-def shell_call(words: Words) -> ShellCall | None:
+def shell_call(words: Argv) -> ShellCall | None:
+    """Return the script that a command hands to a shell or to `eval`, if it does."""
     name = program_name(words[0])
     if name == "eval":
         return ShellCall(" ".join(words[1:]), plain=False)
@@ -46,8 +47,8 @@ def shell_call(words: Words) -> ShellCall | None:
     return ShellCall(operands[0], plain and all(map(_PLAIN_OPTION.fullmatch, options)))
 
 
-def hides_commands(words: Words, *, splits: bool) -> bool:
-    """Whether it may run commands that cannot be read off its words."""
+def hides_commands(words: Argv, *, splits: bool) -> bool:
+    """Return whether a command may run others that cannot be read off its words."""
     name, rest = program_name(words[0]), words[1:]
     if name in _RESERVED or name in _EVALUATORS:
         return True
@@ -72,11 +73,11 @@ def hides_commands(words: Words, *, splits: bool) -> bool:
     return name == "git" and any(re.match(r"(--config-env=)?alias\..*=", w, re.I) for w in rest)
 
 
-def _first_wrapped(words: Words) -> list[str]:
+def _first_wrapped(words: Argv) -> list[str]:
     return [inner[0] for inner in wrapped(words)]
 
 
-def _split(arguments: Words) -> tuple[Words, Words]:
+def _split(arguments: Argv) -> tuple[Argv, Argv]:
     at = 0
     while at < len(arguments) and arguments[at].startswith(("-", "+")):
         if arguments[at] in ("-", "--"):
@@ -85,7 +86,7 @@ def _split(arguments: Words) -> tuple[Words, Words]:
     return arguments[:at], arguments[at:]
 
 
-def _reads_unseen_script(arguments: Words) -> bool:
+def _reads_unseen_script(arguments: Argv) -> bool:
     options, operands = _split(arguments)
     if not operands:
         return options not in (("--version",), ("--help",))
@@ -94,7 +95,7 @@ def _reads_unseen_script(arguments: Words) -> bool:
     return from_input or unknown or operands[0].startswith(("/dev/", "/proc/"))
 
 
-def _test_evaluates(name: str, rest: Words, splits: bool) -> bool:
+def _test_evaluates(name: str, rest: Argv, splits: bool) -> bool:
     if "-v" in rest or (name == "[[" and _NUMERIC.intersection(rest)):
         return True
     # An unknown word could be `-v`, and the word after it a name with a substitution in it.

@@ -1,8 +1,8 @@
 """The words and redirections of one simple command.
 
 tree-sitter's grammar is made for highlighting. It splits `gi\\<newline>t` in two and overlooks
-backquotes in some places, so it is trusted only for where commands start and end. Anything in
-between that is not plainly a word raises Unclear.
+backquotes in some resolver, so it is trusted only for where commands start and end. Anything in
+between that is not plainly a word raises AmbiguousSyntax.
 """
 
 import glob
@@ -46,6 +46,8 @@ class Redirection:
 
 @attrs.define
 class Command:
+    """One simple command, with UNKNOWN for what is known only when it runs."""
+
     words: list[str] = attrs.field(factory=list)
     redirections: list[Redirection] = attrs.field(factory=list)
     # The text of each `$(…)`, `<(…)` and pair of backquotes.
@@ -57,7 +59,10 @@ class Command:
 
 
 class WordReader:
-    """Adds to `command` as it reads. `closing` says where the substitution at a place ends."""
+    """Reads a stretch of a script into `command`.
+
+    `closing` says where the substitution that starts at an offset ends.
+    """
 
     def __init__(self, text: str, closing: Callable[[int], int], command: Command) -> None:
         self._text, self._closing, self._command = text, closing, command
@@ -102,7 +107,7 @@ class WordReader:
                 self._command.globs.setdefault(known, set()).add(_as_glob(word, unquoted))
 
     def _word(self) -> tuple[str, str]:
-        """Its text, and the same with each quoted character hidden."""
+        """Read a word. Return its text, and the same with each quoted character hidden."""
         start, texts, bares = self._at, [], []
         if self._peek(1) == "#":
             raise AmbiguousSyntax("a comment inside a command")
@@ -178,7 +183,7 @@ class WordReader:
 
 
 def _alternatives(text: str, bare: str) -> list[tuple[str, str]]:
-    """`src/{a,b}` is two words. Braces of any other form are left to count as unknown."""
+    """Expand braces, so that `src/{a,b}` is two words. Other forms are left to be unknown."""
     braces = _SIMPLE_BRACES.fullmatch(bare)
     if not braces or "," not in braces[1] or is_assignment(bare) or len(text) > 1000:
         return [(text, bare)]

@@ -44,7 +44,10 @@ class Act:
 
 @attrs.frozen(kw_only=True)
 class Acts:
-    """`understood` is false when the request may do more than `parts` says."""
+    """All that one Request would do.
+
+    `understood` is false when the request may do more than `parts` says.
+    """
 
     # Each of these needs an allow rule.
     parts: tuple[Act, ...]
@@ -58,5 +61,5 @@ class Acts:
     in_home: bool = False
 
     def of(self, kind: ToolKind) -> list[Act]:
-        """The parts and implied acts of one kind."""
+        """Return the parts and implied acts of one kind."""
         return [act for act in (*self.parts, *self.implied) if act.kind is kind]

@@ -5,8 +5,8 @@ from typing import Self
 import attrs
 
 from linx.domain.rules.acts import Act, Acts
-from linx.domain.rules.effects import Effect, first_to_record, first_with
-from linx.domain.rules.file_arguments import only_looks
+from linx.domain.rules.effects import Effect, first_changing_git, first_with
+from linx.domain.rules.file_arguments import is_read_only
 from linx.domain.rules.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
 from linx.domain.tools import ToolKind
 
@@ -15,7 +15,7 @@ _NEVER_UNASKED = (Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTE
 
 @attrs.frozen(kw_only=True)
 class Boundary:
-    """What it neither forbids nor permits needs an Approval."""
+    """The limits of an unattended worker. What they neither forbid nor permit needs an Approval."""
 
     may_change_files: bool
     # Where in the workspace the loop keeps its files, which need not be `.helloloop`.
@@ -23,16 +23,16 @@ class Boundary:
 
     @classmethod
     def working(cls, loop_folder: str = "") -> Self:
-        """For a Task: edits in the repo and ordinary commands."""
+        """Return the boundary for a Task: edits in the repo and ordinary commands."""
         return cls(may_change_files=True, loop_folder=loop_folder)
 
     @classmethod
     def read_only(cls) -> Self:
-        """For an analysis or a review: reads, and commands that are not known to write."""
+        """Return the boundary for an analysis or a review: nothing that is known to write."""
         return cls(may_change_files=False)
 
     def forbids(self, acts: Acts) -> str | None:
-        """Why the request is refused outright, whatever the allow rules say."""
+        """Return why the request is refused whatever the allow rules say, or None."""
         if self.may_change_files:
             return None
         edits = (f"it changes {edit.shown or 'files'}" for edit in acts.of(ToolKind.EDIT))
@@ -40,11 +40,11 @@ class Boundary:
         return change and f"this phase may only read, and {change}"
 
     def permits(self, acts: Acts) -> bool:
-        """Whether the request is allowed without asking."""
+        """Return whether the request is allowed without asking."""
         return self.objection(acts) is None
 
     def objection(self, acts: Acts) -> str | None:
-        """Why the request is not allowed without asking, in words for the agent."""
+        """Return why the request is not allowed unasked, in words for the agent, or None."""
         if acts.in_home:
             return IN_HOME
         return (
@@ -55,7 +55,7 @@ class Boundary:
             or secrets_touched(acts)
             or (None if self.may_change_files else first_with(acts, Effect.INSTALL))
             or next(filter(None, map(_out_of_bounds, acts.parts)), None)
-            or first_to_record(acts)
+            or first_changing_git(acts)
         )
 
 
@@ -64,6 +64,6 @@ def _out_of_bounds(part: Act) -> str | None:
         return "linx cannot tell what this tool would do"
     if part.kind is ToolKind.FETCH:
         return f"it fetches {part.shown}"
-    if part.kind is ToolKind.COMMAND and part.outside and not only_looks(tuple(part.words)):
+    if part.kind is ToolKind.COMMAND and part.outside and not is_read_only(tuple(part.words)):
         return f"`{part.shown}` may run outside the workspace"
     return None

@@ -9,7 +9,7 @@ from linx.domain.tools import ToolKind
 
 
 class Effect(Enum):
-    """The value completes a sentence that starts with the command."""
+    """What a command may do. The value completes a sentence that starts with the command."""
 
     PRIVILEGE = "runs with another user's rights"
     PUBLISH = "pushes or publishes"
@@ -84,7 +84,7 @@ def first_with(acts: Acts, *effects: Effect) -> str | None:
     return next(filter(None, found), None)
 
 
-def first_to_record(acts: Acts) -> str | None:
+def first_changing_git(acts: Acts) -> str | None:
     """Say which command may change what git keeps for the user."""
     return _first_in(acts, _GIT_RECORDS, "changes the user's branch, index or stash")
 
@@ -107,7 +107,10 @@ def _may_be_in(command: Act, table: str) -> bool:
 
 @functools.cache
 def _patterns(table: str) -> dict[str, list[str]]:
-    """Each program's globs, for words that all end in a separator. `$` means no more words."""
+    """Compile a table to each program's globs.
+
+    The globs are for words that all end in a separator. `$` means no more words.
+    """
     by_program: dict[str, list[str]] = {}
     for entry in table.strip().replace("\n", ";").split(";"):
         programs, *words = entry.split()

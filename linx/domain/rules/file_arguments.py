@@ -3,7 +3,7 @@
 import re
 
 from linx.domain.rules.programs import (
-    Words,
+    Argv,
     find_roots,
     names,
     operands,
@@ -39,12 +39,12 @@ _OUTPUT_OPTIONS = {
 _READERS = names("cat head tail less more nl wc od xxd base64 strings cut diff cmp tac source .")
 _SEARCHERS = names("grep egrep fgrep rg sed awk jq")
 _COPIERS = names("cp rsync tar zip")
-_LOOKERS = names("cd pushd popd pwd ls echo printf stat file which test [ [[ true grep rg du")
-_GIT_LOOKERS = names("status log diff show ls-files rev-parse blame grep")
+_READ_ONLY = names("cd pushd popd pwd ls echo printf stat file which test [ [[ true grep rg du")
+_GIT_READ_ONLY = names("status log diff show ls-files rev-parse blame grep")
 _IN_PLACE = re.compile(r"-[A-Za-z0]*i|--in-place")
 
 
-def changed_files(words: Words) -> list[str]:
+def changed_files(words: Argv) -> list[str]:
     name, rest = program_name(words[0]), words[1:]
     outputs = option_values(rest, _OUTPUT_OPTIONS.get(name, frozenset()))
     if name in _CHANGE_EVERY_OPERAND:
@@ -57,22 +57,22 @@ def changed_files(words: Words) -> list[str]:
     return outputs + _changed_in_its_own_way(name, rest)
 
 
-def read_files(words: Words) -> list[str]:
+def read_files(words: Argv) -> list[str]:
     name, rest = program_name(words[0]), words[1:]
     if name in _SEARCHERS:
         return _after_script(rest)
     return operands(rest) if name in _READERS or name in _COPIERS else []
 
 
-def only_looks(words: Words) -> bool:
-    """Whether the program changes nothing, wherever it runs."""
+def is_read_only(words: Argv) -> bool:
+    """Return whether the program changes nothing, wherever it runs."""
     name = program_name(words[0])
     if name == "git":
-        return bool(_GIT_LOOKERS.intersection(plain_forms(words)[-1][1:2]))
-    return name in _LOOKERS or name in _READERS - {"source", "."}
+        return bool(_GIT_READ_ONLY.intersection(plain_forms(words)[-1][1:2]))
+    return name in _READ_ONLY or name in _READERS - {"source", "."}
 
 
-def _changed_in_its_own_way(name: str, rest: Words) -> list[str]:
+def _changed_in_its_own_way(name: str, rest: Argv) -> list[str]:
     if name in ("sed", "perl") and any(map(_IN_PLACE.match, rest)):
         return _after_script(rest)
     if name == "dd":
@@ -86,15 +86,15 @@ def _changed_in_its_own_way(name: str, rest: Words) -> list[str]:
     return operands(rest)[:1] if name == "zip" else []
 
 
-def _after_script(arguments: Words) -> list[str]:
-    """The files of a program whose first operand is a script, unless an option gave one."""
+def _after_script(arguments: Argv) -> list[str]:
+    """Return the files of a program whose first operand is a script, unless an option gave one."""
     scripts = names("-e --expression --regexp -f --file")
     # An empty word is the backup suffix in macOS's `sed -i ''`.
     found = [word for word in operands(arguments, scripts) if word]
     return found if option_values(arguments, scripts) else found[1:]
 
 
-def _changed_by_tar(arguments: Words) -> list[str]:
+def _changed_by_tar(arguments: Argv) -> list[str]:
     if re.match(r"-[A-Za-z]*x", arguments[0]) or {"-x", "--extract"} & set(arguments):
         return option_values(arguments, names("-C --directory")) or ["."]
     if re.match(r"-[A-Za-z]*[cru]", arguments[0]) or "--create" in arguments:
@@ -102,7 +102,7 @@ def _changed_by_tar(arguments: Words) -> list[str]:
     return []
 
 
-def _changed_by_git(arguments: Words) -> list[str]:
+def _changed_by_git(arguments: Argv) -> list[str]:
     subcommand, *rest = operands(arguments, names("-b --branch --depth")) or [""]
     if subcommand == "config":
         sets = len(rest) > 1 and rest[0] not in ("get", "list")

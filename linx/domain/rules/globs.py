@@ -18,7 +18,9 @@ def escape(text: str) -> str:
 
 
 class Glob:
-    """`*` is any text, `?` and `[a-z]` one character, and `**/` any folders or none.
+    """A compiled glob.
+
+    `*` is any text, `?` and `[a-z]` one character, and `**/` any folders or none.
 
     Each bit of a state is a place in the pattern that the text so far can have reached.
     """
@@ -31,22 +33,22 @@ class Glob:
         self._forks = sum(1 << place for place, token in places if token == _NO_FOLDER)
         self._stars = sum(1 << place for place, token in places if not token.strip("*"))
         self._end = 1 << len(self._tokens)
-        self._takers: dict[str, int] = {}
+        self._consumers: dict[str, int] = {}
 
     def matches(self, text: str) -> bool:
-        """True if it matches whatever the unknown stretches turn out to be."""
-        return self._run(text, hopeful=False)
+        """Return whether it matches, whatever the unknown stretches turn out to be."""
+        return self._run(text, optimistic=False)
 
     def may_match(self, text: str) -> bool:
-        """True if it matches for some value of the unknown stretches."""
-        return self._run(text, hopeful=True)
+        """Return whether it matches for some value of the unknown stretches."""
+        return self._run(text, optimistic=True)
 
-    def _run(self, text: str, *, hopeful: bool) -> bool:
+    def _run(self, text: str, *, optimistic: bool) -> bool:
         state = self._skipping(1)
         for character in text:
             if character != UNKNOWN:
-                state = state & self._stars | (state & self._taking(character)) << 1
-            elif hopeful:
+                state = state & self._stars | (state & self._consuming(character)) << 1
+            elif optimistic:
                 state = 2 * self._end - (state & -state)
             else:
                 state &= self._stars
@@ -63,15 +65,17 @@ class Glob:
                 return state
             state = wider
 
-    def _taking(self, character: str) -> int:
-        if character not in self._takers:
-            self._takers[character] = sum(
-                1 << place for place, token in enumerate(self._tokens) if _takes(token, character)
+    def _consuming(self, character: str) -> int:
+        if character not in self._consumers:
+            self._consumers[character] = sum(
+                1 << place
+                for place, token in enumerate(self._tokens)
+                if _consumes(token, character)
             )
-        return self._takers[character]
+        return self._consumers[character]
 
 
-def _takes(token: str, character: str) -> bool:
+def _consumes(token: str, character: str) -> bool:
     if token.startswith("*"):
         return False
     if len(token) > 1:

@@ -61,7 +61,10 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 @attrs.frozen(kw_only=True)
 class Judgement:
-    """With neither a `verdict` nor the `content` of an answer, the matter is left to a person."""
+    """The Secretary's answer to a request or a question.
+
+    With neither a `verdict` nor the `content` of an answer, the matter is left to a person.
+    """
 
     verdict: Verdict | None = None
     reason: str
@@ -72,13 +75,17 @@ class Judgement:
 
 @attrs.frozen(kw_only=True)
 class NextInput:
-    """With no `text`, the Secretary stops for `reason`: the goal is met, or it needs a person."""
+    """What the Secretary sends to the agent next.
+
+    With no `text`, the Secretary stops for `reason`: the goal is met, or it needs a person.
+    """
 
     text: str = ""
     reason: str
 
 
 def request_case(request: Request, recent: Sequence[Message], advice: Sequence[str]) -> str:
+    """Return the JSON document from which the model decides a request."""
     facts = {
         "kind": request.kind,
         "title": request.title,
@@ -94,11 +101,13 @@ def request_case(request: Request, recent: Sequence[Message], advice: Sequence[s
 
 
 def question_case(question: Question, recent: Sequence[Message]) -> str:
+    """Return the JSON document from which the model answers a question."""
     fields = [attrs.asdict(field) for field in question.fields]
     return _case(recent, question={"message": question.message, "fields": fields})
 
 
 def conversation_case(recent: Sequence[Message]) -> str:
+    """Return the JSON document from which the model writes the next input."""
     return _case(recent)
 
 
@@ -108,7 +117,7 @@ def asks_for_secret(question: Question) -> bool:
 
 
 def reason_to_pause(recent: Sequence[Message]) -> str | None:
-    """Why no model need be asked for a next input."""
+    """Return why no model need be asked for a next input, or None."""
     authors = [message.author for message in recent if message.role is Role.USER]
     if not authors:
         return "There is no goal yet. Say what you want done."
@@ -118,7 +127,10 @@ def reason_to_pause(recent: Sequence[Message]) -> str | None:
 
 
 def read_verdict(reply: Mapping[str, Any]) -> Judgement:
-    """A lasting grant is only a person's to make, so one that is proposed is one accept."""
+    """Read the model's decision on a request.
+
+    A lasting grant is only a person's to make, so one that is proposed is one accept.
+    """
     verdict = _VERDICTS.get(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _text(reply, "decision")).lower())
     seconds = _countdown(reply)
     if verdict is None or seconds is None:
@@ -127,6 +139,7 @@ def read_verdict(reply: Mapping[str, Any]) -> Judgement:
 
 
 def read_answers(reply: Mapping[str, Any], question: Question) -> Judgement:
+    """Read the model's answers. Unless all of them fit their fields, a person is asked."""
     answers, seconds = reply.get("answers"), _countdown(reply)
     if not isinstance(answers, dict) or seconds is None:
         return _left_to_person(reply)
@@ -138,6 +151,7 @@ def read_answers(reply: Mapping[str, Any], question: Question) -> Judgement:
 
 
 def read_next_input(reply: Mapping[str, Any]) -> NextInput | None:
+    """Read the model's next input, or return None if the reply is of no use."""
     status, text, reason = _text(reply, "status").lower(), _text(reply, "input"), _reason(reply)
     if status == "done":
         return NextInput(reason=reason or "The goal is met.")
@@ -153,7 +167,7 @@ def _case(recent: Sequence[Message], **facts: object) -> str:
 
 
 def _excerpt(recent: Sequence[Message]) -> list[dict[str, str]]:
-    """The latest Messages that fit. The user's last is always one of them: it holds the goal."""
+    """Return the latest Messages that fit, always with the user's last, which holds the goal."""
     latest = [at for at in reversed(range(len(recent))) if recent[at].text or recent[at].tools]
     goal = [at for at in latest if recent[at].author is Author.USER][:1]
     kept, room = {}, MAX_CHARACTERS
@@ -174,7 +188,10 @@ def _shortened(text: str, limit: int) -> str:
 
 
 def _countdown(reply: Mapping[str, Any]) -> float | None:
-    """None unless the model says that it can decide, with a confidence that makes sense."""
+    """Return the seconds for a person to object: more, the less sure the model is.
+
+    None unless the model says that it can decide, with a confidence that makes sense.
+    """
     confidence = reply.get("confidence", 1)
     sound = type(confidence) in (int, float) and 0 <= confidence <= 1
     if reply.get("canAutoDecide") is not True or not sound:

@@ -8,16 +8,17 @@ import attrs
 
 from linx.domain.rules.acts import UNKNOWN
 
-Words = tuple[str, ...]
+Argv = tuple[str, ...]
 
 
 def names(text: str) -> frozenset[str]:
+    """Return the words of a text as a set."""
     return frozenset(text.split())
 
 
 @attrs.frozen
 class _Wrapper:
-    """Runs the command that follows its options and `operands` more words."""
+    """A program that runs the command that follows its options and `operands` more words."""
 
     valued: frozenset[str] = attrs.field(default="", converter=names)
     operands: int = 0
@@ -76,18 +77,22 @@ def is_assignment(word: str) -> bool:
 
 
 def program_name(word: str) -> str:
-    """`/usr/bin/Python3.11` is `python`. Many disks ignore case."""
+    """Return a program's plain name: `/usr/bin/Python3.11` is `python`.
+
+    It is in lower case, since many disks ignore case.
+    """
     name = posixpath.basename(word).lower()
     return re.sub(r"\A(python|pip)[\d.]+\Z", r"\1", name)
 
 
 def runs_anything(word: str) -> bool:
+    """Return whether the program is a wrapper, a shell or an interpreter."""
     name = program_name(word)
     return name in _WRAPPERS or name in SHELLS or name in _INTERPRETERS
 
 
-def wrapped(words: Words) -> list[Words]:
-    """The commands that this one starts: one layer of `env`, `sudo`, `xargs` or `find -exec`."""
+def wrapped(words: Argv) -> list[Argv]:
+    """Return the commands that this one starts: one layer of `env`, `xargs` or `find -exec`."""
     if is_assignment(words[0]):
         start = next((at for at, word in enumerate(words) if not is_assignment(word)), None)
         return [] if start is None else [words[start:]]
@@ -107,8 +112,8 @@ def wrapped(words: Words) -> list[Words]:
     return [inner] if inner else []
 
 
-def plain_forms(words: Words) -> list[Words]:
-    """The command without its program's folder, and then without its global options too."""
+def plain_forms(words: Argv) -> list[Argv]:
+    """Return the command without its program's folder, and then without global options too."""
     name = program_name(words[0])
     if name.startswith("git-"):
         return plain_forms(("git", name.removeprefix("git-"), *words[1:]))
@@ -119,7 +124,7 @@ def plain_forms(words: Words) -> list[Words]:
 
 
 def option_values(words: Sequence[str], options: frozenset[str]) -> list[str]:
-    """The values in `-o X`, `-oX`, `-so X`, `--out X` and `--out=X`."""
+    """Return the values in `-o X`, `-oX`, `-so X`, `--out X` and `--out=X`."""
     values = []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         option, equals, value = word.partition("=")
@@ -133,8 +138,8 @@ def option_values(words: Sequence[str], options: frozenset[str]) -> list[str]:
     return [value for value in values if value]
 
 
-def operands(arguments: Words, valued: frozenset[str] = frozenset()) -> list[str]:
-    """The arguments that are neither options nor their values."""
+def operands(arguments: Argv, valued: frozenset[str] = frozenset()) -> list[str]:
+    """Return the arguments that are neither options nor their values."""
     found: list[str] = []
     remaining = iter(arguments)
     for word in remaining:
@@ -147,8 +152,8 @@ def operands(arguments: Words, valued: frozenset[str] = frozenset()) -> list[str
     return found
 
 
-def folders_entered(words: Words) -> list[str]:
-    """Folders that the program changes to before it acts, as in `git -C DIR`."""
+def folders_entered(words: Argv) -> list[str]:
+    """Return the folders that the program changes to before it acts, as in `git -C DIR`."""
     name, rest = program_name(words[0]), words[1:]
     valued = _WRAPPERS[name].valued if name in _WRAPPERS else _GLOBAL_OPTIONS.get(name)
     if valued is None:
@@ -166,7 +171,7 @@ def _takes_value(option: str, valued: frozenset[str]) -> bool:
     return takers[:1] == [len(option) - 1]
 
 
-def _after_options(arguments: Words, valued: frozenset[str]) -> Words:
+def _after_options(arguments: Argv, valued: frozenset[str]) -> Argv:
     at = 0
     while at < len(arguments) and arguments[at].startswith("-"):
         if arguments[at] == "--":
@@ -175,7 +180,7 @@ def _after_options(arguments: Words, valued: frozenset[str]) -> Words:
     return arguments[at:]
 
 
-def _fed_by_xargs(options: Words, command: Words) -> Words:
+def _fed_by_xargs(options: Argv, command: Argv) -> Argv:
     marks = option_values(options, names("-I -J"))
     if any(option.startswith(("-i", "--replace")) for option in options):
         marks += ["{}", *(option[2:] for option in options if re.match("-i.", option))]
@@ -184,7 +189,7 @@ def _fed_by_xargs(options: Words, command: Words) -> Words:
     return tuple(re.sub("|".join(map(re.escape, marks)), UNKNOWN, word) for word in command)
 
 
-def find_roots(arguments: Words) -> list[str]:
+def find_roots(arguments: Argv) -> list[str]:
     roots = []
     for word in arguments:
         if word in ("-H", "-L", "-P"):
@@ -195,7 +200,7 @@ def find_roots(arguments: Words) -> list[str]:
     return roots or ["."]
 
 
-def _run_by_find(arguments: Words) -> Iterator[Words]:
+def _run_by_find(arguments: Argv) -> Iterator[Argv]:
     remaining = iter(arguments)
     for word in remaining:
         if word not in _FIND_RUNS:

@@ -23,16 +23,17 @@ _RISKS = [effect for effect in Effect if effect is not Effect.CHANGE_FILES]
 
 
 def is_secrets_file(path: str) -> bool:
-    """Going by its name: `.env*`, private keys and the usual credential files."""
+    """Return whether the name is that of `.env*`, a private key or a usual credential file."""
     return bool(_SECRETS_FILE.search(path))
 
 
 def only_a_person(why: str) -> str:
+    """Return the sentence that tells why a person must decide."""
     return f"A person must decide, as {why}."
 
 
 def is_plain_read(acts: Acts) -> bool:
-    """Whether it only reads inside the workspace, and no secrets file."""
+    """Return whether it only reads inside the workspace, and no secrets file."""
     plain = (
         part.kind is ToolKind.READ and part.certain and not part.outside and not _is_secret(part)
         for part in acts.parts
@@ -41,7 +42,7 @@ def is_plain_read(acts: Acts) -> bool:
 
 
 def needs_person(acts: Acts) -> str | None:
-    """Why the Secretary may not decide this request, or None if it may."""
+    """Return why the Secretary may not decide this request, or None if it may."""
     if acts.in_home:
         return IN_HOME
     return (
@@ -54,7 +55,7 @@ def needs_person(acts: Acts) -> str | None:
 
 
 def unclear(acts: Acts) -> str | None:
-    """Why linx cannot tell which programs would run, or which files a tool would touch."""
+    """Return why linx cannot tell which programs would run or files be touched, or None."""
     if not acts.understood or not acts.parts:
         return "linx cannot tell what it would do"
     for command in acts.of(ToolKind.COMMAND):
@@ -64,7 +65,7 @@ def unclear(acts: Acts) -> str | None:
 
 
 def misplaced_edit(acts: Acts, loop_folder: str = "") -> str | None:
-    """Why a write may land outside the workspace, or in the records of git or the loop."""
+    """Return why a write may land outside the workspace, or in git's or the loop's records."""
     for edit in acts.of(ToolKind.EDIT):
         if not edit.certain:
             return f"it writes to a path that is known only when it runs ({edit.shown})"

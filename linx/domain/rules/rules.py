@@ -27,7 +27,7 @@ _SUBCOMMAND = re.compile(r"[a-z][a-z:_-]*")
 
 @attrs.frozen
 class Rule:
-    """`KIND:GLOB`, or `*`, whose `kind` is None."""
+    """One allow or deny rule: `KIND:GLOB`, or `*`, whose `kind` is None."""
 
     kind: ToolKind | None
     glob: str
@@ -49,7 +49,7 @@ class Rule:
         return f"{self.kind}:{self.glob}" if self.kind else "*"
 
     def covers(self, act: Act) -> bool:
-        """Whether the act is surely one that this rule names, by a name fit to allow it."""
+        """Return whether this rule, as an allow rule, surely matches the act by a true name."""
         if self.kind is not act.kind:
             return self.kind is None
         if act.kind is ToolKind.COMMAND:
@@ -57,11 +57,11 @@ class Rule:
         return any(map(compiled(self._pattern).matches, self._names_to_cover(act)))
 
     def catches(self, act: Act) -> bool:
-        """Whether the act is surely one that this rule names, by any of its names."""
+        """Return whether this rule, as a deny rule, surely matches the act by any name."""
         return self._meets(act, lambda pattern, name: compiled(pattern).matches(name))
 
     def may_catch(self, act: Act) -> bool:
-        """Whether it could turn out to be, once its variables and globs are filled in."""
+        """Return whether it could match once the act's variables and globs are filled in."""
         if act.kind is ToolKind.COMMAND:
             return self._meets(act, may_be_command)
         return self._meets(act, lambda pattern, name: compiled(pattern).may_match(name))
@@ -99,6 +99,8 @@ class Rule:
 
 @attrs.frozen(kw_only=True)
 class Rules:
+    """The allow and deny rules that hold together."""
+
     allow: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
 
@@ -110,19 +112,19 @@ class Rules:
         return attrs.evolve(self, allow=(*self.allow, *map(Rule.parse, texts)))
 
     def denies(self, acts: Acts) -> Rule | None:
-        """The first deny rule that some part of the request surely matches."""
+        """Return the first deny rule that some part of the request surely matches."""
         seen = (*acts.parts, *acts.implied)
         hits = (rule for rule in self.deny if rule.kind is None or any(map(rule.catches, seen)))
         return next(hits, None)
 
     def might_deny(self, acts: Acts) -> Rule | None:
-        """The first deny rule that cannot be ruled out. Then only a person may allow."""
+        """Return the first deny rule that cannot be ruled out. Then only a person may allow."""
         seen = (*acts.parts, *acts.implied)
         hits = (rule for rule in self.deny if not acts.understood or any(map(rule.may_catch, seen)))
         return next(hits, None)
 
     def allows(self, acts: Acts) -> bool:
-        """Whether some allow rule covers each part, and no deny rule could apply."""
+        """Return whether some allow rule covers each part, and no deny rule could apply."""
         if self.might_deny(acts):
             return False
         if any(rule.kind is None for rule in self.allow):
@@ -132,7 +134,7 @@ class Rules:
 
 
 def may_be_command(pattern: str, command: str) -> bool:
-    """Whether the words could match. A word that is all unknown may also be no word at all."""
+    """Return whether the command could match. A word that is all unknown may be no word."""
     if UNKNOWN not in command:
         return compiled(pattern).matches(command)
     inner_gone = re.sub(f"(?<![^{BETWEEN_WORDS}]){UNKNOWN}+{BETWEEN_WORDS}", UNKNOWN, command)
@@ -141,7 +143,9 @@ def may_be_command(pattern: str, command: str) -> bool:
 
 
 def _covers_command(pattern: list[str], words: list[str]) -> bool:
-    """A star runs over arguments, but never from what is before a program into the program.
+    """Return whether an allow rule's words surely match a command's.
+
+    A star runs over arguments, but never from what is before a program into the program.
 
     Else `ls*` would cover `ls=1 rm x` and `ls/../rm`, and `CI=* make` would cover `CI=1 rm make`.
     """
@@ -163,14 +167,14 @@ def _covers_setting(pattern: str, word: str) -> bool:
 
 
 def exact_rules(acts: Acts) -> tuple[str, ...]:
-    """Rules that cover this request and nothing else; none if there are no such rules."""
+    """Return rules that cover this request and nothing else; none if there are no such rules."""
     if not all(part.certain for part in acts.parts):
         return ()
     return _if_usable(acts, map(_exact, acts.parts))
 
 
 def wider_rules(acts: Acts) -> tuple[str, ...]:
-    """Rules that cover this request and its like, to offer a person; none if only `*` would."""
+    """Return rules for this request and its like, to offer a person; none if only `*` would do."""
     return _if_usable(acts, map(_wider, acts.parts))
 
 

@@ -34,6 +34,7 @@ Handler = Callable[[Json], Awaitable[Json]]
 
 
 async def serve(client: Client, args: argparse.Namespace) -> int:
+    """Run `linx acp` until the editor goes away."""
     backend = (args.backend or BUILT_IN).lower()
     if backend != BUILT_IN:
         client.backends.require(backend)
@@ -52,6 +53,8 @@ async def serve(client: Client, args: argparse.Namespace) -> int:
 
 
 class AcpServer:
+    """Answers an editor's ACP requests, and keeps the sessions that it has opened."""
+
     def __init__(self, client: Client, options: SessionOptions, transport: Transport) -> None:
         self._client, self._options = client, options
         self._sessions: dict[str, tuple[EditorSession, contextlib.AsyncExitStack]] = {}
@@ -68,13 +71,15 @@ class AcpServer:
         }
         self._peer = Peer(
             transport,
-            requests={method: self._explained(handler) for method, handler in handlers.items()},
+            requests={
+                method: self._with_rpc_errors(handler) for method, handler in handlers.items()
+            },
             notifications={"session/cancel": self._cancel},
             trace=self._note_id,
         )
 
     async def serve(self) -> None:
-        """Until the editor goes away. Then every Session is saved, and its agent ended."""
+        """Serve until the editor goes away. Then save every Session, and end its agent."""
         try:
             await self._peer.wait_closed()
         finally:
@@ -161,7 +166,7 @@ class AcpServer:
         # Callbacks run in order, so this one follows the reply that names the session.
         answering = asyncio.current_task()
         assert answering is not None
-        answering.add_done_callback(lambda _: editor.begin_telling())
+        answering.add_done_callback(lambda _: editor.start_updates())
         return editor
 
     def _session(self, params: Json) -> EditorSession:
@@ -171,7 +176,10 @@ class AcpServer:
         return self._sessions[id][0]
 
     async def _request(self, method: str, params: Json) -> Any:
-        """When the Pod or the Secretary decides first, the editor is told to close its dialog."""
+        """Ask the editor, and return its answer.
+
+        When the Pod or the Secretary decides first, the editor is told to close its dialog.
+        """
         reply = self._peer.request(method, params)
         number = self._last_asked
         try:
@@ -184,7 +192,9 @@ class AcpServer:
         if direction == "sent" and "method" in message and "id" in message:
             self._last_asked = message["id"]
 
-    def _explained(self, handler: Handler) -> Handler:
+    def _with_rpc_errors(self, handler: Handler) -> Handler:
+        """Wrap a handler so that its failures become masked JSON-RPC errors."""
+
         async def answer(params: Json) -> Json:
             try:
                 return await handler(params)
@@ -202,6 +212,6 @@ class AcpServer:
 
 
 def _show_note(event: Event) -> None:
-    """Until the editor knows the session, a note can only go to its log of our stderr."""
+    """Write a note to stderr, which is all that the editor reads until it knows the session."""
     if isinstance(event, SessionNote):
         output.notice(event.message)

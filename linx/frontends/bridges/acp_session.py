@@ -18,10 +18,12 @@ from linx.presentation.commands import COMMANDS, find_command, split_command
 from linx.protocols.jsonrpc import Json, as_object, at
 
 # The editor has its own way to do each of these, and would not learn that they were done.
-_THE_EDITORS_OWN = ("new", "use", "threads", "queue", "hotkeys", "exit")
+_EDITOR_COMMANDS = ("new", "use", "threads", "queue", "hotkeys", "exit")
 
 
 class EditorSession:
+    """Runs an editor's prompts in a Conversation, and sends back events and Approvals."""
+
     def __init__(
         self,
         client: Client,
@@ -46,21 +48,23 @@ class EditorSession:
     def _folder(self) -> str:
         return self.conversation.session.record.workspace
 
-    def begin_telling(self) -> None:
-        """Call this once the editor knows the session's id."""
-        self.conversation.subscribe(self._tell)
+    def start_updates(self) -> None:
+        """Start sending events to the editor, which must know the session's id by now."""
+        self.conversation.subscribe(self._on_event)
         self._offer_commands()
 
     def replay(self) -> None:
+        """Send the stored Messages as updates."""
         for update in acp_shapes.replay(self.conversation.session.messages, self._folder):
             self._update(update)
 
     async def prompt(self, blocks: object) -> Json:
+        """Submit a prompt, and return its result once the Conversation is idle again."""
         conversation, (text, files) = self.conversation, acp_shapes.read_prompt(blocks)
         if conversation.busy:
             raise BadInput("A turn is still running in this session. Wait for it, or cancel it.")
         name = (split_command(text) or ("", ""))[0]
-        if (command := find_command(name)) and command.name in _THE_EDITORS_OWN:
+        if (command := find_command(name)) and command.name in _EDITOR_COMMANDS:
             raise BadInput(f"/{name} is not offered in an editor. Use the editor's own controls.")
         conversation.failure, self._reason, self._stopping = None, EndReason.END_TURN, None
         try:
@@ -81,19 +85,19 @@ class EditorSession:
         self._stopping = asyncio.create_task(self._stop())
 
     async def _stop(self) -> None:
-        """An editor's turn lasts until the workers have reported, so it is their stop too."""
+        """Stop the turn and any workers, since an editor's turn lasts until they report."""
         await self.conversation.cancel()
         if self.conversation.has_workers:
             await self.conversation.symphony.stop()
 
-    def _tell(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, events.TurnEnded):
             self._reason = event.reason
         elif update := acp_shapes.update_of(event, self._folder):
             self._update(update)
 
     def _offer_commands(self) -> None:
-        ours = [each for each in COMMANDS if each.name not in _THE_EDITORS_OWN]
+        ours = [each for each in COMMANDS if each.name not in _EDITOR_COMMANDS]
         offered: list[Json] = [
             {"name": each.name, "description": each.help}
             | ({"input": {"hint": each.arguments}} if each.arguments else {})

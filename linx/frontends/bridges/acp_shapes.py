@@ -60,7 +60,10 @@ def read_mcp_servers(servers: object) -> dict[str, McpServer]:
 
 
 def update_of(event: Event, folder: str) -> Json | None:
-    """ACP has no place for an aside but a thought, and the agent's text must stay its own."""
+    """Return the session update for an event, or None if the editor needs none.
+
+    Notes go as thoughts: ACP has no other place for them, and the agent's text must stay its own.
+    """
     match event:
         case events.AssistantDelta(text):
             return _chunk("agent_message_chunk", text)
@@ -120,7 +123,7 @@ def permission_request(approval: Approval, workspace: str) -> Json:
 
 
 def read_verdict(reply: object) -> Verdict:
-    """Anything but one of our own options that allows is a refusal."""
+    """Return the verdict in the editor's reply. An option that linx did not offer refuses."""
     if at(reply, "outcome", "outcome") != "selected":
         return Verdict.CANCEL
     chosen = at(reply, "outcome", "optionId")

@@ -1,4 +1,4 @@
-"""`linx codex-sidecar`."""
+"""`linx codex-sidecar`: runs the relay for a Codex client on stdio."""
 
 import argparse
 

@@ -13,7 +13,10 @@ PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 
 
 class StdioTransport:
-    """Gives only JSON-RPC messages. Any other line is answered with an error, and ends nothing."""
+    """Reads JSON-RPC messages from stdin, and writes lines to stdout.
+
+    Any other line is answered with an error, and ends nothing.
+    """
 
     def __init__(self) -> None:
         self._gone = False
@@ -30,7 +33,7 @@ class StdioTransport:
                 self._refuse(PARSE_ERROR, f"Parse error: {error}")
             else:
                 if line.strip():
-                    self._refuse_rubbish(line)
+                    self._refuse_non_message(line)
         raise Disconnected("went away")
 
     def send(self, line: str) -> None:
@@ -44,7 +47,7 @@ class StdioTransport:
     async def close(self) -> None:
         self._gone = True
 
-    def _refuse_rubbish(self, line: str) -> None:
+    def _refuse_non_message(self, line: str) -> None:
         try:
             json.loads(line)
         except ValueError:

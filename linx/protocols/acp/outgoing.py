@@ -37,7 +37,10 @@ def attachment_block(attachment: Attachment, capabilities: Json, backend: str) -
 
 
 def primer(system: str | None, history: Sequence[Message]) -> str:
-    """What a fresh session has to be told. Of a long history, the newest part."""
+    """Return what a fresh session has to be told: the system text and the conversation so far.
+
+    Of a long history, only the newest part is kept.
+    """
     kept: list[str] = []
     room = PRIMER_LIMIT
     for message in reversed(history):
@@ -68,7 +71,7 @@ def _file(attachment: Attachment) -> str:
 
 
 def mcp_server(name: str, server: McpServer, capabilities: Json) -> Json | None:
-    """None if the agent cannot reach that kind of server."""
+    """Return a server as ACP lists it, or None if the agent cannot reach that kind of server."""
     if bool(server.command) == bool(server.url) or server.transport not in ("http", "sse"):
         raise BadInput(
             f"The MCP server {name} needs either a command or a url, and its transport is "

@@ -15,7 +15,10 @@ _OLDER_FORM = {"mode": ("availableModes", "id"), "model": ("availableModels", "m
 
 @attrs.frozen(kw_only=True)
 class Setting:
-    """`category` is mode or model. `config_id` is set where it is a config option."""
+    """A session's mode or model, with the values that the agent offers.
+
+    `category` is mode or model. `config_id` is set where it is a config option.
+    """
 
     category: str
     current: str = ""
@@ -27,7 +30,7 @@ class Setting:
         return bool(self.current or self.choices)
 
     def change(self, value: str) -> tuple[str, Json]:
-        """The method and parameters that set it."""
+        """Return the method and parameters that set it."""
         if self.config_id:
             return "session/set_config_option", {"configId": self.config_id, "value": value}
         return f"session/set_{self.category}", {f"{self.category}Id": value}
@@ -43,6 +46,7 @@ def read_model(session: Json) -> Setting:
 
 
 def config_setting(message: Json, category: str) -> Setting | None:
+    """Return the mode or the model from a message's `configOptions`, if it is there."""
     for option in objects(message.get("configOptions")):
         if category in (option.get("category"), option.get("id")):
             groups = objects(option.get("options"))
@@ -126,7 +130,7 @@ def _choices(schema: Json) -> tuple[Choice, ...]:
 
 
 def form_content(fields: Sequence[FormField], answer: Mapping[str, Any]) -> Json:
-    """Only what was asked for, and only as the flat values that ACP allows."""
+    """Return an answer as a form's content: only the fields asked for, as ACP's flat values."""
     given = (field for field in fields if answer.get(field.name) is not None)
     return {field.name: _flat(field, answer[field.name]) for field in given}
 

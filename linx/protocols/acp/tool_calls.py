@@ -33,21 +33,23 @@ STREAMED_LIMIT = 2**20
 
 
 class ToolCallState:
-    def __init__(self, call_id: str, true_input: Callable[[Json], Json]) -> None:
-        self._true_input = true_input
+    """All that an agent has said about one tool call. `use` is its latest state."""
+
+    def __init__(self, call_id: str, correct_input: Callable[[Json], Json]) -> None:
+        self._correct_input = correct_input
         self._fields: Json = {}
         self._paths: dict[str, None] = {}
         self._streamed = BothEnds(STREAMED_LIMIT)
         self.use = ToolUpdate(id=call_id, name="tool")
 
     def merge(self, update: Json) -> None:
-        """A field that is left out or null keeps its value."""
+        """Apply a partial update. A field that is left out or null keeps its value."""
         fields = self._fields
         fields.update({key: value for key, value in update.items() if value is not None})
         arguments = self.use.arguments
         if update.get("title") or update.get("rawInput"):
             given = as_object(fields.get("rawInput")) or arguments
-            arguments = {**given, **self._true_input(fields)}
+            arguments = {**given, **self._correct_input(fields)}
         diffs = tuple(_diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
         if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):
@@ -67,6 +69,7 @@ class ToolCallState:
         )
 
     def request(self) -> Request:
+        """Return the call as a Request for the approval path."""
         use, arguments = self.use, dict(self.use.arguments)
         kind, command = use.kind, _command(arguments)
         # Agents label a command by what they think it does, but any tool may have such an argument.
@@ -107,7 +110,10 @@ class ToolCallState:
 
 
 def any_deletion(changes: object) -> bool:
-    """Of changes by path, each with its kind as `type` or as its one key."""
+    """Return whether any of the changes deletes a file.
+
+    They are keyed by path, each with its kind as `type` or as its one key.
+    """
     kinds = map(as_object, as_object(changes).values())
     return any(kind.get("type") == "delete" or "delete" in kind for kind in kinds)
 
@@ -133,7 +139,7 @@ def _diffs(update: Json) -> Iterator[Diff]:
 
 
 def _paths(update: Json, diffs: tuple[Diff, ...]) -> Iterator[str]:
-    """Every path that is named anywhere, since each needs to be allowed."""
+    """Yield every path that is named anywhere, since each needs to be allowed."""
     yield from (as_text(place.get("path")) for place in objects(update.get("locations")))
     yield from (diff.path for diff in diffs)
     yield from (as_text(at(update, "rawInput", key)) for key in _PATH_KEYS)

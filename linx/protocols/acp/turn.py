@@ -1,10 +1,11 @@
-"""One turn's updates as events, and how the turn really ended."""
+"""Reads one turn: its updates as events, what was done unasked, and how it really ended."""
 
 import json
 from collections.abc import Callable
 
 import attrs
 
+from linx._util.text import shortened
 from linx.domain.approval import Request
 from linx.domain.errors import FailureClass
 from linx.domain.events import (
@@ -17,10 +18,9 @@ from linx.domain.events import (
     ThoughtDelta,
 )
 from linx.domain.failures import classify
-from linx.domain.tools import ToolStatus
+from linx.domain.tools import ToolKind, ToolStatus
 from linx.protocols.acp.text_filter import AgentTextFilter
 from linx.protocols.acp.tool_calls import ToolCallState
-from linx.protocols.acp.unasked import UnaskedWatch
 from linx.protocols.backends.backend import Backend
 from linx.protocols.jsonrpc import (
     AUTH_REQUIRED,
@@ -33,13 +33,15 @@ from linx.protocols.jsonrpc import (
 )
 
 _STOP_REASONS = {reason.value: reason for reason in EndReason}
+_VERBS = {ToolKind.COMMAND: "ran", ToolKind.EDIT: "edited"}
+_LONGEST_SUBJECT = 200
 
 
 @attrs.frozen
 class ErrorReport:
-    """A failure in the agent's `words`. `details` may hold more, such as a reset time."""
+    """A failure as the agent worded it. `details` may hold more, such as a reset time."""
 
-    words: str
+    message: str
     failure_class: FailureClass
     details: str = ""
 
@@ -47,30 +49,36 @@ class ErrorReport:
 def read_error(
     backend: Backend, code: object, message: str, data: object, said: str = ""
 ) -> ErrorReport:
-    """An error reply. Its cause may be in the code, the message, the data or the last text."""
+    """Read and classify an error reply.
+
+    Its cause may be in the code, the message, the data or the agent's last text.
+    """
     facts = as_object(data)
     detail = as_text(data) or as_text(facts.get("message")) or as_text(facts.get("details"))
     message = message.removeprefix("Internal error").lstrip(": ")
     pieces = [piece for piece in (message, detail) if piece not in said]
-    words = ": ".join(dict.fromkeys(filter(None, [*pieces, said]))) or "internal error"
-    details = words if data is None else f"{words} {json.dumps(data)}"
-    found = classify(as_count(code), as_text(backend.error_code(facts)), words)
+    text = ": ".join(dict.fromkeys(filter(None, [*pieces, said]))) or "internal error"
+    details = text if data is None else f"{text} {json.dumps(data)}"
+    found = classify(as_count(code), as_text(backend.error_code(facts)), text)
     if found is FailureClass.UNKNOWN:
         # Other programs use ACP's code for a missing sign-in as a catch-all, so it counts last.
         found = classify(text=details)
     if found is FailureClass.UNKNOWN and code == AUTH_REQUIRED:
         found = FailureClass.AUTH
-    return ErrorReport(words, found, details)
+    return ErrorReport(text, found, details)
 
 
 def notice(update: Json) -> SessionNote:
-    words = ": ".join(filter(None, (as_text(update.get(key)) for key in ("title", "description"))))
+    text = ": ".join(filter(None, (as_text(update.get(key)) for key in ("title", "description"))))
     level = NoteLevel.INFO if update.get("severity") == "info" else NoteLevel.WARNING
-    return SessionNote(words, level)
+    return SessionNote(text, level)
 
 
 class TurnReader:
-    """An update that changes nothing gives no event, so a keep-alive is not taken for work."""
+    """Turns one turn's updates into events, and keeps what is needed to judge its end.
+
+    An update that changes nothing gives no event, so a keep-alive is not taken for work.
+    """
 
     def __init__(
         self,
@@ -82,42 +90,42 @@ class TurnReader:
     ) -> None:
         self._backend, self._emit = backend, emit
         self._unasked = UnaskedWatch(backend, forbids, asks)
-        self._speech = AgentTextFilter(emit)
+        self._text = AgentTextFilter(emit)
         self._calls: dict[str, ToolCallState] = {}
         self._plan: PlanUpdated | None = None
-        self._failed, self._failure_words, self._retry_words = False, "", ""
+        self._failed, self._failure_text, self._retry_message = False, "", ""
         self._refused = self._refused_last = False
 
-    def take(self, update: Json) -> None:
+    def on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
                 text = text_of(update.get("content"))
                 if self._failed:
-                    self._failure_words += text
+                    self._failure_text += text
                 elif text:
-                    self._speech.add(text, update.get("messageId"))
+                    self._text.add(text, update.get("messageId"))
             case "agent_thought_chunk":
                 if text := text_of(update.get("content")):
                     self._emit(ThoughtDelta(text))
             case "tool_call" | "tool_call_update":
                 self._merge(update)
             case "plan":
-                self._take_plan(update)
+                self._on_plan(update)
             case "session_info_update":
-                self._take_trouble(update)
+                self._on_session_info(update)
 
-    def take_late_call(self, update: Json) -> None:
+    def on_late_call(self, update: Json) -> None:
         """Take a call's update after the turn has ended, only to report what was done unasked."""
         call_id = as_text(update.get("toolCallId"))
-        call = self._calls.setdefault(call_id, ToolCallState(call_id, self._backend.true_input))
+        call = self._calls.setdefault(call_id, ToolCallState(call_id, self._backend.correct_input))
         call.merge(update)
         self._report_unasked(call)
 
     def request(self, call: Json) -> Request:
-        """What a permission request asks for, with all that was said about its call before."""
+        """Return what a permission request asks for, with all said about its call before."""
         if not as_text(call.get("toolCallId")):
             call = {**call, "toolCallId": f"unnamed-{len(self._calls)}"}
-        return self._merge({**self._backend.true_request(call), "status": "pending"}).request()
+        return self._merge({**self._backend.correct_request(call), "status": "pending"}).request()
 
     def allowed(self, request: Request) -> None:
         self._unasked.allowed(request)
@@ -127,44 +135,45 @@ class TurnReader:
         self._refused = self._refused_last = True
 
     def ending(self, result: Json) -> EndReason | ErrorReport:
-        """The one place that decides what a prompt's result means."""
+        """Return how the turn ended, from the prompt's result and the updates before it."""
         given = as_text(result.get("stopReason"))
-        reason, said = _STOP_REASONS.get(given), self._speech.error
+        reason, said = _STOP_REASONS.get(given), self._text.error
         if self._failed or reason is EndReason.ERROR:
-            words = self._last_words() or json.dumps(result)
-            return ErrorReport(words, classify(text=words))
+            text = self._error_text() or json.dumps(result)
+            return ErrorReport(text, classify(text=text))
         if said and (found := classify(text=said)) is not FailureClass.UNKNOWN:
             return ErrorReport(said, found)
         if said:
-            self._speech.finish()
+            self._text.finish()
         if reason is None:
             return ErrorReport(
                 f"it ended the turn for the unknown reason {given!r}", FailureClass.UNKNOWN
             )
         stopped = reason is EndReason.CANCELLED and self._refused
-        fell_silent = reason is EndReason.END_TURN and self._refused_last and self._speech.is_silent
+        fell_silent = reason is EndReason.END_TURN and self._refused_last and self._text.is_silent
         return EndReason.DECLINED if stopped or fell_silent else reason
 
     def error(self, code: object, message: str, data: object) -> ErrorReport:
-        return read_error(self._backend, code, message, data, self._last_words())
+        """Read an error reply to the prompt, along with what the agent said last."""
+        return read_error(self._backend, code, message, data, self._error_text())
 
     def abandon(self) -> None:
-        """For a turn that was cut short: no call that is still open will finish."""
+        """Mark every open tool call as failed, for a turn that was cut short."""
         for call_id, call in self._calls.items():
             if not call.use.finished:
                 self._merge({"toolCallId": call_id, "status": "failed"})
 
-    def _last_words(self) -> str:
-        retried = self._retry_words if self._failed else ""
-        return self._failure_words.strip() or self._speech.error or retried
+    def _error_text(self) -> str:
+        retried = self._retry_message if self._failed else ""
+        return self._failure_text.strip() or self._text.error or retried
 
     def _merge(self, update: Json) -> ToolCallState:
         call_id = as_text(update.get("toolCallId"))
         call = self._calls.get(call_id)
         before = call and call.use
         if call is None:
-            call = self._calls[call_id] = ToolCallState(call_id, self._backend.true_input)
-            self._speech.finish()
+            call = self._calls[call_id] = ToolCallState(call_id, self._backend.correct_input)
+            self._text.finish()
             self._refused_last = False
         call.merge(update)
         if call.use != before:
@@ -178,7 +187,7 @@ class TurnReader:
         ):
             self._emit(SessionNote(warning, NoteLevel.WARNING))
 
-    def _take_plan(self, update: Json) -> None:
+    def _on_plan(self, update: Json) -> None:
         plan = PlanUpdated(
             tuple(
                 PlanEntry(
@@ -192,11 +201,50 @@ class TurnReader:
             self._plan = plan
             self._emit(plan)
 
-    def _take_trouble(self, update: Json) -> None:
-        if (trouble := self._backend.trouble(update)) is None:
+    def _on_session_info(self, update: Json) -> None:
+        if (signal := self._backend.model_error(update)) is None:
             return
-        self._failed = self._failed or trouble.fatal
-        self._retry_words = trouble.words or self._retry_words
-        if not trouble.fatal:
-            self._speech.retried()
-            self._emit(SessionNote(f"Trying again: {trouble.words}", NoteLevel.PROGRESS))
+        self._failed = self._failed or signal.fatal
+        self._retry_message = signal.message or self._retry_message
+        if not signal.fatal:
+            self._text.retried()
+            self._emit(SessionNote(f"Trying again: {signal.message}", NoteLevel.PROGRESS))
+
+
+class UnaskedWatch:
+    """Notices an edit or a command that an agent completed in a turn without permission.
+
+    `forbids` says whether a deny rule covers a request.
+    """
+
+    def __init__(self, backend: Backend, forbids: Callable[[Request], bool], asks: bool) -> None:
+        self._backend, self._forbids, self._asks = backend, forbids, asks
+        self._allowed: list[Request] = []
+
+    def allowed(self, request: Request) -> None:
+        self._allowed.append(request)
+
+    def warning(self, done: Request) -> str | None:
+        """Return what to tell the user about a completed call, or None if all is well.
+
+        What the user knows the agent to do unasked always gets the same text, which is shown
+        once in a Session.
+        """
+        if done.kind not in _VERBS or any(_covers(each, done) for each in self._allowed):
+            return None
+        name, subject = self._backend.name, shortened(done.subject, _LONGEST_SUBJECT)
+        what = f"{name} {_VERBS[done.kind]} `{subject}` without approval"
+        if self._forbids(done):
+            return f"{what}, against a deny rule. Check what it changed."
+        if not self._asks:
+            return f"{name} acts without approval, in the mode that your arguments chose."
+        for action in self._backend.unasked:
+            if action.escapes(f"{done.kind}:{done.subject}"):
+                return f"{name} {action.description} without approval."
+        return f"{what}. Rules see only what it asks about, so check what it changed."
+
+
+def _covers(allowed: Request, done: Request) -> bool:
+    # Some agents ask under another id than that of the call.
+    same_act = (allowed.kind, allowed.subject) == (done.kind, done.subject)
+    return same_act or allowed.tool_call_id == done.tool_call_id

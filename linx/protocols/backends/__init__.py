@@ -1,4 +1,15 @@
-"""The built-in backends, one module each. No other code that runs an agent names a vendor."""
+"""The built-in backends, one module each. No other code that runs an agent names a vendor.
+
+A `backend.Backend` is a frozen description of one kind of agent:
+
+- its commands, and how to install it;
+- `launch`, a pure function from the key, address and model to arguments and variables;
+- the modes in which it asks, and what it does without asking even there;
+- the patterns and hooks that correct what it reports.
+
+The defaults fit an unknown agent, which is what `[backends.NAME]` in `config.toml` starts from. To
+add a built-in one, write its module and list it in BUILT_IN_BACKENDS.
+"""
 
 from linx.protocols.backends.backend import Backend
 from linx.protocols.backends.claude import CLAUDE
@@ -17,6 +28,6 @@ HOST_VARIABLES = frozenset(
 
 
 def recognise(agent_name: str) -> Backend | None:
-    """The built-in backend that an agent says it is, under whatever name it was configured."""
+    """Return the built-in backend that an agent says it is, whatever its configured name."""
     known = (each for name, each in BUILT_IN_BACKENDS.items() if name in agent_name.lower())
     return next(known, None)

@@ -33,7 +33,7 @@ class LaunchOptions:
 
 @attrs.frozen(kw_only=True)
 class LaunchSettings:
-    """Added to the command and its environment. A variable set to None is removed."""
+    """What a backend adds to its command and environment. A variable set to None is removed."""
 
     args: tuple[str, ...] = ()
     env: Mapping[str, str | None] = attrs.field(factory=dict)
@@ -46,7 +46,7 @@ class ModelErrorSignal:
     """A sign that a request to the model failed: for good, or else to be tried again."""
 
     fatal: bool
-    words: str = ""
+    message: str = ""
 
 
 @attrs.frozen
@@ -54,10 +54,11 @@ class UnaskedAction:
     """Something that the agent does without asking; of commands, perhaps `only` these."""
 
     kind: ToolKind
-    words: str
+    description: str
     only: tuple[str, ...] = ()
 
     def escapes(self, rule: str) -> bool:
+        """Return whether this action could get past the deny rule."""
         kind, _, glob = (piece.strip() for piece in rule.partition(":"))
         if kind.lower() != self.kind:
             return kind == "*"
@@ -65,8 +66,8 @@ class UnaskedAction:
         return not self.only or any(overlaps)
 
 
-def _openai_variables(wishes: LaunchOptions) -> LaunchSettings:
-    if (connection := wishes.connection) is None:
+def _openai_variables(options: LaunchOptions) -> LaunchSettings:
+    if (connection := options.connection) is None:
         return LaunchSettings()
     key = connection.api_key or NO_KEY
     return LaunchSettings(env={"OPENAI_API_KEY": key, "OPENAI_BASE_URL": connection.base_url})
@@ -74,6 +75,8 @@ def _openai_variables(wishes: LaunchOptions) -> LaunchSettings:
 
 @attrs.frozen(kw_only=True)
 class Backend:
+    """How to start one kind of agent, keep it asking, and read what it reports."""
+
     name: str
     # The first whose program is on PATH is used.
     commands: tuple[tuple[str, ...], ...]
@@ -102,7 +105,7 @@ class Backend:
     # Empty if it has only the one that `launch` adds.
     asking_modes: tuple[str, ...] = ("default", "ask")
     # The `_meta` that opens a session, given whether it is to ask.
-    session_meta: Callable[[LaunchOptions, bool], Json] = lambda wishes, asks: {}
+    session_meta: Callable[[LaunchOptions, bool], Json] = lambda options, asks: {}
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.
     mode_arguments: str | None = None
     # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
@@ -118,21 +121,23 @@ class Backend:
     notices: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
     # Reads a `session_info_update`.
-    trouble: Callable[[Json], ModelErrorSignal | None] = lambda update: None
+    model_error: Callable[[Json], ModelErrorSignal | None] = lambda update: None
     # The provider's error code, from the `data` of an error reply.
     error_code: Callable[[Json], object] = lambda data: data.get("code")
     # What a tool call's input lacks or has wrong, from all of the call's fields.
-    true_input: Callable[[Json], Json] = lambda call: {}
+    correct_input: Callable[[Json], Json] = lambda call: {}
     # Corrects the tool call of a permission request.
-    true_request: Callable[[Json], Json] = lambda call: call
+    correct_request: Callable[[Json], Json] = lambda call: call
 
     def chosen_mode(self, arguments: Sequence[str]) -> str | None:
-        """The mode that the user's arguments name, "" if they imply one, and else None."""
+        """Return the mode that the user's arguments name, "" if they imply one, and else None."""
         found = self.mode_arguments and re.search(self.mode_arguments, " ".join(["", *arguments]))
         return (found[found.lastindex] if found.lastindex else "") if found else None
 
 
 class BackendNotInstalled(AgentFailure):
+    """None of a backend's commands can be run. The message says how to install it."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend, self.command = backend.name, backend.commands[0][0]
         where = "is not a program that can be run" if "/" in self.command else "is not on PATH"
@@ -148,7 +153,7 @@ class BackendNotInstalled(AgentFailure):
 
 
 def without_version(base_url: str) -> str:
-    """For agents that add the API's version to the address themselves."""
+    """Return the address without its `/v1`, for agents that add the version themselves."""
     return re.sub(r"/v1(beta)?/?$", "", base_url)
 
 

@@ -36,32 +36,32 @@ _DEFAULTS = {
 }
 
 
-def _launch(wishes: LaunchOptions) -> LaunchSettings:
+def _launch(options: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {
-        name: wishes.env.get(name, value) for name, value in _DEFAULTS.items()
+        name: options.env.get(name, value) for name, value in _DEFAULTS.items()
     }
-    if connection := wishes.connection:
+    if connection := options.connection:
         env |= dict.fromkeys(_OTHER_SIGN_INS)
         env["ANTHROPIC_API_KEY"] = connection.api_key or NO_KEY
         env["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
         # It then ignores the keys and addresses under `env` in its settings files.
         env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
-    if wishes.model:
-        env["ANTHROPIC_MODEL"] = wishes.model
+    if options.model:
+        env["ANTHROPIC_MODEL"] = options.model
         # It would ask for the newest Opus in place of an older one.
         env["CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP"] = "1"
-    if wishes.executable:
-        env["CLAUDE_CODE_EXECUTABLE"] = wishes.executable
+    if options.executable:
+        env["CLAUDE_CODE_EXECUTABLE"] = options.executable
     return LaunchSettings(env=env)
 
 
-def _session_meta(wishes: LaunchOptions, asks: bool) -> Json:
+def _session_meta(options: LaunchOptions, asks: bool) -> Json:
     """Return settings that outrank the user's and the repo's, as those outrank the environment.
 
     They go on a command line, so the key cannot be among them.
     """
-    pinned = {"ANTHROPIC_MODEL": wishes.model} if wishes.model else {}
-    if connection := wishes.connection:
+    pinned = {"ANTHROPIC_MODEL": options.model} if options.model else {}
+    if connection := options.connection:
         # Given an empty token, the old adapter would send a bare `Bearer` beside the key.
         pinned |= {name: "" for name in _OTHER_SIGN_INS if name != "ANTHROPIC_AUTH_TOKEN"}
         pinned["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)

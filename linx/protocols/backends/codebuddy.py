@@ -4,14 +4,14 @@ from linx.domain.providers import BASE_URLS
 from linx.protocols.backends.backend import NO_KEY, Backend, LaunchOptions, LaunchSettings
 
 
-def _launch(wishes: LaunchOptions) -> LaunchSettings:
+def _launch(options: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {}
-    if connection := wishes.connection:
+    if connection := options.connection:
         own_service = connection.base_url == BASE_URLS["codebuddy"]
         env["CODEBUDDY_API_KEY"] = connection.api_key or NO_KEY
         env["CODEBUDDY_AUTH_TOKEN"] = None
         env["CODEBUDDY_BASE_URL"] = None if own_service else connection.base_url
-    return LaunchSettings(args=("--model", wishes.model) if wishes.model else (), env=env)
+    return LaunchSettings(args=("--model", options.model) if options.model else (), env=env)
 
 
 CODEBUDDY = Backend(

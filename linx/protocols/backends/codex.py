@@ -19,11 +19,14 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, at
 _PROVIDER, _KEY = "linx", "CODEX_API_KEY"
 
 
-def _launch(wishes: LaunchOptions) -> LaunchSettings:
-    """One adapter reads flags and the other CODEX_CONFIG, and each ignores the other form."""
-    settings: Json = {"model": wishes.model} if wishes.model else {}
+def _launch(options: LaunchOptions) -> LaunchSettings:
+    """Return Codex's settings, both as flags and as CODEX_CONFIG.
+
+    Each of the two adapters reads one form and ignores the other.
+    """
+    settings: Json = {"model": options.model} if options.model else {}
     env: dict[str, str | None] = {"INITIAL_AGENT_MODE": "read-only"}
-    if connection := wishes.connection:
+    if connection := options.connection:
         # Its built-in provider would need `authenticate`, which writes the key to a file.
         provider = {"name": _PROVIDER, "base_url": connection.base_url, "wire_api": "responses"}
         settings |= {
@@ -40,9 +43,9 @@ def _launch(wishes: LaunchOptions) -> LaunchSettings:
             "MODEL_PROVIDER": _PROVIDER,
         }
     if settings:
-        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(wishes.env, "CODEX_CONFIG"), settings))
-    if wishes.executable:
-        env["CODEX_PATH"] = wishes.executable
+        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(options.env, "CODEX_CONFIG"), settings))
+    if options.executable:
+        env["CODEX_PATH"] = options.executable
     return LaunchSettings(args=tuple(_flags(settings, "")), env=env)
 
 
@@ -54,19 +57,25 @@ def _flags(settings: Json, prefix: str) -> Iterator[str]:
             yield from ("-c", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}")
 
 
-def _trouble(update: Json) -> ModelErrorSignal | None:
-    """Most failures end as ordinary text and `end_turn`. Only this status tells them apart."""
+def _model_error(update: Json) -> ModelErrorSignal | None:
+    """Return the failed model request that a `session_info_update` reports, if any.
+
+    Most failures end as ordinary text and `end_turn`. Only this status tells them apart.
+    """
     facts = at(update, "_meta", "codex")
     if at(facts, "threadStatus", "type") == "systemError":
         return ModelErrorSignal(fatal=True)
     if error := as_object(at(facts, "error")):
-        words = as_text(error.get("additionalDetails")) or as_text(error.get("message"))
-        return ModelErrorSignal(fatal=error.get("willRetry") is False, words=words)
+        message = as_text(error.get("additionalDetails")) or as_text(error.get("message"))
+        return ModelErrorSignal(fatal=error.get("willRetry") is False, message=message)
     return None
 
 
-def _true_input(call: Json) -> Json:
-    """A script with both kinds of quotes comes still quoted, as one word that no rule fits."""
+def _correct_input(call: Json) -> Json:
+    """Return the command without its outer quotes, where Codex left them on.
+
+    A script with both kinds of quotes comes still quoted, as one word that no rule fits.
+    """
     command = as_text(at(call, "rawInput", "command"))
     if command == call.get("title"):
         return {}
@@ -121,7 +130,7 @@ CODEX = Backend(
         r"To use Codex with your ChatGPT plan, upgrade",
         r"Codex ran out of room in the model.s context window",
     ),
-    trouble=_trouble,
-    true_input=_true_input,
+    model_error=_model_error,
+    correct_input=_correct_input,
     error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
 )

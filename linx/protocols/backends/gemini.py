@@ -28,38 +28,38 @@ _SYSTEM_FOLDER = (
 _STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 _FOLDER = r"(?s)\[(?:current working directory|in) (.*?)\](?: \(| \[background\]|\Z)"
 
-_LOOKING = (
+_READ_ONLY_COMMANDS = (
     *("cat", "cd", "cut", "echo", "find", "grep", "head", "id", "ls", "nl", "paste", "pwd", "rev"),
     *("rg", "sed", "seq", "stat", "tac", "tail", "tr", "uname", "uniq", "wc", "which", "whoami"),
     *("git branch", "git diff", "git log", "git show", "git status"),
 )
 
 
-def _launch(wishes: LaunchOptions) -> LaunchSettings:
+def _launch(options: LaunchOptions) -> LaunchSettings:
     env: dict[str, str | None] = {}
-    if connection := wishes.connection:
-        _require_key_sign_in(wishes, connection.provider)
+    if connection := options.connection:
+        _require_key_sign_in(options, connection.provider)
         env |= dict.fromkeys(_OTHER_SIGN_INS)
         env["GEMINI_API_KEY"] = connection.api_key or NO_KEY
         env["GOOGLE_GEMINI_BASE_URL"] = without_version(connection.base_url)
-    return LaunchSettings(args=("-m", wishes.model) if wishes.model else (), env=env)
+    return LaunchSettings(args=("-m", options.model) if options.model else (), env=env)
 
 
-def _require_key_sign_in(wishes: LaunchOptions, provider: str) -> None:
+def _require_key_sign_in(options: LaunchOptions, provider: str) -> None:
     """Raise AgentFailure if Gemini's settings select a sign-in that makes it ignore the key.
 
     Nothing outranks that setting safely. `authenticate` deletes the user's sign-in. A system
     settings file would replace the administrator's. GEMINI_CLI_AUTH_OVERRIDE is forgotten ten
     seconds after the start, and is saved along with any other change to the user's settings.
     """
-    env = wishes.env
+    env = options.env
     system = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{_SYSTEM_FOLDER}/settings.json"
     beside_system = str(PurePosixPath(system).parent / "system-defaults.json")
     defaults = env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside_system
     user = f"{env.get('GEMINI_CLI_HOME') or env.get('HOME') or '~'}/.gemini/settings.json"
-    workspace = f"{wishes.cwd}/.gemini/settings.json"
+    workspace = f"{options.cwd}/.gemini/settings.json"
     for path in (system, workspace, user, defaults):
-        selected = _selected_sign_in(wishes.read_file(path))
+        selected = _selected_sign_in(options.read_file(path))
         if selected not in _KEY_SIGN_INS:
             step = "Ask your administrator to change it."
             if path == workspace:
@@ -86,8 +86,8 @@ def _selected_sign_in(settings: str) -> str:
     return found[1] if found else ""
 
 
-def _true_input(call: Json) -> Json:
-    """A command is its call's title, and its folder opens the description."""
+def _correct_input(call: Json) -> Json:
+    """Return a call's command and folder, which Gemini gives only as title and description."""
     if call.get("kind") != "execute" or call.get("rawInput"):
         return {}
     texts = (text_of(item.get("content")) for item in objects(call.get("content")))
@@ -107,10 +107,10 @@ GEMINI = Backend(
     mode_arguments=r" (?:-y|--yolo|--approval-mode)\b",
     unasked=(
         UnaskedAction(ToolKind.READ, "reads files in the workspace"),
-        UnaskedAction(ToolKind.COMMAND, "runs commands that only read", _LOOKING),
+        UnaskedAction(ToolKind.COMMAND, "runs commands that only read", _READ_ONLY_COMMANDS),
         UnaskedAction(ToolKind.FETCH, "searches the web"),
     ),
     total_omits_reasoning=True,
     notices=(r"\[MODE_UPDATE\] ",),
-    true_input=_true_input,
+    correct_input=_correct_input,
 )

@@ -35,9 +35,9 @@ _ASK = {
 _KNOWN_PROVIDERS = ("anthropic", "deepseek", "google", "groq", "mistral", "openai", "openrouter")
 
 
-def _launch(wishes: LaunchOptions) -> LaunchSettings:
+def _launch(options: LaunchOptions) -> LaunchSettings:
     # No settings file can add rules to an agent whose name it cannot know.
-    agent, password = f"linx-{wishes.nonce[:8]}", wishes.nonce[8:]
+    agent, password = f"linx-{options.nonce[:8]}", options.nonce[8:]
     settings: Json = {
         "default_agent": agent,
         "agent": {
@@ -50,25 +50,26 @@ def _launch(wishes: LaunchOptions) -> LaunchSettings:
     }
     env: dict[str, str | None] = {
         # For a slash command that names another agent.
-        "OPENCODE_PERMISSION": json.dumps(settings_in(wishes.env, "OPENCODE_PERMISSION") | _ASK),
+        "OPENCODE_PERMISSION": json.dumps(settings_in(options.env, "OPENCODE_PERMISSION") | _ASK),
         # It also serves HTTP on loopback, where any process could otherwise approve a request.
         "OPENCODE_SERVER_PASSWORD": password,
     }
-    if connection := wishes.connection:
-        settings |= _provider_settings(connection, wishes.model)
+    if connection := options.connection:
+        settings |= _provider_settings(connection, options.model)
         env |= {
             _KEY: connection.api_key or NO_KEY,
             "OPENAI_BASE_URL": connection.base_url,
             # Stands in for its stored sign-ins, which would outrank the key.
             "OPENCODE_AUTH_CONTENT": "{}",
         }
-    elif wishes.model:
-        settings["model"] = wishes.model
-    env[_CONFIG] = json.dumps(merged(settings_in(wishes.env, _CONFIG), settings))
+    elif options.model:
+        settings["model"] = options.model
+    env[_CONFIG] = json.dumps(merged(settings_in(options.env, _CONFIG), settings))
     return LaunchSettings(env=env, asking_mode=agent)
 
 
 def _provider_settings(connection: Connection, model: str | None) -> Json:
+    """Return the settings that make opencode use this provider and no other."""
     name = connection.provider
     # A server that only stands in for OpenAI seldom has its Responses API.
     known = name in _KNOWN_PROVIDERS and (
@@ -90,7 +91,8 @@ def _provider_settings(connection: Connection, model: str | None) -> Json:
     return {**settings, "model": f"{name}/{model}"}
 
 
-def _true_request(call: Json) -> Json:
+def _correct_request(call: Json) -> Json:
+    """Return a permission request's call with the kind and the path that rules need."""
     given = as_object(call.get("rawInput"))
     if any(file.get("type") == "delete" for file in objects(given.get("files"))):
         return {**call, "kind": "delete"}
@@ -110,6 +112,6 @@ OPENCODE = Backend(
     models_have_provider=True,
     asking_modes=(),
     unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
-    true_request=_true_request,
+    correct_request=_correct_request,
     host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),
 )
