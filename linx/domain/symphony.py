@@ -94,12 +94,16 @@ class IssueState:
 
 
 def instructions(backends: Sequence[str], issues: Sequence[IssueState]) -> str:
+    """Return what the Secretary is told with each prompt."""
     listed = "\n".join(map(str, issues)) or "None."
     return _BRIEF.format(backends=", ".join(backends), issues=listed)
 
 
 def read_tasks(arguments: Mapping[str, Any], known: Backlog) -> list[Task]:
-    """New Tasks that can all start some time. The error is for the model, to call again."""
+    """Read the Tasks of a `dispatch` call, and make sure that each can start some time.
+
+    The BadInput is worded for the model, so that it calls again.
+    """
     try:
         tasks = [_task(entry) for entry in Fields(arguments).children("tasks")]
     except WrongField as error:

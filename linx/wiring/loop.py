@@ -1,11 +1,11 @@
-"""The backlog loop, and the parts of the delivery path."""
+"""Builds the backlog loop, and the services that it shares with Symphony."""
 
 import shutil
 from functools import partial
 from typing import TYPE_CHECKING
 
 from linx.services.delivery.alerts import Alerts
-from linx.services.delivery.spec import RunServices
+from linx.services.delivery.driver import RunServices
 from linx.services.loop.loop import Loop
 from linx.wiring.backends import children
 from linx.wiring.loop_setup import loop_setup

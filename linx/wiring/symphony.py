@@ -1,4 +1,4 @@
-"""Symphony, on the parts of the delivery path."""
+"""Builds Symphony, on the same services as the loop."""
 
 from functools import partial
 from typing import TYPE_CHECKING

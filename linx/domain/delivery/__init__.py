@@ -1,1 +1,16 @@
-"""Tasks, their Deliveries, and the evidence that proves them."""
+"""The values and rules of getting a Task proven. Nothing here does I/O.
+
+- `issue.py`: the three stored records. An Issue is an objective, a Task is a piece of it, and a
+  Delivery is one handing-over of a Task. `states.py` is the table of a Delivery's states.
+- `backlog.py`: which Tasks are ready, and why the others are not. `claims.py` holds a written
+  backlog to what was confirmed and proven. `task_entries.py` reads and writes one of its entries.
+- `work.py`: the terms of a run, and the WorkOrder and WorkResult of one attempt. `policy.py` has
+  the limits and options in those terms.
+- `briefs.py`: what agents are told. `answers.py` reads what an analysis or a review answers.
+- `evidence.py`: checks, reviews and attempts. `weakening.py` finds the changes to tests that a
+  review must judge, among the file changes of `tree.py`.
+- `events.py`, `result.py` and `alerts.py`: what a run reports while it goes, at its end, and by
+  mail. `run_view.py` folds the events into how the run stands.
+
+`linx.services.delivery` acts on these.
+"""

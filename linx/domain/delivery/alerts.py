@@ -31,6 +31,8 @@ class GaveUpAlert:
 
 @attrs.frozen(kw_only=True)
 class ApprovalAlert:
+    """A request waits for a person."""
+
     topic: ClassVar[str] = "approval"
 
     repo: str

@@ -17,6 +17,7 @@ from linx.domain.loop.plan import Analysis
 
 
 def read_analysis(text: str) -> tuple[Analysis, Backlog]:
+    """Read the last message of an analysis as its summary and its Tasks."""
     answer = _object_in(text)
     if "tasks" not in answer.data:
         raise answer.missing("tasks")
@@ -61,7 +62,10 @@ def _planned_task(entry: Fields) -> Task:
 
 
 def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect]) -> Review:
-    """The verdict is the reviewer's only as far as its own findings bear it out."""
+    """Read a reviewer's last message, with a finding for every criterion.
+
+    The verdict is the reviewer's only as far as its own findings bear it out.
+    """
     answer = _object_in(text)
     answer.required("verdict")
     verdict = ReviewVerdict(answer.choice("verdict", tuple(ReviewVerdict), ""))
@@ -70,8 +74,10 @@ def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect])
     review = Review(
         verdict=verdict,
         summary=answer.text("summary"),
-        criteria=tuple(_worst(criterion, said) for criterion in criteria),
-        test_changes=tuple(filter(None, (_on_change(s, judged.get(s.path)) for s in suspects))),
+        criteria=tuple(_worst_finding(criterion, said) for criterion in criteria),
+        test_changes=tuple(
+            filter(None, (_finding_on_change(s, judged.get(s.path)) for s in suspects))
+        ),
         missing=answer.texts("missing"),
         blocker=answer.text("blockerReason"),
         next_action=answer.text("nextAction"),
@@ -83,9 +89,11 @@ def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect])
 
 
 def _finding(entry: Fields, criteria: Sequence[str]) -> Finding:
-    """A criterion is known by its words, or else by its number in the brief."""
+    """Read one finding. Its criterion is known by its words, or else by its number."""
     item, number = entry.text("item"), entry.count("number", 0)
-    named = [c for c in criteria if c == item] or [c for c in criteria if _gist(c) == _gist(item)]
+    named = [c for c in criteria if c == item] or [
+        c for c in criteria if _normalized(c) == _normalized(item)
+    ]
     return Finding(
         item=next(iter(named or (criteria[number - 1 : number] if number else ())), item),
         status=Standing(entry.choice("status", tuple(Standing), Standing.UNCERTAIN)),
@@ -93,17 +101,17 @@ def _finding(entry: Fields, criteria: Sequence[str]) -> Finding:
     )
 
 
-def _gist(text: str) -> str:
+def _normalized(text: str) -> str:
     return re.sub(r"^\d+[.)] |[\s`]+|[.。]$", "", text.casefold())
 
 
-def _worst(criterion: str, said: Sequence[Finding]) -> Finding:
+def _worst_finding(criterion: str, said: Sequence[Finding]) -> Finding:
     found = [finding for finding in said if finding.item == criterion]
     omitted = Finding(item=criterion, status=Standing.UNCERTAIN, evidence="The review left it out.")
     return min(found, key=lambda finding: finding.status is Standing.MET, default=omitted)
 
 
-def _on_change(suspect: Suspect, entry: Fields | None) -> Finding | None:
+def _finding_on_change(suspect: Suspect, entry: Fields | None) -> Finding | None:
     item = f"{suspect.path}: {suspect.reason}"
     if entry is None:
         unjustified = "The review did not justify it."
@@ -115,7 +123,7 @@ def _on_change(suspect: Suspect, entry: Fields | None) -> Finding | None:
 
 
 def shortfall(review: Review) -> str:
-    """What keeps a review from being complete, in the reviewer's words."""
+    """Return what keeps a review from being complete, in the reviewer's words."""
     doubts = (f for f in (*review.test_changes, *review.criteria) if f.status is not Standing.MET)
     lines = (
         review.blocker,

@@ -15,6 +15,8 @@ MAX_TASKS = 10_000
 
 @attrs.frozen(kw_only=True)
 class Summary:
+    """How many Tasks have each status."""
+
     total: int = 0
     pending: int = 0
     in_progress: int = 0
@@ -24,7 +26,7 @@ class Summary:
 
 
 class Hindrance(StrEnum):
-    """Each says what an Obstacle's `names` are."""
+    """The kind of an Obstacle. Each comment says what its `names` then are."""
 
     FAILED = "failed"  # its last failure
     BLOCKED = "blocked"  # its last failure
@@ -72,7 +74,7 @@ class Backlog:
         return self._tasks[task_id]
 
     def put(self, *tasks: Task) -> "Backlog":
-        """With these Tasks in the place of their namesakes, or else at the end."""
+        """Return a Backlog with these Tasks in the place of their namesakes, or else at the end."""
         return Backlog((self._tasks | {task.id: task for task in tasks}).values())
 
     @property
@@ -87,20 +89,20 @@ class Backlog:
         return all(task.status is TaskStatus.DONE for task in self)
 
     def ready(self) -> list[Task]:
-        """What can start now, by priority, then stage, then position."""
-        gates = self._gates()
+        """Return what can start now, by priority, then stage, then position."""
+        stages = self._current_stages()
         ready = (
             task
             for task in self
             if task.status is TaskStatus.PENDING
-            and not (task.depends_on and self._undone(task))
+            and not (task.depends_on and self._unmet_dependencies(task))
             and not (task.blocked_by and self._open_blockers(task))
-            and _STAGE_RANK[task.stage] == gates[task.lane, task.group]
+            and _STAGE_RANK[task.stage] == stages[task.lane, task.group]
         )
         return sorted(ready, key=lambda t: (_PRIORITY_RANK[t.priority], _STAGE_RANK[t.stage]))
 
     def upcoming(self, count: int) -> list[Task]:
-        """The first Tasks in the order that they would run, if each were accepted."""
+        """Return the first Tasks in the order that they would run, if each were accepted."""
         order: list[Task] = []
         backlog = self
         while len(order) < count and (ready := backlog.ready()):
@@ -109,8 +111,8 @@ class Backlog:
         return order
 
     def cycle(self) -> tuple[str, ...]:
-        """The ids around one cycle of unfinished Tasks, each waiting for the next."""
-        waits = {t.id: self._undone(t) for t in self if t.status is not TaskStatus.DONE}
+        """Return the ids around one cycle of unfinished Tasks, each waiting for the next."""
+        waits = {t.id: self._unmet_dependencies(t) for t in self if t.status is not TaskStatus.DONE}
         try:
             TopologicalSorter(waits).prepare()
         except CycleError as error:
@@ -118,24 +120,25 @@ class Backlog:
         return ()
 
     def obstacles(self) -> list[Obstacle]:
-        """Why each unfinished Task that is neither ready nor at work cannot start. Causes first."""
-        cycle, gates = self.cycle(), self._gates()
-        holders: dict[tuple[str, str | None], list[str]] = {}
+        """Return why each waiting Task cannot start. Causes come before their effects."""
+        cycle, stages = self.cycle(), self._current_stages()
+        current: dict[tuple[str, str | None], list[str]] = {}
         waiting = [task for task in self if task.status is not TaskStatus.DONE]
         for task in waiting:
-            if _STAGE_RANK[task.stage] == gates[task.lane, task.group]:
-                holders.setdefault((task.lane, task.group), []).append(task.id)
-        earlier = {lane: tuple(ids) for lane, ids in holders.items()}
+            if _STAGE_RANK[task.stage] == stages[task.lane, task.group]:
+                current.setdefault((task.lane, task.group), []).append(task.id)
+        earlier = {lane: tuple(ids) for lane, ids in current.items()}
         found = (
-            self._obstacle(task, cycle, earlier[task.lane, task.group], gates)
+            self._obstacle(task, cycle, earlier[task.lane, task.group], stages)
             for task in waiting
             if task.status is not TaskStatus.IN_PROGRESS
         )
         return sorted(filter(None, found), key=lambda o: _HINDRANCE_RANK[o.hindrance])
 
     def merged(self, planned: Iterable[Task], *, drop: bool = True) -> "Backlog":
-        """With an analysis merged in by id. It cannot make a Task done, or ask less of one that is.
+        """Return a Backlog with the Tasks of an analysis merged in by id.
 
+        An analysis cannot make a Task done, or ask less of one that is.
         With `drop`, unfinished Tasks of an earlier analysis that this one leaves out are gone.
         """
         new = Backlog(planned)
@@ -172,18 +175,18 @@ class Backlog:
         task: Task,
         cycle: tuple[str, ...],
         earlier: tuple[str, ...],
-        gates: dict[tuple[str, str | None], int],
+        stages: dict[tuple[str, str | None], int],
     ) -> Obstacle | None:
         if task.status is not TaskStatus.PENDING:
             why = (task.last_failure,) if task.last_failure else ()
             return Obstacle(task_id=task.id, hindrance=Hindrance(task.status.value), names=why)
-        gated = _STAGE_RANK[task.stage] > gates[task.lane, task.group]
+        too_early = _STAGE_RANK[task.stage] > stages[task.lane, task.group]
         causes = {
             Hindrance.CYCLE: cycle if task.id in cycle else (),
             Hindrance.UNKNOWN_DEPENDENCY: tuple(id for id in task.depends_on if id not in self),
             Hindrance.BLOCKER: self._open_blockers(task),
-            Hindrance.DEPENDENCY: self._undone(task),
-            Hindrance.STAGE: earlier if gated else (),
+            Hindrance.DEPENDENCY: self._unmet_dependencies(task),
+            Hindrance.STAGE: earlier if too_early else (),
         }
         for hindrance, names in causes.items():
             if names:
@@ -194,7 +197,7 @@ class Backlog:
         task = self._tasks.get(task_id)
         return task is not None and task.status is TaskStatus.DONE
 
-    def _undone(self, task: Task) -> tuple[str, ...]:
+    def _unmet_dependencies(self, task: Task) -> tuple[str, ...]:
         return tuple(id for id in task.depends_on if not self._is_done(id))
 
     def _open_blockers(self, task: Task) -> tuple[str, ...]:
@@ -204,15 +207,15 @@ class Backlog:
             if blocker.open and not (blocker.type == "task" and self._is_done(blocker.id))
         )
 
-    def _gates(self) -> dict[tuple[str, str | None], int]:
-        """For each lane and group, the earliest stage with work left."""
-        gates: dict[tuple[str, str | None], int] = {}
+    def _current_stages(self) -> dict[tuple[str, str | None], int]:
+        """Return for each lane and group, the earliest stage with work left."""
+        stages: dict[tuple[str, str | None], int] = {}
         for task in self:
             if task.status is not TaskStatus.DONE:
                 lane, rank = (task.lane, task.group), _STAGE_RANK[task.stage]
-                if rank < gates.get(lane, len(STAGES)):
-                    gates[lane] = rank
-        return gates
+                if rank < stages.get(lane, len(STAGES)):
+                    stages[lane] = rank
+        return stages
 
 
 _STAGE_RANK = {stage: rank for rank, stage in enumerate(STAGES)}
@@ -222,7 +225,10 @@ _HINDRANCE_RANK = {hindrance: rank for rank, hindrance in enumerate(Hindrance)}
 
 @attrs.frozen(kw_only=True)
 class Selection:
-    """By default, what a confirmed run takes: every Task, and every claim of done."""
+    """Which Tasks a run may take.
+
+    By default, what a confirmed run takes: every Task, and every claim of done.
+    """
 
     task_id: str | None = None
     most: int | None = None
@@ -230,7 +236,10 @@ class Selection:
     claims: bool = True
 
     def candidates(self, backlog: Backlog) -> list[Task]:
-        """Claims come before all else, so that no work builds on one that is false."""
+        """Return the Tasks to take next, best first.
+
+        Claims come before all else, so that no work builds on one that is false.
+        """
         claims = [
             task
             for task in backlog
@@ -245,7 +254,7 @@ class Selection:
         return [task for task in backlog.ready() if self.risky or task.risk == "low"]
 
     def applied_to(self, backlog: Backlog) -> Backlog:
-        """A Task that is named is tried again, whatever became of it before."""
+        """Return the backlog with the named Task pending again, unless it is done."""
         if self.task_id is None or backlog[self.task_id].status is TaskStatus.DONE:
             return backlog
         return backlog.put(attrs.evolve(backlog[self.task_id], status=TaskStatus.PENDING))

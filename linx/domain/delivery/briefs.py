@@ -43,6 +43,7 @@ def work_brief(
     history: Sequence[Attempt] = (),
     new_strategy: bool = False,
 ) -> str:
+    """Return the prompt for a worker, with what went wrong in earlier attempts."""
     failed = [attempt for attempt in history if attempt.fault]
     # Only the latest failure is given whole: eight long outputs would crowd out the Task.
     earlier = [f"{attempt.fault}: {headline(attempt.detail)}" for attempt in failed[:-1]]
@@ -78,6 +79,7 @@ def review_brief(
     checks: Sequence[CheckRun],
     suspects: Sequence[Suspect],
 ) -> str:
+    """Return the prompt for a reviewer, with the checks' results and the diff."""
     return _joined(
         f"Review of {task.id}: {task.title}",
         "Someone says that this Task is done. Judge each criterion from the files in this folder. "
@@ -87,7 +89,7 @@ def review_brief(
         _listed("Changes to tests and check settings, each to be judged", map(str, suspects)),
         _section("What changed", _diff(changes) or "No file changed. Judge the files as they are."),
         _section("Answer", _REVIEW_ANSWER),
-        _write_in(background),
+        _language_line(background),
     )
 
 
@@ -107,7 +109,7 @@ could remove."""
 def analysis_brief(
     docs: Docs, background: BriefContext, backlog: Backlog, project: Project | None
 ) -> str:
-    """Without a `project`, that of the closing analysis."""
+    """Return the prompt for an analysis, or without a `project`, for the closing one."""
     known = (f"{t.id} ({t.status}): {t.title}. {'; '.join(t.criteria)}" for t in backlog)
     return _joined(
         _OPENING if project else _CLOSING,
@@ -118,7 +120,7 @@ def analysis_brief(
         _listed("The backlog so far", known),
         _section("Answer", _ANALYSIS_ANSWER),
         f"Aim for {project.min_tasks} to {project.max_tasks} Tasks, if it fits." if project else "",
-        _write_in(background),
+        _language_line(background),
     )
 
 
@@ -161,6 +163,7 @@ def steering(texts: Sequence[str]) -> str:
 
 
 def headline(text: str, limit: int = 300) -> str:
+    """Return the first line of a text, shortened to the limit."""
     return shortened(text.strip().partition("\n")[0], limit)
 
 
@@ -188,7 +191,7 @@ def _diff(changes: Sequence[FileChange]) -> str:
     return "\n".join(parts)
 
 
-def _write_in(background: BriefContext) -> str:
+def _language_line(background: BriefContext) -> str:
     return f"Write the texts in {_LANGUAGES[background.language]}."
 
 

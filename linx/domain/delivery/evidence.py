@@ -7,7 +7,10 @@ import attrs
 
 
 class CheckOutcome(StrEnum):
-    """`cannot_run` is a missing or forbidden program; `refused` was never started."""
+    """How a check ended.
+
+    `cannot_run` is a missing or forbidden program; `refused` was never started.
+    """
 
     PASSED = "passed"
     FAILED = "failed"
@@ -18,7 +21,10 @@ class CheckOutcome(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class CheckRun:
-    """`output` keeps both ends of a long output, and says how much is left out."""
+    """One run of a check command.
+
+    `output` keeps both ends of a long output, and says how much is left out.
+    """
 
     command: str
     outcome: CheckOutcome
@@ -42,6 +48,8 @@ class CheckRun:
 
 
 class Standing(StrEnum):
+    """Whether a review found a criterion met."""
+
     MET = "met"
     NOT_MET = "not_met"
     UNCERTAIN = "uncertain"
@@ -49,7 +57,7 @@ class Standing(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Finding:
-    """The review's word on one criterion, or on one change to a test."""
+    """The review's judgement of one criterion, or on one change to a test."""
 
     item: str
     status: Standing
@@ -64,8 +72,9 @@ class ReviewVerdict(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Review:
-    """`criteria` has every confirmed criterion, and `test_changes` every suspect change.
+    """What an independent agent found when it judged an attempt.
 
+    `criteria` has every confirmed criterion, and `test_changes` every suspect change.
     The verdict is `complete` only if all of both are met and nothing is missing.
     """
 
@@ -95,7 +104,7 @@ class Fault(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Attempt:
-    """One round of work, checks and review. It held if it has no `fault`.
+    """One round of work, checks and review. It succeeded if it has no `fault`.
 
     Number 0 is the look at a claim of done, before any work. `detail` is the facts of the fault:
     a command and its output, the reviewer's words, or paths.

@@ -28,7 +28,7 @@ STAGES = (
 
 
 class IssueStatus(StrEnum):
-    """`closed` is an Issue that a later one took over."""
+    """Where an Issue stands. `closed` is one that a later Issue took over."""
 
     OPEN = "open"
     IN_PROGRESS = "in_progress"
@@ -124,11 +124,11 @@ class Task(Record):
 
     @property
     def review_criteria(self) -> tuple[str, ...]:
-        """A Task that names no criteria is judged by its goal."""
+        """What the review judges: the criteria, or the goal if the Task names none."""
         return self.criteria or (self.goal or self.title,)
 
     def with_terms_of(self, other: "Task") -> Self:
-        """This Task, held to the other's criteria and checks as well as its own."""
+        """Return this Task, held to the other's criteria and checks as well as its own."""
         return attrs.evolve(
             self,
             criteria=tuple(dict.fromkeys(other.review_criteria + self.review_criteria)),
@@ -137,7 +137,9 @@ class Task(Record):
 
 
 class DeliveryState(StrEnum):
-    """`working` and `landing` outlive a crash, and the next run takes them up.
+    """Where a Delivery stands. `states.py` has the table of how this changes.
+
+    `working` and `landing` outlive a crash, and the next run takes them up.
 
     `undone` is accepted work that a person took back, `reopened` is accepted work whose checks
     failed later, and `cancelled` is work given up before it was judged.
@@ -224,11 +226,12 @@ class Delivery(Record):
 
     @property
     def tested(self) -> bool:
-        """Without a check, accepted work is "reviewed, not tested"."""
+        """Whether it has a check. Without one, accepted work is "reviewed, not tested"."""
         return bool(self.checks)
 
     @property
     def after(self) -> tuple[CheckRun, ...]:
+        """The checks of the last attempt."""
         return self.attempts[-1].checks if self.attempts else ()
 
     @property
@@ -259,10 +262,11 @@ class Delivery(Record):
         return sum(attempt.counts for attempt in self.attempts)
 
     def covers(self, task: Task) -> bool:
-        """Whether it is held to everything that the Task asks now."""
+        """Return whether it is held to everything that the Task asks now."""
         return set(task.review_criteria) <= set(self.criteria) and set(task.checks) <= set(
             self.checks
         )
 
     def proves(self, task: Task) -> bool:
+        """Return whether it makes the Task done: it is accepted, and covers the Task."""
         return self.accepted and self.covers(task)

@@ -29,7 +29,10 @@ _IGNORED = (
 
 @attrs.frozen(kw_only=True)
 class RecoveryPolicy:
-    """Seconds. An agent that shows no work for `max_idle` is stopped; 0 is never."""
+    """How long to wait for a silent or failing engine, in seconds.
+
+    An agent that shows no work for `max_idle` is stopped; 0 is never.
+    """
 
     enabled: bool = True
     stall_warning: float = 900
@@ -39,6 +42,7 @@ class RecoveryPolicy:
     soft_delays: tuple[float, ...] = (900,) * 5 + (1800, 1800, 3600, 5400, 7200, 9000, 10800)
 
     def delays(self, failure_class: FailureClass) -> tuple[float, ...]:
+        """Return the wait before each retry of this class of failure."""
         if not self.enabled:
             return ()
         return self.hard_delays if failure_class in NEEDS_A_PERSON else self.soft_delays
@@ -46,7 +50,10 @@ class RecoveryPolicy:
 
 @attrs.frozen(kw_only=True)
 class Policy:
-    """`ignored` names, by engine, the settings that are in the file and do not count."""
+    """The limits of a repo's runs, from `policy.json`.
+
+    `ignored` names, by engine, the settings that are in the file and do not count.
+    """
 
     max_loop_tasks: int = 4
     max_attempts: int = 2
@@ -86,6 +93,7 @@ class Policy:
         )
 
     def written(self) -> dict[str, Any]:
+        """Return the settings as the file holds them."""
         return {
             "version": 1,
             "maxLoopTasks": self.max_loop_tasks,
@@ -120,7 +128,7 @@ class WorktreeSetup:
 
 @attrs.frozen(kw_only=True)
 class Project:
-    """`min_tasks` and `max_tasks` are hints to the analysis."""
+    """The settings in `project.json`. `min_tasks` and `max_tasks` are hints to the analysis."""
 
     required_docs: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
@@ -144,6 +152,7 @@ class Project:
         )
 
     def written(self) -> dict[str, Any]:
+        """Return the settings as the file holds them."""
         return {
             "requiredDocs": list(self.required_docs),
             "constraints": list(self.constraints),
@@ -174,7 +183,9 @@ def _above_zero(_: object, field: "attrs.Attribute[Any]", value: float | None) -
 
 @attrs.frozen(kw_only=True)
 class RunOptions:
-    """What is left None comes from `policy.json` or `project.json`, or has no limit.
+    """The caller's choices for one run.
+
+    What is left None comes from `policy.json` or `project.json`, or has no limit.
 
     `attended` says that someone can answer an Approval through the Run. A request then waits
     120 seconds unless `approval_timeout` says otherwise, as it does when logged in to a Pod.
@@ -205,6 +216,7 @@ class RunOptions:
             raise BadLimit("jobs", f"is at most {MAX_JOBS}, not {self.jobs}.")
 
     def applied_to(self, policy: Policy) -> Policy:
+        """Return the policy with the limits that these options override."""
         return attrs.evolve(
             policy,
             max_attempts=self.max_attempts or policy.max_attempts,

@@ -50,7 +50,7 @@ def _blocker(entry: Fields) -> Blocker:
 
 
 def task_entry(task: Task, found: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The entry for a Task. One that was `found` changes only where the Task differs from it."""
+    """Return the entry for a Task. One that was `found` changes only where the Task differs."""
     wanted = _keys(task)
     if found is None:
         usual = _keys(Task(id="", title="", created=UNDATED))

@@ -30,8 +30,9 @@ class ChangeKind(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class FileChange:
-    """`path` is relative to the workspace. A rename is one deletion and one addition.
+    """How one file differs between two snapshots.
 
+    `path` is relative to the workspace. A rename is one deletion and one addition.
     `patch` holds the hunks of a unified diff, from the first `@@`. Where there are none to show,
     as for a binary file, it is empty and `note` says why.
     """
@@ -42,19 +43,23 @@ class FileChange:
     note: str = ""
 
     def lines(self, sign: str) -> list[str]:
-        """The added (`+`) or removed (`-`) lines, without their sign."""
+        """Return the added (`+`) or removed (`-`) lines, without their sign."""
         return [line[1:] for line in self.patch.split("\n") if line.startswith(sign)]
 
 
 @attrs.frozen(kw_only=True)
 class Merge:
-    """With `conflicts`, `snapshot` holds conflict markers and is fit only for a worktree."""
+    """The result of merging two changes.
+
+    With `conflicts`, `snapshot` holds conflict markers and is fit only for a worktree.
+    """
 
     snapshot: Snapshot
     conflicts: tuple[str, ...] = ()
 
 
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:
+    """Return the first few names as a list for a message, with a count of the rest."""
     rest = f" and {len(paths) - most} more" if len(paths) > most else ""
     return ", ".join(paths[:most]) + rest
 

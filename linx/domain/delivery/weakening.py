@@ -79,8 +79,9 @@ _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
 
 @attrs.frozen(kw_only=True)
 class Suspect:
-    """`lines` are the diff lines that raised the doubt, with their signs.
+    """A change to a file that may have weakened a test or a check.
 
+    `lines` are the diff lines that raised the doubt, with their signs.
     A `grave` change stands only if the review justifies it, and any other unless it objects.
     """
 
@@ -96,7 +97,7 @@ class Suspect:
 def suspect_changes(
     changes: Iterable[FileChange], checks: Sequence[str], failures: str = ""
 ) -> tuple[Suspect, ...]:
-    """The deleted, skipped or changed tests and check settings. New tests raise no doubt.
+    """Return the deleted, skipped or changed tests and check settings. New tests raise no doubt.
 
     `failures` is what the checks said before the work.
     """
@@ -115,7 +116,7 @@ def suspect_changes(
 
 
 def hidden_settings(ignored: Iterable[str]) -> tuple[Suspect, ...]:
-    """Check settings among files that no diff shows."""
+    """Return the check settings among files that no diff shows."""
     reason = "check settings that git ignores were written, so read that file"
     return tuple(
         Suspect(path=path, reason=reason) for path in ignored if _SETTINGS_FILE.search(path)
@@ -123,13 +124,19 @@ def hidden_settings(ignored: Iterable[str]) -> tuple[Suspect, ...]:
 
 
 def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
-    """Not so is ordinary work: new tests, and a file that a check asks for or only looks into."""
+    """Return whether a change stands only if the review justifies it.
+
+    Ordinary work does not: new tests, and a file that a check asks for or only looks into.
+    """
     doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
     return doubt is not None and not (doubt[0] == _GREW and _adds_tests(change, failures))
 
 
 def _adds_tests(change: FileChange, failures: str) -> bool:
-    """A second function of one name replaces the first, and so can a patch at the top level."""
+    """Return whether the added lines are only new tests.
+
+    A second function of one name replaces the first, and so can a patch at the top level.
+    """
     added = "\n".join(change.lines("+"))
     old = "\n".join(line for line in change.patch.split("\n") if not line.startswith("+"))
     taken = set(_DEFINED.findall(added)) & set(re.findall(r"\w+", f"{old} {failures}"))
@@ -137,6 +144,7 @@ def _adds_tests(change: FileChange, failures: str) -> bool:
 
 
 def _doubt(change: FileChange, named: set[str]) -> tuple[str, list[str]] | None:
+    """Return why a change is suspect and the lines that show it, or None if it is not."""
     path, kind = change.path, change.kind
     edits = [line for line in change.patch.split("\n") if line[:1] in "+-" and line[1:].strip()]
     if _SETTINGS_FILE.search(path):
@@ -174,7 +182,7 @@ def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:
 
 
 def _named_files(checks: Sequence[str]) -> set[str]:
-    """Every path that a word of a check could mean, also after a `cd` or as a Python module."""
+    """Return every path that a check's words could mean, also after a `cd` or as a module."""
     named: set[str] = set()
     for check in checks:
         words = ["".join(groups) for groups in _WORD.findall(check)]

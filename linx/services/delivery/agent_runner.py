@@ -36,16 +36,18 @@ from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 from linx.ports.tree import WorkingTree
+from linx.services.approval.path import ApprovalPath
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls
-from linx.services.delivery.spec import ApprovalPaths
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 
 T = TypeVar("T")
 # Keeps texts by name in a folder of the run's logs.
 LogWriter = Callable[[str, Mapping[str, str]], None]
+# Makes an approval path with no Session, which sends its events to the callback.
+ApprovalPaths = Callable[[SessionOptions, Callable[[Event], None]], ApprovalPath]
 
 APPROVAL_SECONDS = 120
 # An agent that asks for one forbidden thing after another still comes to an end.

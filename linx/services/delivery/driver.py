@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 
@@ -17,20 +17,23 @@ from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
+from linx.ports.commands import CommandRunner
+from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
-from linx.ports.tree import WorkingTree
+from linx.ports.tree import Trees, WorkingTree
 from linx.presentation.wording import Language
-from linx.services.delivery.agent_runner import AgentRunner, LogWriter, NoAnswer
+from linx.services.approval.approvals import Approvals
+from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogWriter, NoAnswer
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import Worktrees
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.path import DeliveryPath
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import Controls, Runs
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.delivery.spec import RunServices
 from linx.services.delivery.task_store import BacklogView, RunBacklog, TaskStore
 from linx.services.delivery.workspace import Workspace
+from linx.services.session.sessions import Sessions
 
 _EVERY_TASK = Selection()
 _ISSUE_STATUS = {
@@ -39,6 +42,33 @@ _ISSUE_STATUS = {
     Ending.PASSES_SPENT: IssueStatus.BLOCKED,
     Ending.OUT_OF_RECOVERY: IssueStatus.BLOCKED,
 }
+
+
+@attrs.frozen(kw_only=True)
+class RunServices:
+    """What all runs of one client share. `run_backlog` hands each part the ones that it needs.
+
+    `shell` runs the checks, and `search_path` is the PATH that linx was started with.
+    """
+
+    sessions: Sessions
+    approvals: Approvals
+    approval_path: ApprovalPaths
+    runs: Runs
+    store: LocalStore
+    trees: Trees
+    runner: CommandRunner
+    alerts: Alerts
+    secrets: Secrets
+    clock: Clock
+    shell: str
+    search_path: str
+    # The names of the environment variables that hold a known secret.
+    withheld: Callable[[], Iterable[str]]
+    # Whether a request could be answered through a Solid Pod.
+    logged_in: Callable[[], bool]
+    # Ends the agents and checks that a linx which was killed has left running.
+    end_orphans: Callable[[], Awaitable[None]]
 
 
 class RunGoal:

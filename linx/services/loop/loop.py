@@ -16,8 +16,8 @@ from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
+from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run, Runs
-from linx.services.delivery.spec import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.backlog_view import as_written
 from linx.services.loop.planning import Planner, run_spec

@@ -21,9 +21,8 @@ from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
-from linx.services.delivery.driver import agent_runner
+from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls
-from linx.services.delivery.spec import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.backlog_view import as_written, with_statuses
 from linx.services.loop.status import StatusWriter

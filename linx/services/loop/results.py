@@ -17,7 +17,7 @@ from linx.domain.report import Report, TaskReport, Work
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
-from linx.services.delivery.spec import RunServices
+from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.undo import UndoHistory
 

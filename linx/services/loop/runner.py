@@ -20,10 +20,9 @@ from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, run_backlog
+from linx.services.delivery.driver import RunGoal, RunServices, run_backlog
 from linx.services.delivery.run import Controls
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.delivery.spec import RunServices
 from linx.services.delivery.task_store import RunBacklog, TaskStore
 from linx.services.loop.backlog_view import BacklogFileView, as_written
 from linx.services.loop.planning import analyse

@@ -21,9 +21,8 @@ from linx.domain.session import SessionRecord
 from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
 from linx.presentation.symphony import report
-from linx.services.delivery.driver import RunGoal, run_backlog
+from linx.services.delivery.driver import RunGoal, RunServices, run_backlog
 from linx.services.delivery.run import Controls, Run
-from linx.services.delivery.spec import RunServices
 from linx.services.delivery.task_store import TaskStore
 
 # A request waits for the person as the Session's own would. A run takes no "for ever".

@@ -24,7 +24,7 @@ from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
 from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
-from linx.services.delivery.spec import RunServices
+from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.session.session import Session
 from linx.services.setup.engines import Engines
