@@ -44,6 +44,8 @@ class Request:
 
 
 class Verdict(StrEnum):
+    """An answer to a request. One that `lasts` also makes a Grant."""
+
     ACCEPT = "accept"
     ACCEPT_FOR_SESSION = "accept_for_session"
     ACCEPT_ALWAYS = "accept_always"
@@ -60,7 +62,10 @@ class Verdict(StrEnum):
 
     @classmethod
     def of(cls, reply: object) -> "Verdict":
-        """Only True or a Verdict's name can allow: a truthy "no" must not."""
+        """Return the Verdict that a reply names, or raise BadInput.
+
+        Only True or a Verdict's name can allow: a truthy "no" must not.
+        """
         if isinstance(reply, bool):
             return cls.ACCEPT if reply else cls.DECLINE
         if isinstance(reply, str) and reply in set(cls):
@@ -69,7 +74,7 @@ class Verdict(StrEnum):
 
 
 class Decider(StrEnum):
-    """`nobody` is an expired request; `session` is one that its turn outlived."""
+    """Who decided. It is `nobody` if the request expired, and `session` if its turn ended."""
 
     RULE = "rule"
     GRANT = "grant"
@@ -81,6 +86,8 @@ class Decider(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Decision:
+    """The verdict on a request, with who gave it, when and why."""
+
     verdict: Verdict
     by: Decider
     at: datetime
@@ -129,7 +136,7 @@ class Approval(Record):
         return attrs.evolve(self, decision=decision, modified=decision.at)
 
     def closed(self, by: Decider, at: datetime, reason: str = "Its turn ended.") -> Self:
-        """Refused for lack of a decision."""
+        """Return the request refused for lack of a decision."""
         verdict = Verdict.DECLINE if by is Decider.NOBODY else Verdict.CANCEL
         return self.decide(Decision(verdict=verdict, by=by, at=at, reason=reason))
 
@@ -142,7 +149,10 @@ class Choice:
 
 @attrs.frozen(kw_only=True)
 class FormField:
-    """`type` is a JSON Schema type: string, number, integer, boolean, or array (of choices)."""
+    """One field of a Question.
+
+    `type` is a JSON Schema type: string, number, integer, boolean, or array (of choices).
+    """
 
     name: str
     label: str
@@ -153,7 +163,7 @@ class FormField:
 
 @attrs.frozen(kw_only=True)
 class Answer:
-    """`content` is None when the question was declined, expired or cancelled."""
+    """The outcome of a Question. `content` is None if it was declined, expired or cancelled."""
 
     content: Mapping[str, Any] | None
     by: Decider
@@ -188,7 +198,7 @@ class Question(Record):
         return attrs.evolve(self, answer=answer, modified=answer.at)
 
     def closed(self, by: Decider, at: datetime, reason: str = "") -> Self:
-        """Left without an answer. A question keeps no reason."""
+        """Return the question closed without an answer. A question keeps no reason."""
         return self.resolve(Answer(content=None, by=by, at=at))
 
 
@@ -211,6 +221,7 @@ class Grant(Record):
     revoked: datetime | None = None
 
     def holds(self, session_id: str, workspace: str) -> bool:
+        """Return whether the grant is in force for this Session in this workspace."""
         in_scope = self.session_id == session_id if self.session_id else self.workspace == workspace
         return in_scope and self.revoked is None
 

@@ -9,7 +9,9 @@ from linx.domain.thread import Attachment
 
 
 @attrs.frozen
-class Waiting:
+class QueuedMessage:
+    """A message typed during a turn: a steer, or a follow-up, which goes after all steers."""
+
     text: str
     files: tuple[Attachment, ...] = ()
     follow_up: bool = False
@@ -17,10 +19,13 @@ class Waiting:
 
 @attrs.frozen(kw_only=True)
 class Queues:
-    """A failed turn pauses them, so that nothing is sent on top of a failure unseen."""
+    """The steers and follow-ups that wait for their turns.
+
+    A failed turn pauses them, so that nothing is sent on top of a failure unseen.
+    """
 
     # In the order in which they will be sent.
-    waiting: tuple[Waiting, ...] = ()
+    waiting: tuple[QueuedMessage, ...] = ()
     paused: bool = False
 
     def __len__(self) -> int:
@@ -34,25 +39,25 @@ class Queues:
     def follow_ups(self) -> tuple[str, ...]:
         return tuple(each.text for each in self.waiting if each.follow_up)
 
-    def adding(self, message: Waiting) -> Self:
+    def adding(self, message: QueuedMessage) -> Self:
         place = len(self) if message.follow_up else len(self.steers)
         return attrs.evolve(self, waiting=(*self.waiting[:place], message, *self.waiting[place:]))
 
-    def holding(self, steer: Waiting) -> Self:
-        """Paused, with a steer that could not be sent back in front."""
+    def holding(self, steer: QueuedMessage) -> Self:
+        """Return the queues paused, with a steer that could not be sent back in front."""
         return attrs.evolve(self, waiting=(steer, *self.waiting), paused=True)
 
     def pausing(self, paused: bool) -> Self:
         return attrs.evolve(self, paused=paused and len(self) > 0)
 
-    def without_next(self) -> tuple[Self, Waiting | None]:
-        """The oldest steer, else the oldest follow-up."""
+    def without_next(self) -> tuple[Self, QueuedMessage | None]:
+        """Take the oldest steer, else the oldest follow-up. Return the rest, and it."""
         if self.paused or not self:
             return self, None
         return attrs.evolve(self, waiting=self.waiting[1:]), self.waiting[0]
 
     def without_newest(self) -> tuple[Self, str | None]:
-        """The text of the newest steer, else of the newest follow-up."""
+        """Take the newest steer, else the newest follow-up. Return the rest, and its text."""
         if not self:
             return self, None
         place = (len(self.steers) or len(self)) - 1

@@ -90,7 +90,10 @@ class NativeReply:
 
 @attrs.frozen(kw_only=True)
 class Message(Record):
-    """An agent's Message is what it thought and said, then the tools it called, with results."""
+    """One entry in a Thread.
+
+    An agent's Message is what it thought and said, then the tools it called, with results.
+    """
 
     kind: ClassVar[str] = "message"
 
@@ -109,7 +112,10 @@ class Message(Record):
 
 @attrs.frozen(kw_only=True)
 class ThreadRecord(Record):
-    """A Thread has the id of its Session. `chat` is the folder that holds it in a Solid Pod."""
+    """What is stored about a Thread, which has the id of its Session.
+
+    `chat` is the folder that holds it in a Solid Pod.
+    """
 
     kind: ClassVar[str] = "thread"
 
@@ -119,12 +125,15 @@ class ThreadRecord(Record):
 
 
 def active_branch(messages: Iterable[Message]) -> list[Message]:
-    """What no rewind abandoned, oldest first. Two machines that both add to it lose nothing."""
+    """Return the Messages that no rewind abandoned, oldest first.
+
+    They are ordered by time, so two machines that both add to a Thread lose nothing.
+    """
     kept = (message for message in messages if message.status is not MessageStatus.ABANDONED)
     return sorted(kept, key=lambda message: (message.created, message.id))
 
 
 def rewind_point(branch: Sequence[Message], turns: int) -> int:
-    """How many Messages stay when the last `turns` user Messages are taken back."""
+    """Return how many Messages stay when the last `turns` user Messages are taken back."""
     starts = [index for index, message in enumerate(branch) if message.role is Role.USER]
     return starts[max(len(starts) - turns, 0)] if starts else len(branch)

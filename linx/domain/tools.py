@@ -8,7 +8,7 @@ import attrs
 
 
 class ToolKind(StrEnum):
-    """Deleting and moving are edits; searching is reading."""
+    """The kind of thing that a tool does. Deleting and moving are edits; searching is reading."""
 
     COMMAND = "command"
     EDIT = "edit"

@@ -72,16 +72,16 @@ class Reply:
     def add(self, event: Event) -> None:
         match event:
             case AssistantDelta(text):
-                self._speaking().text.append(text)
+                self._open_draft().text.append(text)
             case ThoughtDelta(text):
-                self._speaking().thought.append(text)
+                self._open_draft().thought.append(text)
             case AssistantRestarted():
-                self._speaking().text.clear()
+                self._open_draft().text.clear()
             case ToolUse():
                 draft = self._draft_of_tool.setdefault(event.id, self._drafts[-1])
                 draft.tools[event.id] = ToolUse(**attrs.asdict(event, recurse=False))
             case ReplyRecorded(native):
-                self._speaking().native = native
+                self._open_draft().native = native
             case UsageCounted(usage):
                 self.usage += usage
             case TurnEnded():
@@ -110,7 +110,8 @@ class Reply:
             )
         return chain[1:]
 
-    def _speaking(self) -> _MessageDraft:
+    def _open_draft(self) -> _MessageDraft:
+        """Return the draft that takes more text. After a tool call, that is a new one."""
         if self._drafts[-1].tools:
             self._drafts.append(_MessageDraft())
         return self._drafts[-1]
@@ -126,7 +127,10 @@ _WHY_CUT_SHORT = {
 
 @attrs.frozen(kw_only=True)
 class Turn:
-    """`messages` are the agent's, in order. `refusals` are its requests that were turned down."""
+    """The result of one turn.
+
+    `messages` are the agent's, in order. `refusals` are its requests that were turned down.
+    """
 
     reason: EndReason
     usage: Usage

@@ -35,6 +35,8 @@ class ReplySchema(Protocol):
 
 @attrs.frozen(kw_only=True)
 class Prompt:
+    """What an agent is given for one turn."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
     # Sent to a backend as `_meta`.
@@ -116,7 +118,10 @@ class AgentHost(Protocol):
 
 
 class Agent(Protocol):
-    """Every failure is a LinxError, and an AgentFailure where it has a class."""
+    """What does a Session's work: the built-in agent, or a backend.
+
+    Every failure is a LinxError, and an AgentFailure where it has a class.
+    """
 
     @property
     def credential(self) -> str:
@@ -130,7 +135,7 @@ class Agent(Protocol):
         """The end of its stderr, if it has one."""
 
     def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
-        """A warning for each deny rule that covers something this agent does without asking."""
+        """Return a warning for each deny rule that covers what this agent does unasked."""
 
     async def start(self, host: AgentHost) -> None:
         """Get ready, knowing `host.history`: by its own resume if it can, else by being told."""

@@ -11,10 +11,10 @@ class Option(NamedTuple):
 
 
 class Prompter(Protocol):
-    """None means that the person gave no answer. Either call may be cancelled."""
+    """Asks the person. None means that they gave no answer. Either call may be cancelled."""
 
     async def choose(self, title: str, options: Sequence[Option]) -> str | None:
-        """The `value` of the option that was picked."""
+        """Show a list, and return the `value` of the option that was picked."""
 
     async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
-        """One line of text."""
+        """Ask for one line of text, and return it."""

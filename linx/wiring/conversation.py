@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from linx.ports.prompter import Prompter
 from linx.ports.session import SessionOptions
-from linx.services.conversation.conversation import Conversation
-from linx.services.conversation.parts import ConversationParts
+from linx.services.conversation.conversation import Conversation, ConversationParts
 from linx.wiring.sessions import judge
 
 if TYPE_CHECKING:
@@ -25,5 +24,12 @@ def conversation(w: "Wiring", options: SessionOptions, prompter: Prompter | None
         symphony=w.symphony,
         backends=lambda: w.backends,
         models=lambda: w.models,
+        run_command=_run_command,
     )
     return Conversation(options, prompter, parts)
+
+
+async def _run_command(conversation: Conversation, name: str, argument: str) -> None:
+    from linx.services.conversation.slash import HANDLERS
+
+    await HANDLERS[name](conversation, argument)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from linx._util.ids import new_id
 from linx.adapters.journal.folders import FileJournals
+from linx.adapters.masked import MaskedJournals
 from linx.adapters.system.files import existing_folder
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN, SessionRecord
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def sessions(w: "Wiring") -> Sessions:
-    journals = FileJournals(w.homes.linx, w.clock, w.notice)
+    journals = MaskedJournals(FileJournals(w.homes.linx, w.clock, w.notice), w.secrets)
     return Sessions(
         store=w.store,
         journals=journals,

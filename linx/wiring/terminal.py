@@ -24,7 +24,7 @@ def first_run(w: "Wiring", prompter: "Prompter", say: Callable[[str], None]) -> 
         providers=w.providers,
         account=w.account,
         backends=lambda: w.backends,
-        desk=desk(w),
+        editor=desk(w),
         prompter=prompter,
         say=say,
     )

@@ -30,6 +30,8 @@ _ENDED = TurnEnded(reason=EndReason.END_TURN, usage=Usage(), refusals=())
 
 
 class ArchiveLayout:
+    """Finds the archives in `auto-mode/sessions/`."""
+
     def __init__(self, home: Path, clock: Clock) -> None:
         self._folder, self._clock = home / "auto-mode" / "sessions", clock
 
@@ -62,19 +64,21 @@ class ArchiveLayout:
         )
 
     def replay(self, record: SessionRecord) -> Replay:
-        reader = _Reader(record)
-        damage = read_lines(self.path(record), reader.take)
+        reader = ArchiveReader(record)
+        damage = read_lines(self.path(record), reader.read_entry)
         return Replay(turns=list(reader.turns.values()), abandoned=reader.abandoned, damage=damage)
 
 
 class ArchiveJournal:
+    """Appends to `events.jsonl`, and rewrites `session.json` when its facts change."""
+
     def __init__(self, lines: LineWriter, clock: Clock) -> None:
         self._lines, self._clock = lines, clock
         self._summary = lines.path.with_name("session.json")
         self._described: Entry = {}
 
     def follow(self, leaf: Message | None) -> None:
-        """The archive is a flat list: each prompt names its own parent."""
+        """Do nothing: the archive is a flat list, and each prompt names its own parent."""
 
     def begin(self, prompt: Message) -> None:
         line = json.dumps({"type": "user.turn", "text": prompt.text})
@@ -84,7 +88,7 @@ class ArchiveJournal:
         self._write("system", "", events, turn=turn_id)
 
     def end(self, replies: Sequence[Message]) -> None:
-        """The events already say all that the replies hold."""
+        """Do nothing: the events already say all that the replies hold."""
 
     def trace(self, stream: str, line: str) -> None:
         # The LinX CLI knows no `stdin` stream, and files what it sent under `system`.
@@ -136,21 +140,21 @@ class ArchiveJournal:
         self._lines.append({**head, "events": [to_json(event) for event in events], **more})
 
 
-class _Reader:
+class ArchiveReader:
     """Reads our lines, which name their turn, and the LinX CLI's, which do not."""
 
     def __init__(self, record: SessionRecord) -> None:
         self._record = record
         self.turns: dict[str, JournalTurn] = {}
         self.abandoned: set[str] = set()
-        self._older_turn: JournalTurn | None = None
+        self._legacy_turn: JournalTurn | None = None
 
-    def take(self, entry: Entry) -> None:
+    def read_entry(self, entry: Entry) -> None:
         if "prompt" in entry:
             prompt = from_json(entry["prompt"], Message)
             self.turns[prompt.id] = JournalTurn(prompt=prompt)
         elif "turn" not in entry:
-            self._take_older(entry)
+            self._read_legacy(entry)
         else:
             for event in replayed_events(entry["events"]):
                 if isinstance(event, SessionRewound):
@@ -158,18 +162,18 @@ class _Reader:
                 elif entry["turn"] in self.turns:
                     self.turns[entry["turn"]].events.append(event)
 
-    def _take_older(self, entry: Entry) -> None:
+    def _read_legacy(self, entry: Entry) -> None:
         if entry["stream"] == "system" and '"user.turn"' in entry["line"][:40]:
-            self._begin_older(entry, json.loads(entry["line"])["text"])
+            self._begin_legacy_turn(entry, json.loads(entry["line"])["text"])
         texts = [item for item in entry.get("events", ()) if item["type"].startswith("assistant.")]
         for event in replayed_events([{"text": ""} | item for item in texts]):
-            turn = self._older_turn or self._begin_older(entry, self._record.title)
+            turn = self._legacy_turn or self._begin_legacy_turn(entry, self._record.title)
             if not isinstance(event, AssistantDone):
                 turn.events.append(event)
             elif event.text:
                 turn.events.extend([AssistantRestarted(), AssistantDelta(event.text)])
 
-    def _begin_older(self, entry: Entry, text: str) -> JournalTurn:
+    def _begin_legacy_turn(self, entry: Entry, text: str) -> JournalTurn:
         prompt = Message(
             id=f"{self._record.id}-m{len(self.turns) + 1:04d}",
             created=datetime.fromisoformat(entry["timestamp"]).astimezone(),
@@ -179,5 +183,5 @@ class _Reader:
             author=Author.USER,
             text=text,
         )
-        self._older_turn = self.turns[prompt.id] = JournalTurn(prompt=prompt, events=[_ENDED])
-        return self._older_turn
+        self._legacy_turn = self.turns[prompt.id] = JournalTurn(prompt=prompt, events=[_ENDED])
+        return self._legacy_turn

@@ -13,6 +13,8 @@ from linx.ports.journal import Journal, Replay
 
 
 class FileJournals:
+    """Opens, replays and finds journals, in the layout that fits each Session's agent."""
+
     def __init__(self, home: Path, clock: Clock, warn: Callable[[str], None]) -> None:
         self._pi, self._archives = PiLayout(home, clock), ArchiveLayout(home, clock)
         self._home, self._warn = home, warn

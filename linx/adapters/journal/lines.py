@@ -25,8 +25,8 @@ from linx.protocols.codec import from_json
 Entry = dict[str, Any]
 
 MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
-_REPLAYED: dict[str, type[Event]] = {
-    cls.type: cls
+_REPLAYED = {
+    cls.type
     for cls in (
         AssistantDelta,
         AssistantDone,
@@ -43,6 +43,8 @@ _REPLAYED: dict[str, type[Event]] = {
 
 
 class LineWriter:
+    """Appends JSON lines to a file, and holds its lock until closed."""
+
     def __init__(self, path: Path, *, shared: bool) -> None:
         self.path = path
         private_folder(path.parent)
@@ -105,5 +107,5 @@ def _unreadable(path: Path, error: OSError) -> StorageError:
 
 
 def replayed_events(items: list[Entry]) -> list[Event]:
-    """Only the events that shape Messages."""
-    return [from_json(item, _REPLAYED[item["type"]]) for item in items if item["type"] in _REPLAYED]
+    """Decode the events that shape Messages, and skip the others."""
+    return [from_json(item, Event) for item in items if item["type"] in _REPLAYED]

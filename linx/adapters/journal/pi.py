@@ -10,25 +10,39 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+import attrs
+
 from linx._util.timestamps import file_stamp, timestamp
-from linx.adapters.journal.lines import Entry, LineWriter, read_lines
-from linx.adapters.journal.pi_reader import EVENTS, PiReader
+from linx.adapters.journal.lines import Entry, LineWriter, read_lines, replayed_events
 from linx.adapters.system.files import writing
-from linx.domain.events import Event
+from linx.domain.events import (
+    AssistantDelta,
+    EndReason,
+    Event,
+    SessionRewound,
+    ThoughtDelta,
+    ToolCall,
+    TurnEnded,
+)
 from linx.domain.session import SessionRecord
-from linx.domain.thread import Author, Message, MessageStatus
+from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolStatus, ToolUse
+from linx.domain.usage import Usage
 from linx.ports.clock import Clock
-from linx.ports.journal import Replay
-from linx.protocols.codec import to_json
+from linx.ports.journal import JournalTurn, Replay
+from linx.protocols.codec import from_json, to_json
 
 FORMAT_VERSION = 3
+# The custom entry that holds linx's events.
+EVENTS = "linx.events"
 _MESSAGE_START = b'\n{"type":"message","id":"'
 _API_NAMES = {"responses": "openai-responses", "messages": "anthropic-messages"}
 _NO_COUNT = {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}
 
 
 class PiLayout:
+    """Finds the Pi files in `agent/sessions/`."""
+
     def __init__(self, home: Path, clock: Clock) -> None:
         self._folder, self._clock = home / "agent" / "sessions", clock
         self._found: dict[str, str] = {}
@@ -62,11 +76,13 @@ class PiLayout:
 
     def replay(self, record: SessionRecord) -> Replay:
         reader = PiReader(record)
-        damage = read_lines(self.path(record), reader.take)
+        damage = read_lines(self.path(record), reader.read_entry)
         return Replay(turns=reader.turns(), abandoned=reader.abandoned, damage=damage)
 
 
 class PiJournal:
+    """Writes a Pi file: a tree of message entries, with linx's events as custom entries."""
+
     def __init__(self, lines: LineWriter, record: SessionRecord, clock: Clock) -> None:
         self._lines, self._record, self._clock = lines, record, clock
         self._leaf: str | None = None
@@ -92,7 +108,7 @@ class PiJournal:
             self._messages(reply, [self._as_pi(reply), *results], derived=True)
 
     def trace(self, stream: str, line: str) -> None:
-        """The built-in agent has no wire of its own to archive."""
+        """Do nothing: the built-in agent has no protocol traffic to archive."""
 
     def describe(self, record: SessionRecord) -> None:
         if record.model and record.model != self._record.model:
@@ -107,7 +123,10 @@ class PiJournal:
                 self._lines.path.unlink()
 
     def _written_or_last(self, entry_id: str) -> str | None:
-        """A Message from a crash, a Pod or the LinX CLI has no such entry to be a parent."""
+        """Return this entry's id if it is in the file, and otherwise the last message's.
+
+        A Message from a crash, a Pod or the LinX CLI has no such entry to be a parent.
+        """
         with writing(self._lines.path), self._lines.path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         with data:
@@ -157,7 +176,7 @@ class PiJournal:
 
 
 def _entry_ids(message: Message) -> list[str]:
-    """The Message's own entry, then one for each tool result."""
+    """Return the id of the Message's own entry, then one for each tool result."""
     own = message.id.removeprefix(f"{message.thread_id}-")
     return [own, *(f"{own}-r{number}" for number in range(len(message.tools)))]
 
@@ -175,3 +194,81 @@ def _tool_result(tool: ToolUse, call: Message) -> Entry:
         "isError": tool.status is not ToolStatus.COMPLETED,
         "timestamp": _milliseconds(call),
     }
+
+
+class PiReader:
+    """Reads turns from a Pi file: ours from their events, the LinX CLI's from their messages."""
+
+    def __init__(self, record: SessionRecord) -> None:
+        self._record = record
+        self.abandoned: set[str] = set()
+        self._ours: dict[str, JournalTurn] = {}
+        # Each entry that we did not write: its parent, and the prompt or events that it holds.
+        self._theirs: dict[str, tuple[str | None, Message | list[Event]]] = {}
+        self._calls: dict[str, ToolCall] = {}
+
+    def read_entry(self, entry: Entry) -> None:
+        if entry.get("customType") == EVENTS:
+            for event in replayed_events(entry["data"]["events"]):
+                if isinstance(event, SessionRewound):
+                    self.abandoned.update(event.abandoned)
+                elif entry["data"]["turn"] in self._ours:
+                    self._ours[entry["data"]["turn"]].events.append(event)
+        elif "prompt" in entry.get("linx", ()):
+            prompt = from_json(entry["linx"]["prompt"], Message)
+            self._ours[prompt.id] = JournalTurn(prompt=prompt)
+        elif entry["type"] != "session" and "linx" not in entry and not self._ours:
+            content = self._content(entry) if entry["type"] == "message" else []
+            self._theirs[entry["id"]] = (entry.get("parentId"), content)
+
+    def turns(self) -> list[JournalTurn]:
+        # In Pi the last entry is the leaf, and only its ancestors are the conversation.
+        branch, unseen = [], dict(self._theirs)
+        entry_id = next(reversed(unseen), None)
+        while entry_id in unseen:
+            entry_id, content = unseen.pop(entry_id)
+            branch.append(content)
+        turns: list[JournalTurn] = []
+        for content in reversed(branch):
+            if isinstance(content, Message):
+                turns.append(JournalTurn(prompt=content))
+            elif turns:
+                turns[-1].events.extend(content)
+        return [*turns, *self._ours.values()]
+
+    def _content(self, entry: Entry) -> Message | list[Event]:
+        message = entry["message"]
+        parts = message.get("content") or []
+        parts = [{"type": "text", "text": parts}] if isinstance(parts, str) else parts
+        text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+        if message["role"] == "user":
+            return self._prompt(entry, text, [part for part in parts if part["type"] == "image"])
+        if message["role"] == "toolResult" and message["toolCallId"] in self._calls:
+            status = ToolStatus.FAILED if message.get("isError") else ToolStatus.COMPLETED
+            return [attrs.evolve(self._calls[message["toolCallId"]], status=status, output=text)]
+        if message["role"] != "assistant":
+            return []
+        events: list[Event] = [ThoughtDelta(p["thinking"]) for p in parts if p.get("thinking")]
+        events += [AssistantDelta(text)] if text else []
+        for part in parts:
+            if part["type"] == "toolCall":
+                call = ToolCall(id=part["id"], name=part["name"], arguments=part["arguments"])
+                self._calls[call.id] = call
+                events.append(call)
+        cut = message.get("stopReason") in ("aborted", "error", "length")
+        reason = EndReason.ERROR if cut else EndReason.END_TURN
+        return [*events, TurnEnded(reason=reason, usage=Usage(), refusals=())]
+
+    def _prompt(self, entry: Entry, text: str, images: list[Entry]) -> Message:
+        return Message(
+            id=f"{self._record.id}-{entry['id']}",
+            created=datetime.fromisoformat(entry["timestamp"]).astimezone(),
+            thread_id=self._record.thread_id,
+            role=Role.USER,
+            author=Author.USER,
+            text=text,
+            attachments=tuple(
+                Attachment(name="image", media_type=image["mimeType"], data=image["data"])
+                for image in images
+            ),
+        )

@@ -27,7 +27,7 @@ NOBODY_THERE = "Nobody was there to answer."
 
 
 class Approvals:
-    """Requests of every Session that shares this Pod, on this machine or another."""
+    """Lists and decides the requests of every Session that shares this Pod, on any machine."""
 
     def __init__(
         self,
@@ -37,20 +37,20 @@ class Approvals:
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`catch_up` brings the grants that were made or revoked in a Solid Pod."""
         self._store, self.arbiter, self._clock = store, arbiter, clock
+        # Fetches the grants that were made or revoked in a Solid Pod.
         self._catch_up = catch_up
 
     async def pending(self) -> list[Approval]:
-        """The requests that wait for a decision, oldest first."""
+        """Return the requests that wait for a decision, oldest first."""
         return await self._waiting(Approval)
 
     async def questions(self) -> list[Question]:
-        """The questions that wait for an answer, oldest first."""
+        """Return the questions that wait for an answer, oldest first."""
         return await self._waiting(Question)
 
     async def history(self, thread_id: str) -> Sequence[Approval]:
-        """Every request of one Thread with its decision, oldest first."""
+        """Return every request of one Thread with its decision, oldest first."""
         return await self._store.list(Approval, thread_id=thread_id)
 
     async def decide(
@@ -88,7 +88,7 @@ class Approvals:
         return await self._settle_in_time(question, question.resolve(answer))
 
     async def grants(self, workspace: str, session_id: str = "") -> list[Grant]:
-        """The grants that hold in a workspace, and in one of its Sessions."""
+        """Return the grants that hold in a workspace, and in one of its Sessions."""
         if self._catch_up is not None:
             await self._catch_up()
         found = await self._store.recent(Grant, workspace=workspace)
@@ -115,7 +115,7 @@ class Approvals:
         return revoked
 
     async def advice(self, workspace: str, session_id: str) -> list[str]:
-        """What grants say in prose, for the Secretary."""
+        """Return what grants say in prose, for the Secretary."""
         grants = [*await self.grants(""), *await self.grants(workspace, session_id)]
         return [grant.advice for grant in grants if grant.advice and not grant.rules]
 
@@ -166,7 +166,10 @@ class Approvals:
         return await self._get(cls, id)
 
     async def _settle_in_time(self, pending: Settleable, decided: Settleable) -> Settleable:
-        """Its Session's own timer stands still while the machine sleeps, so check the date too."""
+        """Offer an outcome to the arbiter, or a refusal if the request has expired.
+
+        Its Session's own timer stands still while the machine sleeps, so the date is checked too.
+        """
         if self._is_overdue(pending):
             decided = pending.closed(Decider.NOBODY, self._clock.now(), NOBODY_THERE)
         return await self.arbiter.settle(decided)

@@ -27,7 +27,7 @@ _RECOVERABLE = (FailureClass.NETWORK, FailureClass.STALL)
 
 @attrs.frozen
 class Judge:
-    """Thinks with `model`, by default the one that a chat would use."""
+    """Asks a model to decide for the Secretary: `model`, or else the one that a chat would use."""
 
     _models: Models
     _model: str | None = attrs.field(default=None, kw_only=True)
@@ -58,12 +58,12 @@ class Judge:
         )
 
     async def next_input(self, recent: Sequence[Message]) -> NextInput:
-        """What to tell the agent next, given the whole branch. Raises LinxError if it cannot."""
+        """Write the agent's next input from the whole branch, or raise LinxError."""
         if why := judging.reason_to_pause(recent):
             return NextInput(reason=why)
         case = judging.conversation_case(recent)
         for _ in range(2):
-            if written := judging.read_next_input(await self._ask_patiently(case)):
+            if written := judging.read_next_input(await self._ask_with_retries(case)):
                 return written
         raise LinxError("Its model gave no usable next input.")
 
@@ -77,7 +77,7 @@ class Judge:
         except LinxError as error:
             return Judgement(reason=f"The Secretary could not judge this. {error}")
 
-    async def _ask_patiently(self, case: str) -> Mapping[str, Any]:
+    async def _ask_with_retries(self, case: str) -> Mapping[str, Any]:
         for pause in RETRY_AFTER:
             try:
                 return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)

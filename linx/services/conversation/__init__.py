@@ -1,1 +1,17 @@
-"""What every interactive front-end shares: queues, slash commands, auto and credential repair."""
+"""What an interactive front-end drives: a person at work with one Session after another.
+
+A front-end hands each line that is typed to `Conversation.submit` (`conversation.py`), and draws
+the events that come back. The line is one of three things:
+
+    a slash command          `slash.py` runs it at once, also during a turn
+    a message, while idle    it starts a turn in the Session
+    a message, while busy    it waits in the queues (`domain/conversation.py`) for a turn of its own
+
+When the queues are empty and auto is on, the Secretary writes the next input. When a provider
+refuses a key, `repair.py` asks for another, and the message is sent again.
+
+`first_run.py` comes before the Conversation: with no model to use, it helps the person to one.
+
+Nothing here draws or reads keys. Questions go through the `Prompter` port. The table of commands,
+and the wording of their replies and of the first run, are in `presentation/`.
+"""

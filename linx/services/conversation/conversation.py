@@ -1,34 +1,83 @@
 """A person at work with one Session after another."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Self
+
+import attrs
 
 from linx._util import tasks
 from linx._util.subscribers import Subscribers
-from linx.domain.conversation import CommandOutput, Queues, SessionOpened, Waiting
+from linx.domain.conversation import CommandOutput, QueuedMessage, Queues, SessionOpened
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
-from linx.domain.session import BUILT_IN
+from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
+from linx.ports.clock import Clock
+from linx.ports.log import Log
 from linx.ports.prompter import Prompter
 from linx.ports.session import SessionOptions
 from linx.presentation.commands import find_command, split_command
-from linx.services.conversation.parts import ConversationParts
+from linx.services.account import Account
 from linx.services.session.session import Session
+from linx.services.session.sessions import Sessions
 
 if TYPE_CHECKING:
+    from linx.services.acp.backends import Backends
+    from linx.services.approval.approvals import Approvals
+    from linx.services.approval.judge import Judge
+    from linx.services.models import Models
+    from linx.services.providers import Providers
     from linx.services.symphony.symphony import Symphony
 
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 
 
-class Conversation:
-    """Takes what is typed, and tells of all that follows as events. It does not raise LinxError.
+class ConversationState(Enum):
+    """What a Conversation is doing. It is busy in every state but IDLE.
 
-    Only entering it does, when the Session cannot be opened. `failure` is the latest error.
+    IDLE           -> IN_TURN        a message is sent
+    IN_TURN        -> WRITING_INPUT  the turn ended well, auto is on, and nothing is queued
+    either of them -> INTERRUPTED    the person stops it; the Secretary then writes no input
+    any busy state -> IN_TURN        there is a next message, queued or just written
+    any busy state -> IDLE           there is none
+    """
+
+    IDLE = auto()
+    IN_TURN = auto()
+    WRITING_INPUT = auto()
+    INTERRUPTED = auto()
+
+
+@attrs.frozen(kw_only=True)
+class ConversationParts:
+    """The services that a Conversation and its slash commands use.
+
+    The factories are called when first needed, so that the screen is up sooner.
+    """
+
+    sessions: Sessions
+    account: Account
+    clock: Clock
+    log: Log
+    approvals: Callable[[], "Approvals"]
+    providers: Callable[[], "Providers"]
+    judge: Callable[[SessionRecord], "Judge"]
+    symphony: Callable[[Session, SessionOptions], "Symphony"]
+    backends: Callable[[], "Backends"]
+    models: Callable[[], "Models"]
+    # Runs one of linx's slash commands, given its name and argument.
+    run_command: Callable[["Conversation", str, str], Awaitable[None]]
+
+
+class Conversation:
+    """Takes what a person types, runs it in a Session, and reports all that follows as events.
+
+    It raises LinxError only on entering, when the Session cannot be opened. Any later error is an
+    event, and `failure` is the latest.
     """
 
     def __init__(
@@ -39,17 +88,19 @@ class Conversation:
         self.failure: BaseException | None = None
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
+        self._state = ConversationState.IDLE
         self._session: Session | None = None
         self._symphony: Symphony | None = None
-        self._ender: asyncio.Task[None] | None = None
         self._events: Subscribers[Event] = Subscribers()
         self._changes: Subscribers[None] = Subscribers()
-        self._driver: asyncio.Task[None] | None = None
-        self._warming: asyncio.Task[None] | None = None
-        self._preparing: asyncio.Task[str] | None = None
-        self._repairing: asyncio.Task[bool] | None = None
-        self._reported: ErrorOccurred | None = None
-        self._halted = False
+        # The error that the Session has just emitted, so that it is not reported twice.
+        self._session_error: ErrorOccurred | None = None
+        # Tasks, kept so that they can be cancelled. The first runs while the state is not IDLE.
+        self._turns_task: asyncio.Task[None] | None = None
+        self._input_task: asyncio.Task[str] | None = None
+        self._repair_task: asyncio.Task[bool] | None = None
+        self._warm_up_task: asyncio.Task[None] | None = None
+        self._exit_task: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         await self.switch_to(self.options)
@@ -57,7 +108,7 @@ class Conversation:
 
     async def __aexit__(self, *exception: object) -> None:
         try:
-            await tasks.end(filter(None, (self._warming, self._driver, self._ender)))
+            await tasks.end(filter(None, (self._warm_up_task, self._turns_task, self._exit_task)))
             if self._symphony is not None:
                 await self._symphony.close()
         finally:
@@ -77,7 +128,8 @@ class Conversation:
 
     @property
     def ending(self) -> bool:
-        return self._ender is not None
+        """Whether `end` was called."""
+        return self._exit_task is not None
 
     @property
     def has_workers(self) -> bool:
@@ -85,43 +137,43 @@ class Conversation:
 
     @property
     def busy(self) -> bool:
-        """A turn runs, or the Secretary is writing the next input."""
-        return self._driver is not None
+        """Whether a turn runs, or the Secretary is writing the next input."""
+        return self._state is not ConversationState.IDLE
 
     @property
     def resume_command(self) -> str | None:
-        """What goes on with this Session later. None if nothing was said in it."""
+        """The command line that resumes this Session, or None if nothing was said in it."""
         if self._session is None or not self._session.record.title:
             return None
         start = "linx --resume" if self.options.agent.tools else "linx chat --thread"
         return f"{start} {self.session.id}"
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        """Hear the events of every Session in turn, and the Conversation's own."""
+        """Call back with the events of every Session in turn, and the Conversation's own."""
         return self._events.add(callback)
 
     def on_change(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Hear when `busy`, `queues` or the Session's record may have changed."""
+        """Call back when `busy`, `queues` or the Session's record may have changed."""
         return self._changes.add(lambda _: callback())
 
     def warm_up(self) -> None:
         """Start the agent in the background, so that the first message need not wait for it."""
-        self._warming = asyncio.create_task(self._reporting(self._start_agent()))
+        self._warm_up_task = asyncio.create_task(self._report_errors(self._start_agent()))
 
     async def submit(
         self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()
     ) -> None:
         """Run one of linx's slash commands now. Send anything else, or queue it during a turn."""
         if text.strip() or files:
-            await self._reporting(self._dispatch(text, follow_up, tuple(files)))
+            await self._report_errors(self._dispatch(text, follow_up, tuple(files)))
 
     def send(self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()) -> None:
-        """Like `submit`, for text that is a message whatever it starts with."""
+        """Send or queue text as a message, even if it starts with a slash."""
         if self.busy:
-            self.queues = self.queues.adding(Waiting(text, tuple(files), follow_up))
+            self.queues = self.queues.adding(QueuedMessage(text, tuple(files), follow_up))
             self.drop_auto_input()
         else:
-            self._drive(Prompt(text=text, attachments=tuple(files)))
+            self._start_turns(Prompt(text=text, attachments=tuple(files)))
         self._changes.send(None)
 
     def take_back(self) -> str | None:
@@ -133,44 +185,46 @@ class Conversation:
     def resume_queues(self) -> None:
         self.queues = self.queues.pausing(False)
         if not self.busy and (prompt := self._next_queued()):
-            self._drive(prompt)
+            self._start_turns(prompt)
 
     def drop_auto_input(self) -> None:
-        if self._preparing is not None:
-            self._preparing.cancel()
+        """Stop the Secretary if it is writing the next input."""
+        if self._input_task is not None:
+            self._input_task.cancel()
 
     async def cancel(self) -> None:
         """Stop the turn. Waiting messages go on, but the Secretary waits for the person."""
-        self._halted = True
+        if self.busy:
+            self._state = ConversationState.INTERRUPTED
         self.drop_auto_input()
-        if self._repairing is not None:
-            self._repairing.cancel()
+        if self._repair_task is not None:
+            self._repair_task.cancel()
         await self.session.cancel()
 
     async def halt(self) -> None:
         """Stop the turn, and pause the waiting messages."""
-        if (driver := self._driver) is not None:
-            driver.cancel()
-            await asyncio.wait([driver])
+        if (task := self._turns_task) is not None:
+            task.cancel()
+            await asyncio.wait([task])
         self.queues = self.queues.pausing(True)
 
     async def idle(self) -> None:
         """Wait until no turn runs and none is about to."""
-        while self._driver is not None:
-            await asyncio.wait([self._driver])
+        while self._turns_task is not None:
+            await asyncio.wait([self._turns_task])
 
     async def settled(self) -> None:
         """Wait until it is idle, and any workers have been reported on too."""
         await self.idle()
         if self._symphony is not None:
-            await self._reporting(self._symphony.wait())
+            await self._report_errors(self._symphony.wait())
             await self.idle()
 
     def end(self) -> None:
         """Let the waiting messages and any workers finish, then set `ended`."""
         self.drop_auto_input()
-        self._ender = self._ender or asyncio.create_task(self.settled())
-        self._ender.add_done_callback(lambda _: self.ended.set())
+        self._exit_task = self._exit_task or asyncio.create_task(self.settled())
+        self._exit_task.add_done_callback(lambda _: self.ended.set())
         if not (self.busy or self.has_workers):
             self.ended.set()
 
@@ -183,11 +237,11 @@ class Conversation:
         await self.settled()
         self._symphony = None
         before, self._session, self.options = self._session, session, options
-        session.subscribe(self._relay)
+        session.subscribe(self._on_session_event)
         self.emit(SessionOpened(session_id=session.id))
         if before is not None:
-            if self._warming is not None:
-                self._warming.cancel()
+            if self._warm_up_task is not None:
+                self._warm_up_task.cancel()
                 self.warm_up()
             await before.close()
 
@@ -195,11 +249,12 @@ class Conversation:
         self._events.send(event)
 
     def say(self, text: str) -> None:
+        """Show the reply of a slash command."""
         self.emit(CommandOutput(text))
 
-    def _relay(self, event: Event) -> None:
+    def _on_session_event(self, event: Event) -> None:
         if isinstance(event, ErrorOccurred):
-            self._reported = event
+            self._session_error = event
         self._events.send(event)
 
     async def _dispatch(self, text: str, follow_up: bool, files: tuple[Attachment, ...]) -> None:
@@ -208,9 +263,7 @@ class Conversation:
         if command and command.yields and not built_in and await self._agent_offers(name):
             command = None
         if command is not None:
-            from linx.services.conversation.slash import HANDLERS
-
-            await HANDLERS[command.name](self, argument.strip())
+            await self.parts.run_command(self, command.name, argument.strip())
         elif name and built_in:
             raise BadInput(f"There is no command /{name}. See /help.")
         else:
@@ -218,7 +271,7 @@ class Conversation:
 
     async def _agent_offers(self, name: str) -> bool:
         # An agent that cannot start offers nothing, and the person can still leave for another.
-        await self._reporting(self.session.start())
+        await self._report_errors(self.session.start())
         return any(offered.name == name for offered in self.session.commands)
 
     async def _start_agent(self) -> None:
@@ -228,18 +281,19 @@ class Conversation:
             # A turn that waits for the same start reports this itself.
             if not self.busy:
                 self._report(error)
-                if await self._repaired(error):
+                if await self._repair_key(error):
                     await self._start_agent()
 
-    def _drive(self, first: Prompt) -> None:
-        self._driver = asyncio.create_task(self._reporting(self._take_turns(first)))
-        self._driver.add_done_callback(self._driven)
+    def _start_turns(self, first: Prompt) -> None:
+        self._state = ConversationState.IN_TURN
+        self._turns_task = asyncio.create_task(self._report_errors(self._take_turns(first)))
+        self._turns_task.add_done_callback(self._on_turns_done)
 
-    def _driven(self, driver: asyncio.Task[None]) -> None:
-        self._driver = None
+    def _on_turns_done(self, task: asyncio.Task[None]) -> None:
+        self._state, self._turns_task = ConversationState.IDLE, None
         # A message may have been queued in the instant since the last look.
-        if not driver.cancelled() and (prompt := self._next_queued()):
-            self._drive(prompt)
+        if not task.cancelled() and (prompt := self._next_queued()):
+            self._start_turns(prompt)
         self._changes.send(None)
 
     def _next_queued(self) -> Prompt | None:
@@ -247,10 +301,11 @@ class Conversation:
         return None if message is None else Prompt(text=message.text, attachments=message.files)
 
     async def _take_turns(self, first: Prompt) -> None:
+        """Run this turn, then those that are queued, then those that the Secretary writes."""
         prompt: Prompt | None = first
         author = Author.USER
         while prompt is not None:
-            self._halted = False
+            self._state = ConversationState.IN_TURN
             self._changes.send(None)
             reason = await self._take_turn(prompt, author)
             if prompt := self._next_queued():
@@ -259,21 +314,22 @@ class Conversation:
                 prompt, author = Prompt(text=text), Author.SECRETARY
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> EndReason:
+        """Run one turn and return how it ended. A failure pauses the queues."""
         session, known = self.session, len(self.session.messages)
         try:
             leads = session.record.symphony and self.options.agent.tools
             turn = await session.run(
                 await self.symphony.briefed(prompt) if leads else prompt, author
             )
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             self.queues = self.queues.pausing(True)
             if len(session.messages) == known:
                 # It could not even be stored, so it waits where Alt+Up can take it back.
-                self.queues = self.queues.holding(Waiting(prompt.text, prompt.attachments))
+                self.queues = self.queues.holding(QueuedMessage(prompt.text, prompt.attachments))
             if not isinstance(error, LinxError):
                 raise
             self._report(error)
-            if not await self._repaired(error):
+            if not await self._repair_key(error):
                 self.queues = self.queues.pausing(True)
                 return EndReason.ERROR
             if len(session.messages) == known + 1:
@@ -284,27 +340,40 @@ class Conversation:
             self._report(CutShort(turn.reason, turn.text))
         return turn.reason
 
-    async def _repaired(self, error: LinxError) -> bool:
+    async def _repair_key(self, error: LinxError) -> bool:
+        """Offer to replace a refused key. Return whether there is a new one to try."""
         refused = isinstance(error, AgentFailure) and error.failure_class is FailureClass.AUTH
         if not refused or self.prompter is None or not self.options.interactive:
             return False
-        from linx.services.conversation.repair import repair_credential
+        from linx.services.conversation.repair import KeyRepair
 
-        repair = repair_credential(self.session, self.prompter, self.parts, self.say)
-        repairing = self._repairing = asyncio.create_task(repair)
+        repair = KeyRepair(
+            models=self.parts.models(),
+            providers=self.parts.providers(),
+            backends=self.parts.backends(),
+            prompter=self.prompter,
+            say=self.say,
+        )
+        repairing = self._repair_task = asyncio.create_task(repair.offer(self.session))
         await tasks.finished(repairing, repairing.cancel)
         return not repairing.cancelled() and repairing.result()
 
     async def _auto_input(self) -> str:
-        if not self.session.record.auto or self._ender or self._halted or self.has_workers:
+        """Return the Secretary's next input, or "" if it is the person's turn."""
+        if self._state is ConversationState.INTERRUPTED or self.ending or self.has_workers:
             return ""
-        preparing = self._preparing = asyncio.create_task(self._write_input())
+        if not self.session.record.auto:
+            return ""
+        self._state = ConversationState.WRITING_INPUT
+        writing = self._input_task = asyncio.create_task(self._write_input())
         try:
-            await asyncio.wait([preparing])
+            await asyncio.wait([writing])
         finally:
-            self._preparing = None
-            preparing.cancel()
-        return "" if preparing.cancelled() or self.queues or self._halted else preparing.result()
+            self._input_task = None
+            writing.cancel()
+        if writing.cancelled() or self.queues:
+            return ""
+        return writing.result() if self._state is ConversationState.WRITING_INPUT else ""
 
     async def _write_input(self) -> str:
         self.emit(SessionNote("The Secretary is reading the reply…", NoteLevel.PROGRESS))
@@ -317,7 +386,8 @@ class Conversation:
             self.emit(SessionNote(f"Auto waits for you. {written.reason}"))
         return written.text
 
-    async def _reporting(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _report_errors(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run `work`, and turn its error into an event."""
         try:
             await work
         except LinxError as error:
@@ -333,6 +403,6 @@ class Conversation:
 
     def _report(self, error: LinxError) -> None:
         self.failure, event = error, ErrorOccurred.of(error)
-        already, self._reported = self._reported, None
+        already, self._session_error = self._session_error, None
         if event != already:
             self.emit(event)

@@ -13,6 +13,7 @@ from linx.ports.desk import EditorServices
 from linx.ports.identity import Dialogue
 from linx.ports.prompter import Option, Prompter
 from linx.ports.session import SessionOptions
+from linx.presentation import first_run as wording
 from linx.services.account import Account
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
@@ -25,51 +26,52 @@ _AGENT = "agent:"
 _ENVIRONMENT = "environment:"
 _OLLAMA = "ollama"
 _WAYS = (
-    Option("linx", "Log in to LinX", "its models, and your history in your Pod"),
-    Option("key", "Use a provider's key", "OpenRouter, DeepSeek, Ollama and others"),
-    Option(EMBEDDED, "Run the embedded model", "small, on this machine, chat only"),
-    Option("solid", "Log in to your own Solid server", "uses the keys in that Pod"),
+    Option("linx", *wording.LINX_LOGIN),
+    Option("key", *wording.PROVIDER_KEY),
+    Option(EMBEDDED, *wording.EMBEDDED_MODEL),
+    Option("solid", *wording.SOLID_LOGIN),
 )
 
 
 @attrs.frozen(kw_only=True)
 class FirstRun:
+    """Helps a person who has no model to one: an agent, a key, a login or the embedded model.
+
+    A way to start is a string: the value of the Option picked, and what is remembered of it.
+    """
+
     models: Models
     providers: Providers
     account: Account
     backends: Callable[[], "Backends"]
-    desk: EditorServices
+    editor: EditorServices
     prompter: Prompter
     say: Callable[[str], None]
 
     async def settle(self, options: SessionOptions) -> SessionOptions | None:
-        """Options that can work, asking only if these cannot. None if the person gave up."""
+        """Return options that can work, asking only if these cannot. None if the person gave up."""
         if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
             return options
         while await self._lacks_model(options):
-            last = None if options.backend else self.desk.way_to_start()
+            last = None if options.backend else self.editor.way_to_start()
             if last and await self._still_works(last):
-                self.say(
-                    f"Starting as you chose before. To choose again: linx --backend {BUILT_IN}"
-                )
-                return self._starting(options, last)
-            way = await self.prompter.choose(
-                "Welcome. How do you want to start?", await self._ways()
-            )
+                self.say(wording.AS_BEFORE)
+                return self._options_for(options, last)
+            way = await self.prompter.choose(wording.WELCOME, await self._ways())
             if way is None:
                 return None
             try:
-                lasting = await self._follow(way, options)
+                lasting = await self._set_up(way, options)
             except LinxError as error:
                 self.say(str(error))
                 continue
             if lasting:
-                self.desk.remember_way_to_start(lasting)
-                self.say("`linx` will start this way until you connect a model.")
-                return self._starting(options, lasting)
+                self.editor.remember_way_to_start(lasting)
+                self.say(wording.REMEMBERED)
+                return self._options_for(options, lasting)
         return options
 
-    async def _follow(self, way: str, options: SessionOptions) -> str | None:
+    async def _set_up(self, way: str, options: SessionOptions) -> str | None:
         """Do what the person chose. Return a way to remember, if it stored no provider or login."""
         if way == EMBEDDED or way.startswith(_AGENT):
             return way
@@ -77,7 +79,7 @@ class FirstRun:
             model = await self._pick_model(way.removeprefix(_ENVIRONMENT))
             return model and f"{way}/{model}"
         if way == _OLLAMA:
-            await self._keep(_OLLAMA)
+            await self._connect_with_model(_OLLAMA)
         elif way == "key":
             await self._connect()
         else:
@@ -90,21 +92,18 @@ class FirstRun:
             return provider in await self.models.in_environment()
         return way == EMBEDDED or any(way == agent.value for agent in self._agents())
 
-    def _starting(self, options: SessionOptions, way: str) -> SessionOptions:
+    def _options_for(self, options: SessionOptions, way: str) -> SessionOptions:
         if way.startswith(_AGENT):
             return attrs.evolve(options, backend=way.removeprefix(_AGENT))
         if way == EMBEDDED:
-            self.say(
-                "The embedded model is chat only: it cannot read files or run commands. "
-                "Its first message ever downloads it."
-            )
+            self.say(wording.CHAT_ONLY)
         return attrs.evolve(options, model=way.removeprefix(_ENVIRONMENT))
 
     async def _lacks_model(self, options: SessionOptions) -> bool:
         try:
             await self.models.route(options.model)
         except LinxError as error:
-            # The Session meets any other failure itself, and reports it where it can be mended.
+            # The Session meets any other failure itself, and reports it where it can be repaired.
             return isinstance(error, NoModel)
         return False
 
@@ -112,22 +111,21 @@ class FirstRun:
         """Return the ways to start, with those that this machine has ready first."""
         variables = await self.models.in_environment()
         ready = [
-            Option(_ENVIRONMENT + name, f"Use {variable}", "from your environment; never stored")
+            Option(_ENVIRONMENT + name, *wording.key_in_environment(variable))
             for name, variable in variables.items()
             if name != _OLLAMA
         ]
         if await self.models.is_running(_OLLAMA):
             way = _ENVIRONMENT + _OLLAMA if _OLLAMA in variables else _OLLAMA
-            ready.append(Option(way, "Use Ollama", "found running; needs no key"))
+            ready.append(Option(way, *wording.OLLAMA))
         return [*self._agents(), *ready, *_WAYS]
 
     def _agents(self) -> list[Option]:
         names = [backend.name for backend in self.backends().list() if backend.installed]
-        found = "found on this machine; uses its own sign-in"
-        return [Option(_AGENT + name, f"Work with {name}", found) for name in names]
+        return [Option(_AGENT + name, *wording.installed_agent(name)) for name in names]
 
     async def _log_in(self, options: SessionOptions, own_server: bool) -> None:
-        url = await self.prompter.ask("The address of your Solid server") if own_server else None
+        url = await self.prompter.ask(wording.ASK_SOLID_URL) if own_server else None
         if own_server and not url:
             return
         before = self.account.web_id
@@ -142,30 +140,32 @@ class FirstRun:
         dialogue = Dialogue(show=self.say, ask=ask, open_browser=True)
         await self.account.login(url, dialogue=dialogue)
         if await self._lacks_model(options):
-            self.say("That login has no models and no provider key. Choose one of the other ways.")
+            self.say(wording.LOGIN_HAS_NO_MODEL)
 
     async def _connect(self) -> None:
-        other = Option(_CUSTOM, "Another server", "any that speaks the OpenAI API")
+        other = Option(_CUSTOM, *wording.OTHER_SERVER)
         known = [Option(name, name, url) for name, url in BASE_URLS.items()]
-        if (name := await self.prompter.choose("Which provider?", [*known, other])) is None:
+        if (name := await self.prompter.choose(wording.ASK_PROVIDER, [*known, other])) is None:
             return
         url = key = None
         if name == _CUSTOM:
-            if not (url := await self.prompter.ask("Its base URL, such as https://HOST/v1")):
+            if not (url := await self.prompter.ask(wording.ASK_BASE_URL)):
                 return
             url = clean_base_url(url)
         elif DIALECTS[name].other_urls:
-            accounts = {"an account in China": BASE_URLS[name], **DIALECTS[name].other_urls}
-            places = [Option(address, f"For {who}", address) for who, address in accounts.items()]
-            if (url := await self.prompter.choose("Where is your key from?", places)) is None:
+            accounts = {wording.HOME_REGION: BASE_URLS[name], **DIALECTS[name].other_urls}
+            regions = [Option(at, *wording.region(who, at)) for who, at in accounts.items()]
+            if (url := await self.prompter.choose(wording.ASK_REGION, regions)) is None:
                 return
         if name == _CUSTOM or needs_key(name, None):
-            question = "Its API key, if it takes one" if name == _CUSTOM else f"Your {name} API key"
+            question = wording.ASK_OPTIONAL_KEY if name == _CUSTOM else wording.ask_key(name)
             if (key := await self.prompter.ask(question, hidden=True)) is None:
                 return
-        await self._keep(name, key, url)
+        await self._connect_with_model(name, key, url)
 
-    async def _keep(self, name: str, key: str | None = None, url: str | None = None) -> None:
+    async def _connect_with_model(
+        self, name: str, key: str | None = None, url: str | None = None
+    ) -> None:
         """Connect a provider with a model that the person picks, or not at all."""
         await self.providers.connect(name, api_key=key, base_url=url)
         model = None
@@ -177,7 +177,7 @@ class FirstRun:
                 await self.providers.disconnect(name)
         if model:
             await self.providers.connect(name, model=model)
-            self.say(f"Connected {name}. `linx ai status` shows it, and /model switches models.")
+            self.say(wording.connected(name))
 
     async def _pick_model(self, provider: str) -> str | None:
         try:
@@ -189,6 +189,6 @@ class FirstRun:
         else:
             if listed.models and not listed.offline:
                 options = [Option(model.id, model.id) for model in listed.models]
-                return await self.prompter.choose("Which model?", options)
-            self.say(listed.cause or f"{provider} lists no models.")
-        return (await self.prompter.ask("The id of the model to use") or "").strip()
+                return await self.prompter.choose(wording.ASK_MODEL, options)
+            self.say(listed.cause or wording.lists_no_models(provider))
+        return (await self.prompter.ask(wording.ASK_MODEL_ID) or "").strip()

@@ -79,7 +79,6 @@ class EventStream:
 
     def trace(self, stream: str, line: str) -> None:
         """Journal a raw line of the protocol, and show it too if tracing is on."""
-        line = self._secrets.mask(line)
         self._guarded(lambda: self._journal.trace(stream, line))
         if self.tracing:
             self.emit(SessionNote(f"{stream}: {line}", NoteLevel.DEBUG))

@@ -143,5 +143,8 @@ class SessionWriter:
         others = () if self._stored else await self.store.recent(SessionRecord, limit=1)
         modified = max(self.clock.now(), *(each.modified + TICK for each in (self.record, *others)))
         record = attrs.evolve(self.record, modified=modified)
-        await self.store.put(thread_of(record), record, *self._unsaved, *messages)
-        self.record, self._stored, self._unsaved = record, record, []
+        unsaved = tuple(self._unsaved)
+        await self.store.put(thread_of(record), record, *unsaved, *messages)
+        # The write may have waited for a lock, and what changed meanwhile goes with the next.
+        self.record, self._stored = attrs.evolve(self.record, modified=modified), record
+        self._unsaved = [reply for reply in self._unsaved if reply not in unsaved]
