@@ -31,13 +31,12 @@ def runs(w: "Wiring") -> "Runs":
 
 def results(w: "Wiring", loop: "Loop") -> "Results":
     from linx.services.loop.results import Results
-    from linx.wiring.loop import delivery_parts
 
     async def learn_secrets() -> None:
-        """Reading them is what makes them known."""
+        """Read the config and the providers' keys, which makes their secrets known for masking."""
         _ = w.config, await w.providers.status()
 
-    return Results(loop, delivery_parts(w, loop.setup.alerts), learn_secrets)
+    return Results(loop, loop.services, learn_secrets)
 
 
 def detached(w: "Wiring", loop: "Loop") -> "Detached":
@@ -46,4 +45,4 @@ def detached(w: "Wiring", loop: "Loop") -> "Detached":
 
     env = {**w.env, "LINX_HOME": str(w.homes.linx), "SOLID_HOME": str(w.homes.solid)}
     background = BackgroundProcesses(w.homes.linx / "loop" / "detached", env, w.notice)
-    return Detached(runs(w), loop.setup.folders, background, w.clock)
+    return Detached(loop.services.runs, loop.setup.folders, background, w.clock)

@@ -317,8 +317,10 @@ async def test_its_files_can_be_kept_in_another_folder(cli, with_git):
     project = LoopProject(cli, git=with_git)
     project.script(A)
     async with project.open() as client:
-        client.loop.keep_files_in("loop state")
+        client.loop.keep_files_in("loop state", project.repo)
+        client.loop.init(other := cli.cwd.parent / "other repo")
         assert (await (await project.start(client))).ok
 
     assert (project.repo / "loop state" / "backlog.json").exists()
+    assert (other / ".helloloop" / "backlog.json").exists()
     assert not (project.folder / "backlog.json").exists()

@@ -38,8 +38,6 @@ from linx.ports.clock import Clock
 from linx.ports.detached import RunServer, RunStore
 from linx.services.approval.approvals import Approvals
 
-__all__ = ["Controls", "Run", "Runs", "request_id"]
-
 T = TypeVar("T")
 
 

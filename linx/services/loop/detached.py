@@ -29,7 +29,7 @@ class Detached:
     def __init__(
         self, runs: Runs, folders: LoopFolders, background: Background, clock: Clock
     ) -> None:
-        self.runs, self._folders = runs, folders
+        self._runs, self._folders = runs, folders
         self._background, self._clock = background, clock
 
     async def run(self, plan: Plan) -> Launch:
@@ -64,7 +64,9 @@ class Detached:
         root = self._root(repo)
 
         def ready(pid: int) -> bool:
-            holder = self.runs.store.holder(root) if self.runs.server.is_served(root, pid) else None
+            holder = (
+                self._runs.store.holder(root) if self._runs.server.is_served(root, pid) else None
+            )
             return holder is not None and holder.pid == pid
 
         return await self._background.launch(root, argv, ready)
@@ -85,7 +87,7 @@ class Detached:
         """
         root = self._root(repo)
         try:
-            async with self.runs.server.connect(root, await self._serving_process(root)) as run:
+            async with self._runs.server.connect(root, await self._serving_process(root)) as run:
                 yield run
         except NotReached:
             # A run that ended at this very moment is no run, and no failure.
@@ -103,9 +105,9 @@ class Detached:
 
     async def _serving_process(self, repo: str) -> int:
         for _ in range(_LOOKS):
-            if (holder := self.runs.store.holder(repo)) is None:
+            if (holder := self._runs.store.holder(repo)) is None:
                 raise NoRun(repo)
-            if self.runs.server.is_served(repo, pid := holder.pid):
+            if self._runs.server.is_served(repo, pid := holder.pid):
                 return pid
             await self._clock.sleep(_PAUSE_SECONDS)
         raise LinxError(

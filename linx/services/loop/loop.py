@@ -10,14 +10,14 @@ import attrs
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import work_brief
 from linx.domain.delivery.issue import Delivery, Issue
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.run import Controls, Run, Runs
+from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.backlog_view import as_written
 from linx.services.loop.planning import Planner, run_spec
@@ -40,16 +40,17 @@ class Loop:
 
     def __init__(
         self,
-        parts: RunServices,
+        services: RunServices,
         setup: LoopSetup,
         *,
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
-        self.setup = setup
-        self._parts, self._folders = parts, setup.folders
+        self.services, self.setup = services, setup
+        self._runs, self._folders = services.runs, setup.folders
         self._results, self._detached = results, detached
         self._started: list[Run[Any]] = []
+        self._folder_for_next_repo: str | None = None
 
     @cached_property
     def results(self) -> "Results":
@@ -60,10 +61,6 @@ class Loop:
     def detached(self) -> "Detached":
         """Runs that outlive their terminal, and following a run from another process."""
         return self._detached(self)
-
-    @property
-    def _runs(self) -> Runs:
-        return self.detached.runs
 
     def plan(
         self,
@@ -90,7 +87,7 @@ class Loop:
             await self.setup.moves.follow(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
-            await self._parts.sessions.learn_keys()
+            await self.services.sessions.learn_keys()
             usable = await self._options_for_engine(engine, folder, options)
             spec = run_spec(
                 root,
@@ -98,11 +95,11 @@ class Loop:
                 files,
                 engine,
                 usable,
-                self._parts.secrets.mask(request),
+                self.services.secrets.mask(request),
                 paths,
             )
             planner = Planner(
-                services=self._parts,
+                services=self.services,
                 controls=controls,
                 spec=spec,
                 folder=folder,
@@ -129,7 +126,7 @@ class Loop:
                 files.init()
                 if plan.new_project:
                     self._copy_draft(plan, files)
-                return await LoopRunner(self._parts, controls, files).confirmed(plan)
+                return await LoopRunner(self.services, controls, files).confirmed(plan)
 
         return self._start(work)
 
@@ -151,8 +148,7 @@ class Loop:
         async def work(controls: Controls) -> RunResult:
             root = await self._locate(repo)
             files = self._existing_files(root)
-            if max_tasks is not None and max_tasks < 1:
-                raise BadInput(f"max_tasks must be above 0, not {max_tasks}.")
+            require_above_zero("max_tasks", max_tasks)
             spec = run_spec(
                 root,
                 files.repo_id,
@@ -164,7 +160,7 @@ class Loop:
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):
                 files.init()
-                return await LoopRunner(self._parts, controls, files).by_hand(spec, selection)
+                return await LoopRunner(self.services, controls, files).by_hand(spec, selection)
 
         return self._start(work)
 
@@ -220,9 +216,14 @@ class Loop:
         """Return the repo's `.helloloop/` folder."""
         return self._folders.of(self._root(repo))
 
-    def keep_files_in(self, folder: Folder) -> None:
-        """Use another folder than `.helloloop/` from now on. A relative one is in the repo."""
-        self._folders.move_to(fspath(folder))
+    def keep_files_in(self, folder: Folder, repo: Folder | None = None) -> None:
+        """Use another folder than `.helloloop/` for one repo. A relative one is in the repo.
+
+        Without `repo`, as 0.1.0 was called, it is the repo that the next call names.
+        """
+        self._folder_for_next_repo = fspath(folder)
+        if repo is not None:
+            self._root(repo)
 
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the written Tasks, held to what was confirmed. Unproven ones are `claimed`."""
@@ -241,7 +242,7 @@ class Loop:
 
     async def forget(self, repo: Folder) -> None:
         """Close the repo's unfinished Issues and void its proof, as a rebuild requires."""
-        store, now = self._task_store(await self._locate(repo)), self._parts.clock.now()
+        store, now = self._task_store(await self._locate(repo)), self.services.clock.now()
         await store.close_issues([issue for issue in await store.issues() if issue.unfinished], now)
         await store.cancel(await store.deliveries(), now)
 
@@ -251,7 +252,7 @@ class Loop:
             await run.close()
 
     def _start(self, work: Callable[[Controls], Coroutine[Any, Any, T]]) -> Run[T]:
-        run = Run(work, self._parts.approvals, self._parts.clock)
+        run = Run(work, self.services.approvals, self.services.clock)
         self._started = [*(earlier for earlier in self._started if not earlier.done), run]
         return run
 
@@ -262,7 +263,12 @@ class Loop:
         return attrs.evolve(options, executable=options.executable or engines.executable(engine))
 
     def _root(self, repo: Folder) -> str:
-        return self._folders.resolve(fspath(repo))
+        """Return a repo's resolved path, and give it the folder that `keep_files_in` named."""
+        root = self._folders.resolve(fspath(repo))
+        if self._folder_for_next_repo is not None:
+            self._folders.move_to(self._folder_for_next_repo, root)
+            self._folder_for_next_repo = None
+        return root
 
     async def _locate(self, repo: Folder) -> str:
         """Return a repo's resolved path, after bringing its records there if it was moved."""
@@ -271,7 +277,7 @@ class Loop:
         return root
 
     def _task_store(self, root: str) -> TaskStore:
-        return TaskStore(self._parts.store, root, self._folders.repo_id(root))
+        return TaskStore(self.services.store, root, self._folders.repo_id(root))
 
     def _existing_files(self, root: str) -> LoopFiles:
         if not (files := self.files(root)).repo_exists:

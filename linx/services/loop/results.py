@@ -4,16 +4,17 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, TaskStatus
-from linx.domain.delivery.result import Reversal
+from linx.domain.delivery.result import Reversal, Status
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, TaskReport, Work
+from linx.ports.loop_files import LoopFiles
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
@@ -21,26 +22,31 @@ from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.undo import UndoHistory
 
-if TYPE_CHECKING:
-    from linx.services.loop.loop import Loop
-
-
 Folder = str | PathLike[str]
+
+
+class LoopQueries(Protocol):
+    """What Results asks of the Loop that offers it."""
+
+    async def status(self, repo: Folder) -> Status: ...
+
+    async def backlog(self, repo: Folder) -> Backlog: ...
+
+    def files(self, repo: Folder) -> LoopFiles: ...
 
 
 class Results:
     """The report, undo and redo, as `client.loop.results`, for the loop's Tasks and Symphony's."""
 
     def __init__(
-        self, loop: "Loop", parts: RunServices, learn_secrets: Callable[[], Awaitable[object]]
+        self,
+        loop: LoopQueries,
+        services: RunServices,
+        learn_secrets: Callable[[], Awaitable[object]],
     ) -> None:
-        self._loop, self._store, self._trees, self._hold = (
-            loop,
-            parts.store,
-            parts.trees,
-            parts.runs.store.lock,
-        )
-        self._clock, self._secrets, self._learn_secrets = parts.clock, parts.secrets, learn_secrets
+        self._loop, self._learn_secrets = loop, learn_secrets
+        self._store, self._trees, self._runs = services.store, services.trees, services.runs
+        self._clock, self._secrets = services.clock, services.secrets
 
     async def undo(self, repo: Folder, task_id: str | None = None) -> Reversal:
         """Take an accepted Task's changes back, by default the latest, and reopen it.
@@ -97,7 +103,7 @@ class Results:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
         if (repository := await self._trees.repository(root)) is None:
             raise BadInput(f"{root} is not under git, so it has no checkpoints. Edit it by hand.")
-        with self._hold(root):
+        with self._runs.store.lock(root):
             backlog, deliveries = await self._all_work(root)
             yield UndoHistory(repository, backlog, deliveries, partial(self._set_undone, root))
 
