@@ -168,6 +168,10 @@ class App:
         """
         return self._wiring.notices.take_over(callback)
 
+    def stop_waiting(self) -> None:
+        """Give up soon on a store that another program has locked, as the user has interrupted."""
+        self._wiring.interrupts.send(None)
+
     def mask(self, text: str) -> str:
         """Return the text without any secret that linx has seen."""
         return self._wiring.secrets.mask(text)

@@ -33,6 +33,7 @@ from linx.domain.thread import Message
 from linx.domain.turn import UsageCounted
 from linx.domain.usage import Usage
 from linx.ports.model import Finished, ModelInfo, ModelMessage, ModelRequest, ModelRuntime
+from linx.presentation.payer import Payer
 from linx.services.providers import Providers
 
 PROBE_TIMEOUT = 2
@@ -291,11 +292,7 @@ class Models:
             return None
         provider = connection.provider
         dialect = dialect_of(provider, connection.base_url)
-        key = (
-            dialect.key_variable
-            if connection.from_environment
-            else f"the {provider} key in your Pod"
-        )
+        key = dialect.key_variable if connection.from_environment else Payer.of("key", provider)
         return ModelSource(
             name=provider,
             runtime=self._provider_runtime(connection),
@@ -315,7 +312,7 @@ class Models:
             return ModelSource(
                 name=LINX_RUNTIME,
                 runtime=runtime,
-                credential="the caller's runtime" if self._given else "your LinX login",
+                credential="the caller's runtime" if self._given else Payer.of("login"),
                 default_model=LINX_MODELS[0],
             )
         latest = await self._providers.latest()

@@ -62,6 +62,7 @@ class Wiring:
         self.secrets.add_from(self.env)
         self.log = FileLog(self.homes.linx / "logs", self.secrets, self.clock)
         self.notices: Subscribers[str] = Subscribers()
+        self.interrupts: Subscribers[None] = Subscribers()
         self._closing = contextlib.AsyncExitStack()
 
     def notice(self, text: str) -> None:
@@ -107,13 +108,16 @@ class Wiring:
 
     @cached_property
     def store(self) -> "LocalStore":
-        if self.given.store is not None:
-            return self.given.store
-        from linx.adapters.sqlite.store import SqliteStore
+        from linx.adapters.masked import MaskedStore
 
-        store = SqliteStore(self.homes.linx / "pod.sqlite")
-        self.on_close(store.close)
-        return store
+        store = self.given.store
+        if store is None:
+            from linx.adapters.sqlite.store import SqliteStore
+
+            store = sqlite = SqliteStore(self.homes.linx / "pod.sqlite", self.notice)
+            self.on_close(sqlite.close)
+            self.interrupts.add(lambda _: sqlite.stop_waiting())
+        return MaskedStore(store, self.secrets)
 
     @cached_property
     def account(self) -> "Account":
@@ -156,8 +160,10 @@ class Wiring:
     @cached_property
     def approvals(self) -> "Approvals":
         from linx.services.approval.approvals import Approvals
+        from linx.services.sync.arbiter import RequestArbiter
 
-        return Approvals(self.store, self.account, self.clock, catch_up=self.account.fetch_grants)
+        arbiter = RequestArbiter(self.store, self.account.connection)
+        return Approvals(self.store, arbiter, self.clock, catch_up=self.account.fetch_grants)
 
     @cached_property
     def sessions(self) -> "Sessions":

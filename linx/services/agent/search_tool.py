@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from linx._util.paths import SKIPPED_FOLDERS
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.rules.globs import compiled
@@ -15,7 +16,6 @@ SECONDS = 60
 _LINE_WIDTH = 240
 _BATCH = 1000
 _LISTING_LIMIT = 64 * 2**20
-_SKIPPED = (".git", "node_modules", ".venv", "__pycache__")
 
 
 def _search(
@@ -64,7 +64,7 @@ async def _files(context: ToolContext, top: PurePath, glob: str) -> list[str]:
     )
     names = listed.stdout
     if listed.exit_code != 0 or not names:
-        skip = [word for name in _SKIPPED for word in ("-name", name, "-prune", "-o")]
+        skip = [word for name in SKIPPED_FOLDERS for word in ("-name", name, "-prune", "-o")]
         names = await _output(context, ["find", str(top), *skip, "-type", "f", "-print0"])
     files = sorted({name.removeprefix(f"{top}/") for name in names.split("\0") if name})
     matches = compiled(f"**/{glob.removeprefix('./')}").matches
