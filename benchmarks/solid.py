@@ -8,6 +8,7 @@ import time
 import linx
 from benchmarks.harness import Cost, Figure, compare, main, sandbox
 from linx.adapters.sqlite.store import SqliteStore
+from linx.app import open_app
 from linx.testing.pod import message, pending
 from tests.support.raw_server import DONE, Answer, chunk, serving
 from tests.support.solid import server
@@ -70,10 +71,10 @@ async def _sync(solid, cli):
 
 async def _approval(alice, cli):
     store, delays = SqliteStore(), []
-    async with linx.open(env=cli.env, store=store) as client:
+    async with open_app(env=cli.env, store=store) as client:
         for number in range(10):
             await store.put(request := pending(f"a{number}"))
-            watching = asyncio.ensure_future(client.account.watch(request))
+            watching = asyncio.ensure_future(client.approvals.arbiter.watch(request))
             [address] = await asyncio.to_thread(wait_until, alice.pending)
             await asyncio.sleep(0.5)
             started = time.perf_counter()

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 import attrs
 import pytest
 
-import linx
 from linx.adapters.solid.identity.local import LocalIdentity
 from linx.adapters.sqlite.outbox import KINDS
 from linx.adapters.sqlite.store import SqliteStore
+from linx.app import open_app
 from linx.domain.approval import Approval, Audit, Grant, Verdict
 from linx.domain.errors import BadInput, PodUnreachable, StorageError
 from linx.domain.kinds import SYNCED
@@ -58,7 +58,7 @@ def pod():
 
 def opened(store, pod=None, name="alice", **options):
     login = Login(web_id=name, issuer="urn:issuer", has_runtime=False) if pod else None
-    return linx.open(store=store, pod=pod, identity=LocalIdentity(login), **options)
+    return open_app(store=store, pod=pod, identity=LocalIdentity(login), **options)
 
 
 async def test_writes_wait_through_an_outage_and_are_sent_unasked(store, pod):
@@ -147,7 +147,7 @@ async def test_a_revocation_from_a_machine_with_a_slow_clock_holds(store, pod):
 
 async def offered(client, store, pod):
     await store.put(pending())
-    watching = asyncio.ensure_future(client.account.watch(pending()))
+    watching = asyncio.ensure_future(client.approvals.arbiter.watch(pending()))
     while not await pod.list(Approval):
         await asyncio.sleep(0.01)
     return watching
@@ -185,7 +185,7 @@ async def test_another_machine_sees_a_request_and_decides_it_once(store, pod):
         first = await elsewhere.approvals.decide("a1", False)
 
         assert await elsewhere.approvals.decide("a1", True) == first
-        assert await client.account.watch(request) == first
+        assert await client.approvals.arbiter.watch(request) == first
         assert (first.status, first.decision.remote) == ("rejected", True)
         assert await elsewhere.approvals.pending() == await other.list(Approval) == []
 
@@ -194,11 +194,11 @@ async def test_a_request_in_a_thread_that_was_not_uploaded_stays_here(store, pod
     await store.put(THREAD)
     async with opened(store, pod) as client:
         await store.put(pending())
-        watching = asyncio.ensure_future(client.account.watch(pending()))
+        watching = asyncio.ensure_future(client.approvals.arbiter.watch(pending()))
         # Offered after the first, so once this one is in the Pod the first has had its chance.
         shared = attrs.evolve(pending("a2"), thread_id="t2")
         await store.put(attrs.evolve(THREAD, id="t2"), shared)
-        offering = asyncio.ensure_future(client.account.watch(shared))
+        offering = asyncio.ensure_future(client.approvals.arbiter.watch(shared))
         while not await pod.get(Approval, "a2"):
             await asyncio.sleep(0.01)
         offering.cancel()
