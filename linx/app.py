@@ -11,8 +11,10 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from linx._util.lazy import lazy_names
+from linx.domain.errors import StorageError
 from linx.domain.homes import Homes
-from linx.wiring import Given, Wiring
+from linx.wiring.core import CoreWiring, Overrides
+from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
     from linx.domain.diagnosis import Diagnosis
@@ -22,8 +24,8 @@ if TYPE_CHECKING:
     from linx.ports.prompter import Prompter
     from linx.ports.session import SessionOptions
     from linx.services.account import Account
-    from linx.services.acp.backends import Backends
     from linx.services.approval.approvals import Approvals
+    from linx.services.backends import Backends
     from linx.services.conversation.conversation import Conversation
     from linx.services.delivery.run import Run
     from linx.services.loop.loop import Loop
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from linx.services.session.threads import Threads
     from linx.services.setup.setup import LoopSetup
     from linx.services.symphony.symphony import Symphony
+    from linx.wiring.loop import LoopWiring
 
 
 __all__ = ["Account", "App", "Conversation", "LoopSetup", "Run", "Session", "open_app"]
@@ -54,12 +57,27 @@ if not TYPE_CHECKING:
 class App:
     """The services of one person's linx, and the use cases that only a front-end has."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
+    def __init__(self, core: CoreWiring) -> None:
+        self._core, self._sessions = core, SessionWiring(core)
+
+    @functools.cached_property
+    def _loop(self) -> "LoopWiring":
+        from linx.wiring.loop import LoopWiring
+
+        return LoopWiring(self._core, self._sessions)
+
+    async def aclose(self) -> None:
+        """Stop every run, end every Session and release all else, each even if another fails."""
+        # Last first: a run would take its closed Sessions for finished work, and a Session still
+        # uses the store and the agents as it ends.
+        self._core.on_close(self._sessions.close)
+        if "_loop" in vars(self):
+            self._core.on_close(self._loop.close)
+        await self._core.close()
 
     @property
     def homes(self) -> Homes:
-        return self._wiring.homes
+        return self._core.homes
 
     @property
     def threads(self) -> "Threads":
@@ -69,50 +87,51 @@ class App:
 
     @property
     def sessions(self) -> "Sessions":
-        return self._wiring.sessions
+        return self._sessions.sessions
 
     @property
     def approvals(self) -> "Approvals":
-        return self._wiring.approvals
+        return self._sessions.approvals
 
     @property
     def providers(self) -> "Providers":
-        return self._wiring.providers
+        return self._core.providers
 
     @property
     def models(self) -> "Models":
-        return self._wiring.models
+        return self._core.models
 
     @property
     def backends(self) -> "Backends":
-        return self._wiring.backends
+        return self._core.backends
 
     @property
     def account(self) -> "Account":
-        return self._wiring.account
+        return self._core.account
 
     @property
     def loop(self) -> "Loop":
-        return self._wiring.loop
+        return self._loop.loop
 
     @contextlib.asynccontextmanager
     async def symphony(self, options: "SessionOptions") -> "AsyncIterator[Symphony]":
         """Open a Session with Symphony on. The end of the block stops its workers."""
         async with self.sessions.open(options) as session:
             await session.switch(symphony=True)
-            symphony = self._wiring.symphony(session, options)
+            symphony = self._symphony(session, options)
             try:
                 yield symphony
             finally:
                 await symphony.close()
 
+    def _symphony(self, session: "Session", options: "SessionOptions") -> "Symphony":
+        return self._loop.symphony(session, options)
+
     def conversation(
         self, options: "SessionOptions", prompter: "Prompter | None" = None
     ) -> "Conversation":
         """Return what an interactive front-end drives, for an `async with`."""
-        from linx.wiring.conversation import conversation
-
-        return conversation(self._wiring, options, prompter)
+        return self._sessions.conversation(options, prompter, self._symphony)
 
     async def sidecar(
         self,
@@ -122,76 +141,69 @@ class App:
         on_stderr: Callable[[str], None],
     ) -> None:
         """Stand between a Codex client on `transport` and its server, until either goes away."""
-        from linx.wiring.sidecar import sidecar
-
-        await sidecar(self._wiring, transport, options).run(command, on_stderr)
+        await self._sessions.sidecar(transport, options).run(command, on_stderr)
 
     async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:
         """Let the person pick an earlier Session, and return its id."""
         from linx.services.conversation.lists import pick_session
 
-        return await pick_session(self.sessions, options, prompter, self._wiring.clock.now())
+        return await pick_session(self.sessions, options, prompter, self._core.clock.now())
 
     async def first_run(
         self, options: "SessionOptions", prompter: "Prompter", say: Callable[[str], None]
     ) -> "SessionOptions | None":
         """With no model to use, help the person to one. Returns None if they gave up."""
-        from linx.wiring.terminal import first_run
+        return await self._sessions.first_run(prompter, say).settle(options)
 
-        return await first_run(self._wiring, prompter, say).settle(options)
-
-    @functools.cached_property
-    def desk(self) -> "EditorServices":
+    @property
+    def editor(self) -> "EditorServices":
         """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""
-        from linx.wiring.terminal import desk
-
-        return desk(self._wiring)
+        return self._sessions.editor
 
     async def doctor(self) -> "list[Diagnosis]":
-        """Check this installation. Nothing is mended, and no model is asked."""
-        from linx.wiring.doctor import checkup
-
-        return await checkup(self._wiring).examine()
+        """Check this installation. Nothing is repaired, and no model is asked."""
+        return await self._core.doctor().examine()
 
     def attachment(self, file: str | PathLike[str]) -> "Attachment":
         """Read a text file or an image, to send with a message."""
-        return self._wiring.read_attachment(file)
+        return self._sessions.read_attachment(file)
 
     async def keep_unsent(self, text: str) -> str:
         """Save text that reached no Thread, and return the file's path."""
-        return await self._wiring.keep_unsent(text)
+        # A broken store may be the very reason that the text was not sent.
+        with contextlib.suppress(StorageError):
+            await self.sessions.learn_keys()
+        return self._core.save_unsent(text)
 
     def on_notice(self, callback: Callable[[str], None]) -> Callable[[], None]:
-        """Hear the warnings that belong to no Session, in place of whoever heard them before.
+        """Send the warnings that belong to no Session to `callback`, in place of the one before.
 
-        Returns the function that hands them back. Unheard, they go to the log.
+        Returns the function that hands them back. With no callback they go to the log.
         """
-        return self._wiring.notices.take_over(callback)
+        return self._core.notices.take_over(callback)
 
     def stop_waiting(self) -> None:
         """Give up soon on a store that another program has locked, as the user has interrupted."""
-        self._wiring.interrupts.send(None)
+        self._core.interrupts.send(None)
 
     def mask(self, text: str) -> str:
         """Return the text without any secret that linx has seen."""
-        return self._wiring.secrets.mask(text)
+        return self._core.secrets.mask(text)
 
     def log(self, error: BaseException) -> str:
         """Write an error's traceback to the log, and return the log's path."""
-        self._wiring.log.append("failure", error=error)
-        return str(self._wiring.log.path)
+        self._core.log.append("failure", error=error)
+        return str(self._core.log.path)
 
 
 @contextlib.asynccontextmanager
 async def open_app(
-    *, on_notice: Callable[[str], None] | None = None, **given: Any
+    *, on_notice: Callable[[str], None] | None = None, **overrides: Any
 ) -> AsyncIterator[App]:
     """Open the App for an `async with`. The arguments are those of `linx.open()`."""
-    wiring = Wiring(Given(**given))
+    core = CoreWiring(Overrides(**overrides))
     if on_notice is not None:
-        wiring.notices.add(on_notice)
-    try:
-        await wiring.account.start()
-        yield App(wiring)
-    finally:
-        await wiring.close()
+        core.notices.add(on_notice)
+    async with contextlib.aclosing(App(core)) as app:
+        await core.account.start()
+        yield app

@@ -91,7 +91,7 @@ from linx.ports.detached import Launch, Steered
 from linx.ports.identity import Dialogue
 from linx.ports.loop_files import RunInProgress
 from linx.ports.model import ModelInfo
-from linx.services.acp.backends import BackendInfo
+from linx.services.backends import BackendInfo
 from linx.services.delivery.run import Run
 from linx.services.models import ModelList
 from linx.services.session.sessions import Match

@@ -171,13 +171,8 @@ class Client:
             yield symphony
 
     async def doctor(self) -> "list[Diagnosis]":
-        """Check this installation. Nothing is mended, and no model is asked."""
+        """Check this installation. Nothing is repaired, and no model is asked."""
         return await self._app.doctor()
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._app, name)
 
 
 @contextlib.asynccontextmanager

@@ -21,8 +21,8 @@ from linx.services.account import NOBODY
 
 if TYPE_CHECKING:
     from linx.services.account import Account
-    from linx.services.acp.backends import BackendInfo, Backends
     from linx.services.approval.approvals import Approvals
+    from linx.services.backends import BackendInfo, Backends
     from linx.services.delivery.run import Run
     from linx.services.loop.detached import Detached
     from linx.services.loop.loop import Loop
@@ -64,11 +64,6 @@ class SessionsApi:
     async def search(self, text: str, *, limit: int = 20) -> "Sequence[Match]":
         """Return the latest Sessions with a Message that holds every word, in any script."""
         return await self._service.search(text, limit=limit)
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
 
 
 class ApprovalsApi:
@@ -115,11 +110,6 @@ class ApprovalsApi:
         """Take a grant back. The start of its id is enough."""
         return await self._service.revoke(grant_id)
 
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
-
 
 class ProvidersApi:
     """Connects model providers."""
@@ -165,11 +155,6 @@ class ProvidersApi:
         """Remove a provider's keys from every Pod, and return how many there were."""
         return await self._service.disconnect(provider)
 
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
-
 
 class ModelsApi:
     """Lists the models that can be used."""
@@ -180,11 +165,6 @@ class ModelsApi:
     async def list(self, provider: str | None = None) -> "ModelList":
         """Return what a provider offers now, by default the one that a bare id goes to."""
         return await self._service.list(provider)
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
 
 
 class BackendsApi:
@@ -200,11 +180,6 @@ class BackendsApi:
     def get(self, name: str) -> "BackendInfo":
         """Return the backend with this name, or raise BadInput."""
         return self._service.get(name)
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
 
 
 class AccountApi:
@@ -259,11 +234,6 @@ class AccountApi:
     async def import_(self, folder: str | Path) -> int:
         """Take in those records of an export that are new or newer. Returns how many."""
         return await self._service.import_(folder)
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)
 
 
 class LoopApi:
@@ -362,8 +332,3 @@ class LoopApi:
     async def deliveries(self, repo: Folder) -> list[Delivery]:
         """Return each handing-over of the repo's Tasks, with its evidence, oldest first."""
         return await self._service.deliveries(repo)
-
-    if not TYPE_CHECKING:  # TRANSITION
-
-        def __getattr__(self, name):
-            return getattr(self._service, name)

@@ -1,7 +1,7 @@
 """Logging in and out, and the commands on the Pod: status, sync, upload, export and import."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,9 +17,8 @@ from linx.domain.sync import PodStatus, RefusedWrites, Synced
 from linx.ports.clock import Clock
 from linx.ports.identity import Dialogue, Identity
 from linx.ports.log import Log
-from linx.ports.pod import LocalStore, Settleable
+from linx.ports.pod import LocalStore
 from linx.ports.remote import Archive, RemotePod
-from linx.services.sync.arbiter import RequestArbiter
 
 if TYPE_CHECKING:
     from linx.ports.model import ModelRuntime
@@ -65,7 +64,6 @@ class Account:
         self._parts = parts
         self._active: _LoggedIn | None = None
         self._listeners: Subscribers[None] = Subscribers()
-        self._arbiter = RequestArbiter(parts.store, self.connection)
 
     @property
     def web_id(self) -> str | None:
@@ -121,15 +119,6 @@ class Account:
                 await self._active.sender.flush_at_exit()
             finally:
                 await self._disconnect(self._active)
-
-    async def settle(self, record: Settleable) -> Settleable:
-        return await self._arbiter.settle(record)
-
-    async def elsewhere(self, cls: type[Settleable]) -> Sequence[Settleable]:
-        return await self._arbiter.elsewhere(cls)
-
-    async def watch(self, record: Settleable) -> Settleable:
-        return await self._arbiter.watch(record)
 
     async def fetch(self, thread_id: str | None = None) -> None:
         """Bring the Pod's list of Threads here, or one Thread whole, within a time limit."""

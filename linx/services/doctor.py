@@ -16,7 +16,7 @@ from linx.domain.providers import Provider
 from linx.domain.rules.rules import Rules
 from linx.ports.commands import CommandRunner
 from linx.services.account import Account
-from linx.services.acp.backends import Backends
+from linx.services.backends import Backends
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
 

@@ -1,50 +1,168 @@
-"""Builds the backlog loop, and the services that it shares with Symphony."""
+"""Builds the backlog loop and Symphony, which run on the same services."""
 
+import contextlib
 import shutil
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from linx import __version__
+from linx.adapters.detached.run_store import FileRunStore
+from linx.adapters.detached.sockets import SocketRunServer
+from linx.adapters.git.trees import LocalTrees
+from linx.adapters.helloloop.backups import FolderBackups
+from linx.adapters.helloloop.repo_files import HelloLoopFolders
+from linx.adapters.helloloop.settings import JsonSettings
+from linx.adapters.hosts.plugins import LocalHostPlugins
+from linx.adapters.system.folders import LocalFolders
+from linx.adapters.system.locks import hold_workspace
+from linx.adapters.system.smtp import SmtpNotifier
+from linx.adapters.system.symphony_files import keep_copy
+from linx.domain.errors import BadInput
+from linx.ports.session import SessionOptions
+from linx.ports.tree import Trees
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.driver import RunServices
+from linx.services.delivery.run import Runs
 from linx.services.loop.loop import Loop
-from linx.wiring.backends import children
-from linx.wiring.loop_setup import loop_setup
-from linx.wiring.sessions import approval_path
-from linx.wiring.trees import detached, results, runs, trees
+from linx.services.session.session import Session
+from linx.services.setup.discovery import Discovery
+from linx.services.setup.doctor import LoopDoctor
+from linx.services.setup.engines import Engines
+from linx.services.setup.moves import RepoMoves
+from linx.services.setup.rebuilds import Rebuilds
+from linx.services.setup.setup import LoopSetup
+from linx.wiring.core import CoreWiring
+from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
-    from linx.wiring import Wiring
+    from linx.services.loop.detached import Detached
+    from linx.services.loop.results import Results
+    from linx.services.symphony.symphony import Symphony
 
 
-def delivery_parts(w: "Wiring", alerts: Alerts) -> RunServices:
-    search_path = w.env.get("PATH", "")
-    return RunServices(
-        sessions=w.sessions,
-        approvals=w.approvals,
-        approval_path=partial(approval_path, w),
-        runs=runs(w),
-        store=w.store,
-        trees=trees(w),
-        runner=w.runner,
-        alerts=alerts,
-        secrets=w.secrets,
-        clock=w.clock,
-        # Not the user's own shell: rules read a command as bash would.
-        shell=shutil.which("bash", path=search_path) or "/bin/sh",
-        search_path=search_path,
-        withheld=lambda: filter(
-            str.isidentifier, set(w.env) - set(w.secrets.without_secrets(w.env))
-        ),
-        logged_in=lambda: w.account.vault() is not None,
-        end_orphans=children(w).end_orphans,
-    )
+class LoopWiring:
+    """The parts that plan, run and prove Tasks."""
 
+    def __init__(self, core: CoreWiring, sessions: SessionWiring) -> None:
+        self._core, self._sessions = core, sessions
+        self._folders = HelloLoopFolders(core.homes.linx)
+        self._detached_home = core.homes.linx / "loop" / "detached"
+        self._settings = JsonSettings(core.homes.user, core.env, core.secrets)
+        # Reading makes the mail password a known secret before any check could inherit it.
+        # A damaged file is reported by whatever needs its contents.
+        with contextlib.suppress(BadInput):
+            self._settings.read()
+        self._alerts = Alerts(self._settings, SmtpNotifier(), core.secrets, core.notice)
 
-def loop(w: "Wiring") -> Loop:
-    setup = loop_setup(w)
-    return Loop(
-        delivery_parts(w, setup.alerts),
-        setup,
-        results=lambda service: results(w, service),
-        detached=lambda service: detached(w, service),
-    )
+    async def close(self) -> None:
+        """Stop the loop's runs, if there were any."""
+        if "loop" in vars(self):
+            await self.loop.close()
+
+    @cached_property
+    def loop(self) -> Loop:
+        return Loop(self._services, self._setup, results=self._results, detached=self._detached)
+
+    def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
+        from linx.services.symphony.symphony import Symphony
+
+        return Symphony(
+            session,
+            options,
+            services=self._services,
+            engines=self._setup.engines,
+            folders=self._folders,
+            config=self._core.config.symphony,
+            keep_copy=partial(keep_copy, self._core.homes.linx / "symphony"),
+        )
+
+    def _trees(self) -> Trees:
+        core = self._core
+        env = core.secrets.without_secrets(core.env)
+        return LocalTrees(core.homes, env, lambda workspace: self._folders.of(workspace).folder)
+
+    @property
+    def _services(self) -> RunServices:
+        core, sessions = self._core, self._sessions
+        search_path = core.env.get("PATH", "")
+        run_store = FileRunStore(core.homes.linx, self._folders.repo_id, core.secrets, core.notice)
+        return RunServices(
+            sessions=sessions.sessions,
+            approvals=sessions.approvals,
+            approval_path=sessions.approval_path,
+            runs=Runs(run_store, SocketRunServer(self._detached_home), core.clock),
+            store=core.store,
+            trees=self._trees(),
+            runner=core.runner,
+            alerts=self._alerts,
+            secrets=core.secrets,
+            clock=core.clock,
+            # Not the user's own shell: rules read a command as bash would.
+            shell=shutil.which("bash", path=search_path) or "/bin/sh",
+            search_path=search_path,
+            withheld=lambda: filter(
+                str.isidentifier, set(core.env) - set(core.secrets.without_secrets(core.env))
+            ),
+            logged_in=lambda: core.account.vault() is not None,
+            end_orphans=core.children.end_orphans,
+        )
+
+    @cached_property
+    def _setup(self) -> LoopSetup:
+        core, homes, loop_folders = self._core, self._core.homes, self._folders
+        folders = LocalFolders(homes.user)
+        hosts = LocalHostPlugins(homes.user, __version__, core.clock)
+        backups = FolderBackups(
+            homes.linx / "loop" / "backups", (homes.solid, homes.linx), core.clock
+        )
+        engines = Engines(
+            backends=lambda: core.backends,
+            models=lambda: core.models,
+            settings=self._settings,
+            folders=loop_folders,
+            env=core.env,
+        )
+        return LoopSetup(
+            folders=loop_folders,
+            discovery=Discovery(
+                folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
+            ),
+            engines=engines,
+            moves=RepoMoves(loop_folders, lambda: core.store, self._trees),
+            rebuilds=Rebuilds(
+                backups,
+                folders,
+                loop_folders,
+                lambda repo: self.loop.forget(repo),
+                partial(hold_workspace, homes.linx / "locks"),
+            ),
+            alerts=self._alerts,
+            hosts=hosts,
+            doctor=LoopDoctor(
+                engines=engines,
+                backends=lambda: core.backends,
+                folders=loop_folders,
+                settings=self._settings,
+                hosts=hosts,
+                alerts=self._alerts,
+            ),
+            rules=lambda: core.config.approvals,
+        )
+
+    def _results(self, loop: Loop) -> "Results":
+        from linx.services.loop.results import Results
+
+        async def learn_secrets() -> None:
+            """Read the config and the providers' keys, so that their secrets get masked."""
+            _ = self._core.config, await self._core.providers.status()
+
+        return Results(loop, loop.services, learn_secrets)
+
+    def _detached(self, loop: Loop) -> "Detached":
+        from linx.adapters.detached.background import BackgroundProcesses
+        from linx.services.loop.detached import Detached
+
+        core = self._core
+        env = {**core.env, "LINX_HOME": str(core.homes.linx), "SOLID_HOME": str(core.homes.solid)}
+        background = BackgroundProcesses(self._detached_home, env, core.notice)
+        return Detached(loop.services.runs, self._folders, background, core.clock)

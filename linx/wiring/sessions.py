@@ -1,91 +1,217 @@
-"""Sessions, with their journals and the agents that drive them."""
+"""Builds approvals, Sessions and their agents, and what an interactive front-end adds to them."""
 
-import functools
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from linx._util.ids import new_id
-from linx.adapters.journal.folders import FileJournals
-from linx.adapters.masked import MaskedJournals
+from linx.adapters.system.attachments import read_attachment
 from linx.adapters.system.files import existing_folder
-from linx.domain.events import Event
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
-from linx.ports.agent import Agent, AgentOptions, ReplySchema
-from linx.ports.session import SessionOptions
-from linx.services.session.host import SessionParts
-from linx.services.session.recovery import CrashRecovery
-from linx.services.session.session import Schema
-from linx.services.session.sessions import Sessions
+from linx.wiring.core import CoreWiring
 
 if TYPE_CHECKING:
+    from linx.adapters.codex_sidecar import Relay
+    from linx.domain.events import Event
+    from linx.ports.acp import Transport
+    from linx.ports.agent import Agent, AgentOptions, ReplySchema
+    from linx.ports.desk import EditorServices
+    from linx.ports.inspector import Inspector
+    from linx.ports.prompter import Prompter
+    from linx.ports.session import SessionOptions
+    from linx.services.agent.toolbox import Toolbox
+    from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.approval.path import ApprovalPath
-    from linx.wiring import Wiring
+    from linx.services.conversation.conversation import Conversation
+    from linx.services.conversation.first_run import FirstRun
+    from linx.services.session.session import Schema, Session
+    from linx.services.session.sessions import Sessions
+    from linx.services.symphony.symphony import Symphony
 
 
-def sessions(w: "Wiring") -> Sessions:
-    journals = MaskedJournals(FileJournals(w.homes.linx, w.clock, w.notice), w.secrets)
-    return Sessions(
-        store=w.store,
-        journals=journals,
-        recovery=CrashRecovery(store=w.store, journals=journals, clock=w.clock, warn=w.notice),
-        parts=SessionParts(
-            secrets=w.secrets,
-            clock=w.clock,
-            log=w.log,
-            approvals=lambda: w.approvals,
-            inspector=lambda: w.inspector,
-            judge=functools.partial(judge, w),
-            read_attachment=w.read_attachment,
-            read_schema=_read_schema,
-        ),
-        config=lambda: w.config,
-        agent=functools.partial(_agent, w),
-        existing_folder=existing_folder,
-        fetch=w.account.fetch,
-    )
+class SessionWiring:
+    """The parts that run a turn or decide a request."""
+
+    def __init__(self, core: CoreWiring) -> None:
+        self._core = core
+
+    read_attachment = staticmethod(read_attachment)
+
+    async def close(self) -> None:
+        """End the open Sessions, if there were any."""
+        if "sessions" in vars(self):
+            await self.sessions.close()
+
+    @cached_property
+    def inspector(self) -> "Inspector":
+        from linx.adapters.inspector import ShellInspector
+
+        return ShellInspector(self._core.homes)
+
+    @cached_property
+    def approvals(self) -> "Approvals":
+        from linx.services.approval.approvals import Approvals
+        from linx.services.sync.arbiter import RequestArbiter
+
+        core = self._core
+        arbiter = RequestArbiter(core.store, core.account.connection)
+        return Approvals(core.store, arbiter, core.clock, catch_up=core.account.fetch_grants)
+
+    def approval_path(
+        self, options: "SessionOptions", emit: "Callable[[Event], None]"
+    ) -> "ApprovalPath":
+        """Return an approval path with no Session, for what linx itself runs in `options.cwd`."""
+        from linx.services.approval.path import ApprovalPath, Requester
+
+        core = self._core
+        return ApprovalPath(
+            requester=Requester(
+                thread_id=new_id(),
+                chat=options.chat or SECRETARY_CHAT,
+                workspace=existing_folder(options.cwd),
+                emit=emit,
+            ),
+            options=options.with_config(core.config),
+            approvals=self.approvals,
+            inspector=self.inspector,
+            secrets=core.secrets,
+            clock=core.clock,
+            log=core.log,
+        )
+
+    def judge(self, record: SessionRecord) -> "Judge":
+        """Return a Session's Judge. It uses the Session's model, or for a backend the default."""
+        from linx.services.approval.judge import Judge
+
+        model = record.model if record.backend == BUILT_IN else None
+        return Judge(self._core.models, model=model, sleep=self._core.clock.sleep)
+
+    @cached_property
+    def sessions(self) -> "Sessions":
+        from linx.adapters.journal.folders import FileJournals
+        from linx.adapters.masked import MaskedJournals
+        from linx.services.session.host import SessionParts
+        from linx.services.session.recovery import CrashRecovery
+        from linx.services.session.sessions import Sessions
+
+        core = self._core
+        files = FileJournals(core.homes.linx, core.clock, core.notice)
+        journals = MaskedJournals(files, core.secrets)
+        return Sessions(
+            store=core.store,
+            journals=journals,
+            recovery=CrashRecovery(
+                store=core.store, journals=journals, clock=core.clock, warn=core.notice
+            ),
+            parts=SessionParts(
+                secrets=core.secrets,
+                clock=core.clock,
+                log=core.log,
+                approvals=lambda: self.approvals,
+                inspector=lambda: self.inspector,
+                judge=self.judge,
+                read_attachment=read_attachment,
+                read_schema=_read_schema,
+            ),
+            config=lambda: core.config,
+            agent=self._agent,
+            existing_folder=existing_folder,
+            fetch=core.account.fetch,
+        )
+
+    def _agent(self, backend: str, options: "AgentOptions") -> "Agent":
+        if backend != BUILT_IN:
+            return self._core.backends.agent(backend, options)
+        from linx.services.agent.agent import BuiltInAgent
+
+        toolbox = self._toolbox(options) if options.tools else None
+        return BuiltInAgent(self._core.models, toolbox, options)
+
+    def _toolbox(self, options: "AgentOptions") -> "Toolbox":
+        from linx.adapters.system.folders import DiskTextFiles, LocalFolders
+        from linx.services.agent.tool import ToolServices
+        from linx.services.agent.toolbox import Toolbox
+
+        core = self._core
+        services = ToolServices(
+            folders=LocalFolders(core.homes.user),
+            files=DiskTextFiles(),
+            runner=core.runner,
+            homes=core.homes,
+            secrets=core.secrets,
+            env=options.env,
+        )
+        return Toolbox(services)
+
+    def conversation(
+        self,
+        options: "SessionOptions",
+        prompter: "Prompter | None",
+        symphony: "Callable[[Session, SessionOptions], Symphony]",
+    ) -> "Conversation":
+        from linx.services.conversation.conversation import Conversation, ConversationParts
+
+        core = self._core
+        parts = ConversationParts(
+            sessions=self.sessions,
+            account=core.account,
+            clock=core.clock,
+            log=core.log,
+            approvals=lambda: self.approvals,
+            providers=lambda: core.providers,
+            judge=self.judge,
+            symphony=symphony,
+            backends=lambda: core.backends,
+            models=lambda: core.models,
+            run_command=_run_slash_command,
+        )
+        return Conversation(options, prompter, parts)
+
+    @cached_property
+    def editor(self) -> "EditorServices":
+        from linx.adapters.system.editor import LocalEditorServices
+
+        core = self._core
+        return LocalEditorServices(core.homes.linx, core.env, core.secrets, lambda: core.runner)
+
+    def first_run(self, prompter: "Prompter", say: Callable[[str], None]) -> "FirstRun":
+        from linx.services.conversation.first_run import FirstRun
+
+        core = self._core
+        return FirstRun(
+            models=core.models,
+            providers=core.providers,
+            account=core.account,
+            backends=lambda: core.backends,
+            editor=self.editor,
+            prompter=prompter,
+            say=say,
+        )
+
+    def sidecar(self, client: "Transport", options: "SessionOptions") -> "Relay":
+        from linx.adapters.codex_sidecar import Relay
+
+        core = self._core
+        return Relay(
+            client=client,
+            launcher=core.launcher,
+            env=core.env,
+            sessions=self.sessions,
+            options=options,
+            secrets=core.secrets,
+            warn=core.notice,
+        )
 
 
-def approval_path(
-    w: "Wiring", options: SessionOptions, emit: Callable[[Event], None]
-) -> "ApprovalPath":
-    """Return an approval path with no Session, for requests that linx makes in `options.cwd`."""
-    from linx.services.approval.path import ApprovalPath, Requester
-
-    return ApprovalPath(
-        requester=Requester(
-            thread_id=new_id(),
-            chat=options.chat or SECRETARY_CHAT,
-            workspace=existing_folder(options.cwd),
-            emit=emit,
-        ),
-        options=options.with_config(w.config),
-        approvals=w.approvals,
-        inspector=w.inspector,
-        secrets=w.secrets,
-        clock=w.clock,
-        log=w.log,
-    )
-
-
-def judge(w: "Wiring", record: SessionRecord) -> "Judge":
-    """Return a Session's Judge, which uses the Session's model, or for a backend the default."""
-    from linx.services.approval.judge import Judge
-
-    model = record.model if record.backend == BUILT_IN else None
-    return Judge(w.models, model=model, sleep=w.clock.sleep)
-
-
-def _read_schema(source: Schema) -> ReplySchema:
+def _read_schema(source: "Schema") -> "ReplySchema":
     from linx.adapters.json_schema import JsonSchema
 
     return JsonSchema(source)
 
 
-def _agent(w: "Wiring", backend: str, options: AgentOptions) -> Agent:
-    if backend != BUILT_IN:
-        return w.backends.agent(backend, options)
-    from linx.wiring.models import built_in_agent
+async def _run_slash_command(conversation: "Conversation", name: str, argument: str) -> None:
+    from linx.services.conversation.slash import HANDLERS
 
-    return built_in_agent(w, options)
+    await HANDLERS[name](conversation, argument)

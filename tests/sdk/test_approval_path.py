@@ -10,7 +10,6 @@ from linx.domain.events import ApprovalDecided, ApprovalRequired, SessionNote
 from linx.domain.rules.boundary import Boundary
 from linx.domain.session import SessionRecord
 from linx.ports.session import SessionOptions
-from linx.wiring.sessions import approval_path
 from tests.support.approving import KEY, Desk, outcome
 from tests.support.deciding import verdict
 from tests.support.inspecting import request
@@ -34,7 +33,7 @@ async def test_the_path_works_without_a_session(desk):
     sessions = await desk.store.ids(SessionRecord)
     options = SessionOptions(cwd=desk.work, deny="command:denied", on_approval=lambda _: "accept")
     events = []
-    path = approval_path(desk.client._wiring, options, events.append)
+    path = desk.client._sessions.approval_path(options, events.append)
 
     assert await outcome(path, "denied") == "decline by rule"
     assert await outcome(path, "granted") == "accept by grant"

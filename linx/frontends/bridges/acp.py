@@ -11,7 +11,7 @@ import attrs
 
 from linx import __version__
 from linx._util.timestamps import timestamp
-from linx.client import Client
+from linx.app import App
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import ErrorOccurred, Event, SessionNote
 from linx.domain.session import BUILT_IN
@@ -33,11 +33,11 @@ _CODE_OF_EXIT = {2: wire.INVALID_PARAMS, 3: wire.AUTH_REQUIRED}
 Handler = Callable[[Json], Awaitable[Json]]
 
 
-async def serve(client: Client, args: argparse.Namespace) -> int:
+async def serve(app: App, args: argparse.Namespace) -> int:
     """Run `linx acp` until the editor goes away."""
     backend = (args.backend or BUILT_IN).lower()
     if backend != BUILT_IN:
-        client.backends.require(backend)
+        app.backends.require(backend)
     options = SessionOptions(
         backend=backend,
         model=args.model,
@@ -47,16 +47,16 @@ async def serve(client: Client, args: argparse.Namespace) -> int:
         auto=args.auto,
         approval_timeout=args.approval_timeout,
     )
-    await client.sessions.check(options)
-    await AcpServer(client, options, StdioTransport()).serve()
+    await app.sessions.check(options)
+    await AcpServer(app, options, StdioTransport()).serve()
     return 0
 
 
 class AcpServer:
     """Answers an editor's ACP requests, and keeps the sessions that it has opened."""
 
-    def __init__(self, client: Client, options: SessionOptions, transport: Transport) -> None:
-        self._client, self._options = client, options
+    def __init__(self, app: App, options: SessionOptions, transport: Transport) -> None:
+        self._app, self._options = app, options
         self._sessions: dict[str, tuple[EditorSession, contextlib.AsyncExitStack]] = {}
         self._shows_forms = False
         self._last_asked: object = None
@@ -116,7 +116,7 @@ class AcpServer:
         if not re.fullmatch(r"[0-9]{1,9}", cursor := as_text(params.get("cursor")) or "0"):
             raise BadInput("That is no cursor of ours. Send the last `nextCursor`, or none.")
         start, end = int(cursor), int(cursor) + LISTED_SESSIONS
-        records = await self._client.sessions.recent(
+        records = await self._app.sessions.recent(
             backend=self._options.backend,
             cwd=as_text(params.get("cwd")) or None,
             limit=end + 1,
@@ -151,7 +151,7 @@ class AcpServer:
             output.warning("The Secretary uses no MCP servers. Add --backend NAME to use them.")
         agent = AgentOptions(mcp_servers=servers)
         editor = EditorSession(
-            self._client,
+            self._app,
             attrs.evolve(self._options, cwd=cwd, resume=resume, agent=agent),
             notify=self._peer.notify,
             request=self._request,
@@ -200,12 +200,12 @@ class AcpServer:
                 return await handler(params)
             except LinxError as error:
                 code = _CODE_OF_EXIT.get(exit_code(error), wire.INTERNAL_ERROR)
-                message = self._client.mask(str(error))
+                message = self._app.mask(str(error))
                 facts = to_json(ErrorOccurred.of(error))
                 data = {key: facts[key] for key in ("failureClass", "resetsAt") if facts[key]}
                 raise RpcError(code, message, data or None) from error
             except Exception as error:
-                message = f"Unexpected failure. The details are in {self._client.log(error)}."
+                message = f"Unexpected failure. The details are in {self._app.log(error)}."
                 raise RpcError(wire.INTERNAL_ERROR, message) from error
 
         return answer

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from linx.client import Client
+from linx.app import App
 from linx.domain import events
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
@@ -26,7 +26,7 @@ class EditorSession:
 
     def __init__(
         self,
-        client: Client,
+        app: App,
         options: SessionOptions,
         *,
         notify: Callable[[str, Json], None],
@@ -35,7 +35,7 @@ class EditorSession:
     ) -> None:
         self._notify, self._request, self._shows_forms = notify, request, shows_forms
         options = attrs.evolve(options, on_approval=self._approve, on_question=self._ask)
-        self.conversation = client.conversation(options)
+        self.conversation = app.conversation(options)
         self._offered: list[Json] = []
         self._reason = EndReason.END_TURN
         self._stopping: asyncio.Task[None] | None = None

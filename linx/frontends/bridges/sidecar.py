@@ -2,18 +2,18 @@
 
 import argparse
 
-from linx.client import Client
+from linx.app import App
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
 from linx.frontends.text import uncoloured
 from linx.ports.session import SessionOptions
 
 
-async def serve(client: Client, args: argparse.Namespace) -> int:
+async def serve(app: App, args: argparse.Namespace) -> int:
     options = SessionOptions(
         allow=args.allow, deny=args.deny, approval_timeout=args.approval_timeout
     )
-    await client.sidecar(StdioTransport(), args.agent_args, options, _show_log)
+    await app.sidecar(StdioTransport(), args.agent_args, options, _show_log)
     return 0
 
 

@@ -10,22 +10,22 @@ from linx.ports.identity import Dialogue
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
 
 
 def _dialogue(*, open_browser: bool = False) -> Dialogue:
     return Dialogue(show=output.line, ask=reader.read_line, open_browser=open_browser)
 
 
-async def login(client: "Client", args: Namespace) -> int:
+async def login(app: "App", args: Namespace) -> int:
     if bool(args.client_id) != args.client_secret_stdin or (args.client_id and not args.url):
-        raise BadInput("Give --url, --client-id and --client-secret-stdin together.")
+        raise BadInput("Give --url, --app-id and --app-secret-stdin together.")
     secret = None
     if args.client_secret_stdin:
-        secret = await reader.read_line("Client secret: " * reader.is_terminal(), hidden=True)
+        secret = await reader.read_line("App secret: " * reader.is_terminal(), hidden=True)
         if not (secret or "").strip():
             raise BadInput("There was no client secret on stdin. Pipe it in as the first line.")
-    await client.account.login(
+    await app.account.login(
         args.url,
         client_id=args.client_id,
         client_secret=secret,
@@ -35,8 +35,8 @@ async def login(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def whoami(client: "Client", args: Namespace) -> int:
-    found = client.account.whoami()
+async def whoami(app: "App", args: Namespace) -> int:
+    found = app.account.whoami()
     facts = to_json(found) | {"runtimeUrl": found.runtime_url}
     del facts["hasRuntime"]
     if args.json:
@@ -49,13 +49,13 @@ async def whoami(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def logout(client: "Client", args: Namespace) -> int:
-    await client.account.logout(keep_keys=args.keep_keys or None, dialogue=_dialogue())
+async def logout(app: "App", args: Namespace) -> int:
+    await app.account.logout(keep_keys=args.keep_keys or None, dialogue=_dialogue())
     return 0
 
 
-async def status(client: "Client", args: Namespace) -> int:
-    found = await client.account.status()
+async def status(app: "App", args: Namespace) -> int:
+    found = await app.account.status()
     if args.json:
         output.document(to_json(found))
         return 0
@@ -69,20 +69,20 @@ async def status(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def sync(client: "Client", args: Namespace) -> int:
-    uploaded = await client.account.upload() if args.upload else 0
-    done = await client.account.sync()
+async def sync(app: "App", args: Namespace) -> int:
+    uploaded = await app.account.upload() if args.upload else 0
+    done = await app.account.sync()
     output.line(f"Sent {count(uploaded + done.sent, 'record')}, fetched {done.fetched:,}.")
     return 0
 
 
-async def export(client: "Client", args: Namespace) -> int:
-    written = await client.account.export(args.folder)
+async def export(app: "App", args: Namespace) -> int:
+    written = await app.account.export(args.folder)
     output.line(f"Exported {count(written, 'record')} to {args.folder}")
     return 0
 
 
-async def import_(client: "Client", args: Namespace) -> int:
-    taken = await client.account.import_(args.folder)
+async def import_(app: "App", args: Namespace) -> int:
+    taken = await app.account.import_(args.folder)
     output.line(f"Imported {count(taken, 'new record')} from {args.folder}")
     return 0

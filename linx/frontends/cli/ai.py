@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from linx._util.text import columns
-from linx.client import Client
+from linx.app import App
 from linx.domain.dialects import other_addresses, usual_api
 from linx.domain.errors import BadInput
 from linx.domain.providers import Connection, KeyNeeded, provider_id
@@ -13,13 +13,13 @@ from linx.frontends.text import one_line
 from linx.protocols.codec import to_json
 
 
-async def connect(client: Client, args: Namespace) -> int:
+async def connect(app: App, args: Namespace) -> int:
     """Store a provider, and say what that changes for the chat and the backends."""
-    backends = [client.backends.get(name).name for name in args.backend]
-    known = [backend.name for backend in client.backends.list()]
+    backends = [app.backends.get(name).name for name in args.backend]
+    known = [backend.name for backend in app.backends.list()]
 
     async def store(key: str | None) -> Connection:
-        return await client.providers.connect(
+        return await app.providers.connect(
             args.provider,
             api_key=key,
             base_url=args.base_url,
@@ -28,7 +28,7 @@ async def connect(client: Client, args: Namespace) -> int:
             api=args.api,
         )
 
-    before, variables = await client.models.default_provider(), await client.models.in_environment()
+    before, variables = await app.models.default_provider(), await app.models.in_environment()
     try:
         connection = await store(await _read_key(args) if args.api_key_stdin else args.api_key)
     except KeyNeeded:
@@ -37,7 +37,7 @@ async def connect(client: Client, args: Namespace) -> int:
         connection = await store(await _read_key(args))
     name = connection.provider
     output.line(f"Connected {name} at {connection.base_url}, {_key_in_words(connection)}.")
-    paying = {backend: await client.backends.connection(backend) for backend in known}
+    paying = {backend: await app.backends.connection(backend) for backend in known}
     users = [backend for backend, used in paying.items() if used and used.provider == name]
     output.line(
         f"Backends that will now use it: {', '.join(users)}."
@@ -48,7 +48,7 @@ async def connect(client: Client, args: Namespace) -> int:
         output.notice(f"It has no default model. Pick one from `linx models {name}` for --model.")
     if args.base_url is None and (others := other_addresses(name, connection.base_url)):
         output.notice(f"A key works only at its own account's address. {others}")
-    if before not in (None, name) and await client.models.default_provider() == name:
+    if before not in (None, name) and await app.models.default_provider() == name:
         output.warning(
             f"Chat and the built-in agent now use {name}, and no longer {before}.\nTo keep that "
             f'one, run `linx ai connect {before}`, or set model = "{before}/ID" in config.toml.'
@@ -61,8 +61,8 @@ async def connect(client: Client, args: Namespace) -> int:
     return 0
 
 
-async def status(client: Client, args: Namespace) -> int:
-    connections = await client.providers.status(args.provider)
+async def status(app: App, args: Namespace) -> int:
+    connections = await app.providers.status(args.provider)
     if args.json:
         output.document({"providers": [_as_json(each) for each in connections]})
     elif connections:
@@ -81,22 +81,22 @@ async def status(client: Client, args: Namespace) -> int:
         )
     else:
         output.line("No provider is connected. Run `linx ai connect PROVIDER`.")
-        for name, variable in (await client.models.in_environment()).items():
+        for name, variable in (await app.models.in_environment()).items():
             output.line(f"Until then, {variable} serves `--model {name}/ID`.")
     return 0
 
 
-async def disconnect(client: Client, args: Namespace) -> int:
+async def disconnect(app: App, args: Namespace) -> int:
     name = provider_id(args.provider)
-    if await client.providers.disconnect(name):
+    if await app.providers.disconnect(name):
         output.line(f"Disconnected {name}, and removed its keys.")
     else:
         output.line(f"{name} was not connected. `linx ai status` lists those that are.")
     return 0
 
 
-async def models(client: Client, args: Namespace) -> int:
-    listed = await client.models.list(args.provider)
+async def models(app: App, args: Namespace) -> int:
+    listed = await app.models.list(args.provider)
     if listed.offline:
         output.warning(f"{listed.cause}\nShowing the offline snapshot instead.")
     if args.json:

@@ -4,7 +4,7 @@ import contextlib
 
 import attrs
 
-from linx.client import Client
+from linx.app import App
 from linx.frontends.cli import output
 from linx.frontends.tui import items
 from linx.frontends.tui.chat import ChatScreen
@@ -12,30 +12,28 @@ from linx.frontends.tui.terminal import Terminal, typed_ahead
 from linx.ports.session import SessionOptions
 
 
-async def run(
-    client: Client, options: SessionOptions, *, prompt: str | None, pick_resume: bool
-) -> int:
+async def run(app: App, options: SessionOptions, *, prompt: str | None, pick_resume: bool) -> int:
     """Show the screen until the Conversation ends, and return the exit code.
 
     However it ends, the terminal is restored first, and then the Session is saved.
     """
     terminal = Terminal()
-    chat = ChatScreen(client, terminal)
+    chat = ChatScreen(app, terminal)
     *lines, draft = typed_ahead().split("\n")
     for text in filter(str.strip, [prompt or "", *filter(str.isprintable, lines)]):
         chat.input_queue.add(text)
     chat.composer.editor.set(draft if draft.isprintable() else "")
     async with contextlib.AsyncExitStack() as ending:
-        ending.callback(_after_exit, client, chat)
+        ending.callback(_after_exit, app, chat)
         with contextlib.ExitStack() as shown:
-            shown.callback(client.on_notice(lambda text: chat.view.show(items.warning(text))))
-            shown.callback(client.account.subscribe(terminal.redraw))
-            await terminal.show(chat, _run_conversation(client, chat, options, pick_resume, ending))
+            shown.callback(app.on_notice(lambda text: chat.view.show(items.warning(text))))
+            shown.callback(app.account.subscribe(terminal.redraw))
+            await terminal.show(chat, _run_conversation(app, chat, options, pick_resume, ending))
     return 130 if chat.interrupted else 0
 
 
 async def _run_conversation(
-    client: Client,
+    app: App,
     chat: ChatScreen,
     wanted: SessionOptions,
     pick_resume: bool,
@@ -45,13 +43,13 @@ async def _run_conversation(
     view = chat.view
     view.run_in_background(chat.composer.load_history())
     if pick_resume:
-        wanted = attrs.evolve(wanted, resume=await client.pick_session(wanted, chat.dialogs))
+        wanted = attrs.evolve(wanted, resume=await app.pick_session(wanted, chat.dialogs))
         if wanted.resume is None:
             return
-    options = await client.first_run(wanted, chat.dialogs, view.show_text)
+    options = await app.first_run(wanted, chat.dialogs, view.show_text)
     if options is None:
         return
-    conversation = client.conversation(options, chat.dialogs)
+    conversation = app.conversation(options, chat.dialogs)
     view.follow(conversation)
     await ending.enter_async_context(conversation)
     chat.dialogs.rings = True
@@ -60,15 +58,15 @@ async def _run_conversation(
     await conversation.ended.wait()
 
 
-def _after_exit(client: Client, chat: ChatScreen) -> None:
+def _after_exit(app: App, chat: ChatScreen) -> None:
     """Print what was not sent and how to resume, and keep the draft in the history."""
     conversation, draft = chat.view.conversation, chat.composer.editor.text
     queued = (*conversation.queues.steers, *conversation.queues.follow_ups) if conversation else ()
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):
         for text in filter(str.strip, (*queued, *chat.input_queue.unsent, draft)):
-            output.warning(f"Not sent: {client.mask(text)}")
+            output.warning(f"Not sent: {app.mask(text)}")
         if conversation and conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}", None)
     if draft.strip():
-        client.desk.remember(draft)
+        app.editor.remember(draft)

@@ -3,15 +3,15 @@
 import argparse
 from collections.abc import Iterator, Sequence
 
-from linx.client import Client
+from linx.app import App
 from linx.domain.diagnosis import Diagnosis
 from linx.frontends.cli import output
 from linx.frontends.text import one_line
 from linx.protocols.codec import to_json
 
 
-async def doctor(client: Client, args: argparse.Namespace) -> int:
-    return show_findings(await client.doctor(), as_json=args.json)
+async def doctor(app: App, args: argparse.Namespace) -> int:
+    return show_findings(await app.doctor(), as_json=args.json)
 
 
 def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
@@ -26,7 +26,7 @@ def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:
     return 0 if healthy else 1
 
 
-async def completion(client: Client, args: argparse.Namespace) -> int:
+async def completion(app: App, args: argparse.Namespace) -> int:
     """Print a shell's completion script, made from the parser."""
     import shtab
 

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 
 from linx._util.text import title_of
-from linx.app import Session
-from linx.client import Client
+from linx.app import App, Session
 from linx.domain.approval import Decider
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
@@ -21,7 +20,7 @@ _PIPE_TIMEOUT = 1.0
 
 
 async def one_turn(
-    client: Client,
+    app: App,
     options: Callable[[], Awaitable[SessionOptions]],
     words: Sequence[str],
     *,
@@ -39,7 +38,7 @@ async def one_turn(
     session, known = None, 0
     try:
         chosen = await options()
-        async with client.sessions.open(chosen) as session:
+        async with app.sessions.open(chosen) as session:
             known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
             session.subscribe(_print_json if as_json else printer)
             turn = await session.prompt(text, files=files, schema=schema)
@@ -49,7 +48,7 @@ async def one_turn(
             start = "\n" if session.last_words and session.last_words in str(error) else ""
             error.add_note(f"{start}Your message is kept in Thread {session.record.short_id}.")
         else:
-            await _keep_unsent(client, text, error)
+            await _keep_unsent(app, text, error)
             if as_json and isinstance(error, LinxError):
                 _print_json(ErrorOccurred.of(error))
         raise
@@ -83,15 +82,15 @@ def _print_json(event: Event) -> None:
     output.event_line(to_json(event))
 
 
-async def _keep_unsent(client: Client, text: str, error: BaseException) -> None:
+async def _keep_unsent(app: App, text: str, error: BaseException) -> None:
     """Save a message that reached no Thread, and note on the error where it is."""
     if not text.strip():
         return
     try:
-        error.add_note(f"Your message is saved in {await client.keep_unsent(text)}")
+        error.add_note(f"Your message is saved in {await app.keep_unsent(text)}")
     except StorageError:
         # Piped text may exist nowhere else.
-        output.warning(f"Not sent: {client.mask(text)}")
+        output.warning(f"Not sent: {app.mask(text)}")
 
 
 async def _with_piped_input(words: Sequence[str]) -> str:

@@ -10,8 +10,7 @@ import attrs
 
 from linx._util.tasks import end
 from linx._util.text import title_of
-from linx.app import Conversation
-from linx.client import Client
+from linx.app import App, Conversation
 from linx.domain import events
 from linx.domain.conversation import CommandOutput
 from linx.domain.events import Event
@@ -31,7 +30,7 @@ _Result = TypeVar("_Result")
 
 
 async def run_plain(
-    client: Client,
+    app: App,
     options: SessionOptions,
     *,
     prompt: str = "",
@@ -42,35 +41,35 @@ async def run_plain(
     editor = _editor()
     console = Console(editor.ask if editor else None, in_session=True)
     if pick_resume:
-        options = attrs.evolve(options, resume=await client.pick_session(options, console))
+        options = attrs.evolve(options, resume=await app.pick_session(options, console))
         if options.resume is None:
             return 0
     options = attrs.evolve(options, on_approval=console.approve, on_question=console.answer)
-    conversation = client.conversation(options, console)
+    conversation = app.conversation(options, console)
     lines = _LineLoop(conversation, console, editor, files)
     try:
         async with conversation:
             if reader.is_terminal() and not prompt:
-                _require_agent(client, conversation)
+                _require_agent(app, conversation)
             with on_interrupt(lines.interrupt):
                 code = await lines.run(prompt)
             if conversation.failure is None:
-                _require_agent(client, conversation)
+                _require_agent(app, conversation)
             return code
     finally:
         for text in (*conversation.queues.steers, *conversation.queues.follow_ups):
-            output.warning(f"Not sent: {client.mask(text)}")
+            output.warning(f"Not sent: {app.mask(text)}")
         if conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}")
 
 
-def _require_agent(client: Client, conversation: Conversation) -> None:
+def _require_agent(app: App, conversation: Conversation) -> None:
     """Raise if the backend is not installed, even if nothing was sent.
 
     Call it after the first message is submitted, so that the message is saved.
     """
     if (backend := conversation.session.record.backend) != BUILT_IN:
-        client.backends.require(backend)
+        app.backends.require(backend)
 
 
 def _editor() -> "LineEditor | None":

@@ -1,4 +1,4 @@
-"""Running one parsed command: the client, signals, and errors as exit codes."""
+"""Running one parsed command: the App, signals, and errors as exit codes."""
 
 import argparse
 import asyncio
@@ -8,8 +8,7 @@ import signal
 import traceback
 from collections.abc import Callable, Iterator
 
-import linx.client
-from linx.client import Client
+from linx.app import App, open_app
 from linx.domain.errors import (
     AgentFailure,
     BadInput,
@@ -25,7 +24,7 @@ _interrupt_handlers: list[Callable[[], bool]] = []
 
 
 def run(args: argparse.Namespace) -> int:
-    """Run the command's handler with an open client, and return the exit code."""
+    """Run the command's handler with an open App, and return the exit code."""
     return asyncio.run(_until_signalled(args))
 
 
@@ -49,7 +48,7 @@ def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
 
 async def _until_signalled(args: argparse.Namespace) -> int:
     """Run the command, and cancel it at SIGINT, SIGTERM or SIGHUP."""
-    loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_client(args))
+    loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_app(args))
     received: list[int] = []
 
     def stop(number: int) -> None:
@@ -68,32 +67,32 @@ async def _until_signalled(args: argparse.Namespace) -> int:
     return 128 + received[0] if command.cancelled() else command.result()
 
 
-async def _with_client(args: argparse.Namespace) -> int:
+async def _with_app(args: argparse.Namespace) -> int:
     module, _, function = args.run.partition(":")
     handler = getattr(importlib.import_module(module), function)
-    client = None
+    app = None
     try:
-        async with linx.client.open(on_notice=output.warning) as client:
-            code: int = await handler(client, args)
+        async with open_app(on_notice=output.warning) as app:
+            code: int = await handler(app, args)
             return code
     except BrokenPipeError:
         raise
     except Exception as error:
-        _report(error, client, debug=args.debug)
+        _report(error, app, debug=args.debug)
         return exit_code(error)
 
 
-def _report(error: Exception, client: Client | None, *, debug: bool) -> None:
+def _report(error: Exception, app: App | None, *, debug: bool) -> None:
     """Print the error with secrets masked, and log it unless it is the user's to correct."""
-    mask = client.mask if client else str
+    mask = app.mask if app else str
     if debug:
         output.notice(mask("".join(traceback.format_exception(error)).rstrip()))
     message = " ".join([str(error), *getattr(error, "__notes__", ())])
     where = "Run it again with --debug for the details."
-    if client is not None and not isinstance(error, BadInput | NotSignedIn):
+    if app is not None and not isinstance(error, BadInput | NotSignedIn):
         # A log that cannot be written must not hide the error that it was for.
         with contextlib.suppress(LinxError):
-            where = f"The details are in {client.log(error)}."
+            where = f"The details are in {app.log(error)}."
     if not isinstance(error, LinxError):
         message = f"Unexpected {type(error).__name__}: {message}\n{where}"
     output.error(mask(message))

@@ -5,7 +5,7 @@ import shlex
 
 import attrs
 
-from linx.client import Client
+from linx.app import App
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.session import BUILT_IN
 from linx.frontends.cli import output, reader
@@ -14,10 +14,10 @@ from linx.ports.session import SessionOptions
 from linx.protocols.codec import to_json
 
 
-async def session(client: Client, args: argparse.Namespace) -> int:
+async def session(app: App, args: argparse.Namespace) -> int:
     """Open a Session with an agent: for one turn, on the full screen, or line by line."""
     if args.list_backends:
-        return _list_backends(client, as_json=args.json)
+        return _list_backends(app, as_json=args.json)
     pick, prompt = args.resume == "", " ".join(args.prompt)
     if args.print or args.json:
         from linx.frontends.cli.one_turn import one_turn
@@ -26,25 +26,23 @@ async def session(client: Client, args: argparse.Namespace) -> int:
             raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
         if prompt.lstrip().startswith("/"):
             _refuse_own_command(prompt)
-        return await one_turn(
-            client, lambda: _options(client, args), args.prompt, as_json=args.json
-        )
-    options = attrs.evolve(await _options(client, args), interactive=reader.is_terminal())
+        return await one_turn(app, lambda: _options(app, args), args.prompt, as_json=args.json)
+    options = attrs.evolve(await _options(app, args), interactive=reader.is_terminal())
     if options.interactive and output.allows_full_screen() and not args.plain:
         from linx.frontends.cli.full_screen import run
 
         options = attrs.evolve(options, pickers=True)
-        return await run(client, options, prompt=prompt or None, pick_resume=pick)
+        return await run(app, options, prompt=prompt or None, pick_resume=pick)
     from linx.frontends.cli.plain import run_plain
 
-    return await run_plain(client, options, prompt=prompt, pick_resume=pick)
+    return await run_plain(app, options, prompt=prompt, pick_resume=pick)
 
 
-async def chat(client: Client, args: argparse.Namespace) -> int:
+async def chat(app: App, args: argparse.Namespace) -> int:
     """Talk with a model that has no tools: for one turn, or line by line."""
 
     async def options() -> SessionOptions:
-        latest = await client.sessions.latest(backend=BUILT_IN) if args.latest else None
+        latest = await app.sessions.latest(backend=BUILT_IN) if args.latest else None
         return SessionOptions(
             backend=BUILT_IN,
             model=args.model,
@@ -58,18 +56,18 @@ async def chat(client: Client, args: argparse.Namespace) -> int:
         from linx.frontends.cli.one_turn import one_turn
 
         return await one_turn(
-            client, options, args.prompt, files=args.file, schema=args.schema, as_json=args.json
+            app, options, args.prompt, files=args.file, schema=args.schema, as_json=args.json
         )
     from linx.frontends.cli.plain import run_plain
 
-    files = [client.attachment(file) for file in args.file]
-    return await run_plain(client, attrs.evolve(await options(), interactive=True), files=files)
+    files = [app.attachment(file) for file in args.file]
+    return await run_plain(app, attrs.evolve(await options(), interactive=True), files=files)
 
 
-async def _options(client: Client, args: argparse.Namespace) -> SessionOptions:
+async def _options(app: App, args: argparse.Namespace) -> SessionOptions:
     resume = args.resume or None
     if args.latest:
-        resume = (await client.sessions.latest(backend=args.backend, cwd=args.cwd or ".")).id
+        resume = (await app.sessions.latest(backend=args.backend, cwd=args.cwd or ".")).id
     return SessionOptions(
         backend=args.backend,
         cwd=args.cwd,
@@ -100,10 +98,10 @@ def _refuse_own_command(prompt: str) -> None:
         )
 
 
-def _list_backends(client: Client, *, as_json: bool) -> int:
+def _list_backends(app: App, *, as_json: bool) -> int:
     from linx._util.text import columns
 
-    backends = client.backends.list()
+    backends = app.backends.list()
     if as_json:
         output.document([to_json(backend) for backend in backends])
         return 0

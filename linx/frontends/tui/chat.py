@@ -3,7 +3,7 @@
 import math
 import time
 
-from linx.client import Client
+from linx.app import App
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.conversation_view import ConversationView, InputQueue
@@ -28,12 +28,12 @@ _HINTS = {
 class ChatScreen:
     """The View of a Conversation: the transcript, then cards, the editor and the status line."""
 
-    def __init__(self, client: Client, terminal: Terminal) -> None:
-        self._client, self._terminal = client, terminal
-        self.view = view = ConversationView(client, terminal)
+    def __init__(self, app: App, terminal: Terminal) -> None:
+        self._app, self._terminal = app, terminal
+        self.view = view = ConversationView(app, terminal)
         self.dialogs = Dialogs(terminal, view.cards)
-        self.composer = Composer(client, terminal, view, self.dialogs)
-        self.input_queue = InputQueue(client, view, terminal)
+        self.composer = Composer(app, terminal, view, self.dialogs)
+        self.input_queue = InputQueue(app, view, terminal)
         self.interrupted = False
         self._showing_workers = False
         self._flash, self._flash_until = "", -math.inf
@@ -118,7 +118,7 @@ class ChatScreen:
     def _copy(self, reply: str) -> None:
         if reply:
             self._terminal.copy(reply)
-            self.view.run_in_background(self._client.desk.copy(reply))
+            self.view.run_in_background(self._app.editor.copy(reply))
         self._show_flash("Copied." if reply else "There is no reply to copy yet.")
 
     def _show_flash(self, text: str) -> None:
@@ -208,4 +208,4 @@ class ChatScreen:
             return (("strong", " linx"),)
         at_work = view.workers.board.at_work if view.at_work else 0
         record, queues = view.conversation.session.record, view.conversation.queues
-        return status.status_line(record, queues, at_work, self._client.account, width)
+        return status.status_line(record, queues, at_work, self._app.account, width)

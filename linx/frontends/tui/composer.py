@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from linx.client import Client
+from linx.app import App
 from linx.frontends.tui.conversation_view import ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
@@ -19,9 +19,9 @@ class Composer:
     """Handles the editor's keys, and fetches its history and what it can complete."""
 
     def __init__(
-        self, client: Client, terminal: Terminal, view: ConversationView, dialogs: Dialogs
+        self, app: App, terminal: Terminal, view: ConversationView, dialogs: Dialogs
     ) -> None:
-        self._client, self._terminal = client, terminal
+        self._app, self._terminal = app, terminal
         self._dialogs, self._view = dialogs, view
         self.editor = Editor()
         self.completions = Completions(self.editor, self._commands, self._file_names)
@@ -29,7 +29,7 @@ class Composer:
         self._files_are_fresh = False
 
     async def load_history(self) -> None:
-        self.editor.remember(self._client.desk.history())
+        self.editor.remember(self._app.editor.history())
 
     def key(self, key: str) -> None:
         match ACTIONS.get(key):
@@ -68,7 +68,7 @@ class Composer:
         return text
 
     async def _remember(self, text: str) -> None:
-        self._client.desk.remember(text)
+        self._app.editor.remember(text)
 
     def _commands(self) -> Sequence[AgentCommand]:
         return self._view.conversation.session.commands if self._view.conversation else ()
@@ -80,7 +80,7 @@ class Composer:
         return self._files
 
     async def _list_files(self) -> None:
-        self._files = await self._client.desk.files(self._view.feed.folder or ".")
+        self._files = await self._app.editor.files(self._view.feed.folder or ".")
         self.completions.update(again=True)
 
     async def _recall(self) -> None:
@@ -91,7 +91,7 @@ class Composer:
 
     async def _edit_outside(self) -> None:
         with self._terminal.paused():
-            self.editor.set(await self._client.desk.edit(self.editor.text))
+            self.editor.set(await self._app.editor.edit(self.editor.text))
         self.completions.update()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from linx.client import Client
+from linx.app import App
 from linx.domain import events
 from linx.domain.conversation import CommandOutput, SessionOpened
 from linx.domain.errors import LinxError
@@ -27,8 +27,8 @@ class ConversationView:
     It is drawn before there is a Conversation, and lasts from one Session to the next.
     """
 
-    def __init__(self, client: Client, terminal: Terminal) -> None:
-        self._client, self._terminal = client, terminal
+    def __init__(self, app: App, terminal: Terminal) -> None:
+        self._app, self._terminal = app, terminal
         self.conversation: Conversation | None = None
         self.feed = Feed()
         self.feed.add(status.welcome())
@@ -36,9 +36,9 @@ class ConversationView:
             terminal,
             items.ENGLISH,
             lambda id, verdict, wider: self.run_in_background(
-                client.approvals.decide(id, verdict, widened=wider)
+                app.approvals.decide(id, verdict, widened=wider)
             ),
-            lambda id, content: self.run_in_background(client.approvals.answer(id, content)),
+            lambda id, content: self.run_in_background(app.approvals.answer(id, content)),
             widens=True,
         )
         self.has_workers = False
@@ -64,7 +64,7 @@ class ConversationView:
             try:
                 await work
             except LinxError as error:
-                self.show(items.error(self._client.mask(str(error))))
+                self.show(items.error(self._app.mask(str(error))))
 
         self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
 
@@ -125,7 +125,7 @@ class ConversationView:
         self.feed = Feed(conversation.session.messages, conversation.session.record.workspace)
 
     def _greet(self, conversation: "Conversation") -> items.Item:
-        home = str(self._client.homes.user)
+        home = str(self._app.homes.user)
         resumed = conversation.options.resume is not None
         return status.greeting(conversation.session.record, home, resumed, self._started)
 
@@ -140,8 +140,8 @@ def _is_run_event(event: events.Event) -> bool:
 class InputQueue:
     """Submits what was typed in order, also what was typed before the Conversation was open."""
 
-    def __init__(self, client: Client, view: ConversationView, terminal: Terminal) -> None:
-        self._client, self._view, self._terminal = client, view, terminal
+    def __init__(self, app: App, view: ConversationView, terminal: Terminal) -> None:
+        self._app, self._view, self._terminal = app, view, terminal
         self._waiting: deque[tuple[str, bool]] = deque()
         self._added = asyncio.Event()
         self._command: asyncio.Task[None] | None = None
@@ -184,12 +184,12 @@ class InputQueue:
                     await self._send(conversation, text, follow_up)
 
     async def _send(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
-        files = await self._client.desk.mentioned(text, self._view.feed.folder)
+        files = await self._app.editor.mentioned(text, self._view.feed.folder)
         # Only now, so that an exit in between still prints it as not sent.
         self._waiting.popleft()
         was_busy = conversation.busy
         await conversation.submit(text, follow_up=follow_up, files=files)
         if conversation.busy and not was_busy:
-            self._view.feed.expect(self._client.mask(text))
+            self._view.feed.expect(self._app.mask(text))
         for file in files:
             self._view.show(items.attached(file))

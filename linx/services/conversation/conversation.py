@@ -26,9 +26,9 @@ from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 
 if TYPE_CHECKING:
-    from linx.services.acp.backends import Backends
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
+    from linx.services.backends import Backends
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.symphony.symphony import Symphony

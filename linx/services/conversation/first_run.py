@@ -19,7 +19,7 @@ from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
 
 if TYPE_CHECKING:
-    from linx.services.acp.backends import Backends
+    from linx.services.backends import Backends
 
 _CUSTOM = "custom"
 _AGENT = "agent:"

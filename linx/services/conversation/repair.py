@@ -9,7 +9,7 @@ from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.prompter import Prompter
 from linx.presentation import first_run as wording
 from linx.protocols.backends import BUILT_IN_BACKENDS
-from linx.services.acp.backends import Backends
+from linx.services.backends import Backends
 from linx.services.models import Models
 from linx.services.providers import Providers
 from linx.services.session.session import Session

@@ -15,7 +15,7 @@ from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.ports.loop_settings import SettingsFile
 from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import counts, why_not
-from linx.services.acp.backends import Backends
+from linx.services.backends import Backends
 from linx.services.delivery.alerts import Alerts
 from linx.services.setup.engines import Engines
 

@@ -8,7 +8,7 @@ from linx.domain.session import BUILT_IN
 from linx.ports.hosts import HOSTS
 from linx.ports.loop_files import LoopFolders
 from linx.ports.loop_settings import SettingsFile
-from linx.services.acp.backends import Backends
+from linx.services.backends import Backends
 from linx.services.models import Models
 
 TERMINAL = "terminal"

@@ -10,53 +10,53 @@ from linx.frontends.cli.loop.common import engine_of, repo_of, words_of
 from linx.ports.hosts import HOSTS
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
 
 
-async def init(client: "Client", args: Namespace) -> int:
-    words, repo = words_of(args), repo_of(client, args, may_be_new=True)
-    added, folder = client.loop.init(repo), client.loop.files(repo).folder
+async def init(app: "App", args: Namespace) -> int:
+    words, repo = words_of(args), repo_of(app, args, may_be_new=True)
+    added, folder = app.loop.init(repo), app.loop.files(repo).folder
     key = "init.added" if added else "init.complete"
     output.line(words(key, folder=folder, names=", ".join(added)))
     return 0
 
 
-async def doctor(client: "Client", args: Namespace) -> int:
+async def doctor(app: "App", args: Namespace) -> int:
     try:
-        repo = repo_of(client, args)
+        repo = repo_of(app, args)
     except DiscoveryFailed:
         repo = None
         output.notice(
             "There is no repo here, so no repo's files are checked. Name one with --repo."
         )
-    findings = await client.loop.setup.doctor.examine(
+    findings = await app.loop.setup.doctor.examine(
         repo,
-        engine=engine_of(client, args),
+        engine=engine_of(app, args),
         homes=_homes(args, usual=None),
         test_mail=words_of(args).language if args.test_mail else None,
     )
     return show_findings(findings, as_json=args.json)
 
 
-async def restore(client: "Client", args: Namespace) -> int:
-    words, repo = words_of(args), repo_of(client, args)
-    replaced = await client.loop.setup.rebuilds.restore(repo)
+async def restore(app: "App", args: Namespace) -> int:
+    words, repo = words_of(args), repo_of(app, args)
+    replaced = await app.loop.setup.rebuilds.restore(repo)
     output.line(words("restored", repo=repo))
     if replaced and replaced.entries:
         output.line(words("restored.replaced", folder=replaced.folder))
     return 0
 
 
-async def install(client: "Client", args: Namespace) -> int:
+async def install(app: "App", args: Namespace) -> int:
     words = words_of(args)
-    for change in client.loop.setup.hosts.install(_homes(args, usual="codex"), force=args.force):
+    for change in app.loop.setup.hosts.install(_homes(args, usual="codex"), force=args.force):
         output.line(words("host.installed", host=change.host, folder=change.folder))
     return 0
 
 
-async def uninstall(client: "Client", args: Namespace) -> int:
+async def uninstall(app: "App", args: Namespace) -> int:
     words = words_of(args)
-    for change in client.loop.setup.hosts.uninstall(_homes(args, usual="codex")):
+    for change in app.loop.setup.hosts.uninstall(_homes(args, usual="codex")):
         key = "host.removed" if change.changed else "host.absent"
         output.line(words(key, host=change.host, folder=change.folder))
     return 0

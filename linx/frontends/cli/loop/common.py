@@ -13,8 +13,7 @@ from linx.frontends.cli.loop.arguments import take_engine
 from linx.presentation.wording import Translator, choose_language
 
 if TYPE_CHECKING:
-    from linx.app import LoopSetup
-    from linx.client import Client
+    from linx.app import App, LoopSetup
 
 Row = tuple[str, str | Iterable[str]]
 
@@ -29,21 +28,21 @@ def command_of(args: Namespace) -> str:
     return "helloloop" if args.program == "helloloop" else "linx loop"
 
 
-def setup_of(client: "Client", args: Namespace) -> "LoopSetup":
+def setup_of(app: "App", args: Namespace) -> "LoopSetup":
     """Return the loop's set-up services, after applying `--config-dir`."""
     if args.config_dir:
-        client.loop.setup.folders.move_to(args.config_dir)
-    return client.loop.setup
+        app.loop.setup.folders.move_to(args.config_dir)
+    return app.loop.setup
 
 
-def engine_of(client: "Client", args: Namespace) -> str | None:
+def engine_of(app: "App", args: Namespace) -> str | None:
     """Return the engine that the command names, by its flag or its first word."""
-    return take_engine(args.paths, args.engine, client.loop.setup.engines.names)[0]
+    return take_engine(args.paths, args.engine, app.loop.setup.engines.names)[0]
 
 
-def repo_of(client: "Client", args: Namespace, *, may_be_new: bool = False) -> str:
+def repo_of(app: "App", args: Namespace, *, may_be_new: bool = False) -> str:
     """Find the repo that a command with at most one path is about."""
-    setup = setup_of(client, args)
+    setup = setup_of(app, args)
     _, paths = take_engine(args.paths, args.engine, setup.engines.names)
     if len(paths) > 1:
         raise BadInput(f"This command takes one path at most, not {' and '.join(paths)}.")

@@ -18,11 +18,11 @@ from linx.presentation.wording.sentences import describe, local_time
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
 
 
-async def detach(client: "Client", args: Namespace, plan: Plan) -> int:
-    launch = await client.loop.detached.run(plan)
+async def detach(app: "App", args: Namespace, plan: Plan) -> int:
+    launch = await app.loop.detached.run(plan)
     if launch.exit_code is not None:
         output.notice(launch.output.rstrip(), None)
         return launch.exit_code if launch.exit_code >= 0 else 1
@@ -33,10 +33,10 @@ async def detach(client: "Client", args: Namespace, plan: Plan) -> int:
     return 0
 
 
-async def watch(client: "Client", args: Namespace) -> int:
-    repo, words = repo_of(client, args), words_of(args)
+async def watch(app: "App", args: Namespace) -> int:
+    repo, words = repo_of(app, args), words_of(args)
     try:
-        async with client.loop.detached.watch(repo) as run:
+        async with app.loop.detached.watch(repo) as run:
             view = RunView()
             run.subscribe(view.apply)
             if not shows_dashboard(args):
@@ -46,32 +46,32 @@ async def watch(client: "Client", args: Namespace) -> int:
             if await dashboard.run(run, words.language, can_leave=True):
                 return summarize(await run.result(), args, view.shelved)
     except NoRun:
-        return await _print_status(client, args, repo)
+        return await _print_status(app, args, repo)
     say(args, words("watch.left", command=command_of(args)))
     return 0
 
 
-async def stop(client: "Client", args: Namespace) -> int:
-    repo = repo_of(client, args)
+async def stop(app: "App", args: Namespace) -> int:
+    repo = repo_of(app, args)
     try:
-        summarize(await client.loop.detached.stop(repo), args)
+        summarize(await app.loop.detached.stop(repo), args)
     except NoRun:
         say(args, words_of(args)("watch.no_run", repo=repo))
     return 0
 
 
-async def log(client: "Client", args: Namespace) -> int:
+async def log(app: "App", args: Namespace) -> int:
     """Print a run's stored events, or with `--list`, the repo's runs."""
-    repo, words = repo_of(client, args), words_of(args)
+    repo, words = repo_of(app, args), words_of(args)
     if args.list:
-        records = await client.loop.runs(repo)
+        records = await app.loop.runs(repo)
         if args.json:
             output.document(to_json(records))
         else:
             for record in records:
                 output.line(f"{record.id}  {local_time(record.started)}")
         return 0
-    entries = await client.loop.events(repo, args.run_id)
+    entries = await app.loop.events(repo, args.run_id)
     for entry in entries:
         event = entry.event
         if args.json:
@@ -86,11 +86,11 @@ async def log(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def _print_status(client: "Client", args: Namespace, repo: str) -> int:
-    status = await client.loop.status(repo)
+async def _print_status(app: "App", args: Namespace, repo: str) -> int:
+    status = await app.loop.status(repo)
     output.notice(words_of(args)("watch.no_run", repo=repo))
     if args.json:
         output.event_line(to_json(RunStatus.of(status)))
     else:
-        await loop_status.status(client, args)
+        await loop_status.status(app, args)
     return 0 if status.state in (RunState.IDLE, RunState.FINISHED) else WORK_LEFT

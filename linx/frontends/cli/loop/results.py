@@ -14,12 +14,12 @@ from linx.presentation.wording.sentences import some
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
     from linx.domain.delivery.result import Reversal
 
 
-async def report(client: "Client", args: Namespace) -> int:
-    words, found = words_of(args), await client.loop.results.report(repo_of(client, args))
+async def report(app: "App", args: Namespace) -> int:
+    words, found = words_of(args), await app.loop.results.report(repo_of(app, args))
     if args.html is not None:
         path = Path(args.html).expanduser()
         try:
@@ -35,15 +35,15 @@ async def report(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def undo(client: "Client", args: Namespace) -> int:
+async def undo(app: "App", args: Namespace) -> int:
     # In `undo ../shop` the one word is the repo.
     if args.task and not args.paths and _is_path(args.task):
         args.task, args.paths = None, [args.task]
-    return _print_reversal(await client.loop.results.undo(repo_of(client, args), args.task), args)
+    return _print_reversal(await app.loop.results.undo(repo_of(app, args), args.task), args)
 
 
-async def redo(client: "Client", args: Namespace) -> int:
-    return _print_reversal(await client.loop.results.redo(repo_of(client, args)), args)
+async def redo(app: "App", args: Namespace) -> int:
+    return _print_reversal(await app.loop.results.redo(repo_of(app, args)), args)
 
 
 def _is_path(word: str) -> bool:

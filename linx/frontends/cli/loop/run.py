@@ -33,13 +33,13 @@ from linx.ports.detached import RunOrder
 from linx.protocols.codec import from_json, to_json
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
 
 
-async def analyze(client: "Client", args: Namespace) -> int:
-    setup = setup_of(client, args)
+async def analyze(app: "App", args: Namespace) -> int:
+    setup = setup_of(app, args)
     if args.order:
-        return await _run_order(client, args)
+        return await _run_order(app, args)
     questions = Questions(setup, args)
     named, given = take_engine(args.paths, args.engine, setup.engines.names)
     if len(given) == 1 and await questions.meant_command(given[0]):
@@ -50,18 +50,18 @@ async def analyze(client: "Client", args: Namespace) -> int:
     if engine is None:
         return _declined(args, "cancelled")
     try:
-        return await _Confirmation(client, args, questions, target, engine, request).run()
+        return await _Confirmation(app, args, questions, target, engine, request).run()
     except (RecoveryExhausted, Stopped) as error:
         output.error(str(error))
         return WORK_LEFT
 
 
-async def run_once(client: "Client", args: Namespace) -> int:
-    return await _run_tasks(client, args, 1)
+async def run_once(app: "App", args: Namespace) -> int:
+    return await _run_tasks(app, args, 1)
 
 
-async def run_loop(client: "Client", args: Namespace) -> int:
-    return await _run_tasks(client, args, args.max_tasks)
+async def run_loop(app: "App", args: Namespace) -> int:
+    return await _run_tasks(app, args, args.max_tasks)
 
 
 class _Confirmation:
@@ -69,16 +69,16 @@ class _Confirmation:
 
     def __init__(
         self,
-        client: "Client",
+        app: "App",
         args: Namespace,
         questions: Questions,
         target: Target,
         engine: str,
         request: str,
     ) -> None:
-        self._client, self._args, self._questions = client, args, questions
+        self._app, self._args, self._questions = app, args, questions
         self._target, self._engine, self._request = target, engine, request
-        self._setup, self._repo = client.loop.setup, target.repo.path
+        self._setup, self._repo = app.loop.setup, target.repo.path
         self._options = _options(args)
 
     async def run(self) -> int:
@@ -98,12 +98,12 @@ class _Confirmation:
         if resolution is Resolution.CANCEL or not await self._questions.start():
             return _declined(args, "cancelled")
         if args.detach:
-            return await loop_detached.detach(self._client, args, plan)
-        return await _run_plan(self._client, args, plan)
+            return await loop_detached.detach(self._app, args, plan)
+        return await _run_plan(self._app, args, plan)
 
     async def _show_plan(self, *, fresh: bool) -> Plan:
         args = self._args
-        planning = self._client.loop.plan(
+        planning = self._app.loop.plan(
             self._repo,
             self._target.doc_paths,
             engine=self._engine,
@@ -119,13 +119,13 @@ class _Confirmation:
         return plan
 
 
-async def _run_order(client: "Client", args: Namespace) -> int:
+async def _run_order(app: "App", args: Namespace) -> int:
     """Run, as the background process, the plan that was confirmed in the one that started it."""
     try:
         order = from_json(json.loads(args.order), RunOrder)
     except (KeyError, TypeError, ValueError) as error:
         raise BadInput("--order is for linx's own use. To detach a run, use --detach.") from error
-    plan = await client.loop.plan(
+    plan = await app.loop.plan(
         order.repo,
         order.docs,
         engine=order.engine,
@@ -133,28 +133,28 @@ async def _run_order(client: "Client", args: Namespace) -> int:
         options=order.options,
         shown=order.digest,
     )
-    return await _run_plan(client, args, plan)
+    return await _run_plan(app, args, plan)
 
 
-async def _run_plan(client: "Client", args: Namespace, plan: Plan) -> int:
+async def _run_plan(app: "App", args: Namespace, plan: Plan) -> int:
     try:
-        return await _follow_to_end(client, args, plan.repo, client.loop.run(plan))
+        return await _follow_to_end(app, args, plan.repo, app.loop.run(plan))
     finally:
         if plan.new_project:
-            client.loop.setup.engines.remember(plan.engine, plan.repo)
+            app.loop.setup.engines.remember(plan.engine, plan.repo)
 
 
-async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int:
+async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     if args.dry_run:
-        return await next_task(client, args)
-    setup, repo = client.loop.setup, repo_of(client, args)
-    named = engine_of(client, args) or setup.engines.confirmed(repo)
+        return await next_task(app, args)
+    setup, repo = app.loop.setup, repo_of(app, args)
+    named = engine_of(app, args) or setup.engines.confirmed(repo)
     engine = await Questions(setup, args).engine(named, repo)
     if engine is None:
         return _declined(args, "cancelled")
     options = _options(args)
     setup.engines.remember(engine, repo)
-    run = client.loop.run_tasks(
+    run = app.loop.run_tasks(
         repo,
         engine=engine,
         options=options,
@@ -162,13 +162,13 @@ async def _run_tasks(client: "Client", args: Namespace, most: int | None) -> int
         task_id=args.task_id,
         allow_high_risk=args.allow_high_risk,
     )
-    return await _follow_to_end(client, args, repo, run)
+    return await _follow_to_end(app, args, repo, run)
 
 
-async def _follow_to_end(client: "Client", args: Namespace, repo: str, run: Run[RunResult]) -> int:
+async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunResult]) -> int:
     view = RunView()
     run.subscribe(view.apply)
-    async with client.loop.detached.serve(repo, run, awake=args.detached):
+    async with app.loop.detached.serve(repo, run, awake=args.detached):
         return summarize(await follow(run, args), args, view.shelved)
 
 

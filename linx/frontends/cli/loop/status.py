@@ -16,11 +16,11 @@ from linx.presentation.wording.sentences import (
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
-    from linx.client import Client
+    from linx.app import App
 
 
-async def status(client: "Client", args: Namespace) -> int:
-    words, now = words_of(args), await client.loop.status(repo_of(client, args))
+async def status(app: "App", args: Namespace) -> int:
+    words, now = words_of(args), await app.loop.status(repo_of(app, args))
     if args.json:
         output.document(to_json(now))
         return 0
@@ -43,10 +43,10 @@ async def status(client: "Client", args: Namespace) -> int:
     return 0
 
 
-async def next_task(client: "Client", args: Namespace) -> int:
+async def next_task(app: "App", args: Namespace) -> int:
     words = words_of(args)
-    preview = await client.loop.next(
-        repo_of(client, args),
+    preview = await app.loop.next(
+        repo_of(app, args),
         task_id=args.task_id,
         allow_high_risk=args.allow_high_risk,
         options=options_of(args),

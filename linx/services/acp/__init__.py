@@ -1,1 +1,0 @@
-"""The old home of `linx.services.backends`."""

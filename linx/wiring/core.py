@@ -1,0 +1,267 @@
+"""Builds what everything else rests on: the machine, the store, the login, models and backends."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx import __version__
+from linx._util.subscribers import Subscribers
+from linx._util.timestamps import file_stamp
+from linx.adapters.system.clock import SystemClock
+from linx.adapters.system.config import find_homes, load_config
+from linx.adapters.system.files import private_folder, write_atomically
+from linx.adapters.system.log import FileLog
+from linx.domain.config import Config
+from linx.domain.login import Login
+from linx.domain.masking import Secrets
+from linx.domain.usage import Usage
+from linx.ports.clock import Clock
+from linx.ports.identity import Identity
+from linx.ports.remote import Archive, RemotePod
+from linx.services.account import Account, AccountParts
+
+if TYPE_CHECKING:
+    from linx.adapters.acp.transports import ProcessLauncher
+    from linx.adapters.system.children import Children
+    from linx.domain.providers import Connection
+    from linx.ports.commands import CommandRunner
+    from linx.ports.model import ModelRuntime
+    from linx.ports.pod import LocalStore, Pod
+    from linx.services.backends import Backends
+    from linx.services.doctor import Doctor
+    from linx.services.models import Models
+    from linx.services.providers import Providers
+
+# Owns what is written to a Pod that was given to `linx.open()` with no identity.
+_GIVEN_POD = Login(web_id="urn:linx:given-pod", issuer="urn:linx:given-pod", has_runtime=False)
+
+
+@attrs.frozen(kw_only=True)
+class Overrides:
+    """What a caller of `linx.open()` chose in place of the defaults."""
+
+    home: str | PathLike[str] | None = None
+    env: Mapping[str, str] | None = None
+    store: "LocalStore | None" = None
+    pod: "Pod | None" = None
+    identity: Identity | None = None
+    runtime: "ModelRuntime | None" = None
+    clock: Clock | None = None
+
+
+class CoreWiring:
+    """The parts that need no Session. It closes those that it made."""
+
+    def __init__(self, overrides: Overrides) -> None:
+        self._overrides = overrides
+        self.env: Mapping[str, str] = dict(os.environ if overrides.env is None else overrides.env)
+        self.homes = find_homes(self.env, overrides.home)
+        self.clock = overrides.clock or SystemClock()
+        self.secrets = Secrets()
+        self.secrets.add_from(self.env)
+        self.log = FileLog(self.homes.linx / "logs", self.secrets, self.clock)
+        self.notices: Subscribers[str] = Subscribers()
+        self.interrupts: Subscribers[None] = Subscribers()
+        self._closing = contextlib.AsyncExitStack()
+
+    def notice(self, text: str) -> None:
+        """Warn the person. With nobody listening, the warning goes to the log."""
+        if self.notices:
+            self.notices.send(self.secrets.mask(text))
+        else:
+            self.log.write("notice", text=text)
+
+    def save_unsent(self, text: str) -> str:
+        """Write text to a new file in `unsent/`, with secrets masked, and return its path."""
+        folder = private_folder(self.homes.linx / "unsent")
+        path = folder / f"{file_stamp(self.clock.now())}_{os.getpid()}.txt"
+        write_atomically(path, self.secrets.mask(text))
+        return str(path)
+
+    def on_close(self, step: Callable[[], Awaitable[object]]) -> None:
+        """Add a step to `close`. The steps run last first, each even if one before it failed."""
+        self._closing.push_async_callback(step)
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+    @cached_property
+    def config(self) -> Config:
+        config = load_config(self.homes.linx / "config.toml")
+        for backend in config.backends.values():
+            self.secrets.add_from(backend.env)
+        for server in config.mcp_servers.values():
+            self.secrets.add_from(server.env)
+            self.secrets.add_from_headers(server.headers)
+        return config
+
+    @cached_property
+    def children(self) -> "Children":
+        from linx.adapters.system.children import Children
+
+        children = Children(self.homes.linx / "run")
+        self.on_close(children.close)
+        return children
+
+    @cached_property
+    def runner(self) -> "CommandRunner":
+        from linx.adapters.system.runner import ProcessRunner
+
+        return ProcessRunner(self.children, self.env, self.secrets)
+
+    @cached_property
+    def store(self) -> "LocalStore":
+        from linx.adapters.masked import MaskedStore
+
+        store = self._overrides.store
+        if store is None:
+            from linx.adapters.sqlite.store import SqliteStore
+
+            store = sqlite = SqliteStore(self.homes.linx / "pod.sqlite", self.notice)
+            self.on_close(sqlite.close)
+            self.interrupts.add(lambda _: sqlite.stop_waiting())
+        return MaskedStore(store, self.secrets)
+
+    @cached_property
+    def account(self) -> Account:
+        account = Account(
+            AccountParts(
+                store=self.store,
+                embedded_path=str(self.homes.linx),
+                identity=self._identity,
+                remote=self._remote_pod,
+                runtime=self._login_runtime,
+                archive=_archive,
+                clock=self.clock,
+                log=self.log,
+                notice=self.notice,
+            )
+        )
+        self.on_close(account.close)
+        return account
+
+    @cached_property
+    def _identity(self) -> Identity:
+        if self._overrides.identity is not None:
+            return self._overrides.identity
+        if self._overrides.pod is not None:
+            from linx.adapters.solid.identity.local import LocalIdentity
+
+            return LocalIdentity(_GIVEN_POD)
+        from linx.adapters.solid.identity.solid import SolidIdentity
+
+        return SolidIdentity(self.homes.solid / "auth", self.secrets, self.clock)
+
+    def _remote_pod(self, login: Login) -> RemotePod:
+        if self._overrides.pod is not None:
+            from linx.adapters.replica import Replica
+
+            return Replica(self._overrides.pod)
+        from linx.adapters.solid.pod import SolidPod
+
+        return SolidPod(self._identity, login, self.notice)
+
+    def _login_runtime(self, login: Login) -> "ModelRuntime":
+        from linx.adapters.model.runtime import login_runtime
+        from linx.adapters.solid.identity.auth import LoginAuth
+
+        auth = LoginAuth(login, self._identity.headers)
+        runtime = login_runtime(str(login.runtime_url), auth, self.clock, self.secrets)
+        self.on_close(runtime.close)
+        return runtime
+
+    @cached_property
+    def providers(self) -> "Providers":
+        from linx.services.providers import Providers
+
+        return Providers(
+            self.store,
+            vault=self.account.vault,
+            secrets=self.secrets,
+            clock=self.clock,
+            notice=self.notice,
+        )
+
+    @cached_property
+    def models(self) -> "Models":
+        from linx.services.models import Models
+
+        return Models(
+            self.providers,
+            config=lambda: self.config,
+            environment=self.env,
+            list_price=_list_price,
+            linx_runtime=self.account.runtime,
+            provider_runtime=functools.cache(self._provider_runtime),
+            embedded_runtime=functools.cache(self._embedded_runtime),
+            given=self._overrides.runtime,
+        )
+
+    def _provider_runtime(self, connection: "Connection") -> "ModelRuntime":
+        from linx.adapters.model.runtime import provider_runtime
+
+        self.secrets.add(connection.api_key)
+        runtime = provider_runtime(connection, self.clock, self.secrets)
+        self.on_close(runtime.close)
+        return runtime
+
+    def _embedded_runtime(self) -> "ModelRuntime":
+        from linx.adapters.model.embedded import EmbeddedRuntime
+
+        return EmbeddedRuntime(self.children, self.env)
+
+    @cached_property
+    def launcher(self) -> "ProcessLauncher":
+        from linx.adapters.acp.transports import ProcessLauncher
+
+        return ProcessLauncher(self.children, self.secrets)
+
+    @cached_property
+    def backends(self) -> "Backends":
+        from linx.adapters.acp.driver import AcpDriver
+        from linx.adapters.acp.programs import Programs
+        from linx.services.backends import Backends
+
+        programs = Programs(
+            launcher=self.launcher, env=self.env, secrets=self.secrets, linx_version=__version__
+        )
+        driver = AcpDriver(programs, self.clock)
+        return Backends(driver, self.config, lambda: self.providers, self.secrets)
+
+    def doctor(self) -> "Doctor":
+        from linx.adapters.system import machine
+        from linx.services.doctor import Doctor
+
+        linx_home, login_folder = self.homes.linx, self.homes.solid / "auth"
+        return Doctor(
+            machine={
+                "Python": machine.describe_python,
+                "linx home": functools.partial(machine.check_private_folder, linx_home),
+                "login folder": functools.partial(machine.check_private_folder, login_folder),
+                "embedded Pod": functools.partial(machine.check_database, linx_home / "pod.sqlite"),
+            },
+            config=lambda: self.config,
+            account=self.account,
+            providers=self.providers,
+            models=self.models,
+            backends=lambda: self.backends,
+            runner=self.runner,
+        )
+
+
+def _archive() -> Archive:
+    from linx.adapters.solid.export import TurtleFolder
+
+    return TurtleFolder()
+
+
+def _list_price(provider_id: str, model: str, usage: Usage) -> float | None:
+    from linx.adapters.model.prices import list_price
+
+    return list_price(provider_id, model, usage)
