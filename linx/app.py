@@ -11,8 +11,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from linx._util.lazy import lazy_names
+from linx.domain.config import Homes
 from linx.domain.errors import StorageError
-from linx.domain.homes import Homes
 from linx.wiring.core import CoreWiring, Overrides
 from linx.wiring.sessions import SessionWiring
 
@@ -145,7 +145,7 @@ class App:
 
     async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:
         """Let the person pick an earlier Session, and return its id."""
-        from linx.services.conversation.lists import pick_session
+        from linx.services.conversation.slash import pick_session
 
         return await pick_session(self.sessions, options, prompter, self._core.clock.now())
 

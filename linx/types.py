@@ -13,6 +13,7 @@ from linx.domain.approval import (
     Request,
     Verdict,
 )
+from linx.domain.config import Homes
 from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import (
@@ -61,9 +62,8 @@ from linx.domain.errors import (
     StorageError,
 )
 from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
-from linx.domain.homes import Homes
 from linx.domain.login import ClientCredentials, Login, LoginMethod
-from linx.domain.loop.docs import Doc, Docs
+from linx.domain.loop.discovery import Doc, Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import Connection, Credential, Provider

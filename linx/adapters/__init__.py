@@ -1,1 +1,12 @@
-"""The ports, implemented: a folder for each."""
+"""The ports, implemented. Only `linx.wiring` imports these.
+
+- Agents and models: `acp` (a backend's process), `model` (providers and the embedded model),
+  `codex_sidecar` and `json_schema`.
+- Records: `sqlite` (the embedded Pod), `solid` (a remote Pod and its login), `replica` (any other
+  Pod as the remote one) and `journal`. `masked` wraps the store and the journals, so that no secret
+  is written to either.
+- Approvals: `inspector` takes a shell command apart.
+- The loop: `git` (snapshots, worktrees, landing), `helloloop` (its files), `detached` (a run's log,
+  lock and socket) and `hosts` (plugins for agents' CLIs).
+- `system` is this machine's files, processes and network. Other adapters build on it.
+"""

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from linx.app import App, open_app
-from linx.domain.homes import Homes
+from linx.domain.config import Homes
 from linx.domain.session import BUILT_IN
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 

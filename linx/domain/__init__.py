@@ -1,1 +1,11 @@
-"""Frozen values and pure rules: no I/O, clock, randomness or asyncio."""
+"""Frozen values and pure rules: no I/O, clock, randomness, asyncio, markup or wire formats.
+
+- Talking: `thread` (Threads and Messages), `session`, `turn`, `tools`, `usage`, `conversation` (the
+  queues of messages that wait) and `events`.
+- Deciding: `approval` has the records, and `rules/` says what a request does and who may allow it.
+- Models: `providers`, `dialects` (how each provider differs), `model_options`, and `failures`,
+  which classifies what went wrong.
+- Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans), `symphony` and `report`.
+- The Pod: `record`, `kinds` (the records that are synced), `login` and `sync`.
+- Everywhere: `errors`, `config`, `masking` and `diagnosis`.
+"""

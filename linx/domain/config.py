@@ -1,6 +1,7 @@
-"""What `config.toml` says."""
+"""Where linx keeps things, and what `config.toml` says."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import attrs
 
@@ -56,3 +57,12 @@ class Config:
     approvals: ApprovalsConfig = ApprovalsConfig()
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
     symphony: SymphonyConfig = SymphonyConfig()
+
+
+@attrs.frozen(kw_only=True)
+class Homes:
+    """The user's home and linx's two. `solid` holds only the login, in `auth/`."""
+
+    user: Path
+    solid: Path
+    linx: Path

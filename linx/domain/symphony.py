@@ -6,11 +6,10 @@ from typing import Any
 
 import attrs
 
-from linx._util.fields import Fields, WrongField
+from linx._util.json_data import Fields, WrongField
 from linx._util.text import title_of
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import Issue, Task
-from linx.domain.delivery.task_entries import UNDATED
 from linx.domain.errors import BadInput
 
 LABEL = "symphony"

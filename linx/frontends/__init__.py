@@ -1,4 +1,4 @@
-"""The ways in to linx for a person or another program. They parse, call the client and draw.
+"""The ways in to linx for a person or another program. They parse, call the App and draw.
 
 - `cli` has the `linx` and `helloloop` commands, and shows Sessions and runs as lines. Every
   other front-end is started from here.
@@ -6,6 +6,6 @@
 - `bridges` speaks ACP or Codex's protocol on stdio, for editors.
 - `text` makes other people's text safe to put on a terminal.
 
-A front-end imports no service and no adapter. It acts through the client that it is given, and
+A front-end imports no service and no adapter. It acts through the App that it is given, and
 learns what happens from events. Wording that is shared or translated is in `linx.presentation`.
 """

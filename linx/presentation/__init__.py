@@ -5,7 +5,8 @@ Front-ends and services both use it: a run writes its mail and its report withou
 - `wording` has the sentences of the loop and the full screen, in English and Chinese. `payer` has
   the few that say who pays.
 - `report` renders a run's report as text or as an HTML page.
-- `mail` writes the mail for an alert, and `symphony` the message that ends an Issue's run.
+- `notices` writes the mail for an alert, and the message that ends a run of Symphony.
+- `first_run` and `slash_replies` have what those two say.
 - `commands` is the one table of slash commands and keys.
 - `typed_input` goes the other way, from typed text to a field's value or a list of matches.
 """

@@ -1,1 +1,16 @@
-"""Use cases, written against the ports."""
+"""The use cases, written against the ports.
+
+Three files each hold one flow from top to bottom:
+
+    a turn        session/turn.py
+    an approval   approval/path.py
+    a Task        delivery/path.py
+
+Around a Session: `agent` is the built-in agent, `backends` finds the others, `models` and
+`providers` choose who answers and who pays, and `conversation` is what a screen drives.
+
+Around a Task: `loop` and `symphony` each make Tasks and hand them to `delivery`. `setup` finds the
+repo, the docs and the engine first.
+
+Around the store: `account` logs in, and `sync` keeps a Solid Pod in step. `doctor` checks it all.
+"""

@@ -9,7 +9,6 @@ import attrs
 
 from linx.domain.config import Config
 from linx.domain.dialects import DIALECTS, dialect_of
-from linx.domain.environment_keys import connection_in, providers_in
 from linx.domain.errors import (
     AgentFailure,
     BadInput,
@@ -26,7 +25,9 @@ from linx.domain.providers import (
     EMBEDDED_MODELS,
     Connection,
     NotConnected,
+    connection_in,
     provider_id,
+    providers_in,
 )
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message

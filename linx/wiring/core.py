@@ -111,7 +111,7 @@ class CoreWiring:
 
     @cached_property
     def runner(self) -> "CommandRunner":
-        from linx.adapters.system.runner import ProcessRunner
+        from linx.adapters.system.children import ProcessRunner
 
         return ProcessRunner(self.children, self.env, self.secrets)
 

@@ -93,8 +93,8 @@ class SessionWiring:
         from linx.adapters.journal.folders import FileJournals
         from linx.adapters.masked import MaskedJournals
         from linx.services.session.host import SessionParts
-        from linx.services.session.recovery import CrashRecovery
         from linx.services.session.sessions import Sessions
+        from linx.services.session.writer import CrashRecovery
 
         core = self._core
         files = FileJournals(core.homes.linx, core.clock, core.notice)

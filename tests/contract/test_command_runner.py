@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from linx.adapters.system.children import Children, start_time
-from linx.adapters.system.runner import ProcessRunner
+from linx.adapters.system.children import Children, ProcessRunner, start_time
 from linx.domain.masking import Secrets
 from tests.support.cli import KEY
 from tests.support.processes import alive, pid_in

@@ -2,8 +2,7 @@ import pytest
 
 from linx.adapters.system.folders import LocalFolders
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource
-from linx.domain.loop.docs import MOST_DOCS, PROMPT_BUDGET
+from linx.domain.loop.discovery import MOST_DOCS, PROMPT_BUDGET, DiscoveryFailed, DiscoverySource
 from linx.services.setup.discovery import Discovery
 from tests.support.folders import lay_out
 

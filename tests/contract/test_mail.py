@@ -9,7 +9,7 @@ from linx.adapters.system.smtp import SmtpNotifier
 from linx.domain.delivery.alerts import GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
-from linx.presentation.mail import LONGEST_LOG_TAIL
+from linx.presentation.notices import LONGEST_LOG_TAIL
 from linx.presentation.wording import Language
 from linx.services.delivery.alerts import Alerts
 from tests.support.cli import KEY

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.adapters.git import folder as plain
+from linx.adapters.git import trees as plain
 from linx.domain.delivery.tree import TreeError
 from tests.support.repos import ENV, files_in, git, make_repo, new_trees, write
 

@@ -66,9 +66,9 @@ def test_an_installed_linx_works(
     cli, scripted, source, dist, tmp_path, monkeypatch, version, origin
 ):
     venv = tmp_path / "venv"
-    run(python(version), "-m", "venv", "--without-pip", venv)
+    run(python(version), "-m", "venv", venv)
     what = next(dist.glob("*.whl")) if origin == "wheel" else f"git+{source.as_uri()}"
-    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
+    pip = [venv / "bin" / "python", "-m", "pip"]
     run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", what)
     monkeypatch.setattr(cli_module, "BIN", venv / "bin")
     cli.env["PATH"] = os.pathsep.join([str(venv / "bin"), os.defpath])

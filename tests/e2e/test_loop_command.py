@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.domain.loop.docs import PROMPT_BUDGET
+from linx.domain.loop.discovery import PROMPT_BUDGET
 from tests.support.cli import KEY
 from tests.support.loop import analysis, answers, do, task, work
 from tests.support.loop_command import PLAN, TASKS, Shop

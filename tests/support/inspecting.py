@@ -2,7 +2,7 @@
 
 from linx.adapters.inspector import ShellInspector
 from linx.domain.approval import Request
-from linx.domain.homes import Homes
+from linx.domain.config import Homes
 from linx.domain.rules.rules import Rules
 from linx.domain.tools import ToolKind
 

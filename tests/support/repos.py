@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from linx.adapters.git.trees import LocalTrees
-from linx.domain.homes import Homes
+from linx.domain.config import Homes
 
 ENV = {
     "PATH": os.environ["PATH"],

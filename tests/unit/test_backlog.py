@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from linx._util.fields import Fields, WrongField
+from linx._util.json_data import Fields, WrongField
 from linx.domain.delivery.answers import read_review
-from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.task_entries import read_task
+from linx.domain.delivery.backlog import Backlog, read_task
 from linx.domain.delivery.weakening import Suspect
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 from linx.domain.dialects import DIALECTS, dialect_of, usual_api
-from linx.domain.environment_keys import connection_in
 from linx.domain.errors import BadInput
-from linx.domain.providers import clean_base_url, deployment_in, needs_key
+from linx.domain.providers import clean_base_url, connection_in, deployment_in, needs_key
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.model.encoding import BodyEncoder
-from linx.adapters.model.wire import Settings, wire_of
+from linx.adapters.model.wire import BodyEncoder, Settings, wire_of
 from linx.domain.dialects import Api, Dialect
 from linx.ports.model import ModelCall, ModelMessage, ModelRequest
 

@@ -8,7 +8,7 @@ import urwid
 import linx
 from linx.domain.approval import Choice, FormField
 from linx.domain.errors import BadInput
-from linx.frontends.tui.forms import Form
+from linx.frontends.tui.cards import Form
 from linx.frontends.tui.inputs import Editor
 from linx.frontends.tui.rows import text_of
 from linx.presentation.commands import ACTIONS, KEYS

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from linx._util.timeouts import awake_timeout
+from linx._util.tasks import awake_timeout
 from linx.services.session.turn import Watchdog
 
 

@@ -18,7 +18,7 @@ from linx.ports.acp import Disconnected, payer_of
 from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
 from linx.ports.clock import Clock
 from linx.ports.peer import RpcError
-from linx.protocols.acp.outgoing import attachment_block, primer, text_block
+from linx.protocols.acp.session import attachment_block, primer, text_block
 from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
 from linx.protocols.backends.backend import Backend, LaunchOptions

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.timeouts import awake_timeout
+from linx._util.tasks import awake_timeout
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher

@@ -15,8 +15,7 @@ from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome
 from linx.ports.peer import RpcError
-from linx.protocols.acp.outgoing import mcp_server
-from linx.protocols.acp.session import Setting, read_mode, read_model, read_usage
+from linx.protocols.acp.session import Setting, mcp_server, read_mode, read_model, read_usage
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.protocols.backends.backend import Backend, LaunchOptions

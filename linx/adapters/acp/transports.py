@@ -6,8 +6,7 @@ import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 
-from linx.adapters.system.children import Child, Children
-from linx.adapters.system.runner import read_masked
+from linx.adapters.system.children import Child, Children, read_masked
 from linx.domain.masking import Secrets
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
 

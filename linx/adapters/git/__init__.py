@@ -1,7 +1,7 @@
 """Snapshots, checkpoints, worktrees and merges of a workspace's files: `ports/tree.py`.
 
 `trees.LocalTrees` opens a workspace. Under git it is a `repository.GitRepository`. Without git it
-is a `folder.PlainFolder`, which sees what changed but can restore nothing.
+is a `trees.PlainFolder`, which sees what changed but can restore nothing.
 
 A snapshot is a git tree. It is made in a git directory of linx's own, in the linx home, so the
 user's index, branches and settings play no part. GitRepository runs each of these in a thread:

@@ -1,14 +1,102 @@
-"""Opening a workspace as a git repository or as a plain folder."""
+"""Opening a workspace as a git repository, or as a plain folder that has no checkpoints."""
 
-from collections.abc import Callable, Mapping
+import gzip
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from linx.adapters.git.folder import PlainFolder
-from linx.adapters.git.git import find_repository, in_thread
+from linx.adapters.git.git import find_repository, in_thread, locked
 from linx.adapters.git.repository import GitRepository
-from linx.adapters.system.files import key_of
-from linx.domain.delivery.tree import TreeError
-from linx.domain.homes import Homes
+from linx.adapters.system.files import key_of, private_folder
+from linx.domain.config import Homes
+from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
+
+MOST_FILES = 200_000
+_LARGEST_READ = 16 * 2**20
+# File times are coarse: an edit this soon after the last might leave them as they were.
+_SETTLED_NS = 2 * 10**9
+_SKIPPED = {".git", *(pattern.rstrip("/") for pattern in CACHES)}
+
+
+class PlainFolder:
+    """A folder whose snapshot is the hash of a stored list of its files and their digests."""
+
+    def __init__(self, workspace: Path, folder: Path, hidden: Sequence[Path]) -> None:
+        self.path = str(workspace)
+        self._listings = folder / "listings"
+        self._hidden = set(map(str, hidden))
+        self._digests: dict[tuple[int, int, int], str] = {}
+
+    async def snapshot(self) -> Snapshot:
+        return await in_thread(self._snapshot)
+
+    async def changed_paths(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
+        return [change.path for change in await self.changes(before, after)]
+
+    async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
+        if before == after:
+            return []
+        old, new = [await in_thread(self._listing, snapshot) for snapshot in (before, after)]
+        kinds = dict.fromkeys(old.keys() - new, ChangeKind.DELETED) | {
+            path: ChangeKind.MODIFIED if path in old else ChangeKind.ADDED
+            for path, digest in new.items()
+            if old.get(path) != digest
+        }
+        note = "no diff without git"
+        return [FileChange(path=path, kind=kinds[path], note=note) for path in sorted(kinds)]
+
+    def _snapshot(self) -> Snapshot:
+        files = []
+        for entry in self._files():
+            files.append(entry)
+            if len(files) > MOST_FILES:
+                raise TreeError(
+                    f"{self.path} has over {MOST_FILES:,} files and no git. "
+                    "Run `git init` there, and ignore what is generated."
+                )
+        start = len(os.path.join(self.path, ""))
+        listing = {entry.path[start:]: self._digest(entry) for entry in files}
+        text = json.dumps(listing, sort_keys=True).encode()
+        snapshot = hashlib.sha256(text).hexdigest()
+        with locked(self._listings):
+            if not (self._listings / snapshot).exists():
+                draft = private_folder(self._listings) / "draft"
+                draft.write_bytes(gzip.compress(text, compresslevel=1))
+                draft.replace(self._listings / snapshot)
+        return snapshot
+
+    def _listing(self, snapshot: Snapshot) -> dict[str, str]:
+        return dict(json.loads(gzip.decompress((self._listings / snapshot).read_bytes())))
+
+    def _files(self) -> Iterator[os.DirEntry[str]]:
+        folders = [self.path]
+        while folders:
+            for entry in list(os.scandir(folders.pop())):
+                if entry.name in _SKIPPED or entry.path in self._hidden:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.is_symlink() or entry.is_file():
+                    yield entry
+
+    def _digest(self, entry: os.DirEntry[str]) -> str:
+        if entry.is_symlink():
+            return f"-> {os.readlink(entry)}"
+        info = entry.stat()
+        if info.st_size > _LARGEST_READ:
+            return f"{info.st_size} {info.st_mtime_ns}"
+        key = info.st_ino, info.st_size, info.st_ctime_ns
+        if digest := self._digests.get(key):
+            return digest
+        settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NS
+        digest = hashlib.blake2b(Path(entry).read_bytes(), digest_size=12).hexdigest()
+        digest += "x" * bool(info.st_mode & 0o100)
+        if settled:
+            self._digests[key] = digest
+        return digest
 
 
 class LocalTrees:

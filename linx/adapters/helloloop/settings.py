@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from linx._util.fields import Fields
+from linx._util.json_data import Fields
 from linx.adapters.system.config import read_settings, update_object
 from linx.adapters.system.files import private_folder, writing
 from linx.domain.delivery.alerts import TOPICS

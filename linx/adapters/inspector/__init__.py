@@ -5,8 +5,8 @@ are loaded only then:
 
 - `script` parses the text with tree-sitter into a flat row of simple commands and operators.
 - `words` reads each of those into words and redirections, as the shell would.
-- `commands` walks the row. It follows `cd`, wrappers such as `env`, and substitutions.
-- `shells` recognises `sh -c`, and the builtins that can run text unseen.
+- `commands` walks the row. It follows `cd`, wrappers such as `env`, substitutions and `sh -c`,
+  and notes the builtins that can run text unseen.
 
 `paths` resolves each path on the disk, and collects the `Findings`, which become the `Acts` that
 `linx.domain.rules` judges. Whatever a shell might read in another way marks them as not
@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlsplit
 
 from linx.adapters.inspector.paths import Findings, PathResolver
 from linx.domain.approval import Request
-from linx.domain.homes import Homes
+from linx.domain.config import Homes
 from linx.domain.rules.acts import UNKNOWN, Act, Acts
 from linx.domain.tools import ToolKind
 

@@ -7,7 +7,7 @@ import re
 
 import attrs
 
-from linx.domain.homes import Homes
+from linx.domain.config import Homes
 from linx.domain.rules.acts import UNKNOWN, Act, Acts
 from linx.domain.tools import ToolKind
 

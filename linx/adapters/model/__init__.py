@@ -5,7 +5,7 @@ failure adapt the request, wait and try again, or give up. It draws on:
 
 - `endpoint.py`, which owns the connections to one server;
 - `chat.py`, `responses.py` and `messages.py`, each with one API's request and its events;
-- `encoding.py`, which encodes a conversation without encoding its old part again;
+- `wire.py`, which encodes a conversation without encoding its old part again;
 - `reader.py`, which frames a body into events (`sse.py`) for those APIs to read;
 - `errors.py`, which turns a server's error into a cause and a next step;
 - `adaptation.py`, which turns a refusal into a request that the server may take;

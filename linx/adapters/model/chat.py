@@ -1,22 +1,25 @@
 """OpenAI's Chat Completions API, in any provider's Dialect."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
 
-from linx.adapters.model.chat_calls import CallFragments
-from linx.adapters.model.chat_reasoning import Reasoning, ThinkTags
-from linx.adapters.model.encoding import (
+from linx.adapters.model.errors import ApiError
+from linx.adapters.model.reader import DeltaKind, ReplyReader, count, joined, stated_cost
+from linx.adapters.model.wire import (
+    Json,
+    MessageGroup,
+    Settings,
+    Wire,
     data_url,
     fitting_id,
+    present,
     reply_parts,
     tool_results,
     user_content,
 )
-from linx.adapters.model.errors import ApiError
-from linx.adapters.model.reader import DeltaKind, ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Part, PartKind
@@ -208,3 +211,187 @@ WIRE = Wire(
     reader=ChatReader,
     system_in_history=True,
 )
+
+
+_STANDARD_FIELDS = ("index", "id", "type", "function")
+
+
+@attrs.define
+class _CallDraft:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = attrs.field(factory=list)
+    extra: dict[str, Any] = attrs.field(factory=dict)
+
+    def is_complete(self) -> bool:
+        if not self.arguments or not self.arguments[-1].rstrip().endswith("}"):
+            return False
+        try:
+            json.loads("".join(self.arguments))
+        except ValueError:
+            return False
+        return True
+
+
+class CallFragments:
+    """Sorts fragments into calls.
+
+    Gateways leave out the index or the id, repeat the name, or give every call index 0.
+    """
+
+    def __init__(self) -> None:
+        self._drafts: list[_CallDraft] = []
+        self._by_index: dict[object, _CallDraft] = {}
+
+    def add(self, fragment: dict[str, Any]) -> int:
+        """Take in a fragment, and return how many characters of arguments it held."""
+        function = fragment.get("function") or {}
+        call_id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+        arguments = function.get("arguments") or ""
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        draft = self._draft_for(fragment.get("index"), call_id, name, text)
+        draft.id = draft.id or call_id
+        draft.name += "" if name == draft.name else name
+        draft.arguments += [text] if text else []
+        draft.extra |= {k: v for k, v in fragment.items() if v and k not in _STANDARD_FIELDS}
+        return len(text)
+
+    def finish(self) -> Iterator[Part]:
+        for draft in self._drafts:
+            if draft.name or draft.arguments:
+                arguments = joined(draft.arguments)
+                yield Part(PartKind.CALL, arguments, draft.id, draft.name, opaque=draft.extra)
+
+    def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _CallDraft:
+        draft = self._by_index.get(index)
+        if index is None and call_id:
+            draft = next((each for each in reversed(self._drafts) if each.id == call_id), draft)
+        if draft is not None and name and draft.name:
+            another_id = call_id and draft.id and call_id != draft.id
+            if another_id or ((text or name != draft.name) and draft.is_complete()):
+                draft = None
+        if draft is None:
+            self._drafts.append(draft := _CallDraft())
+        self._by_index[index] = draft
+        return draft
+
+
+_TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_DETAILS = "reasoning_details"
+# The types of OpenRouter's details that come in pieces, and the key of each one's text.
+_JOINED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class Reasoning:
+    """Gathers the reasoning fields of a reply's deltas. `wanted` are those to send back."""
+
+    def __init__(self, wanted: Sequence[str]) -> None:
+        self._wanted = wanted
+        self._texts: dict[str, list[str]] = {}
+        # Each entry with the pieces of its text. None until the server sends the field at all.
+        self._details: list[tuple[dict[str, Any], list[str]]] | None = None
+
+    def add(self, delta: dict[str, Any]) -> Any:
+        """Take in a delta, and return the thought in it that a person can read."""
+        readable = None
+        for field in _TEXT_FIELDS:
+            readable = readable or delta.get(field)
+            if field in self._wanted and isinstance(delta.get(field), str):
+                self._texts.setdefault(field, []).append(delta[field])
+        if isinstance(details := delta.get(_DETAILS), list):
+            self._details = self._details or []
+            in_details = "".join([self._add_detail(self._details, entry) for entry in details])
+            return readable or in_details
+        return readable
+
+    def fields(self) -> dict[str, Any]:
+        """Return the fields to put on the assistant message in later requests."""
+        fields: dict[str, Any] = {name: joined(texts) for name, texts in self._texts.items()}
+        if self._details is not None and _DETAILS in self._wanted:
+            whole = (
+                entry | {_JOINED_DETAILS[entry["type"]]: joined(texts)} if texts else entry
+                for entry, texts in self._details
+            )
+            fields[_DETAILS] = [entry for entry in whole if not _is_unsigned_claude_text(entry)]
+        return fields
+
+    @staticmethod
+    def _add_detail(details: list[tuple[dict[str, Any], list[str]]], entry: dict[str, Any]) -> str:
+        key = _JOINED_DETAILS.get(entry.get("type", ""))
+        if key is None:
+            details.append((entry, []))
+            return ""
+        last = details[-1][0] if details else {}
+        goes_on = all(last.get(name) == entry.get(name) for name in ("type", "index"))
+        # A signature closes its block.
+        if not goes_on or (last.get("signature") and entry.get(key)):
+            details.append((dict(entry), []))
+        details[-1][0].update({name: value for name, value in entry.items() if value})
+        details[-1][1].append(text := str(entry.get(key) or ""))
+        return text
+
+
+def _is_unsigned_claude_text(entry: dict[str, Any]) -> bool:
+    from_claude = str(entry.get("format")).startswith("anthropic")
+    return from_claude and entry.get("type") == "reasoning.text" and not entry.get("signature")
+
+
+class ThinkTags:
+    """Splits a `<think>…</think>` block off the start of streamed content.
+
+    A tag may be cut anywhere, so text that could be the start of one is held back.
+    """
+
+    def __init__(self) -> None:
+        self._state = self._before
+        self._held = ""
+        self._block: list[str] = []
+
+    def feed(self, text: str) -> tuple[str, str]:
+        """Return the thought and the answer that this text completes."""
+        text, self._held = self._held + text, ""
+        return self._state(text)
+
+    def finish(self) -> tuple[str, str]:
+        """Return the thought and the answer that were still held back."""
+        held, self._held = self._held, ""
+        return (held, "") if self._block else ("", held)
+
+    def block(self) -> str:
+        """Return the block as it came, with its tags and the space around it."""
+        return joined(self._block)
+
+    def _before(self, text: str) -> tuple[str, str]:
+        space, tag, rest = text.partition(_OPEN)
+        if tag and not space.strip():
+            self._block.append(space + tag)
+            self._state = self._inside
+            return self._inside(rest)
+        if _OPEN.startswith(text.lstrip()):
+            self._held = text
+            return "", ""
+        self._state = self._answer
+        return "", text
+
+    def _inside(self, text: str) -> tuple[str, str]:
+        thought, tag, rest = text.partition(_CLOSE)
+        if tag:
+            self._block.append(thought + tag)
+            self._state = self._after
+            return thought, self._after(rest)[1]
+        start = text.rfind("<")
+        if start >= 0 and _CLOSE.startswith(text[start:]):
+            thought, self._held = text[:start], text[start:]
+        self._block.append(thought)
+        return thought, ""
+
+    def _after(self, text: str) -> tuple[str, str]:
+        answer = text.lstrip()
+        self._block.append(text.removesuffix(answer))
+        if answer:
+            self._state = self._answer
+        return "", answer
+
+    def _answer(self, text: str) -> tuple[str, str]:
+        return "", text

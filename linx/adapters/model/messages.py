@@ -6,10 +6,19 @@ from typing import Any
 
 import attrs
 
-from linx.adapters.model.encoding import fitting_id, reply_parts, tool_results, user_content
 from linx.adapters.model.errors import ApiError
 from linx.adapters.model.reader import DeltaKind, ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
+from linx.adapters.model.wire import (
+    Json,
+    MessageGroup,
+    Settings,
+    Wire,
+    fitting_id,
+    present,
+    reply_parts,
+    tool_results,
+    user_content,
+)
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Attachment, Part, PartKind

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.encoding import (
+from linx.adapters.model.errors import ApiError
+from linx.adapters.model.reader import ReplyReader, count, joined, stated_cost
+from linx.adapters.model.wire import (
+    Json,
+    MessageGroup,
+    Settings,
+    Wire,
     data_url,
     fitting_id,
+    present,
     reply_parts,
     tool_results,
     user_content,
 )
-from linx.adapters.model.errors import ApiError
-from linx.adapters.model.reader import ReplyReader, count, joined, stated_cost
-from linx.adapters.model.wire import Json, MessageGroup, Settings, Wire, present
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Part, PartKind

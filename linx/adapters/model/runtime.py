@@ -11,13 +11,12 @@ from urllib.parse import urlsplit
 import attrs
 import httpx
 
-from linx.adapters.model.batches import Batches
-from linx.adapters.model.encoding import BodyEncoder
 from linx.adapters.model.endpoint import Endpoint
 from linx.adapters.model.errors import ApiError, FailureWording, Transient
 from linx.adapters.model.reader import BrokeOff, Garbled, ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
-from linx.adapters.model.wire import Settings, wire_of
+from linx.adapters.model.sse import Batches
+from linx.adapters.model.wire import BodyEncoder, Settings, wire_of
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, NoteLevel, SessionNote

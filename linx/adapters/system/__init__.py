@@ -6,7 +6,7 @@ do. `config` is the one reader of settings files. `folders` lists and edits the 
 `locks` lets one run at a time into a workspace, and `log` is linx's own log.
 
 Processes: `children` starts agents and commands, and ends each with all its descendants, also
-after linx itself was killed. `runner` builds on it to run a command to its end.
+after linx itself was killed. Its ProcessRunner runs a command to its end.
 
 Network: `network` reads the proxy and certificate settings, which `http` and `smtp` use.
 

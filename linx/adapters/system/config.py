@@ -13,9 +13,8 @@ from typing import Any, TypeVar, get_args, get_origin
 import attrs
 
 from linx.adapters.system.files import TEXT_LIMIT, read_text, write_atomically
-from linx.domain.config import Config
+from linx.domain.config import Config, Homes
 from linx.domain.errors import BadInput
-from linx.domain.homes import Homes
 from linx.domain.model_options import ModelOptions, clean_options
 
 T = TypeVar("T")

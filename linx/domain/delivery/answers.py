@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import attrs
 
-from linx._util.fields import Fields, WrongField
-from linx._util.json_data import last_json_object
-from linx.domain.delivery.backlog import Backlog
+from linx._util.json_data import Fields, WrongField, last_json_object
+from linx.domain.delivery.backlog import Backlog, read_task
 from linx.domain.delivery.evidence import Finding, Review, ReviewVerdict, Standing
 from linx.domain.delivery.issue import Task
-from linx.domain.delivery.task_entries import read_task
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Analysis

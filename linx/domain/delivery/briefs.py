@@ -12,7 +12,7 @@ from linx.domain.delivery.policy import Project
 from linx.domain.delivery.tree import FileChange
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
-from linx.domain.loop.docs import Docs
+from linx.domain.loop.discovery import Docs
 
 PROBE = "This is a connection test. Use no tools, and reply with the word OK."
 INTERRUPTED = (

@@ -6,11 +6,10 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from linx.domain.delivery.backlog import Summary
+from linx.domain.delivery.backlog import UNDATED, Summary
 from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Delivery, Task
 from linx.domain.delivery.result import RunResult
-from linx.domain.delivery.task_entries import UNDATED
 from linx.domain.errors import FailureClass
 from linx.domain.events import Event
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import attrs
 
-from linx._util.fields import Fields
+from linx._util.json_data import Fields
 from linx.domain.errors import BadInput, FailureClass
 
 MAX_JOBS = 32

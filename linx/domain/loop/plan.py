@@ -10,7 +10,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
-from linx.domain.loop.docs import Docs
+from linx.domain.loop.discovery import Docs
 
 
 @attrs.frozen(kw_only=True)

@@ -12,7 +12,7 @@ from linx.domain.errors import BadInput
 from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolUse
-from linx.protocols.acp.outgoing import text_block
+from linx.protocols.acp.session import text_block
 from linx.protocols.jsonrpc import Json, as_list, as_text, at, objects
 
 _KINDS = {ToolKind.COMMAND: "execute"}

@@ -14,7 +14,7 @@ A handler is `async def name(client, args) -> int`. They are in `session` (`linx
 - `plain` goes line by line, with `line_editor` as its prompt on a terminal;
 - `full_screen` starts the screen of `linx.frontends.tui`.
 
-All of them write through `output` and read through `reader`, which asks `pipeline` whether a silent
+All of them write through `output` and read through `reader`, which also decides whether a silent
 pipe is worth waiting for. `printer` turns a Session's events into lines. `console` is the one line
 prompter: it asks for approvals and answers, for a Session and for a run alike.
 """

@@ -22,6 +22,8 @@ class _LastLine:
 
     mid_line = False
     progress = False
+    # In a log: the newest progress that was held back. It is printed before any other message.
+    held: str | None = None
 
 
 def styled(text: str, style: str | None, stream: TextIO) -> str:
@@ -32,8 +34,9 @@ def styled(text: str, style: str | None, stream: TextIO) -> str:
 
 def write(text: str, style: str | None = None) -> None:
     """Write part of the result to stdout: exact in a pipe, with controls escaped on a terminal."""
-    if text and sys.stdout.isatty():
+    if text and (_LastLine.held or sys.stdout.isatty()):
         _clear_progress()
+    if text and sys.stdout.isatty():
         _LastLine.mid_line = not text.endswith("\n")
         text = styled(escape_controls(text), style, sys.stdout)
     try:
@@ -85,17 +88,25 @@ def progress(text: str) -> None:
     """Show progress. On a terminal it replaces the one before, and a log gets one now and then."""
     if not sys.stderr.isatty():
         subject = text.partition(":")[0]
+        if (_LastLine.held or "").partition(":")[0] == subject:
+            _LastLine.held = None
         if time.monotonic() >= _next_logged.get(subject, 0):
             _next_logged[subject] = time.monotonic() + _LOG_PROGRESS_SECONDS
             notice(text)
+        else:
+            _clear_progress()
+            _LastLine.held = text
         return
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
     notice(text[: width - 1], end="")
     _LastLine.progress = True
-    return
 
 
 def _clear_progress() -> None:
+    """Make way for other output: erase a terminal's progress, or bring a log's up to date."""
+    if held := _LastLine.held:
+        _LastLine.held = None
+        notice(held)
     if _LastLine.progress:
         _LastLine.progress = False
         sys.stderr.write(_ERASE_LINE)

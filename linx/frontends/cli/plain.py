@@ -211,8 +211,8 @@ class _LineLoop:
     def _on_run_event(self, event: Event) -> None:
         from linx.domain.delivery.events import RunEnded, WorkerEvent
         from linx.domain.delivery.result import Ending
-        from linx.frontends.cli.loop.progress import WORK_LEFT, Progress
-        from linx.presentation.symphony import WORDS
+        from linx.frontends.cli.loop.follow import WORK_LEFT, Progress
+        from linx.presentation.notices import WORDS
 
         self._progress = self._progress or Progress(WORDS)
         self._progress(event)

@@ -8,8 +8,7 @@ from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.conversation_view import ConversationView, InputQueue
 from linx.frontends.tui.dialogs import Dialogs, Search
-from linx.frontends.tui.figures import SPIN_SECONDS
-from linx.frontends.tui.rows import BLANK, CURSOR, Row, clip, rule
+from linx.frontends.tui.rows import BLANK, CURSOR, SPIN_SECONDS, Row, clip, rule
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS

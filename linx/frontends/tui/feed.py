@@ -8,7 +8,6 @@ from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
 from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
 from linx.frontends.tui import items
-from linx.frontends.tui.blocks import Block, Splitter, split
 from linx.frontends.tui.items import (
     Item,
     NoteItem,
@@ -18,6 +17,7 @@ from linx.frontends.tui.items import (
     ThoughtItem,
     ToolItem,
 )
+from linx.frontends.tui.markdown import Block, Splitter, split
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.wording import Translator
 

@@ -1,12 +1,16 @@
 """Styled lines of text, measured in cells. All text reaches the screen through `paint`."""
 
+import math
 import re
+import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import lru_cache
 
 import urwid
 
 from linx.frontends.text import escape_controls
+from linx.presentation.wording import duration
 
 Span = tuple[Hashable, str]
 Row = tuple[Span, ...]
@@ -169,3 +173,27 @@ def paint(rows: Sequence[Row], width: int) -> urwid.Canvas:
 def _painted(row: Row, width: int) -> urwid.Canvas:
     markup = [(style, escape_controls(text).replace("\n", " ")) for style, text in row if text]
     return urwid.Text([*markup] or "", wrap="clip").render((width,))
+
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+SPIN_SECONDS = 0.125
+
+
+def seconds_until(moment: datetime) -> float:
+    return moment.timestamp() - time.time()
+
+
+def clock(seconds: float) -> str:
+    """Format a time that counts up or down, rounded up and never negative."""
+    return duration(max(math.ceil(seconds), 0))
+
+
+def amount(number: int) -> str:
+    """Format a count briefly, as in 950, 1.2k or 3.4M."""
+    if number >= 999_950:
+        return f"{number / 1e6:.1f}M"
+    return f"{number / 1e3:.1f}k" if number >= 1_000 else str(number)
+
+
+def spinner() -> str:
+    return _SPINNER[int(time.monotonic() / SPIN_SECONDS) % len(_SPINNER)]

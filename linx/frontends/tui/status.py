@@ -8,9 +8,8 @@ from linx._util.text import dollars
 from linx.domain.conversation import Queues
 from linx.domain.events import PlanEntry, SessionStarted
 from linx.domain.session import BUILT_IN, SessionRecord
-from linx.frontends.tui.figures import amount, clock, spinner
 from linx.frontends.tui.items import NoteItem, checklist
-from linx.frontends.tui.rows import BLANK, Row, Span, clip, spread, width_of
+from linx.frontends.tui.rows import BLANK, Row, Span, amount, clip, clock, spinner, spread, width_of
 from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:

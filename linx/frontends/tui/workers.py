@@ -4,10 +4,24 @@ from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import TaskStatus
 from linx.domain.delivery.run_view import TaskView
 from linx.domain.events import Event
-from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards
-from linx.frontends.tui.figures import amount, clock, seconds_until, spinner
-from linx.frontends.tui.rows import BLANK, Row, Span, band, bullet, cells, clip, pad, rule, spread
+from linx.frontends.tui.dashboard import Board, Lane
+from linx.frontends.tui.rows import (
+    BLANK,
+    Row,
+    Span,
+    amount,
+    band,
+    bullet,
+    cells,
+    clip,
+    clock,
+    pad,
+    rule,
+    seconds_until,
+    spinner,
+    spread,
+)
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording.sentences import describe, task_name

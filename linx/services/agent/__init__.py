@@ -3,13 +3,13 @@
 `agent.py` has the loop of one turn: ask the model, run the calls in its reply, and repeat.
 
 What the model is sent:
-- `history.py` converts the stored Thread into model messages, the same way every time;
-- `context.py` adds the running turn, and shortens the whole when the model refuses its length;
-- `summary.py` writes the summaries for that.
+- `history.py` converts the stored Thread into model messages, the same way every time, and
+  writes summaries;
+- `context.py` adds the running turn, and shortens the whole when the model refuses its length.
 
 What the model can do:
-- `toolbox.py` takes each call through the approval path, performs it and reports it;
+- `toolbox.py` takes each call through the approval path, performs it and reports it. It also
+  notices a model that goes round in circles;
 - `tool.py` says what a tool is, and checks the arguments that a model wrote for one;
-- `file_tools.py`, `search_tool.py` and `bash_tool.py` are the five tools;
-- `repeats.py` notices a model that goes round in circles.
+- `file_tools.py` and `command_tools.py` are the five tools.
 """

@@ -31,10 +31,9 @@ from linx.ports.model import (
     parts_of,
 )
 from linx.services.agent.context import Instructions, TurnContext, current_history
-from linx.services.agent.history import ModelHistory, user_message
-from linx.services.agent.repeats import Repeats
-from linx.services.agent.summary import Summariser
+from linx.services.agent.history import ModelHistory, Summariser, user_message
 from linx.services.agent.tool import sendable
+from linx.services.agent.toolbox import Repeats
 from linx.services.models import Models, Route
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import attrs
 
 from linx._util.json_data import from_json_text, is_deeper
 from linx.domain.approval import Request
+from linx.domain.config import Homes
 from linx.domain.errors import BadInput
-from linx.domain.homes import Homes
 from linx.domain.masking import Secrets
 from linx.domain.rules.risk import is_secrets_file
 from linx.domain.tools import ToolKind

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from linx._util.json_data import last_json_object
-from linx._util.timeouts import awake_timeout
+from linx._util.tasks import awake_timeout
 from linx.domain.approval import Question, Request
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.rules import judging, risk

@@ -8,9 +8,9 @@ the events that come back. The line is one of three things:
     a message, while busy    it waits in the queues (`domain/conversation.py`) for a turn of its own
 
 When the queues are empty and auto is on, the Secretary writes the next input. When a provider
-refuses a key, `repair.py` asks for another, and the message is sent again.
+refuses a key, `first_run.py` asks for another, and the message is sent again.
 
-`first_run.py` comes before the Conversation: with no model to use, it helps the person to one.
+That file also comes before the Conversation: with no model to use, it helps the person to one.
 
 Nothing here draws or reads keys. Questions go through the `Prompter` port. The table of commands,
 and the wording of their replies and of the first run, are in `presentation/`.

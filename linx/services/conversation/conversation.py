@@ -345,7 +345,7 @@ class Conversation:
         refused = isinstance(error, AgentFailure) and error.failure_class is FailureClass.AUTH
         if not refused or self.prompter is None or not self.options.interactive:
             return False
-        from linx.services.conversation.repair import KeyRepair
+        from linx.services.conversation.first_run import KeyRepair
 
         repair = KeyRepair(
             models=self.parts.models(),

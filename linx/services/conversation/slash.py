@@ -4,19 +4,22 @@ Their table is in `presentation/commands.py`, and their wording in `presentation
 """
 
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 
 import attrs
 
 from linx._util.text import is_yes
 from linx.domain.conversation import Queues
-from linx.domain.errors import BadInput
+from linx.domain.errors import BadInput, NotFound
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Role
 from linx.ports.identity import Dialogue
 from linx.ports.prompter import Option, Prompter
+from linx.ports.session import SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
 from linx.services.conversation.conversation import Conversation
+from linx.services.session.sessions import Sessions
 
 _SWITCH = {"on": True, "off": False}
 
@@ -272,3 +275,17 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "debug": _debug,
     "exit": _exit,
 }
+
+
+_RESUME_LIST = 50
+
+
+async def pick_session(
+    sessions: Sessions, options: SessionOptions, prompter: Prompter, now: datetime
+) -> str | None:
+    """Let the person pick an earlier Session. Return its id, if one was picked."""
+    records = await sessions.recent(backend=options.backend, cwd=options.cwd, limit=_RESUME_LIST)
+    if not records:
+        raise NotFound("There is no Session to resume. Leave out --resume to start one.")
+    rows = [Option(*replies.thread_row(record, now)) for record in records]
+    return await prompter.choose(replies.PICK_SESSION, rows)

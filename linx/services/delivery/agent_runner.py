@@ -9,9 +9,8 @@ from typing import TypeVar
 
 import attrs
 
-from linx._util.fields import WrongField
-from linx._util.json_data import last_json_object
-from linx._util.timeouts import AwakeTimer, awake_timeout
+from linx._util.json_data import WrongField, last_json_object
+from linx._util.tasks import AwakeTimer, awake_timeout
 from linx.domain.approval import Decision, Request
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent

@@ -7,7 +7,7 @@ from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.ports.loop_settings import SettingsFile
 from linx.ports.notifier import MailNotSent, Notifier
-from linx.presentation.mail import compose
+from linx.presentation.notices import compose
 from linx.presentation.wording import Language, Translator
 
 

@@ -1,1 +1,9 @@
-"""The backlog loop: from docs to a plan, and from a confirmed plan to proven work."""
+"""The backlog loop: from docs to a plan, and from a confirmed plan to proven work.
+
+`loop.Loop` is the entry. `Loop.plan` calls `planning`, which has an agent analyse the docs and the
+code, or resumes an unfinished run. `Loop.run` calls `runner`, which confirms the plan as an Issue,
+hands its Tasks to `services/delivery`, and has the docs analysed again when they are done.
+
+`backlog_view` keeps `backlog.json` in step with the stored Tasks during a run, and `status` says
+how things stand. `results` offers the report and `undo`, and `detached` a run in another process.
+"""

@@ -16,7 +16,7 @@ from linx.domain.delivery.issue import IssueStatus
 from linx.domain.delivery.policy import Project, RunOptions
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.loop.docs import Docs
+from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree

@@ -14,7 +14,7 @@ from linx.domain.delivery.issue import Issue, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
-from linx.domain.loop.docs import Docs
+from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles

@@ -15,7 +15,7 @@ public face of four parts:
 The agent itself is behind `ports/agent.py`, and is the built-in agent or an ACP backend.
 
 An event is in the journal before anyone sees it, and the reply reaches the store when its turn
-ends. After a crash, `recovery.py` brings the store up to the journal.
+ends. After a crash, CrashRecovery (`writer.py`) brings the store up to the journal.
 
 `threads.py` is the SDK's chat: it opens a Session without tools for each message.
 """

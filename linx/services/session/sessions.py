@@ -18,9 +18,8 @@ from linx.ports.journal import Journals
 from linx.ports.pod import LocalStore
 from linx.ports.session import SessionOptions
 from linx.services.session.host import SessionParts
-from linx.services.session.recovery import CrashRecovery
 from linx.services.session.session import Session, check_takes_options
-from linx.services.session.writer import SessionWriter
+from linx.services.session.writer import CrashRecovery, SessionWriter
 
 Folder = str | PathLike[str]
 

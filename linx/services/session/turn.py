@@ -6,8 +6,7 @@ from enum import Enum, auto
 
 import attrs
 
-from linx._util.tasks import finished
-from linx._util.timeouts import AwakeTimer
+from linx._util.tasks import AwakeTimer, finished
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
     AssistantDelta,

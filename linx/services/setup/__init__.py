@@ -1,6 +1,6 @@
 """What surrounds a run of the loop. `setup.LoopSetup` holds the parts, in the order of their use:
 
-1. `discovery` finds the repo and its docs from the arguments and the current folder, and `docs`
+1. `discovery` finds the repo and its docs from the arguments and the current folder, and
    reads the docs.
 2. `moves` recognises a repo that was moved, so that it keeps its records.
 3. `engines` says which agents could do the work, recommends one, and remembers the user's choice.

@@ -20,7 +20,7 @@ from linx.domain.record import Record
 from linx.domain.session import SessionRecord
 from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
-from linx.presentation.symphony import report
+from linx.presentation.notices import report
 from linx.services.delivery.driver import RunGoal, RunServices, run_backlog
 from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore

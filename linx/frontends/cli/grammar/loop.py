@@ -89,9 +89,9 @@ _COMMANDS = {
         "plan from the docs, ask once, then work until all is proven (the default)",
         f"{_PLACE} {_WORK} {_PLAN}",
     ),
-    "status": ("loop.status:status", "say how the loop stands", f"{_PLACE} --engine --json"),
+    "status": ("loop.results:status", "say how the loop stands", f"{_PLACE} --engine --json"),
     "next": (
-        "loop.status:next_task",
+        "loop.results:next_task",
         "show the task that would run next, and its brief",
         f"{_PLACE} --engine --task-id --allow-high-risk {_BRIEF} --json",
     ),

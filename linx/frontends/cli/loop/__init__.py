@@ -2,10 +2,8 @@
 
 `run` has the commands that start work. The default one sorts its words with `arguments`, settles
 the repo, the docs and the engine with `questions`, shows the plan with `sheet`, and asks whether
-to start. `follow` then shows the run until it ends: on the dashboard, as JSON events, or as the
-lines of `progress`.
+to start. `follow` then shows the run until it ends: on the dashboard, as JSON events, or as lines.
 
-The other handlers are in `detached` (a run in another process), `status`, `results` (the report,
-undo and redo) and `admin` (set-up). `common` has what they all take from their arguments.
-Their sentences come from a Translator, in English or Chinese.
+The other handlers are in `detached` (a run in another process), `results` (status, the report,
+undo and redo) and `admin` (set-up). Their sentences come from a Translator, in English or Chinese.
 """

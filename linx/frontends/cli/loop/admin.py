@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from linx.domain.loop.discovery import DiscoveryFailed
 from linx.frontends.cli import output
 from linx.frontends.cli.installation import show_findings
-from linx.frontends.cli.loop.common import engine_of, repo_of, words_of
+from linx.frontends.cli.loop.arguments import engine_of, repo_of, words_of
 from linx.ports.hosts import HOSTS
 
 if TYPE_CHECKING:

@@ -10,10 +10,9 @@ from linx.domain.events import ErrorOccurred
 from linx.domain.loop.events import RunDetached, RunStatus
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
-from linx.frontends.cli.loop import status as loop_status
-from linx.frontends.cli.loop.common import command_of, indented, repo_of, say, words_of
-from linx.frontends.cli.loop.follow import follow_as_lines, shows_dashboard
-from linx.frontends.cli.loop.progress import WORK_LEFT, summarize
+from linx.frontends.cli.loop import results
+from linx.frontends.cli.loop.arguments import command_of, indented, repo_of, say, words_of
+from linx.frontends.cli.loop.follow import WORK_LEFT, follow_as_lines, shows_dashboard, summarize
 from linx.presentation.wording.sentences import describe, local_time
 from linx.protocols.codec import to_json
 
@@ -92,5 +91,5 @@ async def _print_status(app: "App", args: Namespace, repo: str) -> int:
     if args.json:
         output.event_line(to_json(RunStatus.of(status)))
     else:
-        await loop_status.status(app, args)
+        await results.status(app, args)
     return 0 if status.state in (RunState.IDLE, RunState.FINISHED) else WORK_LEFT

@@ -12,8 +12,7 @@ from linx.app import LoopSetup
 from linx.domain.errors import NobodyToAsk
 from linx.domain.loop.discovery import DiscoveryFailed, Target
 from linx.frontends.cli import output, reader
-from linx.frontends.cli.loop.arguments import WordKind, kinds_of
-from linx.frontends.cli.loop.common import command_of, words_of
+from linx.frontends.cli.loop.arguments import WordKind, command_of, kinds_of, words_of
 
 T = TypeVar("T")
 

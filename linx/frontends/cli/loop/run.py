@@ -14,21 +14,20 @@ from linx.domain.loop.events import PlanReady
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
 from linx.frontends.cli.loop import detached as loop_detached
-from linx.frontends.cli.loop.arguments import take_engine
-from linx.frontends.cli.loop.common import (
+from linx.frontends.cli.loop.arguments import (
     command_of,
     engine_of,
     options_of,
     repo_of,
     say,
     setup_of,
+    take_engine,
     words_of,
 )
-from linx.frontends.cli.loop.follow import can_answer, follow, follow_as_lines
-from linx.frontends.cli.loop.progress import WORK_LEFT, summarize
+from linx.frontends.cli.loop.follow import WORK_LEFT, can_answer, follow, follow_as_lines, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
+from linx.frontends.cli.loop.results import next_task
 from linx.frontends.cli.loop.sheet import sheet
-from linx.frontends.cli.loop.status import next_task
 from linx.ports.detached import RunOrder
 from linx.protocols.codec import from_json, to_json
 

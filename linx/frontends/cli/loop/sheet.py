@@ -8,7 +8,7 @@ from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS
 from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.plan import Plan
-from linx.frontends.cli.loop.common import rows
+from linx.frontends.cli.loop.arguments import rows
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import (
     because,

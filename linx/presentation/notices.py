@@ -1,12 +1,42 @@
-"""What Symphony reports to the user when an Issue's run ends."""
+"""What linx tells someone who was away: an alert as a mail, and Symphony's closing report."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from pathlib import PurePath
+
+import attrs
 
 from linx._util.text import title_of
+from linx._util.timestamps import timestamp
+from linx.domain.delivery.alerts import Alert, GaveUpAlert, Mail
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.result import Ending, RunResult
 from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import because, why_not
+
+LONGEST_LOG_TAIL = 8000
+
+
+def compose(alert: Alert, words: Translator) -> Mail:
+    """Write the mail for an alert.
+
+    Mask the alert first: a secret cut in two with the log would no longer be known.
+    """
+    facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
+    facts["project"] = PurePath(alert.repo).name
+    if isinstance(alert, GaveUpAlert):
+        facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
+    return Mail(
+        subject=words(f"mail.{alert.topic}.subject", **facts),
+        body=words(f"mail.{alert.topic}.body", **facts),
+    )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, datetime):
+        return timestamp(value)
+    return "-" if value is None or value == "" else str(value)
+
 
 WORDS = Translator(Language.EN)
 
