@@ -11,6 +11,7 @@ from linx.adapters.sqlite.store import SqliteStore
 from linx.app import open_app
 from linx.testing.pod import message, pending
 from tests.support.raw_server import DONE, Answer, chunk, serving
+from tests.support.sdk import app_of
 from tests.support.solid import server
 from tests.support.waiting import wait_until
 
@@ -74,7 +75,7 @@ async def _approval(alice, cli):
     async with open_app(env=cli.env, store=store) as client:
         for number in range(10):
             await store.put(request := pending(f"a{number}"))
-            watching = asyncio.ensure_future(client.approvals.arbiter.watch(request))
+            watching = asyncio.ensure_future(app_of(client).approvals.arbiter.watch(request))
             [address] = await asyncio.to_thread(wait_until, alice.pending)
             await asyncio.sleep(0.5)
             started = time.perf_counter()

@@ -14,6 +14,7 @@ from linx.domain.delivery.events import (
     Phase,
     PhaseStarted,
     RunEnded,
+    RunEvent,
     RunNotice,
     RunStarted,
     TaskEnded,
@@ -40,6 +41,7 @@ from linx.domain.events import (
     PlanUpdated,
     Refusal,
     SecretaryProposed,
+    SessionEvent,
     SessionNote,
     SessionRewound,
     SessionStarted,
@@ -49,6 +51,7 @@ from linx.domain.events import (
     TurnEnded,
     TurnStarted,
 )
+from linx.domain.loop.events import PlanReady, RunDetached, RunStatus
 
 __all__ = [
     "ApprovalDecided",
@@ -71,12 +74,17 @@ __all__ = [
     "Phase",
     "PhaseStarted",
     "PlanEntry",
+    "PlanReady",
     "PlanUpdated",
     "Refusal",
+    "RunDetached",
     "RunEnded",
+    "RunEvent",
     "RunNotice",
     "RunStarted",
+    "RunStatus",
     "SecretaryProposed",
+    "SessionEvent",
     "SessionNote",
     "SessionRewound",
     "SessionStarted",

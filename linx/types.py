@@ -35,7 +35,7 @@ from linx.domain.delivery.issue import (
     Task,
     TaskStatus,
 )
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import Policy, RecoveryPolicy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import (
     Ending,
     HeldEdit,
@@ -46,6 +46,7 @@ from linx.domain.delivery.result import (
     RunState,
     Status,
 )
+from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.delivery.tree import ChangeKind, FileChange
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.diagnosis import Diagnosis
@@ -145,6 +146,7 @@ __all__ = [
     "IssueStatus",
     "Launch",
     "LinxError",
+    "LoggedEvent",
     "Login",
     "LoginMethod",
     "Match",
@@ -169,10 +171,12 @@ __all__ = [
     "PlanSource",
     "PodStatus",
     "PodUnreachable",
+    "Policy",
     "Preview",
     "Provider",
     "Question",
     "Record",
+    "RecoveryPolicy",
     "Refusal",
     "Report",
     "Request",
@@ -183,6 +187,7 @@ __all__ = [
     "Run",
     "RunInProgress",
     "RunOptions",
+    "RunRecord",
     "RunResult",
     "RunState",
     "SessionRecord",
@@ -205,4 +210,5 @@ __all__ = [
     "Usage",
     "Verdict",
     "Work",
+    "WorktreeSetup",
 ]

@@ -56,7 +56,7 @@ def decode_mostly_utf8(data: bytes) -> str | None:
     return data.decode("utf-8-sig", errors="replace")
 
 
-class BothEnds:
+class HeadAndTail:
     """Collects text, and keeps only its start and its end, `limit` bytes in all."""
 
     def __init__(self, limit: int) -> None:

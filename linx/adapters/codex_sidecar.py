@@ -63,7 +63,7 @@ class PassiveAgent:
 
     credential: str = Payer.of("own")
     commands: Sequence[AgentCommand] = ()
-    last_words = ""
+    stderr_tail = ""
 
     def __init__(self, thread_id: str) -> None:
         self._thread_id = thread_id

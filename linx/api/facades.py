@@ -10,6 +10,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
+from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.login import Login
 from linx.domain.loop.plan import Plan
 from linx.domain.providers import Connection
@@ -304,6 +305,19 @@ class LoopApi:
         """Return how the repo's loop stands. It works during a run, from any process."""
         return await self._service.status(repo)
 
+    async def runs(self, repo: Folder) -> list[RunRecord]:
+        """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
+        return await self._service.runs(repo)
+
+    async def events(
+        self, repo: Folder, run_id: str | None = None, *, after: int = 0
+    ) -> list[LoggedEvent]:
+        """Return the stored events of a run, by default the latest, or raise NotFound.
+
+        The run may be under way, in any process. `after` is the number of the last event to skip.
+        """
+        return await self._service.events(repo, run_id, after=after)
+
     async def next(
         self,
         repo: Folder,
@@ -320,6 +334,10 @@ class LoopApi:
     def init(self, repo: Folder) -> list[str]:
         """Add the files that `.helloloop/` lacks, and return their names."""
         return self._service.init(repo)
+
+    def keep_files_in(self, folder: Folder, repo: Folder | None = None) -> None:
+        """Use another folder than `.helloloop/` for one repo, by default the next that is named."""
+        self._service.keep_files_in(folder, repo)
 
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the written Tasks, held to what was confirmed. Unproven ones are `claimed`."""

@@ -255,3 +255,27 @@ class TurnEnded(Event):
     reason: EndReason
     usage: Usage
     refusals: tuple[Refusal, ...]
+
+
+# What a Session tells its subscribers. A type checker narrows it by `type`.
+SessionEvent = (
+    SessionStarted
+    | TurnStarted
+    | AssistantDelta
+    | AssistantRestarted
+    | AssistantDone
+    | ThoughtDelta
+    | PlanUpdated
+    | ToolCall
+    | ToolUpdate
+    | ApprovalRequired
+    | SecretaryProposed
+    | ApprovalDecided
+    | InputRequired
+    | InputAnswered
+    | SessionNote
+    | MessagePosted
+    | SessionRewound
+    | ErrorOccurred
+    | TurnEnded
+)

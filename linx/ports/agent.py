@@ -131,7 +131,7 @@ class Agent(Protocol):
     def commands(self) -> Sequence[AgentCommand]: ...
 
     @property
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of its stderr, if it has one."""
 
     def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:

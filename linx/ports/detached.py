@@ -10,7 +10,7 @@ import attrs
 from linx.domain.approval import Verdict
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Holder, RunResult
-from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 
@@ -51,7 +51,7 @@ class RunStore(Protocol):
 
     def record(
         self, repo: str, run_id: str, now: datetime
-    ) -> AbstractContextManager[Callable[[Event], None]]:
+    ) -> AbstractContextManager[Callable[[Loggable], None]]:
         """Start a run's log. Give the function that masks, numbers and stores an event."""
 
     def runs(self, repo: str) -> list[RunRecord]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, TypeVar, get_args
 
 import attrs
 from cattrs import Converter
@@ -40,6 +41,14 @@ def event_classes() -> Mapping[str, type[Event]]:
     return EVENT_CLASSES
 
 
+def _is_any_event(hint: Any) -> bool:
+    """Return whether a type hint is Event or a union of events, so that `type` picks the class."""
+    members = get_args(hint) if isinstance(hint, UnionType) else ()
+    return hint is Event or (
+        bool(members) and all(cls in EVENT_CLASSES.values() for cls in members)
+    )
+
+
 def _read_event(data: Any, _: type) -> Any:
     cls = EVENT_CLASSES.get(data["type"]) or event_classes()[data["type"]]
     return _converter.structure(data, cls)
@@ -48,8 +57,8 @@ def _read_event(data: Any, _: type) -> Any:
 _converter = Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
 _converter.register_unstructure_hook_factory(attrs.has, _writer)
 _converter.register_structure_hook_factory(attrs.has, _reader)
-_converter.register_unstructure_hook_func(lambda cls: cls is Event, lambda event: to_json(event))
-_converter.register_structure_hook_func(lambda cls: cls is Event, _read_event)
+_converter.register_unstructure_hook_func(_is_any_event, lambda event: to_json(event))
+_converter.register_structure_hook_func(_is_any_event, _read_event)
 _converter.register_unstructure_hook(datetime, timestamp)
 _converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
 

@@ -235,6 +235,7 @@ class CoreWiring:
         return Backends(driver, self.config, lambda: self.providers, self.secrets)
 
     def doctor(self) -> "Doctor":
+        from linx.adapters.sqlite.database import check_database
         from linx.adapters.system import machine
         from linx.services.doctor import Doctor
 
@@ -244,7 +245,7 @@ class CoreWiring:
                 "Python": machine.describe_python,
                 "linx home": functools.partial(machine.check_private_folder, linx_home),
                 "login folder": functools.partial(machine.check_private_folder, login_folder),
-                "embedded Pod": functools.partial(machine.check_database, linx_home / "pod.sqlite"),
+                "embedded Pod": functools.partial(check_database, linx_home / "pod.sqlite"),
             },
             config=lambda: self.config,
             account=self.account,

@@ -13,7 +13,7 @@ from linx.wiring.core import CoreWiring
 
 if TYPE_CHECKING:
     from linx.adapters.codex_sidecar import Relay
-    from linx.domain.events import Event
+    from linx.domain.events import SessionEvent
     from linx.ports.acp import Transport
     from linx.ports.agent import Agent, AgentOptions, ReplySchema
     from linx.ports.desk import EditorServices
@@ -60,7 +60,7 @@ class SessionWiring:
         return Approvals(core.store, arbiter, core.clock, catch_up=core.account.fetch_grants)
 
     def approval_path(
-        self, options: "SessionOptions", emit: "Callable[[Event], None]"
+        self, options: "SessionOptions", emit: "Callable[[SessionEvent], None]"
     ) -> "ApprovalPath":
         """Return an approval path with no Session, for what linx itself runs in `options.cwd`."""
         from linx.services.approval.path import ApprovalPath, Requester

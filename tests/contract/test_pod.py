@@ -17,6 +17,7 @@ from linx.domain.session import SessionRecord
 from linx.domain.thread import Message, MessageStatus
 from linx.testing.pod import NOW, PodContract, decided, message, pending
 from tests.support.records import every_kind
+from tests.support.sdk import app_of
 
 
 @pytest.fixture
@@ -127,7 +128,7 @@ class TestSolid(PodContract):
     async def pod(self, solid):
         async with linx.open() as client:
             await solid.user().login_with(client)
-            yield client.account.vault()
+            yield app_of(client).account.vault()
 
     async def test_every_kind_is_put_changed_and_deleted(self, pod):
         for records in (every_kind("first"), every_kind()):

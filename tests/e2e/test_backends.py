@@ -9,6 +9,7 @@ from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.ports.agent import AgentOptions
 from tests.support.cli import BIN, KEY
 from tests.support.fake_sessions import configured_agent, installed_agent, notes, opened
+from tests.support.sdk import app_of
 
 URL = "http://127.0.0.1:1/v1"
 COMMANDS = {
@@ -169,9 +170,9 @@ async def test_backends_are_listed_without_starting_them(cli):
     async with linx.open(env=cli.env) as client:
         listed = {each.name: each.installed for each in client.backends.list()}
         assert agent.starts() == []
-        assert await client.backends.version("Claude") == "stand-in 1"
+        assert await app_of(client).backends.version("Claude") == "stand-in 1"
         with pytest.raises(AgentFailure, match=r"nowhere is not on PATH.*\[backends.mine\]"):
-            client.backends.require("mine")
+            app_of(client).backends.require("mine")
         with pytest.raises(BadInput, match="of codex, claude, codebuddy, gemini, opencode, mine"):
             client.backends.get("other")
         async with client.session("gemini", cwd=cli.cwd) as session:
@@ -225,7 +226,7 @@ async def test_an_mcp_servers_program_is_sent_with_its_whole_path(cli):
 async def test_the_current_claude_adapter_is_preferred_and_its_node_is_named(cli):
     async with linx.open(env=cli.env) as client:
         with pytest.raises(AgentFailure, match=r"/claude-agent-acp`, which needs Node\.js 22"):
-            client.backends.require("claude")
+            app_of(client).backends.require("claude")
     installed_agent(cli, "claude-code-acp")
     installed_agent(cli, "claude-agent-acp")
     async with linx.open(env=cli.env) as client:

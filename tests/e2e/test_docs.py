@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.support.cli import ROOT
 from tests.support.loop import LoopProject, task
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 RUN_WITH_AWAIT = """
 import ast, asyncio, sys
 import linx
@@ -53,6 +55,25 @@ def test_the_python_runs(cli, scripted, tmp_path, page, code):
     )
 
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_python_and_the_examples_pass_a_strict_type_check(tmp_path):
+    for block in blocks("python"):
+        body = textwrap.indent(block.values[1], "    ")
+        name = re.sub(r"\W", "_", block.id)
+        (tmp_path / f"{name}.py").write_text(f"import linx\nasync def main() -> None:\n{body}")
+    files = [*tmp_path.glob("*.py"), *EXAMPLES]
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", *files]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_manual_and_the_examples_name_only_public_modules():
+    text = "".join(file.read_text(encoding="utf-8") for file in PAGES + EXAMPLES)
+    imported = set(re.findall(r"^\s*(?:from|import) (linx[\w.]*)", text, re.M))
+    assert imported == {"linx", "linx.events", "linx.extend", "linx.types"}
 
 
 @pytest.mark.parametrize(("page", "code"), blocks("toml"))

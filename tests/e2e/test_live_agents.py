@@ -12,6 +12,7 @@ import linx
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import EndReason
 from linx.protocols.backends import BUILT_IN_BACKENDS
+from tests.support.sdk import app_of
 
 # Taken before the fixtures give each test a throw-away home: this one needs the person's own.
 ENV = dict(os.environ)
@@ -39,7 +40,7 @@ async def test_the_agent_answers(backend, tmp_path):
             ):
                 turn = await session.prompt("Reply with the one word: pong. Use no tools.")
         except AgentFailure as failure:
-            has_key = await client.backends.connection(backend)
+            has_key = await app_of(client).backends.connection(backend)
             if failure.failure_class is FailureClass.AUTH and not has_key:
                 pytest.skip(f"{backend} has no key in the Pod, and is not signed in")
             raise

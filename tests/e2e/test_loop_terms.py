@@ -7,6 +7,7 @@ from linx.domain.errors import LinxError
 from tests.support.cli import KEY
 from tests.support.loop import LoopProject, answers, do, task, work
 from tests.support.repos import write
+from tests.support.sdk import app_of
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ async def test_a_saved_plan_says_who_pays_and_takes_the_executable_variable(proj
 
 async def test_no_rebuild_or_restore_moves_files_from_under_symphony(project):
     async with project.open() as client:
-        rebuilds, repo = client.loop.setup.rebuilds, str(project.repo)
+        rebuilds, repo = app_of(client).loop.setup.rebuilds, str(project.repo)
         await rebuilds.rebuild(repo, ["docs"])
         write(project.repo, {"at work.py": ""})
         with hold_workspace(project.cli.home / "locks", repo):

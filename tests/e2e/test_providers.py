@@ -13,6 +13,7 @@ from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn
 from linx.domain.login import Login
 from tests.support.cli import BIN, KEY
 from tests.support.raw_server import closed_url, document, error
+from tests.support.sdk import app_of
 
 OTHER_KEY = "sk-other-0123456789wxyz"
 
@@ -167,7 +168,7 @@ async def test_a_name_leads_to_its_provider_or_else_to_the_last(connected, serve
 async def test_with_no_model_the_three_ways_are_named():
     async with linx.open() as client:
         with pytest.raises(NotSignedIn, match=r"(?s)linx login.*linx ai connect.*--model local"):
-            await client.models.route()
+            await app_of(client).models.route()
 
 
 async def test_an_intel_mac_is_told_that_the_embedded_model_has_no_build(monkeypatch):
@@ -177,4 +178,4 @@ async def test_an_intel_mac_is_told_that_the_embedded_model_has_no_build(monkeyp
 
     async with linx.open() as client:
         with pytest.raises(AgentFailure, match="no build for an Intel Mac"):
-            await client.models.complete("", "hi", model="local")
+            await app_of(client).models.complete("", "hi", model="local")

@@ -14,6 +14,7 @@ from linx.domain.errors import BadInput
 from tests.support.cli import ROOT
 from tests.support.fake_agent import FakeAgent
 from tests.support.gateway import HANG
+from tests.support.sdk import app_of
 from tests.support.solid import UDFS
 from tests.support.waiting import PATIENCE, until, wait_until
 
@@ -205,7 +206,7 @@ async def test_a_lease_is_no_decision_and_two_statuses_are_a_refusal(alice, clie
 
 async def test_a_command_too_long_to_show_is_allowed_only_here(alice, client, session, cli):
     notices = []
-    client.on_notice(notices.append)
+    app_of(client).on_notice(notices.append)
     turn, request = await asked(alice, session, "long")
 
     assert alice.decide(request, "approved")

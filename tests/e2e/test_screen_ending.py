@@ -8,6 +8,7 @@ import pytest
 import linx
 from tests.support.processes import alive
 from tests.support.screens import IDLE, agent, chat, turn, windows
+from tests.support.sdk import app_of
 from tests.support.terminal import ENTER, Window, ctrl
 from tests.support.waiting import until
 
@@ -71,7 +72,7 @@ async def test_a_closed_terminal_saves_the_session_and_the_draft(chat, cli, agen
 
     await until(lambda: not window.child.isalive())
     async with linx.open(env=cli.env) as client:
-        assert client.desk.history()[-1] == "half a thought"
+        assert app_of(client).editor.history()[-1] == "half a thought"
         assert (await client.sessions.latest()).status == "completed"
     assert not alive(agent.starts()[0]["pid"])
 

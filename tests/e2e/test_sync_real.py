@@ -19,6 +19,7 @@ from linx.testing.pod import AWKWARD, NOW, message
 from tests.support.fake_agent import FakeAgent
 from tests.support.gateway import DROP, HANG, LOSE_REPLY
 from tests.support.records import as_stored, every_kind
+from tests.support.sdk import app_of
 from tests.support.solid import UDFS
 from tests.support.waiting import until, wait_until
 
@@ -72,11 +73,11 @@ async def test_a_plain_client_finds_every_required_triple(alice):
     key = Credential(id="cred_0123456789abcdef", created=NOW, provider="gw", api_key="k")
     async with linx.open(store=here) as client:
         await here.put(*records[:-1])
-        await client.account.vault().put(records[-1], key)
+        await app_of(client).account.vault().put(records[-1], key)
         await client.account.sync()
     async with linx.open(store=there) as client:
         await client.account.sync()
-        providers = await client.account.vault().list(Provider)
+        providers = await app_of(client).account.vault().list(Provider)
 
     graph = alice.graph(".data/") + alice.graph("settings/")
     subjects = {name(cls): subject for subject, cls in graph.subject_objects(RDF.type)}
@@ -143,7 +144,7 @@ async def test_a_thousand_messages_take_few_requests_and_one_more_always_the_sam
             solid.gateway.seen.clear()
             await store.put(*(message(f"m{n}", f"text {n}") for n in numbers))
             await until(lambda: pod_requests(solid))
-            await until(lambda: client.account.sync_state == "synced")
+            await until(lambda: app_of(client).account.sync_state == "synced")
             costs.append(pod_requests(solid))
 
     assert costs == [["PATCH"], ["PATCH"] * 4, ["PATCH"]]
@@ -157,7 +158,7 @@ async def test_two_machines_that_write_to_one_day_lose_nothing(alice):
             for n in range(4):
                 id = f"{name}{n}"
                 await store.put(ThreadRecord(id=id, created=NOW), message(id, id, thread_id=id))
-                await client.account.upload()
+                await app_of(client).account.upload()
         return store
 
     store, _ = await asyncio.gather(machine("a"), machine("b"))
@@ -185,12 +186,12 @@ async def test_a_chat_goes_on_while_the_server_is_stopped(alice, solid, cli, tmp
             try:
                 await session.prompt("build")
                 await session.prompt("during")
-                await until(lambda: client.account.sync_state.startswith("offline, "))
+                await until(lambda: app_of(client).account.sync_state.startswith("offline, "))
                 with pytest.raises(PodUnreachable):
                     await client.account.sync()
             finally:
                 await asyncio.to_thread(solid.start)
-            await until(lambda: client.account.sync_state == "synced")
+            await until(lambda: app_of(client).account.sync_state == "synced")
         kept = Counter(each.text for each in await client.sessions.messages(session.record.id))
 
     graph = alice.graph(".data/")
@@ -232,7 +233,7 @@ async def test_lost_requests_and_lost_replies_double_nothing(alice, solid):
                 await client.account.sync()
             except StorageError:
                 failures += 1
-        held = [await client.account.vault().list(type(each)) for each in records]
+        held = [await app_of(client).account.vault().list(type(each)) for each in records]
 
     assert failures
     assert held == [[each] for each in records]

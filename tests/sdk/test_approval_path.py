@@ -13,6 +13,7 @@ from linx.ports.session import SessionOptions
 from tests.support.approving import KEY, Desk, outcome
 from tests.support.deciding import verdict
 from tests.support.inspecting import request
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 
@@ -33,7 +34,7 @@ async def test_the_path_works_without_a_session(desk):
     sessions = await desk.store.ids(SessionRecord)
     options = SessionOptions(cwd=desk.work, deny="command:denied", on_approval=lambda _: "accept")
     events = []
-    path = desk.client._sessions.approval_path(options, events.append)
+    path = app_of(desk.client)._sessions.approval_path(options, events.append)
 
     assert await outcome(path, "denied") == "decline by rule"
     assert await outcome(path, "granted") == "accept by grant"

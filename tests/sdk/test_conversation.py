@@ -12,7 +12,7 @@ from linx.presentation.commands import COMMANDS
 from linx.services.conversation.slash import HANDLERS
 from tests.support.cli import KEY
 from tests.support.fake_agent import FakeAgent
-from tests.support.sdk import client_with_agent, types
+from tests.support.sdk import app_of, client_with_agent, types
 from tests.support.waiting import until
 
 
@@ -34,7 +34,7 @@ class Person:
 async def talking(cli, *rules, person=None, settings=None, **options):
     async with client_with_agent(cli, *rules, **options) as (client, agent):
         chosen = SessionOptions(**{"backend": "fake", "cwd": cli.cwd} | (settings or {}))
-        async with client.conversation(chosen, person) as conversation:
+        async with app_of(client).conversation(chosen, person) as conversation:
             conversation.seen, conversation.client = [], client
             conversation.subscribe(conversation.seen.append)
             yield conversation, agent
@@ -87,7 +87,7 @@ async def test_a_queued_message_keeps_its_files(cli):
     async with talking(cli, gate(cli)) as (conversation, agent):
         await conversation.submit("first")
         await conversation.submit(
-            "read", files=[conversation.client.attachment(cli.cwd / "notes.txt")]
+            "read", files=[app_of(conversation.client).attachment(cli.cwd / "notes.txt")]
         )
         (cli.cwd / "gate").touch()
         await conversation.idle()

@@ -16,6 +16,7 @@ from linx.testing.pod import NOW, message
 from tests.support.cli import KEY
 from tests.support.gateway import DROP
 from tests.support.records import LATER, every_kind
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
@@ -92,7 +93,7 @@ async def test_a_proxys_answer_to_a_read_is_not_a_pod_without_keys(alice, solid,
 
     async with linx.open() as client:
         with pytest.raises(PodUnreachable, match="Something other than your Pod"):
-            await client.providers.for_backend("claude", "anthropic")
+            await app_of(client).providers.for_backend("claude", "anthropic")
 
 
 @pytest.mark.parametrize("fault", [(413, {}, b""), (403, {}, b""), DROP], ids=str)
@@ -124,7 +125,7 @@ async def test_the_background_names_what_is_too_large_and_sends_it_once(alice, s
         solid.gateway.seen.clear()
         await store.put(message("m2", "second"))
         await until(lambda: any(b"second" in seen.body for seen in solid.gateway.seen))
-        await until(lambda: client.account.sync_state == "25 waiting")
+        await until(lambda: app_of(client).account.sync_state == "25 waiting")
 
     assert "message big0 of Thread t1" in notices[0]
     assert "And 15 more" in notices[0]
@@ -200,7 +201,7 @@ async def test_a_checked_document_is_read_again_only_for_a_new_record(alice, sol
         solid.gateway.fault = on_writes((204, {}, b""))
         await store.put(message("m2", "two"))
         await until(lambda: any(seen.method == "PATCH" for seen in solid.gateway.seen))
-        await until(lambda: client.account.sync_state == "synced")
+        await until(lambda: app_of(client).account.sync_state == "synced")
         solid.gateway.mend()
 
         await client.account.sync()

@@ -11,6 +11,7 @@ from linx.ports.session import SessionOptions
 from tests.support.deciding import HeldClock, Replies
 from tests.support.fake_agent import FakeAgent
 from tests.support.inspecting import request
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 KEY = "sk-planted-0123456789"
@@ -37,7 +38,7 @@ class Desk:
 
     async def session(self, **options):
         options = SessionOptions(**{"backend": "fake", "cwd": self.work, **options})
-        session = await self._stack.enter_async_context(self.client.sessions.open(options))
+        session = await self._stack.enter_async_context(app_of(self.client).sessions.open(options))
         session.subscribe(self.events.append)
         return session
 

@@ -6,6 +6,7 @@ import linx
 from linx.domain.events import SessionNote
 from linx.ports.session import SessionOptions
 from tests.support.fake_agent import FakeAgent
+from tests.support.sdk import app_of
 
 
 def configured_agent(cli, *rules, **options):
@@ -28,7 +29,9 @@ async def opened(cli, backend="fake", **options):
     """Yields the Session, and a list that its events are added to."""
     async with (
         linx.open(env=cli.env) as client,
-        client.sessions.open(SessionOptions(backend=backend, cwd=cli.cwd, **options)) as session,
+        app_of(client).sessions.open(
+            SessionOptions(backend=backend, cwd=cli.cwd, **options)
+        ) as session,
     ):
         events = []
         session.subscribe(events.append)

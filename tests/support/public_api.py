@@ -137,6 +137,16 @@ def _mentioned_by(cls):
         yield from classes_in(cls.__subclasses__())
 
 
+def reachable_from(start):
+    """Every class that the listed members of a class lead to, step by step."""
+    found, queue = set(), [start]
+    while queue:
+        if (cls := queue.pop()) not in found:
+            found.add(cls)
+            queue += [each for each in _mentioned_by(cls) if listed_members(listed_name(each))]
+    return found
+
+
 @functools.cache
 def classes():
     """Each class that a program can reach, by its listed name. The nearest of a name wins."""

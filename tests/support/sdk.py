@@ -14,5 +14,10 @@ async def client_with_agent(cli, *rules, config="", given=None, **options):
         yield client, agent
 
 
+def app_of(client):
+    """The App behind a client, for a test of what only the front-ends use."""
+    return client._app
+
+
 def types(events):
     return [event.type for event in events]

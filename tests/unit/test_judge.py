@@ -9,6 +9,7 @@ from linx.domain.thread import Author, Message, Role
 from linx.services.approval.judge import Judge
 from tests.support.deciding import HeldClock, Replies, verdict
 from tests.support.inspecting import Workspace, request
+from tests.support.sdk import app_of
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 BUSY = AgentFailure("The model is overloaded.", FailureClass.SERVER)
@@ -45,7 +46,7 @@ def clock():
 @pytest.fixture
 async def models(model):
     async with linx.open(runtime=model) as client:
-        yield client.models
+        yield app_of(client).models
 
 
 @pytest.fixture

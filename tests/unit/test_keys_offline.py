@@ -11,6 +11,7 @@ from linx.domain.errors import PodUnreachable
 from linx.domain.login import Login
 from linx.domain.providers import Credential
 from tests.support.cli import KEY
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 URL = "http://127.0.0.1:9/v1"
@@ -64,8 +65,8 @@ async def test_a_backend_that_had_no_key_goes_on_with_one_notice(start, pod, not
     pod.down = True
 
     async with start() as client:
-        assert await client.providers.for_backend("claude", "anthropic") is None
-        assert await client.providers.for_backend("fake", None) is None
+        assert await app_of(client).providers.for_backend("claude", "anthropic") is None
+        assert await app_of(client).providers.for_backend("fake", None) is None
 
     [notice] = notices
     assert NOTICE in notice
@@ -86,7 +87,7 @@ async def test_a_key_in_the_pod_is_never_done_without(start, pod, provider):
 
     async with start() as client:
         with pytest.raises(PodUnreachable):
-            await client.providers.for_backend("claude", "anthropic")
+            await app_of(client).providers.for_backend("claude", "anthropic")
         with pytest.raises(PodUnreachable):
             await client.providers.status()
 
@@ -98,7 +99,7 @@ async def test_a_pod_that_this_login_never_read_may_hold_a_key(start, pod):
 
     async with start("alice") as client:
         with pytest.raises(PodUnreachable):
-            await client.providers.for_backend("claude", "anthropic")
+            await app_of(client).providers.for_backend("claude", "anthropic")
 
 
 async def test_an_uploaded_key_is_known_to_be_in_the_pod(start, pod):
@@ -106,12 +107,12 @@ async def test_an_uploaded_key_is_known_to_be_in_the_pod(start, pod):
         await client.providers.connect("anthropic", api_key=KEY)
     async with start() as client:
         await client.providers.status()
-        await client.account.upload()
+        await app_of(client).account.upload()
     pod.down = True
 
     async with start() as client:
         with pytest.raises(PodUnreachable):
-            await client.providers.for_backend("claude", "anthropic")
+            await app_of(client).providers.for_backend("claude", "anthropic")
 
 
 async def test_a_key_whose_write_got_no_reply_may_be_in_the_pod(start, pod):
@@ -123,7 +124,7 @@ async def test_a_key_whose_write_got_no_reply_may_be_in_the_pod(start, pod):
 
     async with start() as client:
         with pytest.raises(PodUnreachable):
-            await client.providers.for_backend("claude", "anthropic")
+            await app_of(client).providers.for_backend("claude", "anthropic")
 
 
 async def test_a_removed_key_is_not_waited_for(start, pod):
@@ -133,7 +134,7 @@ async def test_a_removed_key_is_not_waited_for(start, pod):
     pod.down = True
 
     async with start() as client:
-        assert await client.backends.connection("claude") is None
+        assert await app_of(client).backends.connection("claude") is None
 
 
 async def test_a_key_that_left_the_pod_is_reported(start, pod, notices):
@@ -142,7 +143,7 @@ async def test_a_key_that_left_the_pod_is_reported(start, pod, notices):
     await pod.delete(*await pod.list(Credential))
 
     async with start() as client:
-        assert await client.providers.for_backend("claude", "anthropic") is None
+        assert await app_of(client).providers.for_backend("claude", "anthropic") is None
 
     [notice] = notices
     assert "anthropic is no longer connected" in notice
@@ -156,9 +157,9 @@ async def test_a_local_key_and_a_keyless_server_need_no_pod(start, pod):
     pod.down = True
 
     async with start() as client:
-        assert (await client.models.route()).name == "ollama/small"
-        assert (await client.providers.use("ollama")).base_url == URL
-        assert (await client.providers.use("gw")).api_key == KEY
+        assert (await app_of(client).models.route()).name == "ollama/small"
+        assert (await app_of(client).providers.use("ollama")).base_url == URL
+        assert (await app_of(client).providers.use("gw")).api_key == KEY
 
 
 async def test_a_key_from_another_machine_is_used_if_the_pod_answers(start, notices):
@@ -168,7 +169,7 @@ async def test_a_key_from_another_machine_is_used_if_the_pod_answers(start, noti
         await other_machine.providers.connect("anthropic", api_key=KEY)
 
     async with start() as client:
-        assert (await client.providers.for_backend("claude", "anthropic")).api_key == KEY
+        assert (await app_of(client).providers.for_backend("claude", "anthropic")).api_key == KEY
     assert notices == []
 
 
@@ -181,10 +182,10 @@ async def test_a_pod_that_hangs_is_read_in_the_background(start, pod, notices, m
     pod.answering.clear()
 
     async with start() as client:
-        assert await client.providers.use("anthropic") is None
+        assert await app_of(client).providers.use("anthropic") is None
         pod.answering.set()
-        await until(lambda: client.account.sync_state == "synced")
-        assert (await client.providers.use("anthropic")).api_key == KEY
+        await until(lambda: app_of(client).account.sync_state == "synced")
+        assert (await app_of(client).providers.use("anthropic")).api_key == KEY
     assert NOTICE in notices[0]
 
 
@@ -196,6 +197,6 @@ async def test_another_providers_key_in_the_pod_holds_up_nothing(start, pod):
     pod.down = True
 
     async with start() as client:
-        assert await client.backends.connection("claude") is None
-        assert (await client.models.route()).name == "ollama/small"
-        assert (await client.models.route("ollama/big")).name == "ollama/big"
+        assert await app_of(client).backends.connection("claude") is None
+        assert (await app_of(client).models.route()).name == "ollama/small"
+        assert (await app_of(client).models.route("ollama/big")).name == "ollama/big"

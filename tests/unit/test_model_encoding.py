@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.model.wire import BodyEncoder, Settings, wire_of
+from linx.adapters.model.runtime import wire_of
+from linx.adapters.model.wire import BodyEncoder, Settings
 from linx.domain.dialects import Api, Dialect
 from linx.ports.model import ModelCall, ModelMessage, ModelRequest
 

@@ -1,11 +1,23 @@
 """Programs written against a release keep working."""
 
 import inspect
+from enum import Enum
+from typing import get_args
 
+import attrs
 import pytest
 
 import linx
-from tests.support.public_api import LINES, Incompatible, check, check_call
+from linx.api import facades
+from tests.support.public_api import (
+    LINES,
+    RENAMED,
+    Incompatible,
+    check,
+    check_call,
+    listed_members,
+    reachable_from,
+)
 
 
 def test_the_code_offers_every_listed_line():
@@ -92,3 +104,33 @@ def test_a_signature_that_breaks_a_released_call_fails(current):
 )
 def test_a_signature_may_gain_optional_arguments(current):
     assert check_call(inspect.signature(released), inspect.signature(current)) is None
+
+
+@pytest.mark.parametrize("module", [linx.events, linx.types, linx.extend])
+def test_every_name_of_a_public_module_is_listed(module):
+    assert [name for name in module.__all__ if f"{module.__name__}.{name}" not in LINES] == []
+
+
+def test_every_value_in_a_public_signature_can_be_imported_from_a_public_module():
+    offered = {
+        getattr(module, name)
+        for module in (linx, linx.events, linx.types, linx.extend)
+        for name in module.__all__
+    }
+    values = [cls for cls in reachable_from(linx.Client) if attrs.has(cls) or issubclass(cls, Enum)]
+    assert len(values) > 80
+    assert [cls.__qualname__ for cls in values if cls not in offered] == []
+
+
+@pytest.mark.parametrize(("listed", "facade"), RENAMED.items())
+def test_a_facade_has_only_the_listed_members(listed, facade):
+    members = {name for name in vars(getattr(facades, facade)) if not name.startswith("_")}
+    assert members == set(listed_members(listed))
+
+
+def test_the_two_unions_hold_every_event_of_a_session_or_a_run():
+    classes = (getattr(linx.events, name) for name in linx.events.__all__)
+    tagged = {cls for cls in classes if inspect.isclass(cls) and "type" in vars(cls)}
+    in_unions = {*get_args(linx.events.SessionEvent), *get_args(linx.events.RunEvent)}
+    # Only `linx loop --json` prints these three.
+    assert {cls.type for cls in tagged - in_unions} == {"plan.ready", "run.detached", "run.status"}

@@ -15,6 +15,7 @@ from linx.presentation.commands import ACTIONS, KEYS
 from linx.presentation.typed_input import best_paths
 from linx.presentation.wording import Language, Translator
 from tests.support.cli import KEY, ROOT
+from tests.support.sdk import app_of
 
 COLOURS = tuple(Choice(value=name[0], label=name) for name in ("red", "green", "blue"))
 
@@ -112,10 +113,10 @@ def test_a_form_says_what_is_wrong():
 async def test_the_history_is_shared_bounded_and_holds_no_key(cli):
     async with linx.open(env=cli.env | {"OPENAI_API_KEY": KEY}) as client:
         for number in range(2_100):
-            client.desk.remember(f"第 {number}\n条")
-        client.desk.remember(f"my key is {KEY}")
+            app_of(client).editor.remember(f"第 {number}\n条")
+        app_of(client).editor.remember(f"my key is {KEY}")
     async with linx.open(env=cli.env) as client:
-        history = client.desk.history()
+        history = app_of(client).editor.history()
 
     assert (len(history), history[-2]) == (1_000, "第 2099\n条")
     assert history[-1].startswith("my key is")
@@ -127,13 +128,19 @@ async def test_files_leave_out_what_is_ignored(cli):
         (cli.cwd / name).parent.mkdir(exist_ok=True)
         (cli.cwd / name).touch()
     async with linx.open(env=cli.env) as client:
-        assert sorted(await client.desk.files(str(cli.cwd))) == ["out.log", "src/购物 车.py"]
+        assert sorted(await app_of(client).editor.files(str(cli.cwd))) == [
+            "out.log",
+            "src/购物 车.py",
+        ]
         subprocess.run(["git", "init", "-q"], cwd=cli.cwd, check=True)
         (cli.cwd / ".gitignore").write_text("*.log\nnode_modules\n")
-        assert sorted(await client.desk.files(str(cli.cwd))) == [".gitignore", "src/购物 车.py"]
+        assert sorted(await app_of(client).editor.files(str(cli.cwd))) == [
+            ".gitignore",
+            "src/购物 车.py",
+        ]
 
 
 async def test_an_editor_that_fails_is_named(cli):
     async with linx.open(env=cli.env | {"EDITOR": "false"}) as client:
         with pytest.raises(BadInput, match="false ended with 1"):
-            await client.desk.edit("draft")
+            await app_of(client).editor.edit("draft")

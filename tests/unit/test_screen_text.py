@@ -15,8 +15,8 @@ from linx.domain.delivery.events import Phase, WorkerEvent
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.usage import Usage
+from linx.frontends.tui.board import Board
 from linx.frontends.tui.code import DiffView
-from linx.frontends.tui.dashboard import Board
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import Splitter, render, split
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap

@@ -66,7 +66,7 @@ class AcpAgent:
         return self._session.handler.commands if self._session else ()
 
     @property
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         return self._connection.stderr_tail if self._connection else ""
 
     def unenforceable(self, deny_rules: Sequence[str]) -> Sequence[str]:
@@ -251,13 +251,13 @@ class AcpAgent:
         except RpcError as error:
             report = read_error(self.backend, error.code, str(error), error.data)
             raise self._failure(
-                f"failed: {self._cause(report)}", report, self.last_words
+                f"failed: {self._cause(report)}", report, self.stderr_tail
             ) from error
         except Disconnected as error:
             assert self._connection is not None
             await self._connection.close()
             raise self._failure(
-                str(error), self._connection.report(error), self.last_words
+                str(error), self._connection.report(error), self.stderr_tail
             ) from error
 
     def _cause(self, report: ErrorReport) -> str:

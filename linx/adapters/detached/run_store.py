@@ -14,9 +14,8 @@ from pathlib import Path
 from linx.adapters.journal.lines import MALFORMED, Entry, LineWriter, is_abandoned, read_lines
 from linx.adapters.system.locks import hold_workspace, workspace_holder
 from linx.domain.delivery.result import Holder
-from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord
 from linx.domain.errors import StorageError
-from linx.domain.events import Event
 from linx.domain.masking import Secrets
 from linx.protocols.codec import from_json, to_json
 
@@ -39,10 +38,10 @@ class FileRunStore:
         return workspace_holder(self._locks, repo)
 
     @contextlib.contextmanager
-    def record(self, repo: str, run_id: str, now: datetime) -> Iterator[Callable[[Event], None]]:
+    def record(self, repo: str, run_id: str, now: datetime) -> Iterator[Callable[[Loggable], None]]:
         count = 0
 
-        def append(event: Event) -> None:
+        def append(event: Loggable) -> None:
             nonlocal count
             count += 1
             writer.append(to_json(LoggedEvent(number=count, event=self._secrets.mask_all(event))))

@@ -80,7 +80,7 @@ class EmbeddedRuntime:
 class _Engine:
     def __init__(self, child: Child, model: str) -> None:
         self.child, self.model = child, model
-        self._last_words = asyncio.create_task(_end_of(child.stderr))
+        self._stderr_tail = asyncio.create_task(_end_of(child.stderr))
 
     def send(self, messages: object) -> None:
         """Write a request without waiting, as the process reads nothing while it downloads."""
@@ -91,7 +91,7 @@ class _Engine:
         with suppress(asyncio.IncompleteReadError):
             return json.loads(await self.child.stdout.readuntil())
         await self.child.wait()
-        said = title_of((await self._last_words).strip().rpartition("\n")[2], 300)
+        said = title_of((await self._stderr_tail).strip().rpartition("\n")[2], 300)
         raise AgentFailure(
             f"The embedded model stopped ({said or f'exit code {self.child.exit_code}'}). "
             "It may have run out of memory: pick a smaller one from `linx models local`.",

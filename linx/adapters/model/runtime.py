@@ -16,7 +16,7 @@ from linx.adapters.model.errors import ApiError, FailureWording, Transient
 from linx.adapters.model.reader import BrokeOff, Garbled, ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
 from linx.adapters.model.sse import Batches
-from linx.adapters.model.wire import BodyEncoder, Settings, wire_of
+from linx.adapters.model.wire import BodyEncoder, Settings, Wire
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, NoteLevel, SessionNote
@@ -321,3 +321,14 @@ def _model_info(row: Any) -> ModelInfo | None:
         owned_by=owner if isinstance(owner, str) else None,
         context_window=window if isinstance(window, int) else None,
     )
+
+
+def wire_of(api: Api) -> Wire:
+    """Load the module of one API. A chat pays for importing only its own."""
+    if api is Api.MESSAGES:
+        from linx.adapters.model.messages import WIRE
+    elif api is Api.RESPONSES:
+        from linx.adapters.model.responses import WIRE
+    else:
+        from linx.adapters.model.chat import WIRE
+    return WIRE

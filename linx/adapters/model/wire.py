@@ -67,17 +67,6 @@ class Wire:
     marks_cache: bool = False
 
 
-def wire_of(api: Api) -> Wire:
-    """Load the module of one API. A chat pays for importing only its own."""
-    if api is Api.MESSAGES:
-        from linx.adapters.model.messages import WIRE
-    elif api is Api.RESPONSES:
-        from linx.adapters.model.responses import WIRE
-    else:
-        from linx.adapters.model.chat import WIRE
-    return WIRE
-
-
 def present(**fields: Any) -> Json:
     """Return the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import json
 import os
+import shlex
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -267,3 +268,19 @@ def _prepare(path: Path | str) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def check_database(path: Path) -> str:
+    """Describe the embedded Pod's file. Raise if it is damaged, or open to others."""
+    if not path.exists():
+        return "empty"
+    if path.stat().st_mode & 0o077:
+        raise StorageError(f"Others can read {path}. Run `chmod 600 {shlex.quote(str(path))}`.")
+    with explained(path), contextlib.closing(sqlite3.connect(path)) as db:
+        (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise StorageError(
+            f"{path} is damaged ({' '.join(verdict.split())}). Restore it from a backup, or move "
+            "it aside: `linx --resume` then reads your conversations from their journals."
+        )
+    return f"{path}, {path.stat().st_size / 2**20:.1f} MiB"

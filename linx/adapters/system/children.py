@@ -17,7 +17,7 @@ from typing import IO
 import psutil
 
 from linx._util.tasks import awake_timeout
-from linx._util.text import BothEnds
+from linx._util.text import HeadAndTail
 from linx.adapters.system.files import lock, private_folder, try_lock, writing
 from linx.domain.masking import Secrets, StreamMask
 from linx.ports.commands import CommandResult
@@ -292,7 +292,7 @@ class ProcessRunner:
         except (OSError, ValueError) as error:
             cause = self._secrets.mask(f"Cannot start {argv[0]}: {error}")
             return CommandResult(exit_code=CANNOT_START, stdout="", stderr=cause, seconds=0)
-        stdout, stderr = BothEnds(output_limit), BothEnds(output_limit)
+        stdout, stderr = HeadAndTail(output_limit), HeadAndTail(output_limit)
         reading = asyncio.gather(
             read_masked(child.stdout, self._secrets, stdout.add),
             read_masked(child.stderr, self._secrets, stderr.add),

@@ -1,6 +1,5 @@
-"""The checks of `linx doctor` on this machine's Python, folders and database."""
+"""The checks of `linx doctor` on this machine's Python and folders."""
 
-import contextlib
 import os
 import platform
 import shlex
@@ -8,7 +7,6 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from linx.adapters.sqlite.database import explained
 from linx.domain.errors import StorageError
 
 
@@ -28,19 +26,3 @@ def check_private_folder(folder: Path) -> str:
     if folder.stat().st_mode & 0o077:
         raise StorageError(f"Others can open {folder}. Run `chmod 700 {shlex.quote(str(folder))}`.")
     return str(folder)
-
-
-def check_database(path: Path) -> str:
-    """Describe the embedded Pod's file. Raise if it is damaged, or open to others."""
-    if not path.exists():
-        return "empty"
-    if path.stat().st_mode & 0o077:
-        raise StorageError(f"Others can read {path}. Run `chmod 600 {shlex.quote(str(path))}`.")
-    with explained(path), contextlib.closing(sqlite3.connect(path)) as db:
-        (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise StorageError(
-            f"{path} is damaged ({' '.join(verdict.split())}). Restore it from a backup, or move "
-            "it aside: `linx --resume` then reads your conversations from their journals."
-        )
-    return f"{path}, {path.stat().st_size / 2**20:.1f} MiB"

@@ -6,7 +6,7 @@
   `claims.py` holds a written backlog to what was confirmed and proven.
 - `work.py`: the terms of a run, and the WorkOrder and WorkResult of one attempt. `policy.py` has
   the limits and options in those terms.
-- `briefs.py`: what agents are told. `answers.py` reads what an analysis or a review answers.
+- `briefs.py`: what agents are told. `answers.py` reads what a review answers.
 - `evidence.py`: checks, reviews and attempts. `weakening.py` finds the changes to tests that a
   review must judge, among the file changes of `tree.py`.
 - `events.py`, `result.py` and `alerts.py`: what a run reports while it goes, at its end, and by

@@ -1,4 +1,4 @@
-"""Reading what an analysis and a review answered. An unusable answer is a WrongField."""
+"""Reading what a review answered. An unusable answer is a WrongField."""
 
 import re
 from collections.abc import Sequence
@@ -6,57 +6,8 @@ from collections.abc import Sequence
 import attrs
 
 from linx._util.json_data import Fields, WrongField, last_json_object
-from linx.domain.delivery.backlog import Backlog, read_task
 from linx.domain.delivery.evidence import Finding, Review, ReviewVerdict, Standing
-from linx.domain.delivery.issue import Task
 from linx.domain.delivery.weakening import Suspect
-from linx.domain.errors import BadInput
-from linx.domain.loop.plan import Analysis
-
-
-def read_analysis(text: str) -> tuple[Analysis, Backlog]:
-    """Read the last message of an analysis as its summary and its Tasks."""
-    answer = _object_in(text)
-    if "tasks" not in answer.data:
-        raise answer.missing("tasks")
-    summary, decision = answer.child("summary"), answer.child("repoDecision")
-    request = answer.child("requestInterpretation")
-    analysis = Analysis(
-        project=answer.text("project"),
-        current_state=summary.text("currentState"),
-        implemented=summary.texts("implemented"),
-        remaining=summary.texts("remaining"),
-        next_action=summary.text("nextAction"),
-        constraints=answer.texts("constraints"),
-        reading=request.text("summary"),
-        priorities=request.texts("priorities"),
-        cautions=request.texts("cautions"),
-        compatibility=decision.choice("compatibility", _COMPATIBILITIES, "compatible"),
-        action=decision.choice("action", _ACTIONS, "continue_existing"),
-        reason=decision.text("reason"),
-    )
-    try:
-        tasks = Backlog(map(_planned_task, answer.children("tasks")))
-    except BadInput as error:
-        raise WrongField(str(error).removesuffix(".")) from error
-    if cycle := tasks.cycle():
-        raise WrongField(f"the Tasks depend on each other in a cycle: {' -> '.join(cycle)}")
-    if analysis.remaining and not tasks:
-        raise WrongField("summary.remaining names work, but there are no tasks")
-    return analysis, tasks
-
-
-_COMPATIBILITIES = ("compatible", "conflict", "uncertain")
-_ACTIONS = ("continue_existing", "confirm_rebuild", "start_new")
-
-
-def _planned_task(entry: Fields) -> Task:
-    for key in ("id", "title", "goal"):
-        entry.required(key)
-    if not entry.texts("acceptance"):
-        raise entry.missing("acceptance")
-    task = read_task(entry.without("status", "lastFailure"))
-    return attrs.evolve(task, depends_on=tuple(id for id in task.depends_on if id != task.id))
 
 
 def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect]) -> Review:
@@ -64,7 +15,7 @@ def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect])
 
     The verdict is the reviewer's only as far as its own findings bear it out.
     """
-    answer = _object_in(text)
+    answer = object_in(text)
     answer.required("verdict")
     verdict = ReviewVerdict(answer.choice("verdict", tuple(ReviewVerdict), ""))
     said = [_finding(entry, criteria) for entry in answer.children("acceptanceChecks")]
@@ -133,7 +84,8 @@ def shortfall(review: Review) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _object_in(text: str) -> Fields:
+def object_in(text: str) -> Fields:
+    """Return the last JSON object in an agent's message."""
     if (found := last_json_object(text)) is None:
         raise WrongField("the last message holds no whole JSON object")
     return Fields(found)

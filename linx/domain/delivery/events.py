@@ -11,7 +11,7 @@ from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Delivery, Task
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import FailureClass
-from linx.domain.events import Event
+from linx.domain.events import Event, SessionEvent
 
 
 class Phase(StrEnum):
@@ -102,7 +102,7 @@ class WorkerEvent(LoopEvent):
     task_id: str | None
     phase: Phase
     session_id: str
-    event: Event
+    event: SessionEvent
 
 
 @attrs.frozen(kw_only=True)
@@ -205,3 +205,21 @@ class RunEnded(LoopEvent):
     type: ClassVar[Literal["run.ended"]] = "run.ended"
 
     result: RunResult
+
+
+# What a run tells its subscribers. A type checker narrows it by `type`.
+RunEvent = (
+    RunStarted
+    | BacklogChanged
+    | TaskStarted
+    | PhaseStarted
+    | WorkerEvent
+    | CheckEnded
+    | AttemptEnded
+    | TaskParked
+    | TaskEnded
+    | WaitStarted
+    | WaitEnded
+    | RunNotice
+    | RunEnded
+)

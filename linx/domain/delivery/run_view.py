@@ -8,6 +8,7 @@ import attrs
 
 from linx.domain.delivery import events
 from linx.domain.delivery.backlog import Summary
+from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult, RunState
 from linx.domain.events import (
@@ -38,6 +39,9 @@ _STATE_AFTER = {
     Ending.STOPPED: RunState.STOPPED,
 }
 
+# What a run's log holds: its events, and the error that ended it, if one did.
+Loggable = RunEvent | ErrorOccurred
+
 
 @attrs.frozen(kw_only=True)
 class RunRecord:
@@ -54,7 +58,7 @@ class LoggedEvent:
     """An event in a run's log. Numbers count from 1."""
 
     number: int
-    event: Event
+    event: Loggable
 
 
 def is_logged(event: Event) -> bool:

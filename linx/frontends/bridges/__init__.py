@@ -3,7 +3,7 @@
 `linx acp` makes linx the agent of an editor:
 
 - `acp.AcpServer` answers the editor's requests, and keeps its open sessions.
-- `acp_session.EditorSession` joins one of them to a Conversation. Events go out as updates, and
+- `acp.EditorSession` joins one of them to a Conversation. Events go out as updates, and
   Approvals as permission requests.
 - `acp_shapes` converts between linx's values and ACP's JSON.
 

@@ -48,7 +48,7 @@ class ConversationView:
 
     @cached_property
     def workers(self) -> "Workers":
-        from linx.frontends.tui.dashboard import Board
+        from linx.frontends.tui.board import Board
         from linx.frontends.tui.workers import Workers
 
         return Workers(Board(items.ENGLISH))

@@ -4,8 +4,8 @@ from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import TaskStatus
 from linx.domain.delivery.run_view import TaskView
 from linx.domain.events import Event
+from linx.frontends.tui.board import Board, Lane
 from linx.frontends.tui.cards import Cards
-from linx.frontends.tui.dashboard import Board, Lane
 from linx.frontends.tui.rows import (
     BLANK,
     Row,

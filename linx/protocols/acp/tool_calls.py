@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
-from linx._util.text import BothEnds
+from linx._util.text import HeadAndTail
 from linx.domain.approval import Request
 from linx.domain.events import ToolUpdate
 from linx.domain.tools import Diff, ToolKind, ToolStatus
@@ -39,7 +39,7 @@ class ToolCallState:
         self._correct_input = correct_input
         self._fields: Json = {}
         self._paths: dict[str, None] = {}
-        self._streamed = BothEnds(STREAMED_LIMIT)
+        self._streamed = HeadAndTail(STREAMED_LIMIT)
         self.use = ToolUpdate(id=call_id, name="tool")
 
     def merge(self, update: Json) -> None:

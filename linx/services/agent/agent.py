@@ -50,7 +50,7 @@ class BuiltInAgent:
     """An Agent that is a model with linx's own tools."""
 
     commands: Sequence[AgentCommand] = ()
-    last_words = ""
+    stderr_tail = ""
 
     def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
         self._models, self._toolbox, self._options = models, toolbox, options

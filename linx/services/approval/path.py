@@ -29,12 +29,12 @@ from linx.domain.errors import BadInput, LinxError, NobodyToAsk
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
-    Event,
     InputAnswered,
     InputRequired,
     NoteLevel,
     Refusal,
     SecretaryProposed,
+    SessionEvent,
     SessionNote,
 )
 from linx.domain.masking import Secrets
@@ -81,7 +81,7 @@ class Requester:
     thread_id: str
     chat: str
     workspace: str
-    emit: Callable[[Event], None]
+    emit: Callable[[SessionEvent], None]
     session_id: str = ""
     auto_mode: AutoMode | None = None
 

@@ -22,9 +22,9 @@ from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
-    Event,
     InputRequired,
     Refusal,
+    SessionEvent,
     TurnEnded,
 )
 from linx.domain.masking import Secrets
@@ -46,7 +46,7 @@ T = TypeVar("T")
 # Keeps texts by name in a folder of the run's logs.
 LogWriter = Callable[[str, Mapping[str, str]], None]
 # Makes an approval path with no Session, which sends its events to the callback.
-ApprovalPaths = Callable[[SessionOptions, Callable[[Event], None]], ApprovalPath]
+ApprovalPaths = Callable[[SessionOptions, Callable[[SessionEvent], None]], ApprovalPath]
 
 APPROVAL_SECONDS = 120
 # An agent that asks for one forbidden thing after another still comes to an end.
@@ -135,7 +135,7 @@ class AgentRunner:
         task_id, phase = step.task_id, Phase.CHECKS
         parked = False
 
-        def on_event(event: Event) -> None:
+        def on_event(event: SessionEvent) -> None:
             nonlocal parked
             self._controls.emit(
                 WorkerEvent(task_id=task_id, phase=phase, session_id="", event=event)
@@ -152,7 +152,7 @@ class AgentRunner:
     async def _open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
         """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
-        def count(event: Event) -> None:
+        def count(event: SessionEvent) -> None:
             if isinstance(event, TurnEnded):
                 self.add_usage(step, event.usage, event.refusals)
 
@@ -333,7 +333,7 @@ class WorkerSession:
         self.replies.append(turn.text)
         return turn.text, tuple(turn.refusals)
 
-    def on_event(self, event: Event) -> None:
+    def on_event(self, event: SessionEvent) -> None:
         step, was_parked = self._step, bool(self._open_requests)
         self._controls.emit(
             WorkerEvent(

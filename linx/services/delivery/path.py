@@ -56,7 +56,7 @@ _FINAL_FAULTS = {
 
 
 @attrs.define
-class _Progress:
+class _TaskProgress:
     """One Task on the path: the latest that is known of its Delivery, and where it is worked on."""
 
     task: Task
@@ -142,7 +142,7 @@ class DeliveryPath:
         """
         known = self._backlog.tasks[delivery.task_id]
         task = attrs.evolve(known, criteria=delivery.criteria, checks=delivery.checks)
-        progress = _Progress(task, delivery, self._users_folder())
+        progress = _TaskProgress(task, delivery, self._users_folder())
         try:
             async with contextlib.AsyncExitStack() as stack:
                 if not in_place:
@@ -158,7 +158,7 @@ class DeliveryPath:
         else:
             await self._conclude(progress.delivery)
 
-    async def _follow(self, progress: _Progress) -> None:
+    async def _follow(self, progress: _TaskProgress) -> None:
         """Take the baseline, and then make attempts until the Delivery is no longer open."""
         interrupted = progress.delivery.base is not None
         progress.delivery = await progress.folder.enter(progress.delivery)
@@ -190,7 +190,7 @@ class DeliveryPath:
             await self._keep_interrupted_work(progress)
             raise
 
-    async def _verify_claim(self, progress: _Progress, executor: "Executor") -> None:
+    async def _verify_claim(self, progress: _TaskProgress, executor: "Executor") -> None:
         """Judge a Task that someone else marked done, with no work, and accept or reopen it."""
         attempt = attrs.evolve(self._new_attempt(progress.delivery), number=0)
         attempt = await self._judge(progress, executor, attempt)
@@ -198,7 +198,7 @@ class DeliveryPath:
         trigger = Trigger.REOPEN if attempt.fault else Trigger.ACCEPT
         progress.delivery = advance(self._update(progress, result=progress.base), trigger)
 
-    async def _baseline(self, progress: _Progress, executor: "Executor") -> None:
+    async def _baseline(self, progress: _TaskProgress, executor: "Executor") -> None:
         """Run the checks before any work. One that is refused blocks the Task."""
         if progress.delivery.before or not progress.task.checks:
             return
@@ -213,7 +213,9 @@ class DeliveryPath:
         if result.attempt.fault:
             await self._end_attempt(progress, result.attempt)
 
-    async def _work(self, progress: _Progress, executor: "Executor", interrupted: bool) -> Attempt:
+    async def _work(
+        self, progress: _TaskProgress, executor: "Executor", interrupted: bool
+    ) -> Attempt:
         """Have a worker make the next attempt, and save it as unjudged."""
         attempt = self._new_attempt(progress.delivery)
         name = f"attempt-{attempt.number}"
@@ -225,13 +227,15 @@ class DeliveryPath:
         await self._save(progress, unjudged=result.attempt, result=result.files)
         return result.attempt
 
-    async def _judge(self, progress: _Progress, executor: "Executor", attempt: Attempt) -> Attempt:
+    async def _judge(
+        self, progress: _TaskProgress, executor: "Executor", attempt: Attempt
+    ) -> Attempt:
         """Have the attempt checked and reviewed. It is proven if it comes back with no fault."""
         result = await executor.judge(self._order(progress, attempt))
         self._update(progress, result=result.files)
         return result.attempt
 
-    async def _land(self, progress: _Progress, attempt: Attempt) -> Attempt:
+    async def _land(self, progress: _TaskProgress, attempt: Attempt) -> Attempt:
         """Land proven work, which accepts the Delivery, or return the attempt with a fault."""
         delivery, folder = self._update(progress), progress.folder
         step = Step(phase=Phase.MERGE, folder=delivery.folder, task=progress.task, log=progress.log)
@@ -248,7 +252,7 @@ class DeliveryPath:
         progress.delivery = attrs.evolve(outcome, attempts=delivery.attempts)
         return attempt
 
-    async def _end_attempt(self, progress: _Progress, attempt: Attempt) -> None:
+    async def _end_attempt(self, progress: _TaskProgress, attempt: Attempt) -> None:
         """Record the attempt. If no retry can follow its fault, fail or block, and shelve."""
         self._record_attempt(progress, attempt)
         policy = self._spec.policy
@@ -271,7 +275,7 @@ class DeliveryPath:
 
     # Interruptions, and what the next run does with the Deliveries that they leave open.
 
-    async def _keep_interrupted_work(self, progress: _Progress) -> None:
+    async def _keep_interrupted_work(self, progress: _TaskProgress) -> None:
         saved = self._backlog.deliveries[progress.task.id]
         if saved.state is DeliveryState.LANDING:
             progress.delivery = saved
@@ -298,7 +302,9 @@ class DeliveryPath:
         strategy = delivery.spent // self._spec.policy.max_attempts + 1
         return Attempt(number=number, strategy=strategy, started=now, finished=now)
 
-    def _order(self, progress: _Progress, attempt: Attempt, interrupted: bool = False) -> WorkOrder:
+    def _order(
+        self, progress: _TaskProgress, attempt: Attempt, interrupted: bool = False
+    ) -> WorkOrder:
         delivery, tasks = progress.delivery, self._backlog.tasks
         return WorkOrder(
             spec=self._spec,
@@ -316,12 +322,12 @@ class DeliveryPath:
             log=progress.log,
         )
 
-    def _record_attempt(self, progress: _Progress, attempt: Attempt) -> None:
+    def _record_attempt(self, progress: _TaskProgress, attempt: Attempt) -> None:
         attempt = self._secrets.mask_all(attrs.evolve(attempt, finished=self._clock.now()))
         self._update(progress, attempts=(*progress.delivery.attempts, attempt), unjudged=None)
         self._controls.emit(AttemptEnded(task_id=progress.task.id, attempt=attempt))
 
-    def _update(self, progress: _Progress, **fields: Any) -> Delivery:
+    def _update(self, progress: _TaskProgress, **fields: Any) -> Delivery:
         """Change fields of the Delivery, and add what its Task has used since the last change."""
         delivery = attrs.evolve(progress.delivery, **fields)
         if tally := self._agents.pop_tally(progress.task.id):
@@ -330,7 +336,7 @@ class DeliveryPath:
         progress.delivery = delivery
         return delivery
 
-    async def _save(self, progress: _Progress, **fields: Any) -> None:
+    async def _save(self, progress: _TaskProgress, **fields: Any) -> None:
         await self._backlog.save(self._update(progress, **fields))
 
     def _notice_shelf(self, delivery: Delivery) -> None:

@@ -19,8 +19,8 @@ from linx._util.timestamps import file_stamp
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
     BacklogChanged,
-    LoopEvent,
     NoticeKind,
+    RunEvent,
     RunNotice,
     WorkerEvent,
 )
@@ -30,7 +30,6 @@ from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.events import (
     ApprovalRequired,
     ErrorOccurred,
-    Event,
     InputRequired,
     TurnEnded,
 )
@@ -49,12 +48,12 @@ class Controls:
         self.retry = asyncio.Event()
         self.steering: defaultdict[str, list[str]] = defaultdict(list)
         self._clock = clock
-        self._subscribers: Subscribers[Event] = Subscribers()
-        self._replay_buffer: dict[object, Event] = {}
+        self._subscribers: Subscribers[RunEvent] = Subscribers()
+        self._replay_buffer: dict[object, RunEvent] = {}
         self._halt: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
-        def guarded(event: Event) -> None:
+    def subscribe(self, callback: Callable[[RunEvent], None]) -> Callable[[], None]:
+        def guarded(event: RunEvent) -> None:
             # Raised where the event is sent, it would cut a step of the work in half.
             try:
                 callback(event)
@@ -65,7 +64,7 @@ class Controls:
             callback(event)
         return self._subscribers.add(guarded)
 
-    def emit(self, event: LoopEvent) -> None:
+    def emit(self, event: RunEvent) -> None:
         """Stamp an event with the time, keep it for later subscribers, and send it."""
         event = attrs.evolve(event, at=self._clock.now())
         if isinstance(event, BacklogChanged):
@@ -124,16 +123,16 @@ class Run(Generic[T]):
         """Whether it has ended, in any way."""
         return self._task.done()
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+    def subscribe(self, callback: Callable[[RunEvent], None]) -> Callable[[], None]:
         """Replay the events so far, without the workers' output, and then pass on every event.
 
         Return the function that ends the subscription. A callback that raises ends the run.
         """
         return self._controls.subscribe(callback)
 
-    async def events(self) -> AsyncIterator[Event]:
+    async def events(self) -> AsyncIterator[RunEvent]:
         """Yield the same events as `subscribe` gives, until the run ends."""
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        queue: asyncio.Queue[RunEvent | None] = asyncio.Queue()
         unsubscribe = self.subscribe(queue.put_nowait)
         self._task.add_done_callback(lambda _: queue.put_nowait(None))
         try:

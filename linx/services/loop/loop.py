@@ -219,7 +219,7 @@ class Loop:
     def keep_files_in(self, folder: Folder, repo: Folder | None = None) -> None:
         """Use another folder than `.helloloop/` for one repo. A relative one is in the repo.
 
-        Without `repo`, as 0.1.0 was called, it is the repo that the next call names.
+        Without `repo`, it is the repo that the next call names.
         """
         self._folder_for_next_repo = fspath(folder)
         if repo is not None:

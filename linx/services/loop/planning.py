@@ -7,15 +7,15 @@ from datetime import datetime
 import attrs
 
 from linx._util.timestamps import file_stamp
-from linx.domain.delivery.answers import read_analysis
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import BriefContext, analysis_brief
+from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import UNDONE, Confirmation, corrected, tried_again
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.issue import IssueStatus
 from linx.domain.delivery.policy import Project, RunOptions
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
+from linx.domain.loop.analysis import analysis_brief, read_analysis
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import cast
 
 import attrs
 
@@ -11,6 +12,7 @@ from linx.domain.events import (
     AssistantDone,
     Event,
     NoteLevel,
+    SessionEvent,
     SessionNote,
     ThoughtDelta,
     ToolCall,
@@ -35,7 +37,7 @@ class EventStream:
     def __init__(
         self, journal: Journal, secrets: Secrets, on_failure: Callable[[Exception], None]
     ) -> None:
-        self.subscribers: Subscribers[Event] = Subscribers()
+        self.subscribers: Subscribers[SessionEvent] = Subscribers()
         self.reply: Reply | None = None
         self.tracing = False
         self._journal, self._secrets, self._on_failure = journal, secrets, on_failure
@@ -105,7 +107,7 @@ class EventStream:
             turn_id = self.reply.prompt.id if self.reply else None
             self._guarded(lambda: self._journal.add(turn_id, [event]))
         if not isinstance(event, ReplyRecorded | UsageCounted):
-            self._guarded(lambda: self.subscribers.send(event))
+            self._guarded(lambda: self.subscribers.send(cast(SessionEvent, event)))
 
     def _guarded(self, step: Callable[[], None]) -> None:
         try:

@@ -12,7 +12,7 @@ import attrs
 from linx._util.tasks import finished, streamed
 from linx.domain.approval import Approval, Decision, Question, Request, Verdict
 from linx.domain.errors import BadInput
-from linx.domain.events import Event, MessagePosted, SessionRewound
+from linx.domain.events import MessagePosted, SessionEvent, SessionRewound
 from linx.domain.model_options import clean_options
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
@@ -98,9 +98,9 @@ class Session:
     @property
     def last_words(self) -> str:
         """The end of the agent's stderr."""
-        return self._parts.secrets.mask(self._agent.last_words)
+        return self._parts.secrets.mask(self._agent.stderr_tail)
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+    def subscribe(self, callback: Callable[[SessionEvent], None]) -> Callable[[], None]:
         """Call back with every event. Returns the function that ends the subscription."""
         return self._events.subscribers.add(callback)
 
@@ -130,7 +130,7 @@ class Session:
         prompt = Prompt(text=text, attachments=attachments, meta=meta, read_only=read_only)
         return await self.run(prompt if schema is None else self._with_schema(prompt, schema))
 
-    def stream(self, text: str, *, files: Files = ()) -> AsyncGenerator[Event, None]:
+    def stream(self, text: str, *, files: Files = ()) -> AsyncGenerator[SessionEvent, None]:
         """Run one turn and yield its events. Leaving the iterator early stops the turn."""
         running = False
 
@@ -142,7 +142,7 @@ class Session:
             finally:
                 running = False
 
-        events: AsyncGenerator[Event, None] = streamed(self.subscribe, turn)
+        events: AsyncGenerator[SessionEvent, None] = streamed(self.subscribe, turn)
         # After a `break`, asyncio closes it only later, when the next prompt may have come.
         weakref.finalize(events, lambda: self._turns.stop() if running else None)
         return events

@@ -172,7 +172,7 @@ class TurnRunner:
             await asyncio.wait([self._turn])
 
     def _on_stall(self) -> None:
-        stderr = self._secrets.mask(self._agent.last_words)
+        stderr = self._secrets.mask(self._agent.stderr_tail)
         tail = f"\nThe end of its stderr:\n{stderr}" if stderr else ""
         message = (
             f"{self._writer.record.backend} did no work for {self._stall_timeout:g} s, so its turn "

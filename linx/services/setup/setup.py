@@ -1,4 +1,4 @@
-"""What surrounds a run, as `client.loop.setup` offers it."""
+"""What surrounds a run, as `app.loop.setup` offers it to the front-ends."""
 
 from collections.abc import Callable
 

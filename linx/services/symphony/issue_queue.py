@@ -10,12 +10,12 @@ from linx.domain.config import SymphonyConfig
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import tried_again
+from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
-from linx.domain.events import Event
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
 from linx.ports.loop_files import LoopFolders
@@ -60,7 +60,7 @@ class IssueQueue:
     # A repo's policy for the loop holds for Symphony too.
     _folders: LoopFolders
     _keep_copy: Callable[[Record], None]
-    _emit: Callable[[Event], None]
+    _emit: Callable[[RunEvent], None]
     _post: Callable[[str], Awaitable[None]]
     _waiting: dict[str, Issue] = attrs.field(factory=dict, init=False)
     _running: tuple[_IssueView, Run[str]] | None = attrs.field(default=None, init=False)

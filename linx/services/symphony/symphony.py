@@ -14,9 +14,9 @@ from linx.domain import symphony
 from linx.domain.config import SymphonyConfig
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import with_default_checks
+from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
-from linx.domain.events import Event
 from linx.domain.record import Record
 from linx.domain.session import BUILT_IN
 from linx.domain.symphony import IssueState
@@ -54,7 +54,7 @@ class Symphony:
         self._store, self._secrets, self._clock = services.store, services.secrets, services.clock
         self._engines, self._folders, self._config = engines, folders, config
         self._workspace = session.record.workspace
-        self._events: Subscribers[Event] = Subscribers()
+        self._events: Subscribers[RunEvent] = Subscribers()
         self._queue = IssueQueue(
             services=services,
             options=options,
@@ -70,7 +70,7 @@ class Symphony:
         """Whether any Issue is at work."""
         return bool(self._queue.at_work)
 
-    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+    def subscribe(self, callback: Callable[[RunEvent], None]) -> Callable[[], None]:
         """Call back with the workers' progress, as the loop's events. Return what ends that.
 
         The Secretary's own events are the Session's.

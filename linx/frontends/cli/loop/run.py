@@ -49,7 +49,7 @@ async def analyze(app: "App", args: Namespace) -> int:
     if engine is None:
         return _declined(args, "cancelled")
     try:
-        return await _Confirmation(app, args, questions, target, engine, request).run()
+        return await _PlanDialog(app, args, questions, target, engine, request).run()
     except (RecoveryExhausted, Stopped) as error:
         output.error(str(error))
         return WORK_LEFT
@@ -63,7 +63,7 @@ async def run_loop(app: "App", args: Namespace) -> int:
     return await _run_tasks(app, args, args.max_tasks)
 
 
-class _Confirmation:
+class _PlanDialog:
     """Leads from the analysis through the sheet and its questions to the end of the run."""
 
     def __init__(
