@@ -214,3 +214,21 @@ def test_list_backends_says_how_to_install_a_missing_one(cli, agent):
         ("opencode", False),
         ("fake", True),
     ]
+
+
+def test_a_session_resumes_in_a_folder_that_has_moved(cli, agent, tmp_path):
+    cli("--backend", "fake", "-p", "hello")
+    (started,) = [
+        event
+        for event in cli.events("--backend", "fake", "--continue", "--json", "again")
+        if event["type"] == "session.started"
+    ]
+    moved = cli.cwd.rename(tmp_path / "moved here")
+    resume = ("--resume", started["sessionId"], "--json", "once more")
+
+    assert "--cwd" in cli(*resume, cwd=tmp_path, code=2).stderr
+    events = cli.events(*resume, "--cwd", str(moved), cwd=tmp_path)
+
+    assert events[0]["cwd"] == str(moved)
+    assert events[0]["threadId"] == started["threadId"]
+    assert agent.starts()[-1]["cwd"] == str(moved)

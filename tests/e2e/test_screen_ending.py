@@ -1,7 +1,10 @@
 """However the full screen ends, the terminal is restored and the Session can be resumed."""
 
+import contextlib
 import re
 import signal
+import sqlite3
+import subprocess
 
 import pytest
 
@@ -109,3 +112,40 @@ def test_ctrl_z_and_fg(agent, cli, windows):
     assert window.restored and agent.prompts() == ["a draft goes on"]
     window.say("exit")
     assert window.ended() == 0
+
+
+@contextlib.contextmanager
+def store_locked(cli):
+    with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite", timeout=30)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_the_screen_stays_live_and_ends_while_another_program_locks_the_store(chat, cli):
+    window = chat()
+    turn(window, "hello", "  ok")
+    with store_locked(cli):
+        window.say("while it is locked")
+        window.see("Waiting for another program")
+        window.send("still typing")
+        window.see("still typing")
+        window.send(ctrl("c"), ctrl("c"))
+
+        # The terminal's own limit is far below the minute that linx would wait for the lock.
+        assert window.ended() == 1
+    assert window.restored
+    assert "Not sent: while it is locked" in window.printed_last
+    assert "Another program is holding it" in window.printed_last
+
+
+def test_ctrl_c_ends_a_script_while_another_program_locks_the_store(cli, agent):
+    cli.configure(agent.toml())
+    cli("--backend", "fake", "-p", "hello")
+    with (
+        store_locked(cli),
+        cli.start("--backend", "fake", "-p", "again", stdin=subprocess.DEVNULL) as waiting,
+    ):
+        assert "Waiting for another program" in waiting.stderr.readline()
+        waiting.send_signal(signal.SIGINT)
+
+        assert waiting.wait(timeout=30) == 130

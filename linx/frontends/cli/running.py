@@ -48,10 +48,13 @@ def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
 
 async def _until_signalled(args: argparse.Namespace) -> int:
     """Run the command, and cancel it at SIGINT, SIGTERM or SIGHUP."""
-    loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_app(args))
+    opened: list[App] = []
+    loop, command = asyncio.get_running_loop(), asyncio.create_task(_with_app(args, opened.append))
     received: list[int] = []
 
     def stop(number: int) -> None:
+        for app in opened:
+            app.stop_waiting()
         if number == signal.SIGINT and _interrupt_handlers and _interrupt_handlers[-1]():
             return
         received.append(number)
@@ -67,12 +70,13 @@ async def _until_signalled(args: argparse.Namespace) -> int:
     return 128 + received[0] if command.cancelled() else command.result()
 
 
-async def _with_app(args: argparse.Namespace) -> int:
+async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) -> int:
     module, _, function = args.run.partition(":")
     handler = getattr(importlib.import_module(module), function)
     app = None
     try:
         async with open_app(on_notice=output.warning) as app:
+            on_open(app)
             code: int = await handler(app, args)
             return code
     except BrokenPipeError:

@@ -81,6 +81,7 @@ class ChatScreen:
                 self._showing_workers = False
             case "stop":
                 self._transcript.to_end()
+                self._app.stop_waiting()
                 self.input_queue.stop()
             case "end" if not editor.text:
                 self._terminal.close()
@@ -105,6 +106,7 @@ class ChatScreen:
         return self._transcript.to_end()
 
     def _interrupt(self, *, again: bool) -> None:
+        self._app.stop_waiting()
         if again:
             self.interrupted = True
             return self._terminal.close()
