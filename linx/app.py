@@ -152,8 +152,8 @@ class App:
     async def first_run(
         self, options: "SessionOptions", prompter: "Prompter", say: Callable[[str], None]
     ) -> "SessionOptions | None":
-        """With no model to use, help the person to one. Returns None if they gave up."""
-        return await self._sessions.first_run(prompter, say).settle(options)
+        """Help a person who has no model to set one up. Return None if they gave up."""
+        return await self._sessions.first_run(prompter, say).ensure_model(options)
 
     @property
     def editor(self) -> "EditorServices":

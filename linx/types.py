@@ -71,7 +71,6 @@ from linx.domain.providers import Connection, Credential, Provider
 from linx.domain.record import Record
 from linx.domain.report import Report, TaskReport, Work
 from linx.domain.session import SessionRecord, SessionStatus
-from linx.domain.symphony import IssueState
 from linx.domain.sync import Change, Page, PodStatus, Synced
 from linx.domain.thread import (
     Attachment,
@@ -92,6 +91,7 @@ from linx.ports.detached import Launch, Steered
 from linx.ports.identity import Dialogue
 from linx.ports.loop_files import RunInProgress
 from linx.ports.model import ModelInfo
+from linx.protocols.symphony import IssueState
 from linx.services.backends import BackendInfo
 from linx.services.delivery.run import Run
 from linx.services.models import ModelList

@@ -5,7 +5,9 @@
 - Deciding: `approval` has the records, and `rules/` says what a request does and who may allow it.
 - Models: `providers`, `dialects` (how each provider differs), `model_options`, and `failures`,
   which classifies what went wrong.
-- Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans), `symphony` and `report`.
+- Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans) and `report`.
 - The Pod: `record`, `kinds` (the records that are synced), `login` and `sync`.
 - Everywhere: `errors`, `config`, `masking` and `diagnosis`.
+
+What an agent is told for a Task or a judgement is a rule of the work, so those prompts are here.
 """

@@ -12,7 +12,10 @@ from linx.domain.errors import BadInput
 
 @attrs.frozen(kw_only=True)
 class ModelOptions:
-    """An option that is None is not sent, so the model uses its own default."""
+    """The reasoning effort, token limit and temperature of a model request.
+
+    An option that is None is not sent, so the model uses its own default.
+    """
 
     effort: str | None = None
     max_tokens: int | None = None

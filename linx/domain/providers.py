@@ -36,7 +36,10 @@ _WRAPPING = " \t\r\n\"'`<>“”‘’\ufeff\u200b\u00a0\u3000"
 
 @attrs.frozen(kw_only=True)
 class Provider(Record):
-    """`modified` is when it was last connected. `backends` may use it as their gateway."""
+    """A stored model provider: its address, its default model and its API.
+
+    `modified` is when it was last connected. `backends` may use it as their gateway.
+    """
 
     kind: ClassVar[str] = "provider"
 
@@ -50,7 +53,10 @@ class Provider(Record):
 
 @attrs.frozen(kw_only=True)
 class Credential(Record):
-    """A provider is connected while it has one. A keyless server's has an empty key."""
+    """A stored API key for one provider.
+
+    A provider is connected while it has one. A keyless server's has an empty key.
+    """
 
     kind: ClassVar[str] = "credential"
 
@@ -98,7 +104,7 @@ def needs_key(provider: str, base_url: str | None) -> bool:
 
 
 def usable(provider: Provider, credentials: Iterable[Credential]) -> list[Credential]:
-    """The provider's Credentials that can be used, the one whose turn it is first."""
+    """Return the provider's usable Credentials, with the next one to use first."""
 
     def works(credential: Credential) -> bool:
         base_url = base_url_of(provider, credential)
@@ -131,7 +137,7 @@ def clean_name(name: str) -> str:
 
 
 def clean_key(pasted: str) -> str:
-    """The key in what was pasted. No error repeats it."""
+    """Return the API key in pasted text, or raise BadInput without repeating the text."""
     key = re.sub(r"(?i)^(authorization:\s*)?bearer\s+", "", pasted.strip(_WRAPPING))
     if not re.fullmatch(r"[!-~]*", key) or len(key) > KEY_LIMIT:
         raise BadInput(

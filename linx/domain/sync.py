@@ -142,12 +142,15 @@ def _with_outcome(request: Request, outcome: object, modified: datetime) -> Requ
 
 
 def is_lost(ours: Record, held: Record | None) -> bool:
-    """Whether a Pod that was sent `ours`, and holds `held`, has lost it or gone back in time."""
+    """Return whether the Pod's copy, `held`, is missing or older than the one it was sent."""
     return supersedes(Change(seq=0, record=ours, copy=True), held)
 
 
 def supersedes(change: Change, held: Record | None) -> bool:
-    """Whether a Pod that holds `held` takes the change. What an agent was told always stands."""
+    """Return whether the change should replace `held`, the Pod's copy of the record.
+
+    An outcome that an agent was already told always stands.
+    """
     if held is None:
         return True
     theirs, ours = outcome_of(held), outcome_of(change.record)

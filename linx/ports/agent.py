@@ -118,7 +118,7 @@ class AgentHost(Protocol):
 
 
 class Agent(Protocol):
-    """What does a Session's work: the built-in agent, or a backend.
+    """The port for whatever answers a Session's prompts: the built-in agent, or a backend.
 
     Every failure is a LinxError, and an AgentFailure where it has a class.
     """
@@ -138,7 +138,10 @@ class Agent(Protocol):
         """Return a warning for each deny rule that covers what this agent does unasked."""
 
     async def start(self, host: AgentHost) -> None:
-        """Get ready, knowing `host.history`: by its own resume if it can, else by being told."""
+        """Start the agent, and give it the conversation so far, `host.history`.
+
+        It resumes its own session if it can, and is otherwise sent the history.
+        """
 
     async def prompt(self, prompt: Prompt) -> Outcome:
         """Run one turn. Cancelling this stops the turn, and leaves the agent usable.

@@ -61,7 +61,7 @@ class Outbox(Protocol):
     """
 
     def write_as(self, web_id: str | None, on_queued: Callable[[], None]) -> None:
-        """Say who is logged in in this process."""
+        """Set the login that owns this process's writes, and the callback for a queued one."""
 
     async def owner(self, record: Record) -> str | None:
         """Return the WebID that owns the record, or None."""

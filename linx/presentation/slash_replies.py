@@ -173,7 +173,7 @@ def debug_state(on: bool) -> str:
 
 
 def _still_queued(queues: Queues) -> str:
-    """Return a warning of paused messages, which were written for what was just left."""
+    """Return a warning that paused messages are still queued, or "" if there are none."""
     if not (queues and queues.paused):
         return ""
     return f"\nQueued messages ({len(queues)}) follow your next one. /queue clear drops them."

@@ -4,6 +4,8 @@
 - `acp` is the Agent Client Protocol, as linx speaks it to a coding agent.
 - `backends` describes each built-in agent: how to start it, and where it departs from ACP.
 - `codex` is the part of `codex app-server`'s protocol that the sidecar needs.
+- `analysis` and `symphony` are what a model is told when it plans Tasks, and the JSON that it
+  answers with. `task_entries` is a Task in that JSON and in `backlog.json`.
 - `codec` is the JSON form of linx's own events and values.
 
 Adapters and bridges own the processes and streams, and call these. Nothing here has a clock or

@@ -304,7 +304,7 @@ class Models:
         )
 
     async def _uses_environment(self) -> bool:
-        """Return whether keys in the environment serve: only for someone with no other model."""
+        """Return whether to use API keys from the environment: only if no model is set up."""
         return not (self._given or self._linx_runtime() or await self._providers.latest())
 
     async def _default(self, wanted: str = "") -> ModelSource:

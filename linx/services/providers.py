@@ -64,7 +64,7 @@ class _Entry:
 
     @property
     def needs_pod(self) -> bool:
-        """Whether this is only remembered, and the Pod has to be read to use it."""
+        """Whether using this entry needs a read of the Solid Pod, for a key or for its turn."""
         takes_turns = len(self.credentials) > 1 and isinstance(self.keyring.pod, KeyStore)
         return takes_turns or self.credentials[0].api_key == KEY_IN_POD
 
@@ -226,7 +226,9 @@ class Providers:
         return entry.connection
 
     async def _look_up(self, pick: _Pick) -> Sequence[_Entry]:
-        """Pick from both Pods, or from what is remembered of a Solid Pod that is away.
+        """Return the entries that `pick` selects from the local Pod and the Solid Pod.
+
+        A Solid Pod that is away is replaced by what is remembered of it.
 
         If the pick had its key in that Pod, or nothing is remembered, the Pod's failure is raised:
         going on would change who pays.
@@ -270,7 +272,10 @@ class Providers:
 def serving(
     connections: Sequence[Connection], backend: str, default_provider: str | None
 ) -> Connection | None:
-    """Return the one that a backend uses, of connections that are given latest first."""
+    """Return the Connection that a backend uses: its gateway, else its default provider's.
+
+    `connections` must be given latest first.
+    """
     gateways = (each for each in connections if backend in each.backends)
     own = (each for each in connections if each.provider == provider_id(default_provider or ""))
     return next(gateways, None) or next(own, None)

@@ -183,7 +183,7 @@ async def python(script, *args, wrapper=()):
 
 SYSTEM_STORE = "/etc/ssl/certs/ca-certificates.crt"
 FETCH = """import asyncio, httpx, sys
-from linx.adapters.http import client_for
+from linx.adapters.system.http import client_for
 print(asyncio.run(client_for(sys.argv[1], timeout=httpx.Timeout(30)).get(sys.argv[1])).text)"""
 
 

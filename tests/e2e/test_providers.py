@@ -162,7 +162,7 @@ async def test_connecting_again_changes_only_what_is_given(connected, cli):
 async def test_a_name_leads_to_its_provider_or_else_to_the_last(connected, server, name, route):
     await connected.providers.connect("last", base_url=server.url, model="l")
 
-    assert (await connected.models.route(name)).name == route
+    assert (await app_of(connected).models.route(name)).name == route
 
 
 async def test_with_no_model_the_three_ways_are_named():

@@ -9,6 +9,7 @@ from linx.domain.errors import BadInput, LinxError
 from linx.ports.loop_files import RunInProgress
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.repos import files_in, git, git_state, make_repo, write
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 A, B = task("a"), task("b", dependsOn=["a"])
@@ -297,7 +298,8 @@ async def test_after_forgetting_nothing_is_proven_or_resumed(project):
     project.script(A, B, rules=[work("b", [{"text": "No."}])])
     await project.run(max_attempts=1, max_strategies=1)
 
-    await project.ask("forget")
+    async with project.open() as client:
+        await app_of(client).loop.forget(project.repo)
 
     assert (await project.ask("status")).unverified == ("a",)
     assert (await plan_of(project)).source == "analysis"

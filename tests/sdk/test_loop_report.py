@@ -10,7 +10,7 @@ from tests.support.cli import KEY
 from tests.support.loop import task
 from tests.support.loop_command import Shop
 from tests.support.repos import git
-from tests.support.results import run_backlog, writes
+from tests.support.results import drive_run, writes
 
 HOSTILE = '</pre><script>alert(1)</script><img src=x onerror="alert(1)">'
 
@@ -52,7 +52,7 @@ async def night(shop, client):
         writes("c", {"wrong.txt": "nearly\n"}),
     )
     tasks = task("a"), task("b", verify=[]), task("c"), task("d", dependsOn=["c"])
-    await run_backlog(client, shop, *tasks, rules=rules, jobs=2, max_attempts=2, max_strategies=1)
+    await drive_run(client, shop, *tasks, rules=rules, jobs=2, max_attempts=2, max_strategies=1)
 
 
 async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop, client, night):
@@ -109,7 +109,7 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
         {"phase": "review", "steps": [{"json": review}]},
     )
     hostile = task('"><svg onload=x', title=HOSTILE, acceptance=[HOSTILE], verify=["cat x"])
-    assert (await run_backlog(client, shop, hostile, rules=rules)).ok
+    assert (await drive_run(client, shop, hostile, rules=rules)).ok
 
     data = shop("report", "--json", "--html", tmp_path / "r.html").stdout
     html, text = (tmp_path / "r.html").read_text(encoding="utf-8"), shop("report").stdout
@@ -124,7 +124,7 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
 async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
     results = client.loop.results
     assert "No task yet" in await results.html(shop.repo)
-    await run_backlog(client, shop, task("a"), task("z", status="done"))
+    await drive_run(client, shop, task("a"), task("z", status="done"))
     await results.undo(shop.repo, "a")
 
     assert [t.outcome for t in (await results.report(shop.repo)).tasks] == ["undone", "claimed"]
@@ -132,7 +132,7 @@ async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
 
 
 async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, client):
-    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "line\n" * 1500})])
+    await drive_run(client, shop, task("a"), rules=[writes("a", {"a.txt": "line\n" * 1500})])
     assert "501 more lines" in await client.loop.results.html(shop.repo)
 
     for ref in git(shop.repo, "for-each-ref", "--format=%(refname)", "refs/linx").split():

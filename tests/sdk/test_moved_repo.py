@@ -9,6 +9,7 @@ import pytest
 from tests.support.cli import ROOT
 from tests.support.loop import LoopProject, task
 from tests.support.repos import git, make_repo
+from tests.support.sdk import app_of
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ async def project(cli):
 @pytest.fixture
 async def loop(project):
     async with project.open() as client:
-        yield client.loop
+        yield app_of(client).loop
 
 
 def commit(repo, *paths):

@@ -4,6 +4,7 @@ import pytest
 
 from linx.adapters.system.config import load_config
 from linx.domain.errors import BadInput
+from tests.support.sdk import app_of
 
 CONFIG = """# 我的设置
 model = "gw/模型"
@@ -74,4 +75,4 @@ async def test_an_attachment_that_is_not_utf8_is_named(connected, tmp_path, data
     (tmp_path / "notes").write_bytes(data)
 
     with pytest.raises(BadInput, match="notes is not UTF-8"):
-        connected.attachment(tmp_path / "notes")
+        app_of(connected).attachment(tmp_path / "notes")

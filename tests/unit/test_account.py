@@ -19,7 +19,6 @@ from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import NOW, decided, message, pending
 from tests.support.cli import KEY
 from tests.support.records import as_stored, every_kind
-from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 THREAD = ThreadRecord(id="t1", created=NOW)
@@ -66,10 +65,10 @@ async def test_writes_wait_through_an_outage_and_are_sent_unasked(store, pod):
     pod.down = True
     async with opened(store, pod) as client:
         await store.put(THREAD, message("m1"))
-        await until(lambda: app_of(client).account.sync_state == "offline, 2 waiting")
+        await until(lambda: client.account.sync_state == "offline, 2 waiting")
 
         pod.down = False
-        await until(lambda: app_of(client).account.sync_state == "synced")
+        await until(lambda: client.account.sync_state == "synced")
 
     assert await pod.list(Message) == [message("m1")]
 
@@ -113,7 +112,7 @@ async def test_nothing_of_one_login_or_of_no_login_reaches_another(store, pod):
         await client.account.sync()
         assert await bobs.ids(Message) == {"bob's"}
         assert await store.recent(ThreadRecord) == []
-        await app_of(client).account.upload()
+        await client.account.upload()
 
     assert (await bobs.ids(Message), await bobs.ids(ThreadRecord)) == (
         {"bob's", "logged out"},
@@ -126,7 +125,7 @@ async def test_an_old_upload_gives_way_but_a_write_under_a_slow_clock_does_not(s
     await pod.put(newer)
     await store.put(THREAD)
     async with opened(store, pod) as client:
-        await app_of(client).account.upload()
+        await client.account.upload()
         await client.account.sync()
         assert await store.list(ThreadRecord) == await pod.list(ThreadRecord) == [newer]
 
@@ -148,7 +147,7 @@ async def test_a_revocation_from_a_machine_with_a_slow_clock_holds(store, pod):
 
 async def offered(client, store, pod):
     await store.put(pending())
-    watching = asyncio.ensure_future(app_of(client).approvals.arbiter.watch(pending()))
+    watching = asyncio.ensure_future(client.approvals.arbiter.watch(pending()))
     while not await pod.list(Approval):
         await asyncio.sleep(0.01)
     return watching
@@ -186,7 +185,7 @@ async def test_another_machine_sees_a_request_and_decides_it_once(store, pod):
         first = await elsewhere.approvals.decide("a1", False)
 
         assert await elsewhere.approvals.decide("a1", True) == first
-        assert await app_of(client).approvals.arbiter.watch(request) == first
+        assert await client.approvals.arbiter.watch(request) == first
         assert (first.status, first.decision.remote) == ("rejected", True)
         assert await elsewhere.approvals.pending() == await other.list(Approval) == []
 
@@ -195,11 +194,11 @@ async def test_a_request_in_a_thread_that_was_not_uploaded_stays_here(store, pod
     await store.put(THREAD)
     async with opened(store, pod) as client:
         await store.put(pending())
-        watching = asyncio.ensure_future(app_of(client).approvals.arbiter.watch(pending()))
+        watching = asyncio.ensure_future(client.approvals.arbiter.watch(pending()))
         # Offered after the first, so once this one is in the Pod the first has had its chance.
         shared = attrs.evolve(pending("a2"), thread_id="t2")
         await store.put(attrs.evolve(THREAD, id="t2"), shared)
-        offering = asyncio.ensure_future(app_of(client).approvals.arbiter.watch(shared))
+        offering = asyncio.ensure_future(client.approvals.arbiter.watch(shared))
         while not await pod.get(Approval, "a2"):
             await asyncio.sleep(0.01)
         offering.cancel()
@@ -218,11 +217,11 @@ async def test_a_key_is_erased_only_once_it_was_read_back(store, pod):
     pod.forgetful = True
     async with opened(store, pod) as client:
         with pytest.raises(StorageError, match="did not arrive"):
-            await app_of(client).account.upload()
+            await client.account.upload()
         assert len(await store.list(Credential)) == 1
 
         pod.forgetful = False
-        await app_of(client).account.upload()
+        await client.account.upload()
 
     assert await store.list(Credential) == []
     assert [key.api_key for key in await pod.list(Credential)] == [KEY]
@@ -233,7 +232,7 @@ async def test_two_keys_of_one_name_each_keep_their_own_address(store, pod):
     await connect(pod, "the-pods-key", "http://localhost:2/v1")
 
     async with opened(store, pod) as client:
-        await app_of(client).account.upload()
+        await client.account.upload()
         [used] = await client.providers.status()
 
     assert (used.api_key, used.base_url) == ("the-pods-key", "http://localhost:2/v1")
@@ -282,7 +281,7 @@ async def test_an_import_cannot_send_a_stored_key_elsewhere(exported):
     async with opened(home) as client:
         await client.account.import_(exported)
 
-        assert (await app_of(client).providers.use("gw")).base_url == "http://localhost:2/v1"
+        assert (await client.providers.use("gw")).base_url == "http://localhost:2/v1"
 
 
 async def test_a_damaged_export_is_named_and_nothing_is_taken(exported, tmp_path):
@@ -302,7 +301,7 @@ async def test_keys_are_still_there_for_the_client_that_uploaded_them(store, pod
     await connect(store, KEY, "http://localhost:1/v1")
     async with opened(store, pod) as client:
         before = await client.providers.status()
-        await app_of(client).account.upload()
+        await client.account.upload()
         assert await client.providers.status() == before != []
 
 

@@ -6,8 +6,9 @@ import pytest
 
 from linx._util.json_data import Fields, WrongField
 from linx.domain.delivery.answers import read_review
-from linx.domain.delivery.backlog import Backlog, read_task
+from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.weakening import Suspect
+from linx.protocols.task_entries import read_task
 
 
 def backlog(**entries):

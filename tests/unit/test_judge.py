@@ -55,9 +55,11 @@ def judge(models, clock):
 
 
 @pytest.fixture
-def weigh(tmp_path):
+def judge_request(tmp_path):
     here = Workspace(tmp_path)
-    return lambda judge, text="make", **more: judge.weigh(request(text), here.acts(text), **more)
+    return lambda judge, text="make", **more: judge.judge_request(
+        request(text), here.acts(text), **more
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +127,7 @@ async def test_what_is_risky_or_too_long_never_reaches_the_model(judge, model, w
 
 async def test_the_embedded_model_never_judges(weigh):
     async with linx.open() as client:
-        judge = Judge(client.models, model="local")
+        judge = Judge(app_of(client).models, model="local")
 
         assert "never judges" in (await weigh(judge)).reason
         assert "never judges" in (await judge.answer(question())).reason

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from linx.adapters.model.chat import ChatReader
 from linx.adapters.model.errors import ApiError
-from linx.adapters.model.reader import BrokeOff, Garbled
+from linx.adapters.model.reader import BrokeOff, MalformedReply
 from linx.adapters.model.responses import ResponsesReader
 from linx.adapters.model.sse import EventTooLong, SseParser
 from linx.domain.dialects import Dialect
@@ -147,9 +147,9 @@ def test_a_reply_that_was_cut_short_says_why(said, reason):
         (b"event: error\ndata: overloaded\n\n", ApiError),
         (chunk("error") + DONE, ApiError),
         (b'{"error": {"message": "overloaded"}}\n\n' + DONE, ApiError),
-        (b"data: {oops\n\n" + DONE, Garbled),
-        (b"data: " + b"[" * 100_000 + b"\n\n", Garbled),
-        (event({"choices": "many"}) + DONE, Garbled),
+        (b"data: {oops\n\n" + DONE, MalformedReply),
+        (b"data: " + b"[" * 100_000 + b"\n\n", MalformedReply),
+        (event({"choices": "many"}) + DONE, MalformedReply),
     ],
     ids=lambda value: repr(value)[:40],
 )

@@ -15,10 +15,11 @@ from linx.domain.delivery.events import Phase, WorkerEvent
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.usage import Usage
+from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.board import Board
 from linx.frontends.tui.code import DiffView
 from linx.frontends.tui.feed import Feed
-from linx.frontends.tui.markdown import Splitter, render, split
+from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
 from linx.presentation.wording import Language, Translator
 
@@ -116,12 +117,12 @@ def test_a_diff_is_numbered():
 
 def test_a_scrolled_transcript_stays_put_and_follows_again_at_the_end():
     feed = Feed()
-    feed.take(events.AssistantDelta("".join(f"line {n}\n\n" for n in range(20))))
+    feed.on_event(events.AssistantDelta("".join(f"line {n}\n\n" for n in range(20))))
     shown(feed)
     feed.transcript.key("page up")
     before = shown(feed)
 
-    feed.take(events.AssistantDelta("newest"))
+    feed.on_event(events.AssistantDelta("newest"))
 
     assert shown(feed) == before
     assert "  line 19" not in before
@@ -139,7 +140,7 @@ def test_a_search_unfolds_what_hides_its_match_and_reaches_the_oldest_message():
     ]
     feed = Feed(past)
     read = {"kind": ToolKind.READ, "status": ToolStatus.COMPLETED, "output": "a needle"}
-    feed.take(events.ToolCall(id="1", name="read", **read))
+    feed.on_event(events.ToolCall(id="1", name="read", **read))
     assert "needle" not in str(shown(feed))
 
     assert feed.transcript.search("NEEDLE")
@@ -152,8 +153,8 @@ def test_a_search_unfolds_what_hides_its_match_and_reaches_the_oldest_message():
 def test_a_restarted_reply_is_shown_once():
     feed = Feed()
     for event in (events.AssistantDelta("one\n\ntw"), events.AssistantRestarted()):
-        feed.take(event)
-    feed.take(events.AssistantDelta("one\n\ntwo"))
+        feed.on_event(event)
+    feed.on_event(events.AssistantDelta("one\n\ntwo"))
 
     assert shown(feed) == ["  one", "  two"]
 
@@ -172,14 +173,14 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
 
 def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
     feed = Feed(words=Translator(Language.ZH))
-    feed.take(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
+    feed.on_event(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
     long = {"output": "行\n" * 9, "diffs": (Diff(path="文", old=None, new="行\n" * 40),)}
-    feed.take(events.ToolCall(id="1", name="改", status=ToolStatus.FAILED, **long))
+    feed.on_event(events.ToolCall(id="1", name="改", status=ToolStatus.FAILED, **long))
     for verdict, by in itertools.product(Verdict, Decider):
         facts = {"approval_id": "1", "message": "改", "reason": "", "remote": False}
-        feed.take(events.ApprovalDecided(verdict=verdict, by=by, **facts))
-    feed.take(events.InputAnswered(question_id="1", content=None, by=Decider.NOBODY))
-    feed.take(events.TurnEnded(reason=events.EndReason.CANCELLED, usage=Usage(), refusals=()))
+        feed.on_event(events.ApprovalDecided(verdict=verdict, by=by, **facts))
+    feed.on_event(events.InputAnswered(question_id="1", content=None, by=Decider.NOBODY))
+    feed.on_event(events.TurnEnded(reason=events.EndReason.CANCELLED, usage=Usage(), refusals=()))
 
     shown = "\n".join(map(text_of, feed.transcript.rows(80, 200)))
 
@@ -190,6 +191,6 @@ def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
 def test_a_tools_colour_codes_are_left_out_and_its_other_controls_are_symbols():
     feed = Feed()
     output = "\x1b[1;31mFAILED\x1b[0m test\x1b[2J"
-    feed.take(events.ToolCall(id="1", name="pytest", kind=ToolKind.COMMAND, output=output))
+    feed.on_event(events.ToolCall(id="1", name="pytest", kind=ToolKind.COMMAND, output=output))
 
     assert "  │ FAILED test␛[2J" in map(text_of, feed.transcript.rows(80, 5))

@@ -105,7 +105,7 @@ class LocalTrees:
     def __init__(
         self, homes: Homes, env: Mapping[str, str], loop_folder: Callable[[str], str]
     ) -> None:
-        """Take in `loop_folder` a function that gives a workspace's `.helloloop/` folder."""
+        """Set up the folders. `loop_folder` returns a workspace's `.helloloop/` folder."""
         self._folder = homes.linx.resolve() / "trees"
         self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
         self._env, self._loop_folder = env, loop_folder

@@ -11,9 +11,10 @@ from linx._util.json_data import Fields
 from linx._util.timestamps import timestamp
 from linx.adapters.system.config import parse_settings, render, replace_text
 from linx.adapters.system.files import decode, read_bytes
-from linx.domain.delivery.backlog import Backlog, read_task, task_entry
+from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task
 from linx.domain.errors import BadInput
+from linx.protocols.task_entries import read_task, task_entry
 
 _TASKS_HERE = "\0tasks"
 

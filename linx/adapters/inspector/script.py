@@ -89,7 +89,7 @@ class _Flattener:
             waiting += reversed(self._visit(waiting.pop()))
 
     def _visit(self, node: tree_sitter.Node) -> list[tree_sitter.Node]:
-        """Take the node, or return the children to take in its act_here."""
+        """Add the node to the steps, or return the children to visit in its place."""
         if node.type in _COMMAND_TEXT:
             self._gather(node.start_byte, node.end_byte)
         elif node.type == "heredoc_redirect":

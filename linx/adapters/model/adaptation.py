@@ -58,7 +58,7 @@ class Rejection:
 
 
 def adapt(rejection: Rejection) -> Settings | None:
-    """Return Settings with which the request may be taken, if the error points to any."""
+    """Return changed Settings to retry a refused request with, or None if none would help."""
     failure = rejection.failure
     if isinstance(failure, Transient):
         return None
@@ -85,7 +85,10 @@ def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator
 
 
 def _other_api(rejection: Rejection) -> Settings | None:
-    """Move between OpenAI's two APIs, once for a request, as some models are on only one."""
+    """Return Settings for OpenAI's other API, if the error says that the model needs it.
+
+    A request switches only once.
+    """
     error, api = rejection.error, rejection.settings.api
     if rejection.api_is_fixed or api is not rejection.first_settings.api:
         return None
@@ -145,7 +148,10 @@ def _without_field(rejection: Rejection) -> Settings | None:
 
 
 def _without_images(rejection: Rejection) -> Settings | None:
-    """Try without the newest images, then without the earlier ones, and only then without all."""
+    """Return Settings that leave out images, if the error is about images.
+
+    Try without the newest images, then without the earlier ones, and only then without all.
+    """
     # A model's name may itself hold "vision".
     said = rejection.error.message.replace(rejection.request.model, "")
     if not re.search(_IMAGES, f"{rejection.error.code} {said[:4000]}", re.IGNORECASE):

@@ -93,7 +93,10 @@ class Endpoint:
         return target
 
     def _is_transient(self, error: Exception) -> bool:
-        """Tell a network fault from a wrong address or a server that was never started."""
+        """Return whether the error is a network fault that is worth a retry.
+
+        A wrong address, or a server that was never started, is not.
+        """
         if not isinstance(error, httpx.TransportError):
             return False
         cause = root_cause(error).lower()

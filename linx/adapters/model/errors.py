@@ -94,7 +94,7 @@ class ApiError(Exception):
 
 
 class Transient(AgentFailure):
-    """A failure that the same request may not meet again. `summary` is for the wait's notice."""
+    """A temporary failure that is worth a retry. `summary` is shown during the wait."""
 
     def __init__(
         self,

@@ -178,7 +178,7 @@ class MessagesReader(ReplyReader):
                 self.argument_size += len(delta[field])
 
     def _read_usage(self, usage: Json | None) -> None:
-        """Take in running totals, in which a null means no news."""
+        """Update `usage` from the server's running totals. A null keeps the earlier count."""
         counts = self._counts = self._counts | present(**usage or {})
         cached = count(counts, "cache_read_input_tokens")
         written = count(counts, "cache_creation_input_tokens")

@@ -44,7 +44,7 @@ DeltaKind = type[AssistantDelta] | type[ThoughtDelta]
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
-class Garbled(Exception):
+class MalformedReply(Exception):
     """The body is not a reply of this API. The message says what it is."""
 
 
@@ -55,7 +55,8 @@ class BrokeOff(Exception):
 class ReplyReader(ABC):
     """Reads one reply.
 
-    `feed` and `finish` may raise ApiError, Garbled or BrokeOff. `take` still has what came before.
+    `feed` and `finish` may raise ApiError, MalformedReply or BrokeOff. `take` still has what came
+    before.
     """
 
     api: ClassVar[Api]
@@ -92,7 +93,7 @@ class ReplyReader(ABC):
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
         if self._size > (REPLY_LIMIT if self._parser else EVENT_LIMIT):
-            raise Garbled("a reply over the size limit")
+            raise MalformedReply("a reply over the size limit")
         if self._parser is None:
             self._head += chunk
             if not self._turns_out_a_stream():
@@ -101,7 +102,7 @@ class ReplyReader(ABC):
         try:
             self._read_events(self._parser.feed(chunk))
         except EventTooLong as error:
-            raise Garbled(f"an event of over {EVENT_LIMIT // 2**20} MiB") from error
+            raise MalformedReply(f"an event of over {EVENT_LIMIT // 2**20} MiB") from error
 
     def take(self) -> list[AssistantDelta | ThoughtDelta]:
         """Return what has arrived since the last call, in as few pieces as keep its order."""
@@ -119,13 +120,13 @@ class ReplyReader(ABC):
         if self._is_document:
             self._read(self._head.decode("utf-8-sig", "replace"))
             if not self.complete:
-                raise Garbled("JSON that holds no reply")
+                raise MalformedReply("JSON that holds no reply")
         elif self._parser and not self.closed:
             # The last event may be torn. Whether the reply is whole is decided below.
-            with contextlib.suppress(Garbled):
+            with contextlib.suppress(MalformedReply):
                 self._read_events(self._parser.finish())
         if not self.complete:
-            raise BrokeOff if self._recognised else Garbled("something that is no reply")
+            raise BrokeOff if self._recognised else MalformedReply("something that is no reply")
         with _garbled_on_error():
             parts = tuple(_with_distinct_ids(self._parts()))
         return Finished(
@@ -152,12 +153,15 @@ class ReplyReader(ABC):
         self.closed = True
 
     def _turns_out_a_stream(self) -> bool:
-        """Decide by the body's first character, since gateways mislabel their answers."""
+        """Return whether the body is an event stream, judging by its first character.
+
+        The content type is no guide, since gateways mislabel their answers.
+        """
         if self._is_document or codecs.BOM_UTF8.startswith(self._head):
             return False
         first = bytes(self._head.removeprefix(codecs.BOM_UTF8).lstrip()[:1])
         if first == b"<":
-            raise Garbled("a web page")
+            raise MalformedReply("a web page")
         self._is_document = first in (b"{", b"[")
         return bool(first) and not self._is_document
 
@@ -188,7 +192,7 @@ class ReplyReader(ABC):
                     if isinstance(event, dict):
                         self._read_event(event)
         except _MALFORMED as error:
-            raise Garbled(_NO_REPLY) from error
+            raise MalformedReply(_NO_REPLY) from error
         return None
 
 
@@ -201,7 +205,7 @@ def _garbled_on_error() -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:
-        raise Garbled(_NO_REPLY) from error
+        raise MalformedReply(_NO_REPLY) from error
 
 
 def joined(fragments: Iterable[str]) -> str:

@@ -13,9 +13,9 @@ import httpx
 
 from linx.adapters.model.endpoint import Endpoint
 from linx.adapters.model.errors import ApiError, FailureWording, Transient
-from linx.adapters.model.reader import BrokeOff, Garbled, ReplyReader
+from linx.adapters.model.reader import BrokeOff, MalformedReply, ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
-from linx.adapters.model.sse import Batches
+from linx.adapters.model.sse import ChunkBatcher
 from linx.adapters.model.wire import BodyEncoder, Settings, Wire
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
@@ -39,7 +39,7 @@ _MOST_PAGES = 20
 
 @attrs.define
 class _RequestAttempt:
-    """What has come of sending a request once."""
+    """One try at a request: the Settings and body that were sent, and what came back."""
 
     settings: Settings
     # Those of the request's first attempt.
@@ -139,7 +139,7 @@ class HttpRuntime:
         wire = wire_of(attempt.settings.api)
         async with (
             self._endpoint.send(self._server.url + wire.path, attempt.body) as response,
-            Batches(response.aiter_bytes()) as chunks,
+            ChunkBatcher(response.aiter_bytes()) as chunks,
         ):
             warnings = self._remember(request, attempt.settings)
             warnings += await self._silent_losses.before_reply(request, response.headers)
@@ -154,7 +154,7 @@ class HttpRuntime:
                     for piece in [*_arrived(reader, attempt), *progress.notes(reader)]:
                         yield piece
                 finished = reader.finish()
-            except (ApiError, Garbled, BrokeOff) as error:
+            except (ApiError, MalformedReply, BrokeOff) as error:
                 for piece in _arrived(reader, attempt):
                     yield piece
                 if isinstance(error, ApiError):
@@ -201,7 +201,9 @@ class HttpRuntime:
         self._settings[request.model] = settings
         return list(losses(request, before, settings))
 
-    def _unreadable(self, error: Garbled | BrokeOff, attempt: _RequestAttempt) -> AgentFailure:
+    def _unreadable(
+        self, error: MalformedReply | BrokeOff, attempt: _RequestAttempt
+    ) -> AgentFailure:
         if isinstance(error, BrokeOff):
             return self._server.broke_off()
         if attempt.has_text:
@@ -259,7 +261,7 @@ def login_runtime(url: str, auth: httpx.Auth, clock: Clock, secrets: Secrets) ->
     return HttpRuntime(server, clock, auth=auth)
 
 
-async def _next_chunk(chunks: Batches, reader: ReplyReader) -> bytes | None:
+async def _next_chunk(chunks: ChunkBatcher, reader: ReplyReader) -> bytes | None:
     """Return more of the body, or None at its end. After a whole reply, that need not come."""
     try:
         if not (reader.complete or reader.closed):
@@ -275,7 +277,7 @@ async def _next_chunk(chunks: Batches, reader: ReplyReader) -> bytes | None:
 
 
 def _arrived(reader: ReplyReader, attempt: _RequestAttempt) -> list[Piece]:
-    """Return the pieces that are new since the last call, and note them in the Attempt."""
+    """Return the pieces that are new since the last call, and note them in `attempt`."""
     pieces: list[Piece] = []
     for delta in reader.take():
         pieces.append(delta)

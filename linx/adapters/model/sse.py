@@ -75,7 +75,7 @@ class SseParser:
 _AHEAD = 512
 
 
-class Batches:
+class ChunkBatcher:
     """Hands on all the chunks that have arrived at once.
 
     A server sends a chunk for each token, and passing each on alone costs more than parsing it.

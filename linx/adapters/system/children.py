@@ -69,7 +69,7 @@ class Child:
         return self._transport.get_returncode()
 
     async def let_output_gather(self, seconds: float) -> None:
-        """Leave stdout in its pipe for a while, where more of it costs us nothing."""
+        """Pause reading stdout for `seconds`, so that it is then read in larger batches."""
         pipe = self._transport.get_pipe_transport(1)
         assert isinstance(pipe, asyncio.ReadTransport)
         pipe.pause_reading()
@@ -144,7 +144,7 @@ class Children:
         return child
 
     async def end_orphans(self) -> None:
-        """End what a linx that is gone had recorded, and nothing else."""
+        """End the child processes that a dead linx recorded, and no others."""
         await asyncio.gather(*map(_end_if_orphaned, self._folder.glob(_MARK_PREFIX + "*")))
 
     async def close(self) -> None:

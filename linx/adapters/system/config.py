@@ -52,7 +52,7 @@ def read_settings(
 
 
 def parse_settings(text: str, path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
-    """Do what `read_settings` does, for text that was already read from `path`."""
+    """Parse the TOML or JSON text of `path`, and return what `interpret` makes of its keys."""
     if path.suffix == ".toml":
         return _parse_toml(text, path, interpret)
     try:

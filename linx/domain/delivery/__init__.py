@@ -2,7 +2,7 @@
 
 - `issue.py`: the three stored records. An Issue is an objective, a Task is a piece of it, and a
   Delivery is one handing-over of a Task. `states.py` is the table of a Delivery's states.
-- `backlog.py`: a backlog's entries, which Tasks are ready, and why the others are not.
+- `backlog.py`: which Tasks are ready, and why the others are not.
   `claims.py` holds a written backlog to what was confirmed and proven.
 - `work.py`: the terms of a run, and the WorkOrder and WorkResult of one attempt. `policy.py` has
   the limits and options in those terms.

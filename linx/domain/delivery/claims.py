@@ -33,7 +33,7 @@ class Confirmation:
         return Backlog(task for task in self.confirmed if ids is None or task.id in ids)
 
     def held(self, written: Backlog) -> tuple[HeldEdit, ...]:
-        """Return what the written Tasks lack of the confirmed ones."""
+        """Return the edits that weakened confirmed Tasks in the written backlog."""
         return held_edits(written, self.confirmed)
 
 
@@ -65,7 +65,7 @@ def corrected(written: Backlog, confirmed: Backlog, deliveries: Mapping[str, Del
 
 
 def held_edits(written: Backlog, confirmed: Backlog) -> tuple[HeldEdit, ...]:
-    """Return what the written Tasks lack of the confirmed ones."""
+    """Return the edits that weakened confirmed Tasks in the written backlog."""
     edits = (
         _removed_terms(task, written[task.id])
         if task.id in written

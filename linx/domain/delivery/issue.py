@@ -213,7 +213,7 @@ class Delivery(Record):
 
     @property
     def task_status(self) -> TaskStatus:
-        """What its Task is, once it has ended this way."""
+        """The status that this Delivery's state gives its Task."""
         return {
             DeliveryState.ACCEPTED: TaskStatus.DONE,
             DeliveryState.FAILED: TaskStatus.FAILED,

@@ -1,7 +1,7 @@
 """The values between a repo's docs and a confirmed plan.
 
 `discovery` says which repo and docs were found and why, and holds the docs as the analysis gets
-them. `analysis` briefs the agent that plans, and reads its answer. `plan` is what the user then
+them. `plan` is what the analysis found and the user
 confirms, and `events` is what `--json` prints before a run.
 `settings` is the user's own choice of engine and mail.
 

@@ -37,7 +37,7 @@ class MailSettings:
 
     @property
     def fault(self) -> str | None:
-        """Why no mail can be sent with these, if that is plain without trying."""
+        """Why these settings cannot send mail, or None if they look complete."""
         needed = {"smtp.host": self.smtp.host, "to": self.to, "from": self.sender}
         if self.unset:
             return f"the variable {self.unset[0]} is not set"

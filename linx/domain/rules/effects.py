@@ -79,7 +79,10 @@ _GIT_RECORDS = """
 
 
 def first_with(acts: Acts, *effects: Effect) -> str | None:
-    """Say which command may have one of these effects, in the order given."""
+    """Describe the first command that may have one of these effects, or return None.
+
+    The effects are tried in the order given.
+    """
     found = (_first_in(acts, _COMMANDS[effect], effect.value) for effect in effects)
     return next(filter(None, found), None)
 

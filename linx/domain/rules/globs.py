@@ -58,7 +58,7 @@ class Glob:
         return bool(state & self._end)
 
     def _skipping(self, state: int) -> int:
-        """Add the places that can be reached without taking a character."""
+        """Return the state with every position added that needs no character to reach."""
         while True:
             wider = state | (state & (self._stars | self._forks)) << 1 | (state & self._forks) << 3
             if wider == state:

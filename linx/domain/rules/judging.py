@@ -117,7 +117,7 @@ def asks_for_secret(question: Question) -> bool:
 
 
 def reason_to_pause(recent: Sequence[Message]) -> str | None:
-    """Return why no model need be asked for a next input, or None."""
+    """Return why the Secretary must wait for the person, or None if it may go on."""
     authors = [message.author for message in recent if message.role is Role.USER]
     if not authors:
         return "There is no goal yet. Say what you want done."

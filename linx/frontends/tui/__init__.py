@@ -9,7 +9,7 @@ There are two Views. `chat` is the screen of a Conversation, and `dashboard` tha
 Tasks `workers` draws from the state in `board`. They share these parts:
 
 - The transcript. `feed` turns a Session's events into `items`, and `transcript` scrolls, folds and
-  searches them. A reply is drawn block by block as it arrives, by `markdown` and `code`.
+  searches them. A reply is cut into `blocks` as it arrives, and drawn by `markdown` and `code`.
 - `cards`: the requests and questions that wait for a person.
 
 In the chat, `conversation_view` routes the Conversation's events to those parts and submits what

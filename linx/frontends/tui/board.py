@@ -80,7 +80,7 @@ class Board:
             case run.WorkerEvent():
                 return self._show_worker_event(lane, event.event)
             case run.CheckEnded():
-                return lane.feed.take(_as_tool(event.check, event.at))
+                return lane.feed.on_event(_as_tool(event.check, event.at))
             case run.RunStarted() | run.BacklogChanged():
                 self.lanes = {
                     id: self.lanes.get(id) or _new_lane(view, self.words)
@@ -111,7 +111,7 @@ class Board:
             lane.feed.folder = event.cwd
         # A worker's prompt is linx's own long brief.
         if not isinstance(event, events.TurnStarted):
-            lane.feed.take(event)
+            lane.feed.on_event(event)
         if isinstance(event, events.TurnEnded) and event.reason in _CUT_SHORT:
             lane.feed.add(items.warning(self.words(f"feed.end.{event.reason}")))
 

@@ -202,7 +202,7 @@ class Cards:
     def __bool__(self) -> bool:
         return bool(self._cards)
 
-    def take(self, event: Event, folder: str, source: str = "") -> None:
+    def on_event(self, event: Event, folder: str, source: str = "") -> None:
         """Add, update or remove the card that the event is about."""
         match event:
             case ApprovalRequired(approval_id=request_id) | InputRequired(question_id=request_id):
@@ -228,7 +228,10 @@ class Cards:
         return bool(self._cards) and next(iter(self._cards.values())).form is not None
 
     def typed(self, *, finished: bool = False) -> None:
-        """Note that a key went to the editor. None follow one that `finished` a message."""
+        """Record a key press in the editor, so that cards ignore keys while the person types.
+
+        After a key that `finished` a message, no more typing is expected.
+        """
         self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
 
     @property
@@ -237,7 +240,7 @@ class Cards:
         return self._typed_at + _NOT_TYPING - time.monotonic()
 
     def cover(self) -> None:
-        """Note that something is drawn in the cards' place, so each must come into sight anew."""
+        """Mark every card as not yet seen, because something else is drawn in their place."""
         for card in self._cards.values():
             card.shown_at = math.inf
 

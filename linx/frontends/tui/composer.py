@@ -60,7 +60,7 @@ class Composer:
         return found
 
     def take(self) -> str:
-        """Empty the editor into the history."""
+        """Return the editor's text, clear the editor, and add the text to the history."""
         text, self._files_are_fresh = self.editor.take(), False
         self.completions.update()
         if text.strip():

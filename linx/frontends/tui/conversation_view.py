@@ -116,10 +116,10 @@ class ConversationView:
                 self.show_text(event.text)
             case _ if _is_run_event(event):
                 self.has_workers = True
-                self.workers.take(event, self.cards)
+                self.workers.on_event(event, self.cards)
             case _:
-                self.feed.take(event)
-                self.cards.take(event, self.feed.folder)
+                self.feed.on_event(event)
+                self.cards.on_event(event, self.feed.folder)
 
     def _reset_feed(self, conversation: "Conversation") -> None:
         self.feed = Feed(conversation.session.messages, conversation.session.record.workspace)

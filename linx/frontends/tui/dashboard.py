@@ -60,7 +60,7 @@ class Dashboard:
 
     def on_event(self, event: Event) -> None:
         with self._terminal.guarded():
-            self._workers.take(event, self._cards)
+            self._workers.on_event(event, self._cards)
             self._terminal.redraw()
 
     def _send(self, answer: Coroutine[Any, Any, object]) -> None:

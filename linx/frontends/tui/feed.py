@@ -8,6 +8,7 @@ from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
 from linx.domain.thread import Message, Role
 from linx.domain.tools import ToolUse
 from linx.frontends.tui import items
+from linx.frontends.tui.blocks import Block, Splitter, split
 from linx.frontends.tui.items import (
     Item,
     NoteItem,
@@ -17,7 +18,6 @@ from linx.frontends.tui.items import (
     ThoughtItem,
     ToolItem,
 )
-from linx.frontends.tui.markdown import Block, Splitter, split
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.wording import Translator
 
@@ -90,7 +90,7 @@ class Feed:
         """Show a message at once, though its turn starts only when the agent has."""
         self._expected, self.doing = self.add(PromptItem(text)), "Starting"
 
-    def take(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match event:
             case events.AssistantDelta():
                 self._on_delta(event.text, thought=False)

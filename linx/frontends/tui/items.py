@@ -12,8 +12,8 @@ from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.frontends.text import uncoloured
+from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.code import DiffView, highlight
-from linx.frontends.tui.markdown import Block, split
 from linx.frontends.tui.rows import (
     BLANK,
     Row,

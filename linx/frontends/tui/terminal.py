@@ -240,7 +240,10 @@ class Terminal:
             yield
 
     def _keep_returns(self) -> None:
-        """Tell Enter from Ctrl+J, and a pasted CRLF from two lines. urwid undoes this on a stop."""
+        """Stop the terminal from turning CR into LF.
+
+        This tells Enter from Ctrl+J, and a pasted CRLF from two lines. urwid undoes it on a stop.
+        """
         with contextlib.suppress(termios.error):  # The terminal is gone, and SIGHUP will follow.
             mode = termios.tcgetattr(sys.stdin)
             if mode[0] & termios.ICRNL:

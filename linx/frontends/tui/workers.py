@@ -57,12 +57,12 @@ class Workers:
     def transcript(self) -> Transcript:
         return self._current.feed.transcript
 
-    def take(self, event: Event, cards: Cards) -> None:
+    def on_event(self, event: Event, cards: Cards) -> None:
         """Update the board with an event. A worker's request also becomes a card."""
         if isinstance(event, LoopEvent):
             self.board.on_event(event)
         if isinstance(event, WorkerEvent):
-            cards.take(event.event, self.board.folder_of(event.task_id), event.task_id or "")
+            cards.on_event(event.event, self.board.folder_of(event.task_id), event.task_id or "")
 
     def key(self, key: str) -> bool:
         action, lanes = ACTIONS.get(key, ""), self._lanes

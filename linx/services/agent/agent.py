@@ -32,8 +32,8 @@ from linx.ports.model import (
 )
 from linx.services.agent.context import Instructions, TurnContext, current_history
 from linx.services.agent.history import ModelHistory, Summariser, user_message
-from linx.services.agent.tool import sendable
-from linx.services.agent.toolbox import Repeats
+from linx.services.agent.tool import valid_arguments_json
+from linx.services.agent.toolbox import RepeatDetector
 from linx.services.models import Models, Route
 
 if TYPE_CHECKING:
@@ -43,7 +43,10 @@ STEP_LIMIT = 500
 
 
 class _ProviderGone(NotSignedIn):
-    """The Thread's provider is gone, and what was said to it goes to no other unasked."""
+    """The Thread's provider is no longer connected.
+
+    Its history is sent to no other provider unless the user asks for that.
+    """
 
 
 class BuiltInAgent:
@@ -73,7 +76,7 @@ class BuiltInAgent:
         host = self._host
         route = await self._route(host.record.model)
         toolbox = self._toolbox_for(route)
-        context, repeats = self._context(route, toolbox, prompt), Repeats()
+        context, repeats = self._context(route, toolbox, prompt), RepeatDetector()
         request = ModelRequest(
             model=route.model,
             messages=(),
@@ -202,4 +205,8 @@ class BuiltInAgent:
 
 
 def _with_sendable_arguments(part: Part) -> Part:
-    return attrs.evolve(part, text=sendable(part.text)) if part.kind is PartKind.CALL else part
+    return (
+        attrs.evolve(part, text=valid_arguments_json(part.text))
+        if part.kind is PartKind.CALL
+        else part
+    )

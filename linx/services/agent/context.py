@@ -149,7 +149,10 @@ class TurnContext:
         return [ModelMessage("system", text)] if text else []
 
     def _cut(self) -> int:
-        """Return where the whole turns begin that, with this one, fit in a third of the request."""
+        """Return the index of the first earlier message to keep when the rest is summarised.
+
+        Whole turns are kept, as many as fit with this one in a third of the request.
+        """
         left = total = sum(map(_size, self.messages()))
         for index, message in enumerate(self._past):
             if index and message.role == "user" and left <= total / 3:

@@ -24,7 +24,10 @@ INTERRUPTED = "This call was interrupted."
 
 @attrs.define(kw_only=True)
 class ModelHistory:
-    """The Thread for one model. Each Message is converted once, so a late turn costs no more."""
+    """A Thread converted to the messages that one model is sent.
+
+    Each Message is converted once, so a late turn costs no more.
+    """
 
     model: str
     with_tools: bool

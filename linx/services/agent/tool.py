@@ -129,8 +129,8 @@ def parsed(text: str) -> dict[str, Any]:
     return arguments
 
 
-def sendable(text: str) -> str:
-    """Return arguments as the model wrote them, unless a server would refuse to take them back."""
+def valid_arguments_json(text: str) -> str:
+    """Return a call's arguments as valid JSON for the history, unchanged if they are valid."""
     try:
         arguments = parsed(text)
     except BadInput:

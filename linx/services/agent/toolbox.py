@@ -24,8 +24,8 @@ _WARNING = (
 )
 
 
-class Repeats:
-    """Counts the steps in a row that only repeat what was done since the turn last saw news.
+class RepeatDetector:
+    """Detects a model that is stuck, by counting the steps in a row that bring no news.
 
     News is a call or a result that the turn has not had before. So the same checks may follow
     each edit.
@@ -118,7 +118,7 @@ class Toolbox:
         ]
 
     async def run(
-        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall], repeats: Repeats
+        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall], repeats: RepeatDetector
     ) -> list[ToolUse] | None:
         """Carry out the calls in order. Return None if the person stopped the turn."""
         uses: list[ToolUse] = []

@@ -34,7 +34,7 @@ class Judge:
     _sleep: Callable[[float], Awaitable[None]] = attrs.field(default=asyncio.sleep, kw_only=True)
     _seconds: float = attrs.field(default=SECONDS_TO_JUDGE, kw_only=True)
 
-    async def weigh(
+    async def judge_request(
         self,
         request: Request,
         acts: Acts,

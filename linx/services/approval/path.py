@@ -310,7 +310,7 @@ class ApprovalPath:
         assert acts is not None
         advice = await self._approvals.advice(self._project, self._requester.session_id)
         recent = mode.recent_messages()
-        return await judge.weigh(pending.request, acts, recent=recent, advice=advice)
+        return await judge.judge_request(pending.request, acts, recent=recent, advice=advice)
 
     async def _count_down(self, mode: AutoMode, seconds: float) -> bool:
         """Wait out the countdown and return True, or False as soon as auto is switched off."""

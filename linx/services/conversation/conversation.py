@@ -319,7 +319,7 @@ class Conversation:
         try:
             leads = session.record.symphony and self.options.agent.tools
             turn = await session.run(
-                await self.symphony.briefed(prompt) if leads else prompt, author
+                await self.symphony.with_symphony_tools(prompt) if leads else prompt, author
             )
         except (Exception, asyncio.CancelledError) as error:
             self.queues = self.queues.pausing(True)

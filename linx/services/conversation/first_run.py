@@ -34,7 +34,7 @@ _WAYS = (
 
 @attrs.frozen(kw_only=True)
 class FirstRun:
-    """Helps a person who has no model to one: an agent, a key, a login or the embedded model.
+    """Guides a person who has no model through choosing an agent, key, login or local model.
 
     A way to start is a string: the value of the Option picked, and what is remembered of it.
     """
@@ -47,8 +47,11 @@ class FirstRun:
     prompter: Prompter
     say: Callable[[str], None]
 
-    async def settle(self, options: SessionOptions) -> SessionOptions | None:
-        """Return options that can work, asking only if these cannot. None if the person gave up."""
+    async def ensure_model(self, options: SessionOptions) -> SessionOptions | None:
+        """Return options with a usable model or backend, or None if the person gave up.
+
+        The person is asked only if the given options cannot work.
+        """
         if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
             return options
         while await self._lacks_model(options):

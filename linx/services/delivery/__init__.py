@@ -4,7 +4,7 @@ Read `path.py` first: it follows one Task from its start until it is done, faile
 From the outside in:
 
 - `run.py`: the `Run` that a caller holds, and the `Controls` through which the work reports.
-- `driver.py`: `run_backlog`, where every run of Tasks starts. It builds the parts below from
+- `driver.py`: `drive_run`, where every run of Tasks starts. It builds the parts below from
   `RunServices` and a plain `RunSpec`, gives each its collaborators by name, and makes the result.
 - `scheduler.py`: starts ready Tasks, side by side where it can, and checks the final files.
 - `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next. It sends a
@@ -13,8 +13,8 @@ From the outside in:
 
 These serve them:
 
-- `task_store.py`: `TaskStore` reads and writes Issues, Tasks and Deliveries. `RunBacklog` is one
-  run's working copy of them.
+- `task_store.py`: `TaskStore` reads and writes Issues, Tasks and Deliveries.
+- `run_backlog.py`: one run's working copy of them. Its `conclude` makes a Task done.
 - `workspace.py`: the user's folder and its checkpoints. `folders.py`: where a Task is worked on,
   which is that folder or a git worktree.
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.

@@ -352,7 +352,7 @@ class WorkerSession:
         self._time_silence(self._quiet is not None)
 
     def _time_silence(self, on: bool) -> None:
-        """Start the count of an agent's silence again, or end it."""
+        """Restart or stop the timer that detects a silent agent."""
         if self._quiet is not None:
             self._quiet.cancel()
         self._quiet = None

@@ -30,8 +30,9 @@ from linx.services.delivery.folders import Worktrees
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls, Runs
+from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.delivery.task_store import BacklogView, RunBacklog, TaskStore
+from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.session.sessions import Sessions
 
@@ -46,7 +47,7 @@ _ISSUE_STATUS = {
 
 @attrs.frozen(kw_only=True)
 class RunServices:
-    """What all runs of one client share. `run_backlog` hands each part the ones that it needs.
+    """What all runs of one client share. `drive_run` hands each part the ones that it needs.
 
     `shell` runs the checks, and `search_path` is the PATH that linx was started with.
     """
@@ -72,7 +73,7 @@ class RunServices:
 
 
 class RunGoal:
-    """What a run works towards. This one, Symphony's, is that every Task is proven."""
+    """The goal of a run. By default, as for Symphony, it is that every Task is accepted."""
 
     async def pursue(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
@@ -85,7 +86,7 @@ class RunGoal:
         return result
 
 
-async def run_backlog(
+async def drive_run(
     services: RunServices,
     controls: Controls,
     spec: RunSpec,
@@ -100,7 +101,7 @@ async def run_backlog(
     on_approval: ApprovalCallback | None = None,
     on_question: QuestionCallback | None = None,
 ) -> RunResult:
-    """Run Tasks, from `run.started` to `run.ended`. Every run of the loop and Symphony is this.
+    """Run Tasks for the loop or Symphony, from `run.started` to `run.ended`.
 
     The caller has registered the run with `Runs`, and so holds the workspace's lock.
     """

@@ -18,7 +18,7 @@ from linx.ports.tree import WorkingTree, Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.run import Controls
-from linx.services.delivery.task_store import RunBacklog
+from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace, checkpoint_name
 
 

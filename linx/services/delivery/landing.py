@@ -13,7 +13,7 @@ from linx.domain.delivery.work import Step
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import InWorktree, TaskFolder
 from linx.services.delivery.run import Controls
-from linx.services.delivery.task_store import RunBacklog
+from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 
 

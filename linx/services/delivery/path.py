@@ -43,7 +43,7 @@ from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import InPlace, SetupFailed, TaskFolder, Worktrees
 from linx.services.delivery.landing import Landing, LandingFailure
 from linx.services.delivery.run import Controls
-from linx.services.delivery.task_store import RunBacklog
+from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 
 # More work would not help with these.

@@ -100,7 +100,10 @@ class Controls:
 
 
 class Run(Generic[T]):
-    """Work that starts at the caller's next `await`. Await the Run itself for its result."""
+    """A handle on running work: await it for the result, or follow, steer or stop it.
+
+    The work starts at the caller's next `await`.
+    """
 
     def __init__(
         self,

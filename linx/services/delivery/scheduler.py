@@ -20,7 +20,7 @@ from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import Worktrees
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls
-from linx.services.delivery.task_store import RunBacklog
+from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 
 # Two Tasks that keep breaking each other's checks end as a failure.

@@ -1,22 +1,16 @@
-"""Issues, Tasks and Deliveries in the store, and one run's working copy of them."""
+"""Issues, Tasks and Deliveries in the store."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Protocol, Self
+from typing import Self
 
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import headline
-from linx.domain.delivery.claims import UNDONE, Confirmation, with_proven_status
-from linx.domain.delivery.events import BacklogChanged
+from linx.domain.delivery.claims import UNDONE, Confirmation
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task, TaskStatus
 from linx.domain.delivery.states import Trigger, advance, can_advance
-from linx.domain.delivery.work import RunSpec
-from linx.domain.masking import Secrets
-from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
-from linx.services.delivery.run import Controls
 
 
 @attrs.frozen
@@ -156,148 +150,3 @@ def _after_reversal(issue: Issue, tasks: Mapping[str, Task], now: datetime) -> I
 def _renamed(task: Task, names: Mapping[str, str]) -> Task:
     needs = tuple(names.get(id, id) for id in task.depends_on)
     return attrs.evolve(task, id=names[task.id], depends_on=needs)
-
-
-class BacklogView(Protocol):
-    """A place where people see the Tasks, and may edit them during a run."""
-
-    def show(self, backlog: Backlog) -> None:
-        """Show where all Tasks stand."""
-
-    def mark(self, task: Task, delivery: Delivery) -> None:
-        """Show where one Task stands."""
-
-    def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
-        """Return the Tasks with the edits that count, or None if none came since the last call."""
-
-
-@attrs.define(kw_only=True)
-class RunBacklog:
-    """One run's working copy of its Tasks, and of the latest Delivery of each. Call `open` first.
-
-    Each change goes to the store first, and to the view after it. A run that has no Issue stores
-    only the Tasks that it takes.
-    """
-
-    issue: Issue | None
-    _spec: RunSpec
-    _store: TaskStore
-    _view: BacklogView
-    _controls: Controls
-    _secrets: Secrets
-    _clock: Clock
-    tasks: Backlog = attrs.field(factory=Backlog, init=False)
-    deliveries: dict[str, Delivery] = attrs.field(factory=dict, init=False)
-    _stored: dict[str, Task] = attrs.field(factory=dict, init=False)
-    # At work, or given up in this run. No edit changes their status, so every run ends.
-    _pinned: set[str] = attrs.field(factory=set, init=False)
-
-    async def open(self, tasks: Backlog) -> None:
-        """Start from these Tasks, each with the status that its stored Delivery bears out."""
-        self.deliveries = await self._store.latest_deliveries()
-        self._stored = await self._store.tasks()
-        await self._replace(
-            Backlog(with_proven_status(task, self.deliveries.get(task.id)) for task in tasks)
-        )
-        self._view.show(self.tasks)
-
-    async def refresh(self) -> None:
-        """Take in the edits that were made in the view."""
-        if (edited := self._view.edited(self.tasks, self.deliveries)) is not None:
-            await self.update(edited.put(*(self._as_pinned(edited[id]) for id in self._pinned)))
-
-    async def update(self, tasks: Backlog) -> None:
-        """Take in Tasks that were added or changed."""
-        if list(tasks) != list(self.tasks):
-            await self._replace(tasks)
-            self._emit_change()
-
-    async def begin(self, delivery: Delivery) -> None:
-        """Mark the Delivery's Task as in progress.
-
-        A claim stays as it is written until it is judged, so that a crash cannot lose it.
-        """
-        task = attrs.evolve(self.tasks[delivery.task_id], status=TaskStatus.IN_PROGRESS)
-        self._pinned.add(task.id)
-        self.tasks = self.tasks.put(task)
-        if not task.claimed:
-            await self._save_both(task, delivery)
-
-    async def save(self, delivery: Delivery) -> None:
-        """Store the Delivery, and leave its Task as it is."""
-        self.deliveries[delivery.task_id] = delivery
-        await self._store.put(self._dated(delivery))
-
-    async def conclude(self, delivery: Delivery, failure: str = "") -> None:
-        """Store the Delivery, and give its Task the status that follows: done, if accepted."""
-        if delivery.task_id not in self.tasks:
-            await self.save(delivery)
-            return
-        task = self.tasks[delivery.task_id]
-        status = delivery.task_status
-        if status in (TaskStatus.FAILED, TaskStatus.BLOCKED):
-            self._pinned.add(task.id)
-        else:
-            self._pinned.discard(task.id)
-        if task.claimed and delivery.open:
-            self.tasks = self.tasks.put(attrs.evolve(task, status=TaskStatus.DONE))
-            return
-        cause = self._secrets.mask(failure or delivery.error)
-        task = attrs.evolve(task, status=status, last_failure=headline(cause) or task.last_failure)
-        task = with_proven_status(task, delivery)
-        self.tasks = self.tasks.put(task)
-        await self._save_both(task, delivery)
-
-    async def reopen(self, task_id: str, cause: str, *, for_good: bool = False) -> None:
-        """Take back an acceptance that no longer holds. The work stays in the folder."""
-        trigger = Trigger.FAIL if for_good else Trigger.REOPEN
-        await self.conclude(advance(self.deliveries[task_id], trigger), cause)
-        self._emit_change()
-
-    async def close_issue(self, status: IssueStatus) -> None:
-        """Store the status in which the run leaves its Issue, if it has one."""
-        if self.issue is not None:
-            now = self._clock.now()
-            closed = now if status is IssueStatus.RESOLVED else None
-            self.issue = attrs.evolve(self.issue, status=status, closed=closed, modified=now)
-            await self._store.put(self.issue)
-
-    async def _replace(self, tasks: Backlog) -> None:
-        changed = [t for t in tasks if t.id not in self.tasks or t != self.tasks[t.id]]
-        self.tasks = tasks
-        if self.issue is not None:
-            ids, now = tuple(task.id for task in tasks), self._clock.now()
-            status = IssueStatus.IN_PROGRESS
-            self.issue = attrs.evolve(self.issue, task_ids=ids, status=status, modified=now)
-            await self._store.put(self.issue, *map(self._for_store, changed))
-
-    async def _save_both(self, task: Task, delivery: Delivery) -> None:
-        self.deliveries[task.id] = delivery
-        await self._store.put(self._for_store(task), self._dated(delivery))
-        self._view.mark(task, delivery)
-
-    def _for_store(self, task: Task) -> Task:
-        spec, now, old = self._spec, self._clock.now(), self._stored.get(task.id)
-        self._stored[task.id] = dated = attrs.evolve(
-            task,
-            created=old.created if old else now,
-            modified=now,
-            issue_id=spec.issue_id or (old.issue_id if old else None),
-            scope=spec.scope,
-            workspace=spec.workspace,
-            chat=spec.chat,
-            thread_id=spec.thread_id,
-        )
-        return dated
-
-    def _dated(self, delivery: Delivery) -> Delivery:
-        return attrs.evolve(delivery, modified=self._clock.now())
-
-    def _as_pinned(self, edited: Task) -> Task:
-        own = self.tasks[edited.id]
-        return attrs.evolve(
-            edited, status=own.status, claimed=own.claimed, last_failure=own.last_failure
-        )
-
-    def _emit_change(self) -> None:
-        self._controls.emit(BacklogChanged(tasks=tuple(self.tasks), summary=self.tasks.summary))

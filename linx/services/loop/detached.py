@@ -75,7 +75,7 @@ class Detached:
     async def serve(
         self, repo: Folder, run: Steered[RunResult], *, awake: bool = False
     ) -> AsyncIterator[None]:
-        """Hold off idle sleep, if `awake`. Others can watch and stop any run without this call."""
+        """Keep the machine awake during the block if `awake`. Any run can be watched without it."""
         async with self._background.awake() if awake else contextlib.nullcontext():
             yield
 

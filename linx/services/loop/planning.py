@@ -15,11 +15,11 @@ from linx.domain.delivery.issue import IssueStatus
 from linx.domain.delivery.policy import Project, RunOptions
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.loop.analysis import analysis_brief, read_analysis
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
+from linx.protocols.analysis import analysis_brief, read_analysis
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls

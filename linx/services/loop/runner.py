@@ -20,10 +20,11 @@ from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, RunServices, run_backlog
+from linx.services.delivery.driver import RunGoal, RunServices, drive_run
 from linx.services.delivery.run import Controls
+from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
-from linx.services.delivery.task_store import RunBacklog, TaskStore
+from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.backlog_view import BacklogFileView, as_written
 from linx.services.loop.planning import analyse
 from linx.services.loop.status import StatusWriter
@@ -94,7 +95,7 @@ class LoopRunner:
     ) -> RunResult:
         status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
         self._controls.subscribe(status.on_event)
-        return await run_backlog(
+        return await drive_run(
             self._services,
             self._controls,
             spec,
@@ -147,7 +148,7 @@ class _LoopGoal(RunGoal):
         return attrs.evolve(result, held=self._view.held)
 
     def _passes_to_hold(self, passes: int) -> int:
-        """Return the confirmed closing analyses that still bind the next run.
+        """Return the confirmed number of closing analyses if it still binds the next run, or 0.
 
         None do if `policy.json` has them all: a later edit is then the user's own.
         """

@@ -47,7 +47,7 @@ class SessionParts:
 
 
 class AgentState(Enum):
-    """An agent goes from STOPPED through STARTING to READY. A failed start leaves it STOPPED."""
+    """How far a Session's agent has started. A failed start leaves it STOPPED."""
 
     STOPPED = auto()
     STARTING = auto()

@@ -78,7 +78,7 @@ class Sessions:
         return session
 
     async def check(self, options: SessionOptions) -> None:
-        """Raise now what opening any Session with these rules and this config would."""
+        """Raise the error, if any, that these rules or the config would give a new Session."""
         await self._prepare(options)
 
     async def learn_keys(self) -> None:
@@ -207,7 +207,7 @@ class Sessions:
         return session
 
     async def _prepare(self, options: SessionOptions) -> SessionOptions:
-        """Do what comes before any Session, and return the options with config.toml's added."""
+        """Check the rules, recover crashed Sessions, and return the options with config.toml's."""
         options = options.with_config(self._config())
         if options.agent.tools:
             from linx.domain.rules.rules import Rules

@@ -29,7 +29,7 @@ from linx.services.session.writer import SessionWriter
 
 
 class TurnState(Enum):
-    """A turn goes from IDLE to RUNNING and back, through STOPPING if someone stops it."""
+    """Whether a turn is running. It passes through STOPPING only if someone stops it."""
 
     IDLE = auto()
     RUNNING = auto()

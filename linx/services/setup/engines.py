@@ -47,7 +47,7 @@ class Engines:
         return host
 
     def leaves_host(self, engine: str, host: str) -> bool:
-        """Return whether someone who is talking to one agent would be paying for another."""
+        """Return whether the engine is another agent than the host that started the loop."""
         return host not in (TERMINAL, engine)
 
     def executable(self, engine: str) -> str | None:

@@ -21,7 +21,7 @@ from linx.domain.session import SessionRecord
 from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
 from linx.presentation.notices import report
-from linx.services.delivery.driver import RunGoal, RunServices, run_backlog
+from linx.services.delivery.driver import RunGoal, RunServices, drive_run
 from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore
 
@@ -150,7 +150,7 @@ class IssueQueue:
         async with self._services.runs.register(issue.workspace, controls):
             view.joined.clear()
             earlier = await store.latest_deliveries()
-            result = await run_backlog(
+            result = await drive_run(
                 self._services,
                 controls,
                 spec,

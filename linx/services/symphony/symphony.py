@@ -10,7 +10,6 @@ from linx._util.ids import short_id
 from linx._util.subscribers import Subscribers
 from linx._util.text import title_of
 from linx._util.timestamps import file_stamp
-from linx.domain import symphony
 from linx.domain.config import SymphonyConfig
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import with_default_checks
@@ -19,11 +18,12 @@ from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.record import Record
 from linx.domain.session import BUILT_IN
-from linx.domain.symphony import IssueState
 from linx.domain.turn import TICK, Turn
 from linx.ports.agent import ExtraTool, Prompt
 from linx.ports.loop_files import LoopFolders
 from linx.ports.session import SessionOptions
+from linx.protocols import symphony
+from linx.protocols.symphony import IssueState
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.session.session import Session
@@ -79,7 +79,7 @@ class Symphony:
 
     async def prompt(self, text: str) -> Turn:
         """Talk to the Secretary. This returns with its reply, while any workers go on."""
-        return await self.session.run(await self.briefed(Prompt(text=text)))
+        return await self.session.run(await self.with_symphony_tools(Prompt(text=text)))
 
     async def wait(self) -> None:
         """Wait until no Issue is at work, and each has been reported."""
@@ -119,7 +119,7 @@ class Symphony:
         await self.stop()
         await self.wait()
 
-    async def briefed(self, prompt: Prompt) -> Prompt:
+    async def with_symphony_tools(self, prompt: Prompt) -> Prompt:
         """Return the prompt with Symphony's tools, and without those that change files."""
         backends = await self._engines.available(self._workspace, self._model)
         runs: dict[str, Callable[[Arguments], Awaitable[str]]] = {

@@ -20,7 +20,10 @@ SECRETARY_CHATS = (SECRETARY_CHAT, "ai-secretary", "cli-default")
 
 
 class Fetcher:
-    """Fetches on demand. A slow Pod is waited for only if what is here will not do."""
+    """Copies records from the Solid Pod into the local store, on demand.
+
+    A slow Pod is waited for only if the local records will not do.
+    """
 
     def __init__(self, connection: PodConnection) -> None:
         self._connection, self._store, self._outbox = (

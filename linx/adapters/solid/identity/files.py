@@ -22,7 +22,7 @@ _PAST = "1970-01-01T00:00:00.000Z"
 
 @attrs.frozen(kw_only=True)
 class LoginCache:
-    """What only linx keeps, in `linx.json`. It holds for one login and no other.
+    """The Pod's address and the token that linx caches for one login, in `linx.json`.
 
     The token here is one that xpod could not use: bound to `dpop_key`, or from client credentials.
     """

@@ -92,7 +92,7 @@ class Document:
         return record
 
     def _plain_data(self, shape: Shape, subject: str) -> Data:
-        """Return the record as far as its fields tell it."""
+        """Return the record's JSON form, read from its RDF fields without the extras."""
         located = names_in(PATHS[shape.cls.kind], subject) or {}
         data = {**located, "id": last_name(subject), "created": f.EPOCH, **shape.defaults}
         if shape.cls is SessionRecord:

@@ -88,7 +88,10 @@ def summarize(result: RunResult, args: Namespace, shelved: Sequence[Delivery] = 
 
 
 def _headline(result: RunResult) -> str:
-    """Return the key of the first line. A manual run can end well with Tasks still to do."""
+    """Return the wording key for the first line of a run's summary.
+
+    A manual run can end well with Tasks still to do.
+    """
     if result.ok and result.issue_id is None:
         return "ending.taken" if result.accepted else "nothing_ready"
     return f"ending.{result.ending}"

@@ -4,7 +4,7 @@ import attrs
 
 from linx._util.json_data import Fields, WrongField
 from linx.domain.delivery.answers import object_in
-from linx.domain.delivery.backlog import Backlog, read_task
+from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import (
     READ_ONLY,
     BriefContext,
@@ -18,6 +18,7 @@ from linx.domain.delivery.policy import Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis
+from linx.protocols.task_entries import read_task
 
 
 def analysis_brief(
