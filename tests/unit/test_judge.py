@@ -55,7 +55,7 @@ def judge(models, clock):
 
 
 @pytest.fixture
-def judge_request(tmp_path):
+def weigh(tmp_path):
     here = Workspace(tmp_path)
     return lambda judge, text="make", **more: judge.judge_request(
         request(text), here.acts(text), **more
