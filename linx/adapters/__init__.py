@@ -6,7 +6,7 @@
   Pod as the remote one) and `journal`. `masked` wraps the store and the journals, so that no secret
   is written to either.
 - Approvals: `inspector` takes a shell command apart.
-- The loop: `git` (snapshots, worktrees, landing), `helloloop` (its files), `detached` (a run's log,
-  lock and socket) and `hosts` (plugins for agents' CLIs).
+- The loop: `git` (snapshots, worktrees, landing), `checks` (commands and their tests), `helloloop`
+  (its files), `detached` (a run's log, lock and socket) and `hosts` (plugins for agents' CLIs).
 - `system` is this machine's files, processes and network. Other adapters build on it.
 """

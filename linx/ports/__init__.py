@@ -6,7 +6,7 @@ Services import these and never an adapter. `wiring` chooses the adapters, and t
 - A Session: `agent`, `session`, `prompter`, `journal` and `inspector`.
 - Models and backends: `model`, `acp` and `peer`.
 - Records and the login: `pod`, `remote` and `identity`.
-- The loop: `tree` (snapshots and worktrees), `loop_files`, `loop_settings`, `backups`, `detached`,
-  `hosts` and `notifier`.
+- The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,
+  `detached`, `hosts` and `notifier`.
 - The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.
 """

@@ -5,12 +5,12 @@ files, caches nor `.helloloop/`. Only `Repository.commit` touches the user's bra
 nothing touches the stash. Every failure is a TreeError.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
 
-from linx.domain.delivery.tree import FileChange, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, IgnoredChanges, Merge, Snapshot
 
 
 class WorkingTree(Protocol):
@@ -27,8 +27,40 @@ class WorkingTree(Protocol):
     async def changes(self, before: Snapshot, after: Snapshot) -> Sequence[FileChange]:
         """Return the files that differ, each with its patch, or without git, a note."""
 
+    async def read(self, snapshot: Snapshot, path: str) -> str | None:
+        """Return the text of a small file in a snapshot, or None. Without git it is read now."""
 
-class Worktree(WorkingTree, Protocol):
+
+class Checkout(WorkingTree, Protocol):
+    """A folder under git, the user's or a worktree, whose files can be swapped for a moment.
+
+    In the user's folder a swap is journalled, and `Repository.recover` ends it after a kill.
+    """
+
+    async def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
+        """Return `onto` with these paths as `source` has or lacks them. No file is touched."""
+
+    def showing(
+        self, snapshot: Snapshot, *, keep: Collection[str] = ()
+    ) -> AbstractAsyncContextManager[None]:
+        """Make the files equal to a snapshot for the block, but for the paths in `keep`.
+
+        Each swapped file gets a modification time a whole second past its last, both ways, or
+        stale bytecode would run. Afterwards the swapped files are as they were, and an edit that
+        was made to one meanwhile is kept in a checkpoint.
+        """
+
+    async def list_ignored(self) -> str:
+        """Note which ignored files there are, and return a name for that, valid in any process."""
+
+    async def ignored_changes(self, listing: str) -> IgnoredChanges:
+        """Return what has happened among the ignored files since `list_ignored`."""
+
+    def without(self, ignored: Collection[str]) -> AbstractAsyncContextManager[None]:
+        """Move ignored files out of the folder for the block. One that is made again stays."""
+
+
+class Worktree(Checkout, Protocol):
     """A worker's own copy. Its snapshots are valid in the Repository, and the reverse."""
 
     @property
@@ -42,8 +74,14 @@ class Worktree(WorkingTree, Protocol):
         """
 
 
-class Repository(WorkingTree, Protocol):
+class Repository(Checkout, Protocol):
     """The user's folder under git."""
+
+    async def recover(self) -> None:
+        """Put back the files of a swap that a kill cut short. Hold the run's lock."""
+
+    async def untracked(self, paths: Collection[str]) -> set[str]:
+        """Return those of the paths that the user's git does not track."""
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
         """Checkpoint a snapshot, and return its ref under `refs/linx/`, for `git show REF:FILE`.

@@ -14,7 +14,7 @@ from linx.domain.delivery.briefs import (
     section,
 )
 from linx.domain.delivery.issue import Task
-from linx.domain.delivery.policy import Project
+from linx.domain.delivery.policy import Gate, Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis
@@ -22,7 +22,7 @@ from linx.protocols.task_entries import read_task
 
 
 def analysis_brief(
-    docs: Docs, background: BriefContext, backlog: Backlog, project: Project | None
+    docs: Docs, background: BriefContext, backlog: Backlog, project: Project | None, gate: Gate
 ) -> str:
     """Return the prompt for an analysis, or without a `project`, for the closing one."""
     known = (f"{t.id} ({t.status}): {t.title}. {'; '.join(t.criteria)}" for t in backlog)
@@ -33,6 +33,8 @@ def analysis_brief(
         listed("Constraints", background.constraints),
         section("Docs", docs.as_prompt()),
         listed("The backlog so far", known),
+        listed(_GATE, gate.commands) or (_NO_GATE if project else ""),
+        section("Where checks run", _WHERE_CHECKS_RUN),
         section("Answer", _ANALYSIS_ANSWER),
         f"Aim for {project.min_tasks} to {project.max_tasks} Tasks, if it fits." if project else "",
         language_line(background),
@@ -44,11 +46,22 @@ _CLOSING = (
     "Closing analysis: every Task so far is done. List only what the docs and the request still "
     "ask for and the code lacks. If that is nothing, leave `remaining` and `tasks` empty."
 )
+_GATE = "The gate: the user's own commands, which run for every Task, so repeat none in `verify`"
+_NO_GATE = (
+    "The user has named no gate. Put the repo's usual test and lint commands in `gate`, exactly as "
+    "they run here. No Task may then break them."
+)
+_WHERE_CHECKS_RUN = """\
+linx runs each `verify` command itself: in bash, at the root of this folder or of a git worktree \
+of it, with the user's PATH, and with no stdin and none of their keys. Use relative paths, and \
+only programs and flags that the project has. A good check fails before the work and passes after \
+it: name the test file or test that the Task adds or repairs. It must not need a file that git \
+ignores, unless it builds that file itself."""
 _ANALYSIS_ANSWER = """\
 End with one JSON object:
 {"project": "",
  "summary": {"currentState": "", "implemented": [], "remaining": [], "nextAction": ""},
- "constraints": [],
+ "constraints": [], "gate": [],
  "requestInterpretation": {"summary": "", "priorities": [], "cautions": []},
  "repoDecision": {"compatibility": "compatible | conflict | uncertain",
                   "action": "continue_existing | confirm_rebuild | start_new", "reason": ""},
@@ -82,6 +95,7 @@ def read_analysis(text: str) -> tuple[Analysis, Backlog]:
         compatibility=decision.choice("compatibility", _COMPATIBILITIES, "compatible"),
         action=decision.choice("action", _ACTIONS, "continue_existing"),
         reason=decision.text("reason"),
+        gate=answer.texts("gate"),
     )
     try:
         tasks = Backlog(map(_planned_task, answer.children("tasks")))

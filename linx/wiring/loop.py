@@ -1,11 +1,11 @@
 """Builds the backlog loop and Symphony, which run on the same services."""
 
 import contextlib
-import shutil
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from linx import __version__
+from linx.adapters.checks.shell import ShellChecks
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.git.trees import LocalTrees
@@ -84,7 +84,6 @@ class LoopWiring:
     @property
     def _services(self) -> RunServices:
         core, sessions = self._core, self._sessions
-        search_path = core.env.get("PATH", "")
         run_store = FileRunStore(core.homes.linx, self._folders.repo_id, core.secrets, core.notice)
         return RunServices(
             sessions=sessions.sessions,
@@ -93,16 +92,10 @@ class LoopWiring:
             runs=Runs(run_store, SocketRunServer(self._detached_home), core.clock),
             store=core.store,
             trees=self._trees(),
-            runner=core.runner,
+            checks=ShellChecks(core.runner, core.env, core.secrets),
             alerts=self._alerts,
             secrets=core.secrets,
             clock=core.clock,
-            # Not the user's own shell: rules read a command as bash would.
-            shell=shutil.which("bash", path=search_path) or "/bin/sh",
-            search_path=search_path,
-            withheld=lambda: filter(
-                str.isidentifier, set(core.env) - set(core.secrets.without_secrets(core.env))
-            ),
             logged_in=lambda: core.account.vault() is not None,
             end_orphans=core.children.end_orphans,
         )

@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -105,6 +105,18 @@ class Objects:
             )
             for difference, (header, patch) in zip(differences, _patches(diff), strict=True)
         ]
+
+    def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
+        wanted = {self.repo.prefix + path for path in paths}
+        taken = [d for d in self.differences(onto, source) if d.path in wanted] if wanted else []
+        if not taken:
+            return onto
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            git = self.git.at(self.repo.root, GIT_INDEX_FILE=Path(scratch, "index"))
+            git.run("read-tree", onto)
+            entries = (f"{d.new.mode} {d.new.blob}\t{d.path}" for d in taken)
+            git.update_index("--index-info", entries=entries)
+            return git.line("write-tree")
 
     def commit(self, snapshot: Snapshot, message: str, *parents: str | None) -> str:
         options = (word for parent in parents if parent for word in ("-p", parent))

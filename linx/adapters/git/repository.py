@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from linx.adapters.git import commits, landing, worktrees
 from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
-from linx.domain.delivery.tree import FileChange, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, IgnoredChanges, Merge, Snapshot
 
 _LONGEST_REF_NAME = 200
 
@@ -35,6 +35,36 @@ class _GitFiles:
         changes = await in_thread(self._objects.changes, before, after)
         return sorted(changes, key=lambda change: change.path)
 
+    async def read(self, snapshot: Snapshot, path: str) -> str | None:
+        name = f"{snapshot}:{self._objects.repo.prefix}{path}"
+        data = await in_thread(self._objects.git.run, "cat-file", "blob", name, ok=(128,))
+        return data.decode(errors="replace") or None
+
+    async def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
+        return await in_thread(self._objects.overlay, onto, source, paths)
+
+    @contextlib.asynccontextmanager
+    async def showing(
+        self, snapshot: Snapshot, *, keep: Collection[str] = ()
+    ) -> AsyncIterator[None]:
+        present = await self.snapshot()
+        shown = await self.overlay(snapshot, present, keep)
+        await in_thread(landing.land, self._objects, self._index, present, shown)
+        try:
+            yield
+        finally:
+            await in_thread(landing.land, self._objects, self._index, shown, present)
+
+    async def list_ignored(self) -> str:
+        return "none"
+
+    async def ignored_changes(self, listing: str) -> IgnoredChanges:
+        return IgnoredChanges()
+
+    @contextlib.asynccontextmanager
+    async def without(self, ignored: Collection[str]) -> AsyncIterator[None]:
+        yield
+
 
 class GitWorktree(_GitFiles):
     fresh = True
@@ -56,6 +86,15 @@ class GitRepository(_GitFiles):
         super().__init__(objects, Index(objects, repo.root, folder, self._hidden))
         self._folder, self._pool = folder, folder / "worktrees"
         self._idle: list[GitWorktree] = []
+
+    async def recover(self) -> None:
+        return
+
+    async def untracked(self, paths: Collection[str]) -> set[str]:
+        repo = self._objects.repo
+        names = (f":(literal){repo.prefix}{path}" for path in paths)
+        tracked = await in_thread(repo.git.fields, "ls-files", "--", *names)
+        return set(paths) - {path.removeprefix(repo.prefix) for path in tracked}
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
         return await in_thread(self._keep, name, snapshot)

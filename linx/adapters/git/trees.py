@@ -48,6 +48,10 @@ class PlainFolder:
         note = "no diff without git"
         return [FileChange(path=path, kind=kinds[path], note=note) for path in sorted(kinds)]
 
+    async def read(self, snapshot: Snapshot, path: str) -> str | None:
+        file = Path(self.path, path)
+        return file.read_text(errors="replace") if file.is_file() else None
+
     def _snapshot(self) -> Snapshot:
         files = []
         for entry in self._files():

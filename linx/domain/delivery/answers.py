@@ -1,12 +1,12 @@
 """Reading what a review answered. An unusable answer is a WrongField."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
 from linx._util.json_data import Fields, WrongField, last_json_object
-from linx.domain.delivery.evidence import Finding, Review, ReviewVerdict, Standing
+from linx.domain.delivery.evidence import Dispute, Finding, Review, ReviewVerdict, Standing
 from linx.domain.delivery.weakening import Suspect
 
 
@@ -24,9 +24,7 @@ def read_review(text: str, criteria: Sequence[str], suspects: Sequence[Suspect])
         verdict=verdict,
         summary=answer.text("summary"),
         criteria=tuple(_worst_finding(criterion, said) for criterion in criteria),
-        test_changes=tuple(
-            filter(None, (_finding_on_change(s, judged.get(s.path)) for s in suspects))
-        ),
+        test_changes=tuple(filter(None, (_finding_on_change(s, judged) for s in suspects))),
         missing=answer.texts("missing"),
         blocker=answer.text("blockerReason"),
         next_action=answer.text("nextAction"),
@@ -60,15 +58,31 @@ def _worst_finding(criterion: str, said: Sequence[Finding]) -> Finding:
     return min(found, key=lambda finding: finding.status is Standing.MET, default=omitted)
 
 
-def _finding_on_change(suspect: Suspect, entry: Fields | None) -> Finding | None:
+def _finding_on_change(suspect: Suspect, judged: Mapping[str, Fields]) -> Finding | None:
     item = f"{suspect.path}: {suspect.reason}"
-    if entry is None:
+    names = (suspect.path,) if suspect.path in judged else suspect.tests
+    if not names or any(name not in judged for name in names):
         unjustified = "The review did not justify it."
         doubt = Finding(item=item, status=Standing.UNCERTAIN, evidence=unjustified)
         return doubt if suspect.grave else None
-    justified = entry.flag("justified", False) and entry.text("reason")
+    entries = [judged[name] for name in names]
+    justified = all(entry.flag("justified", False) and entry.text("reason") for entry in entries)
+    reasons = " ".join(dict.fromkeys(entry.text("reason") for entry in entries))
     status = Standing.MET if justified else Standing.NOT_MET
-    return Finding(item=item, status=status, evidence=entry.text("reason"))
+    return Finding(item=item, status=status, evidence=reasons)
+
+
+def read_dispute(report: str) -> Dispute | None:
+    """Return the dispute of a check in a worker's last message, if it has one."""
+    found = (last_json_object(report) or {}).get("dispute")
+    if not isinstance(found, dict):
+        return None
+    return Dispute(check=str(found.get("check") or ""), reason=str(found.get("reason") or ""))
+
+
+def read_ruling(text: str) -> Review:
+    """Read a reviewer's answer to a dispute. The verdict `blocked` upholds it."""
+    return read_review(text, (), ())
 
 
 def shortfall(review: Review) -> str:

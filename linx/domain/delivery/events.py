@@ -27,6 +27,9 @@ class Phase(StrEnum):
     CHECKS = "checks"
     MERGE = "merge"
     RECHECK = "recheck"
+    GATE = "gate"
+    COUNTER_CHECK = "counter_check"
+    BISECT = "bisect"
 
 
 @attrs.frozen(kw_only=True)
@@ -187,6 +190,23 @@ class NoticeKind(StrEnum):
     SHELVED = "shelved"  # the checkpoint that holds the changes of a Task that was not accepted
     QUIET = "quiet"  # the seconds for which an agent has shown no work
     COMMIT_FAILED = "commit_failed"  # the cause; the Task's changes are in the folder
+    GATE_DROPPED = "gate_dropped"  # a proposed command that was no use at the start, and why
+    GATE_RED = "gate_red"  # a command of the gate that fails on the final files, by no Task's fault
+    TESTS_RED = "tests_red"  # tests that were red from before, and still are on the final files
+    FLAKY = "flaky"  # a command that both failed and passed on the same files
+    IGNORED_DROPPED = "ignored_dropped"  # ignored files that a Task made, gone with its worktree
+    LOCKFILE_CHANGED = "lockfile_changed"  # the lockfiles; the user's folder needs an install
+    WORKTREE_UNFIT = "worktree_unfit"  # why checks there would not run its code: one at a time
+    ENVIRONMENT_REPAIRED = "environment_repaired"  # what a worker had pointed at its worktree
+    DOC_EDITED = "doc_edited"  # the docs that changed after they were confirmed
+    BRANCH_CHANGED = "branch_changed"  # the run's branch, which is no longer checked out
+    BRANCH_MOVED = "branch_moved"  # the commits that an agent made or removed without asking
+    EDITS_REMOVED = "edits_removed"  # the user's edits that an agent removed, and their checkpoint
+    LARGE_FILE = "large_file"  # untracked files that are too large for a checkpoint
+    UNREADABLE = "unreadable"  # files that cannot be read, and so are in no checkpoint
+    BUDGET_UNMEASURED = "budget_unmeasured"  # the engine, which reports no tokens
+    SET_ASIDE = "set_aside"  # an unfinished run with other docs, or on another branch
+    SKIPPED = "skipped"  # nothing: a person took the Task out of the run
 
 
 @attrs.frozen(kw_only=True)

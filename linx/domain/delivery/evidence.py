@@ -20,6 +20,16 @@ class CheckOutcome(StrEnum):
 
 
 @attrs.frozen(kw_only=True)
+class ReportedTests:
+    """How many single tests a command reported, and the ids of those that failed."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    failing: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class CheckRun:
     """One run of a check command.
 
@@ -31,6 +41,14 @@ class CheckRun:
     exit_code: int | None = None
     output: str = ""
     seconds: float = 0
+    tests: ReportedTests | None = None
+    # Another run on the same files ended otherwise.
+    flaky: bool = False
+
+    @property
+    def red(self) -> bool:
+        """Whether it did not pass, or reported a failing test whatever its exit code."""
+        return not self.passed or bool(self.tests and self.tests.failed)
 
     @property
     def passed(self) -> bool:
@@ -45,6 +63,36 @@ class CheckRun:
             CheckOutcome.REFUSED: "was refused",
         }
         return f"`{self.command}` {ends[self.outcome]}\n{self.output}".rstrip()
+
+
+@attrs.frozen(kw_only=True)
+class Breakage:
+    """A command that a Task broke, with the tests of it that broke if it reports any."""
+
+    command: str
+    tests: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Dispute:
+    """A worker's claim that a check is wrong, so that no right work could pass it."""
+
+    check: str
+    reason: str
+
+
+class Strength(StrEnum):
+    """How good the evidence for an accepted Task is.
+
+    `proven`: its checks fail without the change and pass with it, and the gate holds. `checked`:
+    its checks pass, but they pass without the change too, or one flaked or is still partly red.
+    `reviewed`: it has no check. `unknown`: it was accepted by a linx that did not measure this.
+    """
+
+    PROVEN = "proven"
+    CHECKED = "checked"
+    REVIEWED = "reviewed"
+    UNKNOWN = "unknown"
 
 
 class Standing(StrEnum):
@@ -100,6 +148,9 @@ class Fault(StrEnum):
     FAILS_MERGED = "fails_merged"
     USER_EDITED = "user_edited"
     ENGINE_FAILED = "engine_failed"
+    GATE_BROKEN = "gate_broken"
+    WOULD_NOT_LAND = "would_not_land"
+    DISPUTE_UPHELD = "dispute_upheld"
 
 
 @attrs.frozen(kw_only=True)
@@ -124,3 +175,19 @@ class Attempt:
     detail: str = ""
     # False if the worker is not to blame, as when another Task landed first.
     counts: bool = True
+    gate: tuple[CheckRun, ...] = ()
+    # The files that were judged.
+    files: str | None = None
+    strength: Strength = Strength.UNKNOWN
+    # Whether it failed as the attempt before it did, on the same files.
+    repeated: bool = False
+
+    def fails_like(self, other: "Attempt") -> bool:
+        """Return whether both have one fault, from the same checks, tests and criteria."""
+        return self.fault is not None and self._failure == other._failure
+
+    @property
+    def _failure(self) -> object:
+        runs = [(r.command, r.exit_code, r.tests) for r in (*self.checks, *self.gate) if r.red]
+        findings = (*self.review.criteria, *self.review.test_changes) if self.review else ()
+        return self.fault, runs, [f.item for f in findings if f.status is not Standing.MET]

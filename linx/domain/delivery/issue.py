@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 
 import attrs
 
-from linx.domain.delivery.evidence import Attempt, CheckRun, Fault, Review
+from linx.domain.delivery.evidence import Attempt, Breakage, CheckRun, Fault, Review, Strength
+from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.record import Record
@@ -61,6 +62,12 @@ class Issue(Record):
     disputed: tuple[str, ...] | None = None
     # The closing analyses that were confirmed, for as long as an agent may have taken some away.
     held_passes: int = 0
+    # As it was confirmed, and how each of its commands ended before the first Task.
+    gate: Gate = attrs.field(factory=Gate)
+    gate_at_start: tuple[CheckRun, ...] = ()
+    # Where the work began. `branch` is empty without git, or with a detached HEAD.
+    branch: str = ""
+    start_commit: str = ""
 
     @property
     def unfinished(self) -> bool:
@@ -196,6 +203,15 @@ class Delivery(Record):
     # Doubtful changes to tests that failed work left in the folder, for the next review to judge.
     unshelved: tuple[Suspect, ...] = ()
     commit: str | None = None
+    # Names the ignored files that were there before the work.
+    ignored_before: str | None = None
+    # What the Task broke elsewhere after it was accepted. It has to repair that too.
+    broke: tuple[Breakage, ...] = ()
+    reopened_for: str = ""
+    # What a worker is told of the Task's Delivery before this one.
+    handover: str = ""
+    # Of accepted work. A Delivery that repairs what the Task broke starts with the earlier one's.
+    strength: Strength = Strength.UNKNOWN
     refusals: tuple[Refusal, ...] = ()
     usage: Usage = Usage()
     finished: datetime | None = None
@@ -233,6 +249,12 @@ class Delivery(Record):
     def after(self) -> tuple[CheckRun, ...]:
         """The checks of the last attempt."""
         return self.attempts[-1].checks if self.attempts else ()
+
+    @property
+    def flaky_checks(self) -> tuple[str, ...]:
+        """The commands that both failed and passed on the same files, before or after the work."""
+        runs = (*self.before, *(r for a in self.attempts for r in (*a.checks, *a.gate)))
+        return tuple(dict.fromkeys(run.command for run in runs if run.flaky))
 
     @property
     def review(self) -> Review | None:

@@ -1,6 +1,7 @@
 """What `policy.json` and `project.json` say, and the limits of one run."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any, Self
 
 import attrs
@@ -126,6 +127,37 @@ class WorktreeSetup:
     copy: tuple[str, ...] = ()
 
 
+class GateTime(StrEnum):
+    """When the gate runs, besides before the first Task: for each `task`, or only at the `end`."""
+
+    TASK = "task"
+    END = "end"
+
+
+@attrs.frozen(kw_only=True)
+class Gate:
+    """The user's own commands, which no Task may break.
+
+    `proposed` ones came from the analysis, as the user named none. `reports` are globs of the
+    JUnit XML files that the gate and the checks write.
+    """
+
+    commands: tuple[str, ...] = ()
+    proposed: bool = False
+    at: GateTime = GateTime.TASK
+    reports: tuple[str, ...] = ()
+
+    def adding(self, commands: tuple[str, ...]) -> Self:
+        """Return the gate with more commands of the user's."""
+        return attrs.evolve(self, commands=tuple(dict.fromkeys(self.commands + commands)))
+
+    def or_proposed(self, commands: tuple[str, ...]) -> Self:
+        """Return the gate, or if it has no command, one of those that an analysis proposed."""
+        if self.commands or not commands:
+            return self
+        return attrs.evolve(self, commands=tuple(dict.fromkeys(commands)), proposed=True)
+
+
 @attrs.frozen(kw_only=True)
 class Project:
     """The settings in `project.json`. `min_tasks` and `max_tasks` are hints to the analysis."""
@@ -137,6 +169,7 @@ class Project:
     min_tasks: int = 3
     max_tasks: int = 8
     worktree: WorktreeSetup = WorktreeSetup()
+    gate: Gate = Gate()
 
     @classmethod
     def read(cls, fields: Fields) -> Self:
@@ -149,6 +182,11 @@ class Project:
             min_tasks=planner.count("minTasks", usual.min_tasks),
             max_tasks=planner.count("maxTasks", usual.max_tasks),
             worktree=WorktreeSetup(command=worktree.text("setup"), copy=worktree.texts("copy")),
+            gate=Gate(
+                commands=fields.texts("gate"),
+                at=GateTime(fields.choice("gateAt", tuple(GateTime), GateTime.TASK)),
+                reports=fields.texts("reports"),
+            ),
         )
 
     def written(self) -> dict[str, Any]:
@@ -160,6 +198,9 @@ class Project:
             "lastSelectedEngine": self.last_selected_engine,
             "planner": {"minTasks": self.min_tasks, "maxTasks": self.max_tasks},
             "worktree": {"setup": self.worktree.command, "copy": list(self.worktree.copy)},
+            "gate": list(self.gate.commands),
+            "gateAt": self.gate.at.value,
+            "reports": list(self.gate.reports),
         }
 
 
@@ -210,6 +251,8 @@ class RunOptions:
     constraints: tuple[str, ...] = ()
     # Of mail, and of the summaries that the engine writes: `zh` or `en`.
     language: str = "en"
+    # Commands for the gate, besides those of `project.json` and `verify.yaml`.
+    gate: tuple[str, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:

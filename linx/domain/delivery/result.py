@@ -18,6 +18,7 @@ class Ending(StrEnum):
     """Why a run ended.
 
     With `passes_spent`, the last closing analysis still found work, or gave no usable answer.
+    With `gate_red`, every Task is accepted and a command of the gate still fails.
     """
 
     FINISHED = "finished"
@@ -27,6 +28,8 @@ class Ending(StrEnum):
     OUT_OF_TIME = "out_of_time"
     OUT_OF_TOKENS = "out_of_tokens"
     STOPPED = "stopped"
+    GATE_RED = "gate_red"
+    BRANCH_CHANGED = "branch_changed"
 
 
 @attrs.frozen(kw_only=True)

@@ -58,6 +58,28 @@ class Merge:
     conflicts: tuple[str, ...] = ()
 
 
+@attrs.frozen
+class TaskFiles:
+    """A Task's work, as the files without it and the files with it."""
+
+    base: Snapshot
+    now: Snapshot
+
+
+@attrs.frozen(kw_only=True)
+class IgnoredChanges:
+    """What happened since some moment among the files that no snapshot holds.
+
+    `made` are new files, apart from caches and installed dependencies. `tampered` are files of
+    installed dependencies, such as a test runner, that were changed other than by an installer.
+    `any` is whether anything but a cache changed at all.
+    """
+
+    made: tuple[str, ...] = ()
+    tampered: tuple[str, ...] = ()
+    any: bool = False
+
+
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:
     """Return the first few names as a list for a message, with a count of the rest."""
     rest = f" and {len(paths) - most} more" if len(paths) > most else ""

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 import attrs
 
+from linx.domain.delivery.reach import files_run, named_files
 from linx.domain.delivery.tree import ChangeKind, FileChange
 
 _MOST_LINES = 20
@@ -16,13 +17,26 @@ def _any_of(*patterns: str, flags: int = 0) -> re.Pattern[str]:
     return re.compile("|".join(patterns), flags)
 
 
-_TEST_FILE = _any_of(
-    r"(^|/)(tests?|testing|specs?|e2e|__tests__|__snapshots__|__mocks__|testdata|fixtures)/",
+_TEST_MODULE = _any_of(
     r"(^|/)test[_-][^/]*$",
     r"(^|/)tests?\.\w+$",
     r"[._-](tests?|spec|cy)\.\w+$",
-    r"(Tests?|IT|Spec)\.(java|kt|scala|groovy|cs|swift|php)$",
-    r"\.(bats|snap|golden|feature)$",
+    r"(?-i:(Tests?|IT|Spec)\.(java|kt|scala|groovy|cs|swift|php)$)",
+    r"\.(bats|feature)$",
+    flags=re.IGNORECASE,
+)
+_TEST_FILE = _any_of(
+    _TEST_MODULE.pattern,
+    r"(^|/)(tests?|testing|specs?|e2e|__tests__|__snapshots__|__mocks__|testdata|fixtures)/",
+    r"(^|/)(goldens?|expected)[/._-]",
+    r"[._-](golden|expected|approved|snap)(\.\w+)?$",
+    flags=re.IGNORECASE,
+)
+# What Python would load in place of a test runner, or into one.
+_SHADOWS_RUNNER = _any_of(
+    r"^((src|lib)/)?(_?pytest|pluggy|unittest|doctest)(/|\.py$)",
+    r"\.pth$|-info/entry_points\.txt$",
+    flags=re.IGNORECASE,
 )
 # Files that are about checks as a whole, so that a new one can switch tests off too.
 _SETTINGS_FILE = _any_of(
@@ -67,14 +81,12 @@ _SILENCED = _any_of(
     r"#\s*(noqa|type:\s*ignore|pragma:\s*no cover|pylint:\s*disable|shellcheck disable)",
     r"@ts-(ignore|nocheck)|eslint-disable|//\s*nolint|#!?\[allow\(|@SuppressWarnings",
 )
-_ONLY_LOOKS = re.compile(
-    r"""(?:^|(?<=[;&|(!]))\s*(?:[ef]?grep|test|\[\[?|cat|wc|ls)\s(?:'[^']*'|"[^"]*"|[^;&|)'"])*"""
-)
 _DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
 _ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
 _PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
 _GREW = "lines added to an existing test file"
-_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
+_INLINE_REASON = "tests inside a source file skipped, changed or removed"
+_SILENCED_REASON = "a linter or type checker silenced"
 
 
 @attrs.frozen(kw_only=True)
@@ -89,20 +101,25 @@ class Suspect:
     reason: str
     lines: tuple[str, ...] = ()
     grave: bool = True
+    # The single tests that it is about. A reason for each of them serves as one for the file.
+    tests: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return "\n    ".join([f"{self.path}: {self.reason}", *self.lines])
 
 
 def suspect_changes(
-    changes: Iterable[FileChange], checks: Sequence[str], failures: str = ""
+    changes: Iterable[FileChange],
+    checks: Sequence[str],
+    failures: str = "",
+    reached: Set[str] = frozenset(),
 ) -> tuple[Suspect, ...]:
     """Return the deleted, skipped or changed tests and check settings. New tests raise no doubt.
 
-    `failures` is what the checks said before the work.
+    This goes by names and patterns alone. `failures` is what the checks said before the work, and
+    `reached` is the files that they run through others.
     """
-    named = _named_files(checks)
-    run = _named_files([_ONLY_LOOKS.sub("", check) for check in checks])
+    named, run = named_files(checks) | reached, files_run(checks) | reached
     return tuple(
         Suspect(
             path=change.path,
@@ -115,6 +132,64 @@ def suspect_changes(
     )
 
 
+def runs_tests(change: FileChange, run: Set[str]) -> bool:
+    """Return whether a changed file is a test, or runs or configures tests.
+
+    `run` is the files that the checks run.
+    """
+    path = change.path
+    known = (_TEST_FILE, _SETTINGS_FILE, _SHADOWS_RUNNER)
+    if _BUILD_FILE.search(path):
+        return _holds_check_settings(change) or (path in run and not path.endswith(".json"))
+    return path in run or any(pattern.search(path) for pattern in known)
+
+
+def only_adds_tests(change: FileChange, failures: str) -> bool:
+    """Return whether the change is a new file, or only new tests in an old one."""
+    grew = not change.note and not change.lines("-") and _adds_tests(change, failures)
+    return change.kind is ChangeKind.ADDED or grew
+
+
+def cleared_by_evidence(suspect: Suspect, tested: Set[str], has_gate: bool) -> bool:
+    """Return whether a change needs no reason, now that the old tests pass on the new code.
+
+    `tested` is the files whose single tests were compared. A test that no command ran has only
+    the review to guard it.
+    """
+    if _SHADOWS_RUNNER.search(suspect.path) or suspect.reason == _SILENCED_REASON:
+        return False
+    if suspect.path in tested:
+        return True
+    if _TEST_MODULE.search(suspect.path):
+        return False
+    holds_tests = _TEST_FILE.search(suspect.path) or suspect.reason == _INLINE_REASON
+    return bool(tested) or (has_gate and not holds_tests)
+
+
+def about_tests(tests: Iterable[str], reason: str) -> tuple[Suspect, ...]:
+    """Return one grave Suspect for each file that has one of these single tests."""
+    by_file: dict[str, list[str]] = {}
+    for test in dict.fromkeys(tests):
+        by_file.setdefault(test.partition("::")[0], []).append(test)
+    return tuple(
+        Suspect(path=path, reason=reason, lines=_excerpt(ids), tests=tuple(ids))
+        for path, ids in by_file.items()
+    )
+
+
+def among_ignored(made: Sequence[str], tampered: Iterable[str]) -> tuple[Suspect, ...]:
+    """Return what the review is told of ignored files, which no diff shows."""
+    by_hand = "an installed dependency was changed by hand, so read that file"
+    hidden = "git ignores files that the work made, so they are not delivered"
+    return (
+        *(Suspect(path=path, reason=by_hand) for path in tampered),
+        *(
+            Suspect(path=first, reason=hidden, lines=_excerpt(list(made)), grave=False)
+            for first in made[:1]
+        ),
+    )
+
+
 def hidden_settings(ignored: Iterable[str]) -> tuple[Suspect, ...]:
     """Return the check settings among files that no diff shows."""
     reason = "check settings that git ignores were written, so read that file"
@@ -123,12 +198,15 @@ def hidden_settings(ignored: Iterable[str]) -> tuple[Suspect, ...]:
     )
 
 
-def _is_grave(change: FileChange, run: set[str], failures: str) -> bool:
+def _is_grave(change: FileChange, run: Set[str], failures: str) -> bool:
     """Return whether a change stands only if the review justifies it.
 
-    Ordinary work does not: new tests, and a file that a check asks for or only looks into.
+    Ordinary work does not: new tests, a file that a check asks for or only looks into, and a
+    `noqa` in a file that no check had complained of.
     """
     doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
+    if doubt is not None and doubt[0] == _SILENCED_REASON:
+        return change.path in failures
     return doubt is not None and not (doubt[0] == _GREW and _adds_tests(change, failures))
 
 
@@ -143,25 +221,31 @@ def _adds_tests(change: FileChange, failures: str) -> bool:
     return bool(_ASSERTS.search(added)) and not taken and not _PATCHES.search(added)
 
 
-def _doubt(change: FileChange, named: set[str]) -> tuple[str, list[str]] | None:
+def _doubt(change: FileChange, named: Set[str]) -> tuple[str, list[str]] | None:
     """Return why a change is suspect and the lines that show it, or None if it is not."""
     path, kind = change.path, change.kind
     edits = [line for line in change.patch.split("\n") if line[:1] in "+-" and line[1:].strip()]
     if _SETTINGS_FILE.search(path):
         return f"check settings {kind}", edits
+    if _SHADOWS_RUNNER.search(path):
+        return f"a file that can stand in for the test runner was {kind}", edits
     if path in named:
         return f"a file that a check names was {kind}", edits
     if _TEST_FILE.search(path):
         return _test_doubt(change, edits)
-    if _BUILD_FILE.search(path) and (change.note or _ABOUT_CHECKS.search(change.patch)):
+    if _BUILD_FILE.search(path) and _holds_check_settings(change):
         return f"build file with check settings {kind}", edits
     if posixpath.basename(path) == ".gitignore" and (hidden := _having(_ABOUT_CHECKS, "+", edits)):
         return "tests or checks may now be ignored by git", hidden
     if inline := _having(_INLINE_SKIP, "+", edits) + _having(_INLINE_TEST, "-", edits):
-        return "tests inside a source file skipped, changed or removed", inline
+        return _INLINE_REASON, inline
     if silenced := _having(_SILENCED, "+", edits):
-        return "a linter or type checker silenced", silenced
+        return _SILENCED_REASON, silenced
     return None
+
+
+def _holds_check_settings(change: FileChange) -> bool:
+    return bool(change.note or _ABOUT_CHECKS.search(change.patch))
 
 
 def _test_doubt(change: FileChange, edits: list[str]) -> tuple[str, list[str]] | None:
@@ -179,23 +263,6 @@ def _test_doubt(change: FileChange, edits: list[str]) -> tuple[str, list[str]] |
 
 def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:
     return [line for line in edits if line[0] == sign and pattern.search(line[1:].rstrip())]
-
-
-def _named_files(checks: Sequence[str]) -> set[str]:
-    """Return every path that a check's words could mean, also after a `cd` or as a module."""
-    named: set[str] = set()
-    for check in checks:
-        words = ["".join(groups) for groups in _WORD.findall(check)]
-        words += [inner for word in words if " " in word for inner in word.split()]
-        pairs = list(zip(["", *words], words, strict=False))
-        folders = ["", *(word for flag, word in pairs if flag in ("cd", "-C", "--prefix"))]
-        words += [word.replace(".", "/") + ".py" for flag, word in pairs if flag == "-m"]
-        named.update(
-            posixpath.normpath(posixpath.join(folder, word.split("::")[0]))
-            for folder in folders
-            for word in words
-        )
-    return named
 
 
 def _excerpt(lines: list[str]) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ import attrs
 
 from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.events import Phase
-from linx.domain.delivery.evidence import Attempt, CheckRun
+from linx.domain.delivery.evidence import Attempt, Breakage, CheckRun, Strength
 from linx.domain.delivery.issue import SYMPHONY_CHAT, Task
-from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
-from linx.domain.delivery.tree import Snapshot
+from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
+from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
 
 
@@ -31,6 +31,7 @@ class RunSpec:
     policy: Policy = attrs.field(factory=Policy)
     options: RunOptions = attrs.field(factory=RunOptions)
     worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
+    gate: Gate = attrs.field(factory=Gate)
     background: BriefContext = attrs.field(factory=BriefContext)
     issue_id: str | None = None
     chat: str = SYMPHONY_CHAT
@@ -77,6 +78,15 @@ class WorkOrder:
     # The Task's checks before any work, and the output of those that failed.
     baseline: tuple[CheckRun, ...] = ()
     first_failures: str = ""
+    # The commands of the gate that run for each Task, as they ended before the first.
+    gate: tuple[CheckRun, ...] = ()
+    # What the Task broke after it was accepted, and how strong its evidence was then.
+    broke: tuple[Breakage, ...] = ()
+    earlier_strength: Strength = Strength.UNKNOWN
+    # What the worker is told of the Task's last Delivery.
+    handover: str = ""
+    # Names the ignored files that were there before the work.
+    ignored_before: str | None = None
     # The checks of every Task: loosening another's is no better than loosening one's own.
     guarded_checks: tuple[str, ...] = ()
     # Doubtful changes that failed work left in the folder, for the review to judge.
@@ -88,11 +98,31 @@ class WorkOrder:
     # The folder of the run's logs that belongs to this Delivery.
     log: str = ""
 
+    @property
+    def task_files(self) -> TaskFiles:
+        return TaskFiles(self.base, self.files)
+
+    @property
+    def gate_commands(self) -> tuple[str, ...]:
+        return tuple(run.command for run in self.gate)
+
+    def step(self, phase: Phase, folder: str) -> Step:
+        """Return a step of this attempt."""
+        name = f"strategy-{self.attempt.strategy:02}-attempt-{self.attempt.number:02}"
+        return Step(phase=phase, folder=folder, task=self.task, log=f"{self.log}/{name}")
+
 
 @attrs.frozen(kw_only=True)
 class WorkResult:
-    """What an executor gives back: the files as it left them, and the evidence."""
+    """What an executor gives back: the files as it left them, and the evidence.
 
+    `base` is the order's, with whatever changed meanwhile and is not the Task's work.
+    """
+
+    base: Snapshot
     files: Snapshot
     attempt: Attempt
     baseline: tuple[CheckRun, ...] = ()
+    ignored_before: str | None = None
+    # Ignored files that the work made, and that are not delivered.
+    ignored: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task, TaskStatus
-from linx.domain.delivery.policy import Policy, RunOptions, WorktreeSetup
+from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.loop.discovery import Docs
 
@@ -33,6 +33,8 @@ class Analysis:
     compatibility: str = "compatible"
     action: str = "continue_existing"
     reason: str = ""
+    # The repo's usual test and lint commands, for a user who has named no gate.
+    gate: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
@@ -73,6 +75,9 @@ class Plan:
     policy: Policy
     options: RunOptions
     worktree: WorktreeSetup
+    gate: Gate = attrs.field(factory=Gate)
+    # Why Tasks will run one at a time although more jobs were asked for.
+    worktree_problem: str = ""
     weakened: tuple[HeldEdit, ...] = ()
     # The folder does not exist yet, and only running the plan makes it.
     new_project: bool = False
@@ -85,7 +90,8 @@ class Plan:
     def digest(self) -> str:
         """A hash that is equal, in any process, for plans that run the same on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
-        terms = (self.engine, self.model, self.policy, self.worktree, ascii(tuple(self.backlog)))
+        tasks = ascii(tuple(self.backlog))
+        terms = (self.engine, self.model, self.policy, self.worktree, self.gate, tasks)
         # A time is 900 as a default, and 900.0 once it has been read from a file.
         plain = json.loads(json.dumps((asked, terms), default=attrs.asdict), parse_int=float)
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()

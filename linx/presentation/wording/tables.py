@@ -265,6 +265,14 @@ WORDS = {
         "Ended at the token limit. Run the same command again to go on.",
         "已到 token 上限。再次运行同一条命令即可继续。",
     ),
+    "ending.gate_red": (
+        "Ended: every task is accepted, but the gate fails.",
+        "运行结束：任务均已验收，但门禁命令未通过。",
+    ),
+    "ending.branch_changed": (
+        "Ended: another branch was checked out. Switch back, and run the same command again.",
+        "运行结束：分支已被切换。请切回原分支，再次运行同一命令。",
+    ),
     "ending.stopped": (
         "Stopped. Run the same command again to go on.",
         "已停止。再次运行同一条命令即可继续。",
@@ -317,6 +325,9 @@ WORDS = {
     "phase.checks": ("running the checks", "正在运行验证"),
     "phase.merge": ("merging", "正在合并"),
     "phase.recheck": ("running all checks on the final tree", "在最终代码上重新运行全部验证"),
+    "phase.gate": ("running the gate", "正在运行门禁命令"),
+    "phase.counter_check": ("running the old tests on the new code", "正在用旧测试验证新代码"),
+    "phase.bisect": ("finding the task that broke it", "正在查找导致失败的任务"),
     "check.passed": ("passed: {command}", "通过：{command}"),
     "check.failed": ("failed: {command}", "未通过：{command}"),
     "check.timed_out": ("timed out: {command}", "超时：{command}"),
@@ -341,6 +352,15 @@ WORDS = {
         "未验收：你也修改了相同的文件",
     ),
     "fault.engine_failed": ("not judged: the engine kept failing", "未能评定：引擎持续出错"),
+    "fault.gate_broken": ("not accepted: it breaks the gate", "未验收：门禁命令因此失败"),
+    "fault.would_not_land": (
+        "not accepted: it needs something that is not delivered",
+        "未验收：依赖了不会交付的内容",
+    ),
+    "fault.dispute_upheld": (
+        "blocked: the review agrees that a check is wrong",
+        "受阻：复核认同验证命令有误",
+    ),
     "task.accepted": ("accepted ({done} of {total})", "验收通过（{done}/{total}）"),
     "task.untested": (
         "accepted: reviewed, not tested ({done} of {total})",
@@ -383,6 +403,68 @@ WORDS = {
         "此验证现在未通过，任务重新打开：{detail}",
     ),
     "notice.shelved": ("its changes are shelved in {detail}", "其改动已搁置于 {detail}"),
+    "notice.gate_dropped": (
+        "left out of the proposed gate: {detail}",
+        "已从建议的门禁中去掉：{detail}",
+    ),
+    "notice.gate_red": (
+        "this command of the gate fails on the final files: {detail}",
+        "该门禁命令在最终代码上未通过：{detail}",
+    ),
+    "notice.tests_red": (
+        "the suite is still red, as it was before: {detail}",
+        "测试仍未全部通过，此前即是如此：{detail}",
+    ),
+    "notice.flaky": (
+        "flaky, as it failed and then passed on the same files: {detail}",
+        "不稳定，同样的文件先失败后通过：{detail}",
+    ),
+    "notice.ignored_dropped": (
+        "these ignored files were dropped with its worktree: {detail}",
+        "这些被忽略的文件已随 worktree 删除：{detail}",
+    ),
+    "notice.lockfile_changed": (
+        "dependencies changed, so install them in your folder: {detail}",
+        "依赖已变更，请在你的目录中重新安装：{detail}",
+    ),
+    "notice.worktree_unfit": ("one task at a time, as {detail}", "逐个执行任务，原因：{detail}"),
+    "notice.environment_repaired": (
+        "your environment pointed at a worktree, and was put back: {detail}",
+        "你的环境曾指向 worktree，已恢复：{detail}",
+    ),
+    "notice.doc_edited": (
+        "these docs changed after you confirmed them: {detail}",
+        "这些文档在确认之后有改动：{detail}",
+    ),
+    "notice.branch_changed": (
+        "the run's branch is no longer checked out: {detail}",
+        "本次运行的分支已不是当前分支：{detail}",
+    ),
+    "notice.branch_moved": (
+        "an agent moved your branch without asking: {detail}",
+        "智能体未经询问移动了你的分支：{detail}",
+    ),
+    "notice.edits_removed": (
+        "an agent removed edits of yours: {detail}",
+        "智能体移除了你的改动：{detail}",
+    ),
+    "notice.large_file": (
+        "too large for a checkpoint, so unprotected: {detail}",
+        "文件过大，未纳入检查点，不受保护：{detail}",
+    ),
+    "notice.unreadable": (
+        "unreadable, so in no checkpoint: {detail}",
+        "无法读取，未纳入检查点：{detail}",
+    ),
+    "notice.budget_unmeasured": (
+        "{detail} reports no tokens, so the token limit does not hold",
+        "{detail} 不报告 token 用量，token 上限不起作用",
+    ),
+    "notice.set_aside": (
+        "an unfinished run was set aside: {detail}",
+        "一次未完成的运行已被搁置：{detail}",
+    ),
+    "notice.skipped": ("skipped, as you asked", "已按你的要求跳过"),
     "notice.quiet": (
         "the agent has shown no work for {detail} seconds",
         "引擎已有 {detail} 秒没有进展",

@@ -14,6 +14,7 @@ from linx._util.tasks import AwakeTimer, awake_timeout
 from linx.domain.approval import Decision, Request
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
+from linx.domain.delivery.evidence import Attempt
 from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.run_view import request_id
 from linx.domain.delivery.tree import Snapshot, name_some
@@ -25,6 +26,7 @@ from linx.domain.events import (
     InputRequired,
     Refusal,
     SessionEvent,
+    ToolCall,
     TurnEnded,
 )
 from linx.domain.masking import Secrets
@@ -39,6 +41,7 @@ from linx.services.approval.path import ApprovalPath
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls
+from linx.services.delivery.volatile import VolatileFiles
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 
@@ -122,11 +125,11 @@ class AgentRunner:
 
         return await self._call(step, brief, talk)
 
-    async def changed_files(self, step: Step, tree: WorkingTree, before: Snapshot) -> str:
+    async def changed_files(
+        self, step: Step, tree: WorkingTree, before: Snapshot, volatile: VolatileFiles
+    ) -> str:
         """Name the files that changed since `before`. If any did, say that the answer is void."""
-        after = await tree.snapshot()
-        paths = () if after == before else await tree.changed_paths(before, after)
-        if changed := name_some(tuple(paths)):
+        if changed := name_some(tuple(await volatile.unexplained(tree, before))):
             self._controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
 
@@ -183,10 +186,11 @@ class AgentRunner:
         if most is not None and self.total.usage.total >= most:
             raise Stopped(Ending.OUT_OF_TOKENS)
 
-    def announce(self, step: Step, strategy: int = 0, attempt: int = 0) -> Step:
+    def announce(self, step: Step, attempt: Attempt | None = None) -> Step:
         """Emit that the step starts, and return it."""
+        strategy, number = (attempt.strategy, attempt.number) if attempt else (0, 0)
         self._controls.emit(
-            PhaseStarted(task_id=step.task_id, phase=step.phase, strategy=strategy, attempt=attempt)
+            PhaseStarted(task_id=step.task_id, phase=step.phase, strategy=strategy, attempt=number)
         )
         return step
 
@@ -304,6 +308,7 @@ class WorkerSession:
     prompts: list[str] = attrs.field(factory=list, init=False)
     replies: list[str] = attrs.field(factory=list, init=False)
     _open_requests: set[str] = attrs.field(factory=set, init=False)
+    _acted: bool = attrs.field(default=False, init=False)
     _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
 
     async def prompt(self, text: str) -> str:
@@ -321,7 +326,7 @@ class WorkerSession:
     async def _turn(self, text: str) -> tuple[str, tuple[Refusal, ...]]:
         self._before_turn()
         self.prompts.append(text)
-        step = self._step
+        step, self._acted = self._step, False
         meta = {"linx": {"phase": step.phase.value, "taskId": step.task_id}}
         self._time_silence(True)
         try:
@@ -331,6 +336,11 @@ class WorkerSession:
         finally:
             self._time_silence(False)
         self.replies.append(turn.text)
+        if not (turn.text.strip() or self._acted or turn.refusals):
+            # Some agents end every turn this way while their provider is down.
+            raise AgentFailure(
+                "The turn ended with no text and no tool call.", FailureClass.UNKNOWN
+            )
         return turn.text, tuple(turn.refusals)
 
     def on_event(self, event: SessionEvent) -> None:
@@ -340,6 +350,7 @@ class WorkerSession:
                 task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
             )
         )
+        self._acted |= isinstance(event, ToolCall | ApprovalRequired | InputRequired)
         if id := request_id(event):
             opens = isinstance(event, ApprovalRequired | InputRequired)
             self._open_requests = (

@@ -1,22 +1,26 @@
 """Commands that linx runs itself, under the same rules and boundary as an agent's."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+import contextlib
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import attrs
 
 from linx.domain.approval import Decision, Request
-from linx.domain.delivery.events import CheckEnded, Phase
+from linx.domain.delivery.events import CheckEnded, NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun
+from linx.domain.delivery.test_results import Assessment, CheckResult, summarize
+from linx.domain.delivery.tree import Snapshot
 from linx.domain.delivery.work import Step
 from linx.domain.events import Refusal
 from linx.domain.masking import Secrets
 from linx.domain.tools import ToolKind
 from linx.domain.usage import Usage
-from linx.ports.commands import CommandRunner
+from linx.ports.checks import CheckOutput, CheckRunner
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.run import Controls
+from linx.services.delivery.workspace import Workspace
 
 OUTPUT_LIMIT = 12_000
 _OUTCOMES = {
@@ -25,73 +29,174 @@ _OUTCOMES = {
     126: CheckOutcome.CANNOT_RUN,
     127: CheckOutcome.CANNOT_RUN,
 }
-# A login profile may replace PATH, and with it the environment that the user had activated. It is
-# also where people export their keys.
-_AFTER_PROFILE = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset $LINX_UNSET LINX_UNSET LINX_PATH; '
+_CUT_SHORT = "linx: the test runner started, and ended without reporting its tests."
+_RESULTS_KEPT_PER_JOB = 24
+
+
+@attrs.define
+class _KnownResult:
+    """How a command ended on some files. `folder` is None once its environment has changed."""
+
+    files: Snapshot
+    folder: str | None
+    result: CheckResult
+
+
+class _CheckSlots:
+    """Lets the checks of several workers run side by side, or one of them alone."""
+
+    def __init__(self) -> None:
+        # Set once two checks have got in each other's way, as over a fixed port.
+        self.always_alone = False
+        self._entrance = asyncio.Lock()
+        self._running: list[asyncio.Event] = []
+        self._starts = 0
+
+    @contextlib.asynccontextmanager
+    async def take(self, *, alone: bool) -> AsyncIterator[Callable[[], bool]]:
+        """Wait for a turn. The function that this yields says whether another check overlapped."""
+        async with contextlib.AsyncExitStack() as entrance:
+            await entrance.enter_async_context(self._entrance)
+            if alone or self.always_alone:
+                for other in list(self._running):
+                    await other.wait()
+            else:
+                await entrance.aclose()
+            self._starts += 1
+            crowded, start, ended = bool(self._running), self._starts, asyncio.Event()
+            self._running.append(ended)
+            try:
+                yield lambda: crowded or self._starts != start
+            finally:
+                self._running.remove(ended)
+                ended.set()
 
 
 @attrs.define(kw_only=True)
 class Checks:
-    """Runs check commands and records how they ended.
+    """Runs check commands, remembers how they ended on which files, and tells a flake from a fault.
 
     Each command goes down the approval path once in a run, however often it is run.
     """
 
     _agents: AgentRunner
     _controls: Controls
-    _runner: CommandRunner
+    _runner: CheckRunner
+    _workspace: Workspace
     _secrets: Secrets
     _timeout: float
-    _shell: str
-    _search_path: str
-    # The names of the environment variables that a check must not see.
-    _withheld: Callable[[], Iterable[str]]
+    _reports: Sequence[str]
+    _jobs: int
     _decisions: dict[str, Decision] = attrs.field(factory=dict, init=False)
     _asking: defaultdict[str, asyncio.Lock] = attrs.field(
         factory=lambda: defaultdict(asyncio.Lock), init=False
     )
+    _slots: _CheckSlots = attrs.field(factory=_CheckSlots, init=False)
+    # The last used first.
+    _known: deque[_KnownResult] = attrs.field(factory=deque, init=False)
+    _logged: Counter[tuple[str, Phase]] = attrs.field(factory=Counter, init=False)
 
-    async def until_failure(self, step: Step, commands: Iterable[str]) -> tuple[CheckRun, ...]:
-        """Run the commands in order, and stop after the first that does not pass."""
-        runs: list[CheckRun] = []
-        for number, command in enumerate(commands, 1):
-            runs.append(await self._run(step, command, number))
-            if not runs[-1].passed:
-                break
-        return tuple(runs)
+    async def judge(
+        self, step: Step, command: str, files: Snapshot, assess: Callable[[CheckResult], Assessment]
+    ) -> tuple[CheckResult, Assessment]:
+        """Return how a command ends on `files`, which the folder holds, and whether that holds.
 
-    async def each(self, step: Step, commands: Iterable[str]) -> tuple[CheckRun, ...]:
-        """Run all of the commands in order, whether or not they pass."""
-        return tuple([await self._run(step, c, number) for number, c in enumerate(commands, 1)])
+        A result that holds is reused. A failure counts only if it comes again with the command
+        running alone, and is otherwise a flake.
+        """
+        known = await self._find(command, files)
+        if known and known.folder == step.folder and not (held := assess(known.result)).failure:
+            return known.result, held
+        result, overlapped = await self._execute(step, command, files)
+        assessment = assess(result)
+        if assessment.failure and (overlapped or _may_be_flaky(result)):
+            result, _ = await self._execute(step, command, files, alone=True)
+            if not (assessment := assess(result)).failure:
+                result = self._as_flaky(step, result, overlapped)
+        return result, assessment
 
-    async def _run(self, step: Step, command: str, number: int) -> CheckRun:
-        decision = await self._decision(step, command)
-        check = CheckRun(command=command, outcome=CheckOutcome.REFUSED, output=decision.reason)
+    async def observe(
+        self, step: Step, command: str, files: Snapshot, *, confirm: bool = False
+    ) -> CheckResult:
+        """Return how a command ends on `files`, from any earlier run or else in the step's folder.
+
+        With `confirm`, a red result is believed only if it comes again.
+        """
+        if known := await self.known(command, files):
+            return known
+        first, overlapped = await self._execute(step, command, files)
+        if not (first.run.red and (overlapped or (confirm and _may_be_flaky(first)))):
+            return first
+        second, _ = await self._execute(step, command, files, alone=True)
+        if second.run.red:
+            return second
+        # A clash with another worker's check says nothing against this one.
+        self._slots.always_alone |= overlapped
+        return second if overlapped else self._as_flaky(step, second, overlapped)
+
+    async def known(self, command: str, files: Snapshot) -> CheckResult | None:
+        """Return how the command last ended on these files, in any folder."""
+        found = await self._find(command, files)
+        return found.result if found else None
+
+    async def run(self, step: Step, command: str) -> CheckResult:
+        """Run a command now, and remember nothing of it."""
+        return (await self._execute(step, command, None))[0]
+
+    def environment_changed(self, folder: str) -> None:
+        """Let no earlier result in the folder stand in for a run, as ignored files have changed."""
+        for known in self._known:
+            if known.folder == folder:
+                known.folder = None
+
+    async def _find(self, command: str, files: Snapshot) -> _KnownResult | None:
+        runs = [known for known in self._known if known.result.run.command == command]
+        found = next((known for known in runs if known.files == files), None)
+        for known in () if found else runs[:2]:
+            if await self._workspace.same(known.files, files):
+                return known
+        return found
+
+    async def _execute(
+        self, step: Step, command: str, files: Snapshot | None, *, alone: bool = False
+    ) -> tuple[CheckResult, bool]:
+        """Run a command if it is allowed. Return its result, and whether another overlapped it."""
+        decision, overlapped = await self._decision(step, command), False
+        result = CheckResult(
+            CheckRun(command=command, outcome=CheckOutcome.REFUSED, output=decision.reason)
+        )
         if decision.allows:
-            result = await self._runner.run(
-                [self._shell, "-lc", _AFTER_PROFILE + command],
-                cwd=step.folder,
-                timeout=self._timeout,
-                output_limit=OUTPUT_LIMIT,
-                env={"LINX_PATH": self._search_path, "LINX_UNSET": " ".join(self._withheld())},
-            )
-            check = CheckRun(
-                command=command,
-                outcome=_OUTCOMES.get(result.exit_code, CheckOutcome.FAILED),
-                exit_code=result.exit_code,
-                output="\n".join(filter(None, (result.stdout.rstrip(), result.stderr.rstrip()))),
-                seconds=round(result.seconds, 3),
-            )
-            name = f"{number:02}-{'verify' if step.phase is Phase.CHECKS else step.phase}"
-            texts = {
-                "command.txt": command,
-                "stdout.log": result.stdout,
-                "stderr.log": result.stderr,
-            }
-            self._agents.write_log(step, {f"{name}-{end}": text for end, text in texts.items()})
-        check = self._secrets.mask_all(check)
-        self._controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=check))
-        return check
+            async with self._slots.take(alone=alone) as was_overlapped:
+                output = await self._runner.run(
+                    command,
+                    cwd=step.folder,
+                    timeout=self._timeout,
+                    output_limit=OUTPUT_LIMIT,
+                    reports=self._reports,
+                )
+                overlapped = was_overlapped()
+            self._workspace.volatile.paths.update(output.report_files)
+            self._log(step, command, output)
+            result = _result_of(command, output)
+        result = attrs.evolve(result, run=self._secrets.mask_all(result.run))
+        self._controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=result.run))
+        if files is not None:
+            self._known.appendleft(_KnownResult(files, step.folder, result))
+            if len(self._known) > _RESULTS_KEPT_PER_JOB * self._jobs:
+                self._known.pop()
+        return result, overlapped
+
+    def _as_flaky(self, step: Step, result: CheckResult, overlapped: bool) -> CheckResult:
+        self._slots.always_alone |= overlapped
+        self._controls.notice(NoticeKind.FLAKY, result.run.command, step.task_id)
+        return attrs.evolve(result, run=attrs.evolve(result.run, flaky=True))
+
+    def _log(self, step: Step, command: str, output: CheckOutput) -> None:
+        self._logged[step.log, step.phase] += 1
+        kind = "verify" if step.phase is Phase.CHECKS else step.phase
+        name = f"{self._logged[step.log, step.phase]:02}-{kind}"
+        texts = {"command.txt": command, "stdout.log": output.stdout, "stderr.log": output.stderr}
+        self._agents.write_log(step, {f"{name}-{end}": text for end, text in texts.items()})
 
     async def _decision(self, step: Step, command: str) -> Decision:
         async with self._asking[command]:
@@ -103,3 +208,27 @@ class Checks:
                     refusal = Refusal(message=shown, by=decision.by, reason=decision.reason)
                     self._agents.add_usage(step, Usage(), (refusal,))
         return self._decisions[command]
+
+
+def _result_of(command: str, output: CheckOutput) -> CheckResult:
+    outcome = _OUTCOMES.get(output.exit_code, CheckOutcome.FAILED)
+    texts = [output.stdout.rstrip(), output.stderr.rstrip()]
+    if output.cut_short and outcome is CheckOutcome.PASSED:
+        outcome = CheckOutcome.FAILED
+        texts.append(_CUT_SHORT)
+    # `! pytest …` asks for a red test, so its single tests say nothing against it.
+    tests = {} if command.lstrip().startswith("!") else output.tests
+    run = CheckRun(
+        command=command,
+        outcome=outcome,
+        exit_code=output.exit_code,
+        output="\n".join(filter(None, texts)),
+        seconds=round(output.seconds, 3),
+        tests=summarize(tests),
+    )
+    return CheckResult(run, tests)
+
+
+def _may_be_flaky(result: CheckResult) -> bool:
+    """Return whether it ran to its end. A time-out is too dear to repeat on a chance."""
+    return result.run.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)

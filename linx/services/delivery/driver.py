@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
 import attrs
 
@@ -16,17 +16,17 @@ from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
 from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
+from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
-from linx.ports.commands import CommandRunner
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
-from linx.ports.tree import Trees, WorkingTree
+from linx.ports.tree import Trees
 from linx.presentation.wording import Language
 from linx.services.approval.approvals import Approvals
 from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogWriter, NoAnswer
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.folders import Worktrees
+from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls, Runs
@@ -34,12 +34,14 @@ from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.worktrees import Worktrees
 from linx.services.session.sessions import Sessions
 
 _EVERY_TASK = Selection()
 _ISSUE_STATUS = {
     Ending.FINISHED: IssueStatus.RESOLVED,
     Ending.BLOCKED: IssueStatus.BLOCKED,
+    Ending.GATE_RED: IssueStatus.BLOCKED,
     Ending.PASSES_SPENT: IssueStatus.BLOCKED,
     Ending.OUT_OF_RECOVERY: IssueStatus.BLOCKED,
 }
@@ -47,10 +49,7 @@ _ISSUE_STATUS = {
 
 @attrs.frozen(kw_only=True)
 class RunServices:
-    """What all runs of one client share. `drive_run` hands each part the ones that it needs.
-
-    `shell` runs the checks, and `search_path` is the PATH that linx was started with.
-    """
+    """What all runs of one client share. `drive_run` hands each part the ones that it needs."""
 
     sessions: Sessions
     approvals: Approvals
@@ -58,14 +57,10 @@ class RunServices:
     runs: Runs
     store: LocalStore
     trees: Trees
-    runner: CommandRunner
+    checks: CheckRunner
     alerts: Alerts
     secrets: Secrets
     clock: Clock
-    shell: str
-    search_path: str
-    # The names of the environment variables that hold a known secret.
-    withheld: Callable[[], Iterable[str]]
     # Whether a request could be answered through a Solid Pod.
     logged_in: Callable[[], bool]
     # Ends the agents and checks that a linx which was killed has left running.
@@ -76,10 +71,10 @@ class RunGoal:
     """The goal of a run. By default, as for Symphony, it is that every Task is accepted."""
 
     async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
         """Drive the scheduler until the goal is reached or out of reach."""
-        return Ending.FINISHED if await scheduler.prove() else Ending.BLOCKED
+        return await scheduler.prove()
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
         """Return the result with what only the caller knows, just before `run.ended`."""
@@ -116,27 +111,37 @@ async def drive_run(
         clock=clock,
     )
     await backlog.open(tasks)
-    workspace = Workspace(await trees.open(spec.workspace), await trees.repository(spec.workspace))
+    workspace = Workspace(
+        await trees.open(spec.workspace), await trees.repository(spec.workspace), clock
+    )
     agents = agent_runner(
         services, controls, spec, log=log, on_approval=on_approval, on_question=on_question
     )
     checks = Checks(
         agents=agents,
         controls=controls,
-        runner=services.runner,
+        runner=services.checks,
+        workspace=workspace,
         secrets=secrets,
         timeout=spec.policy.check_timeout,
-        shell=services.shell,
-        search_path=services.search_path,
-        withheld=services.withheld,
+        reports=spec.gate.reports,
+        jobs=spec.options.jobs,
     )
     worktrees = Worktrees(
         spec=spec, workspace=workspace, agents=agents, checks=checks, controls=controls
     )
+    gate = GateKeeper(
+        gate=spec.gate,
+        backlog=backlog,
+        workspace=workspace,
+        worktrees=worktrees,
+        agents=agents,
+        checks=checks,
+        controls=controls,
+    )
     landing = Landing(
         workspace=workspace,
         backlog=backlog,
-        checks=checks,
         controls=controls,
         commit=spec.options.commit,
     )
@@ -147,6 +152,7 @@ async def drive_run(
         worktrees=worktrees,
         agents=agents,
         checks=checks,
+        gate=gate,
         landing=landing,
         controls=controls,
         secrets=secrets,
@@ -160,7 +166,7 @@ async def drive_run(
         workspace=workspace,
         worktrees=worktrees,
         agents=agents,
-        checks=checks,
+        gate=gate,
         controls=controls,
     )
     driver = RunDriver(
@@ -168,6 +174,7 @@ async def drive_run(
         goal=goal,
         selection=selection,
         scheduler=scheduler,
+        gate=gate,
         backlog=backlog,
         workspace=workspace,
         agents=agents,
@@ -214,6 +221,7 @@ class RunDriver:
     _goal: RunGoal
     _selection: Selection
     _scheduler: Scheduler
+    _gate: GateKeeper
     _backlog: RunBacklog
     _workspace: Workspace
     _agents: AgentRunner
@@ -229,6 +237,7 @@ class RunDriver:
         self._controls.subscribe(self._mail_approval)
         self._emit_start(resumed)
         result = await self._outcome()
+        self._gate.tell_what_is_red()
         await backlog.close_issue(_ISSUE_STATUS.get(result.ending, IssueStatus.IN_PROGRESS))
         latest = (backlog.deliveries.get(id) for id in self._scheduler.taken)
         accepted = [delivery for delivery in latest if delivery and delivery.accepted]
@@ -267,16 +276,17 @@ class RunDriver:
             raise
 
     async def _work(self) -> Ending:
-        tree, repository = self._workspace.tree, self._workspace.repository
+        workspace, repository = self._workspace, self._workspace.repository
         await self._end_orphans()
         async with contextlib.AsyncExitStack() as stack:
             if repository:
+                await repository.recover()
                 await repository.remove_worktrees()
                 stack.push_async_callback(repository.remove_worktrees)
             stack.push_async_callback(self._agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
             await self._scheduler.resume_open_deliveries()
-            return await self._goal.pursue(self._scheduler, self._backlog, self._agents, tree)
+            return await self._goal.pursue(self._scheduler, self._backlog, self._agents, workspace)
 
     async def _halt_at_time_limit(self) -> None:
         if minutes := self._spec.options.max_minutes:

@@ -1,20 +1,23 @@
 """Landing: the step that brings proven work into the user's folder, and accepts its Delivery."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 
 from linx.domain.delivery.events import NoticeKind
-from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.evidence import Attempt, Fault
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError, name_some
-from linx.domain.delivery.work import Step
-from linx.services.delivery.checks import Checks
-from linx.services.delivery.folders import InWorktree, TaskFolder
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TaskFiles, TreeError, name_some
+from linx.services.delivery.folders import TaskFolder
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
-from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.workspace import LandedChange, Workspace
+from linx.services.delivery.worktrees import InWorktree
+
+# Judges merged files, given the checks of the Tasks that landed meanwhile.
+JudgeMerged = Callable[[TaskFiles, Iterable[str]], Awaitable[Attempt]]
 
 
 @attrs.frozen
@@ -26,6 +29,8 @@ class LandingFailure:
     base: Snapshot
     # Whether it costs the worker an attempt.
     counts: bool = True
+    # The attempt with what ran on the merged files, if it came to that.
+    judged: Attempt | None = None
 
 
 @attrs.define(kw_only=True)
@@ -34,20 +39,19 @@ class Landing:
 
     _workspace: Workspace
     _backlog: RunBacklog
-    _checks: Checks
     _controls: Controls
     # Whether each accepted Task gets a commit on the user's branch.
     _commit: bool
     _merging: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
 
     async def land(
-        self, delivery: Delivery, folder: TaskFolder, step: Step
+        self, delivery: Delivery, folder: TaskFolder, judge: JudgeMerged
     ) -> Delivery | LandingFailure:
         """Return the Delivery accepted, or why its work could not land."""
         if not isinstance(folder, InWorktree):
             return await self._accept(delivery)
         async with self._merging:
-            return await self._merge(delivery, folder, step)
+            return await self._merge(delivery, folder, judge)
 
     async def finish(self, delivery: Delivery) -> Delivery:
         """Finish a landing that an earlier run began. Return the Delivery accepted or blocked."""
@@ -61,7 +65,7 @@ class Landing:
             return attrs.evolve(blocked, attempts=(*earlier, last), shelf=shelf)
 
     async def _merge(
-        self, delivery: Delivery, folder: InWorktree, step: Step
+        self, delivery: Delivery, folder: InWorktree, judge: JudgeMerged
     ) -> Delivery | LandingFailure:
         """Merge a worktree's work with the user's present files, check it there, and accept it."""
         workspace, repository = self._workspace, self._workspace.repository
@@ -71,20 +75,23 @@ class Landing:
         folder.neighbour_checks |= dict.fromkeys(c for change in arrived for c in change.checks)
         overtaken = any(change.task_id for change in arrived)
         merge = await repository.merge(base=delivery.base, result=delivery.result, onto=now)
-        edited = {path for change in arrived for path in change.edited}
+        edited = {path for change in arrived if not change.task_id for path in change.paths}
         if theirs := tuple(path for path in merge.conflicts if path in edited):
             return LandingFailure(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
         if merge.snapshot != delivery.result:
             await folder.tree.reset(merge.snapshot, untouched=True)
         if merge.conflicts:
-            return LandingFailure(Fault.CONFLICT, _conflict(merge.conflicts), now, not overtaken)
-        if merge.snapshot != delivery.result or folder.neighbour_checks:
-            commands = dict.fromkeys(delivery.checks) | folder.neighbour_checks
-            runs = await self._checks.until_failure(step, commands)
-            if runs and not runs[-1].passed:
-                await folder.tree.reset(merge.snapshot)
-                detail = f"Merged with the latest files, {runs[-1]}"
-                return LandingFailure(Fault.FAILS_MERGED, detail, now, not overtaken)
+            others = [change for change in arrived if change.paths & set(merge.conflicts)]
+            detail = _conflict(merge.conflicts) + _landed_meanwhile(others)
+            return LandingFailure(Fault.CONFLICT, detail, now, not overtaken)
+        judged = await judge(TaskFiles(now, merge.snapshot), folder.neighbour_checks)
+        if judged.fault:
+            await folder.tree.reset(merge.snapshot)
+            if merge.snapshot == delivery.result or judged.fault is Fault.TESTS_WEAKENED:
+                return LandingFailure(judged.fault, judged.detail, now, not overtaken, judged)
+            detail = f"Merged with the latest files, {judged.detail}{_landed_meanwhile(arrived)}"
+            return LandingFailure(Fault.FAILS_MERGED, detail, now, not overtaken, judged)
+        delivery = attrs.evolve(delivery, attempts=(*delivery.attempts[:-1], judged))
         await workspace.checkpoint(delivery, "base", now)
         try:
             return await self._accept(attrs.evolve(delivery, base=now, result=merge.snapshot))
@@ -111,7 +118,9 @@ class Landing:
                 commit = await repository.commit(base, result, delivery.title)
             except TreeError as error:
                 self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
-        return attrs.evolve(advance(delivery, Trigger.ACCEPT), commit=commit, unshelved=())
+        accepted = advance(delivery, Trigger.ACCEPT)
+        strength = delivery.attempts[-1].strength
+        return attrs.evolve(accepted, commit=commit, strength=strength, unshelved=(), broke=())
 
 
 def _conflict(paths: tuple[str, ...]) -> str:
@@ -119,3 +128,9 @@ def _conflict(paths: tuple[str, ...]) -> str:
         f"The work conflicts with other changes in {name_some(paths, 50)}.\n"
         "These files now hold both sides. Keep what each means to do, and leave no conflict marker."
     )
+
+
+def _landed_meanwhile(changes: Iterable[LandedChange]) -> str:
+    """Return a line for each of these changes that is another Task's."""
+    tasks = (change for change in changes if change.task_id)
+    return "".join(f"\nMeanwhile Task {each.task_id} has landed: {each.title}" for each in tasks)

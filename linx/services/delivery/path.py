@@ -1,17 +1,18 @@
 """One Task, from its start until it is done, failed or blocked.
 
-    begin -> baseline -> work -> checks -> review -> land -> conclude
-                          ^                                |
-                          +---- retry, with the history ---+
+    begin -> baseline -> work -> checks, gate, counter-checks -> review -> land -> conclude
+                          ^                                                     |
+                          +--------------- retry, with the history -------------+
 
 `DeliveryPath` keeps the record and decides what comes next. It saves the Delivery between steps,
 so that a later run goes on where this one was cut off. The `Executor` below it does the baseline,
 the work, the checks and the review. It takes a `WorkOrder`, gives a `WorkResult`, and stores no
-Task or Delivery.
+Task or Delivery. All that it proves by running things is in `proof.py`.
 """
 
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -19,7 +20,7 @@ import attrs
 from linx._util.ids import new_id
 from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
-from linx.domain.delivery.answers import read_review, shortfall
+from linx.domain.delivery.answers import read_dispute, read_review, read_ruling, shortfall
 from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase, TaskEnded, TaskStarted
 from linx.domain.delivery.evidence import (
     Attempt,
@@ -28,29 +29,33 @@ from linx.domain.delivery.evidence import (
     Review,
     ReviewVerdict,
     Standing,
+    Strength,
 )
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import RecoveryExhausted
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import Snapshot
-from linx.domain.delivery.weakening import suspect_changes
+from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
 from linx.domain.delivery.work import RunSpec, Step, WorkOrder, WorkResult
 from linx.domain.masking import Secrets
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.folders import InPlace, SetupFailed, TaskFolder, Worktrees
+from linx.services.delivery.folders import InPlace, TaskFolder
+from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing, LandingFailure
+from linx.services.delivery.proof import Proof, Prover
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.worktrees import SetupFailed, Worktrees
 
 # More work would not help with these.
 _FINAL_FAULTS = {
     Fault.CHECK_UNUSABLE: Trigger.FAIL,
     Fault.ENGINE_FAILED: Trigger.FAIL,
     Fault.BLOCKED: Trigger.BLOCK,
+    Fault.DISPUTE_UPHELD: Trigger.BLOCK,
     Fault.USER_EDITED: Trigger.BLOCK,
 }
 
@@ -62,6 +67,8 @@ class _TaskProgress:
     task: Task
     delivery: Delivery
     folder: TaskFolder
+    # The ignored files that the last attempt made.
+    ignored: tuple[str, ...] = ()
 
     @property
     def base(self) -> Snapshot:
@@ -89,6 +96,7 @@ class DeliveryPath:
     _worktrees: Worktrees
     _agents: AgentRunner
     _checks: Checks
+    _gate: GateKeeper
     _landing: Landing
     _controls: Controls
     _secrets: Secrets
@@ -110,10 +118,11 @@ class DeliveryPath:
             folder=spec.workspace,
             backend="",
             criteria=(),
-            unshelved=earlier.unshelved if earlier else (),
             chat=spec.chat,
             thread_id=spec.thread_id,
         )
+        if earlier and not (earlier.open or earlier.accepted):
+            new = _following(earlier, new)
         self.taken[task.id] = delivery = attrs.evolve(
             earlier if earlier and earlier.open else new,
             issue_id=spec.issue_id,
@@ -163,7 +172,7 @@ class DeliveryPath:
         interrupted = progress.delivery.base is not None
         progress.delivery = await progress.folder.enter(progress.delivery)
         await self._workspace.checkpoint(progress.delivery, "base", progress.base)
-        executor = Executor(agents=self._agents, checks=self._checks, folder=progress.folder)
+        executor = Executor(self._agents, self._checks, self._workspace, progress.folder)
         if progress.task.claimed:
             await self._verify_claim(progress, executor)
             return
@@ -178,7 +187,7 @@ class DeliveryPath:
                     # Steering came too late for this round. It gets one of its own, at no cost.
                     attempt = attrs.evolve(attempt, counts=False)
                 elif attempt.fault is None:
-                    attempt = await self._land(progress, attempt)
+                    attempt = await self._land(progress, executor, attempt)
                 await self._end_attempt(progress, attempt)
                 interrupted = False
         except RecoveryExhausted as error:
@@ -196,20 +205,20 @@ class DeliveryPath:
         attempt = await self._judge(progress, executor, attempt)
         self._record_attempt(progress, attempt)
         trigger = Trigger.REOPEN if attempt.fault else Trigger.ACCEPT
-        progress.delivery = advance(self._update(progress, result=progress.base), trigger)
+        strength = Strength.UNKNOWN if attempt.fault else attempt.strength
+        progress.delivery = advance(
+            self._update(progress, result=progress.base, strength=strength), trigger
+        )
 
     async def _baseline(self, progress: _TaskProgress, executor: "Executor") -> None:
-        """Run the checks before any work. One that is refused blocks the Task."""
-        if progress.delivery.before or not progress.task.checks:
+        """Run the checks and the gate before any work. A check that is refused blocks the Task."""
+        if progress.delivery.attempts or progress.delivery.unjudged or progress.delivery.before:
             return
-        untouched = progress.files == progress.base
-        order = self._order(progress, self._new_attempt(progress.delivery))
-        result = await executor.baseline(order)
-        self._update(progress, before=result.baseline, result=result.files)
-        if untouched and result.files != progress.base:
-            # What the checks leave behind is not the Task's work.
-            self._update(progress, base=result.files)
-            await self._workspace.checkpoint(progress.delivery, "base", result.files)
+        result = await executor.baseline(
+            self._order(progress, self._new_attempt(progress.delivery))
+        )
+        await self._take(progress, result)
+        self._update(progress, before=result.baseline, ignored_before=result.ignored_before)
         if result.attempt.fault:
             await self._end_attempt(progress, result.attempt)
 
@@ -224,7 +233,8 @@ class DeliveryPath:
         # From here on nobody knows what the files hold, until the worker is done.
         await self._save(progress, result=None)
         result = await executor.work(order)
-        await self._save(progress, unjudged=result.attempt, result=result.files)
+        await self._take(progress, result)
+        await self._save(progress, unjudged=result.attempt)
         return result.attempt
 
     async def _judge(
@@ -232,37 +242,59 @@ class DeliveryPath:
     ) -> Attempt:
         """Have the attempt checked and reviewed. It is proven if it comes back with no fault."""
         result = await executor.judge(self._order(progress, attempt))
-        self._update(progress, result=result.files)
+        await self._take(progress, result)
+        progress.ignored = result.ignored
         return result.attempt
 
-    async def _land(self, progress: _TaskProgress, attempt: Attempt) -> Attempt:
+    async def _land(
+        self, progress: _TaskProgress, executor: "Executor", attempt: Attempt
+    ) -> Attempt:
         """Land proven work, which accepts the Delivery, or return the attempt with a fault."""
         delivery, folder = self._update(progress), progress.folder
         step = Step(phase=Phase.MERGE, folder=delivery.folder, task=progress.task, log=progress.log)
-        if delivery.folder != delivery.workspace:
-            self._agents.announce(step, attempt.strategy, attempt.number)
+        if elsewhere := delivery.folder != delivery.workspace:
+            self._agents.announce(step, attempt)
         # With its last attempt, so that the proof is whole if a later run finishes the landing.
         last = attrs.evolve(attempt, finished=self._clock.now())
         proven = attrs.evolve(delivery, attempts=(*delivery.attempts, last), unjudged=None)
-        outcome = await self._landing.land(proven, folder, step)
+
+        async def judge_merged(files: TaskFiles, neighbours: Iterable[str]) -> Attempt:
+            order = attrs.evolve(self._order(progress, last), base=files.base, files=files.now)
+            return (await executor.judge_merged(order, neighbours)).attempt
+
+        outcome = await self._landing.land(proven, folder, judge_merged)
         if isinstance(outcome, LandingFailure):
             self._update(progress, base=outcome.base, result=await folder.tree.snapshot())
             await self._workspace.checkpoint(progress.delivery, "base", outcome.base)
+            attempt = outcome.judged or attempt
             return _with_fault(attempt, outcome.fault, outcome.detail, counts=outcome.counts)
+        if elsewhere and progress.ignored:
+            names = name_some(progress.ignored, 20)
+            self._controls.notice(NoticeKind.IGNORED_DROPPED, names, progress.task.id)
         progress.delivery = attrs.evolve(outcome, attempts=delivery.attempts)
-        return attempt
+        return outcome.attempts[-1]
 
     async def _end_attempt(self, progress: _TaskProgress, attempt: Attempt) -> None:
         """Record the attempt. If no retry can follow its fault, fail or block, and shelve."""
+        attempt = attrs.evolve(attempt, repeated=await self._repeats(progress, attempt))
         self._record_attempt(progress, attempt)
         policy = self._spec.policy
         spent = progress.delivery.spent >= policy.max_attempts * policy.max_strategies
-        usual = Trigger.FAIL if spent else None
+        usual = Trigger.FAIL if spent or attempt.repeated else None
         if attempt.fault and (trigger := _FINAL_FAULTS.get(attempt.fault, usual)):
             progress.delivery = await progress.folder.shelve(advance(progress.delivery, trigger))
             self._notice_shelf(progress.delivery)
         elif progress.delivery.open:
             await self._save(progress)
+
+    async def _repeats(self, progress: _TaskProgress, attempt: Attempt) -> bool:
+        """Return whether the attempt failed as the last did, on the same files, with no news."""
+        last = next(iter(progress.delivery.attempts[-1:]), None)
+        if not (last and last.files and attempt.files and last.counts and attempt.counts):
+            return False
+        if self._controls.steering[progress.task.id] or not attempt.fails_like(last):
+            return False
+        return await self._workspace.same(last.files, attempt.files)
 
     async def _conclude(self, delivery: Delivery) -> None:
         """Store how the Delivery ended. This is where an accepted one makes its Task done."""
@@ -280,9 +312,7 @@ class DeliveryPath:
         if saved.state is DeliveryState.LANDING:
             progress.delivery = saved
         elif progress.delivery.open:
-            files = await progress.folder.tree.snapshot()
-            await self._workspace.checkpoint(progress.delivery, "interrupted", files)
-            self._update(progress, result=files)
+            progress.delivery = await progress.folder.interrupted(self._update(progress))
 
     async def finish_landing(self, delivery: Delivery) -> None:
         await self._conclude(await self._landing.finish(delivery))
@@ -315,12 +345,22 @@ class DeliveryPath:
             earlier_attempts=delivery.attempts,
             baseline=delivery.before,
             first_failures=delivery.first_failures,
+            gate=self._gate.for_each_task,
+            broke=delivery.broke,
+            earlier_strength=delivery.strength,
+            handover=delivery.handover,
+            ignored_before=delivery.ignored_before,
             guarded_checks=tuple(dict.fromkeys(check for task in tasks for check in task.checks)),
             suspects=delivery.unshelved,
             since=(self._backlog.issue or delivery).created,
             interrupted=interrupted,
             log=progress.log,
         )
+
+    async def _take(self, progress: _TaskProgress, result: WorkResult) -> None:
+        """Take over the files of a result, whose base has moved if others changed files too."""
+        self._update(progress, base=result.base, result=result.files)
+        await self._workspace.checkpoint(progress.delivery, "base", result.base)
 
     def _record_attempt(self, progress: _TaskProgress, attempt: Attempt) -> None:
         attempt = self._secrets.mask_all(attrs.evolve(attempt, finished=self._clock.now()))
@@ -347,26 +387,24 @@ class DeliveryPath:
         return InPlace(self._workspace, self._backlog, self._secrets)
 
 
-@attrs.frozen(kw_only=True)
 class Executor:
     """Carries out WorkOrders on this machine, in a folder that holds the order's `files`."""
 
-    _agents: AgentRunner
-    _checks: Checks
-    _folder: TaskFolder
+    def __init__(
+        self, agents: AgentRunner, checks: Checks, workspace: Workspace, folder: TaskFolder
+    ) -> None:
+        self._agents, self._folder, self._volatile = agents, folder, workspace.volatile
+        self._prover = Prover(agents=agents, checks=checks, folder=folder, workspace=workspace)
 
     async def baseline(self, order: WorkOrder) -> WorkResult:
         """Run every check of the Task. If one is refused, the attempt comes back blocked."""
-        step = Step(
-            phase=Phase.BASELINE, folder=self._folder.tree.path, task=order.task, log=order.log
-        )
-        runs = await self._checks.each(self._agents.announce(step), order.task.checks)
-        attempt = order.attempt
+        files, runs = await self._prover.baseline(order)
+        attempt, checkout = order.attempt, self._folder.checkout
         if refused := next((run for run in runs if run.outcome is CheckOutcome.REFUSED), None):
             attempt = attrs.evolve(attempt, checks=(refused,))
             attempt = _with_fault(attempt, Fault.BLOCKED, str(refused), counts=False)
-        files = await self._folder.clean_up(order.files)
-        return WorkResult(files=files, attempt=attempt, baseline=runs)
+        listing = order.ignored_before or (await checkout.list_ignored() if checkout else None)
+        return attrs.evolve(_result(files, attempt), baseline=runs, ignored_before=listing)
 
     async def work(self, order: WorkOrder) -> WorkResult:
         """Brief a fresh agent, with the history of failures, and let it change the files."""
@@ -377,66 +415,122 @@ class Executor:
             before=order.baseline,
             history=history,
             new_strategy=any(last.strategy < order.attempt.strategy for last in history[-1:]),
+            gate=(*order.spec.gate.commands, *(each.command for each in order.broke)),
+            handover=order.handover,
         )
         session_id, report = await self._agents.work(
             self._start_step(order, Phase.TASK),
             f"{brief}\n\n{briefs.INTERRUPTED}" if order.interrupted else brief,
         )
         attempt = attrs.evolve(order.attempt, session_id=session_id, report=report)
-        return WorkResult(files=await self._folder.tree.snapshot(), attempt=attempt)
+        return _result(await self._folder.after_work(order.task_files), attempt)
 
     async def judge(self, order: WorkOrder) -> WorkResult:
-        """Run the checks and then the review, and give the attempt the first fault that is found.
+        """Prove the attempt and have it reviewed, and give it the first fault that is found.
 
-        Files that change under a review are checked and reviewed once more.
+        Files that change under a review are proven and reviewed once more.
         """
-        attempt, files = order.attempt, order.files
-
-        def rejected(fault: Fault, detail: str) -> WorkResult:
-            return WorkResult(files=files, attempt=_with_fault(attempt, fault, detail))
-
         for _ in range(2):
-            if order.task.checks:
-                step = self._start_step(order, Phase.CHECKS)
-                runs = await self._checks.until_failure(step, order.task.checks)
-                attempt = attrs.evolve(attempt, checks=runs)
-                files = await self._folder.clean_up(files)
-                if not runs[-1].passed:
-                    unusable = runs[-1].outcome in (CheckOutcome.CANNOT_RUN, CheckOutcome.REFUSED)
-                    fault = Fault.CHECK_UNUSABLE if unusable else Fault.CHECK_FAILED
-                    return rejected(fault, str(runs[-1]))
+            proof = await self._prover.prove(order)
+            attempt = _with_proof(order.attempt, proof)
+            if proof.fault:
+                return _result(proof.files, await self._hear_dispute(order, proof, attempt))
             step = self._start_step(order, Phase.REVIEW)
             try:
-                review = await self._review(step, attrs.evolve(order, attempt=attempt, files=files))
+                review = await self._review(step, order, proof)
             except NoAnswer as error:
-                return rejected(Fault.NO_REVIEW, f"The review was unusable: {error}.")
-            if not (changed := await self._agents.changed_files(step, self._folder.tree, files)):
+                detail = f"The review was unusable: {error}."
+                return _result(proof.files, _with_fault(attempt, Fault.NO_REVIEW, detail))
+            tree, files = self._folder.tree, proof.files
+            if not (
+                changed := await self._agents.changed_files(step, tree, files.now, self._volatile)
+            ):
                 attempt = attrs.evolve(attempt, review=review)
-                if found := _fault_of(review):
-                    return rejected(found, shortfall(review))
-                return WorkResult(files=files, attempt=attempt)
-            files = await self._folder.clean_up(files)
-        return rejected(Fault.NO_REVIEW, f"Files changed during the review: {changed}.")
+                if fault := _fault_of(review):
+                    attempt = _with_fault(attempt, fault, shortfall(review))
+                files = await self._folder.after_review(files, void=False)
+                return attrs.evolve(_result(files, attempt), ignored=proof.ignored)
+            files = await self._folder.after_review(files, void=True)
+            order = attrs.evolve(order, base=files.base, files=files.now)
+        detail = f"Files changed during the review: {changed}."
+        return _result(files, _with_fault(attempt, Fault.NO_REVIEW, detail))
 
-    async def _review(self, step: Step, order: WorkOrder) -> Review:
+    async def judge_merged(self, order: WorkOrder, neighbours: Iterable[str]) -> WorkResult:
+        """Run the checks and the gate on reviewed work that is merged with the latest files."""
+        proof = await self._prover.prove_merged(order, neighbours)
+        attempt = order.attempt
+        if any(result.run.flaky for result in proof.checks):
+            checks = tuple(result.run for result in proof.checks)
+            attempt = attrs.evolve(attempt, checks=checks, strength=Strength.CHECKED)
+        attempt = attrs.evolve(attempt, gate=tuple(result.run for result in proof.gate))
+        if proof.fault:
+            attempt = _with_fault(attempt, proof.fault, proof.detail)
+        return _result(proof.files, attempt)
+
+    async def _review(self, step: Step, order: WorkOrder, proof: Proof) -> Review:
         """Have a fresh agent judge each criterion, and each doubtful change to a test."""
-        task, background = order.task, order.spec.background
-        changes = await self._folder.tree.changes(order.base, order.files)
-        suspects = (
-            *order.suspects,
-            *suspect_changes(changes, order.guarded_checks, order.first_failures),
-            *await self._folder.ignored_check_settings(order.since),
+        task, suspects = order.task, tuple(dict.fromkeys(proof.suspects))
+        brief = briefs.review_brief(
+            task,
+            order.spec.background,
+            proof.changes,
+            [result.run for result in proof.results],
+            suspects,
+            tuple(dict.fromkeys(proof.still_failing)),
         )
-        brief = briefs.review_brief(task, background, changes, order.attempt.checks, suspects)
         return await self._agents.ask(
             step, brief, lambda text: read_review(text, task.review_criteria, suspects)
         )
 
+    async def _hear_dispute(self, order: WorkOrder, proof: Proof, attempt: Attempt) -> Attempt:
+        """If the worker disputes the check that failed, have a review rule on that."""
+        if (dispute := read_dispute(attempt.report)) is None or not proof.results:
+            return attempt
+        task, background = order.task, order.spec.background
+        brief = briefs.dispute_brief(task, background, proof.changes, proof.detail, dispute)
+        try:
+            ruling = await self._agents.ask(
+                self._start_step(order, Phase.REVIEW), brief, read_ruling
+            )
+        except NoAnswer:
+            return attempt
+        attempt = attrs.evolve(attempt, review=ruling)
+        if ruling.verdict is ReviewVerdict.BLOCKED:
+            said = (f"`{dispute.check}` is disputed: {dispute.reason}", shortfall(ruling))
+            return _with_fault(attempt, Fault.DISPUTE_UPHELD, "\n".join(said).strip())
+        refusal = f"\nThe dispute was not upheld. {shortfall(ruling)}".rstrip()
+        return attrs.evolve(attempt, detail=attempt.detail + refusal)
+
     def _start_step(self, order: WorkOrder, phase: Phase) -> Step:
-        strategy, number = order.attempt.strategy, order.attempt.number
-        log = f"{order.log}/strategy-{strategy:02}-attempt-{number:02}"
-        step = Step(phase=phase, folder=self._folder.tree.path, task=order.task, log=log)
-        return self._agents.announce(step, strategy, number)
+        return self._agents.announce(order.step(phase, self._folder.tree.path), order.attempt)
+
+
+def _following(earlier: Delivery, new: Delivery) -> Delivery:
+    """Return a Task's new Delivery with what it inherits from the one that ended before it."""
+    undone = earlier.state is DeliveryState.UNDONE
+    return attrs.evolve(
+        new,
+        unshelved=earlier.unshelved,
+        broke=() if undone else earlier.broke,
+        strength=earlier.strength if earlier.broke and not undone else Strength.UNKNOWN,
+        handover=briefs.handover(earlier),
+    )
+
+
+def _result(files: TaskFiles, attempt: Attempt) -> WorkResult:
+    return WorkResult(base=files.base, files=files.now, attempt=attempt)
+
+
+def _with_proof(attempt: Attempt, proof: Proof) -> Attempt:
+    return attrs.evolve(
+        attempt,
+        checks=tuple(result.run for result in proof.checks),
+        gate=tuple(result.run for result in proof.gate),
+        files=proof.files.now,
+        strength=Strength.UNKNOWN if proof.fault else proof.strength,
+        fault=proof.fault,
+        detail=proof.detail,
+    )
 
 
 def _with_fault(attempt: Attempt, fault: Fault, detail: str, *, counts: bool = True) -> Attempt:

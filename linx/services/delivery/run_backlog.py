@@ -1,7 +1,7 @@
 """One run's working copy of its Tasks. This is where a Task becomes done."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -9,6 +9,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.claims import with_proven_status
 from linx.domain.delivery.events import BacklogChanged
+from linx.domain.delivery.evidence import Breakage
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task, TaskStatus
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.work import RunSpec
@@ -110,19 +111,31 @@ class RunBacklog:
         self.tasks = self.tasks.put(task)
         await self._save_both(task, delivery)
 
-    async def reopen(self, task_id: str, cause: str, *, for_good: bool = False) -> None:
+    async def reopen(
+        self, task_id: str, cause: str, *, broke: tuple[Breakage, ...] = (), for_good: bool = False
+    ) -> None:
         """Take back an acceptance that no longer holds. The work stays in the folder."""
-        trigger = Trigger.FAIL if for_good else Trigger.REOPEN
-        await self.conclude(advance(self.deliveries[task_id], trigger), cause)
+        delivery = advance(self.deliveries[task_id], Trigger.FAIL if for_good else Trigger.REOPEN)
+        said = self._secrets.mask(cause)
+        await self.conclude(attrs.evolve(delivery, broke=broke, reopened_for=said), cause)
         self._emit_change()
+
+    def accepted(self) -> list[Delivery]:
+        """Return the accepted Deliveries whose checks bind this run. A finished run's do not."""
+        own = (None, self._spec.issue_id)
+        found = (self.deliveries.get(task.id) for task in self.tasks)
+        return [each for each in found if each and each.accepted and each.issue_id in own]
+
+    async def update_issue(self, **fields: Any) -> None:
+        """Change and store fields of the run's Issue, if it has one."""
+        if self.issue is not None:
+            self.issue = attrs.evolve(self.issue, modified=self._clock.now(), **fields)
+            await self._store.put(self.issue)
 
     async def close_issue(self, status: IssueStatus) -> None:
         """Store the status in which the run leaves its Issue, if it has one."""
-        if self.issue is not None:
-            now = self._clock.now()
-            closed = now if status is IssueStatus.RESOLVED else None
-            self.issue = attrs.evolve(self.issue, status=status, closed=closed, modified=now)
-            await self._store.put(self.issue)
+        closed = self._clock.now() if status is IssueStatus.RESOLVED else None
+        await self.update_issue(status=status, closed=closed)
 
     async def _replace(self, tasks: Backlog) -> None:
         changed = [t for t in tasks if t.id not in self.tasks or t != self.tasks[t.id]]

@@ -2,34 +2,29 @@
 
 import asyncio
 import itertools
-from collections import Counter
 from collections.abc import Mapping
 
 import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Selection
-from linx.domain.delivery.events import NoticeKind, Phase, TaskEnded, TaskParked
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.events import TaskEnded, TaskParked
+from linx.domain.delivery.issue import Delivery, DeliveryState
+from linx.domain.delivery.result import Ending
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import Snapshot
-from linx.domain.delivery.work import Step
 from linx.domain.events import Event
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.checks import Checks
-from linx.services.delivery.folders import Worktrees
+from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
-
-# Two Tasks that keep breaking each other's checks end as a failure.
-_MOST_REOPENINGS = 2
+from linx.services.delivery.worktrees import Worktrees
 
 
 @attrs.define(kw_only=True)
 class Scheduler:
-    """Decides which Task starts when, and runs every check again on the final files."""
+    """Decides which Task starts when, and has the final files checked."""
 
     _path: DeliveryPath
     _backlog: RunBacklog
@@ -38,15 +33,12 @@ class Scheduler:
     _workspace: Workspace
     _worktrees: Worktrees
     _agents: AgentRunner
-    _checks: Checks
+    _gate: GateKeeper
     _controls: Controls
     # By the number of the worker.
     _running: dict[int, asyncio.Task[None]] = attrs.field(factory=dict, init=False)
     _parked: set[str | None] = attrs.field(factory=set, init=False)
     _changed: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
-    _reopenings: Counter[str] = attrs.field(factory=Counter, init=False)
-    # The files and the commands of the last final checks that passed.
-    _rechecked: tuple[Snapshot, set[str]] | None = attrs.field(default=None, init=False)
 
     def __attrs_post_init__(self) -> None:
         self._controls.subscribe(self._on_event)
@@ -68,6 +60,7 @@ class Scheduler:
             elif delivery.state is DeliveryState.LANDING:
                 await path.finish_landing(delivery)
             elif in_place and delivery.task_id in ready:
+                await self._gate.start()
                 await path.deliver(await path.begin(ready[delivery.task_id], 1), in_place=True)
             elif in_place or delivery.task_id not in backlog.tasks:
                 await path.abandon(delivery)
@@ -87,18 +80,31 @@ class Scheduler:
         finally:
             await end(self._running.values())
 
-    async def prove(self) -> bool:
-        """Drain, and say whether every Task is done with its checks passing on the final files."""
+    async def prove(self) -> Ending:
+        """Run Tasks until all are done and hold on the final files, or until none can go on."""
+        backlog = self._backlog
         while True:
             await self.drain()
-            if not self._backlog.tasks.finished:
-                return False
-            if not await self._recheck():
-                return True
+            if not backlog.tasks.finished:
+                return Ending.BLOCKED
+            await self._gate.check_final_files(backlog.accepted())
+            await backlog.refresh()
+            if backlog.tasks.finished and not any(task.claimed for task in backlog.tasks):
+                return Ending.GATE_RED if self._gate.red else Ending.FINISHED
+
+    async def prove_taken(self) -> Ending:
+        """Run the selected Tasks, and check the final files against those alone."""
+        await self.drain()
+        accepted = [delivery for delivery in self.taken.values() if delivery.accepted]
+        reopened = bool(accepted) and await self._gate.check_final_files(accepted)
+        if reopened or len(accepted) < len(self.taken):
+            return Ending.BLOCKED
+        return Ending.GATE_RED if self._gate.red else Ending.FINISHED
 
     async def _start_ready(self) -> None:
         while self._has_room() and (candidates := self._selection.candidates(self._backlog.tasks)):
             self._agents.check_budget()
+            await self._gate.start()
             if self._worktrees.usable is None:
                 await self._worktrees.try_out(self._backlog.tasks)
             worker = next(n for n in itertools.count(1) if n not in self._running)
@@ -125,35 +131,3 @@ class Scheduler:
             self._changed.set()
         elif isinstance(event, TaskEnded):
             self._parked.discard(event.task_id)
-
-    async def _recheck(self) -> bool:
-        """Run every check, unless they passed on these very files. Say whether work is left."""
-        # Of Tasks that share a check, the last to be accepted answers for it.
-        owners = {check: task.id for task in self._oldest_first() for check in task.checks}
-        tree, backlog = self._workspace.tree, self._backlog
-        if not owners:
-            return False
-        if self._rechecked == (before := await self._workspace.protect(), set(owners)):
-            return False
-        step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
-        runs = await self._checks.each(step, owners)
-        # The earlier checks have not seen what a later one, or the user, changed meanwhile.
-        # Once more is enough: a check may rewrite its report every time.
-        if all(run.passed for run in runs) and await self._workspace.protect() != before:
-            runs = await self._checks.each(step, owners)
-        failed = {id: run for id, run in zip(owners.values(), runs, strict=True) if not run.passed}
-        for task_id, run in failed.items():
-            self._reopenings[task_id] += 1
-            self._controls.notice(NoticeKind.REOPENED, run.command, task_id)
-            for_good = self._reopenings[task_id] > _MOST_REOPENINGS
-            await backlog.reopen(task_id, f"On the final files, {run}", for_good=for_good)
-        if failed:
-            return True
-        self._rechecked = (await tree.snapshot(), set(owners))
-        await backlog.refresh()
-        return any(task.claimed for task in backlog.tasks) or not backlog.tasks.finished
-
-    def _oldest_first(self) -> list[Task]:
-        """Return the Tasks in the order in which their latest Deliveries began."""
-        deliveries = self._backlog.deliveries
-        return sorted(self._backlog.tasks, key=lambda task: deliveries[task.id].created)

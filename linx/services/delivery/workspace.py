@@ -6,7 +6,9 @@ import attrs
 
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.tree import Snapshot, TreeError
+from linx.ports.clock import Clock
 from linx.ports.tree import Repository, WorkingTree
+from linx.services.delivery.volatile import VolatileFiles
 
 
 @attrs.frozen(kw_only=True)
@@ -15,14 +17,16 @@ class LandedChange:
 
     task_id: str | None = None
     checks: tuple[str, ...] = ()
-    edited: tuple[str, ...] = ()
+    title: str = ""
+    paths: frozenset[str]
 
 
 class Workspace:
     """The user's folder. Without git there is no `repository`, and no checkpoint is kept."""
 
-    def __init__(self, tree: WorkingTree, repository: Repository | None) -> None:
+    def __init__(self, tree: WorkingTree, repository: Repository | None, clock: Clock) -> None:
         self.tree, self.repository = tree, repository
+        self.volatile = VolatileFiles(repository, clock)
         self.changes: list[LandedChange] = []
         # Nobody starts from a change that is half landed.
         self._writing = asyncio.Lock()
@@ -35,9 +39,13 @@ class Workspace:
             now = await self.tree.snapshot()
             if self._expected not in (None, now):
                 edited = await self.tree.changed_paths(self._expected or now, now)
-                self.changes.append(LandedChange(edited=tuple(edited)))
+                self.changes.append(LandedChange(paths=frozenset(edited)))
             self._expected = now
             return now
+
+    async def same(self, one: Snapshot, other: Snapshot) -> bool:
+        """Return whether two snapshots hold the same work, whatever volatile files they have."""
+        return await self.volatile.same(self.tree, one, other)
 
     async def write(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
         """Write a Delivery's change to the user's files, or raise EditedMeanwhile."""
@@ -45,7 +53,14 @@ class Workspace:
         async with self._writing:
             await self.repository.land(base, result)
             self._expected = self._expected and await self.rebased(base, result, self._expected)
-            self.changes.append(LandedChange(task_id=delivery.task_id, checks=delivery.checks))
+            self.changes.append(
+                LandedChange(
+                    task_id=delivery.task_id,
+                    title=delivery.title,
+                    checks=delivery.checks,
+                    paths=frozenset(await self.tree.changed_paths(base, result)),
+                )
+            )
 
     async def checkpoint(self, delivery: Delivery, name: str, snapshot: Snapshot) -> str | None:
         """Keep these files under a ref, and return it. One that this run has made is reused."""

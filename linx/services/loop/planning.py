@@ -24,6 +24,7 @@ from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
+from linx.services.delivery.volatile import VolatileFiles
 from linx.services.loop.backlog_view import as_written, with_statuses
 from linx.services.loop.status import StatusWriter
 
@@ -51,6 +52,7 @@ def run_spec(
         policy=options.applied_to(files.policy()),
         options=options,
         worktree=options.worktree or project.worktree,
+        gate=project.gate.adding(options.gate + files.default_checks()),
         background=BriefContext(
             request=request,
             docs=tuple(dict.fromkeys(paths)),
@@ -134,6 +136,7 @@ class Planner:
             policy=policy,
             options=spec.options,
             worktree=spec.worktree,
+            gate=spec.gate.or_proposed(analysis.gate),
             weakened=earlier.held(backlog),
             new_project=self.folder != spec.workspace,
             protected=self.folder == spec.workspace and bool(await trees.repository(self.folder)),
@@ -176,8 +179,11 @@ class Planner:
                 analysis, tasks = await analyse(
                     agents,
                     tree,
+                    VolatileFiles(
+                        await self.services.trees.repository(self.folder), self.services.clock
+                    ),
                     self.docs,
-                    spec.background,
+                    spec,
                     known,
                     files.project(),
                     self.services.clock.now(),
@@ -212,8 +218,9 @@ class Planner:
 async def analyse(
     agents: AgentRunner,
     tree: WorkingTree,
+    volatile: VolatileFiles,
     docs: Docs,
-    background: BriefContext,
+    spec: RunSpec,
     backlog: Backlog,
     project: Project | None,
     now: datetime,
@@ -224,12 +231,12 @@ async def analyse(
     asked for once more, and then is NoAnswer.
     """
     phase = Phase.ANALYSIS if project else Phase.FINAL
-    brief = analysis_brief(docs, background, backlog, project)
+    brief = analysis_brief(docs, spec.background, backlog, project, spec.gate)
     log = f"{file_stamp(now)}-analysis"
     for _ in range(2):
         step = agents.announce(Step(phase=phase, folder=tree.path, log=log))
         before = await tree.snapshot()
         answer = await agents.ask(step, brief, read_analysis)
-        if not (changed := await agents.changed_files(step, tree, before)):
+        if not (changed := await agents.changed_files(step, tree, before, volatile)):
             return answer
     raise NoAnswer(f"files changed while it ran: {changed}")

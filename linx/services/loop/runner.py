@@ -18,13 +18,13 @@ from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
-from linx.ports.tree import WorkingTree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.driver import RunGoal, RunServices, drive_run
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
+from linx.services.delivery.workspace import Workspace
 from linx.services.loop.backlog_view import BacklogFileView, as_written
 from linx.services.loop.planning import analyse
 from linx.services.loop.status import StatusWriter
@@ -43,7 +43,9 @@ class LoopRunner:
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
         store = TaskStore(self._services.store, plan.repo, self._files.repo_id)
-        issue = attrs.evolve(await self._issue(plan, store), held_passes=plan.policy.max_passes)
+        issue = attrs.evolve(
+            await self._issue(plan, store), held_passes=plan.policy.max_passes, gate=plan.gate
+        )
         spec = RunSpec(
             repo_id=self._files.repo_id,
             workspace=plan.repo,
@@ -52,6 +54,7 @@ class LoopRunner:
             policy=plan.policy,
             options=plan.options,
             worktree=plan.worktree,
+            gate=plan.gate,
             background=BriefContext(
                 request=plan.request,
                 docs=plan.doc_paths,
@@ -162,11 +165,9 @@ class _TakenTasksAccepted(_LoopGoal):
     """The goal of a run by hand: every Task that it took is accepted."""
 
     async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
-        await scheduler.drain()
-        accepted = all(delivery.accepted for delivery in scheduler.taken.values())
-        return Ending.FINISHED if accepted else Ending.BLOCKED
+        return await scheduler.prove_taken()
 
 
 @attrs.frozen(kw_only=True)
@@ -179,25 +180,33 @@ class _DocsFulfilled(_LoopGoal):
     _clock: Clock
 
     async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
         passes = self._spec.policy.max_passes
         for _ in range(passes):
-            if not await scheduler.prove():
+            # A gate that has never passed may yet be waiting for the work that is missing.
+            if await scheduler.prove() is Ending.BLOCKED:
                 return Ending.BLOCKED
-            if not await self._add_missing_work(backlog, agents, tree):
+            if not await self._add_missing_work(backlog, agents, workspace):
                 break
         else:
             if passes:
                 return Ending.PASSES_SPENT
-        return Ending.FINISHED if await scheduler.prove() else Ending.BLOCKED
+        return await scheduler.prove()
 
     async def _add_missing_work(
-        self, backlog: RunBacklog, agents: AgentRunner, tree: WorkingTree
+        self, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> bool:
         """Run a closing analysis, add what it finds, and return whether it found anything."""
         analysis, tasks = await analyse(
-            agents, tree, self._docs, self._spec.background, backlog.tasks, None, self._clock.now()
+            agents,
+            workspace.tree,
+            workspace.volatile,
+            self._docs,
+            self._spec,
+            backlog.tasks,
+            None,
+            self._clock.now(),
         )
         await backlog.refresh()
         merged = backlog.tasks.merged(tasks, drop=False)

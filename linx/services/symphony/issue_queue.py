@@ -155,7 +155,9 @@ class IssueQueue:
                 controls,
                 spec,
                 tasks=Backlog(tried_again(t, earlier.get(t.id)) for t in await store.backlog()),
-                issue=attrs.evolve(issue, status=IssueStatus.IN_PROGRESS, closed=None),
+                issue=attrs.evolve(
+                    issue, status=IssueStatus.IN_PROGRESS, closed=None, gate=spec.gate
+                ),
                 view=view,
                 goal=RunGoal(),
                 resumed=bool(earlier),
@@ -172,13 +174,15 @@ class IssueQueue:
     def _spec(self, issue: Issue) -> RunSpec:
         options, config = self._options, self._config
         present = options.interactive or options.on_approval is not None
-        timeout = options.approval_timeout
+        timeout, files = options.approval_timeout, self._folders.of(issue.workspace)
         return RunSpec(
             repo_id=self._folders.repo_id(issue.workspace),
             workspace=issue.workspace,
             engine=issue.backend,
             scope=issue.scope,
-            policy=self._folders.of(issue.workspace).policy(),
+            policy=files.policy(),
+            # What a worker took out of the repo's files still binds its Issue.
+            gate=files.project().gate.adding(files.default_checks() + issue.gate.commands),
             options=RunOptions(
                 allow=options.allow,
                 deny=options.deny,

@@ -1,0 +1,41 @@
+"""Running a check, and learning what its single tests did."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+
+from linx.domain.delivery.test_results import Results
+from linx.ports.commands import CommandResult
+
+
+@attrs.frozen(kw_only=True)
+class CheckOutput(CommandResult):
+    """How a check ended, what it printed without colour codes, and the tests that it reported.
+
+    `cut_short` says that a test runner started and never reported its end, as after
+    `os._exit(0)` in the code under test. `report_files` are the reports that it wrote in `cwd`.
+    """
+
+    tests: Results = attrs.field(factory=dict)
+    cut_short: bool = False
+    report_files: tuple[str, ...] = ()
+
+
+class CheckRunner(Protocol):
+    async def run(
+        self,
+        command: str,
+        *,
+        cwd: str,
+        timeout: float,
+        output_limit: int,
+        reports: Sequence[str] = (),
+    ) -> CheckOutput:
+        """Run a bash command in `cwd`, with the user's PATH and profile, and without their keys.
+
+        The exit code is the command's own, whatever the profile does. pytest and `node --test`
+        report their tests with no setting, and pytest runs past `-x` and collection errors. For
+        other runners, `reports` are globs of JUnit XML, of which only files written now count.
+        Ids are the same in any copy of the folder.
+        """

@@ -1,0 +1,233 @@
+"""What runs for a whole run: the gate before the first Task, and everything on the final files."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import attrs
+
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, Standing, Strength
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.policy import Gate, GateTime
+from linx.domain.delivery.test_results import Assessment, CheckResult, file_of, no_worse
+from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.work import Step
+from linx.ports.tree import Checkout
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.checks import Checks
+from linx.services.delivery.run import Controls
+from linx.services.delivery.run_backlog import RunBacklog
+from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.worktrees import Worktrees
+
+# A Task that keeps breaking another's checks, or the gate, ends as a failure.
+_MOST_REOPENINGS = 2
+
+
+@attrs.frozen
+class _Obligation:
+    """A command that must hold on the final files, and for a Task's check, whose it is."""
+
+    command: str
+    assess: Callable[[CheckResult], Assessment]
+    owner: Delivery | None = None
+
+
+@attrs.define(kw_only=True)
+class GateKeeper:
+    """Runs the gate at the start and with every check at the end, and finds who broke one."""
+
+    _gate: Gate
+    _backlog: RunBacklog
+    _workspace: Workspace
+    _worktrees: Worktrees
+    _agents: AgentRunner
+    _checks: Checks
+    _controls: Controls
+    # How each command of the gate ended before the first Task. None until `start`.
+    _at_start: dict[str, CheckResult] | None = attrs.field(default=None, init=False)
+    _reopenings: Counter[str] = attrs.field(factory=Counter, init=False)
+    # The files and the commands of the last final checks that reopened nothing.
+    _last_checked: tuple[Snapshot, set[str]] | None = attrs.field(default=None, init=False)
+    # The commands of the gate that fail on those files, and the tests that are red there.
+    red: list[str] = attrs.field(factory=list, init=False)
+    _red_tests: dict[str, None] = attrs.field(factory=dict, init=False)
+
+    @property
+    def for_each_task(self) -> tuple[CheckRun, ...]:
+        """The first runs of the commands that run before each Task is accepted."""
+        results = (self._at_start or {}).values() if self._gate.at is GateTime.TASK else ()
+        return tuple(result.run for result in results)
+
+    async def start(self) -> None:
+        """Run the gate before the first Task, unless an earlier run of this Issue did."""
+        if self._at_start is not None:
+            return
+        issue, tree = self._backlog.issue, self._workspace.tree
+        earlier = {run.command: run for run in issue.gate_at_start} if issue else {}
+        results = {
+            c: CheckResult.from_record(earlier[c]) for c in self._gate.commands if c in earlier
+        }
+        if new := [command for command in self._gate.commands if command not in results]:
+            files = await self._workspace.protect()
+            step = self._agents.announce(Step(phase=Phase.GATE, folder=tree.path))
+            for command in new:
+                results[command] = await self._checks.observe(step, command, files, confirm=True)
+            await self._workspace.volatile.note_checks(tree, files, await tree.snapshot())
+            await self._backlog.update_issue(gate_at_start=tuple(r.run for r in results.values()))
+        self._at_start = {}
+        for command, result in results.items():
+            if self._gate.proposed and _is_unexplained(result.run):
+                self._controls.notice(NoticeKind.GATE_DROPPED, str(result.run).partition("\n")[0])
+            else:
+                self._at_start[command] = result
+
+    async def check_final_files(self, deliveries: Sequence[Delivery]) -> bool:
+        """Run the gate and these Deliveries' checks. Return whether a Task was reopened."""
+        await self.start()
+        landed = sorted(deliveries, key=lambda delivery: delivery.finished or delivery.created)
+        obligations = self._obligations(landed)
+        commands, workspace = {each.command for each in obligations}, self._workspace
+        if not obligations:
+            return False
+        files = await workspace.protect()
+        if (
+            (last := self._last_checked)
+            and last[1] == commands
+            and await workspace.same(last[0], files)
+        ):
+            return False
+        async with self._worktrees.for_final_checks() as checkout:
+            tree = checkout or workspace.tree
+            step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
+            failed = await self._failures(step, obligations, files)
+            # The earlier checks have not seen what a later one, or the user, changed meanwhile.
+            await workspace.volatile.note_checks(tree, files, now := await tree.snapshot())
+            if not failed and not await workspace.same(files, now):
+                failed = await self._failures(step, obligations, await workspace.protect())
+            self.red = []
+            reopened = await self._reopen_culprits(failed, landed, checkout)
+        if not reopened:
+            self._last_checked = await workspace.tree.snapshot(), commands
+        return reopened
+
+    def tell_what_is_red(self) -> None:
+        """Give notice of what was still red in the last final checks."""
+        for command in self.red:
+            self._controls.notice(NoticeKind.GATE_RED, command)
+        if self._red_tests:
+            self._controls.notice(NoticeKind.TESTS_RED, name_some(tuple(self._red_tests), 10))
+
+    def _obligations(self, landed: Sequence[Delivery]) -> list[_Obligation]:
+        findings = (f for d in landed if d.review for f in d.review.test_changes)
+        reasoned = {f.item.partition(": ")[0] for f in findings if f.status is Standing.MET}
+        # Where the gate ran for each Task, every test that went missing has been judged already.
+        judged = self._gate.at is GateTime.TASK
+        gate = [
+            _Obligation(command, partial(_gate_holds, start, None if judged else reasoned))
+            for command, start in (self._at_start or {}).items()
+        ]
+        # Of Tasks that share a check, the last to be accepted answers for it.
+        owners = {run.command: (each, run) for each in landed for run in each.after}
+        return gate + [
+            _Obligation(command, partial(no_worse, CheckResult.from_record(run)), owner)
+            for command, (owner, run) in owners.items()
+        ]
+
+    async def _failures(
+        self, step: Step, obligations: Sequence[_Obligation], files: Snapshot
+    ) -> list[tuple[_Obligation, Assessment]]:
+        failed, self._red_tests = [], {}
+        for each in obligations:
+            result, assessment = await self._checks.judge(step, each.command, files, each.assess)
+            self._red_tests |= dict.fromkeys(assessment.still_failing)
+            if assessment.failure:
+                failed.append((each, assessment))
+            elif result.run.flaky and each.owner:
+                await self._backlog.save(attrs.evolve(each.owner, strength=Strength.CHECKED))
+        return failed
+
+    async def _reopen_culprits(
+        self,
+        failed: Sequence[tuple[_Obligation, Assessment]],
+        landed: Sequence[Delivery],
+        checkout: Checkout | None,
+    ) -> bool:
+        """Reopen the Task that broke each command, and return whether there was any."""
+        blamed: dict[str, list[tuple[Breakage, str]]] = {}
+        for obligation, assessment in failed:
+            owner, start = obligation.owner, (self._at_start or {}).get(obligation.command)
+            never_passed = owner is None and start is not None and _is_unexplained(start.run)
+            suspects = landed[landed.index(owner) + 1 :] if owner else landed
+            culprit = None if never_passed else await self._bisect(obligation, suspects, checkout)
+            if culprit := culprit or owner:
+                breakage = Breakage(command=obligation.command, tests=assessment.broken)
+                blamed.setdefault(culprit.task_id, []).append((breakage, assessment.failure))
+            else:
+                self.red.append(obligation.command)
+        for task_id, causes in blamed.items():
+            self._reopenings[task_id] += 1
+            self._controls.notice(NoticeKind.REOPENED, causes[0][0].command, task_id)
+            await self._backlog.reopen(
+                task_id,
+                f"On the final files, {causes[0][1]}",
+                broke=tuple(dict.fromkeys(breakage for breakage, _ in causes)),
+                for_good=self._reopenings[task_id] > _MOST_REOPENINGS,
+            )
+        return bool(blamed)
+
+    async def _bisect(
+        self, obligation: _Obligation, suspects: Sequence[Delivery], checkout: Checkout | None
+    ) -> Delivery | None:
+        """Return the Delivery with whose work the command stops holding, if one did that.
+
+        Without git there are no checkpoints to try, so a lone suspect is taken to be it.
+        """
+        if checkout is None or not suspects:
+            return suspects[0] if len(suspects) == 1 and not obligation.owner else None
+        step = self._agents.announce(Step(phase=Phase.BISECT, folder=checkout.path))
+
+        async def holds(files: Snapshot | None) -> bool:
+            assert files is not None
+            async with contextlib.AsyncExitStack() as stack:
+                if not await self._checks.known(obligation.command, files):
+                    keep = self._workspace.volatile.paths
+                    await stack.enter_async_context(checkout.showing(files, keep=keep))
+                result = await self._checks.observe(step, obligation.command, files, confirm=True)
+            return not obligation.assess(result).failure
+
+        low, high = 0, len(suspects)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (
+                (middle + 1, high) if await holds(suspects[middle].result) else (low, middle)
+            )
+        # What fails before a Task's work too was broken by the user, between two Tasks.
+        return suspects[low] if low < len(suspects) and await holds(suspects[low].base) else None
+
+
+def _is_unexplained(run: CheckRun) -> bool:
+    """Return whether a command is red with no single failing test to say why."""
+    ran = run.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)
+    return run.red and not (ran and run.tests and run.tests.failed)
+
+
+def _gate_holds(start: CheckResult, reasoned: set[str] | None, now: CheckResult) -> Assessment:
+    """Hold a command of the gate to its first run. Only tests that were red then may be red.
+
+    Tests may be missing from the files in `reasoned`, or with None, from any.
+    """
+    held = no_worse(start, now)
+    if (
+        not held.failure
+        and now.run.red
+        and (_is_unexplained(now.run) or _is_unexplained(start.run))
+    ):
+        return Assessment(failure=str(now.run))
+    lost = tuple(t for t in held.missing if reasoned is not None and file_of(t) not in reasoned)
+    if lost and not held.failure:
+        why = f"`{now.run.command}` no longer runs these tests: {name_some(lost, 20)}."
+        return Assessment(failure=why, broken=lost)
+    return held
