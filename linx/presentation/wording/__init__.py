@@ -1,9 +1,9 @@
 """What the loop and the full screen say to a person, in English and Chinese.
 
-`tables` has each sentence in both languages under a key. A Translator, by convention named
-`words`, looks one up and fills it in: `words("redo.done", task=name)`. Many keys end in an enum's
-value, such as `phase.review`, and a test checks that each value has one. `sentences` builds the
-longer lines, for a run's events and for obstacles, from those.
+`plan_words`, `tables` and `command_words` have each sentence in both languages under a key. A
+Translator, by convention named `words`, looks one up and fills it in: `words("redo.done",
+task=name)`. Many keys end in an enum's value, such as `phase.review`, and a test checks that each
+value has one. `sentences` builds the longer lines, for a run's events and for obstacles.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import tables
+from linx.presentation.wording import command_words, plan_words, tables
 
 
 class Language(StrEnum):
@@ -21,7 +21,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = tables.WORDS | payer.WORDS
+_PAIRS = plan_words.WORDS | tables.WORDS | command_words.WORDS | payer.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

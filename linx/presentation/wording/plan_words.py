@@ -1,0 +1,200 @@
+"""The sentences that come before a run: questions, reasons and the sheet."""
+
+WORDS = {
+    # Questions
+    "ask.meant": (
+        'Did you mean the command `{command} {meant}`? Answer no to use "{word}" as text. [y/N] ',
+        "你是想运行 `{command} {meant}` 吗？回答“否”则把“{word}”当作文字。[y/N] ",
+    ),
+    "ask.doubtful": (
+        'Is "{word}" (1) a new project folder or (2) text? ',
+        "“{word}”是（1）新项目目录，还是（2）文字说明？",
+    ),
+    "ask.repo": ("Path of the repo: ", "请输入项目仓库路径："),
+    "ask.docs": ("Path of the development docs: ", "请输入开发文档路径："),
+    "ask.pick": ("Number or path: ", "请输入编号或路径："),
+    "ask.which.repo": ("Which repo?", "要处理哪个项目仓库？"),
+    "ask.which.docs": ("Which development docs?", "要使用哪份开发文档？"),
+    "ask.which.engine": ("Which engine should do the work?", "请选择执行引擎："),
+    "ask.engine": ("Number or name: ", "请输入编号或名称："),
+    "ask.engine.recommended": ("{engine} (recommended: {reason})", "{engine}（推荐：{reason}）"),
+    "ask.switch": (
+        "The host is {host}, and the engine would be {engine}. Use {engine}? [y/N] ",
+        "当前宿主是 {host}，执行引擎将是 {engine}。确认使用 {engine}？[y/N] ",
+    ),
+    "ask.conflict": (
+        "The project conflicts with the docs.\n  1. continue: build on it as it is\n  2. rebuild: "
+        "move it to a backup and start anew\n  3. cancel",
+        "现有项目与开发文档冲突。\n  1. 继续：在现有项目上开发\n  2. 重建：把现有内容移入备份，"
+        "重新开始\n  3. 取消",
+    ),
+    "ask.conflict.pick": ("Number [3]: ", "请输入编号 [3]："),
+    "ask.start": ("Start? [y/N] ", "是否开始执行？[y/N] "),
+    "ask.approval": ("Allow it? [y/N] ", "是否允许？[y/N] "),
+    "ask.approval.terminal": (
+        "Allow it? [y/N] (s = for this Session, a = always here) ",
+        "是否允许？[y/N]（s = 本次会话内允许，a = 在此始终允许）",
+    ),
+    "ask.retry": ("Press Enter to retry now. ", "按回车立即重试。"),
+    "ask.again": ("That is not one of the choices.", "这不是可选项，请重新输入。"),
+    "unanswered": (
+        "The input ended without an answer, so nothing was run. {remedy}",
+        "输入已结束，未得到回答，没有执行任何任务。{remedy}",
+    ),
+    "remedy.meant": (
+        "Run `{command} {meant}`, or pass the word with --text.",
+        "请运行 `{command} {meant}`，或用 --text 传入这个词。",
+    ),
+    "remedy.doubtful": (
+        "Say --repo {word} for a new project, or --text {word} for text.",
+        "新项目请用 --repo {word}，文字说明请用 --text {word}。",
+    ),
+    "remedy.repo": ("Name the repo with --repo DIR.", "请用 --repo 指定项目仓库。"),
+    "remedy.docs": ("Name the docs with --docs PATH.", "请用 --docs 指定开发文档。"),
+    "remedy.engine": (
+        "Name the engine with --engine ({engines}).",
+        "请用 --engine 指定引擎（{engines}）。",
+    ),
+    "remedy.switch": (
+        "Add --confirm-engine to use {engine}.",
+        "确认使用 {engine} 请加 --confirm-engine。",
+    ),
+    "remedy.conflict": (
+        "Add --keep-existing or --rebuild-existing.",
+        "请加 --keep-existing（保留）或 --rebuild-existing（重建）。",
+    ),
+    "remedy.start": ("Add -y to start this plan.", "要执行此计划请加 -y。"),
+    "conflict.unattended": (
+        "The project conflicts with the docs, and -y does not decide that. {remedy}",
+        "现有项目与开发文档冲突，-y 不能代为决定。{remedy}",
+    ),
+    "cancelled": ("Cancelled. No task was run.", "已取消，没有执行任何任务。"),
+    "dry_run": ("Dry run: no task was run.", "仅预览（--dry-run），没有执行任何任务。"),
+    "rebuilt": (
+        "The old project is in {folder}. `{command} restore` brings it back.",
+        "原项目已移至 {folder}。运行 `{command} restore` 可恢复。",
+    ),
+    "restored": ("Restored {repo} from its backup.", "已从备份恢复 {repo}。"),
+    "restored.replaced": (
+        "What it replaced is in {folder}; restoring again goes back.",
+        "被替换的内容在 {folder}；再次恢复即可换回。",
+    ),
+    # Why a path or an engine was chosen
+    "reason.argument": ("named in the command", "由命令参数指定"),
+    "reason.new_project": ("a new project; it does not exist yet", "新项目，目录尚不存在"),
+    "reason.git_root": ("the git root of the current folder", "当前目录所在的 git 仓库"),
+    "reason.current_folder": ("the current folder", "当前目录"),
+    "reason.only_project": ("the only project in this folder", "此目录下唯一的项目"),
+    "reason.around_docs": ("the project that holds the docs", "文档所在的项目"),
+    "reason.path_in_docs": (
+        "the only project whose path the docs give",
+        "文档中唯一给出路径的项目",
+    ),
+    "reason.name_in_docs": ("the only neighbour that the docs name", "文档中唯一提到的相邻项目"),
+    "reason.saved": ("saved in project.json", "project.json 中保存的文档"),
+    "reason.docs_folder": ("the only docs folder", "唯一的文档目录"),
+    "reason.only_doc": ("the only doc at the top level", "顶层唯一的文档"),
+    "reason.project_default": ("this project's default", "项目默认引擎"),
+    "reason.project_last": ("last used in this project", "此项目上次使用"),
+    "reason.user_default": ("your default", "你的默认引擎"),
+    "reason.user_last": ("you used it last", "你上次使用"),
+    "reason.host": ("it is the host", "当前宿主"),
+    "reason.first": ("the first that is installed", "第一个可用的引擎"),
+    "confidence.high": ("high", "高"),
+    "confidence.medium": ("medium", "中"),
+    # The sheet
+    "row": ("{label}: {text}", "{label}：{text}"),
+    "sheet.title": ("Plan for {project}", "执行确认单：{project}"),
+    "sheet.found": (
+        "{path} ({reason}; confidence {confidence})",
+        "{path}（{reason}；把握：{confidence}）",
+    ),
+    "sheet.source.analysis": ("a new analysis", "本次分析"),
+    "sheet.source.saved": (
+        "the saved plan; docs, request and files are unchanged",
+        "已保存的计划；文档、要求和文件均未改变",
+    ),
+    "sheet.source.resumed": ("an unfinished run, which goes on", "未完成的运行，将接着执行"),
+    "sheet.match.compatible": ("the project fits the docs", "项目与文档相符"),
+    "sheet.match.conflict": ("the project conflicts with the docs", "项目与文档冲突"),
+    "sheet.match.uncertain": (
+        "unclear whether the project fits the docs",
+        "无法确定项目与文档是否相符",
+    ),
+    "sheet.risk": (
+        "tasks of any risk are run; the highest here is {risk}",
+        "不按风险等级暂停；本计划最高为 {risk}",
+    ),
+    "sheet.retries": (
+        "strategies a task: {strategies}; attempts at each: {attempts}; closing analyses: {passes}",
+        "每个任务 {strategies} 种策略，每种 {attempts} 次尝试；收尾复核最多 {passes} 轮",
+    ),
+    "sheet.stop": (
+        "ends when all is proven, no task is ready, or recovery is spent",
+        "全部验证通过、没有可执行任务或恢复次数用尽时停止",
+    ),
+    "sheet.minutes": ("stops after {minutes:g} minutes", "{minutes:g} 分钟后停止"),
+    "sheet.tokens": ("stops after {tokens:,} tokens", "用完 {tokens:,} 个 token 后停止"),
+    "sheet.jobs": (
+        "{jobs} tasks side by side, in git worktrees",
+        "在 git worktree 中并行执行 {jobs} 个任务",
+    ),
+    "sheet.worktree": ("each worktree first runs: {command}", "每个 worktree 先运行：{command}"),
+    "sheet.copy": ("copied into each worktree: {globs}", "复制到每个 worktree：{globs}"),
+    "sheet.commit": ("one commit for each accepted task", "每个通过验收的任务提交一次"),
+    "sheet.free": (
+        "allowed: edits in the repo and ordinary commands; analysis and review only read",
+        "允许：修改仓库内文件、运行普通命令；分析和复核只读",
+    ),
+    "sheet.asks": (
+        "needs approval: pushing, publishing, sudo, git commands that change your branch, index or "
+        "stash or discard work, and writing outside the repo or into .git/ or .helloloop/",
+        "需要批准：推送、发布、sudo、改动分支、暂存区、stash 或丢弃改动的 git 命令，"
+        "以及写入仓库之外、.git/ 或 .helloloop/",
+    ),
+    "sheet.allow": ("also allowed: {rules}", "另外允许：{rules}"),
+    "sheet.deny": ("always refused: {rules}", "始终拒绝：{rules}"),
+    "note.no_git": (
+        "Without git there are no checkpoints: all files are unprotected.",
+        "没有 git 就没有检查点：所有文件都不受保护。",
+    ),
+    "note.ignored_files": (
+        "Files that git ignores are unprotected: no checkpoint holds them.",
+        "被 git 忽略的文件不受保护：检查点不包含它们。",
+    ),
+    "note.in_place": (
+        "What you edit here during a task is shelved with it if it fails. --jobs 2 keeps your "
+        "edits apart.",
+        "任务期间你在此目录的修改，会在任务失败时一并搁置。--jobs 2 可将两者分开。",
+    ),
+    "note.ignored": ("Ignored in policy.json: {names}", "已忽略 policy.json 中的设置：{names}"),
+    "note.untested": (
+        "No check, so reviewed, not tested: {names}",
+        "没有验证命令，仅复核、未经测试：{names}",
+    ),
+    "note.claimed": (
+        "Marked done without proof, and verified first: {names}",
+        "标记为完成但没有证据，将先验证：{names}",
+    ),
+    "note.by_path": (
+        "Too large for the prompt, so the engine is told to read them itself: {names}",
+        "文档过大，无法放入提示词，将由引擎自行阅读：{names}",
+    ),
+    "note.skipped": ("Not read as docs: {names}", "未作为文档读取：{names}"),
+    "note.weakened": ("Starting confirms this edit: {edit}", "开始执行即确认此项修改：{edit}"),
+    "note.conflict": (
+        "A run needs a choice: --keep-existing, or --rebuild-existing, which moves the project to "
+        "a backup.",
+        "执行前需要选择：--keep-existing（保留），或 --rebuild-existing（把项目移入备份后重建）。",
+    ),
+    "edit.removed": ("{id} was removed", "{id} 已被删除"),
+    "edit.weakened": ("{id} lost {names}", "{id} 去掉了 {names}"),
+    "more": ("{names} and {count} more", "{names} 等，另有 {count} 项"),
+    "none": ("none", "无"),
+    "counts": (
+        "{total} in all, {done} done, {pending} pending, {in_progress} in progress, {failed} "
+        "failed, {blocked} blocked",
+        "共 {total}，已完成 {done}，待处理 {pending}，进行中 {in_progress}，失败 {failed}，阻塞 "
+        "{blocked}",
+    ),
+}
