@@ -25,6 +25,12 @@ def _many(name: str, about: str) -> dict[str, Any]:
     return {"metavar": name, "help": f"{about}; repeatable", "action": "append", "default": []}
 
 
+def _shell_command(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("needs a command, such as 'pytest -q'")
+    return text.strip()
+
+
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--repo": _value("DIR", "the repo; one that does not exist is a new project"),
     "--docs": _value("PATH", "the development docs, a file or a folder"),
@@ -38,6 +44,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--keep-existing": _flag("on a conflict, build on the project as it is"),
     "--required-doc": _many("PATH", "a doc that every task must follow"),
     "--constraint": _many("TEXT", "a rule that every task must follow"),
+    "--gate": {
+        **_many("COMMAND", "a command of yours that no task may break"),
+        "type": _shell_command,
+    },
     "--jobs": _value("N", "run independent tasks side by side in git worktrees", int),
     "--commit": _flag("make one commit for each accepted task"),
     "--detach": _flag("let the run outlive the terminal"),
@@ -59,6 +69,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--plain": _flag("show lines instead of the dashboard"),
     "--json": _flag("print JSON"),
     "--html": _value("FILE", "write one self-contained page"),
+    "--markdown": _flag("print Markdown, for a pull request or a message"),
     "--test-mail": _flag("also send a test mail"),
     "--host": {"choices": (*_HOSTS, "all"), "type": str.lower, "help": "the host (install: codex)"},
     **{f"--{host}-home": _value("DIR", f"instead of ~/.{host}") for host in _HOSTS},
@@ -73,7 +84,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _SHORT = {"--yes": ("-y",), "--model": ("-m",)}
 
 _HOMES = "--host --codex-home --claude-home --gemini-home"
-_BRIEF = "--required-doc --constraint"
+_BRIEF = "--required-doc --constraint --gate"
 _WORK = (
     f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --max-minutes "
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
@@ -104,7 +115,11 @@ _COMMANDS = {
         "show the events of a run again",
         f"{_PLACE} --run-id --list --json",
     ),
-    "report": ("loop.results:report", "show each task's evidence", f"{_PLACE} --html --json"),
+    "report": (
+        "loop.results:report",
+        "show each task's evidence",
+        f"{_PLACE} --html --markdown --json",
+    ),
     "undo": ("loop.results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
     "redo": ("loop.results:redo", "bring back what undo took", f"{_PLACE} --json"),
     "restore": ("loop.admin:restore", "take a rebuild back", _PLACE),
@@ -165,6 +180,8 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         args.paths = paths
     if args.rebuild_existing and args.keep_existing:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
+    if args.markdown and (args.json or args.html is not None):
+        parser.error(f"choose --markdown or {'--json' if args.json else '--html'}, not both")
     args.meant = None if name or len(args.paths) != 1 else _nearest(args.paths[0], _COMMANDS, 0.8)
     return args
 

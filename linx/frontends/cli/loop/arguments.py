@@ -125,6 +125,7 @@ def _run_options(args: Namespace, attended: bool) -> RunOptions:
         required_docs=tuple(args.required_doc),
         constraints=tuple(args.constraint),
         language=words_of(args).language.value,
+        gate=tuple(args.gate),
     )
 
 
