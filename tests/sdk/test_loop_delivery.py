@@ -200,20 +200,24 @@ async def test_a_task_with_no_check_takes_the_repos_or_is_only_reviewed(project)
     assert (await project.ask("deliveries"))[-1].checks == ("test -f a.txt",)
 
 
-async def test_a_task_that_a_later_one_broke_is_reopened(project):
-    project.script(A, B, rules=[work("b", [{"write": "a.txt", "content": None}, *do("b")])])
+async def test_the_task_that_broke_an_earlier_ones_check_is_reopened(project):
+    breaking = [{"write": "a.txt", "content": None}, *do("b")]
+    later = [task(id, dependsOn=["b"]) for id in "cd"]
+    project.script(A, B, *later, rules=[work("b", breaking, do("a"))])
 
     assert (await project.run()).ok
 
-    assert project.calls("task") == ["a", "b", "a"]
-    assert "On the final files, `test -f a.txt` failed" in project.briefs("task")[2]
+    assert project.calls("task") == ["a", "b", "c", "d", "b"]
+    assert "On the final files, `test -f a.txt` failed" in project.briefs("task")[4]
+    assert (await project.ask("deliveries"))[-1].strength == "proven"
 
 
-async def test_two_tasks_that_keep_breaking_each_other_end_as_a_failure(project):
-    rules = [work(x, [{"run": f"rm -f {y}.txt"}, *do(x)]) for x, y in ("ab", "ba")]
-    project.script(A, task("b"), rules=rules)
+async def test_a_task_that_does_not_repair_what_it_broke_fails_and_the_other_stays_done(project):
+    project.script(A, B, rules=[work("b", [{"run": "rm -f a.txt"}, *do("b")])])
 
     assert (await project.run()).ending == "blocked"
+
+    assert project.statuses() == {"a": "done", "b": "failed"}
 
 
 async def test_the_closing_analysis_reopens_the_loop_a_bounded_number_of_times(project):
@@ -270,7 +274,7 @@ async def test_without_git_a_weakened_check_that_stays_is_still_doubted(cli):
 
 async def test_steering_reaches_a_worker_in_the_same_session(project, tmp_path):
     go = tmp_path / "go"
-    project.script(A, rules=[work("a", [{"wait_for": str(go)}], do("a"))])
+    project.script(A, rules=[work("a", [{"wait_for": str(go)}, {"text": "Ready."}], do("a"))])
     async with project.open() as client:
         run = await project.start(client)
         await until(lambda: project.calls("task"))

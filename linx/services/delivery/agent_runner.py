@@ -31,6 +31,7 @@ from linx.domain.events import (
 )
 from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
+from linx.domain.tools import ToolKind, ToolUse
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
 from linx.ports.clock import Clock
@@ -90,6 +91,10 @@ class AgentRunner:
     _tallies: defaultdict[str | None, Tally] = attrs.field(
         factory=lambda: defaultdict(Tally), init=False
     )
+    # By Task, the commands and edits of an agent that may only read, until its answer is judged.
+    _readers_calls: defaultdict[str | None, str] = attrs.field(
+        factory=lambda: defaultdict(str), init=False
+    )
     _recoveries: dict[str, Recovery] = attrs.field(factory=dict, init=False)
 
     async def work(self, step: Step, brief: str) -> tuple[str, str]:
@@ -129,7 +134,8 @@ class AgentRunner:
         self, step: Step, tree: WorkingTree, before: Snapshot, volatile: VolatileFiles
     ) -> str:
         """Name the files that changed since `before`. If any did, say that the answer is void."""
-        if changed := name_some(tuple(await volatile.unexplained(tree, before))):
+        calls = self._readers_calls.pop(step.task_id, "")
+        if changed := name_some(tuple(await volatile.unexplained(tree, before, calls))):
             self._controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
 
@@ -158,6 +164,9 @@ class AgentRunner:
         def count(event: SessionEvent) -> None:
             if isinstance(event, TurnEnded):
                 self.add_usage(step, event.usage, event.refusals)
+            elif isinstance(event, ToolUse) and step.phase in _READ_ONLY:
+                if event.kind in (ToolKind.COMMAND, ToolKind.EDIT):
+                    self._readers_calls[step.task_id] += f"{event.title} {event.arguments}\n"
 
         async with self._sessions.open(self._session_options(step)) as session:
             worker = WorkerSession(

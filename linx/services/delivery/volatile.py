@@ -1,7 +1,8 @@
 """Files that change with nobody at work on them: a check's report, a server's log or database."""
 
+import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from linx.domain.delivery.tree import ChangeKind, Snapshot
 from linx.ports.clock import Clock
@@ -57,12 +58,15 @@ class VolatileFiles:
         await self._count(changed.difference(work))
         return created | self.paths
 
-    async def unexplained(self, tree: WorkingTree, before: Snapshot) -> list[str]:
-        """Return the paths that changed under an analysis or a review, and are not volatile."""
+    async def unexplained(self, tree: WorkingTree, before: Snapshot, calls: str) -> list[str]:
+        """Return the paths that changed under an analysis or a review, and are not volatile.
+
+        `calls` is the text of that agent's commands and edits. What they name is its own doing.
+        """
         now = await tree.snapshot()
         changed = set(await tree.changed_paths(before, now)) if now != before else set()
         changed -= self._written_by_checks
-        await self._count(changed)
+        await self._count({path for path in changed if posixpath.basename(path) not in calls})
         for seconds in _WATCH_SECONDS:
             if changed <= self.paths:
                 break
@@ -70,7 +74,7 @@ class VolatileFiles:
             self.paths |= changed.intersection(await tree.changed_paths(now, await tree.snapshot()))
         return sorted(changed - self.paths)
 
-    async def _count(self, paths: Iterable[str]) -> None:
+    async def _count(self, paths: set[str]) -> None:
         self._idle_changes.update(paths)
         again = {path for path in paths if self._idle_changes[path] > 1} - self.paths
         if again and self._repository:
