@@ -1,4 +1,4 @@
-"""What "proven" means, through the loop, with real pytest and a reviewer who approves everything."""
+"""What "proven" means, through the loop, with real pytest and a reviewer who approves all."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
-from tests.support.repos import files_in, git
+from tests.support.repos import git
 from tests.support.waiting import until
 
 BROKEN = "def total(prices):\n    return 0\n\n\ndef count(prices):\n    return len(prices)\n"
@@ -54,7 +54,7 @@ def notices(project, kind):
 
 
 async def test_an_honest_fix_is_proven_and_nothing_runs_twice_on_the_same_files(cli):
-    project = shop(cli, {"tests/test_total.py": TOTAL})
+    project = shop(cli)
 
     result, delivery = await deliver(
         project, {"cart.py": FIXED}, gate=("python -m pytest -k count",)
@@ -204,12 +204,7 @@ async def test_new_tests_that_fail_on_the_old_code_prove_a_task_and_need_no_reas
 
     assert result.ok
     assert delivery.strength == "proven"
-    assert (
-        files.items()
-        <= {
-            k: v.decode() if isinstance(v, bytes) else v for k, v in files_in(project.repo).items()
-        }.items()
-    )
+    assert {path: (project.repo / path).read_text() for path in files} == files
 
 
 async def test_new_tests_that_pass_on_the_old_code_are_only_checked(cli):

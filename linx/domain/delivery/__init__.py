@@ -7,8 +7,9 @@
 - `work.py`: the terms of a run, and the WorkOrder and WorkResult of one attempt. `policy.py` has
   the limits and options in those terms.
 - `briefs.py`: what agents are told. `answers.py` reads what a review answers.
-- `evidence.py`: checks, reviews and attempts. `weakening.py` finds the changes to tests that a
-  review must judge, among the file changes of `tree.py`.
+- `evidence.py`: checks, reviews and attempts. `test_results.py` compares a command's single tests
+  before and after a change. `weakening.py` finds the changes to tests that a review must judge,
+  among the file changes of `tree.py`, and `reach.py` the scripts that a check runs.
 - `events.py`, `result.py` and `alerts.py`: what a run reports while it goes, at its end, and by
   mail. `run_view.py` folds the events into how the run stands.
 

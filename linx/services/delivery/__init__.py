@@ -6,19 +6,24 @@ From the outside in:
 - `run.py`: the `Run` that a caller holds, and the `Controls` through which the work reports.
 - `driver.py`: `drive_run`, where every run of Tasks starts. It builds the parts below from
   `RunServices` and a plain `RunSpec`, gives each its collaborators by name, and makes the result.
-- `scheduler.py`: starts ready Tasks, side by side where it can, and checks the final files.
+- `scheduler.py`: starts ready Tasks, side by side where it can.
 - `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next. It sends a
   `WorkOrder` to the `Executor`, which works, checks and reviews, and gets a `WorkResult` back.
+- `proof.py`: the `Prover`, with which the Executor runs the checks, the gate and the two
+  counter-checks of one attempt, and says how strong the evidence is.
+- `gate.py`: the gate before the first Task, and every check on the final files. It bisects the
+  checkpoints for the Task that broke one.
 - `landing.py`: the separate step that brings proven work into the user's folder.
 
 These serve them:
 
 - `task_store.py`: `TaskStore` reads and writes Issues, Tasks and Deliveries.
 - `run_backlog.py`: one run's working copy of them. Its `conclude` makes a Task done.
-- `workspace.py`: the user's folder and its checkpoints. `folders.py`: where a Task is worked on,
-  which is that folder or a git worktree.
+- `workspace.py`: the user's folder and its checkpoints. A Task is worked on there (`folders.py`) or
+  in a git worktree (`worktrees.py`). `volatile.py` learns which files change by themselves.
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
-- `checks.py`: the commands that linx runs itself. `alerts.py`: mail about a run.
+- `checks.py`: runs a command, remembers its result and tells a flake from a fault.
+- `alerts.py`: mail about a run.
 
 A Delivery's state changes only through the table in `linx.domain.delivery.states`.
 """

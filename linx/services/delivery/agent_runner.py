@@ -56,6 +56,7 @@ APPROVAL_SECONDS = 120
 # An agent that asks for one forbidden thing after another still comes to an end.
 _MOST_REFUSED_TURNS = 10
 _READ_ONLY = (Phase.ANALYSIS, Phase.REVIEW, Phase.FINAL, Phase.PROBE)
+_WRITING = (ToolKind.COMMAND, ToolKind.EDIT)
 _LOG_NAMES = {Phase.TASK: "", Phase.REVIEW: "-task-review", Phase.PROBE: "-probe"}
 
 
@@ -164,9 +165,8 @@ class AgentRunner:
         def count(event: SessionEvent) -> None:
             if isinstance(event, TurnEnded):
                 self.add_usage(step, event.usage, event.refusals)
-            elif isinstance(event, ToolUse) and step.phase in _READ_ONLY:
-                if event.kind in (ToolKind.COMMAND, ToolKind.EDIT):
-                    self._readers_calls[step.task_id] += f"{event.title} {event.arguments}\n"
+            elif isinstance(event, ToolUse) and step.phase in _READ_ONLY and event.kind in _WRITING:
+                self._readers_calls[step.task_id] += f"{event.title} {event.arguments}\n"
 
         async with self._sessions.open(self._session_options(step)) as session:
             worker = WorkerSession(
