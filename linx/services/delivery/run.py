@@ -46,7 +46,9 @@ class Controls:
     def __init__(self, run: "Run[Any]", clock: Clock) -> None:
         self.run = run
         self.retry = asyncio.Event()
+        # By Task, what the user said that no worker has heard yet, and what one has.
         self.steering: defaultdict[str, list[str]] = defaultdict(list)
+        self.heard: defaultdict[str, list[str]] = defaultdict(list)
         self._clock = clock
         self._subscribers: Subscribers[RunEvent] = Subscribers()
         self._replay_buffer: dict[object, RunEvent] = {}
