@@ -117,6 +117,8 @@ class Task(Record):
     group: str | None = None
     # Someone other than linx said that it is done, and no Delivery proves it yet.
     claimed: bool = False
+    # A person set it aside, so it is `blocked`. Its latest Delivery is the record of that.
+    skipped: bool = False
     # An analysis wrote it, so a later one may drop it. What people add stays.
     planned: bool = False
     last_failure: str = ""
@@ -208,6 +210,8 @@ class Delivery(Record):
     # What the Task broke elsewhere after it was accepted. It has to repair that too.
     broke: tuple[Breakage, ...] = ()
     reopened_for: str = ""
+    # A person set its Task aside after it, and has not asked for a retry since.
+    skipped: bool = False
     # What a worker is told of the Task's Delivery before this one.
     handover: str = ""
     # Of accepted work. A Delivery that repairs what the Task broke starts with the earlier one's.
@@ -230,6 +234,8 @@ class Delivery(Record):
     @property
     def task_status(self) -> TaskStatus:
         """The status that this Delivery's state gives its Task."""
+        if self.skipped:
+            return TaskStatus.BLOCKED
         return {
             DeliveryState.ACCEPTED: TaskStatus.DONE,
             DeliveryState.FAILED: TaskStatus.FAILED,

@@ -100,7 +100,9 @@ class AgentRunner:
 
     async def work(self, step: Step, brief: str) -> tuple[str, str]:
         """Let a worker do a Task. Return its Session's id and its last message."""
-        waiting, passed_on = self._controls.steering[step.task_id or ""], list[str]()
+        waiting = self._controls.steering[step.task_id or ""]
+        # Each attempt has a fresh worker, which needs what the earlier ones were told too.
+        passed_on = self._controls.heard[step.task_id or ""]
 
         def steering() -> str:
             passed_on.extend(waiting)
@@ -117,6 +119,9 @@ class AgentRunner:
 
     async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
+        # Or a review would take what the user asked for as work outside the Task.
+        heard = self._controls.heard.get(step.task_id or "", ())
+        brief = briefs.joined(brief, briefs.listed("The user also told the worker", heard))
 
         async def talk(worker: WorkerSession, opening: str) -> T:
             try:

@@ -513,7 +513,8 @@ def _following(earlier: Delivery, new: Delivery) -> Delivery:
         unshelved=earlier.unshelved,
         broke=() if undone else earlier.broke,
         strength=earlier.strength if earlier.broke and not undone else Strength.UNKNOWN,
-        handover=briefs.handover(earlier),
+        # A Task that was skipped before it started has no earlier work to tell of.
+        handover=briefs.handover(earlier) if earlier.base else earlier.handover,
     )
 
 
