@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
 
-from linx.domain.delivery.tree import FileChange, IgnoredChanges, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, Head, IgnoredChanges, Merge, Snapshot
 
 
 class WorkingTree(Protocol):
@@ -76,6 +76,9 @@ class Worktree(Checkout, Protocol):
 
 class Repository(Checkout, Protocol):
     """The user's folder under git."""
+
+    async def head(self) -> Head:
+        """Return the branch and the commit that are checked out now."""
 
     async def recover(self) -> None:
         """Put back the files of a swap that a kill cut short. Hold the run's lock."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.domain.delivery.tree import EditedMeanwhile, TreeError
+from linx.domain.delivery.tree import EditedMeanwhile, Head, TreeError
 from tests.support.repos import (
     change,
     files_in,
@@ -251,3 +251,15 @@ async def test_any_change_lands_exactly_and_can_be_landed_twice(tree, repo):
         await tree.land(before, after)
 
         assert (files_in(repo), await tree.snapshot()) == (wanted, after)
+
+
+async def test_the_head_is_a_branch_and_a_commit_and_either_may_be_missing(tree, repo):
+    commit = git(repo, "rev-parse", "HEAD")
+    write(repo, {"HEAD": "a file of that name"})
+    assert await tree.head() == Head(branch="main", commit=commit)
+
+    git(repo, "switch", "-q", "--detach")
+    assert await tree.head() == Head(commit=commit)
+
+    git(repo, "switch", "-q", "--orphan", "新/branch")
+    assert await tree.head() == Head(branch="新/branch")

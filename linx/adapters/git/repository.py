@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from linx.adapters.git import commits, landing, worktrees
+from linx.adapters.git import commits, history, landing, worktrees
 from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
-from linx.domain.delivery.tree import FileChange, IgnoredChanges, Merge, Snapshot
+from linx.domain.delivery.tree import FileChange, Head, IgnoredChanges, Merge, Snapshot
 
 _LONGEST_REF_NAME = 200
 
@@ -86,6 +86,9 @@ class GitRepository(_GitFiles):
         super().__init__(objects, Index(objects, repo.root, folder, self._hidden))
         self._folder, self._pool = folder, folder / "worktrees"
         self._idle: list[GitWorktree] = []
+
+    async def head(self) -> Head:
+        return await in_thread(history.head, self._objects.repo.git)
 
     async def recover(self) -> None:
         return

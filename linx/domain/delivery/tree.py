@@ -80,6 +80,14 @@ class IgnoredChanges:
     any: bool = False
 
 
+@attrs.frozen(kw_only=True)
+class Head:
+    """What is checked out. `branch` is empty if HEAD is detached, and `commit` before the first."""
+
+    branch: str = ""
+    commit: str = ""
+
+
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:
     """Return the first few names as a list for a message, with a count of the rest."""
     rest = f" and {len(paths) - most} more" if len(paths) > most else ""
