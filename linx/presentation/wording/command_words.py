@@ -1,6 +1,10 @@
 """The sentences with which a person answers and steers: cards, the transcript, the dashboard."""
 
 WORDS = {
+    "obstacle.skipped": (
+        "{id} is skipped, until `linx loop retry {id}`",
+        "{id} 已跳过，用 `linx loop retry {id}` 可恢复",
+    ),
     # Cards, the transcript and the dashboard
     "card.command": ("Run this command?", "运行这条命令？"),
     "card.edit": ("Make this change?", "进行这项修改？"),
