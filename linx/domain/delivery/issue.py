@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import attrs
 
 from linx.domain.delivery.evidence import Attempt, Breakage, CheckRun, Fault, Review, Strength
-from linx.domain.delivery.policy import Gate
+from linx.domain.delivery.policy import Gate, Policy, WorktreeSetup
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.record import Record
@@ -68,6 +68,17 @@ class Issue(Record):
     # Where the work began. `branch` is empty without git, or with a detached HEAD.
     branch: str = ""
     start_commit: str = ""
+    # Digests of the docs as they were confirmed, and as its last run left them, if that is known.
+    docs_digest: str = ""
+    docs_left: str = ""
+    # The commands of the gate that `--gate` gave.
+    gate_options: tuple[str, ...] = ()
+    # Those from the repo's files, for as long as an agent may have taken them out of there.
+    held_gate: tuple[str, ...] = ()
+    # The settings that it was confirmed with, which stand in for files that are lost.
+    policy: Policy | None = None
+    constraints: tuple[str, ...] = ()
+    worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
 
     @property
     def unfinished(self) -> bool:
