@@ -1,0 +1,14 @@
+"""The user's installed dependencies, and a worktree's own.
+
+An editable install, a script's first line, `npm link` and PYTHONPATH all hold the path of the
+user's folder. A check in a worktree that follows one of them tests the wrong code. This package
+finds such paths by reading files, and gives the worktree copies that lead to its own files.
+
+- `local.py`: `LocalEnvironment`, the port. Start there.
+- `paths.py`: `PathMap` moves paths, in a variable or a file, from one folder to another.
+- `python.py`: virtual environments and what is installed in them. `node.py`: the links in a
+  `node_modules`.
+- `dependencies.py`: whether what a manifest asks for is installed. `proposal.py`: the command
+  that installs it.
+- `guard.py`: puts back what a worker pointed at its worktree.
+"""
