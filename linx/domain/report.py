@@ -1,4 +1,4 @@
-"""What a repo's runs did and how it is proven: the data behind the report."""
+"""What a repo's runs did and how good the evidence is: the data behind the report."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -7,9 +7,10 @@ from pathlib import PurePath
 import attrs
 
 from linx.domain.delivery.backlog import Obstacle, Summary
-from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.evidence import CheckRun, Strength
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
-from linx.domain.delivery.result import RunState
+from linx.domain.delivery.policy import Gate
+from linx.domain.delivery.result import AttentionItem, RunState
 from linx.domain.delivery.tree import FileChange
 from linx.domain.usage import Usage
 
@@ -28,6 +29,8 @@ class Work:
     # Why the changes cannot be shown.
     note: str = ""
     seconds: float
+    # The files in which its accepted changes are no longer to be found.
+    missing: tuple[str, ...] = ()
 
     @property
     def ended(self) -> datetime:
@@ -49,12 +52,15 @@ class Work:
 class TaskReport:
     """A Task with all the work on it, oldest first.
 
-    `outcome` is a Delivery's state, or untested, claimed, pending or working.
+    `outcome` is a Delivery's state, or untested, claimed, pending or working. `strength` is None
+    unless the Task is accepted. An `earlier` Task belongs to a night before the latest.
     """
 
     task: Task
     work: tuple[Work, ...] = ()
     outcome: str = attrs.field()
+    strength: Strength | None = attrs.field()
+    earlier: bool = False
 
     @outcome.default
     def _outcome(self) -> str:
@@ -68,14 +74,42 @@ class TaskReport:
             return str(last) if last in taken_back else "pending"
         return "working" if status is TaskStatus.IN_PROGRESS else status.value
 
+    @strength.default
+    def _strength(self) -> Strength | None:
+        proof = [work.delivery for work in self.work if work.delivery.proves(self.task)]
+        return proof[-1].strength if proof and self.task.status is TaskStatus.DONE else None
+
     @property
     def proven(self) -> bool:
-        return self.outcome in ("accepted", "untested")
+        return self.strength is Strength.PROVEN
+
+    @property
+    def mark(self) -> str:
+        """The one word for how it stands: its strength, or else its outcome."""
+        return "skipped" if self.task.skipped else self.strength or self.outcome
+
+
+@attrs.frozen(kw_only=True)
+class RunReport:
+    """What a run, with those that resumed it, was held to and started from.
+
+    A manual run has no Issue and no title. `task_ids` are the Tasks that it worked on.
+    """
+
+    issue_id: str | None = None
+    title: str = ""
+    started: datetime
+    docs: tuple[str, ...] = ()
+    branch: str = ""
+    start_commit: str = ""
+    gate: Gate = attrs.field(factory=Gate)
+    gate_at_start: tuple[CheckRun, ...] = ()
+    task_ids: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class Report:
-    """Every Task of the backlog, in its order, with all the work that was ever done on it."""
+    """The backlog's Tasks in order and then those of other runs, with all the work on each."""
 
     repo: str
     at: datetime
@@ -83,6 +117,14 @@ class Report:
     summary: Summary
     obstacles: tuple[Obstacle, ...] = ()
     tasks: tuple[TaskReport, ...] = ()
+    attention: tuple[AttentionItem, ...] = ()
+    # The latest first.
+    runs: tuple[RunReport, ...] = ()
+
+    @property
+    def latest(self) -> list[TaskReport]:
+        """The Tasks without those of earlier nights."""
+        return [entry for entry in self.tasks if not entry.earlier]
 
     @property
     def project(self) -> str:

@@ -8,11 +8,12 @@ import attrs
 
 from linx._util.text import title_of
 from linx._util.timestamps import timestamp
-from linx.domain.delivery.alerts import Alert, GaveUpAlert, Mail
+from linx.domain.delivery.alerts import Alert, GaveUpAlert, Mail, RunEndedAlert
 from linx.domain.delivery.issue import Delivery, Issue
-from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.result import AttentionItem, Ending, RunResult
 from linx.presentation.wording import Language, Translator
-from linx.presentation.wording.sentences import because, why_not
+from linx.presentation.wording.attention import attention_lines
+from linx.presentation.wording.sentences import held_up
 
 LONGEST_LOG_TAIL = 8000
 
@@ -26,10 +27,19 @@ def compose(alert: Alert, words: Translator) -> Mail:
     facts["project"] = PurePath(alert.repo).name
     if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
+    if isinstance(alert, RunEndedAlert):
+        facts["attention"] = "".join(f"{line}\n" for line in _attention(alert.attention, words))
     return Mail(
         subject=words(f"mail.{alert.topic}.subject", **facts),
         body=words(f"mail.{alert.topic}.body", **facts),
     )
+
+
+def _attention(items: Sequence[AttentionItem], words: Translator) -> list[str]:
+    """Return the list under its heading, and a blank line after it."""
+    lines = [f"- {line.text}" for line in attention_lines(items, words)]
+    heading = words("row", label=words("label.attention"), text="").rstrip()
+    return [heading, *lines, ""] if lines else []
 
 
 def _shown(value: object) -> str:
@@ -39,33 +49,34 @@ def _shown(value: object) -> str:
 
 
 WORDS = Translator(Language.EN)
+_STATES = {Ending.FINISHED: "Resolved", Ending.STOPPED: "Stopped", Ending.BRANCH_CHANGED: "Stopped"}
+_NEXT_STEPS = {
+    Ending.FINISHED: "The changes are in your folder.",
+    Ending.GATE_RED: "Repair what the gate finds or correct the gate, then ask me to resume it.",
+    Ending.BRANCH_CHANGED: "Switch back to its branch, then ask me to resume it.",
+}
 
 
 def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> str:
     """Write the message that ends an Issue's run.
 
-    linx writes it from the evidence, so that no model can claim more than was proven.
+    linx writes it from the evidence, so that no model can claim more than that shows.
     """
     counts = f"{result.summary.done} of {result.summary.total} Tasks accepted"
-    state = {Ending.FINISHED: "Resolved", Ending.STOPPED: "Stopped"}.get(result.ending, "Blocked")
-    lines = [f"{state}: {issue.title} ({counts})", ""]
-    lines += [_accepted(delivery) for delivery in deliveries if delivery.accepted]
-    lines += [f"- {why_not(obstacle, WORDS)}" for obstacle in result.obstacles]
-    lines += [
-        f"- The work on {each.task_id} is kept in `{each.shelf}`."
-        for each in deliveries
-        if each.shelf and not each.accepted
-    ]
-    refused = dict.fromkeys(because(title_of(r.message), r.reason) for r in result.refusals)
-    lines += [f"- Refused: {refusal}" for refusal in refused]
-    lines += [f"- {result.error}"] if result.error else []
-    closing = (
-        "The changes are in your folder." if result.ok else "Ask me to resume it when you like."
+    tasks = [_accepted(delivery) for delivery in deliveries if delivery.accepted]
+    tasks += [f"- {line}" for line in held_up(result.obstacles, result.attention, WORDS)]
+    lines = (
+        f"{_STATES.get(result.ending, 'Blocked')}: {issue.title} ({counts})",
+        "",
+        *([*tasks, ""] if tasks else []),
+        *_attention(result.attention, WORDS),
+        _NEXT_STEPS.get(result.ending, "Ask me to resume it when you like."),
     )
-    return "\n".join([*lines, "", closing])
+    return "\n".join(lines)
 
 
 def _accepted(delivery: Delivery) -> str:
     checks = ", ".join(f"`{check}`" for check in delivery.checks)
-    proof = f"reviewed, and passes {checks}" if delivery.tested else "reviewed, not tested"
-    return f"- {delivery.title} ({delivery.backend}): {proof}"
+    strength = WORDS(f"mark.{delivery.strength}")
+    evidence = f"{strength}; passes {checks}" if checks else strength
+    return f"- {title_of(delivery.title)} ({delivery.backend}): {evidence}"

@@ -5,6 +5,8 @@ from typing import ClassVar
 
 import attrs
 
+from linx.domain.delivery.result import AttentionItem
+
 
 @attrs.frozen(kw_only=True)
 class Mail:
@@ -50,6 +52,7 @@ class RunEndedAlert:
     done: int
     total: int
     message: str = ""
+    attention: tuple[AttentionItem, ...] = ()
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

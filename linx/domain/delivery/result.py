@@ -1,5 +1,6 @@
 """How a run ended, and how a repo's loop stands."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import ClassVar
@@ -7,6 +8,7 @@ from typing import ClassVar
 import attrs
 
 from linx.domain.delivery.backlog import Obstacle, Summary
+from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.issue import Task
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Refusal
@@ -19,6 +21,7 @@ class Ending(StrEnum):
 
     With `passes_spent`, the last closing analysis still found work, or gave no usable answer.
     With `gate_red`, every Task is accepted and a command of the gate still fails.
+    With `branch_changed`, another branch was checked out, and nothing was written there.
     """
 
     FINISHED = "finished"
@@ -42,11 +45,24 @@ class HeldEdit:
     checks: tuple[str, ...] = ()
 
 
+@attrs.frozen
+class AttentionItem:
+    """Something that a person would be sorry to find out later.
+
+    `kind` is the value of a NoticeKind or of a Concern, which say what `detail` holds.
+    """
+
+    kind: str = attrs.field(converter=str)
+    task_id: str | None = None
+    detail: str = ""
+
+
 @attrs.frozen(kw_only=True)
 class RunResult:
     """How a run ended, and what it achieved and used.
 
-    `accepted` is the ids that this run proved, and `untested` those of them with no check.
+    `accepted` is the ids that this run accepted, `strengths` how good the evidence for each is, and
+    `untested` those with no check. `attention` also covers the earlier runs of the same night.
     """
 
     ending: Ending
@@ -62,6 +78,8 @@ class RunResult:
     # What the engine last said, when recovery ran out or the closing analysis was unusable.
     error: str = ""
     failure_class: FailureClass | None = None
+    strengths: Mapping[str, Strength] = attrs.field(factory=dict, hash=False)
+    attention: tuple[AttentionItem, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -116,6 +134,7 @@ class Status:
     stage: str = "idle"
     message: str = ""
     updated_at: datetime | None = None
+    attention: tuple[AttentionItem, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

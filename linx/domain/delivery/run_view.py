@@ -9,6 +9,7 @@ import attrs
 from linx.domain.delivery import events
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import RunEvent
+from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult, RunState
 from linx.domain.events import (
@@ -37,6 +38,7 @@ _STATE_AFTER = {
     Ending.OUT_OF_TIME: RunState.STOPPED,
     Ending.OUT_OF_TOKENS: RunState.STOPPED,
     Ending.STOPPED: RunState.STOPPED,
+    Ending.BRANCH_CHANGED: RunState.STOPPED,
 }
 
 # What a run's log holds: its events, and the error that ended it, if one did.
@@ -80,13 +82,14 @@ def request_id(event: Event) -> str | None:
 
 @attrs.define(eq=False)
 class TaskView:
-    """How one Task stands in a run. `tested` is known once it has ended."""
+    """How one Task stands in a run. `tested` and `strength` are known once it has ended."""
 
     task: Task
     status: TaskStatus = TaskStatus.PENDING
     started: events.TaskStarted | None = None
     phase: events.PhaseStarted | None = None
     tested: bool | None = None
+    strength: Strength = Strength.UNKNOWN
 
     @property
     def working(self) -> bool:
@@ -210,5 +213,6 @@ class RunView:
         self.parked.discard(event.task_id)
         if task := self.tasks.get(event.task_id):
             task.status, task.tested = delivery.task_status, delivery.tested
+            task.strength = delivery.strength
         if delivery.shelf and self.started and delivery.folder == self.started.repo:
             self.shelved.append(delivery)

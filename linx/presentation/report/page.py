@@ -4,6 +4,7 @@ The markup is in `page.html` and the look in `page.css`. This module works out w
 arithmetic: the timeline's bars, and how much of each diff is shown.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from urllib.parse import quote
@@ -14,15 +15,17 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.report import Report, Work, line_counts, usage_of
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.attention import attention_lines
 from linx.presentation.wording.sentences import local_time
 
 _LINES_PER_FILE = 1_000
 _LINES_PER_DELIVERY = 5_000
 _TICKS = 4
 _TONES = {
-    **dict.fromkeys(("accepted", "met", "passed"), "good"),
+    **dict.fromkeys(("proven", "met", "passed"), "good"),
     **dict.fromkeys(("failed", "not_met", "timed_out", "cannot_run", "refused"), "bad"),
-    **dict.fromkeys(("untested", "claimed", "blocked", "reopened", "uncertain"), "warn"),
+    **dict.fromkeys(("checked", "reviewed", "unknown", "uncertain"), "warn"),
+    **dict.fromkeys(("claimed", "blocked", "skipped", "reopened"), "warn"),
     **dict.fromkeys(("working", "landing"), "live"),
 }
 
@@ -43,9 +46,11 @@ def as_page(report: Report, words: Translator) -> str:
     environment.filters.update(
         anchor=_anchor, tone=_tone, duration=duration, local_time=local_time, thousands=_thousands
     )
-    work = report.work
+    latest = attrs.evolve(report, tasks=tuple(report.latest))
+    work = latest.work
     html = environment.get_template("page.html").render(
         report=report,
+        latest=latest,
         words=words,
         phrases=phrases,
         line_counts=line_counts,
@@ -53,9 +58,11 @@ def as_page(report: Report, words: Translator) -> str:
         tokens=usage_of(work).total,
         attempts=sum(len(each.delivery.attempts) for each in work),
         landed=[change for each in work if each.landed for change in each.changes],
-        concerns=list(phrases.concerns(report, words)),
+        concerns=attention_lines(report.attention, words),
+        # Where nights share an id, the list has the short one and the Task may be `ID@N`.
+        names={re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)},
         waits=phrases.waits(report, words),
-        charts=[_chart(sitting) for sitting in report.sittings()],
+        charts=[_chart(sitting) for sitting in latest.sittings()],
     )
     # A file name need not be valid Unicode.
     return html.encode(errors="replace").decode()
@@ -88,7 +95,7 @@ def _chart(sitting: Sequence[Work]) -> _TimelineChart:
         left, width = (delivery.created - start) / span, work.seconds / span.total_seconds()
         bar = _TimelineBar(
             task_id=delivery.task_id,
-            state="untested" if delivery.accepted and not delivery.tested else delivery.state,
+            state=phrases.mark_of(delivery),
             title=f"{delivery.title} ({duration(work.seconds)})",
             style=f"left:{left:.3%};width:{width:.3%}",
         )

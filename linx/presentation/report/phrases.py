@@ -1,50 +1,112 @@
-"""The phrases that the text report and the HTML page share."""
+"""The phrases that the forms of the report share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from linx._util.text import shortened
-from linx.domain.delivery.backlog import Hindrance
-from linx.domain.delivery.evidence import Attempt
+import attrs
+
+from linx._util.text import shortened, title_of
+from linx.domain.delivery.attention import ORDINARY_WAITS, Concern
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.evidence import Attempt, CheckRun
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.policy import GateTime
 from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
-from linx.domain.report import Report, TaskReport, Work, usage_of
+from linx.domain.report import Report, RunReport, TaskReport, Work, usage_of
 from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.sentences import used, why_not
+from linx.presentation.wording.sentences import because, local_time, some, used, why_not
 
-# These follow from some other Task's trouble, or from none.
-_ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
-_LONGEST_CONCERN = 240
 _LONGEST_LINE = 500
+# What the headline must not leave unsaid, the gravest first.
+_CAVEATS: Mapping[str, str] = {
+    Concern.WORK_MISSING: "report.but_missing",
+    NoticeKind.GATE_RED: "report.but_gate_red",
+    NoticeKind.TESTS_RED: "report.but_tests_red",
+}
 # The sign of a criterion's standing, and the criterion with its evidence.
 Judged = tuple[str, str, str]
 
 
 def headline(report: Report, words: Translator) -> str:
-    proven, total = sum(task.proven for task in report.tasks), len(report.tasks)
-    if not total:
+    """Say how many of the latest night's Tasks are accepted and proven, and what belies that."""
+    if not (tasks := report.latest):
         return words("report.empty")
-    return words("report.all" if proven == total else "report.some", proven=proven, total=total)
+    accepted, proven = sum(t.strength is not None for t in tasks), sum(t.proven for t in tasks)
+    kinds = {item.kind for item in report.attention}
+    caveat = next((key for kind, key in _CAVEATS.items() if kind in kinds), None)
+    if proven == len(tasks) and not caveat:
+        return words("report.all")
+    text = words("report.some", accepted=accepted, proven=proven, total=len(tasks))
+    return words(caveat, headline=text) if caveat else text
 
 
-def concerns(report: Report, words: Translator) -> Iterator[tuple[str, str]]:
-    """Yield what a person should look into, as a Task's id and one line, the gravest first."""
-    for obstacle in report.obstacles:
-        if obstacle.hindrance not in _ORDINARY_WAITS:
-            yield obstacle.task_id, _brief(why_not(obstacle, words))
-    for outcome, key in (("claimed", "report.unverified"), ("untested", "report.untested")):
-        ids = (entry.task.id for entry in report.tasks if entry.outcome == outcome)
-        yield from ((id, words(key, id=id)) for id in ids)
-    for entry in report.tasks:
-        refusals = entry.work[-1].delivery.refusals if entry.work else ()
-        for request in dict.fromkeys(refusal.message for refusal in refusals):
-            yield entry.task.id, _brief(words("report.refused", id=entry.task.id, request=request))
+def run_name(run: RunReport, words: Translator) -> str:
+    return f"{title_of(run.title) or words('report.manual')} ({local_time(run.started)})"
+
+
+def run_facts(
+    run: RunReport, words: Translator, code: Callable[[str], str] = str
+) -> list[tuple[str, str]]:
+    """Return a run's docs, branch, starting commit and gate, each with its label.
+
+    `code` marks up a path, a name or a command.
+    """
+    gate, at_start = run.gate, {each.command: each for each in run.gate_at_start}
+    facts = [
+        ("label.docs", some([code(path) for path in run.docs], words)),
+        ("report.branch", run.branch and code(run.branch)),
+        ("report.start_commit", run.start_commit[:10]),
+    ]
+    for command in gate.commands:
+        first = at_start.get(command)
+        notes = (
+            words("report.gate_proposed") if gate.proposed else "",
+            words("report.gate_at_end") if gate.at is GateTime.END else "",
+            words("report.at_start", outcome=verdict(first, words)) if first else "",
+        )
+        facts.append(("report.gate", because(code(command), "; ".join(filter(None, notes)))))
+    if not gate.commands:
+        facts.append(("report.gate", words("report.no_gate")))
+    return [(words(key), text) for key, text in facts if text]
+
+
+def verdict(run: CheckRun | None, words: Translator) -> str:
+    """Say how a command ended, with its counts of tests and whether it flaked."""
+    outcome = words(f"mark.{run.outcome if run else 'not_run'}")
+    notes = run_notes(run, words)
+    return f"{outcome} [{notes}]" if notes else outcome
+
+
+def run_notes(run: CheckRun | None, words: Translator) -> str:
+    if run is None:
+        return ""
+    notes = [words("report.tests", **attrs.asdict(run.tests))] if run.tests else []
+    return "; ".join([*notes, words("report.flaky")] if run.flaky else notes)
+
+
+def before_and_after(before: CheckRun | None, after: CheckRun | None, words: Translator) -> str:
+    return words("report.check", before=verdict(before, words), after=verdict(after, words))
+
+
+def failing_tests(run: CheckRun | None, words: Translator) -> str:
+    names = some(run.tests.failing, words) if run and run.tests else ""
+    return words("report.failing", names=names) if names else ""
+
+
+def mark_of(delivery: Delivery) -> str:
+    """Return the one word for how a Delivery stands."""
+    return delivery.strength if delivery.accepted else delivery.state
+
+
+def total_cost(report: Report, words: Translator) -> str:
+    """Say what the latest night's Tasks took."""
+    latest = attrs.evolve(report, tasks=tuple(report.latest))
+    return used(duration(latest.seconds), usage_of(latest.work), words)
 
 
 def waits(report: Report, words: Translator) -> dict[str, str]:
     """Return what each waiting Task waits for, by its id."""
-    return {
-        o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in _ORDINARY_WAITS
-    }
+    return {o.task_id: why_not(o, words) for o in report.obstacles if o.hindrance in ORDINARY_WAITS}
 
 
 def cost(work: Sequence[Work], words: Translator) -> str:
@@ -73,7 +135,8 @@ def attempt_name(attempt: Attempt, words: Translator) -> str:
 
 
 def attempt_ending(attempt: Attempt, words: Translator) -> str:
-    return words(f"fault.{attempt.fault}" if attempt.fault else "report.held")
+    ending = words(f"fault.{attempt.fault}" if attempt.fault else "report.held")
+    return words("report.repeated", ending=ending) if attempt.repeated else ending
 
 
 def refusal(refused: Refusal) -> str:
@@ -81,9 +144,10 @@ def refusal(refused: Refusal) -> str:
 
 
 def change_notes(work: Work, words: Translator) -> list[str]:
-    """Return notes on the changes: where they are shelved, or why there is no diff."""
+    """Return notes on the changes: where they are shelved or missing, or why there is no diff."""
     shelf = None if work.landed else work.delivery.shelf
     return [
+        *([words("report.not_present", names=some(work.missing, words))] if work.missing else []),
         *([words("report.shelved", ref=shelf)] if shelf else []),
         *([words("report.no_diff", cause=work.note)] if work.note else []),
     ]
@@ -97,7 +161,3 @@ def patch_lines(change: FileChange, most: int, words: Translator) -> list[str]:
     shown = [shortened(line, _LONGEST_LINE) for line in lines[:most]]
     rest = len(lines) - len(shown)
     return [*shown, "… " + words("report.cut", count=rest)] if rest else shown
-
-
-def _brief(text: str) -> str:
-    return shortened(" ".join(text.split()), _LONGEST_CONCERN)

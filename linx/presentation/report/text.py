@@ -2,30 +2,46 @@
 
 from collections.abc import Iterable, Iterator
 
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.evidence import CheckRun
-from linx.domain.report import Report, TaskReport, Work, line_counts, usage_of
+from linx.domain.report import Report, TaskReport, Work, line_counts
 from linx.presentation.report import phrases
-from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.sentences import counts, task_name, used
+from linx.presentation.wording import Translator
+from linx.presentation.wording.attention import attention_lines
+from linx.presentation.wording.sentences import counts, some, task_name
 
 _LINES_PER_FILE = 40
 
 
 def as_text(report: Report, words: Translator) -> str:
-    cost = used(duration(report.seconds), usage_of(report.work), words)
+    def row(label: str, text: str) -> str:
+        return "\n".join(_item(words("row", label=label, text=text)))
+
+    def tasks(entries: Iterable[TaskReport]) -> Iterator[str]:
+        for entry in entries:
+            name = " ".join(task_name(entry.task).split())
+            facts = [waits.get(entry.task.id, ""), *_task(entry, words)]
+            yield from ("", *_under(f"{name}: {words(f'mark.{entry.mark}')}", facts))
+
+    waits, summary = phrases.waits(report, words), Backlog(t.task for t in report.latest).summary
+    attention = (f"- {line.text}" for line in attention_lines(report.attention, words))
     lines = [
         f"{report.project}: {phrases.headline(report, words)}",
         words("report.state", state=words(f"state.{report.state}")),
-        words("row", label=words("label.tasks"), text=counts(report.summary, words)),
-        words("row", label=words("label.used"), text=cost),
-        *_under(words("report.attention"), (text for _, text in phrases.concerns(report, words))),
+        *(row(*fact) for run in report.runs[:1] for fact in phrases.run_facts(run, words)),
+        row(words("label.tasks"), counts(summary, words)),
+        row(words("label.used"), phrases.total_cost(report, words)),
+        *_under(row(words("label.attention"), "").rstrip(), attention),
+        *tasks(report.latest),
     ]
-    waits = phrases.waits(report, words)
-    for entry in report.tasks:
-        facts = [waits.get(entry.task.id, ""), *_task(entry, words)]
-        name = " ".join(task_name(entry.task).split())
-        lines += ["", *_under(f"{name}: {words(f'mark.{entry.outcome}')}", facts)]
-    return "\n".join(lines)
+    if report.runs[1:]:
+        lines += ["", words("report.earlier_runs")]
+    for run in report.runs[1:]:
+        facts = [*phrases.run_facts(run, words), (words("label.tasks"), some(run.task_ids, words))]
+        rows = (row(label, text) for label, text in facts if text)
+        lines += _under(f"- {phrases.run_name(run, words)}", rows)
+    return "\n".join([*lines, *tasks(entry for entry in report.tasks if entry.earlier)])
 
 
 def _under(heading: str, texts: Iterable[str]) -> list[str]:
@@ -43,8 +59,12 @@ def _task(entry: TaskReport, words: Translator) -> Iterator[str]:
     *earlier, latest = entry.work or (None,)
     yield from _work(entry, latest, words)
     for work in filter(None, reversed(earlier)):
-        heading = words("report.earlier", state=words(f"mark.{work.delivery.state}"))
-        yield from _under(heading, [phrases.cost([work], words), *_attempts(work, words)])
+        heading = words("report.earlier", state=words(f"mark.{phrases.mark_of(work.delivery)}"))
+        facts = [phrases.cost([work], words), *_attempts(work, words)]
+        facts += _under(words("report.reopened_for"), [work.delivery.reopened_for])
+        # The work of a Task that was reopened stays, and its repair is only what came on top.
+        facts += _under(words("report.changes"), _changes(work, words) if work.landed else ())
+        yield from _under(heading, facts)
 
 
 def _work(entry: TaskReport, work: Work | None, words: Translator) -> Iterator[str]:
@@ -59,6 +79,7 @@ def _work(entry: TaskReport, work: Work | None, words: Translator) -> Iterator[s
         yield from _under(words("report.missing"), review.missing)
     yield from _under(words("report.checks"), _checks(work, words))
     yield from _under(words("report.attempts"), _attempts(work, words))
+    yield from _under(words("report.reopened_for"), [work.delivery.reopened_for])
     yield from _under(words("report.refusals"), map(phrases.refusal, work.delivery.refusals))
     yield from _under(words("report.changes"), _changes(work, words))
 
@@ -69,20 +90,24 @@ def _judged(findings: Iterable[phrases.Judged], words: Translator) -> Iterator[s
 
 
 def _checks(work: Work, words: Translator) -> Iterator[str]:
-    def outcome(run: CheckRun | None) -> str:
-        return words(f"mark.{run.outcome if run else 'not_run'}")
-
     for command, before, after in work.checks():
-        both = words("report.check", before=outcome(before), after=outcome(after))
-        yield from _item(f"{command} ({both})")
+        both = phrases.before_and_after(before, after, words)
+        yield from _item(f"{command} ({both})", phrases.failing_tests(after, words))
 
 
 def _attempts(work: Work, words: Translator) -> Iterator[str]:
     for attempt in work.delivery.attempts:
         ending = f"{phrases.attempt_name(attempt, words)}: {phrases.attempt_ending(attempt, words)}"
+        gate = (line for run in attempt.gate for line in _gate_run(run, words))
         # Only the fault that stands is worth its whole output.
         last = attempt is work.delivery.attempts[-1]
-        yield from _item(ending, attempt.detail if last else attempt.detail.partition("\n")[0])
+        yield from _item(ending, *gate, attempt.detail if last else headline(attempt.detail))
+
+
+def _gate_run(run: CheckRun, words: Translator) -> list[str]:
+    text = f"{run.command} ({phrases.verdict(run, words)})"
+    heading = words("row", label=words("report.gate"), text=text)
+    return _item(heading, phrases.failing_tests(run, words))
 
 
 def _changes(work: Work, words: Translator) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """What the loop and the full screen say to a person, in English and Chinese.
 
-`plan_words`, `tables` and `command_words` have each sentence in both languages under a key. A
+`tables` and the `_words` modules have each sentence in both languages under a key. A
 Translator, by convention named `words`, looks one up and fills it in: `words("redo.done",
 task=name)`. Many keys end in an enum's value, such as `phase.review`, and a test checks that each
-value has one. `sentences` builds the longer lines, for a run's events and for obstacles.
+value has one. `sentences` builds the longer lines, for a run's events and for obstacles, and
+`attention` those of the list of what needs attention.
 """
 
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import command_words, plan_words, tables
+from linx.presentation.wording import attention_words, command_words, plan_words, tables
 
 
 class Language(StrEnum):
@@ -21,7 +22,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = plan_words.WORDS | tables.WORDS | command_words.WORDS | payer.WORDS
+_PAIRS = plan_words.WORDS | tables.WORDS | attention_words.WORDS | command_words.WORDS | payer.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

@@ -7,11 +7,12 @@ import attrs
 
 from linx._util.text import dollars
 from linx.domain.delivery import events
+from linx.domain.delivery.attention import unlisted
 from linx.domain.delivery.backlog import Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, Task
-from linx.domain.delivery.result import HeldEdit
+from linx.domain.delivery.result import AttentionItem, HeldEdit
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
 from linx.domain.usage import Usage
 from linx.presentation.payer import Payer
@@ -53,6 +54,17 @@ def why_not(obstacle: Obstacle, words: Translator) -> str:
     cycle = obstacle.hindrance is Hindrance.CYCLE
     names = " -> ".join(obstacle.names) if cycle else some(obstacle.names, words)
     return words(f"obstacle.{obstacle.hindrance}", id=obstacle.task_id, names=names or "-")
+
+
+def held_up(
+    obstacles: Sequence[Obstacle], attention: Sequence[AttentionItem], words: Translator
+) -> list[str]:
+    """Say why the first few Tasks cannot run, of those that the attention list does not tell of."""
+    rest = unlisted(obstacles, attention)
+    lines = [why_not(obstacle, words) for obstacle in rest[:_MOST_NAMES]]
+    if others := [obstacle.task_id for obstacle in rest[_MOST_NAMES:]]:
+        lines.append(words("attention.more", names=some(others, words)))
+    return lines
 
 
 def held_edit(edit: HeldEdit, words: Translator) -> str:
@@ -114,8 +126,8 @@ def _task_end(event: events.TaskEnded, words: Translator) -> str:
     if not event.delivery.accepted:
         state = event.delivery.state
         return words(f"task.{state}" if state in _ENDS else "task.left")
-    key = "task.accepted" if event.delivery.tested else "task.untested"
-    return words(key, done=event.summary.done, total=event.summary.total)
+    strength, summary = words(f"mark.{event.delivery.strength}"), event.summary
+    return words("task.accepted", strength=strength, done=summary.done, total=summary.total)
 
 
 def _wait(event: events.WaitStarted, words: Translator) -> str:

@@ -11,9 +11,17 @@ from linx.domain.delivery.alerts import Alert, ApprovalAlert, RunEndedAlert
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
 from linx.domain.delivery.issue import Issue, IssueStatus
-from linx.domain.delivery.result import Ending, RecoveryExhausted, RunResult, RunState, Stopped
+from linx.domain.delivery.result import (
+    AttentionItem,
+    Ending,
+    RecoveryExhausted,
+    RunResult,
+    RunState,
+    Stopped,
+)
+from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec
-from linx.domain.errors import LinxError
+from linx.domain.errors import LinxError, StorageError
 from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckRunner
@@ -25,6 +33,7 @@ from linx.presentation.wording import Language
 from linx.services.approval.approvals import Approvals
 from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogWriter, NoAnswer
 from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.attention import Attention, NightRecorder
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
@@ -169,7 +178,18 @@ async def drive_run(
         gate=gate,
         controls=controls,
     )
+    recorder = NightRecorder(
+        spec=spec,
+        attention=Attention(services.store, trees, spec.workspace, spec.repo_id),
+        store=services.store,
+        backlog=backlog,
+        controls=controls,
+        clock=clock,
+    )
+    head = await workspace.repository.head() if workspace.repository else Head()
+    await recorder.open(selection, head)
     driver = RunDriver(
+        recorder=recorder,
         spec=spec,
         goal=goal,
         selection=selection,
@@ -184,7 +204,10 @@ async def drive_run(
         clock=clock,
         end_orphans=services.end_orphans,
     )
-    return await driver.run(resumed)
+    try:
+        return await driver.run(resumed)
+    finally:
+        await recorder.flush()
 
 
 def agent_runner(
@@ -222,6 +245,7 @@ class RunDriver:
     _selection: Selection
     _scheduler: Scheduler
     _gate: GateKeeper
+    _recorder: NightRecorder
     _backlog: RunBacklog
     _workspace: Workspace
     _agents: AgentRunner
@@ -247,13 +271,15 @@ class RunDriver:
             summary=backlog.tasks.summary,
             accepted=tuple(delivery.task_id for delivery in accepted),
             untested=tuple(delivery.task_id for delivery in accepted if not delivery.tested),
+            strengths={delivery.task_id: delivery.strength for delivery in accepted},
             obstacles=self._selection.obstacles(backlog.tasks),
             refusals=self._agents.total.refusals,
             usage=self._agents.total.usage,
             seconds=(self._clock.now() - began).total_seconds(),
         )
         result = await self._goal.finish(result, backlog.tasks)
-        await self._mail_end(result.ending, result.error)
+        result = attrs.evolve(result, attention=await self._close_night(result))
+        await self._mail_end(result.ending, result.error, result.attention)
         self._controls.emit(RunEnded(result=result))
         return result
 
@@ -272,8 +298,18 @@ class RunDriver:
                 failure_class=error.failure.failure_class,
             )
         except LinxError as error:
-            await self._mail_end(RunState.INTERRUPTED, str(error))
+            attention: tuple[AttentionItem, ...] = ()
+            # A full disk may be the very error, and a second one must not hide it.
+            with contextlib.suppress(StorageError):
+                failure = RunResult(ending=Ending.STOPPED, error=str(error))
+                attention = await self._close_night(failure)
+            await self._mail_end(RunState.INTERRUPTED, str(error), attention)
             raise
+
+    async def _close_night(self, result: RunResult) -> tuple[AttentionItem, ...]:
+        """Store what the run's end adds to the list of what needs attention, and return that."""
+        refusals = self._agents.total.refusals
+        return self._secrets.mask_all(await self._recorder.close(result, refusals))
 
     async def _work(self) -> Ending:
         workspace, repository = self._workspace, self._workspace.repository
@@ -320,12 +356,19 @@ class RunDriver:
                 )
             )
 
-    async def _mail_end(self, state: str, message: str) -> None:
+    async def _mail_end(
+        self, state: str, message: str, attention: tuple[AttentionItem, ...]
+    ) -> None:
         """Mail how the run ended, and wait for the mails that are still on their way."""
         repo, counts = self._spec.workspace, self._backlog.tasks.summary
         self._mail(
             RunEndedAlert(
-                repo=repo, state=state, done=counts.done, total=counts.total, message=message
+                repo=repo,
+                state=state,
+                done=counts.done,
+                total=counts.total,
+                message=message,
+                attention=attention,
             )
         )
         await asyncio.gather(*self._mails)

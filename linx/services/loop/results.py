@@ -1,24 +1,30 @@
 """What a person does with a run's results: read the evidence, take a Task back, bring it back."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from typing import Protocol
 
 import attrs
 
+from linx.domain.delivery.attention import Night, standing_work
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.issue import Delivery, TaskStatus
+from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal, Status
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.report import Report, TaskReport, Work
+from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.ports.loop_files import LoopFiles
+from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
+from linx.services.delivery.attention import Attention
 from linx.services.delivery.driver import RunServices
+from linx.services.delivery.presence import missing_work
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.undo import UndoHistory
 
@@ -72,17 +78,24 @@ class Results:
             *(attrs.evolve(task, status=TaskStatus.IN_PROGRESS) for task in running)
         )
         unsafe = await self._why_diffs_are_unsafe()
+        missing = {} if status.holder else await self._missing(status.repo, deliveries)
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
         for delivery in deliveries:
             at_work = delivery.open and delivery.task_id in status.running
-            work[delivery.task_id].append(await self._work(delivery, at_work, unsafe))
+            done = await self._work(delivery, at_work, unsafe)
+            work[delivery.task_id].append(attrs.evolve(done, missing=missing.get(delivery.id, ())))
+        repo_id = self._loop.files(status.repo).repo_id
+        nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
+        issues = await self._store.recent(Issue, workspace=status.repo)
         report = Report(
             repo=status.repo,
             at=self._clock.now(),
             state=status.state,
             summary=backlog.summary,
             obstacles=tuple(backlog.obstacles()),
-            tasks=tuple(TaskReport(task=task, work=tuple(work[task.id])) for task in backlog),
+            tasks=tuple(_task_report(task, work[task.id], nights) for task in backlog),
+            attention=status.attention,
+            runs=_run_reports(issues, nights, deliveries),
         )
         return self._secrets.mask_all(report)
 
@@ -93,6 +106,10 @@ class Results:
     async def html(self, repo: Folder, *, language: str = "en") -> str:
         """Return the report as one self-contained page, in `en` or `zh`."""
         return as_page(await self.report(repo), _words(language))
+
+    async def markdown(self, repo: Folder, *, language: str = "en") -> str:
+        """Return the latest night's report for a pull request or a message, in `en` or `zh`."""
+        return as_markdown(await self.report(repo), _words(language))
 
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
@@ -120,6 +137,15 @@ class Results:
     def _task_store(self, root: str) -> TaskStore:
         return TaskStore(self._store, root, self._loop.files(root).repo_id)
 
+    async def _missing(self, root: str, deliveries: list[Delivery]) -> dict[str, tuple[str, ...]]:
+        """Return the files that lack each Delivery's work, by its id."""
+        work = [each for own in standing_work(deliveries).values() for each in own]
+        try:
+            return await missing_work(await self._trees.open(root), work)
+        except TreeError:
+            # A Delivery whose checkpoints are gone says so in place of its diff.
+            return {}
+
     async def _why_diffs_are_unsafe(self) -> str:
         """Load the user's keys, and return why diffs must be left out, or "" if they can be shown.
 
@@ -145,6 +171,47 @@ class Results:
             return attrs.evolve(work, changes=tuple(await tree.changes(delivery.base, after)))
         except TreeError as error:
             return attrs.evolve(work, note=str(error))
+
+
+def _task_report(task: Task, work: Sequence[Work], nights: Sequence[Night]) -> TaskReport:
+    earlier = bool(work and nights) and work[-1].delivery.scope != nights[0].scope
+    return TaskReport(task=task, work=tuple(work), earlier=earlier)
+
+
+def _run_reports(
+    issues: Sequence[Issue], nights: Sequence[Night], deliveries: Sequence[Delivery]
+) -> tuple[RunReport, ...]:
+    """Return the terms of each Issue and each night of manual runs, the one that ran last first."""
+    last_ran = {night.issue_id: night.modified for night in reversed(nights)}
+    by_hand = [night for night in nights if night.issue_id is None]
+    task_ids: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+    for each in deliveries:
+        own = (n.id for n in by_hand if n.scope == each.scope and n.includes(each))
+        task_ids[each.issue_id or next(own, None)][each.task_id] = None
+    runs: list[tuple[datetime, RunReport]] = []
+    for issue in issues:
+        report = RunReport(
+            issue_id=issue.id,
+            title=issue.title,
+            started=issue.created,
+            docs=issue.docs,
+            branch=issue.branch,
+            start_commit=issue.start_commit,
+            gate=issue.gate,
+            gate_at_start=issue.gate_at_start,
+            task_ids=tuple(task_ids[issue.id]),
+        )
+        runs.append((last_ran.get(issue.id, issue.created), report))
+    for night in by_hand:
+        report = RunReport(
+            started=night.created,
+            branch=night.branch,
+            start_commit=night.start_commit,
+            gate=night.gate,
+            task_ids=tuple(task_ids[night.id]),
+        )
+        runs.append((night.modified, report))
+    return tuple(report for _, report in sorted(runs, key=lambda run: run[0], reverse=True))
 
 
 def _words(language: str) -> Translator:

@@ -11,6 +11,7 @@ from linx.domain.delivery.backlog import Backlog, Selection, Summary
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.claims import Confirmation
 from linx.domain.delivery.events import (
+    NoticeKind,
     RunEnded,
     RunStarted,
     TaskEnded,
@@ -27,11 +28,14 @@ from linx.domain.events import Event
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import to_json
+from linx.services.delivery.attention import Attention
+from linx.services.delivery.driver import RunServices
 from linx.services.loop.backlog_view import as_written
 
 _LIVE = (RunState.RUNNING, RunState.WAITING_FOR_APPROVAL, RunState.WAITING_FOR_RESET)
 _STAGE_AFTER = {
     Fault.BLOCKED: "task-blocked",
+    Fault.DISPUTE_UPHELD: "task-blocked",
     Fault.USER_EDITED: "task-blocked",
     Fault.CHECK_UNUSABLE: "verify-failed",
     Fault.ENGINE_FAILED: "engine-failed",
@@ -169,11 +173,30 @@ def read_status(
     )
 
 
+async def with_attention(
+    status: Status, services: RunServices, files: LoopFiles, scope: str, records: Confirmation
+) -> Status:
+    """Return the status with the latest night's list, be it the loop's or Symphony's."""
+    attention = Attention(services.store, services.trees, status.repo, files.repo_id)
+    items = await attention.latest(
+        scope,
+        records.binding(as_written(files)),
+        status.held if records.issue else None,
+        running=status.holder is not None,
+    )
+    # A manual run leaves no unfinished Issue to say that its gate failed.
+    gate_fails = any(item.kind == NoticeKind.GATE_RED for item in items)
+    all_done = status.summary.done == status.summary.total > 0
+    idle = status.state in (RunState.IDLE, RunState.FINISHED)
+    state = RunState.BLOCKED if gate_fails and all_done and idle else status.state
+    return attrs.evolve(status, state=state, attention=services.secrets.mask_all(items))
+
+
 def _state_without_a_run(last: RunState, backlog: Backlog, records: Confirmation) -> RunState:
     """Return the state of a loop with no run. `finished` takes proof, not only the files' word."""
     if backlog.finished:
-        proven = not any(task.claimed for task in backlog) and not records.issue
-        if proven and (backlog or last is RunState.FINISHED):
+        borne_out = not any(task.claimed for task in backlog) and not records.issue
+        if borne_out and (backlog or last is RunState.FINISHED):
             return RunState.FINISHED
     elif not backlog.ready():
         return RunState.BLOCKED

@@ -3,13 +3,20 @@
 import asyncio
 import contextlib
 import os
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from typing import Any, TypeVar
 
-from linx.domain.delivery.events import LoopEvent, TaskEnded, TaskStarted, WaitStarted, WorkerEvent
+from linx.domain.delivery.events import (
+    LoopEvent,
+    NoticeKind,
+    TaskEnded,
+    TaskStarted,
+    WaitStarted,
+    WorkerEvent,
+)
+from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.run_view import RunView
@@ -18,7 +25,6 @@ from linx.domain.events import (
     ApprovalRequired,
     Event,
     InputRequired,
-    Refusal,
     SessionNote,
     ToolCall,
 )
@@ -29,14 +35,13 @@ from linx.frontends.cli.printer import show_request
 from linx.frontends.text import one_line
 from linx.ports.detached import Steered
 from linx.presentation.wording import Translator, duration
+from linx.presentation.wording.attention import attention_lines
 from linx.presentation.wording.sentences import (
-    because,
     counts,
     describe,
-    held_edit,
+    held_up,
     some,
     used,
-    why_not,
 )
 from linx.protocols.codec import to_json
 
@@ -70,37 +75,32 @@ def summarize(result: RunResult, args: Namespace, shelved: Sequence[Delivery] = 
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
     time = duration(result.seconds)
-    say(args, words(_headline(result)), "green" if result.ok else "yellow")
+    say(args, _headline(result, words), "green" if result.ok else "yellow")
     facts = rows(
         words,
         ("tasks", counts(result.summary, words)),
-        ("accepted", some(result.accepted, words)),
-        ("untested", ", ".join(result.untested)),
-        ("obstacles", [why_not(obstacle, words) for obstacle in result.obstacles]),
-        ("shelved", [words("shelf", id=each.task_id, ref=each.shelf) for each in shelved]),
-        ("refused", dict.fromkeys(_refusal(refusal, words) for refusal in result.refusals)),
-        ("held", [held_edit(edit, words) for edit in result.held]),
+        *((strength, some(_accepted_as(result, strength), words)) for strength in Strength),
+        ("obstacles", held_up(result.obstacles, result.attention, words)),
         ("error", result.error),
         ("used", used(time, result.usage, words)),
+        ("attention", [line.text for line in attention_lines(result.attention, words)]),
     )
     say(args, facts)
     return 0 if result.ok else WORK_LEFT
 
 
-def _headline(result: RunResult) -> str:
-    """Return the wording key for the first line of a run's summary.
-
-    A manual run can end well with Tasks still to do.
-    """
+def _headline(result: RunResult, words: Translator) -> str:
+    """Return the first line of a run's summary. A manual run can end well with Tasks to do."""
+    key = f"ending.{result.ending}"
     if result.ok and result.issue_id is None:
-        return "ending.taken" if result.accepted else "nothing_ready"
-    return f"ending.{result.ending}"
+        key = "ending.taken" if result.accepted else "nothing_ready"
+    if result.ok and any(item.kind == NoticeKind.TESTS_RED for item in result.attention):
+        return words("ending.still_red", ending=words(key))
+    return words(key)
 
 
-def _refusal(refusal: Refusal, words: Translator) -> str:
-    text = because(refusal.message, refusal.reason)
-    flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
-    return f"{text}\n{words('refusal.rules', flags=flags)}" if flags else text
+def _accepted_as(result: RunResult, strength: Strength) -> list[str]:
+    return [id for id in result.accepted if result.strengths.get(id, Strength.UNKNOWN) is strength]
 
 
 T = TypeVar("T")

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import command_of, options_of, repo_of, rows, say, words_of
+from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
+from linx.presentation.wording.attention import attention_lines
 from linx.presentation.wording.sentences import (
     counts,
-    held_edit,
+    held_up,
     local_time,
     some,
     task_name,
-    why_not,
 )
 from linx.protocols.codec import to_json
 
@@ -40,10 +41,9 @@ async def status(app: "App", args: Namespace) -> int:
         ("tasks", counts(now.summary, words)),
         ("running", ", ".join(now.running)),
         ("next", task_name(now.next) if now.next else ""),
-        ("obstacles", [why_not(obstacle, words) for obstacle in now.obstacles]),
-        ("unverified", some(now.unverified, words)),
-        ("held", [held_edit(edit, words) for edit in now.held]),
+        ("obstacles", held_up(now.obstacles, now.attention, words)),
         ("last", now.message),
+        ("attention", [line.text for line in attention_lines(now.attention, words)]),
     )
     output.line(facts)
     return 0
@@ -64,7 +64,7 @@ async def next_task(app: "App", args: Namespace) -> int:
         output.line(rows(words, ("next", task_name(task)), ("checks", checks)))
         output.line(f"\n{preview.brief}")
     else:
-        obstacles = [why_not(obstacle, words) for obstacle in preview.obstacles]
+        obstacles = held_up(preview.obstacles, (), words)
         output.line(words("nothing_ready"))
         output.line(
             rows(words, ("tasks", counts(preview.summary, words)), ("obstacles", obstacles))
@@ -84,6 +84,8 @@ async def report(app: "App", args: Namespace) -> int:
         say(args, words("report.written", path=path.absolute()))
     if args.json:
         output.document(to_json(found))
+    elif args.markdown:
+        output.line(as_markdown(found, words))
     elif args.html is None:
         output.line(as_text(found, words))
     return 0

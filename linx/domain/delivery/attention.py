@@ -1,0 +1,258 @@
+"""The one list of what needs a person's attention, and the records that it is made from.
+
+Most items follow from the Tasks and their Deliveries, and so are true whenever the list is made.
+What only a run saw, such as a fall-back to one job, is stored as a NightNote. A note that is about
+a Task's work counts for as long as that work stands.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import ClassVar
+
+import attrs
+
+from linx.domain.delivery.backlog import UNDATED, Backlog, Hindrance, Obstacle
+from linx.domain.delivery.briefs import headline
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.evidence import Fault, Standing, Strength
+from linx.domain.delivery.issue import Delivery, DeliveryState
+from linx.domain.delivery.policy import Gate
+from linx.domain.delivery.result import AttentionItem, HeldEdit
+from linx.domain.delivery.tree import name_some
+from linx.domain.events import Refusal
+from linx.domain.record import Record
+
+
+class Concern(StrEnum):
+    """The kinds of item that are no NoticeKind. The comments say what the `detail` holds."""
+
+    RUN_FAILED = "run_failed"  # the error that ended the run
+    PASSES_SPENT = "passes_spent"  # why the last closing analysis was unusable, if it was
+    WORK_MISSING = "work_missing"  # the files that lack an accepted Task's work
+    WORK_UNKNOWN = "work_unknown"  # why the present files cannot be compared with the work
+    FAILED = "failed"  # the reason
+    BLOCKED = "blocked"  # the reason, or what the Task's `blockedBy` names
+    DISPUTE_UPHELD = "dispute_upheld"  # the check, the worker's reason and the review's
+    CYCLE = "cycle"  # the ids around the cycle
+    UNKNOWN_DEPENDENCY = "unknown_dependency"  # the ids that no Task has
+    HALF_DONE = "half_done"  # nothing: interrupted work is in the user's files
+    UNVERIFIED = "unverified"  # nothing: marked done, with no Delivery to bear it out
+    TASK_REMOVED = "task_removed"  # nothing: an edit removed a confirmed Task, which still binds
+    TESTS_CHANGED = "tests_changed"  # the change, and the review's reason for it
+    CHECKED = "checked"  # the checks of a Task whose strength is `checked`
+    REVIEWED = "reviewed"  # nothing: the Task has no check
+    REFUSED = "refused"  # the request, the reason, and the flags that would allow it
+    WARNING = "warning"  # what an agent's Session warned of
+
+
+# Every other kind of notice is stored. Of these, the first three pass: what comes of them is in an
+# attempt. The rest are read from the Deliveries and the backlog, which know when they are over.
+NOT_STORED = (
+    NoticeKind.QUIET,
+    NoticeKind.ANSWER_INVALID,
+    NoticeKind.ANSWER_VOID,
+    NoticeKind.REOPENED,
+    NoticeKind.SHELVED,
+    NoticeKind.SKIPPED,
+    NoticeKind.EDIT_HELD,
+)
+# These say why or how one run ended, so the next run of the night drops them.
+UNTIL_NEXT_RUN = (
+    Concern.RUN_FAILED,
+    Concern.PASSES_SPENT,
+    Concern.TASK_REMOVED,
+    NoticeKind.EDIT_HELD,
+    NoticeKind.BRANCH_CHANGED,
+    NoticeKind.BACKLOG_UNREADABLE,
+)
+# These go when their Task is undone or done anew.
+_ABOUT_THE_WORK = (
+    NoticeKind.COMMIT_FAILED,
+    NoticeKind.IGNORED_DROPPED,
+    NoticeKind.LOCKFILE_CHANGED,
+    NoticeKind.FLAKY,
+)
+_HELD = (NoticeKind.EDIT_HELD, Concern.TASK_REMOVED)
+# These follow from some other Task's trouble, or from none.
+ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
+# Harm to the user's own work, then work that is not done, then doubts about work that is.
+_GRAVEST_FIRST = (
+    *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),
+    *(Concern.WORK_MISSING, Concern.RUN_FAILED, NoticeKind.GATE_RED, Concern.PASSES_SPENT),
+    *(Concern.FAILED, Concern.DISPUTE_UPHELD, Concern.BLOCKED, NoticeKind.REOPENED),
+    *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, Concern.HALF_DONE),
+    *(NoticeKind.SHELVED, NoticeKind.COMMIT_FAILED, NoticeKind.TESTS_RED, Concern.UNVERIFIED),
+    *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, Concern.CHECKED, Concern.REVIEWED),
+)
+_RANK: Mapping[str, int] = {kind: rank for rank, kind in enumerate(_GRAVEST_FIRST)}
+
+
+@attrs.frozen(kw_only=True)
+class Night(Record):
+    """The runs that share one list: those of one Issue, or manual runs on one set of Tasks.
+
+    It is never synced. `modified` is when its last run began.
+    """
+
+    kind: ClassVar[str] = "night"
+
+    repo_id: str
+    scope: str
+    issue_id: str | None = None
+    # Those of the backlog, whenever one of its runs began.
+    task_ids: tuple[str, ...] = ()
+    # Its last run's gate, and where it began. An Issue has its own record of these.
+    gate: Gate = attrs.field(factory=Gate)
+    branch: str = ""
+    start_commit: str = ""
+
+    def includes(self, delivery: Delivery) -> bool:
+        """Return whether the Delivery is this night's work."""
+        if self.issue_id and delivery.issue_id == self.issue_id:
+            return True
+        return (delivery.finished or delivery.modified) >= self.created
+
+
+@attrs.frozen(kw_only=True)
+class NightNote(Record):
+    """An item that a run saw, and no other record holds. Its id starts with its Night's."""
+
+    kind: ClassVar[str] = "night-note"
+
+    item: AttentionItem
+    # The Delivery that the item's Task had at the time.
+    delivery_id: str | None = None
+
+
+def standing_work(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
+    """Return each Task's latest Delivery, after the reopened ones that it builds on.
+
+    The Deliveries come oldest first. A Task that was undone has none.
+    """
+    work: dict[str, list[Delivery]] = {}
+    for delivery in deliveries:
+        earlier = work.get(delivery.task_id, ())
+        kept = [each for each in earlier if each.state is DeliveryState.REOPENED]
+        work[delivery.task_id] = [] if delivery.state is DeliveryState.UNDONE else [*kept, delivery]
+    return {task_id: own for task_id, own in work.items() if own}
+
+
+def attention_list(
+    night: Night,
+    notes: Iterable[NightNote],
+    tasks: Backlog,
+    deliveries: Sequence[Delivery],
+    *,
+    of_the_files: Iterable[AttentionItem] = (),
+    held: Iterable[HeldEdit] | None = None,
+    running: bool = False,
+) -> tuple[AttentionItem, ...]:
+    """Return what needs attention now, the gravest first and each item once.
+
+    `of_the_files` is what a look at the present files found. `held` is the edits that are held
+    now, or None to go by those that the last run noted.
+    """
+    work = standing_work(deliveries)
+    noted = [note.item for note in notes if _still_true(note, work)]
+    if held is not None:
+        noted = [*(item for item in noted if item.kind not in _HELD), *map(about_held_edit, held)]
+    items = [*of_the_files, *noted, *_about_the_backlog(tasks, work)]
+    for own in work.values():
+        if night.includes(own[-1]):
+            items += _about_the_work(own, running)
+    position = {task.id: number for number, task in enumerate(tasks)}
+
+    def order(item: AttentionItem) -> tuple[int, str, int]:
+        return _RANK.get(item.kind, len(_RANK)), item.kind, position.get(item.task_id or "", -1)
+
+    return tuple(sorted(dict.fromkeys(items), key=order))
+
+
+def about_refusal(refusal: Refusal, task_id: str | None = None) -> AttentionItem:
+    flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
+    parts = refusal.message, refusal.reason and f"({refusal.reason})", flags and f"[{flags}]"
+    return AttentionItem(Concern.REFUSED, task_id, " ".join(filter(None, parts)))
+
+
+def about_held_edit(edit: HeldEdit) -> AttentionItem:
+    kind = Concern.TASK_REMOVED if edit.removed else NoticeKind.EDIT_HELD
+    return AttentionItem(kind, edit.task_id, "; ".join(edit.criteria + edit.checks))
+
+
+def unlisted(obstacles: Iterable[Obstacle], items: Sequence[AttentionItem]) -> list[Obstacle]:
+    """Return the obstacles that the list does not tell of, such as a wait for another Task."""
+    kinds = {Concern.FAILED, Concern.BLOCKED, Concern.DISPUTE_UPHELD, Concern.UNKNOWN_DEPENDENCY}
+    told = {each.task_id for each in items if each.kind in kinds or each.kind == NoticeKind.SKIPPED}
+    has_cycle = any(each.kind == Concern.CYCLE for each in items)
+    return [
+        obstacle
+        for obstacle in obstacles
+        if obstacle.hindrance in ORDINARY_WAITS
+        or not (has_cycle if obstacle.hindrance is Hindrance.CYCLE else obstacle.task_id in told)
+    ]
+
+
+def unrecorded_night(repo_id: str, scope: str) -> Night:
+    """Return the Night of runs that an earlier linx made, which stored none."""
+    return Night(id=f"{scope}unrecorded", created=UNDATED, repo_id=repo_id, scope=scope)
+
+
+def _still_true(note: NightNote, work: Mapping[str, Sequence[Delivery]]) -> bool:
+    kind, task_id = note.item.kind, note.item.task_id or ""
+    if kind in _ABOUT_THE_WORK and note.delivery_id:
+        return any(delivery.id == note.delivery_id for delivery in work.get(task_id, ()))
+    return True
+
+
+def _about_the_backlog(
+    tasks: Backlog, work: Mapping[str, Sequence[Delivery]]
+) -> Iterator[AttentionItem]:
+    """Yield the Tasks that cannot go on without a person, and the claims of done."""
+    obstacles = tasks.obstacles()
+    if cycle := next((o for o in obstacles if o.hindrance is Hindrance.CYCLE), None):
+        yield AttentionItem(Concern.CYCLE, cycle.task_id, name_some(cycle.names, 20))
+    for obstacle in obstacles:
+        task_id, names = obstacle.task_id, name_some(obstacle.names, 20)
+        last = work[task_id][-1] if task_id in work else None
+        if tasks[task_id].skipped:
+            yield AttentionItem(NoticeKind.SKIPPED, task_id)
+        elif last and last.task_status.value == obstacle.hindrance.value:
+            yield _about_the_end(last, names)
+        elif obstacle.hindrance is Hindrance.BLOCKER:
+            yield AttentionItem(Concern.BLOCKED, task_id, names)
+        elif obstacle.hindrance not in (*ORDINARY_WAITS, Hindrance.CYCLE):
+            yield AttentionItem(Concern(obstacle.hindrance.value), task_id, names)
+    yield from (AttentionItem(Concern.UNVERIFIED, task.id) for task in tasks if task.claimed)
+
+
+def _about_the_end(delivery: Delivery, last_failure: str) -> AttentionItem:
+    """Return why a Delivery failed or was blocked."""
+    if delivery.fault is Fault.DISPUTE_UPHELD:
+        return AttentionItem(Concern.DISPUTE_UPHELD, delivery.task_id, delivery.error)
+    reason = headline(delivery.reopened_for or delivery.error) or last_failure
+    return AttentionItem(Concern(delivery.task_status.value), delivery.task_id, reason)
+
+
+def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[AttentionItem]:
+    """Yield what the standing Deliveries of one Task say, the latest being the last."""
+    last = own[-1]
+    task_id = last.task_id
+    if last.accepted and not last.tested:
+        yield AttentionItem(Concern.REVIEWED, task_id)
+    elif last.accepted and last.strength is Strength.CHECKED:
+        yield AttentionItem(Concern.CHECKED, task_id, "; ".join(last.checks))
+    elif last.state is DeliveryState.REOPENED:
+        yield AttentionItem(NoticeKind.REOPENED, task_id, headline(last.reopened_for or last.error))
+    elif last.open and not running and last.folder == last.workspace and last.base != last.result:
+        yield AttentionItem(Concern.HALF_DONE, task_id)
+    if last.shelf and not last.accepted:
+        yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
+    for delivery in own:
+        landed = delivery.accepted or bool(delivery.reopened_for)
+        for change in delivery.review.test_changes if landed and delivery.review else ():
+            if change.status is Standing.MET:
+                detail = f"{change.item} ({change.evidence})"
+                yield AttentionItem(Concern.TESTS_CHANGED, task_id, detail)
+        yield from (AttentionItem(NoticeKind.FLAKY, task_id, c) for c in delivery.flaky_checks)
+        yield from (about_refusal(refusal, task_id) for refusal in delivery.refusals)

@@ -1,0 +1,310 @@
+"""What needs a person's attention: noted as a run goes, and read by all that shows it."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from linx._util.ids import new_id
+from linx.domain.delivery.attention import (
+    NOT_STORED,
+    UNTIL_NEXT_RUN,
+    Concern,
+    Night,
+    NightNote,
+    about_held_edit,
+    about_refusal,
+    attention_list,
+    standing_work,
+    unrecorded_night,
+)
+from linx.domain.delivery.backlog import Backlog, Selection
+from linx.domain.delivery.events import (
+    CheckEnded,
+    NoticeKind,
+    Phase,
+    PhaseStarted,
+    RunNotice,
+    TaskEnded,
+    WorkerEvent,
+)
+from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResult
+from linx.domain.delivery.tree import Head, TreeError, name_some
+from linx.domain.delivery.work import RunSpec
+from linx.domain.errors import LinxError
+from linx.domain.events import EndReason, Event, NoteLevel, Refusal, SessionNote, TurnEnded
+from linx.domain.turn import TICK
+from linx.ports.clock import Clock
+from linx.ports.pod import LocalStore
+from linx.ports.tree import Trees
+from linx.services.delivery.presence import missing_work, uncommitted_work
+from linx.services.delivery.run import Controls
+from linx.services.delivery.run_backlog import RunBacklog
+from linx.services.delivery.task_store import TaskStore
+
+_RED = (NoticeKind.TESTS_RED, NoticeKind.GATE_RED)
+# A run comes to these only through its final checks, if it has anything to check.
+_AFTER_FINAL_CHECKS = (Ending.FINISHED, Ending.GATE_RED)
+_MOST_NOTES = 1_000_000
+
+
+@attrs.frozen
+class Attention:
+    """Reads the list of a repo's latest night."""
+
+    _store: LocalStore
+    _trees: Trees
+    _workspace: str
+    _repo_id: str
+
+    async def latest_night(self, **where: str | None) -> Night | None:
+        """Return the Night whose run began last, of those whose fields have these values."""
+        found = await self._store.recent(Night, limit=1, offset=0, repo_id=self._repo_id, **where)
+        return found[0] if found else None
+
+    async def nights(self) -> Sequence[Night]:
+        """Return every Night, the one whose run began last first."""
+        return await self._store.recent(Night, repo_id=self._repo_id)
+
+    async def notes(self, night: Night) -> list[NightNote]:
+        """Return a night's notes, oldest first."""
+        found = await self._store.starting_with(NightNote, f"{night.id}/", limit=_MOST_NOTES)
+        return sorted(found, key=lambda note: note.created)
+
+    async def latest(
+        self, scope: str, backlog: Backlog, held: Iterable[HeldEdit] | None, *, running: bool
+    ) -> tuple[AttentionItem, ...]:
+        """Return the list of the night that ran last, given how the loop's backlog stands."""
+        night = await self.latest_night() or unrecorded_night(self._repo_id, scope)
+        if night.scope != scope:
+            backlog, held = await self._tasks(night).backlog(), None
+        return await self.of(night, backlog, held, running=running)
+
+    async def of(
+        self,
+        night: Night,
+        tasks: Backlog,
+        held: Iterable[HeldEdit] | None = None,
+        *,
+        running: bool = False,
+    ) -> tuple[AttentionItem, ...]:
+        """Return a night's list. While it runs its files are not looked at: checks swap them."""
+        notes, deliveries = await self.notes(night), await self._tasks(night).deliveries()
+        work = [d for own in standing_work(deliveries).values() for d in own if night.includes(d)]
+        found: list[AttentionItem] = []
+        if work and not running:
+            try:
+                notes = await self._without_committed(notes, work)
+                found = await self._missing(work)
+            except TreeError as error:
+                found = [AttentionItem(Concern.WORK_UNKNOWN, None, str(error))]
+        return attention_list(
+            night, notes, tasks, deliveries, of_the_files=found, held=held, running=running
+        )
+
+    async def _without_committed(
+        self, notes: list[NightNote], work: Sequence[Delivery]
+    ) -> list[NightNote]:
+        """Leave out the notes of a failed commit whose work has been committed since."""
+        failed = {n.delivery_id: n for n in notes if n.item.kind == NoticeKind.COMMIT_FAILED}
+        if not (failed and (repository := await self._trees.repository(self._workspace))):
+            return notes
+        waiting = await uncommitted_work(repository, [each for each in work if each.id in failed])
+        over = {note.id for delivery_id, note in failed.items() if delivery_id not in waiting}
+        return [note for note in notes if note.id not in over]
+
+    async def _missing(self, work: Sequence[Delivery]) -> list[AttentionItem]:
+        missing = await missing_work(await self._trees.open(self._workspace), work)
+        paths: dict[str, dict[str, None]] = {}
+        for delivery in work:
+            if delivery.id in missing:
+                paths.setdefault(delivery.task_id, {}).update(dict.fromkeys(missing[delivery.id]))
+        return [
+            AttentionItem(Concern.WORK_MISSING, task_id, name_some(tuple(names)))
+            for task_id, names in paths.items()
+        ]
+
+    def _tasks(self, night: Night) -> TaskStore:
+        return TaskStore(self._store, self._workspace, night.scope)
+
+
+@attrs.define(kw_only=True)
+class NightRecorder:
+    """Stores what one run sees for its night's list, at once, so that a kill loses none of it.
+
+    Call `open` first, and `flush` however the run ends.
+    """
+
+    _spec: RunSpec
+    _attention: Attention
+    _store: LocalStore
+    _backlog: RunBacklog
+    _controls: Controls
+    _clock: Clock
+    _night: Night = attrs.field(init=False)
+    _notes: dict[AttentionItem, NightNote] = attrs.field(factory=dict, init=False)
+    _to_put: list[NightNote] = attrs.field(factory=list, init=False)
+    _to_delete: list[NightNote] = attrs.field(factory=list, init=False)
+    _writer: asyncio.Task[None] | None = attrs.field(default=None, init=False)
+    # The latest run of each command of the gate, on accepted files.
+    _gate_runs: dict[str, CheckRun] = attrs.field(factory=dict, init=False)
+    # What the final checks found red. None if there were none in this run.
+    _finally_red: list[AttentionItem] | None = attrs.field(default=None, init=False)
+    # Whether each engine has reported any tokens.
+    _measured: dict[str, bool] = attrs.field(factory=dict, init=False)
+
+    async def open(self, selection: Selection, head: Head) -> None:
+        """Go on with the run's night or begin a new one, and follow the run's events."""
+        spec, last = self._spec, await self._attention.latest_night()
+        # The latest night is the one that is shown, even if the clock was set back.
+        now = max(self._clock.now(), last.modified + TICK) if last else self._clock.now()
+        night = await self._night_to_continue(selection, head)
+        ids = dict.fromkeys((*night.task_ids, *(task.id for task in self._backlog.tasks)))
+        self._night = attrs.evolve(night, modified=now, task_ids=tuple(ids), gate=spec.gate)
+        await self._store.put(self._night)
+        self._notes = {note.item: note for note in await self._attention.notes(night)}
+        self._replace(UNTIL_NEXT_RUN, ())
+        self._controls.subscribe(self._on_event)
+
+    async def close(
+        self, result: RunResult, refusals: Sequence[Refusal]
+    ) -> tuple[AttentionItem, ...]:
+        """Note how the run ended, and those refusals that no Delivery holds. Return the list."""
+        if self._finally_red is not None and result.ending in _AFTER_FINAL_CHECKS:
+            self._replace(_RED, self._finally_red)
+        if result.ending is Ending.PASSES_SPENT:
+            self._note(AttentionItem(Concern.PASSES_SPENT, None, result.error))
+        elif result.error:
+            self._note(AttentionItem(Concern.RUN_FAILED, None, result.error))
+        for edit in result.held:
+            self._note(about_held_edit(edit))
+        if refusals:
+            deliveries = await self._tasks.deliveries()
+            of_tasks = {refusal for each in deliveries for refusal in each.refusals}
+            for refusal in (each for each in refusals if each not in of_tasks):
+                self._note(about_refusal(refusal))
+        await self.flush()
+        return await self._attention.of(self._night, self._backlog.tasks)
+
+    async def flush(self) -> None:
+        """Wait until every note is stored, or raise why one could not be."""
+        if self._writer is not None:
+            await asyncio.shield(self._writer)
+
+    @property
+    def _tasks(self) -> TaskStore:
+        return TaskStore(self._store, self._spec.workspace, self._spec.scope)
+
+    async def _night_to_continue(self, selection: Selection, head: Head) -> Night:
+        """Return the Night that this run belongs to, which is a new one if it has none yet.
+
+        A manual run belongs to the unfinished Issue. With none, it begins a night only if every
+        Task that it could take is new since the last.
+        """
+        spec, issue_id = self._spec, self._spec.issue_id
+        if issue_id is None:
+            issue = await self._tasks.unfinished_issue()
+            issue_id = issue.id if issue else None
+        if issue_id is not None:
+            night = await self._attention.latest_night(issue_id=issue_id)
+        elif night := await self._attention.latest_night(scope=spec.scope):
+            to_take = {task.id for task in selection.candidates(self._backlog.tasks)}
+            night = None if to_take and to_take.isdisjoint(night.task_ids) else night
+        return night or Night(
+            id=new_id(),
+            created=self._clock.now(),
+            repo_id=spec.repo_id,
+            scope=spec.scope,
+            issue_id=issue_id,
+            branch=head.branch,
+            start_commit=head.commit,
+        )
+
+    def _on_event(self, event: Event) -> None:
+        match event:
+            case RunNotice() if event.kind not in NOT_STORED:
+                item = AttentionItem(event.kind, event.task_id, event.detail)
+                if event.kind in _RED and self._finally_red is not None:
+                    self._finally_red.append(item)
+                    self._replace(_RED, self._finally_red)
+                else:
+                    self._note(item)
+            case WorkerEvent(event=SessionNote(level=NoteLevel.WARNING) as note):
+                self._note(AttentionItem(Concern.WARNING, None, note.message))
+            case WorkerEvent(event=TurnEnded() as turn):
+                self._check_budget_is_measured(event.task_id, turn)
+            case PhaseStarted(task_id=None, phase=Phase.RECHECK):
+                self._finally_red = []
+            case CheckEnded(task_id=None, phase=Phase.GATE):
+                self._note_what_is_red([event.check])
+            case TaskEnded() if event.delivery.accepted and event.delivery.attempts:
+                self._note_what_is_red(event.delivery.attempts[-1].gate)
+
+    def _note_what_is_red(self, runs: Sequence[CheckRun]) -> None:
+        """Note what the gate last said, for a run that ends before its final checks."""
+        gate = self._spec.gate
+        if not (runs := [run for run in runs if run.command in gate.commands]):
+            return
+        self._gate_runs |= {run.command: run for run in runs}
+        red = [run for run in self._gate_runs.values() if run.red]
+        failing = tuple(dict.fromkeys(t for run in red if run.tests for t in run.tests.failing))
+        items = [AttentionItem(NoticeKind.TESTS_RED, None, name_some(failing, 10))]
+        items = items if failing else []
+        if not gate.proposed:
+            unexplained = (run for run in red if not (run.tests and run.tests.failed))
+            items += [AttentionItem(NoticeKind.GATE_RED, None, run.command) for run in unexplained]
+        self._replace(_RED, items)
+
+    def _check_budget_is_measured(self, task_id: str | None, turn: TurnEnded) -> None:
+        """Give notice of an engine whose turns end with no tokens, until one ends with some."""
+        if self._spec.options.max_tokens is None:
+            return
+        tasks = self._backlog.tasks
+        engine, _ = self._spec.agent_for(tasks[task_id] if task_id and task_id in tasks else None)
+        if turn.usage.total:
+            self._measured[engine] = True
+            self._drop(AttentionItem(NoticeKind.BUDGET_UNMEASURED, None, engine))
+        elif turn.reason is EndReason.END_TURN and engine not in self._measured:
+            self._measured[engine] = False
+            self._controls.notice(NoticeKind.BUDGET_UNMEASURED, engine)
+
+    def _note(self, item: AttentionItem) -> None:
+        delivery = self._backlog.deliveries.get(item.task_id or "")
+        delivery_id, old = delivery.id if delivery else None, self._notes.get(item)
+        if old and old.delivery_id == delivery_id:
+            return
+        last = next(reversed(self._notes.values()), None)
+        created = max(self._clock.now(), last.created + TICK) if last else self._clock.now()
+        id = old.id if old else f"{self._night.id}/{new_id()}"
+        self._notes[item] = NightNote(id=id, created=created, item=item, delivery_id=delivery_id)
+        self._to_put.append(self._notes[item])
+        self._start_writing()
+
+    def _drop(self, item: AttentionItem) -> None:
+        if note := self._notes.pop(item, None):
+            self._to_delete.append(note)
+            self._start_writing()
+
+    def _replace(self, kinds: Sequence[str], items: Sequence[AttentionItem]) -> None:
+        """Make these items the only ones of these kinds."""
+        for old in [each for each in self._notes if each.kind in kinds and each not in items]:
+            self._drop(old)
+        for item in items:
+            self._note(item)
+
+    def _start_writing(self) -> None:
+        if self._writer is None or (self._writer.done() and not self._writer.exception()):
+            self._writer = asyncio.create_task(self._write())
+
+    async def _write(self) -> None:
+        try:
+            while self._to_put or self._to_delete:
+                put, deleted, self._to_put, self._to_delete = self._to_put, self._to_delete, [], []
+                await self._store.put(*put)
+                if deleted:
+                    await self._store.delete(*deleted)
+        except LinxError as error:
+            self._controls.halt(error)
+            raise
