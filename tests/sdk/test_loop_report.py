@@ -46,9 +46,10 @@ async def client(shop):
 @pytest.fixture
 async def night(shop, client):
     """a is proven at its second attempt, b has no check, c fails, and d waits for c."""
+    gives_up = [{"text": "I cannot push."}]
     second = [{"write": "a.txt", "content": "甲\n"}, {"usage": [1200, 34]}, {"text": "All done"}]
     rules = (
-        {"phase": "task", "task": "a", "turns": [[{"run": "git push"}], [], second]},
+        {"phase": "task", "task": "a", "turns": [[{"run": "git push"}], gives_up, second]},
         writes("c", {"wrong.txt": "nearly\n"}),
     )
     tasks = task("a"), task("b", verify=[]), task("c"), task("d", dependsOn=["c"])
@@ -59,10 +60,10 @@ async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop,
     text = await client.loop.results.text(shop.repo)
 
     head, a, b, c, d = text.split("\n\n")
-    assert head.startswith("work space: 2 of 4 tasks proven\n")
+    assert head.startswith("work space: 2 of 4 tasks accepted, 1 proven\n")
     assert "1,234 tokens" in head
-    concerns = [line.split()[:3] for line in head.split("attention\n")[1].split("\n")]
-    assert [words[0] for words in concerns] == ["c", "b", "a"]
+    concerns = [line.split()[1] for line in head.split("attention:\n")[1].split("\n")]
+    assert concerns == ["[c]", "[c]", "[b]", "[a]"]
     for fact in (
         "[a] Write a: proven",
         "[met] a.txt exists\n      Seen.",
@@ -76,23 +77,43 @@ async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop,
     assert b.startswith("[b] Write b: reviewed, not tested")
     assert "shelved in refs/linx/" in c and "+nearly" in c
     assert d.startswith("[d] Write d: to do\n  d waits for c")
-    assert "4 个任务中 2 个已证实" in await client.loop.results.text(shop.repo, language="zh")
+    assert "4 个任务中 2 个已验收，1 个已证实" in await client.loop.results.text(
+        shop.repo, language="zh"
+    )
 
 
 async def test_the_command_gives_json_and_a_page_that_stands_alone(shop, night, tmp_path):
     file = tmp_path / "new folder" / "报告.html"
     report = json.loads(shop("report", "--json", "--html", file).stdout)
 
-    assert list(report) == ["repo", "at", "state", "summary", "obstacles", "tasks"]
+    assert list(report) == [
+        "repo",
+        "at",
+        "state",
+        "summary",
+        "obstacles",
+        "tasks",
+        "attention",
+        "runs",
+    ]
     assert [t["outcome"] for t in report["tasks"]] == ["accepted", "untested", "failed", "pending"]
-    assert list(report["tasks"][0]) == ["task", "work", "outcome"]
+    assert list(report["tasks"][0]) == ["task", "work", "outcome", "strength", "earlier"]
+    assert [t["strength"] for t in report["tasks"]] == ["proven", "reviewed", None, None]
     [work] = report["tasks"][0]["work"]
-    assert list(work) == ["delivery", "changes", "note", "seconds"]
+    assert list(work) == ["delivery", "changes", "note", "seconds", "missing"]
     patch = "@@ -0,0 +1 @@\n+甲\n"
     assert work["changes"] == [{"path": "a.txt", "kind": "added", "patch": patch, "note": ""}]
 
     page = Page(file.read_text(encoding="utf-8"))
-    order = ["2 of 4 tasks proven", "Timeline", "Worker 1", "Worker 2", "Write a", "+甲", "+nearly"]
+    order = [
+        "2 of 4 tasks accepted",
+        "Timeline",
+        "Worker 1",
+        "Worker 2",
+        "Write a",
+        "+甲",
+        "+nearly",
+    ]
     assert sorted(order, key=page.text.index) == order
     assert page.values("href") == {f"#{id}" for id in page.values("id")}
     assert not page.values("src") and "url(" not in page.text
@@ -128,7 +149,7 @@ async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
     await results.undo(shop.repo, "a")
 
     assert [t.outcome for t in (await results.report(shop.repo)).tasks] == ["undone", "claimed"]
-    assert "z is marked done, and nothing proves it" in await results.text(shop.repo)
+    assert "[z] marked done, and nothing proves it" in await results.text(shop.repo)
 
 
 async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, client):

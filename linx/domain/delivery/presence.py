@@ -47,7 +47,7 @@ class LaterEdits:
         self._exists.setdefault(change.path, change.kind is not ChangeKind.DELETED)
 
     def took_away(self, change: FileChange) -> bool | None:
-        """Return whether the edits took a Task's change away, or None if it has no lines to tell."""
+        """Return whether the edits took a Task's change away, or None if it shows no lines."""
         path, edited = change.path, self._lines[change.path]
         added, removed = set(_lines(change, "+")), set(_lines(change, "-"))
         added, removed = added - removed, removed - added
