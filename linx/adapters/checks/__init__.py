@@ -1,4 +1,15 @@
-"""The CheckRunner: a check in the user's own shell, and the single tests that it reports.
+"""The CheckRunner: a check in a fresh bash, and the single tests that it reports.
 
-`shell.ShellChecks` runs the command.
+`shell.ShellChecks.run` reads from top to bottom:
+
+1. `profile` runs the user's login profile once, in a shell of its own, and keeps its variables and
+   functions. So nothing that a profile does can change a verdict.
+2. `injection` sets the environment up, so that pytest and node load the files in `hooks/`. Those
+   run in the project's own Python and node, and import nothing of linx.
+3. The command runs. Each outermost test runner writes a journal to a temporary folder, which
+   `journals` reads.
+4. `junit` reads the reports that other runners wrote meanwhile. It is loaded only if there are
+   globs to look for.
+
+`ids` names the tests of all these sources in one way.
 """

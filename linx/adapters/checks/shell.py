@@ -1,27 +1,52 @@
-"""Runs a check in a bash login shell."""
+"""Runs a check in a fresh bash, and gathers what it printed and reported."""
 
+import asyncio
+import os
+import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import attrs
 
+from linx.adapters.checks.ids import ResultCollector
+from linx.adapters.checks.injection import with_hooks
+from linx.adapters.checks.journals import read_journals
+from linx.adapters.checks.profile import SHELL_CONTROLS, LoginProfile, load_profile, profile_version
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckOutput
-from linx.ports.commands import CommandRunner
+from linx.ports.commands import CommandResult, CommandRunner
 
-# A login profile may replace PATH, and with it the environment that the user had activated. It is
-# also where people export their keys.
-_AFTER_PROFILE = 'PATH="${LINX_PATH:+$LINX_PATH:}$PATH"; unset $LINX_UNSET LINX_UNSET LINX_PATH; '
+PROFILE_TIMEOUT = 15.0
+_NO_PROFILE = (
+    "This ran without your bash login profile, which exits, hangs or starts another shell."
+)
+_ESCAPES = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?"  # Colours and cursor movements.
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # Titles and links.
+    r"|\x1b[ -/]*[0-~]?"
+    r"|[\x00-\x08\x0e-\x1f\x7f]"
+)
 
 
 class ShellChecks:
     """`ports.checks.CheckRunner` has the promises. `env` is what linx was started with."""
 
-    def __init__(self, runner: CommandRunner, env: Mapping[str, str], secrets: Secrets) -> None:
+    def __init__(
+        self,
+        runner: CommandRunner,
+        env: Mapping[str, str],
+        secrets: Secrets,
+        *,
+        profile_timeout: float = PROFILE_TIMEOUT,
+    ) -> None:
         self._runner, self._env, self._secrets = runner, env, secrets
-        self._path = env.get("PATH", "")
+        self._profile_timeout = profile_timeout
         # Not the user's own shell: rules read a command as bash would.
-        self._shell = shutil.which("bash", path=self._path) or "/bin/sh"
+        self._bash = shutil.which("bash", path=f"{env.get('PATH', '')}:{os.defpath}")
+        self._profiles: dict[tuple[int, ...], LoginProfile | None] = {}
+        self._loading = asyncio.Lock()
 
     async def run(
         self,
@@ -32,15 +57,95 @@ class ShellChecks:
         output_limit: int,
         reports: Sequence[str] = (),
     ) -> CheckOutput:
-        withheld = set(self._env) - set(self._secrets.without_secrets(self._env))
-        result = await self._runner.run(
-            [self._shell, "-lc", _AFTER_PROFILE + command],
-            cwd=cwd,
-            timeout=timeout,
-            output_limit=output_limit,
-            env={
-                "LINX_PATH": self._path,
-                "LINX_UNSET": " ".join(filter(str.isidentifier, withheld)),
-            },
+        profile = await self._profile()
+        old_reports = await _report_versions(cwd, reports)
+        with tempfile.TemporaryDirectory(prefix="linx-check-", ignore_cleanup_errors=True) as name:
+            scratch = Path(name)
+            env = self._environment(profile)
+            command, env = await with_hooks(command, cwd, env, scratch)
+            argv = self._argv(command, env, self._write_definitions(profile, scratch))
+            result = await self._runner.run(
+                argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env
+            )
+            results = ResultCollector(cwd)
+            journals = read_journals(scratch / "journals", results)
+        new_reports = await _report_versions(cwd, reports)
+        written = sorted(file for file, _ in new_reports.items() - old_reports.items())
+        unread = [file for file in written if file not in journals.junit_files]
+        faults = await _read_reports(cwd, unread, results)
+        notes = journals.notes + faults
+        if self._bash and not profile and result.exit_code == 127:
+            notes.append(_NO_PROFILE)
+        return CheckOutput(
+            **attrs.asdict(self._readable(result, notes)),
+            tests=results.tests,
+            cut_short=journals.cut_short or bool(faults),
+            report_files=tuple(file for file in written if not file.startswith("../")),
         )
-        return CheckOutput(**attrs.asdict(result))
+
+    async def _profile(self) -> LoginProfile | None:
+        async with self._loading:
+            version = profile_version(self._env.get("HOME", ""))
+            if self._bash and version not in self._profiles:
+                profile = await load_profile(self._runner, self._bash, self._profile_timeout)
+                self._profiles = {version: profile}
+            return self._profiles.get(version)
+
+    def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Drop known secrets, and what a profile has put under the name of one."""
+        withheld = self._env.keys() - self._secrets.without_secrets(self._env).keys()
+        kept = self._secrets.without_secrets(variables)
+        return {name: value for name, value in kept.items() if name not in withheld}
+
+    def _environment(self, profile: LoginProfile | None) -> dict[str, str]:
+        env = self._without_keys(profile.environment if profile else self._env)
+        # A profile may replace PATH, and with it the environment that the user had activated.
+        paths = dict.fromkeys(filter(None, (self._env.get("PATH"), env.get("PATH"))))
+        return env | {"PATH": ":".join(paths) or os.defpath}
+
+    def _write_definitions(self, profile: LoginProfile | None, scratch: Path) -> Path | None:
+        """Write the profile's functions and unexported variables as a file for bash to read."""
+        if not profile:
+            return None
+        variables = "".join(self._without_keys(profile.declarations).values())
+        functions = self._secrets.mask(profile.functions)
+        # A function may need extended patterns to be read. The last line restores that option.
+        text = f"unset BASH_ENV\n{variables}shopt -s extglob\n{functions}"
+        path = scratch / "definitions.sh"
+        path.write_bytes(os.fsencode(text))
+        return path
+
+    def _argv(self, command: str, env: Mapping[str, str], definitions: Path | None) -> list[str]:
+        """Return the command line. The runner only adds variables, so `env` removes the others."""
+        functions = (name for name in self._env if name.startswith("BASH_FUNC_"))
+        unset = {*SHELL_CONTROLS, *functions, *(self._env.keys() - env.keys())}
+        argv = ["/usr/bin/env", *(word for name in sorted(unset) for word in ("-u", name))]
+        if definitions:
+            argv.append(f"BASH_ENV={definitions}")
+        shell = [self._bash, "--norc"] if self._bash else ["/bin/sh"]
+        return [*argv, *shell, "-c", "--", command]
+
+    def _readable(self, result: CommandResult, notes: Sequence[str]) -> CommandResult:
+        """Remove escapes, add linx's notes, and mask again, as a colour may have split a secret."""
+        stdout, stderr = _ESCAPES.sub("", result.stdout), _ESCAPES.sub("", result.stderr)
+        if notes and stderr and not stderr.endswith("\n"):
+            stderr += "\n"
+        stderr += "".join(f"linx: {note}\n" for note in notes)
+        mask = self._secrets.mask
+        return attrs.evolve(result, stdout=mask(stdout), stderr=mask(stderr))
+
+
+async def _report_versions(cwd: str, patterns: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    if not patterns:
+        return {}
+    from linx.adapters.checks.junit import report_versions
+
+    return await asyncio.to_thread(report_versions, cwd, patterns)
+
+
+async def _read_reports(cwd: str, files: Sequence[str], results: ResultCollector) -> list[str]:
+    if not files:
+        return []
+    from linx.adapters.checks.junit import read_reports
+
+    return await asyncio.to_thread(read_reports, cwd, files, results)
