@@ -1,6 +1,6 @@
 """Running a check, and learning what its single tests did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import attrs
@@ -31,6 +31,7 @@ class CheckRunner(Protocol):
         timeout: float,
         output_limit: int,
         reports: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
         """Run a bash command in `cwd`, with the user's PATH and profile, and without their keys.
 
@@ -38,4 +39,6 @@ class CheckRunner(Protocol):
         report their tests with no setting, and pytest runs past `-x` and collection errors. For
         other runners, `reports` are globs of JUnit XML, of which only files written now count.
         Ids are the same in any copy of the folder.
+
+        `env` replaces variables of the user's, whatever the profile sets. Its PATH comes first.
         """

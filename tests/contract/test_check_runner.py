@@ -91,6 +91,14 @@ async def test_a_profiles_functions_and_variables_work_after_the_users_path(proj
     assert result.stdout == f"22 a b\n{project.env['PATH']}:/tools\n"
 
 
+async def test_a_checks_own_variables_replace_the_users_and_the_profiles(project):
+    project.profile(f"export A=profile PATH=/tools:{project.env['PATH']}; B=profile")
+
+    result = await project.run("echo $A $B $PATH", env={"A": "a", "B": "b", "PATH": "/own"})
+
+    assert result.stdout == "a b /own:/tools\n"
+
+
 async def test_an_edited_profile_is_read_again(project):
     await project.run("true")
     project.profile("export TOOL=new")

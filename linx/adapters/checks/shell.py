@@ -56,14 +56,15 @@ class ShellChecks:
         timeout: float,
         output_limit: int,
         reports: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
         profile = await self._profile()
         old_reports = await _report_versions(cwd, reports)
         with tempfile.TemporaryDirectory(prefix="linx-check-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
-            env = self._environment(profile)
+            env = self._environment(profile, env or {})
             command, env = await with_hooks(command, cwd, env, scratch)
-            argv = self._argv(command, env, self._write_definitions(profile, scratch))
+            argv = self._argv(command, env, self._write_definitions(profile, env, scratch))
             result = await self._runner.run(
                 argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env
             )
@@ -97,17 +98,23 @@ class ShellChecks:
         kept = self._secrets.without_secrets(variables)
         return {name: value for name, value in kept.items() if name not in withheld}
 
-    def _environment(self, profile: LoginProfile | None) -> dict[str, str]:
+    def _environment(self, profile: LoginProfile | None, own: Mapping[str, str]) -> dict[str, str]:
+        """Return the profile's variables, or else the user's, with the check's `own` over them."""
         env = self._without_keys(profile.environment if profile else self._env)
         # A profile may replace PATH, and with it the environment that the user had activated.
-        paths = dict.fromkeys(filter(None, (self._env.get("PATH"), env.get("PATH"))))
-        return env | {"PATH": ":".join(paths) or os.defpath}
+        users = self._env.get("PATH", "")
+        added = [part for part in env.get("PATH", "").split(":") if part not in users.split(":")]
+        path = ":".join(filter(None, [own.get("PATH", users), *added]))
+        return {**env, **own, "PATH": path or os.defpath}
 
-    def _write_definitions(self, profile: LoginProfile | None, scratch: Path) -> Path | None:
+    def _write_definitions(
+        self, profile: LoginProfile | None, env: Mapping[str, str], scratch: Path
+    ) -> Path | None:
         """Write the profile's functions and unexported variables as a file for bash to read."""
         if not profile:
             return None
-        variables = "".join(self._without_keys(profile.declarations).values())
+        declarations = self._without_keys(profile.declarations)
+        variables = "".join(text for name, text in declarations.items() if name not in env)
         functions = self._secrets.mask(profile.functions)
         # A function may need extended patterns to be read. The last line restores that option.
         text = f"unset BASH_ENV\n{variables}shopt -s extglob\n{functions}"

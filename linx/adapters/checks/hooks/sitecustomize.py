@@ -18,7 +18,7 @@ PLUGIN = "linx_pytest_plugin"
 
 
 class PluginFinder:
-    """An import finder that adds the plugin to pytest's list once that exists, and then finds it."""
+    """An import finder that adds the plugin to pytest's list once that exists, and finds it."""
 
     listed = False
 
