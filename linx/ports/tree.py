@@ -10,13 +10,25 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
 
-from linx.domain.delivery.tree import FileChange, Head, IgnoredChanges, Merge, Snapshot
+from linx.domain.delivery.tree import (
+    FileChange,
+    Head,
+    IgnoredChanges,
+    LeftOut,
+    Merge,
+    Rescue,
+    Snapshot,
+)
 
 
 class WorkingTree(Protocol):
     @property
     def path(self) -> str:
         """The workspace folder, where agents and checks run."""
+
+    @property
+    def left_out(self) -> LeftOut:
+        """The files that the last snapshot could not take in."""
 
     async def snapshot(self) -> Snapshot:
         """Return a snapshot of the present files, at about the cost of one `git status`."""
@@ -47,14 +59,21 @@ class Checkout(WorkingTree, Protocol):
 
         Each swapped file gets a modification time a whole second past its last, both ways, or
         stale bytecode would run. Afterwards the swapped files are as they were, and an edit that
-        was made to one meanwhile is kept in a checkpoint.
+        was made to one meanwhile is kept in a checkpoint. Other files are left as they come.
         """
 
     async def list_ignored(self) -> str:
-        """Note which ignored files there are, and return a name for that, valid in any process."""
+        """Note which ignored files there are, and return a name for that, valid in any process.
+
+        The first call of this or of `ignored_changes` after a snapshot saves a walk of the folder
+        by going on from the snapshot's. So let nothing run between the two.
+        """
 
     async def ignored_changes(self, listing: str) -> IgnoredChanges:
-        """Return what has happened among the ignored files since `list_ignored`."""
+        """Return what has happened among the ignored files since `list_ignored`.
+
+        A listing of another folder says nothing here, and gives only `any`.
+        """
 
     def without(self, ignored: Collection[str]) -> AbstractAsyncContextManager[None]:
         """Move ignored files out of the folder for the block. One that is made again stays."""
@@ -73,6 +92,12 @@ class Worktree(Checkout, Protocol):
         `untouched` saves looking at them: nothing has run here since the last snapshot or reset.
         """
 
+    async def discard_ignored(self, listing: str) -> IgnoredChanges:
+        """Delete the ignored files made since `list_ignored`, and return what had happened.
+
+        If dependencies were tampered with, this worktree is not lent again.
+        """
+
 
 class Repository(Checkout, Protocol):
     """The user's folder under git."""
@@ -81,7 +106,10 @@ class Repository(Checkout, Protocol):
         """Return the branch and the commit that are checked out now."""
 
     async def recover(self) -> None:
-        """Put back the files of a swap that a kill cut short. Hold the run's lock."""
+        """Put back the files of a swap that a kill cut short. A live swap is left alone."""
+
+    def take_rescues(self) -> Sequence[Rescue]:
+        """Return the edits that gave way when swaps ended in this process, each only once."""
 
     async def untracked(self, paths: Collection[str]) -> set[str]:
         """Return those of the paths that the user's git does not track."""

@@ -74,6 +74,7 @@ class Git:
         stdin: bytes = b"",
         ok: tuple[int, ...] = (),
         into: IO[bytes] | None = None,
+        warnings: list[str] | None = None,
     ) -> bytes:
         """Run a command and return its output. `ok` has other exit codes that are answers."""
         done = subprocess.run(
@@ -89,15 +90,20 @@ class Git:
         )
         if done.returncode not in (0, *ok):
             raise GitFailed(args[0], self.folder, done.stderr)
+        if warnings is not None:
+            warnings += os.fsdecode(done.stderr).splitlines()
         return done.stdout or b""
 
     def line(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = ()) -> str:
         """Run a command and return its output as text, without the last newline."""
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
 
-    def fields(self, command: str, *args: str, ok: tuple[int, ...] = ()) -> list[str]:
+    def fields(
+        self, command: str, *args: str, ok: tuple[int, ...] = (), warnings: list[str] | None = None
+    ) -> list[str]:
         """Run a command with `-z`, and return the fields of its output."""
-        return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
+        output = self.run(command, "-z", *args, ok=ok, warnings=warnings)
+        return os.fsdecode(output).split("\0")[:-1]
 
     def resolve(self, name: str) -> str | None:
         return self.line("rev-parse", "--quiet", "--verify", name, ok=(1,)) or None
@@ -171,3 +177,14 @@ def locked(folder: Path) -> Iterator[None]:
     with (private_folder(folder) / "lock").open("ab") as file:
         lock(file.fileno())
         yield
+
+
+def remove_folder(folder: Path) -> None:
+    """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
+    if not folder.exists():
+        return
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
+                inner.chmod(0o700)
+    shutil.rmtree(folder)

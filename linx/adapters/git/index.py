@@ -3,15 +3,23 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+import stat
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from linx.adapters.git.git import Git, GitFailed, locked
-from linx.adapters.git.objects import Objects
-from linx.domain.delivery.tree import CACHES, Snapshot
+from linx.adapters.git.objects import EXECUTABLE, Objects
+from linx.domain.delivery.tree import CACHES, LARGEST_FILE, LeftOut, Snapshot
 
 DRAFT = ".linx-landing.tmp"
 _Stamp = tuple[int, int, int] | None
+_DEPENDENCIES = (".venv/", "node_modules/")
+_DEPENDENCY_ENDINGS = tuple(f"/{name}" for name in _DEPENDENCIES)
+# With more paths than this, it is faster for git to walk the whole folder than to match each.
+_MOST_PATHSPECS = 100
+_CLOSED = re.compile(r"(?:warning: could not open directory '(.*)'|(.*)): Permission denied")
 
 
 class Index:
@@ -26,7 +34,9 @@ class Index:
         self.file = folder / "index"
         prefix = objects.repo.prefix
         self._hidden = tuple(hidden)
-        never = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden)
+        never = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden]
+        uninteresting = (*never, *(each for each in CACHES if each not in _DEPENDENCIES), DRAFT)
+        self._walk_options = [f"--exclude={pattern}" for pattern in uninteresting]
         self._exclude_options = [
             "--exclude-standard",
             *(f"--exclude={pattern}" for pattern in (*never, *CACHES, DRAFT)),
@@ -36,6 +46,19 @@ class Index:
         self._pathspec = ["--", *(f":(literal){path}" for path in (prefix, *above) if path)]
         self._last: tuple[_Stamp, Snapshot] | None = None
         self._users_stamp: _Stamp = None
+        # What the last snapshot found outside the index, and the files that it then took in.
+        self._walk: tuple[list[str], list[str]] | None = None
+        self._large: set[str] = set()
+        self._unreadable: set[str] = set()
+
+    @property
+    def left_out(self) -> LeftOut:
+        prefix = self._objects.repo.prefix
+        large, unreadable = (
+            tuple(sorted(path.removeprefix(prefix) for path in paths))
+            for paths in (self._large, self._unreadable)
+        )
+        return LeftOut(large=large, unreadable=unreadable)
 
     @property
     def git(self) -> Git:
@@ -66,8 +89,41 @@ class Index:
             self.git.run("read-tree", "--reset", "-u", snapshot)
             self._last = _stamp(self.file), snapshot
 
+    def go_back_to(self, snapshot: Snapshot) -> None:
+        """Forget any snapshot that was taken since this one, and touch no file.
+
+        One that was taken under other ignore rules would else keep `.env` in all later ones.
+        """
+        with self.locked():
+            if self._last != (_stamp(self.file), snapshot):
+                try:
+                    self.git.run("read-tree", "--reset", snapshot)
+                except GitFailed:
+                    # `git gc` has taken the snapshot, so the next one starts from nothing.
+                    self.file.unlink(missing_ok=True)
+                self._last = None
+
+    def with_files(self, snapshot: Snapshot, paths: Collection[str]) -> Snapshot:
+        """Return a snapshot with these files as they are now. The index stays as it is."""
+        with tempfile.TemporaryDirectory(dir=self.file.parent) as scratch:
+            other = Index(self._objects, self.root, Path(scratch), self._hidden)
+            # If `git gc` has taken the snapshot, these files alone will do.
+            other.git.run("read-tree", snapshot, ok=(128,))
+            other.add(sorted(paths))
+            return other.git.line("write-tree")
+
     def add(self, paths: Sequence[str]) -> None:
-        self.git.update_index("--add", "--remove", "--replace", "--stdin", entries=paths)
+        """Take files in as they are now. One that cannot be read stays as the index has it."""
+        try:
+            self.git.update_index("--add", "--remove", "--replace", "--stdin", entries=paths)
+        except GitFailed:
+            # git gives up on all of them for one, and dies if a file shrinks as it reads.
+            self.file.with_suffix(".lock").unlink(missing_ok=True)
+            if len(paths) == 1:
+                self._add_copy(paths[0])
+            else:
+                self.add(paths[: len(paths) // 2])
+                self.add(paths[len(paths) // 2 :])
 
     def remove(self, paths: Sequence[str]) -> None:
         self.git.update_index("--force-remove", "--stdin", entries=paths)
@@ -80,6 +136,21 @@ class Index:
         """Return the files in the snapshots that the user's git neither tracks nor would add."""
         return set(self._ignored(self.git)) - set(self._ignored(self._objects.repo.git))
 
+    def outside(self) -> tuple[list[str], set[str]]:
+        """Return the topmost paths that may hold ignored files, and what in them is not ignored.
+
+        The first call after a snapshot has them from its walk. Others take a snapshot's time.
+        """
+        if self._walk is None:
+            with self.locked():
+                entries = self._list_outside([])
+                self._walk = entries, self._new_files(entries, [])
+        (entries, new), self._walk = self._walk, None
+        return entries, {*new, *(path.removesuffix("/") for path in self._hidden)}
+
+    def forget_walk(self) -> None:
+        self._walk = None
+
     def ignored_since(self, seconds: float) -> list[str]:
         listing = ("--others", "--ignored", "--directory", *self._exclude_options, *self._pathspec)
         found = []
@@ -91,17 +162,78 @@ class Index:
         return found
 
     def _refresh(self) -> None:
-        changed = self.git.fields("diff-files", "--name-status")
+        warnings: list[str] = []
+        try:
+            changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
+        except GitFailed:
+            # git reads a file that is as new as the index, and dies if it shrinks just then.
+            changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
         states = dict(zip(changed[1::2], changed[::2], strict=True))
         self.remove([path for path, state in states.items() if state == "D"])
+        entries = self._list_outside(warnings)
+        new = self._new_files(entries, warnings)
+        self._walk = entries, new
+        closed = filter(None, map(_CLOSED.fullmatch, warnings))
+        self._unreadable = {match[1] or match[2] for match in closed}
         edited = [path for path, state in states.items() if state != "D"]
-        self.add([*edited, *self._new_files(), *self._tracked_though_ignored()])
+        self.add(self._fit_to_add([*edited, *new, *self._tracked_though_ignored()]))
 
-    def _new_files(self) -> list[str]:
-        """Return the files that the index lacks, also those in submodules and inner repos."""
+    def _fit_to_add(self, paths: list[str]) -> list[str]:
+        """Return the paths less those that are unreadable or too large, and note those."""
+        large = set()
+        for path in paths:
+            with contextlib.suppress(OSError):
+                info = os.lstat(file := f"{self.root}/{path}")
+                if stat.S_ISREG(info.st_mode) and not os.access(file, os.R_OK):
+                    self._unreadable.add(path)
+                elif info.st_size > LARGEST_FILE:
+                    large.add(path)
+        repo = self._objects.repo
+        if large:
+            large -= set(repo.git.fields("ls-files", "--", *(f":(literal){p}" for p in large)))
+        if self.root == repo.root:
+            self._large = large
+            return [path for path in paths if path not in large and path not in self._unreadable]
+        self._large |= large
+        return [path for path in paths if path not in self._unreadable]
+
+    def _add_copy(self, path: str) -> None:
+        """Take in a file that git could not, by way of a copy that holds still."""
+        file = self.root / path
+        try:
+            source = file.open("rb") if stat.S_ISREG(mode := file.lstat().st_mode) else None
+        except (FileNotFoundError, NotADirectoryError):
+            source = None
+        except OSError:
+            self._unreadable.add(path)
+            return
+        if source is None:
+            self.remove([path])
+            return
+        with source, tempfile.NamedTemporaryFile(dir=self.file.parent) as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            blob = self.git.line("hash-object", "-w", "--no-filters", copy.name)
+        entry = f"{EXECUTABLE if mode & 0o100 else '100644'} {blob}\t{path}"
+        self.git.update_index("--index-info", entries=[entry])
+
+    def _list_outside(self, warnings: list[str]) -> list[str]:
+        """Return the topmost files and folders that the index lacks, ignored or not."""
+        options = ("--others", "--directory", *self._walk_options, *self._pathspec)
+        return self.git.fields("ls-files", *options, warnings=warnings)
+
+    def _new_files(self, entries: list[str], warnings: list[str]) -> list[str]:
+        """Return the files among these that are not ignored, also in submodules and inner repos."""
+        entries = [each for each in entries if not f"/{each}".endswith(_DEPENDENCY_ENDINGS)]
+        if not entries:
+            return []
+        pathspec, prefix = self._pathspec, self._objects.repo.prefix
+        if len(entries) <= _MOST_PATHSPECS and all(each.startswith(prefix) for each in entries):
+            pathspec = ["--", *(f":(literal){each}" for each in entries)]
         entered: list[str] = []
         while True:
-            paths = self.git.fields("ls-files", "--others", *self._exclude_options, *self._pathspec)
+            options = ("--others", *self._exclude_options, *pathspec)
+            paths = self.git.fields("ls-files", *options, warnings=warnings)
             inner = [path + DRAFT for path in paths if path.endswith("/")]
             if not inner:
                 self.remove(entered)

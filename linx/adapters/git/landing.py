@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import stat
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -24,11 +25,11 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
     deleted = {d.path for d in differences if not d.new.exists}
     written = [d for d in differences if d.new.exists]
     with index.locked():
-        present = {d.path: _content_at(root, d.path, repo.hash_name) for d in differences}
+        present = {d.path: content_at(root, d.path, repo.hash_name) for d in differences}
         edited = {
-            d.path for d in differences if present[d.path] not in map(_content, (d.old, d.new))
+            d.path for d in differences if present[d.path] not in map(content_of, (d.old, d.new))
         }
-        edited.update(path for d in written for path in _in_the_way(root, d.path, deleted))
+        edited.update(path for d in written for path in in_the_way(root, d.path, deleted))
         if edited:
             raise EditedMeanwhile(tuple(sorted(p.removeprefix(repo.prefix) for p in edited)))
 
@@ -59,6 +60,17 @@ def write_files(
         _replace(root / difference.path, difference, blocks, difference.path not in unlinked)
 
 
+def set_time_past(file: Path, last: int) -> None:
+    """Make a file's modification time the present, or a whole second past `last` if that is later.
+
+    Python runs old bytecode for a source file of the same size and the same second.
+    """
+    # Only its owner may set a file's time.
+    with contextlib.suppress(PermissionError):
+        moment = max(time.time_ns(), last + 10**9)
+        os.utime(file, ns=(moment, moment), follow_symlinks=False)
+
+
 def _links_to_break(index: Index, differences: Sequence[Difference]) -> set[str]:
     """Return the paths that are hard links of a file that is to hold something else."""
     new = {d.path: d.new for d in differences}
@@ -84,17 +96,19 @@ def _shared_inode(file: Path) -> tuple[int, int] | None:
 
 def _is_rule(root: Path, path: str) -> bool:
     """Return whether the path is an ignore file that can be written before anything else."""
-    return os.path.basename(path) == ".gitignore" and not _blocked_parent(root, path)
+    return os.path.basename(path) == ".gitignore" and not blocked_parent(root, path)
 
 
-def _content(version: Version) -> _Content:
+def content_of(version: Version) -> _Content:
     return (version.mode == LINK, version.blob) if version.exists else None
 
 
-def _content_at(root: Path, path: str, hash_name: str) -> _Content:
+def content_at(root: Path, path: str, hash_name: str) -> _Content:
     file = root / path
-    if _blocked_parent(root, path) or not (file.is_symlink() or file.is_file()):
+    if blocked_parent(root, path) or not (file.is_symlink() or file.is_file()):
         return None
+    if not (file.is_symlink() or os.access(file, os.R_OK)):
+        return False, "unreadable"
     digest = hashlib.new(hash_name, b"blob %d\0" % file.lstat().st_size)
     if file.is_symlink():
         digest.update(os.fsencode(os.readlink(file)))
@@ -104,7 +118,11 @@ def _content_at(root: Path, path: str, hash_name: str) -> _Content:
     return file.is_symlink(), digest.hexdigest()
 
 
-def _blocked_parent(root: Path, path: str) -> str | None:
+def folders_above(paths: Collection[str]) -> set[str]:
+    return {str(parent) for path in paths for parent in Path(path).parents[:-1]}
+
+
+def blocked_parent(root: Path, path: str) -> str | None:
     """Return the file or link that stands where the path needs a folder, if any.
 
     Nothing is written through a link.
@@ -115,10 +133,10 @@ def _blocked_parent(root: Path, path: str) -> str | None:
     return None
 
 
-def _in_the_way(root: Path, path: str, deleted: set[str]) -> set[str]:
+def in_the_way(root: Path, path: str, deleted: set[str]) -> set[str]:
     """Return the files that writing this path would destroy, apart from those to be deleted."""
     target = root / path
-    if parent := _blocked_parent(root, path):
+    if parent := blocked_parent(root, path):
         return {parent} - deleted
     if target.is_symlink() or not target.is_dir():
         return set()
@@ -156,7 +174,10 @@ def _replace(
         if is_new or not _may_set_mode(target, mode):
             draft.replace(target)
             return
+        last = target.stat().st_mtime_ns
         replace_content(target, draft, keep_links=keep_links)
+        if last + 10**9 > time.time_ns():
+            set_time_past(target, last)
         if stat.S_IMODE(target.stat().st_mode) != mode:
             target.chmod(mode)
     finally:

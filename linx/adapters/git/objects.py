@@ -22,6 +22,7 @@ from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 
 ABSENT, LINK, EXECUTABLE = "000000", "120000", "100755"
+LARGEST_TEXT = 2**20
 _ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"
 _INHERITED = r"^core\.(filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
 _SIDES = ("linx/present", "linx/incoming")
@@ -105,6 +106,17 @@ class Objects:
             )
             for difference, (header, patch) in zip(differences, _patches(diff), strict=True)
         ]
+
+    def read(self, snapshot: Snapshot, path: str) -> str | None:
+        """Return the text of a small file. A link is followed as far as the snapshot goes."""
+        name = os.fsencode(f"{snapshot}:{os.path.normpath(self.repo.prefix + path)}")
+        if b"\n" in name or b"\0" in name:
+            return None
+        options = ("--batch-check", "--follow-symlinks")
+        match self.git.line("cat-file", *options, stdin=name + b"\n", ok=(128,)).split():
+            case [blob, "blob", size] if size.isdigit() and int(size) <= LARGEST_TEXT:
+                return self.git.run("cat-file", "blob", blob).decode(errors="replace")
+        return None
 
     def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
         wanted = {self.repo.prefix + path for path in paths}

@@ -3,22 +3,44 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from linx._util.paths import path_digest
 from linx.adapters.git import commits, history, landing, worktrees
 from linx.adapters.git.git import RepoPaths, in_thread, locked
+from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
-from linx.domain.delivery.tree import FileChange, Head, IgnoredChanges, Merge, Snapshot
+from linx.adapters.git.swaps import Swaps
+from linx.domain.delivery.tree import (
+    EditedMeanwhile,
+    FileChange,
+    Head,
+    IgnoredChanges,
+    LeftOut,
+    Merge,
+    Rescue,
+    Snapshot,
+    is_live_file,
+)
 
 _LONGEST_REF_NAME = 200
 
 
 class _GitFiles:
-    def __init__(self, objects: Objects, index: Index) -> None:
+    """What the user's folder and a worktree share: `ports.tree.Checkout`."""
+
+    def __init__(self, objects: Objects, index: Index, aside: Path) -> None:
+        """Use this index, and keep the files that a swap moves out of the way in `aside`."""
         self._objects, self._index = objects, index
+        self._swaps = Swaps(objects, index, aside)
+        self._ignored = IgnoredFiles(index, objects.repo.prefix)
+
+    @property
+    def left_out(self) -> LeftOut:
+        return self._index.left_out
 
     @property
     def path(self) -> str:
@@ -36,9 +58,7 @@ class _GitFiles:
         return sorted(changes, key=lambda change: change.path)
 
     async def read(self, snapshot: Snapshot, path: str) -> str | None:
-        name = f"{snapshot}:{self._objects.repo.prefix}{path}"
-        data = await in_thread(self._objects.git.run, "cat-file", "blob", name, ok=(128,))
-        return data.decode(errors="replace") or None
+        return await in_thread(self._objects.read, snapshot, path)
 
     async def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
         return await in_thread(self._objects.overlay, onto, source, paths)
@@ -48,31 +68,52 @@ class _GitFiles:
         self, snapshot: Snapshot, *, keep: Collection[str] = ()
     ) -> AsyncIterator[None]:
         present = await self.snapshot()
-        shown = await self.overlay(snapshot, present, keep)
-        await in_thread(landing.land, self._objects, self._index, present, shown)
-        try:
+        left_out = (*self.left_out.large, *self.left_out.unreadable)
+        shown = await self.overlay(snapshot, present, {*keep, *left_out})
+        async with self._swap(lambda place: self._swaps.show(place, present, shown)):
             yield
-        finally:
-            await in_thread(landing.land, self._objects, self._index, shown, present)
 
     async def list_ignored(self) -> str:
-        return "none"
+        return await in_thread(self._ignored.note)
 
     async def ignored_changes(self, listing: str) -> IgnoredChanges:
-        return IgnoredChanges()
+        return await in_thread(self._ignored.changes, listing)
+
+    def without(self, ignored: Collection[str]) -> contextlib.AbstractAsyncContextManager[None]:
+        paths = [self._objects.repo.prefix + path for path in ignored]
+        return self._swap(lambda place: self._swaps.hide(place, paths))
 
     @contextlib.asynccontextmanager
-    async def without(self, ignored: Collection[str]) -> AsyncIterator[None]:
-        yield
+    async def _swap(self, begin: Callable[[Path], None]) -> AsyncIterator[None]:
+        place = self._swaps.new_place()
+        try:
+            await in_thread(begin, place)
+            yield
+        finally:
+            await in_thread(self._swaps.end, place, self._rescue)
+
+    def _rescue(self, paths: Sequence[str], snapshot: Snapshot) -> None:
+        """Keep the edits that give way as a swap ends. In a worktree they are only a check's."""
 
 
 class GitWorktree(_GitFiles):
+    """A worker's folder. `ports.tree.Worktree` says what each method promises."""
+
     fresh = True
+    reusable = True
 
     async def reset(
         self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
     ) -> None:
         await in_thread(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
+
+    async def discard_ignored(self, listing: str) -> IgnoredChanges:
+        changes = await self.ignored_changes(listing)
+        self.reusable = self.reusable and not changes.tampered
+        if changes.made:
+            paths = [self._objects.repo.prefix + path for path in changes.made]
+            await in_thread(self._swaps.discard, paths)
+        return changes
 
 
 class GitRepository(_GitFiles):
@@ -83,7 +124,10 @@ class GitRepository(_GitFiles):
         objects = Objects(repo, folder / "git")
         inside = (path for path in hidden if path.is_relative_to(repo.root))
         self._hidden = [f"{path.relative_to(repo.root)}/" for path in inside]
-        super().__init__(objects, Index(objects, repo.root, folder, self._hidden))
+        # Beside the repository's own data, which is on the same disk and moves along with it.
+        aside = repo.own_dir / "linx" / f"aside{path_digest(repo.prefix)[:8]}"
+        super().__init__(objects, Index(objects, repo.root, folder, self._hidden), aside)
+        self._rescues: list[Rescue] = []
         self._folder, self._pool = folder, folder / "worktrees"
         self._idle: list[GitWorktree] = []
 
@@ -91,12 +135,19 @@ class GitRepository(_GitFiles):
         return await in_thread(history.head, self._objects.repo.git)
 
     async def recover(self) -> None:
-        return
+        await in_thread(self._swaps.recover, self._rescue)
+
+    def take_rescues(self) -> Sequence[Rescue]:
+        rescues, self._rescues = self._rescues, []
+        return rescues
 
     async def untracked(self, paths: Collection[str]) -> set[str]:
         repo = self._objects.repo
-        names = (f":(literal){repo.prefix}{path}" for path in paths)
-        tracked = await in_thread(repo.git.fields, "ls-files", "--", *names)
+        if not paths:
+            return set()
+        tracked = await in_thread(
+            repo.git.fields, "ls-files", "--", f":(literal){repo.prefix or '.'}"
+        )
         return set(paths) - {path.removeprefix(repo.prefix) for path in tracked}
 
     async def keep(self, name: str, snapshot: Snapshot) -> str:
@@ -113,16 +164,42 @@ class GitRepository(_GitFiles):
 
     async def shelve(self, name: str, back_to: Snapshot) -> str | None:
         present = await self.snapshot()
-        if not await self.changed_paths(back_to, present):
+        back_to = await self._sparing_live_files(back_to, present)
+        if not (changed := await self.changed_paths(back_to, present)):
             return None
         ref = await self.keep(name, present)
-        await self.land(present, back_to)
+        await self._land_what_holds_still(present, back_to)
         # What the work hid behind new ignore rules shows now that the old rules are back.
-        if await self.changed_paths(back_to, left := await self.snapshot()):
-            whole = await self.merge(base=back_to, result=left, onto=present)
-            await self.keep(name, left if whole.conflicts else whole.snapshot)
-            await self.land(left, back_to)
+        if any(Path(path).name == ".gitignore" for path in changed):
+            back_to = await self._sparing_live_files(back_to, left := await self.snapshot())
+            if await self.changed_paths(back_to, left):
+                whole = await self.merge(base=back_to, result=left, onto=present)
+                await self.keep(name, left if whole.conflicts else whole.snapshot)
+                await self._land_what_holds_still(left, back_to)
         return ref
+
+    async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
+        """Return `wanted` with the untracked logs and open databases that it has, as they are."""
+        prefix = self._objects.repo.prefix
+        differences = await in_thread(self._objects.differences, wanted, present)
+        root = self._index.root
+        live = [
+            d.path
+            for d in differences
+            if d.old.exists and is_live_file(d.path, lambda p: (root / p).exists())
+        ]
+        spared = await self.untracked([path.removeprefix(prefix) for path in live])
+        return await self.overlay(wanted, present, spared)
+
+    async def _land_what_holds_still(self, before: Snapshot, after: Snapshot) -> None:
+        """Land a change, less the files that are no longer as `before` has them."""
+        while True:
+            try:
+                return await self.land(before, after)
+            except EditedMeanwhile as error:
+                if (fewer := await self.overlay(after, before, error.paths)) == after:
+                    raise
+                after = fewer
 
     async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
         return await in_thread(self._objects.merge, base=base, result=result, onto=onto)
@@ -143,7 +220,8 @@ class GitRepository(_GitFiles):
             yield worktree
         finally:
             worktree.fresh = False
-            self._idle.append(worktree)
+            if worktree.reusable:
+                self._idle.append(worktree)
 
     async def remove_worktrees(self) -> None:
         self._idle.clear()
@@ -151,7 +229,11 @@ class GitRepository(_GitFiles):
 
     async def _new_worktree(self) -> GitWorktree:
         index = await in_thread(worktrees.new_index, self._objects, self._pool, self._hidden)
-        return GitWorktree(self._objects, index)
+        return GitWorktree(self._objects, index, index.file.parent / "aside")
+
+    def _rescue(self, paths: Sequence[str], snapshot: Snapshot) -> None:
+        ref = self._keep(f"swapped-{snapshot[:8]}", snapshot)
+        self._rescues.append(Rescue(tuple(paths), ref))
 
     def _keep(self, name: str, snapshot: Snapshot) -> str:
         ref, git = _ref_for(name), self._objects.repo.git

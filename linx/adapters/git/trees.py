@@ -1,5 +1,6 @@
 """Opening a workspace as a git repository, or as a plain folder that has no checkpoints."""
 
+import contextlib
 import gzip
 import hashlib
 import json
@@ -9,10 +10,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from linx.adapters.git.git import find_repository, in_thread, locked
+from linx.adapters.git.objects import LARGEST_TEXT
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
 from linx.domain.config import Homes
-from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, Snapshot, TreeError
+from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, LeftOut, Snapshot, TreeError
 
 MOST_FILES = 200_000
 _LARGEST_READ = 16 * 2**20
@@ -29,6 +31,12 @@ class PlainFolder:
         self._listings = folder / "listings"
         self._hidden = set(map(str, hidden))
         self._digests: dict[tuple[int, int, int], str] = {}
+        self._unreadable: set[str] = set()
+
+    @property
+    def left_out(self) -> LeftOut:
+        names = (os.path.relpath(path, self.path) for path in self._unreadable)
+        return LeftOut(unreadable=tuple(sorted(names)))
 
     async def snapshot(self) -> Snapshot:
         return await in_thread(self._snapshot)
@@ -50,10 +58,13 @@ class PlainFolder:
 
     async def read(self, snapshot: Snapshot, path: str) -> str | None:
         file = Path(self.path, path)
-        return file.read_text(errors="replace") if file.is_file() else None
+        with contextlib.suppress(OSError, ValueError):
+            if file.is_file() and file.stat().st_size <= LARGEST_TEXT:
+                return file.read_bytes().decode(errors="replace")
+        return None
 
     def _snapshot(self) -> Snapshot:
-        files = []
+        files, self._unreadable = [], set()
         for entry in self._files():
             files.append(entry)
             if len(files) > MOST_FILES:
@@ -62,7 +73,10 @@ class PlainFolder:
                     "Run `git init` there, and ignore what is generated."
                 )
         start = len(os.path.join(self.path, ""))
-        listing = {entry.path[start:]: self._digest(entry) for entry in files}
+        listing = {}
+        for entry in files:
+            with self._reading(entry.path):
+                listing[entry.path[start:]] = self._digest(entry)
         text = json.dumps(listing, sort_keys=True).encode()
         snapshot = hashlib.sha256(text).hexdigest()
         with locked(self._listings):
@@ -78,13 +92,26 @@ class PlainFolder:
     def _files(self) -> Iterator[os.DirEntry[str]]:
         folders = [self.path]
         while folders:
-            for entry in list(os.scandir(folders.pop())):
+            entries = []
+            with self._reading(folder := folders.pop()):
+                entries = list(os.scandir(folder))
+            for entry in entries:
                 if entry.name in _SKIPPED or entry.path in self._hidden:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 elif entry.is_symlink() or entry.is_file():
                     yield entry
+
+    @contextlib.contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        """Pass over a file or a folder that has vanished, and note one that may not be read."""
+        try:
+            yield
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except PermissionError:
+            self._unreadable.add(path)
 
     def _digest(self, entry: os.DirEntry[str]) -> str:
         if entry.is_symlink():

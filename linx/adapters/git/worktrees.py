@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import locked
+from linx.adapters.git.git import locked, remove_folder
 from linx.adapters.git.index import Index
 from linx.adapters.git.landing import land
 from linx.adapters.git.objects import Objects
@@ -35,6 +35,7 @@ def fill(
             land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
         except EditedMeanwhile:
             index.overwrite(snapshot)
+    index.forget_walk()
     (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
     own_dir = index.root / os.fsdecode((index.root / ".git").read_bytes()[len("gitdir: ") : -1])
@@ -68,17 +69,6 @@ def remove_all(objects: Objects, pool: Path) -> None:
         if place.resolve().is_relative_to(pool):
             remove_folder(record.parent)
     remove_folder(pool)
-
-
-def remove_folder(folder: Path) -> None:
-    """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
-    if not folder.exists():
-        return
-    for parent, names, _ in os.walk(folder):
-        for inner in (Path(parent, name) for name in names):
-            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
-                inner.chmod(0o700)
-    shutil.rmtree(folder)
 
 
 def _copy(workspace: Path, worktree: Path, patterns: Sequence[str]) -> None:

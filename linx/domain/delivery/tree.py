@@ -1,5 +1,7 @@
 """States of a workspace's files, and the differences between them."""
 
+import re
+from collections.abc import Callable
 from enum import StrEnum
 
 import attrs
@@ -20,6 +22,14 @@ CACHES = (
     "node_modules/",
     ".DS_Store",
 )
+# An untracked file of more bytes than this stays out of the snapshots, and so out of `.git`.
+LARGEST_FILE = 50 * 2**20
+
+_SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+_LIVE_NAME = re.compile(
+    r"(\.(log(\.\d+)?|pid|lock|lck|sock|sw[nop])|-(wal|shm|journal)|(^|/)(nohup\.out|\.#[^/]*))$"
+)
+_TEST_DATA = re.compile(r"(^|/)(_*(tests?|specs?|fixtures?)_*|testdata)/.*\.log$", re.IGNORECASE)
 
 
 class ChangeKind(StrEnum):
@@ -70,8 +80,9 @@ class TaskFiles:
 class IgnoredChanges:
     """What happened since some moment among the files that no snapshot holds.
 
-    `made` are new files, apart from caches and installed dependencies. `tampered` are files of
-    installed dependencies, such as a test runner, that were changed other than by an installer.
+    `made` are new files, apart from caches, installed dependencies and live files. A new folder of
+    very many is named as a whole. `tampered` are files of installed dependencies, such as a test
+    runner, that were changed other than by an installer.
     `any` is whether anything but a cache changed at all.
     """
 
@@ -86,6 +97,38 @@ class Head:
 
     branch: str = ""
     commit: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class LeftOut:
+    """Files that git does not ignore, and that a snapshot lacks or has only as they once were.
+
+    In a worktree the `large` ones are in the snapshot all the same, as it is their only way out.
+    """
+
+    large: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Rescue:
+    """Edits that had to give way, and the checkpoint that holds them."""
+
+    paths: tuple[str, ...]
+    ref: str
+
+    def __str__(self) -> str:
+        return f"{name_some(self.paths)} (git show {self.ref}:{self.paths[0]})"
+
+
+def is_live_file(path: str, exists: Callable[[str], bool]) -> bool:
+    """Return whether a file looks like one that a running program has open, and so must stay put.
+
+    That is a log, a pid, lock or swap file, or a database whose journal `exists`.
+    """
+    if _LIVE_NAME.search(path):
+        return not _TEST_DATA.search(path)
+    return any(exists(path + ending) for ending in _SQLITE_ENDINGS)
 
 
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:
