@@ -34,8 +34,13 @@ class TaskFolder(Protocol):
     async def after_work(self, before: TaskFiles) -> TaskFiles:
         """Return the Task's work once an agent has had the folder, less what is not the Task's."""
 
-    async def prepare(self, task: Task, files: Snapshot) -> CheckRun | None:
-        """Make the folder fit to check these files, and return the set-up's run if it failed."""
+    async def prepare(
+        self, task: Task, files: Snapshot, *, afresh: bool = False
+    ) -> CheckRun | None:
+        """Make the folder fit to check these files, and return the set-up's run if it failed.
+
+        With `afresh`, a worktree is set up again even if no manifest has changed.
+        """
 
     async def after_checks(self, before: TaskFiles, *, ran: bool = True) -> TaskFiles:
         """Return the Task's work once checks `ran`, less what they or other programs left."""
@@ -81,7 +86,9 @@ class InPlace:
         now = await self.tree.snapshot()
         return await self._leaving_out(self._workspace.volatile.paths, before.base, now)
 
-    async def prepare(self, task: Task, files: Snapshot) -> CheckRun | None:
+    async def prepare(
+        self, task: Task, files: Snapshot, *, afresh: bool = False
+    ) -> CheckRun | None:
         return None
 
     async def after_checks(self, before: TaskFiles, *, ran: bool = True) -> TaskFiles:

@@ -26,7 +26,7 @@ from linx.services.delivery.attention import Attention
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.presence import missing_work
 from linx.services.delivery.task_store import TaskStore
-from linx.services.loop.undo import UndoHistory
+from linx.services.delivery.undo import UndoHistory
 
 Folder = str | PathLike[str]
 

@@ -32,6 +32,10 @@ class UndoHistory:
         self._newest_first = sorted(landed, key=_landed_at)[::-1]
 
     async def undo(self, task_id: str | None) -> Reversal:
+        return await self._reverse(self.to_undo(task_id), undo=True)
+
+    def to_undo(self, task_id: str | None) -> list[Delivery]:
+        """Return the Deliveries that an undo would take back, or raise BadInput."""
         ids = [delivery.task_id for delivery in self._newest_first]
         wanted = self._backlog[task_id].id if task_id else next(iter(ids), None)
         if wanted not in ids:
@@ -43,8 +47,7 @@ class UndoHistory:
             raise BadInput(
                 f"Cannot undo {wanted}: later work depends on it. First undo {name_some(later)}."
             )
-        own = [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
-        return await self._reverse(own, undo=True)
+        return [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
 
     async def redo(self) -> Reversal:
         if not (waiting := [d for d in self._latest.values() if d.state is DeliveryState.UNDONE]):
