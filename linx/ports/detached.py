@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import attrs
 
@@ -11,6 +11,7 @@ from linx.domain.approval import Verdict
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Holder, RunResult
 from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord
+from linx.domain.delivery.steering import Instruction, Receipt
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 
@@ -38,6 +39,17 @@ class Steered(Protocol[T_co]):
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None: ...
 
     async def result(self) -> T_co: ...
+
+
+@runtime_checkable
+class Instructed(Protocol):
+    """A run whose single Tasks can be steered, retried, skipped and undone.
+
+    linx's own runs are, here and through the socket. Another `Steered` need not be.
+    """
+
+    async def instruct(self, instruction: Instruction) -> Receipt:
+        """Carry out the Instruction, or raise BadInput. That is RunOver if the run has ended."""
 
 
 class RunStore(Protocol):

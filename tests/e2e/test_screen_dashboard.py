@@ -35,7 +35,7 @@ def test_it_shows_every_worker_and_the_output_of_the_chosen_one(project, dashboa
     window.see("Busy with b.", "✗ $ test -f b.txt")
 
     (tmp_path / "b").touch()
-    window.see("1/3 done", "done, checks passed", without=["after a, b"])
+    window.see("1/3 done", "proven", without=["after a, b"])
     assert "✓" in row_of(window, "Write b") and "after a" in row_of(window, "Write c")
     for id in "ac":
         (tmp_path / id).touch()

@@ -1,6 +1,7 @@
 """A run on a Unix socket in linx's private folder, one JSON object a line.
 
 To the watcher: `{"event": …}`, `{"reply": id, "error": text or null}` and `{"failed": error}`.
+The reply to an Instruction also has its `receipt`, or its typed `failure`, or `over`.
 From it: `{"id": n, "do": name, …}`.
 """
 
@@ -21,9 +22,10 @@ from linx.adapters.system.files import key_of, private_folder, writing
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import RunEnded
 from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.steering import Instruction, Receipt, RunOver
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
-from linx.ports.detached import NotReached, Steered
+from linx.ports.detached import Instructed, NotReached, Steered
 from linx.protocols.codec import error_from_json, error_to_json, from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
@@ -130,14 +132,14 @@ class _ServedRun:
         unsubscribe = self._run.subscribe(lambda event: _send(writer, {"event": to_json(event)}))
         try:
             async for request in _messages(reader):
-                _send(writer, {"reply": request["id"], "error": await self._handle(request)})
+                _send(writer, {"reply": request["id"], "error": None} | await self._handle(request))
         finally:
             unsubscribe()
             del self._watchers[writer]
             writer.close()
 
-    async def _handle(self, request: Mapping[str, Any]) -> str | None:
-        """Carry out a watcher's request. Return the message of its error, if it failed."""
+    async def _handle(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """Carry out a watcher's request, and return the fields of the reply."""
         try:
             match request["do"]:
                 case "decide":
@@ -148,16 +150,20 @@ class _ServedRun:
                     self._run.retry_now()
                 case "stop":
                     self._run.stop()
+                case "instruct" if isinstance(self._run, Instructed):
+                    instruction = from_json(request["instruction"], Instruction)
+                    return {"receipt": to_json(await self._run.instruct(instruction))}
         except LinxError as error:
-            return str(error)
-        return None
+            over = isinstance(error, RunOver)
+            return {"error": str(error), "failure": error_to_json(error), "over": over}
+        return {}
 
 
 class _RemoteRun:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         self._subscribers: Subscribers[Event] = Subscribers()
-        self._replies: dict[int, asyncio.Future[str | None]] = {}
+        self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._ids = itertools.count()
         self._listening: asyncio.Task[RunResult] | None = None
 
@@ -177,6 +183,16 @@ class _RemoteRun:
         given = None if content is None else dict(content)
         await self._await_reply(self._request("answer", questionId=question_id, content=given))
 
+    async def instruct(self, instruction: Instruction) -> Receipt:
+        reply = await self._reply_to(self._request("instruct", instruction=to_json(instruction)))
+        if reply is None or reply.get("over"):
+            raise RunOver
+        if "failure" in reply:
+            raise error_from_json(reply["failure"])
+        if "receipt" not in reply:
+            raise BadInput("An older linx started this run. Stop it, and give the command again.")
+        return from_json(reply["receipt"], Receipt)
+
     async def result(self) -> RunResult:
         return await asyncio.shield(self._listen())
 
@@ -191,11 +207,16 @@ class _RemoteRun:
         return id
 
     async def _await_reply(self, id: int) -> None:
+        reply = await self._reply_to(id)
+        if error := reply["error"] if reply else "The run has ended.":
+            raise BadInput(error)
+
+    async def _reply_to(self, id: int) -> dict[str, Any] | None:
+        """Wait for the reply to a request. Return None if the connection ends first."""
         reply = self._replies[id] = asyncio.get_running_loop().create_future()
         either: list[asyncio.Future[Any]] = [reply, self._listen()]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if error := reply.result() if reply.done() else "The run has ended.":
-            raise BadInput(error)
+        return reply.result() if reply.done() else None
 
     def _listen(self) -> asyncio.Task[RunResult]:
         self._listening = self._listening or asyncio.create_task(self._read())
@@ -213,7 +234,7 @@ class _RemoteRun:
                 result = event.result if isinstance(event, RunEnded) else result
                 self._subscribers.send(event)
             elif reply := self._replies.pop(message.get("reply", -1), None):
-                reply.set_result(message["error"])
+                reply.set_result(message)
             failure = error_from_json(message["failed"]) if "failed" in message else failure
             reached = True
         if result is None:

@@ -57,6 +57,11 @@ class Workers:
     def transcript(self) -> Transcript:
         return self._current.feed.transcript
 
+    @property
+    def chosen(self) -> TaskView | None:
+        """The Task whose output is shown, if that is not the run's own."""
+        return self._current.view
+
     def on_event(self, event: Event, cards: Cards) -> None:
         """Update the board with an event. A worker's request also becomes a card."""
         if isinstance(event, LoopEvent):
@@ -189,9 +194,9 @@ class Workers:
         if view.status is TaskStatus.PENDING:
             names = ", ".join(id for id in view.task.depends_on if not _is_done(run.tasks.get(id)))
             return (("dim", words("board.after", names=names) if names else ""),)
-        key = f"board.state.{view.status}"
+        key = "board.state.skipped" if view.task.skipped else f"board.state.{view.status}"
         if view.status is TaskStatus.DONE and view.tested is not None:
-            key = "board.tested" if view.tested else "board.untested"
+            key = f"mark.{view.strength}"
         return ((_MARKS[view.status][0], words(key)),)
 
 

@@ -1,6 +1,79 @@
 """The sentences with which a person answers and steers: cards, the transcript, the dashboard."""
 
 WORDS = {
+    # Steer, retry, skip and undo
+    "steer.done": ("Noted for {task}.", "已为 {task} 记下。"),
+    "retry.done": ("{task} gets fresh attempts.", "{task} 将重新尝试。"),
+    "skip.done": ("Skipped {task}.", "已跳过 {task}。"),
+    "undo.taken_back": ("Undid {task}.", "已撤销 {task}。"),
+    "outlook.after_turn": (
+        "Its worker hears it when the present turn ends.",
+        "当前这一轮结束后，执行者即会收到。",
+    ),
+    "outlook.this_run": ("This run will take it up.", "本次运行将处理它。"),
+    "outlook.next_run": (
+        "The next run will take it up: `{command}`, or `{command} run-once --task-id {id}`.",
+        "下次运行将处理它：`{command}` 或 `{command} run-once --task-id {id}`。",
+    ),
+    "outlook.on_resume": (
+        "Symphony will take it up when you ask it to resume the Issue.",
+        "请 Symphony 继续该 Issue 后，它将处理此任务。",
+    ),
+    "outlook.after_retry": (
+        "It is set aside until `{command} retry {id}`.",
+        "它将被搁置，直到执行 `{command} retry {id}`。",
+    ),
+    "receipt.brief": ("Your words will be in its brief.", "你的话会写入它的任务说明。"),
+    "receipt.shelf": ("Its work is shelved in {ref}.", "它的改动已搁置在 {ref}。"),
+    "receipt.half_done": (
+        "Its half-done work is still in the folder, and the next run will shelve it.",
+        "它未完成的改动仍在目录中，下次运行时将被搁置。",
+    ),
+    "receipt.dependants": ("Waiting for it: {names}.", "等待它的任务：{names}。"),
+    "receipt.goes_on": ("The run goes on with the rest.", "运行将继续处理其余任务。"),
+    "request.not_a_task": (
+        "No Task has the id {word}, so `{words}` is taken as a request for the analysis.",
+        "没有 id 为 {word} 的任务，因此将 `{words}` 作为分析需求。",
+    ),
+    "prompt.steer": ("Tell the worker of {task}", "告诉 {task} 的执行者"),
+    "prompt.retry": ("Retry {task}?", "重试 {task}？"),
+    "prompt.skip": (
+        "Skip {task}? Its worker is stopped, and its work is shelved.",
+        "跳过 {task}？其执行者将被停止，改动将被搁置。",
+    ),
+    "prompt.undo": (
+        "Undo {task}? Tasks at work are interrupted, and then go on.",
+        "撤销 {task}？进行中的任务将被中断，随后继续。",
+    ),
+    "prompt.hint.steer": ("what it should know", "要补充的内容"),
+    "prompt.hint.retry": ("anything for its worker, or nothing", "给执行者的话，可留空"),
+    "prompt.hint.undo": ("the reason, for the next attempt", "原因，将告知下一次尝试"),
+    "prompt.cancel": ("cancel", "取消"),
+    "prompt.sending": ("Passing that on…", "正在传达…"),
+    "board.steer_task": ("tell", "补充"),
+    "board.retry_task": ("retry", "重试"),
+    "board.skip_task": ("skip", "跳过"),
+    "board.undo_task": ("undo", "撤销"),
+    "board.state.skipped": ("skipped", "已跳过"),
+    # HelloLoop 0.11's commands
+    "web.missing": (
+        "There is no web page yet. Follow a run with `{command} watch`. "
+        "For a folder named web, write ./web.",
+        "暂无网页看板。请用 `{command} watch` 查看运行。若指名为 web 的目录，请写 ./web。",
+    ),
+    "resume.running": (
+        "A run is under way in {repo}. Do not start another: follow it with `{command} watch`.",
+        "{repo} 中有运行正在进行。请勿另行启动，用 `{command} watch` 查看即可。",
+    ),
+    "resume.finished": (
+        "The run in {repo} has finished. `{command} report` shows what it did.",
+        "{repo} 中的运行已完成。`{command} report` 可查看结果。",
+    ),
+    "resume.unfinished": (
+        "No run is under way in {repo}. Run `{command}` there to go on; no accepted Task is "
+        "done again.",
+        "{repo} 中没有正在进行的运行。在该目录执行 `{command}` 即可继续，已验收的任务不会重做。",
+    ),
     "obstacle.skipped": (
         "{id} is skipped, until `linx loop retry {id}`",
         "{id} 已跳过，用 `linx loop retry {id}` 可恢复",
@@ -72,8 +145,6 @@ WORDS = {
     "board.attempt": ("attempt {number}", "第 {number} 次尝试"),
     "board.parked": ("waits for you", "等你答复"),
     "board.after": ("after {names}", "等待 {names}"),
-    "board.tested": ("done, checks passed", "完成，检查通过"),
-    "board.untested": ("reviewed, not tested", "已审查，未测试"),
     "board.state.done": ("done", "完成"),
     "board.state.failed": ("failed", "失败"),
     "board.state.blocked": ("blocked", "受阻"),

@@ -6,7 +6,7 @@ of Tasks known to other processes, with a lock, an event log and a socket.
 
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -26,6 +26,7 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.result import Stopped
 from linx.domain.delivery.run_view import LoggedEvent, RunView, is_logged, request_id
+from linx.domain.delivery.steering import Instruction, Receipt, RunOver
 from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.events import (
     ApprovalRequired,
@@ -40,6 +41,39 @@ from linx.services.approval.approvals import Approvals
 T = TypeVar("T")
 
 
+class InstructionQueue:
+    """The Instructions that wait for a run, each with the future of its Receipt."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Instruction, asyncio.Future[Receipt]]] = deque()
+        self._changed = asyncio.Event()
+        self._closed = False
+
+    def put(self, instruction: Instruction) -> asyncio.Future[Receipt]:
+        reply: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        if self._closed:
+            reply.set_exception(RunOver())
+        else:
+            self._waiting.append((instruction, reply))
+            self._changed.set()
+        return reply
+
+    async def get(self) -> tuple[Instruction, asyncio.Future[Receipt]] | None:
+        """Wait for the next Instruction. Return None once the queue is closed."""
+        while not (self._waiting or self._closed):
+            self._changed.clear()
+            await self._changed.wait()
+        return self._waiting.popleft() if self._waiting else None
+
+    def close(self) -> None:
+        """Answer all that wait, and all that come later, with RunOver."""
+        self._closed = True
+        self._changed.set()
+        while self._waiting:
+            if not (reply := self._waiting.popleft()[1]).done():
+                reply.set_exception(RunOver())
+
+
 class Controls:
     """What a Run's work uses to emit events, and to learn of a stop, a retry or steering."""
 
@@ -49,6 +83,7 @@ class Controls:
         # By Task, what the user said that no worker has heard yet, and what one has.
         self.steering: defaultdict[str, list[str]] = defaultdict(list)
         self.heard: defaultdict[str, list[str]] = defaultdict(list)
+        self.instructions = InstructionQueue()
         self._clock = clock
         self._subscribers: Subscribers[RunEvent] = Subscribers()
         self._replay_buffer: dict[object, RunEvent] = {}
@@ -117,6 +152,7 @@ class Run(Generic[T]):
         self._approvals = approvals
         self._controls = Controls(self, clock)
         self._task = asyncio.create_task(work(self._controls))
+        self._task.add_done_callback(lambda _: self._controls.instructions.close())
 
     @property
     def id(self) -> str:
@@ -194,7 +230,9 @@ class Runs:
         async with contextlib.AsyncExitStack() as serving:
             with self.store.lock(repo), self._logging(repo, controls):
                 await serving.enter_async_context(self.server.serve(repo, controls.run))
-                yield
+                # A watcher that still waits for a Receipt would hold up the socket's closing.
+                with contextlib.closing(controls.instructions):
+                    yield
 
     def events(self, repo: str, run_id: str | None = None) -> list[LoggedEvent]:
         """Return the stored events of a run, by default the repo's latest, or raise NotFound."""

@@ -120,6 +120,16 @@ class RunBacklog:
         await self.conclude(attrs.evolve(delivery, broke=broke, reopened_for=said), cause)
         self._emit_change()
 
+    async def decide(self, task: Task, delivery: Delivery | None) -> None:
+        """Store and show what a person decided about a Task that no worker has."""
+        self._pinned.discard(task.id)
+        self.tasks = self.tasks.put(task)
+        if delivery:
+            self.deliveries[task.id] = delivery
+        await self._store.put(self.as_stored(task), *([self._dated(delivery)] if delivery else []))
+        self._view.show(self.tasks)
+        self._emit_change()
+
     def accepted(self) -> list[Delivery]:
         """Return the accepted Deliveries whose checks bind this run. A finished run's do not."""
         own = (None, self._spec.issue_id)
@@ -144,14 +154,15 @@ class RunBacklog:
             ids, now = tuple(task.id for task in tasks), self._clock.now()
             status = IssueStatus.IN_PROGRESS
             self.issue = attrs.evolve(self.issue, task_ids=ids, status=status, modified=now)
-            await self._store.put(self.issue, *map(self._for_store, changed))
+            await self._store.put(self.issue, *map(self.as_stored, changed))
 
     async def _save_both(self, task: Task, delivery: Delivery) -> None:
         self.deliveries[task.id] = delivery
-        await self._store.put(self._for_store(task), self._dated(delivery))
+        await self._store.put(self.as_stored(task), self._dated(delivery))
         self._view.mark(task, delivery)
 
-    def _for_store(self, task: Task) -> Task:
+    def as_stored(self, task: Task) -> Task:
+        """Return the Task with its dates, and with the run's scope, Issue and Thread."""
         spec, now, old = self._spec, self._clock.now(), self._stored.get(task.id)
         self._stored[task.id] = dated = attrs.evolve(
             task,

@@ -1,17 +1,19 @@
 """The one scheduler: ready Tasks go down the delivery path, side by side where they can."""
 
 import asyncio
+import contextlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Selection
 from linx.domain.delivery.events import TaskEnded, TaskParked
-from linx.domain.delivery.issue import Delivery, DeliveryState
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.states import Trigger, advance
+from linx.domain.delivery.steering import holds_folder
 from linx.domain.events import Event
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.gate import GateKeeper
@@ -35,10 +37,17 @@ class Scheduler:
     _agents: AgentRunner
     _gate: GateKeeper
     _controls: Controls
-    # By the number of the worker.
+    # By the number of the worker. Each is named after its Task.
     _running: dict[int, asyncio.Task[None]] = attrs.field(factory=dict, init=False)
     _parked: set[str | None] = attrs.field(factory=set, init=False)
     _changed: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
+    # Held for each short step that picks or settles a Task, and for the whole of a pause.
+    _pause: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
+    _pursuit: asyncio.Task[Ending] | None = attrs.field(default=None, init=False)
+    _interrupted: bool = attrs.field(default=False, init=False)
+    # No Task is left to start, and the run is at its final checks or its closing analysis.
+    _drained: bool = attrs.field(default=False, init=False)
+    _over: bool = attrs.field(default=False, init=False)
 
     def __attrs_post_init__(self) -> None:
         self._controls.subscribe(self._on_event)
@@ -48,37 +57,50 @@ class Scheduler:
         """The Delivery of each Task that this run has taken."""
         return self._path.taken
 
-    async def resume_open_deliveries(self) -> None:
-        """Deal with what an earlier run left open, before anything builds on the folder."""
-        path, backlog = self._path, self._backlog
-        left = [delivery for delivery in backlog.deliveries.values() if delivery.open]
-        for delivery in sorted(left, key=lambda each: each.state is not DeliveryState.LANDING):
-            ready = {task.id: task for task in self._selection.ready(backlog.tasks)}
-            in_place = delivery.folder == delivery.workspace and delivery.base is not None
-            if not await self._workspace.has_snapshots_of(delivery):
-                await backlog.save(advance(delivery, Trigger.CANCEL))
-            elif delivery.state is DeliveryState.LANDING:
-                await path.finish_landing(delivery)
-            elif in_place and delivery.task_id in ready:
-                await self._gate.start()
-                await path.deliver(await path.begin(ready[delivery.task_id], 1), in_place=True)
-            elif in_place or delivery.task_id not in backlog.tasks:
-                await path.abandon(delivery)
+    async def run(self, pursue: Callable[[], Awaitable[Ending]]) -> Ending:
+        """Take up what was left open and pursue the goal, afresh each time that it is interrupted.
+
+        A pause interrupts it just as a stop does, so it goes on just as the next run would.
+        """
+
+        async def resume_and_pursue() -> Ending:
+            await self.resume_open_deliveries()
+            return await pursue()
+
+        try:
+            while True:
+                async with self._pause:
+                    if (last := self._pursuit) and not self._interrupted:
+                        return last.result()
+                    if last and not last.cancelled():
+                        # It ended just before the pause. Its ending is outdated, an error is not.
+                        last.result()
+                    self._interrupted = self._drained = False
+                    self._pursuit = asyncio.create_task(resume_and_pursue())
+                await asyncio.wait([self._pursuit])
+        finally:
+            self._over = True
+            if self._pursuit and not self._pursuit.done():
+                async with self._pause:
+                    await end([self._pursuit])
 
     async def drain(self) -> None:
         """Run Tasks until none is at work and none can start."""
+        self._drained = False
         try:
             while True:
-                self._changed.clear()
-                for worker in [w for w, work in self._running.items() if work.done()]:
-                    self._running.pop(worker).result()
-                await self._backlog.refresh()
+                async with self._pause:
+                    self._changed.clear()
+                    self._collect_ended()
+                    await self._backlog.refresh()
                 await self._start_ready()
-                if not self._running:
-                    return
+                async with self._pause:
+                    if not (self._running or self._changed.is_set()):
+                        self._drained = True
+                        return
                 await self._changed.wait()
         finally:
-            await end(self._running.values())
+            await self._end_workers()
 
     async def prove(self) -> Ending:
         """Run Tasks until all are done and hold on the final files, or until none can go on."""
@@ -101,20 +123,147 @@ class Scheduler:
             return Ending.BLOCKED
         return Ending.GATE_RED if self._gate.red else Ending.FINISHED
 
+    # What a person's Instructions need.
+
+    @contextlib.asynccontextmanager
+    async def paused(self, *, interrupt: bool = False) -> AsyncIterator[None]:
+        """Start no Task and end no run during the block, so that Tasks can be changed in it.
+
+        Workers go on, unless `interrupt` is set. Final checks and a closing analysis are always
+        interrupted, as they are about the Tasks as they were.
+        """
+        async with self._pause:
+            if self._pursuit and not self._over and (interrupt or self._drained):
+                self._interrupted = True
+                await end([self._pursuit])
+                for task_id in [id for id, delivery in self.taken.items() if delivery.open]:
+                    self.release(task_id)
+            try:
+                await self._backlog.refresh()
+                yield
+            finally:
+                self._changed.set()
+
+    @contextlib.asynccontextmanager
+    async def paused_without(self, task_id: str) -> AsyncIterator[None]:
+        """Pause, with the Task's worker stopped. Work that had begun to land is landed."""
+        # Work that was left in the user's folder cannot be shelved while the gate runs there.
+        left = self._backlog.deliveries.get(task_id)
+        interrupt = bool(left and holds_folder(left)) and not self._work_on(task_id)
+        async with self.paused(interrupt=interrupt):
+            if work := self._work_on(task_id):
+                await end([work])
+            delivery = self._backlog.deliveries.get(task_id)
+            if delivery and delivery.state is DeliveryState.LANDING:
+                await self._path.finish_landing(delivery)
+            yield
+
+    async def refresh(self) -> None:
+        """Take in the Tasks that were added since one last started or ended."""
+        async with self._pause:
+            await self._backlog.refresh()
+            self._changed.set()
+
+    async def shelve(self, delivery: Delivery) -> None:
+        """Cancel an open Delivery that no worker has, with its work kept in its `shelf`."""
+        if delivery.base is None:
+            await self._backlog.save(advance(delivery, Trigger.CANCEL))
+            return
+        if not holds_folder(delivery) and (work := delivery.result) and work != delivery.base:
+            shelf = await self._workspace.checkpoint(delivery, "shelf", work)
+            delivery = attrs.evolve(delivery, shelf=shelf)
+        await self._path.abandon(delivery)
+
+    def release(self, task_id: str) -> None:
+        """Forget that this run took the Task, so that a limit on Tasks lets it start again."""
+        self._path.taken.pop(task_id, None)
+
+    def would_take(self, task: Task) -> bool:
+        """Return whether this run can still start the Task, once that is ready."""
+        selection = self._selection
+        if self._over or (selection.most is not None and len(self.taken) >= selection.most):
+            return False
+        if selection.task_id is not None:
+            return task.id == selection.task_id
+        return selection.risky or task.risk == "low"
+
+    async def resume_open_deliveries(self) -> None:
+        """Deal with what an earlier run left open, before anything builds on the folder."""
+        backlog = self._backlog
+        left = [delivery for delivery in backlog.deliveries.values() if delivery.open]
+        try:
+            for each in sorted(left, key=lambda each: each.state is not DeliveryState.LANDING):
+                if task := await self._to_resume_in_place(each.task_id):
+                    await self._gate.start()
+                    async with self._pause:
+                        work = await self._start(task, in_place=True)
+                    await asyncio.wait([work])
+                    async with self._pause:
+                        self._collect_ended()
+        finally:
+            await self._end_workers()
+
+    async def _to_resume_in_place(self, task_id: str) -> Task | None:
+        """Return the Task if its work in the user's folder goes on, or else settle what is due."""
+        async with self._pause:
+            backlog, delivery = self._backlog, self._backlog.deliveries[task_id]
+            ready = {task.id: task for task in self._selection.ready(backlog.tasks)}
+            if not delivery.open:
+                return None
+            if not await self._workspace.has_snapshots_of(delivery):
+                await backlog.save(advance(delivery, Trigger.CANCEL))
+            elif delivery.state is DeliveryState.LANDING:
+                await self._path.finish_landing(delivery)
+            elif holds_folder(delivery) and task_id in ready:
+                return ready[task_id]
+            elif holds_folder(delivery) or delivery.skipped or task_id not in backlog.tasks:
+                await self.shelve(delivery)
+            return None
+
     async def _start_ready(self) -> None:
-        while self._has_room() and (candidates := self._selection.candidates(self._backlog.tasks)):
+        while self._next_task():
             self._agents.check_budget()
             await self._gate.start()
             if self._worktrees.usable is None:
                 await self._worktrees.try_out(self._backlog.tasks)
-            worker = next(n for n in itertools.count(1) if n not in self._running)
-            delivery = await self._path.begin(candidates[0], worker)
-            in_place = not self._worktrees.usable
-            work = asyncio.create_task(self._path.deliver(delivery, in_place=in_place))
-            work.add_done_callback(lambda _: self._changed.set())
-            self._running[worker] = work
-            # Once it has begun, cancelling it records the interruption.
-            await asyncio.sleep(0)
+            async with self._pause:
+                if task := self._next_task():
+                    await self._start(task, in_place=not self._worktrees.usable)
+
+    def _next_task(self) -> Task | None:
+        candidates = self._selection.candidates(self._backlog.tasks) if self._has_room() else []
+        return next(iter(candidates), None)
+
+    async def _start(self, task: Task, *, in_place: bool) -> asyncio.Task[None]:
+        worker = next(n for n in itertools.count(1) if n not in self._running)
+        delivery = await self._path.begin(task, worker)
+        work = asyncio.create_task(self._deliver(delivery, in_place), name=task.id)
+        work.add_done_callback(lambda _: self._changed.set())
+        self._running[worker] = work
+        # Once it has begun, cancelling it records the interruption.
+        await asyncio.sleep(0)
+        return work
+
+    async def _deliver(self, delivery: Delivery, in_place: bool) -> None:
+        await self._path.deliver(delivery, in_place=in_place)
+        id = delivery.task_id
+        if self._controls.steering[id] and self._backlog.deliveries[id].accepted:
+            await self._backlog.reopen(id, "The user added something as the work was accepted.")
+            self.release(id)
+
+    def _work_on(self, task_id: str) -> asyncio.Task[None] | None:
+        at_work = (work for work in self._running.values() if not work.done())
+        return next((work for work in at_work if work.get_name() == task_id), None)
+
+    def _collect_ended(self) -> None:
+        """Free the workers that have ended, and raise the error of one. A skip cancels its own."""
+        for worker in [w for w, work in self._running.items() if work.done()]:
+            if not (work := self._running.pop(worker)).cancelled():
+                work.result()
+
+    async def _end_workers(self) -> None:
+        await end(self._running.values())
+        self._running.clear()
 
     def _has_room(self) -> bool:
         most, busy = self._selection.most, len(self._running)

@@ -36,14 +36,12 @@ async def watch(app: "App", args: Namespace) -> int:
     repo, words = repo_of(app, args), words_of(args)
     try:
         async with app.loop.detached.watch(repo) as run:
-            view = RunView()
-            run.subscribe(view.apply)
             if not shows_dashboard(args):
-                return summarize(await follow_as_lines(run, args), args, view.shelved)
+                return summarize(await follow_as_lines(run, args), args)
             from linx.frontends.tui import dashboard
 
             if await dashboard.run(run, words.language, can_leave=True):
-                return summarize(await run.result(), args, view.shelved)
+                return summarize(await run.result(), args)
     except NoRun:
         return await _print_status(app, args, repo)
     say(args, words("watch.left", command=command_of(args)))
@@ -53,9 +51,13 @@ async def watch(app: "App", args: Namespace) -> int:
 async def stop(app: "App", args: Namespace) -> int:
     repo = repo_of(app, args)
     try:
-        summarize(await app.loop.detached.stop(repo), args)
+        result = await app.loop.detached.stop(repo)
+        summarize(result, args)
     except NoRun:
+        result = None
         say(args, words_of(args)("watch.no_run", repo=repo))
+    if args.json:
+        output.document({"stopped": result is not None, "result": to_json(result)})
     return 0
 
 
@@ -81,7 +83,7 @@ async def log(app: "App", args: Namespace) -> int:
             output.line(f"{event.at.astimezone():%H:%M:%S} {indented(text)}")
     view = RunView.of(entry.event for entry in entries)
     if view.result and not args.json:
-        summarize(view.result, args, view.shelved)
+        summarize(view.result, args)
     return 0
 
 
