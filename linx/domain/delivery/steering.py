@@ -25,13 +25,17 @@ class TaskAction(StrEnum):
     UNDO = "undo"
 
 
+def _stripped(text: str) -> str:
+    return text.strip()
+
+
 @attrs.frozen(kw_only=True)
 class Instruction:
     """An action on one Task, with text for its worker. An undo with no id takes the latest Task."""
 
     action: TaskAction
     task_id: str | None
-    text: str = attrs.field(default="", converter=lambda text: text.strip())
+    text: str = attrs.field(default="", converter=_stripped)
 
 
 class Outlook(StrEnum):

@@ -1,0 +1,231 @@
+"""Steer, retry, skip and undo, while a run is under way.
+
+An Instruction comes from the `Run`, in this process or through its socket, and is carried out here
+while the scheduler is paused. `linx.services.loop.steering` does the same between runs.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import attrs
+
+from linx._util.ids import new_id
+from linx._util.tasks import finished
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.result import Reversal
+from linx.domain.delivery.states import Trigger, advance
+from linx.domain.delivery.steering import (
+    Instruction,
+    Outlook,
+    Receipt,
+    TaskAction,
+    TaskNotes,
+    UnknownTask,
+    never_started,
+    receipt_for,
+    require_possible,
+    retried,
+    skipped,
+)
+from linx.domain.delivery.work import RunSpec
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.masking import Secrets
+from linx.ports.clock import Clock
+from linx.ports.pod import LocalStore
+from linx.services.delivery.run import Controls
+from linx.services.delivery.run_backlog import RunBacklog
+from linx.services.delivery.scheduler import Scheduler
+from linx.services.delivery.task_store import TaskStore
+from linx.services.delivery.undo import UndoHistory
+from linx.services.delivery.workspace import Workspace
+
+
+@attrs.frozen
+class NoteStore:
+    """Reads and writes what the user has said for the Tasks of one scope."""
+
+    _store: LocalStore
+    _scope: str
+    _clock: Clock
+
+    async def all(self) -> list[TaskNotes]:
+        return list(await self._store.recent(TaskNotes, scope=self._scope))
+
+    async def of(self, task: Task, issue_id: str | None) -> TaskNotes:
+        """Return the Task's notes, which may be empty."""
+        stored = await self._store.get(TaskNotes, self._scope + task.id)
+        if stored and stored.are_for(task, issue_id):
+            return stored
+        return TaskNotes(
+            id=self._scope + task.id,
+            created=self._clock.now(),
+            scope=self._scope,
+            task_id=task.id,
+            title=task.title,
+            issue_id=issue_id,
+        )
+
+    async def put(self, notes: TaskNotes) -> None:
+        """Store the notes, or remove them if they are empty."""
+        if notes.heard or notes.waiting:
+            await self._store.put(attrs.evolve(notes, modified=self._clock.now()))
+        else:
+            await self._store.delete(notes)
+
+
+@attrs.define(kw_only=True)
+class RunSteering:
+    """Carries out a run's Instructions, one at a time, and keeps the user's text past its end."""
+
+    _spec: RunSpec
+    _scheduler: Scheduler
+    _backlog: RunBacklog
+    _workspace: Workspace
+    _controls: Controls
+    _store: LocalStore
+    _secrets: Secrets
+    _clock: Clock
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Take Instructions during the block. One that has begun is finished before it ends."""
+        await self._load_notes()
+        for task in self._backlog.tasks:
+            if task.skipped:
+                self._controls.notice(NoticeKind.SKIPPED, task_id=task.id)
+        server = asyncio.create_task(self._serve())
+        try:
+            yield
+        finally:
+            self._controls.instructions.close()
+            await finished(server, lambda: None)
+            server.result()
+
+    async def _serve(self) -> None:
+        while request := await self._controls.instructions.get():
+            instruction, reply = request
+            try:
+                receipt = await self._carry_out(self._secrets.mask_all(instruction))
+            except Exception as error:
+                if not reply.done():
+                    reply.set_exception(error)
+                if not isinstance(error, LinxError):
+                    self._controls.halt(error)
+            else:
+                if not reply.done():
+                    reply.set_result(receipt)
+        for task in self._backlog.tasks:
+            if self._controls.heard.get(task.id) or self._controls.steering.get(task.id):
+                await self._save_notes(task, ended=True)
+
+    async def _carry_out(self, instruction: Instruction) -> Receipt:
+        if instruction.task_id is not None and instruction.task_id not in self._backlog.tasks:
+            await self._scheduler.refresh()
+            if instruction.task_id not in self._backlog.tasks:
+                raise UnknownTask(instruction.task_id, self._backlog.tasks, during_run=True)
+        if instruction.action is TaskAction.UNDO:
+            return await self._undo(instruction)
+        # Before any pause, so that a refusal interrupts nothing.
+        task = self._checked(instruction)
+        if instruction.action is TaskAction.RETRY:
+            return await self._retry(instruction)
+        if instruction.action is TaskAction.SKIP:
+            return await self._skip(instruction, task.id)
+        await self._tell(task, instruction.text)
+        return self._receipt(instruction, task.id)
+
+    async def _retry(self, instruction: Instruction) -> Receipt:
+        async with self._scheduler.paused():
+            task = self._checked(instruction)
+            await self._tell(task, instruction.text)
+            await self._backlog.decide(*retried(task, self._backlog.deliveries.get(task.id)))
+            self._scheduler.release(task.id)
+            return self._receipt(instruction, task.id)
+
+    async def _skip(self, instruction: Instruction, task_id: str) -> Receipt:
+        backlog = self._backlog
+        async with self._scheduler.paused_without(task_id):
+            task = self._checked(instruction)
+            delivery = backlog.deliveries.get(task.id) or never_started(
+                backlog.as_stored(task), new_id(), self._clock.now()
+            )
+            # On record first: after a crash, the next run shelves the work.
+            await backlog.decide(*skipped(task, delivery))
+            if delivery.open:
+                await self._scheduler.shelve(backlog.deliveries[task.id])
+            if not task.skipped:
+                self._controls.notice(NoticeKind.SKIPPED, task_id=task.id)
+            shelf = backlog.deliveries[task.id].shelf
+            return attrs.evolve(self._receipt(instruction, task.id), shelf=shelf)
+
+    async def _undo(self, instruction: Instruction) -> Receipt:
+        task_id = (await self._history()).to_undo(instruction.task_id)[-1].task_id
+        # Every worker has built on the files that are about to change.
+        async with self._scheduler.paused(interrupt=True):
+            reversal: Reversal = await (await self._history()).undo(task_id)
+            await self._tell(self._backlog.tasks[task_id], instruction.text)
+            self._scheduler.release(task_id)
+            return attrs.evolve(self._receipt(instruction, task_id), reversal=reversal)
+
+    async def _history(self) -> UndoHistory:
+        spec, backlog = self._spec, self._backlog
+        if (repository := self._workspace.repository) is None:
+            raise BadInput(
+                f"{spec.workspace} is not under git, so it has no checkpoints. Edit it by hand."
+            )
+        store = TaskStore(self._store, spec.workspace, spec.scope)
+        own = {each.id: each for each in await store.deliveries() if each.task_id in backlog.tasks}
+
+        async def set_undone(delivery_id: str, undone: bool) -> None:
+            delivery = advance(own[delivery_id], Trigger.UNDO)
+            if backlog.deliveries[delivery.task_id].id == delivery_id:
+                await backlog.decide(*retried(backlog.tasks[delivery.task_id], delivery))
+            else:
+                await store.put(attrs.evolve(delivery, modified=self._clock.now()))
+
+        return UndoHistory(repository, backlog.tasks, list(own.values()), set_undone)
+
+    def _checked(self, instruction: Instruction) -> Task:
+        """Return the Instruction's Task as it stands now, or raise BadInput."""
+        task = self._backlog.tasks[instruction.task_id or ""]
+        require_possible(instruction, task, self._backlog.deliveries.get(task.id))
+        return task
+
+    def _receipt(self, instruction: Instruction, task_id: str) -> Receipt:
+        tasks = self._backlog.tasks
+        start = Outlook.THIS_RUN if self._scheduler.would_take(tasks[task_id]) else Outlook.NEXT_RUN
+        return receipt_for(instruction, tasks[task_id], tasks, during_run=True, start=start)
+
+    # The user's text. Workers read it from the Controls, and the store has it for a later run.
+
+    @property
+    def _notes(self) -> NoteStore:
+        return NoteStore(self._store, self._spec.scope, self._clock)
+
+    async def _tell(self, task: Task, text: str) -> None:
+        if text:
+            self._controls.steering[task.id].append(text)
+            await self._save_notes(task)
+
+    async def _load_notes(self) -> None:
+        for notes in await self._notes.all():
+            id, tasks = notes.task_id, self._backlog.tasks
+            if id not in tasks or not notes.are_for(tasks[id], self._spec.issue_id):
+                continue
+            self._controls.heard[id] += notes.heard
+            # A run that was killed had no chance to record what its accepted Task heard.
+            into = self._controls.heard if self._is_accepted(id) else self._controls.steering
+            into[id] += notes.waiting
+
+    async def _save_notes(self, task: Task, *, ended: bool = False) -> None:
+        heard, waiting = self._controls.heard[task.id], self._controls.steering[task.id]
+        if ended and self._is_accepted(task.id):
+            heard, waiting = [], []
+        notes = await self._notes.of(task, self._spec.issue_id)
+        await self._notes.put(attrs.evolve(notes, heard=tuple(heard), waiting=tuple(waiting)))
+
+    def _is_accepted(self, task_id: str) -> bool:
+        delivery = self._backlog.deliveries.get(task_id)
+        return delivery is not None and delivery.proves(self._backlog.tasks[task_id])
