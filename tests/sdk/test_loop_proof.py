@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from linx import BadInput
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.repos import git
 from tests.support.waiting import until
@@ -116,6 +117,16 @@ async def test_a_users_command_that_never_passes_leaves_work(cli):
     assert result.accepted == ("a",)
     assert result.ending == "gate_red"
     assert notices(project, "gate_red") == ["false"]
+
+
+async def test_a_users_command_that_is_refused_ends_the_run_before_any_task(cli):
+    project = LoopProject(cli)
+    project.script(A)
+
+    with pytest.raises(BadInput, match="`git push` was refused"):
+        await project.run(gate=("git push",))
+
+    assert project.calls("task") == []
 
 
 async def test_with_the_gate_at_the_end_the_task_that_broke_it_is_found(cli):

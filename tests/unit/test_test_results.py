@@ -118,6 +118,11 @@ FILES = {
         ("make", "scripts/check.sh", False),
         ("cd web && npm test", "web/run.js", True),
         ("cd web && npm test", "web/index.js", False),
+        ("python3 app.py | grep -q total", "app.py", False),
+        ("python3 app.py | diff - want.txt", "want.txt", True),
+        ("python3 smoke.py | grep -q OK", "smoke.py", True),
+        ("python3 prove.py", "prove.py", True),
+        ("node --check index.js && node run.js", "index.js", False),
         ("test -f scripts/check.sh", "scripts/lib.sh", False),
     ],
 )

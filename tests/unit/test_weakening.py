@@ -116,6 +116,11 @@ def test_a_long_excerpt_says_how_much_is_missing():
         (change("tests/test_a.py", "+cart.total = lambda: 4", "+assert cart"), "pytest", True),
         (change("tests/test_a.py", "+def test_more(): assert total([]) == 0"), "pytest", False),
         (change("check.sh", "+grep -q a b", kind="added"), "sh check.sh", False),
+        (
+            change("cart.py", "-a = 1", "+a = 2"),
+            "python -m mypy cart.py && ruff check cart.py",
+            False,
+        ),
         (change("notes.md", "-old", "+new"), "[ -s notes.md ] && grep -q 'a|b' notes.md", False),
     ],
 )

@@ -15,9 +15,18 @@ Reader = Callable[[str], Awaitable[str | None]]
 
 _MOST_SCRIPTS = 50
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
+_COMMAND_START = r"(?:^|(?<=[;&|(!\n]))\s*"
+_ARGUMENTS = r"""(?:'[^']*'|"[^"]*"|[^;&|)'"\n])*"""
+# These judge the files that they name, and do not run them.
 _ONLY_LOOKS = re.compile(
-    r"""(?:^|(?<=[;&|(!]))\s*(?:[ef]?grep|test|\[\[?|cat|wc|ls)\s(?:'[^']*'|"[^"]*"|[^;&|)'"])*"""
+    rf"{_COMMAND_START}(?:(?:\S*python[\d.]* -m|npx|uv run|poetry run) +)?(?:\S*/)?"
+    r"(?:[ef]?grep|test|\[\[?|cat|wc|ls|head|tail|jq|ruff|mypy|pyright|flake8|pylint|black|isort"
+    r"|py_compile|compileall|eslint|prettier|tsc|shellcheck|gofmt|node --check|(?:ba)?sh -n)"
+    rf"\s{_ARGUMENTS}"
 )
+# A program whose output is examined is the work, not its judge, unless it is named like a check.
+_EXAMINED = re.compile(rf"{_COMMAND_START}({_ARGUMENTS})(?=\|\s*(?:[ef]?grep|diff|cmp|jq)\b)")
+_NAMED_LIKE_A_CHECK = re.compile(r"check|test|verify|smoke|\bci\b|\bmake\b", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[;&|\n`]+")
 _VARIABLE = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|\$\w+")
 _STARTS_A_FILE = re.compile(r"(ba|da|z)?sh|source|\.|-?include|python[\d.]*|node|ruby|perl|\$|-f")
@@ -45,8 +54,8 @@ def named_files(commands: Sequence[str]) -> set[str]:
 
 
 def files_run(commands: Sequence[str]) -> set[str]:
-    """Return the named files, less those that a command only looks into, as `grep` does."""
-    return named_files([_ONLY_LOOKS.sub("", command) for command in commands])
+    """Return the named files, less those that a command only judges, as `grep` or a linter does."""
+    return named_files([_judging_part(command) for command in commands])
 
 
 async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
@@ -59,7 +68,7 @@ async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
         seen.add(entry)
         text, home = entry
         folders = [*_paths(["", home], _folders(words_of(text))), home]
-        for words in _simple_commands(text):
+        for words in _simple_commands(_judging_part(text)):
             started = set(_paths(folders, _started_by(words)))
             reached |= started
             for path in filter(_SHELL_SCRIPT.search, started):
@@ -70,6 +79,13 @@ async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
                     reached.add(path)
                     waiting.append((_recipes(path, content, words), posixpath.dirname(path)))
     return reached
+
+
+def _judging_part(text: str) -> str:
+    """Return shell text without the commands whose files are the thing that is judged."""
+    if "|" in text:
+        text = _EXAMINED.sub(lambda m: m[0] if _NAMED_LIKE_A_CHECK.search(m[1]) else "", text)
+    return _ONLY_LOOKS.sub("", text)
 
 
 def _folders(words: Sequence[str]) -> list[str]:

@@ -92,7 +92,7 @@ class Checks:
         factory=lambda: defaultdict(asyncio.Lock), init=False
     )
     _slots: _CheckSlots = attrs.field(factory=_CheckSlots, init=False)
-    # The last used first.
+    # The newest first.
     _known: deque[_KnownResult] = attrs.field(factory=deque, init=False)
     _logged: Counter[tuple[str, Phase]] = attrs.field(factory=Counter, init=False)
 

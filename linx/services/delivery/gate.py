@@ -14,6 +14,7 @@ from linx.domain.delivery.policy import Gate, GateTime
 from linx.domain.delivery.test_results import Assessment, CheckResult, file_of, no_worse
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.delivery.work import Step
+from linx.domain.errors import BadInput
 from linx.ports.tree import Checkout
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
@@ -66,7 +67,9 @@ class GateKeeper:
         if self._at_start is not None:
             return
         issue, tree = self._backlog.issue, self._workspace.tree
-        earlier = {run.command: run for run in issue.gate_at_start} if issue else {}
+        # One that could not even run then may only have lacked something that is there now.
+        stored = issue.gate_at_start if issue else ()
+        earlier = {run.command: run for run in stored if not _is_unexplained(run)}
         results = {
             c: CheckResult.from_record(earlier[c]) for c in self._gate.commands if c in earlier
         }
@@ -81,6 +84,11 @@ class GateKeeper:
         for command, result in results.items():
             if self._gate.proposed and _is_unexplained(result.run):
                 self._controls.notice(NoticeKind.GATE_DROPPED, str(result.run).partition("\n")[0])
+            elif result.run.outcome is CheckOutcome.REFUSED:
+                raise BadInput(
+                    f"The gate's {result.run}\nNo Task was started, as it could never pass. "
+                    "Allow it with --allow, or take it out of the gate."
+                )
             else:
                 self._at_start[command] = result
 
@@ -109,6 +117,9 @@ class GateKeeper:
                 failed = await self._failures(step, obligations, await workspace.protect())
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
+        if not failed and self._at_start:
+            # A later `undo` or `retry` is held to the files of its own day.
+            await self._backlog.update_issue(gate_at_start=())
         if not reopened:
             self._last_checked = await workspace.tree.snapshot(), commands
         return reopened
