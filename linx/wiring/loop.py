@@ -8,6 +8,7 @@ from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
+from linx.adapters.environment.local import LocalEnvironment
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
 from linx.adapters.helloloop.repo_files import HelloLoopFolders
@@ -93,6 +94,7 @@ class LoopWiring:
             store=core.store,
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),
+            environment=partial(LocalEnvironment, core.homes, core.env),
             alerts=self._alerts,
             secrets=core.secrets,
             clock=core.clock,

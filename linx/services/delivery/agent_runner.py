@@ -89,6 +89,8 @@ class AgentRunner:
     _on_approval: ApprovalCallback | None
     _on_question: QuestionCallback | None
     total: Tally = attrs.field(factory=Tally, init=False)
+    # By folder, the variables that agents and checks get there in place of the user's.
+    folder_env: dict[str, Mapping[str, str]] = attrs.field(factory=dict, init=False)
     _tallies: defaultdict[str | None, Tally] = attrs.field(
         factory=lambda: defaultdict(Tally), init=False
     )
@@ -291,7 +293,9 @@ class AgentRunner:
             cwd=step.folder,
             model=model,
             agent=AgentOptions(
-                executable=options.executable if engine == spec.engine else None, must_ask=True
+                env=self.folder_env.get(step.folder, {}),
+                executable=options.executable if engine == spec.engine else None,
+                must_ask=True,
             ),
             allow=options.allow,
             deny=options.deny,

@@ -26,6 +26,7 @@ from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
+from linx.ports.environment import ProjectEnvironment
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
 from linx.ports.tree import Trees
@@ -35,6 +36,7 @@ from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogW
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.attention import Attention, NightRecorder
 from linx.services.delivery.checks import Checks
+from linx.services.delivery.dependencies import Dependencies
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.path import DeliveryPath
@@ -67,6 +69,8 @@ class RunServices:
     store: LocalStore
     trees: Trees
     checks: CheckRunner
+    # Gives the environment in which the user works on a workspace.
+    environment: Callable[[str], ProjectEnvironment]
     alerts: Alerts
     secrets: Secrets
     clock: Clock
@@ -136,8 +140,21 @@ async def drive_run(
         reports=spec.gate.reports,
         jobs=spec.options.jobs,
     )
+    dependencies = Dependencies(
+        spec=spec,
+        environment=services.environment(spec.workspace),
+        workspace=workspace,
+        agents=agents,
+        checks=checks,
+        controls=controls,
+    )
     worktrees = Worktrees(
-        spec=spec, workspace=workspace, agents=agents, checks=checks, controls=controls
+        spec=spec,
+        workspace=workspace,
+        dependencies=dependencies,
+        agents=agents,
+        checks=checks,
+        controls=controls,
     )
     gate = GateKeeper(
         gate=spec.gate,
@@ -194,6 +211,7 @@ async def drive_run(
         goal=goal,
         selection=selection,
         scheduler=scheduler,
+        dependencies=dependencies,
         gate=gate,
         backlog=backlog,
         workspace=workspace,
@@ -244,6 +262,7 @@ class RunDriver:
     _goal: RunGoal
     _selection: Selection
     _scheduler: Scheduler
+    _dependencies: Dependencies
     _gate: GateKeeper
     _recorder: NightRecorder
     _backlog: RunBacklog
@@ -319,6 +338,7 @@ class RunDriver:
                 await repository.recover()
                 await repository.remove_worktrees()
                 stack.push_async_callback(repository.remove_worktrees)
+            await stack.enter_async_context(self._dependencies.watching(self._backlog.accepted()))
             stack.push_async_callback(self._agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
             await self._scheduler.resume_open_deliveries()

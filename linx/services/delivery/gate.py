@@ -206,6 +206,7 @@ class GateKeeper:
                 if not await self._checks.known(obligation.command, files):
                     keep = self._workspace.volatile.paths
                     await stack.enter_async_context(checkout.showing(files, keep=keep))
+                    await self._worktrees.prepare_final(files)
                 result = await self._checks.observe(step, obligation.command, files, confirm=True)
             return not obligation.assess(result).failure
 

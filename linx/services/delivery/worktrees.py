@@ -1,8 +1,10 @@
 """Workers side by side: whether Tasks can run in git worktrees, and the worktree of each."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
+from functools import partial
 
 import attrs
 
@@ -10,12 +12,15 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
+from linx.domain.delivery.policy import GateTime
+from linx.domain.delivery.test_results import Assessment, CheckResult
 from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.delivery.work import RunSpec, Step
 from linx.ports.tree import Checkout, Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
+from linx.services.delivery.dependencies import Dependencies
 from linx.services.delivery.folders import with_work
 from linx.services.delivery.run import Controls
 from linx.services.delivery.workspace import Workspace
@@ -24,24 +29,38 @@ from linx.services.delivery.workspace import Workspace
 class InWorktree:
     """A git worktree that holds the user's files as they were at `start`."""
 
-    def __init__(self, workspace: Workspace, tree: Worktree, start: Snapshot, seen: int) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        dependencies: Dependencies,
+        tree: Worktree,
+        task: Task | None,
+        start: Snapshot,
+        seen: int,
+    ) -> None:
         self.tree = self.checkout = tree
         # How many of the workspace's changes the files here include.
         self.seen = seen
         # The checks of the Tasks that landed while this one was at work.
         self.neighbour_checks: dict[str, None] = {}
-        self._workspace, self._start = workspace, start
+        self.start, self._task = start, task
+        self._workspace, self._dependencies = workspace, dependencies
 
     async def enter(self, delivery: Delivery) -> Delivery:
-        if work := await self._workspace.interrupted_work(delivery, self._start):
+        if work := await self._workspace.interrupted_work(delivery, self.start):
             await self.tree.reset(work)
-        return with_work(attrs.evolve(delivery, folder=self.tree.path, base=self._start), work)
+        return with_work(attrs.evolve(delivery, folder=self.tree.path, base=self.start), work)
 
     async def after_work(self, before: TaskFiles) -> TaskFiles:
+        await self._dependencies.repair(self._task)
         return TaskFiles(before.base, await self.tree.snapshot())
 
-    async def prepare(self, task: Task, files: Snapshot) -> CheckRun | None:
-        return None
+    async def prepare(
+        self, task: Task, files: Snapshot, *, afresh: bool = False
+    ) -> CheckRun | None:
+        if not afresh and await self._dependencies.is_set_up(self.tree, files):
+            return None
+        return await self._dependencies.set_up(self.tree, files, task)
 
     async def after_checks(self, before: TaskFiles, *, ran: bool = True) -> TaskFiles:
         # What checks leave behind would conflict with what they leave in every other worktree.
@@ -76,7 +95,11 @@ class InWorktree:
 
 
 class SetupFailed(Exception):
-    """A worktree could not be made ready."""
+    """A worktree could not be made ready. `kind` and `detail` are the notice of that."""
+
+    def __init__(self, kind: NoticeKind, detail: str) -> None:
+        super().__init__(detail)
+        self.kind, self.detail = kind, detail
 
 
 class Worktrees:
@@ -87,56 +110,139 @@ class Worktrees:
         *,
         spec: RunSpec,
         workspace: Workspace,
+        dependencies: Dependencies,
         agents: AgentRunner,
         checks: Checks,
         controls: Controls,
     ) -> None:
         self._spec, self._workspace, self._controls = spec, workspace, controls
-        self._agents, self._checks = agents, checks
+        self._dependencies, self._agents, self._checks = dependencies, agents, checks
+        # The commands that have to work in a worktree.
+        self._commands = spec.gate.commands
+        self._final: Worktree | None = None
         # None until `try_out`, and False once Tasks have to run one at a time.
         self.usable = None if workspace.repository and spec.options.jobs > 1 else False
 
     async def try_out(self, tasks: Backlog) -> None:
-        """Set `usable`, by running the checks both in the user's folder and in a worktree.
+        """Set `usable`, by running the checks and the gate in the user's folder and in a worktree.
 
-        A check that ends otherwise in a worktree would prove nothing about the user's folder.
+        A command that ends otherwise in a worktree would prove nothing about the user's folder.
         """
         left = (task for task in tasks if task.claimed or task.status is TaskStatus.PENDING)
-        commands = tuple(dict.fromkeys(check for task in left for check in task.checks))
-        self.usable = True
-        await self._workspace.protect()
-        with contextlib.suppress(SetupFailed):
-            async with self.lend(None) as folder:
-                step = Step(phase=Phase.BASELINE, folder=self._spec.workspace)
-                self._agents.announce(step)
-                here = [(await self._checks.run(step, command)).run for command in commands]
-                step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
-                there = [(await self._checks.run(step, command)).run for command in commands]
-            for own, copy in zip(here, there, strict=True):
-                if own.outcome is not copy.outcome:
-                    self._give_up(NoticeKind.BASELINE_DIFFERS, own.command)
+        checks, gate = [check for task in left for check in task.checks], self._spec.gate
+        self._commands = (*checks, *gate.commands)
+        if not await self._survey():
+            return
+        here = await self._in_users_folder(
+            self._commands if gate.at is GateTime.TASK else tuple(checks)
+        )
+        try:
+            differs = await self._first_difference(here)
+            if differs and self._dependencies.distrust_copies():
+                # An install also writes ignored files among the sources, such as an extension.
+                with contextlib.suppress(SetupFailed):
+                    differs = await self._first_difference(here)
+            if differs:
+                self._give_up(NoticeKind.BASELINE_DIFFERS, differs)
+        except SetupFailed as error:
+            self._give_up(error.kind, error.detail)
 
     @contextlib.asynccontextmanager
-    async def lend(self, task: Task | None) -> AsyncIterator[InWorktree]:
+    async def lend(self, task: Task | None, *, afresh: bool = False) -> AsyncIterator[InWorktree]:
         """Lend a worktree with the user's present files, set up. Raise SetupFailed if it is not."""
-        workspace, setup = self._workspace, self._spec.worktree
-        assert workspace.repository is not None
-        start, seen = await workspace.observe(), len(workspace.changes)
-        async with workspace.repository.worktree(start, copy=setup.copy) as tree:
-            if tree.fresh and setup.command:
-                step = self._agents.announce(Step(phase=Phase.SETUP, folder=tree.path, task=task))
-                run = (await self._checks.run(step, setup.command)).run
-                if not run.passed:
-                    self._give_up(NoticeKind.SETUP_FAILED, str(run))
-                    raise SetupFailed
-            yield InWorktree(workspace, tree, start, seen)
+        try:
+            async with self._worktree(task, afresh=afresh) as folder:
+                yield folder
+        except SetupFailed as error:
+            self._give_up(error.kind, error.detail)
+            raise
 
     @contextlib.asynccontextmanager
     async def for_final_checks(self) -> AsyncIterator[Checkout | None]:
-        """Lend the folder in which the final checks run, or None for the user's, without git."""
-        yield self._workspace.repository
+        """Lend the folder in which the final checks run, or None for the user's, without git.
+
+        That is a worktree if dependencies have changed, as nobody installed them in the user's.
+        """
+        async with contextlib.AsyncExitStack() as stack:
+            if await self._installs_elsewhere():
+                with contextlib.suppress(SetupFailed):
+                    folder = await stack.enter_async_context(self.lend(None, afresh=True))
+                    self._final = folder.tree
+                    stack.callback(setattr, self, "_final", None)
+            yield self._final or self._workspace.repository
+
+    async def prepare_final(self, files: Snapshot) -> None:
+        """Install what a checkpoint depends on, while the folder of the final checks shows it."""
+        if self._final and not await self._dependencies.is_set_up(self._final, files):
+            # If that fails, so does the command that runs next.
+            await self._dependencies.set_up(self._final, files, None)
+
+    async def _survey(self) -> bool:
+        self.usable = True
+        if problem := await self._dependencies.survey(self._commands):
+            self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
+        return not problem
+
+    async def _installs_elsewhere(self) -> bool:
+        if self.usable is False:
+            return False
+        if not await self._dependencies.have_changed(await self._workspace.tree.snapshot()):
+            return False
+        # A run that resumes with every Task done has tried nothing out.
+        return self.usable or not await self._dependencies.survey(self._commands)
+
+    async def _in_users_folder(self, commands: Sequence[str]) -> list[CheckResult]:
+        workspace, checks = self._workspace, self._checks
+        files = await workspace.protect()
+        step = self._agents.announce(Step(phase=Phase.BASELINE, folder=self._spec.workspace))
+        results = [await checks.observe(step, each, files) for each in dict.fromkeys(commands)]
+        await workspace.volatile.note_checks(workspace.tree, files, await workspace.tree.snapshot())
+        return results
+
+    async def _first_difference(self, here: Sequence[CheckResult]) -> str:
+        """Run the commands in a worktree, and return the first that ends otherwise there."""
+        behind = bool(await self._dependencies.lacking())
+        async with self._worktree(None) as folder:
+            step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
+            for own in here:
+                # Unlike `observe`, it does not make do with the result from the user's folder.
+                _, alike = await self._checks.judge(
+                    step, own.run.command, folder.start, partial(_alike, own, behind)
+                )
+                if alike.failure:
+                    return own.run.command
+        return ""
+
+    @contextlib.asynccontextmanager
+    async def _worktree(
+        self, task: Task | None, *, afresh: bool = False
+    ) -> AsyncIterator[InWorktree]:
+        workspace, dependencies = self._workspace, self._dependencies
+        assert workspace.repository is not None
+        start, seen = await workspace.observe(), len(workspace.changes)
+        async with workspace.repository.worktree(start, copy=dependencies.copied) as tree:
+            if afresh or not await dependencies.is_set_up(tree, start):
+                if failed := await dependencies.set_up(tree, start, task):
+                    raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
+                if problem := await dependencies.problem_in(tree, self._commands):
+                    raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
+            try:
+                yield InWorktree(workspace, dependencies, tree, task, start, seen)
+            finally:
+                await dependencies.repair(task)
 
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
-        if self.usable:
+        if self.usable is not False:
             self._controls.notice(kind, detail)
         self.usable = False
+
+
+def _alike(own: CheckResult, behind: bool, copy: CheckResult) -> Assessment:
+    """Compare a command's result in a worktree with its `own`, in the user's folder.
+
+    If that folder is `behind` in its dependencies, a failure there is no measure.
+    """
+    same_tests = Counter(own.tests.values()) == Counter(copy.tests.values())
+    if (own.run.outcome is copy.run.outcome and same_tests) or (behind and own.run.red):
+        return Assessment()
+    return Assessment(failure=str(copy.run))

@@ -1,0 +1,146 @@
+"""The dependencies that checks run with: a worktree's set-up, and the user's own environment."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+import attrs
+
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.issue import Delivery, Task
+from linx.domain.delivery.manifests import lists_dependencies
+from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.work import RunSpec, Step
+from linx.ports.environment import ProjectEnvironment, WorktreeSurvey
+from linx.ports.tree import Worktree
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.checks import Checks
+from linx.services.delivery.run import Controls
+from linx.services.delivery.workspace import Workspace
+
+
+@attrs.define(kw_only=True)
+class Dependencies:
+    """Keeps each worktree set up for the files that it holds, and the user's environment intact.
+
+    A worktree starts with copies of the user's virtual environments. A proposed install is left
+    out for those while the manifests are the ones that the user started with.
+    """
+
+    _spec: RunSpec
+    _environment: ProjectEnvironment
+    _workspace: Workspace
+    _agents: AgentRunner
+    _checks: Checks
+    _controls: Controls
+    _survey: WorktreeSurvey = attrs.field(init=False)
+    # The user's files before the first Task, also if that was in an earlier run.
+    _start: Snapshot = attrs.field(default="", init=False)
+    # By worktree, the files for which it was last set up.
+    _installed: dict[str, Snapshot] = attrs.field(factory=dict, init=False)
+    # Set once the copies have turned out not to be enough.
+    _always_install: bool = attrs.field(default=False, init=False)
+
+    @_survey.default
+    def _as_configured(self) -> WorktreeSurvey:
+        return WorktreeSurvey(setup=self._spec.worktree, after_copy=self._spec.worktree.command)
+
+    @contextlib.asynccontextmanager
+    async def watching(self, accepted: Sequence[Delivery]) -> AsyncIterator[None]:
+        """Repair the user's environment before and after a run, and say what it lacks at the end.
+
+        `accepted` is the work that the run goes on from.
+        """
+        workspace, folder = self._workspace, self._spec.workspace
+        await self.repair(last=True)
+        first = min(accepted, key=lambda each: each.finished or each.created, default=None)
+        if first and first.base and self._spec.issue_id and await workspace.has_snapshots_of(first):
+            self._start = first.base
+        else:
+            self._start = await workspace.tree.snapshot()
+        if self._spec.options.jobs > 1:
+            # The user's folder is the measure for a worktree, so it gets the same interpreter.
+            self._agents.folder_env[folder] = await self._environment.variables(folder)
+        try:
+            yield
+        finally:
+            await self.repair(last=True)
+            if lacking := await self.lacking():
+                self._controls.notice(NoticeKind.LOCKFILE_CHANGED, name_some(lacking, 20))
+
+    async def survey(self, commands: Sequence[str]) -> str:
+        """Settle the set-up. Return why checks would not run a worktree's code, if that is so."""
+        self._survey = await self._environment.survey(self._spec.worktree, commands)
+        return self._survey.problem
+
+    async def problem_in(self, tree: Worktree, commands: Sequence[str]) -> str:
+        """Return why checks would not run the code of this worktree, as it is set up."""
+        return await self._environment.problem_in(tree.path, commands)
+
+    @property
+    def copied(self) -> tuple[str, ...]:
+        """The globs of the ignored files that a worktree gets as they are."""
+        return tuple(glob for glob in self._survey.setup.copy if glob not in self._survey.venvs)
+
+    async def have_changed(self, files: Snapshot) -> bool:
+        """Return whether these files have other manifests or lockfiles than the user began with."""
+        return bool(await self._changed(self._start, files))
+
+    async def lacking(self) -> tuple[str, ...]:
+        """Return the changed manifests and lockfiles whose dependencies the user's folder lacks."""
+        changed = await self._changed(self._start, await self._workspace.tree.snapshot())
+        return tuple(await self._environment.not_installed(changed)) if changed else ()
+
+    async def is_set_up(self, tree: Worktree, files: Snapshot) -> bool:
+        installed = self._installed.get(tree.path)
+        return installed is not None and not await self._changed(installed, files)
+
+    def forget(self, tree: Worktree) -> None:
+        """Have the worktree set up again before its next use."""
+        self._installed.pop(tree.path, None)
+
+    def distrust_copies(self) -> bool:
+        """Run the whole set-up in every worktree from now on. Return whether that is a change."""
+        was, self._always_install = self._always_install, True
+        self._installed.clear()
+        return not was and self._survey.after_copy != self._survey.setup.command
+
+    async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
+        """Set up a worktree afresh for `files`, which it holds. Return the run if that failed."""
+        environment, changed = self._environment, await self.have_changed(files)
+        if changed and not self._survey.setup.command:
+            # The project has only now got its first dependencies.
+            await self.survey(())
+        setup = self._survey.setup
+        self.forget(tree)
+        await environment.protect(tree.path)
+        # Another worker may just have changed what is about to be copied.
+        await self.repair()
+        before, run = await tree.snapshot(), None
+        await environment.copy_into(tree.path, setup)
+        self._agents.folder_env[tree.path] = await environment.variables(tree.path)
+        if command := setup.command if changed or self._always_install else self._survey.after_copy:
+            step = self._agents.announce(Step(phase=Phase.SETUP, folder=tree.path, task=task))
+            run = (await self._checks.run(step, command)).run
+            await self.repair(task)
+            # It may have made a virtual environment.
+            self._agents.folder_env[tree.path] = await environment.variables(tree.path)
+        if await tree.snapshot() != before:
+            # What a set-up writes where git sees it is no part of the Task's work.
+            await tree.reset(before, untouched=True)
+        self._checks.environment_changed(tree.path)
+        if run and not run.passed:
+            return run
+        self._installed[tree.path] = files
+        return None
+
+    async def repair(self, task: Task | None = None, *, last: bool = False) -> None:
+        """Put back whatever of the user's environment points at a worktree, and give notice."""
+        if repaired := tuple(await self._environment.repair(last=last)):
+            self._checks.environment_changed(self._spec.workspace)
+            detail, task_id = name_some(repaired), task.id if task else None
+            self._controls.notice(NoticeKind.ENVIRONMENT_REPAIRED, detail, task_id)
+
+    async def _changed(self, before: Snapshot, after: Snapshot) -> list[str]:
+        paths = await self._workspace.tree.changed_paths(before, after) if before != after else ()
+        return list(filter(lists_dependencies, paths))
