@@ -173,6 +173,7 @@ class Checks:
                     timeout=self._timeout,
                     output_limit=OUTPUT_LIMIT,
                     reports=self._reports,
+                    env=self._agents.folder_env.get(step.folder),
                 )
                 overlapped = was_overlapped()
             self._workspace.volatile.paths.update(output.report_files)
