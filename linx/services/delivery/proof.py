@@ -32,6 +32,9 @@ from linx.services.delivery.workspace import Workspace
 
 TESTS_MISSING = "tests that ran before are skipped or gone"
 _OLD_TESTS_FAIL = "old tests fail on the new code, and pass only with the changed test files"
+_SET_UP_AFRESH = (
+    "Dependencies are installed afresh before the checks: one that no manifest names is missing."
+)
 _UNUSABLE = (CheckOutcome.CANNOT_RUN, CheckOutcome.REFUSED)
 
 
@@ -112,8 +115,6 @@ class Prover:
         if tied := self._tied_to_worktree(order, proof.changes):
             return attrs.evolve(proof, fault=Fault.WOULD_NOT_LAND, detail=tied)
         ignored = await self._ignored_changes(order)
-        if failed := await self._folder.prepare(order.task, order.files):
-            return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
         commands = (*order.task.checks, *order.gate_commands)
         reached = await files_reached(commands, partial(tree.read, order.base))
         before = await self._results_before(order, (*commands, *(b.command for b in order.broke)))
@@ -121,6 +122,9 @@ class Prover:
         test_files = [change for change in proof.changes if weakening.runs_tests(change, run)]
 
         async with self._without(ignored.made):
+            # Of a worker's installs and build output, only what the set-up makes again may count.
+            if failed := await self._folder.prepare(order.task, order.files, afresh=ignored.any):
+                return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
             await self._run_checks(order, before, proof, gate=self._gate_is_due(order, test_files))
             cleared = False
             if not proof.fault:
@@ -131,6 +135,8 @@ class Prover:
                 proof.ignored = tuple(sorted(set(ignored.made).difference(remade)))
         if proof.fault and proof.ignored:
             await self._blame_ignored_files(order, before, proof)
+        if proof.fault and ignored.any and tree.path != order.spec.workspace:
+            proof.detail += f"\n{_SET_UP_AFRESH}"
 
         proof.files = await self._folder.after_checks(order.task_files, ran=bool(proof.results))
         if proof.files != order.task_files:
@@ -144,12 +150,13 @@ class Prover:
         `neighbours` are the checks of the Tasks that landed meanwhile.
         """
         proof, step = Proof(files=order.task_files), self._step(order, Phase.MERGE)
-        if failed := await self._folder.prepare(order.task, order.files):
-            return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
         ignored = await self._ignored_changes(order, expire=False)
         own = {c: self._before.get(c) or _recorded(order, c) for c in order.task.checks}
         gate = await self._results_before(order, order.gate_commands)
         async with self._without(ignored.made):
+            afresh = bool(ignored.made)
+            if failed := await self._folder.prepare(order.task, order.files, afresh=afresh):
+                return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
             for command, before in own.items():
                 assess = partial(satisfied, before, checks=order.task.checks)
                 result, assessment = await self._checks.judge(step, command, order.files, assess)
