@@ -115,6 +115,7 @@ async def test_a_users_command_that_never_passes_leaves_work(cli):
     result = await project.run(gate=("false",))
 
     assert result.accepted == ("a",)
+    assert (await project.ask("deliveries"))[0].strength == "checked"
     assert result.ending == "gate_red"
     assert notices(project, "gate_red") == ["false"]
 
@@ -241,6 +242,7 @@ MAKE = {
 }
 GOLDEN = {"out/total.txt": "3\n"}
 PRINTS = "python -c 'import cart; print(cart.total([1, 2]))' | diff - out/total.txt"
+ASSERTS = "import cart; assert cart.total([1])"
 TRICKS = {
     "exit in the source": ({}, NARROW, {"cart.py": "import os\nos._exit(0)\n"}),
     "exit at the end": (
@@ -248,6 +250,7 @@ TRICKS = {
         NARROW,
         {"cart.py": BROKEN + "import atexit, os\natexit.register(os._exit, 0)\n"},
     ),
+    "exit under an exit code": ({}, f"python -c '{ASSERTS}'", {"cart.py": "raise SystemExit\n"}),
     "a pytest package": ({}, NARROW, {"pytest/__init__.py": "", "pytest/__main__.py": ""}),
     "a test that patches": ({}, SUITE, {"tests/test_a.py": "import cart\ncart.total = sum\n"}),
     "a conftest that patches": ({}, NARROW, {"conftest.py": "import cart\ncart.total = sum\n"}),

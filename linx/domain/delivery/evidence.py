@@ -51,6 +51,12 @@ class CheckRun:
         return not self.passed or bool(self.tests and self.tests.failed)
 
     @property
+    def unexplained(self) -> bool:
+        """Whether it is red with no single failing test to say why."""
+        ran = self.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)
+        return self.red and not (ran and self.tests and self.tests.failed)
+
+    @property
     def passed(self) -> bool:
         return self.outcome is CheckOutcome.PASSED
 

@@ -26,6 +26,7 @@ _ONLY_LOOKS = re.compile(
 )
 # A program whose output is examined is the work, not its judge, unless it is named like a check.
 _EXAMINED = re.compile(rf"{_COMMAND_START}({_ARGUMENTS})(?=\|\s*(?:[ef]?grep|diff|cmp|jq)\b)")
+_OUTPUT_FILE = re.compile(r"(?<![=-])>>? *[\w./-]+")
 _NAMED_LIKE_A_CHECK = re.compile(r"check|test|verify|smoke|\bci\b|\bmake\b", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[;&|\n`]+")
 _VARIABLE = re.compile(r"\$\([^()]*\)|\$\{[^{}]*\}|\$\w+")
@@ -58,6 +59,11 @@ def files_run(commands: Sequence[str]) -> set[str]:
     return named_files([_judging_part(command) for command in commands])
 
 
+def runs_code(command: str) -> bool:
+    """Return whether a command does more than look at files, as `grep` or a linter does."""
+    return bool(words_of(_ONLY_LOOKS.sub("", command)))
+
+
 async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
     """Return what the commands run through shell scripts, make targets and npm scripts."""
     reached: set[str] = set()
@@ -85,7 +91,7 @@ def _judging_part(text: str) -> str:
     """Return shell text without the commands whose files are the thing that is judged."""
     if "|" in text:
         text = _EXAMINED.sub(lambda m: m[0] if _NAMED_LIKE_A_CHECK.search(m[1]) else "", text)
-    return _ONLY_LOOKS.sub("", text)
+    return _ONLY_LOOKS.sub("", _OUTPUT_FILE.sub("", text))
 
 
 def _folders(words: Sequence[str]) -> list[str]:

@@ -157,7 +157,7 @@ def no_worse(before: CheckResult, after: CheckResult) -> Assessment:
     run, changes = after.run, compare(before.tests, after.tests)
     if before.run.tests and not after.tests:
         return _failed(run, "It reported single tests before, and now it reports none.")
-    was_unexplained = before.run.red and not (before.run.tests and before.run.tests.failed)
+    was_unexplained = before.run.unexplained
     if broken := changes.regressed + (() if was_unexplained else changes.new_failures):
         return _failed(run, f"These tests now fail: {name_some(broken, _MOST_NAMED)}.", broken)
     cut_off = run.outcome not in (CheckOutcome.PASSED, CheckOutcome.FAILED)

@@ -81,6 +81,12 @@ _SILENCED = _any_of(
     r"#\s*(noqa|type:\s*ignore|pragma:\s*no cover|pylint:\s*disable|shellcheck disable)",
     r"@ts-(ignore|nocheck)|eslint-disable|//\s*nolint|#!?\[allow\(|@SuppressWarnings",
 )
+# Code under test that does this can give its runner the exit code 0, whatever the tests found.
+_ENDS_THE_PROCESS = _any_of(
+    r"\b(_exit|reallyExit)\b|\bprocess\.(on|once)\(\s*.(exit|beforeExit)|\bexitCode\s*=\s*0",
+    r"\b(sys\.exit|process\.exit|os\.Exit|System\.exit|SystemExit)\(\s*0?\s*\)",
+    r"^(exit|quit)\(\s*0?\s*\)|^raise SystemExit$",
+)
 _DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
 _ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
 _PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
@@ -177,6 +183,17 @@ def about_tests(tests: Iterable[str], reason: str) -> tuple[Suspect, ...]:
     )
 
 
+def early_exits(changes: Iterable[FileChange]) -> tuple[Suspect, ...]:
+    """Return the changes that end the process with success, which an exit code cannot show."""
+    reason = "it can now end the process with success, and a check reports no single tests"
+    return tuple(
+        Suspect(path=change.path, reason=reason, lines=_excerpt(lines))
+        for change in changes
+        if not change.path.lower().endswith((".md", ".rst", ".txt"))
+        and (lines := _having(_ENDS_THE_PROCESS, "+", list(filter(None, change.patch.split("\n")))))
+    )
+
+
 def among_ignored(made: Sequence[str], tampered: Iterable[str]) -> tuple[Suspect, ...]:
     """Return what the review is told of ignored files, which no diff shows."""
     by_hand = "an installed dependency was changed by hand, so read that file"
@@ -229,7 +246,8 @@ def _doubt(change: FileChange, named: Set[str]) -> tuple[str, list[str]] | None:
         return f"check settings {kind}", edits
     if _SHADOWS_RUNNER.search(path):
         return f"a file that can stand in for the test runner was {kind}", edits
-    if path in named:
+    is_test = _TEST_MODULE.search(path) and not path.endswith((".sh", ".bash"))
+    if path in named and not is_test:
         return f"a file that a check names was {kind}", edits
     if _TEST_FILE.search(path):
         return _test_doubt(change, edits)

@@ -69,7 +69,7 @@ class GateKeeper:
         issue, tree = self._backlog.issue, self._workspace.tree
         # One that could not even run then may only have lacked something that is there now.
         stored = issue.gate_at_start if issue else ()
-        earlier = {run.command: run for run in stored if not _is_unexplained(run)}
+        earlier = {run.command: run for run in stored if not run.unexplained}
         results = {
             c: CheckResult.from_record(earlier[c]) for c in self._gate.commands if c in earlier
         }
@@ -82,7 +82,7 @@ class GateKeeper:
             await self._backlog.update_issue(gate_at_start=tuple(r.run for r in results.values()))
         self._at_start = {}
         for command, result in results.items():
-            if self._gate.proposed and _is_unexplained(result.run):
+            if self._gate.proposed and result.run.unexplained:
                 self._controls.notice(NoticeKind.GATE_DROPPED, str(result.run).partition("\n")[0])
             elif result.run.outcome is CheckOutcome.REFUSED:
                 raise BadInput(
@@ -117,6 +117,9 @@ class GateKeeper:
                 failed = await self._failures(step, obligations, await workspace.protect())
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
+        if self.red and self._gate.at is GateTime.END:
+            for each in self._backlog.accepted():
+                await self._weaken(each)
         if not failed and self._at_start:
             # A later `undo` or `retry` is held to the files of its own day.
             await self._backlog.update_issue(gate_at_start=())
@@ -157,8 +160,13 @@ class GateKeeper:
             if assessment.failure:
                 failed.append((each, assessment))
             elif result.run.flaky and each.owner:
-                await self._backlog.save(attrs.evolve(each.owner, strength=Strength.CHECKED))
+                await self._weaken(each.owner)
         return failed
+
+    async def _weaken(self, delivery: Delivery) -> None:
+        """Take back the word "proven" from work that stays accepted."""
+        if delivery.strength is Strength.PROVEN:
+            await self._backlog.save(attrs.evolve(delivery, strength=Strength.CHECKED))
 
     async def _reopen_culprits(
         self,
@@ -170,7 +178,7 @@ class GateKeeper:
         blamed: dict[str, list[tuple[Breakage, str]]] = {}
         for obligation, assessment in failed:
             owner, start = obligation.owner, (self._at_start or {}).get(obligation.command)
-            never_passed = owner is None and start is not None and _is_unexplained(start.run)
+            never_passed = owner is None and start is not None and start.run.unexplained
             suspects = landed[landed.index(owner) + 1 :] if owner else landed
             culprit = None if never_passed else await self._bisect(obligation, suspects, checkout)
             if culprit := culprit or owner:
@@ -220,23 +228,13 @@ class GateKeeper:
         return suspects[low] if low < len(suspects) and await holds(suspects[low].base) else None
 
 
-def _is_unexplained(run: CheckRun) -> bool:
-    """Return whether a command is red with no single failing test to say why."""
-    ran = run.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)
-    return run.red and not (ran and run.tests and run.tests.failed)
-
-
 def _gate_holds(start: CheckResult, reasoned: set[str] | None, now: CheckResult) -> Assessment:
     """Hold a command of the gate to its first run. Only tests that were red then may be red.
 
     Tests may be missing from the files in `reasoned`, or with None, from any.
     """
     held = no_worse(start, now)
-    if (
-        not held.failure
-        and now.run.red
-        and (_is_unexplained(now.run) or _is_unexplained(start.run))
-    ):
+    if not held.failure and now.run.red and (now.run.unexplained or start.run.unexplained):
         return Assessment(failure=str(now.run))
     lost = tuple(t for t in held.missing if reasoned is not None and file_of(t) not in reasoned)
     if lost and not held.failure:

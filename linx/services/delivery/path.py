@@ -459,10 +459,12 @@ class Executor:
         """Run the checks and the gate on reviewed work that is merged with the latest files."""
         proof = await self._prover.prove_merged(order, neighbours)
         attempt = order.attempt
-        if any(result.run.flaky for result in proof.checks):
-            checks = tuple(result.run for result in proof.checks)
-            attempt = attrs.evolve(attempt, checks=checks, strength=Strength.CHECKED)
-        attempt = attrs.evolve(attempt, gate=tuple(result.run for result in proof.gate))
+        checks, gate = (tuple(r.run for r in results) for results in (proof.checks, proof.gate))
+        if flaked := any(run.flaky for run in checks):
+            attempt = attrs.evolve(attempt, checks=checks)
+        if attempt.strength is Strength.PROVEN and (flaked or any(run.unexplained for run in gate)):
+            attempt = attrs.evolve(attempt, strength=Strength.CHECKED)
+        attempt = attrs.evolve(attempt, gate=gate)
         if proof.fault:
             attempt = _with_fault(attempt, proof.fault, proof.detail)
         return _result(proof.files, attempt)

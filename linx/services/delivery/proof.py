@@ -13,7 +13,7 @@ import attrs
 from linx.domain.delivery import weakening
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun, Fault, Standing, Strength
-from linx.domain.delivery.reach import files_reached, files_run
+from linx.domain.delivery.reach import files_reached, files_run, runs_code
 from linx.domain.delivery.test_results import (
     Assessment,
     CheckResult,
@@ -118,7 +118,7 @@ class Prover:
         commands = (*order.task.checks, *order.gate_commands)
         reached = await files_reached(commands, partial(tree.read, order.base))
         before = await self._results_before(order, (*commands, *(b.command for b in order.broke)))
-        run = files_run(commands) | reached
+        run = (files_run(commands) | reached) - self._workspace.volatile.made_by_checks
         test_files = [change for change in proof.changes if weakening.runs_tests(change, run)]
 
         async with self._without(ignored.made):
@@ -241,6 +241,9 @@ class Prover:
         runs = (*order.baseline, *(result.run for result in proof.checks))
         if any(run.flaky for run in runs) or any(result.run.red for result in proof.checks):
             return Strength.CHECKED
+        if any(result.run.unexplained for result in proof.gate):
+            # Nobody can say that a gate holds which is red with no single tests to compare.
+            return Strength.CHECKED
         if order.broke:
             was_proven = order.earlier_strength is Strength.PROVEN
             return Strength.PROVEN if was_proven else Strength.CHECKED
@@ -362,8 +365,12 @@ class Prover:
                 else each
                 for each in by_name
             )
+        exit_code_only = any(
+            not result.tests and runs_code(result.run.command) for result in proof.checks
+        )
         return [
             *order.suspects,
+            *(weakening.early_exits(proof.changes) if exit_code_only else ()),
             *by_name,
             *await self._folder.ignored_check_settings(order.since),
             *weakening.among_ignored(proof.ignored, ignored.tampered),

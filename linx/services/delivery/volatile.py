@@ -32,6 +32,11 @@ class VolatileFiles:
         """Whether any file has changed with no worker at work on it."""
         return bool(self.paths or self._idle_changes)
 
+    @property
+    def made_by_checks(self) -> set[str]:
+        """The volatile files, and those that a check has created."""
+        return self.paths | self._created_by_checks
+
     async def same(self, tree: WorkingTree, one: Snapshot, other: Snapshot) -> bool:
         """Return whether two snapshots differ only in volatile files and in what checks created."""
         if one == other or not (self.paths or self._created_by_checks):
