@@ -37,6 +37,7 @@ KEPT_WHOLE = frozenset(
         *("backend", "model"),
         # What the user gave to be run, to be proven, to be allowed, or to be told to the agent.
         *("agent_args", "checks", "criteria", "rules", "widened", "answer"),
+        *("commands", "gate_options", "held_gate"),
     }
 )
 

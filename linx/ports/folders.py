@@ -34,5 +34,8 @@ class Folders(Protocol):
 
     def size(self, file: PurePath) -> int: ...
 
+    def modified(self, file: PurePath) -> int | None:
+        """Return when a file or link was last written, in nanoseconds, or None if it is gone."""
+
     def read(self, file: PurePath) -> str:
         """Return the text with plain newlines. BadInput names a file that is not UTF-8."""

@@ -44,6 +44,12 @@ class LocalFolders:
     def size(self, file: PurePath) -> int:
         return os.path.getsize(file)
 
+    def modified(self, file: PurePath) -> int | None:
+        try:
+            return os.lstat(file).st_mtime_ns
+        except OSError:
+            return None
+
     def read(self, file: PurePath) -> str:
         return read_text(Path(file)).replace("\r\n", "\n")
 

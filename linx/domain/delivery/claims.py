@@ -21,10 +21,32 @@ class Confirmation:
     confirmed: Backlog
     # The latest of each Task.
     deliveries: Mapping[str, Delivery]
+    # What the store knows of the scope's backlog, whether its run has finished or not.
+    recorded: Backlog = attrs.field(factory=Backlog)
+    # The Tasks that the repo's other nights have done, or have yet to do.
+    elsewhere: tuple[Task, ...] = ()
 
     def binding(self, written: Backlog) -> Backlog:
         """Return the written Tasks, held to what was confirmed and to what is proven."""
-        return corrected(written, self.confirmed, self.deliveries)
+        return corrected(self.restored(written), self.confirmed, self.deliveries)
+
+    def restored(self, written: Backlog) -> Backlog:
+        """Return the written Tasks of this scope, or the recorded ones if the file has none.
+
+        The file may have been deleted, or git may have brought back that of another night.
+        """
+        own = {_identity(task) for task in self.recorded}
+        others = {_identity(task): task for task in self.elsewhere if _identity(task) not in own}
+        replaced = bool(self.issue) and own.isdisjoint(map(_identity, written))
+
+        def is_foreign(task: Task) -> bool:
+            if (other := others.get(_identity(task))) is None:
+                return False
+            # A new plan, or a person, may ask again for what another night was asked.
+            asked_again = not replaced if task.planned else other.status is TaskStatus.DONE
+            return task.status is TaskStatus.DONE or not asked_again
+
+        return Backlog(task for task in written if not is_foreign(task)) or self.recorded
 
     @property
     def disputed(self) -> Backlog:
@@ -34,11 +56,15 @@ class Confirmation:
 
     def held(self, written: Backlog) -> tuple[HeldEdit, ...]:
         """Return the edits that weakened confirmed Tasks in the written backlog."""
-        return held_edits(written, self.confirmed)
+        return held_edits(self.restored(written), self.confirmed)
 
 
 def with_proven_status(task: Task, delivery: Delivery | None) -> Task:
     """Return an idle Task with the status that its latest Delivery bears out."""
+    if delivery and delivery.skipped:
+        return attrs.evolve(task, status=TaskStatus.BLOCKED, claimed=False, skipped=True)
+    if task.skipped:
+        task = attrs.evolve(task, status=TaskStatus.PENDING, skipped=False)
     if delivery and delivery.proves(task):
         return attrs.evolve(task, status=TaskStatus.DONE, claimed=False, last_failure="")
     if task.status is TaskStatus.IN_PROGRESS or (
@@ -46,6 +72,11 @@ def with_proven_status(task: Task, delivery: Delivery | None) -> Task:
     ):
         return attrs.evolve(task, status=TaskStatus.PENDING, claimed=False)
     return attrs.evolve(task, claimed=task.status is TaskStatus.DONE)
+
+
+def all_proven(tasks: Iterable[Task]) -> bool:
+    """Return whether every Task is done, and none only on someone's word."""
+    return all(task.status is TaskStatus.DONE and not task.claimed for task in tasks)
 
 
 def with_default_checks(tasks: Iterable[Task], defaults: tuple[str, ...]) -> Backlog:
@@ -77,10 +108,21 @@ def held_edits(written: Backlog, confirmed: Backlog) -> tuple[HeldEdit, ...]:
 
 def tried_again(task: Task, delivery: Delivery | None) -> Task:
     """Return the Task as pending if a run gave up on it. What a person blocked stays so."""
+    if delivery and delivery.skipped:
+        return task
     blocked_by_run = delivery is not None and delivery.state is DeliveryState.BLOCKED
     if task.status is TaskStatus.FAILED or (task.status is TaskStatus.BLOCKED and blocked_by_run):
         return attrs.evolve(task, status=TaskStatus.PENDING)
     return task
+
+
+def same_task(one: Task, other: Task) -> bool:
+    """Return whether two entries are one Task, and not two that merely share an id."""
+    return _identity(one) == _identity(other)
+
+
+def _identity(task: Task) -> tuple[object, ...]:
+    return task.id, task.title, task.goal, task.review_criteria
 
 
 def _held_to(task: Task, confirmed: Task) -> Task:

@@ -6,9 +6,10 @@ import attrs
 
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.issue import Task
+from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import Status
 from linx.domain.events import Event
-from linx.domain.loop.plan import Analysis, Plan, PlanSource
+from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 
 
 @attrs.frozen(kw_only=True)
@@ -34,6 +35,12 @@ class PlanReady(Event):
     checks: tuple[str, ...]
     ignored_settings: tuple[str, ...]
     docs_by_path: tuple[str, ...]
+    branch: str = ""
+    start_commit: str = ""
+    gate: Gate = attrs.field(factory=Gate)
+    gate_held: tuple[str, ...] = ()
+    gate_removed: tuple[str, ...] = ()
+    set_aside: tuple[SetAsideRun, ...] = ()
 
     @classmethod
     def of(cls, plan: Plan, host: str) -> Self:
@@ -55,6 +62,12 @@ class PlanReady(Event):
             checks=plan.checks,
             ignored_settings=plan.ignored_settings,
             docs_by_path=tuple(plan.docs.by_path),
+            branch=plan.branch,
+            start_commit=plan.start_commit,
+            gate=plan.gate,
+            gate_held=plan.gate_held,
+            gate_removed=plan.gate_removed,
+            set_aside=plan.set_aside,
         )
 
 

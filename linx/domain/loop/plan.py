@@ -43,13 +43,32 @@ class SavedPlan:
 
     fingerprint: str
     docs_digest: str = ""
+    # The scope that its Tasks were planned for. Empty means the repo's first.
+    scope: str = ""
     analysis: Analysis
+    # The Tasks that it left out, because an earlier run of the same docs has done them.
+    repeated: tuple[str, ...] = ()
 
 
 class PlanSource(StrEnum):
     ANALYSIS = "analysis"
     SAVED = "saved"
     RESUMED = "resumed"
+
+
+@attrs.frozen(kw_only=True)
+class SetAsideRun:
+    """An unfinished run that a plan passes over. Going back to its docs and branch resumes it.
+
+    `unfinished` are the ids of its Tasks that are not done, and `half_done` those that were cut
+    off in the user's folder.
+    """
+
+    issue_id: str
+    docs: tuple[str, ...]
+    branch: str
+    unfinished: tuple[str, ...]
+    half_done: tuple[str, ...]
 
 
 @attrs.frozen(kw_only=True)
@@ -85,15 +104,30 @@ class Plan:
     protected: bool = True
     # The unfinished Issue that a resumed plan goes on with.
     issue_id: str | None = None
+    # Goes before the ids of its Tasks in the store. Empty means the repo's current scope.
+    scope: str = ""
+    # Where the run begins, or for a resumed one, where it began.
+    branch: str = ""
+    start_commit: str = ""
+    # The commands of the gate that `--gate` gave, now or when the run began.
+    gate_options: tuple[str, ...] = ()
+    # Confirmed commands that the settings now lack: those that the gate keeps, and those it loses.
+    gate_held: tuple[str, ...] = ()
+    gate_removed: tuple[str, ...] = ()
+    set_aside: tuple[SetAsideRun, ...] = ()
+    # The docs of a resumed plan changed while its run was going.
+    docs_edited: bool = False
+    # The Tasks that the analysis named again, although an earlier run has done them.
+    repeated: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:
         """A hash that is equal, in any process, for plans that run the same on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
-        tasks = ascii(tuple(self.backlog))
+        place, tasks = (self.scope, self.branch), ascii(tuple(self.backlog))
         terms = (self.engine, self.model, self.policy, self.worktree, self.gate, tasks)
         # A time is 900 as a default, and 900.0 once it has been read from a file.
-        plain = json.loads(json.dumps((asked, terms), default=attrs.asdict), parse_int=float)
+        plain = json.loads(json.dumps((asked, place, terms), default=attrs.asdict), parse_int=float)
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
     @property

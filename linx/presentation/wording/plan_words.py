@@ -109,6 +109,30 @@ WORDS = {
         "{path} ({reason}; confidence {confidence})",
         "{path}（{reason}；把握：{confidence}）",
     ),
+    "label.branch": ("Branch", "分支"),
+    "label.every_task": ("Every task", "全部任务"),
+    "label.done_when": ("Done when", "验收标准"),
+    "label.the_gate": ("Gate", "门禁"),
+    "sheet.branch": ("{branch}, from commit {commit}", "{branch}，起始提交 {commit}"),
+    "sheet.unborn": ("{branch}, with no commit yet", "{branch}，尚无提交"),
+    "sheet.detached": ("none (detached HEAD)", "无（HEAD 已分离）"),
+    "sheet.on_branch": ("{docs} on {branch}", "{branch} 分支上的 {docs}"),
+    "sheet.done": ("{task} (done)", "{task}（已完成）"),
+    "sheet.gate": ("{whose}; it runs {when}", "{whose}；{when}运行"),
+    "sheet.gate.yours": ("your own commands", "你自己的命令"),
+    "sheet.gate.proposed": (
+        "proposed by the analysis, as you named none",
+        "你未指定，由分析建议",
+    ),
+    "sheet.gate.at.task": (
+        "at the start, before each task is accepted, and on the final files",
+        "在开始时、每个任务验收前以及最终文件上",
+    ),
+    "sheet.gate.at.end": ("at the start and on the final files", "在开始时和最终文件上"),
+    "sheet.gate.none": (
+        "none, so only each task's own checks guard your code. Name one with --gate.",
+        "无，只有各任务自己的验证命令把关。可用 --gate 指定。",
+    ),
     "sheet.source.analysis": ("a new analysis", "本次分析"),
     "sheet.source.saved": (
         "the saved plan; docs, request and files are unchanged",
@@ -130,8 +154,8 @@ WORDS = {
         "每个任务 {strategies} 种策略，每种 {attempts} 次尝试；收尾复核最多 {passes} 轮",
     ),
     "sheet.stop": (
-        "ends when all is proven, no task is ready, or recovery is spent",
-        "全部验证通过、没有可执行任务或恢复次数用尽时停止",
+        "ends when all is accepted, no task is ready, or recovery is spent",
+        "全部验收通过、没有可执行任务或恢复次数用尽时停止",
     ),
     "sheet.minutes": ("stops after {minutes:g} minutes", "{minutes:g} 分钟后停止"),
     "sheet.tokens": ("stops after {tokens:,} tokens", "用完 {tokens:,} 个 token 后停止"),
@@ -182,6 +206,32 @@ WORDS = {
     ),
     "note.skipped": ("Not read as docs: {names}", "未作为文档读取：{names}"),
     "note.weakened": ("Starting confirms this edit: {edit}", "开始执行即确认此项修改：{edit}"),
+    "note.gate_removed": (
+        "Starting takes this command out of the gate: {command}",
+        "开始执行即从门禁中去掉此命令：{command}",
+    ),
+    "note.gate_held": (
+        "Your settings no longer have this command, and it stays in the gate. To drop it, name "
+        "the gate that you want and answer this sheet yourself: {command}",
+        "设置中已没有此命令，但它仍留在门禁中。要去掉它，请指定想要的门禁并亲自确认本单：{command}",
+    ),
+    "note.docs_edited": (
+        "The docs changed while this run was going. Starting confirms them as they are now.",
+        "文档在本次运行期间有改动。开始执行即确认其当前内容。",
+    ),
+    "note.repeated": (
+        "Named by the analysis, but done by an earlier run and not done again: {names}",
+        "分析再次提到，但此前的运行已完成，不再重做：{names}",
+    ),
+    "note.set_aside": (
+        "The unfinished run of {place} is set aside (not done: {names}). Run those docs there "
+        "again to go on with it.",
+        "{place} 的未完成运行将被搁置（未完成：{names}）。回到那里再次运行这些文档即可继续。",
+    ),
+    "note.half_done": (
+        "The half-done work of {names} is shelved.",
+        "{names} 做到一半的改动将被搁置。",
+    ),
     "note.conflict": (
         "A run needs a choice: --keep-existing, or --rebuild-existing, which moves the project to "
         "a backup.",

@@ -2,37 +2,70 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Self
+from typing import Self, TypeVar
 
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import UNDONE, Confirmation
-from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
+from linx.domain.delivery.scopes import CurrentScope, is_loop_scope
 from linx.domain.delivery.states import Trigger, advance, can_advance
 from linx.ports.pod import LocalStore
+
+Scoped = TypeVar("Scoped", Issue, Task, Delivery)
 
 
 @attrs.frozen
 class TaskStore:
     """Reads and writes the Issues, Tasks and Deliveries of one scope in one workspace.
 
-    The scope of a repo's loop is the repo's id, and each Symphony Issue has its own. Callers see
+    Each night of a repo's loop has its own scope, and so has each Symphony Issue. Callers see
     short Task ids: only the stored copy has the scope in front.
     """
 
     _store: LocalStore
     workspace: str
     scope: str
+    # Given by `for_loop`, so that the loop's other scopes can be found.
+    repo_id: str = ""
+
+    @classmethod
+    async def for_loop(cls, store: LocalStore, workspace: str, repo_id: str) -> Self:
+        """Return the store of the scope that the repo's `backlog.json` shows."""
+        first = cls(store, workspace, repo_id, repo_id)
+        if current := await store.get(CurrentScope, repo_id):
+            return first.in_scope(current.scope)
+        # Another machine may have run the loop: Issues are synced, and the current scope is not.
+        issues = await first.of_all_nights(Issue)
+        return first.in_scope(issues[-1].scope) if issues else first
 
     @classmethod
     def for_issue(cls, store: LocalStore, issue: Issue) -> Self:
         return cls(store, issue.workspace, issue.scope)
 
+    def in_scope(self, scope: str) -> Self:
+        """Return the store of another scope in the same workspace."""
+        return attrs.evolve(self, scope=scope)
+
+    async def make_current(self, now: datetime) -> None:
+        """Record that the repo's `backlog.json` shows this scope from now on."""
+        await self._store.put(CurrentScope(id=self.repo_id, created=now, scope=self.scope))
+
+    async def of_all_nights(self, cls: type[Scoped]) -> list[Scoped]:
+        """Return the records of every scope of the repo's loop, oldest first, as stored."""
+        found = await self._store.recent(cls, workspace=self.workspace)
+        own = (each for each in found if is_loop_scope(each.scope, self.repo_id or self.scope))
+        return sorted(own, key=lambda each: (each.created, each.modified))
+
     async def issues(self) -> list[Issue]:
         """Return the Issues, oldest first."""
         found = await self._store.recent(Issue, workspace=self.workspace, scope=self.scope)
         return sorted(found, key=lambda issue: (issue.created, issue.modified))
+
+    async def latest_issue(self) -> Issue | None:
+        """Return the latest Issue, which has taken over from any before it."""
+        return next(reversed(await self.issues()), None)
 
     async def unfinished_issue(self) -> Issue | None:
         """Return the latest Issue that is neither resolved nor closed."""
@@ -41,8 +74,7 @@ class TaskStore:
     async def tasks(self) -> dict[str, Task]:
         """Return the Tasks by their short ids."""
         found = await self._store.recent(Task, workspace=self.workspace, scope=self.scope)
-        tasks = (attrs.evolve(task, id=task.id.removeprefix(self.scope)) for task in found)
-        return {task.id: task for task in tasks}
+        return {task.id: task for task in map(_with_short_id, found)}
 
     async def backlog(self) -> Backlog:
         """Return the Tasks, oldest first."""
@@ -59,36 +91,67 @@ class TaskStore:
 
     async def confirmation(self) -> Confirmation:
         """Return what was confirmed for the unfinished Issue, and what is proven so far."""
-        issue = await self.unfinished_issue()
-        ids, stored = (issue.task_ids, await self.tasks()) if issue else ((), {})
+        latest, deliveries = await self.latest_issue(), await self.latest_deliveries()
+        issue = latest if latest and latest.unfinished else None
+        tasks = [_with_short_id(task) for task in await self.of_all_nights(Task)]
+        stored = {task.id: task for task in tasks if task.scope == self.scope}
+        confirmed = Backlog(stored[id] for id in (issue.task_ids if issue else ()) if id in stored)
+        unfinished = (each for each in await self.of_all_nights(Issue) if each.unfinished)
+        waiting = {(each.scope, id) for each in unfinished for id in each.task_ids}
         return Confirmation(
             issue=issue,
-            confirmed=Backlog(stored[id] for id in ids if id in stored),
-            deliveries=await self.latest_deliveries(),
+            confirmed=confirmed,
+            deliveries=deliveries,
+            recorded=confirmed if issue else _on_record(latest, stored, deliveries),
+            elsewhere=tuple(
+                task
+                for task in tasks
+                if task.scope != self.scope
+                if task.status is TaskStatus.DONE or (task.scope, task.id) in waiting
+            ),
         )
 
-    async def with_other_scopes(self, own: Backlog) -> tuple[Backlog, list[Delivery]]:
-        """Return these Tasks and those of the workspace's other Issues, with their Deliveries.
+    async def history(self) -> set[str]:
+        """Return the ids of the Deliveries that ended before a run of this scope finished.
 
-        Each Task's Deliveries are oldest first. Where Issues use the same id, this scope's Task
-        keeps it, or else the newest. The others are `ID@N`, for the workspace's Nth other Issue.
+        Their checks bind no later run.
         """
+        ends = [i.closed for i in await self.issues() if i.status is IssueStatus.RESOLVED]
+        if (end := max(filter(None, ends), default=None)) is None:
+            return set()
+        return {each.id for each in await self.deliveries() if each.modified <= end}
+
+    async def with_other_scopes(self, own: Backlog) -> tuple[Backlog, list[Delivery]]:
+        """Return these Tasks and all others that the workspace has on record, with Deliveries.
+
+        Each Task's Deliveries are oldest first. Where scopes use the same id, this scope's Task
+        keeps it, or else the newest. The others are `ID@N`, for the workspace's Nth other scope.
+        """
+        stored = await self._store.recent(Task, workspace=self.workspace)
+        found = await self._store.recent(Delivery, workspace=self.workspace)
+        issues = await self._store.recent(Issue, workspace=self.workspace)
+        listed = {issue.scope + id for issue in issues if issue.unfinished for id in issue.task_ids}
+        listed |= {delivery.scope + delivery.task_id for delivery in found}
+        by_scope: dict[str, list[Task]] = {}
+        # Tasks that were confirmed together keep the order of their Issue.
+        place = {i.scope + id: number for i in issues for number, id in enumerate(i.task_ids)}
+        for task in sorted(stored, key=lambda task: (task.created, place.get(task.id, 0))):
+            if task.id in listed:
+                by_scope.setdefault(task.scope, []).append(_with_short_id(task))
+        worked_on = {delivery.task_id for delivery in found if delivery.scope == self.scope}
         tasks = {task.id: task for task in own}
-        deliveries = [each for each in await self.deliveries() if each.task_id in tasks]
-        found = await self._store.recent(Issue, workspace=self.workspace)
-        issues = sorted((i for i in found if i.scope != self.scope), key=lambda i: i.created)
-        for number, issue in reversed(list(enumerate(issues, 1))):
-            other = attrs.evolve(self, scope=issue.scope)
-            stored = await other.tasks()
-            names = {id: f"{id}@{number}" if id in tasks else id for id in stored}
-            tasks |= {
-                names[id]: _renamed(stored[id], names) for id in issue.task_ids if id in stored
-            }
-            deliveries += [
-                attrs.evolve(delivery, task_id=names[delivery.task_id])
-                for delivery in await other.deliveries()
-                if names.get(delivery.task_id) in tasks
-            ]
+        tasks |= {t.id: t for t in by_scope.get(self.scope, ()) if t.id in worked_on - tasks.keys()}
+        names = {self.scope: {id: id for id in tasks}}
+        others = (scope for scope in by_scope if scope != self.scope)
+        for number, scope in reversed(list(enumerate(others, 1))):
+            ids = (task.id for task in by_scope[scope])
+            names[scope] = {id: f"{id}@{number}" if id in tasks else id for id in ids}
+            tasks |= {names[scope][t.id]: _renamed(t, names[scope]) for t in by_scope[scope]}
+        deliveries = [
+            attrs.evolve(delivery, task_id=name)
+            for delivery in sorted(found, key=lambda each: (each.created, each.modified))
+            if (name := names.get(delivery.scope, {}).get(delivery.task_id))
+        ]
         return Backlog(tasks.values()), deliveries
 
     async def put(self, *records: Issue | Task | Delivery) -> None:
@@ -106,9 +169,9 @@ class TaskStore:
         """Cancel Deliveries about files that are gone, so that none proves anything or goes on."""
         await self.put(
             *(
-                attrs.evolve(advance(delivery, Trigger.CANCEL), modified=now)
+                attrs.evolve(ended, skipped=False, modified=now)
                 for delivery in deliveries
-                if can_advance(delivery, Trigger.CANCEL)
+                if (ended := _cancelled(delivery)) is not delivery or delivery.skipped
             )
         )
 
@@ -120,14 +183,50 @@ class TaskStore:
         delivery = await self._store.get(Delivery, delivery_id)
         assert delivery is not None
         delivery = advance(delivery, Trigger.UNDO if undone else Trigger.REDO)
-        owner = attrs.evolve(self, scope=delivery.scope)
-        tasks = await owner.tasks()
-        task = attrs.evolve(tasks[delivery.task_id], status=delivery.task_status, modified=now)
-        tasks[task.id] = task
-        latest = (await owner.issues())[-1:]
-        issues = (_after_reversal(i, tasks, now) for i in latest if task.id in i.task_ids)
-        await owner.put(*issues, task, attrs.evolve(delivery, modified=now))
+        owner = self.in_scope(delivery.scope)
+        stored = (await owner.tasks())[delivery.task_id]
+        task = attrs.evolve(stored, status=delivery.task_status, modified=now)
+        await owner.put_decided(task, delivery, now)
         return task
+
+    async def put_decided(self, task: Task, delivery: Delivery | None, now: datetime) -> None:
+        """Store what a person decided about a Task of this scope between runs.
+
+        Its Issue is reopened or resolved to match. The Task need not have been stored before.
+        """
+        tasks = await self.tasks()
+        old = tasks.get(task.id)
+        tasks[task.id] = task = attrs.evolve(
+            task,
+            created=old.created if old else now,
+            modified=now,
+            issue_id=old.issue_id if old else None,
+            scope=self.scope,
+            workspace=self.workspace,
+        )
+        latest = (await self.issues())[-1:]
+        issues = (_after_reversal(i, tasks, now) for i in latest if task.id in i.task_ids)
+        await self.put(*issues, task, *([attrs.evolve(delivery, modified=now)] if delivery else []))
+
+
+def _with_short_id(task: Task) -> Task:
+    return attrs.evolve(task, id=task.id.removeprefix(task.scope))
+
+
+def _cancelled(delivery: Delivery) -> Delivery:
+    return advance(delivery, Trigger.CANCEL) if can_advance(delivery, Trigger.CANCEL) else delivery
+
+
+def _on_record(
+    ended: Issue | None, stored: Mapping[str, Task], deliveries: Mapping[str, Delivery]
+) -> Backlog:
+    """Return the Tasks of a finished Issue and of manual runs, but for those that were voided."""
+    if ended and ended.status is IssueStatus.CLOSED:
+        return Backlog()
+    by_hand = (id for id, delivery in deliveries.items() if delivery.issue_id is None)
+    ids = dict.fromkeys((*(ended.task_ids if ended else ()), *by_hand))
+    void = {id for id, each in deliveries.items() if each.state is DeliveryState.CANCELLED}
+    return Backlog(stored[id] for id in ids if id in stored and id not in void)
 
 
 def _after_reversal(issue: Issue, tasks: Mapping[str, Task], now: datetime) -> Issue:

@@ -1,13 +1,13 @@
 """`backlog.json` during a run: a view of the Tasks, and a way to add to them."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import corrected, held_edits, with_default_checks
+from linx.domain.delivery.claims import Confirmation, corrected, held_edits, with_default_checks
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Delivery, Task
 from linx.domain.delivery.result import HeldEdit
@@ -24,17 +24,22 @@ def as_written(files: LoopFiles) -> Backlog:
 class BacklogFileView:
     """Writes each Task's status to `backlog.json`, and reads the edits that are made there.
 
-    A file that someone has damaged is left as it is, and the run goes on with what it knew.
+    A file that someone has damaged is left as it is, and the run goes on with what it knew. One
+    that was deleted is written again.
     """
 
-    def __init__(self, files: LoopFiles, controls: Controls) -> None:
+    def __init__(self, files: LoopFiles, controls: Controls, records: Confirmation) -> None:
         self.held: tuple[HeldEdit, ...] = ()
-        self._files, self._controls = files, controls
+        self._files, self._controls, self._records = files, controls, records
         self._complaint = ""
 
     def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
         with self._unless_damaged():
             if self._files.edited():
+                if self._restore(known):
+                    self._controls.notice(
+                        NoticeKind.EDIT_HELD, f"{self._files.folder}/backlog.json"
+                    )
                 written = as_written(self._files)
                 self._hold(held_edits(written, known))
                 return corrected(written, known, deliveries)
@@ -54,14 +59,29 @@ class BacklogFileView:
         with self._unless_damaged():
             self._files.mark(task, **facts)
 
-    def add(self, tasks: Iterable[Task]) -> None:
+    def add(self, tasks: Sequence[Task]) -> Backlog:
+        """Write new Tasks, and return them with the repo's default checks where they name none."""
         with self._unless_damaged():
             self._files.write_tasks(lambda written: written.put(*tasks))
+        return with_default_checks(tasks, self._files.default_checks())
 
     def show(self, backlog: Backlog) -> None:
         """Correct every status that the file has wrong."""
         with self._unless_damaged():
+            self._restore(backlog)
             self._files.write_tasks(lambda written: with_statuses(written, backlog))
+
+    def _restore(self, known: Backlog) -> bool:
+        """Write the known Tasks if the file has lost them all, and return whether it had.
+
+        Tasks that git has brought back from another night are taken out.
+        """
+        written = self._files.backlog()
+        own = attrs.evolve(self._records, recorded=known).restored(written)
+        if list(own) != list(written):
+            self._files.init()
+            self._files.write_tasks(lambda _: own)
+        return own is known and bool(known)
 
     def _hold(self, edits: tuple[HeldEdit, ...]) -> None:
         for edit in set(edits) - set(self.held):

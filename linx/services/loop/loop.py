@@ -1,7 +1,7 @@
 """The backlog loop, as `client.loop` offers it."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,17 +9,22 @@ import attrs
 
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import work_brief
+from linx.domain.delivery.claims import Confirmation
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.tree import Head
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
+from linx.ports.folders import Folders
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore
+from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import as_written
+from linx.services.loop.nights import Nights
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.status import read_status
@@ -36,18 +41,20 @@ _DEFAULT_OPTIONS = RunOptions()
 
 
 class Loop:
-    """Plans a repo's remaining work from its docs, and runs it until it is proven or blocked."""
+    """Plans a repo's remaining work from its docs, and runs it until it is accepted or blocked."""
 
     def __init__(
         self,
         services: RunServices,
         setup: LoopSetup,
         *,
+        user_files: Folders | None = None,
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
         self.services, self.setup = services, setup
         self._runs, self._folders = services.runs, setup.folders
+        self._user_files = user_files
         self._results, self._detached = results, detached
         self._started: list[Run[Any]] = []
         self._folder_for_next_repo: str | None = None
@@ -98,27 +105,33 @@ class Loop:
                 self.services.secrets.mask(request),
                 paths,
             )
-            planner = Planner(
-                services=self.services,
-                controls=controls,
-                spec=spec,
-                folder=folder,
-                files=files,
-                docs=self.setup.discovery.read_docs(root, spec.background.docs),
-                credential=await self.setup.engines.payer(*spec.agent_for(None)),
-            )
+            read = self.setup.discovery.read_docs(root, spec.background.docs)
+            credential = await self.setup.engines.payer(*spec.agent_for(None))
+            repository = await self.services.trees.repository(root) if folder == root else None
             with self._runs.store.lock(folder):
                 files.init()
                 if folder != root:
                     # A project that was once at this path says nothing about the new one.
                     await self.forget(root)
+                planner = Planner(
+                    services=self.services,
+                    controls=controls,
+                    spec=spec,
+                    folder=folder,
+                    files=files,
+                    docs=read,
+                    credential=credential,
+                    nights=Nights(await self._task_store(root), files, self.services.clock),
+                    activity=Activity(root, files, self._user_files),
+                    head=await repository.head() if repository else Head(),
+                )
                 planning = planner.as_shown(shown) if shown else planner.plan(fresh)
                 return await controls.until_halted(planning)
 
         return self._start(work)
 
     def run(self, plan: Plan) -> Run[RunResult]:
-        """Confirm a plan and run it. The result is `ok` only if every Task is proven."""
+        """Confirm a plan and run it. The result is `ok` only if every Task is accepted."""
 
         async def work(controls: Controls) -> RunResult:
             files = self.files(plan.repo)
@@ -126,7 +139,7 @@ class Loop:
                 files.init()
                 if plan.new_project:
                     self._copy_draft(plan, files)
-                return await LoopRunner(self.services, controls, files).confirmed(plan)
+                return await (await self._runner(plan.repo, controls, files)).confirmed(plan)
 
         return self._start(work)
 
@@ -160,14 +173,14 @@ class Loop:
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):
                 files.init()
-                return await LoopRunner(self.services, controls, files).by_hand(spec, selection)
+                return await (await self._runner(root, controls, files)).by_hand(spec, selection)
 
         return self._start(work)
 
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. This works during a run, from any process."""
         root = await self._locate(repo)
-        files, records = self._existing_files(root), await self._task_store(root).confirmation()
+        files, records = self._existing_files(root), await self._confirmation(root)
         return read_status(
             root, files, records, self._runs.store.holder(root), self._runs.current(root)
         )
@@ -226,25 +239,24 @@ class Loop:
             self._root(repo)
 
     async def backlog(self, repo: Folder) -> Backlog:
-        """Return the written Tasks, held to what was confirmed. Unproven ones are `claimed`."""
+        """Return the latest run's Tasks, held to what was confirmed. Unproven is `claimed`."""
         root = await self._locate(repo)
-        return (await self._task_store(root).confirmation()).binding(
-            as_written(self._existing_files(root))
-        )
+        return (await self._confirmation(root)).binding(as_written(self._existing_files(root)))
 
     async def issues(self, repo: Folder) -> list[Issue]:
         """Return the repo's Issues, one for each confirmed plan, oldest first."""
-        return await self._task_store(await self._locate(repo)).issues()
+        return await (await self._task_store(await self._locate(repo))).of_all_nights(Issue)
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
         """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
-        return await self._task_store(await self._locate(repo)).deliveries()
+        return await (await self._task_store(await self._locate(repo))).of_all_nights(Delivery)
 
     async def forget(self, repo: Folder) -> None:
         """Close the repo's unfinished Issues and void its proof, as a rebuild requires."""
-        store, now = self._task_store(await self._locate(repo)), self.services.clock.now()
-        await store.close_issues([issue for issue in await store.issues() if issue.unfinished], now)
-        await store.cancel(await store.deliveries(), now)
+        store, now = await self._task_store(await self._locate(repo)), self.services.clock.now()
+        issues = await store.of_all_nights(Issue)
+        await store.close_issues([issue for issue in issues if issue.unfinished], now)
+        await store.cancel(await store.of_all_nights(Delivery), now)
 
     async def close(self) -> None:
         """Stop the runs that are still going. The client does this as it closes."""
@@ -276,8 +288,21 @@ class Loop:
         await self.setup.moves.follow(root)
         return root
 
-    def _task_store(self, root: str) -> TaskStore:
-        return TaskStore(self.services.store, root, self._folders.repo_id(root))
+    async def _task_store(self, root: str) -> TaskStore:
+        return await TaskStore.for_loop(self.services.store, root, self._folders.repo_id(root))
+
+    async def _confirmation(self, root: str) -> Confirmation:
+        return await (await self._task_store(root)).confirmation()
+
+    async def _runner(self, root: str, controls: Controls, files: LoopFiles) -> LoopRunner:
+        return LoopRunner(
+            services=self.services,
+            controls=controls,
+            files=files,
+            nights=Nights(await self._task_store(root), files, self.services.clock),
+            activity=Activity(root, files, self._user_files),
+            read_docs=partial(self.setup.discovery.read_docs, root),
+        )
 
     def _existing_files(self, root: str) -> LoopFiles:
         if not (files := self.files(root)).repo_exists:

@@ -6,13 +6,22 @@ from datetime import datetime
 
 import attrs
 
+from linx._util.ids import new_id
 from linx._util.timestamps import file_stamp
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import BriefContext
-from linx.domain.delivery.claims import UNDONE, Confirmation, corrected, tried_again
+from linx.domain.delivery.claims import (
+    UNDONE,
+    all_proven,
+    corrected,
+    tried_again,
+    with_default_checks,
+)
 from linx.domain.delivery.events import Phase
-from linx.domain.delivery.issue import IssueStatus
+from linx.domain.delivery.issue import Issue, IssueStatus
 from linx.domain.delivery.policy import Project, RunOptions
+from linx.domain.delivery.scopes import new_scope
+from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import Docs
@@ -25,8 +34,12 @@ from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
+from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import as_written, with_statuses
+from linx.services.loop.nights import Nights, saved_for
+from linx.services.loop.set_aside import runs_to_set_aside
 from linx.services.loop.status import StatusWriter
+from linx.services.loop.terms import settings_for
 
 
 def run_spec(
@@ -63,6 +76,17 @@ def run_spec(
     )
 
 
+@attrs.frozen(kw_only=True)
+class _Earlier:
+    """The repo's earlier runs of a plan's docs paths, on its branch.
+
+    `same` had the docs as they are now. `rewritten` is unfinished, and had other content there.
+    """
+
+    same: Issue | None = None
+    rewritten: Issue | None = None
+
+
 @attrs.define(kw_only=True)
 class Planner:
     """Makes the plan for a repo: resumed, saved earlier, or from a new analysis.
@@ -77,50 +101,52 @@ class Planner:
     files: LoopFiles
     docs: Docs
     credential: str
-
-    @property
-    def _store(self) -> TaskStore:
-        return TaskStore(self.services.store, self.spec.workspace, self.spec.scope)
+    nights: Nights
+    activity: Activity
+    head: Head
 
     async def plan(self, fresh: bool) -> Plan:
         """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
-        earlier = await self._store.confirmation()
+        earlier = await self._earlier_runs()
+        if not fresh and (issue := self._resumed(earlier)):
+            return await self._plan(PlanSource.RESUMED, issue.scope)
         tree = await self.services.trees.open(self.folder)
-        saved = self.files.saved_plan()
-        if not fresh and self._resumes(earlier, saved):
-            source = PlanSource.RESUMED
-        elif not fresh and saved and await self._still_holds(saved, tree):
-            source = PlanSource.SAVED
-        else:
-            source, saved = PlanSource.ANALYSIS, await self._analyse_and_save(earlier, tree)
-            earlier = await self._store.confirmation()
-        return await self._plan(source, saved, earlier)
+        if not fresh and await self._saved_plan_holds(tree):
+            return await self._plan(PlanSource.SAVED, self.nights.current.scope)
+        await self._analyse_and_save(earlier, tree)
+        return await self._plan(PlanSource.ANALYSIS, self.nights.current.scope)
 
     async def as_shown(self, digest: str) -> Plan:
         """Return the plan that was confirmed elsewhere, however the files have changed since."""
-        earlier = await self._store.confirmation()
-        for source in (PlanSource.SAVED, PlanSource.RESUMED):
-            plan = await self._plan(source, self.files.saved_plan(), earlier)
-            if plan.digest == digest:
+        candidates = [(PlanSource.SAVED, self.nights.current.scope)]
+        if issue := self._resumed(await self._earlier_runs()):
+            candidates.append((PlanSource.RESUMED, issue.scope))
+        for source, scope in candidates:
+            if (plan := await self._plan(source, scope)).digest == digest:
                 return plan
         raise BadInput(
             "The docs, Tasks or settings changed after the sheet was shown, so nothing was run. "
             "Run the command again."
         )
 
-    async def _plan(
-        self, source: PlanSource, saved: SavedPlan | None, earlier: Confirmation
-    ) -> Plan:
-        spec, trees, written = self.spec, self.services.trees, as_written(self.files)
+    async def _plan(self, source: PlanSource, scope: str) -> Plan:
+        store, trees = self.nights.current.in_scope(scope), self.services.trees
+        earlier, saved = await store.confirmation(), self._saved_for(scope)
         analysis = saved.analysis if saved else Analysis()
         issue = earlier.issue if source is PlanSource.RESUMED else None
+        spec, gate = await settings_for(self.spec, store, self.files, unread=self._unread)
         # Repeating a command unseen must not confirm what an agent did to its own terms.
         bound, policy = Backlog(), spec.policy
-        if issue and spec.options.unread:
+        if issue and self._unread:
             bound = earlier.disputed
             policy = attrs.evolve(policy, max_passes=max(policy.max_passes, issue.held_passes))
+        written = with_default_checks(
+            await self.nights.backlog_of(scope), self.files.default_checks()
+        )
         backlog = corrected(written, bound, earlier.deliveries)
         engine, model = spec.agent_for(None)
+        began = Head(branch=issue.branch, commit=issue.start_commit) if issue else Head()
+        head = began if began.branch or began.commit else self.head
         return Plan(
             repo=spec.workspace,
             doc_paths=spec.background.docs,
@@ -136,83 +162,161 @@ class Planner:
             policy=policy,
             options=spec.options,
             worktree=spec.worktree,
-            gate=spec.gate.or_proposed(analysis.gate),
+            gate=gate.gate.or_proposed(analysis.gate),
             weakened=earlier.held(backlog),
             new_project=self.folder != spec.workspace,
             protected=self.folder == spec.workspace and bool(await trees.repository(self.folder)),
             issue_id=issue.id if issue else None,
+            scope=scope,
+            branch=head.branch,
+            start_commit=head.commit,
+            gate_options=gate.options,
+            gate_held=gate.held,
+            gate_removed=gate.removed,
+            set_aside=await runs_to_set_aside(store),
+            docs_edited=issue is not None and issue.docs_digest not in ("", self.docs.digest),
+            repeated=saved.repeated if saved and not issue else (),
         )
 
-    def _resumes(self, earlier: Confirmation, saved: SavedPlan | None) -> bool:
-        """Return whether the unfinished Issue goes on.
+    @property
+    def _unread(self) -> bool:
+        return self.spec.options.unread
 
-        New words, other docs, or docs that were changed to get a run unstuck need a new plan.
+    def _saved_for(self, scope: str) -> SavedPlan | None:
+        return saved_for(self.files, scope, self.spec.repo_id)
+
+    async def _earlier_runs(self) -> _Earlier:
+        if self.folder != self.spec.workspace:
+            return _Earlier()
+        runs = await self.nights.runs_of(self.spec.background.docs, self.head)
+        same = next(filter(self._had_these_docs, runs), None)
+        rewritten = runs[0] if runs and runs[0].unfinished and same is None else None
+        return _Earlier(same=same, rewritten=rewritten)
+
+    def _had_these_docs(self, issue: Issue) -> bool:
+        """Return whether the docs are those of a run, but for edits made while it was going.
+
+        Such an edit may be an agent's, and must not let the same command drop the run's Tasks.
         """
-        issue, asked = earlier.issue, self.spec.background
-        if issue is None or self.folder != self.spec.workspace or not self.files.backlog():
+        if self.docs.digest == issue.docs_digest:
+            return True
+        if not issue.unfinished:
             return False
-        rewritten = saved is not None and saved.docs_digest != self.docs.digest
-        stuck = issue.status is IssueStatus.BLOCKED or UNDONE in issue.labels
-        return (
-            asked.request in ("", issue.description)
-            and set(asked.docs) == set(issue.docs)
-            and not (rewritten and stuck)
-        )
+        if issue.docs_left or not issue.docs_digest:
+            return issue.docs_left in ("", self.docs.digest)
+        if issue.status is IssueStatus.BLOCKED or UNDONE in issue.labels:
+            return False
+        return not self.activity.written_after(issue.id, (doc.path for doc in self.docs.files))
 
-    async def _still_holds(self, saved: SavedPlan, tree: WorkingTree) -> bool:
-        lost = saved.analysis.remaining and not self.files.backlog()
-        return not lost and saved.fingerprint == await self._fingerprint(tree)
+    def _resumed(self, earlier: _Earlier) -> Issue | None:
+        """Return the unfinished Issue that goes on. New words need a new plan."""
+        issue = earlier.same
+        return issue if issue and issue.unfinished and self._asks_the_same(issue) else None
+
+    def _asks_the_same(self, issue: Issue) -> bool:
+        return self.spec.background.request in ("", issue.description)
+
+    async def _saved_plan_holds(self, tree: WorkingTree) -> bool:
+        store = self.nights.current
+        if (saved := self._saved_for(store.scope)) is None:
+            return False
+        if saved.analysis.remaining and not self.files.backlog():
+            return False
+        # Work that was added after a run had finished is for a new one.
+        issue, records = await store.latest_issue(), await store.confirmation()
+        if issue and not (issue.unfinished or all_proven(records.binding(as_written(self.files)))):
+            return False
+        return saved.fingerprint == await self._fingerprint(tree)
 
     async def _fingerprint(self, tree: WorkingTree) -> str:
-        asked = self.spec.background
-        facts = (self.docs.digest, asked.request, asked.constraints, await tree.snapshot())
+        """Return a digest of all that an analysis depends on. Confirming its plan changes that."""
+        asked, issue = self.spec.background, await self.nights.current.latest_issue()
+        place = (self.head.branch, issue and issue.id, await tree.snapshot())
+        facts = (self.docs.digest, asked.request, asked.constraints, place)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    async def _analyse_and_save(self, earlier: Confirmation, tree: WorkingTree) -> SavedPlan:
-        files, spec = self.files, self.spec
-        known = corrected(as_written(files), Backlog(), earlier.deliveries)
+    async def _scope_for_analysis(self, earlier: _Earlier) -> str:
+        """Return the scope of the run that a new plan takes over from, or else an unused one."""
+        if earlier.same and earlier.same.unfinished:
+            return earlier.same.scope
+        store = self.nights.current
+        if await store.latest_issue() is None:
+            # Only plans and manual runs have used it. What those did for other docs is history.
+            saved = self._saved_for(store.scope)
+            other_docs = saved is not None and saved.docs_digest != self.docs.digest
+            if not (other_docs and await store.deliveries()):
+                return store.scope
+        return new_scope(self.spec.repo_id, new_id())
+
+    async def _analyse_and_save(self, earlier: _Earlier, tree: WorkingTree) -> None:
+        files, spec, nights = self.files, self.spec, self.nights
+        store = nights.current.in_scope(await self._scope_for_analysis(earlier))
+        deliveries = await store.latest_deliveries()
+        known = corrected(
+            with_default_checks(
+                await nights.backlog_of(store.scope, replacing=earlier.rewritten),
+                files.default_checks(),
+            ),
+            Backlog(),
+            deliveries,
+        )
+        # The run whose work the analysis is told of, and may name again without its being redone.
+        same = earlier.same
+        repeats = same if same and not same.unfinished and self._asks_the_same(same) else None
+        before = repeats or earlier.rewritten
+        told = (await store.in_scope(before.scope).confirmation()).recorded if before else Backlog()
         status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
         self.controls.subscribe(status.on_event)
-        agents = agent_runner(self.services, self.controls, spec, log=files.log)
         with status.analysing():
-            try:
-                analysis, tasks = await analyse(
-                    agents,
-                    tree,
-                    VolatileFiles(
-                        await self.services.trees.repository(self.folder), self.services.clock
-                    ),
-                    self.docs,
-                    spec,
-                    known,
-                    files.project(),
-                    self.services.clock.now(),
-                )
-            except NoAnswer as error:
-                raise LinxError(
-                    f"The analysis by {spec.engine} cannot be used: {error}.\n"
-                    "The backlog is as it was. Run the command again, or try another engine."
-                ) from error
-            finally:
-                await agents.close()
+            analysis, tasks = await self._analyse(store, tree, told.put(*known))
+            done = await nights.done_before(before, tasks, tree) if before else set()
+            tasks = Backlog(task for task in tasks if task.id not in done)
             # A backlog that was started afresh may use the ids of an earlier one.
-            anew = (
-                each for id, each in earlier.deliveries.items() if id in tasks and id not in known
+            anew = (each for id, each in deliveries.items() if id in tasks and id not in known)
+            await store.cancel(anew, self.services.clock.now())
+            written = await nights.backlog_of(store.scope, replacing=earlier.rewritten)
+            merged = with_statuses(written, known).merged(tasks)
+            if repeats and not merged and all_proven(told):
+                # Nothing is left, so the finished run stays the one that is shown.
+                store, merged = store.in_scope(repeats.scope), told
+            await nights.turn_to(store.scope, merged, project=analysis.project)
+            status.counted(merged.summary)
+        files.save_plan(
+            SavedPlan(
+                fingerprint=await self._fingerprint(tree),
+                docs_digest=self.docs.digest,
+                scope=store.scope,
+                analysis=analysis,
+                repeated=tuple(sorted(done)),
             )
-            await self._store.cancel(anew, self.services.clock.now())
-            files.write_tasks(
-                lambda written: with_statuses(written, known).merged(tasks),
-                project=analysis.project,
-            )
-            status.counted(files.backlog().summary)
-        saved = SavedPlan(
-            fingerprint=await self._fingerprint(tree),
-            docs_digest=self.docs.digest,
-            analysis=analysis,
         )
-        files.save_plan(saved)
         files.update_project(requiredDocs=list(spec.background.docs))
-        return saved
+
+    async def _analyse(
+        self, store: TaskStore, tree: WorkingTree, known: Backlog
+    ) -> tuple[Analysis, Backlog]:
+        services, files = self.services, self.files
+        spec, _ = await settings_for(self.spec, store, files, unread=self._unread)
+        agents = agent_runner(services, self.controls, spec, log=files.log)
+        volatile = VolatileFiles(await services.trees.repository(self.folder), services.clock)
+        try:
+            return await analyse(
+                agents,
+                tree,
+                volatile,
+                self.docs,
+                spec,
+                known,
+                files.project(),
+                services.clock.now(),
+            )
+        except NoAnswer as error:
+            raise LinxError(
+                f"The analysis by {spec.engine} cannot be used: {error}.\n"
+                "The backlog is as it was. Run the command again, or try another engine."
+            ) from error
+        finally:
+            await agents.close()
 
 
 async def analyse(

@@ -1,6 +1,8 @@
-"""The loop's two kinds of run: a confirmed plan to its proven end, and a few Tasks by hand."""
+"""The loop's two kinds of run: a confirmed plan to its end, and a few Tasks by hand."""
 
 import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import PurePath
 
 import attrs
@@ -9,9 +11,12 @@ from linx._util.ids import new_id
 from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import BriefContext
-from linx.domain.delivery.claims import UNDONE, with_default_checks
-from linx.domain.delivery.issue import Issue, TaskStatus
+from linx.domain.delivery.claims import UNDONE
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.issue import Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.scopes import SET_ASIDE
+from linx.domain.delivery.tree import name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
@@ -25,32 +30,46 @@ from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
+from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import BacklogFileView, as_written
+from linx.services.loop.nights import Nights
 from linx.services.loop.planning import analyse
+from linx.services.loop.set_aside import SetAside
 from linx.services.loop.status import StatusWriter
+from linx.services.loop.terms import settings_for
+
+# Stands for the digest of docs that a run left unreadable.
+_UNREADABLE = "unreadable"
 
 
+@attrs.define(kw_only=True)
 class LoopRunner:
     """Starts one run of the loop, which keeps `.helloloop/` up to date.
 
     The caller holds the repo's lock.
     """
 
-    def __init__(self, services: RunServices, controls: Controls, files: LoopFiles) -> None:
-        self._services, self._controls, self._files = services, controls, files
-        self._view = BacklogFileView(files, controls)
+    _services: RunServices
+    _controls: Controls
+    _files: LoopFiles
+    _nights: Nights
+    _activity: Activity
+    # Reads docs at paths of the repo, as they are now.
+    _read_docs: Callable[[Sequence[str]], Docs]
 
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
-        store = TaskStore(self._services.store, plan.repo, self._files.repo_id)
-        issue = attrs.evolve(
-            await self._issue(plan, store), held_passes=plan.policy.max_passes, gate=plan.gate
-        )
+        nights = self._nights
+        if plan.scope not in ("", nights.current.scope):
+            await nights.turn_to(plan.scope, await nights.backlog_of(plan.scope))
+        store = nights.current
+        issue = await self._issue(plan, store)
+        await self._release_gate(store, keep=() if issue else plan.gate.commands)
         spec = RunSpec(
             repo_id=self._files.repo_id,
             workspace=plan.repo,
             engine=plan.engine,
-            scope=issue.scope,
+            scope=store.scope,
             policy=plan.policy,
             options=plan.options,
             worktree=plan.worktree,
@@ -61,36 +80,62 @@ class LoopRunner:
                 constraints=plan.constraints,
                 language=plan.options.language,
             ),
-            issue_id=issue.id,
+            issue_id=issue.id if issue else None,
             own_folder=self._files.folder,
         )
-        goal = _DocsFulfilled(
-            store=store,
-            files=self._files,
-            view=self._view,
-            spec=spec,
-            docs=plan.docs,
-            clock=self._services.clock,
-        )
+        upkeep = await self._upkeep(spec, plan.gate_options, plan.docs)
+        if plan.docs_edited:
+            upkeep.notices.append((NoticeKind.DOC_EDITED, name_some(plan.doc_paths)))
+        if issue is None:
+            return await self._run(spec, plan.backlog, _NothingLeft(upkeep), Selection())
+        goal = _DocsFulfilled(upkeep, spec=spec, docs=plan.docs, clock=self._services.clock)
         return await self._run(
             spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
         )
 
-    async def by_hand(self, spec: RunSpec, selection: Selection) -> RunResult:
+    async def by_hand(self, asked: RunSpec, selection: Selection) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
-        store = TaskStore(self._services.store, spec.workspace, spec.scope)
+        store = self._nights.current
+        spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
         tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
-        if confirmation.issue:
-            await store.put(attrs.evolve(confirmation.issue, disputed=None))
-        goal = _TakenTasksAccepted(store=store, files=self._files, view=self._view)
+        if issue := confirmation.issue:
+            labels = tuple(label for label in issue.labels if label != SET_ASIDE)
+            await store.put(attrs.evolve(issue, disputed=None, labels=labels))
+        goal = _TakenTasksAccepted(await self._upkeep(spec, gate.options, None))
         return await self._run(spec, tasks, goal, selection)
+
+    async def _upkeep(
+        self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
+    ) -> "_Upkeep":
+        """Set other unfinished runs aside, and return what looks after this one's files."""
+        store, planned_from = self._nights.current, docs
+        if planned_from is None:
+            with contextlib.suppress(BadInput):
+                planned_from = self._read_docs(spec.background.docs)
+        others = SetAside(
+            services=self._services,
+            store=store,
+            activity=self._activity,
+            docs=[doc.path for doc in planned_from.files] if planned_from else (),
+        )
+        written_gate = () if spec.gate.proposed else spec.gate.commands
+        return _Upkeep(
+            store=store,
+            files=self._files,
+            view=BacklogFileView(self._files, self._controls, await store.confirmation()),
+            controls=self._controls,
+            written_gate=tuple(c for c in written_gate if c not in gate_options),
+            docs=planned_from,
+            read_docs=partial(self._read_docs, spec.background.docs),
+            notices=[(NoticeKind.SET_ASIDE, line) for line in await others.other_runs()],
+        )
 
     async def _run(
         self,
         spec: RunSpec,
         tasks: Backlog,
-        goal: RunGoal,
+        goal: "_LoopGoal",
         selection: Selection,
         *,
         issue: Issue | None = None,
@@ -98,57 +143,127 @@ class LoopRunner:
     ) -> RunResult:
         status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
         self._controls.subscribe(status.on_event)
+        self._controls.subscribe(self._activity.recorder(spec.issue_id))
         return await drive_run(
             self._services,
             self._controls,
             spec,
             tasks=tasks,
             issue=issue,
-            view=self._view,
+            view=goal.upkeep.view,
             goal=goal,
             selection=selection,
             resumed=resumed,
             log=self._files.log,
         )
 
-    async def _issue(self, plan: Plan, store: TaskStore) -> Issue:
-        """Return the Issue that the plan resumes, or a new one that takes over from any other."""
-        earlier, now = await store.unfinished_issue(), self._services.clock.now()
-        if earlier and earlier.id == plan.issue_id:
-            labels = tuple(label for label in earlier.labels if label != UNDONE)
-            return attrs.evolve(earlier, backend=plan.engine, disputed=None, labels=labels)
-        if earlier:
-            await store.close_issues([earlier], now)
-        return Issue(
-            id=new_id(),
-            created=now,
-            title=title_of(plan.request or plan.analysis.project or PurePath(plan.repo).name),
-            description=plan.request,
-            workspace=plan.repo,
-            labels=("loop",),
-            scope=store.scope,
+    async def _issue(self, plan: Plan, store: TaskStore) -> Issue | None:
+        """Return the Issue that the plan resumes, or a new one that takes over from the scope's.
+
+        A plan that only repeats a finished run has none.
+        """
+        earlier, now = await store.latest_issue(), self._services.clock.now()
+        if earlier and earlier.status is IssueStatus.RESOLVED and not plan.to_prove:
+            return None
+        if earlier and earlier.unfinished and earlier.id == plan.issue_id:
+            labels = tuple(label for label in earlier.labels if label not in (UNDONE, SET_ASIDE))
+            issue = attrs.evolve(earlier, disputed=None, labels=labels)
+        else:
+            if earlier and earlier.unfinished:
+                await store.close_issues([earlier], now)
+            issue = Issue(
+                id=new_id(),
+                created=now,
+                title=title_of(plan.request or plan.analysis.project or PurePath(plan.repo).name),
+                description=plan.request,
+                workspace=plan.repo,
+                labels=("loop",),
+                scope=store.scope,
+                docs=plan.doc_paths,
+            )
+        written_gate = () if plan.gate.proposed else plan.gate.commands
+        return attrs.evolve(
+            issue,
             backend=plan.engine,
-            docs=plan.doc_paths,
+            branch=plan.branch,
+            start_commit=plan.start_commit,
+            docs_digest=plan.docs.digest,
+            docs_left="",
+            held_passes=plan.policy.max_passes,
+            gate=plan.gate,
+            gate_options=plan.gate_options,
+            held_gate=tuple(c for c in written_gate if c not in plan.gate_options),
+            policy=plan.policy,
+            constraints=plan.constraints,
+            worktree=plan.worktree,
         )
+
+    async def _release_gate(self, store: TaskStore, *, keep: tuple[str, ...]) -> None:
+        """Stop earlier Issues holding gate commands, which this plan has taken over or dropped."""
+        for issue in await store.of_all_nights(Issue):
+            if (held := tuple(c for c in issue.held_gate if c in keep)) != issue.held_gate:
+                await store.put(attrs.evolve(issue, held_gate=held))
 
 
 @attrs.frozen(kw_only=True)
-class _LoopGoal(RunGoal):
-    """A goal whose run ends by recording which edits of `.helloloop/` weakened its terms."""
+class _Upkeep:
+    """Tells and records what happened to a run's docs and to `.helloloop/` while it was going."""
 
+    view: BacklogFileView
+    # About what happened before the run had started, and so waiting to be sent.
+    notices: list[tuple[NoticeKind, str]]
     _store: TaskStore
     _files: LoopFiles
-    _view: BacklogFileView
+    _controls: Controls
+    # The commands of the gate that came from the repo's files.
+    _written_gate: tuple[str, ...]
+    # As the run began with them. A manual run may have none.
+    _docs: Docs | None
+    _read_docs: Callable[[], Docs]
+
+    def send_notices(self) -> None:
+        while self.notices:
+            self._controls.notice(*self.notices.pop(0))
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        self._view.show(tasks)
-        held = self._view.held_now(tasks)
-        issue = await self._store.unfinished_issue()
-        if issue and held is not None:
+        """Record which edits weakened the run's terms, so that they wait for a confirmation."""
+        self.send_notices()
+        self.view.show(tasks)
+        held, docs_left, taken = self.view.held_now(tasks), self._docs_left(), self._gate_taken()
+        issue = await self._store.latest_issue()
+        if issue and issue.id == result.issue_id:
+            issue = attrs.evolve(issue, docs_left=docs_left, held_gate=taken)
+        elif issue:
+            issue = attrs.evolve(issue, held_gate=tuple(dict.fromkeys(issue.held_gate + taken)))
+        if issue and issue.unfinished and held is not None:
             disputed = tuple(edit.task_id for edit in held)
             passes = self._passes_to_hold(issue.held_passes)
-            await self._store.put(attrs.evolve(issue, disputed=disputed, held_passes=passes))
-        return attrs.evolve(result, held=self._view.held)
+            issue = attrs.evolve(issue, disputed=disputed, held_passes=passes)
+        if issue:
+            await self._store.put(issue)
+        return attrs.evolve(result, held=self.view.held)
+
+    def _docs_left(self) -> str:
+        """Return the digest of the docs as they are now, and give notice of any that changed."""
+        if self._docs is None:
+            return ""
+        try:
+            now = self._read_docs()
+        except BadInput as error:
+            self._controls.notice(NoticeKind.DOC_EDITED, str(error))
+            return _UNREADABLE
+        if now.digest != self._docs.digest:
+            self._controls.notice(NoticeKind.DOC_EDITED, name_some(_edited(self._docs, now), 20))
+        return now.digest
+
+    def _gate_taken(self) -> tuple[str, ...]:
+        """Return the commands of the gate that the repo's files now lack, and give notice."""
+        present: tuple[str, ...] = ()
+        with contextlib.suppress(BadInput):
+            present = self._files.project().gate.commands + self._files.default_checks()
+        if taken := tuple(c for c in self._written_gate if c not in present):
+            self._controls.notice(NoticeKind.EDIT_HELD, f"the gate lost {'; '.join(taken)}")
+        return taken
 
     def _passes_to_hold(self, passes: int) -> int:
         """Return the confirmed number of closing analyses if it still binds the next run, or 0.
@@ -161,16 +276,37 @@ class _LoopGoal(RunGoal):
         return passes
 
 
+@attrs.frozen
+class _LoopGoal(RunGoal):
+    """A goal of the loop's, whose run begins and ends with its upkeep."""
+
+    upkeep: _Upkeep
+
+    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
+        return await self.upkeep.finish(result, tasks)
+
+
 class _TakenTasksAccepted(_LoopGoal):
     """The goal of a run by hand: every Task that it took is accepted."""
 
     async def pursue(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
+        self.upkeep.send_notices()
         return await scheduler.prove_taken()
 
 
-@attrs.frozen(kw_only=True)
+class _NothingLeft(_LoopGoal):
+    """The goal of a plan that repeats a finished run: the gate holds."""
+
+    async def pursue(
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
+    ) -> Ending:
+        self.upkeep.send_notices()
+        return await scheduler.prove()
+
+
+@attrs.frozen
 class _DocsFulfilled(_LoopGoal):
     """The goal of a plan: a closing analysis finds nothing, on files that pass every check."""
 
@@ -182,6 +318,7 @@ class _DocsFulfilled(_LoopGoal):
     async def pursue(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
+        self.upkeep.send_notices()
         passes = self._spec.policy.max_passes
         for _ in range(passes):
             # A gate that has never passed may yet be waiting for the work that is missing.
@@ -211,13 +348,18 @@ class _DocsFulfilled(_LoopGoal):
         await backlog.refresh()
         merged = backlog.tasks.merged(tasks, drop=False)
         found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
-        self._view.add(found)
-        await backlog.update(merged.put(*with_default_checks(found, self._files.default_checks())))
+        await backlog.update(merged.put(*self.upkeep.view.add(found)))
         if not found and analysis.remaining:
             # It names only Tasks that are done, and says that they leave work undone. One that is
             # only claimed has no acceptance to take back, and is verified next.
-            for task in tasks:
-                if (delivery := backlog.deliveries.get(task.id)) and delivery.accepted:
+            for delivery in backlog.accepted():
+                if delivery.task_id in tasks:
                     cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
-                    await backlog.reopen(task.id, cause)
+                    await backlog.reopen(delivery.task_id, cause)
         return bool(found or analysis.remaining)
+
+
+def _edited(before: Docs, now: Docs) -> tuple[str, ...]:
+    """Return the docs that differ. Of those too large to be kept, it may have been any."""
+    changed = {doc.path for doc in set(before.files) ^ set(now.files)}
+    return tuple(sorted(changed)) or now.by_path

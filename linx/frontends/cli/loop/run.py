@@ -102,6 +102,8 @@ class _PlanDialog:
 
     async def _show_plan(self, *, fresh: bool) -> Plan:
         args = self._args
+        # Before the analysis, so that a mistake in either costs nothing.
+        host, rules = self._setup.engines.host(args.host_context), self._setup.rules()
         planning = self._app.loop.plan(
             self._repo,
             self._target.doc_paths,
@@ -111,8 +113,7 @@ class _PlanDialog:
             fresh=fresh,
         )
         plan = await follow_as_lines(planning, args)
-        host = self._setup.engines.host(args.host_context)
-        say(args, sheet(plan, self._target, host, self._setup.rules(), words_of(args)))
+        say(args, sheet(plan, self._target, host, rules, words_of(args)))
         if args.json:
             output.event_line(to_json(PlanReady.of(plan, host)))
         return plan

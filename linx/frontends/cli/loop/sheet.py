@@ -5,10 +5,10 @@ from pathlib import PurePath
 
 from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Hindrance
-from linx.domain.delivery.issue import RISKS
+from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.loop.discovery import DiscoveredPath, Target
-from linx.domain.loop.plan import Plan
-from linx.frontends.cli.loop.arguments import rows
+from linx.domain.loop.plan import Plan, SetAsideRun
+from linx.frontends.cli.loop.arguments import indented, rows
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import (
     because,
@@ -36,6 +36,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             words,
             ("repo", _found(target.repo, words)),
             ("docs", [_found(found, words) for found in target.docs]),
+            ("branch", _branch(plan, words)),
             ("request", plan.request),
             ("reading", reading if plan.request else ""),
             ("host", host),
@@ -58,8 +59,9 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             ("first", task_name(upcoming[0]) if upcoming else ""),
             ("upcoming", [f"{task_name(t)} ({t.priority}, {t.risk})" for t in upcoming]),
             ("obstacles", [why_not(obstacle, words) for obstacle in stuck]),
-            ("checks", plan.checks or words("none")),
         ),
+        rows(words, ("every_task", [_task(task, words) for task in plan.backlog])),
+        _gate(plan, words),
         rows(
             words,
             ("limits", _limits(plan, words)),
@@ -68,7 +70,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
         ),
     )
     title = words("sheet.title", project=PurePath(plan.repo).name)
-    return "\n\n".join((title, *parts)) + "\n"
+    return "\n\n".join((title, *filter(None, parts))) + "\n"
 
 
 def _found(found: DiscoveredPath, words: Translator) -> str:
@@ -79,6 +81,37 @@ def _found(found: DiscoveredPath, words: Translator) -> str:
         reason=words(f"reason.{found.source}"),
         confidence=words(f"confidence.{found.confidence}"),
     )
+
+
+def _branch(plan: Plan, words: Translator) -> str:
+    """Format the branch and the commit that the run starts from. Without git there are none."""
+    if not (plan.branch or plan.start_commit):
+        return ""
+    branch = plan.branch or words("sheet.detached")
+    if not plan.start_commit:
+        return words("sheet.unborn", branch=branch)
+    return words("sheet.branch", branch=branch, commit=plan.start_commit[:10])
+
+
+def _task(task: Task, words: Translator) -> str:
+    """Format a Task with all that it will be held to."""
+    done = task.status is TaskStatus.DONE and not task.claimed
+    name = words("sheet.done", task=task_name(task)) if done else task_name(task)
+    terms = rows(
+        words, ("done_when", task.review_criteria), ("checks", task.checks or words("none"))
+    )
+    return f"{' '.join(name.split())}\n{terms}"
+
+
+def _gate(plan: Plan, words: Translator) -> str:
+    """Format the gate: whose it is, when it runs, and its commands."""
+    gate = plan.gate
+    if not gate.commands:
+        return rows(words, ("the_gate", words("sheet.gate.none")))
+    whose = words("sheet.gate.proposed" if gate.proposed else "sheet.gate.yours")
+    about = words("sheet.gate", whose=whose, when=words(f"sheet.gate.at.{gate.at}"))
+    commands = (f"  - {indented(command)}" for command in gate.commands)
+    return "\n".join((rows(words, ("the_gate", about)), *commands))
 
 
 def _limits(plan: Plan, words: Translator) -> Iterator[str]:
@@ -128,8 +161,26 @@ def _notes(plan: Plan, words: Translator) -> Iterator[str]:
         ("note.claimed", [task.id for task in plan.backlog if task.claimed]),
         ("note.by_path", plan.docs.by_path),
         ("note.skipped", plan.docs.skipped),
+        ("note.repeated", plan.repeated),
     ):
         if names:
             yield words(key, names=some(names, words))
     for edit in plan.weakened:
         yield words("note.weakened", edit=held_edit(edit, words))
+    for key, commands in (("gate_removed", plan.gate_removed), ("gate_held", plan.gate_held)):
+        for command in commands:
+            yield words(f"note.{key}", command=command)
+    if plan.docs_edited:
+        yield words("note.docs_edited")
+    for run in plan.set_aside:
+        yield _set_aside(run, words)
+
+
+def _set_aside(run: SetAsideRun, words: Translator) -> str:
+    place = ", ".join(run.docs)
+    if run.branch:
+        place = words("sheet.on_branch", docs=place, branch=run.branch)
+    left = some(run.unfinished, words) or words("none")
+    note = words("note.set_aside", place=place, names=left)
+    half_done = words("note.half_done", names=some(run.half_done, words))
+    return f"{note} {half_done}" if run.half_done else note

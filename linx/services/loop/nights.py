@@ -1,0 +1,171 @@
+"""Which earlier run a plan belongs to, and turning `backlog.json` from one scope to another."""
+
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import Confirmation, same_task
+from linx.domain.delivery.issue import Issue, IssueStatus, Task, TaskStatus
+from linx.domain.delivery.tree import Head, TreeError
+from linx.domain.loop.plan import SavedPlan
+from linx.ports.clock import Clock
+from linx.ports.loop_files import LoopFiles
+from linx.ports.tree import WorkingTree
+from linx.services.delivery.task_store import TaskStore
+from linx.services.loop.backlog_view import as_written, with_statuses
+
+
+@attrs.define
+class Nights:
+    """The runs of one repo's loop, each in a scope of its own. The caller holds the repo's lock.
+
+    `current` is the store of the scope that `backlog.json` shows.
+    """
+
+    current: TaskStore
+    _files: LoopFiles
+    _clock: Clock
+
+    async def runs_of(self, docs: Sequence[str], head: Head) -> list[Issue]:
+        """Return the runs that had these docs paths on this branch, the last to be used first."""
+        latest = {issue.scope: issue for issue in await self.current.of_all_nights(Issue)}
+        found = (
+            self._with_docs_digest(issue)
+            for issue in latest.values()
+            if issue.status is not IssueStatus.CLOSED and set(issue.docs) == set(docs)
+            # A run without git, or from before branches were recorded, belongs to every branch.
+            if issue.branch == head.branch or not (issue.branch or issue.start_commit)
+        )
+        return sorted(found, key=lambda issue: issue.modified, reverse=True)
+
+    async def backlog_of(self, scope: str, *, replacing: Issue | None = None) -> Backlog:
+        """Return the Tasks that `backlog.json` has, or would have, as the view of a scope.
+
+        Another scope than the current one gets its stored Tasks, and those that people added.
+        With `replacing`, a run whose docs were rewritten, those include the ones that it had.
+        """
+        here = await self.current.confirmation()
+        if scope == self.current.scope:
+            return here.restored(self._files.backlog())
+        tasks = (await self.current.in_scope(scope).confirmation()).recorded
+        leaving = replacing is not None and replacing.scope == self.current.scope
+        for task in self._hand_added(here, all_of_them=leaving):
+            if not (task.id in tasks and same_task(task, tasks[task.id])):
+                tasks = tasks.put(attrs.evolve(task, id=free_id(task.id, tasks)))
+        return tasks
+
+    async def turn_to(self, scope: str, tasks: Backlog, *, project: str = "") -> None:
+        """Make a scope the current one, and write these Tasks as its backlog."""
+        if scope != self.current.scope:
+            await self._keep_what_stays(tasks)
+            self.current = self.current.in_scope(scope)
+            await self.current.make_current(self._clock.now())
+            # Or a Task would inherit the unknown keys of its namesake from another night.
+            self._files.write_tasks(lambda written: Backlog(_also_in(written, tasks)))
+        self._files.write_tasks(lambda written: tasks, project=project)
+
+    async def done_before(self, run: Issue, planned: Iterable[Task], tree: WorkingTree) -> set[str]:
+        """Return the ids of the planned Tasks that a run has done, in files not changed since."""
+        store = self.current.in_scope(run.scope)
+        stored, deliveries = await store.tasks(), await store.latest_deliveries()
+        accepted = [each for each in deliveries.values() if each.accepted]
+        again = [
+            deliveries[task.id]
+            for task in planned
+            if task.id in stored and same_task(task, stored[task.id])
+            if task.id in deliveries and deliveries[task.id].proves(task)
+        ]
+        last = max(accepted, key=lambda each: each.finished or each.modified, default=None)
+        if not (again and last and last.result):
+            return set()
+        try:
+            since = set(await tree.changed_paths(last.result, await tree.snapshot()))
+            return {
+                each.task_id
+                for each in again
+                if each.base and each.result
+                if since.isdisjoint(await tree.changed_paths(each.base, each.result))
+            }
+        except TreeError:
+            # These are not the files that the run worked on, as in a new clone at the same path.
+            return set()
+
+    def _hand_added(self, here: Confirmation, *, all_of_them: bool = False) -> list[Task]:
+        """Return the Tasks that people want done, and that no unfinished run has a claim on.
+
+        Their dependencies on Tasks that are done, and so stay behind, are dropped.
+        """
+        raw = here.restored(self._files.backlog())
+        known = here.binding(as_written(self._files))
+        done = {t.id for t in known if t.status is TaskStatus.DONE and not t.claimed}
+        staying = set() if all_of_them else {task.id for task in here.confirmed}
+        wanted = [
+            task
+            for task in with_statuses(raw, known)
+            if task.id not in done and task.id not in staying
+            # A person has asked more of a finished run's Task, or has reopened it.
+            if not task.planned or (here.issue is None and _was_accepted(task, here))
+        ]
+        # What waits for a Task that is set aside is set aside with it.
+        waiting = staying - done
+        while stuck := {task.id for task in wanted if not waiting.isdisjoint(task.depends_on)}:
+            wanted, waiting = [task for task in wanted if task.id not in stuck], stuck
+        left = {task.id for task in known} - {task.id for task in wanted}
+        return [
+            attrs.evolve(task, depends_on=tuple(id for id in task.depends_on if id not in left))
+            for task in wanted
+        ]
+
+    async def _keep_what_stays(self, moving: Backlog) -> None:
+        """Store with the current scope's unfinished run what only `backlog.json` knows."""
+        here, now = await self.current.confirmation(), self._clock.now()
+        if here.issue is None:
+            return
+        tasks = here.binding(as_written(self._files))
+        moved = {task.id for task in _also_in(tasks, moving) if not task.planned}
+        moved |= {task.id for task in self._hand_added(here)}
+        staying = [
+            attrs.evolve(
+                task,
+                created=here.confirmed[task.id].created if task.id in here.confirmed else now,
+                modified=now,
+                depends_on=tuple(id for id in task.depends_on if id not in moved),
+                issue_id=here.issue.id,
+                scope=self.current.scope,
+                workspace=self.current.workspace,
+            )
+            for task in tasks
+            if task.id not in moved
+        ]
+        ids = tuple(task.id for task in staying)
+        issue = attrs.evolve(self._with_docs_digest(here.issue), task_ids=ids, modified=now)
+        await self.current.put(issue, *staying)
+
+    def _with_docs_digest(self, issue: Issue) -> Issue:
+        """Return the Issue with the digest of its docs, which older ones have only in plan.json."""
+        saved = None if issue.docs_digest else self._files.saved_plan()
+        if saved is None or saved.scope:
+            return issue
+        return attrs.evolve(issue, docs_digest=saved.docs_digest)
+
+
+def saved_for(files: LoopFiles, scope: str, repo_id: str) -> SavedPlan | None:
+    """Return the saved plan if it was made for this scope."""
+    saved = files.saved_plan()
+    return saved if saved and (saved.scope or repo_id) == scope else None
+
+
+def free_id(id: str, taken: Backlog) -> str:
+    """Return the id, or if a Task has it, the first of `ID-2`, `ID-3` and so on that none has."""
+    names = (id if number == 1 else f"{id}-{number}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def _also_in(tasks: Backlog, others: Backlog) -> list[Task]:
+    return [task for task in tasks if task.id in others and same_task(task, others[task.id])]
+
+
+def _was_accepted(task: Task, here: Confirmation) -> bool:
+    delivery = here.deliveries.get(task.id)
+    return delivery is not None and delivery.accepted
