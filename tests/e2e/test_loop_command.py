@@ -56,7 +56,7 @@ def test_helloloop_asks_in_chinese_and_takes_chinese_answers(shop):
     ran = shop.cli(command="helloloop", input="\r\n确认\r\n")
 
     assert "fake（推荐：此项目上次使用）" in ran.stderr
-    assert "付费方式：引擎自己的登录账号" in ran.stdout and "本次验证通过：a, b" in ran.stdout
+    assert "付费方式：引擎自己的登录账号" in ran.stdout and "本次已证实：a, b" in ran.stdout
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_work_left_is_exit_4_with_the_reason(shop):
 
     done = shop("fake", "-y", "--max-attempts", "1", "--max-strategies", "1", code=4)
 
-    assert "a failed" in done.stdout and "b waits for a" in done.stdout
+    assert "[a] failed" in done.stdout and "b waits for a" in done.stdout
     assert "State: blocked" in shop("status").stdout
 
 
@@ -198,7 +198,7 @@ def test_piped_yeses_approve_no_push(shop):
 
     done = shop("fake", input="y\n" * 5)
 
-    assert "--allow 'command:git push'" in done.stdout.partition("Refused:")[2]
+    assert "--allow 'command:git push'" in done.stdout.partition("Needs your attention:")[2]
 
 
 def test_a_pipe_can_answer_an_approval_when_asked_to(shop, tmp_path):
@@ -207,7 +207,7 @@ def test_a_pipe_can_answer_an_approval_when_asked_to(shop, tmp_path):
 
     done = shop("fake", "--approval-timeout", "60", input="y\ny\nn\n")
 
-    assert outside.exists() and "git push" in done.stdout.partition("Refused:")[2]
+    assert outside.exists() and "git push" in done.stdout.partition("Needs your attention:")[2]
 
 
 def test_manual_commands_use_the_engine_that_this_user_chose(shop):

@@ -163,7 +163,7 @@ WORDS = {
         "{jobs} tasks side by side, in git worktrees",
         "在 git worktree 中并行执行 {jobs} 个任务",
     ),
-    "sheet.worktree": ("each worktree first runs: {command}", "每个 worktree 先运行：{command}"),
+    "sheet.worktree": ("set-up of each worktree: {command}", "每个 worktree 的准备命令：{command}"),
     "sheet.copy": ("copied into each worktree: {globs}", "复制到每个 worktree：{globs}"),
     "sheet.commit": ("one commit for each accepted task", "每个通过验收的任务提交一次"),
     "sheet.free": (

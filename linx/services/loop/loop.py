@@ -9,7 +9,6 @@ import attrs
 
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import work_brief
-from linx.domain.delivery.claims import Confirmation
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
@@ -27,7 +26,7 @@ from linx.services.loop.backlog_view import as_written
 from linx.services.loop.nights import Nights
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
-from linx.services.loop.status import read_status
+from linx.services.loop.status import read_status, with_attention
 from linx.services.setup.setup import LoopSetup
 
 if TYPE_CHECKING:
@@ -180,10 +179,10 @@ class Loop:
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. This works during a run, from any process."""
         root = await self._locate(repo)
-        files, records = self._existing_files(root), await self._confirmation(root)
-        return read_status(
-            root, files, records, self._runs.store.holder(root), self._runs.current(root)
-        )
+        files, store = self._existing_files(root), await self._task_store(root)
+        records, runs = await store.confirmation(), self._runs
+        status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
+        return await with_attention(status, self.services, files, store.scope, records)
 
     async def runs(self, repo: Folder) -> list[RunRecord]:
         """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
@@ -241,7 +240,8 @@ class Loop:
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the latest run's Tasks, held to what was confirmed. Unproven is `claimed`."""
         root = await self._locate(repo)
-        return (await self._confirmation(root)).binding(as_written(self._existing_files(root)))
+        records = await (await self._task_store(root)).confirmation()
+        return records.binding(as_written(self._existing_files(root)))
 
     async def issues(self, repo: Folder) -> list[Issue]:
         """Return the repo's Issues, one for each confirmed plan, oldest first."""
@@ -290,9 +290,6 @@ class Loop:
 
     async def _task_store(self, root: str) -> TaskStore:
         return await TaskStore.for_loop(self.services.store, root, self._folders.repo_id(root))
-
-    async def _confirmation(self, root: str) -> Confirmation:
-        return await (await self._task_store(root)).confirmation()
 
     async def _runner(self, root: str, controls: Controls, files: LoopFiles) -> LoopRunner:
         return LoopRunner(

@@ -147,7 +147,7 @@ class Planner:
         engine, model = spec.agent_for(None)
         began = Head(branch=issue.branch, commit=issue.start_commit) if issue else Head()
         head = began if began.branch or began.commit else self.head
-        return Plan(
+        plan = Plan(
             repo=spec.workspace,
             doc_paths=spec.background.docs,
             docs=self.docs,
@@ -177,6 +177,14 @@ class Planner:
             docs_edited=issue is not None and issue.docs_digest not in ("", self.docs.digest),
             repeated=saved.repeated if saved and not issue else (),
         )
+        side_by_side = plan.protected and spec.options.jobs > 1
+        return await self._with_worktrees(plan) if side_by_side else plan
+
+    async def _with_worktrees(self, plan: Plan) -> Plan:
+        """Add how worktrees are set up, or why they cannot be used. No command runs for that."""
+        commands = [*(c for task in plan.to_prove for c in task.checks), *plan.gate.commands]
+        survey = await self.services.environment(plan.repo).survey(plan.worktree, commands)
+        return attrs.evolve(plan, worktree=survey.setup, worktree_problem=survey.problem)
 
     @property
     def _unread(self) -> bool:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
-from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Target
 from linx.domain.loop.events import PlanReady
@@ -166,10 +165,8 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
 
 
 async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunResult]) -> int:
-    view = RunView()
-    run.subscribe(view.apply)
     async with app.loop.detached.serve(repo, run, awake=args.detached):
-        return summarize(await follow(run, args), args, view.shelved)
+        return summarize(await follow(run, args), args)
 
 
 def _options(args: Namespace) -> RunOptions:

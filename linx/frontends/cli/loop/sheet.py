@@ -131,7 +131,9 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.tokens", tokens=options.max_tokens)
     if options.commit:
         yield words("sheet.commit")
-    if options.jobs > 1:
+    if plan.worktree_problem:
+        yield words("notice.worktree_unfit", detail=plan.worktree_problem)
+    elif options.jobs > 1:
         yield words("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
             yield words("sheet.worktree", command=plan.worktree.command)
@@ -153,7 +155,7 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Ite
 
 def _notes(plan: Plan, words: Translator) -> Iterator[str]:
     yield words("note.ignored_files" if plan.protected else "note.no_git")
-    if plan.protected and plan.options.jobs == 1:
+    if plan.protected and (plan.options.jobs == 1 or plan.worktree_problem):
         yield words("note.in_place")
     for key, names in (
         ("note.ignored", plan.ignored_settings),
