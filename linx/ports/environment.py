@@ -42,7 +42,7 @@ class ProjectEnvironment(Protocol):
         """Note on disk what `repair` needs, before anything runs in this worktree."""
 
     async def copy_into(self, worktree: str, setup: WorktreeSetup) -> None:
-        """Give a worktree new copies of the virtual environments that `setup` names.
+        """Give a worktree true copies of the virtual environments that `setup` names.
 
         These, and the links in a copied `node_modules`, then lead to the worktree's files.
         """

@@ -1,5 +1,7 @@
 """Whether what a manifest or a lockfile asks for is installed, as far as files can tell."""
 
+import ast
+import configparser
 import json
 import os
 import re
@@ -30,7 +32,7 @@ def is_installed(file: Path, python: Versions) -> bool:
     """
     try:
         return _is_installed(file, python)
-    except (ValueError, TypeError, AttributeError, KeyError):
+    except (ValueError, TypeError, AttributeError, KeyError, SyntaxError, configparser.Error):
         return not is_lockfile(file.name)  # The file is not as its installer would have it.
 
 
@@ -45,6 +47,15 @@ def _is_installed(file: Path, python: Versions) -> bool:
             return any(m.exists() and m.stat().st_mtime >= file.stat().st_mtime for m in marks)
         case "pyproject.toml":
             return _pyproject_is_installed(file, python)
+        case "setup.cfg":
+            settings = configparser.ConfigParser(interpolation=None)
+            settings.read_string(text_of(file))
+            listed = settings.get("options", "install_requires", fallback="")
+            return has_all(listed.splitlines(), python)
+        case "setup.py":
+            keywords = (n for n in ast.walk(ast.parse(text_of(file))) if isinstance(n, ast.keyword))
+            lists = (ast.literal_eval(k.value) for k in keywords if k.arg == "install_requires")
+            return all(has_all(each, python) for each in lists)
         case "uv.lock" | "poetry.lock" | "pdm.lock":
             return _python_lock_is_installed(file, python)
         case _ if is_requirements(f"{file.parent.name}/{file.name}"):

@@ -14,6 +14,7 @@ from linx.adapters.environment import node, proposal, python
 from linx.adapters.environment.dependencies import is_installed
 from linx.adapters.environment.guard import EnvironmentGuard
 from linx.adapters.environment.paths import PathMap, entries, links_in, real, relink
+from linx.adapters.environment.venv_copy import copy_venv
 from linx.adapters.git.git import in_thread
 from linx.adapters.git.worktrees import remove_folder
 from linx.adapters.system.files import key_of, private_folder
@@ -249,8 +250,7 @@ class LocalEnvironment:
         paths = self._moving_to(worktree, venvs)
         for name, venv in venvs.items():
             if {name, str(venv)}.intersection(setup.copy) and not (worktree / name).is_symlink():
-                remove_folder(worktree / name)
-                python.copy_venv(venv, worktree / name, paths)
+                copy_venv(venv, worktree / name, paths)
         for modules in node.module_folders(worktree):
             # Through a link, this would be the user's own.
             if real(modules).is_relative_to(real(worktree)):

@@ -1,16 +1,13 @@
-"""Python environments: where their packages are, which lead to a folder, and copying one."""
+"""Python environments: where their packages are, and which of them lead to a folder."""
 
 import csv
-import json
 import os
 import re
-import shlex
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from linx.adapters.environment.paths import PathMap, entries, links_in, real, relink, text_of
+from linx.adapters.environment.paths import PathMap, entries, links_in, real, text_of
 
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")
 _USER_SITES = (".local/lib/py*/site-packages", "Library/Python/*/lib/python/site-packages")
@@ -20,7 +17,6 @@ _POINTER = re.compile(r".*\.(pth|egg-link)|_.*editable.*\.py")
 _SHEBANG = re.compile(
     r"""#!(?:/bin/sh\n'''exec' ["']?)?(/[^\n]*?/(?:python|pypy)[\w.]*)(?![\w./])"""
 )
-_LONGEST_SHEBANG = 127
 
 
 def is_venv(folder: Path) -> bool:
@@ -104,44 +100,3 @@ def files_of(info: Path) -> list[Path]:
     """Return the files that a distribution installed."""
     rows = csv.reader(text_of(info / "RECORD").splitlines())
     return [Path(os.path.normpath(info.parent / row[0])) for row in rows if row]
-
-
-def copy_venv(source: Path, target: Path, paths: PathMap) -> None:
-    """Copy a virtual environment, and move the paths that are written in it."""
-    shutil.copytree(source, target, symlinks=True)
-    for folder in (target / "bin", *sites_of(target)):
-        for link in links_in(folder):
-            original = source / link.relative_to(target)
-            leads_to = os.path.normpath(original.parent / os.readlink(original))
-            relink(link, paths.moved(leads_to) or leads_to)
-    for script in entries(target / "bin"):
-        _rewrite(script, _runnable(_activating(script, paths.rewritten(text_of(script)), target)))
-    for site in sites_of(target):
-        for pointer in pointers(site, paths):
-            _rewrite(pointer, paths.rewritten(text_of(pointer)))
-        for _, _, info in distributions(site):
-            origin = info / "direct_url.json"
-            if origin.is_file() and (moved := paths.moved(source_of(info) or "")):
-                url = json.dumps(moved.as_uri())
-                _rewrite(origin, re.sub(r'"file:[^"]*"', url, text_of(origin)))
-
-
-def _rewrite(file: Path, text: str) -> None:
-    if not file.is_symlink() and text != text_of(file):
-        file.write_bytes(os.fsencode(text))
-
-
-def _activating(script: Path, text: str, venv: Path) -> str:
-    """Quote the new path in `activate`, where the old one needed no quotes."""
-    if script.name != "activate":
-        return text
-    return text.replace(f"VIRTUAL_ENV={venv}\n", f"VIRTUAL_ENV={shlex.quote(str(venv))}\n")
-
-
-def _runnable(script: str) -> str:
-    """Start a script through sh, as pip does, if the kernel could not read its first line."""
-    found = re.match(r"#!(/.*/(?:python|pypy)[\w.]*)( .*)?\n", script)
-    if not found or (" " not in found[1] and len(os.fsencode(found[0])) <= _LONGEST_SHEBANG):
-        return script
-    start = f"""'''exec' "{found[1]}"{found[2] or ""} "$0" "$@"\n' '''\n"""
-    return f"#!/bin/sh\n{start}{script[found.end() :]}"

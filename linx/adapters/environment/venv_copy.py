@@ -1,0 +1,110 @@
+"""Copying a virtual environment, so that it runs and imports from its new place."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from linx.adapters.environment import python
+from linx.adapters.environment.paths import PathMap, entries, relink, text_of
+from linx.adapters.git.worktrees import remove_folder
+
+_LONGEST_SHEBANG = 127
+
+
+def copy_venv(source: Path, target: Path, paths: PathMap) -> None:
+    """Make `target` a copy of a virtual environment, with the paths that are written in it moved.
+
+    In an earlier copy, only what differs is written or removed.
+    """
+    texts = {file: text for file, text in _moved(source, target, paths) if text != text_of(file)}
+    if _mirror(source, target, texts, paths):
+        # An installer writes these last. That is how its work is told from an edit by hand.
+        for site in python.sites_of(target):
+            for record in site.glob("*.dist-info/RECORD"):
+                record.chmod(record.stat().st_mode)
+
+
+def _moved(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[Path, str]]:
+    """Yield each file that may hold a path, with the text that its copy needs."""
+    for script in entries(source / "bin"):
+        yield script, _runnable(_activating(script, paths.rewritten(text_of(script)), target))
+    for site in python.sites_of(source):
+        for pointer in python.pointers(site, paths):
+            yield pointer, paths.rewritten(text_of(pointer))
+        for _, _, info in python.distributions(site):
+            if moved := paths.moved(python.source_of(info) or ""):
+                origin = info / "direct_url.json"
+                yield origin, re.sub(r'"file:[^"]*"', json.dumps(moved.as_uri()), text_of(origin))
+
+
+def _mirror(source: Path, target: Path, texts: Mapping[Path, str], paths: PathMap) -> bool:
+    """Make `target` like `source`, but for the files in `texts`. Return whether it changed."""
+    if source.is_symlink():
+        leads_to = os.path.normpath(source.parent / os.readlink(source))
+        wanted = (
+            os.readlink(source) if source.name == "lib64" else paths.moved(leads_to) or leads_to
+        )
+        if target.is_symlink() and os.readlink(target) == str(wanted):
+            return False
+        _remove(target)
+        relink(target, wanted)
+        return True
+    if source.is_dir():
+        changed = target.is_symlink() or not target.is_dir()
+        if changed:
+            _remove(target)
+            target.mkdir(parents=True)
+        names = set(os.listdir(source))
+        for extra in set(os.listdir(target)) - names - {"__pycache__"}:
+            _remove(target / extra)
+            changed = True
+        for name in names:
+            # Python keeps the bytecode that is there up to date.
+            if name != "__pycache__" or not os.path.isdir(target / name):
+                changed |= _mirror(source / name, target / name, texts, paths)
+        return changed
+    if not source.is_file() or _is_copy(source, target, texts.get(source)):
+        return False
+    _remove(target)
+    if source in texts:
+        target.write_bytes(os.fsencode(texts[source]))
+        shutil.copymode(source, target)
+    else:
+        shutil.copy2(source, target)
+    return True
+
+
+def _is_copy(source: Path, target: Path, text: str | None) -> bool:
+    if target.is_symlink() or not target.is_file():
+        return False
+    if text is not None:
+        return text_of(target) == text
+    one, other = source.stat(), target.stat()
+    return (one.st_size, one.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_folder(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _activating(script: Path, text: str, venv: Path) -> str:
+    """Quote the new path in `activate`, where the old one needed no quotes."""
+    if script.name != "activate":
+        return text
+    return text.replace(f"VIRTUAL_ENV={venv}\n", f"VIRTUAL_ENV={shlex.quote(str(venv))}\n")
+
+
+def _runnable(script: str) -> str:
+    """Start a script through sh, as pip does, if the kernel could not read its first line."""
+    found = re.match(r"#!(/.*/(?:python|pypy)[\w.]*)( .*)?\n", script)
+    if not found or (" " not in found[1] and len(os.fsencode(found[0])) <= _LONGEST_SHEBANG):
+        return script
+    start = f"""'''exec' "{found[1]}"{found[2] or ""} "$0" "$@"\n' '''\n"""
+    return f"#!/bin/sh\n{start}{script[found.end() :]}"
