@@ -10,7 +10,7 @@ from pathlib import Path
 
 from linx.adapters.environment import python
 from linx.adapters.environment.paths import PathMap, entries, relink, text_of
-from linx.adapters.git.worktrees import remove_folder
+from linx.adapters.git.git import remove_folder
 
 _LONGEST_SHEBANG = 127
 

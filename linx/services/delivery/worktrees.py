@@ -226,10 +226,15 @@ class Worktrees:
                     raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
                 if problem := await dependencies.problem_in(tree, self._commands):
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
+            listing = await tree.list_ignored()
             try:
                 yield InWorktree(workspace, dependencies, tree, task, start, seen)
             finally:
                 await dependencies.repair(task)
+            # The next Task here must not pass on what this one built or installed.
+            await tree.snapshot()
+            if (await tree.discard_ignored(listing)).any:
+                dependencies.forget(tree)
 
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
         if self.usable is not False:
