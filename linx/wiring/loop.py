@@ -62,7 +62,13 @@ class LoopWiring:
 
     @cached_property
     def loop(self) -> Loop:
-        return Loop(self._services, self._setup, results=self._results, detached=self._detached)
+        return Loop(
+            self._services,
+            self._setup,
+            user_files=LocalFolders(self._core.homes.user),
+            results=self._results,
+            detached=self._detached,
+        )
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony.symphony import Symphony
