@@ -50,12 +50,15 @@ class RunBacklog:
     tasks: Backlog = attrs.field(factory=Backlog, init=False)
     deliveries: dict[str, Delivery] = attrs.field(factory=dict, init=False)
     _stored: dict[str, Task] = attrs.field(factory=dict, init=False)
+    # The ids of the Deliveries that a finished run made.
+    _history: set[str] = attrs.field(factory=set, init=False)
     # At work, or given up in this run. No edit changes their status, so every run ends.
     _pinned: set[str] = attrs.field(factory=set, init=False)
 
     async def open(self, tasks: Backlog) -> None:
         """Start from these Tasks, each with the status that its stored Delivery bears out."""
         self.deliveries = await self._store.latest_deliveries()
+        self._history = await self._store.history()
         self._stored = await self._store.tasks()
         await self._replace(
             Backlog(with_proven_status(task, self.deliveries.get(task.id)) for task in tasks)
@@ -132,9 +135,8 @@ class RunBacklog:
 
     def accepted(self) -> list[Delivery]:
         """Return the accepted Deliveries whose checks bind this run. A finished run's do not."""
-        own = (None, self._spec.issue_id)
         found = (self.deliveries.get(task.id) for task in self.tasks)
-        return [each for each in found if each and each.accepted and each.issue_id in own]
+        return [each for each in found if each and each.accepted and each.id not in self._history]
 
     async def update_issue(self, **fields: Any) -> None:
         """Change and store fields of the run's Issue, if it has one."""
