@@ -45,6 +45,8 @@ class Outlook(StrEnum):
     AFTER_TURN = "after_turn"
     THIS_RUN = "this_run"
     NEXT_RUN = "next_run"
+    # It is of an earlier night, and goes on when the loop is run with that night's docs.
+    WITH_ITS_DOCS = "with_its_docs"
     # When Symphony is asked to resume its Issue.
     ON_RESUME = "on_resume"
     # It is failed, blocked or skipped.
@@ -62,6 +64,8 @@ class Receipt:
     next: Outlook
     # As it is stored, with secrets masked.
     text: str = ""
+    # Those of its night, with `with_its_docs`.
+    docs: tuple[str, ...] = ()
     # What the Task itself still waits for.
     obstacle: Obstacle | None = None
     # After a skip: the Tasks that now wait for it, and the checkpoint of its work.

@@ -15,6 +15,11 @@ WORDS = {
         "The next run will take it up: `{command}`, or `{command} run-once --task-id {id}`.",
         "下次运行将处理它：`{command}` 或 `{command} run-once --task-id {id}`。",
     ),
+    "outlook.with_its_docs": (
+        "It belongs to an earlier run, which goes on when you run `{command}` with that run's "
+        "docs, as they were and on its branch: {docs}",
+        "它属于之前的一次运行；在该分支上以当时的文档执行 `{command}` 即可继续：{docs}",
+    ),
     "outlook.on_resume": (
         "Symphony will take it up when you ask it to resume the Issue.",
         "请 Symphony 继续该 Issue 后，它将处理此任务。",

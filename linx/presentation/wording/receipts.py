@@ -8,9 +8,10 @@ from linx.presentation.wording.sentences import some, why_not
 def what_next(receipt: Receipt, words: Translator, command: str) -> list[str]:
     """Return the sentences: first what was done, and then what will happen."""
     done = "undo.taken_back" if receipt.action is TaskAction.UNDO else f"{receipt.action}.done"
+    docs = ", ".join(receipt.docs) or "-"
     said = [
         words(done, task=f"[{receipt.task_id}] {receipt.title}"),
-        words(f"outlook.{receipt.next}", command=command, id=receipt.task_id),
+        words(f"outlook.{receipt.next}", command=command, id=receipt.task_id, docs=docs),
     ]
     if receipt.text and receipt.next is not Outlook.AFTER_TURN:
         said.append(words("receipt.brief"))

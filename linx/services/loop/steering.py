@@ -1,0 +1,180 @@
+"""Steer, retry, skip and undo, from any process: passed to the repo's run, or kept for the next."""
+
+import contextlib
+from os import PathLike
+from typing import Protocol
+
+import attrs
+
+from linx._util.ids import new_id
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import tried_again
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.result import NoRun, Status
+from linx.domain.delivery.scopes import is_loop_scope
+from linx.domain.delivery.steering import (
+    Instruction,
+    Outlook,
+    Receipt,
+    RunOver,
+    TaskAction,
+    UnknownTask,
+    holds_folder,
+    never_started,
+    receipt_for,
+    require_possible,
+    retried,
+    skipped,
+)
+from linx.domain.errors import BadInput, LinxError
+from linx.ports.detached import Instructed, NotReached
+from linx.ports.loop_files import LoopFiles
+from linx.services.delivery.driver import RunServices
+from linx.services.delivery.steering import NoteStore
+from linx.services.delivery.task_store import TaskStore
+from linx.services.loop.detached import Detached
+from linx.services.loop.results import Results
+
+Folder = str | PathLike[str]
+
+
+class SteeredLoop(Protocol):
+    """What LoopSteering asks of the Loop that offers it."""
+
+    @property
+    def results(self) -> Results: ...
+
+    @property
+    def detached(self) -> Detached: ...
+
+    async def status(self, repo: Folder) -> Status: ...
+
+    async def backlog(self, repo: Folder) -> Backlog: ...
+
+    def files(self, repo: Folder) -> LoopFiles: ...
+
+
+@attrs.frozen(kw_only=True)
+class _FoundTask:
+    """A Task under its own id, with the store of its scope and its latest Delivery."""
+
+    task: Task
+    delivery: Delivery | None
+    store: TaskStore
+    # Whether it is in the scope that `backlog.json` shows.
+    current: bool
+
+
+class LoopSteering:
+    """Takes a person's Instructions for a repo's Tasks, the loop's and Symphony's."""
+
+    def __init__(self, loop: SteeredLoop, services: RunServices) -> None:
+        self._loop, self._services, self._clock = loop, services, services.clock
+
+    async def tasks(self, repo: Folder) -> Backlog:
+        """Return every Task that an Instruction can name."""
+        root = (await self._loop.status(repo)).repo
+        return (await self._all_work(root))[0]
+
+    async def instruct(self, repo: Folder, instruction: Instruction) -> Receipt:
+        """Carry out the Instruction in the repo's run, or with none under way, on its records."""
+        root = (await self._loop.status(repo)).repo
+        await self._services.sessions.learn_keys()
+        instruction = self._services.secrets.mask_all(instruction)
+        with contextlib.suppress(NoRun, NotReached):
+            async with self._loop.detached.watch(root) as run:
+                if not isinstance(run, Instructed):
+                    raise BadInput("This run takes no instructions. Stop it, and try again.")
+                with contextlib.suppress(RunOver):
+                    return await run.instruct(instruction)
+                # Only the repo's lock is waited for. How the run ended is its own caller's news.
+                with contextlib.suppress(LinxError):
+                    await run.result()
+        if instruction.action is TaskAction.UNDO:
+            return await self._undo(root, instruction)
+        with self._services.runs.store.lock(root):
+            return await self._between_runs(root, instruction)
+
+    async def _between_runs(self, root: str, instruction: Instruction) -> Receipt:
+        name = instruction.task_id or ""
+        found = await self._find(root, name)
+        task, delivery, now = found.task, found.delivery, self._clock.now()
+        require_possible(instruction, task, delivery)
+        if delivery and delivery.state is DeliveryState.LANDING:
+            raise BadInput(
+                f"A crash left the proven work of {name} half landed. "
+                "Run the loop to finish that first."
+            )
+        await self._keep_text(found, instruction.text)
+        if instruction.action is not TaskAction.STEER:
+            if instruction.action is TaskAction.RETRY:
+                task, delivery = retried(task, delivery)
+            else:
+                task, delivery = skipped(task, delivery or never_started(task, new_id(), now))
+            await found.store.put_decided(task, delivery, now)
+            if found.current:
+                self._loop.files(root).mark(task)
+        return await self._receipt(root, instruction, name, found)
+
+    async def _undo(self, root: str, instruction: Instruction) -> Receipt:
+        if instruction.task_id is not None:
+            await self._find(root, instruction.task_id)
+        reversal = await self._loop.results.undo(root, instruction.task_id)
+        found = await self._find(root, reversal.task_id)
+        await self._keep_text(found, instruction.text)
+        receipt = await self._receipt(root, instruction, reversal.task_id, found)
+        return attrs.evolve(receipt, reversal=reversal)
+
+    async def _keep_text(self, found: _FoundTask, text: str) -> None:
+        if text:
+            store = NoteStore(self._services.store, found.store.scope, self._clock)
+            notes = await store.of(found.task, found.task.issue_id)
+            await store.put(attrs.evolve(notes, waiting=(*notes.waiting, text)))
+
+    async def _receipt(
+        self, root: str, instruction: Instruction, name: str, found: _FoundTask
+    ) -> Receipt:
+        tasks, deliveries = await self._all_work(root)
+        latest = {each.task_id: each for each in deliveries}
+        # As the next run will see them: it tries again what this one gave up on.
+        tasks = Backlog(tried_again(task, latest.get(task.id)) for task in tasks)
+        start, store = Outlook.NEXT_RUN, found.store
+        if not found.current:
+            of_the_loop = is_loop_scope(store.scope, store.repo_id)
+            start = Outlook.WITH_ITS_DOCS if of_the_loop else Outlook.ON_RESUME
+        receipt = receipt_for(instruction, tasks[name], tasks, during_run=False, start=start)
+        if receipt.next is Outlook.WITH_ITS_DOCS and (issue := await store.latest_issue()):
+            return attrs.evolve(receipt, docs=issue.docs)
+        if instruction.action is TaskAction.SKIP:
+            left = latest[name]
+            return attrs.evolve(receipt, shelf=left.shelf, half_done=holds_folder(left))
+        return receipt
+
+    async def _find(self, root: str, name: str) -> _FoundTask:
+        """Return the Task that the report calls by this name, or raise UnknownTask."""
+        tasks, _ = await self._all_work(root)
+        if name not in tasks:
+            raise UnknownTask(name, tasks)
+        own, task = await self._task_store(root), tasks[name]
+        store = own.in_scope(task.scope or own.scope)
+        stored = await store.tasks()
+        if store.scope != own.scope:
+            # Where Issues share an id, the name is `ID@N`.
+            task = stored[name if name in stored else name.rpartition("@")[0]]
+        else:
+            # The backlog's entry has the terms and the status, and none of the store's own fields.
+            issue_id = stored[name].issue_id if name in stored else None
+            task = attrs.evolve(task, issue_id=issue_id, scope=own.scope, workspace=root)
+        return _FoundTask(
+            task=task,
+            delivery=(await store.latest_deliveries()).get(task.id),
+            store=store,
+            current=store.scope == own.scope,
+        )
+
+    async def _all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
+        store = await self._task_store(root)
+        return await store.with_other_scopes(await self._loop.backlog(root))
+
+    async def _task_store(self, root: str) -> TaskStore:
+        return await TaskStore.for_loop(self._services.store, root, self._loop.files(root).repo_id)
