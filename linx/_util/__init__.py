@@ -1,7 +1,8 @@
 """Helpers that know nothing of linx. Every layer may import them, and they import no layer.
 
 - Text: `text` (shortening, plurals, columns), `diff`, `timestamps`, `ids` and `paths`.
-- JSON that others wrote: `json_data` finds it, parses it and checks its values.
+- JSON that others wrote: `json_data` finds it in prose and checks its values, and `json_text`
+  parses a file and names the line of a mistake.
 - asyncio: `tasks` waits, cancels and times out cleanly, and `subscribers` is a list of callbacks.
 - `lazy` lets a module offer names without importing them.
 

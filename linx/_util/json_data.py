@@ -4,7 +4,9 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 
@@ -29,6 +31,24 @@ def is_deeper(data: dict[str, Any], levels: int) -> bool:
     return bool(level)
 
 
+class RepeatedKey(ValueError):
+    """An object gives one key two values, of which a plain parser would keep the last."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"{key} is set twice")
+        self.key = key
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build an object for `json.loads`, or raise RepeatedKey."""
+    data = dict(pairs)
+    if len(data) < len(pairs):
+        for key, value in pairs:
+            if value is not data[key] and value != data[key]:
+                raise RepeatedKey(key)
+    return data
+
+
 MAX_NESTING = 100
 
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*'
@@ -51,7 +71,7 @@ def last_json_object(text: str) -> dict[str, Any] | None:
         if not (last and opening[0].endswith("}")):
             last = text[opening.start() : position] if closed else "{"
     try:
-        return dict(json.loads(last))
+        return dict(json.loads(last, object_pairs_hook=unique_keys))
     except ValueError:
         return None
 
@@ -67,49 +87,144 @@ def _scan(text: str, start: int) -> tuple[int, bool]:
     return len(text), False
 
 
+# The keys and list positions that lead from the top of a document to one value.
+Place = tuple[str | int, ...]
+
+LARGEST_NUMBER = 10**9
+MAX_ITEMS = 10_000
+
+
 class WrongField(ValueError):
     """A wrong value. The message is a clause, to follow the name of the file or answer."""
+
+    def __init__(self, problem: str, place: Place = (), remedy: str = "Correct it.") -> None:
+        super().__init__(problem)
+        self.place, self.remedy = place, remedy
+
+
+class Vocabulary:
+    """The keys of one kind of object, each with the other words that people use for it."""
+
+    def __init__(self, **keys: Sequence[str]) -> None:
+        self.keys = tuple(keys)
+        self.meanings = {
+            folded(word): folded(key) for key, others in keys.items() for word in (key, *others)
+        }
+
+    def mistyped(self, word: str) -> str | None:
+        """Return the key of which an unknown, folded word is a typing mistake."""
+        return next((key for key in self.keys if _is_typo(word, folded(key))), None)
+
+
+@lru_cache(maxsize=1024)
+def folded(key: str) -> str:
+    """Return a key without its case and separators, so that `depends_on` equals `dependsOn`."""
+    return re.sub(r"[-_\s\u200b\ufeff]", "", unicodedata.normalize("NFKC", key)).lower()
+
+
+def _is_typo(word: str, key: str) -> bool:
+    """Return whether two neighbouring letters are swapped, or in a long key, one letter is wrong.
+
+    One letter turns a short key into another word: `gate` into `date`, or `stage` into `state`.
+    """
+    if abs(len(word) - len(key)) > 1:
+        return False
+    same = next((n for n, (a, b) in enumerate(zip(word, key, strict=False)) if a != b), len(key))
+    word, rest = word[same:], key[same:]
+    swapped = word[:2] == rest[1::-1] and word[2:] == rest[2:]
+    one_letter = word[1:] in (rest, rest[1:]) or word == rest[1:]
+    return (swapped and len(rest) > 1) or (one_letter and len(key) > 5)
 
 
 class Fields:
     """Reads typed values from a JSON object, or raises WrongField.
 
     A key that is missing or null takes its default. One value may stand for a list of one.
+    A key may be written in any case, and with `_`, `-` or spaces. Under two such spellings,
+    lists are joined and other values must agree.
     """
 
-    def __init__(self, data: object, where: str = "") -> None:
+    def __init__(self, data: object, place: Place = ()) -> None:
         if not isinstance(data, Mapping):
-            raise WrongField(f"{where or 'the top level'} must be an object, not {_shown(data)}")
+            what = _dotted(place) or "the top level"
+            raise WrongField(f"{what} must be an object, not {_shown(data)}", place)
         self.data: Mapping[str, Any] = data
-        self._where = where
+        self._place = place
+        self._written: dict[str, list[str]] = {}
+        for name in data:
+            self._written.setdefault(folded(name), []).append(name)
+
+    def understanding(self, vocabulary: Vocabulary) -> "Fields":
+        """Return these fields with the vocabulary's other words taken for its keys.
+
+        A key that is mistyped is refused. One that is merely unknown is not.
+        """
+        understood = Fields({}, self._place)
+        understood.data = self.data
+        for word, names in self._written.items():
+            if word not in vocabulary.meanings and (key := vocabulary.mistyped(word)):
+                raise self.error(names[0], f"looks like a mistyped {key}", f"Rename it to {key}.")
+            understood._written.setdefault(vocabulary.meanings.get(word, word), []).extend(names)
+        return understood
+
+    def spellings(self, key: str) -> Sequence[str]:
+        """Return the keys, as they are written, that stand for this one."""
+        if not key.isalnum():
+            # Such a key is data, as a path is: `my-app` and `my_app` are two folders.
+            return [key] if key in self.data else []
+        return self._written.get(folded(key), ())
+
+    def has(self, key: str) -> bool:
+        return bool(self.spellings(key))
+
+    def value(self, key: str) -> Any:
+        """Return a key's value unchecked, or None."""
+        names = self.spellings(key)
+        if len(names) < 2:
+            return self.data[names[0]] if names else None
+        first, *others = self._filled(key) or names[:1]
+        for name in others:
+            if self.data[name] != self.data[first]:
+                problem = f"{_dotted((*self._place, name))} disagrees with {first}"
+                raise WrongField(problem, (*self._place, name), f"Keep one, and name it {key}.")
+        return self.data[first]
 
     def text(self, key: str, default: str = "") -> str:
-        value = self.data.get(key)
+        value = self.value(key)
         return default if value is None else self._text(key, value) or default
 
     def texts(self, key: str) -> tuple[str, ...]:
-        texts = (self._text(key, item) for item in self._items(key) if item is not None)
+        texts = (self._text(at, item) for at, item in self.items(key) if item is not None)
         return tuple(dict.fromkeys(filter(None, texts)))
+
+    def commands(self, key: str) -> tuple[str, ...]:
+        """Return a list of shell commands, each of them a whole command line."""
+        for at, item in self.items(key):
+            if item is not None and (not isinstance(item, str) or "\0" in item):
+                raise self.wrong(at, "text: a shell command in quotes", item)
+            if item and (item.lstrip().startswith("-") or item in ("test", "run")):
+                remedy = 'Write each command as one string, as in ["npm test", "pytest -q"].'
+                raise self.error(at, f"is {_shown(item)}, which is no whole command", remedy)
+        return self.texts(key)
 
     def choice(self, key: str, choices: Sequence[str], default: str) -> str:
         """Return one of `choices`, written in any case, and with `-` or a space for `_`."""
         given = self.text(key, default)
         if given in choices:
             return given
-        spelled = given.lower().replace("-", "_").replace(" ", "_")
         for choice in choices:
-            if choice.lower() == spelled:
+            if folded(choice) == folded(given):
                 return choice
         raise self.wrong(key, f"one of {', '.join(choices)}", given)
 
     def flag(self, key: str, default: bool) -> bool:
-        value = self.data.get(key)
+        value = self.value(key)
         if value is None or isinstance(value, bool):
             return default if value is None else value
         raise self.wrong(key, "true or false", value)
 
     def number(self, key: str, default: float, *, least: float = 0) -> float:
-        value = self.data.get(key)
+        value = self.value(key)
         return default if value is None else self._number(key, value, least)
 
     def count(self, key: str, default: int, *, least: int = 0) -> int:
@@ -119,43 +234,71 @@ class Fields:
         return int(number)
 
     def numbers(self, key: str, default: tuple[float, ...]) -> tuple[float, ...]:
-        if self.data.get(key) is None:
+        if (value := self.value(key)) is None:
             return default
-        return tuple(self._number(key, item, 0) for item in self._items(key))
+        items = value if isinstance(value, list) else [value]
+        return tuple(self._number(key, item, 0) for item in items)
 
     def child(self, key: str) -> "Fields":
-        value = self.data.get(key)
-        return Fields({} if value is None else value, self._path(key))
+        value = self.value(key)
+        return Fields({} if value is None else value, self._place_of(key))
 
     def children(self, key: str, *, text_as: str = "") -> list["Fields"]:
         """Return a list of objects. With `text_as`, a string stands for one with that one key."""
         return [
-            Fields(
-                {text_as: item} if text_as and isinstance(item, str) else item,
-                f"{self._path(key)}[{index}]",
-            )
-            for index, item in enumerate(self._items(key))
+            Fields({text_as: item} if text_as and isinstance(item, str) else item, at)
+            for at, item in self.items(key)
         ]
 
+    def items(self, key: str) -> Iterator[tuple[Place, Any]]:
+        """Yield each item of a list, unchecked, after its place."""
+        for name in self.spellings(key):
+            place, value = (*self._place, name), self.data[name]
+            if not isinstance(value, list):
+                yield from [] if value is None else [(place, value)]
+            elif len(value) > MAX_ITEMS:
+                raise self.error(place, f"has more than {MAX_ITEMS:,} items", "Split it.")
+            else:
+                yield from (((*place, index), item) for index, item in enumerate(value))
+
     def without(self, *keys: str) -> "Fields":
-        return Fields({k: value for k, value in self.data.items() if k not in keys}, self._where)
+        gone = {name for key in keys for name in self.spellings(key)}
+        return Fields({k: value for k, value in self.data.items() if k not in gone}, self._place)
+
+    def updated(self, keys: Mapping[str, object]) -> dict[str, Any]:
+        """Return the object with these keys set, in the place of their other spellings."""
+        renamed = {name: key for key in keys for name in self.spellings(key)}
+        return {renamed.get(name, name): value for name, value in self.data.items()} | dict(keys)
 
     def required(self, key: str) -> str:
         if not (text := self.text(key)):
             raise self.missing(key)
         return text
 
+    def refuse(self, keys: Iterable[str], remedy: str) -> None:
+        """Raise if one of these keys has a value, which would otherwise be lost in silence."""
+        for key in keys:
+            if self._filled(key):
+                raise self.error(key, "is not read here", remedy)
+
     def missing(self, key: str) -> WrongField:
-        return WrongField(f"{self._path(key)} is missing or empty")
+        return self.error(key, "is missing or empty")
 
-    def wrong(self, key: str, wanted: str, value: object) -> WrongField:
-        return WrongField(f"{self._path(key)} must be {wanted}, not {_shown(value)}")
+    def wrong(self, key: str | Place, wanted: str, value: object) -> WrongField:
+        return self.error(key, f"must be {wanted}, not {_shown(value)}")
 
-    def _items(self, key: str) -> list[Any]:
-        value = self.data.get(key)
-        return value if isinstance(value, list) else [] if value is None else [value]
+    def error(self, key: str | Place, problem: str, remedy: str = "Correct it.") -> WrongField:
+        """Return the error for a key, or for the place of an item. `problem` follows its name."""
+        place = self._place_of(key) if isinstance(key, str) else key
+        return WrongField(f"{_dotted(place)} {problem}", place, remedy)
 
-    def _text(self, key: str, value: object) -> str:
+    def _filled(self, key: str) -> list[str]:
+        return [name for name in self.spellings(key) if self.data[name] not in (None, "", [], {})]
+
+    def _place_of(self, key: str) -> Place:
+        return (*self._place, (self._filled(key) or self.spellings(key) or [key])[0])
+
+    def _text(self, key: str | Place, value: object) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise self.wrong(key, "text", value)
         return str(value).strip()
@@ -169,11 +312,10 @@ class Fields:
             raise self.wrong(key, f"a number from {least:g} to {LARGEST_NUMBER:,}", value)
         return number
 
-    def _path(self, key: str) -> str:
-        return f"{self._where}.{key}" if self._where else key
 
-
-LARGEST_NUMBER = 10**9
+def _dotted(place: Place) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:200]}" for step in place)
+    return "".join(steps).removeprefix(".")
 
 
 def _shown(value: object) -> str:

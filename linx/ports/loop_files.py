@@ -25,8 +25,9 @@ class RunInProgress(LinxError):
 class LoopFiles(Protocol):
     """Reads and writes one repo's `.helloloop/` folder, which people edit even during a run.
 
-    A missing file or key gives its default, and a wrong one a BadInput that names it. A write
-    reads the file again, keeps all that it does not change, and replaces the file whole.
+    A missing file or key gives its default. One that is nearly right is understood, or gives a
+    BadInput with its line and the remedy. A write reads the file again, keeps all that it does not
+    change, and replaces the file whole. Git ignores whatever a run writes.
     """
 
     @property

@@ -11,6 +11,7 @@ from linx._util.text import title_of
 from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import Issue, Task
 from linx.domain.errors import BadInput
+from linx.protocols.task_entries import read_planned_task
 
 LABEL = "symphony"
 MOST_TASKS = 100
@@ -121,18 +122,16 @@ def read_tasks(arguments: Mapping[str, Any], known: Backlog) -> list[Task]:
 
 
 def _task(entry: Fields) -> Task:
-    id = entry.required("id")
-    if not re.fullmatch(r"\w[\w-]{0,59}", id):
-        raise entry.wrong("id", "at most 60 letters, digits and dashes", id)
-    if not entry.texts("acceptance"):
-        raise entry.wrong("acceptance", "a list of criteria", None)
+    task = read_planned_task(entry.without("priority", "risk", "stage"))
+    if not re.fullmatch(r"\w[\w-]{0,59}", task.id):
+        raise entry.wrong("id", "at most 60 letters, digits and dashes", task.id)
     return Task(
-        id=id,
+        id=task.id,
         created=UNDATED,
-        title=title_of(entry.text("title", id)),
-        goal=entry.text("goal"),
-        criteria=entry.texts("acceptance"),
-        checks=entry.texts("verify"),
-        depends_on=entry.texts("dependsOn"),
+        title=title_of(task.title),
+        goal=task.goal,
+        criteria=task.criteria,
+        checks=task.checks,
+        depends_on=task.depends_on,
         backend=entry.text("backend").lower() or None,
     )

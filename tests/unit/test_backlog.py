@@ -1,12 +1,15 @@
 """Which Tasks are ready, and what a review's answer counts for."""
 
 import json
+import random
 
+import attrs
 import pytest
 
 from linx._util.json_data import Fields, WrongField
 from linx.domain.delivery.answers import read_review
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import MAX_TASKS, Backlog
+from linx.domain.delivery.issue import PRIORITIES, STAGES, TaskStatus
 from linx.domain.delivery.weakening import Suspect
 from linx.protocols.task_entries import read_task
 
@@ -25,6 +28,42 @@ def test_ready_tasks_go_by_priority_then_stage_then_position():
     )
 
     assert [task.id for task in tasks.ready()] == ["urgent", "early", "usual", "next", "late"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_upcoming_tasks_are_those_that_become_ready_one_by_one(seed):
+    chance, ids = random.Random(seed), [f"t{n}" for n in range(40)]
+    tasks = backlog(
+        **{
+            id: {
+                "dependsOn": chance.sample([*ids, "unknown"], chance.choice([0, 0, 0, 1, 2])),
+                "blockedBy": chance.choice([[]] * 8 + ["key", {"type": "task", "id": "t0"}]),
+                "status": chance.choice(["pending"] * 9 + ["done", "done", "failed"]),
+                "priority": chance.choice(PRIORITIES),
+                "stage": chance.choice(STAGES[:3]),
+                "lane": chance.choice("abcdefgh"),
+            }
+            for id in ids
+        }
+    )
+    expected, left = [], tasks
+    while ready := left.ready():
+        expected.append(ready[0])
+        left = left.put(attrs.evolve(ready[0], status=TaskStatus.DONE))
+
+    assert tasks.upcoming(len(ids)) == expected
+
+
+def test_the_longest_chain_is_put_in_order():
+    tasks = backlog(**{f"t{n}": {"dependsOn": [f"t{n - 1}"] * bool(n)} for n in range(MAX_TASKS)})
+
+    assert tasks.upcoming(MAX_TASKS) == list(tasks)
+
+
+def test_a_long_cycle_is_shown_from_each_tasks_own_place():
+    tasks = backlog(**{f"t{n}": {"dependsOn": [f"t{(n + 1) % 30}"]} for n in range(30)})
+
+    assert tasks.obstacles()[29].names == ("t29", "t0", "t1", "…", "t28", "t29")
 
 
 @pytest.mark.parametrize(

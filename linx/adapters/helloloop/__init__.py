@@ -3,11 +3,14 @@
 - `repo_files` is a repo's `.helloloop/` folder (policy, project, saved plan, status and logs),
   and the repo's id.
 - `backlog_file` is `backlog.json` in that folder, which people edit while a run writes to it.
+- `verify_file` is `.helloagents/verify.yaml`, the repo's own checks.
+- `lookalikes` finds a file under a name that is nearly right, such as `backlog.yaml`.
+- `ignore_file` keeps a run's state out of git.
 - `settings` is the user's own `~/.helloloop/settings.json`: engines and mail.
 - `backups` moves a repo's files aside for a rebuild, and back.
 
 People edit these files, so a write keeps every key that it does not change, and a wrong value is
-an error that names the file and the key. They prove nothing: a Task is proven only by a Delivery
-in the store. Whatever a cloned repo must not choose, such as its id or its confirmed engine, is
-kept outside the repo.
+an error that names the file, the line and the key. They prove nothing: a Task is proven only by a
+Delivery in the store. Whatever a cloned repo must not choose, such as its id or its confirmed
+engine, is kept outside the repo.
 """

@@ -7,16 +7,19 @@ from typing import Any
 
 import attrs
 
-from linx._util.json_data import Fields
+from linx._util.json_data import Fields, Vocabulary
 from linx._util.timestamps import timestamp
 from linx.adapters.system.config import parse_settings, render, replace_text
 from linx.adapters.system.files import decode, read_bytes
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import MAX_TASKS, Backlog
 from linx.domain.delivery.issue import Task
-from linx.domain.errors import BadInput
+from linx.domain.delivery.policy import GATE_KEYS
 from linx.protocols.task_entries import read_task, task_entry
 
 _TASKS_HERE = "\0tasks"
+_VOCABULARY = Vocabulary(tasks=())
+# What HelloLoop writes beside `tasks`.
+_HEAD = ("version", "project", "updatedAt", "workflow", "docAnalysis")
 
 
 class BacklogFile:
@@ -73,17 +76,10 @@ class BacklogFile:
     def _load(self) -> None:
         if (data := self._on_disk()) == self._bytes:
             return
-        head, entries, backlog = parse_settings(decode(data, self._path), self._path, self._parse)
-        self._tasks = {task.id: task for task in backlog}
-        self._entries = {id: entry.data for id, entry in zip(self._tasks, entries, strict=True)}
+        text = decode(data, self._path)
+        head, entries, tasks = parse_settings(text, self._path, _parse, list_as="tasks")
+        self._tasks, self._entries = tasks, dict(zip(tasks, entries, strict=True))
         self._bytes, self._head, self._rendered, self._unread = data, head, {}, True
-
-    def _parse(self, head: dict[str, Any]) -> tuple[dict[str, Any], list[Fields], Backlog]:
-        entries = Fields(head).children("tasks")
-        try:
-            return head, entries, Backlog(map(read_task, entries))
-        except BadInput as error:
-            raise BadInput(f"{self._path}: {error}") from error
 
     def _write(self) -> None:
         for id in self._entries.keys() - self._rendered.keys():
@@ -96,3 +92,36 @@ class BacklogFile:
         self._bytes = None
         replace_text(self._path, text)
         self._bytes = text.encode(errors="backslashreplace")
+
+
+def _parse(data: dict[str, Any]) -> tuple[dict[str, Any], list[Mapping[str, Any]], dict[str, Task]]:
+    """Return a backlog's other keys, its entries as they are written, and its Tasks by id."""
+    top = Fields(data).understanding(_VOCABULARY)
+    top.refuse(GATE_KEYS, "Move it to gate in project.json, or to the verify of a Task.")
+    lists = (data[name] for name in top.spellings("tasks"))
+    if sum(len(each) for each in lists if isinstance(each, list)) > MAX_TASKS:
+        raise top.error("tasks", f"may hold at most {MAX_TASKS:,} Tasks", "Split the backlog.")
+    entries, tasks = top.children("tasks"), {}
+    for entry in entries:
+        task = read_task(entry)
+        if task.id in tasks:
+            remedy = f"Duplicate Task id: {task.id}. Give each Task its own id."
+            raise entry.error("id", "was used before", remedy)
+        tasks[task.id] = task
+    if not tasks:
+        _refuse_other_work(top)
+    return top.updated({"tasks": _TASKS_HERE}), [entry.data for entry in entries], tasks
+
+
+def _refuse_other_work(top: Fields) -> None:
+    """Raise if a file with no Tasks has work in another form, which is not the same as none."""
+    for key, value in top.without(*_HEAD, "tasks").data.items():
+        holds_objects = isinstance(value, list) and any(isinstance(each, dict) for each in value)
+        is_tag = isinstance(value, dict) and value.get("tasks")
+        unexplained = not top.has("tasks") and (key == "id" or isinstance(value, list | dict))
+        if value and (holds_objects or is_tag or unexplained):
+            remedy = (
+                'List the work as {"tasks": [{"id": …}]}. '
+                "Keep another tool's plan elsewhere, and name it with --docs."
+            )
+            raise top.error((key,), "is not read, and there are no tasks", remedy)

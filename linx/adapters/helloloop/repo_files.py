@@ -1,5 +1,6 @@
 """A repo's `.helloloop/` folder on disk, and the repo's id."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -11,6 +12,9 @@ from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
+from linx.adapters.helloloop.ignore_file import ignore_state
+from linx.adapters.helloloop.lookalikes import refuse_lookalike
+from linx.adapters.helloloop.verify_file import read_default_checks
 from linx.adapters.system.config import (
     read_object,
     read_settings,
@@ -27,7 +31,7 @@ from linx.adapters.system.files import (
 )
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Task
-from linx.domain.delivery.policy import Policy, Project
+from linx.domain.delivery.policy import PROJECT_KEYS, Policy, Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import SavedPlan
 from linx.protocols.codec import from_json, to_json
@@ -35,7 +39,6 @@ from linx.protocols.codec import from_json, to_json
 T = TypeVar("T")
 
 FOLDER = ".helloloop"
-_GITIGNORE = "runs/\nrun.lock\nplan.json\nstatus.json\nSTATE.md"
 
 
 class HelloLoopFolders:
@@ -99,7 +102,6 @@ class HelloLoopFiles:
         return self._repo.exists()
 
     def init(self) -> list[str]:
-        self._make(self._folder)
         now = {"updatedAt": timestamp(datetime.now(UTC))}
         texts = {
             "backlog.json": render({"version": 1, "project": self._repo.name, **now, "tasks": []}),
@@ -107,16 +109,21 @@ class HelloLoopFiles:
             "project.json": render(Project().written()),
             "status.json": render({"ok": True, "stage": "idle", "taskId": None, **now}),
             "STATE.md": "- No run yet",
-            # Checkpoints leave out the usual folder by name, and any other as an ignored one.
-            ".gitignore": _GITIGNORE if self._folder == self._repo / FOLDER else "*",
         }
-        missing = [name for name in texts if not (self._folder / name).exists()]
+        missing = [name for name in (*texts, ".gitignore") if not (self._folder / name).exists()]
         for name in missing:
+            refuse_lookalike(self._folder / name)
+        self._make(self._folder)
+        for name in texts.keys() & missing:
             replace_text(self._folder / name, texts[name] + "\n")
+        # Whoever asks for new settings files means to edit them, and then to commit them.
+        ignore_state(self._folder, [name for name in self._untouched() if name not in missing])
         return missing
 
     def backlog(self) -> Backlog:
-        return self._backlog.read()
+        if not (backlog := self._backlog.read()):
+            refuse_lookalike(self._folder / "backlog.json")
+        return backlog
 
     def edited(self) -> bool:
         return self._backlog.edited()
@@ -129,17 +136,23 @@ class HelloLoopFiles:
         self._backlog.mark(task, facts)
 
     def policy(self) -> Policy:
-        return self._read("policy.json", Policy.read)
+        if (policy := self._read("policy.json", Policy.read)) == Policy():
+            refuse_lookalike(self._folder / "policy.json")
+        return policy
 
     def project(self) -> Project:
-        return self._read("project.json", Project.read)
+        if (project := self._read("project.json", Project.read)).untouched:
+            refuse_lookalike(self._folder / "project.json")
+        return project
 
     def update_project(self, **keys: object) -> None:
-        update_object(self._make(self._folder) / "project.json", keys)
+        project = self._read("project.json", lambda fields: fields.understanding(PROJECT_KEYS))
+        text = render(project.updated(keys)) + "\n"
+        replace_text(self._make(self._folder) / "project.json", text)
+        ignore_state(self._folder, self._untouched())
 
     def default_checks(self) -> tuple[str, ...]:
-        path = self._repo / ".helloagents" / "verify.yaml"
-        return _commands(read_text(path), path) if path.exists() else ()
+        return read_default_checks(self._repo, self._folder)
 
     def saved_plan(self) -> SavedPlan | None:
         return self._read_generated("plan.json", SavedPlan)
@@ -154,6 +167,7 @@ class HelloLoopFiles:
         text = render({**self.status(), **status}) + "\n"
         replace_text(self._make(self._folder) / "status.json", text, durable=False)
         replace_text(self._folder / "STATE.md", state, durable=False)
+        ignore_state(self._folder, self._untouched())
 
     def last_ran_in(self, repo: str) -> bool:
         if not self._folder.is_relative_to(self._repo):
@@ -172,9 +186,26 @@ class HelloLoopFiles:
                 file.write(text.encode(errors="backslashreplace"))
 
     def _make(self, folder: Path) -> Path:
+        """Make a folder to write in. If the loop's own was deleted, it comes back ignored."""
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
+        if not (self._folder / ".gitignore").exists():
+            ignore_state(self._folder, self._untouched())
         return folder
+
+    def _untouched(self) -> list[str]:
+        """Return the settings files that hold nothing but what linx wrote into them."""
+        tests: dict[str, Callable[[Fields], bool]] = {
+            "policy.json": lambda fields: Policy.read(fields) == Policy(),
+            "project.json": lambda fields: Project.read(fields).untouched,
+        }
+        names = []
+        for name, is_untouched in tests.items():
+            # linx never writes a file that it would refuse, so that one is the user's.
+            with contextlib.suppress(BadInput):
+                if (self._folder / name).exists() and self._read(name, is_untouched):
+                    names.append(name)
+        return names
 
     def _read(self, name: str, read: Callable[[Fields], T]) -> T:
         return read_settings(self._folder / name, lambda keys: read(Fields(keys)))
@@ -185,46 +216,6 @@ class HelloLoopFiles:
             return from_json(read_object(self._folder / name), cls)
         except (BadInput, KeyError, TypeError, ValueError):
             return None
-
-
-def _commands(text: str, path: Path) -> tuple[str, ...]:
-    """Return each `- command` line of `verify.yaml`, as the shell should see it.
-
-    Not a YAML parser: that would misread `- grep -q "a: b" f`, `- [ -f x ]` and `- ! grep x f`.
-    """
-    commands = []
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if line.startswith(("- ", "-\t")) and not _is_block(command := line[2:].strip()):
-            commands.append(_unquoted(command))
-        elif line.startswith("- ") or _holds_commands(line):
-            raise BadInput(f"In {path}, line {number} is not a `- command` line. Make it one.")
-    return tuple(dict.fromkeys(filter(None, commands)))
-
-
-def _is_block(command: str) -> bool:
-    return command.rstrip("+-") in ("|", ">")
-
-
-def _holds_commands(line: str) -> bool:
-    """Return whether a line that is no list item would be a check lost in silence."""
-    key, colon, value = line.partition(" #")[0].partition(":")
-    if not key or line.startswith("#") or line == "---":
-        return False
-    named = key in ("commands", "command", "verify", "run")
-    return not colon or (named and value.strip() not in ("", "[]"))
-
-
-def _unquoted(command: str) -> str:
-    """Remove YAML's quotes around a whole command. Any others are the shell's, and stay."""
-    if not command.startswith(("'", '"')):
-        return command
-    import yaml
-
-    try:
-        value = yaml.safe_load(command)
-    except yaml.YAMLError:
-        return command
-    return value if isinstance(value, str) else command
 
 
 class RepoIds:

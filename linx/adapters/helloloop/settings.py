@@ -55,7 +55,7 @@ class JsonSettings:
         variables = {name: smtp.text(f"{name}Env") for name in ("username", "password")}
         login = {name: smtp.text(name) or self._env.get(v, "") for name, v in variables.items()}
         self._secrets.add(login["password"])
-        events = email.texts("events") if "events" in email.data else MailSettings().events
+        events = email.texts("events") if email.has("events") else MailSettings().events
         if unknown := set(events) - set(TOPICS):
             raise email.wrong("events", f"some of {', '.join(TOPICS)}", min(unknown))
         if (port := smtp.count("port", usual.port, least=1)) >= 2**16:

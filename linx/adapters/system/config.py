@@ -12,6 +12,8 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 
+from linx._util.json_data import Fields, WrongField
+from linx._util.json_text import BadJson, line_of, parse_json
 from linx.adapters.system.files import TEXT_LIMIT, read_text, write_atomically
 from linx.domain.config import Config, Homes
 from linx.domain.errors import BadInput
@@ -45,20 +47,23 @@ def read_settings(
 ) -> T:
     """Read a TOML or JSON file that people edit, and return what `interpret` makes of its keys.
 
-    A missing or empty file has no keys. `interpret` raises ValueError for a wrong value, with a
-    clause that names the key. That, like any other fault, becomes a BadInput that names the file.
+    A missing or empty file has no keys. For a wrong value `interpret` raises ValueError, or for
+    JSON a WrongField, which has a line. That, like any other fault, becomes a BadInput that names
+    the file.
     """
     return parse_settings(read_text(path, limit=limit) if path.exists() else "", path, interpret)
 
 
-def parse_settings(text: str, path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
-    """Parse the TOML or JSON text of `path`, and return what `interpret` makes of its keys."""
+def parse_settings(
+    text: str, path: Path, interpret: Callable[[dict[str, Any]], T], *, list_as: str = ""
+) -> T:
+    """Parse the TOML or JSON text of `path`, and return what `interpret` makes of its keys.
+
+    With `list_as`, a JSON file that is one list stands for an object with that one key.
+    """
     if path.suffix == ".toml":
         return _parse_toml(text, path, interpret)
-    try:
-        return interpret(_json_object(text, path))
-    except ValueError as error:
-        raise BadInput(f"In {path}, {error}. Correct it.") from error
+    return _parse_json(text, path, interpret, list_as)
 
 
 def load_config(path: Path) -> Config:
@@ -119,20 +124,19 @@ def _table(table: dict[str, Any], cls: type[attrs.AttrsInstance], name: str) -> 
     return cls(**values)
 
 
-def _json_object(text: str, path: Path) -> dict[str, Any]:
-    """Parse a JSON object. An empty file is an empty object."""
+def _parse_json(text: str, path: Path, interpret: Callable[[dict[str, Any]], T], list_as: str) -> T:
     try:
-        data = json.loads(text) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise BadInput(f"{path} is not valid JSON at {where}: {error.msg}. Correct it.") from error
-    except (RecursionError, ValueError) as error:
-        raise BadInput(
-            f"{path} is nested too deeply or holds a huge number. Correct it."
-        ) from error
-    if not isinstance(data, dict):
-        raise BadInput(f"{path} must hold one JSON object, in braces. Correct it.")
-    return data
+        data = parse_json(text) if text.strip() else {}
+    except BadJson as error:
+        raise BadInput(f"{path} {error}") from error
+    is_bare_list = bool(list_as) and isinstance(data, list)
+    if not (is_bare_list or isinstance(data, dict)):
+        raise BadInput(f"{path} must hold one JSON object, in braces, from line 1. Correct it.")
+    try:
+        return interpret({list_as: data} if is_bare_list else data)
+    except WrongField as error:
+        line = line_of(text, error.place[1:] if is_bare_list else error.place)
+        raise BadInput(f"In {path}, line {line}: {error}. {error.remedy}") from error
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -150,5 +154,5 @@ def replace_text(path: Path, text: str, *, mode: int = 0o666, durable: bool = Tr
 
 
 def update_object(path: Path, keys: Mapping[str, object], *, mode: int = 0o666) -> None:
-    """Set these top-level keys, and keep all others as they are."""
-    replace_text(path, render(read_object(path) | dict(keys)) + "\n", mode=mode)
+    """Set these top-level keys, however they were spelled, and keep all others as they are."""
+    replace_text(path, render(Fields(read_object(path)).updated(keys)) + "\n", mode=mode)

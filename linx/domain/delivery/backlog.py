@@ -1,10 +1,12 @@
 """Tasks with dependencies: which are ready, and why none is."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 import attrs
 
@@ -16,6 +18,11 @@ UNDATED = datetime.fromtimestamp(0, UTC)
 
 
 MAX_TASKS = 10_000
+# Every Task of a cycle or a stage would otherwise list all the others.
+MOST_NAMES = 20
+_LEFT_OUT = "…"
+
+_Lane = tuple[str, str | None]
 
 
 @attrs.frozen(kw_only=True)
@@ -45,7 +52,7 @@ class Hindrance(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Obstacle:
-    """Why one Task cannot start."""
+    """Why one Task cannot start. The `names` of a long cycle or a large stage are cut, at a `…`."""
 
     task_id: str
     hindrance: Hindrance
@@ -56,13 +63,14 @@ class Backlog:
     """An unchanging, ordered set of Tasks. Two with one id are refused."""
 
     def __init__(self, tasks: Iterable[Task] = ()) -> None:
-        listed = list(tasks)
+        listed = list(islice(tasks, MAX_TASKS + 1))
         self._tasks = {task.id: task for task in listed}
         if len(listed) > MAX_TASKS:
             raise BadInput(f"A backlog holds at most {MAX_TASKS:,} Tasks. Split it.")
         if len(self._tasks) < len(listed):
             twice = [id for id, count in Counter(t.id for t in listed).items() if count > 1]
-            raise BadInput(f"Duplicate Task id: {', '.join(twice)}. Give each Task its own id.")
+            ids = ", ".join(_shortened(tuple(twice)))
+            raise BadInput(f"Duplicate Task id: {ids}. Give each Task its own id.")
 
     def __iter__(self) -> Iterator[Task]:
         return iter(self._tasks.values())
@@ -108,12 +116,7 @@ class Backlog:
 
     def upcoming(self, count: int) -> list[Task]:
         """Return the first Tasks in the order that they would run, if each were accepted."""
-        order: list[Task] = []
-        backlog = self
-        while len(order) < count and (ready := backlog.ready()):
-            order.append(ready[0])
-            backlog = backlog.put(attrs.evolve(ready[0], status=TaskStatus.DONE))
-        return order
+        return list(islice(self._in_running_order(), count))
 
     def cycle(self) -> tuple[str, ...]:
         """Return the ids around one cycle of unfinished Tasks, each waiting for the next."""
@@ -126,15 +129,15 @@ class Backlog:
 
     def obstacles(self) -> list[Obstacle]:
         """Return why each waiting Task cannot start. Causes come before their effects."""
-        cycle, stages = self.cycle(), self._current_stages()
-        current: dict[tuple[str, str | None], list[str]] = {}
+        cycles, stages = _as_each_sees(self.cycle()), self._current_stages()
+        current: dict[_Lane, list[str]] = {}
         waiting = [task for task in self if task.status is not TaskStatus.DONE]
         for task in waiting:
             if _STAGE_RANK[task.stage] == stages[task.lane, task.group]:
                 current.setdefault((task.lane, task.group), []).append(task.id)
-        earlier = {lane: tuple(ids) for lane, ids in current.items()}
+        earlier = {lane: _shortened(tuple(ids)) for lane, ids in current.items()}
         found = (
-            self._obstacle(task, cycle, earlier[task.lane, task.group], stages)
+            self._obstacle(task, cycles.get(task.id, ()), earlier[task.lane, task.group], stages)
             for task in waiting
             if task.status is not TaskStatus.IN_PROGRESS
         )
@@ -163,6 +166,41 @@ class Backlog:
             )
         )
 
+    def _in_running_order(self) -> Iterator[Task]:
+        """Yield what `ready` would put first, again and again, in one pass over the Tasks."""
+        left = [task for task in self if task.status is not TaskStatus.DONE]
+        in_stage = Counter((task.lane, task.group, task.stage) for task in left)
+        # What a Task waits for is another Task's id, or a stage of its lane.
+        waiting: defaultdict[object, list[int]] = defaultdict(list)
+        waits: Counter[int] = Counter()
+        ready: list[tuple[int, int, int]] = []
+
+        def release(position: int) -> None:
+            waits[position] -= 1
+            if not waits[position]:
+                task = left[position]
+                rank = _PRIORITY_RANK[task.priority], _STAGE_RANK[task.stage]
+                heapq.heappush(ready, (*rank, position))
+
+        for position, task in enumerate(left):
+            blockers = [blocker for blocker in task.blocked_by if blocker.open]
+            if task.status is not TaskStatus.PENDING or any(b.type != "task" for b in blockers):
+                continue
+            ids = {*task.depends_on, *(blocker.id for blocker in blockers)}
+            stages = ((task.lane, task.group, s) for s in STAGES[: _STAGE_RANK[task.stage]])
+            causes = [*(id for id in ids if not self._is_done(id)), *filter(in_stage.get, stages)]
+            for cause in causes:
+                waiting[cause].append(position)
+            waits[position] = len(causes) + 1
+            release(position)
+        while ready:
+            task = left[heapq.heappop(ready)[-1]]
+            yield task
+            stage = task.lane, task.group, task.stage
+            in_stage[stage] -= 1
+            for position in waiting[task.id] + ([] if in_stage[stage] else waiting[stage]):
+                release(position)
+
     def _replanned(self, task: Task) -> Task:
         task = attrs.evolve(task, status=TaskStatus.PENDING, planned=True)
         old = self._tasks.get(task.id)
@@ -180,14 +218,14 @@ class Backlog:
         task: Task,
         cycle: tuple[str, ...],
         earlier: tuple[str, ...],
-        stages: dict[tuple[str, str | None], int],
+        stages: dict[_Lane, int],
     ) -> Obstacle | None:
         if task.status is not TaskStatus.PENDING:
             why = (task.last_failure,) if task.last_failure else ()
             return Obstacle(task_id=task.id, hindrance=Hindrance(task.status.value), names=why)
         too_early = _STAGE_RANK[task.stage] > stages[task.lane, task.group]
         causes = {
-            Hindrance.CYCLE: cycle if task.id in cycle else (),
+            Hindrance.CYCLE: cycle,
             Hindrance.UNKNOWN_DEPENDENCY: tuple(id for id in task.depends_on if id not in self),
             Hindrance.BLOCKER: self._open_blockers(task),
             Hindrance.DEPENDENCY: self._unmet_dependencies(task),
@@ -212,15 +250,28 @@ class Backlog:
             if blocker.open and not (blocker.type == "task" and self._is_done(blocker.id))
         )
 
-    def _current_stages(self) -> dict[tuple[str, str | None], int]:
+    def _current_stages(self) -> dict[_Lane, int]:
         """Return for each lane and group, the earliest stage with work left."""
-        stages: dict[tuple[str, str | None], int] = {}
+        stages: dict[_Lane, int] = {}
         for task in self:
             if task.status is not TaskStatus.DONE:
                 lane, rank = (task.lane, task.group), _STAGE_RANK[task.stage]
                 if rank < stages.get(lane, len(STAGES)):
                     stages[lane] = rank
         return stages
+
+
+def _shortened(ids: tuple[str, ...]) -> tuple[str, ...]:
+    return ids if len(ids) <= MOST_NAMES else (*ids[:3], _LEFT_OUT)
+
+
+def _as_each_sees(cycle: tuple[str, ...]) -> Mapping[str, tuple[str, ...]]:
+    """Return for each Task of a cycle its ids: all, or of a long one, those next to the Task."""
+    ids = cycle[:-1]
+    if len(ids) <= MOST_NAMES:
+        return dict.fromkeys(ids, cycle)
+    around = ids + ids[:2]
+    return {id: (*around[n : n + 3], _LEFT_OUT, ids[n - 1], id) for n, id in enumerate(ids)}
 
 
 _STAGE_RANK = {stage: rank for rank, stage in enumerate(STAGES)}

@@ -1,12 +1,13 @@
 """What `policy.json` and `project.json` say, and the limits of one run."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, Self
 
 import attrs
 
-from linx._util.json_data import Fields
+from linx._util.json_data import Fields, Vocabulary
 from linx.domain.errors import BadInput, FailureClass
 
 MAX_JOBS = 32
@@ -26,6 +27,37 @@ _IGNORED = (
     "approvalMode",
     "analysisApprovalMode",
 )
+GATE_KEYS = ("gate", "gates", "gateCommand", "gateCommands", "verify", "checks")
+_POLICY_KEYS = Vocabulary(
+    maxLoopTasks=(),
+    maxTaskAttempts=("maxAttempts",),
+    maxTaskStrategies=("maxStrategies",),
+    maxReanalysisPasses=("maxPasses", "maxAnalysisPasses"),
+    stopOnFailure=("stopOnFail",),
+    verifyTimeoutSeconds=("verifyTimeout", "checkTimeout", "checkTimeoutSeconds"),
+    runtimeRecovery=("recovery",),
+)
+_RECOVERY_KEYS = Vocabulary(
+    enabled=("enable",),
+    stallWarningSeconds=("stallWarning",),
+    maxIdleSeconds=("maxIdle",),
+    healthProbeTimeoutSeconds=("healthProbeTimeout",),
+    hardRetryDelaysSeconds=("hardRetryDelays", "hardRetryDelaySeconds"),
+    softRetryDelaysSeconds=("softRetryDelays", "softRetryDelaySeconds"),
+)
+PROJECT_KEYS = Vocabulary(
+    requiredDocs=("requiredDoc",),
+    constraints=("constraint",),
+    defaultEngine=(),
+    lastSelectedEngine=(),
+    planner=(),
+    worktree=("worktrees",),
+    gate=GATE_KEYS,
+    gateAt=("gatesAt", "gateWhen", "gateOn"),
+    reports=("report", "testReports", "junit", "junitXml"),
+)
+_PLANNER_KEYS = Vocabulary(minTasks=(), maxTasks=())
+_WORKTREE_KEYS = Vocabulary(setup=("setupCommand",), copy=("copyFiles",))
 
 
 @attrs.frozen(kw_only=True)
@@ -67,9 +99,14 @@ class Policy:
 
     @classmethod
     def read(cls, fields: Fields) -> Self:
-        usual, recovery = cls(), fields.child("runtimeRecovery")
+        """Read `policy.json`, or raise WrongField."""
+        usual, fields = cls(), fields.understanding(_POLICY_KEYS)
+        fields.refuse((*PROJECT_KEYS.keys, *GATE_KEYS), "Move it to project.json.")
+        fields.refuse(set(_RECOVERY_KEYS.keys) - {"enabled"}, "Move it into runtimeRecovery.")
+        fields.refuse(["model"], 'Put it under its engine: {"codex": {"model": "…"}}.')
+        recovery = fields.child("runtimeRecovery").understanding(_RECOVERY_KEYS)
         strategies = fields.count("maxTaskStrategies", usual.max_strategies, least=1)
-        engines = {k: fields.child(k) for k, value in fields.data.items() if type(value) is dict}
+        engines = _engines(fields)
         return cls(
             max_loop_tasks=fields.count("maxLoopTasks", usual.max_loop_tasks, least=1),
             max_attempts=fields.count("maxTaskAttempts", usual.max_attempts, least=1),
@@ -89,7 +126,7 @@ class Policy:
             ignored={
                 name: keys
                 for name, engine in engines.items()
-                if (keys := tuple(key for key in _IGNORED if engine.data.get(key)))
+                if (keys := tuple(key for key in _IGNORED if engine.value(key)))
             },
         )
 
@@ -112,6 +149,14 @@ class Policy:
         }
 
 
+def _engines(policy: Fields) -> dict[str, Fields]:
+    """Return each engine's settings. A backend of the user's own may have any name."""
+    own = (key for key, value in policy.data.items() if type(value) is dict)
+    names = (*_USUAL_ENGINES, *(key for key in own if key.lower() not in _USUAL_ENGINES))
+    return {name: policy.child(name) for name in names}
+
+
+_USUAL_ENGINES = ("codex", "claude", "gemini", "linx")
 _RECOVERY_TIMES = {
     "stallWarningSeconds": "stall_warning",
     "maxIdleSeconds": "max_idle",
@@ -173,7 +218,17 @@ class Project:
 
     @classmethod
     def read(cls, fields: Fields) -> Self:
-        usual, planner, worktree = cls(), fields.child("planner"), fields.child("worktree")
+        """Read `project.json`, or raise WrongField."""
+        usual, fields = cls(), fields.understanding(PROJECT_KEYS)
+        fields.refuse((*_POLICY_KEYS.keys, "maxAttempts"), "Move it to policy.json.")
+        fields.refuse(_PLANNER_KEYS.keys, "Move it into planner.")
+        fields.refuse(_WORKTREE_KEYS.keys, "Move it into worktree.")
+        fields.refuse(["tasks"], "Move it to backlog.json.")
+        fields.refuse(["docs"], "Rename it to requiredDocs.")
+        planner = fields.child("planner").understanding(_PLANNER_KEYS)
+        worktree = fields.child("worktree").understanding(_WORKTREE_KEYS)
+        for inner in (planner, worktree):
+            inner.refuse(("gate", "gateAt", "reports"), "Move it to the top level.")
         return cls(
             required_docs=fields.texts("requiredDocs"),
             constraints=fields.texts("constraints"),
@@ -183,11 +238,16 @@ class Project:
             max_tasks=planner.count("maxTasks", usual.max_tasks),
             worktree=WorktreeSetup(command=worktree.text("setup"), copy=worktree.texts("copy")),
             gate=Gate(
-                commands=fields.texts("gate"),
+                commands=fields.commands("gate"),
                 at=GateTime(fields.choice("gateAt", tuple(GateTime), GateTime.TASK)),
-                reports=fields.texts("reports"),
+                reports=_report_globs(fields),
             ),
         )
+
+    @property
+    def untouched(self) -> bool:
+        """Whether it has only defaults, apart from the docs and the engine that a run saves."""
+        return attrs.evolve(self, required_docs=(), last_selected_engine="") == Project()
 
     def written(self) -> dict[str, Any]:
         """Return the settings as the file holds them."""
@@ -202,6 +262,27 @@ class Project:
             "gateAt": self.gate.at.value,
             "reports": list(self.gate.reports),
         }
+
+
+def _report_globs(project: Fields) -> tuple[str, ...]:
+    """Return the globs of `reports`. One that could never match, or matches all, is refused."""
+    for place, glob in project.items("reports"):
+        if glob is not None and not isinstance(glob, str):
+            raise project.wrong(place, "text: a path in quotes", glob)
+        for pattern, problem in _BAD_GLOBS.items():
+            if glob and re.search(pattern, glob.strip()):
+                remedy = 'Name JUnit XML files from the repo\'s root, as in "build/**/*.xml".'
+                raise project.error(place, f"({glob[:60]!r}) {problem}", remedy)
+    return tuple(dict.fromkeys(glob.removeprefix("./") for glob in project.texts("reports")))
+
+
+_BAD_GLOBS = {
+    r"^[/~]|(^|/)\.\.(/|$)": "leads out of the repo",
+    r"[\\{}$\0]": "has a backslash, braces or a variable, which a glob does not expand",
+    r"[^/]\*\*|\*\*[^/]": "has a ** that is not a whole folder name",
+    r"^[*./]+$": "matches the whole repo",
+    r"(^|/)([^.*/]*|\.|\*\*)$": "names a folder",
+}
 
 
 class BadLimit(BadInput):
