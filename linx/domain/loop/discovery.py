@@ -1,5 +1,6 @@
 """Which repo and which docs a run is about, how linx knows, and what the docs say."""
 
+import re
 from collections.abc import Collection
 from enum import StrEnum
 from pathlib import PurePath
@@ -9,6 +10,17 @@ import attrs
 from linx.domain.errors import BadInput
 
 DOC_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc")
+NOT_TEXT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".pages", ".xls", ".xlsx", ".png", ".jpg")
+_DATA_SUFFIXES = (".json", ".jsonc", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".html")
+# Ralph's plan and Task Master's, by name and by place.
+PLAN_FILES = ("prd.json", "tasks.json")
+TASK_MASTER_FOLDER = ".taskmaster"
+USUAL_PLANS = (
+    "prd.json",
+    "scripts/ralph/prd.json",
+    f"{TASK_MASTER_FOLDER}/tasks/tasks.json",
+    "tasks/tasks.json",
+)
 # In bytes, which follow tokens more closely than characters do once there is Chinese.
 PROMPT_BUDGET = 300_000
 MOST_DOCS = 2000
@@ -19,13 +31,29 @@ def is_doc(name: str) -> bool:
     return PurePath(name).suffix.lower() in DOC_SUFFIXES
 
 
+def is_document(name: str) -> bool:
+    """Return whether a path that does not exist is a missing file, and not a project to make."""
+    return PurePath(name).suffix.lower() in (*DOC_SUFFIXES, *NOT_TEXT_SUFFIXES, *_DATA_SUFFIXES)
+
+
+def sounds_like_a_plan(name: str) -> bool:
+    """Return whether a file is named like a statement of the target, and not like code."""
+    path = PurePath(name.lower())
+    is_plan = re.fullmatch(r"(.*[-_.])?(prd|tasks|stories|plan|todo|backlog)([-_.].*)?", path.stem)
+    return is_doc(name) or bool(is_plan and (is_document(name) or not path.suffix))
+
+
 @attrs.frozen(kw_only=True)
 class Doc:
-    """One doc. `path` is relative if it is in the repo. `text` is all, or None past the budget."""
+    """One doc. `path` is relative if it is in the repo. `text` is all, or None past the budget.
+
+    For a plan or a checklist, `guide` tells an analysis what is done in it and what is left.
+    """
 
     path: str
     size: int
     text: str | None
+    guide: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -53,6 +81,7 @@ class Docs:
                 "Read each one in full yourself before you answer:\n"
                 + "\n".join(f"- {path}" for path in self.by_path)
             )
+        parts += [f"About {doc.path}: {doc.guide}" for doc in self.files if doc.guide]
         return "\n\n".join(parts)
 
 

@@ -1,90 +1,29 @@
 """Finding the repo and the development docs from as little as the current folder."""
 
-import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 from linx._util.paths import SKIPPED_FOLDERS
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import (
     DOCS_FOLDER_NAMES,
-    MOST_DOC_BYTES,
-    MOST_DOCS,
     NOT_A_TARGET,
-    PROMPT_BUDGET,
+    PLAN_FILES,
+    TASK_MASTER_FOLDER,
+    USUAL_PLANS,
     DiscoveredPath,
     DiscoveryFailed,
     DiscoverySource,
-    Doc,
     Docs,
     Target,
     has_source_folders,
     is_doc,
+    is_document,
     is_marked_project,
 )
 from linx.ports.folders import Folders
-
-_MOST_FILES = 50 * MOST_DOCS
-_NARROW = "Name a smaller folder or one file with --docs."
-
-
-def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
-    """Read the docs at these paths. Those past the prompt's budget are listed without text."""
-    chosen, skipped = select_docs(folders, repo, paths)
-    if len(chosen) > MOST_DOCS:
-        raise BadInput(f"There are {len(chosen):,} docs; the limit is {MOST_DOCS:,}. {_NARROW}")
-    if (total := sum(map(folders.size, chosen))) > MOST_DOC_BYTES:
-        raise BadInput(f"The docs are {total:,} bytes; the limit is {MOST_DOC_BYTES:,}. {_NARROW}")
-    digest, room, docs, said_something = hashlib.sha256(), PROMPT_BUDGET, [], False
-    for file in chosen:
-        name, text = _name(file, repo), folders.read(file)
-        if "\0" in text:
-            raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.")
-        size = len(text.encode())
-        digest.update(f"{name!r} {size} {text}".encode())
-        docs.append(Doc(path=name, size=size, text=text if size <= room else None))
-        room -= size if size <= room else 0
-        said_something = said_something or bool(text.strip())
-    if not said_something:
-        raise BadInput(
-            f"There is no text to work from in {', '.join(paths)}. "
-            "Describe the target in a .md, .txt, .rst or .adoc file, and name it with --docs."
-        )
-    names = tuple(_name(file, repo) for file in skipped)
-    return Docs(files=tuple(docs), skipped=names, digest=digest.hexdigest())
-
-
-def select_docs(
-    folders: Folders, repo: PurePath, paths: Sequence[str]
-) -> tuple[list[PurePath], list[PurePath]]:
-    """Return the doc files that the paths stand for, and the other files among them."""
-    found = dict(islice(_files(folders, repo, paths), _MOST_FILES))
-    if len(found) == _MOST_FILES:
-        raise BadInput(f"The docs folder holds {_MOST_FILES:,} files or more. {_NARROW}")
-    return [file for file in found if found[file]], [file for file in found if not found[file]]
-
-
-def _files(
-    folders: Folders, repo: PurePath, paths: Sequence[str]
-) -> Iterator[tuple[PurePath, bool]]:
-    for path in (folders.resolve(path, repo) for path in paths):
-        if folders.is_file(path):
-            yield path, True
-        elif folders.is_folder(path):
-            for file in folders.walk(path):
-                # A link in a cloned repo must not put one of the user's own files in a prompt.
-                real = folders.resolve(str(file), path)
-                near = real.is_relative_to(path) or real.is_relative_to(repo)
-                yield file, near and is_doc(file.name) and folders.is_file(file)
-        else:
-            raise BadInput(f"The docs {path} do not exist. Check the path.")
-
-
-def _name(file: PurePath, repo: PurePath) -> str:
-    return str(file.relative_to(repo) if file.is_relative_to(repo) else file)
-
+from linx.services.setup.docs import read_docs
 
 _ABSOLUTE_PATH = re.compile(r"`(/[^`\n]+)`|(?<![\w/:.])(/[^\s`'\"<>()，。；、）]+)")
 _IN_BACKTICKS = re.compile(r"`([^`/\n]+)/?`")
@@ -136,6 +75,13 @@ class Discovery:
         here = self._folders.resolve(cwd, PurePath())
         return self._repo(here, *self._named_paths(here, paths, repo, docs))
 
+    def named_docs(
+        self, cwd: str, paths: Sequence[str], *, repo: str | None, docs: str | None
+    ) -> tuple[str, ...]:
+        """Return the docs that the arguments name, without looking for any."""
+        _, named = self._named_paths(self._folders.resolve(cwd, PurePath()), paths, repo, docs)
+        return (str(named),) if named else ()
+
     def read_docs(self, repo: str, paths: Sequence[str]) -> Docs:
         """Read files and folders of docs. Relative paths are taken from the repo."""
         return read_docs(self._folders, PurePath(repo), paths)
@@ -143,6 +89,9 @@ class Discovery:
     def exists(self, cwd: str, path: str) -> bool:
         whole = self._folders.resolve(path, PurePath(cwd))
         return self._folders.is_file(whole) or self._folders.is_folder(whole)
+
+    def is_file(self, cwd: str, path: str) -> bool:
+        return self._folders.is_file(self._folders.resolve(path, PurePath(cwd)))
 
     def _named_paths(
         self, here: PurePath, paths: Sequence[str], repo: str | None, docs: str | None
@@ -160,7 +109,7 @@ class Discovery:
     def _means_docs(self, path: PurePath) -> bool:
         if self._folders.is_folder(path):
             return self._classifier.is_docs_folder(path)
-        return is_doc(path.name)
+        return self._folders.is_file(path) or is_document(path.name)
 
     def _repo(
         self, here: PurePath, named: PurePath | None, docs: PurePath | None
@@ -220,7 +169,13 @@ class Discovery:
 
     def _docs(self, here: PurePath, repo: PurePath) -> tuple[DiscoveredPath, ...]:
         saved = [self._folders.resolve(path, repo) for path in self._saved_docs(str(repo))]
-        if any(self.exists(str(repo), str(path)) for path in saved):
+        for path in saved:
+            if not self.exists(str(repo), str(path)):
+                raise BadInput(
+                    f"The docs {path} do not exist, and requiredDocs in project.json names them. "
+                    "Correct that, or name other docs with --docs."
+                )
+        if saved:
             return tuple(_found(path, DiscoverySource.SAVED) for path in saved)
         if here != repo and self._classifier.is_docs_folder(here):
             return (_found(here, DiscoverySource.CURRENT_FOLDER),)
@@ -230,6 +185,7 @@ class Discovery:
             for source, candidates in (
                 (DiscoverySource.DOCS_FOLDER, self._classifier.docs_folders_in(place)),
                 (DiscoverySource.ONLY_DOC, self._classifier.loose_docs(place)),
+                (DiscoverySource.ONLY_DOC, self._classifier.plans_in(place)),
             ):
                 if len(candidates) > 1:
                     raise DiscoveryFailed("docs", list(map(str, candidates)))
@@ -286,10 +242,11 @@ class FolderClassifier:
         return self.is_too_wide(folder) or projects > 1 or (projects == 1 and has_docs)
 
     def is_docs_folder(self, folder: PurePath) -> bool:
-        if folder.name.lower() in DOCS_FOLDER_NAMES:
+        if folder.name.lower() in (*DOCS_FOLDER_NAMES, TASK_MASTER_FOLDER):
             return True
+        has_plan = any(name.lower() in PLAN_FILES for name in self._visible_files(folder))
         return (
-            bool(self.loose_docs(folder))
+            (has_plan or bool(self.loose_docs(folder)))
             and not self._named_docs_folders(folder)
             and not (self.is_project(folder) or self.is_workspace(folder))
         )
@@ -308,6 +265,10 @@ class FolderClassifier:
     def loose_docs(self, folder: PurePath) -> list[PurePath]:
         names = self._visible_files(folder)
         return [folder / n for n in names if is_doc(n) and n.lower() not in NOT_A_TARGET]
+
+    def plans_in(self, folder: PurePath) -> list[PurePath]:
+        """Return the plans of other tools that are where those tools keep them."""
+        return [folder / name for name in USUAL_PLANS if self._folders.is_file(folder / name)]
 
     def _mostly_docs(self, folder: PurePath) -> bool:
         return 2 * len(self.loose_docs(folder)) > len(self._visible_files(folder))

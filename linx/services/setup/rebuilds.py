@@ -7,7 +7,7 @@ from pathlib import PurePath
 from linx.ports.backups import Backup, Backups
 from linx.ports.folders import Folders
 from linx.ports.loop_files import LoopFolders
-from linx.services.setup.discovery import select_docs
+from linx.services.setup.docs import select_docs
 
 # What docs show or refer to, which the new project is built from too.
 _ILLUSTRATIONS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".pdf")

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from linx._util.text import is_yes, plain
 from linx.app import LoopSetup
-from linx.domain.errors import NobodyToAsk
-from linx.domain.loop.discovery import DiscoveryFailed, Target
+from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.loop.discovery import DiscoveryFailed, Target, is_document, sounds_like_a_plan
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.loop.arguments import WordKind, command_of, kinds_of, words_of
 
@@ -56,11 +56,25 @@ class Questions:
         return is_yes(answer)
 
     async def paths_and_text(self, given: Sequence[str]) -> tuple[list[str], str]:
-        """Split the arguments into paths and the request's text."""
+        """Split the arguments into paths and the request's text.
+
+        A file within a sentence, as in `fix src/cart.py`, stays in the text and is read as one more
+        doc. A plan is the docs wherever it stands.
+        """
         paths: list[str] = []
         texts: list[str] = []
         kinds = kinds_of(given, partial(self._setup.discovery.exists, os.getcwd()))
-        for word, kind in zip(given, kinds, strict=True):
+        bare = {n for n, word in enumerate(given) if kinds[n] is WordKind.TEXT and " " not in word}
+        for position, (word, kind) in enumerate(zip(given, kinds, strict=True)):
+            if position - 1 not in bare or sounds_like_a_plan(word):
+                _refuse_missing_file(word, kind)
+            elif self._setup.discovery.is_file(os.getcwd(), word):
+                self._args.required_doc = [
+                    *self._args.required_doc,
+                    os.path.abspath(os.path.expanduser(word)),
+                ]
+                kind = WordKind.TEXT
+                bare.add(position)
             # With --repo, it cannot be the new project.
             if kind is WordKind.DOUBTFUL and not self._args.repo:
                 question = self._words("ask.doubtful", word=word)
@@ -143,3 +157,10 @@ class Questions:
         if (answer := await reader.read_line(question)) is None:
             raise NobodyToAsk(self._words("unanswered", remedy=remedy))
         return answer
+
+
+def _refuse_missing_file(word: str, kind: WordKind) -> None:
+    """Raise for a word that names a document which is not there. As text, it would be dropped."""
+    names_a_file = is_document(word) and len(word.split()) == 1 and "://" not in word
+    if names_a_file and kind is not WordKind.PATH:
+        raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
