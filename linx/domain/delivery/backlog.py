@@ -42,6 +42,7 @@ class Hindrance(StrEnum):
 
     FAILED = "failed"  # its last failure
     BLOCKED = "blocked"  # its last failure
+    SKIPPED = "skipped"  # nothing
     CYCLE = "cycle"  # the ids around the cycle
     UNKNOWN_DEPENDENCY = "unknown_dependency"  # the ids that no Task has
     DEPENDENCY = "dependency"  # the ids not yet done
@@ -220,6 +221,8 @@ class Backlog:
         earlier: tuple[str, ...],
         stages: dict[_Lane, int],
     ) -> Obstacle | None:
+        if task.skipped:
+            return Obstacle(task_id=task.id, hindrance=Hindrance.SKIPPED)
         if task.status is not TaskStatus.PENDING:
             why = (task.last_failure,) if task.last_failure else ()
             return Obstacle(task_id=task.id, hindrance=Hindrance(task.status.value), names=why)
