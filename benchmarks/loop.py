@@ -15,9 +15,9 @@ _INSTANT = [{"run": "echo $$ $RANDOM >> work.txt"}, {"text": "Done."}]
 
 
 @contextlib.contextmanager
-def project_with(tasks, *rules):
+def project_with(tasks, *rules, files=None):
     with sandbox() as cli:
-        project = LoopProject(cli)
+        project = LoopProject(cli, files)
         project.put("backlog.json", {"tasks": tasks})
         usual = [answers("review", verdict(_CRITERIA))]
         project.script(rules=[*rules, *usual, {"phase": "task", "steps": _INSTANT}])
@@ -56,6 +56,17 @@ def task_cost():
     yield Figure(
         "loop: at 500 Tasks, to that at 50", many / few, limit=2, note=f"{many * 1000:.0f} ms"
     )
+
+
+def large_suite(count=6):
+    """Each Task is held to a real pytest run that reports 10,000 tests."""
+    tests = "import pytest\n\n@pytest.mark.parametrize('n', range(10_000))\ndef test_it(n): ...\n"
+    with project_with(numbered(count), files={"test_many.py": tests}) as project:
+        own, _, _ = asyncio.run(cost_of(project, gate=("python -m pytest -q",)))
+        deliveries = asyncio.run(project.ask("deliveries"))
+    assert {each.attempts[-1].gate[0].tests.passed for each in deliveries} == {10_000}
+    note = f"of {count} Tasks, with the run's own start and end"
+    yield Figure("loop: linx's CPU a Task, 10,000 tests", own / count * 1000, "ms", 400, note=note)
 
 
 async def waiting_cpu(project, seconds):

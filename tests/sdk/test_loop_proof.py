@@ -304,16 +304,16 @@ async def test_without_git_every_changed_test_needs_a_reason(cli):
 
 def flaky(counter, failing_run):
     """A check of a.txt that also fails the Nth time that it runs."""
-    count = f"echo >> '{counter}'; [ $(wc -l < '{counter}') != {failing_run} ]"
-    return f"{count} && test -f a.txt"
+    script = counter.with_suffix(".sh")
+    count = f"echo >> '{counter}'; [ $(wc -l < '{counter}') -ne {failing_run} ]"
+    script.write_text(f"{count} && test -f a.txt")
+    return f"sh '{script}'"
 
 
 async def test_a_check_that_passes_the_second_time_costs_no_attempt_and_is_listed(cli, tmp_path):
     project, check = LoopProject(cli), flaky(tmp_path / "runs", 3)
 
-    result, delivery = await deliver(
-        project, {"a.txt": "a"}, check=check, gate=(), allow=("command:*",)
-    )
+    result, delivery = await deliver(project, {"a.txt": "a"}, check=check, gate=())
 
     assert result.ok
     assert (delivery.strength, delivery.spent) == ("checked", 1)
@@ -324,7 +324,7 @@ async def test_a_flake_before_the_work_proves_nothing(cli, tmp_path):
     project = LoopProject(cli, {"a.txt": "a"})
     check = flaky(tmp_path / "runs", 1)
 
-    _, delivery = await deliver(project, {"b.txt": "b"}, check=check, gate=(), allow=("command:*",))
+    _, delivery = await deliver(project, {"b.txt": "b"}, check=check, gate=())
 
     assert delivery.strength == "checked"
 
@@ -333,7 +333,7 @@ async def test_a_flake_in_the_final_checks_reopens_nothing(cli, tmp_path):
     project = LoopProject(cli)
     project.script(task("a", verify=[flaky(tmp_path / "runs", 4)]), task("b", dependsOn=["a"]))
 
-    assert (await project.run(allow=("command:*",))).ok
+    assert (await project.run()).ok
 
     assert project.calls("task") == ["a", "b"]
     assert [each.strength for each in await project.ask("deliveries")] == ["checked", "proven"]
