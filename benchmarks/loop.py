@@ -100,7 +100,7 @@ def side_by_side():
 
 
 def run():
-    for figures in (task_cost, long_wait, side_by_side):
+    for figures in (task_cost, large_suite, long_wait, side_by_side):
         yield from figures()
 
 
