@@ -206,6 +206,8 @@ class NoticeKind(StrEnum):
     UNREADABLE = "unreadable"  # files that cannot be read, and so are in no checkpoint
     BUDGET_UNMEASURED = "budget_unmeasured"  # the engine, which reports no tokens
     SET_ASIDE = "set_aside"  # an unfinished run with other docs, or on another branch
+    GATE_EDITED = "gate_edited"  # commands of the gate that the repo's settings no longer have
+    BACKLOG_RESTORED = "backlog_restored"  # backlog.json, which was deleted and is written again
     SKIPPED = "skipped"  # nothing: a person took the Task out of the run
 
 
