@@ -18,6 +18,7 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.delivery.scopes import is_loop_scope
 from linx.domain.delivery.tree import Snapshot
 from linx.ports.loop_files import LoopFolders
 from linx.ports.pod import LocalStore
@@ -104,7 +105,7 @@ class RepoMoves:
             await store.recent(Task, workspace=old),
         )
         # The id first: after a crash the records are still at `old`, and all this is done again.
-        if any(delivery.scope == id for delivery in deliveries):
+        if any(is_loop_scope(delivery.scope, id) for delivery in deliveries):
             self._folders.assign_id(new, id)
         # Oldest first, and with their times unchanged, since undo and redo go by their order.
         await store.put(
