@@ -18,7 +18,7 @@ from linx.domain.delivery.policy import Gate, Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis
-from linx.protocols.task_entries import read_task
+from linx.protocols.task_entries import read_planned_task
 
 
 def analysis_brief(
@@ -78,7 +78,7 @@ different project from the one in the docs."""
 def read_analysis(text: str) -> tuple[Analysis, Backlog]:
     """Read the last message of an analysis as its summary and its Tasks."""
     answer = object_in(text)
-    if "tasks" not in answer.data:
+    if not answer.has("tasks"):
         raise answer.missing("tasks")
     summary, decision = answer.child("summary"), answer.child("repoDecision")
     request = answer.child("requestInterpretation")
@@ -95,7 +95,7 @@ def read_analysis(text: str) -> tuple[Analysis, Backlog]:
         compatibility=decision.choice("compatibility", _COMPATIBILITIES, "compatible"),
         action=decision.choice("action", _ACTIONS, "continue_existing"),
         reason=decision.text("reason"),
-        gate=answer.texts("gate"),
+        gate=answer.commands("gate"),
     )
     try:
         tasks = Backlog(map(_planned_task, answer.children("tasks")))
@@ -113,9 +113,9 @@ _ACTIONS = ("continue_existing", "confirm_rebuild", "start_new")
 
 
 def _planned_task(entry: Fields) -> Task:
-    for key in ("id", "title", "goal"):
-        entry.required(key)
-    if not entry.texts("acceptance"):
-        raise entry.missing("acceptance")
-    task = read_task(entry.without("status", "lastFailure"))
+    task = read_planned_task(entry)
+    if not (entry.text("title") or entry.text("name")):
+        raise entry.missing("title")
+    if not task.goal:
+        raise entry.missing("goal")
     return attrs.evolve(task, depends_on=tuple(id for id in task.depends_on if id != task.id))

@@ -123,11 +123,12 @@ class LoopWiring:
             folders=loop_folders,
             env=core.env,
         )
+        discovery = Discovery(
+            folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
+        )
         return LoopSetup(
             folders=loop_folders,
-            discovery=Discovery(
-                folders, homes.user, lambda repo: loop_folders.of(repo).project().required_docs
-            ),
+            discovery=discovery,
             engines=engines,
             moves=RepoMoves(loop_folders, lambda: core.store, self._trees),
             rebuilds=Rebuilds(
@@ -146,6 +147,7 @@ class LoopWiring:
                 settings=self._settings,
                 hosts=hosts,
                 alerts=self._alerts,
+                read_docs=discovery.read_docs,
             ),
             rules=lambda: core.config.approvals,
         )

@@ -1,7 +1,7 @@
 """Finding out, before a night's run, what would stop it."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import attrs
@@ -9,6 +9,7 @@ import attrs
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.diagnosis import Diagnosis, diagnose
 from linx.domain.errors import BadInput, LinxError
+from linx.domain.loop.discovery import Docs
 from linx.domain.session import BUILT_IN
 from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
@@ -18,6 +19,8 @@ from linx.presentation.wording.sentences import counts, why_not
 from linx.services.backends import Backends
 from linx.services.delivery.alerts import Alerts
 from linx.services.setup.engines import Engines
+
+_DocsReader = Callable[[Sequence[str]], Docs]
 
 _ENGLISH = Translator(Language.EN)
 _NEVER_READY = (Hindrance.CYCLE, Hindrance.UNKNOWN_DEPENDENCY)
@@ -33,6 +36,7 @@ class LoopDoctor:
     _settings: SettingsFile
     _hosts: HostPlugins
     _alerts: Alerts
+    _read_docs: Callable[[str, Sequence[str]], Docs]
 
     async def examine(
         self,
@@ -48,7 +52,9 @@ class LoopDoctor:
         """
         checks: dict[str, Callable[[], str]] = {
             "plugin bundle": self._hosts.command,
-            **(_file_checks(self._folders.of(repo)) if repo else {}),
+            **(
+                _file_checks(self._folders.of(repo), partial(self._read_docs, repo)) if repo else {}
+            ),
             "settings.json": self._mail_settings,
         }
         for host, home in (homes or {}).items():
@@ -93,11 +99,11 @@ class LoopDoctor:
         return f"sent to {', '.join(await self._alerts.send_test(language))}"
 
 
-def _file_checks(files: LoopFiles) -> dict[str, Callable[[], str]]:
+def _file_checks(files: LoopFiles, read_docs: _DocsReader) -> dict[str, Callable[[], str]]:
     return {
         "backlog.json": partial(_backlog, files),
         "policy.json": partial(_policy, files),
-        "project.json": lambda: f"docs: {', '.join(files.project().required_docs) or 'none saved'}",
+        "project.json": partial(_project, files, read_docs),
         "verify.yaml": lambda: "; ".join(files.default_checks()) or "no default checks",
     }
 
@@ -108,6 +114,14 @@ def _backlog(files: LoopFiles) -> str:
         if obstacle.hindrance in _NEVER_READY:
             raise BadInput(f"{why_not(obstacle, _ENGLISH)}. Correct its dependsOn.")
     return counts(backlog.summary, _ENGLISH)
+
+
+def _project(files: LoopFiles, read_docs: _DocsReader) -> str:
+    project = files.project()
+    if project.required_docs:
+        read_docs(project.required_docs)
+    found = f"docs: {', '.join(project.required_docs) or 'none saved'}"
+    return f"{found}; gate: {'; '.join(project.gate.commands)}" if project.gate.commands else found
 
 
 def _policy(files: LoopFiles) -> str:
