@@ -361,10 +361,11 @@ async def test_a_task_that_deletes_the_folder_loses_no_record(project):
     wipes = [{"run": "rm -r .helloloop", "ask": False}, *do("a")]
     project.script(A, B, rules=[work("a", wipes)])
 
-    assert (await night(project)).ok
+    result = await night(project)
 
+    assert result.ok
     assert project.statuses() == {"a": "done", "b": "done"}
-    assert f"the gate lost {GATE}" in details(project, "edit_held")
+    assert {item.kind for item in result.attention} >= {"backlog_restored", "gate_edited"}
     shutil.rmtree(project.folder)
     assert (await project.ask("status")).state == "finished"
     assert await outcomes(project) == {"a": "done", "b": "done"}
@@ -419,6 +420,13 @@ async def test_a_gate_option_binds_the_resumed_run_until_another_is_confirmed(pr
     assert left_out.gate.commands == (GATE,)
     assert (other.gate.commands, other.gate_removed) == (("true",), (GATE,))
     assert set(unread.gate.commands) == {"true", GATE}
+
+
+async def test_a_mistyped_gate_option_is_corrected_without_a_question(project):
+    project.script(A)
+    assert (await night(project, gate=("no-such-runner",), unread=True)).ending == "gate_red"
+
+    assert (await night(project, gate=(GATE,), unread=True)).ok
 
 
 async def test_a_command_that_an_agent_took_out_of_the_gate_binds_the_next_night(project):

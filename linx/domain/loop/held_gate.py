@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import attrs
 
+from linx.domain.delivery.evidence import CheckOutcome
 from linx.domain.delivery.issue import Issue
 from linx.domain.delivery.policy import Gate
 
@@ -38,12 +39,14 @@ def hold_gate(
     """
     confirmed = [command for issue in issues for command in issue.held_gate]
     earlier = continued.gate if continued else Gate()
+    mistakes = _mistakes(continued, replaced=bool(options)) if continued else set()
     if continued and (unread or not options):
-        options = tuple(dict.fromkeys(continued.gate_options + options))
+        kept = (command for command in continued.gate_options if command not in mistakes)
+        options = tuple(dict.fromkeys((*kept, *options)))
     gate = asked.adding(options)
     if continued and (gate.commands or not earlier.proposed):
         confirmed += _in_force(continued)
-    missing = tuple(c for c in dict.fromkeys(confirmed) if c not in gate.commands)
+    missing = tuple(c for c in dict.fromkeys(confirmed) if c not in {*gate.commands, *mistakes})
     if unread:
         reports = tuple(dict.fromkeys(gate.reports + earlier.reports))
         gate = attrs.evolve(gate, reports=reports).adding(missing)
@@ -55,6 +58,23 @@ def hold_gate(
 
 def _in_force(issue: Issue) -> list[str]:
     """Return the commands of an Issue's gate, less proposed ones that were no use at the start."""
-    useless = (r for r in issue.gate_at_start if r.red and not (r.tests and r.tests.failed))
-    dropped = {run.command for run in useless} if issue.gate.proposed else set()
-    return [command for command in issue.gate.commands if command not in dropped]
+    useless = {run.command for run in issue.gate_at_start if run.unexplained}
+    return [c for c in issue.gate.commands if not (issue.gate.proposed and c in useless)]
+
+
+def _mistakes(issue: Issue, *, replaced: bool) -> set[str]:
+    """Return the commands of an Issue's gate that may be taken back with no sheet being read.
+
+    They are those that a rule refused, and mistyped `--gate` options once others have `replaced`
+    them. No agent can bring about either.
+    """
+    return {
+        run.command
+        for run in issue.gate_at_start
+        if run.outcome is CheckOutcome.REFUSED
+        or (
+            replaced
+            and run.outcome is CheckOutcome.CANNOT_RUN
+            and run.command in issue.gate_options
+        )
+    }

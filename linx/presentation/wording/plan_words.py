@@ -237,6 +237,16 @@ WORDS = {
         "a backup.",
         "执行前需要选择：--keep-existing（保留），或 --rebuild-existing（把项目移入备份后重建）。",
     ),
+    "notice.gate_edited": (
+        "your settings no longer have these commands of the gate, which bind until you confirm a "
+        "sheet without them: {detail}",
+        "设置中已没有这些门禁命令；在你亲自确认不含它们的确认单之前，它们仍然有效：{detail}",
+    ),
+    "notice.backlog_restored": (
+        "the tasks went from {detail} during the run, and were written back. Check the settings "
+        "beside it.",
+        "运行期间 {detail} 中的任务消失，已重新写入。请检查同目录下的设置。",
+    ),
     "edit.removed": ("{id} was removed", "{id} 已被删除"),
     "edit.weakened": ("{id} lost {names}", "{id} 去掉了 {names}"),
     "more": ("{names} and {count} more", "{names} 等，另有 {count} 项"),

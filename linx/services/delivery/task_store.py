@@ -58,6 +58,15 @@ class TaskStore:
         own = (each for each in found if is_loop_scope(each.scope, self.repo_id or self.scope))
         return sorted(own, key=lambda each: (each.created, each.modified))
 
+    async def open_deliveries(self) -> list[Delivery]:
+        """Return the Deliveries that are still open, in every scope of the repo's loop."""
+        return [
+            delivery
+            for status in ("dispatched", "consumed")
+            for delivery in await self._store.recent(Delivery, status=status)
+            if delivery.workspace == self.workspace and is_loop_scope(delivery.scope, self.repo_id)
+        ]
+
     async def issues(self) -> list[Issue]:
         """Return the Issues, oldest first."""
         found = await self._store.recent(Issue, workspace=self.workspace, scope=self.scope)

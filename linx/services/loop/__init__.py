@@ -4,7 +4,7 @@
 code, or resumes an unfinished run. `Loop.run` calls `runner`, which confirms the plan as an Issue,
 hands its Tasks to `services/delivery`, and has the docs analysed again when they are done.
 
-Each night's Tasks have a scope of their own. `nights` finds the run that a plan belongs to and
+Each night's Tasks have a scope of their own. `scopes` finds the run that a plan belongs to and
 turns `backlog.json` from one scope to another, `terms` holds a run to the gate and settings that
 were confirmed, and `set_aside` shelves the half-done work of a run that another passes over, with
 the help of `activity`.

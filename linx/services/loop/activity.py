@@ -20,7 +20,7 @@ class Activity:
 
     _repo: str
     _files: LoopFiles
-    _user_files: Folders | None
+    _user_files: Folders
 
     def recorder(self, issue_id: str | None) -> Callable[[Event], None]:
         """Return a subscriber that keeps the log of this Issue, or with None, of manual runs."""
@@ -38,7 +38,7 @@ class Activity:
         The rest are later ones, deleted ones, and all of them if the log is lost.
         """
         names, last = set(paths), self._last_seen(issue_id)
-        times = ((name, self._modified(PurePath(self._repo, name))) for name in names)
+        times = ((name, self._user_files.modified(PurePath(self._repo, name))) for name in names)
         during = {name for name, time in times if last and time and time <= last}
         return during, names - during
 
@@ -47,10 +47,7 @@ class Activity:
         return self._last_seen(issue_id) is not None and bool(self.split(issue_id, paths)[1])
 
     def _last_seen(self, issue_id: str | None) -> int | None:
-        return self._modified(PurePath(self._files.folder, "runs", _log_name(issue_id)))
-
-    def _modified(self, file: PurePath) -> int | None:
-        return self._user_files.modified(file) if self._user_files else None
+        return self._user_files.modified(PurePath(self._files.folder, "runs", _log_name(issue_id)))
 
 
 def _log_name(issue_id: str | None) -> str:

@@ -38,7 +38,7 @@ class BacklogFileView:
             if self._files.edited():
                 if self._restore(known):
                     self._controls.notice(
-                        NoticeKind.EDIT_HELD, f"{self._files.folder}/backlog.json"
+                        NoticeKind.BACKLOG_RESTORED, f"{self._files.folder}/backlog.json"
                     )
                 written = as_written(self._files)
                 self._hold(held_edits(written, known))

@@ -23,9 +23,9 @@ from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import as_written
-from linx.services.loop.nights import Nights
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
+from linx.services.loop.scopes import LoopScopes
 from linx.services.loop.status import read_status, with_attention
 from linx.services.setup.setup import LoopSetup
 
@@ -47,7 +47,7 @@ class Loop:
         services: RunServices,
         setup: LoopSetup,
         *,
-        user_files: Folders | None = None,
+        user_files: Folders,
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
@@ -120,7 +120,7 @@ class Loop:
                     files=files,
                     docs=read,
                     credential=credential,
-                    nights=Nights(await self._task_store(root), files, self.services.clock),
+                    scopes=LoopScopes(await self._task_store(root), files, self.services.clock),
                     activity=Activity(root, files, self._user_files),
                     head=await repository.head() if repository else Head(),
                 )
@@ -296,7 +296,7 @@ class Loop:
             services=self.services,
             controls=controls,
             files=files,
-            nights=Nights(await self._task_store(root), files, self.services.clock),
+            scopes=LoopScopes(await self._task_store(root), files, self.services.clock),
             activity=Activity(root, files, self._user_files),
             read_docs=partial(self.setup.discovery.read_docs, root),
         )

@@ -36,7 +36,7 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
 from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import as_written, with_statuses
-from linx.services.loop.nights import Nights, saved_for
+from linx.services.loop.scopes import LoopScopes, saved_for
 from linx.services.loop.set_aside import runs_to_set_aside
 from linx.services.loop.status import StatusWriter
 from linx.services.loop.terms import settings_for
@@ -101,7 +101,7 @@ class Planner:
     files: LoopFiles
     docs: Docs
     credential: str
-    nights: Nights
+    scopes: LoopScopes
     activity: Activity
     head: Head
 
@@ -112,13 +112,13 @@ class Planner:
             return await self._plan(PlanSource.RESUMED, issue.scope)
         tree = await self.services.trees.open(self.folder)
         if not fresh and await self._saved_plan_holds(tree):
-            return await self._plan(PlanSource.SAVED, self.nights.current.scope)
+            return await self._plan(PlanSource.SAVED, self.scopes.current.scope)
         await self._analyse_and_save(earlier, tree)
-        return await self._plan(PlanSource.ANALYSIS, self.nights.current.scope)
+        return await self._plan(PlanSource.ANALYSIS, self.scopes.current.scope)
 
     async def as_shown(self, digest: str) -> Plan:
         """Return the plan that was confirmed elsewhere, however the files have changed since."""
-        candidates = [(PlanSource.SAVED, self.nights.current.scope)]
+        candidates = [(PlanSource.SAVED, self.scopes.current.scope)]
         if issue := self._resumed(await self._earlier_runs()):
             candidates.append((PlanSource.RESUMED, issue.scope))
         for source, scope in candidates:
@@ -130,7 +130,7 @@ class Planner:
         )
 
     async def _plan(self, source: PlanSource, scope: str) -> Plan:
-        store, trees = self.nights.current.in_scope(scope), self.services.trees
+        store, trees = self.scopes.current.in_scope(scope), self.services.trees
         earlier, saved = await store.confirmation(), self._saved_for(scope)
         analysis = saved.analysis if saved else Analysis()
         issue = earlier.issue if source is PlanSource.RESUMED else None
@@ -141,7 +141,7 @@ class Planner:
             bound = earlier.disputed
             policy = attrs.evolve(policy, max_passes=max(policy.max_passes, issue.held_passes))
         written = with_default_checks(
-            await self.nights.backlog_of(scope), self.files.default_checks()
+            await self.scopes.backlog_of(scope), self.files.default_checks()
         )
         backlog = corrected(written, bound, earlier.deliveries)
         engine, model = spec.agent_for(None)
@@ -196,7 +196,7 @@ class Planner:
     async def _earlier_runs(self) -> _Earlier:
         if self.folder != self.spec.workspace:
             return _Earlier()
-        runs = await self.nights.runs_of(self.spec.background.docs, self.head)
+        runs = await self.scopes.runs_of(self.spec.background.docs, self.head)
         same = next(filter(self._had_these_docs, runs), None)
         rewritten = runs[0] if runs and runs[0].unfinished and same is None else None
         return _Earlier(same=same, rewritten=rewritten)
@@ -225,7 +225,7 @@ class Planner:
         return self.spec.background.request in ("", issue.description)
 
     async def _saved_plan_holds(self, tree: WorkingTree) -> bool:
-        store = self.nights.current
+        store = self.scopes.current
         if (saved := self._saved_for(store.scope)) is None:
             return False
         if saved.analysis.remaining and not self.files.backlog():
@@ -238,7 +238,7 @@ class Planner:
 
     async def _fingerprint(self, tree: WorkingTree) -> str:
         """Return a digest of all that an analysis depends on. Confirming its plan changes that."""
-        asked, issue = self.spec.background, await self.nights.current.latest_issue()
+        asked, issue = self.spec.background, await self.scopes.current.latest_issue()
         place = (self.head.branch, issue and issue.id, await tree.snapshot())
         facts = (self.docs.digest, asked.request, asked.constraints, place)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
@@ -247,7 +247,7 @@ class Planner:
         """Return the scope of the run that a new plan takes over from, or else an unused one."""
         if earlier.same and earlier.same.unfinished:
             return earlier.same.scope
-        store = self.nights.current
+        store = self.scopes.current
         if await store.latest_issue() is None:
             # Only plans and manual runs have used it. What those did for other docs is history.
             saved = self._saved_for(store.scope)
@@ -257,12 +257,12 @@ class Planner:
         return new_scope(self.spec.repo_id, new_id())
 
     async def _analyse_and_save(self, earlier: _Earlier, tree: WorkingTree) -> None:
-        files, spec, nights = self.files, self.spec, self.nights
-        store = nights.current.in_scope(await self._scope_for_analysis(earlier))
+        files, spec, scopes = self.files, self.spec, self.scopes
+        store = scopes.current.in_scope(await self._scope_for_analysis(earlier))
         deliveries = await store.latest_deliveries()
         known = corrected(
             with_default_checks(
-                await nights.backlog_of(store.scope, replacing=earlier.rewritten),
+                await scopes.backlog_of(store.scope, replacing=earlier.rewritten),
                 files.default_checks(),
             ),
             Backlog(),
@@ -277,17 +277,17 @@ class Planner:
         self.controls.subscribe(status.on_event)
         with status.analysing():
             analysis, tasks = await self._analyse(store, tree, told.put(*known))
-            done = await nights.done_before(before, tasks, tree) if before else set()
+            done = await scopes.done_before(before, tasks, tree) if before else set()
             tasks = Backlog(task for task in tasks if task.id not in done)
             # A backlog that was started afresh may use the ids of an earlier one.
             anew = (each for id, each in deliveries.items() if id in tasks and id not in known)
             await store.cancel(anew, self.services.clock.now())
-            written = await nights.backlog_of(store.scope, replacing=earlier.rewritten)
+            written = await scopes.backlog_of(store.scope, replacing=earlier.rewritten)
             merged = with_statuses(written, known).merged(tasks)
             if repeats and not merged and all_proven(told):
                 # Nothing is left, so the finished run stays the one that is shown.
                 store, merged = store.in_scope(repeats.scope), told
-            await nights.turn_to(store.scope, merged, project=analysis.project)
+            await scopes.turn_to(store.scope, merged, project=analysis.project)
             status.counted(merged.summary)
         files.save_plan(
             SavedPlan(

@@ -32,8 +32,8 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import BacklogFileView, as_written
-from linx.services.loop.nights import Nights
 from linx.services.loop.planning import analyse
+from linx.services.loop.scopes import LoopScopes
 from linx.services.loop.set_aside import SetAside
 from linx.services.loop.status import StatusWriter
 from linx.services.loop.terms import settings_for
@@ -52,17 +52,17 @@ class LoopRunner:
     _services: RunServices
     _controls: Controls
     _files: LoopFiles
-    _nights: Nights
+    _scopes: LoopScopes
     _activity: Activity
     # Reads docs at paths of the repo, as they are now.
     _read_docs: Callable[[Sequence[str]], Docs]
 
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
-        nights = self._nights
-        if plan.scope not in ("", nights.current.scope):
-            await nights.turn_to(plan.scope, await nights.backlog_of(plan.scope))
-        store = nights.current
+        scopes = self._scopes
+        if plan.scope not in ("", scopes.current.scope):
+            await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
+        store = scopes.current
         issue = await self._issue(plan, store)
         await self._release_gate(store, keep=() if issue else plan.gate.commands)
         spec = RunSpec(
@@ -85,9 +85,9 @@ class LoopRunner:
         )
         upkeep = await self._upkeep(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
-            upkeep.notices.append((NoticeKind.DOC_EDITED, name_some(plan.doc_paths)))
+            self._controls.notice(NoticeKind.DOC_EDITED, name_some(plan.doc_paths))
         if issue is None:
-            return await self._run(spec, plan.backlog, _NothingLeft(upkeep), Selection())
+            return await self._run(spec, plan.backlog, _LoopGoal(upkeep), Selection())
         goal = _DocsFulfilled(upkeep, spec=spec, docs=plan.docs, clock=self._services.clock)
         return await self._run(
             spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
@@ -95,7 +95,7 @@ class LoopRunner:
 
     async def by_hand(self, asked: RunSpec, selection: Selection) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
-        store = self._nights.current
+        store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
         tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
@@ -109,7 +109,7 @@ class LoopRunner:
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
     ) -> "_Upkeep":
         """Set other unfinished runs aside, and return what looks after this one's files."""
-        store, planned_from = self._nights.current, docs
+        store, planned_from = self._scopes.current, docs
         if planned_from is None:
             with contextlib.suppress(BadInput):
                 planned_from = self._read_docs(spec.background.docs)
@@ -119,6 +119,8 @@ class LoopRunner:
             activity=self._activity,
             docs=[doc.path for doc in planned_from.files] if planned_from else (),
         )
+        for line in await others.other_runs():
+            self._controls.notice(NoticeKind.SET_ASIDE, line)
         written_gate = () if spec.gate.proposed else spec.gate.commands
         return _Upkeep(
             store=store,
@@ -128,7 +130,6 @@ class LoopRunner:
             written_gate=tuple(c for c in written_gate if c not in gate_options),
             docs=planned_from,
             read_docs=partial(self._read_docs, spec.background.docs),
-            notices=[(NoticeKind.SET_ASIDE, line) for line in await others.other_runs()],
         )
 
     async def _run(
@@ -210,8 +211,6 @@ class _Upkeep:
     """Tells and records what happened to a run's docs and to `.helloloop/` while it was going."""
 
     view: BacklogFileView
-    # About what happened before the run had started, and so waiting to be sent.
-    notices: list[tuple[NoticeKind, str]]
     _store: TaskStore
     _files: LoopFiles
     _controls: Controls
@@ -221,13 +220,8 @@ class _Upkeep:
     _docs: Docs | None
     _read_docs: Callable[[], Docs]
 
-    def send_notices(self) -> None:
-        while self.notices:
-            self._controls.notice(*self.notices.pop(0))
-
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
         """Record which edits weakened the run's terms, so that they wait for a confirmation."""
-        self.send_notices()
         self.view.show(tasks)
         held, docs_left, taken = self.view.held_now(tasks), self._docs_left(), self._gate_taken()
         issue = await self._store.latest_issue()
@@ -262,7 +256,7 @@ class _Upkeep:
         with contextlib.suppress(BadInput):
             present = self._files.project().gate.commands + self._files.default_checks()
         if taken := tuple(c for c in self._written_gate if c not in present):
-            self._controls.notice(NoticeKind.EDIT_HELD, f"the gate lost {'; '.join(taken)}")
+            self._controls.notice(NoticeKind.GATE_EDITED, "; ".join(taken))
         return taken
 
     def _passes_to_hold(self, passes: int) -> int:
@@ -278,7 +272,7 @@ class _Upkeep:
 
 @attrs.frozen
 class _LoopGoal(RunGoal):
-    """A goal of the loop's, whose run begins and ends with its upkeep."""
+    """A goal of the loop's, whose run ends with its upkeep. By itself, that the gate holds."""
 
     upkeep: _Upkeep
 
@@ -292,18 +286,7 @@ class _TakenTasksAccepted(_LoopGoal):
     async def pursue(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
-        self.upkeep.send_notices()
         return await scheduler.prove_taken()
-
-
-class _NothingLeft(_LoopGoal):
-    """The goal of a plan that repeats a finished run: the gate holds."""
-
-    async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
-    ) -> Ending:
-        self.upkeep.send_notices()
-        return await scheduler.prove()
 
 
 @attrs.frozen
@@ -318,7 +301,6 @@ class _DocsFulfilled(_LoopGoal):
     async def pursue(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
-        self.upkeep.send_notices()
         passes = self._spec.policy.max_passes
         for _ in range(passes):
             # A gate that has never passed may yet be waiting for the work that is missing.

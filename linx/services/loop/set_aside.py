@@ -67,7 +67,7 @@ class SetAside:
         handled = {each.scope for each in issues if each.unfinished and SET_ASIDE in each.labels}
         return [
             delivery
-            for delivery in await self._store.of_all_nights(Delivery)
+            for delivery in await self._store.open_deliveries()
             if _in_folder(delivery) and delivery.scope not in {self._store.scope, *handled}
         ]
 

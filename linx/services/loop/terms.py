@@ -8,7 +8,7 @@ from linx.domain.delivery.work import RunSpec
 from linx.domain.loop.held_gate import HeldGate, hold_gate
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.task_store import TaskStore
-from linx.services.loop.nights import saved_for
+from linx.services.loop.scopes import saved_for
 
 
 async def settings_for(

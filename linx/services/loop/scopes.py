@@ -17,7 +17,7 @@ from linx.services.loop.backlog_view import as_written, with_statuses
 
 
 @attrs.define
-class Nights:
+class LoopScopes:
     """The runs of one repo's loop, each in a scope of its own. The caller holds the repo's lock.
 
     `current` is the store of the scope that `backlog.json` shows.
