@@ -14,7 +14,8 @@ class CheckOutput(CommandResult):
     """How a check ended, what it printed without colour codes, and the tests that it reported.
 
     `cut_short` says that a test runner started and never reported its end, as after
-    `os._exit(0)` in the code under test. `report_files` are the reports that it wrote in `cwd`.
+    `os._exit(0)` in the code under test, or that its report cannot be read. `report_files` are
+    the reports that it wrote in `cwd`.
     """
 
     tests: Results = attrs.field(factory=dict)

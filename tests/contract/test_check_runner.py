@@ -114,6 +114,12 @@ async def test_keys_stay_withheld(project, end):
     assert (await project.run('echo "$OPENAI_API_KEY$COPY$PLAIN"')).stdout == "\n"
 
 
+async def test_a_key_that_only_the_profile_has_is_withheld(project):
+    project.profile(f"export OPENAI_API_KEY={KEY}")
+
+    assert (await project.run("echo $OPENAI_API_KEY")).stdout == "\n"
+
+
 async def test_terminal_escapes_are_removed(project):
     project.env["OPENAI_API_KEY"] = KEY
     text = rf"\e[1;31m红\e[0m \e]8;;file:///a\e\\link\e]8;;\a\e[2K\e(B\a {KEY[:5]}\e[m{KEY[5:]}\n"

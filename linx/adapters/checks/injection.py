@@ -53,6 +53,8 @@ class _Hook:
     programs: tuple[str, ...]
     # The value if the user has none. `sitecustomize.py` says why it may differ from `entry`.
     alone: str
+    # Flags under which a program would refuse to load the hook, and so not start.
+    barred_by: tuple[str, ...] = ()
 
     def is_given_default(self, source: str) -> bool:
         """Return whether shell or make source does something else if the variable is set."""
@@ -95,9 +97,10 @@ class _Hook:
 
 _PYTHON_PROGRAMS = ("pytest", "py.test", "python", "python3", "coverage", "uv", "poetry", "pdm")
 _REQUIRE = "--require=" + json.dumps(str(_FOLDER / "node.cjs"), ensure_ascii=False)
+_NODE_SANDBOX = ("--permission", "--experimental-permission", "--experimental-policy")
 _HOOKS = (
     _Hook("PYTHONPATH", str(_FOLDER), ":", _PYTHON_PROGRAMS, alone=f"{_FOLDER}/"),
-    _Hook("NODE_OPTIONS", _REQUIRE, " ", ("node",), alone=_REQUIRE),
+    _Hook("NODE_OPTIONS", _REQUIRE, " ", ("node",), alone=_REQUIRE, barred_by=_NODE_SANDBOX),
 )
 
 
@@ -111,6 +114,8 @@ async def with_hooks(
     env["LINX_TEST_JOURNALS"] = str(scratch / "journals")
     source = await _source_of(command, cwd)
     for hook in _HOOKS:
+        if any(flag in source + env.get(hook.variable, "") for flag in hook.barred_by):
+            continue
         is_named = hook.variable in source
         if value := env.get(hook.variable):
             env[hook.variable] = hook.entry + hook.separator + value

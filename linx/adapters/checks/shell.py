@@ -90,6 +90,8 @@ class ShellChecks:
             if self._bash and version not in self._profiles:
                 profile = await load_profile(self._runner, self._bash, self._profile_timeout)
                 self._profiles = {version: profile}
+                # linx has not seen these keys if cron or an editor started it.
+                self._secrets.add_from(profile.environment if profile else {})
             return self._profiles.get(version)
 
     def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:

@@ -9,8 +9,9 @@ import os
 import signal
 import time
 from asyncio.subprocess import DEVNULL, PIPE, SubprocessStreamProtocol
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -68,13 +69,15 @@ class Child:
         """The exit code: None while it runs, and minus the signal's number if one ended it."""
         return self._transport.get_returncode()
 
-    async def let_output_gather(self, seconds: float) -> None:
-        """Pause reading stdout for `seconds`, so that it is then read in larger batches."""
-        pipe = self._transport.get_pipe_transport(1)
+    async def let_output_gather(self, seconds: float, descriptor: int = 1) -> None:
+        """Pause reading a stream for `seconds` or until the exit, to read it in larger batches."""
+        pipe = self._transport.get_pipe_transport(descriptor)
         assert isinstance(pipe, asyncio.ReadTransport)
         pipe.pause_reading()
         try:
-            await asyncio.sleep(seconds)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._pipes.ending.wait()
         finally:
             pipe.resume_reading()
 
@@ -260,15 +263,29 @@ def _alive(process: psutil.Process) -> bool:
 
 
 CANNOT_START = 127
+# Well below what a pipe holds, so that a pause seldom makes the program wait.
+_TRICKLE = 4096
+_LONGEST_PAUSE = 0.25
 
 
 async def read_masked(
-    stream: asyncio.StreamReader, secrets: Secrets, on_text: Callable[[str], None]
+    stream: asyncio.StreamReader,
+    secrets: Secrets,
+    on_text: Callable[[str], None],
+    pause: Callable[[float], Awaitable[None]] | None = None,
 ) -> None:
-    """Pass on all of a stream as text. It is masked first, since a later cut may split a secret."""
+    """Pass on all of a stream as text. It is masked first, since a later cut may split a secret.
+
+    With `pause`, a trickle is read at ever longer intervals. A test runner prints a dot at a time,
+    and waking for each would cost more than all else that linx does with the tests.
+    """
+    seconds = 0.0
     decoder, mask = codecs.getincrementaldecoder("utf-8")("replace"), StreamMask(secrets)
     while block := await stream.read(BLOCK):
         on_text(mask.feed(decoder.decode(block)))
+        seconds = min(seconds * 2 + 0.001, _LONGEST_PAUSE) if len(block) < _TRICKLE else 0
+        if pause and seconds:
+            await pause(seconds)
     on_text(mask.feed(decoder.decode(b"", final=True)) + mask.finish())
 
 
@@ -294,8 +311,13 @@ class ProcessRunner:
             return CommandResult(exit_code=CANNOT_START, stdout="", stderr=cause, seconds=0)
         stdout, stderr = HeadAndTail(output_limit), HeadAndTail(output_limit)
         reading = asyncio.gather(
-            read_masked(child.stdout, self._secrets, stdout.add),
-            read_masked(child.stderr, self._secrets, stderr.add),
+            read_masked(child.stdout, self._secrets, stdout.add, child.let_output_gather),
+            read_masked(
+                child.stderr,
+                self._secrets,
+                stderr.add,
+                partial(child.let_output_gather, descriptor=2),
+            ),
         )
         try:
             with suppress(TimeoutError):

@@ -63,7 +63,7 @@ class JournalWriter:
     def pytest_runtest_logreport(self, report: Any) -> None:
         """Fold the reports of a test's set-up, subtests, call and teardown into one result."""
         key = report.nodeid, getattr(report, "node", None)
-        result = None if report.when == "setup" else self._results.get(key)
+        result = self._results.pop(key, None)
         is_subtest = type(report).__name__.lower() == "subtestreport"
         if report.outcome not in ("passed", "failed", "skipped"):
             result = None  # A plugin will run it again.
@@ -71,7 +71,6 @@ class JournalWriter:
             result = "failed"
         elif result != "failed" and not is_subtest and (report.when == "call" or report.skipped):
             result = report.outcome
-        self._results.pop(key, None)
         if result and report.when in ("setup", "call"):
             self._results[key] = result
         elif result:

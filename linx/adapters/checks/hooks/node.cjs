@@ -16,7 +16,7 @@ function writerTo(journal) {
     try {
       appendFileSync(journal, JSON.stringify([kind, file, name]) + "\n");
     } catch {
-      // As under `--permission`. Reporting must not fail the tests.
+      // The disk may be full. Reporting must not fail the tests.
     }
   };
 }
@@ -37,12 +37,18 @@ function onTestEvent(listener) {
   Object.defineProperty(Readable.prototype, "emit", property);
 }
 
-function resultOf(type, test) {
-  if (test.skip !== undefined && test.skip !== false && type === "test:pass") return "skipped";
-  if ((test.todo !== undefined && test.todo !== false) || test.expectFailure) return "skipped";
-  return type === "test:pass" ? "passed" : "failed";
+function pathOf(file) {
+  return file.startsWith("file:") ? require("url").fileURLToPath(file) : file;
 }
 
+function resultOf(type, test) {
+  const has = (mark) => test[mark] !== undefined && test[mark] !== false;
+  if (has("todo")) return "skipped";
+  if (type === "test:fail") return "failed";
+  return has("skip") || has("expectFailure") ? "skipped" : "passed";
+}
+
+// Runs in the process of `node --test` itself.
 function reportRun() {
   env.LINX_TEST_JOURNAL = `${env.LINX_TEST_JOURNALS}/${Date.now()}000000-${process.pid}`;
   env.LINX_TEST_JOURNAL_PID = process.pid;
@@ -58,13 +64,12 @@ function reportRun() {
     if (type === "test:start") names.splice(test.nesting, Infinity, test.name);
     if (type === "test:plan" && test.nesting === 0) write("end");
     if (type !== "test:pass" && type !== "test:fail") return;
+    const file = test.linxFile || pathOf(test.file || "");
+    delete test.linxFile;
     const { type: kind, error } = test.details || {};
     const result = resultOf(type, test);
     // A suite counts only for a fault of its own, as in a hook.
     if (kind === "suite" && (result !== "failed" || error.failureType === "subtestsFailed")) return;
-    const file = (test.file || "").startsWith("file:")
-      ? require("url").fileURLToPath(test.file)
-      : test.file || "";
     const isFile = test.nesting === 0 && resolve(folder, test.name) === file;
     const name = [...names.slice(0, test.nesting), test.name].join("::");
     write(result, file, isFile ? "" : name);
@@ -73,25 +78,29 @@ function reportRun() {
 
 function callers() {
   const { prepareStackTrace, stackTraceLimit } = Error;
+  if (Object.isFrozen(Error)) return [];
   Object.assign(Error, { prepareStackTrace: (_, frames) => frames, stackTraceLimit: 20 });
   const files = new Error().stack.map((frame) => frame.getFileName() || "");
   Object.assign(Error, { prepareStackTrace, stackTraceLimit });
   return files
     .filter((file) => file !== __filename && !file.startsWith("node:internal/process/"))
-    .map((file) => (file.startsWith("file:") ? require("url").fileURLToPath(file) : file));
+    .map(pathOf);
 }
 
-// Node takes a file's exit code 0 for a pass, however few of its tests ran.
-function reportEarlyExit() {
+// Runs in the process of one test file. Node takes its exit code 0 for a pass, however few of its
+// tests ran.
+function watchTestFile() {
   const write = writerTo(env.LINX_TEST_JOURNAL);
   const file = existsSync(process.argv[1]) ? realpathSync(process.argv[1]) : "";
   let queued = 0;
   let ended = 0;
   let drained = false;
-  onTestEvent((type) => {
+  onTestEvent((type, test) => {
     if (type === "test:enqueue") queued += 1;
-    if (type === "test:pass" || type === "test:fail") ended += 1;
-    if (type === "test:coverage" || type === "test:summary") drained = true;
+    if (type !== "test:pass" && type !== "test:fail") return;
+    ended += 1;
+    // Node names the file that called `test`, which may be a helper of many test files.
+    test.linxFile = file;
   });
   process.on("beforeExit", () => (drained = true));
   const { reallyExit } = process;
@@ -99,9 +108,11 @@ function reportEarlyExit() {
     const [caller = ""] = callers();
     const isScript = !process.moduleLoadList.includes("NativeModule test");
     const allRan = queued > 0 && ended >= queued;
-    // A test file may end itself when it is done, and so may `--test-force-exit`.
+    // A test file may end itself when it is done, and so may `--test-force-exit` or a framework.
     const byFile = caller === file && (isScript || allRan);
-    const byRunner = caller.startsWith("node:internal/test_runner/");
+    const byRunner =
+      caller.startsWith("node:internal/test_runner/") ||
+      (isScript && caller.includes("/node_modules/"));
     if (!drained && !byFile && !byRunner) write("cut", file);
     return reallyExit.apply(this, arguments);
   };
@@ -119,7 +130,7 @@ function hideFromTests() {
 
 if (env.LINX_TEST_JOURNALS && require("worker_threads").isMainThread) {
   if (env.LINX_TEST_JOURNAL_PID === String(process.ppid) && env.NODE_TEST_CONTEXT) {
-    reportEarlyExit();
+    watchTestFile();
     hideFromTests();
   } else if (process.execArgv.includes("--test") && !INSIDE_TESTS.some((name) => name in env)) {
     reportRun();
