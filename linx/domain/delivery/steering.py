@@ -71,8 +71,8 @@ class Receipt:
     # After a skip: the Tasks that now wait for it, and the checkpoint of its work.
     dependants: tuple[str, ...] = ()
     shelf: str | None = None
-    # Interrupted work is still in the user's folder, for the next run to shelve.
-    half_done: bool = False
+    # What became of work that a stopped run had left in the user's folder.
+    details: tuple[str, ...] = ()
     reversal: Reversal | None = None
 
 

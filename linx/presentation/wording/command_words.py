@@ -30,10 +30,6 @@ WORDS = {
     ),
     "receipt.brief": ("Your words will be in its brief.", "你的话会写入它的任务说明。"),
     "receipt.shelf": ("Its work is shelved in {ref}.", "它的改动已搁置在 {ref}。"),
-    "receipt.half_done": (
-        "Its half-done work is still in the folder, and the next run will shelve it.",
-        "它未完成的改动仍在目录中，下次运行时将被搁置。",
-    ),
     "receipt.dependants": ("Waiting for it: {names}.", "等待它的任务：{names}。"),
     "receipt.goes_on": ("The run goes on with the rest.", "运行将继续处理其余任务。"),
     "request.not_a_task": (

@@ -17,10 +17,10 @@ def what_next(receipt: Receipt, words: Translator, command: str) -> list[str]:
         said.append(words("receipt.brief"))
     if receipt.obstacle:
         said.append(why_not(receipt.obstacle, words))
-    if receipt.shelf:
+    if receipt.details:
+        said += receipt.details
+    elif receipt.shelf:
         said.append(words("receipt.shelf", ref=receipt.shelf))
-    if receipt.half_done:
-        said.append(words("receipt.half_done"))
     if receipt.dependants:
         said.append(words("receipt.dependants", names=some(receipt.dependants, words)))
     if receipt.action is TaskAction.SKIP and receipt.during_run:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 
 from linx.domain.delivery.backlog import Backlog, Selection
-from linx.domain.delivery.briefs import work_brief
+from linx.domain.delivery.briefs import joined, steering, work_brief
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
@@ -32,6 +32,7 @@ from linx.services.setup.setup import LoopSetup
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached
     from linx.services.loop.results import Results
+    from linx.services.loop.steering import LoopSteering
 
 T = TypeVar("T")
 Folder = str | PathLike[str]
@@ -67,6 +68,13 @@ class Loop:
     def detached(self) -> "Detached":
         """Runs that outlive their terminal, and following a run from another process."""
         return self._detached(self)
+
+    @cached_property
+    def steering(self) -> "LoopSteering":
+        """Steer, retry, skip and undo, during a run and between runs."""
+        from linx.services.loop.steering import LoopSteering
+
+        return LoopSteering(self, self.services, self._user_files)
 
     def plan(
         self,
@@ -213,9 +221,10 @@ class Loop:
         task = next(iter(selection.candidates(backlog)), None)
         files = self.files(root)
         background = run_spec(root, files.repo_id, files, "", options).background
+        said = await self.steering.said_for(root, task) if task else ()
         return Preview(
             task=task,
-            brief=work_brief(task, background) if task else "",
+            brief=joined(work_brief(task, background), steering(said)) if task else "",
             obstacles=() if task else selection.obstacles(backlog),
             summary=backlog.summary,
         )

@@ -53,13 +53,13 @@ class SetAside:
         lines = []
         for issue in issues:
             said = [_describe(runs[issue.id])]
-            said += await self._shelve([each for each in cut_off if each.scope == issue.scope])
+            said += await self.shelve([each for each in cut_off if each.scope == issue.scope])
             lines.append(". ".join(said))
             # Its gate is measured anew when it goes on, as other work will have landed by then.
             labels = (*issue.labels, SET_ASIDE)
             await store.put(attrs.evolve(issue, labels=labels, gate_at_start=(), modified=now))
         scopes = {issue.scope for issue in issues}
-        return lines + await self._shelve([each for each in cut_off if each.scope not in scopes])
+        return lines + await self.shelve([each for each in cut_off if each.scope not in scopes])
 
     async def _cut_off(self) -> list[Delivery]:
         """Return the other scopes' Deliveries that may have left work in the user's folder."""
@@ -71,7 +71,7 @@ class SetAside:
             if _in_folder(delivery) and delivery.scope not in {self._store.scope, *handled}
         ]
 
-    async def _shelve(self, deliveries: Sequence[Delivery]) -> list[str]:
+    async def shelve(self, deliveries: Sequence[Delivery]) -> list[str]:
         """Take the work of these Deliveries out of the folder, and say where each one's is."""
         if not deliveries:
             return []

@@ -12,6 +12,7 @@ from linx.domain.delivery.claims import tried_again
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import NoRun, Status
 from linx.domain.delivery.scopes import is_loop_scope
+from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.steering import (
     Instruction,
     Outlook,
@@ -28,12 +29,16 @@ from linx.domain.delivery.steering import (
 )
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.detached import Instructed, NotReached
+from linx.ports.folders import Folders
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.steering import NoteStore
 from linx.services.delivery.task_store import TaskStore
+from linx.services.delivery.workspace import checkpoint_name
+from linx.services.loop.activity import Activity
 from linx.services.loop.detached import Detached
 from linx.services.loop.results import Results
+from linx.services.loop.set_aside import SetAside
 
 Folder = str | PathLike[str]
 
@@ -68,13 +73,22 @@ class _FoundTask:
 class LoopSteering:
     """Takes a person's Instructions for a repo's Tasks, the loop's and Symphony's."""
 
-    def __init__(self, loop: SteeredLoop, services: RunServices) -> None:
+    def __init__(
+        self, loop: SteeredLoop, services: RunServices, user_files: Folders | None
+    ) -> None:
         self._loop, self._services, self._clock = loop, services, services.clock
+        self._user_files = user_files
 
     async def tasks(self, repo: Folder) -> Backlog:
         """Return every Task that an Instruction can name."""
         root = (await self._loop.status(repo)).repo
         return (await self._all_work(root))[0]
+
+    async def said_for(self, root: str, task: Task) -> tuple[str, ...]:
+        """Return what the user has said for the workers of a Task in the backlog."""
+        found = await self._find(root, task.id)
+        notes = await self._notes(found).of(found.task, found.task.issue_id)
+        return notes.heard + notes.waiting
 
     async def instruct(self, repo: Folder, instruction: Instruction) -> Receipt:
         """Carry out the Instruction in the repo's run, or with none under way, on its records."""
@@ -114,7 +128,30 @@ class LoopSteering:
             await found.store.put_decided(task, delivery, now)
             if found.current:
                 self._loop.files(root).mark(task)
-        return await self._receipt(root, instruction, name, found)
+        details: list[str] = []
+        if instruction.action is TaskAction.SKIP and delivery and delivery.open:
+            details = await self._shelve(root, found.store, delivery)
+        receipt = await self._receipt(root, instruction, name, found)
+        return attrs.evolve(receipt, details=tuple(details))
+
+    async def _shelve(self, root: str, store: TaskStore, delivery: Delivery) -> list[str]:
+        """Cancel a Delivery that was interrupted, keep its work on a shelf, and say what was done.
+
+        Without git the work cannot leave the folder, and the next run records what it weakened.
+        """
+        services, details = self._services, []
+        if holds_folder(delivery):
+            activity = Activity(root, self._loop.files(root), self._user_files)
+            aside = SetAside(services=services, store=store, activity=activity, docs=())
+            details = await aside.shelve([delivery])
+            delivery = (await store.latest_deliveries())[delivery.task_id]
+        if (repository := await services.trees.repository(root)) and not holds_folder(delivery):
+            if (work := delivery.result) and work != delivery.base:
+                shelf = await repository.keep(checkpoint_name(delivery, "set-aside"), work)
+                delivery = attrs.evolve(delivery, shelf=shelf)
+            ended = advance(delivery, Trigger.CANCEL)
+            await store.put(attrs.evolve(ended, modified=self._clock.now()))
+        return details
 
     async def _undo(self, root: str, instruction: Instruction) -> Receipt:
         if instruction.task_id is not None:
@@ -127,9 +164,12 @@ class LoopSteering:
 
     async def _keep_text(self, found: _FoundTask, text: str) -> None:
         if text:
-            store = NoteStore(self._services.store, found.store.scope, self._clock)
+            store = self._notes(found)
             notes = await store.of(found.task, found.task.issue_id)
             await store.put(attrs.evolve(notes, waiting=(*notes.waiting, text)))
+
+    def _notes(self, found: _FoundTask) -> NoteStore:
+        return NoteStore(self._services.store, found.store.scope, self._clock)
 
     async def _receipt(
         self, root: str, instruction: Instruction, name: str, found: _FoundTask
@@ -146,8 +186,7 @@ class LoopSteering:
         if receipt.next is Outlook.WITH_ITS_DOCS and (issue := await store.latest_issue()):
             return attrs.evolve(receipt, docs=issue.docs)
         if instruction.action is TaskAction.SKIP:
-            left = latest[name]
-            return attrs.evolve(receipt, shelf=left.shelf, half_done=holds_folder(left))
+            return attrs.evolve(receipt, shelf=latest[name].shelf)
         return receipt
 
     async def _find(self, root: str, name: str) -> _FoundTask:
