@@ -131,8 +131,9 @@ def _held_to(task: Task, confirmed: Task) -> Task:
 
 
 def _removed_terms(confirmed: Task, written: Task) -> HeldEdit:
+    criteria, checks = set(written.review_criteria), set(written.checks)
     return HeldEdit(
         task_id=confirmed.id,
-        criteria=tuple(c for c in confirmed.review_criteria if c not in written.review_criteria),
-        checks=tuple(check for check in confirmed.checks if check not in written.checks),
+        criteria=tuple(each for each in confirmed.review_criteria if each not in criteria),
+        checks=tuple(check for check in confirmed.checks if check not in checks),
     )

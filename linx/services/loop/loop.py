@@ -176,6 +176,9 @@ class Loop:
                 engine,
                 await self._options_for_engine(engine, root, options),
             )
+            if spec.background.docs:
+                # A worker is only told their paths, so nothing else would find one missing.
+                self.setup.discovery.read_docs(root, spec.background.docs)
             most = max_tasks or spec.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):

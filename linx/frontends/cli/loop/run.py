@@ -1,6 +1,7 @@
 """The commands that put an engine to work: `analyze`, `run-once` and `run-loop`."""
 
 import json
+import os
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -151,6 +152,9 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     engine = await Questions(setup, args).engine(named, repo)
     if engine is None:
         return _declined(args, "cancelled")
+    _, paths = take_engine(args.paths, args.engine, setup.engines.names)
+    docs = setup.discovery.named_docs(os.getcwd(), paths, repo=args.repo, docs=args.docs)
+    args.required_doc = [*(doc.removeprefix(f"{repo}/") for doc in docs), *args.required_doc]
     options = _options(args)
     setup.engines.remember(engine, repo)
     run = app.loop.run_tasks(
