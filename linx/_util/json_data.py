@@ -122,6 +122,11 @@ def folded(key: str) -> str:
     return re.sub(r"[-_\s\u200b\ufeff]", "", unicodedata.normalize("NFKC", key)).lower()
 
 
+def has_pasted_space(command: str) -> bool:
+    """Return whether a command's name ends in a space at which a shell does not split words."""
+    return bool(re.match(r"[\w./-]+[\xa0\u3000\u200b]", command.strip()))
+
+
 def _is_typo(word: str, key: str) -> bool:
     """Return whether two neighbouring letters are swapped, or in a long key, one letter is wrong.
 
@@ -205,6 +210,15 @@ class Fields:
             if item and (item.lstrip().startswith("-") or item in ("test", "run")):
                 remedy = 'Write each command as one string, as in ["npm test", "pytest -q"].'
                 raise self.error(at, f"is {_shown(item)}, which is no whole command", remedy)
+            if item and has_pasted_space(item):
+                raise self.error(at, "has a special space after its first word", "Type it again.")
+        return self.texts(key)
+
+    def paths(self, key: str) -> tuple[str, ...]:
+        """Return a list of paths or globs."""
+        for at, item in self.items(key):
+            if item is not None and (not isinstance(item, str) or "\0" in item):
+                raise self.wrong(at, "a path in quotes", item)
         return self.texts(key)
 
     def choice(self, key: str, choices: Sequence[str], default: str) -> str:

@@ -67,7 +67,7 @@ def plan_guide(lists: Lists, current_tag: str, room: int) -> str:
 
 def checklist_guide(text: str) -> str:
     """Return how to read a Markdown doc that has checkboxes, or nothing for one without."""
-    marks = _CHECKBOX.findall(text)
+    marks = _CHECKBOX.findall(text.replace("\r", "\n"))
     if not marks:
         return ""
     done = len(marks) - marks.count(" ")
@@ -90,24 +90,25 @@ def _outline(items: Sequence[Any], tag: str, parent: str = "") -> Iterator[str]:
     """Yield a line for each item and subtask: its id, its state, its title and what it needs."""
     if tag:
         yield f'Tag "{title_of(tag)}":'
-    for number, item in enumerate(items, 1):
-        own = _first(item, "id")
-        id = _full_id(number if own is None else own, parent)
+    own_ids = [_id(_first(item, "id"), str(number)) for number, item in enumerate(items, 1)]
+    # A subtask is numbered within its task, and names its siblings by those numbers.
+    full = {id: f"{parent}.{id}" for id in own_ids if parent and id.isdigit()}
+    for own, item in zip(own_ids, items, strict=True):
+        id = full.get(own, own)
         title = _first(item, "title", "name", "description") if isinstance(item, dict) else item
         line = f"- {id} ({_state(item)}): {title_of(str(title or ''))}"
         if needs := _first(item, "dependencies", "dependsOn", "blockedBy"):
-            ids = needs if isinstance(needs, list) else [needs]
-            # In a subtask a number is a sibling, and text is a whole id.
-            named = (_full_id(each, parent if isinstance(each, int) else "") for each in ids)
-            line += f"; depends on {', '.join(named)}"
+            ids = (_id(each, "?") for each in (needs if isinstance(needs, list) else [needs]))
+            line += f"; depends on {', '.join(full.get(each, each) for each in ids)}"
         yield line
         if isinstance(subtasks := _first(item, "subtasks"), list):
             yield from (f"  {line}" for line in _outline(subtasks, "", id))
 
 
-def _full_id(id: object, parent: str) -> str:
-    text = title_of(str(id))
-    return f"{parent}.{text}" if parent and text.isdigit() else text
+def _id(value: object, default: str) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return default if value is None else title_of(str(value))
 
 
 def _state(item: object) -> str:

@@ -18,18 +18,18 @@ STORIES = [
 PRD = json.dumps({"project": "Shop", "branchName": "ralph/tax", "userStories": STORIES})
 SUBTASKS = [
     {"id": 1, "title": "Rates", "status": "done", "dependencies": []},
-    {"id": 2, "title": "Rounding", "status": "in-progress", "dependencies": [1, "1.1"]},
+    {"id": 2, "title": "Rounding", "status": "in-progress", "dependencies": ["1", "1.1", 3]},
 ]
 TASKS = [
     {"id": 1, "title": "Cart", "status": "done", "testStrategy": "Add two"},
-    {"id": 2, "title": "Tax", "status": "pending", "dependencies": [1], "subtasks": SUBTASKS},
+    {"id": 2, "title": "Tax", "status": "pending", "dependencies": [1.0], "subtasks": SUBTASKS},
     {"id": 3, "title": "Coupons", "status": "cancelled"},
 ]
 OUTLINE = """\
 - 1 (done): Cart
 - 2 (open): Tax; depends on 1
   - 2.1 (done): Rates
-  - 2.2 (open): Rounding; depends on 2.1, 1.1
+  - 2.2 (open): Rounding; depends on 2.1, 1.1, 3
 - 3 (cancelled): Coupons"""
 TAGGED = json.dumps(
     {"master": {"tasks": TASKS, "metadata": {}}, "ui": {"tasks": [{"id": 1, "title": "Theme"}]}}
@@ -97,7 +97,7 @@ def test_a_plan_too_large_for_the_prompt_still_has_its_outline_there(repo):
 
 
 def test_a_checklist_is_counted(repo):
-    text = "- [x] Cart\n  * [X] Totals\n1. [ ] Tax\n- [x](https://x.test) is a link\n"
+    text = "- [x] Cart\r  * [X] Totals\n1. [ ] Tax\n- [x](https://x.test) is a link\n"
 
     prompt = repo.read({"TODO.md": text}).as_prompt()
 

@@ -7,6 +7,7 @@ It is not read with a YAML parser, which would misread `- grep -q "a: b" f`, `- 
 import re
 from pathlib import Path
 
+from linx._util.json_data import has_pasted_space
 from linx.adapters.helloloop.lookalikes import named_like, refuse_lookalike
 from linx.adapters.system.files import read_text
 from linx.domain.errors import BadInput
@@ -38,6 +39,8 @@ def _commands(path: Path) -> list[str]:
     commands = []
     for number, line in enumerate(lines, 1):
         item = _ITEM.fullmatch(line)
+        if item and has_pasted_space(item[1]):
+            raise BadInput(f"In {path}, line {number} has a special space. Type it again.")
         if item and not _NO_COMMAND.match(command := item[1].strip()):
             commands.append(_unquoted(command))
         elif item or _may_hold_a_command(line, has_items):

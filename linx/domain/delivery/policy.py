@@ -230,13 +230,13 @@ class Project:
         for inner in (planner, worktree):
             inner.refuse(("gate", "gateAt", "reports"), "Move it to the top level.")
         return cls(
-            required_docs=fields.texts("requiredDocs"),
+            required_docs=fields.paths("requiredDocs"),
             constraints=fields.texts("constraints"),
             default_engine=fields.text("defaultEngine"),
             last_selected_engine=fields.text("lastSelectedEngine"),
             min_tasks=planner.count("minTasks", usual.min_tasks),
             max_tasks=planner.count("maxTasks", usual.max_tasks),
-            worktree=WorktreeSetup(command=worktree.text("setup"), copy=worktree.texts("copy")),
+            worktree=WorktreeSetup(command=worktree.text("setup"), copy=worktree.paths("copy")),
             gate=Gate(
                 commands=fields.commands("gate"),
                 at=GateTime(fields.choice("gateAt", tuple(GateTime), GateTime.TASK)),
@@ -266,19 +266,18 @@ class Project:
 
 def _report_globs(project: Fields) -> tuple[str, ...]:
     """Return the globs of `reports`. One that could never match, or matches all, is refused."""
+    globs = project.paths("reports")
     for place, glob in project.items("reports"):
-        if glob is not None and not isinstance(glob, str):
-            raise project.wrong(place, "text: a path in quotes", glob)
         for pattern, problem in _BAD_GLOBS.items():
             if glob and re.search(pattern, glob.strip()):
                 remedy = 'Name JUnit XML files from the repo\'s root, as in "build/**/*.xml".'
                 raise project.error(place, f"({glob[:60]!r}) {problem}", remedy)
-    return tuple(dict.fromkeys(glob.removeprefix("./") for glob in project.texts("reports")))
+    return tuple(dict.fromkeys(glob.removeprefix("./") for glob in globs))
 
 
 _BAD_GLOBS = {
     r"^[/~]|(^|/)\.\.(/|$)": "leads out of the repo",
-    r"[\\{}$\0]": "has a backslash, braces or a variable, which a glob does not expand",
+    r"[\\{}$]": "has a backslash, braces or a variable, which a glob does not expand",
     r"[^/]\*\*|\*\*[^/]": "has a ** that is not a whole folder name",
     r"^[*./]+$": "matches the whole repo",
     r"(^|/)([^.*/]*|\.|\*\*)$": "names a folder",

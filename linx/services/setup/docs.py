@@ -80,7 +80,10 @@ def _files(
                 near = real.is_relative_to(path) or real.is_relative_to(repo)
                 yield file, near and folders.is_file(file) and _counts(file, path)
         else:
-            raise BadInput(f"The docs {path} do not exist. Check the path.")
+            raise BadInput(
+                f"The docs {path} do not exist. "
+                "Check the path that you gave, or requiredDocs in project.json."
+            )
 
 
 def _counts(file: PurePath, folder: PurePath) -> bool:
