@@ -148,3 +148,43 @@ def test_a_missing_file_on_the_command_line_is_not_taken_for_text(cli, project, 
 
     assert f"{words[-1]} does not exist" in done.stderr
     assert project.calls() == []
+
+
+def test_a_manual_run_tells_its_worker_of_a_named_doc(cli):
+    project = LoopProject(cli, {"api.yaml": "paths:"})
+    project.put("backlog.json", {"tasks": [task("a")]})
+    project.script(task("a"))
+
+    cli("loop", "run-once", "--engine", "fake", "api.yaml")
+
+    assert "api.yaml" in project.briefs("task")[0]
+
+
+def test_a_manual_run_refuses_a_required_doc_that_is_missing(cli):
+    project = LoopProject(cli)
+    project.put("backlog.json", {"tasks": [task("a")]})
+    project.script(task("a"))
+
+    done = cli("loop", "run-once", "--engine", "fake", "--required-doc", "api.yaml", code=2)
+
+    assert "api.yaml do not exist" in done.stderr
+    assert project.calls() == []
+
+
+def test_the_doctor_reads_the_saved_docs(cli):
+    project = LoopProject(cli)
+    project.put("project.json", {"requiredDocs": ["prd.json"]})
+    write(project.repo, {"prd.json": '{"userStories": []}'})
+
+    assert "lists no stories" in cli("loop", "doctor", "--engine", "fake", code=1).stdout
+
+
+async def test_an_analysis_may_use_other_words_for_a_tasks_keys(cli):
+    project = LoopProject(cli)
+    entry = {"ID": "a", "title": "A", "description": "Add", "acceptanceCriteria": ["It adds"]}
+    project.script(rules=[{"phase": "analysis", "turns": [[{"json": {"Tasks": [entry]}}]]}])
+
+    async with project.open() as client:
+        plan = await project.planning(client)
+
+    assert plan.backlog["a"].criteria == ("It adds",)
