@@ -69,7 +69,8 @@ def line_of(text: str, place: Place) -> int:
 
 
 def _values_in(text: str) -> int:
-    return text.count(",") + text.count("[") + text.count("{")
+    """Return about how many values a parser would build. It gives up on brackets left open."""
+    return text.count(",") + text.count("]") + text.count("}")
 
 
 def _remedy(error: json.JSONDecodeError) -> str:
