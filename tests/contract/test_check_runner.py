@@ -270,11 +270,23 @@ async def test_reporting_changes_neither_the_output_nor_the_folder(project):
     before, options = contents(project.folder), "-m pytest -p no:cacheprovider | sed '$d'"
 
     reported = await project.run(f"python {options}")
-    unreported = await project.run(f"env -u PYTHONPATH python {options}")
+    unreported = await project.run(f"env -u PYTHONPATH {sys.executable} {options}")
 
     assert not unreported.tests
     assert reported.stdout == unreported.stdout
     assert contents(project.folder) == before
+
+
+async def test_the_hooks_give_coverage_no_file_to_measure(project):
+    test = """
+        import sys
+        def test_it():
+            files = [getattr(module, "__file__", "") or "" for module in list(sys.modules.values())]
+            assert not [file for file in files if "/checks/hooks/" in file]
+        """
+    project.write({"test_a.py": test})
+
+    assert (await project.run("pytest")).tests == {"test_a.py::test_it": "passed"}
 
 
 async def test_python_finds_the_modules_that_it_would_without_linx(project):

@@ -139,3 +139,12 @@ async def test_the_users_node_options_and_output_stay(project):
 
 async def test_a_node_that_may_not_read_the_hook_still_starts(project):
     assert (await project.run("node --experimental-permission -e 1")).exit_code == 0
+
+
+async def test_the_hook_does_not_count_towards_coverage(project):
+    project.write({"a.test.js": TWO_TESTS})
+
+    result = await project.run("node --test --experimental-test-coverage")
+
+    assert "end of coverage report" in result.stdout
+    assert "node.cjs" not in result.stdout

@@ -16,7 +16,8 @@ from typing import Any
 
 import pytest
 
-HOOKS = os.path.dirname(os.path.abspath(__file__))
+# This folder, from `sitecustomize.py`, which has hidden the real `__file__`.
+HOOKS = str(__spec__.loader_state)
 _HOOK_VARIABLES = (
     ("PYTHONPATH", ":", HOOKS),
     ("NODE_OPTIONS", " ", "--require=" + json.dumps(HOOKS + "/node.cjs", ensure_ascii=False)),

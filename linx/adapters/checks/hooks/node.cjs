@@ -136,3 +136,6 @@ if (env.LINX_TEST_JOURNALS && require("worker_threads").isMainThread) {
     reportRun();
   }
 }
+
+// Coverage reports leave out a script whose address is no file.
+//# sourceURL=linx:hook

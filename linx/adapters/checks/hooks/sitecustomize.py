@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 HOOKS = os.path.dirname(os.path.abspath(__file__))
 PLUGIN = "linx_pytest_plugin"
+# coverage.py passes over a module whose `__file__` begins with this. The hooks must not count
+# towards a project's coverage.
+NO_FILE = "<linx>/"
 
 
 class PluginFinder:
@@ -31,7 +34,10 @@ class PluginFinder:
             return None
         from importlib.machinery import PathFinder
 
-        return PathFinder.find_spec(PLUGIN, [HOOKS])
+        spec = PathFinder.find_spec(PLUGIN, [HOOKS])
+        if spec:
+            spec.origin, spec.loader_state = NO_FILE + PLUGIN + ".py", HOOKS
+        return spec
 
 
 def restore_path() -> None:
@@ -57,6 +63,7 @@ def run_shadowed_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
+    __file__ = NO_FILE + "sitecustomize.py"
     restore_path()
     if sys.version_info >= (3, 7):  # noqa: UP036
         sys.meta_path.insert(0, PluginFinder())
