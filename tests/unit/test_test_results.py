@@ -14,7 +14,9 @@ LETTERS = {"p": Result.PASSED, "f": Result.FAILED, "s": Result.SKIPPED}
 def ran(text, exit_code=None):
     """A run from words such as `a=p`, for the test `t.py::a`, or `u.py=f`, for a whole file."""
     pairs = (word.rpartition("=")[::2] for word in text.split())
-    tests = {name if ".py" in name else f"t.py::{name}": LETTERS[end] for name, end in pairs}
+    tests = {
+        name if "." in name or "/" in name else f"t.py::{name}": LETTERS[end] for name, end in pairs
+    }
     if exit_code is None:
         exit_code = int(Result.FAILED in tests.values())
     outcome = CheckOutcome.FAILED if exit_code else CheckOutcome.PASSED
@@ -55,6 +57,7 @@ def test_what_is_worse_than_before(before, after, broken):
         (ran("a=p b=f c=p"), ran("a=s c=p"), "a b", ""),
         (ran("a=p b=s"), ran("a=p"), "", ""),
         (ran("t.py=f"), ran("a=p b=f"), "", "b"),
+        (ran("tests/api=f"), ran("tests/api/u.py::c=f"), "", "tests/api/u.py::c"),
         (ran("t.py=f u.py::c=p"), ran("u.py::c=p"), "t.py", ""),
         (ran("t.py=f u.py::c=p"), ran("a=s u.py::c=p"), "t.py", ""),
         (ran("a[0x1]=p a[0x2]=p"), ran("a[0x3]=p a[0x4]=p"), "", ""),

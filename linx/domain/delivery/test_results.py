@@ -1,13 +1,13 @@
 """Comparing a command's single tests before and after a change, and saying whether it holds.
 
 A test's id is `FILE::NAME`, with any class or suite in between and parameters in brackets at the
-end. A file that could not be loaded at all is reported as one failed test, whose id is the file.
+end. A file or folder that could not be loaded is reported as one failed test, with its path as id.
 """
 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import StrEnum
 from typing import Self
 
@@ -92,9 +92,9 @@ def compare(before: Results, after: Results) -> Comparison:
     """Set each test's result against its earlier one, in time that grows with their number."""
     earlier = _with_present_ids(before, after)
     found: dict[str, list[str]] = {field.name: [] for field in attrs.fields(Comparison)}
+    unloaded_before, unloaded_now = _unloaded(before), _unloaded(after)
     for id, now in after.items():
-        # Every test of a file that could not be loaded was failing.
-        was = earlier.get(id) or before.get(file_of(id))
+        was = earlier.get(id) or (Result.FAILED if _is_under(id, unloaded_before) else None)
         if now is Result.FAILED:
             kind = {Result.PASSED: "regressed", Result.FAILED: "still_failing"}
             found[kind.get(was or Result.SKIPPED, "new_failures")].append(id)
@@ -104,13 +104,25 @@ def compare(before: Results, after: Results) -> Comparison:
             found["missing"].append(id)
     running = {file_of(id) for id, result in after.items() if result is not Result.SKIPPED}
     for id, was in earlier.items():
-        if id in after or was is Result.SKIPPED or id in running:
+        if id in after or was is Result.SKIPPED:
             continue
-        if after.get(file_of(id)) is not Result.FAILED:
+        if _is_under(id, unloaded_now):
+            found["regressed"] += [id] if was is Result.PASSED else []
+        elif "::" in id or not any(_is_under(file, {id}) for file in running):
             found["missing"].append(id)
-        elif was is Result.PASSED:
-            found["regressed"].append(id)
     return Comparison(**{kind: tuple(ids) for kind, ids in found.items()})
+
+
+def _unloaded(tests: Results) -> set[str]:
+    """Return the files and folders that could not be loaded. All of their tests were failing."""
+    return {id for id, result in tests.items() if result is Result.FAILED and "::" not in id}
+
+
+def _is_under(test: str, places: Set[str]) -> bool:
+    path = file_of(test) if places else ""
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return bool(path)
 
 
 def _with_present_ids(before: Results, after: Results) -> Results:
