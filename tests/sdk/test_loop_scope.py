@@ -387,6 +387,21 @@ async def test_a_run_goes_on_without_the_folder_and_keeps_its_settings(project):
     assert project.statuses() == {"a": "done", "b": "done"}
 
 
+@pytest.mark.parametrize("lost_by", ["deletion", "a night on another branch"])
+async def test_a_command_that_names_no_docs_finds_those_of_the_unfinished_run(project, lost_by):
+    project.script(A, rules=[work("a", REFUSES)])
+    await night(project, "other.md", **ONCE)
+    if lost_by == "deletion":
+        shutil.rmtree(project.folder)
+    else:
+        git(project.repo, "switch", "-c", "feature")
+        project.script(C)
+        await night(project)
+        git(project.repo, "switch", "-")
+
+    assert "Plan from: an unfinished run" in project.cli("loop", "fake", "--dry-run").stdout
+
+
 # The gate is the user's
 
 

@@ -114,7 +114,6 @@ class Loop:
             )
             read = self.setup.discovery.read_docs(root, spec.background.docs)
             credential = await self.setup.engines.payer(*spec.agent_for(None))
-            repository = await self.services.trees.repository(root) if folder == root else None
             with self._runs.store.lock(folder):
                 files.init()
                 if folder != root:
@@ -130,7 +129,7 @@ class Loop:
                     credential=credential,
                     scopes=LoopScopes(await self._task_store(root), files, self.services.clock),
                     activity=Activity(root, files, self._user_files),
-                    head=await repository.head() if repository else Head(),
+                    head=await self._head(root),
                 )
                 planning = planner.as_shown(shown) if shown else planner.plan(fresh)
                 return await controls.until_halted(planning)
@@ -232,6 +231,17 @@ class Loop:
             summary=backlog.summary,
         )
 
+    async def recall_docs(self, repo: Folder) -> None:
+        """Have `project.json` name the docs of the branch's unfinished run, if it has lost them.
+
+        A command that names no docs then goes on with that run.
+        """
+        root = await self._locate(repo)
+        scopes = LoopScopes(await self._task_store(root), self.files(root), self.services.clock)
+        docs = await scopes.docs_to_recall(await self._head(root))
+        if docs and all(self.setup.discovery.exists(root, path) for path in docs):
+            self.files(root).update_project(requiredDocs=list(docs))
+
     def init(self, repo: Folder) -> list[str]:
         """Add the files that `.helloloop/` lacks, and return their names."""
         return self.files(repo).init()
@@ -302,6 +312,11 @@ class Loop:
 
     async def _task_store(self, root: str) -> TaskStore:
         return await TaskStore.for_loop(self.services.store, root, self._folders.repo_id(root))
+
+    async def _head(self, root: str) -> Head:
+        exists = self._folders.is_folder(root)
+        repository = await self.services.trees.repository(root) if exists else None
+        return await repository.head() if repository else Head()
 
     async def _runner(self, root: str, controls: Controls, files: LoopFiles) -> LoopRunner:
         return LoopRunner(

@@ -196,7 +196,8 @@ class Planner:
     async def _earlier_runs(self) -> _Earlier:
         if self.folder != self.spec.workspace:
             return _Earlier()
-        runs = await self.scopes.runs_of(self.spec.background.docs, self.head)
+        paths = set(self.spec.background.docs)
+        runs = [issue for issue in await self.scopes.runs_on(self.head) if set(issue.docs) == paths]
         same = next(filter(self._had_these_docs, runs), None)
         rewritten = runs[0] if runs and runs[0].unfinished and same is None else None
         return _Earlier(same=same, rewritten=rewritten)

@@ -62,6 +62,7 @@ class LoopRunner:
         scopes = self._scopes
         if plan.scope not in ("", scopes.current.scope):
             await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
+            self._files.update_project(requiredDocs=list(plan.doc_paths))
         store = scopes.current
         issue = await self._issue(plan, store)
         await self._release_gate(store, keep=() if issue else plan.gate.commands)
@@ -87,7 +88,9 @@ class LoopRunner:
         if plan.docs_edited:
             self._controls.notice(NoticeKind.DOC_EDITED, name_some(plan.doc_paths))
         if issue is None:
-            return await self._run(spec, plan.backlog, _LoopGoal(upkeep), Selection())
+            finished = await store.latest_issue()
+            nothing_left = _NothingLeft(upkeep, finished.id if finished else None)
+            return await self._run(spec, plan.backlog, nothing_left, Selection())
         goal = _DocsFulfilled(upkeep, spec=spec, docs=plan.docs, clock=self._services.clock)
         return await self._run(
             spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
@@ -272,7 +275,7 @@ class _Upkeep:
 
 @attrs.frozen
 class _LoopGoal(RunGoal):
-    """A goal of the loop's, whose run ends with its upkeep. By itself, that the gate holds."""
+    """A goal of the loop's, whose run ends with its upkeep."""
 
     upkeep: _Upkeep
 
@@ -287,6 +290,17 @@ class _TakenTasksAccepted(_LoopGoal):
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
         return await scheduler.prove_taken()
+
+
+@attrs.frozen
+class _NothingLeft(_LoopGoal):
+    """The goal of a plan that repeats a finished run: the gate holds."""
+
+    _finished_issue_id: str | None
+
+    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
+        result = await self.upkeep.finish(result, tasks)
+        return attrs.evolve(result, issue_id=self._finished_issue_id)
 
 
 @attrs.frozen

@@ -27,17 +27,25 @@ class LoopScopes:
     _files: LoopFiles
     _clock: Clock
 
-    async def runs_of(self, docs: Sequence[str], head: Head) -> list[Issue]:
-        """Return the runs that had these docs paths on this branch, the last to be used first."""
+    async def runs_on(self, head: Head) -> list[Issue]:
+        """Return the runs of a branch, the last to be used first."""
         latest = {issue.scope: issue for issue in await self.current.of_all_nights(Issue)}
         found = (
             self._with_docs_digest(issue)
             for issue in latest.values()
-            if issue.status is not IssueStatus.CLOSED and set(issue.docs) == set(docs)
-            # A run without git, or from before branches were recorded, belongs to every branch.
-            if issue.branch == head.branch or not (issue.branch or issue.start_commit)
+            if issue.status is not IssueStatus.CLOSED and _is_on(issue, head)
         )
         return sorted(found, key=lambda issue: issue.modified, reverse=True)
+
+    async def docs_to_recall(self, head: Head) -> tuple[str, ...]:
+        """Return the docs of the branch's unfinished run, if `project.json` has lost them.
+
+        It has if it names none, or those of the last run, which was on another branch.
+        """
+        last, shown = next(iter(await self.runs_on(head)), None), await self.current.latest_issue()
+        saved = self._files.project().required_docs
+        lost = not saved or (shown is not None and not _is_on(shown, head) and saved == shown.docs)
+        return last.docs if lost and last and last.unfinished else ()
 
     async def backlog_of(self, scope: str, *, replacing: Issue | None = None) -> Backlog:
         """Return the Tasks that `backlog.json` has, or would have, as the view of a scope.
@@ -160,6 +168,11 @@ def free_id(id: str, taken: Backlog) -> str:
     """Return the id, or if a Task has it, the first of `ID-2`, `ID-3` and so on that none has."""
     names = (id if number == 1 else f"{id}-{number}" for number in range(1, len(taken) + 2))
     return next(name for name in names if name not in taken)
+
+
+def _is_on(issue: Issue, head: Head) -> bool:
+    """Return whether a run is of this branch. One that recorded none is of every branch."""
+    return issue.branch == head.branch or not (issue.branch or issue.start_commit)
 
 
 def _also_in(tasks: Backlog, others: Backlog) -> list[Task]:

@@ -45,4 +45,6 @@ def _with_lost_settings(spec: RunSpec, issue: Issue, policy: Policy, project: Pr
         gate = attrs.evolve(spec.gate, at=issue.gate.at, reports=issue.gate.reports)
         spec = attrs.evolve(spec, gate=gate)
     constraints = tuple(dict.fromkeys(issue.constraints + spec.background.constraints))
-    return attrs.evolve(spec, background=attrs.evolve(spec.background, constraints=constraints))
+    docs = spec.background.docs or issue.docs
+    background = attrs.evolve(spec.background, docs=docs, constraints=constraints)
+    return attrs.evolve(spec, background=background)

@@ -1,5 +1,6 @@
 """The commands that put an engine to work: `analyze`, `run-once` and `run-loop`."""
 
+import contextlib
 import json
 import os
 from argparse import Namespace
@@ -9,7 +10,7 @@ from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import Target
+from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource, Target
 from linx.domain.loop.events import PlanReady
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
@@ -44,6 +45,10 @@ async def analyze(app: "App", args: Namespace) -> int:
     if len(given) == 1 and await questions.meant_command(given[0]):
         raise BadInput(f"{given[0]} is not a command. Run `{command_of(args)} {args.meant}`.")
     paths, request = await questions.paths_and_text(given)
+    with contextlib.suppress(DiscoveryFailed):
+        found = setup.discovery.find_repo(os.getcwd(), paths, repo=args.repo, docs=args.docs)
+        if found.source is not DiscoverySource.NEW_PROJECT:
+            await app.loop.recall_docs(found.path)
     target = await questions.target(paths)
     engine = await questions.engine(named, target.repo.path)
     if engine is None:
