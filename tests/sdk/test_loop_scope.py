@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from linx.domain.delivery.policy import RunOptions
-from linx.domain.errors import LinxError
+from linx.domain.errors import BadInput, LinxError
 from tests.support.loop import LoopProject, analysis, answers, do, task, work
+from tests.support.old_homes import FIXTURES, unpack, with_agent
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
 
@@ -162,15 +163,12 @@ async def test_a_second_night_may_contradict_the_first_and_reuse_its_ids(project
 async def test_a_closing_analysis_does_not_reopen_an_earlier_nights_task(project):
     project.script(A)
     await night(project)
-    project.script(C, A, rules=[answers("analysis", analysis(C)), *closing_finds(A)])
+    finds = [answers("analysis", analysis(C)), answers("final", analysis(A), analysis())]
+    project.script(C, A, rules=finds)
 
     assert (await night(project, "other.md")).ok
 
     assert [each.state for each in await project.ask("deliveries")] == ["accepted"] * 3
-
-
-def closing_finds(entry):
-    return [answers("final", analysis(entry), analysis())]
 
 
 @pytest.mark.parametrize("with_git", [True, False])
@@ -281,6 +279,27 @@ async def test_an_unfinished_run_is_set_aside_and_goes_on_later(project, elsewhe
     assert project.calls() == [*calls, "task", "review", "final"]
     assert (project.repo / "half.txt").read_text() == "½"
     assert project.statuses() == {"a": "done", "b": "done"}
+
+
+async def test_a_manual_command_runs_no_task_of_another_branchs_run(project):
+    await left_unfinished(project)
+    git(project.repo, "switch", "-c", "feature")
+
+    with pytest.raises(BadInput, match="unfinished run on main"):
+        await by_hand_again(project)
+
+
+async def test_a_run_that_an_earlier_release_left_cut_off_is_set_aside_and_goes_on(cli):
+    project = LoopProject(cli, {"other.md": "# Other\n"}, git=False)
+    with_agent(cli, project)
+    unpack(FIXTURES / "0.1.0.tar.gz", cli)
+    project.script(C)
+    assert (await night(project, "other.md")).accepted == ("c",)
+    project.script(A, B)
+
+    assert (await night(project)).accepted == ("b",)
+
+    assert project.calls().count("analysis") == 1
 
 
 async def test_a_killed_workers_files_are_shelved_and_later_edits_are_not(project):

@@ -37,7 +37,7 @@ class Confirmation:
         """
         own = {_identity(task) for task in self.recorded}
         others = {_identity(task): task for task in self.elsewhere if _identity(task) not in own}
-        replaced = bool(self.issue) and own.isdisjoint(map(_identity, written))
+        replaced = bool(own) and own.isdisjoint(map(_identity, written))
 
         def is_foreign(task: Task) -> bool:
             if (other := others.get(_identity(task))) is None:

@@ -182,7 +182,8 @@ class Loop:
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):
                 files.init()
-                return await (await self._runner(root, controls, files)).by_hand(spec, selection)
+                runner = await self._runner(root, controls, files)
+                return await runner.by_hand(spec, selection, await self._head(root))
 
         return self._start(work)
 

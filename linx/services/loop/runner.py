@@ -16,7 +16,7 @@ from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.scopes import SET_ASIDE
-from linx.domain.delivery.tree import name_some
+from linx.domain.delivery.tree import Head, name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
@@ -96,8 +96,9 @@ class LoopRunner:
             spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
         )
 
-    async def by_hand(self, asked: RunSpec, selection: Selection) -> RunResult:
+    async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
+        await self._scopes.require_branch(head)
         store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()

@@ -1,6 +1,6 @@
 """Which earlier run a plan belongs to, and turning `backlog.json` from one scope to another."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import attrs
 
@@ -8,6 +8,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import Confirmation, same_task
 from linx.domain.delivery.issue import Issue, IssueStatus, Task, TaskStatus
 from linx.domain.delivery.tree import Head, TreeError
+from linx.domain.errors import BadInput
 from linx.domain.loop.plan import SavedPlan
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
@@ -46,6 +47,15 @@ class LoopScopes:
         saved = self._files.project().required_docs
         lost = not saved or (shown is not None and not _is_on(shown, head) and saved == shown.docs)
         return last.docs if lost and last and last.unfinished else ()
+
+    async def require_branch(self, head: Head) -> None:
+        """Raise BadInput if the current scope's run is unfinished, and of another branch."""
+        if (issue := await self.current.unfinished_issue()) and not _is_on(issue, head):
+            there = issue.branch or f"the detached HEAD that began at {issue.start_commit[:10]}"
+            raise BadInput(
+                f"The backlog is that of an unfinished run on {there}, so no Task was run here. "
+                "Go back there, or make a plan for this branch with `linx loop`."
+            )
 
     async def backlog_of(self, scope: str, *, replacing: Issue | None = None) -> Backlog:
         """Return the Tasks that `backlog.json` has, or would have, as the view of a scope.
