@@ -7,7 +7,7 @@ import linx
 from tests.support.fake_agent import FakeAgent
 from tests.support.loop import answers, do, task, verdict, work
 from tests.support.real_agents import REAL_AGENTS, shell
-from tests.support.repos import make_repo
+from tests.support.repos import make_repo, write
 from tests.support.solid import UDFS
 from tests.support.waiting import until, wait_until
 
@@ -156,8 +156,52 @@ async def test_a_workers_request_goes_to_the_sessions_person(cli, team):
     async with linx.open(env=cli.env) as client, client.symphony(**options) as symphony:
         await symphony.prompt("build it")
         await symphony.wait()
-        assert "Refused: git push\n" in symphony.session.messages[-1].text
+        assert "- [a] refused: git push" in symphony.session.messages[-1].text
     assert [approval.request.command for approval in asked] == ["git push"]
+
+
+async def closing_report(cli):
+    """Run the objective. Return the report in the Thread, and the repo's status afterwards."""
+    async with linx.open(env=cli.env) as client, client.symphony(cwd=cli.cwd) as symphony:
+        await symphony.prompt("build it")
+        await symphony.wait()
+        return symphony.session.messages[-1].text, await client.loop.status(cli.cwd)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {".helloloop/project.json": json.dumps({"gate": ["test -f README.md"]})},
+        {".helloagents/verify.yaml": "commands:\n  - test -f README.md\n"},
+    ],
+    ids=["project.json", "verify.yaml"],
+)
+async def test_a_task_that_breaks_the_users_gate_is_not_accepted(cli, team, settings):
+    write(cli.cwd, settings)
+    breaks = work("a", [{"write": "README.md", "content": None}, *do("a")])
+    team.script(objective(task("a")), workers=[breaks])
+
+    report, status = await closing_report(cli)
+
+    assert report.startswith("Blocked: Two files (0 of 1 Tasks accepted)")
+    assert "`test -f README.md` failed" in report.partition("attention:\n- [a] failed: ")[2]
+    assert [item.kind for item in status.attention] == ["failed", "shelved"]
+    assert (cli.cwd / "README.md").exists()
+
+
+async def test_the_report_has_each_strength_and_the_list_that_status_has(cli, team):
+    write(cli.cwd, {".helloloop/project.json": json.dumps({"gate": ["false"]})})
+    team.script(objective(task("a"), task("b", verify=["true"]), task("c", verify=[])), tasks="abc")
+
+    report, status = await closing_report(cli)
+
+    assert report.startswith("Blocked: Two files (3 of 3 Tasks accepted)")
+    assert "- Write a (fake): proven; passes `test -f a.txt`\n" in report
+    assert "- Write b (fake): checked, not proven; passes `true`\n" in report
+    assert "- Write c (fake): reviewed, not tested\n" in report
+    assert [item.kind for item in status.attention] == ["gate_red", "checked", "reviewed"]
+    listed = cli("loop", "status").stdout.partition("attention:\n")[2].replace("  - ", "- ")
+    assert f"Needs your attention:\n{listed}\nRepair what the gate finds" in report
 
 
 @pytest.mark.parametrize("how", ["/symphony off", "/rewind", "kill -9"])

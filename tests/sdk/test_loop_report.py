@@ -7,7 +7,7 @@ import pytest
 
 import linx
 from tests.support.cli import KEY
-from tests.support.loop import task
+from tests.support.loop import do, task, work
 from tests.support.loop_command import Shop
 from tests.support.repos import git
 from tests.support.results import drive_run, writes
@@ -99,10 +99,10 @@ async def test_the_command_gives_json_and_a_page_that_stands_alone(shop, night, 
     assert [t["outcome"] for t in report["tasks"]] == ["accepted", "untested", "failed", "pending"]
     assert list(report["tasks"][0]) == ["task", "work", "outcome", "strength", "earlier"]
     assert [t["strength"] for t in report["tasks"]] == ["proven", "reviewed", None, None]
-    [work] = report["tasks"][0]["work"]
-    assert list(work) == ["delivery", "changes", "note", "seconds", "missing"]
+    [done] = report["tasks"][0]["work"]
+    assert list(done) == ["delivery", "changes", "note", "seconds", "missing"]
     patch = "@@ -0,0 +1 @@\n+甲\n"
-    assert work["changes"] == [{"path": "a.txt", "kind": "added", "patch": patch, "note": ""}]
+    assert done["changes"] == [{"path": "a.txt", "kind": "added", "patch": patch, "note": ""}]
 
     page = Page(file.read_text(encoding="utf-8"))
     order = [
@@ -124,9 +124,9 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
     await client.providers.connect("gw", api_key=KEY, base_url="http://127.0.0.1:9/v1")
     finding = {"item": HOSTILE, "status": "met", "evidence": f"ok\n\n[z] Fake: proven {HOSTILE}"}
     review = {"verdict": "complete", "summary": HOSTILE, "acceptanceChecks": [finding]}
-    work = [{"run": f"echo {KEY} > '\"><b>.txt'"}, {"write": "x", "content": HOSTILE}]
+    steps = [{"run": f"echo {KEY} > '\"><b>.txt'"}, {"write": "x", "content": HOSTILE}]
     rules = (
-        {"phase": "task", "steps": [*work, {"text": HOSTILE}]},
+        {"phase": "task", "steps": [*steps, {"text": HOSTILE}]},
         {"phase": "review", "steps": [{"json": review}]},
     )
     hostile = task('"><svg onload=x', title=HOSTILE, acceptance=[HOSTILE], verify=["cat x"])
@@ -162,3 +162,28 @@ async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, 
 
     text = await client.loop.results.text(shop.repo)
     assert "[a] Write a: proven" in text and "No diff: " in text
+
+
+async def test_a_reopened_task_shows_why_and_keeps_its_first_diff(shop, client):
+    breaks = [{"write": "b.txt", "content": "first\n"}, {"write": "a.txt", "content": None}]
+    shop.script(task("a"), task("b"), rules=[work("b", breaks, do("a"))])
+    assert (await (await shop.start(client))).attention == ()
+
+    text = (await client.loop.results.text(shop.repo)).partition("[b] Write b")[2]
+    page = Page(await client.loop.results.html(shop.repo)).text
+
+    assert "Why it was reopened\n      On the final files, `test -f a.txt` failed" in text
+    assert "+first" in text.partition("Earlier delivery: reopened")[2]
+    assert "On the final files" in page
+    assert "+first" in page
+
+
+async def test_a_task_that_made_no_progress_says_so_with_the_gate_run(shop, client):
+    breaks = writes("a", {"a.txt": "a\n", "old.py": None})
+    await drive_run(client, shop, task("a"), rules=[breaks], gate=("test -f old.py",))
+
+    results = client.loop.results
+    for form in (results.text, results.html, results.markdown):
+        assert "same failure on the same files as before" in await form(shop.repo)
+    assert "Gate: test -f old.py (failed)" in await results.text(shop.repo)
+    assert "- Gate: `test -f old.py`: failed" in await results.markdown(shop.repo)

@@ -20,13 +20,20 @@ def opened(cli, archive, moved):
     return project
 
 
-async def test_a_finished_run_is_proven_reported_undone_and_redone(cli, version, moved):
+async def test_a_finished_run_is_reported_undone_and_redone(cli, version, moved):
     project = opened(cli, f"{version}/finished-run.tar.gz", moved)
 
     async with project.open() as client:
         status, results = await client.loop.status(project.repo), client.loop.results
         assert status.state == "finished"
         assert status.unverified == ()
+        assert status.attention == ()
+        assert [entry.strength for entry in (await results.report(project.repo)).tasks] == [
+            "unknown",
+            "unknown",
+        ]
+        assert "[a] Write a: accepted, strength unknown" in await results.text(project.repo)
+        assert "2 of 2 tasks accepted, 0 proven" in await results.markdown(project.repo)
         assert "+b" in await results.html(project.repo)
 
         assert (await results.undo(project.repo)).paths == ("b.txt",)
