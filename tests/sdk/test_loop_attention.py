@@ -18,7 +18,7 @@ ONCE = {"max_attempts": 1, "max_strategies": 1}
 # A test runner of the user's. Its one test is red until there is a file named `repaired`.
 SUITE = """\
 [ -f repaired ] || failure='<failure/>'
-echo "<testsuite><testcase classname='old' name='test_old'>$failure</testcase></testsuite>" > out.xml
+echo "<testsuite><testcase classname='old' name='test_old'>$failure</testcase></testsuite>" > o.xml
 [ -f repaired ]
 """
 
@@ -49,8 +49,8 @@ def listed(text):
 
 
 def with_red_suite(shop):
-    write(shop.repo, {"suite.sh": SUITE, ".gitignore": "out.xml\n"})
-    shop.put("project.json", {"gate": ["sh suite.sh"], "reports": ["out.xml"]})
+    write(shop.repo, {"suite.sh": SUITE, ".gitignore": "o.xml\n"})
+    shop.put("project.json", {"gate": ["sh suite.sh"], "reports": ["o.xml"]})
 
 
 async def test_every_place_has_the_same_list_also_without_the_loops_folder(shop, client, tmp_path):
