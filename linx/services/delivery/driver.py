@@ -43,6 +43,7 @@ from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls, Runs
 from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
+from linx.services.delivery.steering import RunSteering
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
@@ -205,7 +206,18 @@ async def drive_run(
     )
     head = await workspace.repository.head() if workspace.repository else Head()
     await recorder.open(selection, head)
+    steering = RunSteering(
+        spec=spec,
+        scheduler=scheduler,
+        backlog=backlog,
+        workspace=workspace,
+        controls=controls,
+        store=services.store,
+        secrets=secrets,
+        clock=clock,
+    )
     driver = RunDriver(
+        steering=steering,
         recorder=recorder,
         spec=spec,
         goal=goal,
@@ -263,6 +275,7 @@ class RunDriver:
     _selection: Selection
     _scheduler: Scheduler
     _dependencies: Dependencies
+    _steering: RunSteering
     _gate: GateKeeper
     _recorder: NightRecorder
     _backlog: RunBacklog
@@ -341,8 +354,10 @@ class RunDriver:
             await stack.enter_async_context(self._dependencies.watching(self._backlog.accepted()))
             stack.push_async_callback(self._agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
-            await self._scheduler.resume_open_deliveries()
-            return await self._goal.pursue(self._scheduler, self._backlog, self._agents, workspace)
+            await stack.enter_async_context(self._steering.serving())
+            return await self._scheduler.run(
+                lambda: self._goal.pursue(self._scheduler, self._backlog, self._agents, workspace)
+            )
 
     async def _halt_at_time_limit(self) -> None:
         if minutes := self._spec.options.max_minutes:

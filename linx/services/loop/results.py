@@ -126,16 +126,18 @@ class Results:
 
     async def _all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
         """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""
-        return await self._task_store(root).with_other_scopes(await self._loop.backlog(root))
+        return await (await self._task_store(root)).with_other_scopes(
+            await self._loop.backlog(root)
+        )
 
     async def _set_undone(self, root: str, delivery_id: str, undone: bool) -> None:
-        store = self._task_store(root)
+        store = await self._task_store(root)
         task = await store.set_undone(delivery_id, undone, self._clock.now())
         if task.scope == store.scope:
             self._loop.files(root).mark(task)
 
-    def _task_store(self, root: str) -> TaskStore:
-        return TaskStore(self._store, root, self._loop.files(root).repo_id)
+    async def _task_store(self, root: str) -> TaskStore:
+        return await TaskStore.for_loop(self._store, root, self._loop.files(root).repo_id)
 
     async def _missing(self, root: str, deliveries: list[Delivery]) -> dict[str, tuple[str, ...]]:
         """Return the files that lack each Delivery's work, by its id."""

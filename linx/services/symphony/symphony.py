@@ -120,7 +120,14 @@ class Symphony:
         await self.wait()
 
     async def with_symphony_tools(self, prompt: Prompt) -> Prompt:
-        """Return the prompt with Symphony's tools, and without those that change files."""
+        """Return the prompt with Symphony's tools, and without those that change files.
+
+        A wrong settings file is refused here, before the Secretary is paid to plan. While workers
+        run it is not, so that the user can still steer and stop them.
+        """
+        if not self.busy:
+            files = self._folders.of(self._workspace)
+            _ = files.policy(), files.project(), files.default_checks()
         backends = await self._engines.available(self._workspace, self._model)
         runs: dict[str, Callable[[Arguments], Awaitable[str]]] = {
             "dispatch": partial(self._dispatch, prompt.text),
