@@ -291,6 +291,17 @@ async def test_a_test_that_the_task_has_to_change_stands_with_a_reason_and_prove
     assert "old tests fail on the new code" in delivery.review.test_changes[0].item
 
 
+@pytest.mark.parametrize(("flag", "fault"), [("", None), ("--doctest-modules", "tests_weakened")])
+async def test_an_example_in_a_docstring_is_a_test_only_where_a_command_runs_it(cli, flag, fault):
+    example = '"""\n>>> count([{}])\n1\n"""\n'
+    project = shop(cli, {"cart.py": example.format(1) + BROKEN})
+    files = {"cart.py": example.format(2) + FIXED}
+
+    _, delivery = await deliver(project, files, check=f"{SUITE} {flag}".strip(), gate=())
+
+    assert delivery.fault == fault
+
+
 async def test_without_git_every_changed_test_needs_a_reason(cli):
     files = {"cart.py": FIXED, "tests/test_count.py": COUNT.replace("[1, 2]", "[3, 4]")}
 

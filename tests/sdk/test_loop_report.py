@@ -165,7 +165,10 @@ async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, 
 
 
 async def test_a_reopened_task_shows_why_and_keeps_its_first_diff(shop, client):
-    breaks = [{"write": "b.txt", "content": "first\n"}, {"write": "a.txt", "content": None, "ask": False}]
+    breaks = [
+        {"write": "b.txt", "content": "first\n"},
+        {"write": "a.txt", "content": None, "ask": False},
+    ]
     shop.script(task("a"), task("b"), rules=[work("b", breaks, do("a"))])
     assert (await (await shop.start(client))).attention == ()
 

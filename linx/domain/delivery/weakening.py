@@ -156,20 +156,24 @@ def only_adds_tests(change: FileChange, failures: str) -> bool:
     return change.kind is ChangeKind.ADDED or grew
 
 
-def cleared_by_evidence(suspect: Suspect, tested: Set[str], has_gate: bool) -> bool:
-    """Return whether a change needs no reason, now that the old tests pass on the new code.
+def cleared_by_evidence(
+    suspect: Suspect, tested: Set[str], *, has_gate: bool, old_tests_hold: bool
+) -> bool:
+    """Return whether running things has shown that a change needs no reason.
 
     `tested` is the files whose single tests were compared. A test that no command ran has only
     the review to guard it.
     """
-    if _SHADOWS_RUNNER.search(suspect.path) or suspect.reason == _SILENCED_REASON:
+    if suspect.reason == _INLINE_REASON:
+        # No counter-check swaps a source file, but an example that no command runs is no test.
+        return bool(tested) and suspect.path not in tested and not suspect.path.endswith(".rs")
+    if not old_tests_hold or suspect.reason == _SILENCED_REASON:
         return False
     if suspect.path in tested:
         return True
-    if _TEST_MODULE.search(suspect.path):
+    if _TEST_MODULE.search(suspect.path) or _SHADOWS_RUNNER.search(suspect.path):
         return False
-    holds_tests = _TEST_FILE.search(suspect.path) or suspect.reason == _INLINE_REASON
-    return bool(tested) or (has_gate and not holds_tests)
+    return bool(tested) or (has_gate and not _TEST_FILE.search(suspect.path))
 
 
 def about_tests(tests: Iterable[str], reason: str) -> tuple[Suspect, ...]:

@@ -126,10 +126,10 @@ class Prover:
             if failed := await self._folder.prepare(order.task, order.files, afresh=ignored.any):
                 return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
             await self._run_checks(order, before, proof, gate=self._gate_is_due(order, test_files))
-            cleared = False
+            old_tests_hold = False
             if not proof.fault:
                 proof.strength = await self._strength(order, proof, test_files)
-                cleared = await self._old_tests_on_new_code(order, before, proof, test_files)
+                old_tests_hold = await self._old_tests_on_new_code(order, before, proof, test_files)
             if ignored.made:
                 remade = (await self._ignored_changes(order)).made
                 proof.ignored = tuple(sorted(set(ignored.made).difference(remade)))
@@ -141,7 +141,7 @@ class Prover:
         proof.files = await self._folder.after_checks(order.task_files, ran=bool(proof.results))
         if proof.files != order.task_files:
             proof.changes = await tree.changes(proof.files.base, proof.files.now)
-        proof.suspects += await self._suspects(order, proof, reached, ignored, cleared)
+        proof.suspects += await self._suspects(order, proof, reached, ignored, old_tests_hold)
         return proof
 
     async def prove_merged(self, order: WorkOrder, neighbours: Iterable[str]) -> Proof:
@@ -351,20 +351,19 @@ class Prover:
         proof: Proof,
         reached: set[str],
         ignored: IgnoredChanges,
-        cleared: bool,
+        old_tests_hold: bool,
     ) -> list[Suspect]:
         """Return the changes that could make checks pass without the work being done."""
         checks = (*order.guarded_checks, *order.gate_commands)
         by_name = weakening.suspect_changes(proof.changes, checks, order.first_failures, reached)
-        if cleared:
-            results = (*proof.results, *self._before.values())
-            tested = {file_of(id) for result in results for id in result.tests}
-            by_name = tuple(
-                attrs.evolve(each, grave=False)
-                if weakening.cleared_by_evidence(each, tested, has_gate=bool(proof.gate))
-                else each
-                for each in by_name
-            )
+        results = (*proof.results, *self._before.values())
+        is_cleared = partial(
+            weakening.cleared_by_evidence,
+            tested={file_of(id) for result in results for id in result.tests} if by_name else set(),
+            has_gate=bool(proof.gate),
+            old_tests_hold=old_tests_hold,
+        )
+        by_name = tuple(attrs.evolve(s, grave=False) if is_cleared(s) else s for s in by_name)
         exit_code_only = any(
             not result.tests and runs_code(result.run.command) for result in proof.checks
         )
