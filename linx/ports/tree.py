@@ -1,8 +1,8 @@
 """A workspace's files: snapshots, checkpoints, worktrees and merging.
 
 A snapshot holds tracked, uncommitted and untracked files, byte for byte, but neither ignored
-files, caches nor `.helloloop/`. Only `Repository.commit` touches the user's branch or index, and
-nothing touches the stash. Every failure is a TreeError.
+files, caches, `.helloloop/` nor what is `left_out`. Only `Repository.commit` touches the user's
+branch or index, and nothing touches the stash. Every failure is a TreeError.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,9 +13,11 @@ from typing import Protocol
 from linx.domain.delivery.tree import (
     FileChange,
     Head,
+    HeadMove,
     IgnoredChanges,
     LeftOut,
     Merge,
+    PendingReversal,
     Rescue,
     Snapshot,
 )
@@ -80,7 +82,10 @@ class Checkout(WorkingTree, Protocol):
 
 
 class Worktree(Checkout, Protocol):
-    """A worker's own copy. Its snapshots are valid in the Repository, and the reverse."""
+    """A worker's own copy. Its snapshots are valid in the Repository, and the reverse.
+
+    git sees the user's history there, but a commit, branch or stash made there stays there.
+    """
 
     @property
     def fresh(self) -> bool:
@@ -91,6 +96,9 @@ class Worktree(Checkout, Protocol):
 
         `untouched` saves looking at them: nothing has run here since the last snapshot or reset.
         """
+
+    def setting_up(self) -> AbstractAsyncContextManager[None]:
+        """Let nothing that the block writes count as made or tampered with, by any listing."""
 
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         """Delete the ignored files made since `list_ignored`, and return what had happened.
@@ -104,6 +112,18 @@ class Repository(Checkout, Protocol):
 
     async def head(self) -> Head:
         """Return the branch and the commit that are checked out now."""
+
+    async def head_moves(self) -> Sequence[HeadMove]:
+        """Return the latest entries of HEAD's reflog, the newest first. There may be none."""
+
+    async def wait_for_other_branch(self, branch: str) -> None:
+        """Return within seconds once another branch is checked out. A detached HEAD is none."""
+
+    async def as_committed(self, onto: Snapshot, commit: str, paths: Collection[str]) -> Snapshot:
+        """Return `onto` with these paths as a checkout of the commit would have or lack them.
+
+        `changed_paths` takes commits as well, also the empty name of a branch that has none.
+        """
 
     async def recover(self) -> None:
         """Put back the files of a swap that a kill cut short. A live swap is left alone."""
@@ -148,12 +168,21 @@ class Repository(Checkout, Protocol):
         Each file is replaced whole, so after a crash the same call finishes the job.
         """
 
+    async def land_around_edits(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
+        """Do as `land`, but leave the files that are like neither snapshot, and return those."""
+
+    async def pending_reversal(self) -> PendingReversal | None:
+        """Return the undo or redo that was noted, by any process, and has not been cleared."""
+
+    async def note_reversal(self, pending: PendingReversal | None) -> None:
+        """Note that an undo or a redo begins, or with None, that it is over."""
+
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         """Commit this change alone to the present branch, without hooks, and return the commit.
 
         The user's staged and unstaged work stays as it was. Return None if the branch has the
         change already. Raise TreeError, with nothing changed, if it cannot be told apart from
-        uncommitted work, or would add a file that was ignored before.
+        uncommitted work line by line, or would add a file that was ignored before.
         """
 
     def worktree(

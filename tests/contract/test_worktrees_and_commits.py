@@ -49,7 +49,6 @@ async def test_a_worktree_starts_from_the_present_files_and_is_reused(tree, repo
         assert files_in(folder) == files_in(repo) | {"data/built": b"stays"}
         assert git(folder, "status", "--short") == ""
 
-    git(repo, "branch", "-qD", "workers-own")
     assert git_state(repo) == state
 
 

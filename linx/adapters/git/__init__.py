@@ -10,7 +10,10 @@ user's index, branches and settings play no part. GitRepository runs each of the
 - `objects` compares and merges them, and copies them to the user's repository for a checkpoint,
   which is a ref under `refs/linx/`.
 - `landing` writes the difference between two snapshots into a folder.
-- `commits` commits one such difference to the user's branch.
+- `swaps` shows other files in a folder for a moment, with a journal that outlives a kill.
+- `ignored` lists the files that no snapshot holds, and `dependencies` knows an install.
+- `commits` commits one difference to the user's branch, if need be line by line with `lines`.
+- `history` reads where that branch is, and how it came there.
 - `worktrees` makes and resets the folders of parallel workers.
 
 `git` runs the program itself, with hooks switched off.

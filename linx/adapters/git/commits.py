@@ -1,14 +1,18 @@
-"""Committing one change to the user's branch, and nothing else that is in their folder."""
+"""Between snapshots and the user's commits, which differ by the repository's filters.
+
+One change is committed to the user's branch, and nothing else that is in their folder.
+"""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths
 from linx.adapters.git.landing import write_files
-from linx.adapters.git.objects import Difference, Objects, as_message
+from linx.adapters.git.lines import merge_adjacent
+from linx.adapters.git.objects import SUBMODULE, Difference, Objects, as_message
 from linx.domain.delivery.tree import Snapshot, TreeError, name_some
 
 _UNFINISHED = {
@@ -55,9 +59,40 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     return made
 
 
+def as_committed(objects: Objects, onto: Snapshot, commit: str, paths: Collection[str]) -> Snapshot:
+    """Return `onto` with these paths as git would check them out, after filters and line ends."""
+    wanted = {objects.repo.prefix + path for path in paths}
+    differences = objects.differences(onto, commit) if wanted else []
+    taken = [d for d in differences if d.path in wanted and d.new.mode != SUBMODULE]
+    if not taken:
+        return onto
+    with tempfile.TemporaryDirectory(dir=objects.folder) as folder:
+        (files := Path(folder, "files")).mkdir()
+        if written := [d.path for d in taken if d.new.exists]:
+            git = _scratch_git(objects.repo, files, Path(folder, "theirs"))
+            git.run("read-tree", commit)
+            stdin = b"".join(os.fsencode(path) + b"\0" for path in written)
+            git.run("checkout-index", "-z", "--stdin", stdin=stdin)
+        git = objects.git.at(files, GIT_WORK_TREE=files, GIT_INDEX_FILE=Path(folder, "ours"))
+        git.run("read-tree", onto)
+        git.update_index("--force-remove", "--stdin", entries=(d.path for d in taken))
+        git.update_index("--add", "--replace", "--stdin", entries=written)
+        return git.line("write-tree")
+
+
+def _scratch_git(repo: RepoPaths, files: Path, index: Path) -> Git:
+    """Return the user's git, with their filters, for another folder and another index."""
+    git = repo.git.using(
+        "core.splitIndex=false", "core.safecrlf=false", "core.sparseCheckout=false"
+    )
+    return git.at(files, GIT_DIR=repo.own_dir, GIT_WORK_TREE=files, GIT_INDEX_FILE=index)
+
+
 def _require_committable(repo: RepoPaths, change: Sequence[Difference]) -> None:
+    in_reftable = (repo.own_dir / "reftable").is_dir()
     for name, operation in _UNFINISHED.items():
-        if (repo.own_dir / name).exists():
+        is_ref = in_reftable and name.endswith("_HEAD")
+        if (repo.own_dir / name).exists() or (is_ref and repo.git.resolve(name)):
             raise TreeError(f"A git {operation} is under way. Finish it, then commit by hand.")
     for folder in sorted({parent for d in change for parent in Path(d.path).parents[:-1]}):
         if (repo.root / folder / ".git").exists():
@@ -93,12 +128,7 @@ def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference])
     with tempfile.TemporaryDirectory() as folder:
         (files := Path(folder, "files")).mkdir()
         write_files(objects, files, written)
-        git = objects.repo.git.using("core.splitIndex=false", "core.safecrlf=false").at(
-            files,
-            GIT_DIR=objects.repo.own_dir,
-            GIT_WORK_TREE=files,
-            GIT_INDEX_FILE=Path(folder, "index"),
-        )
+        git = _scratch_git(objects.repo, files, Path(folder, "index"))
         git.run("read-tree", tree)
         gone = (difference.path for difference in change if not difference.new.exists)
         git.update_index("--force-remove", "--stdin", entries=gone)
@@ -115,12 +145,22 @@ def _staged(repo: RepoPaths) -> str:
 
 def _merged(objects: Objects, base: str, result: str, *, onto: str) -> str:
     merge = objects.merge(base=base, result=result, onto=onto)
-    if merge.conflicts:
+    if not merge.conflicts:
+        return merge.snapshot
+    ours, theirs = ({d.path: d for d in objects.differences(base, side)} for side in (result, onto))
+    versions = {}
+    for path in (objects.repo.prefix + name for name in merge.conflicts):
+        if path in ours and path in theirs:
+            versions[path] = merge_adjacent(objects, ours[path], theirs[path])
+    settled = {path: version for path, version in versions.items() if version}
+    if mixed := tuple(
+        name for name in merge.conflicts if objects.repo.prefix + name not in settled
+    ):
         raise TreeError(
-            f"The change to {name_some(merge.conflicts)} builds on uncommitted work there. "
+            f"The change to {name_some(mixed)} builds on uncommitted work there. "
             "Commit the two together by hand."
         )
-    return merge.snapshot
+    return objects.with_versions(merge.snapshot, settled)
 
 
 def _as_the_user(git: Git) -> Git:

@@ -16,6 +16,7 @@ from linx.domain.delivery.tree import TreeError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Stamp = tuple[int, int, int] | None
 
 # linx may itself have been started from a hook or an alias, where these name some other place.
 _LOCATION_VARIABLES = (
@@ -188,3 +189,12 @@ def remove_folder(folder: Path) -> None:
             if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
                 inner.chmod(0o700)
     shutil.rmtree(folder)
+
+
+def stamp_of(file: Path) -> Stamp:
+    """Return a value that changes whenever git writes one of its own files."""
+    try:
+        info = file.stat()
+    except FileNotFoundError:
+        return None
+    return info.st_ino, info.st_mtime_ns, info.st_size

@@ -62,6 +62,9 @@ class IgnoredFiles:
         self._index, self._prefix = index, prefix
         self._folder = index.file.parent / "ignored"
         self._unlisted: set[str] = set()
+        # When set-up ran, as file times, and the files that it made.
+        self._set_up_times: list[range] = []
+        self._set_up_made: set[str] = set()
 
     def note(self) -> str:
         """Store a listing, and return its name, which has the moment when it was made."""
@@ -74,11 +77,19 @@ class IgnoredFiles:
             write_atomically(file, text, durable=False)
         return f"{file.name}-{_next_tick(file)}"
 
+    def excuse_since(self, name: str) -> None:
+        """Take all that was written since a listing as the work of set-up."""
+        self._index.forget_walk()
+        file, moment = self._parse(name)
+        before, now = _Listing(**json.loads(file.read_bytes())), self._list(self._unlisted)
+        self._set_up_times.append(range(moment, _next_tick(file)))
+        self._set_up_made |= {*now.files, *now.unlisted} - {*before.files, *before.unlisted}
+
     def changes(self, name: str) -> IgnoredChanges:
         """Return what happened since a listing. Of another folder's, nothing can be said."""
-        digest, _, moment = name.partition("-")
+        file, moment = self._parse(name)
         try:
-            before = _Listing(**json.loads((self._folder / digest).read_bytes()))
+            before = _Listing(**json.loads(file.read_bytes()))
         except FileNotFoundError:
             return IgnoredChanges(any=True)
         now, root = self._list(before.unlisted), self._index.root
@@ -89,16 +100,26 @@ class IgnoredFiles:
         ]
         if grown := set(now.unlisted) - set(before.unlisted):
             made += grown - folders_above([*before.files, *before.installed])
+        made = [path for path in made if path not in self._set_up_made]
         tampered: list[str] = []
         changed = bool(now.unlisted) or now != before
         for folder in now.installed:
-            touched = dependencies.changed_since(root / folder, int(moment), self._folder)
+            touched = dependencies.changed_since(root / folder, moment, self._folder)
             by_hand = dependencies.changed_by_hand(
-                root / folder, touched, int(moment), is_new=folder not in before.installed
+                root / folder, touched, moment, is_new=folder not in before.installed
             )
-            tampered += (f"{folder}/{path}" for path in by_hand)
+            tampered += (
+                f"{folder}/{path}"
+                for path in by_hand
+                if not any(touched[path].st_ctime_ns in times for times in self._set_up_times)
+            )
             changed |= bool(touched)
         return IgnoredChanges(made=self._named(made), tampered=self._named(tampered), any=changed)
+
+    def _parse(self, name: str) -> tuple[Path, int]:
+        """Return the file and the moment of a listing."""
+        digest, _, moment = name.partition("-")
+        return self._folder / digest, int(moment or 0)
 
     def _list(self, unlisted: Collection[str]) -> _Listing:
         entries, known = self._index.outside()

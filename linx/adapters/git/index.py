@@ -9,12 +9,11 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from linx.adapters.git.git import Git, GitFailed, locked
+from linx.adapters.git.git import Git, GitFailed, Stamp, locked, stamp_of
 from linx.adapters.git.objects import EXECUTABLE, Objects
 from linx.domain.delivery.tree import CACHES, LARGEST_FILE, LeftOut, Snapshot
 
 DRAFT = ".linx-landing.tmp"
-_Stamp = tuple[int, int, int] | None
 _DEPENDENCIES = (".venv/", "node_modules/")
 _DEPENDENCY_ENDINGS = tuple(f"/{name}" for name in _DEPENDENCIES)
 # With more paths than this, it is faster for git to walk the whole folder than to match each.
@@ -44,8 +43,8 @@ class Index:
         # The ignore files above a workspace go along, to hold in its worktrees too.
         above = (str(parent / ".gitignore") for parent in PurePosixPath(prefix).parents)
         self._pathspec = ["--", *(f":(literal){path}" for path in (prefix, *above) if path)]
-        self._last: tuple[_Stamp, Snapshot] | None = None
-        self._users_stamp: _Stamp = None
+        self._last: tuple[Stamp, Snapshot] | None = None
+        self._users_stamp: Stamp = None
         # What the last snapshot found outside the index, and the files that it then took in.
         self._walk: tuple[list[str], list[str]] | None = None
         self._large: set[str] = set()
@@ -78,16 +77,16 @@ class Index:
                 self._drop_if_damaged()
             if look:
                 self._refresh()
-            if self._last is None or self._last[0] != _stamp(self.file):
+            if self._last is None or self._last[0] != stamp_of(self.file):
                 tree = self.git.line("write-tree")
-                self._last = _stamp(self.file), tree
+                self._last = stamp_of(self.file), tree
             return self._last[1]
 
     def overwrite(self, snapshot: Snapshot) -> None:
         """Make the files equal to a snapshot. It discards edits, so it is for worktrees only."""
         with self.locked():
             self.git.run("read-tree", "--reset", "-u", snapshot)
-            self._last = _stamp(self.file), snapshot
+            self._last = stamp_of(self.file), snapshot
 
     def go_back_to(self, snapshot: Snapshot) -> None:
         """Forget any snapshot that was taken since this one, and touch no file.
@@ -95,7 +94,7 @@ class Index:
         One that was taken under other ignore rules would else keep `.env` in all later ones.
         """
         with self.locked():
-            if self._last != (_stamp(self.file), snapshot):
+            if self._last != (stamp_of(self.file), snapshot):
                 try:
                     self.git.run("read-tree", "--reset", snapshot)
                 except GitFailed:
@@ -245,7 +244,7 @@ class Index:
 
     def _tracked_though_ignored(self) -> list[str]:
         repo = self._objects.repo
-        stamp = _stamp(repo.own_dir / "index")
+        stamp = stamp_of(repo.own_dir / "index")
         if self.root != repo.root or stamp == self._users_stamp:
             return []
         self._users_stamp = stamp
@@ -267,14 +266,6 @@ class Index:
                 self.git.run("rev-list", "--objects", "--quiet", self.git.line("write-tree"))
         except GitFailed:
             self.file.unlink()
-
-
-def _stamp(path: Path) -> _Stamp:
-    try:
-        info = path.stat()
-    except FileNotFoundError:
-        return None
-    return info.st_ino, info.st_mtime_ns, info.st_size
 
 
 def _is_plain(path: Path) -> bool:

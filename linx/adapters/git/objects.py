@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -21,9 +21,9 @@ from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths, lock
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 
-ABSENT, LINK, EXECUTABLE = "000000", "120000", "100755"
+ABSENT, LINK, EXECUTABLE, SUBMODULE = "000000", "120000", "100755", "160000"
 LARGEST_TEXT = 2**20
-_ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"
+RAW_ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"
 _INHERITED = r"^core\.(filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
 _SIDES = ("linx/present", "linx/incoming")
 _MARKER = f"^[<>]{{7,}} ({'|'.join(_SIDES)})"
@@ -62,18 +62,18 @@ class Objects:
 
     def __init__(self, repo: RepoPaths, folder: Path) -> None:
         self.repo = repo
-        self._folder = folder
+        self.folder = folder
 
     @functools.cached_property
     def git(self) -> Git:
         """The Git for linx's own directory, which the first use creates."""
         users, repo = self.repo.git, self.repo
-        with locked(self._folder):
+        with locked(self.folder):
             self._create_git_dir()
         inherited = users.fields("config", "--get-regexp", _INHERITED, ok=(1,))
         return users.at(
             repo.root,
-            GIT_DIR=self._folder,
+            GIT_DIR=self.folder,
             GIT_WORK_TREE=repo.root,
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM=1,
@@ -83,6 +83,7 @@ class Objects:
     def differences(self, before: Snapshot, after: Snapshot) -> list[Difference]:
         if before == after:
             return []
+        before, after = (name or self.git.line("mktree") for name in (before, after))
         fields = self.git.fields("diff-tree", "-r", before, after, *self._workspace)
         found = []
         for info, path in zip(fields[::2], fields[1::2], strict=True):
@@ -121,12 +122,15 @@ class Objects:
     def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
         wanted = {self.repo.prefix + path for path in paths}
         taken = [d for d in self.differences(onto, source) if d.path in wanted] if wanted else []
-        if not taken:
+        return self.with_versions(onto, {d.path: d.new for d in taken})
+
+    def with_versions(self, onto: Snapshot, versions: Mapping[str, Version]) -> Snapshot:
+        if not versions:
             return onto
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             git = self.git.at(self.repo.root, GIT_INDEX_FILE=Path(scratch, "index"))
             git.run("read-tree", onto)
-            entries = (f"{d.new.mode} {d.new.blob}\t{d.path}" for d in taken)
+            entries = (f"{new.mode} {new.blob}\t{path}" for path, new in versions.items())
             git.update_index("--index-info", entries=entries)
             return git.line("write-tree")
 
@@ -147,7 +151,7 @@ class Objects:
         if not versions:
             return
         stdin = "".join(f"{version.blob}\n" for version in versions).encode()
-        with tempfile.TemporaryFile(dir=self._folder) as spool:
+        with tempfile.TemporaryFile(dir=self.folder) as spool:
             self.git.run("cat-file", "--batch=%(objectsize)", stdin=stdin, into=spool)
             spool.seek(0)
             for version in versions:
@@ -160,8 +164,8 @@ class Objects:
     def publish(self) -> None:
         """Move what was made here into the user's repository, so that a ref may point to it."""
         theirs = self.repo.common_dir / "objects"
-        with locked(self._folder):
-            for folder in os.scandir(self._folder / "objects"):
+        with locked(self.folder):
+            for folder in os.scandir(self.folder / "objects"):
                 # Backwards, a pack comes before its index, without which git does not see it.
                 for name in sorted(filter(_OBJECT_FILE.fullmatch, os.listdir(folder)))[::-1]:
                     (place := theirs / folder.name).mkdir(exist_ok=True)
@@ -178,10 +182,10 @@ class Objects:
     def _three_way(self, base: Snapshot, result: Snapshot, onto: Snapshot) -> list[str]:
         ancestor = self.commit(base, "base")
         commits = [self.commit(side, "side", ancestor) for side in (onto, result)]
-        with locked(self._folder):
+        with locked(self.folder):
             # git labels conflict markers with these names, by which they are known again.
             for side, commit in zip(_SIDES, commits, strict=True):
-                (self._folder / "refs" / side).write_text(commit + "\n")
+                (self.folder / "refs" / side).write_text(commit + "\n")
             try:
                 options = ("--write-tree", "--name-only", "--no-messages")
                 return self.git.fields("merge-tree", *options, *_SIDES, ok=(1,))
@@ -198,15 +202,15 @@ class Objects:
                 f"[extensions]\nobjectFormat = {self.repo.hash_name}\n"
                 "[merge]\ndirectoryRenames = false\n[index]\nskipHash = true\n"
             ),
-            "info/attributes": _ATTRIBUTES,
+            "info/attributes": RAW_ATTRIBUTES,
             "objects/info/alternates": f"{self.repo.common_dir / 'objects'}\n",
         }
-        private_folder(self._folder / "refs" / "linx")
+        private_folder(self.folder / "refs" / "linx")
         for name, text in files.items():
-            private_folder((self._folder / name).parent)
-            write_atomically(self._folder / name, text, durable=False)
+            private_folder((self.folder / name).parent)
+            write_atomically(self.folder / name, text, durable=False)
         with contextlib.suppress(FileExistsError):
-            (self._folder / "info/exclude").symlink_to(self.repo.common_dir / "info/exclude")
+            (self.folder / "info/exclude").symlink_to(self.repo.common_dir / "info/exclude")
 
 
 def as_message(text: str) -> bytes:

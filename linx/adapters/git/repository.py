@@ -2,10 +2,13 @@
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+
+import attrs
 
 from linx._util.paths import path_digest
 from linx.adapters.git import commits, history, landing, worktrees
@@ -14,13 +17,16 @@ from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import Objects
 from linx.adapters.git.swaps import Swaps
+from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import (
     EditedMeanwhile,
     FileChange,
     Head,
+    HeadMove,
     IgnoredChanges,
     LeftOut,
     Merge,
+    PendingReversal,
     Rescue,
     Snapshot,
     is_live_file,
@@ -68,7 +74,7 @@ class _GitFiles:
         self, snapshot: Snapshot, *, keep: Collection[str] = ()
     ) -> AsyncIterator[None]:
         present = await self.snapshot()
-        left_out = (*self.left_out.large, *self.left_out.unreadable)
+        left_out = (*self._index.left_out.large, *self._index.left_out.unreadable)
         shown = await self.overlay(snapshot, present, {*keep, *left_out})
         async with self._swap(lambda place: self._swaps.show(place, present, shown)):
             yield
@@ -107,6 +113,13 @@ class GitWorktree(_GitFiles):
     ) -> None:
         await in_thread(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
 
+    @contextlib.asynccontextmanager
+    async def setting_up(self) -> AsyncIterator[None]:
+        self._index.forget_walk()
+        listing = await self.list_ignored()
+        yield
+        await in_thread(self._ignored.excuse_since, listing)
+
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         changes = await self.ignored_changes(listing)
         self.reusable = self.reusable and not changes.tampered
@@ -125,14 +138,34 @@ class GitRepository(_GitFiles):
         inside = (path for path in hidden if path.is_relative_to(repo.root))
         self._hidden = [f"{path.relative_to(repo.root)}/" for path in inside]
         # Beside the repository's own data, which is on the same disk and moves along with it.
-        aside = repo.own_dir / "linx" / f"aside{path_digest(repo.prefix)[:8]}"
+        journals = repo.own_dir / "linx" / path_digest(repo.prefix)[:8]
+        aside, self._reversal_file = journals / "aside", journals / "reversal.json"
         super().__init__(objects, Index(objects, repo.root, folder, self._hidden), aside)
         self._rescues: list[Rescue] = []
         self._folder, self._pool = folder, folder / "worktrees"
+        self._worktrees: list[GitWorktree] = []
         self._idle: list[GitWorktree] = []
+
+    @property
+    def left_out(self) -> LeftOut:
+        """What this folder's last snapshot left out, and what those of its worktrees did."""
+        found = [self._index.left_out, *(worktree.left_out for worktree in self._worktrees)]
+        return LeftOut(
+            large=tuple(path for each in found for path in each.large),
+            unreadable=tuple(path for each in found for path in each.unreadable),
+        )
 
     async def head(self) -> Head:
         return await in_thread(history.head, self._objects.repo.git)
+
+    async def head_moves(self) -> Sequence[HeadMove]:
+        return await in_thread(history.moves, self._objects.repo.git)
+
+    async def wait_for_other_branch(self, branch: str) -> None:
+        await history.wait_for_other_branch(self._objects.repo, branch)
+
+    async def as_committed(self, onto: Snapshot, commit: str, paths: Collection[str]) -> Snapshot:
+        return await in_thread(commits.as_committed, self._objects, onto, commit, paths)
 
     async def recover(self) -> None:
         await in_thread(self._swaps.recover, self._rescue)
@@ -168,44 +201,53 @@ class GitRepository(_GitFiles):
         if not (changed := await self.changed_paths(back_to, present)):
             return None
         ref = await self.keep(name, present)
-        await self._land_what_holds_still(present, back_to)
+        await self.land_around_edits(present, back_to)
         # What the work hid behind new ignore rules shows now that the old rules are back.
         if any(Path(path).name == ".gitignore" for path in changed):
             back_to = await self._sparing_live_files(back_to, left := await self.snapshot())
             if await self.changed_paths(back_to, left):
                 whole = await self.merge(base=back_to, result=left, onto=present)
                 await self.keep(name, left if whole.conflicts else whole.snapshot)
-                await self._land_what_holds_still(left, back_to)
+                await self.land_around_edits(left, back_to)
         return ref
-
-    async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
-        """Return `wanted` with the untracked logs and open databases that it has, as they are."""
-        prefix = self._objects.repo.prefix
-        differences = await in_thread(self._objects.differences, wanted, present)
-        root = self._index.root
-        live = [
-            d.path
-            for d in differences
-            if d.old.exists and is_live_file(d.path, lambda p: (root / p).exists())
-        ]
-        spared = await self.untracked([path.removeprefix(prefix) for path in live])
-        return await self.overlay(wanted, present, spared)
-
-    async def _land_what_holds_still(self, before: Snapshot, after: Snapshot) -> None:
-        """Land a change, less the files that are no longer as `before` has them."""
-        while True:
-            try:
-                return await self.land(before, after)
-            except EditedMeanwhile as error:
-                if (fewer := await self.overlay(after, before, error.paths)) == after:
-                    raise
-                after = fewer
 
     async def merge(self, *, base: Snapshot, result: Snapshot, onto: Snapshot) -> Merge:
         return await in_thread(self._objects.merge, base=base, result=result, onto=onto)
 
     async def land(self, before: Snapshot, after: Snapshot) -> None:
         await in_thread(landing.land, self._objects, self._index, before, after)
+
+    async def land_around_edits(self, before: Snapshot, after: Snapshot) -> Sequence[str]:
+        spared: list[str] = []
+        while True:
+            try:
+                await self.land(before, after)
+            except EditedMeanwhile as error:
+                # A path in the way may also be above or below one that is to change.
+                edited = {Path(path) for path in error.paths}
+                near = {*edited, *(parent for path in edited for parent in path.parents)}
+                changed = map(Path, await self.changed_paths(before, after))
+                held = [str(p) for p in changed if p in near or edited.intersection(p.parents)]
+                if not held:
+                    raise
+                after = await self.overlay(after, before, held)
+                spared += held
+            else:
+                return spared
+
+    async def pending_reversal(self) -> PendingReversal | None:
+        try:
+            fields = json.loads(self._reversal_file.read_bytes())
+        except FileNotFoundError:
+            return None
+        return PendingReversal(**fields | {"delivery_ids": tuple(fields["delivery_ids"])})
+
+    async def note_reversal(self, pending: PendingReversal | None) -> None:
+        if pending is None:
+            self._reversal_file.unlink(missing_ok=True)
+        else:
+            private_folder(self._reversal_file.parent)
+            write_atomically(self._reversal_file, json.dumps(attrs.asdict(pending)))
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         return await in_thread(commits.commit, self._objects, before, after, message)
@@ -224,12 +266,26 @@ class GitRepository(_GitFiles):
                 self._idle.append(worktree)
 
     async def remove_worktrees(self) -> None:
-        self._idle.clear()
+        self._idle, self._worktrees = [], []
         await in_thread(worktrees.remove_all, self._objects, self._pool)
+
+    async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
+        """Return `wanted` with the untracked logs and open databases that it has, as they are."""
+        prefix = self._objects.repo.prefix
+        differences = await in_thread(self._objects.differences, wanted, present)
+        root = self._index.root
+        live = [
+            d.path
+            for d in differences
+            if d.old.exists and is_live_file(d.path, lambda p: (root / p).exists())
+        ]
+        spared = await self.untracked([path.removeprefix(prefix) for path in live])
+        return await self.overlay(wanted, present, spared)
 
     async def _new_worktree(self) -> GitWorktree:
         index = await in_thread(worktrees.new_index, self._objects, self._pool, self._hidden)
-        return GitWorktree(self._objects, index, index.file.parent / "aside")
+        self._worktrees.append(GitWorktree(self._objects, index, index.file.parent / "aside"))
+        return self._worktrees[-1]
 
     def _rescue(self, paths: Sequence[str], snapshot: Snapshot) -> None:
         ref = self._keep(f"swapped-{snapshot[:8]}", snapshot)

@@ -1,6 +1,12 @@
-"""The folders that workers get: git worktrees, kept for one Task after another."""
+"""The folders that workers get, kept for one Task after another.
+
+Each has a git directory of its own, which reads the user's objects and settings. `git worktree add`
+would share theirs, and so their filters: those would make a snapshot's bytes look changed, or fail
+for want of a key. It would also let a worker's stash or branch into the user's repository.
+"""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +14,7 @@ from pathlib import Path
 from linx.adapters.git.git import locked, remove_folder
 from linx.adapters.git.index import Index
 from linx.adapters.git.landing import land
-from linx.adapters.git.objects import Objects
+from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
 from linx.adapters.system.files import private_folder
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
 
@@ -25,8 +31,9 @@ def fill(
 ) -> None:
     """Make a worktree's files equal to a snapshot, creating the worktree on first use."""
     repo = objects.repo
+    own_dir = index.file.with_name("git")
     if not (index.root / ".git").is_file():
-        _add(objects, index, snapshot)
+        _create(objects, index, own_dir, snapshot)
     if copy:
         # Before the reset, which takes back whatever of it is not ignored after all.
         _copy(repo.root / repo.prefix, index.root / repo.prefix, copy)
@@ -38,29 +45,41 @@ def fill(
     index.forget_walk()
     (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
-    own_dir = index.root / os.fsdecode((index.root / ".git").read_bytes()[len("gitdir: ") : -1])
-    (own_dir / "HEAD").write_text(_start_commit(objects, snapshot) + "\n")
+    start = objects.commit(snapshot, "Files at the start of the Task", repo.git.resolve("HEAD"))
+    (own_dir / "HEAD").write_text(start + "\n")
     shutil.copy2(index.file, own_dir / "index")
 
 
-def _add(objects: Objects, index: Index, snapshot: Snapshot) -> None:
-    options = ("--quiet", "--force", "--detach", "--no-checkout")
-    start = _start_commit(objects, snapshot)
-    with locked(index.file.parents[1]):
-        remove_folder(index.root)
-        objects.repo.git.run("worktree", "add", *options, str(index.root), start)
+def _create(objects: Objects, index: Index, own_dir: Path, snapshot: Snapshot) -> None:
+    repo = objects.repo
+    settings = re.sub(r'["\\]', r"\\\g<0>", str(repo.common_dir / "config"))
+    kinds = ("refs/heads", "refs/remotes", "refs/tags")
+    files: dict[str, str | bytes] = {
+        "config": (
+            f"[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {repo.hash_name}\n"
+            f'[include]\npath = "{settings}"\n'
+            "[core]\nbare = false\nsparseCheckout = false\nfsmonitor = false\n[gc]\nauto = 0\n"
+        ),
+        "info/attributes": RAW_ATTRIBUTES,
+        "objects/info/alternates": f"{objects.folder / 'objects'}\n",
+        "packed-refs": repo.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds),
+    }
+    for folder in (own_dir, index.root):
+        remove_folder(folder)
+    private_folder(own_dir / "refs")
+    for name, content in files.items():
+        private_folder((own_dir / name).parent)
+        (own_dir / name).write_bytes(os.fsencode(content))
+    (own_dir / "info/exclude").symlink_to(repo.common_dir / "info/exclude")
+    if (repo.common_dir / "shallow").exists():
+        shutil.copy(repo.common_dir / "shallow", own_dir)
+    index.root.mkdir(parents=True)
     index.overwrite(snapshot)
-
-
-def _start_commit(objects: Objects, snapshot: Snapshot) -> str:
-    head = objects.repo.git.resolve("HEAD")
-    commit = objects.commit(snapshot, "Files at the start of the Task", head)
-    objects.publish()
-    return commit
+    (index.root / ".git").write_bytes(os.fsencode(f"gitdir: {own_dir}\n"))
 
 
 def remove_all(objects: Objects, pool: Path) -> None:
-    """Remove the pool's worktrees, and git's records of them.
+    """Remove the pool's worktrees, and the records that git has of an older linx's.
 
     Not `git worktree prune`, which would forget the user's own on an unplugged disk.
     """

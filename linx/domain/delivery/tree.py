@@ -100,6 +100,28 @@ class Head:
 
 
 @attrs.frozen(kw_only=True)
+class HeadMove:
+    """One entry of the reflog: the git command, such as `pull`, that took HEAD to a commit."""
+
+    commit: str
+    action: str
+    subject: str = ""
+    seconds: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class PendingReversal:
+    """An undo or a redo that has begun. It takes the files from `before` to `after`."""
+
+    before: Snapshot
+    after: Snapshot
+    checkpoint: str
+    branch: str
+    delivery_ids: tuple[str, ...]
+    undone: bool
+
+
+@attrs.frozen(kw_only=True)
 class LeftOut:
     """Files that git does not ignore, and that a snapshot lacks or has only as they once were.
 

@@ -5,12 +5,14 @@ from typing import Protocol
 
 import attrs
 
+from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.tree import Snapshot, TaskFiles
+from linx.domain.delivery.tree import Head, Rescue, Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect, hidden_settings, suspect_changes
 from linx.domain.masking import Secrets
-from linx.ports.tree import Checkout, WorkingTree
+from linx.ports.tree import Checkout, Repository, WorkingTree
+from linx.services.delivery import branch
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace, checkpoint_name
 
@@ -69,22 +71,34 @@ class InPlace:
         self.tree, self.checkout = workspace.tree, workspace.repository
         self._workspace, self._backlog, self._secrets = workspace, backlog, secrets
         self._back_to: Snapshot = ""
+        self._delivery: Delivery | None = None
+        # The commit up to which the branch's moves are accounted for, and the last that was not
+        # an agent's own. The user's uncommitted edits are those that the latter lacks.
+        self._commit = self._users_commit = ""
 
     async def enter(self, delivery: Delivery) -> Delivery:
+        self._delivery = delivery
+        self._commit = self._users_commit = (await self._workspace.branch.require()).commit
+        self._workspace.branch.take_commands(delivery.task_id)
         now = self._back_to = await self.tree.snapshot()
         base, left = delivery.base, delivery.result
         if base is None or delivery.folder != self.tree.path:
             return await self._start_here(delivery, now)
         # Edits made since the work was last seen are not the Task's. If that is unknown, as after
-        # a crash, they are reviewed as the Task's and never shelved as such.
+        # a crash, they are reviewed as the Task's and never shelved as such, apart from commits.
         repository = self._workspace.repository
         if left and repository and (edited := await self._workspace.rebased(left, now, base)):
             base = self._back_to = edited
+        elif repository:
+            then = branch.commit_at(await repository.head_moves(), delivery.modified)
+            steps = [(then, self._commit)] if then else []
+            base = await branch.with_commits(repository, TaskFiles(base, now), steps)
         return attrs.evolve(delivery, base=base, result=now)
 
     async def after_work(self, before: TaskFiles) -> TaskFiles:
-        now = await self.tree.snapshot()
-        return await self._leaving_out(self._workspace.volatile.paths, before.base, now)
+        head = await self._workspace.branch.require()
+        files = await self._work_now(before.base, head, after_agent=True)
+        return await self._leaving_out(self._workspace.volatile.paths, files.base, files.now)
 
     async def prepare(
         self, task: Task, files: Snapshot, *, afresh: bool = False
@@ -92,11 +106,18 @@ class InPlace:
         return None
 
     async def after_checks(self, before: TaskFiles, *, ran: bool = True) -> TaskFiles:
-        if not ran or (now := await self.tree.snapshot()) == before.now:
+        if not ran:
             return before
+        files = await self._work_now(before.base, await self._workspace.branch.require())
+        if files.now == (seen := before.now):
+            return files
+        if files.base != before.base and self.checkout:
+            # What came with a commit was not written by the checks.
+            pulled = await self.tree.changed_paths(before.base, files.base)
+            seen = await self.checkout.overlay(seen, files.now, pulled)
         work = await self.tree.changed_paths(before.base, before.now)
-        others = await self._workspace.volatile.note_checks(self.tree, before.now, now, work)
-        return await self._leaving_out(others, before.base, now)
+        others = await self._workspace.volatile.note_checks(self.tree, seen, files.now, work)
+        return await self._leaving_out(others, files.base, files.now)
 
     async def after_review(self, reviewed: TaskFiles, *, void: bool) -> TaskFiles:
         if void:
@@ -104,9 +125,14 @@ class InPlace:
         return await self._leaving_out(self._workspace.volatile.paths, reviewed.base, reviewed.now)
 
     async def interrupted(self, delivery: Delivery) -> Delivery:
-        files = await self.tree.snapshot()
-        await self._workspace.checkpoint(delivery, "interrupted", files)
-        return attrs.evolve(delivery, result=files)
+        workspace, head = self._workspace, await self._workspace.branch.head()
+        assert delivery.base is not None
+        if workspace.repository and workspace.branch.is_elsewhere(head):
+            return await self._leave(workspace.repository, delivery, delivery.base, head)
+        files = await self._work_now(delivery.base, head, after_agent=True)
+        await workspace.checkpoint(delivery, "base", files.base)
+        await workspace.checkpoint(delivery, "interrupted", files.now)
+        return attrs.evolve(delivery, base=files.base, result=files.now)
 
     async def ignored_check_settings(self, since: datetime) -> tuple[Suspect, ...]:
         repository = self._workspace.repository
@@ -115,6 +141,10 @@ class InPlace:
     async def shelve(self, delivery: Delivery) -> Delivery:
         repository, shelf = self._workspace.repository, None
         if repository:
+            if (head := await self._workspace.branch.require()).commit != self._commit:
+                files = await self._work_now(delivery.base or self._back_to, head)
+                delivery = attrs.evolve(delivery, base=files.base)
+                await self._workspace.checkpoint(delivery, "base", files.base)
             if volatile := self._workspace.volatile.paths:
                 now = await self.tree.snapshot()
                 self._back_to = await repository.overlay(self._back_to, now, volatile)
@@ -123,6 +153,68 @@ class InPlace:
         grave = await self._grave_changes(delivery, left)
         unshelved = {suspect.path: suspect for suspect in (*delivery.unshelved, *grave)}
         return attrs.evolve(delivery, shelf=shelf, unshelved=tuple(unshelved.values()))
+
+    async def _work_now(
+        self, base: Snapshot, head: Head, *, after_agent: bool = False
+    ) -> TaskFiles:
+        """Return the present files, and a base that has the commits which the user made meanwhile.
+
+        `head` is read before the files are, so the base never has a commit that they lack.
+        """
+        files, workspace = TaskFiles(base, await self.tree.snapshot()), self._workspace
+        if not (repository := workspace.repository):
+            return files
+        assert self._delivery is not None
+        commands = workspace.branch.take_commands(task_id := self._delivery.task_id)
+        if head.commit != self._commit:
+            log = await repository.head_moves()
+            moves = branch.attribute_moves(log, self._commit, head.commit, commands)
+            if moves.by_agent:
+                workspace.notice(NoticeKind.BRANCH_MOVED, moves.by_agent, task_id)
+            back = TaskFiles(self._back_to, files.now)
+            self._back_to = await branch.with_commits(repository, back, moves.foreign)
+            files = TaskFiles(
+                await branch.with_commits(repository, files, moves.foreign), files.now
+            )
+            self._commit = head.commit
+            self._users_commit = moves.foreign[-1][1] if moves.foreign else self._users_commit
+        return await self._with_users_edits(repository, files, commands) if after_agent else files
+
+    async def _with_users_edits(
+        self, repository: Repository, files: TaskFiles, commands: set[str]
+    ) -> TaskFiles:
+        """Bring back the uncommitted edits that an agent threw away, and name their checkpoint."""
+        workspace, delivery = self._workspace, self._delivery
+        assert delivery is not None
+        removed = await branch.removed_edits(repository, files, self._users_commit, commands)
+        nobodys = workspace.volatile.paths | workspace.delivered
+        if paths := tuple(path for path in removed.paths if path not in nobodys):
+            ref = await workspace.checkpoint(delivery, "base", files.base)
+            workspace.notice(
+                NoticeKind.EDITS_REMOVED, str(Rescue(paths, ref or "")), delivery.task_id
+            )
+        if removed.files == files.now:
+            return files
+        await repository.land_around_edits(files.now, removed.files)
+        return TaskFiles(files.base, await self.tree.snapshot())
+
+    async def _leave(
+        self, repository: Repository, delivery: Delivery, base: Snapshot, head: Head
+    ) -> Delivery:
+        """Take the work out of a folder that is on another branch now, to go on with it later."""
+        workspace, now, known = self._workspace, await self.tree.snapshot(), delivery.result
+        back = await branch.without_work(
+            repository, TaskFiles(base, now), self._commit, head.commit, known
+        )
+        back = await repository.overlay(back, now, workspace.volatile.paths)
+        work = known or await workspace.rebased(back, now, base) or base
+        await workspace.checkpoint(delivery, "interrupted", work)
+        if back != now:
+            ref = await workspace.checkpoint(delivery, "shelf", now)
+            workspace.notice(NoticeKind.SHELVED, ref or "", delivery.task_id)
+            await repository.land_around_edits(now, back)
+        # In no folder, it is taken up like work that was interrupted in a worktree.
+        return attrs.evolve(delivery, folder="", result=work)
 
     async def _leaving_out(self, paths: set[str], base: Snapshot, now: Snapshot) -> TaskFiles:
         """Return the work without these paths, which stay in the folder and so join the base."""
@@ -135,6 +227,8 @@ class InPlace:
         workspace = self._workspace
         work = await workspace.interrupted_work(delivery, now)
         delivery = attrs.evolve(delivery, folder=self.tree.path, base=now, result=None)
+        if delivery.ignored_before and self.checkout:
+            delivery = attrs.evolve(delivery, ignored_before=await self.checkout.list_ignored())
         if work is not None:
             assert workspace.repository is not None
             # Unproven work enters the folder only once it is on record whose it is.

@@ -107,6 +107,8 @@ class Landing:
         assert base is not None and result is not None
         elsewhere, commit = delivery.folder != delivery.workspace, None
         await self._workspace.checkpoint(delivery, "result", result)
+        if elsewhere or self._commit:
+            await self._workspace.branch.require()
         if repository and (elsewhere or self._commit) and delivery.state is DeliveryState.WORKING:
             # Saved first: after a crash the next run then finishes this, and not the Task.
             delivery = advance(delivery, Trigger.LAND)
@@ -114,10 +116,13 @@ class Landing:
         if repository and elsewhere:
             await self._workspace.write(delivery, base, result)
         if repository and self._commit:
+            await self._workspace.branch.require()
             try:
                 commit = await repository.commit(base, result, delivery.title)
             except TreeError as error:
                 self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
+        elif repository and not elsewhere:
+            self._workspace.delivered.update(await repository.changed_paths(base, result))
         accepted = advance(delivery, Trigger.ACCEPT)
         strength = delivery.attempts[-1].strength
         return attrs.evolve(accepted, commit=commit, strength=strength, unshelved=(), broke=())

@@ -6,10 +6,15 @@ from datetime import datetime
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
-from linx.domain.delivery.tree import name_some
+from linx.domain.delivery.states import Trigger, can_advance
+from linx.domain.delivery.tree import EditedMeanwhile, PendingReversal, TreeError, name_some
 from linx.domain.errors import BadInput
 from linx.domain.report import LANDED
+from linx.ports.pod import LocalStore
 from linx.ports.tree import Repository
+
+# Records that the Delivery with an id is undone, or is redone.
+_SetUndone = Callable[[str, bool], Awaitable[None]]
 
 
 class UndoHistory:
@@ -23,7 +28,7 @@ class UndoHistory:
         repository: Repository,
         backlog: Backlog,
         deliveries: Sequence[Delivery],
-        set_undone: Callable[[str, bool], Awaitable[None]],
+        set_undone: _SetUndone,
     ) -> None:
         self._repository, self._set_undone = repository, set_undone
         self._backlog, self._deliveries = backlog, deliveries
@@ -72,6 +77,11 @@ class UndoHistory:
                 f"{refusal}: a crash left the work of {name_some(cut_short)} half done. "
                 "Run the loop to finish it first."
             )
+        if pending := await repository.pending_reversal():
+            raise BadInput(
+                f"{refusal}: an earlier undo or redo was cut short on "
+                f"{pending.branch or 'a detached HEAD'}. Run `linx loop status` there first."
+            )
         present = wanted = await repository.snapshot()
         for delivery in reversed(deliveries) if undo else deliveries:
             if not (delivery.base and delivery.result):
@@ -83,19 +93,23 @@ class UndoHistory:
                     f"{refusal}: {await self._explain_conflict(delivery, merge.conflicts)}"
                 )
             wanted = merge.snapshot
-        checkpoint = await repository.keep(f"{last.task_id}/before-{verb}", present)
-        # The files first. After a crash the record is as it was, so the same command finishes.
-        await repository.land(present, wanted)
-        for delivery in deliveries:
-            await self._set_undone(delivery.id, undo)
-        return Reversal(
-            task_id=last.task_id,
-            title=last.title,
+        pending = PendingReversal(
+            before=present,
+            after=wanted,
+            checkpoint=await repository.keep(f"{last.task_id}/before-{verb}", present),
+            branch=(await repository.head()).branch,
+            delivery_ids=tuple(delivery.id for delivery in deliveries),
             undone=undo,
-            paths=tuple(await repository.changed_paths(present, wanted)),
-            checkpoint=checkpoint,
-            commit=last.commit,
         )
+        await repository.keep(f"{last.task_id}/after-{verb}", wanted)
+        # From here on, the next command finishes whatever a kill leaves undone.
+        await repository.note_reversal(pending)
+        try:
+            await repository.land(present, wanted)
+        except EditedMeanwhile:
+            await repository.note_reversal(None)
+            raise
+        return await _record(repository, pending, deliveries, self._set_undone)
 
     async def _explain_conflict(self, delivery: Delivery, conflicts: tuple[str, ...]) -> str:
         """Return the reason for a conflict: a later Task's work, or the user's edits."""
@@ -110,6 +124,52 @@ class UndoHistory:
         if ids:
             return f"later work changed {where}. First undo {name_some(tuple(ids))}."
         return f"{where} were edited since. Take those edits back first."
+
+
+async def finish_reversal(
+    repository: Repository, store: LocalStore, set_undone: _SetUndone
+) -> Reversal | None:
+    """Finish the undo or redo that a kill cut short on this branch. Hold the repo's lock.
+
+    Raise TreeError, with the rest of it finished, if some of its files were edited since.
+    """
+    pending = await repository.pending_reversal()
+    if pending is None or pending.branch != (await repository.head()).branch:
+        return None
+    found = [await store.get(Delivery, id) for id in pending.delivery_ids]
+    if not (deliveries := [delivery for delivery in found if delivery]):
+        return None  # It was begun from another linx home, which has the records.
+    edited = tuple(await repository.land_around_edits(pending.before, pending.after))
+    reversal = await _record(repository, pending, deliveries, set_undone)
+    if edited:
+        raise TreeError(
+            f"The {'undo' if pending.undone else 'redo'} of {reversal.task_id} was cut short. "
+            f"It is finished now, but for {name_some(edited)}, which you have edited since. "
+            "Look at those files, then go on."
+        )
+    return reversal
+
+
+async def _record(
+    repository: Repository,
+    pending: PendingReversal,
+    deliveries: Sequence[Delivery],
+    set_undone: _SetUndone,
+) -> Reversal:
+    """End a reversal whose files are written. It can be done twice, as after a crash."""
+    for delivery in deliveries:
+        if can_advance(delivery, Trigger.UNDO if pending.undone else Trigger.REDO):
+            await set_undone(delivery.id, pending.undone)
+    await repository.note_reversal(None)
+    last = deliveries[-1]
+    return Reversal(
+        task_id=last.task_id,
+        title=last.title,
+        undone=pending.undone,
+        paths=tuple(await repository.changed_paths(pending.before, pending.after)),
+        checkpoint=pending.checkpoint,
+        commit=last.commit,
+    )
 
 
 def _prerequisites(task: Task) -> list[str]:

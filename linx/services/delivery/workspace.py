@@ -1,13 +1,18 @@
 """The user's folder during a run: its checkpoints, and the changes that arrive in it."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 
 import attrs
 
-from linx.domain.delivery.issue import Delivery
-from linx.domain.delivery.tree import Snapshot, TreeError
+from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.issue import Delivery, Issue
+from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.ports.clock import Clock
 from linx.ports.tree import Repository, WorkingTree
+from linx.services.delivery.branch import BranchWatch
+from linx.services.delivery.run import Controls
 from linx.services.delivery.volatile import VolatileFiles
 
 
@@ -27,16 +32,40 @@ class Workspace:
     def __init__(self, tree: WorkingTree, repository: Repository | None, clock: Clock) -> None:
         self.tree, self.repository = tree, repository
         self.volatile = VolatileFiles(repository, clock)
+        self.branch = BranchWatch(repository)
+        # The paths in which this run's Tasks, at work in this folder, left uncommitted changes.
+        self.delivered: set[str] = set()
         self.changes: list[LandedChange] = []
         # Nobody starts from a change that is half landed.
         self._writing = asyncio.Lock()
         self._expected: Snapshot | None = None
         self._checkpoints: dict[Snapshot, str] = {}
+        self._controls: Controls | None = None
+        self._told: set[tuple[NoticeKind, str]] = set()
+
+    @contextlib.asynccontextmanager
+    async def watching(self, controls: Controls, issue: Issue | None) -> AsyncIterator[None]:
+        """Keep the run on its branch for the block, and tell it what snapshots could not keep."""
+        self._controls = controls
+        known = issue and (issue.branch or issue.start_commit)
+        start = Head(branch=issue.branch, commit=issue.start_commit) if issue and known else None
+        try:
+            async with self.branch.watching(controls, start):
+                yield
+        finally:
+            self._tell_what_is_unprotected()
+
+    def notice(self, kind: NoticeKind, detail: str, task_id: str | None = None) -> None:
+        """Give the run a notice, unless it has had the same one."""
+        if self._controls and (kind, detail) not in self._told:
+            self._told.add((kind, detail))
+            self._controls.notice(kind, detail, task_id)
 
     async def observe(self) -> Snapshot:
         """Return the present files, and add any edit since the last call to `changes`."""
         async with self._writing:
             now = await self.tree.snapshot()
+            await self.branch.require()
             if self._expected not in (None, now):
                 edited = await self.tree.changed_paths(self._expected or now, now)
                 self.changes.append(LandedChange(paths=frozenset(edited)))
@@ -64,6 +93,7 @@ class Workspace:
 
     async def checkpoint(self, delivery: Delivery, name: str, snapshot: Snapshot) -> str | None:
         """Keep these files under a ref, and return it. One that this run has made is reused."""
+        self._tell_what_is_unprotected()
         if self.repository and snapshot not in self._checkpoints:
             # No name is used for two states, so a ref that is on record keeps its meaning.
             name = checkpoint_name(delivery, f"{name}-{snapshot[:6]}")
@@ -73,6 +103,8 @@ class Workspace:
     async def protect(self) -> Snapshot:
         """Checkpoint the present files, before commands run there outside of any Task."""
         now = await self.tree.snapshot()
+        await self.branch.require()
+        self._tell_what_is_unprotected()
         if self.repository and now not in self._checkpoints:
             await self.repository.keep("before-checks", now)
         return now
@@ -97,6 +129,18 @@ class Workspace:
         except TreeError:
             return False
         return True
+
+    def _tell_what_is_unprotected(self) -> None:
+        left_out = self.tree.left_out
+        kinds = {NoticeKind.LARGE_FILE: left_out.large, NoticeKind.UNREADABLE: left_out.unreadable}
+        for kind, paths in kinds.items():
+            if new := tuple(
+                path for path in dict.fromkeys(paths) if (kind, path) not in self._told
+            ):
+                self.notice(kind, name_some(new, 20))
+                self._told.update((kind, path) for path in new)
+        for rescue in self.repository.take_rescues() if self.repository else ():
+            self.notice(NoticeKind.EDITS_REMOVED, str(rescue))
 
 
 def checkpoint_name(delivery: Delivery, name: str) -> str:
