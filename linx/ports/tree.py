@@ -87,10 +87,6 @@ class Worktree(Checkout, Protocol):
     git sees the user's history there, but a commit, branch or stash made there stays there.
     """
 
-    @property
-    def fresh(self) -> bool:
-        """True the first time that it is lent, when the set-up command has yet to run in it."""
-
     async def reset(self, snapshot: Snapshot, *, untouched: bool = False) -> None:
         """Make the files equal to the snapshot. Ignored files stay.
 
@@ -98,7 +94,7 @@ class Worktree(Checkout, Protocol):
         """
 
     def setting_up(self) -> AbstractAsyncContextManager[None]:
-        """Let nothing that the block writes count as made or tampered with, by any listing."""
+        """Let nothing that the block writes count as tampering, by any listing."""
 
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         """Delete the ignored files made since `list_ignored`, and return what had happened.
@@ -176,6 +172,9 @@ class Repository(Checkout, Protocol):
 
     async def note_reversal(self, pending: PendingReversal | None) -> None:
         """Note that an undo or a redo begins, or with None, that it is over."""
+
+    def take_resumed_reversal(self) -> PendingReversal | None:
+        """Return, only once, the reversal that another process began and this one has ended."""
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         """Commit this change alone to the present branch, without hooks, and return the commit.

@@ -115,7 +115,7 @@ async def test_a_worktree_that_was_tampered_with_is_not_lent_again(tree):
         await first.discard_ignored(listing)
 
     async with tree.worktree(start) as second:
-        assert second.fresh
+        assert second.path != first.path
 
 
 def wheel(folder, version):

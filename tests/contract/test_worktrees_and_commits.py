@@ -38,14 +38,14 @@ async def test_a_worktree_starts_from_the_present_files_and_is_reused(tree, repo
 
     async with tree.worktree(start, copy=[".env", "data/"]) as first:
         folder = Path(first.path)
-        assert first.fresh and folder.is_relative_to(tmp_path / "home" / "linx")
+        assert folder.is_relative_to(tmp_path / "home" / "linx")
         assert files_in(folder) == files_in(repo)
         write(folder, {"a.txt": None, "litter": "x", "data/built": "stays"})
         assert git(folder, "status", "--short") == " D a.txt\n?? litter"
         git(folder, "checkout", "-qb", "workers-own")
         git(folder, "commit", "-qam", "A worker's commit")
     async with tree.worktree(start) as second:
-        assert second.path == first.path and not second.fresh
+        assert second.path == first.path
         assert files_in(folder) == files_in(repo) | {"data/built": b"stays"}
         assert git(folder, "status", "--short") == ""
 

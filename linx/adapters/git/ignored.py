@@ -62,9 +62,8 @@ class IgnoredFiles:
         self._index, self._prefix = index, prefix
         self._folder = index.file.parent / "ignored"
         self._unlisted: set[str] = set()
-        # When set-up ran, as file times, and the files that it made.
+        # When set-up ran, as file times.
         self._set_up_times: list[range] = []
-        self._set_up_made: set[str] = set()
 
     def note(self) -> str:
         """Store a listing, and return its name, which has the moment when it was made."""
@@ -75,19 +74,29 @@ class IgnoredFiles:
         if not file.exists():
             self._remove_old()
             write_atomically(file, text, durable=False)
-        return f"{file.name}-{_next_tick(file)}"
+        file.touch()
+        return f"{file.name}-{self.tick()}"
 
-    def excuse_since(self, name: str) -> None:
-        """Take all that was written since a listing as the work of set-up."""
-        self._index.forget_walk()
-        file, moment = self._parse(name)
-        before, now = _Listing(**json.loads(file.read_bytes())), self._list(self._unlisted)
-        self._set_up_times.append(range(moment, _next_tick(file)))
-        self._set_up_made |= {*now.files, *now.unlisted} - {*before.files, *before.unlisted}
+    def tick(self) -> int:
+        """Return a file time that is later than every change so far, and no later than any to come.
+
+        File times are coarser than the clock, so this touches a file until its time moves on.
+        """
+        (file := private_folder(self._folder) / "clock").touch()
+        first = file.stat().st_ctime_ns
+        while file.stat().st_ctime_ns == first:
+            time.sleep(0.001)
+            file.touch()
+        return file.stat().st_ctime_ns
+
+    def excuse_since(self, moment: int) -> None:
+        """Take what was written among dependencies since a `tick` as an installer's work."""
+        self._set_up_times.append(range(moment, self.tick()))
 
     def changes(self, name: str) -> IgnoredChanges:
         """Return what happened since a listing. Of another folder's, nothing can be said."""
-        file, moment = self._parse(name)
+        digest, _, tick = name.partition("-")
+        file, moment = self._folder / digest, int(tick or 0)
         try:
             before = _Listing(**json.loads(file.read_bytes()))
         except FileNotFoundError:
@@ -100,7 +109,6 @@ class IgnoredFiles:
         ]
         if grown := set(now.unlisted) - set(before.unlisted):
             made += grown - folders_above([*before.files, *before.installed])
-        made = [path for path in made if path not in self._set_up_made]
         tampered: list[str] = []
         changed = bool(now.unlisted) or now != before
         for folder in now.installed:
@@ -115,11 +123,6 @@ class IgnoredFiles:
             )
             changed |= bool(touched)
         return IgnoredChanges(made=self._named(made), tampered=self._named(tampered), any=changed)
-
-    def _parse(self, name: str) -> tuple[Path, int]:
-        """Return the file and the moment of a listing."""
-        digest, _, moment = name.partition("-")
-        return self._folder / digest, int(moment or 0)
 
     def _list(self, unlisted: Collection[str]) -> _Listing:
         entries, known = self._index.outside()
@@ -177,17 +180,3 @@ def _is_cache(folder: str, names: list[str]) -> bool:
     if "CACHEDIR.TAG" in names:
         return Path(folder, "CACHEDIR.TAG").read_bytes().startswith(_CACHE_TAG)
     return "conda-meta" in names
-
-
-def _next_tick(file: Path) -> int:
-    """Return a file time that is later than every change so far, and no later than any to come.
-
-    File times are coarser than the clock, so this touches a file until its time moves on.
-    """
-    file.touch()
-    first = file.stat().st_ctime_ns
-    while True:
-        file.touch()
-        if (now := file.stat().st_ctime_ns) != first:
-            return now
-        time.sleep(0.001)

@@ -83,6 +83,9 @@ class _GitFiles:
         return await in_thread(self._ignored.note)
 
     async def ignored_changes(self, listing: str) -> IgnoredChanges:
+        if self._swaps.under_way:
+            # A swap is for running things, and those have run since any snapshot in it.
+            self._index.forget_walk()
         return await in_thread(self._ignored.changes, listing)
 
     def without(self, ignored: Collection[str]) -> contextlib.AbstractAsyncContextManager[None]:
@@ -105,7 +108,6 @@ class _GitFiles:
 class GitWorktree(_GitFiles):
     """A worker's folder. `ports.tree.Worktree` says what each method promises."""
 
-    fresh = True
     reusable = True
 
     async def reset(
@@ -115,10 +117,9 @@ class GitWorktree(_GitFiles):
 
     @contextlib.asynccontextmanager
     async def setting_up(self) -> AsyncIterator[None]:
-        self._index.forget_walk()
-        listing = await self.list_ignored()
+        start = await in_thread(self._ignored.tick)
         yield
-        await in_thread(self._ignored.excuse_since, listing)
+        await in_thread(self._ignored.excuse_since, start)
 
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         changes = await self.ignored_changes(listing)
@@ -142,6 +143,8 @@ class GitRepository(_GitFiles):
         aside, self._reversal_file = journals / "aside", journals / "reversal.json"
         super().__init__(objects, Index(objects, repo.root, folder, self._hidden), aside)
         self._rescues: list[Rescue] = []
+        self._reversing = False
+        self._resumed: PendingReversal | None = None
         self._folder, self._pool = folder, folder / "worktrees"
         self._worktrees: list[GitWorktree] = []
         self._idle: list[GitWorktree] = []
@@ -243,11 +246,17 @@ class GitRepository(_GitFiles):
         return PendingReversal(**fields | {"delivery_ids": tuple(fields["delivery_ids"])})
 
     async def note_reversal(self, pending: PendingReversal | None) -> None:
+        self._resumed = None if pending or self._reversing else await self.pending_reversal()
+        self._reversing = pending is not None
         if pending is None:
             self._reversal_file.unlink(missing_ok=True)
         else:
             private_folder(self._reversal_file.parent)
             write_atomically(self._reversal_file, json.dumps(attrs.asdict(pending)))
+
+    def take_resumed_reversal(self) -> PendingReversal | None:
+        resumed, self._resumed = self._resumed, None
+        return resumed
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         return await in_thread(commits.commit, self._objects, before, after, message)
@@ -261,7 +270,6 @@ class GitRepository(_GitFiles):
         try:
             yield worktree
         finally:
-            worktree.fresh = False
             if worktree.reusable:
                 self._idle.append(worktree)
 

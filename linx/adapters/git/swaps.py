@@ -65,6 +65,10 @@ class Swaps:
         # The time that each file last had, for one that is absent between two swaps.
         self._times: dict[str, int] = {}
 
+    @property
+    def under_way(self) -> bool:
+        return bool(self._open)
+
     def new_place(self) -> Path:
         """Return the name for a swap. A later one sorts after an earlier one."""
         return self._folder / f"{len(self._open):03}-{time.time_ns()}"

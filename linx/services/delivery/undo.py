@@ -37,7 +37,8 @@ class UndoHistory:
         self._newest_first = sorted(landed, key=_landed_at)[::-1]
 
     async def undo(self, task_id: str | None) -> Reversal:
-        return await self._reverse(self.to_undo(task_id), undo=True)
+        done = await self._just_finished(task_id, undo=True)
+        return done or await self._reverse(self.to_undo(task_id), undo=True)
 
     def to_undo(self, task_id: str | None) -> list[Delivery]:
         """Return the Deliveries that an undo would take back, or raise BadInput."""
@@ -55,6 +56,8 @@ class UndoHistory:
         return [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
 
     async def redo(self) -> Reversal:
+        if done := await self._just_finished(None, undo=False):
+            return done
         if not (waiting := [d for d in self._latest.values() if d.state is DeliveryState.UNDONE]):
             raise BadInput("There is nothing to redo: no Task is undone and not run since.")
         last = max(waiting, key=lambda delivery: delivery.modified)
@@ -68,6 +71,19 @@ class UndoHistory:
         own = (d for d in self._deliveries if d.task_id == last.task_id)
         together = [d for d in own if d.state is last.state and d.modified >= last.created]
         return await self._reverse(together, undo=False)
+
+    async def _just_finished(self, task_id: str | None, *, undo: bool) -> Reversal | None:
+        """Return the reversal that was cut short, if this command has finished it and asks for it.
+
+        Whoever repeats a killed `undo` does not mean to take back a second Task.
+        """
+        resumed = self._repository.take_resumed_reversal()
+        if resumed is None or resumed.undone != undo:
+            return None
+        last = next((d for d in self._latest.values() if d.id in resumed.delivery_ids), None)
+        if last and task_id in (None, last.task_id) and (last.state in LANDED) != undo:
+            return await _as_reversal(self._repository, resumed, last)
+        return None
 
     async def _reverse(self, deliveries: Sequence[Delivery], *, undo: bool) -> Reversal:
         verb, repository, last = "undo" if undo else "redo", self._repository, deliveries[-1]
@@ -128,17 +144,17 @@ class UndoHistory:
 
 async def finish_reversal(
     repository: Repository, store: LocalStore, set_undone: _SetUndone
-) -> Reversal | None:
+) -> None:
     """Finish the undo or redo that a kill cut short on this branch. Hold the repo's lock.
 
     Raise TreeError, with the rest of it finished, if some of its files were edited since.
     """
     pending = await repository.pending_reversal()
     if pending is None or pending.branch != (await repository.head()).branch:
-        return None
+        return
     found = [await store.get(Delivery, id) for id in pending.delivery_ids]
     if not (deliveries := [delivery for delivery in found if delivery]):
-        return None  # It was begun from another linx home, which has the records.
+        return  # It was begun from another linx home, which has the records.
     edited = tuple(await repository.land_around_edits(pending.before, pending.after))
     reversal = await _record(repository, pending, deliveries, set_undone)
     if edited:
@@ -147,7 +163,6 @@ async def finish_reversal(
             f"It is finished now, but for {name_some(edited)}, which you have edited since. "
             "Look at those files, then go on."
         )
-    return reversal
 
 
 async def _record(
@@ -161,7 +176,12 @@ async def _record(
         if can_advance(delivery, Trigger.UNDO if pending.undone else Trigger.REDO):
             await set_undone(delivery.id, pending.undone)
     await repository.note_reversal(None)
-    last = deliveries[-1]
+    return await _as_reversal(repository, pending, deliveries[-1])
+
+
+async def _as_reversal(
+    repository: Repository, pending: PendingReversal, last: Delivery
+) -> Reversal:
     return Reversal(
         task_id=last.task_id,
         title=last.title,

@@ -2,7 +2,6 @@
 
 import contextlib
 
-from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import TreeError
 from linx.ports.loop_files import LoopFiles, RunInProgress
 from linx.services.delivery.driver import RunServices
@@ -10,17 +9,17 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import finish_reversal
 
 
-async def finish_cut_short(services: RunServices, root: str, files: LoopFiles) -> Reversal | None:
-    """Put swapped files back and finish an undo or a redo. Return that one, if there was one.
+async def finish_cut_short(services: RunServices, root: str, files: LoopFiles) -> None:
+    """Put swapped files back and finish an undo or a redo.
 
     Raise TreeError, once and with all of it done, if edits made since the kill were in the way.
     """
     try:
         repository = await services.trees.repository(root)
     except TreeError:
-        return None  # Nothing was swapped there, and a command that needs git will say why.
+        return  # Nothing was swapped there, and a command that needs git will say why.
     if repository is None or services.runs.store.holder(root):
-        return None
+        return
     await repository.recover()
     if rescues := repository.take_rescues():
         raise TreeError(
@@ -29,8 +28,8 @@ async def finish_cut_short(services: RunServices, root: str, files: LoopFiles) -
             "Take what you need from there, then run the command again."
         )
     if await repository.pending_reversal() is None:
-        return None
-    store = TaskStore(services.store, root, files.repo_id)
+        return
+    store = await TaskStore.for_loop(services.store, root, files.repo_id)
 
     async def set_undone(delivery_id: str, undone: bool) -> None:
         task = await store.set_undone(delivery_id, undone, services.clock.now())
@@ -38,5 +37,4 @@ async def finish_cut_short(services: RunServices, root: str, files: LoopFiles) -
             files.mark(task)
 
     with contextlib.suppress(RunInProgress), services.runs.store.lock(root):
-        return await finish_reversal(repository, services.store, set_undone)
-    return None
+        await finish_reversal(repository, services.store, set_undone)
