@@ -448,6 +448,7 @@ class Executor:
                 attempt = attrs.evolve(attempt, review=review)
                 if fault := _fault_of(review):
                     attempt = _with_fault(attempt, fault, shortfall(review))
+                self._volatile.note_work(proof.changes)
                 files = await self._folder.after_review(files, void=False)
                 return attrs.evolve(_result(files, attempt), ignored=proof.ignored)
             files = await self._folder.after_review(files, void=True)

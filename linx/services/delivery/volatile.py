@@ -2,9 +2,9 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from linx.domain.delivery.tree import ChangeKind, Snapshot
+from linx.domain.delivery.tree import ChangeKind, FileChange, Snapshot
 from linx.ports.clock import Clock
 from linx.ports.tree import Repository, WorkingTree
 
@@ -24,6 +24,7 @@ class VolatileFiles:
         self._repository, self._clock = repository, clock
         self._created_by_checks: set[str] = set()
         self._written_by_checks: set[str] = set()
+        self._added_by_tasks: set[str] = set()
         # How often each path changed while no worker was at work on it.
         self._idle_changes: Counter[str] = Counter()
 
@@ -55,13 +56,20 @@ class VolatileFiles:
         `work` is the paths that the Task had changed before the checks ran.
         """
         changes = await tree.changes(before, after) if before != after else ()
-        changed = {change.path for change in changes}
+        changed = {change.path for change in changes if change.kind is not ChangeKind.DELETED}
         created = {change.path for change in changes if change.kind is ChangeKind.ADDED}
+        created -= self._added_by_tasks
         self.paths |= changed & self._created_by_checks
         self._created_by_checks |= created
         self._written_by_checks |= changed.difference(work)
         await self._count(changed.difference(work))
         return created | self.paths
+
+    def note_work(self, changes: Iterable[FileChange]) -> None:
+        """Learn which files a Task delivers. What a check does to one of those always counts."""
+        added = {change.path for change in changes if change.kind is ChangeKind.ADDED}
+        self._added_by_tasks |= added
+        self._created_by_checks -= added
 
     async def unexplained(self, tree: WorkingTree, before: Snapshot, calls: str) -> list[str]:
         """Return the paths that changed under an analysis or a review, and are not volatile.
@@ -81,7 +89,8 @@ class VolatileFiles:
 
     async def _count(self, paths: set[str]) -> None:
         self._idle_changes.update(paths)
-        again = {path for path in paths if self._idle_changes[path] > 1} - self.paths
+        again = {path for path in paths if self._idle_changes[path] > 1}
+        again -= self.paths | self._added_by_tasks
         if again and self._repository:
             again = await self._repository.untracked(again)
         self.paths |= again
