@@ -11,6 +11,7 @@ from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.steering import Instruction, Receipt, TaskAction
 from linx.domain.login import Login
 from linx.domain.loop.plan import Plan
 from linx.domain.providers import Connection
@@ -275,7 +276,7 @@ class LoopApi:
         )
 
     def run(self, plan: Plan) -> "Run[RunResult]":
-        """Confirm a plan and run it. The result is `ok` only if every Task is proven."""
+        """Confirm a plan and run it. The result is `ok` only if every Task is accepted."""
         return self._service.run(plan)
 
     def run_tasks(
@@ -300,6 +301,29 @@ class LoopApi:
             task_id=task_id,
             allow_high_risk=allow_high_risk,
         )
+
+    async def steer(self, repo: Folder, task_id: str, text: str) -> Receipt:
+        """Send text to a Task's worker, for when its turn ends or else for its brief.
+
+        Like `retry`, `skip` and `undo`, it works during a run, in any process, and between runs.
+        """
+        instruction = Instruction(action=TaskAction.STEER, task_id=task_id, text=text)
+        return await self._service.steering.instruct(repo, instruction)
+
+    async def retry(self, repo: Folder, task_id: str, text: str = "") -> Receipt:
+        """Give a failed, blocked, skipped or accepted Task fresh attempts, and its worker text."""
+        instruction = Instruction(action=TaskAction.RETRY, task_id=task_id, text=text)
+        return await self._service.steering.instruct(repo, instruction)
+
+    async def skip(self, repo: Folder, task_id: str) -> Receipt:
+        """Stop a Task's worker, shelve its work, and set the Task aside until a `retry`."""
+        instruction = Instruction(action=TaskAction.SKIP, task_id=task_id)
+        return await self._service.steering.instruct(repo, instruction)
+
+    async def undo(self, repo: Folder, task_id: str | None = None, *, reason: str = "") -> Receipt:
+        """Take back an accepted Task, by default the latest. Its next worker is told the reason."""
+        instruction = Instruction(action=TaskAction.UNDO, task_id=task_id, text=reason)
+        return await self._service.steering.instruct(repo, instruction)
 
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. It works during a run, from any process."""

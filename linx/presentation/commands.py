@@ -84,6 +84,10 @@ KEYS = (
     Key("refuse", ("n", "N"), "n", "On a request: refuse it"),
     Key("widen", ("w", "W"), "w", "On a request: widen what s and a allow, such as to `npm test*`"),
     Key("retry", ("r", "R"), "r", "In the loop's dashboard: end a wait and retry now"),
+    Key("steer_task", ("t", "T"), "t", "In the loop's dashboard: tell the chosen Task's worker"),
+    Key("retry_task", ("e", "E"), "e", "In the loop's dashboard: give the chosen Task a retry"),
+    Key("skip_task", ("x", "X"), "x", "In the loop's dashboard: skip the chosen Task"),
+    Key("undo_task", ("u", "U"), "u", "In the loop's dashboard: undo the chosen Task"),
     Key("stop_run", ("q", "Q"), "q", "In the loop's dashboard: stop the run cleanly"),
     Key("leave", ("d", "D"), "d", "In `linx loop watch`: leave, and let the run go on"),
 )

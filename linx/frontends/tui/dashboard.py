@@ -12,9 +12,10 @@ from linx.frontends.tui import items
 from linx.frontends.tui.board import Board
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.rows import BLANK, SPIN_SECONDS, Row, legend, wrap
+from linx.frontends.tui.task_prompt import TaskPrompt
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Workers
-from linx.ports.detached import Steered
+from linx.ports.detached import Instructed, Steered
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Language, Translator
 
@@ -54,6 +55,8 @@ class Dashboard:
             lambda request_id, verdict, _: self._send(watched.decide(request_id, verdict)),
             lambda request_id, content: self._send(watched.answer(request_id, content)),
         )
+        instructed = watched if isinstance(watched, Instructed) else None
+        self._prompt = TaskPrompt(terminal, instructed, words)
         self._asked_to_stop = -math.inf
         self._stopping = self.left = False
         self._foot_at = 0
@@ -74,7 +77,10 @@ class Dashboard:
 
     def key(self, key: str) -> None:
         action = ACTIONS.get(key)
-        if self._cards.key(key) or self._workers.key(key):
+        # The prompt comes first, or a `y` in the text would allow a request.
+        if self._prompt.key(key) or self._cards.key(key) or self._workers.key(key):
+            return
+        if self._prompt.open(action, self._workers.chosen):
             return
         if action == "retry":
             self._watched.retry_now()
@@ -93,7 +99,8 @@ class Dashboard:
         self._asked_to_stop = time.monotonic()
 
     def paste(self, text: str) -> None:
-        self._cards.paste(text)
+        if not self._prompt.paste(text):
+            self._cards.paste(text)
 
     def scroll(self, rows: int, at: int) -> None:
         if not (at >= self._foot_at and self._cards.scroll(rows)):
@@ -105,7 +112,10 @@ class Dashboard:
 
     def rows(self, width: int, height: int) -> list[Row]:
         self._terminal.redraw(1 if self._board.view.waits else SPIN_SECONDS * 2)
-        foot = [BLANK, *self._cards.rows(width, height * 3 // 5), *self._keys(width)]
+        # A request waits behind the prompt, so that only one of them seems to take keys.
+        cards = [] if self._prompt.is_open else self._cards.rows(width, height * 3 // 5)
+        keys = [] if self._prompt.is_open else self._keys(width)
+        foot = [BLANK, *cards, *self._prompt.rows(width), *keys]
         self._foot_at = max(height - len(foot), 0)
         return self._workers.rows("linx loop", width, self._foot_at) + foot
 
@@ -117,4 +127,5 @@ class Dashboard:
         actions = ["retry", "stop_run"] if self._board.view.waits else ["stop_run"]
         if self._can_leave:
             actions.append("leave")
+        actions += self._prompt.offered(self._workers.chosen)
         return legend(self._workers.keys(actions), width)

@@ -26,7 +26,7 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.result import Stopped
 from linx.domain.delivery.run_view import LoggedEvent, RunView, is_logged, request_id
-from linx.domain.delivery.steering import Instruction, Receipt, RunOver
+from linx.domain.delivery.steering import Instruction, Receipt, RunOver, TaskAction
 from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.events import (
     ApprovalRequired,
@@ -190,9 +190,33 @@ class Run(Generic[T]):
         """End at once. The work so far is kept, and a later run goes on with it."""
         self._controls.halt(Stopped())
 
-    def steer(self, task_id: str, text: str) -> None:
-        """Send text to a Task's worker, which gets it when its present turn ends."""
-        self._controls.steering[task_id].append(text)
+    def steer(self, task_id: str, text: str) -> asyncio.Future[Receipt]:
+        """Send text to a Task's worker, for when its turn ends or else for its brief.
+
+        The text is sent whether or not the result is awaited. Await it to learn of a refusal.
+        """
+        instruction = Instruction(action=TaskAction.STEER, task_id=task_id, text=text)
+        return self._controls.instructions.put(instruction)
+
+    async def retry(self, task_id: str, text: str = "") -> Receipt:
+        """Give a failed, blocked, skipped or accepted Task fresh attempts, and its worker text."""
+        return await self.instruct(Instruction(action=TaskAction.RETRY, task_id=task_id, text=text))
+
+    async def skip(self, task_id: str) -> Receipt:
+        """Stop a Task's worker, shelve its work, and set the Task aside until a `retry`."""
+        return await self.instruct(Instruction(action=TaskAction.SKIP, task_id=task_id))
+
+    async def undo(self, task_id: str | None = None, *, reason: str = "") -> Receipt:
+        """Take back an accepted Task, by default the latest, and have it done again.
+
+        Tasks at work are interrupted for that moment, and go on from the files that they have.
+        """
+        instruction = Instruction(action=TaskAction.UNDO, task_id=task_id, text=reason)
+        return await self.instruct(instruction)
+
+    async def instruct(self, instruction: Instruction) -> Receipt:
+        """Carry out a steer, a retry, a skip or an undo. Raise RunOver if the run has ended."""
+        return await self._controls.instructions.put(instruction)
 
     async def decide(self, approval_id: str, verdict: Verdict | bool) -> None:
         """Answer an `approval.required` event. The first decision stands."""

@@ -64,7 +64,7 @@ class Scheduler:
         """
 
         async def resume_and_pursue() -> Ending:
-            await self.resume_open_deliveries()
+            await self._resume_open_deliveries()
             return await pursue()
 
         try:
@@ -187,7 +187,7 @@ class Scheduler:
             return task.id == selection.task_id
         return selection.risky or task.risk == "low"
 
-    async def resume_open_deliveries(self) -> None:
+    async def _resume_open_deliveries(self) -> None:
         """Deal with what an earlier run left open, before anything builds on the folder."""
         backlog = self._backlog
         left = [delivery for delivery in backlog.deliveries.values() if delivery.open]

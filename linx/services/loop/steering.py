@@ -73,9 +73,7 @@ class _FoundTask:
 class LoopSteering:
     """Takes a person's Instructions for a repo's Tasks, the loop's and Symphony's."""
 
-    def __init__(
-        self, loop: SteeredLoop, services: RunServices, user_files: Folders | None
-    ) -> None:
+    def __init__(self, loop: SteeredLoop, services: RunServices, user_files: Folders) -> None:
         self._loop, self._services, self._clock = loop, services, services.clock
         self._user_files = user_files
 

@@ -1,6 +1,8 @@
 """The arguments of `linx loop` and `helloloop`. Options may stand anywhere among the words."""
 
 import argparse
+import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -54,6 +56,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--detached": _flag(argparse.SUPPRESS),
     "--order": _value("JSON", argparse.SUPPRESS),
     "--run-id": _value("ID", "this run instead of the latest"),
+    "--reason": _value("TEXT", "what the next attempt is told"),
     "--list": _flag("list the runs instead"),
     "--config-dir": _value("DIR", "keep the loop's files here instead of in .helloloop"),
     "--max-minutes": _value("M", "stop cleanly after this long", float),
@@ -81,7 +84,18 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the host whose plugin makes this call",
     },
 }
-_SHORT = {"--yes": ("-y",), "--model": ("-m",)}
+_SHORT = {"--yes": ("-y",), "--model": ("-m",), "--json": ("-j",)}
+# What to say of the options that only HelloLoop 0.11 has.
+_REPLACED = {
+    "-t": "use --task-id",
+    "-r": "use --allow-high-risk",
+    "-d": "use --detach",
+    **dict.fromkeys(("-w", "--watch"), "to follow a run, use the command `watch`"),
+    **dict.fromkeys(
+        ("--port", "--bind", "--foreground", "--stop"),
+        "there is no web page yet, so follow a run with the command `watch`",
+    ),
+}
 
 _HOMES = "--host --codex-home --claude-home --gemini-home"
 _BRIEF = "--required-doc --constraint --gate"
@@ -97,7 +111,7 @@ _PLACE = "--repo --docs --config-dir"
 _COMMANDS = {
     _DEFAULT: (
         "loop.run:analyze",
-        "plan from the docs, ask once, then work until all is proven (the default)",
+        "plan from the docs, ask once, then work until all is accepted (the default)",
         f"{_PLACE} {_WORK} {_PLAN}",
     ),
     "status": ("loop.results:status", "say how the loop stands", f"{_PLACE} --engine --json"),
@@ -109,7 +123,10 @@ _COMMANDS = {
     "run-once": ("loop.run:run_once", "run one task", f"{_PLACE} {_WORK} --task-id"),
     "run-loop": ("loop.run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
     "watch": ("loop.detached:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
-    "stop": ("loop.detached:stop", "end a run cleanly", _PLACE),
+    "stop": ("loop.detached:stop", "end a run cleanly", f"{_PLACE} --json"),
+    "steer": ("loop.steering:instruct", "tell a task's worker something", f"{_PLACE} --json"),
+    "retry": ("loop.steering:instruct", "give a task fresh attempts", f"{_PLACE} --json"),
+    "skip": ("loop.steering:instruct", "set a task aside until a retry", f"{_PLACE} --json"),
     "log": (
         "loop.detached:log",
         "show the events of a run again",
@@ -120,8 +137,12 @@ _COMMANDS = {
         "show each task's evidence",
         f"{_PLACE} --html --markdown --json",
     ),
-    "undo": ("loop.results:undo", "take a task's changes back and reopen it", f"{_PLACE} --json"),
-    "redo": ("loop.results:redo", "bring back what undo took", f"{_PLACE} --json"),
+    "undo": (
+        "loop.steering:undo",
+        "take a task's changes back and reopen it",
+        f"{_PLACE} --reason --json",
+    ),
+    "redo": ("loop.steering:redo", "bring back what undo took", f"{_PLACE} --json"),
     "restore": ("loop.admin:restore", "take a rebuild back", _PLACE),
     "init": ("loop.admin:init", "add the missing files of .helloloop/", _PLACE),
     "doctor": (
@@ -131,8 +152,32 @@ _COMMANDS = {
     ),
     "install": ("loop.admin:install", "add the plugin to a host", f"{_HOMES} --force"),
     "uninstall": ("loop.admin:uninstall", "remove the plugin from a host", _HOMES),
+    "resume-host": ("loop.admin:resume_host", "tell an agent how to go on", f"{_PLACE} --json"),
+    "web": ("loop.admin:web", "not there yet: use watch", f"{_PLACE} --json"),
 }
-_ABOUT = "Work through a repo's development docs, unattended, until each task is proven done."
+# HelloLoop 0.11's other names for commands. Help and completion offer the first five.
+_LISTED_ALIASES = {
+    "dashboard": "watch",
+    "tui": "watch",
+    "pause": "stop",
+    "st": "status",
+    "once": "run-once",
+}
+_ALIASES = {
+    **_LISTED_ALIASES,
+    **dict.fromkeys(("dash", "db", "w"), "watch"),
+    **dict.fromkeys(("pause-mainline", "pm"), "stop"),
+    **dict.fromkeys(("resume", "rh"), "resume-host"),
+    "a": _DEFAULT,
+    "n": "next",
+    "loop": "run-loop",
+    "dr": "doctor",
+    "i": "install",
+    "un": "uninstall",
+}
+# These may also be the first word of a request. Their handler decides, by the repo's Tasks.
+_TASK_COMMANDS = ("steer", "retry", "skip")
+_ABOUT = "Work through a repo's development docs, unattended, until each task is done and verified."
 _USAGE = "%(prog)s [ENGINE] [PATH | TEXT]... [OPTIONS]\n       %(prog)s COMMAND [PATH] [OPTIONS]"
 
 
@@ -163,15 +208,18 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     cut = words.index("--") if "--" in words else len(words)
     words, literal = words[:cut], words[cut + 1 :]
     first = _first_word(words)
-    name = words.pop(first) if first is not None and words[first] in _COMMANDS else None
+    name = None if first is None else _command_at(first, words)
+    if name and first is not None:
+        del words[first]
     parser = _parser("helloloop" if program == "helloloop" else "linx loop", name)
+    _point_out_counts(parser, words)
     args, unknown = parser.parse_known_intermixed_args(words, _defaults(program))
     mistyped = unknown + [word for word in args.paths if _is_mistyped_option(word)]
     if mistyped:
         option = mistyped[0].partition("=")[0]
         known = _options_of(name or _DEFAULT)
         kind = "option" if option[:1] in "-" + _DASHES else "argument"
-        parser.error(f"unknown {kind} {option}{_hint('--' + option.lstrip('-' + _DASHES), known)}")
+        parser.error(f"unknown {kind} {option}{_hint(option, known)}")
     if name in (None, _DEFAULT):
         args.text = [*args.text, *literal]
     elif len(paths := [*args.paths, *literal]) > 2:
@@ -182,8 +230,65 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
     if args.markdown and (args.json or args.html is not None):
         parser.error(f"choose --markdown or {'--json' if args.json else '--html'}, not both")
-    args.meant = None if name or len(args.paths) != 1 else _nearest(args.paths[0], _COMMANDS, 0.8)
+    if name is None and args.paths:
+        _note_possible_command(args, words)
     return args
+
+
+def _command_at(first: int, words: Sequence[str]) -> str | None:
+    """Return the command that the first word names, or None if it begins a request.
+
+    Words that 0.1.0 took as free text are commands only where the other arguments fit.
+    """
+    word, rest = words[first], [*words[:first], *words[first + 1 :]]
+    name = _ALIASES.get(word, word)
+    if name not in _COMMANDS:
+        return None
+    if "--help" in rest or "-h" in rest:
+        return name
+    if name in _TASK_COMMANDS:
+        return None
+    if word not in _ALIASES and word not in ("web", "resume-host"):
+        return name
+    others = [rest[n] for n in _word_indexes(rest)]
+    if name == "run-once" and len(others) == 1:
+        # It may be any engine, and only the handler knows those.
+        others = []
+    fits = all(each in _HOSTS or os.path.exists(os.path.expanduser(each)) for each in others)
+    return name if fits and not _options_for_a_request(rest, name) else None
+
+
+def _note_possible_command(args: argparse.Namespace, words: Sequence[str]) -> None:
+    """Mark a request that begins with a Task's command, or with a word that is nearly a command."""
+    first, *others = args.paths
+    if first in _TASK_COMMANDS or (others and _nearest(first, _TASK_COMMANDS, 0.75)):
+        args.meant = _nearest(first, _TASK_COMMANDS, 0.75)
+        args.run = f"linx.frontends.cli.{_COMMANDS[str(args.meant)][0]}"
+        args.request_options = _options_for_a_request(words, str(args.meant))
+    elif not others:
+        args.meant = _nearest(first, [*_COMMANDS, *_LISTED_ALIASES], 0.8)
+
+
+def _options_for_a_request(words: Sequence[str], name: str) -> list[str]:
+    """Return the options among the words that the default command takes, and this one does not."""
+    only = set(_options_of(_DEFAULT)) - set(_options_of(name))
+    spellings = {each for option in only for each in (option, *_SHORT.get(option, ()))}
+    return [option for word in words if (option := word.partition("=")[0]) in spellings]
+
+
+def _point_out_counts(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
+    """Point out a number after `-m` or `-j`, which other programs take as a count.
+
+    After `-m` it is still the model. After `-j` it would become a request, and so is refused.
+    """
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if not (value := word[2:].removeprefix("=") or following).isdigit():
+            continue
+        if word.startswith("-m"):
+            advice = f"To limit the tasks, use `run-loop --max-tasks {value}`."
+            sys.stderr.write(f"{parser.prog}: -m is --model, so the model is {value}. {advice}\n")
+        if word.startswith("-j"):
+            parser.error(f"-j is --json. To run tasks side by side, use --jobs {value}.")
 
 
 def _name_of(option: str) -> str:
@@ -197,7 +302,9 @@ def _defaults(program: str) -> argparse.Namespace:
         else settings.get("default")
         for option, settings in _OPTIONS.items()
     }
-    return argparse.Namespace(command="loop", program=program, debug=False, task=None, **values)
+    return argparse.Namespace(
+        command="loop", program=program, debug=False, task=None, meant=None, **values
+    )
 
 
 def _parser(prog: str, name: str | None) -> _LoopParser:
@@ -206,7 +313,7 @@ def _parser(prog: str, name: str | None) -> _LoopParser:
         about = _COMMANDS[name][1]
         parser = _LoopParser(prog=f"{prog} {name}", description=about, allow_abbrev=False)
     else:
-        listed = "\n".join(f"  {name:<11}{about}" for name, (_, about, _) in _COMMANDS.items())
+        listed = "\n".join(f"  {name:<13}{about}" for name, _, about in _listed_commands())
         parser = _LoopParser(
             prog=prog,
             usage=_USAGE,
@@ -222,8 +329,16 @@ def _parser(prog: str, name: str | None) -> _LoopParser:
 def _describe_all(whole: argparse.ArgumentParser) -> None:
     _add_options(whole, _DEFAULT)
     inner = whole.add_subparsers(title="commands", metavar="COMMAND")
-    for name, (_, about, _) in _COMMANDS.items():
-        _describe(inner.add_parser(name, help=about, description=about), name)
+    for word, name, about in _listed_commands():
+        _describe(inner.add_parser(word, help=about, description=about), name)
+
+
+def _listed_commands() -> list[tuple[str, str, str]]:
+    """Return each word that help offers, with the command that it names and its summary."""
+    return [
+        *((name, name, about) for name, (_, about, _) in _COMMANDS.items()),
+        *((word, name, f"the same as {name}") for word, name in _LISTED_ALIASES.items()),
+    ]
 
 
 def _describe(parser: argparse.ArgumentParser, name: str) -> None:
@@ -232,6 +347,11 @@ def _describe(parser: argparse.ArgumentParser, name: str) -> None:
     if name == _DEFAULT:
         about = "an engine first, then the repo, the docs and free text in any order"
         parser.add_argument("paths", nargs="*", metavar="WORD", help=about)
+    elif name in _TASK_COMMANDS:
+        parser.add_argument("task", metavar="TASK", help="its id, as the report shows it")
+        if name != "skip":
+            count = "+" if name == "steer" else "*"
+            parser.add_argument("words", nargs=count, metavar="TEXT", help="for its worker")
     elif name in ("install", "uninstall"):
         parser.set_defaults(paths=[])
     else:
@@ -252,6 +372,10 @@ def _options_of(name: str) -> list[str]:
 
 def _first_word(words: Sequence[str]) -> int | None:
     """Return the index of the first word that is neither an option nor an option's value."""
+    return next(iter(_word_indexes(words)), None)
+
+
+def _word_indexes(words: Sequence[str]) -> list[int]:
     valued = {
         spelling
         for option, settings in _OPTIONS.items()
@@ -259,7 +383,7 @@ def _first_word(words: Sequence[str]) -> int | None:
         for spelling in (option, *_SHORT.get(option, ()))
     }
     pairs = enumerate(zip(["", *words], words, strict=False))
-    return next((n for n, (a, word) in pairs if a not in valued and word[:1] != "-"), None)
+    return [n for n, (before, word) in pairs if before not in valued and word[:1] != "-"]
 
 
 def _is_mistyped_option(word: str) -> bool:
@@ -267,15 +391,19 @@ def _is_mistyped_option(word: str) -> bool:
     return name != word and name.isascii() and name[:1].isalpha() and " " not in name
 
 
-def _hint(option: str, known: Sequence[str]) -> str:
+def _hint(typed: str, known: Sequence[str]) -> str:
     """Return the end of the error for an unknown option: where it belongs, or what was meant."""
+    if typed in _REPLACED:
+        return f"; {_REPLACED[typed]}"
+    long = {short: option for option, spellings in _SHORT.items() for short in spellings}
+    option = long.get(typed, "--" + typed.lstrip("-" + _DASHES))
     if option in _OPTIONS and option not in known:
         return f"; it belongs to {', '.join(n for n in _COMMANDS if option in _options_of(n))}"
     nearest = _nearest(option, known, 0.7)
     return f"; did you mean {nearest}?" if nearest else ""
 
 
-def _nearest(word: str, known: Sequence[str] | dict[str, Any], cutoff: float) -> str | None:
+def _nearest(word: str, known: Sequence[str], cutoff: float) -> str | None:
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word.lower(), known, n=1, cutoff=cutoff)), None)

@@ -1,13 +1,20 @@
-"""The commands around a run: `init`, `doctor`, `restore`, `install` and `uninstall`."""
+"""The commands around a run: `init`, `doctor`, `restore`, `install` and `uninstall`.
+
+`resume-host` and `web` are here too, for those who come from HelloLoop 0.11.
+"""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from linx.domain.delivery.result import RunState
+from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import DiscoveryFailed
 from linx.frontends.cli import output
 from linx.frontends.cli.installation import show_findings
-from linx.frontends.cli.loop.arguments import engine_of, repo_of, words_of
+from linx.frontends.cli.loop.arguments import command_of, engine_of, repo_of, rows, words_of
 from linx.ports.hosts import HOSTS
+from linx.presentation.wording.sentences import counts
+from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.app import App
@@ -19,6 +26,24 @@ async def init(app: "App", args: Namespace) -> int:
     key = "init.added" if added else "init.complete"
     output.line(words(key, folder=folder, names=", ".join(added)))
     return 0
+
+
+async def resume_host(app: "App", args: Namespace) -> int:
+    """Print what a host's agent needs to pick a repo's loop up again. This starts nothing."""
+    words, status = words_of(args), await app.loop.status(repo_of(app, args))
+    state = "finished" if status.state is RunState.FINISHED else "unfinished"
+    key = "resume.running" if status.holder else f"resume.{state}"
+    advice = words(key, repo=status.repo, command=command_of(args))
+    prompt = f"{advice}\n{rows(words, ('tasks', counts(status.summary, words)))}"
+    if args.json:
+        output.document({"prompt": prompt, "status": to_json(status)})
+    else:
+        output.line(prompt)
+    return 0
+
+
+async def web(app: "App", args: Namespace) -> int:
+    raise BadInput(words_of(args)("web.missing", command=command_of(args)))
 
 
 async def doctor(app: "App", args: Namespace) -> int:
