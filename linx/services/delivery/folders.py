@@ -226,9 +226,13 @@ class InPlace:
         """Start from the present files, and bring along work that was interrupted in a worktree."""
         workspace = self._workspace
         work = await workspace.interrupted_work(delivery, now)
-        delivery = attrs.evolve(delivery, folder=self.tree.path, base=now, result=None)
-        if delivery.ignored_before and self.checkout:
+        if (
+            delivery.ignored_before
+            and self.checkout
+            and delivery.folder not in ("", self.tree.path)
+        ):
             delivery = attrs.evolve(delivery, ignored_before=await self.checkout.list_ignored())
+        delivery = attrs.evolve(delivery, folder=self.tree.path, base=now, result=None)
         if work is not None:
             assert workspace.repository is not None
             # Unproven work enters the folder only once it is on record whose it is.
