@@ -21,6 +21,8 @@ These serve them:
 - `run_backlog.py`: one run's working copy of them. Its `conclude` makes a Task done.
 - `workspace.py`: the user's folder and its checkpoints. A Task is worked on there (`folders.py`) or
   in a git worktree (`worktrees.py`). `volatile.py` learns which files change by themselves.
+- `branch.py`: ends a run whose branch is left, and tells the user's commits from a Task's work.
+- `undo.py`: takes an accepted Task back, or brings it back.
 - `dependencies.py`: sets up each worktree, and keeps the user's own environment intact.
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
 - `checks.py`: runs a command, remembers its result and tells a flake from a fault.

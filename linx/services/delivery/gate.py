@@ -111,6 +111,8 @@ class GateKeeper:
             tree = checkout or workspace.tree
             step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
             failed = await self._failures(step, obligations, files)
+            # Another branch's files say nothing against this run's Tasks.
+            await workspace.branch.require()
             # The earlier checks have not seen what a later one, or the user, changed meanwhile.
             await workspace.volatile.note_checks(tree, files, now := await tree.snapshot())
             if not failed and not await workspace.same(files, now):

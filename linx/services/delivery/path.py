@@ -511,9 +511,12 @@ class Executor:
 def _following(earlier: Delivery, new: Delivery) -> Delivery:
     """Return a Task's new Delivery with what it inherits from the one that ended before it."""
     undone = earlier.state is DeliveryState.UNDONE
+    left_ignored_files = earlier.fault is Fault.WOULD_NOT_LAND and earlier.folder == new.workspace
     return attrs.evolve(
         new,
         unshelved=earlier.unshelved,
+        # In the user's folder, the ignored files that failed work made are still there.
+        ignored_before=earlier.ignored_before if left_ignored_files else None,
         broke=() if undone else earlier.broke,
         strength=earlier.strength if earlier.broke and not undone else Strength.UNKNOWN,
         # A Task that was skipped before it started has no earlier work to tell of.
