@@ -178,7 +178,7 @@ async def closing_report(cli):
 )
 async def test_a_task_that_breaks_the_users_gate_is_not_accepted(cli, team, settings):
     write(cli.cwd, settings)
-    breaks = work("a", [{"write": "README.md", "content": None, "ask": False}, *do("a")])
+    breaks = work("a", [{"run": "rm -f README.md"}, *do("a")])
     team.script(objective(task("a")), workers=[breaks])
 
     report, status = await closing_report(cli)

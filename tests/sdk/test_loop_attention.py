@@ -18,7 +18,7 @@ ONCE = {"max_attempts": 1, "max_strategies": 1}
 # A test runner of the user's. Its one test is red until there is a file named `repaired`.
 SUITE = """\
 [ -f repaired ] || failure='<failure/>'
-echo "<testsuite><testcase classname='old' name='test_old'>$failure</testcase></testsuite>" > o.xml
+echo "<testsuite><testcase classname='tests' name='test_old'>$failure</testcase></testsuite>" > o.xml
 [ -f repaired ]
 """
 
@@ -177,10 +177,10 @@ def test_a_suite_that_was_red_is_said_to_be_so_with_exit_0(shop):
     closing, report = shop("fake", "-y").stdout, shop("report").stdout
 
     assert "Finished. The suite is still red.\n" in closing
-    assert listed(closing) == ["the suite is still red, as it was before: old::test_old"]
+    assert listed(closing) == ["the suite is still red, as it was before: tests::test_old"]
     assert "2 of 2 tasks accepted, 2 proven; the suite is still red" in report
     assert "Gate: sh suite.sh (failed [0 passed, 1 failed, 0 skipped])\n" in report
-    assert "failing: old::test_old" in report
+    assert "failing: tests::test_old" in report
 
 
 async def test_red_tests_are_listed_without_final_checks_and_go_when_green(shop, client):
@@ -217,13 +217,13 @@ async def test_a_manual_run_with_a_red_gate_is_not_finished(shop, client):
 
 
 async def test_a_flake_a_changed_test_and_an_upheld_dispute_are_listed(shop, client, tmp_path):
-    write(shop.repo, {"tests/test_old.py": "def test_old():\n    assert 1\n"})
     flaky = f"test -f a.txt && {{ test -f '{tmp_path}/ran' || ! touch '{tmp_path}/ran'; }}"
-    a, b, c = task("a", verify=[flaky]), task("b"), task("c", verify=["false"])
+    write(shop.repo, {"tests/test_old.py": "def test_old():\n    assert 1\n", "flaky.sh": flaky})
+    a, b, c = task("a", verify=["sh flaky.sh"]), task("b"), task("c", verify=["false"])
     why = {"path": "tests/test_old.py", "justified": True, "reason": "That feature is gone."}
     dispute = {"dispute": {"check": "false", "reason": "It can never pass."}}
     rules = [
-        writes("b", {"b.txt": "b\n", "tests/test_old.py": None}),
+        writes("b", {"b.txt": "b\n", "tests/test_old.py": ""}),
         answers("review", verdict(b, testChanges=[why]), task="b"),
         work("c", [{"json": dispute}]),
         answers("review", {"verdict": "blocked", "blockerReason": "Agreed."}, task="c"),
@@ -243,7 +243,7 @@ async def test_a_flake_a_changed_test_and_an_upheld_dispute_are_listed(shop, cli
 
 
 async def test_a_held_edit_is_listed_until_it_is_taken_back(shop, client):
-    weaker = json.dumps({"tasks": [task("a"), task("b", verify=["true"])]})
+    weaker = json.dumps({"tasks": [task("a"), task("b", verify=[])]})
     edit = {"write": ".helloloop/backlog.json", "content": weaker, "ask": False}
     shop.script(task("a"), task("b"), rules=[work("a", [edit, *do("a")]), work("b", do("c"))])
 
@@ -253,6 +253,14 @@ async def test_a_held_edit_is_listed_until_it_is_taken_back(shop, client):
     assert (await client.loop.status(shop.repo)).attention == result.attention
     shop.put("backlog.json", {"tasks": [task("a"), task("b")]})
     assert details(await client.loop.status(shop.repo), "edit_held") == []
+
+
+async def test_an_agent_that_does_not_ask_is_listed(shop, client):
+    unasked = work("a", [{"write": "a.txt", "content": "a", "ask": False}])
+
+    result = await drive_run(client, shop, task("a"), rules=[unasked])
+
+    assert "without approval" in details(result, "warning")[0]
 
 
 async def test_spent_closing_analyses_are_listed(shop, client):

@@ -165,10 +165,7 @@ async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, 
 
 
 async def test_a_reopened_task_shows_why_and_keeps_its_first_diff(shop, client):
-    breaks = [
-        {"write": "b.txt", "content": "first\n"},
-        {"write": "a.txt", "content": None, "ask": False},
-    ]
+    breaks = [{"write": "b.txt", "content": "first\n"}, {"run": "rm a.txt"}]
     shop.script(task("a"), task("b"), rules=[work("b", breaks, do("a"))])
     assert (await (await shop.start(client))).attention == ()
 
@@ -182,11 +179,11 @@ async def test_a_reopened_task_shows_why_and_keeps_its_first_diff(shop, client):
 
 
 async def test_a_task_that_made_no_progress_says_so_with_the_gate_run(shop, client):
-    breaks = writes("a", {"a.txt": "a\n", "old.py": None})
-    await drive_run(client, shop, task("a"), rules=[breaks], gate=("test -f old.py",))
+    breaks = writes("a", {"a.txt": "a\n", "old.py": "2\n"})
+    await drive_run(client, shop, task("a"), rules=[breaks], gate=("grep 1 old.py",))
 
     results = client.loop.results
     for form in (results.text, results.html, results.markdown):
         assert "same failure on the same files as before" in await form(shop.repo)
-    assert "Gate: test -f old.py (failed)" in await results.text(shop.repo)
-    assert "- Gate: `test -f old.py`: failed" in await results.markdown(shop.repo)
+    assert "Gate: grep 1 old.py (failed)" in await results.text(shop.repo)
+    assert "- Gate: `grep 1 old.py`: failed" in await results.markdown(shop.repo)

@@ -6,9 +6,7 @@ from tests.support.loop import work
 
 def writes(task_id, files):
     """The rule for a worker that writes these files."""
-    return work(
-        task_id, [{"write": path, "content": text, "ask": False} for path, text in files.items()]
-    )
+    return work(task_id, [{"write": path, "content": text} for path, text in files.items()])
 
 
 async def drive_run(client, project, *tasks, rules=(), **options):
