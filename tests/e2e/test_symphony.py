@@ -190,18 +190,28 @@ async def test_a_task_that_breaks_the_users_gate_is_not_accepted(cli, team, sett
 
 
 async def test_the_report_has_each_strength_and_the_list_that_status_has(cli, team):
-    write(cli.cwd, {".helloloop/project.json": json.dumps({"gate": ["false"]})})
     team.script(objective(task("a"), task("b", verify=["true"]), task("c", verify=[])), tasks="abc")
 
     report, status = await closing_report(cli)
 
-    assert report.startswith("Blocked: Two files (3 of 3 Tasks accepted)")
+    assert report.startswith("Resolved: Two files (3 of 3 Tasks accepted)")
     assert "- Write a (fake): proven; passes `test -f a.txt`\n" in report
     assert "- Write b (fake): checked, not proven; passes `true`\n" in report
     assert "- Write c (fake): reviewed, not tested\n" in report
-    assert [item.kind for item in status.attention] == ["gate_red", "checked", "reviewed"]
+    assert [item.kind for item in status.attention] == ["checked", "reviewed"]
     listed = cli("loop", "status").stdout.partition("attention:\n")[2].replace("  - ", "- ")
-    assert f"Needs your attention:\n{listed}\nRepair what the gate finds" in report
+    assert f"Needs your attention:\n{listed}\nThe changes are in your folder." in report
+
+
+async def test_a_gate_that_never_passes_leaves_the_issue_blocked(cli, team):
+    write(cli.cwd, {".helloloop/project.json": json.dumps({"gate": ["false"]})})
+    team.script(objective(task("a")))
+
+    report, _ = await closing_report(cli)
+
+    assert report.startswith("Blocked: Two files (1 of 1 Tasks accepted)")
+    assert "- this command of the gate fails: false\n" in report
+    assert report.endswith("correct the gate, then ask me to resume it.")
 
 
 @pytest.mark.parametrize("how", ["/symphony off", "/rewind", "kill -9"])

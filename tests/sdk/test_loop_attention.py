@@ -18,7 +18,8 @@ ONCE = {"max_attempts": 1, "max_strategies": 1}
 # A test runner of the user's. Its one test is red until there is a file named `repaired`.
 SUITE = """\
 [ -f repaired ] || failure='<failure/>'
-echo "<testsuite><testcase classname='tests' name='test_old'>$failure</testcase></testsuite>" > o.xml
+case="<testcase classname='tests' name='test_old'>$failure</testcase>"
+echo "<testsuite>$case</testsuite>" > junit.xml
 [ -f repaired ]
 """
 
@@ -49,8 +50,8 @@ def listed(text):
 
 
 def with_red_suite(shop):
-    write(shop.repo, {"suite.sh": SUITE, ".gitignore": "o.xml\n"})
-    shop.put("project.json", {"gate": ["sh suite.sh"], "reports": ["o.xml"]})
+    write(shop.repo, {"suite.sh": SUITE, ".gitignore": "junit.xml\n"})
+    shop.put("project.json", {"gate": ["sh suite.sh"], "reports": ["junit.xml"]})
 
 
 async def test_every_place_has_the_same_list_also_without_the_loops_folder(shop, client, tmp_path):
@@ -94,7 +95,7 @@ async def test_every_place_has_the_same_list_also_without_the_loops_folder(shop,
 
 async def test_a_task_that_is_not_committed_is_listed_until_it_is(shop, client):
     write(shop.repo, {"old.py": "1\nmine\n"})
-    rule = writes("a", {"a.txt": "a\n", "old.py": "1\nmine\ntheirs\n"})
+    rule = writes("a", {"a.txt": "a\n", "old.py": "1\nmine, improved\n"})
     result = await drive_run(client, shop, task("a"), rules=[rule], commit=True)
     assert pairs(result) == [("commit_failed", "a")]
 
@@ -105,7 +106,7 @@ async def test_a_task_that_is_not_committed_is_listed_until_it_is(shop, client):
 
     git(shop.repo, "add", "a.txt", "old.py")
     git(shop.repo, "commit", "-qm", "By hand")
-    write(shop.repo, {"old.py": "1\nmine\ntheirs\nmore\n"})
+    write(shop.repo, {"old.py": "1\nmine, improved\nmore\n"})
     assert pairs(await client.loop.status(shop.repo)) == []
 
 
@@ -203,9 +204,9 @@ def test_a_gate_that_never_passes_is_exit_4_until_it_does(shop):
 
     assert "the gate fails. Repair it or correct the gate, and run the same command" in closing
     assert status["state"] == "blocked"
-    assert [item["kind"] for item in status["attention"]] == ["gate_red"]
+    assert [item["kind"] for item in status["attention"]] == ["gate_red", "checked", "checked"]
     write(shop.repo, {"repaired": ""})
-    assert listed(shop(*command).stdout) == []
+    assert "gate fails" not in shop(*command).stdout
 
 
 async def test_a_manual_run_with_a_red_gate_is_not_finished(shop, client):
@@ -213,7 +214,7 @@ async def test_a_manual_run_with_a_red_gate_is_not_finished(shop, client):
 
     assert result.ending == "gate_red"
     assert (await client.loop.status(shop.repo)).state == "blocked"
-    assert "1 proven, but the gate fails" in await client.loop.results.text(shop.repo)
+    assert "0 proven, but the gate fails" in await client.loop.results.text(shop.repo)
 
 
 async def test_a_flake_a_changed_test_and_an_upheld_dispute_are_listed(shop, client, tmp_path):
@@ -273,9 +274,11 @@ async def test_spent_closing_analyses_are_listed(shop, client):
 
 
 async def test_an_engine_that_keeps_failing_is_listed_until_the_next_run(shop, client):
-    shop.script(task("a"), rules=[{"phase": p, "steps": [{"crash": 1}]} for p in ("task", "probe")])
+    crashes = work("a", [{"write": "a.txt", "content": "half"}, {"crash": 1}])
+    shop.script(task("a"), rules=[crashes, {"phase": "probe", "steps": [{"crash": 1}]}])
     await (await shop.start(client))
     assert ("run_failed", None) in pairs(await client.loop.status(shop.repo))
+    assert "+half" in await client.loop.results.text(shop.repo)
 
     shop.script(task("a"))
     assert pairs(await (await shop.start(client))) == []

@@ -15,7 +15,7 @@ import attrs
 from linx.domain.delivery.backlog import UNDATED, Backlog, Hindrance, Obstacle
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.events import NoticeKind
-from linx.domain.delivery.evidence import Fault, Standing, Strength
+from linx.domain.delivery.evidence import CheckRun, Fault, Standing, Strength
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import AttentionItem, HeldEdit
@@ -102,8 +102,9 @@ class Night(Record):
     issue_id: str | None = None
     # Those of the backlog, whenever one of its runs began.
     task_ids: tuple[str, ...] = ()
-    # Its last run's gate, and where it began. An Issue has its own record of these.
+    # For the report: its last run's gate, how each command first ended, and where it began.
     gate: Gate = attrs.field(factory=Gate)
+    gate_at_start: tuple[CheckRun, ...] = ()
     branch: str = ""
     start_commit: str = ""
 

@@ -10,7 +10,7 @@ from linx.domain.delivery import events
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.issue import Delivery, Task, TaskStatus
+from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult, RunState
 from linx.domain.events import (
     ApprovalDecided,
@@ -121,8 +121,6 @@ class RunView:
     requests: dict[str, ApprovalRequired | InputRequired] = attrs.field(factory=dict)
     # The latest notice that is about no single Task.
     notice: events.RunNotice | None = None
-    # Unaccepted work that was taken out of the user's own folder.
-    shelved: list[Delivery] = attrs.field(factory=list)
 
     @classmethod
     def of(cls, log: Iterable[Event]) -> Self:
@@ -214,5 +212,3 @@ class RunView:
         if task := self.tasks.get(event.task_id):
             task.status, task.tested = delivery.task_status, delivery.tested
             task.strength = delivery.strength
-        if delivery.shelf and self.started and delivery.folder == self.started.repo:
-            self.shelved.append(delivery)

@@ -53,8 +53,8 @@ WORDS = {
     ),
     "attention.checked": (
         "checked, not proven: the checks pass, but were not shown to fail without the change, "
-        "or one flaked or is partly red",
-        "检查通过但未经证实：未能表明没有该改动时检查会失败，或有检查不稳定、部分未通过",
+        "or a check or the gate flaked or is red",
+        "检查通过但未经证实：未能表明没有该改动时检查会失败，或有检查、门禁不稳定或未通过",
     ),
     "attention.reviewed": ("reviewed, not tested: there is no check", "已审查，未测试：没有检查"),
     "attention.refused": ("refused: {detail}", "请求被拒绝：{detail}"),

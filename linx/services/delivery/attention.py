@@ -145,7 +145,7 @@ class NightRecorder:
     _clock: Clock
     _night: Night = attrs.field(init=False)
     _notes: dict[AttentionItem, NightNote] = attrs.field(factory=dict, init=False)
-    _to_put: list[NightNote] = attrs.field(factory=list, init=False)
+    _to_put: list[Night | NightNote] = attrs.field(factory=list, init=False)
     _to_delete: list[NightNote] = attrs.field(factory=list, init=False)
     _writer: asyncio.Task[None] | None = attrs.field(default=None, init=False)
     # The latest run of each command of the gate, on accepted files.
@@ -238,9 +238,17 @@ class NightRecorder:
             case PhaseStarted(task_id=None, phase=Phase.RECHECK):
                 self._finally_red = []
             case CheckEnded(task_id=None, phase=Phase.GATE):
+                self._keep_first_run(event.check)
                 self._note_what_is_red([event.check])
             case TaskEnded() if event.delivery.accepted and event.delivery.attempts:
                 self._note_what_is_red(event.delivery.attempts[-1].gate)
+
+    def _keep_first_run(self, run: CheckRun) -> None:
+        if all(each.command != run.command for each in self._night.gate_at_start):
+            runs = (*self._night.gate_at_start, run)
+            self._night = attrs.evolve(self._night, gate_at_start=runs)
+            self._to_put.append(self._night)
+            self._start_writing()
 
     def _note_what_is_red(self, runs: Sequence[CheckRun]) -> None:
         """Note what the gate last said, for a run that ends before its final checks."""

@@ -66,9 +66,12 @@ async def missing_work(
 
 async def uncommitted_work(repository: Repository, deliveries: Sequence[Delivery]) -> set[str]:
     """Return the ids of the Deliveries that have a line among the uncommitted changes."""
-    if not (commit := (await repository.head()).commit):
-        return {delivery.id for delivery in deliveries}
-    changes = await repository.changes(commit, await repository.snapshot())
+    commit, now = (await repository.head()).commit, await repository.snapshot()
+    # As checked out, or a file behind a filter such as Git LFS would differ for ever.
+    committed = await repository.as_committed(
+        now, commit, await repository.changed_paths(commit, now)
+    )
+    changes = await repository.changes(committed, now)
     pending, found = {change.path: change for change in changes}, set[str]()
     for each in deliveries:
         if pending and each.base and each.result:

@@ -163,13 +163,14 @@ class Results:
         """Return a Delivery with its duration and changes, or a note on why it has no changes."""
         ended = delivery.finished or (self._clock.now() if at_work else delivery.modified)
         work = Work(delivery=delivery, seconds=max((ended - delivery.created).total_seconds(), 0))
-        after = delivery.result or delivery.shelf
-        if not (delivery.base and after):
+        if not (delivery.base and (after := delivery.result or delivery.shelf)):
             return work
         if unsafe:
             return attrs.evolve(work, note=unsafe)
         try:
             tree = await self._trees.open(delivery.workspace)
+            if not delivery.result and (repository := await self._trees.repository(tree.path)):
+                after = (await repository.checkpoints()).get(after, after)
             return attrs.evolve(work, changes=tuple(await tree.changes(delivery.base, after)))
         except TreeError as error:
             return attrs.evolve(work, note=str(error))
@@ -184,7 +185,7 @@ def _run_reports(
     issues: Sequence[Issue], nights: Sequence[Night], deliveries: Sequence[Delivery]
 ) -> tuple[RunReport, ...]:
     """Return the terms of each Issue and each night of manual runs, the one that ran last first."""
-    last_ran = {night.issue_id: night.modified for night in reversed(nights)}
+    of_issue = {night.issue_id: night for night in nights}
     by_hand = [night for night in nights if night.issue_id is None]
     task_ids: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
     for each in deliveries:
@@ -192,24 +193,26 @@ def _run_reports(
         task_ids[each.issue_id or next(own, None)][each.task_id] = None
     runs: list[tuple[datetime, RunReport]] = []
     for issue in issues:
+        night = of_issue.get(issue.id)
         report = RunReport(
             issue_id=issue.id,
             title=issue.title,
             started=issue.created,
             docs=issue.docs,
-            branch=issue.branch,
-            start_commit=issue.start_commit,
+            branch=issue.branch or (night.branch if night else ""),
+            start_commit=issue.start_commit or (night.start_commit if night else ""),
             gate=issue.gate,
-            gate_at_start=issue.gate_at_start,
+            gate_at_start=night.gate_at_start if night else issue.gate_at_start,
             task_ids=tuple(task_ids[issue.id]),
         )
-        runs.append((last_ran.get(issue.id, issue.created), report))
+        runs.append((night.modified if night else issue.created, report))
     for night in by_hand:
         report = RunReport(
             started=night.created,
             branch=night.branch,
             start_commit=night.start_commit,
             gate=night.gate,
+            gate_at_start=night.gate_at_start,
             task_ids=tuple(task_ids[night.id]),
         )
         runs.append((night.modified, report))

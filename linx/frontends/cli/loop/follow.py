@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 from linx.domain.delivery.events import (
@@ -17,7 +17,6 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import LinxError
@@ -71,7 +70,7 @@ class Progress:
         output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
 
 
-def summarize(result: RunResult, args: Namespace, shelved: Sequence[Delivery] = ()) -> int:
+def summarize(result: RunResult, args: Namespace) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
     time = duration(result.seconds)
