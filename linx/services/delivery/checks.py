@@ -144,7 +144,7 @@ class Checks:
         return (await self._execute(step, command, None))[0]
 
     def environment_changed(self, folder: str) -> None:
-        """Let no earlier result in the folder stand in for a run, as ignored files have changed."""
+        """Let no earlier result in the folder stand in for a run any more."""
         for known in self._known:
             if known.folder == folder:
                 known.folder = None

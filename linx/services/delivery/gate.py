@@ -116,6 +116,7 @@ class GateKeeper:
             # The earlier checks have not seen what a later one, or the user, changed meanwhile.
             await workspace.volatile.note_checks(tree, files, now := await tree.snapshot())
             if not failed and not await workspace.same(files, now):
+                self._checks.environment_changed(tree.path)
                 failed = await self._failures(step, obligations, await workspace.protect())
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
