@@ -15,7 +15,7 @@ import attrs
 from linx.domain.delivery.backlog import UNDATED, Backlog, Hindrance, Obstacle
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.events import NoticeKind
-from linx.domain.delivery.evidence import CheckRun, Fault, Standing, Strength
+from linx.domain.delivery.evidence import CheckRun, Fault, Review, Standing, Strength
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import AttentionItem, HeldEdit
@@ -250,10 +250,18 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
     if last.shelf and not last.accepted:
         yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
     for delivery in own:
-        landed = delivery.accepted or bool(delivery.reopened_for)
-        for change in delivery.review.test_changes if landed and delivery.review else ():
-            if change.status is Standing.MET:
-                detail = f"{change.item} ({change.evidence})"
-                yield AttentionItem(Concern.TESTS_CHANGED, task_id, detail)
+        if delivery.review and (delivery.accepted or delivery.reopened_for):
+            changes = _test_changes(delivery.review)
+            yield from (AttentionItem(Concern.TESTS_CHANGED, task_id, each) for each in changes)
         yield from (AttentionItem(NoticeKind.FLAKY, task_id, c) for c in delivery.flaky_checks)
         yield from (about_refusal(refusal, task_id) for refusal in delivery.refusals)
+
+
+def _test_changes(review: Review) -> list[str]:
+    """Return each test file that the review gave a reason for, with the doubts and that reason."""
+    doubts: dict[tuple[str, str], list[str]] = {}
+    for finding in review.test_changes:
+        if finding.status is Standing.MET:
+            path, _, doubt = finding.item.partition(": ")
+            doubts.setdefault((path, finding.evidence), []).append(doubt)
+    return [f"{path}: {'; '.join(own)} ({reason})" for (path, reason), own in doubts.items()]

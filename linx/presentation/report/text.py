@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts
@@ -24,13 +23,13 @@ def as_text(report: Report, words: Translator) -> str:
             facts = [waits.get(entry.task.id, ""), *_task(entry, words)]
             yield from ("", *_under(f"{name}: {words(f'mark.{entry.mark}')}", facts))
 
-    waits, summary = phrases.waits(report, words), Backlog(t.task for t in report.latest).summary
+    waits = phrases.waits(report, words)
     attention = (f"- {line.text}" for line in attention_lines(report.attention, words))
     lines = [
         f"{report.project}: {phrases.headline(report, words)}",
         words("report.state", state=words(f"state.{report.state}")),
         *(row(*fact) for run in report.runs[:1] for fact in phrases.run_facts(run, words)),
-        row(words("label.tasks"), counts(summary, words)),
+        row(words("label.tasks"), counts(report.summary, words)),
         row(words("label.used"), phrases.total_cost(report, words)),
         *_under(row(words("label.attention"), "").rstrip(), attention),
         *tasks(report.latest),

@@ -243,12 +243,12 @@ WORDS = {
         "智能体未经询问移动了你的分支：{detail}",
     ),
     "notice.edits_removed": (
-        "an agent removed edits of yours: {detail}",
-        "智能体移除了你的改动：{detail}",
+        "edits of yours were overwritten, and a checkpoint has them: {detail}",
+        "你的改动曾被覆盖，已保存在检查点中：{detail}",
     ),
     "notice.large_file": (
-        "too large for a checkpoint, so unprotected: {detail}",
-        "文件过大，未纳入检查点，不受保护：{detail}",
+        "untracked and over 50 MiB, so in no checkpoint unless made in a worktree: {detail}",
+        "未跟踪且超过 50 MiB，除非是在工作树中生成的，否则不纳入检查点：{detail}",
     ),
     "notice.unreadable": (
         "unreadable, so in no checkpoint: {detail}",

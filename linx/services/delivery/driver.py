@@ -351,6 +351,7 @@ class RunDriver:
                 await repository.recover()
                 await repository.remove_worktrees()
                 stack.push_async_callback(repository.remove_worktrees)
+            await stack.enter_async_context(workspace.watching(self._controls, self._backlog.issue))
             await stack.enter_async_context(self._dependencies.watching(self._backlog.accepted()))
             stack.push_async_callback(self._agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])

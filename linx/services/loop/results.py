@@ -87,13 +87,14 @@ class Results:
         repo_id = self._loop.files(status.repo).repo_id
         nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
         issues = await self._store.recent(Issue, workspace=status.repo)
+        tasks = tuple(_task_report(task, work[task.id], nights) for task in backlog)
         report = Report(
             repo=status.repo,
             at=self._clock.now(),
             state=status.state,
-            summary=backlog.summary,
+            summary=Backlog(entry.task for entry in tasks if not entry.earlier).summary,
             obstacles=tuple(backlog.obstacles()),
-            tasks=tuple(_task_report(task, work[task.id], nights) for task in backlog),
+            tasks=tasks,
             attention=status.attention,
             runs=_run_reports(issues, nights, deliveries),
         )
