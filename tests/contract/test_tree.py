@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -129,3 +131,16 @@ async def test_what_cannot_be_opened_is_named(tmp_path, monkeypatch):
         await trees.open(str(tmp_path / "broken"))
     with pytest.raises(TreeError, match="over 1 files and no git"):
         await (await trees.open(str(tmp_path / "big"))).snapshot()
+
+
+async def test_files_that_change_or_vanish_as_they_are_read_are_no_error(folder, tmp_path):
+    tree = await new_trees(tmp_path).open(str(folder))
+    churn = "while :; do head -c 900000 /dev/urandom > busy; mkdir d; : > d/$$; rm -r d; done"
+    with subprocess.Popen(["sh", "-c", churn], cwd=folder, start_new_session=True) as server:
+        try:
+            for _ in range(6):
+                await tree.snapshot()
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+    assert tree.left_out.unreadable == ()

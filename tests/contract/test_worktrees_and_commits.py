@@ -1,6 +1,7 @@
 """Workers' folders, and commits of one change, in real repositories."""
 
 import asyncio
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -204,3 +205,79 @@ async def test_what_failed_work_hid_behind_an_ignore_rule_is_shelved_with_it(tmp
 
     assert files_in(repo) == found
     assert [git(repo, "show", f"{ref}:{p}") for p in ("conftest.py", "a.txt")] == ["hidden", "two"]
+
+
+@pytest.mark.parametrize(
+    ("head", "mine", "both", "committed"),
+    [
+        ("1\n2\n", "1\nmine\n2\n", "task\nmine\n2\n", "task\n2\n"),
+        ("1\n2\n", "mine\n2\n", "mine\ntask\n", "1\ntask\n"),
+        ("1\n2\n3\n", "1\n3\n", "1\n", "1\n2\n"),
+        ("1\n2\n3\n", "1\n3\n", "1\ntask\n3\n", None),
+        ("1\n", "1\nmine\nmine too\n", "1\nmine\ntask\nmine too\n", None),
+        ("1", "1\nmine\n", "1\nmine\ntask\n", None),
+    ],
+)
+async def test_a_line_beside_the_users_is_committed_alone(tmp_path, head, mine, both, committed):
+    repo = make_repo(tmp_path / "repo", {"f": head})
+    tree = await new_trees(tmp_path).repository(str(repo))
+    write(repo, {"f": mine})
+
+    with contextlib.nullcontext() if committed else pytest.raises(TreeError, match="builds on"):
+        await tree.commit(*await change(tree, {"f": both}), "Edit")
+
+    assert git(repo, "show", "HEAD:f") == (committed or head).rstrip()
+
+
+def with_a_filter(repo):
+    """Like git-crypt's, it fails without a key in the git directory."""
+    cipher = 'test -f "$(git rev-parse --git-dir)/key" && tr a-z n-za-m'
+    for name, value in (("clean", cipher), ("smudge", cipher), ("required", "true")):
+        git(repo, "config", f"filter.crypt.{name}", value)
+    write(repo, {".git/key": "", ".gitattributes": "*.txt filter=crypt\n"})
+
+
+def with_lfs(repo):
+    if not shutil.which("git-lfs"):
+        pytest.skip("git-lfs is not installed")
+    git(repo, "lfs", "install", "--local")
+    git(repo, "lfs", "track", "*.txt")
+
+
+def with_reftable(repo):
+    shutil.rmtree(repo / ".git")
+    try:
+        make_repo(repo, None, "--ref-format=reftable")
+    except AssertionError:
+        pytest.skip("this git has no reftable")
+
+
+def with_autocrlf(repo):
+    git(repo, "config", "core.autocrlf", "true")
+
+
+@pytest.mark.parametrize("set_up", [with_a_filter, with_lfs, with_reftable, with_autocrlf])
+async def test_git_in_a_worktree_shows_the_workers_own_changes(tmp_path, set_up):
+    set_up(repo := make_repo(tmp_path / 'a "repo"'))
+    write(repo, {"a.txt": "one\r\ntwo\r\n", "b.txt": "same\r\n"})
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Start")
+    git(repo, "tag", "-a", "v1", "-m", "One")
+    tree = await new_trees(tmp_path).repository(str(repo))
+    head, start = await tree.head(), await tree.snapshot()
+
+    async with tree.worktree(start) as worktree:
+        folder = Path(worktree.path)
+        _, result = await change(worktree, {"a.txt": "one\r\nthree\r\n", "b.txt": "same\r\n"})
+
+        assert git(folder, "status", "--short") == " M a.txt"
+        assert git(folder, "diff").split()[-3:] == ["one", "-two", "+three"]
+        assert git(folder, "describe").startswith("v1-1-")
+        git(folder, "stash", "-q")
+
+    await tree.land(start, result)
+    await tree.commit(start, result, "Edit")
+    assert git(repo, "status", "--short", "--show-stash") == ""
+    assert git(repo, "stash", "list") == ""
+    assert await tree.as_committed(result, head.commit, ["a.txt"]) == start
+    assert [move.action for move in await tree.head_moves()] == ["linx", "commit"]

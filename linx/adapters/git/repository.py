@@ -33,6 +33,7 @@ from linx.domain.delivery.tree import (
 )
 
 _LONGEST_REF_NAME = 200
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 
 
 class _GitFiles:
@@ -278,14 +279,19 @@ class GitRepository(_GitFiles):
         await in_thread(worktrees.remove_all, self._objects, self._pool)
 
     async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
-        """Return `wanted` with the untracked logs and open databases that it has, as they are."""
+        """Return `wanted` with the untracked logs and databases that it has, as they are."""
         prefix = self._objects.repo.prefix
         differences = await in_thread(self._objects.differences, wanted, present)
         root = self._index.root
+        kept = (
+            difference.path
+            for difference in differences
+            if difference.new.exists and difference.old.exists
+        )
         live = [
-            d.path
-            for d in differences
-            if d.old.exists and is_live_file(d.path, lambda p: (root / p).exists())
+            path
+            for path in kept
+            if path.endswith(_DATABASES) or is_live_file(path, lambda name: (root / name).exists())
         ]
         spared = await self.untracked([path.removeprefix(prefix) for path in live])
         return await self.overlay(wanted, present, spared)

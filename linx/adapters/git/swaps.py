@@ -159,7 +159,7 @@ class Swaps:
             saved = {path: place / str(number) for number, path in enumerate(journal.moved)}
             saved = {path: copy for path, copy in saved.items() if os.path.lexists(copy)}
             if journal.present:
-                self._take_out_shown(journal, journal.present, saved, rescue)
+                saved = self._take_out_shown(journal, journal.present, saved, rescue)
             self._move_back(journal, saved)
             (place / "journal").unlink()
             if journal.present:
@@ -170,8 +170,11 @@ class Swaps:
 
     def _take_out_shown(
         self, journal: _Journal, present: Snapshot, saved: Mapping[str, Path], rescue: _Rescuer
-    ) -> None:
-        """Clear the way for the saved files, and first store any edit that is in that way."""
+    ) -> dict[str, Path]:
+        """Clear the way for the saved files, and return those that are to come back.
+
+        Any edit that is in their way is stored first.
+        """
         root, hash_name = self._root, self._objects.repo.hash_name
         swapped = {*saved, *(journal.shown.keys() - journal.moved)}
         expected = {path: content_of(Version(*version)) for path, version in journal.shown.items()}
@@ -184,6 +187,11 @@ class Swaps:
             # These are another branch's files now. They stay, and it is ours that give way.
             rescue(sorted(edited), present)
             swapped -= edited
+            saved = {
+                path: copy
+                for path, copy in saved.items()
+                if path in swapped and not in_the_way(root, path, swapped)
+            }
         elif edited:
             rescue(sorted(edited), self._index.with_files(present, edited))
             swapped |= edited
@@ -197,6 +205,7 @@ class Swaps:
         for path in saved:
             if self._has(path) and _is_folder(root / path) and not in_the_way(root, path, set()):
                 remove_folder(root / path)
+        return dict(saved)
 
     def _move_back(self, journal: _Journal, saved: Mapping[str, Path]) -> None:
         for path, mode in sorted(journal.folders.items()):
@@ -204,11 +213,12 @@ class Swaps:
                 (self._root / path).mkdir()
                 (self._root / path).chmod(mode)
         for path, copy in saved.items():
-            if not (self._has(path) or blocked_parent(self._root, path)):
+            if journal.present:
                 _move(copy, self._root / path)
-                if journal.present:
-                    self._note_time(path)
-                    self._touch(path)
+                self._note_time(path)
+                self._touch(path)
+            elif not (self._has(path) or blocked_parent(self._root, path)):
+                _move(copy, self._root / path)
 
     def _prune(self, folders: Collection[str]) -> None:
         """Remove those of the folders that hold nothing but bytecode, the deepest first."""

@@ -154,12 +154,16 @@ class RemovedEdits:
 
 
 async def removed_edits(
-    repository: Repository, files: TaskFiles, commit: str, commands: Collection[str]
+    repository: Repository,
+    files: TaskFiles,
+    commit: str,
+    commands: Collection[str],
+    delivered: Collection[str],
 ) -> RemovedEdits:
     """Find the edits that were in a Task's base and not in `commit`, and that its work lacks.
 
     They are put back only after a git command that throws edits away wholesale. Otherwise the
-    Task may well be meant to remove them.
+    Task may well be meant to remove them, and the paths that earlier Tasks `delivered` are no loss.
     """
     base, now = files.base, files.now
     edited = set(await repository.changed_paths(base, now))
@@ -169,7 +173,7 @@ async def removed_edits(
     clean = await repository.as_committed(base, commit, edited)
     gone = edited.difference(await repository.changed_paths(clean, now))
     if _DISCARDING.isdisjoint(commands):
-        return RemovedEdits(paths=tuple(sorted(gone)), files=now)
+        return RemovedEdits(paths=tuple(sorted(gone.difference(delivered))), files=now)
     merge = await repository.merge(base=clean, result=base, onto=now)
     restored = await repository.overlay(merge.snapshot, now, merge.conflicts)
     gone.update(await repository.changed_paths(now, restored))

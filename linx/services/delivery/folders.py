@@ -186,9 +186,10 @@ class InPlace:
         """Bring back the uncommitted edits that an agent threw away, and name their checkpoint."""
         workspace, delivery = self._workspace, self._delivery
         assert delivery is not None
-        removed = await branch.removed_edits(repository, files, self._users_commit, commands)
-        nobodys = workspace.volatile.paths | workspace.delivered
-        if paths := tuple(path for path in removed.paths if path not in nobodys):
+        removed = await branch.removed_edits(
+            repository, files, self._users_commit, commands, workspace.delivered
+        )
+        if paths := tuple(path for path in removed.paths if path not in workspace.volatile.paths):
             ref = await workspace.checkpoint(delivery, "base", files.base)
             workspace.notice(
                 NoticeKind.EDITS_REMOVED, str(Rescue(paths, ref or "")), delivery.task_id
