@@ -1,5 +1,9 @@
 """Tasks side by side in worktrees, and what reaches the user's folder."""
 
+import shlex
+import socket
+import sys
+
 import pytest
 
 from linx.domain.delivery.policy import WorktreeSetup
@@ -8,11 +12,25 @@ from tests.support.repos import files_in, git, git_state, leave_work_in_progress
 from tests.support.waiting import until
 
 A, B = task("a"), task("b")
+ONCE = {"max_attempts": 1, "max_strategies": 1}
+# Once its Task is done, it holds a port until another has failed to get it.
+SERVER = """
+import os, pathlib, socket, sys, time
+name, port, clashed = sys.argv[1:]
+assert os.path.exists(name)
+try:
+    server = socket.create_server(("127.0.0.1", int(port)))
+except OSError:
+    pathlib.Path(clashed).touch()
+    raise
+while not os.path.exists(clashed):
+    time.sleep(0.01)
+"""
 
 
 @pytest.fixture
 def project(cli):
-    return LoopProject(cli, {"shared.txt": "one\n", ".gitignore": "*.local\n"})
+    return LoopProject(cli, {"shared.txt": "one\n", ".gitignore": "*.local\nlib/\n"})
 
 
 def together(project, id, ids):
@@ -70,6 +88,7 @@ async def test_a_conflict_goes_back_to_the_worker_and_no_marker_lands(project, r
 
     assert result.ok is resolves
     assert "conflicts with other changes in shared.txt" in project.briefs("task")[2]
+    assert "Task a has landed: Write a" in project.briefs("task")[2]
     assert (project.repo / "shared.txt").read_text() == ("a and b\n" if resolves else "a\n")
 
 
@@ -128,6 +147,86 @@ async def test_worktrees_are_used_only_if_checks_behave_the_same_there(project, 
     assert [kind for kind, _ in project.notices()] == ([notice] if notice else [])
     in_place = {each.folder == each.workspace for each in await project.ask("deliveries")}
     assert in_place == {notice is not None}
+
+
+async def test_a_gate_that_differs_in_a_worktree_means_one_task_at_a_time(project):
+    write(project.repo, {"key.local": ""})
+    project.script(A)
+
+    assert (await project.run(jobs=2, gate=("ls key.local",))).ok
+
+    assert project.notices() == [("baseline_differs", "ls key.local")]
+
+
+async def test_a_check_that_needs_an_ignored_file_is_not_passed_until_that_is_delivered(project):
+    api = {"write": "web/lib/api.js", "content": "api\n"}
+    mends = {"write": ".gitignore", "content": "*.local\n/lib/\n"}
+    project.script(task("a", verify=["cat web/lib/api.js"]), rules=[work("a", [api], [mends])])
+
+    assert (await project.run(jobs=2)).ok
+
+    assert "not delivered: web/lib/api.js" in project.briefs("task")[1]
+    assert (project.repo / "web/lib/api.js").read_text() == "api\n"
+
+
+async def test_an_ignored_file_is_named_when_it_is_dropped_and_the_next_task_lacks_it(project):
+    notes = {"write": "web/lib/notes.js", "content": ""}
+    later = task("b", dependsOn=["a"], verify=["test -f b.txt -a ! -e web/lib/notes.js"])
+    project.script(A, later, rules=[work("a", [notes, *do("a")])])
+
+    assert (await project.run(jobs=2, **ONCE)).ok
+
+    assert project.notices() == [("ignored_dropped", "web/lib/notes.js")]
+
+
+@pytest.mark.parametrize(
+    "command", ['ln -s "$PWD/shared.txt" current', 'echo "root = $PWD" > current']
+)
+async def test_a_path_into_the_worktree_does_not_land(project, command):
+    turns = [{"run": command, "ask": False}], [{"run": "ln -sf shared.txt current"}]
+    project.script(task("a", verify=["cat current"]), rules=[work("a", *turns)])
+
+    assert (await project.run(jobs=2)).ok
+
+    assert "Use a relative path" in project.briefs("task")[1]
+    assert (project.repo / "current").read_text() == "one\n"
+
+
+async def test_checks_that_hold_one_port_cost_no_attempt(project):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    write(project.repo, {"serve.py": SERVER})
+    clashed = str(project.repo.parent / "clashed")
+    serve = (sys.executable, "serve.py")
+    tasks = [
+        task(id, verify=[shlex.join((*serve, f"{id}.txt", str(port), clashed))]) for id in "abc"
+    ]
+    project.script(*tasks)
+
+    assert (await project.run(jobs=3, **ONCE)).ok
+
+    assert sorted(project.calls("task")) == ["a", "b", "c"]
+
+
+async def test_the_gate_runs_once_after_the_work_of_a_task_that_changes_no_test(project):
+    gate = "cat shared.txt"
+    project.script(A, B, rules=[work(id, [*together(project, id, "ab"), *do(id)]) for id in "ab"])
+
+    assert (await project.run(jobs=2, gate=(gate,))).ok
+
+    runs = [
+        (e.task_id or "", e.phase) for e in project.seen("check.ended") if e.check.command == gate
+    ]
+    around = [("", "baseline"), ("", "gate"), ("", "recheck")]
+    assert sorted(runs) == [*around, ("a", "merge"), ("b", "merge")]
+
+
+async def test_trying_a_worktree_out_serves_as_the_baseline(project):
+    project.script(A)
+
+    assert (await project.run(jobs=2)).ok
+
+    assert [e.task_id for e in project.seen("check.ended") if e.phase == "baseline"] == [None, None]
 
 
 async def test_a_task_that_waits_for_approval_is_parked_while_others_go_on(project):

@@ -67,8 +67,9 @@ class EnvironmentGuard:
         """Put back what leads to a worktree, and return the path of each such install or link."""
         notes, repaired = self._read(), list[Path]()
         worktrees = PathMap.finding(map(Path, notes.worktrees))
+        project = PathMap.finding([self._workspace])
         for site, saved in notes.files.items():
-            repaired += _repair_site(Path(site), saved, worktrees)
+            repaired += _repair_site(Path(site), saved, worktrees, project)
         for folder, links in notes.links.items():
             repaired += _repair_links(Path(folder), links, worktrees)
         return [str(path) for path in repaired]
@@ -92,11 +93,19 @@ def _installs(site: Path, source: PathMap) -> Iterator[Path]:
             yield info
 
 
-def _repair_site(site: Path, saved: dict[str, tuple[int, str]], worktrees: PathMap) -> list[Path]:
-    """Remove what was installed from a worktree, and write back what was there for the project."""
+def _repair_site(
+    site: Path, saved: dict[str, tuple[int, str]], worktrees: PathMap, project: PathMap
+) -> list[Path]:
+    """Remove what was installed from a worktree, and write back what was there for the project.
+
+    It is also written back if it is gone, as an installer first removes what it will replace.
+    """
     installs = list(_installs(site, worktrees))
     pointers = [each for each in python.pointers(site, worktrees) if not each.is_symlink()]
-    if not (installs or pointers):
+    lost = [Path(name) for name in saved if not os.path.lexists(name)] if site.is_dir() else []
+    if lost and (python.pointers(site, project) or any(_installs(site, project))):
+        lost = []  # The user has installed the project anew.
+    if not (installs or pointers or lost):
         return []
     for info in installs:
         _uninstall(info)
@@ -112,7 +121,7 @@ def _repair_site(site: Path, saved: dict[str, tuple[int, str]], worktrees: PathM
         file.unlink(missing_ok=True)
         file.write_bytes(base64.b64decode(content))
         file.chmod(mode)
-    return installs or pointers
+    return installs or pointers or lost[:1]
 
 
 def _uninstall(info: Path) -> None:

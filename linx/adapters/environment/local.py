@@ -168,7 +168,7 @@ class LocalEnvironment:
             found = shutil.which(folder / word if "/" in word else word, path=env.get("PATH", ""))
             if found is None or (program := python.interpreter_of(Path(found))) is None:
                 continue
-            is_copied = real(program.parent.parent) in venvs.values() and word != found
+            is_copied = real(program.parent.parent) in venvs.values() and word[0] != "/"
             if (in_worktree or not is_copied) and (pointer := self._pointer(program, folder)):
                 yield (
                     f"`{word}` would import the code in your folder and not a worktree's, through "

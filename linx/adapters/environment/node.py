@@ -20,8 +20,8 @@ def module_folders(folder: Path, depth: int = 2) -> Iterator[Path]:
 
 def subfolders(folder: Path) -> list[Path]:
     """Return the folders in this one that may hold a part of the project."""
-    named = (f for f in entries(folder) if f.name[0] != "." and f.name not in SKIPPED_FOLDERS)
-    return [each for each in named if os.path.isdir(each) and not each.is_symlink()]
+    inner = entries(folder, lambda entry: entry.is_dir(follow_symlinks=False))
+    return [each for each in inner if each.name[0] != "." and each.name not in SKIPPED_FOLDERS]
 
 
 def package_links(modules: Path) -> list[Path]:

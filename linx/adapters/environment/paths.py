@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 # A whole line, as in a .pth file, a script's first line, or what follows a quote or an `=`.
@@ -52,20 +52,17 @@ def text_of(file: Path) -> str:
     return "" if b"\0" in data else os.fsdecode(data)
 
 
-def entries(folder: Path) -> list[Path]:
+def entries(folder: Path, wanted: Callable[[os.DirEntry[str]], bool] = bool) -> list[Path]:
     """Return what a folder holds, sorted, or nothing if it cannot be listed."""
     try:
-        return sorted(folder.iterdir())
+        with os.scandir(folder) as found:
+            return sorted(Path(entry.path) for entry in found if wanted(entry))
     except OSError:
         return []
 
 
 def links_in(folder: Path) -> list[Path]:
-    try:
-        with os.scandir(folder) as found:
-            return sorted(Path(entry.path) for entry in found if entry.is_symlink())
-    except OSError:
-        return []
+    return entries(folder, lambda entry: entry.is_symlink())
 
 
 def relink(link: Path, target: str | Path) -> None:

@@ -25,7 +25,8 @@ def is_venv(folder: Path) -> bool:
 
 def venvs_in(folder: Path) -> list[Path]:
     """Return the virtual environments at the top of a folder, `.venv` first."""
-    return sorted(filter(is_venv, entries(folder)), key=lambda venv: venv.name != ".venv")
+    inner = entries(folder, lambda entry: entry.is_symlink() or entry.is_dir())
+    return sorted(filter(is_venv, inner), key=lambda venv: venv.name != ".venv")
 
 
 def setting(venv: Path, name: str) -> str:

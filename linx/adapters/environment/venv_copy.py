@@ -1,5 +1,8 @@
 """Copying a virtual environment, so that it runs and imports from its new place."""
 
+import contextlib
+import csv
+import io
 import json
 import os
 import re
@@ -36,6 +39,13 @@ def _moved(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[Path, s
         for pointer in python.pointers(site, paths):
             yield pointer, paths.rewritten(text_of(pointer))
         for _, _, info in python.distributions(site):
+            # Poetry lists files by their full paths. An uninstall would delete the originals.
+            rows = list(csv.reader(text_of(info / "RECORD").splitlines()))
+            if any(row and paths.moved(row[0]) for row in rows):
+                csv.writer(text := io.StringIO()).writerows(
+                    [paths.moved(row[0]) or row[0], *row[1:]] for row in rows if row
+                )
+                yield info / "RECORD", text.getvalue()
             if moved := paths.moved(python.source_of(info) or ""):
                 origin = info / "direct_url.json"
                 yield origin, re.sub(r'"file:[^"]*"', json.dumps(moved.as_uri()), text_of(origin))
@@ -65,7 +75,9 @@ def _mirror(source: Path, target: Path, texts: Mapping[Path, str], paths: PathMa
         for name in names:
             # Python keeps the bytecode that is there up to date.
             if name != "__pycache__" or not os.path.isdir(target / name):
-                changed |= _mirror(source / name, target / name, texts, paths)
+                # An installer may be at work in the original.
+                with contextlib.suppress(FileNotFoundError):
+                    changed |= _mirror(source / name, target / name, texts, paths)
         return changed
     if not source.is_file() or _is_copy(source, target, texts.get(source)):
         return False

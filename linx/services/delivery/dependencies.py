@@ -82,9 +82,14 @@ class Dependencies:
         """The globs of the ignored files that a worktree gets as they are."""
         return tuple(glob for glob in self._survey.setup.copy if glob not in self._survey.venvs)
 
-    async def have_changed(self, files: Snapshot) -> bool:
-        """Return whether these files have other manifests or lockfiles than the user began with."""
-        return bool(await self._changed(self._start, files))
+    async def command_for(self, files: Snapshot) -> str:
+        """Return what has to run to set a worktree up for these files, if anything."""
+        changed = await self._changed(self._start, files)
+        if changed and not self._survey.setup.command:
+            # The project has only now got its first dependencies.
+            await self.survey(())
+        whole = changed or self._always_install
+        return self._survey.setup.command if whole else self._survey.after_copy
 
     async def lacking(self) -> tuple[str, ...]:
         """Return the changed manifests and lockfiles whose dependencies the user's folder lacks."""
@@ -107,19 +112,16 @@ class Dependencies:
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
         """Set up a worktree afresh for `files`, which it holds. Return the run if that failed."""
-        environment, changed = self._environment, await self.have_changed(files)
-        if changed and not self._survey.setup.command:
-            # The project has only now got its first dependencies.
-            await self.survey(())
-        setup = self._survey.setup
+        environment, command = self._environment, await self.command_for(files)
         self.forget(tree)
         await environment.protect(tree.path)
-        # Another worker may just have changed what is about to be copied.
-        await self.repair()
         before, run = await tree.snapshot(), None
-        await environment.copy_into(tree.path, setup)
+        await environment.copy_into(tree.path, self._survey.setup)
+        if await self.repair():
+            # Another worker had changed what was copied.
+            await environment.copy_into(tree.path, self._survey.setup)
         self._agents.folder_env[tree.path] = await environment.variables(tree.path)
-        if command := setup.command if changed or self._always_install else self._survey.after_copy:
+        if command:
             step = self._agents.announce(Step(phase=Phase.SETUP, folder=tree.path, task=task))
             run = (await self._checks.run(step, command)).run
             await self.repair(task)
@@ -134,12 +136,13 @@ class Dependencies:
         self._installed[tree.path] = files
         return None
 
-    async def repair(self, task: Task | None = None, *, last: bool = False) -> None:
-        """Put back whatever of the user's environment points at a worktree, and give notice."""
+    async def repair(self, task: Task | None = None, *, last: bool = False) -> bool:
+        """Put back whatever of the user's environment points at a worktree. Return if any did."""
         if repaired := tuple(await self._environment.repair(last=last)):
             self._checks.environment_changed(self._spec.workspace)
             detail, task_id = name_some(repaired), task.id if task else None
             self._controls.notice(NoticeKind.ENVIRONMENT_REPAIRED, detail, task_id)
+        return bool(repaired)
 
     async def _changed(self, before: Snapshot, after: Snapshot) -> list[str]:
         paths = await self._workspace.tree.changed_paths(before, after) if before != after else ()

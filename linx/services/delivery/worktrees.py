@@ -131,7 +131,9 @@ class Worktrees:
         left = (task for task in tasks if task.claimed or task.status is TaskStatus.PENDING)
         checks, gate = [check for task in left for check in task.checks], self._spec.gate
         self._commands = (*checks, *gate.commands)
-        if not await self._survey():
+        self.usable = True
+        if problem := await self._dependencies.survey(self._commands):
+            self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
             return
         here = await self._in_users_folder(
             self._commands if gate.at is GateTime.TASK else tuple(checks)
@@ -161,7 +163,7 @@ class Worktrees:
     async def for_final_checks(self) -> AsyncIterator[Checkout | None]:
         """Lend the folder in which the final checks run, or None for the user's, without git.
 
-        That is a worktree if dependencies have changed, as nobody installed them in the user's.
+        That is a worktree if one needs a set-up, as nobody has run that in the user's folder.
         """
         async with contextlib.AsyncExitStack() as stack:
             if await self._installs_elsewhere():
@@ -177,19 +179,12 @@ class Worktrees:
             # If that fails, so does the command that runs next.
             await self._dependencies.set_up(self._final, files, None)
 
-    async def _survey(self) -> bool:
-        self.usable = True
-        if problem := await self._dependencies.survey(self._commands):
-            self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
-        return not problem
-
     async def _installs_elsewhere(self) -> bool:
-        if self.usable is False:
-            return False
-        if not await self._dependencies.have_changed(await self._workspace.tree.snapshot()):
-            return False
+        dependencies = self._dependencies
         # A run that resumes with every Task done has tried nothing out.
-        return self.usable or not await self._dependencies.survey(self._commands)
+        if self.usable is False or (not self.usable and await dependencies.survey(self._commands)):
+            return False
+        return bool(await dependencies.command_for(await self._workspace.tree.snapshot()))
 
     async def _in_users_folder(self, commands: Sequence[str]) -> list[CheckResult]:
         workspace, checks = self._workspace, self._checks
