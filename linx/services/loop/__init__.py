@@ -12,4 +12,5 @@ the help of `activity`.
 `backlog_view` keeps `backlog.json` in step with the stored Tasks during a run, and `status` says
 how things stand. `results` offers the report and `undo`, and `detached` a run in another process.
 `steering` passes a steer, a retry, a skip or an undo to the run, or keeps it for the next one.
+`unfinished` ends a swap or an undo that a kill cut short, before any command reads the folder.
 """

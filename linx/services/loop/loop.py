@@ -27,6 +27,7 @@ from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.scopes import LoopScopes
 from linx.services.loop.status import read_status, with_attention
+from linx.services.loop.unfinished import finish_cut_short
 from linx.services.setup.setup import LoopSetup
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class Loop:
         paths = [fspath(path).removeprefix(f"{root}/") for path in named]
 
         async def work(controls: Controls) -> Plan:
-            await self.setup.moves.follow(root)
+            await self._locate(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self.services.sessions.learn_keys()
@@ -306,9 +307,10 @@ class Loop:
         return root
 
     async def _locate(self, repo: Folder) -> str:
-        """Return a repo's resolved path, after bringing its records there if it was moved."""
+        """Return a repo's resolved path, once it has its records and nothing is left half done."""
         root = self._root(repo)
         await self.setup.moves.follow(root)
+        await finish_cut_short(self.services, root, self._folders.of(root))
         return root
 
     async def _task_store(self, root: str) -> TaskStore:
