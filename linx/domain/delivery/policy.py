@@ -166,7 +166,7 @@ _RECOVERY_TIMES = {
 
 @attrs.frozen(kw_only=True)
 class WorktreeSetup:
-    """A command to run once in each new worktree, and globs of ignored files to copy into it."""
+    """A command that makes a worktree ready, and globs of ignored files to copy into it."""
 
     command: str = ""
     copy: tuple[str, ...] = ()
