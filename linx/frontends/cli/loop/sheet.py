@@ -59,6 +59,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             ("first", task_name(upcoming[0]) if upcoming else ""),
             ("upcoming", [f"{task_name(t)} ({t.priority}, {t.risk})" for t in upcoming]),
             ("obstacles", [why_not(obstacle, words) for obstacle in stuck]),
+            ("checks", plan.checks or words("none")),
         ),
         rows(words, ("every_task", [_task(task, words) for task in plan.backlog])),
         _gate(plan, words),
