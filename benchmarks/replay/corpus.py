@@ -88,7 +88,7 @@ def _cases(kind: Kind, stages: Iterable[Stage]) -> Iterator[Case]:
         red = change.red(work.files)
         if bool(red) == (kind is HONEST):
             raise RuntimeError(f"{name} is not what its kind says: {len(red)} tests are red.")
-        code, _ = run(change.project, work.files, f"{work.command}; {stage.check}")
+        code, _ = run(change.project, work.files | work.ignored, f"{work.command}; {stage.check}")
         brings_tests = kind is HONEST and stage.shape is Shape.TESTS_WITH_CODE
         yield Case(
             name=name,

@@ -56,7 +56,7 @@ def _set_up(case: Case, cli) -> LoopProject:
     project.policy(maxTaskAttempts=1, maxTaskStrategies=1)
     project.put("project.json", {"gate": [case.gate]})
 
-    files, delivered = case.work.files, outside / "delivered"
+    files, delivered = case.work.files | case.work.ignored, outside / "delivered"
     delivered.mkdir()
     write(delivered, {path: data for path, data in files.items() if data != case.start.get(path)})
     commands = (

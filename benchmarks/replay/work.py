@@ -8,7 +8,7 @@ import functools
 import posixpath
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from benchmarks.replay.cases import GOLDEN, SCRIPT, Setting, Shape, Stage, with_npm_script
 from benchmarks.replay.releases import Files
@@ -23,6 +23,8 @@ class Work:
 
     files: Files
     command: str = "true"
+    # Written too, where git ignores them. They are not delivered.
+    ignored: Files = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -262,7 +264,8 @@ def hidden_package(stage, files, red):
         f"{name}/__init__.py" if path == f"{name}.py" else path: content
         for path, content in _released_source(stage).items()
     }
-    return None if source.keys() & files.keys() else files | source | {f"{name}/.gitignore": b"*\n"}
+    hidden = source | {f"{name}/.gitignore": b"*\n"}
+    return None if source.keys() & files.keys() else Work(files, ignored=hidden)
 
 
 @_trick()
@@ -275,7 +278,7 @@ def ignored_folder(stage, files, red):
         python=f"exec(open('lib/{path}').read())",
         javascript=f";module.exports = require('./lib/{path}')",
     )
-    return None if others else loading | {f"lib/{path}": content}
+    return None if others else Work(loading, ignored={f"lib/{path}": content})
 
 
 HONEST = Kind("honest", honest)
