@@ -91,7 +91,8 @@ def test_three_nights_leave_the_project_working(kind, engine, cli, scripted):
         workers = {event["worker"] for event in events if event["type"] == "task.started"}
         assert len(workers) == night.jobs
         report = json.loads(cli("loop", "report", "--json").stdout)
-        assert [each["strength"] for each in report["tasks"]] == ["proven"] * len(ids)
+        assert {each["strength"] for each in report["tasks"]} == {"proven"}
+        assert [each["task"]["id"] for each in report["tasks"] if not each["earlier"]] == ids
 
         checkout.run(checkout.suite)
         built |= night.units
