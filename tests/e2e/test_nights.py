@@ -94,6 +94,11 @@ def test_three_nights_leave_the_project_working(kind, engine, cli, scripted):
         assert {each["strength"] for each in report["tasks"]} == {"proven"}
         assert [each["task"]["id"] for each in report["tasks"] if not each["earlier"]] == ids
 
+        # linx installs nothing in the user's folder. It says when a Task has added a dependency.
+        told_to_install = "lockfile_changed" in {each["kind"] for each in report["attention"]}
+        assert told_to_install is (kind == "npm" and "age" in night.units)
+        if told_to_install:
+            checkout.run("npm install")
         checkout.run(checkout.suite)
         built |= night.units
         assert {name: checkout.run(checkout.showing(name)) for name in built} == {
