@@ -253,7 +253,7 @@ def test_the_end_says_how_to_get_back_what_was_shelved_from_the_users_folder(sho
     said = shop("fake", "-y", *once, code=4).stdout
 
     assert "is shelved with it if it fails" in said and (shop.repo / "old.py").read_text() == "1\n"
-    git(shop.repo, *re.search("a: `git (restore .* --) FILE`", said)[1].split(), "old.py")
+    git(shop.repo, *re.search(r"\[a\] .*`git (restore .* --) FILE`", said)[1].split(), "old.py")
     assert (shop.repo / "old.py").read_text() == "edited meanwhile"
     assert "git restore" not in shop("fake", "-y", "--jobs", "2", *once, code=4).stdout
 
