@@ -38,7 +38,7 @@ class McpServer:
 class SymphonyConfig:
     """The `[symphony]` table.
 
-    `setup` runs once in each new worktree, and `copy` names ignored files to put there.
+    `setup` makes each worktree ready, and `copy` names ignored files to put there.
     """
 
     backend: str = ""

@@ -282,6 +282,12 @@ async def test_a_proposed_install_has_the_extras_and_requirements_that_the_user_
     assert await machine.survey(setup=survey.setup) == survey
 
 
+async def test_an_environment_that_is_no_longer_activated_is_not_copied(machine):
+    earlier = WorktreeSetup(copy=(".env", str(make_venv(machine.folder / "elsewhere"))))
+
+    assert (await machine.survey(setup=earlier)).setup.copy == (".env",)
+
+
 @pytest.mark.parametrize(("command", "copy"), [("make", (".venv",)), ("python3 -m venv .venv", ())])
 async def test_the_users_own_set_up_stands_and_always_runs(machine, command, copy):
     install_editable(make_venv(machine.repo / ".venv"), machine.repo)

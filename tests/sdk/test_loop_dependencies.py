@@ -180,6 +180,21 @@ async def test_a_new_dependency_is_there_for_every_later_check(cli):
     assert (project.repo / "node_modules/installed").read_text() == "old\n"
 
 
+async def test_a_resumed_run_has_the_dependencies_that_its_earlier_tasks_added(cli):
+    project = locked_project(cli)
+    needs = task("c", dependsOn=["b"], verify=["grep -q new node_modules/installed"])
+    tasks = task("a"), task("b", dependsOn=["a"]), needs
+    rules = [work("a", [put("Gemfile.lock", "new\n"), *do("a")]), work("b", [{"text": "No."}])]
+    project.script(*tasks, rules=rules)
+    await project.run(jobs=2, worktree=INSTALL, **ONCE)
+    project.script(*tasks)
+    project.events.clear()
+
+    assert (await project.run(jobs=2, worktree=INSTALL, **ONCE)).ok
+
+    assert project.notices() == [("lockfile_changed", "Gemfile.lock")]
+
+
 async def test_bisecting_blames_the_task_whose_upgrade_broke_a_check(cli):
     project = locked_project(cli)
     first = task("a", verify=["test -f a.txt && ! grep -q bad node_modules/installed"])
@@ -223,6 +238,16 @@ async def test_build_output_counts_only_as_the_set_up_makes_it_again(cli, source
 
     assert result.ok is accepted
     assert project.calls("task") == ["a"]
+
+
+async def test_build_output_that_the_check_makes_again_is_not_said_to_be_lost(cli):
+    project = LoopProject(cli, LOCKED)
+    builds = task("a", verify=["test -f a.txt && mkdir -p dist && cp a.txt dist"])
+    project.script(builds, rules=[work("a", [put("dist/a.txt"), *do("a")])])
+
+    assert (await project.run(jobs=2, **ONCE)).ok
+
+    assert project.notices() == []
 
 
 async def test_the_whole_set_up_runs_if_a_copy_of_the_environment_is_not_enough(cli):

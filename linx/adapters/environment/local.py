@@ -135,7 +135,11 @@ class LocalEnvironment:
         own_venv = command != proposed and bool(_MAKES_VENV.search(command))
         # One that is outside the workspace is shown by its own path.
         names = [n if real(workspace / n) == venv else str(venv) for n, venv in venvs.items()]
-        copy = tuple(dict.fromkeys((*setup.copy, *(() if own_venv else names))))
+        # A resumed run may name one that is no longer activated.
+        globs = (
+            each for each in setup.copy if not (each[:1] == "/" and python.is_venv(Path(each)))
+        )
+        copy = tuple(dict.fromkeys((*globs, *(() if own_venv else names))))
         # What an environment of the set-up's own will hold is known only once that has run.
         made = own_venv or command.startswith(("uv sync", "poetry install"))
         problems = self._problems(workspace, commands, python_too=not made)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from linx.adapters.environment import python
-from linx.adapters.environment.paths import PathMap, entries, relink, text_of
+from linx.adapters.environment.paths import PathMap, entries, text_of
 from linx.adapters.git.git import remove_folder
 
 _LONGEST_SHEBANG = 127
@@ -24,11 +24,7 @@ def copy_venv(source: Path, target: Path, paths: PathMap) -> None:
     In an earlier copy, only what differs is written or removed.
     """
     texts = {file: text for file, text in _moved(source, target, paths) if text != text_of(file)}
-    if _mirror(source, target, texts, paths):
-        # An installer writes these last. That is how its work is told from an edit by hand.
-        for site in python.sites_of(target):
-            for record in site.glob("*.dist-info/RECORD"):
-                record.chmod(record.stat().st_mode)
+    _mirror(source, target, texts, paths)
 
 
 def _moved(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[Path, str]]:
@@ -51,43 +47,34 @@ def _moved(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[Path, s
                 yield origin, re.sub(r'"file:[^"]*"', json.dumps(moved.as_uri()), text_of(origin))
 
 
-def _mirror(source: Path, target: Path, texts: Mapping[Path, str], paths: PathMap) -> bool:
-    """Make `target` like `source`, but for the files in `texts`. Return whether it changed."""
+def _mirror(source: Path, target: Path, texts: Mapping[Path, str], paths: PathMap) -> None:
+    """Make `target` like `source`, but for the files in `texts`."""
     if source.is_symlink():
         leads_to = os.path.normpath(source.parent / os.readlink(source))
-        wanted = (
-            os.readlink(source) if source.name == "lib64" else paths.moved(leads_to) or leads_to
-        )
-        if target.is_symlink() and os.readlink(target) == str(wanted):
-            return False
-        _remove(target)
-        relink(target, wanted)
-        return True
-    if source.is_dir():
-        changed = target.is_symlink() or not target.is_dir()
-        if changed:
+        wanted = str(paths.moved(leads_to) or leads_to)
+        if not (target.is_symlink() and os.readlink(target) == wanted):
+            _remove(target)
+            target.symlink_to(wanted)
+    elif source.is_dir():
+        if target.is_symlink() or not target.is_dir():
             _remove(target)
             target.mkdir(parents=True)
-        names = set(os.listdir(source))
-        for extra in set(os.listdir(target)) - names - {"__pycache__"}:
+        present = set(os.listdir(target))
+        # Python keeps the bytecode that is there up to date.
+        names, left_alone = set(os.listdir(source)), present & {"__pycache__"}
+        for extra in present - names - left_alone:
             _remove(target / extra)
-            changed = True
-        for name in names:
-            # Python keeps the bytecode that is there up to date.
-            if name != "__pycache__" or not os.path.isdir(target / name):
-                # An installer may be at work in the original.
-                with contextlib.suppress(FileNotFoundError):
-                    changed |= _mirror(source / name, target / name, texts, paths)
-        return changed
-    if not source.is_file() or _is_copy(source, target, texts.get(source)):
-        return False
-    _remove(target)
-    if source in texts:
-        target.write_bytes(os.fsencode(texts[source]))
-        shutil.copymode(source, target)
-    else:
-        shutil.copy2(source, target)
-    return True
+        for name in names - left_alone:
+            # An installer may be at work in the original.
+            with contextlib.suppress(FileNotFoundError):
+                _mirror(source / name, target / name, texts, paths)
+    elif source.is_file() and not _is_copy(source, target, texts.get(source)):
+        _remove(target)
+        if source in texts:
+            target.write_bytes(os.fsencode(texts[source]))
+            shutil.copymode(source, target)
+        else:
+            shutil.copy2(source, target)
 
 
 def _is_copy(source: Path, target: Path, text: str | None) -> bool:

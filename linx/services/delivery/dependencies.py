@@ -112,6 +112,10 @@ class Dependencies:
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
         """Set up a worktree afresh for `files`, which it holds. Return the run if that failed."""
+        async with tree.setting_up():
+            return await self._set_up(tree, files, task)
+
+    async def _set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
         environment, command = self._environment, await self.command_for(files)
         self.forget(tree)
         await environment.protect(tree.path)

@@ -49,6 +49,9 @@ class InWorktree:
     async def enter(self, delivery: Delivery) -> Delivery:
         if work := await self._workspace.interrupted_work(delivery, self.start):
             await self.tree.reset(work)
+        if delivery.ignored_before:
+            # The listing that it has is of another folder.
+            delivery = attrs.evolve(delivery, ignored_before=await self.tree.list_ignored())
         return with_work(attrs.evolve(delivery, folder=self.tree.path, base=self.start), work)
 
     async def after_work(self, before: TaskFiles) -> TaskFiles:
