@@ -139,6 +139,9 @@ def _is_node_install(
     package = path.removesuffix(inside) + "/".join(parts[: 2 if parts[0].startswith("@") else 1])
     manifest = f"{package}/package.json"
     if path == package or manifest in changed or not (folder / manifest).exists():
+        if installed is not None and path.startswith(".pnpm/"):
+            # pnpm makes programs executable after it has written its own file.
+            return info.st_mtime_ns <= installed
         return in_time or installed is None
     # In a package that it left in place, an installer changes nothing but modes.
     return in_time and info.st_mtime_ns < moment
