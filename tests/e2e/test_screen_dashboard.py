@@ -32,13 +32,15 @@ def test_it_shows_every_worker_and_the_output_of_the_chosen_one(project, dashboa
     window.see("worker 1 fake", "worker 2 fake", "after a, b", "0/3 done", "Busy with")
     if "Busy with a." in window.text:
         window.send(DOWN)
-    window.see("Busy with b.", "✗ $ test -f b.txt")
+    window.see("Busy with b.")
 
     (tmp_path / "b").touch()
     window.see("1/3 done", "proven", without=["after a, b"])
     assert "✓" in row_of(window, "Write b") and "after a" in row_of(window, "Write c")
-    for id in "ac":
-        (tmp_path / id).touch()
+    (tmp_path / "a").touch()
+    window.send(ESC)
+    window.see("Busy with c.", "✗ $ test -f c.txt")
+    (tmp_path / "c").touch()
     assert window.ended() == 0 and window.restored
 
 
