@@ -315,3 +315,30 @@ async def test_work_that_is_not_in_the_present_files_is_said_to_be_so(shop, clie
 
     write(shop.repo, {"a.txt": "a, and much better\n", "b.txt": "b\nand more\n", "old.py": "3\n"})
     assert await missing() == {}
+
+
+async def test_a_changed_branch_stops_the_run_and_is_listed_until_it_goes_on(shop, client):
+    switches = [{"run": "git switch -qc other", "ask": False}, *do("a")]
+    shop.script(task("a"), rules=[work("a", switches, do("a"))])
+
+    result = await (await shop.start(client))
+    status = await client.loop.status(shop.repo)
+
+    assert result.ending == "branch_changed"
+    assert pairs(result)[0] == ("branch_changed", None)
+    assert status.attention == result.attention
+    assert status.state == "stopped"
+    assert [issue.status for issue in await client.loop.issues(shop.repo)] == ["in_progress"]
+    git(shop.repo, "switch", "-q", "main")
+    assert details(await (await shop.start(client)), "branch_changed") == []
+
+
+def test_a_skipped_task_is_listed_until_it_is_retried(shop):
+    shop.put("backlog.json", {"tasks": [task("a")]})
+
+    shop("skip", "a")
+    assert listed(shop("status").stdout) == ["[a] skipped, as you asked"]
+    assert "[a] Write a: skipped" in shop("report").stdout
+
+    shop("retry", "a")
+    assert listed(shop("status").stdout) == []

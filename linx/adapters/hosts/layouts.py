@@ -12,7 +12,7 @@ from linx.adapters.system.config import read_object
 from linx.domain.errors import BadInput
 
 NAME = "helloloop"
-_ABOUT = "Work through a repo's development docs, unattended, until each task is proven done."
+_ABOUT = "Work through a repo's development docs, unattended, until each task is done and verified."
 _WHEN = (
     "Runs the HelloLoop backlog loop. Use only when the user invokes it with $helloloop, "
     "#helloloop or helloloop:helloloop, never when it is merely mentioned."
