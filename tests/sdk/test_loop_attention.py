@@ -337,7 +337,9 @@ def test_a_skipped_task_is_listed_until_it_is_retried(shop):
     shop.put("backlog.json", {"tasks": [task("a")]})
 
     shop("skip", "a")
-    assert listed(shop("status").stdout) == ["[a] skipped, as you asked"]
+    assert listed(shop("status").stdout) == [
+        "[a] skipped, as you asked; `linx loop retry` takes it up again"
+    ]
     assert "[a] Write a: skipped" in shop("report").stdout
 
     shop("retry", "a")

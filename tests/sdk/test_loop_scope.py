@@ -239,10 +239,12 @@ async def test_a_backlog_that_git_brings_back_from_another_night_is_not_verified
     project.script(A)
     await night(project)
     old = project.get("backlog.json")
+    old["tasks"][0]["status"] = "in_progress"
     project.script(C, rules=[work("c", REFUSES, do("c"))])
     await night(project, "other.md", **ONCE)
     project.put("backlog.json", old)
 
+    assert (await project.ask("status")).summary.total == 1
     assert (await night(project, "other.md", unread=True)).accepted == ("c",)
 
     assert project.statuses() == {"c": "done"}

@@ -262,7 +262,10 @@ WORDS = {
         "an unfinished run was set aside: {detail}",
         "一次未完成的运行已被搁置：{detail}",
     ),
-    "notice.skipped": ("skipped, as you asked", "已按你的要求跳过"),
+    "notice.skipped": (
+        "skipped, as you asked; `linx loop retry` takes it up again",
+        "已按你的要求跳过；用 `linx loop retry` 可恢复",
+    ),
     "notice.quiet": (
         "the agent has shown no work for {detail} seconds",
         "引擎已有 {detail} 秒没有进展",

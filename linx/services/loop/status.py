@@ -132,7 +132,7 @@ def read_status(
     repo: str, files: LoopFiles, records: Confirmation, holder: Holder | None, run: RunView | None
 ) -> Status:
     """Return how a repo's loop stands. `run` is the view of the run under way, if there is one."""
-    written, saved = as_written(files), files.status()
+    written, saved = records.restored(as_written(files)), files.status()
     backlog = records.binding(written)
     at_work = [task for task in written if task.status is TaskStatus.IN_PROGRESS]
     at_work = [task for task in at_work if backlog[task.id].status is not TaskStatus.DONE]

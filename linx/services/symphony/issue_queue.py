@@ -86,9 +86,9 @@ class IssueQueue:
         if self._consumer is None or self._consumer.done():
             self._consumer = asyncio.create_task(self._run_waiting())
 
-    def steer(self, task_id: str, text: str) -> None:
+    async def steer(self, task_id: str, text: str) -> None:
         if self._running is not None:
-            self._running[1].steer(task_id, text)
+            await self._running[1].steer(task_id, text)
 
     async def stop(self, issue_id: str | None = None) -> None:
         """Stop one Issue, or all. What was done is kept, and each can be resumed."""

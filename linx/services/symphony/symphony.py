@@ -107,7 +107,7 @@ class Symphony:
         waiting = (TaskStatus.PENDING, TaskStatus.IN_PROGRESS)
         if task_id not in backlog or backlog[task_id].status not in waiting:
             raise NotFound(f"No Task {task_id} is at work. Dispatch a new one for this.")
-        self._queue.steer(task_id, text)
+        await self._queue.steer(task_id, text)
 
     async def stop(self, issue_id: str | None = None) -> None:
         """Stop one Issue, or all of this Session's. The work so far is kept for `resume`."""

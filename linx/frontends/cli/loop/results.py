@@ -1,13 +1,12 @@
-"""The commands that look at a run or its results: `status`, `next`, `report`, `undo`, `redo`."""
+"""The commands that look at a run or its results: `status`, `next` and `report`."""
 
-import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
-from linx.frontends.cli.loop.arguments import command_of, options_of, repo_of, rows, say, words_of
+from linx.frontends.cli.loop.arguments import options_of, repo_of, rows, say, words_of
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
@@ -16,14 +15,12 @@ from linx.presentation.wording.sentences import (
     counts,
     held_up,
     local_time,
-    some,
     task_name,
 )
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
     from linx.app import App
-    from linx.domain.delivery.result import Reversal
 
 
 async def status(app: "App", args: Namespace) -> int:
@@ -88,32 +85,4 @@ async def report(app: "App", args: Namespace) -> int:
         output.line(as_markdown(found, words))
     elif args.html is None:
         output.line(as_text(found, words))
-    return 0
-
-
-async def undo(app: "App", args: Namespace) -> int:
-    # In `undo ../shop` the one word is the repo.
-    if args.task and not args.paths and _is_path(args.task):
-        args.task, args.paths = None, [args.task]
-    return _print_reversal(await app.loop.results.undo(repo_of(app, args), args.task), args)
-
-
-async def redo(app: "App", args: Namespace) -> int:
-    return _print_reversal(await app.loop.results.redo(repo_of(app, args)), args)
-
-
-def _is_path(word: str) -> bool:
-    return word in (".", "..") or (os.sep in word and os.path.exists(word))
-
-
-def _print_reversal(reversal: "Reversal", args: Namespace) -> int:
-    if args.json:
-        output.document(to_json(reversal))
-        return 0
-    words, task = words_of(args), f"[{reversal.task_id}] {reversal.title}"
-    key = "undo.done" if reversal.undone else "redo.done"
-    output.line(words(key, task=task, command=command_of(args)))
-    output.line(rows(words, ("files", some(reversal.paths, words) or words("none"))))
-    if reversal.undone and reversal.commit:
-        output.line(words("undo.commit", commit=reversal.commit[:10]))
     return 0
