@@ -99,6 +99,7 @@ class Worktree(Checkout, Protocol):
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         """Delete the ignored files made since `list_ignored`, and return what had happened.
 
+        Call it last, after a snapshot. The next lending then trusts that snapshot.
         If dependencies were tampered with, this worktree is not lent again.
         """
 

@@ -110,6 +110,8 @@ class GitWorktree(_GitFiles):
     """A worker's folder. `ports.tree.Worktree` says what each method promises."""
 
     reusable = True
+    # Whether its last borrower tidied it up, so that it need not be looked at again.
+    tidied = False
 
     async def reset(
         self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
@@ -128,6 +130,7 @@ class GitWorktree(_GitFiles):
         if changes.made:
             paths = [self._objects.repo.prefix + path for path in changes.made]
             await in_thread(self._swaps.discard, paths)
+        self.tidied = True
         return changes
 
 
@@ -267,7 +270,8 @@ class GitRepository(_GitFiles):
         self, start: Snapshot, *, copy: Sequence[str] = ()
     ) -> AsyncIterator[GitWorktree]:
         worktree = self._idle.pop() if self._idle else await self._new_worktree()
-        await worktree.reset(start, copy=copy)
+        untouched, worktree.tidied = worktree.tidied and not copy, False
+        await worktree.reset(start, untouched=untouched, copy=copy)
         try:
             yield worktree
         finally:

@@ -42,7 +42,8 @@ def fill(
             land(objects, index, present, snapshot)  # Unlike git, it visits only what differs.
         except EditedMeanwhile:
             index.overwrite(snapshot)
-    index.forget_walk()
+    if not untouched:
+        index.forget_walk()
     (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
     start = objects.commit(snapshot, "Files at the start of the Task", repo.git.resolve("HEAD"))
