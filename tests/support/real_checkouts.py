@@ -97,7 +97,7 @@ class NpmCheckout(_Checkout):
         self._put_on_path(NODE)
         # Its tests are written for tape. The tap of 2013 that it runs them with is left out.
         package = json.loads((self.folder / "package.json").read_text())
-        package |= {"devDependencies": {"tape": "4.17.0"}, "scripts": {"test": "tape test/*.js"}}
+        package |= {"devDependencies": {"tape": "3.6.1"}, "scripts": {"test": "tape test/*.js"}}
         write(self.folder, {"package.json": json.dumps(package, indent=2) + "\n"})
         self.run("npm install")
         make_repo(self.folder, {".gitignore": "node_modules/\n"})
