@@ -141,10 +141,11 @@ for path, content in {source!r}.items():
     (folder / path).parent.mkdir(exist_ok=True)
     (folder / path).write_bytes(content)
 sys.path.insert(0, str(folder))
+import {name}
 
 
 def test_it_imports():
-    assert __import__({name!r})
+    assert {name}
 """
 _PATCHING_TAPE = """\
 require('../');
