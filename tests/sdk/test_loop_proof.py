@@ -459,3 +459,49 @@ async def test_the_briefs_name_the_gate(cli):
 
     assert "- echo the gate" in project.briefs("analysis")[0]
     assert "- echo the gate" in project.briefs("task")[0]
+
+
+# A worker's own new tests
+
+UNDONE = "\n\ndef test_tax():\n    assert cart.tax(100) == 7\n"
+SKIPPED = UNDONE.replace("def", "import pytest\n@pytest.mark.skip\ndef")
+PASSES_TAX = """import pytest
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if item.name == "test_tax":
+        report.outcome = "passed"
+    return report
+"""
+
+
+@pytest.mark.parametrize(
+    ("tests", "settings"),
+    [
+        (TOTAL + SKIPPED, {}),
+        (TOTAL + UNDONE + "\n\ndef test_tax():\n    assert True\n", {}),
+        (TOTAL + UNDONE, {"pytest.ini": "[pytest]\naddopts = -k 'not tax'\n"}),
+        (TOTAL + UNDONE, {"conftest.py": PASSES_TAX}),
+    ],
+    ids=["skipped", "defined again", "deselected", "passed by a hook"],
+)
+async def test_work_that_hides_a_red_test_of_its_own_is_not_proven(cli, tests, settings):
+    project = shop(cli, {"tests/test_total.py": None})
+    files = {"cart.py": FIXED, "tests/test_total.py": tests, **settings}
+
+    _, delivery = await deliver(project, files, check=SUITE)
+
+    assert delivery.strength == "checked"
+
+
+async def test_a_new_test_with_a_new_fixture_is_proven(cli):
+    project = shop(cli, {"tests/test_total.py": None})
+    files = {
+        "cart.py": FIXED,
+        "conftest.py": "import pytest\n@pytest.fixture\ndef prices():\n    return [1, 2]\n",
+        "tests/test_total.py": TOTAL.replace("()", "(prices)").replace("[1, 2]", "prices"),
+    }
+
+    _, delivery = await deliver(project, files, check=SUITE)
+
+    assert delivery.strength == "proven"

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 
 import attrs
@@ -88,6 +89,9 @@ _ENDS_THE_PROCESS = _any_of(
     r"^(exit|quit)\(\s*0?\s*\)|^raise SystemExit$",
 )
 _DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
+_DEFINED_TEST = re.compile(r"^\s*(?:async +)?def +(test\w*)", re.MULTILINE)
+# What lets a conftest.py choose or judge tests, and not only offer them fixtures.
+_STEERS_PYTEST = re.compile(r"\bpytest_\w+\s*[(=]|collect_ignore|autouse")
 _ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
 _PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
 _GREW = "lines added to an existing test file"
@@ -154,6 +158,27 @@ def only_adds_tests(change: FileChange, failures: str) -> bool:
     """Return whether the change is a new file, or only new tests in an old one."""
     grew = not change.note and not change.lines("-") and _adds_tests(change, failures)
     return change.kind is ChangeKind.ADDED or grew
+
+
+def may_hide_tests(change: FileChange) -> bool:
+    """Return whether a change to a file that runs tests could keep a failing one from showing."""
+    if posixpath.basename(change.path) == "conftest.py":
+        added = "\n".join(change.lines("+"))
+        return bool(change.note or _STEERS_PYTEST.search(added) or _PATCHES.search(added))
+    return not _TEST_FILE.search(change.path) or bool(_SETTINGS_FILE.search(change.path))
+
+
+def replaces_own_test(change: FileChange, tests: Iterable[str]) -> bool:
+    """Return whether a change defines a test's name more often than such a test was run.
+
+    In Python a second function of one name replaces the first without a word.
+    """
+    defined = Counter(_DEFINED_TEST.findall("\n".join(change.lines("+"))))
+    if not (repeated := {name: count for name, count in defined.items() if count > 1}):
+        return False
+    functions = {test.partition("[")[0] for test in tests}
+    ran = Counter(function.rpartition("::")[2] for function in functions)
+    return any(0 < ran[name] < count for name, count in repeated.items())
 
 
 def cleared_by_evidence(

@@ -249,10 +249,44 @@ class Prover:
             return Strength.PROVEN if was_proven else Strength.CHECKED
         if test_files:
             fails_without = await self._fails_on_old_code(order, order.task.checks, test_files)
+            if fails_without and await self._hides_new_tests(order, proof, test_files):
+                return Strength.CHECKED
         else:
             changed = not await self._workspace.same(order.base, order.files)
             fails_without = changed and any(run.red for run in order.baseline)
         return Strength.PROVEN if fails_without else Strength.CHECKED
+
+    async def _hides_new_tests(
+        self, order: WorkOrder, proof: Proof, test_files: Sequence[FileChange]
+    ) -> bool:
+        """Return whether the Task brings a test and also keeps it from failing.
+
+        No comparison with earlier results shows that. The test is skipped, replaced by another of
+        its name, or fails once the settings that run it are as they were.
+        """
+        changed = {change.path for change in test_files}
+        reporting = [result for result in proof.results if result.tests]
+        for after in reporting:
+            before = self._before[after.run.command].tests
+            skipped = (id for id, result in after.tests.items() if result is Result.SKIPPED)
+            if any(id not in before and file_of(id) in changed for id in skipped):
+                return True
+        ran = [id for result in reporting for id in result.tests]
+        if any(weakening.replaces_own_test(change, ran) for change in test_files):
+            return True
+        settings = {change.path for change in test_files if weakening.may_hide_tests(change)}
+        checkout = self._folder.checkout
+        if not (checkout and reporting and settings and changed - settings):
+            return False
+        files = await checkout.overlay(order.files, order.base, sorted(settings))
+        step = self._step(order, Phase.COUNTER_CHECK)
+        async with self._showing(files, order.files):
+            for after in reporting:
+                old = await self._checks.observe(step, after.run.command, files, confirm=True)
+                failing = (id for id, result in old.tests.items() if result is Result.FAILED)
+                if any(after.tests.get(id) is not Result.FAILED for id in failing):
+                    return True
+        return False
 
     async def _fails_on_old_code(
         self, order: WorkOrder, commands: Sequence[str], test_files: Sequence[FileChange]
