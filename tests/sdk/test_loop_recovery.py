@@ -222,5 +222,5 @@ async def test_a_waiting_approval_and_the_end_are_mailed_if_asked_for(project, t
 
         assert (await project.run(approval_timeout=0.05)).ok
 
-    bodies = sorted((mail.get_content() for mail in box.mails), key=lambda body: "push" in body)
+    bodies = sorted((mail.get_content() for mail in box.mails), key=lambda body: "Request" in body)
     assert ["finished" in bodies[0], "git push" in bodies[1], len(bodies)] == [True, True, 2]

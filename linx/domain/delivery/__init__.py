@@ -12,6 +12,8 @@
   among the file changes of `tree.py`, and `reach.py` the scripts that a check runs.
 - `events.py`, `result.py` and `alerts.py`: what a run reports while it goes, at its end, and by
   mail. `run_view.py` folds the events into how the run stands.
+- `attention.py`: the one list of what needs attention. `presence.py` tells an edit that takes
+  work away from one that builds on it.
 
 `linx.services.delivery` acts on these.
 """
