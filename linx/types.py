@@ -18,13 +18,16 @@ from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import (
     Attempt,
+    Breakage,
     CheckOutcome,
     CheckRun,
     Fault,
     Finding,
+    ReportedTests,
     Review,
     ReviewVerdict,
     Standing,
+    Strength,
 )
 from linx.domain.delivery.issue import (
     Blocker,
@@ -35,8 +38,16 @@ from linx.domain.delivery.issue import (
     Task,
     TaskStatus,
 )
-from linx.domain.delivery.policy import Policy, RecoveryPolicy, RunOptions, WorktreeSetup
+from linx.domain.delivery.policy import (
+    Gate,
+    GateTime,
+    Policy,
+    RecoveryPolicy,
+    RunOptions,
+    WorktreeSetup,
+)
 from linx.domain.delivery.result import (
+    AttentionItem,
     Ending,
     HeldEdit,
     Holder,
@@ -47,6 +58,7 @@ from linx.domain.delivery.result import (
     Status,
 )
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.steering import Instruction, Outlook, Receipt, TaskAction
 from linx.domain.delivery.tree import ChangeKind, FileChange
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.diagnosis import Diagnosis
@@ -65,11 +77,11 @@ from linx.domain.errors import (
 from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
-from linx.domain.loop.plan import Analysis, Plan, PlanSource
+from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import Connection, Credential, Provider
 from linx.domain.record import Record
-from linx.domain.report import Report, TaskReport, Work
+from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.sync import Change, Page, PodStatus, Synced
 from linx.domain.thread import (
@@ -87,7 +99,7 @@ from linx.domain.tools import Diff, ToolKind, ToolStatus, ToolUse
 from linx.domain.turn import Turn
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentCommand
-from linx.ports.detached import Launch, Steered
+from linx.ports.detached import Instructed, Launch, Steered
 from linx.ports.identity import Dialogue
 from linx.ports.loop_files import RunInProgress
 from linx.ports.model import ModelInfo
@@ -106,12 +118,14 @@ __all__ = [
     "Approval",
     "Attachment",
     "Attempt",
+    "AttentionItem",
     "Audit",
     "Author",
     "BackendInfo",
     "Backlog",
     "BadInput",
     "Blocker",
+    "Breakage",
     "Change",
     "ChangeKind",
     "CheckOutcome",
@@ -136,11 +150,15 @@ __all__ = [
     "FileChange",
     "Finding",
     "FormField",
+    "Gate",
+    "GateTime",
     "Grant",
     "HeldEdit",
     "Hindrance",
     "Holder",
     "Homes",
+    "Instructed",
+    "Instruction",
     "Issue",
     "IssueState",
     "IssueStatus",
@@ -162,6 +180,7 @@ __all__ = [
     "NoteLevel",
     "NoticeKind",
     "Obstacle",
+    "Outlook",
     "Page",
     "Part",
     "PartKind",
@@ -175,10 +194,12 @@ __all__ = [
     "Preview",
     "Provider",
     "Question",
+    "Receipt",
     "Record",
     "RecoveryPolicy",
     "Refusal",
     "Report",
+    "ReportedTests",
     "Request",
     "Reversal",
     "Review",
@@ -188,18 +209,22 @@ __all__ = [
     "RunInProgress",
     "RunOptions",
     "RunRecord",
+    "RunReport",
     "RunResult",
     "RunState",
     "SessionRecord",
     "SessionStatus",
+    "SetAsideRun",
     "Standing",
     "Status",
     "Steered",
     "StorageError",
+    "Strength",
     "Summary",
     "Suspect",
     "Synced",
     "Task",
+    "TaskAction",
     "TaskReport",
     "TaskStatus",
     "ThreadRecord",

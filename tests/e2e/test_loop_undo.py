@@ -15,7 +15,7 @@ from linx.ports.loop_files import RunInProgress
 from tests.support.loop import answers, task
 from tests.support.loop_command import Shop
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
-from tests.support.results import drive_run, writes
+from tests.support.results import run_backlog, writes
 
 TEXT = "top\n" + "middle\n" * 10 + "bottom\n"
 
@@ -39,7 +39,7 @@ async def test_all_that_is_the_users_survives_a_run_an_undo_and_a_redo(shop, cli
     mine, state = files_in(repo), git_state(repo)
     rules = [writes("a", {"a.txt": "a", "old.py": TEXT.replace("top", "task")})]
 
-    assert (await drive_run(client, shop, task("a"), task("b"), rules=rules, jobs=jobs)).ok
+    assert (await run_backlog(client, shop, task("a"), task("b"), rules=rules, jobs=jobs)).ok
     done = {"a.txt": b"a", "b.txt": b"b\n", "old.py": TEXT.replace("top", "task").encode()}
     assert (files_in(repo), git_state(repo)) == (mine | done, state)
 
@@ -60,7 +60,7 @@ async def test_all_that_is_the_users_survives_a_run_an_undo_and_a_redo(shop, cli
 
 async def test_tasks_go_back_newest_first_and_return_oldest_first(shop, client):
     results = client.loop.results
-    await drive_run(client, shop, task("a"), task("b", dependsOn=["a"]))
+    await run_backlog(client, shop, task("a"), task("b", dependsOn=["a"]))
     files = files_in(shop.repo)
 
     with pytest.raises(BadInput, match=r"Cannot undo a: later work depends on it\. First undo b"):
@@ -76,7 +76,7 @@ async def test_tasks_go_back_newest_first_and_return_oldest_first(shop, client):
 
 async def test_later_changes_to_the_same_lines_are_named_and_left_alone(shop, client):
     rules = [writes("b", {"b.txt": "b", "a.txt": "b builds on a"})]
-    await drive_run(client, shop, task("a"), task("b"), rules=rules)
+    await run_backlog(client, shop, task("a"), task("b"), rules=rules)
     write(shop.repo, {"b.txt": "my edit"})
     files = files_in(shop.repo)
 
@@ -90,10 +90,10 @@ async def test_later_changes_to_the_same_lines_are_named_and_left_alone(shop, cl
 
 async def test_an_undone_task_runs_again_and_only_the_new_work_returns(shop, client):
     results = client.loop.results
-    await drive_run(client, shop, task("a"), rules=[writes("a", {"a.txt": "1", "litter": "x"})])
+    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "1", "litter": "x"})])
     await results.undo(shop.repo)
 
-    assert (await drive_run(client, shop, task("a"))).accepted == ("a",)
+    assert (await run_backlog(client, shop, task("a"))).accepted == ("a",)
     with pytest.raises(BadInput, match="nothing to redo"):
         await results.redo(shop.repo)
     await results.undo(shop.repo)
@@ -104,8 +104,8 @@ async def test_an_undone_task_runs_again_and_only_the_new_work_returns(shop, cli
 
 async def test_a_task_that_was_reopened_and_mended_goes_back_whole(shop, client):
     start = files_in(shop.repo)
-    await drive_run(client, shop, task("a"), rules=[writes("a", {"a.txt": "1", "helper": "x"})])
-    await drive_run(client, shop, task("a", verify=["grep -q a a.txt"]))
+    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "1", "helper": "x"})])
+    await run_backlog(client, shop, task("a", verify=["grep -q a a.txt"]))
     mended = files_in(shop.repo)
     assert mended["a.txt"] == b"a\n"
 
@@ -117,7 +117,7 @@ async def test_a_task_that_was_reopened_and_mended_goes_back_whole(shop, client)
 
 async def test_an_undo_that_was_cut_short_is_finished_by_the_next(shop, client):
     start = files_in(shop.repo)
-    await drive_run(client, shop, task("a"), rules=[writes("a", {"a.txt": "a", "old.py": "2"})])
+    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "a", "old.py": "2"})])
     write(shop.repo, {"a.txt": None})
 
     await client.loop.results.undo(shop.repo)
@@ -131,7 +131,7 @@ async def test_undo_says_why_it_cannot_start(shop, client):
         await results.undo(shop.repo)
 
     shutil.rmtree(shop.repo / ".git")
-    await drive_run(client, shop, task("a"))
+    await run_backlog(client, shop, task("a"))
     with pytest.raises(BadInput, match="not under git"):
         await results.undo(shop.repo)
 
@@ -147,7 +147,7 @@ async def test_undo_says_why_it_cannot_start(shop, client):
 async def test_the_loops_files_are_no_part_of_a_task_wherever_they_are(shop, client):
     client.loop.keep_files_in("loop files")
     shop.folder = shop.repo / "loop files"
-    await drive_run(client, shop, task("a"), task("b"))
+    await run_backlog(client, shop, task("a"), task("b"))
 
     assert (await client.loop.results.undo(shop.repo, "a")).paths == ("a.txt",)
     assert shop.statuses() == {"a": "pending", "b": "done"}
@@ -188,7 +188,7 @@ async def test_symphonys_tasks_are_undone_and_reported_too(shop, client, scripte
 
 async def test_the_commands_leave_a_tasks_commit_on_the_branch(shop, client):
     leave_work_in_progress(shop.repo)
-    await drive_run(client, shop, task("a"), task("b"), commit=True, jobs=2)
+    await run_backlog(client, shop, task("a"), task("b"), commit=True, jobs=2)
     log = git(shop.repo, "log", "-2", "--format=", "--name-only")
     assert sorted(log.split()) == ["a.txt", "b.txt"]
 

@@ -11,7 +11,7 @@ from tests.support.loop import analysis, answers, do, task, verdict, work
 from tests.support.loop_command import Shop
 from tests.support.mailbox import mailbox
 from tests.support.repos import git, write
-from tests.support.results import drive_run, writes
+from tests.support.results import run_backlog, writes
 from tests.support.waiting import until
 
 ONCE = {"max_attempts": 1, "max_strategies": 1}
@@ -96,7 +96,7 @@ async def test_every_place_has_the_same_list_also_without_the_loops_folder(shop,
 async def test_a_task_that_is_not_committed_is_listed_until_it_is(shop, client):
     write(shop.repo, {"old.py": "1\nmine\n"})
     rule = writes("a", {"a.txt": "a\n", "old.py": "1\nmine, improved\n"})
-    result = await drive_run(client, shop, task("a"), rules=[rule], commit=True)
+    result = await run_backlog(client, shop, task("a"), rules=[rule], commit=True)
     assert pairs(result) == [("commit_failed", "a")]
 
     await client.loop.results.undo(shop.repo)
@@ -124,7 +124,7 @@ async def test_a_kill_loses_no_item_and_the_resumed_run_goes_on_with_the_list(sh
 async def test_a_budget_that_is_measured_is_not_listed(shop, client):
     counted = work("a", [{"usage": [10, 1]}, *do("a")])
 
-    assert pairs(await drive_run(client, shop, task("a"), rules=[counted], max_tokens=999)) == []
+    assert pairs(await run_backlog(client, shop, task("a"), rules=[counted], max_tokens=999)) == []
 
 
 async def test_a_new_night_starts_a_new_list_and_the_report_keeps_the_last(shop, client):
@@ -164,7 +164,7 @@ async def test_manual_runs_share_a_list_until_their_tasks_are_all_new(shop, clie
 
 async def test_a_failure_goes_once_the_task_is_redone(shop, client):
     wrong_once = work("a", [{"write": "wrong.txt", "content": "x"}], do("a"))
-    failed = await drive_run(client, shop, task("a"), rules=[wrong_once], **ONCE)
+    failed = await run_backlog(client, shop, task("a"), rules=[wrong_once], **ONCE)
 
     redone = await client.loop.run_tasks(shop.repo, engine="fake", task_id="a")
 
@@ -210,7 +210,7 @@ def test_a_gate_that_never_passes_is_exit_4_until_it_does(shop):
 
 
 async def test_a_manual_run_with_a_red_gate_is_not_finished(shop, client):
-    result = await drive_run(client, shop, task("a"), gate=("false",))
+    result = await run_backlog(client, shop, task("a"), gate=("false",))
 
     assert result.ending == "gate_red"
     assert (await client.loop.status(shop.repo)).state == "blocked"
@@ -230,7 +230,7 @@ async def test_a_flake_a_changed_test_and_an_upheld_dispute_are_listed(shop, cli
         answers("review", {"verdict": "blocked", "blockerReason": "Agreed."}, task="c"),
     ]
 
-    result = await drive_run(client, shop, a, b, c, rules=rules)
+    result = await run_backlog(client, shop, a, b, c, rules=rules)
 
     assert pairs(result) == [
         ("dispute_upheld", "c"),
@@ -259,7 +259,7 @@ async def test_a_held_edit_is_listed_until_it_is_taken_back(shop, client):
 async def test_an_agent_that_does_not_ask_is_listed(shop, client):
     unasked = work("a", [{"write": "a.txt", "content": "a", "ask": False}])
 
-    result = await drive_run(client, shop, task("a"), rules=[unasked])
+    result = await run_backlog(client, shop, task("a"), rules=[unasked])
 
     assert "without approval" in details(result, "warning")[0]
 
@@ -287,7 +287,7 @@ async def test_an_engine_that_keeps_failing_is_listed_until_the_next_run(shop, c
 async def test_without_git_the_list_says_that_no_counter_check_ran(shop, client):
     shutil.rmtree(shop.repo / ".git")
 
-    assert pairs(await drive_run(client, shop, task("a"))) == [("no_git", None)]
+    assert pairs(await run_backlog(client, shop, task("a"))) == [("no_git", None)]
     assert "no counter-checks" in await client.loop.results.text(shop.repo)
     (shop.repo / "a.txt").unlink()
     assert details(await client.loop.status(shop.repo), "work_missing") == ["a.txt"]
@@ -300,7 +300,7 @@ async def test_work_that_is_not_in_the_present_files_is_said_to_be_so(shop, clie
 
     git(shop.repo, "switch", "-qc", "feature")
     rule = writes("b", {"b.txt": "b\n", "old.py": "2\n"})
-    await drive_run(client, shop, task("a"), task("b"), rules=[rule], commit=True)
+    await run_backlog(client, shop, task("a"), task("b"), rules=[rule], commit=True)
     assert await missing() == {}
 
     git(shop.repo, "switch", "-q", "main")

@@ -10,7 +10,7 @@ from tests.support.cli import KEY
 from tests.support.loop import do, task, work
 from tests.support.loop_command import Shop
 from tests.support.repos import git
-from tests.support.results import drive_run, writes
+from tests.support.results import run_backlog, writes
 
 HOSTILE = '</pre><script>alert(1)</script><img src=x onerror="alert(1)">'
 
@@ -53,7 +53,7 @@ async def night(shop, client):
         writes("c", {"wrong.txt": "nearly\n"}),
     )
     tasks = task("a"), task("b", verify=[]), task("c"), task("d", dependsOn=["c"])
-    await drive_run(client, shop, *tasks, rules=rules, jobs=2, max_attempts=2, max_strategies=1)
+    await run_backlog(client, shop, *tasks, rules=rules, jobs=2, max_attempts=2, max_strategies=1)
 
 
 async def test_the_text_has_the_outcome_first_and_then_each_tasks_evidence(shop, client, night):
@@ -130,7 +130,7 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
         {"phase": "review", "steps": [{"json": review}]},
     )
     hostile = task('"><svg onload=x', title=HOSTILE, acceptance=[HOSTILE], verify=["cat x"])
-    assert (await drive_run(client, shop, hostile, rules=rules)).ok
+    assert (await run_backlog(client, shop, hostile, rules=rules)).ok
 
     data = shop("report", "--json", "--html", tmp_path / "r.html").stdout
     html, text = (tmp_path / "r.html").read_text(encoding="utf-8"), shop("report").stdout
@@ -145,7 +145,7 @@ async def test_an_agents_text_stays_text_and_no_key_is_shown(shop, client, tmp_p
 async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
     results = client.loop.results
     assert "No task yet" in await results.html(shop.repo)
-    await drive_run(client, shop, task("a"), task("z", status="done"))
+    await run_backlog(client, shop, task("a"), task("z", status="done"))
     await results.undo(shop.repo, "a")
 
     assert [t.outcome for t in (await results.report(shop.repo)).tasks] == ["undone", "claimed"]
@@ -153,7 +153,7 @@ async def test_a_claim_and_an_undone_task_are_not_shown_as_proven(shop, client):
 
 
 async def test_long_diffs_are_cut_with_a_word_and_lost_ones_are_explained(shop, client):
-    await drive_run(client, shop, task("a"), rules=[writes("a", {"a.txt": "line\n" * 1500})])
+    await run_backlog(client, shop, task("a"), rules=[writes("a", {"a.txt": "line\n" * 1500})])
     assert "501 more lines" in await client.loop.results.html(shop.repo)
 
     for ref in git(shop.repo, "for-each-ref", "--format=%(refname)", "refs/linx").split():
@@ -180,7 +180,7 @@ async def test_a_reopened_task_shows_why_and_keeps_its_first_diff(shop, client):
 
 async def test_a_task_that_made_no_progress_says_so_with_the_gate_run(shop, client):
     breaks = writes("a", {"a.txt": "a\n", "old.py": "2\n"})
-    await drive_run(client, shop, task("a"), rules=[breaks], gate=("grep 1 old.py",))
+    await run_backlog(client, shop, task("a"), rules=[breaks], gate=("grep 1 old.py",))
 
     results = client.loop.results
     for form in (results.text, results.html, results.markdown):

@@ -9,7 +9,7 @@ def writes(task_id, files):
     return work(task_id, [{"write": path, "content": text} for path, text in files.items()])
 
 
-async def drive_run(client, project, *tasks, rules=(), **options):
+async def run_backlog(client, project, *tasks, rules=(), **options):
     project.script(*tasks, rules=rules)
     project.put("backlog.json", {"tasks": tasks})
     chosen = RunOptions(**options)

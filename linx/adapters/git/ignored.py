@@ -43,7 +43,7 @@ _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 
 @attrs.define
-class _Listing:
+class _IgnoredListing:
     """What is ignored in a folder, by paths from the repository's root."""
 
     # The size and the change time of each file.
@@ -98,7 +98,7 @@ class IgnoredFiles:
         digest, _, tick = name.partition("-")
         file, moment = self._folder / digest, int(tick or 0)
         try:
-            before = _Listing(**json.loads(file.read_bytes()))
+            before = _IgnoredListing(**json.loads(file.read_bytes()))
         except FileNotFoundError:
             return IgnoredChanges(any=True)
         now, root = self._list(before.unlisted), self._index.root
@@ -124,9 +124,9 @@ class IgnoredFiles:
             changed |= bool(touched)
         return IgnoredChanges(made=self._named(made), tampered=self._named(tampered), any=changed)
 
-    def _list(self, unlisted: Collection[str]) -> _Listing:
+    def _list(self, unlisted: Collection[str]) -> _IgnoredListing:
         entries, known = self._index.outside()
-        listing = _Listing()
+        listing = _IgnoredListing()
         for entry in sorted(entry.removesuffix("/") for entry in entries):
             if entry in unlisted or (found := self._list_under(entry, known)) is None:
                 listing.unlisted.append(entry)
@@ -140,9 +140,9 @@ class IgnoredFiles:
             del listing.files[path]
         return listing
 
-    def _list_under(self, entry: str, known: Collection[str]) -> _Listing | None:
+    def _list_under(self, entry: str, known: Collection[str]) -> _IgnoredListing | None:
         """List a file or a folder, less the `known` paths. Return None if it has too many."""
-        found, waiting, root = _Listing(), [entry], str(self._index.root)
+        found, waiting, root = _IgnoredListing(), [entry], str(self._index.root)
         while waiting:
             path = waiting.pop()
             name, place = path.rpartition("/")[2], f"{root}/{path}"

@@ -37,7 +37,7 @@ from linx.domain.delivery.tree import Snapshot
 
 
 @attrs.frozen(kw_only=True)
-class _Journal:
+class _SwapJournal:
     """What one swap does. Paths start at the repository's root."""
 
     # The files that are moved out of the folder.
@@ -131,7 +131,7 @@ class Swaps:
             self._open[place] = (private_folder(place) / "lock").open("ab")
             try_lock(self._open[place].fileno())
         folders = folders_above(paths)
-        journal = _Journal(
+        journal = _SwapJournal(
             # A folder in the place of a shown file is emptied file by file.
             moved=sorted(
                 p for p in paths if self._has(p) and not (present and _is_folder(root / p))
@@ -154,7 +154,7 @@ class Swaps:
 
     def _restore(self, place: Path, rescue: _Rescuer) -> None:
         if (place / "journal").exists():
-            journal = _Journal(**json.loads((place / "journal").read_bytes()))
+            journal = _SwapJournal(**json.loads((place / "journal").read_bytes()))
             # A file with no copy here was never moved, or is back already.
             saved = {path: place / str(number) for number, path in enumerate(journal.moved)}
             saved = {path: copy for path, copy in saved.items() if os.path.lexists(copy)}
@@ -169,7 +169,7 @@ class Swaps:
             remove_folder(place)
 
     def _take_out_shown(
-        self, journal: _Journal, present: Snapshot, saved: Mapping[str, Path], rescue: _Rescuer
+        self, journal: _SwapJournal, present: Snapshot, saved: Mapping[str, Path], rescue: _Rescuer
     ) -> dict[str, Path]:
         """Clear the way for the saved files, and return those that are to come back.
 
@@ -207,7 +207,7 @@ class Swaps:
                 remove_folder(root / path)
         return dict(saved)
 
-    def _move_back(self, journal: _Journal, saved: Mapping[str, Path]) -> None:
+    def _move_back(self, journal: _SwapJournal, saved: Mapping[str, Path]) -> None:
         for path, mode in sorted(journal.folders.items()):
             if not (path in saved or self._has(path) or blocked_parent(self._root, path)):
                 (self._root / path).mkdir()

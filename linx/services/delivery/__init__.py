@@ -22,6 +22,7 @@ These serve them:
 - `workspace.py`: the user's folder and its checkpoints. A Task is worked on there (`folders.py`) or
   in a git worktree (`worktrees.py`). `volatile.py` learns which files change by themselves.
 - `branch.py`: ends a run whose branch is left, and tells the user's commits from a Task's work.
+- `steering.py`: carries out a steer, retry, skip or undo during a run.
 - `undo.py`: takes an accepted Task back, or brings it back.
 - `dependencies.py`: sets up each worktree, and keeps the user's own environment intact.
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
