@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from linx.domain.delivery.issue import Delivery, DeliveryState
-from linx.services.delivery.presence import missing_work
+from linx.services.delivery.attention import missing_work
 from tests.support.repos import change, make_repo, new_trees, write
 
 CART = "import math\n\n\ndef total(prices):\n    return 0\n"

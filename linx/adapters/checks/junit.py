@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from xml.parsers import expat
 
-from linx.adapters.checks.ids import ResultCollector
+from linx.adapters.checks.results import ResultCollector
 from linx.domain.delivery.test_results import Result
 
 LARGEST_REPORT = 50_000_000

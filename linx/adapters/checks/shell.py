@@ -1,4 +1,9 @@
-"""Runs a check in a fresh bash, and gathers what it printed and reported."""
+"""Runs a check in a fresh bash, and gathers what it printed and reported.
+
+No check runs inside the user's login profile. A login shell is started once, and writes out its
+variables and functions for the checks to get. All else that a profile does, such as `exec`, `cd`,
+traps, options, aliases and output, stays behind in that shell.
+"""
 
 import asyncio
 import os
@@ -10,10 +15,8 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.checks.ids import ResultCollector
 from linx.adapters.checks.injection import with_hooks
-from linx.adapters.checks.journals import read_journals
-from linx.adapters.checks.profile import SHELL_CONTROLS, LoginProfile, load_profile, profile_version
+from linx.adapters.checks.results import ResultCollector, read_journals
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckOutput
 from linx.ports.commands import CommandResult, CommandRunner
@@ -28,6 +31,34 @@ _ESCAPES = re.compile(
     r"|\x1b[ -/]*[0-~]?"
     r"|[\x00-\x08\x0e-\x1f\x7f]"
 )
+# Writes records of KIND, NAME and TEXT. A function that hides a builtin, or that answers for a
+# missing program, could change any verdict, and is left out.
+_DUMP_PROFILE = r"""
+\builtin set +eu; \builtin unalias -a; \builtin trap - ERR DEBUG RETURN
+\builtin unset -f $(IFS=$'\n'; \builtin compgen -b) command_not_found_handle; \builtin unset IFS
+{
+  for __name in $(compgen -e); do printf 'export\0%s\0%s\0' "$__name" "${!__name}"; done
+  for __name in $(compgen -v); do printf 'declare\0%s\0' "$__name"; declare -p "$__name"; printf '\0'; done
+  printf 'functions\0\0'; declare -f; shopt -p extglob; printf '\0end'
+} >| "$LINX_PROFILE_DUMP"
+"""  # noqa: E501
+# These change what a shell runs, or where. No check gets them, from the profile or from linx.
+_SHELL_CONTROLS = ("BASH_ENV", "ENV", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE", "EXECIGNORE")
+_SHELLS_OWN = re.compile(
+    r"BASH.*|COMP_.*|EPOCH.*|HIST.*|LINX_(CHILD_.*|PROFILE_DUMP)|(OLD)?PWD|PS\d|OPT(ARG|ERR|IND)"
+    r"|_|__name|DIRSTACK|E?UID|FUNC(NAME|NEST)|GROUPS|IFS|LINENO|PIPESTATUS|PPID|S?RANDOM|SECONDS"
+    r"|SHLVL|TMOUT|" + "|".join(_SHELL_CONTROLS)
+)
+_PROFILE_FILES = (".bash_profile", ".bash_login", ".profile", ".bashrc")
+
+
+@attrs.frozen(kw_only=True)
+class LoginProfile:
+    """What a login shell had. `declarations` and `functions` are bash source."""
+
+    environment: Mapping[str, str]
+    declarations: Mapping[str, str] = attrs.field(factory=dict)
+    functions: str = ""
 
 
 class ShellChecks:
@@ -127,7 +158,7 @@ class ShellChecks:
     def _argv(self, command: str, env: Mapping[str, str], definitions: Path | None) -> list[str]:
         """Return the command line. The runner only adds variables, so `env` removes the others."""
         functions = (name for name in self._env if name.startswith("BASH_FUNC_"))
-        unset = {*SHELL_CONTROLS, *functions, *(self._env.keys() - env.keys())}
+        unset = {*_SHELL_CONTROLS, *functions, *(self._env.keys() - env.keys())}
         argv = ["/usr/bin/env", *(word for name in sorted(unset) for word in ("-u", name))]
         if definitions:
             argv.append(f"BASH_ENV={definitions}")
@@ -158,3 +189,35 @@ async def _read_reports(cwd: str, files: Sequence[str], results: ResultCollector
     from linx.adapters.checks.junit import read_reports
 
     return await asyncio.to_thread(read_reports, cwd, files, results)
+
+
+def profile_version(home: str) -> tuple[int, ...]:
+    """Return a value that changes when the user edits their profile."""
+    paths = (os.path.join(home, name) for name in _PROFILE_FILES)
+    return tuple(os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths)
+
+
+async def load_profile(runner: CommandRunner, bash: str, timeout: float) -> LoginProfile | None:
+    """Run the profile. Return None if it never hands control back, as after `exec zsh`."""
+    with tempfile.TemporaryDirectory(prefix="linx-profile-") as folder:
+        dump = Path(folder, "dump")
+        dump.touch()
+        env = {"LINX_PROFILE_DUMP": str(dump)}
+        await runner.run(
+            [bash, "-lc", _DUMP_PROFILE], cwd=folder, timeout=timeout, output_limit=0, env=env
+        )
+        *fields, last = os.fsdecode(dump.read_bytes()).split("\0")
+    if last != "end" or len(fields) % 3:
+        return None
+    found: dict[str, dict[str, str]] = {"export": {}, "declare": {}, "functions": {}}
+    for kind, name, text in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        if kind in found and not _SHELLS_OWN.fullmatch(name):
+            found[kind][name] = text
+    exported = found["export"]
+    return LoginProfile(
+        environment=exported,
+        declarations={
+            name: text for name, text in found["declare"].items() if name not in exported
+        },
+        functions=found["functions"].get("", ""),
+    )

@@ -6,7 +6,7 @@ finds such paths by reading files, and gives the worktree copies that lead to it
 
 - `local.py`: `LocalEnvironment`, the port. Start there.
 - `paths.py`: `PathMap` moves paths, in a variable or a file, from one folder to another.
-- `python.py`: virtual environments and what is installed in them. `venv_copy.py` copies one.
+- `python.py`: virtual environments, what is installed in them, and copies that run elsewhere.
 - `node.py`: the links in a `node_modules`.
 - `dependencies.py`: whether what a manifest asks for is installed. `proposal.py`: the command
   that installs it.

@@ -14,7 +14,7 @@ from linx.adapters.environment import node, proposal, python
 from linx.adapters.environment.dependencies import is_installed
 from linx.adapters.environment.guard import EnvironmentGuard
 from linx.adapters.environment.paths import PathMap, entries, links_in, real, relink
-from linx.adapters.environment.venv_copy import copy_venv
+from linx.adapters.environment.python import copy_venv
 from linx.adapters.git.git import in_thread, remove_folder
 from linx.adapters.system.files import key_of, private_folder
 from linx.domain.config import Homes

@@ -12,7 +12,7 @@ user's index, branches and settings play no part. GitRepository runs each of the
 - `landing` writes the difference between two snapshots into a folder.
 - `swaps` shows other files in a folder for a moment, with a journal that outlives a kill.
 - `ignored` lists the files that no snapshot holds, and `dependencies` knows an install.
-- `commits` commits one difference to the user's branch, if need be line by line with `lines`.
+- `commits` commits one difference to the user's branch, if need be line by line.
 - `history` reads where that branch is, and how it came there.
 - `worktrees` makes and resets the folders of parallel workers.
 

@@ -1,9 +1,10 @@
 """A repo's `.helloloop/` folder on disk, and the repo's id."""
 
+import codecs
 import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,6 @@ from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
-from linx.adapters.helloloop.ignore_file import ignore_state
 from linx.adapters.helloloop.lookalikes import refuse_lookalike
 from linx.adapters.helloloop.verify_file import read_default_checks
 from linx.adapters.system.config import (
@@ -25,6 +25,7 @@ from linx.adapters.system.config import (
 from linx.adapters.system.files import (
     key_of,
     private_folder,
+    read_bytes,
     read_text,
     write_atomically,
     writing,
@@ -39,6 +40,21 @@ from linx.protocols.codec import from_json, to_json
 T = TypeVar("T")
 
 FOLDER = ".helloloop"
+# By name, not `*`: the folder may hold files of the user's, above all with `--config-dir`.
+_STATE_FILES = (
+    ".gitignore",
+    "backlog.json",
+    "plan.json",
+    "status.json",
+    "STATE.md",
+    "rebuild-manifest.json",
+    "runs/",
+    "run.lock",
+    ".*.tmp",
+)
+_START = "# linx keeps the lines from here"
+_END = "# to here. Yours go below, such as !/backlog.json"
+_BLOCK = re.compile(rf"{_START}.*?{re.escape(_END)}\r?\n?".encode(), re.S)
 
 
 class HelloLoopFolders:
@@ -241,3 +257,21 @@ class RepoIds:
 def _id(repo: str, digits: str) -> str:
     name = re.sub(r"[^a-z0-9]+", "-", Path(repo).name.lower()).strip("-")[:40] or "repo"
     return f"{name}-{digits[:8]}-"
+
+
+def ignore_state(folder: Path, also: Sequence[str]) -> None:
+    """Have git ignore the state files in `folder`, and those that `also` names.
+
+    The lines that were there are kept, after linx's own, so that they have the last word.
+    """
+    path = folder / ".gitignore"
+    # Git does not follow such a link, and a cloned one must not choose a file for linx to write.
+    is_link = path.is_symlink()
+    found = read_bytes(path) if path.exists() and not is_link else b""
+    block = "\n".join([_START, *(f"/{name}" for name in (*_STATE_FILES, *also)), _END, ""])
+    wanted = block.encode() + _BLOCK.sub(b"", found.removeprefix(codecs.BOM_UTF8))
+    if wanted != found.replace(b"\r\n", b"\n", block.count("\n")):
+        with writing(path):
+            if is_link:
+                path.unlink()
+            path.write_bytes(wanted)

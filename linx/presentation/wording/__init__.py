@@ -3,7 +3,7 @@
 `tables` and the `_words` modules have each sentence in both languages under a key. A
 Translator, by convention named `words`, looks one up and fills it in: `words("redo.done",
 task=name)`. Many keys end in an enum's value, such as `phase.review`, and a test checks that each
-value has one. `sentences` builds the longer lines, for a run's events and for obstacles, and
+value has one. `sentences` builds the longer lines, for events, obstacles and receipts, and
 `attention` those of the list of what needs attention.
 """
 
@@ -14,7 +14,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import attention_words, command_words, plan_words, tables
+from linx.presentation.wording import command_words, plan_words, tables
 
 
 class Language(StrEnum):
@@ -22,7 +22,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = plan_words.WORDS | tables.WORDS | attention_words.WORDS | command_words.WORDS | payer.WORDS
+_PAIRS = plan_words.WORDS | tables.WORDS | command_words.WORDS | payer.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

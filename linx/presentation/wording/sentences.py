@@ -13,6 +13,7 @@ from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, Task
 from linx.domain.delivery.result import AttentionItem, HeldEdit
+from linx.domain.delivery.steering import Outlook, Receipt, TaskAction
 from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
 from linx.domain.usage import Usage
 from linx.presentation.payer import Payer
@@ -151,3 +152,26 @@ def _worker(event: Event, words: Translator) -> str | None:
         case SessionNote(level=NoteLevel.WARNING):
             return event.message
     return None
+
+
+def what_next(receipt: Receipt, words: Translator, command: str) -> list[str]:
+    """Say what a steer, a retry, a skip or an undo did, and then what will happen."""
+    done = "undo.taken_back" if receipt.action is TaskAction.UNDO else f"{receipt.action}.done"
+    docs = ", ".join(receipt.docs) or "-"
+    said = [
+        words(done, task=f"[{receipt.task_id}] {receipt.title}"),
+        words(f"outlook.{receipt.next}", command=command, id=receipt.task_id, docs=docs),
+    ]
+    if receipt.text and receipt.next is not Outlook.AFTER_TURN:
+        said.append(words("receipt.brief"))
+    if receipt.obstacle:
+        said.append(why_not(receipt.obstacle, words))
+    if receipt.details:
+        said += receipt.details
+    elif receipt.shelf:
+        said.append(words("receipt.shelf", ref=receipt.shelf))
+    if receipt.dependants:
+        said.append(words("receipt.dependants", names=some(receipt.dependants, words)))
+    if receipt.action is TaskAction.SKIP and receipt.during_run:
+        said.append(words("receipt.goes_on"))
+    return said

@@ -4,13 +4,12 @@
 code, or resumes an unfinished run. `Loop.run` calls `runner`, which confirms the plan as an Issue,
 hands its Tasks to `services/delivery`, and has the docs analysed again when they are done.
 
-Each night's Tasks have a scope of their own. `scopes` finds the run that a plan belongs to and
-turns `backlog.json` from one scope to another, `terms` holds a run to the gate and settings that
-were confirmed, and `set_aside` shelves the half-done work of a run that another passes over, with
-the help of `activity`.
+Each night's Tasks have a scope of their own. `scopes` finds the run that a plan belongs to,
+turns `backlog.json` from one scope to another, and holds a run to the gate and settings that were
+confirmed. `set_aside` shelves the half-done work of a run that another passes over.
 
 `backlog_view` keeps `backlog.json` in step with the stored Tasks during a run, and `status` says
 how things stand. `results` offers the report and `undo`, and `detached` a run in another process.
 `steering` passes a steer, a retry, a skip or an undo to the run, or keeps it for the next one.
-`unfinished` ends a swap or an undo that a kill cut short, before any command reads the folder.
+Before any command reads the folder, `loop` ends a swap or an undo that a kill cut short.
 """

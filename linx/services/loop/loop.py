@@ -1,5 +1,6 @@
 """The backlog loop, as `client.loop` offers it."""
 
+import contextlib
 from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property, partial
 from os import PathLike, fspath
@@ -13,21 +14,21 @@ from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
-from linx.domain.delivery.tree import Head
+from linx.domain.delivery.tree import Head, TreeError
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.folders import Folders
-from linx.ports.loop_files import LoopFiles
+from linx.ports.loop_files import LoopFiles, RunInProgress
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.task_store import TaskStore
-from linx.services.loop.activity import Activity
+from linx.services.delivery.undo import finish_reversal
 from linx.services.loop.backlog_view import as_written
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.scopes import LoopScopes
+from linx.services.loop.set_aside import Activity
 from linx.services.loop.status import read_status, with_attention
-from linx.services.loop.unfinished import finish_cut_short
 from linx.services.setup.setup import LoopSetup
 
 if TYPE_CHECKING:
@@ -310,7 +311,7 @@ class Loop:
         """Return a repo's resolved path, once it has its records and nothing is left half done."""
         root = self._root(repo)
         await self.setup.moves.follow(root)
-        await finish_cut_short(self.services, root, self._folders.of(root))
+        await _finish_cut_short(self.services, root, self._folders.of(root))
         return root
 
     async def _task_store(self, root: str) -> TaskStore:
@@ -345,3 +346,34 @@ class Loop:
         files.update_project(requiredDocs=list(plan.doc_paths))
         if saved := draft.saved_plan():
             files.save_plan(saved)
+
+
+async def _finish_cut_short(services: RunServices, root: str, files: LoopFiles) -> None:
+    """Put swapped files back and finish an undo or a redo.
+
+    Raise TreeError, once and with all of it done, if edits made since the kill were in the way.
+    """
+    try:
+        repository = await services.trees.repository(root)
+    except TreeError:
+        return  # Nothing was swapped there, and a command that needs git will say why.
+    if repository is None or services.runs.store.holder(root):
+        return
+    await repository.recover()
+    if rescues := repository.take_rescues():
+        raise TreeError(
+            "A run was killed while it had swapped some files, and they are back now. What was "
+            f"written to them since is in a checkpoint: {'; '.join(map(str, rescues))}. "
+            "Take what you need from there, then run the command again."
+        )
+    if await repository.pending_reversal() is None:
+        return
+    store = await TaskStore.for_loop(services.store, root, files.repo_id)
+
+    async def set_undone(delivery_id: str, undone: bool) -> None:
+        task = await store.set_undone(delivery_id, undone, services.clock.now())
+        if task.scope == store.scope:
+            files.mark(task)
+
+    with contextlib.suppress(RunInProgress), services.runs.store.lock(root):
+        await finish_reversal(repository, services.store, set_undone)

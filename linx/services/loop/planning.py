@@ -34,12 +34,10 @@ from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
-from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import as_written, with_statuses
-from linx.services.loop.scopes import LoopScopes, saved_for
-from linx.services.loop.set_aside import runs_to_set_aside
+from linx.services.loop.scopes import LoopScopes, saved_for, settings_for
+from linx.services.loop.set_aside import Activity, runs_to_set_aside
 from linx.services.loop.status import StatusWriter
-from linx.services.loop.terms import settings_for
 
 
 def run_spec(

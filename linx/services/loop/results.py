@@ -22,9 +22,8 @@ from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
-from linx.services.delivery.attention import Attention
+from linx.services.delivery.attention import Attention, missing_work
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.presence import missing_work
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import UndoHistory
 

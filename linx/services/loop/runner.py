@@ -30,13 +30,11 @@ from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
-from linx.services.loop.activity import Activity
 from linx.services.loop.backlog_view import BacklogFileView, as_written
 from linx.services.loop.planning import analyse
-from linx.services.loop.scopes import LoopScopes
-from linx.services.loop.set_aside import SetAside
+from linx.services.loop.scopes import LoopScopes, settings_for
+from linx.services.loop.set_aside import Activity, SetAside
 from linx.services.loop.status import StatusWriter
-from linx.services.loop.terms import settings_for
 
 # Stands for the digest of docs that a run left unreadable.
 _UNREADABLE = "unreadable"

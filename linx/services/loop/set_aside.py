@@ -1,18 +1,63 @@
 """Passing over an unfinished run: its half-done work leaves the folder, and it can go on later."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import PurePath
 
 import attrs
 
+from linx.domain.delivery.events import WorkerEvent
 from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, TaskStatus
 from linx.domain.delivery.scopes import SET_ASIDE
+from linx.domain.delivery.steering import holds_folder
 from linx.domain.delivery.tree import TreeError, name_some
+from linx.domain.events import Event, ToolUpdate, TurnEnded
 from linx.domain.loop.plan import SetAsideRun
+from linx.ports.folders import Folders
+from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import Repository
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import checkpoint_name
-from linx.services.loop.activity import Activity
+
+
+@attrs.frozen
+class Activity:
+    """Logs a line for each step of an Issue's workers, and compares files' times with that log's.
+
+    After a kill, that tells what a worker wrote from what came later. Both times come from the file
+    system, so no clock has to agree with it.
+    """
+
+    _repo: str
+    _files: LoopFiles
+    _user_files: Folders
+
+    def recorder(self, issue_id: str | None) -> Callable[[Event], None]:
+        """Return a subscriber that keeps the log of this Issue, or with None, of manual runs."""
+
+        def record(event: Event) -> None:
+            if isinstance(event, WorkerEvent) and isinstance(event.event, ToolUpdate | TurnEnded):
+                line = f"{event.at:%Y-%m-%dT%H:%M:%SZ} {event.phase} {event.task_id or ''}\n"
+                self._files.log("", {_log_name(issue_id): line})
+
+        return record
+
+    def split(self, issue_id: str | None, paths: Iterable[str]) -> tuple[set[str], set[str]]:
+        """Return the files that were last written while the Issue's workers ran, and the rest.
+
+        The rest are later ones, deleted ones, and all of them if the log is lost.
+        """
+        names, last = set(paths), self._last_seen(issue_id)
+        times = ((name, self._user_files.modified(PurePath(self._repo, name))) for name in names)
+        during = {name for name, time in times if last and time and time <= last}
+        return during, names - during
+
+    def written_after(self, issue_id: str, paths: Iterable[str]) -> bool:
+        """Return whether a file is known to have been written after the Issue's workers ran."""
+        return self._last_seen(issue_id) is not None and bool(self.split(issue_id, paths)[1])
+
+    def _last_seen(self, issue_id: str | None) -> int | None:
+        return self._user_files.modified(PurePath(self._files.folder, "runs", _log_name(issue_id)))
 
 
 async def runs_to_set_aside(store: TaskStore) -> tuple[SetAsideRun, ...]:
@@ -132,12 +177,14 @@ async def _passed_over(store: TaskStore) -> list[Issue]:
 
 
 def _in_folder(delivery: Delivery) -> bool:
-    landing = delivery.state is DeliveryState.LANDING
-    in_place = delivery.open and delivery.folder == delivery.workspace
-    return delivery.base is not None and (landing or in_place)
+    return holds_folder(delivery) or delivery.state is DeliveryState.LANDING
 
 
 def _describe(run: SetAsideRun) -> str:
     place = ", ".join(run.docs) + (f" on {run.branch}" if run.branch else "")
     left = f", with {name_some(run.unfinished)} not done" if run.unfinished else ""
     return f"{place}{left}"
+
+
+def _log_name(issue_id: str | None) -> str:
+    return f"activity-{issue_id[:8] if issue_id else 'manual'}.log"

@@ -35,10 +35,9 @@ from linx.services.delivery.driver import RunServices
 from linx.services.delivery.steering import NoteStore
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import checkpoint_name
-from linx.services.loop.activity import Activity
 from linx.services.loop.detached import Detached
 from linx.services.loop.results import Results
-from linx.services.loop.set_aside import SetAside
+from linx.services.loop.set_aside import Activity, SetAside
 
 Folder = str | PathLike[str]
 

@@ -15,8 +15,7 @@ from linx.domain.delivery.steering import Instruction, TaskAction, UnknownTask
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, words_of
-from linx.presentation.wording.receipts import what_next
-from linx.presentation.wording.sentences import some
+from linx.presentation.wording.sentences import some, what_next
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
