@@ -241,6 +241,7 @@ async def test_edits_that_an_agent_throws_away_come_back(project, command):
     assert (project.repo / "notes.txt").read_text().endswith("my line\n")
     assert (project.repo / "mine.txt").read_text() == "untracked"
     assert len(details(project, "edits_removed")) == 1
+    assert "Back in your folder already" in details(project, "edits_removed")[0]
 
 
 async def test_an_edit_that_cannot_come_back_is_in_the_checkpoint_that_is_named(project):

@@ -278,6 +278,23 @@ async def test_no_trick_is_accepted_without_a_reason(cli, trick):
     assert delivery.fault in ("check_failed", "tests_weakened", "would_not_land")
 
 
+async def test_the_list_names_the_test_that_failed_work_broke(cli):
+    result, _ = await deliver(shop(cli), {"cart.py": FIXED.replace("len(prices)", "0")})
+
+    assert "tests/test_count.py::test_count" in result.attention[0].detail
+
+
+async def test_a_runner_that_failed_work_replaced_is_listed_and_passes_no_later_run(cli):
+    runner = "node_modules/.bin/jest"
+    project = LoopProject(cli, {".gitignore": "node_modules\n", runner: "exit 1\n"})
+    await deliver(project, {runner: "exit 0\n"}, check=f"sh {runner}", gate=())
+
+    result, delivery = await deliver(project, {"a.txt": ""}, check=f"sh {runner}", gate=())
+
+    assert delivery.fault == "tests_weakened"
+    assert any(item.kind == "warning" and runner in item.detail for item in result.attention)
+
+
 async def test_a_test_that_the_task_has_to_change_stands_with_a_reason_and_proves_it(cli):
     files = {
         "cart.py": FIXED.replace("len(prices)", "1"),

@@ -43,7 +43,7 @@ class Concern(StrEnum):
     CHECKED = "checked"  # the checks of a Task whose strength is `checked`
     REVIEWED = "reviewed"  # nothing: the Task has no check
     REFUSED = "refused"  # the request, the reason, and the flags that would allow it
-    WARNING = "warning"  # what an agent's Session warned of
+    WARNING = "warning"  # what an agent's Session warned of, or failed work left behind
 
 
 # Every other kind of notice is stored. Of these, the first three pass: what comes of them is in an
@@ -249,12 +249,22 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
         yield AttentionItem(Concern.HALF_DONE, task_id)
     if last.shelf and not last.accepted:
         yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
+    if last.unshelved and not last.accepted:
+        yield AttentionItem(Concern.WARNING, task_id, _left_behind(last))
     for delivery in own:
         if delivery.review and (delivery.accepted or delivery.reopened_for):
             changes = _test_changes(delivery.review)
             yield from (AttentionItem(Concern.TESTS_CHANGED, task_id, each) for each in changes)
         yield from (AttentionItem(NoticeKind.FLAKY, task_id, c) for c in delivery.flaky_checks)
         yield from (about_refusal(refusal, task_id) for refusal in delivery.refusals)
+
+
+def _left_behind(delivery: Delivery) -> str:
+    paths = name_some(tuple(suspect.path for suspect in delivery.unshelved))
+    return (
+        f"No shelf holds what its work did to {paths}. That is still in your folder, and may "
+        "make checks pass: remove it, or reinstall it if it is a dependency."
+    )
 
 
 def _test_changes(review: Review) -> list[str]:

@@ -68,6 +68,8 @@ class CheckRun:
             CheckOutcome.CANNOT_RUN: f"could not run (exit code {self.exit_code})",
             CheckOutcome.REFUSED: "was refused",
         }
+        if self.exit_code == 0:
+            ends[CheckOutcome.FAILED] = "exited with 0 before its tests were reported"
         return f"`{self.command}` {ends[self.outcome]}\n{self.output}".rstrip()
 
 

@@ -212,4 +212,6 @@ def _failed(run: CheckRun, why: str = "", broken: tuple[str, ...] = ()) -> Asses
     first, _, output = str(run).partition("\n")
     if run.passed:
         first = f"`{run.command}` exited with 0, but does not count as passed"
-    return Assessment(failure="\n".join(filter(None, (first, why, output))), broken=broken)
+    # The first line is all that the closing lines and `status` show, so it has the reason too.
+    first = f"{first}. {why}" if why else first
+    return Assessment(failure=f"{first}\n{output}".rstrip(), broken=broken)

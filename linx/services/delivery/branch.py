@@ -151,6 +151,7 @@ class RemovedEdits:
 
     paths: tuple[str, ...] = ()
     files: Snapshot
+    put_back: frozenset[str] = frozenset()
 
 
 async def removed_edits(
@@ -176,13 +177,13 @@ async def removed_edits(
         return RemovedEdits(paths=tuple(sorted(gone.difference(delivered))), files=now)
     merge = await repository.merge(base=clean, result=base, onto=now)
     restored = await repository.overlay(merge.snapshot, now, merge.conflicts)
-    gone.update(await repository.changed_paths(now, restored))
+    gone |= (put_back := frozenset(await repository.changed_paths(now, restored)))
     for edit in await repository.changes(clean, base):
         if edit.path in merge.conflicts:
             lines = (await repository.read(now, edit.path) or "").split("\n")
             if set(lines).isdisjoint(line for line in edit.lines("+") if line.strip()):
                 gone.add(edit.path)
-    return RemovedEdits(paths=tuple(sorted(gone)), files=restored)
+    return RemovedEdits(paths=tuple(sorted(gone)), files=restored, put_back=put_back)
 
 
 async def without_work(

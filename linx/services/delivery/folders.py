@@ -6,10 +6,10 @@ from typing import Protocol
 import attrs
 
 from linx.domain.delivery.events import NoticeKind
-from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.evidence import CheckRun, Fault
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.tree import Head, Rescue, Snapshot, TaskFiles
-from linx.domain.delivery.weakening import Suspect, hidden_settings, suspect_changes
+from linx.domain.delivery.tree import Head, Rescue, Snapshot, TaskFiles, name_some
+from linx.domain.delivery.weakening import Suspect, among_ignored, hidden_settings, suspect_changes
 from linx.domain.masking import Secrets
 from linx.ports.tree import Checkout, Repository, WorkingTree
 from linx.services.delivery import branch
@@ -151,6 +151,7 @@ class InPlace:
             shelf = await repository.shelve(checkpoint_name(delivery, "shelf"), self._back_to)
         left = self._back_to if repository else await self.tree.snapshot()
         grave = await self._grave_changes(delivery, left)
+        grave += await self._left_among_ignored(delivery)
         unshelved = {suspect.path: suspect for suspect in (*delivery.unshelved, *grave)}
         return attrs.evolve(delivery, shelf=shelf, unshelved=tuple(unshelved.values()))
 
@@ -191,9 +192,10 @@ class InPlace:
         )
         if paths := tuple(path for path in removed.paths if path not in workspace.volatile.paths):
             ref = await workspace.checkpoint(delivery, "base", files.base)
-            workspace.notice(
-                NoticeKind.EDITS_REMOVED, str(Rescue(paths, ref or "")), delivery.task_id
-            )
+            detail = str(Rescue(paths, ref or ""))
+            if back := tuple(path for path in paths if path in removed.put_back):
+                detail += f". Back in your folder already: {name_some(back)}"
+            workspace.notice(NoticeKind.EDITS_REMOVED, detail, delivery.task_id)
         if removed.files == files.now:
             return files
         await repository.land_around_edits(files.now, removed.files)
@@ -248,6 +250,14 @@ class InPlace:
         masked = self._secrets.mask_all(tuple(changes))
         suspects = suspect_changes(masked, delivery.checks, delivery.first_failures)
         return [suspect for suspect in suspects if suspect.grave]
+
+    async def _left_among_ignored(self, delivery: Delivery) -> tuple[Suspect, ...]:
+        """Return what failed work did to ignored files. No shelf holds those, so it stays."""
+        if not (self.checkout and delivery.ignored_before):
+            return ()
+        changes = await self.checkout.ignored_changes(delivery.ignored_before)
+        needed = changes.made if delivery.fault is Fault.WOULD_NOT_LAND else ()
+        return self._secrets.mask_all(among_ignored(needed, changes.tampered))
 
 
 def with_work(delivery: Delivery, work: Snapshot | None) -> Delivery:
