@@ -190,7 +190,8 @@ class Repository(Checkout, Protocol):
     ) -> AbstractAsyncContextManager[Worktree]:
         """Lend an idle worktree, or a new one, holding `start` and the ignored files in `copy`.
 
-        `copy` has glob patterns relative to the workspace.
+        `copy` has glob patterns relative to the workspace. One whose block ends in an exception is
+        not lent again.
         """
 
     async def remove_worktrees(self) -> None:

@@ -285,3 +285,17 @@ async def test_steering_reaches_a_worker_in_the_same_session(project, tmp_path):
     first, second = project.agent.received("session/prompt")[1:3]
     assert first["sessionId"] == second["sessionId"]
     assert "Use British spelling" in project.briefs("task")[1]
+
+
+async def test_a_flake_still_counts_when_the_next_attempt_reuses_its_result(cli, tmp_path):
+    project, runs, script = LoopProject(cli), tmp_path / "runs", tmp_path / "check.sh"
+    # The first two runs are the baseline's.
+    script.write_text(f"echo >> '{runs}'; [ $(wc -l < '{runs}') -ne 3 ] && test -f a.txt")
+    entry = task("a", verify=[f"sh '{script}'"])
+    project.script(entry, rules=[answers("review", verdict(entry, "not_met"), verdict(entry))])
+
+    assert (await project.run()).ok
+
+    (delivery,) = await project.ask("deliveries")
+    assert delivery.spent == 2
+    assert delivery.strength == "checked"

@@ -103,6 +103,42 @@ async def test_a_skip_shelves_the_work_and_the_run_goes_on(project, hold, jobs):
     assert ("skipped", "") in project.notices()
 
 
+async def test_the_ignored_files_of_a_skipped_task_pass_no_check_of_the_next(cli, hold):
+    project = LoopProject(cli, {".gitignore": "local.cfg\n"})
+    b = task("b", verify=["test -f b.txt && test -f local.cfg"])
+    leave = {"write": "local.cfg", "content": "x", "ask": False}
+    rules = [answers("analysis", analysis(A)), work("a", [leave, *hold.steps])]
+    project.script(A, b, rules=rules)
+    async with project.open() as client:
+        run = await project.start(client, jobs=2, **ONCE)
+        await hold.reached()
+        project.put("backlog.json", {"tasks": [*project.get("backlog.json")["tasks"], b]})
+        await run.skip("a")
+        result = await run
+
+    assert result.accepted == ()
+    assert project.statuses()["b"] == "failed"
+
+
+async def test_what_interrupted_work_broke_is_not_taken_as_red_from_before(cli, hold):
+    cli.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    test = "def test_kept():\n    assert open('kept.txt').read() == 'kept'\n"
+    project = LoopProject(cli, {"kept.txt": "kept", "test_kept.py": test})
+    project.put("project.json", {"gate": ["python -m pytest -q"], "gateAt": "end"})
+    project.put("backlog.json", {"tasks": [A]})
+    breaking = {"write": "kept.txt", "content": "lost", "ask": False}
+    project.script(A, rules=[work("a", [breaking, *hold.steps], do("a"))])
+    async with project.open() as client:
+        run = client.loop.run_tasks(project.repo, engine="fake")
+        await hold.reached()
+        run.stop()
+        await run
+        result = await client.loop.run_tasks(project.repo, engine="fake")
+
+    assert not result.ok
+    assert project.statuses() == {"a": "pending"}
+
+
 async def test_a_failed_task_is_retried_in_the_same_run(project, hold):
     project.script(A, B, rules=[work("a", NOTHING, do("a")), work("b", [*hold.steps, *do("b")])])
     async with project.open() as client:

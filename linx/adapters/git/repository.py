@@ -272,11 +272,10 @@ class GitRepository(_GitFiles):
         worktree = self._idle.pop() if self._idle else await self._new_worktree()
         untouched, worktree.tidied = worktree.tidied and not copy, False
         await worktree.reset(start, untouched=untouched, copy=copy)
-        try:
-            yield worktree
-        finally:
-            if worktree.reusable:
-                self._idle.append(worktree)
+        yield worktree
+        # Not after an error or a skip: nobody has then cleared out the borrower's ignored files.
+        if worktree.reusable:
+            self._idle.append(worktree)
 
     async def remove_worktrees(self) -> None:
         self._idle, self._worktrees = [], []

@@ -113,6 +113,8 @@ class Checks:
             result, _ = await self._execute(step, command, files, alone=True)
             if not (assessment := assess(result)).failure:
                 result = self._as_flaky(step, result, overlapped)
+                # Or a later attempt on the same files would reuse it as a plain pass.
+                self._remember(files, step, result)
         return result, assessment
 
     async def observe(
@@ -182,10 +184,13 @@ class Checks:
         result = attrs.evolve(result, run=self._secrets.mask_all(result.run))
         self._controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=result.run))
         if files is not None:
-            self._known.appendleft(_KnownResult(files, step.folder, result))
-            if len(self._known) > _RESULTS_KEPT_PER_JOB * self._jobs:
-                self._known.pop()
+            self._remember(files, step, result)
         return result, overlapped
+
+    def _remember(self, files: Snapshot, step: Step, result: CheckResult) -> None:
+        self._known.appendleft(_KnownResult(files, step.folder, result))
+        if len(self._known) > _RESULTS_KEPT_PER_JOB * self._jobs:
+            self._known.pop()
 
     def _as_flaky(self, step: Step, result: CheckResult, overlapped: bool) -> CheckResult:
         self._slots.always_alone |= overlapped

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 
 import attrs
@@ -11,6 +11,7 @@ from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, Standing, Strength
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import Gate, GateTime
+from linx.domain.delivery.steering import holds_folder
 from linx.domain.delivery.test_results import Assessment, CheckResult, file_of, no_worse
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.delivery.work import Step
@@ -76,8 +77,9 @@ class GateKeeper:
         if new := [command for command in self._gate.commands if command not in results]:
             files = await self._workspace.protect()
             step = self._agents.announce(Step(phase=Phase.GATE, folder=tree.path))
-            for command in new:
-                results[command] = await self._checks.observe(step, command, files, confirm=True)
+            async with self._without_interrupted_work(files) as shown:
+                for each in new:
+                    results[each] = await self._checks.observe(step, each, shown, confirm=True)
             await self._workspace.volatile.note_checks(tree, files, await tree.snapshot())
             await self._backlog.update_issue(gate_at_start=tuple(r.run for r in results.values()))
         self._at_start = {}
@@ -136,6 +138,22 @@ class GateKeeper:
             self._controls.notice(NoticeKind.GATE_RED, command)
         if self._red_tests:
             self._controls.notice(NoticeKind.TESTS_RED, name_some(tuple(self._red_tests), 10))
+
+    @contextlib.asynccontextmanager
+    async def _without_interrupted_work(self, files: Snapshot) -> AsyncIterator[Snapshot]:
+        """Show the folder's `files` less a Task's half-done work, and yield what is shown.
+
+        Otherwise what that work has broken would count as red from before.
+        """
+        workspace, shown = self._workspace, files
+        left = next(filter(holds_folder, self._backlog.deliveries.values()), None)
+        async with contextlib.AsyncExitStack() as stack:
+            if left and left.base and workspace.repository:
+                shown = await workspace.rebased(left.result or files, files, left.base) or left.base
+                if shown != files:
+                    swap = workspace.repository.showing(shown, keep=workspace.volatile.paths)
+                    await stack.enter_async_context(swap)
+            yield shown
 
     def _obligations(self, landed: Sequence[Delivery]) -> list[_Obligation]:
         findings = (f for d in landed if d.review for f in d.review.test_changes)
