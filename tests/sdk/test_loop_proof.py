@@ -207,8 +207,7 @@ async def test_new_tests_that_fail_on_the_old_code_prove_a_task_and_need_no_reas
     )
     files = {
         "cart.py": FIXED.replace("sum(prices)", "sum(prices)  # noqa: C400"),
-        "tests/test_total.py": TOTAL
-        + "\n\n@__import__('pytest').mark.skip\ndef test_later(): ...\n",
+        "tests/test_total.py": TOTAL,
         "pyproject.toml": "[tool.pytest.ini_options]\ntestpaths = ['tests']\n",
     }
 
