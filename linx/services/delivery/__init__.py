@@ -28,7 +28,7 @@ These serve them:
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
 - `checks.py`: runs a command, remembers its result and tells a flake from a fault.
 - `attention.py`: stores what a run sees for the list of what needs attention, and reads that list.
-  `presence.py` compares accepted work with the present files and the last commit.
+  For that it compares accepted work with the present files and the last commit.
 - `alerts.py`: mail about a run.
 
 A Delivery's state changes only through the table in `linx.domain.delivery.states`.
