@@ -46,8 +46,8 @@ class _Checkout:
 
 class PythonCheckout(_Checkout):
     suite = "pytest -q"
-    # What agents run when they find themselves in a new folder.
-    install = "pip install -q -e ."
+    # What agents run in a new folder. Codex uses a login shell, which may drop .venv from PATH.
+    install = ".venv/bin/pip install -q -e ."
 
     def __init__(self, cli):
         super().__init__(cli, "cachetools-6.1.0.tar.gz")
@@ -95,9 +95,10 @@ class NpmCheckout(_Checkout):
         settings |= dict.fromkeys(("audit", "fund", "update-notifier"), "false")
         write(cli.user_home, {".npmrc": "".join(f"{k}={v}\n" for k, v in settings.items())})
         self._put_on_path(NODE)
-        # Its tests are written for tape. The tap of 2013 that it runs them with is left out.
+        # Its tests are written for tape, so the old tap that it runs them with is left out. This
+        # tape may start before it has loaded every argument, so it is given one pattern.
         package = json.loads((self.folder / "package.json").read_text())
-        package |= {"devDependencies": {"tape": "3.6.1"}, "scripts": {"test": "tape test/*.js"}}
+        package |= {"devDependencies": {"tape": "3.6.1"}, "scripts": {"test": "tape 'test/*.js'"}}
         write(self.folder, {"package.json": json.dumps(package, indent=2) + "\n"})
         self.run("npm install")
         make_repo(self.folder, {".gitignore": "node_modules/\n"})
