@@ -164,7 +164,7 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
     ended = events.TurnEnded(reason=events.EndReason(reason), usage=Usage(), refusals=())
     chat, board = Feed(), Board(Translator(Language.ZH))
 
-    chat.take(ended)
+    chat.on_event(ended)
     board.on_event(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
 
     assert not any(map(text_of, chat.transcript.rows(80, 5)))
