@@ -299,3 +299,15 @@ async def test_a_flake_still_counts_when_the_next_attempt_reuses_its_result(cli,
     (delivery,) = await project.ask("deliveries")
     assert delivery.spent == 2
     assert delivery.strength == "checked"
+
+
+async def test_a_gate_that_waits_for_the_end_runs_even_if_a_task_has_failed(cli):
+    project = LoopProject(cli, {"kept.txt": "kept"})
+    project.put("project.json", {"gate": ["grep -q kept kept.txt"], "gateAt": "end"})
+    breaking = [{"write": "kept.txt", "content": "lost"}, *do("a")]
+    project.script(A, task("b"), rules=[work("a", breaking), work("b", [{"text": "I gave up."}])])
+
+    result = await project.run(max_attempts=1, max_strategies=1)
+
+    assert result.accepted == ()
+    assert project.statuses() == {"a": "failed", "b": "failed"}

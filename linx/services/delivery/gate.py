@@ -63,6 +63,11 @@ class GateKeeper:
         results = (self._at_start or {}).values() if self._gate.at is GateTime.TASK else ()
         return tuple(result.run for result in results)
 
+    @property
+    def waits_for_end(self) -> bool:
+        """Whether there is a gate that only the final checks hold the Tasks to."""
+        return bool(self._gate.commands) and self._gate.at is GateTime.END
+
     async def start(self) -> None:
         """Run the gate before the first Task, unless an earlier run of this Issue did."""
         if self._at_start is not None:

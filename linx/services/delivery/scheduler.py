@@ -108,6 +108,10 @@ class Scheduler:
         while True:
             await self.drain()
             if not backlog.tasks.finished:
+                # What was accepted stays in the folder, so it must not escape the gate.
+                ungated = backlog.accepted() if self._gate.waits_for_end else []
+                if ungated and await self._gate.check_final_files(ungated):
+                    continue
                 return Ending.BLOCKED
             await self._gate.check_final_files(backlog.accepted())
             await backlog.refresh()
