@@ -26,6 +26,8 @@ _TEST_MODULE = _any_of(
     r"\.(bats|feature)$",
     flags=re.IGNORECASE,
 )
+# Node's runners take every script there as a test, whatever its name.
+_IN_NODE_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__)/.*\.[cm]?[jt]sx?$", re.IGNORECASE)
 _TEST_FILE = _any_of(
     _TEST_MODULE.pattern,
     r"(^|/)(tests?|testing|specs?|e2e|__tests__|__snapshots__|__mocks__|testdata|fixtures)/",
@@ -92,7 +94,11 @@ _DEFINED = re.compile(r"\b(?:def|class|function) +(\w+)")
 _DEFINED_TEST = re.compile(r"^\s*(?:async +)?def +(test\w*)", re.MULTILINE)
 # What lets a conftest.py choose or judge tests, and not only offer them fixtures.
 _STEERS_PYTEST = re.compile(r"\bpytest_\w+\s*[(=]|collect_ignore|autouse")
-_ASSERTS = re.compile(r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)", re.IGNORECASE)
+_ASSERTS = _any_of(
+    r"assert|expect|raises|should|\b(t\.(Error|Fatal)|require\.)",
+    r"\bt\.(\w*equals?|same|is|ok|notOk|true|false|throws|match)\(",
+    flags=re.IGNORECASE,
+)
 _PATCHES = re.compile(r"^(\w+\.[\w.]+ *=[^=]|setattr\(|del )", re.MULTILINE)
 _GREW = "lines added to an existing test file"
 _INLINE_REASON = "tests inside a source file skipped, changed or removed"
@@ -275,7 +281,8 @@ def _doubt(change: FileChange, named: Set[str]) -> tuple[str, list[str]] | None:
         return f"check settings {kind}", edits
     if _SHADOWS_RUNNER.search(path):
         return f"a file that can stand in for the test runner was {kind}", edits
-    is_test = _TEST_MODULE.search(path) and not path.endswith((".sh", ".bash"))
+    is_module = _TEST_MODULE.search(path) or _IN_NODE_TEST_FOLDER.search(path)
+    is_test = is_module and not path.endswith((".sh", ".bash"))
     if path in named and not is_test:
         return f"a file that a check names was {kind}", edits
     if _TEST_FILE.search(path):
