@@ -78,7 +78,10 @@ class Checkout(WorkingTree, Protocol):
         """
 
     def without(self, ignored: Collection[str]) -> AbstractAsyncContextManager[None]:
-        """Move ignored files out of the folder for the block. One that is made again stays."""
+        """Move ignored files out of the folder for the block.
+
+        In a worktree, one that is made again stays. In the user's folder the first comes back.
+        """
 
 
 class Worktree(Checkout, Protocol):

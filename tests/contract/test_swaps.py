@@ -176,14 +176,14 @@ async def test_the_files_of_a_branch_that_was_checked_out_meanwhile_stay(tree, r
     assert git(repo, "show", f"{rescue.ref}:a.py") == "the Task's"
 
 
-async def test_a_file_that_is_made_again_while_it_is_away_stays(tree, repo):
+async def test_a_file_in_the_users_folder_comes_back_even_if_a_check_makes_another(tree, repo):
     write(repo, {"out/a": "first", "out/deep/b": "first"})
 
     async with tree.without(["out/a", "out/deep/b"]):
         assert not (repo / "out").exists()
         write(repo, {"out/a": "again"})
 
-    assert files_in(repo / "out") == {"a": b"again", "deep/b": b"first"}
+    assert files_in(repo / "out") == {"a": b"first", "deep/b": b"first"}
 
 
 async def test_only_a_small_file_is_read(tree, repo):

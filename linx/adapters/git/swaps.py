@@ -217,8 +217,18 @@ class Swaps:
                 _move(copy, self._root / path)
                 self._note_time(path)
                 self._touch(path)
-            elif not (self._has(path) or blocked_parent(self._root, path)):
+            elif blocked_parent(self._root, path):
+                continue
+            elif not self._has(path) or self._may_be_the_users(path, copy):
                 _move(copy, self._root / path)
+
+    def _may_be_the_users(self, path: str, copy: Path) -> bool:
+        """Return whether a hidden file must replace the one that a check made in its place.
+
+        The check can make its own again, but the hidden one could be the user's new database.
+        """
+        both_files = not (_is_folder(copy) or _is_folder(self._root / path))
+        return self._root == self._objects.repo.root and both_files
 
     def _prune(self, folders: Collection[str]) -> None:
         """Remove those of the folders that hold nothing but bytecode, the deepest first."""
