@@ -33,7 +33,7 @@ NIGHTS = (
 )
 
 
-def script(checkout):
+def script(checkout, engine):
     """Return the model's rules. As planners do, it numbers each night's Tasks from t1."""
     rules, plans = [], []
     for night in NIGHTS:
@@ -50,12 +50,21 @@ def script(checkout):
             reasons = [{"path": path, **why} for path in files if night.changes_a_test]
             review = json.dumps(verdict(entry, testChanges=reasons))
             rules += [
-                _rule(f"Task t{number}: {title}", shell(" && ".join(commands)), {"text": "Done."}),
+                _rule(f"Task t{number}: {title}", _runs(engine, commands), {"text": "Done."}),
                 _rule(f"Review of t{number}: {title}", {"text": review}),
             ]
         plans.append({"text": json.dumps(analysis(*entries, gate=[checkout.suite]))})
     closing = {"text": json.dumps(analysis())}
     return [*rules, _rule("Analysis: work out", *plans), _rule("Closing analysis:", closing)]
+
+
+def _runs(engine, commands):
+    """Return the step that runs the commands. Unless told to wait, Codex goes on after 10 s."""
+    command = " && ".join(commands)
+    if engine != "codex":
+        return shell(command)
+    asking = {"sandbox_permissions": "require_escalated", "justification": "It installs."}
+    return {"tool": "exec_command", "args": {"cmd": command, "yield_time_ms": 30_000, **asking}}
 
 
 def _rule(match, *steps):
@@ -69,7 +78,7 @@ def _rule(match, *steps):
 )
 def test_three_nights_leave_the_project_working(kind, engine, cli, scripted):
     checkout, repo, built = CHECKOUTS[kind](cli), cli.cwd, {}
-    REAL_AGENTS[engine].prepare_now(cli, scripted(*script(checkout)))
+    REAL_AGENTS[engine].prepare_now(cli, scripted(*script(checkout, engine)))
 
     for night in NIGHTS:
         wishes = (f"- Show {name} as `300 {unit}`.\n" for name, unit in night.units.items())
