@@ -334,6 +334,19 @@ async def test_a_large_file_that_a_task_makes_in_a_worktree_lands_and_is_named(p
     assert details(project, "large_file") == ["made.bin"]
 
 
+async def test_a_counter_check_leaves_a_database_and_what_checks_wrote_in_place(project):
+    write(project.repo, {"dev.sqlite3": "old"})
+    server = {"write": "dev.sqlite3", "content": "new"}
+    test = {"write": "tests/test_a.py", "content": ""}
+    entry = task("a", verify=["cat dev.* >> seen.out; test -f a.txt"])
+    project.script(entry, rules=[work("a", [server, test, *do("a")])])
+
+    result = await project.run(commit=True)
+
+    assert "newold" not in (project.repo / "seen.out").read_text()
+    assert not result.attention
+
+
 async def test_files_that_keep_changing_and_vanishing_end_no_run(project):
     async def churn():
         with (project.repo / "dev.log").open("a") as log:

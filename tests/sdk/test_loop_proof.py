@@ -142,6 +142,26 @@ async def test_with_the_gate_at_the_end_the_task_that_broke_it_is_found(cli):
     assert runs_of(project, "grep -q kept kept.txt")[:2] == ["gate", "recheck"]
 
 
+async def test_the_final_files_are_checked_though_a_task_failed(cli):
+    project = LoopProject(cli, {"kept.txt": "kept"})
+    project.put("project.json", {"gate": ["grep -q kept kept.txt"], "gateAt": "end"})
+    breaking = work("b", writing({"kept.txt": "lost", "b.txt": "b"}))
+    project.script(A, task("b"), task("c", verify=["false"]), rules=[breaking])
+
+    result = await project.run(**ONCE)
+
+    assert project.statuses() == {"a": "done", "b": "failed", "c": "failed"}
+    assert {"gate_red", "checked", "warning"} <= {item.kind for item in result.attention}
+
+
+async def test_no_task_passes_with_ignored_files_that_a_failed_one_left(cli):
+    project = LoopProject(cli, {".gitignore": "lib/\n"})
+    tasks = (task(id, verify=[f"test -f lib/api.js -a -f {id}.txt"]) for id in "ab")
+    project.script(*tasks, rules=[work("a", writing({"lib/api.js": "", "a.txt": ""}))])
+
+    assert (await project.run(**ONCE)).accepted == ()
+
+
 async def test_with_the_gate_at_the_end_a_test_that_was_switched_off_is_found_too(cli):
     project = shop(cli, {"cart.py": FIXED})
     project.put("project.json", {"gateAt": "end"})

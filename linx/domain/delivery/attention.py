@@ -249,6 +249,10 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
         yield AttentionItem(Concern.HALF_DONE, task_id)
     if last.shelf and not last.accepted:
         yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
+    if last.broke and not (last.accepted or last.open):
+        commands = name_some(tuple(f"`{each.command}`" for each in last.broke))
+        detail = f"Its earlier work broke {commands}, and is still in your files."
+        yield AttentionItem(Concern.WARNING, task_id, detail)
     if last.unshelved and not last.accepted:
         yield AttentionItem(Concern.WARNING, task_id, _left_behind(last))
     for delivery in own:

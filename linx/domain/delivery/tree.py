@@ -25,11 +25,12 @@ CACHES = (
 # An untracked file of more bytes than this stays out of the snapshots, and so out of `.git`.
 LARGEST_FILE = 50 * 2**20
 
-_SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+_LOG_OR_DATABASE = re.compile(r"(\.log(\.\d+)?|\.(db|sqlite3?)(-wal|-shm|-journal)?)$")
 _LIVE_NAME = re.compile(
     r"(\.(log(\.\d+)?|pid|lock|lck|sock|sw[nop])|-(wal|shm|journal)|(^|/)(nohup\.out|\.#[^/]*))$"
 )
-_TEST_DATA = re.compile(r"(^|/)(_*(tests?|specs?|fixtures?)_*|testdata)/.*\.log$", re.IGNORECASE)
+_TEST_DATA = re.compile(r"(^|/)(_*(tests?|specs?|fixtures?)_*|testdata)/", re.IGNORECASE)
 
 
 class ChangeKind(StrEnum):
@@ -149,8 +150,13 @@ def is_live_file(path: str, exists: Callable[[str], bool]) -> bool:
     That is a log, a pid, lock or swap file, or a database whose journal `exists`.
     """
     if _LIVE_NAME.search(path):
-        return not _TEST_DATA.search(path)
-    return any(exists(path + ending) for ending in _SQLITE_ENDINGS)
+        return not (path.lower().endswith(".log") and _TEST_DATA.search(path))
+    return any(exists(path + ending) for ending in SQLITE_ENDINGS)
+
+
+def is_log_or_database(path: str) -> bool:
+    """Return whether a file is named like one that a server writes to, and is no test's data."""
+    return bool(_LOG_OR_DATABASE.search(path)) and not _TEST_DATA.search(path)
 
 
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:

@@ -179,7 +179,11 @@ class InPlace:
             )
             self._commit = head.commit
             self._users_commit = moves.foreign[-1][1] if moves.foreign else self._users_commit
-        return await self._with_users_edits(repository, files, commands) if after_agent else files
+        if not after_agent:
+            return files
+        checks = " ".join(self._delivery.checks)
+        await workspace.volatile.note_logs_and_databases(files.base, files.now, checks)
+        return await self._with_users_edits(repository, files, commands)
 
     async def _with_users_edits(
         self, repository: Repository, files: TaskFiles, commands: set[str]

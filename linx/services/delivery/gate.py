@@ -63,11 +63,6 @@ class GateKeeper:
         results = (self._at_start or {}).values() if self._gate.at is GateTime.TASK else ()
         return tuple(result.run for result in results)
 
-    @property
-    def waits_for_end(self) -> bool:
-        """Whether there is a gate that only the final checks hold the Tasks to."""
-        return bool(self._gate.commands) and self._gate.at is GateTime.END
-
     async def start(self) -> None:
         """Run the gate before the first Task, unless an earlier run of this Issue did."""
         if self._at_start is not None:
@@ -202,8 +197,21 @@ class GateKeeper:
     ) -> bool:
         """Reopen the Task that broke each command, and return whether there was any."""
         blamed: dict[str, list[tuple[Breakage, str]]] = {}
+        unrepaired = {
+            breakage.command
+            for task in self._backlog.tasks
+            if (last := self._backlog.deliveries.get(task.id)) and not last.accepted
+            for breakage in last.broke
+        }
         for obligation, assessment in failed:
             owner, start = obligation.owner, (self._at_start or {}).get(obligation.command)
+            if obligation.command in unrepaired:
+                # The Task that broke it is known, and its repair failed. No other is to blame.
+                if owner:
+                    await self._weaken(owner)
+                else:
+                    self.red.append(obligation.command)
+                continue
             never_passed = owner is None and start is not None and start.run.unexplained
             suspects = landed[landed.index(owner) + 1 :] if owner else landed
             culprit = None if never_passed else await self._bisect(obligation, suspects, checkout)

@@ -123,6 +123,7 @@ class DeliveryPath:
         )
         if earlier and not (earlier.open or earlier.accepted):
             new = _following(earlier, new)
+        new = attrs.evolve(new, ignored_before=new.ignored_before or self._before_leftovers())
         self.taken[task.id] = delivery = attrs.evolve(
             earlier if earlier and earlier.open else new,
             issue_id=spec.issue_id,
@@ -143,6 +144,14 @@ class DeliveryPath:
             )
         )
         return delivery
+
+    def _before_leftovers(self) -> str | None:
+        """Return the listing of ignored files from before failed work of this run left its own.
+
+        A later Task that starts from it cannot pass with what that work left in the user's folder.
+        """
+        leaving = (d for d in self.taken.values() if d.unshelved and d.folder == d.workspace)
+        return next((d.ignored_before for d in leaving if not d.open), None)
 
     async def deliver(self, delivery: Delivery, *, in_place: bool) -> None:
         """Take a Delivery that has begun to its end, in the user's folder or in a worktree.

@@ -411,9 +411,12 @@ class Prover:
 
     @contextlib.asynccontextmanager
     async def _showing(self, snapshot: Snapshot, present: Snapshot) -> AsyncIterator[None]:
+        """Swap the files in which two snapshots differ, and none that was written since."""
         async with contextlib.AsyncExitStack() as stack:
             if snapshot != present and (checkout := self._folder.checkout):
-                keep = self._workspace.volatile.paths
+                keep = set(await checkout.changed_paths(present, await checkout.snapshot()))
+                keep.difference_update(await checkout.changed_paths(present, snapshot))
+                keep |= self._workspace.volatile.paths
                 await stack.enter_async_context(checkout.showing(snapshot, keep=keep))
             yield
 

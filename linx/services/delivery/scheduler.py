@@ -108,9 +108,9 @@ class Scheduler:
         while True:
             await self.drain()
             if not backlog.tasks.finished:
-                # What was accepted stays in the folder, so it must not escape the gate.
-                ungated = backlog.accepted() if self._gate.waits_for_end else []
-                if ungated and await self._gate.check_final_files(ungated):
+                # What was accepted stays in the folder, so it is checked however the rest ended.
+                accepted = backlog.accepted()
+                if accepted and await self._gate.check_final_files(accepted):
                     continue
                 return Ending.BLOCKED
             await self._gate.check_final_files(backlog.accepted())

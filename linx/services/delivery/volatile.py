@@ -4,7 +4,13 @@ import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from linx.domain.delivery.tree import ChangeKind, FileChange, Snapshot
+from linx.domain.delivery.tree import (
+    SQLITE_ENDINGS,
+    ChangeKind,
+    FileChange,
+    Snapshot,
+    is_log_or_database,
+)
 from linx.ports.clock import Clock
 from linx.ports.tree import Repository, WorkingTree
 
@@ -64,6 +70,27 @@ class VolatileFiles:
         self._written_by_checks |= changed.difference(work)
         await self._count(changed.difference(work))
         return created | self.paths
+
+    async def note_logs_and_databases(self, base: Snapshot, now: Snapshot, checks: str) -> None:
+        """Learn the user's untracked logs and databases among what changed while a worker worked.
+
+        Watching would come too late for them: a counter-check would move them from under their
+        server first. One that the text of the Task's `checks` names may be its work.
+        """
+        if not (repository := self._repository):
+            return
+        changed = set(filter(is_log_or_database, await repository.changed_paths(base, now)))
+        changed -= self.paths | self._added_by_tasks
+        if changed := {path for path in changed if posixpath.basename(path) not in checks}:
+            kinds = {change.path: change.kind for change in await repository.changes(base, now)}
+            # A database's journal comes and goes with its writes.
+            self.paths |= await repository.untracked(
+                [
+                    p
+                    for p in changed
+                    if kinds.get(p) is ChangeKind.MODIFIED or p.endswith(SQLITE_ENDINGS)
+                ]
+            )
 
     def note_work(self, changes: Iterable[FileChange]) -> None:
         """Learn which files a Task delivers. What a check does to one of those always counts."""
