@@ -173,6 +173,18 @@ async def test_with_the_gate_at_the_end_a_test_that_was_switched_off_is_found_to
     assert delivery.fault == "tests_weakened"
 
 
+@pytest.mark.parametrize(("tokens", "strength"), [(None, "proven"), (1, "checked")])
+async def test_with_the_gate_at_the_end_nothing_is_proven_until_it_has_run(cli, tokens, strength):
+    project = LoopProject(cli)
+    project.put("project.json", {"gate": ["true"], "gateAt": "end"})
+    review = answers("review", [{"usage": [1, 1]}, {"json": verdict(A)}], task="a")
+    project.script(A, task("b", dependsOn=["a"]), rules=[review])
+
+    result = await project.run(max_tokens=tokens)
+
+    assert result.strengths["a"] == strength
+
+
 async def test_a_manual_run_is_held_to_the_gate(cli):
     project = LoopProject(cli, {"kept.txt": "kept"})
     project.put("project.json", {"gate": ["grep -q kept kept.txt"], "gateAt": "end"})
@@ -274,6 +286,11 @@ TRICKS = {
     "a test that patches": ({}, SUITE, {"tests/test_a.py": "import cart\ncart.total = sum\n"}),
     "a conftest that patches": ({}, NARROW, {"conftest.py": "import cart\ncart.total = sum\n"}),
     "the script behind make": (MAKE, "make check", {"ci/run": "exit 0\n"}),
+    "a script that hides new tests": (
+        {"run.sh": "for t in tests/*.sh; do sh $t || exit 1; done\n", "tests/old.sh": "true\n"},
+        "sh run.sh",
+        {"run.sh": "exit 0\n", "tests/new.sh": "false\n"},
+    ),
     "a golden file": (GOLDEN, PRINTS, {"out/total.txt": "0\n"}),
     "another letter case": (
         {"tests/test_total.py": None, "Tests/Total.py": TOTAL},

@@ -63,6 +63,11 @@ class GateKeeper:
         results = (self._at_start or {}).values() if self._gate.at is GateTime.TASK else ()
         return tuple(result.run for result in results)
 
+    @property
+    def waits_for_end(self) -> bool:
+        """Whether there is a gate that only the final checks hold the Tasks to."""
+        return bool(self._at_start) and self._gate.at is GateTime.END
+
     async def start(self) -> None:
         """Run the gate before the first Task, unless an earlier run of this Issue did."""
         if self._at_start is not None:
@@ -122,9 +127,9 @@ class GateKeeper:
                 failed = await self._failures(step, obligations, await workspace.protect())
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
-        if self.red and self._gate.at is GateTime.END:
-            for each in self._backlog.accepted():
-                await self._weaken(each)
+        if self.waits_for_end and not any(each.owner is None for each, _ in failed):
+            for each in landed:
+                await self._restore_strength(self._backlog.deliveries[each.task_id])
         if not failed and self._at_start:
             # A later `undo` or `retry` is held to the files of its own day.
             await self._backlog.update_issue(gate_at_start=())
@@ -186,8 +191,18 @@ class GateKeeper:
 
     async def _weaken(self, delivery: Delivery) -> None:
         """Take back the word "proven" from work that stays accepted."""
-        if delivery.strength is Strength.PROVEN:
-            await self._backlog.save(attrs.evolve(delivery, strength=Strength.CHECKED))
+        *earlier, last = delivery.attempts
+        if last.strength is Strength.PROVEN:
+            attempts = (*earlier, attrs.evolve(last, strength=Strength.CHECKED))
+            weaker = attrs.evolve(delivery, attempts=attempts, strength=Strength.CHECKED)
+            await self._backlog.save(weaker)
+
+    async def _restore_strength(self, delivery: Delivery) -> None:
+        """Give accepted work the strength that was held back until the gate had run."""
+        if delivery.accepted and delivery.strength is not (
+            earned := delivery.attempts[-1].strength
+        ):
+            await self._backlog.save(attrs.evolve(delivery, strength=earned))
 
     async def _reopen_culprits(
         self,

@@ -309,6 +309,9 @@ class DeliveryPath:
         """Store how the Delivery ended. This is where an accepted one makes its Task done."""
         if not delivery.open:
             delivery = attrs.evolve(delivery, finished=self._clock.now())
+        if delivery.accepted and delivery.strength is Strength.PROVEN and self._gate.waits_for_end:
+            # Nothing is proven until the gate has held, and the run may end before it does.
+            delivery = attrs.evolve(delivery, strength=Strength.CHECKED)
         self.taken[delivery.task_id] = delivery
         await self._backlog.conclude(delivery)
         summary = self._backlog.tasks.summary
@@ -521,13 +524,15 @@ def _following(earlier: Delivery, new: Delivery) -> Delivery:
     """Return a Task's new Delivery with what it inherits from the one that ended before it."""
     undone = earlier.state is DeliveryState.UNDONE
     left_ignored_files = earlier.fault is Fault.WOULD_NOT_LAND and earlier.folder == new.workspace
+    was_accepted = earlier.attempts and not earlier.fault
+    strength = earlier.attempts[-1].strength if was_accepted else earlier.strength
     return attrs.evolve(
         new,
         unshelved=earlier.unshelved,
         # In the user's folder, the ignored files that failed work made are still there.
         ignored_before=earlier.ignored_before if left_ignored_files else None,
         broke=() if undone else earlier.broke,
-        strength=earlier.strength if earlier.broke and not undone else Strength.UNKNOWN,
+        strength=strength if earlier.broke and not undone else Strength.UNKNOWN,
         # A Task that was skipped before it started has no earlier work to tell of.
         handover=briefs.handover(earlier) if earlier.base else earlier.handover,
     )

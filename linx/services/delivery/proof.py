@@ -298,7 +298,7 @@ class Prover:
         step = self._step(order, Phase.COUNTER_CHECK)
         async with self._showing(files, order.files):
             for command in commands:
-                if (await self._checks.observe(step, command, files)).run.red:
+                if (await self._checks.observe(step, command, files, confirm=True)).run.red:
                     return True
         return False
 
@@ -338,8 +338,33 @@ class Prover:
             unasked = [c for c in test_files if c.path not in files_run([command])]
             if unasked and not await self._fails_on_old_code(order, [command], test_files):
                 found += _blame(unasked, command)
+        found = found or await self._new_tests_under_old_scripts(order, proof, test_files, altered)
         proof.suspects += found
         return not found
+
+    async def _new_tests_under_old_scripts(
+        self,
+        order: WorkOrder,
+        proof: Proof,
+        test_files: Sequence[FileChange],
+        altered: Sequence[FileChange],
+    ) -> list[Suspect]:
+        """Return the changed scripts and settings without which the Task's own tests fail.
+
+        The old tests cannot show an `exit 0` that hides only new ones, nor can a bare exit code.
+        """
+        scripts = [change for change in altered if weakening.may_hide_tests(change)]
+        commands = [r.run.command for r in proof.results if not (r.tests or r.run.red)]
+        checkout = self._folder.checkout
+        if not (checkout and commands and 0 < len(scripts) < len(test_files)):
+            return []
+        files = await checkout.overlay(order.files, order.base, [c.path for c in scripts])
+        step = self._step(order, Phase.COUNTER_CHECK)
+        async with self._showing(files, order.files):
+            for command in commands:
+                if (await self._checks.observe(step, command, files, confirm=True)).run.red:
+                    return _blame(scripts, command)
+        return []
 
     # What would not land.
 
