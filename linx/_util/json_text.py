@@ -14,7 +14,7 @@ from linx._util.json_data import MAX_NESTING, Place, RepeatedKey, is_deeper, uni
 # Parsed, an empty object takes twenty times its size on disk.
 MAX_VALUES = 1_000_000
 
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*"?'
 _TOKEN = re.compile(rf'({_STRING})(\s*+:)?|[\[\]{{}}]|[^\s\[\]{{}},"]++')
 # What stands where the parser gave up, and what to do about it.
 _REMEDIES = {

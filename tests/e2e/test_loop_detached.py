@@ -251,3 +251,20 @@ def test_the_first_run_in_a_repo_can_be_detached(night, repo):
     night("fake", "--repo", repo, "--docs", "docs", "-y", "--detach")
 
     assert "2 done" in night("watch", "--repo", repo).stdout
+
+
+async def test_a_run_that_ends_before_the_first_look_can_still_be_watched(cli):
+    project, seen = LoopProject(cli), []
+    project.script(task("a"))
+    async with project.open() as client:
+        detached = client.loop.detached
+        await detached.run(await project.planning(client))
+        while (await client.loop.status(project.repo)).holder:
+            await asyncio.sleep(0.05)
+
+        async with detached.watch(project.repo) as run:
+            run.subscribe(seen.append)
+            result = await run.result()
+
+    assert result.accepted == ("a",)
+    assert seen[-1].type == "run.ended"

@@ -9,7 +9,7 @@ from tests.support.cli import ROOT
 
 
 def test_the_documented_keys_are_those_of_the_events_and_the_status():
-    page = (ROOT / "docs" / "loop.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "loop-results.md").read_text(encoding="utf-8")
 
     def keys(cls):
         return [f"`{camel_case(field.name)}`" for field in attrs.fields(cls) if field.name != "at"]

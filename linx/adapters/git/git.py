@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -30,6 +31,7 @@ _LOCATION_VARIABLES = (
     "GIT_LITERAL_PATHSPECS",
     "GIT_DIFF_OPTS",
 )
+_MOST_TRIES = 10
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _UNKNOWN_OBJECT = ("fatal: not a valid object name", "fatal: bad object", "fatal: ambiguous arg")
 LINX_IDENTITY = {
@@ -78,17 +80,22 @@ class Git:
         warnings: list[str] | None = None,
     ) -> bytes:
         """Run a command and return its output. `ok` has other exit codes that are answers."""
-        done = subprocess.run(
-            ["git", *self.settings, *args],
-            cwd=self.folder,
-            env=self.env,
-            input=stdin,
-            stdout=into or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            # Out of reach of Ctrl+C, which would leave its lock files behind.
-            start_new_session=True,
-            check=False,
-        )
+        for _ in range(_MOST_TRIES):
+            done = subprocess.run(
+                ["git", *self.settings, *args],
+                cwd=self.folder,
+                env=self.env,
+                input=stdin,
+                stdout=into or subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                # Out of reach of Ctrl+C, which would leave its lock files behind.
+                start_new_session=True,
+                check=False,
+            )
+            # Whatever uses an index may map a file that is as new as it, and dies if that shrinks.
+            if done.returncode != -signal.SIGBUS or "GIT_INDEX_FILE" not in self.env:
+                break
+            Path(self.env["GIT_INDEX_FILE"] + ".lock").unlink(missing_ok=True)
         if done.returncode not in (0, *ok):
             raise GitFailed(args[0], self.folder, done.stderr)
         if warnings is not None:

@@ -162,11 +162,7 @@ class Index:
 
     def _refresh(self) -> None:
         warnings: list[str] = []
-        try:
-            changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
-        except GitFailed:
-            # git reads a file that is as new as the index, and dies if it shrinks just then.
-            changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
+        changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
         states = dict(zip(changed[1::2], changed[::2], strict=True))
         self.remove([path for path, state in states.items() if state == "D"])
         entries = self._list_outside(warnings)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import attrs
 
 from linx.domain.delivery.backlog import Backlog, Obstacle
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.tree import name_some
@@ -162,11 +162,10 @@ def skipped(task: Task, delivery: Delivery) -> tuple[Task, Delivery]:
 
 def never_started(task: Task, id: str, now: datetime) -> Delivery:
     """Return an empty Delivery, to hold the skip of a stored Task that has had none."""
-    return Delivery(
+    empty = Delivery(
         id=id,
         created=now,
         finished=now,
-        state=DeliveryState.CANCELLED,
         task_id=task.id,
         scope=task.scope,
         issue_id=task.issue_id,
@@ -179,6 +178,7 @@ def never_started(task: Task, id: str, now: datetime) -> Delivery:
         chat=task.chat,
         thread_id=task.thread_id,
     )
+    return advance(empty, Trigger.CANCEL)
 
 
 def receipt_for(

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import attrs
 
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
@@ -124,7 +124,7 @@ class Plan:
     def digest(self) -> str:
         """A hash that is equal, in any process, for plans that run the same on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
-        place, tasks = (self.scope, self.branch), ascii(tuple(self.backlog))
+        place, tasks = (self.scope, self.branch), ascii([_unstored(t) for t in self.backlog])
         terms = (self.engine, self.model, self.policy, self.worktree, self.gate, tasks)
         # A time is 900 as a default, and 900.0 once it has been read from a file.
         plain = json.loads(json.dumps((asked, place, terms), default=attrs.asdict), parse_int=float)
@@ -154,3 +154,10 @@ class Plan:
     def untested(self) -> tuple[str, ...]:
         """The ids of the Tasks to prove that have no check."""
         return tuple(task.id for task in self.to_prove if not task.checks)
+
+
+def _unstored(task: Task) -> Task:
+    """Return the Task without what only its stored copy has, as `backlog.json` would give it."""
+    return attrs.evolve(
+        task, created=UNDATED, modified=UNDATED, issue_id=None, scope="", workspace=""
+    )

@@ -2,14 +2,18 @@
 
 import contextlib
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import PurePath
+from typing import Any
 
 import attrs
 
+from linx.domain.approval import Verdict
+from linx.domain.delivery.events import RunEnded
 from linx.domain.delivery.result import NoRun, RunResult
 from linx.domain.errors import LinxError
+from linx.domain.events import Event
 from linx.domain.loop.plan import Plan
 from linx.ports.clock import Clock
 from linx.ports.detached import Background, Launch, NotReached, RunOrder, Steered
@@ -31,6 +35,8 @@ class Detached:
     ) -> None:
         self._runs, self._folders = runs, folders
         self._background, self._clock = background, clock
+        # By repo, the process that was started here and has not been watched yet.
+        self._launched: dict[str, int] = {}
 
     async def run(self, plan: Plan) -> Launch:
         """Confirm a plan and run it in a background process, where requests wait for a watcher.
@@ -69,7 +75,9 @@ class Detached:
             )
             return holder is not None and holder.pid == pid
 
-        return await self._background.launch(root, argv, ready)
+        launch = await self._background.launch(root, argv, ready)
+        self._launched[root] = launch.pid
+        return launch
 
     @contextlib.asynccontextmanager
     async def serve(
@@ -83,9 +91,30 @@ class Detached:
     async def watch(self, repo: Folder) -> AsyncIterator[Steered[RunResult]]:
         """Connect to the repo's run, or raise NoRun.
 
-        Subscribe before awaiting the run. Leaving the block does not stop it.
+        Subscribe before awaiting the run. Leaving the block does not stop it. A run that was
+        started here may be over before the first look, and is then replayed from its log.
         """
         root = self._root(repo)
+        launched = self._launched.pop(root, None)
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                run = await stack.enter_async_context(self._connect(root))
+            except NoRun:
+                if (ended := self._ended_run(root, launched)) is None:
+                    raise
+                run = ended
+            yield run
+
+    async def stop(self, repo: Folder) -> RunResult:
+        """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none."""
+        root = self._root(repo)
+        self._launched.pop(root, None)
+        async with self._connect(root) as run:
+            run.stop()
+            return await run.result()
+
+    @contextlib.asynccontextmanager
+    async def _connect(self, root: str) -> AsyncIterator[Steered[RunResult]]:
         try:
             async with self._runs.server.connect(root, await self._serving_process(root)) as run:
                 yield run
@@ -94,11 +123,13 @@ class Detached:
             await self._serving_process(root)
             raise
 
-    async def stop(self, repo: Folder) -> RunResult:
-        """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none."""
-        async with self.watch(repo) as run:
-            run.stop()
-            return await run.result()
+    def _ended_run(self, root: str, pid: int | None) -> "_EndedRun | None":
+        """Return the repo's latest run, if that process took it to an orderly end."""
+        if not any(record.pid == pid for record in self._runs.store.runs(root)[-1:]):
+            return None
+        events = [logged.event for logged in self._runs.events(root)]
+        results = (event.result for event in events if isinstance(event, RunEnded))
+        return _EndedRun(root, events, result) if (result := next(results, None)) else None
 
     def _root(self, repo: Folder) -> str:
         return self._folders.resolve(fspath(repo))
@@ -114,3 +145,32 @@ class Detached:
             f"Process {pid} holds the loop of {repo}, and is still planning or cannot be watched. "
             "Try again, or end it where it was started."
         )
+
+
+@attrs.frozen
+class _EndedRun:
+    """A run that is over, for a watcher who came too late to connect."""
+
+    _repo: str
+    _events: Sequence[Event]
+    _result: RunResult
+
+    def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
+        for event in self._events:
+            callback(event)
+        return lambda: None
+
+    def retry_now(self) -> None:
+        """Do nothing: it waits for nothing."""
+
+    def stop(self) -> None:
+        """Do nothing: it has ended."""
+
+    async def decide(self, approval_id: str, verdict: Verdict) -> None:
+        raise NoRun(self._repo)
+
+    async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None:
+        raise NoRun(self._repo)
+
+    async def result(self) -> RunResult:
+        return self._result
