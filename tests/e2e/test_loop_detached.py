@@ -16,6 +16,7 @@ from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import NoRun
 from linx.domain.errors import BadInput, LinxError
 from tests.support.cli import BIN
+from tests.support.loop import LoopProject, task
 from tests.support.loop_command import Shop
 from tests.support.processes import alive, pid_in
 from tests.support.repos import write
