@@ -100,7 +100,7 @@ class Detached:
             try:
                 run = await stack.enter_async_context(self._connect(root))
             except NoRun:
-                if (ended := self._ended_run(root, launched)) is None:
+                if launched is None or (ended := self._ended_run(root, launched)) is None:
                     raise
                 run = ended
             yield run
@@ -123,7 +123,7 @@ class Detached:
             await self._serving_process(root)
             raise
 
-    def _ended_run(self, root: str, pid: int | None) -> "_EndedRun | None":
+    def _ended_run(self, root: str, pid: int) -> "_EndedRun | None":
         """Return the repo's latest run, if that process took it to an orderly end."""
         if not any(record.pid == pid for record in self._runs.store.runs(root)[-1:]):
             return None
