@@ -8,6 +8,6 @@
 - Approvals: `inspector` takes a shell command apart.
 - The loop: `git` (snapshots, worktrees, landing), `checks` (commands and their tests), `helloloop`
   (its files), `detached` (a run's log, lock and socket), `hosts` (plugins for agents' CLIs) and
-  `environment` (installed dependencies).
+  `dependencies`.
 - `system` is this machine's files, processes and network. Other adapters build on it.
 """

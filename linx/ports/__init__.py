@@ -7,6 +7,6 @@ Services import these and never an adapter. `wiring` chooses the adapters, and t
 - Models and backends: `model`, `acp` and `peer`.
 - Records and the login: `pod`, `remote` and `identity`.
 - The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,
-  `environment` (installed dependencies), `detached`, `hosts` and `notifier`.
+  `dependencies`, `detached`, `hosts` and `notifier`.
 - The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.
 """

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
+from linx.adapters.dependencies.local import LocalDependencies
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
-from linx.adapters.environment.local import LocalEnvironment
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
 from linx.adapters.helloloop.repo_files import HelloLoopFolders
@@ -100,7 +100,7 @@ class LoopWiring:
             store=core.store,
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),
-            environment=partial(LocalEnvironment, core.homes, core.env),
+            installed=partial(LocalDependencies, core.homes, core.env),
             alerts=self._alerts,
             secrets=core.secrets,
             clock=core.clock,

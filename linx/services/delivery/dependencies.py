@@ -11,7 +11,7 @@ from linx.domain.delivery.issue import Delivery, Task
 from linx.domain.delivery.manifests import lists_dependencies
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.delivery.work import RunSpec, Step
-from linx.ports.environment import ProjectEnvironment, WorktreeSurvey
+from linx.ports.dependencies import InstalledDependencies, WorktreeSurvey
 from linx.ports.tree import Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
@@ -28,7 +28,7 @@ class Dependencies:
     """
 
     _spec: RunSpec
-    _environment: ProjectEnvironment
+    _installed: InstalledDependencies
     _workspace: Workspace
     _agents: AgentRunner
     _checks: Checks
@@ -37,7 +37,7 @@ class Dependencies:
     # The user's files before the first Task, also if that was in an earlier run.
     _start: Snapshot = attrs.field(default="", init=False)
     # By worktree, the files for which it was last set up.
-    _installed: dict[str, Snapshot] = attrs.field(factory=dict, init=False)
+    _set_up_for: dict[str, Snapshot] = attrs.field(factory=dict, init=False)
     # Set once the copies have turned out not to be enough.
     _always_install: bool = attrs.field(default=False, init=False)
 
@@ -60,7 +60,7 @@ class Dependencies:
             self._start = await workspace.tree.snapshot()
         if self._spec.options.jobs > 1:
             # The user's folder is the measure for a worktree, so it gets the same interpreter.
-            self._agents.folder_env[folder] = await self._environment.variables(folder)
+            self._agents.folder_env[folder] = await self._installed.variables(folder)
         try:
             yield
         finally:
@@ -70,12 +70,12 @@ class Dependencies:
 
     async def survey(self, commands: Sequence[str]) -> str:
         """Settle the set-up. Return why checks would not run a worktree's code, if that is so."""
-        self._survey = await self._environment.survey(self._spec.worktree, commands)
+        self._survey = await self._installed.survey(self._spec.worktree, commands)
         return self._survey.problem
 
     async def problem_in(self, tree: Worktree, commands: Sequence[str]) -> str:
         """Return why checks would not run the code of this worktree, as it is set up."""
-        return await self._environment.problem_in(tree.path, commands)
+        return await self._installed.problem_in(tree.path, commands)
 
     @property
     def copied(self) -> tuple[str, ...]:
@@ -94,20 +94,20 @@ class Dependencies:
     async def lacking(self) -> tuple[str, ...]:
         """Return the changed manifests and lockfiles whose dependencies the user's folder lacks."""
         changed = await self._changed(self._start, await self._workspace.tree.snapshot())
-        return tuple(await self._environment.not_installed(changed)) if changed else ()
+        return tuple(await self._installed.not_installed(changed)) if changed else ()
 
     async def is_set_up(self, tree: Worktree, files: Snapshot) -> bool:
-        installed = self._installed.get(tree.path)
+        installed = self._set_up_for.get(tree.path)
         return installed is not None and not await self._changed(installed, files)
 
     def forget(self, tree: Worktree) -> None:
         """Have the worktree set up again before its next use."""
-        self._installed.pop(tree.path, None)
+        self._set_up_for.pop(tree.path, None)
 
     def distrust_copies(self) -> bool:
         """Run the whole set-up in every worktree from now on. Return whether that is a change."""
         was, self._always_install = self._always_install, True
-        self._installed.clear()
+        self._set_up_for.clear()
         return not was and self._survey.after_copy != self._survey.setup.command
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
@@ -116,7 +116,7 @@ class Dependencies:
             return await self._set_up(tree, files, task)
 
     async def _set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
-        environment, command = self._environment, await self.command_for(files)
+        environment, command = self._installed, await self.command_for(files)
         self.forget(tree)
         await environment.protect(tree.path)
         before, run = await tree.snapshot(), None
@@ -137,12 +137,12 @@ class Dependencies:
         self._checks.environment_changed(tree.path)
         if run and not run.passed:
             return run
-        self._installed[tree.path] = files
+        self._set_up_for[tree.path] = files
         return None
 
     async def repair(self, task: Task | None = None, *, last: bool = False) -> bool:
         """Put back whatever of the user's environment points at a worktree. Return if any did."""
-        if repaired := tuple(await self._environment.repair(last=last)):
+        if repaired := tuple(await self._installed.repair(last=last)):
             self._checks.environment_changed(self._spec.workspace)
             detail, task_id = name_some(repaired), task.id if task else None
             self._controls.notice(NoticeKind.ENVIRONMENT_REPAIRED, detail, task_id)

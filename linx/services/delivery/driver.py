@@ -26,7 +26,7 @@ from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
-from linx.ports.environment import ProjectEnvironment
+from linx.ports.dependencies import InstalledDependencies
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
 from linx.ports.tree import Trees
@@ -71,7 +71,7 @@ class RunServices:
     trees: Trees
     checks: CheckRunner
     # Gives the environment in which the user works on a workspace.
-    environment: Callable[[str], ProjectEnvironment]
+    installed: Callable[[str], InstalledDependencies]
     alerts: Alerts
     secrets: Secrets
     clock: Clock
@@ -143,7 +143,7 @@ async def drive_run(
     )
     dependencies = Dependencies(
         spec=spec,
-        environment=services.environment(spec.workspace),
+        installed=services.installed(spec.workspace),
         workspace=workspace,
         agents=agents,
         checks=checks,

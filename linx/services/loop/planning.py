@@ -181,7 +181,7 @@ class Planner:
     async def _with_worktrees(self, plan: Plan) -> Plan:
         """Add how worktrees are set up, or why they cannot be used. No command runs for that."""
         commands = [*(c for task in plan.to_prove for c in task.checks), *plan.gate.commands]
-        survey = await self.services.environment(plan.repo).survey(plan.worktree, commands)
+        survey = await self.services.installed(plan.repo).survey(plan.worktree, commands)
         return attrs.evolve(plan, worktree=survey.setup, worktree_problem=survey.problem)
 
     @property

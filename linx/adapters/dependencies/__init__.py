@@ -4,7 +4,7 @@ An editable install, a script's first line, `npm link` and PYTHONPATH all hold t
 user's folder. A check in a worktree that follows one of them tests the wrong code. This package
 finds such paths by reading files, and gives the worktree copies that lead to its own files.
 
-- `local.py`: `LocalEnvironment`, the port. Start there.
+- `local.py`: `LocalDependencies`, the port. Start there.
 - `paths.py`: `PathMap` moves paths, in a variable or a file, from one folder to another.
 - `python.py`: virtual environments, what is installed in them, and copies that run elsewhere.
 - `node.py`: the links in a `node_modules`.

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from linx.adapters.environment.paths import text_of
-from linx.adapters.environment.python import normalized
+from linx.adapters.dependencies.paths import text_of
+from linx.adapters.dependencies.python import normalized
 from linx.domain.delivery.manifests import is_lockfile, is_requirements
 
 # The version of each installed Python distribution, by its normalized name.

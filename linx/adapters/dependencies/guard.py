@@ -14,8 +14,8 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.environment import node, python
-from linx.adapters.environment.paths import PathMap, links_in, real, relink, text_of
+from linx.adapters.dependencies import node, python
+from linx.adapters.dependencies.paths import PathMap, links_in, real, relink, text_of
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import TreeError
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from linx.adapters.environment import python
-from linx.adapters.environment.dependencies import extras_in_use, is_in_use, npm_dependencies
-from linx.adapters.environment.node import subfolders
-from linx.adapters.environment.paths import PathMap, real, text_of
+from linx.adapters.dependencies import python
+from linx.adapters.dependencies.dependencies import extras_in_use, is_in_use, npm_dependencies
+from linx.adapters.dependencies.node import subfolders
+from linx.adapters.dependencies.paths import PathMap, real, text_of
 
 # Says whether a program is on the user's PATH.
 HasProgram = Callable[[str], bool]

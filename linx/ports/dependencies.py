@@ -25,7 +25,7 @@ class WorktreeSurvey:
     problem: str = ""
 
 
-class ProjectEnvironment(Protocol):
+class InstalledDependencies(Protocol):
     """The environment in which the user works on one workspace."""
 
     async def survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:

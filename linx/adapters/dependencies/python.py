@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from linx.adapters.environment.paths import PathMap, entries, links_in, real, text_of
+from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, text_of
 from linx.adapters.git.git import remove_folder
 
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")

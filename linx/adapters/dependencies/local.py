@@ -10,17 +10,17 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.environment import node, proposal, python
-from linx.adapters.environment.dependencies import is_installed
-from linx.adapters.environment.guard import EnvironmentGuard
-from linx.adapters.environment.paths import PathMap, entries, links_in, real, relink
-from linx.adapters.environment.python import copy_venv
+from linx.adapters.dependencies import node, proposal, python
+from linx.adapters.dependencies.dependencies import is_installed
+from linx.adapters.dependencies.guard import EnvironmentGuard
+from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, relink
+from linx.adapters.dependencies.python import copy_venv
 from linx.adapters.git.git import in_thread, remove_folder
 from linx.adapters.system.files import key_of, private_folder
 from linx.domain.config import Homes
 from linx.domain.delivery.manifests import is_requirements
 from linx.domain.delivery.policy import WorktreeSetup
-from linx.ports.environment import WorktreeSurvey
+from linx.ports.dependencies import WorktreeSurvey
 
 # Variables that say where code is found.
 _SEARCH_PATH = re.compile(r"\w*PATH|PERL5LIB|RUBYLIB|VIRTUAL_ENV|UV_PROJECT(_ENVIRONMENT)?")
@@ -34,8 +34,8 @@ _OWN_VENV = (
 )
 
 
-class LocalEnvironment:
-    """`ports.environment.ProjectEnvironment` has the promises. `env` is what linx started with."""
+class LocalDependencies:
+    """`InstalledDependencies` has the promises. `env` is what linx started with."""
 
     def __init__(self, homes: Homes, env: Mapping[str, str], workspace: str) -> None:
         self._workspace, self._env, self._home = Path(workspace), env, Path(homes.user)

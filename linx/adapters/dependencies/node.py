@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from linx._util.paths import SKIPPED_FOLDERS
-from linx.adapters.environment.paths import PathMap, entries, links_in, real, relink, text_of
+from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, relink, text_of
 
 
 def module_folders(folder: Path, depth: int = 2) -> Iterator[Path]:

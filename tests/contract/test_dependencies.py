@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from linx.adapters.environment.local import LocalEnvironment
+from linx.adapters.dependencies.local import LocalDependencies
 from linx.domain.config import Homes
 from linx.domain.delivery.policy import WorktreeSetup
 from tests.support.environments import (
@@ -45,7 +45,7 @@ class Machine:
     def environment(self):
         """As a new process would have it."""
         home = self.folder / "home"
-        return LocalEnvironment(Homes(user=home, solid=home, linx=home), self.env, str(self.repo))
+        return LocalDependencies(Homes(user=home, solid=home, linx=home), self.env, str(self.repo))
 
     async def survey(self, *commands, setup=NO_SETTINGS):
         return await self.environment.survey(setup, commands)
