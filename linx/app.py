@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
     from linx.ports.desk import EditorServices
-    from linx.ports.prompter import Prompter
-    from linx.ports.session import SessionOptions
+    from linx.ports.session import Prompter, SessionOptions
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import Backends

@@ -1,12 +1,15 @@
-"""Any Pod as the remote one that the local store is kept in step with."""
+"""Any Pod as the remote one that the local store is kept in step with, and its identity."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 
 from linx.domain.approval import Approval, Question
+from linx.domain.errors import BadInput
+from linx.domain.login import ClientCredentials, Login
 from linx.domain.record import Record
 from linx.domain.sync import Change, Page, is_lost, outcome_of, supersedes
 from linx.domain.thread import ThreadRecord
+from linx.ports.identity import Dialogue, Refused
 from linx.ports.pod import Pod, R, Settleable
 from linx.ports.remote import Overruling
 
@@ -76,3 +79,32 @@ class Replica:
 
     async def close(self) -> None:
         """Do nothing: whoever gave the Pod closes it."""
+
+
+class LocalIdentity:
+    """An Identity that ignores any saved login.
+
+    With `login`, it names the owner of a Pod that needs no proof.
+    """
+
+    def __init__(self, login: Login | None = None) -> None:
+        self._login = login
+
+    def current(self) -> Login | None:
+        return self._login
+
+    async def complete(self, login: Login) -> Login:
+        return login
+
+    async def headers(
+        self, login: Login, method: str, url: str, refused: Refused | None = None
+    ) -> Mapping[str, str]:
+        return {}
+
+    async def login(
+        self, issuer: str, credentials: ClientCredentials | None, dialogue: Dialogue
+    ) -> Login:
+        raise BadInput("This client has a fixed identity. Open one without it to log in.")
+
+    async def logout(self, dialogue: Dialogue) -> None:
+        self._login = None

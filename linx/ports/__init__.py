@@ -3,7 +3,7 @@
 Services import these and never an adapter. `wiring` chooses the adapters, and the tests in
 `tests/contract` hold each one to its promises. Every module here is a released import path.
 
-- A Session: `agent`, `session`, `prompter`, `journal` and `inspector`.
+- A Session: `agent`, `session`, `journal` and `inspector`.
 - Models and backends: `model`, `acp` and `peer`.
 - Records and the login: `pod`, `remote` and `identity`.
 - The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,

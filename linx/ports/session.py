@@ -1,8 +1,8 @@
-"""How to open a Session."""
+"""How to open a Session, and how a Conversation puts a question of its own to the person."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import attrs
 
@@ -13,6 +13,23 @@ from linx.ports.agent import AgentOptions
 
 if TYPE_CHECKING:
     from linx.domain.rules.boundary import Boundary
+
+
+class Option(NamedTuple):
+    value: str
+    label: str
+    detail: str = ""
+
+
+class Prompter(Protocol):
+    """Asks the person. None means that they gave no answer. Either call may be cancelled."""
+
+    async def choose(self, title: str, options: Sequence[Option]) -> str | None:
+        """Show a list, and return the `value` of the option that was picked."""
+
+    async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
+        """Ask for one line of text, and return it."""
+
 
 # A string is a Verdict's value, such as "accept".
 ApprovalCallback = Callable[[Approval], Verdict | str | bool | Awaitable[Verdict | str | bool]]

@@ -151,7 +151,7 @@ class CoreWiring:
         if self._overrides.identity is not None:
             return self._overrides.identity
         if self._overrides.pod is not None:
-            from linx.adapters.solid.identity.local import LocalIdentity
+            from linx.adapters.replica import LocalIdentity
 
             return LocalIdentity(_GIVEN_POD)
         from linx.adapters.solid.identity.solid import SolidIdentity

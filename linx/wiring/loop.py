@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
 from linx.adapters.dependencies.local import LocalDependencies
-from linx.adapters.detached.run_store import FileRunStore
+from linx.adapters.detached.run_store import FileRunStore, hold_workspace
 from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
@@ -15,7 +15,6 @@ from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.adapters.helloloop.settings import JsonSettings
 from linx.adapters.hosts.plugins import LocalHostPlugins
 from linx.adapters.system.folders import LocalFolders
-from linx.adapters.system.locks import hold_workspace
 from linx.adapters.system.smtp import SmtpNotifier
 from linx.adapters.system.symphony_files import keep_copy
 from linx.domain.errors import BadInput

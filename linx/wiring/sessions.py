@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from linx.ports.agent import Agent, AgentOptions, ReplySchema
     from linx.ports.desk import EditorServices
     from linx.ports.inspector import Inspector
-    from linx.ports.prompter import Prompter
-    from linx.ports.session import SessionOptions
+    from linx.ports.session import Prompter, SessionOptions
     from linx.services.agent.toolbox import Toolbox
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge

@@ -2,7 +2,7 @@
 
 import pytest
 
-from linx.adapters.system.locks import hold_workspace
+from linx.adapters.detached.run_store import hold_workspace
 from linx.domain.errors import LinxError
 from tests.support.cli import KEY
 from tests.support.loop import LoopProject, answers, do, task, work

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import linx
+from linx.adapters.detached.run_store import hold_workspace
 from linx.adapters.sqlite.store import SqliteStore
-from linx.adapters.system.locks import hold_workspace
 from linx.domain.delivery.issue import Issue
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput

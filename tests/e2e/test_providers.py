@@ -7,7 +7,7 @@ import pexpect
 import pytest
 
 import linx
-from linx.adapters.solid.identity.local import LocalIdentity
+from linx.adapters.replica import LocalIdentity
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, NotSignedIn, PodUnreachable
 from linx.domain.login import Login

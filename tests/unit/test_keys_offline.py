@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import linx
-from linx.adapters.solid.identity.local import LocalIdentity
+from linx.adapters.replica import LocalIdentity
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import PodUnreachable
 from linx.domain.login import Login

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.adapters.model.chat import ChatReader
+from linx.adapters.model.endpoint import EventTooLong, SseParser
 from linx.adapters.model.errors import ApiError
 from linx.adapters.model.reader import BrokeOff, MalformedReply
 from linx.adapters.model.responses import ResponsesReader
-from linx.adapters.model.sse import EventTooLong, SseParser
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.usage import Usage

@@ -16,11 +16,11 @@ from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
 from linx.domain.usage import Usage
 from linx.frontends.tui.blocks import Splitter, split
-from linx.frontends.tui.board import Board
 from linx.frontends.tui.code import DiffView
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
+from linx.frontends.tui.workers import Board
 from linx.presentation.wording import Language, Translator
 
 MARKDOWN = st.lists(

@@ -11,7 +11,7 @@ from linx.adapters.inspector.script import Step, parse
 from linx.adapters.inspector.words import Command, Redirection
 from linx.domain.rules import programs
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act
-from linx.domain.rules.file_arguments import changed_files, read_files
+from linx.domain.rules.effects import changed_files, read_files
 from linx.domain.rules.programs import SHELLS, Argv, names, program_name, wrapped
 from linx.domain.tools import ToolKind
 

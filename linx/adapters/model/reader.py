@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 import attrs
 
+from linx.adapters.model.endpoint import EVENT_LIMIT, EventTooLong, SseEvent, SseParser
 from linx.adapters.model.errors import ApiError
-from linx.adapters.model.sse import EVENT_LIMIT, EventTooLong, SseEvent, SseParser
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.thread import Part, PartKind

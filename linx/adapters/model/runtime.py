@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 import attrs
 import httpx
 
-from linx.adapters.model.endpoint import Endpoint
+from linx.adapters.model.endpoint import ChunkBatcher, Endpoint
 from linx.adapters.model.errors import ApiError, FailureWording, Transient
 from linx.adapters.model.reader import BrokeOff, MalformedReply, ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
-from linx.adapters.model.sse import ChunkBatcher
 from linx.adapters.model.wire import BodyEncoder, Settings, Wire
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure

@@ -5,8 +5,7 @@ from typing import Self
 import attrs
 
 from linx.domain.rules.acts import Act, Acts
-from linx.domain.rules.effects import Effect, first_changing_git, first_with
-from linx.domain.rules.file_arguments import is_read_only
+from linx.domain.rules.effects import Effect, first_changing_git, first_with, is_read_only
 from linx.domain.rules.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
 from linx.domain.tools import ToolKind
 

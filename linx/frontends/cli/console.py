@@ -15,7 +15,7 @@ from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
 from linx.frontends.cli import output, reader
-from linx.ports.prompter import Option
+from linx.ports.session import Option
 from linx.presentation.typed_input import typed_value
 
 _ANSWERS = {

@@ -6,7 +6,7 @@ through urwid: it paints one View in the theme's colours, and hands it keys, pas
 Keys are looked up by action in `linx.presentation.commands`.
 
 There are two Views. `chat` is the screen of a Conversation, and `dashboard` that of a run, whose
-Tasks `workers` draws from the state in `board`. They share these parts:
+Tasks `workers` draws. They share these parts:
 
 - The transcript. `feed` turns a Session's events into `items`, and `transcript` scrolls, folds and
   searches them. A reply is cut into `blocks` as it arrives, and drawn by `markdown` and `code`.

@@ -48,8 +48,7 @@ class ConversationView:
 
     @cached_property
     def workers(self) -> "Workers":
-        from linx.frontends.tui.board import Board
-        from linx.frontends.tui.workers import Workers
+        from linx.frontends.tui.workers import Board, Workers
 
         return Workers(Board(items.ENGLISH))
 

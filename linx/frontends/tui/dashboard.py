@@ -14,12 +14,11 @@ from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 from linx.frontends.tui import items
-from linx.frontends.tui.board import Board
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.inputs import LineField
 from linx.frontends.tui.rows import BLANK, SPIN_SECONDS, Row, Span, legend, wrap
 from linx.frontends.tui.terminal import Terminal
-from linx.frontends.tui.workers import Workers
+from linx.frontends.tui.workers import Board, Workers
 from linx.ports.detached import Instructed, Steered
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Language, Translator

@@ -12,7 +12,7 @@ from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.typed_input import has_words
 
 if TYPE_CHECKING:
-    from linx.ports.prompter import Option
+    from linx.ports.session import Option
 
 T = TypeVar("T")
 _MOST_LINES = 12

@@ -18,8 +18,7 @@ from linx.domain.turn import CutShort
 from linx.ports.agent import Prompt
 from linx.ports.clock import Clock
 from linx.ports.log import Log
-from linx.ports.prompter import Prompter
-from linx.ports.session import SessionOptions
+from linx.ports.session import Prompter, SessionOptions
 from linx.presentation.commands import find_command, split_command
 from linx.services.account import Account
 from linx.services.session.session import Session

@@ -10,8 +10,7 @@ from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.ports.desk import EditorServices
 from linx.ports.identity import Dialogue
-from linx.ports.prompter import Option, Prompter
-from linx.ports.session import SessionOptions
+from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import first_run as wording
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.services.account import Account

@@ -14,8 +14,7 @@ from linx.domain.errors import BadInput, NotFound
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Role
 from linx.ports.identity import Dialogue
-from linx.ports.prompter import Option, Prompter
-from linx.ports.session import SessionOptions
+from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
 from linx.services.conversation.conversation import Conversation

@@ -8,6 +8,4 @@ it shares with xpod.
 For a request, `auth.py` asks the Identity for headers, and asks again after a 401. Tokens are
 Bearer unless a server demands DPoP (`dpop.py`). They are renewed under a file lock, as a refresh
 token may be good for only one use.
-
-`local.py` is the Identity of a client that never logs in.
 """
