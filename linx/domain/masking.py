@@ -1,9 +1,13 @@
-"""Replacing known secrets in text. `adapters/masked.py` applies it to what is stored."""
+"""Replacing known secrets in text, and keeping them out of the environment of commands.
+
+`adapters/masked.py` applies the masking to what is stored.
+"""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
 import attrs
 
@@ -12,7 +16,23 @@ T = TypeVar("T")
 MASK = "[secret]"
 # A shorter "key" is a placeholder such as `ollama`, and masking it would damage ordinary text.
 SHORTEST_SECRET = 8
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)$", re.I)
+# So is a word such as `postgres`. Only letters, but this many, are a passphrase.
+_SHORTEST_PASSPHRASE = 16
+# These patterns are for variables' names, in upper case. `re` compiles each at its first use.
+_SURE_NAME = r"(API_?KEY|TOKEN|SECRET|SECRET_(ACCESS_)?KEY|PASS(WORD|WD|PHRASE))[_\d]*$"
+_LIKELY_NAME = (
+    r"(^|_)((API|ACCESS|SECRET|PRIVATE)?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD)?|SSHPASS|PAT|AUTH"
+    r"|CREDENTIALS?|JWT|WEBHOOK)\d*(_|$)|_PWD$"
+)
+# As in `KEY_FILE`, `TOKEN_URL` and `SORT_KEY`, which are about a secret, or about none.
+_HARMLESS_NAME = (
+    r"(?<!WEBHOOK)_UR[LI]$|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|IDS?|NAME|USER(NAME)?"
+    r"|EMAIL|TYPE|MODE|METHOD|PROVIDER|BACKEND|ALGORITHM|HEADER|PREFIX|ISSUER|AUDIENCE|REGION"
+    r"|TTL|TIMEOUT|EXPIRY|LIFETIME|LIMIT|LENGTH|SIZE|ENABLED|VERSION|COMMAND|HELPER|OPTS)$"
+    r"|(^|_)(PUBLIC|PUBLISHABLE)_|(^|_)(GIT_CONFIG|CACHE|SORT|PARTITION|PRIMARY|PROJECT|GPG)_KEY"
+)
+# Without these, nothing can be installed. So their passwords are masked, but not withheld.
+_INSTALLERS_NAME = r"PROXY$|INDEX(_URL)?$|REGISTRY(_URL)?$"
 _SECRET_HEADER = re.compile(r"authorization|cookie|key|token|secret", re.I)
 
 
@@ -21,17 +41,32 @@ class Secrets:
 
     def __init__(self) -> None:
         self._known: list[str] = []
+        # A variable that holds one of these is given to no command, unless it is let through.
+        self._withheld: set[str] = set()
+        self._let_through: frozenset[str] = frozenset()
 
-    def add(self, secret: str | None) -> None:
-        if secret and len(secret) >= SHORTEST_SECRET and secret not in self._known:
+    def add(self, secret: str | None, *, withhold: bool = True) -> None:
+        if not secret or len(secret) < SHORTEST_SECRET:
+            return
+        if withhold:
+            self._withheld = self._withheld | {secret}
+        if secret not in self._known:
             # Longest first, so that a secret that contains another is masked whole.
             self._known = sorted([*self._known, secret], key=len, reverse=True)
 
     def add_from(self, environment: Mapping[str, str]) -> None:
-        """Learn the values of the variables whose names suggest a secret."""
+        """Learn the values of the variables whose names suggest a secret, and URLs' passwords."""
         for name, value in environment.items():
-            if _SECRET_NAME.search(name) and not value.isalpha():
+            if len(value) < SHORTEST_SECRET or _is_word(value):
+                continue
+            if _is_secret(name.upper(), value):
                 self.add(value)
+            for password in _passwords_in(value):
+                self.add(password, withhold=not re.search(_INSTALLERS_NAME, name.upper()))
+
+    def let_through(self, names: Iterable[str]) -> None:
+        """Give commands the variables of these names. Their secrets are masked all the same."""
+        self._let_through = frozenset(names)
 
     def add_from_headers(self, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():
@@ -49,7 +84,16 @@ class Secrets:
 
     def without_secrets(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Return the environment without the variables that hold a known secret."""
-        return {name: value for name, value in environment.items() if self.mask(value) == value}
+        withheld = self.withheld_from(environment)
+        return {name: value for name, value in environment.items() if name not in withheld}
+
+    def withheld_from(self, environment: Mapping[str, str]) -> list[str]:
+        """Return the names of the variables that commands do not get, in order."""
+        return sorted(
+            name
+            for name, value in environment.items()
+            if name not in self._let_through and any(secret in value for secret in self._withheld)
+        )
 
     def partial_secret_length(self, text: str) -> int:
         """Return the length of the longest end of `text` that could be the start of a secret."""
@@ -82,6 +126,43 @@ class Secrets:
                 if masked is not plain and masked != plain:
                     changes[field.alias] = masked
         return attrs.evolve(value, **changes) if changes else value
+
+
+def withheld_note(withheld: Iterable[str], text: str) -> str | None:
+    """Explain the withheld variables that a failed command or its output mentions, if any."""
+    names = [name for name in withheld if re.search(rf"\b{re.escape(name)}\b", text, re.I | re.A)]
+    if not names:
+        return None
+    listed = ", ".join(f'"{name}"' for name in names)
+    return (
+        f"This ran without {', '.join(names)}, as variables that hold a secret are withheld. "
+        f"The user can set pass_env = [{listed}] in $LINX_HOME/config.toml."
+    )
+
+
+def _is_word(value: str) -> bool:
+    return value.isalpha() and len(value) < _SHORTEST_PASSPHRASE
+
+
+def _is_secret(name: str, value: str) -> bool:
+    # Most variables end here, which spares the start of linx the longer patterns.
+    if not re.search("KEY|TOKEN|SECRET|PASS|PAT(?!H)|AUTH|CRED|JWT|WEBHOOK|_PWD", name):
+        return False
+    if re.search(_SURE_NAME, name):
+        return True
+    is_path = re.fullmatch(r"(~|\.\.?)?(/[\w .@-]+)+/?", value)
+    return bool(re.search(_LIKELY_NAME, name)) and not (is_path or re.search(_HARMLESS_NAME, name))
+
+
+def _passwords_in(value: str) -> Iterator[str]:
+    """Yield the passwords in `scheme://user:PASSWORD@host` and `…;Password=PASSWORD`."""
+    if "@" not in value and "=" not in value:
+        return
+    for found in re.finditer(r"(?i)://[^\s/:]*:([^\s/]+)@|\bpassword=([^\s;&]+)", value):
+        password = found[1] or found[2]
+        # One that is also the user's or the database's name is a placeholder.
+        if not _is_word(password) and value.count(password) == 1:
+            yield from (password, unquote(password))
 
 
 class StreamMask:

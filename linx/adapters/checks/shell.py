@@ -17,7 +17,7 @@ import attrs
 
 from linx.adapters.checks.injection import with_hooks
 from linx.adapters.checks.results import ResultCollector, read_journals
-from linx.domain.masking import Secrets
+from linx.domain.masking import Secrets, withheld_note
 from linx.ports.checks import CheckOutput
 from linx.ports.commands import CommandResult, CommandRunner
 
@@ -108,6 +108,11 @@ class ShellChecks:
         notes = journals.notes + faults
         if self._bash and not profile and result.exit_code == 127:
             notes.append(_NO_PROFILE)
+        users = {**(profile.environment if profile else {}), **self._env}
+        withheld = [name for name in self._secrets.withheld_from(users) if name not in env]
+        said = f"{command}\n{result.stdout}\n{result.stderr}"
+        if result.exit_code != 0 and (note := withheld_note(withheld, _ESCAPES.sub("", said))):
+            notes.append(note)
         return CheckOutput(
             **attrs.asdict(self._readable(result, notes)),
             tests=results.tests,
@@ -127,7 +132,7 @@ class ShellChecks:
 
     def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Drop known secrets, and what a profile has put under the name of one."""
-        withheld = self._env.keys() - self._secrets.without_secrets(self._env).keys()
+        withheld = self._secrets.withheld_from(self._env)
         kept = self._secrets.without_secrets(variables)
         return {name: value for name, value in kept.items() if name not in withheld}
 
