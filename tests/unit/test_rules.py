@@ -99,6 +99,71 @@ def test_deny_leaves_other_commands_alone(here, command):
     assert here.ruling(command, allow=["*"], deny=["command:git push*"]) == "allow"
 
 
+# For each deny rule: what it refuses, what it leaves to a person, and what it leaves alone.
+RESPELT = {
+    "rm -rf*": (
+        "rm -fr x; rm -r -f x; rm --recursive --force x; rm -Rf x; rm x -rf; rm -vfr x; "
+        "rm --rec --for x; sudo /bin/rm -f x -r; xargs rm -fr",
+        "rm -r x $FLAGS",
+        "rm -r x; rm -f x; rm -f -- -r; rm -f ./$NAME; grep -rf a b",
+    ),
+    "rm -rf build": ("rm build -fr; rm -rfv build", "rm -fr $X", "rm -fr dist; rm -fr build2"),
+    "rm --recursive --force *": ("rm -rf x", "", "rm -r x"),
+    "git push --force*": (
+        "git push -f; git push origin main --force; git -C x push -f; git push origin +main; "
+        "git push -uf origin a; git push origin --force-with-lease; git push --mirror",
+        "git push origin $BRANCH",
+        "git push; git push origin main; git push -o f; git fetch -f; git push --follow-tags",
+    ),
+    "git push -f*": ("git push --force; git push origin +a:b", "", "git push -u origin a"),
+    "git push*--force*": ("git push origin -f", "", "git push origin"),
+    "git push * --force": ("git push -f origin main", "", "git push origin main"),
+    "git push --force-with-lease*": ("git push a --force-with-lease=b", "", "git push -f"),
+    "git push origin main*": ("git push -u origin main; git push origin +main", "", "git push -u"),
+    "git push --delete*": ("git push origin :a; git push origin -d a", "", "git push origin a:b"),
+    "git reset --hard*": ("git reset HEAD~1 --hard; git reset -q --har", "", "git reset --soft a"),
+    "git clean -fd*": ("git clean -xdf; git clean -d --force", "", "git clean -nd"),
+    "git branch -D*": ("git branch --delete --force a; git branch -fd a", "", "git branch -d a"),
+    "git commit --no-verify*": (
+        "git commit -anm x; git commit -m x --no-verify",
+        "",
+        'git commit -m -n; git commit -mnew; git commit -m "$TEXT"',
+    ),
+    "npm install -g*": ("npm install a --global; npm -g install a", "", "npm install a"),
+    "curl -X POST*": ("curl a -sXPOST; curl --request=POST a", "", "curl -X GET a"),
+    "kubectl delete -n prod*": ("kubectl --namespace=prod delete a", "", "kubectl delete -n b a"),
+    "find -delete*": ("find a -name b -delete", "", "find a -depth -type l -ls"),
+    "tool -ab*": ("tool x -b -a; tool -ba", "", "tool -a; tool -verbatim"),
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "ruling"),
+    [
+        (rule, command, ruling)
+        for rule, rows in RESPELT.items()
+        for ruling, row in zip(("deny", "ask", "allow"), rows, strict=True)
+        for command in filter(None, row.split("; "))
+    ],
+)
+def test_deny_sees_through_the_order_and_spelling_of_flags(here, rule, command, ruling):
+    assert here.ruling(command, allow=["*"], deny=[f"command:{rule}"]) == ruling
+
+
+def test_an_allow_rule_takes_flags_as_written(here):
+    assert here.ruling("rm -fr build", allow=["command:rm -rf build"]) == "ask"
+
+
+def test_a_star_without_a_space_runs_on_into_the_programs_name(here):
+    assert here.ruling("lsof", allow=["command:ls*"]) == "allow"
+    assert here.ruling("lsof", allow=["command:ls", "command:ls *"]) == "ask"
+
+
+@pytest.mark.parametrize("command", ["find . -name '*.py' -exec rm {} +", "find . -delete"])
+def test_what_find_changes_might_be_any_file_under_its_root(here, command):
+    assert here.ruling(command, allow=["*"], deny=["edit:src/**"]) == "ask"
+
+
 @pytest.mark.parametrize(
     ("rule", "asked"),
     [

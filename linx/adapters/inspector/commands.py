@@ -1,6 +1,7 @@
 """Following a script: each command, what it starts in turn, and the folders that it may run in."""
 
 import itertools
+import os
 import posixpath
 import re
 
@@ -10,9 +11,10 @@ from linx.adapters.inspector.paths import Findings
 from linx.adapters.inspector.script import Step, parse
 from linx.adapters.inspector.words import Command, Redirection
 from linx.domain.rules import programs
-from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act
-from linx.domain.rules.effects import changed_files, read_files
+from linx.domain.rules.acts import BETWEEN_WORDS, EVERYTHING, UNKNOWN, Act
+from linx.domain.rules.effects import changed_files, changes_all_below, read_files, unopened_words
 from linx.domain.rules.programs import SHELLS, Argv, names, program_name, wrapped
+from linx.domain.rules.risk import is_secrets_file
 from linx.domain.tools import ToolKind
 
 _SYSTEM_FOLDERS = {"", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"}
@@ -22,7 +24,7 @@ _RESERVED = names("{ } ! if then elif else fi while until for do done case esac 
 # These run text later, or change what a later word means.
 _EVALUATORS = names(
     "eval trap alias let hash enable mapfile readarray compgen complete bind fc coproc shopt "
-    "setopt emulate repeat fish csh tcsh pwsh"
+    "setopt emulate repeat fish csh tcsh pwsh parallel"
 )
 _ASSIGNERS = names("declare typeset local export readonly read unset getopts wait")
 _TESTS = names("test [ [[")
@@ -53,7 +55,7 @@ def shell_call(words: Argv) -> ShellCall | None:
     return ShellCall(operands[0], plain and all(map(_PLAIN_OPTION.fullmatch, options)))
 
 
-def hides_commands(words: Argv, *, splits: bool) -> bool:
+def hides_commands(words: Argv, command: Command) -> bool:
     """Return whether a command may run others that cannot be read off its words."""
     name, rest = program_name(words[0]), words[1:]
     if name in _RESERVED or name in _EVALUATORS:
@@ -61,7 +63,7 @@ def hides_commands(words: Argv, *, splits: bool) -> bool:
     if name in SHELLS or name in ("source", "."):
         return _reads_unseen_script(rest)
     if name in _TESTS:
-        return _test_evaluates(name, rest, splits)
+        return _test_evaluates(name, rest, command.splits_text)
     # Bash runs the substitution in a variable's name, as in `printf -v 'a[$(command)]'`.
     if name == "printf":
         return bool(_PRINTF_ASSIGNS.search(" ".join(rest[: 1 + (rest[:1] == ("--",))])))
@@ -74,7 +76,7 @@ def hides_commands(words: Argv, *, splits: bool) -> bool:
         return any(UNKNOWN in word for word in rest)
     if name == "env":
         own = itertools.takewhile(lambda word: word not in ("--", *_first_wrapped(words)), rest)
-        spreads = splits and any(UNKNOWN in word and "=" in word for word in rest)
+        spreads = command.splits and any(UNKNOWN in word and "=" in word for word in rest)
         return spreads or any(re.match(r"-[a-z0]*S|--s", word) for word in own)
     return name == "git" and any(re.match(r"(--config-env=)?alias\..*=", w, re.I) for w in rest)
 
@@ -137,6 +139,8 @@ class _ScriptWalker:
 
     found: Findings
     words_seen: int = 0
+    # What is printed may become a command's arguments, as in `echo .env | xargs cat`.
+    output_is_used: bool = False
 
     def script(self, text: str, start: Folders, depth: int) -> None:
         if not self._within_limits(depth, 1):
@@ -144,6 +148,7 @@ class _ScriptWalker:
         script = parse(text)
         self.found.understood &= script.understood
         steps = script.steps
+        self.output_is_used |= any(map(_takes_arguments_from_output, steps))
         if "do" in steps and any(map(_cd_in, steps)):
             start |= {UNKNOWN}
         here = anywhere = start
@@ -167,14 +172,27 @@ class _ScriptWalker:
             self._redirect(redirection, folders)
         for text in command.substitutions:
             self.script(text, folders, depth + 1)
+        unopened = _unopened(tuple(command.words), output_is_used=self.output_is_used)
         for word in command.words:
             # The second is the file in `--env-file=.env`, `@.env` or `HEAD:.env`.
             for path in {word, re.split("[=@:]", word)[-1]} - {""}:
-                self.found.named += self._paths(ToolKind.READ, path, command, folders)
+                self.found.named += (
+                    act
+                    for act in self._paths(ToolKind.READ, path, command, folders)
+                    if not act.certain or not (word in unopened or _only_looks_secret(word, act))
+                )
 
     def _run(
-        self, words: Argv, command: Command, folders: Folders, depth: int, *, needs_rule: bool
+        self,
+        words: Argv,
+        command: Command,
+        folders: Folders,
+        depth: int,
+        *,
+        needs_rule: bool,
+        finder: Argv = (),
     ) -> None:
+        """Add a command and those that it starts. `finder` is the `find` that runs it, if any."""
         found = self.found
         if not self._within_limits(depth, 0):
             return
@@ -190,10 +208,12 @@ class _ScriptWalker:
             found.implied += (_act(form, outside) for form in forms)
             if command.splits and _unknown_before(forms[-1][1:], words[1:]):
                 found.implied.append(_act((forms[-1][0], UNKNOWN), outside))
-            found.understood &= not hides_commands(words, splits=command.splits)
-            self._files(words, command, folders)
+            found.understood &= not hides_commands(words, command)
+            self._files(words, command, folders, finder)
         if call:
             self.script(call.script, folders, depth + 1)
+        for text in programs.scripts_run(words):
+            self.script(text, folders, depth + 1)
         # `find` is allowed for finding. A wrapper is allowed as written, with what it wraps.
         finds = programs.program_name(words[0]) == "find"
         if finds and {"-execdir", "-okdir"}.intersection(words):
@@ -203,17 +223,45 @@ class _ScriptWalker:
             as_text = re.search(r"\A-|[\s;&|<>`$]", inner[0].partition("=")[0])
             may_shift = command.splits and _unknown_before(inner, words)
             found.understood &= assigns or not (as_text or may_shift)
-            self._run(inner, command, folders, depth + 1, needs_rule=finds)
+            self._run(
+                inner, command, folders, depth + 1, needs_rule=finds, finder=words if finds else ()
+            )
 
-    def _files(self, words: Argv, command: Command, folders: Folders) -> None:
+    def _files(self, words: Argv, command: Command, folders: Folders, finder: Argv) -> None:
         found = self.found
         for path in read_files(words):
             found.implied += self._paths(ToolKind.READ, path, command, folders)
-        for path in changed_files(words):
+        changed = dict.fromkeys(changed_files(words))
+        sweeps = bool(changed) and changes_all_below(words)
+        for path in changed:
+            if path == UNKNOWN and finder and not {"-L", "-follow"}.intersection(finder):
+                self._change_found(finder, command, folders)
+                continue
             edits = self._paths(ToolKind.EDIT, path, command, folders)
             found.implied += edits
-            if programs.program_name(words[0]) == "rm" and any(e.target == "." for e in edits):
-                found.implied.append(Act(kind=ToolKind.EDIT, target=".git"))
+            if sweeps:
+                if program_name(words[0]) == "rm" and any(e.target == "." for e in edits):
+                    found.implied.append(Act(kind=ToolKind.EDIT, target=".git"))
+                # As in `rm -r ./*`, which is all of the folder before the star.
+                starred = (glob for glob in command.globs.get(path, ()) if glob)
+                tops = [glob[:-1] or "." for glob in starred if posixpath.basename(glob) == "*"]
+                for top in tops:
+                    edits += self._paths(ToolKind.EDIT, top, command, folders)
+                self._note_if_whole(edits)
+
+    def _change_found(self, finder: Argv, command: Command, folders: Folders) -> None:
+        """Add a change to what `find` finds, which lies somewhere under its roots."""
+        for root in programs.find_roots(finder[1:]):
+            edits = self._paths(ToolKind.EDIT, root, command, folders)
+            # Any deny rule for edits might match one of the files.
+            self.found.implied += (attrs.evolve(e, aliases=(*e.aliases, UNKNOWN)) for e in edits)
+            if changes_all_below(finder):
+                self._note_if_whole(edits)
+
+    def _note_if_whole(self, edits: list[Act]) -> None:
+        if any(edit.target == "." for edit in edits):
+            whole = Act(kind=ToolKind.EDIT, target=EVERYTHING, aliases=(UNKNOWN,))
+            self.found.implied.append(whole)
 
     def _redirect(self, redirection: Redirection, folders: Folders) -> None:
         operator, target = redirection.operator, redirection.target
@@ -252,6 +300,32 @@ class _ScriptWalker:
 
 def _act(words: Argv, outside: bool) -> Act:
     return Act(kind=ToolKind.COMMAND, target=BETWEEN_WORDS.join(words), outside=outside)
+
+
+def _takes_arguments_from_output(step: Step) -> bool:
+    if isinstance(step, str):
+        return False
+    return bool(step.substitutions) or any(program_name(w) in ("xargs", "read") for w in step.words)
+
+
+def _unopened(words: Argv, *, output_is_used: bool) -> set[str]:
+    """Return the words that are a pattern, a text or a bare name, and not a file to open."""
+    name = program_name(words[0]) if words else ""
+    if not words or (output_is_used and name in ("echo", "printf", "ls", "find")):
+        return set()
+    if call := shell_call(words):
+        return {call.script}
+    return set(words if name in ("echo", "printf") else unopened_words(words))
+
+
+def _only_looks_secret(word: str, path: Act) -> bool:
+    """Return whether a word such as `process.env` has a secrets file's ending, and is no file."""
+    if path.outside or not is_secrets_file(path.target):
+        return False
+    # These may be files all the same: `HEAD:prod.env`, a program's own glob, a new `.env`.
+    if re.search(r"[:*]|(\A|[/=@])\.env", word):
+        return False
+    return not os.path.lexists(path.spellings[0])
 
 
 def _unknown_before(tail: Argv, words: Argv) -> bool:

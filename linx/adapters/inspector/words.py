@@ -29,6 +29,14 @@ _VALUE = re.compile(
     )""",
     re.A | re.X,
 )
+# Expansions that give only digits: one pipeline that ends in a count, with no file name beside it.
+_NUMBER = re.compile(
+    r"""\$[?\#$!] | \$\( (?: (?:[^;&|()`\#\n\\]|\\[^|\n])+ \| )* [ ]*
+        (?: wc (?:[ ]-[lwcm]+)* (?:[ ]*<[ ]*\w[\w./-]*)?
+          | grep [ ]-[iEFvw]*c[iEFvw]* [ ](?:\w+|'[^'-][^']*'|"\w[\w .]*") (?:[ ]\w[\w./-]*)?
+        ) [ ]* \)""",
+    re.A | re.X,
+)
 _LONE_DOLLAR = re.compile(r"""\$(?=[\s"/.,:;|)%]|\\[^\n]|\Z)""")
 _SIMPLE_BRACES = re.compile(r"[^{}]+\{([^{}]*)\}[^{}]*")
 _QUOTED = "_"
@@ -56,6 +64,8 @@ class Command:
     globs: dict[str, set[str | None]] = attrs.field(factory=dict)
     # An expansion outside quotes may turn into any number of words.
     splits: bool = False
+    # One of those may be more than numbers, unlike `$?` or `$(wc -l < FILE)`.
+    splits_text: bool = False
 
 
 class WordReader:
@@ -104,6 +114,7 @@ class WordReader:
             self._command.words.append(known)
             if UNKNOWN in known:
                 self._command.splits |= known != word
+                self._command.splits_text |= known != word
                 self._command.globs.setdefault(known, set()).add(_as_glob(word, unquoted))
 
     def _word(self) -> tuple[str, str]:
@@ -140,8 +151,10 @@ class WordReader:
         if self._peek(2) in ("<(", ">("):
             return self._substitution()
         if self._peek(1) in ("$", "`") and self._peek(2) != '$"':
+            start, text = self._at, self._expansion()
             self._command.splits = True
-            return self._expansion()
+            self._command.splits_text |= not _NUMBER.fullmatch(self._text, start, self._at)
+            return text
         return None
 
     def _quoted(self) -> str:
@@ -154,6 +167,7 @@ class WordReader:
     def _expansion(self) -> str:
         if value := self._take(_VALUE):
             self._command.splits |= "@" in value[0]
+            self._command.splits_text |= "@" in value[0]
             return UNKNOWN
         if self._take(_LONE_DOLLAR):
             return "$"

@@ -8,8 +8,8 @@ path then puts its questions to these modules, which are all pure:
 - `risk`: must a person decide, or may the Secretary?
 - `judging`: what is the Secretary's model told, and which of its replies count?
 
-Two modules hold what is known of common programs: `programs` their options and the commands that
-they wrap, and `effects` what they do, and to which files.
+Three modules hold what is known of common programs: `programs` their options and the commands that
+they wrap, `flags` the spellings of their flags, and `effects` what they do, and to which files.
 
 Text that is known only when a command runs is marked `acts.UNKNOWN`. Such doubt never helps a
 request: an allow rule must surely match, while a deny rule that might match leaves it to a person.

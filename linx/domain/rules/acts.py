@@ -9,6 +9,8 @@ from linx.domain.tools import ToolKind
 UNKNOWN = "\x01"
 # Joins a command's words for matching, so that `rm "a b"` is not `rm a b`.
 BETWEEN_WORDS = "\x00"
+# The target of an edit that reaches all through the workspace, as `find . -delete` does.
+EVERYTHING = "**"
 
 
 @attrs.frozen(kw_only=True)

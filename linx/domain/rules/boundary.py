@@ -1,5 +1,6 @@
 """What an agent that works unattended may do without asking."""
 
+import re
 from typing import Self
 
 import attrs
@@ -9,7 +10,35 @@ from linx.domain.rules.effects import Effect, first_changing_git, first_with, is
 from linx.domain.rules.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
 from linx.domain.tools import ToolKind
 
-_NEVER_UNASKED = (Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTEM)
+_NEVER_UNASKED = (
+    *(Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTEM),
+    *(Effect.REMOTE, Effect.KILL, Effect.CREDENTIALS),
+)
+_SCRATCH = "Keep scratch files in the workspace, and delete them afterwards"
+# For a pattern in an objection, the way to do the everyday work that most often meets it.
+_WAYS_TO_CHANGE = {
+    r"^`git (\S+ )*?(mv|rm|add|stage|commit)\b": (
+        "Use plain `mv` and `rm`, and stage nothing: linx records the changes itself"
+    ),
+    r"^`git (\S+ )*?(checkout|restore|stash|reset)\b.* can discard": (
+        "To undo an edit of yours, edit the file back. `git show HEAD:PATH` shows what is committed"
+    ),
+    r"^`(npm|pnpm|yarn|pip|uv) .*(-g|global|--user|--system)\b": "Install into the project instead",
+    "^it writes to a path that is known only": (
+        "Write out the paths, or use a glob or `find DIR -name PATTERN -exec …`. " + _SCRATCH
+    ),
+    "(writes|may run) outside the workspace": _SCRATCH,
+    "^it deletes or changes the whole": "Name what is to go or to change",
+}
+_WAYS = {
+    Effect.KILL.value: "End a process that you started by its id, as with `kill $!`",
+    "^linx cannot tell what it would do|^the program in": (
+        'Write it as plain commands: name each program, quote each "$(…)" and "$NAME", '
+        "and use `[ ]` for `[[ ]]`, with no eval, trap or function"
+    ),
+    r"^it touches a secrets file \((.*/)?\.env": "A template such as `.env.example` is open to you",
+    "^`[^`]*…": "linx assumes the worst of a variable or a glob, so write those out",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +72,16 @@ class Boundary:
         return self.objection(acts) is None
 
     def objection(self, acts: Acts) -> str | None:
-        """Return why the request is not allowed unasked, in words for the agent, or None."""
+        """Return why the request is not allowed unasked, in words for the agent, or None.
+
+        Where everyday work has a way that needs no Approval, a second sentence names it.
+        """
+        if (why := self._cause(acts)) is None:
+            return None
+        ways = _WAYS_TO_CHANGE | _WAYS if self.may_change_files else _WAYS
+        return next((f"{why}. {way}" for cause, way in ways.items() if re.search(cause, why)), why)
+
+    def _cause(self, acts: Acts) -> str | None:
         if acts.in_home:
             return IN_HOME
         return (

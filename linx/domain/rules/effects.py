@@ -4,15 +4,18 @@ import functools
 import re
 from enum import Enum
 
-from linx.domain.rules.acts import BETWEEN_WORDS, Act, Acts
+from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act, Acts
+from linx.domain.rules.flags import take_apart
 from linx.domain.rules.programs import (
     Argv,
+    find_is_narrow,
     find_roots,
     names,
     operands,
     option_values,
     plain_forms,
     program_name,
+    wrapped,
 )
 from linx.domain.rules.rules import may_be_command
 from linx.domain.tools import ToolKind
@@ -25,6 +28,9 @@ class Effect(Enum):
     PUBLISH = "pushes or publishes"
     DISCARD = "can discard work in git"
     SYSTEM = "changes this machine, outside the workspace"
+    REMOTE = "acts on another machine, or opens this one to others"
+    KILL = "can end processes that it did not start"
+    CREDENTIALS = "shows or changes your credentials"
     DESTROY = "deletes data or ends processes"
     INSTALL = "installs packages"
     NETWORK = "reaches the network"
@@ -48,7 +54,31 @@ _COMMANDS = {
         kubectl apply|create|delete|patch|replace|rollout|scale; helm install|upgrade|uninstall
         terraform|tofu|pulumi apply|destroy|up; vercel; aws s3 cp|mv|rm|sync|rb
         netlify|firebase|fly|flyctl|wrangler|serverless|cdk deploy|publish; scp|sftp
-        rsync ... *:*""",
+        rsync ... *:*; npm|pnpm|yarn|bun run deploy:*|publish:*|release:*; npm owner|access
+        pnpm|yarn|just|task|rake deploy|publish|release; maturin publish|upload; cargo release|owner
+        semantic-release|release-it|np|gh-pages; goreleaser release; mkdocs gh-deploy
+        gh|glab label|variable|cache|project|ssh-key|mr create|delete|edit|set|add|merge|close
+        gh run cancel|rerun|delete; gh workflow enable|disable; glab issue|release create|delete""",
+    Effect.REMOTE: """
+        ssh|mosh|ansible|ansible-playbook|heroku|ngrok|cloudflared; gsutil cp|mv|rm|rsync|rb
+        aws ... create-*|delete-*|put-*|update-*|terminate-*|start-*|stop-*|run-*|modify-*|invoke
+        aws ... deploy; gcloud|az|doctl ... create|delete|deploy|update|start|stop|ssh|rm|cp
+        kubectl exec|cp|edit|drain|cordon|taint|label|annotate|set|run|expose; helm rollback|delete
+        terraform|tofu import|taint; terraform|tofu state rm|mv|push; cdk|fly|flyctl destroy
+        rclone sync|copy|move|delete|purge""",
+    Effect.KILL: """
+        pkill|killall|killall5|skill|kill-port|fkill; fuser ... -k*|--kill
+        tmux kill-*; pm2 kill""",
+    Effect.CREDENTIALS: """
+        gh|glab auth token|login|logout|refresh|switch|setup-git|git-credential
+        gh|glab auth status ... -t|--show-token; git credential*; docker-credential-*
+        security|pass|op|bw|vault|secret-tool|keyring|ssh-add; gpg ... --export-secret*|-d|--decrypt
+        gcloud auth|secrets; az login|logout|keyvault; az account get-access-token
+        aws configure|secretsmanager|sso; aws ... get-login*|get-*-token|get-token|assume-role*
+        aws ... --with-decryption; kubectl get|describe secret*; kubectl config view ... --raw
+        npm|pnpm|yarn token|login|logout|adduser; docker|podman|cargo|helm login|logout
+        gh config get *token; npm|pnpm|yarn config get *_auth*|*npmAuth*
+        fly|flyctl|hf|huggingface-cli auth|login; linx|helloloop [!-]*""",
     Effect.DISCARD: """
         git reset ... --h*|--merge|--keep; git clean|restore|rebase|filter-branch|filter-repo|prune
         git checkout ... --|.|./*|-f*|--f*|-B|-p|--ours|--theirs|*.[a-z]*; git checkout [!-]* ?*
@@ -61,7 +91,15 @@ _COMMANDS = {
         systemctl start|stop|restart|enable|disable; git config ... --global|--system
         apt|apt-get|dnf|yum|zypper|apk|brew|snap|port install|add|remove|purge|upgrade|uninstall
         npm|pnpm|bun ... -g|--global; yarn global; pip install ... --user; pipx|cargo|go install
-        uv tool install""",
+        uv tool install; gem install; npm|pnpm|yarn link; pip ... --break-system-packages
+        uv pip ... --system|--break-system-packages
+        npm|pnpm|yarn|pip config set|delete|unset; go env ... -w|-u; rustup default|self|update
+        pyenv|asdf global; service|iptables|nft|ufw|modprobe|swapoff|chsh|passwd|at|systemd-run
+        useradd|userdel|usermod|groupadd; sysctl ... -w|*=*; systemctl kill|mask|reload|reboot
+        tmux new*|send*; screen; dropdb; redis-cli ... [Ff][Ll][Uu][Ss][Hh]*|shutdown|SHUTDOWN
+        docker|podman system|volume|image|container|network|builder prune; docker|podman volume rm
+        docker|podman compose ... down ... -v|--volumes
+        docker|podman run|create ... --privileged|--pid=host|/:*|~:*|~/*:*|*docker.sock*""",
     Effect.DESTROY: """
         rm|rmdir|unlink|shred|truncate|dd|kill|pkill|killall|dropdb|rimraf; find ... -delete; git rm
         chmod|chown|chgrp ... -R*|--recursive; rsync ... --delete*
@@ -76,8 +114,7 @@ _COMMANDS = {
         kubectl|psql|mysql|redis-cli|mongosh; git clone|pull|fetch|submodule
         docker|podman pull|run|login""",
     Effect.SECRETS: """
-        printenv; env|set|export $; export|declare -p|-x; security|pass|op|vault|gpg|secret-tool
-        git credential*; linx|helloloop""",
+        printenv; env|set|export $; export|declare -p|-x; gpg; linx|helloloop""",
     Effect.CHANGE_FILES: """
         git add|am|apply|checkout|cherry-pick|commit|init|merge|mv|pull|reset|revert|rm|switch
         git stash pop|apply; patch; ruff|eslint ... --fix; prettier ... --write|-w; gofmt ... -w""",
@@ -85,7 +122,20 @@ _COMMANDS = {
 # No risk where a person works with the agent, but not for a worker to do unasked.
 _GIT_RECORDS = """
     git add|stage|commit|merge|cherry-pick|revert|am|pull|checkout|switch|reset|rm|mv|update-index
-    git stash pop|apply|branch|store; git apply ... --cached|--index|-3|--3way"""
+    git stash pop|apply|branch|store; git apply ... --cached|--index|-3|--3way
+    git branch|tag [!-]*; git branch ... -[dmcu]|--delete|--move|--copy|--set-upstream*
+    git tag -[adfsm]*|--delete|--force|--annotate; git notes add|append|edit|remove; git replace
+    git remote add|remove|rm|rename|set-*|prune; git symbolic-ref HEAD refs*; git bisect
+    git worktree|submodule add; git sparse-checkout set|add|init|disable; gh pr checkout
+    npm|pnpm version [!-]*; pre-commit|lefthook|husky install"""
+# These list processes, so that a `kill` beside them gets ids that are not the agent's own.
+_PROCESS_FINDERS = names("pgrep pidof ps lsof fuser")
+_LOOPBACK = re.compile(r"(\w+://)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:[^/@]*)?([/?].*)?")
+_SENDING = re.compile(r"--(data|form|json|upload-file|post-|body-|(request|method)=(?!GET|HEAD))")
+_CURL_VALUED = names(
+    "-X -d -F -T -o -u -H -w -b -c -A -m -e -D --request --data --data-raw --data-binary --json "
+    "--data-urlencode --form --upload-file --output --user --header --write-out --max-time --retry"
+)
 
 
 def first_with(acts: Acts, *effects: Effect) -> str | None:
@@ -93,18 +143,47 @@ def first_with(acts: Acts, *effects: Effect) -> str | None:
 
     The effects are tried in the order given.
     """
-    found = (_first_in(acts, _COMMANDS[effect], effect.value) for effect in effects)
-    return next(filter(None, found), None)
+    commands = acts.of(ToolKind.COMMAND)
+    found = (
+        f"`{command.shown}` {effect.value}"
+        for effect in effects
+        for command in commands
+        if _may_be_in(command, _COMMANDS[effect])
+        or (effect is Effect.KILL and _kills_others(command.words, commands))
+        or (effect is Effect.PUBLISH and _uploads(command.words))
+    )
+    return next(found, None)
 
 
 def first_changing_git(acts: Acts) -> str | None:
     """Say which command may change what git keeps for the user."""
-    return _first_in(acts, _GIT_RECORDS, "changes the user's branch, index or stash")
+    found = (each for each in acts.of(ToolKind.COMMAND) if _may_be_in(each, _GIT_RECORDS))
+    return next(
+        (f"`{each.shown}` changes the user's branch, index or stash" for each in found), None
+    )
 
 
-def _first_in(acts: Acts, table: str, doing: str) -> str | None:
-    commands = acts.of(ToolKind.COMMAND)
-    return next((f"`{each.shown}` {doing}" for each in commands if _may_be_in(each, table)), None)
+def _kills_others(words: list[str], commands: list[Act]) -> bool:
+    """Return whether a `kill` is for a whole group, or for ids from a listing of processes."""
+    name, *rest = words
+    if name != "kill" or not rest or rest[0] in ("-0", "-l"):
+        return False
+    # The first word with a dash is the signal. A later one is a group, and `-1` is all.
+    targets = rest[1:] if rest[0].startswith("-") else rest
+    if any(re.fullmatch(r"-\d+|[01]", target) for target in targets):
+        return True
+    is_listed = any(command.words[0] in _PROCESS_FINDERS for command in commands)
+    return is_listed and UNKNOWN in targets
+
+
+def _uploads(words: list[str]) -> bool:
+    """Return whether `curl` or `wget` sends data to a host that is surely not this machine."""
+    if words[0] not in ("curl", "wget"):
+        return False
+    if not any(map(_SENDING.match, take_apart(tuple(words)).flags)):
+        return False
+    urls = operands(tuple(words[1:]), _CURL_VALUED)
+    return any(re.match(r"[\w:/-]+\.\w", url) and not _LOOPBACK.fullmatch(url) for url in urls)
 
 
 def _may_be_in(command: Act, table: str) -> bool:
@@ -141,7 +220,9 @@ def _patterns(table: str) -> dict[str, list[str]]:
 
 # Each with its options that take a value.
 _CHANGE_EVERY_OPERAND = {
-    **dict.fromkeys(names("rm rmdir unlink tee rimraf gzip gunzip xz bzip2"), names("")),
+    **dict.fromkeys(
+        names("rm rmdir unlink tee rimraf venv virtualenv gzip gunzip xz bzip2"), names("")
+    ),
     "mv": names("-S --suffix"),
     "shred": names("-n -s"),
     "mkdir": names("-m --mode"),
@@ -164,7 +245,16 @@ _OUTPUT_OPTIONS = {
     "find": names("-fprint -fprint0 -fprintf -fls"),
 }
 _READERS = names("cat head tail less more nl wc od xxd base64 strings cut diff cmp tac source .")
-_SEARCHERS = names("grep egrep fgrep rg sed awk jq")
+_GREP_VALUED = "-A -B -C -m -d --include --exclude --exclude-dir --context --max-count"
+# Programs whose first operand is a pattern or a script, each with its options that take a value.
+_SEARCHERS = {
+    **dict.fromkeys(names("grep egrep fgrep"), names(_GREP_VALUED)),
+    "rg": names(f"{_GREP_VALUED} -g --glob --iglob -t --type -T -r --replace -j -M --max-depth"),
+    "awk": names("-F -v"),
+    **dict.fromkeys(names("sed perl jq yq"), names("--indent")),
+}
+# These look at a file's name or size, and not into it.
+_NAMES_ONLY = names("ls stat test [ [[ du")
 _COPIERS = names("cp rsync tar zip")
 _READ_ONLY = names("cd pushd popd pwd ls echo printf stat file which test [ [[ true grep rg du")
 _GIT_READ_ONLY = names("status log diff show ls-files rev-parse blame grep")
@@ -186,9 +276,37 @@ def changed_files(words: Argv) -> list[str]:
 
 def read_files(words: Argv) -> list[str]:
     name, rest = program_name(words[0]), words[1:]
-    if name in _SEARCHERS:
-        return _after_script(rest)
+    if name in _SEARCHERS and name != "perl":
+        return _script_and_files(name, rest)[1]
+    if name == "find" and wrapped(words):
+        return find_roots(rest)
     return operands(rest) if name in _READERS or name in _COPIERS else []
+
+
+def unopened_words(words: Argv) -> list[str]:
+    """Return the arguments that may look like files, and that the program does not open."""
+    name, *rest = plain_forms(words)[-1]
+    if name in _SEARCHERS:
+        scripts, files = _script_and_files(name, words[1:])
+        left_out = option_values(words, names("--exclude --exclude-dir"))
+        texts = [*scripts, *left_out, *(word for word in words if word.startswith("--exclude"))]
+        return list(set(texts) - set(files))
+    if name == "git" and rest[:1] == ["grep"]:
+        return unopened_words(tuple(rest))
+    only_finds = name == "find" and not wrapped(words) and "-delete" not in words
+    if name in _NAMES_ONLY or only_finds or (name, *rest[:1]) == ("git", "check-ignore"):
+        return list(words[1:])
+    return []
+
+
+def changes_all_below(words: Argv) -> bool:
+    """Return whether a command deletes or changes all that is in the folders that it changes."""
+    name, flags = program_name(words[0]), take_apart(words).flags
+    if name == "find":
+        return not find_is_narrow(words[1:])
+    if name == "rsync":
+        return any(flag.startswith("--delete") for flag in flags)
+    return name in ("rm", "rimraf") or (name in _CHANGE_AFTER_MODE and "--recursive" in flags)
 
 
 def is_read_only(words: Argv) -> bool:
@@ -201,7 +319,7 @@ def is_read_only(words: Argv) -> bool:
 
 def _changed_in_its_own_way(name: str, rest: Argv) -> list[str]:
     if name in ("sed", "perl") and any(map(_IN_PLACE.match, rest)):
-        return _after_script(rest)
+        return _script_and_files(name, rest)[1]
     if name == "dd":
         return [word[3:] for word in rest if word.startswith("of=")]
     if name == "find" and "-delete" in rest:
@@ -213,12 +331,24 @@ def _changed_in_its_own_way(name: str, rest: Argv) -> list[str]:
     return operands(rest)[:1] if name == "zip" else []
 
 
-def _after_script(arguments: Argv) -> list[str]:
-    """Return the files of a program whose first operand is a script, unless an option gave one."""
-    scripts = names("-e --expression --regexp -f --file")
-    # An empty word is the backup suffix in macOS's `sed -i ''`.
-    found = [word for word in operands(arguments, scripts) if word]
-    return found if option_values(arguments, scripts) else found[1:]
+def _script_and_files(name: str, arguments: Argv) -> tuple[list[str], list[str]]:
+    """Return a searcher's scripts or patterns, and its files.
+
+    The first operand is the script, unless an option gave one.
+    """
+    inline, from_file = names("-e --expression --regexp"), names("-f --file --from-file")
+    if name in ("jq", "yq"):
+        # Their `-e` takes no value, and `--arg NAME VALUE` takes two.
+        inline = frozenset()
+        named = [at for at, word in enumerate(arguments) if word in ("--arg", "--argjson")]
+        skipped = {at + step for at in named for step in range(3)}
+        arguments = tuple(word for at, word in enumerate(arguments) if at not in skipped)
+    # An empty word is the backup suffix in macOS's `sed -i ''`, or a pattern that matches all.
+    found = operands(arguments, inline | from_file | _SEARCHERS[name])
+    found = [word for word in found if word or name != "sed"]
+    if option_values(arguments, inline | from_file):
+        return option_values(arguments, inline), found
+    return found[:1], found[1:]
 
 
 def _changed_by_tar(arguments: Argv) -> list[str]:

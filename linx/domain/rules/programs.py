@@ -1,5 +1,7 @@
 """How well-known programs take their arguments, and which other programs they run."""
 
+import fnmatch
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -26,10 +28,12 @@ class _Wrapper:
 
 _WRAPPERS = {
     **dict.fromkeys(names("command builtin nohup setsid busybox unbuffer noglob"), _Wrapper()),
-    **dict.fromkeys(names("nocorrect coproc chronic"), _Wrapper()),
+    **dict.fromkeys(names("nocorrect coproc chronic cross-env entr unshare fakeroot"), _Wrapper()),
     **dict.fromkeys(names("npx bunx uvx"), _Wrapper("-p --package --from --with")),
     "env": _Wrapper("-u --unset -C --chdir -P -a --argv0"),
     "sudo": _Wrapper("-u --user -g --group -h --host -p --prompt -C -D --chdir -R -T -U -r -t"),
+    "dotenv": _Wrapper("-e -f -v"),
+    "xvfb-run": _Wrapper("-n -s -e -f"),
     "doas": _Wrapper("-u -C"),
     "exec": _Wrapper("-a"),
     "time": _Wrapper("-f --format -o --output"),
@@ -45,13 +49,28 @@ _WRAPPERS = {
     **dict.fromkeys(names("chroot taskset chrt"), _Wrapper("", 1)),
 }
 _RUNNERS = {
-    *((name, "run") for name in names("uv poetry pipenv pdm hatch pipx conda")),
-    *((name, "exec") for name in names("npm pnpm yarn bundle")),
+    *((name, "run") for name in names("uv poetry pipenv pdm hatch pipx conda pixi rye")),
+    *((name, "exec") for name in names("npm pnpm yarn bundle lerna pyenv rbenv asdf")),
+    *(("pnpm", "dlx"), ("yarn", "dlx"), ("npm", "x"), ("bun", "x")),
     ("python", "-m"),
 }
+# The options whose value goes to a shell.
+_SCRIPT_OPTIONS = {
+    "script": names("-c --command"),
+    "nodemon": names("-x --exec"),
+    "git difftool": names("-x --extcmd"),
+    "git rebase": names("-x --exec"),
+}
+# Git's settings and variables whose value does.
+_GIT_RUNS = re.compile(
+    r"(?:core\.(?:pager|editor|sshcommand|fsmonitor|askpass)|sequence\.editor|diff\.external"
+    r"|pager\.\w+|credential\.helper|GIT_(?:PAGER|EDITOR|SEQUENCE_EDITOR|SSH_COMMAND|EXTERNAL_DIFF)"
+    r")=!?(.+)",
+    re.I | re.S,
+)
 _RUNNER = _Wrapper("--with --python -p --project --directory --extra --group -n --package")
 # Options that take a value and may stand between a program and its subcommand.
-_GLOBAL_OPTIONS = {
+GLOBAL_OPTIONS = {
     "git": names("-C -c --git-dir --work-tree --namespace --config-env --attr-source"),
     "docker": names("-H --host -c --context --config -l --log-level"),
     "kubectl": names("-n --namespace --context --kubeconfig --cluster -s --server --user"),
@@ -69,6 +88,11 @@ _GLOBAL_OPTIONS = {
 SHELLS = names("sh bash zsh dash ksh ash")
 _INTERPRETERS = names("python node perl ruby php deno awk eval source . find")
 _FIND_RUNS = names("-exec -execdir -ok -okdir")
+# Samples of what a sweep must not reach: git's records, the loop's, and the user's secrets.
+_PROTECTED = names(
+    "./.git ./.git/head ./.git/index ./.git/config ./.git/objects ./.git/refs ./.env "
+    "./.git/objects/pack/a.pack ./.git/objects/pack/a.idx ./.helloloop ./.helloloop/backlog.json"
+)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.A)
 
 
@@ -77,11 +101,11 @@ def is_assignment(word: str) -> bool:
 
 
 def program_name(word: str) -> str:
-    """Return a program's plain name: `/usr/bin/Python3.11` is `python`.
+    """Return a program's plain name: `/usr/bin/Python3.11` is `python`, `vercel@latest` `vercel`.
 
     It is in lower case, since many disks ignore case.
     """
-    name = posixpath.basename(word).lower()
+    name = re.sub(r"(?<=\w)@[\w.^~-]+\Z", "", posixpath.basename(word).lower())
     return re.sub(r"\A(python|pip)[\d.]+\Z", r"\1", name)
 
 
@@ -101,15 +125,52 @@ def wrapped(words: Argv) -> list[Argv]:
         return list(_run_by_find(rest))
     if name == "command" and rest[:1] in (("-v",), ("-V",)):
         return []
-    if (name, *rest[:1]) in _RUNNERS:
-        inner = _after_options(rest[1:], _RUNNER.valued)
-    elif wrapper := _WRAPPERS.get(name):
+    if wrapper := _WRAPPERS.get(name):
         inner = _after_options(rest, wrapper.valued)[wrapper.operands :]
     else:
-        return []
+        inner = _run_by_tool(name, rest)
     if inner and name == "xargs":
         inner = _fed_by_xargs(rest[: -len(inner)], inner)
     return [inner] if inner else []
+
+
+def _run_by_tool(name: str, arguments: Argv) -> Argv:
+    """Return the command that a tool such as `uv run` or `yarn workspace` starts, if any."""
+    own = _after_options(arguments, GLOBAL_OPTIONS[name]) if name in GLOBAL_OPTIONS else arguments
+    if (name, *own[:1]) in _RUNNERS:
+        return _after_options(own[1:], _RUNNER.valued)
+    match (name, *own):
+        case ("direnv", "exec", _, *inner) | ("rustup", "run", _, *inner):
+            return tuple(inner)
+        case ("git", "bisect", "run", *inner):
+            return tuple(inner)
+        case ("yarn", "workspace", _, *inner) | ("yarn", "workspaces", "foreach", *inner):
+            return ("yarn", *inner)
+        case ("mise", "exec" | "x", *rest) if "--" in rest:
+            return tuple(rest[rest.index("--") + 1 :])
+        case ("fd" | "fdfind", *rest):
+            runs = (at for at, word in enumerate(rest) if re.fullmatch("-[xX]|--exec.*", word))
+            inner = rest[next(runs, len(rest)) + 1 :]
+            return (*(word.replace("{}", UNKNOWN) for word in inner), UNKNOWN) if inner else ()
+    return ()
+
+
+def scripts_run(words: Argv) -> list[str]:
+    """Return the texts that a program hands to a shell, as `git submodule foreach` does."""
+    if is_assignment(words[0]):
+        settings = itertools.takewhile(is_assignment, words)
+        return [found[1] for word in settings if (found := _GIT_RUNS.fullmatch(word))]
+    name, *own = plain_forms(words)[-1]
+    if name in ("concurrently", "hyperfine"):
+        return operands(words[1:], names("-n --names -c --prefix-colors -w --warmup -r --runs"))
+    if name != "git":
+        return option_values(words[1:], _SCRIPT_OPTIONS[name]) if name in _SCRIPT_OPTIONS else []
+    settings_given = option_values(words[1 : len(words) - len(own)], names("-c"))
+    scripts = [found[1] for word in settings_given if (found := _GIT_RUNS.fullmatch(word))]
+    if own[:1] == ["submodule"] and "foreach" in own:
+        scripts.append(" ".join(_after_options(tuple(own[own.index("foreach") + 1 :]), names(""))))
+    options = _SCRIPT_OPTIONS.get(" ".join([name, *own[:1]]), frozenset())
+    return [*filter(None, scripts), *option_values(own, options)]
 
 
 def plain_forms(words: Argv) -> list[Argv]:
@@ -117,7 +178,7 @@ def plain_forms(words: Argv) -> list[Argv]:
     name = program_name(words[0])
     if name.startswith("git-"):
         return plain_forms(("git", name.removeprefix("git-"), *words[1:]))
-    rest = _after_options(words[1:], _GLOBAL_OPTIONS.get(name, frozenset()))
+    rest = _after_options(words[1:], GLOBAL_OPTIONS.get(name, frozenset()))
     if name == "cargo" and rest and rest[0].startswith("+"):
         rest = rest[1:]
     return [(posixpath.basename(words[0]), *words[1:]), (name, *words[1:]), (name, *rest)]
@@ -155,7 +216,7 @@ def operands(arguments: Argv, valued: frozenset[str] = frozenset()) -> list[str]
 def folders_entered(words: Argv) -> list[str]:
     """Return the folders that the program changes to before it acts, as in `git -C DIR`."""
     name, rest = program_name(words[0]), words[1:]
-    valued = _WRAPPERS[name].valued if name in _WRAPPERS else _GLOBAL_OPTIONS.get(name)
+    valued = _WRAPPERS[name].valued if name in _WRAPPERS else GLOBAL_OPTIONS.get(name)
     if valued is None:
         return []
     leading = rest[: len(rest) - len(_after_options(rest, valued))]
@@ -198,6 +259,37 @@ def find_roots(arguments: Argv) -> list[str]:
             break
         roots.append(word)
     return roots or ["."]
+
+
+def find_is_narrow(arguments: Argv) -> bool:
+    """Return whether `find` acts only on names that git's and the loop's records do not have."""
+    narrow, negated, acts = False, False, False
+    # For each open bracket: whether all before it was narrow, and each alternative in it so far.
+    brackets: list[tuple[bool, bool]] = []
+    for word, value in zip(arguments, [*arguments[1:], ""], strict=True):
+        if word in ("-name", "-iname", "-path", "-ipath") and not negated:
+            # A path from another root than `.` is judged by its last name alone.
+            is_path = word.endswith("path") and value.startswith(("./", "*"))
+            pattern = value if is_path else f"*/{posixpath.basename(value)}"
+            narrow |= not any(fnmatch.fnmatchcase(path, pattern.lower()) for path in _PROTECTED)
+        elif word == "(" and negated:
+            return False
+        elif word == "(":
+            brackets.append((narrow, True))
+        elif word in ("-o", "-or", ",") and brackets:
+            before, alternatives = brackets.pop()
+            brackets.append((before, alternatives and narrow))
+            narrow = before
+        elif word in ("-o", "-or", ","):
+            narrow = False
+        elif word == ")" and brackets:
+            narrow &= brackets.pop()[1]
+        elif word == "-delete" or word in _FIND_RUNS:
+            if not narrow:
+                return False
+            acts = True
+        negated = word in ("!", "-not")
+    return acts
 
 
 def _run_by_find(arguments: Argv) -> Iterator[Argv]:

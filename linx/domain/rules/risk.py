@@ -2,7 +2,7 @@
 
 import re
 
-from linx.domain.rules.acts import UNKNOWN, Act, Acts
+from linx.domain.rules.acts import EVERYTHING, UNKNOWN, Act, Acts
 from linx.domain.rules.effects import Effect, first_with
 from linx.domain.tools import ToolKind
 
@@ -14,17 +14,36 @@ _SECRETS_FILE = re.compile(
       | id_(rsa|dsa|ecdsa|ed25519)(?![^/]*\.pub$)[^/]*
       | \.(netrc|npmrc|pypirc|pgpass|git-credentials) | \.?credentials(\.(json|toml))?
       | secrets\.(json|ya?ml|toml) | \.(ssh|aws|gnupg|kube)(/.*)? | \.docker/config\.json
-      | proc/[^/]+/environ
+      | proc/[^/]+/environ | etc/g?shadow | [^/]*\.tfstate(\.backup)? | \.dev\.vars | \.vault-token
+      | (\.codex|opencode)/auth\.json | \.claude\.json | oauth_creds\.json | gh/hosts\.yml
+      | \.(bash|zsh)_history | Library/Keychains(/.*)?
     )$""",
     re.I | re.X | re.S,
 )
+_TEMPLATE = re.compile(r"(^|/)(\.env[^/]*[._-](example|sample|template|dist)|example\.env)$", re.I)
+# Every program keeps its sign-in in a hidden file of the home, under a name of its own. So all of
+# those count as secrets, but for the toolchains, libraries and skills that are installed there.
+_INSTALLED_AT_HOME = re.compile(
+    r"""/(bin|lib|include|shims|site-packages|node_modules|skills)(/|$)
+      | ^~/\.( nvm | pyenv | rbenv | rustup | sdkman | asdf | volta | bun | venvs? | virtualenvs
+             | cargo/(registry|git|env) | m2/repository | gradle/caches | npm/_logs | gitconfig
+             | cache/(pip|uv|pypoetry|go-build|ms-playwright|pre-commit)
+             | local/share/(uv/python|mise|pnpm|virtualenvs) )(/|$)""",
+    re.X,
+)
+# The same, where a variable such as HOME or CODEX_HOME stands for the folder.
+_AT_UNKNOWN_HOME = re.compile(rf"{UNKNOWN}/(\.(config|codex|claude|gemini)/|auth\.json$)")
+_HOLD_THE_HOME = {"~", "/", "/home", "/Users"}
 _GUARDED_FOLDERS = {".git", ".helloloop"}
 _RISKS = [effect for effect in Effect if effect is not Effect.CHANGE_FILES]
 
 
 def is_secrets_file(path: str) -> bool:
-    """Return whether the name is that of `.env*`, a private key or a usual credential file."""
-    return bool(_SECRETS_FILE.search(path))
+    """Return whether the name is that of `.env*`, a private key or a usual credential file.
+
+    A template such as `.env.example` is none.
+    """
+    return bool(_SECRETS_FILE.search(path)) and not _TEMPLATE.search(path)
 
 
 def only_a_person(why: str) -> str:
@@ -69,6 +88,8 @@ def misplaced_edit(acts: Acts, loop_folder: str = "") -> str | None:
     for edit in acts.of(ToolKind.EDIT):
         if not edit.certain:
             return f"it writes to a path that is known only when it runs ({edit.shown})"
+        if edit.target == EVERYTHING:
+            return "it deletes or changes the whole workspace"
         if edit.outside:
             return f"it writes outside the workspace ({edit.shown})"
         for name in (edit.target, *edit.aliases):
@@ -83,6 +104,9 @@ def secrets_touched(acts: Acts) -> str | None:
     for path in (*acts.of(ToolKind.READ), *acts.of(ToolKind.EDIT), *acts.named):
         if _is_secret(path):
             return f"it touches a secrets file ({path.shown})"
+    for path in acts.of(ToolKind.READ):
+        if path.outside and _HOLD_THE_HOME.intersection(path.spellings):
+            return f"it reads all of {path.shown}, with every secrets file in it"
     return None
 
 
@@ -100,4 +124,9 @@ def _beyond_judging(acts: Acts) -> str | None:
 
 
 def _is_secret(path: Act) -> bool:
-    return any(map(is_secrets_file, (path.target, *path.aliases)))
+    if any(map(is_secrets_file, (path.target, *path.aliases))):
+        return True
+    if _AT_UNKNOWN_HOME.match(path.target):
+        return not _INSTALLED_AT_HOME.search(path.target)
+    hidden = (name for name in (*path.spellings, *path.aliases) if name.startswith("~/."))
+    return path.outside and any(not _INSTALLED_AT_HOME.search(name) for name in hidden)

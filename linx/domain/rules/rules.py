@@ -1,5 +1,6 @@
 """Allow and deny rules. A rule decides when it surely matches; a deny rule that might is doubt."""
 
+import functools
 import posixpath
 import re
 import shlex
@@ -10,6 +11,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act, Acts
+from linx.domain.rules.flags import take_apart
 from linx.domain.rules.globs import compiled, escape
 from linx.domain.rules.programs import is_assignment, runs_anything
 from linx.domain.tools import ToolKind
@@ -58,12 +60,12 @@ class Rule:
 
     def catches(self, act: Act) -> bool:
         """Return whether this rule, as a deny rule, surely matches the act by any name."""
-        return self._meets(act, lambda pattern, name: compiled(pattern).matches(name))
+        return self._meets(act, _surely_matches) or self._meets_respelt(act, surely=True)
 
     def may_catch(self, act: Act) -> bool:
         """Return whether it could match once the act's variables and globs are filled in."""
         if act.kind is ToolKind.COMMAND:
-            return self._meets(act, may_be_command)
+            return self._meets(act, may_be_command) or self._meets_respelt(act, surely=False)
         return self._meets(act, lambda pattern, name: compiled(pattern).may_match(name))
 
     def _meets(self, act: Act, fits: Callable[[str, str], bool]) -> bool:
@@ -82,6 +84,21 @@ class Rule:
             for name in names
             for end in ("", "/")
         )
+
+    def _meets_respelt(self, act: Act, *, surely: bool) -> bool:
+        """Return whether a command has this rule's operands, and its flags in any spelling."""
+        if not (self.kind is act.kind is ToolKind.COMMAND):
+            return False
+        wanted = _operands_and_flags(self._pattern)
+        if wanted is None:
+            return False
+        (operands, flags), command = wanted, take_apart(tuple(act.words))
+        fits = _surely_matches if surely else may_be_command
+        if not fits(operands, BETWEEN_WORDS.join(command.operands) + BETWEEN_WORDS):
+            return False
+        if command.may_have_more and not surely:
+            return True
+        return all(any(fits(flag, given) for given in command.flags) for flag in flags)
 
     def _names_to_cover(self, act: Act) -> tuple[str, ...]:
         if act.kind is ToolKind.FETCH:
@@ -131,6 +148,29 @@ class Rules:
             return True
         covered = (any(rule.covers(part) for rule in self.allow) for part in acts.parts)
         return acts.understood and bool(acts.parts) and all(covered)
+
+
+def _surely_matches(pattern: str, text: str) -> bool:
+    return compiled(pattern).matches(text)
+
+
+@functools.lru_cache(maxsize=256)
+def _operands_and_flags(pattern: str) -> tuple[str, frozenset[str]] | None:
+    """Return a command rule as a glob for operands that each end in a separator, and flags.
+
+    None for a rule that names only a program, or no program.
+    """
+    # In `git push*--force*`, the first star stands between two words.
+    words = pattern.replace("*--", f"*{BETWEEN_WORDS}--").split(BETWEEN_WORDS)
+    if len(words) < 2 or is_assignment(words[0]):
+        return None
+    # A star at the end is for what follows: `-rf*` has the flags r and f.
+    more = "*" if words[-1].endswith("*") else ""
+    if re.fullmatch(r"-[A-Za-z]+\*+", words[-1]):
+        words[-1] = words[-1].rstrip("*")
+    rule = take_apart(tuple(words))
+    operands = (word if word == "*" else word + BETWEEN_WORDS for word in rule.operands)
+    return "".join(operands) + more, rule.flags
 
 
 def may_be_command(pattern: str, command: str) -> bool:
