@@ -3,6 +3,7 @@
 - Talking: `thread` (Threads and Messages), `session`, `turn`, `tools`, `usage`, `conversation` (the
   queues of messages that wait) and `events`.
 - Deciding: `approval` has the records, and `rules/` says what a request does and who may allow it.
+  `sandbox` says what a confined program may touch.
 - Models: `providers`, `dialects` (how each provider differs), `model_options`, and `failures`,
   which classifies what went wrong.
 - Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans) and `report`.

@@ -48,6 +48,28 @@ class SymphonyConfig:
 
 
 @attrs.frozen(kw_only=True)
+class SandboxConfig:
+    """The `[sandbox]` table. `enabled` is None until the user has chosen."""
+
+    enabled: bool | None = None
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if self.hosts:
+            from linx.domain.sandbox import split_host
+
+            for host in self.hosts:
+                split_host(host)
+        if too_high := [port for port in self.ports if port > 65535]:
+            raise ValueError(f"{too_high[0]} in sandbox.ports is not a port")
+        if any(not path.strip() or "\0" in path for path in (*self.read, *self.write)):
+            raise ValueError("each item of sandbox.read and sandbox.write must be a path")
+
+
+@attrs.frozen(kw_only=True)
 class Config:
     model: str | None = None
     options: ModelOptions = attrs.field(factory=ModelOptions)
@@ -57,6 +79,7 @@ class Config:
     approvals: ApprovalsConfig = ApprovalsConfig()
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
     symphony: SymphonyConfig = SymphonyConfig()
+    sandbox: SandboxConfig = SandboxConfig()
 
 
 @attrs.frozen(kw_only=True)

@@ -1,12 +1,13 @@
 """What the services need from the world, as protocols, with the promises that adapters keep.
 
 Services import these and never an adapter. `wiring` chooses the adapters, and the tests in
-`tests/contract` hold each one to its promises. Every module here is a released import path.
+`tests/contract` hold each one to its promises. Most modules here are released import paths.
 
 - A Session: `agent`, `session`, `journal` and `inspector`.
 - Models and backends: `model`, `acp` and `peer`.
 - Records and the login: `pod`, `remote` and `identity`.
 - The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,
   `dependencies`, `detached`, `hosts` and `notifier`.
+- Where agents and checks act, confined or not: `environment`.
 - The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.
 """

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from linx.domain.errors import LinxError
+from linx.ports.commands import Transport as Transport
 from linx.presentation.payer import Payer
 
 if TYPE_CHECKING:
@@ -16,22 +17,6 @@ MESSAGE_LIMIT = 64 * 2**20
 
 class Disconnected(LinxError):
     """The other side is gone, or broke the protocol. The message says what it did: `exited`."""
-
-
-class Transport(Protocol):
-    """A two-way stream of lines."""
-
-    async def receive(self) -> Sequence[str]:
-        """Wait for a whole line, and return all that have arrived, in order and without their ends.
-
-        Raise Disconnected after the last one, or at one of more than MESSAGE_LIMIT bytes.
-        """
-
-    def send(self, line: str) -> None:
-        """Queue a line. If the other side is gone it is dropped, and `receive` says why."""
-
-    async def close(self) -> None:
-        """Hang up, and end any process behind it. Closing again does nothing."""
 
 
 class Launcher(Protocol):

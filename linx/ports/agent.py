@@ -1,7 +1,7 @@
 """What drives a Session: an ACP backend, or the built-in agent."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
@@ -11,6 +11,9 @@ from linx.domain.events import EndReason, Event
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
 from linx.domain.usage import Usage
+
+if TYPE_CHECKING:
+    from linx.ports.environment import Environment
 
 
 @attrs.frozen(kw_only=True)
@@ -93,6 +96,10 @@ class AgentHost(Protocol):
     @property
     def history(self) -> Sequence[Message]:
         """The active branch before the present turn."""
+
+    @property
+    def environment(self) -> "Environment":
+        """Through which the agent starts every program and touches every file."""
 
     def emit(self, event: Event) -> None:
         """Report deltas, a restart, a plan, a tool call or update, a note, or tokens used.

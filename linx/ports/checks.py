@@ -7,6 +7,7 @@ import attrs
 
 from linx.domain.delivery.test_results import Results
 from linx.ports.commands import CommandResult
+from linx.ports.environment import Environment
 
 
 @attrs.frozen(kw_only=True)
@@ -15,7 +16,7 @@ class CheckOutput(CommandResult):
 
     `cut_short` says that a test runner started and never reported its end, as after
     `os._exit(0)` in the code under test, or that its report cannot be read. `report_files` are
-    the reports that it wrote in `cwd`.
+    the reports that it wrote in its folder.
     """
 
     tests: Results = attrs.field(factory=dict)
@@ -27,14 +28,14 @@ class CheckRunner(Protocol):
     async def run(
         self,
         command: str,
+        environment: Environment,
         *,
-        cwd: str,
         timeout: float,
         output_limit: int,
         reports: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
-        """Run a bash command in `cwd`, with the user's PATH and profile, and without their keys.
+        """Run a bash command in the workspace, with the user's PATH and profile but no keys.
 
         The exit code is the command's own, whatever the profile does. pytest and `node --test`
         report their tests with no setting, and pytest runs past `-x` and collection errors. For

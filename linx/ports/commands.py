@@ -1,4 +1,4 @@
-"""Running a program to its end."""
+"""Running a program to its end, and talking with one that goes on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -35,3 +35,19 @@ class CommandRunner(Protocol):
         outlives the call, whether it ends, times out or is cancelled. A program that cannot
         start gives exit code 127 and the cause in `stderr`.
         """
+
+
+class Transport(Protocol):
+    """A two-way stream of lines."""
+
+    async def receive(self) -> Sequence[str]:
+        """Wait for a whole line, and return all that have arrived, in order and without their ends.
+
+        Raise `acp.Disconnected` after the last one, or at one over `acp.MESSAGE_LIMIT` bytes.
+        """
+
+    def send(self, line: str) -> None:
+        """Queue a line. If the other side is gone it is dropped, and `receive` says why."""
+
+    async def close(self) -> None:
+        """Hang up, and end any process behind it. Closing again does nothing."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import attrs
@@ -13,6 +14,7 @@ from linx.ports.agent import AgentOptions
 
 if TYPE_CHECKING:
     from linx.domain.rules.boundary import Boundary
+    from linx.domain.sandbox import EnvironmentPolicy
 
 
 class Option(NamedTuple):
@@ -68,6 +70,8 @@ class SessionOptions:
     # By default no limit if there is someone to ask, and otherwise 0.
     approval_timeout: float | None = None
     stall_timeout: float | None = None
+    # Whether the agent and all that it runs are confined. By default as config.toml says.
+    sandbox: bool | None = None
     # The rest is for a worker: what it may do unasked, the Issue that it serves, the Chat that
     # holds it, and the project whose grants hold when it works in a copy.
     boundary: "Boundary | None" = None
@@ -76,11 +80,27 @@ class SessionOptions:
     project: str | None = None
 
     def with_config(self, config: Config) -> Self:
-        """Return these options with the rules of config.toml added, and its stall time-out."""
+        """Return these options with the rules of config.toml added, and its defaults."""
         stall = config.stall_timeout if self.stall_timeout is None else self.stall_timeout
         return attrs.evolve(
             self,
             allow=(*config.approvals.allow, *self.allow),
             deny=(*config.approvals.deny, *self.deny),
             stall_timeout=stall,
+            sandbox=bool(config.sandbox.enabled) if self.sandbox is None else self.sandbox,
+        )
+
+    def environment_policy(self, folder: str) -> "EnvironmentPolicy":
+        """Return the policy for an agent or a check that works in `folder` with these options."""
+        from linx.domain.sandbox import EnvironmentPolicy
+
+        project = self.project if self.project != folder else None
+        boundary, own = self.boundary, self.boundary and self.boundary.loop_folder
+        return EnvironmentPolicy(
+            folder=folder,
+            sandbox=bool(self.sandbox),
+            project=project,
+            # In a copy a reviewer may run what it likes, as the user's files are out of reach.
+            read_only=boundary is not None and not (boundary.may_change_files or project),
+            protected=(str(PurePath(project or folder, own)),) if own else (),
         )

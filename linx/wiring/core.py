@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from linx.adapters.acp.transports import ProcessLauncher
     from linx.adapters.system.children import Children
     from linx.domain.providers import Connection
+    from linx.domain.sandbox import EnvironmentPolicy
     from linx.ports.commands import CommandRunner
+    from linx.ports.environment import Environment, Supervisor
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
     from linx.services.backends import Backends
@@ -114,6 +116,26 @@ class CoreWiring:
         from linx.adapters.system.children import ProcessRunner
 
         return ProcessRunner(self.children, self.env, self.secrets)
+
+    def environment(self, policy: "EnvironmentPolicy", supervisor: "Supervisor") -> "Environment":
+        """Open the sandbox if the policy asks for it, and otherwise the plain machine."""
+        if not policy.sandbox:
+            from linx.adapters.environment.machine import Machine
+
+            return Machine(
+                policy, children=self.children, env=self.env, homes=self.homes, secrets=self.secrets
+            )
+        from linx.adapters.environment.sandbox import Sandbox
+
+        return Sandbox(
+            policy,
+            supervisor,
+            self.config.sandbox,
+            children=self.children,
+            env=self.env,
+            homes=self.homes,
+            secrets=self.secrets,
+        )
 
     @cached_property
     def store(self) -> "LocalStore":

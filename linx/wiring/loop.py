@@ -95,6 +95,7 @@ class LoopWiring:
             sessions=sessions.sessions,
             approvals=sessions.approvals,
             approval_path=sessions.approval_path,
+            open_environment=core.environment,
             runs=Runs(run_store, SocketRunServer(self._detached_home), core.clock),
             store=core.store,
             trees=self._trees(),

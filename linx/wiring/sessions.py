@@ -110,6 +110,7 @@ class SessionWiring:
                 log=core.log,
                 approvals=lambda: self.approvals,
                 inspector=lambda: self.inspector,
+                open_environment=core.environment,
                 judge=self.judge,
                 read_attachment=read_attachment,
                 read_schema=_read_schema,
@@ -129,20 +130,11 @@ class SessionWiring:
         return BuiltInAgent(self._core.models, toolbox, options)
 
     def _toolbox(self, options: "AgentOptions") -> "Toolbox":
-        from linx.adapters.system.folders import DiskTextFiles, LocalFolders
         from linx.services.agent.tool import ToolServices
         from linx.services.agent.toolbox import Toolbox
 
         core = self._core
-        services = ToolServices(
-            folders=LocalFolders(core.homes.user),
-            files=DiskTextFiles(),
-            runner=core.runner,
-            homes=core.homes,
-            secrets=core.secrets,
-            env=options.env,
-        )
-        return Toolbox(services)
+        return Toolbox(ToolServices(homes=core.homes, secrets=core.secrets, env=options.env))
 
     def conversation(
         self,

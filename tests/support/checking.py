@@ -6,8 +6,11 @@ import textwrap
 from pathlib import Path
 
 from linx.adapters.checks.shell import ShellChecks
+from linx.adapters.environment.machine import Machine
 from linx.adapters.system.children import Children, ProcessRunner
+from linx.adapters.system.config import find_homes
 from linx.domain.masking import Secrets
+from linx.domain.sandbox import EnvironmentPolicy
 from tests.support.folders import lay_out
 
 
@@ -32,7 +35,12 @@ class CheckedProject:
         if not self._checks:
             secrets = Secrets()
             secrets.add_from(self.env)
-            runner = ProcessRunner(Children(self.root / "children"), self.env, secrets)
+            children = Children(self.root / "children")
+            homes = find_homes(self.env, None)
+            self._parts = {"children": children, "env": self.env, "homes": homes}
+            self._parts["secrets"] = secrets
+            runner = ProcessRunner(children, self.env, secrets)
             self._checks = ShellChecks(runner, self.env, secrets, **self.options)
-        defaults = {"cwd": str(self.folder), "timeout": 120, "output_limit": 20_000}
-        return await self._checks.run(command, **defaults | options)
+        policy = EnvironmentPolicy(folder=options.pop("cwd", str(self.folder)))
+        defaults = {"timeout": 120, "output_limit": 20_000}
+        return await self._checks.run(command, Machine(policy, **self._parts), **defaults | options)

@@ -164,18 +164,17 @@ class AcpAgent:
     async def _open(self) -> AgentSession:
         """Start the process with the key of whoever pays, open its session and set the model."""
         host = self._started_host
-        record = host.record
+        record, environment = host.record, host.environment
         provider = self._provider = await self.find_connection()
         model = self._model_id(record.model or (provider and provider.model) or "") or None
+        lent = provider and await environment.lend(provider)
         program = self.programs.program(
-            self.backend, self.options, record.workspace, record.agent_args, provider, model
+            self.backend, self.options, environment, record.agent_args, lent, model
         )
         host.remember(command=program.argv, model=model)
         handler = ClientHandler(host, self.late_output)
         connection = self._connection = self.programs.new_connection(host.trace)
-        await connection.open(
-            self.programs.launcher, program, handler.requests, handler.notifications
-        )
+        await connection.open(environment, program, handler.requests, handler.notifications)
         backend = self._effective_backend(connection.agent_name)
         launched_as_such = backend.name == self.backend.name
         if advice := backend.outdated(connection.agent_name, connection.agent_version):
@@ -185,7 +184,7 @@ class AcpAgent:
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
             backend=backend,
-            launch_options=LaunchOptions(connection=provider, model=model)
+            launch_options=LaunchOptions(connection=lent, model=model)
             if launched_as_such
             else LaunchOptions(),
             connection=connection,
@@ -193,7 +192,7 @@ class AcpAgent:
             chosen_mode=backend.chosen_mode(own_arguments),
             must_ask=self.options.must_ask,
         )
-        await session.open(record.workspace, self.options.mcp_servers, record.agent_session_id)
+        await session.open(environment.workspace, self.options.mcp_servers, record.agent_session_id)
         if model and self._agent_model_name(model) != handler.model.current:
             await self._choose_model(session, model)
         return session

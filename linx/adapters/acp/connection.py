@@ -11,6 +11,7 @@ from linx._util.tasks import awake_timeout
 from linx.domain.errors import FailureClass
 from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
+from linx.ports.environment import Environment
 from linx.ports.peer import Peer
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
@@ -87,7 +88,7 @@ class AgentConnection:
 
     async def open(
         self,
-        launcher: Launcher,
+        launcher: Launcher | Environment,
         program: Program,
         requests: Mapping[str, Callable[[Json], Awaitable[object]]],
         notifications: Mapping[str, Callable[[Json], None]],

@@ -30,7 +30,7 @@ class AcpDriver:
 
     async def version(self, backend: Backend) -> str:
         name = backend.name
-        program = self._programs.program(backend, AgentOptions(), "/")
+        program = self._programs.program(backend, AgentOptions(), None)
         connection = self._programs.new_connection(lambda stream, line: None)
         try:
             await connection.open(self._programs.launcher, program, {}, {})

@@ -11,6 +11,7 @@ from linx.domain.masking import Secrets
 from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
+from linx.ports.environment import Environment
 from linx.protocols.backends import HOST_VARIABLES
 from linx.protocols.backends.backend import Backend, BackendNotInstalled, LaunchOptions
 
@@ -36,15 +37,19 @@ class Programs:
         self,
         backend: Backend,
         options: AgentOptions,
-        cwd: str,
+        environment: Environment | None,
         arguments: Sequence[str] = (),
         connection: Connection | None = None,
         model: str | None = None,
     ) -> Program:
-        """Return what to run for this provider and model, or raise BackendNotInstalled."""
+        """Return what to run for this provider and model, or raise BackendNotInstalled.
+
+        With no `environment`, it is only to say its version, and works on nothing.
+        """
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)
-        env = self._environment(backend, options)
+        cwd = environment.workspace if environment else "/"
+        env = self._environment(backend, options, environment)
         launch_options = LaunchOptions(
             connection=connection,
             model=model,
@@ -67,8 +72,11 @@ class Programs:
             linx_version=self.linx_version,
         )
 
-    def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
-        inherited = {name: value for name, value in self.env.items() if name not in HOST_VARIABLES}
+    def _environment(
+        self, backend: Backend, options: AgentOptions, environment: Environment | None = None
+    ) -> dict[str, str]:
+        users = environment.inherit(self.env) if environment else self.env
+        inherited = {name: value for name, value in users.items() if name not in HOST_VARIABLES}
         return {**inherited, **backend.env, **options.env}
 
 

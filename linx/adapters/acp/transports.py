@@ -6,7 +6,7 @@ import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 
-from linx.adapters.system.children import Child, Children, read_masked
+from linx.adapters.system.children import Child, Spawner, read_masked
 from linx.domain.masking import Secrets
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
 
@@ -88,9 +88,9 @@ def _describe_exit(exit_code: int | None) -> str:
 
 
 class ProcessLauncher:
-    """The Launcher that starts child processes on this machine."""
+    """The Launcher that starts child processes."""
 
-    def __init__(self, children: Children, secrets: Secrets) -> None:
+    def __init__(self, children: Spawner, secrets: Secrets) -> None:
         self._children, self._secrets = children, secrets
 
     def find(self, program: str, env: Mapping[str, str]) -> str | None:
@@ -106,7 +106,9 @@ class ProcessLauncher:
         on_stderr: Callable[[str], None],
     ) -> ProcessTransport:
         try:
-            child = await self._children.spawn(argv, cwd=cwd, env=env, stdin=True)
+            child = await self._children.spawn(
+                argv, cwd=cwd, env=env, stdin=asyncio.subprocess.PIPE
+            )
         except (OSError, ValueError) as error:
             raise Disconnected(f"could not be started ({error})") from error
         stderr = asyncio.create_task(read_masked(child.stderr, self._secrets, on_stderr))

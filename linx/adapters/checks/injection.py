@@ -21,7 +21,7 @@ import attrs
 
 from linx.domain.delivery.reach import files_reached
 
-_FOLDER = Path(__file__).resolve().with_name("hooks")
+HOOKS_FOLDER = Path(__file__).resolve().with_name("hooks")
 _LARGEST_SCRIPT = 200_000
 _SHELL_TOKEN = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()'"\\])+|[;&|(\n]""", re.S)
 _BEFORE_ASSIGNMENT = re.compile(r"\w+=.*|env|export|time|if|then|else|do|[{!]", re.S)
@@ -96,10 +96,10 @@ class _Hook:
 
 
 _PYTHON_PROGRAMS = ("pytest", "py.test", "python", "python3", "coverage", "uv", "poetry", "pdm")
-_REQUIRE = "--require=" + json.dumps(str(_FOLDER / "node.cjs"), ensure_ascii=False)
+_REQUIRE = "--require=" + json.dumps(str(HOOKS_FOLDER / "node.cjs"), ensure_ascii=False)
 _NODE_SANDBOX = ("--permission", "--experimental-permission", "--experimental-policy")
 _HOOKS = (
-    _Hook("PYTHONPATH", str(_FOLDER), ":", _PYTHON_PROGRAMS, alone=f"{_FOLDER}/"),
+    _Hook("PYTHONPATH", str(HOOKS_FOLDER), ":", _PYTHON_PROGRAMS, alone=f"{HOOKS_FOLDER}/"),
     _Hook("NODE_OPTIONS", _REQUIRE, " ", ("node",), alone=_REQUIRE, barred_by=_NODE_SANDBOX),
 )
 

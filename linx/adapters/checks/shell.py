@@ -15,11 +15,13 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.checks.injection import with_hooks
+from linx.adapters.checks.injection import HOOKS_FOLDER, with_hooks
 from linx.adapters.checks.results import ResultCollector, read_journals
 from linx.domain.masking import Secrets, withheld_note
+from linx.domain.sandbox import Access
 from linx.ports.checks import CheckOutput
 from linx.ports.commands import CommandResult, CommandRunner
+from linx.ports.environment import Environment
 
 PROFILE_TIMEOUT = 15.0
 _NO_PROFILE = (
@@ -62,7 +64,10 @@ class LoginProfile:
 
 
 class ShellChecks:
-    """`ports.checks.CheckRunner` has the promises. `env` is what linx was started with."""
+    """`ports.checks.CheckRunner` has the promises. `env` is what linx was started with.
+
+    `runner` only loads the profile, which is the user's own and is never confined.
+    """
 
     def __init__(
         self,
@@ -82,24 +87,25 @@ class ShellChecks:
     async def run(
         self,
         command: str,
+        environment: Environment,
         *,
-        cwd: str,
         timeout: float,
         output_limit: int,
         reports: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
-        profile = await self._profile()
+        profile, cwd = await self._profile(), environment.policy.folder
         old_reports = await _report_versions(cwd, reports)
         with tempfile.TemporaryDirectory(prefix="linx-check-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             env = self._environment(profile, env or {})
             command, env = await with_hooks(command, cwd, env, scratch)
             argv = self._argv(command, env, self._write_definitions(profile, env, scratch))
-            result = await self._runner.run(
-                argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env
+            environment.admit(Access(read=(str(HOOKS_FOLDER),), write=(name,)))
+            result = await environment.run(
+                argv, cwd=environment.workspace, timeout=timeout, output_limit=output_limit, env=env
             )
-            results = ResultCollector(cwd)
+            results = ResultCollector(environment.workspace)
             journals = read_journals(scratch / "journals", results)
         new_reports = await _report_versions(cwd, reports)
         written = sorted(file for file, _ in new_reports.items() - old_reports.items())

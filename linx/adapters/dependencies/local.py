@@ -15,8 +15,8 @@ from linx.adapters.dependencies.dependencies import is_installed
 from linx.adapters.dependencies.guard import EnvironmentGuard
 from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, relink
 from linx.adapters.dependencies.python import copy_venv
-from linx.adapters.git.git import in_thread, remove_folder
-from linx.adapters.system.files import key_of, private_folder
+from linx.adapters.git.git import in_thread
+from linx.adapters.system.files import key_of, private_folder, remove_folder
 from linx.domain.config import Homes
 from linx.domain.delivery.manifests import is_requirements
 from linx.domain.delivery.policy import WorktreeSetup

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, text_of
-from linx.adapters.git.git import remove_folder
+from linx.adapters.system.files import remove_folder
 
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")
 _USER_SITES = (".local/lib/py*/site-packages", "Library/Python/*/lib/python/site-packages")

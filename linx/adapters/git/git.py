@@ -187,17 +187,6 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def remove_folder(folder: Path) -> None:
-    """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
-    if not folder.exists():
-        return
-    for parent, names, _ in os.walk(folder):
-        for inner in (Path(parent, name) for name in names):
-            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
-                inner.chmod(0o700)
-    shutil.rmtree(folder)
-
-
 def stamp_of(file: Path) -> Stamp:
     """Return a value that changes whenever git writes one of its own files."""
     try:

@@ -20,7 +20,7 @@ from typing import IO
 import attrs
 
 from linx.adapters.git import history
-from linx.adapters.git.git import locked, remove_folder
+from linx.adapters.git.git import locked
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import (
     blocked_parent,
@@ -32,7 +32,7 @@ from linx.adapters.git.landing import (
     write_files,
 )
 from linx.adapters.git.objects import Objects, Version
-from linx.adapters.system.files import private_folder, try_lock, write_atomically
+from linx.adapters.system.files import private_folder, remove_folder, try_lock, write_atomically
 from linx.domain.delivery.tree import Snapshot
 
 

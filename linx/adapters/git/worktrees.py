@@ -11,11 +11,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import locked, remove_folder
+from linx.adapters.git.git import locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.landing import land
 from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
-from linx.adapters.system.files import private_folder
+from linx.adapters.system.files import private_folder, remove_folder
 from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
 
 

@@ -33,8 +33,8 @@ class ShellInspector:
     def __init__(self, homes: Homes) -> None:
         self._homes = homes
 
-    def inspect(self, request: Request, workspace: str) -> Acts:
-        found = Findings(PathResolver(self._homes, workspace))
+    def inspect(self, request: Request, workspace: str, seen_at: str | None = None) -> Acts:
+        found = Findings(PathResolver(self._homes, workspace, seen_at))
         try:
             _inspect(request, found)
         except (OSError, ValueError):

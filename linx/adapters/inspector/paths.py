@@ -13,6 +13,8 @@ from linx.domain.tools import ToolKind
 
 MAX_MATCHES = 1000
 MAX_PATH = 4096
+# Past this many in one path, the system refuses it.
+_LINK_DEPTH = 40
 
 _HOME_VARIABLE = re.compile(r"\$\{?(LINX|SOLID)_HOME\b")
 _USER_VARIABLE = re.compile(r"""\$(HOME\b|\{HOME\})["']?""")
@@ -25,9 +27,10 @@ class PathResolver:
     A `folder` is absolute, or UNKNOWN.
     """
 
-    def __init__(self, homes: Homes, workspace: str) -> None:
+    def __init__(self, homes: Homes, workspace: str, seen_at: str | None = None) -> None:
         self._user = os.path.realpath(homes.user)
-        self._workspace = os.path.realpath(workspace)
+        self._on_disk = os.path.realpath(workspace)
+        self._workspace = seen_at or self._on_disk
         self._homes = [os.path.realpath(home).lower() for home in (homes.linx, homes.solid)]
         self._in_worktree = self._workspace.lower().startswith(self._homes[0] + "/")
         self.reached_home = False
@@ -41,7 +44,7 @@ class PathResolver:
         joined = self._joined(path, folder)
         if UNKNOWN in joined or len(joined) > MAX_PATH:
             return self._uncertain(kind, joined[:MAX_PATH] + UNKNOWN * (len(joined) > MAX_PATH))
-        real, written = os.path.realpath(joined), os.path.normpath(joined)
+        real, written = self._real(joined), os.path.normpath(joined)
         self._note_if_in_home(real)
         outside = not _within(real, self._workspace)
         spellings = [real]
@@ -66,7 +69,7 @@ class PathResolver:
         joined = self._joined(path, folder)
         if UNKNOWN in joined or len(joined) > MAX_PATH:
             return {UNKNOWN}
-        return {os.path.normpath(joined), os.path.realpath(joined)}
+        return {os.path.normpath(joined), self._real(joined)}
 
     def matching(self, pattern: str, folder: str) -> list[str] | None:
         """Return what the shell would make of a glob now, or None if that cannot be said."""
@@ -74,7 +77,9 @@ class PathResolver:
         # A glob over many levels could walk the whole disk.
         if UNKNOWN in joined or sum(map(glob.has_magic, pattern.split("/"))) > 2:
             return None
-        found = list(itertools.islice(glob.iglob(joined), MAX_MATCHES + 1))
+        seen, on_disk = self._workspace, self._on_disk
+        matches = glob.iglob(_moved(joined, glob.escape(seen), glob.escape(on_disk)))
+        found = [_moved(path, on_disk, seen) for path in itertools.islice(matches, MAX_MATCHES + 1)]
         return None if len(found) > MAX_MATCHES else found or [pattern]
 
     def scan_for_homes(self, text: str) -> None:
@@ -83,10 +88,26 @@ class PathResolver:
         for path in set(_ROOTED_PATH.findall(_USER_VARIABLE.sub("~", text))):
             self._note_if_in_home(os.path.normpath(self._joined(path, "/")))
 
+    def _real(self, path: str) -> str:
+        """Return the path with its links resolved, as the requester's own system would."""
+        if self._workspace == self._on_disk:
+            return os.path.realpath(path)
+        real, rest, links = "/", path.split("/")[::-1], 0
+        while rest:
+            step = os.path.normpath(os.path.join(real, rest.pop()))
+            on_disk = _moved(step, self._workspace, self._on_disk)
+            if links < _LINK_DEPTH and os.path.islink(on_disk):
+                target, links = os.readlink(on_disk), links + 1
+                real = "/" if target.startswith("/") else real
+                rest += target.split("/")[::-1]
+            else:
+                real = step
+        return real
+
     def _uncertain(self, kind: ToolKind, path: str) -> Act:
         known = path.partition(UNKNOWN)[0]
         if known:
-            self._note_if_in_home(os.path.realpath(known))
+            self._note_if_in_home(self._real(known))
         # The unknown stretch may hold `../`, so the path could be any.
         return Act(kind=kind, target=self._short(path), aliases=(UNKNOWN,))
 
@@ -133,3 +154,7 @@ class Findings:
 
 def _within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _moved(path: str, old: str, new: str) -> str:
+    return new + path.removeprefix(old) if _within(path, old) else path

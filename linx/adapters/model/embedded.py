@@ -5,6 +5,7 @@ import importlib.util
 import json
 import platform
 import sys
+from asyncio.subprocess import PIPE
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -72,7 +73,7 @@ class EmbeddedRuntime:
                 FailureClass.ENVIRONMENT,
             )
         env = {**self._env, **_QUIET}
-        child = await self._children.spawn([*_PROGRAM, model], cwd=".", env=env, stdin=True)
+        child = await self._children.spawn([*_PROGRAM, model], cwd=".", env=env, stdin=PIPE)
         self._engine = _Engine(child, model)
         return self._engine
 

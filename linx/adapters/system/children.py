@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 import psutil
 
@@ -58,11 +58,20 @@ class Child:
         pipes: _Pipes,
         tree: "ProcessTree",
         record: Path,
+        after: Callable[[], None] | None,
     ) -> None:
-        assert pipes.stdout and pipes.stderr
-        self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
-        self._transport, self._pipes = transport, pipes
-        self.finished = asyncio.create_task(self._supervise(tree, record))
+        self.stdin, self._transport, self._pipes = pipes.stdin, transport, pipes
+        self.finished = asyncio.create_task(self._supervise(tree, record, after))
+
+    @property
+    def stdout(self) -> asyncio.StreamReader:
+        assert self._pipes.stdout is not None
+        return self._pipes.stdout
+
+    @property
+    def stderr(self) -> asyncio.StreamReader:
+        assert self._pipes.stderr is not None
+        return self._pipes.stderr
 
     @property
     def exit_code(self) -> int | None:
@@ -89,7 +98,9 @@ class Child:
         self._pipes.ending.set()
         await self.wait()
 
-    async def _supervise(self, tree: "ProcessTree", record: Path) -> None:
+    async def _supervise(
+        self, tree: "ProcessTree", record: Path, after: Callable[[], None] | None
+    ) -> None:
         try:
             await self._pipes.ending.wait()
         finally:
@@ -102,6 +113,16 @@ class Child:
                     while not self._transport.is_closing():
                         await asyncio.sleep(0.002)
             self._transport.close()
+            if after is not None:
+                after()
+
+
+class Spawner(Protocol):
+    """Starts programs: `Children` on the machine, or an Environment in its own way."""
+
+    async def spawn(
+        self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: int | None
+    ) -> Child: ...
 
 
 class Children:
@@ -116,9 +137,21 @@ class Children:
         self._swept: asyncio.Task[None] | None = None
 
     async def spawn(
-        self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: bool = False
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        stdin: int | None = DEVNULL,
+        pass_fds: Sequence[int] = (),
+        after: Callable[[], None] | None = None,
     ) -> Child:
-        """Start a program in a session of its own. Raise OSError or ValueError if it cannot."""
+        """Start a program in a session of its own. Raise OSError or ValueError if it cannot.
+
+        `stdin` is PIPE or DEVNULL. With None, all three streams are linx's own. `after` is called
+        once the program and its descendants have ended.
+        """
+        output = None if stdin is None else PIPE
         self._swept = self._swept or asyncio.create_task(self.end_orphans())
         await asyncio.shield(self._swept)
         mark = _MARK_PREFIX + os.urandom(12).hex().upper()
@@ -127,7 +160,10 @@ class Children:
             transport, pipes = await asyncio.get_running_loop().subprocess_exec(
                 _Pipes,
                 *argv,
-                stdin=PIPE if stdin else DEVNULL,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                pass_fds=pass_fds,
                 cwd=cwd,
                 env={**env, mark: "1"},
                 start_new_session=True,
@@ -138,7 +174,7 @@ class Children:
                 (self._folder / mark).unlink(missing_ok=True)
             raise
         pid = transport.get_pid()
-        child = Child(transport, pipes, ProcessTree(mark, pid, older), self._folder / mark)
+        child = Child(transport, pipes, ProcessTree(mark, pid, older), self._folder / mark, after)
         self._running.add(child)
         child.finished.add_done_callback(lambda _: self._running.discard(child))
         child.finished.add_done_callback(lambda _: record.close())
@@ -230,7 +266,9 @@ class ProcessTree:
         reached = False
         for member in filter(_alive, self._members):
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                member.send_signal(number)
+                # bubblewrap would kill all inside at once. It ends by itself when they have.
+                if number is signal.SIGKILL or member.name() != "bwrap":
+                    member.send_signal(number)
                 reached = True
         return reached
 
@@ -290,7 +328,9 @@ async def read_masked(
 
 
 class ProcessRunner:
-    def __init__(self, children: Children, env: Mapping[str, str], secrets: Secrets) -> None:
+    """The CommandRunner. `on_output` gets both streams, masked, as they come."""
+
+    def __init__(self, children: Spawner, env: Mapping[str, str], secrets: Secrets) -> None:
         self._children, self._env, self._secrets = children, env, secrets
 
     async def run(
@@ -301,24 +341,27 @@ class ProcessRunner:
         timeout: float,
         output_limit: int,
         env: Mapping[str, str] | None = None,
+        on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
         began = time.monotonic()
         environment = {**self._secrets.without_secrets(self._env), **(env or {})}
         try:
-            child = await self._children.spawn(argv, cwd=cwd, env=environment)
+            child = await self._children.spawn(argv, cwd=cwd, env=environment, stdin=DEVNULL)
         except (OSError, ValueError) as error:
             cause = self._secrets.mask(f"Cannot start {argv[0]}: {error}")
             return CommandResult(exit_code=CANNOT_START, stdout="", stderr=cause, seconds=0)
         stdout, stderr = HeadAndTail(output_limit), HeadAndTail(output_limit)
-        reading = asyncio.gather(
-            read_masked(child.stdout, self._secrets, stdout.add, child.let_output_gather),
-            read_masked(
-                child.stderr,
-                self._secrets,
-                stderr.add,
-                partial(child.let_output_gather, descriptor=2),
-            ),
-        )
+
+        async def read(stream: asyncio.StreamReader, kept: HeadAndTail, descriptor: int) -> None:
+            def on_text(text: str) -> None:
+                kept.add(text)
+                if on_output and text:
+                    on_output(text)
+
+            pause = partial(child.let_output_gather, descriptor=descriptor)
+            await read_masked(stream, self._secrets, on_text, pause)
+
+        reading = asyncio.gather(read(child.stdout, stdout, 1), read(child.stderr, stderr, 2))
         try:
             with suppress(TimeoutError):
                 async with awake_timeout(timeout):

@@ -24,6 +24,7 @@ T = TypeVar("T")
 CONFIG_LIMIT = 2**20
 _EXPECTED = {
     str: "text in quotes",
+    bool: "true or false",
     int: "a whole number above 0",
     float: "a number above 0",
     tuple: 'a list such as ["a", "b"]',
@@ -104,9 +105,9 @@ def _setting(value: Any, wanted: Any, name: str) -> Any:
         inner = get_args(wanted)[1]
         return {key: _setting(item, inner, f"{name}.{key}") for key, item in value.items()}
     if isinstance(value, list) and shape is tuple:
-        return tuple(_setting(item, str, f"each item of {name}") for item in value)
+        return tuple(_setting(item, get_args(wanted)[0], f"each item of {name}") for item in value)
     is_number = shape in (int, float) and type(value) in (int, shape)
-    if type(value) is shape is str or (is_number and value > 0):
+    if (type(value) is shape and shape in (str, bool)) or (is_number and value > 0):
         return value
     raise ValueError(f"{name} must be {_EXPECTED.get(shape, 'a [table]')}")
 

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -38,6 +39,17 @@ def private_folder(path: Path) -> Path:
         with writing(path):
             path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+def remove_folder(folder: Path) -> None:
+    """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
+    if not folder.exists():
+        return
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
+                inner.chmod(0o700)
+    shutil.rmtree(folder)
 
 
 def write_atomically(

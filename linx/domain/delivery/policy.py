@@ -333,6 +333,8 @@ class RunOptions:
     language: str = "en"
     # Commands for the gate, besides those of `project.json` and `verify.yaml`.
     gate: tuple[str, ...] = ()
+    # Whether agents, set-up and checks are confined. By default as config.toml says.
+    sandbox: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:

@@ -39,6 +39,7 @@ _WAYS = {
     r"^it touches a secrets file \((.*/)?\.env": "A template such as `.env.example` is open to you",
     "^`[^`]*…": "linx assumes the worst of a variable or a glob, so write those out",
 }
+_UNKNOWN_TOOL = "linx cannot tell what this tool would do"
 
 
 @attrs.frozen(kw_only=True)
@@ -48,6 +49,9 @@ class Boundary:
     may_change_files: bool
     # Where in the workspace the loop keeps its files, which need not be `.helloloop`.
     loop_folder: str = ""
+    # Whether the worker is in the sandbox, and whether its folder is a copy of the user's.
+    confined: bool = False
+    in_copy: bool = False
 
     @classmethod
     def working(cls, loop_folder: str = "") -> Self:
@@ -82,6 +86,8 @@ class Boundary:
         return next((f"{why}. {way}" for cause, way in ways.items() if re.search(cause, why)), why)
 
     def _cause(self, acts: Acts) -> str | None:
+        if self.confined:
+            return self.forbids(acts) or self._harm_in_sandbox(acts)
         if acts.in_home:
             return IN_HOME
         return (
@@ -95,10 +101,22 @@ class Boundary:
             or first_changing_git(acts)
         )
 
+    def _harm_in_sandbox(self, acts: Acts) -> str | None:
+        """Return what the request could do that the sandbox does not prevent, or None."""
+        # The user's own folder holds ignored files, which no checkpoint brings back.
+        can_lose_files = self.may_change_files and not self.in_copy
+        return (
+            # A registry is within reach, and the repo may hold a token for it.
+            first_with(acts, Effect.PUBLISH, *([Effect.DISCARD] if can_lose_files else []))
+            or secrets_touched(acts)
+            # It may be a server's, which acts outside.
+            or (_UNKNOWN_TOOL if acts.of(ToolKind.OTHER) else None)
+        )
+
 
 def _out_of_bounds(part: Act) -> str | None:
     if part.kind is ToolKind.OTHER:
-        return "linx cannot tell what this tool would do"
+        return _UNKNOWN_TOOL
     if part.kind is ToolKind.FETCH:
         return f"it fetches {part.shown}"
     if part.kind is ToolKind.COMMAND and part.outside and not is_read_only(tuple(part.words)):

@@ -51,10 +51,13 @@ def only_a_person(why: str) -> str:
     return f"A person must decide, as {why}."
 
 
-def is_plain_read(acts: Acts) -> bool:
-    """Return whether it only reads inside the workspace, and no secrets file."""
+def is_plain_read(acts: Acts, *, anywhere: bool = False) -> bool:
+    """Return whether it only reads, no secrets file, and unless `anywhere` in the workspace."""
     plain = (
-        part.kind is ToolKind.READ and part.certain and not part.outside and not _is_secret(part)
+        part.kind is ToolKind.READ
+        and part.certain
+        and (anywhere or not part.outside)
+        and not _is_secret(part)
         for part in acts.parts
     )
     return acts.understood and bool(acts.parts) and not acts.in_home and all(plain)

@@ -69,7 +69,7 @@ def _search(
         grep.append("-i")
 
     async def perform() -> str:
-        is_file = context.services.folders.is_file(top)
+        is_file = context.folders.is_file(top)
         files = [str(top)] if is_file else await _files(context, top, glob)
         hits: list[str] = []
         for start in range(0, len(files), _BATCH):
@@ -92,7 +92,7 @@ def _search(
 
 async def _files(context: ToolContext, top: PurePath, glob: str) -> list[str]:
     """List the files that git does not ignore, or all where git knows of none."""
-    if not context.services.folders.is_folder(top):
+    if not context.folders.is_folder(top):
         raise BadInput(f"{top} does not exist.")
     # A repo's own settings could name a program as its file monitor.
     git = ["git", "-C", str(top), "-c", "core.fsmonitor=false", "ls-files", "-zco"]

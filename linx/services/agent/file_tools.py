@@ -24,8 +24,8 @@ def _read(context: ToolContext, path: str, offset: int = 1, limit: int = LINE_LI
     file = context.resolve(path)
 
     async def perform() -> str:
-        if context.services.folders.is_folder(file):
-            listing = context.services.folders.list(file)
+        if context.folders.is_folder(file):
+            listing = context.folders.list(file)
             text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
         else:
             text = context.services.secrets.mask(_plain(_existing(context, file)))
@@ -50,15 +50,15 @@ def _page(text: str, first: int, count: int) -> str:
 def _write(context: ToolContext, path: str, content: str) -> Action:
     path = context.named(path)
     file, before = context.resolve(path), None
-    exists = context.services.folders.is_file(file)
+    exists = context.folders.is_file(file)
     if exists and context.may_show(path, context.root):
         # A file that is not text can still be replaced.
         with contextlib.suppress(BadInput):
-            before = context.services.files.read(file)
+            before = context.files.read(file)
 
     def changed() -> str:
-        same = before is None or context.services.files.read(file) == before
-        if not same or exists != context.services.folders.is_file(file):
+        same = before is None or context.files.read(file) == before
+        if not same or exists != context.folders.is_file(file):
             raise BadInput(f"{path} changed while the request waited. Read it again.")
         return content
 
@@ -98,7 +98,7 @@ def _change(context: ToolContext, title: str, diff: Diff, changed: Callable[[], 
                 f"{MASK} stands for a key in this file, and saving it would lose the key. "
                 "Use `edit`, and leave those lines alone."
             )
-        context.services.files.write(file, text)
+        context.files.write(file, text)
         return f"Saved {diff.path}."
 
     request = Request(kind=ToolKind.EDIT, title=title, paths=(diff.path,), diffs=(diff,))
@@ -108,7 +108,7 @@ def _change(context: ToolContext, title: str, diff: Diff, changed: Callable[[], 
 def _present_text(context: ToolContext, file: PurePath) -> str | None:
     """Return the file's text, or None if it is missing or is not text."""
     try:
-        return context.services.files.read(file)
+        return context.files.read(file)
     except BadInput:
         return None
 
@@ -148,7 +148,7 @@ def _diff(path: str, before: str, after: str) -> Diff:
 
 
 def _existing(context: ToolContext, file: PurePath) -> str:
-    text = context.services.files.read(file)
+    text = context.files.read(file)
     if text is None:
         raise BadInput(f"{file} does not exist. Find the path with `search`.")
     return text

@@ -16,7 +16,7 @@ from linx.domain.masking import Secrets
 from linx.domain.rules.risk import is_secrets_file
 from linx.domain.tools import ToolKind
 from linx.ports.agent import AgentHost
-from linx.ports.commands import CommandResult, CommandRunner
+from linx.ports.commands import CommandResult
 from linx.ports.folders import Folders
 from linx.ports.model import ToolSpec
 from linx.ports.text_files import TextFiles
@@ -27,11 +27,8 @@ OUTPUT_LIMIT = 50_000
 
 @attrs.frozen(kw_only=True)
 class ToolServices:
-    """The ports through which tools act. `env` is added to a command's environment."""
+    """What tools need besides their Session's Environment. `env` is added to a command's."""
 
-    folders: Folders
-    files: TextFiles
-    runner: CommandRunner
     homes: Homes
     secrets: Secrets
     env: Mapping[str, str]
@@ -45,11 +42,19 @@ class ToolContext:
     host: AgentHost
 
     @property
+    def folders(self) -> Folders:
+        return self.host.environment.folders
+
+    @property
+    def files(self) -> TextFiles:
+        return self.host.environment.files
+
+    @property
     def root(self) -> PurePath:
         return self.resolve(".")
 
     def resolve(self, path: str) -> PurePath:
-        return self.services.folders.resolve(path, PurePath(self.host.record.workspace))
+        return self.folders.resolve(path, PurePath(self.host.environment.workspace))
 
     def named(self, path: str) -> str:
         """Return the path for a Request. Links stay in it, so that a deny rule on one holds."""
@@ -72,9 +77,9 @@ class ToolContext:
     async def run(
         self, argv: Sequence[str], *, timeout: float, output_limit: int = OUTPUT_LIMIT
     ) -> CommandResult:
-        return await self.services.runner.run(
+        return await self.host.environment.run(
             argv,
-            cwd=self.host.record.workspace,
+            cwd=self.host.environment.workspace,
             timeout=timeout,
             output_limit=output_limit,
             env=self.services.env,

@@ -99,7 +99,7 @@ class Toolbox:
         self._services = services
 
     def brief(self, host: AgentHost) -> str:
-        return _BRIEF.format(workspace=host.record.workspace)
+        return _BRIEF.format(workspace=host.environment.workspace)
 
     def guide(self, host: AgentHost) -> str:
         """Return the workspace's AGENTS.md as it is now. Warn of one that cannot be used."""
@@ -169,14 +169,12 @@ class Toolbox:
         return await action.perform()
 
     def _guide(self, context: ToolContext) -> str:
-        name = next(
-            (n for n in _GUIDES if self._services.folders.is_file(context.resolve(n))), None
-        )
+        name = next((n for n in _GUIDES if context.folders.is_file(context.resolve(n))), None)
         if name is None:
             return ""
         if not context.may_show(name, context.root):
             raise BadInput("A rule denies it, or it links to a secret or out of the workspace.")
-        guide = self._services.folders.read(context.resolve(name)).strip()
+        guide = context.folders.read(context.resolve(name)).strip()
         if len(guide) > GUIDE_LIMIT:
             raise BadInput(f"It is over the limit of {GUIDE_LIMIT:,} characters. Shorten it.")
         return self._services.secrets.mask(guide)

@@ -74,14 +74,15 @@ class AutoMode(Protocol):
 class Requester:
     """Who asks. Its requests are filed under `thread_id` and `chat`, and its events go to `emit`.
 
-    The last two fields are a Session's. Without them, only the workspace's grants hold, and the
-    Secretary is never asked.
+    `seen_at` is the path at which a sandbox shows it the workspace. The last two fields are a
+    Session's. Without them, only the workspace's grants hold, and the Secretary is never asked.
     """
 
     thread_id: str
     chat: str
     workspace: str
     emit: Callable[[SessionEvent], None]
+    seen_at: str | None = None
     session_id: str = ""
     auto_mode: AutoMode | None = None
 
@@ -111,10 +112,10 @@ class ApprovalPath:
 
     async def approve(self, request: Request) -> Decision:
         """Decide a request, and record the decision. Cancelling this closes it as cancelled."""
-        acts = self._inspector.inspect(request, self._requester.workspace)
+        acts = self._acts(request)
         decision, doubt = self._denial(acts), self._doubt(acts)
         if not (decision or doubt):
-            if risk.is_plain_read(acts):
+            if risk.is_plain_read(acts, anywhere=bool(self._options.sandbox)):
                 return self._decision(Verdict.ACCEPT, Decider.RULE, "It only reads here.")
             try:
                 decision = await self._permission(acts)
@@ -126,7 +127,7 @@ class ApprovalPath:
         if decision is not None:
             return await self._conclude_approval(approval, doubt)
 
-        self._requester.emit(
+        self.emit(
             ApprovalRequired(
                 approval_id=approval.id,
                 message=approval.request.subject,
@@ -155,7 +156,7 @@ class ApprovalPath:
         )
         question = self._secrets.mask_all(question)
         await self._approvals.record_request(question)
-        self._requester.emit(
+        self.emit(
             InputRequired(
                 question_id=question.id,
                 message=question.message,
@@ -167,7 +168,20 @@ class ApprovalPath:
             question, self._answer_here(question), self._conclude_question
         )
 
+    def forbids(self, request: Request) -> bool:
+        """Return whether a deny rule covers the request. Nothing is asked or recorded."""
+        return bool(self._options.deny) and self._rules.denies(self._acts(request)) is not None
+
+    def emit(self, event: SessionEvent) -> None:
+        self._requester.emit(event)
+
     # Step 1: rules and grants.
+
+    def _acts(self, request: Request) -> Acts:
+        requester = self._requester
+        acts = self._inspector.inspect(request, requester.workspace, requester.seen_at)
+        # A sandbox hides linx's own folders.
+        return attrs.evolve(acts, in_home=False) if self._options.sandbox else acts
 
     def _denial(self, acts: Acts) -> Decision | None:
         """Return a refusal if a deny rule or a worker's boundary forbids the request."""
@@ -291,7 +305,7 @@ class ApprovalPath:
         # With nobody who could object, a countdown would only be a delay.
         seconds = 0 if self._timeout(callback) == 0 else judged.seconds
         if self._auto:
-            self._requester.emit(
+            self.emit(
                 SecretaryProposed(
                     request_id=pending.id, proposal=proposal, reason=judged.reason, seconds=seconds
                 )
@@ -324,7 +338,7 @@ class ApprovalPath:
             over.cancel()
 
     def _leave_to_person(self, request_id: str, reason: str) -> None:
-        self._requester.emit(
+        self.emit(
             SecretaryProposed(request_id=request_id, proposal="", reason=reason, seconds=None)
         )
 
@@ -386,13 +400,13 @@ class ApprovalPath:
         grant = await self._approvals.record_decision(approval, self._project)
         if decision.verdict.lasts and grant is None:
             note = SessionNote("No rule can cover this request, so it is allowed once.")
-            self._requester.emit(note)
+            self.emit(note)
         if not decision.allows and decision.by is not Decider.SESSION:
             rules = () if doubt else approval.rules or approval.wider or ("*",)
             self.refusals.append(
                 Refusal(message=subject, by=decision.by, reason=decision.reason, rules=rules)
             )
-        self._requester.emit(
+        self.emit(
             ApprovalDecided(
                 approval_id=approval.id,
                 message=subject,
@@ -410,9 +424,7 @@ class ApprovalPath:
         if answer.by is Decider.NOBODY:
             refusal = Refusal(message=question.message, by=answer.by, reason=NOBODY_THERE)
             self.refusals.append(refusal)
-        self._requester.emit(
-            InputAnswered(question_id=question.id, content=answer.content, by=answer.by)
-        )
+        self.emit(InputAnswered(question_id=question.id, content=answer.content, by=answer.by))
         return answer.content
 
     # Used by several steps.
@@ -437,4 +449,4 @@ class ApprovalPath:
 
     def _warn(self, what: str, error: Exception) -> None:
         self._log.write(what, error=error)
-        self._requester.emit(SessionNote(f"{what}: {error}", NoteLevel.WARNING))
+        self.emit(SessionNote(f"{what}: {error}", NoteLevel.WARNING))

@@ -35,6 +35,7 @@ from linx.domain.tools import ToolKind, ToolUse
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentOptions
 from linx.ports.clock import Clock
+from linx.ports.environment import Environment, OpenEnvironment
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 from linx.ports.tree import WorkingTree
@@ -80,6 +81,7 @@ class AgentRunner:
     _controls: Controls
     _sessions: Sessions
     _approval_path: ApprovalPaths
+    _open_environment: OpenEnvironment
     _store: LocalStore
     _alerts: Alerts
     _secrets: Secrets
@@ -149,6 +151,24 @@ class AgentRunner:
 
     async def approve(self, step: Step, request: Request) -> Decision:
         """Take a check down the approval path, under a worker's rules but with no Session."""
+        return await self._checks_path(step).approve(request)
+
+    @contextlib.asynccontextmanager
+    async def environment(self, step: Step) -> AsyncIterator[Environment]:
+        """Open a fresh Environment for a command that linx runs itself, confined as a worker is."""
+        options, path = self._checks_options(step), self._checks_path(step)
+        environment = self._open_environment(options.environment_policy(step.folder), path)
+        try:
+            yield environment
+        finally:
+            await environment.close()
+            if path.refusals:
+                self.add_usage(step, Usage(), tuple(path.refusals))
+
+    def _checks_options(self, step: Step) -> SessionOptions:
+        return self._session_options(attrs.evolve(step, phase=Phase.CHECKS))
+
+    def _checks_path(self, step: Step) -> ApprovalPath:
         task_id, phase = step.task_id, Phase.CHECKS
         parked = False
 
@@ -162,8 +182,7 @@ class AgentRunner:
                 parked = waits
                 self._controls.emit(TaskParked(task_id=task_id, parked=parked))
 
-        options = self._session_options(attrs.evolve(step, phase=phase))
-        return await self._approval_path(options, on_event).approve(request)
+        return self._approval_path(self._checks_options(step), on_event)
 
     @contextlib.asynccontextmanager
     async def _open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
@@ -287,7 +306,12 @@ class AgentRunner:
     def _session_options(self, step: Step) -> SessionOptions:
         spec, options = self._spec, self._spec.options
         engine, model = spec.agent_for(step.task)
-        working = Boundary.working(spec.own_folder.removeprefix(f"{spec.workspace}/"))
+        boundary = Boundary(
+            may_change_files=step.phase not in _READ_ONLY,
+            loop_folder=spec.own_folder.removeprefix(f"{spec.workspace}/"),
+            confined=bool(options.sandbox),
+            in_copy=step.folder != spec.workspace,
+        )
         return SessionOptions(
             backend=engine,
             cwd=step.folder,
@@ -303,7 +327,8 @@ class AgentRunner:
             on_question=self._on_question,
             approval_timeout=self.approval_timeout,
             stall_timeout=spec.policy.recovery.max_idle,
-            boundary=Boundary.read_only() if step.phase in _READ_ONLY else working,
+            sandbox=bool(options.sandbox),
+            boundary=boundary,
             # A run with no Issue still marks its Sessions as workers.
             issue_id=spec.issue_id or "",
             chat=spec.chat,

@@ -168,10 +168,13 @@ class Checks:
             CheckRun(command=command, outcome=CheckOutcome.REFUSED, output=decision.reason)
         )
         if decision.allows:
-            async with self._slots.take(alone=alone) as was_overlapped:
+            async with (
+                self._slots.take(alone=alone) as was_overlapped,
+                self._agents.environment(step) as environment,
+            ):
                 output = await self._runner.run(
                     command,
-                    cwd=step.folder,
+                    environment,
                     timeout=self._timeout,
                     output_limit=OUTPUT_LIMIT,
                     reports=self._reports,

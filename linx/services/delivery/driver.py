@@ -27,6 +27,7 @@ from linx.domain.masking import Secrets
 from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
 from linx.ports.dependencies import InstalledDependencies
+from linx.ports.environment import OpenEnvironment
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
 from linx.ports.tree import Trees
@@ -66,11 +67,12 @@ class RunServices:
     sessions: Sessions
     approvals: Approvals
     approval_path: ApprovalPaths
+    open_environment: OpenEnvironment
     runs: Runs
     store: LocalStore
     trees: Trees
     checks: CheckRunner
-    # Gives the environment in which the user works on a workspace.
+    # Gives what the user has installed for a workspace.
     installed: Callable[[str], InstalledDependencies]
     alerts: Alerts
     secrets: Secrets
@@ -255,6 +257,7 @@ def agent_runner(
         controls=controls,
         sessions=services.sessions,
         approval_path=services.approval_path,
+        open_environment=services.open_environment,
         store=services.store,
         alerts=services.alerts,
         secrets=services.secrets,

@@ -14,6 +14,7 @@ from linx.domain.events import Event, NoteLevel, Refusal, SessionNote, SessionSt
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
+from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import Agent, ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
@@ -23,7 +24,7 @@ from linx.services.session.event_stream import EventStream
 from linx.services.session.writer import SessionWriter
 
 if TYPE_CHECKING:
-    from linx.domain.rules.rules import Rules
+    from linx.ports.environment import Environment, OpenEnvironment
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.approval.path import ApprovalPath
@@ -41,6 +42,7 @@ class SessionParts:
     log: Log
     approvals: Callable[[], "Approvals"]
     inspector: Callable[[], Inspector]
+    open_environment: "OpenEnvironment"
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
     read_schema: Callable[[Mapping[str, Any] | str | PathLike[str]], ReplySchema]
@@ -57,7 +59,8 @@ class AgentState(Enum):
 class SessionHost:
     """Starts and stops a Session's agent, and answers its calls.
 
-    It is the agent's `AgentHost`, and the approval path's `AutoMode`.
+    It is the agent's `AgentHost`, the approval path's `AutoMode`, and the `Supervisor` of its
+    Environment.
     """
 
     def __init__(
@@ -79,6 +82,7 @@ class SessionHost:
         self._held: list[Event] = []
         self._resumed, self._announced = bool(writer.history), False
         self._path: ApprovalPath | None = None
+        self._explained: set[str] = set()
 
     # The agent's life.
 
@@ -97,6 +101,8 @@ class SessionHost:
 
     async def _start(self) -> None:
         try:
+            if self._options.sandbox:
+                await self.environment.start()
             await self._agent.start(self)
             await self._writer.save_if_begun()
             self._state = AgentState.READY
@@ -140,6 +146,11 @@ class SessionHost:
         self._state = AgentState.STOPPED
         await self._agent.close()
 
+    async def close(self) -> None:
+        """Release the Environment, once the agent has been stopped."""
+        if "environment" in vars(self):
+            await self.environment.close()
+
     # What the agent calls. `AgentHost` describes each.
 
     @property
@@ -150,6 +161,11 @@ class SessionHost:
     def history(self) -> Sequence[Message]:
         return self._writer.history
 
+    @functools.cached_property
+    def environment(self) -> "Environment":
+        policy = self._options.environment_policy(self.record.workspace)
+        return self._parts.open_environment(policy, self)
+
     def emit(self, event: Event) -> None:
         if self.on_agent_event is not None:
             self.on_agent_event(event)
@@ -158,6 +174,16 @@ class SessionHost:
             self._held.append(event)
         else:
             self._events.emit(event)
+        if self._options.sandbox and isinstance(event, ToolUse) and event.finished:
+            self._tell_what_was_blocked(event)
+
+    def _tell_what_was_blocked(self, use: ToolUse) -> None:
+        # A file that was read may only quote such an error.
+        if use.kind is ToolKind.COMMAND or use.status is ToolStatus.FAILED:
+            for sentence in self.environment.explain(use.output):
+                if sentence not in self._explained:
+                    self._explained.add(sentence)
+                    self.emit(SessionNote(sentence, NoteLevel.WARNING))
 
     def trace(self, stream: str, line: str) -> None:
         self._events.trace(stream, line)
@@ -170,10 +196,7 @@ class SessionHost:
         return await self._approval_path().approve(request)
 
     def forbids(self, request: Request) -> bool:
-        if not self._options.deny:
-            return False
-        acts = self._parts.inspector().inspect(request, self.record.workspace)
-        return self._rules.denies(acts) is not None
+        return bool(self._options.deny) and self._approval_path().forbids(request)
 
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
         await self._writer.save()
@@ -206,12 +229,6 @@ class SessionHost:
         reply = self._events.reply
         return [*self.history[-_RECENT:], *([reply.prompt, *reply.messages()] if reply else [])]
 
-    @functools.cached_property
-    def _rules(self) -> "Rules":
-        from linx.domain.rules.rules import Rules
-
-        return Rules.parse(allow=self._options.allow, deny=self._options.deny)
-
     def _approval_path(self) -> "ApprovalPath":
         from linx.services.approval.path import ApprovalPath, Requester
 
@@ -221,6 +238,7 @@ class SessionHost:
                 thread_id=record.thread_id,
                 chat=record.chat,
                 workspace=record.workspace,
+                seen_at=self.environment.workspace if self._options.sandbox else None,
                 emit=self.emit,
                 session_id=record.id,
                 auto_mode=self,

@@ -1,6 +1,7 @@
 """The public face of a Session. A turn itself is in `turn.py`."""
 
 import asyncio
+import contextlib
 import json
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -241,10 +242,10 @@ class Session:
         self._closing.result()
 
     async def _close(self) -> None:
-        try:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._writer.close)
+            stack.push_async_callback(self._host.close)
             await self.restart()
-        finally:
-            await self._writer.close()
 
     def _with_schema(self, prompt: Prompt, source: Schema) -> Prompt:
         if self.record.backend != BUILT_IN:

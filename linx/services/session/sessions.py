@@ -213,6 +213,9 @@ class Sessions:
             from linx.domain.rules.rules import Rules
 
             Rules.parse(allow=options.allow, deny=options.deny)
+        else:
+            # A chat runs nothing and reads nothing.
+            options = attrs.evolve(options, sandbox=False)
         await self._recovery.recover_crashed()
         await self.learn_keys()
         return options

@@ -1,0 +1,15 @@
+"""The Environment port: `machine` is the plain machine, and `sandbox` confines with bubblewrap.
+
+Start at `sandbox.Sandbox.spawn`. Each program gets a bubblewrap of its own, so that nothing it
+starts outlives it. The programs of one Sandbox share a temp folder and a network with only
+loopback. These parts serve it:
+
+- `mounts` decides what a program sees and may write. `toolchains` finds what of the hidden home
+  the programs on PATH need, and `git` what git needs.
+- `protection` keeps what git, linx or an agent would later run unconfined from being changed.
+- `network` makes the private network, and listens in it from outside.
+- `proxy` answers there. It lets listed hosts through, asks about others, and adds a provider's key.
+- `files` runs the built-in agent's file tools inside, so the kernel holds them to the same mounts.
+
+`inside/` has the two small programs that run in the sandbox on linx's behalf.
+"""

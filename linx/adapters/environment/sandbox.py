@@ -1,0 +1,488 @@
+"""The Environment that confines programs with bubblewrap. Start at `Sandbox.spawn`."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from linx._util.ids import short_id
+from linx.adapters.environment import git, toolchains
+from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
+from linx.adapters.environment.machine import Machine
+from linx.adapters.environment.mounts import (
+    Mount,
+    MountTable,
+    hide_private_folders,
+    hide_sockets,
+    within,
+)
+from linx.adapters.environment.network import PrivateNetwork
+from linx.adapters.environment.protection import Protection
+from linx.adapters.environment.proxy import SandboxProxy
+from linx.adapters.system.children import Child, Children
+from linx.adapters.system.files import (
+    key_of,
+    lock,
+    private_folder,
+    remove_folder,
+    try_lock,
+    writing,
+)
+from linx.domain.config import Homes, SandboxConfig
+from linx.domain.events import NoteLevel, SessionNote
+from linx.domain.masking import Secrets
+from linx.domain.providers import Connection
+from linx.domain.sandbox import (
+    PROTECTED_NAMES,
+    Access,
+    EnvironmentPolicy,
+    SandboxUnavailable,
+    blocked,
+    split_host,
+)
+from linx.ports.commands import CommandResult
+from linx.ports.environment import Supervisor
+from linx.ports.folders import Folders
+from linx.ports.text_files import TextFiles
+
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session"),
+    *("--cap-drop", "ALL"),
+)
+# Root with no capabilities cannot start an agent's own sandbox, so inside it is this user.
+_STAND_IN_FOR_ROOT = 1000
+# Says that the sandbox is up, and becomes the program. bubblewrap's own failures are exit 1 too.
+_ANNOUNCE = 'echo >"/proc/self/fd/$0"; exec "$@"'
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_HOW_TO_ENABLE = (
+    "This machine forbids user namespaces. On Ubuntu 24.04 or later, give bwrap an AppArmor "
+    "profile with the rule `userns,`, or run "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Elsewhere run "
+    "`sudo sysctl user.max_user_namespaces=15000`, and on older Debian also "
+    "`sudo sysctl kernel.unprivileged_userns_clone=1`. A container has to allow them too."
+)
+_NO_NAMESPACES = re.compile(r"namespace|uid map|RTM_NEW|Operation not permitted", re.I)
+_READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|is read-only")
+_MISSING = re.compile(r"(?i)no such file|\bENOENT\b|does not exist|not found")
+_NO_NETWORK = re.compile(r"(?i)name resolution|\bEAI_AGAIN\b|network is unreachable|\bENETUNREACH")
+_REFUSED_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port[ =])?(\d{2,5})\b")
+_NAMED_PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|([^\s:'"‘]*[/.][^\s:,'"’]*[^\s:,.'"’])""")
+
+
+class Sandbox(Machine):
+    """Confines programs to their work folder. `ports.environment.Environment` has the promises."""
+
+    def __init__(
+        self,
+        policy: EnvironmentPolicy,
+        supervisor: Supervisor,
+        config: SandboxConfig,
+        *,
+        children: Children,
+        env: Mapping[str, str],
+        homes: Homes,
+        secrets: Secrets,
+    ) -> None:
+        super().__init__(policy, children=children, env=env, homes=homes, secrets=secrets)
+        self._supervisor, self._home = supervisor, os.path.realpath(homes.user)
+        self._kept = homes.linx.resolve() / "sandbox"
+        self._access = Access()
+        self.admit(Access(private=toolchains.CACHES))
+        self.admit(
+            Access(read=config.read, write=config.write, hosts=config.hosts, ports=config.ports)
+        )
+        self._listed = self._access
+        self._proxy = SandboxProxy(lambda: self._access, self._is_registry, supervisor)
+        self._file_process = FileProcess(self._start_offline, homes.user, self.explain)
+        self._closing = contextlib.AsyncExitStack()
+        self._last_mounts = MountTable()
+
+    @property
+    def workspace(self) -> str:
+        return self.policy.project or self.policy.folder
+
+    @property
+    def folders(self) -> Folders:
+        return ConfinedFolders(self._file_process)
+
+    @property
+    def files(self) -> TextFiles:
+        return ConfinedFiles(self._file_process)
+
+    # Starting a program.
+
+    async def spawn(
+        self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: int | None
+    ) -> Child:
+        """Start a program inside, and return once the sandbox is known to stand around it."""
+        network = await self._open_network()
+        proxy = f"http://127.0.0.1:{network.proxy_port}"
+        mounts = self._last_mounts = self._mounts(env, argv[0])
+        listening, announcing = os.pipe()
+        with open(listening, "rb", buffering=0) as announced:
+            try:
+                with self._options(mounts, cwd, _with_proxy(env, proxy), "--share-net") as options:
+                    bwrap = [self._program("bwrap"), "--args", str(options), "--"]
+                    inner = ["/bin/sh", "-c", _ANNOUNCE, str(announcing), *argv]
+                    # These two run unconfined, so they get none of the program's variables.
+                    child = await self._children.spawn(
+                        [*network.enter, *bwrap, *inner],
+                        cwd="/",
+                        env={},
+                        stdin=stdin,
+                        pass_fds=(options, announcing),
+                        after=self._sweep,
+                    )
+            finally:
+                os.close(announcing)
+            try:
+                await _readable(listening)
+                if announced.read(1):
+                    return child
+                cause = await child.stderr.read() if stdin is not None else b"see above"
+            except BaseException:
+                await child.close()
+                raise
+        await child.close()
+        raise _unavailable(cause.decode(errors="replace"))
+
+    def _start_offline(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
+        """Start the process behind the file tools. It needs no network, and no waiting."""
+        mounts = self._mounts({"PATH": self._env.get("PATH", "")}, argv[0], NEEDS)
+        self._last_mounts = mounts
+        with self._options(mounts, "/", {"HOME": str(self._homes.user)}) as options:
+            command = [self._program("bwrap"), "--args", str(options), "--", *argv]
+            pipe = subprocess.PIPE
+            return subprocess.Popen(
+                command, env={}, pass_fds=(options,), stdin=pipe, stdout=pipe, stderr=pipe
+            )
+
+    @contextlib.contextmanager
+    def _options(
+        self, mounts: MountTable, cwd: str, env: Mapping[str, str], *more: str
+    ) -> Iterator[int]:
+        """Yield a descriptor with bubblewrap's options. Anyone can read a command line."""
+        user, group = (os.getuid(), os.getgid()) if os.getuid() else (_STAND_IN_FOR_ROOT,) * 2
+        words = [*_ISOLATION, *more, "--uid", str(user), "--gid", str(group), *mounts.arguments()]
+        for name, value in {**env, "TMPDIR": "/tmp"}.items():
+            words += ["--setenv", name, value]
+        words += ["--chdir", cwd]
+        if any("\0" in word for word in words):
+            raise ValueError("embedded null byte")
+        with open(os.memfd_create("options"), "w+b") as file:
+            file.write(b"".join(os.fsencode(word) + b"\0" for word in words))
+            file.seek(0)
+            yield file.fileno()
+
+    def _program(self, name: str) -> str:
+        """Find one of the sandbox's own programs, where no confined one can have put it."""
+        if sys.platform != "linux":
+            raise SandboxUnavailable("The sandbox needs Linux. Leave it off with --no-sandbox.")
+        folders = self._env.get("PATH", os.defpath).split(":")
+        trusted = [each for each in folders if os.path.isabs(each) and self._is_trusted(each)]
+        if found := shutil.which(name, path=":".join(trusted)):
+            return found
+        package = "bubblewrap" if name == "bwrap" else "util-linux"
+        raise SandboxUnavailable(
+            f"The sandbox cannot start: {name} is not on PATH. Install the package {package}, "
+            f"as with `sudo apt install {package}`, or leave the sandbox off with --no-sandbox."
+        )
+
+    # What it sees.
+
+    def admit(self, access: Access) -> None:
+        def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
+            at_home = (re.sub(r"^~(?=/|$)", lambda _: self._home, path) for path in paths)
+            return tuple(os.path.normpath(os.path.join(self.workspace, path)) for path in at_home)
+
+        # No client asks a proxy for loopback, so such a host is a port to forward.
+        local = (port for host, port in map(split_host, access.hosts) if host in _LOOPBACK)
+        self._access += Access(
+            read=absolute(access.read),
+            write=absolute(access.write),
+            private=absolute(access.private),
+            protected=absolute(access.protected),
+            hosts=access.hosts,
+            ports=(*access.ports, *filter(None, local)),
+        )
+
+    def _mounts(self, env: Mapping[str, str], program: str, more: Sequence[str] = ()) -> MountTable:
+        """Return all that one program sees, in the order in which a later step overrules."""
+        access, mounts = self._access, MountTable(self._fixed_mounts)
+        needed = [*toolchains.needed_paths(env, self._home, program, self._is_trusted), *more]
+        needed += toolchains.for_virtual_environments(self.policy.folder)
+        # A PATH may name the home or the temp folder itself, and that makes neither a toolchain.
+        needed = [path for path in needed if not within(self._home, path) and path != "/tmp"]
+        for path in sorted({*needed, *access.read}):
+            if self._may_show(path):
+                mounts.show(path)
+        for path in access.private:
+            if mounts.over(path).source is None or self._can_mount_on(mounts, path):
+                name = os.path.relpath(path, self._home).replace("/", "%")
+                kept = private_folder(self._kept / "projects" / key_of(self.workspace) / name)
+                mounts.add(Mount(path, str(kept), writable=True))
+        for path in sorted(access.write):
+            if self._may_show(path):
+                mounts.show(path, writable=True)
+        for home in (self._homes.linx, self._homes.solid):
+            mounts.hide(os.path.realpath(home))
+        hide_sockets(mounts)
+        self._protection.apply(mounts, self._protected())
+        return mounts
+
+    @functools.cached_property
+    def _fixed_mounts(self) -> MountTable:
+        """The mounts that all its programs have: what is hidden, the temp folder and the work."""
+        workspace, folder = self.workspace, self.policy.folder
+        self._check_paths()
+        mounts, scratch = MountTable(), self._scratch
+        with writing(scratch):
+            mounts.add(Mount("/tmp", str(private_folder(scratch / "tmp")), writable=True))
+            hide_private_folders(mounts, self._homes, self._env)
+            if os.getuid() == 0:
+                mounts.add(Mount("/etc/passwd", _with_stand_in(scratch, self._home)))
+            root = git.repo_root(workspace)
+            # A repository of dotfiles must not bring the whole home along.
+            if not within(self._home, root):
+                copy = os.path.normpath(os.path.join(folder, os.path.relpath(root, workspace)))
+                mounts.add(Mount(root, copy))
+                if self.policy.project:
+                    mounts.add(*git.mounts_for_copy(root, copy, scratch))
+                else:
+                    mounts.add(*git.mounts_in_place(root, scratch))
+            mounts.add(Mount(workspace, folder, writable=not self.policy.read_only))
+        return mounts
+
+    def _check_paths(self) -> None:
+        """Refuse a folder or a listed path that would undo the sandbox, and name a lost one."""
+        own = [os.path.realpath(home) for home in (self._homes.linx, self._homes.solid)]
+        if within(self._home, self.workspace) or any(within(self.workspace, each) for each in own):
+            raise SandboxUnavailable(
+                f"The sandbox cannot hide your home while {self.workspace} is the work folder. "
+                "Start in a project's folder, or leave the sandbox off with --no-sandbox."
+            )
+        for path in (*self._listed.read, *self._listed.write):
+            if any(within(os.path.realpath(path), each) for each in own):
+                raise SandboxUnavailable(
+                    f"{path} is in linx's own folders, which the sandbox always hides. "
+                    "Take it out of [sandbox] in config.toml."
+                )
+            if not (os.path.exists(path) or within(path, self.workspace)):
+                note = f"{path} is listed under [sandbox] in config.toml, and does not exist."
+                self._supervisor.emit(SessionNote(note, NoteLevel.WARNING))
+
+    def _protected(self) -> list[str]:
+        """Return what stays read-only: all that would later run outside, and is not listed."""
+        names = (os.path.join(self.workspace, name) for name in PROTECTED_NAMES)
+        linx = (sys.prefix, *NEEDS) if not self.policy.project else ()
+        paths = dict.fromkeys([*names, *self.policy.protected, *self._access.protected, *linx])
+        return [path for path in paths if path not in self._listed.write]
+
+    def _is_trusted(self, path: str) -> bool:
+        """Return whether no confined program can have written this path, or a link on the way."""
+        writable = (self.workspace, self.policy.folder, *self._access.write)
+        forms = (os.path.normpath(path), os.path.realpath(path))
+        return not any(within(form, each) for form in forms for each in writable)
+
+    def _may_show(self, path: str) -> bool:
+        """Return whether a path may be mounted: it exists, and is neither work nor linx's own."""
+        forms = (os.path.normpath(path), os.path.realpath(path))
+        never = (self.workspace, *map(os.path.realpath, (self._homes.linx, self._homes.solid)))
+        return os.path.exists(path) and not any(within(f, each) for f in forms for each in never)
+
+    def _can_mount_on(self, mounts: MountTable, path: str) -> bool:
+        on_disk = mounts.on_disk(path)
+        return (
+            on_disk is not None and os.path.isdir(on_disk) and os.path.realpath(on_disk) == on_disk
+        )
+
+    def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
+        kept = {name: env[name] for name in keep if name in env}
+        return self._secrets.without_secrets(env) | kept
+
+    # What it reaches.
+
+    @functools.cached_property
+    def _network(self) -> PrivateNetwork:
+        programs = self._program("bwrap"), self._program("nsenter")
+        network = PrivateNetwork(*programs, self._children, self._proxy.serve)
+        self._closing.push_async_callback(self._proxy.close)
+        self._closing.push_async_callback(network.close)
+        return network
+
+    async def _open_network(self) -> PrivateNetwork:
+        try:
+            await self._network.open(self._access.ports)
+        except OSError as error:
+            raise _unavailable(str(error)) from error
+        return self._network
+
+    async def lend(self, connection: Connection) -> Connection:
+        return await self._proxy.lend(connection, (await self._open_network()).proxy_port)
+
+    def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
+        self._proxy.is_chatter = is_chatter
+
+    async def _is_registry(self, host: str, port: int) -> bool:
+        return False
+
+    # Saying what was blocked.
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        timeout: float,
+        output_limit: int,
+        env: Mapping[str, str] | None = None,
+        on_output: Callable[[str], None] | None = None,
+    ) -> CommandResult:
+        earlier = len(self._proxy.refusals)
+        result = await super().run(
+            argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env, on_output=on_output
+        )
+        if result.exit_code == 0:
+            return result
+        found = self.explain(f"{result.stdout}\n{result.stderr}")
+        sentences = dict.fromkeys([*self._proxy.refusals[earlier:][:3], *found])
+        lines = [result.stderr.rstrip("\n"), *(f"linx: {each}" for each in sentences), ""]
+        return attrs.evolve(result, stderr="\n".join(lines).lstrip("\n")) if sentences else result
+
+    def explain(self, output: str) -> Sequence[str]:
+        lines = (line[:1000] for line in output[-50_000:].splitlines())
+        return list(dict.fromkeys(filter(None, map(self._explain_line, lines))))[:3]
+
+    def _explain_line(self, line: str) -> str | None:
+        line = line.partition("The sandbox blocks")[0]
+        if _NO_NETWORK.search(line):
+            return (
+                "The sandbox blocks direct connections. A program reaches other hosts only through "
+                "the proxy in HTTPS_PROXY."
+            )
+        if "refused" in line.lower() or "connect to" in line.lower():
+            ports = {int(port) for port in _REFUSED_PORT.findall(line)} - set(self._access.ports)
+            if port := min(ports & _listening_ports(), default=None) if ports else None:
+                return blocked(f"this machine's own port {port}", "ports", str(port))
+        is_write = _READ_ONLY.search(line)
+        if not (is_write or _MISSING.search(line)):
+            return None
+        # The line often starts with the program's own path, so the last one counts.
+        for quoted, bare in reversed(_NAMED_PATH.findall(line)):
+            path = os.path.normpath(os.path.join(self.workspace, quoted or bare))
+            mount = self._last_mounts.over(path)
+            own = any(within(path, str(home)) for home in (self._homes.linx, self._homes.solid))
+            if own or (is_write and within(path, f"{self.workspace}/.git")):
+                what = "linx's own folders" if own else "changes to .git: linx records the work"
+                return f"The sandbox blocks {what}. No setting allows it."
+            if is_write and within(path, self.workspace) and self.policy.read_only:
+                return "The sandbox blocks changes to the user's files, as this step only reads."
+            if is_write and not mount.writable:
+                return blocked(f"writing {path}", "write", "that path, or its folder,")
+            if not is_write and mount.source is None:
+                return blocked(f"reading {path}, if it exists", "read", "that path, or its folder,")
+        return None
+
+    # Opening and closing.
+
+    async def start(self) -> None:
+        result = await self.run(
+            ["/bin/sh", "-c", ":"], cwd=self.workspace, timeout=60, output_limit=1000
+        )
+        if result.exit_code != 0:
+            raise _unavailable(result.stderr or "it gave no answer")
+
+    @functools.cached_property
+    def _scratch(self) -> Path:
+        """Its own folder, locked while linx lives. Making it clears up after a killed linx."""
+        folder = private_folder(self._kept / "open")
+        with writing(folder):
+            for other in folder.glob("[!.]*"):
+                self._clear_if_abandoned(other)
+            # Locked under another name first, or another linx could take it for abandoned.
+            draft = tempfile.mkdtemp(prefix=".", dir=folder)
+            descriptor = os.open(draft, os.O_RDONLY)
+            self._closing.callback(os.close, descriptor)
+            lock(descriptor)
+            scratch = Path(draft).rename(folder / short_id(12))
+        self._closing.callback(self._clear, scratch)
+        return scratch
+
+    @functools.cached_property
+    def _protection(self) -> Protection:
+        return Protection(self._scratch / "watched.json", self._kept / "quarantine")
+
+    def _sweep(self, protection: Protection | None = None) -> None:
+        for sentence in (protection or self._protection).sweep():
+            self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
+
+    def _clear(self, scratch: Path) -> None:
+        self._sweep(Protection(scratch / "watched.json", self._kept / "quarantine"))
+        with writing(scratch):
+            remove_folder(scratch)
+
+    def _clear_if_abandoned(self, scratch: Path) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            descriptor = os.open(scratch, os.O_RDONLY)
+            try:
+                if try_lock(descriptor):
+                    self._clear(scratch)
+            finally:
+                os.close(descriptor)
+
+    async def close(self) -> None:
+        self._file_process.close()
+        await self._closing.aclose()
+
+
+def _unavailable(cause: str) -> SandboxUnavailable:
+    cause = " ".join(cause.split()).rstrip(".")
+    remedy = _HOW_TO_ENABLE if _NO_NAMESPACES.search(cause) else "Run `linx doctor`."
+    return SandboxUnavailable(f"The sandbox cannot start: {cause}. {remedy}")
+
+
+def _with_proxy(env: Mapping[str, str], proxy: str) -> dict[str, str]:
+    """Return the variables with linx's proxy in place of any other. Loopback stays inside."""
+    others = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    own = dict.fromkeys(("http_proxy", "https_proxy"), proxy) | {"no_proxy": ",".join(_LOOPBACK)}
+    return others | own | {name.upper(): value for name, value in own.items()}
+
+
+def _with_stand_in(scratch: Path, home: str) -> str:
+    """Write a copy of `/etc/passwd` that knows the user who stands in for root."""
+    number = str(_STAND_IN_FOR_ROOT)
+    users = Path("/etc/passwd").read_text(errors="replace").splitlines()
+    others = [line for line in users if line.split(":")[2:3] != [number]]
+    (scratch / "passwd").write_text(
+        "\n".join([*others, f"linx:x:{number}:{number}::{home}:/bin/bash\n"])
+    )
+    return str(scratch / "passwd")
+
+
+def _listening_ports() -> set[int]:
+    """Return the TCP ports on which this machine's own servers listen."""
+    rows = (
+        line.split()
+        for table in Path("/proc/net").glob("tcp*")
+        for line in table.read_text().splitlines()
+    )
+    return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
+
+
+async def _readable(descriptor: int) -> None:
+    """Wait until a pipe has data or has been closed."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
