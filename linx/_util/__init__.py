@@ -1,8 +1,7 @@
 """Helpers that know nothing of linx. Every layer may import them, and they import no layer.
 
 - Text: `text` (shortening, plurals, columns), `diff`, `timestamps`, `ids` and `paths`.
-- JSON that others wrote: `json_data` finds it in prose and checks its values, and `json_text`
-  parses a file and names the line of a mistake.
+- JSON that others wrote: `json_data` parses it, checks its values and names each mistake.
 - asyncio: `tasks` waits, cancels and times out cleanly, and `subscribers` is a list of callbacks.
 - `lazy` lets a module offer names without importing them.
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.hosts import json_text
+from linx.adapters.hosts.entries import add_json_value, remove_json_value
 from linx.adapters.hosts.plugins import LocalHostPlugins
 from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import BadInput
@@ -167,7 +167,7 @@ VALUES = st.recursive(
 def test_removing_from_json_is_the_reverse_of_adding(data, indent, value):
     text = json.dumps(data, indent=indent, ensure_ascii=False)
 
-    added = json_text.add(text, ("our own key",), value)
+    added = add_json_value(text, ("our own key",), value)
 
     assert json.loads(added) == data | {"our own key": value}
-    assert json_text.remove(added, ("our own key",)) == text
+    assert remove_json_value(added, ("our own key",)) == text

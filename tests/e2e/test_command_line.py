@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from linx.adapters.hosts.layouts import LAYOUTS
+from linx.adapters.hosts.plugins import LAYOUTS
 from linx.ports.hosts import HOSTS
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from tests.support.fake_agent import FakeAgent

@@ -8,7 +8,6 @@ finds such paths by reading files, and gives the worktree copies that lead to it
 - `paths.py`: `PathMap` moves paths, in a variable or a file, from one folder to another.
 - `python.py`: virtual environments, what is installed in them, and copies that run elsewhere.
 - `node.py`: the links in a `node_modules`.
-- `dependencies.py`: whether what a manifest asks for is installed. `proposal.py`: the command
-  that installs it.
+- `manifests.py`: whether what a manifest asks for is installed, and the command that installs it.
 - `guard.py`: puts back what a worker pointed at its worktree.
 """

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.dependencies import node, proposal, python
-from linx.adapters.dependencies.dependencies import is_installed
+from linx.adapters.dependencies import manifests, node, python
 from linx.adapters.dependencies.guard import EnvironmentGuard
 from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, relink
 from linx.adapters.dependencies.python import copy_venv
@@ -124,11 +123,11 @@ class LocalDependencies:
         def has(program: str) -> bool:
             return shutil.which(program, path=path) is not None
 
-        updates = [proposal.update_command(workspace, v, name, has) for name, v in venvs.items()]
+        updates = [manifests.update_command(workspace, v, name, has) for name, v in venvs.items()]
         first = self._first_python(self._env)
-        create = "" if venvs else proposal.create_command(workspace, first, has)
+        create = "" if venvs else manifests.create_command(workspace, first, has)
         # A copied node_modules is the user's own answer, and an install would replace it.
-        installs, copied = list(proposal.node_commands(workspace, has)), " ".join(setup.copy)
+        installs, copied = list(manifests.node_commands(workspace, has)), " ".join(setup.copy)
         proposed = _joined(*updates, create, *installs)
         command = setup.command or proposed
         after_copy = _joined(create, *(() if "node_modules" in copied else installs))
@@ -290,7 +289,7 @@ class LocalDependencies:
         found = (each for site in reversed(sites) for each in python.distributions(site))
         versions = {name: version for name, version, _ in found}
         present = (path for path in paths if os.path.isfile(workspace / path))
-        return [path for path in present if not is_installed(workspace / path, versions)]
+        return [path for path in present if not manifests.is_installed(workspace / path, versions)]
 
 
 def _python_remedy(word: str, pointer: Path, worktree: Path | None) -> str:

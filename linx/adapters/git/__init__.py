@@ -1,7 +1,8 @@
 """Snapshots, checkpoints, worktrees and merges of a workspace's files: `ports/tree.py`.
 
 `trees.LocalTrees` opens a workspace. Under git it is a `repository.GitRepository`. Without git it
-is a `trees.PlainFolder`, which sees what changed but can restore nothing.
+is a `trees.PlainFolder`, which sees what changed but can restore nothing. A GitRepository lends
+each parallel worker a `repository.GitWorktree`.
 
 A snapshot is a git tree. It is made in a git directory of linx's own, in the linx home, so the
 user's index, branches and settings play no part. GitRepository runs each of these in a thread:
@@ -11,10 +12,8 @@ user's index, branches and settings play no part. GitRepository runs each of the
   which is a ref under `refs/linx/`.
 - `landing` writes the difference between two snapshots into a folder.
 - `swaps` shows other files in a folder for a moment, with a journal that outlives a kill.
-- `ignored` lists the files that no snapshot holds, and `dependencies` knows an install.
-- `commits` commits one difference to the user's branch, if need be line by line.
-- `history` reads where that branch is, and how it came there.
-- `worktrees` makes and resets the folders of parallel workers.
+- `ignored` lists the files that no snapshot holds, and tells an install from an edit by hand.
+- `commits` reads the user's branch, and commits one difference to it, if need be line by line.
 
 `git` runs the program itself, with hooks switched off.
 """

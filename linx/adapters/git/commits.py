@@ -1,8 +1,10 @@
-"""Between snapshots and the user's commits, which differ by the repository's filters.
+"""The user's branch: where HEAD is, how it came there, and committing one change to it.
 
-One change is committed to the user's branch, and nothing else that is in their folder.
+A commit holds that change and nothing else that is in their folder. Snapshots and commits differ by
+the repository's filters, so files go through those on their way in and out.
 """
 
+import asyncio
 import io
 import itertools
 import os
@@ -12,10 +14,13 @@ import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths
+from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths, in_thread, stamp_of
 from linx.adapters.git.landing import write_files
 from linx.adapters.git.objects import LINK, SUBMODULE, Difference, Objects, Version, as_message
-from linx.domain.delivery.tree import Snapshot, TreeError, name_some
+from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TreeError, name_some
+
+_MOST_MOVES = 500
+_POLL_SECONDS = 0.5
 
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
@@ -30,6 +35,43 @@ _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE
 _Edit = tuple[int, int, list[bytes]]
 
 
+def head(git: Git) -> Head:
+    """Return the branch and the commit that are checked out."""
+    answer = git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--", ok=(128,)).split()
+    if len(answer) == 3:
+        commit, ref, _ = answer
+    else:
+        commit, ref = git.resolve("HEAD") or "", git.line("symbolic-ref", "-q", "HEAD", ok=(1,))
+    return Head(branch="" if ref == "HEAD" else ref.removeprefix("refs/heads/"), commit=commit)
+
+
+def head_moves(git: Git) -> list[HeadMove]:
+    """Return the latest entries of HEAD's reflog, the newest first."""
+    options = ("--walk-reflogs", f"-{_MOST_MOVES}", "--date=unix", "--no-show-signature")
+    fields = git.fields("log", *options, "--format=%H%x00%gd%x00%gs%x00%s", "HEAD", "--", ok=(128,))
+    return [
+        HeadMove(
+            commit=commit,
+            seconds=int(when.rpartition("{")[2].rstrip("}")),
+            action=re.split("[ :]", message)[0],
+            subject=subject,
+        )
+        for commit, when, message, subject in zip(*[iter(fields)] * 4, strict=True)
+    ]
+
+
+async def wait_for_other_branch(repo: RepoPaths, branch: str) -> None:
+    """Return once another branch is checked out. git is asked only when its files have changed."""
+    files, seen = (repo.own_dir / "HEAD", repo.own_dir / "reftable/tables.list"), None
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        if (stamps := [stamp_of(file) for file in files]) != seen:
+            seen = stamps
+            # HEAD is detached for a moment in every `git pull --rebase`.
+            if (await in_thread(head, repo.git)).branch not in (branch, ""):
+                return
+
+
 def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) -> str | None:
     """Commit the change between two snapshots, and return the commit, or None if HEAD has it."""
     repo, git = objects.repo, objects.repo.git
@@ -41,7 +83,7 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
             f"The change stops ignoring {name_some(exposed)}, which may be private. "
             "Look at .gitignore, then commit by hand."
         )
-    head = git.resolve("HEAD")
+    tip = git.resolve("HEAD")
     committed = git.resolve("HEAD^{tree}") or git.line("mktree")
     old = _as_git_would_add(objects, committed, [Difference(d.path, d.new, d.old) for d in change])
     new = _as_git_would_add(objects, committed, change)
@@ -51,13 +93,13 @@ def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) ->
     staged = _staged(repo)
     restaged = _merged(objects, committed, tree, onto=staged)
     objects.publish()
-    parent = ["-p", head] if head else []
+    parent = ["-p", tip] if tip else []
     made = _as_the_user(git).line("commit-tree", *parent, tree, stdin=as_message(message))
     # The index first: a crash then leaves the change staged, where the other order would leave
     # its reversal staged.
     _stage(git, objects.differences(staged, restaged))
     try:
-        git.run("update-ref", "-m", "linx: commit", "HEAD", made, head or "")
+        git.run("update-ref", "-m", "linx: commit", "HEAD", made, tip or "")
     except GitFailed:
         _stage(git, objects.differences(restaged, staged))
         raise

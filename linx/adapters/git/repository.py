@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
+import shutil
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -11,11 +13,11 @@ from pathlib import Path
 import attrs
 
 from linx._util.paths import path_digest
-from linx.adapters.git import commits, history, landing, worktrees
-from linx.adapters.git.git import RepoPaths, in_thread, locked
+from linx.adapters.git import commits, landing
+from linx.adapters.git.git import RepoPaths, in_thread, locked, remove_folder
 from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
-from linx.adapters.git.objects import Objects
+from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
 from linx.adapters.git.swaps import Swaps
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import (
@@ -29,6 +31,7 @@ from linx.domain.delivery.tree import (
     PendingReversal,
     Rescue,
     Snapshot,
+    TreeError,
     is_live_file,
 )
 
@@ -107,7 +110,12 @@ class _GitFiles:
 
 
 class GitWorktree(_GitFiles):
-    """A worker's folder. `ports.tree.Worktree` says what each method promises."""
+    """A worker's folder, kept for one Task after another. `ports.tree.Worktree` has the promises.
+
+    Each has a git directory of its own, which reads the user's objects and settings. `git worktree
+    add` would share theirs, and so their filters: those would make a snapshot's bytes look changed,
+    or fail for want of a key. It would also let a worker's stash or branch into their repository.
+    """
 
     reusable = True
     # Whether its last borrower tidied it up, so that it need not be looked at again.
@@ -116,7 +124,7 @@ class GitWorktree(_GitFiles):
     async def reset(
         self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
     ) -> None:
-        await in_thread(worktrees.fill, self._objects, self._index, snapshot, copy, untouched)
+        await in_thread(_fill_worktree, self._objects, self._index, snapshot, copy, untouched)
 
     @contextlib.asynccontextmanager
     async def setting_up(self) -> AsyncIterator[None]:
@@ -163,13 +171,13 @@ class GitRepository(_GitFiles):
         )
 
     async def head(self) -> Head:
-        return await in_thread(history.head, self._objects.repo.git)
+        return await in_thread(commits.head, self._objects.repo.git)
 
     async def head_moves(self) -> Sequence[HeadMove]:
-        return await in_thread(history.moves, self._objects.repo.git)
+        return await in_thread(commits.head_moves, self._objects.repo.git)
 
     async def wait_for_other_branch(self, branch: str) -> None:
-        await history.wait_for_other_branch(self._objects.repo, branch)
+        await commits.wait_for_other_branch(self._objects.repo, branch)
 
     async def as_committed(self, onto: Snapshot, commit: str, paths: Collection[str]) -> Snapshot:
         return await in_thread(commits.as_committed, self._objects, onto, commit, paths)
@@ -279,7 +287,7 @@ class GitRepository(_GitFiles):
 
     async def remove_worktrees(self) -> None:
         self._idle, self._worktrees = [], []
-        await in_thread(worktrees.remove_all, self._objects, self._pool)
+        await in_thread(_remove_worktrees, self._objects, self._pool)
 
     async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
         """Return `wanted` with the untracked logs and databases that it has, as they are."""
@@ -300,7 +308,7 @@ class GitRepository(_GitFiles):
         return await self.overlay(wanted, present, spared)
 
     async def _new_worktree(self) -> GitWorktree:
-        index = await in_thread(worktrees.new_index, self._objects, self._pool, self._hidden)
+        index = await in_thread(_reserve_worktree, self._objects, self._pool, self._hidden)
         self._worktrees.append(GitWorktree(self._objects, index, index.file.parent / "aside"))
         return self._worktrees[-1]
 
@@ -329,3 +337,97 @@ def _ref_for(name: str) -> str:
         return f"refs/linx/{short}"
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
     return f"refs/linx/{short}-{digest[:8]}"
+
+
+def _reserve_worktree(objects: Objects, pool: Path, hidden: Sequence[str]) -> Index:
+    """Reserve a worktree. It is named like the user's folder, as some tools go by that name."""
+    with locked(pool):
+        place = private_folder(pool / str(len(os.listdir(pool))))
+    return Index(objects, place / "files" / objects.repo.root.name, place, hidden)
+
+
+def _fill_worktree(
+    objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str], untouched: bool
+) -> None:
+    """Make a worktree's files equal to a snapshot, creating the worktree on first use."""
+    repo = objects.repo
+    own_dir = index.file.with_name("git")
+    if not (index.root / ".git").is_file():
+        _create_worktree(objects, index, own_dir, snapshot)
+    if copy:
+        # Before the reset, which takes back whatever of it is not ignored after all.
+        _copy_ignored(repo.root / repo.prefix, index.root / repo.prefix, copy)
+    if (present := index.snapshot(look=not untouched)) != snapshot:
+        try:
+            # Unlike git, it visits only what differs.
+            landing.land(objects, index, present, snapshot)
+        except EditedMeanwhile:
+            index.overwrite(snapshot)
+    if not untouched:
+        index.forget_walk()
+    (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
+    # The worker's own `git status` and `git diff` then show its work and nothing else.
+    start = objects.commit(snapshot, "Files at the start of the Task", repo.git.resolve("HEAD"))
+    (own_dir / "HEAD").write_text(start + "\n")
+    shutil.copy2(index.file, own_dir / "index")
+
+
+def _create_worktree(objects: Objects, index: Index, own_dir: Path, snapshot: Snapshot) -> None:
+    repo = objects.repo
+    settings = re.sub(r'["\\]', r"\\\g<0>", str(repo.common_dir / "config"))
+    kinds = ("refs/heads", "refs/remotes", "refs/tags")
+    files: dict[str, str | bytes] = {
+        "config": (
+            f"[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {repo.hash_name}\n"
+            f'[include]\npath = "{settings}"\n'
+            "[core]\nbare = false\nsparseCheckout = false\nfsmonitor = false\n[gc]\nauto = 0\n"
+        ),
+        "info/attributes": RAW_ATTRIBUTES,
+        "objects/info/alternates": f"{objects.folder / 'objects'}\n",
+        "packed-refs": repo.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds),
+    }
+    for folder in (own_dir, index.root):
+        remove_folder(folder)
+    private_folder(own_dir / "refs")
+    for name, content in files.items():
+        private_folder((own_dir / name).parent)
+        (own_dir / name).write_bytes(os.fsencode(content))
+    (own_dir / "info/exclude").symlink_to(repo.common_dir / "info/exclude")
+    if (repo.common_dir / "shallow").exists():
+        shutil.copy(repo.common_dir / "shallow", own_dir)
+    index.root.mkdir(parents=True)
+    index.overwrite(snapshot)
+    (index.root / ".git").write_bytes(os.fsencode(f"gitdir: {own_dir}\n"))
+
+
+def _remove_worktrees(objects: Objects, pool: Path) -> None:
+    """Remove the pool's worktrees, and the records that git has of an older linx's.
+
+    Not `git worktree prune`, which would forget the user's own on an unplugged disk.
+    """
+    for record in (objects.repo.common_dir / "worktrees").glob("*/gitdir"):
+        place = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
+        if place.resolve().is_relative_to(pool):
+            remove_folder(record.parent)
+    remove_folder(pool)
+
+
+def _copy_ignored(workspace: Path, worktree: Path, patterns: Sequence[str]) -> None:
+    """Copy the ignored files that the patterns name into a worktree.
+
+    Files are copied for each Task, and folders, which may be large, only once.
+    """
+    for pattern in patterns:
+        parts = Path(pattern).parts
+        if not parts or Path(pattern).is_absolute() or ".." in parts:
+            raise TreeError(f"Cannot copy {pattern!r} into a worktree. Name files inside the repo.")
+        for source in workspace.glob(str(Path(pattern))):
+            relative = source.relative_to(workspace)
+            if ".git" in relative.parts:
+                continue
+            (target := worktree / relative).parent.mkdir(parents=True, exist_ok=True)
+            if source.is_file():
+                target.unlink(missing_ok=True)
+                shutil.copy2(source, target)
+            elif source.is_dir() and not os.path.lexists(target):
+                shutil.copytree(source, target, symlinks=True)

@@ -19,7 +19,7 @@ from typing import IO
 
 import attrs
 
-from linx.adapters.git import history
+from linx.adapters.git import commits
 from linx.adapters.git.git import locked, remove_folder
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import (
@@ -251,7 +251,7 @@ class Swaps:
     def _branch(self) -> str:
         """Return the user's branch, or nothing in a worktree, whose files do not follow it."""
         repo = self._objects.repo
-        return history.head(repo.git).branch if self._root == repo.root else ""
+        return commits.head(repo.git).branch if self._root == repo.root else ""
 
 
 def _is_folder(path: Path) -> bool:

@@ -4,7 +4,6 @@
   the `.gitignore` that keeps a run's state out of git, and the repo's id.
 - `backlog_file` is `backlog.json` in that folder, which people edit while a run writes to it.
 - `verify_file` is `.helloagents/verify.yaml`, the repo's own checks.
-- `lookalikes` finds a file under a name that is nearly right, such as `backlog.yaml`.
 - `settings` is the user's own `~/.helloloop/settings.json`: engines and mail.
 - `backups` moves a repo's files aside for a rebuild, and back.
 

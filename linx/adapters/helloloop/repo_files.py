@@ -1,4 +1,7 @@
-"""A repo's `.helloloop/` folder on disk, and the repo's id."""
+"""A repo's `.helloloop/` folder on disk, and the repo's id.
+
+A file whose name is nearly right, such as `backlog.yaml`, is refused and not passed over.
+"""
 
 import codecs
 import contextlib
@@ -13,8 +16,7 @@ from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
-from linx.adapters.helloloop.lookalikes import refuse_lookalike
-from linx.adapters.helloloop.verify_file import read_default_checks
+from linx.adapters.helloloop.verify_file import read_commands
 from linx.adapters.system.config import (
     read_object,
     read_settings,
@@ -55,6 +57,14 @@ _STATE_FILES = (
 _START = "# linx keeps the lines from here"
 _END = "# to here. Yours go below, such as !/backlog.json"
 _BLOCK = re.compile(rf"{_START}.*?{re.escape(_END)}\r?\n?".encode(), re.S)
+
+_SETTINGS_SUFFIX = r"\.(json[c5l]?|ya?ml|toml)(\.txt|\.json)?"
+_STEMS = {
+    "backlog.json": "backlogs?",
+    "policy.json": "polic(y|ies)",
+    "project.json": "projects?",
+    "verify.yaml": "verify",
+}
 
 
 class HelloLoopFolders:
@@ -128,17 +138,17 @@ class HelloLoopFiles:
         }
         missing = [name for name in (*texts, ".gitignore") if not (self._folder / name).exists()]
         for name in missing:
-            refuse_lookalike(self._folder / name)
+            _refuse_lookalike(self._folder / name)
         self._make(self._folder)
         for name in texts.keys() & missing:
             replace_text(self._folder / name, texts[name] + "\n")
         # Whoever asks for new settings files means to edit them, and then to commit them.
-        ignore_state(self._folder, [name for name in self._untouched() if name not in missing])
+        _ignore_state(self._folder, [name for name in self._untouched() if name not in missing])
         return missing
 
     def backlog(self) -> Backlog:
         if not (backlog := self._backlog.read()):
-            refuse_lookalike(self._folder / "backlog.json")
+            _refuse_lookalike(self._folder / "backlog.json")
         return backlog
 
     def edited(self) -> bool:
@@ -153,22 +163,29 @@ class HelloLoopFiles:
 
     def policy(self) -> Policy:
         if (policy := self._read("policy.json", Policy.read)) == Policy():
-            refuse_lookalike(self._folder / "policy.json")
+            _refuse_lookalike(self._folder / "policy.json")
         return policy
 
     def project(self) -> Project:
         if (project := self._read("project.json", Project.read)).untouched:
-            refuse_lookalike(self._folder / "project.json")
+            _refuse_lookalike(self._folder / "project.json")
         return project
 
     def update_project(self, **keys: object) -> None:
         project = self._read("project.json", lambda fields: fields.understanding(PROJECT_KEYS))
         text = render(project.updated(keys)) + "\n"
         replace_text(self._make(self._folder) / "project.json", text)
-        ignore_state(self._folder, self._untouched())
+        _ignore_state(self._folder, self._untouched())
 
     def default_checks(self) -> tuple[str, ...]:
-        return read_default_checks(self._repo, self._folder)
+        folders = _named_like(self._repo, r"\.helloagents?")
+        paths = [path for folder in folders for path in _named_like(folder, r"verify\.ya?ml")]
+        commands = [command for path in paths for command in read_commands(path)]
+        if not commands:
+            wanted = paths[0] if paths else self._repo / ".helloagents" / "verify.yaml"
+            for folder in (self._folder,) if paths else (*folders, self._folder):
+                _refuse_lookalike(wanted, within=folder)
+        return tuple(dict.fromkeys(commands))
 
     def saved_plan(self) -> SavedPlan | None:
         return self._read_generated("plan.json", SavedPlan)
@@ -183,7 +200,7 @@ class HelloLoopFiles:
         text = render({**self.status(), **status}) + "\n"
         replace_text(self._make(self._folder) / "status.json", text, durable=False)
         replace_text(self._folder / "STATE.md", state, durable=False)
-        ignore_state(self._folder, self._untouched())
+        _ignore_state(self._folder, self._untouched())
 
     def last_ran_in(self, repo: str) -> bool:
         if not self._folder.is_relative_to(self._repo):
@@ -206,7 +223,7 @@ class HelloLoopFiles:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         if not (self._folder / ".gitignore").exists():
-            ignore_state(self._folder, self._untouched())
+            _ignore_state(self._folder, self._untouched())
         return folder
 
     def _untouched(self) -> list[str]:
@@ -259,7 +276,7 @@ def _id(repo: str, digits: str) -> str:
     return f"{name}-{digits[:8]}-"
 
 
-def ignore_state(folder: Path, also: Sequence[str]) -> None:
+def _ignore_state(folder: Path, also: Sequence[str]) -> None:
     """Have git ignore the state files in `folder`, and those that `also` names.
 
     The lines that were there are kept, after linx's own, so that they have the last word.
@@ -275,3 +292,24 @@ def ignore_state(folder: Path, also: Sequence[str]) -> None:
             if is_link:
                 path.unlink()
             path.write_bytes(wanted)
+
+
+def _named_like(folder: Path, pattern: str) -> list[Path]:
+    """Return what a folder has under a name that matches, in any letter case."""
+    _, folders, files = next(os.walk(folder), ("", [], []))
+    return [folder / name for name in sorted(folders + files) if re.fullmatch(pattern, name, re.I)]
+
+
+def _refuse_lookalike(wanted: Path, *, within: Path | None = None) -> None:
+    """Raise if a file beside `wanted`, or `within` another folder, was meant to be it.
+
+    Call it when `wanted` is missing or says nothing. Otherwise the other may be a source or a copy.
+    """
+    if wanted.name not in _STEMS:
+        return
+    if wanted.is_symlink() and not wanted.exists():
+        raise BadInput(f"{wanted} is a link that leads nowhere. Repair or remove it.")
+    for found in _named_like(within or wanted.parent, _STEMS[wanted.name] + _SETTINGS_SUFFIX):
+        if found.is_file() and not (wanted.exists() and found.samefile(wanted)):
+            form = "JSON" if wanted.suffix == ".json" else "`- command` lines"
+            raise BadInput(f"{found} is not read. Save it as {form} in {wanted}, or remove it.")

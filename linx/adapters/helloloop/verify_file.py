@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 
 from linx._util.json_data import has_pasted_space
-from linx.adapters.helloloop.lookalikes import named_like, refuse_lookalike
 from linx.adapters.system.files import read_text
 from linx.domain.errors import BadInput
 
@@ -21,19 +20,8 @@ _NO_TEXT = re.compile(r"|\[\]|\{\}|~|null|true|false|yes|no|[\d.]+[a-z]{0,3}", r
 _ABOUT_CHECKS = re.compile(r"test|lint|check|build|verif|command|cmd|run|script|gate|type|/", re.I)
 
 
-def read_default_checks(repo: Path, loop_folder: Path) -> tuple[str, ...]:
-    """Return the commands of `verify.yaml` or `verify.yml`, as the shell should see them."""
-    folders = named_like(repo, r"\.helloagents?")
-    paths = [path for folder in folders for path in named_like(folder, r"verify\.ya?ml")]
-    commands = [command for path in paths for command in _commands(path)]
-    if not commands:
-        wanted = paths[0] if paths else repo / ".helloagents" / "verify.yaml"
-        for folder in (loop_folder,) if paths else (*folders, loop_folder):
-            refuse_lookalike(wanted, within=folder)
-    return tuple(dict.fromkeys(commands))
-
-
-def _commands(path: Path) -> list[str]:
+def read_commands(path: Path) -> list[str]:
+    """Return the file's commands, as the shell should see them."""
     lines = [line.strip() for line in read_text(path).splitlines()]
     has_items = any(map(_ITEM.fullmatch, lines))
     commands = []

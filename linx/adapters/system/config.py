@@ -12,8 +12,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 
-from linx._util.json_data import Fields, WrongField
-from linx._util.json_text import BadJson, line_of, parse_json
+from linx._util.json_data import BadJson, Fields, WrongField, line_of, parse_json
 from linx.adapters.system.files import TEXT_LIMIT, read_text, write_atomically
 from linx.domain.config import Config, Homes
 from linx.domain.errors import BadInput

@@ -7,8 +7,8 @@
   Approvals as permission requests.
 - `acp_shapes` converts between linx's values and ACP's JSON.
 
-`linx codex-sidecar` stands between a Codex client and its server. `sidecar` is only the command:
-the relay starts a process, and so is `linx.adapters.codex_sidecar`.
+`linx codex-sidecar` stands between a Codex client and its server. `stdio.serve_sidecar` is only the
+command: the relay starts a process, and so is `linx.adapters.codex_sidecar`.
 
 Both use `stdio.StdioTransport`. Since stdout carries the protocol, all else goes to stderr.
 """

@@ -1,12 +1,16 @@
-"""The transport on linx's own stdin and stdout."""
+"""The transport on linx's own stdin and stdout, and the command that relays it to Codex."""
 
+import argparse
 import json
 import sys
 from collections.abc import Sequence
 
+from linx.app import App
 from linx.domain.errors import BadInput
-from linx.frontends.cli import reader
+from linx.frontends.cli import output, reader
+from linx.frontends.text import uncoloured
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
+from linx.ports.session import SessionOptions
 from linx.protocols import jsonrpc as wire
 
 PARSE_ERROR, INVALID_REQUEST = -32700, -32600
@@ -57,3 +61,16 @@ class StdioTransport:
 
     def _refuse(self, code: int, message: str) -> None:
         self.send(wire.line_of(id=None, error={"code": code, "message": message}))
+
+
+async def serve_sidecar(app: App, args: argparse.Namespace) -> int:
+    """Run `linx codex-sidecar`: hand stdio to the relay, until either side goes away."""
+    options = SessionOptions(
+        allow=args.allow, deny=args.deny, approval_timeout=args.approval_timeout
+    )
+    await app.sidecar(StdioTransport(), args.agent_args, options, _show_log)
+    return 0
+
+
+def _show_log(text: str) -> None:
+    output.notice(uncoloured(text), None, end="")

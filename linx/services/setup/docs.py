@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import PurePath
 
-from linx._util.json_data import object_in
-from linx._util.json_text import BadJson, parse_json
+from linx._util.json_data import BadJson, object_in, parse_json
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import (
     MOST_DOC_BYTES,

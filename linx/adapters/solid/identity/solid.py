@@ -65,12 +65,12 @@ class SolidIdentity:
     ) -> Login:
         import uuid
 
-        from linx.adapters.solid.identity import browser, discovery, oidc
+        from linx.adapters.solid.identity import discovery, oidc
 
         session: Mapping[str, str] = {}
         async with oidc.Issuer.at(issuer, self._clock) as server:
             if credentials is None:
-                saved, session = await browser.consent(server, dialogue)
+                saved, session = await oidc.consent(server, dialogue)
             else:
                 self._secrets.add(credentials.secret)
                 saved = await server.with_credentials(credentials)

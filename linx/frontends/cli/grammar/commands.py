@@ -153,7 +153,7 @@ def describe_bridges(commands: Commands) -> None:
         "the command after --. Archive it, and offer its approvals to the Pod as well."
     )
     _add_rules(sidecar)
-    sidecar.set_defaults(run="linx.frontends.bridges.sidecar:serve", agent_args=[])
+    sidecar.set_defaults(run="linx.frontends.bridges.stdio:serve_sidecar", agent_args=[])
 
 
 def describe_installation(commands: Commands) -> None:
