@@ -31,21 +31,6 @@ NOBODY = Dialogue()
 COMPLETE_SECONDS = 5
 
 
-@attrs.frozen(kw_only=True)
-class AccountParts:
-    """What an Account works with. The factories are called only for a login or an export."""
-
-    store: LocalStore
-    embedded_path: str
-    identity: Identity
-    remote: Callable[[Login], RemotePod]
-    runtime: Callable[[Login], "ModelRuntime"]
-    archive: Callable[[], Archive]
-    clock: Clock
-    log: Log
-    notice: Callable[[str], None]
-
-
 @attrs.define
 class _LoggedIn:
     """What lasts as long as one login."""
@@ -60,8 +45,25 @@ class _LoggedIn:
 class Account:
     """The Solid login and the Pod behind it. The object stays the same over login and logout."""
 
-    def __init__(self, parts: AccountParts) -> None:
-        self._parts = parts
+    def __init__(
+        self,
+        *,
+        store: LocalStore,
+        embedded_path: str,
+        identity: Identity,
+        make_remote: Callable[[Login], RemotePod],
+        make_runtime: Callable[[Login], "ModelRuntime"],
+        make_archive: Callable[[], Archive],
+        clock: Clock,
+        log: Log,
+        notice: Callable[[str], None],
+    ) -> None:
+        """The factories are called only for a login or an export."""
+        self._store, self._embedded_path, self._identity = store, embedded_path, identity
+        self._make_remote = make_remote
+        self._make_runtime = make_runtime
+        self._make_archive = make_archive
+        self._clock, self._log, self._notice = clock, log, notice
         self._active: _LoggedIn | None = None
         self._listeners: Subscribers[None] = Subscribers()
 
@@ -90,7 +92,7 @@ class Account:
         """Return the LinX model runtime, if this login has one."""
         if self._active is None or self._active.connection.login.runtime_url is None:
             return None
-        self._active.runtime = self._active.runtime or self._parts.runtime(
+        self._active.runtime = self._active.runtime or self._make_runtime(
             self._active.connection.login
         )
         return self._active.runtime
@@ -98,18 +100,18 @@ class Account:
     async def start(self) -> None:
         """Take up the saved login and sync in the background. `linx.open()` calls this."""
         try:
-            login = self._parts.identity.current()
+            login = self._identity.current()
         except LinxError as error:
-            return self._parts.notice(str(error))
+            return self._notice(str(error))
         if login is None:
             return None
         if login.has_runtime is None:
             # Once, for a login that xpod wrote: models are routed by the answer.
             try:
                 async with asyncio.timeout(COMPLETE_SECONDS):
-                    login = await self._parts.identity.complete(login)
+                    login = await self._identity.complete(login)
             except (LinxError, TimeoutError) as error:
-                self._parts.log.write("login.incomplete", error=error)
+                self._log.write("login.incomplete", error=error)
         return self._connect(login)
 
     async def close(self) -> None:
@@ -133,7 +135,7 @@ class Account:
 
     def whoami(self) -> Login:
         """Return the login. Raises NotSignedIn if there is none."""
-        login = self._parts.identity.current()
+        login = self._identity.current()
         if login is None:
             raise LoggedOut
         return login
@@ -151,7 +153,7 @@ class Account:
 
         `upload` says whether local history and keys move to the Pod; None asks.
         """
-        parts, credentials = self._parts, None
+        credentials = None
         if client_id or client_secret:
             if not (client_id and client_secret and url):
                 raise BadInput("This login needs a URL, a client id and a secret. Give all three.")
@@ -159,7 +161,7 @@ class Account:
         issuer = CLOUD_ISSUER if url is None else server_url(url)
         if self._active is not None:
             await self._active.sender.flush()
-        login = await parts.identity.login(issuer, credentials, dialogue)
+        login = await self._identity.login(issuer, credentials, dialogue)
         if self._active is not None:
             await self._disconnect(self._active)
         self._connect(login)
@@ -174,7 +176,7 @@ class Account:
         """Move to the Pod the history and keys from before the login. Returns the records sent."""
         from linx.services.sync.transfer import copy_keys
 
-        active, store = self._require_login(), self._parts.store
+        active, store = self._require_login(), self._store
         await store.delete(*await copy_keys(store, active.key_store))
         await store.outbox.adopt(active.connection.web_id)
         return await active.sender.push()
@@ -184,13 +186,13 @@ class Account:
 
         `keep_keys` says whether the Pod's provider keys are copied to this machine; None asks.
         """
-        parts, active, waiting = self._parts, self._active, 0
+        active, waiting = self._active, 0
         if active is not None:
             await self._offer_keys(active, keep_keys, dialogue)
             await active.sender.flush()
             await self._disconnect(active)
-            waiting = (await parts.store.outbox.counts()).get(active.connection.web_id, 0)
-        await parts.identity.logout(dialogue)
+            waiting = (await self._store.outbox.counts()).get(active.connection.web_id, 0)
+        await self._identity.logout(dialogue)
         dialogue.show(
             f"Logged out of {active.connection.web_id}" if active else "You are not logged in."
         )
@@ -202,13 +204,13 @@ class Account:
 
     async def status(self) -> PodStatus:
         """Return which Pod is in use and what waits for it, without a request."""
-        counts = dict(await self._parts.store.outbox.counts())
+        counts = dict(await self._store.outbox.counts())
         login = self._active.connection.login if self._active else None
         return PodStatus(
-            pod=(login.pod_url or login.issuer) if login else self._parts.embedded_path,
+            pod=(login.pod_url or login.issuer) if login else self._embedded_path,
             web_id=self.web_id,
             waiting=counts.pop(self.web_id or "", 0),
-            local_only=await self._parts.store.outbox.unowned(),
+            local_only=await self._store.outbox.unowned(),
             waiting_for_others=counts,
         )
 
@@ -236,27 +238,26 @@ class Account:
         """Write every record but the keys as Turtle, in a Pod's layout. Returns how many."""
         from linx.services.sync import transfer
 
-        store = self._parts.store
+        store = self._store
         try:
             if self._active is not None:
                 await self._active.fetcher.everything()
             records = await transfer.exportable_records(store, self.vault() or store)
         except LinxError as error:
             records = await transfer.exportable_records(store, store)
-            self._parts.notice(f"This export holds only what is on this machine. {error}")
-        self._parts.archive().write(Path(folder).expanduser(), records, self.web_id)
+            self._notice(f"This export holds only what is on this machine. {error}")
+        self._make_archive().write(Path(folder).expanduser(), records, self.web_id)
         return len(records)
 
     async def import_(self, folder: str | Path) -> int:
         """Take in those records of an export that are new or newer. Returns how many."""
         from linx.services.sync import transfer
 
-        parts = self._parts
-        records = parts.archive().read(Path(folder).expanduser())
-        taken = await transfer.import_records(records, parts.store, self.vault() or parts.store)
+        records = self._make_archive().read(Path(folder).expanduser())
+        taken = await transfer.import_records(records, self._store, self.vault() or self._store)
         for grant in taken:
             if isinstance(grant, Grant) and grant.rules and grant.revoked is None:
-                parts.notice(
+                self._notice(
                     f"Imported a grant of {', '.join(grant.rules)} in {grant.workspace}. "
                     f"If you did not make it, take it back with /grants revoke {grant.id[:8]}."
                 )
@@ -264,7 +265,7 @@ class Account:
 
     async def _offer_upload(self, wanted: bool | None, dialogue: Dialogue) -> None:
         """Move local history and keys to the Pod if `wanted`. None asks."""
-        store, pod = self._parts.store, self._require_login().connection.login.pod_url
+        store, pod = self._store, self._require_login().connection.login.pod_url
         amounts = {"record": await store.outbox.unowned(), "key": len(await store.list(Credential))}
         what = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
         if not what:
@@ -290,7 +291,7 @@ class Account:
             question = f"Copy {count(len(keys), 'provider key')} from your Pod to this machine?"
             wanted = bool(keys) and await dialogue.confirm(question)
         if wanted:
-            copied = await copy_keys(active.connection.remote, self._parts.store)
+            copied = await copy_keys(active.connection.remote, self._store)
             dialogue.show(f"Copied {count(len(copied), 'key')} to this machine.")
 
     def _require_login(self) -> _LoggedIn:
@@ -304,14 +305,13 @@ class Account:
         from linx.services.sync.key_store import KeyStore
         from linx.services.sync.sender import Sender
 
-        parts = self._parts
         connection = PodConnection(
             login,
-            store=parts.store,
-            make_remote=parts.remote,
-            clock=parts.clock,
-            log=parts.log,
-            notice=parts.notice,
+            store=self._store,
+            make_remote=self._make_remote,
+            clock=self._clock,
+            log=self._log,
+            notice=self._notice,
             on_change=self._changed,
         )
         self._active = _LoggedIn(
@@ -322,7 +322,7 @@ class Account:
 
     async def _disconnect(self, active: _LoggedIn) -> None:
         self._active = None
-        self._parts.store.outbox.write_as(None, lambda: None)
+        self._store.outbox.write_as(None, lambda: None)
         await active.connection.close()
         self._changed()
 

@@ -24,7 +24,7 @@ from linx.domain.usage import Usage
 from linx.ports.clock import Clock
 from linx.ports.identity import Identity
 from linx.ports.remote import Archive, RemotePod
-from linx.services.account import Account, AccountParts
+from linx.services.account import Account
 
 if TYPE_CHECKING:
     from linx.adapters.acp.transports import ProcessLauncher
@@ -131,17 +131,15 @@ class CoreWiring:
     @cached_property
     def account(self) -> Account:
         account = Account(
-            AccountParts(
-                store=self.store,
-                embedded_path=str(self.homes.linx),
-                identity=self._identity,
-                remote=self._remote_pod,
-                runtime=self._login_runtime,
-                archive=_archive,
-                clock=self.clock,
-                log=self.log,
-                notice=self.notice,
-            )
+            store=self.store,
+            embedded_path=str(self.homes.linx),
+            identity=self._identity,
+            make_remote=self._remote_pod,
+            make_runtime=self._login_runtime,
+            make_archive=_archive,
+            clock=self.clock,
+            log=self.log,
+            notice=self.notice,
         )
         self.on_close(account.close)
         return account

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.adapters.model.chat import ChatReader
-from linx.adapters.model.endpoint import EventTooLong, SseParser
-from linx.adapters.model.errors import ApiError
-from linx.adapters.model.reader import BrokeOff, MalformedReply
+from linx.adapters.model.endpoint import SseParser
+from linx.adapters.model.errors import ApiError, BrokeOff, MalformedReply
 from linx.adapters.model.responses import ResponsesReader
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
@@ -167,7 +166,7 @@ def test_a_bad_ending_fails_and_keeps_the_text_before_it(ending, failure):
 def test_an_event_that_never_ends_is_refused(piece):
     parser = SseParser(limit=100)
 
-    with pytest.raises(EventTooLong):
+    with pytest.raises(MalformedReply, match="an event of over"):
         for _ in range(20):
             parser.feed(piece)
 

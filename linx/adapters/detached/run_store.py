@@ -12,11 +12,17 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from linx.adapters.journal.lines import MALFORMED, Entry, LineWriter, is_abandoned, read_lines
+from linx.adapters.journal.lines import (
+    MALFORMED,
+    Entry,
+    LineWriter,
+    is_abandoned,
+    read_lines,
+    unreadable,
+)
 from linx.adapters.system.files import key_of, private_folder, try_lock, write_atomically, writing
 from linx.domain.delivery.result import Holder
 from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord
-from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
 from linx.ports.loop_files import RunInProgress
 from linx.protocols.codec import from_json, to_json
@@ -138,4 +144,4 @@ def _record_in(path: Path) -> RunRecord | None:
     except MALFORMED:
         return None
     except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror}. Check that file.") from error
+        raise unreadable(path, error) from error

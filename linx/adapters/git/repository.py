@@ -170,6 +170,11 @@ class GitRepository(_GitFiles):
             unreadable=tuple(path for each in found for path in each.unreadable),
         )
 
+    @property
+    def git_folder(self) -> Path:
+        """Where the user's repository keeps its objects and refs: usually `.git`."""
+        return self._objects.repo.common_dir
+
     async def head(self) -> Head:
         return await in_thread(commits.head, self._objects.repo.git)
 

@@ -141,7 +141,6 @@ class LocalTrees:
         self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
         self._env, self._loop_folder = env, loop_folder
         self._repositories: dict[Path, GitRepository] = {}
-        self._git_folders: dict[Path, Path] = {}
         self._folders: dict[Path, PlainFolder] = {}
 
     async def open(self, workspace: str) -> GitRepository | PlainFolder:
@@ -149,14 +148,13 @@ class LocalTrees:
         if not path.is_dir():
             raise TreeError(f"{workspace} is not a folder. Check the path.")
         if known := self._repositories.get(path):
-            if self._git_folders[path].exists():
+            if known.git_folder.exists():
                 return known
             del self._repositories[path]
         own = self._folder / key_of(path)
         hidden = [*self._homes, Path(self._loop_folder(str(path)))]
         # A plain folder is looked at again each time, as a Task may have run `git init`.
         if repo := await in_thread(find_repository, path, self._env):
-            self._git_folders[path] = repo.common_dir
             return self._repositories.setdefault(path, GitRepository(repo, own, hidden))
         return self._folders.setdefault(path, PlainFolder(path, own, hidden))
 

@@ -74,16 +74,24 @@ class HelloLoopFolders:
         self._drafts = linx_home / "loop" / "drafts"
         self._name = FOLDER
         self._name_in: dict[str, str] = {}
-        self._ids = RepoIds(linx_home / "loop" / "repo-ids")
+        self._ids = linx_home / "loop" / "repo-ids"
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self._ids)
+        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self.repo_id)
 
     def repo_id(self, repo: str) -> str:
-        return self._ids.of(repo)
+        """Return the repo's id, which is made from its first path and then moves with it.
+
+        Only a path that a repo has moved to or from has a file. That is in the linx home, so
+        nothing in a repo can choose an id.
+        """
+        file = self._ids / path_digest(repo)
+        return read_text(file).strip() if file.exists() else _id(repo, path_digest(repo))
 
     def assign_id(self, repo: str, id: str | None) -> None:
-        self._ids.assign(repo, id)
+        """Give the repo at this path an id, or with None, one that was never used."""
+        id = id or _id(repo, os.urandom(4).hex())
+        write_atomically(private_folder(self._ids) / path_digest(repo), id + "\n")
 
     def move_to(self, folder: str, repo: str | None = None) -> None:
         name = os.path.expanduser(folder)
@@ -108,8 +116,8 @@ class HelloLoopFolders:
 class HelloLoopFiles:
     """One repo's `.helloloop/` folder. `ports.loop_files.LoopFiles` has the promises."""
 
-    def __init__(self, repo: Path, name: str, ids: "RepoIds") -> None:
-        self._repo, self._ids = repo, ids
+    def __init__(self, repo: Path, name: str, id_of: Callable[[str], str]) -> None:
+        self._repo, self._id_of = repo, id_of
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -121,7 +129,7 @@ class HelloLoopFiles:
 
     @property
     def repo_id(self) -> str:
-        return self._ids.of(str(self._repo))
+        return self._id_of(str(self._repo))
 
     @property
     def repo_exists(self) -> bool:
@@ -249,26 +257,6 @@ class HelloLoopFiles:
             return from_json(read_object(self._folder / name), cls)
         except (BadInput, KeyError, TypeError, ValueError):
             return None
-
-
-class RepoIds:
-    """Gives each repo its id, which is made from its first path and then moves with it.
-
-    Only a path that a repo has moved to or from has a file in `folder`. That folder is in the
-    linx home, so nothing in a repo can choose an id.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def of(self, repo: str) -> str:
-        file = self._folder / path_digest(repo)
-        return read_text(file).strip() if file.exists() else _id(repo, path_digest(repo))
-
-    def assign(self, repo: str, id: str | None) -> None:
-        """Give the repo at this path an id, or with None, one that was never used."""
-        id = id or _id(repo, os.urandom(4).hex())
-        write_atomically(private_folder(self._folder) / path_digest(repo), id + "\n")
 
 
 def _id(repo: str, digits: str) -> str:

@@ -80,7 +80,7 @@ def is_abandoned(path: Path) -> bool:
     except FileNotFoundError:
         return False
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
 
 
 def read_lines(path: Path, take: Callable[[Entry], None]) -> str | None:
@@ -95,14 +95,14 @@ def read_lines(path: Path, take: Callable[[Entry], None]) -> str | None:
                 except MALFORMED:
                     damaged.append(number)
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
     if not damaged:
         return None
     others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
     return f"Skipped the torn or damaged line {damaged[0]}{others} of {path}. The rest was read."
 
 
-def _unreadable(path: Path, error: OSError) -> StorageError:
+def unreadable(path: Path, error: OSError) -> StorageError:
     return StorageError(f"Cannot read {path}: {error.strerror}. Check that file.")
 
 

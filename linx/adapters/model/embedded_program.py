@@ -6,12 +6,15 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 REPLY_TOKENS = 2048
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja"]
+
+_Report = Callable[..., None]
 
 
 class _Failure(Exception):
@@ -19,24 +22,26 @@ class _Failure(Exception):
         self.report = {kind: str(cause)[:2000]}
 
 
-class _Reports:
-    """Writes the reports. stdout is moved aside, so no library's printing is taken for one."""
+def _reporter() -> _Report:
+    """Return the function that writes a report.
 
-    def __init__(self) -> None:
-        self._out: TextIO = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
-        self._lock = threading.Lock()
+    stdout is moved aside, so that no library's printing is taken for one.
+    """
+    out, lock = os.fdopen(os.dup(1), "w"), threading.Lock()
+    os.dup2(2, 1)
 
-    def __call__(self, **report: object) -> None:
-        with self._lock:
+    def report(**fields: object) -> None:
+        with lock:
             try:
-                print(json.dumps(report), file=self._out, flush=True)
+                print(json.dumps(fields), file=out, flush=True)
             except BrokenPipeError:
                 # linx was killed. A plain exit would wait for the download's threads.
                 os._exit(1)
 
+    return report
 
-def _folder(model: str, report: _Reports) -> Path:
+
+def _folder(model: str, report: _Report) -> Path:
     path = Path(os.path.expanduser(model))
     if os.path.isdir(path):
         return path.resolve()
@@ -69,7 +74,7 @@ def _keep_only_proxy_for(url: str) -> None:
     os.environ.update({"all_proxy": proxy.url} if proxy else {"no_proxy": "*"})
 
 
-def _bar(model: str, report: _Reports) -> Any:
+def _bar(model: str, report: _Report) -> Any:
     """A progress bar that reports and never draws. The hub makes several, for the same bytes."""
     from tqdm import tqdm
 
@@ -88,7 +93,7 @@ def _bar(model: str, report: _Reports) -> Any:
     return type("Bar", (tqdm,), {"display": display})
 
 
-def _load(model: str, report: _Reports) -> Any:
+def _load(model: str, report: _Report) -> Any:
     from mistralrs import Runner, Which
 
     folder = _folder(model, report)
@@ -98,7 +103,7 @@ def _load(model: str, report: _Reports) -> Any:
     return Runner(which=Which.Plain(model_id=str(folder)), token_source="none")
 
 
-def _answer(runner: Any, messages: list[dict[str, str]], report: _Reports) -> None:
+def _answer(runner: Any, messages: list[dict[str, str]], report: _Report) -> None:
     from mistralrs import ChatCompletionRequest
 
     request = ChatCompletionRequest(
@@ -124,7 +129,7 @@ def _answer(runner: Any, messages: list[dict[str, str]], report: _Reports) -> No
 
 
 def main(model: str) -> None:
-    report = _Reports()
+    report = _reporter()
     try:
         runner = _load(model, report)
         for line in sys.stdin:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import httpx
 
 from linx._util.json_data import from_json_text
-from linx.adapters.model.errors import ApiError, FailureWording
+from linx.adapters.model.errors import ApiError, FailureWording, MalformedReply
 from linx.adapters.system.http import BadNetworkSettings, client_for, root_cause
 from linx.domain.errors import AgentFailure, FailureClass
 
@@ -18,10 +18,6 @@ EVENT_LIMIT = 16 * 2**20
 
 # The event's type, empty by default, and its data.
 SseEvent = tuple[str, str]
-
-
-class EventTooLong(ValueError):
-    pass
 
 
 class SseParser:
@@ -36,10 +32,10 @@ class SseParser:
         self._data_size = 0
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
-        """Return the events that this chunk completes. Raise EventTooLong past the limit."""
+        """Return the events that this chunk completes. Raise MalformedReply past the limit."""
         events = self._events(self._lines(self._decoder.decode(chunk)))
         if self._line_size + self._data_size > self._limit:
-            raise EventTooLong
+            raise MalformedReply(f"an event of over {self._limit // 2**20} MiB")
         return events
 
     def finish(self) -> list[SseEvent]:

@@ -93,6 +93,14 @@ class ApiError(Exception):
         return bool(re.search(pattern, self._words, re.IGNORECASE | re.DOTALL))
 
 
+class MalformedReply(Exception):
+    """The body is not a reply of this API. The message says what it is."""
+
+
+class BrokeOff(Exception):
+    """The body ended before the reply did."""
+
+
 class Transient(AgentFailure):
     """A temporary failure that is worth a retry. `summary` is shown during the wait."""
 

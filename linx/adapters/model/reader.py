@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 import attrs
 
-from linx.adapters.model.endpoint import EVENT_LIMIT, EventTooLong, SseEvent, SseParser
-from linx.adapters.model.errors import ApiError
+from linx.adapters.model.endpoint import EVENT_LIMIT, SseEvent, SseParser
+from linx.adapters.model.errors import ApiError, BrokeOff, MalformedReply
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.thread import Part, PartKind
@@ -42,14 +42,6 @@ _FAILED = (
 DeltaKind = type[AssistantDelta] | type[ThoughtDelta]
 # Not strict: some servers leave a tab or a line break in a string unescaped.
 _decode = json.JSONDecoder(strict=False).raw_decode
-
-
-class MalformedReply(Exception):
-    """The body is not a reply of this API. The message says what it is."""
-
-
-class BrokeOff(Exception):
-    """The body ended before the reply did."""
 
 
 class ReplyReader(ABC):
@@ -99,10 +91,7 @@ class ReplyReader(ABC):
             if not self._turns_out_a_stream():
                 return
             self._parser, chunk = SseParser(), bytes(self._head)
-        try:
-            self._read_events(self._parser.feed(chunk))
-        except EventTooLong as error:
-            raise MalformedReply(f"an event of over {EVENT_LIMIT // 2**20} MiB") from error
+        self._read_events(self._parser.feed(chunk))
 
     def take(self) -> list[AssistantDelta | ThoughtDelta]:
         """Return what has arrived since the last call, in as few pieces as keep its order."""

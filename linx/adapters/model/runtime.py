@@ -12,8 +12,8 @@ import attrs
 import httpx
 
 from linx.adapters.model.endpoint import ChunkBatcher, Endpoint
-from linx.adapters.model.errors import ApiError, FailureWording, Transient
-from linx.adapters.model.reader import BrokeOff, MalformedReply, ReplyReader
+from linx.adapters.model.errors import ApiError, BrokeOff, FailureWording, MalformedReply, Transient
+from linx.adapters.model.reader import ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
 from linx.adapters.model.wire import BodyEncoder, Settings, Wire
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
