@@ -13,7 +13,7 @@ import attrs
 
 from linx.adapters.model.errors import MAX_TOKENS_FIELD, ApiError, Transient
 from linx.adapters.model.messages import DEFAULT_MAX_TOKENS
-from linx.adapters.model.wire import Settings
+from linx.adapters.model.wire import RequestAttempt, Settings
 from linx.domain.dialects import DIALECTS, Api
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.ports.model import ContextOverflow, ModelRequest
@@ -41,34 +41,21 @@ LEAST_MAX_TOKENS = 1024
 _IMAGES = r"image|vision|multi-?modal|mmproj|content must be a string|图片"
 
 
-@attrs.frozen(kw_only=True)
-class Rejection:
-    """A request that the server refused, as it was sent."""
+def adapt(attempt: RequestAttempt, error: ApiError, failure: AgentFailure) -> Settings | None:
+    """Return changed Settings to retry a refused request with, or None if none would help.
 
-    error: ApiError
-    # What the error means if the request cannot be adapted.
-    failure: AgentFailure
-    request: ModelRequest
-    body: bytes
-    settings: Settings
-    # Those that this request began with.
-    first_settings: Settings
-    # Whether the user named the API.
-    api_is_fixed: bool
-
-
-def adapt(rejection: Rejection) -> Settings | None:
-    """Return changed Settings to retry a refused request with, or None if none would help."""
-    failure = rejection.failure
+    `failure` is what the error means if the request cannot be adapted.
+    """
     if isinstance(failure, Transient):
         return None
-    rules = [_shorter_reply]
-    if failure.failure_class is FailureClass.INVALID_REQUEST and not isinstance(
-        failure, ContextOverflow
-    ):
-        rules += [_other_api, _other_dialect, _without_field, _without_images]
-    changed = (rule(rejection) for rule in rules)
-    return next((each for each in changed if each not in (None, rejection.settings)), None)
+    if shorter := _shorter_reply(attempt, error, failure):
+        return shorter
+    is_invalid = failure.failure_class is FailureClass.INVALID_REQUEST
+    if not is_invalid or isinstance(failure, ContextOverflow):
+        return None
+    rules = (_other_api, _other_dialect, _without_field, _without_images)
+    changed = (rule(attempt, error) for rule in rules)
+    return next((each for each in changed if each not in (None, attempt.settings)), None)
 
 
 def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator[str]:
@@ -84,24 +71,24 @@ def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator
         yield f"Your credit covers replies of only {after.max_tokens:,} tokens. Add some soon."
 
 
-def _other_api(rejection: Rejection) -> Settings | None:
+def _other_api(attempt: RequestAttempt, error: ApiError) -> Settings | None:
     """Return Settings for OpenAI's other API, if the error says that the model needs it.
 
     A request switches only once.
     """
-    error, api = rejection.error, rejection.settings.api
-    if rejection.api_is_fixed or api is not rejection.first_settings.api:
+    api = attempt.settings.api
+    if attempt.api_is_fixed or api is not attempt.first_settings.api:
         return None
     if api is Api.CHAT and error.mentions(r"v1/responses|responses (api|endpoint)"):
-        return attrs.evolve(rejection.settings, api=Api.RESPONSES)
+        return attrs.evolve(attempt.settings, api=Api.RESPONSES)
     if api is Api.RESPONSES and error.mentions(r"not supported (with|in|by) the responses"):
-        return attrs.evolve(rejection.settings, api=Api.CHAT)
+        return attrs.evolve(attempt.settings, api=Api.CHAT)
     return None
 
 
-def _other_dialect(rejection: Rejection) -> Settings | None:
+def _other_dialect(attempt: RequestAttempt, error: ApiError) -> Settings | None:
     """Take on a known provider's rule when a gateway turns out to have that provider behind it."""
-    error, dialect = rejection.error, rejection.settings.dialect
+    dialect = attempt.settings.dialect
     if error.mentions(r"use .?max_completion_tokens"):
         dialect = attrs.evolve(dialect, max_tokens_field="max_completion_tokens")
     if error.mentions(r"reasoning_content.{0,60}(must be passed|missing)|missing .?reasoning_c"):
@@ -112,13 +99,15 @@ def _other_dialect(rejection: Rejection) -> Settings | None:
         dialect = attrs.evolve(dialect, call_id_pattern=r"[A-Za-z0-9]{9}")
     if error.mentions(r"missing a thought_signature"):
         dialect = attrs.evolve(dialect, unsigned_call=DIALECTS["google"].unsigned_call)
-    return attrs.evolve(rejection.settings, dialect=dialect)
+    return attrs.evolve(attempt.settings, dialect=dialect)
 
 
-def _shorter_reply(rejection: Rejection) -> Settings | None:
+def _shorter_reply(
+    attempt: RequestAttempt, error: ApiError, failure: AgentFailure
+) -> Settings | None:
     """Lower linx's own limit on a reply, to what the model can write or the credit covers."""
-    error, settings = rejection.error, rejection.settings
-    if rejection.request.options.max_tokens:
+    settings = attempt.settings
+    if attempt.request.options.max_tokens:
         return None
     sent = settings.max_tokens or (DEFAULT_MAX_TOKENS if settings.api is Api.MESSAGES else None)
     # The error usually names the most that is allowed.
@@ -127,7 +116,7 @@ def _shorter_reply(rejection: Rejection) -> Settings | None:
         limit = int(affordable[1])
     elif not (sent and error.mentions(MAX_TOKENS_FIELD)):
         return None
-    elif isinstance(rejection.failure, ContextOverflow):
+    elif isinstance(failure, ContextOverflow):
         # A full context needs a summary. Only one that is smaller than the limit lowers it.
         context = max(named, default=sent)
         limit = context // 4 if context < sent else sent
@@ -138,28 +127,28 @@ def _shorter_reply(rejection: Rejection) -> Settings | None:
     return attrs.evolve(settings, max_tokens=limit)
 
 
-def _without_field(rejection: Rejection) -> Settings | None:
+def _without_field(attempt: RequestAttempt, error: ApiError) -> Settings | None:
     refused = {
         name
         for name, (in_body, in_error) in OPTIONAL_FIELDS.items()
-        if rejection.error.mentions(in_error) and re.search(in_body, rejection.body)
+        if error.mentions(in_error) and re.search(in_body, attempt.body)
     }
-    return attrs.evolve(rejection.settings, omitted=rejection.settings.omitted | refused)
+    return attrs.evolve(attempt.settings, omitted=attempt.settings.omitted | refused)
 
 
-def _without_images(rejection: Rejection) -> Settings | None:
+def _without_images(attempt: RequestAttempt, error: ApiError) -> Settings | None:
     """Return Settings that leave out images, if the error is about images.
 
     Try without the newest images, then without the earlier ones, and only then without all.
     """
     # A model's name may itself hold "vision".
-    said = rejection.error.message.replace(rejection.request.model, "")
-    if not re.search(_IMAGES, f"{rejection.error.code} {said[:4000]}", re.IGNORECASE):
+    said = error.message.replace(attempt.request.model, "")
+    if not re.search(_IMAGES, f"{error.code} {said[:4000]}", re.IGNORECASE):
         return None
-    known = rejection.first_settings.refused_images
-    by_message = ({*map(hash, each.images)} - known for each in rejection.request.messages)
+    known = attempt.first_settings.refused_images
+    by_message = ({*map(hash, each.images)} - known for each in attempt.request.messages)
     sent = [images for images in by_message if images]
     suspects = ((), sent[-1:], sent[:-1], sent)
     trials = list(dict.fromkeys(known.union(*images) for images in suspects))
-    later = trials[trials.index(rejection.settings.refused_images) + 1 :]
-    return attrs.evolve(rejection.settings, refused_images=later[0]) if later else None
+    later = trials[trials.index(attempt.settings.refused_images) + 1 :]
+    return attrs.evolve(attempt.settings, refused_images=later[0]) if later else None

@@ -15,7 +15,7 @@ from linx.adapters.model.endpoint import ChunkBatcher, Endpoint
 from linx.adapters.model.errors import ApiError, BrokeOff, FailureWording, MalformedReply, Transient
 from linx.adapters.model.reader import ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
-from linx.adapters.model.wire import BodyEncoder, Settings, Wire
+from linx.adapters.model.wire import BodyEncoder, RequestAttempt, Settings, Wire
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, NoteLevel, SessionNote
@@ -34,18 +34,6 @@ USAGE_GRACE, END_GRACE = 2, 0.5
 # Seconds between two notes that a long tool call is still arriving.
 PROGRESS_INTERVAL = 0.5
 _MOST_PAGES = 20
-
-
-@attrs.define
-class _RequestAttempt:
-    """One try at a request: the Settings and body that were sent, and what came back."""
-
-    settings: Settings
-    # Those of the request's first attempt.
-    first_settings: Settings
-    body: bytes
-    usage: Usage = Usage()
-    has_text: bool = False
 
 
 class HttpRuntime:
@@ -80,15 +68,23 @@ class HttpRuntime:
         backoff, spent = list(BACKOFF), Usage()
         while True:
             body = self._encoder.encode(request, wire_of(settings.api), settings)
-            attempt = _RequestAttempt(settings, first, body)
+            attempt = RequestAttempt(
+                request=request,
+                body=body,
+                settings=settings,
+                first_settings=first,
+                api_is_fixed=self._api_is_fixed,
+            )
             try:
-                async with aclosing(self._send(request, attempt)) as pieces:
+                async with aclosing(self._send(attempt)) as pieces:
                     async for piece in pieces:
                         yield _with_earlier_usage(spent, piece)
                 return
             except ApiError as error:
+                from linx.adapters.model.adaptation import adapt
+
                 failure = self._server.refused(error, self._clock.now(), request)
-                if adapted := self._adapted(error, failure, request, attempt):
+                if not attempt.has_text and (adapted := adapt(attempt, error, failure)):
                     settings, spent = adapted, spent + attempt.usage
                     continue
             except AgentFailure as error:
@@ -131,11 +127,9 @@ class HttpRuntime:
             raise self._server.not_an_api("something that is no list of models") from error
         return models
 
-    async def _send(
-        self, request: ModelRequest, attempt: _RequestAttempt
-    ) -> AsyncGenerator[Piece, None]:
+    async def _send(self, attempt: RequestAttempt) -> AsyncGenerator[Piece, None]:
         """Send the request once, and yield its reply."""
-        wire = wire_of(attempt.settings.api)
+        request, wire = attempt.request, wire_of(attempt.settings.api)
         async with (
             self._endpoint.send(self._server.url + wire.path, attempt.body) as response,
             ChunkBatcher(response.aiter_bytes()) as chunks,
@@ -170,26 +164,6 @@ class HttpRuntime:
             yield SessionNote(warning, NoteLevel.WARNING)
         yield finished
 
-    def _adapted(
-        self,
-        error: ApiError,
-        failure: AgentFailure,
-        request: ModelRequest,
-        attempt: _RequestAttempt,
-    ) -> Settings | None:
-        from linx.adapters.model.adaptation import Rejection, adapt
-
-        rejection = Rejection(
-            error=error,
-            failure=failure,
-            request=request,
-            body=attempt.body,
-            settings=attempt.settings,
-            first_settings=attempt.first_settings,
-            api_is_fixed=self._api_is_fixed,
-        )
-        return None if attempt.has_text else adapt(rejection)
-
     def _remember(self, request: ModelRequest, settings: Settings) -> list[str]:
         """Keep the Settings that the server took, and return warnings about what they give up."""
         before = self._settings.get(request.model, self._default_settings)
@@ -201,7 +175,7 @@ class HttpRuntime:
         return list(losses(request, before, settings))
 
     def _unreadable(
-        self, error: MalformedReply | BrokeOff, attempt: _RequestAttempt
+        self, error: MalformedReply | BrokeOff, attempt: RequestAttempt
     ) -> AgentFailure:
         if isinstance(error, BrokeOff):
             return self._server.broke_off()
@@ -275,7 +249,7 @@ async def _next_chunk(chunks: ChunkBatcher, reader: ReplyReader) -> bytes | None
         raise BrokeOff from error
 
 
-def _arrived(reader: ReplyReader, attempt: _RequestAttempt) -> list[Piece]:
+def _arrived(reader: ReplyReader, attempt: RequestAttempt) -> list[Piece]:
     """Return the pieces that are new since the last call, and note them in `attempt`."""
     pieces: list[Piece] = []
     for delta in reader.take():

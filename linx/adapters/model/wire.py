@@ -13,6 +13,7 @@ import attrs
 from linx.adapters.model.reader import ReplyReader
 from linx.domain.dialects import Api, Dialect
 from linx.domain.thread import Attachment, Part, PartKind
+from linx.domain.usage import Usage
 from linx.ports.model import ModelMessage, ModelRequest
 
 Json = dict[str, Any]
@@ -34,6 +35,21 @@ class Settings:
     def optional(self, name: str, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return the fields, or none if the server has refused them."""
         return {} if name in self.omitted else fields
+
+
+@attrs.define(kw_only=True)
+class RequestAttempt:
+    """One try at a request: what was sent, and what has come back."""
+
+    request: ModelRequest
+    body: bytes
+    settings: Settings
+    # Those of the request's first attempt.
+    first_settings: Settings
+    # Whether the user named the API.
+    api_is_fixed: bool
+    usage: Usage = Usage()
+    has_text: bool = False
 
 
 @attrs.frozen(kw_only=True)
