@@ -1,4 +1,7 @@
-"""A repo's `.helloloop/` folder on disk, and the repo's id."""
+"""A repo's `.helloloop/` folder on disk, and the repo's id.
+
+A file whose name is nearly right, such as `backlog.yaml`, is refused and not passed over.
+"""
 
 import codecs
 import contextlib
@@ -13,8 +16,7 @@ from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.helloloop.backlog_file import BacklogFile
-from linx.adapters.helloloop.lookalikes import refuse_lookalike
-from linx.adapters.helloloop.verify_file import read_default_checks
+from linx.adapters.helloloop.verify_file import read_commands
 from linx.adapters.system.config import (
     read_object,
     read_settings,
@@ -56,6 +58,14 @@ _START = "# linx keeps the lines from here"
 _END = "# to here. Yours go below, such as !/backlog.json"
 _BLOCK = re.compile(rf"{_START}.*?{re.escape(_END)}\r?\n?".encode(), re.S)
 
+_SETTINGS_SUFFIX = r"\.(json[c5l]?|ya?ml|toml)(\.txt|\.json)?"
+_STEMS = {
+    "backlog.json": "backlogs?",
+    "policy.json": "polic(y|ies)",
+    "project.json": "projects?",
+    "verify.yaml": "verify",
+}
+
 
 class HelloLoopFolders:
     """Opens the `.helloloop/` folder of any repo."""
@@ -64,16 +74,24 @@ class HelloLoopFolders:
         self._drafts = linx_home / "loop" / "drafts"
         self._name = FOLDER
         self._name_in: dict[str, str] = {}
-        self._ids = RepoIds(linx_home / "loop" / "repo-ids")
+        self._ids = linx_home / "loop" / "repo-ids"
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self._ids)
+        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self.repo_id)
 
     def repo_id(self, repo: str) -> str:
-        return self._ids.of(repo)
+        """Return the repo's id, which is made from its first path and then moves with it.
+
+        Only a path that a repo has moved to or from has a file. That is in the linx home, so
+        nothing in a repo can choose an id.
+        """
+        file = self._ids / path_digest(repo)
+        return read_text(file).strip() if file.exists() else _id(repo, path_digest(repo))
 
     def assign_id(self, repo: str, id: str | None) -> None:
-        self._ids.assign(repo, id)
+        """Give the repo at this path an id, or with None, one that was never used."""
+        id = id or _id(repo, os.urandom(4).hex())
+        write_atomically(private_folder(self._ids) / path_digest(repo), id + "\n")
 
     def move_to(self, folder: str, repo: str | None = None) -> None:
         name = os.path.expanduser(folder)
@@ -98,8 +116,8 @@ class HelloLoopFolders:
 class HelloLoopFiles:
     """One repo's `.helloloop/` folder. `ports.loop_files.LoopFiles` has the promises."""
 
-    def __init__(self, repo: Path, name: str, ids: "RepoIds") -> None:
-        self._repo, self._ids = repo, ids
+    def __init__(self, repo: Path, name: str, id_of: Callable[[str], str]) -> None:
+        self._repo, self._id_of = repo, id_of
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -111,7 +129,7 @@ class HelloLoopFiles:
 
     @property
     def repo_id(self) -> str:
-        return self._ids.of(str(self._repo))
+        return self._id_of(str(self._repo))
 
     @property
     def repo_exists(self) -> bool:
@@ -128,17 +146,17 @@ class HelloLoopFiles:
         }
         missing = [name for name in (*texts, ".gitignore") if not (self._folder / name).exists()]
         for name in missing:
-            refuse_lookalike(self._folder / name)
+            _refuse_lookalike(self._folder / name)
         self._make(self._folder)
         for name in texts.keys() & missing:
             replace_text(self._folder / name, texts[name] + "\n")
         # Whoever asks for new settings files means to edit them, and then to commit them.
-        ignore_state(self._folder, [name for name in self._untouched() if name not in missing])
+        _ignore_state(self._folder, [name for name in self._untouched() if name not in missing])
         return missing
 
     def backlog(self) -> Backlog:
         if not (backlog := self._backlog.read()):
-            refuse_lookalike(self._folder / "backlog.json")
+            _refuse_lookalike(self._folder / "backlog.json")
         return backlog
 
     def edited(self) -> bool:
@@ -153,22 +171,29 @@ class HelloLoopFiles:
 
     def policy(self) -> Policy:
         if (policy := self._read("policy.json", Policy.read)) == Policy():
-            refuse_lookalike(self._folder / "policy.json")
+            _refuse_lookalike(self._folder / "policy.json")
         return policy
 
     def project(self) -> Project:
         if (project := self._read("project.json", Project.read)).untouched:
-            refuse_lookalike(self._folder / "project.json")
+            _refuse_lookalike(self._folder / "project.json")
         return project
 
     def update_project(self, **keys: object) -> None:
         project = self._read("project.json", lambda fields: fields.understanding(PROJECT_KEYS))
         text = render(project.updated(keys)) + "\n"
         replace_text(self._make(self._folder) / "project.json", text)
-        ignore_state(self._folder, self._untouched())
+        _ignore_state(self._folder, self._untouched())
 
     def default_checks(self) -> tuple[str, ...]:
-        return read_default_checks(self._repo, self._folder)
+        folders = _named_like(self._repo, r"\.helloagents?")
+        paths = [path for folder in folders for path in _named_like(folder, r"verify\.ya?ml")]
+        commands = [command for path in paths for command in read_commands(path)]
+        if not commands:
+            wanted = paths[0] if paths else self._repo / ".helloagents" / "verify.yaml"
+            for folder in (self._folder,) if paths else (*folders, self._folder):
+                _refuse_lookalike(wanted, within=folder)
+        return tuple(dict.fromkeys(commands))
 
     def saved_plan(self) -> SavedPlan | None:
         return self._read_generated("plan.json", SavedPlan)
@@ -183,7 +208,7 @@ class HelloLoopFiles:
         text = render({**self.status(), **status}) + "\n"
         replace_text(self._make(self._folder) / "status.json", text, durable=False)
         replace_text(self._folder / "STATE.md", state, durable=False)
-        ignore_state(self._folder, self._untouched())
+        _ignore_state(self._folder, self._untouched())
 
     def last_ran_in(self, repo: str) -> bool:
         if not self._folder.is_relative_to(self._repo):
@@ -206,7 +231,7 @@ class HelloLoopFiles:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         if not (self._folder / ".gitignore").exists():
-            ignore_state(self._folder, self._untouched())
+            _ignore_state(self._folder, self._untouched())
         return folder
 
     def _untouched(self) -> list[str]:
@@ -234,32 +259,12 @@ class HelloLoopFiles:
             return None
 
 
-class RepoIds:
-    """Gives each repo its id, which is made from its first path and then moves with it.
-
-    Only a path that a repo has moved to or from has a file in `folder`. That folder is in the
-    linx home, so nothing in a repo can choose an id.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def of(self, repo: str) -> str:
-        file = self._folder / path_digest(repo)
-        return read_text(file).strip() if file.exists() else _id(repo, path_digest(repo))
-
-    def assign(self, repo: str, id: str | None) -> None:
-        """Give the repo at this path an id, or with None, one that was never used."""
-        id = id or _id(repo, os.urandom(4).hex())
-        write_atomically(private_folder(self._folder) / path_digest(repo), id + "\n")
-
-
 def _id(repo: str, digits: str) -> str:
     name = re.sub(r"[^a-z0-9]+", "-", Path(repo).name.lower()).strip("-")[:40] or "repo"
     return f"{name}-{digits[:8]}-"
 
 
-def ignore_state(folder: Path, also: Sequence[str]) -> None:
+def _ignore_state(folder: Path, also: Sequence[str]) -> None:
     """Have git ignore the state files in `folder`, and those that `also` names.
 
     The lines that were there are kept, after linx's own, so that they have the last word.
@@ -275,3 +280,24 @@ def ignore_state(folder: Path, also: Sequence[str]) -> None:
             if is_link:
                 path.unlink()
             path.write_bytes(wanted)
+
+
+def _named_like(folder: Path, pattern: str) -> list[Path]:
+    """Return what a folder has under a name that matches, in any letter case."""
+    _, folders, files = next(os.walk(folder), ("", [], []))
+    return [folder / name for name in sorted(folders + files) if re.fullmatch(pattern, name, re.I)]
+
+
+def _refuse_lookalike(wanted: Path, *, within: Path | None = None) -> None:
+    """Raise if a file beside `wanted`, or `within` another folder, was meant to be it.
+
+    Call it when `wanted` is missing or says nothing. Otherwise the other may be a source or a copy.
+    """
+    if wanted.name not in _STEMS:
+        return
+    if wanted.is_symlink() and not wanted.exists():
+        raise BadInput(f"{wanted} is a link that leads nowhere. Repair or remove it.")
+    for found in _named_like(within or wanted.parent, _STEMS[wanted.name] + _SETTINGS_SUFFIX):
+        if found.is_file() and not (wanted.exists() and found.samefile(wanted)):
+            form = "JSON" if wanted.suffix == ".json" else "`- command` lines"
+            raise BadInput(f"{found} is not read. Save it as {form} in {wanted}, or remove it.")
