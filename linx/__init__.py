@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from linx.domain.turn import Turn
     from linx.services.session.session import Session
     from linx.services.session.threads import Thread
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
 
 __all__ = [
     "AgentFailure",
@@ -68,7 +68,7 @@ _MODULES = {
     "domain.thread": "Message",
     "domain.turn": "Turn",
     "services.session.session": "Session",
-    "services.symphony.symphony": "Symphony",
+    "services.symphony": "Symphony",
     "services.session.threads": "Thread",
 }
 

@@ -27,14 +27,13 @@ if TYPE_CHECKING:
     from linx.services.backends import Backends
     from linx.services.conversation.conversation import Conversation
     from linx.services.delivery.run import Run
-    from linx.services.loop.loop import Loop
+    from linx.services.loop.loop import Loop, LoopSetup
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.session.session import Session
     from linx.services.session.sessions import Sessions
     from linx.services.session.threads import Threads
-    from linx.services.setup.setup import LoopSetup
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
     from linx.wiring.loop import LoopWiring
 
 
@@ -48,7 +47,7 @@ if not TYPE_CHECKING:
             "services.conversation.conversation": "Conversation",
             "services.delivery.run": "Run",
             "services.session.session": "Session",
-            "services.setup.setup": "LoopSetup",
+            "services.loop.loop": "LoopSetup",
         },
     )
 

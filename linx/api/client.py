@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from linx.ports.pod import LocalStore, Pod
     from linx.services.session.session import Files, Schema, Session
     from linx.services.session.threads import Threads
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
 
 
 class Client:

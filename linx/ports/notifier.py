@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from linx.domain.delivery.alerts import Mail
+from linx.domain.delivery.result import Mail
 from linx.domain.errors import LinxError
 from linx.domain.loop.settings import MailSettings
 

@@ -8,12 +8,18 @@ import attrs
 
 from linx._util.text import title_of
 from linx._util.timestamps import timestamp
-from linx.domain.delivery.alerts import Alert, GaveUpAlert, Mail, RunEndedAlert
 from linx.domain.delivery.issue import Delivery, Issue
-from linx.domain.delivery.result import AttentionItem, Ending, RunResult
+from linx.domain.delivery.result import (
+    Alert,
+    AttentionItem,
+    Ending,
+    GaveUpAlert,
+    Mail,
+    RunEndedAlert,
+    RunResult,
+)
 from linx.presentation.wording import Language, Translator
-from linx.presentation.wording.attention import attention_lines
-from linx.presentation.wording.sentences import held_up
+from linx.presentation.wording.sentences import attention_lines, held_up
 
 LONGEST_LOG_TAIL = 8000
 

@@ -6,7 +6,7 @@
 - `codex` is the part of `codex app-server`'s protocol that the sidecar needs.
 - `analysis` and `symphony` are what a model is told when it plans Tasks, and the JSON that it
   answers with. `task_entries` is a Task in that JSON and in `backlog.json`.
-- `plan_files` reads the plans of other tools: Ralph's, Task Master's, and checklists.
+  `analysis` also outlines the plans of other tools: Ralph's, Task Master's, and checklists.
 - `codec` is the JSON form of linx's own events and values.
 
 Adapters and bridges own the processes and streams, and call these. Nothing here has a clock or

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
 from linx.adapters.dependencies.local import LocalDependencies
-from linx.adapters.detached.run_store import FileRunStore, hold_workspace
+from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
@@ -23,21 +23,18 @@ from linx.ports.tree import Trees
 from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Runs
-from linx.services.loop.loop import Loop
+from linx.services.loop.loop import Loop, LoopSetup
 from linx.services.session.session import Session
 from linx.services.setup.discovery import Discovery
 from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
-from linx.services.setup.moves import RepoMoves
-from linx.services.setup.rebuilds import Rebuilds
-from linx.services.setup.setup import LoopSetup
 from linx.wiring.core import CoreWiring
 from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached
     from linx.services.loop.results import Results
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
 
 
 class LoopWiring:
@@ -70,7 +67,7 @@ class LoopWiring:
         )
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
-        from linx.services.symphony.symphony import Symphony
+        from linx.services.symphony import Symphony
 
         return Symphony(
             session,
@@ -129,15 +126,7 @@ class LoopWiring:
             folders=loop_folders,
             discovery=discovery,
             engines=engines,
-            moves=RepoMoves(loop_folders, lambda: core.store, self._trees),
-            rebuilds=Rebuilds(
-                backups,
-                folders,
-                loop_folders,
-                lambda repo: self.loop.forget(repo),
-                partial(hold_workspace, homes.linx / "locks"),
-            ),
-            alerts=self._alerts,
+            backups=backups,
             hosts=hosts,
             doctor=LoopDoctor(
                 engines=engines,
@@ -158,7 +147,7 @@ class LoopWiring:
             """Read the config and the providers' keys, so that their secrets get masked."""
             _ = self._core.config, await self._core.providers.status()
 
-        return Results(loop, loop.services, learn_secrets)
+        return Results(loop.repos, loop.services, learn_secrets)
 
     def _detached(self, loop: Loop) -> "Detached":
         from linx.adapters.detached.background import BackgroundProcesses

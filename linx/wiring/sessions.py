@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from linx.services.conversation.first_run import FirstRun
     from linx.services.session.session import Schema, Session
     from linx.services.session.sessions import Sessions
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
 
 
 class SessionWiring:

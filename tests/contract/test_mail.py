@@ -6,7 +6,7 @@ import pytest
 
 from linx.adapters.helloloop.settings import JsonSettings
 from linx.adapters.system.smtp import SmtpNotifier
-from linx.domain.delivery.alerts import GaveUpAlert, RunEndedAlert
+from linx.domain.delivery.result import GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.presentation.notices import LONGEST_LOG_TAIL

@@ -66,11 +66,11 @@ async def test_a_saved_plan_says_who_pays_and_takes_the_executable_variable(proj
 
 async def test_no_rebuild_or_restore_moves_files_from_under_symphony(project):
     async with project.open() as client:
-        rebuilds, repo = app_of(client).loop.setup.rebuilds, str(project.repo)
-        await rebuilds.rebuild(repo, ["docs"])
+        loop, repo = app_of(client).loop, str(project.repo)
+        await loop.rebuild(repo, ["docs"])
         write(project.repo, {"at work.py": ""})
         with hold_workspace(project.cli.home / "locks", repo):
-            for change in (rebuilds.rebuild(repo, ["docs"]), rebuilds.restore(repo)):
+            for change in (loop.rebuild(repo, ["docs"]), loop.restore(repo)):
                 with pytest.raises(LinxError):
                     await change
     assert (project.repo / "at work.py").exists()

@@ -18,7 +18,7 @@ from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import TABLES, Language, Translator
-from linx.presentation.wording.attention import attention_lines
+from linx.presentation.wording.sentences import attention_lines
 
 WORDS, NOW = Translator(Language.EN), datetime(2030, 1, 1, tzinfo=UTC)
 HOSTILE = [

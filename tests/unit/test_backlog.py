@@ -7,8 +7,8 @@ import attrs
 import pytest
 
 from linx._util.json_data import Fields, WrongField
-from linx.domain.delivery.answers import read_review
 from linx.domain.delivery.backlog import MAX_TASKS, Backlog
+from linx.domain.delivery.briefs import read_review
 from linx.domain.delivery.issue import PRIORITIES, STAGES, TaskStatus
 from linx.domain.delivery.weakening import Suspect
 from linx.protocols.task_entries import read_task

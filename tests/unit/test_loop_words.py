@@ -8,7 +8,7 @@ from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckOutcome, Fault
 from linx.domain.delivery.result import Ending, RunState
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import Confidence, DiscoverySource
+from linx.domain.loop.discovery import DiscoverySource
 from linx.domain.loop.settings import Recommendation
 from linx.frontends.cli.grammar.loop import parse
 from linx.frontends.cli.loop.arguments import kinds_of, take_engine
@@ -88,7 +88,7 @@ def test_both_languages_name_the_same_facts():
     ("prefix", "codes"),
     [
         ("reason", [*DiscoverySource, *Recommendation]),
-        ("confidence", Confidence),
+        ("confidence", ("high", "medium")),
         ("obstacle", Hindrance),
         ("check", CheckOutcome),
         ("fault", Fault),

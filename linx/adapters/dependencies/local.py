@@ -17,8 +17,8 @@ from linx.adapters.dependencies.python import copy_venv
 from linx.adapters.git.git import in_thread, remove_folder
 from linx.adapters.system.files import key_of, private_folder
 from linx.domain.config import Homes
-from linx.domain.delivery.manifests import is_requirements
 from linx.domain.delivery.policy import WorktreeSetup
+from linx.domain.delivery.tree import is_requirements
 from linx.ports.dependencies import WorktreeSurvey
 
 # Variables that say where code is found.

@@ -24,7 +24,7 @@ from linx.adapters.dependencies.python import (
     sites_of,
     source_of,
 )
-from linx.domain.delivery.manifests import is_lockfile, is_requirements
+from linx.domain.delivery.tree import is_lockfile, is_requirements
 
 # The version of each installed Python distribution, by its normalized name.
 Versions = Mapping[str, str]

@@ -7,7 +7,7 @@ from pathlib import Path
 from linx._util.json_data import Fields
 from linx.adapters.system.config import read_settings, update_object
 from linx.adapters.system.files import private_folder, writing
-from linx.domain.delivery.alerts import TOPICS
+from linx.domain.delivery.result import TOPICS
 from linx.domain.loop.settings import LoopSettings, MailSettings, Smtp
 from linx.domain.masking import Secrets
 

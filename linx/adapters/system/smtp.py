@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import TYPE_CHECKING
 
-from linx.domain.delivery.alerts import Mail
+from linx.domain.delivery.result import Mail
 from linx.domain.login import is_loopback
 from linx.domain.loop.settings import MailSettings, Smtp
 from linx.ports.notifier import MailNotSent

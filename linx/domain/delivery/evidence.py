@@ -119,6 +119,11 @@ class Finding:
     status: Standing
     evidence: str = ""
 
+    @property
+    def path(self) -> str:
+        """The file, in a finding on a change to a test. Its `item` is `PATH: the doubt`."""
+        return self.item.partition(": ")[0]
+
 
 class ReviewVerdict(StrEnum):
     COMPLETE = "complete"

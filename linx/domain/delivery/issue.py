@@ -1,4 +1,9 @@
-"""An objective, its Tasks, and each handing-over of a Task with the evidence that came back."""
+"""An objective, its Tasks, and each handing-over of a Task with the evidence that came back.
+
+Each is in a scope, which goes before the ids of Tasks in the store, so two nights can both have a
+`task-1`. A repo's first scope is the repo's id, and each later one begins with that. `backlog.json`
+shows one scope at a time, the current one, and the manual commands work in it.
+"""
 
 from datetime import datetime
 from enum import StrEnum
@@ -14,6 +19,8 @@ from linx.domain.record import Record
 from linx.domain.usage import Usage
 
 SYMPHONY_CHAT = "symphony"
+# The label of an unfinished Issue that a run in another scope has passed over.
+SET_ASIDE = "set-aside"
 PRIORITIES = ("P0", "P1", "P2", "P3")
 RISKS = ("low", "medium", "high", "critical")
 STAGES = (
@@ -258,6 +265,11 @@ class Delivery(Record):
         return self.state in (DeliveryState.WORKING, DeliveryState.LANDING)
 
     @property
+    def ended(self) -> datetime:
+        """When it was concluded, or else last changed. For accepted work, when that landed."""
+        return self.finished or self.modified
+
+    @property
     def tested(self) -> bool:
         """Whether it has a check. Without one, accepted work is "reviewed, not tested"."""
         return bool(self.checks)
@@ -309,3 +321,22 @@ class Delivery(Record):
     def proves(self, task: Task) -> bool:
         """Return whether it makes the Task done: it is accepted, and covers the Task."""
         return self.accepted and self.covers(task)
+
+
+@attrs.frozen(kw_only=True)
+class CurrentScope(Record):
+    """The scope that `backlog.json` shows. `id` is the repo's id. It is never synced."""
+
+    kind: ClassVar[str] = "current_scope"
+
+    scope: str
+
+
+def new_scope(repo_id: str, unique: str) -> str:
+    """Return a scope for the repo's loop, named after a new id."""
+    return f"{repo_id}{unique[:8]}-"
+
+
+def is_loop_scope(scope: str, repo_id: str) -> bool:
+    """Return whether a scope is of this repo's loop, and not of a Symphony Issue."""
+    return scope.startswith(repo_id)

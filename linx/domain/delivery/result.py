@@ -1,4 +1,4 @@
-"""How a run ended, and how a repo's loop stands."""
+"""How a run ended, how a repo's loop stands, and the alerts that tell someone who is away."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -186,3 +186,54 @@ class RecoveryExhausted(LinxError):
             f"Gave up on {engine}{tried} ({failure.failure_class}): {failure}\n"
             "Run the same command again once it works."
         )
+
+
+@attrs.frozen(kw_only=True)
+class Mail:
+    subject: str
+    body: str
+
+
+@attrs.frozen(kw_only=True)
+class GaveUpAlert:
+    """Recovery is spent, and the run has stopped."""
+
+    topic: ClassVar[str] = "gaveUp"
+
+    repo: str
+    run_dir: str
+    engine: str
+    phase: str
+    task: str | None
+    failure_class: str
+    retries: int
+    message: str
+    log_tail: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class ApprovalAlert:
+    """A request waits for a person."""
+
+    topic: ClassVar[str] = "approval"
+
+    repo: str
+    task: str | None
+    request: str
+    expires: datetime | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RunEndedAlert:
+    topic: ClassVar[str] = "ended"
+
+    repo: str
+    state: str
+    done: int
+    total: int
+    message: str = ""
+    attention: tuple[AttentionItem, ...] = ()
+
+
+Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert
+TOPICS = (GaveUpAlert.topic, ApprovalAlert.topic, RunEndedAlert.topic)

@@ -11,7 +11,7 @@ from linx.domain.delivery.backlog import Backlog, Obstacle
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import name_some
+from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.record import Record
 
@@ -144,6 +144,11 @@ def require_possible(instruction: Instruction, task: Task, delivery: Delivery | 
 def holds_folder(delivery: Delivery) -> bool:
     """Return whether a Delivery is open, and its work so far is in the user's own folder."""
     return delivery.open and delivery.folder == delivery.workspace and delivery.base is not None
+
+
+def work_to_shelve(delivery: Delivery) -> Snapshot | None:
+    """Return the files of an open Delivery, if it did work outside the user's folder."""
+    return None if holds_folder(delivery) or delivery.result == delivery.base else delivery.result
 
 
 def retried(task: Task, delivery: Delivery | None) -> tuple[Task, Delivery | None]:

@@ -1,4 +1,4 @@
-"""States of a workspace's files, and the differences between them."""
+"""States of a workspace's files, the differences between them, and what a file's name tells."""
 
 import re
 from collections.abc import Callable
@@ -31,6 +31,17 @@ _LIVE_NAME = re.compile(
     r"(\.(log(\.\d+)?|pid|lock|lck|sock|sw[nop])|-(wal|shm|journal)|(^|/)(nohup\.out|\.#[^/]*))$"
 )
 _TEST_DATA = re.compile(r"(^|/)(_*(tests?|specs?|fixtures?)_*|testdata)/", re.IGNORECASE)
+# The files that say what a project depends on.
+_LOCKFILE = re.compile(
+    r"package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|bun\.lockb?|go\.sum|pylock\.toml"
+    r"|(yarn|uv|poetry|pdm|pixi|Pipfile|Cargo|Gemfile|composer|mix|pubspec)\.lock"
+)
+_MANIFEST = re.compile(
+    r"package\.json|pnpm-workspace\.yaml|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml"
+    r"|Cargo\.toml|go\.mod|Gemfile|composer\.json|mix\.exs|pubspec\.yaml|pom\.xml"
+    r"|build\.gradle(\.kts)?|constraints.*\.txt"
+)
+_REQUIREMENTS = re.compile(r"(.*/)?([^/]*requirements[^/]*|requirements/[^/]+)\.txt")
 
 
 class ChangeKind(StrEnum):
@@ -157,6 +168,21 @@ def is_live_file(path: str, exists: Callable[[str], bool]) -> bool:
 def is_log_or_database(path: str) -> bool:
     """Return whether a file is named like one that a server writes to, and is no test's data."""
     return bool(_LOG_OR_DATABASE.search(path)) and not _TEST_DATA.search(path)
+
+
+def is_lockfile(path: str) -> bool:
+    return bool(_LOCKFILE.fullmatch(path.rpartition("/")[2]))
+
+
+def is_requirements(path: str) -> bool:
+    """Return whether the path is that of a requirements file of pip's."""
+    return bool(_REQUIREMENTS.fullmatch(path))
+
+
+def lists_dependencies(path: str) -> bool:
+    """Return whether the path is that of a manifest or a lockfile."""
+    manifest = _MANIFEST.fullmatch(path.rpartition("/")[2])
+    return bool(manifest) or is_lockfile(path) or is_requirements(path)
 
 
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:

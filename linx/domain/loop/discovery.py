@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from enum import StrEnum
 from pathlib import PurePath
+from typing import Literal
 
 import attrs
 
@@ -110,11 +111,6 @@ class DiscoverySource(StrEnum):
     ONLY_DOC = "only_doc"
 
 
-class Confidence(StrEnum):
-    HIGH = "high"
-    MEDIUM = "medium"
-
-
 _GUESSED = (
     DiscoverySource.ONLY_PROJECT,
     DiscoverySource.PATH_IN_DOCS,
@@ -131,8 +127,8 @@ class DiscoveredPath:
     source: DiscoverySource
 
     @property
-    def confidence(self) -> Confidence:
-        return Confidence.MEDIUM if self.source in _GUESSED else Confidence.HIGH
+    def confidence(self) -> Literal["high", "medium"]:
+        return "medium" if self.source in _GUESSED else "high"
 
 
 @attrs.frozen(kw_only=True)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import attrs
 
-from linx.domain.delivery.alerts import GaveUpAlert
+from linx.domain.delivery.result import GaveUpAlert
 
 
 @attrs.frozen(kw_only=True)

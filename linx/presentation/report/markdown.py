@@ -8,8 +8,7 @@ from linx.domain.delivery.evidence import Strength
 from linx.domain.report import Report, TaskReport, line_counts
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator
-from linx.presentation.wording.attention import attention_lines
-from linx.presentation.wording.sentences import some, task_name
+from linx.presentation.wording.sentences import attention_lines, some, task_name
 
 # GitHub takes 65,536 characters as the text of a pull request.
 _ROOM = 60_000

@@ -15,8 +15,7 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.report import Report, Work, line_counts, usage_of
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.attention import attention_lines
-from linx.presentation.wording.sentences import local_time
+from linx.presentation.wording.sentences import attention_lines, local_time
 
 _LINES_PER_FILE = 1_000
 _LINES_PER_DELIVERY = 5_000

@@ -7,8 +7,7 @@ from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator
-from linx.presentation.wording.attention import attention_lines
-from linx.presentation.wording.sentences import counts, some, task_name
+from linx.presentation.wording.sentences import attention_lines, counts, some, task_name
 
 _LINES_PER_FILE = 40
 

@@ -1,10 +1,9 @@
 """What the loop and the full screen say to a person, in English and Chinese.
 
-`tables` and the `_words` modules have each sentence in both languages under a key. A
-Translator, by convention named `words`, looks one up and fills it in: `words("redo.done",
-task=name)`. Many keys end in an enum's value, such as `phase.review`, and a test checks that each
-value has one. `sentences` builds the longer lines, for events, obstacles and receipts, and
-`attention` those of the list of what needs attention.
+`tables` has each sentence in both languages under a key. A Translator, by convention named `words`,
+looks one up and fills it in: `words("redo.done", task=name)`. Many keys end in an enum's value,
+such as `phase.review`, and a test checks that each value has one. `sentences` builds the longer
+lines, for events, obstacles, receipts and the list of what needs attention.
 """
 
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import command_words, plan_words, tables
+from linx.presentation.wording import tables
 
 
 class Language(StrEnum):
@@ -22,7 +21,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = plan_words.WORDS | tables.WORDS | command_words.WORDS | payer.WORDS
+_PAIRS = tables.WORDS | payer.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

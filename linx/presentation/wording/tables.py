@@ -1,6 +1,262 @@
-"""The sentences of a run and its results, as `key: (English, Chinese)`."""
+"""Every sentence, as `key: (English, Chinese)`, from the first question to the last mail."""
 
 WORDS = {
+    # Questions
+    "ask.meant": (
+        'Did you mean the command `{command} {meant}`? Answer no to use "{word}" as text. [y/N] ',
+        "你是想运行 `{command} {meant}` 吗？回答“否”则把“{word}”当作文字。[y/N] ",
+    ),
+    "ask.doubtful": (
+        'Is "{word}" (1) a new project folder or (2) text? ',
+        "“{word}”是（1）新项目目录，还是（2）文字说明？",
+    ),
+    "ask.repo": ("Path of the repo: ", "请输入项目仓库路径："),
+    "ask.docs": ("Path of the development docs: ", "请输入开发文档路径："),
+    "ask.pick": ("Number or path: ", "请输入编号或路径："),
+    "ask.which.repo": ("Which repo?", "要处理哪个项目仓库？"),
+    "ask.which.docs": ("Which development docs?", "要使用哪份开发文档？"),
+    "ask.which.engine": ("Which engine should do the work?", "请选择执行引擎："),
+    "ask.engine": ("Number or name: ", "请输入编号或名称："),
+    "ask.engine.recommended": ("{engine} (recommended: {reason})", "{engine}（推荐：{reason}）"),
+    "ask.switch": (
+        "The host is {host}, and the engine would be {engine}. Use {engine}? [y/N] ",
+        "当前宿主是 {host}，执行引擎将是 {engine}。确认使用 {engine}？[y/N] ",
+    ),
+    "ask.conflict": (
+        "The project conflicts with the docs.\n  1. continue: build on it as it is\n  2. rebuild: "
+        "move it to a backup and start anew\n  3. cancel",
+        "现有项目与开发文档冲突。\n  1. 继续：在现有项目上开发\n  2. 重建：把现有内容移入备份，"
+        "重新开始\n  3. 取消",
+    ),
+    "ask.conflict.pick": ("Number [3]: ", "请输入编号 [3]："),
+    "ask.start": ("Start? [y/N] ", "是否开始执行？[y/N] "),
+    "ask.approval": ("Allow it? [y/N] ", "是否允许？[y/N] "),
+    "ask.approval.terminal": (
+        "Allow it? [y/N] (s = for this Session, a = always here) ",
+        "是否允许？[y/N]（s = 本次会话内允许，a = 在此始终允许）",
+    ),
+    "ask.retry": ("Press Enter to retry now. ", "按回车立即重试。"),
+    "ask.again": ("That is not one of the choices.", "这不是可选项，请重新输入。"),
+    "unanswered": (
+        "The input ended without an answer, so nothing was run. {remedy}",
+        "输入已结束，未得到回答，没有执行任何任务。{remedy}",
+    ),
+    "remedy.meant": (
+        "Run `{command} {meant}`, or pass the word with --text.",
+        "请运行 `{command} {meant}`，或用 --text 传入这个词。",
+    ),
+    "remedy.doubtful": (
+        "Say --repo {word} for a new project, or --text {word} for text.",
+        "新项目请用 --repo {word}，文字说明请用 --text {word}。",
+    ),
+    "remedy.repo": ("Name the repo with --repo DIR.", "请用 --repo 指定项目仓库。"),
+    "remedy.docs": ("Name the docs with --docs PATH.", "请用 --docs 指定开发文档。"),
+    "remedy.engine": (
+        "Name the engine with --engine ({engines}).",
+        "请用 --engine 指定引擎（{engines}）。",
+    ),
+    "remedy.switch": (
+        "Add --confirm-engine to use {engine}.",
+        "确认使用 {engine} 请加 --confirm-engine。",
+    ),
+    "remedy.conflict": (
+        "Add --keep-existing or --rebuild-existing.",
+        "请加 --keep-existing（保留）或 --rebuild-existing（重建）。",
+    ),
+    "remedy.start": ("Add -y to start this plan.", "要执行此计划请加 -y。"),
+    "conflict.unattended": (
+        "The project conflicts with the docs, and -y does not decide that. {remedy}",
+        "现有项目与开发文档冲突，-y 不能代为决定。{remedy}",
+    ),
+    "cancelled": ("Cancelled. No task was run.", "已取消，没有执行任何任务。"),
+    "dry_run": ("Dry run: no task was run.", "仅预览（--dry-run），没有执行任何任务。"),
+    "rebuilt": (
+        "The old project is in {folder}. `{command} restore` brings it back.",
+        "原项目已移至 {folder}。运行 `{command} restore` 可恢复。",
+    ),
+    "restored": ("Restored {repo} from its backup.", "已从备份恢复 {repo}。"),
+    "restored.replaced": (
+        "What it replaced is in {folder}; restoring again goes back.",
+        "被替换的内容在 {folder}；再次恢复即可换回。",
+    ),
+    # Why a path or an engine was chosen
+    "reason.argument": ("named in the command", "由命令参数指定"),
+    "reason.new_project": ("a new project; it does not exist yet", "新项目，目录尚不存在"),
+    "reason.git_root": ("the git root of the current folder", "当前目录所在的 git 仓库"),
+    "reason.current_folder": ("the current folder", "当前目录"),
+    "reason.only_project": ("the only project in this folder", "此目录下唯一的项目"),
+    "reason.around_docs": ("the project that holds the docs", "文档所在的项目"),
+    "reason.path_in_docs": (
+        "the only project whose path the docs give",
+        "文档中唯一给出路径的项目",
+    ),
+    "reason.name_in_docs": ("the only neighbour that the docs name", "文档中唯一提到的相邻项目"),
+    "reason.saved": ("saved in project.json", "project.json 中保存的文档"),
+    "reason.docs_folder": ("the only docs folder", "唯一的文档目录"),
+    "reason.only_doc": ("the only doc at the top level", "顶层唯一的文档"),
+    "reason.project_default": ("this project's default", "项目默认引擎"),
+    "reason.project_last": ("last used in this project", "此项目上次使用"),
+    "reason.user_default": ("your default", "你的默认引擎"),
+    "reason.user_last": ("you used it last", "你上次使用"),
+    "reason.host": ("it is the host", "当前宿主"),
+    "reason.first": ("the first that is installed", "第一个可用的引擎"),
+    "confidence.high": ("high", "高"),
+    "confidence.medium": ("medium", "中"),
+    # The sheet
+    "row": ("{label}: {text}", "{label}：{text}"),
+    "sheet.title": ("Plan for {project}", "执行确认单：{project}"),
+    "sheet.found": (
+        "{path} ({reason}; confidence {confidence})",
+        "{path}（{reason}；把握：{confidence}）",
+    ),
+    "label.branch": ("Branch", "分支"),
+    "label.every_task": ("Every task", "全部任务"),
+    "label.done_when": ("Done when", "验收标准"),
+    "label.the_gate": ("Gate", "门禁"),
+    "sheet.branch": ("{branch}, from commit {commit}", "{branch}，起始提交 {commit}"),
+    "sheet.unborn": ("{branch}, with no commit yet", "{branch}，尚无提交"),
+    "sheet.detached": ("none (detached HEAD)", "无（HEAD 已分离）"),
+    "sheet.on_branch": ("{docs} on {branch}", "{branch} 分支上的 {docs}"),
+    "sheet.done": ("{task} (done)", "{task}（已完成）"),
+    "sheet.gate": ("{whose}; it runs {when}", "{whose}；{when}运行"),
+    "sheet.gate.yours": ("your own commands", "你自己的命令"),
+    "sheet.gate.proposed": (
+        "proposed by the analysis, as you named none",
+        "你未指定，由分析建议",
+    ),
+    "sheet.gate.at.task": (
+        "at the start, before each task is accepted, and on the final files",
+        "在开始时、每个任务验收前以及最终文件上",
+    ),
+    "sheet.gate.at.end": ("at the start and on the final files", "在开始时和最终文件上"),
+    "sheet.gate.none": (
+        "none, so only each task's own checks guard your code. Name one with --gate.",
+        "无，只有各任务自己的验证命令把关。可用 --gate 指定。",
+    ),
+    "sheet.source.analysis": ("a new analysis", "本次分析"),
+    "sheet.source.saved": (
+        "the saved plan; docs, request and files are unchanged",
+        "已保存的计划；文档、要求和文件均未改变",
+    ),
+    "sheet.source.resumed": ("an unfinished run, which goes on", "未完成的运行，将接着执行"),
+    "sheet.match.compatible": ("the project fits the docs", "项目与文档相符"),
+    "sheet.match.conflict": ("the project conflicts with the docs", "项目与文档冲突"),
+    "sheet.match.uncertain": (
+        "unclear whether the project fits the docs",
+        "无法确定项目与文档是否相符",
+    ),
+    "sheet.risk": (
+        "tasks of any risk are run; the highest here is {risk}",
+        "不按风险等级暂停；本计划最高为 {risk}",
+    ),
+    "sheet.retries": (
+        "strategies a task: {strategies}; attempts at each: {attempts}; closing analyses: {passes}",
+        "每个任务 {strategies} 种策略，每种 {attempts} 次尝试；收尾复核最多 {passes} 轮",
+    ),
+    "sheet.stop": (
+        "ends when all is accepted, no task is ready, or recovery is spent",
+        "全部验收通过、没有可执行任务或恢复次数用尽时停止",
+    ),
+    "sheet.minutes": ("stops after {minutes:g} minutes", "{minutes:g} 分钟后停止"),
+    "sheet.tokens": ("stops after {tokens:,} tokens", "用完 {tokens:,} 个 token 后停止"),
+    "sheet.jobs": (
+        "{jobs} tasks side by side, in git worktrees",
+        "在 git worktree 中并行执行 {jobs} 个任务",
+    ),
+    "sheet.worktree": ("set-up of each worktree: {command}", "每个 worktree 的准备命令：{command}"),
+    "sheet.copy": ("copied into each worktree: {globs}", "复制到每个 worktree：{globs}"),
+    "sheet.commit": ("one commit for each accepted task", "每个通过验收的任务提交一次"),
+    "sheet.free": (
+        "allowed: edits in the repo and ordinary commands; analysis and review only read",
+        "允许：修改仓库内文件、运行普通命令；分析和复核只读",
+    ),
+    "sheet.asks": (
+        "needs approval: pushing, publishing, sudo, git commands that change your branch, index or "
+        "stash or discard work, and writing outside the repo or into .git/ or .helloloop/",
+        "需要批准：推送、发布、sudo、改动分支、暂存区、stash 或丢弃改动的 git 命令，"
+        "以及写入仓库之外、.git/ 或 .helloloop/",
+    ),
+    "sheet.allow": ("also allowed: {rules}", "另外允许：{rules}"),
+    "sheet.deny": ("always refused: {rules}", "始终拒绝：{rules}"),
+    "note.no_git": (
+        "Without git there are no checkpoints: all files are unprotected.",
+        "没有 git 就没有检查点：所有文件都不受保护。",
+    ),
+    "note.ignored_files": (
+        "Files that git ignores are unprotected: no checkpoint holds them.",
+        "被 git 忽略的文件不受保护：检查点不包含它们。",
+    ),
+    "note.in_place": (
+        "What you edit here during a task is shelved with it if it fails. --jobs 2 keeps your "
+        "edits apart.",
+        "任务期间你在此目录的修改，会在任务失败时一并搁置。--jobs 2 可将两者分开。",
+    ),
+    "note.ignored": ("Ignored in policy.json: {names}", "已忽略 policy.json 中的设置：{names}"),
+    "note.untested": (
+        "No check, so reviewed, not tested: {names}",
+        "没有验证命令，仅复核、未经测试：{names}",
+    ),
+    "note.claimed": (
+        "Marked done without proof, and verified first: {names}",
+        "标记为完成但没有证据，将先验证：{names}",
+    ),
+    "note.by_path": (
+        "Too large for the prompt, so the engine is told to read them itself: {names}",
+        "文档过大，无法放入提示词，将由引擎自行阅读：{names}",
+    ),
+    "note.skipped": ("Not read as docs: {names}", "未作为文档读取：{names}"),
+    "note.weakened": ("Starting confirms this edit: {edit}", "开始执行即确认此项修改：{edit}"),
+    "note.gate_removed": (
+        "Starting takes this command out of the gate: {command}",
+        "开始执行即从门禁中去掉此命令：{command}",
+    ),
+    "note.gate_held": (
+        "Your settings no longer have this command, and it stays in the gate. To drop it, name "
+        "the gate that you want and answer this sheet yourself: {command}",
+        "设置中已没有此命令，但它仍留在门禁中。要去掉它，请指定想要的门禁并亲自确认本单：{command}",
+    ),
+    "note.docs_edited": (
+        "The docs changed while this run was going. Starting confirms them as they are now.",
+        "文档在本次运行期间有改动。开始执行即确认其当前内容。",
+    ),
+    "note.repeated": (
+        "Named by the analysis, but done by an earlier run and not done again: {names}",
+        "分析再次提到，但此前的运行已完成，不再重做：{names}",
+    ),
+    "note.set_aside": (
+        "The unfinished run of {place} is set aside (not done: {names}). Run those docs there "
+        "again to go on with it.",
+        "{place} 的未完成运行将被搁置（未完成：{names}）。回到那里再次运行这些文档即可继续。",
+    ),
+    "note.half_done": (
+        "The half-done work of {names} is shelved.",
+        "{names} 做到一半的改动将被搁置。",
+    ),
+    "note.conflict": (
+        "A run needs a choice: --keep-existing, or --rebuild-existing, which moves the project to "
+        "a backup.",
+        "执行前需要选择：--keep-existing（保留），或 --rebuild-existing（把项目移入备份后重建）。",
+    ),
+    "notice.gate_edited": (
+        "your settings no longer have these commands of the gate, which bind until you confirm a "
+        "sheet without them: {detail}",
+        "设置中已没有这些门禁命令；在你亲自确认不含它们的确认单之前，它们仍然有效：{detail}",
+    ),
+    "notice.backlog_restored": (
+        "the tasks went from {detail} during the run, and were written back. Check the settings "
+        "beside it.",
+        "运行期间 {detail} 中的任务消失，已重新写入。请检查同目录下的设置。",
+    ),
+    "edit.removed": ("{id} was removed", "{id} 已被删除"),
+    "edit.weakened": ("{id} lost {names}", "{id} 去掉了 {names}"),
+    "more": ("{names} and {count} more", "{names} 等，另有 {count} 项"),
+    "none": ("none", "无"),
+    "counts": (
+        "{total} in all, {done} done, {pending} pending, {in_progress} in progress, {failed} "
+        "failed, {blocked} blocked",
+        "共 {total}，已完成 {done}，待处理 {pending}，进行中 {in_progress}，失败 {failed}，阻塞 "
+        "{blocked}",
+    ),
     # Labels
     "label.repo": ("Repo", "项目仓库"),
     "label.docs": ("Docs", "开发文档"),
@@ -274,6 +530,61 @@ WORDS = {
         "not committed; the changes are in the folder: {detail}",
         "未能提交，改动仍在目录中：{detail}",
     ),
+    # Steer, retry, skip and undo
+    "steer.done": ("Noted for {task}.", "已为 {task} 记下。"),
+    "retry.done": ("{task} gets fresh attempts.", "{task} 将重新尝试。"),
+    "skip.done": ("Skipped {task}.", "已跳过 {task}。"),
+    "undo.taken_back": ("Undid {task}.", "已撤销 {task}。"),
+    "outlook.after_turn": (
+        "Its worker hears it when the present turn ends.",
+        "当前这一轮结束后，执行者即会收到。",
+    ),
+    "outlook.this_run": ("This run will take it up.", "本次运行将处理它。"),
+    "outlook.next_run": (
+        "The next run will take it up: `{command}`, or `{command} run-once --task-id {id}`.",
+        "下次运行将处理它：`{command}` 或 `{command} run-once --task-id {id}`。",
+    ),
+    "outlook.with_its_docs": (
+        "It belongs to an earlier run, which goes on when you run `{command}` with that run's "
+        "docs, as they were and on its branch: {docs}",
+        "它属于之前的一次运行；在该分支上以当时的文档执行 `{command}` 即可继续：{docs}",
+    ),
+    "outlook.on_resume": (
+        "Symphony will take it up when you ask it to resume the Issue.",
+        "请 Symphony 继续该 Issue 后，它将处理此任务。",
+    ),
+    "outlook.after_retry": (
+        "It is set aside until `{command} retry {id}`.",
+        "它将被搁置，直到执行 `{command} retry {id}`。",
+    ),
+    "receipt.brief": ("Your words will be in its brief.", "你的话会写入它的任务说明。"),
+    "receipt.shelf": ("Its work is shelved in {ref}.", "它的改动已搁置在 {ref}。"),
+    "receipt.dependants": ("Waiting for it: {names}.", "等待它的任务：{names}。"),
+    "receipt.goes_on": ("The run goes on with the rest.", "运行将继续处理其余任务。"),
+    "request.not_a_task": (
+        "No Task has the id {word}, so `{words}` is taken as a request for the analysis.",
+        "没有 id 为 {word} 的任务，因此将 `{words}` 作为分析需求。",
+    ),
+    "prompt.steer": ("Tell the worker of {task}", "告诉 {task} 的执行者"),
+    "prompt.retry": ("Retry {task}?", "重试 {task}？"),
+    "prompt.skip": (
+        "Skip {task}? Its worker is stopped, and its work is shelved.",
+        "跳过 {task}？其执行者将被停止，改动将被搁置。",
+    ),
+    "prompt.undo": (
+        "Undo {task}? Tasks at work are interrupted, and then go on.",
+        "撤销 {task}？进行中的任务将被中断，随后继续。",
+    ),
+    "prompt.hint.steer": ("what it should know", "要补充的内容"),
+    "prompt.hint.retry": ("anything for its worker, or nothing", "给执行者的话，可留空"),
+    "prompt.hint.undo": ("the reason, for the next attempt", "原因，将告知下一次尝试"),
+    "prompt.cancel": ("cancel", "取消"),
+    "prompt.sending": ("Passing that on…", "正在传达…"),
+    "board.steer_task": ("tell", "补充"),
+    "board.retry_task": ("retry", "重试"),
+    "board.skip_task": ("skip", "跳过"),
+    "board.undo_task": ("undo", "撤销"),
+    "board.state.skipped": ("skipped", "已跳过"),
     # Undo, detached runs and the report
     "undo.done": (
         "Took back {task}. It is open again, and `{command} redo` brings it back.",
@@ -400,6 +711,115 @@ WORDS = {
     ),
     "host.removed": ("{host}: removed from {folder}", "{host}：已从 {folder} 卸载"),
     "host.absent": ("{host}: was not installed", "{host}：未安装，无需卸载"),
+    # HelloLoop 0.11's commands
+    "web.missing": (
+        "There is no web page yet. Follow a run with `{command} watch`. "
+        "For a folder named web, write ./web.",
+        "暂无网页看板。请用 `{command} watch` 查看运行。若指名为 web 的目录，请写 ./web。",
+    ),
+    "resume.running": (
+        "A run is under way in {repo}. Do not start another: follow it with `{command} watch`.",
+        "{repo} 中有运行正在进行。请勿另行启动，用 `{command} watch` 查看即可。",
+    ),
+    "resume.finished": (
+        "The run in {repo} has finished. `{command} report` shows what it did.",
+        "{repo} 中的运行已完成。`{command} report` 可查看结果。",
+    ),
+    "resume.unfinished": (
+        "No run is under way in {repo}. Run `{command}` there to go on; no accepted Task is "
+        "done again.",
+        "{repo} 中没有正在进行的运行。在该目录执行 `{command}` 即可继续，已验收的任务不会重做。",
+    ),
+    "obstacle.skipped": (
+        "{id} is skipped, until `linx loop retry {id}`",
+        "{id} 已跳过，用 `linx loop retry {id}` 可恢复",
+    ),
+    # Cards, the transcript and the dashboard
+    "card.command": ("Run this command?", "运行这条命令？"),
+    "card.edit": ("Make this change?", "进行这项修改？"),
+    "card.read": ("Read this?", "读取此内容？"),
+    "card.fetch": ("Fetch this address?", "访问此地址？"),
+    "card.other": ("Use this tool?", "使用此工具？"),
+    "card.question": ("A question for you", "请你回答"),
+    "card.allow": ("allow", "允许"),
+    "card.allow_session": ("for this Session", "本次会话内允许"),
+    "card.allow_always": ("always", "始终允许"),
+    "card.refuse": ("refuse", "拒绝"),
+    "card.widen": ("wider", "放宽范围"),
+    "card.narrow": ("only this", "仅此一项"),
+    "card.widened": ("{keys} will allow: {rules}", "{keys} 将允许：{rules}"),
+    "card.more": ("{count} more waiting", "另有 {count} 项等待"),
+    "card.rows": (
+        "Rows {first}-{last} of {total}; Page Up and Page Down show the rest",
+        "第 {first}-{last} 行，共 {total} 行；用 Page Up 和 Page Down 查看其余",
+    ),
+    "card.left_to_you": ("The Secretary leaves this to you.", "秘书请你来决定。"),
+    "card.will.accept": ("The Secretary allows this in {left}.", "秘书将在 {left} 后允许。"),
+    "card.will.refuse": ("The Secretary refuses this in {left}.", "秘书将在 {left} 后拒绝。"),
+    "card.will.answer": (
+        "The Secretary answers {answer} in {left}.",
+        "秘书将在 {left} 后回答 {answer}。",
+    ),
+    "card.expires": ("Refused in {left} if nobody answers.", "{left} 内无人答复则拒绝。"),
+    "card.typing": ("Stop typing for a moment to answer.", "暂停输入片刻即可答复。"),
+    "form.confirm": ("confirm", "确认"),
+    "form.tick": ("tick", "勾选"),
+    "form.skip": ("skip", "跳过"),
+    "form.yes": ("yes", "是"),
+    "form.no": ("no", "否"),
+    "form.decline": ("decline", "不回答"),
+    "feed.accept": ("Allowed", "已允许"),
+    "feed.accept_for_session": ("Allowed for this Session", "本次会话内已允许"),
+    "feed.accept_always": ("Always allowed", "已始终允许"),
+    "feed.decline": ("Refused", "已拒绝"),
+    "feed.cancel": ("Cancelled", "已取消"),
+    "feed.by.rule": (" by a rule", "（按规则）"),
+    "feed.by.grant": (" by a grant", "（按已有授权）"),
+    "feed.by.secretary": (" by the Secretary", "（由秘书决定）"),
+    "feed.by.nobody": (" for lack of an answer", "（无人答复）"),
+    "feed.by.pod": (" in your Pod", "（在你的 Pod 中）"),
+    "feed.answered": ("Answered{who}: {answer}", "已回答{who}：{answer}"),
+    "feed.unanswered": ("The question was not answered.", "问题未得到回答。"),
+    "feed.end.cancelled": ("Stopped.", "已停止。"),
+    "feed.end.max_tokens": (
+        "The reply was cut short: the model reached its output limit.",
+        "回复被截断：模型达到了输出上限。",
+    ),
+    "feed.end.max_turn_requests": (
+        "The agent stopped at its limit of steps for one turn.",
+        "代理达到单轮步数上限，已停止。",
+    ),
+    "feed.end.refusal": ("The model refused to go on.", "模型拒绝继续。"),
+    "feed.plan": ("Plan", "计划"),
+    "feed.more": ("… more ({key})", "… 还有更多（{key}）"),
+    "feed.more_lines": ("… {count} more lines ({key})", "… 另有 {count} 行（{key}）"),
+    "feed.archived": ("… the rest is in the Session's archive", "… 其余内容在会话存档中"),
+    "board.run": ("The run as a whole", "整体运行"),
+    "board.done": ("{done}/{total} done", "已完成 {done}/{total}"),
+    "board.tokens": ("{count} tokens", "{count} 个 token"),
+    "board.worker": ("worker {number} {backend}", "{number} 号 {backend}"),
+    "board.attempt": ("attempt {number}", "第 {number} 次尝试"),
+    "board.parked": ("waits for you", "等你答复"),
+    "board.after": ("after {names}", "等待 {names}"),
+    "board.state.done": ("done", "完成"),
+    "board.state.failed": ("failed", "失败"),
+    "board.state.blocked": ("blocked", "受阻"),
+    "board.hidden": ("{count} more", "另有 {count} 项"),
+    "board.wait": (
+        "{engine} is paused: retry {retry} of {retries} in {left}, at {time}.",
+        "{engine} 已暂停：{left} 后（{time}）进行第 {retry}/{retries} 次重试。",
+    ),
+    "board.select": ("Task", "选择任务"),
+    "board.scroll": ("scroll", "滚动"),
+    "board.unfold": ("unfold", "展开"),
+    "board.retry": ("retry now", "立即重试"),
+    "board.stop_run": ("stop", "停止"),
+    "board.leave": ("leave it running", "离开，保持运行"),
+    "board.sure": (
+        "Press {key} again to stop. Finished work is kept, and the next run goes on.",
+        "再按一次 {key} 即停止。已完成的工作会保留，下次运行将继续。",
+    ),
+    "board.stopping": ("Stopping…", "正在停止…"),
     # Mail
     "mail.gaveUp.subject": (
         "[linx] {project}: the loop stopped ({failure_class})",

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from linx.services.backends import Backends
     from linx.services.models import Models
     from linx.services.providers import Providers
-    from linx.services.symphony.symphony import Symphony
+    from linx.services.symphony import Symphony
 
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 

@@ -17,7 +17,7 @@ From the outside in:
 
 These serve them:
 
-- `task_store.py`: `TaskStore` reads and writes Issues, Tasks and Deliveries.
+- `task_store.py`: `TaskStore` reads and writes Issues, Tasks, Deliveries and the user's notes.
 - `run_backlog.py`: one run's working copy of them. Its `conclude` makes a Task done.
 - `workspace.py`: the user's folder and its checkpoints. A Task is worked on there (`folders.py`) or
   in a git worktree (`worktrees.py`). `volatile.py` learns which files change by themselves.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from linx.domain.delivery.alerts import Alert, Mail
+from linx.domain.delivery.result import Alert, Mail
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.ports.loop_settings import SettingsFile

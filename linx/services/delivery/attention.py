@@ -10,11 +10,13 @@ from linx.domain.delivery.attention import (
     NOT_STORED,
     UNTIL_NEXT_RUN,
     Concern,
+    LaterEdits,
     Night,
     NightNote,
     about_held_edit,
     about_refusal,
     attention_list,
+    shares_lines,
     standing_work,
     unrecorded_night,
 )
@@ -30,7 +32,6 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery
-from linx.domain.delivery.presence import LaterEdits, shares_lines
 from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResult
 from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.domain.delivery.work import RunSpec
@@ -336,7 +337,7 @@ async def missing_work(
     """
     landed = [
         _LandedWork(each.id, each.base, each.result)
-        for each in sorted(deliveries, key=lambda each: each.finished or each.modified)
+        for each in sorted(deliveries, key=lambda each: each.ended)
         if each.state in LANDED and each.base and each.result
     ]
     if not landed:

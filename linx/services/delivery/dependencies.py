@@ -8,8 +8,7 @@ import attrs
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.manifests import lists_dependencies
-from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.tree import Snapshot, lists_dependencies, name_some
 from linx.domain.delivery.work import RunSpec, Step
 from linx.ports.dependencies import InstalledDependencies, WorktreeSurvey
 from linx.ports.tree import Worktree
@@ -53,7 +52,7 @@ class Dependencies:
         """
         workspace, folder = self._workspace, self._spec.workspace
         await self.repair(last=True)
-        first = min(accepted, key=lambda each: each.finished or each.created, default=None)
+        first = min(accepted, key=lambda each: each.ended, default=None)
         if first and first.base and self._spec.issue_id and await workspace.has_snapshots_of(first):
             self._start = first.base
         else:

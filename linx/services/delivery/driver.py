@@ -7,14 +7,16 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.delivery.alerts import Alert, ApprovalAlert, RunEndedAlert
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
 from linx.domain.delivery.issue import Issue, IssueStatus
 from linx.domain.delivery.result import (
+    Alert,
+    ApprovalAlert,
     AttentionItem,
     Ending,
     RecoveryExhausted,
+    RunEndedAlert,
     RunResult,
     RunState,
     Stopped,
@@ -81,18 +83,15 @@ class RunServices:
     end_orphans: Callable[[], Awaitable[None]]
 
 
-class RunGoal:
-    """The goal of a run. By default, as for Symphony, it is that every Task is accepted."""
+# Drives the scheduler until what the run is for is reached, or out of reach.
+RunGoal = Callable[[Scheduler, RunBacklog, AgentRunner, Workspace], Awaitable[Ending]]
+# Returns the result with what only the caller knows, just before `run.ended`.
+Finish = Callable[[RunResult, Backlog], Awaitable[RunResult]]
 
-    async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
-    ) -> Ending:
-        """Drive the scheduler until the goal is reached or out of reach."""
-        return await scheduler.prove()
 
-    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        """Return the result with what only the caller knows, just before `run.ended`."""
-        return result
+async def prove_all(scheduler: Scheduler, *_: object) -> Ending:
+    """Pursue the plainest goal: every Task is accepted."""
+    return await scheduler.prove()
 
 
 async def drive_run(
@@ -103,7 +102,8 @@ async def drive_run(
     tasks: Backlog,
     issue: Issue | None,
     view: BacklogView,
-    goal: RunGoal,
+    goal: RunGoal = prove_all,
+    finish: Finish | None = None,
     selection: Selection = _EVERY_TASK,
     resumed: bool = False,
     log: LogWriter | None = None,
@@ -221,6 +221,7 @@ async def drive_run(
         recorder=recorder,
         spec=spec,
         goal=goal,
+        finish=finish,
         selection=selection,
         scheduler=scheduler,
         dependencies=dependencies,
@@ -272,6 +273,7 @@ class RunDriver:
 
     _spec: RunSpec
     _goal: RunGoal
+    _finish: Finish | None
     _selection: Selection
     _scheduler: Scheduler
     _dependencies: Dependencies
@@ -309,7 +311,8 @@ class RunDriver:
             usage=self._agents.total.usage,
             seconds=(self._clock.now() - began).total_seconds(),
         )
-        result = await self._goal.finish(result, backlog.tasks)
+        if self._finish:
+            result = await self._finish(result, backlog.tasks)
         result = attrs.evolve(result, attention=await self._close_night(result))
         await self._mail_end(result.ending, result.error, result.attention)
         self._controls.emit(RunEnded(result=result))
@@ -357,7 +360,7 @@ class RunDriver:
             stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
             await stack.enter_async_context(self._steering.serving())
             return await self._scheduler.run(
-                lambda: self._goal.pursue(self._scheduler, self._backlog, self._agents, workspace)
+                lambda: self._goal(self._scheduler, self._backlog, self._agents, workspace)
             )
 
     async def _halt_at_time_limit(self) -> None:

@@ -102,7 +102,7 @@ class GateKeeper:
     async def check_final_files(self, deliveries: Sequence[Delivery]) -> bool:
         """Run the gate and these Deliveries' checks. Return whether a Task was reopened."""
         await self.start()
-        landed = sorted(deliveries, key=lambda delivery: delivery.finished or delivery.created)
+        landed = sorted(deliveries, key=lambda delivery: delivery.ended)
         obligations = self._obligations(landed)
         commands, workspace = {each.command for each in obligations}, self._workspace
         if not obligations:
@@ -152,17 +152,14 @@ class GateKeeper:
         """
         workspace, shown = self._workspace, files
         left = next(filter(holds_folder, self._backlog.deliveries.values()), None)
-        async with contextlib.AsyncExitStack() as stack:
-            if left and left.base and workspace.repository:
-                shown = await workspace.rebased(left.result or files, files, left.base) or left.base
-                if shown != files:
-                    swap = workspace.repository.showing(shown, keep=workspace.volatile.paths)
-                    await stack.enter_async_context(swap)
+        if left and left.base and workspace.repository:
+            shown = await workspace.rebased(left.result or files, files, left.base) or left.base
+        async with workspace.showing(workspace.repository if shown != files else None, shown):
             yield shown
 
     def _obligations(self, landed: Sequence[Delivery]) -> list[_Obligation]:
         findings = (f for d in landed if d.review for f in d.review.test_changes)
-        reasoned = {f.item.partition(": ")[0] for f in findings if f.status is Standing.MET}
+        reasoned = {f.path for f in findings if f.status is Standing.MET}
         # Where the gate ran for each Task, every test that went missing has been judged already.
         judged = self._gate.at is GateTime.TASK
         gate = [
@@ -259,10 +256,9 @@ class GateKeeper:
 
         async def holds(files: Snapshot | None) -> bool:
             assert files is not None
-            async with contextlib.AsyncExitStack() as stack:
-                if not await self._checks.known(obligation.command, files):
-                    keep = self._workspace.volatile.paths
-                    await stack.enter_async_context(checkout.showing(files, keep=keep))
+            known = await self._checks.known(obligation.command, files)
+            async with self._workspace.showing(None if known else checkout, files):
+                if not known:
                     await self._worktrees.prepare_final(files)
                 result = await self._checks.observe(step, obligation.command, files, confirm=True)
             return not obligation.assess(result).failure

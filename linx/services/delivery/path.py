@@ -20,7 +20,7 @@ import attrs
 from linx._util.ids import new_id
 from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
-from linx.domain.delivery.answers import read_dispute, read_review, read_ruling, shortfall
+from linx.domain.delivery.briefs import read_dispute, read_review, read_ruling, shortfall
 from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase, TaskEnded, TaskStarted
 from linx.domain.delivery.evidence import (
     Attempt,

@@ -437,12 +437,11 @@ class Prover:
     @contextlib.asynccontextmanager
     async def _showing(self, snapshot: Snapshot, present: Snapshot) -> AsyncIterator[None]:
         """Swap the files in which two snapshots differ, and none that was written since."""
-        async with contextlib.AsyncExitStack() as stack:
-            if snapshot != present and (checkout := self._folder.checkout):
-                keep = set(await checkout.changed_paths(present, await checkout.snapshot()))
-                keep.difference_update(await checkout.changed_paths(present, snapshot))
-                keep |= self._workspace.volatile.paths
-                await stack.enter_async_context(checkout.showing(snapshot, keep=keep))
+        checkout, written = self._folder.checkout if snapshot != present else None, set[str]()
+        if checkout:
+            written.update(await checkout.changed_paths(present, await checkout.snapshot()))
+            written.difference_update(await checkout.changed_paths(present, snapshot))
+        async with self._workspace.showing(checkout, snapshot, keep=written):
             yield
 
     def _without(self, ignored: Sequence[str]) -> contextlib.AbstractAsyncContextManager[None]:

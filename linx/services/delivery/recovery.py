@@ -8,10 +8,9 @@ from typing import TypeVar
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.delivery import alerts
 from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
 from linx.domain.delivery.policy import NEEDS_A_PERSON
-from linx.domain.delivery.result import Limit, RecoveryExhausted
+from linx.domain.delivery.result import GaveUpAlert, Limit, RecoveryExhausted
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import AgentFailure
 from linx.domain.masking import Secrets
@@ -153,7 +152,7 @@ class Recovery:
 
     async def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
         spec = self._spec
-        alert = alerts.GaveUpAlert(
+        alert = GaveUpAlert(
             repo=spec.workspace,
             run_dir=f"{spec.own_folder}/runs/{step.log}" if spec.own_folder else "",
             engine=self._engine,

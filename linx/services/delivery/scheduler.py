@@ -13,7 +13,7 @@ from linx.domain.delivery.events import TaskEnded, TaskParked
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.steering import holds_folder
+from linx.domain.delivery.steering import holds_folder, work_to_shelve
 from linx.domain.events import Event
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.gate import GateKeeper
@@ -173,7 +173,7 @@ class Scheduler:
         if delivery.base is None:
             await self._backlog.save(advance(delivery, Trigger.CANCEL))
             return
-        if not holds_folder(delivery) and (work := delivery.result) and work != delivery.base:
+        if work := work_to_shelve(delivery):
             shelf = await self._workspace.checkpoint(delivery, "shelf", work)
             delivery = attrs.evolve(delivery, shelf=shelf)
         await self._path.abandon(delivery)

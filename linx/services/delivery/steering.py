@@ -21,7 +21,6 @@ from linx.domain.delivery.steering import (
     Outlook,
     Receipt,
     TaskAction,
-    TaskNotes,
     UnknownTask,
     never_started,
     receipt_for,
@@ -40,39 +39,6 @@ from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import UndoHistory
 from linx.services.delivery.workspace import Workspace
-
-
-@attrs.frozen
-class NoteStore:
-    """Reads and writes what the user has said for the Tasks of one scope."""
-
-    _store: LocalStore
-    _scope: str
-    _clock: Clock
-
-    async def all(self) -> list[TaskNotes]:
-        return list(await self._store.recent(TaskNotes, scope=self._scope))
-
-    async def of(self, task: Task, issue_id: str | None) -> TaskNotes:
-        """Return the Task's notes, which may be empty."""
-        stored = await self._store.get(TaskNotes, self._scope + task.id)
-        if stored and stored.are_for(task, issue_id):
-            return stored
-        return TaskNotes(
-            id=self._scope + task.id,
-            created=self._clock.now(),
-            scope=self._scope,
-            task_id=task.id,
-            title=task.title,
-            issue_id=issue_id,
-        )
-
-    async def put(self, notes: TaskNotes) -> None:
-        """Store the notes, or remove them if they are empty."""
-        if notes.heard or notes.waiting:
-            await self._store.put(attrs.evolve(notes, modified=self._clock.now()))
-        else:
-            await self._store.delete(notes)
 
 
 @attrs.define(kw_only=True)
@@ -102,6 +68,10 @@ class RunSteering:
             self._controls.instructions.close()
             await finished(server, lambda: None)
             server.result()
+
+    @property
+    def _task_store(self) -> TaskStore:
+        return TaskStore(self._store, self._spec.workspace, self._spec.scope)
 
     async def _serve(self) -> None:
         while request := await self._controls.instructions.get():
@@ -175,7 +145,7 @@ class RunSteering:
             raise BadInput(
                 f"{spec.workspace} is not under git, so it has no checkpoints. Edit it by hand."
             )
-        store = TaskStore(self._store, spec.workspace, spec.scope)
+        store = self._task_store
         own = {each.id: each for each in await store.deliveries() if each.task_id in backlog.tasks}
 
         async def set_undone(delivery_id: str, undone: bool) -> None:
@@ -200,17 +170,13 @@ class RunSteering:
 
     # The user's text. Workers read it from the Controls, and the store has it for a later run.
 
-    @property
-    def _notes(self) -> NoteStore:
-        return NoteStore(self._store, self._spec.scope, self._clock)
-
     async def _tell(self, task: Task, text: str) -> None:
         if text:
             self._controls.steering[task.id].append(text)
             await self._save_notes(task)
 
     async def _load_notes(self) -> None:
-        for notes in await self._notes.all():
+        for notes in await self._task_store.all_notes():
             id, tasks = notes.task_id, self._backlog.tasks
             if id not in tasks or not notes.are_for(tasks[id], self._spec.issue_id):
                 continue
@@ -223,8 +189,9 @@ class RunSteering:
         heard, waiting = self._controls.heard[task.id], self._controls.steering[task.id]
         if ended and self._is_accepted(task.id):
             heard, waiting = [], []
-        notes = await self._notes.of(task, self._spec.issue_id)
-        await self._notes.put(attrs.evolve(notes, heard=tuple(heard), waiting=tuple(waiting)))
+        store, now = self._task_store, self._clock.now()
+        notes = await store.notes(task, self._spec.issue_id, now)
+        await store.put_notes(attrs.evolve(notes, heard=tuple(heard), waiting=tuple(waiting)), now)
 
     def _is_accepted(self, task_id: str) -> bool:
         delivery = self._backlog.deliveries.get(task_id)

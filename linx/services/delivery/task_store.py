@@ -1,6 +1,6 @@
-"""Issues, Tasks and Deliveries in the store."""
+"""Issues, Tasks, Deliveries and the user's notes for Tasks, in the store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Self, TypeVar
 
@@ -8,9 +8,18 @@ import attrs
 
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import UNDONE, Confirmation
-from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, IssueStatus, Task, TaskStatus
-from linx.domain.delivery.scopes import CurrentScope, is_loop_scope
+from linx.domain.delivery.issue import (
+    CurrentScope,
+    Delivery,
+    DeliveryState,
+    Issue,
+    IssueStatus,
+    Task,
+    TaskStatus,
+    is_loop_scope,
+)
 from linx.domain.delivery.states import Trigger, advance, can_advance
+from linx.domain.delivery.steering import TaskNotes
 from linx.ports.pod import LocalStore
 
 Scoped = TypeVar("Scoped", Issue, Task, Delivery)
@@ -168,6 +177,32 @@ class TaskStore:
         await self._store.put(
             *(attrs.evolve(r, id=self.scope + r.id) if isinstance(r, Task) else r for r in records)
         )
+
+    async def all_notes(self) -> Sequence[TaskNotes]:
+        """Return what the user has said for the workers of this scope's Tasks."""
+        return await self._store.recent(TaskNotes, scope=self.scope)
+
+    async def notes(self, task: Task, issue_id: str | None, now: datetime) -> TaskNotes:
+        """Return what the user has said for one Task's workers, which may be nothing."""
+        id = self.scope + task.id
+        stored = await self._store.get(TaskNotes, id)
+        if stored and stored.are_for(task, issue_id):
+            return stored
+        return TaskNotes(
+            id=id,
+            created=now,
+            scope=self.scope,
+            task_id=task.id,
+            title=task.title,
+            issue_id=issue_id,
+        )
+
+    async def put_notes(self, notes: TaskNotes, now: datetime) -> None:
+        """Store the notes, or remove them if they are empty."""
+        if notes.heard or notes.waiting:
+            await self._store.put(attrs.evolve(notes, modified=now))
+        else:
+            await self._store.delete(notes)
 
     async def close_issues(self, issues: Iterable[Issue], now: datetime) -> None:
         """Close these Issues, so that no run resumes them."""

@@ -1,7 +1,6 @@
 """Taking an accepted Task's changes back, and bringing them back again."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime
 
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
@@ -34,7 +33,7 @@ class UndoHistory:
         self._backlog, self._deliveries = backlog, deliveries
         self._latest = {delivery.task_id: delivery for delivery in self._deliveries}
         landed = (delivery for delivery in self._latest.values() if delivery.state in LANDED)
-        self._newest_first = sorted(landed, key=_landed_at)[::-1]
+        self._newest_first = sorted(landed, key=lambda delivery: delivery.ended)[::-1]
 
     async def undo(self, task_id: str | None) -> Reversal:
         done = await self._just_finished(task_id, undo=True)
@@ -132,7 +131,7 @@ class UndoHistory:
         ids = [
             other.task_id
             for other in self._newest_first
-            if other.task_id != delivery.task_id and _landed_at(other) > _landed_at(delivery)
+            if other.task_id != delivery.task_id and other.ended > delivery.ended
             if other.base and other.result
             if set(conflicts) & set(await self._repository.changed_paths(other.base, other.result))
         ]
@@ -195,10 +194,6 @@ async def _as_reversal(
 def _prerequisites(task: Task) -> list[str]:
     """Return the ids of the Tasks that a Task depends on or is blocked by."""
     return [*task.depends_on, *(b.id for b in task.blocked_by if b.type == "task" and b.open)]
-
-
-def _landed_at(delivery: Delivery) -> datetime:
-    return delivery.finished or delivery.modified
 
 
 def _is_half_written(delivery: Delivery) -> bool:

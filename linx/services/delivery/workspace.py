@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 import attrs
 
@@ -10,7 +10,7 @@ from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.ports.clock import Clock
-from linx.ports.tree import Repository, WorkingTree
+from linx.ports.tree import Checkout, Repository, WorkingTree
 from linx.services.delivery.branch import BranchWatch
 from linx.services.delivery.run import Controls
 from linx.services.delivery.volatile import VolatileFiles
@@ -75,6 +75,17 @@ class Workspace:
     async def same(self, one: Snapshot, other: Snapshot) -> bool:
         """Return whether two snapshots hold the same work, whatever volatile files they have."""
         return await self.volatile.same(self.tree, one, other)
+
+    def showing(
+        self, checkout: Checkout | None, snapshot: Snapshot, *, keep: Iterable[str] = ()
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Swap a checkout's files for a snapshot's during a block, or with None, swap nothing.
+
+        Volatile files and those in `keep` stay as they are.
+        """
+        if checkout is None:
+            return contextlib.nullcontext()
+        return checkout.showing(snapshot, keep=self.volatile.paths.union(keep))
 
     async def write(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
         """Write a Delivery's change to the user's files, or raise EditedMeanwhile."""

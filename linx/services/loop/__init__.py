@@ -8,8 +8,8 @@ Each night's Tasks have a scope of their own. `scopes` finds the run that a plan
 turns `backlog.json` from one scope to another, and holds a run to the gate and settings that were
 confirmed. `set_aside` shelves the half-done work of a run that another passes over.
 
-`backlog_view` keeps `backlog.json` in step with the stored Tasks during a run, and `status` says
-how things stand. `results` offers the report and `undo`, and `detached` a run in another process.
-`steering` passes a steer, a retry, a skip or an undo to the run, or keeps it for the next one.
-Before any command reads the folder, `loop` ends a swap or an undo that a kill cut short.
+`views` keeps `backlog.json` and `status.json` in step with a run. `results` offers the report and
+`undo`, and `detached` a run in another process. `steering` passes a steer, a retry, a skip or an
+undo to the run, or keeps it for the next one. Every command opens its repo through `repos`, which
+first ends a swap or an undo that a kill cut short.
 """

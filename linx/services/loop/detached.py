@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from os import PathLike, fspath
+from os import fspath
 from pathlib import PurePath
 from typing import Any
 
@@ -20,8 +20,7 @@ from linx.ports.detached import Background, Launch, NotReached, RunOrder, Steere
 from linx.ports.loop_files import LoopFolders
 from linx.protocols.codec import to_json
 from linx.services.delivery.run import Runs
-
-Folder = str | PathLike[str]
+from linx.services.loop.repos import Folder
 
 # A run takes its repo's lock a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1

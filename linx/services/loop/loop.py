@@ -1,35 +1,37 @@
 """The backlog loop, as `client.loop` offers it."""
 
-import contextlib
 from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property, partial
 from os import PathLike, fspath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
+from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import joined, steering, work_brief
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
-from linx.domain.delivery.tree import Head, TreeError
-from linx.domain.errors import BadInput
+from linx.domain.delivery.tree import Head
 from linx.domain.loop.plan import Plan
+from linx.ports.backups import Backup, Backups
 from linx.ports.folders import Folders
-from linx.ports.loop_files import LoopFiles, RunInProgress
+from linx.ports.hosts import HostPlugins
+from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run
-from linx.services.delivery.task_store import TaskStore
-from linx.services.delivery.undo import finish_reversal
-from linx.services.loop.backlog_view import as_written
 from linx.services.loop.planning import Planner, run_spec
+from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.scopes import LoopScopes
 from linx.services.loop.set_aside import Activity
-from linx.services.loop.status import read_status, with_attention
-from linx.services.setup.setup import LoopSetup
+from linx.services.setup.discovery import Discovery
+from linx.services.setup.docs import docs_and_illustrations
+from linx.services.setup.doctor import LoopDoctor
+from linx.services.setup.engines import Engines
 
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached
@@ -37,9 +39,22 @@ if TYPE_CHECKING:
     from linx.services.loop.steering import LoopSteering
 
 T = TypeVar("T")
-Folder = str | PathLike[str]
 
 _DEFAULT_OPTIONS = RunOptions()
+
+
+@attrs.frozen(kw_only=True)
+class LoopSetup:
+    """The services that a front-end needs before and around a run."""
+
+    folders: LoopFolders
+    discovery: Discovery
+    engines: Engines
+    backups: Backups
+    hosts: HostPlugins
+    doctor: LoopDoctor
+    # The rules of config.toml, which every run obeys beside its own.
+    rules: Callable[[], ApprovalsConfig]
 
 
 class Loop:
@@ -55,11 +70,11 @@ class Loop:
         detached: Callable[["Loop"], "Detached"],
     ) -> None:
         self.services, self.setup = services, setup
+        self.repos = LoopRepos(services, setup.folders)
         self._runs, self._folders = services.runs, setup.folders
         self._user_files = user_files
         self._results, self._detached = results, detached
         self._started: list[Run[Any]] = []
-        self._folder_for_next_repo: str | None = None
 
     @cached_property
     def results(self) -> "Results":
@@ -76,7 +91,9 @@ class Loop:
         """Steer, retry, skip and undo, during a run and between runs."""
         from linx.services.loop.steering import LoopSteering
 
-        return LoopSteering(self, self.services, self._user_files)
+        return LoopSteering(
+            self.repos, self.results, self.detached, self.services, self._user_files
+        )
 
     def plan(
         self,
@@ -95,12 +112,12 @@ class Loop:
         the files are unchanged. `fresh` analyses in any case. Docs may be relative to the repo.
         With `shown`, the digest of an earlier Plan, it gives that plan again or raises BadInput.
         """
-        root = self._root(repo)
+        root = self.repos.resolve(repo)
         named = [docs] if isinstance(docs, str | PathLike) else docs
         paths = [fspath(path).removeprefix(f"{root}/") for path in named]
 
         async def work(controls: Controls) -> Plan:
-            await self._locate(root)
+            await self.repos.locate(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self.services.sessions.learn_keys()
@@ -129,7 +146,9 @@ class Loop:
                     files=files,
                     docs=read,
                     credential=credential,
-                    scopes=LoopScopes(await self._task_store(root), files, self.services.clock),
+                    scopes=LoopScopes(
+                        await self.repos.task_store(root), files, self.services.clock
+                    ),
                     activity=Activity(root, files, self._user_files),
                     head=await self._head(root),
                 )
@@ -167,8 +186,8 @@ class Loop:
         """
 
         async def work(controls: Controls) -> RunResult:
-            root = await self._locate(repo)
-            files = self._existing_files(root)
+            root = await self.repos.locate(repo)
+            files = self.repos.existing_files(root)
             require_above_zero("max_tasks", max_tasks)
             spec = run_spec(
                 root,
@@ -191,15 +210,11 @@ class Loop:
 
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. This works during a run, from any process."""
-        root = await self._locate(repo)
-        files, store = self._existing_files(root), await self._task_store(root)
-        records, runs = await store.confirmation(), self._runs
-        status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
-        return await with_attention(status, self.services, files, store.scope, records)
+        return await self.repos.status(repo)
 
     async def runs(self, repo: Folder) -> list[RunRecord]:
         """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
-        return self._runs.store.runs(await self._locate(repo))
+        return self._runs.store.runs(await self.repos.locate(repo))
 
     async def events(
         self, repo: Folder, run_id: str | None = None, *, after: int = 0
@@ -208,7 +223,7 @@ class Loop:
 
         The run may be under way, in any process. `after` is the number of the last event to skip.
         """
-        logged = self._runs.events(await self._locate(repo), run_id)
+        logged = self._runs.events(await self.repos.locate(repo), run_id)
         return [entry for entry in logged if entry.number > after]
 
     async def next(
@@ -220,7 +235,7 @@ class Loop:
         options: RunOptions = _DEFAULT_OPTIONS,
     ) -> Preview:
         """Return the Task that `run_tasks` would take first, and its brief. Nothing is changed."""
-        root = await self._locate(repo)
+        root = await self.repos.locate(repo)
         selection = Selection(task_id=task_id, risky=allow_high_risk, claims=False)
         backlog = selection.applied_to(await self.backlog(root))
         task = next(iter(selection.candidates(backlog)), None)
@@ -239,8 +254,10 @@ class Loop:
 
         A command that names no docs then goes on with that run.
         """
-        root = await self._locate(repo)
-        scopes = LoopScopes(await self._task_store(root), self.files(root), self.services.clock)
+        root = await self.repos.locate(repo)
+        scopes = LoopScopes(
+            await self.repos.task_store(root), self.files(root), self.services.clock
+        )
         docs = await scopes.docs_to_recall(await self._head(root))
         if docs and all(self.setup.discovery.exists(root, path) for path in docs):
             self.files(root).update_project(requiredDocs=list(docs))
@@ -251,34 +268,55 @@ class Loop:
 
     def files(self, repo: Folder) -> LoopFiles:
         """Return the repo's `.helloloop/` folder."""
-        return self._folders.of(self._root(repo))
+        return self.repos.files(repo)
 
     def keep_files_in(self, folder: Folder, repo: Folder | None = None) -> None:
         """Use another folder than `.helloloop/` for one repo. A relative one is in the repo.
 
         Without `repo`, it is the repo that the next call names.
         """
-        self._folder_for_next_repo = fspath(folder)
+        self.repos.keep_next_files_in(folder)
         if repo is not None:
-            self._root(repo)
+            self.repos.resolve(repo)
 
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the latest run's Tasks, held to what was confirmed. Unproven is `claimed`."""
-        root = await self._locate(repo)
-        records = await (await self._task_store(root)).confirmation()
-        return records.binding(as_written(self._existing_files(root)))
+        return await self.repos.backlog(repo)
 
     async def issues(self, repo: Folder) -> list[Issue]:
         """Return the repo's Issues, one for each confirmed plan, oldest first."""
-        return await (await self._task_store(await self._locate(repo))).of_all_nights(Issue)
+        return await (await self.repos.task_store(await self.repos.locate(repo))).of_all_nights(
+            Issue
+        )
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
         """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
-        return await (await self._task_store(await self._locate(repo))).of_all_nights(Delivery)
+        return await (await self.repos.task_store(await self.repos.locate(repo))).of_all_nights(
+            Delivery
+        )
+
+    async def rebuild(self, repo: str, docs: Sequence[str]) -> Backup:
+        """Start a project anew: back up all but the docs, git's files and the loop's settings."""
+        root = self._folders.resolve(repo)
+        kept = docs_and_illustrations(self._user_files, PurePath(root), docs)
+        with self._runs.store.lock(root):
+            await self.forget(root)
+            return self.setup.backups.set_aside(root, kept, self._folders.of(root).folder)
+
+    async def restore(self, repo: str) -> Backup | None:
+        """Take a rebuild back. Return the new backup of what that replaced."""
+        root = self._folders.resolve(repo)
+        with self._runs.store.lock(root):
+            replaced = self.setup.backups.restore(root)
+            await self.forget(root)
+        return replaced
 
     async def forget(self, repo: Folder) -> None:
         """Close the repo's unfinished Issues and void its proof, as a rebuild requires."""
-        store, now = await self._task_store(await self._locate(repo)), self.services.clock.now()
+        store, now = (
+            await self.repos.task_store(await self.repos.locate(repo)),
+            self.services.clock.now(),
+        )
         issues = await store.of_all_nights(Issue)
         await store.close_issues([issue for issue in issues if issue.unfinished], now)
         await store.cancel(await store.of_all_nights(Delivery), now)
@@ -299,24 +337,6 @@ class Loop:
         await engines.require(engine, repo, options.model)
         return attrs.evolve(options, executable=options.executable or engines.executable(engine))
 
-    def _root(self, repo: Folder) -> str:
-        """Return a repo's resolved path, and give it the folder that `keep_files_in` named."""
-        root = self._folders.resolve(fspath(repo))
-        if self._folder_for_next_repo is not None:
-            self._folders.move_to(self._folder_for_next_repo, root)
-            self._folder_for_next_repo = None
-        return root
-
-    async def _locate(self, repo: Folder) -> str:
-        """Return a repo's resolved path, once it has its records and nothing is left half done."""
-        root = self._root(repo)
-        await self.setup.moves.follow(root)
-        await _finish_cut_short(self.services, root, self._folders.of(root))
-        return root
-
-    async def _task_store(self, root: str) -> TaskStore:
-        return await TaskStore.for_loop(self.services.store, root, self._folders.repo_id(root))
-
     async def _head(self, root: str) -> Head:
         exists = self._folders.is_folder(root)
         repository = await self.services.trees.repository(root) if exists else None
@@ -327,15 +347,10 @@ class Loop:
             services=self.services,
             controls=controls,
             files=files,
-            scopes=LoopScopes(await self._task_store(root), files, self.services.clock),
+            scopes=LoopScopes(await self.repos.task_store(root), files, self.services.clock),
             activity=Activity(root, files, self._user_files),
             read_docs=partial(self.setup.discovery.read_docs, root),
         )
-
-    def _existing_files(self, root: str) -> LoopFiles:
-        if not (files := self.files(root)).repo_exists:
-            raise BadInput(f"{root} does not exist. Check the path.")
-        return files
 
     def _copy_draft(self, plan: Plan, files: LoopFiles) -> None:
         """Copy the Tasks, docs paths and saved plan of a new project's draft into the project."""
@@ -346,34 +361,3 @@ class Loop:
         files.update_project(requiredDocs=list(plan.doc_paths))
         if saved := draft.saved_plan():
             files.save_plan(saved)
-
-
-async def _finish_cut_short(services: RunServices, root: str, files: LoopFiles) -> None:
-    """Put swapped files back and finish an undo or a redo.
-
-    Raise TreeError, once and with all of it done, if edits made since the kill were in the way.
-    """
-    try:
-        repository = await services.trees.repository(root)
-    except TreeError:
-        return  # Nothing was swapped there, and a command that needs git will say why.
-    if repository is None or services.runs.store.holder(root):
-        return
-    await repository.recover()
-    if rescues := repository.take_rescues():
-        raise TreeError(
-            "A run was killed while it had swapped some files, and they are back now. What was "
-            f"written to them since is in a checkpoint: {'; '.join(map(str, rescues))}. "
-            "Take what you need from there, then run the command again."
-        )
-    if await repository.pending_reversal() is None:
-        return
-    store = await TaskStore.for_loop(services.store, root, files.repo_id)
-
-    async def set_undone(delivery_id: str, undone: bool) -> None:
-        task = await store.set_undone(delivery_id, undone, services.clock.now())
-        if task.scope == store.scope:
-            files.mark(task)
-
-    with contextlib.suppress(RunInProgress), services.runs.store.lock(root):
-        await finish_reversal(repository, services.store, set_undone)

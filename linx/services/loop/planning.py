@@ -18,9 +18,8 @@ from linx.domain.delivery.claims import (
     with_default_checks,
 )
 from linx.domain.delivery.events import Phase
-from linx.domain.delivery.issue import Issue, IssueStatus
+from linx.domain.delivery.issue import Issue, IssueStatus, new_scope
 from linx.domain.delivery.policy import Project, RunOptions
-from linx.domain.delivery.scopes import new_scope
 from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
@@ -34,10 +33,9 @@ from linx.services.delivery.driver import RunServices, agent_runner
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
-from linx.services.loop.backlog_view import as_written, with_statuses
 from linx.services.loop.scopes import LoopScopes, saved_for, settings_for
 from linx.services.loop.set_aside import Activity, runs_to_set_aside
-from linx.services.loop.status import StatusWriter
+from linx.services.loop.views import StatusWriter, as_written, with_statuses
 
 
 def run_spec(

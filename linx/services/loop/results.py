@@ -5,39 +5,24 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
-from os import PathLike
-from typing import Protocol
 
 import attrs
 
 from linx.domain.delivery.attention import Night, standing_work
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
-from linx.domain.delivery.result import Reversal, Status
+from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
-from linx.ports.loop_files import LoopFiles
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
 from linx.services.delivery.attention import Attention, missing_work
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import UndoHistory
-
-Folder = str | PathLike[str]
-
-
-class LoopQueries(Protocol):
-    """What Results asks of the Loop that offers it."""
-
-    async def status(self, repo: Folder) -> Status: ...
-
-    async def backlog(self, repo: Folder) -> Backlog: ...
-
-    def files(self, repo: Folder) -> LoopFiles: ...
+from linx.services.loop.repos import Folder, LoopRepos
 
 
 class Results:
@@ -45,11 +30,11 @@ class Results:
 
     def __init__(
         self,
-        loop: LoopQueries,
+        repos: LoopRepos,
         services: RunServices,
         learn_secrets: Callable[[], Awaitable[object]],
     ) -> None:
-        self._loop, self._learn_secrets = loop, learn_secrets
+        self._repos, self._learn_secrets = repos, learn_secrets
         self._store, self._trees, self._runs = services.store, services.trees, services.runs
         self._clock, self._secrets = services.clock, services.secrets
 
@@ -68,8 +53,8 @@ class Results:
 
     async def report(self, repo: Folder) -> Report:
         """Return each Task's evidence and changes, secrets masked. A run may be under way."""
-        status = await self._loop.status(repo)
-        backlog, deliveries = await self._all_work(status.repo)
+        status = await self._repos.status(repo)
+        backlog, deliveries = await self._repos.all_work(status.repo)
         # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
         open_ids = {delivery.task_id for delivery in deliveries if delivery.open}
         running = (backlog[id] for id in status.running if id in open_ids)
@@ -83,7 +68,7 @@ class Results:
             at_work = delivery.open and delivery.task_id in status.running
             done = await self._work(delivery, at_work, unsafe)
             work[delivery.task_id].append(attrs.evolve(done, missing=missing.get(delivery.id, ())))
-        repo_id = self._loop.files(status.repo).repo_id
+        repo_id = self._repos.files(status.repo).repo_id
         nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
         issues = await self._store.recent(Issue, workspace=status.repo)
         tasks = tuple(_task_report(task, work[task.id], nights) for task in backlog)
@@ -114,30 +99,17 @@ class Results:
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         """Take the repo's lock, and give its Deliveries to undo or redo."""
-        root = (await self._loop.status(repo)).repo
-        _, deliveries = await self._all_work(root)
+        root = (await self._repos.status(repo)).repo
+        _, deliveries = await self._repos.all_work(root)
         if not deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
         if (repository := await self._trees.repository(root)) is None:
             raise BadInput(f"{root} is not under git, so it has no checkpoints. Edit it by hand.")
         with self._runs.store.lock(root):
-            backlog, deliveries = await self._all_work(root)
-            yield UndoHistory(repository, backlog, deliveries, partial(self._set_undone, root))
-
-    async def _all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
-        """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""
-        return await (await self._task_store(root)).with_other_scopes(
-            await self._loop.backlog(root)
-        )
-
-    async def _set_undone(self, root: str, delivery_id: str, undone: bool) -> None:
-        store = await self._task_store(root)
-        task = await store.set_undone(delivery_id, undone, self._clock.now())
-        if task.scope == store.scope:
-            self._loop.files(root).mark(task)
-
-    async def _task_store(self, root: str) -> TaskStore:
-        return await TaskStore.for_loop(self._store, root, self._loop.files(root).repo_id)
+            backlog, deliveries = await self._repos.all_work(root)
+            yield UndoHistory(
+                repository, backlog, deliveries, partial(self._repos.set_undone, root)
+            )
 
     async def _missing(self, root: str, deliveries: list[Delivery]) -> dict[str, tuple[str, ...]]:
         """Return the files that lack each Delivery's work, by its id."""
@@ -161,7 +133,7 @@ class Results:
 
     async def _work(self, delivery: Delivery, at_work: bool, unsafe: str) -> Work:
         """Return a Delivery with its duration and changes, or a note on why it has no changes."""
-        ended = delivery.finished or (self._clock.now() if at_work else delivery.modified)
+        ended = self._clock.now() if at_work else delivery.ended
         work = Work(delivery=delivery, seconds=max((ended - delivery.created).total_seconds(), 0))
         if not (delivery.base and (after := delivery.result or delivery.shelf)):
             return work

@@ -13,28 +13,25 @@ from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import UNDONE
 from linx.domain.delivery.events import NoticeKind
-from linx.domain.delivery.issue import Issue, IssueStatus, TaskStatus
+from linx.domain.delivery.issue import SET_ASIDE, Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult
-from linx.domain.delivery.scopes import SET_ASIDE
 from linx.domain.delivery.tree import Head, name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
-from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, RunServices, drive_run
+from linx.services.delivery.driver import RunGoal, RunServices, drive_run, prove_all
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
-from linx.services.loop.backlog_view import BacklogFileView, as_written
 from linx.services.loop.planning import analyse
 from linx.services.loop.scopes import LoopScopes, settings_for
 from linx.services.loop.set_aside import Activity, SetAside
-from linx.services.loop.status import StatusWriter
+from linx.services.loop.views import BacklogFileView, StatusWriter, as_written
 
 # Stands for the digest of docs that a run left unreadable.
 _UNREADABLE = "unreadable"
@@ -86,12 +83,14 @@ class LoopRunner:
         if plan.docs_edited:
             self._controls.notice(NoticeKind.DOC_EDITED, name_some(plan.doc_paths))
         if issue is None:
+            # The plan repeats a finished run, so all that is left to show is that the gate holds.
             finished = await store.latest_issue()
-            nothing_left = _NothingLeft(upkeep, finished.id if finished else None)
-            return await self._run(spec, plan.backlog, nothing_left, Selection())
-        goal = _DocsFulfilled(upkeep, spec=spec, docs=plan.docs, clock=self._services.clock)
+            upkeep = attrs.evolve(upkeep, repeats=finished.id if finished else None)
+            return await self._run(spec, plan.backlog, prove_all, upkeep, Selection())
+        goal = partial(self._fulfil_docs, spec, plan.docs, upkeep.view)
+        resumed = issue.id == plan.issue_id
         return await self._run(
-            spec, plan.backlog, goal, Selection(), issue=issue, resumed=issue.id == plan.issue_id
+            spec, plan.backlog, goal, upkeep, Selection(), issue=issue, resumed=resumed
         )
 
     async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
@@ -104,8 +103,8 @@ class LoopRunner:
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
-        goal = _TakenTasksAccepted(await self._upkeep(spec, gate.options, None))
-        return await self._run(spec, tasks, goal, selection)
+        upkeep = await self._upkeep(spec, gate.options, None)
+        return await self._run(spec, tasks, _prove_taken, upkeep, selection)
 
     async def _upkeep(
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
@@ -138,7 +137,8 @@ class LoopRunner:
         self,
         spec: RunSpec,
         tasks: Backlog,
-        goal: "_LoopGoal",
+        goal: RunGoal,
+        upkeep: "_Upkeep",
         selection: Selection,
         *,
         issue: Issue | None = None,
@@ -153,12 +153,72 @@ class LoopRunner:
             spec,
             tasks=tasks,
             issue=issue,
-            view=goal.upkeep.view,
+            view=upkeep.view,
             goal=goal,
+            finish=upkeep.finish,
             selection=selection,
             resumed=resumed,
             log=self._files.log,
         )
+
+    async def _fulfil_docs(
+        self,
+        spec: RunSpec,
+        docs: Docs,
+        view: BacklogFileView,
+        scheduler: Scheduler,
+        backlog: RunBacklog,
+        agents: AgentRunner,
+        workspace: Workspace,
+    ) -> Ending:
+        """Pursue a plan's goal: a closing analysis finds nothing, on files that pass every check.
+
+        `docs` are as they were confirmed: a worker may have edited them since.
+        """
+        passes = spec.policy.max_passes
+        for _ in range(passes):
+            # A gate that has never passed may yet be waiting for the work that is missing.
+            if await scheduler.prove() is Ending.BLOCKED:
+                return Ending.BLOCKED
+            if not await self._add_missing_work(spec, docs, view, backlog, agents, workspace):
+                break
+        else:
+            if passes:
+                return Ending.PASSES_SPENT
+        return await scheduler.prove()
+
+    async def _add_missing_work(
+        self,
+        spec: RunSpec,
+        docs: Docs,
+        view: BacklogFileView,
+        backlog: RunBacklog,
+        agents: AgentRunner,
+        workspace: Workspace,
+    ) -> bool:
+        """Run a closing analysis, add what it finds, and return whether it found anything."""
+        analysis, tasks = await analyse(
+            agents,
+            workspace.tree,
+            workspace.volatile,
+            docs,
+            spec,
+            backlog.tasks,
+            None,
+            self._services.clock.now(),
+        )
+        await backlog.refresh()
+        merged = backlog.tasks.merged(tasks, drop=False)
+        found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
+        await backlog.update(merged.put(*view.add(found)))
+        if not found and analysis.remaining:
+            # It names only Tasks that are done, and says that they leave work undone. One that is
+            # only claimed has no acceptance to take back, and is verified next.
+            for delivery in backlog.accepted():
+                if delivery.task_id in tasks:
+                    cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
+                    await backlog.reopen(delivery.task_id, cause)
+        return bool(found or analysis.remaining)
 
     async def _issue(self, plan: Plan, store: TaskStore) -> Issue | None:
         """Return the Issue that the plan resumes, or a new one that takes over from the scope's.
@@ -221,6 +281,8 @@ class _Upkeep:
     # As the run began with them. A manual run may have none.
     _docs: Docs | None
     _read_docs: Callable[[], Docs]
+    # The finished Issue that a run with none of its own repeats, and names in its result.
+    _repeats: str | None = None
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
         """Record which edits weakened the run's terms, so that they wait for a confirmation."""
@@ -237,7 +299,7 @@ class _Upkeep:
             issue = attrs.evolve(issue, disputed=disputed, held_passes=passes)
         if issue:
             await self._store.put(issue)
-        return attrs.evolve(result, held=self.view.held)
+        return attrs.evolve(result, held=self.view.held, issue_id=result.issue_id or self._repeats)
 
     def _docs_left(self) -> str:
         """Return the digest of the docs as they are now, and give notice of any that changed."""
@@ -272,86 +334,9 @@ class _Upkeep:
         return passes
 
 
-@attrs.frozen
-class _LoopGoal(RunGoal):
-    """A goal of the loop's, whose run ends with its upkeep."""
-
-    upkeep: _Upkeep
-
-    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        return await self.upkeep.finish(result, tasks)
-
-
-class _TakenTasksAccepted(_LoopGoal):
-    """The goal of a run by hand: every Task that it took is accepted."""
-
-    async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
-    ) -> Ending:
-        return await scheduler.prove_taken()
-
-
-@attrs.frozen
-class _NothingLeft(_LoopGoal):
-    """The goal of a plan that repeats a finished run: the gate holds."""
-
-    _finished_issue_id: str | None
-
-    async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        result = await self.upkeep.finish(result, tasks)
-        return attrs.evolve(result, issue_id=self._finished_issue_id)
-
-
-@attrs.frozen
-class _DocsFulfilled(_LoopGoal):
-    """The goal of a plan: a closing analysis finds nothing, on files that pass every check."""
-
-    _spec: RunSpec
-    # As they were confirmed: a worker may have edited them since.
-    _docs: Docs
-    _clock: Clock
-
-    async def pursue(
-        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
-    ) -> Ending:
-        passes = self._spec.policy.max_passes
-        for _ in range(passes):
-            # A gate that has never passed may yet be waiting for the work that is missing.
-            if await scheduler.prove() is Ending.BLOCKED:
-                return Ending.BLOCKED
-            if not await self._add_missing_work(backlog, agents, workspace):
-                break
-        else:
-            if passes:
-                return Ending.PASSES_SPENT
-        return await scheduler.prove()
-
-    async def _add_missing_work(
-        self, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
-    ) -> bool:
-        """Run a closing analysis, add what it finds, and return whether it found anything."""
-        analysis, tasks = await analyse(
-            agents,
-            workspace.tree,
-            workspace.volatile,
-            self._docs,
-            self._spec,
-            backlog.tasks,
-            None,
-            self._clock.now(),
-        )
-        await backlog.refresh()
-        merged = backlog.tasks.merged(tasks, drop=False)
-        found = [merged[t.id] for t in tasks if merged[t.id].status is not TaskStatus.DONE]
-        await backlog.update(merged.put(*self.upkeep.view.add(found)))
-        if not found and analysis.remaining:
-            # It names only Tasks that are done, and says that they leave work undone. One that is
-            # only claimed has no acceptance to take back, and is verified next.
-            for delivery in backlog.accepted():
-                if delivery.task_id in tasks:
-                    cause = f"The closing analysis found missing: {'; '.join(analysis.remaining)}"
-                    await backlog.reopen(delivery.task_id, cause)
-        return bool(found or analysis.remaining)
+async def _prove_taken(scheduler: Scheduler, *_: object) -> Ending:
+    """Pursue the goal of a run by hand: every Task that it took is accepted."""
+    return await scheduler.prove_taken()
 
 
 def _edited(before: Docs, now: Docs) -> tuple[str, ...]:

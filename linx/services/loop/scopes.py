@@ -15,13 +15,12 @@ from linx.domain.delivery.policy import Policy, Project, WorktreeSetup
 from linx.domain.delivery.tree import Head, TreeError
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
-from linx.domain.loop.held_gate import HeldGate, hold_gate
-from linx.domain.loop.plan import SavedPlan
+from linx.domain.loop.plan import HeldGate, SavedPlan, hold_gate
 from linx.ports.clock import Clock
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.services.delivery.task_store import TaskStore
-from linx.services.loop.backlog_view import as_written, with_statuses
+from linx.services.loop.views import as_written, with_statuses
 
 
 @attrs.define
@@ -101,7 +100,7 @@ class LoopScopes:
             if task.id in stored and same_task(task, stored[task.id])
             if task.id in deliveries and deliveries[task.id].proves(task)
         ]
-        last = max(accepted, key=lambda each: each.finished or each.modified, default=None)
+        last = max(accepted, key=lambda each: each.ended, default=None)
         if not (again and last and last.result):
             return set()
         try:

@@ -6,8 +6,7 @@ from pathlib import PurePath
 import attrs
 
 from linx.domain.delivery.events import WorkerEvent
-from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, TaskStatus
-from linx.domain.delivery.scopes import SET_ASIDE
+from linx.domain.delivery.issue import SET_ASIDE, Delivery, DeliveryState, Issue, TaskStatus
 from linx.domain.delivery.steering import holds_folder
 from linx.domain.delivery.tree import TreeError, name_some
 from linx.domain.events import Event, ToolUpdate, TurnEnded

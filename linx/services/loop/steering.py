@@ -1,17 +1,14 @@
 """Steer, retry, skip and undo, from any process: passed to the repo's run, or kept for the next."""
 
 import contextlib
-from os import PathLike
-from typing import Protocol
 
 import attrs
 
 from linx._util.ids import new_id
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import tried_again
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task
-from linx.domain.delivery.result import NoRun, Status
-from linx.domain.delivery.scopes import is_loop_scope
+from linx.domain.delivery.issue import Delivery, DeliveryState, Task, is_loop_scope
+from linx.domain.delivery.result import NoRun
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.steering import (
     Instruction,
@@ -26,36 +23,18 @@ from linx.domain.delivery.steering import (
     require_possible,
     retried,
     skipped,
+    work_to_shelve,
 )
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.detached import Instructed, NotReached
 from linx.ports.folders import Folders
-from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.steering import NoteStore
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import checkpoint_name
 from linx.services.loop.detached import Detached
+from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.results import Results
 from linx.services.loop.set_aside import Activity, SetAside
-
-Folder = str | PathLike[str]
-
-
-class SteeredLoop(Protocol):
-    """What LoopSteering asks of the Loop that offers it."""
-
-    @property
-    def results(self) -> Results: ...
-
-    @property
-    def detached(self) -> Detached: ...
-
-    async def status(self, repo: Folder) -> Status: ...
-
-    async def backlog(self, repo: Folder) -> Backlog: ...
-
-    def files(self, repo: Folder) -> LoopFiles: ...
 
 
 @attrs.frozen(kw_only=True)
@@ -72,28 +51,35 @@ class _FoundTask:
 class LoopSteering:
     """Takes a person's Instructions for a repo's Tasks, the loop's and Symphony's."""
 
-    def __init__(self, loop: SteeredLoop, services: RunServices, user_files: Folders) -> None:
-        self._loop, self._services, self._clock = loop, services, services.clock
-        self._user_files = user_files
+    def __init__(
+        self,
+        repos: LoopRepos,
+        results: Results,
+        detached: Detached,
+        services: RunServices,
+        user_files: Folders,
+    ) -> None:
+        self._repos, self._results, self._detached = repos, results, detached
+        self._services, self._clock, self._user_files = services, services.clock, user_files
 
     async def tasks(self, repo: Folder) -> Backlog:
         """Return every Task that an Instruction can name."""
-        root = (await self._loop.status(repo)).repo
-        return (await self._all_work(root))[0]
+        root = (await self._repos.status(repo)).repo
+        return (await self._repos.all_work(root))[0]
 
     async def said_for(self, root: str, task: Task) -> tuple[str, ...]:
         """Return what the user has said for the workers of a Task in the backlog."""
         found = await self._find(root, task.id)
-        notes = await self._notes(found).of(found.task, found.task.issue_id)
+        notes = await found.store.notes(found.task, found.task.issue_id, self._clock.now())
         return notes.heard + notes.waiting
 
     async def instruct(self, repo: Folder, instruction: Instruction) -> Receipt:
         """Carry out the Instruction in the repo's run, or with none under way, on its records."""
-        root = (await self._loop.status(repo)).repo
+        root = (await self._repos.status(repo)).repo
         await self._services.sessions.learn_keys()
         instruction = self._services.secrets.mask_all(instruction)
         with contextlib.suppress(NoRun, NotReached):
-            async with self._loop.detached.watch(root) as run:
+            async with self._detached.watch(root) as run:
                 if not isinstance(run, Instructed):
                     raise BadInput("This run takes no instructions. Stop it, and try again.")
                 with contextlib.suppress(RunOver):
@@ -124,7 +110,7 @@ class LoopSteering:
                 task, delivery = skipped(task, delivery or never_started(task, new_id(), now))
             await found.store.put_decided(task, delivery, now)
             if found.current:
-                self._loop.files(root).mark(task)
+                self._repos.files(root).mark(task)
         details: list[str] = []
         if instruction.action is TaskAction.SKIP and delivery and delivery.open:
             details = await self._shelve(root, found.store, delivery)
@@ -138,12 +124,12 @@ class LoopSteering:
         """
         services, details = self._services, []
         if holds_folder(delivery):
-            activity = Activity(root, self._loop.files(root), self._user_files)
+            activity = Activity(root, self._repos.files(root), self._user_files)
             aside = SetAside(services=services, store=store, activity=activity, docs=())
             details = await aside.shelve([delivery])
             delivery = (await store.latest_deliveries())[delivery.task_id]
         if (repository := await services.trees.repository(root)) and not holds_folder(delivery):
-            if (work := delivery.result) and work != delivery.base:
+            if work := work_to_shelve(delivery):
                 shelf = await repository.keep(checkpoint_name(delivery, "set-aside"), work)
                 delivery = attrs.evolve(delivery, shelf=shelf)
             ended = advance(delivery, Trigger.CANCEL)
@@ -153,7 +139,7 @@ class LoopSteering:
     async def _undo(self, root: str, instruction: Instruction) -> Receipt:
         if instruction.task_id is not None:
             await self._find(root, instruction.task_id)
-        reversal = await self._loop.results.undo(root, instruction.task_id)
+        reversal = await self._results.undo(root, instruction.task_id)
         found = await self._find(root, reversal.task_id)
         await self._keep_text(found, instruction.text)
         receipt = await self._receipt(root, instruction, reversal.task_id, found)
@@ -161,17 +147,14 @@ class LoopSteering:
 
     async def _keep_text(self, found: _FoundTask, text: str) -> None:
         if text:
-            store = self._notes(found)
-            notes = await store.of(found.task, found.task.issue_id)
-            await store.put(attrs.evolve(notes, waiting=(*notes.waiting, text)))
-
-    def _notes(self, found: _FoundTask) -> NoteStore:
-        return NoteStore(self._services.store, found.store.scope, self._clock)
+            store, now = found.store, self._clock.now()
+            notes = await store.notes(found.task, found.task.issue_id, now)
+            await store.put_notes(attrs.evolve(notes, waiting=(*notes.waiting, text)), now)
 
     async def _receipt(
         self, root: str, instruction: Instruction, name: str, found: _FoundTask
     ) -> Receipt:
-        tasks, deliveries = await self._all_work(root)
+        tasks, deliveries = await self._repos.all_work(root)
         latest = {each.task_id: each for each in deliveries}
         # As the next run will see them: it tries again what this one gave up on.
         tasks = Backlog(tried_again(task, latest.get(task.id)) for task in tasks)
@@ -188,10 +171,10 @@ class LoopSteering:
 
     async def _find(self, root: str, name: str) -> _FoundTask:
         """Return the Task that the report calls by this name, or raise UnknownTask."""
-        tasks, _ = await self._all_work(root)
+        tasks, _ = await self._repos.all_work(root)
         if name not in tasks:
             raise UnknownTask(name, tasks)
-        own, task = await self._task_store(root), tasks[name]
+        own, task = await self._repos.task_store(root), tasks[name]
         store = own.in_scope(task.scope or own.scope)
         stored = await store.tasks()
         if store.scope != own.scope:
@@ -207,10 +190,3 @@ class LoopSteering:
             store=store,
             current=store.scope == own.scope,
         )
-
-    async def _all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
-        store = await self._task_store(root)
-        return await store.with_other_scopes(await self._loop.backlog(root))
-
-    async def _task_store(self, root: str) -> TaskStore:
-        return await TaskStore.for_loop(self._services.store, root, self._loop.files(root).repo_id)

@@ -19,16 +19,17 @@ from linx.domain.loop.discovery import (
     is_doc,
 )
 from linx.ports.folders import Folders
-from linx.protocols.plan_files import Lists, checklist_guide, lists_in, plan_guide
+from linx.protocols.analysis import Lists, checklist_guide, lists_in, plan_guide
 
 _MOST_FILES = 50 * MOST_DOCS
+_ILLUSTRATIONS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".pdf")
 _NARROW = "Name a smaller folder or one file with --docs."
 _DESCRIBE = "Describe the target in a .md, .txt, .rst or .adoc file, and name it with --docs."
 
 
 def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
     """Read the docs at these paths. Those past the prompt's budget are listed without text."""
-    chosen, skipped = select_docs(folders, repo, paths)
+    chosen, skipped = _select_docs(folders, repo, paths)
     if len(chosen) > MOST_DOCS:
         raise BadInput(f"There are {len(chosen):,} docs; the limit is {MOST_DOCS:,}. {_NARROW}")
     if (total := sum(map(folders.size, chosen))) > MOST_DOC_BYTES:
@@ -54,7 +55,14 @@ def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
     return Docs(files=tuple(docs), skipped=names, digest=digest.hexdigest())
 
 
-def select_docs(
+def docs_and_illustrations(folders: Folders, repo: PurePath, paths: Sequence[str]) -> list[str]:
+    """Return the doc files and the pictures among them: all that a new project is built from."""
+    texts, others = _select_docs(folders, repo, paths)
+    pictures = (file for file in others if file.suffix.lower() in _ILLUSTRATIONS)
+    return [str(file) for file in (*texts, *pictures)]
+
+
+def _select_docs(
     folders: Folders, repo: PurePath, paths: Sequence[str]
 ) -> tuple[list[PurePath], list[PurePath]]:
     """Return the doc files that the paths stand for, and the other files among them."""

@@ -4,7 +4,7 @@
 the repo, the docs and the engine with `questions`, shows the plan with `sheet`, and asks whether
 to start. `follow` then shows the run until it ends: on the dashboard, as JSON events, or as lines.
 
-The other handlers are in `detached` (a run in another process), `results` (status and the
-report), `steering` (steer, retry, skip, undo and redo) and `admin` (set-up). Their sentences come
-from a Translator, in English or Chinese.
+The other handlers are in `results` (status, the report, and a run in another process), `steering`
+(steer, retry, skip, undo and redo) and `admin` (set-up). Their sentences come from a Translator, in
+English or Chinese.
 """

@@ -65,7 +65,7 @@ async def doctor(app: "App", args: Namespace) -> int:
 
 async def restore(app: "App", args: Namespace) -> int:
     words, repo = words_of(args), repo_of(app, args)
-    replaced = await app.loop.setup.rebuilds.restore(repo)
+    replaced = await app.loop.restore(repo)
     output.line(words("restored", repo=repo))
     if replaced and replaced.entries:
         output.line(words("restored.replaced", folder=replaced.folder))

@@ -34,8 +34,8 @@ from linx.frontends.cli.printer import show_request
 from linx.frontends.text import one_line
 from linx.ports.detached import Steered
 from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.attention import attention_lines
 from linx.presentation.wording.sentences import (
+    attention_lines,
     counts,
     describe,
     held_up,

@@ -1,18 +1,33 @@
-"""The commands that look at a run or its results: `status`, `next` and `report`."""
+"""The commands for a run in any process: `status`, `next`, `report`, `watch`, `stop`, `log`."""
 
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from linx.domain.delivery.events import LoopEvent
+from linx.domain.delivery.result import NoRun, RunState
+from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
+from linx.domain.events import ErrorOccurred
+from linx.domain.loop.events import RunStatus
 from linx.frontends.cli import output
-from linx.frontends.cli.loop.arguments import options_of, repo_of, rows, say, words_of
+from linx.frontends.cli.loop.arguments import (
+    command_of,
+    indented,
+    options_of,
+    repo_of,
+    rows,
+    say,
+    words_of,
+)
+from linx.frontends.cli.loop.follow import WORK_LEFT, follow_as_lines, shows_dashboard, summarize
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
-from linx.presentation.wording.attention import attention_lines
 from linx.presentation.wording.sentences import (
+    attention_lines,
     counts,
+    describe,
     held_up,
     local_time,
     task_name,
@@ -86,3 +101,68 @@ async def report(app: "App", args: Namespace) -> int:
     elif args.html is None:
         output.line(as_text(found, words))
     return 0
+
+
+async def watch(app: "App", args: Namespace) -> int:
+    repo, words = repo_of(app, args), words_of(args)
+    try:
+        async with app.loop.detached.watch(repo) as run:
+            if not shows_dashboard(args):
+                return summarize(await follow_as_lines(run, args), args)
+            from linx.frontends.tui import dashboard
+
+            if await dashboard.run(run, words.language, can_leave=True):
+                return summarize(await run.result(), args)
+    except NoRun:
+        return await _print_status(app, args, repo)
+    say(args, words("watch.left", command=command_of(args)))
+    return 0
+
+
+async def stop(app: "App", args: Namespace) -> int:
+    repo = repo_of(app, args)
+    try:
+        result = await app.loop.detached.stop(repo)
+        summarize(result, args)
+    except NoRun:
+        result = None
+        say(args, words_of(args)("watch.no_run", repo=repo))
+    if args.json:
+        output.document({"stopped": result is not None, "result": to_json(result)})
+    return 0
+
+
+async def log(app: "App", args: Namespace) -> int:
+    """Print a run's stored events, or with `--list`, the repo's runs."""
+    repo, words = repo_of(app, args), words_of(args)
+    if args.list:
+        records = await app.loop.runs(repo)
+        if args.json:
+            output.document(to_json(records))
+        else:
+            for record in records:
+                output.line(f"{record.id}  {local_time(record.started)}")
+        return 0
+    entries = await app.loop.events(repo, args.run_id)
+    for entry in entries:
+        event = entry.event
+        if args.json:
+            output.event_line(to_json(event) | {"number": entry.number})
+        elif isinstance(event, ErrorOccurred):
+            output.line(indented(event.message))
+        elif isinstance(event, LoopEvent) and (text := describe(event, words)):
+            output.line(f"{event.at.astimezone():%H:%M:%S} {indented(text)}")
+    view = RunView.of(entry.event for entry in entries)
+    if view.result and not args.json:
+        summarize(view.result, args)
+    return 0
+
+
+async def _print_status(app: "App", args: Namespace, repo: str) -> int:
+    now = await app.loop.status(repo)
+    output.notice(words_of(args)("watch.no_run", repo=repo))
+    if args.json:
+        output.event_line(to_json(RunStatus.of(now)))
+    else:
+        await status(app, args)
+    return 0 if now.state in (RunState.IDLE, RunState.FINISHED) else WORK_LEFT

@@ -11,10 +11,9 @@ from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource, Target
-from linx.domain.loop.events import PlanReady
+from linx.domain.loop.events import PlanReady, RunDetached
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
-from linx.frontends.cli.loop import detached as loop_detached
 from linx.frontends.cli.loop.arguments import (
     command_of,
     engine_of,
@@ -54,7 +53,7 @@ async def analyze(app: "App", args: Namespace) -> int:
     if engine is None:
         return _declined(args, "cancelled")
     try:
-        return await _PlanDialog(app, args, questions, target, engine, request).run()
+        return await _plan_and_run(app, args, questions, target, engine, request)
     except (RecoveryExhausted, Stopped) as error:
         output.error(str(error))
         return WORK_LEFT
@@ -68,60 +67,50 @@ async def run_loop(app: "App", args: Namespace) -> int:
     return await _run_tasks(app, args, args.max_tasks)
 
 
-class _PlanDialog:
-    """Leads from the analysis through the sheet and its questions to the end of the run."""
+async def _plan_and_run(
+    app: "App", args: Namespace, questions: Questions, target: Target, engine: str, request: str
+) -> int:
+    """Lead from the analysis through the sheet and its questions to the end of the run."""
+    setup, repo, options, words = app.loop.setup, target.repo.path, _options(args), words_of(args)
 
-    def __init__(
-        self,
-        app: "App",
-        args: Namespace,
-        questions: Questions,
-        target: Target,
-        engine: str,
-        request: str,
-    ) -> None:
-        self._app, self._args, self._questions = app, args, questions
-        self._target, self._engine, self._request = target, engine, request
-        self._setup, self._repo = app.loop.setup, target.repo.path
-        self._options = _options(args)
-
-    async def run(self) -> int:
-        args, words = self._args, words_of(self._args)
-        self._setup.engines.remember(self._engine, self._repo)
-        plan = await self._show_plan(fresh=False)
-        if args.dry_run:
-            if plan.conflict:
-                say(args, words("note.conflict"), "yellow")
-            return _declined(args, "dry_run")
-        resolution = await self._questions.conflict() if plan.conflict else Resolution.KEEP
-        if resolution is Resolution.REBUILD:
-            backup = await self._setup.rebuilds.rebuild(self._repo, plan.doc_paths)
-            say(args, words("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
-            self._setup.engines.remember(self._engine, self._repo)
-            plan = await self._show_plan(fresh=True)
-        if resolution is Resolution.CANCEL or not await self._questions.start():
-            return _declined(args, "cancelled")
-        if args.detach:
-            return await loop_detached.detach(self._app, args, plan)
-        return await _run_plan(self._app, args, plan)
-
-    async def _show_plan(self, *, fresh: bool) -> Plan:
-        args = self._args
+    async def show_plan(*, fresh: bool) -> Plan:
+        setup.engines.remember(engine, repo)
         # Before the analysis, so that a mistake in either costs nothing.
-        host, rules = self._setup.engines.host(args.host_context), self._setup.rules()
-        planning = self._app.loop.plan(
-            self._repo,
-            self._target.doc_paths,
-            engine=self._engine,
-            request=self._request,
-            options=self._options,
-            fresh=fresh,
+        host, rules = setup.engines.host(args.host_context), setup.rules()
+        planning = app.loop.plan(
+            repo, target.doc_paths, engine=engine, request=request, options=options, fresh=fresh
         )
         plan = await follow_as_lines(planning, args)
-        say(args, sheet(plan, self._target, host, rules, words_of(args)))
+        say(args, sheet(plan, target, host, rules, words))
         if args.json:
             output.event_line(to_json(PlanReady.of(plan, host)))
         return plan
+
+    plan = await show_plan(fresh=False)
+    if args.dry_run:
+        if plan.conflict:
+            say(args, words("note.conflict"), "yellow")
+        return _declined(args, "dry_run")
+    resolution = await questions.conflict() if plan.conflict else Resolution.KEEP
+    if resolution is Resolution.REBUILD:
+        backup = await app.loop.rebuild(repo, plan.doc_paths)
+        say(args, words("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
+        plan = await show_plan(fresh=True)
+    if resolution is Resolution.CANCEL or not await questions.start():
+        return _declined(args, "cancelled")
+    return await (_detach if args.detach else _run_plan)(app, args, plan)
+
+
+async def _detach(app: "App", args: Namespace, plan: Plan) -> int:
+    launch = await app.loop.detached.run(plan)
+    if launch.exit_code is not None:
+        output.notice(launch.output.rstrip(), None)
+        return launch.exit_code if launch.exit_code >= 0 else 1
+    words = words_of(args)
+    say(args, words("detach.started", pid=launch.pid, log=launch.log, command=command_of(args)))
+    if args.json:
+        output.event_line(to_json(RunDetached(pid=launch.pid, log=launch.log)))
+    return 0
 
 
 async def _run_order(app: "App", args: Namespace) -> int:

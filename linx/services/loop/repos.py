@@ -1,0 +1,105 @@
+"""Opening a repo for one of the loop's commands, and reading how its work stands."""
+
+import contextlib
+from functools import partial
+from os import PathLike, fspath
+
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.result import Status
+from linx.domain.delivery.tree import TreeError
+from linx.domain.errors import BadInput
+from linx.ports.loop_files import LoopFiles, LoopFolders, RunInProgress
+from linx.services.delivery.driver import RunServices
+from linx.services.delivery.task_store import TaskStore
+from linx.services.delivery.undo import finish_reversal
+from linx.services.loop.views import as_written, read_status, with_attention
+from linx.services.setup.moves import follow_move
+
+Folder = str | PathLike[str]
+
+
+class LoopRepos:
+    """Gives each repo's `.helloloop/` and its records. A `root` is a path that `locate` gave."""
+
+    def __init__(self, services: RunServices, folders: LoopFolders) -> None:
+        self._services, self._folders = services, folders
+        self._folder_for_next_repo: str | None = None
+
+    def keep_next_files_in(self, folder: Folder) -> None:
+        """Use another folder than `.helloloop/` for the next repo that is resolved."""
+        self._folder_for_next_repo = fspath(folder)
+
+    def resolve(self, repo: Folder) -> str:
+        """Return a repo's resolved path, and give it the folder that `keep_next_files_in` named."""
+        root = self._folders.resolve(fspath(repo))
+        if self._folder_for_next_repo is not None:
+            self._folders.move_to(self._folder_for_next_repo, root)
+            self._folder_for_next_repo = None
+        return root
+
+    async def locate(self, repo: Folder) -> str:
+        """Return a repo's resolved path, once it has its records and nothing is left half done."""
+        root = self.resolve(repo)
+        await follow_move(root, self._folders, self._services.store, self._services.trees)
+        await self._finish_cut_short(root)
+        return root
+
+    def files(self, repo: Folder) -> LoopFiles:
+        return self._folders.of(self.resolve(repo))
+
+    def existing_files(self, root: str) -> LoopFiles:
+        if not (files := self.files(root)).repo_exists:
+            raise BadInput(f"{root} does not exist. Check the path.")
+        return files
+
+    async def task_store(self, root: str) -> TaskStore:
+        """Return the store of the scope that the repo's `backlog.json` shows."""
+        return await TaskStore.for_loop(self._services.store, root, self._folders.repo_id(root))
+
+    async def status(self, repo: Folder) -> Status:
+        root = await self.locate(repo)
+        files, store = self.existing_files(root), await self.task_store(root)
+        records, runs = await store.confirmation(), self._services.runs
+        status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
+        return await with_attention(status, self._services, files, store.scope, records)
+
+    async def backlog(self, repo: Folder) -> Backlog:
+        """Return the latest run's Tasks, held to what was confirmed."""
+        root = await self.locate(repo)
+        records = await (await self.task_store(root)).confirmation()
+        return records.binding(as_written(self.existing_files(root)))
+
+    async def all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
+        """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""
+        return await (await self.task_store(root)).with_other_scopes(await self.backlog(root))
+
+    async def set_undone(self, root: str, delivery_id: str, undone: bool) -> None:
+        """Record an undo or a redo between runs, in the store and in `backlog.json`."""
+        store = await self.task_store(root)
+        task = await store.set_undone(delivery_id, undone, self._services.clock.now())
+        if task.scope == store.scope:
+            self.files(root).mark(task)
+
+    async def _finish_cut_short(self, root: str) -> None:
+        """Put swapped files back and finish an undo or a redo.
+
+        Raise TreeError, once and with all of it done, if edits made since the kill were in the way.
+        """
+        services = self._services
+        try:
+            repository = await services.trees.repository(root)
+        except TreeError:
+            return  # Nothing was swapped there, and a command that needs git will say why.
+        if repository is None or services.runs.store.holder(root):
+            return
+        await repository.recover()
+        if rescues := repository.take_rescues():
+            raise TreeError(
+                "A run was killed while it had swapped some files, and they are back now. What was "
+                f"written to them since is in a checkpoint: {'; '.join(map(str, rescues))}. "
+                "Take what you need from there, then run the command again."
+            )
+        if await repository.pending_reversal() is not None:
+            with contextlib.suppress(RunInProgress), services.runs.store.lock(root):
+                await finish_reversal(repository, services.store, partial(self.set_undone, root))
