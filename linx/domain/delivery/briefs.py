@@ -10,6 +10,7 @@ import attrs
 
 from linx._util.json_data import Fields, WrongField, last_json_object
 from linx._util.text import shortened
+from linx.domain.approval import Decider
 from linx.domain.delivery.evidence import (
     Attempt,
     CheckRun,
@@ -88,6 +89,7 @@ or this folder's absolute path.
 - If a check itself is wrong, so that no right work could pass it, do not work around it. End with \
 {"dispute": {"check": "the command", "reason": "why"}}, and a review judges that.
 - Do not commit, push, publish, use sudo or discard work with git. Keep out of .git and .helloloop.
+- Move and delete files with plain mv and rm. Keep scratch files in this folder, and delete them.
 - Only the checks and the review make the Task done. End with what you changed, in a few lines and \
 without pleasantries."""
 
@@ -176,10 +178,21 @@ def _last_message(attempt: Attempt) -> str:
 
 
 def after_refusals(refusals: Iterable[Refusal]) -> str:
+    """Return what an agent is told of the requests that were turned down in its last turn."""
     return joined(
-        listed("Refused", (f"{r.message}: {r.reason or 'A person said no.'}" for r in refusals)),
-        "Do not try that again, by any route. Go on without it, and end as you were asked to.",
+        listed("Refused", map(_refused, refusals)),
+        "Where an allowed way is named, take it. Otherwise go on without what was refused. "
+        "End as you were asked to.",
     )
+
+
+def _refused(refusal: Refusal) -> str:
+    # Of the refusals by rule, a deny rule's are those that no allow rule would have changed.
+    denied = refusal.by is Decider.RULE and not refusal.rules
+    line = f"{refusal.message}: {refusal.reason or 'A person said no.'}"
+    if denied or refusal.by is Decider.PERSON:
+        return f"{line} Do not try that again, by any route."
+    return line
 
 
 def after_invalid_answer(cause: str) -> str:
