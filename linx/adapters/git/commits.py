@@ -72,13 +72,20 @@ async def wait_for_other_branch(repo: RepoPaths, branch: str) -> None:
                 return
 
 
-def commit(objects: Objects, before: Snapshot, after: Snapshot, message: str) -> str | None:
-    """Commit the change between two snapshots, and return the commit, or None if HEAD has it."""
+def commit(
+    objects: Objects, before: Snapshot, after: Snapshot, message: str, unignored: list[str]
+) -> str | None:
+    """Commit the change between two snapshots, and return the commit, or None if HEAD has it.
+
+    `unignored` are the secrets files that no snapshot holds, and that git no longer ignores.
+    """
     repo, git = objects.repo, objects.repo.git
     if not (change := objects.differences(before, after)):
         return None
     _require_committable(repo, change)
-    if exposed := _ignored_until_now(objects, before, change):
+    changes_rules = any(each.path.rpartition("/")[2] == ".gitignore" for each in change)
+    secrets = unignored if changes_rules else []
+    if exposed := tuple(sorted({*secrets, *_ignored_until_now(objects, before, change)})):
         raise TreeError(
             f"The change stops ignoring {name_some(exposed)}, which may be private. "
             "Look at .gitignore, then commit by hand."

@@ -27,6 +27,7 @@ from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import CACHES, IgnoredChanges, is_live_file
+from linx.domain.rules.risk import is_secrets_file
 
 # An ignored folder with more files than this is taken as one thing, and not looked into.
 MOST_FILES = 10_000
@@ -92,6 +93,12 @@ class IgnoredFiles:
             write_atomically(file, text, durable=False)
         file.touch()
         return f"{file.name}-{self.tick()}"
+
+    def secrets(self) -> list[str]:
+        """Return the ignored secrets files, and the folders that are too full to look into."""
+        listing = self._list(self._unlisted)
+        self._unlisted = set(listing.unlisted)
+        return [*filter(is_secrets_file, listing.files), *listing.unlisted]
 
     def tick(self) -> int:
         """Return a file time that is later than every change so far, and no later than any to come.

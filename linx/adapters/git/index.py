@@ -1,6 +1,7 @@
 """Snapshots of one folder, through an index that is linx's own."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -11,7 +12,9 @@ from pathlib import Path, PurePosixPath
 
 from linx.adapters.git.git import Git, GitFailed, Stamp, locked, stamp_of
 from linx.adapters.git.objects import EXECUTABLE, Objects
+from linx.adapters.system.files import write_atomically
 from linx.domain.delivery.tree import CACHES, LARGEST_FILE, LeftOut, Snapshot
+from linx.domain.rules.risk import is_secrets_file
 
 DRAFT = ".linx-landing.tmp"
 _DEPENDENCIES = (".venv/", "node_modules/")
@@ -33,6 +36,8 @@ class Index:
         self.file = folder / "index"
         prefix = objects.repo.prefix
         self._hidden = tuple(hidden)
+        # One list for the user's folder and its worktrees, which outlasts a run that is killed.
+        self._private_list = objects.folder.with_name("private-files")
         never = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden]
         uninteresting = (*never, *(each for each in CACHES if each not in _DEPENDENCIES), DRAFT)
         self._walk_options = [f"--exclude={pattern}" for pattern in uninteresting]
@@ -147,6 +152,43 @@ class Index:
         (entries, new), self._walk = self._walk, None
         return entries, {*new, *(path.removesuffix("/") for path in self._hidden)}
 
+    def keep_private(self, paths: Collection[str]) -> bool:
+        """Keep these files, and secrets files in these folders, out of snapshots, ignored or not.
+
+        They replace those of the last call. Return whether any of those is no longer kept out.
+        """
+        before, now = self._private(), set(paths)
+        if now:
+            pathspec = (f":(literal){path}" for path in now) if len(now) <= _MOST_PATHSPECS else ()
+            now -= set(self._objects.repo.git.fields("ls-files", "--", *pathspec))
+        if now != before:
+            write_atomically(self._private_list, json.dumps(sorted(now)))
+        return bool(before - now)
+
+    def unignored_secrets(self) -> list[str]:
+        """Return the files that are kept private here, and that the user's `git add` would take."""
+        if not self._private():
+            return []
+        listing = ("ls-files", "--others", "--exclude-standard", *self._pathspec)
+        paths = self._objects.repo.git.fields(*listing)
+        return sorted(set(paths) - set(self._without_private(paths)))
+
+    def _private(self) -> set[str]:
+        try:
+            return set(json.loads(self._private_list.read_bytes()))
+        except FileNotFoundError:
+            return set()
+
+    def _without_private(self, paths: list[str]) -> list[str]:
+        if not (private := self._private()):
+            return paths
+        folders = tuple(f"{path}/" for path in private)
+        return [
+            path
+            for path in paths
+            if path not in private and not (path.startswith(folders) and is_secrets_file(path))
+        ]
+
     def forget_walk(self) -> None:
         self._walk = None
 
@@ -232,7 +274,7 @@ class Index:
             inner = [path + DRAFT for path in paths if path.endswith("/")]
             if not inner:
                 self.remove(entered)
-                return paths
+                return self._without_private(paths)
             # git looks into such a folder once the index has any entry there.
             empty = self.git.line("hash-object", "-w", "--stdin")
             self.git.update_index("--index-info", entries=(f"100644 {empty}\t{p}" for p in inner))

@@ -156,6 +156,7 @@ class GitRepository(_GitFiles):
         super().__init__(objects, Index(objects, repo.root, folder, self._hidden), aside)
         self._rescues: list[Rescue] = []
         self._reversing = False
+        self._knows_secrets = False
         self._resumed: PendingReversal | None = None
         self._folder, self._pool = folder, folder / "worktrees"
         self._worktrees: list[GitWorktree] = []
@@ -175,6 +176,15 @@ class GitRepository(_GitFiles):
         """Where the user's repository keeps its objects and refs: usually `.git`."""
         return self._objects.repo.common_dir
 
+    async def snapshot(self) -> Snapshot:
+        """Take a snapshot. A run's first notes the ignored secrets files, which none will hold."""
+        snapshot = await super().snapshot()
+        if self._knows_secrets:
+            return snapshot
+        released = await in_thread(lambda: self._index.keep_private(self._ignored.secrets()))
+        self._knows_secrets = True
+        return await super().snapshot() if released else snapshot
+
     async def head(self) -> Head:
         return await in_thread(commits.head, self._objects.repo.git)
 
@@ -188,6 +198,8 @@ class GitRepository(_GitFiles):
         return await in_thread(commits.as_committed, self._objects, onto, commit, paths)
 
     async def recover(self) -> None:
+        # Every run starts here, and the user may have made a `.env` since the last.
+        self._knows_secrets = False
         await in_thread(self._swaps.recover, self._rescue)
 
     def take_rescues(self) -> Sequence[Rescue]:
@@ -276,7 +288,8 @@ class GitRepository(_GitFiles):
         return resumed
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
-        return await in_thread(commits.commit, self._objects, before, after, message)
+        unignored = await in_thread(self._index.unignored_secrets)
+        return await in_thread(commits.commit, self._objects, before, after, message, unignored)
 
     @contextlib.asynccontextmanager
     async def worktree(
