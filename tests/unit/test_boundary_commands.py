@@ -48,3 +48,10 @@ def test_a_risky_command_is_asked_about(here, asked, why):
 
 def test_a_phase_that_only_reads_is_not_told_how_to_write(here):
     assert "scratch" not in Boundary.read_only().objection(here.acts("cd /tmp && make"))
+
+
+def test_the_sandbox_makes_deleting_everything_harmless_only_in_a_copy(here):
+    acts = here.acts("find . -delete")
+
+    assert not Boundary(may_change_files=True, confined=True).permits(acts)
+    assert Boundary(may_change_files=True, confined=True, in_copy=True).permits(acts)

@@ -1,13 +1,12 @@
 """Following a script: each command, what it starts in turn, and the folders that it may run in."""
 
 import itertools
-import os
 import posixpath
 import re
 
 import attrs
 
-from linx.adapters.inspector.paths import Findings
+from linx.adapters.inspector.paths import Findings, PathResolver
 from linx.adapters.inspector.script import Step, parse
 from linx.adapters.inspector.words import Command, Redirection
 from linx.domain.rules import programs
@@ -179,7 +178,8 @@ class _ScriptWalker:
                 self.found.named += (
                     act
                     for act in self._paths(ToolKind.READ, path, command, folders)
-                    if not act.certain or not (word in unopened or _only_looks_secret(word, act))
+                    if not act.certain
+                    or not (word in unopened or _only_looks_secret(word, act, self.found.resolver))
                 )
 
     def _run(
@@ -318,14 +318,14 @@ def _unopened(words: Argv, *, output_is_used: bool) -> set[str]:
     return set(words if name in ("echo", "printf") else unopened_words(words))
 
 
-def _only_looks_secret(word: str, path: Act) -> bool:
+def _only_looks_secret(word: str, path: Act, resolver: PathResolver) -> bool:
     """Return whether a word such as `process.env` has a secrets file's ending, and is no file."""
     if path.outside or not is_secrets_file(path.target):
         return False
     # These may be files all the same: `HEAD:prod.env`, a program's own glob, a new `.env`.
     if re.search(r"[:*]|(\A|[/=@])\.env", word):
         return False
-    return not os.path.lexists(path.spellings[0])
+    return not resolver.exists(path)
 
 
 def _unknown_before(tail: Argv, words: Argv) -> bool:

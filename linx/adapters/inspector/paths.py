@@ -60,6 +60,9 @@ class PathResolver:
             aliases=() if written == real else self._names_of_link(written),
         )
 
+    def exists(self, path: Act) -> bool:
+        return os.path.lexists(os.path.join(self._on_disk, path.target))
+
     def is_outside(self, folder: str) -> bool:
         here = self.act(ToolKind.READ, ".", folder)
         return here.outside or not here.certain

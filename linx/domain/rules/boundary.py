@@ -5,9 +5,15 @@ from typing import Self
 
 import attrs
 
-from linx.domain.rules.acts import Act, Acts
+from linx.domain.rules.acts import EVERYTHING, Act, Acts
 from linx.domain.rules.effects import Effect, first_changing_git, first_with, is_read_only
-from linx.domain.rules.risk import IN_HOME, misplaced_edit, secrets_touched, unclear
+from linx.domain.rules.risk import (
+    IN_HOME,
+    WHOLE_WORKSPACE,
+    misplaced_edit,
+    secrets_touched,
+    unclear,
+)
 from linx.domain.tools import ToolKind
 
 _NEVER_UNASKED = (
@@ -28,7 +34,7 @@ _WAYS_TO_CHANGE = {
         "Write out the paths, or use a glob or `find DIR -name PATTERN -exec …`. " + _SCRATCH
     ),
     "(writes|may run) outside the workspace": _SCRATCH,
-    "^it deletes or changes the whole": "Name what is to go or to change",
+    WHOLE_WORKSPACE: "Name what is to go or to change",
 }
 _WAYS = {
     Effect.KILL.value: "End a process that you started by its id, as with `kill $!`",
@@ -105,9 +111,11 @@ class Boundary:
         """Return what the request could do that the sandbox does not prevent, or None."""
         # The user's own folder holds ignored files, which no checkpoint brings back.
         can_lose_files = self.may_change_files and not self.in_copy
+        sweeps = any(edit.target == EVERYTHING for edit in acts.of(ToolKind.EDIT))
         return (
             # A registry is within reach, and the repo may hold a token for it.
             first_with(acts, Effect.PUBLISH, *([Effect.DISCARD] if can_lose_files else []))
+            or (WHOLE_WORKSPACE if sweeps and can_lose_files else None)
             or secrets_touched(acts)
             # It may be a server's, which acts outside.
             or (_UNKNOWN_TOOL if acts.of(ToolKind.OTHER) else None)

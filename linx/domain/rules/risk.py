@@ -7,6 +7,7 @@ from linx.domain.rules.effects import Effect, first_with
 from linx.domain.tools import ToolKind
 
 IN_HOME = "it touches linx's own folders"
+WHOLE_WORKSPACE = "it deletes or changes the whole workspace"
 
 _SECRETS_FILE = re.compile(
     r"""(^|/)(
@@ -92,7 +93,7 @@ def misplaced_edit(acts: Acts, loop_folder: str = "") -> str | None:
         if not edit.certain:
             return f"it writes to a path that is known only when it runs ({edit.shown})"
         if edit.target == EVERYTHING:
-            return "it deletes or changes the whole workspace"
+            return WHOLE_WORKSPACE
         if edit.outside:
             return f"it writes outside the workspace ({edit.shown})"
         for name in (edit.target, *edit.aliases):
