@@ -75,6 +75,8 @@ class Config:
     options: ModelOptions = attrs.field(factory=ModelOptions)
     # Seconds without work after which a turn fails. Some agents retry in silence for minutes.
     stall_timeout: float = 900
+    # The variables that checks and commands get although they hold a secret.
+    pass_env: tuple[str, ...] = ()
     backends: Mapping[str, BackendConfig] = attrs.field(factory=dict)
     approvals: ApprovalsConfig = ApprovalsConfig()
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)

@@ -16,12 +16,13 @@ class CheckOutput(CommandResult):
 
     `cut_short` says that a test runner started and never reported its end, as after
     `os._exit(0)` in the code under test, or that its report cannot be read. `report_files` are
-    the reports that it wrote in its folder.
+    the reports that it wrote in its folder. `withheld` names the user's variables that it lacked.
     """
 
     tests: Results = attrs.field(factory=dict)
     cut_short: bool = False
     report_files: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
 
 
 class CheckRunner(Protocol):

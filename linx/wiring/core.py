@@ -96,6 +96,7 @@ class CoreWiring:
     @cached_property
     def config(self) -> Config:
         config = load_config(self.homes.linx / "config.toml")
+        self.secrets.let_through(config.pass_env)
         for backend in config.backends.values():
             self.secrets.add_from(backend.env)
         for server in config.mcp_servers.values():

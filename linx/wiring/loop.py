@@ -81,6 +81,9 @@ class LoopWiring:
 
     def _trees(self) -> Trees:
         core = self._core
+        # Git's hooks get `pass_env` too. A damaged config is reported by whatever runs an agent.
+        with contextlib.suppress(BadInput):
+            _ = core.config
         env = core.secrets.without_secrets(core.env)
         return LocalTrees(core.homes, env, lambda workspace: self._folders.of(workspace).folder)
 

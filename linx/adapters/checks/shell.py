@@ -124,6 +124,7 @@ class ShellChecks:
             tests=results.tests,
             cut_short=journals.cut_short or bool(faults),
             report_files=tuple(file for file in written if not file.startswith("../")),
+            withheld=tuple(withheld),
         )
 
     async def _profile(self) -> LoginProfile | None:

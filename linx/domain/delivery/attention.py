@@ -59,6 +59,8 @@ NOT_STORED = (
     NoticeKind.SHELVED,
     NoticeKind.SKIPPED,
     NoticeKind.EDIT_HELD,
+    # Nearly everyone has a key in the environment. A check that fails for lack of one says so.
+    NoticeKind.WITHHELD,
 )
 # These say why or how one run ended, so the next run of the night drops them.
 UNTIL_NEXT_RUN = (

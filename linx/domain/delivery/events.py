@@ -209,6 +209,7 @@ class NoticeKind(StrEnum):
     GATE_EDITED = "gate_edited"  # commands of the gate that the repo's settings no longer have
     BACKLOG_RESTORED = "backlog_restored"  # backlog.json, which was deleted and is written again
     SKIPPED = "skipped"  # nothing: a person took the Task out of the run
+    WITHHELD = "withheld"  # the variables that hold a secret, and that checks do not get
 
 
 @attrs.frozen(kw_only=True)

@@ -518,6 +518,12 @@ WORDS = {
         "an unfinished run was set aside: {detail}",
         "一次未完成的运行已被搁置：{detail}",
     ),
+    "notice.withheld": (
+        "checks run without these variables, which hold secrets: {detail}. "
+        "To let one through, list it under pass_env in linx's config.toml",
+        "这些变量含有密钥，检查命令拿不到：{detail}。"
+        "如需放行，请把它列入 linx 的 config.toml 的 pass_env",
+    ),
     "notice.skipped": (
         "skipped, as you asked; `linx loop retry` takes it up again",
         "已按你的要求跳过；用 `linx loop retry` 可恢复",
