@@ -1,4 +1,4 @@
-"""What a Conversation adds to a Session: messages that wait, and two events of its own."""
+"""What a Conversation adds to a Session: messages that wait, and events of its own."""
 
 from typing import ClassVar, Self
 
@@ -56,6 +56,11 @@ class Queues:
             return self, None
         return attrs.evolve(self, waiting=self.waiting[1:]), self.waiting[0]
 
+    @property
+    def newest(self) -> QueuedMessage | None:
+        """The message that `without_newest` takes."""
+        return self.waiting[(len(self.steers) or len(self)) - 1] if self else None
+
     def without_newest(self) -> tuple[Self, str | None]:
         """Take the newest steer, else the newest follow-up. Return the rest, and its text."""
         if not self:
@@ -67,11 +72,25 @@ class Queues:
 
 @attrs.frozen
 class CommandOutput(Event):
-    """What a slash command has to say: plain text, whose columns are aligned with spaces."""
+    """What a slash command has to say: plain text, whose columns are aligned with spaces.
+
+    With the `language` "diff", it is a patch as git writes one.
+    """
 
     type: ClassVar[str] = "command.output"
 
     text: str
+    language: str = ""
+
+
+@attrs.frozen
+class PromptReturned(Event):
+    """A message of the person's was taken back, and belongs in their editor again."""
+
+    type: ClassVar[str] = "prompt.returned"
+
+    text: str
+    files: tuple[Attachment, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

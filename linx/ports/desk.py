@@ -32,6 +32,9 @@ class EditorServices(Protocol):
     async def copy(self, text: str) -> None:
         """Put the text on this machine's clipboard, if it has one."""
 
+    async def clipboard_image(self) -> Attachment:
+        """Return the image on this machine's clipboard, or raise BadInput if there is none."""
+
 
 # Its name in 0.1.0.
 Desk = EditorServices

@@ -34,6 +34,9 @@ COMMANDS = (
     SlashCommand("auto", "on|off|status|TEXT", "Let the Secretary answer requests and carry on"),
     SlashCommand("symphony", "[on|off|status]", "Let the Secretary hand objectives to workers"),
     SlashCommand("rewind", "[TURNS]", "Take back the last turns. Files stay as they are"),
+    SlashCommand(
+        "paste", "[clear]", "Attach the clipboard's image, or drop the attached", yields=True
+    ),
     SlashCommand("queue", "[resume|clear]", "Show the messages that wait, send them, or drop them"),
     SlashCommand("grants", "[revoke ID|all]", "List what you have allowed, or take it back"),
     SlashCommand("debug", "on|off", "Show the protocol traffic"),
@@ -67,6 +70,8 @@ KEYS = (
     Key("later", ("down", "ctrl n"), "Down", "The line below, or a later message"),
     Key("recall", ("ctrl r",), "Ctrl+R", "Pick from your earlier messages"),
     Key("edit_outside", ("ctrl g",), "Ctrl+G", "Write the message in $VISUAL or $EDITOR"),
+    Key("paste_image", ("ctrl v", "meta v"), "Ctrl+V", "Attach the clipboard's image; also Alt+V"),
+    Key("remove_image", ("backspace",), "Backspace", "At the start of the editor, remove an image"),
     Key("page_up", ("page up",), "Page Up", "Scroll back; so does the mouse wheel"),
     Key("page_down", ("page down",), "Page Down", "Scroll on"),
     Key("to_start", ("ctrl home",), "Ctrl+Home", "Go to the start of the Thread"),
@@ -107,6 +112,11 @@ def split_command(text: str) -> tuple[str, str] | None:
     """Return a slash command's name and argument, or None for other text, such as `/etc/hosts`."""
     found = re.fullmatch(r"/([\w$:.-]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
     return (found[1].lower(), found[2] or "") if found else None
+
+
+def is_command(text: str) -> bool:
+    """Whether the text is a slash command or a `!COMMAND`, and so no message."""
+    return text.startswith("!") or split_command(text) is not None
 
 
 def find_command(name: str) -> SlashCommand | None:

@@ -101,9 +101,33 @@ def test_commands_work_while_a_request_is_open(plain, cli):
     window.see(f"Auto is off.\n{ASKS}")
     window.say("/rewind")
     window.see("Went back to before 'go'")
-    idle(window)
+    window.until(lambda: window.text.rstrip().endswith("\n> go"), "the message, to edit")
 
     assert not (cli.cwd / "built").exists()
+
+
+def test_models_and_threads_are_picked_by_number_or_name(plain, agent):
+    def pick(command, title, keys):
+        lists = window.text.count(title)
+        idle(window)
+        window.say(command)
+        window.until(lambda: window.text.count(title) > lists, title)
+        window.until(lambda: window.text.rstrip().endswith("nothing to leave:"), "the question")
+        window.send(keys)
+
+    window = plain({"text": "Gone."}, models=["quick", "wise"])
+    window.see("Gone.")
+    pick("/model", "Models:", "2\r")
+    window.see("Model: wise")
+    pick("/model", "Models:", ctrl("c"))
+    pick("/model", "Models:", "Quick\r")
+    window.see("Model: quick")
+    pick("/threads", "Threads:", "/new\r")
+    window.see("Started a new Thread.")
+    pick("/threads", "Threads:", "go\r")
+
+    window.see("Now in ")
+    assert agent.prompts() == ["go"]
 
 
 def test_a_missing_agent_ends_it_with_the_command_that_installs_it(cli, windows):

@@ -176,8 +176,10 @@ def test_rewind_and_model_have_pickers_that_filter(chat, agent):
     window.send("pea")
     window.see("1 of 1")
     window.send(ENTER)
-    window.see("› apples", "Went back", without=["› pears", "› plums"])
+    window.see("› apples", "Went back", "─\n› pears\n─", without=["› plums"])
+    assert window.text.count("› pears") == 1
 
+    window.send(ctrl("u"))
     window.say("/model")
     window.see("Models", "quick")
     window.send(DOWN, ENTER)

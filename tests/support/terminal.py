@@ -71,6 +71,12 @@ class Window:
         return re.sub(r"\x1b\].*?(\x07|\x1b\\)", "", self.raw).count("\x07")
 
     @property
+    def titles(self):
+        """Each window title that was set, and None where the one from before was put back."""
+        found = re.finditer(r"\x1b\][02];(.*?)\x07|\x1b\[23;\dt", self.raw)
+        return [title[1] for title in found if title[1] != ""]
+
+    @property
     def printed_last(self):
         """What was written after the full screen was left."""
         return self.raw.rpartition(f"\x1b[?{_ALTERNATE}l")[2]

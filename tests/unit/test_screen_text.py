@@ -109,7 +109,7 @@ def test_a_long_reply_is_cut_into_small_blocks(text):
 
 
 def test_a_diff_is_numbered():
-    change = DiffView(Diff(path="a.py", old="a\nb\nc\n", new="a\nB\nc\nd\n"))
+    change = DiffView.of(Diff(path="a.py", old="a\nb\nc\n", new="a\nB\nc\nd\n"))
 
     assert lines(change.rows(30)) == ["   1   a", "   2 - b", "   2 + B", "   3   c", "   4 + d"]
     assert text_of(change.counts) == "+2 -1"

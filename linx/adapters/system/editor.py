@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from pathlib import Path
 import attrs
 
 from linx._util.paths import SKIPPED_FOLDERS
-from linx.adapters.system.attachments import read_attachment
+from linx.adapters.system.attachments import ATTACHMENT_LIMIT, read_attachment
 from linx.adapters.system.files import private_folder, read_text, write_atomically, writing
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
@@ -31,6 +32,15 @@ _CLIPBOARDS = (
     ("WAYLAND_DISPLAY", ("wl-copy",)),
     ("DISPLAY", ("xclip", "-selection", "clipboard")),
 )
+# The programs that give the clipboard's image as a PNG, each with its variable as above.
+_IMAGE_CLIPBOARDS = (
+    ("WAYLAND_DISPLAY", ("wl-paste", "--no-newline", "--type", "image/png")),
+    ("DISPLAY", ("xclip", "-selection", "clipboard", "-target", "image/png", "-out")),
+    ("HOME", ("pngpaste", "-")),
+    ("HOME", ("osascript", "-e", "the clipboard as «class PNGf»")),
+)
+_CLIPBOARD_SECONDS = 10
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 class LocalEditorServices:
@@ -106,7 +116,7 @@ class LocalEditorServices:
 
     async def copy(self, text: str) -> None:
         for variable, command in _CLIPBOARDS:
-            if self._env.get(variable) and shutil.which(command[0], path=self._env.get("PATH")):
+            if self._can_run(variable, command[0]):
                 pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
                 process = await asyncio.create_subprocess_exec(
                     *command, stdin=pipe, stdout=nowhere, stderr=nowhere, env=self._env
@@ -115,6 +125,61 @@ class LocalEditorServices:
                 if process.returncode:
                     raise BadInput(f"{command[0]} could not copy. Select the text with Shift held.")
                 return
+
+    async def clipboard_image(self) -> Attachment:
+        commands = [
+            words for variable, words in _IMAGE_CLIPBOARDS if self._can_run(variable, words[0])
+        ]
+        if not commands:
+            raise BadInput(
+                "There is no clipboard to read here: that takes wl-paste or xclip, and a display. "
+                "Drop the image's file on the window, or name it with @."
+            )
+        for command in commands:
+            # xclip answers with the clipboard's text when it has no image.
+            if (data := await self._read_clipboard(command)).startswith(_PNG):
+                return await asyncio.to_thread(_as_attachment, data)
+        raise BadInput("The clipboard holds no image. Copy one, or drop its file on the window.")
+
+    def _can_run(self, variable: str, program: str) -> bool:
+        return bool(self._env.get(variable) and shutil.which(program, path=self._env.get("PATH")))
+
+    async def _read_clipboard(self, command: Sequence[str]) -> bytes:
+        pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        # osascript prints each byte as two digits.
+        in_hex = command[0] == "osascript"
+        limit = 2 * ATTACHMENT_LIMIT if in_hex else ATTACHMENT_LIMIT
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=nowhere, stdout=pipe, stderr=nowhere, env=self._env
+            )
+        except OSError as failure:
+            raise BadInput(f"Cannot run {command[0]}: {failure.strerror}. Reinstall it.") from None
+        assert process.stdout is not None
+        try:
+            await asyncio.wait_for(process.stdout.readexactly(limit + 1), _CLIPBOARD_SECONDS)
+        except asyncio.IncompleteReadError as whole:
+            digits = re.search(rb"PNGf([0-9A-F]+)", whole.partial) if in_hex else None
+            return bytes.fromhex(digits[1].decode()) if digits else whole.partial
+        except TimeoutError:
+            raise BadInput(f"{command[0]} did not answer. Copy the image again.") from None
+        finally:
+            if not process.stdout.at_eof():
+                with contextlib.suppress(ProcessLookupError):
+                    process.kill()
+            await process.communicate()
+        raise BadInput(
+            f"The clipboard holds over {ATTACHMENT_LIMIT >> 20} MiB. Copy a smaller image."
+        )
+
+
+def _as_attachment(png: bytes) -> Attachment:
+    """Read the image as any attached file is read, so that the same limits hold for it."""
+    with tempfile.TemporaryDirectory(prefix="linx-") as folder:
+        path = Path(folder, "clipboard.png")
+        with writing(path):
+            path.write_bytes(png)
+        return read_attachment(path)
 
 
 async def _ended(process: asyncio.subprocess.Process) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from linx._util.tasks import finished
 from linx._util.text import is_yes, plain, title_of
 from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
@@ -57,6 +58,7 @@ class Console:
         self.on_command: Callable[[str], object] | None = None
         self._stdin_lock = asyncio.Lock()
         self._message_read: asyncio.Future[str | None] | None = None
+        self._choosing: asyncio.Task[str | None] | None = None
 
     async def read_message(self, read: Callable[[], Awaitable[str | None]]) -> str | None:
         """Read the next message with `read`. A question interrupts it, and it then starts again."""
@@ -77,13 +79,35 @@ class Console:
 
     async def choose(self, title: str, options: Sequence[Option]) -> str | None:
         """List the options by number, and return the value of the one picked, or None."""
-        rows = [f"{n:>3}. {o.label}  ({o.detail})" for n, o in enumerate(options, start=1)]
-        output.notice("\n".join([f"{title}:", *rows]), None)
-        values = {str(number): option.value for number, option in enumerate(options, start=1)}
-        while (typed := await self.ask("Number, or nothing to leave: ")) is not None:
-            if not typed.strip() or typed.strip() in values:
-                return values.get(typed.strip())
-            output.warning(f"Type a number from 1 to {len(options)}.")
+        choosing = self._choosing = asyncio.create_task(self._choose(title, options))
+        await finished(choosing, choosing.cancel)
+        return None if choosing.cancelled() else choosing.result()
+
+    def leave_list(self) -> bool:
+        """Leave the list that is open with nothing picked. Return False if there is none."""
+        return self._choosing is not None and self._choosing.cancel()
+
+    async def _choose(self, title: str, options: Sequence[Option]) -> str | None:
+        numbered = {str(number): option for number, option in enumerate(options, start=1)}
+        rows = [
+            f"{number:>3}. {each.label}" + (f"  ({each.detail})" if each.detail else "")
+            for number, each in numbered.items()
+        ]
+        named = {plain(each.label): each for each in options} | numbered
+        async with self._stdin_lock:
+            await self._interrupt_message_read()
+            output.notice("\n".join([f"{title}:", *rows]), None)
+            while (typed := await self._read("Number, or nothing to leave: ")) is not None:
+                if not typed.strip():
+                    return None
+                if picked := named.get(plain(typed)):
+                    return picked.value
+                if self.on_command and typed.lstrip().startswith("/"):
+                    self.on_command(typed)
+                    return None
+                output.warning(f"Type a number from 1 to {len(options)}.")
+        if self.on_command:
+            return None
         raise NobodyToAsk("The input ended before one was picked. Name it with --resume ID.")
 
     async def approve(self, approval: Approval) -> Verdict:

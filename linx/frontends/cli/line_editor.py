@@ -45,6 +45,16 @@ class LineEditor:
             self._draft = self._messages.default_buffer.text
             raise
 
+    def put_back(self, text: str) -> None:
+        """Return a message to the prompt, without losing what is there."""
+        text = escape_controls(text)
+        if self._messages.app.is_running:
+            buffer = self._messages.default_buffer
+            buffer.text = "\n\n".join(filter(None, (text, buffer.text)))
+            buffer.cursor_position = len(buffer.text)
+        else:
+            self._draft = "\n\n".join(filter(None, (text, self._draft)))
+
     async def ask(self, question: str) -> str | None:
         """Read the answer to a question, or None at Ctrl+D.
 

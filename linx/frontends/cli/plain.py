@@ -1,9 +1,10 @@
 """A Session line by line: `linx chat`, `--plain`, and whenever there is no terminal."""
 
 import asyncio
+import contextlib
 import os
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
@@ -12,19 +13,23 @@ from linx._util.tasks import end
 from linx._util.text import title_of
 from linx.app import App, Conversation
 from linx.domain import events
-from linx.domain.conversation import CommandOutput
+from linx.domain.conversation import CommandOutput, PromptReturned
+from linx.domain.errors import LinxError
 from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import Console, verdict_of
 from linx.frontends.cli.one_turn import unanswered_error
-from linx.frontends.cli.printer import Printer
+from linx.frontends.cli.printer import Printer, print_patch
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.ports.session import SessionOptions
+from linx.presentation.commands import is_command, split_command
+from linx.presentation.typed_input import dropped_images, unmentioned
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
+    from linx.frontends.notifier import Notifier
 
 _Result = TypeVar("_Result")
 
@@ -46,7 +51,7 @@ async def run_plain(
             return 0
     options = attrs.evolve(options, on_approval=console.approve, on_question=console.answer)
     conversation = app.conversation(options, console)
-    lines = _LineLoop(conversation, console, editor, files)
+    lines = _LineLoop(app, conversation, console, editor, files)
     try:
         async with conversation:
             if reader.is_terminal() and not prompt:
@@ -86,13 +91,16 @@ class _LineLoop:
 
     def __init__(
         self,
+        app: App,
         conversation: Conversation,
         console: Console,
         editor: "LineEditor | None",
         files: Sequence[Attachment],
     ) -> None:
-        self._conversation, self._console = conversation, console
+        self._app, self._conversation, self._console = app, conversation, console
+        # The files go with the next message.
         self._editor, self._files = editor, files
+        self._notifier: Notifier | None = None
         self._queued: list[str] = []
         self._printer = Printer(announce=conversation.options.agent.tools)
         self._proposed_ids: list[str] = []
@@ -109,7 +117,8 @@ class _LineLoop:
         conversation = self._conversation
         await self._submit(prompt)
         if reader.is_terminal():
-            await self._on_terminal()
+            with self._notifying():
+                await self._on_terminal()
             code = 0
         else:
             while await self._ready_for_next() and (line := await self._next_line()) is not None:
@@ -122,12 +131,38 @@ class _LineLoop:
         return code
 
     def interrupt(self) -> bool:
-        """Stop the turn at Ctrl+C. With none to stop, or a second time, return False to exit."""
+        """Leave a list or stop the turn at Ctrl+C. With neither, or again, return False to exit."""
+        self._typed()
+        if self._console.leave_list():
+            return True
         stopping = self._stopping and not self._stopping.done()
         if stopping or self._conversation.ending or not self._conversation.busy:
             return False
         self._stopping = asyncio.create_task(self._conversation.cancel())
         return True
+
+    @contextlib.contextmanager
+    def _notifying(self) -> Iterator[None]:
+        """Use the bell and the title for the length of the block, if the terminal has them."""
+        if self._editor is None:
+            yield
+            return
+        from linx.frontends.notifier import line_notifier
+
+        conversation = self._conversation
+        notifier = self._notifier = line_notifier()
+        notifier.working(conversation.busy)
+        stop = conversation.on_change(lambda: notifier.working(conversation.busy))
+        try:
+            yield
+        finally:
+            stop()
+            self._notifier = None
+            notifier.restore_title()
+
+    def _typed(self) -> None:
+        if self._notifier:
+            self._notifier.typed()
 
     async def _on_terminal(self) -> None:
         conversation = self._conversation
@@ -165,13 +200,45 @@ class _LineLoop:
     async def _on_line(self, line: str) -> None:
         """Handle a message, a command, a steer, or an answer in the Secretary's countdown."""
         conversation, queued = self._conversation, len(self._conversation.queues)
+        self._typed()
         if self._proposed_ids and (verdict := verdict_of(line, may_be_message=True)):
             await conversation.session.decide(self._proposed_ids[0], verdict)
+            return
+        try:
+            if await self._attach_images(line):
+                return
+        except LinxError as error:
+            output.error(self._app.mask(str(error)))
+            if self._editor and not is_command(line):
+                self._editor.put_back(line)
             return
         await self._submit(line)
         if len(conversation.queues) > queued:
             self._queued.append(conversation.queues.steers[-1])
             output.notice("Queued: it is sent when this turn ends.")
+
+    async def _attach_images(self, line: str) -> bool:
+        """Attach the images that a line asks for. Return whether it asks for nothing else."""
+        name, argument = split_command(line) or ("", "")
+        if name == "paste" and argument.lower() == "clear":
+            self._files = ()
+            output.notice("Nothing is attached now.")
+            return True
+        if name == "paste" and not argument:
+            images, rest = [await self._app.editor.clipboard_image()], ""
+        elif is_command(line) or "\n" in line:
+            return False
+        else:
+            paths, rest = dropped_images(line)
+            images = [await asyncio.to_thread(self._app.attachment, path) for path in paths]
+        self._keep(images, for_later=not rest)
+        return bool(images) and not rest
+
+    def _keep(self, files: Sequence[Attachment], *, for_later: bool) -> None:
+        self._files = (*self._files, *files)
+        later = " It goes with your next message; /paste clear drops it." if for_later else ""
+        for file in files:
+            output.notice(f"Attached {file.name}.{later}")
 
     async def _ready_for_next(self) -> bool:
         """Wait until the agent is idle, and return whether the Conversation is still open."""
@@ -184,14 +251,23 @@ class _LineLoop:
 
     async def _submit(self, text: str) -> None:
         if text.strip():
-            files, self._files = ((), self._files) if text[0] == "/" else (self._files, ())
+            files, self._files = ((), self._files) if is_command(text) else (self._files, ())
             await self._conversation.submit(text, files=files)
 
     def _on_event(self, event: Event) -> None:
         self._printer(event)
+        if self._notifier and isinstance(event, events.ApprovalRequired | events.InputRequired):
+            self._notifier.waiting()
+        if self._notifier and isinstance(event, events.ApprovalDecided | events.InputAnswered):
+            self._notifier.restore_title()
         match event:
+            case CommandOutput(text, "diff"):
+                print_patch(text)
             case CommandOutput(text):
                 output.line(text)
+            case PromptReturned(text, files) if self._editor:
+                self._keep(unmentioned(files, text), for_later=True)
+                self._editor.put_back(text)
             case events.TurnStarted() if event.text in self._queued:
                 self._queued.remove(event.text)
                 output.notice(f"Now sending: {title_of(event.text)}")

@@ -79,6 +79,12 @@ def show_request(request: Request) -> None:
         output.notice(f"  {name}: {value}", None)
 
 
+def print_patch(patch: str) -> None:
+    """Print a patch on stdout, coloured if that is a terminal."""
+    for line in patch.removesuffix("\n").split("\n"):
+        output.line(line, _DIFF_STYLES.get(line[:1]))
+
+
 def _print_note(note: events.SessionNote) -> None:
     if note.level is NoteLevel.PROGRESS:
         output.progress(note.message)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from linx.domain import events
 from linx.domain.approval import FormField, Request, Verdict
@@ -27,6 +27,9 @@ from linx.frontends.tui.rows import (
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
+
+if TYPE_CHECKING:
+    from linx.frontends.notifier import Notifier
 
 # A question without fields asks only for a yes.
 _CONFIRM = FormField(name="", label="", type="boolean")
@@ -172,7 +175,8 @@ class Card:
 class CardHost(Protocol):
     """What cards and dialogs need of the terminal."""
 
-    def bell(self) -> None: ...
+    @property
+    def notifier(self) -> "Notifier": ...
 
     def redraw(self, after: float = ...) -> None: ...
 
@@ -211,12 +215,13 @@ class Cards:
             case SecretaryProposed() if card := self._cards.get(event.request_id):
                 card.proposal, card.proposed_at = event, time.monotonic()
             case events.ApprovalDecided(approval_id=gone) | events.InputAnswered(question_id=gone):
-                self._cards.pop(gone, None)
+                if self._cards.pop(gone, None) and not self._cards:
+                    self._host.notifier.restore_title()
 
     def _ring(self, request_id: str) -> None:
-        """Ring the bell, unless the request was settled at once, as in the replay of a run."""
+        """Call the person, unless the request was settled at once, as in the replay of a run."""
         if request_id in self._cards:
-            self._host.bell()
+            self._host.notifier.waiting()
 
     @property
     def takes_keys(self) -> bool:
@@ -383,7 +388,7 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     changed = {relative_to(folder, diff.path) for diff in request.diffs}
     for path in (relative_to(folder, path) for path in request.paths):
         rows += [] if path in changed else wrap([("strong", path)], width, words=False)
-    for change in map(DiffView, request.diffs):
+    for change in map(DiffView.of, request.diffs):
         rows += wrap([("strong", relative_to(folder, change.path) + "  "), *change.counts], width)
         rows += change.rows(width)
     if request.cwd and request.cwd != folder:

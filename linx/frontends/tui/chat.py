@@ -11,7 +11,7 @@ from linx.frontends.tui.dialogs import Dialogs, Search
 from linx.frontends.tui.rows import BLANK, CURSOR, SPIN_SECONDS, Row, clip, rule
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
-from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.commands import ACTIONS, LABELS, is_command, split_command
 
 _FLASH_SECONDS = 3
 _MOST_COMPLETIONS = 8
@@ -75,7 +75,9 @@ class ChatScreen:
             case "send" | "follow_up":
                 self._send(follow_up=action == "follow_up")
             case "take_back" if conversation:
-                editor.put_back(conversation.take_back() or "")
+                if newest := conversation.queues.newest:
+                    conversation.take_back()
+                    self.composer.put_back(newest.text, newest.files)
                 self.view.cards.typed()
             case "stop" if self._showing_workers:
                 self._showing_workers = False
@@ -99,11 +101,25 @@ class ChatScreen:
     def _send(self, *, follow_up: bool) -> None:
         if self.composer.continues_line():
             return self.view.cards.typed()
-        if (text := self.composer.take()).strip():
-            self.input_queue.add(text, follow_up=follow_up)
+        text = self.composer.take()
+        # A command leaves the images for the next message.
+        chips = [] if is_command(text) else self.composer.take_chips()
+        if (command := split_command(text)) and command[0] == "paste":
+            self._paste_command(command[1])
+        elif text.strip() or chips:
+            self.input_queue.add(text, follow_up=follow_up, chips=chips)
             self.view.cards.typed(finished=True)
         self._showing_workers = False
         return self._transcript.to_end()
+
+    def _paste_command(self, argument: str) -> None:
+        match argument.lower():
+            case "":
+                self.composer.paste_image()
+            case "clear":
+                self.composer.take_chips()
+            case _:
+                self._show_flash("Usage: /paste [clear]")
 
     def _interrupt(self, *, again: bool) -> None:
         self._app.stop_waiting()
@@ -112,7 +128,7 @@ class ChatScreen:
             return self._terminal.close()
         if dialog := self.dialogs.current:
             dialog.outcome.set_result(None)
-        elif not self.composer.take():
+        elif not any([self.composer.take(), self.composer.take_chips()]):
             self.input_queue.stop()
         return self._show_flash(_AGAIN)
 
@@ -191,7 +207,14 @@ class ChatScreen:
             typed = [tuple(("dim", span[1]) for span in row if span != CURSOR) for row in typed]
         menu = self.composer.completions.menu.rows(width, min(_MOST_COMPLETIONS, height // 3))
         edge = rule((), (("accent", self._edge_note()),), width)
-        return [edge, *typed, rule((), (), width), *(menu or [self._status_row(width)])]
+        files = [chip.result() if chip.done() else None for chip in self.composer.chips]
+        return [
+            edge,
+            *status.chips(files, width),
+            *typed,
+            rule((), (), width),
+            *(menu or [self._status_row(width)]),
+        ]
 
     def _edge_note(self) -> str:
         if self._transcript.scrolled:

@@ -63,6 +63,7 @@ def _style(kind: object) -> str:
 
 
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+_IN_HUNK = ("@@ ", " ", "+", "-", "\\")
 _DIFF_STYLES = {"+": "added", "-": "removed"}
 
 
@@ -73,11 +74,14 @@ def _lines_of(diff: Diff) -> list[str]:
 
 
 class DiffView:
-    """One file's change, drawn with line numbers."""
+    """One file's change, drawn with line numbers. `lines` are a unified diff's, from an @@ on."""
 
-    def __init__(self, diff: Diff) -> None:
-        self.path = diff.path
-        self.lines = _lines_of(diff)
+    def __init__(self, path: str, lines: list[str]) -> None:
+        self.path, self.lines = path, lines
+
+    @classmethod
+    def of(cls, diff: Diff) -> "DiffView":
+        return cls(diff.path, _lines_of(diff))
 
     @property
     def counts(self) -> Row:
@@ -101,3 +105,22 @@ class DiffView:
             if sign in _DIFF_STYLES:
                 rows = [band(row, room, _DIFF_STYLES[sign]) for row in rows]
             yield from hang(("dim", gutter), rows)
+
+
+def read_patch(patch: str) -> Iterator[str | DiffView]:
+    """Yield each file's change in a patch that git wrote, and every other line that matters."""
+    for section in re.split(r"(?m)^(?=diff --git )", patch):
+        lines = section.removesuffix("\n").split("\n") if section else []
+        if not section.startswith("diff --git "):
+            yield from lines
+            continue
+        start = next((n for n, line in enumerate(lines) if _HUNK.match(line)), len(lines))
+        head, body = lines[1:start], lines[start:]
+        end = next((n for n, line in enumerate(body) if not line.startswith(_IN_HUNK)), len(body))
+        names = [line[4:] for line in head if line.startswith(("--- ", "+++ "))]
+        names = [name.strip('\t"') for name in names if name != "/dev/null"]
+        path = names[-1] if names else re.split(r' "?b/', lines[0])[-1].rstrip('"')
+        path = path[2:] if names and path.startswith(("a/", "b/")) else path
+        yield DiffView(path, [line for line in body[:end] if line[0] != "\\"])
+        yield from (line for line in head if not line.startswith(("--- ", "+++ ", "index ")))
+        yield from body[end:]

@@ -1,16 +1,21 @@
-"""Writing a message: the editor with its completions, its history and `$EDITOR`."""
+"""Writing a message: the editor with its completions, its history, images and `$EDITOR`."""
 
+import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from linx.app import App
-from linx.frontends.tui.conversation_view import ConversationView
+from linx.domain.errors import LinxError
+from linx.domain.thread import Attachment
+from linx.frontends.tui import items
+from linx.frontends.tui.conversation_view import Chip, ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
-from linx.presentation.commands import ACTIONS, COMMANDS
-from linx.presentation.typed_input import best_paths
+from linx.presentation.commands import ACTIONS, COMMANDS, is_command
+from linx.presentation.typed_input import best_paths, dropped_images, unmentioned
 
 _MOST_COMPLETIONS = 50
 
@@ -25,6 +30,8 @@ class Composer:
         self._dialogs, self._view = dialogs, view
         self.editor = Editor()
         self.completions = Completions(self.editor, self._commands, self._file_names)
+        self.chips: list[Chip] = []
+        view.put_back = self.put_back
         self._files: Sequence[str] = ()
         self._files_are_fresh = False
 
@@ -45,13 +52,52 @@ class Composer:
                 self._view.run_in_background(self._edit_outside())
             case "complete":
                 self.completions.update(again=True)
+            case "paste_image":
+                self.paste_image()
+            case "remove_image" if self.chips and not self.editor.before_cursor:
+                self.chips.pop()
             case _:
                 self.editor.key(key)
         self.completions.update()
 
     def paste(self, text: str) -> None:
-        self.editor.paste(text)
-        self.completions.update()
+        """Take a paste. One that is only the paths of images, as a drop is, attaches them."""
+        paths, rest = dropped_images(text)
+        if not text:
+            # That is what some terminals paste when the clipboard holds an image.
+            self.paste_image()
+        elif paths and not rest and not is_command(self.editor.text):
+            for path in paths:
+                self._attach(partial(asyncio.to_thread, self._app.attachment, path))
+        else:
+            self.editor.paste(text)
+            self.completions.update()
+
+    def paste_image(self) -> None:
+        self._attach(self._app.editor.clipboard_image)
+
+    def _attach(self, read: Callable[[], Awaitable[Attachment]]) -> None:
+        async def reading() -> Attachment | None:
+            try:
+                return await read()
+            except LinxError as error:
+                self._view.show(items.error(self._app.mask(str(error))))
+                self.chips = [each for each in self.chips if each is not chip]
+                return None
+
+        chip: Chip = self._terminal.spawn(reading())
+        self.chips.append(chip)
+
+    def put_back(self, text: str, files: Sequence[Attachment]) -> None:
+        """Return a message to the editor. Files that it names with @ are read again when sent."""
+        self.editor.put_back(text)
+        for file in unmentioned(files, text):
+            self.chips.append(asyncio.get_running_loop().create_future())
+            self.chips[-1].set_result(file)
+
+    def take_chips(self) -> list[Chip]:
+        chips, self.chips = self.chips, []
+        return chips
 
     def continues_line(self) -> bool:
         """Turn a backslash before the cursor into a new line, if there is one."""

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from linx.app import App
 from linx.domain import events
-from linx.domain.conversation import CommandOutput, SessionOpened
+from linx.domain.conversation import CommandOutput, PromptReturned, SessionOpened
 from linx.domain.errors import LinxError
+from linx.domain.thread import Attachment
 from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.feed import Feed
@@ -19,6 +20,9 @@ from linx.presentation.commands import LABELS, split_command
 if TYPE_CHECKING:
     from linx.app import Conversation
     from linx.frontends.tui.workers import Workers
+
+# A file that will go with the next message. It gives None if it could not be read.
+Chip = asyncio.Future[Attachment | None]
 
 
 class ConversationView:
@@ -42,6 +46,8 @@ class ConversationView:
             widens=True,
         )
         self.has_workers = False
+        # Puts a message and its files back into the editor.
+        self.put_back: Callable[[str, Sequence[Attachment]], None] = lambda text, files: None
         self._early: list[items.Item] = []
         self._started: events.SessionStarted | None = None
         self._greeting = 0
@@ -83,7 +89,11 @@ class ConversationView:
         if items.is_address(address := text.rpartition("\n")[2]):
             self.feed.last_reply = address
             self.show(items.aside(f"{LABELS['copy']} copies the address.", close=True))
-        elif self.conversation is None or not self.conversation.busy:
+        else:
+            self._show_from_start()
+
+    def _show_from_start(self) -> None:
+        if self.conversation is None or not self.conversation.busy:
             self.feed.transcript.to_last()
 
     def follow(self, conversation: "Conversation") -> None:
@@ -94,8 +104,12 @@ class ConversationView:
                 self._on_event(conversation, event)
                 self._terminal.redraw()
 
+        def on_change() -> None:
+            self._terminal.notifier.working(conversation.busy or conversation.has_workers)
+            self._terminal.redraw()
+
         conversation.subscribe(on_event)
-        conversation.on_change(self._terminal.redraw)
+        conversation.on_change(on_change)
 
     def _on_event(self, conversation: "Conversation", event: events.Event) -> None:
         match event:
@@ -111,6 +125,11 @@ class ConversationView:
             case events.SessionRewound():
                 self._reset_feed(conversation)
                 self._greeting = self.feed.add(items.Item())
+            case PromptReturned():
+                self.put_back(event.text, event.files)
+            case CommandOutput(language="diff"):
+                self.show(items.PatchItem(event.text))
+                self._show_from_start()
             case CommandOutput():
                 self.show_text(event.text)
             case _ if _is_run_event(event):
@@ -141,14 +160,14 @@ class InputQueue:
 
     def __init__(self, app: App, view: ConversationView, terminal: Terminal) -> None:
         self._app, self._view, self._terminal = app, view, terminal
-        self._waiting: deque[tuple[str, bool]] = deque()
+        self._waiting: deque[tuple[str, bool, Sequence[Chip]]] = deque()
         self._added = asyncio.Event()
         self._command: asyncio.Task[None] | None = None
         self._command_name = ""
 
     @property
     def unsent(self) -> list[str]:
-        return [text for text, _ in self._waiting]
+        return [text for text, *_ in self._waiting]
 
     @property
     def doing(self) -> str:
@@ -156,8 +175,8 @@ class InputQueue:
             return f"Running /{self._command_name}"
         return "Starting" if self._waiting else ""
 
-    def add(self, text: str, *, follow_up: bool = False) -> None:
-        self._waiting.append((text, follow_up))
+    def add(self, text: str, *, follow_up: bool = False, chips: Sequence[Chip] = ()) -> None:
+        self._waiting.append((text, follow_up, chips))
         self._added.set()
 
     def stop(self) -> None:
@@ -173,17 +192,25 @@ class InputQueue:
         while await self._added.wait():
             self._added.clear()
             while self._waiting:
-                text, follow_up = self._waiting[0]
+                text, follow_up, chips = self._waiting[0]
                 if command := split_command(text):
                     self._waiting.popleft()
                     running = self._terminal.spawn(conversation.submit(text, follow_up=follow_up))
                     self._command, self._command_name = running, command[0]
                     await asyncio.wait([running])
                 else:
-                    await self._send(conversation, text, follow_up)
+                    await self._send(conversation, text, follow_up, chips)
 
-    async def _send(self, conversation: "Conversation", text: str, follow_up: bool) -> None:
-        files = await self._app.editor.mentioned(text, self._view.feed.folder)
+    async def _send(
+        self, conversation: "Conversation", text: str, follow_up: bool, chips: Sequence[Chip]
+    ) -> None:
+        chosen = [file for chip in chips if (file := await chip)]
+        if len(chosen) < len(chips):
+            # Why is on the screen, and the message may make no sense without its image.
+            self._waiting.popleft()
+            self._view.put_back(text, chosen)
+            return
+        files = [*chosen, *await self._app.editor.mentioned(text, self._view.feed.folder)]
         # Only now, so that an exit in between still prints it as not sent.
         self._waiting.popleft()
         was_busy = conversation.busy

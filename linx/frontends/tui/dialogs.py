@@ -166,7 +166,7 @@ class Dialogs:
         while (typing_for := self._cards.typing_for) > 0:
             await asyncio.sleep(typing_for)
         if self.rings:
-            self._host.bell()
+            self._host.notifier.waiting()
         return await self.show(TextDialog(prompt, hidden=hidden))
 
     def show(self, dialog: Dialog[T]) -> asyncio.Future[T | None]:

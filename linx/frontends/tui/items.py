@@ -13,7 +13,7 @@ from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
-from linx.frontends.tui.code import DiffView, highlight
+from linx.frontends.tui.code import DiffView, highlight, read_patch
 from linx.frontends.tui.rows import (
     BLANK,
     Row,
@@ -142,7 +142,7 @@ class ToolItem(Item):
 
     @cached_property
     def _changes(self) -> list[DiffView]:
-        return [DiffView(diff) for diff in self.use.diffs]
+        return [DiffView.of(diff) for diff in self.use.diffs]
 
     @property
     def text(self) -> str:
@@ -269,6 +269,35 @@ class ListingItem(Item):
             style = hyperlink(line) if is_address(line) else "plain"
             rows += bullet(("accent", start), [(style, line[len(start) :])], width - 3)
         return [BLANK, *hang(("accent", "· "), rows)]
+
+
+@attrs.frozen(eq=False)
+class PatchItem(Item):
+    """A command's output that is a patch, drawn as the diffs of tool calls are."""
+
+    patch: str
+
+    @property
+    def text(self) -> str:
+        return self.patch
+
+    def rows(self, width: int, unfolded: bool) -> list[Row]:
+        rows = list(islice(self._rows(width - 3), MOST_ROWS + 1))
+        if len(rows) > MOST_ROWS:
+            rows[-1:] = wrap([("warn", "The rest is not shown. `git diff` has it.")], width - 3)
+        return [BLANK, *hang(("accent", "· "), rows)]
+
+    def _rows(self, width: int) -> Iterator[Row]:
+        for number, part in enumerate(read_patch(self.patch)):
+            if isinstance(part, str):
+                yield from _wrapped("dim", part, width, ENGLISH)
+                continue
+            if number:
+                yield BLANK
+            yield from wrap(
+                [("strong", f"{part.path}  "), *(part.counts if part.lines else ())], width
+            )
+            yield from part.rows(width)
 
 
 def is_address(line: str) -> bool:

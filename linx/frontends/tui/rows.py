@@ -149,12 +149,16 @@ def rule(left: Row, right: Row, width: int) -> Row:
 
 
 def legend(keys: Iterable[tuple[str, str]], width: int) -> list[Row]:
-    """List keys with what they do. An entry is not split between rows if it fits in one."""
+    """List keys with what they do."""
+    return flow(((("key", key), ("plain", f" {meaning}")) for key, meaning in keys), width, 3)
+
+
+def flow(entries: Iterable[Row], width: int, gap: int) -> list[Row]:
+    """Put entries side by side. An entry is not split between rows if it fits in one."""
     rows: list[Row] = []
-    for key, meaning in keys:
-        entry: Row = (("key", key), ("plain", f" {meaning}"))
-        if rows and width_of(rows[-1]) + 3 + width_of(entry) <= width:
-            rows[-1] += (("plain", "   "), *entry)
+    for entry in entries:
+        if rows and width_of(rows[-1]) + gap + width_of(entry) <= width:
+            rows[-1] += (("plain", " " * gap), *entry)
         else:
             rows += wrap(entry, width)
     return rows

@@ -4,12 +4,26 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from linx import __version__
-from linx._util.text import dollars
+from linx._util.text import dollars, shortened
 from linx.domain.conversation import Queues
 from linx.domain.events import PlanEntry, SessionStarted
 from linx.domain.session import BUILT_IN, SessionRecord
+from linx.domain.thread import Attachment
+from linx.frontends.text import one_line
 from linx.frontends.tui.items import NoteItem, checklist
-from linx.frontends.tui.rows import BLANK, Row, Span, amount, clip, clock, spinner, spread, width_of
+from linx.frontends.tui.rows import (
+    BLANK,
+    Row,
+    Span,
+    amount,
+    clip,
+    clock,
+    flow,
+    hang,
+    spinner,
+    spread,
+    width_of,
+)
 from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
@@ -84,6 +98,16 @@ def waiting(queues: Queues, width: int) -> list[Row]:
     hints += ["/queue resume sends them"] * queues.paused
     hints += [f"{LABELS['take_back']} takes one back"]
     return [*rows, clip([("dim", "    " + " · ".join(hints))], width)]
+
+
+def chips(files: Sequence[Attachment | None], width: int) -> list[Row]:
+    """Draw the files that will go with the next message. None is one that is still being read."""
+    if not files:
+        return []
+    names = [shortened(one_line(file.name), 28) if file else "reading…" for file in files]
+    hint = f"{LABELS['remove_image']} at the start removes"
+    entries = [clip([("chosen", f" ▣ {name} ")], width - 2) for name in names]
+    return hang(("plain", "  "), flow([*entries, clip([("dim", hint)], width - 2)], width - 2, 1))
 
 
 def status_line(

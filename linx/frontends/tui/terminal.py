@@ -10,13 +10,17 @@ import sys
 import termios
 import tty
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import Any, Final, Literal, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Final, Literal, Protocol
 
 import urwid
 
 from linx._util.tasks import end
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.presentation.commands import ACTIONS
+
+if TYPE_CHECKING:
+    from linx.frontends.notifier import Notifier
 
 Shade = Literal["dark", "light"]
 PaletteEntry = tuple[str, str, str, str, str, str]
@@ -183,6 +187,9 @@ class Terminal:
                 await self._closed
             finally:
                 await end(self._tasks)
+                # After SIGHUP there is no terminal to write to.
+                with contextlib.suppress(OSError):
+                    self.notifier.restore_title()
 
     def close(self, failure: BaseException | None = None) -> None:
         if not self._closed.done():
@@ -276,6 +283,7 @@ class Terminal:
                 text, self._pasted = self._pasted.decode(errors="replace"), None
                 self._view.paste(text.replace("\r\n", "\n").replace("\r", "\n"))
         elif key == "begin paste":
+            self.notifier.typed()
             self._pasted = bytearray()
             return self._paste(data.partition(_PASTE_START)[2])
         elif isinstance(key, tuple):
@@ -283,6 +291,7 @@ class Terminal:
         elif ACTIONS.get(key) == "suspend":
             os.killpg(0, signal.SIGTSTP)
         elif key not in ("window resize", "focus in", "focus out"):
+            self.notifier.typed()
             self._view.key(key)
         return data
 
@@ -293,7 +302,13 @@ class Terminal:
             case ("mouse press", 1, _, row):
                 self._view.click(row)
 
-    def bell(self) -> None:
+    @cached_property
+    def notifier(self) -> "Notifier":
+        from linx.frontends.notifier import Notifier
+
+        return Notifier(self._bell, self._screen.set_title)
+
+    def _bell(self) -> None:
         if self._screen.started:
             self._screen.bell()
 

@@ -9,10 +9,10 @@ from datetime import datetime
 import attrs
 
 from linx._util.text import is_yes
-from linx.domain.conversation import Queues
+from linx.domain.conversation import PromptReturned, Queues
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.session import BUILT_IN
-from linx.domain.thread import Role
+from linx.domain.thread import Author, Role
 from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
@@ -32,9 +32,9 @@ def _usage(name: str) -> BadInput:
 def _picker(c: Conversation) -> Prompter | None:
     """Return the Prompter if the person can pick from a list.
 
-    Line by line, a list is only shown: a question would swallow the next message.
+    To a script a list is only shown: a question would swallow its next message.
     """
-    return c.prompter if c.options.pickers else None
+    return c.prompter if c.options.pickers or c.options.interactive else None
 
 
 async def _help(c: Conversation, argument: str) -> None:
@@ -197,7 +197,7 @@ async def _rewind(c: Conversation, argument: str) -> None:
     prompts = [each for each in reversed(c.session.messages) if each.role is Role.USER]
     if not prompts:
         return c.say(replies.NOTHING_TO_REWIND)
-    if picker and not argument:
+    if picker and c.options.pickers and not argument:
         now = c.parts.clock.now()
         rows = [
             Option(*replies.rewind_row(back, prompt, now))
@@ -210,7 +210,16 @@ async def _rewind(c: Conversation, argument: str) -> None:
         await c.symphony.stop()
         await c.settled()
     dropped = await c.session.rewind(int(turns))
+    if dropped[0].author is Author.USER:
+        c.emit(PromptReturned(dropped[0].text, dropped[0].attachments))
     return c.say(replies.rewound(dropped[0], c.queues))
+
+
+async def _paste(c: Conversation, argument: str) -> None:
+    """Refuse it: a front-end that has an editor carries out `/paste` itself."""
+    if argument.lower() not in ("", "clear"):
+        raise _usage("paste")
+    raise BadInput("/paste works only at a terminal. Name the image with @PATH or -f PATH.")
 
 
 async def _queue(c: Conversation, argument: str) -> None:
@@ -269,6 +278,7 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "auto": _auto,
     "symphony": _symphony,
     "rewind": _rewind,
+    "paste": _paste,
     "queue": _queue,
     "grants": _grants,
     "debug": _debug,
