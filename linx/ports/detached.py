@@ -43,13 +43,16 @@ class Steered(Protocol[T_co]):
 
 @runtime_checkable
 class Instructed(Protocol):
-    """A run whose single Tasks can be steered, retried, skipped and undone.
+    """A run whose single Tasks can be steered, retried, skipped and undone, and told why not.
 
     linx's own runs are, here and through the socket. Another `Steered` need not be.
     """
 
     async def instruct(self, instruction: Instruction) -> Receipt:
         """Carry out the Instruction, or raise BadInput. That is RunOver if the run has ended."""
+
+    async def decide(self, approval_id: str, verdict: Verdict, *, reason: str = "") -> None:
+        """Decide as `Steered.decide` does. The worker is told the reason for a refusal."""
 
 
 class RunStore(Protocol):

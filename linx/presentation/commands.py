@@ -87,6 +87,7 @@ KEYS = (
     Key("allow_session", ("s", "S"), "s", "On a request: allow it for this Session"),
     Key("allow_always", ("a", "A"), "a", "On a request: always allow it in this folder"),
     Key("refuse", ("n", "N"), "n", "On a request: refuse it"),
+    Key("refuse_why", ("m", "M"), "m", "On a request: refuse it, with a message that says why"),
     Key("widen", ("w", "W"), "w", "On a request: widen what s and a allow, such as to `npm test*`"),
     Key("retry", ("r", "R"), "r", "In the loop's dashboard: end a wait and retry now"),
     Key("steer_task", ("t", "T"), "t", "In the loop's dashboard: tell the chosen Task's worker"),

@@ -49,6 +49,22 @@ def test_each_answer(chat, cli, key, said, asks_again, asks_next_session):
     assert asked("go") == asks_next_session
 
 
+def test_a_refusal_takes_a_reason_whose_letters_decide_nothing(chat, cli):
+    window = chat(BUILD)
+    window.say("go")
+    window.see("m say why not")
+    window.send("m", "yes")
+    window.see("› yes", "Enter refuse")
+    window.send(ESC)
+    window.see(ASKS)
+    window.send("m", "say ")
+    window.paste("为什么\n")
+    window.send(ENTER)
+
+    window.see("Refused (say 为什么)", "Not built.")
+    assert not (cli.cwd / "built").exists()
+
+
 def test_a_grant_can_be_widened(chat, cli):
     window = chat(*({"write": f"src/{name}.py", "content": "x = 1\n"} for name in "ab"))
     (cli.cwd / "src").mkdir()

@@ -11,8 +11,8 @@ from linx.frontends.cli.console import Console
 
 async def main():
     console = Console(in_session=sys.argv[1] == "session")
-    while verdict := await console.ask_verdict("Allow?"):
-        print(verdict.name, flush=True)
+    while answer := await console.ask_verdict("Allow?"):
+        print(answer[0].name, answer[1], flush=True)
 
 asyncio.run(main())
 """
@@ -58,6 +58,13 @@ def test_another_line_refuses_in_a_run_and_is_asked_again_in_a_session():
 @pytest.mark.parametrize("where", ["session", "run"])
 def test_a_script_allows_once_or_refuses(where):
     assert piped(where, [*YES, "s", "a", "n", ""]) == ["ACCEPT"] * 3 + ["DECLINE"] * 4
+
+
+@pytest.mark.parametrize("ask", [piped, on_a_terminal])
+def test_what_follows_a_no_is_its_reason(ask):
+    said = ask("run", ["n later", "No, never", "n，不行", "nothing"])
+
+    assert said == ["DECLINE", "later", "DECLINE", "never", "DECLINE", "不行", "DECLINE"]
 
 
 def test_a_loose_yes_from_a_script_allows_only_where_it_cannot_be_a_message():

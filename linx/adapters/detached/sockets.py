@@ -142,6 +142,9 @@ class _ServedRun:
         """Carry out a watcher's request, and return the fields of the reply."""
         try:
             match request["do"]:
+                case "decide" if request.get("reason") and isinstance(self._run, Instructed):
+                    verdict, reason = Verdict.of(request["verdict"]), str(request["reason"])
+                    await self._run.decide(request["approvalId"], verdict, reason=reason)
                 case "decide":
                     await self._run.decide(request["approvalId"], Verdict.of(request["verdict"]))
                 case "answer":
@@ -176,8 +179,9 @@ class _RemoteRun:
     def stop(self) -> None:
         self._request("stop")
 
-    async def decide(self, approval_id: str, verdict: Verdict) -> None:
-        await self._await_reply(self._request("decide", approvalId=approval_id, verdict=verdict))
+    async def decide(self, approval_id: str, verdict: Verdict, *, reason: str = "") -> None:
+        asked = self._request("decide", approvalId=approval_id, verdict=verdict, reason=reason)
+        await self._await_reply(asked)
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None:
         given = None if content is None else dict(content)

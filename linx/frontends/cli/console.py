@@ -5,6 +5,7 @@ It also decides who reads stdin. A question always goes before the next message.
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,12 @@ def verdict_of(typed: str, *, may_be_message: bool) -> Verdict | None:
     if not may_be_message and is_yes(typed):
         return Verdict.ACCEPT
     return _ANSWERS.get(plain(typed))
+
+
+def reason_of(typed: str) -> str:
+    """Return the reason in a line such as "n use the other file", or "" if it has none."""
+    found = re.fullmatch(r"\s*no?[\s,:，：]+(.*)", typed, re.IGNORECASE | re.DOTALL)
+    return found[1].strip() if found else ""
 
 
 class Console:
@@ -115,26 +122,28 @@ class Console:
         terminal = reader.is_terminal()
         keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
         question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
-        if (verdict := await self.ask_verdict(question)) is not None:
-            return verdict
+        if answer := await self.ask_verdict(question):
+            return answer[0]
         if terminal:
             return Verdict.DECLINE
         raise NobodyToAsk("The input has ended.")
 
-    async def ask_verdict(self, question: str) -> Verdict | None:
-        """Read the answer to a request, for a Session or a run. Return None if the input ends.
+    async def ask_verdict(self, question: str) -> tuple[Verdict, str] | None:
+        """Read the verdict on a request, and any reason for it. Return None if the input ends.
 
         A script can only allow once or refuse: it does not see what it would be granting.
         """
         async with self._stdin_lock:
             while (typed := await self._read(question)) is not None:
+                if reason := reason_of(typed):
+                    return Verdict.DECLINE, reason
                 if not reader.is_terminal():
                     verdict = verdict_of(typed, may_be_message=self._in_session)
-                    return Verdict.of(verdict is Verdict.ACCEPT)
+                    return Verdict.of(verdict is Verdict.ACCEPT), ""
                 if verdict := verdict_of(typed, may_be_message=False):
-                    return verdict
+                    return verdict, ""
                 if not self._in_session:
-                    return Verdict.DECLINE
+                    return Verdict.DECLINE, ""
                 if self.on_command and typed.lstrip().startswith("/"):
                     self.on_command(typed)
                 else:

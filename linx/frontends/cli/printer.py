@@ -7,6 +7,7 @@ from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Author
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.frontends.cli import output
+from linx.frontends.text import plan_in
 
 _MARKS = {"completed": "[x]", "in_progress": "[>]"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -76,7 +77,8 @@ def show_request(request: Request) -> None:
         for line in diff.unified().split("\n"):
             output.notice(line, _DIFF_STYLES.get(line[:1]))
     for name, value in request.arguments.items():
-        output.notice(f"  {name}: {value}", None)
+        is_plan = name == "plan" and plan_in(request.arguments)
+        output.notice(f"\n{is_plan}\n" if is_plan else f"  {name}: {value}", None)
 
 
 def print_patch(patch: str) -> None:

@@ -10,9 +10,10 @@ from linx.domain import events
 from linx.domain.approval import FormField, Request, Verdict
 from linx.domain.errors import BadInput
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
+from linx.frontends.text import plan_in
 from linx.frontends.tui.code import DiffView, highlight
 from linx.frontends.tui.inputs import LineField, Menu
-from linx.frontends.tui.items import arguments_of, relative_to
+from linx.frontends.tui.items import arguments_of, markdown_rows, relative_to
 from linx.frontends.tui.rows import (
     BLANK,
     Row,
@@ -168,6 +169,8 @@ class Card:
         self.shown_at = math.inf
         self.first_row = 0
         self.widened: tuple[str, ...] = ()
+        # Open while the person writes why they refuse.
+        self.reason: LineField | None = None
         # Its rows at the present width: a large diff is too slow to make for each frame.
         self.described: dict[int, list[Row]] = {}
 
@@ -184,20 +187,22 @@ class CardHost(Protocol):
 class Cards:
     """The queue of cards. The first is drawn, and its keys call `decide` or `answer`.
 
-    `decide` also gets the wider rules that the person chose, if `widens` offers them.
+    `decide` also gets the reason for a refusal, if `takes_reasons` offers to give one, and the
+    wider rules that the person chose, if `widens` offers them.
     """
 
     def __init__(
         self,
         host: CardHost,
         words: Translator,
-        decide: Callable[[str, Verdict, tuple[str, ...]], object],
+        decide: Callable[[str, Verdict, str, tuple[str, ...]], object],
         answer: Callable[[str, Mapping[str, Any] | None], object],
         *,
+        takes_reasons: bool = True,
         widens: bool = False,
     ) -> None:
         self._host, self._words, self._decide, self._answer = host, words, decide, answer
-        self._widens = widens
+        self._takes_reasons, self._widens = takes_reasons, widens
         self._cards: dict[str, Card] = {}
         self._typed_at = -math.inf
         self._page = 1
@@ -221,7 +226,7 @@ class Cards:
     def _ring(self, request_id: str) -> None:
         """Call the person, unless the request was settled at once, as in the replay of a run."""
         if request_id in self._cards:
-            self._host.notifier.waiting()
+            self._host.notifier.waiting(self._words("card.waiting"))
 
     @property
     def takes_keys(self) -> bool:
@@ -230,7 +235,9 @@ class Cards:
 
     @property
     def has_form(self) -> bool:
-        return bool(self._cards) and next(iter(self._cards.values())).form is not None
+        """Whether the first card takes text, so that Tab does not lead to the editor."""
+        card = next(iter(self._cards.values()), None)
+        return bool(card and (card.form or card.reason))
 
     def typed(self, *, finished: bool = False) -> None:
         """Record a key press in the editor, so that cards ignore keys while the person types.
@@ -251,6 +258,8 @@ class Cards:
 
     def _ignores_keys_for(self, card: Card) -> float:
         """Return for how many more seconds the card ignores keys."""
+        if card.reason:
+            return 0
         in_sight = _NOT_TYPING if self.drafting else _IN_SIGHT
         return max(card.shown_at + in_sight - time.monotonic(), self.typing_for)
 
@@ -270,18 +279,38 @@ class Cards:
                 del self._cards[request_id]
                 self._answer(request_id, card.form.content)
             return used
+        if card.reason:
+            return self._write_reason(request_id, card, card.reason, key)
         if action not in self._actions(card):
             return False
         if action == "widen":
             card.widened = () if card.widened else self._wider(card)
+        elif action == "refuse_why":
+            card.reason = LineField(self._words("card.reason"))
         else:
             del self._cards[request_id]
             verdict = _VERDICTS[action]
-            self._decide(request_id, verdict, card.widened if verdict.lasts else ())
+            self._decide(request_id, verdict, "", card.widened if verdict.lasts else ())
+        return True
+
+    def _write_reason(self, request_id: str, card: Card, field: LineField, key: str) -> bool:
+        match ACTIONS.get(key):
+            case "stop":
+                card.reason = None
+            case "send":
+                del self._cards[request_id]
+                self._decide(request_id, Verdict.DECLINE, field.text.strip(), ())
+            case "interrupt":
+                return False
+            case _:
+                field.key(key)
         return True
 
     def paste(self, text: str) -> bool:
         card = next(iter(self._cards.values()), None)
+        if card and card.reason:
+            card.reason.paste(text)
+            return True
         return bool(
             card and card.form and self._ignores_keys_for(card) <= 0 and card.form.paste(text)
         )
@@ -297,7 +326,8 @@ class Cards:
         """Return the card's actions. Only a request that a rule describes can be granted."""
         grantable = isinstance(card.event, ApprovalRequired) and card.event.rules
         lasting = ["allow_session", "allow_always"] if grantable else []
-        return ["allow", "refuse", *lasting, *["widen"] * bool(self._wider(card))]
+        why = ["refuse_why"] if self._takes_reasons else []
+        return ["allow", "refuse", *why, *lasting, *["widen"] * bool(self._wider(card))]
 
     def _wider(self, card: Card) -> tuple[str, ...]:
         event = card.event
@@ -310,9 +340,10 @@ class Cards:
             return []
         card, words, inner = next(iter(self._cards.values())), self._words, width - 4
         if isinstance(card.event, ApprovalRequired):
-            title = words(f"card.{card.event.request.kind}")
+            request = card.event.request
+            title = words("card.plan" if plan_in(request.arguments) else f"card.{request.kind}")
             if inner not in card.described:
-                card.described = {inner: describe(card.event.request, card.folder, inner)}
+                card.described = {inner: describe(request, card.folder, inner)}
             body = card.described[inner]
         else:
             title, body = words("card.question"), wrap([("plain", card.event.message)], inner)
@@ -353,6 +384,10 @@ class Cards:
     def _key_rows(self, card: Card, width: int, height: int) -> list[Row]:
         if card.form:
             rows = card.form.rows(width, max(height // 2, 2), self._words)
+        elif card.reason:
+            keys = [(LABELS["send"], "card.refuse"), (LABELS["stop"], "card.back")]
+            rows = card.reason.rows(width)
+            rows += legend([(key, self._words(said)) for key, said in keys], width)
         else:
             names = {name: name for name in self._actions(card)}
             rows = []
@@ -381,7 +416,13 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     if request.caption:
         style = "warn" if request.deletes else "strong"
         rows += wrap([(style, relative_to(folder, request.caption))], width)
-    if request.arguments:
+    if plan := plan_in(request.arguments):
+        rows += [BLANK, *markdown_rows(plan, width)]
+        if rest := [
+            f"\n{key}: {value}" for key, value in request.arguments.items() if key != "plan"
+        ]:
+            rows += wrap([("dim", "".join(rest))], width)
+    elif request.arguments:
         rows += wrap(highlight(arguments_of(request.arguments), "json"), width, words=False)
     if request.url:
         rows += wrap([("link", request.url)], width, words=False)

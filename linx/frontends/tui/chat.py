@@ -20,7 +20,7 @@ _HINTS = {
     "idle": f"Type a message · / commands · @ files · {LABELS['new_line']} new line",
     "busy": f"{LABELS['send']} queues a steer · {LABELS['follow_up']} a follow-up",
     "form": "Answer above",
-    "card": f"Answer above, or press {LABELS['complete']} to write a message",
+    "card": f"Answer above · {LABELS['complete']} to write a message",
 }
 
 
@@ -201,7 +201,8 @@ class ChatScreen:
         """Draw the editor, with its completions or the status line below it."""
         editor, takes_keys = self.composer.editor, self.view.cards.takes_keys
         card = "form" if self.view.cards.has_form else "card"
-        editor.hint = _HINTS[card if takes_keys else "busy" if self._busy else "idle"]
+        hint = _HINTS[card if takes_keys else "busy" if self._busy else "idle"]
+        editor.hint = status.fitted(hint, width - 3)
         typed = editor.rows(width, max(height // 3, 1))
         if takes_keys:
             typed = [tuple(("dim", span[1]) for span in row if span != CURSOR) for row in typed]

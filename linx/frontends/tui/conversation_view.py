@@ -39,8 +39,8 @@ class ConversationView:
         self.cards = Cards(
             terminal,
             items.ENGLISH,
-            lambda id, verdict, wider: self.run_in_background(
-                app.approvals.decide(id, verdict, widened=wider)
+            lambda id, verdict, reason, wider: self.run_in_background(
+                app.approvals.decide(id, verdict, reason=reason, widened=wider)
             ),
             lambda id, content: self.run_in_background(app.approvals.answer(id, content)),
             widens=True,

@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from linx.domain.approval import Verdict
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.run_view import TaskView
 from linx.domain.delivery.steering import Instruction, TaskAction
@@ -63,13 +64,14 @@ class Dashboard:
         self._can_leave = can_leave
         self._board = Board(words)
         self._workers = Workers(self._board)
+        instructed = watched if isinstance(watched, Instructed) else None
         self._cards = Cards(
             terminal,
             words,
-            lambda request_id, verdict, _: self._send(watched.decide(request_id, verdict)),
+            self._decide,
             lambda request_id, content: self._send(watched.answer(request_id, content)),
+            takes_reasons=instructed is not None,
         )
-        instructed = watched if isinstance(watched, Instructed) else None
         self._prompt = TaskPrompt(terminal, instructed, words)
         self._asked_to_stop = -math.inf
         self._stopping = self.left = False
@@ -79,6 +81,12 @@ class Dashboard:
         with self._terminal.guarded():
             self._workers.on_event(event, self._cards)
             self._terminal.redraw()
+
+    def _decide(self, request_id: str, verdict: Verdict, reason: str, _: object) -> None:
+        if reason and isinstance(self._watched, Instructed):
+            self._send(self._watched.decide(request_id, verdict, reason=reason))
+        else:
+            self._send(self._watched.decide(request_id, verdict))
 
     def _send(self, answer: Coroutine[Any, Any, object]) -> None:
         async def send() -> None:

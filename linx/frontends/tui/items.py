@@ -11,7 +11,7 @@ import attrs
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.frontends.text import uncoloured
+from linx.frontends.text import plan_in, uncoloured
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.code import DiffView, highlight, read_patch
 from linx.frontends.tui.rows import (
@@ -146,8 +146,9 @@ class ToolItem(Item):
 
     @property
     def text(self) -> str:
+        plan = plan_in(self.use.arguments)
         changed = (f"{diff.old or ''}\n{diff.new}" for diff in self.use.diffs)
-        return "\n".join([self.use.title or self.use.name, self.use.output, *changed])
+        return "\n".join([self.use.title or self.use.name, self.use.output, plan, *changed])
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         title = self._title()
@@ -155,7 +156,10 @@ class ToolItem(Item):
         # A change that still waits is shown whole by its card.
         waits = self.use.status is ToolStatus.PENDING and not unfolded
         diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.words)
-        body = diffs + self._output(width - 5, unfolded)
+        if plan := plan_in(self.use.arguments):
+            body = [] if waits else _first(markdown_rows(plan, width - 3), 40, unfolded, self.words)
+        else:
+            body = diffs + self._output(width - 5, unfolded)
         return [BLANK, *hang(_MARKS[self.use.status], head + body)]
 
     def _title(self) -> list[Span]:
@@ -191,6 +195,17 @@ class ToolItem(Item):
         else:
             rows = []
         return hang(("border", "│ "), rows, ("border", "│ "))
+
+
+def markdown_rows(text: str, width: int) -> list[Row]:
+    """Draw a complete text of Markdown."""
+    from linx.frontends.tui.markdown import render
+
+    rows: list[Row] = []
+    for block in split(text):
+        drawn = render(block.source, width)
+        rows += [BLANK, *drawn] if rows and drawn and not block.continued else drawn
+    return rows
 
 
 def arguments_of(arguments: object) -> str:

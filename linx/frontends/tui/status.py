@@ -16,6 +16,7 @@ from linx.frontends.tui.rows import (
     Row,
     Span,
     amount,
+    cells,
     clip,
     clock,
     flow,
@@ -132,6 +133,13 @@ def status_line(
     model = clip([("plain", record.model or "")], max(room, 12))
     left = (("plain", " "), name, *(_DOT, *model) * bool(record.model), _DOT, *_dotted(modes))
     return spread(left, right if width_of(left + right) + 2 <= width else (), width - 1)
+
+
+def fitted(hints: str, width: int) -> str:
+    """Leave out the last of some hints, which have " · " between them, until the rest fit."""
+    while cells(hints) > width and " · " in hints:
+        hints = hints.rpartition(" · ")[0]
+    return hints
 
 
 def _dotted(spans: Sequence[Span]) -> Row:

@@ -218,9 +218,12 @@ class Run(Generic[T]):
         """Carry out a steer, a retry, a skip or an undo. Raise RunOver if the run has ended."""
         return await self._controls.instructions.put(instruction)
 
-    async def decide(self, approval_id: str, verdict: Verdict | bool) -> None:
-        """Answer an `approval.required` event. The first decision stands."""
-        await self._approvals.decide(approval_id, verdict)
+    async def decide(self, approval_id: str, verdict: Verdict | bool, *, reason: str = "") -> None:
+        """Answer an `approval.required` event. The first decision stands.
+
+        The worker is told the `reason` for a refusal.
+        """
+        await self._approvals.decide(approval_id, verdict, reason=reason)
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> None:
         """Answer an `input.required` event, or decline with None."""

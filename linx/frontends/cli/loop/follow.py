@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
+from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
     LoopEvent,
     NoticeKind,
@@ -32,7 +33,7 @@ from linx.frontends.cli.console import Console
 from linx.frontends.cli.loop.arguments import indented, rows, say, words_of
 from linx.frontends.cli.printer import show_request
 from linx.frontends.text import one_line
-from linx.ports.detached import Steered
+from linx.ports.detached import Instructed, Steered
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     attention_lines,
@@ -175,13 +176,19 @@ class _RunPrompter:
                 case ApprovalRequired():
                     show_request(pending.request)
                     key = "ask.approval.terminal" if reader.is_terminal() else "ask.approval"
-                    if verdict := await console.ask_verdict(self._words(key)):
-                        await self._run.decide(pending.approval_id, verdict)
+                    if answer := await console.ask_verdict(self._words(key)):
+                        await self._decide(pending.approval_id, *answer)
                 case InputRequired():
                     output.notice(pending.message, "yellow")
                     await self._run.answer(pending.question_id, await console.answer(pending))
         except LinxError as error:
             output.warning(str(error))
+
+    async def _decide(self, approval_id: str, verdict: Verdict, reason: str) -> None:
+        if reason and isinstance(self._run, Instructed):
+            await self._run.decide(approval_id, verdict, reason=reason)
+        else:
+            await self._run.decide(approval_id, verdict)
 
 
 @contextlib.asynccontextmanager
