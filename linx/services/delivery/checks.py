@@ -95,6 +95,8 @@ class Checks:
     # The newest first.
     _known: deque[_KnownResult] = attrs.field(factory=deque, init=False)
     _logged: Counter[tuple[str, Phase]] = attrs.field(factory=Counter, init=False)
+    # The withheld variables that the user has been told of.
+    _withheld: set[str] = attrs.field(factory=set, init=False)
 
     async def judge(
         self, step: Step, command: str, files: Snapshot, assess: Callable[[CheckResult], Assessment]
@@ -182,6 +184,9 @@ class Checks:
                 )
                 overlapped = was_overlapped()
             self._workspace.volatile.paths.update(output.report_files)
+            if new := [name for name in output.withheld if name not in self._withheld]:
+                self._withheld.update(new)
+                self._controls.notice(NoticeKind.WITHHELD, ", ".join(new))
             self._log(step, command, output)
             result = _result_of(command, output)
         result = attrs.evolve(result, run=self._secrets.mask_all(result.run))
