@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
 from linx._util.lazy import lazy_names
 from linx.domain.config import Homes
 from linx.domain.errors import StorageError
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from linx.services.loop.loop import Loop, LoopSetup
     from linx.services.models import Models
     from linx.services.providers import Providers
+    from linx.services.sandbox import SandboxSetup
     from linx.services.session.session import Session
     from linx.services.session.sessions import Sessions
     from linx.services.session.threads import Threads
@@ -108,6 +111,15 @@ class App:
         return self._core.account
 
     @property
+    def sandbox(self) -> "SandboxSetup":
+        return self._core.sandbox
+
+    async def require_sandbox(self, options: "SessionOptions") -> None:
+        """Raise SandboxUnavailable now, if a Session with these options would later."""
+        if options.with_config(self._core.config).sandbox:
+            await self.sandbox.require()
+
+    @property
     def loop(self) -> "Loop":
         return self._loop.loop
 
@@ -139,6 +151,13 @@ class App:
         on_stderr: Callable[[str], None],
     ) -> None:
         """Stand between a Codex client on `transport` and its server, until either goes away."""
+        if self._core.config.sandbox.enabled:
+            self._core.notice(
+                "[sandbox] is enabled, but codex-sidecar cannot confine Codex, whose client "
+                "chooses the folders. To confine it, use `linx acp --backend codex`."
+            )
+        # The rules must not take its commands for confined ones.
+        options = attrs.evolve(options, sandbox=False)
         await self._sessions.sidecar(transport, options).run(command, on_stderr)
 
     async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:

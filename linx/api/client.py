@@ -113,6 +113,7 @@ class Client:
         approval_timeout: float | None = None,
         stall_timeout: float | None = None,
         options: Mapping[str, Any] | None = None,
+        sandbox: bool | None = None,
     ) -> "contextlib.AbstractAsyncContextManager[Session]":
         """Open a Session with a backend, by default the built-in agent, for an `async with`.
 
@@ -120,6 +121,7 @@ class Client:
         which returns True, False or a Verdict. Without one it is refused, unless someone decides
         it through `client.approvals` or the Pod within `approval_timeout` seconds.
         `options` may set the built-in agent's `effort`, `max_tokens` and `temperature`.
+        `sandbox` says whether the agent is confined to `cwd`, by default as config.toml does.
         """
         chosen = SessionOptions(
             backend=backend,
@@ -136,6 +138,7 @@ class Client:
             approval_timeout=approval_timeout,
             stall_timeout=stall_timeout,
             model_options=options or {},
+            sandbox=sandbox,
         )
         return self._app.sessions.open(chosen)
 
@@ -151,6 +154,7 @@ class Client:
         on_approval: ApprovalCallback | None = None,
         on_question: QuestionCallback | None = None,
         approval_timeout: float | None = None,
+        sandbox: bool | None = None,
     ) -> "AsyncIterator[Symphony]":
         """Open a Session with the Secretary and Symphony on. The rules hold for its workers too.
 
@@ -166,6 +170,7 @@ class Client:
             on_approval=on_approval,
             on_question=on_question,
             approval_timeout=approval_timeout,
+            sandbox=sandbox,
         )
         async with self._app.symphony(options) as symphony:
             yield symphony

@@ -412,6 +412,7 @@ class IssueQueue:
                 deny=options.deny,
                 approval_timeout=_A_LONG_TIME if present and timeout is None else timeout,
                 jobs=config.jobs,
+                sandbox=options.sandbox,
             ),
             worktree=WorktreeSetup(command=config.setup, copy=config.copy),
             background=BriefContext(request=issue.description),

@@ -14,7 +14,7 @@ from linx import __version__
 from linx._util.subscribers import Subscribers
 from linx._util.timestamps import file_stamp
 from linx.adapters.system.clock import SystemClock
-from linx.adapters.system.config import find_homes, load_config
+from linx.adapters.system.config import find_homes, load_config, save_sandbox_choice
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.adapters.system.log import FileLog
 from linx.domain.config import Config
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from linx.services.doctor import Doctor
     from linx.services.models import Models
     from linx.services.providers import Providers
+    from linx.services.sandbox import SandboxSetup
 
 # Owns what is written to a Pod that was given to `linx.open()` with no identity.
 _GIVEN_POD = Login(web_id="urn:linx:given-pod", issuer="urn:linx:given-pod", has_runtime=False)
@@ -136,6 +137,24 @@ class CoreWiring:
             env=self.env,
             homes=self.homes,
             secrets=self.secrets,
+        )
+
+    @cached_property
+    def sandbox(self) -> "SandboxSetup":
+        import tempfile
+
+        from linx.services.sandbox import SandboxSetup
+
+        def remember(enabled: bool) -> None:
+            save_sandbox_choice(private_folder(self.homes.linx) / "config.toml", enabled)
+            chosen = attrs.evolve(self.config.sandbox, enabled=enabled)
+            self.config = attrs.evolve(self.config, sandbox=chosen)
+
+        return SandboxSetup(
+            config=lambda: self.config.sandbox,
+            open_environment=self.environment,
+            empty_folder=functools.partial(tempfile.TemporaryDirectory, prefix="linx-trial-"),
+            remember=remember,
         )
 
     @cached_property

@@ -96,6 +96,7 @@ class LoopWiring:
             approvals=sessions.approvals,
             approval_path=sessions.approval_path,
             open_environment=core.environment,
+            sandbox=core.sandbox,
             runs=Runs(run_store, SocketRunServer(self._detached_home), core.clock),
             store=core.store,
             trees=self._trees(),

@@ -74,6 +74,24 @@ def load_config(path: Path) -> Config:
     return config
 
 
+def save_sandbox_choice(path: Path, enabled: bool) -> None:
+    """Set `enabled` under `[sandbox]` in `config.toml`, and keep all else as the user wrote it."""
+    import tomlkit
+
+    # Unlike `read_text`, this keeps a byte order mark and the line ends.
+    text = path.read_bytes().decode(errors="replace") if path.exists() else ""
+    if "\ufffd" in text:
+        raise BadInput(f"{path} is not UTF-8. Set `enabled` under [sandbox] there yourself.")
+    mark, body = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
+    document = tomlkit.parse(body)
+    name = next((key for key in document if key.lower() == "sandbox"), "sandbox")
+    document.setdefault(name, tomlkit.table())["enabled"] = enabled
+    written = tomlkit.dumps(document)
+    if "\r\n" in body:
+        written = written.replace("\r\n", "\n").replace("\n", "\r\n")
+    replace_text(path.resolve(), mark + written, mode=0o600)
+
+
 def _parse_toml(text: str, path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
     import tomllib
 

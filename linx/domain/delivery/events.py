@@ -209,6 +209,9 @@ class NoticeKind(StrEnum):
     GATE_EDITED = "gate_edited"  # commands of the gate that the repo's settings no longer have
     BACKLOG_RESTORED = "backlog_restored"  # backlog.json, which was deleted and is written again
     SKIPPED = "skipped"  # nothing: a person took the Task out of the run
+    SANDBOX_OFF = "sandbox_off"  # a run that began in the sandbox goes on without it, as asked
+    SANDBOX_IN_PLACE = "sandbox_in_place"  # confined workers have no copy of the folder
+    SANDBOX_BLOCKED = "sandbox_blocked"  # what the sandbox blocked, with the setting that allows it
     WITHHELD = "withheld"  # the variables that hold a secret, and that checks do not get
 
 

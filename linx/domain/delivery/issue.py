@@ -86,6 +86,8 @@ class Issue(Record):
     policy: Policy | None = None
     constraints: tuple[str, ...] = ()
     worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
+    # Whether its last run was in the sandbox. The next is then too, unless it is told otherwise.
+    sandbox: bool = False
 
     @property
     def unfinished(self) -> bool:

@@ -162,8 +162,10 @@ async def serve(app: App, args: argparse.Namespace) -> int:
         deny=args.deny,
         auto=args.auto,
         approval_timeout=args.approval_timeout,
+        sandbox=args.sandbox,
     )
     await app.sessions.check(options)
+    await app.require_sandbox(options)
     await AcpServer(app, options, StdioTransport()).serve()
     return 0
 

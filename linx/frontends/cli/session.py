@@ -28,6 +28,7 @@ async def session(app: App, args: argparse.Namespace) -> int:
             _refuse_own_command(prompt)
         return await one_turn(app, lambda: _options(app, args), args.prompt, as_json=args.json)
     options = attrs.evolve(await _options(app, args), interactive=reader.is_terminal())
+    await app.require_sandbox(options)
     if options.interactive and output.allows_full_screen() and not args.plain:
         from linx.frontends.cli.full_screen import run
 
@@ -80,6 +81,7 @@ async def _options(app: App, args: argparse.Namespace) -> SessionOptions:
         deny=args.deny,
         auto=args.auto,
         approval_timeout=args.approval_timeout,
+        sandbox=args.sandbox,
     )
 
 

@@ -518,6 +518,15 @@ WORDS = {
         "an unfinished run was set aside: {detail}",
         "一次未完成的运行已被搁置：{detail}",
     ),
+    "notice.sandbox_off": (
+        "this run began in the sandbox, and goes on without it, as you asked",
+        "本次运行开始于沙箱中，现按你的要求在沙箱外继续",
+    ),
+    "notice.sandbox_in_place": (
+        "workers have no copy: they are confined, but can change any file in your folder",
+        "没有可用的副本：执行者仍在沙箱中，但可以改动你目录里的任何文件",
+    ),
+    "notice.sandbox_blocked": ("{detail}", "沙箱拦截：{detail}"),
     "notice.withheld": (
         "checks run without these variables, which hold secrets: {detail}. "
         "To let one through, list it under pass_env in linx's config.toml",

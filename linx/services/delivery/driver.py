@@ -50,6 +50,7 @@ from linx.services.delivery.steering import RunSteering
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
+from linx.services.sandbox import SandboxSetup
 from linx.services.session.sessions import Sessions
 
 _EVERY_TASK = Selection()
@@ -70,6 +71,7 @@ class RunServices:
     approvals: Approvals
     approval_path: ApprovalPaths
     open_environment: OpenEnvironment
+    sandbox: SandboxSetup
     runs: Runs
     store: LocalStore
     trees: Trees
@@ -96,6 +98,22 @@ async def prove_all(scheduler: Scheduler, *_: object) -> Ending:
     return await scheduler.prove()
 
 
+def settle_sandbox(
+    services: RunServices, controls: Controls, spec: RunSpec, earlier: Issue | None
+) -> RunSpec:
+    """Return the terms with `options.sandbox` True or False. Nothing in a repo has a say in it.
+
+    The caller's choice wins. Without one, an unfinished Issue that ran in the sandbox stays there,
+    and otherwise config.toml decides.
+    """
+    held, chosen = bool(earlier and earlier.unfinished and earlier.sandbox), spec.options.sandbox
+    if chosen is None:
+        chosen = held or bool(services.sandbox.config().enabled)
+    elif held and not chosen:
+        controls.notice(NoticeKind.SANDBOX_OFF)
+    return attrs.evolve(spec, options=attrs.evolve(spec.options, sandbox=chosen))
+
+
 async def drive_run(
     services: RunServices,
     controls: Controls,
@@ -117,6 +135,10 @@ async def drive_run(
     The caller has registered the run with `Runs`, and so holds the workspace's lock.
     """
     secrets, clock, trees = services.secrets, services.clock, services.trees
+    spec = settle_sandbox(services, controls, spec, issue)
+    if spec.options.sandbox:
+        await services.sandbox.require(spec.workspace)
+    issue = issue and attrs.evolve(issue, sandbox=bool(spec.options.sandbox))
     backlog = RunBacklog(
         issue=issue,
         spec=spec,

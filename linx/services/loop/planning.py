@@ -29,7 +29,7 @@ from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.protocols.analysis import analysis_brief, read_analysis
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
-from linx.services.delivery.driver import RunServices, agent_runner
+from linx.services.delivery.driver import RunServices, agent_runner, settle_sandbox
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
@@ -104,6 +104,7 @@ class Planner:
     async def plan(self, fresh: bool) -> Plan:
         """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
         earlier = await self._earlier_runs()
+        await self._settle_sandbox(earlier.same or earlier.rewritten)
         if not fresh and (issue := self._resumed(earlier)):
             return await self._plan(PlanSource.RESUMED, issue.scope)
         tree = await self.services.trees.open(self.folder)
@@ -117,6 +118,7 @@ class Planner:
         candidates = [(PlanSource.SAVED, self.scopes.current.scope)]
         if issue := self._resumed(await self._earlier_runs()):
             candidates.append((PlanSource.RESUMED, issue.scope))
+        await self._settle_sandbox(issue)
         for source, scope in candidates:
             if (plan := await self._plan(source, scope)).digest == digest:
                 return plan
@@ -124,6 +126,13 @@ class Planner:
             "The docs, Tasks or settings changed after the sheet was shown, so nothing was run. "
             "Run the command again."
         )
+
+    async def _settle_sandbox(self, earlier: Issue | None) -> None:
+        """Settle whether the analysis and the run are confined, and find out now if they can be."""
+        self.spec = settle_sandbox(self.services, self.controls, self.spec, earlier)
+        if self.spec.options.sandbox:
+            is_draft = self.folder != self.spec.workspace
+            await self.services.sandbox.require(None if is_draft else self.folder)
 
     async def _plan(self, source: PlanSource, scope: str) -> Plan:
         store, trees = self.scopes.current.in_scope(scope), self.services.trees

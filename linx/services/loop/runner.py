@@ -22,7 +22,7 @@ from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, RunServices, drive_run, prove_all
+from linx.services.delivery.driver import RunGoal, RunServices, drive_run, prove_all, settle_sandbox
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
@@ -99,6 +99,7 @@ class LoopRunner:
         store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
+        spec = settle_sandbox(self._services, self._controls, spec, confirmation.issue)
         tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)

@@ -25,6 +25,7 @@ def describe_session(parser: argparse.ArgumentParser) -> None:
     add("-p", "--print", action="store_true", help="run one turn and print the agent's text")
     add("--json", action="store_true", help="run one turn and print its events, one a line")
     _add_rules(parser)
+    _add_sandbox_choice(parser)
     parser.set_defaults(run="linx.frontends.cli.session:session")
 
 
@@ -145,6 +146,7 @@ def describe_bridges(commands: Commands) -> None:
     acp.add_argument("-m", "--model", metavar="M", help="the model")
     acp.add_argument("--auto", action="store_true", help="start each Session with auto on")
     _add_rules(acp)
+    _add_sandbox_choice(acp)
     acp.set_defaults(run="linx.frontends.bridges.acp:serve", agent_args=[])
 
     sidecar = commands["codex-sidecar"]
@@ -226,6 +228,13 @@ def _add_rules(parser: argparse.ArgumentParser) -> None:
         type=seconds,
         help="how long a request waits for a person, here or through the Pod",
     )
+
+
+def _add_sandbox_choice(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    on, off = "confine the agent to the workspace", "do not, whatever config.toml says"
+    add("--sandbox", action="store_true", default=None, help=on)
+    add("--no-sandbox", dest="sandbox", action="store_false", default=None, help=off)
 
 
 def _add_flag(parser: argparse.ArgumentParser, flag: str, about: str) -> None:

@@ -69,6 +69,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--allow": _many("RULE", "allow without asking, such as 'command:git push'"),
     "--deny": _many("RULE", "always refuse"),
     "--approval-timeout": _value("SECONDS", "how long a request waits for a person", seconds),
+    "--sandbox": _flag("confine agents and checks to a copy of the project"),
+    "--no-sandbox": _flag("do not confine them, whatever config.toml says"),
     "--plain": _flag("show lines instead of the dashboard"),
     "--json": _flag("print JSON"),
     "--html": _value("FILE", "write one self-contained page"),
@@ -102,7 +104,7 @@ _BRIEF = "--required-doc --constraint --gate"
 _WORK = (
     f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --max-minutes "
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
-    "--approval-timeout --plain --json"
+    "--approval-timeout --sandbox --no-sandbox --plain --json"
 )
 _PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --order"
 _PLACE = "--repo --docs --config-dir"
@@ -228,6 +230,8 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         args.paths = paths
     if args.rebuild_existing and args.keep_existing:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
+    if args.sandbox and args.no_sandbox:
+        parser.error("choose --sandbox or --no-sandbox, not both")
     if args.markdown and (args.json or args.html is not None):
         parser.error(f"choose --markdown or {'--json' if args.json else '--html'}, not both")
     if name is None and args.paths:

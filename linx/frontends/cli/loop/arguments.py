@@ -126,6 +126,7 @@ def _run_options(args: Namespace, attended: bool) -> RunOptions:
         constraints=tuple(args.constraint),
         language=words_of(args).language.value,
         gate=tuple(args.gate),
+        sandbox=args.sandbox if args.sandbox or args.no_sandbox else None,
     )
 
 
