@@ -15,6 +15,11 @@ PROTECTED_NAMES = (
     *(".git", ".helloloop", ".helloagents", ".mcp.json"),
     *(".claude", ".codebuddy", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"),
 )
+# linx or git runs these by name, so none may appear in a folder on PATH. Nor may a backend's.
+PROTECTED_PROGRAMS = (
+    *("git", "git-lfs", "bash", "sh", "env", "find", "ssh", "gpg", "linx", "helloloop"),
+    *("bwrap", "nsenter", "systemd-inhibit"),
+)
 
 
 class SandboxUnavailable(BadInput):

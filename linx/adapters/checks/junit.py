@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.parsers import expat
 
 from linx.adapters.checks.results import ResultCollector
+from linx.adapters.system.untrusted import open_regular
 from linx.domain.delivery.test_results import Result
 
 LARGEST_REPORT = 50_000_000
@@ -124,7 +125,7 @@ def _parse(path: str) -> _JUnitReport:
     report, parser = _JUnitReport(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = report.on_start, report.on_end
     parser.EntityDeclHandler = _refuse_entity
-    with open(path, "rb") as file:
+    with open_regular(os.path.realpath(path)) as file:
         parser.Parse(file.read(), True)
     return report
 

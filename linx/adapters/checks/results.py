@@ -17,8 +17,10 @@ from pathlib import Path
 
 import attrs
 
+from linx.adapters.system.untrusted import read_regular
 from linx.domain.delivery.test_results import Result
 
+LARGEST_JOURNAL = 200_000_000
 _RESULTS = {result.value: result for result in Result}
 # Half of a surrogate pair is valid in JSON, and cannot be stored or printed.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -72,7 +74,7 @@ def read_journals(folder: Path, results: ResultCollector) -> JournalSummary:
     for path in sorted(folder.glob("*")):
         try:
             _read(path, results, summary)
-        except (OSError, ValueError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
             summary.cut_short = True
             summary.notes.append(f"The test runner's results cannot be read: {error}.")
     return summary
@@ -80,7 +82,7 @@ def read_journals(folder: Path, results: ResultCollector) -> JournalSummary:
 
 def _read(path: Path, results: ResultCollector, summary: JournalSummary) -> None:
     # A runner that was killed may leave half a line. One call to the parser is the fastest.
-    lines = path.read_text("utf-8").rpartition("\n")[0]
+    lines = read_regular(path, LARGEST_JOURNAL).decode().rpartition("\n")[0]
     entries = json.loads("[" + lines.replace("\n", ",") + "]")
     exited_early = {file for kind, file, _ in entries if kind == "cut"}
     ended = False

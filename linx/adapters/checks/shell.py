@@ -6,17 +6,20 @@ traps, options, aliases and output, stays behind in that shell.
 """
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
 
 from linx.adapters.checks.injection import HOOKS_FOLDER, with_hooks
 from linx.adapters.checks.results import ResultCollector, read_journals
+from linx.adapters.system.files import remove_folder
+from linx.adapters.system.untrusted import lies_in, split_search_path
 from linx.domain.masking import Secrets, withheld_note
 from linx.domain.sandbox import Access
 from linx.ports.checks import CheckOutput
@@ -81,7 +84,7 @@ class ShellChecks:
         self._profile_timeout = profile_timeout
         # Not the user's own shell: rules read a command as bash would.
         self._bash = shutil.which("bash", path=f"{env.get('PATH', '')}:{os.defpath}")
-        self._profiles: dict[tuple[int, ...], LoginProfile | None] = {}
+        self._profiles: dict[tuple[object, ...], LoginProfile | None] = {}
         self._loading = asyncio.Lock()
 
     async def run(
@@ -94,23 +97,26 @@ class ShellChecks:
         reports: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
-        profile, cwd = await self._profile(), environment.policy.folder
+        profile, cwd = await self._profile(environment), environment.policy.folder
         old_reports = await _report_versions(cwd, reports)
-        with tempfile.TemporaryDirectory(prefix="linx-check-", ignore_cleanup_errors=True) as name:
-            scratch = Path(name)
+        with _scratch_folder() as scratch:
             env = self._environment(profile, env or {})
             command, env = await with_hooks(command, cwd, env, scratch)
             argv = self._argv(command, env, self._write_definitions(profile, env, scratch))
-            environment.admit(Access(read=(str(HOOKS_FOLDER),), write=(name,)))
+            shown, journal_folder = (str(HOOKS_FOLDER), str(scratch)), scratch / "journals"
+            environment.admit(Access(read=shown, write=(str(journal_folder),)))
             result = await environment.run(
                 argv, cwd=environment.workspace, timeout=timeout, output_limit=output_limit, env=env
             )
             results = ResultCollector(environment.workspace)
-            journals = read_journals(scratch / "journals", results)
+            journals = read_journals(journal_folder, results)
         new_reports = await _report_versions(cwd, reports)
         written = sorted(file for file, _ in new_reports.items() - old_reports.items())
         unread = [file for file in written if file not in journals.junit_files]
-        faults = await _read_reports(cwd, unread, results)
+        is_confined = environment.policy.sandbox
+        astray = [file for file in unread if is_confined and not lies_in(Path(cwd, file), cwd)]
+        faults = [f"The test report {file} leads out of the work folder." for file in astray]
+        faults += await _read_reports(cwd, [file for file in unread if file not in astray], results)
         notes = journals.notes + faults
         if self._bash and not profile and result.exit_code == 127:
             notes.append(_NO_PROFILE)
@@ -127,11 +133,17 @@ class ShellChecks:
             withheld=tuple(withheld),
         )
 
-    async def _profile(self) -> LoginProfile | None:
+    async def _profile(self, environment: Environment) -> LoginProfile | None:
+        bash, path = self._bash, None
+        if environment.policy.sandbox:
+            # The profile runs unconfined, so it must find no program that an agent could write.
+            users = self._env.get("PATH", os.defpath)
+            path = ":".join(split_search_path(users, environment.workspace)[0]) or os.defpath
+            bash = shutil.which("bash", path=f"{path}:{os.defpath}")
         async with self._loading:
-            version = profile_version(self._env.get("HOME", ""))
-            if self._bash and version not in self._profiles:
-                profile = await load_profile(self._runner, self._bash, self._profile_timeout)
+            version = (path, *profile_version(self._env.get("HOME", "")))
+            if bash and version not in self._profiles:
+                profile = await load_profile(self._runner, bash, self._profile_timeout, path)
                 self._profiles = {version: profile}
                 # linx has not seen these keys if cron or an editor started it.
                 self._secrets.add_from(profile.environment if profile else {})
@@ -187,6 +199,17 @@ class ShellChecks:
         return attrs.evolve(result, stdout=mask(stdout), stderr=mask(stderr))
 
 
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    # Not TemporaryDirectory: before Python 3.11.8 its clean-up changes modes through links.
+    folder = Path(tempfile.mkdtemp(prefix="linx-check-"))
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError, RecursionError):
+            remove_folder(folder)
+
+
 async def _report_versions(cwd: str, patterns: Sequence[str]) -> dict[str, tuple[int, ...]]:
     if not patterns:
         return {}
@@ -209,12 +232,14 @@ def profile_version(home: str) -> tuple[int, ...]:
     return tuple(os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths)
 
 
-async def load_profile(runner: CommandRunner, bash: str, timeout: float) -> LoginProfile | None:
+async def load_profile(
+    runner: CommandRunner, bash: str, timeout: float, path: str | None = None
+) -> LoginProfile | None:
     """Run the profile. Return None if it never hands control back, as after `exec zsh`."""
     with tempfile.TemporaryDirectory(prefix="linx-profile-") as folder:
         dump = Path(folder, "dump")
         dump.touch()
-        env = {"LINX_PROFILE_DUMP": str(dump)}
+        env = {"LINX_PROFILE_DUMP": str(dump)} | ({"PATH": path} if path else {})
         await runner.run(
             [bash, "-lc", _DUMP_PROFILE], cwd=folder, timeout=timeout, output_limit=0, env=env
         )

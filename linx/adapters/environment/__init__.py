@@ -7,8 +7,11 @@ loopback. These parts serve it:
 - `mounts` decides what a program sees and may write. `toolchains` finds what of the hidden home
   the programs on PATH need, and `git` what git needs.
 - `protection` keeps what git, linx or an agent would later run unconfined from being changed.
+  `hooks` finds what git would run.
 - `network` makes the private network, and listens in it from outside.
-- `proxy` answers there. It lets listed hosts through, asks about others, and adds a provider's key.
+- `proxy` answers there: it lets listed hosts through, and asks about others. `inbound` is its
+  connection with the program and `outbound` that with the host. `gateway` adds a provider's key.
+- `explain` tells, from a program's errors, what the sandbox blocked.
 - `files` runs the built-in agent's file tools inside, so the kernel holds them to the same mounts.
 
 `inside/` has the two small programs that run in the sandbox on linx's behalf.

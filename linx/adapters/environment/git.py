@@ -15,20 +15,20 @@ _TOKEN_SETTING = re.compile(rb"(?im)^\s*(extraheader|\w*(token|password|pass))\s
 def repo_root(folder: str) -> str:
     """Return the top of the repository that holds the folder, or else the folder itself."""
     places = (Path(folder), *Path(folder).parents)
-    return str(next((each for each in places if _is_repo(each / ".git")), folder))
+    return next(filter(is_repo, map(str, places)), folder)
 
 
-def _is_repo(dot_git: Path) -> bool:
+def is_repo(root: str) -> bool:
+    dot_git = Path(root, ".git")
     return dot_git.is_file() or (dot_git / "HEAD").exists()
 
 
 def mounts_in_place(root: str, scratch: Path) -> list[Mount]:
     """Return the mounts that show the user's own repository read-only, without its tokens."""
-    if not _is_repo(Path(root, ".git")):
+    if not is_repo(root):
         return []
-    git_dir = _git_dir(root)
-    common = _pointer(git_dir / "commondir") or git_dir
-    shown = dict.fromkeys(map(str, [git_dir, common, *_alternates(common / "objects")]))
+    common = common_dir(root)
+    shown = dict.fromkeys(map(str, [git_dir(root), common, *_alternates(common / "objects")]))
     mounts = [Mount(path, path) for path in shown]
     config = (common / "config").read_bytes() if (common / "config").is_file() else b""
     if (cleaned := _without_tokens(config)) != config:
@@ -43,7 +43,7 @@ def mounts_for_copy(root: str, copy: str, scratch: Path) -> list[Mount]:
     It borrows the repository's objects. A worker can stage and commit there, and git on the
     machine never reads it.
     """
-    own = _git_dir(copy)
+    own = git_dir(copy)
     thrown = shutil.copytree(own, scratch / "git", ignore_dangling_symlinks=True)
     stores = _alternates(own / "objects")
     mounts = [Mount(f"{_COPY}/dir", str(thrown), writable=True)]
@@ -55,8 +55,7 @@ def mounts_for_copy(root: str, copy: str, scratch: Path) -> list[Mount]:
     borrowed = "".join(f"{_COPY}/{number}\n" for number in range(len(stores)))
     (thrown / "objects/info/alternates").write_text(borrowed)
 
-    users = _git_dir(root)
-    config = (_pointer(users / "commondir") or users) / "config"
+    config = common_dir(root) / "config"
     (thrown / "user-config").write_bytes(_without_tokens(config.read_bytes()))
     settings = re.sub(rb"(?m)^path = .*$", b"path = user-config", (own / "config").read_bytes())
     # The files' owner may differ inside, and git would then read each of them again.
@@ -69,7 +68,13 @@ def _without_tokens(config: bytes) -> bytes:
     return _TOKEN_SETTING.sub(b"", _LOGIN_IN_URL.sub(b"", config))
 
 
-def _git_dir(root: str) -> Path:
+def common_dir(root: str) -> Path:
+    """Return the folder with a repository's config and hooks, which its worktrees share."""
+    own = git_dir(root)
+    return _pointer(own / "commondir") or own
+
+
+def git_dir(root: str) -> Path:
     dot_git = Path(root, ".git")
     return _pointer(dot_git, "gitdir: ") or dot_git.resolve()
 
@@ -79,7 +84,7 @@ def _pointer(file: Path, prefix: str = "") -> Path | None:
     if not file.is_file():
         return None
     return (
-        file.parent / os.fsdecode(file.read_bytes()).removeprefix(prefix).rstrip("\n")
+        file.parent / os.fsdecode(file.read_bytes()).removeprefix(prefix).rstrip("\r\n")
     ).resolve()
 
 

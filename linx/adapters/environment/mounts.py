@@ -57,6 +57,13 @@ class MountTable:
             return None
         return os.path.normpath(os.path.join(mount.source, os.path.relpath(path, mount.target)))
 
+    def shows(self, path: str) -> bool:
+        """Return whether a program finds something at a path, links aside."""
+        on_disk = self.on_disk(path)
+        if on_disk is not None and os.path.lexists(on_disk):
+            return on_disk != os.devnull or path == os.devnull
+        return any(within(target, path) for target in (*self._mounts, *self._links))
+
     def show(self, path: str, *, writable: bool = False) -> None:
         """Show a file or folder at its own path, and at any hidden link by which it was named."""
         real = os.path.realpath(path)

@@ -17,7 +17,9 @@ from linx.adapters.system.children import Children
 
 # More wait in the kernel's queue. Each one takes two of linx's descriptors.
 MAX_CONNECTIONS = 256
-_MOST_DESCRIPTORS = 250
+MAX_PORTS = 100
+# Two namespaces, the proxy, and two addresses for each port.
+_DESCRIPTORS = 3 + 2 * MAX_PORTS
 _NEW_NETWORK = (
     *("--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"),
     *("--uid", "0", "--gid", "0", "--cap-add", "CAP_NET_BIND_SERVICE", "--"),
@@ -49,6 +51,10 @@ class PrivateNetwork:
 
     async def open(self, ports: Collection[int]) -> None:
         """Create the network if need be, and listen on these ports too. Raise OSError if not."""
+        if len(ports) > MAX_PORTS:
+            raise OSError(
+                f"{len(ports)} ports are listed under [sandbox], over the limit of {MAX_PORTS}"
+            )
         async with self._opening:
             wanted = sorted(set(ports) - self._ports)
             if not self._namespaces:
@@ -92,7 +98,7 @@ class PrivateNetwork:
                 await child.close()
             ours.setblocking(False)
             try:
-                descriptors = socket.recv_fds(ours, 1, _MOST_DESCRIPTORS)[1]
+                descriptors = socket.recv_fds(ours, 1, _DESCRIPTORS)[1]
             except BlockingIOError:
                 raise OSError(cause.decode(errors="replace").strip()) from None
         for descriptor in descriptors:

@@ -1,18 +1,40 @@
-"""Keeps a confined program from leaving settings or hooks that would later run unconfined.
+"""Keeps a confined program from leaving settings, hooks or programs that would run unconfined.
 
 What exists is mounted read-only. What does not has nowhere to be mounted, and a placeholder would
 litter the user's folder. So it is watched for, and moved to quarantine as soon as the program that
 made it has ended. The list is on disk, so that the next linx does this after a kill.
 """
 
+import contextlib
 import json
 import os
 import shutil
+import stat
 import tempfile
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from linx.adapters.environment.mounts import Mount, MountTable
-from linx.adapters.system.files import private_folder, write_atomically, writing
+import attrs
+
+from linx.adapters.environment.hooks import repositories_in, runnable_parts
+from linx.adapters.environment.mounts import Mount, MountTable, within
+from linx.adapters.system.files import private_folder, remove_folder, write_atomically, writing
+
+# In a `.git` that a confined program made. The next one may change or remove it, as tests do.
+_MADE_INSIDE = "made-in-sandbox"
+
+
+@attrs.define
+class _Watchlist:
+    """What a sweep looks at. All paths are as on the disk."""
+
+    # None if nothing was there, or the target of the link that was.
+    paths: dict[str, str | None] = attrs.field(factory=dict)
+    # Where no program may appear, each with the writable folder that it lies in.
+    programs: dict[str, str] = attrs.field(factory=dict)
+    # The work folder, if it is writable, and the repositories in it that the user had.
+    folder: str | None = None
+    repositories: list[str] = attrs.field(factory=list)
 
 
 class Protection:
@@ -20,57 +42,140 @@ class Protection:
 
     def __init__(self, record: Path, quarantine: Path) -> None:
         self._record, self._quarantine = record, quarantine
-        # By path on the disk: None if nothing was there, or the target of the link that was.
-        self._watched: dict[str, str | None] = {}
-        if record.exists():
-            self._watched = json.loads(record.read_text())
+        self._saved = record.read_text() if record.exists() else "{}"
+        self._watched = _Watchlist(**json.loads(self._saved))
 
-    def apply(self, mounts: MountTable, paths: list[str]) -> None:
-        """Make these paths read-only in the table, or watch them if they cannot be mounted."""
-        before = len(self._watched)
-        for path in paths:
-            self._protect(mounts, path)
-        if len(self._watched) > before:
-            write_atomically(self._record, json.dumps(self._watched), durable=False)
+    def watch_repositories(self, folder: str) -> list[str]:
+        """Watch for new repositories in the work folder. Return the user's own, to be protected."""
+        top = f"{folder}/.git"
+        found = repositories_in(folder, [top])
+        made = [os.path.dirname(each) for each in found if os.path.exists(f"{each}/{_MADE_INSIDE}")]
+        users = [
+            each
+            for each in found
+            if runnable_parts(each, folder)
+            or (each.endswith("/.git") and not any(within(each, other) for other in made))
+        ]
+        self._watched.folder, self._watched.repositories = folder, [top, *users]
+        return users
 
-    def _protect(self, mounts: MountTable, path: str) -> None:
-        top = mounts.over(path)
-        if not top.writable or top.source is None or top.target in (path, "/tmp"):
+    def apply(self, mounts: MountTable, paths: Collection[str], programs: Collection[str]) -> None:
+        """Make these paths read-only in the table, or watch them if they cannot be mounted.
+
+        An absent program leaves the folders above it free to be made or removed.
+        """
+        present = []
+        for path in programs:
+            top, on_disk = mounts.over(path), mounts.on_disk(path)
+            if top.writable and top.source and on_disk and top.target != "/tmp":
+                if on_disk not in self._watched.programs and _is_program(on_disk):
+                    present.append(path)
+                else:
+                    self._watched.programs[on_disk] = top.source
+        added = {each for path in (*paths, *present) for each in self._mounts_for(mounts, path)}
+        fixed = [mount.target for mount in added if not mount.writable]
+        for mount in added:
+            if not (mount.writable and any(within(mount.target, each) for each in fixed)):
+                mounts.add(mount)
+        if (text := json.dumps(attrs.asdict(self._watched))) != self._saved:
+            write_atomically(self._record, text, durable=False)
+            self._saved = text
+
+    def _mounts_for(self, mounts: MountTable, path: str, links: int = 0) -> Iterator[Mount]:
+        top, watched = mounts.over(path), self._watched.paths
+        if not top.writable or top.source is None or top.target in (path, "/tmp") or links > 40:
             return
         seen, on_disk = top.target, top.source
         for name in os.path.relpath(path, top.target).split("/"):
             seen, on_disk = f"{seen}/{name}", f"{on_disk}/{name}"
-            if on_disk in self._watched:
-                return
-            if os.path.islink(on_disk):
+            if on_disk not in watched and os.path.islink(on_disk):
+                watched[on_disk] = os.readlink(on_disk)
+            elif not os.path.exists(on_disk):
+                watched.setdefault(on_disk, None)
+            if on_disk in watched:
                 # A mount would follow the link, wherever an earlier program has pointed it.
-                target = self._watched[on_disk] = os.readlink(on_disk)
-                led_to = os.path.join(os.path.dirname(seen), target, os.path.relpath(path, seen))
-                self._protect(mounts, os.path.normpath(led_to))
-                return
-            if not os.path.exists(on_disk):
-                self._watched[on_disk] = None
+                if target := watched[on_disk]:
+                    led_to = os.path.join(
+                        os.path.dirname(seen), target, os.path.relpath(path, seen)
+                    )
+                    yield from self._mounts_for(mounts, os.path.normpath(led_to), links + 1)
                 return
             # Each folder on the way is mounted too, as a mount point cannot be renamed.
-            mounts.add(Mount(seen, on_disk, writable=seen != path))
+            yield Mount(seen, on_disk, writable=seen != path)
 
     def sweep(self) -> list[str]:
         """Move away whatever has appeared at a watched path. Return a sentence for each."""
-        sentences = []
-        for path, link in self._watched.items():
-            if (os.readlink(path) if os.path.islink(path) else None) == link and (
-                link or not os.path.lexists(path)
-            ):
-                continue
-            with writing(Path(path)):
-                if os.path.lexists(path):
-                    place = tempfile.mkdtemp(dir=private_folder(self._quarantine))
-                    kept = shutil.move(path, os.path.join(place, os.path.basename(path)))
-                    sentences.append(
-                        f"{path} was written while the sandbox was open, and could make a program "
-                        f"run outside it. It was moved to {kept}. To keep such a file, the user "
-                        "adds its path to `write` under [sandbox] in config.toml."
-                    )
-                if link is not None and os.path.isdir(os.path.dirname(path)):
-                    os.symlink(link, path)
-        return sentences
+        watched, moved = self._watched, []
+        for path, link in watched.paths.items():
+            with _entry(path, os.path.dirname(path)) as entry:
+                if entry and not (link and os.path.islink(entry) and os.readlink(entry) == link):
+                    moved += self._move(entry, path)
+                    if link:
+                        os.symlink(link, entry)
+        for program, folder in watched.programs.items():
+            if _is_program(program):
+                # A link on the way may lead to a place where nothing is to be moved.
+                way = (str(each) for each in reversed(Path(program).parents))
+                links = (each for each in way if within(each, folder) and os.path.islink(each))
+                with _entry(path := next(links, program), folder) as entry:
+                    moved += self._move(entry, path) if entry else []
+        if watched.folder:
+            for repository in repositories_in(watched.folder, set(watched.repositories)):
+                moved += self._disarm(repository, watched.folder)
+        return moved
+
+    def _disarm(self, repository: str, folder: str) -> list[str]:
+        """Take from a new repository what could run, and leave its history."""
+        moved = []
+        for part in runnable_parts(repository, folder):
+            with _entry(part, folder) as entry:
+                moved += self._move(entry, part) if entry else []
+        if repository.endswith("/.git"):
+            with _entry(f"{repository}/{_MADE_INSIDE}", folder) as entry:
+                if entry and not os.path.lexists(entry):
+                    os.close(os.open(entry, os.O_CREAT | os.O_EXCL, 0o644))
+        return moved
+
+    def _move(self, entry: str, path: str) -> list[str]:
+        if not os.path.lexists(entry):
+            return []
+        place = tempfile.mkdtemp(dir=private_folder(self._quarantine))
+        kept = os.path.join(place, os.path.basename(path))
+        is_folder = stat.S_ISDIR(os.lstat(entry).st_mode)
+        # Its maker may have taken away the permissions that a move needs.
+        for folder in (os.path.dirname(entry), *([entry] if is_folder else [])):
+            if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
+        try:
+            shutil.move(entry, kept)
+        except OSError:
+            # Across disks it is copied, and a pipe or an unreadable file cannot be.
+            remove_folder(Path(entry)) if is_folder else os.unlink(entry)
+        return [
+            f"{path} was written while the sandbox was open, and could make a program run outside "
+            f"it. It was moved to {kept}. To keep such a file, the user adds its path to `write` "
+            "under [sandbox] in config.toml."
+        ]
+
+
+def _is_program(path: str) -> bool:
+    return os.path.islink(path) or os.path.isfile(path)
+
+
+@contextlib.contextmanager
+def _entry(path: str, folder: str) -> Iterator[str | None]:
+    """Yield a name for `path` that no new link can lead elsewhere, or None if it leaves `folder`.
+
+    Another program of the sandbox may still be running.
+    """
+    try:
+        parent = os.open(os.path.dirname(path), os.O_PATH | os.O_DIRECTORY)
+    except OSError:
+        yield None
+        return
+    try:
+        held = f"/proc/self/fd/{parent}"
+        with writing(Path(path)):
+            yield f"{held}/{os.path.basename(path)}" if within(os.readlink(held), folder) else None
+    finally:
+        os.close(parent)

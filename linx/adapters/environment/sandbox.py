@@ -1,6 +1,5 @@
 """The Environment that confines programs with bubblewrap. Start at `Sandbox.spawn`."""
 
-import asyncio
 import contextlib
 import functools
 import os
@@ -15,8 +14,10 @@ from pathlib import Path
 import attrs
 
 from linx._util.ids import short_id
-from linx.adapters.environment import git, toolchains
+from linx.adapters.environment import git, hooks, toolchains
+from linx.adapters.environment.explain import Explainer
 from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
+from linx.adapters.environment.inbound import readable
 from linx.adapters.environment.machine import Machine
 from linx.adapters.environment.mounts import (
     Mount,
@@ -38,15 +39,16 @@ from linx.adapters.system.files import (
     writing,
 )
 from linx.domain.config import Homes, SandboxConfig
+from linx.domain.errors import StorageError
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.masking import Secrets
 from linx.domain.providers import Connection
 from linx.domain.sandbox import (
     PROTECTED_NAMES,
+    PROTECTED_PROGRAMS,
     Access,
     EnvironmentPolicy,
     SandboxUnavailable,
-    blocked,
     split_host,
 )
 from linx.ports.commands import CommandResult
@@ -71,15 +73,15 @@ _HOW_TO_ENABLE = (
     "`sudo sysctl kernel.unprivileged_userns_clone=1`. A container has to allow them too."
 )
 _NO_NAMESPACES = re.compile(r"namespace|uid map|RTM_NEW|Operation not permitted", re.I)
-_READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|is read-only")
-_MISSING = re.compile(r"(?i)no such file|\bENOENT\b|does not exist|not found")
-_NO_NETWORK = re.compile(r"(?i)name resolution|\bEAI_AGAIN\b|network is unreachable|\bENETUNREACH")
-_REFUSED_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port[ =])?(\d{2,5})\b")
-_NAMED_PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|([^\s:'"‘]*[/.][^\s:,'"’]*[^\s:,.'"’])""")
+# Not on PATH now, perhaps, but as soon as the user activates them.
+_USUAL_PROGRAM_FOLDERS = (".venv/bin", "venv/bin")
 
 
 class Sandbox(Machine):
-    """Confines programs to their work folder. `ports.environment.Environment` has the promises."""
+    """Confines programs to their work folder. `ports.environment.Environment` has the promises.
+
+    `programs` are those of backends and servers, which linx may later run without a sandbox.
+    """
 
     def __init__(
         self,
@@ -91,11 +93,13 @@ class Sandbox(Machine):
         env: Mapping[str, str],
         homes: Homes,
         secrets: Secrets,
+        programs: Collection[str] = (),
     ) -> None:
         super().__init__(policy, children=children, env=env, homes=homes, secrets=secrets)
         self._supervisor, self._home = supervisor, os.path.realpath(homes.user)
         self._kept = homes.linx.resolve() / "sandbox"
-        self._access = Access()
+        self._own = [os.path.realpath(home) for home in (homes.linx, homes.solid)]
+        self._programs, self._access = programs, Access()
         self.admit(Access(private=toolchains.CACHES))
         self.admit(
             Access(read=config.read, write=config.write, hosts=config.hosts, ports=config.ports)
@@ -145,7 +149,7 @@ class Sandbox(Machine):
             finally:
                 os.close(announcing)
             try:
-                await _readable(listening)
+                await readable(listening)
                 if announced.read(1):
                     return child
                 cause = await child.stderr.read() if stdin is not None else b"see above"
@@ -233,16 +237,16 @@ class Sandbox(Machine):
         for path in sorted(access.write):
             if self._may_show(path):
                 mounts.show(path, writable=True)
-        for home in (self._homes.linx, self._homes.solid):
-            mounts.hide(os.path.realpath(home))
+        for home in self._own:
+            mounts.hide(home)
         hide_sockets(mounts)
-        self._protection.apply(mounts, self._protected())
+        self._protect(mounts)
         return mounts
 
     @functools.cached_property
     def _fixed_mounts(self) -> MountTable:
         """The mounts that all its programs have: what is hidden, the temp folder and the work."""
-        workspace, folder = self.workspace, self.policy.folder
+        workspace, folder = self.workspace, os.path.realpath(self.policy.folder)
         self._check_paths()
         mounts, scratch = MountTable(), self._scratch
         with writing(scratch):
@@ -264,7 +268,7 @@ class Sandbox(Machine):
 
     def _check_paths(self) -> None:
         """Refuse a folder or a listed path that would undo the sandbox, and name a lost one."""
-        own = [os.path.realpath(home) for home in (self._homes.linx, self._homes.solid)]
+        own = self._own
         if within(self._home, self.workspace) or any(within(self.workspace, each) for each in own):
             raise SandboxUnavailable(
                 f"The sandbox cannot hide your home while {self.workspace} is the work folder. "
@@ -280,12 +284,51 @@ class Sandbox(Machine):
                 note = f"{path} is listed under [sandbox] in config.toml, and does not exist."
                 self._supervisor.emit(SessionNote(note, NoteLevel.WARNING))
 
-    def _protected(self) -> list[str]:
-        """Return what stays read-only: all that would later run outside, and is not listed."""
+    def _protect(self, mounts: MountTable) -> None:
+        """Keep as it is all that would later run outside, unless the user listed it in `write`."""
         names = (os.path.join(self.workspace, name) for name in PROTECTED_NAMES)
         linx = (sys.prefix, *NEEDS) if not self.policy.project else ()
-        paths = dict.fromkeys([*names, *self.policy.protected, *self._access.protected, *linx])
-        return [path for path in paths if path not in self._listed.write]
+        paths = [*names, *self.policy.protected, *self._access.protected, *linx, *self._run_by_git]
+
+        def unlisted(some: list[str]) -> list[str]:
+            listed = self._listed.write
+            inner = [each for each in listed if within(os.path.dirname(each), self.workspace)]
+            return [
+                path
+                for path in dict.fromkeys(map(os.path.normpath, some))
+                if path not in listed and not any(within(path, each) for each in inner)
+            ]
+
+        self._protection.apply(mounts, unlisted(paths), unlisted(self._run_by_name))
+
+    @functools.cached_property
+    def _run_by_git(self) -> list[str]:
+        """The user's inner repositories, and the files that any repository takes commands from."""
+        root, folder = git.repo_root(self.workspace), os.path.realpath(self.policy.folder)
+        paths = list(hooks.named_by_repository(root, self._env)) if git.is_repo(root) else []
+        for inner in () if self.policy.read_only else self._protection.watch_repositories(folder):
+            paths.append(seen := self.workspace + inner.removeprefix(folder))
+            if git.is_repo(top := os.path.dirname(seen)) and top != root:
+                paths.append(own := str(git.git_dir(top)))
+                if hooks.runnable_parts(own, folder):
+                    paths += hooks.named_by_repository(top, self._env)
+        return paths
+
+    @functools.cached_property
+    def _run_by_name(self) -> list[str]:
+        """Where on the user's PATH a program could take the place of one that linx or git runs."""
+        entries = (*self._env.get("PATH", "").split(":"), *_USUAL_PROGRAM_FOLDERS)
+        named = [os.path.join(self.workspace, entry) for entry in entries]
+        folders = dict.fromkeys([*named, *map(os.path.realpath, named)])
+        # An environment that is made anew needs its interpreters.
+        others = [p for p in self._programs if not re.fullmatch(r"python[\d.]*|node|npx|uvx?", p)]
+        programs = (re.sub(r"^~(?=/)", lambda _: self._home, each) for each in others)
+        return [
+            os.path.join(folder, name)
+            for name in (*PROTECTED_PROGRAMS, *programs)
+            for folder in ([self.workspace] if "/" in name else folders)
+            if not self._is_trusted(os.path.join(folder, name))
+        ]
 
     def _is_trusted(self, path: str) -> bool:
         """Return whether no confined program can have written this path, or a link on the way."""
@@ -294,9 +337,14 @@ class Sandbox(Machine):
         return not any(within(form, each) for form in forms for each in writable)
 
     def _may_show(self, path: str) -> bool:
-        """Return whether a path may be mounted: it exists, and is neither work nor linx's own."""
+        """Return whether a path may be mounted: it exists, and is neither work nor linx's own.
+
+        Nor may it lie in a writable folder, where a program could have swapped it for a link.
+        """
         forms = (os.path.normpath(path), os.path.realpath(path))
-        never = (self.workspace, *map(os.path.realpath, (self._homes.linx, self._homes.solid)))
+        if any(forms[0] != each and within(forms[0], each) for each in self._access.write):
+            return False
+        never = (self.workspace, *self._own)
         return os.path.exists(path) and not any(within(f, each) for f in forms for each in never)
 
     def _can_mount_on(self, mounts: MountTable, path: str) -> bool:
@@ -327,7 +375,7 @@ class Sandbox(Machine):
         return self._network
 
     async def lend(self, connection: Connection) -> Connection:
-        return await self._proxy.lend(connection, (await self._open_network()).proxy_port)
+        return await self._proxy.gateway.lend(connection, (await self._open_network()).proxy_port)
 
     def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
         self._proxy.is_chatter = is_chatter
@@ -347,50 +395,25 @@ class Sandbox(Machine):
         env: Mapping[str, str] | None = None,
         on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
-        earlier = len(self._proxy.refusals)
+        earlier = self._proxy.refusals.copy()
         result = await super().run(
             argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env, on_output=on_output
         )
         if result.exit_code == 0:
             return result
         found = self.explain(f"{result.stdout}\n{result.stderr}")
-        sentences = dict.fromkeys([*self._proxy.refusals[earlier:][:3], *found])
+        sentences = dict.fromkeys([*list(self._proxy.refusals - earlier)[:3], *found])
         lines = [result.stderr.rstrip("\n"), *(f"linx: {each}" for each in sentences), ""]
         return attrs.evolve(result, stderr="\n".join(lines).lstrip("\n")) if sentences else result
 
     def explain(self, output: str) -> Sequence[str]:
-        lines = (line[:1000] for line in output[-50_000:].splitlines())
-        return list(dict.fromkeys(filter(None, map(self._explain_line, lines))))[:3]
-
-    def _explain_line(self, line: str) -> str | None:
-        line = line.partition("The sandbox blocks")[0]
-        if _NO_NETWORK.search(line):
-            return (
-                "The sandbox blocks direct connections. A program reaches other hosts only through "
-                "the proxy in HTTPS_PROXY."
-            )
-        if "refused" in line.lower() or "connect to" in line.lower():
-            ports = {int(port) for port in _REFUSED_PORT.findall(line)} - set(self._access.ports)
-            if port := min(ports & _listening_ports(), default=None) if ports else None:
-                return blocked(f"this machine's own port {port}", "ports", str(port))
-        is_write = _READ_ONLY.search(line)
-        if not (is_write or _MISSING.search(line)):
-            return None
-        # The line often starts with the program's own path, so the last one counts.
-        for quoted, bare in reversed(_NAMED_PATH.findall(line)):
-            path = os.path.normpath(os.path.join(self.workspace, quoted or bare))
-            mount = self._last_mounts.over(path)
-            own = any(within(path, str(home)) for home in (self._homes.linx, self._homes.solid))
-            if own or (is_write and within(path, f"{self.workspace}/.git")):
-                what = "linx's own folders" if own else "changes to .git: linx records the work"
-                return f"The sandbox blocks {what}. No setting allows it."
-            if is_write and within(path, self.workspace) and self.policy.read_only:
-                return "The sandbox blocks changes to the user's files, as this step only reads."
-            if is_write and not mount.writable:
-                return blocked(f"writing {path}", "write", "that path, or its folder,")
-            if not is_write and mount.source is None:
-                return blocked(f"reading {path}, if it exists", "read", "that path, or its folder,")
-        return None
+        return Explainer(
+            mounts=self._last_mounts,
+            policy=self.policy,
+            workspace=self.workspace,
+            own=self._own,
+            ports=self._access.ports,
+        ).explain(output)
 
     # Opening and closing.
 
@@ -436,6 +459,11 @@ class Sandbox(Machine):
             try:
                 if try_lock(descriptor):
                     self._clear(scratch)
+            except (StorageError, ValueError, RecursionError) as error:
+                note = (
+                    f"Cannot clear up after an earlier sandbox: {error} Remove {scratch} by hand."
+                )
+                self._supervisor.emit(SessionNote(note, NoteLevel.WARNING))
             finally:
                 os.close(descriptor)
 
@@ -466,23 +494,3 @@ def _with_stand_in(scratch: Path, home: str) -> str:
         "\n".join([*others, f"linx:x:{number}:{number}::{home}:/bin/bash\n"])
     )
     return str(scratch / "passwd")
-
-
-def _listening_ports() -> set[int]:
-    """Return the TCP ports on which this machine's own servers listen."""
-    rows = (
-        line.split()
-        for table in Path("/proc/net").glob("tcp*")
-        for line in table.read_text().splitlines()
-    )
-    return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
-
-
-async def _readable(descriptor: int) -> None:
-    """Wait until a pipe has data or has been closed."""
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(descriptor, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)

@@ -13,6 +13,7 @@ from typing import IO, ParamSpec, Self, TypeVar
 import attrs
 
 from linx.adapters.system.files import lock, private_folder
+from linx.adapters.system.untrusted import split_search_path
 from linx.domain.delivery.tree import TreeError
 
 P = ParamSpec("P")
@@ -136,15 +137,31 @@ class RepoPaths:
         return self.git.folder
 
 
+def git_in(folder: Path, env: Mapping[str, str]) -> Git | None:
+    """Return the user's git for a folder, or None if it is not installed.
+
+    Folders on PATH that lie in the project come last, so that an agent's `git` there is not run.
+    """
+    kept = {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    # A repository of dotfiles is no project.
+    projects = [
+        each for each in (folder, top) if not Path(env.get("HOME", "/")).is_relative_to(each)
+    ]
+    outside, inside = split_search_path(env.get("PATH", os.defpath), *projects)
+    path = os.pathsep.join([*outside, *inside])
+    if not shutil.which("git", path=path):
+        return None
+    return Git(folder, kept | {"PATH": path, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"})
+
+
 def find_repository(workspace: Path, env: Mapping[str, str]) -> RepoPaths | None:
     """Return the repository that a workspace is in.
 
     That is None if git is not installed, knows nothing of the folder, or is told to ignore it.
     """
-    if not shutil.which("git", path=env.get("PATH")):
+    if (git := git_in(workspace, env)) is None:
         return None
-    kept = {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
-    git = Git(workspace, kept | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"})
     asked = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
     try:
         answers = git.line("rev-parse", *asked, "--show-prefix")
