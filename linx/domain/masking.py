@@ -68,6 +68,9 @@ class Secrets:
         """Give commands the variables of these names. Their secrets are masked all the same."""
         self._let_through = frozenset(names)
 
+    def is_let_through(self, name: str) -> bool:
+        return name in self._let_through
+
     def add_from_headers(self, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():
             if _SECRET_HEADER.search(name):

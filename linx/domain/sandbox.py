@@ -3,6 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from typing import Self
+from urllib.parse import urlsplit
 
 import attrs
 
@@ -51,6 +52,10 @@ class Access:
     write: tuple[str, ...] = ()
     # Writable, and really folders of linx's own, which only sandboxes of this project ever see.
     private: tuple[str, ...] = ()
+    # Files of which a program gets a copy of its own, so that what it writes there is thrown away.
+    copied: tuple[str, ...] = ()
+    # Programs and scripts that it starts. Each is shown with its links and its toolchain.
+    programs: tuple[str, ...] = ()
     # Read-only, even inside what is writable.
     protected: tuple[str, ...] = ()
     # Such as `example.com`, `*.example.com` or `example.com:8443`.
@@ -79,6 +84,33 @@ def split_host(entry: str) -> tuple[str, int | None]:
     if not found:
         raise ValueError(f"{entry!r} is not a host such as example.com or *.example.com:8443")
     return found[1].strip("[]").removesuffix("."), int(found[3]) if found[3] else None
+
+
+def host_entry(url: str) -> str | None:
+    """Return the entry of `hosts` that covers just this URL's server, or None if it names none."""
+    try:
+        parts = urlsplit(url.strip())
+        host, port = parts.hostname or "", parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    entry = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return entry if "*" not in host and _HOST.fullmatch(entry) else None
+
+
+def briefing(policy: EnvironmentPolicy) -> str:
+    """Return what an agent is told about its sandbox, which is nothing if it has none."""
+    if not policy.sandbox:
+        return ""
+    writable = "only $TMPDIR" if policy.read_only else "only the work folder and $TMPDIR"
+    return (
+        f"You and your commands run in linx's sandbox. You can write {writable}; git's history "
+        "and agents' settings cannot be changed. The user's home is hidden, apart from toolchains. "
+        "The network is reached only through the proxy in HTTPS_PROXY: package registries work, "
+        "and any other host needs approval. Servers that you start on loopback work, and the "
+        "machine's own are out of reach. If something that you need is blocked, do not work around "
+        "it. Say what it is: the user can add it to `read`, `write`, `hosts` or `ports` under "
+        "[sandbox] in linx's config.toml."
+    )
 
 
 def blocked(what: str, setting: str, value: str) -> str:

@@ -128,7 +128,13 @@ class CoreWiring:
                 policy, children=self.children, env=self.env, homes=self.homes, secrets=self.secrets
             )
         from linx.adapters.environment.sandbox import Sandbox
+        from linx.protocols.backends import BUILT_IN_BACKENDS
 
+        commands = [
+            *(command for backend in BUILT_IN_BACKENDS.values() for command in backend.commands),
+            *(backend.command for backend in self.config.backends.values()),
+            *(server.command for server in self.config.mcp_servers.values()),
+        ]
         return Sandbox(
             policy,
             supervisor,
@@ -137,6 +143,7 @@ class CoreWiring:
             env=self.env,
             homes=self.homes,
             secrets=self.secrets,
+            programs=[command[0] for command in commands if command],
         )
 
     @cached_property

@@ -6,6 +6,8 @@ loopback. These parts serve it:
 
 - `mounts` decides what a program sees and may write. `toolchains` finds what of the hidden home
   the programs on PATH need, and `git` what git needs.
+- `registries` finds the package registries that the user's tools are set to, and makes copies of
+  those settings without tokens.
 - `protection` keeps what git, linx or an agent would later run unconfined from being changed.
   `hooks` finds what git would run.
 - `network` makes the private network, and listens in it from outside.

@@ -29,7 +29,8 @@ from linx.adapters.environment.mounts import (
 from linx.adapters.environment.network import PrivateNetwork
 from linx.adapters.environment.protection import Protection
 from linx.adapters.environment.proxy import SandboxProxy
-from linx.adapters.system.children import Child, Children
+from linx.adapters.environment.registries import Registries
+from linx.adapters.system.children import Child, Children, ProcessRunner
 from linx.adapters.system.files import (
     key_of,
     lock,
@@ -105,7 +106,10 @@ class Sandbox(Machine):
             Access(read=config.read, write=config.write, hosts=config.hosts, ports=config.ports)
         )
         self._listed = self._access
-        self._proxy = SandboxProxy(lambda: self._access, self._is_registry, supervisor)
+        runner = functools.partial(ProcessRunner, children, secrets=secrets)
+        self._registries = Registries(env, self._home, self._is_trusted, secrets, runner)
+        self.admit(self._registries.access)
+        self._proxy = SandboxProxy(lambda: self._access, self._registries.is_default, supervisor)
         self._file_process = FileProcess(self._start_offline, homes.user, self.explain)
         self._closing = contextlib.AsyncExitStack()
         self._last_mounts = MountTable()
@@ -130,6 +134,7 @@ class Sandbox(Machine):
         """Start a program inside, and return once the sandbox is known to stand around it."""
         network = await self._open_network()
         proxy = f"http://127.0.0.1:{network.proxy_port}"
+        env = self._registries.without_logins(env)
         mounts = self._last_mounts = self._mounts(env, argv[0])
         listening, announcing = os.pipe()
         with open(listening, "rb", buffering=0) as announced:
@@ -177,7 +182,7 @@ class Sandbox(Machine):
         """Yield a descriptor with bubblewrap's options. Anyone can read a command line."""
         user, group = (os.getuid(), os.getgid()) if os.getuid() else (_STAND_IN_FOR_ROOT,) * 2
         words = [*_ISOLATION, *more, "--uid", str(user), "--gid", str(group), *mounts.arguments()]
-        for name, value in {**env, "TMPDIR": "/tmp"}.items():
+        for name, value in {**env, "TMPDIR": self._temp_folder}.items():
             words += ["--setenv", name, value]
         words += ["--chdir", cwd]
         if any("\0" in word for word in words):
@@ -214,6 +219,8 @@ class Sandbox(Machine):
             read=absolute(access.read),
             write=absolute(access.write),
             private=absolute(access.private),
+            copied=absolute(access.copied),
+            programs=absolute(access.programs),
             protected=absolute(access.protected),
             hosts=access.hosts,
             ports=(*access.ports, *filter(None, local)),
@@ -222,7 +229,8 @@ class Sandbox(Machine):
     def _mounts(self, env: Mapping[str, str], program: str, more: Sequence[str] = ()) -> MountTable:
         """Return all that one program sees, in the order in which a later step overrules."""
         access, mounts = self._access, MountTable(self._fixed_mounts)
-        needed = [*toolchains.needed_paths(env, self._home, program, self._is_trusted), *more]
+        programs = (program, *access.programs)
+        needed = [*toolchains.needed_paths(env, self._home, programs, self._is_trusted), *more]
         needed += toolchains.for_virtual_environments(self.policy.folder)
         # A PATH may name the home or the temp folder itself, and that makes neither a toolchain.
         needed = [path for path in needed if not within(self._home, path) and path != "/tmp"]
@@ -237,11 +245,43 @@ class Sandbox(Machine):
         for path in sorted(access.write):
             if self._may_show(path):
                 mounts.show(path, writable=True)
+        self._add_copies(mounts)
         for home in self._own:
             mounts.hide(home)
         hide_sockets(mounts)
         self._protect(mounts)
         return mounts
+
+    def _add_copies(self, mounts: MountTable) -> None:
+        """Put copies in place of the user's settings, unless the user has listed the real file."""
+        listed = (*self._listed.read, *self._listed.write)
+        copies = [Mount(path, copy) for path, copy in self._tool_settings.items()]
+        for path in self._access.copied:
+            copy = self._scratch / f"copy-{short_id(8)}"
+            with writing(copy):
+                copy.write_bytes(Path(path).read_bytes() if os.path.isfile(path) else b"{}")
+            copies.append(Mount(path, str(copy), writable=True))
+        for each in copies:
+            if not any(within(each.target, path) for path in listed):
+                is_seen = mounts.on_disk(each.target) == each.target
+                target = os.path.realpath(each.target) if is_seen else each.target
+                mounts.add(attrs.evolve(each, target=target))
+
+    @functools.cached_property
+    def _tool_settings(self) -> dict[str, str]:
+        """Where the copy of each settings file of the user's package tools and git is kept."""
+        copies: dict[str, str] = {}
+        for path, text in self._registries.copies(self.workspace).items():
+            copy = self._scratch / f"settings-{len(copies)}"
+            with writing(copy):
+                copy.write_text(text, encoding="utf-8")
+            copies[path] = str(copy)
+        return copies
+
+    @property
+    def _temp_folder(self) -> str:
+        # Codex cannot start its own sandbox from a home that lies in TMPDIR.
+        return "/var/tmp" if within(self._home, "/tmp") else "/tmp"
 
     @functools.cached_property
     def _fixed_mounts(self) -> MountTable:
@@ -252,6 +292,8 @@ class Sandbox(Machine):
         with writing(scratch):
             mounts.add(Mount("/tmp", str(private_folder(scratch / "tmp")), writable=True))
             hide_private_folders(mounts, self._homes, self._env)
+            if (temp := self._temp_folder) != "/tmp":
+                mounts.add(Mount(temp, str(private_folder(scratch / "var-tmp")), writable=True))
             if os.getuid() == 0:
                 mounts.add(Mount("/etc/passwd", _with_stand_in(scratch, self._home)))
             root = git.repo_root(workspace)
@@ -379,9 +421,6 @@ class Sandbox(Machine):
 
     def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
         self._proxy.is_chatter = is_chatter
-
-    async def _is_registry(self, host: str, port: int) -> bool:
-        return False
 
     # Saying what was blocked.
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import glob
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 # Writable in the home. Each is a folder of linx's own, so the user's caches cannot be poisoned.
@@ -24,16 +24,16 @@ _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUES
 
 
 def needed_paths(
-    env: Mapping[str, str], home: str, program: str, is_trusted: Callable[[str], bool]
+    env: Mapping[str, str], home: str, programs: Sequence[str], is_trusted: Callable[[str], bool]
 ) -> Iterator[str]:
-    """Yield what must be seen for `program` and those on PATH to run.
+    """Yield what must be seen for these programs and those on PATH to run.
 
     A folder that is not trusted, as an agent may have written it, leads to nothing else.
     """
     for folder in filter(os.path.isabs, env.get("PATH", "").split(":")):
         if is_trusted(folder) and os.path.isdir(folder):
             yield from _for_folder(os.path.normpath(folder), home)
-    if os.path.isabs(program) and is_trusted(program):
+    for program in filter(is_trusted, filter(os.path.isabs, programs)):
         yield from for_program(program, home)
     yield from filter(is_trusted, filter(os.path.isabs, (env.get(n, "") for n in _CERTIFICATES)))
 
