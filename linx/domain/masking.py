@@ -19,6 +19,7 @@ SHORTEST_SECRET = 8
 # So is a word such as `postgres`. Only letters, but this many, are a passphrase.
 _SHORTEST_PASSPHRASE = 16
 # These patterns are for variables' names, in upper case. `re` compiles each at its first use.
+_WITHHELD_NAME = r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)(_?\d+)?$"
 _SURE_NAME = r"(API_?KEY|TOKEN|SECRET|SECRET_(ACCESS_)?KEY|PASS(WORD|WD|PHRASE))[_\d]*$"
 _LIKELY_NAME = (
     r"(^|_)((API|ACCESS|SECRET|PRIVATE)?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD)?|SSHPASS|PAT|AUTH"
@@ -43,6 +44,8 @@ class Secrets:
         self._known: list[str] = []
         # A variable that holds one of these is given to no command, unless it is let through.
         self._withheld: set[str] = set()
+        # A project's tests often need one of these, so only the sandbox withholds them.
+        self._withheld_if_confined: set[str] = set()
         self._let_through: frozenset[str] = frozenset()
 
     def add(self, secret: str | None, *, withhold: bool = True) -> None:
@@ -59,10 +62,18 @@ class Secrets:
         for name, value in environment.items():
             if len(value) < SHORTEST_SECRET or _is_word(value):
                 continue
+            found = set(_passwords_in(value))
+            for password in found:
+                self.add(password, withhold=False)
+            if found and re.search(_INSTALLERS_NAME, name.upper()):
+                found.clear()
             if _is_secret(name.upper(), value):
-                self.add(value)
-            for password in _passwords_in(value):
-                self.add(password, withhold=not re.search(_INSTALLERS_NAME, name.upper()))
+                is_key = bool(re.search(_WITHHELD_NAME, name.upper())) and not value.isalpha()
+                self.add(value, withhold=is_key)
+                found.add(value)
+            self._withheld_if_confined = self._withheld_if_confined | found.intersection(
+                self._known
+            )
 
     def let_through(self, names: Iterable[str]) -> None:
         """Give commands the variables of these names. Their secrets are masked all the same."""
@@ -85,17 +96,20 @@ class Secrets:
         """Mask every string inside a value, however deep, but for attrs fields of these names."""
         return cast(T, self._walk(value, except_fields)) if self._known else value
 
-    def without_secrets(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """Return the environment without the variables that hold a known secret."""
-        withheld = self.withheld_from(environment)
+    def without_secrets(
+        self, environment: Mapping[str, str], *, confined: bool = False
+    ) -> dict[str, str]:
+        """Return the environment without the variables that `withheld_from` names."""
+        withheld = self.withheld_from(environment, confined=confined)
         return {name: value for name, value in environment.items() if name not in withheld}
 
-    def withheld_from(self, environment: Mapping[str, str]) -> list[str]:
+    def withheld_from(self, environment: Mapping[str, str], *, confined: bool = False) -> list[str]:
         """Return the names of the variables that commands do not get, in order."""
+        secrets = self._withheld | self._withheld_if_confined if confined else self._withheld
         return sorted(
             name
             for name, value in environment.items()
-            if name not in self._let_through and any(secret in value for secret in self._withheld)
+            if name not in self._let_through and any(secret in value for secret in secrets)
         )
 
     def partial_secret_length(self, text: str) -> int:

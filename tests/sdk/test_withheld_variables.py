@@ -3,7 +3,7 @@
 from tests.support.loop import LoopProject, task
 
 PASSWORD = "s3cr3t-Value-42"
-VARIABLES = {"DATABASE_URL": f"postgres://app:{PASSWORD}@db/shop", "STRIPE_KEY": "sk_test_51Habc"}
+VARIABLES = {"DATABASE_URL": f"postgres://app:{PASSWORD}@db/shop", "DB_PASSWORD": PASSWORD}
 NEEDS_DATABASE = task("a", verify=["printenv DATABASE_URL && test -f a.txt"])
 
 

@@ -35,11 +35,19 @@ def knowing(environment):
         ("DB", f"Server=db;Password={VALUE};", "Server=db;Password=[secret];"),
     ],
 )
-def test_a_secret_is_masked_and_withheld(name, value, shown):
+def test_a_secret_is_masked_and_withheld_in_the_sandbox(name, value, shown):
     secrets = knowing({name: value})
 
     assert secrets.mask(value) == shown
-    assert secrets.withheld_from({name: value}) == [name]
+    assert secrets.withheld_from({name: value}, confined=True) == [name]
+
+
+def test_without_the_sandbox_a_projects_tests_keep_their_own_secrets():
+    names = ["SECRET_KEY", "STRIPE_KEY", "PGPASSWORD", "GH_TOKEN", "OPENAI_API_KEY_2"]
+    environment = {name: f"{number}-{VALUE}" for number, name in enumerate(names)}
+    environment["DATABASE_URL"] = "postgres://app:pa55-word@db/shop"
+
+    assert knowing(environment).withheld_from(environment) == ["GH_TOKEN", "OPENAI_API_KEY_2"]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +65,7 @@ def test_other_variables_are_left_alone(name, value):
     secrets = knowing({name: value})
 
     assert secrets.mask(value) == value
-    assert secrets.without_secrets({name: value}) == {name: value}
+    assert secrets.without_secrets({name: value}, confined=True) == {name: value}
 
 
 @pytest.mark.parametrize("name", ["https_proxy", "PIP_INDEX_URL", "npm_config_registry"])
@@ -66,7 +74,7 @@ def test_what_installers_need_is_masked_and_not_withheld(name):
     secrets = knowing(environment)
 
     assert secrets.mask("p%40ssw0rd-1 p@ssw0rd-1") == "[secret] [secret]"
-    assert secrets.without_secrets(environment) == environment
+    assert secrets.without_secrets(environment, confined=True) == environment
 
 
 def test_a_variable_that_is_let_through_is_still_masked():
@@ -75,7 +83,7 @@ def test_a_variable_that_is_let_through_is_still_masked():
 
     secrets.let_through(["STRIPE_KEY"])
 
-    assert secrets.without_secrets(environment) == {"STRIPE_KEY": VALUE}
+    assert secrets.without_secrets(environment, confined=True) == {"STRIPE_KEY": VALUE}
     assert secrets.mask(VALUE) == "[secret]"
 
 

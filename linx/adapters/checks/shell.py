@@ -98,11 +98,13 @@ class ShellChecks:
         env: Mapping[str, str] | None = None,
     ) -> CheckOutput:
         profile, cwd = await self._profile(environment), environment.policy.folder
+        confined = environment.policy.sandbox
         old_reports = await _report_versions(cwd, reports)
         with _scratch_folder() as scratch:
-            env = self._environment(profile, env or {})
+            env = self._environment(profile, env or {}, confined)
             command, env = await with_hooks(command, cwd, env, scratch)
-            argv = self._argv(command, env, self._write_definitions(profile, env, scratch))
+            definitions = self._write_definitions(profile, env, scratch, confined)
+            argv = self._argv(command, env, definitions)
             shown, journal_folder = (str(HOOKS_FOLDER), str(scratch)), scratch / "journals"
             environment.admit(Access(read=shown, write=(str(journal_folder),)))
             result = await environment.run(
@@ -113,15 +115,15 @@ class ShellChecks:
         new_reports = await _report_versions(cwd, reports)
         written = sorted(file for file, _ in new_reports.items() - old_reports.items())
         unread = [file for file in written if file not in journals.junit_files]
-        is_confined = environment.policy.sandbox
-        astray = [file for file in unread if is_confined and not lies_in(Path(cwd, file), cwd)]
+        astray = [file for file in unread if confined and not lies_in(Path(cwd, file), cwd)]
         faults = [f"The test report {file} leads out of the work folder." for file in astray]
         faults += await _read_reports(cwd, [file for file in unread if file not in astray], results)
         notes = journals.notes + faults
         if self._bash and not profile and result.exit_code == 127:
             notes.append(_NO_PROFILE)
         users = {**(profile.environment if profile else {}), **self._env}
-        withheld = [name for name in self._secrets.withheld_from(users) if name not in env]
+        names = self._secrets.withheld_from(users, confined=confined)
+        withheld = [name for name in names if name not in env]
         said = f"{command}\n{result.stdout}\n{result.stderr}"
         if result.exit_code != 0 and (note := withheld_note(withheld, _ESCAPES.sub("", said))):
             notes.append(note)
@@ -147,17 +149,21 @@ class ShellChecks:
                 self._profiles = {version: profile}
                 # linx has not seen these keys if cron or an editor started it.
                 self._secrets.add_from(profile.environment if profile else {})
+                if profile and environment.policy.sandbox:
+                    self._secrets.add_from(_unexported_values(profile))
             return self._profiles.get(version)
 
-    def _without_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
+    def _without_keys(self, variables: Mapping[str, str], confined: bool) -> dict[str, str]:
         """Drop known secrets, and what a profile has put under the name of one."""
-        withheld = self._secrets.withheld_from(self._env)
-        kept = self._secrets.without_secrets(variables)
+        withheld = self._secrets.withheld_from(self._env, confined=confined)
+        kept = self._secrets.without_secrets(variables, confined=confined)
         return {name: value for name, value in kept.items() if name not in withheld}
 
-    def _environment(self, profile: LoginProfile | None, own: Mapping[str, str]) -> dict[str, str]:
+    def _environment(
+        self, profile: LoginProfile | None, own: Mapping[str, str], confined: bool
+    ) -> dict[str, str]:
         """Return the profile's variables, or else the user's, with the check's `own` over them."""
-        env = self._without_keys(profile.environment if profile else self._env)
+        env = self._without_keys(profile.environment if profile else self._env, confined)
         # A profile may replace PATH, and with it the environment that the user had activated.
         users = self._env.get("PATH", "")
         added = [part for part in env.get("PATH", "").split(":") if part not in users.split(":")]
@@ -165,12 +171,12 @@ class ShellChecks:
         return {**env, **own, "PATH": path or os.defpath}
 
     def _write_definitions(
-        self, profile: LoginProfile | None, env: Mapping[str, str], scratch: Path
+        self, profile: LoginProfile | None, env: Mapping[str, str], scratch: Path, confined: bool
     ) -> Path | None:
         """Write the profile's functions and unexported variables as a file for bash to read."""
         if not profile:
             return None
-        declarations = self._without_keys(profile.declarations)
+        declarations = self._without_keys(profile.declarations, confined)
         variables = "".join(text for name, text in declarations.items() if name not in env)
         functions = self._secrets.mask(profile.functions)
         # A function may need extended patterns to be read. The last line restores that option.
@@ -197,6 +203,14 @@ class ShellChecks:
         stderr += "".join(f"linx: {note}\n" for note in notes)
         mask = self._secrets.mask
         return attrs.evolve(result, stdout=mask(stdout), stderr=mask(stderr))
+
+
+def _unexported_values(profile: LoginProfile) -> dict[str, str]:
+    """Return the profile's unexported variables, as `declare -p` spells their values."""
+    return {
+        name: text.partition("=")[2].strip().strip('"')
+        for name, text in profile.declarations.items()
+    }
 
 
 @contextlib.contextmanager

@@ -65,7 +65,7 @@ class Machine:
         env: Mapping[str, str] | None = None,
         on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
-        return await ProcessRunner(self, self._env, self._secrets).run(
+        return await ProcessRunner(self, self.inherit(self._env), self._secrets).run(
             argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env, on_output=on_output
         )
 

@@ -397,7 +397,7 @@ class Sandbox(Machine):
 
     def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         kept = {name: env[name] for name in keep if name in env}
-        return self._secrets.without_secrets(env) | kept
+        return self._secrets.without_secrets(env, confined=True) | kept
 
     # What it reaches.
 

@@ -26,6 +26,7 @@ import attrs
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.system.files import private_folder, write_atomically
+from linx.adapters.system.untrusted import open_regular
 from linx.domain.delivery.tree import CACHES, IgnoredChanges, is_live_file
 from linx.domain.rules.risk import is_secrets_file
 
@@ -46,6 +47,8 @@ _CACHE_NAMES = {pattern.rstrip("/") for pattern in CACHES} - {".venv", "node_mod
     ".turbo",
 }
 _CACHE_PATTERN = re.compile(r".*\.(egg-info|tsbuildinfo)|\.coverage(\..*)?", re.DOTALL)
+# The system's own first: the user's PATH may begin with a folder that an agent can write.
+_FIND_ENV = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 _NPM_MARKER = ".package-lock.json"
@@ -201,7 +204,8 @@ def _is_cache(folder: str, names: list[str]) -> bool:
     if "__init__.py" in names:
         return False
     if "CACHEDIR.TAG" in names:
-        return Path(folder, "CACHEDIR.TAG").read_bytes().startswith(_CACHE_TAG)
+        with contextlib.suppress(OSError), open_regular(Path(folder, "CACHEDIR.TAG")) as tag:
+            return tag.read(len(_CACHE_TAG)) == _CACHE_TAG
     return "conda-meta" in names
 
 
@@ -226,7 +230,9 @@ def _changed_since(folder: Path, moment: int, scratch: Path) -> dict[str, os.sta
         os.utime(reference.name, ns=(moment - 1, moment - 1))
         tests = ("-name", "__pycache__", "-prune", "-o", "-cnewer", reference.name, "-print0")
         # It fails for a folder that it may not read, and has then listed all the others.
-        done = subprocess.run(["find", ".", *tests], cwd=folder, capture_output=True, check=False)
+        done = subprocess.run(
+            ["find", ".", *tests], cwd=folder, env=_FIND_ENV, capture_output=True, check=False
+        )
     changed = {}
     for path in os.fsdecode(done.stdout).split("\0")[:-1]:
         with contextlib.suppress(FileNotFoundError):
@@ -258,6 +264,8 @@ def _unlike_their_records(environment: Path, files: _Changed) -> list[str]:
     listed, installed = set(), set()
     for record in glob.glob("lib/*/site-packages/*.dist-info/RECORD", root_dir=environment):
         site = os.path.dirname(os.path.dirname(record))
+        if not (environment / record).is_file():
+            continue
         lines = (environment / record).read_text(errors="replace").splitlines()
         # An installer writes the RECORD last. Its hashes can be wrong, as in Debian's own pip.
         written = files[record].st_ctime_ns if record in files else 0
@@ -276,7 +284,7 @@ def _has_hash(file: Path, recorded: str) -> bool:
     name, _, digest = recorded.partition("=")
     if name not in hashlib.algorithms_guaranteed:
         return True
-    with contextlib.suppress(OSError), file.open("rb") as opened:
+    with contextlib.suppress(OSError), open_regular(os.path.realpath(file)) as opened:
         found = hashlib.file_digest(opened, name).digest()
         return digest.rstrip("=") in (
             base64.urlsafe_b64encode(found).decode().rstrip("="),
@@ -288,7 +296,10 @@ def _has_hash(file: Path, recorded: str) -> bool:
 def _is_python(environment: Path, path: str) -> bool:
     """Return whether it is the environment's Python, and not a script in its place."""
     if re.fullmatch(r"bin/(python|pypy|𝜋thon)[\d.t]*", path):
-        with contextlib.suppress(OSError), (environment / path).open("rb") as opened:
+        with (
+            contextlib.suppress(OSError),
+            open_regular(os.path.realpath(environment / path)) as opened,
+        ):
             return opened.read(2) != b"#!"
     return False
 
@@ -328,7 +339,8 @@ def _is_declared_link(link: Path) -> bool:
     target = Path(os.path.normpath(link.parent / os.readlink(link)))
     for package in target.parents:
         with contextlib.suppress(OSError, ValueError, AttributeError, TypeError):
-            manifest = json.loads((package / "package.json").read_bytes())
+            with open_regular(os.path.realpath(package / "package.json")) as file:
+                manifest = json.load(file)
             if package == link.parents[2]:
                 break
             programs = manifest.get("bin") or {}

@@ -20,6 +20,7 @@ from linx.adapters.git.index import Index
 from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
 from linx.adapters.git.swaps import Swaps
 from linx.adapters.system.files import private_folder, remove_folder, write_atomically
+from linx.adapters.system.untrusted import lies_in
 from linx.domain.delivery.tree import (
     EditedMeanwhile,
     FileChange,
@@ -442,6 +443,9 @@ def _copy_ignored(workspace: Path, worktree: Path, patterns: Sequence[str]) -> N
         for source in workspace.glob(str(Path(pattern))):
             relative = source.relative_to(workspace)
             if ".git" in relative.parts:
+                continue
+            # An earlier worker may have left a link, which would lead the copy out of the worktree.
+            if not lies_in((worktree / relative).parent, worktree):
                 continue
             (target := worktree / relative).parent.mkdir(parents=True, exist_ok=True)
             if source.is_file():

@@ -13,6 +13,7 @@ from linx.adapters.git.git import find_repository, in_thread, locked
 from linx.adapters.git.objects import LARGEST_TEXT
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
+from linx.adapters.system.untrusted import lies_in
 from linx.domain.config import Homes
 from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, LeftOut, Snapshot, TreeError
 
@@ -59,7 +60,7 @@ class PlainFolder:
     async def read(self, snapshot: Snapshot, path: str) -> str | None:
         file = Path(self.path, path)
         with contextlib.suppress(OSError, ValueError):
-            if file.is_file() and file.stat().st_size <= LARGEST_TEXT:
+            if lies_in(file, self.path) and file.is_file() and file.stat().st_size <= LARGEST_TEXT:
                 return file.read_bytes().decode(errors="replace")
         return None
 

@@ -45,6 +45,8 @@ def remove_folder(folder: Path) -> None:
     """Remove a folder, even one that a tool made read-only, as Go does with its modules."""
     if not folder.exists():
         return
+    if not folder.is_symlink() and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        folder.chmod(0o700)
     for parent, names, _ in os.walk(folder):
         for inner in (Path(parent, name) for name in names):
             if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):

@@ -1,9 +1,9 @@
 """Guards for using a folder in which an agent may have left programs, links or pipes."""
 
+import io
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO
 
 
 def lies_in(path: str | Path, folder: str | Path) -> bool:
@@ -23,7 +23,7 @@ def split_search_path(search_path: str, *folders: str | Path) -> tuple[list[str]
     return [e for e in entries if not entries[e]], [e for e in entries if entries[e]]
 
 
-def open_regular(path: str | Path) -> BinaryIO:
+def open_regular(path: str | Path) -> io.BufferedReader:
     """Open a file for reading. Raise OSError for a link, or a pipe that might never answer."""
     if stat.S_ISREG(os.lstat(path).st_mode):
         # It may have been swapped since.
