@@ -53,7 +53,7 @@ class Network:
             return await reader.readexactly((await reader.readexactly(1))[0])
 
         assert await reader.readexactly(1) == b"\5"
-        method, credentials = (await counted())[:1], b""
+        method, credentials = bytes([max(await counted())]), b""
         writer.write(b"\5" + method)
         if method == b"\2":
             await reader.readexactly(1)

@@ -108,7 +108,7 @@ async def _to_http_proxy(
     headers = []
     if proxy.username:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}".encode()
-        headers.append((b"proxy-authorization", b"Basic " + base64.b64encode(login)))
+        headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login)))
     server = await dial(await _resolve(proxy.hostname, proxy.port), proxy.port or 80)
     if proxy.scheme == "http":
         return server, headers

@@ -40,7 +40,7 @@ from linx.ports.environment import Supervisor
 MAX_ASKED_HOSTS = 100
 # Tools retry at once. After this long, a new try is a new question.
 _REFUSAL_SECONDS = 30
-_HOST = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}(?<!\.)|[0-9a-f:.]{2,45}")
+_HOST = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|[0-9a-f]*:[0-9a-f:.]{1,44}")
 
 
 class SandboxProxy:
