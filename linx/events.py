@@ -25,6 +25,7 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.events import (
+    AgentChanged,
     ApprovalDecided,
     ApprovalRequired,
     AssistantDelta,
@@ -36,6 +37,7 @@ from linx.domain.events import (
     InputAnswered,
     InputRequired,
     MessagePosted,
+    ModeChanged,
     NoteLevel,
     PlanEntry,
     PlanUpdated,
@@ -45,15 +47,19 @@ from linx.domain.events import (
     SessionNote,
     SessionRewound,
     SessionStarted,
+    SteerDelivered,
+    SteerQueued,
     ThoughtDelta,
     ToolCall,
     ToolUpdate,
     TurnEnded,
     TurnStarted,
+    UsageUpdated,
 )
 from linx.domain.loop.events import PlanReady, RunDetached, RunStatus
 
 __all__ = [
+    "AgentChanged",
     "ApprovalDecided",
     "ApprovalRequired",
     "AssistantDelta",
@@ -69,6 +75,7 @@ __all__ = [
     "InputRequired",
     "LoopEvent",
     "MessagePosted",
+    "ModeChanged",
     "NoteLevel",
     "NoticeKind",
     "Phase",
@@ -88,6 +95,8 @@ __all__ = [
     "SessionNote",
     "SessionRewound",
     "SessionStarted",
+    "SteerDelivered",
+    "SteerQueued",
     "TaskEnded",
     "TaskParked",
     "TaskStarted",
@@ -96,6 +105,7 @@ __all__ = [
     "ToolUpdate",
     "TurnEnded",
     "TurnStarted",
+    "UsageUpdated",
     "WaitEnded",
     "WaitStarted",
     "WorkerEvent",

@@ -7,8 +7,10 @@ from linx.domain.approval import (
     Choice,
     Decider,
     Decision,
+    Decline,
     FormField,
     Grant,
+    Mode,
     Question,
     Request,
     Verdict,
@@ -97,7 +99,7 @@ from linx.domain.thread import (
 )
 from linx.domain.tools import Diff, ToolKind, ToolStatus, ToolUse
 from linx.domain.turn import Turn
-from linx.domain.usage import Usage
+from linx.domain.usage import ContextUse, Usage
 from linx.ports.agent import AgentCommand
 from linx.ports.detached import Instructed, Launch, Steered
 from linx.ports.identity import Dialogue
@@ -133,9 +135,11 @@ __all__ = [
     "Choice",
     "ClientCredentials",
     "Connection",
+    "ContextUse",
     "Credential",
     "Decider",
     "Decision",
+    "Decline",
     "Delivery",
     "DeliveryState",
     "Diagnosis",
@@ -170,6 +174,7 @@ __all__ = [
     "Match",
     "Message",
     "MessageStatus",
+    "Mode",
     "ModelInfo",
     "ModelList",
     "ModelOptions",

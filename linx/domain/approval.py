@@ -29,6 +29,8 @@ class Request:
     deletes: bool = False
     # The tool's input, for a request that none of the fields above describes.
     arguments: Mapping[str, Any] = attrs.field(factory=dict)
+    # For a request to leave plan mode: the plan, as Markdown.
+    plan: str = ""
 
     @property
     def subject(self) -> str:
@@ -71,6 +73,28 @@ class Verdict(StrEnum):
         if isinstance(reply, str) and reply in set(cls):
             return cls(reply)
         raise BadInput(f"{reply!r} is not a verdict. Give True, False or one of: {', '.join(cls)}.")
+
+
+@attrs.frozen
+class Decline:
+    """What `on_approval` returns to refuse a request and tell the agent why."""
+
+    reason: str
+
+
+class Mode(StrEnum):
+    """What an agent may do unasked: `edits` allows edits in the workspace, `plan` only reads."""
+
+    ASK = "ask"
+    EDITS = "edits"
+    PLAN = "plan"
+
+    @classmethod
+    def of(cls, name: str) -> "Mode":
+        """Return the Mode with this name, or raise BadInput."""
+        if (word := str(name).strip().lower()) not in set(cls):
+            raise BadInput(f"There is no mode {name!r}. Use one of: {', '.join(cls)}.")
+        return cls(word)
 
 
 class Decider(StrEnum):

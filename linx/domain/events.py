@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
-from linx.domain.approval import Decider, FormField, Request, Verdict
+from linx.domain.approval import Decider, FormField, Mode, Request, Verdict
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
-from linx.domain.thread import Author
+from linx.domain.thread import Attachment, Author
 from linx.domain.tools import ToolUse
 from linx.domain.usage import Usage
 
@@ -205,6 +205,59 @@ class SessionRewound(Event):
 
 
 @attrs.frozen(kw_only=True)
+class SteerQueued(Event):
+    """A message waits for the agent: for its next step if `mid_turn`, else until it is done."""
+
+    type: ClassVar[Literal["steer.queued"]] = "steer.queued"
+
+    steer_id: str
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    mid_turn: bool
+
+
+@attrs.frozen(kw_only=True)
+class SteerDelivered(Event):
+    """The agent has the message, which is in the Thread at this place."""
+
+    type: ClassVar[Literal["steer.delivered"]] = "steer.delivered"
+
+    steer_id: str
+    text: str
+    mid_turn: bool
+
+
+@attrs.frozen(kw_only=True)
+class UsageUpdated(Event):
+    """The tokens in the context, how many fit, and the Session's dollars so far, where known."""
+
+    type: ClassVar[Literal["usage.updated"]] = "usage.updated"
+
+    used: int
+    size: int | None
+    cost: float | None
+
+
+@attrs.frozen
+class ModeChanged(Event):
+    type: ClassVar[Literal["mode.changed"]] = "mode.changed"
+
+    mode: Mode
+
+
+@attrs.frozen(kw_only=True)
+class AgentChanged(Event):
+    """The Thread goes on under `backend`."""
+
+    type: ClassVar[Literal["agent.changed"]] = "agent.changed"
+
+    backend: str
+    previous: str
+    model: str | None
+    credential: str
+
+
+@attrs.frozen(kw_only=True)
 class ErrorOccurred(Event):
     type: ClassVar[Literal["error"]] = "error"
 
@@ -276,6 +329,11 @@ SessionEvent = (
     | SessionNote
     | MessagePosted
     | SessionRewound
+    | SteerQueued
+    | SteerDelivered
+    | UsageUpdated
+    | ModeChanged
+    | AgentChanged
     | ErrorOccurred
     | TurnEnded
 )

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 
+from linx.domain.approval import Mode
 from linx.domain.record import Record
 from linx.domain.thread import SECRETARY_CHAT
+from linx.domain.usage import ContextUse
 from linx.domain.usage import Usage as Usage
 
 BUILT_IN = "linx"
@@ -27,7 +29,7 @@ class SessionStatus(StrEnum):
 class SessionRecord(Record):
     """What is stored about a Session.
 
-    Its id and Thread never change. Its workspace and the agent's own id for it may.
+    Its id and Thread never change. Its agent, its workspace and the agent's own id for it may.
     """
 
     kind: ClassVar[str] = "session"
@@ -46,6 +48,9 @@ class SessionRecord(Record):
     command: tuple[str, ...] = ()
     agent_args: tuple[str, ...] = ()
     usage: Usage = Usage()
+    # As the agent last reported it.
+    context: ContextUse | None = None
+    mode: Mode = Mode.ASK
     auto: bool = False
     symphony: bool = False
     # Set on a worker: the Issue that it works for. Workers stay out of the resume list.
@@ -58,6 +63,32 @@ class SessionRecord(Record):
     def short_id(self) -> str:
         """The random part of the id, which is enough to resume by."""
         return self.id.rpartition("_")[2][:8]
+
+    @property
+    def has_changed_agent(self) -> bool:
+        """Whether another agent had the Thread at some time."""
+        return "agents" in self.notes
+
+    def under(self, backend: str) -> Self:
+        """Return the record handed to another agent, with the settings that it had here before.
+
+        The agent begins a new session of its own, as any earlier one lacks what came since.
+        """
+        own = {"model": self.model, "options": dict(self.options), "args": list(self.agent_args)}
+        agents = {**self.notes.get("agents", {}), self.backend: own}
+        before = agents.pop(backend, {})
+        return attrs.evolve(
+            self,
+            backend=backend,
+            model=before.get("model"),
+            options=before.get("options", {}),
+            agent_args=tuple(before.get("args", ())),
+            agent_session_id=None,
+            command=(),
+            context=None,
+            symphony=False,
+            notes={**self.notes, "agents": agents},
+        )
 
 
 def chat_of(backend: str) -> str:

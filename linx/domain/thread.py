@@ -108,6 +108,12 @@ class Message(Record):
     tools: tuple[ToolUse, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     native: NativeReply | None = None
+    # The user said it during a turn, so it opens none.
+    steer: bool = False
+
+    @property
+    def opens_turn(self) -> bool:
+        return self.role is Role.USER and not self.steer
 
 
 @attrs.frozen(kw_only=True)
@@ -134,6 +140,6 @@ def active_branch(messages: Iterable[Message]) -> list[Message]:
 
 
 def rewind_point(branch: Sequence[Message], turns: int) -> int:
-    """Return how many Messages stay when the last `turns` user Messages are taken back."""
-    starts = [index for index, message in enumerate(branch) if message.role is Role.USER]
+    """Return how many Messages stay when the last `turns` turns are taken back."""
+    starts = [index for index, message in enumerate(branch) if message.opens_turn]
     return starts[max(len(starts) - turns, 0)] if starts else len(branch)

@@ -13,6 +13,8 @@ from linx.domain.events import (
     EndReason,
     Event,
     Refusal,
+    SteerDelivered,
+    SteerQueued,
     ThoughtDelta,
     TurnEnded,
 )
@@ -41,22 +43,37 @@ class UsageCounted(Event):
     usage: Usage
 
 
+@attrs.frozen
+class SteerWithdrawn(Event):
+    """A waiting steer was taken back. It is journaled and never shown."""
+
+    type: ClassVar[str] = "steer.withdrawn"
+
+    steer_id: str
+
+
 @attrs.define
 class _MessageDraft:
     text: list[str] = attrs.field(factory=list)
     thought: list[str] = attrs.field(factory=list)
     tools: dict[str, ToolUse] = attrs.field(factory=dict)
     native: NativeReply | None = None
+    # Set if this is the user's Message, and then the only field that is.
+    steer: SteerQueued | None = None
 
 
 class Reply:
-    """The Messages that answer one prompt. The same events always give the same ids."""
+    """The Messages that follow one prompt: the agent's, and steers in their places.
+
+    The same events always give the same ids.
+    """
 
     def __init__(self, prompt: Message, events: Iterable[Event] = ()) -> None:
         self.prompt = prompt
         self.usage = Usage()
         self._drafts = [_MessageDraft()]
         self._draft_of_tool: dict[str, _MessageDraft] = {}
+        self._waiting_steers: dict[str, SteerQueued] = {}
         self._whole = False
         for event in events:
             self.add(event)
@@ -84,14 +101,26 @@ class Reply:
                 self._open_draft().native = native
             case UsageCounted(usage):
                 self.usage += usage
+            case SteerQueued():
+                self._waiting_steers[event.steer_id] = event
+            case SteerDelivered() if event.steer_id in self._waiting_steers:
+                steer = self._waiting_steers.pop(event.steer_id)
+                self._drafts += [_MessageDraft(steer=steer), _MessageDraft()]
+            case SteerWithdrawn(steer_id):
+                self._waiting_steers.pop(steer_id, None)
             case TurnEnded():
+                self._waiting_steers.clear()
                 self._whole = not event.reason.cut_short
 
-    def messages(self) -> list[Message]:
-        drafts = [draft for draft in self._drafts if draft.text or draft.thought or draft.tools]
+    def messages(self, *, with_waiting_steers: bool = False) -> list[Message]:
+        """Return the Messages so far. After a crash, steers that still waited go at their end."""
+        drafts = [d for d in self._drafts if d.text or d.thought or d.tools or d.steer]
+        last = len(drafts)
+        if with_waiting_steers:
+            drafts += [_MessageDraft(steer=steer) for steer in self._waiting_steers.values()]
         chain = [self.prompt]
         for number, draft in enumerate(drafts, start=1):
-            whole = self._whole or number < len(drafts)
+            whole = self._whole or number < last
             chain.append(
                 Message(
                     id=f"{self.prompt.id}-{number}",
@@ -108,6 +137,8 @@ class Reply:
                     native=draft.native,
                 )
             )
+            if draft.steer:
+                chain[-1] = _as_steer(chain[-1], draft.steer)
         return chain[1:]
 
     def _open_draft(self) -> _MessageDraft:
@@ -115,6 +146,18 @@ class Reply:
         if self._drafts[-1].tools:
             self._drafts.append(_MessageDraft())
         return self._drafts[-1]
+
+
+def _as_steer(message: Message, steer: SteerQueued) -> Message:
+    return attrs.evolve(
+        message,
+        role=Role.USER,
+        author=Author.USER,
+        text=steer.text,
+        attachments=steer.attachments,
+        status=MessageStatus.COMPLETED,
+        steer=True,
+    )
 
 
 _WHY_CUT_SHORT = {

@@ -35,3 +35,15 @@ class Usage:
             # Rounded, so that adding floats leaves no 0.30000000000000004 in a report.
             cost=round(sum(known), 10) if known and known == costs else None,
         )
+
+
+@attrs.frozen
+class ContextUse:
+    """How many tokens are in an agent's context, and how many fit, where that is known."""
+
+    used: int
+    size: int | None = None
+
+    @property
+    def fraction(self) -> float | None:
+        return self.used / self.size if self.size else None

@@ -1,7 +1,8 @@
 """What drives a Session: an ACP backend, or the built-in agent."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import attrs
 
@@ -10,7 +11,7 @@ from linx.domain.config import McpServer
 from linx.domain.events import EndReason, Event
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
-from linx.domain.usage import Usage
+from linx.domain.usage import ContextUse, Usage
 
 if TYPE_CHECKING:
     from linx.ports.environment import Environment
@@ -50,6 +51,40 @@ class Prompt:
     read_only: bool = False
     schema: ReplySchema | None = None
 
+    @property
+    def compaction(self) -> str | None:
+        """For `/compact [TEXT]`, the text: what the summary should keep. Otherwise None."""
+        found = re.fullmatch(r"/compact(?:\s+(.*))?", self.text.strip(), re.DOTALL)
+        return (found[1] or "") if found else None
+
+
+@attrs.frozen(kw_only=True)
+class Steer:
+    """A message for an agent that is at work."""
+
+    id: str
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    # If the agent is done before it takes this, the turn goes on with it as a further prompt.
+    # Otherwise it is left to its sender.
+    extends_turn: bool = True
+
+
+class Steers(Protocol):
+    """The steers that wait in the running turn, as the agent sees them."""
+
+    async def wait(self) -> None:
+        """Return once there is one to take."""
+
+    def take(self) -> Steer | None:
+        """Take the oldest. Unless it is confirmed before the turn ends, it waits again then."""
+
+    def confirm(self, steer: Steer) -> None:
+        """Report that the model has it. That is its place in the Thread."""
+
+    def add_reason(self, text: str, *, stops_turn: bool) -> None:
+        """Add why a request was refused. If the turn stops first, the next prompt carries it."""
+
 
 @attrs.frozen(kw_only=True)
 class AgentOptions:
@@ -66,6 +101,8 @@ class AgentOptions:
     must_ask: bool = False
     # The record's model was named just now, and is not only the one that the Thread had.
     model_was_named: bool = False
+    # Likewise the effort, which a backend that cannot take it then refuses.
+    effort_was_named: bool = False
     # False where nobody sees the cost, so that a short chat need not load the price list.
     priced: bool = True
 
@@ -95,7 +132,14 @@ class AgentHost(Protocol):
 
     @property
     def history(self) -> Sequence[Message]:
-        """The active branch before the present turn."""
+        """The active branch before the present prompt."""
+
+    @property
+    def turn_id(self) -> str:
+        """The id of the Message that opened the running turn."""
+
+    @property
+    def steers(self) -> Steers: ...
 
     @property
     def environment(self) -> "Environment":
@@ -107,6 +151,9 @@ class AgentHost(Protocol):
         The Session merges deltas, masks secrets, and adds every other kind of event itself.
         A new Message begins where text or thought follows a tool call.
         """
+
+    def report_context(self, context: ContextUse) -> None:
+        """Report how full the context is."""
 
     def trace(self, stream: str, line: str) -> None:
         """Archive a raw line of `stdin`, `stdout` or `stderr`. Not for chunks of text."""
@@ -165,3 +212,21 @@ class Agent(Protocol):
 
     async def close(self) -> None:
         """End every process that it started. It may be started again."""
+
+
+@runtime_checkable
+class ControlledAgent(Protocol):
+    """What an Agent adds if linx drives it, and does not only watch it.
+
+    It also takes steers from `host.steers`, heeds the record's mode and effort, and answers a
+    Prompt's `compaction`.
+    """
+
+    def steers_mid_turn(self) -> bool:
+        """Return whether it takes a steer at its next step. That is known once it has started."""
+
+    async def efforts(self) -> Sequence[str]:
+        """Return the levels of reasoning effort to pick from."""
+
+    async def check_settings(self, record: SessionRecord) -> None:
+        """Raise BadInput if it could not keep to this record's mode or effort."""

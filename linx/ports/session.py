@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import attrs
 
-from linx.domain.approval import Approval, Question, Verdict
+from linx.domain.approval import Approval, Decline, Mode, Question, Verdict
 from linx.domain.config import Config
 from linx.domain.model_options import clean_options
 from linx.ports.agent import AgentOptions
@@ -34,7 +34,8 @@ class Prompter(Protocol):
 
 
 # A string is a Verdict's value, such as "accept".
-ApprovalCallback = Callable[[Approval], Verdict | str | bool | Awaitable[Verdict | str | bool]]
+ApprovalReply = Verdict | Decline | str | bool
+ApprovalCallback = Callable[[Approval], ApprovalReply | Awaitable[ApprovalReply]]
 Content = Mapping[str, Any] | None
 QuestionCallback = Callable[[Question], Content | Awaitable[Content]]
 
@@ -52,10 +53,13 @@ class SessionOptions:
     cwd: str | PathLike[str] | None = None
     model: str | None = None
     system: str | None = None
-    # Such as {"effort": "high"}, for the built-in agent's model.
+    # Such as {"effort": "high"}, of which a backend takes only the effort.
     model_options: Mapping[str, Any] = attrs.field(factory=dict, converter=clean_options)
     # A Session's id, the start of it, or the agent's own id for it.
     resume: str | None = None
+    # With `resume`, a `backend` that is not the Thread's takes it over, and is not refused.
+    may_change_agent: bool = False
+    mode: Mode | None = None
     agent_args: tuple[str, ...] = attrs.field(default=(), converter=_texts)
     agent: AgentOptions = attrs.field(factory=AgentOptions)
     allow: tuple[str, ...] = attrs.field(default=(), converter=_texts)

@@ -100,7 +100,6 @@ class SessionWiring:
         journals = MaskedJournals(files, core.secrets)
         return Sessions(
             store=core.store,
-            journals=journals,
             recovery=CrashRecovery(
                 store=core.store, journals=journals, clock=core.clock, warn=core.notice
             ),
@@ -108,6 +107,8 @@ class SessionWiring:
                 secrets=core.secrets,
                 clock=core.clock,
                 log=core.log,
+                journals=journals,
+                agent=self._agent,
                 approvals=lambda: self.approvals,
                 inspector=lambda: self.inspector,
                 open_environment=core.environment,
@@ -116,7 +117,6 @@ class SessionWiring:
                 read_schema=_read_schema,
             ),
             config=lambda: core.config,
-            agent=self._agent,
             existing_folder=existing_folder,
             fetch=core.account.fetch,
         )

@@ -187,6 +187,7 @@ class TurnReader:
         self._unasked = UnaskedWatch(backend, forbids, asks)
         self._text = AgentTextFilter(emit)
         self._calls: dict[str, ToolCallState] = {}
+        self._undecided: set[str | None] = set()
         self._plan: PlanUpdated | None = None
         self._failed, self._failure_text, self._retry_message = False, "", ""
         self._refused = self._refused_last = False
@@ -220,9 +221,20 @@ class TurnReader:
         """Return what a permission request asks for, with all said about its call before."""
         if not as_text(call.get("toolCallId")):
             call = {**call, "toolCallId": f"unnamed-{len(self._calls)}"}
+        self._undecided.add(as_text(call["toolCallId"]))
         return self._merge({**self._backend.correct_request(call), "status": "pending"}).request()
 
+    @property
+    def may_be_connecting(self) -> bool:
+        """Whether a call is under way that could use the network."""
+        return any(
+            not (call.use.finished or call_id in self._undecided)
+            and call.use.kind not in (ToolKind.READ, ToolKind.EDIT)
+            for call_id, call in self._calls.items()
+        )
+
     def allowed(self, request: Request) -> None:
+        self._undecided.discard(request.tool_call_id)
         self._unasked.allowed(request)
 
     def refused(self, request: Request) -> None:

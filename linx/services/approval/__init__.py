@@ -3,7 +3,8 @@
 `path.py` is the file to read. `ApprovalPath.approve` takes one request through every step, and the
 first step that decides ends it:
 
-    deny rules -> plain reads -> allow rules -> grants -> the Secretary (with auto on) -> a person
+    deny rules, plan mode -> plain reads -> allow rules, edits mode -> grants
+        -> the Secretary (with auto on) -> a person
 
 The path needs a `Requester`, not a Session. A Session makes one for its agent, and a run makes one
 for a check. An agent's structured question takes the last two steps only.

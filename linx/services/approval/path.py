@@ -20,7 +20,9 @@ from linx.domain.approval import (
     Approval,
     Decider,
     Decision,
+    Decline,
     FormField,
+    Mode,
     Question,
     Request,
     Verdict,
@@ -38,7 +40,7 @@ from linx.domain.events import (
     SessionNote,
 )
 from linx.domain.masking import Secrets
-from linx.domain.rules import risk
+from linx.domain.rules import modes, risk
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.rules import Rules, exact_rules, wider_rules
 from linx.domain.thread import Message
@@ -74,7 +76,7 @@ class AutoMode(Protocol):
 class Requester:
     """Who asks. Its requests are filed under `thread_id` and `chat`, and its events go to `emit`.
 
-    `seen_at` is the path at which a sandbox shows it the workspace. The last two fields are a
+    `seen_at` is the path at which a sandbox shows it the workspace. The last three fields are a
     Session's. Without them, only the workspace's grants hold, and the Secretary is never asked.
     """
 
@@ -85,6 +87,7 @@ class Requester:
     seen_at: str | None = None
     session_id: str = ""
     auto_mode: AutoMode | None = None
+    mode: Callable[[], Mode] = lambda: Mode.ASK
 
 
 @attrs.define(kw_only=True)
@@ -113,12 +116,12 @@ class ApprovalPath:
     async def approve(self, request: Request) -> Decision:
         """Decide a request, and record the decision. Cancelling this closes it as cancelled."""
         acts = self._acts(request)
-        decision, doubt = self._denial(acts), self._doubt(acts)
+        decision, doubt = self._denial(acts), self._doubt(request, acts)
         if not (decision or doubt):
             if risk.is_plain_read(acts, anywhere=bool(self._options.sandbox)):
                 return self._decision(Verdict.ACCEPT, Decider.RULE, "It only reads here.")
             try:
-                decision = await self._permission(acts)
+                decision = await self._permission(request, acts)
             except LinxError as error:
                 self._warn("The grants could not be used", error)
                 doubt = "the grants could not be used"
@@ -184,25 +187,34 @@ class ApprovalPath:
         return attrs.evolve(acts, in_home=False) if self._options.sandbox else acts
 
     def _denial(self, acts: Acts) -> Decision | None:
-        """Return a refusal if a deny rule or a worker's boundary forbids the request."""
+        """Return a refusal if a deny rule, the mode or a worker's boundary forbids the request."""
         boundary = self._options.boundary
         if rule := self._rules.denies(acts):
             return self._decision(Verdict.DECLINE, Decider.RULE, f"The rule {rule} denies it.")
+        if self._requester.mode() is Mode.PLAN and (why := modes.plan_forbids(acts)):
+            return self._decision(Verdict.DECLINE, Decider.RULE, why)
         if boundary and (why := boundary.forbids(acts)):
             return self._decision(Verdict.DECLINE, Decider.RULE, f"It is refused, as {why}.")
         return None
 
-    def _doubt(self, acts: Acts) -> str | None:
+    def _doubt(self, request: Request, acts: Acts) -> str | None:
         """Return why no rule, no grant and no model may allow the request, if that is so."""
         if acts.in_home:
             return risk.IN_HOME
+        if self._requester.mode() is Mode.PLAN and (why := modes.plan_doubts(request, acts)):
+            return why
         rule = self._rules.might_deny(acts)
         return f"linx cannot tell whether the rule {rule} denies it" if rule else None
 
-    async def _permission(self, acts: Acts) -> Decision | None:
-        """Return an acceptance if an allow rule, a worker's boundary or a grant covers it."""
+    async def _permission(self, request: Request, acts: Acts) -> Decision | None:
+        """Return an acceptance if a rule, the mode, a worker's boundary or a grant covers it."""
         if self._rules.allows(acts):
             return self._decision(Verdict.ACCEPT, Decider.RULE, "An allow rule covers it.")
+        if self._requester.mode() is Mode.PLAN and modes.only_drafts_plan(acts):
+            return self._decision(Verdict.ACCEPT, Decider.RULE, "It only writes the plan.")
+        confined = bool(self._options.sandbox)
+        if self._requester.mode() is Mode.EDITS and modes.edits_allows(request, acts, confined):
+            return self._decision(Verdict.ACCEPT, Decider.RULE, "The mode `edits` allows it.")
         if self._options.boundary and self._options.boundary.permits(acts):
             return self._decision(Verdict.ACCEPT, Decider.RULE, "It is ordinary work here.")
         grants = await self._approvals.grants(self._project, self._requester.session_id)
@@ -371,7 +383,8 @@ class ApprovalPath:
 
     def _with_reply(self, pending: Settleable, reply: object) -> Settleable:
         if isinstance(pending, Approval):
-            return pending.decide(self._decision(Verdict.of(reply), Decider.PERSON, ""))
+            verdict, reason = (False, reply.reason) if isinstance(reply, Decline) else (reply, "")
+            return pending.decide(self._decision(Verdict.of(verdict), Decider.PERSON, reason))
         if not isinstance(reply, Mapping | None):
             raise BadInput("An answer is a mapping of field names to values, or None.")
         return pending.resolve(Answer(content=reply, by=Decider.PERSON, at=self._clock.now()))
@@ -402,7 +415,9 @@ class ApprovalPath:
             note = SessionNote("No rule can cover this request, so it is allowed once.")
             self.emit(note)
         if not decision.allows and decision.by is not Decider.SESSION:
-            rules = () if doubt else approval.rules or approval.wider or ("*",)
+            # No allow rule outranks plan mode.
+            planning = self._requester.mode() is Mode.PLAN and decision.by is Decider.RULE
+            rules = () if doubt or planning else approval.rules or approval.wider or ("*",)
             self.refusals.append(
                 Refusal(message=subject, by=decision.by, reason=decision.reason, rules=rules)
             )

@@ -4,15 +4,17 @@
 agent, let it work, store the reply, and report how the turn ended.
 
 `Sessions` (`sessions.py`) opens, resumes and finds Sessions. A `Session` (`session.py`) is the
-public face of four parts:
+public face of five parts:
 
     TurnRunner     turn.py          runs one turn at a time, and stops one that has stalled
     SessionHost    host.py          starts the agent, and is what the agent calls back: with events,
                                     and with requests, which go on to `services/approval`
+    SteerInbox     steering.py      holds messages for the running turn until the agent has them
     EventStream    event_stream.py  merges and masks events, journals them, and then shows them
     SessionWriter  writer.py        stores the record and the Messages, in step with the journal
 
-The agent itself is behind `ports/agent.py`, and is the built-in agent or an ACP backend.
+The agent itself is behind `ports/agent.py`, and is the built-in agent or an ACP backend. The host
+holds it, and `Session.switch_agent` puts another in its place.
 
 An event is in the journal before anyone sees it, and the reply reaches the store when its turn
 ends. After a crash, CrashRecovery (`writer.py`) brings the store up to the journal.

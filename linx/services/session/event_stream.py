@@ -14,6 +14,7 @@ from linx.domain.events import (
     NoteLevel,
     SessionEvent,
     SessionNote,
+    SteerDelivered,
     ThoughtDelta,
     ToolCall,
     ToolUpdate,
@@ -22,7 +23,7 @@ from linx.domain.events import (
 from linx.domain.masking import Secrets, StreamMask
 from linx.domain.thread import Message
 from linx.domain.tools import ToolUse
-from linx.domain.turn import Reply, ReplyRecorded, UsageCounted
+from linx.domain.turn import Reply, ReplyRecorded, SteerWithdrawn, UsageCounted
 from linx.ports.journal import Journal
 
 Delta = AssistantDelta | ThoughtDelta
@@ -31,11 +32,15 @@ Delta = AssistantDelta | ThoughtDelta
 class EventStream:
     """Passes a Session's events to its journal and subscribers, and folds them into the reply.
 
+    `journal` gives the present one, which changes with the agent.
     `on_failure` gets the error of a journal or subscriber, as the agent cannot act on it.
     """
 
     def __init__(
-        self, journal: Journal, secrets: Secrets, on_failure: Callable[[Exception], None]
+        self,
+        journal: Callable[[], Journal],
+        secrets: Secrets,
+        on_failure: Callable[[Exception], None],
     ) -> None:
         self.subscribers: Subscribers[SessionEvent] = Subscribers()
         self.reply: Reply | None = None
@@ -71,6 +76,8 @@ class EventStream:
             if kind is ToolCall:
                 self._finish_text()
             event = kind(**attrs.asdict(event, recurse=False))
+        elif isinstance(event, SteerDelivered):
+            self._finish_text()
         masked = self._secrets.mask_all(event)
         if isinstance(masked, ReplyRecorded) and masked != event:
             # A provider refuses signed reasoning that masking has changed, so none is kept.
@@ -81,7 +88,7 @@ class EventStream:
 
     def trace(self, stream: str, line: str) -> None:
         """Journal a raw line of the protocol, and show it too if tracing is on."""
-        self._guarded(lambda: self._journal.trace(stream, line))
+        self._guarded(lambda: self._journal().trace(stream, line))
         if self.tracing:
             self.emit(SessionNote(f"{stream}: {line}", NoteLevel.DEBUG))
 
@@ -105,8 +112,8 @@ class EventStream:
             self.reply.add(event)
         if not (isinstance(event, SessionNote) and event.level in _NOT_JOURNALED):
             turn_id = self.reply.prompt.id if self.reply else None
-            self._guarded(lambda: self._journal.add(turn_id, [event]))
-        if not isinstance(event, ReplyRecorded | UsageCounted):
+            self._guarded(lambda: self._journal().add(turn_id, [event]))
+        if not isinstance(event, ReplyRecorded | SteerWithdrawn | UsageCounted):
             self._guarded(lambda: self.subscribers.send(cast(SessionEvent, event)))
 
     def _guarded(self, step: Callable[[], None]) -> None:

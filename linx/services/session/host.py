@@ -9,18 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from linx.domain.approval import Decision, FormField, Request
-from linx.domain.events import Event, NoteLevel, Refusal, SessionNote, SessionStarted
+from linx.domain.approval import Decision, FormField, Mode, Request
+from linx.domain.events import (
+    Event,
+    ModeChanged,
+    NoteLevel,
+    Refusal,
+    SessionNote,
+    SessionStarted,
+    UsageUpdated,
+)
 from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.ports.agent import Agent, ReplySchema
+from linx.domain.usage import ContextUse
+from linx.ports.agent import Agent, AgentOptions, ControlledAgent, ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
+from linx.ports.journal import Journals
 from linx.ports.log import Log
 from linx.ports.session import SessionOptions
 from linx.services.session.event_stream import EventStream
+from linx.services.session.steering import SteerInbox
 from linx.services.session.writer import SessionWriter
 
 if TYPE_CHECKING:
@@ -40,6 +51,8 @@ class SessionParts:
     secrets: Secrets
     clock: Clock
     log: Log
+    journals: Journals
+    agent: Callable[[str, AgentOptions], Agent]
     approvals: Callable[[], "Approvals"]
     inspector: Callable[[], Inspector]
     open_environment: "OpenEnvironment"
@@ -71,9 +84,13 @@ class SessionHost:
         options: SessionOptions,
         parts: SessionParts,
     ) -> None:
-        self._agent, self._writer, self._events = agent, writer, events
+        self.agent, self._writer, self._events = agent, writer, events
         self._options, self._parts = options, parts
         self.auto_off = asyncio.Event()
+        self.steers = SteerInbox(events.emit)
+        # While a steer extends a turn, what the turn held before it.
+        self.turn_so_far: Sequence[Message] = ()
+        self._last_usage: UsageUpdated | None = None
         # The running turn's watchdog listens here.
         self.on_agent_event: Callable[[Event], None] | None = None
         self._state = AgentState.STOPPED
@@ -103,7 +120,7 @@ class SessionHost:
         try:
             if self._options.sandbox:
                 await self.environment.start()
-            await self._agent.start(self)
+            await self.agent.start(self)
             await self._writer.save_if_begun()
             self._state = AgentState.READY
         except BaseException:
@@ -114,7 +131,7 @@ class SessionHost:
             held, self._held = self._held, []
             for event in held:
                 self._events.emit(event)
-        for warning in self._agent.unenforceable(self._options.deny) if self._options.deny else ():
+        for warning in self.agent.unenforceable(self._options.deny) if self._options.deny else ():
             self._events.emit(SessionNote(warning, NoteLevel.WARNING))
 
     def announce_session(self) -> None:
@@ -128,7 +145,7 @@ class SessionHost:
                     backend=record.backend,
                     model=record.model,
                     cwd=record.workspace,
-                    credential=self._agent.credential,
+                    credential=self.agent.credential,
                     resumed=self._resumed,
                 )
             )
@@ -144,7 +161,7 @@ class SessionHost:
             self._startup.cancel()
         await self.wait_for_startup()
         self._state = AgentState.STOPPED
-        await self._agent.close()
+        await self.agent.close()
 
     async def close(self) -> None:
         """Release the Environment, once the agent has been stopped."""
@@ -159,7 +176,13 @@ class SessionHost:
 
     @property
     def history(self) -> Sequence[Message]:
-        return self._writer.history
+        history = self._writer.history
+        return [*history, *self.turn_so_far] if self.turn_so_far else history
+
+    @property
+    def turn_id(self) -> str:
+        assert self._events.reply is not None
+        return self._events.reply.prompt.id
 
     @functools.cached_property
     def environment(self) -> "Environment":
@@ -185,6 +208,11 @@ class SessionHost:
                     self._explained.add(sentence)
                     self.emit(SessionNote(sentence, NoteLevel.WARNING))
 
+    def report_context(self, context: ContextUse) -> None:
+        self._writer.change(context=context)
+        if self._state is AgentState.READY:
+            self.announce_usage(self.cost)
+
     def trace(self, stream: str, line: str) -> None:
         self._events.trace(stream, line)
 
@@ -193,7 +221,10 @@ class SessionHost:
 
     async def approve(self, request: Request) -> Decision:
         await self._writer.save()
-        return await self._approval_path().approve(request)
+        decision = await self._approval_path().approve(request)
+        if request.plan and decision.allows and self.record.mode is Mode.PLAN:
+            self.set_mode(Mode.ASK)
+        return decision
 
     def forbids(self, request: Request) -> bool:
         return bool(self._options.deny) and self._approval_path().forbids(request)
@@ -202,7 +233,32 @@ class SessionHost:
         await self._writer.save()
         return await self._approval_path().ask(message, fields)
 
+    # What a front-end shows of the agent.
+
+    @property
+    def steers_mid_turn(self) -> bool:
+        return isinstance(self.agent, ControlledAgent) and self.agent.steers_mid_turn()
+
+    @property
+    def cost(self) -> float | None:
+        """The Session's dollars so far, with those of the running turn."""
+        reply, usage = self._events.reply, self.record.usage
+        return (usage + reply.usage if reply else usage).cost
+
+    def announce_usage(self, cost: float | None) -> None:
+        """Emit `usage.updated`, if it has news. It is no sign of work, so no watchdog gets it."""
+        if (context := self.record.context) and self._options.agent.tools:
+            event = UsageUpdated(used=context.used, size=context.size, cost=cost)
+            if event != self._last_usage:
+                self._last_usage = event
+                self._events.emit(event)
+
     # The Session's side of the approval path.
+
+    def set_mode(self, mode: Mode) -> None:
+        if mode is not self.record.mode:
+            self._writer.change(mode=mode)
+            self._events.emit(ModeChanged(mode))
 
     @property
     def is_waiting(self) -> bool:
@@ -226,8 +282,8 @@ class SessionHost:
 
     def recent_messages(self) -> list[Message]:
         """Return the end of the Thread, with the turn that is running."""
-        reply = self._events.reply
-        return [*self.history[-_RECENT:], *([reply.prompt, *reply.messages()] if reply else [])]
+        reply, earlier = self._events.reply, self._writer.history[-_RECENT:]
+        return [*earlier, *([reply.prompt, *reply.messages()] if reply else [])]
 
     def _approval_path(self) -> "ApprovalPath":
         from linx.services.approval.path import ApprovalPath, Requester
@@ -242,6 +298,7 @@ class SessionHost:
                 emit=self.emit,
                 session_id=record.id,
                 auto_mode=self,
+                mode=lambda: self.record.mode,
             ),
             options=self._options,
             approvals=parts.approvals(),

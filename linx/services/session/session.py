@@ -10,15 +10,17 @@ from typing import Any
 
 import attrs
 
+from linx._util.ids import short_id
 from linx._util.tasks import finished, streamed
-from linx.domain.approval import Approval, Decision, Question, Request, Verdict
+from linx.domain.approval import Approval, Decision, Mode, Question, Request, Verdict
 from linx.domain.errors import BadInput
-from linx.domain.events import MessagePosted, SessionEvent, SessionRewound
+from linx.domain.events import AgentChanged, MessagePosted, SessionEvent, SessionRewound
 from linx.domain.model_options import clean_options
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author, Message, Role
 from linx.domain.turn import Turn
-from linx.ports.agent import Agent, AgentCommand, Prompt
+from linx.domain.usage import ContextUse
+from linx.ports.agent import Agent, AgentCommand, ControlledAgent, Prompt, Steer
 from linx.ports.session import SessionOptions
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
@@ -32,10 +34,10 @@ Schema = Mapping[str, Any] | str | PathLike[str]
 
 def check_takes_options(record: SessionRecord, options: Mapping[str, Any]) -> None:
     """Raise BadInput if model options are given for an agent that would ignore them."""
-    if options and record.backend != BUILT_IN:
+    if options.keys() - {"effort"} and record.backend != BUILT_IN:
         raise BadInput(
-            f"Model options are for chat and the built-in agent, and {record.backend} has "
-            "settings of its own. Leave them out."
+            f"Model options other than effort are for chat and the built-in agent, and "
+            f"{record.backend} has settings of its own. Leave them out."
         )
 
 
@@ -48,11 +50,10 @@ class Session:
     def __init__(
         self, agent: Agent, writer: SessionWriter, options: SessionOptions, parts: SessionParts
     ) -> None:
-        self._agent, self._writer, self._parts = agent, writer, parts
-        self._events = EventStream(writer.journal, parts.secrets, self._on_event_failure)
+        self._writer, self._options, self._parts = writer, options, parts
+        self._events = EventStream(lambda: writer.journal, parts.secrets, self._on_event_failure)
         self._host = SessionHost(agent, writer, self._events, options, parts)
         self._turns = TurnRunner(
-            agent=agent,
             host=self._host,
             writer=writer,
             events=self._events,
@@ -60,6 +61,12 @@ class Session:
             stall_timeout=options.stall_timeout,
         )
         self._closing: asyncio.Task[None] | None = None
+        # Held while the agent is replaced, so that no turn begins with half of each.
+        self._switching = asyncio.Lock()
+
+    @property
+    def _agent(self) -> Agent:
+        return self._host.agent
 
     @property
     def id(self) -> str:
@@ -97,6 +104,36 @@ class Session:
         return self._agent.commands
 
     @property
+    def mode(self) -> Mode:
+        """What the agent may do unasked."""
+        return self.record.mode
+
+    @property
+    def effort(self) -> str | None:
+        """The reasoning effort that was chosen for this Session, if any."""
+        return self.record.options.get("effort")
+
+    @property
+    def sandboxed(self) -> bool:
+        """Whether the agent and all that it runs are confined."""
+        return bool(self._options.sandbox)
+
+    @property
+    def context(self) -> ContextUse | None:
+        """How full the agent's context is, once it has said."""
+        return self.record.context
+
+    @property
+    def cost(self) -> float | None:
+        """The US dollars spent so far, with the running turn, or None if that is unknown."""
+        return self._host.cost
+
+    @property
+    def steers_mid_turn(self) -> bool:
+        """Whether the agent, once started, takes a steer at its next step."""
+        return self._host.steers_mid_turn
+
+    @property
     def last_words(self) -> str:
         """The end of the agent's stderr."""
         return self._parts.secrets.mask(self._agent.stderr_tail)
@@ -125,9 +162,7 @@ class Session:
         the built-in agent's tools that write. With a `schema`, the built-in agent's reply is JSON
         that fits it, or the turn fails.
         """
-        read = self._parts.read_attachment
-        files = [files] if isinstance(files, str | PathLike) else files
-        attachments = tuple(each if isinstance(each, Attachment) else read(each) for each in files)
+        attachments = self._attachments(files)
         prompt = Prompt(text=text, attachments=attachments, meta=meta, read_only=read_only)
         return await self.run(prompt if schema is None else self._with_schema(prompt, schema))
 
@@ -152,8 +187,39 @@ class Session:
         """Run one turn, for a caller that lends the agent tools or writes for the Secretary."""
         if self._turns.state is TurnState.STOPPING:
             await self._turns.wait()
-        self._check_open()
+        async with self._switching:
+            self._check_open()
         return await self._turns.run(prompt, author)
+
+    async def steer(self, text: str, *, files: Files = ()) -> bool:
+        """Tell the agent something during a turn, and return True once it has it.
+
+        It arrives at the next step if `steers_mid_turn`. Otherwise the turn goes on with it when
+        the agent is done. False means that no turn runs, or that it ended first: use `prompt`.
+        """
+        steer = Steer(id=short_id(), text=text, attachments=self._attachments(files))
+        if not (text.strip() or steer.attachments):
+            raise BadInput("The message is empty. Give some text or a file.")
+        try:
+            return await asyncio.shield(self.offer(steer))
+        except asyncio.CancelledError:
+            self.withdraw(steer.id)
+            raise
+
+    def offer(self, steer: Steer) -> asyncio.Future[bool]:
+        """Like `steer`, for a caller with a queue of its own. Offering it again changes nothing."""
+        return self._host.steers.add(steer)
+
+    def withdraw(self, steer_id: str) -> bool:
+        """Take back an offered steer. Return False if it is already on its way to the agent."""
+        return self._host.steers.withdraw(steer_id)
+
+    async def compact(self, keep: str = "") -> Turn:
+        """Have the agent's context summarised, in a turn of its own. The Thread stays whole.
+
+        `keep` says what the summary must not lose.
+        """
+        return await self.prompt(f"/compact {keep}".strip())
 
     async def cancel(self) -> None:
         """Stop the running turn, if any, and wait until what had arrived is kept."""
@@ -166,10 +232,19 @@ class Session:
         return await self._host.approve(request)
 
     async def decide(
-        self, approval_id: str, verdict: Verdict | str | bool, *, widened: Sequence[str] = ()
+        self,
+        approval_id: str,
+        verdict: Verdict | str | bool,
+        *,
+        reason: str = "",
+        widened: Sequence[str] = (),
     ) -> Approval:
-        """Decide a waiting request as the person. Returns what stands."""
-        return await self._parts.approvals().decide(approval_id, verdict, widened=widened)
+        """Decide a waiting request as the person. Returns what stands.
+
+        The agent is told the `reason` for a refusal.
+        """
+        approvals = self._parts.approvals()
+        return await approvals.decide(approval_id, verdict, reason=reason, widened=widened)
 
     async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> Question:
         """Answer a waiting question as the person, or decline it with None."""
@@ -187,10 +262,60 @@ class Session:
         await self._writer.save_if_begun()
 
     async def set_options(self, options: Mapping[str, Any]) -> None:
-        """Change the model's `effort`, `max_tokens` or `temperature`. None switches one off."""
-        check_takes_options(self.record, options)
-        self._writer.change(options={**self.record.options, **clean_options(options)})
+        """Change the model's `effort`, `max_tokens` or `temperature`. None switches one off.
+
+        A backend takes only `effort`, and only if it offers that.
+        """
+        check_takes_options(self.record, options := clean_options(options))
+        if options.get("effort"):
+            await self._check_settings(options=options)
+        self._writer.change(options={**self.record.options, **options})
         await self._writer.save_if_begun()
+
+    async def efforts(self) -> Sequence[str]:
+        """Return the levels of reasoning effort that the agent offers."""
+        await self.start()
+        return await self._agent.efforts() if isinstance(self._agent, ControlledAgent) else ()
+
+    async def set_mode(self, mode: Mode | str) -> None:
+        """Change what the agent may do unasked, from its next request on."""
+        if (chosen := Mode.of(mode)) is Mode.PLAN:
+            await self._check_settings(mode=chosen, options={})
+        self._host.set_mode(chosen)
+        await self._writer.save_if_begun()
+
+    async def switch_agent(self, backend: str, *, model: str | None = None) -> None:
+        """Stop the turn, and go on under another agent, which is given the conversation so far.
+
+        `linx` is the built-in one. If the agent cannot start, the present one stays.
+        """
+        self._check_open()
+        if not self._options.agent.tools:
+            raise BadInput(f"A chat has no agent. Go on with `linx --resume {self.id} --backend`.")
+        if (name := backend.strip().lower()) == self.record.backend:
+            return await self.set_model(model) if model else None
+        named = attrs.evolve(self._options.agent, model_was_named=bool(model))
+        agent = self._parts.agent(name, named)
+        async with self._switching:
+            await self.restart()
+            before, agent_before = self.record, self._agent
+            record = before.under(name)
+            self._hand_over(attrs.evolve(record, model=model or record.model), agent)
+            try:
+                await self._host.start_agent()
+            except BaseException:
+                await self._host.stop_agent()
+                self._hand_over(before, agent_before)
+                raise
+        self._events.emit(
+            AgentChanged(
+                backend=name,
+                previous=before.backend,
+                model=self.record.model,
+                credential=self.credential,
+            )
+        )
+        return None
 
     async def switch(self, *, auto: bool | None = None, symphony: bool | None = None) -> None:
         """Switch auto or Symphony. With auto on, the Secretary judges what no rule covers."""
@@ -224,7 +349,7 @@ class Session:
         await self._host.wait_for_startup()
         dropped = await self._writer.abandon(turns)
         if dropped:
-            self._writer.change(agent_session_id=None)
+            self._writer.change(agent_session_id=None, context=None)
             await self._agent.forget()
             await self._writer.save()
             self._events.emit(SessionRewound(abandoned=tuple(each.id for each in dropped)))
@@ -246,6 +371,21 @@ class Session:
             stack.push_async_callback(self._writer.close)
             stack.push_async_callback(self._host.close)
             await self.restart()
+
+    def _hand_over(self, record: SessionRecord, agent: Agent) -> None:
+        self._writer.hand_over(record, self._parts.journals)
+        self._host.agent = agent
+
+    async def _check_settings(self, **fields: Any) -> None:
+        """Raise BadInput if a backend could not keep to these fields of the record."""
+        if self.record.backend != BUILT_IN and isinstance(self._agent, ControlledAgent):
+            await self.start()
+            await self._agent.check_settings(attrs.evolve(self.record, **fields))
+
+    def _attachments(self, files: Files) -> tuple[Attachment, ...]:
+        read = self._parts.read_attachment
+        files = [files] if isinstance(files, str | PathLike) else files
+        return tuple(each if isinstance(each, Attachment) else read(each) for each in files)
 
     def _with_schema(self, prompt: Prompt, source: Schema) -> Prompt:
         if self.record.backend != BUILT_IN:

@@ -8,13 +8,13 @@ import attrs
 
 from linx._util.ids import new_id, short_id
 from linx._util.timestamps import file_stamp
+from linx.domain.approval import Mode
 from linx.domain.config import Config
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.providers import Credential
 from linx.domain.session import BUILT_IN, SessionRecord, SessionStatus, chat_of
 from linx.domain.thread import Message, active_branch
-from linx.ports.agent import Agent, AgentOptions
-from linx.ports.journal import Journals
+from linx.ports.agent import Agent
 from linx.ports.pod import LocalStore
 from linx.ports.session import SessionOptions
 from linx.services.session.host import SessionParts
@@ -37,11 +37,9 @@ class Sessions:
     """Every Session in this Pod. A worker's is found by its id, and is in no list."""
 
     _store: LocalStore
-    _journals: Journals
     _recovery: CrashRecovery
     _parts: SessionParts
     _config: Callable[[], Config]
-    _agent: Callable[[str, AgentOptions], Agent]
     _existing_folder: Callable[[Folder | None], str]
     # Brings the Solid Pod's list of Threads here, or one Thread whole.
     _fetch: Callable[[str | None], Awaitable[None]]
@@ -61,13 +59,23 @@ class Sessions:
         options = await self._prepare(options)
         if options.resume is None:
             record, history = draft or self.draft(options), []
+            stored = record
         else:
-            record = self._resumed(await self.get(options.resume), options)
+            record = self._resumed(stored := await self.get(options.resume), options)
             history = await self.messages(record.id)
         check_takes_options(record, options.model_options)
-        named = attrs.evolve(options.agent, model_was_named=bool(options.model))
-        agent = self._agent(record.backend, named)
-        return self._session(agent, self._writer(record, history, options), options)
+        named = attrs.evolve(
+            options.agent,
+            model_was_named=bool(options.model),
+            effort_was_named=bool(options.model_options.get("effort")),
+        )
+        agent = self._parts.agent(record.backend, named)
+        # The journal of the agent that had it last tells whether another process owns it.
+        writer = self._writer(
+            stored if stored.backend != record.backend else record, history, options
+        )
+        writer.hand_over(record, self._parts.journals)
+        return self._session(agent, writer, options)
 
     async def observe(self, options: SessionOptions, agent: Agent) -> Session:
         """Open and store a Session around an Agent of the caller's own. The caller closes it."""
@@ -101,6 +109,7 @@ class Sessions:
             system=self._parts.secrets.mask_all(options.system),
             options=options.model_options,
             agent_args=options.agent_args,
+            mode=options.mode or Mode.ASK,
             auto=options.auto,
             issue_id=options.issue_id,
         )
@@ -191,7 +200,7 @@ class Sessions:
     def _writer(
         self, record: SessionRecord, history: list[Message], options: SessionOptions
     ) -> SessionWriter:
-        journal = self._journals.open(record, shared=not options.agent.tools)
+        journal = self._parts.journals.open(record, shared=not options.agent.tools)
         return SessionWriter(
             record=record,
             history=history,
@@ -223,9 +232,11 @@ class Sessions:
     def _resumed(self, record: SessionRecord, options: SessionOptions) -> SessionRecord:
         """Return a stored record made active again, with what the options change in it."""
         if options.backend and options.backend.lower() != record.backend:
-            raise BadInput(
-                f"That Thread is with {record.backend}. Go on with `linx --resume {record.id}`."
-            )
+            if not options.may_change_agent:
+                raise BadInput(
+                    f"That Thread is with {record.backend}. Go on with `linx --resume {record.id}`."
+                )
+            record = record.under(options.backend.lower())
         if options.agent.tools:
             record = self._in_folder(record, options.cwd)
         return attrs.evolve(
@@ -235,6 +246,7 @@ class Sessions:
             system=self._parts.secrets.mask_all(options.system) or record.system,
             options={**record.options, **options.model_options},
             agent_args=options.agent_args or record.agent_args,
+            mode=options.mode or record.mode,
             auto=options.auto,
         )
 

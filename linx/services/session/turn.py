@@ -21,11 +21,15 @@ from linx.domain.events import (
 )
 from linx.domain.masking import Secrets
 from linx.domain.thread import Author, Message, Role
-from linx.domain.turn import Turn
-from linx.ports.agent import Agent, Outcome, Prompt
+from linx.domain.turn import Turn, UsageCounted
+from linx.ports.agent import Outcome, Prompt
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost
 from linx.services.session.writer import SessionWriter
+
+# The further prompts in one turn. An agent that asks again after each refusal would never stop.
+MAX_LATE_STEERS = 20
+_GOES_ON_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 
 
 class TurnState(Enum):
@@ -45,7 +49,6 @@ class TurnRunner:
     always gets to store the prompt and whatever had arrived of the reply.
     """
 
-    _agent: Agent
     _host: SessionHost
     _writer: SessionWriter
     _events: EventStream
@@ -64,6 +67,7 @@ class TurnRunner:
         if not (prompt.text.strip() or prompt.attachments):
             raise BadInput("The message is empty. Give some text or a file.")
         self.state = TurnState.RUNNING
+        self._host.steers.open()
         turn = self._turn = asyncio.create_task(self._take_turn(prompt, author))
         await finished(turn, self.stop)
         return turn.result()
@@ -84,6 +88,7 @@ class TurnRunner:
 
             # An agent that never started has not opened the reply.
             self._open_reply(message)
+            self._host.steers.close()
             failure = self._failure or (None if work.cancelled() else work.exception())
             if failure:
                 outcome = Outcome(reason=EndReason.ERROR)
@@ -93,6 +98,7 @@ class TurnRunner:
                 outcome = work.result()
             return await self._end_turn(message, outcome, failure)
         finally:
+            self._host.steers.close()
             self.state = TurnState.IDLE
 
     async def _prompt_agent(self, prompt: Prompt, message: Message) -> Outcome:
@@ -100,14 +106,33 @@ class TurnRunner:
         await self._host.start_agent()
         self._open_reply(message)
         if not self._stall_timeout:
-            return await self._agent.prompt(prompt)
+            return await self._work(prompt)
         watchdog = Watchdog(self._stall_timeout, lambda: self._host.is_waiting, self._on_stall)
         self._host.on_agent_event = watchdog.on_event
         try:
-            return await self._agent.prompt(prompt)
+            return await self._work(prompt)
         finally:
             watchdog.stop()
             self._host.on_agent_event = None
+
+    async def _work(self, prompt: Prompt) -> Outcome:
+        """Give the agent the prompt, and then each steer that it did not take on the way."""
+        host, reply = self._host, self._events.reply
+        assert reply is not None
+        if not prompt.text.startswith("/") and (reasons := host.steers.earlier_reasons()):
+            prompt = attrs.evolve(prompt, text="\n\n".join([*reasons, prompt.text]))
+        outcome = await host.agent.prompt(prompt)
+        for _ in range(MAX_LATE_STEERS):
+            if outcome.reason not in _GOES_ON_AFTER or not (steer := host.steers.deliver_late()):
+                return outcome
+            self._events.emit(UsageCounted(outcome.usage))
+            host.turn_so_far = [reply.prompt, *reply.messages()[:-1]]
+            try:
+                late = attrs.evolve(prompt, text=steer.text, attachments=steer.attachments)
+                outcome = await host.agent.prompt(late)
+            finally:
+                host.turn_so_far = ()
+        return attrs.evolve(outcome, reason=EndReason.MAX_TURN_REQUESTS)
 
     def _open_reply(self, message: Message) -> None:
         """Begin to collect the reply and emit `turn.started`, unless that is done already."""
@@ -117,6 +142,7 @@ class TurnRunner:
             self._events.emit(
                 TurnStarted(message_id=message.id, text=message.text, author=message.author)
             )
+            self._host.steers.announce(mid_turn=self._host.steers_mid_turn)
 
     async def _end_turn(
         self, message: Message, outcome: Outcome, failure: BaseException | None
@@ -127,6 +153,7 @@ class TurnRunner:
             reason = EndReason.DECLINED
         assert self._events.reply is not None
         usage = self._events.reply.usage + outcome.usage
+        self._host.announce_usage((self._writer.record.usage + usage).cost)
         ended = TurnEnded(reason=reason, usage=usage, refusals=refusals)
         replies = self._events.end(ended)
         try:
@@ -141,7 +168,8 @@ class TurnRunner:
         failure, self._failure = failure or self._failure, None
         if failure is not None:
             raise failure
-        return Turn(reason=reason, usage=usage, refusals=refusals, messages=tuple(replies))
+        said = tuple(each for each in replies if not each.steer)
+        return Turn(reason=reason, usage=usage, refusals=refusals, messages=said)
 
     def _error_event(self, failure: BaseException) -> ErrorOccurred:
         """Return the event for a failure. A LinxError is masked in place, as it is raised too."""
@@ -172,7 +200,7 @@ class TurnRunner:
             await asyncio.wait([self._turn])
 
     def _on_stall(self) -> None:
-        stderr = self._secrets.mask(self._agent.stderr_tail)
+        stderr = self._secrets.mask(self._host.agent.stderr_tail)
         tail = f"\nThe end of its stderr:\n{stderr}" if stderr else ""
         message = (
             f"{self._writer.record.backend} did no work for {self._stall_timeout:g} s, so its turn "

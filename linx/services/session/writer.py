@@ -10,7 +10,7 @@ from linx._util.text import title_of
 from linx.domain.approval import Approval, Decider, Question
 from linx.domain.errors import StorageError
 from linx.domain.masking import Secrets
-from linx.domain.session import SessionRecord, SessionStatus
+from linx.domain.session import BUILT_IN, SessionRecord, SessionStatus
 from linx.domain.thread import (
     Attachment,
     Author,
@@ -125,6 +125,16 @@ class SessionWriter:
             self.journal.follow(self.history[-1] if self.history else None)
         return dropped
 
+    def hand_over(self, record: SessionRecord, journals: Journals) -> None:
+        """Go on with the record of another agent, and in the kind of journal that it has."""
+        if (record.backend == BUILT_IN) != (self.record.backend == BUILT_IN):
+            # Opened first, so that no other process can take the Session in between.
+            before, self.journal = self.journal, journals.open(record, shared=False)
+            if self._stored is not None:
+                before.describe(attrs.evolve(self.record, status=SessionStatus.COMPLETED))
+            before.close(discard=self._stored is None)
+        self.record = record
+
     async def close(self) -> None:
         """Store the final status and close the journal. An unused Session leaves nothing."""
         try:
@@ -210,6 +220,7 @@ class CrashRecovery:
         if replay.damage:
             self.warn(replay.damage)
         for turn in replay.turns:
-            for message in (turn.prompt, *Reply(turn.prompt, turn.events).messages()):
+            replies = Reply(turn.prompt, turn.events).messages(with_waiting_steers=True)
+            for message in (turn.prompt, *replies):
                 gone = message.id in replay.abandoned
                 yield attrs.evolve(message, status=MessageStatus.ABANDONED) if gone else message

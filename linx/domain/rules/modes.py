@@ -1,0 +1,58 @@
+"""What the modes `edits` and `plan` allow and refuse."""
+
+import re
+
+from linx.domain.approval import Request
+from linx.domain.rules.acts import Acts
+from linx.domain.rules.boundary import Boundary
+from linx.domain.rules.effects import Effect, first_with, is_read_only
+from linx.domain.rules.risk import misplaced_edit, secrets_touched, unclear
+from linx.domain.tools import ToolKind
+
+# Files that make an agent, an editor, git or a shell run a program without anyone asking it to.
+_STARTS_PROGRAMS = re.compile(
+    r"(^|/)(\.(claude|codex|codebuddy|gemini|opencode|linx|husky|githooks|vscode|idea)(/|$)"
+    r"|(\.mcp\.json|opencode\.jsonc?|\.envrc|\.gitconfig|\.(bash|zsh)rc|\.(bash_|z)?profile)$)",
+    re.IGNORECASE,
+)
+# Claude drafts its plan there, and can show it only from there.
+_PLAN_FILE = re.compile(r"/\.claude/plans/[^/]+\.md$")
+
+
+def edits_allows(request: Request, acts: Acts, confined: bool) -> bool:
+    """Return whether it is an ordinary edit in the workspace, or a command that is confined."""
+    names = (name for edit in acts.of(ToolKind.EDIT) for name in (edit.target, *edit.aliases))
+    if any(map(_STARTS_PROGRAMS.search, names)):
+        return False
+    if request.kind is ToolKind.COMMAND:
+        return confined and Boundary(may_change_files=True, confined=True).permits(acts)
+    is_edit = request.kind is ToolKind.EDIT and all(p.kind is ToolKind.EDIT for p in acts.parts)
+    return is_edit and not (unclear(acts) or misplaced_edit(acts) or secrets_touched(acts))
+
+
+def only_drafts_plan(acts: Acts) -> bool:
+    """Return whether the request only writes an agent's own plan file, outside the workspace."""
+    drafts = (
+        part.kind is ToolKind.EDIT and part.outside and _PLAN_FILE.search(part.target)
+        for part in acts.parts
+    )
+    return not unclear(acts) and all(drafts)
+
+
+def plan_forbids(acts: Acts) -> str | None:
+    """Return why plan mode refuses the request, if it is known to change something."""
+    if only_drafts_plan(acts):
+        return None
+    edits = (f"it changes {edit.shown or 'files'}" for edit in acts.of(ToolKind.EDIT))
+    change = next(edits, None) or first_with(acts, Effect.DISCARD, Effect.CHANGE_FILES)
+    return change and f"Plan mode only reads, and {change}."
+
+
+def plan_doubts(request: Request, acts: Acts) -> str | None:
+    """Return why only a person may allow the request in plan mode, or None if it only reads."""
+    if request.plan:
+        return "it ends plan mode"
+    commands = (is_read_only(tuple(each.words)) for each in acts.of(ToolKind.COMMAND))
+    if unclear(acts) or acts.of(ToolKind.OTHER) or not all(commands):
+        return "this is plan mode, and it may do more than read"
+    return None
