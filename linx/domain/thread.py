@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import attrs
 
 from linx.domain.record import Record
+from linx.domain.tools import Attachment as Attachment
 from linx.domain.tools import ToolUse
 from linx.domain.usage import Usage
 
@@ -31,19 +32,6 @@ class MessageStatus(StrEnum):
     COMPLETED = "completed"
     INCOMPLETE = "incomplete"
     ABANDONED = "abandoned"
-
-
-@attrs.frozen(kw_only=True)
-class Attachment:
-    """A file sent with a Message. `data` is the text itself, or base64 for an image."""
-
-    name: str
-    media_type: str
-    data: str
-
-    @property
-    def is_image(self) -> bool:
-        return self.media_type.startswith("image/")
 
 
 class PartKind(StrEnum):
@@ -79,7 +67,7 @@ class NativeReply:
     usage: Usage = Usage()
     # The provider's id in the price list, if it has one.
     price_id: str = ""
-    # The AGENTS.md that the model was told before this reply, if that was news to it.
+    # What the model was told of its surroundings before this reply, if any of it was news.
     guide: str | None = None
     # The request for this reply left out all earlier reasoning, so later ones must too.
     reasoning_reset: bool = False

@@ -1,5 +1,6 @@
-"""What an agent does with a tool."""
+"""What an agent does with a tool, and the files that go with a result or a Message."""
 
+import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
@@ -22,6 +23,37 @@ class ToolStatus(StrEnum):
     IN_PROGRESS = "in_progress"
     COMPLETED = "completed"
     FAILED = "failed"
+
+
+@attrs.frozen(kw_only=True)
+class Attachment:
+    """A file in a Message or a tool's result. `data` is the text, or base64 for an image."""
+
+    name: str
+    media_type: str
+    data: str
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+_IMAGE_STARTS = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF.{4}WEBP",
+    "image/bmp": rb"BM.{12}[\x0c-\x7c]\0\0\0",
+    "image/tiff": rb"II[*+]\0|MM\0[*+]",
+    "image/avif": rb".{4}ftypavi[fs]",
+    "image/x-icon": rb"\0\0\x01\0[^\0]\0",
+}
+
+
+def image_type(data: bytes) -> str | None:
+    """Return the media type of an image by its first bytes, whatever its file is named."""
+    starts = _IMAGE_STARTS.items()
+    return next((kind for kind, start in starts if re.match(start, data, re.DOTALL)), None)
 
 
 @attrs.frozen(kw_only=True)
@@ -54,6 +86,8 @@ class ToolUse:
     arguments: Mapping[str, Any] = attrs.field(factory=dict)
     output: str = ""
     diffs: tuple[Diff, ...] = ()
+    # Part of the result, beside `output`.
+    images: tuple[Attachment, ...] = ()
 
     @property
     def finished(self) -> bool:

@@ -15,6 +15,14 @@ class Listing:
     folders: tuple[str, ...] = ()
 
 
+@attrs.frozen(kw_only=True)
+class OwnPlaces:
+    """The folders in which the user keeps skills and commands. An earlier one wins a name."""
+
+    skills: tuple[PurePath, ...]
+    commands: tuple[PurePath, ...]
+
+
 class Folders(Protocol):
     def resolve(self, path: str, base: PurePath) -> PurePath:
         """Return the absolute path, with `~` and links followed. It need not exist."""
@@ -39,3 +47,12 @@ class Folders(Protocol):
 
     def read(self, file: PurePath) -> str:
         """Return the text with plain newlines. BadInput names a file that is not UTF-8."""
+
+
+def up_to_repo_root(folders: Folders, folder: PurePath) -> list[PurePath]:
+    """Return a folder and its parents up to the root of its git repo. Outside one, it alone."""
+    levels = [folder, *folder.parents]
+    for count, level in enumerate(levels, start=1):
+        if folders.is_folder(level / ".git") or folders.is_file(level / ".git"):
+            return levels[:count]
+    return [folder]

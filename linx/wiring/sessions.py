@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from linx._util.ids import new_id
-from linx.adapters.system.attachments import read_attachment
+from linx.adapters.system.attachments import fit_image, read_attachment
 from linx.adapters.system.files import existing_folder
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
@@ -130,11 +130,29 @@ class SessionWiring:
         return BuiltInAgent(self._core.models, toolbox, options)
 
     def _toolbox(self, options: "AgentOptions") -> "Toolbox":
+        from linx.adapters.system.folders import (
+            DiskTextFiles,
+            LocalFolders,
+            own_places,
+            system_name,
+        )
         from linx.services.agent.tool import ToolServices
         from linx.services.agent.toolbox import Toolbox
 
         core = self._core
-        return Toolbox(ToolServices(homes=core.homes, secrets=core.secrets, env=options.env))
+        services = ToolServices(
+            homes=core.homes,
+            secrets=core.secrets,
+            env=options.env,
+            withheld=lambda: core.secrets.withheld_from(core.env),
+            fit_image=fit_image,
+            clock=core.clock,
+            system=system_name(),
+            skill_places=own_places(core.homes, core.env).skills,
+            own_folders=LocalFolders(core.homes.user),
+            own_files=DiskTextFiles(),
+        )
+        return Toolbox(services)
 
     def conversation(
         self,

@@ -152,9 +152,7 @@ class PiJournal:
             content.append({"type": "thinking", "thinking": message.thought})
         if message.text:
             content.append({"type": "text", "text": message.text})
-        for file in message.attachments:
-            image = {"type": "image", "data": file.data, "mimeType": file.media_type}
-            content.append(image if file.is_image else {"type": "text", "text": file.data})
+        content += map(_file_part, message.attachments)
         for tool in message.tools:
             call = {"id": tool.id, "name": tool.name, "arguments": dict(tool.arguments)}
             content.append({"type": "toolCall", **call})
@@ -185,12 +183,18 @@ def _milliseconds(message: Message) -> int:
     return round(message.created.timestamp() * 1000)
 
 
+def _file_part(file: Attachment) -> Entry:
+    if file.is_image:
+        return {"type": "image", "data": file.data, "mimeType": file.media_type}
+    return {"type": "text", "text": file.data}
+
+
 def _tool_result(tool: ToolUse, call: Message) -> Entry:
     return {
         "role": "toolResult",
         "toolCallId": tool.id,
         "toolName": tool.name,
-        "content": [{"type": "text", "text": tool.output}],
+        "content": [{"type": "text", "text": tool.output}, *map(_file_part, tool.images)],
         "isError": tool.status is not ToolStatus.COMPLETED,
         "timestamp": _milliseconds(call),
     }

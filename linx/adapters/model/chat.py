@@ -14,9 +14,11 @@ from linx.adapters.model.wire import (
     Settings,
     Wire,
     data_url,
+    displaced_images,
     fitting_id,
     present,
     reply_parts,
+    result_content,
     tool_results,
     user_content,
 )
@@ -59,14 +61,17 @@ def _encode_group(group: MessageGroup) -> list[Json]:
     messages: list[Json] = [
         {
             "role": "tool",
-            "content": result.text,
+            "content": result_content(result, group)[0],
             "tool_call_id": fitting_id(result.call_id, result, group, dialect.call_id_pattern),
         }
         for result in tool_results(group)
     ]
-    if content := list(user_content(group)):
+    # Only a user's message may hold an image.
+    images = list(displaced_images(tool_results(group), group))
+    if content := [*images, *user_content(group)]:
         if messages and dialect.strict_roles:
-            messages.append({"role": "assistant", "content": "I stopped here."})
+            between = "I will look at the image." if images else "I stopped here."
+            messages.append({"role": "assistant", "content": between})
         texts = [each for each in content if isinstance(each, str)]
         parts = [
             {"type": "text", "text": each}

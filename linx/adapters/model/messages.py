@@ -13,9 +13,11 @@ from linx.adapters.model.wire import (
     MessageGroup,
     Settings,
     Wire,
+    displaced_images,
     fitting_id,
     present,
     reply_parts,
+    result_content,
     tool_results,
     user_content,
 )
@@ -23,7 +25,7 @@ from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
 from linx.domain.thread import Attachment, Part, PartKind
 from linx.domain.usage import Usage
-from linx.ports.model import ModelRequest
+from linx.ports.model import ModelMessage, ModelRequest
 
 # The API needs a limit. Every current model takes this one, and an older one names its own.
 DEFAULT_MAX_TOKENS = 64_000
@@ -75,19 +77,25 @@ def _encode_group(group: MessageGroup) -> list[Json]:
         # The API refuses a blank text block, though its models write them.
         blocks = [_block(p) for p in parts if p.kind is not PartKind.TEXT or p.text.strip()]
         return [{"role": "assistant", "content": blocks}] if blocks else []
-    blocks = [
-        {
-            "type": "tool_result",
-            "tool_use_id": fitting_id(result.call_id, result, group),
-            "content": result.text,
-            "is_error": result.failed,
-        }
-        for result in tool_results(group)
-    ]
+    results = tool_results(group)
+    blocks = [_result_block(result, group) for result in results]
+    blocks += map(_user_block, displaced_images([r for r in results if r.failed], group))
     blocks += map(_user_block, user_content(group))
     if blocks and group.ends_cache:
         blocks[-1] |= _cache_mark(group.settings)
     return [{"role": "user", "content": blocks}] if blocks else []
+
+
+def _result_block(result: ModelMessage, group: MessageGroup) -> Json:
+    text, images = result_content(result, group)
+    # An error may hold only text, and a list no blank text.
+    blocks = ([_user_block(text)] if text.strip() else []) + list(map(_user_block, images))
+    return {
+        "type": "tool_result",
+        "tool_use_id": fitting_id(result.call_id, result, group),
+        "content": blocks if images and not result.failed else text,
+        "is_error": result.failed,
+    }
 
 
 def _block(part: Part) -> Json:

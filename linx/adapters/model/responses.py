@@ -15,12 +15,13 @@ from linx.adapters.model.wire import (
     fitting_id,
     present,
     reply_parts,
+    result_content,
     tool_results,
     user_content,
 )
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
-from linx.domain.thread import Part, PartKind
+from linx.domain.thread import Attachment, Part, PartKind
 from linx.domain.usage import Usage
 from linx.ports.model import ModelRequest
 
@@ -56,21 +57,24 @@ def _fields(request: ModelRequest, system: str, settings: Settings) -> Json:
 def _encode_group(group: MessageGroup) -> list[Json]:
     if group.is_reply:
         return [_item(part) for part in reply_parts(group)]
-    items: list[Json] = [
-        {
-            "type": "function_call_output",
-            "call_id": fitting_id(result.call_id, result, group),
-            "output": result.text,
-        }
-        for result in tool_results(group)
-    ]
-    content = [
-        {"type": "input_text", "text": each}
-        if isinstance(each, str)
-        else {"type": "input_image", "image_url": data_url(each), "detail": "auto"}
-        for each in user_content(group)
-    ]
+    items: list[Json] = []
+    for result in tool_results(group):
+        text, images = result_content(result, group)
+        items.append(
+            {
+                "type": "function_call_output",
+                "call_id": fitting_id(result.call_id, result, group),
+                "output": [_input(text), *map(_input, images)] if images else text,
+            }
+        )
+    content = list(map(_input, user_content(group)))
     return [*items, {"role": "user", "content": content}] if content else items
+
+
+def _input(content: str | Attachment) -> Json:
+    if isinstance(content, str):
+        return {"type": "input_text", "text": content}
+    return {"type": "input_image", "image_url": data_url(content), "detail": "auto"}
 
 
 def _item(part: Part) -> Json:

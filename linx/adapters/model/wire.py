@@ -173,15 +173,35 @@ def tool_results(group: MessageGroup) -> list[ModelMessage]:
     return [message for message in group.messages if message.role == "tool"]
 
 
+def result_content(result: ModelMessage, group: MessageGroup) -> tuple[str, list[Attachment]]:
+    """Return a tool result's text and its images. A refused image is a note in the text."""
+    content = [_image_or_note(image, group) for image in result.images]
+    text = "\n".join([result.text, *(each for each in content if isinstance(each, str))])
+    return text, [each for each in content if not isinstance(each, str)]
+
+
+def displaced_images(
+    results: Sequence[ModelMessage], group: MessageGroup
+) -> Iterator[str | Attachment]:
+    """Yield the images of results that may hold none, each named, for the user message after."""
+    for result in results:
+        for image in result_content(result, group)[1]:
+            yield f"[From linx] The image {image.name}, from the tool result above:"
+            yield image
+
+
 def user_content(group: MessageGroup) -> Iterator[str | Attachment]:
     """Yield the texts and images of a group's user messages, with a note for a refused image."""
     for message in group.messages:
         if message.role != "tool":
             if message.text.strip():
                 yield message.text
-            for image in message.images:
-                refused = hash(image) in group.settings.refused_images
-                yield f"[The image {image.name} cannot be shown to you.]" if refused else image
+            yield from (_image_or_note(image, group) for image in message.images)
+
+
+def _image_or_note(image: Attachment, group: MessageGroup) -> str | Attachment:
+    refused = hash(image) in group.settings.refused_images
+    return f"[The image {image.name} cannot be shown to you.]" if refused else image
 
 
 def data_url(image: Attachment) -> str:

@@ -3,14 +3,30 @@
 import codecs
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import NoReturn
 
 from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
+from linx.domain.config import Homes
 from linx.domain.errors import BadInput, StorageError
-from linx.ports.folders import Listing
+from linx.ports.folders import Listing, OwnPlaces
+
+
+def own_places(homes: Homes, env: Mapping[str, str]) -> OwnPlaces:
+    """Return where linx, Claude and Codex keep the user's skills and commands."""
+    claude = PurePath(env.get("CLAUDE_CONFIG_DIR") or homes.user / ".claude")
+    codex = PurePath(env.get("CODEX_HOME") or homes.user / ".codex")
+    return OwnPlaces(
+        skills=tuple(top / "skills" for top in (homes.linx, homes.user / ".agents", claude, codex)),
+        commands=(homes.linx / "commands", claude / "commands", codex / "prompts"),
+    )
+
+
+def system_name() -> str:
+    system = os.uname()
+    return f"{'macOS' if system.sysname == 'Darwin' else system.sysname} on {system.machine}"
 
 
 class LocalFolders:
@@ -62,10 +78,12 @@ class DiskTextFiles:
     """Reads and writes the files that the built-in agent works on."""
 
     def read(self, file: PurePath) -> str | None:
-        if _mode(file) is None:
+        if (data := self.read_bytes(file)) is None:
             return None
-        data = read_bytes(Path(file))
         return ("\ufeff" if data.startswith(codecs.BOM_UTF8) else "") + decode(data, file)
+
+    def read_bytes(self, file: PurePath) -> bytes | None:
+        return None if _mode(file) is None else read_bytes(Path(file))
 
     def write(self, file: PurePath, text: str) -> None:
         path, mode = Path(file), _mode(file)

@@ -8,7 +8,17 @@ from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.masking import MASK
 from linx.domain.tools import Diff, ToolKind
-from linx.services.agent.tool import OUTPUT_LIMIT, Action, Tool, ToolContext, spec
+from linx.ports.folders import Folders
+from linx.ports.text_files import TextFiles
+from linx.services.agent.tool import (
+    OUTPUT_LIMIT,
+    Action,
+    Tool,
+    ToolContext,
+    ToolOutput,
+    ToolServices,
+    spec,
+)
 
 LINE_LIMIT = 2000
 # Of a longer file, the record keeps only the lines around a change.
@@ -24,14 +34,31 @@ def _read(context: ToolContext, path: str, offset: int = 1, limit: int = LINE_LI
     file = context.resolve(path)
 
     async def perform() -> str:
-        if context.folders.is_folder(file):
-            listing = context.folders.list(file)
-            text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
-        else:
-            text = context.services.secrets.mask(_plain(_existing(context, file)))
-        return _page(text, max(offset, 1), min(max(limit, 1), LINE_LIMIT))
+        read = await read_path(
+            context.services, context.folders, context.files, file, offset, limit
+        )
+        return read.text
 
     return Action(Request(kind=ToolKind.READ, title=f"Read {path}", paths=(path,)), perform)
+
+
+async def read_path(
+    services: ToolServices,
+    folders: Folders,
+    files: TextFiles,
+    path: PurePath,
+    offset: int = 1,
+    limit: int = LINE_LIMIT,
+) -> ToolOutput:
+    """Return an image, or a page of a text file or of a folder's names."""
+    if folders.is_folder(path):
+        listing = folders.list(path)
+        text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
+    elif (found := files.read(path)) is None:
+        raise _missing(path)
+    else:
+        text = services.secrets.mask(_plain(found))
+    return ToolOutput(_page(text, max(offset, 1), min(max(limit, 1), LINE_LIMIT)))
 
 
 def _page(text: str, first: int, count: int) -> str:
@@ -150,8 +177,12 @@ def _diff(path: str, before: str, after: str) -> Diff:
 def _existing(context: ToolContext, file: PurePath) -> str:
     text = context.files.read(file)
     if text is None:
-        raise BadInput(f"{file} does not exist. Find the path with `search`.")
+        raise _missing(file)
     return text
+
+
+def _missing(file: PurePath) -> BadInput:
+    return BadInput(f"{file} does not exist. Find the path with `search`.")
 
 
 def _plain(text: str) -> str:
@@ -161,7 +192,7 @@ def _plain(text: str) -> str:
 READ = Tool(
     spec(
         "read",
-        f"Read up to {LINE_LIMIT} lines of a text file, or list a folder.",
+        f"Read up to {LINE_LIMIT} lines of a text file, look at an image, or list a folder.",
         "path",
         path=_PATH,
         offset=("integer", "The first line, counted from 1."),

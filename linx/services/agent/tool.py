@@ -14,8 +14,9 @@ from linx.domain.config import Homes
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.domain.rules.risk import is_secrets_file
-from linx.domain.tools import ToolKind
+from linx.domain.tools import Attachment, ToolKind
 from linx.ports.agent import AgentHost
+from linx.ports.clock import Clock
 from linx.ports.commands import CommandResult
 from linx.ports.folders import Folders
 from linx.ports.model import ToolSpec
@@ -32,6 +33,17 @@ class ToolServices:
     homes: Homes
     secrets: Secrets
     env: Mapping[str, str]
+    # Names the user's variables that commands do not get.
+    withheld: Callable[[], Sequence[str]]
+    # Takes a name and an image's bytes. It may take a second, so it is called in a thread.
+    fit_image: Callable[[str, bytes], Attachment]
+    clock: Clock
+    # The operating system, in words.
+    system: str
+    # Where the user's own skills are. Only they are read through `own_folders` and `own_files`.
+    skill_places: Sequence[PurePath]
+    own_folders: Folders
+    own_files: TextFiles
 
 
 @attrs.frozen
@@ -40,6 +52,8 @@ class ToolContext:
 
     services: ToolServices
     host: AgentHost
+    # Shows a running call's output so far. The last one is kept if the turn is stopped.
+    show: Callable[[str], None] = lambda output: None
 
     @property
     def folders(self) -> Folders:
@@ -75,7 +89,12 @@ class ToolContext:
         )
 
     async def run(
-        self, argv: Sequence[str], *, timeout: float, output_limit: int = OUTPUT_LIMIT
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        output_limit: int = OUTPUT_LIMIT,
+        on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
         return await self.host.environment.run(
             argv,
@@ -83,7 +102,16 @@ class ToolContext:
             timeout=timeout,
             output_limit=output_limit,
             env=self.services.env,
+            on_output=on_output,
         )
+
+
+@attrs.frozen
+class ToolOutput:
+    """A result that may hold images. Each comes from `ToolServices.fit_image`."""
+
+    text: str
+    images: tuple[Attachment, ...] = ()
 
 
 @attrs.frozen
@@ -94,7 +122,8 @@ class Action:
     """
 
     request: Request
-    perform: Callable[[], Awaitable[str]]
+    perform: Callable[[], Awaitable[Any]]
+    needs_approval: bool = True
 
 
 @attrs.frozen
@@ -109,7 +138,7 @@ class Tool:
     prepare: Callable[..., Action]
 
 
-def spec(name: str, description: str, required: str, **fields: tuple[str, str]) -> ToolSpec:
+def spec(name: str, description: str, required: str, /, **fields: tuple[str, str]) -> ToolSpec:
     """Describe a tool to the model. Each field is given as its JSON type and its meaning."""
     properties: dict[str, Any] = {
         field: {"type": kind, "description": about} for field, (kind, about) in fields.items()
