@@ -15,5 +15,8 @@ user's index, branches and settings play no part. GitRepository runs each of the
 - `ignored` lists the files that no snapshot holds, and tells an install from an edit by hand.
 - `commits` reads the user's branch, and commits one difference to it, if need be line by line.
 
+`turns.GitTurnRepository` is the same for a Session's `/undo`. It has an index and objects of its
+own, takes in no secrets file, and writes nothing to the user's repository.
+
 `git` runs the program itself, with hooks switched off.
 """

@@ -217,14 +217,7 @@ class Index:
 
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         """Return the paths less those that are unreadable or too large, and note those."""
-        large = set()
-        for path in paths:
-            with contextlib.suppress(OSError):
-                info = os.lstat(file := f"{self.root}/{path}")
-                if stat.S_ISREG(info.st_mode) and not os.access(file, os.R_OK):
-                    self._unreadable.add(path)
-                elif info.st_size > LARGEST_FILE:
-                    large.add(path)
+        large = {path for path in paths if self._size_of(path) > LARGEST_FILE}
         repo = self._objects.repo
         if large:
             large -= set(repo.git.fields("ls-files", "--", *(f":(literal){p}" for p in large)))
@@ -233,6 +226,15 @@ class Index:
             return [path for path in paths if path not in large and path not in self._unreadable]
         self._large |= large
         return [path for path in paths if path not in self._unreadable]
+
+    def _size_of(self, path: str) -> int:
+        """Return a file's size, or 0 for one that is gone or unreadable. The latter is noted."""
+        with contextlib.suppress(OSError):
+            info = os.lstat(file := f"{self.root}/{path}")
+            if not stat.S_ISREG(info.st_mode) or os.access(file, os.R_OK):
+                return info.st_size
+            self._unreadable.add(path)
+        return 0
 
     def _add_copy(self, path: str) -> None:
         """Take in a file that git could not, by way of a copy that holds still."""

@@ -146,6 +146,8 @@ class GitWorktree(_GitFiles):
 class GitRepository(_GitFiles):
     """A workspace under git. `ports.tree.Repository` says what each method promises."""
 
+    _index_class = Index
+
     def __init__(self, repo: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
         """Open it, with `folder` for linx's own data. `hidden` folders stay out of snapshots."""
         objects = Objects(repo, folder / "git")
@@ -154,7 +156,9 @@ class GitRepository(_GitFiles):
         # Beside the repository's own data, which is on the same disk and moves along with it.
         journals = repo.own_dir / "linx" / path_digest(repo.prefix)[:8]
         aside, self._reversal_file = journals / "aside", journals / "reversal.json"
-        super().__init__(objects, Index(objects, repo.root, folder, self._hidden), aside)
+        super().__init__(
+            objects, self._index_class(objects, repo.root, folder, self._hidden), aside
+        )
         self._rescues: list[Rescue] = []
         self._reversing = False
         self._knows_secrets = False

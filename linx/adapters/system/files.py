@@ -117,6 +117,30 @@ def existing_folder(path: str | os.PathLike[str] | None) -> str:
     return str(folder)
 
 
+def is_under_git(folder: str) -> bool:
+    """Return whether the folder, or one above it, has a `.git`. No program is run."""
+    path = Path(folder)
+    return any(os.path.lexists(each / ".git") for each in (path, *path.parents))
+
+
+def create_file(folder: str, name: str | os.PathLike[str], text: str) -> str:
+    """Write a new file for this user alone, and return its path. `name` starts at `folder`."""
+    if "\0" in os.fspath(name):
+        raise BadInput("A file's name cannot hold a NUL character. Give another name.")
+    path = Path(folder, os.path.expanduser(name))
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and is not overwritten. Give another name.")
+    with writing(path):
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(text.encode(errors="backslashreplace"))
+        except OSError:
+            path.unlink()
+            raise
+    return str(path)
+
+
 def lock(descriptor: int) -> None:
     """Lock an open file, waiting for whoever holds it. Closing it, or dying, lets go."""
     fcntl.flock(descriptor, fcntl.LOCK_EX)

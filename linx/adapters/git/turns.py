@@ -1,0 +1,88 @@
+"""The snapshots of a Session's turns, which leave out more than the loop's do."""
+
+import contextlib
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from linx.adapters.git.git import RepoPaths, in_thread, locked
+from linx.adapters.git.index import Index
+from linx.adapters.git.repository import GitRepository
+from linx.domain.delivery.tree import LARGEST_FILE, Merge, Snapshot, TreeError
+from linx.domain.rules.risk import is_secrets_file
+
+# The most that one checkpoint copies of files that git does not track.
+MOST_UNTRACKED_BYTES = 2**30
+
+
+class _TurnIndex(Index):
+    """Takes in no secrets file and no huge file, even if git tracks it."""
+
+    # Every secrets file that was met. One that git ignores is met only if it is tracked too.
+    secrets: frozenset[str] = frozenset()
+
+    def _fit_to_add(self, paths: list[str]) -> list[str]:
+        self.secrets |= set(filter(is_secrets_file, paths))
+        sizes = {path: self._size_of(path) for path in paths if path not in self.secrets}
+        self._large = {path for path, size in sizes.items() if size > LARGEST_FILE}
+        sizes = {path: size for path, size in sizes.items() if size <= LARGEST_FILE}
+        if sum(sizes.values()) > MOST_UNTRACKED_BYTES:
+            untracked = sizes.keys() - self._objects.repo.git.fields("ls-files")
+            if sum(sizes[path] for path in untracked) > MOST_UNTRACKED_BYTES:
+                raise TreeError(
+                    f"{self.root} has over {MOST_UNTRACKED_BYTES // 2**30} GiB of files that git "
+                    "neither tracks nor ignores. Add them to .gitignore."
+                )
+        return [path for path in sizes if path not in self._unreadable]
+
+
+class GitTurnRepository(GitRepository):
+    """`ports.checkpoints.TurnRepository`. It keeps no ref, so its objects stay in its folder."""
+
+    _index_class = _TurnIndex
+    _index: _TurnIndex
+
+    def __init__(self, repo: RepoPaths, folder: Path, hidden: list[Path]) -> None:
+        super().__init__(repo, folder, hidden)
+        # No secrets file gets in, so the ignored ones need not be looked for.
+        self._knows_secrets = True
+
+    async def checkpoint(self) -> tuple[Snapshot, Mapping[str, object]]:
+        snapshot, prefix = await self.snapshot(), self._objects.repo.prefix
+        secrets = (path.removeprefix(prefix) for path in self._index.secrets)
+        stamps = {}
+        for path in (*secrets, *self.left_out.large, *self.left_out.unreadable):
+            with contextlib.suppress(OSError):
+                info = os.lstat(os.path.join(self.path, path))
+                stamps[path] = info.st_size, info.st_mtime_ns
+        return snapshot, stamps
+
+    async def lacks(self, snapshot: Snapshot, paths: Collection[str]) -> set[str]:
+        if not paths:
+            return set()
+        prefix = self._objects.repo.prefix
+        named = (f":(literal){prefix}{path}" for path in paths)
+        listing = ("ls-tree", "--name-only", snapshot, "--", *named)
+        held = await in_thread(self._objects.git.fields, *listing)
+        return set(paths) - {path.removeprefix(prefix) for path in held}
+
+    async def carry_over(
+        self, start: Snapshot, end: Snapshot, paths: Collection[str]
+    ) -> tuple[Snapshot, Merge]:
+        present, result = await self.snapshot(), await self.overlay(start, end, paths)
+        return present, await self.merge(base=start, result=result, onto=present)
+
+    async def prune(self, kept: Collection[Snapshot]) -> None:
+        """Delete the objects that neither these snapshots nor the index need."""
+        await in_thread(self._prune, kept)
+
+    def _prune(self, kept: Collection[Snapshot]) -> None:
+        git = self._index.git
+        with self._index.locked(), locked(self._objects.folder):
+            # They only label the sides of the last merge.
+            for ref in (self._objects.folder / "refs" / "linx").iterdir():
+                ref.unlink()
+            stdin = "".join(f"{snapshot}\n" for snapshot in kept).encode()
+            found = git.line("cat-file", "--batch-check=%(objectname)", stdin=stdin).splitlines()
+            # A new object may be of a turn that another Session has not logged yet.
+            git.run("prune", "--expire=1.day.ago", "--", *set(found).intersection(kept))
