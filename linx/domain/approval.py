@@ -31,6 +31,9 @@ class Request:
     arguments: Mapping[str, Any] = attrs.field(factory=dict)
     # For a request to leave plan mode: the plan, as Markdown.
     plan: str = ""
+    # An MCP tool or a Python function as `SERVER/TOOL`. Where an agent joins the two names so that
+    # they cannot be told apart, it is `/SERVER_TOOL`.
+    tool: str | None = None
 
     @property
     def subject(self) -> str:

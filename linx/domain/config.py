@@ -32,6 +32,12 @@ class McpServer:
     url: str | None = None
     headers: Mapping[str, str] = attrs.field(factory=dict)
     transport: str = "http"
+    # The rest is for the built-in agent. Globs for the tools that the user knows only to read:
+    read_only: tuple[str, ...] = ()
+    # Seconds after its start for which a turn waits for it.
+    startup_wait: float = 10
+    # Seconds that it may take over a request without reporting progress.
+    timeout: float = 300
 
 
 @attrs.frozen(kw_only=True)

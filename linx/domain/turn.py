@@ -1,12 +1,13 @@
 """A turn's events folded into Messages, live or from a journal, and what came of the turn."""
 
+import json
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
-from linx.domain.errors import AgentFailure, FailureClass
+from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.events import (
     AssistantDelta,
     AssistantRestarted,
@@ -184,6 +185,16 @@ class Turn:
     def text(self) -> str:
         """The last thing that the agent said."""
         return next((message.text for message in reversed(self.messages) if message.text), "")
+
+    @property
+    def data(self) -> Any:
+        """The parsed JSON of `text`. After a prompt with a `schema`, it fits that schema."""
+        if self.reason.cut_short:
+            raise CutShort(self.reason, self.text)
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            raise BadInput("The reply is not JSON. Give the prompt a `schema`.") from error
 
 
 class CutShort(AgentFailure):

@@ -1,7 +1,7 @@
 """One end of a JSON-RPC connection. Either end may ask, answer and notify.
 
-This is no interface, but the code that turns any `Transport` into calls. The ACP client and
-`linx acp` both need it, and this is the one layer that both may import and that may use asyncio.
+This is no interface, but the code that turns any `Transport` into calls. The ACP and MCP
+clients and `linx acp` need it, and this is the one layer that all may import and that has asyncio.
 """
 
 import asyncio
@@ -34,7 +34,8 @@ class Peer:
     Handlers are called in the order of arrival, and requests are then answered side by side.
 
     An unknown request is refused and an unknown notification ignored. Lines that are no messages
-    are skipped, up to SKIPPED_LINES_LIMIT in a row.
+    are skipped, up to SKIPPED_LINES_LIMIT in a row. `cancel_method` is the protocol's notification
+    that withdraws a request.
     """
 
     def __init__(
@@ -44,8 +45,9 @@ class Peer:
         requests: Mapping[str, Callable[[Json], Awaitable[object]]],
         notifications: Mapping[str, Callable[[Json], None]],
         trace: Trace = lambda *_: None,
+        cancel_method: str = "$/cancel_request",
     ) -> None:
-        self._transport, self._trace = transport, trace
+        self._transport, self._trace, self._cancel_method = transport, trace, cancel_method
         self._requests, self._notifications = requests, notifications
         self._numbers = itertools.count(1)
         self._pending: dict[object, asyncio.Future[Any]] = {}
@@ -72,6 +74,17 @@ class Peer:
         self._pending[number] = reply
         reply.add_done_callback(lambda _: self._pending.pop(number))
         return reply
+
+    async def call(self, method: str, params: Json) -> Any:
+        """Return a request's result. Cancelling this withdraws the request at the other end."""
+        reply = self.request(method, params)
+        number = next(reversed(self._pending), None)
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            if reply.cancelled() and self.connected:
+                self.notify(self._cancel_method, {"requestId": number})
+            raise
 
     def notify(self, method: str, params: Json) -> None:
         self._send(method=method, params=params)
@@ -124,7 +137,7 @@ class Peer:
                 self._answer(message["id"], method, params)
         elif handler := self._notifications.get(method):
             handler(params)
-        elif method == "$/cancel_request":
+        elif method == self._cancel_method:
             for task, number in self._answering.items():
                 if number == params.get("requestId"):
                     asyncio.get_running_loop().call_soon(task.cancel)

@@ -24,6 +24,7 @@ from linx.domain.tools import ToolKind
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 _READ_IN_SEVERAL_WAYS = re.compile(r"[\x00-\x20\\]")
+_LONGEST_TOOL_NAME = 256
 _HOST = re.compile(r"[a-z0-9_.:-]+")
 
 
@@ -61,11 +62,21 @@ def _inspect(request: Request, found: Findings) -> None:
         else:
             found.parts += _tool_paths(request.kind, path, folder, found)
     if request.kind is ToolKind.OTHER:
-        found.parts.append(Act(kind=ToolKind.OTHER, target=request.title))
+        found.parts.append(_tool_act(request.tool))
         found.resolver.scan_for_homes(str(dict(request.arguments)))
     elif not only_hints and not any(part.kind is request.kind for part in found.parts):
         found.parts.append(Act(kind=request.kind, target=UNKNOWN))
         found.understood = False
+
+
+def _tool_act(tool: str | None) -> Act:
+    """Return the act for a call of `SERVER/TOOL`. A tool with no such name could be any."""
+    if not tool:
+        return Act(kind=ToolKind.OTHER, target=UNKNOWN)
+    server, _, joined = tool.partition("/")
+    gaps = () if server else re.finditer("_", joined[:_LONGEST_TOOL_NAME])
+    readings = (f"{joined[: gap.start()]}/{joined[gap.end() :].lstrip('_')}" for gap in gaps)
+    return Act(kind=ToolKind.OTHER, target=tool, aliases=tuple(readings))
 
 
 def _tool_paths(kind: ToolKind, path: str, folder: str, found: Findings) -> list[Act]:

@@ -15,7 +15,7 @@ EVERYTHING = "**"
 
 @attrs.frozen(kw_only=True)
 class Act:
-    """One simple command, one resolved path or one URL.
+    """One simple command, one resolved path, one URL, or a tool as `SERVER/TOOL`.
 
     A path's `target` is relative inside the workspace, and absolute outside it.
     """

@@ -16,9 +16,10 @@ from linx.domain.rules.globs import compiled, escape
 from linx.domain.rules.programs import is_assignment, runs_anything
 from linx.domain.tools import ToolKind
 
-_KINDS = {kind.value: kind for kind in ToolKind if kind is not ToolKind.OTHER}
+_KIND_NAMES = {kind: kind.value for kind in ToolKind} | {ToolKind.OTHER: "tool"}
+_KINDS = {name: kind for kind, name in _KIND_NAMES.items()}
 _FORM = (
-    "Write KIND:GLOB with the kind command, edit, read or fetch, "
+    "Write KIND:GLOB with the kind command, edit, read, fetch or tool, "
     "such as 'command:npm test' or 'edit:src/**', or '*' for everything."
 )
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.S)
@@ -45,10 +46,12 @@ class Rule:
             raise BadInput(f"{text!r} is not a rule. {_FORM}")
         if kind is ToolKind.COMMAND:
             return cls(kind, glob, _command_pattern(glob))
+        if kind is ToolKind.OTHER:
+            return cls(kind, glob, _tool_spelling(glob if "/" in glob else f"{glob}/*"))
         return cls(kind, glob, glob if kind is ToolKind.FETCH else _path_pattern(glob))
 
     def __str__(self) -> str:
-        return f"{self.kind}:{self.glob}" if self.kind else "*"
+        return f"{_KIND_NAMES[self.kind]}:{self.glob}" if self.kind else "*"
 
     def covers(self, act: Act) -> bool:
         """Return whether this rule, as an allow rule, surely matches the act by a true name."""
@@ -74,6 +77,14 @@ class Rule:
         if act.kind is ToolKind.COMMAND:
             return fits(self._pattern, act.target)
         names = [act.target, *act.aliases]
+        if act.kind is ToolKind.OTHER:
+            # Some agents write `_` for every character that a model's API would refuse.
+            patterns = {self._pattern, re.sub(r"[^\w/*?\[\]!-]", "_", self._pattern, flags=re.A)}
+            return any(
+                fits(pattern.lower(), _tool_spelling(name).lower())
+                for pattern in patterns
+                for name in names
+            )
         if act.kind is ToolKind.FETCH or self._pattern.startswith(_ROOTED):
             names += act.spellings
         # Many disks ignore case, `app/[id]` is a real folder, and `src/**` goes with `src`.
@@ -107,6 +118,8 @@ class Rule:
             return (act.target, *act.spellings) if same_host else ()
         if not act.certain:
             return ()
+        if act.kind is ToolKind.OTHER:
+            return (_tool_spelling(act.target),)
         if self._pattern.startswith(_ROOTED):
             # Else `../**` would cover the whole disk.
             climbs = self._pattern.count("../")
@@ -148,6 +161,11 @@ class Rules:
             return True
         covered = (any(rule.covers(part) for rule in self.allow) for part in acts.parts)
         return acts.understood and bool(acts.parts) and all(covered)
+
+
+def _tool_spelling(text: str) -> str:
+    """Write `_` for `-`, `.` and a space outside brackets, as agents differ in which they keep."""
+    return re.sub(r"(\[[^\]]*\])|[-. ]", lambda found: found[1] or "_", text)
 
 
 def _surely_matches(pattern: str, text: str) -> bool:
@@ -219,7 +237,7 @@ def wider_rules(acts: Acts) -> tuple[str, ...]:
 
 
 def _if_usable(acts: Acts, texts: Iterable[str]) -> tuple[str, ...]:
-    if any(part.kind is ToolKind.OTHER or not part.target for part in acts.parts):
+    if any(not part.target for part in acts.parts):
         return ()
     rules = tuple(dict.fromkeys(texts))
     return rules if acts.understood and not any(UNKNOWN in rule for rule in rules) else ()
@@ -228,7 +246,7 @@ def _if_usable(acts: Acts, texts: Iterable[str]) -> tuple[str, ...]:
 def _exact(act: Act) -> str:
     if act.kind is ToolKind.COMMAND:
         return "command:" + " ".join(map(_quoted, act.words))
-    return f"{act.kind}:{_literal(act.target)}"
+    return f"{_KIND_NAMES[act.kind]}:{_literal(act.target)}"
 
 
 def _wider(act: Act) -> str:
@@ -236,6 +254,9 @@ def _wider(act: Act) -> str:
         return "fetch:" + escape("/".join(act.target.split("/")[:3])) + "/*"
     if act.kind is ToolKind.COMMAND:
         return _wider_command(act)
+    if act.kind is ToolKind.OTHER:
+        server = act.target.partition("/")[0]
+        return f"tool:{_literal(server)}/*" if server else _exact(act)
     folder = posixpath.dirname(act.target) if act.outside else act.target.partition("/")[0]
     if not act.certain or folder in ("/", act.target):
         return _exact(act)

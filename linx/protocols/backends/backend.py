@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import attrs
@@ -10,7 +10,7 @@ import attrs
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.tools import ToolKind
-from linx.protocols.jsonrpc import Json, as_object
+from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 # For a gateway that takes no key. With none at all, an agent would send it the user's own sign-in.
 NO_KEY = "none"
@@ -60,10 +60,44 @@ class UnaskedAction:
     def escapes(self, rule: str) -> bool:
         """Return whether this action could get past the deny rule."""
         kind, _, glob = (piece.strip() for piece in rule.partition(":"))
-        if kind.lower() != self.kind:
+        if kind.lower() != ("tool" if self.kind is ToolKind.OTHER else self.kind):
             return kind == "*"
         overlaps = (fnmatchcase(each, glob) or glob.startswith(f"{each} ") for each in self.only)
         return not self.only or any(overlaps)
+
+
+@attrs.frozen
+class McpCall:
+    """A call of an MCP tool. `tool` is as in `Request.tool`. `arguments` replace the agent's."""
+
+    tool: str
+    arguments: Json | None = None
+
+
+def split_tool(joined: str, gap: str, servers: Collection[str]) -> str:
+    """Return `SERVER/TOOL` for two names that an agent has joined with `gap`.
+
+    If not exactly one of the servers fits, it is `/` and the joined name.
+    """
+    starts = {name: re.sub(r"[^\w-]", "_", name, flags=re.A) + gap for name in servers}
+    fitting = [name for name, start in starts.items() if joined.startswith(start)]
+    if len(fitting) != 1:
+        return f"/{joined}"
+    return f"{fitting[0]}/{joined.removeprefix(starts[fitting[0]])}"
+
+
+def prefixed_mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
+    """Read a call whose tool is named `mcp__SERVER__TOOL`, as Claude and its like name them."""
+    name = as_text(at(call, "_meta", "claudeCode", "toolName")) or as_text(call.get("title"))
+    # An adapter's own file tools may be named so too, and have their proper kinds.
+    if call.get("kind", "other") != "other" or not re.fullmatch(r"mcp__[\w-]+__[\w.-]+", name):
+        return None
+    joined = name.removeprefix("mcp__")
+    if server := as_text(at(call, "_meta", "claudeCode", "mcpServer", "name")):
+        servers = [server]
+    tool = split_tool(joined, "__", servers)
+    is_plain = tool.startswith("/") and joined.count("__") == 1
+    return McpCall(joined.replace("__", "/") if is_plain else tool)
 
 
 def _openai_variables(options: LaunchOptions) -> LaunchSettings:
@@ -110,7 +144,10 @@ class Backend:
     mode_arguments: str | None = None
     # Where it starts when it ignores those arguments. Nobody chose that, and it does not ask.
     fallback_mode: str | None = None
-    unasked: tuple[UnaskedAction, ...] = (UnaskedAction(ToolKind.READ, "may read files"),)
+    unasked: tuple[UnaskedAction, ...] = (
+        UnaskedAction(ToolKind.READ, "may read files"),
+        UnaskedAction(ToolKind.OTHER, "may call MCP tools"),
+    )
 
     # Its reasoning tokens are in neither its output nor its total.
     total_omits_reasoning: bool = False
@@ -128,6 +165,15 @@ class Backend:
     correct_input: Callable[[Json], Json] = lambda call: {}
     # Corrects the tool call of a permission request.
     correct_request: Callable[[Json], Json] = lambda call: call
+    # Tells from all of a call's fields, and `mcp_servers`, whether it is an MCP tool's.
+    read_mcp_call: Callable[[Json, Collection[str]], McpCall | None] = prefixed_mcp_call
+    # The names of the MCP servers that linx gave this start of it.
+    mcp_servers: tuple[str, ...] = ()
+    # The names of its adapters that get those from `launch`, which makes them ask about each call.
+    mcp_at_launch: tuple[str, ...] = ()
+
+    def mcp_call(self, call: Json) -> McpCall | None:
+        return self.read_mcp_call(call, self.mcp_servers)
 
     def chosen_mode(self, arguments: Sequence[str]) -> str | None:
         """Return the mode that the user's arguments name, "" if they imply one, and else None."""

@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     Backend,
     LaunchOptions,
     LaunchSettings,
+    McpCall,
     ModelErrorSignal,
     UnaskedAction,
     merged,
@@ -86,6 +87,14 @@ def _correct_input(call: Json) -> Json:
     return {"command": words[0]} if len(words) == 1 else {}
 
 
+def _mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
+    given = as_object(call.get("rawInput"))
+    server, tool = as_text(given.get("server")), as_text(given.get("tool"))
+    if not (server and tool) or "command" in given:
+        return None
+    return McpCall(f"{server}/{tool}", as_object(given.get("arguments")))
+
+
 CODEX = Backend(
     name="codex",
     commands=(("codex-acp",),),
@@ -115,6 +124,7 @@ CODEX = Backend(
         UnaskedAction(ToolKind.READ, "reads files"),
         UnaskedAction(ToolKind.COMMAND, "runs commands inside its read-only sandbox"),
         UnaskedAction(ToolKind.FETCH, "searches the web"),
+        UnaskedAction(ToolKind.OTHER, "calls the MCP tools that claim only to read"),
     ),
     notices=(r"(?:Warning: )?Model metadata for `",),
     errors=(
@@ -132,5 +142,6 @@ CODEX = Backend(
     ),
     model_error=_model_error,
     correct_input=_correct_input,
+    read_mcp_call=_mcp_call,
     error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
 )

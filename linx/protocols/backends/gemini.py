@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from linx.domain.errors import AgentFailure, FailureClass
@@ -11,10 +12,12 @@ from linx.protocols.backends.backend import (
     Backend,
     LaunchOptions,
     LaunchSettings,
+    McpCall,
     UnaskedAction,
+    split_tool,
     without_version,
 )
-from linx.protocols.jsonrpc import Json, objects, text_of
+from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects, text_of
 
 _OTHER_SIGN_INS = (
     *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI"),
@@ -95,6 +98,17 @@ def _correct_input(call: Json) -> Json:
     return {"command": call.get("title"), **({"cwd": folder[1]} if folder else {})}
 
 
+def _mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
+    """Read an MCP call. Only its permission request has the two names, and nothing its input."""
+    named = as_object(at(call, "_meta", "gemini-cli", "mcp"))
+    shown = None if call.get("rawInput") else {"summary": as_text(call.get("title"))}
+    if named:
+        return McpCall(f"{named.get('server_name')}/{named.get('tool_name')}", shown)
+    # The id of a call starts with its tool's name, twice.
+    found = re.match(r"mcp_(.+?)__mcp_\1_", as_text(call.get("toolCallId")))
+    return McpCall(split_tool(found[1], "_", servers), shown) if found else None
+
+
 GEMINI = Backend(
     name="gemini",
     commands=(("gemini", "--acp"),),
@@ -113,4 +127,5 @@ GEMINI = Backend(
     total_omits_reasoning=True,
     notices=(r"\[MODE_UPDATE\] ",),
     correct_input=_correct_input,
+    read_mcp_call=_mcp_call,
 )

@@ -7,6 +7,8 @@ opencode's agents as modes.
 """
 
 import json
+import re
+from collections.abc import Collection
 
 from linx.domain.providers import BASE_URLS, Connection
 from linx.domain.tools import ToolKind
@@ -15,11 +17,13 @@ from linx.protocols.backends.backend import (
     Backend,
     LaunchOptions,
     LaunchSettings,
+    McpCall,
     UnaskedAction,
     merged,
     settings_in,
+    split_tool,
 )
-from linx.protocols.jsonrpc import Json, as_object, objects
+from linx.protocols.jsonrpc import Json, as_object, as_text, objects
 
 _CONFIG, _KEY = "OPENCODE_CONFIG_CONTENT", "OPENAI_API_KEY"
 _ASK = {
@@ -31,6 +35,7 @@ _ASK = {
     "plan_enter": "deny",
     "plan_exit": "deny",
 }
+_NOT_MCP = ("doom_loop", "external_directory", "plan_enter", "plan_exit")
 # It has these under the same names, with their own APIs and their models' limits and prices.
 _KNOWN_PROVIDERS = ("anthropic", "deepseek", "google", "groq", "mistral", "openai", "openrouter")
 
@@ -103,6 +108,12 @@ def _correct_request(call: Json) -> Json:
     return call
 
 
+def _mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
+    name = as_text(call.get("title"))
+    is_mcp = call.get("kind") == "other" and re.fullmatch(r"[\w-]+_[\w-]+", name)
+    return McpCall(split_tool(name, "_", servers)) if is_mcp and name not in _NOT_MCP else None
+
+
 OPENCODE = Backend(
     name="opencode",
     commands=(("opencode", "acp"),),
@@ -113,5 +124,6 @@ OPENCODE = Backend(
     asking_modes=(),
     unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
     correct_request=_correct_request,
+    read_mcp_call=_mcp_call,
     host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),
 )

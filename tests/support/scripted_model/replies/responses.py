@@ -84,6 +84,10 @@ def _items(request, reply):
     for number, call in enumerate(reply.calls):
         item = {"type": "function_call", "id": f"fc_{stem}{number}", "status": status}
         named = {"call_id": f"call_{call.token}", "name": call.name}
+        # Codex offers each MCP server as a namespace of tools.
+        for group in request.body.get("tools") or ():
+            if any(tool.get("name") == call.name for tool in group.get("tools", ())):
+                named["namespace"] = group["name"]
         if sparse:
             named["call_id"] = item["id"]  # Then replies/sparse.py removes the `id`.
         items.append(item | named | {"arguments": call.arguments})
