@@ -3,6 +3,7 @@
 import os.path
 from pathlib import PurePath
 
+from linx.domain import sandbox
 from linx.domain.errors import BadInput
 from linx.domain.events import NoteLevel, SessionNote
 from linx.ports.agent import AgentHost
@@ -44,7 +45,8 @@ class Briefing:
         self._warned: set[str] = set()
 
     def brief(self, host: AgentHost) -> str:
-        return _BRIEF.format(workspace=host.environment.workspace)
+        brief = _BRIEF.format(workspace=host.environment.workspace)
+        return f"{brief}\n{sandbox.briefing(host.environment.policy)}".rstrip()
 
     async def guide(self, host: AgentHost) -> str:
         """Return the Guide as it is now, in its stored form."""
@@ -106,8 +108,6 @@ def _told_setting(host: AgentHost) -> str:
 
 async def _setting(context: ToolContext) -> str:
     lines = [f"The system is {context.services.system}."]
-    if context.host.environment.policy.sandbox:
-        lines.append("Your tools run in a sandbox, which says what it blocks.")
     top = up_to_repo_root(context.folders, context.root)[-1]
     if context.folders.is_folder(top / ".git") or context.folders.is_file(top / ".git"):
         lines.append(f"The git repository at {top} was like this when the conversation began:")

@@ -9,10 +9,8 @@ from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.rules.globs import compiled
 from linx.domain.tools import ToolKind
-from linx.services.agent.shell_tools import Shell
 from linx.services.agent.tool import Action, Tool, ToolContext, spec
 
-BASH = Shell().bash
 HIT_LIMIT = 200
 SECONDS = 60
 _LINE_WIDTH = 240

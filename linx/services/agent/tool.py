@@ -122,7 +122,7 @@ class Action:
     """
 
     request: Request
-    perform: Callable[[], Awaitable[Any]]
+    perform: Callable[[], Awaitable[str | ToolOutput]]
     needs_approval: bool = True
 
 
