@@ -10,11 +10,14 @@ _WINDOW = 50
 _Lines = Sequence[str]
 
 
-def hunks(old: _Lines, new: _Lines) -> Iterator[str]:
+def hunks(old: _Lines, new: _Lines, first_line: int = 1) -> Iterator[str]:
     """Yield the lines of a unified diff, without its file header."""
+    above = first_line - 1
     for group in _Matcher(old, new).get_grouped_opcodes():
         first, last = group[0], group[-1]
-        yield f"@@ -{_span(first[1], last[2])} +{_span(first[3], last[4])} @@"
+        before = _span(first[1] + above, last[2] + above)
+        after = _span(first[3] + above, last[4] + above)
+        yield f"@@ -{before} +{after} @@"
         for tag, old_start, old_end, new_start, new_end in group:
             yield from ((" " if tag == "equal" else "-") + line for line in old[old_start:old_end])
             if tag != "equal":

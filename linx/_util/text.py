@@ -80,3 +80,8 @@ class HeadAndTail:
             head, tail = head.rpartition(b"\n")[0], tail.partition(b"\n")[2]
         gap = f"[… {self._dropped + len(self._kept) - len(head) - len(tail)} bytes left out …]"
         return "\n".join([head.decode(errors="ignore"), gap, tail.decode(errors="ignore")])
+
+
+def both_ends(text: str, limit: int) -> str:
+    """Return the text, without its middle if it is longer than `limit`."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"

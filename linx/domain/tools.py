@@ -7,6 +7,11 @@ from typing import Any
 
 import attrs
 
+from linx._util.text import both_ends
+
+# In characters: what another agent is told of each of a call's input, diffs and output.
+RECAP_LIMIT = 2000
+
 
 class ToolKind(StrEnum):
     """The kind of thing that a tool does. Deleting and moving are edits; searching is reading."""
@@ -58,11 +63,15 @@ def image_type(data: bytes) -> str | None:
 
 @attrs.frozen(kw_only=True)
 class Diff:
-    """One file's change. `old` is None for a new file."""
+    """One file's change. `old` is None for a new file.
+
+    `old` and `new` may be only a part of the file, which then begins at `line`.
+    """
 
     path: str
     old: str | None
     new: str
+    line: int = 1
 
     def unified(self) -> str:
         from linx._util.diff import hunks
@@ -70,7 +79,7 @@ class Diff:
         before, after = ((text or "").split("\n") for text in (self.old, self.new))
         source = "/dev/null" if self.old is None else self.path
         before, after = (lines[:-1] if lines[-1] == "" else lines for lines in (before, after))
-        changed = "\n".join(hunks(before, after))
+        changed = "\n".join(hunks(before, after, self.line))
         return changed and f"--- {source}\n+++ {self.path}\n{changed}"
 
 
@@ -92,3 +101,11 @@ class ToolUse:
     @property
     def finished(self) -> bool:
         return self.status in (ToolStatus.COMPLETED, ToolStatus.FAILED)
+
+    def recap(self) -> str:
+        """Describe the call and its result for an agent that did not make it."""
+        changes = "\n".join(diff.unified() for diff in self.diffs)
+        given = (f"{k}: {v}" for k, v in self.arguments.items() if str(v) not in self.title)
+        parts = (changes or "\n".join(given), self.output)
+        head = f"[tool, {self.status}] {both_ends(self.title or self.name, RECAP_LIMIT)}"
+        return "\n".join([head, *(both_ends(part, RECAP_LIMIT) for part in parts if part)])

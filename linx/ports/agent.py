@@ -8,13 +8,26 @@ import attrs
 
 from linx.domain.approval import Decision, FormField, Request
 from linx.domain.config import McpServer
-from linx.domain.events import EndReason, Event
+from linx.domain.events import EndReason, Event, SessionNote
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
 from linx.domain.usage import ContextUse, Usage
 
 if TYPE_CHECKING:
     from linx.ports.environment import Environment
+
+PLAN_NOTE = (
+    "[From linx] Plan mode is on for this message. Read and think, but change nothing: any change "
+    "is refused. Answer with a plan, which the user will approve or correct."
+)
+
+
+def compacted_note(before: ContextUse | None, after: ContextUse | None) -> SessionNote:
+    """Return the note that ends a compaction, with the context's tokens where they are known."""
+    sizes = ""
+    if before and after and after.used < before.used:
+        sizes = f" from {before.used:,} to {after.used:,} tokens"
+    return SessionNote(f"The context was compacted{sizes}. The record stays whole.")
 
 
 @attrs.frozen(kw_only=True)

@@ -1,6 +1,7 @@
 """Which model answers, and where it runs."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
@@ -153,7 +154,9 @@ class Models:
         provider_runtime: Callable[[Connection], ModelRuntime],
         embedded_runtime: Callable[[], ModelRuntime],
         given: ModelRuntime | None = None,
+        listed_window: Callable[[str, str], int | None] = lambda provider, model: None,
     ) -> None:
+        self._listed_window = listed_window
         self._providers, self._config, self._given = providers, config, given
         self._environment, self._list_price = environment, list_price
         self._linx_runtime = linx_runtime
@@ -191,6 +194,34 @@ class Models:
             total += _priced(reply.usage, self._list_price, reply.price_id, model)
         # Tokens that are in no reply, such as those of a summary, have no known model.
         return total.cost if total.total == record.usage.total else None
+
+    async def window(self, route: Route, *, may_ask: bool) -> int | None:
+        """Return how many tokens a model takes, from the price list or else from its provider."""
+        price_id = route.source.price_id
+        window = self._listed_window(price_id, route.model) if price_id else None
+        if window or not may_ask:
+            return window
+        offered = await self._offered(route)
+        return next((each.context_window for each in offered if each.id == route.model), None)
+
+    async def offers(self, model: str) -> bool | None:
+        """Return whether a model is in its provider's list, or None if there is no list."""
+        route = await self.route(model)
+        if not (offered := await self._offered(route)):
+            return None
+        # A list may have a name only with its date or tag, or only without.
+        name = re.escape(route.model.partition(":")[0].removesuffix("-latest"))
+        fits = re.compile(rf"(models/)?{name}(-[\d-]{{8,10}}|-latest|:.*)?")
+        return any(fits.fullmatch(each.id) for each in offered)
+
+    async def _offered(self, route: Route) -> Sequence[ModelInfo]:
+        """Return the models that a route's provider lists, or none if it does not say at once."""
+        if route.source.name == EMBEDDED:
+            return ()
+        try:
+            return await asyncio.wait_for(route.source.runtime.models(), PROBE_TIMEOUT)
+        except (LinxError, TimeoutError):
+            return ()
 
     async def in_environment(self) -> dict[str, str]:
         """Return the providers that the environment serves now, each with its variable."""

@@ -244,6 +244,7 @@ class CoreWiring:
             config=lambda: self.config,
             environment=self.env,
             list_price=_list_price,
+            listed_window=_listed_window,
             linx_runtime=self.account.runtime,
             provider_runtime=functools.cache(self._provider_runtime),
             embedded_runtime=functools.cache(self._embedded_runtime),
@@ -307,6 +308,12 @@ def _archive() -> Archive:
     from linx.adapters.solid.export import TurtleFolder
 
     return TurtleFolder()
+
+
+def _listed_window(provider_id: str, model: str) -> int | None:
+    from linx.adapters.model.windows import listed_window
+
+    return listed_window(provider_id, model)
 
 
 def _list_price(provider_id: str, model: str, usage: Usage) -> float | None:

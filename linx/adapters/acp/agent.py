@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
 
 import attrs
 
@@ -11,14 +12,27 @@ from linx.adapters.acp.client_handler import ClientHandler, LateOutput
 from linx.adapters.acp.connection import AgentConnection
 from linx.adapters.acp.programs import Programs
 from linx.adapters.acp.session import AgentSession
+from linx.adapters.acp.steering import takes_steers
+from linx.domain.approval import Mode
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
+from linx.domain.events import EndReason
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
+from linx.domain.session import SessionRecord
 from linx.ports.acp import Disconnected, payer_of
-from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
+from linx.ports.agent import (
+    PLAN_NOTE,
+    AgentCommand,
+    AgentHost,
+    AgentOptions,
+    Outcome,
+    Prompt,
+    Steer,
+    compacted_note,
+)
 from linx.ports.clock import Clock
 from linx.ports.peer import RpcError
-from linx.protocols.acp.session import attachment_block, primer, text_block
+from linx.protocols.acp.session import attachment_block, primer, summary_request, text_block
 from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
 from linx.protocols.backends.backend import Backend, LaunchOptions
@@ -86,19 +100,98 @@ class AcpAgent:
     async def start(self, host: AgentHost) -> None:
         self._host = host
         await self._running_session()
+        if self.options.effort_was_named:
+            await self.check_settings(host.record)
+            self.options = attrs.evolve(self.options, effort_was_named=False)
 
     async def prompt(self, prompt: Prompt) -> Outcome:
         session = await self._running_session()
+        await self._apply_settings(session)
+        if prompt.compaction is not None:
+            return await self._compact(session, prompt)
+        return await self._run_turn(session, prompt)
+
+    def steers_mid_turn(self) -> bool:
+        return self._session is not None and takes_steers(self._session.connection)
+
+    async def efforts(self) -> Sequence[str]:
+        return (await self._running_session()).handler.thought_level.choices
+
+    async def check_settings(self, record: SessionRecord) -> None:
+        session = await self._running_session()
+        if problem := self._mode_problem(session, record) or self._effort_problem(session, record):
+            raise BadInput(problem)
+
+    def _mode_problem(self, session: AgentSession, record: SessionRecord) -> str | None:
+        if record.mode is not Mode.PLAN or session.asks:
+            return None
+        return (
+            f"The arguments of {self.backend.name} put it in a mode that does not ask, so linx "
+            "cannot keep it to reading. Leave them out, or use the mode ask."
+        )
+
+    def _effort_problem(self, session: AgentSession, record: SessionRecord) -> str | None:
+        effort, levels = record.options.get("effort"), session.handler.thought_level.choices
+        if not effort or effort in levels:
+            return None
+        name = self.backend.name
+        if levels:
+            return f"{name} has no effort `{effort}`. Pick one of: {', '.join(levels)}."
+        return (
+            f"{name} offers no choice of effort with {record.model or 'its model'}. Leave it out, "
+            "or set it in the agent's own settings."
+        )
+
+    async def _apply_settings(self, session: AgentSession) -> None:
+        """Give the agent the record's mode and effort, which may change between any two turns."""
+        record = self._started_host.record
+        if problem := self._mode_problem(session, record):
+            raise BadInput(problem)
+        if problem := self._effort_problem(session, record):
+            session.handler.warn(problem)
+        async with self._as_agent_failure():
+            await session.set_planning(record.mode is Mode.PLAN)
+            await session.set_effort(record.options.get("effort"))
+
+    async def _compact(self, session: AgentSession, prompt: Prompt) -> Outcome:
+        """Use the agent's own `/compact`, or else begin a new session from a summary by it."""
+        host = self._started_host
+        before = host.record.context
+        is_own = any(each.name == "compact" for each in self.commands)
+        if is_own and not (session.is_blank and host.history):
+            outcome = await self._run_turn(session, prompt)
+            # If it says anything, that is the result, and may be that it could not.
+            if outcome.reason is EndReason.END_TURN and not session.handler.has_answered:
+                host.emit(compacted_note(before, host.record.context))
+            return outcome
+        asking = attrs.evolve(prompt, text=summary_request(prompt.compaction or ""))
+        outcome = await self._run_turn(session, asking, steered=False)
+        if outcome.reason is EndReason.END_TURN and session.handler.has_answered:
+            host.remember(notes={**host.record.notes, "primerFrom": host.turn_id}, context=None)
+            await self.forget()
+            host.emit(compacted_note(None, None))
+        else:
+            session.handler.warn(f"{self.backend.name} gave no summary, so nothing was compacted.")
+        return outcome
+
+    async def _run_turn(
+        self, session: AgentSession, prompt: Prompt, *, steered: bool = True
+    ) -> Outcome:
         host, blocks = self._started_host, self._blocks(session, prompt)
         # A slash command is one only at the very start, so the record waits for the next message.
         is_command = any(f"{prompt.text} ".startswith(f"/{each.name} ") for each in self.commands)
-        context = primer(host.record.system, host.history) if session.is_blank else ""
+        if host.record.mode is Mode.PLAN and not is_command:
+            blocks.insert(0, text_block(PLAN_NOTE))
+        context = primer(host.record, host.history) if session.is_blank else ""
         if not context:
             self._mark_resumable(session)
         elif not is_command:
             blocks.insert(0, text_block(context))
         async with self._as_agent_failure():
-            ending = await session.run_turn(blocks, prompt.meta)
+            steers = host.steers if steered else None
+            ending = await session.run_turn(
+                blocks, prompt.meta, steers, partial(self._blocks, session)
+            )
         if isinstance(ending, ErrorReport):
             raise self._failure(f"failed: {self._cause(ending)}", ending)
         # Only now: after a failure or a cancel, some agents drop the message that told them.
@@ -143,7 +236,7 @@ class AcpAgent:
             session.is_blank = False
             self._started_host.remember(agent_session_id=session.id)
 
-    def _blocks(self, session: AgentSession, prompt: Prompt) -> list[Json]:
+    def _blocks(self, session: AgentSession, prompt: Prompt | Steer) -> list[Json]:
         takes, name = session.connection.capabilities, self.backend.name
         files = [attachment_block(each, takes, name) for each in prompt.attachments]
         return [*files, text_block(prompt.text)] if prompt.text else files

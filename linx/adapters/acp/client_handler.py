@@ -3,10 +3,12 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import PurePath
 
 import attrs
 
-from linx.domain.approval import Request, Verdict
+from linx._util.text import shortened
+from linx.domain.approval import Decider, Decision, Request, Verdict
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
 from linx.domain.turn import UsageCounted
@@ -17,6 +19,8 @@ from linx.protocols.acp.session import (
     config_setting,
     form_content,
     form_fields,
+    read_context,
+    read_effort,
     read_total_cost,
 )
 from linx.protocols.acp.turn import TurnReader, notice
@@ -27,6 +31,8 @@ _CANCELLED = {"outcome": {"outcome": "cancelled"}}
 QUIET_SECONDS = 0.15
 # An agent that never falls quiet must not hold its turn open.
 _MOST_WAITS = 20
+# In bytes. In a larger file, an edit's line is not looked for.
+LOCATE_LIMIT = 8 * 2**20
 
 
 @attrs.define
@@ -67,6 +73,9 @@ class ClientHandler:
         self.session_id: str | None = None
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
+        self.thought_level = read_effort({})
+        # Told the kind of each update in a turn, before it is read.
+        self.before_update: Callable[[object], None] | None = None
         self._shown_warnings: set[SessionNote] = set()
         self._last_turn: TurnReader | None = None
         self._turn_updates = 0
@@ -104,8 +113,26 @@ class ClientHandler:
         `asks` is false where the user chose a mode in which the agent does not.
         """
         self.report_late_text()
-        self.turn = TurnReader(backend, self.emit, forbids=self._host.forbids, asks=asks)
+        self.turn = TurnReader(
+            backend, self.emit, forbids=self._host.forbids, asks=asks, read_file=self._read_file
+        )
         return self.turn
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the last turn ended with some text."""
+        return self._last_turn is not None and self._last_turn.has_answered
+
+    def _read_file(self, path: str) -> str:
+        """Return a file's text as the agent sees it, or "" if it cannot be had."""
+        environment = self._host.environment
+        folders = environment.folders
+        try:
+            file = folders.resolve(path, PurePath(environment.workspace))
+            fits = folders.is_file(file) and folders.size(file) <= LOCATE_LIMIT
+            return folders.read(file) if fits else ""
+        except (LinxError, OSError, ValueError):
+            return ""
 
     async def wait_for_late_output(self) -> None:
         await self._late_output.wait(lambda: self._turn_updates)
@@ -138,6 +165,9 @@ class ClientHandler:
 
     def update_settings(self, message: Json) -> None:
         self.model = config_setting(message, "model") or self.model
+        if message.get("configOptions"):
+            # It comes and goes with the model.
+            self.thought_level = read_effort(message)
         if mode := config_setting(message, "mode"):
             self.mode = attrs.evolve(self.mode, current=mode.current)
 
@@ -145,6 +175,8 @@ class ClientHandler:
         if self.session_id and params.get("sessionId", self.session_id) != self.session_id:
             return
         update = as_object(params.get("update"))
+        if self.before_update is not None:
+            self.before_update(update.get("sessionUpdate"))
         match update.get("sessionUpdate"):
             # First, since a long reply is tens of thousands of these.
             case "agent_message_chunk" | "tool_call" | "tool_call_update" if self.turn is not None:
@@ -162,6 +194,8 @@ class ClientHandler:
                 self.update_settings(update)
             case "usage_update":
                 self._total_cost = read_total_cost(update) or self._total_cost
+                if context := read_context(update):
+                    self._host.report_context(context)
             case "notice":
                 self.emit(notice(update))
             case _ if self.turn is not None:
@@ -192,7 +226,9 @@ class ClientHandler:
         if turn is None or request is None:
             return _CANCELLED
         try:
-            verdict = (await self._host.approve(request)).verdict
+            decision = await self._host.approve(request)
+            verdict = decision.verdict
+            self._pass_on_reason(request, decision)
         except asyncio.CancelledError:
             return _CANCELLED
         except LinxError as error:
@@ -209,6 +245,15 @@ class ClientHandler:
         else:
             turn.allowed(request)
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
+
+    def _pass_on_reason(self, request: Request, decision: Decision) -> None:
+        """Send why a person refused as a steer, since the reply has no field for it."""
+        if decision.by is Decider.PERSON and decision.reason.strip() and not decision.allows:
+            what = "the plan" if request.plan else f"`{shortened(request.subject, 200)}`"
+            self._host.steers.add_reason(
+                f"I refused {what}: {decision.reason}",
+                stops_turn=decision.verdict is Verdict.CANCEL,
+            )
 
     async def _on_elicitation(self, params: Json) -> Json:
         if self.turn is None or self.stopping:

@@ -1,21 +1,29 @@
 """An agent's own session: opening or resuming it, its mode and model, and one turn in it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
 
 from linx.adapters.acp.client_handler import ClientHandler
 from linx.adapters.acp.connection import AgentConnection
+from linx.adapters.acp.steering import SteerSender, takes_steers
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
 from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
-from linx.ports.agent import Outcome
+from linx.ports.agent import Outcome, Steer, Steers
 from linx.ports.peer import RpcError
-from linx.protocols.acp.session import Setting, mcp_server, read_mode, read_model, read_usage
+from linx.protocols.acp.session import (
+    Setting,
+    mcp_server,
+    read_effort,
+    read_mode,
+    read_model,
+    read_usage,
+)
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.protocols.backends.backend import Backend, LaunchOptions
@@ -40,6 +48,9 @@ class AgentSession:
     # It knows nothing yet of the conversation so far.
     is_blank: bool = True
     _authenticated: bool = False
+    _was_put_in_plan_mode: bool = False
+    # The effort that it had before linx chose one.
+    _own_effort: str | None = None
 
     @property
     def id(self) -> str:
@@ -67,6 +78,7 @@ class AgentSession:
                 raise Disconnected("gave its session no id")
         self.handler.session_id = known
         self.handler.mode, self.handler.model = read_mode(opened), read_model(opened)
+        self.handler.thought_level = read_effort(opened)
         await self._choose_mode()
         if self.must_ask and not self.asks:
             raise BadInput(
@@ -75,16 +87,41 @@ class AgentSession:
             )
 
     async def set(self, setting: Setting, value: str) -> None:
-        """Change the session's mode or model."""
+        """Change the session's mode, model or effort."""
         method, params = setting.change(value)
         result = await self.connection.call(method, {"sessionId": self.id, **params})
         setattr(self.handler, setting.category, attrs.evolve(setting, current=value))
         self.handler.update_settings(result)
 
+    async def set_planning(self, planning: bool) -> None:
+        """Enter the agent's own plan mode, if it has one, or leave it if linx had entered it."""
+        mode, own = self.handler.mode, self.backend.plan_mode
+        if own is None or own not in mode.choices:
+            return
+        if planning and mode.current != own:
+            await self.set(mode, own)
+        elif not planning and mode.current == own and self._was_put_in_plan_mode:
+            await self.set(mode, self.backend.asking_modes[0])
+        self._was_put_in_plan_mode = planning
+
+    async def set_effort(self, effort: str | None) -> None:
+        """Set an effort that the agent offers, or with None go back to its own."""
+        offer, wanted = self.handler.thought_level, effort or self._own_effort
+        if wanted and wanted in offer.choices and wanted != offer.current:
+            self._own_effort = self._own_effort or offer.current
+            await self.set(offer, wanted)
+
     async def run_turn(
-        self, blocks: list[Json], meta: Mapping[str, Any] | None
+        self,
+        blocks: list[Json],
+        meta: Mapping[str, Any] | None,
+        steers: Steers | None,
+        blocks_of: Callable[[Steer], list[Json]],
     ) -> Outcome | ErrorReport:
-        """Send a prompt, and return how the turn ended. Cancelling this stops the turn."""
+        """Send a prompt, and return how the turn ended. Cancelling this stops the turn.
+
+        `steers` are sent on as they come, if the agent takes any.
+        """
         if self.chosen_mode is None:
             await self._ensure_asking_mode()
         handler, params = self.handler, {"sessionId": self.id, "prompt": blocks}
@@ -94,17 +131,32 @@ class AgentSession:
         )
         turn = handler.begin_turn(self.backend, asks=self.asks)
         ending: EndReason | ErrorReport = EndReason.CANCELLED
+        sender = None
+        if steers is not None and takes_steers(self.connection):
+            sender = SteerSender(
+                connection=self.connection,
+                session_id=self.id,
+                steers=steers,
+                blocks=blocks_of,
+                warn=handler.warn,
+                end_message=turn.end_message,
+            )
+            handler.before_update = sender.before_update
         try:
-            await asyncio.wait([reply])
+            await self._wait_while_steering(reply, sender)
             result = as_object(reply.result())
             await handler.wait_for_late_output()
             ending = turn.ending(result)
+            was_cut = isinstance(ending, ErrorReport) or result.get("stopReason") == "cancelled"
+            if sender and not was_cut:
+                await sender.finish()
         except RpcError as error:
             ending = turn.error(error.code, str(error), error.data)
         except asyncio.CancelledError:
             await self._stop(reply)
             raise
         finally:
+            handler.before_update = None
             handler.end_turn()
             if ending is not EndReason.END_TURN:
                 turn.abandon()
@@ -113,6 +165,16 @@ class AgentSession:
         if isinstance(ending, ErrorReport):
             return ending
         return Outcome(reason=ending, usage=self._usage(result))
+
+    async def _wait_while_steering(
+        self, reply: asyncio.Future[Any], sender: SteerSender | None
+    ) -> None:
+        sending = sender and asyncio.create_task(sender.run())
+        try:
+            await asyncio.wait([reply])
+        finally:
+            if sending:
+                sending.cancel()
 
     def _usage(self, result: Json) -> Usage:
         cost = self.handler.pop_cost(self.backend)

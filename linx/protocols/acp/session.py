@@ -6,11 +6,13 @@ from urllib.parse import quote
 
 import attrs
 
+from linx._util.text import both_ends
 from linx.domain.approval import Choice, FormField
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
+from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
-from linx.domain.usage import Usage
+from linx.domain.usage import ContextUse, Usage
 from linx.protocols.backends.backend import Backend
 from linx.protocols.jsonrpc import Json, as_count, as_list, as_object, as_text, at, objects
 
@@ -19,9 +21,9 @@ _OLDER_FORM = {"mode": ("availableModes", "id"), "model": ("availableModels", "m
 
 @attrs.frozen(kw_only=True)
 class Setting:
-    """A session's mode or model, with the values that the agent offers.
+    """A session's mode, model or effort, with the values that the agent offers.
 
-    `category` is mode or model. `config_id` is set where it is a config option.
+    `category` is mode, model or thought_level. `config_id` is set where it is a config option.
     """
 
     category: str
@@ -49,8 +51,12 @@ def read_model(session: Json) -> Setting:
     return config_setting(session, "model") or _older_setting(session, "model")
 
 
+def read_effort(message: Json) -> Setting:
+    return config_setting(message, "thought_level") or Setting(category="thought_level")
+
+
 def config_setting(message: Json, category: str) -> Setting | None:
-    """Return the mode or the model from a message's `configOptions`, if it is there."""
+    """Return a setting from a message's `configOptions`, if it is there."""
     for option in objects(message.get("configOptions")):
         if category in (option.get("category"), option.get("id")):
             groups = objects(option.get("options"))
@@ -97,6 +103,12 @@ def read_usage(result: Json, backend: Backend) -> Usage:
         cache_write_tokens=cache_write,
         reasoning_tokens=reasoning,
     )
+
+
+def read_context(update: Json) -> ContextUse | None:
+    """Return how full a `usage_update` says that the context is."""
+    used, size = (as_count(update.get(key)) for key in ("used", "size"))
+    return ContextUse(used, size or None) if used else None
 
 
 def read_total_cost(update: Json) -> float | None:
@@ -149,7 +161,11 @@ def _flat(field: FormField, value: object) -> object:
 
 # About 50,000 tokens, which leaves most of any current model's context free.
 PRIMER_LIMIT = 200_000
-_TOOL_OUTPUT_LIMIT = 1000
+_OPENING_LIMIT = 8000
+_SUMMARISE = (
+    "Summarise this conversation so that it can go on from the summary alone. Keep the goals, "
+    "decisions, names, numbers and file paths, what was done and what is left. Use no tools."
+)
 _PRIMER = (
     "This conversation began earlier. Here is its record, as context only: what it asks for "
     "was already dealt with, so do not do it again. The new message comes after it."
@@ -175,33 +191,40 @@ def attachment_block(attachment: Attachment, capabilities: Json, backend: str) -
     return {"type": "resource", "resource": resource}
 
 
-def primer(system: str | None, history: Sequence[Message]) -> str:
+def primer(record: SessionRecord, history: Sequence[Message]) -> str:
     """Return what a fresh session has to be told: the system text and the conversation so far.
 
-    Of a long history, only the newest part is kept.
+    That begins at the last compaction. Of a long history the newest part is kept, after the
+    built-in agent's summary if there is one, and else after the opening message.
     """
+    ids = [message.id for message in history]
+    if (start := record.notes.get("primerFrom")) in ids:
+        history = history[ids.index(start) :]
     kept: list[str] = []
-    room = PRIMER_LIMIT
+    room = PRIMER_LIMIT - _OPENING_LIMIT
     for message in reversed(history):
         entry = _entry(message)
         kept.append(entry[-room:])
         room -= len(entry)
         if room <= 0:
-            kept.append("[The earlier part is left out.]")
+            has_summary = record.notes.get("summaryThrough") in ids
+            opening = record.notes["summary"] if has_summary else _entry(history[0])
+            kept += ["[The earlier part is left out.]", both_ends(opening, _OPENING_LIMIT)]
             break
-    record = "\n".join([_PRIMER, "<conversation>", *reversed(kept), "</conversation>"])
-    return "\n\n".join(filter(None, [system, record if kept else ""]))
+    told = "\n".join([_PRIMER, "<conversation>", *reversed(kept), "</conversation>"])
+    return "\n\n".join(filter(None, [record.system, told if kept else ""]))
+
+
+def summary_request(keep: str) -> str:
+    """Return the prompt for a summary, for an agent that cannot compact its own context."""
+    return f"{_SUMMARISE} {keep}".rstrip()
 
 
 def _entry(message: Message) -> str:
     files = (
         f"[image {each.name}]" if each.is_image else _file(each) for each in message.attachments
     )
-    tools = (
-        f"[tool, {tool.status}] {tool.title or tool.name}\n{tool.output[:_TOOL_OUTPUT_LIMIT]}"
-        for tool in message.tools
-    )
-    body = "\n".join(filter(None, [*files, message.text, *tools]))
+    body = "\n".join(filter(None, [*files, message.text, *(use.recap() for use in message.tools)]))
     return f"<{message.role}>\n{body}\n</{message.role}>"
 
 

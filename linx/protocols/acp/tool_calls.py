@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 import attrs
 
@@ -11,7 +12,7 @@ from linx._util.text import HeadAndTail
 from linx.domain.approval import Request
 from linx.domain.events import ToolUpdate
 from linx.domain.tools import Diff, ToolKind, ToolStatus
-from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects, text_of
+from linx.protocols.jsonrpc import Json, as_count, as_object, as_text, at, objects, text_of
 
 _KINDS = {
     "execute": ToolKind.COMMAND,
@@ -30,13 +31,21 @@ _SYSTEM_SHELL = re.compile(r"(/usr)?(/bin/)?(ba|z)?sh")
 # Each report repeats the output, so a running command's is only its end.
 _RUNNING_OUTPUT = 2000
 STREAMED_LIMIT = 2**20
+_NO_PLAN = "The agent has written no plan."
 
 
 class ToolCallState:
     """All that an agent has said about one tool call. `use` is its latest state."""
 
-    def __init__(self, call_id: str, correct_input: Callable[[Json], Json]) -> None:
-        self._correct_input = correct_input
+    def __init__(
+        self,
+        call_id: str,
+        correct_input: Callable[[Json], Json],
+        read_file: Callable[[str], str] = lambda path: "",
+    ) -> None:
+        self._correct_input, self._read_file = correct_input, read_file
+        # Agents repeat a diff, also once the file has changed.
+        self._located: dict[Diff, Diff] = {}
         self._fields: Json = {}
         self._paths: dict[str, None] = {}
         self._streamed = HeadAndTail(STREAMED_LIMIT)
@@ -50,7 +59,7 @@ class ToolCallState:
         if update.get("title") or update.get("rawInput"):
             given = as_object(fields.get("rawInput")) or arguments
             arguments = {**given, **self._correct_input(fields)}
-        diffs = tuple(_diffs(update)) or self.use.diffs
+        diffs = tuple(self._locate(diff, update) for diff in _diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
         if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):
             self._streamed.add(piece)
@@ -79,6 +88,9 @@ class ToolCallState:
         request = Request(
             kind=kind, title=use.title or use.name, tool_call_id=use.id, deletes=deletes
         )
+        plan = as_text(arguments.get("plan"))
+        if self._fields.get("kind") == "switch_mode" and (plan or use.name == "ExitPlanMode"):
+            return attrs.evolve(request, arguments=arguments, plan=plan or _NO_PLAN)
         if kind is ToolKind.COMMAND and command:
             folder = next(filter(None, (as_text(arguments.get(key)) for key in _FOLDER_KEYS)), None)
             return attrs.evolve(request, command=command, cwd=folder)
@@ -90,6 +102,15 @@ class ToolCallState:
             return attrs.evolve(request, url=url)
         # Its kind stays, so that a deny rule of that kind is still in doubt about it.
         return attrs.evolve(request, arguments=arguments, diffs=use.diffs)
+
+    def _locate(self, diff: Diff, update: Json) -> Diff:
+        """Return the diff with its place in the file, as agents send only the changed part."""
+        if diff.old is not None and diff not in self._located:
+            places = objects(update.get("locations"))
+            hints = [as_count(each.get("line")) for each in places if each.get("path") == diff.path]
+            line = _first_line(diff, self._read_file(diff.path), next(filter(None, hints), 1))
+            self._located[diff] = attrs.evolve(diff, line=line)
+        return self._located.get(diff, diff)
 
     def _output(self, update: Json, status: ToolStatus, piece: str) -> str:
         # Before it runs, a call's content is a description.
@@ -136,6 +157,22 @@ def _diffs(update: Json) -> Iterator[Diff]:
         if item.get("type") == "diff":
             old = as_text(item.get("oldText")) or None
             yield Diff(path=as_text(item.get("path")), old=old, new=as_text(item.get("newText")))
+
+
+def _first_line(diff: Diff, text: str, hint: int) -> int:
+    """Return where a diff begins in a file's text, which may be from before or after the change.
+
+    `hint` is the line that the agent named, which picks among equal places.
+    """
+    parts = [part.replace("\r\n", "\n") for part in (diff.old, diff.new) if part]
+    # The rarer one is the surer.
+    part = min((part for part in parts if part in text), key=text.count, default=None)
+    if part is None:
+        return hint
+    lines = accumulate(piece.count("\n") for piece in text.split(part)[:-1])
+    height = part.count("\n")
+    starts = (1 + above + number * height for number, above in enumerate(lines))
+    return min(starts, key=lambda line: abs(line - hint))
 
 
 def _paths(update: Json, diffs: tuple[Diff, ...]) -> Iterator[str]:

@@ -182,7 +182,9 @@ class TurnReader:
         *,
         forbids: Callable[[Request], bool] = lambda request: False,
         asks: bool = True,
+        read_file: Callable[[str], str] = lambda path: "",
     ) -> None:
+        self._read_file = read_file
         self._backend, self._emit = backend, emit
         self._unasked = UnaskedWatch(backend, forbids, asks)
         self._text = AgentTextFilter(emit)
@@ -209,6 +211,16 @@ class TurnReader:
                 self._on_plan(update)
             case "session_info_update":
                 self._on_session_info(update)
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the agent said anything after its last tool call."""
+        return not self._text.is_silent
+
+    def end_message(self) -> None:
+        """Take the text that follows as a new Message, as after a steer."""
+        self._text.finish()
+        self._refused_last = False
 
     def on_late_call(self, update: Json) -> None:
         """Take a call's update after the turn has ended, only to report what was done unasked."""
@@ -279,7 +291,8 @@ class TurnReader:
         call = self._calls.get(call_id)
         before = call and call.use
         if call is None:
-            call = self._calls[call_id] = ToolCallState(call_id, self._backend.correct_input)
+            call = ToolCallState(call_id, self._backend.correct_input, self._read_file)
+            self._calls[call_id] = call
             self._text.finish()
             self._refused_last = False
         call.merge(update)

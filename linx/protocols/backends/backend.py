@@ -138,6 +138,8 @@ class Backend:
     # Modes in which it asks. It is put in the first one that it offers.
     # Empty if it has only the one that `launch` adds.
     asking_modes: tuple[str, ...] = ("default", "ask")
+    # Its own mode for planning, if it asks in that too.
+    plan_mode: str | None = None
     # The `_meta` that opens a session, given whether it is to ask.
     session_meta: Callable[[LaunchOptions, bool], Json] = lambda options, asks: {}
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.

@@ -110,6 +110,7 @@ CLAUDE = Backend(
     model_at_launch=True,
     ignore_launch_model=(_OLD_ADAPTER,),
     asking_modes=("default", "plan"),
+    plan_mode="plan",
     session_meta=_session_meta,
     mode_arguments=r" --permission-mode[ =](\S+)",
     fallback_mode="auto",

@@ -4,12 +4,14 @@ Without a Toolbox it is `linx chat`.
 """
 
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
 from linx._util.ids import short_id
+from linx.domain.approval import Mode
 from linx.domain.errors import AgentFailure, FailureClass, NotSignedIn
 from linx.domain.events import (
     AssistantDelta,
@@ -19,9 +21,19 @@ from linx.domain.events import (
     SessionNote,
     ThoughtDelta,
 )
+from linx.domain.session import SessionRecord
 from linx.domain.thread import Part, PartKind, Role
 from linx.domain.turn import ReplyRecorded
-from linx.ports.agent import AgentCommand, AgentHost, AgentOptions, Outcome, Prompt
+from linx.domain.usage import ContextUse
+from linx.ports.agent import (
+    PLAN_NOTE,
+    AgentCommand,
+    AgentHost,
+    AgentOptions,
+    Outcome,
+    Prompt,
+    compacted_note,
+)
 from linx.ports.model import (
     ContextOverflow,
     Finished,
@@ -31,7 +43,7 @@ from linx.ports.model import (
     parts_of,
 )
 from linx.services.agent.context import Instructions, TurnContext, current_history
-from linx.services.agent.history import ModelHistory, Summariser, user_message
+from linx.services.agent.history import NEARLY_FULL, ModelHistory, Summariser, user_message
 from linx.services.agent.tool import valid_arguments_json
 from linx.services.agent.toolbox import RepeatDetector
 from linx.services.models import Models, Route
@@ -40,6 +52,17 @@ if TYPE_CHECKING:
     from linx.services.agent.toolbox import Toolbox
 
 STEP_LIMIT = 500
+# The share of the model's context from which the earlier part is summarised.
+COMPACT_AT = 0.85
+# The tokens from which the size of the context is worth a request or the loading of a list.
+_LOOK_UP_FROM = 8000
+# How providers name that size when they refuse a request.
+_WINDOW = re.compile(
+    r"(?:(?:context|prompt) (?:length|size|window)(?: is| of)?|tokens allowed|limit of|tokens >)"
+    r" \(?(\d{3,9})\b"
+)
+# The usual ones. Each model has its own, so the provider judges the word.
+_EFFORTS = ("low", "medium", "high")
 
 
 class _ProviderGone(NotSignedIn):
@@ -60,6 +83,7 @@ class BuiltInAgent:
         self._may_move = options.model_was_named
         self._history: ModelHistory | None = None
         self._call_ids: set[str] = set()
+        self._listed_windows: dict[str, int | None] = {}
         self._host: AgentHost
         self.credential = ""
 
@@ -76,7 +100,12 @@ class BuiltInAgent:
         host = self._host
         route = await self._route(host.record.model)
         toolbox = self._toolbox_for(route)
+        if toolbox and host.record.mode is Mode.PLAN:
+            told = f"{prompt.instructions}\n\n{PLAN_NOTE}".lstrip()
+            prompt = attrs.evolve(prompt, read_only=True, instructions=told)
         context, repeats = self._context(route, toolbox, prompt), RepeatDetector()
+        if prompt.compaction is not None:
+            return await self._compact(route, context, prompt.compaction)
         request = ModelRequest(
             model=route.model,
             messages=(),
@@ -103,6 +132,7 @@ class BuiltInAgent:
                 host.emit(AssistantDelta(prompt.schema.fitting_json(said)))
             reply = context.record(finished, [_with_sendable_arguments(part) for part in parts])
             host.emit(ReplyRecorded(attrs.evolve(reply, price_id=route.source.price_id)))
+            await self._report_context(route, context)
             if toolbox is None or not calls:
                 return Outcome(reason=finished.reason)
             uses = await toolbox.run(host, prompt, calls, repeats)
@@ -113,7 +143,19 @@ class BuiltInAgent:
                 note = f"{route.name} kept making the same calls, so its turn was ended."
                 host.emit(SessionNote(note, NoteLevel.WARNING))
                 break
+            while steer := host.steers.take():
+                context.add_steer(user_message(steer.text, steer.attachments))
+                host.steers.confirm(steer)
         return Outcome(reason=EndReason.MAX_TURN_REQUESTS)
+
+    def steers_mid_turn(self) -> bool:
+        return self._toolbox is not None
+
+    async def efforts(self) -> Sequence[str]:
+        return _EFFORTS
+
+    async def check_settings(self, record: SessionRecord) -> None:
+        """Do nothing: it keeps to any mode, and its provider judges the effort."""
 
     async def models(self) -> Sequence[str]:
         return await self._models.choices()
@@ -168,13 +210,17 @@ class BuiltInAgent:
     async def _reply(
         self, route: Route, request: ModelRequest, context: TurnContext
     ) -> tuple[str, Finished]:
-        """Get the model's next reply, changing the context only if the model refuses it."""
+        """Get the model's next reply, shortening a context that is nearly full or is refused."""
+        window = await self._window(route, context)
+        if window and context.tokens > window * COMPACT_AT and context.is_worth_shortening:
+            await context.shorten(Summariser(route, self._host.emit, NEARLY_FULL).summarise)
         summariser = Summariser(route, self._host.emit)
         watch = self._host.emit if request.schema is None else self._emit_text_as_thought
         while True:
             try:
                 reply = await route.ask(attrs.evolve(request, messages=context.messages()), watch)
-            except ContextOverflow:
+            except ContextOverflow as overflow:
+                self._learn_window(route, overflow)
                 if not context.can_shorten:
                     raise
                 await context.shorten(summariser.summarise)
@@ -185,6 +231,39 @@ class BuiltInAgent:
                 if context.keep_summary():
                     self._history = context.history
                 return reply
+
+    async def _compact(self, route: Route, context: TurnContext, keep: str) -> Outcome:
+        before, host = context.tokens, self._host
+        if await context.summarise_all(Summariser(route, host.emit, "", keep).summarise):
+            self._history = None
+            host.emit(compacted_note(ContextUse(before), ContextUse(context.tokens)))
+            await self._report_context(route, context)
+        else:
+            host.emit(SessionNote("There is nothing to compact."))
+        return Outcome(reason=EndReason.END_TURN)
+
+    async def _report_context(self, route: Route, context: TurnContext) -> None:
+        self._host.report_context(ContextUse(context.tokens, await self._window(route, context)))
+
+    async def _window(self, route: Route, context: TurnContext) -> int | None:
+        """Return how many tokens the model takes: as it once said in a refusal, or as listed."""
+        if learnt := self._host.record.notes.get("windows", {}).get(route.name):
+            return int(learnt)
+        if route.name not in self._listed_windows:
+            is_large = context.tokens >= _LOOK_UP_FROM
+            # Once a reply was priced, the list is loaded anyway.
+            is_at_hand = route.list_price is not None and context.has_reply
+            if is_large or is_at_hand:
+                window = await self._models.window(route, may_ask=is_large)
+                if window or is_large:
+                    self._listed_windows[route.name] = window
+        return self._listed_windows.get(route.name)
+
+    def _learn_window(self, route: Route, overflow: ContextOverflow) -> None:
+        if found := _WINDOW.search(str(overflow)):
+            notes = self._host.record.notes
+            windows = {**notes.get("windows", {}), route.name: int(found[1])}
+            self._host.remember(notes={**notes, "windows": windows})
 
     def _emit_text_as_thought(self, event: Event) -> None:
         """Keep a reply in the record, but out of the answer until it is known to fit the schema."""

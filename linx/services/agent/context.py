@@ -20,6 +20,7 @@ Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
 
 # About what an image costs a model, in characters.
 _IMAGE_SIZE = 4000
+_CHARACTERS_PER_TOKEN = 4
 
 
 @attrs.frozen(kw_only=True)
@@ -37,7 +38,8 @@ def current_history(
     """Return the Thread's History, which is the `known` one brought up to date if that fits."""
     fits = known and (known.model, known.with_tools) == (model, with_tools)
     if not (known and fits and known.is_start_of(host.history)):
-        known, notes = ModelHistory(model=model, with_tools=with_tools), host.record.notes
+        notes, moved = host.record.notes, host.record.has_changed_agent
+        known = ModelHistory(model=model, with_tools=with_tools, has_foreign_tools=moved)
         # A summary that covers a Message which was since rewound is void.
         if any(message.id == notes.get("summaryThrough") for message in host.history):
             known.summary, known.through = notes["summary"], notes["summaryThrough"]
@@ -68,6 +70,10 @@ class TurnContext:
         self._own_summary_is_new = False
         self._own_summary = ""
         self._own_summary_note: list[ModelMessage] = []
+        # The tokens that the provider last counted, and the characters that were added since.
+        self._counted = host.record.context.used if host.record.context else 0
+        self._added = _size(prompt)
+        self.has_reply = False
 
     def messages(self) -> list[ModelMessage]:
         turn = [self._prompt, *self._guide_note, *self._own_summary_note]
@@ -87,11 +93,42 @@ class TurnContext:
             turn_summary=self._own_summary if self._own_summary_is_new else "",
             steps_kept=len(self._steps) if self._own_summary_is_new else 0,
         )
+        self._counted, self._added = finished.usage.total, 0
+        self.has_reply = True
         self._new_guide, self._reasoning_was_reset, self._own_summary_is_new = None, False, False
         return native
 
     def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
         self._steps.append(reply_and_results(reply.api, reply.parts, uses))
+        self._added += sum(map(_size, self._steps[-1][1:]))
+
+    def add_steer(self, steer: ModelMessage) -> None:
+        """Add the user's message after the latest step."""
+        self._steps[-1].append(steer)
+        self._added += _size(steer)
+
+    @property
+    def tokens(self) -> int:
+        """The size of the next request: counted as far as the provider has, and else estimated."""
+        if not self._counted:
+            return sum(map(_size, self.messages())) // _CHARACTERS_PER_TOKEN
+        return self._counted + self._added // _CHARACTERS_PER_TOKEN
+
+    @property
+    def is_worth_shortening(self) -> bool:
+        """Whether a summary would free a good part. It leaves the prompt and the latest step."""
+        early = [*self._past, *(message for step in self._steps[:-1] for message in step)]
+        return sum(map(_size, early)) > sum(map(_size, self.messages())) / 4
+
+    async def summarise_all(self, summarise: Summarise) -> bool:
+        """Put a summary in place of the Thread and this prompt. Return False if it is empty."""
+        if not self._past:
+            return False
+        summary = await summarise(self.history.summary, self._past)
+        self.history = attrs.evolve(self.history, summary=summary, through=self._host.turn_id)
+        self._past, self._summary_note = [], _summary_note(self.history)
+        self._counted, self._summary_is_new = 0, True
+        return self.keep_summary()
 
     def drop_reasoning(self) -> bool:
         """Leave out all reasoning so far. Return False if that was just done."""
@@ -108,6 +145,7 @@ class TurnContext:
 
     async def shorten(self, summarise: Summarise) -> None:
         """Summarise the earlier turns, or else this turn's own steps. The prompt stays whole."""
+        self._counted = 0
         if self._past:
             cut, history = self._cut(), self.history
             summary = await summarise(history.summary, self._past[:cut])
