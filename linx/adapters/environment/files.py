@@ -1,5 +1,6 @@
 """The built-in agent's files and folders, as a process inside the sandbox sees them."""
 
+import base64
 import json
 import os
 import select
@@ -112,6 +113,10 @@ class ConfinedFiles:
     def read(self, file: PurePath) -> str | None:
         text: str | None = self._call("read", file)
         return text
+
+    def read_bytes(self, file: PurePath) -> bytes | None:
+        encoded: str | None = self._call("read_bytes", file)
+        return None if encoded is None else base64.b64decode(encoded)
 
     def write(self, file: PurePath, text: str) -> None:
         self._call("write", file, text)

@@ -3,6 +3,7 @@
 Its arguments are the user's home, and the folders from which linx and attrs are imported.
 """
 
+import base64
 import json
 import sys
 from collections.abc import Callable
@@ -20,6 +21,10 @@ def main(home: Path) -> None:
         listing = folders.list(folder)
         return listing.files, listing.folders
 
+    def bytes_of(file: PurePath) -> str | None:
+        data = files.read_bytes(file)
+        return None if data is None else base64.b64encode(data).decode()
+
     calls: dict[str, Callable[..., Any]] = {
         "resolve": lambda base, path: str(folders.resolve(path, base)),
         "is_file": folders.is_file,
@@ -30,6 +35,7 @@ def main(home: Path) -> None:
         "modified": folders.modified,
         "read_plain": folders.read,
         "read": files.read,
+        "read_bytes": bytes_of,
         "write": files.write,
     }
     for line in sys.stdin:
