@@ -119,8 +119,17 @@ class CoreWiring:
 
         return ProcessRunner(self.children, self.env, self.secrets)
 
+    def clear_up_sandboxes(self) -> None:
+        """Move away what the agents of a killed linx left, before anything here could run it."""
+        kept = self.homes.linx / "sandbox"
+        if any(kept.glob("open/*")):
+            from linx.adapters.environment.scratch import clear_abandoned
+
+            clear_abandoned(kept, self.notice)
+
     def environment(self, policy: "EnvironmentPolicy", supervisor: "Supervisor") -> "Environment":
         """Open the sandbox if the policy asks for it, and otherwise the plain machine."""
+        self.clear_up_sandboxes()
         if not policy.sandbox:
             from linx.adapters.environment.machine import Machine
 

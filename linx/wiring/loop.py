@@ -81,6 +81,7 @@ class LoopWiring:
 
     def _trees(self) -> Trees:
         core = self._core
+        core.clear_up_sandboxes()
         # Git's hooks get `pass_env` too. A damaged config is reported by whatever runs an agent.
         with contextlib.suppress(BadInput):
             _ = core.config

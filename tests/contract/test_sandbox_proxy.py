@@ -78,8 +78,10 @@ def connect(name):
 
 @pytest.mark.parametrize(
     "host",
-    ["localhost", "127.1", "2130706433", "0", "::1", "::", "::ffff:127.0.0.1", "fe80::1%eth0"]
-    + ["169.254.169.254", "0xa9fea9fe", "::ffff:a9fe:a9fe", "fd00:ec2::254", "100.100.100.200"],
+    [
+        *("localhost", "127.1", "2130706433", "0", "::1", "::", "::ffff:127.0.0.1", "fe80::1%eth0"),
+        *("169.254.169.254", "0xa9fea9fe", "::ffff:a9fe:a9fe", "fd00:ec2::254", "100.100.100.200"),
+    ],
 )
 def test_each_spelling_of_this_machine_or_its_cloud_is_local(host):
     assert is_local(host)
@@ -106,13 +108,14 @@ async def test_real_clients_reach_a_listed_host(bench, tmp_path):
         )
         wheel.writestr("right-1.dist-info/WHEEL", "Wheel-Version: 1.0")
     environment, url = listing(bench, hosts=[HOST]), f"https://{HOST}"
+    urllib = f"import urllib.request as u; print(u.urlopen('{url}/hello').read())"
 
     results = await asyncio.gather(
         sh(environment, f"curl -sS {url}/hello http://{HOST}/hello"),
         sh(environment, f"git clone -q {url}/repo.git && cat repo/a.txt"),
         sh(
             environment,
-            f"python -c 'import urllib.request as u; print(u.urlopen(\"{url}/hello\").read())'",
+            f'python -c "{urllib}"',
         ),
         sh(
             environment,

@@ -13,6 +13,7 @@ loopback. These parts serve it:
 - `network` makes the private network, and listens in it from outside.
 - `proxy` answers there: it lets listed hosts through, and asks about others. `inbound` is its
   connection with the program and `outbound` that with the host. `gateway` adds a provider's key.
+- `scratch` is a sandbox's own folder, by which the next linx clears up after a killed one.
 - `explain` tells, from a program's errors, what the sandbox blocked.
 - `files` runs the built-in agent's file tools inside, so the kernel holds them to the same mounts.
 

@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -35,6 +36,8 @@ class _Watchlist:
     # The work folder, if it is writable, and the repositories in it that the user had.
     folder: str | None = None
     repositories: list[str] = attrs.field(factory=list)
+    # What the user lets new repositories have.
+    allowed: list[str] = attrs.field(factory=list)
 
 
 class Protection:
@@ -45,7 +48,7 @@ class Protection:
         self._saved = record.read_text() if record.exists() else "{}"
         self._watched = _Watchlist(**json.loads(self._saved))
 
-    def watch_repositories(self, folder: str) -> list[str]:
+    def watch_repositories(self, folder: str, allowed: list[str]) -> list[str]:
         """Watch for new repositories in the work folder. Return the user's own, to be protected."""
         top = f"{folder}/.git"
         found = repositories_in(folder, [top])
@@ -57,6 +60,7 @@ class Protection:
             or (each.endswith("/.git") and not any(within(each, other) for other in made))
         ]
         self._watched.folder, self._watched.repositories = folder, [top, *users]
+        self._watched.allowed = allowed
         return users
 
     def apply(self, mounts: MountTable, paths: Collection[str], programs: Collection[str]) -> None:
@@ -128,6 +132,8 @@ class Protection:
         """Take from a new repository what could run, and leave its history."""
         moved = []
         for part in runnable_parts(repository, folder):
+            if any(within(part, each) for each in self._watched.allowed):
+                continue
             with _entry(part, folder) as entry:
                 moved += self._move(entry, part) if entry else []
         if repository.endswith("/.git"):
@@ -168,6 +174,11 @@ def _entry(path: str, folder: str) -> Iterator[str | None]:
 
     Another program of the sandbox may still be running.
     """
+    if sys.platform != "linux":
+        is_inside = within(os.path.realpath(os.path.dirname(path)), folder)
+        with writing(Path(path)):
+            yield path if is_inside and os.path.isdir(os.path.dirname(path)) else None
+        return
     try:
         parent = os.open(os.path.dirname(path), os.O_PATH | os.O_DIRECTORY)
     except OSError:

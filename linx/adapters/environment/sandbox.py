@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,17 +29,14 @@ from linx.adapters.environment.network import PrivateNetwork
 from linx.adapters.environment.protection import Protection
 from linx.adapters.environment.proxy import SandboxProxy
 from linx.adapters.environment.registries import Registries
+from linx.adapters.environment.scratch import protection_in, scratch_folder
 from linx.adapters.system.children import Child, Children, ProcessRunner
 from linx.adapters.system.files import (
     key_of,
-    lock,
     private_folder,
-    remove_folder,
-    try_lock,
     writing,
 )
 from linx.domain.config import Homes, SandboxConfig
-from linx.domain.errors import StorageError
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.masking import Secrets
 from linx.domain.providers import Connection
@@ -323,8 +319,7 @@ class Sandbox(Machine):
                     "Take it out of [sandbox] in config.toml."
                 )
             if not (os.path.exists(path) or within(path, self.workspace)):
-                note = f"{path} is listed under [sandbox] in config.toml, and does not exist."
-                self._supervisor.emit(SessionNote(note, NoteLevel.WARNING))
+                self._warn(f"{path} is listed under [sandbox] in config.toml, and does not exist.")
 
     def _protect(self, mounts: MountTable) -> None:
         """Keep as it is all that would later run outside, unless the user listed it in `write`."""
@@ -333,8 +328,7 @@ class Sandbox(Machine):
         paths = [*names, *self.policy.protected, *self._access.protected, *linx, *self._run_by_git]
 
         def unlisted(some: list[str]) -> list[str]:
-            listed = self._listed.write
-            inner = [each for each in listed if within(os.path.dirname(each), self.workspace)]
+            listed, inner = self._listed.write, self._listed_inside
             return [
                 path
                 for path in dict.fromkeys(map(os.path.normpath, some))
@@ -343,12 +337,22 @@ class Sandbox(Machine):
 
         self._protection.apply(mounts, unlisted(paths), unlisted(self._run_by_name))
 
+    @property
+    def _listed_inside(self) -> list[str]:
+        """The paths in `write` that lie below the top of the work folder."""
+        return [
+            path for path in self._listed.write if within(os.path.dirname(path), self.workspace)
+        ]
+
     @functools.cached_property
     def _run_by_git(self) -> list[str]:
         """The user's inner repositories, and the files that any repository takes commands from."""
         root, folder = git.repo_root(self.workspace), os.path.realpath(self.policy.folder)
         paths = list(hooks.named_by_repository(root, self._env)) if git.is_repo(root) else []
-        for inner in () if self.policy.read_only else self._protection.watch_repositories(folder):
+        if self.policy.read_only:
+            return paths
+        listed = [folder + path.removeprefix(self.workspace) for path in self._listed_inside]
+        for inner in self._protection.watch_repositories(folder, listed):
             paths.append(seen := self.workspace + inner.removeprefix(folder))
             if git.is_repo(top := os.path.dirname(seen)) and top != root:
                 paths.append(own := str(git.git_dir(top)))
@@ -465,46 +469,18 @@ class Sandbox(Machine):
 
     @functools.cached_property
     def _scratch(self) -> Path:
-        """Its own folder, locked while linx lives. Making it clears up after a killed linx."""
-        folder = private_folder(self._kept / "open")
-        with writing(folder):
-            for other in folder.glob("[!.]*"):
-                self._clear_if_abandoned(other)
-            # Locked under another name first, or another linx could take it for abandoned.
-            draft = tempfile.mkdtemp(prefix=".", dir=folder)
-            descriptor = os.open(draft, os.O_RDONLY)
-            self._closing.callback(os.close, descriptor)
-            lock(descriptor)
-            scratch = Path(draft).rename(folder / short_id(12))
-        self._closing.callback(self._clear, scratch)
-        return scratch
+        return self._closing.enter_context(scratch_folder(self._kept, self._warn))
 
     @functools.cached_property
     def _protection(self) -> Protection:
-        return Protection(self._scratch / "watched.json", self._kept / "quarantine")
+        return protection_in(self._scratch)
 
-    def _sweep(self, protection: Protection | None = None) -> None:
-        for sentence in (protection or self._protection).sweep():
-            self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
+    def _sweep(self) -> None:
+        for sentence in self._protection.sweep():
+            self._warn(sentence)
 
-    def _clear(self, scratch: Path) -> None:
-        self._sweep(Protection(scratch / "watched.json", self._kept / "quarantine"))
-        with writing(scratch):
-            remove_folder(scratch)
-
-    def _clear_if_abandoned(self, scratch: Path) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            descriptor = os.open(scratch, os.O_RDONLY)
-            try:
-                if try_lock(descriptor):
-                    self._clear(scratch)
-            except (StorageError, ValueError, RecursionError) as error:
-                note = (
-                    f"Cannot clear up after an earlier sandbox: {error} Remove {scratch} by hand."
-                )
-                self._supervisor.emit(SessionNote(note, NoteLevel.WARNING))
-            finally:
-                os.close(descriptor)
+    def _warn(self, sentence: str) -> None:
+        self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
 
     async def close(self) -> None:
         self._file_process.close()
