@@ -82,13 +82,17 @@ class RealAgent:
             return _tool("write", filePath=str(path), content=content)
         return {"write": str(path), "content": content}
 
-    async def prepare(self, cli, server):
+    def install(self, cli):
+        """Put it on PATH with its settings, and store no key."""
         assert (NODE / "node").exists(), f"{NODE} is missing: run scripts/install-parts"
         folders = [part(self.part, ".bin"), NODE, cli.env["PATH"]]
         cli.env |= {"PATH": os.pathsep.join(map(str, folders)), "NO_BROWSER": "1", **self.env}
         for name, text in self.files.items():
             (cli.user_home / name).parent.mkdir(exist_ok=True)
             (cli.user_home / name).write_text(text)
+
+    async def prepare(self, cli, server):
+        self.install(cli)
         async with linx.open(env=cli.env) as client:
             await client.providers.connect(
                 "gw",

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -18,6 +19,7 @@ from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.events import EndReason
 from linx.domain.failures import reset_time
 from linx.domain.providers import Connection
+from linx.domain.sandbox import briefing
 from linx.domain.session import SessionRecord
 from linx.ports.acp import Disconnected, payer_of
 from linx.ports.agent import (
@@ -38,11 +40,22 @@ from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
 from linx.protocols.backends.backend import Backend, LaunchOptions
 from linx.protocols.jsonrpc import Json
 
+if TYPE_CHECKING:
+    from linx.adapters.acp.admission import Admission
+
 _LONGEST_CAUSE = 600
+# In the record's notes: the agent's own session that has been told of the sandbox.
+_BRIEFED = "toldOfSandbox"
 _MAY_RESET = (
     FailureClass.RATE_LIMIT,
     FailureClass.BILLING,
     FailureClass.SERVER,
+    FailureClass.UNKNOWN,
+)
+_MAY_BE_THE_SANDBOX = (
+    FailureClass.AUTH,
+    FailureClass.ENVIRONMENT,
+    FailureClass.NETWORK,
     FailureClass.UNKNOWN,
 )
 _NEXT_STEPS = {
@@ -69,6 +82,8 @@ class AcpAgent:
     _session: AgentSession | None = None
     # The provider in the Pod that pays, or None for the agent's own sign-in.
     _provider: Connection | None = None
+    # Only in a sandbox.
+    _admission: "Admission | None" = None
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
 
     @property
@@ -99,6 +114,10 @@ class AcpAgent:
 
     async def start(self, host: AgentHost) -> None:
         self._host = host
+        if host.environment.policy.sandbox and self._admission is None:
+            from linx.adapters.acp.admission import Admission
+
+            self._admission = Admission(self.backend, self.options, self.programs, host.environment)
         await self._running_session()
         if self.options.effort_was_named:
             await self.check_settings(host.record)
@@ -187,6 +206,9 @@ class AcpAgent:
             self._mark_resumable(session)
         elif not is_command:
             blocks.insert(0, text_block(context))
+        is_briefed = not self._admission or host.record.notes.get(_BRIEFED) == session.id
+        if not (is_briefed or is_command):
+            blocks.insert(0, text_block(briefing(host.environment.policy)))
         async with self._as_agent_failure():
             steers = host.steers if steered else None
             ending = await session.run_turn(
@@ -197,6 +219,8 @@ class AcpAgent:
         # Only now: after a failure or a cancel, some agents drop the message that told them.
         if not is_command:
             self._mark_resumable(session)
+            if not is_briefed:
+                host.remember(notes={**host.record.notes, _BRIEFED: session.id})
         return ending
 
     async def models(self) -> Sequence[str]:
@@ -255,17 +279,35 @@ class AcpAgent:
             return self._session
 
     async def _open(self) -> AgentSession:
-        """Start the process with the key of whoever pays, open its session and set the model."""
+        """Find out who pays, and start the agent with their key."""
+        provider = self._provider = await self.find_connection()
+        if self._admission is None:
+            return await self._launch(provider)
+        async with self._admission.turn_to_start(signs_in=provider is None):
+            return await self._launch(provider)
+
+    async def _launch(self, provider: Connection | None) -> AgentSession:
+        """Start the process, open its session and set the model."""
         host = self._started_host
         record, environment = host.record, host.environment
-        provider = self._provider = await self.find_connection()
         model = self._model_id(record.model or (provider and provider.model) or "") or None
         lent = provider and await environment.lend(provider)
+        launch_options = LaunchOptions(
+            connection=lent,
+            provider_url=provider.base_url if provider else None,
+            model=model,
+            cwd=environment.workspace,
+        )
+        admit = self._admission.admit if self._admission else None
         program = self.programs.program(
-            self.backend, self.options, environment, record.agent_args, lent, model
+            self.backend, self.options, launch_options, record.agent_args, admit
         )
         host.remember(command=program.argv, model=model)
         handler = ClientHandler(host, self.late_output)
+        if self._admission:
+            self._admission.ignore_calls_home(
+                unless=lambda: handler.turn is not None and handler.turn.may_be_connecting
+            )
         connection = self._connection = self.programs.new_connection(host.trace)
         await connection.open(environment, program, handler.requests, handler.notifications)
         backend = self._effective_backend(connection.agent_name)
@@ -277,9 +319,7 @@ class AcpAgent:
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
             backend=backend,
-            launch_options=LaunchOptions(connection=lent, model=model)
-            if launched_as_such
-            else LaunchOptions(),
+            launch_options=launch_options if launched_as_such else LaunchOptions(),
             connection=connection,
             handler=handler,
             chosen_mode=backend.chosen_mode(own_arguments),
@@ -370,6 +410,8 @@ class AcpAgent:
                 f" If it is signed in, set auth_method under [backends.{name}] in config.toml "
                 f"to one of: {', '.join(methods)}."
             )
+        if self._admission and kind in _MAY_BE_THE_SANDBOX:
+            step = " ".join([step, *self._admission.advice(f"{report.message}\n{stderr}")])
         message = f"{name} {what.rstrip('.')}. {step}"
         if stderr:
             message += f"\nIts last output: {stderr}"

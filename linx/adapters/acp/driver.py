@@ -15,7 +15,7 @@ from linx.ports.acp import Disconnected
 from linx.ports.agent import Agent, AgentOptions
 from linx.ports.clock import Clock
 from linx.ports.peer import RpcError
-from linx.protocols.backends.backend import Backend
+from linx.protocols.backends.backend import Backend, LaunchOptions
 
 
 class AcpDriver:
@@ -30,7 +30,7 @@ class AcpDriver:
 
     async def version(self, backend: Backend) -> str:
         name = backend.name
-        program = self._programs.program(backend, AgentOptions(), None)
+        program = self._programs.program(backend, AgentOptions(), LaunchOptions(cwd="/"))
         connection = self._programs.new_connection(lambda stream, line: None)
         try:
             await connection.open(self._programs.launcher, program, {}, {})

@@ -1,5 +1,7 @@
 """Builds the command line and the environment that start a backend."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,10 +10,8 @@ import attrs
 from linx._util.ids import short_id
 from linx.adapters.acp.connection import AgentConnection, Program
 from linx.domain.masking import Secrets
-from linx.domain.providers import Connection
 from linx.ports.acp import Launcher
 from linx.ports.agent import AgentOptions
-from linx.ports.environment import Environment
 from linx.protocols.backends import HOST_VARIABLES
 from linx.protocols.backends.backend import Backend, BackendNotInstalled, LaunchOptions
 
@@ -24,6 +24,10 @@ class Programs:
     env: Mapping[str, str]
     secrets: Secrets
     linx_version: str
+    # Where each of an agent's own files led before any confined agent could replace it by a link.
+    real_paths: dict[str, str] = attrs.field(factory=dict)
+    # By backend, for those that start one at a time.
+    starting: Mapping[str, asyncio.Lock] = attrs.field(factory=lambda: defaultdict(asyncio.Lock))
 
     def find(self, backend: Backend, options: AgentOptions) -> tuple[str, ...] | None:
         """Return the first of its commands that is installed, with the program's full path."""
@@ -37,28 +41,26 @@ class Programs:
         self,
         backend: Backend,
         options: AgentOptions,
-        environment: Environment | None,
+        launch_options: LaunchOptions,
         arguments: Sequence[str] = (),
-        connection: Connection | None = None,
-        model: str | None = None,
+        admit: Callable[[Sequence[str], LaunchOptions], LaunchOptions] | None = None,
     ) -> Program:
-        """Return what to run for this provider and model, or raise BackendNotInstalled.
+        """Return what to run for this provider, model and folder, or raise BackendNotInstalled.
 
-        With no `environment`, it is only to say its version, and works on nothing.
+        `admit` tells a sandbox what the command needs, and returns the options that hold in it.
         """
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)
-        cwd = environment.workspace if environment else "/"
-        env = self._environment(backend, options, environment)
-        launch_options = LaunchOptions(
-            connection=connection,
-            model=model,
+        launch_options = attrs.evolve(
+            launch_options,
             executable=options.executable,
-            env=env,
-            cwd=cwd,
-            read_file=_read_settings,
+            env=self._environment(backend, options),
+            read_file=read_settings,
             nonce=short_id(32),
         )
+        if admit is not None:
+            launch_options = admit([*command, *arguments], launch_options)
+        env, cwd = launch_options.env, launch_options.cwd
         launch = backend.launch(launch_options)
         wanted = {**env, **launch.env}
         changed = {name: value for name, value in wanted.items() if value is not None}
@@ -72,16 +74,15 @@ class Programs:
             linx_version=self.linx_version,
         )
 
-    def _environment(
-        self, backend: Backend, options: AgentOptions, environment: Environment | None = None
-    ) -> dict[str, str]:
-        users = environment.inherit(self.env) if environment else self.env
-        inherited = {name: value for name, value in users.items() if name not in HOST_VARIABLES}
+    def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
+        inherited = {name: value for name, value in self.env.items() if name not in HOST_VARIABLES}
         return {**inherited, **backend.env, **options.env}
 
 
-def _read_settings(path: str) -> str:
+def read_settings(path: str) -> str:
+    """Return the text of an agent's settings file, or "" if it is no file that can be read."""
+    file = Path(path).expanduser()
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8", errors="replace")
+        return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
     except OSError:
         return ""  # The agent cannot read it either, and says so if that matters.

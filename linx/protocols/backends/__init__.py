@@ -5,7 +5,8 @@ A `backend.Backend` is a frozen description of one kind of agent:
 - its commands, and how to install it;
 - `launch`, a pure function from the key, address and model to arguments and variables;
 - the modes in which it asks, and what it does without asking even there;
-- the patterns and hooks that correct what it reports.
+- the patterns and hooks that correct what it reports;
+- its `needs.SandboxNeeds`: its state folder, what in there must not change, its keys and hosts.
 
 The defaults fit an unknown agent, which is what `[backends.NAME]` in `config.toml` starts from. To
 add a built-in one, write its module and list it in BUILT_IN_BACKENDS.

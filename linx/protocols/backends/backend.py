@@ -10,6 +10,7 @@ import attrs
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.tools import ToolKind
+from linx.protocols.backends.needs import SandboxNeeds
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 # For a gateway that takes no key. With none at all, an agent would send it the user's own sign-in.
@@ -21,10 +22,15 @@ class LaunchOptions:
     """What one start of the agent is to use. `env` is what it would otherwise get."""
 
     connection: Connection | None = None
+    # The provider's own address. In a sandbox, the connection has that of linx's gateway.
+    provider_url: str | None = None
     model: str | None = None
     executable: str | None = None
     env: Mapping[str, str] = attrs.field(factory=dict)
     cwd: str = ""
+    # It starts in the sandbox, and there as root.
+    confined: bool = False
+    confined_root: bool = False
     # Returns the text of one of the agent's settings files, or "" if it cannot be read.
     read_file: Callable[[str], str] = lambda path: ""
     # 32 random hex digits, new for each start.
@@ -134,6 +140,13 @@ class Backend:
     ignore_launch_model: tuple[str, ...] = ()
     # It lists a model as PROVIDER/ID.
     models_have_provider: bool = False
+
+    # What it needs in a sandbox, from the user's variables and the user's settings for it.
+    needs: Callable[[LaunchOptions], SandboxNeeds] = lambda options: SandboxNeeds()
+    # Globs for the hosts that it calls of its own accord, and works without.
+    calls_home: tuple[str, ...] = ()
+    # It renews its sign-in as it starts, with no lock. Two at once would spend one token twice.
+    starts_alone: bool = False
 
     # Modes in which it asks. It is put in the first one that it offers.
     # Empty if it has only the one that `launch` adds.

@@ -12,7 +12,8 @@ from linx.protocols.backends.backend import (
     UnaskedAction,
     without_version,
 )
-from linx.protocols.jsonrpc import Json
+from linx.protocols.backends.needs import SandboxNeeds, parsed, servers_in, variables_in
+from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 _INSTALL = "npm install -g @agentclientprotocol/claude-agent-acp"
 _OLD_ADAPTER, _NODE = "@zed-industries/claude-code-acp", 22
@@ -46,6 +47,9 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
         env["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
         # It then ignores the keys and addresses under `env` in its settings files.
         env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
+        if options.confined:
+            # These calls are refused, and one during a command would be taken for the command's.
+            env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     if options.model:
         env["ANTHROPIC_MODEL"] = options.model
         # It would ask for the newest Opus in place of an older one.
@@ -67,6 +71,63 @@ def _session_meta(options: LaunchOptions, asks: bool) -> Json:
         pinned["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
     settings = {"env": pinned, **(_ALWAYS_ASK if asks else {})}
     return {"claudeCode": {"options": {"extraArgs": {"settings": json.dumps(settings)}}}}
+
+
+def _needs(options: LaunchOptions) -> SandboxNeeds:
+    folder = options.env.get("CLAUDE_CONFIG_DIR")
+    state, account_file = folder or "~/.claude", f"{folder or '~'}/.claude.json"
+    text, account = (
+        options.read_file(f"{state}/settings.json"),
+        parsed(options.read_file(account_file)),
+    )
+    in_settings = as_object(parsed(text).get("env"))
+    env = {**options.env, **{name: as_text(value) for name, value in in_settings.items()}}
+    servers = as_object(account.get("mcpServers"))
+    servers |= as_object(at(account, "projects", options.cwd, "mcpServers"))
+    keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS", *_OTHER_SIGN_INS]
+    urls = ["https://api.anthropic.com", "https://platform.claude.com"]
+    urls += [url for name, url in env.items() if re.fullmatch(r"ANTHROPIC_\w*BASE_URL", name)]
+    if env.get("CLAUDE_CODE_USE_BEDROCK"):
+        keys += ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"]
+        region = env.get("AWS_REGION") or "us-east-1"
+        urls += [
+            f"https://{each}.{region}.amazonaws.com" for each in ("bedrock", "bedrock-runtime")
+        ]
+    if env.get("CLAUDE_CODE_USE_VERTEX"):
+        region = f"{env.get('CLOUD_ML_REGION') or 'us-east5'}-".removeprefix("global-")
+        urls += [f"https://{region}aiplatform.googleapis.com", "https://oauth2.googleapis.com"]
+    if env.get("CLAUDE_CODE_USE_FOUNDRY"):
+        keys.append("ANTHROPIC_FOUNDRY_API_KEY")
+        if resource := env.get("ANTHROPIC_FOUNDRY_RESOURCE"):
+            urls.append(f"https://{resource}.services.ai.azure.com")
+    return SandboxNeeds(
+        state=state,
+        settings=(
+            *("settings.json", "settings.local.json", "CLAUDE.md", "hooks/", "skills/", "plugins/"),
+            *("commands/", "agents/", "rules/", "output-styles/", "workflows/", "routines/"),
+        ),
+        overrides=(
+            *(".config.json", "remote-settings.json", "scheduled_tasks.json", "launch.json"),
+            *("daemon.json", "daemon", "jobs", "loop.md", "cowork_plugins", "local"),
+        ),
+        # `projects` has its memory, and the conversations of every other project.
+        caches=(
+            "projects/",
+            "shell-snapshots/",
+            "session-env/",
+            "file-history/",
+            "backups/",
+            "ide/",
+        ),
+        # This puts `.claude.json` into the folder too.
+        env_with_key={"CLAUDE_CONFIG_DIR": state},
+        # It names MCP servers, and `claude-code-acp` does not start unless it can write there.
+        copied=(account_file,),
+        keys=(*keys, *variables_in(servers)),
+        urls=tuple(urls),
+        servers=tuple(servers_in(servers)),
+        settings_text=text + json.dumps(servers),
+    )
 
 
 def _outdated(name: str, version: str) -> str | None:
@@ -109,6 +170,8 @@ CLAUDE = Backend(
     launch=_launch,
     model_at_launch=True,
     ignore_launch_model=(_OLD_ADAPTER,),
+    needs=_needs,
+    calls_home=("*.anthropic.com", "claude.ai", "*.claude.ai", "*.claude.com", "*.datadoghq.com"),
     asking_modes=("default", "plan"),
     plan_mode="plan",
     session_meta=_session_meta,

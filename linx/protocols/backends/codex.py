@@ -15,6 +15,7 @@ from linx.protocols.backends.backend import (
     merged,
     settings_in,
 )
+from linx.protocols.backends.needs import SandboxNeeds, parsed, servers_in, words_in
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 _PROVIDER, _KEY = "linx", "CODEX_API_KEY"
@@ -38,6 +39,9 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
             # A snapshot is the whole environment, in a file.
             "features": {"shell_snapshot": False},
         }
+        if options.confined:
+            # It has none there, and would fetch their list while its first command runs.
+            settings["features"]["plugins"] = False
         env |= {
             _KEY: connection.api_key or None,
             "OPENAI_API_KEY": None,
@@ -47,7 +51,49 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
         env["CODEX_CONFIG"] = json.dumps(merged(settings_in(options.env, "CODEX_CONFIG"), settings))
     if options.executable:
         env["CODEX_PATH"] = options.executable
+    if options.confined_root:
+        # Its own sandbox cannot mount `/proc` there. Only Zed's adapter, which reads the flags,
+        # fails for that.
+        settings = merged(settings, {"features": {"use_legacy_landlock": True}})
     return LaunchSettings(args=tuple(_flags(settings, "")), env=env)
+
+
+def _needs(options: LaunchOptions) -> SandboxNeeds:
+    env = options.env
+    state = env.get("CODEX_HOME") or "~/.codex"
+    text = options.read_file(f"{state}/config.toml")
+    config = merged(parsed(text, toml=True), settings_in(env, "CODEX_CONFIG"))
+    chosen = at(config, "profiles", as_text(config.get("profile")), "model_provider")
+    name = env.get("MODEL_PROVIDER") or as_text(chosen) or as_text(config.get("model_provider"))
+    provider = as_object(at(config, "model_providers", name))
+    servers = map(as_object, as_object(config.get("mcp_servers")).values())
+    keys = [_KEY, "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN"]
+    for entry in (provider, *servers):
+        keys += words_in([*as_object(entry.get("env_http_headers")).values()])
+        for field in ("env_key", "bearer_token_env_var", "env_vars"):
+            keys += words_in(entry.get(field))
+    return SandboxNeeds(
+        state=state,
+        settings=(
+            *("config.toml", "AGENTS.md", "AGENTS.override.md", ".env", "hooks.json", "hooks/"),
+            *("rules/", "skills/", "plugins/", "prompts/", "agents/", "packages/"),
+        ),
+        overrides=("managed_config.toml", "environments.toml", "bin", "automations"),
+        caches=("tmp/", ".tmp/", "shell_snapshots/", "memories/"),
+        read=("~/.agents/skills",),
+        keys=tuple(keys),
+        urls=(
+            *("https://api.openai.com", "https://auth.openai.com", "https://chatgpt.com"),
+            *(
+                env.get(each, "")
+                for each in ("OPENAI_BASE_URL", "CODEX_REFRESH_TOKEN_URL_OVERRIDE")
+            ),
+            *(as_text(config.get(each)) for each in ("openai_base_url", "chatgpt_base_url")),
+            as_text(provider.get("base_url")),
+        ),
+        servers=tuple(servers_in(config.get("mcp_servers"))),
+        settings_text=text + options.read_file(f"{state}/hooks.json"),
+    )
 
 
 def _flags(settings: Json, prefix: str) -> Iterator[str]:
@@ -117,6 +163,15 @@ CODEX = Backend(
     rotates_keys=True,
     launch=_launch,
     model_at_launch=True,
+    needs=_needs,
+    starts_alone=True,
+    calls_home=(
+        "github.com",
+        "api.github.com",
+        "codeload.github.com",
+        "chatgpt.com",
+        "*.chatgpt.com",
+    ),
     asking_modes=("read-only",),
     mode_arguments=r"[ =](?:approval_policy|sandbox_mode) ?=",
     fallback_mode="agent",

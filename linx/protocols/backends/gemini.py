@@ -17,6 +17,13 @@ from linx.protocols.backends.backend import (
     split_tool,
     without_version,
 )
+from linx.protocols.backends.needs import (
+    STRING_OR_COMMENT,
+    SandboxNeeds,
+    parsed,
+    servers_in,
+    variables_in,
+)
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects, text_of
 
 _OTHER_SIGN_INS = (
@@ -28,7 +35,6 @@ _KEY_SIGN_INS = ("", "gemini-api-key", "gateway")
 _SYSTEM_FOLDER = (
     "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
 )
-_STRING_OR_COMMENT = r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
 _FOLDER = r"(?s)\[(?:current working directory|in) (.*?)\](?: \(| \[background\]|\Z)"
 
 _READ_ONLY_COMMANDS = (
@@ -85,8 +91,43 @@ def _require_key_sign_in(options: LaunchOptions, provider: str) -> None:
 
 def _selected_sign_in(settings: str) -> str:
     """Return `selectedType` from the text of a settings file, which may have comments."""
-    found = re.search(r'"selectedType"\s*:\s*"(.*?)"', re.sub(_STRING_OR_COMMENT, r"\1", settings))
+    found = re.search(r'"selectedType"\s*:\s*"(.*?)"', re.sub(STRING_OR_COMMENT, r"\1", settings))
     return found[1] if found else ""
+
+
+def _needs(options: LaunchOptions) -> SandboxNeeds:
+    state = f"{options.env.get('GEMINI_CLI_HOME') or '~'}/.gemini"
+    text = options.read_file(f"{state}/settings.json")
+    in_file = re.findall(
+        r"""(?m)^(?:export )?(\w+) *= *["']?([^\s"']*)""", options.read_file(f"{state}/.env")
+    )
+    env, servers = {**dict(in_file), **options.env}, parsed(text).get("mcpServers")
+    services = ["generativelanguage", "cloudcode-pa", "oauth2", "www", "aiplatform"]
+    services += [f"{region}-aiplatform"] if (region := env.get("GOOGLE_CLOUD_LOCATION")) else []
+    addresses = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")
+    return SandboxNeeds(
+        state=state,
+        settings=(
+            *("settings.json", "trustedFolders.json", "trusted_hooks.json", "GEMINI.md", "hooks/"),
+            *("extensions/", "commands/", "skills/", "agents/", "policies/", "acknowledgments/"),
+        ),
+        overrides=(".env", "system.md", "bin"),
+        # It keeps a ripgrep in `tmp`, and git repositories in `history`.
+        caches=("tmp/", "history/"),
+        read=("~/.agents/skills", options.env.get("GOOGLE_APPLICATION_CREDENTIALS", "")),
+        keys=(
+            "GEMINI_API_KEY",
+            "GOOGLE_API_KEY",
+            "GOOGLE_CLOUD_ACCESS_TOKEN",
+            *variables_in(servers),
+        ),
+        urls=(
+            *(f"https://{service}.googleapis.com" for service in services),
+            *(env.get(name, "") for name in addresses),
+        ),
+        servers=tuple(servers_in(servers)),
+        settings_text=text,
+    )
 
 
 def _correct_input(call: Json) -> Json:
@@ -117,6 +158,8 @@ GEMINI = Backend(
     provider="google",
     launch=_launch,
     model_at_launch=True,
+    needs=_needs,
+    calls_home=("play.googleapis.com",),
     asking_modes=("default", "plan"),
     mode_arguments=r" (?:-y|--yolo|--approval-mode)\b",
     unasked=(

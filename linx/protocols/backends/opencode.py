@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Collection
 
+from linx.domain.dialects import DIALECTS
 from linx.domain.providers import BASE_URLS, Connection
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
@@ -23,7 +24,8 @@ from linx.protocols.backends.backend import (
     settings_in,
     split_tool,
 )
-from linx.protocols.jsonrpc import Json, as_object, as_text, objects
+from linx.protocols.backends.needs import SandboxNeeds, parsed, servers_in, variables_in
+from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
 _CONFIG, _KEY = "OPENCODE_CONFIG_CONTENT", "OPENAI_API_KEY"
 _ASK = {
@@ -38,6 +40,14 @@ _ASK = {
 _NOT_MCP = ("doom_loop", "external_directory", "plan_enter", "plan_exit")
 # It has these under the same names, with their own APIs and their models' limits and prices.
 _KNOWN_PROVIDERS = ("anthropic", "deepseek", "google", "groq", "mistral", "openai", "openrouter")
+
+_IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n"
+# Where its subscriptions and its own service are, by the provider's name.
+_SIGN_IN_HOSTS = {
+    "github-copilot": ("api.githubcopilot.com", "api.github.com"),
+    "openai": ("chatgpt.com", "auth.openai.com"),
+    "opencode": ("opencode.ai",),
+}
 
 
 def _launch(options: LaunchOptions) -> LaunchSettings:
@@ -60,25 +70,28 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
         "OPENCODE_SERVER_PASSWORD": password,
     }
     if connection := options.connection:
-        settings |= _provider_settings(connection, options.model)
+        settings |= _provider_settings(connection, options.provider_url, options.model)
         env |= {
             _KEY: connection.api_key or NO_KEY,
             "OPENAI_BASE_URL": connection.base_url,
             # Stands in for its stored sign-ins, which would outrank the key.
             "OPENCODE_AUTH_CONTENT": "{}",
         }
+        if options.confined:
+            # That is refused, and a retry during a command would be taken for the command's call.
+            env["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
     elif options.model:
         settings["model"] = options.model
     env[_CONFIG] = json.dumps(merged(settings_in(options.env, _CONFIG), settings))
     return LaunchSettings(env=env, asking_mode=agent)
 
 
-def _provider_settings(connection: Connection, model: str | None) -> Json:
+def _provider_settings(connection: Connection, provider_url: str | None, model: str | None) -> Json:
     """Return the settings that make opencode use this provider and no other."""
     name = connection.provider
     # A server that only stands in for OpenAI seldom has its Responses API.
     known = name in _KNOWN_PROVIDERS and (
-        name != "openai" or connection.base_url == BASE_URLS[name]
+        name != "openai" or (provider_url or connection.base_url) == BASE_URLS[name]
     )
     if not (known or model):
         # Its own settings choose the model, and reach the gateway through OpenAI's variables.
@@ -94,6 +107,48 @@ def _provider_settings(connection: Connection, model: str | None) -> Json:
     sees = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
     provider["models"] = {model: {} if known else sees}
     return {**settings, "model": f"{name}/{model}"}
+
+
+def _needs(options: LaunchOptions) -> SandboxNeeds:
+    env = options.env
+    state = f"{env.get('XDG_DATA_HOME') or '~/.local/share'}/opencode"
+    folder = f"{env.get('XDG_CONFIG_HOME') or '~/.config'}/opencode"
+    files = [f"{folder}/{name}" for name in ("config.json", "opencode.json", "opencode.jsonc")]
+    config: Json = {}
+    for path in filter(None, [*files, env.get("OPENCODE_CONFIG")]):
+        config = merged(config, parsed(options.read_file(path)))
+    config = merged(config, settings_in(env, _CONFIG))
+    configured = as_object(config.get("provider"))
+    # With no model named, it takes any provider that it has a key or a sign-in for.
+    models = (options.model or config.get("model"), config.get("small_model"))
+    names = {as_text(model).partition("/")[0] for model in models if model}
+    if not models[0]:
+        names |= {"opencode", *configured, *parsed(options.read_file(f"{state}/auth.json"))}
+        names |= {name for name in _KNOWN_PROVIDERS if env.get(DIALECTS[name].key_variable or "")}
+    keys, urls = (
+        ["OPENCODE_API_KEY", *variables_in(config)],
+        [env.get("OPENCODE_MODELS_URL") or "https://models.opencode.ai"],
+    )
+    for name in sorted(names):
+        urls += [f"https://{host}" for host in _SIGN_IN_HOSTS.get(name, ())]
+        urls.append(as_text(at(configured, name, "options", "baseURL")))
+        if dialect := DIALECTS.get(name):
+            keys.append(dialect.key_variable or "")
+            urls += [dialect.url or "", env.get(dialect.url_variable or "", "")]
+    return SandboxNeeds(
+        state=state,
+        settings=("bin/",),
+        # Git repositories, whose settings can name a command.
+        caches=("snapshot/", "worktree/", "repos/"),
+        config=folder,
+        startup_files={
+            f"{each}/.gitignore": _IGNORED for each in (folder, "~/.opencode", ".opencode")
+        },
+        read=("~/.agents/skills", *(env.get(f"OPENCODE_CONFIG{end}", "") for end in ("", "_DIR"))),
+        keys=tuple(keys),
+        urls=tuple(urls),
+        servers=tuple(servers_in(config.get("mcp"))),
+    )
 
 
 def _correct_request(call: Json) -> Json:
@@ -121,6 +176,16 @@ OPENCODE = Backend(
     launch=_launch,
     model_at_launch=True,
     models_have_provider=True,
+    needs=_needs,
+    # It fetches its list of models, updates, a ripgrep and its package for plugins.
+    calls_home=(
+        "models.dev",
+        "opencode.ai",
+        "*.opencode.ai",
+        "github.com",
+        "api.github.com",
+        "registry.*",
+    ),
     asking_modes=(),
     unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
     correct_request=_correct_request,
