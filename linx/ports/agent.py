@@ -11,9 +11,11 @@ from linx.domain.config import McpServer
 from linx.domain.events import EndReason, Event, SessionNote
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
+from linx.domain.tools import ToolKind
 from linx.domain.usage import ContextUse, Usage
 
 if TYPE_CHECKING:
+    from linx.domain.mcp import FunctionTool, McpStatus, RepoServers, ToolResult
     from linx.ports.environment import Environment
 
 PLAN_NOTE = (
@@ -32,12 +34,28 @@ def compacted_note(before: ContextUse | None, after: ContextUse | None) -> Sessi
 
 @attrs.frozen(kw_only=True)
 class ExtraTool:
-    """A tool that a caller lends to the built-in agent. It needs no Approval."""
+    """A tool that is lent to the built-in agent: a caller's, or an MCP server's.
+
+    If `run` raises a LinxError, the model is told its message.
+    """
 
     name: str
     description: str
     parameters: Mapping[str, Any]
-    run: Callable[[Mapping[str, Any]], Awaitable[str]]
+    run: Callable[[Mapping[str, Any]], Awaitable["str | ToolResult"]]
+    # What rules call it: `SERVER/TOOL`. A deny rule holds even if it needs no Approval.
+    rule_name: str | None = None
+    needs_approval: bool = False
+    # It changes no file or service of the user's, so a read-only turn may have it.
+    read_only: bool = True
+
+    def request(self, arguments: Mapping[str, Any]) -> Request:
+        title = self.rule_name or self.name
+        return Request(kind=ToolKind.OTHER, title=title, tool=self.rule_name, arguments=arguments)
+
+    def must_ask(self, host: "AgentHost", request: Request) -> bool:
+        """Return whether a call takes the approval path, as one against a deny rule always does."""
+        return self.needs_approval or (self.rule_name is not None and host.forbids(request))
 
 
 class ReplySchema(Protocol):
@@ -108,6 +126,9 @@ class AgentOptions:
     stream: bool = True
     env: Mapping[str, str] = attrs.field(factory=dict)
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
+    functions: "tuple[FunctionTool, ...]" = ()
+    # Set by the Session that is opened with these options, if it has any server or function.
+    mcp: "McpServers | None" = None
     # The vendor's own CLI, for a backend whose ACP command can be told which one to use.
     executable: str | None = None
     # A backend that cannot be put in a mode where it asks is refused, and not only warned of.
@@ -182,6 +203,39 @@ class AgentHost(Protocol):
 
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
         """Put a structured question. None means that it was not answered."""
+
+
+class McpServers(Protocol):
+    """One Session's MCP servers: those of config.toml, of the caller and of the repo.
+
+    A server that fails costs only its tools: it is reported in a note, and nothing is raised.
+    """
+
+    def start(self, host: AgentHost) -> None:
+        """Start the servers for the built-in agent, in the background, unless they run."""
+
+    async def tools(self) -> Sequence[ExtraTool]:
+        """Return the tools on offer now, after a short wait for the servers that are starting."""
+
+    async def for_backend(self, host: AgentHost) -> Mapping[str, McpServer]:
+        """Return the servers for a backend to run, with one that serves the caller's functions."""
+
+    def approves_itself(self, tool: str) -> bool:
+        """Return whether linx serves `SERVER/TOOL`, and so asks when the call arrives."""
+
+    def statuses(self) -> Sequence["McpStatus"]: ...
+
+    def restart(self, name: str) -> None:
+        """Start one of the built-in agent's servers again, or raise BadInput if there is none."""
+
+    def repo_servers(self) -> "RepoServers | None":
+        """Read the repo's `.mcp.json`, if it has one. Raise BadInput if it cannot be used."""
+
+    def decide(self, servers: "RepoServers", *, agreed: bool) -> None:
+        """Remember what the person said to these servers, and start or stop them."""
+
+    async def close(self) -> None:
+        """End every server."""
 
 
 class Agent(Protocol):

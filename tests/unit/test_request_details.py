@@ -11,13 +11,14 @@ from linx.frontends.tui.cards import describe
 from linx.frontends.tui.rows import text_of
 from linx.protocols import codex as app_server
 from linx.protocols.acp.tool_calls import STREAMED_LIMIT, ToolCallState
+from linx.protocols.backends.backend import Backend
 from linx.testing.pod import NOW
 from tests.support.approving import Desk
 from tests.support.deciding import verdict
 
 
 def from_backend(**fields):
-    call = ToolCallState("c", lambda call: {})
+    call = ToolCallState("c", Backend(name="any", commands=()))
     call.merge({"title": "Tidy up", **fields})
     return call.request()
 
@@ -72,7 +73,7 @@ async def test_no_model_judges_a_deletion(tmp_path, asked):
 
 
 def test_endless_output_of_a_call_keeps_whole_lines_of_both_ends():
-    call = ToolCallState("c", lambda call: {})
+    call = ToolCallState("c", Backend(name="any", commands=()))
     for piece in ("first\n", *["a whole line\n" * 5000] * 40, "last\n"):
         call.merge({"_meta": {"terminal_output_delta": {"data": piece}}})
     call.merge({"status": "completed"})

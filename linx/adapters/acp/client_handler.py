@@ -70,6 +70,8 @@ class ClientHandler:
         self._host, self._late_output = host, late_output
         self.turn: TurnReader | None = None
         self.stopping = False
+        # Tells a tool that linx serves itself, and asks about when the call arrives.
+        self.is_asked_later: Callable[[str], bool] = lambda tool: False
         self.session_id: str | None = None
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
@@ -226,9 +228,12 @@ class ClientHandler:
         if turn is None or request is None:
             return _CANCELLED
         try:
-            decision = await self._host.approve(request)
-            verdict = decision.verdict
-            self._pass_on_reason(request, decision)
+            if request.tool and self.is_asked_later(request.tool):
+                verdict = Verdict.ACCEPT
+            else:
+                decision = await self._host.approve(request)
+                verdict = decision.verdict
+                self._pass_on_reason(request, decision)
         except asyncio.CancelledError:
             return _CANCELLED
         except LinxError as error:

@@ -12,6 +12,7 @@ from linx._util.text import HeadAndTail
 from linx.domain.approval import Request
 from linx.domain.events import ToolUpdate
 from linx.domain.tools import Diff, ToolKind, ToolStatus
+from linx.protocols.backends.backend import Backend, McpCall
 from linx.protocols.jsonrpc import Json, as_count, as_object, as_text, at, objects, text_of
 
 _KINDS = {
@@ -40,10 +41,11 @@ class ToolCallState:
     def __init__(
         self,
         call_id: str,
-        correct_input: Callable[[Json], Json],
+        backend: Backend,
         read_file: Callable[[str], str] = lambda path: "",
     ) -> None:
-        self._correct_input, self._read_file = correct_input, read_file
+        self._backend, self._read_file = backend, read_file
+        self._mcp: McpCall | None = None
         # Agents repeat a diff, also once the file has changed.
         self._located: dict[Diff, Diff] = {}
         self._fields: Json = {}
@@ -58,7 +60,7 @@ class ToolCallState:
         arguments = self.use.arguments
         if update.get("title") or update.get("rawInput"):
             given = as_object(fields.get("rawInput")) or arguments
-            arguments = {**given, **self._correct_input(fields)}
+            arguments = {**given, **self._backend.correct_input(fields)}
         diffs = tuple(self._locate(diff, update) for diff in _diffs(update)) or self.use.diffs
         self._paths.update(dict.fromkeys(filter(None, _paths(update, diffs))))
         if piece := as_text(at(update, "_meta", "terminal_output_delta", "data")):
@@ -76,10 +78,19 @@ class ToolCallState:
             diffs=diffs,
             output=self._output(update, status, piece),
         )
+        # A later update may no longer say which tool it is.
+        self._mcp = self._backend.mcp_call(fields) or self._mcp
+        if mcp := self._mcp:
+            given = dict(arguments) if mcp.arguments is None else mcp.arguments
+            title = mcp.tool.removeprefix("/")
+            self.use = attrs.evolve(self.use, kind=ToolKind.OTHER, title=title, arguments=given)
 
     def request(self) -> Request:
         """Return the call as a Request for the approval path."""
         use, arguments = self.use, dict(self.use.arguments)
+        if self._mcp:
+            named = Request(kind=use.kind, title=use.title, tool=self._mcp.tool)
+            return attrs.evolve(named, tool_call_id=use.id, arguments=arguments)
         kind, command = use.kind, _command(arguments)
         # Agents label a command by what they think it does, but any tool may have such an argument.
         if command and (kind in (ToolKind.READ, ToolKind.FETCH) or "kind" not in self._fields):

@@ -225,7 +225,7 @@ class TurnReader:
     def on_late_call(self, update: Json) -> None:
         """Take a call's update after the turn has ended, only to report what was done unasked."""
         call_id = as_text(update.get("toolCallId"))
-        call = self._calls.setdefault(call_id, ToolCallState(call_id, self._backend.correct_input))
+        call = self._calls.setdefault(call_id, ToolCallState(call_id, self._backend))
         call.merge(update)
         self._report_unasked(call)
 
@@ -291,7 +291,7 @@ class TurnReader:
         call = self._calls.get(call_id)
         before = call and call.use
         if call is None:
-            call = ToolCallState(call_id, self._backend.correct_input, self._read_file)
+            call = ToolCallState(call_id, self._backend, self._read_file)
             self._calls[call_id] = call
             self._text.finish()
             self._refused_last = False
@@ -332,7 +332,7 @@ class TurnReader:
 
 
 class UnaskedWatch:
-    """Notices an edit or a command that an agent completed in a turn without permission.
+    """Notices an edit, a command or an MCP call that an agent completed without permission.
 
     `forbids` says whether a deny rule covers a request.
     """
@@ -350,16 +350,17 @@ class UnaskedWatch:
         What the user knows the agent to do unasked always gets the same text, which is shown
         once in a Session.
         """
-        if done.kind not in _VERBS or any(_covers(each, done) for each in self._allowed):
+        verb = "called" if done.tool else _VERBS.get(done.kind)
+        if verb is None or any(_covers(each, done) for each in self._allowed):
             return None
         name, subject = self._backend.name, shortened(done.subject, _LONGEST_SUBJECT)
-        what = f"{name} {_VERBS[done.kind]} `{subject}` without approval"
+        what = f"{name} {verb} `{subject}` without approval"
         if self._forbids(done):
             return f"{what}, against a deny rule. Check what it changed."
         if not self._asks:
             return f"{name} acts without approval, in the mode that your arguments chose."
         for action in self._backend.unasked:
-            if action.escapes(f"{done.kind}:{done.subject}"):
+            if action.escapes(f"{'tool' if done.tool else done.kind}:{done.subject}"):
                 return f"{name} {action.description} without approval."
         return f"{what}. Rules see only what it asks about, so check what it changed."
 

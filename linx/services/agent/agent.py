@@ -92,6 +92,8 @@ class BuiltInAgent:
 
     async def start(self, host: AgentHost) -> None:
         self._host = host
+        if self._options.mcp is not None:
+            self._options.mcp.start(host)
         # A turn reports that. The start must succeed, so that /model can name another.
         with contextlib.suppress(_ProviderGone):
             await self._route(host.record.model)
@@ -109,7 +111,6 @@ class BuiltInAgent:
         request = ModelRequest(
             model=route.model,
             messages=(),
-            tools=toolbox.specs(prompt) if toolbox else (),
             stream=self._options.stream,
             options=self._models.options(host.record.options),
             schema=prompt.schema.document if prompt.schema else None,
@@ -118,6 +119,8 @@ class BuiltInAgent:
             may_restart=toolbox is not None,
         )
         for _ in range(STEP_LIMIT):
+            offer = await self._with_mcp_tools(prompt) if toolbox else prompt
+            request = attrs.evolve(request, tools=toolbox.specs(offer) if toolbox else ())
             said, finished = await self._reply(route, request, context)
             # A reply that was cut short may lack the end of a call, and is never sent back.
             parts = [] if finished.reason.cut_short else self._parts(said, finished, context)
@@ -135,7 +138,7 @@ class BuiltInAgent:
             await self._report_context(route, context)
             if toolbox is None or not calls:
                 return Outcome(reason=finished.reason)
-            uses = await toolbox.run(host, prompt, calls, repeats)
+            uses = await toolbox.run(host, offer, calls, repeats)
             if uses is None:
                 return Outcome(reason=EndReason.DECLINED)
             context.add_step(reply, uses)
@@ -183,6 +186,11 @@ class BuiltInAgent:
         if route.name != self._host.record.model:
             self._host.remember(model=route.name)
         return route
+
+    async def _with_mcp_tools(self, prompt: Prompt) -> Prompt:
+        """Return the prompt with the servers' tools, which may change from step to step."""
+        tools = await self._options.mcp.tools() if self._options.mcp else ()
+        return attrs.evolve(prompt, extra_tools=(*tools, *prompt.extra_tools))
 
     def _toolbox_for(self, route: Route) -> "Toolbox | None":
         if self._toolbox and not route.can_use_tools:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -13,7 +13,18 @@ from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import AgentHost, ExtraTool, Prompt
 from linx.ports.model import ModelCall, ToolSpec
 from linx.services.agent.history import INTERRUPTED
-from linx.services.agent.tool import Tool, ToolContext, ToolOutput, ToolServices, checked, parsed
+from linx.services.agent.tool import (
+    Action,
+    Tool,
+    ToolContext,
+    ToolOutput,
+    ToolServices,
+    checked,
+    parsed,
+)
+
+if TYPE_CHECKING:
+    from linx.domain.mcp import ToolResult
 
 # Steps in a row that bring nothing new, after which the turn ends.
 REPEAT_LIMIT = 4
@@ -100,12 +111,7 @@ class Toolbox:
         await self._own.close()
 
     def specs(self, prompt: Prompt) -> list[ToolSpec]:
-        return [
-            tool.spec
-            if isinstance(tool, Tool)
-            else ToolSpec(name=tool.name, description=tool.description, parameters=tool.parameters)
-            for tool in self._offered(prompt).values()
-        ]
+        return [tool.spec for tool in self._offered(prompt).values()]
 
     async def run(
         self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall], repeats: RepeatDetector
@@ -143,15 +149,10 @@ class Toolbox:
         tool = offered.get(call.name)
         if tool is None:
             raise BadInput(f"No tool `{call.name}` is on offer. Use one of: {', '.join(offered)}.")
-        if isinstance(tool, ExtraTool):
-            progress.report(status=ToolStatus.IN_PROGRESS)
-            try:
-                return await tool.run(arguments)
-            except LinxError as error:
-                raise BadInput(str(error)) from error
         progress.note(kind=tool.kind)
         context = ToolContext(self._services, host, lambda text: progress.report(output=text))
-        action = tool.prepare(context, **checked(arguments, tool.spec))
+        taken = arguments if isinstance(tool, _LentTool) else checked(arguments, tool.spec)
+        action = tool.prepare(context, **taken)
         request = attrs.evolve(action.request, tool_call_id=progress.state.id)
         targets = [context.resolve(path) for path in request.paths]
         progress.report(title=request.title, diffs=request.diffs)
@@ -163,9 +164,42 @@ class Toolbox:
         progress.report(status=ToolStatus.IN_PROGRESS)
         return await action.perform()
 
-    def _offered(self, prompt: Prompt) -> dict[str, Tool | ExtraTool]:
+    def _offered(self, prompt: Prompt) -> dict[str, Tool]:
         own = (t for t in self._own.offered() if t.kind is ToolKind.READ or not prompt.read_only)
-        return {
-            **{tool.spec.name: tool for tool in own},
-            **{tool.name: tool for tool in prompt.extra_tools},
-        }
+        lent = (
+            _lent(tool) for tool in prompt.extra_tools if tool.read_only or not prompt.read_only
+        )
+        return {tool.spec.name: tool for tool in (*own, *lent)}
+
+
+class _LentTool(Tool):
+    """A Tool made from an ExtraTool. It may have any JSON Schema, and checks its own arguments."""
+
+
+def _lent(tool: ExtraTool) -> _LentTool:
+    def prepare(context: ToolContext, /, **arguments: Any) -> Action:
+        async def perform() -> str | ToolOutput:
+            try:
+                result = await tool.run(arguments)
+            except LinxError as error:
+                raise BadInput(str(error)) from error
+            return result if isinstance(result, str) else await _with_images(context, result)
+
+        request = tool.request(arguments)
+        return Action(request, perform, needs_approval=tool.must_ask(context.host, request))
+
+    spec = ToolSpec(name=tool.name, description=tool.description, parameters=tool.parameters)
+    return _LentTool(spec, ToolKind.OTHER, prepare)
+
+
+async def _with_images(context: ToolContext, result: "ToolResult") -> ToolOutput:
+    """Return a result with its images shrunk to fit, and each one named in the text."""
+    lines, images = [result.text], []
+    for number, data in enumerate(result.images, 1):
+        name = f"image {number}"
+        try:
+            images.append(await asyncio.to_thread(context.services.fit_image, name, data))
+            lines.append(f"[{name}]")
+        except BadInput as error:
+            lines.append(f"[{name} is left out. {error}]")
+    return ToolOutput("\n".join(filter(None, lines)), tuple(images))

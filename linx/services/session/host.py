@@ -24,7 +24,7 @@ from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.usage import ContextUse
-from linx.ports.agent import Agent, AgentOptions, ControlledAgent, ReplySchema
+from linx.ports.agent import Agent, AgentOptions, ControlledAgent, McpServers, ReplySchema
 from linx.ports.clock import Clock
 from linx.ports.inspector import Inspector
 from linx.ports.journal import Journals
@@ -59,6 +59,7 @@ class SessionParts:
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
     read_schema: Callable[[Mapping[str, Any] | str | PathLike[str]], ReplySchema]
+    open_mcp: Callable[[SessionOptions, SessionRecord], McpServers | None] = lambda *_: None
 
 
 class AgentState(Enum):
@@ -164,7 +165,9 @@ class SessionHost:
         await self.agent.close()
 
     async def close(self) -> None:
-        """Release the Environment, once the agent has been stopped."""
+        """End the MCP servers and release the Environment, once the agent has been stopped."""
+        if self._options.agent.mcp is not None:
+            await self._options.agent.mcp.close()
         if "environment" in vars(self):
             await self.environment.close()
 

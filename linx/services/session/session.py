@@ -60,6 +60,8 @@ class Session:
             secrets=parts.secrets,
             stall_timeout=options.stall_timeout,
         )
+        # For `/mcp`. None if it has no MCP server.
+        self.mcp = options.agent.mcp
         self._closing: asyncio.Task[None] | None = None
         # Held while the agent is replaced, so that no turn begins with half of each.
         self._switching = asyncio.Lock()

@@ -64,6 +64,8 @@ class Sessions:
             record = self._resumed(stored := await self.get(options.resume), options)
             history = await self.messages(record.id)
         check_takes_options(record, options.model_options)
+        mcp = self._parts.open_mcp(options, record)
+        options = attrs.evolve(options, agent=attrs.evolve(options.agent, mcp=mcp))
         named = attrs.evolve(
             options.agent,
             model_was_named=bool(options.model),
