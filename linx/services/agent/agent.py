@@ -102,12 +102,16 @@ class BuiltInAgent:
         host = self._host
         route = await self._route(host.record.model)
         toolbox = self._toolbox_for(route)
+<<<<<<< ours
         if toolbox and host.record.mode is Mode.PLAN:
             told = f"{prompt.instructions}\n\n{PLAN_NOTE}".lstrip()
             prompt = attrs.evolve(prompt, read_only=True, instructions=told)
         context, repeats = self._context(route, toolbox, prompt), RepeatDetector()
         if prompt.compaction is not None:
             return await self._compact(route, context, prompt.compaction)
+=======
+        context, repeats = await self._context(route, toolbox, prompt), RepeatDetector()
+>>>>>>> theirs
         request = ModelRequest(
             model=route.model,
             messages=(),
@@ -170,7 +174,8 @@ class BuiltInAgent:
         self._history = None
 
     async def close(self) -> None:
-        """Do nothing, since no command outlives its call."""
+        if self._toolbox is not None:
+            await self._toolbox.close()
 
     async def _route(self, model: str | None, *, named: bool = False) -> Route:
         """Find the model. Each turn does, as a login or a key may have changed since the last."""
@@ -202,13 +207,15 @@ class BuiltInAgent:
             return None
         return self._toolbox
 
-    def _context(self, route: Route, toolbox: "Toolbox | None", prompt: Prompt) -> TurnContext:
+    async def _context(
+        self, route: Route, toolbox: "Toolbox | None", prompt: Prompt
+    ) -> TurnContext:
         host = self._host
         history = current_history(self._history, host, route.name, with_tools=toolbox is not None)
         self._history = history
         instructions = Instructions(
-            brief=toolbox.brief(host) if toolbox else "",
-            guide=toolbox.guide(host) if toolbox else None,
+            brief=toolbox.briefing.brief(host) if toolbox else "",
+            guide=await toolbox.briefing.guide(host) if toolbox else None,
             from_user="\n\n".join(filter(None, [host.record.system, prompt.instructions])),
         )
         return TurnContext(

@@ -8,6 +8,7 @@ from linx.domain.thread import NativeReply, Part, PartKind
 from linx.domain.tools import ToolUse
 from linx.ports.agent import AgentHost
 from linx.ports.model import Finished, ModelMessage
+from linx.services.agent.guide import Guide
 from linx.services.agent.history import (
     ModelHistory,
     reply_and_results,
@@ -25,7 +26,7 @@ _CHARACTERS_PER_TOKEN = 4
 
 @attrs.frozen(kw_only=True)
 class Instructions:
-    """The parts of the system text. `guide` is AGENTS.md, or None for a chat, which has none."""
+    """The parts of the system text. `guide` is a stored Guide, or None for a chat."""
 
     brief: str = ""
     guide: str | None = None
@@ -180,7 +181,7 @@ class TurnContext:
         guide = given.guide if first_guide is None or given.guide is None else first_guide
         parts = (
             given.brief,
-            guide and f"Follow the workspace's AGENTS.md:\n{guide}",
+            guide and Guide.from_stored(guide).system_text(),
             given.from_user,
         )
         text = "\n\n".join(filter(None, parts))

@@ -18,6 +18,7 @@ from linx.domain.thread import Attachment, Message, NativeReply, Part, PartKind,
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.domain.turn import UsageCounted
 from linx.ports.model import ContextOverflow, ModelMessage, ModelRequest, calls_in
+from linx.services.agent.guide import Guide
 from linx.services.models import Route
 
 INTERRUPTED = "This call was interrupted."
@@ -46,7 +47,7 @@ class ModelHistory:
     # For each of `messages`, the id of the Message that it came from.
     sources: list[str] = attrs.field(factory=list, init=False)
     call_ids: set[str] = attrs.field(factory=set, init=False)
-    # The AGENTS.md that is in the system text, and the one that the model heard of last.
+    # The stored Guide that is in the system text, and the one that the model heard of last.
     first_guide: str | None = attrs.field(default=None, init=False)
     last_guide: str | None = attrs.field(default=None, init=False)
     _count: int = attrs.field(default=0, init=False)
@@ -85,11 +86,11 @@ class ModelHistory:
         self._count, self._last_id = len(thread), thread[-1].id if thread else ""
 
     def guide_note(self, guide: str | None) -> list[ModelMessage]:
-        """Return the message that tells of a changed AGENTS.md, if it has changed."""
-        if None in (guide, self.last_guide) or guide == self.last_guide:
+        """Return the message that tells what has changed in the Guide, if anything has."""
+        if guide is None or self.last_guide is None or guide == self.last_guide:
             return []
-        now = f"From now on, follow this version:\n{guide}" if guide else "It no longer applies."
-        return [ModelMessage("user", f"[From linx] The workspace's AGENTS.md has changed. {now}")]
+        news = Guide.from_stored(guide).news_since(Guide.from_stored(self.last_guide))
+        return [ModelMessage("user", news)]
 
     def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
         self.messages += messages
@@ -162,7 +163,8 @@ def reply_and_results(
         use = finished.get(call.id)
         output = (use.output or "(no output)") if use else INTERRUPTED
         failed = use is None or use.status is ToolStatus.FAILED
-        step.append(ModelMessage("tool", output, call_id=call.id, api=api, failed=failed))
+        images = use.images if use else ()
+        step.append(ModelMessage("tool", output, images, call_id=call.id, api=api, failed=failed))
     return step
 
 
