@@ -81,6 +81,8 @@ class Prompt:
     extra_tools: tuple[ExtraTool, ...] = ()
     read_only: bool = False
     schema: ReplySchema | None = None
+    # Awaited before tools run. It returns once the turn's checkpoint is complete.
+    before_tools: Callable[[], Awaitable[None]] | None = None
 
     @property
     def compaction(self) -> str | None:

@@ -76,6 +76,8 @@ class SessionOptions:
     stall_timeout: float | None = None
     # Whether the agent and all that it runs are confined. By default as config.toml says.
     sandbox: bool | None = None
+    # Whether each turn's file changes are kept for `undo`. A chat's and a worker's never are.
+    checkpoints: bool = True
     # The rest is for a worker: what it may do unasked, the Issue that it serves, the Chat that
     # holds it, and the project whose grants hold when it works in a copy.
     boundary: "Boundary | None" = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from linx._util.ids import new_id
 from linx.adapters.system.attachments import fit_image, read_attachment
-from linx.adapters.system.files import existing_folder
+from linx.adapters.system.files import create_file, existing_folder, is_under_git
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
 from linx.wiring.core import CoreWiring
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from linx.domain.events import SessionEvent
     from linx.ports.acp import Transport
     from linx.ports.agent import Agent, AgentOptions, ReplySchema
+    from linx.ports.checkpoints import CheckpointStore
     from linx.ports.desk import EditorServices
     from linx.ports.inspector import Inspector
     from linx.ports.session import Prompter, SessionOptions
@@ -115,11 +116,21 @@ class SessionWiring:
                 judge=self.judge,
                 read_attachment=read_attachment,
                 read_schema=_read_schema,
+                is_under_git=is_under_git,
+                checkpoint_store=self._checkpoint_store,
+                create_file=create_file,
             ),
             config=lambda: core.config,
             existing_folder=existing_folder,
             fetch=core.account.fetch,
         )
+
+    def _checkpoint_store(self, record: SessionRecord) -> "CheckpointStore":
+        from linx.adapters.checkpoints.store import FileCheckpointStore
+
+        core = self._core
+        env = core.secrets.without_secrets(core.env)
+        return FileCheckpointStore(core.homes, env, record.workspace, record.id)
 
     def _agent(self, backend: str, options: "AgentOptions") -> "Agent":
         if backend != BUILT_IN:

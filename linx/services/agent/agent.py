@@ -102,16 +102,12 @@ class BuiltInAgent:
         host = self._host
         route = await self._route(host.record.model)
         toolbox = self._toolbox_for(route)
-<<<<<<< ours
         if toolbox and host.record.mode is Mode.PLAN:
             told = f"{prompt.instructions}\n\n{PLAN_NOTE}".lstrip()
             prompt = attrs.evolve(prompt, read_only=True, instructions=told)
-        context, repeats = self._context(route, toolbox, prompt), RepeatDetector()
+        context, repeats = await self._context(route, toolbox, prompt), RepeatDetector()
         if prompt.compaction is not None:
             return await self._compact(route, context, prompt.compaction)
-=======
-        context, repeats = await self._context(route, toolbox, prompt), RepeatDetector()
->>>>>>> theirs
         request = ModelRequest(
             model=route.model,
             messages=(),
@@ -142,6 +138,8 @@ class BuiltInAgent:
             await self._report_context(route, context)
             if toolbox is None or not calls:
                 return Outcome(reason=finished.reason)
+            if prompt.before_tools:
+                await prompt.before_tools()
             uses = await toolbox.run(host, offer, calls, repeats)
             if uses is None:
                 return Outcome(reason=EndReason.DECLINED)

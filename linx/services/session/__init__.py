@@ -19,5 +19,8 @@ holds it, and `Session.switch_agent` puts another in its place.
 An event is in the journal before anyone sees it, and the reply reaches the store when its turn
 ends. After a crash, CrashRecovery (`writer.py`) brings the store up to the journal.
 
+`changes.py` is a turn's link to the files: it has `checkpoints.py` log what the turn changes, for
+`undo.py`, and tells the agent of undos and of the person's own commands (`shell.py`).
+
 `threads.py` is the SDK's chat: it opens a Session without tools for each message.
 """

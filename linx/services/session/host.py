@@ -35,6 +35,7 @@ from linx.services.session.steering import SteerInbox
 from linx.services.session.writer import SessionWriter
 
 if TYPE_CHECKING:
+    from linx.ports.checkpoints import CheckpointStore
     from linx.ports.environment import Environment, OpenEnvironment
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
@@ -59,6 +60,10 @@ class SessionParts:
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
     read_schema: Callable[[Mapping[str, Any] | str | PathLike[str]], ReplySchema]
+    is_under_git: Callable[[str], bool]
+    checkpoint_store: Callable[[SessionRecord], "CheckpointStore"]
+    # Writes text to a new file, given a folder and a path from there. Returns the whole path.
+    create_file: Callable[[str, str | PathLike[str], str], str]
     open_mcp: Callable[[SessionOptions, SessionRecord], McpServers | None] = lambda *_: None
 
 

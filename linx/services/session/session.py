@@ -6,7 +6,7 @@ import json
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -22,10 +22,15 @@ from linx.domain.turn import Turn
 from linx.domain.usage import ContextUse
 from linx.ports.agent import Agent, AgentCommand, ControlledAgent, Prompt, Steer
 from linx.ports.session import SessionOptions
+from linx.services.session.changes import SessionChanges
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
 from linx.services.session.turn import TurnRunner, TurnState
 from linx.services.session.writer import SessionWriter
+
+if TYPE_CHECKING:
+    from linx.domain.checkpoints import TurnReversal
+    from linx.ports.commands import CommandResult
 
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 # A JSON Schema, or the path of a file that holds one.
@@ -53,7 +58,9 @@ class Session:
         self._writer, self._options, self._parts = writer, options, parts
         self._events = EventStream(lambda: writer.journal, parts.secrets, self._on_event_failure)
         self._host = SessionHost(agent, writer, self._events, options, parts)
+        self._changes = SessionChanges(writer, self._events, options, parts)
         self._turns = TurnRunner(
+            changes=self._changes,
             host=self._host,
             writer=writer,
             events=self._events,
@@ -357,6 +364,43 @@ class Session:
             self._events.emit(SessionRewound(abandoned=tuple(each.id for each in dropped)))
         return dropped
 
+    async def undo(self) -> "TurnReversal":
+        """Take back the file changes of the last turn that made any. The Thread stays as it is.
+
+        Edits made before or after that turn stay. On a clash it raises, and changes nothing.
+        """
+        self._check_idle()
+        return await self._changes.checkpoints().undo.reverse(undo=True)
+
+    async def redo(self) -> "TurnReversal":
+        """Bring back the file changes that the last `undo` took back."""
+        self._check_idle()
+        return await self._changes.checkpoints().undo.reverse(undo=False)
+
+    async def diff(self, *, whole: bool = False) -> str:
+        """Return a unified diff of the last turn that changed files, or of the `whole` Session."""
+        self._check_idle()
+        return self._parts.secrets.mask(await self._changes.checkpoints().undo.diff(whole=whole))
+
+    async def export(self, file: str | PathLike[str] | None = None) -> str:
+        """Write the Thread as Markdown to a new file, named from the workspace. Return its path."""
+        from linx.services.session.export import export_thread
+
+        return export_thread(self.record, self.messages, file, self._parts)
+
+    async def shell(
+        self, command: str, *, on_event: Callable[[SessionEvent], None] = lambda event: None
+    ) -> "CommandResult":
+        """Run a command of your own, with no Approval. The agent sees it with the next prompt.
+
+        `on_event` gets its growing output, as a tool call. Cancelling this stops the command.
+        """
+        from linx.services.session.shell import run_own_command
+
+        self._check_idle()
+        environment, tell = self._host.environment, self._changes.news.append
+        return await run_own_command(command, environment, self._parts.secrets, on_event, tell)
+
     async def restart(self) -> None:
         """End the agent's process. The next turn starts it again, with the keys of that time."""
         await self.cancel()
@@ -372,6 +416,7 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._writer.close)
             stack.push_async_callback(self._host.close)
+            stack.push_async_callback(self._changes.close)
             await self.restart()
 
     def _hand_over(self, record: SessionRecord, agent: Agent) -> None:
@@ -400,6 +445,11 @@ class Session:
 
     def _on_event_failure(self, error: Exception) -> None:
         self._turns.fail(error)
+
+    def _check_idle(self) -> None:
+        self._check_open()
+        if self.busy:
+            raise BadInput("A turn is still running in this Session. Wait for it, or stop it.")
 
     def _check_open(self) -> None:
         if self.closed:

@@ -81,7 +81,8 @@ class Sessions:
 
     async def observe(self, options: SessionOptions, agent: Agent) -> Session:
         """Open and store a Session around an Agent of the caller's own. The caller closes it."""
-        options = await self._prepare(options)
+        # Such an agent is already at work when its turn begins, too soon for a checkpoint.
+        options = await self._prepare(attrs.evolve(options, checkpoints=False))
         writer = self._writer(self.draft(options), [], options)
         session = self._session(agent, writer, options)
         await writer.save()

@@ -23,6 +23,7 @@ from linx.domain.masking import Secrets
 from linx.domain.thread import Author, Message, Role
 from linx.domain.turn import Turn, UsageCounted
 from linx.ports.agent import Outcome, Prompt
+from linx.services.session.changes import SessionChanges
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost
 from linx.services.session.writer import SessionWriter
@@ -52,6 +53,7 @@ class TurnRunner:
     _host: SessionHost
     _writer: SessionWriter
     _events: EventStream
+    _changes: SessionChanges
     _secrets: Secrets
     _stall_timeout: float | None
     state: TurnState = attrs.field(default=TurnState.IDLE, init=False)
@@ -74,11 +76,13 @@ class TurnRunner:
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> Turn:
         try:
+            prompt = await self._changes.with_news(prompt)
             # Stored before the agent is even started, so that no failure can lose what was typed.
             message = await self._writer.store_prompt(
                 prompt.text, prompt.attachments, Role.USER, author
             )
             self._host.take_refusals()
+            self._changes.begin_turn(message)
 
             work = self._agent_work = asyncio.create_task(self._prompt_agent(prompt, message))
             if self.state is TurnState.STOPPING or self._failure:
@@ -89,6 +93,7 @@ class TurnRunner:
             # An agent that never started has not opened the reply.
             self._open_reply(message)
             self._host.steers.close()
+            await self._changes.end_turn()
             failure = self._failure or (None if work.cancelled() else work.exception())
             if failure:
                 outcome = Outcome(reason=EndReason.ERROR)
@@ -105,6 +110,7 @@ class TurnRunner:
         """Start the agent if need be, and let it work. Its events and requests go to the host."""
         await self._host.start_agent()
         self._open_reply(message)
+        prompt = await self._changes.guard(prompt)
         if not self._stall_timeout:
             return await self._work(prompt)
         watchdog = Watchdog(self._stall_timeout, lambda: self._host.is_waiting, self._on_stall)

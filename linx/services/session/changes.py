@@ -1,0 +1,80 @@
+"""A Session's link to its checkpoints, and what its agent has yet to be told about the files."""
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+from linx.domain.errors import BadInput
+from linx.domain.session import BUILT_IN
+from linx.domain.thread import Attachment, Message
+from linx.ports.agent import Prompt
+from linx.ports.session import SessionOptions
+from linx.services.session.event_stream import EventStream
+from linx.services.session.host import SessionParts
+from linx.services.session.writer import SessionWriter
+
+if TYPE_CHECKING:
+    from linx.services.session.checkpoints import Checkpoints
+
+# How many undos and own commands the agent is told of with one prompt. The latest are kept.
+MOST_NEWS = 20
+
+
+class SessionChanges:
+    """What a turn calls. The checkpoints' code is loaded only for a turn that can have one."""
+
+    def __init__(
+        self,
+        writer: SessionWriter,
+        events: EventStream,
+        options: SessionOptions,
+        parts: SessionParts,
+    ) -> None:
+        self._writer, self._events, self._parts = writer, events, parts
+        self._wanted = options.checkpoints and options.agent.tools and options.issue_id is None
+        self._checkpoints: Checkpoints | None = None
+        # It goes with the next prompt.
+        self.news: list[Attachment] = []
+
+    def checkpoints(self) -> "Checkpoints":
+        if not self._wanted:
+            raise BadInput("This Session keeps no checkpoints. Run `linx` for an agent that does.")
+        if self._checkpoints is None:
+            from linx.services.session.checkpoints import Checkpoints
+
+            record, parts = self._writer.record, self._parts
+            store = parts.checkpoint_store(record)
+            self._checkpoints = Checkpoints(store, self._writer, self._events, parts)
+        return self._checkpoints
+
+    async def with_news(self, prompt: Prompt) -> Prompt:
+        """Return the prompt with the news attached, unless it is one of the agent's commands."""
+        record = self._writer.record
+        if self._wanted and (
+            self._checkpoints
+            or record.backend == BUILT_IN
+            or self._parts.is_under_git(record.workspace)
+        ):
+            self.news += await self.checkpoints().news()
+        if not self.news or prompt.text.startswith("/"):
+            return prompt
+        return attrs.evolve(prompt, attachments=(*prompt.attachments, *self.news[-MOST_NEWS:]))
+
+    def begin_turn(self, prompt: Message) -> None:
+        """Start the checkpoint, now that the prompt and its news are stored."""
+        if not prompt.text.startswith("/"):
+            self.news.clear()
+        if self._checkpoints:
+            self._checkpoints.begin(prompt)
+
+    async def guard(self, prompt: Prompt) -> Prompt:
+        """Return the prompt, once the agent cannot change a file before its checkpoint."""
+        return await self._checkpoints.guard(prompt) if self._checkpoints else prompt
+
+    async def end_turn(self) -> None:
+        if self._checkpoints:
+            await self._checkpoints.end()
+
+    async def close(self) -> None:
+        if self._checkpoints:
+            await self._checkpoints.close()
