@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from linx.app import App, open_app
+from linx.domain.approval import Mode
 from linx.domain.config import Homes
 from linx.domain.session import BUILT_IN
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
@@ -113,14 +114,17 @@ class Client:
         approval_timeout: float | None = None,
         stall_timeout: float | None = None,
         options: Mapping[str, Any] | None = None,
+        mode: Mode | str | None = None,
         sandbox: bool | None = None,
     ) -> "contextlib.AbstractAsyncContextManager[Session]":
         """Open a Session with a backend, by default the built-in agent, for an `async with`.
 
         A request that no rule in `allow` or `deny` and no grant covers goes to `on_approval`,
-        which returns True, False or a Verdict. Without one it is refused, unless someone decides
-        it through `client.approvals` or the Pod within `approval_timeout` seconds.
-        `options` may set the built-in agent's `effort`, `max_tokens` and `temperature`.
+        which returns True, False, a Verdict or `Decline(reason)`. Without one it is refused, unless
+        someone decides it through `client.approvals` or the Pod within `approval_timeout` seconds.
+        `mode` is "ask", "edits" (edits in `cwd` need no Approval) or "plan" (it only reads).
+        `options` may set `effort`, and the built-in agent's `max_tokens` and `temperature`.
+        With `resume`, another `backend` than the Thread's goes on with it.
         `sandbox` says whether the agent is confined to `cwd`, by default as config.toml does.
         """
         chosen = SessionOptions(
@@ -138,6 +142,8 @@ class Client:
             approval_timeout=approval_timeout,
             stall_timeout=stall_timeout,
             model_options=options or {},
+            mode=None if mode is None else Mode.of(mode),
+            may_change_agent=True,
             sandbox=sandbox,
         )
         return self._app.sessions.open(chosen)

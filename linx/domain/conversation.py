@@ -4,6 +4,7 @@ from typing import ClassVar, Self
 
 import attrs
 
+from linx._util.ids import short_id
 from linx.domain.events import Event
 from linx.domain.thread import Attachment
 
@@ -15,6 +16,7 @@ class QueuedMessage:
     text: str
     files: tuple[Attachment, ...] = ()
     follow_up: bool = False
+    id: str = attrs.field(factory=short_id, eq=False)
 
 
 @attrs.frozen(kw_only=True)
@@ -49,6 +51,10 @@ class Queues:
 
     def pausing(self, paused: bool) -> Self:
         return attrs.evolve(self, paused=paused and len(self) > 0)
+
+    def without(self, id: str) -> Self:
+        rest = attrs.evolve(self, waiting=tuple(each for each in self.waiting if each.id != id))
+        return rest.pausing(self.paused)
 
     def without_next(self) -> tuple[Self, QueuedMessage | None]:
         """Take the oldest steer, else the oldest follow-up. Return the rest, and it."""

@@ -13,10 +13,15 @@ class SlashCommand:
     aliases: tuple[str, ...] = ()
     # A backend that offers a command of this name gets it.
     yields: bool = False
+    # The same, but only in a script, which may have been written for the backend's.
+    yields_in_scripts: bool = False
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.arguments}".rstrip()
+
+    def yields_to_backend(self, at_terminal: bool) -> bool:
+        return self.yields or (self.yields_in_scripts and not at_terminal)
 
 
 COMMANDS = (
@@ -26,7 +31,23 @@ COMMANDS = (
     SlashCommand("threads", "[TEXT]", "List recent Threads, or search all of them", yields=True),
     SlashCommand("new", "", "Start a new Thread", yields=True),
     SlashCommand("use", "ID", "Switch to a Thread, by its id or the start of it", yields=True),
-    SlashCommand("model", "[ID]", "Switch model, or pick one from a list"),
+    SlashCommand("model", "[ID [--force]]", "Switch model, or pick one from a list"),
+    SlashCommand(
+        "agent",
+        "[NAME [MODEL]]",
+        "Go on under another agent; linx is the built-in one",
+        yields_in_scripts=True,
+    ),
+    SlashCommand(
+        "mode",
+        "[ask|edits|plan]",
+        "Ask about changes, allow edits, or only read",
+        yields_in_scripts=True,
+    ),
+    SlashCommand("effort", "[LEVEL|default]", "Set the reasoning effort", yields_in_scripts=True),
+    SlashCommand(
+        "compact", "[TEXT]", "Summarise the context. TEXT says what to keep", yields_in_scripts=True
+    ),
     SlashCommand("option", "[KEY=VALUE]", "Show or set the model options", yields=True),
     SlashCommand("login", "[URL]", "Log in to your Solid Pod"),
     SlashCommand("logout", "", "Log out of your Solid Pod"),
@@ -55,7 +76,7 @@ class Key:
 
 
 KEYS = (
-    Key("send", ("enter",), "Enter", "Send. During a turn, queue a steer"),
+    Key("send", ("enter",), "Enter", "Send. During a turn, steer the agent"),
     Key("follow_up", ("meta enter",), "Alt+Enter", "During a turn, queue a follow-up"),
     Key("take_back", ("meta up",), "Alt+Up", "Take a queued message back into the editor"),
     Key("stop", ("esc",), "Esc", "Stop the turn"),
@@ -118,6 +139,21 @@ def split_command(text: str) -> tuple[str, str] | None:
 def is_command(text: str) -> bool:
     """Whether the text is a slash command or a `!COMMAND`, and so no message."""
     return text.startswith("!") or split_command(text) is not None
+
+
+# What other agents call a command of linx's.
+_OTHER_NAMES = {
+    **dict.fromkeys(("clear", "reset"), "new"),
+    **dict.fromkeys(("status", "cost", "context", "usage"), "session"),
+    "resume": "threads",
+    "plan": "mode plan",
+    "compress": "compact",
+}
+
+
+def no_such_command(name: str) -> str:
+    step = f"Use /{_OTHER_NAMES[name]}, or see /help." if name in _OTHER_NAMES else "See /help."
+    return f"There is no command /{name}. {step}"
 
 
 def find_command(name: str) -> SlashCommand | None:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from linx._util.text import columns, dollars, title_of
-from linx.domain.approval import Grant
+from linx.domain.approval import Grant, Mode
 from linx.domain.conversation import Queues
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Message
-from linx.domain.usage import Usage
+from linx.domain.usage import ContextUse, Usage
 from linx.presentation.commands import COMMANDS, KEYS, LINE_KEYS
 
 # One row of a list to pick from: its value, label and detail.
@@ -17,10 +17,21 @@ Row = tuple[str, str, str]
 PICK_SESSION = "Resume a Session"
 PICK_THREAD = "Threads"
 PICK_MODEL = "Models"
+PICK_MODE = "Modes"
+PICK_EFFORT = "Reasoning effort"
+PICK_AGENT = "Agents"
+PICK_AGENT_AT_LIMIT = "This agent is at its limit. Go on under another?"
+DEFAULT_EFFORT = "default"
+NOTHING_TO_COMPACT = "There is nothing to compact."
 PICK_REWIND = "Go back to before"
 NOTHING_TO_REWIND = "There is nothing to rewind."
 ENDING = "Ending after the work that runs and the messages that wait. Ctrl+C twice ends now."
 _NO_GRANT = "No grant holds here."
+_MODES = {
+    Mode.ASK: "asks about whatever no rule or grant allows",
+    Mode.EDITS: "allows edits in the workspace",
+    Mode.PLAN: "only reads, and refuses every change",
+}
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
@@ -87,8 +98,56 @@ def model_chosen(model: str) -> str:
     return f"Model: {model}"
 
 
-def no_model_options(backend: str) -> str:
-    return f"{backend} has settings of its own."
+def no_such_model(model: str) -> str:
+    return f"No model {model} is on offer. Pick one with /model, or insist: /model {model} --force"
+
+
+def mode_row(mode: Mode, current: Mode) -> Row:
+    return mode, mode, _MODES[mode] + (" · in use" if mode is current else "")
+
+
+def mode_state(mode: Mode, *, sandboxed: bool) -> str:
+    more = ", and commands in the sandbox" if sandboxed and mode is Mode.EDITS else ""
+    return f"Mode: {mode}. It {_MODES[mode]}{more}."
+
+
+def effort_state(effort: str | None) -> str:
+    return f"Effort: {effort or 'the default'}"
+
+
+def effort_list(backend: str, levels: Sequence[str], current: str | None) -> str:
+    if not levels:
+        return f"{backend} offers no choice of effort with this model."
+    return f"{effort_state(current)}. Set one with /effort {'|'.join(levels)}."
+
+
+def agent_row(name: str, current: str) -> Row:
+    facts = ("the built-in agent" if name == BUILT_IN else "", "in use" if name == current else "")
+    return name, name, " · ".join(filter(None, facts))
+
+
+def stay_row(current: str) -> Row:
+    return current, f"Stay with {current}", ""
+
+
+def agent_list(names: Sequence[str], current: str) -> str:
+    listed = "\n".join(f"{'*' if each == current else ' '} {each}" for each in names)
+    return f"{listed}\nGo on under another with /agent NAME."
+
+
+def agent_chosen(record: SessionRecord, credential: str, queues: Queues | None = None) -> str:
+    facts = ", ".join(filter(None, (record.model, credential)))
+    told = " It is given the conversation so far." if record.title else ""
+    return f"Agent: {record.backend} ({facts}).{told}{_still_queued(queues or Queues())}"
+
+
+def how_to_change_agent(others: Sequence[str]) -> str:
+    return f"Another agent can go on with this Thread: /agent {'|'.join(others)}"
+
+
+def no_model_options(backend: str, effort: str | None) -> str:
+    chosen = f"{effort_state(effort)}. Beyond that, " if effort else ""
+    return f"{chosen}{backend} has settings of its own."
 
 
 def model_options(in_force: Mapping[str, object]) -> str:
@@ -106,6 +165,8 @@ def session_facts(
         "Model": record.model or "the agent's default",
         "Credential": credential,
         "Folder": record.workspace,
+        "Mode": record.mode,
+        "Context": _context(record.context),
         "Tokens": _tokens(record.usage),
         "Cost": "unknown" if cost is None else dollars(cost),
         "Pod": f"{web_id} ({sync_state})" if web_id else "on this machine",
@@ -183,6 +244,14 @@ def _age(moment: datetime, now: datetime) -> str:
     seconds = (now - moment).total_seconds()
     ages = (f"{seconds // size:.0f} {unit} ago" for size, unit in _UNITS if seconds >= size)
     return next(ages, "just now")
+
+
+def _context(context: ContextUse | None) -> str:
+    if context is None:
+        return "not reported"
+    if context.fraction is None:
+        return f"{context.used:,} tokens"
+    return f"{context.used:,} of {context.size:,} tokens ({context.fraction:.0%})"
 
 
 def _tokens(usage: Usage) -> str:

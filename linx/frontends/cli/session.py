@@ -6,6 +6,7 @@ import shlex
 import attrs
 
 from linx.app import App
+from linx.domain.approval import Mode
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.session import BUILT_IN
 from linx.frontends.cli import output, reader
@@ -76,6 +77,8 @@ async def _options(app: App, args: argparse.Namespace) -> SessionOptions:
         model_options=dict(args.model_options),
         agent=AgentOptions(priced=args.json or not args.print),
         resume=resume,
+        may_change_agent=True,
+        mode=args.mode and Mode(args.mode),
         agent_args=args.agent_args,
         allow=args.allow,
         deny=args.deny,
@@ -93,7 +96,7 @@ def _refuse_own_command(prompt: str) -> None:
     from linx.presentation.commands import find_command, split_command
 
     command = find_command((split_command(prompt) or ("", ""))[0])
-    if command and not command.yields:
+    if command and not command.yields_to_backend(at_terminal=False):
         raise BadInput(
             f"/{command.name} is linx's own command, and --print and --json send one message. "
             "Run it with --plain."

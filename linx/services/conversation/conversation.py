@@ -9,17 +9,26 @@ import attrs
 
 from linx._util import tasks
 from linx._util.subscribers import Subscribers
+from linx.domain.approval import Mode
 from linx.domain.conversation import CommandOutput, QueuedMessage, Queues, SessionOpened
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
-from linx.domain.events import EndReason, ErrorOccurred, Event, NoteLevel, SessionNote
+from linx.domain.events import (
+    EndReason,
+    ErrorOccurred,
+    Event,
+    NoteLevel,
+    SessionNote,
+    SteerDelivered,
+    TurnStarted,
+)
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
-from linx.ports.agent import Prompt
+from linx.ports.agent import Prompt, Steer
 from linx.ports.clock import Clock
 from linx.ports.log import Log
 from linx.ports.session import Prompter, SessionOptions
-from linx.presentation.commands import find_command, split_command
+from linx.presentation.commands import find_command, no_such_command, split_command
 from linx.services.account import Account
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
@@ -33,6 +42,7 @@ if TYPE_CHECKING:
     from linx.services.symphony import Symphony
 
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
+_USAGE_LIMITS = (FailureClass.RATE_LIMIT, FailureClass.BILLING)
 
 
 class ConversationState(Enum):
@@ -126,6 +136,14 @@ class Conversation:
         return self._symphony
 
     @property
+    def picker(self) -> Prompter | None:
+        """The Prompter, if the person can pick from a list.
+
+        To a script a list is only shown: a question would swallow its next message.
+        """
+        return self.prompter if self.options.pickers or self.options.interactive else None
+
+    @property
     def ending(self) -> bool:
         """Whether `end` was called."""
         return self._exit_task is not None
@@ -170,6 +188,7 @@ class Conversation:
         """Send or queue text as a message, even if it starts with a slash."""
         if self.busy:
             self.queues = self.queues.adding(QueuedMessage(text, tuple(files), follow_up))
+            self._offer_steers()
             self.drop_auto_input()
         else:
             self._start_turns(Prompt(text=text, attachments=tuple(files)))
@@ -177,12 +196,23 @@ class Conversation:
 
     def take_back(self) -> str | None:
         """Remove the newest waiting steer, else the newest follow-up, and return it."""
+        if (newest := self.queues.newest) and not self.session.withdraw(newest.id):
+            self.emit(SessionNote("The agent has been sent that message already."))
+            return None
         self.queues, text = self.queues.without_newest()
         self._changes.send(None)
         return text
 
+    def clear_queues(self) -> int:
+        """Drop the waiting messages that the agent has not been sent, and return how many."""
+        dropped = [each for each in self.queues.waiting if self.session.withdraw(each.id)]
+        for each in dropped:
+            self.queues = self.queues.without(each.id)
+        return len(dropped)
+
     def resume_queues(self) -> None:
         self.queues = self.queues.pausing(False)
+        self._offer_steers()
         if not self.busy and (prompt := self._next_queued()):
             self._start_turns(prompt)
 
@@ -254,17 +284,35 @@ class Conversation:
     def _on_session_event(self, event: Event) -> None:
         if isinstance(event, ErrorOccurred):
             self._session_error = event
+        elif isinstance(event, SteerDelivered):
+            self.queues = self.queues.without(event.steer_id)
+            self._changes.send(None)
         self._events.send(event)
+        if isinstance(event, TurnStarted):
+            self._offer_steers()
+
+    def _offer_steers(self) -> None:
+        """Offer the running turn the waiting steers, which stay queued until it has taken them.
+
+        A slash command needs a turn of its own, and nothing may overtake it.
+        """
+        for each in () if self.queues.paused else self.queues.waiting:
+            if each.follow_up or split_command(each.text):
+                break
+            self.session.offer(
+                Steer(id=each.id, text=each.text, attachments=each.files, extends_turn=False)
+            )
 
     async def _dispatch(self, text: str, follow_up: bool, files: tuple[Attachment, ...]) -> None:
         name, argument = split_command(text) or ("", "")
         command, built_in = find_command(name), self.session.record.backend == BUILT_IN
-        if command and command.yields and not built_in and await self._agent_offers(name):
+        yields = command and command.yields_to_backend(self.options.interactive)
+        if yields and not built_in and await self._agent_offers(name):
             command = None
         if command is not None:
             await self.parts.run_command(self, command.name, argument.strip())
         elif name and built_in:
-            raise BadInput(f"There is no command /{name}. See /help.")
+            raise BadInput(no_such_command(name))
         else:
             self.send(text, follow_up=follow_up, files=files)
 
@@ -316,7 +364,9 @@ class Conversation:
         """Run one turn and return how it ended. A failure pauses the queues."""
         session, known = self.session, len(self.session.messages)
         try:
-            leads = session.record.symphony and self.options.agent.tools
+            # Workers would change files for a Session that may only read.
+            may_lead = self.options.agent.tools and session.mode is not Mode.PLAN
+            leads = session.record.symphony and may_lead
             turn = await session.run(
                 await self.symphony.with_symphony_tools(prompt) if leads else prompt, author
             )
@@ -328,7 +378,7 @@ class Conversation:
             if not isinstance(error, LinxError):
                 raise
             self._report(error)
-            if not await self._repair_key(error):
+            if not (await self._repair_key(error) or await self._offer_agent(error)):
                 self.queues = self.queues.pausing(True)
                 return EndReason.ERROR
             if len(session.messages) == known + 1:
@@ -356,6 +406,17 @@ class Conversation:
         repairing = self._repair_task = asyncio.create_task(repair.offer(self.session))
         await tasks.finished(repairing, repairing.cancel)
         return not repairing.cancelled() and repairing.result()
+
+    async def _offer_agent(self, error: LinxError) -> bool:
+        """At a usage limit, offer the other agents. Return whether the person took one."""
+        at_limit = isinstance(error, AgentFailure) and error.failure_class in _USAGE_LIMITS
+        if not at_limit or not self.options.agent.tools or self.has_workers:
+            return False
+        from linx.services.conversation.controls import offer_another_agent
+
+        offer = self._repair_task = asyncio.create_task(offer_another_agent(self))
+        await tasks.finished(offer, offer.cancel)
+        return not offer.cancelled() and offer.result()
 
     async def _auto_input(self) -> str:
         """Return the Secretary's next input, or "" if it is the person's turn."""

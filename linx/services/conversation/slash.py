@@ -1,6 +1,7 @@
 """What each of linx's slash commands does.
 
 Their table is in `presentation/commands.py`, and their wording in `presentation/slash_replies.py`.
+Those that control the agent are in `controls.py`.
 """
 
 from collections.abc import Awaitable, Callable
@@ -9,14 +10,15 @@ from datetime import datetime
 import attrs
 
 from linx._util.text import is_yes
-from linx.domain.conversation import PromptReturned, Queues
+from linx.domain.conversation import PromptReturned
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.session import BUILT_IN
-from linx.domain.thread import Author, Role
+from linx.domain.thread import Author
 from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
+from linx.services.conversation import controls
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.sessions import Sessions
 
@@ -27,14 +29,6 @@ def _usage(name: str) -> BadInput:
     command = find_command(name)
     assert command is not None
     return BadInput(f"Usage: {command.usage}")
-
-
-def _picker(c: Conversation) -> Prompter | None:
-    """Return the Prompter if the person can pick from a list.
-
-    To a script a list is only shown: a question would swallow its next message.
-    """
-    return c.prompter if c.options.pickers or c.options.interactive else None
 
 
 async def _help(c: Conversation, argument: str) -> None:
@@ -52,7 +46,7 @@ async def _commands(c: Conversation, argument: str) -> None:
 
 
 async def _threads(c: Conversation, text: str) -> None:
-    sessions, now, picker = c.parts.sessions, c.parts.clock.now(), _picker(c)
+    sessions, now, picker = c.parts.sessions, c.parts.clock.now(), c.picker
     if text:
         matches = await sessions.search(text)
         found = [(each.session, replies.excerpt(each.message.text, text)) for each in matches]
@@ -78,6 +72,7 @@ async def _new(c: Conversation, argument: str) -> None:
         model=record.model,
         model_options=record.options,
         agent_args=record.agent_args,
+        mode=record.mode,
         auto=record.auto,
     )
     await c.switch_to(options)
@@ -91,23 +86,17 @@ async def _use(c: Conversation, id: str) -> None:
     if record.id != c.session.id:
         backend = None if c.options.agent.tools else BUILT_IN
         own = attrs.evolve(
-            c.options, cwd=None, model=None, system=None, agent_args=(), model_options={}
+            c.options,
+            cwd=None,
+            model=None,
+            system=None,
+            agent_args=(),
+            model_options={},
+            mode=None,
+            may_change_agent=False,
         )
         await c.switch_to(attrs.evolve(own, resume=record.id, backend=backend, auto=False))
     c.say(replies.thread_entered(record, c.queues))
-
-
-async def _model(c: Conversation, model: str) -> None:
-    if not model:
-        models, current, picker = await c.session.models(), c.session.record.model, _picker(c)
-        if models and picker is not None:
-            rows = [Option(*replies.model_row(each, current)) for each in models]
-            model = await picker.choose(replies.PICK_MODEL, rows) or ""
-        else:
-            c.say(replies.model_list(models, current))
-    if model:
-        await c.session.set_model(model)
-        c.say(replies.model_chosen(c.session.record.model or model))
 
 
 async def _option(c: Conversation, argument: str) -> None:
@@ -119,7 +108,7 @@ async def _option(c: Conversation, argument: str) -> None:
     if record.backend == BUILT_IN:
         c.say(replies.model_options(attrs.asdict(c.parts.models().options(record.options))))
     else:
-        c.say(replies.no_model_options(record.backend))
+        c.say(replies.no_model_options(record.backend, c.session.effort))
 
 
 def _dialogue(c: Conversation) -> Dialogue:
@@ -193,8 +182,8 @@ async def _rewind(c: Conversation, argument: str) -> None:
     if argument and not (argument.isdecimal() and len(argument) < 10 and int(argument) > 0):
         raise _usage("rewind")
     await c.halt()
-    turns, picker = argument or "1", _picker(c)
-    prompts = [each for each in reversed(c.session.messages) if each.role is Role.USER]
+    turns, picker = argument or "1", c.picker
+    prompts = [each for each in reversed(c.session.messages) if each.opens_turn]
     if not prompts:
         return c.say(replies.NOTHING_TO_REWIND)
     if picker and c.options.pickers and not argument:
@@ -229,8 +218,7 @@ async def _queue(c: Conversation, argument: str) -> None:
         case "resume":
             c.resume_queues()
         case "clear":
-            count, c.queues = len(c.queues), Queues()
-            c.say(replies.queue_cleared(count))
+            c.say(replies.queue_cleared(c.clear_queues()))
         case _:
             raise _usage("queue")
 
@@ -270,7 +258,11 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "threads": _threads,
     "new": _new,
     "use": _use,
-    "model": _model,
+    "model": controls.model,
+    "agent": controls.agent,
+    "mode": controls.mode,
+    "effort": controls.effort,
+    "compact": controls.compact,
     "option": _option,
     "login": _login,
     "logout": _logout,

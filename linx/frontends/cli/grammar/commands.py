@@ -15,6 +15,7 @@ def describe_session(parser: argparse.ArgumentParser) -> None:
     add("-m", "--model", metavar="M", help="the model")
     _add_model_options(parser)
     add("--cwd", metavar="DIR", help="the workspace")
+    add("--mode", choices=("ask", "edits", "plan"), help="edits allows edits; plan only reads")
     add("--auto", action="store_true", help="let the Secretary judge requests and carry on")
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier("-r", "--resume", nargs="?", const="", metavar="ID", help="name a Session, or pick one")
