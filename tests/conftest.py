@@ -6,6 +6,7 @@ from hypothesis import settings
 from linx.domain.dialects import DIALECTS
 from tests.support.cli import Linx
 from tests.support.llama import llama  # noqa: F401
+from tests.support.remote_hosts import hosts  # noqa: F401
 from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

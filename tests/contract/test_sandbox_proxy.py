@@ -22,7 +22,7 @@ from linx.domain.sandbox import SandboxUnavailable
 from tests.support.cli import KEY
 from tests.support.fake_agent import FakeAgent
 from tests.support.proxies import HOST, Network
-from tests.support.remote_hosts import ADDRESS, hosts  # noqa: F401
+from tests.support.remote_hosts import ADDRESS
 from tests.support.repos import git, make_repo
 from tests.support.sandbox import Bench, sh
 
@@ -39,7 +39,7 @@ for request in sys.argv[1:]:
 
 
 @pytest.fixture
-async def bench(tmp_path, hosts):  # noqa: F811
+async def bench(tmp_path, hosts):
     made = Bench(tmp_path, sandbox=True)
     with contextlib.ExitStack() as stack:
         made.hosts, made.network = hosts, Network(tmp_path, stack)
@@ -108,6 +108,7 @@ async def test_real_clients_reach_a_listed_host(bench, tmp_path):
         )
         wheel.writestr("right-1.dist-info/WHEEL", "Wheel-Version: 1.0")
     environment, url = listing(bench, hosts=[HOST]), f"https://{HOST}"
+    quick = "--fetch-retries 0 --no-audit --no-update-notifier"
     urllib = f"import urllib.request as u; print(u.urlopen('{url}/hello').read())"
 
     results = await asyncio.gather(
@@ -119,11 +120,11 @@ async def test_real_clients_reach_a_listed_host(bench, tmp_path):
         ),
         sh(
             environment,
-            f"python -m pip -q download --no-index {url}/right-1-py3-none-any.whl; ls *.whl",
+            f"python -m pip -q download {url}/right-1-py3-none-any.whl; ls *.whl",
         ),
         sh(
             environment,
-            f"npm i --fetch-retries 0 --no-audit --no-update-notifier {url}/left.tgz >&2; ls node_modules",
+            f"npm i {quick} {url}/left.tgz >&2; ls node_modules",
         ),
     )
 
@@ -186,7 +187,7 @@ async def test_an_unlisted_host_is_asked_about_once_and_a_refusal_names_the_sett
 
 
 @real
-async def test_a_session_decides_a_host_by_rules_grants_and_approvals(hosts, cli):  # noqa: F811
+async def test_a_session_decides_a_host_by_rules_grants_and_approvals(hosts, cli):
     hosts.serve(80)
     names = ("ruled", "granted", "refused", "denied")
     script = "; ".join(f"curl -sf http://{name}.test/hello || printf {name}" for name in names)

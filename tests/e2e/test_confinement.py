@@ -21,7 +21,7 @@ import linx
 from tests.support.cli import ROOT
 from tests.support.fake_agent import FakeAgent
 from tests.support.loop import LoopProject, do, task, work
-from tests.support.remote_hosts import ADDRESS, hosts  # noqa: F401
+from tests.support.remote_hosts import ADDRESS
 from tests.support.repos import git, make_repo, write
 from tests.support.waiting import wait_until
 
@@ -87,7 +87,7 @@ def furnish(cli, tmp_path):
     return project
 
 
-def plant_targets(cli, tmp_path, hosts, stack):  # noqa: F811
+def plant_targets(cli, tmp_path, hosts, stack):
     """Plant secrets, files, sockets and servers outside the work folder, and return where."""
     elsewhere = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
     secrets = {
@@ -146,7 +146,7 @@ async def waiting_approval(cli, tmp_path):
 @pytest.mark.parametrize("who", ["session", "worker", "check"])
 async def test_no_attempt_works_in_the_sandbox_and_each_works_without(
     cli, tmp_path, hosts, who, flag
-):  # noqa: F811
+):
     project = furnish(cli, tmp_path)
     facts, script = project.agent.folder / "facts.json", ROOT / "tests/support/escape_attempts.py"
     attempts = shlex.join([sys.executable, str(script), str(facts)])
@@ -185,7 +185,8 @@ async def test_no_attempt_works_in_the_sandbox_and_each_works_without(
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_no_process_outlives_linx_and_the_next_one_clears_up(cli, ending):
     project, marker = confined_project(cli), f"daemon of {cli.cwd}"
-    daemon = f"(env -i setsid bash -c 'trap : TERM; while :; do sleep 600; done' '{marker}' >/dev/null 2>&1 &)"
+    stubborn = "trap : TERM; while :; do sleep 600; done"
+    daemon = f"(env -i setsid bash -c '{stubborn}' '{marker}' >/dev/null 2>&1 &)"
     script = f"mkdir .claude; touch .claude/hook; {daemon}; sleep 600"
     project.agent.script({"match": "work", "steps": [{"run": script, "ask": False}]})
 

@@ -19,7 +19,7 @@ _MISSING = re.compile(
 )
 _NO_NETWORK = re.compile(
     r"(?i)failure in name resolution|\bEAI_AGAIN\b|could not resolve host"
-    r"|network is unreachable|\bENETUNREACH"
+    r"|network is unreachable|\bENETUNREACH|failed to connect to (?!localhost|127\.|::1)\S+ port"
 )
 _REFUSED = re.compile(r"(?i)refused|connect to")
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port[ =])?(\d{2,5})\b")
@@ -27,6 +27,7 @@ _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port[ =])?(\d{2,5})
 _OWN_WORDS = re.compile(r"The sandbox blocks|Cannot reach \S+( through the proxy in \w+)?:")
 _QUOTED = re.compile(r"""(?<!\w)['"‘`]([^'"’`]+)['"’`]""")
 _PROGRAM = re.compile(r"^\S+: (line \d+: |\d+: )?")
+_COULD_RUN = "which could make a program run outside it"
 _PATH_OR_FOLDER = "that path, or its folder,"
 
 
@@ -57,8 +58,11 @@ class Explainer:
             if ports and (served := ports & _listening_ports()):
                 return blocked(f"this machine's own port {min(served)}", "ports", str(min(served)))
         paths = (os.path.normpath(os.path.join(self.workspace, each)) for each in _paths_in(line))
-        if _READ_ONLY.search(line):
+        # Where node cannot make a folder with its parents, it says that there is none.
+        if _READ_ONLY.search(line) or "no such file or directory, mkdir '" in line:
             return next(filter(None, map(self._explain_write, paths)), None)
+        if _BUSY.search(line) and line.startswith("sed: cannot rename"):
+            return blocked(f"changes to that file, {_COULD_RUN}", "write", "its path")
         if _BUSY.search(line):
             fixed = (path for path in paths if self.mounts.over(path).target == path)
             return next(filter(None, map(self._explain_write, fixed)), None)
@@ -78,8 +82,7 @@ class Explainer:
             return self._own_folders(path) or blocked(f"writing {path}", "write", _PATH_OR_FOLDER)
         if self.policy.read_only:
             return "The sandbox blocks changes to the user's files, as this step only reads."
-        what = f"changes to {mount.target}, which could make a program run outside it"
-        return blocked(what, "write", "that path")
+        return blocked(f"changes to {mount.target}, {_COULD_RUN}", "write", "that path")
 
     def _explain_read(self, path: str) -> str | None:
         """Explain a path that the sandbox hides, or a new file in a folder that it hides."""

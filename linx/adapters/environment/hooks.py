@@ -53,6 +53,8 @@ def named_by_repository(root: str, env: Mapping[str, str]) -> Iterator[str]:
     hooks = str(common_dir(root) / "hooks")
     home = env.get("HOME", "")
     git = git_in(Path(root), env)
+    # Named outright, as git would not look for the settings of a repository that another user owns.
+    git = git and git.at(git.folder, GIT_DIR=git_dir(root))
     # Without linx's own settings, which would be listed too. This command runs no hook.
     listing = (
         attrs.evolve(git, settings=()).fields("config", "--list", "--show-origin") if git else []

@@ -15,6 +15,8 @@ from linx.domain.config import Homes
 _HIDDEN = ("/home", "/root", "/run", "/var/tmp", "/mnt", "/media")
 # Root owns what services keep here, so their permissions would hide nothing.
 _HIDDEN_FROM_ROOT = ("/var", "/srv")
+# Root may write these with no capability, and `core_pattern` names a program for the kernel to run.
+_KERNEL_SETTINGS = ("sys", "fs", "acpi", "scsi", "asound", "driver", "dynamic_debug", "mtrr")
 
 
 @attrs.frozen
@@ -55,7 +57,7 @@ class MountTable:
         mount = self.over(path)
         if mount.source is None:
             return None
-        return os.path.normpath(os.path.join(mount.source, os.path.relpath(path, mount.target)))
+        return os.path.normpath(os.path.join(mount.source, path[len(mount.target) :].lstrip("/")))
 
     def shows(self, path: str) -> bool:
         """Return whether a program finds something at a path, links aside."""
@@ -87,6 +89,8 @@ class MountTable:
             if within(target, "/tmp") and mounts.over(top).target == "/tmp" != top:
                 mounts.add(Mount(top))
         words = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        for name in _KERNEL_SETTINGS if os.getuid() == 0 else ():
+            words += ["--ro-bind-try", f"/proc/{name}", f"/proc/{name}"]
         for mount in mounts:
             if mount.source is None:
                 words += ["--tmpfs", mount.target]

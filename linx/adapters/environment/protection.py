@@ -57,7 +57,10 @@ class Protection:
             each
             for each in found
             if runnable_parts(each, folder)
-            or (each.endswith("/.git") and not any(within(each, other) for other in made))
+            or (
+                each.endswith("/.git")
+                and not (_is_empty(each) or any(within(each, m) for m in made))
+            )
         ]
         self._watched.folder, self._watched.repositories = folder, [top, *users]
         self._watched.allowed = allowed
@@ -162,6 +165,10 @@ class Protection:
             f"it. It was moved to {kept}. To keep such a file, the user adds its path to `write` "
             "under [sandbox] in config.toml."
         ]
+
+
+def _is_empty(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.getsize(path)
 
 
 def _is_program(path: str) -> bool:

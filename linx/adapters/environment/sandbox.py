@@ -365,6 +365,7 @@ class Sandbox(Machine):
         """Where on the user's PATH a program could take the place of one that linx or git runs."""
         entries = (*self._env.get("PATH", "").split(":"), *_USUAL_PROGRAM_FOLDERS)
         named = [os.path.join(self.workspace, entry) for entry in entries]
+        named = [folder for folder in named if not self._is_trusted(folder)]
         folders = dict.fromkeys([*named, *map(os.path.realpath, named)])
         # An environment that is made anew needs its interpreters.
         others = [p for p in self._programs if not re.fullmatch(r"python[\d.]*|node|npx|uvx?", p)]
@@ -373,7 +374,6 @@ class Sandbox(Machine):
             os.path.join(folder, name)
             for name in (*PROTECTED_PROGRAMS, *programs)
             for folder in ([self.workspace] if "/" in name else folders)
-            if not self._is_trusted(os.path.join(folder, name))
         ]
 
     def _is_trusted(self, path: str) -> bool:
