@@ -7,7 +7,7 @@ import re
 from benchmarks.chart import chart
 from benchmarks.harness import ROOT
 
-AREAS = ("chat", "acp", "scale", "embedding", "tui", "loop", "large_repo", "solid")
+AREAS = ("chat", "acp", "scale", "embedding", "tui", "loop", "large_repo", "checkpoints", "solid")
 PAGE = ROOT / "docs" / "performance.md"
 
 

@@ -38,14 +38,19 @@ async def seconds_per_task(project, jobs):
     return (ends[-1] - ends[0]) / (len(ends) - 1)
 
 
+def fill(repo):
+    """Commit 50,000 files."""
+    files = {f"p{n // 1000}/m{n // 20}/f{n}.py": f"value = {n}\n" * 20 for n in range(FILES)}
+    write(repo, files)
+    time.sleep(1)  # git reads a file again for as long as it is no older than the index.
+    git(repo, "add", "-A")
+    git(repo, "-c", "gc.auto=0", "commit", "-qm", "Many files")
+
+
 def run():
     with sandbox() as cli:
         large = LoopProject(cli)
-        files = {f"p{n // 1000}/m{n // 20}/f{n}.py": f"value = {n}\n" * 20 for n in range(FILES)}
-        write(large.repo, files)
-        time.sleep(1)  # git reads a file again for as long as it is no older than the index.
-        git(large.repo, "add", "-A")
-        git(large.repo, "-c", "gc.auto=0", "commit", "-qm", "Many files")
+        fill(large.repo)
         for jobs, where in ((1, "in place"), (2, "in a worktree")):
             seconds = asyncio.run(seconds_per_task(large, jobs))
             [status] = compare(lambda: measure(["git", "status"], env=ENV, cwd=large.repo))

@@ -55,6 +55,12 @@ COMMANDS = (
     SlashCommand("auto", "on|off|status|TEXT", "Let the Secretary answer requests and carry on"),
     SlashCommand("symphony", "[on|off|status]", "Let the Secretary hand objectives to workers"),
     SlashCommand("rewind", "[TURNS]", "Take back the last turns. Files stay as they are"),
+    SlashCommand("undo", "", "Take back the last turn's file changes", yields_in_scripts=True),
+    SlashCommand("redo", "", "Bring back what /undo took back", yields_in_scripts=True),
+    SlashCommand(
+        "diff", "[all]", "Show what the last turn changed, or all turns", yields_in_scripts=True
+    ),
+    SlashCommand("export", "[FILE]", "Write the Thread to a Markdown file", yields_in_scripts=True),
     SlashCommand(
         "paste", "[clear]", "Attach the clipboard's image, or drop the attached", yields=True
     ),

@@ -35,8 +35,10 @@ _MODES = {
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
-def own_commands() -> str:
-    return columns((command.usage, command.help) for command in COMMANDS)
+def own_commands(*, with_shell: bool = False) -> str:
+    shell = [("!COMMAND", "Run a shell command yourself. The agent sees its output")]
+    rows = [(command.usage, command.help) for command in COMMANDS]
+    return columns(rows + shell if with_shell else rows)
 
 
 def keys(*, full_screen: bool) -> str:
@@ -199,9 +201,10 @@ def rewind_row(turns: int, prompt: Message, now: datetime) -> Row:
     return str(turns), title_of(prompt.text), _age(prompt.created, now)
 
 
-def rewound(first_dropped: Message, queues: Queues) -> str:
+def rewound(first_dropped: Message, queues: Queues, *, may_undo: bool = False) -> str:
     went = f"Went back to before {title_of(first_dropped.text)!r}. Files are as they were left."
-    return went + _still_queued(queues)
+    undo = " /undo takes back a turn's changes to them." if may_undo else ""
+    return went + undo + _still_queued(queues)
 
 
 def queue_list(queues: Queues) -> str:

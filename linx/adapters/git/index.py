@@ -20,7 +20,9 @@ DRAFT = ".linx-landing.tmp"
 _DEPENDENCIES = (".venv/", "node_modules/")
 _DEPENDENCY_ENDINGS = tuple(f"/{name}" for name in _DEPENDENCIES)
 # With more paths than this, it is faster for git to walk the whole folder than to match each.
-_MOST_PATHSPECS = 100
+PATHSPECS_AT_ONCE = 100
+# File times are coarse: a change this soon after the last might leave them as they were.
+SETTLED_NS = 2 * 10**9
 _CLOSED = re.compile(r"(?:warning: could not open directory '(.*)'|(.*)): Permission denied")
 
 
@@ -159,7 +161,9 @@ class Index:
         """
         before, now = self._private(), set(paths)
         if now:
-            pathspec = (f":(literal){path}" for path in now) if len(now) <= _MOST_PATHSPECS else ()
+            pathspec = (
+                (f":(literal){path}" for path in now) if len(now) <= PATHSPECS_AT_ONCE else ()
+            )
             now -= set(self._objects.repo.git.fields("ls-files", "--", *pathspec))
         if now != before:
             write_atomically(self._private_list, json.dumps(sorted(now)))
@@ -267,7 +271,7 @@ class Index:
         if not entries:
             return []
         pathspec, prefix = self._pathspec, self._objects.repo.prefix
-        if len(entries) <= _MOST_PATHSPECS and all(each.startswith(prefix) for each in entries):
+        if len(entries) <= PATHSPECS_AT_ONCE and all(each.startswith(prefix) for each in entries):
             pathspec = ["--", *(f":(literal){each}" for each in entries)]
         entered: list[str] = []
         while True:

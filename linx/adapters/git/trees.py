@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from linx.adapters.git.git import find_repository, in_thread, locked
+from linx.adapters.git.index import SETTLED_NS
 from linx.adapters.git.objects import LARGEST_TEXT
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
@@ -19,8 +20,6 @@ from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, LeftOut, S
 
 MOST_FILES = 200_000
 _LARGEST_READ = 16 * 2**20
-# File times are coarse: an edit this soon after the last might leave them as they were.
-_SETTLED_NS = 2 * 10**9
 _SKIPPED = {".git", *(pattern.rstrip("/") for pattern in CACHES)}
 
 
@@ -123,7 +122,7 @@ class PlainFolder:
         key = info.st_ino, info.st_size, info.st_ctime_ns
         if digest := self._digests.get(key):
             return digest
-        settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NS
+        settled = time.time_ns() - info.st_ctime_ns > SETTLED_NS
         digest = hashlib.blake2b(Path(entry).read_bytes(), digest_size=12).hexdigest()
         digest += "x" * bool(info.st_mode & 0o100)
         if settled:

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import RepoPaths, in_thread, locked
-from linx.adapters.git.index import Index
+from linx.adapters.git.git import Git, RepoPaths, in_thread, locked, stamp_of
+from linx.adapters.git.index import PATHSPECS_AT_ONCE, SETTLED_NS, Index
+from linx.adapters.git.landing import folders_above
 from linx.adapters.git.repository import GitRepository
 from linx.domain.delivery.tree import LARGEST_FILE, Merge, Snapshot, TreeError
 from linx.domain.rules.risk import is_secrets_file
@@ -21,6 +23,52 @@ class _TurnIndex(Index):
     # Every secrets file that was met. One that git ignores is met only if it is tracked too.
     secrets: frozenset[str] = frozenset()
 
+    # The change time of each folder with files in the index, when it was last walked, and what
+    # those walks found outside the index.
+    _walked: Mapping[str, int | None] = {}
+    _outside: Sequence[str] = ()
+
+    @property
+    def git(self) -> Git:
+        # A split index writes only the entries that changed, and not all 50,000 each time.
+        return super().git.using("core.splitIndex=true", "splitIndex.sharedIndexExpire=1.day.ago")
+
+    def _refresh(self) -> None:
+        if self._last is None or self._last[0] != stamp_of(self.file):
+            # Someone else has written the index, so it may have folders that are not known here.
+            tree = self.git.line("write-tree")
+            folders = self.git.fields("ls-tree", "-r", "-d", "--name-only", tree)
+            self._walked = dict.fromkeys(["", self._objects.repo.prefix.rstrip("/"), *folders])
+        super()._refresh()
+
+    def add(self, paths: Sequence[str]) -> None:
+        folders = set(map(os.path.dirname, paths))
+        folders |= folders_above(folders)
+        self._walked = {**dict.fromkeys(folders), **self._walked}
+        super().add(paths)
+
+    def _list_outside(self, warnings: list[str]) -> list[str]:
+        """Walk only the folders that have gained or lost a name, as a turn waits for this twice.
+
+        The result may name more than is outside the index by now, which costs only a look.
+        """
+        now, prefix = time.time_ns(), self._objects.repo.prefix
+        times = {folder: _change_time(f"{self.root}/{folder}", now) for folder in self._walked}
+        changed = tuple(
+            f"{folder}/" for folder, at in times.items() if at is None or at != self._walked[folder]
+        )
+        if len(changed) > PATHSPECS_AT_ONCE or any(
+            prefix.startswith(each) or each == "/" for each in changed
+        ):
+            self._outside = super()._list_outside(warnings)
+        elif changed:
+            options = ("--others", "--directory", *self._walk_options, "--")
+            named = (f":(literal){folder}" for folder in changed)
+            found = self.git.fields("ls-files", *options, *named, warnings=warnings)
+            self._outside = [*(p for p in self._outside if not p.startswith(changed)), *found]
+        self._walked = times
+        return list(self._outside)
+
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         self.secrets |= set(filter(is_secrets_file, paths))
         sizes = {path: self._size_of(path) for path in paths if path not in self.secrets}
@@ -34,6 +82,15 @@ class _TurnIndex(Index):
                     "neither tracks nor ignores. Add them to .gitignore."
                 )
         return [path for path in sizes if path not in self._unreadable]
+
+
+def _change_time(folder: str, now: int) -> int | None:
+    """Return when a folder last changed, 0 if it is gone, or None if that was only just now."""
+    try:
+        changed = os.lstat(folder).st_ctime_ns
+    except OSError:
+        return 0
+    return changed if now - changed > SETTLED_NS else None
 
 
 class GitTurnRepository(GitRepository):

@@ -1,9 +1,10 @@
 """What an interactive front-end drives: a person at work with one Session after another.
 
 A front-end hands each line that is typed to `Conversation.submit` (`conversation.py`), and draws
-the events that come back. The line is one of three things:
+the events that come back. The line is one of these:
 
     a slash command          `slash.py` runs it at once, also during a turn
+    a typed `!COMMAND`       it runs in the Session's Environment, and messages wait for it
     a message, while idle    it starts a turn in the Session
     a message, while busy    it waits in the queues (`domain/conversation.py`) for a turn of its own
 

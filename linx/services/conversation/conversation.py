@@ -10,7 +10,13 @@ import attrs
 from linx._util import tasks
 from linx._util.subscribers import Subscribers
 from linx.domain.approval import Mode
-from linx.domain.conversation import CommandOutput, QueuedMessage, Queues, SessionOpened
+from linx.domain.conversation import (
+    CommandOutput,
+    PromptReturned,
+    QueuedMessage,
+    Queues,
+    SessionOpened,
+)
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
     EndReason,
@@ -49,6 +55,7 @@ class ConversationState(Enum):
     """What a Conversation is doing. It is busy in every state but IDLE.
 
     IDLE           -> IN_TURN        a message is sent
+    IDLE           -> IN_SHELL       the person types `!COMMAND`
     IN_TURN        -> WRITING_INPUT  the turn ended well, auto is on, and nothing is queued
     either of them -> INTERRUPTED    the person stops it; the Secretary then writes no input
     any busy state -> IN_TURN        there is a next message, queued or just written
@@ -57,6 +64,7 @@ class ConversationState(Enum):
 
     IDLE = auto()
     IN_TURN = auto()
+    IN_SHELL = auto()
     WRITING_INPUT = auto()
     INTERRUPTED = auto()
 
@@ -154,7 +162,7 @@ class Conversation:
 
     @property
     def busy(self) -> bool:
-        """Whether a turn runs, or the Secretary is writing the next input."""
+        """Whether a turn or a `!COMMAND` runs, or the Secretary is writing the next input."""
         return self._state is not ConversationState.IDLE
 
     @property
@@ -178,10 +186,20 @@ class Conversation:
         self._warm_up_task = asyncio.create_task(self._report_errors(self._start_agent()))
 
     async def submit(
-        self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()
+        self,
+        text: str,
+        *,
+        follow_up: bool = False,
+        files: Sequence[Attachment] = (),
+        typed: bool = False,
     ) -> None:
-        """Run one of linx's slash commands now. Send anything else, or queue it during a turn."""
-        if text.strip() or files:
+        """Run one of linx's slash commands now. Send anything else, or queue it during a turn.
+
+        `typed` says that the person typed it at a terminal. Only then is `!COMMAND` run.
+        """
+        if typed and text.startswith("!") and self.options.agent.tools:
+            await self._report_errors(self._start_shell(text))
+        elif text.strip() or files:
             await self._report_errors(self._dispatch(text, follow_up, tuple(files)))
 
     def send(self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()) -> None:
@@ -223,6 +241,12 @@ class Conversation:
 
     async def cancel(self) -> None:
         """Stop the turn. Waiting messages go on, but the Secretary waits for the person."""
+        if self._state is ConversationState.IN_SHELL and self._turns_task is not None:
+            self._turns_task.cancel()
+            await asyncio.wait([self._turns_task])
+            if not self.queues.paused:
+                self.resume_queues()
+            return
         if self.busy:
             self._state = ConversationState.INTERRUPTED
         self.drop_auto_input()
@@ -331,9 +355,26 @@ class Conversation:
                 if await self._repair_key(error):
                     await self._start_agent()
 
+    async def _start_shell(self, line: str) -> None:
+        if self.busy:
+            # What it changed would count as the turn's, and /undo would take it back.
+            self.emit(PromptReturned(line))
+            raise BadInput("A !COMMAND cannot run during other work. Wait for that, or stop it.")
+        self._start_work(
+            ConversationState.IN_SHELL,
+            lambda: self.session.shell(line[1:].strip(), on_event=self.emit),
+        )
+
     def _start_turns(self, first: Prompt) -> None:
-        self._state = ConversationState.IN_TURN
-        self._turns_task = asyncio.create_task(self._report_errors(self._take_turns(first)))
+        self._start_work(ConversationState.IN_TURN, lambda: self._take_turns(first))
+
+    def _start_work(
+        self, state: ConversationState, work: Callable[[], Coroutine[Any, Any, object]]
+    ) -> None:
+        async def run() -> None:
+            await self._report_errors(work())
+
+        self._state, self._turns_task = state, asyncio.create_task(run())
         self._turns_task.add_done_callback(self._on_turns_done)
 
     def _on_turns_done(self, task: asyncio.Task[None]) -> None:
@@ -446,7 +487,7 @@ class Conversation:
             self.emit(SessionNote(f"Auto waits for you. {written.reason}"))
         return written.text
 
-    async def _report_errors(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _report_errors(self, work: Coroutine[Any, Any, object]) -> None:
         """Run `work`, and turn its error into an event."""
         try:
             await work

@@ -18,7 +18,7 @@ from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
-from linx.services.conversation import controls
+from linx.services.conversation import controls, file_commands
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.sessions import Sessions
 
@@ -32,7 +32,7 @@ def _usage(name: str) -> BadInput:
 
 
 async def _help(c: Conversation, argument: str) -> None:
-    c.say(replies.own_commands())
+    c.say(replies.own_commands(with_shell=c.options.interactive and c.options.agent.tools))
 
 
 async def _hotkeys(c: Conversation, argument: str) -> None:
@@ -201,7 +201,7 @@ async def _rewind(c: Conversation, argument: str) -> None:
     dropped = await c.session.rewind(int(turns))
     if dropped[0].author is Author.USER:
         c.emit(PromptReturned(dropped[0].text, dropped[0].attachments))
-    return c.say(replies.rewound(dropped[0], c.queues))
+    return c.say(replies.rewound(dropped[0], c.queues, may_undo=c.options.agent.tools))
 
 
 async def _paste(c: Conversation, argument: str) -> None:
@@ -270,6 +270,10 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "auto": _auto,
     "symphony": _symphony,
     "rewind": _rewind,
+    "undo": file_commands.undo,
+    "redo": file_commands.redo,
+    "diff": file_commands.diff,
+    "export": file_commands.export,
     "paste": _paste,
     "queue": _queue,
     "grants": _grants,

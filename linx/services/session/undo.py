@@ -75,15 +75,17 @@ class TurnUndo:
         refusal = f"Cannot {'undo' if undo else 'redo'} {turn.title!r}, so nothing was changed:"
         files = await self._files(turn.under_git)
         head = await files.head()
-        if head.branch != turn.head_after.branch and head.commit != turn.head_after.commit:
-            raise BadInput(
-                f"{refusal} it ran on {_place(turn.head_after)}, and the files are now those of "
-                f"{_place(head)}. Switch back first."
-            )
         if undo:
             turn = self._without_other_sessions(turn, refusal)
         start, end = (turn.after, turn.before) if undo else (turn.before, turn.after)
         present, merge = await files.carry_over(start, end, turn.paths)
+        # A branch that was only just made, with the turn's work still uncommitted, is as good.
+        came_along = head.commit == turn.head_after.commit and merge.snapshot != present
+        if head.branch != turn.head_after.branch and not came_along:
+            raise BadInput(
+                f"{refusal} it ran on {_place(turn.head_after)}, and the files are now those of "
+                f"{_place(head)}. Switch back first."
+            )
         if merge.conflicts:
             where = "the same lines of " if turn.under_git else ""
             raise BadInput(
