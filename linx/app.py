@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import Backends
     from linx.services.conversation.conversation import Conversation
+    from linx.services.conversation.expansion import ExpandedMessage
     from linx.services.delivery.run import Run
     from linx.services.loop.loop import Loop, LoopSetup
     from linx.services.models import Models
@@ -184,6 +185,12 @@ class App:
     def attachment(self, file: str | PathLike[str]) -> "Attachment":
         """Read a text file or an image, to send with a message."""
         return self._sessions.read_attachment(file)
+
+    async def expand(
+        self, session: "Session", options: "SessionOptions", typed: str
+    ) -> "ExpandedMessage":
+        """Return a typed message with its Markdown command filled in and its @files read."""
+        return await self._sessions.expander(session, options).expand(typed)
 
     async def keep_unsent(self, text: str) -> str:
         """Save text that reached no Thread, and return the file's path."""

@@ -23,9 +23,6 @@ class EditorServices(Protocol):
     async def files(self, folder: str) -> Sequence[str]:
         """Return the files in a folder, relative to it and without those that git ignores."""
 
-    async def mentioned(self, text: str, folder: str) -> Sequence[Attachment]:
-        """Return the text files among `files` that the text names with an @, as far as they fit."""
-
     async def edit(self, text: str) -> str:
         """Open the text in the person's own editor, on the terminal, and return what was saved."""
 

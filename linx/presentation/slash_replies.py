@@ -41,6 +41,13 @@ def own_commands(*, with_shell: bool = False) -> str:
     return columns(rows + shell if with_shell else rows)
 
 
+def custom_commands(commands: Iterable[tuple[str, str, str]], problems: Iterable[str]) -> str:
+    """Return what follows linx's own commands: the user's, and each file that cannot be used."""
+    table = columns((f"/{name} {hint}".rstrip(), about) for name, hint, about in sorted(commands))
+    parts = (table and f"Your commands and skills:\n{table}", "\n".join(dict.fromkeys(problems)))
+    return "".join(f"\n\n{part}" for part in parts if part)
+
+
 def keys(*, full_screen: bool) -> str:
     return columns((key.label, key.help) for key in (KEYS if full_screen else LINE_KEYS))
 

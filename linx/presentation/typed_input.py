@@ -97,13 +97,3 @@ def _image_at(place: str) -> str | None:
 def unmentioned(files: Sequence[Attachment], text: str) -> list[Attachment]:
     """Return the files that sending the text again would not attach by itself."""
     return [file for file in files if not re.search(f'@"?(\\./)?{re.escape(file.name)}', text)]
-
-
-def mentions(text: str) -> list[str]:
-    """Return the paths that a message names as `@path` or `@"a path"`.
-
-    Each is given as it stands, and also without the punctuation that may end its sentence.
-    """
-    found = re.findall(r'(?<![A-Za-z0-9_])@(?:"([^"\n]+)"|([^\s，。；：！？、）]+))', text)
-    names = (name for quoted, bare in found for name in (quoted, bare, bare.rstrip(".,;:!?)")))
-    return list(dict.fromkeys(name.removeprefix("./") for name in names if name))

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING
+
+import attrs
 
 from linx._util.ids import new_id
 from linx.adapters.system.attachments import fit_image, read_attachment
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from linx.services.approval.judge import Judge
     from linx.services.approval.path import ApprovalPath
     from linx.services.conversation.conversation import Conversation
+    from linx.services.conversation.expansion import MessageExpander
     from linx.services.conversation.first_run import FirstRun
     from linx.services.session.session import Schema, Session
     from linx.services.session.sessions import Sessions
@@ -185,9 +189,30 @@ class SessionWiring:
             symphony=symphony,
             backends=lambda: core.backends,
             models=lambda: core.models,
+            expander=self.expander,
             run_command=_run_slash_command,
         )
         return Conversation(options, prompter, parts)
+
+    def expander(self, session: "Session", options: "SessionOptions") -> "MessageExpander":
+        from linx.adapters.system.folders import LocalFolders, own_places
+        from linx.services.conversation.expansion import MessageExpander
+        from linx.services.conversation.mentions import MentionReader
+
+        core = self._core
+        # A chat has no workspace, and goes on in any folder.
+        folder = existing_folder(session.record.workspace if options.agent.tools else None)
+        path = None
+        if options.with_config(core.config).deny:
+            path = self.approval_path(attrs.evolve(options, cwd=folder), lambda event: None)
+        reader = MentionReader(
+            workspace=PurePath(folder),
+            folders=LocalFolders(core.homes.user),
+            homes=core.homes,
+            read_attachment=read_attachment,
+            forbids=lambda request: path is not None and path.forbids(request),
+        )
+        return MessageExpander(session, reader, own_places(core.homes, core.env))
 
     @cached_property
     def editor(self) -> "EditorServices":

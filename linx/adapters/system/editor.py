@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-import attrs
-
 from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.attachments import ATTACHMENT_LIMIT, read_attachment
 from linx.adapters.system.files import private_folder, read_text, write_atomically, writing
@@ -19,12 +17,10 @@ from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.domain.thread import Attachment
 from linx.ports.commands import CommandRunner
-from linx.presentation.typed_input import mentions
 
 MOST_HISTORY = 1_000
 MOST_FILES = 100_000
 _LONGEST_REMEMBERED = 20_000
-_MENTIONED_BYTES = 100_000
 _LIST_FILES = ("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
 # Each with a variable that is set where it can work.
 _CLIPBOARDS = (
@@ -84,21 +80,6 @@ class LocalEditorServices:
         if listed.exit_code == 0:
             return list(dict.fromkeys(listed.stdout.split("\0")[:-1]))[:MOST_FILES]
         return await asyncio.to_thread(lambda: list(islice(_walk(folder), MOST_FILES)))
-
-    async def mentioned(self, text: str, folder: str) -> Sequence[Attachment]:
-        names = mentions(text)
-        known = set(await self.files(folder)) if names else set()
-        found: list[Attachment] = []
-        room = _MENTIONED_BYTES
-        for name in filter(known.__contains__, names):
-            path = Path(folder, name)
-            # What cannot go along stays a path in the message, for the agent's own tools.
-            with contextlib.suppress(BadInput, OSError):
-                fits = path.is_file() and not path.is_symlink() and path.stat().st_size <= room
-                if fits and not (file := read_attachment(path)).is_image:
-                    found.append(attrs.evolve(file, name=name))
-                    room -= path.stat().st_size
-        return found
 
     async def edit(self, text: str) -> str:
         editor = self._env.get("VISUAL") or self._env.get("EDITOR") or "vi"

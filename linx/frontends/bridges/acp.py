@@ -119,7 +119,7 @@ class EditorSession:
         ]
         offered += [
             {"name": each.name, "description": each.description}
-            for each in self.conversation.session.commands
+            for each in self.conversation.commands
             if find_command(each.name) is None
         ]
         if offered != self._offered:

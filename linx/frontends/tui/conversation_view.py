@@ -210,12 +210,11 @@ class InputQueue:
             self._waiting.popleft()
             self._view.put_back(text, chosen)
             return
-        files = [*chosen, *await self._app.editor.mentioned(text, self._view.feed.folder)]
-        # Only now, so that an exit in between still prints it as not sent.
-        self._waiting.popleft()
         was_busy = conversation.busy
-        await conversation.submit(text, follow_up=follow_up, files=files)
+        await conversation.submit(text, follow_up=follow_up, files=chosen)
+        # Only now, so that an exit while its files are read still prints it as not sent.
+        self._waiting.popleft()
         if conversation.busy and not was_busy:
             self._view.feed.expect(self._app.mask(text))
-        for file in files:
+        for file in chosen:
             self._view.show(items.attached(file))

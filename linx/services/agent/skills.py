@@ -1,4 +1,4 @@
-"""Agent Skills: finding them, listing them for the model, and the tool `skill`, which reads them.
+"""Agent Skills: listing them for the model, and the tool `skill`, which reads them.
 
 A repo's skills are read through the Session's Environment. The user's own are settings, like
 `config.toml`: linx reads them itself, and so also where a sandbox hides their folder. Nothing in a
@@ -6,111 +6,22 @@ skill allows anything, so `allowed-tools` is not even read.
 """
 
 import os.path
-import re
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 
-import attrs
-
-from linx._util.text import shortened
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.rules.risk import is_secrets_file
 from linx.domain.sandbox import Access
 from linx.domain.tools import ToolKind
 from linx.ports.folders import Folders, up_to_repo_root
-from linx.protocols.prompt_files import PromptFile, read_prompt_file
 from linx.services.agent.file_tools import read_path
+from linx.services.agent.skill_files import Skill, SkillFinder
 from linx.services.agent.tool import Action, Tool, ToolContext, ToolOutput, spec
 
-MOST_SKILLS = 200
-DESCRIPTION_LIMIT = 1024
-_IN_A_REPO = (".agents/skills", ".claude/skills")
-_FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 _INTRODUCTION = (
     "Skills are the user's instructions for kinds of task. When a task fits one of these, first "
     "read it with the tool `skill`, and follow it. A skill allows nothing by itself."
 )
-
-
-@attrs.frozen(kw_only=True)
-class Skill:
-    name: str
-    description: str
-    file: PurePath
-    content: PromptFile
-    # False for one of a repo.
-    is_own: bool
-
-    @property
-    def folder_note(self) -> str:
-        return f"[The skill's folder is {self.file.parent}. Its relative paths start there.]"
-
-
-class SkillFinder:
-    """Collects skills. The first of a name counts, and `problems` names each that is left out."""
-
-    def __init__(self) -> None:
-        self.skills: dict[str, Skill] = {}
-        self.problems: list[str] = []
-
-    def add_own(self, folders: Folders, places: Iterable[PurePath]) -> None:
-        for place in places:
-            for file in _skill_files(folders, place):
-                self._add(folders, file, is_own=True)
-
-    def add_from_repo(
-        self, folders: Folders, workspace: PurePath, may_show: Callable[[str, PurePath], bool]
-    ) -> None:
-        levels, seen = up_to_repo_root(folders, workspace), {s.file for s in self.skills.values()}
-        for place in (level / name for level in levels for name in _IN_A_REPO):
-            # In the home folder, these are the user's own again.
-            for file in (each for each in _skill_files(folders, place) if each not in seen):
-                if may_show(str(file), levels[-1]):
-                    self._add(folders, file, is_own=False)
-                else:
-                    why = "A rule denies it, or it links to a secret or out of the repo."
-                    self._leave_out(file, why)
-
-    def _add(self, folders: Folders, file: PurePath, *, is_own: bool) -> None:
-        try:
-            skill = _read_skill(folders, file, is_own=is_own)
-        except BadInput as error:
-            self._leave_out(file, str(error))
-            return
-        if known := self.skills.get(skill.name):
-            # Installers put one skill in every agent's folder.
-            if known.content != skill.content:
-                self._leave_out(file, f"{known.file} has the same name. Rename one.")
-        elif len(self.skills) >= MOST_SKILLS:
-            self._leave_out(file.parent.parent, f"Only the first {MOST_SKILLS} skills are taken.")
-        else:
-            self.skills[skill.name] = skill
-
-    def _leave_out(self, path: PurePath, why: str) -> None:
-        self.problems.append(f"The skill in {path} is left out. {why}")
-
-
-def _skill_files(folders: Folders, place: PurePath, depth: int = 2) -> Iterator[PurePath]:
-    """Yield the SKILL.md of each folder in `place`, and of each in a folder that groups some."""
-    for name in folders.list(place).folders:
-        if not name.startswith("."):
-            files = folders.list(place / name).files
-            if file := next((each for each in _FILE_NAMES if each in files), None):
-                yield place / name / file
-            elif depth > 1:
-                yield from _skill_files(folders, place / name, depth - 1)
-
-
-def _read_skill(folders: Folders, file: PurePath, *, is_own: bool) -> Skill:
-    if not folders.is_file(file):
-        raise BadInput("It is a broken link, or no regular file.")
-    content = read_prompt_file(folders.read(file))
-    name = re.sub(r"[^\w.:-]+", "-", content.field("name") or file.parent.name).lower()[:64]
-    if not (description := content.field("description")):
-        raise BadInput("Its front matter has no `description`. Add one that says when to use it.")
-    description = shortened(description, DESCRIPTION_LIMIT)
-    return Skill(name=name, description=description, file=file, content=content, is_own=is_own)
 
 
 class Skills:
@@ -135,7 +46,7 @@ class Skills:
         lines = [
             f"- {name}: {skill.description}"
             for name, skill in sorted(self._skills.items())
-            if not skill.content.is_set("disable-model-invocation")
+            if skill.for_model
         ]
         return "\n".join([_INTRODUCTION, *lines]) if lines else ""
 

@@ -30,7 +30,7 @@ from linx.domain.events import (
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import CutShort
-from linx.ports.agent import Prompt, Steer
+from linx.ports.agent import AgentCommand, Prompt, Steer
 from linx.ports.clock import Clock
 from linx.ports.log import Log
 from linx.ports.session import Prompter, SessionOptions
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.backends import Backends
+    from linx.services.conversation.expansion import MessageExpander
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.symphony import Symphony
@@ -86,6 +87,7 @@ class ConversationParts:
     symphony: Callable[[Session, SessionOptions], "Symphony"]
     backends: Callable[[], "Backends"]
     models: Callable[[], "Models"]
+    expander: Callable[[Session, SessionOptions], "MessageExpander"]
     # Runs one of linx's slash commands, given its name and argument.
     run_command: Callable[["Conversation", str, str], Awaitable[None]]
 
@@ -108,6 +110,8 @@ class Conversation:
         self._state = ConversationState.IDLE
         self._session: Session | None = None
         self._symphony: Symphony | None = None
+        # For completion, which asks at every key. They are read again after each submit.
+        self._custom_commands: list[AgentCommand] | None = None
         self._events: Subscribers[Event] = Subscribers()
         self._changes: Subscribers[None] = Subscribers()
         # The error that the Session has just emitted, so that it is not reported twice.
@@ -150,6 +154,24 @@ class Conversation:
         To a script a list is only shown: a question would swallow its next message.
         """
         return self.prompter if self.options.pickers or self.options.interactive else None
+
+    @property
+    def commands(self) -> Sequence[AgentCommand]:
+        """The slash commands besides linx's own: the backend's, then the user's Markdown ones."""
+        if self._custom_commands is None:
+            try:
+                found = self.parts.expander(self.session, self.options).commands().by_name.values()
+            except BadInput:
+                # The workspace is gone, which the next message will report.
+                return self.session.commands
+            self._custom_commands = [
+                AgentCommand(name=each.name, description=each.description) for each in found
+            ]
+        offered = {each.name for each in self.session.commands}
+        return [
+            *self.session.commands,
+            *(c for c in self._custom_commands if c.name not in offered),
+        ]
 
     @property
     def ending(self) -> bool:
@@ -195,8 +217,10 @@ class Conversation:
     ) -> None:
         """Run one of linx's slash commands now. Send anything else, or queue it during a turn.
 
+        A Markdown command becomes its text, and the files that the text names with @ go along.
         `typed` says that the person typed it at a terminal. Only then is `!COMMAND` run.
         """
+        self._custom_commands = None
         if typed and text.startswith("!") and self.options.agent.tools:
             await self._report_errors(self._start_shell(text))
         elif text.strip() or files:
@@ -335,8 +359,16 @@ class Conversation:
             command = None
         if command is not None:
             await self.parts.run_command(self, command.name, argument.strip())
-        elif name and built_in:
-            raise BadInput(no_such_command(name))
+        elif name or "@" in text:
+            message = await self.parts.expander(self.session, self.options).expand(text)
+            if name and built_in and not message.was_command:
+                raise BadInput(no_such_command(name))
+            # An editor sends the content of a file that it mentions.
+            new = (each for each in message.files if all(each.data != f.data for f in files))
+            self.send(message.text, follow_up=follow_up, files=(*files, *new))
+            # A moment later, so that they follow the message on the screen.
+            for note in message.notes():
+                asyncio.get_running_loop().call_soon(self.emit, note)
         else:
             self.send(text, follow_up=follow_up, files=files)
 

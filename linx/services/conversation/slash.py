@@ -32,7 +32,10 @@ def _usage(name: str) -> BadInput:
 
 
 async def _help(c: Conversation, argument: str) -> None:
-    c.say(replies.own_commands(with_shell=c.options.interactive and c.options.agent.tools))
+    custom = c.parts.expander(c.session, c.options).commands()
+    rows = [(each.name, each.arguments, each.description) for each in custom.by_name.values()]
+    own = replies.own_commands(with_shell=c.options.interactive and c.options.agent.tools)
+    c.say(own + replies.custom_commands(rows, custom.problems))
 
 
 async def _hotkeys(c: Conversation, argument: str) -> None:
