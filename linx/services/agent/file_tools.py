@@ -1,5 +1,6 @@
 """The tools `read`, `write` and `edit`."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 from pathlib import PurePath
@@ -7,7 +8,7 @@ from pathlib import PurePath
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
 from linx.domain.masking import MASK
-from linx.domain.tools import Diff, ToolKind
+from linx.domain.tools import Diff, ToolKind, image_type
 from linx.ports.folders import Folders
 from linx.ports.text_files import TextFiles
 from linx.services.agent.tool import (
@@ -33,11 +34,10 @@ def _read(context: ToolContext, path: str, offset: int = 1, limit: int = LINE_LI
     path = context.named(path)
     file = context.resolve(path)
 
-    async def perform() -> str:
-        read = await read_path(
+    async def perform() -> ToolOutput:
+        return await read_path(
             context.services, context.folders, context.files, file, offset, limit
         )
-        return read.text
 
     return Action(Request(kind=ToolKind.READ, title=f"Read {path}", paths=(path,)), perform)
 
@@ -54,10 +54,16 @@ async def read_path(
     if folders.is_folder(path):
         listing = folders.list(path)
         text = "\n".join([*(f"{name}/" for name in listing.folders), *listing.files])
-    elif (found := files.read(path)) is None:
+    elif (data := files.read_bytes(path)) is None:
         raise _missing(path)
+    elif image_type(data):
+        image = await asyncio.to_thread(services.fit_image, path.name, data)
+        return ToolOutput(f"[The image {path.name}]", (image,))
     else:
-        text = services.secrets.mask(_plain(found))
+        try:
+            text = services.secrets.mask(_plain(data.decode()))
+        except UnicodeDecodeError as error:
+            raise BadInput(f"{path} is not UTF-8 text, nor an image. Convert it.") from error
     return ToolOutput(_page(text, max(offset, 1), min(max(limit, 1), LINE_LIMIT)))
 
 
