@@ -9,4 +9,5 @@ Front-ends and services both use it: a run writes its mail and its report withou
 - `first_run` and `slash_replies` have what those two say.
 - `commands` is the one table of slash commands and keys.
 - `typed_input` goes the other way, from typed text to a field's value or a list of matches.
+  `mentions` finds each `@PATH` in it.
 """

@@ -11,7 +11,7 @@ PROMPT_FILE_LIMIT = 200_000
 _FENCE = re.compile(r"^---[ \t]*$", re.M)
 _ENTRY = re.compile(r"^([\w-]+):(.*(?:\n(?:[ \t].*)?$)*)", re.M)
 _WORD = re.compile(r"""(?:[^\s"]|"[^"]*"|")+""")
-_PLACEHOLDER = re.compile(r"\$(\$|ARGUMENTS\[\d{1,3}\]|[1-9](?!\d|[.,]\d)|[A-Z][A-Z0-9_]*)")
+_PLACEHOLDER = re.compile(r"\$(\$|ARGUMENTS\[\d{1,3}\]|\d(?!\d|[.,]\d)|[A-Z][A-Z0-9_]*)")
 
 
 @attrs.frozen
@@ -61,14 +61,17 @@ def filled(template: str, arguments: str) -> str:
 
     `$ARGUMENTS` is all of them, `$1` and `$ARGUMENTS[0]` the first word, `$NAME` what `NAME=`
     gives, and `$$` keeps a placeholder from being filled. Double quotes join words.
+    A text that uses `$0` was written for Claude's newer rule, and counts from there.
     """
     words = [re.sub(r'"([^"]*)"', r"\1", word) for word in _WORD.findall(arguments)]
     values = {
         name: value for name, is_named, value in (w.partition("=") for w in words) if is_named
     }
     values["ARGUMENTS"] = arguments
-    for index, word in enumerate([*words, *[""] * 9]):
-        values[str(index + 1)] = values[f"ARGUMENTS[{index}]"] = word
+    places = set(_PLACEHOLDER.findall(template))
+    first = 0 if "0" in places else 1
+    for index, word in enumerate([*words, *[""] * 10]):
+        values[str(index + first)] = values[f"ARGUMENTS[{index}]"] = word
     text = _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
-    has_place = values.keys() & set(_PLACEHOLDER.findall(template))
+    has_place = values.keys() & places
     return text if has_place or not arguments else f"{text}\n\n{arguments}"

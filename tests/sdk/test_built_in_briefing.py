@@ -114,8 +114,9 @@ async def test_skills_are_listed_and_read_without_an_approval(turn, cli):
     write(cli.user_home / ".claude/skills", {"pdf/SKILL.md": "\ufeff" + pdf, "pdf/docs/a.md": "A"})
     write(cli.user_home / ".agents/skills", {"pdf/SKILL.md": pdf, "pdf/docs/a.md": "A"})
     write(cli.home / "skills", {"group/x/SKILL.md": skill("Use when: 中文", more="name: 'Own'\n")})
+    ship = skill("Ships", "${CLAUDE_SKILL_DIR}/a")
     hidden = skill("Hidden", more="disable-model-invocation: true\n")
-    make_repo(cli.cwd, {".agents/skills/ship/SKILL.md": skill("Ships", "Tag it."), "pkg/a": ""})
+    make_repo(cli.cwd, {".agents/skills/ship/SKILL.md": ship, "pkg/a": ""})
     write(cli.cwd, {".claude/skills/hidden/SKILL.md": hidden})
     asked = [{"name": "pdf"}, {"name": "pdf", "file": "docs/a.md"}, {"name": "own"}]
 
@@ -124,7 +125,8 @@ async def test_skills_are_listed_and_read_without_an_approval(turn, cli):
     )
 
     assert system.endswith("\n- own: Use when: 中文\n- pdf: Reads PDFs\n- ship: Ships")
-    assert [text.split("\n")[-1] for text in told] == ["Use qpdf.", "A", "Body", "Tag it."]
+    ends = [text.split("\n")[-1] for text in told]
+    assert ends == ["Use qpdf.", "A", "Body", f"{cli.cwd}/.agents/skills/ship/a"]
     assert f"{cli.user_home}/.agents/skills/pdf." in told[0]
     assert notes == []
 

@@ -120,7 +120,7 @@ async def test_commands_come_from_each_layout_and_take_arguments(typist, cli, ho
     write(cli.home, {"commands/Fix.md": hinted + "Fix $1 for $2$3 at $10, $$1: $ARGUMENTS @a.py"})
     write(home, {".claude/commands/git/pr.md": "Open a PR. !`touch ran`"})
     write(home, {".codex/prompts/draft.md": "Draft $FILE in $HOME."})
-    write(home, {".agents/skills/pdf/SKILL.md": "---\ndescription: PDFs\n---\nUse qpdf."})
+    write(home, {".agents/skills/pdf/SKILL.md": "---\ndescription: PDFs\n---\nRun $1 on $0."})
     write(cli.cwd, {"a.py": "A"})
 
     await typist.type('/fix 7 "Li $1"')
@@ -130,7 +130,7 @@ async def test_commands_come_from_each_layout_and_take_arguments(typist, cli, ho
     assert (await typist.type('/prompts:draft FILE="a b"')).sent == "Draft a b in $HOME."
     assert (await typist.type("/git:pr now")).sent.startswith("Open a PR. !`touch ran`\n\nnow")
     assert not (cli.cwd / "ran").exists()
-    assert (await typist.type("/pdf")).sent.endswith("\nUse qpdf.")
+    assert (await typist.type("/pdf a.pdf qpdf")).sent.endswith("\nRun qpdf on a.pdf.")
     assert "/fix [id] [who]  Fix: one" in (await typist.type("/help")).said
 
 

@@ -2,8 +2,8 @@
 
 Files: `files` reads them within a limit and replaces them atomically, with errors that say what to
 do. `config` is the one reader of settings files. `folders` lists and edits the user's own files,
-`attachments` reads those sent with a prompt, and `symphony_files` copies out Symphony's records.
-`log` is linx's own log.
+`attachments` reads those sent with a prompt, `images` shrinks an image to fit, and
+`symphony_files` copies out Symphony's records. `log` is linx's own log.
 
 Processes: `children` starts agents and commands, and ends each with all its descendants, also
 after linx itself was killed. Its ProcessRunner runs a command to its end.

@@ -5,11 +5,14 @@
 What the model is sent:
 - `history.py` converts the stored Thread into model messages, the same way every time, and
   writes summaries;
-- `context.py` adds the running turn, and shortens the whole when the model refuses its length.
+- `context.py` adds the running turn, and shortens the whole when the model refuses its length;
+- `briefing.py` gathers AGENTS.md, the date, the git state and the skills into a Guide
+  (`guide.py`), which knows how to tell the model of a change.
 
 What the model can do:
 - `toolbox.py` takes each call through the approval path, performs it and reports it. It also
   notices a model that goes round in circles;
 - `tool.py` says what a tool is, and checks the arguments that a model wrote for one;
-- `file_tools.py` and `command_tools.py` are the five tools.
+- `own_tools.py` lists linx's own tools: those of `file_tools.py`, `search_tool.py`,
+  `shell_tools.py` and `skills.py`. `skill_files.py` finds the skills.
 """

@@ -1,8 +1,8 @@
 """linx's own tools, with what they keep for one Session."""
 
 from linx.services.agent.briefing import Briefing
-from linx.services.agent.command_tools import SEARCH
 from linx.services.agent.file_tools import EDIT, READ, WRITE
+from linx.services.agent.search_tool import SEARCH
 from linx.services.agent.shell_tools import Shell
 from linx.services.agent.skills import Skills
 from linx.services.agent.tool import Tool, ToolServices

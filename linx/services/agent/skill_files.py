@@ -29,9 +29,11 @@ class Skill:
     for_model: bool
     for_user: bool
 
-    @property
-    def folder_note(self) -> str:
-        return f"[The skill's folder is {self.file.parent}. Its relative paths start there.]"
+    def located(self, text: str) -> str:
+        """Return some of its instructions, with where its files are."""
+        folder = str(self.file.parent)
+        note = f"[The skill's folder is {folder}. Its relative paths start there.]"
+        return f"{note}\n{text.replace('${CLAUDE_SKILL_DIR}', folder)}"
 
 
 class SkillFinder:
