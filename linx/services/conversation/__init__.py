@@ -8,6 +8,9 @@ the events that come back. The line is one of these:
     a message, while idle    it starts a turn in the Session
     a message, while busy    it waits in the queues (`domain/conversation.py`) for a turn of its own
 
+`expansion.py` makes a message of what was typed: it fills in one of the user's Markdown commands
+(`custom_commands.py`), and attaches the files that are named with @ (`mentions.py`).
+
 When the queues are empty and auto is on, the Secretary writes the next input. When a provider
 refuses a key, `first_run.py` asks for another, and the message is sent again.
 
