@@ -38,7 +38,11 @@ current), models (ids; with model_config=True as a config option), commands (nam
 capabilities, banner (a plain line before any message), refuse ({method: error}), ignore (methods
 never answered), require_env ({name: value}, else prompts fail for auth), linger (outlive stdin and
 SIGTERM), version, agent_version, auth_methods (ids), needs_auth (the id that `authenticate` must be
-called with before any session opens).
+called with before any session opens), efforts (levels, as a config option; the first is current).
+
+With steering=True it takes `_session/steering` as Codex does. It answers at once, and its model
+gets the steer only after the next tool call or at the end of the steps. A turn that is cancelled
+before that drops it in silence. `heard()` lists the steers that reached the model.
 """
 
 import json
@@ -80,6 +84,9 @@ class FakeAgent:
     def prompts(self):
         prompts = (params["prompt"] for params in self.received("session/prompt"))
         return ["\n".join(block["text"] for block in p if "text" in block) for p in prompts]
+
+    def heard(self):
+        return self._lines("heard.jsonl")
 
     def starts(self):
         """For each process: its `pid`, `args`, `cwd` and `env`."""

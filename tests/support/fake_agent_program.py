@@ -107,7 +107,13 @@ class Server:
                 "authMethods": [{"id": id, "name": id} for id in script.get("auth_methods", ())],
                 "agentCapabilities": capabilities | script.get("capabilities", {}),
             }
+            if script.get("steering"):
+                result["_meta"] = {"steering": {"supported": True}}
             return {"result": result}
+        if method == "_session/steering" and script.get("steering"):
+            turn = self.turns.get(params["sessionId"])
+            taken = turn is not None and turn.take_steer(params["prompt"])
+            return {"result": {"outcome": "injected" if taken else "promptRequired"}}
         if method == "authenticate":
             self.authenticated = params["methodId"]
             return {"result": {}}
@@ -141,6 +147,11 @@ class Server:
         elif models:
             available = [{"modelId": model, "name": model} for model in models]
             result["models"] = {"currentModelId": models[0], "availableModels": available}
+        if efforts := script.get("efforts"):
+            option = {"id": "reasoning_effort", "name": "Effort", "category": "thought_level"}
+            values = [{"value": level, "name": level} for level in efforts]
+            option |= {"type": "select", "currentValue": efforts[0], "options": values}
+            result["configOptions"] = [*result.get("configOptions", ()), option]
         return result
 
 
@@ -155,17 +166,36 @@ class Turn:
         self.cancelled = threading.Event()
         self.result = {"stopReason": "end_turn"}
         self.late = []
+        self.steers, self.steering, self.is_over = [], threading.Lock(), False
+
+    def take_steer(self, blocks):
+        with self.steering:
+            self.steers += [] if self.is_over else [blocks[-1]["text"]]
+            return not self.is_over
+
+    def end_step(self, *, last=False):
+        """Give the model the steers that wait, and return whether there were any."""
+        with self.steering:
+            steers, self.steers = self.steers, []
+            self.is_over = last and not steers
+        if steers and not self.cancelled.is_set():
+            self.update("usage_update", used=15, size=1000)
+            self.server.log("heard.jsonl", "".join(f"{json.dumps(s)}\n" for s in steers).encode())
+        return bool(steers)
 
     def run(self, number, script):
         try:
             if any(os.environ.get(k) != v for k, v in script.get("require_env", {}).items()):
                 raise Stop(error={"code": -32000, "message": "Authentication required"})
             self.play(self.steps(script["rules"]))
+            while self.end_step(last=True):
+                self.do_text("Noted.", id=os.urandom(4).hex())
             reply = {"result": self.result}
         except Stop as stop:
             reply = stop.reply
         except Exception as error:
             reply = {"error": {"code": -32603, "message": f"The fake's script failed: {error!r}"}}
+        self.is_over = True
         self.server.send(id=number, **reply)
         self.play(self.late)
 
@@ -273,6 +303,7 @@ class Turn:
         self.update(
             "tool_call_update", status="completed" if worked else "failed", **named, **content
         )
+        self.end_step()
 
     def allowed(self, call, kinds):
         options = [{"optionId": f"id-{kind}", "name": kind, "kind": kind} for kind in kinds]

@@ -76,8 +76,11 @@ class ClientHandler:
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
         self.thought_level = read_effort({})
-        # Told the kind of each update in a turn, before it is read.
+        # Told the kind of each update in a turn, before it is read; and None after an answer.
         self.before_update: Callable[[object], None] | None = None
+        # From a request until its answer has had time to arrive, or an update shows that it has.
+        self.is_asking = False
+        self._open_requests = 0
         self._shown_warnings: set[SessionNote] = set()
         self._last_turn: TurnReader | None = None
         self._turn_updates = 0
@@ -87,8 +90,8 @@ class ClientHandler:
     @property
     def requests(self) -> Mapping[str, Callable[[Json], Awaitable[object]]]:
         return {
-            "session/request_permission": self._on_permission_request,
-            "elicitation/create": self._on_elicitation,
+            "session/request_permission": lambda p: self._asking(self._on_permission_request(p)),
+            "elicitation/create": lambda p: self._asking(self._on_elicitation(p)),
         }
 
     @property
@@ -177,8 +180,7 @@ class ClientHandler:
         if self.session_id and params.get("sessionId", self.session_id) != self.session_id:
             return
         update = as_object(params.get("update"))
-        if self.before_update is not None:
-            self.before_update(update.get("sessionUpdate"))
+        self._on_progress(update.get("sessionUpdate"))
         match update.get("sessionUpdate"):
             # First, since a long reply is tens of thousands of these.
             case "agent_message_chunk" | "tool_call" | "tool_call_update" if self.turn is not None:
@@ -214,6 +216,23 @@ class ClientHandler:
             asyncio.get_running_loop().call_later(QUIET_SECONDS, self.report_late_text)
         if text:
             self._late_text.append(text)
+
+    def _on_progress(self, kind: object) -> None:
+        self.is_asking = self._open_requests > 0
+        if self.before_update is not None:
+            self.before_update(kind)
+
+    def _asking(self, answer: Awaitable[Json]) -> Awaitable[Json]:
+        """Count a request as open until its answer is ready."""
+
+        def close(_: object) -> None:
+            self._open_requests -= 1
+            asyncio.get_running_loop().call_later(QUIET_SECONDS, self._on_progress, None)
+
+        self._open_requests, self.is_asking = self._open_requests + 1, True
+        answering = asyncio.ensure_future(answer)
+        answering.add_done_callback(close)
+        return answering
 
     def _on_permission_request(self, params: Json) -> Awaitable[Json]:
         # Merged at once: by the time that a task runs, later updates may have changed the call.

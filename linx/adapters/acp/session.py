@@ -140,6 +140,7 @@ class AgentSession:
                 blocks=blocks_of,
                 warn=handler.warn,
                 end_message=turn.end_message,
+                must_wait=lambda: self.backend.defers_steers_while_asking and handler.is_asking,
             )
             handler.before_update = sender.before_update
         try:

@@ -38,27 +38,32 @@ class SteerSender:
     _warn: Callable[[str], None]
     # Called before a confirmation, as what follows is a new Message.
     _end_message: Callable[[], None]
+    # Whether a steer should wait now, to be tried again at the next update.
+    _must_wait: Callable[[], bool]
     # Sent and not confirmed, each with the agent's answer. The first `_due` outlasted a step.
     _sent: list[tuple[Steer, asyncio.Future[Any]]] = attrs.field(factory=list, init=False)
     _due: int = attrs.field(default=0, init=False)
-    _output: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
+    _updated: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
 
     async def run(self) -> None:
         """Send steers until this is cancelled. After a failure, the rest wait until the end."""
         try:
             while True:
                 await self._steers.wait()
-                if steer := self._steers.take():
+                if self._must_wait():
+                    self._updated.clear()
+                    await self._updated.wait()
+                elif steer := self._steers.take():
                     await self._send(steer)
         except LinxError as error:
             self._warn(f"The agent takes your message only after this turn: {error}")
 
     def before_update(self, kind: object) -> None:
         """Follow the turn's updates, and confirm steers just before the step that has them."""
+        self._updated.set()
         if kind == "usage_update":
             self._due = self._accepted()
         elif kind in _OUTPUT:
-            self._output.set()
             self._confirm(self._due)
 
     async def finish(self) -> None:
@@ -70,7 +75,7 @@ class SteerSender:
     async def _send(self, steer: Steer) -> None:
         params = {"sessionId": self._session_id, "prompt": self._blocks(steer)}
         while True:
-            self._output.clear()
+            self._updated.clear()
             answer = self._connection.request(
                 "_session/steering", {**params, "_meta": _ONLY_IN_A_TURN}
             )
@@ -84,7 +89,7 @@ class SteerSender:
             if (outcome := at(answer.result(), "outcome")) != "promptRequired":
                 raise LinxError(f"it answered {outcome!r}.")
             # Its turn has ended, or has not quite begun.
-            await self._output.wait()
+            await self._updated.wait()
 
     def _accepted(self) -> int:
         return sum(_is_accepted(answer) for _, answer in self._sent)

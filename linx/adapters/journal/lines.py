@@ -14,12 +14,14 @@ from linx.domain.events import (
     AssistantRestarted,
     Event,
     SessionRewound,
+    SteerDelivered,
+    SteerQueued,
     ThoughtDelta,
     ToolCall,
     ToolUpdate,
     TurnEnded,
 )
-from linx.domain.turn import ReplyRecorded, UsageCounted
+from linx.domain.turn import ReplyRecorded, SteerWithdrawn, UsageCounted
 from linx.protocols.codec import from_json
 
 Entry = dict[str, Any]
@@ -36,6 +38,9 @@ _REPLAYED = {
         ToolUpdate,
         TurnEnded,
         SessionRewound,
+        SteerDelivered,
+        SteerQueued,
+        SteerWithdrawn,
         ReplyRecorded,
         UsageCounted,
     )

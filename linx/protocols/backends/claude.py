@@ -174,6 +174,7 @@ CLAUDE = Backend(
     calls_home=("*.anthropic.com", "claude.ai", "*.claude.ai", "*.claude.com", "*.datadoghq.com"),
     asking_modes=("default", "plan"),
     plan_mode="plan",
+    defers_steers_while_asking=True,
     session_meta=_session_meta,
     mode_arguments=r" --permission-mode[ =](\S+)",
     fallback_mode="auto",
