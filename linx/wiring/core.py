@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from os import PathLike
@@ -144,7 +145,12 @@ class CoreWiring:
             *(backend.command for backend in self.config.backends.values()),
             *(server.command for server in self.config.mcp_servers.values()),
         ]
-        return Sandbox(
+        kind = Sandbox
+        if sys.platform == "darwin":
+            from linx.adapters.environment.srt import SrtSandbox
+
+            kind = SrtSandbox
+        return kind(
             policy,
             supervisor,
             self.config.sandbox,
