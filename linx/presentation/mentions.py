@@ -57,7 +57,7 @@ def mentions(text: str) -> Iterator[list[Mention]]:
             continue
         bare = found[6].replace("\\ ", " ")
         before_chinese = re.sub(r"(?<=[A-Za-z0-9])[\u3000-\u9fff][^/.]*$", "", bare)
-        forms = (bare, re.sub(r"('s)?[.,;:!?)\]}>\"']*$", "", bare), before_chinese)
+        forms = (bare, bare.rstrip(".,;:!?)]}>\"'").removesuffix("'s"), before_chinese)
         names = (form for form in dict.fromkeys(forms) if form.strip("./~"))
         yield [reading for name in names for reading in _readings(name, is_quoted=False)]
 

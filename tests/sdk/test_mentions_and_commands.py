@@ -115,6 +115,15 @@ async def test_each_named_file_that_cannot_go_along_is_said(typist, cli, home):
         assert reason in warning
 
 
+async def test_past_the_limit_one_warning_stands_for_the_rest(typist, cli):
+    write(cli.cwd, {f"f{number}": str(number) for number in range(30)})
+
+    await typist.type(" ".join(f"@f{number}" for number in range(30)))
+
+    assert len(typist.files) == 20
+    assert ["from @f20 on" in warning for warning in typist.warnings] == [True]
+
+
 async def test_commands_come_from_each_layout_and_take_arguments(typist, cli, home):
     hinted = "\ufeff---\r\ndescription: Fix: one\r\nargument-hint: [id] [who]\r\n---\r\n"
     write(cli.home, {"commands/Fix.md": hinted + "Fix $1 for $2$3 at $10, $$1: $ARGUMENTS @a.py"})

@@ -37,15 +37,19 @@ class MentionReader:
         own = {mention for readings in mentions(by_user) for mention in readings}
         files: list[Attachment] = []
         warnings = []
-        for mention in dict.fromkeys(filter(None, map(self._meant, mentions(text)))):
+        named = list(dict.fromkeys(filter(None, map(self._meant, mentions(text)))))
+        for mention in named[:MOST_MENTIONS]:
             used = sum(len(file.data) for file in files if not file.is_image)
             try:
-                if len(files) >= MOST_MENTIONS:
-                    raise BadInput(f"A message takes {MOST_MENTIONS} files. Send it with the next.")
                 self.check(mention.path, only_in_repo=mention not in own)
                 files.append(self._attachment(mention, MENTIONED_TEXT_LIMIT - used))
             except BadInput as error:
                 warnings.append(f"@{mention.name} is not attached. {error}")
+        if rest := named[MOST_MENTIONS:]:
+            warnings.append(
+                f"A message takes {MOST_MENTIONS} files, so those from @{rest[0].name} on are not "
+                "attached. Send them with the next."
+            )
         return files, warnings
 
     def check(self, path: str, *, only_in_repo: bool = False) -> None:
