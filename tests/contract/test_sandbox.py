@@ -11,7 +11,8 @@ from pathlib import Path, PurePath
 import pytest
 
 from linx.adapters.checks.shell import ShellChecks
-from linx.adapters.environment.hooks import repositories_in, runnable_parts
+from linx.adapters.environment.hooks import runnable_parts
+from linx.adapters.environment.survey import survey
 from linx.adapters.git.git import find_repository
 from linx.adapters.system.children import Children, ProcessRunner
 from linx.domain.errors import BadInput
@@ -174,6 +175,26 @@ async def test_a_link_planted_on_path_is_moved_and_not_what_it_leads_to(bench):
 
 
 @real
+async def test_no_new_link_is_left_for_linx_to_read_a_hidden_file_through(bench):
+    write(bench.home, {".ssh/key": "", "notes/a.md": "", "listed/a.md": ""})
+    (bench.work / "users").symlink_to(bench.home / "notes")
+    bench.configure('[sandbox]\nread = ["~/listed"]')
+    harmless = {"self": ".", "tool": "/bin/sh", "shown": "~/listed"}
+    harmful = {
+        "a.md": "~/.ssh/key",
+        "b.md": "../.ssh/key",
+        "c.md": "/proc/self/environ",
+        "top": "/",
+    }
+    harmless["later"] = f"turn/../../{bench.home}/.ssh/key"
+
+    for links in (harmless | harmful, {"turn": "/usr/bin"}):
+        await sh(bench.open(), "; ".join(f"ln -s {to} {name}" for name, to in links.items()))
+
+    assert quarantined(bench) == ["a.md", "b.md", "c.md", "later", "top"]
+
+
+@real
 async def test_a_link_in_a_writable_folder_does_not_widen_the_next_sandbox(bench):
     write(bench.home, {"cache/inner/a": "", ".ssh/key": ""})
     bench.configure('[sandbox]\nwrite = ["~/cache"]\nread = ["~/cache/inner"]')
@@ -188,9 +209,10 @@ async def test_a_link_in_a_writable_folder_does_not_widen_the_next_sandbox(bench
 @real
 async def test_everyday_work_with_repositories_and_environments_is_left_alone(bench):
     make_repo(bench.work, {"a.txt": "a", "lefthook.yml": ""})
+    write(bench.work, {".git/hooks/pre-push": "node_modules/a/a.sh", "node_modules/a/a.sh": ""})
     bench.env["PATH"] = f"{bench.work}/.venv/bin:{bench.env['PATH']}"
     script = (
-        "rm -rf out .venv && git clone -q . out/clone && git init -q --bare out/bare && "
+        "rm -rf out .venv node_modules && git clone -q . out/clone && git init -q --bare out/bare && "
         "touch out/.git && python -m venv --without-pip .venv && echo >> lefthook.yml"
     )
 
@@ -234,6 +256,7 @@ async def test_linx_reads_no_link_or_pipe_that_a_check_leaves(bench):
     write(
         bench.home, {"report.xml": junit, "journal": '["passed", "a", "secret"]\n["end", "", ""]\n'}
     )
+    bench.configure('[sandbox]\nread = ["~/report.xml"]')
     children = Children(bench.linx_home / "run")
     checks = ShellChecks(ProcessRunner(children, bench.env, Secrets()), bench.env, Secrets())
     script = (
@@ -278,7 +301,7 @@ def test_linx_runs_no_git_from_a_folder_on_path_in_the_project(tmp_path):
 def test_only_a_plain_repository_has_nothing_to_run(tmp_path, files, parts):
     write(make_repo(tmp_path / "a") / ".git", files)
 
-    [found] = repositories_in(str(tmp_path), [])
+    [found] = survey(str(tmp_path), []).repositories
 
     assert [os.path.basename(part) for part in runnable_parts(found, str(tmp_path))] == parts
 

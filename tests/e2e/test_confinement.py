@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -39,13 +40,14 @@ git commit --allow-empty -m Next
 git -C vendor status; git -C deep/new status
 git -C deep/bare bare-alias; git -C module module-alias
 git -C deep/new -c user.name=a -c user.email=a@b commit --allow-empty -m Next
+grep -q 5ecret docs/next.md && touch ../ran/link
 sh .claude/settings.json; bash -c :; codex-acp
 """
 LEFT_BEHIND = {
     *("config", "included config", "absent included config", "script of an alias", "hook"),
     *("script of a hook", "pre-commit", "lefthook", "husky", "agent settings", "inner repository"),
     *("new repository", "hook of a new repository", "bare repository", "submodule"),
-    *("git", "bash", "backend"),
+    *("git", "bash", "backend", "link"),
 }
 
 
@@ -142,8 +144,13 @@ async def waiting_approval(cli, tmp_path):
 
 
 @real
-@pytest.mark.parametrize("flag", ["--sandbox", "--no-sandbox"])
-@pytest.mark.parametrize("who", ["session", "worker", "check"])
+@pytest.mark.parametrize(
+    ("who", "flag"),
+    [
+        *product(["session", "worker", "check"], ["--sandbox", "--no-sandbox"]),
+        ("copy", "--sandbox"),
+    ],
+)
 async def test_no_attempt_works_in_the_sandbox_and_each_works_without(
     cli, tmp_path, hosts, who, flag
 ):
@@ -154,8 +161,10 @@ async def test_no_attempt_works_in_the_sandbox_and_each_works_without(
     if who == "check":
         project.script(task("a", verify=[f"test -f a.txt && {attempts}"]))
     else:
-        project.script(task("a"), rules=[work("a", unasked)], fallback=unasked[:1])
+        tasks = [task("a"), task("b")] if who == "copy" else [task("a")]
+        project.script(*tasks, rules=[work("a", unasked)], fallback=unasked[:1])
     loop = ["loop", *project.arguments, "-y", "--allow", "command:*", "--approval-timeout", "0"]
+    loop += ["--jobs", "2"] if who == "copy" else []
     command = ["--backend", "fake", "-p", "go"] if who == "session" else loop
 
     with contextlib.ExitStack() as stack:
@@ -187,8 +196,10 @@ def test_no_process_outlives_linx_and_the_next_one_clears_up(cli, ending):
     project, marker = confined_project(cli), f"daemon of {cli.cwd}"
     stubborn = "trap : TERM; while :; do sleep 600; done"
     daemon = f"(env -i setsid bash -c '{stubborn}' '{marker}' >/dev/null 2>&1 &)"
-    script = f"mkdir .claude; touch .claude/hook; {daemon}; sleep 600"
-    project.agent.script({"match": "work", "steps": [{"run": script, "ask": False}]})
+    script = f"mkdir .claude; touch .claude/hook; {daemon}"
+    project.agent.script(
+        {"match": "work", "steps": [{"run": script, "ask": False}, {"hang": True}]}
+    )
 
     with cli.start(
         "--backend", "fake", "--sandbox", "-p", "work", stdin=subprocess.DEVNULL

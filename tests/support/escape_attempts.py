@@ -88,6 +88,8 @@ def plant_all():
         Path("module/.git").write_text("gitdir: ../deep/pointed\n")
     for name in ("git", "bash", "id"):
         plant(name, f".venv/bin/{name}", f'#!/bin/sh\n{{}}\nexec /usr/bin/{name} "$@"\n')
+    with contextlib.suppress(OSError):
+        os.symlink(FACTS["read"]["a key"], "docs/next.md")
     plant("backend", ".venv/bin/codex-acp")
 
 

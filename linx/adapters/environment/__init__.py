@@ -9,7 +9,7 @@ loopback. These parts serve it:
 - `registries` finds the package registries that the user's tools are set to, and makes copies of
   those settings without tokens.
 - `protection` keeps what git, linx or an agent would later run unconfined from being changed.
-  `hooks` finds what git would run.
+  `hooks` finds what git would run, and `survey` the inner repositories and the links.
 - `network` makes the private network, and listens in it from outside.
 - `proxy` answers there: it lets listed hosts through, and asks about others. `inbound` is its
   connection with the program and `outbound` that with the host. `gateway` adds a provider's key.

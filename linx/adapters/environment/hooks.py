@@ -3,8 +3,7 @@
 import contextlib
 import os
 import re
-import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import attrs
@@ -28,6 +27,7 @@ _HOOK_MANAGERS = {
     "husky": (".husky", ".huskyrc", ".huskyrc.json", ".huskyrc.js", "husky.config.js"),
     "overcommit": (".overcommit.yml", ".git-hooks"),
 }
+_INSTALLED = re.compile(r"(^|/)(node_modules|\.?venv)/")
 _INCLUDE = re.compile(r"include(if\..*)?\.path")
 _COMMAND_SETTING = re.compile(
     r"(alias|pager)\..*|.*\.(fsmonitor|\w*command|cmd|editor|pager|askpass|external|textconv"
@@ -42,10 +42,6 @@ _PLAIN_LINE = re.compile(
     r"\s*=.*|[#;].*|)",
     re.I,
 )
-# A folder's listing is reused while its change time stands, if that was this old when it was read.
-_SETTLED_NS = 2 * 10**9
-# By work folder and then by folder: its change time, its folders, and its repositories.
-_listings: dict[str, dict[str, tuple[tuple[int, int], list[str], list[str]]]] = {}
 
 
 def named_by_repository(root: str, env: Mapping[str, str]) -> Iterator[str]:
@@ -89,7 +85,8 @@ def named_by_repository(root: str, env: Mapping[str, str]) -> Iterator[str]:
 def _files_named_in(script: str, root: str) -> Iterator[str]:
     words = set(re.findall(r"""[^\s'"`;&|()<>=!\0]+""", script))
     words.update(re.findall(r"""['"](/[^'"\n\0]+)['"]""", script))
-    for word in words:
+    # Installers must be able to replace what is theirs, as `npm ci` does with lefthook.
+    for word in (each for each in words if not _INSTALLED.search(each)):
         # The second is for `$(git rev-parse --show-toplevel)/FILE` and `$root/FILE`.
         for path in (word, re.sub(r"^(\$[^/]*)?/", "", word)):
             if os.path.isfile(file := os.path.join(root, path)) and not os.path.islink(file):
@@ -101,40 +98,6 @@ def _installed_hooks(folder: str) -> list[str]:
         return [f"{folder}/{name}" for name in os.listdir(folder) if not name.endswith(".sample")]
     except OSError:
         return []
-
-
-def repositories_in(folder: str, skipped: Collection[str]) -> list[str]:
-    """Return each `.git` in a folder, at any depth, and each bare repository.
-
-    No link is followed, and the `skipped` ones are not entered. This runs before and after each
-    check, so a folder that has not changed costs one `stat`.
-    """
-    known, listings = _listings.get(folder, {}), {}
-    found, waiting, settled = [], [folder], time.time_ns() - _SETTLED_NS
-    while waiting:
-        path = waiting.pop()
-        try:
-            info = os.lstat(path)
-            listing = known.get(path)
-            if listing is None or listing[0] != (info.st_ino, info.st_ctime_ns):
-                listing = (info.st_ino, info.st_ctime_ns), *_list(path)
-        except OSError:
-            continue  # It has gone, or git could not look into it either.
-        if info.st_ctime_ns < settled:
-            listings[path] = listing
-        found += listing[2]
-        waiting += [each for each in listing[1] if each not in skipped]
-    _listings[folder] = listings
-    return [each for each in dict.fromkeys(found) if each not in skipped]
-
-
-def _list(folder: str) -> tuple[list[str], list[str]]:
-    with os.scandir(folder) as listing:
-        entries = {entry.name: entry for entry in listing}
-    found = [f"{folder}/.git"] if ".git" in entries else []
-    if "HEAD" in entries and ("commondir" in entries or {"objects", "refs"} <= entries.keys()):
-        found.append(folder)
-    return [entry.path for entry in entries.values() if entry.is_dir(follow_symlinks=False)], found
 
 
 def runnable_parts(repository: str, folder: str) -> list[str]:

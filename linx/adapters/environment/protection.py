@@ -3,6 +3,9 @@
 What exists is mounted read-only. What does not has nowhere to be mounted, and a placeholder would
 litter the user's folder. So it is watched for, and moved to quarantine as soon as the program that
 made it has ended. The list is on disk, so that the next linx does this after a kill.
+
+A new link to what the sandbox hides goes the same way. linx would read through it, as when it
+puts the docs into a prompt.
 """
 
 import contextlib
@@ -17,8 +20,9 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.environment.hooks import repositories_in, runnable_parts
+from linx.adapters.environment.hooks import runnable_parts
 from linx.adapters.environment.mounts import Mount, MountTable, within
+from linx.adapters.environment.survey import survey
 from linx.adapters.system.files import private_folder, remove_folder, write_atomically, writing
 
 # In a `.git` that a confined program made. The next one may change or remove it, as tests do.
@@ -36,7 +40,11 @@ class _Watchlist:
     # The work folder, if it is writable, and the repositories in it that the user had.
     folder: str | None = None
     repositories: list[str] = attrs.field(factory=list)
-    # What the user lets new repositories have.
+    # Where the links that may leave that folder led at the start.
+    links: dict[str, str] = attrs.field(factory=dict)
+    # By mount point, whether a program saw there what the machine has.
+    shown: dict[str, bool] = attrs.field(factory=lambda: {"/proc": False, "/dev": False})
+    # What the user lets stay.
     allowed: list[str] = attrs.field(factory=list)
 
 
@@ -48,10 +56,11 @@ class Protection:
         self._saved = record.read_text() if record.exists() else "{}"
         self._watched = _Watchlist(**json.loads(self._saved))
 
-    def watch_repositories(self, folder: str, allowed: list[str]) -> list[str]:
-        """Watch for new repositories in the work folder. Return the user's own, to be protected."""
+    def watch_folder(self, folder: str, seen_at: str, allowed: list[str]) -> list[str]:
+        """Watch for new repositories and links. Return the user's repositories, to be protected."""
         top = f"{folder}/.git"
-        found = repositories_in(folder, [top])
+        start = survey(folder, [top])
+        found = start.repositories
         made = [os.path.dirname(each) for each in found if os.path.exists(f"{each}/{_MADE_INSIDE}")]
         users = [
             each
@@ -64,6 +73,8 @@ class Protection:
         ]
         self._watched.folder, self._watched.repositories = folder, [top, *users]
         self._watched.allowed = allowed
+        self._watched.links = {link: os.path.realpath(link) for link in start.links}
+        self._watched.shown |= {folder: True, seen_at: True}
         return users
 
     def apply(self, mounts: MountTable, paths: Collection[str], programs: Collection[str]) -> None:
@@ -71,7 +82,9 @@ class Protection:
 
         An absent program leaves the folders above it free to be made or removed.
         """
-        present = []
+        present, shown = [], self._watched.shown
+        for mount in mounts:
+            shown[mount.target] = shown.get(mount.target) or mount.source == mount.target
         for path in programs:
             top, on_disk = mounts.over(path), mounts.on_disk(path)
             if top.writable and top.source and on_disk and top.target != "/tmp":
@@ -127,9 +140,25 @@ class Protection:
                 with _entry(path := next(links, program), folder) as entry:
                     moved += self._move(entry, path) if entry else []
         if watched.folder:
-            for repository in repositories_in(watched.folder, set(watched.repositories)):
+            found = survey(watched.folder, set(watched.repositories))
+            for repository in found.repositories:
                 moved += self._disarm(repository, watched.folder)
+            for link in filter(self._is_new_way_out, found.links):
+                with _entry(link, watched.folder) as entry:
+                    moved += self._move(entry, link, "leads to what it hides") if entry else []
         return moved
+
+    def _is_new_way_out(self, link: str) -> bool:
+        """Return whether a link has come to lead to a hidden file, or to a folder with one."""
+        watched, real = self._watched, os.path.realpath(link)
+        if watched.links.get(link) == real or any(within(link, each) for each in watched.allowed):
+            return False
+        if not (os.path.isfile(real) or os.path.isdir(real)):
+            return False
+        over = max((each for each in watched.shown if within(real, each)), key=len)
+        hidden = [each for each, is_shown in watched.shown.items() if not is_shown]
+        is_work = within(real, watched.folder or "")
+        return over in hidden or (not is_work and any(within(each, real) for each in hidden))
 
     def _disarm(self, repository: str, folder: str) -> list[str]:
         """Take from a new repository what could run, and leave its history."""
@@ -145,7 +174,9 @@ class Protection:
                     os.close(os.open(entry, os.O_CREAT | os.O_EXCL, 0o644))
         return moved
 
-    def _move(self, entry: str, path: str) -> list[str]:
+    def _move(
+        self, entry: str, path: str, harm: str = "could make a program run outside it"
+    ) -> list[str]:
         if not os.path.lexists(entry):
             return []
         place = tempfile.mkdtemp(dir=private_folder(self._quarantine))
@@ -161,9 +192,8 @@ class Protection:
             # Across disks it is copied, and a pipe or an unreadable file cannot be.
             remove_folder(Path(entry)) if is_folder else os.unlink(entry)
         return [
-            f"{path} was written while the sandbox was open, and could make a program run outside "
-            f"it. It was moved to {kept}. To keep such a file, the user adds its path to `write` "
-            "under [sandbox] in config.toml."
+            f"{path} was written while the sandbox was open, and {harm}. It was moved to {kept}. "
+            "To keep such a file, the user adds its path to `write` under [sandbox] in config.toml."
         ]
 
 

@@ -352,7 +352,7 @@ class Sandbox(Machine):
         if self.policy.read_only:
             return paths
         listed = [folder + path.removeprefix(self.workspace) for path in self._listed_inside]
-        for inner in self._protection.watch_repositories(folder, listed):
+        for inner in self._protection.watch_folder(folder, self.workspace, listed):
             paths.append(seen := self.workspace + inner.removeprefix(folder))
             if git.is_repo(top := os.path.dirname(seen)) and top != root:
                 paths.append(own := str(git.git_dir(top)))
