@@ -195,6 +195,23 @@ async def test_no_new_link_is_left_for_linx_to_read_a_hidden_file_through(bench)
 
 
 @real
+async def test_a_link_in_a_workers_copy_is_judged_by_where_it_would_land(bench):
+    write(bench.home, {".ssh/key": ""})
+    (copy := bench.linx_home / "trees/files").mkdir(parents=True)
+    make_repo(bench.work)
+    write(make_repo(copy), {".git/objects/info/alternates": ""})
+    environment = bench.open(folder=str(copy), project=str(bench.work))
+    (copy / ".git").rename(copy.with_name("git"))
+    (copy / ".git").write_text("gitdir: ../git")
+
+    await sh(
+        environment, 'ln -s ../.ssh/key a.md; ln -s "$PWD" own; python -m venv --without-pip v'
+    )
+
+    assert quarantined(bench) == ["a.md"]
+
+
+@real
 async def test_a_link_in_a_writable_folder_does_not_widen_the_next_sandbox(bench):
     write(bench.home, {"cache/inner/a": "", ".ssh/key": ""})
     bench.configure('[sandbox]\nwrite = ["~/cache"]\nread = ["~/cache/inner"]')
@@ -212,7 +229,7 @@ async def test_everyday_work_with_repositories_and_environments_is_left_alone(be
     write(bench.work, {".git/hooks/pre-push": "node_modules/a/a.sh", "node_modules/a/a.sh": ""})
     bench.env["PATH"] = f"{bench.work}/.venv/bin:{bench.env['PATH']}"
     script = (
-        "rm -rf out .venv node_modules && git clone -q . out/clone && git init -q --bare out/bare && "
+        "rm -rf out .venv node_modules && git clone -q . out/clone && git init -q --bare out/b && "
         "touch out/.git && python -m venv --without-pip .venv && echo >> lefthook.yml"
     )
 

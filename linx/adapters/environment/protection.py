@@ -37,8 +37,9 @@ class _Watchlist:
     paths: dict[str, str | None] = attrs.field(factory=dict)
     # Where no program may appear, each with the writable folder that it lies in.
     programs: dict[str, str] = attrs.field(factory=dict)
-    # The work folder, if it is writable, and the repositories in it that the user had.
+    # The work folder if it is writable, its path inside, and the user's repositories in it.
     folder: str | None = None
+    seen_at: str = ""
     repositories: list[str] = attrs.field(factory=list)
     # Where the links that may leave that folder led at the start.
     links: dict[str, str] = attrs.field(factory=dict)
@@ -72,7 +73,7 @@ class Protection:
             )
         ]
         self._watched.folder, self._watched.repositories = folder, [top, *users]
-        self._watched.allowed = allowed
+        self._watched.seen_at, self._watched.allowed = seen_at, allowed
         self._watched.links = {link: os.path.realpath(link) for link in start.links}
         self._watched.shown |= {folder: True, seen_at: True}
         return users
@@ -153,12 +154,18 @@ class Protection:
         watched, real = self._watched, os.path.realpath(link)
         if watched.links.get(link) == real or any(within(link, each) for each in watched.allowed):
             return False
-        if not (os.path.isfile(real) or os.path.isdir(real)):
+        # A link in a worker's copy leads elsewhere once it has landed in the user's folder.
+        landed = os.path.join(watched.seen_at, os.path.relpath(real, watched.folder))
+        return self._is_hidden(real) or self._is_hidden(os.path.realpath(landed))
+
+    def _is_hidden(self, path: str) -> bool:
+        watched = self._watched
+        if not (os.path.isfile(path) or os.path.isdir(path)):
             return False
-        over = max((each for each in watched.shown if within(real, each)), key=len)
+        over = max((each for each in watched.shown if within(path, each)), key=len)
         hidden = [each for each, is_shown in watched.shown.items() if not is_shown]
-        is_work = within(real, watched.folder or "")
-        return over in hidden or (not is_work and any(within(each, real) for each in hidden))
+        is_work = over in (watched.folder, watched.seen_at)
+        return over in hidden or (not is_work and any(within(each, path) for each in hidden))
 
     def _disarm(self, repository: str, folder: str) -> list[str]:
         """Take from a new repository what could run, and leave its history."""
