@@ -1,5 +1,6 @@
 """What a Session's turns did to the files, and which of that is taken back."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import attrs
@@ -8,6 +9,19 @@ from linx.domain.delivery.tree import Head, PendingReversal, Snapshot
 
 # How many of a Session's turns can be undone, and how many can be redone.
 MOST_TURNS = 100
+
+
+@attrs.frozen(kw_only=True)
+class Checkpoint:
+    """A workspace under git at one moment. Paths are relative to the workspace."""
+
+    snapshot: Snapshot
+    head: Head
+    # A value for each secrets file and huge file that it lacks, which changes when the file does.
+    left_out: Mapping[str, object]
+    # Files and folders in which ignored files may be, and the file time when it was begun.
+    outside: frozenset[str]
+    began_ns: int
 
 
 @attrs.frozen(kw_only=True)

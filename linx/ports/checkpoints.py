@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from linx.domain.checkpoints import TurnChange, UndoLog
+from linx.domain.checkpoints import Checkpoint, TurnChange, UndoLog
 from linx.domain.delivery.tree import FileChange, Head, Merge, Snapshot
 
 
@@ -29,11 +29,11 @@ class TurnFiles(Protocol):
 class TurnRepository(TurnFiles, Protocol):
     """A workspace under git."""
 
-    async def checkpoint(self) -> tuple[Snapshot, Mapping[str, object]]:
-        """Return a snapshot with no secrets file and no huge file.
+    async def checkpoint(self) -> Checkpoint:
+        """Take a snapshot that has no secrets file and no huge file."""
 
-        With it comes a value for each file that it left out, which changes when the file does.
-        """
+    async def were_ignored(self, checkpoint: Checkpoint, paths: Collection[str]) -> set[str]:
+        """Return those of the paths that were there at the checkpoint, though it lacks them."""
 
     async def lacks(self, snapshot: Snapshot, paths: Collection[str]) -> set[str]:
         """Return those of the paths that the snapshot has no file for."""

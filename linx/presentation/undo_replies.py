@@ -12,7 +12,7 @@ MOST_NAMED = 50
 
 NO_REDO = "There is nothing to redo: no turn of this Session is undone."
 GO_ON = "Nothing was changed. Another /undo goes on to the turn before."
-_NO_GIT = (
+NO_GIT = (
     "This folder is not under git, where linx keeps only the built-in agent's own edits. "
     "Run `git init` to cover every agent and its commands."
 )
@@ -20,7 +20,7 @@ _NOT_KEPT = "ignored by git, secret, huge or outside the folder"
 
 
 def nothing_to(verb: str, has_git: bool) -> str:
-    why = "No turn that linx has a checkpoint of is left." if has_git else _NO_GIT
+    why = "No turn that linx has a checkpoint of is left." if has_git else NO_GIT
     return f"There is nothing to {verb}. {why}"
 
 

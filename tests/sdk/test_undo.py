@@ -14,7 +14,8 @@ import linx
 from linx.domain.delivery.tree import LARGEST_FILE
 from linx.domain.errors import BadInput
 from linx.ports.session import SessionOptions
-from tests.support.cli import KEY
+from tests.support.cli import BIN, KEY
+from tests.support.fake_agent import FakeAgent
 from tests.support.raw_server import calls, says
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, make_repo, write
 from tests.support.sdk import app_of, client_with_agent
@@ -187,6 +188,51 @@ async def test_secret_huge_and_ignored_files_enter_no_checkpoint_and_are_named(
     assert "hush" not in [blob.strip() for blob in stored(cli)]
 
 
+async def test_an_ignored_file_that_a_turn_adds_to_git_is_not_deleted(cli, repo):
+    write(repo, {"mine.log": "mine\n", "logs/old.log": "mine\n"})
+    rule = on("go", {"run": "touch logs/new.log; git add -f mine.log logs"})
+    async with (
+        client_with_agent(cli, rule) as (client, _),
+        client.session("fake", cwd=repo, allow="*") as session,
+    ):
+        await session.prompt("go")
+        assert (await session.undo()).paths == ("logs/new.log",)
+
+
+async def test_new_files_are_seen_in_folders_that_an_earlier_turn_walked(cli, repo, monkeypatch):
+    # As in a real project, whose folders are older than a moment.
+    monkeypatch.setattr("linx.adapters.git.turns.SETTLED_NS", 0)
+    write(repo, {"pkg/src/deep/a": "a", "pkg/docs/b": "b", "other/c": "c"})
+    rules = (
+        on("one", {"run": "mkdir -p src/new/er; touch src/new/er/1"}),
+        on("two", {"run": "touch src/new/er/2 src/deep/2 ../other/2; mv docs/b docs/2"}),
+    )
+    async with (
+        client_with_agent(cli, *rules) as (client, _),
+        client.session("fake", cwd=repo / "pkg", allow="*") as session,
+    ):
+        await session.prompt("one")
+        write(repo, {"pkg/src/deep/mine": "", "pkg/src/new/er/mine": ""})
+        await session.prompt("two")
+        assert (await session.undo()).paths == ("docs/2", "docs/b", "src/deep/2", "src/new/er/2")
+
+
+def test_a_printed_turn_is_undone_later_and_a_killed_one_is_not_passed_over(cli, repo):
+    rules = on("one", writes("b.txt", "one\n")), on("two", writes("a.txt", "two\n"), *pause(cli))
+    cli.configure(FakeAgent(repo.parent / "agent", *rules).toml())
+    cli("--backend", "fake", "--print", "--allow", "*", "one")
+    command = [BIN / "linx", "--continue", "--print", "--allow", "*", "two"]
+    with subprocess.Popen(command, cwd=repo, env=cli.env, stdin=subprocess.DEVNULL) as process:
+        asyncio.run(until((repo.parent / "paused").exists))
+        process.kill()
+
+    done = cli("--continue", input="/undo\n/undo\n", code=2)
+
+    assert "linx was killed during that turn" in done.stderr
+    assert "Took back the changes of 'one'" in done.stdout
+    assert git(repo, "diff", "--name-only").split() == ["a.txt"]
+
+
 async def test_a_failed_checkpoint_costs_only_the_undo(cli, repo):
     (repo / ".git/config").write_text("[broken")
     async with (
@@ -194,7 +240,7 @@ async def test_a_failed_checkpoint_costs_only_the_undo(cli, repo):
         client.session("fake", cwd=repo, allow="*") as session,
     ):
         notes = [e.message async for e in session.stream("go") if e.type == "session.note"]
-        with pytest.raises(BadInput, match="Its checkpoint failed"):
+        with pytest.raises(BadInput, match=r"It has no checkpoint\. git rev-parse failed"):
             await session.undo()
 
     assert (repo / "b.txt").read_text() == "agent\n"

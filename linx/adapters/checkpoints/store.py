@@ -64,10 +64,11 @@ class FileCheckpointStore:
         return self._repository
 
     def locate(self, path: str) -> str | None:
-        if "\0" in path:
-            return None
         named = self._user_home / path[2:] if path.startswith("~/") else self._workspace / path
-        file = Path(os.path.realpath(named))
+        try:
+            file = Path(os.path.realpath(named))
+        except (OSError, ValueError):
+            return None
         is_inside = file.is_relative_to(self._workspace)
         return str(file.relative_to(self._workspace)) if is_inside else None
 

@@ -6,10 +6,12 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from linx.adapters.git import commits
 from linx.adapters.git.git import Git, RepoPaths, in_thread, locked, stamp_of
 from linx.adapters.git.index import PATHSPECS_AT_ONCE, SETTLED_NS, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.git.repository import GitRepository
+from linx.domain.checkpoints import Checkpoint
 from linx.domain.delivery.tree import LARGEST_FILE, Merge, Snapshot, TreeError
 from linx.domain.rules.risk import is_secrets_file
 
@@ -26,7 +28,7 @@ class _TurnIndex(Index):
     # The change time of each folder with files in the index, when it was last walked, and what
     # those walks found outside the index.
     _walked: Mapping[str, int | None] = {}
-    _outside: Sequence[str] = ()
+    not_indexed: Sequence[str] = ()
 
     @property
     def git(self) -> Git:
@@ -60,14 +62,14 @@ class _TurnIndex(Index):
         if len(changed) > PATHSPECS_AT_ONCE or any(
             prefix.startswith(each) or each == "/" for each in changed
         ):
-            self._outside = super()._list_outside(warnings)
+            self.not_indexed = super()._list_outside(warnings)
         elif changed:
             options = ("--others", "--directory", *self._walk_options, "--")
             named = (f":(literal){folder}" for folder in changed)
             found = self.git.fields("ls-files", *options, *named, warnings=warnings)
-            self._outside = [*(p for p in self._outside if not p.startswith(changed)), *found]
+            self.not_indexed = [*(p for p in self.not_indexed if not p.startswith(changed)), *found]
         self._walked = times
-        return list(self._outside)
+        return list(self.not_indexed)
 
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         self.secrets |= set(filter(is_secrets_file, paths))
@@ -104,22 +106,42 @@ class GitTurnRepository(GitRepository):
         # No secrets file gets in, so the ignored ones need not be looked for.
         self._knows_secrets = True
 
-    async def checkpoint(self) -> tuple[Snapshot, Mapping[str, object]]:
-        snapshot, prefix = await self.snapshot(), self._objects.repo.prefix
-        secrets = (path.removeprefix(prefix) for path in self._index.secrets)
-        stamps = {}
+    async def checkpoint(self) -> Checkpoint:
+        return await in_thread(self._checkpoint)
+
+    def _checkpoint(self) -> Checkpoint:
+        began, repo = time.time_ns(), self._objects.repo
+        snapshot, stamps = self._index.snapshot(), {}
+        secrets = (path.removeprefix(repo.prefix) for path in self._index.secrets)
         for path in (*secrets, *self.left_out.large, *self.left_out.unreadable):
             with contextlib.suppress(OSError):
                 info = os.lstat(os.path.join(self.path, path))
                 stamps[path] = info.st_size, info.st_mtime_ns
-        return snapshot, stamps
+        return Checkpoint(
+            snapshot=snapshot,
+            head=commits.head(repo.git),
+            left_out=stamps,
+            outside=frozenset(path.removeprefix(repo.prefix) for path in self._index.not_indexed),
+            began_ns=began,
+        )
+
+    async def were_ignored(self, checkpoint: Checkpoint, paths: Collection[str]) -> set[str]:
+        folders = tuple(path for path in checkpoint.outside if path.endswith("/"))
+
+        def was_there(path: str) -> bool:
+            with contextlib.suppress(OSError):
+                if path.startswith(folders):
+                    return os.lstat(f"{self.path}/{path}").st_ctime_ns < checkpoint.began_ns
+            return path in checkpoint.outside
+
+        return await self.lacks(checkpoint.snapshot, list(filter(was_there, paths)))
 
     async def lacks(self, snapshot: Snapshot, paths: Collection[str]) -> set[str]:
         if not paths:
             return set()
         prefix = self._objects.repo.prefix
-        named = (f":(literal){prefix}{path}" for path in paths)
-        listing = ("ls-tree", "--name-only", snapshot, "--", *named)
+        named = [f":(literal){prefix}{path}" for path in paths if len(paths) <= PATHSPECS_AT_ONCE]
+        listing = ("ls-tree", "-r", "--name-only", snapshot, "--", *named)
         held = await in_thread(self._objects.git.fields, *listing)
         return set(paths) - {path.removeprefix(prefix) for path in held}
 

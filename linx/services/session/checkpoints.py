@@ -6,33 +6,25 @@ No failure here fails a turn: it costs the undo, with a note.
 """
 
 import asyncio
-from collections.abc import Mapping
 
 import attrs
 
 from linx._util import tasks
 from linx._util.text import title_of
-from linx.domain.checkpoints import TurnChange
-from linx.domain.delivery.tree import Head, Snapshot
+from linx.domain.checkpoints import Checkpoint, TurnChange
+from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, Message
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import Prompt
-from linx.ports.checkpoints import CheckpointStore, TurnRepository
+from linx.ports.checkpoints import CheckpointStore
+from linx.presentation.undo_replies import NO_GIT
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionParts
 from linx.services.session.undo import TurnUndo
 from linx.services.session.writer import SessionWriter
-
-
-@attrs.frozen
-class _Checkpoint:
-    repository: TurnRepository
-    snapshot: Snapshot
-    left_out: Mapping[str, object]
-    head: Head
 
 
 @attrs.define
@@ -40,7 +32,7 @@ class _WatchedTurn:
     """What is known of the running turn. It is `logged` once the agent may change files."""
 
     change: TurnChange
-    first: "asyncio.Task[_Checkpoint | None]"
+    first: "asyncio.Task[Checkpoint | None]"
     logged: bool = False
     uses: dict[str, ToolUse] = attrs.field(factory=dict)
     # Without git: each edited file before its first edit and after its last. None is no copy.
@@ -61,7 +53,7 @@ class Checkpoints:
         self._store, self._writer, self._events, self._parts = store, writer, events, parts
         self.undo = TurnUndo(self._store)
         self._turn: _WatchedTurn | None = None
-        self._taking: set[asyncio.Task[_Checkpoint | None]] = set()
+        self._taking: set[asyncio.Task[Checkpoint | None]] = set()
         self._warned = ""
         events.subscribers.add(self._on_event)
 
@@ -109,7 +101,7 @@ class Checkpoints:
             if not change.failure and self._may_have_written(turn):
                 first = turn.first.result()
                 change = await (self._compare(turn, first) if first else self._compare_copies(turn))
-        except LinxError as error:
+        except Exception as error:
             change = self._failed(change, error)
         change = attrs.evolve(change, ended=self._now())
         # What nothing is known of is logged too, so that /undo can say so.
@@ -123,14 +115,9 @@ class Checkpoints:
         except LinxError as error:
             self._parts.log.write("checkpoints.not_pruned", error=error)
 
-    async def _take(self) -> _Checkpoint | None:
-        if (repository := await self._store.repository()) is None:
-            return None
-        head = asyncio.ensure_future(repository.head())
-        try:
-            return _Checkpoint(repository, *await repository.checkpoint(), await head)
-        finally:
-            await tasks.end([head])
+    async def _take(self) -> Checkpoint | None:
+        repository = await self._store.repository()
+        return await repository.checkpoint() if repository else None
 
     async def _wait_for_first(self) -> None:
         if (turn := self._turn) is None or turn.logged:
@@ -141,8 +128,10 @@ class Checkpoints:
                     turn.change, before=first.snapshot, head_before=first.head
                 )
             else:
-                turn.change = attrs.evolve(turn.change, under_git=False)
-        except LinxError as error:
+                is_built_in = self._writer.record.backend == BUILT_IN
+                failure = "" if is_built_in else NO_GIT
+                turn.change = attrs.evolve(turn.change, under_git=False, failure=failure)
+        except Exception as error:
             turn.change = self._failed(turn.change, error)
         # Logged now, so that after a kill /undo does not pass over this turn in silence.
         turn.logged = True
@@ -184,8 +173,10 @@ class Checkpoints:
         places = {diff.path: self._store.locate(diff.path) for use in edits for diff in use.diffs}
         return set(filter(None, places.values())), {path for path in places if not places[path]}
 
-    async def _compare(self, turn: _WatchedTurn, first: _Checkpoint) -> TurnChange:
-        last, repository = await self._take() or first, first.repository
+    async def _compare(self, turn: _WatchedTurn, first: Checkpoint) -> TurnChange:
+        if (repository := await self._store.repository()) is None:
+            raise TreeError("The turn has removed the git repository.")
+        last = await repository.checkpoint()
         changed = set(await repository.changed_paths(first.snapshot, last.snapshot))
         edited, outside = self._edited(turn)
         unsaved = {path for path, _ in first.left_out.items() ^ last.left_out.items()}
@@ -197,6 +188,8 @@ class Checkpoints:
             if self._writer.record.backend != BUILT_IN:
                 # A backend names only one end of a file that it moves.
                 own |= {path for path in changed if not self._store.exists(path)}
+        # After `git add -f`, or a change of the ignore rules, a file only seems to be new.
+        unsaved |= await repository.were_ignored(first, own)
         unsaved.update(
             filter(self._store.exists, await repository.lacks(last.snapshot, edited - changed))
         )
@@ -234,7 +227,10 @@ class Checkpoints:
         except LinxError as error:
             self._failed(change, error)
 
-    def _failed(self, change: TurnChange, error: LinxError) -> TurnChange:
+    def _failed(self, change: TurnChange, error: Exception) -> TurnChange:
+        if not isinstance(error, LinxError):
+            self._parts.log.write("checkpoints.failed", error=error)
+            error = LinxError(f"Unexpected failure: {error!r}. The log has the details.")
         self._warn(f"This turn has no checkpoint, so /undo cannot take it back. {error}")
         return attrs.evolve(change, failure=self._parts.secrets.mask(str(error)))
 

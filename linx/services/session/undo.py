@@ -178,7 +178,7 @@ class TurnUndo:
 
 def _why_lost(turn: TurnChange) -> str:
     if turn.failure:
-        return f"Its checkpoint failed: {turn.failure}"
+        return f"It has no checkpoint. {turn.failure}"
     return "linx was killed during that turn, so its changes cannot be told from later edits."
 
 
