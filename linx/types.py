@@ -15,6 +15,7 @@ from linx.domain.approval import (
     Request,
     Verdict,
 )
+from linx.domain.checkpoints import TurnReversal
 from linx.domain.config import Homes
 from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import NoticeKind, Phase
@@ -101,6 +102,7 @@ from linx.domain.tools import Diff, ToolKind, ToolStatus, ToolUse
 from linx.domain.turn import Turn
 from linx.domain.usage import ContextUse, Usage
 from linx.ports.agent import AgentCommand
+from linx.ports.commands import CommandResult
 from linx.ports.detached import Instructed, Launch, Steered
 from linx.ports.identity import Dialogue
 from linx.ports.loop_files import RunInProgress
@@ -134,6 +136,7 @@ __all__ = [
     "CheckRun",
     "Choice",
     "ClientCredentials",
+    "CommandResult",
     "Connection",
     "ContextUse",
     "Credential",
@@ -237,6 +240,7 @@ __all__ = [
     "ToolStatus",
     "ToolUse",
     "Turn",
+    "TurnReversal",
     "Usage",
     "Verdict",
     "Work",

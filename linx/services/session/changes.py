@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from linx.domain.errors import BadInput
+from linx.domain.events import SessionNote
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, Message
 from linx.ports.agent import Prompt
@@ -58,6 +59,9 @@ class SessionChanges:
             self.news += await self.checkpoints().news()
         if not self.news or prompt.text.startswith("/"):
             return prompt
+        if len(self.news) > MOST_NEWS:
+            note = f"The agent is told of only your last {MOST_NEWS} commands and undos."
+            self._events.emit(SessionNote(note))
         return attrs.evolve(prompt, attachments=(*prompt.attachments, *self.news[-MOST_NEWS:]))
 
     def begin_turn(self, prompt: Message) -> None:
