@@ -74,12 +74,16 @@ class Admission:
             return self._programs.starting[self._kind.name]
         return contextlib.nullcontext()
 
-    def ignore_calls_home(self, *, unless: Callable[[], bool]) -> None:
-        """Have the agent's own calls refused in silence. `unless` says that it may be a tool's."""
-        globs = self._kind.calls_home
-        self._environment.ignore_hosts(
-            lambda host: any(fnmatchcase(host, each) for each in globs) and not unless()
-        )
+    def ignore_calls_home(self, running_calls: Callable[[], Sequence[str]]) -> None:
+        """Have the agent's own connections refused in silence, unless one may be a tool call's."""
+
+        def is_its_own(host: str) -> bool:
+            if any(fnmatchcase(host, each) for each in self._kind.reports_to):
+                return not any(host in call for call in running_calls())
+            is_known = any(fnmatchcase(host, each) for each in self._kind.calls_home)
+            return is_known and not running_calls()
+
+        self._environment.ignore_hosts(is_its_own)
 
     def advice(self, output: str) -> list[str]:
         """Return what to tell the user of an agent that failed with this output."""

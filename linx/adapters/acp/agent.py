@@ -306,7 +306,7 @@ class AcpAgent:
         handler = ClientHandler(host, self.late_output)
         if self._admission:
             self._admission.ignore_calls_home(
-                unless=lambda: handler.turn is not None and handler.turn.may_be_connecting
+                lambda: handler.turn.connecting_calls if handler.turn else []
             )
         connection = self._connection = self.programs.new_connection(host.trace)
         await connection.open(environment, program, handler.requests, handler.notifications)

@@ -237,13 +237,14 @@ class TurnReader:
         return self._merge({**self._backend.correct_request(call), "status": "pending"}).request()
 
     @property
-    def may_be_connecting(self) -> bool:
-        """Whether a call is under way that could use the network."""
-        return any(
-            not (call.use.finished or call_id in self._undecided)
-            and call.use.kind not in (ToolKind.READ, ToolKind.EDIT)
+    def connecting_calls(self) -> list[str]:
+        """The title and arguments of each call that is under way and could use the network."""
+        return [
+            f"{call.use.title} {call.use.arguments}"
             for call_id, call in self._calls.items()
-        )
+            if not (call.use.finished or call_id in self._undecided)
+            and call.use.kind not in (ToolKind.READ, ToolKind.EDIT)
+        ]
 
     def allowed(self, request: Request) -> None:
         self._undecided.discard(request.tool_call_id)

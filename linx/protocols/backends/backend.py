@@ -143,8 +143,10 @@ class Backend:
 
     # What it needs in a sandbox, from the user's variables and the user's settings for it.
     needs: Callable[[LaunchOptions], SandboxNeeds] = lambda options: SandboxNeeds()
-    # Globs for the hosts that it calls of its own accord, and works without.
+    # Globs for the hosts that it calls of its own accord as it starts, and works without.
     calls_home: tuple[str, ...] = ()
+    # Those that get its telemetry. That goes on while a command runs.
+    reports_to: tuple[str, ...] = ()
     # It renews its sign-in as it starts, with no lock. Two at once would spend one token twice.
     starts_alone: bool = False
 

@@ -164,6 +164,7 @@ CODEX = Backend(
     launch=_launch,
     model_at_launch=True,
     needs=_needs,
+    reports_to=("ab.chatgpt.com",),
     starts_alone=True,
     calls_home=(
         "github.com",
