@@ -6,8 +6,9 @@ import json
 import pytest
 
 import linx
-from linx.types import Decline
-from tests.support.fake_sessions import notes
+from linx.adapters.sqlite.store import SqliteStore
+from linx.types import Decline, Request, ToolKind
+from tests.support.fake_sessions import configured_agent, notes
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.waiting import until
 
@@ -141,3 +142,48 @@ async def test_codex_takes_an_effort_and_changes_nothing_in_plan_mode(cli, scrip
     assert request["body"]["reasoning"]["effort"] == "xhigh"
     assert "Plan mode only reads" in turn.refusals[0].reason
     assert not (cli.cwd / "made").exists()
+
+
+async def test_in_the_sandbox_edits_allows_commands_that_do_no_harm_there(cli):
+    configured_agent(cli)
+    async with (
+        linx.open(env=cli.env) as client,
+        client.session("fake", cwd=cli.cwd, mode="edits", sandbox=True) as session,
+    ):
+
+        async def allows(**fields):
+            return (await session.approve(Request(title="t", **fields))).allows
+
+        assert await allows(kind=ToolKind.COMMAND, command="make && python build.py")
+        assert not await allows(kind=ToolKind.COMMAND, command="npm publish")
+        assert not await allows(kind=ToolKind.COMMAND, command="cat .env")
+        assert not await allows(kind=ToolKind.FETCH, url="https://example.invalid/")
+
+
+async def test_a_change_of_agent_and_a_steer_reach_another_machine(cli, scripted, solid, tmp_path):
+    cli.connect(scripted())
+    rule = {"match": "work", "steps": [{"run": "touch refused"}]}
+    agent = configured_agent(cli, rule)
+    async with linx.open(env=cli.env) as client:
+        await solid.user().login_with(client)
+        async with client.session(
+            cwd=cli.cwd, model="gw/m", on_approval=lambda _: Decline("no")
+        ) as session:
+            await session.prompt("remember 42")
+            await client.account.sync()
+            await session.switch_agent("fake")
+            await session.prompt("work")
+        await client.account.sync()
+
+    async with (
+        linx.open(env=cli.env, store=SqliteStore(tmp_path / "there.sqlite")) as client,
+        client.session(resume=session.id) as there,
+    ):
+        assert there.record.backend == "fake"
+        assert [each.text for each in there.messages if each.steer] == [
+            "I refused `touch refused`: no"
+        ]
+        await there.prompt("next")
+        assert "remember 42" in agent.prompts()[-1]
+        await there.switch_agent("linx")
+        assert there.record.model == "gw/m"

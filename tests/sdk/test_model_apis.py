@@ -213,6 +213,8 @@ async def test_a_summary_made_during_a_turn_also_serves_the_next(stage, target):
     for number in range(12):
         (stage.folder / str(number)).write_text("word " * 800)
     steps = [read(str(number), thought=f"Step {number}.") for number in range(12)]
+    # A small last step, so that the turn does not end with a context that is nearly full.
+    steps.append(read("missing"))
     script = {"match": "go", "steps": [*steps, {"text": "Done."}]}
     server = await stage.serve(target, script, context=7000)
     async with stage.session() as session:

@@ -462,3 +462,15 @@ async def test_a_script_is_told_of_the_other_agents_at_a_usage_limit(cli, script
     await connect(cli, scripted())
     async with talking(cli, fallback=[{"error": "429 rate limit"}]) as (conversation, _):
         assert "/agent linx" in await say(conversation, "work")
+
+
+def test_the_command_line_resumes_under_another_agent_and_in_a_mode(cli, scripted):
+    cli.connect(scripted())
+    rule = {"match": "write", "steps": [{"write": "a.txt", "content": "x"}]}
+    agent = configured_agent(cli, rule)
+    thread_id = cli.events("--json", "remember 42")[0]["threadId"]
+
+    cli("--resume", thread_id, "--backend", "fake", "--mode", "edits", "--print", "write")
+
+    assert "remember 42" in agent.prompts()[0]
+    assert (cli.cwd / "a.txt").exists()

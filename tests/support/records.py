@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 
 from linx.domain import approval
-from linx.domain.approval import Decider, Verdict
+from linx.domain.approval import Decider, Mode, Verdict
 from linx.domain.delivery import evidence, issue
 from linx.domain.providers import Provider
 from linx.domain.session import SessionRecord, SessionStatus
@@ -20,7 +20,7 @@ from linx.domain.thread import (
     ThreadRecord,
 )
 from linx.domain.tools import Diff, ToolKind, ToolUse
-from linx.domain.usage import Usage
+from linx.domain.usage import ContextUse, Usage
 from linx.protocols.codec import to_json
 from linx.testing.pod import AWKWARD, NOW
 
@@ -64,6 +64,8 @@ def every_kind(text=AWKWARD):
             system=text,
             usage=usage,
             options={"temperature": 1.0, "max_tokens": 1, "effort": None},
+            context=ContextUse(5, 10),
+            mode=Mode.PLAN,
             auto=True,
             notes={"summary": text},
         ),

@@ -359,6 +359,7 @@ class Session:
         dropped = await self._writer.abandon(turns)
         if dropped:
             self._writer.change(agent_session_id=None, context=None)
+            self._host.steers.earlier_reasons()
             await self._agent.forget()
             await self._writer.save()
             self._events.emit(SessionRewound(abandoned=tuple(each.id for each in dropped)))
