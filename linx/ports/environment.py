@@ -74,7 +74,8 @@ class Environment(Protocol):
     ) -> CommandResult:
         """Do as `CommandRunner.run`, and pass both streams to `on_output`, masked, as they come.
 
-        If a failed command met the sandbox, `stderr` ends with what `explain` says.
+        If a failed command met the sandbox, `stderr` ends with what `explain` says. It also
+        names any file that the command wrote and the sandbox took away.
         """
 
     async def launch(

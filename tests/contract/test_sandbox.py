@@ -168,8 +168,9 @@ async def test_a_protected_path_cannot_be_moved_aside_or_reached_by_a_link(bench
 async def test_a_link_planted_on_path_is_moved_and_not_what_it_leads_to(bench):
     write(bench.home, {"tools/git": ""})
 
-    await sh(bench.open(), "mkdir .venv && ln -s ~/tools .venv/bin")
+    result = await sh(bench.open(), "mkdir .venv && ln -s ~/tools .venv/bin")
 
+    assert result.stderr == f"linx: {bench.supervisor.notes[0]}\n"
     assert quarantined(bench) == ["bin"]
     assert (bench.home / "tools/git").exists()
 

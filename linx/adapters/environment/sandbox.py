@@ -109,6 +109,8 @@ class Sandbox(Machine):
         self._file_process = FileProcess(self._start_offline, homes.user, self.explain)
         self._closing = contextlib.AsyncExitStack()
         self._last_mounts = MountTable()
+        # A sentence for each file that was moved to quarantine.
+        self._swept: list[str] = []
 
     @property
     def workspace(self) -> str:
@@ -438,14 +440,14 @@ class Sandbox(Machine):
         env: Mapping[str, str] | None = None,
         on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
-        earlier = self._proxy.refusals.copy()
+        earlier, swept = self._proxy.refusals.copy(), len(self._swept)
         result = await super().run(
             argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env, on_output=on_output
         )
-        if result.exit_code == 0:
-            return result
-        found = self.explain(f"{result.stdout}\n{result.stderr}")
-        sentences = dict.fromkeys([*list(self._proxy.refusals - earlier)[:3], *found])
+        sentences = self._swept[swept:][:3]
+        if result.exit_code != 0:
+            sentences += list(self._proxy.refusals - earlier)[:3]
+            sentences += self.explain(f"{result.stdout}\n{result.stderr}")
         lines = [result.stderr.rstrip("\n"), *(f"linx: {each}" for each in sentences), ""]
         return attrs.evolve(result, stderr="\n".join(lines).lstrip("\n")) if sentences else result
 
@@ -477,6 +479,7 @@ class Sandbox(Machine):
 
     def _sweep(self) -> None:
         for sentence in self._protection.sweep():
+            self._swept.append(sentence)
             self._warn(sentence)
 
     def _warn(self, sentence: str) -> None:
