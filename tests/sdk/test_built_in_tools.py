@@ -155,6 +155,7 @@ async def test_the_person_sees_the_diff(use, work, padding):
     await use("edit", {"path": "a", "old": "old", "new": "new"}, allow=(), on_approval=allow)
 
     assert " x\n-old\n+new\n y" in asked[0].unified() and len(asked[0].old) < 100
+    assert f"@@ -{max(padding - 2, 1)}," in asked[0].unified()
 
 
 async def test_what_the_person_saves_while_a_request_waits_is_kept(use, work):

@@ -171,13 +171,15 @@ def _diff(path: str, before: str, after: str) -> Diff:
     if len(before) <= WHOLE_DIFF_LIMIT:
         return Diff(path=path, old=before, new=after)
     old, new = before.split("\n"), after.split("\n")
+    left_out = []
     for _ in ("start", "end"):
         same = next(
             (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b),
             min(len(old), len(new)),
         )
-        old, new = (lines[max(same - _AROUND, 0) :][::-1] for lines in (old, new))
-    return Diff(path=path, old="\n".join(old), new="\n".join(new))
+        left_out.append(max(same - _AROUND, 0))
+        old, new = (lines[left_out[-1] :][::-1] for lines in (old, new))
+    return Diff(path=path, old="\n".join(old), new="\n".join(new), line=left_out[0] + 1)
 
 
 def _existing(context: ToolContext, file: PurePath) -> str:
