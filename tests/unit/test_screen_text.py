@@ -18,10 +18,12 @@ from linx.domain.usage import Usage
 from linx.frontends.tui.blocks import Splitter, split
 from linx.frontends.tui.code import DiffView
 from linx.frontends.tui.feed import Feed
+from linx.frontends.tui.items import PatchItem
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
 from linx.frontends.tui.workers import Board
 from linx.presentation.wording import Language, Translator
+from tests.support.repos import git, make_repo, write
 
 MARKDOWN = st.lists(
     st.sampled_from(
@@ -194,3 +196,20 @@ def test_a_tools_colour_codes_are_left_out_and_its_other_controls_are_symbols():
     feed.on_event(events.ToolCall(id="1", name="pytest", kind=ToolKind.COMMAND, output=output))
 
     assert "  │ FAILED test␛[2J" in map(text_of, feed.transcript.rows(80, 5))
+
+
+def test_a_patch_from_git_is_drawn_file_by_file_with_its_line_numbers(tmp_path):
+    long = "".join(f"line {number}\n" for number in range(1, 400))
+    before = {"a b.py": long.replace("line 320", "-- old"), "gone": "x", "logo.png": b"\0"}
+    make_repo(tmp_path, before)
+    write(tmp_path, {"a b.py": long.replace("line 320", "++ new"), "logo.png": b"\0\0"})
+    (tmp_path / "gone").unlink()
+
+    patch = f"3 files changed\n{git(tmp_path, 'diff', '-U1')}\nThat is all."
+
+    assert [line[2:] for line in lines(PatchItem(patch).rows(70, False))[1:]] == [
+        *("3 files changed", ""),
+        *("a b.py  +1 -1", " 319   line 319", " 320 - -- old", " 320 + ++ new", " 321   line 321"),
+        *("", "gone  +0 -1", "   1 - x", "deleted file mode 100644"),
+        *("", "logo.png", "Binary files a/logo.png and b/logo.png differ", "That is all."),
+    ]
