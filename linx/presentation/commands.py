@@ -93,6 +93,7 @@ KEYS = (
         "New line; also Shift+Enter, or `\\` then Enter",
     ),
     Key("complete", ("tab",), "Tab", "Complete a /command or an @file"),
+    Key("cycle_mode", ("shift tab",), "Shift+Tab", "Go to the next mode: ask, edits, plan"),
     Key("earlier", ("up", "ctrl p"), "Up", "The line above, or an earlier message"),
     Key("later", ("down", "ctrl n"), "Down", "The line below, or a later message"),
     Key("recall", ("ctrl r",), "Ctrl+R", "Pick from your earlier messages"),

@@ -1,9 +1,10 @@
 """The screen of a Conversation: where each part is drawn, and which part gets a key."""
 
+import asyncio
 import math
 import time
 
-from linx.app import App
+from linx.app import App, Session
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.conversation_view import ConversationView, InputQueue
@@ -18,7 +19,8 @@ _MOST_COMPLETIONS = 8
 _AGAIN = f"Press {LABELS['interrupt']} again to exit."
 _HINTS = {
     "idle": f"Type a message · / commands · @ files · {LABELS['new_line']} new line",
-    "busy": f"{LABELS['send']} queues a steer · {LABELS['follow_up']} a follow-up",
+    "busy": f"{LABELS['send']} steers after this turn · {LABELS['follow_up']} queues a follow-up",
+    "steerable": f"{LABELS['send']} steers at the next step · {LABELS['follow_up']} after this turn",
     "form": "Answer above",
     "card": f"Answer above · {LABELS['complete']} to write a message",
 }
@@ -38,10 +40,16 @@ class ChatScreen:
         self._flash, self._flash_until = "", -math.inf
         self._busy_since: float | None = None
         self._foot_at = 0
+        self._changing_mode = asyncio.Lock()
 
     @property
     def _busy(self) -> bool:
         return self.view.conversation is not None and self.view.conversation.busy
+
+    @property
+    def _steers_mid_turn(self) -> bool:
+        conversation = self.view.conversation
+        return conversation is not None and conversation.session.steers_mid_turn
 
     @property
     def _transcript(self) -> Transcript:
@@ -87,6 +95,8 @@ class ChatScreen:
                 self.input_queue.stop()
             case "end" if not editor.text:
                 self._terminal.close()
+            case "cycle_mode" if conversation:
+                self.view.run_in_background(self._cycle_mode(conversation.session))
             case "search":
                 self.dialogs.show(Search(self._transcript))
             case "workers":
@@ -111,6 +121,12 @@ class ChatScreen:
             self.view.cards.typed(finished=True)
         self._showing_workers = False
         return self._transcript.to_end()
+
+    async def _cycle_mode(self, session: Session) -> None:
+        # Each press starts from the mode that the one before has set.
+        async with self._changing_mode:
+            modes = list(type(session.mode))
+            await session.set_mode(modes[(modes.index(session.mode) + 1) % len(modes)])
 
     def _paste_command(self, argument: str) -> None:
         match argument.lower():
@@ -189,7 +205,7 @@ class ChatScreen:
             self._terminal.redraw(SPIN_SECONDS)
         rows += status.plan(view.feed.plan, width, max(height // 2, 1))
         if view.conversation:
-            rows += status.waiting(view.conversation.queues, width)
+            rows += status.waiting(view.conversation.queues, self._steers_mid_turn, width)
         if view.at_work:
             self._terminal.redraw(2 * SPIN_SECONDS)
             if not self._showing_workers:
@@ -201,7 +217,8 @@ class ChatScreen:
         """Draw the editor, with its completions or the status line below it."""
         editor, takes_keys = self.composer.editor, self.view.cards.takes_keys
         card = "form" if self.view.cards.has_form else "card"
-        hint = _HINTS[card if takes_keys else "busy" if self._busy else "idle"]
+        busy = "steerable" if self._steers_mid_turn else "busy"
+        hint = _HINTS[card if takes_keys else busy if self._busy else "idle"]
         editor.hint = status.fitted(hint, width - 3)
         typed = editor.rows(width, max(height // 3, 1))
         if takes_keys:
@@ -232,5 +249,5 @@ class ChatScreen:
         if view.conversation is None:
             return (("strong", " linx"),)
         at_work = view.workers.board.at_work if view.at_work else 0
-        record, queues = view.conversation.session.record, view.conversation.queues
-        return status.status_line(record, queues, at_work, self._app.account, width)
+        session, queues = view.conversation.session, view.conversation.queues
+        return status.status_line(session, queues, at_work, self._app.account, width)

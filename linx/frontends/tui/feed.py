@@ -110,6 +110,9 @@ class Feed:
                 self.plan = event.entries
             case events.TurnStarted():
                 self._on_turn_started(PromptItem(event.text, event.author))
+            case events.SteerDelivered(mid_turn=True):
+                self._stream = None
+                self.add(PromptItem(event.text))
             case events.TurnEnded():
                 self._on_turn_ended(event.reason)
             case events.SessionNote():

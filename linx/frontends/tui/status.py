@@ -21,6 +21,7 @@ from linx.frontends.tui.rows import (
     clock,
     flow,
     hang,
+    pad,
     spinner,
     spread,
     width_of,
@@ -28,12 +29,17 @@ from linx.frontends.tui.rows import (
 from linx.presentation.commands import LABELS
 
 if TYPE_CHECKING:
-    from linx.app import Account
+    from linx.app import Account, Session
+    from linx.domain.usage import ContextUse
 
 _MOST_QUEUED = 4
 _LOGO: Span = ("accent", "◆ ")
 _NAME: Row = (("heading", "linx"), ("dim", f" {__version__}\n"))
 _DOT: Span = ("border", " · ")
+_NARROW = 60
+_MODE_STYLES = {"ask": "dim", "edits": "warn", "plan": "accent"}
+# A part of the status line: its rank, style and text.
+_Fact = tuple[int, str, str]
 
 
 def agent_name(backend: str) -> str:
@@ -78,13 +84,18 @@ def plan(entries: Sequence[PlanEntry], width: int, height: int) -> list[Row]:
     return checklist(entries[first : first + height], width)[:height]
 
 
-def waiting(queues: Queues, width: int) -> list[Row]:
-    """Draw the queued steers and follow-ups."""
+def waiting(queues: Queues, mid_turn: bool, width: int) -> list[Row]:
+    """Draw the queued steers and follow-ups. An agent takes steers `mid_turn`, or after it."""
     if not queues:
         return []
     when = {"steer": "sent when this turn ends", "follow-up": "sent after the steers"}
     if not queues.steers:
         when["follow-up"] = when["steer"]
+    if width < _NARROW:
+        when = dict.fromkeys(when, "after the turn")
+    if mid_turn:
+        when["steer"] = "next step" if width < _NARROW else "arrives at the next step"
+        when["follow-up"] = "after the turn" if width < _NARROW else "sent when this turn ends"
     queued = [("steer", text) for text in queues.steers]
     queued += [("follow-up", text) for text in queues.follow_ups]
     rows = [
@@ -112,27 +123,51 @@ def chips(files: Sequence[Attachment | None], width: int) -> list[Row]:
 
 
 def status_line(
-    record: SessionRecord, queues: Queues, workers: int, account: "Account", width: int
+    session: "Session", queues: Queues, workers: int, account: "Account", width: int
 ) -> Row:
-    """Draw the bottom row: the agent, model, modes, usage and the Pod's state.
+    """Draw the bottom row: the agent and its modes on the left, what it has used on the right.
 
-    In a narrow window the modes are the last to go, as they change what a message does.
+    In a narrow window the facts go by their rank, the highest first. Those that change what a
+    message may do stay longest.
     """
-    modes: list[Span] = [("warn", "auto on") if record.auto else ("dim", "auto off")]
-    if record.symphony or workers:
-        modes.append(("accent", f"Symphony: {workers} at work" if workers else "Symphony on"))
-    if queues:
-        modes.append(("accent", f"{len(queues)} queued"))
-    tokens: list[Span] = [("dim", f"{amount(record.usage.total)} tokens")]
-    if record.usage.cost:
-        tokens.append(("dim", dollars(record.usage.cost)))
-    pod = ("warn" if "offline" in account.sync_state else "dim", f"Pod: {account.sync_state}")
-    name: Span = ("strong", agent_name(record.backend))
-    right = _dotted(tokens * bool(record.usage.total) + [pod])
-    room = width - width_of(_dotted([name, *modes])) - width_of(right) - 7
-    model = clip([("plain", record.model or "")], max(room, 12))
-    left = (("plain", " "), name, *(_DOT, *model) * bool(record.model), _DOT, *_dotted(modes))
-    return spread(left, right if width_of(left + right) + 2 <= width else (), width - 1)
+    record, narrow = session.record, width < _NARROW
+    mode = str(session.mode) if narrow else f"{session.mode} mode"
+    symphony = f"Symphony: {workers} at work" if workers else "Symphony on"
+    offline = "offline" in account.sync_state
+    left: list[_Fact] = [
+        (2, "strong", shortened(agent_name(record.backend), 16)),
+        (6, "plain", shortened(record.model or "", max(width // 4, 12))),
+        (8, "dim", f"{session.effort} effort" if session.effort else ""),
+        (9 if session.mode == "ask" else 0, _MODE_STYLES[session.mode], mode),
+        (1, "good", "sandbox" if session.sandboxed else ""),
+        (0, "warn", "auto on") if record.auto else (12, "dim", "auto off"),
+        (4, "accent", symphony if record.symphony or workers else ""),
+        (5, "accent", f"{len(queues)} queued" if queues else ""),
+    ]
+    right: list[_Fact] = [
+        (3, *_context_meter(session.context, narrow)),
+        (10, "dim", f"{amount(record.usage.total)} tokens" if record.usage.total else ""),
+        (7, "dim", dollars(session.cost) if session.cost else ""),
+        (5 if offline else 11, "warn" if offline else "dim", f"Pod: {account.sync_state}"),
+    ]
+    kept: list[_Fact] = []
+    for fact in sorted((fact for fact in left + right if fact[2]), key=lambda fact: fact[0]):
+        # Each fact takes a separator, which also pays for the margins.
+        if sum(cells(text) + 3 for _, _, text in [*kept, fact]) <= width + 1:
+            kept.append(fact)
+    start, end = (_dotted([fact[1:] for fact in side if fact in kept]) for side in (left, right))
+    return (*pad((("plain", " "), *start), width - 1 - width_of(end)), *end)
+
+
+def _context_meter(context: "ContextUse | None", narrow: bool) -> tuple[str, str]:
+    """Return the style and the text that say how full the model's context is."""
+    if context is None:
+        return "dim", ""
+    label = "ctx" if narrow else "context"
+    if context.fraction is None:
+        return "dim", f"{label} {amount(context.used)}"
+    style = "bad" if context.fraction >= 0.9 else "warn" if context.fraction >= 0.7 else "dim"
+    return style, f"{label} {context.fraction:.0%}"
 
 
 def fitted(hints: str, width: int) -> str:
