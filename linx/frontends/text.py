@@ -1,7 +1,6 @@
 """Making other people's text safe to put on a terminal."""
 
 import re
-from collections.abc import Mapping
 
 # Tab and newline pass. Other controls become their Unicode pictures, or an escape where there is
 # none. So do the marks that reorder text, which could disguise a command in an approval.
@@ -21,15 +20,6 @@ def escape_controls(text: str) -> str:
 def uncoloured(text: str) -> str:
     """Remove colour codes from a program's output. Shown as symbols, they would bury it."""
     return re.sub(r"\x1b\[[\d;]*m", "", text)
-
-
-def plan_in(arguments: Mapping[str, object]) -> str:
-    """Return the Markdown of a plan that a tool call puts forward, as Claude's does, or "".
-
-    A `plan` of a word or two is some other tool's, such as the name of a subscription.
-    """
-    plan = arguments.get("plan")
-    return plan.strip() if isinstance(plan, str) and len(plan.split(maxsplit=3)) > 3 else ""
 
 
 def one_line(text: str) -> str:

@@ -9,7 +9,7 @@ from PIL import Image
 
 import linx
 from linx.domain.errors import BadInput
-from linx.presentation.typed_input import dropped_images
+from linx.frontends.dropped import dropped_images
 from tests.support.screens import IDLE, agent, chat, windows
 from tests.support.sdk import app_of
 from tests.support.terminal import ALT_UP, ENTER, Window, ctrl
@@ -75,7 +75,9 @@ def test_a_drop_as_each_terminal_pastes_it(shot, pasted):
     assert dropped_images(pasted.format(shot.parent)) == ([str(shot)], "")
 
 
-@pytest.mark.parametrize("text", ["/no/such.png", "a.png", "'/open.png", "file://host/a.png"])
+@pytest.mark.parametrize(
+    "text", ["/no/such.png", "a.png", "'/open.png", '/a"b\\"c.png', "file://host/a.png"]
+)
 def test_other_text_is_no_drop(text):
     assert dropped_images(text) == ([], text)
 

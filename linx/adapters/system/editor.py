@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from linx._util.paths import SKIPPED_FOLDERS
-from linx.adapters.system.attachments import ATTACHMENT_LIMIT, read_attachment
+from linx.adapters.system.attachments import ATTACHMENT_LIMIT, fit_image, read_attachment
 from linx.adapters.system.files import private_folder, read_text, write_atomically, writing
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
@@ -119,7 +119,7 @@ class LocalEditorServices:
         for command in commands:
             # xclip answers with the clipboard's text when it has no image.
             if (data := await self._read_clipboard(command)).startswith(_PNG):
-                return await asyncio.to_thread(_as_attachment, data)
+                return await asyncio.to_thread(fit_image, "clipboard.png", data)
         raise BadInput("The clipboard holds no image. Copy one, or drop its file on the window.")
 
     def _can_run(self, variable: str, program: str) -> bool:
@@ -152,15 +152,6 @@ class LocalEditorServices:
         raise BadInput(
             f"The clipboard holds over {ATTACHMENT_LIMIT >> 20} MiB. Copy a smaller image."
         )
-
-
-def _as_attachment(png: bytes) -> Attachment:
-    """Read the image as any attached file is read, so that the same limits hold for it."""
-    with tempfile.TemporaryDirectory(prefix="linx-") as folder:
-        path = Path(folder, "clipboard.png")
-        with writing(path):
-            path.write_bytes(png)
-        return read_attachment(path)
 
 
 async def _ended(process: asyncio.subprocess.Process) -> int:

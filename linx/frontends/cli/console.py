@@ -13,7 +13,7 @@ import attrs
 
 from linx._util.tasks import finished
 from linx._util.text import is_yes, plain, title_of
-from linx.domain.approval import Approval, Choice, FormField, Question, Verdict
+from linx.domain.approval import Approval, Choice, Decline, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
 from linx.frontends.cli import output, reader
@@ -117,13 +117,14 @@ class Console:
             return None
         raise NobodyToAsk("The input ended before one was picked. Name it with --resume ID.")
 
-    async def approve(self, approval: Approval) -> Verdict:
+    async def approve(self, approval: Approval) -> Verdict | Decline:
         """Ask about a Session's request. Ctrl+D refuses it; a pipe that ends is an error."""
         terminal = reader.is_terminal()
-        keys = "y = yes, s = for this Session, a = always here, n = no" if terminal else "y/N"
+        keys = "y = yes, s = for this Session, a = always here, n [WHY] = no" if terminal else "y/N"
         question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
         if answer := await self.ask_verdict(question):
-            return answer[0]
+            verdict, reason = answer
+            return Decline(reason) if reason else verdict
         if terminal:
             return Verdict.DECLINE
         raise NobodyToAsk("The input has ended.")

@@ -19,13 +19,13 @@ from linx.domain.events import Event
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
 from linx.frontends.cli import output, reader
-from linx.frontends.cli.console import Console, verdict_of
+from linx.frontends.cli.console import Console, reason_of, verdict_of
 from linx.frontends.cli.one_turn import unanswered_error
 from linx.frontends.cli.printer import Printer, print_patch
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.ports.session import SessionOptions
 from linx.presentation.commands import is_command, split_command
-from linx.presentation.typed_input import dropped_images, unmentioned
+from linx.presentation.typed_input import unmentioned
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
@@ -204,6 +204,10 @@ class _LineLoop:
         if self._proposed_ids and (verdict := verdict_of(line, may_be_message=True)):
             await conversation.session.decide(self._proposed_ids[0], verdict)
             return
+        # A line that starts with the whole word "no" may well be meant for the agent.
+        if self._proposed_ids and line.lower().startswith("n ") and (reason := reason_of(line)):
+            await conversation.session.decide(self._proposed_ids[0], False, reason=reason)
+            return
         try:
             if await self._attach_images(line):
                 return
@@ -212,10 +216,12 @@ class _LineLoop:
             if self._editor and not is_command(line):
                 self._editor.put_back(line)
             return
-        await self._submit(line)
+        await self._submit(line, typed=True)
         if len(conversation.queues) > queued:
             self._queued.append(conversation.queues.steers[-1])
-            output.notice("Queued: it is sent when this turn ends.")
+            soon = conversation.session.steers_mid_turn and not is_command(line)
+            when = "arrives at the agent's next step" if soon else "is sent when this turn ends"
+            output.notice(f"Queued: it {when}.")
 
     async def _attach_images(self, line: str) -> bool:
         """Attach the images that a line asks for. Return whether it asks for nothing else."""
@@ -229,6 +235,8 @@ class _LineLoop:
         elif is_command(line) or "\n" in line:
             return False
         else:
+            from linx.frontends.dropped import dropped_images
+
             paths, rest = dropped_images(line)
             images = [await asyncio.to_thread(self._app.attachment, path) for path in paths]
         self._keep(images, for_later=not rest)
@@ -249,10 +257,10 @@ class _LineLoop:
     async def _next_line(self) -> str | None:
         return await self._console.read_message(reader.read_line)
 
-    async def _submit(self, text: str) -> None:
+    async def _submit(self, text: str, *, typed: bool = False) -> None:
         if text.strip():
             files, self._files = ((), self._files) if is_command(text) else (self._files, ())
-            await self._conversation.submit(text, files=files)
+            await self._conversation.submit(text, files=files, typed=typed)
 
     def _on_event(self, event: Event) -> None:
         self._printer(event)
@@ -268,7 +276,7 @@ class _LineLoop:
             case PromptReturned(text, files) if self._editor:
                 self._keep(unmentioned(files, text), for_later=True)
                 self._editor.put_back(text)
-            case events.TurnStarted() if event.text in self._queued:
+            case events.TurnStarted() | events.SteerDelivered() if event.text in self._queued:
                 self._queued.remove(event.text)
                 output.notice(f"Now sending: {title_of(event.text)}")
             case events.ErrorOccurred():

@@ -1,5 +1,7 @@
 """A Session's events as lines: the agent's text on stdout, all else on stderr."""
 
+import sys
+
 from linx._util.text import title_of
 from linx.domain import events
 from linx.domain.approval import Decider, Request, Verdict
@@ -7,7 +9,7 @@ from linx.domain.events import Event, NoteLevel
 from linx.domain.thread import Author
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.frontends.cli import output
-from linx.frontends.text import plan_in
+from linx.frontends.text import one_line, uncoloured
 
 _MARKS = {"completed": "[x]", "in_progress": "[>]"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -29,6 +31,7 @@ class Printer:
     def __init__(self, *, announce: bool) -> None:
         self._announce = announce
         self._titles: dict[str, str] = {}
+        self._shell_output = ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -50,6 +53,8 @@ class Printer:
                 output.notice(
                     "\n".join(f"{_MARKS.get(e.status, '[ ]')} {e.content}" for e in entries)
                 )
+            case ToolUse(name="!"):
+                self._print_shell(event)
             case ToolUse():
                 self._print_tool(event)
             case events.SessionNote():
@@ -64,6 +69,26 @@ class Printer:
         self._titles[tool.id] = title
         if tool.status is ToolStatus.FAILED:
             output.notice(f"  failed: {title_of(tool.output, 160) or title}")
+        elif tool.finished:
+            for image in tool.images:
+                output.notice(f"  image: {image.name}")
+        elif sys.stderr.isatty() and (lines := uncoloured(tool.output[-500:]).strip().splitlines()):
+            output.progress(f"  {one_line(lines[-1])}")
+
+    def _print_shell(self, tool: ToolUse) -> None:
+        """Print what is new of a `!COMMAND`'s output. Once its middle is cut, wait for its end."""
+        printed, text = self._shell_output, uncoloured(tool.output)
+        if text.startswith(printed):
+            output.write(text[len(printed) :])
+            self._shell_output = text
+        elif tool.finished:
+            pairs = enumerate(zip(printed, text, strict=False))
+            same = next((at for at, (old, new) in pairs if old != new), len(text))
+            output.write(f"\n{text[same:]}")
+        if tool.finished:
+            self._shell_output = ""
+            if text and not text.endswith("\n"):
+                output.line()
 
 
 def show_request(request: Request) -> None:
@@ -77,8 +102,10 @@ def show_request(request: Request) -> None:
         for line in diff.unified().split("\n"):
             output.notice(line, _DIFF_STYLES.get(line[:1]))
     for name, value in request.arguments.items():
-        is_plan = name == "plan" and plan_in(request.arguments)
-        output.notice(f"\n{is_plan}\n" if is_plan else f"  {name}: {value}", None)
+        if not (request.plan and name == "plan"):
+            output.notice(f"  {name}: {value}", None)
+    if request.plan:
+        output.notice(f"\n{request.plan.strip()}\n", None)
 
 
 def print_patch(patch: str) -> None:

@@ -10,7 +10,6 @@ from linx.domain import events
 from linx.domain.approval import FormField, Request, Verdict
 from linx.domain.errors import BadInput
 from linx.domain.events import ApprovalRequired, Event, InputRequired, SecretaryProposed
-from linx.frontends.text import plan_in
 from linx.frontends.tui.code import DiffView, highlight
 from linx.frontends.tui.inputs import LineField, Menu
 from linx.frontends.tui.items import arguments_of, markdown_rows, relative_to
@@ -341,7 +340,7 @@ class Cards:
         card, words, inner = next(iter(self._cards.values())), self._words, width - 4
         if isinstance(card.event, ApprovalRequired):
             request = card.event.request
-            title = words("card.plan" if plan_in(request.arguments) else f"card.{request.kind}")
+            title = words("card.plan" if request.plan else f"card.{request.kind}")
             if inner not in card.described:
                 card.described = {inner: describe(request, card.folder, inner)}
             body = card.described[inner]
@@ -416,7 +415,7 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     if request.caption:
         style = "warn" if request.deletes else "strong"
         rows += wrap([(style, relative_to(folder, request.caption))], width)
-    if plan := plan_in(request.arguments):
+    if plan := request.plan:
         rows += [BLANK, *markdown_rows(plan, width)]
         if rest := [
             f"\n{key}: {value}" for key, value in request.arguments.items() if key != "plan"

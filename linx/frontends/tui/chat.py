@@ -3,24 +3,36 @@
 import asyncio
 import math
 import time
+from typing import TYPE_CHECKING
 
-from linx.app import App, Session
+from linx.app import App
+from linx.domain.approval import Mode
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.conversation_view import ConversationView, InputQueue
 from linx.frontends.tui.dialogs import Dialogs, Search
+from linx.frontends.tui.feed import RUNNING
 from linx.frontends.tui.rows import BLANK, CURSOR, SPIN_SECONDS, Row, clip, rule
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS, is_command, split_command
 
+if TYPE_CHECKING:
+    from linx.app import Session
+
 _FLASH_SECONDS = 3
 _MOST_COMPLETIONS = 8
 _AGAIN = f"Press {LABELS['interrupt']} again to exit."
+_MODES = {
+    Mode.ASK: "asks before changes",
+    Mode.EDITS: "edits without asking",
+    Mode.PLAN: "only reads",
+}
 _HINTS = {
-    "idle": f"Type a message · / commands · @ files · {LABELS['new_line']} new line",
+    "idle": f"Type a message · / commands · @ files · ! shell · {LABELS['cycle_mode']} mode",
     "busy": f"{LABELS['send']} steers after this turn · {LABELS['follow_up']} queues a follow-up",
-    "steerable": f"{LABELS['send']} steers at the next step · {LABELS['follow_up']} after this turn",
+    "steerable": f"{LABELS['send']} steers at the next step · {LABELS['follow_up']} afterwards",
+    "shell": f"{LABELS['send']} queues a message",
     "form": "Answer above",
     "card": f"Answer above · {LABELS['complete']} to write a message",
 }
@@ -32,15 +44,15 @@ class ChatScreen:
     def __init__(self, app: App, terminal: Terminal) -> None:
         self._app, self._terminal = app, terminal
         self.view = view = ConversationView(app, terminal)
-        self.dialogs = Dialogs(terminal, view.cards)
-        self.composer = Composer(app, terminal, view, self.dialogs)
         self.input_queue = InputQueue(app, view, terminal)
+        self.dialogs = Dialogs(terminal, view.cards, lambda: self.input_queue.runs_command)
+        self.composer = Composer(app, terminal, view, self.dialogs)
         self.interrupted = False
         self._showing_workers = False
         self._flash, self._flash_until = "", -math.inf
         self._busy_since: float | None = None
         self._foot_at = 0
-        self._changing_mode = asyncio.Lock()
+        self._changing_mode, self._mode_changed_at = asyncio.Lock(), -math.inf
 
     @property
     def _busy(self) -> bool:
@@ -49,7 +61,11 @@ class ChatScreen:
     @property
     def _steers_mid_turn(self) -> bool:
         conversation = self.view.conversation
-        return conversation is not None and conversation.session.steers_mid_turn
+        return (
+            conversation is not None
+            and conversation.session.steers_mid_turn
+            and self.view.feed.doing != RUNNING
+        )
 
     @property
     def _transcript(self) -> Transcript:
@@ -83,8 +99,7 @@ class ChatScreen:
             case "send" | "follow_up":
                 self._send(follow_up=action == "follow_up")
             case "take_back" if conversation:
-                if newest := conversation.queues.newest:
-                    conversation.take_back()
+                if (newest := conversation.queues.newest) and conversation.take_back() is not None:
                     self.composer.put_back(newest.text, newest.files)
                 self.view.cards.typed()
             case "stop" if self._showing_workers:
@@ -117,16 +132,18 @@ class ChatScreen:
         if (command := split_command(text)) and command[0] == "paste":
             self._paste_command(command[1])
         elif text.strip() or chips:
-            self.input_queue.add(text, follow_up=follow_up, chips=chips)
+            self.input_queue.add(text, follow_up=follow_up, chips=chips, typed=True)
             self.view.cards.typed(finished=True)
         self._showing_workers = False
         return self._transcript.to_end()
 
-    async def _cycle_mode(self, session: Session) -> None:
+    async def _cycle_mode(self, session: "Session") -> None:
         # Each press starts from the mode that the one before has set.
         async with self._changing_mode:
-            modes = list(type(session.mode))
+            modes = list(Mode)
             await session.set_mode(modes[(modes.index(session.mode) + 1) % len(modes)])
+        self._mode_changed_at = time.monotonic()
+        self._terminal.redraw(0)
 
     def _paste_command(self, argument: str) -> None:
         match argument.lower():
@@ -218,6 +235,7 @@ class ChatScreen:
         editor, takes_keys = self.composer.editor, self.view.cards.takes_keys
         card = "form" if self.view.cards.has_form else "card"
         busy = "steerable" if self._steers_mid_turn else "busy"
+        busy = "shell" if self.view.feed.doing == RUNNING else busy
         hint = _HINTS[card if takes_keys else busy if self._busy else "idle"]
         editor.hint = status.fitted(hint, width - 3)
         typed = editor.rows(width, max(height // 3, 1))
@@ -235,6 +253,12 @@ class ChatScreen:
         ]
 
     def _edge_note(self) -> str:
+        conversation = self.view.conversation
+        if conversation and (left := self._mode_changed_at + _FLASH_SECONDS - time.monotonic()) > 0:
+            self._terminal.redraw(left)
+            return _MODES[conversation.session.mode]
+        if self.composer.editor.text.startswith("!"):
+            return "a shell command"
         if self._transcript.scrolled:
             return f"↓ more below · {LABELS['to_end']}"
         if self._showing_workers:

@@ -15,7 +15,7 @@ from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
 from linx.presentation.commands import ACTIONS, COMMANDS, is_command
-from linx.presentation.typed_input import best_paths, dropped_images, unmentioned
+from linx.presentation.typed_input import best_paths, unmentioned
 
 _MOST_COMPLETIONS = 50
 
@@ -62,6 +62,8 @@ class Composer:
 
     def paste(self, text: str) -> None:
         """Take a paste. One that is only the paths of images, as a drop is, attaches them."""
+        from linx.frontends.dropped import dropped_images
+
         paths, rest = dropped_images(text)
         if not text:
             # That is what some terminals paste when the clipboard holds an image.

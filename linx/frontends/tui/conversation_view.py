@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from linx.app import App
 from linx.domain import events
@@ -50,7 +50,7 @@ class ConversationView:
         self.put_back: Callable[[str, Sequence[Attachment]], None] = lambda text, files: None
         self._early: list[items.Item] = []
         self._started: events.SessionStarted | None = None
-        self._greeting = 0
+        self._greeting: int | None = None
 
     @cached_property
     def workers(self) -> "Workers":
@@ -119,7 +119,10 @@ class ConversationView:
                 self._greeting = self.feed.add(self._greet(conversation))
                 while self._early:
                     self.feed.add(self._early.pop(0))
-            case events.SessionStarted():
+            case events.AgentChanged():
+                # The greeting stays true of the messages below it.
+                self._greeting = None
+            case events.SessionStarted() if self._greeting is not None:
                 self._started = event
                 self.feed.transcript.replace(self._greeting, self._greet(conversation))
             case events.SessionRewound():
@@ -155,28 +158,42 @@ def _is_run_event(event: events.Event) -> bool:
     return isinstance(event, LoopEvent)
 
 
+class _Input(NamedTuple):
+    text: str
+    follow_up: bool
+    chips: Sequence[Chip]
+    typed: bool
+
+
 class InputQueue:
     """Submits what was typed in order, also what was typed before the Conversation was open."""
 
     def __init__(self, app: App, view: ConversationView, terminal: Terminal) -> None:
         self._app, self._view, self._terminal = app, view, terminal
-        self._waiting: deque[tuple[str, bool, Sequence[Chip]]] = deque()
+        self._waiting: deque[_Input] = deque()
         self._added = asyncio.Event()
         self._command: asyncio.Task[None] | None = None
         self._command_name = ""
 
     @property
     def unsent(self) -> list[str]:
-        return [text for text, *_ in self._waiting]
+        return [each.text for each in self._waiting]
+
+    @property
+    def runs_command(self) -> bool:
+        return self._command is not None and not self._command.done()
 
     @property
     def doing(self) -> str:
-        if self._command and not self._command.done():
+        if self.runs_command:
             return f"Running /{self._command_name}"
         return "Starting" if self._waiting else ""
 
-    def add(self, text: str, *, follow_up: bool = False, chips: Sequence[Chip] = ()) -> None:
-        self._waiting.append((text, follow_up, chips))
+    def add(
+        self, text: str, *, follow_up: bool = False, chips: Sequence[Chip] = (), typed: bool = False
+    ) -> None:
+        """Queue a text. Only one that was `typed` in the editor can be a `!COMMAND`."""
+        self._waiting.append(_Input(text, follow_up, chips, typed))
         self._added.set()
 
     def stop(self) -> None:
@@ -192,12 +209,15 @@ class InputQueue:
         while await self._added.wait():
             self._added.clear()
             while self._waiting:
-                text, follow_up, chips = self._waiting[0]
+                text, follow_up, chips, typed = self._waiting[0]
                 if command := split_command(text):
                     self._waiting.popleft()
                     running = self._terminal.spawn(conversation.submit(text, follow_up=follow_up))
                     self._command, self._command_name = running, command[0]
                     await asyncio.wait([running])
+                elif typed and text.startswith("!"):
+                    self._waiting.popleft()
+                    await conversation.submit(text, typed=True)
                 else:
                     await self._send(conversation, text, follow_up, chips)
 

@@ -1,7 +1,7 @@
 """What takes the editor's place for a moment: a list to pick from, a line to type, a search."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from linx.frontends.tui.cards import CardHost, Cards
@@ -147,8 +147,8 @@ class Search(Dialog[bool]):
 class Dialogs:
     """The screen's Prompter. Dialogs are shown one at a time, in the order that they came."""
 
-    def __init__(self, host: CardHost, cards: Cards) -> None:
-        self._host, self._cards = host, cards
+    def __init__(self, host: CardHost, cards: Cards, runs_command: Callable[[], bool]) -> None:
+        self._host, self._cards, self._runs_command = host, cards, runs_command
         self._open: list[Dialog[Any]] = []
         # Not during the first run, where each question follows the person's own answer.
         self.rings = False
@@ -158,16 +158,22 @@ class Dialogs:
         return next((dialog for dialog in self._open if not dialog.outcome.done()), None)
 
     async def choose(self, title: str, options: Sequence["Option"]) -> str | None:
+        # A list that no command of the person's has asked for, such as at a usage limit.
+        if self.rings and not self._runs_command():
+            await self._call_person()
         number = await self.show(Picker(title, [(each.label, each.detail) for each in options]))
         return None if number is None else options[number].value
 
     async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
-        # It can come at any moment, and the rest of a message must not be taken for a key.
+        await self._call_person()
+        return await self.show(TextDialog(prompt, hidden=hidden))
+
+    async def _call_person(self) -> None:
+        # A dialog can come at any moment, and the rest of a message must not be taken for a key.
         while (typing_for := self._cards.typing_for) > 0:
             await asyncio.sleep(typing_for)
         if self.rings:
             self._host.notifier.waiting()
-        return await self.show(TextDialog(prompt, hidden=hidden))
 
     def show(self, dialog: Dialog[T]) -> asyncio.Future[T | None]:
         """Queue a dialog, and return its outcome to wait for."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from linx.domain import events
 from linx.domain.approval import Decider, Verdict
 from linx.domain.events import EndReason, Event, NoteLevel, PlanEntry
-from linx.domain.thread import Message, Role
+from linx.domain.thread import Attachment, Message, Role
 from linx.domain.tools import ToolUse
 from linx.frontends.tui import items
 from linx.frontends.tui.blocks import Block, Splitter, split
@@ -28,6 +28,8 @@ _VERDICTS = {
     Verdict.DECLINE: "feed.decline",
     Verdict.CANCEL: "feed.cancel",
 }
+# What is being done while a `!COMMAND` runs.
+RUNNING = "Running"
 _DECIDERS = (Decider.RULE, Decider.GRANT, Decider.SECRETARY, Decider.NOBODY)
 _NOTES: dict[NoteLevel, Callable[[str], Item]] = {
     NoteLevel.INFO: items.info,
@@ -80,6 +82,7 @@ class Feed:
         self._stream: _Stream | None = None
         self._reply: _Stream | None = None
         self._tools: dict[str, int] = {}
+        self._steer_files: dict[str, tuple[Attachment, ...]] = {}
         self._progress: int | None = None
         self._expected: int | None = None
 
@@ -110,13 +113,23 @@ class Feed:
                 self.plan = event.entries
             case events.TurnStarted():
                 self._on_turn_started(PromptItem(event.text, event.author))
-            case events.SteerDelivered(mid_turn=True):
-                self._stream = None
-                self.add(PromptItem(event.text))
             case events.TurnEnded():
                 self._on_turn_ended(event.reason)
             case events.SessionNote():
                 self._on_note(event)
+            case _:
+                self._on_remark(event)
+
+    def _on_remark(self, event: Event) -> None:
+        """Show an event that is not the agent's own work: an error, a steer or an answer."""
+        match event:
+            case events.SteerQueued():
+                self._steer_files[event.steer_id] = event.attachments
+            case events.SteerDelivered():
+                self._stream = None
+                self.add(PromptItem(event.text))
+                for file in self._steer_files.pop(event.steer_id, ()):
+                    self.add(items.attached(file))
             case events.ErrorOccurred():
                 self.add(items.error(event.message))
             case events.ApprovalDecided() if event.by is not Decider.SESSION:
@@ -150,6 +163,8 @@ class Feed:
             self._tools[use.id] = self.add(Item())
         self.transcript.replace(self._tools[use.id], ToolItem(use, self.folder, self._words))
         self.doing = "Working"
+        if use.name == items.SHELL:
+            self.doing = "" if use.finished else RUNNING
 
     def _on_turn_ended(self, reason: EndReason) -> None:
         if self.plan:

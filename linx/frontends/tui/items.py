@@ -11,7 +11,7 @@ import attrs
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.frontends.text import plan_in, uncoloured
+from linx.frontends.text import uncoloured
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.code import DiffView, highlight, read_patch
 from linx.frontends.tui.rows import (
@@ -33,7 +33,10 @@ from linx.presentation.wording import Language, Translator
 MOST_ROWS = 2_000
 _MOST_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
+_IN_BACKGROUND = " (in the background)"
 _INDENT: Span = ("plain", "  ")
+# The name of the tool call that stands for a `!COMMAND`.
+SHELL = "!"
 ENGLISH = Translator(Language.EN)
 
 
@@ -145,10 +148,18 @@ class ToolItem(Item):
         return [DiffView.of(diff) for diff in self.use.diffs]
 
     @property
+    def _plan(self) -> str:
+        """The Markdown of a plan that the call puts forward, as Claude's does.
+
+        A `plan` of a word or two is some other tool's, such as the name of a subscription.
+        """
+        plan = self.use.arguments.get("plan")
+        return plan if isinstance(plan, str) and len(plan.split(maxsplit=3)) > 3 else ""
+
+    @property
     def text(self) -> str:
-        plan = plan_in(self.use.arguments)
         changed = (f"{diff.old or ''}\n{diff.new}" for diff in self.use.diffs)
-        return "\n".join([self.use.title or self.use.name, self.use.output, plan, *changed])
+        return "\n".join([self.use.title or self.use.name, self.use.output, self._plan, *changed])
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         title = self._title()
@@ -156,16 +167,20 @@ class ToolItem(Item):
         # A change that still waits is shown whole by its card.
         waits = self.use.status is ToolStatus.PENDING and not unfolded
         diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.words)
-        if plan := plan_in(self.use.arguments):
+        if plan := self._plan:
             body = [] if waits else _first(markdown_rows(plan, width - 3), 40, unfolded, self.words)
         else:
-            body = diffs + self._output(width - 5, unfolded)
+            images = [clip([("dim", f"▣ {image.name}")], width - 3) for image in self.use.images]
+            body = diffs + self._output(width - 5, unfolded) + images
         return [BLANK, *hang(_MARKS[self.use.status], head + body)]
 
     def _title(self) -> list[Span]:
         title = relative_to(self.folder, self.use.title or self.use.name)
-        if self.use.kind is ToolKind.COMMAND:
-            return [("dim", "$ "), *highlight(title.strip("`"), "bash")]
+        # The built-in agent's `process` follows or stops a command, and is none itself.
+        if self.use.kind is ToolKind.COMMAND and self.use.name != "process":
+            command = title.removesuffix(_IN_BACKGROUND)
+            mark = ("accent", "! ") if self.use.name == SHELL else ("dim", "$ ")
+            return [mark, *highlight(command.strip("`"), "bash"), ("dim", title[len(command) :])]
         verb, space, rest = title.partition(" ")
         counts = (("plain", "  "), *self._changes[0].counts) if len(self._changes) == 1 else ()
         return [("strong", verb), ("plain", space + rest), *counts]
@@ -178,23 +193,39 @@ class ToolItem(Item):
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, words, output = self.use, self.words, uncoloured(self.use.output).strip("\r\n")
+        use, words, output = self.use, self.words, uncoloured(self.use.output)
+        for image in use.images:
+            output = output.replace(f"[The image {image.name}]", "")
+        output = output.strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
             given = () if described else _wrapped("dim", arguments_of(use.arguments), width, words)
             said = _wrapped("dim", output, width, words, by_words=False) if output else ()
             rows = _first(chain(given, said), 0, unfolded, words)
         elif use.status is ToolStatus.FAILED or use.kind in (ToolKind.COMMAND, ToolKind.OTHER):
-            # A command's outcome is at its end.
-            last = output.rsplit("\n", 4)[-4:] if output else []
-            rows = [clip([("dim", line.rstrip().rpartition("\r")[2])], width) for line in last]
-            if (hidden := output.count("\n") - 3) > 0:
-                rows[0] = (
-                    ("dim", words("feed.more_lines", count=hidden + 1, key=LABELS["unfold"])),
-                )
+            rows = self._last_lines(output, width) if output else []
         else:
             rows = []
         return hang(("border", "│ "), rows, ("border", "│ "))
+
+    def _last_lines(self, output: str, width: int) -> list[Row]:
+        """Draw the end of the output, where a command's outcome is. The person's own gets more."""
+        own = self.use.name == SHELL
+        most = 40 if own else 4
+        lines = [line.rstrip().rpartition("\r")[2] for line in output.rsplit("\n", most)[-most:]]
+        rows: list[Row] = []
+        if (hidden := output.count("\n") + 1 - most) > 0:
+            # Of a command that still runs, only the end may be known.
+            more = "feed.more_lines" if self.use.finished else "feed.more"
+            rows.append((("dim", self.words(more, count=hidden + 1, key=LABELS["unfold"])),))
+            del lines[0]
+        for line in lines:
+            rows += (
+                wrap([("plain", line)], width, words=False)
+                if own
+                else [clip([("dim", line)], width)]
+            )
+        return rows
 
 
 def markdown_rows(text: str, width: int) -> list[Row]:
