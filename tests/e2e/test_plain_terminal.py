@@ -80,6 +80,7 @@ def test_a_reply_goes_on_above_a_draft_and_a_request_does_not_take_it(plain, age
         ("s\r", "Allowed for this Session by you", True),
         ("a\r", "Always allowed by you", True),
         ("no\r", "Refused by you", False),
+        ("n not yet\r", "Refused by you: touch built (not yet)", False),
         (ctrl("d"), "Refused by you", False),
         (ctrl("c"), "Stopped.", False),
     ],

@@ -47,23 +47,21 @@ def test_a_bug_is_fixed_with_an_image_a_steer_a_refusal_undo_and_another_agent(
     project, gate = RealProject.create(cli.cwd), tmp_path / "gate"
     Image.new("RGB", (40, 20), "red").save(picture := io.BytesIO(), "PNG")
     (shot := tmp_path / "the bug.png").write_bytes(picture.getvalue())
-    look = [
-        {"text": "Looking at the code.", "until": str(gate), **reads(first, project)},
-        shell("rm test_inflection.py"),
-        {"text": "The teens are wrong."},
-    ]
-    botch = [edits(first, project, WRONG), {"text": "I added 14."}]
-    mend = [
-        reads(second, project),
-        edits(second, project, project.new),
-        shell(project.test_command),
-        {"text": "It is fixed."},
-    ]
-    model = scripted(
-        {"match": project.issue, "steps": look},
-        {"match": "Make the change.", "steps": botch},
-        {"match": "Do it properly.", "steps": mend},
-    )
+    # Only the steer gets the model out of reading, so it must arrive within the turn.
+    look = {"text": "Looking at the code.", "until": str(gate), **reads(first, project)}
+    found = {"text": "The teens are wrong."}
+    mend = [reads(second, project), edits(second, project, project.new)]
+    rules = {
+        project.issue: [look],
+        STEER: [shell("rm test_inflection.py"), found],
+        REASON: [found],
+        "Make the change.": [
+            *(reads(first, project), edits(first, project, WRONG)),
+            {"text": "I added 14."},
+        ],
+        "Do it properly.": [*mend, shell(project.test_command), {"text": "It is fixed."}],
+    }
+    model = scripted(*({"match": match, "steps": steps} for match, steps in rules.items()))
     for name in sorted({first, second} - {"linx"}):
         REAL_AGENTS[name].prepare_now(cli, model)
     window = windows(Window.of(cli, "--backend", first, size=(80, 40)))
@@ -74,28 +72,20 @@ def test_a_bug_is_fixed_with_an_image_a_steer_a_refusal_undo_and_another_agent(
     window.say(project.issue)
     window.see("attached the bug.png", "Looking")
     window.say(STEER)
-    window.see(f"steer: {STEER}")
-    print(window.text)
-    at_next_step = "arrives at the next step" in window.text
-    assert at_next_step or "sent when this turn ends" in window.text
-    assert at_next_step or first == "claude"
+    window.see(STEER, "at the next step")
     gate.touch()
     window.see("Run this command?", "rm test_inflection.py", ASKS)
-    print(window.text)
     assert base64.b64encode(picture.getvalue()).decode() in told(model)[0]
-    assert (STEER in told(model)[1]) == at_next_step
 
     window.send("m")
     window.say(REASON)
     window.see("Refused", REASON, f"› {STEER}", "The teens are wrong.", IDLE)
-    print(window.text)
-    assert REASON in told(model)[2]
-    assert STEER in told(model)[-1]
+    assert REASON in told(model)[-1]
     assert (cli.cwd / "test_inflection.py").exists()
 
-    window.say("Make the change.")
-    window.see("Make this change?", f"226 -{' '}{project.old}", f"226 + {WRONG}", ASKS)
-    print(window.text)
+    # Its start is quoted to the next agent after /undo, and must not match the rule again.
+    window.say(f"{'That is so. ' * 7}Make the change.")
+    window.see("Make this change?", f"226 - {project.old}", f"226 + {WRONG}", ASKS)
     window.send("y")
     window.see("I added 14.", IDLE)
     assert WRONG in project.file.read_text()
@@ -104,7 +94,6 @@ def test_a_bug_is_fixed_with_an_image_a_steer_a_refusal_undo_and_another_agent(
     window.say("/undo")
     window.see("Took back the changes")
     assert project.old in project.file.read_text()
-    print(window.text)
 
     window.say(f"/agent {second}")
     window.until(lambda: window.lines[-1].startswith(f" {second.replace('linx', 'Secretary')} "))
@@ -112,12 +101,10 @@ def test_a_bug_is_fixed_with_an_image_a_steer_a_refusal_undo_and_another_agent(
     earlier = len(told(model))
     window.say("Do it properly.")
     window.see("Make this change?", f"226 + {project.new}", ASKS)
-    print(window.text)
     window.send("y")
     window.see("Run this command?", ASKS)
     window.send("y")
     window.see(project.green_output, "It is fixed.", "context ", IDLE)
-    print(window.text)
 
     project.assert_repaired()
     handed_over = told(model)[earlier]

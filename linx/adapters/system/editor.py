@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from linx._util.paths import SKIPPED_FOLDERS
-from linx.adapters.system.attachments import ATTACHMENT_LIMIT, fit_image, read_attachment
+from linx.adapters.system.attachments import ATTACHMENT_LIMIT, fit_image
 from linx.adapters.system.files import private_folder, read_text, write_atomically, writing
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets

@@ -197,6 +197,9 @@ class ToolItem(Item):
         for image in use.images:
             output = output.replace(f"[The image {image.name}]", "")
         output = output.strip("\r\n")
+        # Claude wraps a result for an editor that draws Markdown.
+        if use.name != SHELL and output.startswith("```") and output.endswith("\n```"):
+            output = output[:-4].partition("\n")[2].strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
             given = () if described else _wrapped("dim", arguments_of(use.arguments), width, words)
@@ -247,7 +250,7 @@ def relative_to(folder: str, text: str) -> str:
     """Return the text with the paths in `folder` made relative to it."""
     if len(folder) < 2:
         return text
-    return (" " + text).replace(f" {folder}/", " ").replace(f"`{folder}/", "`")[1:]
+    return re.sub(f"(?<![^ `']){re.escape(folder)}/", "", text)
 
 
 _STEPS = {"completed": ("good", "☑ ", "dim"), "in_progress": ("accent", "▶ ", "strong")}
