@@ -1,18 +1,28 @@
 """A Session on the full screen, from the first frame to the line that says how to resume."""
 
 import contextlib
+from collections.abc import Sequence
 
 import attrs
 
 from linx.app import App
+from linx.domain.thread import Attachment
 from linx.frontends.cli import output
 from linx.frontends.tui import items
 from linx.frontends.tui.chat import ChatScreen
 from linx.frontends.tui.terminal import Terminal, typed_ahead
 from linx.ports.session import SessionOptions
+from linx.presentation.commands import is_command
 
 
-async def run(app: App, options: SessionOptions, *, prompt: str | None, pick_resume: bool) -> int:
+async def run(
+    app: App,
+    options: SessionOptions,
+    *,
+    prompt: str | None,
+    files: Sequence[Attachment] = (),
+    pick_resume: bool,
+) -> int:
     """Show the screen until the Conversation ends, and return the exit code.
 
     However it ends, the terminal is restored first, and then the Session is saved.
@@ -20,8 +30,9 @@ async def run(app: App, options: SessionOptions, *, prompt: str | None, pick_res
     terminal = Terminal()
     chat = ChatScreen(app, terminal)
     *lines, draft = typed_ahead().split("\n")
+    chat.composer.put_back("", files)
     for text in filter(str.strip, [prompt or "", *filter(str.isprintable, lines)]):
-        chat.input_queue.add(text)
+        chat.input_queue.add(text, chips=() if is_command(text) else chat.composer.take_chips())
     chat.composer.editor.set(draft if draft.isprintable() else "")
     async with contextlib.AsyncExitStack() as ending:
         ending.callback(_after_exit, app, chat)

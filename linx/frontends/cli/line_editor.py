@@ -7,7 +7,7 @@ import signal
 import sys
 import termios
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from prompt_toolkit import ANSI, PromptSession
@@ -19,6 +19,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 
 from linx.frontends.cli import output, reader
 from linx.frontends.text import escape_controls
+from linx.ports.agent import AgentCommand
 from linx.presentation.commands import COMMANDS
 
 # How much of a line that is still arriving is shown above the prompt.
@@ -34,7 +35,14 @@ class LineEditor:
         # Asking where the cursor is stalls on a terminal that does not answer.
         self._screen.enable_cpr = False
         self._messages = self._prompt()
-        self._messages.completer = WordCompleter([f"/{c.name}" for c in COMMANDS], sentence=True)
+        self._messages.completer = WordCompleter(self._command_names, sentence=True)
+        self.more_commands: Callable[[], Sequence[AgentCommand]] = tuple
+
+    def _command_names(self) -> list[str]:
+        if not self._messages.default_buffer.text.startswith("/"):
+            return []
+        names = [each.name for each in COMMANDS] + [each.name for each in self.more_commands()]
+        return [f"/{name}" for name in dict.fromkeys(names)]
 
     async def read(self) -> str | None:
         """Read the next message, or None at Ctrl+D. Cancelling this keeps the draft."""

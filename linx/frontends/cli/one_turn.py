@@ -9,6 +9,7 @@ from linx.app import App, Session
 from linx.domain.approval import Decider
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
+from linx.domain.thread import Attachment
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer
@@ -32,7 +33,8 @@ async def one_turn(
 
     On a failure, the error says where the message was kept.
     """
-    text = await _with_piped_input(words)
+    typed = " ".join(word for word in words if word != "-")
+    text = await _with_piped_input(typed, waits="-" in words)
     if not (text.strip() or files):
         raise BadInput("There is nothing to send. Give a prompt, or pipe some text in.")
     session, known = None, 0
@@ -41,7 +43,15 @@ async def one_turn(
         async with app.sessions.open(chosen) as session:
             known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
             session.subscribe(_print_json if as_json else printer)
-            turn = await session.prompt(text, files=files, schema=schema)
+            sent, attached = text, list[str | Attachment](files)
+            # Only the prompt's own words count: piped text must not choose what is read.
+            if "@" in typed or typed.lstrip().startswith("/"):
+                message = await app.expand(session, chosen, typed)
+                sent = message.text + text.removeprefix(typed)
+                attached += message.files
+                for warning in message.warnings:
+                    output.warning(app.mask(warning))
+            turn = await session.prompt(sent, files=attached, schema=schema)
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
             # It must not read as more of the agent's last words.
@@ -93,10 +103,10 @@ async def _keep_unsent(app: App, text: str, error: BaseException) -> None:
         output.warning(f"Not sent: {app.mask(text)}")
 
 
-async def _with_piped_input(words: Sequence[str]) -> str:
+async def _with_piped_input(prompt: str, *, waits: bool) -> str:
     """Join the prompt's words with whatever is piped in."""
-    prompt, piped = " ".join(word for word in words if word != "-"), ""
-    if "-" in words or (not prompt and not reader.is_terminal()):
+    piped = ""
+    if waits or (not prompt and not reader.is_terminal()):
         piped = await reader.read_all()
     elif not reader.is_terminal():
         if await reader.has_input(_PIPE_TIMEOUT):

@@ -51,6 +51,8 @@ async def run_plain(
             return 0
     options = attrs.evolve(options, on_approval=console.approve, on_question=console.answer)
     conversation = app.conversation(options, console)
+    if editor:
+        editor.more_commands = lambda: conversation.commands
     lines = _LineLoop(app, conversation, console, editor, files)
     try:
         async with conversation:
@@ -62,6 +64,8 @@ async def run_plain(
                 _require_agent(app, conversation)
             return code
     finally:
+        for file in lines.files:
+            output.warning(f"Not sent: {file.name}")
         for text in (*conversation.queues.steers, *conversation.queues.follow_ups):
             output.warning(f"Not sent: {app.mask(text)}")
         if conversation.resume_command:
@@ -99,7 +103,7 @@ class _LineLoop:
     ) -> None:
         self._app, self._conversation, self._console = app, conversation, console
         # The files go with the next message.
-        self._editor, self._files = editor, files
+        self._editor, self.files = editor, files
         self._notifier: Notifier | None = None
         self._queued: list[str] = []
         self._printer = Printer(announce=conversation.options.agent.tools)
@@ -227,7 +231,7 @@ class _LineLoop:
         """Attach the images that a line asks for. Return whether it asks for nothing else."""
         name, argument = split_command(line) or ("", "")
         if name == "paste" and argument.lower() == "clear":
-            self._files = ()
+            self.files = ()
             output.notice("Nothing is attached now.")
             return True
         if name == "paste" and not argument:
@@ -243,7 +247,7 @@ class _LineLoop:
         return bool(images) and not rest
 
     def _keep(self, files: Sequence[Attachment], *, for_later: bool) -> None:
-        self._files = (*self._files, *files)
+        self.files = (*self.files, *files)
         later = " It goes with your next message; /paste clear drops it." if for_later else ""
         for file in files:
             output.notice(f"Attached {file.name}.{later}")
@@ -259,7 +263,7 @@ class _LineLoop:
 
     async def _submit(self, text: str, *, typed: bool = False) -> None:
         if text.strip():
-            files, self._files = ((), self._files) if is_command(text) else (self._files, ())
+            files, self.files = ((), self.files) if is_command(text) else (self.files, ())
             await self._conversation.submit(text, files=files, typed=typed)
 
     def _on_event(self, event: Event) -> None:

@@ -27,17 +27,20 @@ async def session(app: App, args: argparse.Namespace) -> int:
             raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
         if prompt.lstrip().startswith("/"):
             _refuse_own_command(prompt)
-        return await one_turn(app, lambda: _options(app, args), args.prompt, as_json=args.json)
+        return await one_turn(
+            app, lambda: _options(app, args), args.prompt, files=args.file, as_json=args.json
+        )
     options = attrs.evolve(await _options(app, args), interactive=reader.is_terminal())
     await app.require_sandbox(options)
+    files = [app.attachment(file) for file in args.file]
     if options.interactive and output.allows_full_screen() and not args.plain:
         from linx.frontends.cli.full_screen import run
 
         options = attrs.evolve(options, pickers=True)
-        return await run(app, options, prompt=prompt or None, pick_resume=pick)
+        return await run(app, options, prompt=prompt or None, files=files, pick_resume=pick)
     from linx.frontends.cli.plain import run_plain
 
-    return await run_plain(app, options, prompt=prompt, pick_resume=pick)
+    return await run_plain(app, options, prompt=prompt, files=files, pick_resume=pick)
 
 
 async def chat(app: App, args: argparse.Namespace) -> int:

@@ -119,7 +119,7 @@ class Composer:
         self._app.editor.remember(text)
 
     def _commands(self) -> Sequence[AgentCommand]:
-        return self._view.conversation.session.commands if self._view.conversation else ()
+        return self._view.conversation.commands if self._view.conversation else ()
 
     def _file_names(self) -> Sequence[str]:
         if not self._files_are_fresh:

@@ -16,6 +16,7 @@ def describe_session(parser: argparse.ArgumentParser) -> None:
     _add_model_options(parser)
     add("--cwd", metavar="DIR", help="the workspace")
     add("--mode", choices=("ask", "edits", "plan"), help="edits allows edits; plan only reads")
+    _add_files(parser)
     add("--auto", action="store_true", help="let the Secretary judge requests and carry on")
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier("-r", "--resume", nargs="?", const="", metavar="ID", help="name a Session, or pick one")
@@ -53,14 +54,7 @@ def describe_chat(commands: Commands) -> None:
     _add_model_options(parser)
     add("--schema", metavar="FILE", help="reply with JSON that fits this JSON Schema, or exit 1")
     add("--system", metavar="TEXT", help="instructions for the whole Thread")
-    add(
-        "-f",
-        "--file",
-        metavar="PATH",
-        action="append",
-        default=[],
-        help="attach a text file or an image; repeatable",
-    )
+    _add_files(parser)
     add("--no-stream", action="store_true", help="ask for the whole reply at once")
     add("--json", action="store_true", help="print events, one a line")
     parser.set_defaults(run="linx.frontends.cli.session:chat")
@@ -175,6 +169,17 @@ def describe_installation(commands: Commands) -> None:
         "--program", choices=("linx", "helloloop"), default="linx", help="the command to complete"
     )
     completion.set_defaults(run="linx.frontends.cli.installation:completion")
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-f",
+        "--file",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="attach a text file or an image; repeatable",
+    )
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
