@@ -1,0 +1,337 @@
+"""The connection to one MCP server: its start, its tools, their calls and its failure."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import PurePath
+
+from linx import __version__
+from linx._util import tasks
+from linx._util.text import HeadAndTail, title_of
+from linx.domain.config import McpServer
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.events import NoteLevel, SessionNote
+from linx.domain.masking import Secrets
+from linx.domain.mcp import McpState, McpStatus, ToolResult
+from linx.ports.acp import MESSAGE_LIMIT, Disconnected, Transport
+from linx.ports.agent import AgentHost
+from linx.ports.peer import Peer, RpcError
+from linx.protocols import mcp
+from linx.protocols.acp.session import form_content, form_fields
+from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
+
+RESULT_LIMIT = 50_000
+LISTED_TOOLS_LIMIT = 1000
+# Messages, or lines and blocks of other output, that a server may send within _FLOOD_SECONDS.
+FLOOD_LIMIT = 10_000
+_FLOOD_SECONDS = 5
+_PROGRESS_SECONDS = _RELIST_SECONDS = 0.1
+_STDERR_TAIL = 1000
+
+# Opens the way to a server. Its argument takes what the server writes to stderr.
+Connect = Callable[[Callable[[str], None]], Awaitable[Transport]]
+
+
+class SessionExpired(Disconnected):
+    """An HTTP server has forgotten the session, and so did nothing with the request."""
+
+
+class McpClient:
+    """Runs one server's connection in the background, from its creation until `close`."""
+
+    def __init__(
+        self, name: str, server: McpServer, connect: Connect, host: AgentHost, secrets: Secrets
+    ) -> None:
+        self.name, self.server = name, server
+        self._connect, self._host, self._secrets = connect, host, secrets
+        self.tools: dict[str, mcp.ListedTool] = {}
+        self._state, self._problem, self._stderr = McpState.STARTING, "", ""
+        self._peer: Peer | None = None
+        # Set while the list of tools is not about to change. A turn waits for it until the deadline.
+        self._settled, self._deadline = asyncio.Event(), time.monotonic() + server.startup_wait
+        self._needs_attention = asyncio.Event()
+        self._flood = _FloodMeter()
+        self._tokens = itertools.count(1)
+        self._calls: dict[int, _RunningCall] = {}
+        self._questions = 0
+        self._warnings: set[str] = set()
+        self._running = asyncio.create_task(self._run())
+
+    @property
+    def status(self) -> McpStatus:
+        tools = tuple(self.tools)
+        return McpStatus(name=self.name, state=self._state, tools=tools, problem=self._problem)
+
+    async def settle(self) -> None:
+        """Wait for a start or a new list of tools, but no longer than `startup_wait` in all."""
+        if self._settled.is_set():
+            return
+        if (left := self._deadline - time.monotonic()) > 0:
+            self._host.emit(SessionNote(f"Waiting for {self._subject}…", NoteLevel.PROGRESS))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), left)
+        if self._state is McpState.STARTING:
+            self._warn(
+                f"has not started within {self.server.startup_wait:g} s. Its tools are left out "
+                "until it has. To wait longer, raise its `startup_wait` in config.toml."
+            )
+
+    async def call(self, tool: str, arguments: Json) -> ToolResult:
+        """Call a tool. Raise BadInput, in words for the model, if that fails."""
+        try:
+            try:
+                result = await self._call(tool, arguments)
+            except SessionExpired:
+                self._unsettle()
+                await self.settle()
+                result = await self._call(tool, arguments)
+        except TimeoutError:
+            said = f"did not answer a call of {tool} within {self.server.timeout:g} s"
+            self._warn(f"{said}. To wait longer, raise its `timeout` in config.toml.")
+            raise BadInput(f"The server {said}, so it was cancelled. It may have acted.") from None
+        except RpcError as error:
+            raise BadInput(self._cut(f"The server refused the call: {error}")) from error
+        except LinxError as error:
+            raise BadInput(self._cut(f"The server {error}. Its tools are gone.")) from error
+        read = mcp.read_result(result)
+        if result.get("isError"):
+            raise BadInput(self._cut(read.text) or "The tool failed, and did not say why.")
+        return ToolResult(self._cut(read.text), read.images)
+
+    async def close(self) -> None:
+        await tasks.end([self._running])
+        self._state, self.tools = McpState.STOPPED, {}
+        self._settled.set()
+
+    # The connection's life.
+
+    async def _run(self) -> None:
+        try:
+            while True:
+                try:
+                    await self._serve()
+                except SessionExpired:
+                    if self._state is not McpState.READY:
+                        raise
+                    self._state = McpState.STARTING
+                    self._unsettle()
+                finally:
+                    if self._peer is not None:
+                        await self._peer.close()
+        except TimeoutError:
+            self._fail(f"did not answer within {self.server.timeout:g} s")
+        except RpcError as error:
+            self._fail(f"answered with an error: {error}")
+        except LinxError as error:
+            self._fail(str(error))
+        except Exception as error:
+            self._fail(f"met an unexpected failure: {error!r}")
+
+    async def _serve(self) -> None:
+        """Connect, and keep the list of tools fresh. It ends only by raising the cause."""
+        async with tasks.awake_timeout(self.server.timeout):
+            peer = self._peer = self._new_peer(await self._connect(self._on_stderr))
+            greeting = await peer.request("initialize", mcp.initialize_params(__version__))
+        if (version := at(greeting, "protocolVersion")) not in mcp.VERSIONS:
+            raise Disconnected(f"speaks version {version} of MCP, which linx does not")
+        peer.notify("notifications/initialized", {})
+        has_tools = at(greeting, "capabilities", "tools") is not None
+        closed = asyncio.create_task(peer.wait_closed())
+        closed.add_done_callback(lambda _: self._needs_attention.set())
+        while peer.failure is None:
+            self._needs_attention.clear()
+            self._flood.check()
+            async with tasks.awake_timeout(self.server.timeout):
+                self.tools = await self._list_tools(peer) if has_tools else {}
+            self._state = McpState.READY
+            self._settled.set()
+            if self._needs_attention.is_set():
+                await asyncio.sleep(_RELIST_SECONDS)
+            await self._needs_attention.wait()
+        raise peer.failure
+
+    def _new_peer(self, transport: Transport) -> Peer:
+        return Peer(
+            transport,
+            requests={"ping": _pong, "roots/list": self._roots, "elicitation/create": self._elicit},
+            notifications={
+                "notifications/tools/list_changed": self._on_list_changed,
+                "notifications/progress": self._on_progress,
+            },
+            trace=self._count,
+            cancel_method=mcp.CANCELLED,
+        )
+
+    async def _list_tools(self, peer: Peer) -> dict[str, mcp.ListedTool]:
+        entries: list[Json] = []
+        cursors: list[str] = []
+        while True:
+            page = await peer.call("tools/list", {"cursor": cursors[-1]} if cursors else {})
+            entries += objects(at(page, "tools"))
+            cursor = as_text(at(page, "nextCursor"))
+            if len(entries) > LISTED_TOOLS_LIMIT:
+                raise Disconnected(f"lists more than the limit of {LISTED_TOOLS_LIMIT:,} tools")
+            if cursor in cursors or len(cursors) > LISTED_TOOLS_LIMIT:
+                raise Disconnected("lists its tools without end")
+            if not cursor:
+                break
+            cursors.append(cursor)
+        listed = {}
+        for entry in self._secrets.mask_all(entries):
+            try:
+                tool = mcp.read_tool(entry)
+                listed[tool.name] = tool
+            except ValueError as error:
+                self._warn(f"has a tool that is left out: {error}.")
+        return listed
+
+    def _unsettle(self) -> None:
+        if self._settled.is_set() and not self._running.done():
+            self._settled.clear()
+            self._deadline = time.monotonic() + self.server.startup_wait
+
+    def _fail(self, cause: str) -> None:
+        problem = title_of(self._secrets.mask(cause), 400).rstrip(".") + "."
+        if said := " ".join(self._stderr.split()):
+            blocked = self._host.environment.explain(self._stderr)
+            problem = " ".join([problem, f"Its last output: {said.rstrip('.')}.", *blocked])
+        self._state, self._problem, self.tools = McpState.FAILED, problem, {}
+        self._settled.set()
+        self._warn(f"{problem} Its tools are left out. `/mcp restart {self.name}` tries again.")
+
+    # A call.
+
+    async def _call(self, tool: str, arguments: Json) -> Json:
+        peer, token = self._peer, next(self._tokens)
+        assert peer is not None, "a tool is offered only once it is listed"
+        params = {"name": tool, "arguments": arguments, "_meta": {"progressToken": token}}
+        try:
+            async with asyncio.timeout(None) as limit:
+                with contextlib.closing(
+                    _RunningCall(tool, self.server.timeout, limit, lambda: self._questions > 0)
+                ) as self._calls[token]:
+                    return as_object(await peer.call("tools/call", params))
+        finally:
+            del self._calls[token]
+            if self._questions:
+                await peer.cancel_answers()
+
+    def _cut(self, text: str) -> str:
+        # Masked first, as half a secret would not be.
+        kept = HeadAndTail(RESULT_LIMIT)
+        kept.add(self._secrets.mask(text))
+        return kept.text()
+
+    # What the server sends of its own accord.
+
+    def _count(self, direction: str, line: str, message: Json) -> None:
+        if direction != "sent":
+            self._flood.add(line)
+            self._flood.check()
+
+    def _on_stderr(self, text: str) -> None:
+        self._stderr = (self._stderr + text)[-_STDERR_TAIL:]
+        self._flood.add(text)
+        if self._flood.is_over:
+            self._needs_attention.set()
+
+    def _on_list_changed(self, params: Json) -> None:
+        self._unsettle()
+        self._needs_attention.set()
+
+    def _on_progress(self, params: Json) -> None:
+        token, text = params.get("progressToken"), mcp.progress_text(params)
+        call = self._calls.get(token) if isinstance(token, int) else None
+        if call is not None and call.advance(text):
+            said = title_of(self._secrets.mask(f"{self.name}/{call.tool}: {text}"), 200)
+            self._host.emit(SessionNote(said, NoteLevel.PROGRESS))
+
+    async def _roots(self, params: Json) -> Json:
+        workspace = PurePath(self._host.environment.workspace)
+        return {"roots": [{"uri": workspace.as_uri(), "name": workspace.name}]}
+
+    async def _elicit(self, params: Json) -> Json:
+        """Put the server's question, if it comes during a call and no other is open."""
+        if not self._calls or self._questions or params.get("mode", "form") != "form":
+            return {"action": "cancel"}
+        fields = form_fields(as_object(params.get("requestedSchema")))
+        message = f"The MCP server {self.name} asks: {self._cut(as_text(params.get('message')))}"
+        self._questions += 1
+        try:
+            answer = await self._host.ask(message, fields)
+        except asyncio.CancelledError:
+            return {"action": "cancel"}
+        finally:
+            self._questions -= 1
+            for call in self._calls.values():
+                call.timer.restart()
+        if answer is None:
+            return {"action": "decline"}
+        return {"action": "accept", "content": form_content(fields, answer)}
+
+    @property
+    def _subject(self) -> str:
+        return f"the MCP server {self.name}"
+
+    def _warn(self, what: str) -> None:
+        if what not in self._warnings:
+            self._warnings.add(what)
+            self._host.emit(SessionNote(f"The MCP server {self.name} {what}", NoteLevel.WARNING))
+
+
+async def _pong(params: Json) -> Json:
+    return {}
+
+
+class _RunningCall:
+    """Expires a call's `limit` after `seconds` without progress, unless a person is being asked."""
+
+    def __init__(
+        self, tool: str, seconds: float, limit: asyncio.Timeout, is_asking: Callable[[], bool]
+    ) -> None:
+        self.tool, self._seconds, self._limit, self._is_asking = tool, seconds, limit, is_asking
+        self._progress, self._shown = "", 0.0
+        self.timer = tasks.AwakeTimer(seconds, self._expire)
+
+    def advance(self, progress: str) -> bool:
+        """Note progress, and return whether it is time to show it. A repeat is no progress."""
+        if progress == self._progress:
+            return False
+        self._progress = progress
+        self.timer.restart()
+        is_due = time.monotonic() - self._shown >= _PROGRESS_SECONDS
+        if is_due:
+            self._shown = time.monotonic()
+        return is_due
+
+    def close(self) -> None:
+        self.timer.cancel()
+
+    def _expire(self) -> None:
+        if self._is_asking():
+            self.timer = tasks.AwakeTimer(self._seconds, self._expire)
+        else:
+            self._limit.reschedule(0)
+
+
+class _FloodMeter:
+    """Notices a server that sends so much that reading it would hold up everything else."""
+
+    def __init__(self) -> None:
+        self._since, self._pieces, self._size = time.monotonic(), 0, 0
+
+    @property
+    def is_over(self) -> bool:
+        return self._pieces > FLOOD_LIMIT or self._size > 2 * MESSAGE_LIMIT
+
+    def add(self, piece: str) -> None:
+        if time.monotonic() - self._since > _FLOOD_SECONDS and not self.is_over:
+            self._since, self._pieces, self._size = time.monotonic(), 0, 0
+        self._pieces += 1
+        self._size += len(piece)
+
+    def check(self) -> None:
+        if self.is_over:
+            raise Disconnected("sent a flood of output, and was stopped")
