@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from linx import types as types
     from linx.api.client import Client, ask, open
     from linx.domain.approval import Approval, Question, Verdict
+    from linx.domain.config import McpServer
     from linx.domain.delivery.backlog import Backlog
     from linx.domain.delivery.issue import Delivery, Issue, Task
     from linx.domain.delivery.policy import RunOptions
     from linx.domain.errors import AgentFailure, BadInput, LinxError, NotSignedIn, StorageError
     from linx.domain.events import Event
+    from linx.domain.mcp import FunctionTool
     from linx.domain.thread import Message
     from linx.domain.turn import Turn
     from linx.services.session.session import Session
@@ -40,8 +42,10 @@ __all__ = [
     "Client",
     "Delivery",
     "Event",
+    "FunctionTool",
     "Issue",
     "LinxError",
+    "McpServer",
     "Message",
     "NotSignedIn",
     "Question",
@@ -65,6 +69,8 @@ _MODULES = {
     "domain.events": "Event",
     "domain.delivery.issue": "Delivery Issue Task",
     "domain.delivery.policy": "RunOptions",
+    "domain.config": "McpServer",
+    "domain.mcp": "FunctionTool",
     "domain.thread": "Message",
     "domain.turn": "Turn",
     "services.session.session": "Session",

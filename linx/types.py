@@ -17,6 +17,7 @@ from linx.domain.approval import (
 )
 from linx.domain.checkpoints import TurnReversal
 from linx.domain.config import Homes
+from linx.domain.config import Homes, McpServer
 from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import (
@@ -81,6 +82,7 @@ from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
+from linx.domain.mcp import FunctionTool, McpState, McpStatus
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import Connection, Credential, Provider
 from linx.domain.record import Record
@@ -157,6 +159,7 @@ __all__ = [
     "FileChange",
     "Finding",
     "FormField",
+    "FunctionTool",
     "Gate",
     "GateTime",
     "Grant",
@@ -175,6 +178,9 @@ __all__ = [
     "Login",
     "LoginMethod",
     "Match",
+    "McpServer",
+    "McpState",
+    "McpStatus",
     "Message",
     "MessageStatus",
     "Mode",

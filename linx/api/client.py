@@ -6,10 +6,13 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
 from linx.app import App, open_app
 from linx.domain.approval import Mode
-from linx.domain.config import Homes
+from linx.domain.config import Homes, McpServer
 from linx.domain.session import BUILT_IN
+from linx.ports.agent import AgentOptions
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
         SessionsApi,
     )
     from linx.domain.diagnosis import Diagnosis
+    from linx.domain.mcp import FunctionTool
     from linx.ports.clock import Clock
     from linx.ports.identity import Identity
     from linx.ports.model import ModelRuntime
@@ -116,6 +120,8 @@ class Client:
         options: Mapping[str, Any] | None = None,
         mode: Mode | str | None = None,
         sandbox: bool | None = None,
+        tools: "Sequence[Callable[..., object] | FunctionTool]" = (),
+        mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> "contextlib.AbstractAsyncContextManager[Session]":
         """Open a Session with a backend, by default the built-in agent, for an `async with`.
 
@@ -126,8 +132,16 @@ class Client:
         `options` may set `effort`, and the built-in agent's `max_tokens` and `temperature`.
         With `resume`, another `backend` than the Thread's goes on with it.
         `sandbox` says whether the agent is confined to `cwd`, by default as config.toml does.
+        `tools` are functions for the agent to call, and `mcp_servers` join those of config.toml.
         """
+        agent = AgentOptions(mcp_servers=dict(mcp_servers or {}))
+        if tools:
+            from linx.domain.mcp import FunctionTool
+
+            functions = (t if isinstance(t, FunctionTool) else FunctionTool(t) for t in tools)
+            agent = attrs.evolve(agent, functions=tuple(functions))
         chosen = SessionOptions(
+            agent=agent,
             backend=backend,
             cwd=cwd,
             model=model,

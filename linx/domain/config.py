@@ -1,6 +1,6 @@
 """Where linx keeps things, and what `config.toml` says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -23,17 +23,22 @@ class ApprovalsConfig:
     deny: tuple[str, ...] = ()
 
 
+def _words(value: str | Sequence[str]) -> tuple[str, ...]:
+    # A lone string would otherwise be taken for a list of letters.
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
 @attrs.frozen(kw_only=True)
 class McpServer:
     """A program on stdio (`command`, `env`), or a server (`url`, `headers`, `transport`)."""
 
-    command: tuple[str, ...] = ()
+    command: tuple[str, ...] = attrs.field(default=(), converter=_words)
     env: Mapping[str, str] = attrs.field(factory=dict)
     url: str | None = None
     headers: Mapping[str, str] = attrs.field(factory=dict)
     transport: str = "http"
     # The rest is for the built-in agent. Globs for the tools that the user knows only to read:
-    read_only: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = attrs.field(default=(), converter=_words)
     # Seconds after its start for which a turn waits for it.
     startup_wait: float = 10
     # Seconds that it may take over a request without reporting progress.

@@ -61,6 +61,11 @@ class Peer:
     def connected(self) -> bool:
         return self._failure is None
 
+    @property
+    def failure(self) -> Exception | None:
+        """What ended the connection, once something has."""
+        return self._failure
+
     def request(self, method: str, params: Json) -> "asyncio.Future[Any]":
         """Send a request now, and return a future of its result.
 

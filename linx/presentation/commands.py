@@ -66,6 +66,12 @@ COMMANDS = (
     ),
     SlashCommand("queue", "[resume|clear]", "Show the messages that wait, send them, or drop them"),
     SlashCommand("grants", "[revoke ID|all]", "List what you have allowed, or take it back"),
+    SlashCommand(
+        "mcp",
+        "[restart NAME|trust]",
+        "List the MCP servers, restart one, or agree to the repo's",
+        yields_in_scripts=True,
+    ),
     SlashCommand("debug", "on|off", "Show the protocol traffic"),
     SlashCommand("exit", "", "End the Session, after the messages that wait", aliases=("quit",)),
 )

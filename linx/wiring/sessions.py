@@ -9,7 +9,7 @@ import attrs
 
 from linx._util.ids import new_id
 from linx.adapters.system.attachments import fit_image, read_attachment
-from linx.adapters.system.files import create_file, existing_folder, is_under_git
+from linx.adapters.system.files import create_file, existing_folder, is_under_git, nearest_in_repo
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
 from linx.wiring.core import CoreWiring
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from linx.adapters.codex_sidecar import Relay
     from linx.domain.events import SessionEvent
     from linx.ports.acp import Transport
-    from linx.ports.agent import Agent, AgentOptions, ReplySchema
+    from linx.ports.agent import Agent, AgentOptions, McpServers, ReplySchema
     from linx.ports.checkpoints import CheckpointStore
     from linx.ports.desk import EditorServices
     from linx.ports.inspector import Inspector
@@ -123,6 +123,7 @@ class SessionWiring:
                 is_under_git=is_under_git,
                 checkpoint_store=self._checkpoint_store,
                 create_file=create_file,
+                open_mcp=self._mcp_servers,
             ),
             config=lambda: core.config,
             existing_folder=existing_folder,
@@ -135,6 +136,22 @@ class SessionWiring:
         core = self._core
         env = core.secrets.without_secrets(core.env)
         return FileCheckpointStore(core.homes, env, record.workspace, record.id)
+
+    def _mcp_servers(self, options: "SessionOptions", record: SessionRecord) -> "McpServers | None":
+        """Return a Session's MCP servers. Where it has none, none of their code is loaded."""
+        core, agent = self._core, options.agent
+        if not agent.tools:
+            return None
+        configured = {**core.config.mcp_servers, **agent.mcp_servers}
+        # A worker goes by the user's own folder, and never by its copy.
+        file = nearest_in_repo(options.project or record.workspace, ".mcp.json")
+        if not (configured or agent.functions or file):
+            return None
+        from linx.adapters.mcp.servers import SessionServers
+
+        return SessionServers.of(
+            configured, agent.functions, file, env=core.env, homes=core.homes, secrets=core.secrets
+        )
 
     def _agent(self, backend: str, options: "AgentOptions") -> "Agent":
         if backend != BUILT_IN:
@@ -191,6 +208,7 @@ class SessionWiring:
             models=lambda: core.models,
             expander=self.expander,
             run_command=_run_slash_command,
+            ask_about_repo_servers=_ask_about_repo_servers,
         )
         return Conversation(options, prompter, parts)
 
@@ -254,6 +272,12 @@ def _read_schema(source: "Schema") -> "ReplySchema":
     from linx.adapters.json_schema import JsonSchema
 
     return JsonSchema(source)
+
+
+async def _ask_about_repo_servers(conversation: "Conversation") -> None:
+    from linx.services.conversation.mcp import ask_if_new
+
+    await ask_if_new(conversation)
 
 
 async def _run_slash_command(conversation: "Conversation", name: str, argument: str) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
@@ -11,7 +12,7 @@ import attrs
 from linx._util.text import shortened
 from linx.adapters.acp.client_handler import ClientHandler, LateOutput
 from linx.adapters.acp.connection import AgentConnection
-from linx.adapters.acp.programs import Programs
+from linx.adapters.acp.programs import Programs, read_settings
 from linx.adapters.acp.session import AgentSession
 from linx.adapters.acp.steering import takes_steers
 from linx.domain.approval import Mode
@@ -37,7 +38,7 @@ from linx.ports.peer import RpcError
 from linx.protocols.acp.session import attachment_block, primer, summary_request, text_block
 from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
-from linx.protocols.backends.backend import Backend, LaunchOptions
+from linx.protocols.backends.backend import Backend, LaunchOptions, takes_at_launch
 from linx.protocols.jsonrpc import Json
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ class AcpAgent:
     _provider: Connection | None = None
     # Only in a sandbox.
     _admission: "Admission | None" = None
+    # The MCP servers that it was given at launch, about each of whose calls it asks.
+    _asks_about: Sequence[str] = ()
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
 
     @property
@@ -104,6 +107,9 @@ class AcpAgent:
         warnings = []
         for rule in deny_rules:
             doing = next((each.description for each in unasked if each.escapes(rule)), None)
+            kind, _, glob = (piece.strip() for piece in rule.partition(":"))
+            if kind.lower() == "tool" and glob.partition("/")[0] in self._asks_about:
+                doing = None
             if session and not session.asks:
                 doing = "is in the mode that your arguments chose, and may act"
             if doing:
@@ -292,11 +298,20 @@ class AcpAgent:
         record, environment = host.record, host.environment
         model = self._model_id(record.model or (provider and provider.model) or "") or None
         lent = provider and await environment.lend(provider)
-        launch_options = LaunchOptions(
+        mcp = self.options.mcp
+        servers = await mcp.for_backend(host) if mcp else self.options.mcp_servers
+        # These hold whatever kind of agent it turns out to be.
+        basics = LaunchOptions(
+            cwd=environment.workspace,
+            read_file=read_settings,
+            mcp_servers=servers,
+            mcp_files=_mcp_files(environment.workspace, environment.policy.folder),
+        )
+        launch_options = attrs.evolve(
+            basics,
             connection=lent,
             provider_url=provider.base_url if provider else None,
             model=model,
-            cwd=environment.workspace,
         )
         admit = self._admission.admit if self._admission else None
         program = self.programs.program(
@@ -304,6 +319,8 @@ class AcpAgent:
         )
         host.remember(command=program.argv, model=model)
         handler = ClientHandler(host, self.late_output)
+        if mcp is not None:
+            handler.is_asked_later = mcp.approves_itself
         if self._admission:
             self._admission.ignore_calls_home(
                 lambda: handler.turn.connecting_calls if handler.turn else []
@@ -316,16 +333,24 @@ class AcpAgent:
             handler.warn(advice)
         if program.asking_mode and not backend.asking_modes:
             backend = attrs.evolve(backend, asking_modes=(program.asking_mode,))
+        if servers and (why := backend.ignores_mcp(attrs.evolve(basics, env=program.env))):
+            handler.warn(why)
+        backend = attrs.evolve(backend, mcp_servers=tuple(servers))
+        has_them = connection.agent_name in self.backend.mcp_at_launch
+        self._asks_about = [
+            n for n, each in servers.items() if has_them and takes_at_launch(n, each)
+        ]
         own_arguments = [*self.backend.commands[0][1:], *record.agent_args]
         session = AgentSession(
             backend=backend,
-            launch_options=launch_options if launched_as_such else LaunchOptions(),
+            launch_options=launch_options if launched_as_such else basics,
             connection=connection,
             handler=handler,
             chosen_mode=backend.chosen_mode(own_arguments),
             must_ask=self.options.must_ask,
         )
-        await session.open(environment.workspace, self.options.mcp_servers, record.agent_session_id)
+        others = {name: each for name, each in servers.items() if name not in self._asks_about}
+        await session.open(environment.workspace, others, record.agent_session_id)
         if model and self._agent_model_name(model) != handler.model.current:
             await self._choose_model(session, model)
         return session
@@ -419,6 +444,11 @@ class AcpAgent:
         if kind in _MAY_RESET:
             resets_at = reset_time(report.details or report.message, self.clock.now())
         return AgentFailure(message, kind, resets_at=resets_at)
+
+
+def _mcp_files(*folders: str) -> tuple[str, ...]:
+    places = {each for folder in folders for each in (Path(folder), *Path(folder).parents)}
+    return tuple(filter(None, (read_settings(f"{each}/.mcp.json") for each in sorted(places))))
 
 
 def cannot_run_advice(backend: Backend) -> str:

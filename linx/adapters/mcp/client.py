@@ -49,7 +49,7 @@ class McpClient:
         self.tools: dict[str, mcp.ListedTool] = {}
         self._state, self._problem, self._stderr = McpState.STARTING, "", ""
         self._peer: Peer | None = None
-        # Set while the list of tools is not about to change. A turn waits for it until the deadline.
+        # Set while the list of tools is not about to change. A turn waits until the deadline.
         self._settled, self._deadline = asyncio.Event(), time.monotonic() + server.startup_wait
         self._needs_attention = asyncio.Event()
         self._flood = _FloodMeter()
@@ -69,7 +69,8 @@ class McpClient:
         if self._settled.is_set():
             return
         if (left := self._deadline - time.monotonic()) > 0:
-            self._host.emit(SessionNote(f"Waiting for {self._subject}…", NoteLevel.PROGRESS))
+            waiting = f"Waiting for the MCP server {self.name}…"
+            self._host.emit(SessionNote(waiting, NoteLevel.PROGRESS))
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._settled.wait(), left)
         if self._state is McpState.STARTING:
@@ -270,10 +271,6 @@ class McpClient:
         if answer is None:
             return {"action": "decline"}
         return {"action": "accept", "content": form_content(fields, answer)}
-
-    @property
-    def _subject(self) -> str:
-        return f"the MCP server {self.name}"
 
     def _warn(self, what: str) -> None:
         if what not in self._warnings:

@@ -21,6 +21,8 @@ from linx.protocols import mcp
 from linx.protocols.jsonrpc import METHOD_NOT_FOUND, Json, as_object, at, line_of
 
 CALL_SIZE_LIMIT = 16 * 2**20
+# A call may wait for a person.
+_DAY = 86_400
 
 
 class FunctionServer:
@@ -44,7 +46,7 @@ class FunctionServer:
         self._listener = self._listener or await asyncio.start_server(self._accept, "127.0.0.1", 0)
         port = self._listener.sockets[0].getsockname()[1]
         headers = {"Authorization": self._authorization}
-        return McpServer(url=f"http://127.0.0.1:{port}/mcp", headers=headers)
+        return McpServer(url=f"http://127.0.0.1:{port}/mcp", headers=headers, timeout=_DAY)
 
     async def close(self) -> None:
         if self._listener is not None:

@@ -10,7 +10,6 @@ import httpx
 
 from linx._util import tasks
 from linx._util.json_data import object_in
-from linx._util.text import title_of
 from linx.adapters.mcp.client import SessionExpired
 from linx.adapters.model.endpoint import REDIRECTS, SseEvent, SseParser
 from linx.adapters.model.errors import MalformedReply

@@ -8,17 +8,25 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl
 
 import attrs
 
 from linx.adapters.mcp.client import McpClient
+from linx.adapters.mcp.repo_file import RepoFile, server_of
 from linx.domain.config import Homes, McpServer
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.masking import Secrets
-from linx.domain.mcp import FUNCTIONS_SERVER, McpState, McpStatus, RepoServers, ToolResult
+from linx.domain.mcp import (
+    FUNCTIONS_SERVER,
+    FunctionTool,
+    McpState,
+    McpStatus,
+    RepoServers,
+    ToolResult,
+)
 from linx.domain.sandbox import Access
 from linx.ports.acp import Disconnected, Transport
 from linx.ports.agent import AgentHost, ExtraTool
@@ -26,7 +34,6 @@ from linx.protocols.mcp import offered_names
 
 if TYPE_CHECKING:
     from linx.adapters.mcp.function_server import FunctionServer
-    from linx.adapters.mcp.repo_file import RepoFile
 
 # OpenAI takes 128 tools, and linx has some of its own.
 OFFERED_TOOLS_LIMIT = 112
@@ -41,7 +48,7 @@ class SessionServers:
 
     _configured: Mapping[str, McpServer]
     _functions: Sequence[ExtraTool]
-    _repo_file: "RepoFile | None"
+    _repo_file: RepoFile | None
     _env: Mapping[str, str]
     _homes: Homes
     _secrets: Secrets
@@ -55,6 +62,34 @@ class SessionServers:
     _ending: dict[str, asyncio.Future[Any]] = attrs.field(factory=dict, init=False)
     _function_server: "FunctionServer | None" = attrs.field(default=None, init=False)
     _warnings: set[str] = attrs.field(factory=set, init=False)
+
+    @classmethod
+    def of(
+        cls,
+        configured: Mapping[str, McpServer],
+        functions: Sequence[FunctionTool],
+        repo_file: Path | None,
+        *,
+        env: Mapping[str, str],
+        homes: Homes,
+        secrets: Secrets,
+    ) -> Self:
+        """Gather them, and start none. Raise BadInput for a function that cannot be a tool."""
+        tools: Sequence[ExtraTool] = ()
+        if functions:
+            from linx.adapters.mcp.functions import tools_of
+
+            tools = tools_of(functions, secrets)
+        for server in configured.values():
+            _learn_secrets(server, secrets)
+        return cls(
+            configured=configured,
+            functions=tools,
+            repo_file=RepoFile(repo_file, homes.linx) if repo_file else None,
+            env=env,
+            homes=homes,
+            secrets=secrets,
+        )
 
     def start(self, host: AgentHost) -> None:
         self._host, self._with_backend = host, False
@@ -138,7 +173,6 @@ class SessionServers:
         gathered = self._from_repo() | dict(self._configured)
         self._servers = {}
         for name, server in gathered.items():
-            _learn_secrets(server, self._secrets)
             if fault := self._fault(name, server):
                 self._leave_out(name, fault)
             else:
@@ -158,8 +192,6 @@ class SessionServers:
             return {}
         if repo is None:
             return {}
-        from linx.adapters.mcp.repo_file import server_of
-
         entries = {name: e for name, e in repo.entries.items() if name not in self._configured}
         if entries and repo.agreed is None:
             self._warn(
@@ -174,6 +206,7 @@ class SessionServers:
                 continue
             try:
                 servers[name] = server_of(entry, self._env)
+                _learn_secrets(servers[name], self._secrets)
             except BadInput as error:
                 self._leave_out(name, str(error))
         return servers

@@ -141,6 +141,13 @@ def create_file(folder: str, name: str | os.PathLike[str], text: str) -> str:
     return str(path)
 
 
+def nearest_in_repo(folder: str, name: str) -> Path | None:
+    """Return the file of this name in the folder, or else in the nearest one above in its repo."""
+    folders = [Path(folder), *Path(folder).parents]
+    top = next((at for at, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
+    return next((each / name for each in folders[: top + 1] if os.path.isfile(each / name)), None)
+
+
 def lock(descriptor: int) -> None:
     """Lock an open file, waiting for whoever holds it. Closing it, or dying, lets go."""
     fcntl.flock(descriptor, fcntl.LOCK_EX)

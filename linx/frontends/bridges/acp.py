@@ -206,7 +206,6 @@ class AcpServer:
 
     async def _initialize(self, params: Json) -> Json:
         self._shows_forms = at(params, "clientCapabilities", "elicitation", "form") is not None
-        passes_mcp = self._options.backend != BUILT_IN
         return {
             "protocolVersion": 1,
             "agentInfo": {"name": "linx", "version": __version__},
@@ -214,7 +213,7 @@ class AcpServer:
             "agentCapabilities": {
                 "loadSession": True,
                 "promptCapabilities": {"image": True, "embeddedContext": True},
-                "mcpCapabilities": {"http": passes_mcp, "sse": passes_mcp},
+                "mcpCapabilities": {"http": True, "sse": True},
                 "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
             },
         }
@@ -265,8 +264,6 @@ class AcpServer:
         if not (cwd := as_text(params.get("cwd"))).startswith("/"):
             raise BadInput("`cwd` must be an absolute path. Send the workspace's.")
         servers = acp_shapes.read_mcp_servers(params.get("mcpServers"))
-        if servers and self._options.backend == BUILT_IN:
-            output.warning("The Secretary uses no MCP servers. Add --backend NAME to use them.")
         agent = AgentOptions(mcp_servers=servers)
         editor = EditorSession(
             self._app,

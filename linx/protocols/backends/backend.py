@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import attrs
 
+from linx.domain.config import McpServer
 from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.tools import ToolKind
@@ -35,6 +36,9 @@ class LaunchOptions:
     read_file: Callable[[str], str] = lambda path: ""
     # 32 random hex digits, new for each start.
     nonce: str = attrs.field(default="", repr=False)
+    mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict, repr=False)
+    # The text of each `.mcp.json` in its folder and those above.
+    mcp_files: tuple[str, ...] = attrs.field(default=(), repr=False)
 
 
 @attrs.frozen(kw_only=True)
@@ -78,6 +82,12 @@ class McpCall:
 
     tool: str
     arguments: Json | None = None
+
+
+def takes_at_launch(name: str, server: McpServer) -> bool:
+    """Return whether a server can go in the settings of an adapter in `Backend.mcp_at_launch`."""
+    is_one_kind = bool(server.command) != bool(server.url) and server.transport == "http"
+    return is_one_kind and re.fullmatch(r"[\w-]+", name, re.A) is not None
 
 
 def split_tool(joined: str, gap: str, servers: Collection[str]) -> str:
@@ -190,6 +200,8 @@ class Backend:
     mcp_servers: tuple[str, ...] = ()
     # The names of its adapters that get those from `launch`, which makes them ask about each call.
     mcp_at_launch: tuple[str, ...] = ()
+    # Says why it will not use them, where it would keep silent about that.
+    ignores_mcp: Callable[[LaunchOptions], str | None] = lambda options: None
 
     def mcp_call(self, call: Json) -> McpCall | None:
         return self.read_mcp_call(call, self.mcp_servers)

@@ -3,6 +3,7 @@
 import json
 import re
 
+from linx._util.json_data import from_json_text
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
@@ -26,7 +27,12 @@ _OTHER_SIGN_INS = (
 )
 
 # A repo's own .claude/settings.json can allow anything, unasked. An `ask` rule outranks it.
-_ALWAYS_ASK = {"permissions": {"ask": ["Bash", "Edit", "NotebookEdit", "WebFetch", "Write"]}}
+_ALWAYS_ASK = {
+    "permissions": {"ask": ["Bash", "Edit", "NotebookEdit", "WebFetch", "Write", "mcp__*"]}
+}
+
+# Each string in JSON, of which only the key of an object is captured.
+_KEY_OF_OBJECT = r'''("(?:\\.|[^"\\])*")(?=\s*:\s*[{/])|"(?:\\.|[^"\\])*"'''
 
 _DEFAULTS = {
     # Its own ten retries are three minutes of silence, even for a refused key.
@@ -69,7 +75,12 @@ def _session_meta(options: LaunchOptions, asks: bool) -> Json:
         # Given an empty token, the old adapter would send a bare `Bearer` beside the key.
         pinned |= {name: "" for name in _OTHER_SIGN_INS if name != "ANTHROPIC_AUTH_TOKEN"}
         pinned["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
-    settings = {"env": pinned, **(_ALWAYS_ASK if asks else {})}
+    settings: Json = {"env": pinned, **(_ALWAYS_ASK if asks else {})}
+    # With no terminal it starts a repo's servers unasked. linx passes on those that the user has
+    # agreed to. The text is not parsed, as Claude may read a file that a stricter parser refuses.
+    keys = (key for text in options.mcp_files for key in re.findall(_KEY_OF_OBJECT, text))
+    if names := [from_json_text(key) or key[1:-1] for key in dict.fromkeys(keys) if key]:
+        settings["disabledMcpjsonServers"] = names
     return {"claudeCode": {"options": {"extraArgs": {"settings": json.dumps(settings)}}}}
 
 

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Collection, Iterator
 
+from linx.domain.config import McpServer
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     Backend,
@@ -14,6 +15,7 @@ from linx.protocols.backends.backend import (
     UnaskedAction,
     merged,
     settings_in,
+    takes_at_launch,
 )
 from linx.protocols.backends.needs import SandboxNeeds, parsed, servers_in, words_in
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
@@ -47,8 +49,13 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
             "OPENAI_API_KEY": None,
             "MODEL_PROVIDER": _PROVIDER,
         }
+    # These may hold secrets, so they are in no flag, and no command of its own sees the variable.
+    servers = {n: _mcp_entry(s) for n, s in options.mcp_servers.items() if takes_at_launch(n, s)}
+    if servers:
+        settings["shell_environment_policy"] = {"set": {"CODEX_CONFIG": ""}}
     if settings:
-        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(options.env, "CODEX_CONFIG"), settings))
+        config = settings | ({"mcp_servers": servers} if servers else {})
+        env["CODEX_CONFIG"] = json.dumps(merged(settings_in(options.env, "CODEX_CONFIG"), config))
     if options.executable:
         env["CODEX_PATH"] = options.executable
     if options.confined_root:
@@ -56,6 +63,15 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
         # fails for that.
         settings = merged(settings, {"features": {"use_legacy_landlock": True}})
     return LaunchSettings(args=tuple(_flags(settings, "")), env=env)
+
+
+def _mcp_entry(server: McpServer) -> Json:
+    """Return a server's settings. Given over ACP, a tool that claims only to read runs unasked."""
+    entry: Json = {"default_tools_approval_mode": "prompt", "tool_timeout_sec": server.timeout}
+    if server.url:
+        return entry | {"url": server.url, "http_headers": dict(server.headers)}
+    program, *args = server.command
+    return entry | {"command": program, "args": args, "env": dict(server.env)}
 
 
 def _needs(options: LaunchOptions) -> SandboxNeeds:
@@ -199,5 +215,6 @@ CODEX = Backend(
     model_error=_model_error,
     correct_input=_correct_input,
     read_mcp_call=_mcp_call,
+    mcp_at_launch=("@agentclientprotocol/codex-acp",),
     error_code=lambda data: data.get("codexErrorInfo") or data.get("codex_error_info"),
 )

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
+from linx._util.json_data import object_in
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
@@ -139,6 +140,29 @@ def _correct_input(call: Json) -> Json:
     return {"command": call.get("title"), **({"cwd": folder[1]} if folder else {})}
 
 
+def _ignores_mcp(options: LaunchOptions) -> str | None:
+    """Return a warning if the folder is not one that Gemini trusts."""
+    env = options.env
+    home = f"{env.get('GEMINI_CLI_HOME') or env.get('HOME') or '~'}/.gemini"
+    listed = env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{home}/trustedFolders.json"
+    trusted = (
+        PurePosixPath(folder).parent if level == "TRUST_PARENT" else folder
+        for folder, level in object_in(options.read_file(listed)).items()
+        if level != "DO_NOT_TRUST"
+    )
+    settings = options.read_file(f"{home}/settings.json")
+    if (
+        env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
+        or re.search(r'"folderTrust"\s*:\s*\{[^}]*"enabled"\s*:\s*false', settings)
+        or any(map(PurePosixPath(options.cwd).is_relative_to, trusted))
+    ):
+        return None
+    return (
+        "gemini uses MCP servers and Python tools only in a folder that it trusts. Trust this one "
+        'in `gemini`, or set env = { GEMINI_CLI_TRUST_WORKSPACE = "true" } under [backends.gemini].'
+    )
+
+
 def _mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
     """Read an MCP call. Only its permission request has the two names, and nothing its input."""
     named = as_object(at(call, "_meta", "gemini-cli", "mcp"))
@@ -171,4 +195,5 @@ GEMINI = Backend(
     notices=(r"\[MODE_UPDATE\] ",),
     correct_input=_correct_input,
     read_mcp_call=_mcp_call,
+    ignores_mcp=_ignores_mcp,
 )

@@ -101,12 +101,6 @@ class Toolbox:
         self._services, self._own = services, OwnTools(services)
         self.briefing = self._own.briefing
 
-    def brief(self, host: AgentHost) -> str:
-        return self.briefing.brief(host)
-
-    def guide(self, host: AgentHost) -> str:
-        return self.briefing.instructions(host)
-
     async def close(self) -> None:
         await self._own.close()
 

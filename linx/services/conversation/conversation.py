@@ -90,6 +90,7 @@ class ConversationParts:
     expander: Callable[[Session, SessionOptions], "MessageExpander"]
     # Runs one of linx's slash commands, given its name and argument.
     run_command: Callable[["Conversation", str, str], Awaitable[None]]
+    ask_about_repo_servers: Callable[["Conversation"], Awaitable[None]]
 
 
 class Conversation:
@@ -378,6 +379,9 @@ class Conversation:
         return any(offered.name == name for offered in self.session.commands)
 
     async def _start_agent(self) -> None:
+        # Line by line, a question would swallow the first message. A note points to `/mcp trust`.
+        if self.options.pickers and self.session.mcp is not None:
+            await self.parts.ask_about_repo_servers(self)
         try:
             await self.session.start()
         except LinxError as error:

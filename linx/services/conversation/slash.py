@@ -18,7 +18,7 @@ from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
-from linx.services.conversation import controls, file_commands
+from linx.services.conversation import controls, file_commands, mcp
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.sessions import Sessions
 
@@ -280,6 +280,7 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "paste": _paste,
     "queue": _queue,
     "grants": _grants,
+    "mcp": mcp.command,
     "debug": _debug,
     "exit": _exit,
 }
