@@ -109,7 +109,7 @@ class Peer:
     async def close(self) -> None:
         """End the connection. Notifications are still handled until the other end has gone."""
         self._closing = self._closing or self.connected
-        self._fail(Disconnected("was closed"))
+        self.fail(Disconnected("was closed"))
         try:
             await self.cancel_answers()
         finally:
@@ -123,9 +123,9 @@ class Peer:
                     if self._failure is None or self._closing:
                         self._on_line(line)
         except wire.BrokenMessage as error:
-            self._fail(Disconnected(str(error)))
+            self.fail(Disconnected(str(error)))
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
 
     def _on_line(self, line: str) -> None:
         message = wire.parse(line)
@@ -197,7 +197,8 @@ class Peer:
         self._transport.send(line)
         self._trace("sent", line, message)
 
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
+        """Have every request, open or yet to come, raise the error, unless one came before."""
         self._failure = self._failure or error
         for reply in self._pending.values():
             if not reply.done():

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.cli import ROOT
 from tests.support.fake_agent import FakeAgent
+from tests.support.mcp_server import AwkwardServer
 
 EXAMPLES = ROOT / "examples"
 CART = """def total(lines):
@@ -80,3 +81,46 @@ def test_an_agent_behind_ssh_is_a_backend(cli, tmp_path):
     assert cli("--backend", "remote", "--plain", input="build\ny\n").stdout == "Built.\n"
     assert (cli.cwd / "built").exists()
     assert "SSH_CONNECTION" in agent.starts()[0]["env"]
+
+
+def output_of(cli, name, *args):
+    with example(cli, name, *args) as program:
+        said = program.communicate()[0]
+    assert program.returncode == 0
+    return said
+
+
+def test_a_refund_over_the_limit_is_refused_with_a_reason(cli, scripted):
+    steps = [
+        {"tool": "python__order_total", "args": {"order": 7}},
+        *({"tool": "python__refund", "args": {"order": 7, "dollars": n}} for n in (120, 50)),
+        {"text": "Part is refunded."},
+    ]
+    model = scripted({"match": "Refund", "steps": steps})
+    cli.connect(model)
+
+    said = output_of(cli, "python_tools.py", "Refund order 7")
+
+    assert said == "Refunded $50.00 for order 7\nPart is refunded.\n"
+    assert "Refund at most $50" in model.requests()[-1]["body"]["messages"][-3]["content"]
+
+
+def test_one_session_gets_an_mcp_server(cli, scripted, tmp_path):
+    steps = [{"tool": "notes__look_up"}, {"text": "Nothing new."}]
+    cli.connect(scripted({"match": "notes", "steps": steps}))
+    notes = AwkwardServer(tmp_path)
+
+    said = output_of(cli, "mcp_session.py", "Read my notes", *notes.command)
+
+    assert said == "[notes/look_up]\nNothing new."
+    assert notes.called == ["look_up"]
+
+
+def test_a_review_comes_as_data_with_its_cost(cli, scripted):
+    reply = {"text": '{"findings": [{"line": 2, "problem": "It rounds."}]}', "cost": 0.0125}
+    cli.connect(scripted({"match": "Review", "steps": [reply], "side_requests": True}))
+
+    finding, cost = output_of(cli, "structured_review.py", "cart.py").splitlines()
+
+    assert finding == "cart.py:2: It rounds."
+    assert cost.endswith("tokens, $0.0125")

@@ -24,11 +24,12 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
 RESULT_LIMIT = 50_000
 LISTED_TOOLS_LIMIT = 1000
-# Messages, or lines and blocks of other output, that a server may send within _FLOOD_SECONDS.
+# Messages, other lines and kilobytes on stderr that a server may send within _FLOOD_SECONDS.
 FLOOD_LIMIT = 10_000
 _FLOOD_SECONDS = 5
 _PROGRESS_SECONDS = _RELIST_SECONDS = 0.1
 _STDERR_TAIL = 1000
+_FLOODED = "sent a flood of output, and was stopped"
 
 # Opens the way to a server. Its argument takes what the server writes to stderr.
 Connect = Callable[[Callable[[str], None]], Awaitable[Transport]]
@@ -95,6 +96,8 @@ class McpClient:
         except RpcError as error:
             raise BadInput(self._cut(f"The server refused the call: {error}")) from error
         except LinxError as error:
+            # So that the next step waits until the failure is reported, and the tools are gone.
+            self._unsettle()
             raise BadInput(self._cut(f"The server {error}. Its tools are gone.")) from error
         read = mcp.read_result(result)
         if result.get("isError"):
@@ -109,26 +112,24 @@ class McpClient:
     # The connection's life.
 
     async def _run(self) -> None:
-        try:
-            while True:
-                try:
-                    await self._serve()
-                except SessionExpired:
-                    if self._state is not McpState.READY:
-                        raise
-                    self._state = McpState.STARTING
+        while self._state is not McpState.FAILED:
+            try:
+                await self._serve()
+            except TimeoutError:
+                self._fail(f"did not answer within {self.server.timeout:g} s")
+            except RpcError as error:
+                self._fail(f"answered with an error: {error}")
+            except LinxError as error:
+                if isinstance(error, SessionExpired) and self._state is McpState.READY:
                     self._unsettle()
-                finally:
-                    if self._peer is not None:
-                        await self._peer.close()
-        except TimeoutError:
-            self._fail(f"did not answer within {self.server.timeout:g} s")
-        except RpcError as error:
-            self._fail(f"answered with an error: {error}")
-        except LinxError as error:
-            self._fail(str(error))
-        except Exception as error:
-            self._fail(f"met an unexpected failure: {error!r}")
+                    self._state = McpState.STARTING
+                else:
+                    self._fail(str(error))
+            except Exception as error:
+                self._fail(f"met an unexpected failure: {error!r}")
+            finally:
+                if self._peer is not None:
+                    await self._peer.close()
 
     async def _serve(self) -> None:
         """Connect, and keep the list of tools fresh. It ends only by raising the cause."""
@@ -143,7 +144,6 @@ class McpClient:
         closed.add_done_callback(lambda _: self._needs_attention.set())
         while peer.failure is None:
             self._needs_attention.clear()
-            self._flood.check()
             async with tasks.awake_timeout(self.server.timeout):
                 self.tools = await self._list_tools(peer) if has_tools else {}
             self._state = McpState.READY
@@ -189,7 +189,7 @@ class McpClient:
         return listed
 
     def _unsettle(self) -> None:
-        if self._settled.is_set() and not self._running.done():
+        if self._settled.is_set() and self._state is McpState.READY:
             self._settled.clear()
             self._deadline = time.monotonic() + self.server.startup_wait
 
@@ -228,14 +228,13 @@ class McpClient:
     # What the server sends of its own accord.
 
     def _count(self, direction: str, line: str, message: Json) -> None:
-        if direction != "sent":
-            self._flood.add(line)
-            self._flood.check()
+        if direction != "sent" and self._flood.overflows(1, len(line)):
+            raise Disconnected(_FLOODED)
 
     def _on_stderr(self, text: str) -> None:
         self._stderr = (self._stderr + text)[-_STDERR_TAIL:]
-        self._flood.add(text)
-        if self._flood.is_over:
+        if self._flood.overflows(len(text) / 1000, len(text)) and self._peer:
+            self._peer.fail(Disconnected(_FLOODED))
             self._needs_attention.set()
 
     def _on_list_changed(self, params: Json) -> None:
@@ -317,18 +316,12 @@ class _FloodMeter:
     """Notices a server that sends so much that reading it would hold up everything else."""
 
     def __init__(self) -> None:
-        self._since, self._pieces, self._size = time.monotonic(), 0, 0
+        self._since, self._pieces, self._size = time.monotonic(), 0.0, 0
 
-    @property
-    def is_over(self) -> bool:
-        return self._pieces > FLOOD_LIMIT or self._size > 2 * MESSAGE_LIMIT
-
-    def add(self, piece: str) -> None:
-        if time.monotonic() - self._since > _FLOOD_SECONDS and not self.is_over:
+    def overflows(self, pieces: float, size: int) -> bool:
+        """Count what has arrived, and return whether it is too much."""
+        if time.monotonic() - self._since > _FLOOD_SECONDS:
             self._since, self._pieces, self._size = time.monotonic(), 0, 0
-        self._pieces += 1
-        self._size += len(piece)
-
-    def check(self) -> None:
-        if self.is_over:
-            raise Disconnected("sent a flood of output, and was stopped")
+        self._pieces += pieces
+        self._size += size
+        return self._pieces > FLOOD_LIMIT or self._size > 2 * MESSAGE_LIMIT

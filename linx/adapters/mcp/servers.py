@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -307,7 +308,7 @@ def _learn_secrets(server: McpServer, secrets: Secrets) -> None:
     secrets.add_from(server.env)
     secrets.add_from_headers(server.headers)
     url, words = server.url or "", server.command
-    options = [*zip(words, words[1:], strict=False), *(w.partition("=")[::2] for w in words)]
+    options = [*itertools.pairwise(words), *(w.partition("=")[::2] for w in words)]
     flags = [(name.lstrip("-"), value) for name, value in options if name.startswith("--")]
     for name, value in (("url", url), *parse_qsl(url.partition("?")[2]), *flags):
         secrets.add_from({name.replace("-", "_"): value})
