@@ -16,7 +16,6 @@ from linx.domain.approval import (
     Verdict,
 )
 from linx.domain.checkpoints import TurnReversal
-from linx.domain.config import Homes
 from linx.domain.config import Homes, McpServer
 from linx.domain.delivery.backlog import Backlog, Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import NoticeKind, Phase

@@ -3,18 +3,18 @@
 import json
 
 from tests.support.mcp_server import AwkwardServer
-from tests.support.screens import agent, chat, turn, windows
-from tests.support.terminal import DOWN, ENTER
+from tests.support.screens import agent, turn, windows
+from tests.support.terminal import DOWN, ENTER, Window
 
-__all__ = ["agent", "chat", "windows"]
+__all__ = ["agent", "windows"]
 
 
 def test_a_backend_gets_a_repos_server_once_the_person_has_agreed(agent, windows, cli, tmp_path):
     entry = AwkwardServer(tmp_path).entry()
     (cli.cwd / ".mcp.json").write_text(json.dumps({"mcpServers": {"notes": entry}}))
 
-    window = windows("--backend", "fake")
-    window.see("names 1 MCP server", "Not now")
+    window = windows(Window.of(cli, "--backend", "fake"))
+    window.see("notes: {", "Not now")
     window.send(DOWN, ENTER)
     window.see("The repo's MCP servers are used")
     turn(window, "go")
