@@ -125,9 +125,14 @@ class Toolbox:
                 output = f"{progress.state.output.rstrip()}\n{INTERRUPTED}".lstrip("\n")
                 raise
             except BadInput as error:
+                from linx.domain.sandbox import SandboxUnavailable
+
                 output = str(error)
                 if isinstance(error, _TurnStopped):
                     return None
+                if isinstance(error, SandboxUnavailable):
+                    # No model can mend that, and a worker would spend an attempt on it.
+                    raise
             finally:
                 done = attrs.evolve(progress.state, output=self._services.secrets.mask(output))
                 progress.end(status, repeats.checked_output(done))
