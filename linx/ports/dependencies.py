@@ -17,8 +17,8 @@ class WorktreeSurvey:
 
     # The user's, or with no command of theirs, a proposed one. `copy` has virtual environments too.
     setup: WorktreeSetup
-    # The entries of `copy` that are virtual environments, which only `copy_into` can copy.
-    venvs: tuple[str, ...] = ()
+    # The entries of `copy` that `copy_into` sees to: virtual environments, and in the sandbox all.
+    copied_here: tuple[str, ...] = ()
     # The part of its command that is left to do if the copies hold every dependency.
     after_copy: str = ""
     # Why checks there would run the code in the user's folder, and the remedy.
@@ -44,7 +44,8 @@ class InstalledDependencies(Protocol):
     async def copy_into(self, worktree: str, setup: WorktreeSetup) -> None:
         """Give a worktree true copies of the virtual environments that `setup` names.
 
-        These, and the links in a copied `node_modules`, then lead to the worktree's files.
+        These, and the links in a copied `node_modules`, then lead to the worktree's files. In the
+        sandbox it makes plain copies of all that `setup` names, unless they are there unchanged.
         """
 
     async def problem_in(self, worktree: str, commands: Sequence[str]) -> str:

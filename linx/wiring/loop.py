@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
+from linx.adapters.dependencies.copies import CopiedDependencies
 from linx.adapters.dependencies.local import LocalDependencies
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
@@ -88,6 +89,10 @@ class LoopWiring:
         env = core.secrets.without_secrets(core.env)
         return LocalTrees(core.homes, env, lambda workspace: self._folders.of(workspace).folder)
 
+    def _installed(self, workspace: str, confined: bool) -> LocalDependencies:
+        kind = CopiedDependencies if confined else LocalDependencies
+        return kind(self._core.homes, self._core.env, workspace)
+
     @property
     def _services(self) -> RunServices:
         core, sessions = self._core, self._sessions
@@ -102,7 +107,7 @@ class LoopWiring:
             store=core.store,
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),
-            installed=partial(LocalDependencies, core.homes, core.env),
+            installed=self._installed,
             alerts=self._alerts,
             secrets=core.secrets,
             clock=core.clock,

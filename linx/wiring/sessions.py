@@ -76,6 +76,7 @@ class SessionWiring:
                 chat=options.chat or SECRETARY_CHAT,
                 workspace=existing_folder(options.cwd),
                 emit=emit,
+                seen_at=options.project if options.sandbox else None,
             ),
             options=options.with_config(core.config),
             approvals=self.approvals,

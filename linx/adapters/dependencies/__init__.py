@@ -5,6 +5,8 @@ user's folder. A check in a worktree that follows one of them tests the wrong co
 finds such paths by reading files, and gives the worktree copies that lead to its own files.
 
 - `local.py`: `LocalDependencies`, the port. Start there.
+- `copies.py`: the same port in the sandbox, where a worktree has the project's path and plain
+  copies will do.
 - `paths.py`: `PathMap` moves paths, in a variable or a file, from one folder to another.
 - `python.py`: virtual environments, what is installed in them, and copies that run elsewhere.
 - `node.py`: the links in a `node_modules`.

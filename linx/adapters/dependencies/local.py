@@ -116,7 +116,8 @@ class LocalDependencies:
 
     # Before the sheet.
 
-    def _survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
+    def _proposals(self) -> tuple[list[str], str, list[str]]:
+        """Return the commands that update each venv, that make one, and that install for Node."""
         workspace, venvs = self._workspace, self._venvs()
         path = {**self._env, **self._variables(workspace)}.get("PATH", "")
 
@@ -126,11 +127,16 @@ class LocalDependencies:
         updates = [manifests.update_command(workspace, v, name, has) for name, v in venvs.items()]
         first = self._first_python(self._env)
         create = "" if venvs else manifests.create_command(workspace, first, has)
+        return updates, create, list(manifests.node_commands(workspace, has))
+
+    def _survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
+        workspace, venvs = self._workspace, self._venvs()
+        updates, create, installs = self._proposals()
         # A copied node_modules is the user's own answer, and an install would replace it.
-        installs, copied = list(manifests.node_commands(workspace, has)), " ".join(setup.copy)
-        proposed = _joined(*updates, create, *installs)
+        copied = " ".join(setup.copy)
+        proposed = joined(*updates, create, *installs)
         command = setup.command or proposed
-        after_copy = _joined(create, *(() if "node_modules" in copied else installs))
+        after_copy = joined(create, *(() if "node_modules" in copied else installs))
         own_venv = command != proposed and bool(_MAKES_VENV.search(command))
         # One that is outside the workspace is shown by its own path.
         names = [n if real(workspace / n) == venv else str(venv) for n, venv in venvs.items()]
@@ -144,7 +150,7 @@ class LocalDependencies:
         problems = self._problems(workspace, commands, python_too=not made)
         return WorktreeSurvey(
             setup=attrs.evolve(setup, command=command, copy=copy),
-            venvs=tuple(name for name in copy if name in names),
+            copied_here=tuple(name for name in copy if name in names),
             after_copy=after_copy if command == proposed else command,
             problem=next(problems, ""),
         )
@@ -307,7 +313,7 @@ def _path_of(env: Mapping[str, str]) -> list[str]:
     return list(filter(None, env.get("PATH", "").split(os.pathsep)))
 
 
-def _joined(*commands: str) -> str:
+def joined(*commands: str) -> str:
     return " && ".join(dict.fromkeys(filter(None, commands)))
 
 

@@ -196,6 +196,12 @@ def node_commands(workspace: Path, has: HasProgram) -> Iterator[str]:
             yield command if folder == workspace else elsewhere
 
 
+def is_never_installed(workspace: Path) -> bool:
+    """Return whether a Node project has a lockfile and no sign of an install."""
+    locked = any(os.path.isfile(workspace / lockfile) for lockfile, _, _ in _NODE_INSTALLERS)
+    return locked and not any((workspace / name).exists() for name in ("node_modules", ".pnp.cjs"))
+
+
 def _head(file: Path) -> str:
     with file.open(errors="replace") as text:
         return text.read(1000)

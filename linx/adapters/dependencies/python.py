@@ -12,8 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, text_of
-from linx.adapters.system.files import remove_folder
+from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, remove, text_of
 
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")
 _USER_SITES = (".local/lib/py*/site-packages", "Library/Python/*/lib/python/site-packages")
@@ -147,23 +146,23 @@ def _mirror(source: Path, target: Path, texts: Mapping[Path, str], paths: PathMa
         leads_to = os.path.normpath(source.parent / os.readlink(source))
         wanted = str(paths.moved(leads_to) or leads_to)
         if not (target.is_symlink() and os.readlink(target) == wanted):
-            _remove(target)
+            remove(target)
             target.symlink_to(wanted)
     elif source.is_dir():
         if target.is_symlink() or not target.is_dir():
-            _remove(target)
+            remove(target)
             target.mkdir(parents=True)
         present = set(os.listdir(target))
         # Python keeps the bytecode that is there up to date.
         names, left_alone = set(os.listdir(source)), present & {"__pycache__"}
         for extra in present - names - left_alone:
-            _remove(target / extra)
+            remove(target / extra)
         for name in names - left_alone:
             # An installer may be at work in the original.
             with contextlib.suppress(FileNotFoundError):
                 _mirror(source / name, target / name, texts, paths)
     elif source.is_file() and not _is_copy(source, target, texts.get(source)):
-        _remove(target)
+        remove(target)
         if source in texts:
             target.write_bytes(os.fsencode(texts[source]))
             shutil.copymode(source, target)
@@ -178,13 +177,6 @@ def _is_copy(source: Path, target: Path, text: str | None) -> bool:
         return text_of(target) == text
     one, other = source.stat(), target.stat()
     return (one.st_size, one.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        remove_folder(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _activating(script: Path, text: str, venv: Path) -> str:

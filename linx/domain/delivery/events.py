@@ -209,6 +209,7 @@ class NoticeKind(StrEnum):
     GATE_EDITED = "gate_edited"  # commands of the gate that the repo's settings no longer have
     BACKLOG_RESTORED = "backlog_restored"  # backlog.json, which was deleted and is written again
     SKIPPED = "skipped"  # nothing: a person took the Task out of the run
+    NOT_SET_UP = "not_set_up"  # the set-up that failed before the gate or the final checks
     SANDBOX_OFF = "sandbox_off"  # a run that began in the sandbox goes on without it, as asked
     SANDBOX_IN_PLACE = "sandbox_in_place"  # confined workers have no copy of the folder
     SANDBOX_BLOCKED = "sandbox_blocked"  # what the sandbox blocked, with the setting that allows it

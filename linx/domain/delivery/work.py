@@ -39,6 +39,11 @@ class RunSpec:
     # The folder for the run's own files, such as `.helloloop/`. Symphony has none.
     own_folder: str = ""
 
+    @property
+    def wants_worktrees(self) -> bool:
+        """Whether Tasks get worktrees where they can: to run side by side, or in the sandbox."""
+        return self.options.jobs > 1 or bool(self.options.sandbox)
+
     def agent_for(self, task: Task | None) -> tuple[str, str | None]:
         """Return the engine and the model for a Task, or for the run itself.
 
@@ -57,6 +62,8 @@ class Step:
     folder: str
     task: Task | None = None
     log: str = ""
+    # In the sandbox, its commands cannot change the folder.
+    read_only: bool = False
 
     @property
     def task_id(self) -> str | None:

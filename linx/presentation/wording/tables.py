@@ -518,6 +518,10 @@ WORDS = {
         "an unfinished run was set aside: {detail}",
         "一次未完成的运行已被搁置：{detail}",
     ),
+    "notice.not_set_up": (
+        "checks ran in a copy whose set-up failed: {detail}",
+        "验证所用副本的准备失败：{detail}",
+    ),
     "notice.sandbox_off": (
         "this run began in the sandbox, and goes on without it, as you asked",
         "本次运行开始于沙箱中，现按你的要求在沙箱外继续",

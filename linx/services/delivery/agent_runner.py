@@ -157,7 +157,8 @@ class AgentRunner:
     async def environment(self, step: Step) -> AsyncIterator[Environment]:
         """Open a fresh Environment for a command that linx runs itself, confined as a worker is."""
         options, path = self._checks_options(step), self._checks_path(step)
-        environment = self._open_environment(options.environment_policy(step.folder), path)
+        policy = attrs.evolve(options.environment_policy(step.folder), read_only=step.read_only)
+        environment = self._open_environment(policy, path)
         try:
             yield environment
         finally:

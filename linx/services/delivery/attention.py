@@ -46,6 +46,8 @@ from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.task_store import TaskStore
 
+# How each sentence of an Environment about what it has blocked begins.
+_BLOCKED = "The sandbox blocks "
 _RED = (NoticeKind.TESTS_RED, NoticeKind.GATE_RED)
 # A run comes to these only through its final checks, if it has anything to check.
 _AFTER_FINAL_CHECKS = (Ending.FINISHED, Ending.GATE_RED)
@@ -233,6 +235,8 @@ class NightRecorder:
                     self._replace(_RED, self._finally_red)
                 else:
                     self._note(item)
+            case WorkerEvent(event=SessionNote() as note) if note.message.startswith(_BLOCKED):
+                self._note(AttentionItem(NoticeKind.SANDBOX_BLOCKED, event.task_id, note.message))
             case WorkerEvent(event=SessionNote(level=NoteLevel.WARNING) as note):
                 self._note(AttentionItem(Concern.WARNING, None, note.message))
             case WorkerEvent(event=TurnEnded() as turn):

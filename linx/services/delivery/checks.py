@@ -87,6 +87,8 @@ class Checks:
     _timeout: float
     _reports: Sequence[str]
     _jobs: int
+    # Whether checks share no port and no folder, so that they can only slow each other down.
+    _isolated: bool
     _decisions: dict[str, Decision] = attrs.field(factory=dict, init=False)
     _asking: defaultdict[str, asyncio.Lock] = attrs.field(
         factory=lambda: defaultdict(asyncio.Lock), init=False
@@ -112,7 +114,7 @@ class Checks:
         result, overlapped = await self._execute(step, command, files)
         assessment = assess(result)
         if assessment.failure and (overlapped or _may_be_flaky(result)):
-            result, _ = await self._execute(step, command, files, alone=True)
+            result = await self._repeat(step, command, files, overlapped)
             if not (assessment := assess(result)).failure:
                 result = self._as_flaky(step, result, overlapped)
                 # Or a later attempt on the same files would reuse it as a plain pass.
@@ -131,7 +133,7 @@ class Checks:
         first, overlapped = await self._execute(step, command, files)
         if not (first.run.red and (overlapped or (confirm and _may_be_flaky(first)))):
             return first
-        second, _ = await self._execute(step, command, files, alone=True)
+        second = await self._repeat(step, command, files, overlapped)
         if second.run.red:
             return second
         # A clash with another worker's check says nothing against this one.
@@ -152,6 +154,17 @@ class Checks:
         for known in self._known:
             if known.folder == folder:
                 known.folder = None
+
+    def forget(self) -> None:
+        """Drop every result so far, as it came from a copy that lacked something."""
+        self._known.clear()
+
+    async def _repeat(
+        self, step: Step, command: str, files: Snapshot, overlapped: bool
+    ) -> CheckResult:
+        """Run a command again, alone if another check could get in its way."""
+        alone = overlapped or not self._isolated
+        return (await self._execute(step, command, files, alone=alone))[0]
 
     async def _find(self, command: str, files: Snapshot) -> _KnownResult | None:
         runs = [known for known in self._known if known.result.run.command == command]
@@ -182,7 +195,10 @@ class Checks:
                     reports=self._reports,
                     env=self._agents.folder_env.get(step.folder),
                 )
-                overlapped = was_overlapped()
+                overlapped = was_overlapped() and (output.exit_code is None or not self._isolated)
+                if output.exit_code and not step.read_only:
+                    for sentence in environment.explain(f"{output.stdout}\n{output.stderr}"):
+                        self._workspace.notice(NoticeKind.SANDBOX_BLOCKED, sentence, step.task_id)
             self._workspace.volatile.paths.update(output.report_files)
             if new := [name for name in output.withheld if name not in self._withheld]:
                 self._withheld.update(new)

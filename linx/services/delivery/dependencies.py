@@ -22,8 +22,9 @@ from linx.services.delivery.workspace import Workspace
 class Dependencies:
     """Keeps each worktree set up for the files that it holds, and the user's environment intact.
 
-    A worktree starts with copies of the user's virtual environments. A proposed install is left
-    out for those while the manifests are the ones that the user started with.
+    A worktree starts with copies of the user's virtual environments, and in the sandbox of all
+    that is installed. A proposed install is left out for those while the manifests are the ones
+    that the user started with.
     """
 
     _spec: RunSpec
@@ -57,7 +58,7 @@ class Dependencies:
             self._start = first.base
         else:
             self._start = await workspace.tree.snapshot()
-        if self._spec.options.jobs > 1:
+        if self._spec.wants_worktrees:
             # The user's folder is the measure for a worktree, so it gets the same interpreter.
             self._agents.folder_env[folder] = await self._installed.variables(folder)
         try:
@@ -79,7 +80,8 @@ class Dependencies:
     @property
     def copied(self) -> tuple[str, ...]:
         """The globs of the ignored files that a worktree gets as they are."""
-        return tuple(glob for glob in self._survey.setup.copy if glob not in self._survey.venvs)
+        survey = self._survey
+        return tuple(glob for glob in survey.setup.copy if glob not in survey.copied_here)
 
     async def command_for(self, files: Snapshot) -> str:
         """Return what has to run to set a worktree up for these files, if anything."""
@@ -103,10 +105,14 @@ class Dependencies:
         """Have the worktree set up again before its next use."""
         self._set_up_for.pop(tree.path, None)
 
+    def forget_all(self) -> None:
+        """Have every worktree set up again, as a new one may get the path of one that is gone."""
+        self._set_up_for.clear()
+
     def distrust_copies(self) -> bool:
         """Run the whole set-up in every worktree from now on. Return whether that is a change."""
         was, self._always_install = self._always_install, True
-        self._set_up_for.clear()
+        self.forget_all()
         return not was and self._survey.after_copy != self._survey.setup.command
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:

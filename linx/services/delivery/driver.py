@@ -76,8 +76,8 @@ class RunServices:
     store: LocalStore
     trees: Trees
     checks: CheckRunner
-    # Gives what the user has installed for a workspace.
-    installed: Callable[[str], InstalledDependencies]
+    # Gives what the user has installed for a workspace, and is told whether workers are confined.
+    installed: Callable[[str, bool], InstalledDependencies]
     alerts: Alerts
     secrets: Secrets
     clock: Clock
@@ -136,9 +136,10 @@ async def drive_run(
     """
     secrets, clock, trees = services.secrets, services.clock, services.trees
     spec = settle_sandbox(services, controls, spec, issue)
-    if spec.options.sandbox:
+    confined, listed = bool(spec.options.sandbox), services.sandbox.config()
+    if confined:
         await services.sandbox.require(spec.workspace)
-    issue = issue and attrs.evolve(issue, sandbox=bool(spec.options.sandbox))
+    issue = issue and attrs.evolve(issue, sandbox=confined)
     backlog = RunBacklog(
         issue=issue,
         spec=spec,
@@ -164,10 +165,11 @@ async def drive_run(
         timeout=spec.policy.check_timeout,
         reports=spec.gate.reports,
         jobs=spec.options.jobs,
+        isolated=confined and not (listed.ports or listed.write),
     )
     dependencies = Dependencies(
         spec=spec,
-        installed=services.installed(spec.workspace),
+        installed=services.installed(spec.workspace, confined),
         workspace=workspace,
         agents=agents,
         checks=checks,

@@ -7,7 +7,7 @@ from functools import partial
 
 import attrs
 
-from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.events import CheckEnded, NoticeKind, Phase
 from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, Standing, Strength
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import Gate, GateTime
@@ -72,7 +72,7 @@ class GateKeeper:
         """Run the gate before the first Task, unless an earlier run of this Issue did."""
         if self._at_start is not None:
             return
-        issue, tree = self._backlog.issue, self._workspace.tree
+        issue = self._backlog.issue
         # One that could not even run then may only have lacked something that is there now.
         stored = issue.gate_at_start if issue else ()
         earlier = {run.command: run for run in stored if not run.unexplained}
@@ -80,12 +80,7 @@ class GateKeeper:
             c: CheckResult.from_record(earlier[c]) for c in self._gate.commands if c in earlier
         }
         if new := [command for command in self._gate.commands if command not in results]:
-            files = await self._workspace.protect()
-            step = self._agents.announce(Step(phase=Phase.GATE, folder=tree.path))
-            async with self._without_interrupted_work(files) as shown:
-                for each in new:
-                    results[each] = await self._checks.observe(step, each, shown, confirm=True)
-            await self._workspace.volatile.note_checks(tree, files, await tree.snapshot())
+            results |= await self._first_results(new)
             await self._backlog.update_issue(gate_at_start=tuple(r.run for r in results.values()))
         self._at_start = {}
         for command, result in results.items():
@@ -114,7 +109,7 @@ class GateKeeper:
             and await workspace.same(last[0], files)
         ):
             return False
-        async with self._worktrees.for_final_checks() as checkout:
+        async with self._worktrees.for_final_checks(self._backlog.tasks) as checkout:
             tree = checkout or workspace.tree
             step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
             failed = await self._failures(step, obligations, files)
@@ -144,8 +139,25 @@ class GateKeeper:
         if self._red_tests:
             self._controls.notice(NoticeKind.TESTS_RED, name_some(tuple(self._red_tests), 10))
 
+    async def _first_results(self, commands: Sequence[str]) -> dict[str, CheckResult]:
+        workspace, checks, results = self._workspace, self._checks, {}
+        async with self._worktrees.for_first_gate(self._backlog.tasks) as checkout:
+            tree, files = checkout or workspace.tree, await workspace.protect()
+            step = self._agents.announce(Step(phase=Phase.GATE, folder=tree.path))
+            async with self._without_interrupted_work(checkout, files) as shown:
+                for each in commands:
+                    if known := await checks.known(each, shown):
+                        # It ran as the worktree was tried out, and is the gate's first run too.
+                        ended = CheckEnded(task_id=None, phase=Phase.GATE, check=known.run)
+                        self._controls.emit(ended)
+                    results[each] = await checks.observe(step, each, shown, confirm=True)
+            await workspace.volatile.note_checks(tree, files, await tree.snapshot())
+        return results
+
     @contextlib.asynccontextmanager
-    async def _without_interrupted_work(self, files: Snapshot) -> AsyncIterator[Snapshot]:
+    async def _without_interrupted_work(
+        self, checkout: Checkout | None, files: Snapshot
+    ) -> AsyncIterator[Snapshot]:
         """Show the folder's `files` less a Task's half-done work, and yield what is shown.
 
         Otherwise what that work has broken would count as red from before.
@@ -154,7 +166,7 @@ class GateKeeper:
         left = next(filter(holds_folder, self._backlog.deliveries.values()), None)
         if left and left.base and workspace.repository:
             shown = await workspace.rebased(left.result or files, files, left.base) or left.base
-        async with workspace.showing(workspace.repository if shown != files else None, shown):
+        async with workspace.showing(checkout if shown != files else None, shown):
             yield shown
 
     def _obligations(self, landed: Sequence[Delivery]) -> list[_Obligation]:

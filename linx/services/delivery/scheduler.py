@@ -240,6 +240,8 @@ class Scheduler:
 
     async def _start(self, task: Task, *, in_place: bool) -> asyncio.Task[None]:
         worker = next(n for n in itertools.count(1) if n not in self._running)
+        if in_place:
+            self._worktrees.tell_of_no_copy()
         delivery = await self._path.begin(task, worker)
         work = asyncio.create_task(self._deliver(delivery, in_place), name=task.id)
         work.add_done_callback(lambda _: self._changed.set())

@@ -1,4 +1,8 @@
-"""Workers side by side: whether Tasks can run in git worktrees, and the worktree of each."""
+"""Whether Tasks can run in git worktrees, and the worktree of each.
+
+Workers get worktrees to run side by side, and in the sandbox also to keep them out of the user's
+folder. There the gate and the final checks get one too.
+"""
 
 import contextlib
 from collections import Counter
@@ -13,7 +17,7 @@ from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.policy import GateTime
-from linx.domain.delivery.test_results import Assessment, CheckResult
+from linx.domain.delivery.test_results import Assessment, CheckResult, Result
 from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.delivery.work import RunSpec, Step
@@ -123,30 +127,34 @@ class Worktrees:
         # The commands that have to work in a worktree.
         self._commands = spec.gate.commands
         self._final: Worktree | None = None
-        # None until `try_out`, and False once Tasks have to run one at a time.
-        self.usable = None if workspace.repository and spec.options.jobs > 1 else False
+        self._confined = bool(spec.options.sandbox)
+        # None until `try_out`, and False once Tasks have to run one at a time, in place.
+        self.usable = None if workspace.repository and spec.wants_worktrees else False
 
     async def try_out(self, tasks: Backlog) -> None:
         """Set `usable`, by running the checks and the gate in the user's folder and in a worktree.
 
         A command that ends otherwise in a worktree would prove nothing about the user's folder.
         """
-        left = (task for task in tasks if task.claimed or task.status is TaskStatus.PENDING)
-        checks, gate = [check for task in left for check in task.checks], self._spec.gate
+        left = [task for task in tasks if task.claimed or task.status is TaskStatus.PENDING]
+        checks, gate = [check for task in left or tasks for check in task.checks], self._spec.gate
         self._commands = (*checks, *gate.commands)
         self.usable = True
         if problem := await self._dependencies.survey(self._commands):
             self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
             return
-        here = await self._in_users_folder(
-            self._commands if gate.at is GateTime.TASK else tuple(checks)
-        )
+        if self._confined:
+            first_difference = self._first_worse_in_copy
+        else:
+            commands = self._commands if gate.at is GateTime.TASK else tuple(checks)
+            here = await self._in_users_folder(commands)
+            first_difference = partial(self._first_difference, here)
         try:
-            differs = await self._first_difference(here)
+            differs = await first_difference()
             if differs and self._dependencies.distrust_copies():
                 # An install also writes ignored files among the sources, such as an extension.
                 with contextlib.suppress(SetupFailed):
-                    differs = await self._first_difference(here)
+                    differs = await first_difference()
             if differs:
                 self._give_up(NoticeKind.BASELINE_DIFFERS, differs)
         except SetupFailed as error:
@@ -163,24 +171,54 @@ class Worktrees:
             raise
 
     @contextlib.asynccontextmanager
-    async def for_final_checks(self) -> AsyncIterator[Checkout | None]:
+    async def for_first_gate(self, tasks: Backlog) -> AsyncIterator[Checkout | None]:
+        """Lend the folder for the gate's first run, or None for the user's, without git."""
+        if await self._keeps_out_of_folder(tasks):
+            async with self._worktree(None, despite_setup=True) as folder:
+                yield folder.tree
+        else:
+            yield self._workspace.repository
+
+    @contextlib.asynccontextmanager
+    async def for_final_checks(self, tasks: Backlog) -> AsyncIterator[Checkout | None]:
         """Lend the folder in which the final checks run, or None for the user's, without git.
 
-        That is a worktree if one needs a set-up, as nobody has run that in the user's folder.
+        In the sandbox that is a new worktree, which no worker has had. Otherwise it is a worktree
+        if one needs a set-up, as nobody has run that in the user's folder.
         """
+        repository = self._workspace.repository
         async with contextlib.AsyncExitStack() as stack:
-            if await self._installs_elsewhere():
+            stack.callback(setattr, self, "_final", None)
+            if await self._keeps_out_of_folder(tasks) and repository:
+                # No Task is at work during the final checks.
+                self._dependencies.forget_all()
+                await repository.remove_worktrees()
+                fresh = self._worktree(None, despite_setup=True)
+                self._final = (await stack.enter_async_context(fresh)).tree
+            elif await self._installs_elsewhere():
                 with contextlib.suppress(SetupFailed):
-                    folder = await stack.enter_async_context(self.lend(None, afresh=True))
-                    self._final = folder.tree
-                    stack.callback(setattr, self, "_final", None)
-            yield self._final or self._workspace.repository
+                    lent = self.lend(None, afresh=True)
+                    self._final = (await stack.enter_async_context(lent)).tree
+            yield self._final or repository
+
+    def tell_of_no_copy(self) -> None:
+        """Say once that confined work is about to run in the user's own folder."""
+        if self._confined:
+            self._workspace.notice(NoticeKind.SANDBOX_IN_PLACE, "")
 
     async def prepare_final(self, files: Snapshot) -> None:
         """Install what a checkpoint depends on, while the folder of the final checks shows it."""
         if self._final and not await self._dependencies.is_set_up(self._final, files):
             # If that fails, so does the command that runs next.
             await self._dependencies.set_up(self._final, files, None)
+
+    async def _keeps_out_of_folder(self, tasks: Backlog) -> bool:
+        """Return whether even the run's own commands get a worktree. That may try one out."""
+        if self._confined and self.usable is None:
+            await self.try_out(tasks)
+        if not self.usable:
+            self.tell_of_no_copy()
+        return self._confined and bool(self.usable)
 
     async def _installs_elsewhere(self) -> bool:
         dependencies = self._dependencies
@@ -211,17 +249,39 @@ class Worktrees:
                     return own.run.command
         return ""
 
+    async def _first_worse_in_copy(self) -> str:
+        """Return the first command that fails in a worktree, and does better in the user's folder.
+
+        That folder is read-only for it, so a failure there says nothing.
+        """
+        checks, own = self._checks, self._spec.workspace
+        checks.forget()
+        async with self._worktree(None) as folder:
+            tree = folder.tree
+            step = self._agents.announce(Step(phase=Phase.BASELINE, folder=tree.path))
+            for command in dict.fromkeys(self._commands):
+                copy = await checks.observe(step, command, folder.start, confirm=True)
+                if copy.run.red:
+                    here = await checks.run(attrs.evolve(step, folder=own, read_only=True), command)
+                    if here.run.passed or _passes(here) > _passes(copy):
+                        return command
+            await self._workspace.volatile.note_checks(tree, folder.start, await tree.snapshot())
+        return ""
+
     @contextlib.asynccontextmanager
     async def _worktree(
-        self, task: Task | None, *, afresh: bool = False
+        self, task: Task | None, *, afresh: bool = False, despite_setup: bool = False
     ) -> AsyncIterator[InWorktree]:
+        """Lend a worktree. With `despite_setup`, a set-up that fails is only given notice of."""
         workspace, dependencies = self._workspace, self._dependencies
         assert workspace.repository is not None
         start, seen = await workspace.observe(), len(workspace.changes)
         async with workspace.repository.worktree(start, copy=dependencies.copied) as tree:
             if afresh or not await dependencies.is_set_up(tree, start):
                 if failed := await dependencies.set_up(tree, start, task):
-                    raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
+                    if not despite_setup:
+                        raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
+                    workspace.notice(NoticeKind.NOT_SET_UP, str(failed))
                 if problem := await dependencies.problem_in(tree, self._commands):
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
             listing = await tree.list_ignored()
@@ -237,7 +297,13 @@ class Worktrees:
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
         if self.usable is not False:
             self._controls.notice(kind, detail)
+        if self._confined:
+            self._checks.forget()
         self.usable = False
+
+
+def _passes(result: CheckResult) -> int:
+    return sum(each is Result.PASSED for each in result.tests.values())
 
 
 def _alike(own: CheckResult, behind: bool, copy: CheckResult) -> Assessment:

@@ -182,13 +182,13 @@ class Planner:
             docs_edited=issue is not None and issue.docs_digest not in ("", self.docs.digest),
             repeated=saved.repeated if saved and not issue else (),
         )
-        side_by_side = plan.protected and spec.options.jobs > 1
-        return await self._with_worktrees(plan) if side_by_side else plan
+        return await self._with_worktrees(plan) if plan.protected and spec.wants_worktrees else plan
 
     async def _with_worktrees(self, plan: Plan) -> Plan:
         """Add how worktrees are set up, or why they cannot be used. No command runs for that."""
         commands = [*(c for task in plan.to_prove for c in task.checks), *plan.gate.commands]
-        survey = await self.services.installed(plan.repo).survey(plan.worktree, commands)
+        installed = self.services.installed(plan.repo, bool(plan.options.sandbox))
+        survey = await installed.survey(plan.worktree, commands)
         return attrs.evolve(plan, worktree=survey.setup, worktree_problem=survey.problem)
 
     @property
