@@ -7,7 +7,18 @@ import re
 from benchmarks.chart import chart
 from benchmarks.harness import ROOT
 
-AREAS = ("chat", "acp", "scale", "embedding", "tui", "loop", "large_repo", "checkpoints", "solid")
+AREAS = (
+    "chat",
+    "acp",
+    "scale",
+    "embedding",
+    "tui",
+    "loop",
+    "large_repo",
+    "checkpoints",
+    "sandbox",
+    "solid",
+)
 PAGE = ROOT / "docs" / "performance.md"
 
 

@@ -20,9 +20,11 @@ from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
     from linx.domain.diagnosis import Diagnosis
+    from linx.domain.events import SessionEvent
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
     from linx.ports.desk import EditorServices
+    from linx.ports.environment import Environment
     from linx.ports.session import Prompter, SessionOptions
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
@@ -119,6 +121,13 @@ class App:
         """Raise SandboxUnavailable now, if a Session with these options would later."""
         if options.with_config(self._core.config).sandbox:
             await self.sandbox.require()
+
+    def environment(
+        self, options: "SessionOptions", emit: "Callable[[SessionEvent], None]"
+    ) -> "Environment":
+        """Open an Environment in `options.cwd` that has no Session. The caller closes it."""
+        policy = options.environment_policy(str(options.cwd))
+        return self._core.environment(policy, self._sessions.approval_path(options, emit))
 
     @property
     def loop(self) -> "Loop":

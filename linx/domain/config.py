@@ -79,6 +79,14 @@ class SandboxConfig:
         if any(not path.strip() or "\0" in path for path in (*self.read, *self.write)):
             raise ValueError("each item of sandbox.read and sandbox.write must be a path")
 
+    @property
+    def listed(self) -> str:
+        """What the user has opened up, such as `read: ~/sdk; ports: 5432`, or nothing."""
+        lists = {"read": self.read, "write": self.write, "hosts": self.hosts, "ports": self.ports}
+        return "; ".join(
+            f"{k}: {', '.join(map(str, items))}" for k, items in lists.items() if items
+        )
+
 
 @attrs.frozen(kw_only=True)
 class Config:

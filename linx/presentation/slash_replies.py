@@ -164,7 +164,12 @@ def model_options(in_force: Mapping[str, object]) -> str:
 
 
 def session_facts(
-    record: SessionRecord, credential: str, cost: float | None, web_id: str | None, sync_state: str
+    record: SessionRecord,
+    credential: str,
+    cost: float | None,
+    web_id: str | None,
+    sync_state: str,
+    sandbox: str,
 ) -> str:
     runtime = "the built-in agent" if record.backend == BUILT_IN else "a local process, over ACP"
     facts = {
@@ -176,6 +181,7 @@ def session_facts(
         "Folder": record.workspace,
         "Mode": record.mode,
         "Context": _context(record.context),
+        "Sandbox": sandbox,
         "Tokens": _tokens(record.usage),
         "Cost": "unknown" if cost is None else dollars(cost),
         "Pod": f"{web_id} ({sync_state})" if web_id else "on this machine",

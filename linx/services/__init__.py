@@ -8,6 +8,7 @@ Three files each hold one flow from top to bottom:
 
 Around a Session: `agent` is the built-in agent, `backends` finds the others, `models` and
 `providers` choose who answers and who pays, and `conversation` is what a screen drives.
+`sandbox` tries whether Sessions and runs can be confined, and says what that covers.
 
 Around a Task: `loop` and `symphony` each make Tasks and hand them to `delivery`. `setup` finds the
 repo, the docs and the engine first.

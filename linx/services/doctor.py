@@ -19,6 +19,7 @@ from linx.services.account import Account
 from linx.services.backends import Backends
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
+from linx.services.sandbox import SandboxSetup
 
 _OLDEST_GIT = (2, 38)
 
@@ -37,6 +38,7 @@ class Doctor:
     _models: Models
     _backends: Callable[[], Backends]
     _runner: CommandRunner
+    _sandbox: SandboxSetup
 
     async def examine(self) -> list[Diagnosis]:
         found = [await diagnose(name, check) for name, check in self._machine.items()]
@@ -47,7 +49,7 @@ class Doctor:
             found.append(await diagnose("model", self._model))
             names = (backend.name for backend in self._backends().list())
             checks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
-            found += await asyncio.gather(*checks)
+            found += await asyncio.gather(*checks, diagnose("sandbox", self._sandbox.examine))
         return [*found, await diagnose("git", self._git)]
 
     def _settings(self) -> str:

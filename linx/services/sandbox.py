@@ -19,13 +19,13 @@ class SandboxSetup:
     config: Callable[[], SandboxConfig]
     _open_environment: OpenEnvironment
     # Yields a folder that is gone after the block.
-    _empty_folder: Callable[[], contextlib.AbstractContextManager[str]]
+    empty_folder: Callable[[], contextlib.AbstractContextManager[str]]
     # Writes `enabled` to config.toml, and keeps the rest of the file as it is.
     remember: Callable[[bool], None]
 
     async def require(self, folder: str | None = None) -> None:
         """Raise SandboxUnavailable unless the sandbox starts: in this folder, if one is given."""
-        with contextlib.nullcontext(folder) if folder else self._empty_folder() as place:
+        with contextlib.nullcontext(folder) if folder else self.empty_folder() as place:
             policy = EnvironmentPolicy(folder=place, sandbox=True, read_only=True)
             environment = self._open_environment(policy, _Trial())
             try:
@@ -40,6 +40,23 @@ class SandboxSetup:
         except SandboxUnavailable as error:
             return str(error)
         return ""
+
+    def describe(self) -> str:
+        """Say in a line what is confined, and what the user has listed."""
+        return (
+            "writes only to the work folder; the home is hidden; reaches only the model and your "
+            f"package registries; listed: {self.config().listed or 'nothing more'}"
+        )
+
+    async def examine(self) -> str:
+        """Try it for a doctor. That it cannot start is a failure only if it is enabled."""
+        enabled, problem = self.config().enabled, await self.problem()
+        if problem and enabled:
+            raise SandboxUnavailable(problem)
+        if problem:
+            return f"off. {problem}"
+        state = "on" if enabled else "off, and works with --sandbox"
+        return f"{state}: {self.describe()}"
 
 
 class _Trial:

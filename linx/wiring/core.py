@@ -316,6 +316,7 @@ class CoreWiring:
             models=self.models,
             backends=lambda: self.backends,
             runner=self.runner,
+            sandbox=self.sandbox,
         )
 
 

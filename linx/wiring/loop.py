@@ -146,6 +146,7 @@ class LoopWiring:
                 settings=self._settings,
                 hosts=hosts,
                 alerts=self._alerts,
+                sandbox=core.sandbox,
                 read_docs=discovery.read_docs,
             ),
             rules=lambda: core.config.approvals,

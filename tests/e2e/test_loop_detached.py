@@ -66,7 +66,7 @@ def night(cli):
 
 
 def test_a_detached_run_finishes_after_its_terminal_is_closed(night):
-    shell = ["sh", "-c", '"$0" loop fake --detach; sleep 600', BIN / "linx"]
+    shell = ["sh", "-c", '"$0" loop fake --no-sandbox --detach; sleep 600', BIN / "linx"]
     with contextlib.closing(Window(shell, env=night.cli.env, cwd=night.repo)) as terminal:
         terminal.see("Start? [y/N]")
         terminal.say("y")

@@ -32,7 +32,7 @@ def test_init_adds_only_what_is_missing_and_doctor_passes(shop):
 
     assert "backlog.json" in added and "policy.json" not in added
     assert shop.get("policy.json") == {"maxLoopTasks": 9}
-    assert len(lines) == 7 and all(line.startswith("OK ") for line in lines)
+    assert len(lines) == 8 and all(line.startswith("OK ") for line in lines)
     assert lines[0].startswith("OK   engine fake") and not shop.agent.prompts()
 
 

@@ -15,7 +15,8 @@ def shop(cli):
 
 
 def window(shop, *args):
-    return contextlib.closing(Window.of(shop.cli, "loop", "fake", *args, size=(120, 60)))
+    command = ("loop", "fake", "--no-sandbox", *args)
+    return contextlib.closing(Window.of(shop.cli, *command, size=(120, 60)))
 
 
 def test_the_sheet_leads_to_the_dashboard_and_the_result_stays_on_screen(shop, tmp_path):

@@ -5,7 +5,8 @@
     checkout.run(checkout.suite)        # as the user would, in the same environment as `cli`
 
 They are for tests marked `real`. pip and npm are set to use only what
-scripts/install-night-projects fetched. Each class also writes a small feature in its language.
+scripts/install-night-projects fetched: from the disk, or with `registry`, from the URL of a
+`local_registry()`. Each class also writes a small feature in its language.
 """
 
 import json
@@ -49,9 +50,10 @@ class PythonCheckout(_Checkout):
     # What agents run in a new folder. Codex uses a login shell, which may drop .venv from PATH.
     install = ".venv/bin/pip install -q -e ."
 
-    def __init__(self, cli):
+    def __init__(self, cli, registry=None):
         super().__init__(cli, "cachetools-6.1.0.tar.gz")
-        settings = f"[global]\nno-index = true\nfind-links = {INSTALLED / 'wheels'}\n"
+        wheels = f"{registry}/wheels/" if registry else INSTALLED / "wheels"
+        settings = f"[global]\nno-index = true\nfind-links = {wheels}\n"
         write(cli.user_home, {".config/pip/pip.conf": settings})
         make_repo(self.folder, {".gitignore": "__pycache__/\n*.egg-info/\n.venv/\n"})
         subprocess.run([sys.executable, "-m", "venv", ".venv"], cwd=self.folder, check=True)
@@ -89,9 +91,10 @@ class NpmCheckout(_Checkout):
     suite = "npm test"
     install = "npm install --save-exact ms@2.1.3"
 
-    def __init__(self, cli):
+    def __init__(self, cli, registry=None):
         super().__init__(cli, "minimist-1.2.6.tgz")
         settings = {"cache": INSTALLED / "npm-cache", "offline": "true", "logs-max": 0}
+        settings = {"registry": f"{registry}/npm/"} if registry else settings
         settings |= dict.fromkeys(("audit", "fund", "update-notifier"), "false")
         write(cli.user_home, {".npmrc": "".join(f"{k}={v}\n" for k, v in settings.items())})
         self._put_on_path(NODE)

@@ -241,6 +241,8 @@ class Delivery(Record):
     finished: datetime | None = None
     chat: str = SYMPHONY_CHAT
     thread_id: str | None = None
+    # Whether it was last worked on in the sandbox.
+    sandbox: bool = False
 
     @property
     def status(self) -> str:

@@ -26,6 +26,7 @@ def _describe_loop(commands: Commands) -> None:
 _GROUPS: dict[_Describe, dict[str, str]] = {
     grammar.describe_chat: {"chat": "talk with a model"},
     _describe_loop: {"loop": "hand an agent a whole backlog"},
+    grammar.describe_sandbox: {"sandbox": "run one command, confined to this folder"},
     grammar.describe_ai: {
         "ai": "connect model providers and manage their keys",
         "models": "list the models on offer",
@@ -93,7 +94,7 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         from linx.frontends.cli.grammar import loop
 
         args = loop.parse(argv if program == "helloloop" else rest, program)
-    elif first in _GROUP_OF:
+    elif first in _GROUP_OF and (first != "sandbox" or _means_sandbox_command(rest)):
         command = _add_commands(Parser(prog="linx"), [_GROUP_OF[first]])[first]
         args = _parse_command(command, rest)
     elif first == "help" and len(rest) < 3:
@@ -102,6 +103,18 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         args = _parse_session(list(argv[debug:]))
     args.debug = debug or getattr(args, "debug", False)
     return args
+
+
+def _means_sandbox_command(words: list[str]) -> bool:
+    """Return whether the words after `sandbox` fit that command. Otherwise all is a prompt."""
+    command = _add_commands(Parser(prog="linx"), [grammar.describe_sandbox])["sandbox"]
+    own = _split(words)[0]
+    if own and not own[0].startswith("-"):
+        return False
+    _, others = command.parse_known_args(own)
+    # Among the options of a Session, only a backend's take words after `--`.
+    is_for_agent = any(re.match(r"--(backend|resume|continue)|-[rc]", word) for word in others)
+    return not own or ("--" in words and not is_for_agent)
 
 
 def _refuse_undecodable(argv: Sequence[str], program: str) -> None:
@@ -166,9 +179,9 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     if agent_args and not (args.backend or args.resume is not None or args.latest):
         root.error("the words after -- are for a backend, so add --backend NAME")
     if args.prompt and not (args.backend or args.print):
-        if (word := args.prompt[0]) in _GROUP_OF:
+        if (word := args.prompt[0]) in _GROUP_OF and word != "sandbox":
             root.exit(2, f"linx: a command comes before its options, as in `linx {word} ...`.\n")
-        if word == own[0]:
+        if word == own[0] and word != "sandbox":
             _refuse_mistyped_command(root, args.prompt)
     return args
 

@@ -29,6 +29,17 @@ WORDS = {
         "重新开始\n  3. 取消",
     ),
     "ask.conflict.pick": ("Number [3]: ", "请输入编号 [3]："),
+    "ask.sandbox.about": (
+        "linx can confine agents and checks to the project, hide your home from them, and limit "
+        "their network. Your answer is kept in config.toml, and holds for Sessions too.",
+        "linx 可以把 agent 和验证命令限制在项目内，对它们隐藏你的主目录，并限制其网络。"
+        "你的回答会保存在 config.toml 中，对会话同样生效。",
+    ),
+    "ask.sandbox": ("Use the sandbox? [y/N] ", "是否使用沙箱？[y/N] "),
+    "sandbox.not_remembered": (
+        "Your answer holds for this run only: {error}",
+        "你的回答仅对本次运行有效：{error}",
+    ),
     "ask.start": ("Start? [y/N] ", "是否开始执行？[y/N] "),
     "ask.approval": ("Allow it? [y/N] ", "是否允许？[y/N] "),
     "ask.approval.terminal": (
@@ -170,6 +181,27 @@ WORDS = {
         "allowed: edits in the repo and ordinary commands; analysis and review only read",
         "允许：修改仓库内文件、运行普通命令；分析和复核只读",
     ),
+    "sheet.sandbox.off": (
+        "off: agents and checks run as you (see --sandbox)",
+        "关闭：agent 和验证命令以你的身份运行（见 --sandbox）",
+    ),
+    "sheet.sandbox.copy": (
+        "agents, set-up and checks write only to a copy of the project, with its own dependencies",
+        "agent、准备命令和验证命令只能写入项目的副本，副本有自己的依赖",
+    ),
+    "sheet.sandbox.in_place": (
+        "agents and checks write only to your folder; without git they get no copy of it",
+        "agent 和验证命令只能写入你的目录；没有 git 就没有副本",
+    ),
+    "sheet.sandbox.hidden": (
+        "your home is hidden, and the network reaches only the model and your package registries",
+        "你的主目录被隐藏，网络只能访问模型和你的软件包源",
+    ),
+    "sheet.sandbox.listed": ("listed under [sandbox]: {listed}", "[sandbox] 中列出的：{listed}"),
+    "sheet.asks.confined": (
+        "needs approval: publishing, secrets files, and any other host",
+        "需要批准：发布、访问密钥文件，以及访问其他主机",
+    ),
     "sheet.asks": (
         "needs approval: pushing, publishing, sudo, git commands that change your branch, index or "
         "stash or discard work, and writing outside the repo or into .git/ or .helloloop/",
@@ -178,6 +210,11 @@ WORDS = {
     ),
     "sheet.allow": ("also allowed: {rules}", "另外允许：{rules}"),
     "sheet.deny": ("always refused: {rules}", "始终拒绝：{rules}"),
+    "note.hidden_docs": (
+        "The sandbox may hide these docs. Move them into the repo, or add them to `read` under "
+        "[sandbox] in config.toml: {names}",
+        "沙箱可能隐藏这些文档。请移入仓库，或加入 config.toml 中 [sandbox] 的 `read`：{names}",
+    ),
     "note.no_git": (
         "Without git there are no checkpoints: all files are unprotected.",
         "没有 git 就没有检查点：所有文件都不受保护。",
@@ -279,6 +316,7 @@ WORDS = {
     "label.checks": ("Checks", "验证命令"),
     "label.limits": ("Limits", "停止与重试"),
     "label.boundary": ("Boundary", "权限边界"),
+    "label.sandbox": ("Sandbox", "沙箱"),
     "label.notes": ("Take note", "注意"),
     "label.state": ("State", "状态"),
     "label.holder": ("Process", "进程"),

@@ -24,7 +24,8 @@ These serve them:
 - `branch.py`: ends a run whose branch is left, and tells the user's commits from a Task's work.
 - `steering.py`: carries out a steer, retry, skip or undo during a run.
 - `undo.py`: takes an accepted Task back, or brings it back.
-- `dependencies.py`: sets up each worktree, and keeps the user's own environment intact.
+- `dependencies.py`: sets up each worktree, and keeps the user's own environment intact. In the
+  sandbox every Task has a worktree, and so have the gate and the final checks.
 - `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages.
 - `checks.py`: runs a command, remembers its result and tells a flake from a fault.
 - `attention.py`: stores what a run sees for the list of what needs attention, and reads that list.

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
-from linx.domain.delivery.issue import Issue, IssueStatus
+from linx.domain.delivery.issue import Delivery, Issue, IssueStatus
 from linx.domain.delivery.result import (
     Alert,
     ApprovalAlert,
@@ -99,15 +99,20 @@ async def prove_all(scheduler: Scheduler, *_: object) -> Ending:
 
 
 def settle_sandbox(
-    services: RunServices, controls: Controls, spec: RunSpec, earlier: Issue | None
+    services: RunServices,
+    controls: Controls,
+    spec: RunSpec,
+    earlier: Issue | None,
+    deliveries: Iterable[Delivery] = (),
 ) -> RunSpec:
     """Return the terms with `options.sandbox` True or False. Nothing in a repo has a say in it.
 
-    The caller's choice wins. Without one, an unfinished Issue that ran in the sandbox stays there,
-    and otherwise config.toml decides.
+    The caller's choice wins. Without one, an unfinished Issue or Delivery that ran in the sandbox
+    stays there, and otherwise config.toml decides.
     """
-    held, chosen = bool(earlier and earlier.unfinished and earlier.sandbox), spec.options.sandbox
-    if chosen is None:
+    held = bool(earlier and earlier.unfinished and earlier.sandbox)
+    held |= any(each.open and each.sandbox for each in deliveries)
+    if (chosen := spec.options.sandbox) is None:
         chosen = held or bool(services.sandbox.config().enabled)
     elif held and not chosen:
         controls.notice(NoticeKind.SANDBOX_OFF)

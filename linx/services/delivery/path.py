@@ -129,6 +129,7 @@ class DeliveryPath:
             issue_id=spec.issue_id,
             backend=spec.agent_for(task)[0],
             worker=worker,
+            sandbox=bool(spec.options.sandbox),
             criteria=task.review_criteria,
             checks=task.checks,
         )

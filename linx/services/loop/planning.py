@@ -1,5 +1,6 @@
 """From docs and a request to the plan that a person is asked to confirm."""
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from datetime import datetime
@@ -311,8 +312,13 @@ class Planner:
     ) -> tuple[Analysis, Backlog]:
         services, files = self.services, self.files
         spec, _ = await settings_for(self.spec, store, files, unread=self._unread)
-        agents = agent_runner(services, self.controls, spec, log=files.log)
         volatile = VolatileFiles(await services.trees.repository(self.folder), services.clock)
+        folder, stand_in = self.folder, contextlib.ExitStack()
+        if spec.options.sandbox and folder != spec.workspace:
+            # A draft is in linx's own folders, which the sandbox hides, and has nothing to read.
+            folder = stand_in.enter_context(services.sandbox.empty_folder())
+            spec = attrs.evolve(spec, workspace=folder)
+        agents = agent_runner(services, self.controls, spec, log=files.log)
         try:
             return await analyse(
                 agents,
@@ -323,6 +329,7 @@ class Planner:
                 known,
                 files.project(),
                 services.clock.now(),
+                folder=folder,
             )
         except NoAnswer as error:
             raise LinxError(
@@ -330,7 +337,8 @@ class Planner:
                 "The backlog is as it was. Run the command again, or try another engine."
             ) from error
         finally:
-            await agents.close()
+            with stand_in:
+                await agents.close()
 
 
 async def analyse(
@@ -342,6 +350,8 @@ async def analyse(
     backlog: Backlog,
     project: Project | None,
     now: datetime,
+    *,
+    folder: str | None = None,
 ) -> tuple[Analysis, Backlog]:
     """Ask the engine what is left to build, and return its answer and its Tasks.
 
@@ -352,7 +362,7 @@ async def analyse(
     brief = analysis_brief(docs, spec.background, backlog, project, spec.gate)
     log = f"{file_stamp(now)}-analysis"
     for _ in range(2):
-        step = agents.announce(Step(phase=phase, folder=tree.path, log=log))
+        step = agents.announce(Step(phase=phase, folder=folder or tree.path, log=log))
         before = await tree.snapshot()
         answer = await agents.ask(step, brief, read_analysis)
         if not (changed := await agents.changed_files(step, tree, before, volatile)):

@@ -75,6 +75,7 @@ class LoopRunner:
                 docs=plan.doc_paths,
                 constraints=plan.constraints,
                 language=plan.options.language,
+                hidden_docs=tuple((doc.path, doc.text) for doc in plan.hidden_docs if doc.text),
             ),
             issue_id=issue.id if issue else None,
             own_folder=self._files.folder,
@@ -99,7 +100,8 @@ class LoopRunner:
         store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
-        spec = settle_sandbox(self._services, self._controls, spec, confirmation.issue)
+        begun = confirmation.deliveries.values()
+        spec = settle_sandbox(self._services, self._controls, spec, confirmation.issue, begun)
         tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)

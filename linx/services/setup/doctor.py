@@ -18,6 +18,7 @@ from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import counts, why_not
 from linx.services.backends import Backends
 from linx.services.delivery.alerts import Alerts
+from linx.services.sandbox import SandboxSetup
 from linx.services.setup.engines import Engines
 
 _DocsReader = Callable[[Sequence[str]], Docs]
@@ -36,6 +37,7 @@ class LoopDoctor:
     _settings: SettingsFile
     _hosts: HostPlugins
     _alerts: Alerts
+    _sandbox: SandboxSetup
     _read_docs: Callable[[str, Sequence[str]], Docs]
 
     async def examine(
@@ -61,6 +63,7 @@ class LoopDoctor:
             checks[f"{host} plugin"] = partial(self._plugin, host, home)
         found = await self._examine_engines(repo, engine)
         found += [await diagnose(name, check) for name, check in checks.items()]
+        found.append(await diagnose("sandbox", self._sandbox.examine))
         if test_mail:
             found.append(await diagnose("test mail", partial(self._send_test, test_mail)))
         return found

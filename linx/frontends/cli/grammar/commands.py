@@ -153,6 +153,17 @@ def describe_bridges(commands: Commands) -> None:
     sidecar.set_defaults(run="linx.frontends.bridges.stdio:serve_sidecar", agent_args=[])
 
 
+def describe_sandbox(commands: Commands) -> None:
+    parser = commands["sandbox"]
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND"
+    parser.description = (
+        "Run the command after -- in the sandbox, in the current folder, and exit as it does. "
+        "The rules are for the hosts that it reaches, as in --allow fetch:example.com."
+    )
+    _add_rules(parser)
+    parser.set_defaults(run="linx.frontends.cli.sandbox:sandbox", agent_args=[])
+
+
 def describe_installation(commands: Commands) -> None:
     doctor = commands["doctor"]
     doctor.description = (

@@ -114,6 +114,13 @@ class Questions:
         answer = await self._ask(self._words("ask.conflict.pick"), remedy)
         return _RESOLUTIONS.get(plain(answer), Resolution.CANCEL)
 
+    async def sandbox(self) -> bool | None:
+        """Ask whether to use the sandbox from now on. None is no answer, and is not remembered."""
+        output.notice(self._words("ask.sandbox.about"), None)
+        reader.discard_typeahead()
+        answer = await reader.read_line(self._words("ask.sandbox"))
+        return None if answer is None else is_yes(answer)
+
     async def start(self) -> bool:
         """Ask whether to start the plan that was shown."""
         question, remedy = self._words("ask.start"), self._words("remedy.start")

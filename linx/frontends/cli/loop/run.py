@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
-from linx.domain.errors import BadInput
+from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource, Target
 from linx.domain.loop.events import PlanReady, RunDetached
 from linx.domain.loop.plan import Plan
@@ -52,6 +52,7 @@ async def analyze(app: "App", args: Namespace) -> int:
     engine = await questions.engine(named, target.repo.path)
     if engine is None:
         return _declined(args, "cancelled")
+    await _offer_sandbox(app, args, questions, target.repo.path)
     try:
         return await _plan_and_run(app, args, questions, target, engine, request)
     except (RecoveryExhausted, Stopped) as error:
@@ -65,6 +66,21 @@ async def run_once(app: "App", args: Namespace) -> int:
 
 async def run_loop(app: "App", args: Namespace) -> int:
     return await _run_tasks(app, args, args.max_tasks)
+
+
+async def _offer_sandbox(app: "App", args: Namespace, questions: Questions, repo: str) -> None:
+    """Ask a person who has never chosen, where it would work. A script is never asked."""
+    sandbox, flags = app.sandbox, (args.sandbox, args.no_sandbox, args.yes, args.dry_run, args.json)
+    if any(flags) or not (os.isatty(0) and os.isatty(2)) or sandbox.config().enabled is not None:
+        return
+    if await sandbox.problem(repo if os.path.isdir(repo) else None):
+        return
+    if (enabled := await questions.sandbox()) is not None:
+        args.sandbox = enabled
+        try:
+            sandbox.remember(enabled)
+        except LinxError as error:
+            output.warning(words_of(args)("sandbox.not_remembered", error=error))
 
 
 async def _plan_and_run(
@@ -81,7 +97,7 @@ async def _plan_and_run(
             repo, target.doc_paths, engine=engine, request=request, options=options, fresh=fresh
         )
         plan = await follow_as_lines(planning, args)
-        say(args, sheet(plan, target, host, rules, words))
+        say(args, sheet(plan, target, host, rules, app.sandbox.config(), words))
         if args.json:
             output.event_line(to_json(PlanReady.of(plan, host)))
         return plan

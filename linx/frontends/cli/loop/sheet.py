@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from linx.domain.config import ApprovalsConfig
+from linx.domain.config import ApprovalsConfig, SandboxConfig
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.loop.discovery import DiscoveredPath, Target
@@ -25,7 +25,14 @@ _UPCOMING = 5
 _TEMPORARY = (Hindrance.DEPENDENCY, Hindrance.STAGE)
 
 
-def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: Translator) -> str:
+def sheet(
+    plan: Plan,
+    target: Target,
+    host: str,
+    rules: ApprovalsConfig,
+    sandbox: SandboxConfig,
+    words: Translator,
+) -> str:
     """Format the plan for confirmation. `rules` are the configured ones, beside the plan's own."""
     analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
     fit = words(f"sheet.match.{analysis.compatibility}")
@@ -67,6 +74,7 @@ def sheet(plan: Plan, target: Target, host: str, rules: ApprovalsConfig, words: 
             words,
             ("limits", _limits(plan, words)),
             ("boundary", _boundary(plan, rules, words)),
+            ("sandbox", _sandbox(plan, sandbox, words)),
             ("notes", _notes(plan, words)),
         ),
     )
@@ -134,8 +142,9 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.commit")
     if plan.worktree_problem:
         yield words("notice.worktree_unfit", detail=plan.worktree_problem)
-    elif options.jobs > 1:
-        yield words("sheet.jobs", jobs=options.jobs)
+    elif options.jobs > 1 or _in_copies(plan):
+        if options.jobs > 1:
+            yield words("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
             yield words("sheet.worktree", command=plan.worktree.command)
         if plan.worktree.copy:
@@ -145,7 +154,7 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
 def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Iterator[str]:
     """Yield the lines that say what workers may do without asking."""
     yield words("sheet.free")
-    yield words("sheet.asks")
+    yield words("sheet.asks.confined" if plan.options.sandbox else "sheet.asks")
     for key, rules in (
         ("sheet.allow", configured.allow + plan.options.allow),
         ("sheet.deny", configured.deny + plan.options.deny),
@@ -154,15 +163,33 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Ite
             yield words(key, rules=", ".join(rules))
 
 
+def _in_copies(plan: Plan) -> bool:
+    """Return whether workers are confined to copies, and so cannot change the user's folder."""
+    return bool(plan.options.sandbox) and plan.protected
+
+
+def _sandbox(plan: Plan, config: SandboxConfig, words: Translator) -> str | list[str]:
+    """Return what is confined, and what the user has listed."""
+    if not plan.options.sandbox:
+        return words("sheet.sandbox.off")
+    return [
+        words("sheet.sandbox.copy" if _in_copies(plan) else "sheet.sandbox.in_place"),
+        words("sheet.sandbox.hidden"),
+        words("sheet.sandbox.listed", listed=config.listed or words("none")),
+    ]
+
+
 def _notes(plan: Plan, words: Translator) -> Iterator[str]:
-    yield words("note.ignored_files" if plan.protected else "note.no_git")
-    if plan.protected and (plan.options.jobs == 1 or plan.worktree_problem):
-        yield words("note.in_place")
+    if not _in_copies(plan):
+        yield words("note.ignored_files" if plan.protected else "note.no_git")
+        if plan.protected and (plan.options.jobs == 1 or plan.worktree_problem):
+            yield words("note.in_place")
     for key, names in (
         ("note.ignored", plan.ignored_settings),
         ("note.untested", plan.untested),
         ("note.claimed", [task.id for task in plan.backlog if task.claimed]),
         ("note.by_path", plan.docs.by_path),
+        ("note.hidden_docs", [doc.path for doc in plan.hidden_docs if doc.text is None]),
         ("note.skipped", plan.docs.skipped),
         ("note.repeated", plan.repeated),
     ):
