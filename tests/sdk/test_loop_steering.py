@@ -51,6 +51,22 @@ async def test_every_later_attempt_and_the_review_are_told_the_steering(project,
     assert "Use British spelling" in project.briefs("review")[0]
 
 
+async def test_a_worker_that_takes_steers_hears_it_within_its_turn(project, hold):
+    project.script(A, rules=[work("a", [*hold.steps, *do("a")])], steering=True)
+    async with project.open() as client:
+        run = await project.start(client)
+        await hold.reached()
+        await run.steer("a", "Use British spelling")
+        await until(lambda: project.agent.received("_session/steering"))
+        hold.release()
+        await run
+
+    [heard] = project.agent.heard()
+    assert "Use British spelling" in heard
+    assert len(project.briefs("task")) == 1
+    assert "Use British spelling" in project.briefs("review")[0]
+
+
 async def test_steering_that_comes_as_the_work_lands_reopens_the_task(project):
     project.script(A)
     async with project.open() as client:

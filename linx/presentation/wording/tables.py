@@ -593,8 +593,8 @@ WORDS = {
     "skip.done": ("Skipped {task}.", "已跳过 {task}。"),
     "undo.taken_back": ("Undid {task}.", "已撤销 {task}。"),
     "outlook.after_turn": (
-        "Its worker hears it when the present turn ends.",
-        "当前这一轮结束后，执行者即会收到。",
+        "Its worker hears it when the present turn ends, or at its next step if it can.",
+        "执行者会在下一步收到，最迟在当前这一轮结束后。",
     ),
     "outlook.this_run": ("This run will take it up.", "本次运行将处理它。"),
     "outlook.next_run": (

@@ -3,15 +3,16 @@
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import PurePath
 from typing import TypeVar
 
 import attrs
 
+from linx._util.ids import short_id
 from linx._util.json_data import WrongField, last_json_object
 from linx._util.tasks import AwakeTimer, awake_timeout
-from linx.domain.approval import Decision, Request
+from linx.domain.approval import Decider, Decision, Request
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.evidence import Attempt
@@ -26,6 +27,7 @@ from linx.domain.events import (
     InputRequired,
     Refusal,
     SessionEvent,
+    SteerDelivered,
     ToolCall,
     TurnEnded,
 )
@@ -33,7 +35,7 @@ from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
 from linx.domain.tools import ToolKind, ToolUse
 from linx.domain.usage import Usage
-from linx.ports.agent import AgentOptions
+from linx.ports.agent import AgentOptions, Steer
 from linx.ports.clock import Clock
 from linx.ports.environment import Environment, OpenEnvironment
 from linx.ports.pod import LocalStore
@@ -114,12 +116,35 @@ class AgentRunner:
             return briefs.steering(passed_on)
 
         async def talk(worker: WorkerSession, opening: str) -> tuple[str, str]:
-            report = await worker.prompt(f"{opening}\n\n{steering()}".rstrip())
-            while waiting:
-                report = await worker.prompt(steering())
+            with self._steering_mid_turn(worker.session, step.task_id or ""):
+                report = await worker.prompt(f"{opening}\n\n{steering()}".rstrip())
+                while waiting:
+                    report = await worker.prompt(steering())
             return worker.session.id, report
 
         return await self._call(step, brief, talk)
+
+    @contextlib.contextmanager
+    def _steering_mid_turn(self, session: Session, task_id: str) -> Iterator[None]:
+        """Offer the user's text to the running turn. It waits on unless the agent takes it."""
+        controls = self._controls
+        offered: dict[str, str] = {}
+
+        def offer(steered_id: str) -> None:
+            if steered_id == task_id:
+                id, text = short_id(), controls.steering[task_id][-1]
+                offered[id] = text
+                session.offer(Steer(id=id, text=briefs.steering([text]), extends_turn=False))
+
+        def on_event(event: SessionEvent) -> None:
+            if isinstance(event, SteerDelivered) and event.steer_id in offered:
+                controls.steering[task_id].remove(offered[event.steer_id])
+                controls.heard[task_id].append(offered[event.steer_id])
+
+        with contextlib.ExitStack() as stack:
+            stack.callback(controls.steered.add(offer))
+            stack.callback(session.subscribe(on_event))
+            yield
 
     async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
@@ -360,7 +385,9 @@ class WorkerSession:
         told: dict[str, Refusal] = {}
         while True:
             reply, refusals = await self._turn(text)
-            new = {r.message: r for r in refusals if r.message not in told}
+            # A person's reason has reached the agent already, through the Session.
+            untold = (r for r in refusals if not (r.by is Decider.PERSON and r.reason))
+            new = {r.message: r for r in untold if r.message not in told}
             answered = self._step.phase is not Phase.TASK and last_json_object(reply) is not None
             if answered or not new or len(self.prompts) > _MOST_REFUSED_TURNS:
                 return reply

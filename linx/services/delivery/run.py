@@ -83,6 +83,8 @@ class Controls:
         # By Task, what the user said that no worker has heard yet, and what one has.
         self.steering: defaultdict[str, list[str]] = defaultdict(list)
         self.heard: defaultdict[str, list[str]] = defaultdict(list)
+        # Is sent a Task's id when `steering` has more for it.
+        self.steered: Subscribers[str] = Subscribers()
         self.instructions = InstructionQueue()
         self._clock = clock
         self._subscribers: Subscribers[RunEvent] = Subscribers()

@@ -173,6 +173,7 @@ class RunSteering:
     async def _tell(self, task: Task, text: str) -> None:
         if text:
             self._controls.steering[task.id].append(text)
+            self._controls.steered.send(task.id)
             await self._save_notes(task)
 
     async def _load_notes(self) -> None:
