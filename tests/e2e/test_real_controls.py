@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 
 import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.types import Decline, Request, ToolKind
+from tests.support.cli import KEY
 from tests.support.fake_sessions import configured_agent, notes
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.waiting import until
@@ -160,12 +162,14 @@ async def test_in_the_sandbox_edits_allows_commands_that_do_no_harm_there(cli):
         assert not await allows(kind=ToolKind.FETCH, url="https://example.invalid/")
 
 
+@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="for scripts/test --long")
 async def test_a_change_of_agent_and_a_steer_reach_another_machine(cli, scripted, solid, tmp_path):
-    cli.connect(scripted())
+    url = f"{scripted().url}/v1"
     rule = {"match": "work", "steps": [{"run": "touch refused"}]}
     agent = configured_agent(cli, rule)
     async with linx.open(env=cli.env) as client:
         await solid.user().login_with(client)
+        await client.providers.connect("gw", api_key=KEY, base_url=url, model="m")
         async with client.session(
             cwd=cli.cwd, model="gw/m", on_approval=lambda _: Decline("no")
         ) as session:
