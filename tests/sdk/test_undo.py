@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -338,3 +339,13 @@ async def test_a_backend_without_git_is_told_why_and_a_worker_keeps_nothing(cli)
             await session.prompt("go")
 
     assert not (cli.home / "checkpoints").exists()
+
+
+def test_a_backends_turn_outside_git_loads_nothing_for_undo(cli):
+    cli.configure(FakeAgent(cli.cwd.parent / "agent").toml())
+
+    done = cli("--backend", "fake", "--print", "go", env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    loaded = [line.rpartition(" ")[2] for line in done.stderr.splitlines() if " linx." in line]
+    assert "linx.services.session.turn" in loaded
+    assert [name for name in loaded if re.search(r"changes|checkpoints|undo|\.git", name)] == []

@@ -6,7 +6,6 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.domain.events import SessionNote
-from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment, Message
 from linx.ports.agent import Prompt
 from linx.ports.session import SessionOptions
@@ -22,7 +21,7 @@ MOST_NEWS = 20
 
 
 class SessionChanges:
-    """What a turn calls. The checkpoints' code is loaded only for a turn that can have one."""
+    """What a turn calls. The checkpoints' code is not loaded for a worker, which takes none."""
 
     def __init__(
         self,
@@ -50,12 +49,7 @@ class SessionChanges:
 
     async def with_news(self, prompt: Prompt) -> Prompt:
         """Return the prompt with the news attached, unless it is one of the agent's commands."""
-        record = self._writer.record
-        if self._wanted and (
-            self._checkpoints
-            or record.backend == BUILT_IN
-            or self._parts.is_under_git(record.workspace)
-        ):
+        if self._wanted:
             self.news += await self.checkpoints().news()
         if not self.news or prompt.text.startswith("/"):
             return prompt

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -22,7 +23,6 @@ from linx.domain.turn import Turn
 from linx.domain.usage import ContextUse
 from linx.ports.agent import Agent, AgentCommand, ControlledAgent, Prompt, Steer
 from linx.ports.session import SessionOptions
-from linx.services.session.changes import SessionChanges
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost, SessionParts
 from linx.services.session.turn import TurnRunner, TurnState
@@ -31,6 +31,7 @@ from linx.services.session.writer import SessionWriter
 if TYPE_CHECKING:
     from linx.domain.checkpoints import TurnReversal
     from linx.ports.commands import CommandResult
+    from linx.services.session.changes import SessionChanges
 
 Files = Sequence[str | PathLike[str] | Attachment] | PathLike[str]
 # A JSON Schema, or the path of a file that holds one.
@@ -58,9 +59,8 @@ class Session:
         self._writer, self._options, self._parts = writer, options, parts
         self._events = EventStream(lambda: writer.journal, parts.secrets, self._on_event_failure)
         self._host = SessionHost(agent, writer, self._events, options, parts)
-        self._changes = SessionChanges(writer, self._events, options, parts)
         self._turns = TurnRunner(
-            changes=self._changes,
+            changes=self._changes_for_turn,
             host=self._host,
             writer=writer,
             events=self._events,
@@ -417,7 +417,8 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._writer.close)
             stack.push_async_callback(self._host.close)
-            stack.push_async_callback(self._changes.close)
+            if "_changes" in vars(self):
+                stack.push_async_callback(self._changes.close)
             await self.restart()
 
     def _hand_over(self, record: SessionRecord, agent: Agent) -> None:
@@ -446,6 +447,20 @@ class Session:
 
     def _on_event_failure(self, error: Exception) -> None:
         self._turns.fail(error)
+
+    @functools.cached_property
+    def _changes(self) -> "SessionChanges":
+        from linx.services.session.changes import SessionChanges
+
+        return SessionChanges(self._writer, self._events, self._options, self._parts)
+
+    def _changes_for_turn(self) -> "SessionChanges | None":
+        """Return None for a chat, or a backend outside git, so that their turns load nothing."""
+        record = self.record
+        can_undo = self._options.agent.tools and (
+            record.backend == BUILT_IN or self._parts.is_under_git(record.workspace)
+        )
+        return self._changes if can_undo or "_changes" in vars(self) else None
 
     def _check_idle(self) -> None:
         self._check_open()

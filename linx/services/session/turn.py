@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -23,10 +24,12 @@ from linx.domain.masking import Secrets
 from linx.domain.thread import Author, Message, Role
 from linx.domain.turn import Turn, UsageCounted
 from linx.ports.agent import Outcome, Prompt
-from linx.services.session.changes import SessionChanges
 from linx.services.session.event_stream import EventStream
 from linx.services.session.host import SessionHost
 from linx.services.session.writer import SessionWriter
+
+if TYPE_CHECKING:
+    from linx.services.session.changes import SessionChanges
 
 # The further prompts in one turn. An agent that asks again after each refusal would never stop.
 MAX_LATE_STEERS = 20
@@ -53,7 +56,7 @@ class TurnRunner:
     _host: SessionHost
     _writer: SessionWriter
     _events: EventStream
-    _changes: SessionChanges
+    _changes: Callable[[], "SessionChanges | None"]
     _secrets: Secrets
     _stall_timeout: float | None
     state: TurnState = attrs.field(default=TurnState.IDLE, init=False)
@@ -76,13 +79,15 @@ class TurnRunner:
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> Turn:
         try:
-            prompt = await self._changes.with_news(prompt)
+            if changes := self._changes():
+                prompt = await changes.with_news(prompt)
             # Stored before the agent is even started, so that no failure can lose what was typed.
             message = await self._writer.store_prompt(
                 prompt.text, prompt.attachments, Role.USER, author
             )
             self._host.take_refusals()
-            self._changes.begin_turn(message)
+            if changes:
+                changes.begin_turn(message)
 
             work = self._agent_work = asyncio.create_task(self._prompt_agent(prompt, message))
             if self.state is TurnState.STOPPING or self._failure:
@@ -93,7 +98,8 @@ class TurnRunner:
             # An agent that never started has not opened the reply.
             self._open_reply(message)
             self._host.steers.close()
-            await self._changes.end_turn()
+            if changes:
+                await changes.end_turn()
             failure = self._failure or (None if work.cancelled() else work.exception())
             if failure:
                 outcome = Outcome(reason=EndReason.ERROR)
@@ -110,7 +116,8 @@ class TurnRunner:
         """Start the agent if need be, and let it work. Its events and requests go to the host."""
         await self._host.start_agent()
         self._open_reply(message)
-        prompt = await self._changes.guard(prompt)
+        if changes := self._changes():
+            prompt = await changes.guard(prompt)
         if not self._stall_timeout:
             return await self._work(prompt)
         watchdog = Watchdog(self._stall_timeout, lambda: self._host.is_waiting, self._on_stall)
