@@ -111,6 +111,10 @@ def no_such_model(model: str) -> str:
     return f"No model {model} is on offer. Pick one with /model, or insist: /model {model} --force"
 
 
+def unchecked_model(model: str) -> str:
+    return f"There is no list of models to check {model} against. Your next message will tell."
+
+
 def mode_row(mode: Mode, current: Mode) -> Row:
     return mode, mode, _MODES[mode] + (" · in use" if mode is current else "")
 

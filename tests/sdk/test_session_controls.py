@@ -430,6 +430,17 @@ async def test_a_thread_moves_to_the_built_in_agent_and_back_with_its_tool_work(
     assert "\n42" in agent.prompts()[-1]
 
 
+async def test_a_command_that_the_agent_does_not_list_cannot_swallow_the_thread(cli):
+    agent = configured_agent(cli)
+    async with opened(cli) as (session, _):
+        await session.prompt("remember 42")
+        await session.restart()
+        await session.prompt("/cost")
+        await session.prompt("next")
+
+    assert "remember 42" in agent.prompts()[-1]
+
+
 async def test_an_agent_that_cannot_start_leaves_the_thread_where_it_was(cli):
     agent = configured_agent(cli, resume=True)
     broken = FakeAgent(cli.cwd.parent / "broken", version=99)

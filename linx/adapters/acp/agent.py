@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -223,7 +224,8 @@ class AcpAgent:
         if isinstance(ending, ErrorReport):
             raise self._failure(f"failed: {self._cause(ending)}", ending)
         # Only now: after a failure or a cancel, some agents drop the message that told them.
-        if not is_command:
+        # So does Claude if the prompt is a command that it takes without listing it, such as /cost.
+        if not re.match(r"/[\w$:.-]+(\s|$)", prompt.text):
             self._mark_resumable(session)
             if not is_briefed:
                 host.remember(notes={**host.record.notes, _BRIEFED: session.id})

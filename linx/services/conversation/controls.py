@@ -2,7 +2,7 @@
 
 from linx.domain.approval import Mode
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.events import ErrorOccurred
+from linx.domain.events import ErrorOccurred, NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
 from linx.ports.session import Option
 from linx.presentation import slash_replies as replies
@@ -18,26 +18,29 @@ async def model(c: Conversation, argument: str) -> None:
             name = await c.picker.choose(replies.PICK_MODEL, rows) or ""
         else:
             c.say(replies.model_list(models, current))
-    elif name == argument and await _is_unknown_model(c, name):
+    is_listed = await _is_listed(c, name) if name and name == argument else True
+    if is_listed is False:
         raise BadInput(replies.no_such_model(name))
     if name:
         await c.session.set_model(name)
         c.say(replies.model_chosen(c.session.record.model or name))
+    if is_listed is None:
+        c.emit(SessionNote(replies.unchecked_model(name), NoteLevel.WARNING))
 
 
-async def _is_unknown_model(c: Conversation, name: str) -> bool:
-    """Return whether there is a list of the models that could answer, and it lacks this one."""
+async def _is_listed(c: Conversation, name: str) -> bool | None:
+    """Return whether a model is among those that could answer, or None if nobody lists them."""
     backend = c.session.record.backend
     if backend == BUILT_IN:
-        return await c.parts.models().offers(name) is False
+        return await c.parts.models().offers(name)
     listed = await c.session.models()
     if name in listed:
-        return False
+        return True
     # A gateway's models are in no agent's list.
     if connection := await c.parts.backends().connection(backend):
         prefix = f"{connection.provider}/"
-        return await c.parts.models().offers(prefix + name.removeprefix(prefix)) is False
-    return bool(listed)
+        return await c.parts.models().offers(prefix + name.removeprefix(prefix))
+    return False if listed else None
 
 
 async def mode(c: Conversation, name: str) -> None:

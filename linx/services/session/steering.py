@@ -45,12 +45,16 @@ class SteerInbox:
         reasons, self._reasons = list(self._reasons.values()), {}
         return reasons
 
+    @property
+    def would_extend_turn(self) -> bool:
+        return not self._was_stopped and any(each.extends_turn for each in self._waiting)
+
     def deliver_late(self) -> Steer | None:
         """Deliver the next steer that extends the turn, once the agent is done with a prompt."""
         self._taken = 0
-        steer = next((each for each in self._waiting if each.extends_turn), None)
-        if steer is None or self._was_stopped:
+        if not self.would_extend_turn:
             return None
+        steer = next(each for each in self._waiting if each.extends_turn)
         self._deliver(steer, mid_turn=False)
         return steer
 

@@ -145,7 +145,8 @@ class TurnRunner:
                 outcome = await host.agent.prompt(late)
             finally:
                 host.turn_so_far = ()
-        return attrs.evolve(outcome, reason=EndReason.MAX_TURN_REQUESTS)
+        is_cut = outcome.reason in _GOES_ON_AFTER and host.steers.would_extend_turn
+        return attrs.evolve(outcome, reason=EndReason.MAX_TURN_REQUESTS) if is_cut else outcome
 
     def _open_reply(self, message: Message) -> None:
         """Begin to collect the reply and emit `turn.started`, unless that is done already."""
