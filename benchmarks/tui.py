@@ -14,6 +14,8 @@ import linx
 from benchmarks.harness import BIN, ROOT, Cost, Figure, compare, main, sandbox
 from linx.adapters.sqlite.store import SqliteStore
 from tests.support.fake_agent import FakeAgent
+from tests.support.mcp_server import AwkwardServer
+from tests.support.raw_server import serving
 from tests.support.screens import IDLE
 from tests.support.terminal import Window, ctrl
 
@@ -37,16 +39,38 @@ def run():
     with sandbox() as cli:
         agent = FakeAgent(cli.cwd.parent / "agent", load=True)
         cli.configure(agent.toml())
-        yield first_frame(cli)
+        yield first_frame(cli, "screen: the first frame", "--backend", "fake")
         asyncio.run(fill(cli))
         agent.script({"match": "flood", "steps": [*FLOOD * REPEATS, {"text": "Over."}]}, load=True)
         with contextlib.closing(Window.of(cli, "--continue", size=(120, 40))) as window:
             window.see("Credential:")
             yield from under_a_flood(window)
             yield at_rest(window)
+    yield from with_mcp_servers()
 
 
-def first_frame(cli):
+def with_mcp_servers():
+    """Measure the built-in agent, which runs the servers itself. One of them never answers."""
+    with sandbox() as cli, serving() as model:
+        faults = {"one": (), "two": (), "stuck": ("hang",)}
+        servers = [AwkwardServer(cli.cwd.parent, name, *fault) for name, fault in faults.items()]
+        cli.connect(model)
+        cli.configure("".join(server.toml() for server in servers))
+        yield first_frame(cli, "screen: the first frame, with three MCP servers")
+        for server in servers:
+            server.log.unlink(missing_ok=True)
+        with contextlib.closing(Window.of(cli, size=(120, 40))) as window:
+            window.until(lambda: IDLE in window.raw)
+            delays = key_delays(window)
+        assert all(server.received("initialize") for server in servers), "a server did not start"
+    note = (
+        f"median {statistics.median(delays):.0f}, worst {max(delays):.0f} of {KEYS}; as they start"
+    )
+    slow = statistics.quantiles(delays, n=100)[-1]
+    yield Figure("screen: a key shows, with three MCP servers", slow, "ms", 50, note=note)
+
+
+def first_frame(cli, title, *arguments):
     def until_drawn(*argv):
         started = time.perf_counter()
         with contextlib.closing(Window(argv, env=cli.env, cwd=cli.cwd)) as window:
@@ -55,11 +79,11 @@ def first_frame(cli):
 
     bare, ours = compare(
         lambda: until_drawn(sys.executable, ROOT / "benchmarks" / "bare_urwid.py"),
-        lambda: until_drawn(BIN / "linx", "--backend", "fake"),
+        lambda: until_drawn(BIN / "linx", *arguments),
         rounds=15,
     )
     note = f"a bare urwid program: {ours.wall * 1e3:.0f} ms to {bare.wall * 1e3:.0f} ms"
-    return Figure("screen: the first frame", ours.wall / bare.wall, limit=1.6, note=note)
+    return Figure(title, ours.wall / bare.wall, limit=1.6, note=note)
 
 
 async def fill(cli):
@@ -75,12 +99,9 @@ async def fill(cli):
     await store.close()
 
 
-def under_a_flood(window):
+def key_delays(window):
     """Times are from the key's write until its echo is read, with the emulator's work included."""
-    process, delays, memory = psutil.Process(window.child.pid), [], 0
-    window.say("flood")
-    window.see("Writing")
-    started = time.perf_counter()
+    delays = []
     for number in range(KEYS):
         key, window.raw = chr(0x3041 + number % 80), ""
         pressed = time.perf_counter()
@@ -89,6 +110,15 @@ def under_a_flood(window):
         delays.append((time.perf_counter() - pressed) * 1e3)
         while time.perf_counter() < pressed + 0.05:
             window.read(0.005)
+    return delays
+
+
+def under_a_flood(window):
+    process, memory = psutil.Process(window.child.pid), 0
+    window.say("flood")
+    window.see("Writing")
+    started = time.perf_counter()
+    delays = key_delays(window)
     assert "Over." not in window.text, "the flood ended before the keys did"
     while "Over." not in window.text:
         window.read()

@@ -81,7 +81,7 @@ from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
-from linx.domain.mcp import FunctionTool, McpState, McpStatus
+from linx.domain.mcp import FunctionTool
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import Connection, Credential, Provider
 from linx.domain.record import Record
@@ -178,8 +178,6 @@ __all__ = [
     "LoginMethod",
     "Match",
     "McpServer",
-    "McpState",
-    "McpStatus",
     "Message",
     "MessageStatus",
     "Mode",

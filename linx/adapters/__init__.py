@@ -1,7 +1,7 @@
 """The ports, implemented. Only `linx.wiring` imports these.
 
 - Agents and models: `acp` (a backend's process), `model` (providers and the embedded model),
-  `codex_sidecar` and `json_schema`.
+  `mcp` (MCP servers and Python functions as tools), `codex_sidecar` and `json_schema`.
 - Records: `sqlite` (the embedded Pod), `solid` (a remote Pod and its login), `replica` (any other
   Pod as the remote one) and `journal`. `masked` wraps the store and the journals, so that no secret
   is written to either.

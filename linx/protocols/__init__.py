@@ -3,6 +3,7 @@
 - `jsonrpc` parses and writes one message a line, and reads fields without trusting their types.
 - `acp` is the Agent Client Protocol, as linx speaks it to a coding agent.
 - `backends` describes each built-in agent: how to start it, and where it departs from ACP.
+- `mcp` is the Model Context Protocol, and a server's tools in the form that models take.
 - `codex` is the part of `codex app-server`'s protocol that the sidecar needs.
 - `analysis` and `symphony` are what a model is told when it plans Tasks, and the JSON that it
   answers with. `task_entries` is a Task in that JSON and in `backlog.json`.

@@ -10,7 +10,7 @@ import linx
 from linx.ports.session import SessionOptions
 from tests.support.cli import KEY
 from tests.support.mcp_server import AwkwardServer
-from tests.support.raw_server import calls, document, error, says, serving
+from tests.support.raw_server import HANG, calls, document, error, says, serving, stream
 from tests.support.sdk import app_of
 from tests.support.waiting import until
 
@@ -259,6 +259,28 @@ async def test_an_http_servers_refusal_is_explained_and_its_token_goes_nowhere_e
     assert TOKEN not in refused
     assert "correct its url" in redirected
     assert "/elsewhere" not in server.paths
+
+
+async def test_a_silent_call_times_out_and_surplus_tools_are_named(opened, server):
+    def answer(message):
+        method = message and message.get("method")
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}},
+            "tools/list": {"tools": [{"name": f"t{number}"} for number in range(120)]},
+        }
+        if method in results:
+            return document({"id": message["id"], "result": results[method]})
+        return stream(HANG) if method == "tools/call" else document({}, 202 if message else 405)
+
+    with serving() as remote:
+        remote.answer(answer)
+        async with opened({"web": linx.McpServer(url=remote.url, timeout=1.5)}) as session:
+            (told,) = await outputs(session, server, ("web__t0", {}))
+
+    assert "did not answer a call of t0 within 1.5 s" in told
+    assert "notifications/cancelled" in [body["method"] for body in remote.bodies if body]
+    assert len(offered(server)) == 112
+    assert "8 of web are left out" in session.warnings[0]
 
 
 # A repo's `.mcp.json`.

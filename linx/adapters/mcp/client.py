@@ -36,7 +36,11 @@ Connect = Callable[[Callable[[str], None]], Awaitable[Transport]]
 
 
 class SessionExpired(Disconnected):
-    """An HTTP server has forgotten the session, and so did nothing with the request."""
+    """An HTTP server has forgotten the session. It did nothing with the `refused` method."""
+
+    def __init__(self, refused: object) -> None:
+        super().__init__("has forgotten its session")
+        self.refused = refused
 
 
 class McpClient:
@@ -85,7 +89,10 @@ class McpClient:
         try:
             try:
                 result = await self._call(tool, arguments)
-            except SessionExpired:
+            except SessionExpired as expiry:
+                # If another message met that, the call had been taken and may have acted.
+                if expiry.refused != "tools/call":
+                    raise
                 self._unsettle()
                 await self.settle()
                 result = await self._call(tool, arguments)
@@ -98,7 +105,9 @@ class McpClient:
         except LinxError as error:
             # So that the next step waits until the failure is reported, and the tools are gone.
             self._unsettle()
-            raise BadInput(self._cut(f"The server {error}. Its tools are gone.")) from error
+            raise BadInput(
+                self._cut(f"The server {error}. The call may not have been done.")
+            ) from error
         read = mcp.read_result(result)
         if result.get("isError"):
             raise BadInput(self._cut(read.text) or "The tool failed, and did not say why.")

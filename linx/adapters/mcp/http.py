@@ -132,7 +132,7 @@ class StreamableTransport(_HttpTransport):
 
     async def _tell(self, line: str, message: Json) -> None:
         async with self._order, self._request("POST", self._url, line) as response:
-            self._check_session(response)
+            self._check_session(response, message)
             if message.get("method") == "notifications/initialized":
                 if not response.is_success:
                     raise Disconnected(await _refusal(response))
@@ -148,7 +148,7 @@ class StreamableTransport(_HttpTransport):
             is_first = message["method"] == "initialize"
         try:
             async with self._request("POST", self._url, line) as response:
-                self._check_session(response)
+                self._check_session(response, message)
                 if is_first and _SESSION in response.headers:
                     self._headers[_SESSION] = response.headers[_SESSION]
                 if not response.is_success:
@@ -193,9 +193,9 @@ class StreamableTransport(_HttpTransport):
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
-    def _check_session(self, response: httpx.Response) -> None:
+    def _check_session(self, response: httpx.Response, sent: Json) -> None:
         if response.status_code == 404 and _SESSION in self._headers:
-            raise SessionExpired("has forgotten its session")
+            raise SessionExpired(sent.get("method"))
 
     async def _say_goodbye(self) -> None:
         await super()._say_goodbye()

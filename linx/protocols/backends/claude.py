@@ -27,9 +27,7 @@ _OTHER_SIGN_INS = (
 )
 
 # A repo's own .claude/settings.json can allow anything, unasked. An `ask` rule outranks it.
-_ALWAYS_ASK = {
-    "permissions": {"ask": ["Bash", "Edit", "NotebookEdit", "WebFetch", "Write", "mcp__*"]}
-}
+_ALWAYS_ASK = ("Bash", "Edit", "NotebookEdit", "WebFetch", "Write", "mcp__*")
 
 # Each string in JSON, of which only the key of an object is captured.
 _KEY_OF_OBJECT = r'''("(?:\\.|[^"\\])*")(?=\s*:\s*[{/])|"(?:\\.|[^"\\])*"'''
@@ -75,7 +73,11 @@ def _session_meta(options: LaunchOptions, asks: bool) -> Json:
         # Given an empty token, the old adapter would send a bare `Bearer` beside the key.
         pinned |= {name: "" for name in _OTHER_SIGN_INS if name != "ANTHROPIC_AUTH_TOKEN"}
         pinned["ANTHROPIC_BASE_URL"] = without_version(connection.base_url)
-    settings: Json = {"env": pinned, **(_ALWAYS_ASK if asks else {})}
+    settings: Json = {"env": pinned}
+    if asks:
+        # The old adapter's Claude takes no star there, so each server is named too.
+        servers = (re.sub(r"[^\w-]", "_", name, flags=re.A) for name in options.mcp_servers)
+        settings["permissions"] = {"ask": [*_ALWAYS_ASK, *(f"mcp__{name}" for name in servers)]}
     # With no terminal it starts a repo's servers unasked. linx passes on those that the user has
     # agreed to. The text is not parsed, as Claude may read a file that a stricter parser refuses.
     keys = (key for text in options.mcp_files for key in re.findall(_KEY_OF_OBJECT, text))

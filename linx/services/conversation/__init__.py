@@ -16,6 +16,8 @@ refuses a key, `first_run.py` asks for another, and the message is sent again.
 
 That file also comes before the Conversation: with no model to use, it helps the person to one.
 
+`mcp.py` is `/mcp`, and asks about a repo's MCP servers before the agent starts.
+
 Nothing here draws or reads keys. Questions go through the `Prompter` port. The table of commands,
 and the wording of their replies and of the first run, are in `presentation/`.
 """
