@@ -88,6 +88,43 @@ class SandboxConfig:
         )
 
 
+MAX_NOTIFY_SECONDS = 7 * 86400
+_NOTIFY_EVENTS = ("approval", "ended", "gaveUp")
+
+
+def _without_last_slash(link: str) -> str:
+    return link.removesuffix("/")
+
+
+@attrs.frozen(kw_only=True)
+class NotifyConfig:
+    """The `[notify]` table. `link` is where `linx web` can be reached, with no slash at its end."""
+
+    urls: tuple[str, ...] = attrs.field(default=(), repr=False)
+    events: tuple[str, ...] = _NOTIFY_EVENTS
+    link: str = attrs.field(default="", converter=_without_last_slash)
+    # Seconds for which a run's request waits while someone can answer from afar.
+    wait: float = 1800
+    # Seconds for which a Session's request is left to the person at the terminal.
+    delay: float = 60
+
+    def __attrs_post_init__(self) -> None:
+        if unknown := [event for event in self.events if event not in _NOTIFY_EVENTS]:
+            known = ", ".join(_NOTIFY_EVENTS)
+            raise ValueError(f"there is no event {unknown[0]!r} for notify.events (known: {known})")
+        if max(self.wait, self.delay) > MAX_NOTIFY_SECONDS:
+            raise ValueError(f"notify.wait and notify.delay are at most {MAX_NOTIFY_SECONDS} s")
+        if self.urls or self.link:
+            from linx.domain.notify import check_link, check_urls
+
+            check_urls(self.urls)
+            if self.link:
+                check_link(self.link)
+
+    def wants(self, event: str) -> bool:
+        return bool(self.urls) and event in self.events
+
+
 @attrs.frozen(kw_only=True)
 class Config:
     model: str | None = None
@@ -101,6 +138,7 @@ class Config:
     mcp_servers: Mapping[str, McpServer] = attrs.field(factory=dict)
     symphony: SymphonyConfig = SymphonyConfig()
     sandbox: SandboxConfig = SandboxConfig()
+    notify: NotifyConfig = NotifyConfig()
 
 
 @attrs.frozen(kw_only=True)

@@ -104,6 +104,12 @@ class CoreWiring:
         for server in config.mcp_servers.values():
             self.secrets.add_from(server.env)
             self.secrets.add_from_headers(server.headers)
+        if config.notify.urls:
+            from linx.domain.notify import secrets_in
+
+            for url in config.notify.urls:
+                for secret in secrets_in(url):
+                    self.secrets.add(secret, withhold=secret == url)
         return config
 
     @cached_property
