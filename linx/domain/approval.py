@@ -123,6 +123,8 @@ class Decision:
     widened: tuple[str, ...] = ()
     # Made in the Solid Pod, not on this machine.
     remote: bool = False
+    # The signed-in browser that it was made in, if it was made on the web page.
+    device: str = ""
 
     @property
     def allows(self) -> bool:
@@ -133,6 +135,20 @@ class AlreadyDecided(BadInput):
     def __init__(self, request_id: str) -> None:
         self.request_id = request_id
         super().__init__(f"Request {request_id} is already decided, and the first decision stands.")
+
+
+@attrs.frozen(kw_only=True)
+class RequestOrigin:
+    """Where a request comes from, for someone who answers away from the terminal that asked.
+
+    `pid` is the process that waits for the answer. The run and the Task are empty for a Session.
+    """
+
+    repo: str = ""
+    run_id: str = ""
+    task_id: str = ""
+    task_title: str = ""
+    pid: int = 0
 
 
 @attrs.frozen(kw_only=True)
@@ -150,6 +166,7 @@ class Approval(Record):
     wider: tuple[str, ...] = ()
     expires: datetime | None = None
     decision: Decision | None = None
+    origin: RequestOrigin | None = None
 
     @property
     def status(self) -> str:
@@ -196,6 +213,7 @@ class Answer:
     by: Decider
     at: datetime
     remote: bool = False
+    device: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -210,6 +228,7 @@ class Question(Record):
     fields: tuple[FormField, ...] = ()
     expires: datetime | None = None
     answer: Answer | None = None
+    origin: RequestOrigin | None = None
 
     @property
     def status(self) -> str:
@@ -266,3 +285,5 @@ class Audit(Record):
     approval_id: str | None = None
     approval_created: datetime | None = None
     tool_call_id: str = ""
+    # The signed-in browser that decided, if one did.
+    device: str = ""

@@ -147,6 +147,8 @@ class ApprovalDecided(Event):
     by: Decider
     reason: str
     remote: bool
+    # The signed-in browser that decided, if one did.
+    device: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -166,6 +168,7 @@ class InputAnswered(Event):
     question_id: str
     content: Mapping[str, Any] | None
     by: Decider
+    device: str = ""
 
 
 class NoteLevel(StrEnum):

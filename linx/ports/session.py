@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import attrs
 
-from linx.domain.approval import Approval, Decline, Mode, Question, Verdict
+from linx.domain.approval import Approval, Decline, Mode, Question, RequestOrigin, Verdict
 from linx.domain.config import Config
 from linx.domain.model_options import clean_options
 from linx.ports.agent import AgentOptions
@@ -84,6 +84,8 @@ class SessionOptions:
     issue_id: str | None = None
     chat: str | None = None
     project: str | None = None
+    # The run and the Task that a worker's requests name.
+    origin: RequestOrigin | None = None
 
     def with_config(self, config: Config) -> Self:
         """Return these options with the rules of config.toml added, and its defaults."""

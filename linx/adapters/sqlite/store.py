@@ -22,7 +22,7 @@ from linx.protocols.codec import camel_case, to_json
 INDEXED = ("thread_id", "workspace", "status")
 # Another login's are in no list, or `--continue` would send them to this login's model.
 PERSONAL = ("thread", "session", "grant")
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.1
 # Scripts without spaces, in which FTS5 finds no words: Thai and Lao, kana, Han and Hangul.
 _UNSPACED = (
     "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f]+"
@@ -74,14 +74,15 @@ class SqliteStore:
     async def watch(self, record: Settleable) -> Settleable:
         written = asyncio.Event()
         self._watchers.add(written)
+        pending = "SELECT 1 FROM records WHERE kind = ? AND id = ? AND status = 'pending'"
         try:
-            while (stored := await self._existing(record)).status == "pending":
+            while await self._db.read(pending, record.kind, record.id):
                 # The event hears this process; the time-out catches the others.
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await written.wait()
                 written.clear()
-            return stored
+            return await self._existing(record)
         finally:
             self._watchers.discard(written)
 

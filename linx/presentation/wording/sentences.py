@@ -15,7 +15,14 @@ from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, Task
 from linx.domain.delivery.result import AttentionItem, HeldEdit
 from linx.domain.delivery.steering import Outlook, Receipt, TaskAction
-from linx.domain.events import ApprovalDecided, ApprovalRequired, Event, NoteLevel, SessionNote
+from linx.domain.events import (
+    ApprovalDecided,
+    ApprovalRequired,
+    Event,
+    InputAnswered,
+    NoteLevel,
+    SessionNote,
+)
 from linx.domain.usage import Usage
 from linx.presentation.payer import Payer
 from linx.presentation.wording import TABLES, Translator
@@ -150,6 +157,11 @@ def _worker(event: Event, words: Translator) -> str | None:
     match event:
         case ApprovalRequired():
             return words("run.asks", request=event.request.subject)
+        case ApprovalDecided() if event.device:
+            key = "run.allowed_on" if event.verdict.allows else "run.refused_on"
+            return words(key, device=event.device, request=because(event.message, event.reason))
+        case InputAnswered() if event.device:
+            return words("run.answered_on", device=event.device)
         case ApprovalDecided() if not event.verdict.allows:
             return words("run.refused", request=because(event.message, event.reason))
         case SessionNote(level=NoteLevel.WARNING):

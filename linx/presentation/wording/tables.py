@@ -839,6 +839,19 @@ WORDS = {
     "feed.by.grant": (" by a grant", "（按已有授权）"),
     "feed.by.secretary": (" by the Secretary", "（由秘书决定）"),
     "feed.by.nobody": (" for lack of an answer", "（无人答复）"),
+    "feed.by.device": (" on {device}", "（在 {device} 上）"),
+    "run.allowed_on": (
+        "Allowed on {device}, and the first answer stands: {request}",
+        "已在 {device} 上允许，以最先的答复为准：{request}",
+    ),
+    "run.refused_on": (
+        "Refused on {device}, and the first answer stands: {request}",
+        "已在 {device} 上拒绝，以最先的答复为准：{request}",
+    ),
+    "run.answered_on": (
+        "The question was answered on {device}, and the first answer stands.",
+        "该问题已在 {device} 上答复，以最先的答复为准。",
+    ),
     "feed.by.pod": (" in your Pod", "（在你的 Pod 中）"),
     "feed.answered": ("Answered{who}: {answer}", "已回答{who}：{answer}"),
     "feed.unanswered": ("The question was not answered.", "问题未得到回答。"),
