@@ -127,7 +127,7 @@ class ToolCallState:
         # Before it runs, a call's content is a description.
         if status is ToolStatus.PENDING:
             return self.use.output
-        texts = (text_of(item.get("content")) for item in objects(update.get("content")))
+        texts = (_shown(item.get("content")) for item in objects(update.get("content")))
         given = "\n".join(filter(None, texts))
         if status is not ToolStatus.IN_PROGRESS:
             # Cut between lines, as below.
@@ -195,9 +195,17 @@ def _paths(update: Json, diffs: tuple[Diff, ...]) -> Iterator[str]:
         yield from (path, as_text(at(change, "move_path")))
 
 
+def _shown(block: object) -> str:
+    """Return the text of a block of a result. An image is only named: the agent has seen it."""
+    if at(block, "type") != "image":
+        return text_of(block)
+    kind = as_text(at(block, "mimeType")) or as_text(at(block, "source", "media_type"))
+    return f"[An image, {kind}]" if kind else "[An image]"
+
+
 def _raw_output(output: object) -> str:
     if output is None or isinstance(output, str):
         return output or ""
     known = [text for key in _OUTPUT_KEYS if isinstance(text := at(output, key), str)]
-    blocks = "\n".join(filter(None, map(text_of, objects(output))))
+    blocks = "\n".join(filter(None, map(_shown, objects(output))))
     return known[0] if known else blocks or json.dumps(output, ensure_ascii=False)
