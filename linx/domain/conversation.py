@@ -4,7 +4,6 @@ from typing import ClassVar, Self
 
 import attrs
 
-from linx._util.ids import short_id
 from linx.domain.events import Event
 from linx.domain.thread import Attachment
 
@@ -16,7 +15,8 @@ class QueuedMessage:
     text: str
     files: tuple[Attachment, ...] = ()
     follow_up: bool = False
-    id: str = attrs.field(factory=short_id, eq=False)
+    # Names it as a steer, since two may have the same words.
+    id: str = ""
 
 
 @attrs.frozen(kw_only=True)

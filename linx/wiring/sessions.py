@@ -210,6 +210,7 @@ class SessionWiring:
             expander=self.expander,
             describe_sandbox=self._describe_sandbox,
             run_command=_run_slash_command,
+            offer_agent=_offer_another_agent,
             ask_about_repo_servers=_ask_about_repo_servers,
         )
         return Conversation(options, prompter, parts)
@@ -290,3 +291,9 @@ async def _run_slash_command(conversation: "Conversation", name: str, argument: 
     from linx.services.conversation.slash import HANDLERS
 
     await HANDLERS[name](conversation, argument)
+
+
+async def _offer_another_agent(conversation: "Conversation") -> bool:
+    from linx.services.conversation.controls import offer_another_agent
+
+    return await offer_another_agent(conversation)

@@ -199,8 +199,8 @@ async def test_a_resumed_session_keeps_its_backend_and_folder(cli, tmp_path):
             assert (again.record.backend, again.record.workspace) == ("fake", str(cli.cwd))
             with pytest.raises(linx.LinxError, match="open in another"):
                 await client.session(resume=first.id).__aenter__()
-        with pytest.raises(linx.BadInput, match="fake"):
-            await client.session("codex", resume=first.id).__aenter__()
+        with pytest.raises(linx.BadInput, match="is with fake"):
+            await client.symphony(resume=first.id).__aenter__()
 
 
 async def test_a_session_resumes_at_the_path_that_its_folder_moved_to(cli, tmp_path):

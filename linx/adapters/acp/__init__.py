@@ -10,6 +10,7 @@ From the outside in:
 - `admission.Admission` tells a sandbox what the agent needs: its state, hosts and MCP servers.
 - `session.AgentSession` opens or resumes the agent's own session, keeps it in a mode where it asks,
   and runs one turn.
+- `steering.SteerSender` sends a turn's steers to an agent that takes them, and tells when it has.
 - `client_handler.ClientHandler` takes what the agent sends. Updates become events, and permission
   requests and questions go to the Session.
 - `connection.AgentConnection` is one process: its JSON-RPC peer, its stderr and their archive.

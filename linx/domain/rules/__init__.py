@@ -5,6 +5,7 @@ path then puts its questions to these modules, which are all pure:
 
 - `rules`: does one of the user's allow or deny rules match? `globs` does the matching.
 - `boundary`: may an unattended worker do this without asking?
+- `modes`: does the mode `edits` allow this, or `plan` refuse it?
 - `risk`: must a person decide, or may the Secretary?
 - `judging`: what is the Secretary's model told, and which of its replies count?
 

@@ -6,7 +6,8 @@ the events that come back. The line is one of these:
     a slash command          `slash.py` runs it at once, also during a turn
     a typed `!COMMAND`       it runs in the Session's Environment, and messages wait for it
     a message, while idle    it starts a turn in the Session
-    a message, while busy    it waits in the queues (`domain/conversation.py`) for a turn of its own
+    a message, while busy    it waits in the queues (`domain/conversation.py`) until the running
+                             turn takes it as a steer, or else for a turn of its own
 
 `expansion.py` makes a message of what was typed: it fills in one of the user's Markdown commands
 (`custom_commands.py`), and attaches the files that are named with @ (`mentions.py`).
@@ -15,6 +16,8 @@ When the queues are empty and auto is on, the Secretary writes the next input. W
 refuses a key, `first_run.py` asks for another, and the message is sent again.
 
 That file also comes before the Conversation: with no model to use, it helps the person to one.
+
+`controls.py` has the commands that control the agent, and offers another one at a usage limit.
 
 `mcp.py` is `/mcp`, and asks about a repo's MCP servers before the agent starts.
 

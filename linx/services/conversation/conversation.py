@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import attrs
 
 from linx._util import tasks
+from linx._util.ids import short_id
 from linx._util.subscribers import Subscribers
 from linx.domain.approval import Mode
 from linx.domain.conversation import (
@@ -91,6 +92,8 @@ class ConversationParts:
     expander: Callable[[Session, SessionOptions], "MessageExpander"]
     # Runs one of linx's slash commands, given its name and argument.
     run_command: Callable[["Conversation", str, str], Awaitable[None]]
+    # Offers the other agents, and returns whether the person took one.
+    offer_agent: Callable[["Conversation"], Coroutine[Any, Any, bool]]
     ask_about_repo_servers: Callable[["Conversation"], Awaitable[None]]
 
 
@@ -231,7 +234,9 @@ class Conversation:
     def send(self, text: str, *, follow_up: bool = False, files: Sequence[Attachment] = ()) -> None:
         """Send or queue text as a message, even if it starts with a slash."""
         if self.busy:
-            self.queues = self.queues.adding(QueuedMessage(text, tuple(files), follow_up))
+            self.queues = self.queues.adding(
+                QueuedMessage(text, tuple(files), follow_up, short_id())
+            )
             self._offer_steers()
             self.drop_auto_input()
         else:
@@ -452,7 +457,8 @@ class Conversation:
             self.queues = self.queues.pausing(True)
             if len(session.messages) == known:
                 # It could not even be stored, so it waits where Alt+Up can take it back.
-                self.queues = self.queues.holding(QueuedMessage(prompt.text, prompt.attachments))
+                unsent = QueuedMessage(prompt.text, prompt.attachments, id=short_id())
+                self.queues = self.queues.holding(unsent)
             if not isinstance(error, LinxError):
                 raise
             self._report(error)
@@ -490,9 +496,7 @@ class Conversation:
         at_limit = isinstance(error, AgentFailure) and error.failure_class in _USAGE_LIMITS
         if not at_limit or not self.options.agent.tools or self.has_workers:
             return False
-        from linx.services.conversation.controls import offer_another_agent
-
-        offer = self._repair_task = asyncio.create_task(offer_another_agent(self))
+        offer = self._repair_task = asyncio.create_task(self.parts.offer_agent(self))
         await tasks.finished(offer, offer.cancel)
         return not offer.cancelled() and offer.result()
 
