@@ -60,10 +60,12 @@ class Approvals:
         *,
         reason: str = "",
         widened: Sequence[str] = (),
+        device: str = "",
     ) -> Approval:
         """Decide as the person, and return what stands: an earlier decision, if there was one.
 
         With a verdict that lasts, `widened` rules are granted in place of the exact ones.
+        `device` names the browser that the person used, for the audit.
         """
         approval = await self._request(Approval, approval_id)
         if approval.decision is not None:
@@ -76,15 +78,18 @@ class Approvals:
             at=self._clock.now(),
             reason=reason,
             widened=tuple(widened),
+            device=device,
         )
         return await self._settle_in_time(approval, approval.decide(decision))
 
-    async def answer(self, question_id: str, content: Mapping[str, Any] | None) -> Question:
+    async def answer(
+        self, question_id: str, content: Mapping[str, Any] | None, *, device: str = ""
+    ) -> Question:
         """Answer as the person, or decline with None, and return what stands."""
         question = await self._request(Question, question_id)
         if question.answer is not None:
             return question
-        answer = Answer(content=content, by=Decider.PERSON, at=self._clock.now())
+        answer = Answer(content=content, by=Decider.PERSON, at=self._clock.now(), device=device)
         return await self._settle_in_time(question, question.resolve(answer))
 
     async def grants(self, workspace: str, session_id: str = "") -> list[Grant]:
@@ -188,6 +193,7 @@ class Approvals:
             approval_id=approval.id,
             approval_created=approval.created,
             tool_call_id=approval.request.tool_call_id,
+            device=approval.decision.device if approval.decision else "",
         )
 
     async def _get(self, cls: type[R], id: str) -> R:

@@ -6,6 +6,7 @@ Start at `ApprovalPath.approve`. The steps follow it in the order in which a req
 import asyncio
 import contextlib
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -25,6 +26,7 @@ from linx.domain.approval import (
     Mode,
     Question,
     Request,
+    RequestOrigin,
     Verdict,
 )
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk
@@ -156,6 +158,7 @@ class ApprovalPath:
             message=message,
             fields=tuple(fields),
             expires=self._deadline(self._options.on_question),
+            origin=self._origin,
         )
         question = self._secrets.mask_all(question)
         await self._approvals.record_request(question)
@@ -237,6 +240,7 @@ class ApprovalPath:
             wider=() if doubt else self._unless_secret(wider_rules(acts)),
             decision=decision,
             expires=None if decision else self._deadline(self._options.on_approval),
+            origin=None if decision else self._origin,
         )
         approval = self._secrets.mask_all(approval)
         await self._approvals.record_request(approval)
@@ -429,6 +433,7 @@ class ApprovalPath:
                 by=decision.by,
                 reason=decision.reason,
                 remote=decision.remote,
+                device=decision.device,
             )
         )
         return decision
@@ -439,7 +444,11 @@ class ApprovalPath:
         if answer.by is Decider.NOBODY:
             refusal = Refusal(message=question.message, by=answer.by, reason=NOBODY_THERE)
             self.refusals.append(refusal)
-        self.emit(InputAnswered(question_id=question.id, content=answer.content, by=answer.by))
+        self.emit(
+            InputAnswered(
+                question_id=question.id, content=answer.content, by=answer.by, device=answer.device
+            )
+        )
         return answer.content
 
     # Used by several steps.
@@ -452,6 +461,11 @@ class ApprovalPath:
     def _project(self) -> str:
         """The folder whose grants hold: for a worker in a worktree, that is the repo."""
         return self._options.project or self._requester.workspace
+
+    @property
+    def _origin(self) -> RequestOrigin:
+        origin = self._options.origin or RequestOrigin()
+        return attrs.evolve(origin, repo=self._project, pid=os.getpid())
 
     def _unless_secret(self, rules: tuple[str, ...]) -> tuple[str, ...]:
         """Return the rules, or none if one holds a secret: masked, it would be another rule."""
