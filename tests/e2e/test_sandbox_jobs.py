@@ -9,12 +9,15 @@ import socket
 import pytest
 
 from tests.support.loop import analysis, task, verdict
+from tests.support.real_agents import REAL_AGENTS
 from tests.support.real_checkouts import NpmCheckout, PythonCheckout
 from tests.support.registry import local_registry
 from tests.support.repos import git, write
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
+LONG = os.environ.get("LINX_LONG")
+USUAL, OTHERS = [("python", "linx"), ("npm", "linx")], [("npm", "claude")]
 FIRST, SECOND = {"age": "ms", "hits": "hits", "misses": "misses"}, {"size": "bytes"}
 # The Task `age` adds a dependency, and its check needs that.
 ADD_WHEEL = """sed -i 's/^\\[options\\]$/&\\ninstall_requires = wheel/' setup.cfg"""
@@ -22,6 +25,8 @@ PROJECTS = {
     "python": (PythonCheckout, ".venv", f"{ADD_WHEEL} && pip install -q wheel"),
     "npm": (NpmCheckout, "node_modules", NpmCheckout.install),
 }
+# Part of the Python suite only waits, and the gate runs for each Task.
+GATES = {"python": "pytest -q tests/test_keys.py", "npm": NpmCheckout.suite}
 USES_DEPENDENCY = {"python": "python -c 'import wheel'", "npm": "node -e 'require(\"ms\")'"}
 
 
@@ -53,18 +58,19 @@ def rules(kind, checkout, port):
             found.append({"match": f"Task {name}: ", "steps": work})
             review = {"text": json.dumps(verdict(entry))}
             found.append({"match": f"Review of {name}: ", "steps": [review]})
-        plans.append({"text": json.dumps(analysis(*entries, gate=[checkout.suite]))})
+        plans.append({"text": json.dumps(analysis(*entries, gate=[GATES[kind]]))})
     found.append({"match": "Analysis: work out", "steps": plans})
     return [*found, {"match": "Closing analysis:", "steps": [{"text": json.dumps(analysis())}]}]
 
 
-@pytest.mark.parametrize("kind", PROJECTS)
-def test_three_workers_need_no_settings_and_leave_the_dependencies_alone(kind, cli, scripted):
+@pytest.mark.parametrize(("kind", "engine"), USUAL + (OTHERS if LONG else []))
+def test_three_workers_need_no_settings_and_change_no_dependency(kind, engine, cli, scripted):
     make, folder, _ = PROJECTS[kind]
     # The test holds the checks' port, so only a check with ports of its own can have it.
     with local_registry() as registry, socket.create_server(("127.0.0.1", 0)) as taken:
         checkout, repo = make(cli, registry), cli.cwd
-        cli.connect(scripted(*rules(kind, checkout, taken.getsockname()[1])))
+        model = scripted(*rules(kind, checkout, taken.getsockname()[1]))
+        cli.connect(model) if engine == "linx" else REAL_AGENTS[engine].prepare_now(cli, model)
         before = contents(repo / folder)
 
         def night(doc, units):
@@ -72,7 +78,7 @@ def test_three_workers_need_no_settings_and_leave_the_dependencies_alone(kind, c
             git(repo, "add", doc)
             git(repo, "commit", "-qm", "Say what is wanted")
             options = ("--sandbox", "--jobs", 3, "--commit", "-y", "--json")
-            events = cli.events("loop", "linx", doc, *options, timeout=600)
+            events = cli.events("loop", engine, doc, *options, timeout=600)
             report = json.loads(cli("loop", "report", "--json").stdout)
 
             attempts = [each["attempt"] for each in events if each["type"] == "attempt.ended"]
@@ -85,6 +91,6 @@ def test_three_workers_need_no_settings_and_leave_the_dependencies_alone(kind, c
 
         assert night("docs/statistics.md", FIRST) == {"lockfile_changed"}
         assert checkout.run(checkout.showing("hits")) == "300 hits"
-        if os.environ.get("LINX_LONG"):
+        if LONG:
             # The user has not installed what the first night added, and the second needs it.
             assert night("docs/sizes.md", SECOND) == set()
