@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
 LONG = os.environ.get("LINX_LONG")
 USUAL, OTHERS = [("python", "linx"), ("npm", "linx")], [("npm", "claude")]
+TAPE = "node_modules/.bin/tape"
 FIRST, SECOND = {"age": "ms", "hits": "hits", "misses": "misses"}, {"size": "bytes"}
 # The Task `age` adds a dependency, and its check needs that.
 ADD_WHEEL = """sed -i 's/^\\[options\\]$/&\\ninstall_requires = wheel/' setup.cfg"""
@@ -25,8 +26,8 @@ PROJECTS = {
     "python": (PythonCheckout, ".venv", f"{ADD_WHEEL} && pip install -q wheel"),
     "npm": (NpmCheckout, "node_modules", NpmCheckout.install),
 }
-# Part of the Python suite only waits, and the gate runs for each Task.
-GATES = {"python": "pytest -q tests/test_keys.py", "npm": NpmCheckout.suite}
+# These run many times. Part of the Python suite only waits, and npm is slow to start.
+GATES = {"python": "pytest -q tests/test_keys.py", "npm": f"{TAPE} 'test/*.js'"}
 USES_DEPENDENCY = {"python": "python -c 'import wheel'", "npm": "node -e 'require(\"ms\")'"}
 
 
@@ -47,7 +48,7 @@ def rules(kind, checkout, port):
         entries = []
         for name, unit in night.items():
             uses = [USES_DEPENDENCY[kind]] if name in ("age", "size") else []
-            check = " && ".join([listen, *uses, checkout.check(name)])
+            check = " && ".join([listen, *uses, checkout.check(name).replace("npx tape", TAPE)])
             entries.append(entry := task(name, verify=[check]))
             commands = [PROJECTS[kind][2]] if name == "age" else []
             for path, text in checkout.feature(name, unit).items():

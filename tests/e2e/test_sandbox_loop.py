@@ -282,3 +282,25 @@ async def test_a_manual_run_that_was_stopped_goes_on_in_the_sandbox(cli):
         assert (await client.loop.run_tasks(project.repo, engine="fake")).ok
 
     assert not (cli.user_home / "outside").exists()
+
+
+async def test_the_built_in_worker_spends_no_attempt_on_a_command_that_had_no_sandbox(
+    cli, scripted
+):
+    project, bwrap = confined(cli), replaceable_bwrap(cli)
+    working = bwrap.read_text()
+    project.put("backlog.json", {"tasks": [task("a")]})
+    cli.connect(scripted({"match": "Task a: ", "steps": [{"shell": "touch a.txt"}, {"text": "."}]}))
+
+    def break_it_for_the_command(event):
+        if event.type == "worker.event" and event.event.type in ("tool.call", "turn.ended"):
+            bwrap.write_text(BROKEN if event.event.type == "tool.call" else working)
+
+    async with project.open() as client:
+        options = RunOptions(sandbox=True)
+        run = client.loop.run_tasks(project.repo, engine="linx", options=options)
+        run.subscribe(break_it_for_the_command)
+        with pytest.raises(SandboxUnavailable, match="out of luck"):
+            await run
+
+    assert [each.attempts for each in await project.ask("deliveries")] == [()]
