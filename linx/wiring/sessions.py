@@ -208,7 +208,7 @@ class SessionWiring:
             backends=lambda: core.backends,
             models=lambda: core.models,
             expander=self.expander,
-            describe_sandbox=self._describe_sandbox,
+            describe_sandbox=lambda: core.sandbox.describe(),
             run_command=_run_slash_command,
             offer_agent=_offer_another_agent,
             ask_about_repo_servers=_ask_about_repo_servers,
@@ -234,10 +234,6 @@ class SessionWiring:
             forbids=lambda request: path is not None and path.forbids(request),
         )
         return MessageExpander(session, reader, own_places(core.homes, core.env))
-
-    def _describe_sandbox(self, options: "SessionOptions") -> str:
-        confined = options.agent.tools and options.with_config(self._core.config).sandbox
-        return f"on: {self._core.sandbox.describe()}" if confined else "off"
 
     @cached_property
     def editor(self) -> "EditorServices":

@@ -87,7 +87,7 @@ class ConversationParts:
     judge: Callable[[SessionRecord], "Judge"]
     symphony: Callable[[Session, SessionOptions], "Symphony"]
     backends: Callable[[], "Backends"]
-    describe_sandbox: Callable[[SessionOptions], str]
+    describe_sandbox: Callable[[], str]
     models: Callable[[], "Models"]
     expander: Callable[[Session, SessionOptions], "MessageExpander"]
     # Runs one of linx's slash commands, given its name and argument.

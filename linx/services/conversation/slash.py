@@ -140,7 +140,7 @@ async def _session(c: Conversation, argument: str) -> None:
     record, account = c.session.record, c.parts.account
     cost = c.parts.models().cost(record, await c.parts.sessions.every_message(record.thread_id))
     credential = c.session.credential
-    sandbox = c.parts.describe_sandbox(c.options)
+    sandbox = f"on: {c.parts.describe_sandbox()}" if c.session.sandboxed else "off"
     c.say(
         replies.session_facts(record, credential, cost, account.web_id, account.sync_state, sandbox)
     )

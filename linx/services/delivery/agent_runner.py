@@ -12,7 +12,7 @@ import attrs
 from linx._util.ids import short_id
 from linx._util.json_data import WrongField, last_json_object
 from linx._util.tasks import AwakeTimer, awake_timeout
-from linx.domain.approval import Decider, Decision, Request
+from linx.domain.approval import Decider, Decision, Request, RequestOrigin
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.evidence import Attempt
@@ -359,6 +359,11 @@ class AgentRunner:
             issue_id=spec.issue_id or "",
             chat=spec.chat,
             project=spec.workspace,
+            origin=RequestOrigin(
+                run_id=self._controls.run.id,
+                task_id=step.task_id or "",
+                task_title=step.task.title if step.task else "",
+            ),
         )
 
 
