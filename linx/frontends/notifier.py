@@ -13,7 +13,7 @@ _LONG_SECONDS = 10
 _TITLE_PUSH, _TITLE_POP = "\x1b[22;0t", "\x1b[23;0t"
 
 
-class Notifier:
+class BellAndTitle:
     """Rings and sets the title as `LINX_NOTIFY` allows. `set_title(None)` restores the title.
 
     A title holds only linx's own words and the name of the folder that it was started in.
@@ -60,8 +60,8 @@ class Notifier:
             self._bell()
 
 
-def line_notifier() -> Notifier:
-    """Return a Notifier that writes to stderr, for a terminal without the full screen."""
+def line_notifier() -> BellAndTitle:
+    """Return a BellAndTitle that writes to stderr, for a terminal without the full screen."""
     # Kept now, as an open prompt puts a stream of whole lines in its place.
     terminal, saved = sys.stderr.fileno(), False
 
@@ -77,4 +77,4 @@ def line_notifier() -> Notifier:
             write(_TITLE_POP if title is None else f"{push}\x1b]2;{title}\x07")
             saved = title is not None
 
-    return Notifier(lambda: write("\x07"), set_title)
+    return BellAndTitle(lambda: write("\x07"), set_title)

@@ -29,7 +29,7 @@ from linx.presentation.typed_input import unmentioned
 
 if TYPE_CHECKING:
     from linx.frontends.cli.line_editor import LineEditor
-    from linx.frontends.notifier import Notifier
+    from linx.frontends.notifier import BellAndTitle
 
 _Result = TypeVar("_Result")
 
@@ -104,7 +104,7 @@ class _LineLoop:
         self._app, self._conversation, self._console = app, conversation, console
         # The files go with the next message.
         self._editor, self.files = editor, files
-        self._notifier: Notifier | None = None
+        self._notifier: BellAndTitle | None = None
         self._queued: list[str] = []
         self._printer = Printer(announce=conversation.options.agent.tools)
         self._proposed_ids: list[str] = []

@@ -13,6 +13,6 @@ Tasks `workers` draws. They share these parts:
 - `cards`: the requests and questions that wait for a person.
 
 In the chat, `conversation_view` routes the Conversation's events to those parts and submits what
-is typed. `composer` is the editor with its completions and images, `dialogs` are pickers and prompts, and both
-are built from the widgets in `inputs`. `status` draws the rows around the editor.
+is typed. `composer` is the editor with its completions and images, `dialogs` are pickers and
+prompts, and both are built from the widgets in `inputs`. `status` draws the rows around them.
 """

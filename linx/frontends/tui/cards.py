@@ -29,7 +29,7 @@ from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
 
 if TYPE_CHECKING:
-    from linx.frontends.notifier import Notifier
+    from linx.frontends.notifier import BellAndTitle
 
 # A question without fields asks only for a yes.
 _CONFIRM = FormField(name="", label="", type="boolean")
@@ -178,7 +178,7 @@ class CardHost(Protocol):
     """What cards and dialogs need of the terminal."""
 
     @property
-    def notifier(self) -> "Notifier": ...
+    def notifier(self) -> "BellAndTitle": ...
 
     def redraw(self, after: float = ...) -> None: ...
 

@@ -20,7 +20,7 @@ from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.presentation.commands import ACTIONS
 
 if TYPE_CHECKING:
-    from linx.frontends.notifier import Notifier
+    from linx.frontends.notifier import BellAndTitle
 
 Shade = Literal["dark", "light"]
 PaletteEntry = tuple[str, str, str, str, str, str]
@@ -303,10 +303,10 @@ class Terminal:
                 self._view.click(row)
 
     @cached_property
-    def notifier(self) -> "Notifier":
-        from linx.frontends.notifier import Notifier
+    def notifier(self) -> "BellAndTitle":
+        from linx.frontends.notifier import BellAndTitle
 
-        return Notifier(self._bell, self._screen.set_title)
+        return BellAndTitle(self._bell, self._screen.set_title)
 
     def _bell(self) -> None:
         if self._screen.started:
