@@ -1,23 +1,17 @@
 """The full screen's controls and meters, and what it shows of commands, with each kind of agent."""
 
-import json
-
 import pytest
 from PIL import Image
 
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.real_agents import REAL_AGENTS
 from tests.support.screens import IDLE, agent, chat, turn, windows
-from tests.support.terminal import DOWN, ENTER, ESC, Window
+from tests.support.terminal import DOWN, ENTER, ESC, Window, ctrl
 
 __all__ = ["agent", "chat", "windows"]
 
 SHIFT_TAB = "\x1b[Z"
 PLAN = "# The repair\n\n1. Add **13** to the `teens`\n2. Run the tests"
-
-
-def look(window):
-    window.read(0.3); window.read(0.3); print(window.text)
 
 
 def test_the_status_line_keeps_what_matters_in_forty_columns(chat, cli):
@@ -29,21 +23,18 @@ def test_the_status_line_keeps_what_matters_in_forty_columns(chat, cli):
     window.send(SHIFT_TAB)
     window.see("edits without asking", "edits mode")
     turn(window, "go", "context 75%", "$0.31")
-    look(window)
     assert (cli.cwd / "a.txt").exists()
 
     window.resize(40, 24)
-    window.see(" fake · wise · edits    ctx 75% · $0.31")
-    look(window)
+    window.see(" fake · edits           ctx 75% · $0.31")
     window.send(SHIFT_TAB, SHIFT_TAB, SHIFT_TAB, SHIFT_TAB)
     window.see("only reads", "· plan")
-    look(window)
     window.say("/mode")
     window.see("1 of 3")
-    look(window)
     window.send(ENTER)
     window.see("Mode: ask", without=["· plan"])
-    look(window)
+    window.say("/model nope")
+    window.see("No model nope")
 
 
 def test_the_built_in_agents_commands_show_as_they_run(cli, scripted, windows):
@@ -56,27 +47,20 @@ def test_the_built_in_agents_commands_show_as_they_run(cli, scripted, windows):
     cli.connect(scripted({"match": "work", "steps": steps}))
     window = windows(Window.of(cli, "--allow", "*", "work", size=(80, 30)))
     window.see("▣ logo.png", "$ sleep 600 (in the background)", "│ 42 so far", "Esc stops")
-    look(window)
     window.send(ESC)
     window.see("Stopped.", "│ 42 so far", IDLE)
-    look(window)
 
     window.say("!seq 101 112; sleep 600")
     window.see("! seq 101 112", "│ 101", "│ 112", "Running…")
-    look(window)
     window.send(ESC)
     window.see("│ 101", "[Stopped.]", IDLE)
-    look(window)
-    for typed, said in [("/clear", "/new"), ("/status", "/session"), ("/model nope", "--force")]:
+    for typed, said in [("/clear", "/new"), ("/status", "/session")]:
         window.say(typed)
         window.see(said)
-    look(window)
     window.say("/effort")
     window.see("default", "high")
-    look(window)
     window.say("high")
     window.see("high effort")
-    look(window)
 
 
 def test_a_shell_command_prints_line_by_line_too(cli, agent, windows):
@@ -87,7 +71,6 @@ def test_a_shell_command_prints_line_by_line_too(cli, agent, windows):
     (cli.cwd / "gate").touch()
 
     window.see("\n101\n102\n103\n", "[Exit code 3]")
-    look(window)
     assert agent.prompts() == []
 
 
@@ -96,27 +79,23 @@ def test_a_usage_limit_offers_another_agent_which_gets_the_message(chat, cli, sc
     window = chat({"error": "429 usage limit reached"}, size=(40, 24))
     window.say("go")
     window.see("1 of 2")
-    look(window)
     assert window.bells == 1
     window.send(DOWN, ENTER)
 
     window.see("I take over.", "\n Secretary", IDLE)
-    look(window)
 
 
 def test_a_detached_runs_worker_is_told_why_it_was_refused(cli, windows):
     project = LoopProject(cli)
     outside = {"write": str(cli.cwd.parent / "outside"), "content": "x", "denied": do("a")}
-    project.script(task("a"), rules=[work("a", [outside])])
+    project.script(task("a"), rules=[work("a", [outside], [{"text": "Understood."}])])
     cli("loop", *project.arguments, "-y", "--detach")
     try:
         window = windows(Window.of(cli, "loop", "watch", "--lang", "zh", size=(40, 24)))
         window.see("m 拒绝并说明")
-        look(window)
         window.send("m")
-        look(window)
         window.say("别写到外面")
-        window.ended()
+        assert window.ended() == 0
     finally:
         cli("loop", "stop", code=None)
 
@@ -134,15 +113,17 @@ def test_claudes_plan_is_markdown_and_its_commands_answer(cli, scripted, windows
     ]
     model = scripted({"match": "plan it", "steps": steps})
     REAL_AGENTS["claude"].prepare_now(cli, model)
-    window = windows(Window.of(cli, "--backend", "claude", "--mode", "plan", "plan it"))
+    window = windows(
+        Window.of(cli, "--backend", "claude", "--mode", "plan", "plan it", size=(100, 60))
+    )
     window.see("Go ahead with this plan?", "│ 1. Add 13 to the teens", "y allow", "plan mode")
-    look(window)
     assert window.cell("13 to").bold
     window.send("y")
     window.see("  1. Add 13 to the teens", "Under way.", "ask mode", IDLE)
-    look(window)
 
-    for c in ("/cost", "/compact"):
-        window.say(c)
-        window.see(f"› {c}", IDLE)
-        look(window)
+    window.send(ctrl("o"))
+    window.see("Read logo.png\n  │ [An image, image/png]")
+    window.say("/cost")
+    window.see("Total cost:", IDLE)
+    window.say("/compact")
+    window.see("The context was compacted.", IDLE)

@@ -6,9 +6,12 @@ import pytest
 import urwid
 
 import linx
-from linx.domain.approval import Choice, FormField
+from linx.domain.approval import Choice, FormField, Request, Verdict
 from linx.domain.errors import BadInput
-from linx.frontends.tui.cards import Form
+from linx.domain.events import ApprovalRequired, SecretaryProposed
+from linx.domain.tools import ToolKind
+from linx.frontends.notifier import BellAndTitle
+from linx.frontends.tui.cards import Cards, Form
 from linx.frontends.tui.inputs import Editor
 from linx.frontends.tui.rows import text_of
 from linx.presentation.commands import ACTIONS, KEYS
@@ -16,6 +19,7 @@ from linx.presentation.typed_input import best_paths
 from linx.presentation.wording import Language, Translator
 from tests.support.cli import KEY, ROOT
 from tests.support.sdk import app_of
+from tests.support.waiting import until
 
 COLOURS = tuple(Choice(value=name[0], label=name) for name in ("red", "green", "blue"))
 
@@ -144,3 +148,25 @@ async def test_an_editor_that_fails_is_named(cli):
     async with linx.open(env=cli.env | {"EDITOR": "false"}) as client:
         with pytest.raises(BadInput, match="false ended with 1"):
             await app_of(client).editor.edit("draft")
+
+
+async def test_the_secretary_cannot_allow_what_a_person_is_busy_refusing():
+    class Host:
+        notifier = BellAndTitle(lambda: None, lambda title: None)
+
+        def redraw(self, after=0):
+            pass
+
+    decided = []
+    cards = Cards(Host(), Translator(Language.EN), lambda *said: decided.append(said), print)
+    request = Request(kind=ToolKind.COMMAND, title="ls", command="ls")
+    asked = ApprovalRequired(approval_id="a", message="ls", request=request, rules=(), expires=None)
+    cards.on_event(asked, "")
+    cards.rows(80, 24)
+    await until(lambda: cards.takes_keys)
+    press(cards, *"mnot y")
+
+    cards.on_event(SecretaryProposed(request_id="a", proposal="accept", reason="", seconds=0.5), "")
+
+    await until(lambda: decided)
+    assert decided == [("a", Verdict.DECLINE, "not y", ())]

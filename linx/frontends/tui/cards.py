@@ -148,6 +148,8 @@ class Form:
 # typed for the second. Until then they were meant for something else. Someone with a draft may
 # only have paused, so for them the longer time counts from the card's appearance too.
 _IN_SIGHT, _NOT_TYPING = 0.5, 1.5
+# A refusal that is still being written is sent this long before the Secretary would decide.
+_AHEAD_OF_SECRETARY = 0.5
 _LONGEST_COUNTDOWN = 86_400
 _VERDICTS = {
     "allow": Verdict.ACCEPT,
@@ -218,6 +220,9 @@ class Cards:
                 asyncio.get_running_loop().call_later(0.1, self._ring, request_id)
             case SecretaryProposed() if card := self._cards.get(event.request_id):
                 card.proposal, card.proposed_at = event, time.monotonic()
+                if event.seconds is not None:
+                    before = event.seconds - _AHEAD_OF_SECRETARY
+                    asyncio.get_running_loop().call_later(before, self._refuse, event.request_id)
             case events.ApprovalDecided(approval_id=gone) | events.InputAnswered(question_id=gone):
                 if self._cards.pop(gone, None) and not self._cards:
                     self._host.notifier.restore_title()
@@ -233,10 +238,16 @@ class Cards:
         return bool(self._cards) and self._ignores_keys_for(next(iter(self._cards.values()))) <= 0
 
     @property
+    def takes_reason(self) -> bool:
+        """Whether the person is writing why they refuse, so that a card takes every key."""
+        return any(card.reason for card in self._cards.values())
+
+    @property
     def has_form(self) -> bool:
         """Whether the first card takes text, so that Tab does not lead to the editor."""
-        card = next(iter(self._cards.values()), None)
-        return bool(card and (card.form or card.reason))
+        return bool(self._cards) and bool(
+            next(iter(self._cards.values())).form or self.takes_reason
+        )
 
     def typed(self, *, finished: bool = False) -> None:
         """Record a key press in the editor, so that cards ignore keys while the person types.
@@ -297,13 +308,21 @@ class Cards:
             case "stop":
                 card.reason = None
             case "send":
-                del self._cards[request_id]
-                self._decide(request_id, Verdict.DECLINE, field.text.strip(), ())
+                self._refuse(request_id)
+                self.typed(finished=True)
             case "interrupt":
                 return False
             case _:
                 field.key(key)
+                # If the card closes meanwhile, the rest of the sentence must not answer the next.
+                self.typed()
         return True
+
+    def _refuse(self, request_id: str) -> None:
+        """Refuse with the reason as far as it is written, if the person has begun to refuse."""
+        if (card := self._cards.get(request_id)) and card.reason:
+            del self._cards[request_id]
+            self._decide(request_id, Verdict.DECLINE, card.reason.text.strip(), ())
 
     def paste(self, text: str) -> bool:
         card = next(iter(self._cards.values()), None)

@@ -136,7 +136,7 @@ class Dashboard:
         self._terminal.redraw(1 if self._board.view.waits else SPIN_SECONDS * 2)
         # A request waits behind the prompt, so that only one of them seems to take keys.
         cards = [] if self._prompt.is_open else self._cards.rows(width, height * 3 // 5)
-        keys = [] if self._prompt.is_open else self._keys(width)
+        keys = [] if self._prompt.is_open or self._cards.takes_reason else self._keys(width)
         foot = [BLANK, *cards, *self._prompt.rows(width), *keys]
         self._foot_at = max(height - len(foot), 0)
         return self._workers.rows("linx loop", width, self._foot_at) + foot
