@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from linx.domain import events
 from linx.domain.approval import Decider, Verdict
+from linx.domain.conversation import QueuedMessage, Queues
 from linx.domain.delivery.events import Phase, WorkerEvent
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind, ToolStatus
@@ -21,6 +22,7 @@ from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.items import PatchItem
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
+from linx.frontends.tui.status import waiting
 from linx.frontends.tui.workers import Board
 from linx.presentation.wording import Language, Translator
 from tests.support.repos import git, make_repo, write
@@ -212,4 +214,14 @@ def test_a_patch_from_git_is_drawn_file_by_file_with_its_line_numbers(tmp_path):
         *("a b.py  +1 -1", " 319   line 319", " 320 - -- old", " 320 + ++ new", " 321   line 321"),
         *("", "gone  +0 -1", "   1 - x", "deleted file mode 100644"),
         *("", "logo.png", "Binary files a/logo.png and b/logo.png differ", "That is all."),
+    ]
+
+
+@pytest.mark.parametrize(("mid_turn", "when"), [(True, "next step"), (False, "after the turn")])
+def test_a_narrow_window_still_says_when_a_message_arrives(mid_turn, when):
+    queues = Queues().adding(QueuedMessage("now")).adding(QueuedMessage("then", follow_up=True))
+
+    assert lines(waiting(queues, mid_turn, 40))[:2] == [
+        f"  ↳ {when}: now",
+        "  ↳ after the turn: then",
     ]

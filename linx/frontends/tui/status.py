@@ -88,24 +88,20 @@ def waiting(queues: Queues, mid_turn: bool, width: int) -> list[Row]:
     """Draw the queued steers and follow-ups. An agent takes steers `mid_turn`, or after it."""
     if not queues:
         return []
-    when = {"steer": "sent when this turn ends", "follow-up": "sent after the steers"}
-    if not queues.steers:
-        when["follow-up"] = when["steer"]
-    if width < _NARROW:
-        when = dict.fromkeys(when, "after the turn")
-    if mid_turn:
-        when["steer"] = "next step" if width < _NARROW else "arrives at the next step"
-        when["follow-up"] = "after the turn" if width < _NARROW else "sent when this turn ends"
+    after = "sent when this turn ends"
+    when = {
+        "steer": "arrives at the next step" if mid_turn else after,
+        "follow-up": "sent after the steers" if queues.steers and not mid_turn else after,
+    }
     queued = [("steer", text) for text in queues.steers]
     queued += [("follow-up", text) for text in queues.follow_ups]
-    rows = [
-        spread(
-            [("accent", f"  ↳ {kind}: "), ("plain", " ".join(text[:400].split()))],
-            [("warn", "paused") if queues.paused else ("dim", when[kind])],
-            width - 1,
-        )
-        for kind, text in queued[:_MOST_QUEUED]
-    ]
+    rows = []
+    for kind, text in queued[:_MOST_QUEUED]:
+        label, beside = kind, [("warn", "paused") if queues.paused else ("dim", when[kind])]
+        if width < _NARROW and not queues.paused:
+            label, beside = "next step" if mid_turn and kind == "steer" else "after the turn", []
+        said = [("accent", f"  ↳ {label}: "), ("plain", " ".join(text[:400].split()))]
+        rows.append(spread(said, beside, width - 1))
     hints = [f"{len(queued) - _MOST_QUEUED} more"] * (len(queued) > _MOST_QUEUED)
     hints += ["/queue resume sends them"] * queues.paused
     hints += [f"{LABELS['take_back']} takes one back"]
