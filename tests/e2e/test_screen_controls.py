@@ -63,6 +63,16 @@ def test_the_built_in_agents_commands_show_as_they_run(cli, scripted, windows):
     window.see("high effort")
 
 
+def test_a_sandbox_that_cannot_start_ends_the_screen_before_the_agent_runs(cli, agent, windows):
+    bare = {"PATH": str(cli.cwd)}
+    window = windows(Window.of(cli, "--backend", "fake", "--sandbox", "go", env=bare))
+
+    assert window.ended() == 2
+    assert "sandbox" in window.printed_last
+    assert window.restored
+    assert agent.prompts() == []
+
+
 def test_a_shell_command_prints_line_by_line_too(cli, agent, windows):
     window = windows(Window.of(cli, "--backend", "fake", "--plain"))
     window.see("\n>")

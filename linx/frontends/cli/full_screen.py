@@ -52,6 +52,7 @@ async def _run_conversation(
 ) -> None:
     """Open the Conversation behind a screen that is already drawn, and wait for its end."""
     view = chat.view
+    await app.require_sandbox(wanted)
     view.run_in_background(chat.composer.load_history())
     if pick_resume:
         wanted = attrs.evolve(wanted, resume=await app.pick_session(wanted, chat.dialogs))

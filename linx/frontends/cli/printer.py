@@ -132,8 +132,11 @@ def _print_approval(event: Event) -> None:
         case events.SecretaryProposed():
             when = f" in {event.seconds:.0f} s" if event.seconds else ""
             output.notice(f"The Secretary will {event.proposal}{when}: {event.reason}", "cyan")
+        case events.InputAnswered() if event.device:
+            output.notice(f"  Answered on {event.device}, and the first answer stands.")
         case events.ApprovalDecided() if event.by in _DECIDERS:
             allowed, where = event.verdict.allows, " in the Pod" if event.remote else ""
+            where = f" on {event.device}" if event.device else where
             why = "" if allowed or not event.reason else f" ({event.reason})"
             subject = title_of(event.message, 160)
             verb = _LASTING.get(event.verdict, "Allowed" if allowed else "Refused")

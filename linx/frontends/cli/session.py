@@ -31,7 +31,6 @@ async def session(app: App, args: argparse.Namespace) -> int:
             app, lambda: _options(app, args), args.prompt, files=args.file, as_json=args.json
         )
     options = attrs.evolve(await _options(app, args), interactive=reader.is_terminal())
-    await app.require_sandbox(options)
     files = [app.attachment(file) for file in args.file]
     if options.interactive and output.allows_full_screen() and not args.plain:
         from linx.frontends.cli.full_screen import run
@@ -40,6 +39,7 @@ async def session(app: App, args: argparse.Namespace) -> int:
         return await run(app, options, prompt=prompt or None, files=files, pick_resume=pick)
     from linx.frontends.cli.plain import run_plain
 
+    await app.require_sandbox(options)
     return await run_plain(app, options, prompt=prompt, files=files, pick_resume=pick)
 
 

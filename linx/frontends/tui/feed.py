@@ -191,6 +191,7 @@ class Feed:
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
         who = self._words("feed.by.pod") if event.remote else self._by(event.by)
+        who = self._words("feed.by.device", device=event.device) if event.device else who
         subject = " ".join(items.relative_to(self.folder, event.message[:200]).split())
         said_above = subject in self._last_title
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
@@ -209,7 +210,9 @@ class Feed:
             ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
             for value in event.content.values()
         )
-        return items.aside(self._words("feed.answered", who=self._by(event.by), answer=answer))
+        device = event.device and self._words("feed.by.device", device=event.device)
+        who = device or self._by(event.by)
+        return items.aside(self._words("feed.answered", who=who, answer=answer))
 
     def _by(self, decider: Decider) -> str:
         return self._words(f"feed.by.{decider}") if decider in _DECIDERS else ""
