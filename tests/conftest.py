@@ -13,6 +13,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--scenarios",
+        default="1/1",
+        metavar="K/N",
+        help="of the tests outside tests/unit and tests/contract, run only the Kth of each N",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    share, shares = map(int, config.getoption("scenarios").split("/"))
+    scenarios = [item for item in items if item.path.parent.name not in ("unit", "contract")]
+    others = {item for n, item in enumerate(scenarios) if n % shares != share - 1}
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
+
+
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
     """The SDK, called in this process, uses the same throw-away home as the `cli` fixture."""
