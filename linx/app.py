@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import ExpandedMessage
     from linx.services.delivery.run import Run
+    from linx.services.loop.history import OpenRun, RunHistory
     from linx.services.loop.loop import Loop, LoopSetup
     from linx.services.models import Models
     from linx.services.providers import Providers
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from linx.wiring.loop import LoopWiring
 
 
-__all__ = ["Account", "App", "Conversation", "LoopSetup", "Run", "Session", "open_app"]
+__all__ = ["Account", "App", "Conversation", "LoopSetup", "OpenRun", "Run", "Session", "open_app"]
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_names(
@@ -53,6 +54,7 @@ if not TYPE_CHECKING:
             "services.conversation.conversation": "Conversation",
             "services.delivery.run": "Run",
             "services.session.session": "Session",
+            "services.loop.history": "OpenRun",
             "services.loop.loop": "LoopSetup",
         },
     )
@@ -132,6 +134,11 @@ class App:
     @property
     def loop(self) -> "Loop":
         return self._loop.loop
+
+    @property
+    def run_history(self) -> "RunHistory":
+        """The runs of every repo on this machine."""
+        return self._loop.history
 
     @contextlib.asynccontextmanager
     async def symphony(self, options: "SessionOptions") -> "AsyncIterator[Symphony]":

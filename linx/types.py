@@ -60,7 +60,7 @@ from linx.domain.delivery.result import (
     RunState,
     Status,
 )
-from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
 from linx.domain.delivery.steering import Instruction, Outlook, Receipt, TaskAction
 from linx.domain.delivery.tree import ChangeKind, FileChange
 from linx.domain.delivery.weakening import Suspect
@@ -219,6 +219,7 @@ __all__ = [
     "Run",
     "RunInProgress",
     "RunOptions",
+    "RunOverview",
     "RunRecord",
     "RunReport",
     "RunResult",

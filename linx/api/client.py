@@ -99,7 +99,7 @@ class Client:
         """Plan and run a backlog."""
         from linx.api.facades import LoopApi
 
-        return LoopApi(self._app.loop)
+        return LoopApi(self._app.loop, lambda: self._app.run_history)
 
     def session(
         self,

@@ -1,6 +1,6 @@
 """The Client's parts. Each forwards its public methods to one service, and has no others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
-from linx.domain.delivery.run_view import LoggedEvent, RunRecord
+from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
 from linx.domain.delivery.steering import Instruction, Receipt, TaskAction
 from linx.domain.login import Login
 from linx.domain.loop.plan import Plan
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from linx.services.backends import BackendInfo, Backends
     from linx.services.delivery.run import Run
     from linx.services.loop.detached import Detached
+    from linx.services.loop.history import RunHistory
     from linx.services.loop.loop import Loop
     from linx.services.loop.results import Results
     from linx.services.models import ModelList, Models
@@ -241,8 +242,8 @@ class AccountApi:
 class LoopApi:
     """Plans and runs a backlog."""
 
-    def __init__(self, service: "Loop") -> None:
-        self._service = service
+    def __init__(self, service: "Loop", history: "Callable[[], RunHistory]") -> None:
+        self._service, self._history = service, history
 
     @property
     def results(self) -> "Results":
@@ -332,6 +333,10 @@ class LoopApi:
     async def runs(self, repo: Folder) -> list[RunRecord]:
         """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""
         return await self._service.runs(repo)
+
+    async def all_runs(self, *, limit: int = 20, skip: int = 0) -> list[RunOverview]:
+        """Return how the runs of every repo on this machine stand, the latest first."""
+        return await self._history().recent(limit=limit, skip=skip)
 
     async def events(
         self, repo: Folder, run_id: str | None = None, *, after: int = 0

@@ -10,10 +10,12 @@ import attrs
 from linx.domain.approval import Verdict
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Holder, RunResult
-from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord
+from linx.domain.delivery.run_view import Loggable, LoggedEvent, RunRecord, RunView
 from linx.domain.delivery.steering import Instruction, Receipt
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
+from linx.domain.session import SessionRecord
+from linx.ports.journal import JournalTurn
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -55,6 +57,38 @@ class Instructed(Protocol):
         """Decide as `Steered.decide` does. The worker is told the reason for a refusal."""
 
 
+class RunLog(Protocol):
+    """One run's log, read as far as the last `catch_up`. Opening it does not read all of it."""
+
+    record: RunRecord
+    # What the run used for `.helloloop/`, relative if that is in the repo. Empty if unknown.
+    config_dir: str
+    view: RunView
+    # Whether its process was still writing it.
+    live: bool
+    # How many lines made no sense, and were skipped.
+    damaged: int
+
+    def catch_up(self) -> None:
+        """Advance `view` by what has been written since."""
+
+    def count(self, task_id: str | None) -> int:
+        """Return how many events are about a Task, or with None, about the run as a whole."""
+
+    def events_of(self, task_id: str | None, last: int) -> list[LoggedEvent]:
+        """Return the last so many of those events, oldest first."""
+
+
+class WorkerOutput(Protocol):
+    """What one Session has said and done, read from its journal while that may still grow."""
+
+    def turns(self) -> Sequence[JournalTurn]:
+        """Return its turns so far, or raise StorageError. Only what is new is read."""
+
+
+OpenWorkerOutput = Callable[[SessionRecord], WorkerOutput]
+
+
 class RunStore(Protocol):
     """Keeps each repo's run lock, and the event log of each of its runs."""
 
@@ -78,6 +112,15 @@ class RunStore(Protocol):
     def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
         """Return the log of one of those runs. A damaged line is reported and skipped."""
 
+    def all_ids(self) -> list[str]:
+        """Return the ids of the runs of every repo, the latest first."""
+
+    def open(self, run_id: str) -> RunLog | None:
+        """Return the log of a run of any repo, or None if there is none."""
+
+    def has_run(self, repo: str, run_id: str) -> bool:
+        """Return whether a run is one of the repo that is at this path now."""
+
 
 class RunServer(Protocol):
     """Connects the process that has a repo's run with those that watch it."""
@@ -92,6 +135,12 @@ class RunServer(Protocol):
 
         Events flow from the first await on the run: the replay, then live ones.
         Leaving never ends the run. If its process dies, `result` raises LinxError.
+        """
+
+    def join(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered[RunResult]]:
+        """Connect as `connect` does, for one who has the log and so needs no replay.
+
+        Of the replay, at least the last event comes. What was missed before it is in the log.
         """
 
 

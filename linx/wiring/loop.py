@@ -34,6 +34,7 @@ from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached
+    from linx.services.loop.history import RunHistory
     from linx.services.loop.results import Results
     from linx.services.symphony import Symphony
 
@@ -67,6 +68,15 @@ class LoopWiring:
             detached=self._detached,
         )
 
+    @cached_property
+    def history(self) -> "RunHistory":
+        from linx.adapters.detached.worker_output import JournalOutput
+        from linx.services.loop.history import RunHistory
+
+        return RunHistory(
+            self.loop, partial(JournalOutput, self._core.homes.linx, self._core.clock)
+        )
+
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony import Symphony
 
@@ -96,7 +106,13 @@ class LoopWiring:
     @property
     def _services(self) -> RunServices:
         core, sessions = self._core, self._sessions
-        run_store = FileRunStore(core.homes.linx, self._folders.repo_id, core.secrets, core.notice)
+        run_store = FileRunStore(
+            core.homes.linx,
+            self._folders.repo_id,
+            core.secrets,
+            core.notice,
+            lambda repo: self._folders.of(repo).folder,
+        )
         return RunServices(
             sessions=sessions.sessions,
             approvals=sessions.approvals,

@@ -1,17 +1,20 @@
 """Runs on disk: each workspace's lock, and a file of JSON lines for each run.
 
-A run's first line is its RunRecord, and each later line is a LoggedEvent.
+A run's first line is its RunRecord, and each later line is a LoggedEvent. The first line also has
+`configDir`, the folder that the run used for `.helloloop/`.
 """
 
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from linx.adapters.detached.run_log import IndexedRunLog, IndexWriter
 from linx.adapters.journal.lines import (
     MALFORMED,
     Entry,
@@ -30,6 +33,7 @@ from linx.protocols.codec import from_json, to_json
 # `workspace_holder` takes the lock for an instant to see if it is free, which must not turn a
 # run away.
 _LOCK_TRIES = 10
+_RUN_ID = re.compile(r"[\w-]{1,100}")
 
 
 @contextlib.contextmanager
@@ -85,7 +89,9 @@ class FileRunStore:
         repo_id: Callable[[str], str],
         secrets: Secrets,
         notice: Callable[[str], None],
+        config_dir: Callable[[str], str],
     ) -> None:
+        self._config_dir = config_dir
         self._locks, self._logs = home / "locks", home / "runs"
         self._repo_id, self._secrets, self._notice = repo_id, secrets, notice
 
@@ -102,11 +108,20 @@ class FileRunStore:
         def append(event: Loggable) -> None:
             nonlocal count
             count += 1
-            writer.append(to_json(LoggedEvent(number=count, event=self._secrets.mask_all(event))))
+            masked = self._secrets.mask_all(event)
+            writer.append(to_json(LoggedEvent(number=count, event=masked)))
+            index.add(masked)
 
+        record, folder = (
+            RunRecord(id=run_id, repo=repo, started=now, pid=os.getpid()),
+            Path(self._config_dir(repo)),
+        )
+        # Relative, it still holds when the repo has moved.
+        folder = folder.relative_to(repo) if folder.is_relative_to(repo) else folder
         with contextlib.closing(LineWriter(self._path(repo, run_id), shared=False)) as writer:
-            writer.append(to_json(RunRecord(id=run_id, repo=repo, started=now, pid=os.getpid())))
-            yield append
+            writer.append(to_json(record) | {"configDir": str(folder)})
+            with contextlib.closing(IndexWriter(writer.path)) as index:
+                yield append
 
     def runs(self, repo: str) -> list[RunRecord]:
         records = map(_record_in, self._folder(repo).glob("*.jsonl"))
@@ -127,6 +142,19 @@ class FileRunStore:
         if damage := read_lines(self._path(repo, run_id), collect):
             self._notice(damage)
         return events
+
+    def all_ids(self) -> list[str]:
+        # An id begins with its time.
+        return sorted((path.stem for path in self._logs.glob("*/*.jsonl")), reverse=True)
+
+    def open(self, run_id: str) -> IndexedRunLog | None:
+        # The id may come from an address, and becomes part of a pattern.
+        found = self._logs.glob(f"*/{run_id}.jsonl") if _RUN_ID.fullmatch(run_id) else ()
+        path = next(filter(_record_in, found), None)
+        return IndexedRunLog.open(path) if path else None
+
+    def has_run(self, repo: str, run_id: str) -> bool:
+        return self._path(repo, run_id).exists()
 
     def _path(self, repo: str, run_id: str) -> Path:
         return self._folder(repo) / f"{run_id}.jsonl"

@@ -3,6 +3,9 @@
 To the watcher: `{"event": …}`, `{"reply": id, "error": text or null}` and `{"failed": error}`.
 The reply to an Instruction also has its `receipt`, or its typed `failure`, or `over`.
 From it: `{"id": n, "do": name, …}`.
+
+A run has a second socket, on which only the last event of the replay is sent. A night's replay
+takes seconds of both processes, and is of no use to a watcher that reads the log.
 """
 
 import asyncio
@@ -14,6 +17,8 @@ import os
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,29 +45,43 @@ class SocketRunServer:
 
     @contextlib.asynccontextmanager
     async def serve(self, repo: str, run: Steered[object]) -> AsyncIterator[None]:
-        path, served = self._path(repo, os.getpid()), _ServedRun(run)
-        with writing(path):
+        served, servers = _ServedRun(run), {}
+        with writing(self._folder):
             for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
                 _remove_if_dead(earlier)
-            with _short_path(path) as address:
-                server = await asyncio.start_unix_server(served.accept, address, limit=_MOST_BYTES)
         try:
+            # The one that `is_served` looks for comes last.
+            for replay in (False, True):
+                path = self._path(repo, os.getpid(), replay=replay)
+                with writing(path), _short_path(path) as address:
+                    servers[path] = await asyncio.start_unix_server(
+                        partial(served.accept, replay=replay), address, limit=_MOST_BYTES
+                    )
             yield
         except LinxError as error:
             served.broadcast({"failed": error_to_json(error)})
             raise
         finally:
-            path.unlink(missing_ok=True)
-            server.close()
+            for path, server in servers.items():
+                path.unlink(missing_ok=True)
+                server.close()
             await served.close()
 
     def is_served(self, repo: str, pid: int) -> bool:
         return self._path(repo, pid).exists()
 
+    def connect(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered[RunResult]]:
+        return self._connect(self._path(repo, pid))
+
+    def join(self, repo: str, pid: int) -> AbstractAsyncContextManager[Steered[RunResult]]:
+        # A run that an earlier linx started has only the socket that replays.
+        path = self._path(repo, pid, replay=False)
+        return self._connect(path if path.exists() else self._path(repo, pid))
+
     @contextlib.asynccontextmanager
-    async def connect(self, repo: str, pid: int) -> AsyncIterator[Steered[RunResult]]:
+    async def _connect(self, path: Path) -> AsyncIterator[Steered[RunResult]]:
         try:
-            with _short_path(self._path(repo, pid)) as address:
+            with _short_path(path) as address:
                 streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
         except OSError as error:
             raise NotReached(str(error.strerror)) from error
@@ -72,8 +91,8 @@ class SocketRunServer:
         finally:
             await watched.close()
 
-    def _path(self, repo: str, pid: int) -> Path:
-        return self._folder / f"{pid}-{key_of(repo)}.sock"
+    def _path(self, repo: str, pid: int, *, replay: bool = True) -> Path:
+        return self._folder / f"{pid}{'' if replay else '.live'}-{key_of(repo)}.sock"
 
 
 @contextlib.contextmanager
@@ -110,8 +129,10 @@ class _ServedRun:
         self._run = run
         self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
-    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._watchers[writer] = asyncio.create_task(self._serve(reader, writer))
+    def accept(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, replay: bool
+    ) -> None:
+        self._watchers[writer] = asyncio.create_task(self._serve(reader, writer, replay))
 
     def broadcast(self, message: Mapping[str, Any]) -> None:
         for writer in self._watchers:
@@ -128,8 +149,19 @@ class _ServedRun:
         for writer in self._watchers:
             writer.transport.abort()
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        unsubscribe = self._run.subscribe(lambda event: _send(writer, {"event": to_json(event)}))
+    async def _serve(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, replay: bool
+    ) -> None:
+        def send(event: Event) -> None:
+            _send(writer, {"event": to_json(event)})
+
+        earlier: list[Event] = []
+        deliver: Callable[[Event], None] = earlier.append
+        unsubscribe = self._run.subscribe(lambda event: deliver(event))
+        deliver = send
+        for event in earlier if replay else earlier[-1:]:
+            send(event)
+        earlier.clear()
         try:
             async for request in _messages(reader):
                 _send(writer, {"reply": request["id"], "error": None} | await self._handle(request))

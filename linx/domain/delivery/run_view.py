@@ -1,7 +1,8 @@
 """A run's record, the entries of its event log, and the state that those events add up to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import PurePath
 from typing import Self
 
 import attrs
@@ -56,6 +57,32 @@ class RunRecord:
 
 
 @attrs.frozen(kw_only=True)
+class RunOverview:
+    """How one run of Tasks stands, or how it ended. One that was killed is `interrupted`.
+
+    `repo` is where its repo is now, or with `repo_exists` false, where it was last known to be.
+    `updated` is the time of its last event, and `waiting` counts its unanswered requests.
+    """
+
+    id: str
+    repo: str
+    repo_exists: bool
+    engine: str
+    state: RunState
+    live: bool
+    started: datetime
+    updated: datetime
+    summary: Summary
+    usage: Usage
+    waiting: int = 0
+    error: str = ""
+
+    @property
+    def project(self) -> str:
+        return PurePath(self.repo).name
+
+
+@attrs.frozen(kw_only=True)
 class LoggedEvent:
     """An event in a run's log. Numbers count from 1."""
 
@@ -90,10 +117,47 @@ class TaskView:
     phase: events.PhaseStarted | None = None
     tested: bool | None = None
     strength: Strength = Strength.UNKNOWN
+    usage: Usage = attrs.field(factory=Usage)
+    # Its latest Delivery that has ended in this run.
+    delivery_id: str | None = None
 
     @property
     def working(self) -> bool:
         return self.status is TaskStatus.IN_PROGRESS
+
+
+class TaskViews(Mapping[str, TaskView]):
+    """A run's Tasks by id, in order.
+
+    One that is given only by its status is fetched with `load` when it is first used, so a page
+    that shows a few Tasks of a long run pays for those alone.
+    """
+
+    def __init__(
+        self,
+        views: Mapping[str, TaskView | TaskStatus] | None = None,
+        load: Callable[[str], TaskView] | None = None,
+    ) -> None:
+        self._views, self._load = dict(views or {}), load
+
+    def __getitem__(self, id: str) -> TaskView:
+        if not isinstance(view := self._views[id], TaskView):
+            assert self._load is not None
+            view = self._views[id] = self._load(id)
+        return view
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._views
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def statuses(self) -> dict[str, TaskStatus]:
+        """Return each Task's status, and load none."""
+        return {id: v.status if isinstance(v, TaskView) else v for id, v in self._views.items()}
 
 
 @attrs.define(kw_only=True)
@@ -108,7 +172,7 @@ class RunView:
     result: RunResult | None = None
     summary: Summary = attrs.field(factory=Summary)
     usage: Usage = attrs.field(factory=Usage)
-    tasks: dict[str, TaskView] = attrs.field(factory=dict)
+    tasks: TaskViews = attrs.field(factory=TaskViews, init=False)
     # The Tasks at work, in the order in which they started.
     running: dict[str, events.TaskStarted] = attrs.field(factory=dict)
     # What the run does apart from its Tasks: an analysis, a probe or the last checks.
@@ -121,6 +185,11 @@ class RunView:
     requests: dict[str, ApprovalRequired | InputRequired] = attrs.field(factory=dict)
     # The latest notice that is about no single Task.
     notice: events.RunNotice | None = None
+    # The time of the latest event, and the error that ended the run, if one did.
+    updated: datetime | None = None
+    error: str = ""
+    # Of the Task that ended last. Its record says where the repo is, also after a move.
+    delivery_id: str | None = None
 
     @classmethod
     def of(cls, log: Iterable[Event]) -> Self:
@@ -145,13 +214,20 @@ class RunView:
 
     @property
     def done(self) -> int:
-        return sum(each.status is TaskStatus.DONE for each in self.tasks.values())
+        return sum(status is TaskStatus.DONE for status in self.tasks.statuses().values())
 
     def apply(self, event: Event) -> None:
         """Advance the view by one event."""
+        if isinstance(event, ErrorOccurred):
+            self.error = event.message
+        elif isinstance(event, events.LoopEvent):
+            self.updated = event.at
+            self._apply_run_event(event)
+
+    def _apply_run_event(self, event: events.LoopEvent) -> None:
         match event:
             case events.WorkerEvent():
-                self._apply_worker_event(event.event)
+                self._apply_worker_event(event.event, event.task_id)
             case events.RunStarted():
                 self.started, self.summary = event, event.summary
                 self._list_tasks(event.tasks)
@@ -181,9 +257,11 @@ class RunView:
                 self.result, self.summary = event.result, event.result.summary
                 self.phase, self.waits = None, {}
 
-    def _apply_worker_event(self, event: Event) -> None:
+    def _apply_worker_event(self, event: Event, task_id: str | None) -> None:
         if isinstance(event, TurnEnded):
             self.usage += event.usage
+            if task := self.tasks.get(task_id or ""):
+                task.usage += event.usage
         elif id := request_id(event):
             if isinstance(event, ApprovalRequired | InputRequired):
                 self.requests[id] = event
@@ -191,9 +269,9 @@ class RunView:
                 self.requests.pop(id, None)
 
     def _list_tasks(self, tasks: Sequence[Task]) -> None:
-        known, self.tasks = self.tasks, {}
+        self.tasks = TaskViews({t.id: self.tasks.get(t.id) or TaskView(t) for t in tasks})
         for task in tasks:
-            view = self.tasks[task.id] = known.get(task.id) or TaskView(task)
+            view = self.tasks[task.id]
             view.task = task
             if not view.working:
                 # One that a stopped run left in progress has no worker until it starts again.
@@ -207,8 +285,9 @@ class RunView:
 
     def _end_task(self, event: events.TaskEnded) -> None:
         delivery, self.summary = event.delivery, event.summary
+        self.delivery_id = delivery.id
         self.running.pop(event.task_id, None)
         self.parked.discard(event.task_id)
         if task := self.tasks.get(event.task_id):
             task.status, task.tested = delivery.task_status, delivery.tested
-            task.strength = delivery.strength
+            task.strength, task.delivery_id = delivery.strength, delivery.id

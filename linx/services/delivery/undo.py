@@ -54,10 +54,13 @@ class UndoHistory:
             )
         return [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
 
-    async def redo(self) -> Reversal:
-        if done := await self._just_finished(None, undo=False):
+    async def redo(self, task_id: str | None = None) -> Reversal:
+        if done := await self._just_finished(task_id, undo=False):
             return done
-        if not (waiting := [d for d in self._latest.values() if d.state is DeliveryState.UNDONE]):
+        undone = (d for d in self._latest.values() if d.state is DeliveryState.UNDONE)
+        if not (waiting := [d for d in undone if task_id in (None, d.task_id)]):
+            if task_id is not None:
+                raise BadInput(f"Cannot redo {task_id}: it is not undone, or was run since.")
             raise BadInput("There is nothing to redo: no Task is undone and not run since.")
         last = max(waiting, key=lambda delivery: delivery.modified)
         needs = (id for id in _prerequisites(self._backlog[last.task_id]) if id in self._backlog)

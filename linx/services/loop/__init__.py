@@ -12,4 +12,6 @@ confirmed. `set_aside` shelves the half-done work of a run that another passes o
 `undo`, and `detached` a run in another process. `steering` passes a steer, a retry, a skip or an
 undo to the run, or keeps it for the next one. Every command opens its repo through `repos`, which
 first ends a swap or an undo that a kill cut short.
+
+`history` finds the runs of all repos by their id, and follows a live one for the web page.
 """

@@ -46,13 +46,27 @@ class Results:
         async with self._history(repo) as history:
             return await history.undo(task_id)
 
-    async def redo(self, repo: Folder) -> Reversal:
-        """Bring back the Task that was undone last, as accepted."""
+    async def redo(self, repo: Folder, task_id: str | None = None) -> Reversal:
+        """Bring back an undone Task as accepted, by default the one that was undone last."""
         async with self._history(repo) as history:
-            return await history.redo()
+            return await history.redo(task_id)
 
     async def report(self, repo: Folder) -> Report:
         """Return each Task's evidence and changes, secrets masked. A run may be under way."""
+        report = await self.outline(repo)
+        return attrs.evolve(report, tasks=await self.with_changes(report.tasks))
+
+    async def with_changes(self, tasks: Sequence[TaskReport]) -> tuple[TaskReport, ...]:
+        """Return Tasks of an `outline` with what their work changed, secrets masked."""
+        unsafe = await self._why_diffs_are_unsafe()
+        filled = []
+        for entry in tasks:
+            work = tuple([await self._with_changes(each, unsafe) for each in entry.work])
+            filled.append(attrs.evolve(entry, work=work))
+        return self._secrets.mask_all(tuple(filled))
+
+    async def outline(self, repo: Folder) -> Report:
+        """Return the report without any changes, as each Delivery's take a call of git."""
         status = await self._repos.status(repo)
         backlog, deliveries = await self._repos.all_work(status.repo)
         # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
@@ -61,13 +75,18 @@ class Results:
         backlog = backlog.put(
             *(attrs.evolve(task, status=TaskStatus.IN_PROGRESS) for task in running)
         )
-        unsafe = await self._why_diffs_are_unsafe()
+        with contextlib.suppress(LinxError):
+            # What is stored was masked then. `with_changes` says so if the keys cannot be had.
+            await self._learn_secrets()
         missing = {} if status.holder else await self._missing(status.repo, deliveries)
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
         for delivery in deliveries:
             at_work = delivery.open and delivery.task_id in status.running
-            done = await self._work(delivery, at_work, unsafe)
-            work[delivery.task_id].append(attrs.evolve(done, missing=missing.get(delivery.id, ())))
+            ended = self._clock.now() if at_work else delivery.ended
+            seconds = max((ended - delivery.created).total_seconds(), 0)
+            work[delivery.task_id].append(
+                Work(delivery=delivery, seconds=seconds, missing=missing.get(delivery.id, ()))
+            )
         repo_id = self._repos.files(status.repo).repo_id
         nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
         issues = await self._store.recent(Issue, workspace=status.repo)
@@ -131,10 +150,9 @@ class Results:
             return f"your keys could not be fetched to mask them. {error}"
         return ""
 
-    async def _work(self, delivery: Delivery, at_work: bool, unsafe: str) -> Work:
-        """Return a Delivery with its duration and changes, or a note on why it has no changes."""
-        ended = self._clock.now() if at_work else delivery.ended
-        work = Work(delivery=delivery, seconds=max((ended - delivery.created).total_seconds(), 0))
+    async def _with_changes(self, work: Work, unsafe: str) -> Work:
+        """Return the work with its changes, or with a note on why it has none."""
+        delivery = work.delivery
         if not (delivery.base and (after := delivery.result or delivery.shelf)):
             return work
         if unsafe:

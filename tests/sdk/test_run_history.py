@@ -1,0 +1,124 @@
+"""The runs of every repo: listing them, their index, following one, and acting on a past one."""
+
+import asyncio
+import json
+import shutil
+
+import pytest
+
+from linx.app import open_app
+from linx.domain.delivery.activity import WorkerTurn
+from linx.domain.delivery.run_view import RunView
+from linx.domain.delivery.steering import Instruction, TaskAction
+from linx.domain.errors import BadInput, NotFound
+from linx.protocols.codec import to_json
+from tests.support.loop import LoopProject, do, task, work
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def project(cli):
+    project = LoopProject(cli)
+    project.script(task("a"))
+    return project
+
+
+@pytest.fixture
+async def history(cli):
+    async with open_app(env=cli.env) as app:
+        yield app.run_history
+
+
+async def said(history, run, task_id):
+    entries = (await history.activity(run, task_id, last=100)).entries
+    turns = [each for each in entries if isinstance(each, WorkerTurn) and each.phase == "task"]
+    return [message.text for turn in turns for message in turn.replies if message.text]
+
+
+def facts(view):
+    tasks = {id: to_json(each) for id, each in view.tasks.items()}
+    return tasks, view.summary, view.usage, view.result, view.updated
+
+
+async def test_a_past_run_reads_the_same_with_any_index_or_none(project, history):
+    await project.run()
+    async with project.open() as client:
+        (listed,) = await client.loop.all_runs()
+        whole = RunView.of(each.event for each in await client.loop.events(project.repo))
+    (index,) = project.cli.home.glob("runs/*/*.index")
+    log = index.with_suffix(".jsonl")
+
+    assert (listed.project, listed.state, listed.live) == (project.repo.name, "finished", False)
+    for spoil in (lambda: None, lambda: index.write_bytes(index.read_bytes()[:-9]), index.unlink):
+        spoil()
+        run = await history.open(listed.id)
+        assert facts(run.view) == facts(whole)
+        assert await said(history, run, "a") == ["Wrote a.txt."]
+
+    # As a kill leaves it: with no end, and a torn last line.
+    log.write_bytes(log.read_bytes()[:-20])
+    killed = await history.open(listed.id)
+    assert killed.overview.state == "interrupted"
+    assert killed.log.damaged == 1
+
+    shutil.rmtree(project.cli.home / "auto-mode")
+    assert await said(history, killed, "a") == ["Wrote a.txt."]
+    for id in ("nothing", "*", "../x"):
+        with pytest.raises(NotFound):
+            await history.open(id)
+
+
+async def test_a_run_keeps_its_config_dir_and_follows_its_repo(project, history):
+    async with project.open() as client:
+        client.loop.keep_files_in("state")
+        await (await project.start(client))
+    (listed,) = await history.recent()
+    moved = project.repo.rename(project.repo.with_name("new place"))
+
+    lost = await history.open(listed.id)
+    assert not lost.repo_exists
+    with pytest.raises(NotFound, match="moved or deleted"):
+        await history.review(lost)
+
+    async with project.open() as client:
+        client.loop.keep_files_in("state")
+        await client.loop.status(moved)
+    assert (await history.open(listed.id)).repo == str(moved)
+
+    await history.instruct(listed.id, Instruction(action=TaskAction.UNDO, task_id="a"))
+    backlog = json.loads((moved / "state" / "backlog.json").read_text())
+    assert backlog["tasks"][0]["status"] == "pending"
+    with pytest.raises(BadInput, match="not undone"):
+        await history.redo(listed.id, "b")
+    await history.redo(listed.id, "a")
+    assert (moved / "a.txt").exists()
+
+
+async def test_followers_share_a_live_run_and_see_what_was_printed_before(project, history):
+    go, at_work = project.repo.parent / "go", project.repo.parent / "at work"
+    steps = [{"text": "Early."}, {"touch": str(at_work)}, {"wait_for": str(go)}, *do("a")[:1]]
+    project.script(task("a"), rules=[work("a", [*steps, {"text": "Late."}, {"hang": True}])])
+    async with project.open() as client:
+        started = await project.start(client)
+        await until(
+            lambda: any(
+                e.event.type == "assistant.delta" and e.task_id
+                for e in project.seen("worker.event")
+            )
+        )
+        async with history.follow(started.id) as run, history.follow(started.id) as again:
+            assert run is again
+            assert await said(history, run, "a") == ["Early."]
+
+            heard = []
+            run.changes.add(heard.append)
+            await history.retry_now(run.id)
+            go.touch()
+            await until(lambda: "Late." in str(heard))
+            assert await said(history, run, "a") == ["Early.", "Late."]
+            assert not any(getattr(event, "type", "") == "run.started" for event in heard)
+
+            await asyncio.wait_for(history.stop(run.id), 30)
+            assert run.overview.state == "stopped"
+        with pytest.raises(BadInput, match="has ended"):
+            await history.stop(started.id)
