@@ -194,9 +194,9 @@ class App:
         """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""
         return self._sessions.editor
 
-    async def doctor(self) -> "list[Diagnosis]":
+    async def doctor(self, *, test_notify: bool = False) -> "list[Diagnosis]":
         """Check this installation. Nothing is repaired, and no model is asked."""
-        return await self._core.doctor().examine()
+        return await self._core.doctor().examine(test_notify=test_notify)
 
     def attachment(self, file: str | PathLike[str]) -> "Attachment":
         """Read a text file or an image, to send with a message."""

@@ -1,8 +1,12 @@
-"""What may stand under `[notify]` in config.toml, and which parts of a service's URL are secret."""
+"""A notification, what may stand under `[notify]`, and which parts of a URL are secret."""
 
 import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urlsplit
+
+import attrs
+
+from linx.domain.masking import MASK
 
 MOST_NOTIFY_URLS = 10
 _URL = re.compile(r"[a-z0-9][a-z0-9+]*://[^\x00-\x1f]*", re.I)
@@ -11,6 +15,15 @@ _PASSWORD = re.compile(
     r"://[^/:]*:([^/]+)@|[?&][^=&]*(?:pass|token|key|secret)[^=&]*=([^&]+)", re.I
 )
 _SHORTEST_TOKEN = 12
+
+
+@attrs.frozen(kw_only=True)
+class Push:
+    """A notification in plain text. `link` is the page that a tap opens, if there is one."""
+
+    title: str
+    body: str
+    link: str = ""
 
 
 def check_urls(urls: Sequence[str]) -> None:
@@ -62,8 +75,22 @@ def secrets_in(url: str) -> Iterator[str]:
         password = found[1] or found[2]
         if not (password.isalpha() and password.islower() and len(password) < 16):
             yield from (password, unquote(password))
-    host = service_name(url).partition("://")[2]
-    for part in re.split("[/?&=@:#,]", url.partition("://")[2]):
+    for part in _private_parts(url):
         kinds = sum(bool(re.search(kind, part)) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
-        if len(part) >= _SHORTEST_TOKEN and kinds > 1 and part not in host:
+        if len(part) >= _SHORTEST_TOKEN and kinds > 1:
+            yield part
+
+
+def without_parts_of(url: str, text: str) -> str:
+    """Mask every part of the URL but its scheme and host, however short, in a text about it."""
+    secrets = sorted({*secrets_in(url), *_private_parts(url)}, key=len, reverse=True)
+    # Apprise shows the first and last letter of a secret, as in `s...t`.
+    patterns = [r"\S\.\.\.\S", *(rf"(?<!\w){re.escape(each)}(?!\w)" for each in secrets)]
+    return re.sub("|".join(patterns), MASK, text, flags=re.I)
+
+
+def _private_parts(url: str) -> Iterator[str]:
+    host = re.split("[.:]", service_name(url).partition("://")[2])
+    for part in re.split("[/?&=@:#,]", url.partition("://")[2]):
+        if not set(part.split(".")).issubset({*host, ""}):
             yield from (part, unquote(part))

@@ -81,6 +81,8 @@ class SessionOptions:
     # The rest is for a worker: what it may do unasked, the Issue that it serves, the Chat that
     # holds it, and the project whose grants hold when it works in a copy.
     boundary: "Boundary | None" = None
+    # Stands in for `approval_timeout`. It is asked at each request, as who can answer may change.
+    current_timeout: Callable[[], float] | None = None
     issue_id: str | None = None
     chat: str | None = None
     project: str | None = None

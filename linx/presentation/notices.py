@@ -1,5 +1,7 @@
-"""What linx tells someone who was away: an alert as a mail, and Symphony's closing report."""
+"""What linx tells someone who is away: a mail, a notification, and Symphony's closing report."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
@@ -11,21 +13,30 @@ from linx._util.timestamps import timestamp
 from linx.domain.delivery.issue import Delivery, Issue
 from linx.domain.delivery.result import (
     Alert,
+    ApprovalAlert,
     AttentionItem,
     Ending,
     GaveUpAlert,
     Mail,
     RunEndedAlert,
     RunResult,
+    RunState,
 )
-from linx.presentation.wording import Language, Translator
+from linx.domain.notify import Push
+from linx.presentation.wording import Language, Translator, duration
 from linx.presentation.wording.sentences import attention_lines, held_up
 
 LONGEST_LOG_TAIL = 8000
+LONGEST_PUSHED_TEXT = 200
+_PUSHED_LINES = 3
+# Chat services find markup and mentions even in what is sent as plain text, each in its own way,
+# and share no escape. So such a character gives way to one that looks like it.
+_LOOKALIKES = dict(zip("@<>[]`*_~|#:", "＠‹›［］ˋ∗＿∼∣＃∶", strict=True))
+_MARKUP = re.compile(r"[@<>\[\]`*]|(?<![^\W_])[_#]|_(?![^\W_])|~(?!/)|\|(?=\|)|:(?=//)")
 
 
-def compose(alert: Alert, words: Translator) -> Mail:
-    """Write the mail for an alert.
+def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
+    """Write the mail for an alert. `link` is where `linx web` can be reached.
 
     Mask the alert first: a secret cut in two with the log would no longer be known.
     """
@@ -35,10 +46,61 @@ def compose(alert: Alert, words: Translator) -> Mail:
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
     if isinstance(alert, RunEndedAlert):
         facts["attention"] = "".join(f"{line}\n" for line in _attention(alert.attention, words))
+    body = words(f"mail.{alert.topic}.body", **facts)
     return Mail(
         subject=words(f"mail.{alert.topic}.subject", **facts),
-        body=words(f"mail.{alert.topic}.body", **facts),
+        body=f"{body}\n\n{link}{_page(alert)}" if link else body,
     )
+
+
+def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: datetime) -> Push:
+    """Write the notification for one masked alert, or for several waiting requests."""
+    alert = alerts[0]
+    project = _inert(", ".join(dict.fromkeys(PurePath(each.repo).name for each in alerts)), 60)
+    if isinstance(alert, GaveUpAlert):
+        title = words("push.gave_up", project=project, engine=_inert(PurePath(alert.engine).name))
+        lines = _first([_about(alert.task, f"{alert.failure_class}: {alert.message}")], words)
+    elif isinstance(alert, RunEndedAlert):
+        title = words("mail.ended.subject", project=project, done=alert.done, total=alert.total)
+        is_error = alert.state == RunState.INTERRUPTED
+        lines = [words("state.interrupted" if is_error else f"ending.{alert.state}")]
+        lines += _first([_inert(i.text) for i in attention_lines(alert.attention, words)], words)
+    else:
+        requests = [each for each in alerts if isinstance(each, ApprovalAlert)]
+        key = "push.question" if alert.is_question else "mail.approval.subject"
+        title = words("push.several" if alerts[1:] else key, project=project, count=len(alerts))
+        lines = _first([_about(each.task, each.request) for each in requests], words)
+        if deadlines := [each.expires for each in requests if each.expires]:
+            left = duration(max((min(deadlines) - now).total_seconds(), 0))
+            lines.append(words("push.deadline", left=left))
+    page = link and link + ("/" if alerts[1:] else _page(alert))
+    return Push(title=title, body="\n".join(filter(None, [*lines, page])), link=page)
+
+
+def _page(alert: Alert) -> str:
+    """Return the path of the alert's page in `linx web`."""
+    if isinstance(alert, ApprovalAlert):
+        return f"/requests/{alert.request_id}"
+    if not alert.run_id:
+        return "/"
+    return f"/runs/{alert.run_id}{'/review' if isinstance(alert, RunEndedAlert) else ''}"
+
+
+def _about(task: str | None, text: str) -> str:
+    return f"({_inert(task, 60)}) {_inert(text)}" if task else _inert(text)
+
+
+def _first(lines: Sequence[str], words: Translator) -> list[str]:
+    """Return the first lines as a list. At a line's start, foreign text could be a heading."""
+    rest = len(lines) - _PUSHED_LINES
+    more = [words("push.more", count=rest)] if rest > 0 else []
+    return [f"• {line}" for line in (*lines[:_PUSHED_LINES], *more)]
+
+
+def _inert(text: str, limit: int = LONGEST_PUSHED_TEXT) -> str:
+    """Return someone else's text as part of one line, with no markup, mention or address in it."""
+    seen = "".join(c for c in title_of(text, limit) if not unicodedata.category(c).startswith("C"))
+    return _MARKUP.sub(lambda found: _LOOKALIKES[found[0]], seen)
 
 
 def _attention(items: Sequence[AttentionItem], words: Translator) -> list[str]:

@@ -15,8 +15,10 @@ from linx.domain.login import LoggedOut
 from linx.domain.providers import Provider
 from linx.domain.rules.rules import Rules
 from linx.ports.commands import CommandRunner
+from linx.presentation.wording import Language
 from linx.services.account import Account
 from linx.services.backends import Backends
+from linx.services.delivery.alerts import Alerts
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
 from linx.services.sandbox import SandboxSetup
@@ -39,8 +41,10 @@ class Doctor:
     _backends: Callable[[], Backends]
     _runner: CommandRunner
     _sandbox: SandboxSetup
+    _alerts: Alerts
+    _language: Language
 
-    async def examine(self) -> list[Diagnosis]:
+    async def examine(self, *, test_notify: bool = False) -> list[Diagnosis]:
         found = [await diagnose(name, check) for name, check in self._machine.items()]
         config = await diagnose("config.toml", self._settings)
         found += [config, await diagnose("login", self._login)]
@@ -50,6 +54,7 @@ class Doctor:
             names = (backend.name for backend in self._backends().list())
             checks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
             found += await asyncio.gather(*checks, diagnose("sandbox", self._sandbox.examine))
+            found += await self._alerts.diagnose(self._language if test_notify else None)
         return [*found, await diagnose("git", self._git)]
 
     def _settings(self) -> str:

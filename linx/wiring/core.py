@@ -19,6 +19,7 @@ from linx.adapters.system.config import find_homes, load_config, save_sandbox_ch
 from linx.adapters.system.files import private_folder, write_atomically
 from linx.adapters.system.log import FileLog
 from linx.domain.config import Config
+from linx.domain.errors import BadInput
 from linx.domain.login import Login
 from linx.domain.masking import Secrets
 from linx.domain.usage import Usage
@@ -29,6 +30,7 @@ from linx.services.account import Account
 
 if TYPE_CHECKING:
     from linx.adapters.acp.transports import ProcessLauncher
+    from linx.adapters.helloloop.settings import JsonSettings
     from linx.adapters.system.children import Children
     from linx.domain.providers import Connection
     from linx.domain.sandbox import EnvironmentPolicy
@@ -36,7 +38,9 @@ if TYPE_CHECKING:
     from linx.ports.environment import Environment, Supervisor
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
+    from linx.presentation.wording import Language
     from linx.services.backends import Backends
+    from linx.services.delivery.alerts import Alerts
     from linx.services.doctor import Doctor
     from linx.services.models import Models
     from linx.services.providers import Providers
@@ -303,6 +307,41 @@ class CoreWiring:
         driver = AcpDriver(programs, self.clock)
         return Backends(driver, self.config, lambda: self.providers, self.secrets)
 
+    @cached_property
+    def settings(self) -> "JsonSettings":
+        from linx.adapters.helloloop.settings import JsonSettings
+
+        return JsonSettings(self.homes.user, self.env, self.secrets)
+
+    @property
+    def language(self) -> "Language":
+        """The language of a notification that no run sends."""
+        from linx.presentation.wording import Language, choose_language
+
+        try:
+            return choose_language(None, "linx", self.env)
+        except BadInput:
+            # The screen reports a mistaken LINX_LANG. It is no reason to refuse a request.
+            return Language.EN
+
+    @cached_property
+    def alerts(self) -> "Alerts":
+        from linx.adapters.push.pusher import ApprisePusher
+        from linx.adapters.system.smtp import SmtpNotifier
+        from linx.adapters.system.web_lock import is_served
+        from linx.services.delivery.alerts import Alerts
+
+        return Alerts(
+            settings=self.settings,
+            notifier=SmtpNotifier(),
+            config=lambda: self.config.notify,
+            pusher=ApprisePusher(self.children, self.env),
+            is_served=functools.partial(is_served, self.homes.linx),
+            secrets=self.secrets,
+            clock=self.clock,
+            notice=self.notice,
+        )
+
     def doctor(self) -> "Doctor":
         from linx.adapters.sqlite.database import check_database
         from linx.adapters.system import machine
@@ -323,6 +362,8 @@ class CoreWiring:
             backends=lambda: self.backends,
             runner=self.runner,
             sandbox=self.sandbox,
+            alerts=self.alerts,
+            language=self.language,
         )
 
 

@@ -13,15 +13,12 @@ from linx.adapters.detached.sockets import SocketRunServer
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
 from linx.adapters.helloloop.repo_files import HelloLoopFolders
-from linx.adapters.helloloop.settings import JsonSettings
 from linx.adapters.hosts.plugins import LocalHostPlugins
 from linx.adapters.system.folders import LocalFolders
-from linx.adapters.system.smtp import SmtpNotifier
 from linx.adapters.system.symphony_files import keep_copy
 from linx.domain.errors import BadInput
 from linx.ports.session import SessionOptions
 from linx.ports.tree import Trees
-from linx.services.delivery.alerts import Alerts
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Runs
 from linx.services.loop.loop import Loop, LoopSetup
@@ -46,12 +43,11 @@ class LoopWiring:
         self._core, self._sessions = core, sessions
         self._folders = HelloLoopFolders(core.homes.linx)
         self._detached_home = core.homes.linx / "loop" / "detached"
-        self._settings = JsonSettings(core.homes.user, core.env, core.secrets)
+        self._settings = core.settings
         # Reading makes the mail password a known secret before any check could inherit it.
         # A damaged file is reported by whatever needs its contents.
         with contextlib.suppress(BadInput):
             self._settings.read()
-        self._alerts = Alerts(self._settings, SmtpNotifier(), core.secrets, core.notice)
 
     async def close(self) -> None:
         """Stop the loop's runs, if there were any."""
@@ -124,7 +120,7 @@ class LoopWiring:
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),
             installed=self._installed,
-            alerts=self._alerts,
+            alerts=core.alerts,
             secrets=core.secrets,
             clock=core.clock,
             logged_in=lambda: core.account.vault() is not None,
@@ -161,7 +157,7 @@ class LoopWiring:
                 folders=loop_folders,
                 settings=self._settings,
                 hosts=hosts,
-                alerts=self._alerts,
+                alerts=core.alerts,
                 sandbox=core.sandbox,
                 read_docs=discovery.read_docs,
             ),

@@ -1,5 +1,6 @@
 """Builds approvals, Sessions and their agents, and what an interactive front-end adds to them."""
 
+import contextlib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import PurePath
@@ -16,6 +17,7 @@ from linx.wiring.core import CoreWiring
 
 if TYPE_CHECKING:
     from linx.adapters.codex_sidecar import Relay
+    from linx.domain.approval import Approval, Question
     from linx.domain.events import SessionEvent
     from linx.ports.acp import Transport
     from linx.ports.agent import Agent, AgentOptions, McpServers, ReplySchema
@@ -44,9 +46,13 @@ class SessionWiring:
     read_attachment = staticmethod(read_attachment)
 
     async def close(self) -> None:
-        """End the open Sessions, if there were any."""
-        if "sessions" in vars(self):
-            await self.sessions.close()
+        """End the open Sessions, if there were any, and let the last alerts go out."""
+        try:
+            if "sessions" in vars(self):
+                await self.sessions.close()
+        finally:
+            if "alerts" in vars(self._core):
+                await self._core.alerts.close()
 
     @cached_property
     def inspector(self) -> "Inspector":
@@ -84,7 +90,17 @@ class SessionWiring:
             secrets=core.secrets,
             clock=core.clock,
             log=core.log,
+            announcer=self._announcer,
         )
+
+    def _announcer(
+        self, request: "Approval | Question", workspace: str, at_hand: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        """Announce a waiting request. With no notifications, none of their code is loaded."""
+        core = self._core
+        if not core.config.notify.urls:
+            return contextlib.nullcontext()
+        return core.alerts.announcing(request, workspace, at_hand, core.language)
 
     def judge(self, record: SessionRecord) -> "Judge":
         """Return a Session's Judge. It uses the Session's model, or for a backend the default."""
@@ -125,6 +141,7 @@ class SessionWiring:
                 checkpoint_store=self._checkpoint_store,
                 create_file=create_file,
                 open_mcp=self._mcp_servers,
+                announcer=self._announcer,
             ),
             config=lambda: core.config,
             existing_folder=existing_folder,

@@ -5,13 +5,12 @@ import attrs
 import pytest
 
 from linx.adapters.helloloop.settings import JsonSettings
-from linx.adapters.system.smtp import SmtpNotifier
 from linx.domain.delivery.result import GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.presentation.notices import LONGEST_LOG_TAIL
 from linx.presentation.wording import Language
-from linx.services.delivery.alerts import Alerts
+from linx.wiring.core import CoreWiring, Overrides
 from tests.support.cli import KEY
 from tests.support.folders import lay_out
 from tests.support.mailbox import PASSWORD, REMOTE_HOST, USER, mailbox
@@ -31,11 +30,12 @@ ALERT = GaveUpAlert(
 
 class Post:
     def __init__(self, home):
-        self.home, self.env, self.notices, self.secrets = home, {}, [], Secrets()
+        core = CoreWiring(Overrides(env={"HOME": str(home)}))
+        self.home, self.env, self.notices, self.secrets = home, core.env, [], core.secrets
         self.secrets.add(KEY)
+        core.notices.add(self.notices.append)
         self.file = home / ".helloloop" / "settings.json"
-        self.settings = JsonSettings(home, self.env, self.secrets)
-        self.alerts = Alerts(self.settings, SmtpNotifier(), self.secrets, self.notices.append)
+        self.settings, self.alerts = core.settings, core.alerts
 
     def save(self, data):
         lay_out(
@@ -44,7 +44,7 @@ class Post:
 
     async def send(self, settings, alert=ALERT, language=Language.EN):
         self.save(settings)
-        return await self.alerts.send(alert, language)
+        return await self.alerts.mail(alert, language)
 
 
 @pytest.fixture

@@ -49,10 +49,11 @@ class Concern(StrEnum):
     WARNING = "warning"  # what an agent's Session warned of, or failed work left behind
 
 
-# Every other kind of notice is stored. Of these, the first three pass: what comes of them is in an
+# Every other kind of notice is stored. Of these, the first four pass: what comes of them is in an
 # attempt. The rest are read from the Deliveries and the backlog, which know when they are over.
 NOT_STORED = (
     NoticeKind.QUIET,
+    NoticeKind.OTHERS_WAIT,
     NoticeKind.ANSWER_INVALID,
     NoticeKind.ANSWER_VOID,
     NoticeKind.REOPENED,

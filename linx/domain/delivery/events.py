@@ -214,6 +214,8 @@ class NoticeKind(StrEnum):
     SANDBOX_IN_PLACE = "sandbox_in_place"  # confined workers have no copy of the folder
     SANDBOX_BLOCKED = "sandbox_blocked"  # what the sandbox blocked, with the setting that allows it
     WITHHELD = "withheld"  # the variables that hold a secret, and that checks do not get
+    NOT_NOTIFIED = "not_notified"  # the service that did not take a notification, and why
+    OTHERS_WAIT = "others_wait"  # nothing: a Task waits for an answer in the user's own folder
 
 
 @attrs.frozen(kw_only=True)

@@ -309,7 +309,8 @@ class RunOptions:
     What is left None comes from `policy.json` or `project.json`, or has no limit.
 
     `attended` says that someone can answer an Approval through the Run. A request then waits
-    120 seconds unless `approval_timeout` says otherwise, as it does when logged in to a Pod.
+    120 seconds unless `approval_timeout` says otherwise, as it does when logged in to a Pod. While
+    someone can answer from afar, it waits for `wait` under `[notify]` in config.toml.
     """
 
     model: str | None = None
@@ -329,12 +330,15 @@ class RunOptions:
     max_strategies: int | None = attrs.field(default=None, validator=_above_zero)
     required_docs: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
-    # Of mail, and of the summaries that the engine writes: `zh` or `en`.
+    # Of mail and notifications, and of the summaries that the engine writes: `zh` or `en`.
     language: str = "en"
     # Commands for the gate, besides those of `project.json` and `verify.yaml`.
     gate: tuple[str, ...] = ()
     # Whether agents, set-up and checks are confined. By default as config.toml says.
     sandbox: bool | None = None
+    # Whether Tasks get worktrees with one job too, so that one that waits for an answer holds up
+    # no other. By default they do if someone can answer from afar as the run is planned.
+    worktrees: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:

@@ -209,11 +209,12 @@ class GaveUpAlert:
     retries: int
     message: str
     log_tail: str = ""
+    run_id: str = ""
 
 
 @attrs.frozen(kw_only=True)
 class ApprovalAlert:
-    """A request waits for a person."""
+    """A request or a question waits for a person."""
 
     topic: ClassVar[str] = "approval"
 
@@ -221,6 +222,8 @@ class ApprovalAlert:
     task: str | None
     request: str
     expires: datetime | None = None
+    request_id: str = ""
+    is_question: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -233,6 +236,7 @@ class RunEndedAlert:
     total: int
     message: str = ""
     attention: tuple[AttentionItem, ...] = ()
+    run_id: str = ""
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

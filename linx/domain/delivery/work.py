@@ -41,8 +41,8 @@ class RunSpec:
 
     @property
     def wants_worktrees(self) -> bool:
-        """Whether Tasks get worktrees where they can: to run side by side, or in the sandbox."""
-        return self.options.jobs > 1 or bool(self.options.sandbox)
+        """Whether Tasks get worktrees where they can: to run side by side, confined, or parked."""
+        return self.options.jobs > 1 or bool(self.options.sandbox or self.options.worktrees)
 
     def agent_for(self, task: Task | None) -> tuple[str, str | None]:
         """Return the engine and the model for a Task, or for the run itself.

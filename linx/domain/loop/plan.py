@@ -121,6 +121,8 @@ class Plan:
     docs_edited: bool = False
     # The Tasks that the analysis named again, although an earlier run has done them.
     repeated: tuple[str, ...] = ()
+    # The seconds that a request waits for someone who answers from afar: 0 if nobody can.
+    wait_from_afar: float = 0
 
     @property
     def digest(self) -> str:

@@ -208,6 +208,18 @@ WORDS = {
         "需要批准：推送、发布、sudo、改动分支、暂存区、stash 或丢弃改动的 git 命令，"
         "以及写入仓库之外、.git/ 或 .helloloop/",
     ),
+    "sheet.afar": (
+        "a request waits {wait} for your answer, which you can give in `linx web`",
+        "每个请求最多等待 {wait}，你可以在 `linx web` 中答复",
+    ),
+    "sheet.afar.parked": (
+        "meanwhile its task is parked in a git worktree, and other tasks go on",
+        "等待期间，该任务暂存在 git worktree 中，其他任务继续执行",
+    ),
+    "sheet.afar.in_place": (
+        "meanwhile the other tasks wait too, as tasks run in your folder",
+        "任务在你的目录中执行，因此等待期间其他任务也要等",
+    ),
     "sheet.allow": ("also allowed: {rules}", "另外允许：{rules}"),
     "sheet.deny": ("always refused: {rules}", "始终拒绝：{rules}"),
     "note.hidden_docs": (
@@ -575,6 +587,14 @@ WORDS = {
         "这些变量含有密钥，检查命令拿不到：{detail}。"
         "如需放行，请把它列入 linx 的 config.toml 的 pass_env",
     ),
+    "notice.not_notified": (
+        "a notification was not delivered to {detail}. `linx doctor --test-notify` tries again",
+        "通知未能送达 {detail}。可用 `linx doctor --test-notify` 再试",
+    ),
+    "notice.others_wait": (
+        "other tasks wait for this answer too, as this one runs in your folder, with no worktree",
+        "此任务在你的目录中执行，没有 worktree，因此其他任务也要等这个答复",
+    ),
     "notice.skipped": (
         "skipped, as you asked; `linx loop retry` takes it up again",
         "已按你的要求跳过；用 `linx loop retry` 可恢复",
@@ -932,6 +952,22 @@ WORDS = {
         "仓库：{repo}\n状态：{state}\n已完成：{done}/{total}\n{message}\n\n{attention}"
         "运行 `linx loop report` 查看证据。",
     ),
+    "push.question": (
+        "[linx] {project}: a question is waiting",
+        "[linx] {project}：有一个问题等你回答",
+    ),
+    "push.several": (
+        "[linx] {project}: {count} requests are waiting",
+        "[linx] {project}：有 {count} 个请求等你答复",
+    ),
+    "push.deadline": ("Refused if unanswered in {left}.", "{left} 内无答复则拒绝。"),
+    "push.more": ("and {count} more", "另有 {count} 项"),
+    "push.gave_up": (
+        "[linx] {project}: gave up, as {engine} kept failing",
+        "[linx] {project}：{engine} 持续出错，已放弃",
+    ),
+    "push.test.title": ("[linx] Test notification", "[linx] 测试通知"),
+    "push.test.body": ("Notifications from linx reach you here.", "linx 的通知可以送达此处。"),
     "mail.test.subject": ("[linx] Test mail", "[linx] 测试邮件"),
     "mail.test.body": ("Mail from the loop reaches this address.", "循环的邮件可以送达此地址。"),
     # The list of what needs attention. A kind of notice that has no sentence here is listed as its

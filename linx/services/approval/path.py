@@ -58,6 +58,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Callback = Callable[[Any], Any]
+# Tells someone who is away of a request while it waits. It is given the request, its workspace,
+# and whether a person may be at hand to answer it first.
+Announcer = Callable[[Approval | Question, str, bool], contextlib.AbstractContextManager[None]]
 
 
 class AutoMode(Protocol):
@@ -106,6 +109,7 @@ class ApprovalPath:
     _secrets: Secrets
     _clock: Clock
     _log: Log
+    _announcer: Announcer | None = None
     # What was turned down so far. A Session empties this at each turn.
     refusals: list[Refusal] = attrs.field(factory=list, init=False)
     # How many requests and questions are open.
@@ -368,22 +372,35 @@ class ApprovalPath:
         Without a callback this only waits, so that someone can answer from elsewhere. A callback
         raises NobodyToAsk when its person has gone.
         """
-        reason = NOBODY_THERE
+        reason, seconds = NOBODY_THERE, self._timeout(callback)
+        if seconds and pending.expires:
+            # Someone may have come within reach since the deadline was set.
+            seconds = min(seconds, (pending.expires - pending.created).total_seconds())
         try:
-            async with asyncio.timeout(self._timeout(callback)) as limit:
-                if callback is not None:
-                    with contextlib.suppress(NobodyToAsk):
-                        reply = callback(pending)
-                        reply = await reply if inspect.isawaitable(reply) else reply
-                        return self._with_reply(pending, reply)
-                if callback is None or self._options.approval_timeout:
-                    await asyncio.Event().wait()
+            async with asyncio.timeout(seconds) as limit:
+                with self._announced(pending, callback):
+                    if callback is not None:
+                        with contextlib.suppress(NobodyToAsk):
+                            reply = callback(pending)
+                            reply = await reply if inspect.isawaitable(reply) else reply
+                            return self._with_reply(pending, reply)
+                    if callback is None or seconds:
+                        await asyncio.Event().wait()
         except Exception as error:
             if not limit.expired():
                 self._warn("The callback failed", error)
                 reason = f"The callback failed: {error!r}"
         reason = self._secrets.mask(f"{why_asked} {reason}".strip())
         return pending.closed(Decider.NOBODY, self._clock.now(), reason)
+
+    def _announced(
+        self, pending: Approval | Question, callback: Callback | None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Announce the request during the block. That of a worker is announced by its run."""
+        options = self._options
+        if not self._announcer or options.boundary or self._timeout(callback) == 0:
+            return contextlib.nullcontext()
+        return self._announcer(pending, self._project, options.interactive or callback is not None)
 
     def _with_reply(self, pending: Settleable, reply: object) -> Settleable:
         if isinstance(pending, Approval):
@@ -395,6 +412,8 @@ class ApprovalPath:
 
     def _timeout(self, callback: Callback | None) -> float | None:
         """Return how many seconds a person has to answer, or None for no limit."""
+        if self._options.current_timeout is not None:
+            return self._options.current_timeout()
         if self._options.approval_timeout is not None:
             return self._options.approval_timeout
         return None if self._options.interactive or callback is not None else 0

@@ -30,7 +30,7 @@ These serve them:
 - `checks.py`: runs a command, remembers its result and tells a flake from a fault.
 - `attention.py`: stores what a run sees for the list of what needs attention, and reads that list.
   For that it compares accepted work with the present files and the last commit.
-- `alerts.py`: mail about a run.
+- `alerts.py`: mail and notifications about a run, and about a Session's waiting request.
 
 A Delivery's state changes only through the table in `linx.domain.delivery.states`.
 """

@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from functools import partial
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -42,7 +43,7 @@ from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOptions
 from linx.ports.tree import WorkingTree
 from linx.services.approval.path import ApprovalPath
-from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls
 from linx.services.delivery.volatile import VolatileFiles
@@ -85,7 +86,7 @@ class AgentRunner:
     _approval_path: ApprovalPaths
     _open_environment: OpenEnvironment
     _store: LocalStore
-    _alerts: Alerts
+    _alerts: RunAlerts
     _secrets: Secrets
     _clock: Clock
     _logged_in: Callable[[], bool]
@@ -203,7 +204,8 @@ class AgentRunner:
             self._controls.emit(
                 WorkerEvent(task_id=task_id, phase=phase, session_id="", event=event)
             )
-            waits = isinstance(event, ApprovalRequired) and self.approval_timeout > 0
+            self._alert(step, event)
+            waits = isinstance(event, ApprovalRequired) and self.approval_timeout() > 0
             if waits or (parked and isinstance(event, ApprovalDecided)):
                 parked = waits
                 self._controls.emit(TaskParked(task_id=task_id, parked=parked))
@@ -227,19 +229,31 @@ class AgentRunner:
                 controls=self._controls,
                 before_turn=self.check_budget,
                 quiet_after=self._spec.policy.recovery.stall_warning,
-                parks=self.approval_timeout > 0,
+                parks=lambda: self.approval_timeout() > 0,
             )
             session.subscribe(count)
             session.subscribe(worker.on_event)
+            session.subscribe(partial(self._alert, step))
             yield worker
 
-    @property
+    def _alert(self, step: Step, event: SessionEvent) -> None:
+        if not isinstance(event, ApprovalRequired | InputRequired):
+            self._alerts.closed(event)
+        elif self.approval_timeout():
+            self._alerts.opened(step.task_id, event)
+
     def approval_timeout(self) -> float:
-        """The seconds that a request waits for a person: 0 if nobody could answer it."""
+        """Return the seconds that a request made now waits: 0 if nobody could answer it."""
         options = self._spec.options
         if options.approval_timeout is not None:
             return options.approval_timeout
+        if seconds := self._alerts.wait_from_afar():
+            return seconds
         return APPROVAL_SECONDS if options.attended or self._logged_in() else 0
+
+    @property
+    def answered_from_afar(self) -> bool:
+        return self._alerts.wait_from_afar() > 0
 
     def check_budget(self) -> None:
         """Raise Stopped if the run has used up its tokens."""
@@ -351,7 +365,7 @@ class AgentRunner:
             deny=options.deny,
             on_approval=self._on_approval,
             on_question=self._on_question,
-            approval_timeout=self.approval_timeout,
+            current_timeout=self.approval_timeout,
             stall_timeout=spec.policy.recovery.max_idle,
             sandbox=bool(options.sandbox),
             boundary=boundary,
@@ -378,10 +392,11 @@ class WorkerSession:
     _before_turn: Callable[[], None]
     _quiet_after: float
     # Whether requests wait at all, so that the Task is parked meanwhile.
-    _parks: bool
+    _parks: Callable[[], bool]
     prompts: list[str] = attrs.field(factory=list, init=False)
     replies: list[str] = attrs.field(factory=list, init=False)
     _open_requests: set[str] = attrs.field(factory=set, init=False)
+    _parked: bool = attrs.field(default=False, init=False)
     _acted: bool = attrs.field(default=False, init=False)
     _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
 
@@ -420,7 +435,7 @@ class WorkerSession:
         return turn.text, tuple(turn.refusals)
 
     def on_event(self, event: SessionEvent) -> None:
-        step, was_parked = self._step, bool(self._open_requests)
+        step = self._step
         self._controls.emit(
             WorkerEvent(
                 task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
@@ -434,8 +449,10 @@ class WorkerSession:
             )
         elif isinstance(event, TurnEnded):
             self._open_requests = set()
-        if self._parks and bool(self._open_requests) != was_parked:
-            self._controls.emit(TaskParked(task_id=step.task_id, parked=not was_parked))
+        parked = bool(self._open_requests) and (self._parked or self._parks())
+        if parked != self._parked:
+            self._parked = parked
+            self._controls.emit(TaskParked(task_id=step.task_id, parked=parked))
         self._time_silence(self._quiet is not None)
 
     def _time_silence(self, on: bool) -> None:

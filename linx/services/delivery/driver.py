@@ -8,11 +8,9 @@ import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Backlog, Selection
-from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted, WorkerEvent
-from linx.domain.delivery.issue import Delivery, Issue, IssueStatus
+from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted
+from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.result import (
-    Alert,
-    ApprovalAlert,
     AttentionItem,
     Ending,
     RecoveryExhausted,
@@ -24,7 +22,6 @@ from linx.domain.delivery.result import (
 from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError, StorageError
-from linx.domain.events import ApprovalRequired, Event
 from linx.domain.masking import Secrets
 from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
@@ -33,10 +30,9 @@ from linx.ports.environment import OpenEnvironment
 from linx.ports.pod import LocalStore
 from linx.ports.session import ApprovalCallback, QuestionCallback
 from linx.ports.tree import Trees
-from linx.presentation.wording import Language
 from linx.services.approval.approvals import Approvals
 from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogWriter, NoAnswer
-from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.alerts import Alerts, RunAlerts
 from linx.services.delivery.attention import Attention, NightRecorder
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
@@ -119,6 +115,15 @@ def settle_sandbox(
     return attrs.evolve(spec, options=attrs.evolve(spec.options, sandbox=chosen))
 
 
+def settle_worktrees(services: RunServices, spec: RunSpec, tasks: int) -> RunSpec:
+    """Return the terms with `options.worktrees` True or False, for a run of this many Tasks."""
+    options = spec.options
+    if options.worktrees is not None:
+        return spec
+    parks = options.approval_timeout != 0 and services.alerts.wait_from_afar() > 0
+    return attrs.evolve(spec, options=attrs.evolve(options, worktrees=parks and tasks > 1))
+
+
 async def drive_run(
     services: RunServices,
     controls: Controls,
@@ -141,6 +146,10 @@ async def drive_run(
     """
     secrets, clock, trees = services.secrets, services.clock, services.trees
     spec = settle_sandbox(services, controls, spec, issue)
+    left = sum(task.status is not TaskStatus.DONE for task in tasks)
+    spec = settle_worktrees(
+        services, spec, 1 if selection.task_id else min(left, selection.most or left)
+    )
     confined, listed = bool(spec.options.sandbox), services.sandbox.config()
     if confined:
         await services.sandbox.require(spec.workspace)
@@ -158,8 +167,15 @@ async def drive_run(
     workspace = Workspace(
         await trees.open(spec.workspace), await trees.repository(spec.workspace), clock
     )
+    alerts = RunAlerts(services.alerts, spec, controls, recorded=True)
     agents = agent_runner(
-        services, controls, spec, log=log, on_approval=on_approval, on_question=on_question
+        services,
+        controls,
+        spec,
+        alerts=alerts,
+        log=log,
+        on_approval=on_approval,
+        on_question=on_question,
     )
     checks = Checks(
         agents=agents,
@@ -261,7 +277,7 @@ async def drive_run(
         workspace=workspace,
         agents=agents,
         controls=controls,
-        alerts=services.alerts,
+        alerts=alerts,
         secrets=secrets,
         clock=clock,
         end_orphans=services.end_orphans,
@@ -277,6 +293,7 @@ def agent_runner(
     controls: Controls,
     spec: RunSpec,
     *,
+    alerts: RunAlerts | None = None,
     log: LogWriter | None = None,
     on_approval: ApprovalCallback | None = None,
     on_question: QuestionCallback | None = None,
@@ -289,7 +306,7 @@ def agent_runner(
         approval_path=services.approval_path,
         open_environment=services.open_environment,
         store=services.store,
-        alerts=services.alerts,
+        alerts=alerts or RunAlerts(services.alerts, spec, controls, recorded=False),
         secrets=services.secrets,
         clock=services.clock,
         logged_in=services.logged_in,
@@ -316,15 +333,13 @@ class RunDriver:
     _workspace: Workspace
     _agents: AgentRunner
     _controls: Controls
-    _alerts: Alerts
+    _alerts: RunAlerts
     _secrets: Secrets
     _clock: Clock
     _end_orphans: Callable[[], Awaitable[None]]
-    _mails: list[asyncio.Task[bool]] = attrs.field(factory=list, init=False)
 
     async def run(self, resumed: bool) -> RunResult:
         backlog, began = self._backlog, self._clock.now()
-        self._controls.subscribe(self._mail_approval)
         self._emit_start(resumed)
         result = await self._outcome()
         self._gate.tell_what_is_red()
@@ -346,7 +361,9 @@ class RunDriver:
         if self._finish:
             result = await self._finish(result, backlog.tasks)
         result = attrs.evolve(result, attention=await self._close_night(result))
-        await self._mail_end(result.ending, result.error, result.attention)
+        if await self._alert_end(result.ending, result.error, result.attention):
+            # The notification that failed belongs on the list too.
+            result = attrs.evolve(result, attention=await self._close_night(result))
         self._controls.emit(RunEnded(result=result))
         return result
 
@@ -370,7 +387,7 @@ class RunDriver:
             with contextlib.suppress(StorageError):
                 failure = RunResult(ending=Ending.STOPPED, error=str(error))
                 attention = await self._close_night(failure)
-            await self._mail_end(RunState.INTERRUPTED, str(error), attention)
+            await self._alert_end(RunState.INTERRUPTED, str(error), attention)
             raise
 
     async def _close_night(self, result: RunResult) -> tuple[AttentionItem, ...]:
@@ -416,23 +433,12 @@ class RunDriver:
         if repository is None:
             self._controls.notice(NoticeKind.NO_GIT)
 
-    def _mail_approval(self, event: Event) -> None:
-        if not (isinstance(event, WorkerEvent) and isinstance(event.event, ApprovalRequired)):
-            return
-        if self._agents.approval_timeout:
-            asked, repo = event.event, self._spec.workspace
-            self._mail(
-                ApprovalAlert(
-                    repo=repo, task=event.task_id, request=asked.message, expires=asked.expires
-                )
-            )
-
-    async def _mail_end(
+    async def _alert_end(
         self, state: str, message: str, attention: tuple[AttentionItem, ...]
-    ) -> None:
-        """Mail how the run ended, and wait for the mails that are still on their way."""
+    ) -> bool:
+        """Tell how the run ended, wait for every alert, and return whether one failed."""
         repo, counts = self._spec.workspace, self._backlog.tasks.summary
-        self._mail(
+        self._alerts.post(
             RunEndedAlert(
                 repo=repo,
                 state=state,
@@ -442,8 +448,4 @@ class RunDriver:
                 attention=attention,
             )
         )
-        await asyncio.gather(*self._mails)
-
-    def _mail(self, alert: Alert) -> None:
-        language = Language(self._spec.options.language)
-        self._mails.append(asyncio.create_task(self._alerts.send(alert, language)))
+        return await self._alerts.flush()

@@ -16,8 +16,7 @@ from linx.domain.errors import AgentFailure
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
-from linx.presentation.wording import Language
-from linx.services.delivery.alerts import Alerts
+from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.run import Controls
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ class Recovery:
     _spec: RunSpec
     _controls: Controls
     _store: LocalStore
-    _alerts: Alerts
+    _alerts: RunAlerts
     _secrets: Secrets
     _clock: Clock
     # Makes a trivial call, or raises AgentFailure.
@@ -96,7 +95,7 @@ class Recovery:
             if failure.resets_at:
                 await store.put(limit)
             if retries >= len(delays):
-                raise await self._give_up(step, failure, retries)
+                raise self._give_up(step, failure, retries)
             usual = clock.now() + timedelta(seconds=delays[retries])
             # "Try again in 2 s", said each time, must not use up a night's retries in a minute.
             stated = failure.resets_at is not None and (not retries or limit.until > usual)
@@ -150,7 +149,7 @@ class Recovery:
         while (left := (moment - self._clock.now()).total_seconds()) > 0:
             await self._clock.sleep(min(left, _LONGEST_SLEEP))
 
-    async def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
+    def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
         spec = self._spec
         alert = GaveUpAlert(
             repo=spec.workspace,
@@ -163,5 +162,5 @@ class Recovery:
             message=str(failure),
             log_tail=self.stderr_tail,
         )
-        await self._alerts.send(alert, Language(spec.options.language))
+        self._alerts.post(alert)
         return RecoveryExhausted(self._engine, failure, retries)

@@ -9,7 +9,7 @@ import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Selection
-from linx.domain.delivery.events import TaskEnded, TaskParked
+from linx.domain.delivery.events import NoticeKind, TaskEnded, TaskParked
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.states import Trigger, advance
@@ -22,6 +22,9 @@ from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
+
+# Each keeps a worktree and an agent's process. With more jobs than this, as many as the jobs.
+MOST_PARKED = 8
 
 
 @attrs.define(kw_only=True)
@@ -39,7 +42,7 @@ class Scheduler:
     _controls: Controls
     # By the number of the worker. Each is named after its Task.
     _running: dict[int, asyncio.Task[None]] = attrs.field(factory=dict, init=False)
-    _parked: set[str | None] = attrs.field(factory=set, init=False)
+    _parked: set[str] = attrs.field(factory=set, init=False)
     _changed: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
     # Held for each short step that picks or settles a Task, and for the whole of a pause.
     _pause: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
@@ -278,11 +281,18 @@ class Scheduler:
         if not self._worktrees.usable:
             return not busy
         # A parked Task gives up its turn, but keeps its worktree and its agent.
-        return busy < self._jobs + min(len(self._parked), self._jobs)
+        return busy < self._jobs + min(len(self._parked), max(self._jobs, MOST_PARKED))
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, TaskParked):
+        if isinstance(event, TaskParked) and event.task_id:
             (self._parked.add if event.parked else self._parked.discard)(event.task_id)
             self._changed.set()
-        elif isinstance(event, TaskEnded):
+            if event.parked and self._holds_others_up() and self._agents.answered_from_afar:
+                self._controls.notice(NoticeKind.OTHERS_WAIT, task_id=event.task_id)
+        elif isinstance(event, TaskEnded) and event.task_id:
             self._parked.discard(event.task_id)
+
+    def _holds_others_up(self) -> bool:
+        """Return whether a Task could start, if the one at work were not in the user's folder."""
+        ready = () if self._worktrees.usable else self._selection.candidates(self._backlog.tasks)
+        return any(map(self.would_take, ready))

@@ -1,7 +1,8 @@
 """Whether Tasks can run in git worktrees, and the worktree of each.
 
-Workers get worktrees to run side by side, and in the sandbox also to keep them out of the user's
-folder. There the gate and the final checks get one too.
+Workers get worktrees to run side by side, or so that one that waits for an answer holds up no
+other. In the sandbox they also keep workers out of the user's folder, and there the gate and the
+final checks get one too.
 """
 
 import contextlib

@@ -30,7 +30,12 @@ from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import WorkingTree
 from linx.protocols.analysis import analysis_brief, read_analysis
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
-from linx.services.delivery.driver import RunServices, agent_runner, settle_sandbox
+from linx.services.delivery.driver import (
+    RunServices,
+    agent_runner,
+    settle_sandbox,
+    settle_worktrees,
+)
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
@@ -183,6 +188,10 @@ class Planner:
             docs_edited=issue is not None and issue.docs_digest not in ("", self.docs.digest),
             repeated=saved.repeated if saved and not issue else (),
         )
+        spec = settle_worktrees(self.services, spec, len(plan.to_prove))
+        wait, chosen = self.services.alerts.wait_from_afar(), spec.options.approval_timeout
+        wait = chosen if wait and chosen is not None else wait
+        plan = attrs.evolve(plan, options=spec.options, wait_from_afar=wait)
         return await self._with_worktrees(plan) if plan.protected and spec.wants_worktrees else plan
 
     async def _with_worktrees(self, plan: Plan) -> Plan:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from linx.ports.environment import Environment, OpenEnvironment
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
-    from linx.services.approval.path import ApprovalPath
+    from linx.services.approval.path import Announcer, ApprovalPath
 
 # More than the Secretary reads.
 _RECENT = 32
@@ -65,6 +65,7 @@ class SessionParts:
     # Writes text to a new file, given a folder and a path from there. Returns the whole path.
     create_file: Callable[[str, str | PathLike[str], str], str]
     open_mcp: Callable[[SessionOptions, SessionRecord], McpServers | None] = lambda *_: None
+    announcer: "Announcer | None" = None
 
 
 class AgentState(Enum):
@@ -314,5 +315,6 @@ class SessionHost:
             secrets=parts.secrets,
             clock=parts.clock,
             log=parts.log,
+            announcer=parts.announcer,
         )
         return self._path

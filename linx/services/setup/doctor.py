@@ -47,6 +47,7 @@ class LoopDoctor:
         engine: str | None = None,
         homes: Mapping[str, str | None] | None = None,
         test_mail: Language | None = None,
+        test_notify: Language | None = None,
     ) -> list[Diagnosis]:
         """Check the engine, the repo's files, the settings and the plugins of the hosts in `homes`.
 
@@ -64,6 +65,7 @@ class LoopDoctor:
         found = await self._examine_engines(repo, engine)
         found += [await diagnose(name, check) for name, check in checks.items()]
         found.append(await diagnose("sandbox", self._sandbox.examine))
+        found += await self._alerts.diagnose(test_notify)
         if test_mail:
             found.append(await diagnose("test mail", partial(self._send_test, test_mail)))
         return found

@@ -167,9 +167,10 @@ def describe_sandbox(commands: Commands) -> None:
 def describe_installation(commands: Commands) -> None:
     doctor = commands["doctor"]
     doctor.description = (
-        "Check Python, the home folders, the Pod, the login, providers, backends and "
-        "git, and say how to mend what fails. No model is asked."
+        "Check Python, the home folders, the Pod, the login, providers, backends, "
+        "notifications and git, and say how to mend what fails. No model is asked."
     )
+    doctor.add_argument("--test-notify", action="store_true", help="also send a test notification")
     doctor.add_argument("--json", action="store_true", help="print one JSON document")
     doctor.set_defaults(run="linx.frontends.cli.installation:doctor")
 

@@ -76,6 +76,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--html": _value("FILE", "write one self-contained page"),
     "--markdown": _flag("print Markdown, for a pull request or a message"),
     "--test-mail": _flag("also send a test mail"),
+    "--test-notify": _flag("also send a test notification"),
     "--host": {"choices": (*_HOSTS, "all"), "type": str.lower, "help": "the host (install: codex)"},
     **{f"--{host}-home": _value("DIR", f"instead of ~/.{host}") for host in _HOSTS},
     "--force": _flag("replace a plugin that is already there"),
@@ -150,7 +151,7 @@ _COMMANDS = {
     "doctor": (
         "loop.admin:doctor",
         "check engines, files, mail and plugins",
-        f"{_PLACE} --engine {_HOMES} --test-mail --json",
+        f"{_PLACE} --engine {_HOMES} --test-mail --test-notify --json",
     ),
     "install": ("loop.admin:install", "add the plugin to a host", f"{_HOMES} --force"),
     "uninstall": ("loop.admin:uninstall", "remove the plugin from a host", _HOMES),

@@ -59,6 +59,7 @@ async def doctor(app: "App", args: Namespace) -> int:
         engine=engine_of(app, args),
         homes=_homes(args, usual=None),
         test_mail=words_of(args).language if args.test_mail else None,
+        test_notify=words_of(args).language if args.test_notify else None,
     )
     return show_findings(findings, as_json=args.json)
 

@@ -9,7 +9,7 @@ from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.plan import Plan, SetAsideRun
 from linx.frontends.cli.loop.arguments import indented, rows
-from linx.presentation.wording import Translator
+from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     because,
     counts,
@@ -142,7 +142,7 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.commit")
     if plan.worktree_problem:
         yield words("notice.worktree_unfit", detail=plan.worktree_problem)
-    elif options.jobs > 1 or _in_copies(plan):
+    elif options.jobs > 1 or _in_worktrees(plan):
         if options.jobs > 1:
             yield words("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
@@ -161,6 +161,18 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Ite
     ):
         if rules:
             yield words(key, rules=", ".join(rules))
+    if plan.wait_from_afar:
+        yield words("sheet.afar", wait=duration(plan.wait_from_afar))
+        if _in_worktrees(plan):
+            yield words("sheet.afar.parked")
+        elif len(plan.to_prove) > 1:
+            yield words("sheet.afar.in_place")
+
+
+def _in_worktrees(plan: Plan) -> bool:
+    options = plan.options
+    wanted = options.jobs > 1 or options.sandbox or options.worktrees
+    return bool(wanted) and plan.protected and not plan.worktree_problem
 
 
 def _in_copies(plan: Plan) -> bool:
@@ -182,7 +194,7 @@ def _sandbox(plan: Plan, config: SandboxConfig, words: Translator) -> str | list
 def _notes(plan: Plan, words: Translator) -> Iterator[str]:
     if not _in_copies(plan):
         yield words("note.ignored_files" if plan.protected else "note.no_git")
-        if plan.protected and (plan.options.jobs == 1 or plan.worktree_problem):
+        if plan.protected and not _in_worktrees(plan):
             yield words("note.in_place")
     for key, names in (
         ("note.ignored", plan.ignored_settings),
