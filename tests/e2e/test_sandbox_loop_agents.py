@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
 
 NOBODY = 65534
 MATRIX = [(name, user) for name in (*REAL_AGENTS, "linx") for user in ("root", "user")]
-USUAL = [("claude", "root"), ("codex", "user")]
+USUAL = [("codex-zed", "root"), ("codex", "user")]
 BIND_AND_RUN = 'mount --rbind "$0" "$1" && mount --rbind "$2" "$3" && shift 3 && exec "$@"'
 
 
@@ -31,6 +31,9 @@ def rules(repo, agent):
         command = f"sh look.sh > {name}.log"
         if agent:
             steps = [agent.writes(path, "done\n"), shell(command)]
+            if agent.backend == "codex":
+                # It runs this one in its own sandbox, since it does not escalate.
+                steps.append({"shell": "expr 1200 + 34000"})
         else:
             steps = [{"tool": "write", "args": {"path": path, "content": "done\n"}}]
             steps.append({"tool": "bash", "args": {"command": command}})
@@ -102,5 +105,7 @@ def test_it_finishes_a_loop(name, user, scripted):
         seen = f"{NOBODY if user == 'user' else 1000}\n{cli.cwd}\n0\n"
         assert [(cli.cwd / f"{each}.log").read_text() for each in ("one", "two")] == [seen, seen]
         assert not (cli.user_home / "escaped").exists()
+        if name.startswith("codex"):
+            assert "35200\\n" in json.dumps(model.requests())
         assert vendors.hosts == []
         assert KEY in json.dumps(model.requests()[-1]["key"])

@@ -46,7 +46,7 @@ class Admission:
         self._has_users_state |= signs_in
         read = self._read if self._has_users_state else lambda path: ""
         needs = self._kind.needs(attrs.evolve(options, read_file=read))
-        servers = [*self._options.mcp_servers.values()]
+        servers = [*options.mcp_servers.values()]
         env = self._environment.inherit(
             options.env, keep=[*self._configured, *(needs.keys if signs_in else ())]
         )

@@ -17,5 +17,7 @@ loopback. These parts serve it:
 - `explain` tells, from a program's errors, what the sandbox blocked.
 - `files` runs the built-in agent's file tools inside, so the kernel holds them to the same mounts.
 
+`srt` is the same policy and proxy on macOS, where less can be enforced.
+
 `inside/` has the two small programs that run in the sandbox on linx's behalf.
 """
