@@ -45,7 +45,7 @@ class Backends:
         providers: Callable[[], Providers],
         secrets: Secrets,
     ) -> None:
-        self._driver, self._config = driver, config
+        self._driver = driver
         self._providers, self._secrets = providers, secrets
         configured = {name.lower(): entry for name, entry in config.backends.items()}
         self._backends = BUILT_IN_BACKENDS | {
@@ -98,10 +98,9 @@ class Backends:
         for server in options.mcp_servers.values():
             secrets.add_from(server.env)
             secrets.add_from_headers(server.headers)
-        servers = {**self._config.mcp_servers, **options.mcp_servers}
         return self._driver.agent(
             backend,
-            attrs.evolve(options, mcp_servers=servers),
+            options,
             lambda: self._providers().for_backend(backend.name, backend.provider),
         )
 

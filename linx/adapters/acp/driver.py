@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-import attrs
-
 from linx.adapters.acp.agent import AcpAgent, cannot_run_advice
 from linx.adapters.acp.client_handler import LateOutput
 from linx.adapters.acp.programs import Programs
-from linx.domain.config import McpServer
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.providers import Connection
 from linx.ports.acp import Disconnected
@@ -53,24 +50,11 @@ class AcpDriver:
         options: AgentOptions,
         find_connection: Callable[[], Awaitable[Connection | None]],
     ) -> Agent:
-        servers = {
-            key: self._with_absolute_command(server) for key, server in options.mcp_servers.items()
-        }
         return AcpAgent(
             backend=backend,
-            options=attrs.evolve(options, mcp_servers=servers),
+            options=options,
             programs=self._programs,
             find_connection=find_connection,
             late_output=self._late_output[backend.name],
             clock=self._clock,
         )
-
-    def _with_absolute_command(self, server: McpServer) -> McpServer:
-        """Return the server with its program's absolute path, which ACP wants.
-
-        A program that is not found stays as it is, since the agent may still find it.
-        """
-        if not server.command or "/" in (program := server.command[0]):
-            return server
-        found = self._programs.launcher.find(program, {**self._programs.env, **server.env})
-        return attrs.evolve(server, command=(found or program, *server.command[1:]))
