@@ -1,36 +1,103 @@
 """The report as one HTML page that loads nothing and runs nothing.
 
-The markup is in `page.html` and the look in `page.css`. This module works out what needs
-arithmetic: the timeline's bars, and how much of each diff is shown.
+The markup is in `parts.html` and the look in `parts.css`, which the review in `linx web` uses too.
+`page.html` and `page.css` make a page of them. This module works out what needs arithmetic: the
+timeline's bars, and how much of each diff is shown.
 """
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import attrs
 
+from linx._util.text import dollars
 from linx.domain.delivery.tree import FileChange
 from linx.domain.report import Report, Work, line_counts, usage_of
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import attention_lines, local_time
 
+if TYPE_CHECKING:
+    from jinja2.environment import Environment, TemplateModule
+
+_OPEN_UP_TO_LINES = 40
+# Of one Delivery, in a page that can fetch the rest.
+_LINES_BEFORE_LOADING = 200
 _LINES_PER_FILE = 1_000
 _LINES_PER_DELIVERY = 5_000
 _TICKS = 4
 _TONES = {
-    **dict.fromkeys(("proven", "met", "passed"), "good"),
+    **dict.fromkeys(("proven", "met", "passed", "done", "finished"), "good"),
     **dict.fromkeys(("failed", "not_met", "timed_out", "cannot_run", "refused"), "bad"),
     **dict.fromkeys(("checked", "reviewed", "unknown", "uncertain"), "warn"),
     **dict.fromkeys(("claimed", "blocked", "skipped", "reopened"), "warn"),
-    **dict.fromkeys(("working", "landing"), "live"),
+    **dict.fromkeys(("parked", "interrupted", "waiting_for_approval", "waiting_for_reset"), "warn"),
+    **dict.fromkeys(("working", "landing", "running"), "live"),
 }
+
+
+@attrs.frozen(kw_only=True)
+class ReportLinks:
+    """Where the parts of the report link to. By default, all is in the one page."""
+
+    task: Callable[[str], str] = lambda task_id: f"#{anchor(task_id)}"
+    # The address of one file's diff, given the Delivery's id and the path. With it, only short
+    # diffs are in the page.
+    diff: Callable[[str, str], str] | None = None
 
 
 def as_page(report: Report, words: Translator) -> str:
     """Render the report as HTML. Every value is escaped, so an agent's text stays text."""
+    parts = report_parts(report, words, ReportLinks())
+    page = _environment().get_template("page.html")
+    html = page.render(report=report, words=words, phrases=phrases, parts=parts)
+    # A file name need not be valid Unicode.
+    return html.encode(errors="replace").decode()
+
+
+def report_parts(
+    report: Report, words: Translator, links: ReportLinks, *, all_changes: bool = True
+) -> "TemplateModule":
+    """Return the macros of `parts.html`, ready to draw this report.
+
+    Without `all_changes` some Tasks come with no changes, so the lines are not added up.
+    """
+    latest = attrs.evolve(report, tasks=tuple(report.latest))
+    work = latest.work
+    landed = [change for each in work if each.landed for change in each.changes]
+    return evidence_parts(
+        words,
+        report=report,
+        latest=latest,
+        links=links,
+        shown_diffs=lambda work: _shown_diffs(work, words, links),
+        usage=usage_of(work),
+        attempts=sum(len(each.delivery.attempts) for each in work),
+        landed=landed if all_changes else None,
+        concerns=attention_lines(report.attention, words),
+        # Where nights share an id, the list has the short one and the Task may be `ID@N`.
+        names={re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)},
+        waits=phrases.waits(report, words),
+        charts=[_chart(sitting) for sitting in latest.sittings()],
+    )
+
+
+def evidence_parts(words: Translator, **facts: object) -> "TemplateModule":
+    """Return the macros of `parts.html`. Those for a mark, a check or a diff need no `facts`."""
+    return _environment().get_template("parts.html").make_module({"words": words, **facts})
+
+
+def style_sheet() -> str:
+    """Return the styles of those macros. They apply inside an element of the class `report`."""
+    return _environment().get_template("parts.css").render()
+
+
+@functools.cache
+def _environment() -> "Environment":
     # Imported here, as the loop's other commands load this module too.
     import jinja2
 
@@ -41,30 +108,20 @@ def as_page(report: Report, words: Translator) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        auto_reload=False,
     )
     environment.filters.update(
-        anchor=_anchor, tone=_tone, duration=duration, local_time=local_time, thousands=_thousands
+        anchor=anchor,
+        tone=tone,
+        duration=duration,
+        dollars=dollars,
+        local_time=local_time,
+        thousands=_thousands,
     )
-    latest = attrs.evolve(report, tasks=tuple(report.latest))
-    work = latest.work
-    html = environment.get_template("page.html").render(
-        report=report,
-        latest=latest,
-        words=words,
-        phrases=phrases,
-        line_counts=line_counts,
-        shown_diffs=_shown_diffs,
-        tokens=usage_of(work).total,
-        attempts=sum(len(each.delivery.attempts) for each in work),
-        landed=[change for each in work if each.landed for change in each.changes],
-        concerns=attention_lines(report.attention, words),
-        # Where nights share an id, the list has the short one and the Task may be `ID@N`.
-        names={re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)},
-        waits=phrases.waits(report, words),
-        charts=[_chart(sitting) for sitting in latest.sittings()],
+    environment.globals.update(
+        phrases=phrases, line_counts=line_counts, OPEN_UP_TO_LINES=_OPEN_UP_TO_LINES
     )
-    # A file name need not be valid Unicode.
-    return html.encode(errors="replace").decode()
+    return environment
 
 
 @attrs.frozen(kw_only=True)
@@ -72,8 +129,8 @@ class _TimelineBar:
     task_id: str
     state: str
     title: str
-    # The CSS that places the bar in its lane.
-    style: str
+    # The classes that place the bar in its lane.
+    place: str
 
 
 @attrs.frozen(kw_only=True)
@@ -96,7 +153,7 @@ def _chart(sitting: Sequence[Work]) -> _TimelineChart:
             task_id=delivery.task_id,
             state=phrases.mark_of(delivery),
             title=f"{delivery.title} ({duration(work.seconds)})",
-            style=f"left:{left:.3%};width:{width:.3%}",
+            place=f"{_percent('from', left)} {_percent('for', width)}",
         )
         lanes.setdefault(delivery.worker, []).append(bar)
     clock = "%H:%M" if span > timedelta(minutes=10) else "%H:%M:%S"
@@ -104,21 +161,33 @@ def _chart(sitting: Sequence[Work]) -> _TimelineChart:
     return _TimelineChart(start=start.astimezone(), lanes=lanes, ticks=ticks)
 
 
-def _shown_diffs(work: Work, words: Translator) -> Iterator[tuple[FileChange, list[str]]]:
-    """Yield each changed file with as many lines of its patch as the page has room for."""
-    room = _LINES_PER_DELIVERY
+def _percent(name: str, share: float) -> str:
+    """Return the two classes of `parts.css` that add up to a share: its tens and its units."""
+    tens, units = divmod(round(share * 100), 10)
+    return f"{name}-{tens}0 {name}-{units}"
+
+
+def _shown_diffs(
+    work: Work, words: Translator, links: ReportLinks
+) -> Iterator[tuple[FileChange, list[str], str | None]]:
+    """Yield each changed file with the lines that the page has room for, or their address."""
+    room = _LINES_BEFORE_LOADING if links.diff else _LINES_PER_DELIVERY
     for change in work.changes:
+        if links.diff and change.patch.count("\n") > min(room, _OPEN_UP_TO_LINES):
+            yield change, [], links.diff(work.delivery.id, change.path)
+            continue
         lines = phrases.patch_lines(change, max(min(room, _LINES_PER_FILE), 0), words)
         room -= len(lines)
-        yield change, lines
+        yield change, lines, None
 
 
-def _tone(state: str) -> str:
+def tone(state: str) -> str:
     """Return the CSS class that colours a state."""
     return _TONES.get(state, "idle")
 
 
-def _anchor(task_id: str) -> str:
+def anchor(task_id: str) -> str:
+    """Return the id of a Task's element."""
     return "task-" + quote(task_id, safe="", errors="replace").replace("%", "~")
 
 
