@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -196,6 +197,18 @@ def fetch(url):
     """Return a command that asks the proxy for a URL. In these tests, no name resolves."""
     quiet = "import sys; sys.tracebacklimit = 0"
     return ["python3", "-c", f"{quiet}; import urllib.request; urllib.request.urlopen({url!r})"]
+
+
+async def test_a_worker_and_a_check_need_an_approval_for_an_unlisted_host(cli):
+    project = confined(cli)
+    a = task("a", verify=[f"{shlex.join(fetch('http://check.test/'))}; test -f a.txt"])
+    reaching = unasked(shlex.join(fetch("http://worker.test/")))
+    project.script(a, rules=[work("a", [reaching, *do("a")])])
+
+    result = await project.run(sandbox=True)
+
+    refused = {each.message for each in result.refusals}
+    assert refused == {"http://check.test", "http://worker.test"}
 
 
 def test_a_script_is_told_the_setting_for_a_host(cli):

@@ -4,8 +4,10 @@ import shlex
 
 import pytest
 
+from linx.domain.approval import Request
 from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.risk import needs_person
+from linx.domain.tools import ToolKind
 from tests.support.commands import EVERYDAY, RISKY, WITH_ANOTHER_WAY
 from tests.support.inspecting import Workspace
 from tests.support.repos import write
@@ -55,3 +57,12 @@ def test_the_sandbox_makes_deleting_everything_harmless_only_in_a_copy(here):
 
     assert not Boundary(may_change_files=True, confined=True).permits(acts)
     assert Boundary(may_change_files=True, confined=True, in_copy=True).permits(acts)
+
+
+def test_the_sandbox_does_not_make_another_host_harmless(here):
+    boundary = Boundary(may_change_files=True, confined=True, in_copy=True)
+    connection = Request(kind=ToolKind.FETCH, title="Connect", url="https://shop.test")
+
+    assert not boundary.permits(here.acts(connection))
+    # The proxy asks when it connects.
+    assert boundary.permits(here.acts("curl https://shop.test"))

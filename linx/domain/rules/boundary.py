@@ -45,7 +45,6 @@ _WAYS = {
     r"^it touches a secrets file \((.*/)?\.env": "A template such as `.env.example` is open to you",
     "^`[^`]*…": "linx assumes the worst of a variable or a glob, so write those out",
 }
-_UNKNOWN_TOOL = "linx cannot tell what this tool would do"
 
 
 @attrs.frozen(kw_only=True)
@@ -117,16 +116,18 @@ class Boundary:
             first_with(acts, Effect.PUBLISH, *([Effect.DISCARD] if can_lose_files else []))
             or (WHOLE_WORKSPACE if sweeps and can_lose_files else None)
             or secrets_touched(acts)
-            # It may be a server's, which acts outside.
-            or (_UNKNOWN_TOOL if acts.of(ToolKind.OTHER) else None)
+            # A server's tool acts outside. The proxy asks about an unlisted host as a fetch.
+            or next(filter(None, map(_reaches_outside, acts.parts)), None)
         )
 
 
-def _out_of_bounds(part: Act) -> str | None:
+def _reaches_outside(part: Act) -> str | None:
     if part.kind is ToolKind.OTHER:
-        return _UNKNOWN_TOOL
-    if part.kind is ToolKind.FETCH:
-        return f"it fetches {part.shown}"
+        return "linx cannot tell what this tool would do"
+    return f"it fetches {part.shown}" if part.kind is ToolKind.FETCH else None
+
+
+def _out_of_bounds(part: Act) -> str | None:
     if part.kind is ToolKind.COMMAND and part.outside and not is_read_only(tuple(part.words)):
         return f"`{part.shown}` may run outside the workspace"
-    return None
+    return _reaches_outside(part)
