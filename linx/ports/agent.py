@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import attrs
 
-from linx.domain.approval import Decision, FormField, Request
+from linx.domain.approval import Decision, FormField, Mode, Request
 from linx.domain.config import McpServer
 from linx.domain.events import EndReason, Event, SessionNote
 from linx.domain.session import SessionRecord
@@ -54,8 +54,13 @@ class ExtraTool:
         return Request(kind=ToolKind.OTHER, title=title, tool=self.rule_name, arguments=arguments)
 
     def must_ask(self, host: "AgentHost", request: Request) -> bool:
-        """Return whether a call takes the approval path, as one against a deny rule always does."""
-        return self.needs_approval or (self.rule_name is not None and host.forbids(request))
+        """Return whether a call takes the approval path.
+
+        One against a deny rule always does, and in plan mode one that may change something.
+        """
+        if self.needs_approval or (host.record.mode is Mode.PLAN and not self.read_only):
+            return True
+        return self.rule_name is not None and host.forbids(request)
 
 
 class ReplySchema(Protocol):
@@ -83,6 +88,11 @@ class Prompt:
     schema: ReplySchema | None = None
     # Awaited before tools run. It returns once the turn's checkpoint is complete.
     before_tools: Callable[[], Awaitable[None]] | None = None
+
+    @property
+    def is_command(self) -> bool:
+        """Whether an agent may take it for a slash command. `/etc/hosts is wrong` is none."""
+        return re.match(r"/[\w$:.-]+(\s|$)", self.text) is not None
 
     @property
     def compaction(self) -> str | None:
@@ -237,7 +247,7 @@ class McpServers(Protocol):
         """Remember what the person said to these servers, and start or stop them."""
 
     async def close(self) -> None:
-        """End every server."""
+        """End every server. `start` or `for_backend` may follow."""
 
 
 class Agent(Protocol):

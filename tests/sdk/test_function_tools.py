@@ -138,3 +138,21 @@ async def test_a_reply_to_a_schema_is_offered_parsed(connected, server, cli):
     assert fitting.data == {"n": 1}
     with pytest.raises(linx.BadInput, match="not JSON"):
         plain.data  # noqa: B018
+
+
+async def test_plan_mode_holds_for_a_function_from_the_moment_it_is_set(connected, server, cli):
+    paid = []
+
+    async def plan():
+        await session.set_mode("plan")
+
+    def pay():
+        paid.append(True)
+
+    tools = [linx.FunctionTool(each, needs_approval=False) for each in (plan, pay)]
+    server.answer(calls(("python__plan", {}), ("python__pay", {})), says("Done"))
+    async with connected.session(cwd=cli.cwd, tools=tools) as session:
+        turn = await session.prompt("Go")
+
+    assert not paid
+    assert [each.message for each in turn.refusals] == ["python/pay"]

@@ -12,8 +12,8 @@ from linx.domain.providers import BASE_URLS, Connection
 from linx.domain.sandbox import SandboxUnavailable
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from linx.protocols.backends.backend import LaunchOptions
-from tests.support.fake_agent import FakeAgent
-from tests.support.fake_sessions import opened
+from tests.support.fake_agent import PROGRAM, FakeAgent
+from tests.support.fake_sessions import installed_agent, opened
 from tests.support.repos import write
 from tests.support.sandbox import Bench
 
@@ -97,3 +97,23 @@ async def test_the_built_in_agent_is_told_of_the_sandbox_only_in_it(cli, scripte
         each["body"]["messages"][0]["content"] for each in model.requests() if each.get("tools")
     ]
     assert ["[sandbox]" in text for text in systems] == [True, False]
+
+
+@pytest.mark.real
+async def test_the_next_agent_gets_a_sandbox_without_the_last_ones_sign_in(cli, scripted):
+    look = "cat ~/.codex/auth.json >> seen"
+    cli.connect(scripted({"match": "look", "steps": [{"shell": look}, {"text": "Looked."}]}))
+    agent = installed_agent(cli, "codex-acp", {"match": "look", "steps": [{"run": look}]})
+    write(cli.user_home, {".codex/auth.json": '{"tokens": "own"}\n'})
+    listed = f'read = ["{PROGRAM}"]\nwrite = ["{agent.folder}"]\n'
+    cli.configure(f'[backends.broken]\ncommand = ["false"]\n[sandbox]\n{listed}')
+
+    async with opened(cli, "codex", sandbox=True, allow=("*",)) as (session, _):
+        with pytest.raises(AgentFailure):
+            await session.switch_agent("broken")
+        await session.prompt("look")
+        assert (cli.cwd / "seen").read_text().count("own") == 1
+        await session.switch_agent("linx")
+        assert (await session.prompt("look")).text == "Looked."
+
+    assert (cli.cwd / "seen").read_text().count("own") == 1

@@ -469,6 +469,17 @@ async def test_at_a_usage_limit_another_agent_is_offered_and_never_taken_unasked
     assert said == (["work", "Taken over."] if picks else ["work"])
 
 
+async def test_the_agent_that_takes_over_is_told_of_the_persons_own_command(cli, scripted):
+    await connect(cli, model := scripted())
+    limit = [{"error": "You've hit your usage limit"}]
+    person, settings = Person(picks="linx"), {"interactive": True}
+    async with talking(cli, fallback=limit, person=person, settings=settings) as (conversation, _):
+        await conversation.session.shell("echo $((6 * 7))th")
+        await say(conversation, "work")
+
+    assert last_request(model).count("42th") == 1
+
+
 async def test_a_script_is_told_of_the_other_agents_at_a_usage_limit(cli, scripted):
     await connect(cli, scripted())
     async with talking(cli, fallback=[{"error": "429 rate limit"}]) as (conversation, _):

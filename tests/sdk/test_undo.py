@@ -327,6 +327,18 @@ async def test_the_built_in_agents_edits_are_undone_byte_for_byte(cli, connected
     assert "took back the file changes" in server.sent()[-1][1]
 
 
+async def test_the_news_of_an_undo_outlasts_a_command_and_goes_with_a_path(cli, repo):
+    async with client_with_agent(cli, on("go", writes("b.txt", "new"))) as (client, agent):
+        async with client.session("fake", cwd=repo, allow="*") as session:
+            await session.prompt("go")
+            await session.undo()
+            await session.prompt("/cost")
+        async with client.session("fake", resume=session.id) as resumed:
+            await resumed.prompt("/etc/hosts is next")
+
+    assert "took back the file changes" in json.dumps(agent.received("session/prompt")[-1])
+
+
 async def test_a_backend_without_git_is_told_why_and_a_worker_keeps_nothing(cli):
     async with client_with_agent(cli, on("go", writes("a", "a"))) as (client, _):
         async with client.session("fake", cwd=cli.cwd, allow="*") as session:

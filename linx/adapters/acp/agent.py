@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -44,6 +43,7 @@ from linx.protocols.jsonrpc import Json
 
 if TYPE_CHECKING:
     from linx.adapters.acp.admission import Admission
+    from linx.ports.environment import Environment
 
 _LONGEST_CAUSE = 600
 # In the record's notes: the agent's own session that has been told of the sandbox.
@@ -84,7 +84,8 @@ class AcpAgent:
     _session: AgentSession | None = None
     # The provider in the Pod that pays, or None for the agent's own sign-in.
     _provider: Connection | None = None
-    # Only in a sandbox.
+    # Only in a sandbox, which is a new one if another agent has been tried meanwhile.
+    _sandbox: "Environment | None" = None
     _admission: "Admission | None" = None
     # The MCP servers that it was given at launch, about each of whose calls it asks.
     _asks_about: Sequence[str] = ()
@@ -121,10 +122,11 @@ class AcpAgent:
 
     async def start(self, host: AgentHost) -> None:
         self._host = host
-        if host.environment.policy.sandbox and self._admission is None:
+        if host.environment.policy.sandbox and host.environment is not self._sandbox:
             from linx.adapters.acp.admission import Admission
 
-            self._admission = Admission(self.backend, self.options, self.programs, host.environment)
+            self._sandbox = host.environment
+            self._admission = Admission(self.backend, self.options, self.programs, self._sandbox)
         await self._running_session()
         if self.options.effort_was_named:
             await self.check_settings(host.record)
@@ -225,7 +227,7 @@ class AcpAgent:
             raise self._failure(f"failed: {self._cause(ending)}", ending)
         # Only now: after a failure or a cancel, some agents drop the message that told them.
         # So does Claude if the prompt is a command that it takes without listing it, such as /cost.
-        if not re.match(r"/[\w$:.-]+(\s|$)", prompt.text):
+        if not prompt.is_command:
             self._mark_resumable(session)
             if not is_briefed:
                 host.remember(notes={**host.record.notes, _BRIEFED: session.id})

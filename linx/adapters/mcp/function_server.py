@@ -11,7 +11,6 @@ from linx import __version__
 from linx._util import tasks
 from linx._util.ids import short_id
 from linx._util.json_data import object_in
-from linx.domain.approval import Mode
 from linx.domain.config import McpServer
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
@@ -142,9 +141,8 @@ class FunctionServer:
         if (tool := self._tools.get(str(at(params, "name")))) is None:
             return mcp.text_result("There is no such tool.", failed=True)
         request = tool.request(arguments)
-        breaks_plan = host.record.mode is Mode.PLAN and not tool.read_only
         try:
-            if breaks_plan or tool.must_ask(host, request):
+            if tool.must_ask(host, request):
                 decision = await host.approve(request)
                 if not decision.allows:
                     why = decision.reason or "The user said no."

@@ -163,8 +163,9 @@ class SessionServers:
             self._end(name)
         self._servers = {}
         await asyncio.gather(*self._ending.values())
-        if self._function_server is not None:
-            await self._function_server.close()
+        if (server := self._function_server) is not None:
+            self._function_server = None
+            await server.close()
 
     # Which servers there are.
 

@@ -466,7 +466,9 @@ class Conversation:
                 self.queues = self.queues.pausing(True)
                 return EndReason.ERROR
             if len(session.messages) == known + 1:
-                await session.rewind()
+                # The Session had added what it has to tell of undos and own commands.
+                added = (await session.rewind())[0].attachments[len(prompt.attachments) :]
+                prompt = attrs.evolve(prompt, attachments=(*prompt.attachments, *added))
             return await self._take_turn(prompt, author)
         self.queues = self.queues.pausing(False)
         if turn.reason.cut_short and turn.reason is not EndReason.CANCELLED:

@@ -35,6 +35,8 @@ class SessionChanges:
         self._checkpoints: Checkpoints | None = None
         # It goes with the next prompt.
         self.news: list[Attachment] = []
+        # How much of it the prompt that is being stored covers.
+        self._told = 0
 
     def checkpoints(self) -> "Checkpoints":
         if not self._wanted:
@@ -49,10 +51,14 @@ class SessionChanges:
 
     async def with_news(self, prompt: Prompt) -> Prompt:
         """Return the prompt with the news attached, unless it is one of the agent's commands."""
+        self._told = 0
         if self._wanted:
-            self.news += await self.checkpoints().news()
-        if not self.news or prompt.text.startswith("/"):
+            await self.checkpoints().finish_undo()
+        if prompt.is_command:
             return prompt
+        if self._wanted:
+            self.news += self.checkpoints().take_news()
+        self._told = len(self.news)
         if len(self.news) > MOST_NEWS:
             note = f"The agent is told of only your last {MOST_NEWS} commands and undos."
             self._events.emit(SessionNote(note))
@@ -60,8 +66,7 @@ class SessionChanges:
 
     def begin_turn(self, prompt: Message) -> None:
         """Start the checkpoint, now that the prompt and its news are stored."""
-        if not prompt.text.startswith("/"):
-            self.news.clear()
+        del self.news[: self._told]
         if self._checkpoints:
             self._checkpoints.begin(prompt)
 

@@ -57,12 +57,17 @@ class Checkpoints:
         self._warned = ""
         events.subscribers.add(self._on_event)
 
-    async def news(self) -> list[Attachment]:
+    async def finish_undo(self) -> None:
+        """Finish an undo or a redo that a kill cut short, and say so."""
+        try:
+            if (resumed := await self.undo.finish_pending()) is not None:
+                self._events.emit(SessionNote(" ".join(resumed.notes), NoteLevel.WARNING))
+        except LinxError as error:
+            self._warn(str(error))
+
+    def take_news(self) -> list[Attachment]:
         """Return what the agent has not been told of undos and redos. Each comes only once."""
         try:
-            resumed = await self.undo.finish_pending()
-            if resumed is not None:
-                self._events.emit(SessionNote(" ".join(resumed.notes), NoteLevel.WARNING))
             log = self._store.load()
             if not log.news:
                 return []

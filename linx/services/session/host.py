@@ -177,6 +177,15 @@ class SessionHost:
         if "environment" in vars(self):
             await self.environment.close()
 
+    async def renew_sandbox(self) -> None:
+        """Close the sandbox of a stopped agent, so that the next agent opens its own.
+
+        A sandbox takes nothing back, and this one may show the last agent's sign-in.
+        """
+        if self._options.sandbox:
+            await self.close()
+            vars(self).pop("environment", None)
+
     # What the agent calls. `AgentHost` describes each.
 
     @property

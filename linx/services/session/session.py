@@ -307,6 +307,7 @@ class Session:
         agent = self._parts.agent(name, named)
         async with self._switching:
             await self.restart()
+            await self._host.renew_sandbox()
             before, agent_before = self.record, self._agent
             record = before.under(name)
             self._hand_over(attrs.evolve(record, model=model or record.model), agent)
@@ -315,6 +316,7 @@ class Session:
             except BaseException:
                 await self._host.stop_agent()
                 self._hand_over(before, agent_before)
+                await self._host.renew_sandbox()
                 raise
         self._events.emit(
             AgentChanged(
