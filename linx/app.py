@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from linx.services.session.threads import Threads
     from linx.services.symphony import Symphony
     from linx.wiring.loop import LoopWiring
+    from linx.wiring.web import WebServices
 
 
 __all__ = ["Account", "App", "Conversation", "LoopSetup", "OpenRun", "Run", "Session", "open_app"]
@@ -118,6 +119,13 @@ class App:
     @property
     def sandbox(self) -> "SandboxSetup":
         return self._core.sandbox
+
+    @functools.cached_property
+    def web(self) -> "WebServices":
+        """What the web page needs: the inbox, who may sign in, and word of the store's changes."""
+        from linx.wiring.web import web_services
+
+        return web_services(self._core, self._sessions)
 
     async def require_sandbox(self, options: "SessionOptions") -> None:
         """Raise SandboxUnavailable now, if a Session with these options would later."""

@@ -8,6 +8,7 @@ from tests.support.cli import Linx
 from tests.support.llama import llama  # noqa: F401
 from tests.support.remote_hosts import hosts  # noqa: F401
 from tests.support.scripted_model import ScriptedModel
+from tests.support.web import browser, web  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -81,7 +81,6 @@ def test_between_runs_the_next_manual_command_acts_on_each(project, cli):
         (["steer", "task-9", "use", "tabs"], "No Task has the id task-9"),
         (["retyr", "login"], "Did you mean `linx loop retry TASK [TEXT]`?"),
         (["skip", "login", "for", "now"], "takes no text"),
-        (["web"], "linx loop watch"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )

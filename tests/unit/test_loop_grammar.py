@@ -20,6 +20,9 @@ from linx.frontends.cli.loop.arguments import options_of
         ("once logged in show the cart", "analyze"),
         ("a dark theme", "analyze"),
         ("web --engine codex -y", "analyze"),
+        ("web shop with a cart", "analyze"),
+        ("web", "web"),
+        ("--lang en web --port 3210 --host ::1", "web"),
     ],
 )
 def test_a_word_of_helloloop_0_11_is_a_command_only_if_the_rest_fits(line, handler):
@@ -31,7 +34,8 @@ def test_a_word_of_helloloop_0_11_is_a_command_only_if_the_rest_fits(line, handl
     [
         (["-j", "4"], "--jobs 4"),
         (["st", "-w"], "`watch`"),
-        (["web", "--port", "3210"], "no web page yet"),
+        (["web", "--bind", "::1"], "use `web --host`"),
+        (["web", "--prot", "1"], "unknown option --prot"),
         (["once", "-t", "a"], "use --task-id"),
         (["--gate", " "], "needs a command"),
         (["report", "--markdown", "--json"], "not both"),

@@ -27,6 +27,7 @@ _GROUPS: dict[_Describe, dict[str, str]] = {
     grammar.describe_chat: {"chat": "talk with a model"},
     _describe_loop: {"loop": "hand an agent a whole backlog"},
     grammar.describe_sandbox: {"sandbox": "run one command, confined to this folder"},
+    grammar.describe_web: {"web": "watch and answer from a browser or a phone"},
     grammar.describe_ai: {
         "ai": "connect model providers and manage their keys",
         "models": "list the models on offer",
@@ -94,7 +95,7 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         from linx.frontends.cli.grammar import loop
 
         args = loop.parse(argv if program == "helloloop" else rest, program)
-    elif first in _GROUP_OF and (first != "sandbox" or _means_sandbox_command(rest)):
+    elif first in _GROUP_OF and (first not in _ALSO_WORDS or _ALSO_WORDS[first](rest)):
         command = _add_commands(Parser(prog="linx"), [_GROUP_OF[first]])[first]
         args = _parse_command(command, rest)
     elif first == "help" and len(rest) < 3:
@@ -115,6 +116,20 @@ def _means_sandbox_command(words: list[str]) -> bool:
     # Among the options of a Session, only a backend's take words after `--`.
     is_for_agent = any(re.match(r"--(backend|resume|continue)|-[rc]", word) for word in others)
     return not own or ("--" in words and not is_for_agent)
+
+
+def _means_web_command(words: list[str]) -> bool:
+    """Return whether the words after `web` fit that command, unlike `linx web scraping tips`."""
+    if words and not words[0].startswith("-"):
+        return False
+    command = _add_commands(Parser(prog="linx"), [grammar.describe_web])["web"]
+    others = command.parse_known_args(words)[1]
+    # An option that a Session does not have either is a mistake, for the command to report.
+    return not others or others != words or _root().parse_known_args(words)[1][:1] == words[:1]
+
+
+# The commands whose names can also begin a prompt, each with what tells the two apart.
+_ALSO_WORDS = {"sandbox": _means_sandbox_command, "web": _means_web_command}
 
 
 def _refuse_undecodable(argv: Sequence[str], program: str) -> None:
@@ -179,9 +194,9 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     if agent_args and not (args.backend or args.resume is not None or args.latest):
         root.error("the words after -- are for a backend, so add --backend NAME")
     if args.prompt and not (args.backend or args.print):
-        if (word := args.prompt[0]) in _GROUP_OF and word != "sandbox":
+        if (word := args.prompt[0]) in _GROUP_OF and word not in _ALSO_WORDS:
             root.exit(2, f"linx: a command comes before its options, as in `linx {word} ...`.\n")
-        if word == own[0] and word != "sandbox":
+        if word == own[0] and word not in _ALSO_WORDS:
             _refuse_mistyped_command(root, args.prompt)
     return args
 

@@ -789,11 +789,6 @@ WORDS = {
     "host.removed": ("{host}: removed from {folder}", "{host}：已从 {folder} 卸载"),
     "host.absent": ("{host}: was not installed", "{host}：未安装，无需卸载"),
     # HelloLoop 0.11's commands
-    "web.missing": (
-        "There is no web page yet. Follow a run with `{command} watch`. "
-        "For a folder named web, write ./web.",
-        "暂无网页看板。请用 `{command} watch` 查看运行。若指名为 web 的目录，请写 ./web。",
-    ),
     "resume.running": (
         "A run is under way in {repo}. Do not start another: follow it with `{command} watch`.",
         "{repo} 中有运行正在进行。请勿另行启动，用 `{command} watch` 查看即可。",

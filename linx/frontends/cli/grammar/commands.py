@@ -164,6 +164,25 @@ def describe_sandbox(commands: Commands) -> None:
     parser.set_defaults(run="linx.frontends.cli.sandbox:sandbox", agent_args=[])
 
 
+def describe_web(commands: Commands) -> None:
+    parser = commands["web"]
+    parser.description = (
+        "Serve the pages that show what waits, runs and Threads, until Ctrl+C. The first line "
+        "printed is the address that signs a browser in."
+    )
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on; beyond loopback, add TLS")
+    add("--port", metavar="N", type=int, help="by default 8765; 0 takes any free one")
+    add("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate")
+    add("--tls-key", metavar="FILE", help="the certificate's key")
+    _add_flag(parser, "--insecure-http", "allow plain HTTP beyond loopback, as inside a VPN")
+    add("--lang", choices=("zh", "en"), type=str.lower, help="by default the browser's language")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--list", action="store_true", help="list the sign-in addresses and devices instead")
+    instead("--revoke", metavar="ID", help="revoke a device, an address and its devices, or all")
+    parser.set_defaults(run="linx.frontends.cli.web:web", program="linx")
+
+
 def describe_installation(commands: Commands) -> None:
     doctor = commands["doctor"]
     doctor.description = (

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from linx import __version__
-from linx.frontends.cli.grammar.commands import Commands, seconds
+from linx.frontends.cli.grammar.commands import Commands, describe_web, seconds
 
 _HOSTS = ("codex", "claude", "gemini")
 _DEFAULT = "analyze"
@@ -94,10 +94,9 @@ _REPLACED = {
     "-r": "use --allow-high-risk",
     "-d": "use --detach",
     **dict.fromkeys(("-w", "--watch"), "to follow a run, use the command `watch`"),
-    **dict.fromkeys(
-        ("--port", "--bind", "--foreground", "--stop"),
-        "there is no web page yet, so follow a run with the command `watch`",
-    ),
+    "--port": "it belongs to web",
+    "--bind": "use `web --host`",
+    **dict.fromkeys(("--foreground", "--stop"), "`web` runs in the foreground, until Ctrl+C"),
 }
 
 _HOMES = "--host --codex-home --claude-home --gemini-home"
@@ -156,7 +155,7 @@ _COMMANDS = {
     "install": ("loop.admin:install", "add the plugin to a host", f"{_HOMES} --force"),
     "uninstall": ("loop.admin:uninstall", "remove the plugin from a host", _HOMES),
     "resume-host": ("loop.admin:resume_host", "tell an agent how to go on", f"{_PLACE} --json"),
-    "web": ("loop.admin:web", "not there yet: use watch", f"{_PLACE} --json"),
+    "web": ("web:web", "watch and answer from a browser or a phone", ""),
 }
 # HelloLoop 0.11's other names for commands. Help and completion offer the first five.
 _LISTED_ALIASES = {
@@ -212,6 +211,10 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     words, literal = words[:cut], words[cut + 1 :]
     first = _first_word(words)
     name = None if first is None else _command_at(first, words)
+    if first is not None and words[first] == "web":
+        if args := _parse_web([*words[:first], *words[first + 1 :]], program):
+            return args
+        name = None
     if name and first is not None:
         del words[first]
     parser = _parser("helloloop" if program == "helloloop" else "linx loop", name)
@@ -240,6 +243,22 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
     return args
 
 
+def _parse_web(words: Sequence[str], program: str) -> argparse.Namespace | None:
+    """Parse the words around `web` as `linx web` does. Return None if they make it a request."""
+    parser = _parser("helloloop" if program == "helloloop" else "linx loop", "web")
+    args, others = parser.parse_known_args(words)
+    for option in (word.partition("=")[0] for word in others if word[:1] == "-"):
+        if option in _REPLACED:
+            parser.error(f"unknown option {option}; {_REPLACED[option]}")
+        if option not in (*_options_of(_DEFAULT), "-y", "-m", "-j"):
+            parser.error(f"unknown option {option}")
+    # The page shows every repo, so one that is named changes nothing.
+    if any(word != "--repo" and not os.path.isdir(os.path.expanduser(word)) for word in others):
+        return None
+    args.program = program
+    return args
+
+
 def _command_at(first: int, words: Sequence[str]) -> str | None:
     """Return the command that the first word names, or None if it begins a request.
 
@@ -253,7 +272,7 @@ def _command_at(first: int, words: Sequence[str]) -> str | None:
         return name
     if name in _TASK_COMMANDS:
         return None
-    if word not in _ALIASES and word not in ("web", "resume-host"):
+    if word not in _ALIASES and word != "resume-host":
         return name
     others = [rest[n] for n in _word_indexes(rest)]
     if name == "run-once" and len(others) == 1:
@@ -347,6 +366,10 @@ def _listed_commands() -> list[tuple[str, str, str]]:
 
 
 def _describe(parser: argparse.ArgumentParser, name: str) -> None:
+    if name == "web":
+        describe_web({"web": parser})
+        parser.add_argument("--debug", action="store_true", help="show tracebacks")
+        return
     if name == "undo":
         parser.add_argument("task", nargs="?", metavar="TASK", help="by default the latest")
     if name == _DEFAULT:

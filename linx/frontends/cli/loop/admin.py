@@ -1,13 +1,12 @@
 """The commands around a run: `init`, `doctor`, `restore`, `install` and `uninstall`.
 
-`resume-host` and `web` are here too, for those who come from HelloLoop 0.11.
+`resume-host` is here too, for those who come from HelloLoop 0.11.
 """
 
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from linx.domain.delivery.result import RunState
-from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import DiscoveryFailed
 from linx.frontends.cli import output
 from linx.frontends.cli.installation import show_findings
@@ -40,10 +39,6 @@ async def resume_host(app: "App", args: Namespace) -> int:
     else:
         output.line(prompt)
     return 0
-
-
-async def web(app: "App", args: Namespace) -> int:
-    raise BadInput(words_of(args)("web.missing", command=command_of(args)))
 
 
 async def doctor(app: "App", args: Namespace) -> int:

@@ -1,0 +1,30 @@
+"""The devices that are signed in and the addresses that sign one in: list, add and revoke."""
+
+import segno
+
+from linx.frontends.web.guard import sign_in_address
+from linx.frontends.web.visit import Done, Page, Visit
+
+
+async def show(visit: Visit) -> Page:
+    keys = visit.app.web.access.current()[::-1]
+    facts = {
+        "devices": [key for key in keys if key.is_device],
+        "addresses": [key for key in keys if not key.is_device],
+        "own": visit.device,
+    }
+    return Page("devices.html", visit.words("web.devices"), facts, section="devices")
+
+
+async def add(visit: Visit) -> Page:
+    """Make a sign-in address, and show it this once: only its hash is kept."""
+    web = visit.app.web
+    address = sign_in_address(web.link() or visit.origin, web.access.new_address())
+    code = segno.make_qr(address, error="m").svg_data_uri(light="#fff", omitsize=True)
+    facts = {"address": address, "code": code}
+    return Page("new_device.html", visit.words("web.device.add"), facts, section="devices")
+
+
+async def revoke(visit: Visit) -> Done:
+    visit.app.web.access.revoke(visit.path["id"])
+    return Done("/devices", visit.words("web.revoked"))

@@ -1,0 +1,126 @@
+"""Waiting requests and questions: showing them, and deciding or answering one."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+import attrs
+
+from linx.domain.approval import Approval, Decider, FormField, Question, Verdict
+from linx.domain.errors import BadInput
+from linx.frontends.web.guard import own_path
+from linx.frontends.web.visit import Done, Page, Visit
+from linx.presentation.typed_input import typed_value
+from linx.presentation.wording import Translator
+
+# In characters: a reason for a refusal, or one field of an answer.
+TYPED_LIMIT = 20_000
+
+
+async def facts(visit: Visit) -> dict[str, Any]:
+    """Return what the inbox shows: the waiting `items`, and whether the Pod is out of reach."""
+
+    async def pod_is_away() -> bool:
+        connection = visit.app.account.connection()
+        return connection is not None and connection.offline
+
+    await visit.follow("pod", pod_is_away)
+    return {"items": await visit.app.web.inbox.waiting(), "pod_is_away": await pod_is_away()}
+
+
+async def show_request(visit: Visit) -> Page:
+    item, words = await visit.app.web.inbox.get(visit.path["id"]), visit.words
+    shown = {"item": item, "outcome": "" if item.waits else outcome(item.request, words)}
+    return Page("request.html", words("web.request"), shown, section="inbox")
+
+
+async def respond(visit: Visit) -> Done:
+    """Decide a request or answer a question. Whoever comes second is told what stands."""
+    inbox, words, device = visit.app.web.inbox, visit.words, visit.device.label
+    item = await inbox.get(visit.path["id"])
+    request = item.request
+    back = own_path(visit.text("back") or f"/requests/{quote(request.id, safe='')}")
+    if request.status == "pending" and not item.waits:
+        return Done(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+    if isinstance(request, Approval):
+        verdict, reason, widened = _choice(visit, request)
+        request = await inbox.decide(
+            request.id, verdict, reason=reason, widened=widened, device=device
+        )
+        decision = request.decision
+        assert decision is not None
+        counted = (decision.device, decision.verdict) == (device, verdict)
+        message = words(f"web.verdict.{verdict}")
+    else:
+        content = None if visit.text("verdict") == Verdict.DECLINE else _content(visit, request)
+        request = await inbox.answer(request.id, content, device=device)
+        answer = request.answer
+        assert answer is not None
+        counted = (answer.device, answer.content) == (device, content)
+        message = words("web.declined" if content is None else "web.answered")
+    if not counted:
+        return Done(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+    return Done(back, message)
+
+
+def outcome(request: Approval | Question, words: Translator) -> str:
+    """Say what became of a request that no longer waits, and who decided where."""
+    ended = request.decision if isinstance(request, Approval) else request.answer
+    if ended is None:
+        return words("web.outcome.gone")
+    if ended.by in (Decider.NOBODY, Decider.SESSION):
+        return words(f"web.outcome.{ended.by}")
+    if ended.device:
+        who = words("web.by.device", device=ended.device)
+    else:
+        who = words("web.by.pod" if ended.remote else f"web.by.{ended.by}")
+    return words(f"web.outcome.{request.status}", who=who)
+
+
+def _choice(visit: Visit, approval: Approval) -> tuple[Verdict, str, tuple[str, ...]]:
+    """Read the verdict, the reason for a refusal, and the wider rules if they were chosen."""
+    verdict = Verdict.of(visit.text("verdict"))
+    widened = approval.wider if verdict.lasts and visit.text("rules") == "wider" else ()
+    if verdict.lasts and not (widened or approval.rules):
+        raise BadInput(visit.words("web.no_rule"))
+    return verdict, "" if verdict.allows else _typed(visit, "reason"), widened
+
+
+def _content(visit: Visit, question: Question) -> Mapping[str, Any]:
+    """Read a question's form. Fields and choices go by number, as their names are the agent's."""
+    values = {
+        field.name: _value(visit, field, f"field-{number}")
+        for number, field in enumerate(question.fields)
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _value(visit: Visit, field: FormField, name: str) -> Any:
+    words, typed = visit.words, _typed(visit, name)
+    if not typed:
+        if field.required:
+            raise BadInput(words("web.required", field=field.label))
+        return None
+    if field.type == "boolean":
+        return typed == "yes"
+    if field.choices:
+        offered = {str(number): choice.value for number, choice in enumerate(field.choices)}
+        if not set(picked := visit.form.getlist(name)) <= offered.keys():
+            raise BadInput(words("web.not_offered", field=field.label))
+        if field.type == "array":
+            return [offered[number] for number in picked]
+        typed = offered[typed]
+        if field.type == "string":
+            return typed
+    elif field.type == "array":
+        return [line.strip() for line in typed.splitlines() if line.strip()]
+    try:
+        return typed_value(attrs.evolve(field, choices=()), typed)
+    except BadInput as error:
+        raise BadInput(words(f"web.not_{field.type}", field=field.label)) from error
+
+
+def _typed(visit: Visit, name: str) -> str:
+    if len(text := visit.text(name)) > TYPED_LIMIT:
+        raise BadInput(visit.words("web.too_long", most=TYPED_LIMIT))
+    return text

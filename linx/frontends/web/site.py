@@ -1,0 +1,208 @@
+"""Runs the handlers in `routes`, and answers with a page, an event stream or a redirect."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sse_starlette import EventSourceResponse
+from starlette.applications import Starlette
+from starlette.datastructures import ImmutableMultiDict
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from linx.domain.errors import BadInput, LinxError, NotFound
+from linx.frontends.web.guard import BODY_LIMIT, own_path
+from linx.frontends.web.rendering import LANGUAGE_COOKIE, Renderer, visible
+from linx.frontends.web.routes import ROUTES
+from linx.frontends.web.visit import Done, Handler, Page, Visit
+from linx.frontends.web.watcher import ChangeWatcher
+from linx.presentation.wording import Language
+
+if TYPE_CHECKING:
+    from linx.app import App
+
+MOST_STREAMS = 200
+# The script takes a longer silence for a lost connection.
+_PING_SECONDS = 15
+# A page that failed to render is tried again after this long.
+_RETRY_SECONDS = 2
+_ASSETS = {"/app.css": (".css", "text/css"), "/app.js": (".js", "text/javascript")}
+
+
+class Site:
+    """The pages behind the Guard. `asgi` serves them, and `watcher.run` keeps them live."""
+
+    def __init__(self, app: "App", renderer: Renderer) -> None:
+        self._app, self._renderer = app, renderer
+        self.watcher = ChangeWatcher(app.web.revision)
+        self._streams = 0
+        # By device, the result of its last action, until the page that it leads to shows it.
+        self._results: dict[str, Done] = {}
+        self.asgi = Starlette(
+            routes=[
+                *(Route(path, self._asset) for path in _ASSETS),
+                Route("/language", self._set_language, methods=["POST"]),
+                *(
+                    Route(path, partial(self._respond, handler), methods=[method])
+                    for method, path, handler in ROUTES
+                ),
+            ],
+            exception_handlers={404: self._nothing_here, 405: self._nothing_here},
+        )
+        self.asgi.router.redirect_slashes = False
+
+    async def _respond(self, handler: Handler, request: Request) -> Response:
+        accepts = request.headers.get("accept", "")
+        if request.method == "GET" and accepts == "text/event-stream":
+            if self._streams >= MOST_STREAMS:
+                return Response(status_code=503)
+            return EventSourceResponse(self._stream(handler, request), ping=0, send_timeout=60)
+        visit = self._visit(request)
+        result = await self._run(handler, request, visit)
+        if request.method == "POST":
+            self.watcher.look_now()
+        if accepts == "application/json" and request.method == "POST":
+            return self._answer_script(request, visit, result)
+        if isinstance(result, Done):
+            self._results[visit.device.id] = result
+            return RedirectResponse(result.to, 303)
+        said = self._results.pop(visit.device.id, None)
+        return HTMLResponse(await self._html(result, request, visit, said), result.status)
+
+    def _answer_script(self, request: Request, visit: Visit, result: Page | Done) -> Response:
+        """Tell the script how a form fared. It stays on its page unless `to` is another."""
+        if isinstance(result, Page):
+            message = result.facts.get("problem", result.title)
+            return JSONResponse({"ok": False, "message": self._plain(message)}, result.status)
+        stays = result.to.partition("#")[0] == request.headers.get("x-linx-page")
+        if not stays:
+            self._results[visit.device.id] = result
+        to = None if stays else result.to
+        return JSONResponse({"ok": result.ok, "message": self._plain(result.message), "to": to})
+
+    async def _stream(self, handler: Handler, request: Request) -> AsyncIterator[dict[str, str]]:
+        """Yield the page now, and again whenever it differs, until its device is revoked."""
+        self._streams += 1
+        try:
+            sent = ""
+            while True:
+                visit, began = self._visit(request, live=True), time.process_time()
+                await visit.follow("access", self._device_ids)
+                if visit.device.id not in await self._device_ids():
+                    yield {"event": "revoked", "data": "revoked"}
+                    return
+                page = await self._run(handler, request, visit)
+                if isinstance(page, Done):
+                    yield {"event": "moved", "data": page.to}
+                    return
+                html = await self._html(page, request, visit)
+                cost = time.process_time() - began
+                if html != sent:
+                    yield {"event": "page", "data": (sent := html)}
+                # A large page of a busy run must leave time for everything else.
+                await asyncio.sleep(min(cost, 1))
+                if page.status >= 500:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                while not await self._changes_soon(visit):
+                    yield {"event": "ping", "data": "ping"}
+        finally:
+            self._streams -= 1
+
+    async def _changes_soon(self, visit: Visit) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PING_SECONDS):
+                await self.watcher.changed(visit.followed)
+                return True
+        return False
+
+    def _visit(self, request: Request, *, live: bool = False) -> Visit:
+        return Visit(
+            app=self._app,
+            words=self._renderer.words(request),
+            device=request.state.device,
+            origin=request.state.origin,
+            path=request.path_params,
+            query=request.query_params,
+            form=ImmutableMultiDict(),
+            live=live,
+        )
+
+    async def _run(self, handler: Handler, request: Request, visit: Visit) -> Page | Done:
+        """Call a handler, and turn its failure into a page that says what went wrong."""
+        try:
+            if request.method == "POST":
+                visit.form = await _form_of(request)
+            else:
+                # Every page shows how many requests wait.
+                await visit.follow("inbox", self._waiting_ids)
+            return await handler(visit)
+        except Exception as error:
+            return self._problem(error, visit)
+
+    def _problem(self, error: Exception, visit: Visit) -> Page:
+        status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
+        problem = str(error)
+        if not isinstance(error, LinxError):
+            problem = visit.words("web.unexpected", name=type(error).__name__, error=error)
+            # A log that cannot be written must not hide the error that it was for.
+            with contextlib.suppress(LinxError):
+                problem += " " + visit.words("web.details", log=self._app.log(error))
+        title = visit.words(f"web.problem.{status}")
+        return Page("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
+
+    async def _html(
+        self, page: Page, request: Request, visit: Visit, said: Done | None = None
+    ) -> str:
+        waiting = visit.followed["inbox"].seen if "inbox" in visit.followed else ()
+        query = request.url.query
+        frame = {
+            "words": visit.words,
+            "said": said,
+            "waiting_count": len(waiting) if isinstance(waiting, tuple) else 0,
+            "here": request.scope["raw_path"].decode() + (f"?{query}" if query else ""),
+            "is_live": request.method == "GET",
+        }
+        try:
+            return self._renderer.render(page.template, {**frame, "page": page, **page.facts})
+        except Exception as error:
+            page = self._problem(error, visit)
+            return self._renderer.render(page.template, {**frame, "page": page, **page.facts})
+
+    def _plain(self, message: str) -> str:
+        return visible(self._app.mask(message))
+
+    async def _waiting_ids(self) -> tuple[str, ...]:
+        return tuple(item.request.id for item in await self._app.web.inbox.waiting())
+
+    async def _device_ids(self) -> tuple[str, ...]:
+        return tuple(key.id for key in self._app.web.access.current())
+
+    async def _asset(self, request: Request) -> Response:
+        kind, media_type = _ASSETS[request.scope["path"]]
+        return Response(self._renderer.assets[kind], media_type=media_type)
+
+    async def _set_language(self, request: Request) -> Response:
+        language = Language.ZH if request.query_params.get("to") == "zh" else Language.EN
+        response = RedirectResponse(own_path(request.query_params.get("next", "")), 303)
+        response.set_cookie(LANGUAGE_COOKIE, language, max_age=400 * 24 * 3600, httponly=True)
+        return response
+
+    async def _nothing_here(self, request: Request, error: Exception) -> Response:
+        async def missing(visit: Visit) -> Page:
+            raise NotFound(visit.words("web.no_page"))
+
+        return await self._respond(missing, request)
+
+
+async def _form_of(request: Request) -> ImmutableMultiDict[str, str]:
+    try:
+        async with request.form(max_files=0, max_part_size=BODY_LIMIT) as form:
+            return ImmutableMultiDict([(name, str(value)) for name, value in form.multi_items()])
+    except (HTTPException, ClientDisconnect) as error:
+        raise BadInput(f"The form could not be read ({error}). Send it again.") from error

@@ -1,0 +1,83 @@
+"""Threads of every agent: the list, the search, and one Thread to read."""
+
+import math
+import re
+
+import attrs
+
+from linx._util.text import shortened
+from linx.domain.errors import BadInput
+from linx.domain.session import SessionRecord
+from linx.domain.thread import active_branch
+from linx.frontends.web.visit import Page, Visit
+
+THREADS_PER_PAGE, MESSAGES_PER_PAGE = 25, 50
+QUERY_LIMIT = 500
+_BEFORE_MATCH, _EXCERPT_LENGTH = 50, 200
+
+
+@attrs.frozen
+class ThreadRow:
+    """A Thread in the list. After a search it has the Message that matched, and an excerpt."""
+
+    session: SessionRecord
+    message_id: str = ""
+    # Plain text and matched words by turns, starting with plain text.
+    excerpt: tuple[str, ...] = ()
+
+
+async def show_list(visit: Visit) -> Page:
+    sessions, query, number = (
+        visit.app.sessions,
+        visit.query.get("q", "").strip(),
+        visit.page_number(),
+    )
+    if len(query) > QUERY_LIMIT:
+        raise BadInput(visit.words("web.too_long", most=QUERY_LIMIT))
+    last = number * THREADS_PER_PAGE
+    if query:
+        matches = await sessions.search(query, limit=last + 1)
+        rows = [
+            ThreadRow(m.session, m.message.id, _excerpt(m.message.text, query)) for m in matches
+        ]
+    else:
+        rows = [ThreadRow(record) for record in await sessions.recent(limit=last + 1)]
+    facts = {
+        "rows": rows[last - THREADS_PER_PAGE : last],
+        "query": query,
+        "number": number,
+        "has_more": len(rows) > last,
+    }
+    return Page("threads.html", visit.words("web.threads"), facts, section="threads")
+
+
+async def show_thread(visit: Visit) -> Page:
+    """Show one page of a Thread: the one asked for, the one with Message `at`, or else the last."""
+    sessions = visit.app.sessions
+    id = (await sessions.get(visit.path["id"])).id
+    await visit.follow(("thread", id), lambda: sessions.get(id), stored=True)
+    # Only the first look waits for the Solid Pod.
+    messages = active_branch(
+        await (sessions.every_message if visit.live else sessions.messages)(id)
+    )
+    pages = max(math.ceil(len(messages) / MESSAGES_PER_PAGE), 1)
+    found = (n for n, message in enumerate(messages) if message.id == visit.query.get("at"))
+    place = next(found, len(messages))
+    number = min(visit.page_number(place // MESSAGES_PER_PAGE + 1), pages)
+    session, waiting = await sessions.get(id), await visit.app.web.inbox.waiting()
+    facts = {
+        "session": session,
+        "messages": messages[(number - 1) * MESSAGES_PER_PAGE : number * MESSAGES_PER_PAGE],
+        "items": [item for item in waiting if item.request.thread_id == id],
+        "number": number,
+        "pages": pages,
+    }
+    return Page("thread.html", session.title or visit.words("web.untitled"), facts, "threads")
+
+
+def _excerpt(text: str, query: str) -> tuple[str, ...]:
+    """Return the text around the first word that was searched for, split at each such word."""
+    terms = re.compile(f"({'|'.join(map(re.escape, query.split()))})", re.IGNORECASE)
+    text = " ".join(text.split())
+    start = max(first.start() - _BEFORE_MATCH, 0) if (first := terms.search(text)) else 0
+    return tuple(terms.split(("…" if start else "") + shortened(text[start:], _EXCERPT_LENGTH)))

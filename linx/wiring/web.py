@@ -1,0 +1,63 @@
+"""Builds what the web page needs beyond the other front-ends."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from functools import partial
+
+import attrs
+
+from linx.adapters.sqlite.database import Database
+from linx.adapters.system.processes import runs_since
+from linx.adapters.system.web_access import FileWebAccess
+from linx.adapters.system.web_lock import serving
+from linx.ports.clock import Clock
+from linx.ports.session import SessionOptions
+from linx.ports.web_access import WebAccess
+from linx.services.approval.inbox import Inbox
+from linx.wiring.core import CoreWiring
+from linx.wiring.sessions import SessionWiring
+
+
+@attrs.frozen(kw_only=True)
+class WebServices:
+    """The parts behind `linx web`, as `app.web`."""
+
+    inbox: Inbox
+    access: WebAccess
+    clock: Clock
+    # Returns a value that changes with every write to the store, by any process.
+    revision: Callable[[], Awaitable[object]]
+    # Returns `[notify] link`, or "".
+    link: Callable[[], str]
+    # Tells runs, for the length of a block, that someone can answer from afar.
+    serving: Callable[[], AbstractContextManager[object]]
+
+
+def web_services(core: CoreWiring, sessions: SessionWiring) -> WebServices:
+    # SQLite counts only other connections' commits, so this one is kept apart and never writes.
+    observer = Database(core.homes.linx / "pod.sqlite", core.notice)
+    revision = partial(observer.read, "PRAGMA data_version")
+    inbox = Inbox(
+        store=core.store,
+        approvals=sessions.approvals,
+        clock=core.clock,
+        revision=revision,
+        runs_since=runs_since,
+        # Getting ready for a Session recovers the crashed ones.
+        recover=lambda: sessions.sessions.check(SessionOptions()),
+        notice=core.notice,
+    )
+
+    async def close() -> None:
+        await inbox.close()
+        observer.close()
+
+    core.on_close(close)
+    return WebServices(
+        inbox=inbox,
+        access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
+        clock=core.clock,
+        revision=revision,
+        link=lambda: core.config.notify.link,
+        serving=partial(serving, core.homes.linx),
+    )
