@@ -72,7 +72,7 @@ class Site:
             self._results[visit.device.id] = result
             return RedirectResponse(result.to, 303)
         said = self._results.pop(visit.device.id, None)
-        return HTMLResponse(await self._html(result, request, visit, said), result.status)
+        return HTMLResponse(*self._html(result, request, visit, said))
 
     def _answer_script(self, request: Request, visit: Visit, result: Page | Done) -> Response:
         """Tell the script how a form fared. It stays on its page unless `to` is another."""
@@ -100,13 +100,13 @@ class Site:
                 if isinstance(page, Done):
                     yield {"event": "moved", "data": page.to}
                     return
-                html = await self._html(page, request, visit)
+                html, status = self._html(page, request, visit)
                 cost = time.process_time() - began
                 if html != sent:
                     yield {"event": "page", "data": (sent := html)}
                 # A large page of a busy run must leave time for everything else.
                 await asyncio.sleep(min(cost, 1))
-                if page.status >= 500:
+                if status >= 500:
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
                 while not await self._changes_soon(visit):
@@ -156,9 +156,10 @@ class Site:
         title = visit.words(f"web.problem.{status}")
         return Page("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
 
-    async def _html(
+    def _html(
         self, page: Page, request: Request, visit: Visit, said: Done | None = None
-    ) -> str:
+    ) -> tuple[str, int]:
+        """Return a page in its frame, and its status."""
         waiting = visit.followed["inbox"].seen if "inbox" in visit.followed else ()
         query = request.url.query
         frame = {
@@ -169,10 +170,11 @@ class Site:
             "is_live": request.method == "GET",
         }
         try:
-            return self._renderer.render(page.template, {**frame, "page": page, **page.facts})
+            html = self._renderer.render(page.template, {**frame, "page": page, **page.facts})
         except Exception as error:
             page = self._problem(error, visit)
-            return self._renderer.render(page.template, {**frame, "page": page, **page.facts})
+            html = self._renderer.render(page.template, {**frame, "page": page, **page.facts})
+        return html, page.status
 
     def _plain(self, message: str) -> str:
         return visible(self._app.mask(message))
