@@ -127,6 +127,21 @@ async def test_the_history_is_shared_bounded_and_holds_no_key(cli):
     assert cli.files_holding(KEY) == cli.files_holding("第 5\n") == []
 
 
+async def test_listing_files_runs_nothing_that_an_agent_could_have_left(cli):
+    program = cli.cwd / ".venv/bin/git"
+    program.parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\ntouch ran\n")
+    program.chmod(0o755)
+    for words in (["init", "-q"], ["add", "."], ["config", "core.fsmonitor", ".venv/bin/git"]):
+        subprocess.run(["git", *words], cwd=cli.cwd, check=True)
+
+    async with linx.open(env=cli.env | {"PATH": f"{program.parent}:{cli.env['PATH']}"}) as client:
+        listed = await app_of(client).editor.files(str(cli.cwd))
+
+    assert not (cli.cwd / "ran").exists()
+    assert listed == [".venv/bin/git"]
+
+
 async def test_files_leave_out_what_is_ignored(cli):
     for name in ("src/购物 车.py", "node_modules/x.js", "out.log"):
         (cli.cwd / name).parent.mkdir(exist_ok=True)

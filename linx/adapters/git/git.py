@@ -13,7 +13,7 @@ from typing import IO, ParamSpec, Self, TypeVar
 import attrs
 
 from linx.adapters.system.files import lock, private_folder
-from linx.adapters.system.untrusted import split_search_path
+from linx.adapters.system.untrusted import split_at_project
 from linx.domain.delivery.tree import TreeError
 
 P = ParamSpec("P")
@@ -143,12 +143,7 @@ def git_in(folder: Path, env: Mapping[str, str]) -> Git | None:
     Folders on PATH that lie in the project come last, so that an agent's `git` there is not run.
     """
     kept = {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
-    # A repository of dotfiles is no project.
-    projects = [
-        each for each in (folder, top) if not Path(env.get("HOME", "/")).is_relative_to(each)
-    ]
-    outside, inside = split_search_path(env.get("PATH", os.defpath), *projects)
+    outside, inside = split_at_project(env, folder)
     path = os.pathsep.join([*outside, *inside])
     if not shutil.which("git", path=path):
         return None

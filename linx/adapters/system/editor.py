@@ -21,7 +21,8 @@ from linx.ports.commands import CommandRunner
 MOST_HISTORY = 1_000
 MOST_FILES = 100_000
 _LONGEST_REMEMBERED = 20_000
-_LIST_FILES = ("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+# A repository that a confined agent has just made could name a program as its file monitor.
+_LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard")
 # Each with a variable that is set where it can work.
 _CLIPBOARDS = (
     ("HOME", ("pbcopy",)),
@@ -76,7 +77,9 @@ class LocalEditorServices:
         write_atomically(self._way, way + "\n", durable=False)
 
     async def files(self, folder: str) -> Sequence[str]:
-        listed = await self._runner().run(_LIST_FILES, cwd=folder, timeout=10, output_limit=2**24)
+        listed = await self._runner().run(
+            _LIST_FILES, cwd=folder, timeout=10, output_limit=2**24, env=self._safe_path(folder)
+        )
         if listed.exit_code == 0:
             return list(dict.fromkeys(listed.stdout.split("\0")[:-1]))[:MOST_FILES]
         return await asyncio.to_thread(lambda: list(islice(_walk(folder), MOST_FILES)))
@@ -100,7 +103,7 @@ class LocalEditorServices:
             if self._can_run(variable, command[0]):
                 pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
                 process = await asyncio.create_subprocess_exec(
-                    *command, stdin=pipe, stdout=nowhere, stderr=nowhere, env=self._env
+                    *command, stdin=pipe, stdout=nowhere, stderr=nowhere, env=self._clipboard_env
                 )
                 await process.communicate(text.encode(errors="replace"))
                 if process.returncode:
@@ -123,7 +126,19 @@ class LocalEditorServices:
         raise BadInput("The clipboard holds no image. Copy one, or drop its file on the window.")
 
     def _can_run(self, variable: str, program: str) -> bool:
-        return bool(self._env.get(variable) and shutil.which(program, path=self._env.get("PATH")))
+        env = self._clipboard_env
+        return bool(env.get(variable) and shutil.which(program, path=env["PATH"]))
+
+    @property
+    def _clipboard_env(self) -> dict[str, str]:
+        return {**self._env, **self._safe_path(self._env.get("PWD", "/"))}
+
+    def _safe_path(self, folder: str) -> dict[str, str]:
+        """Return PATH without the project's folders, where an agent at work may put a program."""
+        from linx.adapters.system.untrusted import split_at_project
+
+        outside, _ = split_at_project(self._env, Path(folder))
+        return {"PATH": os.pathsep.join(outside) or os.defpath}
 
     async def _read_clipboard(self, command: Sequence[str]) -> bytes:
         pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
@@ -132,7 +147,7 @@ class LocalEditorServices:
         limit = 2 * ATTACHMENT_LIMIT if in_hex else ATTACHMENT_LIMIT
         try:
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=nowhere, stdout=pipe, stderr=nowhere, env=self._env
+                *command, stdin=nowhere, stdout=pipe, stderr=nowhere, env=self._clipboard_env
             )
         except OSError as failure:
             raise BadInput(f"Cannot run {command[0]}: {failure.strerror}. Reinstall it.") from None

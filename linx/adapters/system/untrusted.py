@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -21,6 +22,15 @@ def split_search_path(search_path: str, *folders: str | Path) -> tuple[list[str]
 
     entries = {entry: is_inside(entry) for entry in search_path.split(os.pathsep)}
     return [e for e in entries if not entries[e]], [e for e in entries if entries[e]]
+
+
+def split_at_project(env: Mapping[str, str], folder: Path) -> tuple[list[str], list[str]]:
+    """Return the entries of PATH outside the project that holds a folder, and those inside it."""
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    # A repository of dotfiles is no project.
+    home = Path(env.get("HOME", "/"))
+    projects = [each for each in (folder, top) if not home.is_relative_to(each)]
+    return split_search_path(env.get("PATH", os.defpath), *projects)
 
 
 def open_regular(path: str | Path) -> io.BufferedReader:
