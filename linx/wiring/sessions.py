@@ -194,7 +194,7 @@ class SessionWiring:
             homes=core.homes,
             secrets=core.secrets,
             env=options.env,
-            withheld=lambda: core.secrets.withheld_from(core.env),
+            withheld=lambda confined: core.secrets.withheld_from(core.env, confined=confined),
             fit_image=fit_image,
             clock=core.clock,
             system=system_name(),

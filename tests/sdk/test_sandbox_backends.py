@@ -117,3 +117,17 @@ async def test_the_next_agent_gets_a_sandbox_without_the_last_ones_sign_in(cli, 
         assert (await session.prompt("look")).text == "Looked."
 
     assert (cli.cwd / "seen").read_text().count("own") == 1
+
+
+@pytest.mark.real
+async def test_a_failed_command_is_told_of_a_variable_that_only_the_sandbox_withholds(
+    cli, scripted
+):
+    failing = {"shell": 'test -n "$DATABASE_URL"'}
+    cli.connect(scripted({"match": "go", "steps": [failing, {"text": "Failed."}]}))
+    cli.env["DATABASE_URL"] = "postgres://app:s3cret-0123456789@db/app"
+
+    async with opened(cli, "linx", sandbox=True, allow=("*",)) as (session, _):
+        turn = await session.prompt("go")
+
+    assert 'pass_env = ["DATABASE_URL"]' in turn.messages[0].tools[0].output

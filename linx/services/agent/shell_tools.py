@@ -226,7 +226,8 @@ def _watching(context: ToolContext) -> Iterator[Callable[[str], None]]:
 
 
 def _failure(context: ToolContext, command: str, output: str, ending: str) -> BadInput:
-    if note := withheld_note(context.services.withheld(), f"{command}\n{output}"):
+    withheld = context.services.withheld(context.host.environment.policy.sandbox)
+    if note := withheld_note(withheld, f"{command}\n{output}"):
         output += f"\n[{note}]"
     return BadInput(f"{output}\n[{ending}]".lstrip())
 

@@ -33,8 +33,8 @@ class ToolServices:
     homes: Homes
     secrets: Secrets
     env: Mapping[str, str]
-    # Names the user's variables that commands do not get.
-    withheld: Callable[[], Sequence[str]]
+    # Names the user's variables that commands do not get, given whether they are confined.
+    withheld: Callable[[bool], Sequence[str]]
     # Takes a name and an image's bytes. It may take a second, so it is called in a thread.
     fit_image: Callable[[str, bytes], Attachment]
     clock: Clock
