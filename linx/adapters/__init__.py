@@ -4,7 +4,7 @@
   `mcp` (MCP servers and Python functions as tools), `codex_sidecar` and `json_schema`.
 - Records: `sqlite` (the embedded Pod), `solid` (a remote Pod and its login), `replica` (any other
   Pod as the remote one) and `journal`. `masked` wraps the store and the journals, so that no secret
-  is written to either.
+  is written to either. `checkpoints` keeps what `/undo` needs.
 - Trust: `inspector` takes a shell command apart, and `environment` runs it, confined or not.
 - The loop: `git` (snapshots, worktrees, landing), `checks` (commands and their tests), `helloloop`
   (its files), `detached` (a run's log, lock and socket), `hosts` (plugins for agents' CLIs) and

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import attrs
 
+from linx._util.paths import expand_home
 from linx.adapters.acp.programs import Programs, read_settings
-from linx.adapters.system.files import writing
+from linx.adapters.system.files import files_named_by, writing
 from linx.domain.config import McpServer
 from linx.domain.sandbox import Access, host_entry
 from linx.ports.agent import AgentOptions
@@ -157,7 +158,7 @@ class Admission:
         return Access(read=tuple(made))
 
     def _absolute(self, path: str) -> str:
-        path = re.sub(r"^~(?=/|$)", lambda _: self._home, path)
+        path = expand_home(path, self._home)
         return os.path.normpath(os.path.join(self._environment.workspace, path))
 
     def _real(self, path: str) -> str:
@@ -184,11 +185,9 @@ class Admission:
         return _hosts([server.url or ""]) + self._for_command(server.command, {**env, **server.env})
 
     def _for_command(self, words: Sequence[str], env: Mapping[str, str]) -> Access:
-        """Return a command's program and the files that it names. A folder could be the home."""
+        """Return a command's program and the files that it names."""
         program = self._programs.launcher.find(words[0], env) if words else None
-        named = (part for word in words for part in (word, word.partition("=")[2]))
-        paths = [self._absolute(each) for each in (program or "", *named) if each[:1] in ("/", "~")]
-        return Access(programs=tuple(filter(os.path.isfile, paths)))
+        return Access(programs=files_named_by([program or "", *words], self._home))
 
 
 def _built_in_kind(backend: Backend) -> Backend | None:

@@ -21,6 +21,7 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from linx._util.paths import expand_home
 from linx.domain.masking import Secrets
 from linx.domain.sandbox import Access, SandboxUnavailable, host_entry
 from linx.ports.commands import CommandRunner
@@ -226,7 +227,7 @@ class Registries:
             first, slash, rest = name.partition("/")
             if first.startswith("$"):
                 first = self._env.get(first[1:]) or usual.get(first[1:], "?")
-            path = re.sub(r"^~(?=/)", lambda _: self._home, first + slash + rest)
+            path = expand_home(first + slash + rest, self._home)
             is_readable = os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.R_OK)
             if (
                 is_readable

@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 
 from linx._util.ids import short_id
+from linx._util.paths import expand_home
 from linx.adapters.environment import git, hooks, toolchains
 from linx.adapters.environment.explain import Explainer
 from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
@@ -208,7 +209,7 @@ class Sandbox(Machine):
 
     def admit(self, access: Access) -> None:
         def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
-            at_home = (re.sub(r"^~(?=/|$)", lambda _: self._home, path) for path in paths)
+            at_home = (expand_home(path, self._home) for path in paths)
             return tuple(os.path.normpath(os.path.join(self.workspace, path)) for path in at_home)
 
         # No client asks a proxy for loopback, so such a host is a port to forward.
@@ -227,19 +228,12 @@ class Sandbox(Machine):
     def _mounts(self, env: Mapping[str, str], program: str, more: Sequence[str] = ()) -> MountTable:
         """Return all that one program sees, in the order in which a later step overrules."""
         access, mounts = self._access, MountTable(self._fixed_mounts)
-        programs = (program, *access.programs)
-        needed = [*toolchains.needed_paths(env, self._home, programs, self._is_trusted), *more]
-        needed += toolchains.for_virtual_environments(self.policy.folder)
-        # A PATH may name the home or the temp folder itself, and that makes neither a toolchain.
-        needed = [path for path in needed if not within(self._home, path) and path != "/tmp"]
-        for path in sorted({*needed, *access.read}):
+        for path in sorted({*self._needed_by([program], env, more), *access.read}):
             if self._may_show(path):
                 mounts.show(path)
         for path in access.private:
             if mounts.over(path).source is None or self._can_mount_on(mounts, path):
-                name = os.path.relpath(path, self._home).replace("/", "%")
-                kept = private_folder(self._kept / "projects" / key_of(self.workspace) / name)
-                mounts.add(Mount(path, str(kept), writable=True))
+                mounts.add(Mount(path, self._private_folder_for(path), writable=True))
         for path in sorted(access.write):
             if self._may_show(path):
                 mounts.show(path, writable=True)
@@ -249,6 +243,22 @@ class Sandbox(Machine):
         hide_sockets(mounts)
         self._protect(mounts)
         return mounts
+
+    def _needed_by(
+        self, programs: Sequence[str], env: Mapping[str, str], more: Sequence[str]
+    ) -> list[str]:
+        """Return `more`, and what these programs, the admitted ones and those on PATH must see."""
+        programs = (*programs, *self._access.programs)
+        needed = [*toolchains.needed_paths(env, self._home, programs, self._is_trusted), *more]
+        needed += toolchains.for_virtual_environments(self.policy.folder)
+        # A PATH may name the home or the temp folder itself, and that makes neither a toolchain.
+        return [path for path in needed if not within(self._home, path) and path != "/tmp"]
+
+    def _private_folder_for(self, path: str) -> str:
+        """Return the folder of linx's own that stands in for `path` in this project's sandboxes."""
+        name = os.path.relpath(path, self._home).replace("/", "%")
+        project = key_of(self.policy.project or self.policy.folder)
+        return str(private_folder(self._kept / "projects" / project / name))
 
     def _add_copies(self, mounts: MountTable) -> None:
         """Put copies in place of the user's settings, unless the user has listed the real file."""
@@ -371,7 +381,7 @@ class Sandbox(Machine):
         folders = dict.fromkeys([*named, *map(os.path.realpath, named)])
         # An environment that is made anew needs its interpreters.
         others = [p for p in self._programs if not re.fullmatch(r"python[\d.]*|node|npx|uvx?", p)]
-        programs = (re.sub(r"^~(?=/)", lambda _: self._home, each) for each in others)
+        programs = (expand_home(each, self._home) for each in others)
         return [
             os.path.join(folder, name)
             for name in (*PROTECTED_PROGRAMS, *programs)

@@ -23,12 +23,12 @@ from pathlib import Path
 import attrs
 
 from linx._util.tasks import end
-from linx.adapters.environment import git, toolchains
+from linx.adapters.environment import git
 from linx.adapters.environment.files import NEEDS
 from linx.adapters.environment.mounts import within
 from linx.adapters.environment.sandbox import Sandbox
 from linx.adapters.system.children import Child
-from linx.adapters.system.files import key_of, private_folder, writing
+from linx.adapters.system.files import private_folder, writing
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.providers import Connection
 from linx.domain.sandbox import PROTECTED_NAMES, Access, SandboxUnavailable
@@ -158,10 +158,7 @@ class SrtSandbox(Sandbox):
                 "@anthropic-ai/sandbox-runtime`, or leave the sandbox off with --no-sandbox."
             )
         self._check_paths()
-        programs = (argv[0], srt, *self._access.programs)
-        needed = [*toolchains.needed_paths(env, self._home, programs, self._is_trusted), *more]
-        needed += toolchains.for_virtual_environments(self.workspace)
-        needed = [path for path in needed if not within(self._home, path) and path != "/tmp"]
+        needed = self._needed_by([argv[0], srt], env, more)
         shown = [*filter(self._may_show, {*needed, *self._access.read, *self._access.write})]
         with writing(self._scratch):
             place = Path(tempfile.mkdtemp(dir=self._scratch))
@@ -194,9 +191,7 @@ class SrtSandbox(Sandbox):
         """Return what stands in for each private folder and each copied file, by its path."""
         replaced = dict(self._tool_settings)
         for path in self._access.private:
-            name = os.path.relpath(path, self._home).replace("/", "%")
-            project = key_of(self.policy.project or self.workspace)
-            replaced[path] = str(private_folder(self._kept / "projects" / project / name))
+            replaced[path] = self._private_folder_for(path)
         for number, path in enumerate(self._access.copied):
             copy = place / f"copy-{number}"
             copy.write_bytes(Path(path).read_bytes() if os.path.isfile(path) else b"{}")

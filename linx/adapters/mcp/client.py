@@ -229,10 +229,7 @@ class McpClient:
                 await peer.cancel_answers()
 
     def _cut(self, text: str) -> str:
-        # Masked first, as half a secret would not be.
-        kept = HeadAndTail(RESULT_LIMIT)
-        kept.add(self._secrets.mask(text))
-        return kept.text()
+        return cut_result(text, self._secrets)
 
     # What the server sends of its own accord.
 
@@ -284,6 +281,13 @@ class McpClient:
         if what not in self._warnings:
             self._warnings.add(what)
             self._host.emit(SessionNote(f"The MCP server {self.name} {what}", NoteLevel.WARNING))
+
+
+def cut_result(text: str, secrets: Secrets) -> str:
+    """Return a tool's text masked, and then cut to the limit: half a secret would not be masked."""
+    kept = HeadAndTail(RESULT_LIMIT)
+    kept.add(secrets.mask(text.encode(errors="replace").decode()))
+    return kept.text()
 
 
 async def _pong(params: Json) -> Json:

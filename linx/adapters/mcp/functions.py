@@ -18,8 +18,8 @@ import attrs
 import jsonschema
 from cattrs.preconf.json import make_converter
 
-from linx._util.text import HeadAndTail, title_of
-from linx.adapters.mcp.client import RESULT_LIMIT
+from linx._util.text import title_of
+from linx.adapters.mcp.client import cut_result
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
 from linx.domain.mcp import FUNCTIONS_SERVER, FunctionTool
@@ -77,9 +77,9 @@ def _tool_of(given: FunctionTool, secrets: Secrets) -> ExtraTool:
             raise BadInput(f"{where}{title_of(misfit.message, 300)}. Call again.")
         try:
             values = {key: _value(value, hints[key]) for key, value in arguments.items()}
-            return _cut(_text_of(await _call(function, values)), secrets)
+            return cut_result(_text_of(await _call(function, values)), secrets)
         except Exception as error:
-            raise BadInput(_cut(f"{type(error).__name__}: {error}", secrets)) from error
+            raise BadInput(cut_result(f"{type(error).__name__}: {error}", secrets)) from error
 
     return ExtraTool(
         name=name,
@@ -104,12 +104,6 @@ def _text_of(result: object) -> str:
     if isinstance(result, str):
         return result
     return json.dumps(_converter.unstructure(result), ensure_ascii=False, default=str)
-
-
-def _cut(text: str, secrets: Secrets) -> str:
-    kept = HeadAndTail(RESULT_LIMIT)
-    kept.add(secrets.mask(text.encode(errors="replace").decode()))
-    return kept.text()
 
 
 def _value(data: object, hint: Any) -> object:

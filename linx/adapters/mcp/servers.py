@@ -4,7 +4,6 @@ import asyncio
 import functools
 import itertools
 import os
-import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -14,8 +13,10 @@ from urllib.parse import parse_qsl
 
 import attrs
 
+from linx._util.paths import expand_home
 from linx.adapters.mcp.client import McpClient
 from linx.adapters.mcp.repo_file import RepoFile, server_of
+from linx.adapters.system.files import files_named_by
 from linx.domain.config import Homes, McpServer
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import NoteLevel, SessionNote
@@ -257,10 +258,7 @@ class SessionServers:
         environment, command = host.environment, self._with_full_path(server).command
         if "/" not in command[0]:
             raise Disconnected(f"cannot start: {command[0]} is not on PATH. Install it")
-        named = (part for word in command for part in (word, word.partition("=")[2]))
-        # Only files: a folder that it names could be the whole home.
-        files = (path for path in named if os.path.isabs(path) and os.path.isfile(path))
-        environment.admit(Access(programs=tuple(files)))
+        environment.admit(Access(programs=files_named_by(command, str(self._homes.user))))
         env = {**environment.inherit(self._env), **server.env}
         return await environment.launch(
             command, cwd=environment.workspace, env=env, on_stderr=on_stderr
@@ -272,7 +270,7 @@ class SessionServers:
             return server
         assert self._host is not None
         home = str(self._homes.user)
-        program, *rest = (re.sub(r"^~(?=/)", lambda _: home, word) for word in server.command)
+        program, *rest = (expand_home(word, home) for word in server.command)
         if "/" in program:
             program = str(Path(self._host.environment.workspace, program))
         else:

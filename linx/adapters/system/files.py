@@ -7,10 +7,10 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from linx._util.paths import path_digest
+from linx._util.paths import expand_home, path_digest
 from linx.domain.errors import BadInput, StorageError
 
 TEXT_LIMIT = 20 * 2**20
@@ -146,6 +146,16 @@ def nearest_in_repo(folder: str, name: str) -> Path | None:
     folders = [Path(folder), *Path(folder).parents]
     top = next((at for at, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
     return next((each / name for each in folders[: top + 1] if os.path.isfile(each / name)), None)
+
+
+def files_named_by(command: Iterable[str], home: str) -> tuple[str, ...]:
+    """Return the files that a command names by a full path, also as `--option=PATH`.
+
+    A sandbox shows these. So no folder counts, as it could be the whole home.
+    """
+    words = (part for word in command for part in (word, word.partition("=")[2]))
+    paths = (os.path.normpath(expand_home(word, home)) for word in words)
+    return tuple(path for path in paths if os.path.isabs(path) and os.path.isfile(path))
 
 
 def lock(descriptor: int) -> None:
