@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 
 import pytest
@@ -496,3 +497,12 @@ def test_the_command_line_resumes_under_another_agent_and_in_a_mode(cli, scripte
 
     assert "remember 42" in agent.prompts()[0]
     assert (cli.cwd / "a.txt").exists()
+
+
+def test_a_chat_loads_no_tool_and_no_rule(cli, scripted):
+    cli.connect(scripted())
+
+    done = cli("chat", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    assert " linx.services.agent.agent" in done.stderr
+    assert re.findall(r"linx\.(?:services\.agent\.tool|domain\.rules)\S*", done.stderr) == []

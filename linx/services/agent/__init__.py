@@ -14,6 +14,6 @@ What the model can do:
   notices a model that goes round in circles. An `ExtraTool`, which an MCP server, a caller or
   Symphony lends, becomes a tool like any other there;
 - `tool.py` says what a tool is, and checks the arguments that a model wrote for one;
-- `own_tools.py` lists linx's own tools: those of `file_tools.py`, `search_tool.py`,
-  `shell_tools.py` and `skills.py`. `skill_files.py` finds the skills.
+- `file_tools.py`, `search_tool.py`, `shell_tools.py` and `skills.py` are linx's own tools.
+  `skill_files.py` finds the skills.
 """

@@ -44,8 +44,6 @@ from linx.ports.model import (
 )
 from linx.services.agent.context import Instructions, TurnContext, current_history
 from linx.services.agent.history import NEARLY_FULL, ModelHistory, Summariser, user_message
-from linx.services.agent.tool import valid_arguments_json
-from linx.services.agent.toolbox import RepeatDetector
 from linx.services.models import Models, Route
 
 if TYPE_CHECKING:
@@ -105,7 +103,9 @@ class BuiltInAgent:
         if toolbox and host.record.mode is Mode.PLAN:
             told = f"{prompt.instructions}\n\n{PLAN_NOTE}".lstrip()
             prompt = attrs.evolve(prompt, read_only=True, instructions=told)
-        context, repeats = await self._context(route, toolbox, prompt), RepeatDetector()
+        if toolbox:
+            toolbox.begin_turn()
+        context = await self._context(route, toolbox, prompt)
         if prompt.compaction is not None:
             return await self._compact(route, context, prompt.compaction)
         request = ModelRequest(
@@ -140,11 +140,11 @@ class BuiltInAgent:
                 return Outcome(reason=finished.reason)
             if prompt.before_tools:
                 await prompt.before_tools()
-            uses = await toolbox.run(host, offer, calls, repeats)
+            uses = await toolbox.run(host, offer, calls)
             if uses is None:
                 return Outcome(reason=EndReason.DECLINED)
             context.add_step(reply, uses)
-            if repeats.end_step():
+            if toolbox.repeats.end_step():
                 note = f"{route.name} kept making the same calls, so its turn was ended."
                 host.emit(SessionNote(note, NoteLevel.WARNING))
                 break
@@ -297,8 +297,9 @@ class BuiltInAgent:
 
 
 def _with_sendable_arguments(part: Part) -> Part:
-    return (
-        attrs.evolve(part, text=valid_arguments_json(part.text))
-        if part.kind is PartKind.CALL
-        else part
-    )
+    if part.kind is not PartKind.CALL:
+        return part
+    # Only now, as a chat loads none of the tools' code.
+    from linx.services.agent.tool import valid_arguments_json
+
+    return attrs.evolve(part, text=valid_arguments_json(part.text))

@@ -9,10 +9,16 @@ import attrs
 from linx.domain.approval import Verdict
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import ToolCall, ToolUpdate
+from linx.domain.sandbox import SandboxUnavailable
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import AgentHost, ExtraTool, Prompt
 from linx.ports.model import ModelCall, ToolSpec
+from linx.services.agent.briefing import Briefing
+from linx.services.agent.file_tools import EDIT, READ, WRITE
 from linx.services.agent.history import INTERRUPTED
+from linx.services.agent.search_tool import SEARCH
+from linx.services.agent.shell_tools import Shell
+from linx.services.agent.skills import Skills
 from linx.services.agent.tool import (
     Action,
     Tool,
@@ -95,20 +101,23 @@ class Toolbox:
     """Offers the tools to the model, and carries out its calls."""
 
     def __init__(self, services: ToolServices) -> None:
-        # A chat imports this module too, and has no use for the tools.
-        from linx.services.agent.own_tools import OwnTools
+        self._services, self._shell, self._skills = services, Shell(), Skills()
+        self.briefing = Briefing(services, self._skills)
+        self.repeats = RepeatDetector()
 
-        self._services, self._own = services, OwnTools(services)
-        self.briefing = self._own.briefing
+    def begin_turn(self) -> None:
+        """Forget the calls so far, as the user may well ask for the same again."""
+        self.repeats = RepeatDetector()
 
     async def close(self) -> None:
-        await self._own.close()
+        """End the commands in the background."""
+        await self._shell.close()
 
     def specs(self, prompt: Prompt) -> list[ToolSpec]:
         return [tool.spec for tool in self._offered(prompt).values()]
 
     async def run(
-        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall], repeats: RepeatDetector
+        self, host: AgentHost, prompt: Prompt, calls: Sequence[ModelCall]
     ) -> list[ToolUse] | None:
         """Carry out the calls in order. Return None if the person stopped the turn."""
         uses: list[ToolUse] = []
@@ -125,8 +134,6 @@ class Toolbox:
                 output = f"{progress.state.output.rstrip()}\n{INTERRUPTED}".lstrip("\n")
                 raise
             except BadInput as error:
-                from linx.domain.sandbox import SandboxUnavailable
-
                 output = str(error)
                 if isinstance(error, _TurnStopped):
                     return None
@@ -135,7 +142,7 @@ class Toolbox:
                     raise
             finally:
                 done = attrs.evolve(progress.state, output=self._services.secrets.mask(output))
-                progress.end(status, repeats.checked_output(done))
+                progress.end(status, self.repeats.checked_output(done))
             uses.append(progress.state)
         return uses
 
@@ -164,7 +171,10 @@ class Toolbox:
         return await action.perform()
 
     def _offered(self, prompt: Prompt) -> dict[str, Tool]:
-        own = (t for t in self._own.offered() if t.kind is ToolKind.READ or not prompt.read_only)
+        """Return linx's own tools and the lent ones. `skill` is there if a skill was found."""
+        shell = self._shell
+        tools = [READ, WRITE, EDIT, shell.bash, SEARCH, shell.process, *self._skills.tools()]
+        own = (t for t in tools if t.kind is ToolKind.READ or not prompt.read_only)
         lent = (
             _lent(tool) for tool in prompt.extra_tools if tool.read_only or not prompt.read_only
         )

@@ -26,7 +26,6 @@ from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.domain.usage import ContextUse
 from linx.ports.agent import Agent, AgentOptions, ControlledAgent, McpServers, ReplySchema
 from linx.ports.clock import Clock
-from linx.ports.inspector import Inspector
 from linx.ports.journal import Journals
 from linx.ports.log import Log
 from linx.ports.session import SessionOptions
@@ -37,6 +36,7 @@ from linx.services.session.writer import SessionWriter
 if TYPE_CHECKING:
     from linx.ports.checkpoints import CheckpointStore
     from linx.ports.environment import Environment, OpenEnvironment
+    from linx.ports.inspector import Inspector
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.approval.path import Announcer, ApprovalPath
@@ -55,7 +55,7 @@ class SessionParts:
     journals: Journals
     agent: Callable[[str, AgentOptions], Agent]
     approvals: Callable[[], "Approvals"]
-    inspector: Callable[[], Inspector]
+    inspector: Callable[[], "Inspector"]
     open_environment: "OpenEnvironment"
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
