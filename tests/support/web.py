@@ -9,14 +9,22 @@
 `browser` is marked `real`, and is not async: Playwright's own event loop runs in its thread.
 """
 
+import asyncio
 import contextlib
+import os
+import re
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from linx.adapters.sqlite.store import SqliteStore
+from linx.domain.approval import Approval, Request, RequestOrigin
+from linx.domain.tools import ToolKind
 from tests.support.cli import part
 
 _QUIET = (
@@ -134,3 +142,59 @@ def web(cli):
     yield start
     for server in servers:
         assert "Traceback" not in server.stop()
+
+
+def pages(response):
+    """Yield the events of a live page's stream as (name, data), without the pings."""
+    name, data = "", []
+    for line in response.iter_lines():
+        if line.startswith("event: "):
+            name = line.removeprefix("event: ")
+        elif line.startswith("data: "):
+            data.append(line.removeprefix("data: "))
+        elif not line and name:
+            if name != "ping":
+                yield name, "\n".join(data)
+            name, data = "", []
+
+
+@contextlib.contextmanager
+def following(client, path="/"):
+    """Follow a page as its script does, and give the iterator of its events."""
+    with client.stream("GET", path, headers={"Accept": "text/event-stream"}) as response:
+        assert response.status_code == 200
+        yield pages(response)
+
+
+def page_with(events, text):
+    """Wait for the next page that holds the text."""
+    return next(html for _, html in events if text in html)
+
+
+def request_ids(html):
+    return re.findall(r'id="request-([^"]+)"', html)
+
+
+def waiting_request(id, command="make deploy", **fields):
+    """A pending Approval whose process, which is this one, still runs."""
+    request = Request(kind=ToolKind.COMMAND, title="Run", command=command)
+    defaults = {"request": request, "origin": RequestOrigin(repo="/code/shop", pid=os.getpid())}
+    return Approval(id=id, created=datetime.now(UTC), thread_id="t", **defaults | fields)
+
+
+def in_store(cli, use):
+    """Await `use(store)` on the embedded Pod, in a thread, as Playwright has this one's loop."""
+
+    async def run():
+        store = SqliteStore(cli.home / "pod.sqlite")
+        try:
+            return await use(store)
+        finally:
+            await store.close()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, run()).result()
+
+
+def put(cli, *records):
+    in_store(cli, lambda store: store.put(*records))
