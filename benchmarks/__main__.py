@@ -18,6 +18,7 @@ AREAS = (
     "checkpoints",
     "sandbox",
     "solid",
+    "web",
 )
 PAGE = ROOT / "docs" / "performance.md"
 

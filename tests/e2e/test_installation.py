@@ -63,7 +63,7 @@ def test_the_sdist_holds_every_file_of_the_package(source, dist):
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_linx_works(
-    cli, scripted, source, dist, tmp_path, monkeypatch, version, origin
+    cli, web, scripted, source, dist, tmp_path, monkeypatch, version, origin
 ):
     venv = tmp_path / "venv"
     run(python(version), "-m", "venv", venv)
@@ -88,3 +88,16 @@ def test_an_installed_linx_works(
     assert next(venv.glob("lib/*/site-packages/linx/presentation/report/page.css"))
     assert "codex\\-sidecar" in (venv / "share/man/man1/linx.1").read_text()
     assert "run\\-once" in (venv / "share/man/man1/helloloop.1").read_text()
+    assert "pip install 'linx[web]'" in cli("web", "--port", 0, code=2).stderr
+    if (origin, version) == ("wheel", "3.13"):
+        run(
+            *pip,
+            "install",
+            "--no-compile",
+            "--constraint",
+            ROOT / "constraints.txt",
+            f"{what}[web]",
+        )
+        server = web()
+        assert "Nothing needs you" in server.client().get("/").text
+        assert "EventSource" in server.client().get("/app.js").text

@@ -221,7 +221,7 @@ def test_a_request_is_shown_whole_and_stays_text(shared):
 
     page = shared.client().get("/requests/whole")
 
-    assert "<script>alert(1)</script>' \\u202egnp.exe ␛[2J \\u200b long" in text_of(page)
+    assert "<script>alert(1)</script>' \\u202egnp.exe \\x1b[2J \\u200b long" in text_of(page)
     assert "<script>alert" not in page.text
     assert "long END" in text_of(page)
     assert "a<b>.py @@ -1 +1,3000 @@ -one +line 0" in text_of(page)

@@ -15,20 +15,20 @@ pytestmark = pytest.mark.real
 def test_a_page_catches_up_and_keeps_what_is_typed(cli, web, browser):
     from playwright.sync_api import expect
 
-    first, second, third = (waiting_request(id, f"make {id}") for id in ("one", "two", "three"))
+    first, second, third = (waiting_request(id, f"make {id}") for id in ("a", "b", "c"))
     server = web()
     page = browser.open(server.address, dark=True)
-    commands, reason = page.locator(".request .subject"), page.locator("#reason-two")
+    commands, reason = page.locator(".request .subject"), page.locator("#reason-b")
     assert page.url == f"{server.url}/"
     put(cli, first, second)
-    page.click("#why-two summary")
+    page.click("#why-b summary")
     reason.press_sequentially("Not ")
 
     server.stop()
     expect(page.locator("#offline")).to_be_visible()
     put(cli, first.closed(Decider.SESSION, datetime.now(UTC)), third)
     web(port=server.port)
-    expect(commands).to_have_text(["make two", "make three"])
+    expect(commands).to_have_text(["make b", "make c"])
     expect(page.locator("#offline")).to_be_hidden()
     page.keyboard.type("yet")
     expect(reason).to_have_value("Not yet")
@@ -37,16 +37,16 @@ def test_a_page_catches_up_and_keeps_what_is_typed(cli, web, browser):
 
     page.reload()
     expect(reason).to_have_value("Not yet")
-    page.click("#why-two button")
-    expect(commands).to_have_text(["make three"])
+    page.click("#why-b button")
+    expect(commands).to_have_text(["make c"])
     expect(page.locator("#said")).to_have_text("Refused.")
-    assert in_store(cli, lambda store: store.get(Approval, "two")).decision.reason == "Not yet"
+    assert in_store(cli, lambda store: store.get(Approval, "b")).decision.reason == "Not yet"
 
-    page.click("#why-three summary")
-    page.fill("#reason-three", "Half a thought")
+    page.click("#why-c summary")
+    page.fill("#reason-c", "Half a thought")
     put(cli, third.closed(Decider.SESSION, datetime.now(UTC)))
     expect(page.locator(".stale")).to_contain_text("no longer waits")
-    expect(page.locator("#reason-three")).to_have_value("Half a thought")
+    expect(page.locator("#reason-c")).to_have_value("Half a thought")
     page.click("text=Dismiss")
     expect(commands).to_have_count(0)
 
@@ -58,13 +58,13 @@ def test_a_page_catches_up_and_keeps_what_is_typed(cli, web, browser):
 
 
 def test_forms_work_without_the_script(cli, web, browser):
-    put(cli, waiting_request("one"))
+    put(cli, waiting_request("a"))
     page = browser.open(web().address, width=1280, script=False)
 
     page.get_by_role("button", name="Allow", exact=True).click()
 
     assert page.locator("#said:visible").inner_text() == "Allowed."
-    assert in_store(cli, lambda store: store.get(Approval, "one")).status == "approved"
+    assert in_store(cli, lambda store: store.get(Approval, "a")).status == "approved"
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
@@ -77,8 +77,9 @@ async def test_a_sandboxed_agent_cannot_reach_the_page_even_with_its_address(
     attempts = f"""
 import http.client, os, urllib.parse
 address, home = {server.address!r}, {str(bench.linx_home)!r}
-proxy = urllib.parse.urlsplit(os.environ.get("http_proxy", address))
-for port, target in (({server.port}, address.removeprefix({server.url!r})), (proxy.port, address)):
+direct = {server.port}, address.removeprefix({server.url!r})
+proxy = urllib.parse.urlsplit(os.environ.get("http_proxy", "")).port
+for port, target in (direct, (proxy, address) if proxy else direct):
     try:
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
         connection.request("GET", target)

@@ -1,8 +1,10 @@
 """The devices that are signed in and the addresses that sign one in: list, add and revoke."""
 
+from urllib.parse import urlsplit
+
 import segno
 
-from linx.frontends.web.guard import sign_in_address
+from linx.frontends.web.guard import is_loopback, sign_in_address
 from linx.frontends.web.visit import Done, Page, Visit
 
 
@@ -21,7 +23,11 @@ async def add(visit: Visit) -> Page:
     web = visit.app.web
     address = sign_in_address(web.link() or visit.origin, web.access.new_address())
     code = segno.make_qr(address, error="m").svg_data_uri(light="#fff", omitsize=True)
-    facts = {"address": address, "code": code}
+    facts = {
+        "address": address,
+        "code": code,
+        "is_local": is_loopback(urlsplit(address).hostname or ""),
+    }
     return Page("new_device.html", visit.words("web.device.add"), facts, section="devices")
 
 

@@ -17,7 +17,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from linx.frontends.text import escape_controls, uncoloured
+from linx.frontends.text import uncoloured
 from linx.presentation.wording import Language, Translator, duration
 from linx.presentation.wording.web import PageTranslator
 
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 LANGUAGE_COOKIE = "linx-language"
-# What a browser would draw as nothing, beyond the controls and bidi marks that a terminal obeys.
+# Controls, the marks that reorder text, lone surrogates, and what a browser would draw as nothing.
 # The joiners and variation selectors stay, as emoji and several scripts need them.
 _INVISIBLE = re.compile(
-    "[\u00ad\u061c\u180e\u200b\u200e\u200f\u2028\u2029\u2060-\u2064\u206a-\u206f\ufeff"
-    "\ufff9-\ufffb\U000e0000-\U000e007f]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
+    r"\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
 
 
@@ -97,7 +97,7 @@ class Renderer:
 
 def visible(text: str) -> str:
     """Return the text with its controls, bidi marks and invisible characters written out."""
-    shown = escape_controls(text)
+    shown = text.replace("\r\n", "\n")
     return _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), shown)
 
 

@@ -52,7 +52,11 @@ class Site:
                     for method, path, handler in ROUTES
                 ),
             ],
-            exception_handlers={404: self._nothing_here, 405: self._nothing_here},
+            exception_handlers={
+                404: self._nothing_here,
+                405: self._nothing_here,
+                500: self._log_failure,
+            },
         )
         self.asgi.router.redirect_slashes = False
 
@@ -200,6 +204,11 @@ class Site:
             raise NotFound(visit.words("web.no_page"))
 
         return await self._respond(missing, request)
+
+    async def _log_failure(self, request: Request, error: Exception) -> Response:
+        """Log what failed outside any handler, as in the middle of a stream."""
+        self._app.log(error)
+        return Response(status_code=500)
 
 
 async def _form_of(request: Request) -> ImmutableMultiDict[str, str]:

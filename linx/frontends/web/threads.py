@@ -13,7 +13,7 @@ from linx.frontends.web.visit import Page, Visit
 
 THREADS_PER_PAGE, MESSAGES_PER_PAGE = 25, 50
 QUERY_LIMIT = 500
-_BEFORE_MATCH, _EXCERPT_LENGTH = 50, 200
+_BEFORE_MATCH, _EXCERPT_LENGTH = 40, 130
 
 
 @attrs.frozen

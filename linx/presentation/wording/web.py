@@ -78,8 +78,7 @@ WORDS = {
     "web.kind.question": ("A question", "提问"),
     "web.task": ("Task {id}", "任务 {id}"),
     "web.elsewhere": ("another machine", "另一台机器"),
-    "web.asked": ("Asked", "提出于"),
-    "web.deadline": ("Expires", "截止"),
+    "web.deadline": ("Expires", "截止："),
     "web.no_deadline": ("No deadline", "不限时"),
     "web.in_folder": ("in", "目录"),
     "web.deletes": ("This deletes files.", "此操作会删除文件。"),
@@ -155,7 +154,6 @@ WORDS = {
     "web.untitled": ("Untitled", "未命名"),
     "web.thread.empty": ("Nothing has been said yet", "还没有消息"),
     "web.thread.resume": ("Go on in a terminal:", "在终端继续："),
-    "web.active": ("open", "进行中"),
     "web.worker": ("worker", "执行者"),
     "web.author.user": ("You", "你"),
     "web.author.secretary": ("Secretary", "秘书"),
@@ -176,7 +174,12 @@ WORDS = {
     ),
     "web.device.code": ("QR code of the sign-in address", "登录地址的二维码"),
     "web.device.own": ("this device", "本设备"),
-    "web.device.since": ("Signed in", "登录于"),
+    "web.device.loopback": (
+        "This address works only on this computer. For a phone, start “linx web” with --host, or "
+        "set link under [notify] in config.toml.",
+        "此地址仅在本机可用。若要用手机访问，请用 --host 启动“linx web”，"
+        "或在 config.toml 的 [notify] 下设置 link。",
+    ),
     "web.sign_out": ("Sign out", "退出登录"),
     "web.addresses": ("Sign-in addresses", "登录地址"),
     "web.addresses.about": (
