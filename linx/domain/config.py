@@ -78,6 +78,10 @@ class SandboxConfig:
             raise ValueError(f"{too_high[0]} in sandbox.ports is not a port")
         if any(not path.strip() or "\0" in path for path in (*self.read, *self.write)):
             raise ValueError("each item of sandbox.read and sandbox.write must be a path")
+        if named := [path for path in (*self.read, *self.write) if path.startswith("$")]:
+            raise ValueError(
+                f"{named[0]} under [sandbox] starts with a variable, and only ~ is expanded"
+            )
 
     @property
     def listed(self) -> str:

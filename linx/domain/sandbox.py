@@ -40,6 +40,8 @@ class EnvironmentPolicy:
     read_only: bool = False
     # Absolute paths that stay read-only, besides PROTECTED_NAMES.
     protected: tuple[str, ...] = ()
+    # Absolute paths of files outside the folder that can be read.
+    read: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

@@ -69,6 +69,16 @@ class SessionRecord(Record):
         """Whether another agent had the Thread at some time."""
         return "agents" in self.notes
 
+    @property
+    def was_confined(self) -> bool:
+        """Whether its agent last worked in the sandbox."""
+        return bool(self.notes.get("sandbox"))
+
+    def confined(self, sandbox: bool) -> Self:
+        """Return the record with a note of whether its agent now works in the sandbox."""
+        notes = {name: value for name, value in self.notes.items() if name != "sandbox"}
+        return attrs.evolve(self, notes=notes | ({"sandbox": True} if sandbox else {}))
+
     def under(self, backend: str) -> Self:
         """Return the record handed to another agent, with the settings that it had here before.
 

@@ -74,7 +74,8 @@ class SessionOptions:
     # By default no limit if there is someone to ask, and otherwise 0.
     approval_timeout: float | None = None
     stall_timeout: float | None = None
-    # Whether the agent and all that it runs are confined. By default as config.toml says.
+    # Whether the agent and all that it runs are confined. By default a resumed Session that was
+    # confined stays so, and any other is as config.toml says.
     sandbox: bool | None = None
     # Whether each turn's file changes are kept for `undo`. A chat's and a worker's never are.
     checkpoints: bool = True
@@ -88,6 +89,8 @@ class SessionOptions:
     project: str | None = None
     # The run and the Task that a worker's requests name.
     origin: RequestOrigin | None = None
+    # The run's docs outside the project, which a sandbox shows.
+    outside_docs: tuple[str, ...] = ()
 
     def with_config(self, config: Config) -> Self:
         """Return these options with the rules of config.toml added, and its defaults."""
@@ -113,4 +116,5 @@ class SessionOptions:
             # In a copy a reviewer may run what it likes, as the user's files are out of reach.
             read_only=boundary is not None and not (boundary.may_change_files or project),
             protected=(str(PurePath(project or folder, own)),) if own else (),
+            read=self.outside_docs,
         )

@@ -67,6 +67,9 @@ class Symphony:
         keep_copy: Callable[[Record], None],
     ) -> None:
         self.session = session
+        if session.sandboxed:
+            # A resumed Session may be confined though these options do not ask for it.
+            options = attrs.evolve(options, sandbox=True)
         self._store, self._secrets, self._clock = services.store, services.secrets, services.clock
         self._engines, self._folders, self._config = engines, folders, config
         self._workspace = session.record.workspace

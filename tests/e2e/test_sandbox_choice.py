@@ -77,6 +77,12 @@ async def test_doctor_fails_only_for_one_who_asked_for_it(project, config, ok):
     assert "sandbox" in found.detail
 
 
+def test_a_path_with_a_variable_is_refused_and_not_ignored(cli):
+    cli.configure('[sandbox]\nread = ["$HOME/sdk"]\n')
+
+    assert "only ~ is expanded" in cli("sandbox", "--", "true", code=2).stderr
+
+
 def test_the_sidecar_says_that_it_confines_nothing(cli):
     cli.configure(ENABLED)
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -21,6 +22,10 @@ from tests.support.terminal import Window, ctrl
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
+
+long_only = pytest.mark.skipif(
+    not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long"
+)
 
 BROKEN = "#!/bin/sh\necho 'bwrap: out of luck' >&2; exit 1\n"
 
@@ -94,6 +99,7 @@ async def test_the_final_checks_do_not_see_what_a_worker_left_in_a_cache(cli):
     assert "reopened" in dict(project.notices())
 
 
+@long_only
 async def test_a_counter_check_runs_the_old_tests_on_the_new_code(cli):
     project = confined(cli, {"value": "1\n", "tests/test.sh": "grep -qx 1 value\n"})
     project.policy(maxTaskAttempts=1, maxTaskStrategies=1)
@@ -105,7 +111,7 @@ async def test_a_counter_check_runs_the_old_tests_on_the_new_code(cli):
     assert "fails on the new code with this file as it was" in project.briefs("review")[0]
 
 
-@pytest.mark.parametrize("cause", ["no_git", "baseline_differs"])
+@pytest.mark.parametrize("cause", ["no_git", pytest.param("baseline_differs", marks=long_only)])
 async def test_without_a_copy_it_works_in_place_confined_and_says_so(cli, cause):
     project = confined(cli, git=cause != "no_git")
     write(project.repo, {".env": "A=1\n"})
@@ -118,19 +124,49 @@ async def test_without_a_copy_it_works_in_place_confined_and_says_so(cli, cause)
     assert not (cli.user_home / "outside").exists()
 
 
-async def test_a_new_project_is_planned_and_built_from_docs_that_the_sandbox_hides(cli):
+async def test_a_new_project_is_planned_and_built_from_docs_in_the_hidden_home(cli):
     project = confined(cli)
-    write(cli.user_home, {"plans/shop.md": "# Shop\n\nSell hats.\n"})
-    project.script(task("a"))
-    new, doc = cli.user_home / "shop", cli.user_home / "plans/shop.md"
+    new, plans = cli.user_home / "shop", cli.user_home / "plans"
+    write(plans, {"shop.md": "Sell hats.\n", "hat.svg": "A hat.\n", "keys.pem": "secret\n"})
+    (plans / "link.png").symlink_to("keys.pem")
+    reading = unasked(
+        f"cat '{plans}'/* >> '{project.agent.folder}/seen'; echo >> '{plans}/shop.md'"
+    )
+    rules = [answers("analysis", [reading, {"json": analysis(task("a"))}])]
+    project.script(task("a"), rules=[*rules, work("a", [reading, *do("a")])])
 
-    cli("loop", "fake", "--repo", new, "--docs", doc, "--sandbox", "-y")
+    cli("loop", "fake", "--repo", new, "--docs", plans, "--sandbox", "-y")
 
     assert (new / "a.txt").exists()
-    assert "Sell hats." in project.briefs("task")[0]
+    assert (project.agent.folder / "seen").read_text() == "A hat.\nSell hats.\n" * 2
+    assert (plans / "shop.md").read_text() == "Sell hats.\n"
 
 
-@pytest.mark.parametrize("moment", ["task", "checks"])
+async def test_a_manual_run_sees_the_docs_that_the_user_named_and_not_the_repos(cli):
+    project, home = confined(cli), cli.user_home
+    write(home, {"named.md": "Named.\n", "private.md": "Private.\n"})
+    project.put("project.json", {"requiredDocs": [str(home / "private.md")]})
+    project.put("backlog.json", {"tasks": [task("a")]})
+    project.script(task("a"), rules=[work("a", [unasked("cat ~/*.md > a.txt"), {"text": "."}])])
+    options = RunOptions(sandbox=True, required_docs=(str(home / "named.md"),))
+
+    async with project.open() as client:
+        await client.loop.run_tasks(project.repo, engine="fake", options=options)
+
+    assert (project.repo / "a.txt").read_text() == "Named.\n"
+
+
+async def test_a_pipe_in_place_of_a_manifest_or_of_gits_files_holds_nothing_up(cli):
+    project = confined(cli)
+    write(project.repo, {".venv/pyvenv.cfg": "", ".venv/bin/tool": ""})
+    names = "package.json yarn.lock uv.lock .venv/pyvenv.cfg docs/.gitignore .gitattributes"
+    piping = unasked(f"rm -f {names}; mkfifo {names}")
+    project.script(task("a"), rules=[work("a", [piping, *do("a")])])
+
+    assert (await project.run(sandbox=True)).ok
+
+
+@pytest.mark.parametrize("moment", [pytest.param("task", marks=long_only), "checks"])
 async def test_a_sandbox_that_fails_in_mid_run_ends_the_run_and_spends_nothing(cli, moment):
     project, bwrap = confined(cli), replaceable_bwrap(cli)
     project.script(task("a"))
@@ -186,11 +222,15 @@ def test_a_person_is_offered_it_once(cli):
 def test_one_command_has_stdin_and_its_own_exit_code(cli):
     script = "cat > made; touch ~/outside; exit 7"
 
-    cli("sandbox", "--", "sh", "-c", script, input="你好", code=7)
+    done = cli("sandbox", "--", "sh", "-c", script, input="你好", code=7)
 
+    assert "Read-only file system" in done.stderr
+    assert "`write`" in done.stderr
     assert (cli.cwd / "made").read_text() == "你好"
     assert not (cli.user_home / "outside").exists()
-    assert "no-such-program" in cli("sandbox", "--", "no-such-program", code=127).stderr
+    missing = cli("sandbox", "--", "no-such-program", code=127).stderr
+    assert missing.startswith("sandbox: ")
+    assert "no-such-program" in missing
 
 
 def fetch(url):
@@ -229,8 +269,8 @@ def test_on_a_terminal_a_command_has_its_own_and_a_host_is_asked_about(cli):
         screen.see("shop.test", "Allow it? [y/N]")
         screen.say("n")
         screen.see("HTTP Error 403")
-        screen.say("stty size; exit 5")
-        screen.see("40 90")
+        screen.say("stty size; touch ~/outside; exit 5")
+        screen.see("40 90", "The sandbox blocks writing")
 
         assert screen.ended() == 5
         assert screen.restored
@@ -249,20 +289,38 @@ async def test_dependencies_are_copied_for_each_worktree_and_not_for_each_task(c
     assert first == second
 
 
-async def test_symphonys_workers_are_confined_too(cli, scripted):
+def test_a_resumed_session_stays_confined_until_it_is_told_otherwise(cli):
+    confined(cli)
+
+    def states(*flags, typed="/session\n"):
+        shown = cli("--backend", "fake", "--plain", *flags, input=typed).stdout
+        return re.findall(r"Sandbox\W+(on|off)", shown)
+
+    cli("--backend", "fake", "--sandbox", "--print", "hello")
+
+    assert states("--continue", typed="/session\n/new\n/session\n") == ["on", "on"]
+    assert states("--continue", "--no-sandbox", typed="/session\nhello\n") == ["off"]
+    assert states("--continue") == ["off"]
+
+
+async def test_the_workers_of_a_resumed_symphony_are_confined_too(cli, scripted):
     project = confined(cli)
     project.script(task("a"), rules=[work("a", [unasked("touch ~/outside"), *do("a")])])
     dispatch = {"tool": "dispatch", "args": {"title": "A file", "tasks": [task("a")]}}
     cli.connect(scripted({"match": "build it", "steps": [dispatch, {"text": "On it."}]}))
 
-    async with project.open() as client, client.symphony(cwd=cli.cwd, sandbox=True) as symphony:
-        await symphony.prompt("build it")
-        await symphony.wait()
+    async with project.open() as client:
+        async with client.session(cwd=cli.cwd, sandbox=True) as session:
+            await session.prompt("hello")
+        async with client.symphony(resume=session.id) as symphony:
+            await symphony.prompt("build it")
+            await symphony.wait()
 
     assert (project.repo / "a.txt").exists()
     assert not (cli.user_home / "outside").exists()
 
 
+@long_only
 async def test_paths_in_reports_and_test_ids_are_the_projects_in_a_folder_of_a_repo(cli):
     project = confined(cli, {"shop/docs/plan.md": "# Plan\n", "shop/.gitignore": "out/\n"})
     project.repo, project.folder = cli.cwd / "shop", cli.cwd / "shop/.helloloop"
@@ -281,6 +339,7 @@ async def test_paths_in_reports_and_test_ids_are_the_projects_in_a_folder_of_a_r
     assert not (project.repo / "out").exists()
 
 
+@long_only
 async def test_a_manual_run_that_was_stopped_goes_on_in_the_sandbox(cli):
     project = confined(cli)
     project.put("backlog.json", {"tasks": [task("a")]})
@@ -297,6 +356,7 @@ async def test_a_manual_run_that_was_stopped_goes_on_in_the_sandbox(cli):
     assert not (cli.user_home / "outside").exists()
 
 
+@long_only
 async def test_the_built_in_worker_spends_no_attempt_on_a_command_that_had_no_sandbox(
     cli, scripted
 ):

@@ -147,6 +147,11 @@ class Protection:
             for link in filter(self._is_new_way_out, found.links):
                 with _entry(link, watched.folder) as entry:
                     moved += self._move(entry, link, "leads to what it hides") if entry else []
+            for pipe in found.pipes:
+                with _entry(pipe, watched.folder) as entry:
+                    if entry:
+                        Path(entry).unlink(missing_ok=True)
+                        moved.append(f"{pipe} was a pipe, which git would wait on. It was removed.")
         return moved
 
     def _is_new_way_out(self, link: str) -> bool:

@@ -61,7 +61,7 @@ _ISOLATION = (
 # Root with no capabilities cannot start an agent's own sandbox, so inside it is this user.
 _STAND_IN_FOR_ROOT = 1000
 # Says that the sandbox is up, and becomes the program. bubblewrap's own failures are exit 1 too.
-_ANNOUNCE = 'echo >"/proc/self/fd/$0"; exec "$@"'
+_ANNOUNCE = 'echo >"/proc/self/fd/$1"; shift; exec "$@"'
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HOW_TO_ENABLE = (
     "This machine forbids user namespaces. On Ubuntu 24.04 or later, give bwrap an AppArmor "
@@ -103,6 +103,7 @@ class Sandbox(Machine):
             Access(read=config.read, write=config.write, hosts=config.hosts, ports=config.ports)
         )
         self._listed = self._access
+        self.admit(Access(read=policy.read))
         runner = functools.partial(ProcessRunner, children, secrets=secrets)
         self._registries = Registries(env, self._home, self._is_trusted, secrets, runner)
         self.admit(self._registries.access)
@@ -131,6 +132,7 @@ class Sandbox(Machine):
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: int | None
     ) -> Child:
         """Start a program inside, and return once the sandbox is known to stand around it."""
+        self._refuse_the_home()
         network = await self._open_network()
         proxy = f"http://127.0.0.1:{network.proxy_port}"
         env = self._registries.without_logins(env)
@@ -140,7 +142,7 @@ class Sandbox(Machine):
             try:
                 with self._options(mounts, cwd, _with_proxy(env, proxy), "--share-net") as options:
                     bwrap = [self._program("bwrap"), "--args", str(options), "--"]
-                    inner = ["/bin/sh", "-c", _ANNOUNCE, str(announcing), *argv]
+                    inner = ["/bin/sh", "-c", _ANNOUNCE, "sandbox", str(announcing), *argv]
                     # These two run unconfined, so they get none of the program's variables.
                     child = await self._children.spawn(
                         [*network.enter, *bwrap, *inner],
@@ -316,16 +318,19 @@ class Sandbox(Machine):
             mounts.add(Mount(workspace, folder, writable=not self.policy.read_only))
         return mounts
 
-    def _check_paths(self) -> None:
-        """Refuse a folder or a listed path that would undo the sandbox, and name a lost one."""
+    def _refuse_the_home(self) -> None:
         own = self._own
         if within(self._home, self.workspace) or any(within(self.workspace, each) for each in own):
             raise SandboxUnavailable(
                 f"The sandbox cannot hide your home while {self.workspace} is the work folder. "
                 "Start in a project's folder, or leave the sandbox off with --no-sandbox."
             )
+
+    def _check_paths(self) -> None:
+        """Refuse a folder or a listed path that would undo the sandbox, and name a lost one."""
+        self._refuse_the_home()
         for path in (*self._listed.read, *self._listed.write):
-            if any(within(os.path.realpath(path), each) for each in own):
+            if any(within(os.path.realpath(path), each) for each in self._own):
                 raise SandboxUnavailable(
                     f"{path} is in linx's own folders, which the sandbox always hides. "
                     "Take it out of [sandbox] in config.toml."

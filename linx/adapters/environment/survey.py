@@ -1,4 +1,4 @@
-"""Walks a work folder for the inner repositories, and the links that may lead out of it.
+"""Walks a work folder for inner repositories, links that may lead out, and pipes that stall git.
 
 This runs before and after each check, so a folder that has not changed costs one `stat`.
 """
@@ -13,6 +13,8 @@ from linx.adapters.environment.mounts import within
 
 # A folder's listing is reused while its change time stands, if that was this old when it was read.
 _SETTLED_NS = 2 * 10**9
+# git opens these without looking at what they are, and waits for ever on a named pipe.
+_OPENED_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules", ".mailmap")
 
 
 @attrs.define
@@ -21,6 +23,7 @@ class FolderSurvey:
 
     repositories: list[str] = attrs.field(factory=list)
     links: list[str] = attrs.field(factory=list)
+    pipes: list[str] = attrs.field(factory=list)
     folders: list[str] = attrs.field(factory=list)
 
 
@@ -46,6 +49,7 @@ def survey(top: str, skipped: Collection[str]) -> FolderSurvey:
             listings[folder] = (info.st_ino, info.st_ctime_ns), inside
         found.repositories += inside.repositories
         found.links += inside.links
+        found.pipes += inside.pipes
         found.folders += inside.folders
     _listings[top] = listings
     found.repositories = [each for each in dict.fromkeys(found.repositories) if each not in skipped]
@@ -63,6 +67,8 @@ def _list(folder: str, top: str) -> FolderSurvey:
             found.folders.append(entry.path)
         elif entry.is_symlink() and _may_lead_out(entry.path, top):
             found.links.append(entry.path)
+        elif entry.name in _OPENED_BY_GIT and not (entry.is_symlink() or entry.is_file()):
+            found.pipes.append(entry.path)
     return found
 
 

@@ -45,8 +45,8 @@ class BriefContext:
     docs: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     language: str = "en"
-    # The path and the text of each doc that the sandbox hides, as it is outside the project.
-    hidden_docs: tuple[tuple[str, str], ...] = ()
+    # The files of `docs` that lie outside the project, which a sandbox shows.
+    outside_docs: tuple[str, ...] = ()
 
 
 def work_brief(
@@ -217,7 +217,6 @@ def _terms(task: Task, background: BriefContext) -> tuple[str, ...]:
         section("Acceptance criteria", "\n".join(criteria)),
         section("The user's request, of which this Task is a part", background.request),
         listed("Docs to read", dict.fromkeys((*task.docs, *background.docs))),
-        *(section(f"The text of {path}", text) for path, text in background.hidden_docs),
         listed("Likely files", task.paths),
         listed("Constraints", background.constraints),
     )

@@ -44,6 +44,11 @@ class RunSpec:
         """Whether Tasks get worktrees where they can: to run side by side, confined, or parked."""
         return self.options.jobs > 1 or bool(self.options.sandbox or self.options.worktrees)
 
+    def showing(self, outside_docs: tuple[str, ...]) -> "RunSpec":
+        """Return the terms under which confined agents and checks can read these files."""
+        background = attrs.evolve(self.background, outside_docs=outside_docs)
+        return attrs.evolve(self, background=background)
+
     def agent_for(self, task: Task | None) -> tuple[str, str | None]:
         """Return the engine and the model for a Task, or for the run itself.
 

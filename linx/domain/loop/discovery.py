@@ -25,6 +25,8 @@ USUAL_PLANS = (
 # In bytes, which follow tokens more closely than characters do once there is Chinese.
 PROMPT_BUDGET = 300_000
 MOST_DOCS = 2000
+# Each is a mount, which slows the start of every confined program.
+MOST_OUTSIDE_DOCS = 200
 MOST_DOC_BYTES = 50_000_000
 
 
@@ -64,6 +66,8 @@ class Docs:
     files: tuple[Doc, ...]
     skipped: tuple[str, ...]
     digest: str
+    # The docs and pictures that lie outside the repo, and that a sandbox shows.
+    outside: tuple[str, ...] = ()
 
     @property
     def by_path(self) -> tuple[str, ...]:

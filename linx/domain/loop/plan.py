@@ -12,7 +12,7 @@ from linx.domain.delivery.evidence import CheckOutcome
 from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
-from linx.domain.loop.discovery import Doc, Docs
+from linx.domain.loop.discovery import Docs
 
 
 @attrs.frozen(kw_only=True)
@@ -139,11 +139,6 @@ class Plan:
         """Whether the engine asks to rebuild the project."""
         resumed = self.source is PlanSource.RESUMED
         return self.analysis.action == "confirm_rebuild" and not (self.new_project or resumed)
-
-    @property
-    def hidden_docs(self) -> tuple[Doc, ...]:
-        """The docs that confined workers may not be able to open, as they are outside the repo."""
-        return tuple(d for d in self.docs.files if self.options.sandbox and d.path.startswith("/"))
 
     @property
     def ignored_settings(self) -> tuple[str, ...]:

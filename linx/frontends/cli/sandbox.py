@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import contextlib
 import os
+import select
 import shutil
 import signal
 import termios
+import threading
 import tty
 from collections.abc import Iterator
 
@@ -40,12 +42,52 @@ async def sandbox(app: App, args: argparse.Namespace) -> int:
     environment = app.environment(options, _show_note)
     try:
         await environment.start()
-        if terminal is None:
-            return await environment.run_attached(argv)
-        with terminal.attached():
-            return await environment.run_attached([str(setsid), "--ctty", "--wait", "--", *argv])
+        argv = [str(setsid), "--ctty", "--wait", "--", *argv] if terminal else argv
+        with terminal.attached() if terminal else _watched_stderr() as printed:
+            code = await environment.run_attached(argv)
+        for sentence in environment.explain(printed.decode(errors="replace")) if code else ():
+            output.warning(sentence)
+        return code
     finally:
         await environment.close()
+
+
+@contextlib.contextmanager
+def _watched_stderr() -> Iterator[bytearray]:
+    """Pass stderr through a pipe for the block, and yield the end of what went through.
+
+    A terminal would lose its colours by that, and a stream shared with stdout its order.
+    """
+    printed = bytearray()
+    if os.isatty(2) or os.path.sameopenfile(1, 2):
+        yield printed
+        return
+    real, (reading, writing) = os.dup(2), os.pipe()
+
+    def relay() -> None:
+        with contextlib.suppress(OSError), open(reading, "rb", buffering=0) as pipe:
+            while data := pipe.read(_BLOCK):
+                _pass_on(data, real, printed)
+
+    (relaying := threading.Thread(target=relay, daemon=True)).start()
+    os.dup2(writing, 2)
+    os.close(writing)
+    try:
+        yield printed
+    finally:
+        os.dup2(real, 2)
+        relaying.join()
+        os.close(real)
+
+
+def _pass_on(data: bytes, descriptor: int, printed: bytearray) -> None:
+    """Write all of a program's output, and keep its end in `printed`."""
+    printed[:] = (printed + data)[-_BLOCK:]
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # Node.js makes the pipes that it shares non-blocking.
+            select.select([], [descriptor], [])
 
 
 def _show_note(event: SessionEvent) -> None:
@@ -62,11 +104,14 @@ class InnerTerminal:
 
     def __init__(self) -> None:
         self._asking = asyncio.Lock()
-        self._typed = b""
+        self._typed, self._printed = b"", bytearray()
 
     @contextlib.contextmanager
-    def attached(self) -> Iterator[None]:
-        """Put it in the place of each of linx's own streams that is a terminal, for the block."""
+    def attached(self) -> Iterator[bytearray]:
+        """Put it in the place of each of linx's own streams that is a terminal, for the block.
+
+        Yield the end of what the program prints.
+        """
         loop = asyncio.get_running_loop()
         self._outer, self._inner = os.openpty()
         self._real = {number: os.dup(number) for number in (0, 1, 2) if os.isatty(number)}
@@ -77,7 +122,7 @@ class InnerTerminal:
         loop.add_signal_handler(signal.SIGWINCH, self._resize)
         self._connect()
         try:
-            yield
+            yield self._printed
         finally:
             self._disconnect()
             loop.remove_signal_handler(signal.SIGWINCH)
@@ -141,9 +186,7 @@ class InnerTerminal:
     def _show(self) -> bool:
         """Show what the program has written, and return whether there was any."""
         try:
-            data = os.read(self._outer, _BLOCK)
-            while data:
-                data = data[os.write(self._real[1], data) :]
+            _pass_on(os.read(self._outer, _BLOCK), self._real[1], self._printed)
         except OSError:
             return False
         return True

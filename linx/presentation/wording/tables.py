@@ -222,11 +222,6 @@ WORDS = {
     ),
     "sheet.allow": ("also allowed: {rules}", "另外允许：{rules}"),
     "sheet.deny": ("always refused: {rules}", "始终拒绝：{rules}"),
-    "note.hidden_docs": (
-        "The sandbox may hide these docs. Move them into the repo, or add them to `read` under "
-        "[sandbox] in config.toml: {names}",
-        "沙箱可能隐藏这些文档。请移入仓库，或加入 config.toml 中 [sandbox] 的 `read`：{names}",
-    ),
     "note.no_git": (
         "Without git there are no checkpoints: all files are unprotected.",
         "没有 git 就没有检查点：所有文件都不受保护。",

@@ -317,6 +317,9 @@ class Conversation:
         if self.has_workers:
             raise BadInput("Workers report to this Thread. Wait, or stop them with /symphony off.")
         session = await self.parts.sessions.begin(options)
+        if session.sandboxed:
+            # A resumed Session may have brought the sandbox along. It holds for `/new` too.
+            options = attrs.evolve(options, sandbox=True)
         await self.halt()
         await self.settled()
         self._symphony = None

@@ -373,6 +373,7 @@ class AgentRunner:
             issue_id=spec.issue_id or "",
             chat=spec.chat,
             project=spec.workspace,
+            outside_docs=spec.background.outside_docs,
             origin=RequestOrigin(
                 run_id=self._controls.run.id,
                 task_id=step.task_id or "",

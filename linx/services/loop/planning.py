@@ -327,6 +327,7 @@ class Planner:
             # A draft is in linx's own folders, which the sandbox hides, and has nothing to read.
             folder = stand_in.enter_context(services.sandbox.empty_folder())
             spec = attrs.evolve(spec, workspace=folder)
+        spec = spec.showing(self.docs.outside)
         agents = agent_runner(services, self.controls, spec, log=files.log)
         try:
             return await analyse(

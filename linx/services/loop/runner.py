@@ -75,7 +75,7 @@ class LoopRunner:
                 docs=plan.doc_paths,
                 constraints=plan.constraints,
                 language=plan.options.language,
-                hidden_docs=tuple((doc.path, doc.text) for doc in plan.hidden_docs if doc.text),
+                outside_docs=plan.docs.outside,
             ),
             issue_id=issue.id if issue else None,
             own_folder=self._files.folder,
@@ -106,8 +106,22 @@ class LoopRunner:
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
+        if spec.options.sandbox:
+            spec = spec.showing(await self._docs_named_outside(spec))
         upkeep = await self._upkeep(spec, gate.options, None)
         return await self._run(spec, tasks, _prove_taken, upkeep, selection)
+
+    async def _docs_named_outside(self, spec: RunSpec) -> tuple[str, ...]:
+        """Return the files outside the repo that the user named, now or for an earlier plan.
+
+        With no sheet to list them, a path that only a file in the repo names opens nothing.
+        """
+        issues = await self._scopes.current.of_all_nights(Issue)
+        named = {*spec.options.required_docs, *(path for issue in issues for path in issue.docs)}
+        paths = [path for path in spec.background.docs if path in named]
+        with contextlib.suppress(BadInput):  # The docs of an earlier plan may be gone.
+            return self._read_docs(paths).outside if paths else ()
+        return ()
 
     async def _upkeep(
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None

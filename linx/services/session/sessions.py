@@ -56,13 +56,18 @@ class Sessions:
 
     async def begin(self, options: SessionOptions, draft: SessionRecord | None = None) -> Session:
         """Open a Session that the caller closes. The agent starts with the first prompt."""
-        options = await self._prepare(options)
+        chosen, options = options.sandbox, await self._prepare(options)
         if options.resume is None:
             record, history = draft or self.draft(options), []
             stored = record
         else:
             record = self._resumed(stored := await self.get(options.resume), options)
             history = await self.messages(record.id)
+        if options.agent.tools:
+            # Only the caller's own "no" lets a Session out of the sandbox.
+            if chosen is None and record.was_confined:
+                options = attrs.evolve(options, sandbox=True)
+            record = record.confined(bool(options.sandbox))
         check_takes_options(record, options.model_options)
         mcp = self._parts.open_mcp(options, record)
         options = attrs.evolve(options, agent=attrs.evolve(options.agent, mcp=mcp))

@@ -10,6 +10,7 @@ from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import (
     MOST_DOC_BYTES,
     MOST_DOCS,
+    MOST_OUTSIDE_DOCS,
     NOT_TEXT_SUFFIXES,
     PLAN_FILES,
     PROMPT_BUDGET,
@@ -52,14 +53,21 @@ def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
     if not said_something:
         raise BadInput(f"There is no text to work from in {', '.join(paths)}. {_DESCRIBE}")
     names = tuple(_name(file, repo) for file in skipped)
-    return Docs(files=tuple(docs), skipped=names, digest=digest.hexdigest())
+    # A link with a picture's name may lead to any of the user's files.
+    pictures = [file for file in _pictures(skipped) if folders.resolve(str(file), repo) == file]
+    outside = (str(file) for file in (*chosen, *pictures) if not file.is_relative_to(repo))
+    shown = tuple(islice(outside, MOST_OUTSIDE_DOCS))
+    return Docs(files=tuple(docs), skipped=names, digest=digest.hexdigest(), outside=shown)
 
 
 def docs_and_illustrations(folders: Folders, repo: PurePath, paths: Sequence[str]) -> list[str]:
     """Return the doc files and the pictures among them: all that a new project is built from."""
     texts, others = _select_docs(folders, repo, paths)
-    pictures = (file for file in others if file.suffix.lower() in _ILLUSTRATIONS)
-    return [str(file) for file in (*texts, *pictures)]
+    return [str(file) for file in (*texts, *_pictures(others))]
+
+
+def _pictures(files: Sequence[PurePath]) -> list[PurePath]:
+    return [file for file in files if file.suffix.lower() in _ILLUSTRATIONS]
 
 
 def _select_docs(

@@ -201,7 +201,6 @@ def _notes(plan: Plan, words: Translator) -> Iterator[str]:
         ("note.untested", plan.untested),
         ("note.claimed", [task.id for task in plan.backlog if task.claimed]),
         ("note.by_path", plan.docs.by_path),
-        ("note.hidden_docs", [doc.path for doc in plan.hidden_docs if doc.text is None]),
         ("note.skipped", plan.docs.skipped),
         ("note.repeated", plan.repeated),
     ):
