@@ -68,6 +68,8 @@ class RunLog(Protocol):
     live: bool
     # How many lines made no sense, and were skipped.
     damaged: int
+    # How far it has been read, in bytes.
+    offset: int
 
     def catch_up(self) -> None:
         """Advance `view` by what has been written since."""
@@ -81,6 +83,9 @@ class RunLog(Protocol):
 
 class WorkerOutput(Protocol):
     """What one Session has said and done, read from its journal while that may still grow."""
+
+    def size(self) -> int:
+        """Return how much it has written, which only grows."""
 
     def turns(self) -> Sequence[JournalTurn]:
         """Return its turns so far, or raise StorageError. Only what is new is read."""

@@ -1,6 +1,5 @@
 """The runs of every repo: listing them, their index, following one, and acting on a past one."""
 
-import asyncio
 import json
 import shutil
 
@@ -94,7 +93,7 @@ async def test_a_run_keeps_its_config_dir_and_follows_its_repo(project, history)
     assert (moved / "a.txt").exists()
 
 
-async def test_followers_share_a_live_run_and_see_what_was_printed_before(project, history):
+async def test_a_live_run_shows_what_was_printed_before_it_was_opened(project, history):
     go, at_work = project.repo.parent / "go", project.repo.parent / "at work"
     steps = [{"text": "Early."}, {"touch": str(at_work)}, {"wait_for": str(go)}, *do("a")[:1]]
     project.script(task("a"), rules=[work("a", [*steps, {"text": "Late."}, {"hang": True}])])
@@ -106,19 +105,19 @@ async def test_followers_share_a_live_run_and_see_what_was_printed_before(projec
                 for e in project.seen("worker.event")
             )
         )
-        async with history.follow(started.id) as run, history.follow(started.id) as again:
-            assert run is again
-            assert await said(history, run, "a") == ["Early."]
+        run = await history.open(started.id)
+        assert await said(history, run, "a") == ["Early."]
 
-            heard = []
-            run.changes.add(heard.append)
-            await history.retry_now(run.id)
-            go.touch()
-            await until(lambda: "Late." in str(heard))
-            assert await said(history, run, "a") == ["Early.", "Late."]
-            assert not any(getattr(event, "type", "") == "run.started" for event in heard)
+        before = await history.output_stamp(run)
+        await history.retry_now(run.id)
+        go.touch()
+        await until(lambda: "Late." in str(project.events[-3:]))
+        assert await history.output_stamp(run) != before
+        assert await said(history, run, "a") == ["Early.", "Late."]
+        assert (await history.open(run.id)).log is run.log
 
-            await asyncio.wait_for(history.stop(run.id), 30)
-            assert run.overview.state == "stopped"
+        await history.stop(run.id)
+        await history.log_stamp(run)
+        assert run.overview.state == "stopped"
         with pytest.raises(BadInput, match="has ended"):
-            await history.stop(started.id)
+            await history.stop(run.id)

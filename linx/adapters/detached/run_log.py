@@ -86,7 +86,6 @@ class IndexedRunLog:
             with self._path.open("rb") as file:
                 # Before reading, or a run that ends in between would pass for a killed one.
                 self.live = not try_lock(file.fileno(), shared=True)
-            with self._path.open("rb") as file:
                 file.seek(self.offset)
                 for line in file:
                     if self.live and not line.endswith(b"\n"):

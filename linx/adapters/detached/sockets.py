@@ -201,12 +201,13 @@ class _RemoteRun:
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._ids = itertools.count()
         self._listening: asyncio.Task[RunResult] | None = None
+        self._retried: asyncio.Task[object] | None = None
 
     def subscribe(self, callback: Callable[[Event], None]) -> Callable[[], None]:
         return self._subscribers.add(callback)
 
     def retry_now(self) -> None:
-        self._request("retry")
+        self._retried = asyncio.create_task(self._reply_to(self._request("retry")))
 
     def stop(self) -> None:
         self._request("stop")
@@ -233,6 +234,10 @@ class _RemoteRun:
         return await asyncio.shield(self._listen())
 
     async def close(self) -> None:
+        if self._retried:
+            # A run that finds its watcher gone when it writes may never read what that sent.
+            await asyncio.wait([self._retried], timeout=_GOODBYE_SECONDS)
+            self._retried.cancel()
         self._writer.close()
         if self._listening:
             self._listening.cancel()

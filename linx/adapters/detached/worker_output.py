@@ -22,6 +22,12 @@ class JournalOutput:
         self._reader = PiReader(record) if built_in else ArchiveReader(record)
         self._offset = 0
 
+    def size(self) -> int:
+        try:
+            return self._path.stat().st_size
+        except OSError:
+            return 0
+
     def turns(self) -> Sequence[JournalTurn]:
         try:
             with self._path.open("rb") as file:

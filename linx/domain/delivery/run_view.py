@@ -179,6 +179,8 @@ class RunView:
     phase: events.PhaseStarted | None = None
     # The ids of the Tasks that wait for a person. None stands for the run itself.
     parked: set[str | None] = attrs.field(factory=set)
+    # The latest Session of each Task at work. "" stands for the run itself.
+    sessions: dict[str, str] = attrs.field(factory=dict)
     # By engine.
     waits: dict[str, events.WaitStarted] = attrs.field(factory=dict)
     # The Approvals and Questions that nobody has answered, by id.
@@ -227,7 +229,7 @@ class RunView:
     def _apply_run_event(self, event: events.LoopEvent) -> None:
         match event:
             case events.WorkerEvent():
-                self._apply_worker_event(event.event, event.task_id)
+                self._apply_worker_event(event)
             case events.RunStarted():
                 self.started, self.summary = event, event.summary
                 self._list_tasks(event.tasks)
@@ -257,10 +259,16 @@ class RunView:
                 self.result, self.summary = event.result, event.result.summary
                 self.phase, self.waits = None, {}
 
-    def _apply_worker_event(self, event: Event, task_id: str | None) -> None:
-        if isinstance(event, TurnEnded):
+    def _apply_worker_event(self, outer: events.WorkerEvent) -> None:
+        event, task_id = outer.event, outer.task_id or ""
+        if isinstance(event, SessionStarted):
+            self.sessions[task_id] = event.session_id
+            # The step that a probe interrupted goes on without being announced again.
+            if (task := self.tasks.get(task_id)) and task.phase:
+                task.phase = attrs.evolve(task.phase, phase=outer.phase)
+        elif isinstance(event, TurnEnded):
             self.usage += event.usage
-            if task := self.tasks.get(task_id or ""):
+            if task := self.tasks.get(task_id):
                 task.usage += event.usage
         elif id := request_id(event):
             if isinstance(event, ApprovalRequired | InputRequired):
@@ -287,6 +295,7 @@ class RunView:
         delivery, self.summary = event.delivery, event.summary
         self.delivery_id = delivery.id
         self.running.pop(event.task_id, None)
+        self.sessions.pop(event.task_id, None)
         self.parked.discard(event.task_id)
         if task := self.tasks.get(event.task_id):
             task.status, task.tested = delivery.task_status, delivery.tested

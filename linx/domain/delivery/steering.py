@@ -121,6 +121,15 @@ class RunOver(BadInput):
         super().__init__("The run has ended. Give the command again, for the next run.")
 
 
+def actions_for(task: Task) -> tuple[TaskAction, ...]:
+    """Return the actions that a screen offers for a Task as it stands."""
+    if task.skipped:
+        return (TaskAction.RETRY,)
+    if task.status in (TaskStatus.PENDING, TaskStatus.IN_PROGRESS):
+        return TaskAction.STEER, TaskAction.SKIP
+    return TaskAction.RETRY, TaskAction.UNDO if task.status is TaskStatus.DONE else TaskAction.SKIP
+
+
 def require_possible(instruction: Instruction, task: Task, delivery: Delivery | None) -> None:
     """Raise BadInput if a steer, a retry or a skip makes no sense for the Task as it stands."""
     action, id = instruction.action, task.id

@@ -1,51 +1,56 @@
 """The runs of every repo on this machine, present and past, found by their id alone.
 
-All that is shown of a run is read from disk: its log, and its workers' journals. A live run's
-socket only says when to read again, and carries what a person asks of it. So whoever loses a
-connection, or starts late, reads the same state as everyone else.
+All that is shown of a run is read from disk: its log, and its workers' journals. So whoever starts
+late, or loses a connection, reads the same state as everyone else, and watching costs the run
+nothing. Its socket is used only to ask something of it.
 """
 
 import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 import attrs
 
-from linx._util.subscribers import Subscribers
-from linx._util.tasks import end
 from linx.domain.delivery.activity import TaskActivity, WorkerTurn
-from linx.domain.delivery.events import LoopEvent, Phase, WorkerEvent
+from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.result import Reversal, RunResult, RunState
-from linx.domain.delivery.run_view import RunOverview, RunView, is_logged
+from linx.domain.delivery.run_view import RunOverview, RunView
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver
-from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
-from linx.domain.events import Event
+from linx.domain.delivery.tree import FileChange
+from linx.domain.errors import BadInput, NotFound, StorageError
 from linx.domain.report import Report, TaskReport
 from linx.domain.session import SessionRecord
 from linx.domain.thread import Message
 from linx.domain.turn import Reply
-from linx.ports.detached import Instructed, OpenWorkerOutput, RunLog, Steered, WorkerOutput
+from linx.ports.detached import (
+    Instructed,
+    NotReached,
+    OpenWorkerOutput,
+    RunLog,
+    Steered,
+    WorkerOutput,
+)
 from linx.services.loop.loop import Loop
 
+T = TypeVar("T")
+
 # A run's log exists a moment before its socket does, and outlasts it by a moment.
-_RECONNECT_SECONDS = 0.1
-_SLOWEST_RECONNECT_SECONDS = 5
-_CONNECT_SECONDS = 3
-# The journals whose reading is kept, so that only their new lines are read the next time.
-_KEPT_OUTPUTS = 16
+_CONNECT_TRIES, _PAUSE_SECONDS = 30, 0.1
+# So many live runs and journals stay open, so that only their new lines are read the next time.
+_KEPT_OPEN = 64
+_ENDED = "This run has ended already."
 
 
-@attrs.define(eq=False)
+@attrs.frozen(eq=False)
 class OpenRun:
-    """One run as its log has it. While it is followed, it keeps itself up to date."""
+    """One run as its log has it, with the place of its repo as `RunOverview` gives it."""
 
     log: RunLog
     repo: str
     repo_exists: bool
-    # Is sent each event of the run, also a worker's output, or None when its connection changes.
-    changes: Subscribers[Event | None] = attrs.field(factory=Subscribers)
 
     @property
     def id(self) -> str:
@@ -75,53 +80,6 @@ class OpenRun:
         )
 
 
-class _Follower:
-    """The one connection to a live run, for as long as anyone follows it."""
-
-    def __init__(self, run: OpenRun, loop: Loop) -> None:
-        self.run, self.users = run, 0
-        self._server, self._clock = loop.services.runs.server, loop.services.clock
-        self._remote: Steered[RunResult] | None = None
-        self._settled = asyncio.Event()
-        self.task = asyncio.create_task(self._follow())
-
-    async def remote(self) -> Steered[RunResult] | None:
-        """Return the run's process, or None if the run is over."""
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._settled.wait(), _CONNECT_SECONDS)
-        if self._remote is None and self.run.log.live:
-            pid = self.run.log.record.pid
-            raise LinxError(f"Cannot reach process {pid}, which has this run. Try again.")
-        return self._remote
-
-    async def _follow(self) -> None:
-        record, pause = self.run.log.record, _RECONNECT_SECONDS
-        while self.run.log.live:
-            # How the run ended is in its log, and a process that died has let go of that.
-            with contextlib.suppress(LinxError):
-                async with self._server.join(record.repo, record.pid) as self._remote:
-                    self._remote.subscribe(self._on_event)
-                    self._settled.set()
-                    self._on_event(None)
-                    await self._remote.result()
-            self._remote = None
-            self._settled.clear()
-            self._on_event(None)
-            if self.run.log.live:
-                await self._clock.sleep(pause)
-                pause = min(pause * 2, _SLOWEST_RECONNECT_SECONDS)
-        self._settled.set()
-
-    def _on_event(self, event: Event | None) -> None:
-        # A run writes each event to its log, or its worker's journal, before it sends it.
-        if event is None or is_logged(event):
-            try:
-                self.run.log.catch_up()
-            except StorageError as error:
-                self.run.log.live, self.run.view.error = False, str(error)
-        self.run.changes.send(event)
-
-
 class RunHistory:
     """Lists, opens, follows and steers the runs of all repos: the loop's, the SDK's, Symphony's."""
 
@@ -129,7 +87,7 @@ class RunHistory:
         self._loop, self._open_output = loop, open_output
         self._logs, self._store = loop.services.runs.store, loop.services.store
         self._folders = loop.setup.folders
-        self._followers: dict[str, _Follower] = {}
+        self._live: dict[str, RunLog] = {}
         self._outputs: dict[str, WorkerOutput] = {}
         self._repo_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -146,20 +104,40 @@ class RunHistory:
 
     async def open(self, run_id: str) -> OpenRun:
         """Return a run as it stands now, or raise NotFound."""
-        if follower := self._followers.get(run_id):
-            follower.run.log.catch_up()
-            return follower.run
+        if log := self._live.pop(run_id, None):
+            log.catch_up()
         # In a thread, as a log with no index is folded whole.
-        if (log := await asyncio.to_thread(self._logs.open, run_id)) is None:
+        elif (log := await asyncio.to_thread(self._logs.open, run_id)) is None:
             raise NotFound(f"There is no run {run_id} on this machine.")
+        if log.live:
+            _keep(self._live, run_id, log)
         repo = await self._present_place(log)
         return OpenRun(log, repo or log.record.repo, repo is not None)
 
-    @contextlib.asynccontextmanager
-    async def follow(self, run_id: str) -> AsyncIterator[OpenRun]:
-        """Give a run that keeps itself up to date. All who follow it share one connection."""
-        async with self._follower(run_id) as follower:
-            yield follower.run
+    async def ids(self) -> list[str]:
+        """Return the id of every run, the latest first."""
+        return self._logs.all_ids()
+
+    async def log_stamp(self, run: OpenRun) -> object:
+        """Bring a run up to date, and return a value that changes with it. It is cheap to poll."""
+        run.log.catch_up()
+        return run.log.offset, run.log.live
+
+    async def output_stamp(self, run: OpenRun) -> object:
+        """Return a value that changes when a worker of the run prints. It is cheap to poll."""
+        outputs = [await self._output(id) for id in list(run.view.sessions.values())]
+        return [output.size() for output in outputs if output]
+
+    async def work_stamp(self, run: OpenRun) -> object:
+        """Return a value that changes when a Task of the run's repo is delivered, or undone."""
+        latest = await self._store.recent(Delivery, workspace=run.repo, limit=1)
+        return [(each.id, each.state, each.skipped, each.shelf) for each in latest]
+
+    async def last_said(self, run: OpenRun, task_id: str) -> Sequence[Message]:
+        """Return the replies of the latest turn on a Task that is at work."""
+        session_id = run.view.sessions.get(task_id)
+        turns = await self._turns(session_id) if session_id else []
+        return turns[-1][1] if turns else ()
 
     async def activity(self, run: OpenRun, task_id: str | None, *, last: int) -> TaskActivity:
         """Return a Task's last events, or with None the run's own, and what its workers printed."""
@@ -168,29 +146,34 @@ class RunHistory:
         entries: list[LoopEvent | WorkerTurn] = [e for e in events if isinstance(e, LoopEvent)]
         phases = {e.session_id: e.phase for e in events if isinstance(e, WorkerEvent)}
         for session_id, phase in phases.items():
-            entries += await self._turns(session_id, phase) if session_id else ()
+            turns = await self._turns(session_id) if session_id else []
+            entries += (WorkerTurn(phase=phase, prompt=p, replies=said) for p, said in turns)
         return TaskActivity(entries=sorted(entries, key=lambda each: each.at), earlier=earlier)
 
     async def stop(self, run_id: str) -> None:
         """Stop a run, with its work kept, and wait for its end. Raise BadInput if it is over."""
-        async with self._follower(run_id) as follower:
-            (await self._require_live(follower)).stop()
-            await asyncio.wait([follower.task])
+        async with self._process_of(await self.open(run_id)) as remote:
+            if remote is None:
+                raise BadInput(_ENDED)
+            remote.stop()
+            await remote.result()
 
     async def retry_now(self, run_id: str) -> None:
         """Cut short a run's wait for an engine. Raise BadInput if the run is over."""
-        async with self._follower(run_id) as follower:
-            (await self._require_live(follower)).retry_now()
+        async with self._process_of(await self.open(run_id)) as remote:
+            if remote is None:
+                raise BadInput(_ENDED)
+            remote.retry_now()
 
     async def instruct(self, run_id: str, instruction: Instruction) -> Receipt:
         """Steer, retry, skip or undo a Task, named as `present_task` or the review names it."""
-        services = self._loop.services
-        async with self._follower(run_id) as follower:
-            if isinstance(remote := await follower.remote(), Instructed):
+        services, run = self._loop.services, await self.open(run_id)
+        async with self._process_of(run) as remote:
+            if isinstance(remote, Instructed):
                 await services.sessions.learn_keys()
                 with contextlib.suppress(RunOver):
                     return await remote.instruct(services.secrets.mask_all(instruction))
-        async with self._repo_of(follower.run) as repo:
+        async with self._repo_of(run) as repo:
             return await self._loop.steering.instruct(repo, instruction)
 
     async def redo(self, run_id: str, task_id: str) -> Reversal:
@@ -242,24 +225,33 @@ class RunHistory:
         async with self._repo_of(run):
             return await self._loop.results.with_changes(tasks)
 
-    @contextlib.asynccontextmanager
-    async def _follower(self, run_id: str) -> AsyncIterator[_Follower]:
-        run = await self.open(run_id)
-        if (follower := self._followers.get(run_id)) is None:
-            follower = self._followers[run_id] = _Follower(run, self._loop)
-        follower.users += 1
-        try:
-            yield follower
-        finally:
-            follower.users -= 1
-            if not follower.users:
-                del self._followers[run_id]
-                await end([follower.task])
+    async def changes(self, run: OpenRun, delivery_id: str) -> Sequence[FileChange]:
+        """Return what one Delivery in the run's repo changed. Raise LinxError if that is lost."""
+        delivery = await self._store.get(Delivery, delivery_id)
+        if delivery is None or delivery.workspace != run.repo:
+            return ()
+        async with self._repo_of(run):
+            return await self._loop.results.changes(delivery)
 
-    async def _require_live(self, follower: _Follower) -> Steered[RunResult]:
-        if (remote := await follower.remote()) is None:
-            raise BadInput("This run has ended already.")
-        return remote
+    @contextlib.asynccontextmanager
+    async def _process_of(self, run: OpenRun) -> AsyncIterator[Steered[RunResult] | None]:
+        """Connect to the process that has a run. Give None if the run is over."""
+        services, record = self._loop.services, run.log.record
+        async with contextlib.AsyncExitStack() as stack:
+            remote = None
+            for tries_left in reversed(range(_CONNECT_TRIES)):
+                run.log.catch_up()
+                if not run.log.live:
+                    break
+                try:
+                    joining = services.runs.server.join(record.repo, record.pid)
+                    remote = await stack.enter_async_context(joining)
+                    break
+                except NotReached:
+                    if not tries_left:
+                        raise
+                    await services.clock.sleep(_PAUSE_SECONDS)
+            yield remote
 
     @contextlib.asynccontextmanager
     async def _repo_of(self, run: OpenRun) -> AsyncIterator[str]:
@@ -289,22 +281,32 @@ class RunHistory:
             record = await self._store.get(Issue, view.started.issue_id)
         return record.workspace if record and is_folder(record.workspace) else None
 
-    async def _turns(self, session_id: str, phase: Phase) -> list[WorkerTurn]:
+    async def _output(self, session_id: str) -> WorkerOutput | None:
         if (output := self._outputs.pop(session_id, None)) is None:
             if (record := await self._store.get(SessionRecord, session_id)) is None:
-                return []
+                return None
             output = self._open_output(record)
-        self._outputs[session_id] = output
-        if len(self._outputs) > _KEPT_OUTPUTS:
-            del self._outputs[next(iter(self._outputs))]
+        return _keep(self._outputs, session_id, output)
+
+    async def _turns(self, session_id: str) -> list[tuple[Message, list[Message]]]:
+        """Return each prompt of a Session with its replies so far."""
+        if (output := await self._output(session_id)) is None:
+            return []
+        with contextlib.suppress(StorageError):
+            return [(t.prompt, Reply(t.prompt, t.events).messages()) for t in output.turns()]
+        # The journal is lost or damaged. The Thread has all but a turn that is still going.
         turns: list[tuple[Message, list[Message]]] = []
-        try:
-            turns = [(t.prompt, Reply(t.prompt, t.events).messages()) for t in output.turns()]
-        except StorageError:
-            # Its Thread has all but a turn that is still going.
-            for message in await self._loop.services.sessions.messages(session_id):
-                if message.opens_turn:
-                    turns.append((message, []))
-                elif turns:
-                    turns[-1][1].append(message)
-        return [WorkerTurn(phase=phase, prompt=prompt, replies=said) for prompt, said in turns]
+        for message in await self._loop.services.sessions.messages(session_id):
+            if message.opens_turn:
+                turns.append((message, []))
+            elif turns:
+                turns[-1][1].append(message)
+        return turns
+
+
+def _keep(kept: dict[str, T], id: str, value: T) -> T:
+    """Keep a value as the newest, and drop the oldest if there are too many."""
+    kept[id] = value
+    if len(kept) > _KEPT_OPEN:
+        del kept[next(iter(kept))]
+    return value

@@ -12,7 +12,7 @@ from linx.domain.delivery.attention import Night, standing_work
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
-from linx.domain.delivery.tree import TreeError
+from linx.domain.delivery.tree import FileChange, TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.presentation.report.markdown import as_markdown
@@ -64,6 +64,14 @@ class Results:
             work = tuple([await self._with_changes(each, unsafe) for each in entry.work])
             filled.append(attrs.evolve(entry, work=work))
         return self._secrets.mask_all(tuple(filled))
+
+    async def changes(self, delivery: Delivery) -> tuple[FileChange, ...]:
+        """Return what a Delivery changed, secrets masked, or raise TreeError with why not."""
+        unsafe = await self._why_diffs_are_unsafe()
+        work = await self._with_changes(Work(delivery=delivery, seconds=0), unsafe)
+        if work.note:
+            raise TreeError(f"There is no diff: {work.note}")
+        return self._secrets.mask_all(work.changes)
 
     async def outline(self, repo: Folder) -> Report:
         """Return the report without any changes, as each Delivery's take a call of git."""

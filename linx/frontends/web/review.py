@@ -1,0 +1,88 @@
+"""The morning review: the report's own parts, with undo and redo, and long diffs on demand."""
+
+import math
+from functools import partial
+from urllib.parse import urlencode
+
+import attrs
+
+from linx.domain.delivery.steering import TaskAction, actions_for
+from linx.domain.errors import BadInput, NotFound
+from linx.domain.report import TaskReport
+from linx.frontends.web import runs
+from linx.frontends.web.visit import Done, Page, Visit
+from linx.presentation.report import phrases
+from linx.presentation.report.page import ReportLinks, anchor, report_parts
+
+# Each Task's changes take a call of git.
+_TASKS_A_PAGE = 20
+MOST_DIFF_LINES = 20_000
+
+
+async def show(visit: Visit) -> Page:
+    history, words = visit.app.run_history, visit.words
+    run = await history.open(visit.path["run_id"])
+    await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
+    if run.log.live:
+
+        async def progress() -> object:
+            await history.log_stamp(run)
+            return run.view.summary, run.log.live
+
+        await visit.follow(("progress", run.id), progress)
+    report, address = await history.review(run), f"/runs/{run.id}"
+    page_of = {entry.task.id: n // _TASKS_A_PAGE + 1 for n, entry in enumerate(report.latest)}
+    pages = max(math.ceil(len(page_of) / _TASKS_A_PAGE), 1)
+    wanted = visit.query.get("task")
+    number = page_of.get(wanted or "") or min(visit.page_number(), pages)
+    on_page = [entry for entry in report.latest if page_of[entry.task.id] == number]
+    shown = {entry.task.id: entry for entry in await history.with_changes(run, on_page)}
+    report = attrs.evolve(report, tasks=tuple(shown.get(t.task.id, t) for t in report.tasks))
+
+    def link_to_task(id: str) -> str:
+        query = "" if id in shown else f"?{urlencode({'task': id}, errors='replace')}"
+        return f"{query}#{anchor(id)}"
+
+    def link_to_diff(delivery_id: str, path: str) -> str:
+        query = urlencode({"delivery": delivery_id, "path": path}, errors="replace")
+        return f"{address}/diff?{query}"
+
+    links = ReportLinks(task=link_to_task, diff=link_to_diff)
+    facts = {
+        **runs.run_facts(visit, run),
+        "parts": report_parts(report, words, links, all_changes=pages == 1),
+        "entries": [(entry, _offered(entry)) for entry in shown.values()],
+        "wanted": wanted,
+        "number": number,
+        "pages": pages,
+    }
+    title = words("runs.review_title", project=report.project)
+    return Page("review.html", title, facts, section="runs")
+
+
+async def show_diff(visit: Visit) -> Page:
+    """Show one file's diff. The review's script takes it from this page."""
+    history, words, path = visit.app.run_history, visit.words, visit.query.get("path")
+    run = await history.open(visit.path["run_id"])
+    changes = await history.changes(run, visit.query.get("delivery", ""))
+    # A file's name need not be valid Unicode, and an address must be.
+    named = (c for c in changes if c.path.encode(errors="replace").decode() == path)
+    if (change := next(named, None)) is None:
+        raise NotFound(words("runs.no_diff"))
+    lines = phrases.patch_lines(change, MOST_DIFF_LINES, words)
+    facts = {**runs.run_facts(visit, run), "lines": lines}
+    return Page("review_diff.html", change.path, facts, section="runs")
+
+
+async def redo(visit: Visit) -> Done:
+    if not (task_id := visit.text("task")):
+        raise BadInput(visit.words("runs.bad_action"))
+    done = await visit.app.run_history.redo(visit.path["run_id"], task_id)
+    return runs.back(visit, visit.words("redo.done", task=f"[{done.task_id}] {done.title}"))
+
+
+def _offered(entry: TaskReport) -> list[TaskAction]:
+    """Return what the review offers for a Task. Steering one is for its own page."""
+    actions = [each for each in actions_for(entry.task) if each is not TaskAction.STEER]
+    # A claim of done has no work to take back.
+    return [each for each in actions if entry.strength or each is not TaskAction.UNDO]

@@ -1,0 +1,352 @@
+"""The pages of runs: the list, one run, one of its Tasks, and what a person asks of them.
+
+Each page draws a bounded part of a run, so a long run opens as fast as a short one.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import attrs
+
+from linx._util.text import dollars
+from linx.domain.delivery import events
+from linx.domain.delivery.activity import WorkerTurn
+from linx.domain.delivery.evidence import CheckRun
+from linx.domain.delivery.issue import Task, TaskStatus
+from linx.domain.delivery.run_view import RunOverview, TaskView
+from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
+from linx.domain.errors import BadInput, NotFound
+from linx.domain.events import ApprovalDecided, ApprovalRequired
+from linx.domain.thread import Message
+from linx.frontends.web.guard import own_path
+from linx.frontends.web.inbox import TYPED_LIMIT
+from linx.frontends.web.visit import Done, Page, Visit
+from linx.presentation.report.page import anchor, evidence_parts, tone
+from linx.presentation.wording import Translator
+from linx.presentation.wording.sentences import attention_lines, describe, some, what_next
+
+if TYPE_CHECKING:
+    from linx.app import OpenRun
+
+_RUNS_AT_HOME = 5
+_RUNS_A_PAGE = 20
+_TASKS_A_PAGE = 20
+# Of a Task's events and its workers' steps: how many its page has at first, and at most.
+_FIRST_STEPS = 80
+MOST_STEPS = 2000
+# In characters: the end of what a worker last said, on the run's page.
+_GLIMPSE = 240
+# The filters of a run's Tasks. Without one, they are listed in this order.
+_GROUPS = {
+    "stuck": (TaskStatus.FAILED, TaskStatus.BLOCKED),
+    "open": (TaskStatus.IN_PROGRESS, TaskStatus.PENDING),
+    "done": (TaskStatus.DONE,),
+}
+
+
+@attrs.frozen(kw_only=True)
+class TaskLine:
+    """A Task in a list. `mark` is the one word for how it stands."""
+
+    id: str
+    title: str
+    address: str
+    mark: str
+    facts: Sequence[str]
+    # What its worker last said, and the tool that it last called.
+    said: str = ""
+    tool: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class ActivityStep:
+    """One entry of a Task's page: a line of the log, a check, or a piece of a worker's turn."""
+
+    id: str
+    kind: str
+    at: datetime
+    text: str = ""
+    tone: str = "idle"
+    check: CheckRun | None = None
+    message: Message | None = None
+
+
+async def recent(visit: Visit) -> dict[str, Any]:
+    """Return what the first page needs to show the latest `runs`."""
+    return {"runs": await _listed(visit, _RUNS_AT_HOME, 0), "tone": tone}
+
+
+async def show_list(visit: Visit) -> Page:
+    number = visit.page_number()
+    runs = await _listed(visit, _RUNS_A_PAGE + 1, (number - 1) * _RUNS_A_PAGE)
+    facts = {
+        "runs": runs[:_RUNS_A_PAGE],
+        "number": number,
+        "has_more": len(runs) > _RUNS_A_PAGE,
+        "tone": tone,
+    }
+    return Page("runs.html", visit.words("runs.title"), facts, section="runs")
+
+
+async def show_run(visit: Visit) -> Page:
+    run, words = await _followed_run(visit), visit.words
+    view, overview = run.view, run.overview
+    at_work = [id for id in view.running if id in view.tasks] if overview.live else []
+    statuses = view.tasks.statuses()
+    groups = {
+        name: [id for id, status in statuses.items() if status in wanted and id not in at_work]
+        for name, wanted in _GROUPS.items()
+    }
+    show = show if (show := visit.query.get("show", "")) in groups else "all"
+    groups = {"all": [id for ids in groups.values() for id in ids], **groups}
+    pages = max(math.ceil(len(groups[show]) / _TASKS_A_PAGE), 1)
+    number = min(visit.page_number(), pages)
+    shown = groups[show][(number - 1) * _TASKS_A_PAGE : number * _TASKS_A_PAGE]
+    lines = [_task_line(run, id, words) for id in shown]
+    working = [_task_line(run, id, words) for id in at_work]
+    facts = {
+        **run_facts(visit, run),
+        "tasks": lines,
+        "counts": {name: len(ids) for name, ids in groups.items()},
+        "show": show,
+        "number": number,
+        "pages": pages,
+        "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
+        "notice": describe(view.notice, words) if view.notice and overview.live else None,
+        "concerns": attention_lines(view.result.attention, words) if view.result else [],
+        "cost": dollars(view.usage.cost) if view.usage.cost else "",
+        "at_work": [await _with_output(visit, run, line) for line in working],
+        "items": await _waiting(visit, run),
+    }
+    return Page("run.html", overview.project, facts, section="runs")
+
+
+async def show_task(visit: Visit) -> Page:
+    run, words, id = await _followed_run(visit), visit.words, visit.query.get("id", "")
+    history, tasks = visit.app.run_history, run.view.tasks
+    if id not in tasks:
+        raise NotFound(words("runs.no_task", id=id))
+    if not run.overview.live:
+        await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
+    task, present = tasks[id].task, await history.present_task(run, id)
+    needed_by = [other for other, each in tasks.items() if id in each.task.depends_on]
+    facts = {
+        **run_facts(visit, run),
+        "task": task,
+        "anchor": anchor,
+        "line": _task_line(run, id, words),
+        "present": present,
+        "since": _change_since(run, tasks[id], present, words),
+        "actions": actions_for(present) if present else (),
+        "needs": [_task_line(run, each, words) for each in task.depends_on if each in tasks],
+        "needed_by": [_task_line(run, each, words) for each in needed_by],
+        "items": await _waiting(visit, run, id),
+        **await _activity(visit, run, id),
+    }
+    return Page("run_task.html", task.title, facts, section="runs")
+
+
+async def show_log(visit: Visit) -> Page:
+    run = await _followed_run(visit)
+    facts = {**run_facts(visit, run), "task": None, **await _activity(visit, run, None)}
+    return Page("run_task.html", visit.words("runs.log"), facts, section="runs")
+
+
+async def instruct(visit: Visit) -> Done:
+    """Steer, retry, skip or undo a Task, and say what will happen next."""
+    action, task_id, text = visit.text("action"), visit.text("task"), visit.text("text")
+    if action not in set(TaskAction) or not task_id:
+        raise BadInput(visit.words("runs.bad_action"))
+    if len(text) > TYPED_LIMIT:
+        raise BadInput(visit.words("runs.too_long", most=TYPED_LIMIT))
+    instruction = Instruction(action=TaskAction(action), task_id=task_id, text=text)
+    receipt = await visit.app.run_history.instruct(visit.path["run_id"], instruction)
+    return back(visit, " ".join(what_next(receipt, visit.words, "linx loop")))
+
+
+async def stop(visit: Visit) -> Done:
+    await visit.app.run_history.stop(visit.path["run_id"])
+    return back(visit, visit.words("ending.stopped"))
+
+
+async def retry_now(visit: Visit) -> Done:
+    await visit.app.run_history.retry_now(visit.path["run_id"])
+    return back(visit, visit.words("runs.retrying"))
+
+
+def back(visit: Visit, message: str) -> Done:
+    """Return to the page that sent the form, or else to the run's."""
+    return Done(own_path(visit.text("back") or f"/runs/{visit.path['run_id']}"), message)
+
+
+def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
+    """Return what every page about one run needs."""
+    return {
+        "run": run.overview,
+        "view": run.view,
+        "damaged": run.log.damaged,
+        "address": f"/runs/{run.id}",
+        "evidence": evidence_parts(visit.words),
+        "tone": tone,
+    }
+
+
+async def _listed(visit: Visit, limit: int, skip: int) -> list[RunOverview]:
+    history = visit.app.run_history
+    # A run writes to the store as it starts.
+    await visit.follow("runs", history.ids, stored=True)
+    runs = await history.recent(limit=limit, skip=skip)
+    for place, each in enumerate(runs):
+        if each.live:
+            run = await history.open(each.id)
+            await visit.follow(("log", run.id), partial(history.log_stamp, run))
+            runs[place] = run.overview
+    return runs
+
+
+async def _followed_run(visit: Visit) -> "OpenRun":
+    """Open the run that the address names, and keep the page live for as long as the run is."""
+    history = visit.app.run_history
+    run = await history.open(visit.path["run_id"])
+    if run.log.live:
+        await visit.follow(("log", run.id), partial(history.log_stamp, run))
+        await visit.follow(("output", run.id), partial(history.output_stamp, run))
+    return run
+
+
+async def _waiting(visit: Visit, run: "OpenRun", task_id: str | None = None) -> list[Any]:
+    """Return the inbox's items that come from the run, or from one of its Tasks."""
+    return [
+        item
+        for item in await visit.app.web.inbox.waiting()
+        if (origin := item.request.origin) and origin.run_id == run.id
+        if task_id in (None, origin.task_id)
+    ]
+
+
+def _task_line(run: "OpenRun", id: str, words: Translator) -> TaskLine:
+    view = run.view.tasks[id]
+    facts = []
+    if view.working and view.started:
+        if phase := view.phase:
+            facts.append(words(f"phase.{phase.phase}"))
+            facts += [words("board.attempt", number=phase.attempt)] if phase.attempt > 1 else []
+        started = view.started
+        facts.append(words("runs.worker", number=started.worker, backend=started.backend))
+    if view.task.depends_on:
+        facts.append(words("runs.after", names=some(view.task.depends_on, words)))
+    if view.usage.total:
+        facts.append(words("board.tokens", count=f"{view.usage.total:,}"))
+        facts += [dollars(view.usage.cost)] if view.usage.cost else []
+    address = f"/runs/{run.id}/task?{urlencode({'id': id}, errors='replace')}"
+    mark = _mark(run, view)
+    return TaskLine(id=id, title=view.task.title, address=address, mark=mark, facts=facts)
+
+
+def _mark(run: "OpenRun", view: TaskView) -> str:
+    if view.working:
+        if not run.log.live or run.view.result:
+            return "interrupted"
+        return "parked" if view.task.id in run.view.parked else "working"
+    if view.task.skipped:
+        return "skipped"
+    delivered = view.status is TaskStatus.DONE and view.delivery_id
+    return view.strength if delivered else view.status
+
+
+def _change_since(run: "OpenRun", view: TaskView, present: Task | None, words: Translator) -> str:
+    """Say what has become of a Task since its run ended, if that is anything else."""
+    if present is None:
+        return words("runs.replaced") if run.repo_exists else ""
+    if view.working or (present.status, present.skipped) == (view.status, view.task.skipped):
+        return ""
+    status = "working" if present.status is TaskStatus.IN_PROGRESS else present.status
+    return words("runs.now", state=words(f"mark.{'skipped' if present.skipped else status}"))
+
+
+async def _with_output(visit: Visit, run: "OpenRun", line: TaskLine) -> TaskLine:
+    replies = await visit.app.run_history.last_said(run, line.id)
+    phase = run.view.tasks[line.id].phase
+    # A reviewer answers in JSON.
+    in_words = phase is None or phase.phase is not events.Phase.REVIEW
+    said = next((each.text.strip() for each in reversed(replies) if each.text), "")
+    tools = replies[-1].tools if replies else ()
+    return attrs.evolve(
+        line,
+        said=("…" + said[-_GLIMPSE:] if len(said) > _GLIMPSE else said) if in_words else "",
+        tool=tools[-1].title or tools[-1].name if tools else "",
+    )
+
+
+async def _activity(visit: Visit, run: "OpenRun", task_id: str | None) -> dict[str, Any]:
+    most = MOST_STEPS if "all" in visit.query else _FIRST_STEPS
+    activity = await visit.app.run_history.activity(run, task_id, last=most)
+    steps: list[ActivityStep] = []
+    for place, entry in enumerate(activity.entries):
+        if isinstance(entry, WorkerTurn):
+            steps += _steps_of_turn(entry)
+        elif step := _step_of_event(entry, place + activity.earlier, visit.words):
+            steps.insert(_place_of(entry, steps), step)
+    return {
+        "steps": steps[-most:][::-1],
+        "has_earlier": bool(activity.earlier) or len(steps) > most,
+        "shows_all": most == MOST_STEPS,
+    }
+
+
+def _place_of(event: events.LoopEvent, steps: Sequence[ActivityStep]) -> int:
+    """Return where an event goes among the steps so far.
+
+    A turn's steps have no times of their own, so a decision goes after the call that it was about.
+    """
+    place = len(steps)
+    if isinstance(event, events.WorkerEvent) and isinstance(event.event, ApprovalDecided):
+        for earlier in reversed(range(len(steps))):
+            step = steps[earlier]
+            if step.kind == "brief":
+                break
+            calls = step.message.tools if step.message else ()
+            undecided = all(later.kind != "line" for later in steps[earlier + 1 : earlier + 2])
+            if undecided and any(event.event.message in f"{c.title} {c.arguments}" for c in calls):
+                place = earlier + 1
+    return place
+
+
+def _steps_of_turn(turn: WorkerTurn) -> Iterator[ActivityStep]:
+    """Yield the brief, and then each text and each tool call by itself."""
+    step = partial(ActivityStep, at=turn.at)
+    yield step(id=turn.prompt.id, kind="brief", message=turn.prompt)
+    for reply in turn.replies:
+        if reply.text or reply.thought:
+            is_data = turn.phase is not events.Phase.TASK and reply.text.lstrip()[:1] in ("{", "`")
+            kind = "answer" if is_data else "message"
+            yield step(id=reply.id, kind=kind, message=attrs.evolve(reply, tools=()))
+        for number, tool in enumerate(reply.tools):
+            call = attrs.evolve(
+                reply, id=f"{reply.id}-{number}", text="", thought="", tools=(tool,)
+            )
+            yield step(id=call.id, kind="message", message=call)
+
+
+def _step_of_event(event: events.LoopEvent, place: int, words: Translator) -> ActivityStep | None:
+    step = partial(ActivityStep, id=f"event-{place}", at=event.at)
+    if isinstance(event, events.CheckEnded):
+        return step(kind="check", check=event.check)
+    if isinstance(event, events.TaskStarted):
+        text = words("runs.worker", number=event.worker, backend=event.backend)
+        return step(kind="line", text=words("runs.taken", worker=text))
+    if isinstance(event, events.RunEnded):
+        return step(kind="line", text=words(f"ending.{event.result.ending}"))
+    # A request has its card while it waits, and then the line of its decision.
+    asks = isinstance(event, events.WorkerEvent) and isinstance(event.event, ApprovalRequired)
+    if asks or (line := describe(event, words)) is None:
+        return None
+    text = line.removeprefix(f"[{getattr(event, 'task_id', None)}] ")
+    if isinstance(event, events.TaskEnded):
+        return step(kind="line", text=text, tone="good" if event.delivery.accepted else "warn")
+    trouble = isinstance(event, events.RunNotice | events.AttemptEnded | events.WaitStarted)
+    return step(kind="line", text=text, tone="warn" if trouble else "idle")
