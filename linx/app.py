@@ -216,6 +216,13 @@ class App:
         """Return a typed message with its Markdown command filled in and its @files read."""
         return await self._sessions.expander(session, options).expand(typed)
 
+    async def other_agents(self, current: str) -> list[str]:
+        """Return the agents that could take a Thread over from this one."""
+        from linx.services.conversation.controls import usable_agents
+
+        usable = await usable_agents(current, self.backends, self.models)
+        return [name for name in usable if name != current]
+
     async def keep_unsent(self, text: str) -> str:
         """Save text that reached no Thread, and return the file's path."""
         # A broken store may be the very reason that the text was not sent.

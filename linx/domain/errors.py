@@ -64,3 +64,9 @@ class AgentFailure(LinxError):
         super().__init__(message)
         self.failure_class = failure_class
         self.resets_at = resets_at
+
+
+def is_usage_limit(error: BaseException) -> bool:
+    """Return whether the error is a rate limit or a lack of credit."""
+    limits = (FailureClass.RATE_LIMIT, FailureClass.BILLING)
+    return isinstance(error, AgentFailure) and error.failure_class in limits

@@ -13,6 +13,7 @@ from linx.domain.model_options import clean_options
 from linx.ports.agent import AgentOptions
 
 if TYPE_CHECKING:
+    from linx.domain.conversation import QueuedMessage
     from linx.domain.rules.boundary import Boundary
     from linx.domain.sandbox import EnvironmentPolicy
 
@@ -31,6 +32,16 @@ class Prompter(Protocol):
 
     async def ask(self, prompt: str, *, hidden: bool = False) -> str | None:
         """Ask for one line of text, and return it."""
+
+
+class QueueStore(Protocol):
+    """Keeps a Session's queued messages past the death of the process. Both raise StorageError."""
+
+    def save(self, session_id: str, messages: Sequence["QueuedMessage"]) -> None:
+        """Replace what is kept, with known secrets masked."""
+
+    def load(self, session_id: str) -> Sequence["QueuedMessage"]:
+        """Return what was last saved."""
 
 
 # A string is a Verdict's value, such as "accept".

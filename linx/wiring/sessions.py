@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from linx.ports.checkpoints import CheckpointStore
     from linx.ports.desk import EditorServices
     from linx.ports.inspector import Inspector
-    from linx.ports.session import Prompter, SessionOptions
+    from linx.ports.session import Prompter, QueueStore, SessionOptions
     from linx.services.agent.toolbox import Toolbox
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
@@ -225,12 +225,18 @@ class SessionWiring:
             backends=lambda: core.backends,
             models=lambda: core.models,
             expander=self.expander,
+            queue_store=self._queue_store,
             describe_sandbox=lambda: core.sandbox.describe(),
             run_command=_run_slash_command,
             offer_agent=_offer_another_agent,
             ask_about_repo_servers=_ask_about_repo_servers,
         )
         return Conversation(options, prompter, parts)
+
+    def _queue_store(self) -> "QueueStore":
+        from linx.adapters.system.queues import QueueFiles
+
+        return QueueFiles(self._core.homes.linx / "unsent", self._core.secrets)
 
     def expander(self, session: "Session", options: "SessionOptions") -> "MessageExpander":
         from linx.adapters.system.folders import LocalFolders, own_places

@@ -23,9 +23,10 @@ def test_print_attaches_what_the_prompt_names_and_nothing_that_is_piped(cli, ser
 
 def test_plain_lines_attach_too(cli, server):
     write(cli.cwd, {"a.txt": "APPLE", "b.txt": "BERRY"})
+    write(cli.home, {"commands/see.md": "See $1"})
     cli.connect(server)
 
-    done = cli("--plain", "-f", "a.txt", input="/session\nSee @b.txt\n")
+    done = cli("--plain", "-f", "a.txt", input="/session\n/see @b.txt\n")
 
     assert "APPLE" in server.sent()[-1][1]
     assert "BERRY" in server.sent()[-1][1]
@@ -42,5 +43,17 @@ def test_the_full_screen_attaches_and_completes_an_own_command(cli, chat, agent)
     window.see("Looks it up")
     window.send(ENTER)
     window.see("› Find the pear")
+
+    assert "APPLE" in str(agent.received("session/prompt")[0])
+
+
+def test_waiting_files_go_with_an_own_command_and_outlast_any_other(cli, chat, agent):
+    write(cli.cwd, {"a.txt": "APPLE"})
+    write(cli.home, {"commands/lookup.md": "Find the $1"})
+
+    window = chat(args=("-f", "a.txt", "/mode edits"))
+    window.see("▣ a.txt", "edits mode")
+    window.say("/lookup pear")
+    window.see("› Find the pear", "  ok", IDLE, without=["▣"])
 
     assert "APPLE" in str(agent.received("session/prompt")[0])

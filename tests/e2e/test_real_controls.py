@@ -38,6 +38,8 @@ async def test_a_real_agent_is_steered_refused_compacted_and_replaced(name, cli,
         {"match": "STUCK", "steps": [hold("stuck"), {"text": "Unstuck."}]},
         {"match": "OVERREACH", "steps": [shell("touch refused"), {"text": "No.", "stall": 60}]},
         {"match": "MAKEFILE", "steps": [{"text": "With make, then."}]},
+        {"match": "RAMBLE", "steps": [{"text": "On and on.", "stall": 60}]},
+        {"match": "PONDER", "steps": [{"text": "", "stall": 60}]},
         {"match": "NEXT", "steps": [{"text": "Next."}]},
     )
     await agent.prepare(cli, model)
@@ -79,6 +81,16 @@ async def test_a_real_agent_is_steered_refused_compacted_and_replaced(name, cli,
         assert "DROPPED" not in told(model)
         assert told(model).count("see the MAKEFILE") == 1
         assert told(model).count("use TABS") == 1
+
+        # Stopped after the model was given the steer, and before it has answered.
+        turn = asyncio.create_task(session.prompt("RAMBLE"))
+        await until(lambda: "RAMBLE" in told(model))
+        steer, known = asyncio.create_task(session.steer("PONDER")), len(events)
+        sign = "usage_update" if name == "claude" else "injected"
+        await until(lambda: "PONDER" in told(model))
+        await until(lambda: sign in notes(events[known:]).partition('"outcome"')[2])
+        await session.cancel()
+        assert await steer
 
         await session.compact()
         assert "The context was compacted" in notes(events)

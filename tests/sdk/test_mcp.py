@@ -357,3 +357,9 @@ def test_a_script_is_told_how_to_agree(cli, server, srv):
 
     assert "`/mcp trust`" in done.stderr
     assert not srv.log.exists()
+
+
+async def test_a_server_that_announces_nothing_is_asked_for_its_tools(opened, server, tmp_path):
+    modest = linx.McpServer(command=AwkwardServer(tmp_path, "srv", "modest").command)
+    async with opened({"srv": modest}) as session:
+        assert await outputs(session, server, ("srv__sum", {"numbers": [1, 2]})) == ["3"]

@@ -9,11 +9,14 @@ import pytest
 
 import linx
 from linx.domain.errors import BadInput, LinxError
+from linx.domain.thread import Attachment
+from linx.ports.session import SessionOptions
 from linx.types import Decline
 from tests.sdk.test_conversation import Person, say, talking
 from tests.support.cli import KEY
 from tests.support.fake_agent import FakeAgent
 from tests.support.fake_sessions import configured_agent, installed_agent, notes, opened
+from tests.support.sdk import app_of
 from tests.support.waiting import until
 
 # Keeps a tool call open until the test makes the file `go`.
@@ -166,6 +169,26 @@ async def test_a_crash_keeps_the_steers_that_were_taken_or_still_waited(cli, tmp
         await client.sessions.recent()
         stored = thread(await client.sessions.messages(session.id))
     assert stored[2:] == [("user", "taken"), ("assistant", "On it."), ("user", "waiting")]
+
+
+async def test_a_crash_keeps_the_follow_ups_for_the_next_resume(cli, tmp_path):
+    note = Attachment(name="note.txt", media_type="text/plain", data="attached")
+    async with talking(cli, WORK, settings={"allow": "*", "interactive": True}) as (first, _):
+        await first.submit("work")
+        await until((cli.cwd / "began").exists)
+        await first.submit("use tabs")
+        await first.submit("然后提交", follow_up=True, files=[note])
+        shutil.copytree(cli.user_home, tmp_path / "crashed")
+    assert not list(cli.home.glob("unsent/*"))
+
+    moved = {
+        k: v.replace(str(cli.user_home), str(tmp_path / "crashed")) for k, v in cli.env.items()
+    }
+    options = SessionOptions(resume=first.session.id, interactive=True)
+    async with linx.open(env=moved) as client, app_of(client).conversation(options, None) as again:
+        assert again.session.messages[-1].text == "use tabs"
+        assert [(each.text, each.files) for each in again.queues.waiting] == [("然后提交", (note,))]
+        assert again.queues.paused
 
 
 # A refusal's reason
@@ -485,6 +508,26 @@ async def test_a_script_is_told_of_the_other_agents_at_a_usage_limit(cli, script
     await connect(cli, scripted())
     async with talking(cli, fallback=[{"error": "429 rate limit"}]) as (conversation, _):
         assert "/agent linx" in await say(conversation, "work")
+
+
+def test_one_turn_says_how_to_go_on_under_another_agent_at_a_usage_limit(cli, scripted):
+    cli.connect(scripted(fallback={"text": "Taken over."}))
+    configured_agent(cli, fallback=[{"error": "You've hit your usage limit"}])
+
+    failed = cli("--backend", "fake", "--json", "work", code=1)
+
+    command = failed.stderr.partition("Another agent can go on with it: linx ")[2].split()
+    assert cli(*command, "--print", "go on").stdout == "Taken over.\n"
+
+
+@pytest.mark.parametrize(("backend", "code"), [("linx", 2), ("fake", 0)])
+def test_one_turn_sends_undo_only_to_an_agent_that_offers_it(cli, backend, code):
+    agent = configured_agent(cli, commands=["undo"])
+
+    done = cli("--backend", backend, "--print", "/undo", code=code)
+
+    assert ("linx's own command" in done.stderr) == (code == 2)
+    assert agent.prompts() == ([] if code else ["/undo"])
 
 
 def test_the_command_line_resumes_under_another_agent_and_in_a_mode(cli, scripted):

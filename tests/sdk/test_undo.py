@@ -361,3 +361,17 @@ def test_a_backends_turn_outside_git_loads_nothing_for_undo(cli):
     loaded = [line.rpartition(" ")[2] for line in done.stderr.splitlines() if " linx." in line]
     assert "linx.services.session.turn" in loaded
     assert [name for name in loaded if re.search(r"changes|checkpoints|undo|\.git", name)] == []
+
+
+async def test_the_folder_is_read_before_the_first_message_and_a_later_edit_stays(cli, repo):
+    async with client_with_agent(cli, on("go", writes("b.txt", "new\n"))) as (client, _):
+        options = SessionOptions(backend="fake", cwd=repo, allow="*")
+        async with app_of(client).conversation(options, None) as conversation:
+            conversation.warm_up()
+            await until(lambda: list(cli.home.glob("checkpoints/*/**/index")))
+            (repo / "b.txt").write_text("mine\n")
+            await conversation.submit("go")
+            await conversation.idle()
+            await conversation.session.undo()
+
+    assert (repo / "b.txt").read_text() == "mine\n"

@@ -3,6 +3,7 @@
 It lists one tool a page, greets with a line that is no JSON, and writes what it receives to LOG.
 FAULT is what it does in place of starting: `die`, `hang`, `flood`, `babble` or `circle`.
 With `unpaged` it lists two tools at once, as most agents read only the first page.
+With `modest` it announces no capabilities.
 """
 
 import json
@@ -69,7 +70,7 @@ def serve(fault):
         if method == "initialize":
             result = {
                 "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {"listChanged": True}},
+                "capabilities": {} if fault == "modest" else {"tools": {"listChanged": True}},
                 "serverInfo": {"name": "awkward", "version": "1"},
             }
         elif method == "tools/list" and fault == "unpaged":

@@ -154,6 +154,8 @@ class AgentSession:
         except RpcError as error:
             ending = turn.error(error.code, str(error), error.data)
         except asyncio.CancelledError:
+            if sender and not turn.has_open_call:
+                sender.before_stop(taken_at_once=self.backend.takes_steers_silently)
             await self._stop(reply)
             raise
         finally:

@@ -3,7 +3,8 @@
 The agent answers at once that it has queued a steer, and never says when its model got it. Codex
 drops a queued one if the turn is then cancelled, as it is after each refusal. So a steer counts as
 delivered only once another step has begun, or the turn has run to its end. Both Codex and Claude
-close a step with a `usage_update`.
+close a step with a `usage_update`. If the person stops the turn between that and the next output,
+the model has the steer already, and it must not be sent again.
 """
 
 import asyncio
@@ -71,6 +72,10 @@ class SteerSender:
         if self._sent:
             await asyncio.wait([self._sent[-1][1]], timeout=_ANSWER_SECONDS)
             self._confirm(self._accepted())
+
+    def before_stop(self, *, taken_at_once: bool) -> None:
+        """Confirm what the model has been given, as a turn is stopped while no tool runs."""
+        self._confirm(self._accepted() if taken_at_once else self._due)
 
     async def _send(self, steer: Steer) -> None:
         params = {"sessionId": self._session_id, "prompt": self._blocks(steer)}

@@ -148,13 +148,20 @@ class McpClient:
         if (version := at(greeting, "protocolVersion")) not in mcp.VERSIONS:
             raise Disconnected(f"speaks version {version} of MCP, which linx does not")
         peer.notify("notifications/initialized", {})
-        has_tools = at(greeting, "capabilities", "tools") is not None
+        capabilities = as_object(at(greeting, "capabilities"))
+        announces_tools = capabilities.get("tools") is not None
+        # A hand-written server often announces nothing, and has tools all the same.
+        may_have_tools = announces_tools or not capabilities
         closed = asyncio.create_task(peer.wait_closed())
         closed.add_done_callback(lambda _: self._needs_attention.set())
         while peer.failure is None:
             self._needs_attention.clear()
             async with tasks.awake_timeout(self.server.timeout):
-                self.tools = await self._list_tools(peer) if has_tools else {}
+                try:
+                    self.tools = await self._list_tools(peer) if may_have_tools else {}
+                except RpcError:
+                    if announces_tools:
+                        raise
             self._state = McpState.READY
             self._settled.set()
             if self._needs_attention.is_set():

@@ -4,7 +4,8 @@ Files: `files` reads them within a limit and replaces them atomically, with erro
 do. `config` is the one reader of settings files. `folders` lists and edits the user's own files,
 `attachments` reads those sent with a prompt, `images` shrinks an image to fit, and
 `symphony_files` copies out Symphony's records. `log` is linx's own log. `untrusted` guards the use
-of a folder in which an agent may have left programs, links or pipes.
+of a folder in which an agent may have left programs, links or pipes. `queues` keeps the messages
+that wait during a turn.
 
 Processes: `children` starts agents and commands, and ends each with all its descendants, also
 after linx itself was killed. Its ProcessRunner runs a command to its end.

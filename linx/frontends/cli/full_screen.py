@@ -12,7 +12,6 @@ from linx.frontends.tui import items
 from linx.frontends.tui.chat import ChatScreen
 from linx.frontends.tui.terminal import Terminal, typed_ahead
 from linx.ports.session import SessionOptions
-from linx.presentation.commands import is_command
 
 
 async def run(
@@ -32,7 +31,8 @@ async def run(
     *lines, draft = typed_ahead().split("\n")
     chat.composer.put_back("", files)
     for text in filter(str.strip, [prompt or "", *filter(str.isprintable, lines)]):
-        chat.input_queue.add(text, chips=() if is_command(text) else chat.composer.take_chips())
+        chips = chat.composer.take_chips() if chat.view.takes_files(text) else ()
+        chat.input_queue.add(text, chips=chips)
     chat.composer.editor.set(draft if draft.isprintable() else "")
     async with contextlib.AsyncExitStack() as ending:
         ending.callback(_after_exit, app, chat)

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from linx._util.text import title_of
 from linx.app import App, Session
 from linx.domain.approval import Decider
-from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError
+from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError, is_usage_limit
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
+from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
 from linx.domain.turn import CutShort, Turn
 from linx.frontends.cli import output, reader
@@ -18,6 +19,10 @@ from linx.protocols.codec import to_json
 
 # How long a prompt waits for the first byte of a pipe, which a caller may have merely left open.
 _PIPE_TIMEOUT = 1.0
+
+
+class _OwnCommand(BadInput):
+    """The prompt is one of linx's slash commands, and so no message that is worth keeping."""
 
 
 async def one_turn(
@@ -37,12 +42,14 @@ async def one_turn(
     text = await _with_piped_input(typed, waits="-" in words)
     if not (text.strip() or files):
         raise BadInput("There is nothing to send. Give a prompt, or pipe some text in.")
-    session, known = None, 0
+    session, known, has_tools = None, 0, False
     try:
         chosen = await options()
         async with app.sessions.open(chosen) as session:
-            known, printer = len(session.messages), Printer(announce=chosen.agent.tools)
-            session.subscribe(_print_json if as_json else printer)
+            known, has_tools = len(session.messages), chosen.agent.tools
+            session.subscribe(_print_json if as_json else Printer(announce=has_tools))
+            if has_tools and typed.lstrip().startswith("/"):
+                await _refuse_own_command(session, typed)
             sent, attached = text, list[str | Attachment](files)
             # Only the prompt's own words count: piped text must not choose what is read.
             if "@" in typed or typed.lstrip().startswith("/"):
@@ -57,12 +64,43 @@ async def one_turn(
             # It must not read as more of the agent's last words.
             start = "\n" if session.last_words and session.last_words in str(error) else ""
             error.add_note(f"{start}Your message is kept in Thread {session.record.short_id}.")
+            if has_tools and is_usage_limit(error):
+                await _suggest_agent(app, session, error)
         else:
-            await _keep_unsent(app, text, error)
+            if not isinstance(error, _OwnCommand):
+                await _keep_unsent(app, text, error)
             if as_json and isinstance(error, LinxError):
                 _print_json(ErrorOccurred.of(error))
         raise
     return _exit_code(turn, session)
+
+
+async def _refuse_own_command(session: Session, prompt: str) -> None:
+    """Raise BadInput for a slash command of linx's, unless the backend offers it too.
+
+    One turn has no dispatcher, and the agent would take `/undo` for a message.
+    """
+    from linx.presentation.commands import find_command, split_command
+
+    name = (split_command(prompt) or ("", ""))[0]
+    if (command := find_command(name)) is None or command.name == "compact":
+        return
+    if command.yields_to_backend(at_terminal=False) and session.record.backend != BUILT_IN:
+        await session.start()
+        if any(offered.name == name for offered in session.commands):
+            return
+    raise _OwnCommand(
+        f"/{command.name} is linx's own command, and --print and --json send one message. "
+        "Run it with --plain."
+    )
+
+
+async def _suggest_agent(app: App, session: Session, error: BaseException) -> None:
+    """Note on the error how to go on under another agent, if there is one."""
+    if others := await app.other_agents(session.record.backend):
+        rest = f" (or {', '.join(others[1:])})" if others[1:] else ""
+        command = f"linx --resume {session.record.short_id} --backend {others[0]}"
+        error.add_note(f"\nAnother agent can go on with it: {command}{rest}")
 
 
 def unanswered_error(refusals: Sequence[Refusal]) -> NobodyToAsk | None:

@@ -236,7 +236,7 @@ class _LineLoop:
             return True
         if name == "paste" and not argument:
             images, rest = [await self._app.editor.clipboard_image()], ""
-        elif is_command(line) or "\n" in line:
+        elif "\n" in line or not self._conversation.takes_files(line):
             return False
         else:
             from linx.frontends.dropped import dropped_images
@@ -263,7 +263,8 @@ class _LineLoop:
 
     async def _submit(self, text: str, *, typed: bool = False) -> None:
         if text.strip():
-            files, self.files = ((), self.files) if is_command(text) else (self.files, ())
+            go_along = self.files and self._conversation.takes_files(text)
+            files, self.files = (self.files, ()) if go_along else ((), self.files)
             await self._conversation.submit(text, files=files, typed=typed)
 
     def _on_event(self, event: Event) -> None:

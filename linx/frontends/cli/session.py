@@ -7,7 +7,7 @@ import attrs
 
 from linx.app import App
 from linx.domain.approval import Mode
-from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.errors import NobodyToAsk
 from linx.domain.session import BUILT_IN
 from linx.frontends.cli import output, reader
 from linx.ports.agent import AgentOptions
@@ -25,8 +25,6 @@ async def session(app: App, args: argparse.Namespace) -> int:
 
         if pick:
             raise NobodyToAsk("With --print or --json, give --resume an id, or use --continue.")
-        if prompt.lstrip().startswith("/"):
-            _refuse_own_command(prompt)
         return await one_turn(
             app, lambda: _options(app, args), args.prompt, files=args.file, as_json=args.json
         )
@@ -89,21 +87,6 @@ async def _options(app: App, args: argparse.Namespace) -> SessionOptions:
         approval_timeout=args.approval_timeout,
         sandbox=args.sandbox,
     )
-
-
-def _refuse_own_command(prompt: str) -> None:
-    """Raise BadInput if the prompt is one of linx's slash commands.
-
-    One turn has no dispatcher, and the agent would take `/rewind` for a message.
-    """
-    from linx.presentation.commands import find_command, split_command
-
-    command = find_command((split_command(prompt) or ("", ""))[0])
-    if command and not command.yields_to_backend(at_terminal=False):
-        raise BadInput(
-            f"/{command.name} is linx's own command, and --print and --json send one message. "
-            "Run it with --plain."
-        )
 
 
 def _list_backends(app: App, *, as_json: bool) -> int:

@@ -15,7 +15,7 @@ from linx.frontends.tui.feed import RUNNING
 from linx.frontends.tui.rows import BLANK, CURSOR, SPIN_SECONDS, Row, clip, rule
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.transcript import Transcript
-from linx.presentation.commands import ACTIONS, LABELS, is_command, split_command
+from linx.presentation.commands import ACTIONS, LABELS, split_command
 
 if TYPE_CHECKING:
     from linx.app import Session
@@ -127,8 +127,8 @@ class ChatScreen:
         if self.composer.continues_line():
             return self.view.cards.typed()
         text = self.composer.take()
-        # A command leaves the images for the next message.
-        chips = [] if is_command(text) else self.composer.take_chips()
+        # Any command but a Markdown one leaves the images for the next message.
+        chips = self.composer.take_chips() if self.view.takes_files(text) else []
         if (command := split_command(text)) and command[0] == "paste":
             self._paste_command(command[1])
         elif text.strip() or chips:

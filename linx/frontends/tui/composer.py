@@ -14,7 +14,7 @@ from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
 from linx.frontends.tui.terminal import Terminal
 from linx.ports.agent import AgentCommand
-from linx.presentation.commands import ACTIONS, COMMANDS, is_command
+from linx.presentation.commands import ACTIONS, COMMANDS
 from linx.presentation.typed_input import best_paths, unmentioned
 
 _MOST_COMPLETIONS = 50
@@ -68,7 +68,7 @@ class Composer:
         if not text:
             # That is what some terminals paste when the clipboard holds an image.
             self.paste_image()
-        elif paths and not rest and not is_command(self.editor.text):
+        elif paths and not rest and self._view.takes_files(self.editor.text):
             for path in paths:
                 self._attach(partial(asyncio.to_thread, self._app.attachment, path))
         else:

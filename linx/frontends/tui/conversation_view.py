@@ -15,7 +15,7 @@ from linx.frontends.tui import items, status
 from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.feed import Feed
 from linx.frontends.tui.terminal import Terminal
-from linx.presentation.commands import LABELS, split_command
+from linx.presentation.commands import LABELS, find_command, split_command
 
 if TYPE_CHECKING:
     from linx.app import Conversation
@@ -72,6 +72,12 @@ class ConversationView:
                 self.show(items.error(self._app.mask(str(error))))
 
         self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
+
+    def takes_files(self, text: str) -> bool:
+        """Return whether files can go with a text. Before a Session, any command might do."""
+        if self.conversation is None:
+            return not text.startswith("!") and not find_command((split_command(text) or ("",))[0])
+        return self.conversation.takes_files(text)
 
     def show(self, item: items.Item) -> None:
         """Add an item to the transcript. One from before the first Session is carried over."""
@@ -210,8 +216,12 @@ class InputQueue:
             self._added.clear()
             while self._waiting:
                 text, follow_up, chips, typed = self._waiting[0]
-                if command := split_command(text):
+                if chips and conversation.takes_files(text):
+                    await self._send(conversation, text, follow_up, chips)
+                elif command := split_command(text):
                     self._waiting.popleft()
+                    if chips:
+                        self._view.put_back("", [file for chip in chips if (file := await chip)])
                     running = self._terminal.spawn(conversation.submit(text, follow_up=follow_up))
                     self._command, self._command_name = running, command[0]
                     await asyncio.wait([running])

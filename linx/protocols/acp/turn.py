@@ -277,6 +277,10 @@ class TurnReader:
         """Read an error reply to the prompt, along with what the agent said last."""
         return read_error(self._backend, code, message, data, self._error_text())
 
+    @property
+    def has_open_call(self) -> bool:
+        return any(not call.use.finished for call in self._calls.values())
+
     def abandon(self) -> None:
         """Mark every open tool call as failed, for a turn that was cut short."""
         for call_id, call in self._calls.items():

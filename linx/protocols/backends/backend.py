@@ -167,6 +167,8 @@ class Backend:
     plan_mode: str | None = None
     # A steer that comes while it waits for an answer is put off until the end of its work.
     defers_steers_while_asking: bool = False
+    # Unless a tool runs, it cuts its step short for a steer, and sends no update that says so.
+    takes_steers_silently: bool = False
     # The `_meta` that opens a session, given whether it is to ask.
     session_meta: Callable[[LaunchOptions, bool], Json] = lambda options, asks: {}
     # Finds the user's own choice of a mode in its arguments, named by the last group if by any.

@@ -78,6 +78,8 @@ def _session_meta(options: LaunchOptions, asks: bool) -> Json:
         # The old adapter's Claude takes no star there, so each server is named too.
         servers = (re.sub(r"[^\w-]", "_", name, flags=re.A) for name in options.mcp_servers)
         settings["permissions"] = {"ask": [*_ALWAYS_ASK, *(f"mcp__{name}" for name in servers)]}
+        # In its plan mode it would else let a classifier of its own judge calls, and bill for that.
+        settings["useAutoModeDuringPlan"] = False
     # With no terminal it starts a repo's servers unasked. linx passes on those that the user has
     # agreed to. The text is not parsed, as Claude may read a file that a stricter parser refuses.
     keys = (key for text in options.mcp_files for key in re.findall(_KEY_OF_OBJECT, text))

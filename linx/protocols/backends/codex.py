@@ -161,6 +161,7 @@ CODEX = Backend(
     name="codex",
     commands=(("codex-acp",),),
     install="npm install -g @agentclientprotocol/codex-acp",
+    takes_steers_silently=True,
     host_variables=(
         "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS",
         "CODEX_CI",

@@ -1,5 +1,7 @@
 """The slash commands that control the agent: which one, its model, mode, effort and context."""
 
+from typing import TYPE_CHECKING
+
 from linx.domain.approval import Mode
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import ErrorOccurred, NoteLevel, SessionNote
@@ -7,6 +9,10 @@ from linx.domain.session import BUILT_IN
 from linx.ports.session import Option
 from linx.presentation import slash_replies as replies
 from linx.services.conversation.conversation import Conversation
+
+if TYPE_CHECKING:
+    from linx.services.backends import Backends
+    from linx.services.models import Models
 
 
 async def model(c: Conversation, argument: str) -> None:
@@ -118,11 +124,15 @@ async def offer_another_agent(c: Conversation) -> bool:
     return True
 
 
-async def _usable_agents(c: Conversation) -> list[str]:
+async def usable_agents(current: str, backends: "Backends", models: "Models") -> list[str]:
     """Return the installed backends, after the built-in agent if it has a model."""
-    is_usable = c.session.record.backend == BUILT_IN or await c.parts.models().default_provider()
-    installed = [each.name for each in c.parts.backends().list() if each.installed]
+    is_usable = current == BUILT_IN or await models.default_provider()
+    installed = [each.name for each in backends.list() if each.installed]
     return [BUILT_IN, *installed] if is_usable else installed
+
+
+async def _usable_agents(c: Conversation) -> list[str]:
+    return await usable_agents(c.session.record.backend, c.parts.backends(), c.parts.models())
 
 
 def _require_tools(c: Conversation, command: str) -> None:

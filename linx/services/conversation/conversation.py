@@ -1,6 +1,7 @@
 """A person at work with one Session after another."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Self
@@ -18,7 +19,14 @@ from linx.domain.conversation import (
     Queues,
     SessionOpened,
 )
-from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
+from linx.domain.errors import (
+    AgentFailure,
+    BadInput,
+    FailureClass,
+    LinxError,
+    StorageError,
+    is_usage_limit,
+)
 from linx.domain.events import (
     EndReason,
     ErrorOccurred,
@@ -34,8 +42,8 @@ from linx.domain.turn import CutShort
 from linx.ports.agent import AgentCommand, Prompt, Steer
 from linx.ports.clock import Clock
 from linx.ports.log import Log
-from linx.ports.session import Prompter, SessionOptions
-from linx.presentation.commands import find_command, no_such_command, split_command
+from linx.ports.session import Prompter, QueueStore, SessionOptions
+from linx.presentation.commands import find_command, is_command, no_such_command, split_command
 from linx.services.account import Account
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
@@ -50,7 +58,6 @@ if TYPE_CHECKING:
     from linx.services.symphony import Symphony
 
 _AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
-_USAGE_LIMITS = (FailureClass.RATE_LIMIT, FailureClass.BILLING)
 
 
 class ConversationState(Enum):
@@ -90,6 +97,7 @@ class ConversationParts:
     describe_sandbox: Callable[[], str]
     models: Callable[[], "Models"]
     expander: Callable[[Session, SessionOptions], "MessageExpander"]
+    queue_store: Callable[[], QueueStore]
     # Runs one of linx's slash commands, given its name and argument.
     run_command: Callable[["Conversation", str, str], Awaitable[None]]
     # Offers the other agents, and returns whether the person took one.
@@ -108,7 +116,7 @@ class Conversation:
         self, options: SessionOptions, prompter: Prompter | None, parts: ConversationParts
     ) -> None:
         self.options, self.prompter, self.parts = options, prompter, parts
-        self.queues = Queues()
+        self._queues = Queues()
         self.failure: BaseException | None = None
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
@@ -138,12 +146,26 @@ class Conversation:
             if self._symphony is not None:
                 await self._symphony.close()
         finally:
+            # The front-end now shows what was not sent.
+            if self.queues:
+                self._save_queue(self.session, ())
             await self.session.close()
 
     @property
     def session(self) -> Session:
         assert self._session is not None, "A Conversation is used inside `async with`."
         return self._session
+
+    @property
+    def queues(self) -> Queues:
+        """The messages that wait. Each change is saved, so that a crash loses none."""
+        return self._queues
+
+    @queues.setter
+    def queues(self, queues: Queues) -> None:
+        before, self._queues = self._queues, queues
+        if queues.waiting != before.waiting:
+            self._save_queue(self.session, queues.waiting)
 
     @property
     def symphony(self) -> "Symphony":
@@ -209,8 +231,20 @@ class Conversation:
         return self._changes.add(lambda _: callback())
 
     def warm_up(self) -> None:
-        """Start the agent in the background, so that the first message need not wait for it."""
+        """Start the agent and the checkpoints, so that the first message need not wait for them."""
         self._warm_up_task = asyncio.create_task(self._report_errors(self._start_agent()))
+
+    def takes_files(self, text: str) -> bool:
+        """Return whether files can go with a text: a message, or a Markdown command."""
+        if (command := split_command(text)) is None:
+            return not is_command(text)
+        if find_command(command[0]):
+            return False
+        try:
+            found = self.parts.expander(self.session, self.options).commands().find(command[0])
+        except BadInput:
+            return False
+        return found is not None and not found.problem
 
     async def submit(
         self,
@@ -326,6 +360,7 @@ class Conversation:
         before, self._session, self.options = self._session, session, options
         session.subscribe(self._on_session_event)
         self.emit(SessionOpened(session_id=session.id))
+        self._move_queue(before)
         if before is not None:
             if self._warm_up_task is not None:
                 self._warm_up_task.cancel()
@@ -338,6 +373,45 @@ class Conversation:
     def say(self, text: str) -> None:
         """Show the reply of a slash command."""
         self.emit(CommandOutput(text))
+
+    @property
+    def _saves_queue(self) -> bool:
+        # Only a person queues messages, and only a Session with tools is one process's alone.
+        return self.options.interactive and self.options.agent.tools
+
+    def _save_queue(self, session: Session, waiting: Sequence[QueuedMessage]) -> None:
+        if not self._saves_queue:
+            return
+        try:
+            self.parts.queue_store().save(session.id, waiting)
+        except StorageError as error:
+            self.emit(SessionNote(f"The queue is not saved. {error}", NoteLevel.WARNING))
+
+    def _move_queue(self, before: Session | None) -> None:
+        """Save the queue under the new Session, with what a crash of that one left waiting."""
+        if before is not None and self.queues:
+            self._save_queue(before, ())
+        if not self._saves_queue:
+            return
+        try:
+            left = self.parts.queue_store().load(self.session.id) if self.options.resume else ()
+        except StorageError as error:
+            left = ()
+            self.emit(SessionNote(str(error), NoteLevel.WARNING))
+        # A steer that the turn had been offered is at the Thread's end already.
+        latest = itertools.takewhile(lambda each: each.steer, reversed(self.session.messages))
+        in_thread = {each.text for each in latest}
+        lost = [each for each in left if each.follow_up or each.text not in in_thread]
+        for each in lost:
+            self._queues = self._queues.adding(each).pausing(True)
+        if left or self.queues:
+            self._save_queue(self.session, self.queues.waiting)
+        if lost:
+            note = (
+                f"Messages were queued when linx crashed ({len(lost)}). They follow your next one. "
+                "/queue resume sends them now, and /queue clear drops them."
+            )
+            self.emit(SessionNote(note, NoteLevel.WARNING))
 
     def _on_session_event(self, event: Event) -> None:
         if isinstance(event, ErrorOccurred):
@@ -393,6 +467,7 @@ class Conversation:
             await self.parts.ask_about_repo_servers(self)
         try:
             await self.session.start()
+            self.session.prepare_undo()
         except LinxError as error:
             # A turn that waits for the same start reports this itself.
             if not self.busy:
@@ -498,8 +573,7 @@ class Conversation:
 
     async def _offer_agent(self, error: LinxError) -> bool:
         """At a usage limit, offer the other agents. Return whether the person took one."""
-        at_limit = isinstance(error, AgentFailure) and error.failure_class in _USAGE_LIMITS
-        if not at_limit or not self.options.agent.tools or self.has_workers:
+        if not is_usage_limit(error) or not self.options.agent.tools or self.has_workers:
             return False
         offer = self._repair_task = asyncio.create_task(self.parts.offer_agent(self))
         await tasks.finished(offer, offer.cancel)

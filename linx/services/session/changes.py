@@ -49,6 +49,10 @@ class SessionChanges:
             self._checkpoints = Checkpoints(store, self._writer, self._events, parts)
         return self._checkpoints
 
+    def prepare(self) -> None:
+        if self._wanted:
+            self.checkpoints().prepare()
+
     async def with_news(self, prompt: Prompt) -> Prompt:
         """Return the prompt with the news attached, unless it is one of the agent's commands."""
         self._told = 0

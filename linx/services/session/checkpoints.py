@@ -79,13 +79,16 @@ class Checkpoints:
             Attachment(name="note from linx", media_type="text/plain", data="\n".join(log.news))
         ]
 
+    def prepare(self) -> None:
+        """Start a checkpoint that no turn uses, as only a process's first one is slow.
+
+        If it fails, so will the turn's, which reports that.
+        """
+        self._start_checkpoint()
+
     def begin(self, prompt: Message) -> None:
         """Start to take the checkpoint before a turn."""
-        first = asyncio.create_task(self._take())
-        self._taking.add(first)
-        first.add_done_callback(self._taking.discard)
-        # A turn that calls no tool never asks how it went.
-        first.add_done_callback(lambda task: task.cancelled() or task.exception())
+        first = self._start_checkpoint()
         change = TurnChange(id=prompt.id, title=title_of(prompt.text, 60), began=self._now())
         self._turn = _WatchedTurn(change, first)
 
@@ -120,7 +123,17 @@ class Checkpoints:
         except LinxError as error:
             self._parts.log.write("checkpoints.not_pruned", error=error)
 
-    async def _take(self) -> Checkpoint | None:
+    def _start_checkpoint(self) -> "asyncio.Task[Checkpoint | None]":
+        taking = asyncio.create_task(self._take(after=set(self._taking)))
+        self._taking.add(taking)
+        taking.add_done_callback(self._taking.discard)
+        # A turn that calls no tool never asks how it went.
+        taking.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return taking
+
+    async def _take(self, after: "set[asyncio.Task[Checkpoint | None]]") -> Checkpoint | None:
+        if after:
+            await asyncio.wait(after)
         repository = await self._store.repository()
         return await repository.checkpoint() if repository else None
 

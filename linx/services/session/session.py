@@ -367,6 +367,11 @@ class Session:
             self._events.emit(SessionRewound(abandoned=tuple(each.id for each in dropped)))
         return dropped
 
+    def prepare_undo(self) -> None:
+        """Read the workspace in the background, so that the first turn's checkpoint is quick."""
+        if not (self.busy or self.closed) and (changes := self._changes_for_turn()):
+            changes.prepare()
+
     async def undo(self) -> "TurnReversal":
         """Take back the file changes of the last turn that made any. The Thread stays as it is.
 
