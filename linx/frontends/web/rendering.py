@@ -18,6 +18,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from linx.frontends.text import uncoloured
+from linx.presentation.report.page import style_sheet
 from linx.presentation.wording import Language, Translator, duration
 from linx.presentation.wording.web import PageTranslator
 
@@ -68,6 +69,7 @@ class Renderer:
             kind: "\n".join(each.read_text("utf-8") for each in static if each.name.endswith(kind))
             for kind in (".css", ".js")
         }
+        self.assets[".css"] += style_sheet()
         # A visitor who is signed out gets no asset, so that page carries its own style.
         self._sign_in_style = self._jinja.get_template("sign_in.css").render()
         digest = hashlib.sha256(self._sign_in_style.encode()).digest()
