@@ -3,6 +3,7 @@
 - `cli` has the `linx` and `helloloop` commands, and shows Sessions and runs as lines. Every
   other front-end is started from here.
 - `tui` has the parts of the full screen: the chat, and the dashboard of a run.
+- `web` serves the pages of `linx web`, for a browser or a phone.
 - `bridges` speaks ACP or Codex's protocol on stdio, for editors.
 - `text` makes other people's text safe to put on a terminal.
 

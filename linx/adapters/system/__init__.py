@@ -13,5 +13,6 @@ after linx itself was killed. Its ProcessRunner runs a command to its end.
 Network: `network` reads the proxy and certificate settings, which `http` and `smtp` use.
 
 `clock` is the time, `editor` serves the full screen's input line, `machine` has the checks of
-`linx doctor`, and `web_lock` tells whether `linx web` is running.
+`linx doctor`, and `processes` tells whether another linx still runs. `web_lock` tells whether
+`linx web` is running, and `web_access` keeps who may sign in to it.
 """

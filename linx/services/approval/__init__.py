@@ -16,5 +16,7 @@ person. It also writes the next input when auto is on.
 `client.approvals`, through which any process that shares the Pod can answer a waiting request.
 Such an answer races the path's own, and the arbiter (`ports/pod.py`) lets the first one stand.
 
+`inbox.py` lists what waits for the web page, without the requests of processes that have died.
+
 Matching a rule is pure, and is in `domain/rules/`. Parsing a command is the `Inspector` port's job.
 """
