@@ -4,9 +4,9 @@ A request goes through three files. `server` listens. `guard` checks Host, Origi
 and the cookie, and sets the security headers; nothing gets past it but to sign in. `site` then
 finds the handler in `routes`, the one table of addresses, and renders what it returns.
 
-A handler is `async def name(visit) -> Page | Done`, and `visit` has those types. A GET returns a
-`Page`: a template and its facts. A POST returns `Done`: where to go next, and a sentence to show.
-The handlers are in `inbox`, `threads` and `devices`, and in the modules for runs.
+A handler is `async def name(visit) -> WebPage | Done`, and `visit` has those types. A GET returns
+a `WebPage`: a template and its facts. A POST returns `Done`: where to go next, and a sentence to
+show. The handlers are in `inbox`, `threads` and `devices`, and in the modules for runs.
 
 A page stays live without code of its own. The script asks for the same address as an event stream.
 `site` then runs the handler again whenever something that it follows has changed, and sends the

@@ -5,20 +5,20 @@ from urllib.parse import urlsplit
 import segno
 
 from linx.frontends.web.guard import is_loopback, sign_in_address
-from linx.frontends.web.visit import Done, Page, Visit
+from linx.frontends.web.visit import Done, Visit, WebPage
 
 
-async def show(visit: Visit) -> Page:
+async def show(visit: Visit) -> WebPage:
     keys = visit.app.web.access.current()[::-1]
     facts = {
         "devices": [key for key in keys if key.is_device],
         "addresses": [key for key in keys if not key.is_device],
         "own": visit.device,
     }
-    return Page("devices.html", visit.words("web.devices"), facts, section="devices")
+    return WebPage("devices.html", visit.words("web.devices"), facts, section="devices")
 
 
-async def add(visit: Visit) -> Page:
+async def add(visit: Visit) -> WebPage:
     """Make a sign-in address, and show it this once: only its hash is kept."""
     web = visit.app.web
     address = sign_in_address(web.link() or visit.origin, web.access.new_address())
@@ -28,7 +28,7 @@ async def add(visit: Visit) -> Page:
         "code": code,
         "is_local": is_loopback(urlsplit(address).hostname or ""),
     }
-    return Page("new_device.html", visit.words("web.device.add"), facts, section="devices")
+    return WebPage("new_device.html", visit.words("web.device.add"), facts, section="devices")
 
 
 async def revoke(visit: Visit) -> Done:

@@ -9,7 +9,7 @@ import attrs
 from linx.domain.approval import Approval, Decider, FormField, Question, Verdict
 from linx.domain.errors import BadInput
 from linx.frontends.web.guard import own_path
-from linx.frontends.web.visit import Done, Page, Visit
+from linx.frontends.web.visit import Done, Visit, WebPage
 from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
 
@@ -28,10 +28,10 @@ async def facts(visit: Visit) -> dict[str, Any]:
     return {"items": await visit.app.web.inbox.waiting(), "pod_is_away": await pod_is_away()}
 
 
-async def show_request(visit: Visit) -> Page:
+async def show_request(visit: Visit) -> WebPage:
     item, words = await visit.app.web.inbox.get(visit.path["id"]), visit.words
     shown = {"item": item, "outcome": "" if item.waits else outcome(item.request, words)}
-    return Page("request.html", words("web.request"), shown, section="inbox")
+    return WebPage("request.html", words("web.request"), shown, section="inbox")
 
 
 async def respond(visit: Visit) -> Done:

@@ -19,7 +19,7 @@ from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.frontends.web.guard import BODY_LIMIT, own_path
 from linx.frontends.web.rendering import LANGUAGE_COOKIE, Renderer, visible
 from linx.frontends.web.routes import ROUTES
-from linx.frontends.web.visit import Done, Handler, Page, Visit
+from linx.frontends.web.visit import Done, Handler, Visit, WebPage
 from linx.frontends.web.watcher import ChangeWatcher
 from linx.presentation.wording import Language
 
@@ -78,9 +78,9 @@ class Site:
         said = self._results.pop(visit.device.id, None)
         return HTMLResponse(*self._html(result, request, visit, said))
 
-    def _answer_script(self, request: Request, visit: Visit, result: Page | Done) -> Response:
+    def _answer_script(self, request: Request, visit: Visit, result: WebPage | Done) -> Response:
         """Tell the script how a form fared. It stays on its page unless `to` is another."""
-        if isinstance(result, Page):
+        if isinstance(result, WebPage):
             message = result.facts.get("problem", result.title)
             return JSONResponse({"ok": False, "message": self._plain(message)}, result.status)
         stays = result.to.partition("#")[0] == request.headers.get("x-linx-page")
@@ -137,7 +137,7 @@ class Site:
             live=live,
         )
 
-    async def _run(self, handler: Handler, request: Request, visit: Visit) -> Page | Done:
+    async def _run(self, handler: Handler, request: Request, visit: Visit) -> WebPage | Done:
         """Call a handler, and turn its failure into a page that says what went wrong."""
         try:
             if request.method == "POST":
@@ -149,7 +149,7 @@ class Site:
         except Exception as error:
             return self._problem(error, visit)
 
-    def _problem(self, error: Exception, visit: Visit) -> Page:
+    def _problem(self, error: Exception, visit: Visit) -> WebPage:
         status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
         problem = str(error)
         if not isinstance(error, LinxError):
@@ -158,10 +158,10 @@ class Site:
             with contextlib.suppress(LinxError):
                 problem += " " + visit.words("web.details", log=self._app.log(error))
         title = visit.words(f"web.problem.{status}")
-        return Page("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
+        return WebPage("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
 
     def _html(
-        self, page: Page, request: Request, visit: Visit, said: Done | None = None
+        self, page: WebPage, request: Request, visit: Visit, said: Done | None = None
     ) -> tuple[str, int]:
         """Return a page in its frame, and its status."""
         waiting = visit.followed["inbox"].seen if "inbox" in visit.followed else ()
@@ -200,7 +200,7 @@ class Site:
         return response
 
     async def _nothing_here(self, request: Request, error: Exception) -> Response:
-        async def missing(visit: Visit) -> Page:
+        async def missing(visit: Visit) -> WebPage:
             raise NotFound(visit.words("web.no_page"))
 
         return await self._respond(missing, request)

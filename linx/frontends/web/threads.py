@@ -9,7 +9,7 @@ from linx._util.text import shortened
 from linx.domain.errors import BadInput
 from linx.domain.session import SessionRecord
 from linx.domain.thread import active_branch
-from linx.frontends.web.visit import Page, Visit
+from linx.frontends.web.visit import Visit, WebPage
 
 THREADS_PER_PAGE, MESSAGES_PER_PAGE = 25, 50
 QUERY_LIMIT = 500
@@ -26,7 +26,7 @@ class ThreadRow:
     excerpt: tuple[str, ...] = ()
 
 
-async def show_list(visit: Visit) -> Page:
+async def show_list(visit: Visit) -> WebPage:
     sessions, query, number = (
         visit.app.sessions,
         visit.query.get("q", "").strip(),
@@ -48,10 +48,10 @@ async def show_list(visit: Visit) -> Page:
         "number": number,
         "has_more": len(rows) > last,
     }
-    return Page("threads.html", visit.words("web.threads"), facts, section="threads")
+    return WebPage("threads.html", visit.words("web.threads"), facts, section="threads")
 
 
-async def show_thread(visit: Visit) -> Page:
+async def show_thread(visit: Visit) -> WebPage:
     """Show one page of a Thread: the one asked for, the one with Message `at`, or else the last."""
     sessions = visit.app.sessions
     id = (await sessions.get(visit.path["id"])).id
@@ -72,7 +72,7 @@ async def show_thread(visit: Visit) -> Page:
         "number": number,
         "pages": pages,
     }
-    return Page("thread.html", session.title or visit.words("web.untitled"), facts, "threads")
+    return WebPage("thread.html", session.title or visit.words("web.untitled"), facts, "threads")
 
 
 def _excerpt(text: str, query: str) -> tuple[str, ...]:

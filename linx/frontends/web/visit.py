@@ -54,7 +54,7 @@ class Visit:
 
 
 @attrs.frozen
-class Page:
+class WebPage:
     """A template to render. `section` is the tab that is marked: inbox, runs, threads, devices."""
 
     template: str
@@ -76,4 +76,6 @@ class Done:
     ok: bool = True
 
 
-Handler = Callable[[Visit], Awaitable[Page | Done]]
+Handler = Callable[[Visit], Awaitable[WebPage | Done]]
+
+Page = WebPage

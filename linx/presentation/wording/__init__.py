@@ -3,8 +3,8 @@
 `tables` has each sentence in both languages under a key. A Translator, by convention named `words`,
 looks one up and fills it in: `words("redo.done", task=name)`. Many keys end in an enum's value,
 such as `phase.review`, and a test checks that each value has one. `sentences` builds the longer
-lines, for events, obstacles, receipts and the list of what needs attention. `web` has the web page's
-own table, which nothing else loads.
+lines, for events, obstacles, receipts and the list of what needs attention. `web` has the web
+page's own table, which nothing else loads.
 """
 
 from collections.abc import Mapping
