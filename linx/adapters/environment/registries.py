@@ -60,7 +60,7 @@ print("index", PyPI.simple_url, "files", PyPI.file_storage_domain)
 
 
 @attrs.frozen
-class _Question:
+class _DefaultQuery:
     """A command that prints a tool's default, which is the last group of `answer` put in `urls`."""
 
     argv: tuple[str, ...]
@@ -78,7 +78,7 @@ class _PackageTool:
     files: tuple[str, ...]
     # Finds the setting that replaces its default, in a file or in a line `VARIABLE=`.
     replaces_default: str
-    questions: tuple[_Question, ...] = ()
+    questions: tuple[_DefaultQuery, ...] = ()
 
 
 _PYTHONS = [
@@ -93,14 +93,16 @@ _TOOLS = (
             *("$XDG_CONFIG_HOME/pnpm/rc", "$XDG_CONFIG_HOME/pnpm/config.yaml"),
         ),
         replaces_default=r"^(npm_config_)?registry\s*=",
-        questions=tuple(_Question((name, "config", "get", "registry")) for name in ("npm", "pnpm")),
+        questions=tuple(
+            _DefaultQuery((name, "config", "get", "registry")) for name in ("npm", "pnpm")
+        ),
     ),
     _PackageTool(
         variables=r"YARN_(NPM_)?REGISTRY(_SERVER)?",
         files=("~/.yarnrc", "~/.yarnrc.yml"),
         replaces_default=r"^(YARN_|registry\s|npmRegistryServer)",
         questions=tuple(
-            _Question(("yarn", "config", "get", key), rf"^{_URL}")
+            _DefaultQuery(("yarn", "config", "get", key), rf"^{_URL}")
             for key in ("registry", "npmRegistryServer")
         ),
     ),
@@ -112,23 +114,26 @@ _TOOLS = (
         ),
         replaces_default=r"^(PIP_)?index[-_]url",
         questions=(
-            *(_Question(argv, r"index (\S+)") for argv in _PYTHONS),
+            *(_DefaultQuery(argv, r"index (\S+)") for argv in _PYTHONS),
             # uv downloads from there too, and so do the clients of many mirrors.
-            *(_Question(argv, r"files (\S+)", ("https://{}",), always=True) for argv in _PYTHONS),
+            *(
+                _DefaultQuery(argv, r"files (\S+)", ("https://{}",), always=True)
+                for argv in _PYTHONS
+            ),
         ),
     ),
     _PackageTool(
         variables=r"UV_((DEFAULT_|EXTRA_)?INDEX(_URL)?|FIND_LINKS)",
         files=("$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "/etc/uv/uv.toml"),
         replaces_default=r'^(UV_DEFAULT_INDEX|UV_INDEX_URL|"index-url")|"default" = true',
-        questions=(_Question(("uv", "pip", "install", "--help"), rf"default:\s+<({_URL})>"),),
+        questions=(_DefaultQuery(("uv", "pip", "install", "--help"), rf"default:\s+<({_URL})>"),),
     ),
     _PackageTool(
         variables=r"CARGO_REGISTRIES_\w+_INDEX",
         files=("$CARGO_HOME/config.toml", "$CARGO_HOME/config"),
         replaces_default=r'"crates-io" = \{[^}]*"replace-with"',
         questions=(
-            _Question(
+            _DefaultQuery(
                 ("cargo", "search", "--help"),
                 r"Default registry is ([\w.-]+\w)",
                 ("https://index.{}", "https://static.{}"),
@@ -140,15 +145,15 @@ _TOOLS = (
         files=("$GOENV", "$XDG_CONFIG_HOME/go/env", "~/Library/Application Support/go/env"),
         replaces_default=r"^GOPROXY=",
         questions=(
-            _Question(("go", "env", "GOPROXY")),
-            _Question(("go", "env", "GOSUMDB"), r"^[\w-]+\.[\w.-]+", ("https://{}",)),
+            _DefaultQuery(("go", "env", "GOPROXY")),
+            _DefaultQuery(("go", "env", "GOSUMDB"), r"^[\w-]+\.[\w.-]+", ("https://{}",)),
         ),
     ),
     _PackageTool(
         variables=r"RUBYGEMS_HOST",
         files=("~/.gemrc",),
         replaces_default=r"^:sources:",
-        questions=(_Question(("gem", "sources", "--list")),),
+        questions=(_DefaultQuery(("gem", "sources", "--list")),),
     ),
 )
 
