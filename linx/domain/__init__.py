@@ -7,7 +7,7 @@
 - Models: `providers`, `dialects` (how each provider differs), `model_options`, and `failures`,
   which classifies what went wrong.
 - Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans) and `report`.
-- The Pod: `record`, `login`, and `sync`, which also lists the records that are synced.
+- The Pod: `record`, `login`, `sync`, and `kinds`, which lists the records that are synced.
 - Everywhere: `errors`, `config`, `masking` and `diagnosis`.
 
 What an agent is told for a Task or a judgement is a rule of the work, so those prompts are here.

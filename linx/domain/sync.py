@@ -7,27 +7,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from linx.domain.approval import Answer, Approval, Audit, Decision, Grant, Question
-from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.approval import Answer, Approval, Decision, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
-from linx.domain.session import SessionRecord
-from linx.domain.thread import Message, ThreadRecord
-
-# Each comes after what it belongs to.
-SYNCED: tuple[type[Record], ...] = (
-    ThreadRecord,
-    Issue,
-    Task,
-    SessionRecord,
-    Message,
-    Delivery,
-    Approval,
-    Question,
-    Grant,
-    Audit,
-)
-
 
 ERRORS_SHOWN = 10
 

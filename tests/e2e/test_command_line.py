@@ -10,6 +10,7 @@ from linx.adapters.hosts.plugins import LAYOUTS
 from linx.ports.hosts import HOSTS
 from linx.protocols.backends import BUILT_IN_BACKENDS
 from tests.support.fake_agent import FakeAgent
+from tests.support.fake_sessions import configured_agent
 from tests.support.waiting import wait_until
 
 BUILD = {
@@ -89,6 +90,14 @@ def test_a_chat_loads_nothing_of_the_screen_or_the_solid_pod(cli, scripted):
     loaded = imported_by(cli, "chat", "hello")
     assert "httpx" in loaded
     assert not {"urwid", "rdflib", "structlog", "prompt_toolkit", "tree_sitter"} & loaded
+    assert not {"linx.domain.delivery", "psutil"} & loaded
+
+
+def test_a_backends_turn_loads_nothing_of_tasks_or_http(cli):
+    configured_agent(cli)
+    loaded = imported_by(cli, "--backend", "fake", "--print", "go")
+    assert "linx.adapters.acp.agent" in loaded
+    assert not {"linx.domain.delivery", "httpx", "importlib.metadata"} & loaded
 
 
 def test_python_m_linx_is_the_same_command(cli):

@@ -12,8 +12,8 @@ from rdflib import RDF, Literal, Namespace, URIRef
 import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.errors import PodUnreachable, StorageError
+from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider
-from linx.domain.sync import SYNCED
 from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import AWKWARD, NOW, message
 from tests.support.fake_agent import FakeAgent

@@ -10,7 +10,7 @@ import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import NotSignedIn, PodUnreachable, StorageError
-from linx.domain.sync import SYNCED
+from linx.domain.kinds import SYNCED
 from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import NOW, message
 from tests.support.cli import KEY

@@ -12,9 +12,9 @@ from linx.adapters.sqlite.store import SqliteStore
 from linx.app import open_app
 from linx.domain.approval import Approval, Audit, Grant, Verdict
 from linx.domain.errors import BadInput, PodUnreachable, StorageError
+from linx.domain.kinds import SYNCED
 from linx.domain.login import Login
 from linx.domain.providers import Credential, Provider
-from linx.domain.sync import SYNCED
 from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import NOW, decided, message, pending
 from tests.support.cli import KEY

@@ -14,8 +14,8 @@ from linx.adapters.solid.rdf.layout import PodLayout
 from linx.adapters.solid.rdf.terms import SOLID, XSD, Term, Triple, string
 from linx.domain.approval import Approval, Grant, Question, Request, Verdict
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
+from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider
-from linx.domain.sync import SYNCED
 from linx.domain.thread import Message, MessageStatus, ThreadRecord
 from linx.domain.tools import ToolKind
 from linx.protocols.codec import from_json

@@ -11,9 +11,9 @@ from linx.adapters.solid.rdf.layout import PodLayout
 from linx.adapters.solid.rdf.terms import Triple
 from linx.adapters.system.files import private_folder, read_bytes, write_atomically
 from linx.domain.errors import BadInput
+from linx.domain.kinds import SYNCED
 from linx.domain.providers import Provider
 from linx.domain.record import Record
-from linx.domain.sync import SYNCED
 
 FILE_LIMIT = 256 * 2**20
 # Never written: the files name each other by relative IRIs, so they fit under any Pod's root.

@@ -69,7 +69,7 @@ class SqliteOutbox:
         return next((owner or None for (owner,) in rows), None)
 
     async def waiting(self, web_id: str, *, after: int, limit: int) -> Sequence[Change]:
-        from linx.domain.sync import SYNCED
+        from linx.domain.kinds import SYNCED
 
         classes = {cls.kind: cls for cls in SYNCED}
         rows = await self._db.read(

@@ -3,7 +3,7 @@
 A command goes through three steps. `main` is the entry point. `parser` reads the arguments that
 `grammar` describes, and gives the name of a handler. `running` imports that handler, calls it
 with an open client, and turns signals and errors into exit codes. Little is imported before that
-last step, which keeps `--help` quick.
+last step, which keeps `--help` quick, and `lazy_attrs` makes the classes of that step cheap.
 
 A handler is `async def name(client, args) -> int`. They are in `session` (`linx` and `linx chat`),
 `ai`, `account`, `installation`, `sandbox` and the package `loop`.
@@ -14,7 +14,7 @@ A handler is `async def name(client, args) -> int`. They are in `session` (`linx
 - `plain` goes line by line, with `line_editor` as its prompt on a terminal;
 - `full_screen` starts the screen of `linx.frontends.tui`.
 
-All of them write through `output` and read through `reader`, which also decides whether a silent
+All of them write through `output` and read through `reader`, which asks `pipeline` whether a silent
 pipe is worth waiting for. `printer` turns a Session's events into lines. `console` is the one line
 prompter: it asks for approvals and answers, for a Session and for a run alike.
 """

@@ -28,6 +28,9 @@ def _command(program: str) -> int:
             stream.reconfigure(encoding="utf-8", errors="replace")
     try:
         args = parse(sys.argv[1:], program)
+        from linx.frontends.cli import lazy_attrs
+
+        lazy_attrs.install()
         from linx.frontends.cli.running import run
 
         return run(args)

@@ -147,9 +147,13 @@ def _root() -> Parser:
     return root
 
 
-def _list_commands(root: Parser, groups: Collection[_Describe]) -> Commands:
+def _list_commands(
+    root: Parser, groups: Collection[_Describe], make_parser: "Any" = Parser
+) -> Commands:
     """Add the commands' names and summaries, without their arguments."""
-    commands = root.add_subparsers(title="commands", metavar="COMMAND", prog="linx")
+    commands = root.add_subparsers(
+        title="commands", metavar="COMMAND", prog="linx", parser_class=make_parser
+    )
     for group in groups:
         for name, about in _GROUPS[group].items():
             commands.add_parser(name, help=about, description=about)
@@ -186,7 +190,8 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     own, agent_args = _split(argv)
     root = _root()
     if {"-h", "--help"} & set(own):
-        _list_commands(root, _GROUPS)
+        # The help only lists the commands, so none of them needs a parser.
+        _list_commands(root, _GROUPS, make_parser=lambda **settings: None)
         root.parse_args(["--help"])
     root.add_argument("prompt", nargs="*")
     args = root.parse_intermixed_args(own)

@@ -40,7 +40,7 @@ class Fetcher:
 
     async def everything(self) -> int:
         """Fetch all that is new, and return how many records changed."""
-        from linx.domain.sync import SYNCED
+        from linx.domain.kinds import SYNCED
 
         fetched, refusals = 0, RefusedWrites()
         for cls in SYNCED:

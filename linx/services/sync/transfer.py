@@ -7,9 +7,10 @@ import attrs
 from linx._util.ids import short_id
 from linx._util.text import count
 from linx.domain.errors import StorageError
+from linx.domain.kinds import SYNCED
 from linx.domain.providers import Credential, Provider, base_url_of, provider_id
 from linx.domain.record import Record
-from linx.domain.sync import SYNCED, Page, RefusedWrites, is_pending
+from linx.domain.sync import Page, RefusedWrites, is_pending
 from linx.ports.pod import LocalStore, Pod
 from linx.services.sync.connection import PodConnection
 from linx.services.sync.fetcher import is_stand_in
