@@ -126,7 +126,7 @@ def test_the_json_events_have_these_keys(cli, agent):
     agent.script(fallback=[{"thought": "hm"}, {"plan": [["a", "pending"]]}, *BUILD["steps"]])
     events = cli.events("--backend", "fake", "--json", "go", code=2)
 
-    tool = "id name title kind status arguments output diffs"
+    tool = "id name title kind status arguments output diffs images"
     assert {event["type"]: " ".join(list(event)[1:]) for event in events} == {
         "session.started": "sessionId threadId backend model cwd credential resumed",
         "turn.started": "messageId text author",
@@ -135,7 +135,7 @@ def test_the_json_events_have_these_keys(cli, agent):
         "tool.call": tool,
         "tool.update": tool,
         "approval.required": "approvalId message request rules wider expires",
-        "approval.decided": "approvalId message verdict by reason remote",
+        "approval.decided": "approvalId message verdict by reason remote device",
         "assistant.delta": "text",
         "assistant.done": "text",
         "turn.ended": "reason usage refusals",
