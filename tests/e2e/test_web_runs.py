@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from tests.support.long_runs import write_run
 from tests.support.loop import LoopProject, task, work
 from tests.support.processes import alive
 from tests.support.waiting import wait_until
@@ -145,3 +146,17 @@ def test_a_run_is_hurried_skipped_stopped_and_killed_without_the_script(cli, web
     finally:
         for pid in filter(alive, pids):
             os.kill(pid, signal.SIGTERM)
+
+
+def test_a_long_run_is_drawn_a_page_at_a_time_also_from_a_log_with_no_index(cli, web):
+    log = write_run(cli, "long", 45, 45 * 100)
+    with contextlib.closing(web().client()) as client:
+        first = client.get("/runs/long").text
+        log.with_suffix(".index").unlink()
+
+        assert client.get("/runs/long").text == first
+        assert log.with_suffix(".index").exists()
+        assert len(re.findall("Write part t", first)) == 20
+        assert len(re.findall("Write part t", client.get("/runs/long?page=3").text)) == 5
+        assert "Show what came before" in client.get("/runs/long/task?id=t44").text
+        assert "taken up by" in client.get("/runs/long/task?id=t44&all=1").text

@@ -121,3 +121,22 @@ async def test_a_live_run_shows_what_was_printed_before_it_was_opened(project, h
         assert run.overview.state == "stopped"
         with pytest.raises(BadInput, match="has ended"):
             await history.stop(run.id)
+
+
+async def test_the_review_of_an_earlier_night_has_its_own_tasks(project, history):
+    await project.run()
+    (project.repo / "docs" / "plan.md").write_text("# Another night\n\nSomething else.\n")
+    project.script(
+        task("a", title="Write more", verify=["test -f b.txt"]), rules=[work("a", do("b"))]
+    )
+    await project.run()
+    second, first = [await history.open(each.id) for each in await history.recent()]
+
+    (earlier,), (later,) = (
+        (await history.review(first)).latest,
+        (await history.review(second)).latest,
+    )
+
+    assert (earlier.task.title, later.task.title) == ("Write a", "Write more")
+    assert (await history.present_task(first, "a")).id == earlier.task.id
+    assert earlier.task.id != later.task.id

@@ -14,6 +14,7 @@ import signal
 from tests.support.loop import LoopProject, answers, task, verdict, work
 
 ASKED = "touch ../coupons.db"
+_SAID = "The cart has no discounts yet, so I am adding a table of coupons."
 _TOTAL = "def total(items):\n    return sum(item.price for item in items)\n"
 _FIXED = "def total(items):\n    return sum(item.price * item.count for item in items)\n"
 _COUPON = "def apply(total, percent):\n    return round(total * (100 - percent) / 100, 2)\n"
@@ -49,13 +50,13 @@ TASKS = (
 
 
 class ShopNight(LoopProject):
-    def __init__(
-        self, cli, *, said="The cart has no discounts yet, so I am adding a table of coupons."
-    ):
+    def __init__(self, cli, *, said=_SAID, engine="fake"):
         cli.cwd = cli.cwd.with_name("shop")
         cli.cwd.mkdir()
         super().__init__(cli, {"cart.py": _TOTAL})
-        self.go, self.pid = cli.cwd.parent / "go", None
+        self.go, self.pid, self._engine = cli.cwd.parent / "go", None, engine
+        if engine != "fake":
+            cli.configure(self.agent.toml(engine))
         self.policy(maxTaskAttempts=1, maxTaskStrategies=1)
         used = {"usage": [18_400, 950]}
         coupon = [{"text": said}, {"run": ASKED}, {"text": "The table is there."}]
@@ -74,7 +75,7 @@ class ShopNight(LoopProject):
         self.script(*TASKS, rules=rules)
 
     def detach(self):
-        self.pid = self.cli.events("loop", "fake", "-y", "--detach", "--json")[-1]["pid"]
+        self.pid = self.cli.events("loop", self._engine, "-y", "--detach", "--json")[-1]["pid"]
 
     def close(self):
         if self.pid:

@@ -16,6 +16,7 @@ import json
 import time
 import zlib
 from collections import defaultdict
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -125,8 +126,9 @@ class IndexedRunLog:
         """Write the index. A failure only makes the next reader slower, and so is passed over."""
         view, statuses = self.view, self.view.tasks.statuses()
         for key in (statuses.keys() | self._offsets.keys()) - self._rows.keys():
-            row = to_json(view.tasks.get(key)), self._offsets.pop(key, [])
-            self._rows[key] = _compact(row).encode()
+            # The gaps between offsets are a third of their size, and every reader reads the file.
+            gaps = [b - a for a, b in pairwise([0, *self._offsets.pop(key, [])])]
+            self._rows[key] = _line([to_json(view.tasks.get(key)), gaps])
         # The rows have the Tasks.
         started = view.started and attrs.evolve(view.started, tasks=())
         head = {
@@ -136,17 +138,18 @@ class IndexedRunLog:
             "statuses": statuses,
             "rows": list(self._rows),
         }
-        body = b"\n".join([_compact(head).encode(), *self._rows.values()])
+        lines = [_line(head), *self._rows.values()]
         with contextlib.suppress(StorageError):
-            write_atomically(self._index, (_digest(body) + body).decode(), durable=False)
+            write_atomically(
+                self._index, b"".join([_digest(lines), *lines]).decode(), durable=False
+            )
         self._indexed = self.offset
 
     def _restore(self) -> None:
-        with self._index.open("rb") as file:
-            digest, body = file.readline(), file.read()
-        if digest != _digest(body):
+        with self._index.open("rb", buffering=2**16) as file:
+            digest, first, *rows = file
+        if digest != _digest([first, *rows]):
             return
-        first, *rows = body.split(b"\n")
         head = json.loads(first)
         if head["offset"] > self._path.stat().st_size:
             return
@@ -171,7 +174,7 @@ class IndexedRunLog:
     def _unpack(self, key: str) -> list[int]:
         """Return the offsets of a row's events, and have the row written anew the next time."""
         if row := self._rows.pop(key, None):
-            self._offsets[key] = json.loads(row)[1]
+            self._offsets[key] = list(accumulate(json.loads(row)[1]))
         return self._offsets.get(key, [])
 
 
@@ -203,9 +206,12 @@ class IndexWriter:
         self._timer, self._not_before = None, began + (time.monotonic() - began) * _REST
 
 
-def _compact(data: object) -> str:
-    return json.dumps(data, separators=(",", ":"), default=list)
+def _line(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":"), default=list).encode() + b"\n"
 
 
-def _digest(body: bytes) -> bytes:
-    return f"{_VERSION} {zlib.crc32(body):08x}\n".encode()
+def _digest(lines: list[bytes]) -> bytes:
+    checksum = 0
+    for line in lines:
+        checksum = zlib.crc32(line, checksum)
+    return f"{_VERSION} {checksum:08x}\n".encode()

@@ -290,12 +290,19 @@ async def _activity(visit: Visit, run: "OpenRun", task_id: str | None) -> dict[s
         if isinstance(entry, WorkerTurn):
             steps += _steps_of_turn(entry)
         elif step := _step_of_event(entry, place + activity.earlier, visit.words):
+            # A check that fails is run again, to see if it is flaky.
+            if steps and _is_same_check(step.check, steps[-1].check):
+                continue
             steps.insert(_place_of(entry, steps), step)
     return {
         "steps": steps[-most:][::-1],
         "has_earlier": bool(activity.earlier) or len(steps) > most,
         "shows_all": most == MOST_STEPS,
     }
+
+
+def _is_same_check(one: CheckRun | None, other: CheckRun | None) -> bool:
+    return bool(one and other and (one.command, one.outcome) == (other.command, other.outcome))
 
 
 def _place_of(event: events.LoopEvent, steps: Sequence[ActivityStep]) -> int:
