@@ -363,3 +363,10 @@ async def test_a_server_that_announces_nothing_is_asked_for_its_tools(opened, se
     modest = linx.McpServer(command=AwkwardServer(tmp_path, "srv", "modest").command)
     async with opened({"srv": modest}) as session:
         assert await outputs(session, server, ("srv__sum", {"numbers": [1, 2]})) == ["3"]
+
+
+def test_a_script_that_lists_the_servers_first_sees_their_tools(cli, server, srv):
+    cli.connect(server)
+    cli.configure(srv.toml())
+
+    assert "look_up" in cli(input="/mcp\n").stdout

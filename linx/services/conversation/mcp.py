@@ -31,6 +31,9 @@ async def command(c: "Conversation", argument: str) -> None:
         await c.session.start()
         if action == "restart":
             servers.restart(name)
+        if c.session.record.backend == BUILT_IN and not c.options.interactive:
+            # A script cannot look again in a moment, so it waits for those that are starting.
+            await servers.tools()
         c.say(replies.server_list(servers.statuses()))
 
 
