@@ -267,8 +267,9 @@ def test_a_machine_that_forbids_namespaces_is_told_how_to_allow_them(cli, tmp_pa
 @real
 def test_a_mount_that_fails_in_mid_run_is_no_failed_check(cli, tmp_path):
     project = confined_project(cli)
-    project.script(task("a"))
-    lost = f"[ -e '{cli.cwd}/a.txt' ] && set -- --bind '{tmp_path}/lost' /mnt \"$@\""
+    worked = project.agent.folder / "worked"
+    project.script(task("a"), rules=[work("a", [{"touch": str(worked)}, *do("a")])])
+    lost = f"[ -e '{worked}' ] && set -- --bind '{tmp_path}/lost' /mnt \"$@\""
     stand_in(cli, tmp_path, "bwrap", f'[ "$1" = --args ] && {lost}\nexec /usr/bin/bwrap "$@"')
 
     done = cli("loop", *project.arguments, "-y", "--sandbox", "--json", code=2)

@@ -26,8 +26,9 @@ PROJECTS = {
     "python": (PythonCheckout, ".venv", f"{ADD_WHEEL} && pip install -q wheel"),
     "npm": (NpmCheckout, "node_modules", NpmCheckout.install),
 }
-# These run many times. Part of the Python suite only waits, and npm is slow to start.
-GATES = {"python": "pytest -q tests/test_keys.py", "npm": f"{TAPE} 'test/*.js'"}
+# The gate runs many times, so it is a small part of each suite.
+PYTHON_GATE = "pytest -q tests/test_keys.py" if LONG else "python -m unittest tests.test_keys"
+GATES = {"python": PYTHON_GATE, "npm": f"{TAPE} 'test/*.js'" if LONG else f"{TAPE} test/bool.js"}
 USES_DEPENDENCY = {"python": "python -c 'import wheel'", "npm": "node -e 'require(\"ms\")'"}
 
 
@@ -48,7 +49,9 @@ def rules(kind, checkout, port):
         entries = []
         for name, unit in night.items():
             uses = [USES_DEPENDENCY[kind]] if name in ("age", "size") else []
-            check = " && ".join([listen, *uses, checkout.check(name).replace("npx tape", TAPE)])
+            # One check shows that the project's test runner works. It is slow to start.
+            own = checkout.check(name) if LONG or uses else checkout.showing(name)
+            check = " && ".join([listen, *uses, own.replace("npx tape", TAPE)])
             entries.append(entry := task(name, verify=[check]))
             commands = [PROJECTS[kind][2]] if name == "age" else []
             for path, text in checkout.feature(name, unit).items():
