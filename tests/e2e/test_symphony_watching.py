@@ -1,10 +1,17 @@
 """Symphony's runs, as `linx loop` sees them from another terminal."""
 
+import asyncio
 import json
 
+import linx
 from tests.e2e.test_symphony import Team, objective
 from tests.support.loop import task
 from tests.support.waiting import wait_until
+
+
+async def all_runs(cli):
+    async with linx.open(env=cli.env) as client:
+        return await client.loop.all_runs()
 
 
 def test_a_run_of_symphonys_is_watched_stopped_and_read_again(cli, scripted):
@@ -31,3 +38,4 @@ def test_a_run_of_symphonys_is_watched_stopped_and_read_again(cli, scripted):
     assert "Stopped: Two files (1 of 2" in said
     assert logged[-1]["result"]["accepted"] == ["a"]
     assert ".helloloop" not in team.files()
+    assert [(run.state, run.summary.done) for run in asyncio.run(all_runs(cli))] == [("stopped", 1)]

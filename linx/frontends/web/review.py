@@ -10,7 +10,7 @@ from linx.domain.delivery.steering import TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.report import TaskReport
 from linx.frontends.web import runs
-from linx.frontends.web.visit import Done, Page, Visit
+from linx.frontends.web.visit import Done, Visit, WebPage
 from linx.presentation.report import phrases
 from linx.presentation.report.page import ReportLinks, anchor, report_parts
 
@@ -19,7 +19,7 @@ _TASKS_A_PAGE = 20
 MOST_DIFF_LINES = 20_000
 
 
-async def show(visit: Visit) -> Page:
+async def show(visit: Visit) -> WebPage:
     history, words = visit.app.run_history, visit.words
     run = await history.open(visit.path["run_id"])
     await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
@@ -57,10 +57,10 @@ async def show(visit: Visit) -> Page:
         "pages": pages,
     }
     title = words("runs.review_title", project=report.project)
-    return Page("review.html", title, facts, section="runs")
+    return WebPage("review.html", title, facts, section="runs")
 
 
-async def show_diff(visit: Visit) -> Page:
+async def show_diff(visit: Visit) -> WebPage:
     """Show one file's diff. The review's script takes it from this page."""
     history, words, path = visit.app.run_history, visit.words, visit.query.get("path")
     run = await history.open(visit.path["run_id"])
@@ -71,7 +71,7 @@ async def show_diff(visit: Visit) -> Page:
         raise NotFound(words("runs.no_diff"))
     lines = phrases.patch_lines(change, MOST_DIFF_LINES, words)
     facts = {**runs.run_facts(visit, run), "lines": lines}
-    return Page("review_diff.html", change.path, facts, section="runs")
+    return WebPage("review_diff.html", change.path, facts, section="runs")
 
 
 async def redo(visit: Visit) -> Done:

@@ -24,7 +24,7 @@ from linx.domain.events import ApprovalDecided, ApprovalRequired
 from linx.domain.thread import Message
 from linx.frontends.web.guard import own_path
 from linx.frontends.web.inbox import TYPED_LIMIT
-from linx.frontends.web.visit import Done, Page, Visit
+from linx.frontends.web.visit import Done, Visit, WebPage
 from linx.presentation.report.page import anchor, evidence_parts, tone
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import attention_lines, describe, some, what_next
@@ -80,7 +80,7 @@ async def recent(visit: Visit) -> dict[str, Any]:
     return {"runs": await _listed(visit, _RUNS_AT_HOME, 0), "tone": tone}
 
 
-async def show_list(visit: Visit) -> Page:
+async def show_list(visit: Visit) -> WebPage:
     number = visit.page_number()
     runs = await _listed(visit, _RUNS_A_PAGE + 1, (number - 1) * _RUNS_A_PAGE)
     facts = {
@@ -89,10 +89,10 @@ async def show_list(visit: Visit) -> Page:
         "has_more": len(runs) > _RUNS_A_PAGE,
         "tone": tone,
     }
-    return Page("runs.html", visit.words("runs.title"), facts, section="runs")
+    return WebPage("runs.html", visit.words("runs.title"), facts, section="runs")
 
 
-async def show_run(visit: Visit) -> Page:
+async def show_run(visit: Visit) -> WebPage:
     run, words = await _followed_run(visit), visit.words
     view, overview = run.view, run.overview
     at_work = [id for id in view.running if id in view.tasks] if overview.live else []
@@ -122,10 +122,10 @@ async def show_run(visit: Visit) -> Page:
         "at_work": [await _with_output(visit, run, line) for line in working],
         "items": await _waiting(visit, run),
     }
-    return Page("run.html", overview.project, facts, section="runs")
+    return WebPage("run.html", overview.project, facts, section="runs")
 
 
-async def show_task(visit: Visit) -> Page:
+async def show_task(visit: Visit) -> WebPage:
     run, words, id = await _followed_run(visit), visit.words, visit.query.get("id", "")
     history, tasks = visit.app.run_history, run.view.tasks
     if id not in tasks:
@@ -147,13 +147,13 @@ async def show_task(visit: Visit) -> Page:
         "items": await _waiting(visit, run, id),
         **await _activity(visit, run, id),
     }
-    return Page("run_task.html", task.title, facts, section="runs")
+    return WebPage("run_task.html", task.title, facts, section="runs")
 
 
-async def show_log(visit: Visit) -> Page:
+async def show_log(visit: Visit) -> WebPage:
     run = await _followed_run(visit)
     facts = {**run_facts(visit, run), "task": None, **await _activity(visit, run, None)}
-    return Page("run_task.html", visit.words("runs.log"), facts, section="runs")
+    return WebPage("run_task.html", visit.words("runs.log"), facts, section="runs")
 
 
 async def instruct(visit: Visit) -> Done:

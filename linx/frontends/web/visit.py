@@ -77,5 +77,3 @@ class Done:
 
 
 Handler = Callable[[Visit], Awaitable[WebPage | Done]]
-
-Page = WebPage
