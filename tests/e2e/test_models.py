@@ -206,7 +206,7 @@ def test_options_come_from_the_flag_then_the_thread_then_the_config(cli, scripte
         (["chat", "-o", "max_tokens=many"], "", "a whole number"),
         (["chat", "-o", "temperature=nan"], "", "a number from 0"),
         (["chat"], "[options]\nmax_tokens = 0", "config.toml"),
-        (["--backend", "codex", "--print", "-o", "effort=high"], "", "built-in agent"),
+        (["--backend", "codex", "--print", "-o", "temperature=0"], "", "built-in agent"),
         (["chat", "--schema", "missing.json"], "", "missing.json"),
         (["chat", "--schema", "bad.json"], "", "at $.type"),
     ],

@@ -132,7 +132,7 @@ def status_line(
     offline = "offline" in account.sync_state
     left: list[_Fact] = [
         (2, "strong", shortened(agent_name(record.backend), 16)),
-        (6, "plain", shortened(record.model or "", max(width // 4, 12))),
+        (6, "plain", shortened(record.model or "", max(width // 3, 12))),
         (8, "dim", f"{session.effort} effort" if session.effort else ""),
         (9 if session.mode == "ask" else 0, _MODE_STYLES[session.mode], mode),
         (1, "good", "sandbox" if session.sandboxed else ""),

@@ -263,7 +263,10 @@ class BuiltInAgent:
         if learnt := self._host.record.notes.get("windows", {}).get(route.name):
             return int(learnt)
         if route.name not in self._listed_windows:
-            is_large = context.tokens >= _LOOK_UP_FROM
+            # Where no cost is shown, no meter is either, and only a summary needs the size.
+            is_large = context.tokens >= _LOOK_UP_FROM and (
+                self._options.priced or context.is_worth_shortening
+            )
             # Once a reply was priced, the list is loaded anyway.
             is_at_hand = route.list_price is not None and context.has_reply
             if is_large or is_at_hand:
