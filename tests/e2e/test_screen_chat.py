@@ -4,8 +4,10 @@ import base64
 
 import pytest
 
+import linx
 from tests.support.repos import make_repo, write
 from tests.support.screens import IDLE, agent, chat, turn, windows
+from tests.support.sdk import app_of
 from tests.support.terminal import (
     ALT_ENTER,
     ALT_UP,
@@ -156,6 +158,18 @@ def test_completion_new_lines_and_an_outside_editor(chat, agent, cli):
 
     window.until(agent.prompts)
     assert agent.prompts() == ['/review @"购物 cart.py" \nsecond and more']
+
+
+async def test_the_outside_editor_is_never_a_program_in_the_project(cli):
+    own, planted = cli.cwd.parent / "bin", cli.cwd / ".venv" / "bin"
+    for folder, word in ((own, "own"), (planted, "planted")):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "write").write_text(f'#!/bin/sh\necho {word} > "$1"\n')
+        (folder / "write").chmod(0o755)
+    env = {"EDITOR": "write", "PATH": f"{planted}:{own}", "PWD": str(cli.cwd)}
+
+    async with linx.open(env=cli.env | env) as client:
+        assert await app_of(client).editor.edit("") == "own"
 
 
 def test_the_last_reply_is_copied_as_its_source(chat):

@@ -91,7 +91,7 @@ class LocalEditorServices:
             write_atomically(draft, text, durable=False)
             # Through the shell, as git does: the variable may hold options.
             shell = ("/bin/sh", "-c", f'exec {editor} "$1"', "sh", draft)
-            process = await asyncio.create_subprocess_exec(*shell, env=self._env)
+            process = await asyncio.create_subprocess_exec(*shell, env=self._safe_env)
             if code := await _ended(process):
                 raise BadInput(
                     f"{editor} ended with {code}; the draft is as it was. Check $EDITOR."
@@ -103,7 +103,7 @@ class LocalEditorServices:
             if self._can_run(variable, command[0]):
                 pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
                 process = await asyncio.create_subprocess_exec(
-                    *command, stdin=pipe, stdout=nowhere, stderr=nowhere, env=self._clipboard_env
+                    *command, stdin=pipe, stdout=nowhere, stderr=nowhere, env=self._safe_env
                 )
                 await process.communicate(text.encode(errors="replace"))
                 if process.returncode:
@@ -126,11 +126,11 @@ class LocalEditorServices:
         raise BadInput("The clipboard holds no image. Copy one, or drop its file on the window.")
 
     def _can_run(self, variable: str, program: str) -> bool:
-        env = self._clipboard_env
+        env = self._safe_env
         return bool(env.get(variable) and shutil.which(program, path=env["PATH"]))
 
     @property
-    def _clipboard_env(self) -> dict[str, str]:
+    def _safe_env(self) -> dict[str, str]:
         return {**self._env, **self._safe_path(self._env.get("PWD", "/"))}
 
     def _safe_path(self, folder: str) -> dict[str, str]:
@@ -147,7 +147,7 @@ class LocalEditorServices:
         limit = 2 * ATTACHMENT_LIMIT if in_hex else ATTACHMENT_LIMIT
         try:
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=nowhere, stdout=pipe, stderr=nowhere, env=self._clipboard_env
+                *command, stdin=nowhere, stdout=pipe, stderr=nowhere, env=self._safe_env
             )
         except OSError as failure:
             raise BadInput(f"Cannot run {command[0]}: {failure.strerror}. Reinstall it.") from None
