@@ -339,6 +339,10 @@ class RunOptions:
     # Whether Tasks get worktrees with one job too, so that one that waits for an answer holds up
     # no other. By default they do if someone can answer from afar as the run is planned.
     worktrees: bool | None = None
+    # The branch to work on, one commit a Task, leaving the user's folder, index and HEAD alone.
+    branch: str | None = None
+    # Whether the repo's commit hooks run before each commit. By default they do only on a `branch`.
+    hooks: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:

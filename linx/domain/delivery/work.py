@@ -38,6 +38,8 @@ class RunSpec:
     thread_id: str | None = None
     # The folder for the run's own files, such as `.helloloop/`. Symphony has none.
     own_folder: str = ""
+    # The user's folder, if `workspace` is a branch's folder that stands in for it.
+    project: str = ""
 
     @property
     def wants_worktrees(self) -> bool:

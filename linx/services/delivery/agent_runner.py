@@ -372,7 +372,7 @@ class AgentRunner:
             # A run with no Issue still marks its Sessions as workers.
             issue_id=spec.issue_id or "",
             chat=spec.chat,
-            project=spec.workspace,
+            project=spec.project or spec.workspace,
             outside_docs=spec.background.outside_docs,
             origin=RequestOrigin(
                 run_id=self._controls.run.id,
