@@ -34,10 +34,12 @@ from linx.domain.delivery.evidence import (
 )
 from linx.domain.delivery.issue import (
     Blocker,
+    CiOutcome,
     Delivery,
     DeliveryState,
     Issue,
     IssueStatus,
+    PullRequestStatus,
     Task,
     TaskStatus,
 )
@@ -136,6 +138,7 @@ __all__ = [
     "CheckOutcome",
     "CheckRun",
     "Choice",
+    "CiOutcome",
     "ClientCredentials",
     "CommandResult",
     "Connection",
@@ -204,6 +207,7 @@ __all__ = [
     "Policy",
     "Preview",
     "Provider",
+    "PullRequestStatus",
     "Question",
     "Receipt",
     "Record",

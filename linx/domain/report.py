@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.delivery.backlog import Obstacle, Summary
 from linx.domain.delivery.evidence import CheckRun, Strength
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, DeliveryState, PullRequestStatus, Task, TaskStatus
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import AttentionItem, RunState
 from linx.domain.delivery.tree import FileChange
@@ -105,6 +105,7 @@ class RunReport:
     gate: Gate = attrs.field(factory=Gate)
     gate_at_start: tuple[CheckRun, ...] = ()
     task_ids: tuple[str, ...] = ()
+    pull_request: PullRequestStatus | None = None
 
 
 @attrs.frozen(kw_only=True)

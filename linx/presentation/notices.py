@@ -24,7 +24,7 @@ from linx.domain.delivery.result import (
 )
 from linx.domain.notify import Push
 from linx.presentation.wording import Language, Translator, duration
-from linx.presentation.wording.sentences import attention_lines, held_up
+from linx.presentation.wording.sentences import attention_lines, held_up, pull_request
 
 LONGEST_LOG_TAIL = 8000
 LONGEST_PUSHED_TEXT = 200
@@ -45,7 +45,10 @@ def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
     if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
     if isinstance(alert, RunEndedAlert):
-        facts["attention"] = "".join(f"{line}\n" for line in _attention(alert.attention, words))
+        lines = _attention(alert.attention, words)
+        if said := pull_request(alert.pull_request, words):
+            lines = [words("row", label=words("label.pull_request"), text=said), "", *lines]
+        facts["attention"] = "".join(f"{line}\n" for line in lines)
     body = words(f"mail.{alert.topic}.body", **facts)
     return Mail(
         subject=words(f"mail.{alert.topic}.subject", **facts),
@@ -64,6 +67,7 @@ def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: dat
         title = words("mail.ended.subject", project=project, done=alert.done, total=alert.total)
         is_error = alert.state == RunState.INTERRUPTED
         lines = [words("state.interrupted" if is_error else f"ending.{alert.state}")]
+        lines += [alert.pull_request.url] if alert.pull_request else []
         lines += _first([_inert(i.text) for i in attention_lines(alert.attention, words)], words)
     else:
         requests = [each for each in alerts if isinstance(each, ApprovalAlert)]

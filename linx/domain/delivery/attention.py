@@ -62,6 +62,9 @@ NOT_STORED = (
     NoticeKind.EDIT_HELD,
     # Nearly everyone has a key in the environment. A check that fails for lack of one says so.
     NoticeKind.WITHHELD,
+    # The run deals with these itself, and says so if it cannot.
+    NoticeKind.FORGE_DOWN,
+    NoticeKind.OTHERS_PUSHED,
 )
 # These say why or how one run ended, so the next run of the night drops them.
 UNTIL_NEXT_RUN = (
@@ -71,6 +74,8 @@ UNTIL_NEXT_RUN = (
     NoticeKind.EDIT_HELD,
     NoticeKind.BRANCH_CHANGED,
     NoticeKind.BACKLOG_UNREADABLE,
+    *(NoticeKind.NOT_PUBLISHED, NoticeKind.NOTHING_TO_PUSH, NoticeKind.CI_RED),
+    *(NoticeKind.BODY_EDITED, NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT),
 )
 # These go when their Task is undone or done anew.
 _ABOUT_THE_WORK = (
@@ -87,6 +92,7 @@ ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
 _GRAVEST_FIRST = (
     *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),
     *(Concern.WORK_MISSING, Concern.RUN_FAILED, NoticeKind.GATE_RED, Concern.PASSES_SPENT),
+    *(NoticeKind.NOT_PUBLISHED, NoticeKind.CI_RED),
     *(Concern.FAILED, Concern.DISPUTE_UPHELD, Concern.BLOCKED, NoticeKind.REOPENED),
     *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, Concern.HALF_DONE),
     *(NoticeKind.SHELVED, NoticeKind.COMMIT_FAILED, NoticeKind.TESTS_RED, Concern.UNVERIFIED),

@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.delivery.backlog import UNDATED, Summary
 from linx.domain.delivery.evidence import Attempt, CheckRun
-from linx.domain.delivery.issue import Delivery, Task
+from linx.domain.delivery.issue import Delivery, PullRequestStatus, Task
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import FailureClass
 from linx.domain.events import Event, SessionEvent
@@ -176,6 +176,19 @@ class WaitEnded(LoopEvent):
     engine: str
 
 
+@attrs.frozen(kw_only=True)
+class PullRequestChanged(LoopEvent):
+    """The run's pull request was opened or found, or its state or that of its CI changed.
+
+    With `waiting_until`, the run now waits for CI, until then at the latest.
+    """
+
+    type: ClassVar[Literal["pull_request.changed"]] = "pull_request.changed"
+
+    pull_request: PullRequestStatus
+    waiting_until: datetime | None = None
+
+
 class NoticeKind(StrEnum):
     """What a notice is about. The comments say what its `detail` holds."""
 
@@ -214,6 +227,14 @@ class NoticeKind(StrEnum):
     SANDBOX_IN_PLACE = "sandbox_in_place"  # confined workers have no copy of the folder
     SANDBOX_BLOCKED = "sandbox_blocked"  # what the sandbox blocked, with the setting that allows it
     WITHHELD = "withheld"  # the variables that hold a secret, and that checks do not get
+    NOT_PUBLISHED = "not_published"  # why the work, which is on the branch, is not on the forge
+    NOTHING_TO_PUSH = "nothing_to_push"  # the base branch, which has every commit already
+    FORGE_DOWN = "forge_down"  # the cause; it is tried again
+    OTHERS_PUSHED = "others_pushed"  # their last commit, which the branch now has
+    CI_RED = "ci_red"  # the checks of CI that still fail
+    BODY_EDITED = "body_edited"  # the pull request whose report a person changed
+    OUTSIDE_COMMENT = "outside_comment"  # the author, who has no write access, and the URL
+    APPROVING_COMMENT = "approving_comment"  # the author and the URL of an approval with text
     NOT_NOTIFIED = "not_notified"  # the service that did not take a notification, and why
     OTHERS_WAIT = "others_wait"  # nothing: a Task waits for an answer in the user's own folder
 
@@ -249,6 +270,7 @@ RunEvent = (
     | TaskEnded
     | WaitStarted
     | WaitEnded
+    | PullRequestChanged
     | RunNotice
     | RunEnded
 )

@@ -45,6 +45,29 @@ class IssueStatus(StrEnum):
     CLOSED = "closed"
 
 
+class CiOutcome(StrEnum):
+    """What CI says of a commit. It is `none` if no check gave a verdict."""
+
+    PENDING = "pending"
+    PASSED = "passed"
+    FAILED = "failed"
+    NONE = "none"
+
+
+@attrs.frozen(kw_only=True)
+class PullRequestStatus:
+    """A run's pull request, as it was last seen. `state` is draft, open, merged or closed.
+
+    `ci` is None until linx has looked, and `checks` names those that have that outcome.
+    """
+
+    number: int
+    url: str
+    state: str
+    ci: CiOutcome | None = None
+    checks: tuple[str, ...] = ()
+
+
 @attrs.frozen(kw_only=True)
 class Issue(Record):
     """An objective that a person confirmed. `description` is their own words."""
@@ -88,6 +111,7 @@ class Issue(Record):
     worktree: WorktreeSetup = attrs.field(factory=WorktreeSetup)
     # Whether its last run was in the sandbox. The next is then too, unless it is told otherwise.
     sandbox: bool = False
+    pull_request: PullRequestStatus | None = None
 
     @property
     def unfinished(self) -> bool:

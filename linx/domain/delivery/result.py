@@ -9,7 +9,7 @@ import attrs
 
 from linx.domain.delivery.backlog import Obstacle, Summary
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.issue import Task
+from linx.domain.delivery.issue import PullRequestStatus, Task
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Refusal
 from linx.domain.record import Record
@@ -22,6 +22,8 @@ class Ending(StrEnum):
     With `passes_spent`, the last closing analysis still found work, or gave no usable answer.
     With `gate_red`, every Task is accepted and a command of the gate still fails.
     With `branch_changed`, another branch was checked out, and nothing was written there.
+    With `not_published`, accepted work is on the branch and could not go to the forge.
+    With `ci_red` or `ci_pending`, all is accepted and pushed, and CI fails or has not ended.
     """
 
     FINISHED = "finished"
@@ -33,6 +35,9 @@ class Ending(StrEnum):
     STOPPED = "stopped"
     GATE_RED = "gate_red"
     BRANCH_CHANGED = "branch_changed"
+    NOT_PUBLISHED = "not_published"
+    CI_RED = "ci_red"
+    CI_PENDING = "ci_pending"
 
 
 @attrs.frozen(kw_only=True)
@@ -80,6 +85,7 @@ class RunResult:
     failure_class: FailureClass | None = None
     strengths: Mapping[str, Strength] = attrs.field(factory=dict, hash=False)
     attention: tuple[AttentionItem, ...] = ()
+    pull_request: PullRequestStatus | None = None
 
     @property
     def ok(self) -> bool:
@@ -91,6 +97,7 @@ class RunState(StrEnum):
     RUNNING = "running"
     WAITING_FOR_APPROVAL = "waiting_for_approval"
     WAITING_FOR_RESET = "waiting_for_reset"
+    WAITING_FOR_CI = "waiting_for_ci"
     INTERRUPTED = "interrupted"
     STOPPED = "stopped"
     BLOCKED = "blocked"
@@ -135,6 +142,7 @@ class Status:
     message: str = ""
     updated_at: datetime | None = None
     attention: tuple[AttentionItem, ...] = ()
+    pull_request: PullRequestStatus | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -237,6 +245,7 @@ class RunEndedAlert:
     message: str = ""
     attention: tuple[AttentionItem, ...] = ()
     run_id: str = ""
+    pull_request: PullRequestStatus | None = None
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

@@ -11,7 +11,7 @@ from linx.domain.delivery import events
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.issue import Task, TaskStatus
+from linx.domain.delivery.issue import PullRequestStatus, Task, TaskStatus
 from linx.domain.delivery.result import Ending, RunResult, RunState
 from linx.domain.events import (
     ApprovalDecided,
@@ -39,6 +39,7 @@ _STATE_AFTER = {
     Ending.OUT_OF_TIME: RunState.STOPPED,
     Ending.OUT_OF_TOKENS: RunState.STOPPED,
     Ending.STOPPED: RunState.STOPPED,
+    Ending.CI_PENDING: RunState.STOPPED,
     Ending.BRANCH_CHANGED: RunState.STOPPED,
 }
 
@@ -183,6 +184,9 @@ class RunView:
     sessions: dict[str, str] = attrs.field(factory=dict)
     # By engine.
     waits: dict[str, events.WaitStarted] = attrs.field(factory=dict)
+    pull_request: PullRequestStatus | None = None
+    # While the run waits for CI, the time at which it would give up.
+    ci_deadline: datetime | None = None
     # The Approvals and Questions that nobody has answered, by id.
     requests: dict[str, ApprovalRequired | InputRequired] = attrs.field(factory=dict)
     # The latest notice that is about no single Task.
@@ -208,11 +212,13 @@ class RunView:
             return _STATE_AFTER.get(self.result.ending, RunState.BLOCKED)
         if self.waits:
             return RunState.WAITING_FOR_RESET
+        if self.ci_deadline:
+            return RunState.WAITING_FOR_CI
         return RunState.WAITING_FOR_APPROVAL if self.parked else RunState.RUNNING
 
     @property
     def waiting_until(self) -> datetime | None:
-        return max((wait.until for wait in self.waits.values()), default=None)
+        return max((wait.until for wait in self.waits.values()), default=self.ci_deadline)
 
     @property
     def done(self) -> int:
@@ -239,10 +245,7 @@ class RunView:
             case events.TaskStarted():
                 self._start_task(event)
             case events.PhaseStarted():
-                if task := self.tasks.get(event.task_id or ""):
-                    task.phase, self.phase = event, None
-                else:
-                    self.phase = event
+                self._start_phase(event)
             case events.TaskParked(parked=True):
                 self.parked.add(event.task_id)
             case events.TaskParked():
@@ -253,11 +256,14 @@ class RunView:
                 self.waits[event.engine] = event
             case events.WaitEnded():
                 self.waits.pop(event.engine, None)
+            case events.PullRequestChanged():
+                self.pull_request, self.ci_deadline = event.pull_request, event.waiting_until
+                self.phase = None
             case events.RunNotice(task_id=None):
                 self.notice = event
             case events.RunEnded():
                 self.result, self.summary = event.result, event.result.summary
-                self.phase, self.waits = None, {}
+                self.phase, self.waits, self.ci_deadline = None, {}, None
 
     def _apply_worker_event(self, outer: events.WorkerEvent) -> None:
         event, task_id = outer.event, outer.task_id or ""
@@ -290,6 +296,12 @@ class RunView:
         self.summary, self.running[event.task_id] = event.summary, event
         if task := self.tasks.get(event.task_id):
             task.status, task.started, task.phase = TaskStatus.IN_PROGRESS, event, None
+
+    def _start_phase(self, event: events.PhaseStarted) -> None:
+        if task := self.tasks.get(event.task_id or ""):
+            task.phase, self.phase = event, None
+        else:
+            self.phase = event
 
     def _end_task(self, event: events.TaskEnded) -> None:
         delivery, self.summary = event.delivery, event.summary

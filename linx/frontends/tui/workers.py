@@ -35,7 +35,7 @@ from linx.frontends.tui.rows import (
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import describe, task_name
+from linx.presentation.wording.sentences import describe, pull_request, task_name
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20
@@ -277,6 +277,10 @@ class Workers:
         if board.view.notice:
             said = (describe(board.view.notice, self._words) or "").strip()
             rows.append(clip([("warn", f"! {said}")], width))
+        if said := pull_request(board.view.pull_request, self._words):
+            rows += bullet(
+                ("dim", "◷ " if board.view.ci_deadline else "· "), [("plain", said)], width
+            )
         for wait in board.view.waits.values():
             said = self._words(
                 "board.wait",

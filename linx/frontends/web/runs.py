@@ -27,7 +27,13 @@ from linx.frontends.web.inbox import TYPED_LIMIT
 from linx.frontends.web.visit import Done, Visit, WebPage
 from linx.presentation.report.page import anchor, evidence_parts, tone
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import attention_lines, describe, some, what_next
+from linx.presentation.wording.sentences import (
+    attention_lines,
+    describe,
+    pull_request_state,
+    some,
+    what_next,
+)
 
 if TYPE_CHECKING:
     from linx.app import OpenRun
@@ -116,6 +122,7 @@ async def show_run(visit: Visit) -> WebPage:
         "number": number,
         "pages": pages,
         "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
+        "pull_state": view.pull_request and pull_request_state(view.pull_request, words),
         "notice": describe(view.notice, words) if view.notice and overview.live else None,
         "concerns": attention_lines(view.result.attention, words) if view.result else [],
         "cost": dollars(view.usage.cost) if view.usage.cost else "",

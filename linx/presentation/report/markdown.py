@@ -17,7 +17,7 @@ _LONGEST_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])")
 _STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)])|(?=[-+=]))(.)")
 # A forge turns these into a mention, a link or the closing of an issue, even if they are escaped.
-_ACTIVE = re.compile(r"@\w|#\d|://|www\.|\bGH-\d", re.IGNORECASE)
+_ACTIVE = re.compile(r"@\w|[#!]\d|://|www\.|\bGH-\d", re.IGNORECASE)
 
 
 def as_markdown(report: Report, words: Translator) -> str:

@@ -36,7 +36,7 @@ _TONES = {
     **dict.fromkeys(("checked", "reviewed", "unknown", "uncertain"), "warn"),
     **dict.fromkeys(("claimed", "blocked", "skipped", "reopened"), "warn"),
     **dict.fromkeys(("parked", "interrupted", "waiting_for_approval", "waiting_for_reset"), "warn"),
-    **dict.fromkeys(("working", "landing", "running"), "live"),
+    **dict.fromkeys(("working", "landing", "running", "waiting_for_ci"), "live"),
 }
 
 

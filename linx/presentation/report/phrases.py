@@ -14,13 +14,21 @@ from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
 from linx.domain.report import Report, RunReport, TaskReport, Work, usage_of
 from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.sentences import because, local_time, some, used, why_not
+from linx.presentation.wording.sentences import (
+    because,
+    local_time,
+    pull_request,
+    some,
+    used,
+    why_not,
+)
 
 _LONGEST_LINE = 500
 # What the headline must not leave unsaid, the gravest first.
 _CAVEATS: Mapping[str, str] = {
     Concern.WORK_MISSING: "report.but_missing",
     NoticeKind.GATE_RED: "report.but_gate_red",
+    NoticeKind.CI_RED: "report.but_ci_red",
     NoticeKind.TESTS_RED: "report.but_tests_red",
 }
 # The sign of a criterion's standing, and the criterion with its evidence.
@@ -55,6 +63,7 @@ def run_facts(
     facts = [
         ("label.docs", some([code(path) for path in run.docs], words)),
         ("report.branch", run.branch and code(run.branch)),
+        ("label.pull_request", pull_request(run.pull_request, words, code)),
         ("report.start_commit", run.start_commit[:10]),
     ]
     for command in gate.commands:

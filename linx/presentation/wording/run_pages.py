@@ -22,6 +22,7 @@ WORDS = {
     "runs.state.running": ("running", "运行中"),
     "runs.state.waiting_for_approval": ("waits for you", "等你答复"),
     "runs.state.waiting_for_reset": ("paused", "已暂停"),
+    "runs.state.waiting_for_ci": ("waits for CI", "等待 CI"),
     "runs.state.interrupted": ("interrupted", "已中断"),
     "runs.state.stopped": ("stopped", "已停止"),
     "runs.state.blocked": ("work left", "仍有未完成"),

@@ -1,6 +1,6 @@
 """The longer lines: for events, obstacles, receipts and the list of what needs attention."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
@@ -12,7 +12,7 @@ from linx.domain.delivery.attention import unlisted
 from linx.domain.delivery.backlog import Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Fault
-from linx.domain.delivery.issue import DeliveryState, Task
+from linx.domain.delivery.issue import DeliveryState, PullRequestStatus, Task
 from linx.domain.delivery.result import AttentionItem, HeldEdit
 from linx.domain.delivery.steering import Outlook, Receipt, TaskAction
 from linx.domain.events import (
@@ -90,6 +90,25 @@ def payer(credential: str, words: Translator) -> str:
     return credential
 
 
+def pull_request(
+    status: PullRequestStatus | None, words: Translator, code: Callable[[str], str] = str
+) -> str:
+    """Say where a pull request is and how it stands, if there is one. `code` marks up a name."""
+    if status is None:
+        return ""
+    return because(code(status.url), pull_request_state(status, words, code))
+
+
+def pull_request_state(
+    status: PullRequestStatus, words: Translator, code: Callable[[str], str] = str
+) -> str:
+    state = words(f"pull.{status.state}")
+    if status.ci is None:
+        return state
+    names = some([code(_one_line(name)) for name in status.checks], words)
+    return words(f"pull.ci.{status.ci}", state=state, names=names).rstrip(" :：")
+
+
 def because(text: str, reason: str) -> str:
     return f"{text} ({reason})" if reason else text
 
@@ -119,6 +138,9 @@ def _sentence(event: Event, words: Translator) -> str | None:
             return _task_end(event, words)
         case events.WaitStarted():
             return _wait(event, words)
+        case events.PullRequestChanged():
+            said = pull_request(event.pull_request, words)
+            return words("row", label=words("label.pull_request"), text=said)
         case events.RunNotice():
             return words(f"notice.{event.kind}", detail=event.detail)
         case events.WorkerEvent():

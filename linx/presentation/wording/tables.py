@@ -121,6 +121,7 @@ WORDS = {
         "{path}（{reason}；把握：{confidence}）",
     ),
     "label.branch": ("Branch", "分支"),
+    "label.pull_request": ("Pull request", "拉取请求"),
     "label.every_task": ("Every task", "全部任务"),
     "label.done_when": ("Done when", "验收标准"),
     "label.the_gate": ("Gate", "门禁"),
@@ -343,6 +344,7 @@ WORDS = {
     "state.running": ("running", "运行中"),
     "state.waiting_for_approval": ("waiting for an approval", "等待批准"),
     "state.waiting_for_reset": ("waiting to retry the engine", "等待引擎恢复"),
+    "state.waiting_for_ci": ("waiting for CI", "等待 CI"),
     "state.interrupted": ("interrupted; the next run resumes it", "已中断，下次运行将接着执行"),
     "state.stopped": ("stopped", "已停止"),
     "state.blocked": ("blocked", "受阻"),
@@ -375,6 +377,52 @@ WORDS = {
     "ending.branch_changed": (
         "Ended: another branch was checked out. Switch back, and run the same command again.",
         "运行结束：分支已被切换。请切回原分支，再次运行同一命令。",
+    ),
+    "ending.not_published": (
+        "Ended: the work is on your branch, and could not go to the forge. The same command "
+        "goes on from here.",
+        "运行结束：成果已保存在本地分支，但未能发布到代码托管平台。再次运行同一命令即可继续。",
+    ),
+    "ending.ci_red": (
+        "Ended: every task is accepted and pushed, and CI still fails.",
+        "运行结束：全部任务已通过验收并推送，但 CI 仍未通过。",
+    ),
+    "ending.ci_pending": (
+        "Ended: all is pushed, and CI has not finished. The same command waits for it again.",
+        "运行结束：已全部推送，但 CI 尚未完成。再次运行同一命令可继续等待。",
+    ),
+    "pull.draft": ("draft", "草稿"),
+    "pull.open": ("ready for review", "待评审"),
+    "pull.merged": ("merged", "已合并"),
+    "pull.closed": ("closed", "已关闭"),
+    "pull.ci.pending": ("{state}; CI has not finished: {names}", "{state}；CI 尚未完成：{names}"),
+    "pull.ci.passed": ("{state}; CI passed: {names}", "{state}；CI 已通过：{names}"),
+    "pull.ci.failed": ("{state}; CI failed: {names}", "{state}；CI 未通过：{names}"),
+    "pull.ci.none": ("{state}; no result from CI", "{state}；没有 CI 结果"),
+    "pull.cut": (
+        "The rest does not fit here. `linx loop report` has it all.",
+        "其余内容因篇幅所限未能列出，完整内容见 `linx loop report`。",
+    ),
+    "pull.in_reply": ("In reply to {url}", "回复 {url}"),
+    "pull.done": ("Done in {commits} ({strength}).", "已在 {commits} 中完成（{strength}）。"),
+    "pull.unchanged": ("No file was changed for this.", "未因此改动任何文件。"),
+    "sheet.push": (
+        "push to {branch} on {remote} ({url}); confirming approves that push and no other",
+        "推送到 {remote}（{url}）的 {branch} 分支；确认仅批准这一推送",
+    ),
+    "sheet.pull.new": (
+        "open a pull request into {base}, as a draft until all is accepted",
+        "创建合入 {base} 的拉取请求，全部通过验收前为草稿",
+    ),
+    "sheet.pull.existing": ("go on with {pull}", "继续处理 {pull}"),
+    "sheet.pull.closes": ("merging it closes issue #{number}", "合并后将关闭 issue #{number}"),
+    "sheet.pull.other_commits": (
+        "commits that are here already, and that the push takes along: {count}",
+        "本地已有、将一并推送的提交数：{count}",
+    ),
+    "sheet.pull.ci": (
+        "wait for CI, and repair what it finds up to {count} times",
+        "等待 CI，并修复其发现的问题，最多 {count} 次",
     ),
     "ending.stopped": (
         "Stopped. Run the same command again to go on.",
@@ -505,6 +553,32 @@ WORDS = {
     "notice.gate_dropped": (
         "left out of the proposed gate: {detail}",
         "已从建议的门禁中去掉：{detail}",
+    ),
+    "notice.not_published": ("not published: {detail}", "未能发布：{detail}"),
+    "notice.nothing_to_push": (
+        "the branch has no commit that {detail} lacks, so no pull request was opened",
+        "该分支没有 {detail} 之外的提交，因此未创建拉取请求",
+    ),
+    "notice.forge_down": (
+        "the forge will be tried again: {detail}",
+        "稍后将重试代码托管平台：{detail}",
+    ),
+    "notice.others_pushed": (
+        "took in what someone else pushed, up to {detail}; the files are checked again",
+        "已并入他人推送的提交（至 {detail}），将重新检查",
+    ),
+    "notice.ci_red": ("CI still fails: {detail}", "CI 仍未通过：{detail}"),
+    "notice.body_edited": (
+        "the text of {detail} is a person's, so its report was not updated",
+        "{detail} 的正文经人工编辑，因此未更新其中的报告",
+    ),
+    "notice.outside_comment": (
+        "passed over a comment from someone without write access: {detail}",
+        "已略过没有写权限者的评论：{detail}",
+    ),
+    "notice.approving_comment": (
+        "passed over the text of an approval: {detail}",
+        "已略过批准评审中的留言：{detail}",
     ),
     "notice.gate_red": (
         "this command of the gate fails on the final files: {detail}",
@@ -692,6 +766,7 @@ WORDS = {
         "{headline}，但部分成果不在当前文件中",
     ),
     "report.but_gate_red": ("{headline}, but the gate fails", "{headline}，但门禁命令未通过"),
+    "report.but_ci_red": ("{headline}, but CI fails", "{headline}，但 CI 未通过"),
     "report.but_tests_red": ("{headline}; the suite is still red", "{headline}；测试仍未全部通过"),
     "report.earlier_runs": ("Earlier runs", "此前的运行"),
     "report.manual": ("Manual run", "手动运行"),

@@ -15,7 +15,8 @@ import attrs
 from linx._util.tasks import end
 from linx.domain.approval import Approval, Question
 from linx.domain.config import NotifyConfig
-from linx.domain.delivery.events import NoticeKind
+from linx.domain.delivery.events import NoticeKind, PullRequestChanged, RunEvent
+from linx.domain.delivery.issue import PullRequestStatus
 from linx.domain.delivery.result import Alert, ApprovalAlert, GaveUpAlert, Mail, RunEndedAlert
 from linx.domain.delivery.run_view import request_id
 from linx.domain.delivery.work import RunSpec
@@ -244,6 +245,8 @@ class RunAlerts:
         self._run_id = controls.run.id if recorded else ""
         self._to = Addressee(Language(spec.options.language), self._on_failure)
         self._failures: set[str] = set()
+        self._pull_request: PullRequestStatus | None = None
+        controls.subscribe(self._on_event)
 
     def wait_from_afar(self) -> float:
         return self._alerts.wait_from_afar()
@@ -266,6 +269,8 @@ class RunAlerts:
             self._alerts.withdraw(id)
 
     def post(self, alert: GaveUpAlert | RunEndedAlert) -> None:
+        if isinstance(alert, RunEndedAlert):
+            alert = attrs.evolve(alert, pull_request=self._pull_request)
         self._alerts.post(attrs.evolve(alert, run_id=self._run_id), self._to)
 
     async def flush(self) -> bool:
@@ -273,6 +278,10 @@ class RunAlerts:
         known = len(self._failures)
         await self._alerts.flush()
         return len(self._failures) > known
+
+    def _on_event(self, event: RunEvent) -> None:
+        if isinstance(event, PullRequestChanged):
+            self._pull_request = event.pull_request
 
     def _on_failure(self, failure: str) -> None:
         if failure in self._failures:

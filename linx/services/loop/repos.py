@@ -4,6 +4,8 @@ import contextlib
 from functools import partial
 from os import PathLike, fspath
 
+import attrs
+
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import Status
@@ -62,6 +64,8 @@ class LoopRepos:
         files, store = self.existing_files(root), await self.task_store(root)
         records, runs = await store.confirmation(), self._services.runs
         status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
+        if issue := await store.latest_issue():
+            status = attrs.evolve(status, pull_request=issue.pull_request)
         return await with_attention(status, self._services, files, store.scope, records)
 
     async def backlog(self, repo: Folder) -> Backlog:

@@ -202,6 +202,7 @@ def _run_reports(
             gate=issue.gate,
             gate_at_start=night.gate_at_start if night else issue.gate_at_start,
             task_ids=tuple(task_ids[issue.id]),
+            pull_request=issue.pull_request,
         )
         runs.append((night.modified if night else issue.created, report))
     for night in by_hand:

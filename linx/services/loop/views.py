@@ -16,6 +16,7 @@ from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.claims import Confirmation, corrected, held_edits, with_default_checks
 from linx.domain.delivery.events import (
     NoticeKind,
+    PullRequestChanged,
     RunEnded,
     RunStarted,
     TaskEnded,
@@ -37,7 +38,12 @@ from linx.services.delivery.attention import Attention
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls
 
-_LIVE = (RunState.RUNNING, RunState.WAITING_FOR_APPROVAL, RunState.WAITING_FOR_RESET)
+_LIVE = (
+    RunState.RUNNING,
+    RunState.WAITING_FOR_APPROVAL,
+    RunState.WAITING_FOR_RESET,
+    RunState.WAITING_FOR_CI,
+)
 _STAGE_AFTER = {
     Fault.BLOCKED: "task-blocked",
     Fault.DISPUTE_UPHELD: "task-blocked",
@@ -158,7 +164,7 @@ class StatusWriter:
                 self._message = headline(event.message)
             case RunEnded():
                 self._message = headline(event.result.error) or self._message
-            case RunStarted() | TaskParked() | WaitEnded():
+            case RunStarted() | TaskParked() | WaitEnded() | PullRequestChanged():
                 pass
             case _:
                 return

@@ -40,6 +40,7 @@ from linx.presentation.wording.sentences import (
     counts,
     describe,
     held_up,
+    pull_request,
     some,
     used,
 )
@@ -81,6 +82,7 @@ def summarize(result: RunResult, args: Namespace) -> int:
         ("tasks", counts(result.summary, words)),
         *((strength, some(_accepted_as(result, strength), words)) for strength in Strength),
         ("obstacles", held_up(result.obstacles, result.attention, words)),
+        ("pull_request", pull_request(result.pull_request, words)),
         ("error", result.error),
         ("used", used(time, result.usage, words)),
         ("attention", [line.text for line in attention_lines(result.attention, words)]),

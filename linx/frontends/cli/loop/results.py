@@ -30,6 +30,7 @@ from linx.presentation.wording.sentences import (
     describe,
     held_up,
     local_time,
+    pull_request,
     task_name,
 )
 from linx.protocols.codec import to_json
@@ -50,6 +51,7 @@ async def status(app: "App", args: Namespace) -> int:
         ("engine", now.engine),
         ("holder", str(now.holder.pid) if now.holder else ""),
         ("until", local_time(now.waiting_until) if now.waiting_until else ""),
+        ("pull_request", pull_request(now.pull_request, words)),
         ("tasks", counts(now.summary, words)),
         ("running", ", ".join(now.running)),
         ("next", task_name(now.next) if now.next else ""),
