@@ -6,7 +6,7 @@
   `sandbox` says what a confined program may touch.
 - Models: `providers`, `dialects` (how each provider differs), `model_options`, and `failures`,
   which classifies what went wrong.
-- Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans) and `report`.
+- Work: `delivery/` (Tasks and their proof), `loop/` (docs and plans), `report` and `forge`.
 - The Pod: `record`, `login`, `sync`, and `kinds`, which lists the records that are synced.
 - Everywhere: `errors`, `config`, `masking` and `diagnosis`.
 

@@ -6,20 +6,32 @@ forge acts on what it reads: it notifies people, closes issues, skips CI and fet
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
+from urllib.parse import urlsplit
 
 import attrs
 
-from linx.domain.errors import LinxError
+from linx.domain.errors import BadInput, LinxError
+from linx.domain.login import origin, server_url
 
 # GitHub's limits, in characters. Gitea's title is 255, and must have room for "WIP: ".
 MAX_FORGE_BODY = 65_536
 MAX_FORGE_TITLE = 250
+GITHUB = "https://github.com"
 
 
 class ForgeError(LinxError):
-    """The forge refused a request, and would refuse it again."""
+    """The forge did not do what was asked."""
+
+
+class RequestRefused(ForgeError):
+    """A refusal with its HTTP status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class ForgeUnavailable(ForgeError):
@@ -31,6 +43,95 @@ class ForgeUnavailable(ForgeError):
     def __init__(self, message: str, retry_at: datetime | None = None) -> None:
         super().__init__(message)
         self.retry_at = retry_at
+
+
+class ForgeKind(StrEnum):
+    GITHUB = "github"
+    GITEA = "gitea"
+
+
+@attrs.frozen(kw_only=True)
+class ForgeLogin:
+    """A forge and its token. `source` ends the words "the token", such as "in GH_TOKEN"."""
+
+    url: str
+    kind: ForgeKind
+    token: str = attrs.field(repr=False)
+    source: str
+
+
+def forge_url(typed: str) -> str:
+    """Return a forge's address with no final slash, or raise BadInput without repeating it."""
+    try:
+        url = server_url(typed).rstrip("/")
+    except BadInput:
+        raise BadInput(
+            "That is not a forge's address. Give one like https://git.example, with no password. "
+            "Only localhost may use http, since the token would travel unencrypted."
+        ) from None
+    if re.fullmatch(r"https://(www\.|api\.)?github\.com(/.*)?", url):
+        return GITHUB
+    return re.sub(r"/api(/v\d)?$", "", url)
+
+
+def is_github_cloud(url: str) -> bool:
+    return url == GITHUB or bool(re.fullmatch(r"https://[\w-]+\.ghe\.com", url))
+
+
+@attrs.frozen(kw_only=True)
+class RepoAddress:
+    """The parts of a git remote's URL. `port` is None for SSH, whose port is not the forge's."""
+
+    scheme: str
+    host: str
+    port: int | None
+    # What comes before owner/repo: the forge's own path, if it has one.
+    prefix: str
+    name: str
+
+    @classmethod
+    def parse(cls, remote_url: str) -> "RepoAddress":
+        """Read https://host/owner/repo, ssh://git@host:22/owner/repo or git@host:owner/repo."""
+        text = remote_url.strip()
+        if scp := re.fullmatch(r"((?:[^/@]+@)?(?:\[[^/]+\]|[^/:]+)):(?!//)(.*)", text):
+            text = f"ssh://{scp[1]}/{scp[2]}"
+        try:
+            scheme, host, port = origin(text)
+            path = urlsplit(text).path.rstrip("/").removesuffix(".git")
+        except ValueError:
+            scheme, host, port, path = "", None, 0, ""
+        found = re.fullmatch(r"(.*?)/+(\w[\w.-]*/(?!\.\.?$)[\w.-]+)", path, re.ASCII)
+        if not (host and found and re.fullmatch(r"https?|git|(git\+)?ssh", scheme)):
+            shown = re.sub(r"//.*@", "//", remote_url)
+            raise BadInput(
+                f"{shown} is not a repo on a forge. Use one like https://HOST/OWNER/REPO."
+            )
+        return cls(
+            scheme=scheme,
+            host=re.sub(r"^(ssh|www)\.(?=github\.com$)", "", host),
+            port=port if scheme.startswith("http") else None,
+            prefix=found[1],
+            name=found[2],
+        )
+
+    @property
+    def site(self) -> str:
+        """The likely address of its forge, to suggest to the user."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        if self.port in (None, 80, 443):
+            return f"https://{host}{self.prefix}"
+        return f"{self.scheme}://{host}:{self.port}{self.prefix}"
+
+    def served_by(self, forge_urls: Iterable[str]) -> list[str]:
+        """Return those of the forges that may hold the repo."""
+        on_host = [url for url in dict.fromkeys(forge_urls) if origin(url)[1] == self.host]
+        at_path = [url for url in on_host if urlsplit(url).path == self.prefix]
+        if self.port is None:
+            # Over SSH, a forge's path is usually left out.
+            return at_path if self.prefix else on_host
+        # A remote may still say http for a forge that has moved to https.
+        ports = (80, 443) if self.port == 80 else (self.port,)
+        return [url for url in at_path if origin(url)[2] in ports]
 
 
 @attrs.frozen(kw_only=True)
@@ -61,7 +162,8 @@ class CommentKind(StrEnum):
 class ForgeComment:
     """A comment in a conversation, the text of a review, or a review's comment on a line.
 
-    `id` is unique among all kinds, and an edit does not change it.
+    `id` is unique among all kinds, and an edit does not change it. A bot never has `can_write`, and
+    a deleted account has no `author`.
     """
 
     id: str
@@ -125,14 +227,17 @@ class CiState(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class CiCheck:
-    """The latest result of one CI job on a commit. A job that is run again gets a new `id`."""
+    """The latest result of one CI job on a commit.
+
+    `id` is unique for that commit, and a job that is run again gets a new one.
+    """
 
     id: str
     name: str
     state: CiState
     summary: str = ""
     url: str = ""
-    # The job whose log the forge itself keeps, if any.
+    # What `Forge.log` finds the log by. It is empty if the forge itself did not run the job.
     job: str = ""
 
 
@@ -193,8 +298,22 @@ def with_marker(body: str, key: str) -> str:
     marker = f"\n\n<!-- linx:{key} -->"
     if marker_of(marker) != key:
         raise ValueError(f"{key!r} cannot be a marker")
-    room = MAX_FORGE_BODY - len(marker)
-    return (body if len(body) <= room else body[: room - 1] + "…") + marker
+    return _cut(body, MAX_FORGE_BODY - len(marker)) + marker
+
+
+def fitted_body(body: str) -> str:
+    """Return the body within a forge's limit, with its marker if it has one."""
+    key = marker_of(body) if len(body) > MAX_FORGE_BODY else None
+    return with_marker(body, key) if key else _cut(body, MAX_FORGE_BODY)
+
+
+def _cut(body: str, room: int) -> str:
+    if len(body) <= room:
+        return body
+    # After a whole line: half a code span would no longer keep a mention in it harmless.
+    lines, _, unfinished = body[: room - 2].rpartition("\n")
+    is_long = len(unfinished) > room // 2
+    return (harmless_markdown(body)[: room - 2] if is_long else lines) + "\n…"
 
 
 def marker_of(body: str) -> str | None:

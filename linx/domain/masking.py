@@ -46,6 +46,8 @@ class Secrets:
         self._withheld: set[str] = set()
         # A project's tests often need one of these, so only the sandbox withholds them.
         self._withheld_if_confined: set[str] = set()
+        # Outside the sandbox an agent has the user's variables, but none that holds one of these.
+        self._kept_from_agents: set[str] = set()
         self._let_through: frozenset[str] = frozenset()
 
     def add(self, secret: str | None, *, withhold: bool = True) -> None:
@@ -56,6 +58,11 @@ class Secrets:
         if secret not in self._known:
             # Longest first, so that a secret that contains another is masked whole.
             self._known = sorted([*self._known, secret], key=len, reverse=True)
+
+    def keep_from_agents(self, secret: str) -> None:
+        """Add a secret that an agent does not get even without the sandbox: a forge's token."""
+        self.add(secret)
+        self._kept_from_agents = self._kept_from_agents | ({secret} & self._withheld)
 
     def add_from(self, environment: Mapping[str, str]) -> None:
         """Learn the values of the variables whose names suggest a secret, and URLs' passwords."""
@@ -102,6 +109,14 @@ class Secrets:
         """Return the environment without the variables that `withheld_from` names."""
         withheld = self.withheld_from(environment, confined=confined)
         return {name: value for name, value in environment.items() if name not in withheld}
+
+    def for_agents(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment without the variables that hold what is kept from agents."""
+        return {
+            name: value
+            for name, value in environment.items()
+            if name in self._let_through or not any(s in value for s in self._kept_from_agents)
+        }
 
     def withheld_from(self, environment: Mapping[str, str], *, confined: bool = False) -> list[str]:
         """Return the names of the variables that commands do not get, in order."""

@@ -19,7 +19,7 @@ PROTECTED_NAMES = (
 # linx or git runs these by name, so none may appear in a folder on PATH. Nor may a backend's.
 PROTECTED_PROGRAMS = (
     *("git", "git-lfs", "bash", "sh", "env", "find", "cp", "ssh", "gpg", "linx", "helloloop"),
-    *("bwrap", "nsenter", "srt", "systemd-inhibit", "caffeinate", "xdg-open", "vi"),
+    *("gh", "bwrap", "nsenter", "srt", "systemd-inhibit", "caffeinate", "xdg-open", "vi"),
     *("pbcopy", "pngpaste", "osascript", "wl-copy", "wl-paste", "xclip"),
 )
 

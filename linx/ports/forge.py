@@ -9,6 +9,7 @@ from linx.domain.forge import (
     ForgeAccess,
     ForgeComment,
     ForgeIssue,
+    ForgeLogin,
     GitCredentials,
     PullRequest,
 )
@@ -46,7 +47,10 @@ class Forge(Protocol):
         """Return the issue with its comments, oldest first. A pull request's number is refused."""
 
     async def find_pull(self, head: str) -> PullRequest | None:
-        """Return the open pull request from this branch, or else its newest one. Never a fork's."""
+        """Return the open pull request from this branch, or else its newest one. Never a fork's.
+
+        Gitea is searched only for those of the closed ones that changed last.
+        """
 
     async def pull(self, number: int) -> PullRequest:
         """Return the pull request as it is now, in one request."""
@@ -76,7 +80,7 @@ class Forge(Protocol):
         """
 
     async def log(self, check: CiCheck) -> str:
-        """Return the end of the check's log as plain text, or "" if the forge keeps none.
+        """Return the end of the check's log as plain text, or "" if the forge shows us none.
 
         The check's `url` is never fetched: whoever reported the check chose it.
         """
@@ -91,7 +95,7 @@ class Forge(Protocol):
     async def comment(
         self, number: int, body: str, *, reply_to: ForgeComment | None = None
     ) -> None:
-        """Post in the thread of `reply_to` if that is on a line, and else in the conversation."""
+        """Post a comment: in the thread of `reply_to` where the forge can, or with a link to it."""
 
 
 class ForgeOpener(Protocol):
@@ -101,3 +105,19 @@ class ForgeOpener(Protocol):
         The URL only picks among the forges that the user connected, so it cannot send a token
         elsewhere. Raise NotSignedIn, with the command to run, if none of them has that host.
         """
+
+
+class ForgeConnector(Protocol):
+    """Reaches the forges, and the user's own tools that know of them."""
+
+    def open(self, login: ForgeLogin, name: str) -> AbstractAsyncContextManager[Forge]:
+        """Open the repo `name`, written as owner/repo. No request is made yet."""
+
+    async def user(self, login: ForgeLogin) -> str:
+        """Return whose token it is, or raise as a Forge does."""
+
+    async def gh_token(self, host: str) -> str:
+        """Return the token that `gh` is logged in with at this host, or ""."""
+
+    async def ssh_host(self, alias: str) -> str:
+        """Return the host that a name stands for in the user's SSH settings."""

@@ -35,7 +35,7 @@ def unused_port():
 @contextlib.contextmanager
 def running(folder):
     """Run the server until the block ends. Its settings and its log are in `folder`."""
-    assert PROGRAM.exists(), f"{PROGRAM} is missing: run scripts/install-ntfy"
+    assert PROGRAM.exists(), f"{PROGRAM} is missing: run scripts/install-conda ntfy"
     port, settings = unused_port(), folder / "server.yml"
     # A test asks for the messages far more often than a phone does.
     settings.write_text(f"listen-http: 127.0.0.1:{port}\nvisitor-request-limit-burst: 100000\n")

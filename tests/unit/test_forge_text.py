@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from linx.domain.forge import (
     MAX_FORGE_BODY,
+    fitted_body,
     harmless_markdown,
     harmless_text,
     marker_of,
@@ -68,6 +69,11 @@ def test_a_marker_survives_a_body_that_is_too_long():
     body = with_marker("长" * 70_000, "reply:line-7")
     assert len(body) == MAX_FORGE_BODY
     assert marker_of(body) == "reply:line-7"
+
+
+def test_a_cut_leaves_no_half_of_a_code_span():
+    assert fitted_body("`ask @ada`\n" * 7000).endswith("`ask @ada`\n…")
+    assert "@ada" not in fitted_body("`" + "@ada " * 20_000 + "`")
 
 
 def test_a_marker_counts_only_as_the_last_line():

@@ -75,7 +75,8 @@ class Programs:
         )
 
     def _environment(self, backend: Backend, options: AgentOptions) -> dict[str, str]:
-        inherited = {name: value for name, value in self.env.items() if name not in HOST_VARIABLES}
+        users = self.secrets.for_agents(self.env)
+        inherited = {name: value for name, value in users.items() if name not in HOST_VARIABLES}
         return {**inherited, **backend.env, **options.env}
 
 

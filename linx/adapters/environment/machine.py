@@ -98,7 +98,7 @@ class Machine:
         return code if code >= 0 else 128 - code
 
     def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
-        return dict(env)
+        return self._secrets.for_agents(env) | {name: env[name] for name in keep if name in env}
 
     async def lend(self, connection: "Connection") -> "Connection":
         return connection
