@@ -41,7 +41,7 @@ def test_a_night_is_followed_answered_steered_and_reviewed(cli, web, browser):
         check(phone, desk)
         run = phone.url
 
-        desk.locator("#at-work a").click()
+        desk.get_by_role("link", name="Task coupon").click()
         desk.get_by_label("Tell its worker").fill("Round down. 向下取整")
         server.stop()
         server = web(port=server.port)
@@ -86,6 +86,17 @@ def test_a_night_is_followed_answered_steered_and_reviewed(cli, web, browser):
         expect(card).to_contain_text("+line 299")
         check(phone, desk)
 
+        desk.goto(run)
+        expect(desk.get_by_role("link", name="Print a receipt")).to_contain_text("undone")
+        desk.get_by_role("link", name="[tax] failed").click()
+        expect(desk.locator("h1")).to_have_text("Add sales tax")
+        desk.get_by_role("link", name="Its evidence and changes").click()
+        desk.locator("#review-coupon summary").first.click()
+        desk.locator("#review-coupon").get_by_role("link", name="What its worker did").click()
+        expect(desk.locator(".message.user")).to_contain_text("Keep the cents.")
+        assert "The user adds this" not in desk.locator("#activity").inner_text()
+
+        desk.goto(phone.url)
         desk.locator("#review-receipt summary").first.click()
         desk.get_by_role("button", name="Redo").click()
         expect(card.locator("summary").first).to_contain_text("proven")
@@ -134,6 +145,7 @@ def test_a_run_is_hurried_skipped_stopped_and_killed_without_the_script(cli, web
             assert post("instruct", action="steer", task="a", text="x" * 20_001).status_code == 400
             for missing in (f"{run}/task?id=z", f"{run}/diff?delivery=x&path=y", "/runs/none"):
                 assert client.get(missing).status_code == 404
+            assert "没有运行" in client.get("/runs/none", headers={"Accept-Language": "zh"}).text
 
             stopped = run
             pids.append(cli.events("loop", "fake", "-y", "--detach", "--json")[-1]["pid"])

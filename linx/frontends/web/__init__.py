@@ -6,7 +6,8 @@ finds the handler in `routes`, the one table of addresses, and renders what it r
 
 A handler is `async def name(visit) -> WebPage | Done`, and `visit` has those types. A GET returns
 a `WebPage`: a template and its facts. A POST returns `Done`: where to go next, and a sentence to
-show. The handlers are in `inbox`, `threads` and `devices`, and in the modules for runs.
+show. The handlers are in `home`, `inbox`, `runs`, `review`, `threads` and `devices`. `activity`
+turns a Task's events into the steps on its page.
 
 A page stays live without code of its own. The script asks for the same address as an event stream.
 `site` then runs the handler again whenever something that it follows has changed, and sends the
@@ -15,5 +16,6 @@ a page that reconnects has missed nothing and gets nothing twice. `watcher` is t
 looks for changes, for all pages together.
 
 `rendering` holds Jinja's setup. `templates/` and `static/` need no build step, and every form
-works without the script.
+works without the script. A check, a diff and the attention list are drawn by the macros of the
+HTML report, which every template has as `evidence`.
 """

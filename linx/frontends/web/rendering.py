@@ -18,7 +18,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from linx.frontends.text import uncoloured
-from linx.presentation.report.page import style_sheet
+from linx.presentation.report.page import style_sheet, tone, with_code
 from linx.presentation.wording import Language, Translator, duration
 from linx.presentation.wording.web import PageTranslator
 
@@ -40,14 +40,7 @@ class Renderer:
     def __init__(self, chosen: Language | None, fallback: Language) -> None:
         self._chosen, self._fallback = chosen, fallback
         self._jinja = jinja2.Environment(
-            loader=jinja2.ChoiceLoader(
-                [
-                    jinja2.PackageLoader("linx.frontends.web"),
-                    jinja2.PrefixLoader(
-                        {"report": jinja2.PackageLoader("linx.presentation.report", ".")}
-                    ),
-                ]
-            ),
+            loader=jinja2.PackageLoader("linx.frontends.web"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -59,9 +52,12 @@ class Renderer:
             folder_name=lambda path: PurePath(path).name or path,
             markdown=_markdown,
             moment=_moment,
+            path_in=path_in,
             segment=lambda text: quote(text, safe="", errors="replace"),
             shown=_shown,
+            tone=tone,
             uncoloured=uncoloured,
+            with_code=with_code,
         )
         static = sorted(resources.files(__package__).joinpath("static").iterdir(), key=str)
         # All stylesheets go out as one, `base.css` first.
@@ -108,6 +104,13 @@ def _moment(moment: datetime, kind: str = "relative") -> Markup:
     return Markup('<time datetime="{}" data-as="{}">{}</time>').format(
         moment.isoformat(timespec="seconds"), kind, f"{moment.astimezone():%Y-%m-%d %H:%M}"
     )
+
+
+def path_in(path: str, folder: str) -> str:
+    """Return a path relative to a folder that it plainly lies in, and any other as it is."""
+    given = PurePath(path)
+    inside = folder and PurePath(folder) in given.parents and ".." not in given.parts
+    return str(given.relative_to(folder)) if inside else path
 
 
 def _shown(value: object) -> str:

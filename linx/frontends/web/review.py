@@ -21,7 +21,7 @@ MOST_DIFF_LINES = 20_000
 
 async def show(visit: Visit) -> WebPage:
     history, words = visit.app.run_history, visit.words
-    run = await history.open(visit.path["run_id"])
+    run = await runs.named_run(visit)
     await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
 
@@ -47,11 +47,18 @@ async def show(visit: Visit) -> WebPage:
         query = urlencode({"delivery": delivery_id, "path": path}, errors="replace")
         return f"{address}/diff?{query}"
 
+    # The review may call a Task `ID@N`, so the run's name for it is found by its Delivery.
+    in_run = {view.delivery_id: id for id, view in run.view.tasks.items()}
+
+    def link_to_activity(entry: TaskReport) -> str | None:
+        ids = (in_run[work.delivery.id] for work in entry.work if work.delivery.id in in_run)
+        return next((runs.task_address(run, id) for id in ids), None)
+
     links = ReportLinks(task=link_to_task, diff=link_to_diff)
     facts = {
         **runs.run_facts(visit, run),
         "parts": report_parts(report, words, links, all_changes=pages == 1),
-        "entries": [(entry, _offered(entry)) for entry in shown.values()],
+        "entries": [(entry, _offered(entry), link_to_activity(entry)) for entry in shown.values()],
         "wanted": wanted,
         "number": number,
         "pages": pages,
@@ -63,7 +70,7 @@ async def show(visit: Visit) -> WebPage:
 async def show_diff(visit: Visit) -> WebPage:
     """Show one file's diff. The review's script takes it from this page."""
     history, words, path = visit.app.run_history, visit.words, visit.query.get("path")
-    run = await history.open(visit.path["run_id"])
+    run = await runs.named_run(visit)
     changes = await history.changes(run, visit.query.get("delivery", ""))
     # A file's name need not be valid Unicode, and an address must be.
     named = (c for c in changes if c.path.encode(errors="replace").decode() == path)

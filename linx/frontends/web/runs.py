@@ -4,8 +4,7 @@ Each page draws a bounded part of a run, so a long run opens as fast as a short 
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -14,18 +13,15 @@ import attrs
 
 from linx._util.text import dollars
 from linx.domain.delivery import events
-from linx.domain.delivery.activity import WorkerTurn
-from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.run_view import RunOverview, TaskView
 from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
-from linx.domain.events import ApprovalDecided, ApprovalRequired
-from linx.domain.thread import Message
+from linx.frontends.web import activity
 from linx.frontends.web.guard import own_path
 from linx.frontends.web.inbox import TYPED_LIMIT
 from linx.frontends.web.visit import Done, Visit, WebPage
-from linx.presentation.report.page import anchor, evidence_parts, tone
+from linx.presentation.report.page import anchor
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import (
     attention_lines,
@@ -41,9 +37,6 @@ if TYPE_CHECKING:
 _RUNS_AT_HOME = 5
 _RUNS_A_PAGE = 20
 _TASKS_A_PAGE = 20
-# Of a Task's events and its workers' steps: how many its page has at first, and at most.
-_FIRST_STEPS = 80
-MOST_STEPS = 2000
 # In characters: the end of what a worker last said, on the run's page.
 _GLIMPSE = 240
 # The filters of a run's Tasks. Without one, they are listed in this order.
@@ -68,22 +61,9 @@ class TaskLine:
     tool: str = ""
 
 
-@attrs.frozen(kw_only=True)
-class ActivityStep:
-    """One entry of a Task's page: a line of the log, a check, or a piece of a worker's turn."""
-
-    id: str
-    kind: str
-    at: datetime
-    text: str = ""
-    tone: str = "idle"
-    check: CheckRun | None = None
-    message: Message | None = None
-
-
 async def recent(visit: Visit) -> dict[str, Any]:
     """Return what the first page needs to show the latest `runs`."""
-    return {"runs": await _listed(visit, _RUNS_AT_HOME, 0), "tone": tone}
+    return {"runs": await _listed(visit, _RUNS_AT_HOME, 0)}
 
 
 async def show_list(visit: Visit) -> WebPage:
@@ -93,7 +73,6 @@ async def show_list(visit: Visit) -> WebPage:
         "runs": runs[:_RUNS_A_PAGE],
         "number": number,
         "has_more": len(runs) > _RUNS_A_PAGE,
-        "tone": tone,
     }
     return WebPage("runs.html", visit.words("runs.title"), facts, section="runs")
 
@@ -112,11 +91,10 @@ async def show_run(visit: Visit) -> WebPage:
     pages = max(math.ceil(len(groups[show]) / _TASKS_A_PAGE), 1)
     number = min(visit.page_number(), pages)
     shown = groups[show][(number - 1) * _TASKS_A_PAGE : number * _TASKS_A_PAGE]
-    lines = [_task_line(run, id, words) for id in shown]
-    working = [_task_line(run, id, words) for id in at_work]
+    working = await _task_lines(visit, run, at_work)
     facts = {
         **run_facts(visit, run),
-        "tasks": lines,
+        "tasks": await _task_lines(visit, run, shown),
         "counts": {name: len(ids) for name, ids in groups.items()},
         "show": show,
         "number": number,
@@ -125,6 +103,7 @@ async def show_run(visit: Visit) -> WebPage:
         "pull_state": view.pull_request and pull_request_state(view.pull_request, words),
         "notice": describe(view.notice, words) if view.notice and overview.live else None,
         "concerns": attention_lines(view.result.attention, words) if view.result else [],
+        "link_to_task": partial(_link_to_task, run),
         "cost": dollars(view.usage.cost) if view.usage.cost else "",
         "at_work": [await _with_output(visit, run, line) for line in working],
         "items": await _waiting(visit, run),
@@ -137,29 +116,28 @@ async def show_task(visit: Visit) -> WebPage:
     history, tasks = visit.app.run_history, run.view.tasks
     if id not in tasks:
         raise NotFound(words("runs.no_task", id=id))
-    if not run.overview.live:
-        await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     task, present = tasks[id].task, await history.present_task(run, id)
+    needs = [each for each in task.depends_on if each in tasks]
     needed_by = [other for other, each in tasks.items() if id in each.task.depends_on]
     facts = {
         **run_facts(visit, run),
         "task": task,
         "anchor": anchor,
-        "line": _task_line(run, id, words),
+        "line": (await _task_lines(visit, run, [id]))[0],
         "present": present,
         "since": _change_since(run, tasks[id], present, words),
         "actions": actions_for(present) if present else (),
-        "needs": [_task_line(run, each, words) for each in task.depends_on if each in tasks],
-        "needed_by": [_task_line(run, each, words) for each in needed_by],
+        "needs": await _task_lines(visit, run, needs),
+        "needed_by": await _task_lines(visit, run, needed_by),
         "items": await _waiting(visit, run, id),
-        **await _activity(visit, run, id),
+        **await activity.facts(visit, run, id),
     }
     return WebPage("run_task.html", task.title, facts, section="runs")
 
 
 async def show_log(visit: Visit) -> WebPage:
     run = await _followed_run(visit)
-    facts = {**run_facts(visit, run), "task": None, **await _activity(visit, run, None)}
+    facts = {**run_facts(visit, run), "task": None, **await activity.facts(visit, run, None)}
     return WebPage("run_task.html", visit.words("runs.log"), facts, section="runs")
 
 
@@ -190,6 +168,18 @@ def back(visit: Visit, message: str) -> Done:
     return Done(own_path(visit.text("back") or f"/runs/{visit.path['run_id']}"), message)
 
 
+async def named_run(visit: Visit) -> "OpenRun":
+    """Open the run that the address names, or raise NotFound in the page's language."""
+    try:
+        return await visit.app.run_history.open(visit.path["run_id"])
+    except NotFound as error:
+        raise NotFound(visit.words("runs.no_run", id=visit.path["run_id"])) from error
+
+
+def task_address(run: "OpenRun", task_id: str) -> str:
+    return f"/runs/{run.id}/task?{urlencode({'id': task_id}, errors='replace')}"
+
+
 def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
     """Return what every page about one run needs."""
     return {
@@ -197,8 +187,6 @@ def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
         "view": run.view,
         "damaged": run.log.damaged,
         "address": f"/runs/{run.id}",
-        "evidence": evidence_parts(visit.words),
-        "tone": tone,
     }
 
 
@@ -216,9 +204,10 @@ async def _listed(visit: Visit, limit: int, skip: int) -> list[RunOverview]:
 
 
 async def _followed_run(visit: Visit) -> "OpenRun":
-    """Open the run that the address names, and keep the page live for as long as the run is."""
-    history = visit.app.run_history
-    run = await history.open(visit.path["run_id"])
+    """Open the run that the address names, and follow its log, or once it has ended, its work."""
+    history, run = visit.app.run_history, await named_run(visit)
+    if not run.overview.live:
+        await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
         await visit.follow(("log", run.id), partial(history.log_stamp, run))
         await visit.follow(("output", run.id), partial(history.output_stamp, run))
@@ -235,11 +224,22 @@ async def _waiting(visit: Visit, run: "OpenRun", task_id: str | None = None) -> 
     ]
 
 
+def _link_to_task(run: "OpenRun", id: str) -> str | None:
+    return task_address(run, id) if id in run.view.tasks else None
+
+
+async def _task_lines(visit: Visit, run: "OpenRun", ids: Sequence[str]) -> list[TaskLine]:
+    """Return some Tasks as the log has them, but with no "proven" for work that has since gone."""
+    lines = [_task_line(run, id, visit.words) for id in ids]
+    gone = {} if run.overview.live else await visit.app.run_history.taken_back(run, ids)
+    return [attrs.evolve(line, mark=gone.get(line.id, line.mark)) for line in lines]
+
+
 def _task_line(run: "OpenRun", id: str, words: Translator) -> TaskLine:
     view = run.view.tasks[id]
-    facts = []
+    facts, mark = [], _mark(run, view)
     if view.working and view.started:
-        if phase := view.phase:
+        if mark == "working" and (phase := view.phase):
             facts.append(words(f"phase.{phase.phase}"))
             facts += [words("board.attempt", number=phase.attempt)] if phase.attempt > 1 else []
         started = view.started
@@ -249,8 +249,7 @@ def _task_line(run: "OpenRun", id: str, words: Translator) -> TaskLine:
     if view.usage.total:
         facts.append(words("board.tokens", count=f"{view.usage.total:,}"))
         facts += [dollars(view.usage.cost)] if view.usage.cost else []
-    address = f"/runs/{run.id}/task?{urlencode({'id': id}, errors='replace')}"
-    mark = _mark(run, view)
+    address = task_address(run, id)
     return TaskLine(id=id, title=view.task.title, address=address, mark=mark, facts=facts)
 
 
@@ -287,80 +286,3 @@ async def _with_output(visit: Visit, run: "OpenRun", line: TaskLine) -> TaskLine
         said=("…" + said[-_GLIMPSE:] if len(said) > _GLIMPSE else said) if in_words else "",
         tool=tools[-1].title or tools[-1].name if tools else "",
     )
-
-
-async def _activity(visit: Visit, run: "OpenRun", task_id: str | None) -> dict[str, Any]:
-    most = MOST_STEPS if "all" in visit.query else _FIRST_STEPS
-    activity = await visit.app.run_history.activity(run, task_id, last=most)
-    steps: list[ActivityStep] = []
-    for place, entry in enumerate(activity.entries):
-        if isinstance(entry, WorkerTurn):
-            steps += _steps_of_turn(entry)
-        elif step := _step_of_event(entry, place + activity.earlier, visit.words):
-            # A check that fails is run again, to see if it is flaky.
-            if steps and _is_same_check(step.check, steps[-1].check):
-                continue
-            steps.insert(_place_of(entry, steps), step)
-    return {
-        "steps": steps[-most:][::-1],
-        "has_earlier": bool(activity.earlier) or len(steps) > most,
-        "shows_all": most == MOST_STEPS,
-    }
-
-
-def _is_same_check(one: CheckRun | None, other: CheckRun | None) -> bool:
-    return bool(one and other and (one.command, one.outcome) == (other.command, other.outcome))
-
-
-def _place_of(event: events.LoopEvent, steps: Sequence[ActivityStep]) -> int:
-    """Return where an event goes among the steps so far.
-
-    A turn's steps have no times of their own, so a decision goes after the call that it was about.
-    """
-    place = len(steps)
-    if isinstance(event, events.WorkerEvent) and isinstance(event.event, ApprovalDecided):
-        for earlier in reversed(range(len(steps))):
-            step = steps[earlier]
-            if step.kind == "brief":
-                break
-            calls = step.message.tools if step.message else ()
-            undecided = all(later.kind != "line" for later in steps[earlier + 1 : earlier + 2])
-            if undecided and any(event.event.message in f"{c.title} {c.arguments}" for c in calls):
-                place = earlier + 1
-    return place
-
-
-def _steps_of_turn(turn: WorkerTurn) -> Iterator[ActivityStep]:
-    """Yield the brief, and then each text and each tool call by itself."""
-    step = partial(ActivityStep, at=turn.at)
-    yield step(id=turn.prompt.id, kind="brief", message=turn.prompt)
-    for reply in turn.replies:
-        if reply.text or reply.thought:
-            is_data = turn.phase is not events.Phase.TASK and reply.text.lstrip()[:1] in ("{", "`")
-            kind = "answer" if is_data else "message"
-            yield step(id=reply.id, kind=kind, message=attrs.evolve(reply, tools=()))
-        for number, tool in enumerate(reply.tools):
-            call = attrs.evolve(
-                reply, id=f"{reply.id}-{number}", text="", thought="", tools=(tool,)
-            )
-            yield step(id=call.id, kind="message", message=call)
-
-
-def _step_of_event(event: events.LoopEvent, place: int, words: Translator) -> ActivityStep | None:
-    step = partial(ActivityStep, id=f"event-{place}", at=event.at)
-    if isinstance(event, events.CheckEnded):
-        return step(kind="check", check=event.check)
-    if isinstance(event, events.TaskStarted):
-        text = words("runs.worker", number=event.worker, backend=event.backend)
-        return step(kind="line", text=words("runs.taken", worker=text))
-    if isinstance(event, events.RunEnded):
-        return step(kind="line", text=words(f"ending.{event.result.ending}"))
-    # A request has its card while it waits, and then the line of its decision.
-    asks = isinstance(event, events.WorkerEvent) and isinstance(event.event, ApprovalRequired)
-    if asks or (line := describe(event, words)) is None:
-        return None
-    text = line.removeprefix(f"[{getattr(event, 'task_id', None)}] ")
-    if isinstance(event, events.TaskEnded):
-        return step(kind="line", text=text, tone="good" if event.delivery.accepted else "warn")
-    trouble = isinstance(event, events.RunNotice | events.AttemptEnded | events.WaitStarted)
-    return step(kind="line", text=text, tone="warn" if trouble else "idle")

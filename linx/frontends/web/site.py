@@ -21,6 +21,7 @@ from linx.frontends.web.rendering import LANGUAGE_COOKIE, Renderer, visible
 from linx.frontends.web.routes import ROUTES
 from linx.frontends.web.visit import Done, Handler, Visit, WebPage
 from linx.frontends.web.watcher import ChangeWatcher
+from linx.presentation.report.page import evidence_parts
 from linx.presentation.wording import Language
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ class Site:
         query = request.url.query
         frame = {
             "words": visit.words,
+            "evidence": evidence_parts(visit.words),
             "said": said,
             "waiting_count": len(waiting) if isinstance(waiting, tuple) else 0,
             "here": request.scope["raw_path"].decode() + (f"?{query}" if query else ""),

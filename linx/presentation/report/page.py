@@ -23,6 +23,7 @@ from linx.presentation.wording.sentences import attention_lines, local_time
 
 if TYPE_CHECKING:
     from jinja2.environment import Environment, TemplateModule
+    from markupsafe import Markup
 
 _OPEN_UP_TO_LINES = 40
 # Of one Delivery, in a page that can fetch the rest.
@@ -69,6 +70,8 @@ def report_parts(
     latest = attrs.evolve(report, tasks=tuple(report.latest))
     work = latest.work
     landed = [change for each in work if each.landed for change in each.changes]
+    # Where nights share an id, the attention list has the short one and the Task may be `ID@N`.
+    names = {re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)}
     return evidence_parts(
         words,
         report=report,
@@ -79,8 +82,7 @@ def report_parts(
         attempts=sum(len(each.delivery.attempts) for each in work),
         landed=landed if all_changes else None,
         concerns=attention_lines(report.attention, words),
-        # Where nights share an id, the list has the short one and the Task may be `ID@N`.
-        names={re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)},
+        link_to_concern=lambda id: links.task(names[id]) if id in names else None,
         waits=phrases.waits(report, words),
         charts=[_chart(sitting) for sitting in latest.sittings()],
     )
@@ -117,6 +119,7 @@ def _environment() -> "Environment":
         dollars=dollars,
         local_time=local_time,
         thousands=_thousands,
+        with_code=with_code,
     )
     environment.globals.update(
         phrases=phrases, line_counts=line_counts, OPEN_UP_TO_LINES=_OPEN_UP_TO_LINES
@@ -184,6 +187,13 @@ def _shown_diffs(
 def tone(state: str) -> str:
     """Return the CSS class that colours a state."""
     return _TONES.get(state, "idle")
+
+
+def with_code(text: str) -> "Markup":
+    """Return a sentence as HTML, with what stands between two backticks set as code."""
+    from markupsafe import Markup, escape
+
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def anchor(task_id: str) -> str:

@@ -28,6 +28,7 @@ WORDS = {
     "runs.state.blocked": ("work left", "仍有未完成"),
     "runs.state.finished": ("finished", "已完成"),
     # One run
+    "runs.no_run": ("There is no run {id} on this machine.", "这台机器上没有运行 {id}。"),
     "runs.done": ("Done", "已完成"),
     "runs.review": ("Review the work", "查看成果"),
     "runs.review_so_far": ("Review so far", "查看目前成果"),
@@ -88,6 +89,18 @@ WORDS = {
         "之前还有更多内容：请查看 `linx loop log` 和各执行者的对话。",
     ),
     "runs.taken": ("taken up by {worker}", "由 {worker}接手"),
+    "runs.allowed": ("allowed on {device}: {request}", "已在 {device} 上允许：{request}"),
+    "runs.refused": ("refused on {device}: {request}", "已在 {device} 上拒绝：{request}"),
+    "runs.counter_check": ("counter-check", "反向验证"),
+    "runs.may_fail.counter_check": (
+        "The new tests on the old code, and the old tests on the new. Failures are usual here.",
+        "用新测试验证旧代码，再用旧测试验证新代码。这里出现失败是常见的。",
+    ),
+    "runs.may_fail.baseline": (
+        "A check that fails now and passes later is what proves the work.",
+        "现在失败、之后通过的验证，正是成果的证明。",
+    ),
+    "runs.how_it_went": ("What its worker did", "执行过程"),
     "runs.evidence": ("Its evidence and changes", "证据与改动"),
     "runs.too_long": (
         "That is longer than {most:,} characters. Shorten it, and send it again.",

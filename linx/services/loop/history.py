@@ -15,7 +15,7 @@ import attrs
 
 from linx.domain.delivery.activity import TaskActivity, WorkerTurn
 from linx.domain.delivery.events import LoopEvent, WorkerEvent
-from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, Task
 from linx.domain.delivery.result import Reversal, RunResult, RunState
 from linx.domain.delivery.run_view import RunOverview, RunView
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver
@@ -197,6 +197,16 @@ class RunHistory:
             return tasks[own.task_id]
         same = task_id in tasks and tasks[task_id].title == view.task.title
         return tasks[task_id] if same else None
+
+    async def taken_back(self, run: OpenRun, task_ids: Sequence[str]) -> dict[str, DeliveryState]:
+        """Return those of some Tasks whose work in the run is now undone or reopened, and which."""
+        states: dict[str, DeliveryState] = {}
+        for task_id in task_ids:
+            id = run.view.tasks[task_id].delivery_id
+            delivery = await self._store.get(Delivery, id) if id else None
+            if delivery and delivery.state in (DeliveryState.UNDONE, DeliveryState.REOPENED):
+                states[task_id] = delivery.state
+        return states
 
     async def review(self, run: OpenRun) -> Report:
         """Return the repo's report with the run's night as its latest, and without changes."""

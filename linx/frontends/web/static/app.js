@@ -178,11 +178,13 @@ function sent(form) {
 let saidTimer;
 
 function say(message, ok) {
-  const toast = Object.assign(byId("said"), { textContent: message, hidden: !message });
+  const toast = Object.assign(byId("said"), { hidden: !message });
+  const code = (text) => Object.assign(document.createElement("code"), { textContent: text });
+  toast.replaceChildren(...message.split(/`([^`\n]+)`/).map((text, place) => (place % 2 ? code(text) : text)));
   toast.className = `toast ${ok ? "good" : "warn"}`;
   clearTimeout(saidTimer);
-  // A warning stays until it is tapped.
-  if (ok) saidTimer = setTimeout(() => (toast.hidden = true), 4000);
+  // Good news stays for as long as it takes to read, and a warning until it is tapped.
+  if (ok) saidTimer = setTimeout(() => (toast.hidden = true), 3000 + 60 * message.length);
 }
 
 // A <details data-load="ADDRESS"> fetches its large content, for its `.lazy` child, when it opens.
