@@ -96,8 +96,9 @@ def test_a_night_is_followed_answered_steered_and_reviewed(cli, web, browser):
         expect(desk.locator(".message.user")).to_contain_text("Keep the cents.")
         assert "The user adds this" not in desk.locator("#activity").inner_text()
 
-        desk.goto(phone.url)
-        desk.locator("#review-receipt summary").first.click()
+        desk.goto(f"{run}/task?id=receipt")
+        expect(desk.locator("#told")).to_contain_text("No prices.")
+        expect(card.get_by_role("button", name="Redo")).to_be_visible()
         desk.get_by_role("button", name="Redo").click()
         expect(card.locator("summary").first).to_contain_text("proven")
         assert (night.repo / "receipt.txt").exists()
@@ -128,6 +129,9 @@ def test_a_run_is_hurried_skipped_stopped_and_killed_without_the_script(cli, web
                 wait_until(lambda: text in client.get(run).text)
 
             shows("fake is paused")
+            assert "under way" not in client.get(f"{run}/task?id=a").text
+            post("instruct", action="steer", task="c", text="Mind the cents.")
+            assert "Mind the cents." in client.get(f"{run}/task?id=c").text
             assert "Trying the engine again" in post("retry-now").text
             shows("Thinking it over.")
             assert "probing" not in client.get(run).text
@@ -138,7 +142,7 @@ def test_a_run_is_hurried_skipped_stopped_and_killed_without_the_script(cli, web
 
             assert "fresh attempts" in post("instruct", action="retry", task="a").text
             page = client.get(f"{run}/task?id=a").text
-            assert "it has become: to do" in page
+            assert "Its state now: to do" in page
             assert "Thinking it over." in page
             for form in ({"action": "burn", "task": "a"}, {"action": "undo"}):
                 assert post("instruct", **form).status_code == 400

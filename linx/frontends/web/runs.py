@@ -117,6 +117,12 @@ async def show_task(visit: Visit) -> WebPage:
     if id not in tasks:
         raise NotFound(words("runs.no_task", id=id))
     task, present = tasks[id].task, await history.present_task(run, id)
+    told: Sequence[str] = ()
+    # Once a worker has heard them, they are among the steps.
+    if present and present.status is TaskStatus.PENDING:
+        said_for = partial(history.said_for, run, present)
+        await visit.follow(("told", run.id, id), said_for, stored=True)
+        told = await said_for()
     needs = [each for each in task.depends_on if each in tasks]
     needed_by = [other for other, each in tasks.items() if id in each.task.depends_on]
     facts = {
@@ -125,6 +131,7 @@ async def show_task(visit: Visit) -> WebPage:
         "anchor": anchor,
         "line": (await _task_lines(visit, run, [id]))[0],
         "present": present,
+        "told": told,
         "since": _change_since(run, tasks[id], present, words),
         "actions": actions_for(present) if present else (),
         "needs": await _task_lines(visit, run, needs),
@@ -257,7 +264,9 @@ def _mark(run: "OpenRun", view: TaskView) -> str:
     if view.working:
         if not run.log.live or run.view.result:
             return "interrupted"
-        return "parked" if view.task.id in run.view.parked else "working"
+        if view.task.id in run.view.parked:
+            return "parked"
+        return "paused" if view.started and view.started.backend in run.view.waits else "working"
     if view.task.skipped:
         return "skipped"
     delivered = view.status is TaskStatus.DONE and view.delivery_id

@@ -74,6 +74,7 @@ WORDS = {
     "runs.show.done": ("Done", "已完成"),
     "mark.done": ("done", "完成"),
     "mark.parked": ("waits for you", "等你答复"),
+    "mark.paused": ("paused", "已暂停"),
     "mark.interrupted": ("interrupted", "已中断"),
     # One Task
     "runs.no_task": ("This run has no Task {id}.", "这次运行没有任务 {id}。"),
@@ -109,10 +110,8 @@ WORDS = {
     "runs.brief": ("What it was told", "收到的指示"),
     "runs.answer": ("Its answer", "给出的答复"),
     "runs.thread": ("Open the whole Thread", "打开完整对话"),
-    "runs.now": (
-        "Since this run, it has become: {state}.",
-        "这次运行之后，它的状态已变为：{state}。",
-    ),
+    "runs.now": ("Its state now: {state}.", "它现在的状态：{state}。"),
+    "runs.told": ("Its next worker will hear", "下一位执行者将收到"),
     "runs.replaced": (
         "The project no longer has this Task, so it can only be read.",
         "项目中已没有这个任务，只能查看。",

@@ -198,6 +198,14 @@ class RunHistory:
         same = task_id in tasks and tasks[task_id].title == view.task.title
         return tasks[task_id] if same else None
 
+    async def said_for(self, run: OpenRun, task: Task) -> tuple[str, ...]:
+        """Return what the user has said for the workers of a `present_task`."""
+        # The repo's backlog does not have Symphony's Tasks.
+        with contextlib.suppress(NotFound):
+            async with self._repo_of(run) as repo:
+                return await self._loop.steering.said_for(repo, task)
+        return ()
+
     async def taken_back(self, run: OpenRun, task_ids: Sequence[str]) -> dict[str, DeliveryState]:
         """Return those of some Tasks whose work in the run is now undone or reopened, and which."""
         states: dict[str, DeliveryState] = {}
