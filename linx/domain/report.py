@@ -11,8 +11,8 @@ from linx.domain.delivery.evidence import CheckRun, Strength
 from linx.domain.delivery.issue import Delivery, DeliveryState, PullRequestStatus, Task, TaskStatus
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import AttentionItem, RunState
+from linx.domain.delivery.spending import AgentCall, Engine, Spending
 from linx.domain.delivery.tree import FileChange
-from linx.domain.usage import Usage
 
 # The work of a Delivery in one of these states is in the user's files.
 LANDED = (DeliveryState.ACCEPTED, DeliveryState.REOPENED)
@@ -61,6 +61,11 @@ class TaskReport:
     outcome: str = attrs.field()
     strength: Strength | None = attrs.field()
     earlier: bool = False
+    # Who did and who judged the work that stands, or else the latest.
+    workers: tuple[Engine, ...] = attrs.field()
+    reviewers: tuple[Engine, ...] = attrs.field()
+    # Of all its work.
+    spending: Spending = attrs.field()
 
     @outcome.default
     def _outcome(self) -> str:
@@ -78,6 +83,22 @@ class TaskReport:
     def _strength(self) -> Strength | None:
         proof = [work.delivery for work in self.work if work.delivery.proves(self.task)]
         return proof[-1].strength if proof and self.task.status is TaskStatus.DONE else None
+
+    @workers.default
+    def _workers(self) -> tuple[Engine, ...]:
+        return tuple(dict.fromkeys(each for d in self._standing for each in d.workers))
+
+    @reviewers.default
+    def _reviewers(self) -> tuple[Engine, ...]:
+        return tuple(dict.fromkeys(each for d in self._standing for each in d.reviewers))
+
+    @spending.default
+    def _spending(self) -> Spending:
+        return spending_of(self.work)
+
+    @property
+    def _standing(self) -> list[Delivery]:
+        return [work.delivery for work in self.work if work.landed or work is self.work[-1]]
 
     @property
     def proven(self) -> bool:
@@ -121,6 +142,14 @@ class Report:
     attention: tuple[AttentionItem, ...] = ()
     # The latest first.
     runs: tuple[RunReport, ...] = ()
+    # Those of the latest night that are no Task's: its analyses and probes.
+    other_calls: tuple[AgentCall, ...] = ()
+    # All that the latest night took.
+    spending: Spending = attrs.field()
+
+    @spending.default
+    def _spending(self) -> Spending:
+        return sum((entry.spending for entry in self.latest), Spending.of(self.other_calls))
 
     @property
     def latest(self) -> list[TaskReport]:
@@ -153,8 +182,8 @@ class Report:
         return sittings
 
 
-def usage_of(work: Iterable[Work]) -> Usage:
-    return sum((each.delivery.usage for each in work), Usage())
+def spending_of(work: Iterable[Work]) -> Spending:
+    return sum((each.delivery.spending for each in work), Spending())
 
 
 def line_counts(changes: Iterable[FileChange]) -> tuple[int, int]:

@@ -13,6 +13,9 @@ from linx.domain.usage import ContextUse
 from linx.domain.usage import Usage as Usage
 
 BUILT_IN = "linx"
+# Keys of a Session's `notes`: the model that its agent says has answered, and whether the tokens
+# that it gives for a turn are only a part.
+ANSWERING_MODEL, PARTIAL_TOKENS = "answeringModel", "partialTokens"
 
 
 class SessionStatus(StrEnum):

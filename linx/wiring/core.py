@@ -268,7 +268,7 @@ class CoreWiring:
             self.providers,
             config=lambda: self.config,
             environment=self.env,
-            list_price=_list_price,
+            list_price=list_price,
             listed_window=_listed_window,
             linx_runtime=self.account.runtime,
             provider_runtime=functools.cache(self._provider_runtime),
@@ -379,7 +379,7 @@ def _listed_window(provider_id: str, model: str) -> int | None:
     return listed_window(provider_id, model)
 
 
-def _list_price(provider_id: str, model: str, usage: Usage) -> float | None:
-    from linx.adapters.model.prices import list_price
+def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
+    from linx.adapters.model import prices
 
-    return list_price(provider_id, model, usage)
+    return prices.list_price(provider_id, model, usage)

@@ -26,7 +26,7 @@ from linx.services.session.session import Session
 from linx.services.setup.discovery import Discovery
 from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
-from linx.wiring.core import CoreWiring
+from linx.wiring.core import CoreWiring, list_price
 from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
@@ -125,6 +125,8 @@ class LoopWiring:
             clock=core.clock,
             logged_in=lambda: core.account.vault() is not None,
             end_orphans=core.children.end_orphans,
+            list_price=list_price,
+            executable=self._setup.engines.executable,
         )
 
     @cached_property

@@ -11,6 +11,7 @@ from linx._util.text import shortened
 from linx.domain.approval import Decider, Decision, Request, Verdict
 from linx.domain.errors import LinxError
 from linx.domain.events import Event, NoteLevel, SessionNote
+from linx.domain.session import ANSWERING_MODEL, PARTIAL_TOKENS
 from linx.domain.turn import UsageCounted
 from linx.domain.usage import Usage
 from linx.ports.agent import AgentCommand, AgentHost
@@ -19,9 +20,11 @@ from linx.protocols.acp.session import (
     config_setting,
     form_content,
     form_fields,
+    read_answering_model,
     read_context,
     read_effort,
     read_total_cost,
+    read_usage,
 )
 from linx.protocols.acp.turn import TurnReader, notice
 from linx.protocols.backends.backend import Backend
@@ -85,6 +88,9 @@ class ClientHandler:
         self._last_turn: TurnReader | None = None
         self._turn_updates = 0
         self._total_cost: float | None = None
+        # Of the latest turn, and whether a cost has been counted for that turn.
+        self._backend: Backend | None = None
+        self._cost_is_counted = False
         self._late_text: list[str] = []
 
     @property
@@ -118,6 +124,9 @@ class ClientHandler:
         `asks` is false where the user chose a mode in which the agent does not.
         """
         self.report_late_text()
+        self._backend, self._cost_is_counted = backend, False
+        if backend.counts_last_request_only:
+            self._note(PARTIAL_TOKENS, True)
         self.turn = TurnReader(
             backend, self.emit, forbids=self._host.forbids, asks=asks, read_file=self._read_file
         )
@@ -152,7 +161,33 @@ class ClientHandler:
             self._host.emit(SessionNote(message, NoteLevel.WARNING))
         self._late_text.clear()
 
-    def pop_cost(self, backend: Backend) -> float | None:
+    def turn_usage(self, result: Json, backend: Backend) -> Usage:
+        """Return the tokens in a prompt's result, with the cost that has not been counted yet."""
+        self._note_model(result)
+        cost = self._pop_cost(backend)
+        if cost is None and self._cost_is_counted:
+            cost = 0
+        return attrs.evolve(read_usage(result, backend), cost=cost)
+
+    def _on_usage_update(self, update: Json) -> None:
+        self._note_model(update)
+        self._total_cost = read_total_cost(update) or self._total_cost
+        # At once, so that a budget holds within a long turn.
+        if self.turn and self._backend and (cost := self._pop_cost(self._backend)) is not None:
+            self._cost_is_counted = True
+            self.count_usage(Usage(cost=cost))
+        if context := read_context(update):
+            self._host.report_context(context)
+
+    def _note_model(self, message: Json) -> None:
+        if model := read_answering_model(message):
+            self._note(ANSWERING_MODEL, model)
+
+    def _note(self, key: str, value: object) -> None:
+        if (notes := self._host.record.notes).get(key) != value:
+            self._host.remember(notes={**notes, key: value})
+
+    def _pop_cost(self, backend: Backend) -> float | None:
         """Return the US dollars that the agent has reported since the last call, if it has.
 
         It reports a running total, which goes on in a resumed session. So the record keeps the
@@ -197,9 +232,7 @@ class ClientHandler:
             case "config_option_update":
                 self.update_settings(update)
             case "usage_update":
-                self._total_cost = read_total_cost(update) or self._total_cost
-                if context := read_context(update):
-                    self._host.report_context(context)
+                self._on_usage_update(update)
             case "notice":
                 self.emit(notice(update))
             case _ if self.turn is not None:

@@ -131,6 +131,7 @@ class AgentSession:
         )
         turn = handler.begin_turn(self.backend, asks=self.asks)
         ending: EndReason | ErrorReport = EndReason.CANCELLED
+        result: Json = {}
         sender = None
         if steers is not None and takes_steers(self.connection):
             sender = SteerSender(
@@ -165,9 +166,13 @@ class AgentSession:
                 turn.abandon()
             assert self.connection.peer is not None
             await self.connection.peer.cancel_answers()
-        if isinstance(ending, ErrorReport):
-            return ending
-        return Outcome(reason=ending, usage=self._usage(result))
+        usage = handler.turn_usage(result, self.backend)
+        if not isinstance(ending, ErrorReport):
+            return Outcome(reason=ending, usage=usage)
+        if usage.total or usage.cost:
+            # The requests before the one that failed are paid for.
+            handler.count_usage(usage)
+        return ending
 
     async def _wait_while_steering(
         self, reply: asyncio.Future[Any], sender: SteerSender | None
@@ -178,10 +183,6 @@ class AgentSession:
         finally:
             if sending:
                 sending.cancel()
-
-    def _usage(self, result: Json) -> Usage:
-        cost = self.handler.pop_cost(self.backend)
-        return attrs.evolve(read_usage(result, self.backend), cost=cost)
 
     async def _stop(self, reply: asyncio.Future[Any]) -> None:
         """Cancel the turn, and end the process if it does not answer in time."""
@@ -197,7 +198,8 @@ class AgentSession:
                 await self.connection.close()
             elif reply.exception() is None:
                 # Nobody waits for a stopped turn's result, but its tokens were used.
-                self.handler.count_usage(self._usage(as_object(reply.result())))
+                usage = self.handler.turn_usage(as_object(reply.result()), self.backend)
+                self.handler.count_usage(usage)
 
     async def _call_signed_in(self, method: str, params: Json) -> Json:
         """Open a session. Some agents refuse until `authenticate`, though the user is signed in."""

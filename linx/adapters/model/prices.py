@@ -6,7 +6,10 @@ from linx.domain.usage import Usage
 
 
 def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
-    """Return the dollars that one request costs, or None for a model that the library lacks."""
+    """Return the dollars that one request costs, or None for a model that the library lacks.
+
+    With no provider, it is the price of the model's own vendor.
+    """
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
@@ -14,7 +17,7 @@ def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price)
+        return float(genai_prices.calc_price(tokens, model, provider_id=provider_id or None).total_price)
     except (LookupError, ValueError):
         # ValueError is for counts that contradict each other.
         return None

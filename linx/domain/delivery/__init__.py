@@ -7,7 +7,8 @@
   `claims.py` holds a written backlog to what was confirmed and proven.
 - `steering.py`: what a steer, a retry, a skip or an undo does to a Task.
 - `work.py`: the terms of a run, and the WorkOrder and WorkResult of one attempt. `policy.py` has
-  the limits and options in those terms.
+  the limits and options in those terms. `work.py` also says which engine does a step.
+- `spending.py`: the record of each call to an agent, and whether a budget is spent.
 - `briefs.py`: what agents are told, and how a review's answer is read.
 - `evidence.py`: checks, reviews and attempts. `test_results.py` compares a command's single tests
   before and after a change. `weakening.py` finds the changes to tests that a review must judge,

@@ -65,6 +65,9 @@ NOT_STORED = (
     # The run deals with these itself, and says so if it cannot.
     NoticeKind.FORGE_DOWN,
     NoticeKind.OTHERS_PUSHED,
+    # The report says who did each Task.
+    NoticeKind.FALLBACK,
+    NoticeKind.ENGINE_BACK,
 )
 # These say why or how one run ended, so the next run of the night drops them.
 UNTIL_NEXT_RUN = (
@@ -76,6 +79,8 @@ UNTIL_NEXT_RUN = (
     NoticeKind.BACKLOG_UNREADABLE,
     *(NoticeKind.NOT_PUBLISHED, NoticeKind.NOTHING_TO_PUSH, NoticeKind.CI_RED),
     *(NoticeKind.BODY_EDITED, NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT),
+    NoticeKind.FALLBACK_FAILED,
+    NoticeKind.COST_UNKNOWN,
 )
 # These go when their Task is undone or done anew.
 _ABOUT_THE_WORK = (

@@ -12,6 +12,7 @@ from linx.domain.delivery.issue import Delivery, PullRequestStatus, Task
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import FailureClass
 from linx.domain.events import Event, SessionEvent
+from linx.domain.usage import Usage
 
 
 class Phase(StrEnum):
@@ -52,6 +53,8 @@ class RunStarted(LoopEvent):
     resumed: bool
     tasks: tuple[Task, ...]
     summary: Summary
+    # What making its plan took. A resumed run has none of that.
+    usage: Usage = attrs.field(factory=Usage)
 
 
 @attrs.frozen(kw_only=True)
@@ -237,6 +240,10 @@ class NoticeKind(StrEnum):
     APPROVING_COMMENT = "approving_comment"  # the author and the URL of an approval with text
     NOT_NOTIFIED = "not_notified"  # the service that did not take a notification, and why
     OTHERS_WAIT = "others_wait"  # nothing: a Task waits for an answer in the user's own folder
+    FALLBACK = "fallback"  # `ENGINE -> FALLBACK`: the second works while the first is at its limit
+    FALLBACK_FAILED = "fallback_failed"  # the fallback and its error; the run waits instead
+    ENGINE_BACK = "engine_back"  # the engine that is called again after its limit
+    COST_UNKNOWN = "cost_unknown"  # the engine that reported no cost under a limit on it
 
 
 @attrs.frozen(kw_only=True)

@@ -164,6 +164,7 @@ class Fault(StrEnum):
     GATE_BROKEN = "gate_broken"
     WOULD_NOT_LAND = "would_not_land"
     DISPUTE_UPHELD = "dispute_upheld"
+    TOO_LONG = "too_long"
 
 
 @attrs.frozen(kw_only=True)

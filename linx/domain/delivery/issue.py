@@ -5,6 +5,7 @@ Each is in a scope, which goes before the ids of Tasks in the store, so two nigh
 shows one scope at a time, the current one, and the manual commands work in it.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import ClassVar, Self
@@ -12,7 +13,8 @@ from typing import ClassVar, Self
 import attrs
 
 from linx.domain.delivery.evidence import Attempt, Breakage, CheckRun, Fault, Review, Strength
-from linx.domain.delivery.policy import Gate, Policy, WorktreeSetup
+from linx.domain.delivery.policy import Gate, KeptOptions, Policy, WorktreeSetup
+from linx.domain.delivery.spending import AgentCall, Engine, Spending, engines_in
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.events import Refusal
 from linx.domain.record import Record
@@ -112,6 +114,7 @@ class Issue(Record):
     # Whether its last run was in the sandbox. The next is then too, unless it is told otherwise.
     sandbox: bool = False
     pull_request: PullRequestStatus | None = None
+    kept_options: KeptOptions = attrs.field(factory=KeptOptions)
 
     @property
     def unfinished(self) -> bool:
@@ -267,6 +270,10 @@ class Delivery(Record):
     thread_id: str | None = None
     # Whether it was last worked on in the sandbox.
     sandbox: bool = False
+    # Copies of the records of its calls to agents, oldest first. An earlier linx kept none.
+    calls: tuple[AgentCall, ...] = ()
+    # What counts against `max_task_minutes`. Nothing is counted without that limit.
+    seconds_worked: float = 0
 
     @property
     def status(self) -> str:
@@ -339,6 +346,37 @@ class Delivery(Record):
     def spent(self) -> int:
         """The attempts that count against the limit."""
         return sum(attempt.counts for attempt in self.attempts)
+
+    @property
+    def workers(self) -> tuple[Engine, ...]:
+        """Who did the work, with the one that ended it last."""
+        if self.calls or not self.session_id:
+            return engines_in(self.calls, "task")
+        return (Engine(self.backend),)
+
+    @property
+    def reviewers(self) -> tuple[Engine, ...]:
+        """Who judged the work, with the one whose verdict stands last."""
+        if self.calls or not any(attempt.review for attempt in self.attempts):
+            return engines_in(self.calls, "review")
+        return (Engine(self.backend),)
+
+    @property
+    def spending(self) -> Spending:
+        """What its work and its reviews took."""
+        if not self.calls:
+            return Spending.of_usage(self.usage)
+        spending = Spending.of(self.calls)
+        # An earlier linx may have begun it.
+        unrecorded = max(self.usage.total - spending.tokens, 0)
+        return spending + Spending(tokens=unrecorded, unmeasured=unrecorded > 0)
+
+    def with_calls(self, calls: Iterable[AgentCall]) -> Self:
+        """Return the Delivery with the latest of those calls that are its own."""
+        own = {c.id: c for c in (*self.calls, *calls) if c.delivery_id == self.id}
+        workers = engines_in(own.values(), "task")
+        backend = workers[-1].name if workers else self.backend
+        return attrs.evolve(self, calls=tuple(own.values()), backend=backend)
 
     def covers(self, task: Task) -> bool:
         """Return whether it is held to everything that the Task asks now."""

@@ -1,5 +1,6 @@
 """What `policy.json` and `project.json` say, and the limits of one run."""
 
+import math
 import re
 from collections.abc import Mapping
 from enum import StrEnum
@@ -17,6 +18,8 @@ NEEDS_A_PERSON = (
     FailureClass.BILLING,
     FailureClass.ENVIRONMENT,
 )
+# For these, a run's fallback engine takes over.
+USAGE_LIMITS = (FailureClass.RATE_LIMIT, FailureClass.BILLING)
 # A file in a repo never chooses a program or loosens approval.
 _IGNORED = (
     "executable",
@@ -303,6 +306,17 @@ def _above_zero(_: object, field: "attrs.Attribute[Any]", value: float | None) -
 
 
 @attrs.frozen(kw_only=True)
+class KeptOptions:
+    """The options of a run that still hold when it is resumed without them."""
+
+    review_engine: str | None = None
+    review_model: str | None = None
+    fallback_engine: str | None = None
+    max_cost: float | None = None
+    max_task_minutes: float | None = None
+
+
+@attrs.frozen(kw_only=True)
 class RunOptions:
     """The caller's choices for one run.
 
@@ -344,9 +358,36 @@ class RunOptions:
     # Whether the repo's commit hooks run before each commit. By default they do only on a `branch`.
     hooks: bool | None = None
 
+    # A run that is resumed keeps each of the next five that is None. To drop one, give "" for a
+    # name and `math.inf` for a limit.
+    # Who judges each Task, if not the run's engine and model.
+    review_engine: str | None = None
+    review_model: str | None = None
+    # Who takes over while an engine is at its usage limit.
+    fallback_engine: str | None = None
+    # In US dollars, for a plan's analyses and all its runs together.
+    max_cost: float | None = attrs.field(default=None, validator=_above_zero)
+    # For one Task's agents and checks, without waits for a person or an engine.
+    max_task_minutes: float | None = attrs.field(default=None, validator=_above_zero)
+
     def __attrs_post_init__(self) -> None:
         if self.jobs > MAX_JOBS:
             raise BadLimit("jobs", f"is at most {MAX_JOBS}, not {self.jobs}.")
+
+    @property
+    def kept(self) -> KeptOptions:
+        return KeptOptions(**{name: getattr(self, name) for name in attrs.fields_dict(KeptOptions)})
+
+    def keeping(self, earlier: KeptOptions) -> Self:
+        """Return the options with the earlier ones that they leave open, and None for a drop."""
+        if self.review_engine not in (None, earlier.review_engine):
+            earlier = attrs.evolve(earlier, review_model=None)
+        named = {name: each for name, each in attrs.asdict(self.kept).items() if each is not None}
+        merged: dict[str, Any] = {
+            name: None if value in ("", math.inf) else value
+            for name, value in (attrs.asdict(earlier) | named).items()
+        }
+        return attrs.evolve(self, **merged)
 
     def applied_to(self, policy: Policy) -> Policy:
         """Return the policy with the limits that these options override."""

@@ -10,6 +10,7 @@ import attrs
 from linx.domain.delivery.backlog import Obstacle, Summary
 from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.issue import PullRequestStatus, Task
+from linx.domain.delivery.spending import Spending
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.events import Refusal
 from linx.domain.record import Record
@@ -24,6 +25,7 @@ class Ending(StrEnum):
     With `branch_changed`, another branch was checked out, and nothing was written there.
     With `not_published`, accepted work is on the branch and could not go to the forge.
     With `ci_red` or `ci_pending`, all is accepted and pushed, and CI fails or has not ended.
+    With `cost_unknown`, a run with a limit on its cost met an engine that reports none.
     """
 
     FINISHED = "finished"
@@ -38,6 +40,8 @@ class Ending(StrEnum):
     NOT_PUBLISHED = "not_published"
     CI_RED = "ci_red"
     CI_PENDING = "ci_pending"
+    OUT_OF_MONEY = "out_of_money"
+    COST_UNKNOWN = "cost_unknown"
 
 
 @attrs.frozen(kw_only=True)
@@ -68,6 +72,7 @@ class RunResult:
 
     `accepted` is the ids that this run accepted, `strengths` how good the evidence for each is, and
     `untested` those with no check. `attention` also covers the earlier runs of the same night.
+    So does `spending`, with their analyses. `usage` has the first analysis unless it was resumed.
     """
 
     ending: Ending
@@ -86,6 +91,7 @@ class RunResult:
     strengths: Mapping[str, Strength] = attrs.field(factory=dict, hash=False)
     attention: tuple[AttentionItem, ...] = ()
     pull_request: PullRequestStatus | None = None
+    spending: Spending = attrs.field(factory=Spending)
 
     @property
     def ok(self) -> bool:
@@ -176,12 +182,19 @@ class NoRun(LinxError):
         super().__init__(f"No run is under way in {repo}. Start one with `linx loop`.")
 
 
+_WHY_STOPPED = {
+    Ending.OUT_OF_MONEY: "The budget is spent. Run the command with a higher --max-cost to go on.",
+    Ending.COST_UNKNOWN: "An engine reports no cost. Name another, or pass `--max-cost none`.",
+}
+
+
 class Stopped(LinxError):
     """A person or a limit stopped the run. `ending` says which."""
 
     def __init__(self, ending: Ending = Ending.STOPPED) -> None:
         self.ending = ending
-        super().__init__("The run was stopped. Run the same command again to go on.")
+        usual = "The run was stopped. Run the same command again to go on."
+        super().__init__(_WHY_STOPPED.get(ending, usual))
 
 
 class RecoveryExhausted(LinxError):

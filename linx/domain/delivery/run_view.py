@@ -38,6 +38,8 @@ _STATE_AFTER = {
     Ending.FINISHED: RunState.FINISHED,
     Ending.OUT_OF_TIME: RunState.STOPPED,
     Ending.OUT_OF_TOKENS: RunState.STOPPED,
+    Ending.OUT_OF_MONEY: RunState.STOPPED,
+    Ending.COST_UNKNOWN: RunState.STOPPED,
     Ending.STOPPED: RunState.STOPPED,
     Ending.CI_PENDING: RunState.STOPPED,
     Ending.BRANCH_CHANGED: RunState.STOPPED,
@@ -238,6 +240,7 @@ class RunView:
                 self._apply_worker_event(event)
             case events.RunStarted():
                 self.started, self.summary = event, event.summary
+                self.usage += event.usage
                 self._list_tasks(event.tasks)
             case events.BacklogChanged():
                 self.summary = event.summary

@@ -4,6 +4,7 @@ Nothing here holds a callback or an open resource, so each can be sent through J
 the work is done.
 """
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import attrs
@@ -13,6 +14,8 @@ from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Attempt, Breakage, CheckRun, Strength
 from linx.domain.delivery.issue import SYMPHONY_CHAT, Task
 from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
+from linx.domain.delivery.result import Limit
+from linx.domain.delivery.spending import Engine
 from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
 
@@ -40,6 +43,8 @@ class RunSpec:
     own_folder: str = ""
     # The user's folder, if `workspace` is a branch's folder that stands in for it.
     project: str = ""
+    # Names the calls that count against `options.max_cost`, if those are not all of the scope.
+    budget_id: str = ""
 
     @property
     def wants_worktrees(self) -> bool:
@@ -60,6 +65,52 @@ class RunSpec:
         chosen = self.options.model if engine == self.engine else None
         return engine, (task and task.model) or chosen or self.policy.models.get(engine)
 
+    def reviewer_for(self, task: Task | None) -> Engine:
+        """Return who judges a Task. Unless the user named another, that is its own engine."""
+        own, options = Engine(*self.agent_for(task)), self.options
+        name = options.review_engine or own.name
+        usual = own.model if name == own.name else self.policy.models.get(name)
+        return Engine(name, options.review_model or usual)
+
+    @property
+    def fallback(self) -> Engine | None:
+        name = self.options.fallback_engine
+        return Engine(name, self.policy.models.get(name)) if name else None
+
+    @property
+    def engines(self) -> tuple[Engine, ...]:
+        """Every engine that the run names."""
+        named = (Engine(*self.agent_for(None)), self.reviewer_for(None), self.fallback)
+        return tuple(dict.fromkeys(filter(None, named)))
+
+    def engines_for(self, step: "Step") -> tuple[Engine, ...]:
+        """Return the engine that a step is for, and then the fallback if that may take it over."""
+        own, fallback = Engine(*self.agent_for(step.task)), self.fallback
+        wanted = self.reviewer_for(step.task) if step.phase is Phase.REVIEW else own
+        if fallback is None or fallback.name == wanted.name:
+            return (wanted,)
+        # The first analysis comes before the sheet, on which a person agrees to the fallback.
+        unconfirmed = step.phase is Phase.ANALYSIS and not self.options.unread
+        # Whoever names another engine for the review wants no author to stand in for it.
+        judges_itself = wanted.name != own.name and fallback.name in step.authors
+        return (wanted,) if unconfirmed or judges_itself else (wanted, fallback)
+
+
+def limit_id(engines: Iterable[Engine]) -> str:
+    """Return the id of the Limit that holds up these engines: each with its model.
+
+    Choosing another model is the usual way round a limit, so that run is not held back.
+    """
+    return " + ".join(" ".join(filter(None, (each.name, each.model))) for each in engines)
+
+
+def next_engine(
+    engines: Iterable[Engine], limits: Mapping[str, Limit], now: datetime
+) -> Engine | None:
+    """Return the first engine that is at no limit now, or None if there is nothing but to wait."""
+    free = (e for e in engines if not (limit := limits.get(limit_id([e]))) or limit.until <= now)
+    return next(free, None)
+
 
 @attrs.frozen(kw_only=True)
 class Step:
@@ -71,6 +122,10 @@ class Step:
     log: str = ""
     # In the sandbox, its commands cannot change the folder.
     read_only: bool = False
+    delivery_id: str | None = None
+    # As in its WorkOrder.
+    authors: tuple[str, ...] = ()
+    seconds_left: float | None = None
 
     @property
     def task_id(self) -> str | None:
@@ -111,6 +166,11 @@ class WorkOrder:
     interrupted: bool = False
     # The folder of the run's logs that belongs to this Delivery.
     log: str = ""
+    delivery_id: str | None = None
+    # The engines that have worked on the Task, by name.
+    authors: tuple[str, ...] = ()
+    # Of `options.max_task_minutes`.
+    seconds_left: float | None = None
 
     @property
     def task_files(self) -> TaskFiles:
@@ -123,7 +183,15 @@ class WorkOrder:
     def step(self, phase: Phase, folder: str) -> Step:
         """Return a step of this attempt."""
         name = f"strategy-{self.attempt.strategy:02}-attempt-{self.attempt.number:02}"
-        return Step(phase=phase, folder=folder, task=self.task, log=f"{self.log}/{name}")
+        return Step(
+            phase=phase,
+            folder=folder,
+            task=self.task,
+            log=f"{self.log}/{name}",
+            delivery_id=self.delivery_id,
+            authors=self.authors,
+            seconds_left=self.seconds_left,
+        )
 
 
 @attrs.frozen(kw_only=True)

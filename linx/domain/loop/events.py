@@ -8,6 +8,7 @@ from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import Status
+from linx.domain.delivery.spending import Engine
 from linx.domain.events import Event
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 
@@ -41,6 +42,11 @@ class PlanReady(Event):
     gate_held: tuple[str, ...] = ()
     gate_removed: tuple[str, ...] = ()
     set_aside: tuple[SetAsideRun, ...] = ()
+    reviewer: Engine | None = None
+    fallback: Engine | None = None
+    max_cost: float | None = None
+    spent: float = 0
+    max_task_minutes: float | None = None
 
     @classmethod
     def of(cls, plan: Plan, host: str) -> Self:
@@ -68,6 +74,11 @@ class PlanReady(Event):
             gate_held=plan.gate_held,
             gate_removed=plan.gate_removed,
             set_aside=plan.set_aside,
+            reviewer=plan.reviewer,
+            fallback=plan.fallback,
+            max_cost=plan.options.max_cost,
+            spent=plan.spent,
+            max_task_minutes=plan.options.max_task_minutes,
         )
 
 

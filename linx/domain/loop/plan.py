@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
 import attrs
@@ -12,6 +12,7 @@ from linx.domain.delivery.evidence import CheckOutcome
 from linx.domain.delivery.issue import Issue, Task, TaskStatus
 from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
+from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import Docs
 
 
@@ -123,13 +124,21 @@ class Plan:
     repeated: tuple[str, ...] = ()
     # The seconds that a request waits for someone who answers from afar: 0 if nobody can.
     wait_from_afar: float = 0
+    # Who judges, if not the engine and its model, and who takes over at a usage limit.
+    reviewer: Engine | None = None
+    fallback: Engine | None = None
+    # Who pays for those, in words, by the engine's name.
+    payers: Mapping[str, str] = attrs.field(factory=dict)
+    # The dollars that already count against `options.max_cost`.
+    spent: float = 0
 
     @property
     def digest(self) -> str:
         """A hash that is equal, in any process, for plans that run the same on the same terms."""
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
         place, tasks = (self.scope, self.branch), ascii([_unstored(t) for t in self.backlog])
-        terms = (self.engine, self.model, self.policy, self.worktree, self.gate, tasks)
+        engines = (self.engine, self.model, self.options.kept)
+        terms = (*engines, self.policy, self.worktree, self.gate, tasks)
         # A time is 900 as a default, and 900.0 once it has been read from a file.
         plain = json.loads(json.dumps((asked, place, terms), default=attrs.asdict), parse_int=float)
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
@@ -142,7 +151,8 @@ class Plan:
 
     @property
     def ignored_settings(self) -> tuple[str, ...]:
-        return tuple(f"{self.engine}.{key}" for key in self.policy.ignored.get(self.engine, ()))
+        names = dict.fromkeys((self.engine, *self.payers))
+        return tuple(f"{name}.{key}" for name in names for key in self.policy.ignored.get(name, ()))
 
     @property
     def to_prove(self) -> list[Task]:

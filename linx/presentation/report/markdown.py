@@ -74,6 +74,9 @@ def _evidence(entry: TaskReport, words: Translator) -> str:
 
 def _facts(entry: TaskReport, words: Translator) -> Iterator[str]:
     latest = entry.work[-1]
+    yield from phrases.who("report.done_by", entry.workers, words, _code)
+    yield from phrases.who("report.judged_by", entry.reviewers, words, _code)
+    yield _row(words("label.used"), phrases.cost(entry.work, words), words)
     for standing, item, evidence in phrases.criteria(entry, latest):
         said = f"{_short(item)} ({_short(evidence)})" if evidence else _short(item)
         yield _row(words(f"mark.{standing}"), said, words)

@@ -14,12 +14,11 @@ from urllib.parse import quote
 
 import attrs
 
-from linx._util.text import dollars
 from linx.domain.delivery.tree import FileChange
-from linx.domain.report import Report, Work, line_counts, usage_of
+from linx.domain.report import Report, Work, line_counts
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator, duration
-from linx.presentation.wording.sentences import attention_lines, local_time
+from linx.presentation.wording.sentences import attention_lines, cost_in_words, local_time
 
 if TYPE_CHECKING:
     from jinja2.environment import Environment, TemplateModule
@@ -78,7 +77,7 @@ def report_parts(
         latest=latest,
         links=links,
         shown_diffs=lambda work: _shown_diffs(work, words, links),
-        usage=usage_of(work),
+        cost=cost_in_words(report.spending, words),
         attempts=sum(len(each.delivery.attempts) for each in work),
         landed=landed if all_changes else None,
         concerns=attention_lines(report.attention, words),
@@ -116,7 +115,6 @@ def _environment() -> "Environment":
         anchor=anchor,
         tone=tone,
         duration=duration,
-        dollars=dollars,
         local_time=local_time,
         thousands=_thousands,
         with_code=with_code,

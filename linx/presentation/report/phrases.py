@@ -10,9 +10,10 @@ from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import GateTime
+from linx.domain.delivery.spending import Engine
 from linx.domain.delivery.tree import FileChange
 from linx.domain.events import Refusal
-from linx.domain.report import Report, RunReport, TaskReport, Work, usage_of
+from linx.domain.report import Report, RunReport, TaskReport, Work, spending_of
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     because,
@@ -108,9 +109,9 @@ def mark_of(delivery: Delivery) -> str:
 
 
 def total_cost(report: Report, words: Translator) -> str:
-    """Say what the latest night's Tasks took."""
+    """Say what the latest night took, with its analyses."""
     latest = attrs.evolve(report, tasks=tuple(report.latest))
-    return used(duration(latest.seconds), usage_of(latest.work), words)
+    return used(duration(latest.seconds), report.spending, words)
 
 
 def waits(report: Report, words: Translator) -> dict[str, str]:
@@ -120,14 +121,23 @@ def waits(report: Report, words: Translator) -> dict[str, str]:
 
 def cost(work: Sequence[Work], words: Translator) -> str:
     time = duration(sum(each.seconds for each in work))
-    return used(time, usage_of(work), words)
+    return used(time, spending_of(work), words)
 
 
 def origin(work: Work, words: Translator) -> list[str]:
-    """Return who did the work: the backend, the worker, and the commit if there is one."""
+    """Return who did the work and who judged it, the worker, and the commit if there is one."""
     delivery = work.delivery
     commit = [words("report.commit", commit=delivery.commit[:10])] if delivery.commit else []
-    return [delivery.backend, words("report.worker", number=delivery.worker), *commit]
+    done_by = who("report.done_by", delivery.workers, words) or [delivery.backend]
+    judged_by = who("report.judged_by", delivery.reviewers, words)
+    return [*done_by, *judged_by, words("report.worker", number=delivery.worker), *commit]
+
+
+def who(
+    key: str, engines: Sequence[Engine], words: Translator, code: Callable[[str], str] = str
+) -> list[str]:
+    """Return the phrase that names these engines in order, or none if there are none."""
+    return [words(key, names=" -> ".join(code(str(each)) for each in engines))] if engines else []
 
 
 def criteria(entry: TaskReport, work: Work | None) -> list[Judged]:

@@ -58,16 +58,20 @@ def _task(entry: TaskReport, words: Translator) -> Iterator[str]:
     yield from _work(entry, latest, words)
     for work in filter(None, reversed(earlier)):
         heading = words("report.earlier", state=words(f"mark.{phrases.mark_of(work.delivery)}"))
-        facts = [phrases.cost([work], words), *_attempts(work, words)]
+        facts = [_origin(work, words), *_attempts(work, words)]
         facts += _under(words("report.reopened_for"), [work.delivery.reopened_for])
         # The work of a Task that was reopened stays, and its repair is only what came on top.
         facts += _under(words("report.changes"), _changes(work, words) if work.landed else ())
         yield from _under(heading, facts)
 
 
+def _origin(work: Work, words: Translator) -> str:
+    return ", ".join([*phrases.origin(work, words), phrases.cost([work], words)])
+
+
 def _work(entry: TaskReport, work: Work | None, words: Translator) -> Iterator[str]:
     if work:
-        yield ", ".join([*phrases.origin(work, words), phrases.cost([work], words)])
+        yield _origin(work, words)
     yield from _under(words("report.criteria"), _judged(phrases.criteria(entry, work), words))
     if not work:
         return

@@ -23,7 +23,7 @@ from linx.domain.events import (
     NoteLevel,
     SessionNote,
 )
-from linx.domain.usage import Usage
+from linx.domain.delivery.spending import Spending
 from linx.presentation.payer import Payer
 from linx.presentation.wording import TABLES, Translator
 
@@ -44,10 +44,20 @@ def counts(summary: Summary, words: Translator) -> str:
     return words("counts", **attrs.asdict(summary))
 
 
-def used(time: str, usage: Usage, words: Translator) -> str:
+def used(time: str, spending: Spending, words: Translator) -> str:
     """Say what some work took: its time, its tokens, and its cost where that is known."""
-    text = words("used", time=time, tokens=usage.total)
-    return words("used.cost", used=text, cost=dollars(usage.cost)) if usage.cost else text
+    text, cost = words("used", time=time, tokens=spending.tokens), cost_in_words(spending, words)
+    return words("used.cost", used=text, cost=cost) if cost else text
+
+
+def cost_in_words(spending: Spending, words: Translator) -> str:
+    """Say a cost and how sure it is, or nothing if none of it is known."""
+    if not spending.dollars:
+        return ""
+    cost = dollars(spending.dollars)
+    if spending.unmeasured:
+        return words("cost.at_least", cost=cost)
+    return words("cost.about", cost=cost) if spending.estimated else cost
 
 
 def task_name(task: Task) -> str:

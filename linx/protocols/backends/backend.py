@@ -182,6 +182,8 @@ class Backend:
 
     # Its reasoning tokens are in neither its output nor its total.
     total_omits_reasoning: bool = False
+    # The tokens that it gives for a turn are only those of the last request.
+    counts_last_request_only: bool = False
     # Finds the models whose price it knows, where it makes up a cost for the others.
     priced_models: str = ""
 

@@ -188,6 +188,7 @@ OPENCODE = Backend(
     ),
     asking_modes=(),
     unasked=(UnaskedAction(ToolKind.READ, "reads files in the workspace"),),
+    counts_last_request_only=True,
     correct_request=_correct_request,
     read_mcp_call=_mcp_call,
     host_variables=("AGENT", "OPENCODE", "OPENCODE_CLIENT", "OPENCODE_PID"),

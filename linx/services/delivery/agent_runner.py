@@ -1,5 +1,6 @@
 """A run's calls to its engines: inside the boundary, within the budget, and through outages."""
 
+import asyncio
 import contextlib
 import json
 from collections import defaultdict
@@ -15,13 +16,16 @@ from linx._util.json_data import WrongField, last_json_object
 from linx._util.tasks import AwakeTimer, awake_timeout
 from linx.domain.approval import Decider, Decision, Request, RequestOrigin
 from linx.domain.delivery import briefs
-from linx.domain.delivery.events import NoticeKind, Phase, PhaseStarted, TaskParked, WorkerEvent
+from linx.domain.delivery.events import CheckEnded, NoticeKind, Phase, PhaseStarted, RunEvent, TaskParked, WorkerEvent
 from linx.domain.delivery.evidence import Attempt
+from linx.domain.delivery.issue import Task
+from linx.domain.delivery.policy import NEEDS_A_PERSON, USAGE_LIMITS
 from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.run_view import request_id
+from linx.domain.delivery.spending import AgentCall, Engine, is_spent
 from linx.domain.delivery.tree import Snapshot, name_some
-from linx.domain.delivery.work import RunSpec, Step
-from linx.domain.errors import AgentFailure, FailureClass, LinxError
+from linx.domain.delivery.work import RunSpec, Step, limit_id
+from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
@@ -31,6 +35,7 @@ from linx.domain.events import (
     SteerDelivered,
     ToolCall,
     TurnEnded,
+    UsageUpdated,
 )
 from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
@@ -44,9 +49,12 @@ from linx.ports.session import ApprovalCallback, QuestionCallback, SessionOption
 from linx.ports.tree import WorkingTree
 from linx.services.approval.path import ApprovalPath
 from linx.services.delivery.alerts import RunAlerts
+from linx.services.delivery.fallback import Fallback
+from linx.services.delivery.metering import CallLog, CallMeter
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls
 from linx.services.delivery.volatile import VolatileFiles
+from linx.services.models import ListPrice
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
 
@@ -59,6 +67,10 @@ ApprovalPaths = Callable[[SessionOptions, Callable[[SessionEvent], None]], Appro
 APPROVAL_SECONDS = 120
 # An agent that asks for one forbidden thing after another still comes to an end.
 _MOST_REFUSED_TURNS = 10
+# An agent may tell its cost just before its turn ends, and that answer is paid for.
+_SECONDS_TO_END_TURN = 2
+# A Task's time is counted in steps of this many seconds, so a laptop's sleep is not.
+_TICK_SECONDS = 1
 _READ_ONLY = (Phase.ANALYSIS, Phase.REVIEW, Phase.FINAL, Phase.PROBE)
 _WRITING = (ToolKind.COMMAND, ToolKind.EDIT)
 _LOG_NAMES = {Phase.TASK: "", Phase.REVIEW: "-task-review", Phase.PROBE: "-probe"}
@@ -68,17 +80,28 @@ class NoAnswer(LinxError):
     """An analysis or a review gave nothing that can be used. The message is a clause."""
 
 
+class TaskTookTooLong(LinxError):
+    """A Task has used up `max_task_minutes`."""
+
+    def __init__(self, minutes: float | None) -> None:
+        super().__init__(f"It reached the limit of {minutes:g} minutes (--max-task-minutes).")
+
+
 @attrs.define
 class Tally:
-    """The tokens that were used and the requests that were refused."""
+    """The tokens and the seconds that were used, and the requests that were refused."""
 
     usage: Usage = attrs.field(factory=Usage)
     refusals: tuple[Refusal, ...] = ()
+    seconds: float = 0
 
 
 @attrs.define(kw_only=True)
 class AgentRunner:
-    """Makes each of a run's calls to an agent in a fresh Session, and logs and counts it."""
+    """Makes each of a run's calls to an agent in a fresh Session, and logs and counts it.
+
+    Call `open` first.
+    """
 
     _spec: RunSpec
     _controls: Controls
@@ -90,6 +113,11 @@ class AgentRunner:
     _secrets: Secrets
     _clock: Clock
     _logged_in: Callable[[], bool]
+    _list_price: ListPrice
+    # Gives the vendor's own CLI that the user's environment names for an engine.
+    _executable: Callable[[str], str | None]
+    _fallback: Fallback
+    _call_log: CallLog
     _log: LogWriter | None
     _on_approval: ApprovalCallback | None
     _on_question: QuestionCallback | None
@@ -103,7 +131,53 @@ class AgentRunner:
     _readers_calls: defaultdict[str | None, str] = attrs.field(
         factory=lambda: defaultdict(str), init=False
     )
-    _recoveries: dict[str, Recovery] = attrs.field(factory=dict, init=False)
+    # By the engines that can do a step. It waits only when none of them can.
+    _recoveries: dict[tuple[Engine, ...], Recovery] = attrs.field(factory=dict, init=False)
+    # Those that have ended a turn with no cost.
+    _unpriced: list[Engine] = attrs.field(factory=list, init=False)
+
+    async def open(self) -> None:
+        """Read what the earlier calls under the same budget have cost."""
+        await self._call_log.load(self._budget_id)
+        if self._spec.options.max_task_minutes:
+            self._controls.subscribe(self._count_check)
+
+    @property
+    def calls(self) -> list[AgentCall]:
+        """Every call that counts against the run's budget, oldest first."""
+        return list(self._call_log.calls.values())
+
+    async def worker_for(self, task: Task) -> Engine:
+        """Return the engine that would work on a Task now."""
+        engines = self._spec.engines_for(Step(phase=Phase.TASK, folder="", task=task))
+        return await self._fallback.free_engine(engines) or engines[0]
+
+    async def check_engines(self, folder: str) -> None:
+        """Raise BadInput unless each named engine starts, and under a budget, tells its cost."""
+        step, budget = Step(phase=Phase.PROBE, folder=folder), self._spec.options.max_cost
+        if len(self._spec.engines) == 1 and budget is None:
+            return
+        for engine in self._spec.engines:
+            # Only a turn shows it: two adapters of one name differ, and so do two gateways.
+            last = [call for call in self.calls if call.engine == engine and not call.estimated]
+            in_doubt = budget is not None and not (last and last[-1].measured)
+            can_ask = not is_spent(budget, self.calls) and await self._fallback.free_engine([engine])
+            started = False
+            try:
+                async with self._logged_session(step, engine) as worker:
+                    await worker.session.start()
+                    started = True
+                    if in_doubt and can_ask:
+                        self.announce(step)
+                        await self._ask_probe(worker)
+            except AgentFailure as failure:
+                if failure.failure_class in USAGE_LIMITS:
+                    await self._fallback.note_limit(engine, failure)
+                elif failure.failure_class in NEEDS_A_PERSON or not started:
+                    cause = self._secrets.mask(str(failure))
+                    raise BadInput(f"The run names {engine}, which cannot work: {cause}") from None
+            if self._unpriced:
+                raise BadInput(_cannot_measure(self.calls[-1]))
 
     async def work(self, step: Step, brief: str) -> tuple[str, str]:
         """Let a worker do a Task. Return its Session's id and its last message."""
@@ -193,7 +267,8 @@ class AgentRunner:
                 self.add_usage(step, Usage(), tuple(path.refusals))
 
     def _checks_options(self, step: Step) -> SessionOptions:
-        return self._session_options(attrs.evolve(step, phase=Phase.CHECKS))
+        engine = Engine(*self._spec.agent_for(step.task))
+        return self._session_options(attrs.evolve(step, phase=Phase.CHECKS), engine)
 
     def _checks_path(self, step: Step) -> ApprovalPath:
         task_id, phase = step.task_id, Phase.CHECKS
@@ -213,7 +288,7 @@ class AgentRunner:
         return self._approval_path(self._checks_options(step), on_event)
 
     @contextlib.asynccontextmanager
-    async def _open_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
+    async def _open_session(self, step: Step, engine: Engine) -> AsyncIterator["WorkerSession"]:
         """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: SessionEvent) -> None:
@@ -222,18 +297,39 @@ class AgentRunner:
             elif isinstance(event, ToolUse) and step.phase in _READ_ONLY and event.kind in _WRITING:
                 self._readers_calls[step.task_id] += f"{event.title} {event.arguments}\n"
 
-        async with self._sessions.open(self._session_options(step)) as session:
+        async with self._sessions.open(self._session_options(step, engine)) as session:
+            meter = CallMeter(
+                call=AgentCall(
+                    id=session.id,
+                    created=self._clock.now(),
+                    scope=self._spec.scope,
+                    budget_id=self._budget_id,
+                    delivery_id=step.delivery_id,
+                    phase=step.phase.value,
+                    engine=engine,
+                ),
+                session=session,
+                log=self._call_log,
+                list_price=self._list_price,
+                on_unpriced=partial(self._note_unpriced, engine),
+            )
             worker = WorkerSession(
                 session=session,
                 step=step,
                 controls=self._controls,
                 before_turn=self.check_budget,
+                is_out_of_money=self._is_out_of_money,
                 quiet_after=self._spec.policy.recovery.stall_warning,
                 parks=lambda: self.approval_timeout() > 0,
             )
-            session.subscribe(count)
-            session.subscribe(worker.on_event)
-            session.subscribe(partial(self._alert, step))
+
+            def on_event(event: SessionEvent) -> None:
+                event = meter.on_event(event)
+                count(event)
+                worker.on_event(event)
+                self._alert(step, event)
+
+            session.subscribe(on_event)
             yield worker
 
     def _alert(self, step: Step, event: SessionEvent) -> None:
@@ -256,10 +352,59 @@ class AgentRunner:
         return self._alerts.wait_from_afar() > 0
 
     def check_budget(self) -> None:
-        """Raise Stopped if the run has used up its tokens."""
-        most = self._spec.options.max_tokens
-        if most is not None and self.total.usage.total >= most:
+        """Raise Stopped if the run has used up its tokens or its dollars, or cannot tell."""
+        options = self._spec.options
+        if options.max_tokens is not None and self.total.usage.total >= options.max_tokens:
             raise Stopped(Ending.OUT_OF_TOKENS)
+        if self._unpriced:
+            self._controls.notice(NoticeKind.COST_UNKNOWN, str(self._unpriced[0]))
+            raise Stopped(Ending.COST_UNKNOWN)
+        if self._is_out_of_money():
+            raise Stopped(Ending.OUT_OF_MONEY)
+
+    def _is_out_of_money(self) -> bool:
+        return is_spent(self._spec.options.max_cost, self._call_log.calls.values())
+
+    def _note_unpriced(self, engine: Engine) -> None:
+        if self._spec.options.max_cost is not None:
+            self._unpriced.append(engine)
+
+    @property
+    def _budget_id(self) -> str:
+        return self._spec.budget_id or self._spec.scope
+
+    def _count_check(self, event: RunEvent) -> None:
+        if isinstance(event, CheckEnded) and event.task_id and event.phase is not Phase.RECHECK:
+            self._tallies[event.task_id].seconds += event.check.seconds
+
+    @contextlib.asynccontextmanager
+    async def _within_task_time(self, step: Step, worker: "WorkerSession") -> AsyncIterator[None]:
+        """Count the block as the Task's time, and interrupt it with TaskTookTooLong at the limit."""
+        if (seconds := step.seconds_left) is None:
+            yield
+            return
+        tally, too_long = self._tallies[step.task_id], TaskTookTooLong(self._spec.options.max_task_minutes)
+        if tally.seconds >= seconds:
+            raise too_long
+
+        async def count() -> None:
+            while tally.seconds < seconds:
+                await self._clock.sleep(_TICK_SECONDS)
+                if not worker.is_waiting:
+                    tally.seconds += _TICK_SECONDS
+            limit.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as limit:
+                counting = asyncio.create_task(count())
+                try:
+                    yield
+                finally:
+                    counting.cancel()
+        except TimeoutError:
+            if limit.expired():
+                raise too_long from None
+            raise
 
     def announce(self, step: Step, attempt: Attempt | None = None) -> Step:
         """Emit that the step starts, and return it."""
@@ -285,53 +430,79 @@ class AgentRunner:
     async def close(self) -> None:
         for recovery in self._recoveries.values():
             await recovery.close()
+        await self._call_log.flush()
 
     async def _call(
         self, step: Step, brief: str, talk: Callable[["WorkerSession", str], Awaitable[T]]
     ) -> T:
-        async def act(again: bool) -> T:
+        engines, interrupted = self._spec.engines_for(step), False
+
+        async def call_engine(engine: Engine) -> T:
+            nonlocal interrupted
             self.check_budget()
-            async with self._logged_session(step) as worker:
-                return await talk(worker, f"{brief}\n\n{briefs.INTERRUPTED}" if again else brief)
+            opening = f"{brief}\n\n{briefs.INTERRUPTED}" if interrupted else brief
+            interrupted = True
+            async with (
+                self._logged_session(step, engine) as worker,
+                self._within_task_time(step, worker),
+            ):
+                return await talk(worker, opening)
 
-        return await self._recovery(step).call(step, act)
+        return await self._recovery(engines).call(step, lambda: self._try(engines, call_engine))
 
-    async def _probe(self, failed: Step) -> None:
+    async def _try(self, engines: tuple[Engine, ...], act: Callable[[Engine], Awaitable[T]]) -> T:
+        """Act with the first engine that can. If none can, tell Recovery whom it waits for."""
+        try:
+            return await self._fallback.call(engines, act)
+        except AgentFailure:
+            self._recovery(engines).engine = self._fallback.first_to_reset(engines).name
+            raise
+
+    async def _probe(self, engines: tuple[Engine, ...], failed: Step) -> None:
         step = self.announce(attrs.evolve(failed, phase=Phase.PROBE))
+
+        async def probe_engine(engine: Engine) -> None:
+            async with self._logged_session(step, engine) as worker:
+                await self._ask_probe(worker)
+
+        await self._fallback.lift_limits(engines)
+        await self._try(engines, probe_engine)
+
+    async def _ask_probe(self, worker: "WorkerSession") -> None:
         seconds = self._spec.policy.recovery.probe_timeout
         try:
-            async with awake_timeout(seconds or None), self._logged_session(step) as worker:
+            async with awake_timeout(seconds or None):
                 await worker.prompt(briefs.PROBE)
         except TimeoutError:
             cause = f"A probe got no answer in {seconds:g} s."
             raise AgentFailure(cause, FailureClass.STALL) from None
 
-    def _recovery(self, step: Step) -> Recovery:
-        engine, _ = self._spec.agent_for(step.task)
-        if engine not in self._recoveries:
-            self._recoveries[engine] = Recovery(
-                engine=engine,
+    def _recovery(self, engines: tuple[Engine, ...]) -> Recovery:
+        if engines not in self._recoveries:
+            self._recoveries[engines] = Recovery(
+                engine=engines[0].name,
+                limit_id=limit_id(engines),
                 spec=self._spec,
                 controls=self._controls,
                 store=self._store,
                 alerts=self._alerts,
                 secrets=self._secrets,
                 clock=self._clock,
-                probe=self._probe,
+                probe=partial(self._probe, engines),
             )
-        return self._recoveries[engine]
+        return self._recoveries[engines]
 
     @contextlib.asynccontextmanager
-    async def _logged_session(self, step: Step) -> AsyncIterator["WorkerSession"]:
-        engine, model = self._spec.agent_for(step.task)
-        name = PurePath(engine).name + _LOG_NAMES.get(step.phase, "-analysis")
-        async with self._open_session(step) as worker:
-            facts = {"engine": engine, "model": model, "sessionId": worker.session.id}
+    async def _logged_session(self, step: Step, engine: Engine) -> AsyncIterator["WorkerSession"]:
+        name = PurePath(engine.name).name + _LOG_NAMES.get(step.phase, "-analysis")
+        async with self._open_session(step, engine) as worker:
+            facts = {"engine": engine.name, "model": engine.model, "sessionId": worker.session.id}
             try:
                 yield worker
             except AgentFailure as failure:
                 facts |= {"failureClass": failure.failure_class, "error": str(failure)}
-                self._recovery(step).stderr_tail = worker.session.last_words
+                for recovery in (r for among, r in self._recoveries.items() if engine in among):
+                    recovery.stderr_tail = worker.session.last_words
                 raise
             finally:
                 texts = {
@@ -343,9 +514,8 @@ class AgentRunner:
                 }
                 self.write_log(step, {f"{name}-{end}": f"{text}\n" for end, text in texts.items()})
 
-    def _session_options(self, step: Step) -> SessionOptions:
-        spec, options = self._spec, self._spec.options
-        engine, model = spec.agent_for(step.task)
+    def _session_options(self, step: Step, engine: Engine) -> SessionOptions:
+        spec, options, name = self._spec, self._spec.options, engine.name
         boundary = Boundary(
             may_change_files=step.phase not in _READ_ONLY,
             loop_folder=spec.own_folder.removeprefix(f"{spec.workspace}/"),
@@ -353,12 +523,12 @@ class AgentRunner:
             in_copy=step.folder != spec.workspace,
         )
         return SessionOptions(
-            backend=engine,
+            backend=name,
             cwd=step.folder,
-            model=model,
+            model=engine.model,
             agent=AgentOptions(
                 env=self.folder_env.get(step.folder, {}),
-                executable=options.executable if engine == spec.engine else None,
+                executable=options.executable if name == spec.engine else self._executable(name),
                 must_ask=True,
             ),
             allow=options.allow,
@@ -382,6 +552,16 @@ class AgentRunner:
         )
 
 
+def _cannot_measure(call: AgentCall) -> str:
+    """Say why a budget cannot hold for the engine of a call, and what to do."""
+    model = call.model or "its model"
+    lack = f"no cost, and linx cannot price its tokens for {model}" if call.usage.total else "neither tokens nor a cost"
+    return (
+        f"--max-cost cannot hold: {call.engine.name} reports {lack}.\n"
+        "Name another engine or model, or pass `--max-cost none` and use --max-minutes."
+    )
+
+
 @attrs.define(kw_only=True)
 class WorkerSession:
     """One open Session of a run, whose events are passed on as the run's."""
@@ -391,6 +571,7 @@ class WorkerSession:
     _controls: Controls
     # Raises if the run may make no more calls.
     _before_turn: Callable[[], None]
+    _is_out_of_money: Callable[[], bool]
     _quiet_after: float
     # Whether requests wait at all, so that the Task is parked meanwhile.
     _parks: Callable[[], bool]
@@ -400,6 +581,12 @@ class WorkerSession:
     _parked: bool = attrs.field(default=False, init=False)
     _acted: bool = attrs.field(default=False, init=False)
     _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
+    _last_moment: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a request of the agent's waits for an answer."""
+        return bool(self._open_requests)
 
     async def prompt(self, text: str) -> str:
         """Return the agent's last message. After a refusal it is told why, and goes on."""
@@ -427,6 +614,9 @@ class WorkerSession:
             )
         finally:
             self._time_silence(False)
+            if self._last_moment is not None:
+                self._last_moment.cancel()
+                self._last_moment = None
         self.replies.append(turn.text)
         if not (turn.text.strip() or self._acted or turn.refusals):
             # Some agents end every turn this way while their provider is down.
@@ -455,6 +645,17 @@ class WorkerSession:
             self._parked = parked
             self._controls.emit(TaskParked(task_id=step.task_id, parked=parked))
         self._time_silence(self._quiet is not None)
+        self._hold_to_budget(event)
+
+    def _hold_to_budget(self, event: SessionEvent) -> None:
+        """End the run if its dollars are spent, unless this turn is about to end by itself."""
+        if not (isinstance(event, UsageUpdated | ToolCall) and self._is_out_of_money()):
+            return
+        halt = partial(self._controls.halt, Stopped(Ending.OUT_OF_MONEY))
+        if isinstance(event, ToolCall):
+            halt()
+        elif self._last_moment is None:
+            self._last_moment = asyncio.get_running_loop().call_later(_SECONDS_TO_END_TURN, halt)
 
     def _time_silence(self, on: bool) -> None:
         """Restart or stop the timer that detects a silent agent."""

@@ -36,7 +36,7 @@ from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResu
 from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
-from linx.domain.events import EndReason, Event, NoteLevel, Refusal, SessionNote, TurnEnded
+from linx.domain.events import EndReason, Event, NoteLevel, Refusal, SessionNote, SessionStarted, TurnEnded
 from linx.domain.report import LANDED
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
@@ -158,6 +158,8 @@ class NightRecorder:
     _finally_red: list[AttentionItem] | None = attrs.field(default=None, init=False)
     # Whether each engine has reported any tokens.
     _measured: dict[str, bool] = attrs.field(factory=dict, init=False)
+    # By the id of the Session.
+    _engines: dict[str, str] = attrs.field(factory=dict, init=False)
 
     async def open(self, selection: Selection, head: Head) -> None:
         """Go on with the run's night or begin a new one, and follow the run's events."""
@@ -239,8 +241,10 @@ class NightRecorder:
                 self._note(AttentionItem(NoticeKind.SANDBOX_BLOCKED, event.task_id, note.message))
             case WorkerEvent(event=SessionNote(level=NoteLevel.WARNING) as note):
                 self._note(AttentionItem(Concern.WARNING, None, note.message))
-            case WorkerEvent(event=TurnEnded() as turn):
-                self._check_budget_is_measured(event.task_id, turn)
+            case WorkerEvent(event=SessionStarted() as started):
+                self._engines[event.session_id] = started.backend
+            case WorkerEvent(event=TurnEnded() as turn) if event.session_id in self._engines:
+                self._check_budget_is_measured(self._engines[event.session_id], turn)
             case PhaseStarted(task_id=None, phase=Phase.RECHECK):
                 self._finally_red = []
             case CheckEnded(task_id=None, phase=Phase.GATE):
@@ -271,12 +275,10 @@ class NightRecorder:
             items += [AttentionItem(NoticeKind.GATE_RED, None, run.command) for run in unexplained]
         self._replace(_RED, items)
 
-    def _check_budget_is_measured(self, task_id: str | None, turn: TurnEnded) -> None:
+    def _check_budget_is_measured(self, engine: str, turn: TurnEnded) -> None:
         """Give notice of an engine whose turns end with no tokens, until one ends with some."""
         if self._spec.options.max_tokens is None:
             return
-        tasks = self._backlog.tasks
-        engine, _ = self._spec.agent_for(tasks[task_id] if task_id and task_id in tasks else None)
         if turn.usage.total:
             self._measured[engine] = True
             self._drop(AttentionItem(NoticeKind.BUDGET_UNMEASURED, None, engine))

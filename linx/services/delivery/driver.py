@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 
 from linx._util.tasks import end
 from linx.domain.delivery.backlog import Backlog, Selection
-from linx.domain.delivery.events import NoticeKind, RunEnded, RunStarted
+from linx.domain.delivery.events import NoticeKind, Phase, RunEnded, RunStarted
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.result import (
     AttentionItem,
@@ -19,10 +20,12 @@ from linx.domain.delivery.result import (
     RunState,
     Stopped,
 )
+from linx.domain.delivery.spending import Spending
 from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError, StorageError
 from linx.domain.masking import Secrets
+from linx.domain.usage import Usage
 from linx.ports.checks import CheckRunner
 from linx.ports.clock import Clock
 from linx.ports.dependencies import InstalledDependencies
@@ -36,8 +39,10 @@ from linx.services.delivery.alerts import Alerts, RunAlerts
 from linx.services.delivery.attention import Attention, NightRecorder
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
+from linx.services.delivery.fallback import Fallback
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
+from linx.services.delivery.metering import CallLog
 from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls, Runs
 from linx.services.delivery.run_backlog import BacklogView, RunBacklog
@@ -46,6 +51,7 @@ from linx.services.delivery.steering import RunSteering
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
+from linx.services.models import ListPrice
 from linx.services.sandbox import SandboxSetup
 from linx.services.session.sessions import Sessions
 
@@ -81,6 +87,9 @@ class RunServices:
     logged_in: Callable[[], bool]
     # Ends the agents and checks that a linx which was killed has left running.
     end_orphans: Callable[[], Awaitable[None]]
+    list_price: ListPrice
+    # Gives the vendor's own CLI that the user's environment names for an engine.
+    executable: Callable[[str], str | None]
 
 
 # Drives the scheduler until what the run is for is reached, or out of reach.
@@ -168,7 +177,7 @@ async def drive_run(
         await trees.open(spec.workspace), await trees.repository(spec.workspace), clock
     )
     alerts = RunAlerts(services.alerts, spec, controls, recorded=True)
-    agents = agent_runner(
+    agents = await agent_runner(
         services,
         controls,
         spec,
@@ -288,7 +297,7 @@ async def drive_run(
         await recorder.flush()
 
 
-def agent_runner(
+async def agent_runner(
     services: RunServices,
     controls: Controls,
     spec: RunSpec,
@@ -299,7 +308,7 @@ def agent_runner(
     on_question: QuestionCallback | None = None,
 ) -> AgentRunner:
     """Build the AgentRunner of a run, or of the analysis before it."""
-    return AgentRunner(
+    agents = AgentRunner(
         spec=spec,
         controls=controls,
         sessions=services.sessions,
@@ -310,10 +319,22 @@ def agent_runner(
         secrets=services.secrets,
         clock=services.clock,
         logged_in=services.logged_in,
+        list_price=services.list_price,
+        executable=services.executable,
+        fallback=Fallback(
+            policy=spec.policy.recovery,
+            controls=controls,
+            store=services.store,
+            secrets=services.secrets,
+            clock=services.clock,
+        ),
+        call_log=CallLog(store=services.store, controls=controls),
         log=log,
         on_approval=on_approval,
         on_question=on_question,
     )
+    await agents.open()
+    return agents
 
 
 @attrs.define(kw_only=True)
@@ -340,7 +361,8 @@ class RunDriver:
 
     async def run(self, resumed: bool) -> RunResult:
         backlog, began = self._backlog, self._clock.now()
-        self._emit_start(resumed)
+        planning = self._usage_of_planning(resumed)
+        self._emit_start(resumed, planning)
         result = await self._outcome()
         self._gate.tell_what_is_red()
         await backlog.close_issue(_ISSUE_STATUS.get(result.ending, IssueStatus.IN_PROGRESS))
@@ -355,7 +377,8 @@ class RunDriver:
             strengths={delivery.task_id: delivery.strength for delivery in accepted},
             obstacles=self._selection.obstacles(backlog.tasks),
             refusals=self._agents.total.refusals,
-            usage=self._agents.total.usage,
+            usage=planning + self._agents.total.usage,
+            spending=Spending.of(self._agents.calls),
             seconds=(self._clock.now() - began).total_seconds(),
         )
         if self._finish:
@@ -417,7 +440,17 @@ class RunDriver:
             await self._clock.sleep(minutes * 60)
             self._controls.halt(Stopped(Ending.OUT_OF_TIME))
 
-    def _emit_start(self, resumed: bool) -> None:
+    def _usage_of_planning(self, resumed: bool) -> Usage:
+        """Return what the calls before this run took that no earlier run has counted."""
+        if resumed or not (self._spec.issue_id or self._spec.budget_id):
+            return Usage()
+        latest = itertools.takewhile(
+            lambda call: call.delivery_id is None and call.phase != Phase.FINAL,
+            reversed(self._agents.calls),
+        )
+        return sum((call.usage for call in latest), Usage())
+
+    def _emit_start(self, resumed: bool, planning: Usage) -> None:
         spec, tasks, repository = self._spec, self._backlog.tasks, self._workspace.repository
         self._controls.emit(
             RunStarted(
@@ -428,6 +461,7 @@ class RunDriver:
                 resumed=resumed,
                 tasks=tuple(tasks),
                 summary=tasks.summary,
+                usage=planning,
             )
         )
         if repository is None:

@@ -39,7 +39,7 @@ from linx.domain.delivery.work import RunSpec, Step, WorkOrder, WorkResult
 from linx.domain.masking import Secrets
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
-from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
+from linx.services.delivery.agent_runner import AgentRunner, NoAnswer, TaskTookTooLong
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import InPlace, TaskFolder
 from linx.services.delivery.gate import GateKeeper
@@ -54,6 +54,7 @@ from linx.services.delivery.worktrees import SetupFailed, Worktrees
 _FINAL_FAULTS = {
     Fault.CHECK_UNUSABLE: Trigger.FAIL,
     Fault.ENGINE_FAILED: Trigger.FAIL,
+    Fault.TOO_LONG: Trigger.FAIL,
     Fault.BLOCKED: Trigger.BLOCK,
     Fault.DISPUTE_UPHELD: Trigger.BLOCK,
     Fault.USER_EDITED: Trigger.BLOCK,
@@ -127,7 +128,7 @@ class DeliveryPath:
         self.taken[task.id] = delivery = attrs.evolve(
             earlier if earlier and earlier.open else new,
             issue_id=spec.issue_id,
-            backend=spec.agent_for(task)[0],
+            backend=(await self._agents.worker_for(task)).name,
             worker=worker,
             sandbox=bool(spec.options.sandbox),
             criteria=task.review_criteria,
@@ -200,6 +201,9 @@ class DeliveryPath:
                     attempt = await self._land(progress, executor, attempt)
                 await self._end_attempt(progress, attempt)
                 interrupted = False
+        except TaskTookTooLong as error:
+            attempt = progress.delivery.unjudged or self._new_attempt(progress.delivery)
+            await self._end_attempt(progress, _with_fault(attempt, Fault.TOO_LONG, str(error)))
         except RecoveryExhausted as error:
             attempt = progress.delivery.unjudged or self._new_attempt(progress.delivery)
             attempt = _with_fault(attempt, Fault.ENGINE_FAILED, str(error), counts=False)
@@ -348,7 +352,9 @@ class DeliveryPath:
     def _order(
         self, progress: _TaskProgress, attempt: Attempt, interrupted: bool = False
     ) -> WorkOrder:
-        delivery, tasks = progress.delivery, self._backlog.tasks
+        delivery, tasks = self._update(progress), self._backlog.tasks
+        # A claim is only looked at, which takes no work that could run on.
+        minutes = None if progress.task.claimed else self._spec.options.max_task_minutes
         return WorkOrder(
             spec=self._spec,
             task=progress.task,
@@ -368,6 +374,9 @@ class DeliveryPath:
             since=(self._backlog.issue or delivery).created,
             interrupted=interrupted,
             log=progress.log,
+            delivery_id=delivery.id,
+            authors=tuple(engine.name for engine in delivery.workers),
+            seconds_left=minutes * 60 - delivery.seconds_worked if minutes else None,
         )
 
     async def _take(self, progress: _TaskProgress, result: WorkResult) -> None:
@@ -382,10 +391,11 @@ class DeliveryPath:
 
     def _update(self, progress: _TaskProgress, **fields: Any) -> Delivery:
         """Change fields of the Delivery, and add what its Task has used since the last change."""
-        delivery = attrs.evolve(progress.delivery, **fields)
+        delivery = attrs.evolve(progress.delivery, **fields).with_calls(self._agents.calls)
         if tally := self._agents.pop_tally(progress.task.id):
             usage, refusals = delivery.usage + tally.usage, delivery.refusals + tally.refusals
-            delivery = attrs.evolve(delivery, usage=usage, refusals=refusals)
+            seconds = delivery.seconds_worked + tally.seconds
+            delivery = attrs.evolve(delivery, usage=usage, refusals=refusals, seconds_worked=seconds)
         progress.delivery = delivery
         return delivery
 

@@ -29,7 +29,10 @@ _LONGEST_SLEEP = 60
 class Recovery:
     """Repeats one engine's failed calls during one run, once a probe shows that it works again."""
 
-    _engine: str
+    # The one that is waited for. With a fallback, the caller keeps this up to date.
+    engine: str
+    # Under which a stated reset time is stored.
+    _limit_id: str
     _spec: RunSpec
     _controls: Controls
     _store: LocalStore
@@ -42,22 +45,18 @@ class Recovery:
     stderr_tail: str = attrs.field(default="", init=False)
     _outage: asyncio.Task[int] | None = attrs.field(default=None, init=False)
 
-    async def call(self, step: Step, act: Callable[[bool], Awaitable[T]]) -> T:
-        """Call `act` until it works, or raise RecoveryExhausted.
-
-        `act` is told whether an earlier call was interrupted.
-        """
+    async def call(self, step: Step, act: Callable[[], Awaitable[T]]) -> T:
+        """Call `act` until it works, or raise RecoveryExhausted."""
         if step.phase is Phase.ANALYSIS and not self._spec.options.unread:
             return await self._call_once(act)
-        retries, again = 0, False
+        retries = 0
         while True:
             self._outage = self._outage or asyncio.create_task(self._honour_limit(step))
             # Shielded, as the other workers wait for the same outage to end.
             await asyncio.shield(self._outage)
             try:
-                return await act(again)
+                return await act()
             except AgentFailure as failure:
-                again = True
                 if self._outage.done() and not self._outage.exception():
                     self._outage = asyncio.create_task(self._wait_out(step, failure, retries))
                 retries = max(retries, await asyncio.shield(self._outage))
@@ -65,16 +64,16 @@ class Recovery:
     async def close(self) -> None:
         await end([self._outage] if self._outage else [])
 
-    async def _call_once(self, act: Callable[[bool], Awaitable[T]]) -> T:
+    async def _call_once(self, act: Callable[[], Awaitable[T]]) -> T:
         """Act with no retry: before the run is confirmed, a person is waiting for the sheet."""
         try:
-            return await act(False)
+            return await act()
         except AgentFailure as failure:
-            raise RecoveryExhausted(self._engine, failure, 0) from failure
+            raise RecoveryExhausted(self.engine, failure, 0) from failure
 
     async def _honour_limit(self, step: Step) -> int:
         """Wait for a reset time that an earlier run was told. Return the retries spent."""
-        limit = await self._store.get(Limit, self._limit_id(step))
+        limit = await self._store.get(Limit, self._limit_id)
         if limit and limit.until > self._clock.now():
             failure = AgentFailure(limit.message, limit.failure_class, resets_at=limit.until)
             return await self._wait_out(step, failure, 0)
@@ -86,7 +85,7 @@ class Recovery:
         while True:
             delays = self._delays(step, failure)
             limit = Limit(
-                id=self._limit_id(step),
+                id=self._limit_id,
                 created=clock.now(),
                 failure_class=failure.failure_class,
                 message=self._secrets.mask(str(failure)),
@@ -102,7 +101,7 @@ class Recovery:
             retries += 1
             await self._wait(
                 WaitStarted(
-                    engine=self._engine,
+                    engine=self.engine,
                     failure_class=failure.failure_class,
                     message=limit.message,
                     until=limit.until if stated else usual,
@@ -125,13 +124,6 @@ class Recovery:
             return ()
         return self._spec.policy.recovery.delays(failure.failure_class)
 
-    def _limit_id(self, step: Step) -> str:
-        """Return the id under which a usage limit is stored: the engine and the model.
-
-        Choosing another model is the usual way round a limit, so that run is not held back.
-        """
-        return " ".join(filter(None, self._spec.agent_for(step.task)))
-
     async def _wait(self, wait: WaitStarted) -> None:
         self._controls.retry.clear()
         self._controls.emit(wait)
@@ -143,7 +135,7 @@ class Recovery:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await end(either)
-        self._controls.emit(WaitEnded(engine=self._engine))
+        self._controls.emit(WaitEnded(engine=wait.engine))
 
     async def _sleep_until(self, moment: datetime) -> None:
         while (left := (moment - self._clock.now()).total_seconds()) > 0:
@@ -154,7 +146,7 @@ class Recovery:
         alert = GaveUpAlert(
             repo=spec.workspace,
             run_dir=f"{spec.own_folder}/runs/{step.log}" if spec.own_folder else "",
-            engine=self._engine,
+            engine=self.engine,
             phase=step.phase,
             task=step.task_id,
             failure_class=failure.failure_class,
@@ -163,4 +155,4 @@ class Recovery:
             log_tail=self.stderr_tail,
         )
         self._alerts.post(alert)
-        return RecoveryExhausted(self._engine, failure, retries)
+        return RecoveryExhausted(self.engine, failure, retries)

@@ -12,10 +12,11 @@ from linx.domain.config import ApprovalsConfig
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.briefs import joined, steering, work_brief
 from linx.domain.delivery.issue import Delivery, Issue
-from linx.domain.delivery.policy import RunOptions, require_above_zero
+from linx.domain.delivery.policy import KeptOptions, RunOptions, require_above_zero
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.delivery.tree import Head
+from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
 from linx.ports.backups import Backup, Backups
 from linx.ports.folders import Folders
@@ -146,6 +147,7 @@ class Loop:
                     files=files,
                     docs=read,
                     credential=credential,
+                    payer=self.setup.engines.payer,
                     scopes=LoopScopes(
                         await self.repos.task_store(root), files, self.services.clock
                     ),
@@ -194,7 +196,7 @@ class Loop:
                 files.repo_id,
                 files,
                 engine,
-                await self._options_for_engine(engine, root, options),
+                (await self._options_for_engine(engine, root, options)).keeping(KeptOptions()),
             )
             if spec.background.docs:
                 # A worker is only told their paths, so nothing else would find one missing.
@@ -332,9 +334,21 @@ class Loop:
         return run
 
     async def _options_for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
-        """Return the options with the engine's executable. Raise if the engine cannot start."""
+        """Return the options with the engine's executable. Raise if a named one is missing."""
         engines = self.setup.engines
         await engines.require(engine, repo, options.model)
+        reviewer, fallback = (
+            name and name.strip().lower()
+            for name in (options.review_engine, options.fallback_engine)
+        )
+        if fallback == engine.lower():
+            raise BadInput(f"{engine} cannot be its own fallback. Name another engine.")
+        if reviewer or options.review_model:
+            own_model = options.model if reviewer == engine else None
+            await engines.require(reviewer or engine, repo, options.review_model or own_model)
+        if fallback:
+            await engines.require(fallback, repo)
+        options = attrs.evolve(options, review_engine=reviewer, fallback_engine=fallback)
         return attrs.evolve(options, executable=options.executable or engines.executable(engine))
 
     async def _head(self, root: str) -> Head:

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime
 
 import attrs
@@ -20,7 +20,8 @@ from linx.domain.delivery.claims import (
 )
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.issue import Issue, IssueStatus, new_scope
-from linx.domain.delivery.policy import Project, RunOptions
+from linx.domain.delivery.policy import KeptOptions, Project, RunOptions
+from linx.domain.delivery.spending import AgentCall, charged
 from linx.domain.delivery.tree import Head
 from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
@@ -103,6 +104,8 @@ class Planner:
     files: LoopFiles
     docs: Docs
     credential: str
+    # Says who would pay for an engine and its model.
+    payer: Callable[[str, str | None], Awaitable[str]]
     scopes: LoopScopes
     activity: Activity
     head: Head
@@ -111,10 +114,13 @@ class Planner:
         """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
         earlier = await self._earlier_runs()
         await self._settle_sandbox(earlier.same or earlier.rewritten)
+        self._keep_options(earlier.same)
         if not fresh and (issue := self._resumed(earlier)):
+            await self._check_engines(issue.scope)
             return await self._plan(PlanSource.RESUMED, issue.scope)
         tree = await self.services.trees.open(self.folder)
         if not fresh and await self._saved_plan_holds(tree):
+            await self._check_engines(self.scopes.current.scope)
             return await self._plan(PlanSource.SAVED, self.scopes.current.scope)
         await self._analyse_and_save(earlier, tree)
         return await self._plan(PlanSource.ANALYSIS, self.scopes.current.scope)
@@ -140,6 +146,19 @@ class Planner:
             is_draft = self.folder != self.spec.workspace
             await self.services.sandbox.require(None if is_draft else self.folder)
 
+    def _keep_options(self, earlier: Issue | None) -> None:
+        """Keep the other engines and the budgets of an unfinished run, unless they are named anew."""
+        kept = earlier.kept_options if earlier and earlier.unfinished else KeptOptions()
+        if kept.fallback_engine == self.spec.engine:
+            kept = attrs.evolve(kept, fallback_engine=None)
+        if earlier and earlier.backend != self.spec.engine and not kept.review_engine:
+            kept = attrs.evolve(kept, review_model=None)
+        self.spec = attrs.evolve(self.spec, options=self.spec.options.keeping(kept))
+
+    async def _check_engines(self, scope: str) -> None:
+        async with self._agents(attrs.evolve(self.spec, scope=scope)) as (agents, _, folder):
+            await agents.check_engines(folder)
+
     async def _plan(self, source: PlanSource, scope: str) -> Plan:
         store, trees = self.scopes.current.in_scope(scope), self.services.trees
         earlier, saved = await store.confirmation(), self._saved_for(scope)
@@ -158,6 +177,7 @@ class Planner:
         engine, model = spec.agent_for(None)
         began = Head(branch=issue.branch, commit=issue.start_commit) if issue else Head()
         head = began if began.branch or began.commit else self.head
+        own, *others = spec.engines
         plan = Plan(
             repo=spec.workspace,
             doc_paths=spec.background.docs,
@@ -187,6 +207,10 @@ class Planner:
             set_aside=await runs_to_set_aside(store),
             docs_edited=issue is not None and issue.docs_digest not in ("", self.docs.digest),
             repeated=saved.repeated if saved and not issue else (),
+            reviewer=None if spec.reviewer_for(None) == own else spec.reviewer_for(None),
+            fallback=spec.fallback,
+            payers={each.name: await self.payer(each.name, each.model) for each in others},
+            spent=charged(await self.services.store.recent(AgentCall, budget_id=scope)),
         )
         spec = settle_worktrees(self.services, spec, len(plan.to_prove))
         wait, chosen = self.services.alerts.wait_from_afar(), spec.options.approval_timeout
@@ -322,33 +346,39 @@ class Planner:
         services, files = self.services, self.files
         spec, _ = await settings_for(self.spec, store, files, unread=self._unread)
         volatile = VolatileFiles(await services.trees.repository(self.folder), services.clock)
-        folder, stand_in = self.folder, contextlib.ExitStack()
-        if spec.options.sandbox and folder != spec.workspace:
-            # A draft is in linx's own folders, which the sandbox hides, and has nothing to read.
-            folder = stand_in.enter_context(services.sandbox.empty_folder())
-            spec = attrs.evolve(spec, workspace=folder)
-        spec = spec.showing(self.docs.outside)
-        agents = agent_runner(services, self.controls, spec, log=files.log)
-        try:
-            return await analyse(
-                agents,
-                tree,
-                volatile,
-                self.docs,
-                spec,
-                known,
-                files.project(),
-                services.clock.now(),
-                folder=folder,
-            )
-        except NoAnswer as error:
-            raise LinxError(
-                f"The analysis by {spec.engine} cannot be used: {error}.\n"
-                "The backlog is as it was. Run the command again, or try another engine."
-            ) from error
-        finally:
-            with stand_in:
-                await agents.close()
+        async with self._agents(spec) as (agents, spec, folder):
+            await agents.check_engines(folder)
+            try:
+                return await analyse(
+                    agents,
+                    tree,
+                    volatile,
+                    self.docs,
+                    spec,
+                    known,
+                    files.project(),
+                    services.clock.now(),
+                    folder=folder,
+                )
+            except NoAnswer as error:
+                raise LinxError(
+                    f"The analysis by {spec.engine} cannot be used: {error}.\n"
+                    "The backlog is as it was. Run the command again, or try another engine."
+                ) from error
+
+    @contextlib.asynccontextmanager
+    async def _agents(self, spec: RunSpec) -> AsyncIterator[tuple[AgentRunner, RunSpec, str]]:
+        """Yield what calls the engines before the run, with its terms and the folder to start in."""
+        services, folder = self.services, self.folder
+        async with contextlib.AsyncExitStack() as stack:
+            if spec.options.sandbox and folder != spec.workspace:
+                # A draft is in linx's own folders, which the sandbox hides, and has nothing to read.
+                folder = stack.enter_context(services.sandbox.empty_folder())
+                spec = attrs.evolve(spec, workspace=folder)
+            spec = spec.showing(self.docs.outside)
+            agents = await agent_runner(services, self.controls, spec, log=self.files.log)
+            stack.push_async_callback(agents.close)
+            yield agents, spec, folder
 
 
 async def analyse(

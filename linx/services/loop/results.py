@@ -12,6 +12,7 @@ from linx.domain.delivery.attention import Night, standing_work
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
+from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.tree import FileChange, TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
@@ -88,15 +89,20 @@ class Results:
             await self._learn_secrets()
         missing = {} if status.holder else await self._missing(status.repo, deliveries)
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
+        repo_id = self._repos.files(status.repo).repo_id
+        nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
+        calls = await self._store.recent(AgentCall, scope=nights[0].scope) if nights else []
+        calls = sorted(calls, key=lambda call: call.created)
         for delivery in deliveries:
+            if delivery.open:
+                # Its own copies lack the call that is running, or that a crash cut off.
+                delivery = delivery.with_calls(calls)
             at_work = delivery.open and delivery.task_id in status.running
             ended = self._clock.now() if at_work else delivery.ended
             seconds = max((ended - delivery.created).total_seconds(), 0)
             work[delivery.task_id].append(
                 Work(delivery=delivery, seconds=seconds, missing=missing.get(delivery.id, ()))
             )
-        repo_id = self._repos.files(status.repo).repo_id
-        nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
         issues = await self._store.recent(Issue, workspace=status.repo)
         tasks = tuple(_task_report(task, work[task.id], nights) for task in backlog)
         report = Report(
@@ -108,6 +114,7 @@ class Results:
             tasks=tasks,
             attention=status.attention,
             runs=_run_reports(issues, nights, deliveries),
+            other_calls=tuple(call for call in calls if call.delivery_id is None),
         )
         return self._secrets.mask_all(report)
 

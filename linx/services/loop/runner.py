@@ -22,7 +22,7 @@ from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, RunServices, drive_run, prove_all, settle_sandbox
+from linx.services.delivery.driver import RunGoal, RunServices, agent_runner, drive_run, prove_all, settle_sandbox
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
@@ -108,6 +108,12 @@ class LoopRunner:
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
         if spec.options.sandbox:
             spec = spec.showing(await self._docs_named_outside(spec))
+        # A run by hand has no plan to go on with, so its budget is its own.
+        spec = attrs.evolve(spec, budget_id=self._controls.run.id)
+        agents = await agent_runner(self._services, self._controls, spec)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(agents.close)
+            await agents.check_engines(spec.workspace)
         upkeep = await self._upkeep(spec, gate.options, None)
         return await self._run(spec, tasks, _prove_taken, upkeep, selection)
 
@@ -276,6 +282,7 @@ class LoopRunner:
             policy=plan.policy,
             constraints=plan.constraints,
             worktree=plan.worktree,
+            kept_options=plan.options.kept,
         )
 
     async def _release_gate(self, store: TaskStore, *, keep: tuple[str, ...]) -> None:

@@ -33,6 +33,21 @@ def _shell_command(text: str) -> str:
     return text.strip()
 
 
+def _name_or_none(text: str) -> str:
+    """Read a name. `none` drops the one that a resumed run would keep."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("needs a name, or none")
+    return "" if text.strip().lower() == "none" else text.strip()
+
+
+def _limit_or_none(text: str) -> float:
+    """Read a limit. `none` drops the one that a resumed run would keep."""
+    try:
+        return float("inf" if text.lower() == "none" else text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"needs a number such as 2.5, or none, not {text!r}") from None
+
+
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--repo": _value("DIR", "the repo; one that does not exist is a new project"),
     "--docs": _value("PATH", "the development docs, a file or a folder"),
@@ -40,6 +55,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--engine": _value("NAME", "a backend, or linx for the built-in agent"),
     "--confirm-engine": _flag("agree to an engine other than the host's"),
     "--model": _value("M", "the engine's model"),
+    "--review-engine": _value("NAME", "another engine to judge each task", _name_or_none),
+    "--review-model": _value("M", "the model that judges each task", _name_or_none),
+    "--fallback-engine": _value("NAME", "the engine to use during a usage limit", _name_or_none),
     "--dry-run": _flag("show what would run, and run nothing; beats --yes"),
     "--yes": _flag("start without asking"),
     "--rebuild-existing": _flag("on a conflict, move the project to a backup and start anew"),
@@ -61,6 +79,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--config-dir": _value("DIR", "keep the loop's files here instead of in .helloloop"),
     "--max-minutes": _value("M", "stop cleanly after this long", float),
     "--max-tokens": _value("N", "stop cleanly after this many tokens", int),
+    "--max-cost": _value("USD", "stop cleanly once the plan has cost this much", _limit_or_none),
+    "--max-task-minutes": _value("M", "fail a task that works for longer", _limit_or_none),
     "--max-attempts": _value("N", "attempts for each strategy", int),
     "--max-strategies": _value("N", "strategies for each task", int),
     "--max-tasks": _value("N", "stop after this many tasks", int),
@@ -104,6 +124,7 @@ _BRIEF = "--required-doc --constraint --gate"
 _WORK = (
     f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --max-minutes "
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
+    "--review-engine --review-model --fallback-engine --max-cost --max-task-minutes "
     "--approval-timeout --sandbox --no-sandbox --plain --json"
 )
 _PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --order"

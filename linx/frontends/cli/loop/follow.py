@@ -20,6 +20,7 @@ from linx.domain.delivery.events import (
 from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.run_view import RunView
+from linx.domain.delivery.spending import Spending
 from linx.domain.errors import LinxError
 from linx.domain.events import (
     ApprovalRequired,
@@ -37,6 +38,7 @@ from linx.ports.detached import Instructed, Steered
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     attention_lines,
+    cost_in_words,
     counts,
     describe,
     held_up,
@@ -75,7 +77,8 @@ class Progress:
 def summarize(result: RunResult, args: Namespace) -> int:
     """Say how the run ended, and return the exit code."""
     words = words_of(args)
-    time = duration(result.seconds)
+    time, own = duration(result.seconds), Spending.of_usage(result.usage)
+    in_all = cost_in_words(result.spending, words)
     say(args, _headline(result, words), "green" if result.ok else "yellow")
     facts = rows(
         words,
@@ -84,7 +87,8 @@ def summarize(result: RunResult, args: Namespace) -> int:
         ("obstacles", held_up(result.obstacles, result.attention, words)),
         ("pull_request", pull_request(result.pull_request, words)),
         ("error", result.error),
-        ("used", used(time, result.usage, words)),
+        ("used", used(time, own, words)),
+        ("in_all", in_all if in_all != cost_in_words(own, words) else ""),
         ("attention", [line.text for line in attention_lines(result.attention, words)]),
     )
     say(args, facts)

@@ -19,6 +19,7 @@ from linx.frontends.cli.loop.arguments import (
     engine_of,
     options_of,
     repo_of,
+    rows,
     say,
     setup_of,
     take_engine,
@@ -93,6 +94,8 @@ async def _plan_and_run(
         setup.engines.remember(engine, repo)
         # Before the analysis, so that a mistake in either costs nothing.
         host, rules = setup.engines.host(args.host_context), setup.rules()
+        if options.unread:
+            _show_fallback(args)
         planning = app.loop.plan(
             repo, target.doc_paths, engine=engine, request=request, options=options, fresh=fresh
         )
@@ -167,6 +170,7 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     args.required_doc = [*(doc.removeprefix(f"{repo}/") for doc in docs), *args.required_doc]
     options = _options(args)
     setup.engines.remember(engine, repo)
+    _show_fallback(args)
     run = app.loop.run_tasks(
         repo,
         engine=engine,
@@ -181,6 +185,14 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
 async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunResult]) -> int:
     async with app.loop.detached.serve(repo, run, awake=args.detached):
         return summarize(await follow(run, args), args)
+
+
+def _show_fallback(args: Namespace) -> None:
+    """Show the sheet's line on the fallback, where that may be called before any sheet."""
+    if args.fallback_engine:
+        words = words_of(args)
+        text = words("sheet.fallback", engine=args.fallback_engine)
+        output.notice(rows(words, ("fallback", text)), None)
 
 
 def _options(args: Namespace) -> RunOptions:

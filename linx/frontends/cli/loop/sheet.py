@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from linx._util.text import dollars
 from linx.domain.config import ApprovalsConfig, SandboxConfig
 from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS, Task, TaskStatus
+from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.plan import Plan, SetAsideRun
 from linx.frontends.cli.loop.arguments import indented, rows
@@ -50,6 +52,8 @@ def sheet(
             ("engine", plan.engine),
             ("model", plan.model or ""),
             ("payer", payer(plan.credential, words)),
+            ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, plan, words)),
+            ("fallback", _other_engine("sheet.fallback", plan.fallback, plan, words)),
             ("source", words(f"sheet.source.{plan.source}")),
         ),
         rows(
@@ -90,6 +94,14 @@ def _found(found: DiscoveredPath, words: Translator) -> str:
         reason=words(f"reason.{found.source}"),
         confidence=words(f"confidence.{found.confidence}"),
     )
+
+
+def _other_engine(key: str, engine: Engine | None, plan: Plan, words: Translator) -> str:
+    """Format the reviewer or the fallback, with who pays for it."""
+    if engine is None:
+        return ""
+    text = words(key, engine=engine)
+    return words("sheet.paid_by", text=text, payer=payer(plan.payers[engine.name], words))
 
 
 def _branch(plan: Plan, words: Translator) -> str:
@@ -138,6 +150,11 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.minutes", minutes=options.max_minutes)
     if options.max_tokens:
         yield words("sheet.tokens", tokens=options.max_tokens)
+    if options.max_cost:
+        key = "sheet.cost" if plan.spent < options.max_cost else "sheet.cost_spent"
+        yield words(key, most=dollars(options.max_cost), spent=dollars(plan.spent))
+    if options.max_task_minutes:
+        yield words("sheet.task_minutes", minutes=options.max_task_minutes)
     if options.commit:
         yield words("sheet.commit")
     if plan.worktree_problem:
@@ -206,6 +223,8 @@ def _notes(plan: Plan, words: Translator) -> Iterator[str]:
     ):
         if names:
             yield words(key, names=some(names, words))
+    if plan.reviewer and plan.reviewer == plan.fallback:
+        yield words("note.judges_itself", engine=plan.reviewer)
     for edit in plan.weakened:
         yield words("note.weakened", edit=held_edit(edit, words))
     for key, commands in (("gate_removed", plan.gate_removed), ("gate_held", plan.gate_held)):
