@@ -46,6 +46,7 @@ from linx.domain.delivery.issue import (
 from linx.domain.delivery.policy import (
     Gate,
     GateTime,
+    KeptOptions,
     Policy,
     RecoveryPolicy,
     RunOptions,
@@ -63,6 +64,7 @@ from linx.domain.delivery.result import (
     Status,
 )
 from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
+from linx.domain.delivery.spending import AgentCall, Engine, Spending
 from linx.domain.delivery.steering import Instruction, Outlook, Receipt, TaskAction
 from linx.domain.delivery.tree import ChangeKind, FileChange
 from linx.domain.delivery.weakening import Suspect
@@ -117,6 +119,7 @@ from linx.services.models import ModelList
 from linx.services.session.sessions import Match
 
 __all__ = [
+    "AgentCall",
     "AgentCommand",
     "AgentFailure",
     "Analysis",
@@ -156,6 +159,7 @@ __all__ = [
     "Docs",
     "EndReason",
     "Ending",
+    "Engine",
     "FailureClass",
     "Fault",
     "FileChange",
@@ -174,6 +178,7 @@ __all__ = [
     "Issue",
     "IssueState",
     "IssueStatus",
+    "KeptOptions",
     "Launch",
     "LinxError",
     "LoggedEvent",
@@ -231,6 +236,7 @@ __all__ = [
     "SessionRecord",
     "SessionStatus",
     "SetAsideRun",
+    "Spending",
     "Standing",
     "Status",
     "Steered",

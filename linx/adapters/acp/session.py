@@ -12,7 +12,6 @@ from linx.adapters.acp.steering import SteerSender, takes_steers
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
 from linx.domain.events import EndReason
-from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected
 from linx.ports.agent import Outcome, Steer, Steers
 from linx.ports.peer import RpcError
@@ -22,7 +21,6 @@ from linx.protocols.acp.session import (
     read_effort,
     read_mode,
     read_model,
-    read_usage,
 )
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.backends import BUILT_IN_BACKENDS

@@ -17,7 +17,9 @@ def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(tokens, model, provider_id=provider_id or None).total_price)
+        return float(
+            genai_prices.calc_price(tokens, model, provider_id=provider_id or None).total_price
+        )
     except (LookupError, ValueError):
         # ValueError is for counts that contradict each other.
         return None

@@ -14,6 +14,7 @@ from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, PullRequestStatus, Task
 from linx.domain.delivery.result import AttentionItem, HeldEdit
+from linx.domain.delivery.spending import Spending
 from linx.domain.delivery.steering import Outlook, Receipt, TaskAction
 from linx.domain.events import (
     ApprovalDecided,
@@ -23,7 +24,6 @@ from linx.domain.events import (
     NoteLevel,
     SessionNote,
 )
-from linx.domain.delivery.spending import Spending
 from linx.presentation.payer import Payer
 from linx.presentation.wording import TABLES, Translator
 

@@ -16,7 +16,15 @@ from linx._util.json_data import WrongField, last_json_object
 from linx._util.tasks import AwakeTimer, awake_timeout
 from linx.domain.approval import Decider, Decision, Request, RequestOrigin
 from linx.domain.delivery import briefs
-from linx.domain.delivery.events import CheckEnded, NoticeKind, Phase, PhaseStarted, RunEvent, TaskParked, WorkerEvent
+from linx.domain.delivery.events import (
+    CheckEnded,
+    NoticeKind,
+    Phase,
+    PhaseStarted,
+    RunEvent,
+    TaskParked,
+    WorkerEvent,
+)
 from linx.domain.delivery.evidence import Attempt
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import NEEDS_A_PERSON, USAGE_LIMITS
@@ -84,7 +92,7 @@ class TaskTookTooLong(LinxError):
     """A Task has used up `max_task_minutes`."""
 
     def __init__(self, minutes: float | None) -> None:
-        super().__init__(f"It reached the limit of {minutes:g} minutes (--max-task-minutes).")
+        super().__init__(f"It reached its limit of work: --max-task-minutes {minutes:g}.")
 
 
 @attrs.define
@@ -161,7 +169,9 @@ class AgentRunner:
             # Only a turn shows it: two adapters of one name differ, and so do two gateways.
             last = [call for call in self.calls if call.engine == engine and not call.estimated]
             in_doubt = budget is not None and not (last and last[-1].measured)
-            can_ask = not is_spent(budget, self.calls) and await self._fallback.free_engine([engine])
+            can_ask = not is_spent(budget, self.calls) and await self._fallback.free_engine(
+                [engine]
+            )
             started = False
             try:
                 async with self._logged_session(step, engine) as worker:
@@ -379,11 +389,14 @@ class AgentRunner:
 
     @contextlib.asynccontextmanager
     async def _within_task_time(self, step: Step, worker: "WorkerSession") -> AsyncIterator[None]:
-        """Count the block as the Task's time, and interrupt it with TaskTookTooLong at the limit."""
+        """Count the block as the Task's time, and end it with TaskTookTooLong at the limit."""
         if (seconds := step.seconds_left) is None:
             yield
             return
-        tally, too_long = self._tallies[step.task_id], TaskTookTooLong(self._spec.options.max_task_minutes)
+        tally, too_long = (
+            self._tallies[step.task_id],
+            TaskTookTooLong(self._spec.options.max_task_minutes),
+        )
         if tally.seconds >= seconds:
             raise too_long
 
@@ -555,7 +568,11 @@ class AgentRunner:
 def _cannot_measure(call: AgentCall) -> str:
     """Say why a budget cannot hold for the engine of a call, and what to do."""
     model = call.model or "its model"
-    lack = f"no cost, and linx cannot price its tokens for {model}" if call.usage.total else "neither tokens nor a cost"
+    lack = (
+        f"no cost, and linx cannot price its tokens for {model}"
+        if call.usage.total
+        else "neither tokens nor a cost"
+    )
     return (
         f"--max-cost cannot hold: {call.engine.name} reports {lack}.\n"
         "Name another engine or model, or pass `--max-cost none` and use --max-minutes."

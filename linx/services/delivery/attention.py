@@ -36,7 +36,15 @@ from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResu
 from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import LinxError
-from linx.domain.events import EndReason, Event, NoteLevel, Refusal, SessionNote, SessionStarted, TurnEnded
+from linx.domain.events import (
+    EndReason,
+    Event,
+    NoteLevel,
+    Refusal,
+    SessionNote,
+    SessionStarted,
+    TurnEnded,
+)
 from linx.domain.report import LANDED
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock

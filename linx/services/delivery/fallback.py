@@ -78,7 +78,9 @@ class Fallback:
         """End the limits if all still hold after a wait, since a person has cut that short."""
         if await self.free_engine(engines) is None:
             limits = [self._limits[limit_id([engine])] for engine in engines]
-            self._limits |= {each.id: attrs.evolve(each, until=self._clock.now()) for each in limits}
+            self._limits |= {
+                each.id: attrs.evolve(each, until=self._clock.now()) for each in limits
+            }
             await self._store.delete(*limits)
 
     async def note_limit(self, engine: Engine, failure: AgentFailure) -> None:

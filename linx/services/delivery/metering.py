@@ -45,9 +45,9 @@ class CallLog:
         found = await self._store.recent(AgentCall, budget_id=budget_id)
         self.calls = {call.id: call for call in sorted(found, key=lambda call: call.created)}
 
-    def put(self, call: AgentCall) -> None:
-        """Count the call at once, and store it in the background."""
-        self.calls[call.id] = self._unsaved[call.id] = call
+    def put(self, call: AgentCall, *, if_killed: AgentCall | None = None) -> None:
+        """Count the call at once, and store it in the background, or else `if_killed`."""
+        self.calls[call.id], self._unsaved[call.id] = call, if_killed or call
         if self._writer is None or (self._writer.done() and not self._writer.exception()):
             self._writer = asyncio.create_task(self._write())
 
@@ -119,8 +119,9 @@ class CallMeter:
         elif isinstance(event, AssistantDelta | ThoughtDelta):
             turn.worked = True
         if (turn.worked, turn.dollars) != before:
-            # As it would stand if linx were killed now.
-            self._log.put(self._with_cut_turn())
+            # A turn that has no figure yet is unmeasured only if it never comes to its end.
+            cut = self._with_cut_turn()
+            self._log.put(cut if turn.dollars else self._call, if_killed=cut)
         return event
 
     def _estimate(self, context: int) -> None:

@@ -395,7 +395,9 @@ class DeliveryPath:
         if tally := self._agents.pop_tally(progress.task.id):
             usage, refusals = delivery.usage + tally.usage, delivery.refusals + tally.refusals
             seconds = delivery.seconds_worked + tally.seconds
-            delivery = attrs.evolve(delivery, usage=usage, refusals=refusals, seconds_worked=seconds)
+            delivery = attrs.evolve(
+                delivery, usage=usage, refusals=refusals, seconds_worked=seconds
+            )
         progress.delivery = delivery
         return delivery
 

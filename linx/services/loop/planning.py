@@ -147,7 +147,7 @@ class Planner:
             await self.services.sandbox.require(None if is_draft else self.folder)
 
     def _keep_options(self, earlier: Issue | None) -> None:
-        """Keep the other engines and the budgets of an unfinished run, unless they are named anew."""
+        """Keep an unfinished run's other engines and budgets, unless they are named anew."""
         kept = earlier.kept_options if earlier and earlier.unfinished else KeptOptions()
         if kept.fallback_engine == self.spec.engine:
             kept = attrs.evolve(kept, fallback_engine=None)
@@ -368,11 +368,11 @@ class Planner:
 
     @contextlib.asynccontextmanager
     async def _agents(self, spec: RunSpec) -> AsyncIterator[tuple[AgentRunner, RunSpec, str]]:
-        """Yield what calls the engines before the run, with its terms and the folder to start in."""
+        """Yield what calls the engines before the run, with its terms and its folder."""
         services, folder = self.services, self.folder
         async with contextlib.AsyncExitStack() as stack:
             if spec.options.sandbox and folder != spec.workspace:
-                # A draft is in linx's own folders, which the sandbox hides, and has nothing to read.
+                # A draft is in linx's own folders, which the sandbox hides. It is empty anyway.
                 folder = stack.enter_context(services.sandbox.empty_folder())
                 spec = attrs.evolve(spec, workspace=folder)
             spec = spec.showing(self.docs.outside)

@@ -22,7 +22,14 @@ from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Plan
 from linx.ports.loop_files import LoopFiles
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.driver import RunGoal, RunServices, agent_runner, drive_run, prove_all, settle_sandbox
+from linx.services.delivery.driver import (
+    RunGoal,
+    RunServices,
+    agent_runner,
+    drive_run,
+    prove_all,
+    settle_sandbox,
+)
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler

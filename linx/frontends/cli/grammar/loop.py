@@ -45,7 +45,9 @@ def _limit_or_none(text: str) -> float:
     try:
         return float("inf" if text.lower() == "none" else text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"needs a number such as 2.5, or none, not {text!r}") from None
+        raise argparse.ArgumentTypeError(
+            f"needs a number such as 2.5, or none, not {text!r}"
+        ) from None
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
