@@ -88,7 +88,7 @@ async def test_codex_reviews_and_takes_over_until_claudes_reset(cli, scripted):
     assert [list(map(str, each.reviewers)) for each in report.tasks] == [[codex], [codex]]
     assert [len(each.work[0].delivery.attempts) for each in report.tasks] == [1, 1]
     assert [e.kind for e in events if e.type == "run.notice"] == ["fallback", "engine_back"]
-    assert not [r for r in openai.requests() if "claude" in r["body"]["model"]]
+    assert not [r for r in openai.requests() if "claude" in r["model"]]
     calls = [*report.other_calls, *(c for each in report.work for c in each.delivery.calls)]
     assert [(call.phase, call.engine.name) for call in calls if call.measured and call.dollars] == [
         *(("probe", "claude"), ("probe", "codex")),
