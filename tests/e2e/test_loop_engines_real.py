@@ -100,6 +100,7 @@ async def test_codex_reviews_and_takes_over_until_claudes_reset(cli, scripted):
 
 @pytest.mark.parametrize("name", agent_names(among=("claude", "codex", "gemini")))
 async def test_the_budget_ends_a_turn_that_would_never_end(name, cli, scripted):
+    budget = {"claude": 0.15, "codex": 0.04, "gemini": 0.02}[name]
     steps = (shell(f"touch {number}.txt") for number in range(200))
     model = scripted(says("Task a:", *steps), counts_tokens=True)
     REAL_AGENTS[name].install(cli)
@@ -108,12 +109,11 @@ async def test_the_budget_ends_a_turn_that_would_never_end(name, cli, scripted):
         await connect(client, name, model)
 
         result = await client.loop.run_tasks(
-            cli.cwd, engine=name, options=RunOptions(max_cost=0.15 if name == "claude" else 0.04)
+            cli.cwd, engine=name, options=RunOptions(max_cost=budget)
         )
 
-    print(result.spending, len(list(cli.cwd.glob("*.txt"))))
     assert result.ending == "out_of_money"
-    assert result.spending.dollars == pytest.approx(0.15 if name == "claude" else 0.04, rel=0.4)
+    assert result.spending.dollars == pytest.approx(budget, rel=0.4)
     assert (cli.cwd / "0.txt").exists()
 
 

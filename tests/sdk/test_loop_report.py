@@ -95,9 +95,14 @@ async def test_the_command_gives_json_and_a_page_that_stands_alone(shop, night, 
         "tasks",
         "attention",
         "runs",
+        "otherCalls",
+        "spending",
     ]
     assert [t["outcome"] for t in report["tasks"]] == ["accepted", "untested", "failed", "pending"]
-    assert list(report["tasks"][0]) == ["task", "work", "outcome", "strength", "earlier"]
+    assert list(report["tasks"][0]) == [
+        *("task", "work", "outcome", "strength", "earlier"),
+        *("workers", "reviewers", "spending"),
+    ]
     assert [t["strength"] for t in report["tasks"]] == ["proven", "reviewed", None, None]
     [done] = report["tasks"][0]["work"]
     assert list(done) == ["delivery", "changes", "note", "seconds", "missing"]

@@ -56,7 +56,8 @@ def test_every_concern_and_strength_has_its_words():
 
 
 def test_only_what_passes_or_is_on_other_record_is_not_stored():
-    passing = {"quiet", "answer_invalid", "answer_void", "withheld"}
+    passing = {"quiet", "answer_invalid", "answer_void", "withheld", "others_wait"}
+    passing |= {"forge_down", "others_pushed", "fallback", "engine_back"}
 
     assert set(NOT_STORED) == passing | {"reopened", "shelved", "skipped", "edit_held"}
 

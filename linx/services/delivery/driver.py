@@ -161,7 +161,8 @@ async def drive_run(
     )
     confined, listed = bool(spec.options.sandbox), services.sandbox.config()
     if confined:
-        await services.sandbox.require(spec.workspace)
+        # A branch's folder is in the linx home, and is only ever shown at the project's path.
+        await services.sandbox.require(None if spec.project else spec.workspace)
     issue = issue and attrs.evolve(issue, sandbox=confined)
     backlog = RunBacklog(
         issue=issue,
