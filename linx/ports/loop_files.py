@@ -12,13 +12,14 @@ from linx.domain.loop.plan import SavedPlan
 
 
 class RunInProgress(LinxError):
-    def __init__(self, repo: str, holder: Holder | None) -> None:
+    def __init__(self, repo: str, holder: Holder | None, branch: str = "") -> None:
         self.holder = holder
         who = f"Process {holder.pid}" if holder else "Another process"
         since = f" since {holder.since:%Y-%m-%d %H:%M} UTC" if holder else ""
+        where, option = (f" on {branch}", f" --branch {branch}") if branch else ("", "")
         super().__init__(
-            f"{who} has held the loop of {repo}{since}. "
-            "Follow it with `linx loop watch`, or end it with `linx loop stop`."
+            f"{who} has held the loop of {repo}{where}{since}. "
+            f"Follow it with `linx loop watch{option}`, or end it with `linx loop stop{option}`."
         )
 
 
@@ -61,6 +62,9 @@ class LoopFiles(Protocol):
 
     def update_project(self, **keys: object) -> None:
         """Set top-level keys of `project.json`, named as they are there."""
+
+    def take_settings(self, other: "LoopFiles") -> None:
+        """Make `policy.json` and `project.json` the other folder's, but for the saved docs."""
 
     def default_checks(self) -> tuple[str, ...]:
         """Return the commands of `.helloagents/verify.yaml`, for Tasks that name none."""

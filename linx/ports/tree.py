@@ -2,7 +2,8 @@
 
 A snapshot holds tracked, uncommitted and untracked files, byte for byte, but neither ignored
 files, caches, `.helloloop/` nor what is `left_out`. Only `Repository.commit` touches the user's
-branch or index, and nothing touches the stash. Every failure is a TreeError.
+branch or index, a `Branch` moves only its own ref, and nothing touches the stash. Every failure is
+a TreeError.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +15,7 @@ from linx.domain.delivery.tree import (
     FileChange,
     Head,
     HeadMove,
+    HookCommands,
     IgnoredChanges,
     LeftOut,
     Merge,
@@ -99,6 +101,12 @@ class Worktree(Checkout, Protocol):
     def setting_up(self) -> AbstractAsyncContextManager[None]:
         """Let nothing that the block writes count as tampering, by any listing."""
 
+    def staged(self, base: Snapshot) -> AbstractAsyncContextManager[HookCommands]:
+        """Stage the change from `base` in the worktree's own git, for the repo's commit hooks.
+
+        The ignored files that are made during the block are deleted after it.
+        """
+
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         """Delete the ignored files made since `list_ignored`, and return what had happened.
 
@@ -110,8 +118,21 @@ class Worktree(Checkout, Protocol):
 class Repository(Checkout, Protocol):
     """The user's folder under git."""
 
+    @property
+    def as_branch(self) -> "Branch | None":
+        """The same object if this is a branch's folder, and None if it is the user's."""
+
     async def head(self) -> Head:
         """Return the branch and the commit that are checked out now."""
+
+    async def subjects(self) -> Sequence[str]:
+        """Return the subjects of the branch's latest commits, the newest first."""
+
+    async def commit_with(self, line: str) -> str | None:
+        """Return the newest of the branch's latest commits whose message has this line."""
+
+    async def try_signing(self) -> None:
+        """Raise TreeError if the user signs their commits and that does not work now."""
 
     async def head_moves(self) -> Sequence[HeadMove]:
         """Return the latest entries of HEAD's reflog, the newest first. There may be none."""
@@ -183,7 +204,8 @@ class Repository(Checkout, Protocol):
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         """Commit this change alone to the present branch, without hooks, and return the commit.
 
-        The user's staged and unstaged work stays as it was. Return None if the branch has the
+        It is the user's, and signed if they sign theirs.
+        Their staged and unstaged work stays as it was. Return None if the branch has the
         change already. Raise TreeError, with nothing changed, if it cannot be told apart from
         uncommitted work line by line, or would add a file that was ignored before.
         """
@@ -201,9 +223,63 @@ class Repository(Checkout, Protocol):
         """Remove this workspace's worktrees, those of a crashed run too. Hold the run's lock."""
 
 
+class Branch(Repository, Protocol):
+    """A branch, and a folder of linx's own that shows its tip and stands in for the user's.
+
+    The user's folder, index and HEAD are only read. Work arrives only by `commit`, so nothing is
+    swapped, shelved or landed here. A snapshot first follows a tip that has moved.
+    """
+
+    name: str
+    # The user's folder, where the dependencies and the ignored files for worktrees are.
+    project: str
+
+    async def is_new(self) -> bool:
+        """Return whether the branch does not exist yet. Its folder then shows where it starts."""
+
+    async def create(self) -> None:
+        """Make the branch, unless it exists."""
+
+    async def require_free(self) -> None:
+        """Raise TreeError if the user has the branch checked out, in any worktree."""
+
+    async def follow(self) -> Snapshot:
+        """Make the files those of the tip, whatever was written to them, and return them."""
+
+    async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
+        """Commit a change on top of the tip, without hooks. Return None if it changes nothing.
+
+        Raise BranchMoved unless the tip has the files `before` at the moment that it is moved.
+        """
+
+    async def take_docs(self, path: str, files: Sequence[str]) -> str:
+        """Return the path in this folder and its worktrees of the user's docs at `path`.
+
+        `files` are those docs in the user's folder. They are copied to DOCS_COPY, unless the
+        branch has them or began with them. With none, an earlier copy stands.
+        """
+
+    async def installed_for(self) -> Snapshot:
+        """Return the tip's files with the manifests and lockfiles of the user's own HEAD."""
+
+
 class Trees(Protocol):
     async def open(self, workspace: str) -> WorkingTree:
         """Open the workspace's files, with or without git. That writes nothing."""
 
     async def repository(self, workspace: str) -> Repository | None:
         """Return the same object as `open`, or None if the folder is not under git."""
+
+    def branch_folder(self, workspace: str, name: str) -> str:
+        """Return the folder for a branch of a repo, which need not exist, or raise BadInput."""
+
+    def branch_names(self, workspace: str) -> Sequence[str]:
+        """Return the branches that have a folder and were last run from this one, sorted."""
+
+    def is_branch_folder(self, workspace: str) -> bool: ...
+
+    async def prepare_branch(self, workspace: str, name: str) -> Branch:
+        """Open a branch's folder, at its tip. Hold that folder's lock. No ref is made or moved.
+
+        A new branch starts from the one remote's branch of its name, or else from HEAD.
+        """

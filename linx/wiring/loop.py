@@ -10,6 +10,7 @@ from linx.adapters.dependencies.copies import CopiedDependencies
 from linx.adapters.dependencies.local import LocalDependencies
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
+from linx.adapters.git.branches import branches_in, record_at
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
 from linx.adapters.helloloop.repo_files import HelloLoopFolders
@@ -97,7 +98,10 @@ class LoopWiring:
 
     def _installed(self, workspace: str, confined: bool) -> LocalDependencies:
         kind = CopiedDependencies if confined else LocalDependencies
-        return kind(self._core.homes, self._core.env, workspace)
+        homes, env = self._core.homes, self._core.env
+        if record := record_at(branches_in(homes.linx), workspace):
+            return kind(homes, env, record.project, workspace)
+        return kind(homes, env, workspace)
 
     @property
     def _services(self) -> RunServices:

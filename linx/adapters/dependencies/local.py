@@ -36,9 +36,12 @@ _OWN_VENV = (
 class LocalDependencies:
     """`InstalledDependencies` has the promises. `env` is what linx started with."""
 
-    def __init__(self, homes: Homes, env: Mapping[str, str], workspace: str) -> None:
+    def __init__(
+        self, homes: Homes, env: Mapping[str, str], workspace: str, branch_folder: str = ""
+    ) -> None:
+        """Use the user's `workspace`. A run in a `branch_folder` keeps its notes apart."""
         self._workspace, self._env, self._home = Path(workspace), env, Path(homes.user)
-        self._folder = Path(homes.linx, "environments", key_of(workspace))
+        self._folder = Path(homes.linx, "environments", key_of(branch_folder or workspace))
         self._guard = EnvironmentGuard(self._workspace, self._folder / "notes.json")
         self._guarding = threading.Lock()
 

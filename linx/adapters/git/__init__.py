@@ -14,6 +14,9 @@ user's index, branches and settings play no part. GitRepository runs each of the
 - `swaps` shows other files in a folder for a moment, with a journal that outlives a kill.
 - `ignored` lists the files that no snapshot holds, and tells an install from an edit by hand.
 - `commits` reads the user's branch, and commits one difference to it, if need be line by line.
+- `commit_hooks` stages a worktree's change for the repository's hooks, which the caller runs.
+
+`branches.GitBranch` is a GitRepository for `--branch`: its folder is linx's own, and follows a ref.
 
 `turns.GitTurnRepository` is the same for a Session's `/undo`. It has an index and objects of its
 own, takes in no secrets file, and writes nothing to the user's repository.

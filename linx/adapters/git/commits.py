@@ -10,6 +10,7 @@ import itertools
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -17,10 +18,14 @@ from pathlib import Path
 from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths, in_thread, stamp_of
 from linx.adapters.git.landing import write_files
 from linx.adapters.git.objects import LINK, SUBMODULE, Difference, Objects, Version, as_message
-from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TreeError, name_some
+from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TreeError, UnfitToCommit, name_some
 
 _MOST_MOVES = 500
 _POLL_SECONDS = 0.5
+_SUBJECTS = 50
+_SEARCHED = 1000
+# Time for a passphrase or a touch of a key, if the user is there.
+SIGNING_TIME_LIMIT = 120
 
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
@@ -83,25 +88,18 @@ def commit(
     if not (change := objects.differences(before, after)):
         return None
     _require_committable(repo, change)
-    changes_rules = any(each.path.rpartition("/")[2] == ".gitignore" for each in change)
-    secrets = unignored if changes_rules else []
-    if exposed := tuple(sorted({*secrets, *_ignored_until_now(objects, before, change)})):
-        raise TreeError(
-            f"The change stops ignoring {name_some(exposed)}, which may be private. "
-            "Look at .gitignore, then commit by hand."
-        )
+    require_no_secrets(objects, before, change, unignored)
     tip = git.resolve("HEAD")
     committed = git.resolve("HEAD^{tree}") or git.line("mktree")
-    old = _as_git_would_add(objects, committed, [Difference(d.path, d.new, d.old) for d in change])
-    new = _as_git_would_add(objects, committed, change)
+    old = as_git_would_add(objects, committed, [Difference(d.path, d.new, d.old) for d in change])
+    new = as_git_would_add(objects, committed, change)
     tree = _merged(objects, old, new, onto=committed)
     if tree == committed:
         return None
     staged = _staged(repo)
     restaged = _merged(objects, committed, tree, onto=staged)
     objects.publish()
-    parent = ["-p", tip] if tip else []
-    made = _as_the_user(git).line("commit-tree", *parent, tree, stdin=as_message(message))
+    made = commit_tree(git, tree, message, tip)
     # The index first: a crash then leaves the change staged, where the other order would leave
     # its reversal staged.
     _stage(git, objects.differences(staged, restaged))
@@ -111,6 +109,79 @@ def commit(
         _stage(git, objects.differences(restaged, staged))
         raise
     return made
+
+
+def commit_tree(git: Git, tree: str, message: str, *parents: str | None) -> str:
+    """Make a commit as the user, signed if they sign theirs. No ref is moved."""
+    options = [word for parent in parents if parent for word in ("-p", parent)]
+    git, stdin = _as_the_user(git), as_message(message)
+    if not _signs(git):
+        return git.line("commit-tree", *options, tree, stdin=stdin)
+    try:
+        # Unlike `git commit`, this does not read the setting itself.
+        made = git.run("commit-tree", "-S", *options, tree, stdin=stdin, timeout=SIGNING_TIME_LIMIT)
+    except (GitFailed, subprocess.TimeoutExpired) as error:
+        silent = f"the signer gave no answer in {SIGNING_TIME_LIMIT} s"
+        cause = error.stderr if isinstance(error, GitFailed) else silent
+        raise TreeError(
+            f"git cannot sign a commit, and commit.gpgSign asks for that: {cause}. Unlock your "
+            "key in its agent, or correct user.signingKey. Then run the command again."
+        ) from error
+    return made.decode().strip()
+
+
+def try_signing(git: Git) -> None:
+    """Sign a commit that nothing will point to, if the user signs theirs."""
+    if _signs(git):
+        commit_tree(git, git.line("mktree"), "Can linx sign?")
+
+
+def subjects(git: Git, tip: str) -> list[str]:
+    """Return the latest subjects, the newest first, but for those that git itself wrote."""
+    options = (f"-{_SUBJECTS}", "--no-merges", "--no-show-signature", "--encoding=UTF-8")
+    found = git.fields("log", *options, "--format=%s", tip, "--") if tip else []
+    return [each for each in found if not re.match(r'(Revert|Reapply) "|(fixup|squash)! ', each)]
+
+
+def commit_with(git: Git, tip: str, line: str) -> str | None:
+    """Return the newest of a branch's latest commits whose message has this line."""
+    options = (f"-{_SEARCHED}", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%B")
+    messages = (each.split("\n") for each in git.fields("log", *options, tip, "--")) if tip else ()
+    return next((lines[0] for lines in messages if line in lines), None)
+
+
+def checked_out_in(repo: RepoPaths, ref: str) -> str | None:
+    """Return the folder in which the user has a branch checked out, or is rebasing it."""
+    folder = ""
+    for field in repo.git.line("worktree", "list", "--porcelain", "-z").split("\0"):
+        key, _, value = field.partition(" ")
+        folder = value if key == "worktree" else folder
+        if (key, value) == ("branch", ref) and os.path.isdir(folder):
+            return folder
+    for own_dir in (repo.common_dir, *repo.common_dir.glob("worktrees/*")):
+        for file in own_dir.glob("rebase-*/head-name"):
+            if os.fsdecode(file.read_bytes()).strip() == ref:
+                return f"a rebase of {repo.root}"
+    return None
+
+
+def require_no_secrets(
+    objects: Objects, before: Snapshot, change: Sequence[Difference], unignored: Sequence[str]
+) -> None:
+    secrets = unignored if any(map(_has_rules, change)) else ()
+    if exposed := tuple(sorted({*secrets, *_ignored_until_now(objects, before, change)})):
+        raise UnfitToCommit(
+            f"The change stops ignoring {name_some(exposed)}, which may be private.",
+            "Look at .gitignore, then commit by hand.",
+        )
+
+
+def require_outside_submodules(git: Git, tip: str, change: Sequence[Difference]) -> None:
+    entries = (entry for entry in git.fields("ls-tree", "-r", tip) if entry.startswith(SUBMODULE))
+    for folder in (entry.partition("\t")[2] for entry in entries):
+        if any(Path(each.path).is_relative_to(folder) for each in change):
+            cause = f"The change reaches into the repository {folder}."
+            raise UnfitToCommit(cause, "Commit it by hand.")
 
 
 def as_committed(objects: Objects, onto: Snapshot, commit: str, paths: Collection[str]) -> Snapshot:
@@ -131,6 +202,31 @@ def as_committed(objects: Objects, onto: Snapshot, commit: str, paths: Collectio
         git.run("read-tree", onto)
         git.update_index("--force-remove", "--stdin", entries=(d.path for d in taken))
         git.update_index("--add", "--replace", "--stdin", entries=written)
+        return git.line("write-tree")
+
+
+def with_submodules(objects: Objects, onto: Snapshot, change: Sequence[Difference]) -> Snapshot:
+    """Return `onto` with the files of the submodules that a change between two commits moves.
+
+    They come from the user's own clone of each. One that lacks the commit is left empty.
+    """
+    if not (moved := [d for d in change if SUBMODULE in (d.old.mode, d.new.mode)]):
+        return onto
+    with tempfile.TemporaryDirectory(dir=objects.folder) as folder:
+        (files := Path(folder, "files")).mkdir()
+        git = objects.git.at(files, GIT_WORK_TREE=files, GIT_INDEX_FILE=Path(folder, "ours"))
+        git.run("read-tree", onto)
+        for each in moved:
+            if each.old.mode == SUBMODULE:
+                old = git.fields("ls-files", "--", f":(literal){each.path}/")
+                git.update_index("--force-remove", "--stdin", entries=old)
+            clone = objects.repo.root / each.path
+            inner = objects.repo.git.at(clone, GIT_INDEX_FILE=Path(folder, "theirs"))
+            is_there = each.new.mode == SUBMODULE and (clone / ".git").exists()
+            if is_there and inner.resolve(f"{each.new.blob}^{{commit}}"):
+                inner.using("core.splitIndex=false").run("read-tree", each.new.blob)
+                inner.run("checkout-index", "--all", f"--prefix={files / each.path}/")
+        git.run("add", "--force", "--ignore-removal", ".")
         return git.line("write-tree")
 
 
@@ -176,7 +272,7 @@ def _has_rules(difference: Difference) -> bool:
     return os.path.basename(difference.path) == ".gitignore"
 
 
-def _as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference]) -> str:
+def as_git_would_add(objects: Objects, tree: str, change: Sequence[Difference]) -> str:
     """Return `tree` with a change made, after the repository's filters and line-end rules."""
     written = [difference for difference in change if difference.new.exists]
     with tempfile.TemporaryDirectory() as folder:
@@ -215,6 +311,10 @@ def _merged(objects: Objects, base: str, result: str, *, onto: str) -> str:
             "Commit the two together by hand."
         )
     return objects.with_versions(merge.snapshot, settled)
+
+
+def _signs(git: Git) -> bool:
+    return git.line("config", "--type=bool", "commit.gpgSign", ok=(1,)) == "true"
 
 
 def _as_the_user(git: Git) -> Git:

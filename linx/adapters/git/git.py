@@ -79,6 +79,7 @@ class Git:
         ok: tuple[int, ...] = (),
         into: IO[bytes] | None = None,
         warnings: list[str] | None = None,
+        timeout: float | None = None,
     ) -> bytes:
         """Run a command and return its output. `ok` has other exit codes that are answers."""
         for _ in range(_MOST_TRIES):
@@ -91,6 +92,7 @@ class Git:
                 stderr=subprocess.PIPE,
                 # Out of reach of Ctrl+C, which would leave its lock files behind.
                 start_new_session=True,
+                timeout=timeout,
                 check=False,
             )
             # Whatever uses an index may map a file that is as new as it, and dies if that shrinks.

@@ -9,11 +9,12 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
 from linx._util.paths import path_digest
-from linx.adapters.git import commits, landing
+from linx.adapters.git import commit_hooks, commits, landing
 from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
@@ -26,6 +27,7 @@ from linx.domain.delivery.tree import (
     FileChange,
     Head,
     HeadMove,
+    HookCommands,
     IgnoredChanges,
     LeftOut,
     Merge,
@@ -36,7 +38,11 @@ from linx.domain.delivery.tree import (
     is_live_file,
 )
 
+if TYPE_CHECKING:
+    from linx.ports.tree import Branch
+
 _LONGEST_REF_NAME = 200
+_START = "Files at the start of the Task"
 _DATABASES = (".db", ".sqlite", ".sqlite3")
 
 
@@ -122,10 +128,47 @@ class GitWorktree(_GitFiles):
     # Whether its last borrower tidied it up, so that it need not be looked at again.
     tidied = False
 
+    def __init__(self, objects: Objects, index: Index, head: Callable[[], Head]) -> None:
+        """Use this index. `head` gives the branch and the commit that the work is for."""
+        super().__init__(objects, index, index.file.parent / "aside")
+        self._head = head
+
     async def reset(
         self, snapshot: Snapshot, *, untouched: bool = False, copy: Sequence[str] = ()
     ) -> None:
-        await in_thread(_fill_worktree, self._objects, self._index, snapshot, copy, untouched)
+        await in_thread(self._reset, snapshot, copy, untouched)
+
+    def _reset(self, snapshot: Snapshot, copy: Sequence[str], untouched: bool) -> None:
+        if not (self._index.root / ".git").is_file():
+            remove_folder(self._index.root)
+        fill_worktree(self._objects, self._index, snapshot, self._head().commit, copy, untouched)
+
+    @contextlib.asynccontextmanager
+    async def staged(self, base: Snapshot) -> AsyncIterator[HookCommands]:
+        repo, root = self._objects.repo, self._index.root
+        folder = await in_thread(commit_hooks.hooks_folder, repo)
+        commands = commit_hooks.commands_for(repo, folder, root)
+        if commands == HookCommands():
+            yield commands
+            return
+        await in_thread(self._stage, base)
+        listing, own_dir = await self.list_ignored(), self._index.file.with_name("git")
+        copies = await in_thread(commit_hooks.provide_hooks, repo, folder, root, own_dir)
+        try:
+            yield commands
+        finally:
+            for copy in copies:
+                copy.unlink(missing_ok=True)
+        if made := (await self.ignored_changes(listing)).made:
+            await in_thread(self._swaps.discard, [repo.prefix + path for path in made])
+
+    def _stage(self, base: Snapshot) -> None:
+        head, own_dir = self._head(), self._index.file.with_name("git")
+        self._index.snapshot()
+        commit_hooks.check_out(
+            own_dir, head.branch, self._objects.commit(base, _START, head.commit)
+        )
+        shutil.copy2(self._index.file, own_dir / "index")
 
     @contextlib.asynccontextmanager
     async def setting_up(self) -> AsyncIterator[None]:
@@ -150,15 +193,12 @@ class GitRepository(_GitFiles):
 
     def __init__(self, repo: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
         """Open it, with `folder` for linx's own data. `hidden` folders stay out of snapshots."""
-        objects = Objects(repo, folder / "git")
+        self._objects = Objects(repo, folder / "git")
         inside = (path for path in hidden if path.is_relative_to(repo.root))
         self._hidden = [f"{path.relative_to(repo.root)}/" for path in inside]
-        # Beside the repository's own data, which is on the same disk and moves along with it.
-        journals = repo.own_dir / "linx" / path_digest(repo.prefix)[:8]
+        journals = self._journal_folder()
         aside, self._reversal_file = journals / "aside", journals / "reversal.json"
-        super().__init__(
-            objects, self._index_class(objects, repo.root, folder, self._hidden), aside
-        )
+        super().__init__(self._objects, self._new_index(folder), aside)
         self._rescues: list[Rescue] = []
         self._reversing = False
         self._knows_secrets = False
@@ -166,6 +206,18 @@ class GitRepository(_GitFiles):
         self._folder, self._pool = folder, folder / "worktrees"
         self._worktrees: list[GitWorktree] = []
         self._idle: list[GitWorktree] = []
+
+    def _new_index(self, folder: Path) -> Index:
+        return self._index_class(self._objects, self._objects.repo.root, folder, self._hidden)
+
+    def _journal_folder(self) -> Path:
+        # Beside the repository's own data, which is on the same disk and moves along with it.
+        repo = self._objects.repo
+        return repo.own_dir / "linx" / path_digest(repo.prefix)[:8]
+
+    @property
+    def as_branch(self) -> "Branch | None":
+        return None
 
     @property
     def left_out(self) -> LeftOut:
@@ -191,7 +243,21 @@ class GitRepository(_GitFiles):
         return await super().snapshot() if released else snapshot
 
     async def head(self) -> Head:
-        return await in_thread(commits.head, self._objects.repo.git)
+        return await in_thread(self._head)
+
+    def _head(self) -> Head:
+        return commits.head(self._objects.repo.git)
+
+    async def subjects(self) -> Sequence[str]:
+        git = self._objects.repo.git
+        return await in_thread(lambda: commits.subjects(git, self._head().commit))
+
+    async def commit_with(self, line: str) -> str | None:
+        git = self._objects.repo.git
+        return await in_thread(lambda: commits.commit_with(git, self._head().commit, line))
+
+    async def try_signing(self) -> None:
+        await in_thread(commits.try_signing, self._objects.repo.git)
 
     async def head_moves(self) -> Sequence[HeadMove]:
         return await in_thread(commits.head_moves, self._objects.repo.git)
@@ -332,7 +398,7 @@ class GitRepository(_GitFiles):
 
     async def _new_worktree(self) -> GitWorktree:
         index = await in_thread(_reserve_worktree, self._objects, self._pool, self._hidden)
-        self._worktrees.append(GitWorktree(self._objects, index, index.file.parent / "aside"))
+        self._worktrees.append(GitWorktree(self._objects, index, self._head))
         return self._worktrees[-1]
 
     def _rescue(self, paths: Sequence[str], snapshot: Snapshot) -> None:
@@ -369,10 +435,18 @@ def _reserve_worktree(objects: Objects, pool: Path, hidden: Sequence[str]) -> In
     return Index(objects, place / "files" / objects.repo.root.name, place, hidden)
 
 
-def _fill_worktree(
-    objects: Objects, index: Index, snapshot: Snapshot, copy: Sequence[str], untouched: bool
+def fill_worktree(
+    objects: Objects,
+    index: Index,
+    snapshot: Snapshot,
+    tip: str,
+    copy: Sequence[str] = (),
+    untouched: bool = False,
 ) -> None:
-    """Make a worktree's files equal to a snapshot, creating the worktree on first use."""
+    """Make a worktree's files equal to a snapshot, on top of the history up to the commit `tip`.
+
+    The first use creates the worktree.
+    """
     repo = objects.repo
     own_dir = index.file.with_name("git")
     if not (index.root / ".git").is_file():
@@ -390,7 +464,7 @@ def _fill_worktree(
         index.forget_walk()
     (index.root / repo.prefix).mkdir(parents=True, exist_ok=True)
     # The worker's own `git status` and `git diff` then show its work and nothing else.
-    start = objects.commit(snapshot, "Files at the start of the Task", repo.git.resolve("HEAD"))
+    start = objects.commit(snapshot, _START, tip)
     (own_dir / "HEAD").write_text(start + "\n")
     shutil.copy2(index.file, own_dir / "index")
 
@@ -409,8 +483,7 @@ def _create_worktree(objects: Objects, index: Index, own_dir: Path, snapshot: Sn
         "objects/info/alternates": f"{objects.folder / 'objects'}\n",
         "packed-refs": repo.git.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds),
     }
-    for folder in (own_dir, index.root):
-        remove_folder(folder)
+    remove_folder(own_dir)
     private_folder(own_dir / "refs")
     for name, content in files.items():
         private_folder((own_dir / name).parent)
@@ -418,7 +491,7 @@ def _create_worktree(objects: Objects, index: Index, own_dir: Path, snapshot: Sn
     (own_dir / "info/exclude").symlink_to(repo.common_dir / "info/exclude")
     if (repo.common_dir / "shallow").exists():
         shutil.copy(repo.common_dir / "shallow", own_dir)
-    index.root.mkdir(parents=True)
+    index.root.mkdir(parents=True, exist_ok=True)
     index.overwrite(snapshot)
     (index.root / ".git").write_bytes(os.fsencode(f"gitdir: {own_dir}\n"))
 

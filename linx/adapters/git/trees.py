@@ -9,14 +9,24 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from linx.adapters.git.git import find_repository, in_thread, locked
+from linx.adapters.git import branches
+from linx.adapters.git.git import RepoPaths, find_repository, in_thread, locked
 from linx.adapters.git.index import SETTLED_NS
 from linx.adapters.git.objects import LARGEST_TEXT
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
 from linx.adapters.system.untrusted import lies_in
 from linx.domain.config import Homes
-from linx.domain.delivery.tree import CACHES, ChangeKind, FileChange, LeftOut, Snapshot, TreeError
+from linx.domain.delivery.tree import (
+    CACHES,
+    DOCS_COPY,
+    ChangeKind,
+    FileChange,
+    LeftOut,
+    Snapshot,
+    TreeError,
+)
+from linx.domain.errors import BadInput
 
 MOST_FILES = 200_000
 _LARGEST_READ = 16 * 2**20
@@ -138,6 +148,7 @@ class LocalTrees:
     ) -> None:
         """Set up the folders. `loop_folder` returns a workspace's `.helloloop/` folder."""
         self._folder = homes.linx.resolve() / "trees"
+        self._branches = branches.branches_in(homes.linx)
         self._homes = [homes.linx.resolve(), homes.solid.resolve() / "auth"]
         self._env, self._loop_folder = env, loop_folder
         self._repositories: dict[Path, GitRepository] = {}
@@ -151,6 +162,8 @@ class LocalTrees:
             if known.git_folder.exists():
                 return known
             del self._repositories[path]
+        if place := branches.place_of(self._branches, path):
+            return self._repositories.setdefault(path, await in_thread(self._branch, place, path))
         own = self._folder / key_of(path)
         hidden = [*self._homes, Path(self._loop_folder(str(path)))]
         # A plain folder is looked at again each time, as a Task may have run `git init`.
@@ -161,3 +174,43 @@ class LocalTrees:
     async def repository(self, workspace: str) -> GitRepository | None:
         tree = await self.open(workspace)
         return tree if isinstance(tree, GitRepository) else None
+
+    def branch_folder(self, workspace: str, name: str) -> str:
+        return str(branches.folder_for(self._branches, self._repo_for_branch(workspace), name))
+
+    def branch_names(self, workspace: str) -> Sequence[str]:
+        records = (branches.record_at(self._branches, place) for place in self._branches.glob("*"))
+        return sorted(each.name for each in records if each and each.project == workspace)
+
+    def is_branch_folder(self, workspace: str) -> bool:
+        return branches.place_of(self._branches, workspace) is not None
+
+    async def prepare_branch(self, workspace: str, name: str) -> branches.GitBranch:
+        repo = await in_thread(self._repo_for_branch, workspace)
+        path = await in_thread(branches.folder_for, self._branches, repo, name)
+        place = branches.place_of(self._branches, path)
+        assert place is not None
+        await in_thread(branches.write_record, place, repo, name)
+        self._repositories[path] = branch = await in_thread(self._branch, place, path)
+        await branch.require_free()
+        await branch.follow()
+        return branch
+
+    def _repo_for_branch(self, workspace: str) -> RepoPaths:
+        """Return the user's repository, given their folder or that of one of its branches."""
+        record = branches.record_at(self._branches, workspace)
+        path = Path(record.project if record else workspace)
+        if repo := path.is_dir() and find_repository(path.resolve(), self._env):
+            return repo
+        raise BadInput(f"{path} is not under git, so it has no branches. Run `git init` there.")
+
+    def _branch(self, place: Path, folder: Path) -> branches.GitBranch:
+        record = branches.record_at(self._branches, folder)
+        project = Path(record.project if record else place / "nowhere")
+        if not (repo := project.is_dir() and find_repository(project, self._env)):
+            raise TreeError(
+                f"{folder} shows a branch of a repo that has moved or is gone. "
+                "Run the command in the repo, with --branch."
+            )
+        loop_folders = (Path(self._loop_folder(str(project))), (project / DOCS_COPY).parent)
+        return branches.GitBranch(repo, place, folder, [*self._homes, *loop_folders])

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
+from linx.adapters.git.branches import branches_in, place_of, record_at
 from linx.adapters.helloloop.backlog_file import BacklogFile
 from linx.adapters.helloloop.verify_file import read_commands
 from linx.adapters.system.config import (
@@ -37,6 +38,7 @@ from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import PROJECT_KEYS, Policy, Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import SavedPlan
+from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import from_json, to_json
 
 T = TypeVar("T")
@@ -72,11 +74,17 @@ class HelloLoopFolders:
 
     def __init__(self, linx_home: Path) -> None:
         self._drafts = linx_home / "loop" / "drafts"
+        self._branches = branches_in(linx_home)
         self._name = FOLDER
         self._name_in: dict[str, str] = {}
         self._ids = linx_home / "loop" / "repo-ids"
 
     def of(self, repo: str) -> "HelloLoopFiles":
+        if place_of(self._branches, repo):
+            # Runs on several branches must not share a folder that `--config-dir` names.
+            record = record_at(self._branches, repo)
+            users = Path(record.project) if record else None
+            return HelloLoopFiles(Path(repo), FOLDER, self.repo_id, users)
         return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self.repo_id)
 
     def repo_id(self, repo: str) -> str:
@@ -116,8 +124,11 @@ class HelloLoopFolders:
 class HelloLoopFiles:
     """One repo's `.helloloop/` folder. `ports.loop_files.LoopFiles` has the promises."""
 
-    def __init__(self, repo: Path, name: str, id_of: Callable[[str], str]) -> None:
-        self._repo, self._id_of = repo, id_of
+    def __init__(
+        self, repo: Path, name: str, id_of: Callable[[str], str], users: Path | None = None
+    ) -> None:
+        """Open it. `users` is the user's folder, if `repo` is a branch's."""
+        self._repo, self._id_of, self._users = repo, id_of, users
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -185,8 +196,21 @@ class HelloLoopFiles:
         replace_text(self._make(self._folder) / "project.json", text)
         _ignore_state(self._folder, self._untouched())
 
+    def take_settings(self, other: LoopFiles) -> None:
+        docs = self.project().required_docs
+        # Read there first, so that an error names the file that the user wrote.
+        other.policy(), other.project()
+        for name in ("policy.json", "project.json"):
+            if (source := Path(other.folder, name)).exists():
+                with writing(target := self._make(self._folder) / name):
+                    target.write_bytes(read_bytes(source))
+            else:
+                (self._folder / name).unlink(missing_ok=True)
+        self.update_project(requiredDocs=list(docs))
+
     def default_checks(self) -> tuple[str, ...]:
-        folders = _named_like(self._repo, r"\.helloagents?")
+        repos = filter(None, (self._users, self._repo))
+        folders = [each for repo in repos for each in _named_like(repo, r"\.helloagents?")]
         paths = [path for folder in folders for path in _named_like(folder, r"verify\.ya?ml")]
         commands = [command for path in paths for command in read_commands(path)]
         if not commands:

@@ -90,7 +90,7 @@ every such change.
 or this folder's absolute path.
 - If a check itself is wrong, so that no right work could pass it, do not work around it. End with \
 {"dispute": {"check": "the command", "reason": "why"}}, and a review judges that.
-- Do not commit, push, publish, use sudo or discard work with git. Keep out of .git and .helloloop.
+- Do not commit, push, publish, use sudo or discard work with git. Leave .git and .helloloop alone.
 - Move and delete files with plain mv and rm. Keep scratch files in this folder, and delete them.
 - Only the checks and the review make the Task done. End with what you changed, in a few lines and \
 without pleasantries."""

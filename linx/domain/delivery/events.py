@@ -31,6 +31,7 @@ class Phase(StrEnum):
     GATE = "gate"
     COUNTER_CHECK = "counter_check"
     BISECT = "bisect"
+    HOOKS = "hooks"
 
 
 @attrs.frozen(kw_only=True)

@@ -165,6 +165,7 @@ class Fault(StrEnum):
     WOULD_NOT_LAND = "would_not_land"
     DISPUTE_UPHELD = "dispute_upheld"
     TOO_LONG = "too_long"
+    HOOK_REFUSED = "hook_refused"
 
 
 @attrs.frozen(kw_only=True)

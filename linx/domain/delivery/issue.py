@@ -252,6 +252,8 @@ class Delivery(Record):
     # Doubtful changes to tests that failed work left in the folder, for the next review to judge.
     unshelved: tuple[Suspect, ...] = ()
     commit: str | None = None
+    # The message for that commit, while it is `landing`.
+    message: str = ""
     # Names the ignored files that were there before the work.
     ignored_before: str | None = None
     # What the Task broke elsewhere after it was accepted. It has to repair that too.

@@ -147,6 +147,9 @@ class Status:
     stage: str = "idle"
     message: str = ""
     updated_at: datetime | None = None
+    # If `repo` is a branch's folder, that branch and the user's own folder.
+    branch: str = ""
+    project: str = ""
     attention: tuple[AttentionItem, ...] = ()
     pull_request: PullRequestStatus | None = None
 
@@ -175,6 +178,8 @@ class Reversal:
     checkpoint: str
     # The Task's own commit, which stays on the branch.
     commit: str | None
+    # On a run's own branch, the commit that this reversal is.
+    new_commit: str | None = None
 
 
 class NoRun(LinxError):

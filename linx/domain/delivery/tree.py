@@ -25,6 +25,9 @@ CACHES = (
 # An untracked file of more bytes than this stays out of the snapshots, and so out of `.git`.
 LARGEST_FILE = 50 * 2**20
 
+# Where a run on a branch keeps the docs that the branch lacks. No snapshot holds this folder.
+DOCS_COPY = ".helloloop/docs"
+
 SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
 _LOG_OR_DATABASE = re.compile(r"(\.log(\.\d+)?|\.(db|sqlite3?)(-wal|-shm|-journal)?)$")
 _LIVE_NAME = re.compile(
@@ -122,6 +125,18 @@ class HeadMove:
 
 
 @attrs.frozen(kw_only=True)
+class HookCommands:
+    """The command lines that run a repo's commit hooks in a worktree. Empty if there is no hook.
+
+    `pre_commit` prints the paths that are staged afterwards. `message` takes the message as one
+    more argument, and prints it as the hooks left it. What the hooks say goes to stderr.
+    """
+
+    pre_commit: tuple[str, ...] = ()
+    message: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class PendingReversal:
     """An undo or a redo that has begun. It takes the files from `before` to `after`."""
 
@@ -204,3 +219,18 @@ class EditedMeanwhile(TreeError):
             f"Stopped rather than overwrite your edits to {name_some(paths)}. "
             "Move them aside or take them back, then run the command again."
         )
+
+
+class BranchMoved(TreeError):
+    """Someone else moved a branch that was about to get a commit. Nothing was changed."""
+
+    def __init__(self, branch: str) -> None:
+        super().__init__(f"The branch {branch} moved meanwhile. Run the command again.")
+
+
+class UnfitToCommit(TreeError):
+    """A change that linx does not commit, for the `cause` that a worker can be told."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        self.cause = cause
+        super().__init__(f"{cause} {remedy}")

@@ -48,8 +48,14 @@ class RunSpec:
 
     @property
     def wants_worktrees(self) -> bool:
-        """Whether Tasks get worktrees where they can: to run side by side, confined, or parked."""
-        return self.options.jobs > 1 or bool(self.options.sandbox or self.options.worktrees)
+        """Whether Tasks get worktrees where they can: to run side by side, confined, or parked.
+
+        So they do on a branch, and for commit hooks.
+        """
+        options = self.options
+        return options.jobs > 1 or bool(
+            options.sandbox or options.worktrees or options.branch or options.hooks
+        )
 
     def showing(self, outside_docs: tuple[str, ...]) -> "RunSpec":
         """Return the terms under which confined agents and checks can read these files."""

@@ -131,6 +131,8 @@ class Plan:
     payers: Mapping[str, str] = attrs.field(factory=dict)
     # The dollars that already count against `options.max_cost`.
     spent: float = 0
+    # The user's folder, if `repo` is a branch's folder that stands in for it.
+    project: str = ""
 
     @property
     def digest(self) -> str:

@@ -14,7 +14,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import engines, run_pages, tables
+from linx.presentation.wording import branches, engines, run_pages, tables
 
 
 class Language(StrEnum):
@@ -22,7 +22,7 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = tables.WORDS | payer.WORDS | run_pages.WORDS | engines.WORDS
+_PAIRS = tables.WORDS | payer.WORDS | run_pages.WORDS | engines.WORDS | branches.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

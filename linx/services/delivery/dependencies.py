@@ -54,11 +54,16 @@ class Dependencies:
         workspace, folder = self._workspace, self._spec.workspace
         await self.repair(last=True)
         first = min(accepted, key=lambda each: each.ended, default=None)
-        if first and first.base and self._spec.issue_id and await workspace.has_snapshots_of(first):
+        if workspace.on_branch:
+            # What earlier nights added to the branch was never installed in the user's folder.
+            self._start = await workspace.on_branch.installed_for()
+        elif (
+            first and first.base and self._spec.issue_id and await workspace.has_snapshots_of(first)
+        ):
             self._start = first.base
         else:
             self._start = await workspace.tree.snapshot()
-        if self._spec.wants_worktrees:
+        if self._spec.wants_worktrees and not workspace.on_branch:
             # The user's folder is the measure for a worktree, so it gets the same interpreter.
             self._agents.folder_env[folder] = await self._installed.variables(folder)
         try:
@@ -95,6 +100,8 @@ class Dependencies:
     async def lacking(self) -> tuple[str, ...]:
         """Return the changed manifests and lockfiles whose dependencies the user's folder lacks."""
         changed = await self._changed(self._start, await self._workspace.tree.snapshot())
+        if self._workspace.on_branch:
+            return tuple(changed)
         return tuple(await self._installed.not_installed(changed)) if changed else ()
 
     async def is_set_up(self, tree: Worktree, files: Snapshot) -> bool:
@@ -114,6 +121,11 @@ class Dependencies:
         was, self._always_install = self._always_install, True
         self.forget_all()
         return not was and self._survey.after_copy != self._survey.setup.command
+
+    def trust_copies(self) -> None:
+        """Take `distrust_copies` back, as the whole set-up does not work."""
+        self._always_install = False
+        self.forget_all()
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
         """Set up a worktree afresh for `files`, which it holds. Return the run if that failed."""

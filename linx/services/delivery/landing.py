@@ -1,4 +1,4 @@
-"""Landing: the step that brings proven work into the user's folder, and accepts its Delivery."""
+"""Landing: the step that brings proven work into the user's folder or onto the run's branch."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -9,8 +9,18 @@ from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import Attempt, Fault
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TaskFiles, TreeError, name_some
+from linx.domain.delivery.tree import (
+    BranchMoved,
+    EditedMeanwhile,
+    Snapshot,
+    TaskFiles,
+    TreeError,
+    UnfitToCommit,
+    name_some,
+)
+from linx.presentation.commit_message import task_trailer
 from linx.services.delivery.folders import TaskFolder
+from linx.services.delivery.hooks import HookOutcome
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import LandedChange, Workspace
@@ -18,6 +28,8 @@ from linx.services.delivery.worktrees import InWorktree
 
 # Judges merged files, given the checks of the Tasks that landed meanwhile.
 JudgeMerged = Callable[[TaskFiles, Iterable[str]], Awaitable[Attempt]]
+# Writes the message for a Delivery's commit, and has the hooks look at that and at its files.
+PrepareCommit = Callable[[Delivery], Awaitable[HookOutcome]]
 
 
 @attrs.frozen
@@ -45,37 +57,63 @@ class Landing:
     _merging: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
 
     async def land(
-        self, delivery: Delivery, folder: TaskFolder, judge: JudgeMerged
+        self, delivery: Delivery, folder: TaskFolder, judge: JudgeMerged, prepare: PrepareCommit
     ) -> Delivery | LandingFailure:
         """Return the Delivery accepted, or why its work could not land."""
         if not isinstance(folder, InWorktree):
-            return await self._accept(delivery)
+            return await self._prepare_and_accept(delivery, prepare)
         async with self._merging:
-            return await self._merge(delivery, folder, judge)
+            while True:
+                merged = await self._merge(delivery, folder, judge)
+                if isinstance(merged, LandingFailure):
+                    return merged
+                try:
+                    return await self._prepare_and_accept(merged, prepare)
+                except BranchMoved:
+                    # Someone's commit came first. The work is merged with it, and checked again.
+                    delivery = merged
 
     async def finish(self, delivery: Delivery) -> Delivery:
         """Finish a landing that an earlier run began. Return the Delivery accepted or blocked."""
+        repository = self._workspace.repository
+        if repository and (commit := await repository.commit_with(task_trailer(delivery))):
+            return _accepted(delivery, commit)
         try:
-            return await self._accept(delivery)
-        except EditedMeanwhile as error:
+            return await self._accept(await self._on_the_tip(delivery))
+        except (EditedMeanwhile, UnfitToCommit) as error:
             *earlier, last = delivery.attempts
             last = attrs.evolve(last, fault=Fault.USER_EDITED, detail=str(error))
             shelf = await self._workspace.checkpoint(delivery, "shelf", delivery.result or "")
             blocked = advance(delivery, Trigger.BLOCK)
             return attrs.evolve(blocked, attempts=(*earlier, last), shelf=shelf)
 
+    async def _on_the_tip(self, delivery: Delivery) -> Delivery:
+        """Return the Delivery with its work carried over to where its branch is by now."""
+        if (branch := self._workspace.on_branch) is None:
+            return delivery
+        assert delivery.base and delivery.result
+        now = await self._workspace.observe()
+        merge = await branch.merge(base=delivery.base, result=delivery.result, onto=now)
+        if merge.conflicts:
+            cause = f"The branch has other changes to {name_some(merge.conflicts)} by now."
+            raise UnfitToCommit(cause, "Run the command again to have the Task done on those.")
+        await self._workspace.checkpoint(delivery, "base", now)
+        return attrs.evolve(delivery, base=now, result=merge.snapshot)
+
     async def _merge(
         self, delivery: Delivery, folder: InWorktree, judge: JudgeMerged
     ) -> Delivery | LandingFailure:
-        """Merge a worktree's work with the user's present files, check it there, and accept it."""
+        """Merge a worktree's work with the present files, and check it there."""
         workspace, repository = self._workspace, self._workspace.repository
         assert repository and delivery.base and delivery.result
         now = await workspace.observe()
         arrived, folder.seen = workspace.changes[folder.seen :], len(workspace.changes)
         folder.neighbour_checks |= dict.fromkeys(c for change in arrived for c in change.checks)
-        overtaken = any(change.task_id for change in arrived)
+        # On a branch all other changes are commits, so a worker can lose none by merging them.
+        edits = [change for change in arrived if not (change.task_id or workspace.on_branch)]
+        overtaken = len(edits) < len(arrived)
         merge = await repository.merge(base=delivery.base, result=delivery.result, onto=now)
-        edited = {path for change in arrived if not change.task_id for path in change.paths}
+        edited = {path for change in edits for path in change.paths}
         if theirs := tuple(path for path in merge.conflicts if path in edited):
             return LandingFailure(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
         if merge.snapshot != delivery.result:
@@ -93,10 +131,26 @@ class Landing:
             return LandingFailure(Fault.FAILS_MERGED, detail, now, not overtaken, judged)
         delivery = attrs.evolve(delivery, attempts=(*delivery.attempts[:-1], judged))
         await workspace.checkpoint(delivery, "base", now)
+        return attrs.evolve(delivery, base=now, result=merge.snapshot)
+
+    async def _prepare_and_accept(
+        self, delivery: Delivery, prepare: PrepareCommit
+    ) -> Delivery | LandingFailure:
+        base, judged = delivery.base, delivery.attempts[-1]
+        assert base is not None
+        if self._commit and self._workspace.repository:
+            outcome = await prepare(delivery)
+            if outcome.refusal:
+                # A rewrite of merged files is no fault of the worker's, but it needs a review.
+                counts = outcome.files == delivery.result
+                return LandingFailure(Fault.HOOK_REFUSED, outcome.refusal, base, counts, judged)
+            delivery = attrs.evolve(delivery, message=outcome.message)
         try:
-            return await self._accept(attrs.evolve(delivery, base=now, result=merge.snapshot))
+            return await self._accept(delivery)
         except EditedMeanwhile as error:
-            return LandingFailure(Fault.USER_EDITED, str(error), now)
+            return LandingFailure(Fault.USER_EDITED, str(error), base)
+        except UnfitToCommit as error:
+            return LandingFailure(Fault.WOULD_NOT_LAND, error.cause, base)
 
     async def _accept(self, delivery: Delivery) -> Delivery:
         """Write and commit the work, and return the Delivery accepted. Raise EditedMeanwhile.
@@ -113,19 +167,28 @@ class Landing:
             # Saved first: after a crash the next run then finishes this, and not the Task.
             delivery = advance(delivery, Trigger.LAND)
             await self._backlog.save(delivery)
+        message = delivery.message or delivery.title
+        if self._workspace.on_branch:
+            commit = await self._workspace.commit_to_branch(delivery, base, result, message)
+            return _accepted(delivery, commit)
         if repository and elsewhere:
             await self._workspace.write(delivery, base, result)
         if repository and self._commit:
             await self._workspace.branch.require()
             try:
-                commit = await repository.commit(base, result, delivery.title)
+                commit = await repository.commit(base, result, message)
             except TreeError as error:
                 self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
         elif repository and not elsewhere:
             self._workspace.delivered.update(await repository.changed_paths(base, result))
-        accepted = advance(delivery, Trigger.ACCEPT)
-        strength = delivery.attempts[-1].strength
-        return attrs.evolve(accepted, commit=commit, strength=strength, unshelved=(), broke=())
+        return _accepted(delivery, commit)
+
+
+def _accepted(delivery: Delivery, commit: str | None) -> Delivery:
+    accepted, strength = advance(delivery, Trigger.ACCEPT), delivery.attempts[-1].strength
+    return attrs.evolve(
+        accepted, commit=commit, message="", strength=strength, unshelved=(), broke=()
+    )
 
 
 def _conflict(paths: tuple[str, ...]) -> str:

@@ -1,8 +1,8 @@
 """One Task, from its start until it is done, failed or blocked.
 
-    begin -> baseline -> work -> checks, gate, counter-checks -> review -> land -> conclude
-                          ^                                                     |
-                          +--------------- retry, with the history -------------+
+    begin -> baseline -> work -> hooks -> checks, gate, counter-checks -> review -> land -> conclude
+                          ^                                                              |
+                          +-------------------- retry, with the history -----------------+
 
 `DeliveryPath` keeps the record and decides what comes next. It saves the Delivery between steps,
 so that a later run goes on where this one was cut off. The `Executor` below it does the baseline,
@@ -21,6 +21,7 @@ from linx._util.ids import new_id
 from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
 from linx.domain.delivery.briefs import read_dispute, read_review, read_ruling, shortfall
+from linx.domain.delivery.commit_style import subject_request
 from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase, TaskEnded, TaskStarted
 from linx.domain.delivery.evidence import (
     Attempt,
@@ -39,10 +40,12 @@ from linx.domain.delivery.work import RunSpec, Step, WorkOrder, WorkResult
 from linx.domain.masking import Secrets
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
+from linx.presentation.commit_message import commit_message
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer, TaskTookTooLong
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import InPlace, TaskFolder
 from linx.services.delivery.gate import GateKeeper
+from linx.services.delivery.hooks import CommitHooks, HookOutcome
 from linx.services.delivery.landing import Landing, LandingFailure
 from linx.services.delivery.proof import Proof, Prover
 from linx.services.delivery.run import Controls
@@ -183,7 +186,13 @@ class DeliveryPath:
         interrupted = progress.delivery.base is not None
         progress.delivery = await progress.folder.enter(progress.delivery)
         await self._workspace.checkpoint(progress.delivery, "base", progress.base)
-        executor = Executor(self._agents, self._checks, self._workspace, progress.folder)
+        hooks = CommitHooks(
+            agents=self._agents,
+            workspace=self._workspace,
+            worktrees=self._worktrees,
+            folder=progress.folder,
+        )
+        executor = Executor(self._agents, self._checks, self._workspace, progress.folder, hooks)
         if progress.task.claimed:
             await self._verify_claim(progress, executor)
             return
@@ -276,7 +285,12 @@ class DeliveryPath:
             order = attrs.evolve(self._order(progress, last), base=files.base, files=files.now)
             return (await executor.judge_merged(order, neighbours)).attempt
 
-        outcome = await self._landing.land(proven, folder, judge_merged)
+        async def prepare_commit(work: Delivery) -> HookOutcome:
+            assert work.base and work.result
+            order = attrs.evolve(self._order(progress, last), base=work.base, files=work.result)
+            return await executor.prepare_commit(order, self._secrets.mask_all(work))
+
+        outcome = await self._landing.land(proven, folder, judge_merged, prepare_commit)
         if isinstance(outcome, LandingFailure):
             self._update(progress, base=outcome.base, result=await folder.tree.snapshot())
             await self._workspace.checkpoint(progress.delivery, "base", outcome.base)
@@ -416,8 +430,14 @@ class Executor:
     """Carries out WorkOrders on this machine, in a folder that holds the order's `files`."""
 
     def __init__(
-        self, agents: AgentRunner, checks: Checks, workspace: Workspace, folder: TaskFolder
+        self,
+        agents: AgentRunner,
+        checks: Checks,
+        workspace: Workspace,
+        folder: TaskFolder,
+        hooks: CommitHooks | None = None,
     ) -> None:
+        self._repository, self._hooks = workspace.repository, hooks
         self._agents, self._folder, self._volatile = agents, folder, workspace.volatile
         self._prover = Prover(agents=agents, checks=checks, folder=folder, workspace=workspace)
 
@@ -443,6 +463,9 @@ class Executor:
             gate=(*order.spec.gate.commands, *(each.command for each in order.broke)),
             handover=order.handover,
         )
+        if order.spec.options.commit and self._repository:
+            request = subject_request(await self._repository.subjects())
+            brief = briefs.joined(brief, briefs.section("The commit", request))
         session_id, report = await self._agents.work(
             self._start_step(order, Phase.TASK),
             f"{brief}\n\n{briefs.INTERRUPTED}" if order.interrupted else brief,
@@ -455,6 +478,14 @@ class Executor:
 
         Files that change under a review are proven and reviewed once more.
         """
+        if hooks := self._hooks_for(order):
+            # First, so that what they rewrite is checked and reviewed with the rest.
+            outcome = await hooks.pre_commit(order)
+            order = attrs.evolve(order, files=outcome.files)
+            if outcome.refusal:
+                attempt = attrs.evolve(order.attempt, files=order.files)
+                refused = _with_fault(attempt, Fault.HOOK_REFUSED, outcome.refusal)
+                return _result(order.task_files, refused)
         for _ in range(2):
             proof = await self._prover.prove(order)
             attempt = _with_proof(order.attempt, proof)
@@ -494,6 +525,20 @@ class Executor:
         if proof.fault:
             attempt = _with_fault(attempt, proof.fault, proof.detail)
         return _result(proof.files, attempt)
+
+    async def prepare_commit(self, order: WorkOrder, proven: Delivery) -> HookOutcome:
+        """Write the message for work that is about to land, and have the hooks look at both."""
+        repository = self._repository
+        assert repository is not None
+        paths = await repository.changed_paths(order.base, order.files)
+        log, head = await repository.subjects(), await repository.head()
+        message = commit_message(proven, log, paths, head.branch)
+        if hooks := self._hooks_for(order):
+            return await hooks.before_commit(order, message)
+        return HookOutcome(files=order.files, message=message)
+
+    def _hooks_for(self, order: WorkOrder) -> CommitHooks | None:
+        return self._hooks if order.spec.options.hooks and self._repository else None
 
     async def _review(self, step: Step, order: WorkOrder, proof: Proof) -> Review:
         """Have a fresh agent judge each criterion, and each doubtful change to a test."""

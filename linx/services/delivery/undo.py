@@ -2,12 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+import attrs
+
+from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.states import Trigger, can_advance
 from linx.domain.delivery.tree import EditedMeanwhile, PendingReversal, TreeError, name_some
 from linx.domain.errors import BadInput
+from linx.domain.forge import harmless_text
 from linx.domain.report import LANDED
 from linx.ports.pod import LocalStore
 from linx.ports.tree import Repository
@@ -100,7 +104,8 @@ class UndoHistory:
                 f"{refusal}: an earlier undo or redo was cut short on "
                 f"{pending.branch or 'a detached HEAD'}. Run `linx loop status` there first."
             )
-        present = wanted = await repository.snapshot()
+        branch = repository.as_branch
+        present = wanted = await (branch.follow() if branch else repository.snapshot())
         for delivery in reversed(deliveries) if undo else deliveries:
             if not (delivery.base and delivery.result):
                 raise BadInput(f"{refusal}: it has no checkpoints. Edit the files by hand.")
@@ -122,12 +127,19 @@ class UndoHistory:
         await repository.keep(f"{last.task_id}/after-{verb}", wanted)
         # From here on, the next command finishes whatever a kill leaves undone.
         await repository.note_reversal(pending)
+        commit = None
         try:
-            await repository.land(present, wanted)
-        except EditedMeanwhile:
-            await repository.note_reversal(None)
+            if branch:
+                # The Task's commit may have been pushed, so it stays and another takes it back.
+                commit = await branch.commit(present, wanted, _reversal_message(deliveries, undo))
+            else:
+                await repository.land(present, wanted)
+        except TreeError as error:
+            if isinstance(error, EditedMeanwhile) or not await _has_begun(repository, pending):
+                await repository.note_reversal(None)
             raise
-        return await _record(repository, pending, deliveries, self._set_undone)
+        reversal = await _record(repository, pending, deliveries, self._set_undone)
+        return attrs.evolve(reversal, new_commit=commit)
 
     async def _explain_conflict(self, delivery: Delivery, conflicts: tuple[str, ...]) -> str:
         """Return the reason for a conflict: a later Task's work, or the user's edits."""
@@ -157,7 +169,12 @@ async def finish_reversal(
     found = [await store.get(Delivery, id) for id in pending.delivery_ids]
     if not (deliveries := [delivery for delivery in found if delivery]):
         return  # It was begun from another linx home, which has the records.
-    edited = tuple(await repository.land_around_edits(pending.before, pending.after))
+    if not await _has_begun(repository, pending):
+        await repository.note_reversal(None)
+        return
+    edited: tuple[str, ...] = ()
+    if repository.as_branch is None:
+        edited = tuple(await repository.land_around_edits(pending.before, pending.after))
     reversal = await _record(repository, pending, deliveries, set_undone)
     if edited:
         raise TreeError(
@@ -165,6 +182,22 @@ async def finish_reversal(
             f"It is finished now, but for {name_some(edited)}, which you have edited since. "
             "Look at those files, then go on."
         )
+
+
+async def _has_begun(repository: Repository, pending: PendingReversal) -> bool:
+    """Return whether a reversal may have changed anything. On a branch it is whole or not there."""
+    if (branch := repository.as_branch) is None:
+        return True
+    now = await branch.follow()
+    merge = await branch.merge(base=pending.before, result=pending.after, onto=now)
+    return merge.snapshot == now
+
+
+def _reversal_message(deliveries: Sequence[Delivery], undo: bool) -> str:
+    """Return a message in git's own words, which tools for commit messages let through."""
+    verb, does = ("Revert", "reverts") if undo else ("Reapply", "reapplies")
+    lines = [f"This {does} commit {each.commit}." for each in deliveries if each.commit]
+    return harmless_text("\n".join([f'{verb} "{title_of(deliveries[-1].title, 60)}"', "", *lines]))
 
 
 async def _record(

@@ -27,10 +27,14 @@ class LandedChange:
 
 
 class Workspace:
-    """The user's folder. Without git there is no `repository`, and no checkpoint is kept."""
+    """The user's folder, or with `on_branch`, the branch's folder that stands in for it.
+
+    Without git there is no `repository`, and no checkpoint is kept.
+    """
 
     def __init__(self, tree: WorkingTree, repository: Repository | None, clock: Clock) -> None:
         self.tree, self.repository = tree, repository
+        self.on_branch = repository.as_branch if repository else None
         self.volatile = VolatileFiles(repository, clock)
         self.branch = BranchWatch(repository)
         # The paths in which this run's Tasks, at work in this folder, left uncommitted changes.
@@ -64,7 +68,7 @@ class Workspace:
     async def observe(self) -> Snapshot:
         """Return the present files, and add any edit since the last call to `changes`."""
         async with self._writing:
-            now = await self.tree.snapshot()
+            now = await self._present()
             await self.branch.require()
             if self._expected not in (None, now):
                 edited = await self.tree.changed_paths(self._expected or now, now)
@@ -92,15 +96,17 @@ class Workspace:
         assert self.repository is not None
         async with self._writing:
             await self.repository.land(base, result)
-            self._expected = self._expected and await self.rebased(base, result, self._expected)
-            self.changes.append(
-                LandedChange(
-                    task_id=delivery.task_id,
-                    title=delivery.title,
-                    checks=delivery.checks,
-                    paths=frozenset(await self.tree.changed_paths(base, result)),
-                )
-            )
+            await self._note_landed(delivery, base, result)
+
+    async def commit_to_branch(
+        self, delivery: Delivery, base: Snapshot, result: Snapshot, message: str
+    ) -> str | None:
+        """Commit a Delivery's change to the run's own branch, or raise BranchMoved."""
+        assert self.on_branch is not None
+        async with self._writing:
+            commit = await self.on_branch.commit(base, result, message)
+            await self._note_landed(delivery, base, result)
+            return commit
 
     async def checkpoint(self, delivery: Delivery, name: str, snapshot: Snapshot) -> str | None:
         """Keep these files under a ref, and return it. One that this run has made is reused."""
@@ -113,7 +119,7 @@ class Workspace:
 
     async def protect(self) -> Snapshot:
         """Checkpoint the present files, before commands run there outside of any Task."""
-        now = await self.tree.snapshot()
+        now = await self._present()
         await self.branch.require()
         self._tell_what_is_unprotected()
         if self.repository and now not in self._checkpoints:
@@ -140,6 +146,20 @@ class Workspace:
         except TreeError:
             return False
         return True
+
+    async def _present(self) -> Snapshot:
+        return await (self.on_branch.follow() if self.on_branch else self.tree.snapshot())
+
+    async def _note_landed(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
+        self._expected = self._expected and await self.rebased(base, result, self._expected)
+        self.changes.append(
+            LandedChange(
+                task_id=delivery.task_id,
+                title=delivery.title,
+                checks=delivery.checks,
+                paths=frozenset(await self.tree.changed_paths(base, result)),
+            )
+        )
 
     def _tell_what_is_unprotected(self) -> None:
         left_out = self.tree.left_out

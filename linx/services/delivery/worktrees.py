@@ -2,7 +2,7 @@
 
 Workers get worktrees to run side by side, or so that one that waits for an answer holds up no
 other. In the sandbox they also keep workers out of the user's folder, and there the gate and the
-final checks get one too.
+final checks get one too. So they do on a branch, where there is no folder to fall back to.
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from linx.domain.delivery.test_results import Assessment, CheckResult, Result
 from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.errors import BadInput
 from linx.ports.tree import Checkout, Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
@@ -144,6 +145,9 @@ class Worktrees:
         if problem := await self._dependencies.survey(self._commands):
             self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
             return
+        if self._workspace.on_branch:
+            await self._try_copies()
+            return
         if self._confined:
             first_difference = self._first_worse_in_copy
         else:
@@ -202,6 +206,13 @@ class Worktrees:
                     self._final = (await stack.enter_async_context(lent)).tree
             yield self._final or repository
 
+    @contextlib.asynccontextmanager
+    async def for_hooks(self, task: Task, files: Snapshot) -> AsyncIterator[Worktree]:
+        """Lend a worktree with these files, for the hooks of a Task in the user's folder."""
+        async with self._worktree(task, despite_setup=True, for_checks=False) as folder:
+            await folder.tree.reset(files)
+            yield folder.tree
+
     def tell_of_no_copy(self) -> None:
         """Say once that confined work is about to run in the user's own folder."""
         if self._confined:
@@ -215,11 +226,12 @@ class Worktrees:
 
     async def _keeps_out_of_folder(self, tasks: Backlog) -> bool:
         """Return whether even the run's own commands get a worktree. That may try one out."""
-        if self._confined and self.usable is None:
+        keeps_out = self._confined or self._workspace.on_branch is not None
+        if keeps_out and self.usable is None:
             await self.try_out(tasks)
         if not self.usable:
             self.tell_of_no_copy()
-        return self._confined and bool(self.usable)
+        return keeps_out and bool(self.usable)
 
     async def _installs_elsewhere(self) -> bool:
         dependencies = self._dependencies
@@ -227,6 +239,24 @@ class Worktrees:
         if self.usable is False or (not self.usable and await dependencies.survey(self._commands)):
             return False
         return bool(await dependencies.command_for(await self._workspace.tree.snapshot()))
+
+    async def _try_copies(self) -> None:
+        """Find out whether copies of the user's dependencies will do for a run on a branch.
+
+        Nothing may run in their folder to compare with. So if the gate is red, the whole set-up
+        is tried as well: an install also writes ignored files, such as a compiled extension.
+        """
+        checks, dependencies = self._checks, self._dependencies
+        async with self.lend(None) as folder:
+            step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
+            gate = self._spec.gate.commands
+            results = [await checks.observe(step, c, folder.start, confirm=True) for c in gate]
+        if any(each.run.red for each in results) and dependencies.distrust_copies():
+            try:
+                async with self._worktree(None):
+                    checks.forget()
+            except SetupFailed:
+                dependencies.trust_copies()
 
     async def _in_users_folder(self, commands: Sequence[str]) -> list[CheckResult]:
         workspace, checks = self._workspace, self._checks
@@ -271,7 +301,12 @@ class Worktrees:
 
     @contextlib.asynccontextmanager
     async def _worktree(
-        self, task: Task | None, *, afresh: bool = False, despite_setup: bool = False
+        self,
+        task: Task | None,
+        *,
+        afresh: bool = False,
+        despite_setup: bool = False,
+        for_checks: bool = True,
     ) -> AsyncIterator[InWorktree]:
         """Lend a worktree. With `despite_setup`, a set-up that fails is only given notice of."""
         workspace, dependencies = self._workspace, self._dependencies
@@ -283,7 +318,8 @@ class Worktrees:
                     if not despite_setup:
                         raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
                     workspace.notice(NoticeKind.NOT_SET_UP, str(failed))
-                if problem := await dependencies.problem_in(tree, self._commands):
+                if for_checks and (problem := await dependencies.problem_in(tree, self._commands)):
+                    self._require_a_folder(NoticeKind.WORKTREE_UNFIT, problem)
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
             listing = await tree.list_ignored()
             try:
@@ -295,12 +331,26 @@ class Worktrees:
             if (await tree.discard_ignored(listing)).any:
                 dependencies.forget(tree)
 
+    def _require_a_folder(self, kind: NoticeKind, detail: str) -> None:
+        """Raise BadInput on a branch, where Tasks cannot run in place of a worktree."""
+        if self._workspace.on_branch:
+            raise unfit_for_branch(detail, set_up=kind is NoticeKind.SETUP_FAILED)
+
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
+        self._require_a_folder(kind, detail)
         if self.usable is not False:
             self._controls.notice(kind, detail)
         if self._confined:
             self._checks.forget()
         self.usable = False
+
+
+def unfit_for_branch(detail: str, *, set_up: bool = False) -> BadInput:
+    """Return the error for a worktree whose set-up failed, or whose checks miss its code."""
+    if set_up:
+        detail = f"its set-up {detail}\nCorrect that, or name another in `worktree.setup`"
+    detail = detail.replace("To run Tasks side by side", "To mend that")
+    return BadInput(f"A run on a branch needs a worktree, and {detail}. Or leave out --branch.")
 
 
 def _passes(result: CheckResult) -> int:

@@ -24,6 +24,7 @@ from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run
+from linx.services.loop.branches import LoopBranches, require_users_folder
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.runner import LoopRunner
@@ -72,6 +73,7 @@ class Loop:
     ) -> None:
         self.services, self.setup = services, setup
         self.repos = LoopRepos(services, setup.folders)
+        self.branches = LoopBranches(self.repos, services, user_files)
         self._runs, self._folders = services.runs, setup.folders
         self._user_files = user_files
         self._results, self._detached = results, detached
@@ -112,17 +114,20 @@ class Loop:
         An unfinished run is resumed, and a saved plan is reused while the docs, the request and
         the files are unchanged. `fresh` analyses in any case. Docs may be relative to the repo.
         With `shown`, the digest of an earlier Plan, it gives that plan again or raises BadInput.
+
+        With `options.branch` it writes nothing in the repo, and `Plan.repo` is the branch's folder.
         """
-        root = self.repos.resolve(repo)
+        given = self.repos.resolve(repo)
         named = [docs] if isinstance(docs, str | PathLike) else docs
-        paths = [fspath(path).removeprefix(f"{root}/") for path in named]
+        paths = [fspath(path).removeprefix(f"{given}/") for path in named]
 
         async def work(controls: Controls) -> Plan:
-            await self.repos.locate(root)
+            place = await self.branches.place(given, paths, options, as_it_is=bool(shown))
+            root = await self.repos.locate(place.root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self.services.sessions.learn_keys()
-            usable = await self._options_for_engine(engine, folder, options)
+            usable = await self._options_for_engine(engine, folder, place.options)
             spec = run_spec(
                 root,
                 self._folders.repo_id(root),
@@ -130,7 +135,8 @@ class Loop:
                 engine,
                 usable,
                 self.services.secrets.mask(request),
-                paths,
+                place.docs,
+                users_folder=place.project,
             )
             read = self.setup.discovery.read_docs(root, spec.background.docs)
             credential = await self.setup.engines.payer(*spec.agent_for(None))
@@ -188,15 +194,18 @@ class Loop:
         """
 
         async def work(controls: Controls) -> RunResult:
-            root = await self.repos.locate(repo)
+            place = await self.branches.place(self.repos.resolve(repo), None, options)
+            root = await self.repos.locate(place.root)
             files = self.repos.existing_files(root)
             require_above_zero("max_tasks", max_tasks)
+            usable = await self._options_for_engine(engine, root, place.options)
             spec = run_spec(
                 root,
                 files.repo_id,
                 files,
                 engine,
-                (await self._options_for_engine(engine, root, options)).keeping(KeptOptions()),
+                usable.keeping(KeptOptions()),
+                users_folder=place.project,
             )
             if spec.background.docs:
                 # A worker is only told their paths, so nothing else would find one missing.
@@ -300,6 +309,7 @@ class Loop:
     async def rebuild(self, repo: str, docs: Sequence[str]) -> Backup:
         """Start a project anew: back up all but the docs, git's files and the loop's settings."""
         root = self._folders.resolve(repo)
+        require_users_folder(self.services, root)
         kept = docs_and_illustrations(self._user_files, PurePath(root), docs)
         with self._runs.store.lock(root):
             await self.forget(root)

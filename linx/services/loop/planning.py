@@ -28,7 +28,7 @@ from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
 from linx.ports.loop_files import LoopFiles
-from linx.ports.tree import WorkingTree
+from linx.ports.tree import Branch, WorkingTree
 from linx.protocols.analysis import analysis_brief, read_analysis
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.driver import (
@@ -40,6 +40,7 @@ from linx.services.delivery.driver import (
 from linx.services.delivery.run import Controls
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
+from linx.services.delivery.worktrees import unfit_for_branch
 from linx.services.loop.scopes import LoopScopes, saved_for, settings_for
 from linx.services.loop.set_aside import Activity, runs_to_set_aside
 from linx.services.loop.views import StatusWriter, as_written, with_statuses
@@ -53,6 +54,8 @@ def run_spec(
     options: RunOptions,
     request: str = "",
     docs: Sequence[str] | None = None,
+    *,
+    users_folder: str = "",
 ) -> RunSpec:
     """Return the terms of a run, from the repo's files and the options.
 
@@ -76,6 +79,7 @@ def run_spec(
             language=options.language,
         ),
         own_folder=files.folder,
+        project=users_folder,
     )
 
 
@@ -143,8 +147,9 @@ class Planner:
         """Settle whether the analysis and the run are confined, and find out now if they can be."""
         self.spec = settle_sandbox(self.services, self.controls, self.spec, earlier)
         if self.spec.options.sandbox:
-            is_draft = self.folder != self.spec.workspace
-            await self.services.sandbox.require(None if is_draft else self.folder)
+            # A draft and a branch's folder are in the linx home, which the sandbox hides.
+            is_hidden = self.folder != self.spec.workspace or self.spec.project
+            await self.services.sandbox.require(None if is_hidden else self.folder)
 
     def _keep_options(self, earlier: Issue | None) -> None:
         """Keep an unfinished run's other engines and budgets, unless they are named anew."""
@@ -180,6 +185,7 @@ class Planner:
         own, *others = spec.engines
         plan = Plan(
             repo=spec.workspace,
+            project=spec.project,
             doc_paths=spec.background.docs,
             docs=self.docs,
             request=issue.description if issue else spec.background.request,
@@ -223,6 +229,8 @@ class Planner:
         commands = [*(c for task in plan.to_prove for c in task.checks), *plan.gate.commands]
         installed = self.services.installed(plan.repo, bool(plan.options.sandbox))
         survey = await installed.survey(plan.worktree, commands)
+        if survey.problem and plan.project:
+            raise unfit_for_branch(survey.problem)
         return attrs.evolve(plan, worktree=survey.setup, worktree_problem=survey.problem)
 
     @property
@@ -345,7 +353,8 @@ class Planner:
     ) -> tuple[Analysis, Backlog]:
         services, files = self.services, self.files
         spec, _ = await settings_for(self.spec, store, files, unread=self._unread)
-        volatile = VolatileFiles(await services.trees.repository(self.folder), services.clock)
+        repository = await services.trees.repository(self.folder)
+        volatile = VolatileFiles(repository, services.clock)
         async with self._agents(spec) as (agents, spec, folder):
             await agents.check_engines(folder)
             try:
@@ -359,6 +368,7 @@ class Planner:
                     files.project(),
                     services.clock.now(),
                     folder=folder,
+                    branch=repository.as_branch if repository else None,
                 )
             except NoAnswer as error:
                 raise LinxError(
@@ -392,6 +402,7 @@ async def analyse(
     now: datetime,
     *,
     folder: str | None = None,
+    branch: Branch | None = None,
 ) -> tuple[Analysis, Backlog]:
     """Ask the engine what is left to build, and return its answer and its Tasks.
 
@@ -403,7 +414,7 @@ async def analyse(
     log = f"{file_stamp(now)}-analysis"
     for _ in range(2):
         step = agents.announce(Step(phase=phase, folder=folder or tree.path, log=log))
-        before = await tree.snapshot()
+        before = await (branch.follow() if branch else tree.snapshot())
         answer = await agents.ask(step, brief, read_analysis)
         if not (changed := await agents.changed_files(step, tree, before, volatile)):
             return answer

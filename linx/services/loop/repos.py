@@ -12,6 +12,7 @@ from linx.domain.delivery.result import Status
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
 from linx.ports.loop_files import LoopFiles, LoopFolders, RunInProgress
+from linx.ports.tree import Branch
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import finish_reversal
@@ -43,9 +44,16 @@ class LoopRepos:
     async def locate(self, repo: Folder) -> str:
         """Return a repo's resolved path, once it has its records and nothing is left half done."""
         root = self.resolve(repo)
-        await follow_move(root, self._folders, self._services.store, self._services.trees)
+        if not self._services.trees.is_branch_folder(root):
+            await follow_move(root, self._folders, self._services.store, self._services.trees)
         await self._finish_cut_short(root)
         return root
+
+    async def branch_at(self, root: str) -> Branch | None:
+        """Return the branch whose folder this is, or None for a folder of the user's."""
+        trees = self._services.trees
+        repository = await trees.repository(root) if trees.is_branch_folder(root) else None
+        return repository.as_branch if repository else None
 
     def files(self, repo: Folder) -> LoopFiles:
         return self._folders.of(self.resolve(repo))
@@ -66,6 +74,8 @@ class LoopRepos:
         status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
         if issue := await store.latest_issue():
             status = attrs.evolve(status, pull_request=issue.pull_request)
+        if branch := await self.branch_at(root):
+            status = attrs.evolve(status, branch=branch.name, project=branch.project)
         return await with_attention(status, self._services, files, store.scope, records)
 
     async def backlog(self, repo: Folder) -> Backlog:

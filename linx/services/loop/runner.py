@@ -14,6 +14,7 @@ from linx.domain.delivery.briefs import BriefContext
 from linx.domain.delivery.claims import UNDONE
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import SET_ASIDE, Issue, IssueStatus, TaskStatus
+from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.tree import Head, name_some
 from linx.domain.delivery.work import RunSpec
@@ -62,6 +63,7 @@ class LoopRunner:
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
         scopes = self._scopes
+        await self._make_ready_to_commit(plan.repo, plan.options)
         if plan.scope not in ("", scopes.current.scope):
             await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
             self._files.update_project(requiredDocs=list(plan.doc_paths))
@@ -86,6 +88,7 @@ class LoopRunner:
             ),
             issue_id=issue.id if issue else None,
             own_folder=self._files.folder,
+            project=plan.project,
         )
         upkeep = await self._upkeep(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
@@ -104,6 +107,7 @@ class LoopRunner:
     async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
         await self._scopes.require_branch(head)
+        await self._make_ready_to_commit(asked.workspace, asked.options)
         store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
@@ -123,6 +127,15 @@ class LoopRunner:
             await agents.check_engines(spec.workspace)
         upkeep = await self._upkeep(spec, gate.options, None)
         return await self._run(spec, tasks, _prove_taken, upkeep, selection)
+
+    async def _make_ready_to_commit(self, root: str, options: RunOptions) -> None:
+        """Find out before any work whether commits can be made, and make the run's branch."""
+        if not (options.commit and (repository := await self._services.trees.repository(root))):
+            return
+        await repository.try_signing()
+        if branch := repository.as_branch:
+            await branch.require_free()
+            await branch.create()
 
     async def _docs_named_outside(self, spec: RunSpec) -> tuple[str, ...]:
         """Return the files outside the repo that the user named, now or for an earlier plan.
@@ -236,6 +249,7 @@ class LoopRunner:
             backlog.tasks,
             None,
             self._services.clock.now(),
+            branch=workspace.on_branch,
         )
         await backlog.refresh()
         merged = backlog.tasks.merged(tasks, drop=False)

@@ -43,6 +43,8 @@ async def follow_move(repo: str, folders: LoopFolders, store: LocalStore, trees:
         return
     checkpoints = await repository.checkpoints()
     for old, ref in (await _earlier_places(store, checkpoints)).items():
+        if trees.is_branch_folder(old):
+            continue
         original = await repository_at(old)
         if original and ref in await original.checkpoints():
             continue

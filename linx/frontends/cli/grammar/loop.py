@@ -72,6 +72,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--jobs": _value("N", "run independent tasks side by side in git worktrees", int),
     "--commit": _flag("make one commit for each accepted task"),
+    "--branch": _value("NAME", "work on this branch, and leave your folder as it is"),
+    "--hooks": _flag("the same as --commit, with the repo's commit hooks"),
+    "--no-hooks": _flag("with --branch, do not run the repo's commit hooks"),
     "--detach": _flag("let the run outlive the terminal"),
     "--detached": _flag(argparse.SUPPRESS),
     "--order": _value("JSON", argparse.SUPPRESS),
@@ -124,13 +127,15 @@ _REPLACED = {
 _HOMES = "--host --codex-home --claude-home --gemini-home"
 _BRIEF = "--required-doc --constraint --gate"
 _WORK = (
-    f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --max-minutes "
+    f"--engine --confirm-engine --model --dry-run --yes {_BRIEF} --commit --hooks --no-hooks "
+    "--max-minutes "
     "--max-tokens --max-attempts --max-strategies --allow-high-risk --allow --deny "
     "--review-engine --review-model --fallback-engine --max-cost --max-task-minutes "
     "--approval-timeout --sandbox --no-sandbox --plain --json"
 )
 _PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --order"
-_PLACE = "--repo --docs --config-dir"
+_FOLDER = "--repo --docs --config-dir"
+_PLACE = f"{_FOLDER} --branch"
 
 # Each command's handler in linx.frontends.cli, its summary and its options.
 _COMMANDS = {
@@ -168,12 +173,12 @@ _COMMANDS = {
         f"{_PLACE} --reason --json",
     ),
     "redo": ("loop.steering:redo", "bring back what undo took", f"{_PLACE} --json"),
-    "restore": ("loop.admin:restore", "take a rebuild back", _PLACE),
-    "init": ("loop.admin:init", "add the missing files of .helloloop/", _PLACE),
+    "restore": ("loop.admin:restore", "take a rebuild back", _FOLDER),
+    "init": ("loop.admin:init", "add the missing files of .helloloop/", _FOLDER),
     "doctor": (
         "loop.admin:doctor",
         "check engines, files, mail and plugins",
-        f"{_PLACE} --engine {_HOMES} --test-mail --test-notify --json",
+        f"{_FOLDER} --engine {_HOMES} --test-mail --test-notify --json",
     ),
     "install": ("loop.admin:install", "add the plugin to a host", f"{_HOMES} --force"),
     "uninstall": ("loop.admin:uninstall", "remove the plugin from a host", _HOMES),
@@ -259,6 +264,8 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         parser.error("choose --rebuild-existing or --keep-existing, not both")
     if args.sandbox and args.no_sandbox:
         parser.error("choose --sandbox or --no-sandbox, not both")
+    if args.hooks and args.no_hooks:
+        parser.error("choose --hooks or --no-hooks, not both")
     if args.markdown and (args.json or args.html is not None):
         parser.error(f"choose --markdown or {'--json' if args.json else '--html'}, not both")
     if name is None and args.paths:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum, auto
@@ -71,8 +72,9 @@ def words_of(args: Namespace) -> Translator:
 
 
 def command_of(args: Namespace) -> str:
-    """Return the loop's command as this user types it."""
-    return "helloloop" if args.program == "helloloop" else "linx loop"
+    """Return the loop's command as this user types it, with the branch that it is about."""
+    command = "helloloop" if args.program == "helloloop" else "linx loop"
+    return f"{command} --branch {shlex.quote(args.branch)}" if args.branch else command
 
 
 def setup_of(app: "App", args: Namespace) -> "LoopSetup":
@@ -88,7 +90,19 @@ def engine_of(app: "App", args: Namespace) -> str | None:
 
 
 def repo_of(app: "App", args: Namespace, *, may_be_new: bool = False) -> str:
-    """Find the repo that a command with at most one path is about."""
+    """Find the repo that a command is about, or with `--branch`, that branch's folder."""
+    repo = users_repo_of(app, args, may_be_new=may_be_new)
+    if args.branch is None:
+        return repo
+    if not app.loop.files(folder := app.loop.branches.folder(repo, args.branch)).repo_exists:
+        others = ", ".join(app.loop.branches.names(repo))
+        remedy = f"There are runs on: {others}." if others else f"Start one: `{command_of(args)}`."
+        raise BadInput(f"{repo} has had no run on the branch {args.branch}. {remedy}")
+    return folder
+
+
+def users_repo_of(app: "App", args: Namespace, *, may_be_new: bool = False) -> str:
+    """Find the user's own folder for a command with at most one path."""
     setup = setup_of(app, args)
     _, paths = take_engine(args.paths, args.engine, setup.engines.names)
     if len(paths) > 1:
@@ -118,6 +132,8 @@ def _run_options(args: Namespace, attended: bool) -> RunOptions:
         unread=args.yes and not args.dry_run,
         jobs=1 if args.jobs is None else args.jobs,
         commit=args.commit,
+        branch=args.branch,
+        hooks=args.hooks if args.hooks or args.no_hooks else None,
         max_minutes=args.max_minutes,
         max_tokens=args.max_tokens,
         max_cost=args.max_cost,

@@ -31,6 +31,7 @@ from linx.presentation.wording.sentences import (
     held_up,
     local_time,
     pull_request,
+    some,
     task_name,
 )
 from linx.protocols.codec import to_json
@@ -46,7 +47,8 @@ async def status(app: "App", args: Namespace) -> int:
         return 0
     facts = rows(
         words,
-        ("repo", now.repo),
+        ("repo", now.project or now.repo),
+        ("branch", now.branch),
         ("state", words(f"state.{now.state}")),
         ("engine", now.engine),
         ("holder", str(now.holder.pid) if now.holder else ""),
@@ -60,7 +62,15 @@ async def status(app: "App", args: Namespace) -> int:
         ("attention", [line.text for line in attention_lines(now.attention, words)]),
     )
     output.line(facts)
+    _point_to_branches(app, args, now.repo)
     return 0
+
+
+def _point_to_branches(app: "App", args: Namespace, repo: str) -> None:
+    """Name the repo's runs on branches, which a command sees only with `--branch`."""
+    if names := app.loop.branches.names(repo):
+        words = words_of(args)
+        output.notice(words("branch.others", names=some(names, words)))
 
 
 async def next_task(app: "App", args: Namespace) -> int:
@@ -129,6 +139,7 @@ async def stop(app: "App", args: Namespace) -> int:
     except NoRun:
         result = None
         say(args, words_of(args)("watch.no_run", repo=repo))
+        _point_to_branches(app, args, repo)
     if args.json:
         output.document({"stopped": result is not None, "result": to_json(result)})
     return 0

@@ -10,7 +10,7 @@ from linx.app import Run
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import RecoveryExhausted, RunResult, Stopped
 from linx.domain.errors import BadInput, LinxError
-from linx.domain.loop.discovery import DiscoveryFailed, DiscoverySource, Target
+from linx.domain.loop.discovery import DiscoveredPath, DiscoveryFailed, DiscoverySource, Target
 from linx.domain.loop.events import PlanReady, RunDetached
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
@@ -18,11 +18,11 @@ from linx.frontends.cli.loop.arguments import (
     command_of,
     engine_of,
     options_of,
-    repo_of,
     rows,
     say,
     setup_of,
     take_engine,
+    users_repo_of,
     words_of,
 )
 from linx.frontends.cli.loop.follow import WORK_LEFT, can_answer, follow, follow_as_lines, summarize
@@ -45,11 +45,7 @@ async def analyze(app: "App", args: Namespace) -> int:
     if len(given) == 1 and await questions.meant_command(given[0]):
         raise BadInput(f"{given[0]} is not a command. Run `{command_of(args)} {args.meant}`.")
     paths, request = await questions.paths_and_text(given)
-    with contextlib.suppress(DiscoveryFailed):
-        found = setup.discovery.find_repo(os.getcwd(), paths, repo=args.repo, docs=args.docs)
-        if found.source is not DiscoverySource.NEW_PROJECT:
-            await app.loop.recall_docs(found.path)
-    target = await questions.target(paths)
+    target = await _recalled_target(app, args, paths) or await questions.target(paths)
     engine = await questions.engine(named, target.repo.path)
     if engine is None:
         return _declined(args, "cancelled")
@@ -67,6 +63,27 @@ async def run_once(app: "App", args: Namespace) -> int:
 
 async def run_loop(app: "App", args: Namespace) -> int:
     return await _run_tasks(app, args, args.max_tasks)
+
+
+async def _recalled_target(app: "App", args: Namespace, paths: list[str]) -> Target | None:
+    """Recall the docs of the last run. On a branch they are the target, unless others are named."""
+    discovery, named = app.loop.setup.discovery, {"repo": args.repo, "docs": args.docs}
+    with contextlib.suppress(DiscoveryFailed):
+        found = discovery.find_repo(os.getcwd(), paths, **named)
+        if found.source is DiscoverySource.NEW_PROJECT:
+            return None
+        if args.branch is None:
+            await app.loop.recall_docs(found.path)
+        elif not discovery.named_docs(os.getcwd(), paths, **named):
+            saved = app.loop.files(_folder_of(app, args, found.path)).project().required_docs
+            docs = tuple(DiscoveredPath(path, DiscoverySource.SAVED) for path in saved)
+            return Target(repo=found, docs=docs, new=False) if docs else None
+    return None
+
+
+def _folder_of(app: "App", args: Namespace, repo: str) -> str:
+    """Return the folder that a run writes to: the repo, or that of its branch."""
+    return repo if args.branch is None else app.loop.branches.folder(repo, args.branch)
 
 
 async def _offer_sandbox(app: "App", args: Namespace, questions: Questions, repo: str) -> None:
@@ -91,7 +108,7 @@ async def _plan_and_run(
     setup, repo, options, words = app.loop.setup, target.repo.path, _options(args), words_of(args)
 
     async def show_plan(*, fresh: bool) -> Plan:
-        setup.engines.remember(engine, repo)
+        setup.engines.remember(engine, _folder_of(app, args, repo))
         # Before the analysis, so that a mistake in either costs nothing.
         host, rules = setup.engines.host(args.host_context), setup.rules()
         if options.unread:
@@ -112,7 +129,7 @@ async def _plan_and_run(
         return _declined(args, "dry_run")
     resolution = await questions.conflict() if plan.conflict else Resolution.KEEP
     if resolution is Resolution.REBUILD:
-        backup = await app.loop.rebuild(repo, plan.doc_paths)
+        backup = await app.loop.rebuild(plan.repo, plan.doc_paths)
         say(args, words("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
         plan = await show_plan(fresh=True)
     if resolution is Resolution.CANCEL or not await questions.start():
@@ -160,8 +177,9 @@ async def _run_plan(app: "App", args: Namespace, plan: Plan) -> int:
 async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     if args.dry_run:
         return await next_task(app, args)
-    setup, repo = app.loop.setup, repo_of(app, args)
-    named = engine_of(app, args) or setup.engines.confirmed(repo)
+    setup, repo = app.loop.setup, users_repo_of(app, args)
+    folder = _folder_of(app, args, repo)
+    named = engine_of(app, args) or setup.engines.confirmed(folder) or setup.engines.confirmed(repo)
     engine = await Questions(setup, args).engine(named, repo)
     if engine is None:
         return _declined(args, "cancelled")
@@ -169,7 +187,7 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     docs = setup.discovery.named_docs(os.getcwd(), paths, repo=args.repo, docs=args.docs)
     args.required_doc = [*(doc.removeprefix(f"{repo}/") for doc in docs), *args.required_doc]
     options = _options(args)
-    setup.engines.remember(engine, repo)
+    setup.engines.remember(engine, folder)
     _show_fallback(args)
     run = app.loop.run_tasks(
         repo,
@@ -184,7 +202,10 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
 
 async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunResult]) -> int:
     async with app.loop.detached.serve(repo, run, awake=args.detached):
-        return summarize(await follow(run, args), args)
+        code = summarize(await follow(run, args), args)
+    if args.branch:
+        say(args, words_of(args)("branch.result", branch=args.branch))
+    return code
 
 
 def _show_fallback(args: Namespace) -> None:

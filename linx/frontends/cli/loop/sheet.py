@@ -157,6 +157,10 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.task_minutes", minutes=options.max_task_minutes)
     if options.commit:
         yield words("sheet.commit")
+    if options.branch:
+        yield words("sheet.own_branch", branch=options.branch)
+    if options.hooks:
+        yield words("sheet.hooks")
     if plan.worktree_problem:
         yield words("notice.worktree_unfit", detail=plan.worktree_problem)
     elif options.jobs > 1 or _in_worktrees(plan):
@@ -189,6 +193,7 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Ite
 def _in_worktrees(plan: Plan) -> bool:
     options = plan.options
     wanted = options.jobs > 1 or options.sandbox or options.worktrees
+    wanted = wanted or bool(options.branch) or options.hooks
     return bool(wanted) and plan.protected and not plan.worktree_problem
 
 
@@ -209,7 +214,9 @@ def _sandbox(plan: Plan, config: SandboxConfig, words: Translator) -> str | list
 
 
 def _notes(plan: Plan, words: Translator) -> Iterator[str]:
-    if not _in_copies(plan):
+    if plan.project:
+        yield words("note.uncommitted_left_out")
+    elif not _in_copies(plan):
         yield words("note.ignored_files" if plan.protected else "note.no_git")
         if plan.protected and not _in_worktrees(plan):
             yield words("note.in_place")

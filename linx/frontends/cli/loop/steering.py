@@ -137,5 +137,7 @@ def _print_reversal(headline: str, reversal: Reversal, args: Namespace) -> None:
     words = words_of(args)
     output.line(headline)
     output.line(rows(words, ("files", some(reversal.paths, words) or words("none"))))
-    if reversal.undone and reversal.commit:
+    if reversal.new_commit:
+        output.line(words("undo.on_branch", commit=reversal.new_commit[:10]))
+    elif reversal.undone and reversal.commit:
         output.line(words("undo.commit", commit=reversal.commit[:10]))

@@ -1,0 +1,319 @@
+"""A branch that a run works on while the user goes on in their own folder.
+
+Each has a place under `$LINX_HOME/branches/`, with a folder that shows the files at the branch's
+tip and stands in for the user's. The branch's ref is the only truth: work reaches it as a commit,
+by compare-and-swap, and the folder follows whoever moves it. So the folder holds nothing that
+could be lost, and after a kill it is simply made to follow again.
+
+The folder is not one of git's worktrees. Those would keep the user from checking the branch out.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Collection, Sequence
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from linx._util.paths import path_digest
+from linx.adapters.git import commits
+from linx.adapters.git.git import Git, GitFailed, RepoPaths, in_thread, locked
+from linx.adapters.git.index import Index
+from linx.adapters.git.repository import GitRepository, GitWorktree, fill_worktree
+from linx.adapters.system.files import private_folder, remove_folder, write_atomically
+from linx.domain.delivery.tree import (
+    DOCS_COPY,
+    BranchMoved,
+    Head,
+    Snapshot,
+    TreeError,
+    lists_dependencies,
+)
+from linx.domain.errors import BadInput
+from linx.domain.rules.risk import is_secrets_file
+
+
+@attrs.frozen(kw_only=True)
+class BranchRecord:
+    """What a place is for. `start` stands in for the tip until the branch has been made."""
+
+    project: str
+    name: str
+    start: str = ""
+
+
+def branches_in(linx_home: Path) -> Path:
+    return linx_home.resolve() / "branches"
+
+
+def place_of(branches: Path, folder: str | Path) -> Path | None:
+    """Return the place that holds a branch's folder, or None for any other folder."""
+    inside = Path(folder).parts[len(branches.parts) :]
+    return branches / inside[0] if inside and Path(folder).is_relative_to(branches) else None
+
+
+def record_at(branches: Path, folder: str | Path) -> BranchRecord | None:
+    """Return whose branch a folder shows, or None if it is no branch's folder."""
+    place = place_of(branches, folder)
+    try:
+        return BranchRecord(**json.loads((place / "branch.json").read_bytes())) if place else None
+    except FileNotFoundError:
+        return None
+
+
+def folder_for(branches: Path, repo: RepoPaths, name: str) -> Path:
+    """Return a branch's folder, which is the same from each of the user's own worktrees."""
+    if name.startswith(("-", "refs/")) or name in ("HEAD", "@") or not _is_valid(repo.git, name):
+        raise BadInput(f"{name!r} is not a name for a branch. Choose one such as linx/search.")
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
+    digest = path_digest(f"{repo.common_dir}\n{repo.prefix}\n{name}")[:12]
+    main = repo.common_dir.parent if repo.common_dir.name == ".git" else repo.root
+    return branches / f"{slug}-{digest}" / "files" / main.name / repo.prefix
+
+
+def write_record(place: Path, repo: RepoPaths, name: str) -> None:
+    """Record whose branch a place is for, and where the branch begins if it does not exist."""
+    start = "" if repo.git.resolve(f"refs/heads/{name}") else _start_of_new(repo.git, name)
+    _save(place, BranchRecord(project=str(repo.root / repo.prefix), name=name, start=start))
+
+
+def _save(place: Path, record: BranchRecord) -> None:
+    write_atomically(private_folder(place) / "branch.json", json.dumps(attrs.asdict(record)))
+
+
+def _is_valid(git: Git, name: str) -> bool:
+    try:
+        git.run("check-ref-format", f"refs/heads/{name}")
+    except (GitFailed, ValueError):
+        return False
+    return True
+
+
+def _start_of_new(git: Git, name: str) -> str:
+    """Return the tip of the one remote's branch of this name, as `git switch` does, or HEAD."""
+    local = git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/").split("\n")
+    for other in local:
+        if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
+            raise BadInput(f"git cannot have a branch {name} beside {other}. Choose another name.")
+    tips = git.line("for-each-ref", "--format=%(objectname)", f"refs/remotes/*/{name}").split()
+    if start := tips[0] if len(set(tips)) == 1 else git.resolve("HEAD"):
+        return start
+    raise BadInput(f"{git.folder} has no commit for {name} to start from. Make one first.")
+
+
+class GitBranch(GitRepository):
+    """A branch and its folder. `ports.tree.Branch` says what each method promises."""
+
+    def __init__(self, repo: RepoPaths, place: Path, folder: Path, hidden: Sequence[Path]) -> None:
+        record = record_at(place.parent, place)
+        assert record is not None
+        self.name, self.project, self._place = record.name, record.project, place
+        self._ref, self._git = f"refs/heads/{self.name}", repo.git
+        self._root = Path(*folder.parts[: len(place.parts) + 2])
+        super().__init__(repo, place / "data", hidden)
+
+    def _new_index(self, folder: Path) -> Index:
+        return Index(self._objects, self._root, self._place, self._hidden)
+
+    def _journal_folder(self) -> Path:
+        return self._place / "journals"
+
+    @property
+    def as_branch(self) -> Self:
+        return self
+
+    # The tip, and the files that follow it.
+
+    def _head(self) -> Head:
+        record = record_at(self._place.parent, self._place)
+        if tip := self._git.resolve(self._ref) or (record and record.start):
+            return Head(branch=self.name, commit=tip)
+        raise TreeError(
+            f"The branch {self.name} was deleted. Bring it back, or run the command again to "
+            "start it anew."
+        )
+
+    async def is_new(self) -> bool:
+        return not await in_thread(self._git.resolve, self._ref)
+
+    async def wait_for_other_branch(self, branch: str) -> None:
+        await asyncio.Event().wait()
+
+    async def snapshot(self) -> Snapshot:
+        return await in_thread(self._snapshot)
+
+    async def follow(self) -> Snapshot:
+        return await in_thread(self._follow)
+
+    def _snapshot(self) -> Snapshot:
+        is_current = self._shown()[0] == self._head().commit
+        return self._index.snapshot() if is_current else self._follow()
+
+    def _follow(self) -> Snapshot:
+        with locked(self._place / "following"):
+            tip = self._head().commit
+            files = self._files_at(tip)
+            is_made = self._shown()[0] == tip and (self._root / ".git").is_file()
+            if not (is_made and self._index.snapshot() == files):
+                self._show(tip, files)
+            return files
+
+    def _show(self, tip: str, files: Snapshot) -> None:
+        fill_worktree(self._objects, self._index, files, tip)
+        write_atomically(self._place / "shown", f"{tip} {files}", durable=False)
+
+    def _shown(self) -> tuple[str, Snapshot]:
+        """Return the commit that the folder was last made to show, and its files."""
+        try:
+            commit, _, files = (self._place / "shown").read_text().partition(" ")
+        except FileNotFoundError:
+            return "", ""
+        return commit, files
+
+    def _files_at(self, tip: str) -> Snapshot:
+        """Return a commit's files as a checkout has them. Only what changed is filtered again."""
+        commit, files = self._shown()
+        # `git gc` may have taken either.
+        with contextlib.suppress(GitFailed):
+            if files and self._objects.git.resolve(f"{files}^{{tree}}"):
+                return self._checked_out(files, commit, tip)
+        return self._checked_out(self._objects.git.line("mktree"), "", tip)
+
+    def _checked_out(self, files: Snapshot, commit: str, tip: str) -> Snapshot:
+        objects, hidden = self._objects, tuple(self._hidden)
+        change = [
+            each for each in objects.differences(commit, tip) if not each.path.startswith(hidden)
+        ]
+        paths = [each.path.removeprefix(objects.repo.prefix) for each in change]
+        return commits.as_committed(
+            objects, commits.with_submodules(objects, files, change), tip, paths
+        )
+
+    async def untracked(self, paths: Collection[str]) -> set[str]:
+        if not paths:
+            return set()
+        tracked = await in_thread(self._index.paths)
+        return set(paths) - {path.removeprefix(self._objects.repo.prefix) for path in tracked}
+
+    def _keep(self, name: str, snapshot: Snapshot) -> str:
+        # Runs on other branches make checkpoints of the same names.
+        return super()._keep(f"{self.name}/{name}", snapshot)
+
+    # Moving it.
+
+    async def require_free(self) -> None:
+        await in_thread(self._require_free)
+
+    async def create(self) -> None:
+        await in_thread(self._create)
+
+    async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
+        return await in_thread(self._commit, before, after, message)
+
+    def _require_free(self) -> None:
+        """Raise if the user has the branch: moving it would leave its reversal staged there."""
+        if folder := commits.checked_out_in(self._objects.repo, self._ref):
+            raise TreeError(
+                f"The branch {self.name} is checked out in {folder}, so linx leaves it alone. "
+                "Switch to another branch there, and run the command again."
+            )
+
+    def _create(self) -> None:
+        if not self._git.resolve(self._ref):
+            self._git.run("update-ref", "-m", "linx: create", self._ref, self._head().commit, "")
+        _save(self._place, BranchRecord(project=self.project, name=self.name))
+
+    def _commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
+        objects = self._objects
+        with locked(self._place / "following"):
+            tip = self._head().commit
+            if self._files_at(tip) != before:
+                raise BranchMoved(self.name)
+            change = objects.differences(before, after)
+            commits.require_outside_submodules(self._git, tip, change)
+            commits.require_no_secrets(objects, before, change, ())
+            committed = self._git.line("rev-parse", f"{tip}^{{tree}}")
+            if (tree := commits.as_git_would_add(objects, committed, change)) == committed:
+                return None
+            objects.publish()
+            made = commits.commit_tree(self._git, tree, message, tip)
+            self._move(tip, made)
+            self._show(made, after)
+            return made
+
+    def _move(self, tip: str, commit: str) -> None:
+        self._require_free()
+        try:
+            self._git.run("update-ref", "-m", "linx: commit", self._ref, commit, tip)
+        except GitFailed as error:
+            if self._head().commit != tip:
+                raise BranchMoved(self.name) from error
+            raise
+
+    # What it needs from the user's folder.
+
+    async def installed_for(self) -> Snapshot:
+        return await in_thread(self._installed_for)
+
+    async def take_docs(self, path: str, files: Sequence[str]) -> str:
+        return await in_thread(self._take_docs, path, files)
+
+    @contextlib.asynccontextmanager
+    async def worktree(
+        self, start: Snapshot, *, copy: Sequence[str] = ()
+    ) -> AsyncIterator[GitWorktree]:
+        if not self._knows_secrets:
+            await in_thread(self._keep_users_secrets_private)
+            self._knows_secrets = True
+        async with super().worktree(start, copy=copy) as worktree:
+            await in_thread(self._copy_docs_to, Path(worktree.path))
+            yield worktree
+
+    def _installed_for(self) -> Snapshot:
+        files, users = self._follow(), self._git.resolve("HEAD") or self._head().commit
+        changed = (each.path for each in self._objects.differences(self._head().commit, users))
+        prefix = self._objects.repo.prefix
+        manifests = [path.removeprefix(prefix) for path in changed if lists_dependencies(path)]
+        return commits.as_committed(self._objects, files, users, manifests)
+
+    def _keep_users_secrets_private(self) -> None:
+        """Keep the ignored secrets that a worktree may get a copy of out of every snapshot."""
+        listing = ("--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = self._git.fields("ls-files", *listing)
+        private = (path for path in ignored if path.endswith("/") or is_secrets_file(path))
+        self._index.keep_private([path.removesuffix("/") for path in private])
+
+    def _take_docs(self, path: str, files: Sequence[str]) -> str:
+        copies = Path(self.path, DOCS_COPY)
+        copy = copies / path
+        if files:
+            remove_folder(copy) if copy.is_dir() else copy.unlink(missing_ok=True)
+        if files and not (Path(self.path, path).exists() and self._has_or_had(files)):
+            for file in files:
+                private_folder((copies / file).parent)
+                # With its time, by which a later run tells the user's edits from a worker's.
+                shutil.copy2(Path(self.project, file), copies / file)
+            (copies / ".gitignore").write_text("*\n")
+        return os.path.normpath(f"{DOCS_COPY}/{path}") if copy.exists() else path
+
+    def _has_or_had(self, files: Sequence[str]) -> bool:
+        """Return whether the user's files are as the branch has them, or as it once had them."""
+        git, tip = self._git, self._head().commit
+        paths = [self._objects.repo.prefix + file for file in files]
+        blobs = git.line("hash-object", "--", *paths).split()
+        fork = git.line("merge-base", "HEAD", tip, ok=(1, 128)) or tip
+        entries = (entry for each in {tip, fork} for entry in git.fields("ls-tree", "-r", each))
+        known = {entry.split(" ", 2)[2] for entry in entries}
+        return all(f"{blob}\t{path}" in known for blob, path in zip(blobs, paths, strict=True))
+
+    def _copy_docs_to(self, worktree: Path) -> None:
+        source, target = Path(self.path, DOCS_COPY), worktree / DOCS_COPY
+        if source.is_dir():
+            # An earlier worker may have left a link there.
+            target.parent.unlink() if target.parent.is_symlink() else remove_folder(target.parent)
+            shutil.copytree(source, target)

@@ -1,0 +1,86 @@
+"""Staging a worktree's change for the repository's commit hooks, and the commands that run them.
+
+Nothing here runs a hook: the caller does, through an Environment. The hooks see the worktree's own
+git directory, so whatever they stage, stash or commit never reaches the user's repository.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import attrs
+
+from linx.adapters.git.git import RepoPaths
+from linx.adapters.system.files import private_folder, remove_folder
+from linx.adapters.system.untrusted import lies_in
+from linx.domain.delivery.tree import HookCommands
+
+_MESSAGE_HOOKS = ("prepare-commit-msg", "commit-msg")
+# $1 is the folder of hooks. The sandbox hides it, and shows the copy in the git directory.
+_PREAMBLE = """
+cd "$(git rev-parse --show-toplevel)" && own=$(git rev-parse --absolute-git-dir) || exit
+hooks=$1; [ -d "$hooks" ] || hooks=$own/hooks
+export GIT_EDITOR=:
+hook() { git -c core.hooksPath="$hooks" hook run --ignore-missing "$@" >&2; }
+"""
+_PRE_COMMIT = """hook pre-commit; code=$?
+git -C "./$2" diff --cached --name-only --no-renames --relative -z; exit $code
+"""
+_MESSAGE = """file=$own/COMMIT_EDITMSG; printf '%s\\n' "$2" >"$file" &&
+hook prepare-commit-msg -- "$file" message && hook commit-msg -- "$file" && cat "$file"
+"""
+
+
+def hooks_folder(repo: RepoPaths) -> Path:
+    # Without linx's own settings, which switch hooks off. This command runs none.
+    git = attrs.evolve(repo.git, settings=())
+    return Path(os.path.normpath(repo.root / git.line("rev-parse", "--git-path", "hooks")))
+
+
+def commands_for(repo: RepoPaths, folder: Path, root: Path) -> HookCommands:
+    """Return the commands for the worktree at `root`. That of a hook which is missing is empty."""
+    relative = _in_project(repo, folder)
+    places = [folder, root / relative] if relative else [folder]
+
+    def command(script: str, *names: str) -> tuple[str, ...]:
+        if not any(os.access(place / name, os.X_OK) for place in places for name in names):
+            return ()
+        return "/bin/sh", "-c", _PREAMBLE + script, "hooks", str(relative or folder)
+
+    pre_commit = command(_PRE_COMMIT, "pre-commit")
+    return HookCommands(
+        pre_commit=pre_commit and (*pre_commit, repo.prefix),
+        message=command(_MESSAGE, *_MESSAGE_HOOKS),
+    )
+
+
+def provide_hooks(repo: RepoPaths, folder: Path, root: Path, own_dir: Path) -> list[Path]:
+    """Copy the hooks that a worktree lacks, and return the copies that are among its files.
+
+    Of hooks in the project it lacks those that git does not track, such as husky's `.husky/_`.
+    """
+    if (relative := _in_project(repo, folder)) is None:
+        remove_folder(own_dir / "hooks")
+        shutil.copytree(folder, own_dir / "hooks", ignore_dangling_symlinks=True)
+        return []
+    copies = []
+    for file in filter(Path.is_file, sorted(folder.rglob("*"))):
+        copy = root / relative / file.relative_to(folder)
+        if not os.path.lexists(copy) and lies_in(copy.parent, root):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copies.append(Path(shutil.copy(file, copy)))
+    return copies
+
+
+def check_out(own_dir: Path, branch: str, commit: str) -> None:
+    """Put a worktree's HEAD on a commit, under the branch's name, which some hooks ask for."""
+    if branch:
+        ref = own_dir / "refs/heads" / branch
+        private_folder(ref.parent)
+        ref.write_text(commit + "\n")
+    (own_dir / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n" if branch else commit))
+
+
+def _in_project(repo: RepoPaths, folder: Path) -> Path | None:
+    inside = folder.is_relative_to(repo.root) and not folder.is_relative_to(repo.common_dir)
+    return folder.relative_to(repo.root) if inside and folder != repo.root else None

@@ -1,0 +1,125 @@
+"""The repo's commit hooks, run on a Task's work before it is judged and before it is committed.
+
+They run in a worktree, through the Environment as checks do, and so are confined in the sandbox.
+In the user's folder a hook such as lint-staged would stash their edits.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+import attrs
+
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
+from linx.domain.delivery.work import Step, WorkOrder
+from linx.ports.commands import CommandResult
+from linx.ports.tree import Worktree
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.checks import OUTPUT_LIMIT
+from linx.services.delivery.folders import TaskFolder
+from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.worktrees import InWorktree, Worktrees
+
+# A formatter fails as it rewrites a file, and passes the next time. Two may need a round each.
+_ROUNDS = 3
+
+
+@attrs.frozen(kw_only=True)
+class HookOutcome:
+    """The files and the message as the hooks left them, and what a hook that refused them said."""
+
+    files: Snapshot
+    message: str = ""
+    refusal: str = ""
+
+
+@attrs.define(kw_only=True)
+class CommitHooks:
+    """Runs the hooks for one Delivery, whose folder holds each order's files."""
+
+    _agents: AgentRunner
+    _workspace: Workspace
+    _worktrees: Worktrees
+    _folder: TaskFolder
+    # The last work that pre-commit let through.
+    _passed: TaskFiles | None = attrs.field(default=None, init=False)
+
+    async def pre_commit(self, order: WorkOrder) -> HookOutcome:
+        """Run pre-commit on the work, and leave its rewrites in the folder."""
+        if order.files == order.base or order.task_files == self._passed:
+            return HookOutcome(files=order.files)
+        async with self._worktree(order) as tree:
+            outcome = await self._until_settled(order, tree)
+        if tree is not self._folder.tree and self._workspace.repository:
+            await self._workspace.repository.land_around_edits(order.files, outcome.files)
+            outcome = attrs.evolve(outcome, files=await self._folder.tree.snapshot())
+        self._passed = None if outcome.refusal else TaskFiles(order.base, outcome.files)
+        return outcome
+
+    async def before_commit(self, order: WorkOrder, message: str) -> HookOutcome:
+        """Run the hooks on reviewed work that is about to be committed with this message."""
+        outcome = await self.pre_commit(order)
+        if outcome.files != order.files and not outcome.refusal:
+            paths = name_some(
+                tuple(await self._folder.tree.changed_paths(order.files, outcome.files))
+            )
+            return attrs.evolve(outcome, refusal=f"The pre-commit hook has rewritten {paths}.")
+        if outcome.refusal or order.files == order.base:
+            return attrs.evolve(outcome, message=message)
+        async with self._worktree(order) as tree:
+            async with tree.staged(order.base) as commands:
+                if not commands.message:
+                    return attrs.evolve(outcome, message=message)
+                result = await self._run(order, tree, (*commands.message, message))
+            await tree.reset(order.files)
+        if result.exit_code == 0:
+            return attrs.evolve(outcome, message=result.stdout)
+        said = _refusal("commit-msg", result)
+        return attrs.evolve(outcome, refusal=f"{said}\n\nThe message was:\n{message}")
+
+    async def _until_settled(self, order: WorkOrder, tree: Worktree) -> HookOutcome:
+        files = order.files
+        for _ in range(_ROUNDS):
+            async with tree.staged(order.base) as commands:
+                if not commands.pre_commit:
+                    return HookOutcome(files=files)
+                result = await self._run(order, tree, commands.pre_commit)
+            # Of what else a hook writes, such as a log, git would commit nothing.
+            own = await tree.changed_paths(order.base, files)
+            staged = result.stdout.split("\0")
+            before, files = files, await tree.overlay(files, await tree.snapshot(), {*own, *staged})
+            await tree.reset(files, untouched=True)
+            if result.exit_code == 0:
+                return HookOutcome(files=files)
+            if files == before:
+                break
+        return HookOutcome(files=files, refusal=_refusal("pre-commit", result))
+
+    @contextlib.asynccontextmanager
+    async def _worktree(self, order: WorkOrder) -> AsyncIterator[Worktree]:
+        """Give the Task's own worktree, or if it is at work in the user's folder, lend one."""
+        if isinstance(self._folder, InWorktree):
+            yield self._folder.tree
+        else:
+            async with self._worktrees.for_hooks(order.task, order.files) as tree:
+                yield tree
+
+    async def _run(self, order: WorkOrder, tree: Worktree, argv: Sequence[str]) -> CommandResult:
+        agents = self._agents
+        step: Step = agents.announce(order.step(Phase.HOOKS, tree.path), order.attempt)
+        async with agents.environment(step) as environment:
+            result = await environment.run(
+                argv,
+                cwd=environment.workspace,
+                timeout=order.spec.policy.check_timeout,
+                output_limit=OUTPUT_LIMIT,
+                env={"NO_COLOR": "1", **agents.folder_env.get(tree.path, {})},
+            )
+        agents.write_log(step, {"hooks.log": result.stderr})
+        return result
+
+
+def _refusal(hook: str, result: CommandResult) -> str:
+    timed_out = result.exit_code is None
+    how = f"timed out after {result.seconds:.0f} s" if timed_out else "refused the commit"
+    return f"The repo's {hook} hook {how}.\n{result.stderr}".rstrip()
