@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import ExpandedMessage
     from linx.services.delivery.run import Run
+    from linx.services.forges import Forges
     from linx.services.loop.history import OpenRun, RunHistory
     from linx.services.loop.loop import Loop, LoopSetup
     from linx.services.models import Models
@@ -103,6 +104,10 @@ class App:
     @property
     def providers(self) -> "Providers":
         return self._core.providers
+
+    @property
+    def forges(self) -> "Forges":
+        return self._core.forges
 
     @property
     def models(self) -> "Models":

@@ -82,6 +82,7 @@ from linx.domain.errors import (
     StorageError,
 )
 from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
+from linx.domain.forge import ForgeError, ForgeKind, ForgeLogin, ForgeUnavailable
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
@@ -164,6 +165,10 @@ __all__ = [
     "Fault",
     "FileChange",
     "Finding",
+    "ForgeError",
+    "ForgeKind",
+    "ForgeLogin",
+    "ForgeUnavailable",
     "FormField",
     "FunctionTool",
     "Gate",

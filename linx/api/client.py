@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         AccountApi,
         ApprovalsApi,
         BackendsApi,
+        ForgesApi,
         LoopApi,
         ModelsApi,
         ProvidersApi,
@@ -72,6 +73,13 @@ class Client:
         from linx.api.facades import ProvidersApi
 
         return ProvidersApi(self._app.providers)
+
+    @property
+    def forges(self) -> "ForgesApi":
+        """Connect GitHub or Gitea, for the loop's issues and pull requests."""
+        from linx.api.facades import ForgesApi
+
+        return ForgesApi(self._app.forges)
 
     @property
     def models(self) -> "ModelsApi":

@@ -12,6 +12,7 @@ from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
 from linx.domain.delivery.steering import Instruction, Receipt, TaskAction
+from linx.domain.forge import ForgeLogin
 from linx.domain.login import Login
 from linx.domain.loop.plan import Plan
 from linx.domain.providers import Connection
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import BackendInfo, Backends
     from linx.services.delivery.run import Run
+    from linx.services.forges import Forges
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
     from linx.services.loop.loop import Loop
@@ -157,6 +159,28 @@ class ProvidersApi:
     async def disconnect(self, provider: str) -> int:
         """Remove a provider's keys from every Pod, and return how many there were."""
         return await self._service.disconnect(provider)
+
+
+class ForgesApi:
+    """Connects forges: GitHub, Gitea and Forgejo."""
+
+    def __init__(self, service: "Forges") -> None:
+        self._service = service
+
+    async def connect(self, url: str, *, token: str, kind: str | None = None) -> ForgeLogin:
+        """Store a token once the forge has accepted it. `kind` is `github` or `gitea`.
+
+        Without it, linx finds out which. Raise NotSignedIn if the token is refused.
+        """
+        return await self._service.connect(url, token=token, kind=kind)
+
+    async def list(self) -> Sequence[ForgeLogin]:
+        """Return every forge that linx has a token for, stored or from a variable or `gh`."""
+        return await self._service.list()
+
+    async def disconnect(self, url: str) -> bool:
+        """Remove a forge's token from every Pod, and return whether there was one."""
+        return await self._service.disconnect(url)
 
 
 class ModelsApi:

@@ -279,10 +279,15 @@ def harmless_markdown(text: str) -> str:
 
 def _with_breaks(text: str, patterns: tuple[str, ...]) -> str:
     # First, since a forge may drop a control character and so join what stood around it.
-    text = "".join(filter(_is_shown, "\n".join(text.splitlines())))
+    text = printable(text)
     for pattern in patterns:
         text = re.sub(pattern, rf"\g<0>{_BREAK}", text, flags=re.IGNORECASE | re.MULTILINE)
     return text
+
+
+def printable(text: str) -> str:
+    """Return the text without what a reader cannot see, and with plain line ends."""
+    return "".join(filter(_is_shown, "\n".join(text.splitlines())))
 
 
 def _is_shown(letter: str) -> bool:

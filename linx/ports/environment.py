@@ -59,7 +59,8 @@ class Environment(Protocol):
     def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         """Return what an agent or a server gets of the user's variables.
 
-        In a sandbox that is none with a secret, except those named in `keep`.
+        That is none with a forge's token that is in use, and in a sandbox none with any secret.
+        Those named in `keep` are the exception.
         """
 
     async def run(

@@ -121,3 +121,16 @@ class ForgeConnector(Protocol):
 
     async def ssh_host(self, alias: str) -> str:
         """Return the host that a name stands for in the user's SSH settings."""
+
+
+class IssueFiles(Protocol):
+    """The issues that were taken as docs, each in a file that agents can read."""
+
+    def path_of(self, url: str) -> str:
+        """Return the absolute path of an issue's doc, which is the same from run to run."""
+
+    def save(self, issue: ForgeIssue, text: str) -> None:
+        """Keep the issue, and write its doc unless that has this text already."""
+
+    def saved(self, path: str) -> ForgeIssue | None:
+        """Return the issue that was last saved for a doc, or None if it is any other doc."""

@@ -19,6 +19,7 @@ from linx.presentation.wording import Language
 from linx.services.account import Account
 from linx.services.backends import Backends
 from linx.services.delivery.alerts import Alerts
+from linx.services.forges import Forges
 from linx.services.models import Models, NoModel
 from linx.services.providers import Providers
 from linx.services.sandbox import SandboxSetup
@@ -37,6 +38,7 @@ class Doctor:
     _config: Callable[[], Config]
     _account: Account
     _providers: Providers
+    _forges: Forges
     _models: Models
     _backends: Callable[[], Backends]
     _runner: CommandRunner
@@ -48,7 +50,10 @@ class Doctor:
         found = [await diagnose(name, check) for name, check in self._machine.items()]
         config = await diagnose("config.toml", self._settings)
         found += [config, await diagnose("login", self._login)]
-        found.append(await diagnose("providers", self._connected))
+        found.append(providers := await diagnose("providers", self._connected))
+        # Tokens are kept with the providers' keys, so they cannot be read if those cannot.
+        if providers.ok:
+            found += await self._forges.diagnose()
         if config.ok:
             found.append(await diagnose("model", self._model))
             names = (backend.name for backend in self._backends().list())

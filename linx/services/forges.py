@@ -6,7 +6,7 @@ the embedded one. It is marked inactive, so that nothing that reads the Pod take
 
 import contextlib
 import hashlib
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -151,11 +151,18 @@ class Forges:
             raise NotSignedIn(
                 f"{site} is not connected. Run `linx forge connect {site} --token-stdin`{others}."
             )
-        self._secrets.keep_from_agents(login.token)
-        for name in (*_CLOUD_VARIABLES, *_SERVER_VARIABLES):
-            self._secrets.keep_from_agents(self._env.get(name, "").strip())
+        self._keep_from_agents([login, *stored.values()])
         async with self._connector.open(login, address.name) as forge:
             yield forge
+
+    async def keep_tokens_from_agents(self) -> None:
+        """Give no agent a variable that holds a forge's token from now on, as `open` does too."""
+        self._keep_from_agents((await self._stored()).values())
+
+    def _keep_from_agents(self, logins: Iterable[ForgeLogin]) -> None:
+        variables = (self._env.get(name, "") for name in (*_CLOUD_VARIABLES, *_SERVER_VARIABLES))
+        for token in (*variables, *(login.token for login in logins)):
+            self._secrets.keep_from_agents(token.strip())
 
     def _githubs(self) -> Sequence[str]:
         """Return the forges that variables and `gh` may serve. A remote cannot add one."""

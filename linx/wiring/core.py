@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from linx.services.backends import Backends
     from linx.services.delivery.alerts import Alerts
     from linx.services.doctor import Doctor
+    from linx.services.forges import Forges
     from linx.services.models import Models
     from linx.services.providers import Providers
     from linx.services.sandbox import SandboxSetup
@@ -261,6 +262,23 @@ class CoreWiring:
         )
 
     @cached_property
+    def forges(self) -> "Forges":
+        from linx.adapters.forge.connector import HttpForgeConnector
+        from linx.adapters.system.children import ProcessRunner
+        from linx.services.forges import Forges
+
+        # With no secrets of its own to mask, so that the token that `gh` prints can be read.
+        runner = ProcessRunner(self.children, self.secrets.without_secrets(self.env), Secrets())
+        return Forges(
+            store=self.store,
+            vault=self.account.vault,
+            connector=HttpForgeConnector(runner, self.secrets, self.clock),
+            env=self.env,
+            secrets=self.secrets,
+            clock=self.clock,
+        )
+
+    @cached_property
     def models(self) -> "Models":
         from linx.services.models import Models
 
@@ -358,6 +376,7 @@ class CoreWiring:
             config=lambda: self.config,
             account=self.account,
             providers=self.providers,
+            forges=self.forges,
             models=self.models,
             backends=lambda: self.backends,
             runner=self.runner,

@@ -27,7 +27,16 @@ from tests.support.reference import commands
 # Classes that have no public import path may be renamed: {name in the file: name in the code}.
 RENAMED = {
     name: f"{name}Api"
-    for name in ("Account", "Approvals", "Backends", "Loop", "Models", "Providers", "Sessions")
+    for name in (
+        "Account",
+        "Approvals",
+        "Backends",
+        "Forges",
+        "Loop",
+        "Models",
+        "Providers",
+        "Sessions",
+    )
 }
 
 _TEXT = (ROOT / "tests/public_api.txt").read_text(encoding="utf-8")

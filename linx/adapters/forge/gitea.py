@@ -27,10 +27,6 @@ class GiteaForge(RestForge):
         return cls(api, name)
 
     async def _writers(self, users: Collection[str]) -> Collection[str]:
-        repo = await self._repo()
-        # Only a repo's administrators may ask for someone else's permission.
-        if repo["permissions"]["admin"]:
-            return [user for user in users if await self._may_write(user)]
         # Assignees are those who can write, and also the members of teams that can only read.
         listed = await self.api.get(f"{self._path}/assignees")
         assignees = {each["login"] for each in listed if each["login"] in users}
@@ -46,12 +42,15 @@ class GiteaForge(RestForge):
         return [user for user in assignees if await self._is_known_writer(user, writing)]
 
     async def _is_known_writer(self, user: str, teams: Sequence[Json]) -> bool:
-        """Return whether the user is us, owns the organization, or is in one of our teams."""
+        """Return whether anything that Gitea lets us ask shows that the user may write."""
         repo = await self._repo()
         if user == await self.user():
             return bool(repo["permissions"]["push"])
+        # Only an administrator may ask this, and it says "read" for a member of a team that writes.
+        if repo["permissions"]["admin"] and await self._may_write(user):
+            return True
         for team in teams:
-            # Gitea refuses both for a team that we are not in, and for someone who is not in it.
+            # It is refused for someone who is not in the team, and for a team that we may not see.
             with contextlib.suppress(RequestRefused):
                 return bool(await self.api.get(f"/teams/{team['id']}/members/{user}"))
         path = f"/users/{user}/orgs/{repo['owner']['login']}/permissions"

@@ -110,14 +110,17 @@ class RestForge(abc.ABC):
 
     @reads_replies
     async def issue(self, number: int) -> ForgeIssue:
+        await self._repo()
         data = await self.api.get(f"{self._path}/issues/{number}")
         if data.get("pull_request"):
             raise ForgeError(f"{data['html_url']} is a pull request. Give the number of an issue.")
+        if not data["html_url"].endswith(f"/{self._name}/issues/{number}"):
+            raise ForgeError(f"The issue has moved to {data['html_url']}. Give that address.")
         written = [comment_from(data, CommentKind.CONVERSATION), *await self._conversation(number)]
         opening, *comments = await self._with_access(written)
         return ForgeIssue(
             number=number,
-            url=data["html_url"],
+            url=f"{self.url}/issues/{number}",
             title=data["title"],
             body=opening.body,
             author=opening.author,

@@ -32,6 +32,7 @@ _GROUPS: dict[_Describe, dict[str, str]] = {
         "ai": "connect model providers and manage their keys",
         "models": "list the models on offer",
     },
+    grammar.describe_forge: {"forge": "connect GitHub or Gitea, for issues and pull requests"},
     grammar.describe_account: {
         "login": "log in to your Solid Pod",
         "whoami": "show who is logged in",

@@ -100,6 +100,28 @@ def describe_ai(commands: Commands) -> None:
         query.add_argument("--json", action="store_true", help="print one JSON document")
 
 
+def describe_forge(commands: Commands) -> None:
+    module = "linx.frontends.cli.forge"
+    summaries = {
+        "connect": "try a token on a forge, and keep it in your Pod",
+        "list": "show each forge, and where its token is from",
+        "disconnect": "remove a forge's token",
+    }
+    connect, listing, disconnect = _add_subcommands(commands["forge"], module, summaries).values()
+    for command in (connect, disconnect):
+        command.add_argument(
+            "url", metavar="URL", help="its front page, such as https://github.com"
+        )
+    connect.add_argument(
+        "--kind",
+        choices=("github", "gitea"),
+        type=str.lower,
+        help="gitea also serves for Forgejo; by default linx finds out",
+    )
+    _add_flag(connect, "--token-stdin", "read the token from stdin")
+    _add_flag(listing, "--json", "print one JSON document")
+
+
 def describe_account(commands: Commands) -> None:
     module, names = "linx.frontends.cli.account", ("login", "whoami", "logout")
     login, whoami, logout = (commands[name] for name in names)
