@@ -85,6 +85,7 @@ from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
 from linx.domain.forge import ForgeError, ForgeKind, ForgeLogin, ForgeUnavailable
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
+from linx.domain.loop.issue_doc import IssueDoc
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 from linx.domain.mcp import FunctionTool
 from linx.domain.model_options import ModelOptions
@@ -181,6 +182,7 @@ __all__ = [
     "Instructed",
     "Instruction",
     "Issue",
+    "IssueDoc",
     "IssueState",
     "IssueStatus",
     "KeptOptions",

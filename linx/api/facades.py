@@ -14,6 +14,7 @@ from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
 from linx.domain.delivery.steering import Instruction, Receipt, TaskAction
 from linx.domain.forge import ForgeLogin
 from linx.domain.login import Login
+from linx.domain.loop.issue_doc import IssueDoc
 from linx.domain.loop.plan import Plan
 from linx.domain.providers import Connection
 from linx.domain.session import SessionRecord
@@ -278,6 +279,16 @@ class LoopApi:
     def detached(self) -> "Detached":
         """Runs that outlive their terminal, and following a run from another process."""
         return self._service.detached
+
+    async def fetch_issue(
+        self, repo: Folder, issue: int | str, *, unread: bool = False
+    ) -> IssueDoc:
+        """Write an issue to a doc, whose `path` is for `plan`. `issue` is a number or a URL.
+
+        If nobody will read the plan, `unread` takes no change from an author without write access.
+        """
+        root = self._service.repos.resolve(repo)
+        return await self._service.setup.issue_docs.fetch(root, str(issue), unread=unread)
 
     def plan(
         self,

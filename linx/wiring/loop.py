@@ -10,6 +10,7 @@ from linx.adapters.dependencies.copies import CopiedDependencies
 from linx.adapters.dependencies.local import LocalDependencies
 from linx.adapters.detached.run_store import FileRunStore
 from linx.adapters.detached.sockets import SocketRunServer
+from linx.adapters.forge.issue_files import LocalIssueFiles
 from linx.adapters.git.branches import branches_in, record_at
 from linx.adapters.git.trees import LocalTrees
 from linx.adapters.helloloop.backups import FolderBackups
@@ -22,6 +23,7 @@ from linx.ports.session import SessionOptions
 from linx.ports.tree import Trees
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Runs
+from linx.services.loop.issue_docs import IssueDocs
 from linx.services.loop.loop import Loop, LoopSetup
 from linx.services.session.session import Session
 from linx.services.setup.discovery import Discovery
@@ -167,8 +169,19 @@ class LoopWiring:
                 sandbox=core.sandbox,
                 read_docs=discovery.read_docs,
             ),
+            issue_docs=IssueDocs(
+                forges=lambda: core.forges,
+                files=LocalIssueFiles(homes, core.env),
+                remote_url=self._remote_url,
+                secrets=core.secrets,
+            ),
             rules=lambda: core.config.approvals,
         )
+
+    async def _remote_url(self, repo: str) -> str | None:
+        command = ["git", "remote", "get-url", "origin"]
+        done = await self._core.runner.run(command, cwd=repo, timeout=30, output_limit=10_000)
+        return done.stdout.strip() if done.exit_code == 0 else None
 
     def _results(self, loop: Loop) -> "Results":
         from linx.services.loop.results import Results

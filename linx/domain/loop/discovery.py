@@ -113,6 +113,7 @@ class DiscoverySource(StrEnum):
     SAVED = "saved"
     DOCS_FOLDER = "docs_folder"
     ONLY_DOC = "only_doc"
+    ISSUE = "issue"
 
 
 _GUESSED = (

@@ -105,6 +105,19 @@ WORDS = {
     "reason.saved": ("saved in project.json", "project.json 中保存的文档"),
     "reason.docs_folder": ("the only docs folder", "唯一的文档目录"),
     "reason.only_doc": ("the only doc at the top level", "顶层唯一的文档"),
+    "reason.issue": ("a copy of the issue", "议题的副本"),
+    "issue.read": ("Issue: {title} ({url})", "议题：{title}（{url}）"),
+    "issue.closed": ("The issue is closed.", "该议题已关闭。"),
+    "issue.left_out": (
+        "Comments by {names} are left out, as they are not known to have write access.",
+        "未采用 {names} 的评论，因为无法确认其有写入权限。",
+    ),
+    "issue.held": (
+        "Its author has no write access, and has changed or added to it since it was last read. "
+        "That is left out. To take it, run this once without -y.",
+        "议题作者没有写入权限，且在上次读取后修改或补充了内容，这部分未被采用。"
+        "如需采用，请不带 -y 运行一次。",
+    ),
     "reason.project_default": ("this project's default", "项目默认引擎"),
     "reason.project_last": ("last used in this project", "此项目上次使用"),
     "reason.user_default": ("your default", "你的默认引擎"),

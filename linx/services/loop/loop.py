@@ -25,6 +25,7 @@ from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.run import Controls, Run
 from linx.services.loop.branches import LoopBranches, require_users_folder
+from linx.services.loop.issue_docs import IssueDocs
 from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.runner import LoopRunner
@@ -55,6 +56,7 @@ class LoopSetup:
     backups: Backups
     hosts: HostPlugins
     doctor: LoopDoctor
+    issue_docs: IssueDocs
     # The rules of config.toml, which every run obeys beside its own.
     rules: Callable[[], ApprovalsConfig]
 
@@ -139,6 +141,7 @@ class Loop:
                 users_folder=place.project,
             )
             read = self.setup.discovery.read_docs(root, spec.background.docs)
+            await self.setup.issue_docs.guard_tokens(spec.background.docs)
             credential = await self.setup.engines.payer(*spec.agent_for(None))
             with self._runs.store.lock(folder):
                 files.init()
@@ -170,6 +173,7 @@ class Loop:
 
         async def work(controls: Controls) -> RunResult:
             files = self.files(plan.repo)
+            await self.setup.issue_docs.guard_tokens(plan.doc_paths)
             async with self._runs.register(plan.repo, controls):
                 files.init()
                 if plan.new_project:
@@ -210,6 +214,7 @@ class Loop:
             if spec.background.docs:
                 # A worker is only told their paths, so nothing else would find one missing.
                 self.setup.discovery.read_docs(root, spec.background.docs)
+                await self.setup.issue_docs.guard_tokens(spec.background.docs)
             most = max_tasks or spec.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
             async with self._runs.register(root, controls):

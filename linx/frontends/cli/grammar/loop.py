@@ -52,6 +52,7 @@ def _limit_or_none(text: str) -> float:
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--repo": _value("DIR", "the repo; one that does not exist is a new project"),
+    "--issue": _value("NUMBER|URL", "take an issue on GitHub or Gitea as the docs"),
     "--docs": _value("PATH", "the development docs, a file or a folder"),
     "--text": _many("TEXT", "text for the analysis, even if it looks like a path"),
     "--engine": _value("NAME", "a backend, or linx for the built-in agent"),
@@ -133,7 +134,7 @@ _WORK = (
     "--review-engine --review-model --fallback-engine --max-cost --max-task-minutes "
     "--approval-timeout --sandbox --no-sandbox --plain --json"
 )
-_PLAN = "--text --rebuild-existing --keep-existing --jobs --detach --detached --order"
+_PLAN = "--issue --text --rebuild-existing --keep-existing --jobs --detach --detached --order"
 _FOLDER = "--repo --docs --config-dir"
 _PLACE = f"{_FOLDER} --branch"
 

@@ -30,6 +30,7 @@ from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.results import next_task
 from linx.frontends.cli.loop.sheet import sheet
 from linx.ports.detached import RunOrder
+from linx.presentation.wording.sentences import some
 from linx.protocols.codec import from_json, to_json
 
 if TYPE_CHECKING:
@@ -45,7 +46,10 @@ async def analyze(app: "App", args: Namespace) -> int:
     if len(given) == 1 and await questions.meant_command(given[0]):
         raise BadInput(f"{given[0]} is not a command. Run `{command_of(args)} {args.meant}`.")
     paths, request = await questions.paths_and_text(given)
-    target = await _recalled_target(app, args, paths) or await questions.target(paths)
+    if args.issue is not None:
+        target = await _issue_target(app, args, paths)
+    else:
+        target = await _recalled_target(app, args, paths) or await questions.target(paths)
     engine = await questions.engine(named, target.repo.path)
     if engine is None:
         return _declined(args, "cancelled")
@@ -63,6 +67,25 @@ async def run_once(app: "App", args: Namespace) -> int:
 
 async def run_loop(app: "App", args: Namespace) -> int:
     return await _run_tasks(app, args, args.max_tasks)
+
+
+async def _issue_target(app: "App", args: Namespace, paths: list[str]) -> Target:
+    """Fetch the issue, which is the docs with any that are named, and say what it leaves out."""
+    setup, named, words = app.loop.setup, {"repo": args.repo, "docs": args.docs}, words_of(args)
+    repo = setup.discovery.find_repo(os.getcwd(), paths, **named)
+    others = setup.discovery.named_docs(os.getcwd(), paths, **named)
+    issue = await setup.issue_docs.fetch(repo.path, args.issue, unread=_options(args).unread)
+    say(args, words("issue.read", url=issue.url, title=issue.title))
+    for key, applies in (
+        ("issue.closed", not issue.is_open),
+        ("issue.left_out", issue.left_out),
+        ("issue.held", issue.held),
+    ):
+        if applies:
+            say(args, words(key, names=some(issue.left_out, words)), "yellow")
+    docs = [DiscoveredPath(issue.path, DiscoverySource.ISSUE)]
+    docs += [DiscoveredPath(path, DiscoverySource.ARGUMENT) for path in others]
+    return Target(repo=repo, docs=tuple(docs), new=repo.source is DiscoverySource.NEW_PROJECT)
 
 
 async def _recalled_target(app: "App", args: Namespace, paths: list[str]) -> Target | None:
