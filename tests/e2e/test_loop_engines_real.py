@@ -7,7 +7,8 @@ import pytest
 
 import linx
 from linx.types import BadInput, RunOptions
-from tests.support.loop import task, verdict
+from tests.support.fake_agent import FakeAgent
+from tests.support.loop import LoopProject, task, verdict
 from tests.support.real_agents import REAL_AGENTS, agent_names, shell
 from tests.support.repos import make_repo
 
@@ -129,3 +130,16 @@ async def test_a_budget_is_refused_for_an_agent_that_does_not_tell_enough(name, 
             await client.loop.run_tasks(
                 cli.cwd, engine=agent.backend, options=RunOptions(max_cost=5)
             )
+
+
+async def test_a_fallback_that_cannot_start_in_the_sandbox_is_refused_before_the_analysis(cli):
+    project, other = LoopProject(cli), FakeAgent(cli.cwd.parent / "other")
+    # Each writes a log in its folder as it starts, and only one of those is listed.
+    listed = f"[sandbox]\nwrite = {json.dumps([str(project.agent.folder)])}\n"
+    cli.configure(project.agent.toml() + other.toml("other") + listed)
+
+    with pytest.raises(BadInput, match=r"(?s)names other, which cannot work.*In the sandbox"):
+        await project.run(sandbox=True, fallback_engine="other")
+
+    assert len(project.agent.starts()) == 1
+    assert project.calls() == []

@@ -368,3 +368,23 @@ async def test_the_wait_for_a_reset_is_not_the_tasks_time(project):
         clock.set(4)
 
         assert (await run).ok
+
+
+async def test_the_built_in_agent_is_stopped_at_the_request_that_spends_the_budget(cli, scripted):
+    project = LoopProject(cli)
+    project.put("backlog.json", {"tasks": [A]})
+    writes = ({"tool": "write", "args": {"path": f"{n}.txt", "content": ""}} for n in range(9))
+    model = scripted(
+        {"match": "connection test", "steps": [{"text": "OK", "cost": 0.01}]},
+        {"match": "Task a:", "steps": [step | {"cost": 0.4} for step in writes]},
+    )
+    async with project.open() as client:
+        await client.providers.connect(
+            "gw", api_key="sk-dummy", base_url=f"{model.url}/v1", model="m"
+        )
+
+        options = RunOptions(max_cost=1)
+        result = await client.loop.run_tasks(project.repo, engine="linx", options=options)
+
+    assert result.ending == "out_of_money"
+    assert result.spending.dollars == 1.21

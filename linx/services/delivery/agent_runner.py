@@ -155,6 +155,9 @@ class AgentRunner:
         """Every call that counts against the run's budget, oldest first."""
         return list(self._call_log.calls.values())
 
+    def calls_of(self, delivery_id: str) -> list[AgentCall]:
+        return self._call_log.of_delivery(delivery_id)
+
     async def worker_for(self, task: Task) -> Engine:
         """Return the engine that would work on a Task now."""
         engines = self._spec.engines_for(Step(phase=Phase.TASK, folder="", task=task))

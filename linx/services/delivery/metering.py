@@ -38,29 +38,37 @@ class CallLog:
     _store: LocalStore
     _controls: Controls
     calls: dict[str, AgentCall] = attrs.field(factory=dict, init=False)
+    _by_delivery: dict[str | None, dict[str, AgentCall]] = attrs.field(factory=dict, init=False)
+    # By engine, the model that answered last.
+    models: dict[Engine, str] = attrs.field(factory=dict, init=False)
     _unsaved: dict[str, AgentCall] = attrs.field(factory=dict, init=False)
     _writer: asyncio.Task[None] | None = attrs.field(default=None, init=False)
 
     async def load(self, budget_id: str) -> None:
         found = await self._store.recent(AgentCall, budget_id=budget_id)
-        self.calls = {call.id: call for call in sorted(found, key=lambda call: call.created)}
+        for call in sorted(found, key=lambda call: call.created):
+            self._count(call)
 
     def put(self, call: AgentCall, *, if_killed: AgentCall | None = None) -> None:
         """Count the call at once, and store it in the background, or else `if_killed`."""
-        self.calls[call.id], self._unsaved[call.id] = call, if_killed or call
+        self._count(call)
+        self._unsaved[call.id] = if_killed or call
         if self._writer is None or (self._writer.done() and not self._writer.exception()):
             self._writer = asyncio.create_task(self._write())
 
-    def last_model(self, engine: Engine) -> str | None:
-        """Return the model that last answered for an engine."""
-        own = (call.model for call in reversed(self.calls.values()) if call.engine == engine)
-        return next(filter(None, own), None)
+    def of_delivery(self, delivery_id: str) -> list[AgentCall]:
+        return list(self._by_delivery.get(delivery_id, {}).values())
 
     async def flush(self) -> None:
         """Wait until every call is stored, or raise why one could not be."""
         if self._writer is not None:
             await finished(self._writer, lambda: None)
             self._writer.result()
+
+    def _count(self, call: AgentCall) -> None:
+        self.calls[call.id] = self._by_delivery.setdefault(call.delivery_id, {})[call.id] = call
+        if call.model:
+            self.models[call.engine] = call.model
 
     async def _write(self) -> None:
         try:
@@ -169,7 +177,7 @@ class CallMeter:
     def _model(self) -> str | None:
         record = self._session.record
         answering: str | None = record.notes.get(ANSWERING_MODEL)
-        return answering or record.model or self._log.last_model(self._call.engine)
+        return answering or record.model or self._log.models.get(self._call.engine)
 
     def _price(self, usage: Usage, requests: int = 1) -> float | None:
         """Return the list price of tokens that a backend used in this many requests, if known."""

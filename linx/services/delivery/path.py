@@ -405,7 +405,8 @@ class DeliveryPath:
 
     def _update(self, progress: _TaskProgress, **fields: Any) -> Delivery:
         """Change fields of the Delivery, and add what its Task has used since the last change."""
-        delivery = attrs.evolve(progress.delivery, **fields).with_calls(self._agents.calls)
+        delivery = attrs.evolve(progress.delivery, **fields)
+        delivery = delivery.with_calls(self._agents.calls_of(delivery.id))
         if tally := self._agents.pop_tally(progress.task.id):
             usage, refusals = delivery.usage + tally.usage, delivery.refusals + tally.refusals
             seconds = delivery.seconds_worked + tally.seconds
