@@ -120,7 +120,7 @@ async def test_another_engine_judges_and_every_report_says_who_and_at_what_cost(
         text = (await project.report(form)).replace("`", "")
         for fact in ("Done by fake (big)", "Judged by other (judge)", "$1.25", "$1.45"):
             assert fact in text, form
-    assert "评审：other (judge)" in await project.report("text", language="zh")
+    assert "复核：other (judge)" in await project.report("text", language="zh")
 
 
 @pytest.mark.parametrize(

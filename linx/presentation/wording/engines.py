@@ -1,10 +1,10 @@
 """The wording of a run's other engines and its budgets, in English and Chinese."""
 
 WORDS = {
-    "label.reviewer": ("Review", "评审"),
+    "label.reviewer": ("Review", "复核"),
     "label.fallback": ("Fallback", "备用引擎"),
     "label.in_all": ("Cost in all", "累计费用"),
-    "sheet.reviewer": ("{engine} judges each task", "由 {engine} 评审每个任务"),
+    "sheet.reviewer": ("{engine} judges each task", "由 {engine} 复核每个任务"),
     "sheet.fallback": (
         "{engine} takes over during a usage limit",
         "达到用量上限期间由 {engine} 接手",
@@ -24,7 +24,7 @@ WORDS = {
     ),
     "note.judges_itself": (
         "What {engine} does as the fallback, it also judges, in a fresh session.",
-        "{engine} 作为备用引擎完成的工作，也由它在新会话中评审。",
+        "{engine} 作为备用引擎完成的工作，也由它在新会话中复核。",
     ),
     "notice.fallback": (
         "usage limit reached, so the fallback takes over: {detail}",
@@ -51,5 +51,5 @@ WORDS = {
     "cost.about": ("about {cost}", "约 {cost}"),
     "cost.at_least": ("at least {cost}", "至少 {cost}"),
     "report.done_by": ("Done by {names}", "执行：{names}"),
-    "report.judged_by": ("Judged by {names}", "评审：{names}"),
+    "report.judged_by": ("Judged by {names}", "复核：{names}"),
 }
