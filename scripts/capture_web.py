@@ -7,11 +7,8 @@ Chromium looks at the real `linx web` during a real run. Only the agent is scrip
 
 import base64
 import contextlib
-import io
 import tempfile
 from pathlib import Path
-
-from PIL import Image
 
 from tests.support.cli import ROOT, Linx
 from tests.support.web import WebServer, chromium
@@ -47,9 +44,7 @@ def main():
         sheet = browser.open("about:blank", width=1280)
         phones = (PHONE.format(base64.b64encode(shot).decode()) for shot in shots)
         sheet.set_content(SHEET.format("".join(phones)))
-        picture = Image.open(io.BytesIO(sheet.locator("div").screenshot(omit_background=True)))
-        # With a palette it is a third of the size.
-        picture.quantize(128).save(ROOT / "docs" / "web.png", optimize=True)
+        sheet.locator("div").screenshot(path=ROOT / "docs" / "web.png", omit_background=True)
 
 
 if __name__ == "__main__":
