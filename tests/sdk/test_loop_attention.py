@@ -87,7 +87,8 @@ async def test_every_place_has_the_same_list_also_without_the_loops_folder(shop,
     assert listed(shop("status").stdout) == lines
     assert listed(await client.loop.results.text(shop.repo)) == lines
     assert listed(box.mails[0].get_content().replace("\r", "")) == lines
-    page = unescape((tmp_path / "page.html").read_text(encoding="utf-8"))
+    html = (tmp_path / "page.html").read_text(encoding="utf-8")
+    page = unescape(html.replace("<code>", "`").replace("</code>", "`"))
     assert [line for line in lines if line not in page] == []
     markdown = shop("report", "--markdown").stdout.replace("\\", "")
     assert [line for line in lines if line not in markdown] == []
