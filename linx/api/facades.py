@@ -338,6 +338,13 @@ class LoopApi:
             allow_high_risk=allow_high_risk,
         )
 
+    def branch_folder(self, repo: Folder, name: str) -> str:
+        """Return what to give the other methods as `repo` for the runs on a branch.
+
+        It is linx's own folder for that branch, and the `repo` of a plan with `options.branch`.
+        """
+        return self._service.branches.folder(repo, name)
+
     async def steer(self, repo: Folder, task_id: str, text: str) -> Receipt:
         """Send text to a Task's worker, for when its turn ends or else for its brief.
 
