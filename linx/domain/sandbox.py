@@ -20,6 +20,7 @@ PROTECTED_NAMES = (
 PROTECTED_PROGRAMS = (
     *("git", "git-lfs", "bash", "sh", "env", "find", "cp", "ssh", "gpg", "linx", "helloloop"),
     *("gh", "bwrap", "nsenter", "srt", "systemd-inhibit", "caffeinate", "xdg-open", "vi"),
+    *("ssh-keygen", "gpgsm"),
     *("pbcopy", "pngpaste", "osascript", "wl-copy", "wl-paste", "xclip"),
 )
 

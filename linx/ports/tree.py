@@ -276,7 +276,11 @@ class Trees(Protocol):
     def branch_names(self, workspace: str) -> Sequence[str]:
         """Return the branches that have a folder and were last run from this one, sorted."""
 
-    def is_branch_folder(self, workspace: str) -> bool: ...
+    def branch_of(self, workspace: str) -> str:
+        """Return the branch that a folder is for, or nothing for any other. git is not asked."""
+
+    def is_branch_folder(self, workspace: str) -> bool:
+        """Return whether a path is that of a branch's folder, which need not exist."""
 
     async def prepare_branch(self, workspace: str, name: str) -> Branch:
         """Open a branch's folder, at its tip. Hold that folder's lock. No ref is made or moved.

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
 from linx.ports.loop_files import RunInProgress
@@ -124,6 +125,7 @@ async def test_each_task_is_a_commit_and_the_users_folder_is_as_it_was(project):
         assert reversal.new_commit == git(project.repo, "rev-parse", NIGHT)
         await client.loop.results.redo(folder)
         assert (await client.loop.status(folder)).attention == ()
+        assert [run.project for run in await client.loop.all_runs()] == [f"work space ({NIGHT})"]
     assert subjects(project) == ['Reapply "Write b"', 'Revert "Write b"', "Write b", "Write a"]
     assert users_state(project) == before
 
@@ -205,6 +207,20 @@ async def test_a_kill_just_after_a_commit_repeats_nothing(project):
     ]
 
 
+async def test_a_deleted_branch_starts_anew_with_the_tasks_written_by_hand(project):
+    project.put(
+        "backlog.json", {"tasks": [task("old", status="done"), task("a", dependsOn=["old"])]}
+    )
+    project.script(A)
+    async with project.open() as client:
+        options = RunOptions(branch=NIGHT, hooks=False)
+        for _ in range(2):
+            result = await client.loop.run_tasks(project.repo, engine="fake", options=options)
+            assert result.accepted == ("a",)
+            assert subjects(project) == ["Write a"]
+            git(project.repo, "branch", "-D", NIGHT)
+
+
 async def test_a_plan_makes_no_branch_and_starts_from_the_remotes(project):
     project.script(A)
     theirs = git(project.repo, "commit-tree", "-p", "main", "-m", "Pushed", "main^{tree}")
@@ -273,7 +289,11 @@ echo 'Change-Id: I1' >>"$1" """
 @pytest.mark.parametrize("verify", ["test -f a.txt", "test -f '{repo}/a.txt'"])
 async def test_hooks_on_request_leave_the_users_edits_out(project, verify):
     """The second check keeps the Task in the user's folder."""
-    hook(project, "pre-commit", "git diff --cached --name-only >a.txt")
+    script = 'cd "$(dirname "$(readlink -f "$0")")/.." && git diff --cached --name-only >a.txt'
+    hook(project, "lint", script, "scripts")
+    git(project.repo, "add", "scripts")
+    git(project.repo, "commit", "-qm", "Add a script")
+    (project.repo / ".git/hooks/pre-commit").symlink_to("../../scripts/lint")
     write(project.repo, {"notes.txt": "edited\n"})
     project.script(task("a", verify=[verify.format(repo=project.repo)]))
 

@@ -21,11 +21,12 @@ from typing import Self
 import attrs
 
 from linx._util.paths import path_digest
+from linx.adapters.dependencies.paths import remove
 from linx.adapters.git import commits
 from linx.adapters.git.git import Git, GitFailed, RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.repository import GitRepository, GitWorktree, fill_worktree
-from linx.adapters.system.files import private_folder, remove_folder, write_atomically
+from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import (
     DOCS_COPY,
     BranchMoved,
@@ -53,16 +54,22 @@ def branches_in(linx_home: Path) -> Path:
 
 def place_of(branches: Path, folder: str | Path) -> Path | None:
     """Return the place that holds a branch's folder, or None for any other folder."""
-    inside = Path(folder).parts[len(branches.parts) :]
-    return branches / inside[0] if inside and Path(folder).is_relative_to(branches) else None
+    inside = (
+        Path(folder).relative_to(branches).parts if Path(folder).is_relative_to(branches) else ()
+    )
+    return branches / inside[0] if inside[1:2] == ("files",) else None
 
 
 def record_at(branches: Path, folder: str | Path) -> BranchRecord | None:
     """Return whose branch a folder shows, or None if it is no branch's folder."""
     place = place_of(branches, folder)
+    return record_in(place) if place else None
+
+
+def record_in(place: Path) -> BranchRecord | None:
     try:
-        return BranchRecord(**json.loads((place / "branch.json").read_bytes())) if place else None
-    except FileNotFoundError:
+        return BranchRecord(**json.loads((place / "branch.json").read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 
@@ -110,7 +117,7 @@ class GitBranch(GitRepository):
     """A branch and its folder. `ports.tree.Branch` says what each method promises."""
 
     def __init__(self, repo: RepoPaths, place: Path, folder: Path, hidden: Sequence[Path]) -> None:
-        record = record_at(place.parent, place)
+        record = record_in(place)
         assert record is not None
         self.name, self.project, self._place = record.name, record.project, place
         self._ref, self._git = f"refs/heads/{self.name}", repo.git
@@ -130,7 +137,7 @@ class GitBranch(GitRepository):
     # The tip, and the files that follow it.
 
     def _head(self) -> Head:
-        record = record_at(self._place.parent, self._place)
+        record = record_in(self._place)
         if tip := self._git.resolve(self._ref) or (record and record.start):
             return Head(branch=self.name, commit=tip)
         raise TreeError(
@@ -291,9 +298,9 @@ class GitBranch(GitRepository):
     def _take_docs(self, path: str, files: Sequence[str]) -> str:
         copies = Path(self.path, DOCS_COPY)
         copy = copies / path
-        if files:
-            remove_folder(copy) if copy.is_dir() else copy.unlink(missing_ok=True)
-        if files and not (Path(self.path, path).exists() and self._has_or_had(files)):
+        # Once copied, always copied: a run is known by the paths of its docs.
+        if files and (copy.exists() or not self._has_or_had(path, files)):
+            remove(copy)
             for file in files:
                 private_folder((copies / file).parent)
                 # With its time, by which a later run tells the user's edits from a worker's.
@@ -301,19 +308,20 @@ class GitBranch(GitRepository):
             (copies / ".gitignore").write_text("*\n")
         return os.path.normpath(f"{DOCS_COPY}/{path}") if copy.exists() else path
 
-    def _has_or_had(self, files: Sequence[str]) -> bool:
+    def _has_or_had(self, path: str, files: Sequence[str]) -> bool:
         """Return whether the user's files are as the branch has them, or as it once had them."""
+        if not Path(self.path, path).exists():
+            return False
         git, tip = self._git, self._head().commit
         paths = [self._objects.repo.prefix + file for file in files]
         blobs = git.line("hash-object", "--", *paths).split()
         fork = git.line("merge-base", "HEAD", tip, ok=(1, 128)) or tip
         entries = (entry for each in {tip, fork} for entry in git.fields("ls-tree", "-r", each))
         known = {entry.split(" ", 2)[2] for entry in entries}
-        return all(f"{blob}\t{path}" in known for blob, path in zip(blobs, paths, strict=True))
+        return all(f"{blob}\t{name}" in known for blob, name in zip(blobs, paths, strict=True))
 
     def _copy_docs_to(self, worktree: Path) -> None:
         source, target = Path(self.path, DOCS_COPY), worktree / DOCS_COPY
         if source.is_dir():
-            # An earlier worker may have left a link there.
-            target.parent.unlink() if target.parent.is_symlink() else remove_folder(target.parent)
+            remove(target.parent)
             shutil.copytree(source, target)

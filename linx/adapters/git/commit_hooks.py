@@ -10,18 +10,22 @@ from pathlib import Path
 
 import attrs
 
+from linx.adapters.dependencies.paths import remove
 from linx.adapters.git.git import RepoPaths
-from linx.adapters.system.files import private_folder, remove_folder
+from linx.adapters.system.files import private_folder
 from linx.adapters.system.untrusted import lies_in
 from linx.domain.delivery.tree import HookCommands
 
 _MESSAGE_HOOKS = ("prepare-commit-msg", "commit-msg")
-# $1 is the folder of hooks. The sandbox hides it, and shows the copy in the git directory.
-_PREAMBLE = """
+# In a worktree, for hooks that are not in the project. It is as deep as `.git/hooks`, so that a
+# hook which goes up from its own path finds the worktree and not the user's folder.
+_COPIES = Path(".linx-hooks/hooks")
+# $1 is the folder of hooks. If the sandbox hides that, its copy serves.
+_PREAMBLE = f"""
 cd "$(git rev-parse --show-toplevel)" && own=$(git rev-parse --absolute-git-dir) || exit
-hooks=$1; [ -d "$hooks" ] || hooks=$own/hooks
+hooks=$1; [ -d "$hooks" ] || hooks={_COPIES}
 export GIT_EDITOR=:
-hook() { git -c core.hooksPath="$hooks" hook run --ignore-missing "$@" >&2; }
+hook() {{ git -c core.hooksPath="$hooks" hook run --ignore-missing "$@" >&2; }}
 """
 _PRE_COMMIT = """hook pre-commit; code=$?
 git -C "./$2" diff --cached --name-only --no-renames --relative -z; exit $code
@@ -41,11 +45,12 @@ def commands_for(repo: RepoPaths, folder: Path, root: Path) -> HookCommands:
     """Return the commands for the worktree at `root`. That of a hook which is missing is empty."""
     relative = _in_project(repo, folder)
     places = [folder, root / relative] if relative else [folder]
+    used = relative or (_COPIES if folder.is_relative_to(repo.common_dir) else folder)
 
     def command(script: str, *names: str) -> tuple[str, ...]:
         if not any(os.access(place / name, os.X_OK) for place in places for name in names):
             return ()
-        return "/bin/sh", "-c", _PREAMBLE + script, "hooks", str(relative or folder)
+        return "/bin/sh", "-c", _PREAMBLE + script, "hooks", str(used)
 
     pre_commit = command(_PRE_COMMIT, "pre-commit")
     return HookCommands(
@@ -54,21 +59,28 @@ def commands_for(repo: RepoPaths, folder: Path, root: Path) -> HookCommands:
     )
 
 
-def provide_hooks(repo: RepoPaths, folder: Path, root: Path, own_dir: Path) -> list[Path]:
-    """Copy the hooks that a worktree lacks, and return the copies that are among its files.
+def provide_hooks(repo: RepoPaths, folder: Path, root: Path) -> list[Path]:
+    """Copy the hooks that a worktree lacks, and return the copies.
 
     Of hooks in the project it lacks those that git does not track, such as husky's `.husky/_`.
+    A hook that is a link to a script of the project's becomes a link to the worktree's.
     """
-    if (relative := _in_project(repo, folder)) is None:
-        remove_folder(own_dir / "hooks")
-        shutil.copytree(folder, own_dir / "hooks", ignore_dangling_symlinks=True)
-        return []
-    copies = []
+    relative, copies = _in_project(repo, folder), []
+    if relative is None:
+        remove(root / _COPIES.parent)
+        (private_folder(root / _COPIES.parent) / ".gitignore").write_text("*\n")
+        copies.append(root / _COPIES.parent)
     for file in filter(Path.is_file, sorted(folder.rglob("*"))):
-        copy = root / relative / file.relative_to(folder)
-        if not os.path.lexists(copy) and lies_in(copy.parent, root):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copies.append(Path(shutil.copy(file, copy)))
+        copy = root / (relative or _COPIES) / file.relative_to(folder)
+        if os.path.lexists(copy) or not lies_in(copy.parent, root) or file.suffix == ".sample":
+            continue
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        script = _in_project(repo, file.resolve()) if file.is_symlink() else None
+        if script and os.access(root / script, os.X_OK):
+            copy.symlink_to(os.path.relpath(root / script, copy.parent))
+        else:
+            shutil.copy(file, copy)
+        copies.append(copy)
     return copies
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from linx._util.paths import path_digest
+from linx.adapters.dependencies.paths import remove
 from linx.adapters.git import commit_hooks, commits, landing
 from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.ignored import IgnoredFiles
@@ -152,13 +153,13 @@ class GitWorktree(_GitFiles):
             yield commands
             return
         await in_thread(self._stage, base)
-        listing, own_dir = await self.list_ignored(), self._index.file.with_name("git")
-        copies = await in_thread(commit_hooks.provide_hooks, repo, folder, root, own_dir)
+        listing = await self.list_ignored()
+        copies = await in_thread(commit_hooks.provide_hooks, repo, folder, root)
         try:
             yield commands
         finally:
             for copy in copies:
-                copy.unlink(missing_ok=True)
+                remove(copy)
         if made := (await self.ignored_changes(listing)).made:
             await in_thread(self._swaps.discard, [repo.prefix + path for path in made])
 

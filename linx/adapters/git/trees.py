@@ -179,8 +179,12 @@ class LocalTrees:
         return str(branches.folder_for(self._branches, self._repo_for_branch(workspace), name))
 
     def branch_names(self, workspace: str) -> Sequence[str]:
-        records = (branches.record_at(self._branches, place) for place in self._branches.glob("*"))
+        records = map(branches.record_in, self._branches.glob("*"))
         return sorted(each.name for each in records if each and each.project == workspace)
+
+    def branch_of(self, workspace: str) -> str:
+        record = branches.record_at(self._branches, workspace)
+        return record.name if record else ""
 
     def is_branch_folder(self, workspace: str) -> bool:
         return branches.place_of(self._branches, workspace) is not None

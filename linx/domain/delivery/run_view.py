@@ -79,10 +79,13 @@ class RunOverview:
     usage: Usage
     waiting: int = 0
     error: str = ""
+    # If it ran with `--branch`, that branch. `repo` is then the branch's folder.
+    branch: str = ""
 
     @property
     def project(self) -> str:
-        return PurePath(self.repo).name
+        name = PurePath(self.repo).name
+        return f"{name} ({self.branch})" if self.branch else name
 
 
 @attrs.frozen(kw_only=True)

@@ -13,7 +13,8 @@ From the outside in:
   counter-checks of one attempt, and says how strong the evidence is.
 - `gate.py`: the gate before the first Task, and every check on the final files. It bisects the
   checkpoints for the Task that broke one.
-- `landing.py`: the separate step that brings proven work into the user's folder.
+- `landing.py`: the separate step that brings proven work into the user's folder, or onto the
+  run's own branch. `hooks.py` runs the repo's commit hooks on the way there.
 
 These serve them:
 

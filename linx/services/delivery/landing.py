@@ -18,6 +18,7 @@ from linx.domain.delivery.tree import (
     UnfitToCommit,
     name_some,
 )
+from linx.domain.forge import harmless_text
 from linx.presentation.commit_message import task_trailer
 from linx.services.delivery.folders import TaskFolder
 from linx.services.delivery.hooks import HookOutcome
@@ -167,7 +168,7 @@ class Landing:
             # Saved first: after a crash the next run then finishes this, and not the Task.
             delivery = advance(delivery, Trigger.LAND)
             await self._backlog.save(delivery)
-        message = delivery.message or delivery.title
+        message = delivery.message or harmless_text(delivery.title)
         if self._workspace.on_branch:
             commit = await self._workspace.commit_to_branch(delivery, base, result, message)
             return _accepted(delivery, commit)

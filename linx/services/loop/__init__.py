@@ -13,5 +13,8 @@ confirmed. `set_aside` shelves the half-done work of a run that another passes o
 undo to the run, or keeps it for the next one. Every command opens its repo through `repos`, which
 first ends a swap or an undo that a kill cut short.
 
+`branches` gives a run with `--branch` a folder of linx's own, which all of the above take for the
+repo.
+
 `history` finds the runs of all repos by their id, and follows a live one for the web page.
 """

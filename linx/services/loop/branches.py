@@ -11,8 +11,9 @@ from pathlib import PurePath
 
 import attrs
 
+from linx._util.ids import new_id
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.issue import Delivery, Issue, TaskStatus
+from linx.domain.delivery.issue import Issue, TaskStatus, new_scope
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.tree import DOCS_COPY
 from linx.domain.errors import BadInput
@@ -85,7 +86,7 @@ class LoopBranches:
     ) -> RunPlace:
         users, own = self._repos.files(branch.project), self._repos.files(branch.path)
         if await branch.is_new():
-            await self._give_up_earlier_run(branch.path)
+            await self._start_anew(branch.path)
         own.take_settings(users)
         paths = docs
         if paths is None:
@@ -116,15 +117,17 @@ class LoopBranches:
         names = [str(file.relative_to(project)) for file in files]
         return await branch.take_docs(str(whole.relative_to(project)), names)
 
-    async def _give_up_earlier_run(self, root: str) -> None:
-        """Close the unfinished run of a branch that was deleted since, and its work with it."""
+    async def _start_anew(self, root: str) -> None:
+        """End the runs of a branch that was deleted since. Finished ones stay on record."""
         store, now = await self._repos.task_store(root), self._services.clock.now()
-        if issues := [issue for issue in await store.of_all_nights(Issue) if issue.unfinished]:
-            scopes = {issue.scope for issue in issues}
-            await store.close_issues(issues, now)
-            await store.cancel(
-                (d for d in await store.of_all_nights(Delivery) if d.scope in scopes), now
-            )
+        for issue in await store.of_all_nights(Issue):
+            if issue.unfinished:
+                await store.cancel(await store.in_scope(issue.scope).deliveries(), now)
+                await store.close_issues([issue], now)
+        if await store.deliveries() or await store.latest_issue():
+            files = self._repos.files(root)
+            files.write_tasks(lambda _: Backlog())
+            await store.in_scope(new_scope(files.repo_id, new_id())).make_current(now)
 
 
 def require_users_folder(services: RunServices, root: str) -> None:

@@ -51,6 +51,7 @@ class OpenRun:
     log: RunLog
     repo: str
     repo_exists: bool
+    branch: str = ""
 
     @property
     def id(self) -> str:
@@ -68,6 +69,7 @@ class OpenRun:
             id=record.id,
             repo=self.repo,
             repo_exists=self.repo_exists,
+            branch=self.branch,
             engine=view.started.engine if view.started else "",
             state=view.state if live or view.result else RunState.INTERRUPTED,
             live=live,
@@ -112,7 +114,8 @@ class RunHistory:
         if log.live:
             _keep(self._live, run_id, log)
         repo = await self._present_place(log)
-        return OpenRun(log, repo or log.record.repo, repo is not None)
+        branch = self._loop.services.trees.branch_of(log.record.repo)
+        return OpenRun(log, repo or log.record.repo, repo is not None, branch)
 
     async def ids(self) -> list[str]:
         """Return the id of every run, the latest first."""
