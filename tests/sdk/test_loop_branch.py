@@ -250,6 +250,20 @@ async def test_the_branchs_folder_has_submodules_and_line_ends_as_a_checkout_doe
     assert files["notes.txt"] == b"one\r\n"
 
 
+async def test_a_manifest_that_only_the_branch_has_changed_is_set_up_for(project):
+    write(project.repo, {"requirements.txt": "", ".venv/pyvenv.cfg": "home = /usr/bin\n"})
+    hook(project, "python", f"echo \"$*\" >>'{project.repo}/../installs'", ".venv/bin")
+    git(project.repo, "add", "requirements.txt")
+    git(project.repo, "commit", "-qm", "Need nothing")
+    git(project.repo, "branch", NIGHT)
+    commit_as_colleague(project, {"requirements.txt": "attrs\n"})
+    project.script(A)
+
+    assert (await project.run(branch=NIGHT)).ok
+
+    assert "install -r requirements.txt" in (project.repo.parent / "installs").read_text()
+
+
 async def test_checks_that_would_test_the_users_folder_end_it_before_any_task(project):
     project.script(task("a", verify=[f"test -f '{project.repo}/a.txt'"]))
     with pytest.raises(BadInput, match=r"needs a worktree.*names your folder by its full path"):

@@ -14,8 +14,8 @@ import attrs
 
 from linx.adapters.dependencies import manifests, node, python
 from linx.adapters.dependencies.local import LocalDependencies, joined
-from linx.adapters.dependencies.paths import PathMap, entries, real, remove
-from linx.adapters.system.files import key_of, private_folder
+from linx.adapters.dependencies.paths import PathMap, entries, real
+from linx.adapters.system.files import key_of, private_folder, remove
 from linx.domain.delivery.policy import WorktreeSetup
 from linx.domain.delivery.tree import TreeError
 from linx.ports.dependencies import WorktreeSurvey

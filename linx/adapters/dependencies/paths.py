@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from linx.adapters.system.files import remove_folder
-
 # A whole line, as in a .pth file, a script's first line, or what follows a quote or an `=`.
 _WRITTEN_PATH = re.compile(r"""(?:^|(?<=#!)|(?<=["'=]))/[^"'\r\n\0]*""", re.MULTILINE)
 _LARGEST_TEXT = 2**20
@@ -65,13 +63,6 @@ def entries(folder: Path, wanted: Callable[[os.DirEntry[str]], bool] = bool) -> 
 
 def links_in(folder: Path) -> list[Path]:
     return entries(folder, lambda entry: entry.is_symlink())
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        remove_folder(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def relink(link: Path, target: str | Path) -> None:

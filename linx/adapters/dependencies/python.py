@@ -12,7 +12,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, remove, text_of
+from linx.adapters.dependencies.paths import PathMap, entries, links_in, real, text_of
+from linx.adapters.system.files import remove
 
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")
 _USER_SITES = (".local/lib/py*/site-packages", "Library/Python/*/lib/python/site-packages")

@@ -21,12 +21,11 @@ from typing import Self
 import attrs
 
 from linx._util.paths import path_digest
-from linx.adapters.dependencies.paths import remove
 from linx.adapters.git import commits
 from linx.adapters.git.git import Git, GitFailed, RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.repository import GitRepository, GitWorktree, fill_worktree
-from linx.adapters.system.files import private_folder, write_atomically
+from linx.adapters.system.files import private_folder, remove, write_atomically
 from linx.domain.delivery.tree import (
     DOCS_COPY,
     BranchMoved,

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.dependencies.paths import remove
 from linx.adapters.git.git import RepoPaths
-from linx.adapters.system.files import private_folder
+from linx.adapters.system.files import private_folder, remove
 from linx.adapters.system.untrusted import lies_in
 from linx.domain.delivery.tree import HookCommands
 

@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING
 import attrs
 
 from linx._util.paths import path_digest
-from linx.adapters.dependencies.paths import remove
 from linx.adapters.git import commit_hooks, commits, landing
 from linx.adapters.git.git import RepoPaths, in_thread, locked
 from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
 from linx.adapters.git.swaps import Swaps
-from linx.adapters.system.files import private_folder, remove_folder, write_atomically
+from linx.adapters.system.files import private_folder, remove, remove_folder, write_atomically
 from linx.adapters.system.untrusted import lies_in
 from linx.domain.delivery.tree import (
     EditedMeanwhile,

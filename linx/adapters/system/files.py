@@ -54,6 +54,14 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder)
 
 
+def remove(path: Path) -> None:
+    """Remove a folder, a file or a link, if it is there. No link is followed."""
+    if path.is_dir() and not path.is_symlink():
+        remove_folder(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def write_atomically(
     path: Path, text: str, *, mode: int = 0o600, keep_mode: bool = False, durable: bool = True
 ) -> None:

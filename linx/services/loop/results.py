@@ -13,7 +13,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import FileChange, TreeError
+from linx.domain.delivery.tree import DOCS_COPY, FileChange, TreeError
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.presentation.report.markdown import as_markdown
@@ -203,7 +203,7 @@ def _run_reports(
             issue_id=issue.id,
             title=issue.title,
             started=issue.created,
-            docs=issue.docs,
+            docs=tuple(path.removeprefix(f"{DOCS_COPY}/") for path in issue.docs),
             branch=issue.branch or (night.branch if night else ""),
             start_commit=issue.start_commit or (night.start_commit if night else ""),
             gate=issue.gate,
