@@ -252,7 +252,7 @@ async def test_the_branchs_folder_has_submodules_and_line_ends_as_a_checkout_doe
 
 async def test_a_manifest_that_only_the_branch_has_changed_is_set_up_for(project):
     write(project.repo, {"requirements.txt": "", ".venv/pyvenv.cfg": "home = /usr/bin\n"})
-    hook(project, "python", f"echo \"$*\" >>'{project.repo}/../installs'", ".venv/bin")
+    hook(project, "python", 'echo "$*" >>"$HOME/installs"', ".venv/bin")
     git(project.repo, "add", "requirements.txt")
     git(project.repo, "commit", "-qm", "Need nothing")
     git(project.repo, "branch", NIGHT)
@@ -261,7 +261,7 @@ async def test_a_manifest_that_only_the_branch_has_changed_is_set_up_for(project
 
     assert (await project.run(branch=NIGHT)).ok
 
-    assert "install -r requirements.txt" in (project.repo.parent / "installs").read_text()
+    assert "install -r requirements.txt" in (project.cli.user_home / "installs").read_text()
 
 
 async def test_checks_that_would_test_the_users_folder_end_it_before_any_task(project):
