@@ -28,7 +28,7 @@ class EmbeddedRuntime:
 
     def __init__(self, children: Children, env: Mapping[str, str]) -> None:
         self._children, self._env = children, env
-        self._engine: _Engine | None = None
+        self._engine: _ModelProcess | None = None
         self._turn = asyncio.Lock()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
@@ -55,7 +55,7 @@ class EmbeddedRuntime:
     async def models(self) -> Sequence[ModelInfo]:
         return [ModelInfo(id=name, owned_by=EMBEDDED) for name in EMBEDDED_MODELS]
 
-    async def _engine_for(self, model: str) -> "_Engine":
+    async def _engine_for(self, model: str) -> "_ModelProcess":
         if self._engine:
             if self._engine.model == model and self._engine.child.exit_code is None:
                 return self._engine
@@ -74,11 +74,11 @@ class EmbeddedRuntime:
             )
         env = {**self._env, **_QUIET}
         child = await self._children.spawn([*_PROGRAM, model], cwd=".", env=env, stdin=PIPE)
-        self._engine = _Engine(child, model)
+        self._engine = _ModelProcess(child, model)
         return self._engine
 
 
-class _Engine:
+class _ModelProcess:
     def __init__(self, child: Child, model: str) -> None:
         self.child, self.model = child, model
         self._stderr_tail = asyncio.create_task(_end_of(child.stderr))
