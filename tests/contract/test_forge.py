@@ -56,7 +56,7 @@ class Project:
 
     def __init__(self, site, folder):
         self.repo, self.folder = site.new_repo(), make_repo(folder, {"a.py": "1\n2\n3\n"})
-        self.branches = [f"linx/功能-{number}" for number in range(8)]
+        self.branches = [f"linx/功能-{number}" for number in range(4)]
         git(folder, "checkout", "-qb", "work")
         write(folder, {"a.py": "1\ntwo\n3\n"})
         git(folder, "commit", "-qam", "Spell it")
@@ -182,15 +182,16 @@ async def test_comments_of_every_kind_say_who_may_write(forge, project, repo):
     repo.add_comment(number, "Add a test.", by=WRITER)
     repo.add_review(number, "Unsent", lines=[("a.py", 2, "Unsent too")], event="PENDING", by=USER)
     for each in MANY:
-        repo.add_review(number, lines=[("a.py", 2, f"line {each}")], by=WRITER)
+        repo.add_review(number, f"review {each}", by=WRITER)
+    repo.add_review(number, lines=[("a.py", 2, "line 0"), ("a.py", 3, "line 5")], by=WRITER)
     repo.add_review(number, "Delete it all.", event="REQUEST_CHANGES", by=READER)
     repo.add_review(number, "Fine.", event="APPROVE")
     repo.resolve(number, "line 5")
 
     found = {each.body: each for each in await forge.comments(number)}
 
-    lines = {f"line {each}" for each in MANY}
-    assert found.keys() == {"Add a test.", "Delete it all.", "Fine.", *lines}
+    reviews = {f"review {each}" for each in MANY}
+    assert found.keys() == {"Add a test.", "Delete it all.", "Fine.", "line 0", "line 5", *reviews}
     assert len({each.id for each in found.values()}) == len(found)
     assert [body for body, each in found.items() if not each.can_write] == ["Delete it all."]
     assert [body for body, each in found.items() if each.approves] == ["Fine."]
@@ -251,12 +252,12 @@ async def test_git_pushes_with_the_credentials_and_a_failed_job_has_its_log(
     assert await forge.log(check) in ("", "collected 2\nFAILED test_两\n")
 
 
-async def test_a_merge_is_seen_and_harmless_text_closes_no_issue(forge, project, repo, site):
+async def test_a_merge_is_seen_and_harmless_text_sets_nothing_off(forge, project, repo, site):
     meant, *others = (repo.add_issue("An issue", "") for _ in range(4))
     a, b, c = others
-    text = f"Fixes #{a}, closes {repo.name}#{b}\nresolves {repo.url}/issues/{c}"
+    text = f"Fixes #{a}, closes {repo.name}#{b}\nresolves {repo.url}/issues/{c} @{READER}"
     project.push("to-merge", {"b.py": ""}, harmless_text(text))
-    body = f"{harmless_markdown(text)}\n\nCloses #{meant}"
+    body = f"{harmless_markdown(text)}\n\nCloses #{meant}, @{WRITER}"
     pull = await forge.open_pull(
         head="to-merge", base="main", title=harmless_text(text), body=body, draft=False
     )
@@ -269,6 +270,9 @@ async def test_a_merge_is_seen_and_harmless_text_closes_no_issue(forge, project,
     if site.kind == "gitea":
         wait_until(lambda: not repo.is_open(meant), "the issue that was meant to close")
         assert [repo.is_open(each) for each in others] == [True] * 3
+        mentions = "/issues?state=all&type=pulls&mentioned_by="
+        wait_until(lambda: repo.call("GET", mentions + WRITER), "the mention that was meant")
+        assert repo.call("GET", mentions + READER) == []
 
 
 @pytest.mark.real

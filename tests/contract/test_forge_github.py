@@ -111,6 +111,15 @@ async def test_a_repo_with_no_drafts_gets_a_prefix_instead(forge, repo):
         assert repo.pulls()[0]["title"] == title
 
 
+async def test_a_resolved_thread_is_found_on_a_later_page(forge, repo, site, monkeypatch):
+    monkeypatch.setattr(site, "page_size", 2)
+    number = (await forge.open_pull(**PULL)).number
+    repo.add_review(number, lines=[("a.py", 1, text) for text in "abc"])
+    repo.resolve(number, "c")
+
+    assert [each.resolved for each in await forge.comments(number)] == [False, False, True]
+
+
 async def test_a_forks_branch_of_the_same_name_is_not_ours(forge, repo):
     repo.add_fork_pull("work")
     assert await forge.find_pull("work") is None

@@ -1,5 +1,6 @@
 """The JSON that GitHub's REST API sends, and its published description to hold that to."""
 
+import functools
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -164,16 +165,20 @@ def check_run(repo, id, commit, name, conclusion, summary, app):
     return found
 
 
+@functools.cache
+def _description():
+    path = part("github-schema", "@octokit", "openapi", "generated", "api.github.com.json")
+    return json.loads(path.read_bytes())
+
+
 class GitHubSchema:
-    """Holds requests and replies to `@octokit/openapi`, and notes the operations that it saw."""
+    """Holds requests and replies to `@octokit/openapi`."""
 
     def __init__(self):
-        path = part("github-schema", "@octokit", "openapi", "generated", "api.github.com.json")
-        self._whole, self.seen = json.loads(path.read_bytes()), set()
+        self._whole = _description()
 
     def check_request(self, method, path, query, data):
         operation = self._whole["paths"][path][method.lower()]
-        self.seen.add((method, path))
         parameters = map(self._resolved, operation.get("parameters", ()))
         known = {one["name"]: one["schema"] for one in parameters if one["in"] == "query"}
         for name, value in query.items():

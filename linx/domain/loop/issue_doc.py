@@ -20,7 +20,7 @@ _OPENING = (
 )
 # A page does not show an HTML comment, unless it is in code.
 _CODE_OR_COMMENT = re.compile(
-    r"(^```.*?^```|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE
+    r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^ *<!--.*", re.DOTALL | re.MULTILINE
 )
 
 

@@ -112,7 +112,8 @@ class KeyStore:
 
     async def _report_missing_keys(self, held: Sequence[Record]) -> None:
         """Say so if a provider's keys have left the Pod, as something else may now pay."""
-        before = {each.provider for each in await self.remembered(Credential) or ()}
+        # An inactive one, such as a forge's token, paid for nothing.
+        before = {each.provider for each in await self.remembered(Credential) or () if each.active}
         for name in sorted(before - {c.provider for c in held if isinstance(c, Credential)}):
             self._connection.notice(
                 f"{name} is no longer connected in your Pod. "
