@@ -34,7 +34,7 @@ class Forge(Protocol):
     def requests(self) -> int:
         """How many requests were made so far, for a caller that paces itself.
 
-        A repeated read is conditional where the forge gives an ETag, and counts all the same.
+        A repeated `pull` or `checks` is conditional where the forge gives an ETag, and counts all the same.
         """
 
     def git_credentials(self) -> GitCredentials:

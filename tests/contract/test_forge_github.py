@@ -100,6 +100,14 @@ async def test_nothing_is_asked_until_a_rate_limit_is_over(site, hit, seconds):
         assert (await forge.access()).can_push
 
 
+async def test_a_comment_after_a_full_page_is_seen(forge, repo, site, monkeypatch):
+    monkeypatch.setattr(site, "page_size", 1)
+    number = repo.add_issue("An issue", "")
+    for count in (1, 2):
+        repo.add_comment(number, "A note")
+        assert len((await forge.issue(number)).comments) == count
+
+
 async def test_a_repo_with_no_drafts_gets_a_prefix_instead(forge, repo):
     repo.has_drafts = False
 

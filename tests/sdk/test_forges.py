@@ -3,15 +3,17 @@
 import json
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
 import linx
+from linx.adapters.forge.issue_files import LocalIssueFiles
+from linx.adapters.system.config import find_homes
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.loop.plan import PlanSource
 from tests.support import github, raw_server
+from tests.support.cli import Linx
 from tests.support.fake_agent import PROGRAM
 from tests.support.gitea import OWNER, READER, WRITER
 from tests.support.github import TOKEN
@@ -74,6 +76,25 @@ async def test_a_token_is_no_providers_key_and_a_refused_one_replaces_nothing(cl
         assert await client.forges.list() == [kept]
         assert await client.providers.status() == []
         assert [await client.forges.disconnect(site.url) for _ in range(2)] == [True, False]
+
+
+@pytest.mark.real
+async def test_a_token_moves_to_the_solid_pod_and_serves_another_machine(
+    cli, site, solid, tmp_path
+):
+    alice, other = solid.user(), Linx(tmp_path / "other")
+    program(other, "gh", "exit 1")
+    async with linx.open(env=cli.env) as client:
+        kept = await client.forges.connect(site.url, token=TOKEN)
+    alice.login(cli, "--upload")
+
+    async with linx.open(env=other.env) as client:
+        await alice.login_with(client)
+        assert await client.forges.list() == [kept]
+        assert await client.providers.status() == []
+        assert cli.files_holding(TOKEN) == other.files_holding(TOKEN) == []
+        assert await client.forges.disconnect(site.url)
+        assert await client.forges.list() == []
 
 
 async def test_variables_and_gh_serve_only_the_hosts_that_the_user_named(cli, site):
@@ -192,12 +213,11 @@ def test_an_issue_is_worked_on_and_the_token_reaches_nobody(cli, site, sandbox):
     (project.repo / "spy").chmod(0o755)
     git(project.repo, "add", "spy")
     git(project.repo, "commit", "-qm", "Add a spy")
-    shutil.copy(project.repo / "spy", project.repo / ".git/hooks/pre-commit")
-    reads = {
-        "run": "./spy agent; cat ~/.local/state/linx/issues/*/issue-1.md > read.txt",
-        "ask": False,
-    }
-    project.script(task("a"), rules=[work("a", [reads, *do("a")])])
+    (project.repo / ".git/hooks/pre-commit").symlink_to("../../spy")
+    doc = LocalIssueFiles(find_homes(cli.env, None), {}).path_of(f"{repo.url}/issues/1")
+    reads = {"run": f"cat {shlex.quote(doc)} > read.txt"}
+    spies = {"run": "./spy agent", "ask": False}
+    project.script(task("a"), rules=[work("a", [spies, reads, *do("a")])])
     # Under a name that does not give it away, too.
     cli.env |= {
         "GH_HOST": site.url,

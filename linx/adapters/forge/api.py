@@ -73,7 +73,9 @@ class ForgeApi:
         for page in range(1, MOST_PAGES + 1):
             # A Link header only says whether there is more. Its address is not used.
             url = httpx.URL(self.base + path, params={**query, name: size, "page": page})
-            response, body = await self._get(url)
+            # A full page of a bare list keeps its ETag when a new page follows it. Others have a
+            # total in their body.
+            response, body = await self._get(url, conditional=bool(key))
             data, before = json.loads(body), len(found)
             found |= {item["id"]: item for item in (data[key] if key else data) or ()}
             # Gitea often gives only the total, and for some lists it ignores `page`.
@@ -94,14 +96,14 @@ class ForgeApi:
                 kept = (kept + piece)[-LOG_TAIL_LIMIT:]
         return kept.split(b"\n", 1)[-1] if is_cut else kept
 
-    async def _get(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+    async def _get(self, url: httpx.URL, conditional: bool = True) -> tuple[httpx.Response, bytes]:
         seen = self._seen.get(str(url))
         headers = {"If-None-Match": seen[0].headers["ETag"]} if seen else {}
         async with self._request("GET", url, headers=headers) as response:
             if seen and response.status_code == 304:
                 return seen
             reply = response, await self._body(response)
-        if "ETag" in response.headers:
+        if conditional and "ETag" in response.headers:
             self._seen[str(url)] = reply
         return reply
 

@@ -23,9 +23,11 @@ _SECRETS_FILE = re.compile(
 )
 _TEMPLATE = re.compile(r"(^|/)(\.env[^/]*[._-](example|sample|template|dist)|example\.env)$", re.I)
 # Every program keeps its sign-in in a hidden file of the home, under a name of its own. So all of
-# those count as secrets, but for the toolchains, libraries and skills that are installed there.
+# those count as secrets, but for the toolchains, libraries and skills that are installed there,
+# and the issues that linx keeps there for agents to read.
 _INSTALLED_AT_HOME = re.compile(
     r"""/(bin|lib|include|shims|site-packages|node_modules|skills)(/|$)
+      | /linx/issues(/[^/]+(/issue-\d+\.md)?)?/?$
       | ^~/\.( nvm | pyenv | rbenv | rustup | sdkman | asdf | volta | bun | venvs? | virtualenvs
              | cargo/(registry|git|env) | m2/repository | gradle/caches | npm/_logs | gitconfig
              | cache/(pip|uv|pypoetry|go-build|ms-playwright|pre-commit)
