@@ -34,7 +34,7 @@ class Forge(Protocol):
     def requests(self) -> int:
         """How many requests were made so far, for a caller that paces itself.
 
-        A repeated `pull` or `checks` is conditional where the forge gives an ETag, and counts all the same.
+        A repeated `pull` or `checks` is conditional where the forge allows, and counts too.
         """
 
     def git_credentials(self) -> GitCredentials:
