@@ -87,6 +87,7 @@ from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
 from linx.domain.loop.issue_doc import IssueDoc
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
+from linx.domain.loop.pull_request import Feedback, PullRequestPlan
 from linx.domain.mcp import FunctionTool
 from linx.domain.model_options import ModelOptions
 from linx.domain.providers import Connection, Credential, Provider
@@ -164,6 +165,7 @@ __all__ = [
     "Engine",
     "FailureClass",
     "Fault",
+    "Feedback",
     "FileChange",
     "Finding",
     "ForgeError",
@@ -219,6 +221,7 @@ __all__ = [
     "Policy",
     "Preview",
     "Provider",
+    "PullRequestPlan",
     "PullRequestStatus",
     "Question",
     "Receipt",

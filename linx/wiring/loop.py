@@ -33,8 +33,10 @@ from linx.wiring.core import CoreWiring, list_price
 from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
+    from linx.ports.git_clone import GitClone
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
+    from linx.services.loop.pull_request import PullRequests
     from linx.services.loop.results import Results
     from linx.services.symphony import Symphony
 
@@ -65,6 +67,7 @@ class LoopWiring:
             user_files=LocalFolders(self._core.homes.user),
             results=self._results,
             detached=self._detached,
+            pull_requests=self._pull_requests,
         )
 
     @cached_property
@@ -179,9 +182,23 @@ class LoopWiring:
         )
 
     async def _remote_url(self, repo: str) -> str | None:
-        command = ["git", "remote", "get-url", "origin"]
-        done = await self._core.runner.run(command, cwd=repo, timeout=30, output_limit=10_000)
-        return done.stdout.strip() if done.exit_code == 0 else None
+        remote = await self._clone(repo).remote()
+        return remote.url if remote else None
+
+    def _clone(self, folder: str) -> "GitClone":
+        from linx.adapters.git.clone import LocalClone
+
+        return LocalClone(folder, self._core.secrets.without_secrets(self._core.env))
+
+    def _pull_requests(self, loop: Loop) -> "PullRequests":
+        from linx.services.loop.pull_request import PullRequests
+
+        return PullRequests(
+            services=loop.services,
+            forges=self._core.forges,
+            clone=self._clone,
+            report=loop.results.report,
+        )
 
     def _results(self, loop: Loop) -> "Results":
         from linx.services.loop.results import Results

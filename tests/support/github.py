@@ -64,6 +64,7 @@ class GitHubRepo:
         git(self.folder, "init", "-q", "--bare", "-b", "main")
         # A private repo on a free plan has none.
         self.has_drafts = True
+        self.can_push = True
         self._issues, self._statuses, self._runs, self._logs = {}, {}, {}, {}
         self._resolved = set()
 

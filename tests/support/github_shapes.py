@@ -64,7 +64,7 @@ def repository(repo, *, whole=False):
     found |= each("watchers watchers_count", 0)
     if whole:
         found |= each("network_count subscribers_count", 0)
-        found["permissions"] = {"admin": False, "push": True, "pull": True}
+        found["permissions"] = {"admin": False, "push": repo.can_push, "pull": True}
     return found
 
 

@@ -32,6 +32,11 @@ git -C "./$2" diff --cached --name-only --no-renames --relative -z; exit $code
 _MESSAGE = """file=$own/COMMIT_EDITMSG; printf '%s\\n' "$2" >"$file" &&
 hook prepare-commit-msg -- "$file" message && hook commit-msg -- "$file" && cat "$file"
 """
+# `git hook run` gives a hook no input before git 2.40. Git LFS has to find the files to upload.
+_PRE_PUSH = """[ -x "$hooks/pre-push" ] || exit 0
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=lfs.storage GIT_CONFIG_VALUE_0="$2"
+printf '%s\\n' "$5" | "$hooks/pre-push" "$3" "$4" >&2
+"""
 
 
 def hooks_folder(repo: RepoPaths) -> Path:
@@ -51,10 +56,11 @@ def commands_for(repo: RepoPaths, folder: Path, root: Path) -> HookCommands:
             return ()
         return "/bin/sh", "-c", _PREAMBLE + script, "hooks", str(used)
 
-    pre_commit = command(_PRE_COMMIT, "pre-commit")
+    pre_commit, pre_push = command(_PRE_COMMIT, "pre-commit"), command(_PRE_PUSH, "pre-push")
     return HookCommands(
         pre_commit=pre_commit and (*pre_commit, repo.prefix),
         message=command(_MESSAGE, *_MESSAGE_HOOKS),
+        pre_push=pre_push and (*pre_push, str(repo.common_dir / "lfs")),
     )
 
 

@@ -120,6 +120,12 @@ class Issue(Record):
     def unfinished(self) -> bool:
         return self.status not in (IssueStatus.RESOLVED, IssueStatus.CLOSED)
 
+    def reopened(self) -> Self:
+        """Return a resolved Issue as open again, and any other as it is."""
+        if self.status is not IssueStatus.RESOLVED:
+            return self
+        return attrs.evolve(self, status=IssueStatus.OPEN, closed=None, disputed=())
+
 
 class TaskStatus(StrEnum):
     PENDING = "pending"

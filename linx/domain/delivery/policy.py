@@ -357,6 +357,8 @@ class RunOptions:
     branch: str | None = None
     # Whether the repo's commit hooks run before each commit. By default they do only on a `branch`.
     hooks: bool | None = None
+    # Whether to push the branch, open a pull request and follow it. With no `branch`, one is named.
+    pull_request: bool = False
 
     # A run that is resumed keeps each of the next five that is None. To drop one, give "" for a
     # name and `math.inf` for a limit.

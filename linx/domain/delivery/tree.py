@@ -126,14 +126,16 @@ class HeadMove:
 
 @attrs.frozen(kw_only=True)
 class HookCommands:
-    """The command lines that run a repo's commit hooks in a worktree. Empty if there is no hook.
+    """The command lines that run a repo's hooks in a worktree. Empty if there is no hook.
 
     `pre_commit` prints the paths that are staged afterwards. `message` takes the message as one
-    more argument, and prints it as the hooks left it. What the hooks say goes to stderr.
+    more argument, and prints it as the hooks left it. `pre_push` takes the remote's name, its
+    URL and the line about the ref. What the hooks say goes to stderr.
     """
 
     pre_commit: tuple[str, ...] = ()
     message: tuple[str, ...] = ()
+    pre_push: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

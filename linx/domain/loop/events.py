@@ -11,6 +11,7 @@ from linx.domain.delivery.result import Status
 from linx.domain.delivery.spending import Engine
 from linx.domain.events import Event
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
+from linx.domain.loop.pull_request import PullRequestPlan
 
 
 @attrs.frozen(kw_only=True)
@@ -47,6 +48,7 @@ class PlanReady(Event):
     max_cost: float | None = None
     spent: float = 0
     max_task_minutes: float | None = None
+    pull_request: PullRequestPlan | None = None
 
     @classmethod
     def of(cls, plan: Plan, host: str) -> Self:
@@ -74,6 +76,7 @@ class PlanReady(Event):
             gate_held=plan.gate_held,
             gate_removed=plan.gate_removed,
             set_aside=plan.set_aside,
+            pull_request=plan.pull_request,
             reviewer=plan.reviewer,
             fallback=plan.fallback,
             max_cost=plan.options.max_cost,

@@ -14,6 +14,7 @@ from linx.domain.delivery.policy import Gate, Policy, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import HeldEdit
 from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import Docs
+from linx.domain.loop.pull_request import PullRequestPlan
 
 
 @attrs.frozen(kw_only=True)
@@ -133,6 +134,7 @@ class Plan:
     spent: float = 0
     # The user's folder, if `repo` is a branch's folder that stands in for it.
     project: str = ""
+    pull_request: PullRequestPlan | None = None
 
     @property
     def digest(self) -> str:
@@ -140,7 +142,9 @@ class Plan:
         asked = (self.repo, self.docs.digest, self.request, self.constraints, self.issue_id)
         place, tasks = (self.scope, self.branch), ascii([_unstored(t) for t in self.backlog])
         engines = (self.engine, self.model, self.options.kept)
-        terms = (*engines, self.policy, self.worktree, self.gate, tasks)
+        pull = self.pull_request
+        pushed_to = (pull.url, pull.branch, pull.base, pull.closes) if pull else ()
+        terms = (*engines, self.policy, self.worktree, self.gate, tasks, *pushed_to)
         # A time is 900 as a default, and 900.0 once it has been read from a file.
         plain = json.loads(json.dumps((asked, place, terms), default=attrs.asdict), parse_int=float)
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()

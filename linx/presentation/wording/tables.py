@@ -164,6 +164,7 @@ WORDS = {
         "已保存的计划；文档、要求和文件均未改变",
     ),
     "sheet.source.resumed": ("an unfinished run, which goes on", "未完成的运行，将接着执行"),
+    "sheet.source.pull": ("the branch's last run, which goes on", "该分支的上一次运行，将接着执行"),
     "sheet.match.compatible": ("the project fits the docs", "项目与文档相符"),
     "sheet.match.conflict": ("the project conflicts with the docs", "项目与文档冲突"),
     "sheet.match.uncertain": (

@@ -62,6 +62,8 @@ _ISSUE_STATUS = {
     Ending.GATE_RED: IssueStatus.BLOCKED,
     Ending.PASSES_SPENT: IssueStatus.BLOCKED,
     Ending.OUT_OF_RECOVERY: IssueStatus.BLOCKED,
+    Ending.NOT_PUBLISHED: IssueStatus.BLOCKED,
+    Ending.CI_RED: IssueStatus.BLOCKED,
 }
 
 

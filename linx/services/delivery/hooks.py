@@ -1,4 +1,4 @@
-"""The repo's commit hooks, run on a Task's work before it is judged and before it is committed.
+"""The repo's hooks: on a Task's work before it is judged and committed, and before a push.
 
 They run in a worktree, through the Environment as checks do, and so are confined in the sandbox.
 In the user's folder a hook such as lint-staged would stash their edits.
@@ -105,21 +105,50 @@ class CommitHooks:
                 yield tree
 
     async def _run(self, order: WorkOrder, tree: Worktree, argv: Sequence[str]) -> CommandResult:
-        agents = self._agents
-        step: Step = agents.announce(order.step(Phase.HOOKS, tree.path), order.attempt)
-        async with agents.environment(step) as environment:
-            result = await environment.run(
-                argv,
-                cwd=environment.workspace,
-                timeout=order.spec.policy.check_timeout,
-                output_limit=OUTPUT_LIMIT,
-                env={"NO_COLOR": "1", **agents.folder_env.get(tree.path, {})},
-            )
-        agents.write_log(step, {"hooks.log": result.stderr})
-        return result
+        step = self._agents.announce(order.step(Phase.HOOKS, tree.path), order.attempt)
+        return await _run_hook(self._agents, step, argv, order.spec.policy.check_timeout)
 
 
-def _refusal(hook: str, result: CommandResult) -> str:
+@attrs.frozen(kw_only=True)
+class PrePushHook:
+    """Runs the repo's pre-push hook apart from the push itself, which has the forge's token."""
+
+    _agents: AgentRunner
+    _workspace: Workspace
+    _worktrees: Worktrees
+    _timeout: float
+
+    async def run(self, remote: str, url: str, update: str) -> str:
+        """Run it on the branch's files, and return why it refuses, if it does.
+
+        `update` is the line that git would give it about the ref.
+        """
+        files = await self._workspace.observe()
+        async with self._worktrees.for_hooks(None, files) as tree, tree.staged(files) as commands:
+            if not commands.pre_push:
+                return ""
+            step = self._agents.announce(Step(phase=Phase.HOOKS, folder=tree.path))
+            argv = (*commands.pre_push, remote, url, update)
+            result = await _run_hook(self._agents, step, argv, self._timeout)
+        return "" if result.exit_code == 0 else _refusal("pre-push", result, "push")
+
+
+async def _run_hook(
+    agents: AgentRunner, step: Step, argv: Sequence[str], seconds: float
+) -> CommandResult:
+    async with agents.environment(step) as environment:
+        result = await environment.run(
+            argv,
+            cwd=environment.workspace,
+            timeout=seconds,
+            output_limit=OUTPUT_LIMIT,
+            env={"NO_COLOR": "1", **agents.folder_env.get(step.folder, {})},
+        )
+    agents.write_log(step, {"hooks.log": result.stderr})
+    return result
+
+
+def _refusal(hook: str, result: CommandResult, what: str = "commit") -> str:
     timed_out = result.exit_code is None
-    how = f"timed out after {result.seconds:.0f} s" if timed_out else "refused the commit"
+    how = f"timed out after {result.seconds:.0f} s" if timed_out else f"refused the {what}"
     return f"The repo's {hook} hook {how}.\n{result.stderr}".rstrip()

@@ -60,6 +60,11 @@ class Scheduler:
         """The Delivery of each Task that this run has taken."""
         return self._path.taken
 
+    @property
+    def worktrees(self) -> Worktrees:
+        """The run's worktrees, for a goal that runs a command of its own."""
+        return self._worktrees
+
     async def run(self, pursue: Callable[[], Awaitable[Ending]]) -> Ending:
         """Take up what was left open and pursue the goal, afresh each time that it is interrupted.
 

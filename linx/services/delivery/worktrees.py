@@ -207,8 +207,8 @@ class Worktrees:
             yield self._final or repository
 
     @contextlib.asynccontextmanager
-    async def for_hooks(self, task: Task, files: Snapshot) -> AsyncIterator[Worktree]:
-        """Lend a worktree with these files, for the hooks of a Task in the user's folder."""
+    async def for_hooks(self, task: Task | None, files: Snapshot) -> AsyncIterator[Worktree]:
+        """Lend a worktree with these files, for hooks that have no Task's worktree to run in."""
         async with self._worktree(task, despite_setup=True, for_checks=False) as folder:
             await folder.tree.reset(files)
             yield folder.tree

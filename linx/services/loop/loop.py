@@ -18,6 +18,7 @@ from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.delivery.tree import Head
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
+from linx.domain.loop.pull_request import PullRequestPlan
 from linx.ports.backups import Backup, Backups
 from linx.ports.folders import Folders
 from linx.ports.hosts import HostPlugins
@@ -38,6 +39,7 @@ from linx.services.setup.engines import Engines
 
 if TYPE_CHECKING:
     from linx.services.loop.detached import Detached
+    from linx.services.loop.pull_request import PullRequests
     from linx.services.loop.results import Results
     from linx.services.loop.steering import LoopSteering
 
@@ -72,6 +74,7 @@ class Loop:
         user_files: Folders,
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
+        pull_requests: Callable[["Loop"], "PullRequests"],
     ) -> None:
         self.services, self.setup = services, setup
         self.repos = LoopRepos(services, setup.folders)
@@ -79,6 +82,7 @@ class Loop:
         self._runs, self._folders = services.runs, setup.folders
         self._user_files = user_files
         self._results, self._detached = results, detached
+        self._pull_requests = partial(pull_requests, self)
         self._started: list[Run[Any]] = []
 
     @cached_property
@@ -118,13 +122,20 @@ class Loop:
         With `shown`, the digest of an earlier Plan, it gives that plan again or raises BadInput.
 
         With `options.branch` it writes nothing in the repo, and `Plan.repo` is the branch's folder.
+        With `options.pull_request` a finished run is resumed too, with a Task for each new comment.
         """
         given = self.repos.resolve(repo)
         named = [docs] if isinstance(docs, str | PathLike) else docs
         paths = [fspath(path).removeprefix(f"{given}/") for path in named]
 
         async def work(controls: Controls) -> Plan:
-            place = await self.branches.place(given, paths, options, as_it_is=bool(shown))
+            pull, asked = None, options
+            if options.pull_request:
+                pull = await controls.until_halted(
+                    self._prepare_pull(given, paths, request, options)
+                )
+                asked = attrs.evolve(options, branch=pull.branch)
+            place = await self.branches.place(given, paths, asked, as_it_is=bool(shown))
             root = await self.repos.locate(place.root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
@@ -162,6 +173,7 @@ class Loop:
                     ),
                     activity=Activity(root, files, self._user_files),
                     head=await self._head(root),
+                    pull_request=pull,
                 )
                 planning = planner.as_shown(shown) if shown else planner.plan(fresh)
                 return await controls.until_halted(planning)
@@ -198,6 +210,8 @@ class Loop:
         """
 
         async def work(controls: Controls) -> RunResult:
+            if options.pull_request:
+                raise BadInput("A pull request needs a confirmed plan. Use `plan` and `run`.")
             place = await self.branches.place(self.repos.resolve(repo), None, options)
             root = await self.repos.locate(place.root)
             files = self.repos.existing_files(root)
@@ -366,6 +380,24 @@ class Loop:
         options = attrs.evolve(options, review_engine=reviewer, fallback_engine=fallback)
         return attrs.evolve(options, executable=options.executable or engines.executable(engine))
 
+    async def _prepare_pull(
+        self, root: str, docs: Sequence[str], request: str, options: RunOptions
+    ) -> PullRequestPlan:
+        """Return where a run will push. `root` is the user's folder, or a branch's."""
+        known = await self.repos.branch_at(root)
+        project = known.project if known else root
+        branch = known.name if known and options.branch is None else options.branch
+        if branch is not None:
+            self.branches.folder(project, branch)  # That refuses what is no name for a branch.
+        return await self._pull_requests().prepare(
+            project,
+            await self._head(project),
+            branch=branch,
+            issue=self.setup.issue_docs.among(docs),
+            request=self.services.secrets.mask(request),
+            docs=docs,
+        )
+
     async def _head(self, root: str) -> Head:
         exists = self._folders.is_folder(root)
         repository = await self.services.trees.repository(root) if exists else None
@@ -379,6 +411,7 @@ class Loop:
             scopes=LoopScopes(await self.repos.task_store(root), files, self.services.clock),
             activity=Activity(root, files, self._user_files),
             read_docs=partial(self.setup.discovery.read_docs, root),
+            pull_requests=self._pull_requests,
         )
 
     def _copy_draft(self, plan: Plan, files: LoopFiles) -> None:

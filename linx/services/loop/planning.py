@@ -27,6 +27,7 @@ from linx.domain.delivery.work import RunSpec, Step
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
+from linx.domain.loop.pull_request import PullRequestPlan
 from linx.ports.loop_files import LoopFiles
 from linx.ports.tree import Branch, WorkingTree
 from linx.protocols.analysis import analysis_brief, read_analysis
@@ -113,15 +114,16 @@ class Planner:
     scopes: LoopScopes
     activity: Activity
     head: Head
+    pull_request: PullRequestPlan | None = None
 
     async def plan(self, fresh: bool) -> Plan:
         """Return the plan to confirm. With `fresh`, analyse even if an earlier one would do."""
-        earlier = await self._earlier_runs()
+        earlier = await self._earlier_runs(reopen=not fresh)
         await self._settle_sandbox(earlier.same or earlier.rewritten)
         self._keep_options(earlier.same)
         if not fresh and (issue := self._resumed(earlier)):
             await self._check_engines(issue.scope)
-            return await self._plan(PlanSource.RESUMED, issue.scope)
+            return await self._plan(PlanSource.RESUMED, issue.scope, issue)
         tree = await self.services.trees.open(self.folder)
         if not fresh and await self._saved_plan_holds(tree):
             await self._check_engines(self.scopes.current.scope)
@@ -131,12 +133,14 @@ class Planner:
 
     async def as_shown(self, digest: str) -> Plan:
         """Return the plan that was confirmed elsewhere, however the files have changed since."""
-        candidates = [(PlanSource.SAVED, self.scopes.current.scope)]
-        if issue := self._resumed(await self._earlier_runs()):
-            candidates.append((PlanSource.RESUMED, issue.scope))
+        candidates: list[tuple[PlanSource, str, Issue | None]] = [
+            (PlanSource.SAVED, self.scopes.current.scope, None)
+        ]
+        if issue := self._resumed(await self._earlier_runs(reopen=True)):
+            candidates.append((PlanSource.RESUMED, issue.scope, issue))
         await self._settle_sandbox(issue)
-        for source, scope in candidates:
-            if (plan := await self._plan(source, scope)).digest == digest:
+        for candidate in candidates:
+            if (plan := await self._plan(*candidate)).digest == digest:
                 return plan
         raise BadInput(
             "The docs, Tasks or settings changed after the sheet was shown, so nothing was run. "
@@ -164,12 +168,14 @@ class Planner:
         async with self._agents(attrs.evolve(self.spec, scope=scope)) as (agents, _, folder):
             await agents.check_engines(folder)
 
-    async def _plan(self, source: PlanSource, scope: str) -> Plan:
+    async def _plan(self, source: PlanSource, scope: str, issue: Issue | None = None) -> Plan:
+        """Return the plan for a scope's Tasks. `issue` is the one that it resumes."""
         store, trees = self.scopes.current.in_scope(scope), self.services.trees
         earlier, saved = await store.confirmation(), self._saved_for(scope)
         analysis = saved.analysis if saved else Analysis()
-        issue = earlier.issue if source is PlanSource.RESUMED else None
-        spec, gate = await settings_for(self.spec, store, self.files, unread=self._unread)
+        spec, gate = await settings_for(
+            self.spec, store, self.files, unread=self._unread, resumed=issue
+        )
         # Repeating a command unseen must not confirm what an agent did to its own terms.
         bound, policy = Backlog(), spec.policy
         if issue and self._unread:
@@ -179,6 +185,11 @@ class Planner:
             await self.scopes.backlog_of(scope), self.files.default_checks()
         )
         backlog = corrected(written, bound, earlier.deliveries)
+        weakened = earlier.held(backlog)
+        if pull := self.pull_request:
+            backlog = with_default_checks(
+                pull.feedback.applied_to(backlog), self.files.default_checks()
+            )
         engine, model = spec.agent_for(None)
         began = Head(branch=issue.branch, commit=issue.start_commit) if issue else Head()
         head = began if began.branch or began.commit else self.head
@@ -200,7 +211,7 @@ class Planner:
             options=spec.options,
             worktree=spec.worktree,
             gate=gate.gate.or_proposed(analysis.gate),
-            weakened=earlier.held(backlog),
+            weakened=weakened,
             new_project=self.folder != spec.workspace,
             protected=self.folder == spec.workspace and bool(await trees.repository(self.folder)),
             issue_id=issue.id if issue else None,
@@ -215,6 +226,7 @@ class Planner:
             repeated=saved.repeated if saved and not issue else (),
             reviewer=None if spec.reviewer_for(None) == own else spec.reviewer_for(None),
             fallback=spec.fallback,
+            pull_request=pull,
             payers={each.name: await self.payer(each.name, each.model) for each in others},
             spent=charged(await self.services.store.recent(AgentCall, budget_id=scope)),
         )
@@ -240,13 +252,22 @@ class Planner:
     def _saved_for(self, scope: str) -> SavedPlan | None:
         return saved_for(self.files, scope, self.spec.repo_id)
 
-    async def _earlier_runs(self) -> _Earlier:
+    async def _earlier_runs(self, *, reopen: bool) -> _Earlier:
+        """Return them. With `reopen`, a finished run goes on for the sake of its pull request."""
         if self.folder != self.spec.workspace:
             return _Earlier()
         paths = set(self.spec.background.docs)
         runs = [issue for issue in await self.scopes.runs_on(self.head) if set(issue.docs) == paths]
         same = next(filter(self._had_these_docs, runs), None)
         rewritten = runs[0] if runs and runs[0].unfinished and same is None else None
+        if (
+            reopen
+            and same
+            and self.pull_request
+            and self.pull_request.begun
+            and self._asks_the_same(same)
+        ):
+            same = same.reopened()
         return _Earlier(same=same, rewritten=rewritten)
 
     def _had_these_docs(self, issue: Issue) -> bool:

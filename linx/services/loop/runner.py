@@ -1,9 +1,10 @@
 """The loop's two kinds of run: a confirmed plan to its end, and a few Tasks by hand."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -41,6 +42,9 @@ from linx.services.loop.scopes import LoopScopes, settings_for
 from linx.services.loop.set_aside import Activity, SetAside
 from linx.services.loop.views import BacklogFileView, StatusWriter, as_written
 
+if TYPE_CHECKING:
+    from linx.services.loop.pull_request import PullRequests
+
 # Stands for the digest of docs that a run left unreadable.
 _UNREADABLE = "unreadable"
 
@@ -59,6 +63,7 @@ class LoopRunner:
     _activity: Activity
     # Reads docs at paths of the repo, as they are now.
     _read_docs: Callable[[Sequence[str]], Docs]
+    _pull_requests: Callable[[], "PullRequests"]
 
     async def confirmed(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
@@ -68,6 +73,7 @@ class LoopRunner:
             await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
             self._files.update_project(requiredDocs=list(plan.doc_paths))
         store = scopes.current
+        fulfilled = await self._follow_up(plan, store)
         issue = await self._issue(plan, store)
         await self._release_gate(store, keep=() if issue else plan.gate.commands)
         spec = RunSpec(
@@ -98,11 +104,35 @@ class LoopRunner:
             finished = await store.latest_issue()
             upkeep = attrs.evolve(upkeep, repeats=finished.id if finished else None)
             return await self._run(spec, plan.backlog, prove_all, upkeep, Selection())
-        goal = partial(self._fulfil_docs, spec, plan.docs, upkeep.view)
-        resumed = issue.id == plan.issue_id
-        return await self._run(
-            spec, plan.backlog, goal, upkeep, Selection(), issue=issue, resumed=resumed
-        )
+        goal: RunGoal = partial(self._fulfil_docs, spec, plan.docs, upkeep.view)
+        async with contextlib.AsyncExitStack() as stack:
+            if plan.pull_request:
+                goal = prove_all if fulfilled else goal
+                pull = await stack.enter_async_context(
+                    self._pull_requests().running(
+                        plan.pull_request, spec, self._controls, goal, upkeep.view
+                    )
+                )
+                goal, upkeep = pull.pursue, attrs.evolve(upkeep, publish=pull.finish)
+            resumed = issue.id == plan.issue_id
+            return await self._run(
+                spec, plan.backlog, goal, upkeep, Selection(), issue=issue, resumed=resumed
+            )
+
+    async def _follow_up(self, plan: Plan, store: TaskStore) -> bool:
+        """Reopen a finished run for its pull request, and write the Tasks that comments ask for.
+
+        Return whether the docs are known to be fulfilled, so that no closing analysis is due.
+        """
+        if (pull := plan.pull_request) is None:
+            return False
+        self._files.write_tasks(pull.feedback.applied_to)
+        issue, ready = await store.latest_issue(), pull.existing and pull.existing.state == "open"
+        if issue and issue.status is IssueStatus.RESOLVED:
+            # Stored now, or the checks of its Tasks would count as history and bind nothing.
+            await store.put(issue.reopened())
+            ready = True
+        return bool(ready and plan.issue_id) and not any(task.planned for task in plan.to_prove)
 
     async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
@@ -328,10 +358,14 @@ class _Upkeep:
     _read_docs: Callable[[], Docs]
     # The finished Issue that a run with none of its own repeats, and names in its result.
     _repeats: str | None = None
+    # Gives the run's pull request its last state.
+    _publish: Callable[[RunResult], Awaitable[RunResult]] | None = None
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
         """Record which edits weakened the run's terms, so that they wait for a confirmation."""
         self.view.show(tasks)
+        if self._publish:
+            result = await self._publish(result)
         held, docs_left, taken = self.view.held_now(tasks), self._docs_left(), self._gate_taken()
         issue = await self._store.latest_issue()
         if issue and issue.id == result.issue_id:

@@ -201,14 +201,19 @@ def _was_accepted(task: Task, here: Confirmation) -> bool:
 
 
 async def settings_for(
-    asked: RunSpec, store: TaskStore, files: LoopFiles, *, unread: bool
+    asked: RunSpec,
+    store: TaskStore,
+    files: LoopFiles,
+    *,
+    unread: bool,
+    resumed: Issue | None = None,
 ) -> tuple[RunSpec, HeldGate]:
     """Return the terms of a run in the store's scope, and how its gate differs from the last.
 
     `asked` has the settings as the files and options give them. If nobody reads a sheet, as under
     `-y` and for the manual commands, the run is `unread` and keeps every confirmed gate command.
     """
-    spec, issue = attrs.evolve(asked, scope=store.scope), await store.unfinished_issue()
+    spec, issue = attrs.evolve(asked, scope=store.scope), resumed or await store.unfinished_issue()
     # Without the plan that the run began with, the folder may not be the one it began with.
     if issue and saved_for(files, store.scope, asked.repo_id) is None:
         project = files.project()

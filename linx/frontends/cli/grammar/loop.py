@@ -52,6 +52,7 @@ def _limit_or_none(text: str) -> float:
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--repo": _value("DIR", "the repo; one that does not exist is a new project"),
+    "--pr": _flag("push the branch, open a pull request, and follow its CI and review"),
     "--issue": _value("NUMBER|URL", "take an issue on GitHub or Gitea as the docs"),
     "--docs": _value("PATH", "the development docs, a file or a folder"),
     "--text": _many("TEXT", "text for the analysis, even if it looks like a path"),
@@ -134,7 +135,7 @@ _WORK = (
     "--review-engine --review-model --fallback-engine --max-cost --max-task-minutes "
     "--approval-timeout --sandbox --no-sandbox --plain --json"
 )
-_PLAN = "--issue --text --rebuild-existing --keep-existing --jobs --detach --detached --order"
+_PLAN = "--pr --issue --text --rebuild-existing --keep-existing --jobs --detach --detached --order"
 _FOLDER = "--repo --docs --config-dir"
 _PLACE = f"{_FOLDER} --branch"
 

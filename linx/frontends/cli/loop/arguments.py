@@ -133,6 +133,7 @@ def _run_options(args: Namespace, attended: bool) -> RunOptions:
         jobs=1 if args.jobs is None else args.jobs,
         commit=args.commit,
         branch=args.branch,
+        pull_request=args.pr,
         hooks=args.hooks if args.hooks or args.no_hooks else None,
         max_minutes=args.max_minutes,
         max_tokens=args.max_tokens,

@@ -96,7 +96,8 @@ async def _recalled_target(app: "App", args: Namespace, paths: list[str]) -> Tar
         if found.source is DiscoverySource.NEW_PROJECT:
             return None
         if args.branch is None:
-            await app.loop.recall_docs(found.path)
+            if not args.pr:
+                await app.loop.recall_docs(found.path)
         elif not discovery.named_docs(os.getcwd(), paths, **named):
             saved = app.loop.files(_folder_of(app, args, found.path)).project().required_docs
             docs = tuple(DiscoveredPath(path, DiscoverySource.SAVED) for path in saved)
@@ -131,7 +132,8 @@ async def _plan_and_run(
     setup, repo, options, words = app.loop.setup, target.repo.path, _options(args), words_of(args)
 
     async def show_plan(*, fresh: bool) -> Plan:
-        setup.engines.remember(engine, _folder_of(app, args, repo))
+        if args.branch or not args.pr:
+            setup.engines.remember(engine, _folder_of(app, args, repo))
         # Before the analysis, so that a mistake in either costs nothing.
         host, rules = setup.engines.host(args.host_context), setup.rules()
         if options.unread:
@@ -140,6 +142,10 @@ async def _plan_and_run(
             repo, target.doc_paths, engine=engine, request=request, options=options, fresh=fresh
         )
         plan = await follow_as_lines(planning, args)
+        if args.pr and not args.branch:
+            # The plan has named the branch, which every hint from here on has to name too.
+            args.branch = plan.options.branch
+            setup.engines.remember(engine, plan.repo)
         say(args, sheet(plan, target, host, rules, app.sandbox.config(), words))
         if args.json:
             output.event_line(to_json(PlanReady.of(plan, host)))

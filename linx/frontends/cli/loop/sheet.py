@@ -10,6 +10,7 @@ from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.plan import Plan, SetAsideRun
+from linx.domain.loop.pull_request import MOST_CI_REPAIRS, PullRequestPlan
 from linx.frontends.cli.loop.arguments import indented, rows
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
@@ -17,6 +18,7 @@ from linx.presentation.wording.sentences import (
     counts,
     held_edit,
     payer,
+    pull_request,
     some,
     task_name,
     why_not,
@@ -40,6 +42,8 @@ def sheet(
     fit = words(f"sheet.match.{analysis.compatibility}")
     reading = filter(None, (analysis.reading, *analysis.priorities, *analysis.cautions))
     stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _TEMPORARY]
+    # With a pull request, a run that has finished is resumed too.
+    source = "pull" if plan.pull_request and plan.issue_id else plan.source
     parts = (
         rows(
             words,
@@ -54,7 +58,7 @@ def sheet(
             ("payer", payer(plan.credential, words)),
             ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, plan, words)),
             ("fallback", _other_engine("sheet.fallback", plan.fallback, plan, words)),
-            ("source", words(f"sheet.source.{plan.source}")),
+            ("source", words(f"sheet.source.{source}")),
         ),
         rows(
             words,
@@ -74,6 +78,7 @@ def sheet(
         ),
         rows(words, ("every_task", [_task(task, words) for task in plan.backlog])),
         _gate(plan, words),
+        rows(words, ("pull_request", _pull_request(plan.pull_request, words))),
         rows(
             words,
             ("limits", _limits(plan, words)),
@@ -133,6 +138,25 @@ def _gate(plan: Plan, words: Translator) -> str:
     about = words("sheet.gate", whose=whose, when=words(f"sheet.gate.at.{gate.at}"))
     commands = (f"  - {indented(command)}" for command in gate.commands)
     return "\n".join((rows(words, ("the_gate", about)), *commands))
+
+
+def _pull_request(plan: PullRequestPlan | None, words: Translator) -> Iterator[str]:
+    if plan is None:
+        return
+    yield words("sheet.push", branch=plan.branch, remote=plan.remote, url=plan.url)
+    if plan.other_commits:
+        yield words("sheet.pull.other_commits", count=plan.other_commits)
+    if plan.existing:
+        yield words("sheet.pull.existing", pull=pull_request(plan.existing, words))
+    else:
+        yield words("sheet.pull.new", base=plan.base)
+    if plan.closes:
+        yield words("sheet.pull.closes", number=plan.closes)
+    yield words("sheet.pull.ci", count=MOST_CI_REPAIRS)
+    for comment in plan.feedback.from_outsiders:
+        yield words("notice.outside_comment", detail=comment)
+    for comment in plan.feedback.approvals:
+        yield words("notice.approving_comment", detail=comment)
 
 
 def _limits(plan: Plan, words: Translator) -> Iterator[str]:

@@ -1,0 +1,624 @@
+"""From a branch to a reviewed pull request: what `--pr` adds before, around and after a run.
+
+    prepare -> the sheet -> take in -> prove -> push -> describe -> answer -> wait for CI
+                              ^                  |                               |
+                              +- someone pushed -+------- or a check failed -----+
+
+`PullRequests.prepare` refuses what cannot work, before any agent is called. `PullRequestRun` wraps
+the goal of the confirmed run. Each step looks at git and the forge, and does only what is missing
+there, so any step can be cut off and repeated. The rules are in `domain/loop/pull_request.py`.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TypeVar
+
+import attrs
+
+from linx._util.ids import new_id
+from linx._util.tasks import end
+from linx._util.text import both_ends, title_of
+from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
+from linx.domain.delivery.events import NoticeKind, PullRequestChanged
+from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
+from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.tree import Head, name_some
+from linx.domain.delivery.work import RunSpec
+from linx.domain.errors import BadInput, LinxError, NotSignedIn
+from linx.domain.forge import (
+    CiCheck,
+    CiState,
+    ForgeAccess,
+    ForgeError,
+    ForgeIssue,
+    ForgeUnavailable,
+    PullRequest,
+    PullState,
+    harmless_markdown,
+    harmless_text,
+    with_marker,
+)
+from linx.domain.loop import pull_request as rules
+from linx.domain.loop.pull_request import Body, CatchUp, PullRequestPlan, Remote
+from linx.domain.report import Report, TaskReport
+from linx.domain.tools import ToolKind
+from linx.ports.forge import Forge, ForgeOpener
+from linx.ports.git_clone import GitClone
+from linx.presentation.report.markdown import as_markdown
+from linx.presentation.wording import Language, Translator
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.driver import RunGoal, RunServices, prove_all
+from linx.services.delivery.hooks import PrePushHook
+from linx.services.delivery.run import Controls
+from linx.services.delivery.run_backlog import RunBacklog
+from linx.services.delivery.scheduler import Scheduler
+from linx.services.delivery.workspace import Workspace
+from linx.services.loop.views import BacklogFileView
+
+T = TypeVar("T")
+
+# After these nothing more goes to the forge.
+_SILENT_ENDINGS = (Ending.STOPPED, Ending.BRANCH_CHANGED, Ending.NOT_PUBLISHED)
+_ENDING_AFTER = {CiOutcome.FAILED: Ending.CI_RED, CiOutcome.PENDING: Ending.CI_PENDING}
+_LONGEST_ANSWER = 2000
+
+
+class NotPublished(LinxError):
+    """The work cannot go to the forge until a person has done something."""
+
+
+class _SomeonePushed(NotPublished):
+    def __init__(self) -> None:
+        super().__init__("Someone else has pushed to the branch, and that is not checked yet.")
+
+
+_FAILURES = (NotPublished, ForgeError, NotSignedIn)
+
+
+@attrs.frozen(kw_only=True)
+class PullRequests:
+    """Prepares a run's pull request, and opens the forge for the run."""
+
+    _services: RunServices
+    _forges: ForgeOpener
+    # Gives the repository that a folder is in.
+    _clone: Callable[[str], GitClone]
+    _report: Callable[[str], Awaitable[Report]]
+
+    async def prepare(
+        self,
+        repo: str,
+        head: Head,
+        *,
+        branch: str | None,
+        issue: ForgeIssue | None,
+        request: str,
+        docs: Sequence[str],
+    ) -> PullRequestPlan:
+        """Return where a run will push, or raise why it could not. Nothing is written to the forge.
+
+        `head` is what the user has checked out. A branch that only the forge has is created here,
+        so that the run starts from it.
+        """
+        clone = self._clone(repo)
+        remote = await _remote_of(clone)
+        async with self._forges.open(remote.url) as forge:
+            access, credentials = await forge.access(), forge.git_credentials()
+            closes = issue.number if issue and issue.url.startswith(f"{forge.url}/") else None
+            _require_pushable(forge, access, branch)
+            for name in [branch] if branch else rules.branch_names(closes, request, docs):
+                pull = await forge.find_pull(name)
+                if pull is None or (pull.state is PullState.OPEN and branch):
+                    break
+                if pull.state is PullState.OPEN and pull.author == access.user:
+                    break
+                # A name that linx chose is used up by a teammate, or by work that is merged.
+                if branch or pull.author == access.user:
+                    await _require_new_work(
+                        forge, clone, pull, head.commit, again=not (branch or closes)
+                    )
+            bases = [pull.base] if pull else [access.default_branch, head.branch]
+            tips = await clone.fetch(credentials, name, *filter(None, bases))
+            if name in tips and await clone.tip(name) is None:
+                await clone.move(name, tips[name], old=None)
+            if not (start := (tip := await clone.tip(name)) or head.commit):
+                raise BadInput(f"{repo} has no commit to start from. Pull {bases[0]} first.")
+            # The base is the one that leaves the fewest commits in the pull request.
+            extra = {b: await clone.commits(start, beyond=tips[b]) for b in bases if b in tips}
+            extra.pop(name, None)
+            if not extra:
+                raise BadInput(f"{forge.url} has no branch {bases[0]} yet. Push that first.")
+            base = min(extra, key=lambda each: len(extra[each]))
+            comments = await forge.comments(pull.number) if pull else ()
+            return PullRequestPlan(
+                remote=remote.name,
+                url=forge.url,
+                branch=name,
+                base=base,
+                closes=closes,
+                title=issue.title if issue else "",
+                existing=rules.status_of(pull) if pull else None,
+                begun=tip is not None,
+                other_commits=len(await clone.commits(start, beyond=tips.get(name, tips[base]))),
+                feedback=self._services.secrets.mask_all(rules.feedback_in(comments, access.user)),
+            )
+
+    @contextlib.asynccontextmanager
+    async def running(
+        self,
+        plan: PullRequestPlan,
+        spec: RunSpec,
+        controls: Controls,
+        goal: RunGoal,
+        view: BacklogFileView,
+    ) -> AsyncIterator["PullRequestRun"]:
+        """Open the forge that the confirmed plan names, whatever the remote has become since."""
+        async with self._forges.open(plan.url) as forge:
+            yield PullRequestRun(
+                plan=plan,
+                spec=spec,
+                goal=goal,
+                view=view,
+                forge=forge,
+                clone=self._clone(spec.project),
+                report=self._report,
+                services=self._services,
+                controls=controls,
+            )
+
+
+async def _remote_of(clone: GitClone) -> Remote:
+    if (remote := await clone.remote()) is None:
+        raise BadInput(
+            "--pr needs a remote to push to. Add one with `git remote add origin URL`, or choose "
+            "among several with `git config remote.pushDefault NAME`."
+        )
+    if remote.pushes_elsewhere:
+        raise BadInput(
+            f"The pushurl of {remote.name} is not the repo that it fetches from, and linx opens no "
+            "pull request across repos. Name another with `git config remote.pushDefault NAME`."
+        )
+    return remote
+
+
+def _require_pushable(forge: Forge, access: ForgeAccess, branch: str | None) -> None:
+    if not access.can_push:
+        raise BadInput(
+            f"{access.user} may not push to {forge.url}. Ask for write access, or connect a token "
+            "that has it with `linx forge connect`."
+        )
+    if branch and branch.casefold() == access.default_branch.casefold():
+        raise BadInput(
+            f"{branch} is the default branch of {forge.url}, which linx never pushes to. "
+            "Name another --branch, or leave that out."
+        )
+
+
+async def _require_new_work(
+    forge: Forge, clone: GitClone, pull: PullRequest, head: str, *, again: bool
+) -> None:
+    """Raise BadInput for a pull request that is over, unless the user has pulled its merge.
+
+    With `again`, the same docs may be worked on in another one, as they may have more by now.
+    """
+    over = f"The pull request {pull.url} from {pull.head} was {pull.state}."
+    if pull.state is PullState.CLOSED:
+        raise BadInput(f"{over} Reopen it to go on, or name another --branch to start anew.")
+    if not again:
+        raise BadInput(f"{over} For more work, name another --branch.")
+    base = (await clone.fetch(forge.git_credentials(), pull.base)).get(pull.base, "")
+    # After a squash only the base's tip shows that the work is here.
+    if not (await clone.contains(head, pull.head_commit) or await clone.contains(head, base)):
+        raise BadInput(f"{over} Pull {pull.base} before more work, or it would be done again.")
+
+
+@attrs.define(kw_only=True)
+class PullRequestRun:
+    """One run's pull request. `pursue` is the run's goal, and `finish` is called as it ends."""
+
+    _plan: PullRequestPlan
+    _spec: RunSpec
+    # What the run is for. Once that is reached, later rounds only prove what was added.
+    _goal: RunGoal
+    _view: BacklogFileView
+    _forge: Forge
+    _clone: GitClone
+    _report: Callable[[str], Awaitable[Report]]
+    _services: RunServices
+    _controls: Controls
+    # These two are the run's own, and are known once it pursues its goal.
+    _backlog: RunBacklog | None = attrs.field(default=None, init=False)
+    _hook: PrePushHook = attrs.field(init=False)
+    # Whether every Task is accepted, and holds on the branch as it is now.
+    _proven: bool = attrs.field(default=False, init=False)
+    _repairs: int = attrs.field(default=0, init=False)
+    _outages: int = attrs.field(default=0, init=False)
+    # Earlier commits whose checks would show that the repo has CI.
+    _witnesses: set[str] = attrs.field(factory=set, init=False)
+    # By commit, when the wait for its checks began, and the seconds that a first one may take.
+    _waits: dict[str, tuple[datetime, float]] = attrs.field(factory=dict, init=False)
+    _next_look: datetime | None = attrs.field(default=None, init=False)
+    _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
+    # The Tasks whose comment is known to have its answer.
+    _answered: set[str] = attrs.field(factory=set, init=False)
+
+    async def pursue(
+        self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
+    ) -> Ending:
+        """Reach the run's goal, publish the work, and repair what CI finds."""
+        self._backlog = backlog
+        self._hook = PrePushHook(
+            agents=agents,
+            workspace=workspace,
+            worktrees=scheduler.worktrees,
+            timeout=self._spec.policy.check_timeout,
+        )
+        await self._begin()
+        try:
+            while True:
+                self._proven = False
+                # A forge that is down holds up no work.
+                with contextlib.suppress(ForgeUnavailable):
+                    await self._take_in(backlog)
+                ending = await self._goal(scheduler, backlog, agents, workspace)
+                if ending is Ending.FINISHED:
+                    self._goal, self._proven = prove_all, True
+                with contextlib.suppress(_SomeonePushed):
+                    pull = await self._patiently(self._publish)
+                    if not (pull and self._proven):
+                        return ending
+                    if last := await self._patiently(partial(self._follow, pull, backlog)):
+                        return last
+        except _FAILURES as error:
+            self._notice(NoticeKind.NOT_PUBLISHED, str(error))
+            return Ending.NOT_PUBLISHED
+
+    async def finish(self, result: RunResult) -> RunResult:
+        """Publish the last report, and what was accepted before a limit ended the run."""
+        if self._backlog and result.ending not in _SILENT_ENDINGS:
+            try:
+                await self._publish()
+            except _FAILURES as error:
+                self._notice(NoticeKind.NOT_PUBLISHED, str(error))
+        return attrs.evolve(result, pull_request=self._shown.pull_request if self._shown else None)
+
+    async def _begin(self) -> None:
+        if self._shown is None and (existing := self._plan.existing):
+            await self._show(existing)
+            for comment in self._plan.feedback.from_outsiders:
+                self._notice(NoticeKind.OUTSIDE_COMMENT, comment)
+            for comment in self._plan.feedback.approvals:
+                self._notice(NoticeKind.APPROVING_COMMENT, comment)
+
+    # Step 1: take in what others have pushed.
+
+    async def _take_in(self, backlog: RunBacklog) -> None:
+        branch = self._plan.branch
+        ours, theirs, _ = await self._tips()
+        if theirs is None:
+            return
+        need = await self._catch_up(ours, theirs)
+        if need is CatchUp.REFUSE:
+            shared = await self._clone.last_shared(branch)
+            raise NotPublished(
+                f"Someone has rewritten {branch} on {self._plan.remote}. Put the new commits on "
+                f"top with `git rebase --onto {theirs[:12]} {str(shared)[:12]} {branch}`."
+            )
+        if need is not CatchUp.NOTHING:
+            combine = need is CatchUp.COMBINE
+            commit = await self._combine(ours, theirs, backlog) if combine else theirs
+            await self._clone.move(branch, commit, old=ours)
+            self._notice(NoticeKind.OTHERS_PUSHED, theirs[:10])
+        await self._clone.note_shared(branch, theirs)
+
+    async def _catch_up(self, ours: str, theirs: str) -> CatchUp:
+        contains = self._clone.contains
+        shared = await self._clone.last_shared(self._plan.branch) or theirs
+        if ours == theirs:
+            return CatchUp.NOTHING
+        return rules.catch_up(
+            behind=not await contains(ours, theirs),
+            ahead=not await contains(theirs, ours),
+            rewritten=not await contains(theirs, shared) and await contains(ours, shared),
+            unpushed=ours != shared,
+        )
+
+    async def _combine(self, ours: str, theirs: str, backlog: RunBacklog) -> str:
+        """Return a commit with both sides. Where they clash, ours is done again on theirs."""
+        plan = self._plan
+        message = f"Merge {plan.remote}/{plan.branch} into {plan.branch}"
+        merged = await self._clone.combine(ours, theirs, message)
+        if not merged.conflicts:
+            return merged.commit
+        files = name_some(merged.conflicts)
+        makers = {each.commit: each.task_id for each in backlog.accepted()}
+        lost = await self._clone.touching(ours, merged.conflicts, beyond=theirs)
+        if not (lost and set(lost) <= makers.keys()):
+            raise NotPublished(
+                f"What someone pushed to {plan.branch} conflicts with commits here, in {files}. "
+                f"Check it out, run `git merge {theirs[:12]}`, resolve that and switch back."
+            )
+        # Before the branch moves: after a crash, no Task counts as done whose work is gone.
+        for commit in lost:
+            cause = (
+                f"Someone else pushed other changes to {files}, and these files are now as they "
+                f"have them. Keep that, and add what is missing of commit {commit[:10]}."
+            )
+            await backlog.reopen(makers[commit], cause)
+        return merged.commit
+
+    # Steps 2 to 4: push, describe and answer.
+
+    async def _publish(self) -> PullRequest | None:
+        """Bring the forge up to date, and return the pull request if there is an open one."""
+        pull = await self._forge.find_pull(self._plan.branch)
+        ours, theirs, base = await self._tips()
+        if pull and pull.state is not PullState.OPEN:
+            await self._show(rules.status_of(pull))
+            if await self._clone.contains(pull.head_commit, ours):
+                return None
+            raise NotPublished(f"The pull request was {pull.state} before all was pushed.")
+        if theirs and await self._catch_up(ours, theirs) is not CatchUp.NOTHING:
+            raise _SomeonePushed
+        if not (commits := await self._clone.commits(ours, beyond=base)) and pull is None:
+            self._notice(NoticeKind.NOTHING_TO_PUSH, self._plan.base)
+            return None
+        self._witnesses |= {base, theirs or base} - {ours}
+        if ours != theirs:
+            await self._push(ours, theirs)
+        report = _of_commits(await self._report(self._spec.workspace), commits)
+        pull = await self._describe(pull, report, pushed=ours != theirs)
+        status = rules.status_of(pull)
+        if ours == theirs and self._shown:
+            seen = self._shown.pull_request
+            status = attrs.evolve(status, ci=seen.ci, checks=seen.checks)
+        await self._show(status)
+        await self._answer(pull, report)
+        return attrs.evolve(pull, head_commit=ours)
+
+    async def _push(self, ours: str, theirs: str | None) -> None:
+        forge, branch = self._forge, self._plan.branch
+        try:
+            _require_pushable(forge, await forge.access(), branch)
+        except BadInput as error:
+            raise NotPublished(str(error)) from error
+        if await self._clone.has_hook("pre-push", ours):
+            ref, url = f"refs/heads/{branch}", forge.git_credentials().url
+            update = f"{ref} {ours} {ref} {theirs or '0' * len(ours)}"
+            if refusal := await self._hook.run(self._plan.remote, url, update):
+                raise NotPublished(refusal)
+        await self._record_approval(ours)
+        try:
+            await self._clone.push(forge.git_credentials(), ours, branch)
+        except ForgeError:
+            if (now := (await self._tips())[1]) == theirs:
+                raise
+            # An earlier run's push may have outlived it, and have arrived just now.
+            if now != ours:
+                raise _SomeonePushed from None
+        await self._clone.note_shared(branch, ours)
+        self._next_look = self._after(rules.FIRST_LOOK_SECONDS)
+
+    async def _record_approval(self, commit: str) -> None:
+        """Audit the push as what the person approved with the sheet. It makes no grant."""
+        plan, approvals, now = self._plan, self._services.approvals, self._services.clock.now()
+        approval = Approval(
+            id=new_id(),
+            created=now,
+            thread_id=new_id(),
+            chat=self._spec.chat,
+            request=Request(
+                kind=ToolKind.COMMAND,
+                title=f"Push to {plan.branch} on {plan.remote}",
+                command=f"git push {plan.url} {commit}:refs/heads/{plan.branch}",
+                cwd=self._spec.workspace,
+            ),
+            decision=Decision(
+                verdict=Verdict.ACCEPT, by=Decider.PERSON, at=now, reason="Confirmed on the sheet."
+            ),
+        )
+        await approvals.record_request(approval)
+        await approvals.record_decision(approval, self._spec.workspace)
+
+    async def _describe(
+        self, pull: PullRequest | None, report: Report, *, pushed: bool
+    ) -> PullRequest:
+        """Open the pull request, or update it. What a person wrote or chose there stays."""
+        plan, draft, words = self._plan, not self._proven, self._words
+        old = Body.read(pull.body) if pull else Body()
+        if pull and old is None:
+            self._notice(NoticeKind.BODY_EDITED, pull.url)
+            changes = pushed and pull.draft != draft
+            return await self._forge.update_pull(pull.number, draft=draft) if changes else pull
+        assert old is not None
+        new = attrs.evolve(old, draft=draft)
+        if pull and old.edited:
+            self._notice(NoticeKind.BODY_EDITED, pull.url)
+        else:
+            text = as_markdown(report, words)
+            new = new.showing(text, closes=plan.closes, cut_note=words("pull.cut"))
+        if pull is None:
+            title = harmless_text(plan.title or _title(report, self._spec.background.request))
+            return await self._forge.open_pull(
+                head=plan.branch, base=plan.base, title=title, body=str(new), draft=draft
+            )
+        # The body last, as it records that the other was done.
+        if draft not in (old.draft, pull.draft):
+            pull = await self._forge.update_pull(pull.number, draft=draft)
+        return pull if new == old else await self._forge.update_pull(pull.number, body=str(new))
+
+    async def _answer(self, pull: PullRequest, report: Report) -> None:
+        """Answer each comment whose Task is accepted, and so has just been pushed."""
+        asked = {task.id for task in self._plan.feedback.tasks} - self._answered
+        done = {t.task.id: t for t in report.latest if t.task.id in asked and t.strength}
+        if not done:
+            return
+        comments = await self._forge.comments(pull.number)
+        waiting = rules.feedback_in(comments, (await self._forge.access()).user).tasks
+        for comment in comments:
+            id = rules.review_task_id(comment)
+            if id in done and any(task.id == id for task in waiting):
+                text = _answer(done[id], "" if comment.thread else comment.url, self._words)
+                await self._forge.comment(pull.number, with_marker(text, id), reply_to=comment)
+        self._answered.update(done)
+
+    # Step 5: wait for CI, and ask for a repair.
+
+    async def _follow(self, pull: PullRequest, backlog: RunBacklog) -> Ending | None:
+        """Return how the run ends, or None if there is a new Task."""
+        commit = pull.head_commit
+        outcome, checks = await self._wait_for_ci(pull, backlog)
+        failed = [check for check in checks if check.state is CiState.FAILED]
+        if outcome is not CiOutcome.FAILED:
+            return _ENDING_AFTER.get(outcome, Ending.FINISHED)
+        # A Task for this very commit has changed nothing, and a second would not either.
+        if self._repairs >= rules.MOST_CI_REPAIRS or rules.ci_task_id(commit) in backlog.tasks:
+            self._notice(NoticeKind.CI_RED, name_some(tuple(check.name for check in failed)))
+            return Ending.CI_RED
+        logs = [await self._log(check) for check in failed[: rules.MOST_CI_LOGS]]
+        task = self._services.secrets.mask_all(rules.ci_task(commit, failed, logs))
+        await backlog.update(backlog.tasks.put(*self._view.add([task])))
+        self._repairs += 1
+        return None
+
+    async def _wait_for_ci(
+        self, pull: PullRequest, backlog: RunBacklog
+    ) -> tuple[CiOutcome, Sequence[CiCheck]]:
+        forge, clock, commit = self._forge, self._services.clock, pull.head_commit
+        if commit not in self._waits:
+            has_ci = await self._has_ci(commit, backlog)
+            self._waits[commit] = clock.now(), rules.CI_START_SECONDS if has_ci else 0
+        began, start_within = self._waits[commit]
+        deadline = began + timedelta(minutes=rules.MOST_CI_MINUTES)
+        status = attrs.evolve(rules.status_of(pull), ci=CiOutcome.PENDING)
+        try:
+            while True:
+                if self._next_look and self._next_look > clock.now():
+                    await self._show(status, waiting_until=deadline)
+                    await self._sleep_until(self._next_look)
+                before = forge.requests
+                pull, checks = await forge.pull(pull.number), await forge.checks(commit)
+                self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
+                self._outages, waited = 0, (clock.now() - began).total_seconds()
+                outcome = rules.ci_outcome(checks, waited=waited, start_within=start_within)
+                names = tuple(each.name for each in checks if each.state.value == outcome.value)
+                status = attrs.evolve(rules.status_of(pull), ci=outcome, checks=names)
+                if pull.state is not PullState.OPEN:
+                    return CiOutcome.NONE, ()
+                # A forge shows the commit before a push for a moment after it.
+                if not await self._clone.contains(commit, pull.head_commit):
+                    raise _SomeonePushed
+                if outcome is not CiOutcome.PENDING or rules.out_of_patience(waited):
+                    return outcome, checks
+        finally:
+            await self._show(status)
+
+    async def _has_ci(self, commit: str, backlog: RunBacklog) -> bool:
+        """Return whether there is any sign that CI will report on the commit."""
+        if rules.had_ci(backlog.tasks) or await self._clone.has_any(commit, rules.CI_SETTINGS):
+            return True
+        for earlier in self._witnesses:
+            if await self._forge.checks(earlier):
+                return True
+        return False
+
+    async def _log(self, check: CiCheck) -> str:
+        try:
+            return self._services.secrets.mask(await self._forge.log(check))
+        except ForgeUnavailable:
+            raise
+        except ForgeError as error:
+            return f"Its log cannot be read: {error}"
+
+    # Used by several steps.
+
+    async def _tips(self) -> tuple[str, str | None, str]:
+        """Return the commits of the branch here, of the branch on the forge, and of the base."""
+        plan = self._plan
+        tips = await self._clone.fetch(self._forge.git_credentials(), plan.branch, plan.base)
+        ours = await self._clone.tip(plan.branch)
+        if ours is None or plan.base not in tips:
+            gone = f"{plan.base} on {plan.remote}" if ours else plan.branch
+            raise NotPublished(f"The branch {gone} is gone.")
+        return ours, tips.get(plan.branch), tips[plan.base]
+
+    async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Do a step, again from its start for as long as the forge may come back."""
+        while True:
+            try:
+                return await step()
+            except ForgeUnavailable as error:
+                if self._outages >= len(rules.OUTAGE_SECONDS):
+                    raise
+                until = self._after(rules.OUTAGE_SECONDS[self._outages])
+                self._outages += 1
+                self._notice(NoticeKind.FORGE_DOWN, str(error))
+                await self._sleep_until(max(until, error.retry_at or until))
+
+    async def _sleep_until(self, moment: datetime) -> None:
+        """Wait for a moment, or until a person asks to retry now."""
+        clock, retry = self._services.clock, self._controls.retry
+        retry.clear()
+        either = [
+            asyncio.create_task(clock.sleep(max((moment - clock.now()).total_seconds(), 0))),
+            asyncio.create_task(retry.wait()),
+        ]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await end(either)
+
+    async def _show(self, status: PullRequestStatus, waiting_until: datetime | None = None) -> None:
+        """Tell of the pull request if anything has changed, and keep that with the run's Issue."""
+        masked = self._services.secrets.mask_all(status)
+        event = PullRequestChanged(pull_request=masked, waiting_until=waiting_until)
+        if event != self._shown and self._backlog:
+            self._shown = event
+            await self._backlog.update_issue(pull_request=masked)
+            self._controls.emit(event)
+
+    def _after(self, seconds: float) -> datetime:
+        return self._services.clock.now() + timedelta(seconds=seconds)
+
+    def _notice(self, kind: NoticeKind, detail: str) -> None:
+        self._controls.notice(kind, self._services.secrets.mask(detail))
+
+    @property
+    def _words(self) -> Translator:
+        return Translator(Language(self._spec.options.language))
+
+
+def _of_commits(report: Report, commits: Sequence[str]) -> Report:
+    """Return the report for a pull request's body, with every night that has a commit in it."""
+    own = set(commits)
+    tasks = tuple(
+        attrs.evolve(entry, earlier=False) if own.intersection(_commits_of(entry)) else entry
+        for entry in report.tasks
+    )
+    # The forge shows its own address and CI's results, and always the latest ones.
+    runs = tuple(attrs.evolve(run, pull_request=None) for run in report.runs)
+    return attrs.evolve(report, tasks=tasks, runs=runs)
+
+
+def _commits_of(entry: TaskReport) -> list[str]:
+    return [work.delivery.commit for work in entry.work if work.landed and work.delivery.commit]
+
+
+def _title(report: Report, request: str) -> str:
+    return title_of(request or "; ".join(entry.task.title for entry in report.latest), 100)
+
+
+def _answer(entry: TaskReport, url: str, words: Translator) -> str:
+    """Write the answer to a comment: the commit, and then the worker's own words."""
+    commits, attempts = _commits_of(entry), entry.work[-1].delivery.attempts
+    said = both_ends(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
+    done = words("pull.done", commits=", ".join(commits), strength=words(f"mark.{entry.mark}"))
+    parts = (
+        url and words("pull.in_reply", url=url),
+        done if commits else words("pull.unchanged"),
+        "\n".join(f"> {line}" for line in harmless_markdown(said).splitlines()),
+    )
+    return "\n\n".join(filter(None, parts))

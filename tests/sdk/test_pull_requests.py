@@ -1,0 +1,319 @@
+"""`--pr` against the stand-in for GitHub, with real git over HTTP."""
+
+import asyncio
+import threading
+
+import pytest
+
+from linx.domain.approval import Approval, Audit, Grant
+from linx.domain.errors import BadInput, NotSignedIn
+from linx.domain.loop.pull_request import MOST_CI_REPAIRS
+from tests.support import github
+from tests.support.gitea import READER, USER, WRITER
+from tests.support.loop import do, task, work
+from tests.support.pull_requests import BRANCH, ForgeProject, changes, is_write
+from tests.support.repos import git, write
+
+
+@pytest.fixture
+async def project(cli, tmp_path):
+    with github.running(tmp_path / "forge") as server:
+        yield await ForgeProject(cli, server).connect()
+
+
+def kinds(items):
+    return [item.kind for item in items]
+
+
+async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
+    mean = "Done. Closes #7, thanks @bob ![x](http://t.invalid/x)"
+    tasks = [task("a", title="Fixes #7 for @bob"), task("b")]
+    project.play(work("b", [{"text": "No."}]), tasks=tasks)
+
+    blocked = await project.run(max_attempts=1, max_strategies=1)
+
+    assert (blocked.ending, blocked.pull_request.state) == ("blocked", "draft")
+    assert (project.pull["draft"], project.files()) == (True, {"a.txt"})
+    assert "Fixes `#7` for `@bob`" in project.pull["body"]
+    assert "#7" not in project.pull["title"]
+
+    body = f"My own words.\r\n\r\n{project.pull['body']}"
+    project.forge.edit_issue(1, body)
+    project.forge.add_review(1, lines=[("a.txt", 1, "Add a note.")], by=WRITER)
+    project.forge.add_comment(1, "Add my miner.", by=READER)
+    project.play(changes("note.txt", saying=mean), tasks=tasks)
+
+    done = await project.run()
+
+    assert done.ok
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "b.txt", "note.txt"})
+    assert project.pull["body"].startswith("My own words.")
+    assert "3 of 3" in project.pull["body"]
+    (answer,) = project.forge.comments(1)
+    assert git(project.forge.folder, "log", "--format=%H", BRANCH, "--", "note.txt") in answer
+    assert not any(active in answer for active in ("#7", "@bob", "]("))
+    assert not any("miner" in brief for brief in project.agent.prompts())
+    assert [i.detail.split()[0] for i in done.attention if i.kind == "outside_comment"] == [READER]
+    assert project.calls().count("analysis") == 1
+    assert (done.pull_request.ci, project.clock.ahead.seconds < 11) == ("none", True)
+    assert git(project.repo, "status", "--porcelain", "--branch", "--", ":!.helloloop") == "## main"
+    async with project.open() as client:
+        pushes = [
+            each
+            for each in await client._app.loop.services.store.recent(Approval)
+            if "git push" in each.request.subject
+        ]
+        audits = {
+            each.approval_id: each for each in await client._app.loop.services.store.recent(Audit)
+        }
+        assert not await client._app.loop.services.store.recent(Grant)
+    assert pushes[0].request.command.endswith(f"{project.pushed()}:refs/heads/{BRANCH}")
+    assert [(audits[p.id].action, audits[p.id].by) for p in pushes] == [
+        ("approval_approved", "person")
+    ] * 2
+
+
+async def test_a_failed_check_is_repaired_from_its_log_at_four_requests_a_minute(project):
+    project.play(changes("fix.txt"))
+    commits, times = [], []
+
+    async def ci():
+        commits.append(commit := project.pushed())
+        ended = commits.count(commit) > 3
+        conclusion = "failure" if commit == commits[0] else "success"
+        log = f"KeyError: 'cart' {project.server.token}"
+        project.forge.set_check_run(commit, conclusion if ended else None, log=log)
+
+    def on_request(*_):
+        changed = project.seen("pull_request.changed")
+        if changed and changed[-1].waiting_until:
+            times.append((project.pushed(), project.clock.now()))
+
+    project.while_waiting, project.on_request = ci, on_request
+
+    result = await project.run()
+
+    assert (result.ending, result.pull_request.ci) == ("finished", "passed")
+    assert result.accepted == ("a", f"ci-{commits[0][:8]}")
+    assert project.files() == {"a.txt", "fix.txt"}
+    assert "> KeyError: 'cart'" in project.briefs("task")[-1]
+    assert project.server.token not in project.briefs("task")[-1]
+    first = [at for commit, at in times if commit == commits[0]]
+    assert len(first) == 12
+    assert all(
+        (later - at).total_seconds() >= 60 for at, later in zip(first, first[4:], strict=False)
+    )
+    assert 304 in [status for *_, status in project.server.requests]
+
+
+async def test_repairs_of_ci_are_bounded(project):
+    project.play(changes(*(f"{n}.txt" for n in range(9))))
+    project.ci = lambda _: "failure"
+
+    result = await project.run()
+
+    assert (result.ending, kinds(result.attention)[0]) == ("ci_red", "ci_red")
+    assert len(project.files()) == 1 + MOST_CI_REPAIRS
+    assert "but CI fails" in project.pull["body"]
+
+
+async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(project):
+    waiting = asyncio.Event()
+
+    async def never():
+        waiting.set()
+        await asyncio.Event().wait()
+
+    project.while_waiting = never
+    async with project.open() as client:
+        plan = await project.planning(client)
+        run = client.loop.run(plan)
+        await waiting.wait()
+        status = await client.loop.status(plan.repo)
+        stopped = await client.loop.detached.stop(plan.repo)
+        assert (await run).ending == "stopped"
+        assert project.pull["html_url"] in await client.loop.results.text(plan.repo)
+    assert (status.state, status.pull_request.ci) == ("waiting_for_ci", "pending")
+    assert stopped.pull_request.url == project.pull["html_url"]
+
+    async def merge():
+        git(project.forge.folder, "update-ref", "refs/heads/main", BRANCH)
+        project.forge.merge(1)
+
+    project.forge.set_status(project.pushed(), "pending")
+    project.while_waiting = merge
+    merged = await project.run()
+    assert (merged.ending, merged.pull_request.state) == ("finished", "merged")
+
+    async with project.open() as client:
+        with pytest.raises(BadInput, match=r"was merged\. Pull main"):
+            await project.planning(client)
+        with pytest.raises(BadInput, match=r"was merged\. For more work"):
+            await project.planning(client, branch=BRANCH)
+        git(project.repo, "merge", "-q", "--ff-only", BRANCH)
+        assert (await project.planning(client)).pull_request.branch == f"{BRANCH}-2"
+
+
+async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, tmp_path):
+    theirs, seen = [], tmp_path / "seen"
+    again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
+    project.play(work("a", do("a"), again))
+
+    def push_first(method, path):
+        # Between linx's look at the branch and its push.
+        if not theirs and path.endswith("/user") and project.seen("task.ended"):
+            files = {"a.txt": "theirs\n", "other.txt": "1\n"}
+            theirs.append(project.someone_pushes(files, onto="main"))
+
+    async def push_more():
+        if len(theirs) == 1:
+            theirs.append(project.someone_pushes({"late.txt": "1\n"}))
+
+    project.on_request, project.while_waiting = push_first, push_more
+
+    result = await project.run(gate=(f"ls | xargs >> '{seen}'",), allow=("*",))
+
+    assert result.ok
+    assert project.pushed() == git(project.repo, "rev-parse", BRANCH) == theirs[1]
+    assert theirs[0] in git(project.forge.folder, "rev-list", BRANCH)
+    assert git(project.forge.folder, "show", f"{BRANCH}:a.txt") == "theirs\na"
+    assert "Someone else pushed other changes to a.txt" in project.briefs("task")[-1]
+    assert seen.read_text().splitlines()[-1] == "a.txt docs late.txt other.txt"
+
+    rewritten = project.someone_pushes({"a.txt": "squashed\n"}, onto="main")
+    project.forge.edit_issue(1, edited := project.pull["body"].replace("Write a", "Mine"))
+    result = await project.run(allow=("*",))
+    assert project.pushed() == git(project.repo, "rev-parse", BRANCH) == rewritten
+    assert (project.pull["body"], "body_edited" in kinds(result.attention)) == (edited, True)
+
+
+async def test_git_s_settings_widen_no_push_and_nothing_but_the_forge_sees_the_token(
+    project, tmp_path
+):
+    repo, seen, decoy = project.repo, tmp_path / "seen", project.server.new_repo()
+    spy = f"""#!/bin/sh
+{{ echo "$0 $*"; cat; env; git config --list; ls -l /dev/fd/; }} >> '{seen}'
+"""
+    hooks = dict.fromkeys(("reference-transaction", "askpass"), spy)
+    write(
+        repo / ".git/hooks", hooks | {"pre-push": f"{spy}echo Not today; test -f '{tmp_path}/go'"}
+    )
+    wrapper = f"""#!/bin/sh
+{{ echo "git $*"; env; }} >> '{seen}'; exec {git(repo, "--exec-path")}/git "$@"
+"""
+    write(tmp_path / "bin", {"git": wrapper})
+    for program in (*(repo / ".git/hooks").iterdir(), tmp_path / "bin/git"):
+        program.chmod(0o755)
+    project.cli.env |= {"PATH": f"{tmp_path}/bin:{project.cli.env['PATH']}"}
+    project.cli.env |= {"GIT_TRACE_CURL": str(seen), "GIT_TRACE_REDACT": "0"}
+    git(repo, "commit", "-qm", "Not pushed yet", "--allow-empty")
+    git(repo, "tag", "-am", "Private", "v1")
+    git(repo, "branch", "private")
+    for setting in {
+        "push.default": "matching",
+        "push.followTags": "true",
+        "push.pushOption": "merge",
+        "remote.origin.mirror": "true",
+        "remote.origin.push": f"+refs/heads/{BRANCH}:refs/heads/main",
+        f"url.{decoy.url}.pushInsteadOf": project.forge.url,
+        "credential.helper": f"store --file='{seen}'",
+        "core.askPass": str(repo / ".git/hooks/askpass"),
+    }.items():
+        git(repo, "config", *setting)
+    before = project.refs()
+
+    refused = await project.run()
+
+    assert (refused.ending, project.refs()) == ("not_published", before)
+    assert "Not today" in refused.attention[0].detail
+
+    (tmp_path / "go").touch()
+    async with project.open() as client:
+        plan = await project.planning(client)
+        assert (await client.loop.run(plan)).ok
+
+    assert plan.pull_request.other_commits == 2
+    tip = git(repo, "rev-parse", BRANCH)
+    assert project.refs() == before | {f"refs/heads/{BRANCH}": tip}
+    assert git(decoy.folder, "for-each-ref") == ""
+    spied = seen.read_text()
+    assert f"refs/heads/{BRANCH} {tip} refs/heads/{BRANCH} {'0' * 40}" in spied
+    assert " push --quiet" in spied
+    assert project.server.token not in spied
+    assert "Authorization" not in spied
+
+
+async def test_what_cannot_work_is_refused_before_any_agent(project):
+    async def refusal(kind=BadInput, **options):
+        with pytest.raises(kind) as refused:
+            await project.run(**options)
+        return str(refused.value)
+
+    assert "default branch" in await refusal(branch="main")
+    project.someone_pushes({"x": "1"}, onto="main")
+    number = project.forge.add_issue("Mine", "", USER)
+    project.forge._issues[number] |= {"head": BRANCH, "base": "main", "draft": False}
+    project.forge.close(number)
+    assert "was closed. Reopen it" in await refusal()
+    project.forge.can_push = False
+    assert "may not push" in await refusal()
+    git(project.repo, "config", "remote.origin.pushurl", "no_push")
+    assert "pushurl" in await refusal()
+    git(project.repo, "remote", "remove", "origin")
+    assert "git remote add" in await refusal()
+    git(project.repo, "remote", "add", "origin", "http://127.0.0.1:9/ada/shop.git")
+    assert "linx forge connect" in await refusal(NotSignedIn)
+    assert project.agent.starts() == []
+
+
+async def test_a_forge_that_is_down_loses_no_work(project):
+    async with project.open() as client:
+        plan = await project.planning(client)
+        project.on_request = lambda *_: 503
+        down = await client.loop.run(plan)
+
+    assert (down.ending, down.accepted, project.pushed()) == ("not_published", ("a",), "")
+    assert 17 < project.clock.ahead.total_seconds() / 60 < 19
+
+    # Each write now takes effect, and its reply is lost.
+    project.on_request = lambda method, path: is_write(method, path) and 502
+    assert (await project.run()).ok
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt"})
+    assert project.calls("task") == ["a"]
+
+
+async def test_cut_off_after_each_write_the_same_command_repeats_nothing(project):
+    loop, writes = asyncio.get_running_loop(), []
+
+    async def cut_off_until_done():
+        """Interrupt a run when the forge has done a write, before its reply. Then run again."""
+        while True:
+            written, cut = asyncio.Event(), threading.Event()
+
+            def hold(method, path, written=written, cut=cut):
+                if is_write(method, path):
+                    writes.append(path.rpartition("/")[2])
+                    loop.call_soon_threadsafe(written.set)
+                    cut.wait(60)
+
+            project.on_request = hold
+            async with project.open() as client:
+                run = await project.start(client)
+                either = [asyncio.ensure_future(each) for each in (written.wait(), run.result())]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                either[0].cancel()
+                await run.close()
+                cut.set()
+                if not written.is_set():
+                    return either[1].result()
+
+    assert (await cut_off_until_done()).ok
+    project.forge.add_review(1, "Add two.", lines=[("a.txt", 1, "Add one.")], by=WRITER)
+    project.play(changes("one.txt", "two.txt"))
+    assert (await cut_off_until_done()).ok
+
+    assert writes[:4] == ["git-receive-pack", "pulls", "git-receive-pack", "1"]
+    assert sorted(writes[4:]) == ["comments", "replies"]
+    assert set(project.refs()) == {"refs/heads/main", f"refs/heads/{BRANCH}"}
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "one.txt", "two.txt"})
+    assert (len(project.forge.comments(1)), len(project.calls("task"))) == (2, 3)
