@@ -196,7 +196,9 @@ async def test_the_commands_leave_a_tasks_commit_on_the_branch(shop, client):
     assert "Took back [a] Write a" in undone and "stays on the branch" in undone
     assert " D a.txt" in git(shop.repo, "status", "--short")
     redone = json.loads(shop("redo", "--json").stdout)
-    assert list(redone) == ["taskId", "title", "undone", "paths", "checkpoint", "commit"]
+    keys = ["taskId", "title", "undone", "paths", "checkpoint", "commit", "newCommit"]
+    assert list(redone) == keys
+    assert redone["newCommit"] is None
     assert "已撤销" in shop("undo", shop.repo, "--lang", "zh", cwd=shop.repo.parent).stdout
     assert "No Task has the id" in shop("undo", "c", code=2).stderr
 

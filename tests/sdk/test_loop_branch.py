@@ -300,6 +300,21 @@ echo 'Change-Id: I1' >>"$1" """
     assert message.endswith("\nChange-Id: I1")
 
 
+async def test_work_that_disarms_a_hook_needs_the_reviews_reason(project):
+    hook(project, "pre-commit", "exit 1", ".githooks")
+    git(project.repo, "add", ".githooks")
+    git(project.repo, "commit", "-qm", "Refuse everything")
+    git(project.repo, "config", "core.hooksPath", ".githooks")
+    disarm = {"write": ".githooks/pre-commit", "content": "#!/bin/sh\n"}
+    project.script(A, rules=[work("a", [disarm, *do("a")])])
+
+    await project.run(branch=NIGHT, max_attempts=1, max_strategies=1)
+
+    assert (await deliveries(project))[0].fault is Fault.TESTS_WEAKENED
+    assert ".githooks/pre-commit: a commit hook" in project.briefs("review")[0]
+    assert subjects(project) == []
+
+
 @pytest.mark.parametrize("verify", ["test -f a.txt", "test -f '{repo}/a.txt'"])
 async def test_hooks_on_request_leave_the_users_edits_out(project, verify):
     """The second check keeps the Task in the user's folder."""

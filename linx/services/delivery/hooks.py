@@ -5,12 +5,14 @@ In the user's folder a hook such as lint-staged would stash their edits.
 """
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Sequence
 
 import attrs
 
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
+from linx.domain.delivery.weakening import Suspect
 from linx.domain.delivery.work import Step, WorkOrder
 from linx.ports.commands import CommandResult
 from linx.ports.tree import Worktree
@@ -22,6 +24,10 @@ from linx.services.delivery.worktrees import InWorktree, Worktrees
 
 # A formatter fails as it rewrites a file, and passes the next time. Two may need a round each.
 _ROUNDS = 3
+_HOOK_FILE = re.compile(
+    r"(^|/)(pre-commit|(prepare-)?commit-msg|\.(husky|githooks)/.+|\.pre-commit-config\.ya?ml"
+    r"|\.?(lefthook|lint-?staged|commitlint)[^/]*)$"
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -55,6 +61,12 @@ class CommitHooks:
             outcome = attrs.evolve(outcome, files=await self._folder.tree.snapshot())
         self._passed = None if outcome.refusal else TaskFiles(order.base, outcome.files)
         return outcome
+
+    async def suspects(self, order: WorkOrder) -> tuple[Suspect, ...]:
+        """Return the work's changes to the hooks themselves, which could get it past them."""
+        paths = await self._folder.tree.changed_paths(order.base, order.files)
+        reason = "a commit hook, or a hook's settings, changed"
+        return tuple(Suspect(path=path, reason=reason) for path in paths if _HOOK_FILE.search(path))
 
     async def before_commit(self, order: WorkOrder, message: str) -> HookOutcome:
         """Run the hooks on reviewed work that is about to be committed with this message."""

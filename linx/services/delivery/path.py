@@ -487,6 +487,7 @@ class Executor:
                 attempt = attrs.evolve(order.attempt, files=order.files)
                 refused = _with_fault(attempt, Fault.HOOK_REFUSED, outcome.refusal)
                 return _result(order.task_files, refused)
+            order = attrs.evolve(order, suspects=order.suspects + await hooks.suspects(order))
         for _ in range(2):
             proof = await self._prover.prove(order)
             attempt = _with_proof(order.attempt, proof)
