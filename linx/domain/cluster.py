@@ -1,0 +1,300 @@
+"""What passes between the machines of a cluster: a run's entries, its jobs, and commands to them.
+
+A run on a cluster is a chain of git commits, each with an `Entry` and an `Output`. Paths in them
+are those of the machine that handed the run over, and each worker translates them to its own.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, ClassVar, Self, TypeVar
+
+import attrs
+
+from linx.domain.approval import Verdict
+from linx.domain.delivery.events import RunEvent
+from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.steering import Instruction, Receipt
+from linx.domain.delivery.tree import Head, Snapshot
+from linx.domain.delivery.work import WorkOrder, WorkResult
+from linx.domain.errors import LinxError
+from linx.domain.events import Refusal
+from linx.domain.loop.plan import Plan
+from linx.domain.record import Record
+from linx.domain.usage import Usage
+
+R = TypeVar("R", bound=Record)
+
+# Raise it when an older linx could no longer take up a run that this one has written.
+FORMAT = 1
+RUN_REFS = "refs/linx-runs"
+
+
+def log_ref(run_id: str) -> str:
+    """Return the ref on the cluster's remote that holds a run."""
+    return f"{RUN_REFS}/{run_id}/log"
+
+
+class ClusterUnavailable(LinxError):
+    """The cluster's server or its git remote did not answer. It may work later."""
+
+
+class Overtaken(LinxError):
+    """A push was refused, as someone else had moved the ref."""
+
+
+# A run, as git holds it.
+
+
+@attrs.frozen(kw_only=True)
+class Handover:
+    """The terms of a run that goes on elsewhere, as they were confirmed."""
+
+    format: int = FORMAT
+    run_id: str
+    created: datetime
+    # The id under which the plan's repo has its records.
+    repo_id: str
+    plan: Plan
+    # The user's folder. It is `plan.repo`, unless that is a branch's folder.
+    project: str
+    # Leads from the root of the repository to `project`.
+    prefix: str = ""
+    # What the user has checked out. With no commit, the files travel without their history.
+    head: Head = attrs.field(factory=Head)
+    # The text of each doc that the run's files lack, by its absolute path.
+    docs: Mapping[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Dispatch:
+    """An attempt that was given out as a job, and how far its reports have been taken in."""
+
+    job_id: str
+    order: WorkOrder
+    # The user's text for the Task that earlier workers have heard, and that none has.
+    heard: tuple[str, ...] = ()
+    waiting: tuple[str, ...] = ()
+    # What is left of the run's budget in dollars.
+    dollars_left: float | None = None
+    read: str = ""
+
+
+class CommandKind(StrEnum):
+    STOP = "stop"
+    RETRY_NOW = "retry_now"
+    INSTRUCT = "instruct"
+    DECIDE = "decide"
+    ANSWER = "answer"
+
+
+@attrs.frozen(kw_only=True)
+class JobCommand:
+    """Something that a person asks of a job. Mask it first: the server keeps it in clear."""
+
+    id: str
+    kind: CommandKind
+    instruction: Instruction | None = None
+    # The Approval that is decided, or the Question that is answered.
+    request_id: str = ""
+    verdict: Verdict | None = None
+    reason: str = ""
+    widened: tuple[str, ...] = ()
+    content: Mapping[str, Any] | None = None
+    device: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class CommandReply:
+    """What came of a JobCommand. `standing` is the request with the one outcome that it got."""
+
+    id: str
+    receipt: Receipt | None = None
+    standing: Record | None = None
+    error: str = ""
+    # The run was ending, and took no more Instructions.
+    over: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Entry:
+    """One step of a run: what has changed since the entry before it."""
+
+    # Only the first has it.
+    handover: Handover | None = None
+    # The run's files with all that has landed, and the commit that its branch is at, if any.
+    files: Snapshot
+    tip: str = ""
+    # Issues, Tasks, Deliveries, notes, Nights and calls, as a store has them.
+    records: tuple[Record, ...] = ()
+    deleted: tuple[Record, ...] = ()
+    # By ref under `refs/linx/`.
+    checkpoints: Mapping[str, Snapshot] = attrs.field(factory=dict)
+    replies: tuple[CommandReply, ...] = ()
+    # By the id of a Delivery. None is an attempt that is over.
+    dispatched: Mapping[str, Dispatch | None] = attrs.field(factory=dict)
+    # What the run has used since it was handed over.
+    usage: Usage = Usage()
+    # The worker that leads the run.
+    lead: str = ""
+    # The last has one of these: how the run ended, or the error that ended it.
+    result: RunResult | None = None
+    error: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Output:
+    """What goes with an entry or a report for those who follow the run. The run needs none of it.
+
+    `records` are the workers' Sessions, Threads and Messages, and their Approvals and Questions.
+    """
+
+    events: tuple[RunEvent, ...] = ()
+    records: tuple[Record, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class AttemptReport:
+    """One step of an attempt, from the worker that makes it to the one that leads the run."""
+
+    worker: str
+    # This worker has just taken the attempt up.
+    begins: bool = False
+    # The work so far. Unless it is `worked`, the agent was cut off.
+    result: WorkResult | None = None
+    worked: bool = False
+    judged: bool = False
+    # These five are what was added since the report before it.
+    usage: Usage = Usage()
+    refusals: tuple[Refusal, ...] = ()
+    seconds: float = 0
+    calls: tuple[Record, ...] = ()
+    replies: tuple[CommandReply, ...] = ()
+    # All of the user's text that a worker has heard.
+    heard: tuple[str, ...] = ()
+    # The error that ended the attempt, as `protocols.cluster` writes it.
+    failure: Mapping[str, Any] | None = None
+
+
+@attrs.define(kw_only=True)
+class RunCopy:
+    """What a run's entries add up to. `commit` is that of the last."""
+
+    handover: Handover
+    commit: str = ""
+    first: Entry
+    last: Entry
+    checkpoints: dict[str, Snapshot] = attrs.field(factory=dict)
+    replies: dict[str, CommandReply] = attrs.field(factory=dict)
+    dispatched: dict[str, Dispatch] = attrs.field(factory=dict)
+    _records: dict[tuple[str, str], Record] = attrs.field(factory=dict, init=False)
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, Entry]]) -> Self:
+        """Fold a run's entries, each with its commit, from the first."""
+        listed = list(entries)
+        first = listed[0][1]
+        assert first.handover is not None
+        copy = cls(handover=first.handover, first=first, last=first)
+        for commit, entry in listed:
+            copy.apply(commit, entry)
+        return copy
+
+    def apply(self, commit: str, entry: Entry) -> None:
+        self.commit, self.last = commit, entry
+        self._records |= {(record.kind, record.id): record for record in entry.records}
+        for record in entry.deleted:
+            self._records.pop((record.kind, record.id), None)
+        self.checkpoints |= entry.checkpoints
+        self.replies |= {reply.id: reply for reply in entry.replies}
+        for delivery_id, dispatch in entry.dispatched.items():
+            self.dispatched.pop(delivery_id, None)
+            if dispatch:
+                self.dispatched[delivery_id] = dispatch
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.last.result or self.last.error)
+
+    def records(self, cls: type[R]) -> list[R]:
+        """Return the records of a class as they stand. With `Record`, that is all of them."""
+        return [record for record in self._records.values() if isinstance(record, cls)]
+
+
+# Jobs, as the cluster's server holds them.
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """Work for one worker at a time: leading a run, or one attempt at a Task of it."""
+
+    # The job that leads a run has the run's id.
+    id: str
+    run_id: str
+    # For an attempt, the entry that holds its Dispatch.
+    commit: str = ""
+    # What a worker must have to take it.
+    engines: tuple[str, ...] = ()
+    sandbox: bool = False
+
+    @property
+    def leads(self) -> bool:
+        return self.id == self.run_id
+
+
+class JobState(StrEnum):
+    # No worker has it.
+    WAITING = "waiting"
+    RUNNING = "running"
+    DONE = "done"
+    # It was cancelled or terminated before a worker could finish it.
+    FAILED = "failed"
+
+
+@attrs.frozen(kw_only=True)
+class JobStatus:
+    """How a job stands. `progress` changes whenever it has pushed more."""
+
+    state: JobState
+    progress: str = ""
+    worker: str = ""
+    # When that worker was last heard from.
+    heard: datetime | None = None
+    # Why the last worker to see it gave it up.
+    problem: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class WorkerInfo:
+    """A worker that asks the server for jobs."""
+
+    name: str
+    jobs: int
+    engines: tuple[str, ...]
+    sandbox: bool
+
+
+# On the machine that handed a run over.
+
+
+@attrs.frozen(kw_only=True)
+class HandedRun(Record):
+    """A run that was handed to a cluster. It has the run's id, and is never synced."""
+
+    kind: ClassVar[str] = "handed_run"
+
+    cluster: str
+    # The folder that has its records here, and the user's folder. They differ on a branch.
+    workspace: str
+    project: str
+    # The Session that it goes on with, if it is no run of the loop.
+    session_id: str | None = None
+    # The run's files, and its branch's tip, as they were last brought into the folder.
+    pulled_files: Snapshot
+    pulled_tip: str = ""
+    # It has ended and was pulled, so the repo's loop is this machine's again.
+    back: bool = False
+
+    @property
+    def status(self) -> str:
+        return "back" if self.back else "away"
