@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from linx.services.session.sessions import Sessions
     from linx.services.session.threads import Threads
     from linx.services.symphony import Symphony
+    from linx.wiring.cluster import ClusterWiring
     from linx.wiring.loop import LoopWiring
     from linx.wiring.web import WebServices
 
@@ -73,6 +74,10 @@ class App:
         from linx.wiring.loop import LoopWiring
 
         return LoopWiring(self._core, self._sessions)
+
+    @functools.cached_property
+    def _cluster(self) -> "ClusterWiring":
+        return self._loop.cluster
 
     async def aclose(self) -> None:
         """Stop every run, end every Session and release all else, each even if another fails."""

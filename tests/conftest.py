@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from linx.domain.dialects import DIALECTS
 from tests.support.cli import Linx
+from tests.support.cluster import cluster, near_cluster  # noqa: F401
 from tests.support.llama import llama  # noqa: F401
 from tests.support.remote_hosts import hosts  # noqa: F401
 from tests.support.scripted_model import ScriptedModel

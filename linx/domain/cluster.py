@@ -35,6 +35,11 @@ def log_ref(run_id: str) -> str:
     return f"{RUN_REFS}/{run_id}/log"
 
 
+def attempt_ref(job_id: str) -> str:
+    """Return the ref on which an attempt reports. Its id is the run's, a slash and a name."""
+    return f"{RUN_REFS}/{job_id}"
+
+
 class ClusterUnavailable(LinxError):
     """The cluster's server or its git remote did not answer. It may work later."""
 
@@ -231,7 +236,8 @@ class Job:
     # The job that leads a run has the run's id.
     id: str
     run_id: str
-    # For an attempt, the entry that holds its Dispatch.
+    # The commit of the run's first entry, and for an attempt, of the one that has its Dispatch.
+    first: str
     commit: str = ""
     # What a worker must have to take it.
     engines: tuple[str, ...] = ()

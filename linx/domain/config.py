@@ -130,6 +130,30 @@ class NotifyConfig:
 
 
 @attrs.frozen(kw_only=True)
+class ClusterConfig:
+    """A `[clusters.NAME]` table: a Temporal server, and a git remote that all machines reach."""
+
+    temporal: str = ""
+    git: str = attrs.field(default="", repr=False)
+    namespace: str = "default"
+    task_queue: str = "linx"
+    # TLS is also on with any of the next four. The files are in PEM.
+    tls: bool = False
+    tls_ca: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
+    api_key_env: str = ""
+    # Seconds of silence after which a worker's job goes to another.
+    lost_after: float = 120
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.temporal and self.git):
+            raise ValueError('each cluster needs temporal = "HOST:PORT" and git = "URL"')
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("a cluster needs both of tls_cert and tls_key, or neither")
+
+
+@attrs.frozen(kw_only=True)
 class Config:
     model: str | None = None
     options: ModelOptions = attrs.field(factory=ModelOptions)
@@ -143,6 +167,7 @@ class Config:
     symphony: SymphonyConfig = SymphonyConfig()
     sandbox: SandboxConfig = SandboxConfig()
     notify: NotifyConfig = NotifyConfig()
+    clusters: Mapping[str, ClusterConfig] = attrs.field(factory=dict)
 
 
 @attrs.frozen(kw_only=True)

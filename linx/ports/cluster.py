@@ -20,10 +20,6 @@ class Assignment(Protocol):
     def job(self) -> Job: ...
 
     @property
-    def progress(self) -> str:
-        """What `report` was last given, here or on a worker that had the job before."""
-
-    @property
     def withdrawn(self) -> bool:
         """Whether `JobServer.cancel` asked for its end, unlike a worker's loss or shutdown."""
 
@@ -40,6 +36,9 @@ JobHandler = Callable[[Assignment], Awaitable[str]]
 
 
 class Serving(Protocol):
+    async def wait(self) -> None:
+        """Wait for as long as jobs are taken. Raise ClusterUnavailable if the server ends that."""
+
     async def drain(self) -> None:
         """Take no more jobs, give up leading runs, and wait for the attempts at hand."""
 
@@ -68,7 +67,9 @@ class JobServer(Protocol):
     async def workers(self) -> Sequence[WorkerInfo]:
         """Return the workers that have asked for a job within about a minute."""
 
-    def serve(self, worker: WorkerInfo, handler: JobHandler) -> AbstractAsyncContextManager[Serving]:
+    def serve(
+        self, worker: WorkerInfo, handler: JobHandler
+    ) -> AbstractAsyncContextManager[Serving]:
         """Take jobs during the block. Leaving it cancels those at hand, and waits for that."""
 
 
@@ -97,8 +98,13 @@ class RunRemote(Protocol):
     async def read(self, commit: str, name: str, *, after: str = "") -> Sequence[tuple[str, str]]:
         """Return each commit of a chain with its text of that name, oldest first."""
 
-    async def push(self, ref: str, commit: str) -> None:
-        """Move a remote ref forward. Raise Overtaken if it is not in the commit's history."""
+    async def push(
+        self, ref: str, commit: str, *, also: Collection[str] = (), delete: Collection[str] = ()
+    ) -> None:
+        """Move a remote ref forward. Raise Overtaken if it is not in the commit's history.
+
+        Only if that works, the refs in `also` get the commit too, and those in `delete` go.
+        """
 
     async def fetch(self, ref: str) -> str | None:
         """Get a remote ref with all that it carries, and return its commit, if it exists."""

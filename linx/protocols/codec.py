@@ -63,6 +63,12 @@ _converter.register_unstructure_hook(datetime, timestamp)
 _converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
 
 
+def register(cls: type[T], write: Callable[[T], Any], read: Callable[[Any], T]) -> None:
+    """Say how a field of exactly this type is written and read."""
+    _converter.register_unstructure_hook_func(lambda hint: hint is cls, write)
+    _converter.register_structure_hook_func(lambda hint: hint is cls, lambda data, _: read(data))
+
+
 def to_json(value: object) -> Any:
     """Return plain data for `json.dumps`. An event starts with its `type`."""
     data = _converter.unstructure(value)

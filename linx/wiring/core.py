@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from linx.adapters.system.children import Children
     from linx.domain.providers import Connection
     from linx.domain.sandbox import EnvironmentPolicy
+    from linx.ports.cluster import JobServer
     from linx.ports.commands import CommandRunner
     from linx.ports.environment import Environment, Supervisor
     from linx.ports.model import ModelRuntime
@@ -62,6 +63,8 @@ class Overrides:
     identity: Identity | None = None
     runtime: "ModelRuntime | None" = None
     clock: Clock | None = None
+    # Stands in for the Temporal server of every cluster. Only `open_app` takes it.
+    job_server: "JobServer | None" = None
 
 
 class CoreWiring:
@@ -72,6 +75,7 @@ class CoreWiring:
         self.env: Mapping[str, str] = dict(os.environ if overrides.env is None else overrides.env)
         self.homes = find_homes(self.env, overrides.home)
         self.clock = overrides.clock or SystemClock()
+        self.job_server = overrides.job_server
         self.secrets = Secrets()
         self.secrets.add_from(self.env)
         self.log = FileLog(self.homes.linx / "logs", self.secrets, self.clock)
@@ -109,6 +113,8 @@ class CoreWiring:
         for server in config.mcp_servers.values():
             self.secrets.add_from(server.env)
             self.secrets.add_from_headers(server.headers)
+        for cluster in config.clusters.values():
+            self.secrets.add(self.env.get(cluster.api_key_env, ""))
         if config.notify.urls:
             from linx.domain.notify import secrets_in
 

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from linx.services.loop.pull_request import PullRequests
     from linx.services.loop.results import Results
     from linx.services.symphony import Symphony
+    from linx.wiring.cluster import ClusterWiring
 
 
 class LoopWiring:
@@ -78,6 +79,12 @@ class LoopWiring:
         return RunHistory(
             self.loop, partial(JournalOutput, self._core.homes.linx, self._core.clock)
         )
+
+    @cached_property
+    def cluster(self) -> "ClusterWiring":
+        from linx.wiring.cluster import ClusterWiring
+
+        return ClusterWiring(self._core)
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony import Symphony

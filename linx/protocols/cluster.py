@@ -1,0 +1,87 @@
+"""A cluster's values as JSON text, with paths translated between one machine and another."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from linx.domain.approval import Approval, Audit, Question
+from linx.domain.delivery.attention import Night, NightNote
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.delivery.result import Ending, RecoveryExhausted, Stopped
+from linx.domain.delivery.spending import AgentCall
+from linx.domain.delivery.steering import TaskNotes
+from linx.domain.errors import AgentFailure, LinxError
+from linx.domain.record import Record
+from linx.domain.session import SessionRecord
+from linx.domain.thread import Message, ThreadRecord
+from linx.protocols.codec import error_from_json, error_to_json, from_json, register, to_json
+
+T = TypeVar("T")
+
+# No other record ever leaves a machine, and so no key, provider or grant does.
+RUN_RECORDS = (Issue, Task, Delivery, TaskNotes, Night, NightNote, AgentCall)
+SESSION_RECORDS = (SessionRecord, ThreadRecord, Message, Approval, Question, Audit)
+_KINDS: dict[str, type[Record]] = {cls.kind: cls for cls in (*RUN_RECORDS, *SESSION_RECORDS)}
+
+
+def _write_record(record: Record) -> list[Any]:
+    if record.kind not in _KINDS:
+        raise TypeError(f"A {record.kind} does not leave its machine.")
+    return [record.kind, to_json(record)]
+
+
+register(Record, _write_record, lambda data: from_json(data[1], _KINDS[data[0]]))
+register(
+    Backlog,
+    lambda tasks: [to_json(task) for task in tasks],
+    lambda data: Backlog(from_json(each, Task) for each in data),
+)
+
+
+def encode(value: object, paths: Mapping[str, str] | None = None) -> str:
+    """Return a value as text. A path in one of the folders `paths` names gets that one's value."""
+    return json.dumps(_moved(to_json(value), paths), separators=(",", ":"))
+
+
+def decode(text: str, cls: type[T], paths: Mapping[str, str] | None = None) -> T:
+    """Read what `encode` wrote, with paths translated in the same way."""
+    try:
+        return from_json(_moved(json.loads(text), paths), cls)
+    except (KeyError, TypeError, ValueError) as error:
+        raise LinxError(
+            f"This linx cannot read the run's {cls.__name__} ({error!r}). "
+            "Install the same version of linx on every machine of the cluster."
+        ) from error
+
+
+def write_failure(error: LinxError) -> dict[str, Any]:
+    """Return an attempt's error as plain data, with what decides how the run goes on."""
+    if isinstance(error, Stopped):
+        return {"ending": error.ending.value}
+    if isinstance(error, RecoveryExhausted):
+        return {"engine": error.engine, "retries": error.retries, **error_to_json(error.failure)}
+    return error_to_json(error)
+
+
+def read_failure(data: Mapping[str, Any]) -> LinxError:
+    if "ending" in data:
+        return Stopped(Ending(data["ending"]))
+    error = error_from_json(data)
+    if "engine" in data and isinstance(error, AgentFailure):
+        return RecoveryExhausted(data["engine"], error, data["retries"])
+    return error
+
+
+def _moved(data: Any, paths: Mapping[str, str] | None) -> Any:
+    if not paths:
+        return data
+    if isinstance(data, dict):
+        return {_moved(key, paths): _moved(value, paths) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_moved(each, paths) for each in data]
+    if isinstance(data, str) and data.startswith("/"):
+        folders = (folder for folder in paths if f"{data}/".startswith(f"{folder}/"))
+        if folder := max(folders, key=len, default=""):
+            return paths[folder] + data.removeprefix(folder)
+    return data

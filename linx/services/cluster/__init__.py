@@ -1,0 +1,8 @@
+"""Runs on other machines. A server hands out jobs, and git carries everything else.
+
+A run on a cluster is the ordinary run of `services/delivery`, driven by one worker, its lead. The
+lead gives each attempt at a Task out as a job, and lands what comes back. It appends all that
+happens to a chain of commits on the cluster's remote, from which another worker can go on.
+
+- `link.py`: one cluster by its name. It hands a run over, and reads a run's chain.
+"""

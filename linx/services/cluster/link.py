@@ -1,0 +1,118 @@
+"""One cluster, as any machine reaches it: handing a run over, and reading what became of it."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import attrs
+
+from linx.domain.cluster import (
+    RUN_REFS,
+    Entry,
+    Job,
+    Output,
+    Overtaken,
+    RunCopy,
+    log_ref,
+)
+from linx.domain.config import ClusterConfig
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.tree import Snapshot
+from linx.domain.errors import NotFound
+from linx.ports.cluster import JobServer, RunRemote
+from linx.protocols.cluster import decode, encode
+
+# The names of the texts in a commit of a chain.
+ENTRY, REPORT, OUTPUT = "entry.json", "report.json", "output.json"
+
+
+@attrs.frozen
+class RunStep:
+    """One commit of a run's chain."""
+
+    commit: str
+    entry: Entry
+    output: Output
+
+
+@attrs.define(kw_only=True)
+class ClusterLink:
+    """A cluster's server and remote. A `folder` is in the repository that the objects go to."""
+
+    name: str
+    config: ClusterConfig
+    jobs: JobServer
+    _open_remote: Callable[[str | None], RunRemote]
+
+    def remote(self, folder: str | None = None) -> RunRemote:
+        """Return the remote as a folder's repository reaches it, or else one of linx's own."""
+        return self._open_remote(folder)
+
+    async def submit(self, folder: str, first: Entry) -> str:
+        """Push a run's first entry, offer the run to the workers, and return the entry's commit.
+
+        If it fails half-way, calling it again finishes it.
+        """
+        assert first.handover is not None
+        remote, run_id, plan = self.remote(folder), first.handover.run_id, first.handover.plan
+        commit = await write_entry(remote, first, Output())
+        try:
+            await remote.push(log_ref(run_id), commit)
+        except Overtaken:
+            commit = (await self.read(folder, run_id, output=False))[0].commit
+        named = (plan.engine, plan.options.review_engine, plan.options.fallback_engine)
+        job = Job(
+            id=run_id,
+            run_id=run_id,
+            first=commit,
+            engines=tuple(dict.fromkeys(filter(None, named))),
+            sandbox=bool(plan.options.sandbox),
+        )
+        await self.jobs.start(job)
+        return commit
+
+    async def read(
+        self, folder: str | None, run_id: str, *, after: str = "", output: bool = True
+    ) -> list[RunStep]:
+        """Fetch a run, and return its steps after a commit. Raise NotFound if it is not there."""
+        remote = self.remote(folder)
+        if (tip := await remote.fetch(log_ref(run_id))) is None:
+            raise NotFound(f"The git remote of the cluster {self.name} has no run {run_id}.")
+        outputs = dict(await remote.read(tip, OUTPUT, after=after)) if output else {}
+        return [
+            RunStep(commit, decode(text, Entry), decode(outputs.get(commit, "{}"), Output))
+            for commit, text in await remote.read(tip, ENTRY, after=after)
+        ]
+
+    async def copy(self, folder: str | None, run_id: str) -> RunCopy:
+        """Fetch a run, and return what its entries add up to."""
+        steps = await self.read(folder, run_id, output=False)
+        return RunCopy.of((step.commit, step.entry) for step in steps)
+
+    async def run_ids(self, folder: str | None = None) -> list[str]:
+        """Return the id of every run on the remote, oldest first."""
+        refs = await self.remote(folder).refs(f"{RUN_REFS}/")
+        return sorted(id for ref in refs if log_ref(id := ref.split("/")[2]) == ref)
+
+
+async def write_entry(
+    remote: RunRemote,
+    entry: Entry,
+    output: Output,
+    *,
+    parent: str = "",
+    paths: Mapping[str, str] | None = None,
+) -> str:
+    """Make the commit of a run's next entry, with every snapshot and commit that it names."""
+    texts = {ENTRY: encode(entry, paths), OUTPUT: encode(output, paths)}
+    commits = {entry.tip, entry.handover.head.commit if entry.handover else ""} - {""}
+    return await remote.write(texts, list(_snapshots(entry)), parent=parent, commits=commits)
+
+
+def _snapshots(entry: Entry) -> Iterable[Snapshot]:
+    # With the run's files in every commit, a push sends only what differs from those of the last.
+    yield from (entry.files, *entry.checkpoints.values())
+    for record in entry.records:
+        if isinstance(record, Delivery):
+            judged = (attempt.files for attempt in record.attempts)
+            yield from filter(None, (record.base, record.result, *judged))
+    for dispatch in filter(None, entry.dispatched.values()):
+        yield from (dispatch.order.base, dispatch.order.files)
