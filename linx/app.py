@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import Backends
+    from linx.services.cluster.worker import ClusterWorker
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import ExpandedMessage
     from linx.services.delivery.run import Run
@@ -157,6 +158,17 @@ class App:
     def run_history(self) -> "RunHistory":
         """The runs of every repo on this machine."""
         return self._loop.history
+
+    async def worker(
+        self, cluster: str, *, jobs: int, sandbox: bool, say: Callable[..., None] | None = None
+    ) -> "ClusterWorker":
+        """Return this machine as a worker of a cluster. `say` gets a key of wording, and facts."""
+        from linx.wiring.worker import cluster_worker
+
+        link = self._cluster.link(cluster)
+        return await cluster_worker(
+            self._core, self._sessions, self.loop, link, jobs=jobs, sandbox=sandbox, say=say
+        )
 
     @contextlib.asynccontextmanager
     async def symphony(self, options: "SessionOptions") -> "AsyncIterator[Symphony]":

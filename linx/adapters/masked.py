@@ -21,6 +21,7 @@ from linx.ports.pod import LocalStore, Outbox, R, Settleable
 if TYPE_CHECKING:
     from linx.domain.events import Event
     from linx.domain.session import SessionRecord
+    from linx.ports.cluster import WriteWatcher
     from linx.ports.journal import Journal, Journals, Replay
 
 T = TypeVar("T")
@@ -98,6 +99,23 @@ class MaskedStore:
 
     async def close(self) -> None:
         await self._store.close()
+
+
+class WatchedStore(MaskedStore):
+    """A MaskedStore that shows each write, as it is stored, to one who copies it elsewhere."""
+
+    def __init__(self, store: LocalStore, secrets: Secrets, watcher: "WriteWatcher") -> None:
+        super().__init__(store, secrets)
+        self._watcher = watcher
+
+    async def put(self, *records: Record) -> None:
+        masked = [_masked(self._secrets, record) for record in records]
+        async with self._watcher(masked, ()):
+            await self._store.put(*masked)
+
+    async def delete(self, *records: Record) -> None:
+        async with self._watcher((), [_masked(self._secrets, record) for record in records]):
+            await self._store.delete(*records)
 
 
 class MaskedJournals:

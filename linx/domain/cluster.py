@@ -14,6 +14,7 @@ import attrs
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import Instruction, Receipt
 from linx.domain.delivery.tree import Head, Snapshot
 from linx.domain.delivery.work import WorkOrder, WorkResult
@@ -73,16 +74,14 @@ class Handover:
 
 @attrs.frozen(kw_only=True)
 class Dispatch:
-    """An attempt that was given out as a job, and how far its reports have been taken in."""
+    """An attempt that was given out as a job."""
 
     job_id: str
+    # Its budgets are what is left of the run's.
     order: WorkOrder
     # The user's text for the Task that earlier workers have heard, and that none has.
     heard: tuple[str, ...] = ()
     waiting: tuple[str, ...] = ()
-    # What is left of the run's budget in dollars.
-    dollars_left: float | None = None
-    read: str = ""
 
 
 class CommandKind(StrEnum):
@@ -138,8 +137,11 @@ class Entry:
     replies: tuple[CommandReply, ...] = ()
     # By the id of a Delivery. None is an attempt that is over.
     dispatched: Mapping[str, Dispatch | None] = attrs.field(factory=dict)
-    # What the run has used since it was handed over.
+    # By the id of a Delivery, the last commit of its attempt whose Output has been passed on.
+    read: Mapping[str, str] = attrs.field(factory=dict)
+    # What the run has used since it was handed over, and for how long a worker has led it.
     usage: Usage = Usage()
+    seconds: float = 0
     # The worker that leads the run.
     lead: str = ""
     # The last has one of these: how the run ended, or the error that ended it.
@@ -162,19 +164,16 @@ class Output:
 class AttemptReport:
     """One step of an attempt, from the worker that makes it to the one that leads the run."""
 
-    worker: str
-    # This worker has just taken the attempt up.
-    begins: bool = False
-    # The work so far. Unless it is `worked`, the agent was cut off.
+    # The worker that has just taken the attempt up, if one has.
+    taken_by: str = ""
+    # The work so far. Its attempt has a Session only if the agent was not cut off.
     result: WorkResult | None = None
-    worked: bool = False
     judged: bool = False
-    # These five are what was added since the report before it.
+    # These four are what was added since the report before it.
     usage: Usage = Usage()
     refusals: tuple[Refusal, ...] = ()
     seconds: float = 0
-    calls: tuple[Record, ...] = ()
-    replies: tuple[CommandReply, ...] = ()
+    calls: tuple[AgentCall, ...] = ()
     # All of the user's text that a worker has heard.
     heard: tuple[str, ...] = ()
     # The error that ended the attempt, as `protocols.cluster` writes it.
@@ -192,6 +191,7 @@ class RunCopy:
     checkpoints: dict[str, Snapshot] = attrs.field(factory=dict)
     replies: dict[str, CommandReply] = attrs.field(factory=dict)
     dispatched: dict[str, Dispatch] = attrs.field(factory=dict)
+    read: dict[str, str] = attrs.field(factory=dict)
     _records: dict[tuple[str, str], Record] = attrs.field(factory=dict, init=False)
 
     @classmethod
@@ -211,6 +211,7 @@ class RunCopy:
         for record in entry.deleted:
             self._records.pop((record.kind, record.id), None)
         self.checkpoints |= entry.checkpoints
+        self.read |= entry.read
         self.replies |= {reply.id: reply for reply in entry.replies}
         for delivery_id, dispatch in entry.dispatched.items():
             self.dispatched.pop(delivery_id, None)

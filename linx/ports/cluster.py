@@ -4,9 +4,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapp
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from linx.domain.cluster import Job, JobCommand, JobStatus, WorkerInfo
+from linx.domain.cluster import Handover, Job, JobCommand, JobStatus, WorkerInfo
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.errors import LinxError
+from linx.domain.record import Record
+
+# Is entered around a write to a store, with the records that it puts and those that it deletes.
+WriteWatcher = Callable[[Sequence[Record], Sequence[Record]], AbstractAsyncContextManager[None]]
 
 
 class GivenUp(LinxError):
@@ -117,3 +121,23 @@ class RunRemote(Protocol):
 
     async def restore(self, checkpoints: Mapping[str, Snapshot]) -> None:
         """Make the checkpoints that this repository lacks, by their refs."""
+
+
+class WorkFolder(Protocol):
+    """A worker's folder for one run. It begins as an empty repository. Failures are TreeErrors."""
+
+    @property
+    def repository(self) -> str:
+        """Where that is now: `check_out` moves it."""
+
+    @property
+    def home(self) -> str:
+        """An empty folder beside it, for all that linx keeps about the repository."""
+
+    async def check_out(self, handover: Handover, tip: str, files: Snapshot) -> Mapping[str, str]:
+        """Make it like the user's folder, with these files and the docs that they lack.
+
+        Return the path here of that folder and of each doc outside it, by the user's path.
+        """
+
+    async def remove(self) -> None: ...

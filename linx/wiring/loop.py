@@ -2,7 +2,10 @@
 
 import contextlib
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from linx import __version__
 from linx.adapters.checks.shell import ShellChecks
@@ -45,10 +48,14 @@ if TYPE_CHECKING:
 class LoopWiring:
     """The parts that plan, run and prove Tasks."""
 
-    def __init__(self, core: CoreWiring, sessions: SessionWiring) -> None:
-        self._core, self._sessions = core, sessions
-        self._folders = HelloLoopFolders(core.homes.linx)
-        self._detached_home = core.homes.linx / "loop" / "detached"
+    def __init__(
+        self, core: CoreWiring, sessions: SessionWiring, home: Path | None = None, **own: Any
+    ) -> None:
+        """A cluster's worker gives each run a `home` for its folders, and some `own` services."""
+        self._core, self._sessions, self._own = core, sessions, own
+        self._homes = attrs.evolve(core.homes, linx=home or core.homes.linx)
+        self._folders = HelloLoopFolders(self._homes.linx)
+        self._detached_home = self._homes.linx / "loop" / "detached"
         self._settings = core.settings
         # Reading makes the mail password a known secret before any check could inherit it.
         # A damaged file is reported by whatever needs its contents.
@@ -106,11 +113,11 @@ class LoopWiring:
         with contextlib.suppress(BadInput):
             _ = core.config
         env = core.secrets.without_secrets(core.env)
-        return LocalTrees(core.homes, env, lambda workspace: self._folders.of(workspace).folder)
+        return LocalTrees(self._homes, env, lambda workspace: self._folders.of(workspace).folder)
 
     def _installed(self, workspace: str, confined: bool) -> LocalDependencies:
         kind = CopiedDependencies if confined else LocalDependencies
-        homes, env = self._core.homes, self._core.env
+        homes, env = self._homes, self._core.env
         if record := record_at(branches_in(homes.linx), workspace):
             return kind(homes, env, record.project, workspace)
         return kind(homes, env, workspace)
@@ -119,13 +126,13 @@ class LoopWiring:
     def _services(self) -> RunServices:
         core, sessions = self._core, self._sessions
         run_store = FileRunStore(
-            core.homes.linx,
+            self._homes.linx,
             self._folders.repo_id,
             core.secrets,
             core.notice,
             lambda repo: self._folders.of(repo).folder,
         )
-        return RunServices(
+        services = RunServices(
             sessions=sessions.sessions,
             approvals=sessions.approvals,
             approval_path=sessions.approval_path,
@@ -144,6 +151,7 @@ class LoopWiring:
             list_price=list_price,
             executable=self._setup.engines.executable,
         )
+        return attrs.evolve(services, **self._own)
 
     @cached_property
     def _setup(self) -> LoopSetup:

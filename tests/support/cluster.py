@@ -21,10 +21,14 @@ import shutil
 import signal
 import socket
 import subprocess
+import uuid
+from datetime import UTC, datetime
 
 import pytest
 
 from linx.app import open_app
+from linx.domain.cluster import Entry, Handover
+from linx.domain.delivery.policy import RunOptions
 from tests.support.cli import ROOT, Linx
 from tests.support.memory_jobs import MemoryJobServer
 from tests.support.repos import git
@@ -131,7 +135,9 @@ class NearCluster(_Machines):
     async def working(self, machine, *, jobs=1, sandbox=False):
         """Have the machine take jobs during the block. Leaving it is like a second SIGTERM."""
         async with self.open(machine) as app:
-            worker = await app.worker(NAME, jobs=jobs, sandbox=sandbox)
+            worker = await app.worker(
+                NAME, jobs=jobs, sandbox=sandbox, say=lambda key, **facts: print(key, facts)
+            )
             async with worker.serving() as serving:
                 yield serving
 
@@ -198,3 +204,24 @@ def cluster(tmp_path):
 @pytest.fixture
 def near_cluster(tmp_path):
     return NearCluster(tmp_path / "cluster")
+
+
+async def submit(app, project, **options):
+    """Plan a LoopProject and hand it over by the cluster's link alone. Return the run's id."""
+    plan = await app.loop.plan(
+        project.repo, "docs", engine=options.pop("engine", "fake"), options=RunOptions(**options)
+    )
+    repository = await app.loop.services.trees.repository(plan.repo)
+    files, head = await repository.snapshot(), await repository.head()
+    await repository.keep("handed-over", files)
+    handover = Handover(
+        run_id=f"run-{uuid.uuid4().hex[:8]}",
+        created=datetime.now(UTC),
+        repo_id=app.loop.files(plan.repo).repo_id,
+        plan=plan,
+        project=plan.project or plan.repo,
+        head=head,
+    )
+    first = Entry(handover=handover, files=files, tip=head.commit)
+    await app._cluster.link(NAME).submit(handover.project, first)
+    return handover.run_id

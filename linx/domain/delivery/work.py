@@ -45,17 +45,18 @@ class RunSpec:
     project: str = ""
     # Names the calls that count against `options.max_cost`, if those are not all of the scope.
     budget_id: str = ""
+    # Whether `workspace` is a bare checkout on a cluster's worker, with nothing installed in it.
+    on_cluster: bool = False
 
     @property
     def wants_worktrees(self) -> bool:
         """Whether Tasks get worktrees where they can: to run side by side, confined, or parked.
 
-        So they do on a branch, and for commit hooks.
+        So they do on a branch, on a cluster, and for commit hooks.
         """
         options = self.options
-        return options.jobs > 1 or bool(
-            options.sandbox or options.worktrees or options.branch or options.hooks
-        )
+        asked = options.sandbox or options.worktrees or options.branch or options.hooks
+        return options.jobs > 1 or self.on_cluster or bool(asked)
 
     def showing(self, outside_docs: tuple[str, ...]) -> "RunSpec":
         """Return the terms under which confined agents and checks can read these files."""

@@ -28,6 +28,7 @@ _GROUPS: dict[_Describe, dict[str, str]] = {
     _describe_loop: {"loop": "hand an agent a whole backlog"},
     grammar.describe_sandbox: {"sandbox": "run one command, confined to this folder"},
     grammar.describe_web: {"web": "watch and answer from a browser or a phone"},
+    grammar.describe_worker: {"worker": "take a cluster's work on this machine"},
     grammar.describe_ai: {
         "ai": "connect model providers and manage their keys",
         "models": "list the models on offer",
@@ -129,8 +130,20 @@ def _means_web_command(words: list[str]) -> bool:
     return not others or others != words or _root().parse_known_args(words)[1][:1] == words[:1]
 
 
+def _means_worker_command(words: list[str]) -> bool:
+    """Return whether the words after `worker` fit that command, unlike `linx worker pool tips`."""
+    if {"-h", "--help"} & set(words) or not words:
+        return True
+    command = _add_commands(Parser(prog="linx"), [grammar.describe_worker])["worker"]
+    return not command.parse_known_args(words)[1]
+
+
 # The commands whose names can also begin a prompt, each with what tells the two apart.
-_ALSO_WORDS = {"sandbox": _means_sandbox_command, "web": _means_web_command}
+_ALSO_WORDS = {
+    "sandbox": _means_sandbox_command,
+    "web": _means_web_command,
+    "worker": _means_worker_command,
+}
 
 
 def _refuse_undecodable(argv: Sequence[str], program: str) -> None:

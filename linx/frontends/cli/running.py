@@ -20,7 +20,7 @@ from linx.domain.errors import (
 from linx.frontends.cli import output
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_interrupt_handlers: list[Callable[[], bool]] = []
+_interrupt_handlers: dict[int, list[Callable[[], bool]]] = {each: [] for each in _ENDING_SIGNALS}
 
 
 def run(args: argparse.Namespace) -> int:
@@ -37,13 +37,13 @@ def exit_code(error: BaseException) -> int:
 
 
 @contextlib.contextmanager
-def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
-    """Let `handler` take Ctrl+C within the block. The command ends only if it returns False."""
-    _interrupt_handlers.append(handler)
+def on_interrupt(handler: Callable[[], bool], number: int = signal.SIGINT) -> Iterator[None]:
+    """Let `handler` take Ctrl+C or another signal. The command ends only if it returns False."""
+    _interrupt_handlers[number].append(handler)
     try:
         yield
     finally:
-        _interrupt_handlers.remove(handler)
+        _interrupt_handlers[number].remove(handler)
 
 
 async def _until_signalled(args: argparse.Namespace) -> int:
@@ -55,7 +55,7 @@ async def _until_signalled(args: argparse.Namespace) -> int:
     def stop(number: int) -> None:
         for app in opened:
             app.stop_waiting()
-        if number == signal.SIGINT and _interrupt_handlers and _interrupt_handlers[-1]():
+        if (handlers := _interrupt_handlers[number]) and handlers[-1]():
             return
         received.append(number)
         # A second signal must not cut short the saving and the ending of agents.

@@ -100,10 +100,11 @@ async def write_entry(
     *,
     parent: str = "",
     paths: Mapping[str, str] | None = None,
+    has_tip: bool = False,
 ) -> str:
-    """Make the commit of a run's next entry, with every snapshot and commit that it names."""
+    """Make the commit of a run's next entry. It carries the tip, unless the chain `has_tip`."""
     texts = {ENTRY: encode(entry, paths), OUTPUT: encode(output, paths)}
-    commits = {entry.tip, entry.handover.head.commit if entry.handover else ""} - {""}
+    commits = [entry.tip] if entry.tip and not has_tip else []
     return await remote.write(texts, list(_snapshots(entry)), parent=parent, commits=commits)
 
 

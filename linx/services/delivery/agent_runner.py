@@ -435,6 +435,17 @@ class AgentRunner:
             tally.usage += usage
             tally.refusals += refusals
 
+    def add_tally(self, task_id: str, used: Tally) -> None:
+        """Count what a Task has used on another machine."""
+        for tally in (self.total, self._tallies[task_id]):
+            tally.usage += used.usage
+            tally.refusals += used.refusals
+            tally.seconds += used.seconds
+
+    def add_call(self, call: AgentCall) -> None:
+        """Count and store a call that another machine has made."""
+        self._call_log.put(call)
+
     def pop_tally(self, task_id: str) -> Tally | None:
         """Return what a Task has used since this was last called for it."""
         return self._tallies.pop(task_id, None)

@@ -37,7 +37,7 @@ class Dependencies:
     # The user's files before the first Task, also if that was in an earlier run.
     _start: Snapshot = attrs.field(default="", init=False)
     # By worktree, the files for which it was last set up.
-    _set_up_for: dict[str, Snapshot] = attrs.field(factory=dict, init=False)
+    set_up_for: dict[str, Snapshot] = attrs.field(factory=dict, init=False)
     # Set once the copies have turned out not to be enough.
     _always_install: bool = attrs.field(default=False, init=False)
 
@@ -105,16 +105,16 @@ class Dependencies:
         return tuple(await self._installed.not_installed(changed)) if changed else ()
 
     async def is_set_up(self, tree: Worktree, files: Snapshot) -> bool:
-        installed = self._set_up_for.get(tree.path)
+        installed = self.set_up_for.get(tree.path)
         return installed is not None and not await self._changed(installed, files)
 
     def forget(self, tree: Worktree) -> None:
         """Have the worktree set up again before its next use."""
-        self._set_up_for.pop(tree.path, None)
+        self.set_up_for.pop(tree.path, None)
 
     def forget_all(self) -> None:
         """Have every worktree set up again, as a new one may get the path of one that is gone."""
-        self._set_up_for.clear()
+        self.set_up_for.clear()
 
     def distrust_copies(self) -> bool:
         """Run the whole set-up in every worktree from now on. Return whether that is a change."""
@@ -154,7 +154,7 @@ class Dependencies:
         self._checks.environment_changed(tree.path)
         if run and not run.passed:
             return run
-        self._set_up_for[tree.path] = files
+        self.set_up_for[tree.path] = files
         return None
 
     async def repair(self, task: Task | None = None, *, last: bool = False) -> bool:

@@ -43,7 +43,7 @@ from linx.services.delivery.fallback import Fallback
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.metering import CallLog
-from linx.services.delivery.path import DeliveryPath
+from linx.services.delivery.path import DeliveryPath, Elsewhere
 from linx.services.delivery.run import Controls, Runs
 from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
@@ -92,6 +92,9 @@ class RunServices:
     list_price: ListPrice
     # Gives the vendor's own CLI that the user's environment names for an engine.
     executable: Callable[[str], str | None]
+    # For the run that a cluster's worker leads: its id, and who makes its attempts.
+    run_id: str = ""
+    elsewhere: Callable[[Controls, AgentRunner], Elsewhere] | None = None
 
 
 # Drives the scheduler until what the run is for is reached, or out of reach.
@@ -161,8 +164,8 @@ async def drive_run(
     spec = settle_worktrees(
         services, spec, 1 if selection.task_id else min(left, selection.most or left)
     )
-    confined, listed = bool(spec.options.sandbox), services.sandbox.config()
-    if confined:
+    spec = attrs.evolve(spec, on_cluster=services.elsewhere is not None)
+    if confined := bool(spec.options.sandbox):
         # A branch's folder is in the linx home, and is only ever shown at the project's path.
         await services.sandbox.require(None if spec.project else spec.workspace)
     issue = issue and attrs.evolve(issue, sandbox=confined)
@@ -176,9 +179,6 @@ async def drive_run(
         clock=clock,
     )
     await backlog.open(tasks)
-    workspace = Workspace(
-        await trees.open(spec.workspace), await trees.repository(spec.workspace), clock
-    )
     alerts = RunAlerts(services.alerts, spec, controls, recorded=True)
     agents = await agent_runner(
         services,
@@ -189,33 +189,7 @@ async def drive_run(
         on_approval=on_approval,
         on_question=on_question,
     )
-    checks = Checks(
-        agents=agents,
-        controls=controls,
-        runner=services.checks,
-        workspace=workspace,
-        secrets=secrets,
-        timeout=spec.policy.check_timeout,
-        reports=spec.gate.reports,
-        jobs=spec.options.jobs,
-        isolated=confined and not (listed.ports or listed.write),
-    )
-    dependencies = Dependencies(
-        spec=spec,
-        installed=services.installed(spec.workspace, confined),
-        workspace=workspace,
-        agents=agents,
-        checks=checks,
-        controls=controls,
-    )
-    worktrees = Worktrees(
-        spec=spec,
-        workspace=workspace,
-        dependencies=dependencies,
-        agents=agents,
-        checks=checks,
-        controls=controls,
-    )
+    workspace, checks, dependencies, worktrees = await work_parts(services, controls, spec, agents)
     gate = GateKeeper(
         gate=spec.gate,
         backlog=backlog,
@@ -240,6 +214,7 @@ async def drive_run(
         checks=checks,
         gate=gate,
         landing=landing,
+        elsewhere=services.elsewhere(controls, agents) if services.elsewhere else None,
         controls=controls,
         secrets=secrets,
         clock=clock,
@@ -298,6 +273,44 @@ async def drive_run(
         return await driver.run(resumed)
     finally:
         await recorder.flush()
+
+
+async def work_parts(
+    services: RunServices, controls: Controls, spec: RunSpec, agents: AgentRunner
+) -> tuple[Workspace, Checks, Dependencies, Worktrees]:
+    """Build what work on a Task needs besides its agents, for a run or for one attempt of it."""
+    trees, confined, listed = services.trees, bool(spec.options.sandbox), services.sandbox.config()
+    workspace = Workspace(
+        await trees.open(spec.workspace), await trees.repository(spec.workspace), services.clock
+    )
+    checks = Checks(
+        agents=agents,
+        controls=controls,
+        runner=services.checks,
+        workspace=workspace,
+        secrets=services.secrets,
+        timeout=spec.policy.check_timeout,
+        reports=spec.gate.reports,
+        jobs=spec.options.jobs,
+        isolated=confined and not (listed.ports or listed.write),
+    )
+    dependencies = Dependencies(
+        spec=spec,
+        installed=services.installed(spec.workspace, confined),
+        workspace=workspace,
+        agents=agents,
+        checks=checks,
+        controls=controls,
+    )
+    worktrees = Worktrees(
+        spec=spec,
+        workspace=workspace,
+        dependencies=dependencies,
+        agents=agents,
+        checks=checks,
+        controls=controls,
+    )
+    return workspace, checks, dependencies, worktrees
 
 
 async def agent_runner(

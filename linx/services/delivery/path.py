@@ -12,8 +12,8 @@ Task or Delivery. All that it proves by running things is in `proof.py`.
 
 import contextlib
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Protocol
 
 import attrs
 
@@ -51,7 +51,7 @@ from linx.services.delivery.proof import Proof, Prover
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
-from linx.services.delivery.worktrees import SetupFailed, Worktrees
+from linx.services.delivery.worktrees import InWorktree, SetupFailed, Worktrees
 
 # More work would not help with these.
 _FINAL_FAULTS = {
@@ -62,6 +62,15 @@ _FINAL_FAULTS = {
     Fault.DISPUTE_UPHELD: Trigger.BLOCK,
     Fault.USER_EDITED: Trigger.BLOCK,
 }
+
+
+class Elsewhere(Protocol):
+    """Other machines, on each of which an Executor makes whole attempts."""
+
+    async def attempt(
+        self, order: WorkOrder, keep: Callable[[WorkResult], Awaitable[None]]
+    ) -> WorkResult:
+        """Return the attempt, judged. However this ends, `keep` is first given the work so far."""
 
 
 @attrs.define
@@ -102,6 +111,8 @@ class DeliveryPath:
     _checks: Checks
     _gate: GateKeeper
     _landing: Landing
+    # On a cluster, only claims and merged files are judged on this machine.
+    _elsewhere: Elsewhere | None = None
     _controls: Controls
     _secrets: Secrets
     _clock: Clock
@@ -200,9 +211,7 @@ class DeliveryPath:
         try:
             await self._baseline(progress, executor)
             while progress.delivery.open:
-                attempt = progress.delivery.unjudged
-                attempt = attempt or await self._work(progress, executor, interrupted)
-                attempt = await self._judge(progress, executor, attempt)
+                attempt = await self._attempt(progress, executor, interrupted)
                 if attempt.fault is None and self._controls.steering[progress.task.id]:
                     # Steering came too late for this round. It gets one of its own, at no cost.
                     attempt = attrs.evolve(attempt, counts=False)
@@ -235,7 +244,8 @@ class DeliveryPath:
 
     async def _baseline(self, progress: _TaskProgress, executor: "Executor") -> None:
         """Run the checks and the gate before any work. A check that is refused blocks the Task."""
-        if progress.delivery.attempts or progress.delivery.unjudged or progress.delivery.before:
+        delivery = progress.delivery
+        if delivery.attempts or delivery.unjudged or delivery.before or self._elsewhere:
             return
         result = await executor.baseline(
             self._order(progress, self._new_attempt(progress.delivery))
@@ -245,14 +255,38 @@ class DeliveryPath:
         if result.attempt.fault:
             await self._end_attempt(progress, result.attempt)
 
+    async def _attempt(
+        self, progress: _TaskProgress, executor: "Executor", interrupted: bool
+    ) -> Attempt:
+        """Have the next attempt made and judged, here or on another machine."""
+        unjudged, folder = progress.delivery.unjudged, progress.folder
+        if self._elsewhere is None:
+            attempt = unjudged or await self._work(progress, executor, interrupted)
+            return await self._judge(progress, executor, attempt)
+
+        async def keep(result: WorkResult) -> None:
+            assert isinstance(folder, InWorktree)
+            await folder.tree.reset(result.files, untouched=True)
+            await self._take(progress, result)
+            worked = result.attempt if result.attempt.session_id else None
+            self._update(progress, before=result.baseline, unjudged=worked)
+            progress.ignored = result.ignored
+
+        order = self._order(progress, unjudged or await self._next_attempt(progress), interrupted)
+        return (await self._elsewhere.attempt(order, keep)).attempt
+
+    async def _next_attempt(self, progress: _TaskProgress) -> Attempt:
+        """Return a new attempt, with a checkpoint of the files that it starts from."""
+        attempt = self._new_attempt(progress.delivery)
+        name = f"attempt-{attempt.number}"
+        checkpoint = await self._workspace.checkpoint(progress.delivery, name, progress.files)
+        return attrs.evolve(attempt, checkpoint=checkpoint)
+
     async def _work(
         self, progress: _TaskProgress, executor: "Executor", interrupted: bool
     ) -> Attempt:
         """Have a worker make the next attempt, and save it as unjudged."""
-        attempt = self._new_attempt(progress.delivery)
-        name = f"attempt-{attempt.number}"
-        checkpoint = await self._workspace.checkpoint(progress.delivery, name, progress.files)
-        order = self._order(progress, attrs.evolve(attempt, checkpoint=checkpoint), interrupted)
+        order = self._order(progress, await self._next_attempt(progress), interrupted)
         # From here on nobody knows what the files hold, until the worker is done.
         await self._save(progress, result=None)
         result = await executor.work(order)

@@ -149,8 +149,9 @@ class Run(Generic[T]):
         work: Callable[[Controls], Coroutine[Any, Any, T]],
         approvals: Approvals,
         clock: Clock,
+        id: str = "",
     ) -> None:
-        self._id = f"{file_stamp(clock.now())}_{short_id()}"
+        self._id = id or f"{file_stamp(clock.now())}_{short_id()}"
         self._approvals = approvals
         self._controls = Controls(self, clock)
         self._task = asyncio.create_task(work(self._controls))

@@ -2,7 +2,7 @@
 
 Workers get worktrees to run side by side, or so that one that waits for an answer holds up no
 other. In the sandbox they also keep workers out of the user's folder, and there the gate and the
-final checks get one too. So they do on a branch, where there is no folder to fall back to.
+final checks get one too. So they do on a branch or a cluster, with no folder to fall back to.
 """
 
 import contextlib
@@ -145,6 +145,8 @@ class Worktrees:
         if problem := await self._dependencies.survey(self._commands):
             self._give_up(NoticeKind.WORKTREE_UNFIT, problem)
             return
+        if self._spec.on_cluster:
+            return
         if self._workspace.on_branch:
             await self._try_copies()
             return
@@ -166,10 +168,12 @@ class Worktrees:
             self._give_up(error.kind, error.detail)
 
     @contextlib.asynccontextmanager
-    async def lend(self, task: Task | None, *, afresh: bool = False) -> AsyncIterator[InWorktree]:
-        """Lend a worktree with the user's present files, set up. Raise SetupFailed if it is not."""
+    async def lend(
+        self, task: Task | None, *, afresh: bool = False, files: Snapshot = ""
+    ) -> AsyncIterator[InWorktree]:
+        """Lend a worktree with these files or the user's. Raise SetupFailed unless it is set up."""
         try:
-            async with self._worktree(task, afresh=afresh) as folder:
+            async with self._worktree(task, afresh=afresh, files=files) as folder:
                 yield folder
         except SetupFailed as error:
             self._give_up(error.kind, error.detail)
@@ -226,7 +230,7 @@ class Worktrees:
 
     async def _keeps_out_of_folder(self, tasks: Backlog) -> bool:
         """Return whether even the run's own commands get a worktree. That may try one out."""
-        keeps_out = self._confined or self._workspace.on_branch is not None
+        keeps_out = self._confined or self._spec.on_cluster or bool(self._workspace.on_branch)
         if keeps_out and self.usable is None:
             await self.try_out(tasks)
         if not self.usable:
@@ -307,11 +311,12 @@ class Worktrees:
         afresh: bool = False,
         despite_setup: bool = False,
         for_checks: bool = True,
+        files: Snapshot = "",
     ) -> AsyncIterator[InWorktree]:
         """Lend a worktree. With `despite_setup`, a set-up that fails is only given notice of."""
         workspace, dependencies = self._workspace, self._dependencies
         assert workspace.repository is not None
-        start, seen = await workspace.observe(), len(workspace.changes)
+        start, seen = files or await workspace.observe(), len(workspace.changes)
         async with workspace.repository.worktree(start, copy=dependencies.copied) as tree:
             if afresh or not await dependencies.is_set_up(tree, start):
                 if failed := await dependencies.set_up(tree, start, task):
@@ -332,7 +337,12 @@ class Worktrees:
                 dependencies.forget(tree)
 
     def _require_a_folder(self, kind: NoticeKind, detail: str) -> None:
-        """Raise BadInput on a branch, where Tasks cannot run in place of a worktree."""
+        """Raise BadInput where Tasks cannot run in place of a worktree."""
+        if self._spec.on_cluster:
+            raise BadInput(
+                f"A worker could not make a worktree ready: {detail}\nInstall what that needs on "
+                "each worker, or name another command in `worktree.setup`."
+            )
         if self._workspace.on_branch:
             raise unfit_for_branch(detail, set_up=kind is NoticeKind.SETUP_FAILED)
 

@@ -205,6 +205,20 @@ def describe_web(commands: Commands) -> None:
     parser.set_defaults(run="linx.frontends.cli.web:web", program="linx")
 
 
+def describe_worker(commands: Commands) -> None:
+    parser = commands["worker"]
+    parser.description = (
+        "Take a cluster's work, with this machine's agents and keys. At SIGTERM or Ctrl+C it "
+        "finishes the attempts at hand. At a second one it hands them back."
+    )
+    add = parser.add_argument
+    add("cluster", metavar="NAME", help="a [clusters.NAME] table of config.toml")
+    add("--jobs", metavar="N", type=int, default=1, help="attempts at a time; by default 1")
+    _add_flag(parser, "--no-sandbox", "do not confine agents and checks")
+    add("--lang", choices=("zh", "en"), type=str.lower, help="by default as the locale says")
+    parser.set_defaults(run="linx.frontends.cli.worker:worker", program="linx")
+
+
 def describe_installation(commands: Commands) -> None:
     doctor = commands["doctor"]
     doctor.description = (

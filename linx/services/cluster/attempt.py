@@ -1,0 +1,297 @@
+"""One attempt at a Task, on a worker: the baseline, the work, the checks and the review.
+
+The attempt reports on a chain of its own, which begins at the run's entry that gave it out. A
+worker that takes it over from a lost one reads that chain, and goes on with the work that it has.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+
+import attrs
+
+from linx._util.tasks import end
+from linx.domain.cluster import (
+    AttemptReport,
+    CommandKind,
+    Dispatch,
+    Entry,
+    Job,
+    JobCommand,
+    Output,
+    attempt_ref,
+)
+from linx.domain.delivery.events import RunEvent, TaskParked
+from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.spending import AgentCall
+from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.work import WorkOrder, WorkResult
+from linx.domain.errors import LinxError, NotFound
+from linx.domain.record import Record
+from linx.ports.cluster import Assignment, RunRemote, WorkFolder
+from linx.protocols.cluster import decode, encode, write_failure
+from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector
+from linx.services.cluster.checkout import RunCheckout, WorkerServices
+from linx.services.cluster.link import ENTRY, OUTPUT, REPORT
+from linx.services.delivery.agent_runner import AgentRunner, Tally, TaskTookTooLong
+from linx.services.delivery.alerts import RunAlerts
+from linx.services.delivery.driver import RunServices, agent_runner, work_parts
+from linx.services.delivery.hooks import CommitHooks
+from linx.services.delivery.path import Executor
+from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.worktrees import InWorktree
+
+# An attempt that so many workers have taken up may well be what ends them.
+MOST_TAKERS = 10
+# How long an attempt that is cut off tries to push the work so far.
+_PARTING_SECONDS = 20
+
+
+@attrs.define(kw_only=True)
+class Bench:
+    """A checkout in which one run's attempts are made, one after another."""
+
+    run_id: str
+    folder: WorkFolder
+    checkout: RunCheckout | None = None
+    # What its worktree was set up for, and the variables that commands get there.
+    set_up_for: dict[str, Snapshot] = attrs.field(factory=dict)
+    folder_env: dict[str, Mapping[str, str]] = attrs.field(factory=dict)
+
+
+class AttemptJob:
+    """Makes the attempt that a job names, on a bench that it has to itself."""
+
+    def __init__(self, worker: WorkerServices, assignment: Assignment, bench: Bench) -> None:
+        self._worker, self._assignment, self._bench = worker, assignment, bench
+        self._output, self._secrets = OutputCollector(worker), worker.machine.secrets
+        # What the next report will say.
+        self._report = AttemptReport(taken_by=worker.info.name)
+        self._calls: dict[str, AgentCall] = {}
+        self._agents: AgentRunner | None = None
+        self._controls: Controls | None = None
+        # Whether it left the bench as the next attempt needs it.
+        self.tidy = False
+
+    async def run(self) -> str:
+        """Make the attempt, and return the commit of its last report."""
+        job, bench = self._assignment.job, self._bench
+        remote = self._worker.link.remote(bench.folder.repository)
+        if (tip := await remote.fetch(attempt_ref(job.id))) is None:
+            return ""  # The run no longer wants it.
+        found = await remote.read(tip, REPORT, after=job.commit)
+        earlier = [decode(text, AttemptReport) for _, text in found]
+        if any(report.judged or report.failure for report in earlier):
+            return tip
+        self._checkout = await self._check_out(remote, job)
+        entry = await _entry_at(self._checkout.remote, job.commit, self._checkout.paths)
+        self._dispatch = next(d for d in entry.dispatched.values() if d and d.job_id == job.id)
+        self._task_id = self._dispatch.order.task.id
+        self._worker.say("serving.works", task=self._task_id, run=job.run_id)
+        self._chain = ChainWriter(
+            commit=tip,
+            ref=attempt_ref(job.id),
+            worker=self._worker,
+            remote=self._checkout.remote,
+            assignment=self._assignment,
+            next=self._next_commit,
+        )
+        async with self._chain.writing():
+            await self._run_to_its_end(earlier)
+        return self._chain.commit
+
+    async def _check_out(self, remote: RunRemote, job: Job) -> RunCheckout:
+        bench = self._bench
+        if bench.checkout is None:
+            first, entry = await _entry_at(remote, job.first), await _entry_at(remote, job.commit)
+            assert first.handover is not None
+            bench.checkout = await RunCheckout.make(
+                self._worker, bench.folder, first.handover, entry
+            )
+        return bench.checkout
+
+    async def _run_to_its_end(self, earlier: Sequence[AttemptReport]) -> None:
+        machine, job = self._worker.machine, self._assignment.job
+        run = Run(
+            lambda controls: controls.until_halted(self._work(controls, earlier)),
+            machine.approvals,
+            machine.clock,
+            job.run_id,
+        )
+        working = asyncio.ensure_future(run.result())
+        try:
+            await asyncio.wait([working, self._chain.task], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            await end([working])
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._chain.save(), _PARTING_SECONDS)
+            if self._assignment.withdrawn:
+                return
+            raise
+        await end([working])
+        if not working.cancelled() and (error := working.exception()):
+            failure = self._secrets.mask_all(write_failure(self._worker.as_linx_error(error)))
+            self._report = attrs.evolve(self._report, failure=failure)
+        await self._chain.save()
+
+    async def _work(self, controls: Controls, earlier: Sequence[AttemptReport]) -> None:
+        takers = sum(bool(report.taken_by) for report in earlier)
+        if takers >= MOST_TAKERS:
+            raise LinxError(
+                f"{takers} workers were lost at work on {self._task_id}. Look at their logs."
+            )
+        order = self._order(self._dispatch, earlier)
+        services = attrs.evolve(
+            self._checkout.loop.services, store=self._worker.new_store(self._on_write)
+        )
+        controls.heard[self._task_id] += self._dispatch.heard
+        controls.steering[self._task_id] += self._dispatch.waiting
+        controls.subscribe(self._on_event)
+        alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
+        agents = await agent_runner(services, controls, order.spec, alerts=alerts)
+        self._agents, self._controls, agents.folder_env = agents, controls, self._bench.folder_env
+        await self._checkout.loop.setup.issue_docs.guard_tokens(order.spec.background.docs)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(agents.close)
+            stack.push_async_callback(end, [asyncio.create_task(self._obey(controls))])
+            workspace, checks, dependencies, worktrees = await work_parts(
+                services, controls, order.spec, agents
+            )
+            dependencies.set_up_for = self._bench.set_up_for
+            await stack.enter_async_context(workspace.watching(controls, None))
+            await dependencies.survey((*order.task.checks, *order.gate_commands))
+            folder = await stack.enter_async_context(worktrees.lend(order.task, files=order.base))
+            if order.files != order.base:
+                await folder.tree.reset(order.files)
+            hooks = CommitHooks(
+                agents=agents, workspace=workspace, worktrees=worktrees, folder=folder
+            )
+            await self._execute(order, Executor(agents, checks, workspace, folder, hooks), folder)
+        self.tidy = True
+
+    def _order(self, dispatch: Dispatch, earlier: Sequence[AttemptReport]) -> WorkOrder:
+        """Return the order with this machine's options, and the work of those who had it before."""
+        order, spec = dispatch.order, dispatch.order.spec
+        spec = attrs.evolve(spec, options=self._worker.own_options(spec.options, spec.engine))
+        if last := next((each.result for each in reversed(earlier) if each.result), None):
+            order = _after(order, last)
+            order = attrs.evolve(order, interrupted=order.files != order.base)
+        return attrs.evolve(order, spec=spec)
+
+    async def _execute(self, order: WorkOrder, executor: Executor, folder: InWorktree) -> None:
+        """Take the order through each step that it still needs, and report after each."""
+        result = WorkResult(base=order.base, files=order.files, attempt=order.attempt)
+        try:
+            if not (order.earlier_attempts or order.baseline or order.attempt.session_id):
+                result = await executor.baseline(attrs.evolve(order, ignored_before=None))
+            listing = result.ignored_before or await folder.tree.list_ignored()
+            order = attrs.evolve(_after(order, result), ignored_before=listing)
+            if not (order.attempt.fault or order.attempt.session_id):
+                try:
+                    result = await executor.work(order)
+                except BaseException:
+                    result = attrs.evolve(result, files=await folder.tree.snapshot())
+                    raise
+                order = _after(order, await self._send(order, result, folder))
+            result = attrs.evolve(result, files=order.files, attempt=order.attempt)
+            if not order.attempt.fault:
+                result = await executor.judge(order)
+        except TaskTookTooLong as error:
+            late = attrs.evolve(result.attempt, fault=Fault.TOO_LONG, detail=str(error))
+            result = attrs.evolve(result, attempt=late)
+        except BaseException:
+            await self._send(order, result, folder)
+            raise
+        await self._send(order, result, folder, judged=True)
+
+    async def _send(
+        self, order: WorkOrder, result: WorkResult, folder: InWorktree, *, judged: bool = False
+    ) -> WorkResult:
+        """Put a result in the next report, without any file that holds a key of this machine."""
+        changes = await folder.tree.changes(order.files, result.files)
+        added = {change.path: "\n".join(change.lines("+")) for change in changes}
+        if leaks := tuple(path for path, text in added.items() if self._secrets.mask(text) != text):
+            files = await folder.tree.overlay(result.files, order.files, leaks)
+            detail = f"A key was written into {name_some(leaks)}, so those changes were dropped."
+            attempt = attrs.evolve(result.attempt, files=files)
+            if attempt.session_id:
+                attempt = attrs.evolve(attempt, fault=Fault.WOULD_NOT_LAND, detail=detail)
+            result = attrs.evolve(result, files=files, attempt=attempt)
+        await self._checkout.publish(result.files)
+        sent = self._secrets.mask_all(attrs.evolve(result, baseline=order.baseline))
+        self._report = attrs.evolve(self._report, result=sent, judged=judged)
+        return result
+
+    async def _obey(self, controls: Controls) -> None:
+        """Carry out what the run's lead passes on."""
+        async for command in self._assignment.commands():
+            if command.kind is CommandKind.RETRY_NOW:
+                controls.retry.set()
+            elif command.instruction:
+                controls.steering[self._task_id].append(command.instruction.text)
+                controls.steered.send(self._task_id)
+            elif command.request_id in self._output.requests:
+                with contextlib.suppress(NotFound):
+                    await settle(self._worker.machine, command)
+
+    # Reporting.
+
+    def _on_event(self, event: RunEvent) -> None:
+        self._output.add(event)
+        if isinstance(event, TaskParked):
+            self._chain.hurry()
+
+    @contextlib.asynccontextmanager
+    async def _on_write(self, put: Sequence[Record], _: Sequence[Record]) -> AsyncIterator[None]:
+        self._calls |= {record.id: record for record in put if isinstance(record, AgentCall)}
+        yield
+
+    async def _next_commit(self, parent: str) -> NextCommit | None:
+        report, self._report = self._report, AttemptReport()
+        output, paths = await self._output.take(), self._checkout.users_paths
+        used = (self._agents and self._agents.pop_tally(self._task_id)) or Tally()
+        calls, self._calls = tuple(self._calls.values()), {}
+        report = attrs.evolve(
+            report,
+            usage=used.usage,
+            refusals=self._secrets.mask_all(used.refusals),
+            seconds=used.seconds,
+            calls=calls,
+        )
+        if report == AttemptReport() and output == Output():
+            return None
+        heard = tuple(self._controls.heard[self._task_id]) if self._controls else ()
+        texts = {REPORT: encode(attrs.evolve(report, heard=heard)), OUTPUT: encode(output, paths)}
+        snapshots = [self._dispatch.order.files]
+        if result := report.result:
+            snapshots += filter(None, (result.base, result.files, result.attempt.files))
+        return NextCommit(await self._checkout.remote.write(texts, snapshots, parent=parent))
+
+
+async def settle(machine: RunServices, command: JobCommand) -> Record:
+    """Decide or answer a request of this machine as a command says, and return what stands."""
+    approvals, id = machine.approvals, command.request_id
+    if command.verdict is None:
+        return await approvals.answer(id, command.content, device=command.device)
+    return await approvals.decide(
+        id, command.verdict, reason=command.reason, widened=command.widened, device=command.device
+    )
+
+
+def _after(order: WorkOrder, result: WorkResult) -> WorkOrder:
+    return attrs.evolve(
+        order,
+        base=result.base,
+        files=result.files,
+        attempt=result.attempt,
+        baseline=order.baseline or result.baseline,
+        first_failures=order.first_failures
+        or "\n".join(run.output for run in result.baseline if not run.passed),
+    )
+
+
+async def _entry_at(
+    remote: RunRemote, commit: str, paths: Mapping[str, str] | None = None
+) -> Entry:
+    ((_, text),) = await remote.read(commit, ENTRY, after=f"{commit}^")
+    return decode(text, Entry, paths)

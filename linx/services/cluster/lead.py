@@ -1,0 +1,375 @@
+"""Leading a run: the loop's ordinary run, with its attempts given out and all else put in git.
+
+What is on the remote is always what a kill of a local run could have left on disk. So the next
+lead needs no recovery of its own: it checks the run out, and resumes it as the loop would.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+
+import attrs
+
+from linx._util.tasks import end
+from linx.domain.approval import Approval, Question
+from linx.domain.cluster import (
+    CommandKind,
+    CommandReply,
+    Dispatch,
+    Entry,
+    JobCommand,
+    Output,
+    RunCopy,
+    attempt_ref,
+    log_ref,
+)
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.events import RunEnded, RunEvent, TaskParked, WorkerEvent
+from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.steering import RunOver
+from linx.domain.errors import LinxError, NotFound
+from linx.domain.events import TurnEnded
+from linx.domain.loop.plan import Plan
+from linx.domain.record import Record
+from linx.domain.rules.rules import Rules
+from linx.ports.cluster import Assignment, WorkFolder
+from linx.protocols.cluster import RUN_RECORDS, decode, encode
+from linx.services.cluster.attempt import settle
+from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector, patiently
+from linx.services.cluster.checkout import RunCheckout, WorkerServices
+from linx.services.cluster.dispatch import Dispatcher
+from linx.services.cluster.link import write_entry
+from linx.services.delivery.agent_runner import AgentRunner
+from linx.services.delivery.run import Controls, Run
+
+# How long a lead that is shut down tries to push what it has.
+_PARTING_SECONDS = 10
+# A new lead learns of the requests that wait as it joins their attempts.
+_LOOKS_FOR_REQUEST, _PAUSE_SECONDS = 100, 0.1
+# A budget that is spent must still be a number above 0.
+_LEAST_MINUTES = 1e-6
+
+
+@attrs.define
+class _Unsaved:
+    """What has happened since the last entry."""
+
+    records: dict[tuple[str, str], Record] = attrs.field(factory=dict)
+    deleted: dict[tuple[str, str], Record] = attrs.field(factory=dict)
+    replies: list[CommandReply] = attrs.field(factory=list)
+    dispatched: dict[str, Dispatch | None] = attrs.field(factory=dict)
+    read: dict[str, str] = attrs.field(factory=dict)
+    # The refs of attempts that are over.
+    spent: list[str] = attrs.field(factory=list)
+    result: RunResult | None = None
+    error: str = ""
+
+
+class RunLead:
+    """Leads one run on this worker, from where its chain ends. It is a `dispatch.RunChain`."""
+
+    def __init__(self, worker: WorkerServices, assignment: Assignment, folder: WorkFolder) -> None:
+        self._worker, self._assignment, self._folder = worker, assignment, folder
+        self._run_id, self._clock = assignment.job.run_id, worker.machine.clock
+        self._unsaved, self._output = _Unsaved(), OutputCollector(worker)
+        # Held while the files are looked at, so that no record is ahead of them or behind.
+        self._still = asyncio.Lock()
+        self._controls: Controls | None = None
+        self._dispatcher: Dispatcher | None = None
+        self._began: datetime = self._clock.now()
+        self._is_following, self._is_passing_on = False, False
+        # By job, the commit of the entry that gave it out.
+        self._given_at: dict[str, str] = {}
+        self.dispatched: dict[str, Dispatch] = {}
+        self.read: dict[str, str] = {}
+        self.is_left = False
+
+    async def run(self) -> str:
+        """Take the run to its end, and return the commit of its last entry."""
+        self._copy = copy = await self._worker.link.copy(self._folder.repository, self._run_id)
+        if not copy.ended:
+            self._worker.say("serving.leads", run=self._run_id)
+            await self._lead(copy)
+            copy.commit = self._chain.commit
+        await patiently(self._worker, self._clear_up)
+        return copy.commit
+
+    async def _lead(self, copy: RunCopy) -> None:
+        self._last, self._usage, self._earlier_seconds = (
+            copy.last,
+            copy.last.usage,
+            copy.last.seconds,
+        )
+        self._checkout = await RunCheckout.make(
+            self._worker,
+            self._folder,
+            copy.handover,
+            copy.last,
+            store=self._worker.new_store(self._on_write),
+            run_id=self._run_id,
+            elsewhere=self._open_dispatcher,
+        )
+        plan = await self._restore(copy)
+        self._chain = ChainWriter(
+            commit=copy.commit,
+            ref=log_ref(self._run_id),
+            worker=self._worker,
+            remote=self._checkout.remote,
+            assignment=self._assignment,
+            next=self._next_commit,
+        )
+        async with self._chain.writing():
+            # Once this is pushed, no earlier lead can push again.
+            await self._chain.save()
+            self._is_following = True
+            await self._drive(self._checkout.loop.run(plan))
+
+    async def _restore(self, copy: RunCopy) -> Plan:
+        """Give the checkout the run's records and checkpoints. Return the plan to go on with."""
+        loop, root, paths = self._checkout.loop, self._checkout.root, self._checkout.paths
+        await self._checkout.remote.restore(copy.checkpoints)
+        records = decode(encode(Output(records=tuple(copy.records(Record)))), Output, paths).records
+        await loop.services.store.put(*records)
+        out = decode(encode(copy.dispatched), dict[str, Dispatch], paths)
+        self.dispatched, self.read = out, dict(copy.read)
+        plan = decode(encode(copy.handover.plan), Plan, paths)
+        store = (await loop.repos.task_store(root)).in_scope(plan.scope or copy.handover.repo_id)
+        await store.make_current(self._clock.now())
+        issue = await store.latest_issue()
+        handed = {(record.id, record.modified) for record in copy.first.records}
+        if issue and (issue.id, issue.modified) not in handed:
+            # An earlier lead has begun.
+            tasks = await store.tasks()
+            backlog = Backlog(tasks[id] for id in issue.task_ids)
+            plan = attrs.evolve(plan, issue_id=issue.id, backlog=backlog, docs_edited=False)
+        files = loop.files(root)
+        files.init()
+        files.write_tasks(lambda _: plan.backlog)
+        files.update_project(gate=list(plan.gate.commands))
+        options = self._worker.own_options(plan.options, plan.engine)
+        tokens, minutes = options.max_tokens, options.max_minutes
+        options = attrs.evolve(
+            options,
+            max_tokens=tokens and max(tokens - copy.last.usage.total, 1),
+            max_minutes=minutes and max(minutes - copy.last.seconds / 60, _LEAST_MINUTES),
+        )
+        return attrs.evolve(plan, options=options)
+
+    async def _drive(self, run: Run[RunResult]) -> None:
+        run.subscribe(self._on_event)
+        working, obeying = asyncio.ensure_future(run.result()), asyncio.create_task(self._obey(run))
+        try:
+            await asyncio.wait([working, self._chain.task], return_when=asyncio.FIRST_COMPLETED)
+            if working.done():
+                self._note_end(working)
+            await self._chain.save()
+        except asyncio.CancelledError:
+            with contextlib.suppress(TimeoutError, LinxError):
+                await asyncio.wait_for(self._chain.save(), _PARTING_SECONDS)
+            raise
+        finally:
+            # First, as the way in which this process winds down is no part of the run.
+            self.is_left = True
+            await end([self._chain.task])
+            await end([obeying, working])
+
+    def _note_end(self, working: asyncio.Future[RunResult]) -> None:
+        if error := working.exception():
+            failure = str(self._worker.as_linx_error(error))
+            self._unsaved.error = self._worker.machine.secrets.mask(failure)
+            return
+        # The run itself knows only what has happened under this lead.
+        before = {r.id for r in self._copy.first.records if isinstance(r, Delivery) and r.accepted}
+        deliveries = (d for d in self._copy.records(Delivery) if d.accepted and d.id not in before)
+        accepted = sorted(deliveries, key=lambda delivery: delivery.ended)
+        result = attrs.evolve(
+            working.result(),
+            accepted=tuple(each.task_id for each in accepted),
+            untested=tuple(each.task_id for each in accepted if not each.tested),
+            strengths={each.task_id: each.strength for each in accepted},
+            usage=self._usage,
+            seconds=self._seconds,
+        )
+        self._unsaved.result = self._worker.machine.secrets.mask_all(result)
+        self._output.add(RunEnded(result=result, at=self._clock.now()))
+
+    async def _clear_up(self) -> None:
+        """Withdraw the attempts that are still out, and remove every attempt's ref."""
+        link, prefix = self._worker.link, attempt_ref(f"{self._run_id}/")
+        remote = link.remote(self._folder.repository)
+        refs = (await remote.refs(prefix)).keys() - {log_ref(self._run_id)}
+        for ref in refs:
+            await link.jobs.cancel(ref.removeprefix(attempt_ref("")))
+        await remote.delete(refs)
+
+    # What people ask of the run.
+
+    async def _obey(self, run: Run[RunResult]) -> None:
+        answering: list[asyncio.Task[None]] = []
+        try:
+            async for command in self._assignment.commands():
+                if command.kind is CommandKind.STOP:
+                    run.stop()
+                if command.id not in self._copy.replies:
+                    self._copy.replies[command.id] = CommandReply(id=command.id)
+                    answering.append(asyncio.create_task(self._answer(run, command)))
+        finally:
+            await end(answering)
+
+    async def _answer(self, run: Run[RunResult], command: JobCommand) -> None:
+        reply = CommandReply(id=command.id)
+        try:
+            if command.instruction:
+                reply = attrs.evolve(reply, receipt=await run.instruct(command.instruction))
+            elif command.request_id:
+                reply = attrs.evolve(reply, standing=await self._settle(command))
+            elif command.kind is CommandKind.RETRY_NOW:
+                run.retry_now()
+                if self._dispatcher:
+                    self._dispatcher.send(command)
+        except LinxError as error:
+            reply = attrs.evolve(reply, error=str(error), over=isinstance(error, RunOver))
+        self._unsaved.replies.append(self._worker.machine.secrets.mask_all(reply))
+        self._chain.hurry()
+
+    async def _settle(self, command: JobCommand) -> Record:
+        """Have the worker that made a request settle it, and return what stands there."""
+        Rules.parse(allow=command.widened)
+        id = command.request_id
+        for _ in range(_LOOKS_FOR_REQUEST):
+            if id in self._output.requests:
+                return await settle(self._worker.machine, command)
+            if (dispatcher := self._dispatcher) and id in dispatcher.requests:
+                dispatcher.send(command)
+                while dispatcher.requests[id].status == "pending":
+                    await self._clock.sleep(_PAUSE_SECONDS)
+                return dispatcher.requests[id]
+            await self._clock.sleep(_PAUSE_SECONDS)
+        raise NotFound(f"No request {id} waits in this run.")
+
+    # The attempts' side of the chain.
+
+    def _open_dispatcher(self, controls: Controls, agents: AgentRunner) -> Dispatcher:
+        self._controls = controls
+        self._dispatcher = Dispatcher(
+            worker=self._worker,
+            job=self._assignment.job,
+            checkout=self._checkout,
+            chain=self,
+            controls=controls,
+            agents=agents,
+        )
+        return self._dispatcher
+
+    async def give_out(self, dispatch: Dispatch) -> str:
+        self.take_back(id := dispatch.order.delivery_id or "")
+        self.dispatched[id] = self._unsaved.dispatched[id] = dispatch
+        await self._chain.save()
+        if self.is_left:
+            raise asyncio.CancelledError
+        return self._given_at.pop(dispatch.job_id)
+
+    def take_back(self, delivery_id: str) -> None:
+        if dispatch := self.dispatched.pop(delivery_id, None):
+            self._unsaved.dispatched[delivery_id] = None
+            self._unsaved.spent.append(attempt_ref(dispatch.job_id))
+
+    def pass_on(self, delivery_id: str, commit: str, output: Output) -> None:
+        assert self._controls is not None
+        self.read[delivery_id] = self._unsaved.read[delivery_id] = commit
+        self._output.add_records(output.records)
+        self._is_passing_on = True
+        for event in output.events:
+            self._controls.emit(event)
+        self._is_passing_on = False
+        if any(isinstance(record, Approval | Question) for record in output.records):
+            self._chain.hurry()
+
+    # Writing entries.
+
+    @property
+    def _seconds(self) -> float:
+        return self._earlier_seconds + (self._clock.now() - self._began).total_seconds()
+
+    def _on_event(self, event: RunEvent) -> None:
+        if isinstance(event, WorkerEvent) and isinstance(event.event, TurnEnded):
+            self._usage += event.event.usage
+        elif isinstance(event, TaskParked):
+            self._chain.hurry()
+        if not isinstance(event, RunEnded):
+            self._output.add(event, here=not self._is_passing_on)
+
+    @contextlib.asynccontextmanager
+    async def _on_write(
+        self, put: Sequence[Record], deleted: Sequence[Record]
+    ) -> AsyncIterator[None]:
+        if not self._is_following:
+            yield
+            return
+        async with self._still:
+            yield
+            unsaved = self._unsaved
+            for records, into in ((put, unsaved.records), (deleted, unsaved.deleted)):
+                for record in (each for each in records if isinstance(each, RUN_RECORDS)):
+                    unsaved.records.pop(key := (record.kind, record.id), None)
+                    unsaved.deleted.pop(key, None)
+                    into[key] = record
+            ended = [each.id for each in put if isinstance(each, Delivery) and not each.open]
+            for id in ended:
+                self.take_back(id)
+        if ended:
+            # Nobody hears that a Task is accepted, and nothing is published, before that lasts.
+            await self._chain.save()
+
+    async def _next_commit(self, parent: str) -> NextCommit | None:
+        checkout, last = self._checkout, self._last
+        async with self._still:
+            unsaved, self._unsaved = self._unsaved, _Unsaved()
+            output = await self._output.take()
+            if self._is_following and unsaved == _Unsaved() and output == Output():
+                return None
+            files, tip, checkpoints = last.files, last.tip, dict[str, str]()
+            if unsaved.records or unsaved.dispatched:
+                files, tip, checkpoints = await self._look_at_files()
+        self._last = entry = Entry(
+            files=files,
+            tip=tip,
+            records=tuple(unsaved.records.values()),
+            deleted=tuple(unsaved.deleted.values()),
+            checkpoints=checkpoints,
+            replies=tuple(unsaved.replies),
+            dispatched=unsaved.dispatched,
+            read=unsaved.read,
+            usage=self._usage,
+            seconds=self._seconds,
+            lead=self._worker.info.name,
+            result=unsaved.result,
+            error=unsaved.error,
+        )
+        commit = await write_entry(
+            checkout.remote,
+            entry,
+            output,
+            parent=parent,
+            paths=checkout.users_paths,
+            has_tip=tip == last.tip,
+        )
+        self._copy.apply(commit, entry)
+        given = [dispatch.job_id for dispatch in unsaved.dispatched.values() if dispatch]
+        self._given_at |= dict.fromkeys(given, commit)
+        return NextCommit(commit, [attempt_ref(id) for id in given], unsaved.spent)
+
+    async def _look_at_files(self) -> tuple[str, str, dict[str, str]]:
+        """Return the run's files, the tip of its branch, and the checkpoints that are new."""
+        repository = await self._checkout.loop.services.trees.repository(self._checkout.root)
+        assert repository is not None
+        # Without the user's history there is a commit here that means nothing to them.
+        commits = self._last.tip and self._copy.handover.plan.options.commit
+        tip = (await repository.head()).commit if commits else self._last.tip
+        checkpoints = dict(await repository.checkpoints())
+        files = await repository.snapshot()
+        checkpoints.pop(await self._checkout.publish(files), None)
+        known = self._copy.checkpoints
+        return files, tip, {ref: tree for ref, tree in checkpoints.items() if ref not in known}

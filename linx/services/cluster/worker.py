@@ -1,0 +1,93 @@
+"""A cluster's worker: it leads runs and makes attempts, with this machine's agents and keys."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from linx.domain.cluster import Job, Overtaken
+from linx.ports.cluster import Assignment, GivenUp, Serving
+from linx.services.cluster.attempt import AttemptJob, Bench
+from linx.services.cluster.checkout import WorkerServices
+from linx.services.cluster.lead import RunLead
+
+# After a failure, as each new try at a job may fetch the whole repo again.
+_PAUSE_SECONDS = 5
+
+
+class ClusterWorker:
+    """Takes the jobs of one cluster that this machine can do."""
+
+    def __init__(self, services: WorkerServices) -> None:
+        self._services, self.info = services, services.info
+        # Those that no attempt has, the one that was used last at the end.
+        self._benches: list[Bench] = []
+        self._last_cause = ""
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[Serving]:
+        """Take jobs during the block. Raise at once if the machine or the cluster is not ready."""
+        services, machine, info = self._services, self._services.machine, self.info
+        await machine.end_orphans()
+        if info.sandbox:
+            await machine.sandbox.require()
+        await services.link.run_ids()
+        async with services.link.jobs.serve(info, self._take) as serving:
+            services.say(
+                "serving.confined" if info.sandbox else "serving.unconfined",
+                name=info.name,
+                cluster=services.link.name,
+                jobs=info.jobs,
+                engines=", ".join(info.engines),
+            )
+            yield serving
+
+    async def _take(self, assignment: Assignment) -> str:
+        services, job = self._services, assignment.job
+        try:
+            self._require_able(job)
+            await services.machine.sessions.learn_keys()
+            progress = await (self._lead if job.leads else self._attempt)(assignment)
+        except Exception as error:
+            cause = services.machine.secrets.mask(str(services.as_linx_error(error)))
+            # A job that only this worker polls for comes back every two seconds.
+            if cause != self._last_cause:
+                services.say("serving.left", job=job.id, cause=cause)
+            self._last_cause = cause
+            if not isinstance(error, GivenUp | Overtaken):
+                await services.machine.clock.sleep(_PAUSE_SECONDS)
+            raise GivenUp(cause) from None
+        services.say("serving.done", job=job.id)
+        return progress
+
+    def _require_able(self, job: Job) -> None:
+        name = self.info.name
+        if missing := [engine for engine in job.engines if engine not in self.info.engines]:
+            raise GivenUp(f"{name} does not have {' or '.join(missing)}.")
+        if job.sandbox and not self.info.sandbox:
+            raise GivenUp(f"{name} has --no-sandbox, and the run asks for the sandbox.")
+
+    async def _lead(self, assignment: Assignment) -> str:
+        folder = await self._services.new_folder(assignment.job.first)
+        try:
+            return await RunLead(self._services, assignment, folder).run()
+        finally:
+            await folder.remove()
+
+    async def _attempt(self, assignment: Assignment) -> str:
+        bench = await self._bench_for(assignment.job)
+        attempt = AttemptJob(self._services, assignment, bench)
+        try:
+            return await attempt.run()
+        finally:
+            if attempt.tidy:
+                self._benches.append(bench)
+            else:
+                await bench.folder.remove()
+
+    async def _bench_for(self, job: Job) -> Bench:
+        """Return a bench that the run has used before, or else a new one in place of another's."""
+        if bench := next((each for each in self._benches if each.run_id == job.run_id), None):
+            self._benches.remove(bench)
+            return bench
+        if len(self._benches) >= self.info.jobs:
+            await self._benches.pop(0).folder.remove()
+        return Bench(run_id=job.run_id, folder=await self._services.new_folder(job.first))
