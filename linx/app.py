@@ -226,7 +226,12 @@ class App:
 
     async def doctor(self, *, test_notify: bool = False) -> "list[Diagnosis]":
         """Check this installation. Nothing is repaired, and no model is asked."""
-        return await self._core.doctor().examine(test_notify=test_notify)
+        return await self._core.doctor(self._examine_cluster).examine(test_notify=test_notify)
+
+    async def _examine_cluster(self, name: str) -> "list[Diagnosis]":
+        from linx.services.cluster.doctor import examine_cluster
+
+        return await examine_cluster(name, self._cluster.link)
 
     def attachment(self, file: str | PathLike[str]) -> "Attachment":
         """Read a text file or an image, to send with a message."""

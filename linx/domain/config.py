@@ -152,6 +152,10 @@ class ClusterConfig:
         if bool(self.tls_cert) != bool(self.tls_key):
             raise ValueError("a cluster needs both of tls_cert and tls_key, or neither")
 
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.tls or self.tls_ca or self.tls_cert or self.api_key_env)
+
 
 @attrs.frozen(kw_only=True)
 class Config:

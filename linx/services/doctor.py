@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 import attrs
@@ -45,6 +45,8 @@ class Doctor:
     _sandbox: SandboxSetup
     _alerts: Alerts
     _language: Language
+    # Is given the name of a cluster.
+    _examine_cluster: Callable[[str], Awaitable[list[Diagnosis]]]
 
     async def examine(self, *, test_notify: bool = False) -> list[Diagnosis]:
         found = [await diagnose(name, check) for name, check in self._machine.items()]
@@ -60,6 +62,10 @@ class Doctor:
             checks = (diagnose(f"backend {name}", partial(self._backend, name)) for name in names)
             found += await asyncio.gather(*checks, diagnose("sandbox", self._sandbox.examine))
             found += await self._alerts.diagnose(self._language if test_notify else None)
+            for cluster in await asyncio.gather(
+                *map(self._examine_cluster, self._config().clusters)
+            ):
+                found += cluster
         return [*found, await diagnose("git", self._git)]
 
     def _settings(self) -> str:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from linx.adapters.acp.transports import ProcessLauncher
     from linx.adapters.helloloop.settings import JsonSettings
     from linx.adapters.system.children import Children
+    from linx.domain.diagnosis import Diagnosis
     from linx.domain.providers import Connection
     from linx.domain.sandbox import EnvironmentPolicy
     from linx.ports.cluster import JobServer
@@ -366,7 +367,7 @@ class CoreWiring:
             notice=self.notice,
         )
 
-    def doctor(self) -> "Doctor":
+    def doctor(self, examine_cluster: "Callable[[str], Awaitable[list[Diagnosis]]]") -> "Doctor":
         from linx.adapters.sqlite.database import check_database
         from linx.adapters.system import machine
         from linx.services.doctor import Doctor
@@ -389,6 +390,7 @@ class CoreWiring:
             sandbox=self.sandbox,
             alerts=self.alerts,
             language=self.language,
+            examine_cluster=examine_cluster,
         )
 
 

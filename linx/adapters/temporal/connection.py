@@ -20,7 +20,7 @@ async def connect(config: ClusterConfig, env: Mapping[str, str]) -> Client:
     if config.api_key_env and not key:
         raise BadInput(f"{config.api_key_env}, which api_key_env names, is not set. Set it.")
     tls: TLSConfig | bool = False
-    if config.tls or config.tls_ca or config.tls_cert or key:
+    if config.uses_tls:
         tls = TLSConfig(
             server_root_ca_cert=_pem(config.tls_ca),
             client_cert=_pem(config.tls_cert),
