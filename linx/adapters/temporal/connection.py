@@ -1,7 +1,9 @@
-"""Connecting to a Temporal server."""
+"""Connecting to a Temporal server, and saying why that failed."""
 
+import codecs
 import functools
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,10 +15,37 @@ from linx.adapters.system.files import read_bytes
 from linx.domain.config import ClusterConfig
 from linx.domain.errors import BadInput
 
+# The SDK tells these apart only in the text of its Rust errors. The first that matches counts.
+_CAUSES = {
+    "ConnectionRefused": "nothing listens there. Start the server, or the tunnel to it",
+    "dns error": "that name does not resolve. Check the address",
+    "UnknownIssuer|BadSignature": (
+        "its certificate is not from an authority that is trusted. Name that one in tls_ca"
+    ),
+    "NotValidForName": "its certificate is for another name. Use that name in the address",
+    "Expired|NotValidYet": "a certificate is out of date. Renew it, or set this machine's clock",
+    "InvalidContentType": "it does not speak TLS. Remove the settings for TLS and the API key",
+    "KeyMismatch|PrivateKeyParseError|CertificateParseError": (
+        "tls_cert and tls_key are not a certificate and its key. Give both in PEM, with no password"
+    ),
+    "401 Unauthorized|403 Forbidden|Unauthenticated|PermissionDenied|Request unauthorized": (
+        "it does not let this machine in. Check the key that api_key_env names, and the namespace"
+    ),
+    "400 Bad Request|CertificateRequired|UnknownCA|BadCertificate": (
+        "it wants a client certificate that it trusts. Check tls_cert and tls_key"
+    ),
+    "FRAME_SIZE_ERROR": "it seems to speak TLS. Set tls = true, or tls_ca",
+    "50[234] (Bad Gateway|Service|Gateway)": "its proxy cannot reach it. Start the server",
+    "Namespace .* is not found": "it has no such namespace. Create that, or correct the setting",
+}
+
 
 async def connect(config: ClusterConfig, env: Mapping[str, str]) -> Client:
     """Return a client. Raise BadInput for bad settings, and RuntimeError if nothing answers."""
-    key = env.get(config.api_key_env)
+    address = re.fullmatch(r"(?:[\w.-]+|\[[\w:.]+\]):(\d{1,5})", config.temporal, re.ASCII)
+    if not address or int(address[1]) > 65535:
+        raise BadInput(f'temporal = "{config.temporal}" is no address. Write it as "HOST:PORT".')
+    key = env.get(config.api_key_env, "").strip() or None
     if config.api_key_env and not key:
         raise BadInput(f"{config.api_key_env}, which api_key_env names, is not set. Set it.")
     tls: TLSConfig | bool = False
@@ -36,8 +65,21 @@ async def connect(config: ClusterConfig, env: Mapping[str, str]) -> Client:
     )
 
 
+def explain(failure: str) -> str:
+    """Return the cause of a failed call and the next step, from what the SDK said."""
+    said = " ".join(failure.split())
+    known = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, said))
+    usual = f"{said[:300].rstrip('.')}. Check that it runs, and the cluster's settings"
+    return f"{next(known, usual)}."
+
+
 def _pem(path: str) -> bytes | None:
-    return read_bytes(Path(path).expanduser()) if path else None
+    if not path:
+        return None
+    data = read_bytes(Path(path).expanduser()).removeprefix(codecs.BOM_UTF8)
+    if b"-----BEGIN " not in data:
+        raise BadInput(f"{path} is not in PEM. Convert it with `openssl`, or check the path.")
+    return data
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from linx.adapters.temporal.connection import connect
+from linx.adapters.temporal.connection import connect, explain
 from linx.adapters.temporal.serving import TemporalWorker, attempts_queue
 from linx.adapters.temporal.workflow import SIGNAL, WORKFLOW
 from linx.domain.cluster import (
@@ -136,10 +136,8 @@ class TemporalJobs:
         except (RPCError, RuntimeError, TimeoutError) as error:
             if job_id and isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND:
                 raise NotFound(f"{server} has no job {job_id} under way.") from error
-            cause = " ".join(str(error).split())[:300] or f"no answer in {seconds} s"
-            raise ClusterUnavailable(
-                f"{server} cannot be used: {cause}. Check that it runs, and the cluster's settings."
-            ) from error
+            cause = explain(str(error) or f"no answer in {seconds} s")
+            raise ClusterUnavailable(f"{server} cannot be used: {cause}") from error
 
 
 def _worker_in(identity: str) -> WorkerInfo | None:
