@@ -136,7 +136,7 @@ class App:
         """What the web page needs: the inbox, who may sign in, and word of the store's changes."""
         from linx.wiring.web import web_services
 
-        return web_services(self._core, self._sessions)
+        return web_services(self._core, self._sessions, self._loop)
 
     async def require_sandbox(self, options: "SessionOptions") -> None:
         """Raise SandboxUnavailable now, if a Session with these options would later."""

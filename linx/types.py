@@ -54,6 +54,8 @@ from linx.domain.delivery.policy import (
 )
 from linx.domain.delivery.result import (
     AttentionItem,
+    ClusterState,
+    ClusterStatus,
     Ending,
     HeldEdit,
     Holder,
@@ -146,6 +148,8 @@ __all__ = [
     "Choice",
     "CiOutcome",
     "ClientCredentials",
+    "ClusterState",
+    "ClusterStatus",
     "CommandResult",
     "Connection",
     "ContextUse",

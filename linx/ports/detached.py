@@ -64,7 +64,7 @@ class RunLog(Protocol):
     # What the run used for `.helloloop/`, relative if that is in the repo. Empty if unknown.
     config_dir: str
     view: RunView
-    # Whether its process was still writing it.
+    # Whether its process was still writing it, or it is of a run that goes on on a cluster.
     live: bool
     # How many lines made no sense, and were skipped.
     damaged: int

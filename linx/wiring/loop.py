@@ -37,6 +37,7 @@ from linx.wiring.sessions import SessionWiring
 
 if TYPE_CHECKING:
     from linx.ports.git_clone import GitClone
+    from linx.services.cluster.follow import ClusterRuns
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
     from linx.services.loop.pull_request import PullRequests
@@ -76,6 +77,7 @@ class LoopWiring:
             results=self._results,
             detached=self._detached,
             pull_requests=self._pull_requests,
+            away_runs=lambda: self.away_runs,
         )
 
     @cached_property
@@ -92,6 +94,20 @@ class LoopWiring:
         from linx.wiring.cluster import ClusterWiring
 
         return ClusterWiring(self._core)
+
+    @cached_property
+    def away_runs(self) -> "ClusterRuns":
+        from linx.adapters.detached.mirrors import FileMirrors
+        from linx.services.cluster.follow import ClusterRuns
+
+        return ClusterRuns(
+            mirrors=FileMirrors(self._run_store),
+            services=self.loop.services,
+            names=self.cluster.names,
+            link=self.cluster.link,
+            is_folder=self._folders.is_folder,
+            notice=self._core.notice,
+        )
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony import Symphony
@@ -122,23 +138,26 @@ class LoopWiring:
             return kind(homes, env, record.project, workspace)
         return kind(homes, env, workspace)
 
+    @cached_property
+    def _run_store(self) -> FileRunStore:
+        return FileRunStore(
+            self._homes.linx,
+            self._folders.repo_id,
+            self._core.secrets,
+            self._core.notice,
+            lambda repo: self._folders.of(repo).folder,
+        )
+
     @property
     def _services(self) -> RunServices:
         core, sessions = self._core, self._sessions
-        run_store = FileRunStore(
-            self._homes.linx,
-            self._folders.repo_id,
-            core.secrets,
-            core.notice,
-            lambda repo: self._folders.of(repo).folder,
-        )
         services = RunServices(
             sessions=sessions.sessions,
             approvals=sessions.approvals,
             approval_path=sessions.approval_path,
             open_environment=core.environment,
             sandbox=core.sandbox,
-            runs=Runs(run_store, SocketRunServer(self._detached_home), core.clock),
+            runs=Runs(self._run_store, SocketRunServer(self._detached_home), core.clock),
             store=core.store,
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),
@@ -231,4 +250,4 @@ class LoopWiring:
         core = self._core
         env = {**core.env, "LINX_HOME": str(core.homes.linx), "SOLID_HOME": str(core.homes.solid)}
         background = BackgroundProcesses(self._detached_home, env, core.notice)
-        return Detached(loop.services.runs, self._folders, background, core.clock)
+        return Detached(loop.services.runs, loop.repos, self._folders, background, core.clock)

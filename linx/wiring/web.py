@@ -1,8 +1,9 @@
 """Builds what the web page needs beyond the other front-ends."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager
 from functools import partial
+from typing import Any
 
 import attrs
 
@@ -15,6 +16,7 @@ from linx.ports.session import SessionOptions
 from linx.ports.web_access import WebAccess
 from linx.services.approval.inbox import Inbox
 from linx.wiring.core import CoreWiring
+from linx.wiring.loop import LoopWiring
 from linx.wiring.sessions import SessionWiring
 
 
@@ -25,21 +27,29 @@ class WebServices:
     inbox: Inbox
     access: WebAccess
     clock: Clock
-    # Returns a value that changes with every write to the store, by any process.
+    # Returns a value that changes with every write to the store, by any process, and with
+    # each run that is found on a cluster.
     revision: Callable[[], Awaitable[object]]
+    # Mirrors the runs on clusters until it is cancelled.
+    follow_clusters: Callable[[], Coroutine[Any, Any, None]]
     # Returns `[notify] link`, or "".
     link: Callable[[], str]
     # Tells runs, for the length of a block, that someone can answer from afar.
     serving: Callable[[], AbstractContextManager[object]]
 
 
-def web_services(core: CoreWiring, sessions: SessionWiring) -> WebServices:
+def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) -> WebServices:
     # SQLite counts only other connections' commits, so this one is kept apart and never writes.
     observer = Database(core.homes.linx / "pod.sqlite", core.notice)
-    revision = partial(observer.read, "PRAGMA data_version")
+    away = loop.away_runs
+
+    async def revision() -> object:
+        return await observer.read("PRAGMA data_version"), away.count
+
     inbox = Inbox(
         store=core.store,
         approvals=sessions.approvals,
+        away=away,
         clock=core.clock,
         revision=revision,
         runs_since=runs_since,
@@ -58,6 +68,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring) -> WebServices:
         access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
         clock=core.clock,
         revision=revision,
+        follow_clusters=away.keep_up,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),
     )

@@ -38,7 +38,7 @@ from linx.domain.errors import StorageError
 from linx.protocols.codec import from_json, to_json
 
 # Raise it when RunView or TaskView gains a field, or folds differently.
-_VERSION = 1
+_VERSION = 2
 # So many bytes of log are folded in about a millisecond, and are not worth a new index.
 _SHORT_TAIL = 16_000
 # After writing the index, a run does other things for this many times as long.
@@ -86,12 +86,13 @@ class IndexedRunLog:
         try:
             with self._path.open("rb") as file:
                 # Before reading, or a run that ends in between would pass for a killed one.
-                self.live = not try_lock(file.fileno(), shared=True)
+                written = not try_lock(file.fileno(), shared=True)
                 file.seek(self.offset)
                 for line in file:
-                    if self.live and not line.endswith(b"\n"):
+                    if (written or self.view.cluster) and not line.endswith(b"\n"):
                         break
                     self._read(line)
+                self.live = written or self.view.is_away
         except OSError as error:
             raise unreadable(self._path, error) from error
 

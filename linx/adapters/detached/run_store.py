@@ -92,7 +92,7 @@ class FileRunStore:
         config_dir: Callable[[str], str],
     ) -> None:
         self._config_dir = config_dir
-        self._locks, self._logs = home / "locks", home / "runs"
+        self._locks, self.logs = home / "locks", home / "runs"
         self._repo_id, self._secrets, self._notice = repo_id, secrets, notice
 
     def lock(self, repo: str) -> AbstractContextManager[None]:
@@ -112,14 +112,9 @@ class FileRunStore:
             writer.append(to_json(LoggedEvent(number=count, event=masked)))
             index.add(masked)
 
-        record, folder = (
-            RunRecord(id=run_id, repo=repo, started=now, pid=os.getpid()),
-            Path(self._config_dir(repo)),
-        )
-        # Relative, it still holds when the repo has moved.
-        folder = folder.relative_to(repo) if folder.is_relative_to(repo) else folder
-        with contextlib.closing(LineWriter(self._path(repo, run_id), shared=False)) as writer:
-            writer.append(to_json(record) | {"configDir": str(folder)})
+        record = RunRecord(id=run_id, repo=repo, started=now, pid=os.getpid())
+        with contextlib.closing(LineWriter(self.path(repo, run_id), shared=False)) as writer:
+            writer.append(to_json(record) | {"configDir": self.config_dir(repo)})
             with contextlib.closing(IndexWriter(writer.path)) as index:
                 yield append
 
@@ -130,7 +125,7 @@ class FileRunStore:
     def live_run(self, repo: str) -> RunRecord | None:
         # Planning and undo take the repo's lock too, so a holder alone does not mean a run.
         latest = self.runs(repo)[-1:] if self.holder(repo) else []
-        return next((run for run in latest if not is_abandoned(self._path(repo, run.id))), None)
+        return next((run for run in latest if not is_abandoned(self.path(repo, run.id))), None)
 
     def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
         events = []
@@ -139,29 +134,34 @@ class FileRunStore:
             if "number" in entry:
                 events.append(from_json(entry, LoggedEvent))
 
-        if damage := read_lines(self._path(repo, run_id), collect):
+        if damage := read_lines(self.path(repo, run_id), collect):
             self._notice(damage)
         return events
 
     def all_ids(self) -> list[str]:
         # An id begins with its time.
-        return sorted((path.stem for path in self._logs.glob("*/*.jsonl")), reverse=True)
+        return sorted((path.stem for path in self.logs.glob("*/*.jsonl")), reverse=True)
 
     def open(self, run_id: str) -> IndexedRunLog | None:
         # The id may come from an address, and becomes part of a pattern.
-        found = self._logs.glob(f"*/{run_id}.jsonl") if _RUN_ID.fullmatch(run_id) else ()
+        found = self.logs.glob(f"*/{run_id}.jsonl") if _RUN_ID.fullmatch(run_id) else ()
         path = next(filter(_record_in, found), None)
         return IndexedRunLog.open(path) if path else None
 
     def has_run(self, repo: str, run_id: str) -> bool:
-        return self._path(repo, run_id).exists()
+        return self.path(repo, run_id).exists()
 
-    def _path(self, repo: str, run_id: str) -> Path:
+    def config_dir(self, repo: str) -> str:
+        """Return the folder for `.helloloop/`. Relative, it still holds when the repo has moved."""
+        folder = Path(self._config_dir(repo))
+        return str(folder.relative_to(repo) if folder.is_relative_to(repo) else folder)
+
+    def path(self, repo: str, run_id: str) -> Path:
         return self._folder(repo) / f"{run_id}.jsonl"
 
     def _folder(self, repo: str) -> Path:
         """Return the folder of a repo's logs. It is named by id, so a moved repo keeps them."""
-        return self._logs / self._repo_id(repo).rstrip("-")
+        return self.logs / self._repo_id(repo).rstrip("-")
 
 
 def _record_in(path: Path) -> RunRecord | None:

@@ -9,7 +9,7 @@ import attrs
 from linx.domain.delivery.backlog import UNDATED, Summary
 from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Delivery, PullRequestStatus, Task
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.result import ClusterStatus, RunResult
 from linx.domain.errors import FailureClass
 from linx.domain.events import Event, SessionEvent
 from linx.domain.usage import Usage
@@ -259,6 +259,15 @@ class RunNotice(LoopEvent):
 
 
 @attrs.frozen(kw_only=True)
+class ClusterChanged(LoopEvent):
+    """What this machine sees of the cluster that has the run. A local run has no such event."""
+
+    type: ClassVar[Literal["cluster.changed"]] = "cluster.changed"
+
+    cluster: ClusterStatus
+
+
+@attrs.frozen(kw_only=True)
 class RunEnded(LoopEvent):
     type: ClassVar[Literal["run.ended"]] = "run.ended"
 
@@ -279,6 +288,7 @@ RunEvent = (
     | WaitStarted
     | WaitEnded
     | PullRequestChanged
+    | ClusterChanged
     | RunNotice
     | RunEnded
 )

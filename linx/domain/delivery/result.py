@@ -108,6 +108,50 @@ class RunState(StrEnum):
     STOPPED = "stopped"
     BLOCKED = "blocked"
     FINISHED = "finished"
+    WAITING_FOR_WORKER = "waiting_for_worker"
+
+
+class ClusterState(StrEnum):
+    """How a cluster stands with a run that it was handed.
+
+    With `waiting`, no worker has the run, though the server has seen some in the last minute.
+    With `lead_silent`, the worker that has it sends no heartbeats.
+    With `unreachable`, this machine cannot use the server or the git remote.
+    With `lost`, the run has not ended, and the server no longer has it.
+    """
+
+    HANDED_OVER = "handed_over"
+    WORKING = "working"
+    WAITING = "waiting"
+    NO_WORKER = "no_worker"
+    LEAD_SILENT = "lead_silent"
+    UNREACHABLE = "unreachable"
+    LOST = "lost"
+    ENDED = "ended"
+
+
+@attrs.frozen(kw_only=True)
+class ClusterStatus:
+    """Where a run on a cluster is. `lead` is the worker that drives it.
+
+    `detail` says why the cluster is out of reach, or why the last worker gave the run up.
+    """
+
+    name: str
+    run_id: str
+    state: ClusterState
+    lead: str = ""
+    workers: tuple[str, ...] = ()
+    detail: str = ""
+
+    @property
+    def lacks_worker(self) -> bool:
+        unled = (ClusterState.WAITING, ClusterState.NO_WORKER, ClusterState.LEAD_SILENT)
+        return self.state in unled
+
+    @property
+    def in_trouble(self) -> bool:
+        return self.lacks_worker or self.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
 
 
 @attrs.frozen(kw_only=True)
@@ -152,6 +196,8 @@ class Status:
     project: str = ""
     attention: tuple[AttentionItem, ...] = ()
     pull_request: PullRequestStatus | None = None
+    # From when a run is handed to a cluster until it has ended and is pulled.
+    cluster: ClusterStatus | None = None
 
 
 @attrs.frozen(kw_only=True)

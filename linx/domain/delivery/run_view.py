@@ -12,7 +12,7 @@ from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.evidence import Strength
 from linx.domain.delivery.issue import PullRequestStatus, Task, TaskStatus
-from linx.domain.delivery.result import Ending, RunResult, RunState
+from linx.domain.delivery.result import ClusterState, ClusterStatus, Ending, RunResult, RunState
 from linx.domain.events import (
     ApprovalDecided,
     ApprovalRequired,
@@ -51,7 +51,7 @@ Loggable = RunEvent | ErrorOccurred
 
 @attrs.frozen(kw_only=True)
 class RunRecord:
-    """One run of Tasks: where and when it started, and in which process."""
+    """One run of Tasks: where and when it started, and in which process. On a cluster that is 0."""
 
     id: str
     repo: str
@@ -81,6 +81,8 @@ class RunOverview:
     error: str = ""
     # If it ran with `--branch`, that branch. `repo` is then the branch's folder.
     branch: str = ""
+    # The name of the cluster that it was handed to, if it was.
+    cluster: str = ""
 
     @property
     def project(self) -> str:
@@ -201,6 +203,7 @@ class RunView:
     error: str = ""
     # Of the Task that ended last. Its record says where the repo is, also after a move.
     delivery_id: str | None = None
+    cluster: ClusterStatus | None = None
 
     @classmethod
     def of(cls, log: Iterable[Event]) -> Self:
@@ -215,11 +218,20 @@ class RunView:
         """The state after the last event. The events of a run that was killed end as `running`."""
         if self.result:
             return _STATE_AFTER.get(self.result.ending, RunState.BLOCKED)
+        if self.cluster and (self.error or self.cluster.state is ClusterState.LOST):
+            return RunState.INTERRUPTED
+        if self.cluster and self.cluster.lacks_worker:
+            return RunState.WAITING_FOR_WORKER
         if self.waits:
             return RunState.WAITING_FOR_RESET
         if self.ci_deadline:
             return RunState.WAITING_FOR_CI
         return RunState.WAITING_FOR_APPROVAL if self.parked else RunState.RUNNING
+
+    @property
+    def is_away(self) -> bool:
+        """Whether the run is on a cluster, and has not ended."""
+        return self.cluster is not None and not (self.result or self.error)
 
     @property
     def waiting_until(self) -> datetime | None:
@@ -233,18 +245,21 @@ class RunView:
         """Advance the view by one event."""
         if isinstance(event, ErrorOccurred):
             self.error = event.message
+        elif isinstance(event, events.ClusterChanged):
+            self.cluster = event.cluster
         elif isinstance(event, events.LoopEvent):
             self.updated = event.at
             self._apply_run_event(event)
+        if self.cluster and isinstance(event, ErrorOccurred | events.RunEnded):
+            name, id = self.cluster.name, self.cluster.run_id
+            self.cluster = ClusterStatus(name=name, run_id=id, state=ClusterState.ENDED)
 
     def _apply_run_event(self, event: events.LoopEvent) -> None:
         match event:
             case events.WorkerEvent():
                 self._apply_worker_event(event)
             case events.RunStarted():
-                self.started, self.summary = event, event.summary
-                self.usage += event.usage
-                self._list_tasks(event.tasks)
+                self._start(event)
             case events.BacklogChanged():
                 self.summary = event.summary
                 self._list_tasks(event.tasks)
@@ -287,6 +302,16 @@ class RunView:
                 self.requests[id] = event
             else:
                 self.requests.pop(id, None)
+
+    def _start(self, event: events.RunStarted) -> None:
+        # On a cluster the run starts again with each lead, which says anew what is at work.
+        for id in self.running.keys() & self.tasks.keys():
+            self.tasks[id].status = TaskStatus.PENDING
+        self.running, self.phase, self.ci_deadline = {}, None, None
+        self.parked.discard(None)
+        self.started, self.summary = self.started or event, event.summary
+        self.usage += event.usage
+        self._list_tasks(event.tasks)
 
     def _list_tasks(self, tasks: Sequence[Task]) -> None:
         self.tasks = TaskViews({t.id: self.tasks.get(t.id) or TaskView(t) for t in tasks})

@@ -91,8 +91,10 @@ class Board:
 
     def on_event(self, event: run.LoopEvent) -> None:
         if isinstance(event, run.RunStarted):
-            self.view, self.lanes, self.latest = RunView(), {}, self.whole
             self.whole.feed.folder = event.repo
+        # On a cluster, one run starts again with each worker that leads it.
+        if isinstance(event, run.RunStarted) and not self.view.cluster:
+            self.view, self.lanes, self.latest = RunView(), {}, self.whole
         self.view.apply(event)
         lane = self.lanes.get(getattr(event, "task_id", None) or "", self.whole)
         match event:
@@ -274,6 +276,10 @@ class Workers:
 
     def _alerts(self, width: int) -> list[Row]:
         board, rows = self.board, []
+        if (cluster := board.view.cluster) and board.view.is_away:
+            style, mark = ("warn", "! ") if cluster.in_trouble else ("dim", "· ")
+            said = describe(run.ClusterChanged(cluster=cluster), self._words) or ""
+            rows += bullet((style, mark), [(style, said)], width)
         if board.view.notice:
             said = (describe(board.view.notice, self._words) or "").strip()
             rows.append(clip([("warn", f"! {said}")], width))

@@ -19,9 +19,12 @@ _TASKS_A_PAGE = 20
 MOST_DIFF_LINES = 20_000
 
 
-async def show(visit: Visit) -> WebPage:
+async def show(visit: Visit) -> WebPage | Done:
     history, words = visit.app.run_history, visit.words
     run = await runs.named_run(visit)
+    if run.view.cluster and not run.repo_exists:
+        # A worker's notification links here, on whichever machine serves the page.
+        return Done(f"/runs/{run.id}", "")
     await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
 
@@ -59,6 +62,7 @@ async def show(visit: Visit) -> WebPage:
         **runs.run_facts(visit, run),
         "parts": report_parts(report, words, links, all_changes=pages == 1),
         "entries": [(entry, _offered(entry), link_to_activity(entry)) for entry in shown.values()],
+        "unpulled": await history.is_unpulled(run),
         "wanted": wanted,
         "number": number,
         "pages": pages,

@@ -25,6 +25,7 @@ from linx.presentation.report.page import anchor
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import (
     attention_lines,
+    cluster_in_words,
     describe,
     pull_request_state,
     some,
@@ -101,6 +102,7 @@ async def show_run(visit: Visit) -> WebPage:
         "pages": pages,
         "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
         "pull_state": view.pull_request and pull_request_state(view.pull_request, words),
+        "cluster_note": await _cluster_note(visit, run),
         "notice": describe(view.notice, words) if view.notice and overview.live else None,
         "concerns": attention_lines(view.result.attention, words) if view.result else [],
         "link_to_task": partial(_link_to_task, run),
@@ -195,6 +197,18 @@ def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
         "damaged": run.log.damaged,
         "address": f"/runs/{run.id}",
     }
+
+
+async def _cluster_note(visit: Visit, run: "OpenRun") -> str:
+    """Say how a run's cluster stands, or once the run has ended, how to get its work."""
+    history = visit.app.run_history
+    if run.view.cluster is None:
+        return ""
+    await visit.follow(("unpulled", run.id), partial(history.is_unpulled, run), stored=True)
+    if run.view.is_away or await history.is_unpulled(run):
+        branch = f" --branch {run.branch}" if run.branch else ""
+        return cluster_in_words(run.view.cluster, visit.words, f"linx loop{branch}")
+    return ""
 
 
 async def _listed(visit: Visit, limit: int, skip: int) -> list[RunOverview]:

@@ -96,7 +96,7 @@ async def serve(
     server.lifespan = config.lifespan_class(config)
     with _listen(where) as listener, web.serving():
         await server.startup([listener])
-        watching = asyncio.create_task(site.watcher.run())
+        watching = [asyncio.create_task(run()) for run in (site.watcher.run, web.follow_clusters)]
         try:
             yield where.origin(listener.getsockname()[1])
         finally:
@@ -104,7 +104,7 @@ async def serve(
                 each.close()
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
-            await end([watching, *server.server_state.tasks])
+            await end([*watching, *server.server_state.tasks])
 
 
 def _listen(where: Listening) -> socket.socket:

@@ -34,7 +34,7 @@ _TONES = {
     **dict.fromkeys(("proven", "met", "passed", "done", "finished"), "good"),
     **dict.fromkeys(("failed", "not_met", "timed_out", "cannot_run", "refused"), "bad"),
     **dict.fromkeys(("checked", "reviewed", "unknown", "uncertain"), "warn"),
-    **dict.fromkeys(("claimed", "blocked", "skipped", "reopened"), "warn"),
+    **dict.fromkeys(("claimed", "blocked", "skipped", "reopened", "waiting_for_worker"), "warn"),
     **dict.fromkeys(("parked", "interrupted", "waiting_for_approval", "waiting_for_reset"), "warn"),
     **dict.fromkeys(("working", "landing", "running", "waiting_for_ci"), "live"),
 }

@@ -13,7 +13,7 @@ from linx.domain.delivery.backlog import Hindrance, Obstacle, Summary
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import DeliveryState, PullRequestStatus, Task
-from linx.domain.delivery.result import AttentionItem, HeldEdit
+from linx.domain.delivery.result import AttentionItem, ClusterStatus, HeldEdit
 from linx.domain.delivery.spending import Spending
 from linx.domain.delivery.steering import Outlook, Receipt, TaskAction
 from linx.domain.events import (
@@ -127,6 +127,19 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
+def cluster_in_words(
+    status: ClusterStatus | None, words: Translator, command: str = "linx loop"
+) -> str:
+    """Say how a cluster stands with a run, and what to do about it. With no cluster, nothing."""
+    if status is None:
+        return ""
+    facts = {"name": status.name, "lead": status.lead, "workers": some(status.workers, words)}
+    said, detail = words(f"cluster.{status.state}", command=command, **facts), status.detail
+    if detail and status.lacks_worker:
+        detail = words("cluster.last_worker", detail=detail)
+    return f"{said}\n{detail}".strip()
+
+
 def _sentence(event: Event, words: Translator) -> str | None:
     match event:
         case events.RunStarted():
@@ -151,6 +164,9 @@ def _sentence(event: Event, words: Translator) -> str | None:
         case events.PullRequestChanged():
             said = pull_request(event.pull_request, words)
             return words("row", label=words("label.pull_request"), text=said)
+        case events.ClusterChanged():
+            said = cluster_in_words(event.cluster, words)
+            return words("row", label=words("label.cluster"), text=said)
         case events.RunNotice():
             return words(f"notice.{event.kind}", detail=event.detail)
         case events.WorkerEvent():

@@ -9,9 +9,11 @@ import attrs
 
 from linx._util.tasks import end
 from linx.domain.approval import Approval, Question, Verdict
+from linx.domain.delivery.result import ClusterStatus
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.ports.clock import Clock
+from linx.ports.mirror import AwayRuns
 from linx.ports.pod import LocalStore
 from linx.services.approval.approvals import Approvals
 
@@ -29,18 +31,20 @@ class InboxItem:
     repo: str = ""
     # The Session that asks. A run's check has none, and nor has another machine's request.
     session: SessionRecord | None = None
-    # It waits on another machine, and was read from the Solid Pod.
+    # It waits on another machine, and was read from the Solid Pod or from this cluster.
     elsewhere: bool = False
+    cluster: str = ""
     # It has no outcome, has not expired, and its process still runs.
     waits: bool = False
 
 
 @attrs.define(kw_only=True)
 class Inbox:
-    """Lists and answers what waits. The Solid Pod is read in the background, never waited for."""
+    """Lists and answers what waits. The Solid Pod and clusters are read in the background."""
 
     _store: LocalStore
     _approvals: Approvals
+    _away: AwayRuns
     _clock: Clock
     # Changes with every write to the store, by any process.
     _revision: Callable[[], Awaitable[object]]
@@ -70,7 +74,10 @@ class Inbox:
             self._alive = [item for item in self._pending if self._is_alive(item)]
             self._alive_at = self._clock.now()
         items = [*self._alive, *map(self._remote_item, self._elsewhere.values())]
-        still_open = (item for item in items if self._is_open(item.request))
+        on_clusters = (self._cluster_item(*each) for each in self._away.requests().values())
+        # A worker on this machine has its request in the store too, and that one counts.
+        by_id = {item.request.id: item for item in (*on_clusters, *items)}
+        still_open = (item for item in by_id.values() if self._is_open(item.request))
         return sorted(still_open, key=lambda item: (item.request.created, item.request.id))
 
     async def get(self, id: str) -> InboxItem:
@@ -78,8 +85,12 @@ class Inbox:
         if request := await self._store.get(Approval, id) or await self._store.get(Question, id):
             item = await self._local_item(request)
             return attrs.evolve(item, waits=self._is_open(request) and self._is_alive(item))
-        if id not in self._elsewhere:
+        if id not in self._elsewhere and id not in self._away.requests():
             await asyncio.wait([self._look_in_pod(at_once=True)], timeout=_POD_SECONDS)
+            if id not in self._elsewhere:
+                await self._away.look_for(id)
+        if found := self._away.requests().get(id):
+            return self._cluster_item(*found)
         if id not in self._elsewhere:
             raise NotFound(f"There is no request {id}. See what waits in the inbox.")
         return self._remote_item(self._elsewhere[id])
@@ -88,15 +99,15 @@ class Inbox:
         self, id: str, verdict: Verdict, *, reason: str, widened: Sequence[str], device: str
     ) -> Approval:
         """Decide on a device, and return what stands: an earlier decision, if there was one."""
-        standing = await self._approvals.decide(
-            id, verdict, reason=reason, widened=widened, device=device
-        )
+        arbiter = self._away if await self._is_on_cluster(Approval, id) else self._approvals
+        standing = await arbiter.decide(id, verdict, reason=reason, widened=widened, device=device)
         self._note_outcome(standing)
         return standing
 
     async def answer(self, id: str, content: Mapping[str, Any] | None, *, device: str) -> Question:
         """Answer on a device, or decline with None, and return what stands."""
-        standing = await self._approvals.answer(id, content, device=device)
+        arbiter = self._away if await self._is_on_cluster(Question, id) else self._approvals
+        standing = await arbiter.answer(id, content, device=device)
         self._note_outcome(standing)
         return standing
 
@@ -120,6 +131,12 @@ class Inbox:
     def _remote_item(self, request: Approval | Question) -> InboxItem:
         repo = request.origin.repo if request.origin else ""
         return InboxItem(request=request, repo=repo, elsewhere=True, waits=self._is_open(request))
+
+    def _cluster_item(self, request: Approval | Question, cluster: ClusterStatus) -> InboxItem:
+        return attrs.evolve(self._remote_item(request), cluster=cluster.name)
+
+    async def _is_on_cluster(self, cls: type[Approval | Question], id: str) -> bool:
+        return id in self._away.requests() and await self._store.get(cls, id) is None
 
     def _is_alive(self, item: InboxItem) -> bool:
         if origin := item.request.origin:

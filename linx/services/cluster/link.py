@@ -73,9 +73,19 @@ class ClusterLink:
         self, folder: str | None, run_id: str, *, after: str = "", output: bool = True
     ) -> list[RunStep]:
         """Fetch a run, and return its steps after a commit. Raise NotFound if it is not there."""
-        remote = self.remote(folder)
-        if (tip := await remote.fetch(log_ref(run_id))) is None:
+        return await self.steps(folder, await self.fetch(folder, run_id), after, output=output)
+
+    async def fetch(self, folder: str | None, run_id: str) -> str:
+        """Fetch a run, and return its last commit. Raise NotFound if it is not there."""
+        if (tip := await self.remote(folder).fetch(log_ref(run_id))) is None:
             raise NotFound(f"The git remote of the cluster {self.name} has no run {run_id}.")
+        return tip
+
+    async def steps(
+        self, folder: str | None, tip: str, after: str, *, output: bool = True
+    ) -> list[RunStep]:
+        """Return the steps of a fetched run, after one commit and up to another."""
+        remote = self.remote(folder)
         outputs = dict(await remote.read(tip, OUTPUT, after=after)) if output else {}
         return [
             RunStep(commit, decode(text, Entry), decode(outputs.get(commit, "{}"), Output))

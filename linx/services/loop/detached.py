@@ -20,19 +20,24 @@ from linx.ports.detached import Background, Launch, NotReached, RunOrder, Steere
 from linx.ports.loop_files import LoopFolders
 from linx.protocols.codec import to_json
 from linx.services.delivery.run import Runs
-from linx.services.loop.repos import Folder
+from linx.services.loop.repos import Folder, LoopRepos
 
 # A run takes its repo's lock a moment before it can be watched.
 _LOOKS, _PAUSE_SECONDS = 20, 0.1
 
 
 class Detached:
-    """Runs in other processes, as `client.loop.detached`."""
+    """Runs in other processes, here or on a cluster, as `client.loop.detached`."""
 
     def __init__(
-        self, runs: Runs, folders: LoopFolders, background: Background, clock: Clock
+        self,
+        runs: Runs,
+        repos: LoopRepos,
+        folders: LoopFolders,
+        background: Background,
+        clock: Clock,
     ) -> None:
-        self._runs, self._folders = runs, folders
+        self._runs, self._repos, self._folders = runs, repos, folders
         self._background, self._clock = background, clock
         # By repo, the process that was started here and has not been watched yet.
         self._launched: dict[str, int] = {}
@@ -105,7 +110,10 @@ class Detached:
             yield run
 
     async def stop(self, repo: Folder) -> RunResult:
-        """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none."""
+        """End the repo's run, with its work kept, and wait for that. Raise NoRun if it has none.
+
+        If a cluster has the run and no worker is there, this raises LinxError. The stop is kept.
+        """
         root = self._root(repo)
         self._launched.pop(root, None)
         async with self._connect(root) as run:
@@ -114,6 +122,12 @@ class Detached:
 
     @contextlib.asynccontextmanager
     async def _connect(self, root: str) -> AsyncIterator[Steered[RunResult]]:
+        # A Session's run leaves the folder's loop free, and a run here comes before it.
+        away = await self._repos.all_away(root)
+        if away and not (away[0].session_id and self._runs.store.holder(root)):
+            async with self._repos.away_runs().connect(away[0].id) as run:
+                yield run
+            return
         try:
             async with self._runs.server.connect(root, await self._serving_process(root)) as run:
                 yield run

@@ -2,7 +2,8 @@
 
 All that is shown of a run is read from disk: its log, and its workers' journals. So whoever starts
 late, or loses a connection, reads the same state as everyone else, and watching costs the run
-nothing. Its socket is used only to ask something of it.
+nothing. Its socket is used only to ask something of it. A run on a cluster is read in the same
+way, from its mirror.
 """
 
 import asyncio
@@ -70,6 +71,7 @@ class OpenRun:
             repo=self.repo,
             repo_exists=self.repo_exists,
             branch=self.branch,
+            cluster=view.cluster.name if view.cluster else "",
             engine=view.started.engine if view.started else "",
             state=view.state if live or view.result else RunState.INTERRUPTED,
             live=live,
@@ -117,6 +119,11 @@ class RunHistory:
         branch = self._loop.services.trees.branch_of(log.record.repo)
         return OpenRun(log, repo or log.record.repo, repo is not None, branch)
 
+    async def is_unpulled(self, run: OpenRun) -> bool:
+        """Return whether this machine handed a run of the loop to a cluster, and is to pull it."""
+        handed = await self._loop.repos.away(run.repo)
+        return handed is not None and handed.id == run.id
+
     async def ids(self) -> list[str]:
         """Return the id of every run, the latest first."""
         return self._logs.all_ids()
@@ -128,7 +135,7 @@ class RunHistory:
 
     async def output_stamp(self, run: OpenRun) -> object:
         """Return a value that changes when a worker of the run prints. It is cheap to poll."""
-        outputs = [await self._output(id) for id in list(run.view.sessions.values())]
+        outputs = [await self._output(run, id) for id in list(run.view.sessions.values())]
         return [output.size() for output in outputs if output]
 
     async def work_stamp(self, run: OpenRun) -> object:
@@ -139,7 +146,7 @@ class RunHistory:
     async def last_said(self, run: OpenRun, task_id: str) -> Sequence[Message]:
         """Return the replies of the latest turn on a Task that is at work."""
         session_id = run.view.sessions.get(task_id)
-        turns = await self._turns(session_id) if session_id else []
+        turns = await self._turns(run, session_id) if session_id else []
         return turns[-1][1] if turns else ()
 
     async def activity(self, run: OpenRun, task_id: str | None, *, last: int) -> TaskActivity:
@@ -149,7 +156,7 @@ class RunHistory:
         entries: list[LoopEvent | WorkerTurn] = [e for e in events if isinstance(e, LoopEvent)]
         phases = {e.session_id: e.phase for e in events if isinstance(e, WorkerEvent)}
         for session_id, phase in phases.items():
-            turns = await self._turns(session_id) if session_id else []
+            turns = await self._turns(run, session_id) if session_id else []
             entries += (WorkerTurn(phase=phase, prompt=p, replies=said) for p, said in turns)
         return TaskActivity(entries=sorted(entries, key=lambda each: each.at), earlier=earlier)
 
@@ -265,7 +272,10 @@ class RunHistory:
                 if not run.log.live:
                     break
                 try:
-                    joining = services.runs.server.join(record.repo, record.pid)
+                    if run.view.cluster:
+                        joining = self._loop.repos.away_runs().join(run.id)
+                    else:
+                        joining = services.runs.server.join(record.repo, record.pid)
                     remote = await stack.enter_async_context(joining)
                     break
                 except NotReached:
@@ -277,6 +287,8 @@ class RunHistory:
     @contextlib.asynccontextmanager
     async def _repo_of(self, run: OpenRun) -> AsyncIterator[str]:
         """Give a run's repo, with the folder that the run used for `.helloloop/` in force."""
+        if not run.repo_exists and run.view.cluster:
+            raise NotFound(f"{run.repo} is not on this machine. Do this where that folder is.")
         if not run.repo_exists:
             raise NotFound(
                 f"{run.repo} was moved or deleted. "
@@ -302,16 +314,19 @@ class RunHistory:
             record = await self._store.get(Issue, view.started.issue_id)
         return record.workspace if record and is_folder(record.workspace) else None
 
-    async def _output(self, session_id: str) -> WorkerOutput | None:
-        if (output := self._outputs.pop(session_id, None)) is None:
+    async def _output(self, run: OpenRun, session_id: str) -> WorkerOutput | None:
+        output = self._outputs.pop(session_id, None)
+        if output is None and run.view.cluster:
+            output = self._loop.repos.away_runs().mirrors.output(run.id, session_id)
+        if output is None:
             if (record := await self._store.get(SessionRecord, session_id)) is None:
                 return None
             output = self._open_output(record)
         return _keep(self._outputs, session_id, output)
 
-    async def _turns(self, session_id: str) -> list[tuple[Message, list[Message]]]:
+    async def _turns(self, run: OpenRun, session_id: str) -> list[tuple[Message, list[Message]]]:
         """Return each prompt of a Session with its replies so far."""
-        if (output := await self._output(session_id)) is None:
+        if (output := await self._output(run, session_id)) is None:
             return []
         with contextlib.suppress(StorageError):
             return [(t.prompt, Reply(t.prompt, t.events).messages()) for t in output.turns()]

@@ -38,6 +38,7 @@ from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
 
 if TYPE_CHECKING:
+    from linx.ports.mirror import AwayRuns
     from linx.services.loop.detached import Detached
     from linx.services.loop.pull_request import PullRequests
     from linx.services.loop.results import Results
@@ -75,9 +76,10 @@ class Loop:
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
         pull_requests: Callable[["Loop"], "PullRequests"],
+        away_runs: Callable[[], "AwayRuns"],
     ) -> None:
         self.services, self.setup = services, setup
-        self.repos = LoopRepos(services, setup.folders)
+        self.repos = LoopRepos(services, setup.folders, away_runs)
         self.branches = LoopBranches(self.repos, services, user_files)
         self._runs, self._folders = services.runs, setup.folders
         self._user_files = user_files

@@ -1,14 +1,19 @@
 """Opening a repo for one of the loop's commands, and reading how its work stands."""
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from os import PathLike, fspath
+from typing import TYPE_CHECKING
 
 import attrs
 
+from linx.domain.cluster import HandedRun
 from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.claims import Confirmation
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import Status
+from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
 from linx.ports.loop_files import LoopFiles, LoopFolders, RunInProgress
@@ -16,8 +21,11 @@ from linx.ports.tree import Branch
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.undo import finish_reversal
-from linx.services.loop.views import as_written, read_status, with_attention
+from linx.services.loop.views import as_written, read_status, status_while_away, with_attention
 from linx.services.setup.moves import follow_move
+
+if TYPE_CHECKING:
+    from linx.ports.mirror import AwayRuns
 
 Folder = str | PathLike[str]
 
@@ -25,8 +33,10 @@ Folder = str | PathLike[str]
 class LoopRepos:
     """Gives each repo's `.helloloop/` and its records. A `root` is a path that `locate` gave."""
 
-    def __init__(self, services: RunServices, folders: LoopFolders) -> None:
-        self._services, self._folders = services, folders
+    def __init__(
+        self, services: RunServices, folders: LoopFolders, away_runs: Callable[[], "AwayRuns"]
+    ) -> None:
+        self._services, self._folders, self.away_runs = services, folders, away_runs
         self._folder_for_next_repo: str | None = None
 
     def keep_next_files_in(self, folder: Folder) -> None:
@@ -47,7 +57,23 @@ class LoopRepos:
         if not self._services.trees.is_branch_folder(root):
             await follow_move(root, self._folders, self._services.store, self._services.trees)
         await self._finish_cut_short(root)
+        for handed in await self.all_away(root):
+            await self.away_runs().refresh(handed)
         return root
+
+    async def all_away(self, root: str) -> list[HandedRun]:
+        """Return the folder's runs that are not back from a cluster, the loop's first."""
+        found = await self._services.store.recent(HandedRun, workspace=root, status="away")
+        return sorted(found, key=lambda handed: handed.session_id is not None)
+
+    async def away(self, root: str) -> HandedRun | None:
+        """Return the loop's run that is on a cluster, or has ended there and is not pulled."""
+        return next((each for each in await self.all_away(root) if not each.session_id), None)
+
+    def view_of(self, handed: HandedRun) -> RunView:
+        """Return a run on a cluster as its mirror has it."""
+        log = self._services.runs.store.open(handed.id)
+        return log.view if log else RunView()
 
     async def branch_at(self, root: str) -> Branch | None:
         """Return the branch whose folder this is, or None for a folder of the user's."""
@@ -71,18 +97,31 @@ class LoopRepos:
         root = await self.locate(repo)
         files, store = self.existing_files(root), await self.task_store(root)
         records, runs = await store.confirmation(), self._services.runs
-        status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
+        if handed := await self.away(root):
+            view = self.view_of(handed)
+            status = status_while_away(root, self._tasks(root, records, view), view)
+        else:
+            status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
         if issue := await store.latest_issue():
             status = attrs.evolve(status, pull_request=issue.pull_request)
         if branch := await self.branch_at(root):
             status = attrs.evolve(status, branch=branch.name, project=branch.project)
-        return await with_attention(status, self._services, files, store.scope, records)
+        if handed and view.result:
+            return attrs.evolve(status, attention=view.result.attention)
+        tasks = self._tasks(root, records, view if handed else None)
+        return await with_attention(status, self._services, files, store.scope, records, tasks)
 
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the latest run's Tasks, held to what was confirmed."""
         root = await self.locate(repo)
         records = await (await self.task_store(root)).confirmation()
-        return records.binding(as_written(self.existing_files(root)))
+        handed = await self.away(root)
+        return self._tasks(root, records, self.view_of(handed) if handed else None)
+
+    def _tasks(self, root: str, records: Confirmation, away: RunView | None) -> Backlog:
+        # A run that has started on a cluster keeps its own `backlog.json`, until it is pulled.
+        started = away is not None and away.started is not None and records.recorded
+        return records.binding(started or as_written(self.existing_files(root)))
 
     async def all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
         """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""

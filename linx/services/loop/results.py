@@ -87,7 +87,8 @@ class Results:
         with contextlib.suppress(LinxError):
             # What is stored was masked then. `with_changes` says so if the keys cannot be had.
             await self._learn_secrets()
-        missing = {} if status.holder else await self._missing(status.repo, deliveries)
+        in_flux = status.holder or status.cluster
+        missing = {} if in_flux else await self._missing(status.repo, deliveries)
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
         repo_id = self._repos.files(status.repo).repo_id
         nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()

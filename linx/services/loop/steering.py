@@ -5,6 +5,7 @@ import contextlib
 import attrs
 
 from linx._util.ids import new_id
+from linx.domain.cluster import HandedRun
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.claims import tried_again
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, is_loop_scope
@@ -78,6 +79,8 @@ class LoopSteering:
         root = (await self._repos.status(repo)).repo
         await self._services.sessions.learn_keys()
         instruction = self._services.secrets.mask_all(instruction)
+        if handed := await self._away_with(root, instruction.task_id):
+            return await self._repos.away_runs().instruct(handed, instruction)
         with contextlib.suppress(NoRun, NotReached):
             async with self._detached.watch(root) as run:
                 if not isinstance(run, Instructed):
@@ -91,6 +94,12 @@ class LoopSteering:
             return await self._undo(root, instruction)
         with self._services.runs.store.lock(root):
             return await self._between_runs(root, instruction)
+
+    async def _away_with(self, root: str, task_id: str | None) -> HandedRun | None:
+        """Return the run on a cluster that has a Task: a Session's, or else the loop's."""
+        away = await self._repos.all_away(root)
+        own = (each for each in away if task_id in self._repos.view_of(each).tasks)
+        return next(own, None) or await self._repos.away(root)
 
     async def _between_runs(self, root: str, instruction: Instruction) -> Receipt:
         name = instruction.task_id or ""

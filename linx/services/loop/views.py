@@ -275,16 +275,45 @@ def read_status(
     )
 
 
+def status_while_away(repo: str, backlog: Backlog, run: RunView) -> Status:
+    """Return how a repo's loop stands while a cluster has its run."""
+    running = [id for id in run.running if id in backlog] if run.is_away else []
+    backlog = backlog.put(
+        *(attrs.evolve(backlog[id], status=TaskStatus.IN_PROGRESS) for id in running)
+    )
+    return Status(
+        state=run.state,
+        summary=backlog.summary,
+        repo=repo,
+        engine=run.started.engine if run.started else "",
+        running=tuple(running),
+        next=next(iter(Selection().ready(backlog)), None),
+        obstacles=tuple(backlog.obstacles()),
+        unverified=tuple(task.id for task in backlog if task.claimed),
+        waiting_until=run.waiting_until if run.is_away else None,
+        stage="task-started" if running else "idle",
+        message=headline(run.error or (run.result.error if run.result else "")),
+        updated_at=run.updated,
+        cluster=run.cluster,
+    )
+
+
 async def with_attention(
-    status: Status, services: RunServices, files: LoopFiles, scope: str, records: Confirmation
+    status: Status,
+    services: RunServices,
+    files: LoopFiles,
+    scope: str,
+    records: Confirmation,
+    backlog: Backlog,
 ) -> Status:
     """Return the status with the latest night's list, be it the loop's or Symphony's."""
     attention = Attention(services.store, services.trees, status.repo, files.repo_id)
     items = await attention.latest(
         scope,
-        records.binding(as_written(files)),
+        backlog,
         status.held if records.issue else None,
-        running=status.holder is not None,
+        # Work that is not pulled yet is not missing.
+        running=bool(status.holder or status.cluster),
     )
     # A manual run leaves no unfinished Issue to say that its gate failed.
     gate_fails = any(item.kind == NoticeKind.GATE_RED for item in items)

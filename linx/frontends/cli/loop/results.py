@@ -26,6 +26,7 @@ from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording.sentences import (
     attention_lines,
+    cluster_in_words,
     counts,
     describe,
     held_up,
@@ -50,6 +51,7 @@ async def status(app: "App", args: Namespace) -> int:
         ("repo", now.project or now.repo),
         ("branch", now.branch),
         ("state", words(f"state.{now.state}")),
+        ("cluster", cluster_in_words(now.cluster, words, command_of(args))),
         ("engine", now.engine),
         ("holder", str(now.holder.pid) if now.holder else ""),
         ("until", local_time(now.waiting_until) if now.waiting_until else ""),
@@ -62,8 +64,23 @@ async def status(app: "App", args: Namespace) -> int:
         ("attention", [line.text for line in attention_lines(now.attention, words)]),
     )
     output.line(facts)
+    await point_to_clusters(app, args, now.repo, only_sessions=True)
     _point_to_branches(app, args, now.repo)
     return 0
+
+
+async def point_to_clusters(
+    app: "App", args: Namespace, repo: str, *, only_sessions: bool = False
+) -> None:
+    """Say how the work of each run that is on a cluster comes into the folder."""
+    words = words_of(args)
+    for handed in await app.loop.repos.all_away(app.loop.repos.resolve(repo)):
+        if handed.session_id:
+            output.notice(words("cluster.session", name=handed.cluster, id=handed.session_id))
+        elif not only_sessions:
+            output.notice(
+                words("cluster.not_pulled", name=handed.cluster, command=command_of(args))
+            )
 
 
 def _point_to_branches(app: "App", args: Namespace, repo: str) -> None:
@@ -112,6 +129,7 @@ async def report(app: "App", args: Namespace) -> int:
         output.line(as_markdown(found, words))
     elif args.html is None:
         output.line(as_text(found, words))
+    await point_to_clusters(app, args, found.repo)
     return 0
 
 
@@ -119,16 +137,20 @@ async def watch(app: "App", args: Namespace) -> int:
     repo, words = repo_of(app, args), words_of(args)
     try:
         async with app.loop.detached.watch(repo) as run:
-            if not shows_dashboard(args):
-                return summarize(await follow_as_lines(run, args), args)
-            from linx.frontends.tui import dashboard
+            if shows_dashboard(args):
+                from linx.frontends.tui import dashboard
 
-            if await dashboard.run(run, words.language, can_leave=True):
-                return summarize(await run.result(), args)
+                if not await dashboard.run(run, words.language, can_leave=True):
+                    say(args, words("watch.left", command=command_of(args)))
+                    return 0
+                result = await run.result()
+            else:
+                result = await follow_as_lines(run, args)
     except NoRun:
         return await _print_status(app, args, repo)
-    say(args, words("watch.left", command=command_of(args)))
-    return 0
+    code = summarize(result, args)
+    await point_to_clusters(app, args, repo)
+    return code
 
 
 async def stop(app: "App", args: Namespace) -> int:
@@ -136,6 +158,7 @@ async def stop(app: "App", args: Namespace) -> int:
     try:
         result = await app.loop.detached.stop(repo)
         summarize(result, args)
+        await point_to_clusters(app, args, repo)
     except NoRun:
         result = None
         say(args, words_of(args)("watch.no_run", repo=repo))

@@ -1,0 +1,194 @@
+"""Following a run on a cluster: its status, events, requests and report, and steering it."""
+
+import asyncio
+import contextlib
+from datetime import UTC, datetime
+
+import pytest
+
+from linx._util.tasks import end
+from linx.domain.approval import Approval, Verdict
+from linx.domain.cluster import HandedRun
+from linx.domain.delivery.result import ClusterState, Ending, RunState
+from linx.domain.delivery.steering import Instruction, TaskAction
+from linx.domain.errors import BadInput, LinxError
+from linx.services.cluster import mirror
+from tests.support.cli import KEY
+from tests.support.cluster import NAME, submit
+from tests.support.loop import LoopProject, do, task, work
+from tests.support.waiting import PATIENCE
+
+
+class Laptop:
+    """A project whose run is on the cluster."""
+
+    def __init__(self, cluster, project, app):
+        self.cluster, self.project, self.app = cluster, project, app
+        self.loop, self.repo, self.events = app.loop, project.repo, []
+
+    def working(self, name="one", toml=""):
+        machine = self.cluster.machine(name, f"{toml}\n{self.project.agent.toml()}")
+        return self.cluster.working(machine)
+
+    async def hand_over(self, **options):
+        self.id = await submit(self.app, self.project, **options)
+        root = str(self.repo)
+        self.handed = HandedRun(
+            id=self.id,
+            created=datetime.now(UTC),
+            cluster=NAME,
+            workspace=root,
+            project=root,
+            pulled_files="",
+        )
+        await self.loop.services.store.put(self.handed)
+
+    async def status(self, condition):
+        async def look():
+            return status if condition(status := await self.loop.status(self.repo)) else None
+
+        return await eventually(look)
+
+    @contextlib.asynccontextmanager
+    async def watching(self):
+        async with self.loop.detached.watch(self.repo) as run:
+            run.subscribe(self.events.append)
+            following = asyncio.create_task(run.result())
+            try:
+                yield run
+            finally:
+                await end([following])
+
+    def seen(self, type):
+        events = (getattr(event, "event", event) for event in self.events)
+        return [event for event in events if event.type == type]
+
+    async def sees(self, type):
+        async def look():
+            return self.seen(type)
+
+        return (await eventually(look))[0]
+
+
+async def eventually(look):
+    async with asyncio.timeout(PATIENCE):
+        while not (found := await look()):
+            await asyncio.sleep(0.05)
+    return found
+
+
+@contextlib.asynccontextmanager
+async def served(app):
+    """Give the inbox, with the clusters followed as `linx web` follows them."""
+    following = asyncio.create_task(app.web.follow_clusters())
+    try:
+        yield app.web.inbox
+    finally:
+        await end([following])
+
+
+@pytest.fixture
+async def laptop(near_cluster, cli):
+    project = LoopProject(cli)
+    near_cluster.join(cli, project.agent.toml()).env["OPENAI_API_KEY"] = KEY
+    async with near_cluster.open(cli) as app:
+        yield Laptop(near_cluster, project, app)
+
+
+async def test_a_run_is_watched_steered_and_reported_as_a_local_one_is(laptop, tmp_path):
+    project, loop, go = laptop.project, laptop.loop, tmp_path / "go"
+    slow = [{"text": "Looking around."}, {"wait_for": str(go)}, *do("a")]
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("a", slow)])
+    await laptop.hand_over()
+
+    async with laptop.working(), laptop.watching() as run:
+        status = await laptop.status(lambda now: now.running)
+        assert (status.state, status.running) == (RunState.RUNNING, ("a",))
+        assert status.cluster.state is ClusterState.WORKING
+        assert status.cluster.workers == (status.cluster.lead,)
+        assert (await laptop.sees("assistant.delta")).text == "Looking around."
+        history = laptop.app.run_history
+        live = await history.open(laptop.id)
+        assert (live.overview.live, live.overview.cluster) == (True, NAME)
+        assert [said.text for said in await history.last_said(live, "a")] == ["Looking around."]
+        steer = Instruction(action=TaskAction.STEER, task_id="b", text=f"Use tabs, and {KEY}.")
+        assert (await loop.steering.instruct(laptop.repo, steer)).during_run
+        with pytest.raises(BadInput, match="nope"):
+            await run.instruct(Instruction(action=TaskAction.SKIP, task_id="nope"))
+        go.touch()
+        result = await run.result()
+
+    assert result.ending is Ending.FINISHED
+    assert "Use tabs" in project.briefs("task")[1]
+    assert KEY not in repr(laptop.cluster.jobs.jobs[laptop.id].sent)
+    assert [event.task_id for event in laptop.seen("task.ended")] == ["a", "b"]
+    assert laptop.events[-1].type == "run.ended"
+    status = await loop.status(laptop.repo)
+    assert (status.state, status.cluster.state) == (RunState.FINISHED, ClusterState.ENDED)
+    assert (status.summary.done, status.held, status.attention) == (2, (), ())
+    report = await loop.results.report(laptop.repo)
+    assert [[c.path for c in entry.work[0].changes] for entry in report.tasks] == [
+        ["a.txt"],
+        ["b.txt"],
+    ]
+    assert [entry.work[0].missing for entry in report.tasks] == [(), ()]
+    said = await laptop.app.sessions.messages(report.tasks[1].work[0].delivery.session_id)
+    assert said[-1].text == "Wrote b.txt."
+    assert not (await history.open(laptop.id)).overview.live
+    assert not (laptop.repo / "a.txt").exists()
+    with pytest.raises(BadInput, match="linx loop pull"):
+        await loop.steering.instruct(laptop.repo, Instruction(action=TaskAction.UNDO, task_id=None))
+
+
+async def test_a_request_gets_one_decision_of_those_from_three_places(laptop, tmp_path):
+    ran = tmp_path / "ran"
+    asks = {"run": f"echo once >> {ran}", "denied": []}
+    laptop.project.script(task("a"), rules=[work("a", [*do("a"), asks])])
+    await laptop.hand_over()
+    elsewhere = laptop.cluster.open(laptop.cluster.machine("spare"))
+
+    async with (
+        laptop.working(),
+        laptop.watching() as run,
+        served(laptop.app) as here,
+        elsewhere as spare,
+        served(spare) as there,
+    ):
+        (item,), (same,) = await eventually(here.waiting), await eventually(there.waiting)
+        id = (await laptop.sees("approval.required")).approval_id
+        assert item == same
+        assert (item.request.id, item.cluster, item.repo) == (id, NAME, str(laptop.repo))
+        assert await laptop.loop.services.store.get(Approval, id) is None
+        allowed, refused, _ = await asyncio.gather(
+            here.decide(id, Verdict.ACCEPT, reason="", widened=(), device="tablet"),
+            there.decide(id, Verdict.DECLINE, reason="No.", widened=(), device="phone"),
+            run.decide(id, Verdict.ACCEPT),
+        )
+        assert await here.waiting() == await there.waiting() == []
+        await run.result()
+        assert (await there.get(id)).request == refused
+        assert await spare.loop.issues(laptop.repo) == []
+
+    assert allowed == refused
+    assert (ran.read_text() if ran.exists() else "") == (
+        "once\n" if allowed.decision.allows else ""
+    )
+    (decided,) = [each for each in laptop.seen("approval.decided") if each.approval_id == id]
+    assert decided.verdict is allowed.decision.verdict
+    assert await laptop.loop.services.store.get(Approval, id) == allowed
+
+
+async def test_with_no_worker_the_status_says_so_and_a_stop_is_kept(laptop, monkeypatch):
+    monkeypatch.setattr(mirror, "_UNLED_SECONDS", 0)
+    laptop.project.script(task("a"), rules=[work("a", [{"hang": True}])])
+    await laptop.hand_over()
+
+    status = await laptop.loop.status(laptop.repo)
+    with pytest.raises(LinxError, match=r"No worker .* is kept.* pull --take"):
+        await laptop.loop.detached.stop(laptop.repo)
+
+    assert status.state is RunState.WAITING_FOR_WORKER
+    assert status.cluster.state is ClusterState.NO_WORKER
+    assert status.summary.total == 1
+    async with laptop.working():
+        await laptop.status(lambda now: now.state is RunState.STOPPED)
