@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import Backends
+    from linx.services.cluster.handover import Handovers
+    from linx.services.cluster.pull import Pulls
     from linx.services.cluster.worker import ClusterWorker
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import ExpandedMessage
@@ -158,6 +160,16 @@ class App:
     def run_history(self) -> "RunHistory":
         """The runs of every repo on this machine."""
         return self._loop.history
+
+    @property
+    def handovers(self) -> "Handovers":
+        """Handing runs to clusters."""
+        return self._loop.handovers
+
+    @property
+    def pulls(self) -> "Pulls":
+        """Bringing them back."""
+        return self._loop.pulls
 
     async def worker(
         self, cluster: str, *, jobs: int, sandbox: bool, say: Callable[..., None] | None = None

@@ -58,7 +58,7 @@ from linx.domain.events import (
     TurnStarted,
     UsageUpdated,
 )
-from linx.domain.loop.events import PlanReady, RunDetached, RunStatus
+from linx.domain.loop.events import PlanReady, RunDetached, RunHandedOver, RunPulled, RunStatus
 
 __all__ = [
     "AgentChanged",
@@ -91,7 +91,9 @@ __all__ = [
     "RunDetached",
     "RunEnded",
     "RunEvent",
+    "RunHandedOver",
     "RunNotice",
+    "RunPulled",
     "RunStarted",
     "RunStatus",
     "SecretaryProposed",

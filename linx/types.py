@@ -87,6 +87,7 @@ from linx.domain.events import EndReason, NoteLevel, PlanEntry, Refusal
 from linx.domain.forge import ForgeError, ForgeKind, ForgeLogin, ForgeUnavailable
 from linx.domain.login import ClientCredentials, Login, LoginMethod
 from linx.domain.loop.discovery import Doc, Docs
+from linx.domain.loop.handover import Destination, Parcel, Pulled, RunAway
 from linx.domain.loop.issue_doc import IssueDoc
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 from linx.domain.loop.pull_request import Feedback, PullRequestPlan
@@ -159,6 +160,7 @@ __all__ = [
     "Decline",
     "Delivery",
     "DeliveryState",
+    "Destination",
     "Diagnosis",
     "Dialogue",
     "Diff",
@@ -214,6 +216,7 @@ __all__ = [
     "Obstacle",
     "Outlook",
     "Page",
+    "Parcel",
     "Part",
     "PartKind",
     "Phase",
@@ -227,6 +230,7 @@ __all__ = [
     "Provider",
     "PullRequestPlan",
     "PullRequestStatus",
+    "Pulled",
     "Question",
     "Receipt",
     "Record",
@@ -240,6 +244,7 @@ __all__ = [
     "ReviewVerdict",
     "Role",
     "Run",
+    "RunAway",
     "RunInProgress",
     "RunOptions",
     "RunOverview",

@@ -107,7 +107,8 @@ class Client:
         """Plan and run a backlog."""
         from linx.api.facades import LoopApi
 
-        return LoopApi(self._app.loop, lambda: self._app.run_history)
+        app = self._app
+        return LoopApi(app.loop, lambda: app.run_history, lambda: app.handovers, lambda: app.pulls)
 
     def session(
         self,

@@ -14,6 +14,7 @@ from linx.domain.delivery.run_view import LoggedEvent, RunOverview, RunRecord
 from linx.domain.delivery.steering import Instruction, Receipt, TaskAction
 from linx.domain.forge import ForgeLogin
 from linx.domain.login import Login
+from linx.domain.loop.handover import Destination, Parcel, Pulled
 from linx.domain.loop.issue_doc import IssueDoc
 from linx.domain.loop.plan import Plan
 from linx.domain.providers import Connection
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import BackendInfo, Backends
+    from linx.services.cluster.handover import Handovers
+    from linx.services.cluster.pull import Pulls
     from linx.services.delivery.run import Run
     from linx.services.forges import Forges
     from linx.services.loop.detached import Detached
@@ -267,8 +270,15 @@ class AccountApi:
 class LoopApi:
     """Plans and runs a backlog."""
 
-    def __init__(self, service: "Loop", history: "Callable[[], RunHistory]") -> None:
+    def __init__(
+        self,
+        service: "Loop",
+        history: "Callable[[], RunHistory]",
+        handovers: "Callable[[], Handovers]",
+        pulls: "Callable[[], Pulls]",
+    ) -> None:
         self._service, self._history = service, history
+        self._handovers, self._pulls = handovers, pulls
 
     @property
     def results(self) -> "Results":
@@ -337,6 +347,32 @@ class LoopApi:
             task_id=task_id,
             allow_high_risk=allow_high_risk,
         )
+
+    async def pack(self, plan: Plan, to: str | Destination) -> Parcel:
+        """Return what `run_on` would send to a cluster and what would stay. Nothing is sent."""
+        return await self._handovers().pack(plan, Destination.of(to))
+
+    async def run_on(self, plan: Plan, to: str | Destination) -> str:
+        """Confirm a plan, and hand it to a cluster of config.toml. Return the run's id.
+
+        The run then needs this process no more. `detached.watch` follows it, and `pull` gets it.
+        """
+        return (await self._handovers().hand_over(plan, Destination.of(to))).id
+
+    async def handoff(self, repo: Folder, to: str | Destination) -> str:
+        """Stop the repo's run here, and have a cluster go on with it. Return the new run's id."""
+        return (await self._handovers().handoff(repo, Destination.of(to))).id
+
+    async def pull(
+        self, repo: Folder, *, take: bool = False, merge: bool = False, abandon: bool = False
+    ) -> Pulled:
+        """Merge what a run on a cluster has accepted so far into the repo, and get its evidence.
+
+        A conflict raises TreeError with nothing written, unless `merge` asks for both sides in the
+        files. `take` first ends the run. `abandon` gives it up without reaching the cluster.
+        """
+        handed = await self._pulls().find(repo)
+        return await self._pulls().pull(handed, take=take, merge=merge, abandon=abandon)
 
     def branch_folder(self, repo: Folder, name: str) -> str:
         """Return what to give the other methods as `repo` for the runs on a branch.

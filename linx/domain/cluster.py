@@ -299,6 +299,8 @@ class HandedRun(Record):
     # The run's files, and its branch's tip, as they were last brought into the folder.
     pulled_files: Snapshot
     pulled_tip: str = ""
+    # The folder's files before and after a pull that may not have written them all.
+    landing: tuple[Snapshot, Snapshot] | None = None
     # It has ended and was pulled, so the repo's loop is this machine's again.
     back: bool = False
 

@@ -23,6 +23,7 @@ from linx.domain.delivery.tree import (
     Rescue,
     Snapshot,
 )
+from linx.ports.contents import Contents
 
 
 class WorkingTree(Protocol):
@@ -121,6 +122,10 @@ class Repository(Checkout, Protocol):
     @property
     def as_branch(self) -> "Branch | None":
         """The same object if this is a branch's folder, and None if it is the user's."""
+
+    @property
+    def contents(self) -> Contents:
+        """What its snapshots and commits hold."""
 
     async def head(self) -> Head:
         """Return the branch and the commit that are checked out now."""

@@ -38,6 +38,8 @@ from linx.wiring.sessions import SessionWiring
 if TYPE_CHECKING:
     from linx.ports.git_clone import GitClone
     from linx.services.cluster.follow import ClusterRuns
+    from linx.services.cluster.handover import Handovers
+    from linx.services.cluster.pull import Pulls
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
     from linx.services.loop.pull_request import PullRequests
@@ -108,6 +110,24 @@ class LoopWiring:
             is_folder=self._folders.is_folder,
             notice=self._core.notice,
         )
+
+    @cached_property
+    def handovers(self) -> "Handovers":
+        from linx.services.cluster.handover import Handovers
+
+        return Handovers(
+            loop=self.loop,
+            link=self.cluster.link,
+            user_files=LocalFolders(self._core.homes.user),
+            learn_secrets=self._learn_secrets,
+        )
+
+    @cached_property
+    def pulls(self) -> "Pulls":
+        from linx.services.cluster.pull import Pulls
+
+        link = self.cluster.link
+        return Pulls(loop=self.loop, link=link, handovers=self.handovers, clone=self._clone)
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony import Symphony
@@ -237,11 +257,11 @@ class LoopWiring:
     def _results(self, loop: Loop) -> "Results":
         from linx.services.loop.results import Results
 
-        async def learn_secrets() -> None:
-            """Read the config and the providers' keys, so that their secrets get masked."""
-            _ = self._core.config, await self._core.providers.status()
+        return Results(loop.repos, loop.services, self._learn_secrets)
 
-        return Results(loop.repos, loop.services, learn_secrets)
+    async def _learn_secrets(self) -> None:
+        """Read the config and the providers' keys, so that their secrets get masked."""
+        _ = self._core.config, await self._core.providers.status()
 
     def _detached(self, loop: Loop) -> "Detached":
         from linx.adapters.detached.background import BackgroundProcesses

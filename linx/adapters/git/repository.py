@@ -39,6 +39,7 @@ from linx.domain.delivery.tree import (
 )
 
 if TYPE_CHECKING:
+    from linx.ports.contents import Contents
     from linx.ports.tree import Branch
 
 _LONGEST_REF_NAME = 200
@@ -227,6 +228,12 @@ class GitRepository(_GitFiles):
             large=tuple(path for each in found for path in each.large),
             unreadable=tuple(path for each in found for path in each.unreadable),
         )
+
+    @property
+    def contents(self) -> "Contents":
+        from linx.adapters.git.contents import GitContents
+
+        return GitContents(self._objects)
 
     @property
     def git_folder(self) -> Path:

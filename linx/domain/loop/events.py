@@ -10,6 +10,7 @@ from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import Status
 from linx.domain.delivery.spending import Engine
 from linx.domain.events import Event
+from linx.domain.loop.handover import Parcel, Pulled
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SetAsideRun
 from linx.domain.loop.pull_request import PullRequestPlan
 
@@ -49,9 +50,11 @@ class PlanReady(Event):
     spent: float = 0
     max_task_minutes: float | None = None
     pull_request: PullRequestPlan | None = None
+    # With `--on`, what would leave this machine.
+    parcel: Parcel | None = None
 
     @classmethod
-    def of(cls, plan: Plan, host: str) -> Self:
+    def of(cls, plan: Plan, host: str, parcel: Parcel | None = None) -> Self:
         return cls(
             repo=plan.repo,
             docs=plan.doc_paths,
@@ -82,6 +85,7 @@ class PlanReady(Event):
             max_cost=plan.options.max_cost,
             spent=plan.spent,
             max_task_minutes=plan.options.max_task_minutes,
+            parcel=parcel,
         )
 
 
@@ -93,6 +97,27 @@ class RunDetached(Event):
 
     pid: int
     log: str
+
+
+@attrs.frozen(kw_only=True)
+class RunHandedOver(Event):
+    """The run is on a cluster, and needs this machine no more."""
+
+    type: ClassVar[Literal["run.handed_over"]] = "run.handed_over"
+
+    run_id: str
+    cluster: str
+
+
+@attrs.frozen(kw_only=True)
+class RunPulled(Pulled, Event):
+    """What came back from the cluster, after `--on` has followed a run to its end."""
+
+    type: ClassVar[Literal["run.pulled"]] = "run.pulled"
+
+    @classmethod
+    def of(cls, pulled: Pulled) -> Self:
+        return cls(**attrs.asdict(pulled, recurse=False))
 
 
 @attrs.frozen(kw_only=True)

@@ -14,7 +14,15 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.presentation import payer
-from linx.presentation.wording import branches, engines, following, run_pages, tables, worker
+from linx.presentation.wording import (
+    branches,
+    engines,
+    following,
+    handover,
+    run_pages,
+    tables,
+    worker,
+)
 
 
 class Language(StrEnum):
@@ -23,7 +31,7 @@ class Language(StrEnum):
 
 
 _PAIRS = tables.WORDS | payer.WORDS | run_pages.WORDS | engines.WORDS | branches.WORDS
-_PAIRS |= worker.WORDS | following.WORDS
+_PAIRS |= worker.WORDS | following.WORDS | handover.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

@@ -1,6 +1,6 @@
 """One cluster, as any machine reaches it: handing a run over, and reading what became of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import attrs
 
@@ -46,10 +46,12 @@ class ClusterLink:
         """Return the remote as a folder's repository reaches it, or else one of linx's own."""
         return self._open_remote(folder)
 
-    async def submit(self, folder: str, first: Entry) -> str:
+    async def submit(
+        self, folder: str, first: Entry, *, pushed: Callable[[], Awaitable[None]] | None = None
+    ) -> str:
         """Push a run's first entry, offer the run to the workers, and return the entry's commit.
 
-        If it fails half-way, calling it again finishes it.
+        If it fails half-way, calling it again finishes it. `pushed` is called in between.
         """
         assert first.handover is not None
         remote, run_id, plan = self.remote(folder), first.handover.run_id, first.handover.plan
@@ -58,6 +60,8 @@ class ClusterLink:
             await remote.push(log_ref(run_id), commit)
         except Overtaken:
             commit = (await self.read(folder, run_id, output=False))[0].commit
+        if pushed:
+            await pushed()
         named = (plan.engine, plan.options.review_engine, plan.options.fallback_engine)
         job = Job(
             id=run_id,

@@ -209,6 +209,12 @@ class TaskStore:
         status = IssueStatus.CLOSED
         await self.put(*(attrs.evolve(i, status=status, closed=now, modified=now) for i in issues))
 
+    async def release_gate(self, *, keep: tuple[str, ...]) -> None:
+        """Stop earlier Issues holding gate commands, which a new plan has taken over or dropped."""
+        for issue in await self.of_all_nights(Issue):
+            if (held := tuple(c for c in issue.held_gate if c in keep)) != issue.held_gate:
+                await self.put(attrs.evolve(issue, held_gate=held))
+
     async def cancel(self, deliveries: Iterable[Delivery], now: datetime) -> None:
         """Cancel Deliveries about files that are gone, so that none proves anything or goes on."""
         await self.put(

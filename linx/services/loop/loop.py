@@ -17,6 +17,7 @@ from linx.domain.delivery.result import Preview, RunResult, Status
 from linx.domain.delivery.run_view import LoggedEvent, RunRecord
 from linx.domain.delivery.tree import Head
 from linx.domain.errors import BadInput
+from linx.domain.loop.handover import RunTerms
 from linx.domain.loop.plan import Plan
 from linx.domain.loop.pull_request import PullRequestPlan
 from linx.ports.backups import Backup, Backups
@@ -139,6 +140,7 @@ class Loop:
                 asked = attrs.evolve(options, branch=pull.branch)
             place = await self.branches.place(given, paths, asked, as_it_is=bool(shown))
             root = await self.repos.locate(place.root)
+            await self.repos.require_here(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self.services.sessions.learn_keys()
@@ -188,8 +190,11 @@ class Loop:
         async def work(controls: Controls) -> RunResult:
             files = self.files(plan.repo)
             await self.setup.issue_docs.guard_tokens(plan.doc_paths)
+            await self.repos.require_here(plan.repo)
             async with self._runs.register(plan.repo, controls):
                 files.init()
+                terms = RunTerms.of(plan, files.repo_id, controls.run.id, self.services.clock.now())
+                await self.services.store.put(terms)
                 if plan.new_project:
                     self._copy_draft(plan, files)
                 return await (await self._runner(plan.repo, controls, files)).confirmed(plan)
@@ -216,6 +221,7 @@ class Loop:
                 raise BadInput("A pull request needs a confirmed plan. Use `plan` and `run`.")
             place = await self.branches.place(self.repos.resolve(repo), None, options)
             root = await self.repos.locate(place.root)
+            await self.repos.require_here(root)
             files = self.repos.existing_files(root)
             require_above_zero("max_tasks", max_tasks)
             usable = await self._options_for_engine(engine, root, place.options)
@@ -331,6 +337,7 @@ class Loop:
         """Start a project anew: back up all but the docs, git's files and the loop's settings."""
         root = self._folders.resolve(repo)
         require_users_folder(self.services, root)
+        await self.repos.require_here(root)
         kept = docs_and_illustrations(self._user_files, PurePath(root), docs)
         with self._runs.store.lock(root):
             await self.forget(root)
@@ -339,6 +346,7 @@ class Loop:
     async def restore(self, repo: str) -> Backup | None:
         """Take a rebuild back. Return the new backup of what that replaced."""
         root = self._folders.resolve(repo)
+        await self.repos.require_here(root)
         with self._runs.store.lock(root):
             replaced = self.setup.backups.restore(root)
             await self.forget(root)

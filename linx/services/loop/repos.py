@@ -16,6 +16,7 @@ from linx.domain.delivery.result import Status
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput
+from linx.domain.loop.handover import RunAway
 from linx.ports.loop_files import LoopFiles, LoopFolders, RunInProgress
 from linx.ports.tree import Branch
 from linx.services.delivery.driver import RunServices
@@ -69,6 +70,11 @@ class LoopRepos:
     async def away(self, root: str) -> HandedRun | None:
         """Return the loop's run that is on a cluster, or has ended there and is not pulled."""
         return next((each for each in await self.all_away(root) if not each.session_id), None)
+
+    async def require_here(self, root: str) -> None:
+        """Raise RunAway if the repo's loop is on a cluster, or is not pulled from there yet."""
+        if handed := await self.away(root):
+            raise RunAway(handed.project, handed.cluster, self._services.trees.branch_of(root))
 
     def view_of(self, handed: HandedRun) -> RunView:
         """Return a run on a cluster as its mirror has it."""

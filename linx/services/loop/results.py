@@ -135,6 +135,7 @@ class Results:
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         """Take the repo's lock, and give its Deliveries to undo or redo."""
         root = (await self._repos.status(repo)).repo
+        await self._repos.require_here(root)
         _, deliveries = await self._repos.all_work(root)
         if not deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")

@@ -75,7 +75,7 @@ class LoopRunner:
         store = scopes.current
         fulfilled = await self._follow_up(plan, store)
         issue = await self._issue(plan, store)
-        await self._release_gate(store, keep=() if issue else plan.gate.commands)
+        await store.release_gate(keep=() if issue else plan.gate.commands)
         spec = RunSpec(
             repo_id=self._files.repo_id,
             workspace=plan.repo,
@@ -335,12 +335,6 @@ class LoopRunner:
             worktree=plan.worktree,
             kept_options=plan.options.kept,
         )
-
-    async def _release_gate(self, store: TaskStore, *, keep: tuple[str, ...]) -> None:
-        """Stop earlier Issues holding gate commands, which this plan has taken over or dropped."""
-        for issue in await store.of_all_nights(Issue):
-            if (held := tuple(c for c in issue.held_gate if c in keep)) != issue.held_gate:
-                await store.put(attrs.evolve(issue, held_gate=held))
 
 
 @attrs.frozen(kw_only=True)

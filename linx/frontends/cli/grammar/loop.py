@@ -78,6 +78,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--hooks": _flag("the same as --commit, with the repo's commit hooks"),
     "--no-hooks": _flag("with --branch, do not run the repo's commit hooks"),
     "--detach": _flag("let the run outlive the terminal"),
+    "--on": _value("CLUSTER", "plan and confirm here, and run on this cluster of config.toml"),
+    "--not-secret": _many("GLOB", "a file that may go to the cluster in spite of its name"),
+    "--take": _flag("end the run there if it is still going"),
+    "--merge": _flag("where your changes conflict, write both sides into the files"),
+    "--abandon": _flag("give the run up without reaching its cluster"),
     "--detached": _flag(argparse.SUPPRESS),
     "--order": _value("JSON", argparse.SUPPRESS),
     "--run-id": _value("ID", "this run instead of the latest"),
@@ -144,7 +149,7 @@ _COMMANDS = {
     _DEFAULT: (
         "loop.run:analyze",
         "plan from the docs, ask once, then work until all is accepted (the default)",
-        f"{_PLACE} {_WORK} {_PLAN}",
+        f"{_PLACE} {_WORK} {_PLAN} --on --not-secret",
     ),
     "status": ("loop.results:status", "say how the loop stands", f"{_PLACE} --engine --json"),
     "next": (
@@ -156,6 +161,16 @@ _COMMANDS = {
     "run-loop": ("loop.run:run_loop", "run a few tasks", f"{_PLACE} {_WORK} --jobs --max-tasks"),
     "watch": ("loop.results:watch", "follow a run and answer it", f"{_PLACE} --plain --json"),
     "stop": ("loop.results:stop", "end a run cleanly", f"{_PLACE} --json"),
+    "handoff": (
+        "loop.cluster:handoff",
+        "move the run under way to a cluster",
+        f"{_PLACE} --jobs --not-secret --yes --json",
+    ),
+    "pull": (
+        "loop.cluster:pull",
+        "bring a run's work and evidence back from its cluster",
+        f"{_PLACE} --take --merge --abandon --run-id --json",
+    ),
     "steer": ("loop.steering:instruct", "tell a task's worker something", f"{_PLACE} --json"),
     "retry": ("loop.steering:instruct", "give a task fresh attempts", f"{_PLACE} --json"),
     "skip": ("loop.steering:instruct", "set a task aside until a retry", f"{_PLACE} --json"),
@@ -268,6 +283,10 @@ def parse(argv: Sequence[str], program: str) -> argparse.Namespace:
         parser.error("choose --sandbox or --no-sandbox, not both")
     if args.hooks and args.no_hooks:
         parser.error("choose --hooks or --no-hooks, not both")
+    if args.not_secret and args.on is None:
+        parser.error("--not-secret is about what goes to a cluster, so it needs --on")
+    if args.take and args.abandon:
+        parser.error("choose --take or --abandon, not both")
     if args.markdown and (args.json or args.html is not None):
         parser.error(f"choose --markdown or {'--json' if args.json else '--html'}, not both")
     if name is None and args.paths:
@@ -304,12 +323,14 @@ def _command_at(first: int, words: Sequence[str]) -> str | None:
         return name
     if name in _TASK_COMMANDS:
         return None
-    if word not in _ALIASES and word != "resume-host":
+    if word not in _ALIASES and word not in ("resume-host", "handoff", "pull"):
         return name
     others = [rest[n] for n in _word_indexes(rest)]
     if name == "run-once" and len(others) == 1:
         # It may be any engine, and only the handler knows those.
         others = []
+    if name == "handoff":
+        others = others[1:]
     fits = all(each in _HOSTS or os.path.exists(os.path.expanduser(each)) for each in others)
     return name if fits and not _options_for_a_request(rest, name) else None
 
@@ -404,6 +425,8 @@ def _describe(parser: argparse.ArgumentParser, name: str) -> None:
         return
     if name == "undo":
         parser.add_argument("task", nargs="?", metavar="TASK", help="by default the latest")
+    if name == "handoff":
+        parser.add_argument("on", metavar="CLUSTER", help="its name in config.toml")
     if name == _DEFAULT:
         about = "an engine first, then the repo, the docs and free text in any order"
         parser.add_argument("paths", nargs="*", metavar="WORD", help=about)

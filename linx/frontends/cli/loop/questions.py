@@ -126,6 +126,11 @@ class Questions:
         question, remedy = self._words("ask.start"), self._words("remedy.start")
         return bool(self._args.yes) or is_yes(await self._ask(question, remedy))
 
+    async def hand_off(self) -> bool:
+        """Ask whether the run may leave this machine, with what was shown."""
+        question, remedy = self._words("ask.hand_off"), self._words("remedy.hand_off")
+        return bool(self._args.yes) or is_yes(await self._ask(question, remedy))
+
     async def _choose_engine(self, repo: str, host: str) -> str:
         offer = await self._setup.engines.offer(repo, host, self._args.model)
         reason = self._words(f"reason.{offer.reason}")

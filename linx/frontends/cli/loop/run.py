@@ -25,6 +25,7 @@ from linx.frontends.cli.loop.arguments import (
     users_repo_of,
     words_of,
 )
+from linx.frontends.cli.loop.cluster import destination_of, run_there
 from linx.frontends.cli.loop.follow import WORK_LEFT, can_answer, follow, follow_as_lines, summarize
 from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.results import next_task
@@ -53,7 +54,11 @@ async def analyze(app: "App", args: Namespace) -> int:
     engine = await questions.engine(named, target.repo.path)
     if engine is None:
         return _declined(args, "cancelled")
-    await _offer_sandbox(app, args, questions, target.repo.path)
+    if args.on is None:
+        await _offer_sandbox(app, args, questions, target.repo.path)
+    else:
+        await app.handovers.check(target.repo.path, destination_of(args))
+        await app.handovers.clear_the_way(_folder_of(app, args, target.repo.path))
     try:
         return await _plan_and_run(app, args, questions, target, engine, request)
     except (RecoveryExhausted, Stopped) as error:
@@ -146,9 +151,10 @@ async def _plan_and_run(
             # The plan has named the branch, which every hint from here on has to name too.
             args.branch = plan.options.branch
             setup.engines.remember(engine, plan.repo)
-        say(args, sheet(plan, target, host, rules, app.sandbox.config(), words))
+        parcel = None if args.on is None else await app.handovers.pack(plan, destination_of(args))
+        say(args, sheet(plan, target, host, rules, app.sandbox.config(), words, parcel))
         if args.json:
-            output.event_line(to_json(PlanReady.of(plan, host)))
+            output.event_line(to_json(PlanReady.of(plan, host, parcel)))
         return plan
 
     plan = await show_plan(fresh=False)
@@ -163,6 +169,8 @@ async def _plan_and_run(
         plan = await show_plan(fresh=True)
     if resolution is Resolution.CANCEL or not await questions.start():
         return _declined(args, "cancelled")
+    if args.on is not None:
+        return await run_there(app, args, plan)
     return await (_detach if args.detach else _run_plan)(app, args, plan)
 
 

@@ -1,6 +1,6 @@
 """The sheet: all that a person agrees to when they start a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from linx._util.text import dollars
@@ -9,6 +9,7 @@ from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import DiscoveredPath, Target
+from linx.domain.loop.handover import Parcel
 from linx.domain.loop.plan import Plan, SetAsideRun
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS, PullRequestPlan
 from linx.frontends.cli.loop.arguments import indented, rows
@@ -36,14 +37,21 @@ def sheet(
     rules: ApprovalsConfig,
     sandbox: SandboxConfig,
     words: Translator,
+    parcel: Parcel | None = None,
 ) -> str:
-    """Format the plan for confirmation. `rules` are the configured ones, beside the plan's own."""
+    """Format the plan for confirmation. `rules` are the configured ones, beside the plan's own.
+
+    With a `parcel` it is for a cluster, where nothing of this machine's folder or sandbox holds.
+    """
+    if parcel:
+        plan, rules = parcel.applied_to(plan), ApprovalsConfig()
     analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
     fit = words(f"sheet.match.{analysis.compatibility}")
     reading = filter(None, (analysis.reading, *analysis.priorities, *analysis.cautions))
     stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _TEMPORARY]
     # With a pull request, a run that has finished is resumed too.
     source = "pull" if plan.pull_request and plan.issue_id else plan.source
+    payers = {} if parcel else plan.payers
     parts = (
         rows(
             words,
@@ -55,9 +63,9 @@ def sheet(
             ("host", host),
             ("engine", plan.engine),
             ("model", plan.model or ""),
-            ("payer", payer(plan.credential, words)),
-            ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, plan, words)),
-            ("fallback", _other_engine("sheet.fallback", plan.fallback, plan, words)),
+            ("payer", words("parcel.pays") if parcel else payer(plan.credential, words)),
+            ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, payers, words)),
+            ("fallback", _other_engine("sheet.fallback", plan.fallback, payers, words)),
             ("source", words(f"sheet.source.{source}")),
         ),
         rows(
@@ -81,11 +89,12 @@ def sheet(
         rows(words, ("pull_request", _pull_request(plan.pull_request, words))),
         rows(
             words,
-            ("limits", _limits(plan, words)),
-            ("boundary", _boundary(plan, rules, words)),
-            ("sandbox", _sandbox(plan, sandbox, words)),
-            ("notes", _notes(plan, words)),
+            ("limits", [*_limits(plan, words), *_jobs(plan, words, here=not parcel)]),
+            ("boundary", _boundary(plan, rules, words, here=not parcel)),
+            ("sandbox", _their_sandbox(plan, words) if parcel else _sandbox(plan, sandbox, words)),
+            ("notes", _notes(plan, words, here=not parcel)),
         ),
+        what_leaves(parcel, words) if parcel else "",
     )
     title = words("sheet.title", project=PurePath(plan.repo).name)
     return "\n\n".join((title, *filter(None, parts))) + "\n"
@@ -101,12 +110,16 @@ def _found(found: DiscoveredPath, words: Translator) -> str:
     )
 
 
-def _other_engine(key: str, engine: Engine | None, plan: Plan, words: Translator) -> str:
+def _other_engine(
+    key: str, engine: Engine | None, payers: Mapping[str, str], words: Translator
+) -> str:
     """Format the reviewer or the fallback, with who pays for it."""
     if engine is None:
         return ""
     text = words(key, engine=engine)
-    return words("sheet.paid_by", text=text, payer=payer(plan.payers[engine.name], words))
+    if engine.name not in payers:
+        return text
+    return words("sheet.paid_by", text=text, payer=payer(payers[engine.name], words))
 
 
 def _branch(plan: Plan, words: Translator) -> str:
@@ -185,10 +198,14 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.own_branch", branch=options.branch)
     if options.hooks:
         yield words("sheet.hooks")
+
+
+def _jobs(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
+    options = plan.options
     if plan.worktree_problem:
         yield words("notice.worktree_unfit", detail=plan.worktree_problem)
-    elif options.jobs > 1 or _in_worktrees(plan):
-        if options.jobs > 1:
+    elif options.jobs > 1 or _in_worktrees(plan) or not here:
+        if options.jobs > 1 and here:
             yield words("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
             yield words("sheet.worktree", command=plan.worktree.command)
@@ -196,7 +213,9 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
             yield words("sheet.copy", globs=", ".join(plan.worktree.copy))
 
 
-def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Iterator[str]:
+def _boundary(
+    plan: Plan, configured: ApprovalsConfig, words: Translator, *, here: bool
+) -> Iterator[str]:
     """Yield the lines that say what workers may do without asking."""
     yield words("sheet.free")
     yield words("sheet.asks.confined" if plan.options.sandbox else "sheet.asks")
@@ -206,7 +225,7 @@ def _boundary(plan: Plan, configured: ApprovalsConfig, words: Translator) -> Ite
     ):
         if rules:
             yield words(key, rules=", ".join(rules))
-    if plan.wait_from_afar:
+    if plan.wait_from_afar and here:
         yield words("sheet.afar", wait=duration(plan.wait_from_afar))
         if _in_worktrees(plan):
             yield words("sheet.afar.parked")
@@ -237,9 +256,38 @@ def _sandbox(plan: Plan, config: SandboxConfig, words: Translator) -> str | list
     ]
 
 
-def _notes(plan: Plan, words: Translator) -> Iterator[str]:
+def _their_sandbox(plan: Plan, words: Translator) -> str:
+    return words("sheet.sandbox.demanded" if plan.options.sandbox else "sheet.sandbox.workers")
+
+
+def what_leaves(parcel: Parcel, words: Translator) -> str:
+    """Format where a run goes, what goes with it, and what stays on this machine."""
+
+    def listed(key: str, names: Sequence[str]) -> list[str]:
+        return [words(f"parcel.{key}", names=some(names, words))] if names else []
+
+    there = [words("parcel.cluster", cluster=parcel.cluster, remote=parcel.remote)]
+    there += listed("workers", parcel.workers) + listed("unfit", parcel.unfit_workers)
+    if parcel.workers == parcel.unfit_workers:
+        there.append(words("parcel.no_worker", cluster=parcel.cluster))
+    there.append(words("parcel.jobs", jobs=parcel.options.jobs))
+    leaves = [words("parcel.files", count=parcel.files), *listed("uncommitted", parcel.uncommitted)]
+    leaves += listed("not_secret", parcel.not_secret) + listed("docs", parcel.docs)
+    leaves += [words("parcel.history")] if parcel.history else []
+    leaves += [words("parcel.terms"), words("parcel.readers")]
+    stays = [words("parcel.never"), *listed("secrets", parcel.secrets_files)]
+    stays += [words("parcel.shallow")] if parcel.shallow else []
+    stays += listed("secret_history", parcel.secrets_in_history) + listed(
+        "left_out", parcel.left_out
+    )
+    return rows(words, ("cluster", there), ("leaves", leaves), ("stays", stays))
+
+
+def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
     if plan.project:
         yield words("note.uncommitted_left_out")
+    elif not here:
+        yield words("note.pull")
     elif not _in_copies(plan):
         yield words("note.ignored_files" if plan.protected else "note.no_git")
         if plan.protected and not _in_worktrees(plan):

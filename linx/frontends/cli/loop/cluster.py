@@ -1,0 +1,110 @@
+"""The commands that move a run between this machine and a cluster: `--on`, `handoff`, `pull`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from linx.domain.delivery.policy import BadLimit, RunOptions
+from linx.domain.delivery.result import NoRun
+from linx.domain.errors import BadInput
+from linx.domain.loop.events import RunHandedOver, RunPulled
+from linx.domain.loop.handover import Destination, Pulled
+from linx.domain.loop.plan import Plan
+from linx.frontends.cli import output
+from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, say, setup_of, words_of
+from linx.frontends.cli.loop.follow import WORK_LEFT, follow_as_lines, shows_dashboard, summarize
+from linx.frontends.cli.loop.questions import Questions
+from linx.frontends.cli.loop.sheet import what_leaves
+from linx.presentation.wording import Translator
+from linx.presentation.wording.sentences import some
+from linx.protocols.codec import to_json
+
+if TYPE_CHECKING:
+    from linx.app import App
+    from linx.domain.cluster import HandedRun
+
+
+def destination_of(args: Namespace) -> Destination:
+    return Destination(cluster=args.on, jobs=args.jobs, not_secret=tuple(args.not_secret))
+
+
+async def run_there(app: "App", args: Namespace, plan: Plan) -> int:
+    """Hand a confirmed plan over. Unless it is detached, follow it to its end and pull it."""
+    handed = await app.handovers.hand_over(plan, destination_of(args), notice=output.notice)
+    _say_handed_over(handed, args)
+    if args.detach:
+        return 0
+    words = words_of(args)
+    try:
+        async with app.loop.detached.watch(plan.repo) as run:
+            if shows_dashboard(args):
+                from linx.frontends.tui import dashboard
+
+                if not await dashboard.run(run, words.language, can_leave=True):
+                    say(args, words("watch.left", command=command_of(args)))
+                    return 0
+            else:
+                await follow_as_lines(run, args)
+    except NoRun:
+        pass  # Another command has pulled it already.
+    pulled = await app.pulls.pull(handed)
+    if args.json:
+        output.event_line(to_json(RunPulled.of(pulled)))
+    return _say_pulled(pulled, args)
+
+
+async def handoff(app: "App", args: Namespace) -> int:
+    try:
+        RunOptions(jobs=1 if args.jobs is None else args.jobs)
+    except BadLimit as error:
+        raise BadInput(f"--jobs {error.problem}") from None
+    repo, to, words = repo_of(app, args), destination_of(args), words_of(args)
+    say(args, what_leaves(await app.handovers.pack_run(repo, to), words) + "\n")
+    if not await Questions(setup_of(app, args), args).hand_off():
+        say(args, words("handoff.cancelled"))
+        return 0
+    _say_handed_over(await app.handovers.handoff(repo, to, notice=output.notice), args)
+    return 0
+
+
+async def pull(app: "App", args: Namespace) -> int:
+    handed = await app.pulls.find(repo_of(app, args), args.run_id)
+    pulled = await app.pulls.pull(handed, take=args.take, merge=args.merge, abandon=args.abandon)
+    if args.json:
+        output.document(to_json(pulled) | {"ok": pulled.ok})
+    return _say_pulled(pulled, args)
+
+
+def _say_handed_over(handed: "HandedRun", args: Namespace) -> None:
+    facts = {"run": handed.id, "cluster": handed.cluster, "command": command_of(args)}
+    say(args, words_of(args)("handover.done", **facts))
+    if args.json:
+        output.event_line(to_json(RunHandedOver(run_id=handed.id, cluster=handed.cluster)))
+
+
+def _say_pulled(pulled: Pulled, args: Namespace) -> int:
+    """Say how the run stands and what has come, and return the exit code."""
+    words = words_of(args)
+    if pulled.result:
+        summarize(pulled.result, args)
+    else:
+        key = "failed" if pulled.error else "given_up" if pulled.back else "goes_on"
+        facts = {"cluster": pulled.cluster, "error": pulled.error, "command": command_of(args)}
+        say(args, words(f"pulled.{key}", **facts), "yellow")
+    say(args, rows(words, ("pulled", _what_came(pulled, words))))
+    if args.branch and pulled.commits:
+        say(args, words("branch.result", branch=args.branch))
+    return 0 if pulled.ok else WORK_LEFT
+
+
+def _what_came(pulled: Pulled, words: Translator) -> Iterator[str]:
+    changed = pulled.changed
+    yield (
+        words("pulled.changed", names=some(changed, words)) if changed else words("pulled.nothing")
+    )
+    if pulled.commits:
+        yield words("pulled.commits", count=pulled.commits)
+    for cause in pulled.not_committed:
+        yield words("pulled.not_committed", cause=cause)
+    if pulled.conflicts:
+        yield words("pulled.conflicts", names=", ".join(pulled.conflicts), ref=pulled.checkpoint)

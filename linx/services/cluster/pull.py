@@ -1,0 +1,325 @@
+"""Pulling a run from its cluster: its accepted work, its commits and its evidence.
+
+The work is merged with what the user has done meanwhile, and no edit of theirs is overwritten.
+Each step is noted in the HandedRun as it is done, so a pull that is cut off can be repeated.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+import attrs
+
+from linx._util.ids import new_id
+from linx.domain.cluster import (
+    AttemptReport,
+    ClusterUnavailable,
+    CommandKind,
+    Entry,
+    HandedRun,
+    JobCommand,
+    JobState,
+    Output,
+    Overtaken,
+    RunCopy,
+    attempt_ref,
+    log_ref,
+)
+from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.events import RunEnded
+from linx.domain.delivery.issue import Delivery, Issue, Task
+from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.tree import Snapshot, TreeError, name_some
+from linx.domain.errors import BadInput, NotFound
+from linx.domain.loop.handover import Pulled
+from linx.domain.record import Record
+from linx.ports.git_clone import GitClone
+from linx.ports.tree import Branch, Repository
+from linx.presentation.commit_message import task_trailer
+from linx.protocols.cluster import decode
+from linx.services.cluster.handover import Handovers
+from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_entry
+from linx.services.loop.loop import Loop
+from linx.services.loop.repos import Folder
+from linx.services.loop.views import StatusWriter, with_statuses
+
+# How long a worker has to end a run in order, before it is taken from that worker.
+STOP_TIME_LIMIT = 30
+
+
+@attrs.frozen(kw_only=True)
+class Pulls:
+    """Brings the runs that were handed to clusters back into their folders."""
+
+    _loop: Loop
+    _link: Callable[[str], ClusterLink]
+    _handovers: Handovers
+    _clone: Callable[[str], GitClone]
+
+    async def find(self, repo: Folder, run_id: str | None = None) -> HandedRun:
+        """Return the repo's run that is away: the loop's, or else the latest of a Session."""
+        store, root = self._loop.services.store, self._loop.repos.resolve(repo)
+        everywhere = await store.recent(HandedRun, status="away")
+        away = [each for each in everywhere if each.workspace == root]
+        if wanted := [each for each in away if run_id in (None, each.id)]:
+            return max(wanted, key=lambda each: (each.session_id is None, each.created))
+        if away:
+            ids = ", ".join(each.id for each in away)
+            raise NotFound(f"The run {run_id} is not away from {root}. These are: {ids}.")
+        is_folder = self._loop.setup.folders.is_folder
+        gone = tuple(each.project for each in everywhere if not is_folder(each.project))
+        hint = f" If this folder was {name_some(gone)}, move it back there first." if gone else ""
+        raise NotFound(f"No run of {root} is on a cluster, so there is nothing to pull.{hint}")
+
+    async def pull(
+        self, handed: HandedRun, *, take: bool = False, merge: bool = False, abandon: bool = False
+    ) -> Pulled:
+        """Bring here what the run has accepted so far. Once it has ended, it is then back.
+
+        Work that conflicts with the user's raises TreeError, with nothing written, unless `merge`
+        asks for both sides in the files. `take` first ends the run. `abandon` does not reach the
+        cluster: it brings what was fetched before, and gives the rest up.
+        """
+        services = self._loop.services
+        # To a run of the loop in this folder, a Session's work is like any edit of the user's.
+        lock = services.runs.store.lock
+        with contextlib.nullcontext() if handed.session_id else lock(handed.workspace):
+            handed = await services.store.get(HandedRun, handed.id) or handed
+            pulled = Pulled(run_id=handed.id, cluster=handed.cluster)
+            if not abandon and await self._never_began(handed):
+                return attrs.evolve(pulled, back=True)
+            if (copy := await self._copy(handed, take=take, abandon=abandon)) is None:
+                await services.store.put(attrs.evolve(handed, back=True))
+                return attrs.evolve(pulled, back=True)
+            repository = await services.trees.repository(handed.workspace)
+            if repository is None:
+                raise TreeError(f"{handed.project} is no longer under git. Put its .git back.")
+            pulled = attrs.evolve(pulled, result=copy.last.result, error=copy.last.error)
+            if branch := repository.as_branch:
+                handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
+            else:
+                await _require_branch(repository, copy)
+                handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
+                handed, pulled = await self._commit(handed, copy, repository, pulled)
+            if copy.ended or abandon:
+                await self._come_back(handed, copy, repository)
+            return attrs.evolve(pulled, back=copy.ended or abandon)
+
+    async def _never_began(self, handed: HandedRun) -> bool:
+        # A run's work is on the remote, so a server that is down must not keep it from coming.
+        with contextlib.suppress(ClusterUnavailable):
+            return await self._handovers.forget_if_never_begun(handed)
+        return False
+
+    async def _copy(self, handed: HandedRun, *, take: bool, abandon: bool) -> RunCopy | None:
+        """Return the run as it stands, with its records stored here. None is a run that is lost."""
+        if abandon:
+            return await self._as_last_fetched(handed)
+        link = self._link(handed.cluster)
+        try:
+            copy = await link.copy(handed.project, handed.id)
+            if take and not copy.ended:
+                copy = await self._take(link, handed)
+            await self._loop.repos.away_runs().catch_up(handed)
+        except (ClusterUnavailable, NotFound) as error:
+            raise type(error)(
+                f"{error}\nIf the run is lost for good, `linx loop pull --abandon` gives it up."
+            ) from error
+        return copy
+
+    async def _as_last_fetched(self, handed: HandedRun) -> RunCopy | None:
+        """Return the run as this repository has it, and store its records."""
+        try:
+            remote = self._link(handed.cluster).remote(handed.project)
+            texts = await remote.read(log_ref(handed.id), ENTRY)
+        except (BadInput, TreeError):
+            return None  # The cluster has gone from config.toml, or the ref from the repository.
+        copy = RunCopy.of((commit, decode(text, Entry)) for commit, text in texts)
+        await remote.restore(copy.checkpoints)
+        await self._loop.services.store.put(*copy.records(Record))
+        return copy
+
+    # Ending it there.
+
+    async def _take(self, link: ClusterLink, handed: HandedRun) -> RunCopy:
+        """End the run: in order if a worker answers, and else by writing its last entry."""
+        with contextlib.suppress(ClusterUnavailable, NotFound, TimeoutError):
+            await link.jobs.send(handed.id, JobCommand(id=new_id(), kind=CommandKind.STOP))
+            if (await link.jobs.status(handed.id)).state is JobState.RUNNING:
+                await asyncio.wait_for(link.jobs.ended(handed.id), STOP_TIME_LIMIT)
+        while not (copy := await link.copy(handed.project, handed.id)).ended:
+            with contextlib.suppress(Overtaken):
+                await self._write_last_entry(link, handed, copy)
+                # Without this, a lead still finds the run ended, and withdraws the attempts.
+                with contextlib.suppress(ClusterUnavailable, NotFound):
+                    for id in (handed.id, *(each.job_id for each in copy.dispatched.values())):
+                        await link.jobs.cancel(id)
+        return copy
+
+    async def _write_last_entry(self, link: ClusterLink, handed: HandedRun, copy: RunCopy) -> None:
+        """End the run's chain, after which no worker can add to it. Keep the attempts' work."""
+        remote, now, last = link.remote(handed.project), self._loop.services.clock.now(), copy.last
+        deliveries, cut_off = {each.id: each for each in copy.records(Delivery)}, []
+        refs = {id: attempt_ref(dispatch.job_id) for id, dispatch in copy.dispatched.items()}
+        for id, ref in refs.items():
+            texts = await remote.read(tip, REPORT) if (tip := await remote.fetch(ref)) else ()
+            results = (decode(text, AttemptReport).result for _, text in reversed(texts))
+            if (work := next(filter(None, results), None)) and id in deliveries:
+                cut = attrs.evolve(deliveries[id], base=work.base, result=work.files)
+                cut_off.append(attrs.evolve(cut, folder="", unjudged=None, modified=now))
+        before = {r.id for r in copy.first.records if isinstance(r, Delivery) and r.accepted}
+        accepted = [d for d in deliveries.values() if d.accepted and d.id not in before]
+        result = RunResult(
+            ending=Ending.STOPPED,
+            issue_id=next((issue.id for issue in reversed(copy.records(Issue))), None),
+            summary=Backlog(copy.records(Task) or copy.handover.plan.backlog).summary,
+            accepted=tuple(each.task_id for each in accepted),
+            strengths={each.task_id: each.strength for each in accepted},
+            usage=last.usage,
+            seconds=last.seconds,
+        )
+        entry = Entry(
+            files=last.files,
+            tip=last.tip,
+            records=tuple(cut_off),
+            dispatched=dict.fromkeys(refs),
+            usage=last.usage,
+            seconds=last.seconds,
+            result=result,
+        )
+        output = Output(events=(RunEnded(result=result, at=now),))
+        commit = await write_entry(remote, entry, output, parent=copy.commit, has_tip=True)
+        await remote.push(log_ref(handed.id), commit, delete=list(refs.values()))
+
+    # Its work.
+
+    async def _into_folder(
+        self, handed: HandedRun, copy: RunCopy, repository: Repository, pulled: Pulled, merge: bool
+    ) -> tuple[HandedRun, Pulled]:
+        await repository.recover()
+        if handed.landing:
+            handed, pulled = await self.land(handed, *handed.landing, pulled, merge=merge)
+        if (files := copy.last.files) == handed.pulled_files:
+            return handed, pulled
+        noted = attrs.evolve(handed, pulled_files=files)
+        return await self.land(noted, handed.pulled_files, files, pulled, merge=merge)
+
+    async def land(
+        self, handed: HandedRun, base: Snapshot, result: Snapshot, pulled: Pulled, *, merge: bool
+    ) -> tuple[HandedRun, Pulled]:
+        """Merge a change into the user's folder. `handed` is stored once that is sure to fit."""
+        store = self._loop.services.store
+        repository = await self._loop.services.trees.repository(handed.workspace)
+        assert repository is not None
+        now = await repository.snapshot()
+        merged = await repository.merge(base=base, result=result, onto=now)
+        if merged.conflicts and not merge:
+            theirs = await repository.keep(f"pull/{handed.id}/theirs", result)
+            raise TreeError(
+                f"Nothing was written, as the run's work conflicts with your changes to "
+                f"{name_some(merged.conflicts, 20)}. Take yours back and pull again, or add "
+                f"--merge to get both sides in those files. The run's files are in {theirs}."
+            )
+        yours = await repository.keep(f"pull/{handed.id}/yours-{now[:6]}", now)
+        await repository.keep(f"pull/{handed.id}/merged", merged.snapshot)
+        # A half-written folder is merged again from here, which the files that are done agree with.
+        await store.put(attrs.evolve(handed, landing=(now, merged.snapshot)))
+        await repository.land(now, merged.snapshot)
+        await store.put(handed := attrs.evolve(handed, landing=None))
+        pulled = pulled.adding(tuple(await repository.changed_paths(now, merged.snapshot)))
+        if merged.conflicts:
+            conflicts = tuple(dict.fromkeys(pulled.conflicts + merged.conflicts))
+            pulled = attrs.evolve(pulled, conflicts=conflicts, checkpoint=yours)
+        return handed, pulled
+
+    async def _commit(
+        self, handed: HandedRun, copy: RunCopy, repository: Repository, pulled: Pulled
+    ) -> tuple[HandedRun, Pulled]:
+        """Make each of the run's commits again, as the user's own and on top of theirs."""
+        if (tip := copy.last.tip) == handed.pulled_tip:
+            return handed, pulled
+        for commit, message in await repository.contents.commits(tip, after=handed.pulled_tip):
+            try:
+                if await repository.commit(handed.pulled_tip, commit, message):
+                    pulled = attrs.evolve(pulled, commits=pulled.commits + 1)
+            except TreeError as error:
+                cause = f"{message.splitlines()[0]}: {error}"
+                pulled = attrs.evolve(pulled, not_committed=(*pulled.not_committed, cause))
+            await self._loop.services.store.put(handed := attrs.evolve(handed, pulled_tip=commit))
+        return handed, pulled
+
+    async def _onto_branch(
+        self, handed: HandedRun, copy: RunCopy, branch: Branch, pulled: Pulled
+    ) -> tuple[HandedRun, Pulled]:
+        """Move the run's branch forward, or merge with the commits that it has got here."""
+        clone, name, theirs = self._clone(handed.project), branch.name, copy.last.tip
+        ours = await clone.tip(name)
+        if not (ours and await clone.contains(ours, theirs)):
+            new = theirs
+            if ours and not await clone.contains(theirs, ours):
+                message = f"Merge the work from {handed.cluster} into {name}"
+                both = await clone.combine(ours, theirs, message)
+                if both.conflicts:
+                    raise TreeError(
+                        f"The run's work conflicts with your commits on {name}, in "
+                        f"{name_some(both.conflicts, 20)}. Run `git merge {theirs[:12]}` on that "
+                        "branch, settle the conflicts, and pull again."
+                    )
+                new = both.commit
+            await clone.move(name, new, old=ours)
+            changed = await branch.changed_paths(ours or handed.pulled_tip, new)
+            commits = await clone.commits(theirs, beyond=ours or handed.pulled_tip)
+            pulled = attrs.evolve(pulled.adding(tuple(changed)), commits=len(commits))
+        await branch.follow()
+        handed = attrs.evolve(handed, pulled_files=copy.last.files, pulled_tip=theirs)
+        await self._loop.services.store.put(handed)
+        return handed, pulled
+
+    # Its end.
+
+    async def _come_back(self, handed: HandedRun, copy: RunCopy, repository: Repository) -> None:
+        """Leave the records and `.helloloop/` as the end of a run here would, and free the loop."""
+        services = self._loop.services
+        if copy.last.tip != copy.first.tip and not repository.as_branch:
+            earlier = {each.commit for each in copy.first.records if isinstance(each, Delivery)}
+            for each in copy.records(Delivery):
+                if each.commit and each.commit not in earlier:
+                    own = await repository.commit_with(task_trailer(each))
+                    await services.store.put(attrs.evolve(each, commit=own))
+        if not handed.session_id:
+            await self._write_views(handed, copy)
+        await services.store.put(attrs.evolve(handed, back=True, modified=services.clock.now()))
+
+    async def _write_views(self, handed: HandedRun, copy: RunCopy) -> None:
+        files, clock = self._loop.files(handed.workspace), self._loop.services.clock
+        store = await self._loop.repos.task_store(handed.workspace)
+        issue, stored = await store.latest_issue(), await store.tasks()
+        known = Backlog(stored[id] for id in (issue.task_ids if issue else ()) if id in stored)
+        planned = copy.handover.plan.backlog
+
+        def up_to_date(written: Backlog) -> Backlog:
+            # A planned Task that the file lacks was taken out by the user, and that edit stands.
+            new = (t for t in known if t.id not in written and not (written and t.id in planned))
+            return with_statuses(written.put(*new), known)
+
+        files.init()
+        # As in a run here, a file that someone has damaged is left for them to repair.
+        with contextlib.suppress(BadInput):
+            files.write_tasks(up_to_date)
+            for task in known:
+                if task.last_failure:
+                    files.mark(task)
+        result = copy.last.result or RunResult(
+            ending=Ending.STOPPED, summary=known.summary, error=copy.last.error
+        )
+        status = StatusWriter(files, copy.handover.plan.engine, clock, known.summary)
+        status.on_event(RunEnded(result=result))
+
+
+async def _require_branch(repository: Repository, copy: RunCopy) -> None:
+    began, now = copy.handover.head.branch, (await repository.head()).branch
+    if began and now != began:
+        raise TreeError(
+            f"The run's work is for the branch {began}, and you are on {now or 'none'}. "
+            f"Run `git switch {began}`, and pull again."
+        )

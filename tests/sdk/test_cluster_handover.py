@@ -1,0 +1,317 @@
+"""Handing a run to a cluster and pulling it back, in this process, with real git and agents."""
+
+import asyncio
+import subprocess
+
+import attrs
+import pytest
+
+from linx.api.client import Client
+from linx.domain.cluster import ClusterUnavailable, HandedRun, log_ref
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import Ending, RunState
+from linx.domain.delivery.tree import TreeError
+from linx.domain.errors import BadInput, NotFound
+from linx.types import Destination, RunAway
+from tests.support.cluster import NAME
+from tests.support.loop import LoopProject, do, task, work
+from tests.support.repos import git, write
+
+KEY = "sk-not-a-real-key-0123456789"
+LINES = "".join(f"line {number}\n" for number in range(12))
+
+
+class Laptop:
+    """A project on a machine that has the cluster's settings."""
+
+    def __init__(self, cluster, project, app):
+        self.cluster, self.project, self.app, self.repo = cluster, project, app, project.repo
+        self.loop = Client(app).loop
+
+    def plan(self, docs="docs", **options):
+        return self.loop.plan(self.repo, docs, engine="fake", options=RunOptions(**options))
+
+    async def hand_over(self, to=NAME, **options):
+        self.id = await self.loop.run_on(await self.plan(**options), to)
+
+    def working(self, **options):
+        machine = self.cluster.machine("worker", self.project.agent.toml())
+        return self.cluster.working(machine, **options)
+
+    async def finish(self):
+        async with self.working():
+            await asyncio.wait_for(self.cluster.jobs.ended(self.id), 60)
+
+    def read(self, name):
+        return (self.repo / name).read_text()
+
+    def commit(self, files, message="Mine"):
+        write(self.repo, files)
+        git(self.repo, "add", "--", *files)
+        git(self.repo, "commit", "-qm", message)
+
+    def on_the_remote(self):
+        """Every byte of every object there."""
+        command = ["git", "cat-file", "--batch-all-objects", "--batch"]
+        return subprocess.run(command, cwd=self.cluster.remote, capture_output=True).stdout
+
+
+@pytest.fixture
+async def laptop(near_cluster, cli):
+    project = LoopProject(cli, {"shared.txt": LINES, ".gitignore": "build/\n"})
+    project.script(task("a"))
+    cli.env["OPENAI_API_KEY"] = KEY
+    rules = '[approvals]\ndeny = ["command:curl"]\n'
+    async with near_cluster.open(near_cluster.join(cli, rules + project.agent.toml())) as app:
+        yield Laptop(near_cluster, project, app)
+
+
+def edits_line(id, number):
+    text = LINES.replace(f"line {number}\n", f"by {id}\n")
+    return work(id, [{"write": "shared.txt", "content": text}, *do(id)])
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
+async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves(laptop):
+    laptop.project.script(task("a"), rules=[edits_line("a", 1)])
+    laptop.commit({"server.key": "tracked-private-words\n"})
+    write(
+        laptop.repo,
+        {"草稿 1.txt": "draft\n", ".env": "X=private-words\n", "build/x": "built-words"},
+    )
+
+    parcel = await laptop.loop.pack(await laptop.plan(), NAME)
+    await laptop.hand_over(gate=("test -f '草稿 1.txt'",))
+    write(laptop.repo, {"shared.txt": LINES.replace("line 10", "mine")})
+    with pytest.raises(RunAway, match="linx loop pull"):
+        await laptop.plan()
+    await laptop.finish()
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert parcel.uncommitted == ("草稿 1.txt",)
+    assert parcel.secrets_files == (".env", "server.key")
+    assert (parcel.history, parcel.secrets_in_history) == (False, ("server.key",))
+    assert parcel.options.deny == ("command:curl",)
+    assert b"draft\n" in (sent := laptop.on_the_remote())
+    assert not [text for text in ("private-words", "built-words", KEY) if text.encode() in sent]
+    assert pulled.ok
+    assert pulled.changed == ("a.txt", "shared.txt")
+    assert laptop.read("shared.txt") == LINES.replace("line 10", "mine").replace(
+        "line 1\n", "by a\n"
+    )
+    assert laptop.read(".env") == "X=private-words\n"
+    assert laptop.read("server.key") == "tracked-private-words\n"
+    assert laptop.project.statuses() == {"a": "done"}
+    assert (await laptop.loop.status(laptop.repo)).state is RunState.FINISHED
+    with pytest.raises(NotFound, match="nothing to pull"):
+        await laptop.loop.pull(laptop.repo)
+    await laptop.loop.undo(laptop.repo, "a")
+    assert laptop.read("shared.txt") == LINES.replace("line 10", "mine")
+
+
+async def test_a_conflict_writes_nothing_until_both_sides_are_asked_for(laptop):
+    laptop.project.script(task("a"), rules=[edits_line("a", 1)])
+    await laptop.hand_over()
+    write(laptop.repo, {"shared.txt": (mine := LINES.replace("line 1\n", "mine\n"))})
+    await laptop.finish()
+
+    git(laptop.repo, "switch", "-qc", "other")
+    with pytest.raises(TreeError, match="git switch"):
+        await laptop.loop.pull(laptop.repo)
+    git(laptop.repo, "switch", "-q", "-")
+    with pytest.raises(TreeError, match=r"conflicts with your changes to shared\.txt"):
+        await laptop.loop.pull(laptop.repo)
+    assert laptop.read("shared.txt") == mine
+    assert not (laptop.repo / "a.txt").exists()
+    pulled = await laptop.loop.pull(laptop.repo, merge=True)
+
+    assert (pulled.back, pulled.ok, pulled.conflicts) == (True, False, ("shared.txt",))
+    assert "mine\n=======\nby a\n" in laptop.read("shared.txt")
+    assert git(laptop.repo, "show", f"{pulled.checkpoint}:shared.txt") == mine.strip()
+
+
+async def test_a_pull_that_could_not_write_is_finished_by_the_next(laptop):
+    steps = [{"write": "notes", "content": "theirs\n"}, *do("a")]
+    laptop.project.script(task("a"), rules=[work("a", steps)])
+    await laptop.hand_over()
+    await laptop.finish()
+    write(laptop.repo, {"notes": "mine, and ignored\n", ".git/info/exclude": "notes\n"})
+
+    with pytest.raises(TreeError, match="overwrite your edits to notes"):
+        await laptop.loop.pull(laptop.repo)
+    # As a kill would leave it: one file written, and the other not.
+    (laptop.repo / "notes").unlink()
+    write(laptop.repo, {"a.txt": "a\n"})
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert pulled.ok
+    assert laptop.read("notes") == "theirs\n"
+
+
+async def test_commits_come_back_as_the_users_own_on_top_of_theirs(laptop):
+    laptop.project.script(task("a"), task("b", dependsOn=["a"]))
+    await laptop.hand_over(commit=True)
+    laptop.commit({"mine.txt": "mine\n"})
+    write(laptop.repo, {"shared.txt": "not committed\n"})
+    await laptop.finish()
+
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert pulled.commits == 2
+    assert git(laptop.repo, "log", "-3", "--format=%s").split("\n") == [
+        "Write b",
+        "Write a",
+        "Mine",
+    ]
+    assert "worker" not in git(laptop.repo, "log", "--format=%an %cn")
+    assert git(laptop.repo, "status", "--short", "-uno").strip() == "M shared.txt"
+    commits = [each.commit for each in await laptop.loop.deliveries(laptop.repo)]
+    assert commits == git(laptop.repo, "rev-parse", "HEAD~", "HEAD").split()
+
+
+async def test_a_branch_is_moved_and_merged_with_commits_that_it_got_here(laptop):
+    write(laptop.repo, {"docs/plan.md": "# Plan\n\nNot committed.\n"})
+    await laptop.hand_over(branch="night")
+    git(laptop.repo, "switch", "-q", "night")
+    laptop.commit({"mine.txt": "mine\n"})
+    await laptop.finish()
+    folder = laptop.loop.branch_folder(laptop.repo, "night")
+
+    with pytest.raises(TreeError, match="checked out"):
+        await laptop.loop.pull(folder)
+    git(laptop.repo, "switch", "-q", "-")
+    pulled = await laptop.loop.pull(folder)
+
+    assert (pulled.ok, pulled.commits, pulled.changed) == (True, 1, ("a.txt",))
+    assert "Not committed." in laptop.project.briefs("final")[0]
+    assert git(laptop.repo, "diff", "--name-only", "HEAD", "night").split() == ["a.txt", "mine.txt"]
+    assert not (laptop.repo / "a.txt").exists()
+    assert (await laptop.loop.status(folder)).state is RunState.FINISHED
+
+
+async def test_a_run_under_way_moves_with_its_half_done_work_and_its_options(laptop):
+    project = laptop.project
+    half = [{"write": "half.txt", "content": "half\n"}, {"sleep": 60}]
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("b", half, do("b"))])
+    write(laptop.repo, {".env": "X=private-words\n"})
+    run = laptop.loop.run(await laptop.plan(deny=("command:wget",), max_minutes=30))
+    await until((laptop.repo / "half.txt").exists)
+
+    laptop.id = await laptop.loop.handoff(laptop.repo, NAME)
+
+    assert (await run).ending is Ending.STOPPED
+    assert not (laptop.repo / "half.txt").exists()
+    options = (await laptop.app._cluster.link(NAME).copy(None, laptop.id)).handover.plan.options
+    assert options.deny == ("command:curl", "command:wget")
+    assert 25 < options.max_minutes < 30
+    await laptop.finish()
+    pulled = await laptop.loop.pull(laptop.repo)
+    assert pulled.ok
+    assert pulled.changed == ("b.txt", "half.txt")
+    assert project.calls("task") == ["a", "b", "b"]
+    assert len(await laptop.loop.issues(laptop.repo)) == 1
+    assert b"private-words" not in laptop.on_the_remote()
+    assert laptop.read(".env") == "X=private-words\n"
+
+
+@pytest.mark.parametrize("worker_is_up", [True, False])
+async def test_a_run_that_is_taken_back_goes_on_here(laptop, worker_is_up):
+    project = laptop.project
+    half = [{"write": "half.txt", "content": "half\n"}, {"sleep": 60}]
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("b", half, do("b"))])
+    await laptop.hand_over()
+
+    async with laptop.working():
+        await until(lambda: list(laptop.cluster.folder.rglob("half.txt")))
+        early = await laptop.loop.pull(laptop.repo)
+        taken = await laptop.loop.pull(laptop.repo, take=True) if worker_is_up else None
+    taken = taken or await laptop.loop.pull(laptop.repo, take=True)
+    result = await laptop.loop.run(await laptop.plan())
+
+    assert (early.back, early.ok, early.changed) == (False, False, ("a.txt",))
+    assert (taken.back, taken.result.ending, taken.changed) == (True, Ending.STOPPED, ())
+    assert taken.result.accepted == ("a",)
+    assert result.ok
+    assert project.calls("task") == ["a", "b", "b"]
+    assert laptop.read("half.txt") == "half\n"
+
+
+async def test_a_hand_over_that_no_worker_was_offered_is_forgotten(laptop, monkeypatch):
+    async def unreachable(job):
+        raise ClusterUnavailable("The server is down.")
+
+    with monkeypatch.context() as patch, pytest.raises(ClusterUnavailable, match="may or may not"):
+        patch.setattr(laptop.cluster.jobs, "start", unreachable)
+        await laptop.hand_over()
+    [handed] = await laptop.app.loop.services.store.recent(HandedRun)
+    assert log_ref(handed.id) in git(laptop.cluster.remote, "for-each-ref")
+
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert (pulled.back, pulled.ok) == (True, False)
+    assert git(laptop.cluster.remote, "for-each-ref") == ""
+    assert (await laptop.plan()).source == "saved"
+
+
+async def test_a_run_whose_remote_is_lost_can_be_given_up(laptop):
+    await laptop.hand_over()
+    laptop.cluster.remote.rename(laptop.cluster.folder / "gone")
+
+    with pytest.raises(ClusterUnavailable, match="--abandon"):
+        await laptop.loop.pull(laptop.repo, take=True)
+    pulled = await laptop.loop.pull(laptop.repo, abandon=True)
+
+    assert (pulled.back, pulled.ok) == (True, False)
+    assert (await laptop.loop.run(await laptop.plan())).ok
+
+
+async def test_what_must_not_leave_is_refused_before_anything_is_sent(laptop):
+    repo, plan = laptop.repo, await laptop.plan()
+
+    async def refusal(plan=plan, to=NAME, **options):
+        with pytest.raises(BadInput) as caught:
+            asked = attrs.evolve(plan, options=attrs.evolve(plan.options, **options))
+            await laptop.loop.run_on(asked, to)
+        return str(caught.value)
+
+    assert "has no cluster work (it has home)" in await refusal(to="work")
+    assert "a rule of this run holds one of your keys" in await refusal(allow=(f"command:x {KEY}",))
+    laptop.commit({"settings.py": f"KEY = {KEY!r}\n"})
+    assert "keys or passwords is in settings.py" in await refusal()
+    laptop.commit({"settings.py": "KEY = None\n", "tests/certs/a.pem": "for tests\n"})
+    assert "secrets in settings.py, tests/certs/a.pem" in await refusal(commit=True)
+    let_go = Destination(cluster=NAME, not_secret=("tests/certs/",))
+    assert "secrets in settings.py. " in await refusal(to=let_go, commit=True)
+    write(repo, {"build/plan.md": "# Plan\n"})
+    assert "git ignores the doc build/plan.md" in await refusal(await laptop.plan("build/plan.md"))
+    write(repo, {".gitattributes": "shared.txt filter=crypt\n"})
+    git(repo, "config", "filter.crypt.clean", "tr a-z n-za-m")
+    assert "git stores shared.txt through a filter" in await refusal()
+    (repo / ".git").rename(repo.parent / "no-git")
+    assert "git init" in await refusal()
+    assert laptop.on_the_remote() == b""
+
+
+async def test_the_parcel_names_the_workers_and_hides_the_remotes_password(laptop, tmp_path):
+    write(tmp_path, {"outside/plan.md": "# Plan\n", "outside/screen.png": "picture"})
+    plan = await laptop.plan(tmp_path / "outside")
+    link = laptop.app._cluster.link(NAME)
+    link.config = attrs.evolve(link.config, git="https://me:hunter2@example.invalid/runs.git")
+
+    async with laptop.working(jobs=3):
+        parcel = await laptop.loop.pack(plan, NAME)
+        one = await laptop.loop.pack(plan, Destination(cluster=NAME, jobs=1))
+        other = await laptop.loop.pack(attrs.evolve(plan, engine="absent"), NAME)
+
+    assert parcel.remote == "https://example.invalid/runs.git"
+    assert (len(parcel.workers), parcel.unfit_workers) == (1, ())
+    assert (parcel.options.jobs, one.options.jobs) == (3, 1)
+    assert other.unfit_workers == parcel.workers
+    assert parcel.history
+    assert parcel.docs == (f"{tmp_path}/outside/plan.md",)
+    assert parcel.left_out == (f"{tmp_path}/outside/screen.png",)
