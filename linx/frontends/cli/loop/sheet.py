@@ -1,6 +1,6 @@
 """The sheet: all that a person agrees to when they start a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from linx._util.text import dollars
@@ -13,6 +13,7 @@ from linx.domain.loop.handover import Parcel
 from linx.domain.loop.plan import Plan, SetAsideRun
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS, PullRequestPlan
 from linx.frontends.cli.loop.arguments import indented, rows
+from linx.presentation.parcel import parcel_lists
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     because,
@@ -262,25 +263,7 @@ def _their_sandbox(plan: Plan, words: Translator) -> str:
 
 def what_leaves(parcel: Parcel, words: Translator) -> str:
     """Format where a run goes, what goes with it, and what stays on this machine."""
-
-    def listed(key: str, names: Sequence[str]) -> list[str]:
-        return [words(f"parcel.{key}", names=some(names, words))] if names else []
-
-    there = [words("parcel.cluster", cluster=parcel.cluster, remote=parcel.remote)]
-    there += listed("workers", parcel.workers) + listed("unfit", parcel.unfit_workers)
-    if parcel.workers == parcel.unfit_workers:
-        there.append(words("parcel.no_worker", cluster=parcel.cluster))
-    there.append(words("parcel.jobs", jobs=parcel.options.jobs))
-    leaves = [words("parcel.files", count=parcel.files), *listed("uncommitted", parcel.uncommitted)]
-    leaves += listed("not_secret", parcel.not_secret) + listed("docs", parcel.docs)
-    leaves += [words("parcel.history")] if parcel.history else []
-    leaves += [words("parcel.terms"), words("parcel.readers")]
-    stays = [words("parcel.never"), *listed("secrets", parcel.secrets_files)]
-    stays += [words("parcel.shallow")] if parcel.shallow else []
-    stays += listed("secret_history", parcel.secrets_in_history) + listed(
-        "left_out", parcel.left_out
-    )
-    return rows(words, ("cluster", there), ("leaves", leaves), ("stays", stays))
+    return rows(words, *parcel_lists(parcel, words).items())
 
 
 def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
