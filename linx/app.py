@@ -70,7 +70,7 @@ class App:
     """The services of one person's linx, and the use cases that only a front-end has."""
 
     def __init__(self, core: CoreWiring) -> None:
-        self._core, self._sessions = core, SessionWiring(core)
+        self._core, self._sessions = core, SessionWiring(core, lambda: self._loop.handoffs)
 
     @functools.cached_property
     def _loop(self) -> "LoopWiring":

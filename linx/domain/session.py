@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.approval import Mode
 from linx.domain.record import Record
-from linx.domain.thread import SECRETARY_CHAT
+from linx.domain.thread import SECRETARY_CHAT, Attachment
 from linx.domain.usage import ContextUse
 from linx.domain.usage import Usage as Usage
 
@@ -102,6 +102,24 @@ class SessionRecord(Record):
             symphony=False,
             notes={**self.notes, "agents": agents},
         )
+
+
+@attrs.frozen(kw_only=True)
+class Handoff(Record):
+    """Marks a Session whose work has gone to a cluster. It has its id, and is never synced."""
+
+    kind: ClassVar[str] = "handoff"
+
+    cluster: str
+    # The scope of its run's records, which is also that run's repo id.
+    scope: str
+    # What the person said last, which is not in the Thread yet.
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    # The runs that the Session went on in before. Any other of its runs is this Handoff's.
+    earlier_runs: tuple[str, ...] = ()
 
 
 def chat_of(backend: str) -> str:

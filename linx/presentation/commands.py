@@ -54,6 +54,12 @@ COMMANDS = (
     SlashCommand("session", "", "Show the backend, model, credential, folder, tokens and cost"),
     SlashCommand("auto", "on|off|status|TEXT", "Let the Secretary answer requests and carry on"),
     SlashCommand("symphony", "[on|off|status]", "Let the Secretary hand objectives to workers"),
+    SlashCommand(
+        "handoff",
+        "NAME [TEXT]",
+        "Go on on a cluster; --resume brings the work back",
+        yields_in_scripts=True,
+    ),
     SlashCommand("rewind", "[TURNS]", "Take back the last turns. Files stay as they are"),
     SlashCommand("undo", "", "Take back the last turn's file changes", yields_in_scripts=True),
     SlashCommand("redo", "", "Bring back what /undo took back", yields_in_scripts=True),

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from linx.domain.loop.handover import Parcel
+from linx.domain.loop.plan import Plan
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import some
 
@@ -41,3 +44,25 @@ def parcel_lists(parcel: Parcel, words: Translator) -> dict[str, list[str]]:
             *listed("left_out", parcel.left_out),
         ],
     }
+
+
+def handoff_sheet(plan: Plan, parcel: Parcel, words: Translator) -> str:
+    """Format what `/handoff` would send, and on what terms the agent goes on."""
+    # The usual line about secrets files names an option that only the loop has.
+    lists = parcel_lists(attrs.evolve(parcel, secrets_files=()), words)
+    agent = f"{plan.engine} ({plan.model})" if plan.model else plan.engine
+    lists["cluster"][-1] = words("away.work", agent=agent)
+    if plan.gate.commands:
+        lists["cluster"].append(words("away.gate", commands="; ".join(plan.gate.commands)))
+    if plan.worktree.command:
+        lists["cluster"].append(words("away.setup", command=plan.worktree.command))
+    lists["leaves"][lists["leaves"].index(words("parcel.terms"))] = words("away.conversation")
+    if parcel.secrets_files:
+        lists["stays"].append(words("away.secrets", names=some(parcel.secrets_files, words)))
+    lists["stays"].append(words("away.settings"))
+    lines = []
+    for key, items in lists.items():
+        lines.append(words("row", label=words(f"label.{key}"), text="").rstrip())
+        # Indented, so that a file's name or a command cannot pass for a line of the sheet.
+        lines += ["  - " + "\n    ".join(item.splitlines()) for item in items]
+    return "\n".join(lines)

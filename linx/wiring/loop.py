@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from linx.services.cluster.follow import ClusterRuns
     from linx.services.cluster.handover import Handovers
     from linx.services.cluster.pull import Pulls
+    from linx.services.cluster.session import SessionHandoffs
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
     from linx.services.loop.pull_request import PullRequests
@@ -128,6 +129,19 @@ class LoopWiring:
 
         link = self.cluster.link
         return Pulls(loop=self.loop, link=link, handovers=self.handovers, clone=self._clone)
+
+    @cached_property
+    def handoffs(self) -> "SessionHandoffs":
+        from linx.presentation.wording import Translator
+        from linx.services.cluster.session import SessionHandoffs
+
+        return SessionHandoffs(
+            loop=self.loop,
+            handovers=self.handovers,
+            pulls=self.pulls,
+            notice=self._core.notice,
+            words=Translator(self._core.language),
+        )
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":
         from linx.services.symphony import Symphony

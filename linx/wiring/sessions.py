@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.approval.path import ApprovalPath
+    from linx.services.cluster.session import SessionHandoffs
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import MessageExpander
     from linx.services.conversation.first_run import FirstRun
@@ -40,8 +41,8 @@ if TYPE_CHECKING:
 class SessionWiring:
     """The parts that run a turn or decide a request."""
 
-    def __init__(self, core: CoreWiring) -> None:
-        self._core = core
+    def __init__(self, core: CoreWiring, handoffs: "Callable[[], SessionHandoffs]") -> None:
+        self._core, self._handoffs = core, handoffs
 
     read_attachment = staticmethod(read_attachment)
 
@@ -146,6 +147,7 @@ class SessionWiring:
             config=lambda: core.config,
             existing_folder=existing_folder,
             fetch=core.account.fetch,
+            bring_back=lambda record, handoff: self._handoffs().bring_back(record, handoff),
         )
 
     def _checkpoint_store(self, record: SessionRecord) -> "CheckpointStore":
@@ -226,6 +228,7 @@ class SessionWiring:
             models=lambda: core.models,
             expander=self.expander,
             queue_store=self._queue_store,
+            handoffs=self._handoffs,
             describe_sandbox=lambda: core.sandbox.describe(),
             run_command=_run_slash_command,
             offer_agent=_offer_another_agent,

@@ -32,7 +32,7 @@ from linx.protocols.codec import to_json
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 # The editor has its own way to do each of these, and would not learn that they were done.
-_EDITOR_COMMANDS = ("new", "use", "threads", "queue", "hotkeys", "exit")
+_EDITOR_COMMANDS = ("new", "use", "threads", "queue", "hotkeys", "handoff", "exit")
 
 
 class EditorSession:

@@ -20,6 +20,7 @@ from linx.presentation.wording import (
     following,
     handover,
     run_pages,
+    session_handoff,
     tables,
     worker,
 )
@@ -31,7 +32,7 @@ class Language(StrEnum):
 
 
 _PAIRS = tables.WORDS | payer.WORDS | run_pages.WORDS | engines.WORDS | branches.WORDS
-_PAIRS |= worker.WORDS | following.WORDS | handover.WORDS
+_PAIRS |= worker.WORDS | following.WORDS | handover.WORDS | session_handoff.WORDS
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},

@@ -201,7 +201,7 @@ def attachment_block(attachment: Attachment, capabilities: Json, backend: str) -
     return {"type": "resource", "resource": resource}
 
 
-def primer(record: SessionRecord, history: Sequence[Message]) -> str:
+def primer(record: SessionRecord, history: Sequence[Message], preface: str = _PRIMER) -> str:
     """Return what a fresh session has to be told: the system text and the conversation so far.
 
     That begins at the last compaction. Of a long history the newest part is kept, after the
@@ -221,7 +221,7 @@ def primer(record: SessionRecord, history: Sequence[Message]) -> str:
             opening = record.notes["summary"] if has_summary else _entry(history[0])
             kept += ["[The earlier part is left out.]", both_ends(opening, _OPENING_LIMIT)]
             break
-    told = "\n".join([_PRIMER, "<conversation>", *reversed(kept), "</conversation>"])
+    told = "\n".join([preface, "<conversation>", *reversed(kept), "</conversation>"])
     return "\n\n".join(filter(None, [record.system, told if kept else ""]))
 
 

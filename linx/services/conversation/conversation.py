@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
     from linx.services.backends import Backends
+    from linx.services.cluster.session import SessionHandoffs
     from linx.services.conversation.expansion import MessageExpander
     from linx.services.models import Models
     from linx.services.providers import Providers
@@ -98,6 +99,7 @@ class ConversationParts:
     models: Callable[[], "Models"]
     expander: Callable[[Session, SessionOptions], "MessageExpander"]
     queue_store: Callable[[], QueueStore]
+    handoffs: Callable[[], "SessionHandoffs"]
     # Runs one of linx's slash commands, given its name and argument.
     run_command: Callable[["Conversation", str, str], Awaitable[None]]
     # Offers the other agents, and returns whether the person took one.

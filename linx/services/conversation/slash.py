@@ -18,7 +18,7 @@ from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import slash_replies as replies
 from linx.presentation.commands import find_command
-from linx.services.conversation import controls, file_commands, mcp
+from linx.services.conversation import controls, file_commands, handoff, mcp
 from linx.services.conversation.conversation import Conversation
 from linx.services.session.sessions import Sessions
 
@@ -275,6 +275,7 @@ HANDLERS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     "session": _session,
     "auto": _auto,
     "symphony": _symphony,
+    "handoff": handoff.command,
     "rewind": _rewind,
     "undo": file_commands.undo,
     "redo": file_commands.redo,

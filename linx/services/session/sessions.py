@@ -12,7 +12,7 @@ from linx.domain.approval import Mode
 from linx.domain.config import Config
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.providers import Credential
-from linx.domain.session import BUILT_IN, SessionRecord, SessionStatus, chat_of
+from linx.domain.session import BUILT_IN, Handoff, SessionRecord, SessionStatus, chat_of
 from linx.domain.thread import Message, active_branch
 from linx.ports.agent import Agent
 from linx.ports.pod import LocalStore
@@ -43,6 +43,8 @@ class Sessions:
     _existing_folder: Callable[[Folder | None], str]
     # Brings the Solid Pod's list of Threads here, or one Thread whole.
     _fetch: Callable[[str | None], Awaitable[None]]
+    # Ends the absence of a Session that was handed to a cluster, or raises why it cannot.
+    _bring_back: Callable[[SessionRecord, Handoff], Awaitable[None]]
     _open: list[Session] = attrs.field(factory=list, init=False)
 
     @contextlib.asynccontextmanager
@@ -61,7 +63,7 @@ class Sessions:
             record, history = draft or self.draft(options), []
             stored = record
         else:
-            record = self._resumed(stored := await self.get(options.resume), options)
+            record = self._resumed(stored := await self._here(options.resume), options)
             history = await self.messages(record.id)
         if options.agent.tools:
             # Only the caller's own "no" lets a Session out of the sandbox.
@@ -185,6 +187,21 @@ class Sessions:
             for session in self._open:
                 if not session.closed:
                     stack.push_async_callback(session.close)
+
+    async def _here(self, id: str) -> SessionRecord:
+        """Return a Session to resume, with what it did on a cluster if it was handed to one."""
+        record = await self.get(id)
+        if await self._store.get(Handoff, record.id) is None:
+            return record
+        # Owning the journal keeps out a process that is sending it, or bringing it back too.
+        journal = self._parts.journals.open(record, shared=False)
+        try:
+            if handoff := await self._store.get(Handoff, record.id):
+                await self._fetch(record.id)
+                await self._bring_back(await self.get(record.id), handoff)
+        finally:
+            journal.close(discard=True)
+        return await self.get(record.id)
 
     async def _recent(
         self, backend: str | None, cwd: Folder | None, limit: int
