@@ -4,64 +4,16 @@ import asyncio
 
 import pytest
 
-from linx._util.ids import new_id
-from linx.domain.cluster import JobCommand, JobState, RunCopy
-from linx.domain.delivery.issue import Delivery
+from linx.domain.approval import Approval, Verdict
+from linx.domain.cluster import CommandKind
 from linx.domain.delivery.result import Ending
+from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.thread import Message
-from tests.support.cluster import NAME, submit
-from tests.support.loop import LoopProject, task
+from tests.support.cli import KEY
+from tests.support.far_runs import Far
+from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.repos import git, write
-
-
-class Far:
-    """A project on a laptop, and its one run on the cluster."""
-
-    def __init__(self, cluster, project, app):
-        self.cluster, self.project, self.app = cluster, project, app
-        self.link = app._cluster.link(NAME)
-
-    def working(self, name, toml="", **options):
-        machine = self.cluster.machine(name, f"{toml}\n{self.project.agent.toml()}")
-        return self.cluster.working(machine, **options)
-
-    async def submit(self, **options):
-        self.id = await submit(self.app, self.project, **options)
-
-    async def send(self, kind, **fields):
-        await self.link.jobs.send(self.id, command := JobCommand(id=new_id(), kind=kind, **fields))
-        return command.id
-
-    async def read(self):
-        steps = await self.link.read(str(self.project.repo), self.id)
-        self.copy = RunCopy.of((step.commit, step.entry) for step in steps)
-        self.events = [event for step in steps for event in step.output.events]
-        self.records = [record for step in steps for record in step.output.records]
-        self.deliveries = {each.task_id: each for each in self.copy.records(Delivery)}
-        return self
-
-    async def until(self, condition):
-        async with asyncio.timeout(60):
-            while not (found := condition(await self.read())):
-                assert not self.copy.ended, self.copy.last
-                await asyncio.sleep(0.2)
-        return found
-
-    async def result(self):
-        async with asyncio.timeout(90):
-            while (status := await self.link.jobs.status(self.id)).state is not JobState.DONE:
-                assert "Unexpected" not in status.problem
-                await asyncio.sleep(0.1)
-        await self.read()
-        assert not self.copy.last.error
-        return self.copy.last.result
-
-    def file(self, name):
-        return git(self.project.repo, "show", f"{self.copy.last.files}:{name}")
-
-    def seen(self, type):
-        events = (getattr(event, "event", event) for event in self.events)
-        return [event for event in events if event.type == type]
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -92,3 +44,141 @@ async def test_two_workers_take_a_run_to_its_end(far):
     assert [event.type for event in far.events][-1] == "run.ended"
     assert git(far.cluster.remote, "for-each-ref", "--format=%(refname)").endswith(f"{far.id}/log")
     assert not (project.repo / "a.txt").exists()
+
+
+def held(folder, id):
+    """The steps of a Task that leave half of its work, and wait for the file `go`."""
+    half = {"write": f"{id}-half.txt", "content": "half"}
+    return [half, {"touch": str(folder / id)}, {"wait_for": str(folder / "go")}, *do(id)]
+
+
+async def test_a_drained_lead_leaves_the_run_to_another_which_repeats_nothing(far, tmp_path):
+    project = far.project
+    tasks = task("a"), task("b", dependsOn=["a"])
+    project.script(*tasks, rules=[work("b", held(tmp_path, "b"))])
+    await far.submit(commit=True)
+
+    async with far.working("one") as one:
+        await until((tmp_path / "b").exists)
+        draining = asyncio.create_task(one.drain())
+        async with far.working("two"):
+            await far.until(lambda far: len(far.seen("task.started")) == 3)
+            (tmp_path / "go").touch()
+            await draining
+            result = await far.result()
+
+    assert (result.ending, result.accepted) == (Ending.FINISHED, ("a", "b"))
+    assert project.calls("task") == ["a", "b"]
+    assert [each.spent for each in far.deliveries.values()] == [1, 1]
+    assert len(far.seen("turn.ended")) == 5
+    authors = git(project.repo, "log", "--format=%an", far.copy.last.tip)
+    assert authors.split() == ["two", "one", "Owner"]
+
+
+async def test_a_worker_that_is_ended_hands_its_attempt_on_with_the_work_so_far(far, tmp_path):
+    project = far.project
+    project.script(task("a"), rules=[work("a", held(tmp_path, "a"), do("a"))])
+    await far.submit()
+
+    async with far.working("one"):
+        await until((tmp_path / "a").exists)
+    async with far.working("two"):
+        result = await far.result()
+
+    assert result.ok
+    assert far.file("a-half.txt") == "half"
+    assert far.deliveries["a"].spent == 1
+    assert [run.passed for run in far.deliveries["a"].before] == [False]
+    assert "interrupted" in project.briefs("task")[1]
+
+
+async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_path):
+    project = far.project
+    rules = [work("a", held(tmp_path, "a"), do("a")), work("b", [*do("b"), {"hang": True}])]
+    project.script(task("a"), task("b", dependsOn=["a"]), rules=rules)
+    steer = Instruction(action=TaskAction.STEER, task_id="a", text="Keep it short.")
+    await far.submit()
+
+    async with far.working("one"):
+        await until((tmp_path / "a").exists)
+        id = await far.send(CommandKind.INSTRUCT, instruction=steer)
+        reply = await far.until(lambda far: far.copy.replies.get(id))
+        (tmp_path / "go").touch()
+        await far.until(lambda far: any("Wrote b" in e.text for e in far.seen("assistant.delta")))
+        await far.send(CommandKind.STOP)
+        result = await far.result()
+
+    assert reply.receipt.next == "after_turn"
+    assert "Keep it short." in project.briefs("task")[1]
+    assert len(far.deliveries["a"].attempts) == 1
+    assert (result.ending, result.accepted) == (Ending.STOPPED, ("a",))
+    assert far.deliveries["b"].open
+    assert git(project.repo, "show", f"{far.deliveries['b'].result}:b.txt") == "b"
+
+
+async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far):
+    project, asked = far.project, "git push nowhere || touch asked.txt"
+    steps = [{"run": "touch denied.txt", "denied": [{"run": asked}, *do("a")]}]
+    project.script(task("a"), rules=[work("a", steps, do("a"))])
+    await far.submit(allow=("command:touch *",))
+
+    async with far.working("one", '[approvals]\ndeny = ["command:touch denied.txt"]'):
+        (request,) = await far.until(
+            lambda far: [r for r in far.records if isinstance(r, Approval) and not r.decision]
+        )
+        ids = [
+            await far.send(CommandKind.DECIDE, request_id=request.id, verdict=verdict)
+            for verdict in (Verdict.ACCEPT, Verdict.DECLINE)
+        ]
+        result = await far.result()
+
+    assert request.origin.run_id == far.id
+    assert [far.copy.replies[id].standing.status for id in ids] == ["approved", "approved"]
+    assert [refusal.message for refusal in result.refusals] == ["touch denied.txt"]
+    names = git(project.repo, "ls-tree", "--name-only", far.copy.last.files).split()
+    assert names == ["a.txt", "asked.txt", "docs"]
+
+
+async def test_a_worker_takes_no_job_for_an_engine_that_it_lacks(far):
+    far.project.script(task("a"))
+    await far.submit()
+
+    async with far.cluster.working(far.cluster.machine("other", far.project.agent.toml("other"))):
+        problem = await until(lambda: far.cluster.jobs.jobs[far.id].problem)
+
+    assert problem.endswith("does not have fake.")
+    assert (await far.read()).copy.last.lead == ""
+
+
+async def test_a_usage_limit_is_waited_out_and_a_workers_key_stays_with_it(far):
+    project, machine = far.project, far.machine("one")
+    machine.env["SOME_API_KEY"] = KEY
+    leak = [{"write": "leak.txt", "content": KEY}, *do("a"), {"text": f"The key is {KEY}."}]
+    project.script(task("a"), rules=[work("a", [{"error": "429 rate limit"}], leak, do("a"))])
+    await far.submit()
+
+    async with far.cluster.working(machine):
+        result = await far.result()
+
+    assert result.ok
+    assert [event.failure_class for event in far.seen("wait.started")] == ["rate_limit"]
+    assert [each.fault for each in far.deliveries["a"].attempts] == ["would_not_land", None]
+    everything = git(far.cluster.remote, "cat-file", "--batch-all-objects", "--batch-check")
+    blobs = [line.split()[0] for line in everything.split("\n") if " blob " in line]
+    stored = git(far.cluster.remote, "show", *blobs)
+    assert "The key is" in stored
+    assert KEY not in stored
+
+
+async def test_a_run_on_a_branch_gets_its_commits_and_what_the_closing_analysis_finds(far):
+    project, late = far.project, task("late")
+    rules = [answers("final", analysis(late), analysis()), work("late", do("late"))]
+    project.script(task("a"), rules=[*rules, answers("review", verdict(late), task="late")])
+    await far.submit(branch="night")
+
+    async with far.working("one"):
+        result = await far.result()
+
+    assert (result.ending, result.attention) == (Ending.FINISHED, ())
+    added = git(project.repo, "log", "--format=", "--name-only", f"main..{far.copy.last.tip}")
+    assert added.split() == ["late.txt", "a.txt"]

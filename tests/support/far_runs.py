@@ -1,0 +1,59 @@
+"""A run on a cluster, seen through the cluster's link alone."""
+
+import asyncio
+
+from linx._util.ids import new_id
+from linx.domain.cluster import JobCommand, RunCopy
+from linx.domain.delivery.issue import Delivery
+from tests.support.cluster import NAME, submit
+from tests.support.repos import git
+
+
+class Far:
+    """A project on a laptop, and its one run on the cluster."""
+
+    def __init__(self, cluster, project, app):
+        self.cluster, self.project, self.app = cluster, project, app
+        self.link = app._cluster.link(NAME)
+
+    def machine(self, name, toml=""):
+        return self.cluster.machine(name, f"{toml}\n{self.project.agent.toml()}")
+
+    def working(self, name, toml="", **options):
+        return self.cluster.working(self.machine(name, toml), **options)
+
+    async def submit(self, **options):
+        self.id = await submit(self.app, self.project, **options)
+
+    async def send(self, kind, **fields):
+        await self.link.jobs.send(self.id, command := JobCommand(id=new_id(), kind=kind, **fields))
+        return command.id
+
+    async def read(self):
+        steps = await self.link.read(str(self.project.repo), self.id)
+        self.copy = RunCopy.of((step.commit, step.entry) for step in steps)
+        self.events = [event for step in steps for event in step.output.events]
+        self.records = [record for step in steps for record in step.output.records]
+        self.deliveries = {each.task_id: each for each in self.copy.records(Delivery)}
+        return self
+
+    async def until(self, condition, seconds=60):
+        async with asyncio.timeout(seconds):
+            while not (found := condition(await self.read())):
+                assert not self.copy.ended, self.copy.last
+                await asyncio.sleep(0.2)
+        return found
+
+    async def result(self, seconds=90):
+        async with asyncio.timeout(seconds):
+            await self.link.jobs.ended(self.id)
+        await self.read()
+        assert not self.copy.last.error
+        return self.copy.last.result
+
+    def file(self, name):
+        return git(self.project.repo, "show", f"{self.copy.last.files}:{name}")
+
+    def seen(self, type):
+        events = (getattr(event, "event", event) for event in self.events)
+        return [event for event in events if event.type == type]
