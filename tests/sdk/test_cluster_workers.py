@@ -75,6 +75,27 @@ async def test_a_drained_lead_leaves_the_run_to_another_which_repeats_nothing(fa
     assert authors.split() == ["two", "one", "Owner"]
 
 
+async def test_a_conflict_with_what_an_earlier_lead_landed_costs_no_attempt(far, tmp_path):
+    project = far.project
+    a, b = ([{"write": "both.txt", "content": text}] for text in ("a\n", "b\n"))
+    mended = [{"write": "both.txt", "content": "a\nb\n"}, {"text": "Merged."}]
+    rules = [work("a", a + do("a")), work("b", b + held(tmp_path, "b"), mended)]
+    project.script(task("a"), task("b"), rules=rules)
+    await far.submit(jobs=2)
+
+    async with far.working("one", jobs=2) as one:
+        await far.until(lambda far: far.seen("task.ended") and (tmp_path / "b").exists())
+        draining = asyncio.create_task(one.drain())
+        (tmp_path / "go").touch()
+        await draining
+    async with far.working("two"):
+        assert (await far.result()).ok
+
+    attempts = far.deliveries["b"].attempts
+    assert [(each.fault, each.counts) for each in attempts] == [("conflict", False), (None, True)]
+    assert far.file("both.txt") == "a\nb"
+
+
 async def test_a_worker_that_is_ended_hands_its_attempt_on_with_the_work_so_far(far, tmp_path):
     project = far.project
     project.script(task("a"), rules=[work("a", held(tmp_path, "a"), do("a"))])

@@ -54,9 +54,7 @@ class Night(Far):
         assert sorted(landed.split()) == sorted(f"{id}.txt" for id in ids)
         assert sorted(each.task_id for each in self.copy.records(Delivery)) == sorted(ids)
         assert {len(each.attempts) for each in self.deliveries.values()} == {1}
-        assert sorted(event.task_id for event in self.seen("task.ended")) == sorted(
-            {event.task_id for event in self.seen("task.ended")}
-        )
+        assert sorted(event.task_id for event in self.seen("task.ended")) == sorted(ids)
         assert len(self.seen("run.ended")) == 1
         return Counter(self.project.calls("task"))
 

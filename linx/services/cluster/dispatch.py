@@ -62,6 +62,9 @@ class RunChain(Protocol):
     def is_left(self) -> bool:
         """Whether this worker no longer leads. The run's attempts then go on for the next."""
 
+    async def save(self) -> None:
+        """Wait until all so far is on the remote."""
+
     async def give_out(self, dispatch: Dispatch) -> str:
         """Put a Dispatch on the remote, and return the commit at which its chain begins."""
 
@@ -137,6 +140,9 @@ class Dispatcher:
             if away.result and away.judged:
                 return away.result
             # The server no longer has the job, which is no fault of the Task's.
+
+    async def save(self) -> None:
+        await self._chain.save()
 
     def send(self, command: JobCommand) -> None:
         """Pass a command on: to the attempt whose request it is about, or else to each."""

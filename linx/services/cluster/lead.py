@@ -26,7 +26,7 @@ from linx.domain.cluster import (
 )
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.events import RunEnded, RunEvent, TaskParked, WorkerEvent
-from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.issue import Delivery, Issue, IssueStatus
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.steering import RunOver
 from linx.domain.errors import LinxError, NotFound
@@ -263,6 +263,9 @@ class RunLead:
         )
         return self._dispatcher
 
+    async def save(self) -> None:
+        await self._chain.save()
+
     async def give_out(self, dispatch: Dispatch) -> str:
         self.take_back(id := dispatch.order.delivery_id or "")
         self.dispatched[id] = self._unsaved.dispatched[id] = dispatch
@@ -316,11 +319,13 @@ class RunLead:
                     unsaved.records.pop(key := (record.kind, record.id), None)
                     unsaved.deleted.pop(key, None)
                     into[key] = record
-            ended = [each.id for each in put if isinstance(each, Delivery) and not each.open]
-            for id in ended:
-                self.take_back(id)
-        if ended:
-            # Nobody hears that a Task is accepted, and nothing is published, before that lasts.
+            for record in put:
+                if isinstance(record, Delivery) and not record.open:
+                    self.take_back(record.id)
+        if any(
+            isinstance(each, Issue) and each.status is not IssueStatus.IN_PROGRESS for each in put
+        ):
+            # Or a notification might tell of an end that cannot be pulled yet.
             await self._chain.save()
 
     async def _next_commit(self, parent: str) -> NextCommit | None:

@@ -50,7 +50,7 @@ from linx.services.delivery.landing import Landing, LandingFailure
 from linx.services.delivery.proof import Proof, Prover
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
-from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.workspace import LandedChange, Workspace
 from linx.services.delivery.worktrees import InWorktree, SetupFailed, Worktrees
 
 # More work would not help with these.
@@ -71,6 +71,9 @@ class Elsewhere(Protocol):
         self, order: WorkOrder, keep: Callable[[WorkResult], Awaitable[None]]
     ) -> WorkResult:
         """Return the attempt, judged. However this ends, `keep` is first given the work so far."""
+
+    async def save(self) -> None:
+        """Wait until all that the run has stored would outlast the loss of this machine."""
 
 
 @attrs.define
@@ -266,6 +269,10 @@ class DeliveryPath:
 
         async def keep(result: WorkResult) -> None:
             assert isinstance(folder, InWorktree)
+            if result.base != progress.base:
+                # The attempt began under an earlier run, which landed these meanwhile.
+                landed = (d for d in self._backlog.accepted() if d.ended > result.attempt.started)
+                folder.missed = [LandedChange.of(delivery, ()) for delivery in landed]
             await folder.tree.reset(result.files, untouched=True)
             await self._take(progress, result)
             worked = result.attempt if result.attempt.session_id else None
@@ -369,6 +376,9 @@ class DeliveryPath:
         await self._backlog.conclude(delivery)
         summary = self._backlog.tasks.summary
         self._controls.emit(TaskEnded(task_id=delivery.task_id, delivery=delivery, summary=summary))
+        if self._elsewhere and not delivery.open:
+            # Or a pull request might get a commit that the run's next machine does not know.
+            await self._elsewhere.save()
 
     # Interruptions, and what the next run does with the Deliveries that they leave open.
 

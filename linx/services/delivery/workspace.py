@@ -25,6 +25,15 @@ class LandedChange:
     title: str = ""
     paths: frozenset[str]
 
+    @classmethod
+    def of(cls, delivery: Delivery, paths: Iterable[str]) -> "LandedChange":
+        return cls(
+            task_id=delivery.task_id,
+            title=delivery.title,
+            checks=delivery.checks,
+            paths=frozenset(paths),
+        )
+
 
 class Workspace:
     """The user's folder, or with `on_branch`, the branch's folder that stands in for it.
@@ -152,14 +161,7 @@ class Workspace:
 
     async def _note_landed(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
         self._expected = self._expected and await self.rebased(base, result, self._expected)
-        self.changes.append(
-            LandedChange(
-                task_id=delivery.task_id,
-                title=delivery.title,
-                checks=delivery.checks,
-                paths=frozenset(await self.tree.changed_paths(base, result)),
-            )
-        )
+        self.changes.append(LandedChange.of(delivery, await self.tree.changed_paths(base, result)))
 
     def _tell_what_is_unprotected(self) -> None:
         left_out = self.tree.left_out

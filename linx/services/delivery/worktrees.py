@@ -29,7 +29,7 @@ from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
 from linx.services.delivery.folders import with_work
 from linx.services.delivery.run import Controls
-from linx.services.delivery.workspace import Workspace
+from linx.services.delivery.workspace import LandedChange, Workspace
 
 
 class InWorktree:
@@ -47,6 +47,8 @@ class InWorktree:
         self.tree = self.checkout = tree
         # How many of the workspace's changes the files here include.
         self.seen = seen
+        # Changes from before those, which work that was brought here does not include either.
+        self.missed: list[LandedChange] = []
         # The checks of the Tasks that landed while this one was at work.
         self.neighbour_checks: dict[str, None] = {}
         self.start, self._task = start, task
