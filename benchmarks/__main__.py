@@ -19,6 +19,7 @@ AREAS = (
     "sandbox",
     "solid",
     "web",
+    "cluster",
 )
 PAGE = ROOT / "docs" / "performance.md"
 

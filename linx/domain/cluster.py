@@ -121,6 +121,17 @@ class CommandReply:
 
 
 @attrs.frozen(kw_only=True)
+class Output:
+    """What goes with an entry or a report for those who follow the run. The run needs none of it.
+
+    `records` are the workers' Sessions, Threads and Messages, and their Approvals and Questions.
+    """
+
+    events: tuple[RunEvent, ...] = ()
+    records: tuple[Record, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class Entry:
     """One step of a run: what has changed since the entry before it."""
 
@@ -144,20 +155,11 @@ class Entry:
     seconds: float = 0
     # The worker that leads the run.
     lead: str = ""
+    # What the next lead sends first, to end the requests and waits that this one has open.
+    if_lost: Output = Output()
     # The last has one of these: how the run ended, or the error that ended it.
     result: RunResult | None = None
     error: str = ""
-
-
-@attrs.frozen(kw_only=True)
-class Output:
-    """What goes with an entry or a report for those who follow the run. The run needs none of it.
-
-    `records` are the workers' Sessions, Threads and Messages, and their Approvals and Questions.
-    """
-
-    events: tuple[RunEvent, ...] = ()
-    records: tuple[Record, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

@@ -7,11 +7,14 @@ import pytest
 from linx.domain.approval import Approval, Verdict
 from linx.domain.cluster import CommandKind
 from linx.domain.delivery.result import Ending
+from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.thread import Message
+from tests.support import github
 from tests.support.cli import KEY
 from tests.support.far_runs import Far
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
+from tests.support.pull_requests import ForgeProject
 from tests.support.repos import git, write
 from tests.support.waiting import until
 
@@ -25,7 +28,8 @@ async def far(near_cluster, cli):
 
 async def test_two_workers_take_a_run_to_its_end(far):
     project = far.project
-    project.script(task("a"), task("b"), task("c", dependsOn=["a", "b"]))
+    chatty = work("a", [{"chunks": 500}, *do("a")])
+    project.script(task("a"), task("b"), task("c", dependsOn=["a", "b"]), rules=[chatty])
     write(project.repo, {"draft.txt": "not committed\n"})
     await far.submit(jobs=2, gate=("test -f draft.txt",))
 
@@ -41,6 +45,7 @@ async def test_two_workers_take_a_run_to_its_end(far):
     assert {each.workspace for each in far.deliveries.values()} == {str(project.repo)}
     said = [r.text for r in far.records if isinstance(r, Message)]
     assert "Wrote c.txt." in said
+    assert len(far.seen("assistant.delta")) < 50
     assert [event.type for event in far.events][-1] == "run.ended"
     assert git(far.cluster.remote, "for-each-ref", "--format=%(refname)").endswith(f"{far.id}/log")
     assert not (project.repo / "a.txt").exists()
@@ -160,6 +165,19 @@ async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far
     assert names == ["a.txt", "asked.txt", "docs"]
 
 
+async def test_a_request_of_a_lead_that_left_is_closed_and_asked_again(far):
+    far.project.script(task("a"))
+    await far.submit(gate=("git push nowhere || true",))
+
+    async with far.working("one"):
+        (first,) = await far.until(lambda far: RunView.of(far.events).requests)
+    async with far.working("two"):
+        await far.until(lambda far: len(far.seen("approval.required")) == 2)
+
+    (waiting,) = RunView.of(far.events).requests
+    assert waiting != first
+
+
 async def test_a_worker_takes_no_job_for_an_engine_that_it_lacks(far):
     far.project.script(task("a"))
     await far.submit()
@@ -203,3 +221,22 @@ async def test_a_run_on_a_branch_gets_its_commits_and_what_the_closing_analysis_
     assert (result.ending, result.attention) == (Ending.FINISHED, ())
     added = git(project.repo, "log", "--format=", "--name-only", f"main..{far.copy.last.tip}")
     assert added.split() == ["late.txt", "a.txt"]
+
+
+async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, cli, tmp_path):
+    with github.running(tmp_path / "forge") as server:
+        project = await ForgeProject(cli, server).connect()
+        async with near_cluster.open(near_cluster.join(cli, project.agent.toml())) as app:
+            far = Far(near_cluster, project, app)
+            await far.submit(pull_request=True)
+            async with near_cluster.open(machine := far.machine("one")) as there:
+                await there.forges.connect(server.url, kind="github", token=server.token)
+
+            async with near_cluster.working(machine):
+                result = await far.result()
+
+        assert (result.ending, result.pull_request.state) == (Ending.FINISHED, "open")
+        assert project.pushed() == far.copy.last.tip
+        assert project.files() == {"a.txt"}
+        assert "Every task is proven" in project.pull["body"]
+        assert ".cache" not in project.pull["body"]

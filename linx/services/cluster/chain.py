@@ -3,15 +3,31 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from datetime import datetime
 from typing import TypeVar
 
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.approval import Approval, Audit, Question
+from linx.domain.approval import Approval, Audit, Decider, Question, Verdict
 from linx.domain.cluster import ClusterUnavailable, Output
-from linx.domain.delivery.events import RunEvent, WorkerEvent
+from linx.domain.delivery.events import (
+    Phase,
+    RunEvent,
+    TaskParked,
+    WaitEnded,
+    WaitStarted,
+    WorkerEvent,
+)
 from linx.domain.delivery.run_view import request_id
+from linx.domain.events import (
+    ApprovalDecided,
+    AssistantDelta,
+    InputAnswered,
+    SessionEvent,
+    ThoughtDelta,
+    ToolUpdate,
+)
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import Message, ThreadRecord
@@ -19,10 +35,12 @@ from linx.ports.cluster import Assignment, RunRemote
 from linx.services.cluster.checkout import WorkerServices
 
 T = TypeVar("T")
+_Delta = AssistantDelta | ThoughtDelta
 
 # What nobody waits for is pushed this often.
 _PUSH_SECONDS = 3
 _LONGEST_PAUSE = 10
+_WORKER_LEFT = "Its worker left the run."
 
 
 async def patiently(worker: WorkerServices, call: Callable[[], Awaitable[T]]) -> T:
@@ -105,6 +123,37 @@ class ChainWriter:
         self._assignment.report(step.commit)
 
 
+@attrs.define
+class Unsettled:
+    """The requests and the waits for an engine that are open on one worker."""
+
+    requests: dict[str, Approval | Question] = attrs.field(factory=dict)
+    _waits: set[str] = attrs.field(factory=set)
+
+    def see(self, output: Output) -> None:
+        for record in output.records:
+            if isinstance(record, Approval | Question):
+                self.requests.pop(record.id, None)
+                self.requests |= {record.id: record} if record.status == "pending" else {}
+        for event in output.events:
+            if isinstance(event, WaitStarted):
+                self._waits.add(event.engine)
+            elif isinstance(event, WaitEnded):
+                self._waits.discard(event.engine)
+
+    def closing(self, now: datetime) -> Output:
+        """Return what ends them all for those who follow the run, once that worker has left."""
+        closed = [each.closed(Decider.NOBODY, now, _WORKER_LEFT) for each in self.requests.values()]
+        events: list[RunEvent] = [WaitEnded(at=now, engine=engine) for engine in self._waits]
+        for request in closed:
+            id, event = (request.origin and request.origin.task_id) or None, _unanswered(request)
+            events += [
+                WorkerEvent(at=now, task_id=id, phase=Phase.TASK, session_id="", event=event),
+                TaskParked(at=now, task_id=id, parked=False),
+            ]
+        return Output(events=tuple(events), records=tuple(closed))
+
+
 class OutputCollector:
     """Gathers a job's events, and the records of the Sessions and requests that they tell of."""
 
@@ -116,11 +165,17 @@ class OutputCollector:
         self._changed_requests: set[str] = set()
         # Those that were made on this machine. A command can settle no other of its requests.
         self.requests: set[str] = set()
+        self.unsettled = Unsettled()
 
     def add(self, event: RunEvent, *, here: bool = True) -> None:
         """Add an event. One that did not happen `here` has its records added by `add_records`."""
-        self._events.append(event)
-        if here and isinstance(event, WorkerEvent):
+        if self._events and (both := _as_one(self._events[-1], event)):
+            self._events[-1] = both
+        else:
+            self._events.append(event)
+        if here and isinstance(event, WaitStarted | WaitEnded):
+            self.unsettled.see(Output(events=(event,)))
+        elif here and isinstance(event, WorkerEvent):
             self._sessions |= {event.session_id} - {""}
             if id := request_id(event.event):
                 self.requests.add(id)
@@ -135,8 +190,9 @@ class OutputCollector:
         changed, self._events, self._records = self._changed_requests, [], []
         self._changed_requests = set()
         for id in changed:
-            request = await store.get(Approval, id) or await store.get(Question, id)
-            records += [request] if request else []
+            if request := await store.get(Approval, id) or await store.get(Question, id):
+                records.append(request)
+                self.unsettled.see(Output(records=(self._secrets.mask_all(request),)))
         for id in list(self._sessions):
             session = await store.get(SessionRecord, id)
             if session and session.status is not SessionStatus.ACTIVE:
@@ -145,3 +201,31 @@ class OutputCollector:
                 for cls in (Message, Approval, Question, Audit):
                     records += await store.list(cls, thread_id=id)
         return self._secrets.mask_all(Output(events=tuple(events), records=tuple(records)))
+
+
+def _as_one(earlier: RunEvent, later: RunEvent) -> RunEvent | None:
+    """Return one event that says as much as two in a row. An agent sends one for each token."""
+    if not (isinstance(earlier, WorkerEvent) and isinstance(later, WorkerEvent)):
+        return None
+    first, second = earlier.event, later.event
+    if earlier.session_id != later.session_id or type(first) is not type(second):
+        return None
+    if isinstance(first, _Delta) and isinstance(second, _Delta):
+        return attrs.evolve(later, event=type(first)(first.text + second.text))
+    if isinstance(first, ToolUpdate) and isinstance(second, ToolUpdate) and first.id == second.id:
+        return later
+    return None
+
+
+def _unanswered(request: Approval | Question) -> SessionEvent:
+    """Return the event that tells of a request which nobody settled."""
+    if isinstance(request, Question):
+        return InputAnswered(question_id=request.id, content=None, by=Decider.NOBODY)
+    return ApprovalDecided(
+        approval_id=request.id,
+        message=request.request.subject,
+        verdict=Verdict.DECLINE,
+        by=Decider.NOBODY,
+        reason=_WORKER_LEFT,
+        remote=False,
+    )

@@ -10,7 +10,7 @@ import attrs
 
 from linx._util.ids import new_id, short_id
 from linx._util.tasks import end
-from linx.domain.approval import Approval, Decider, Question
+from linx.domain.approval import Approval, Question
 from linx.domain.cluster import (
     AttemptReport,
     CommandKind,
@@ -22,21 +22,12 @@ from linx.domain.cluster import (
     Output,
     attempt_ref,
 )
-from linx.domain.delivery.events import (
-    Phase,
-    RunEvent,
-    TaskParked,
-    WaitEnded,
-    WaitStarted,
-    WorkerEvent,
-)
 from linx.domain.delivery.spending import charged
 from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
-from linx.domain.events import ApprovalDecided, InputAnswered, SessionEvent
 from linx.protocols.cluster import decode, read_failure
-from linx.services.cluster.chain import patiently
+from linx.services.cluster.chain import Unsettled, patiently
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
 from linx.services.cluster.link import OUTPUT, REPORT
 from linx.services.delivery.agent_runner import AgentRunner, Tally
@@ -45,7 +36,6 @@ from linx.services.delivery.run import Controls
 _LOOK_SECONDS = 1
 # How long an attempt that is withdrawn has to report the work so far.
 _PARTING_SECONDS = 30
-_WORKER_LEFT = "Its worker left the Task."
 
 
 class RunChain(Protocol):
@@ -88,9 +78,7 @@ class _Away:
     failure: LinxError | None = None
     used: Tally = attrs.field(factory=Tally)
     heard: tuple[str, ...] = ()
-    requests: dict[str, Approval | Question] = attrs.field(factory=dict)
-    # The engines that its worker waits for.
-    waits: set[str] = attrs.field(factory=set)
+    unsettled: Unsettled = attrs.field(factory=Unsettled)
     outbox: asyncio.Queue[JobCommand] = attrs.field(factory=asyncio.Queue)
 
     @property
@@ -147,7 +135,7 @@ class Dispatcher:
     def send(self, command: JobCommand) -> None:
         """Pass a command on: to the attempt whose request it is about, or else to each."""
         for away in self._away.values():
-            if not command.request_id or command.request_id in away.requests:
+            if not command.request_id or command.request_id in away.unsettled.requests:
                 away.outbox.put_nowait(command)
 
     def _to_join(self, order: WorkOrder) -> _Away | None:
@@ -256,14 +244,7 @@ class Dispatcher:
         away.used.seconds += report.seconds
         for call in report.calls:
             self._agents.add_call(call)
-        for record in output.records:
-            if isinstance(record, Approval | Question):
-                self.requests[record.id] = away.requests[record.id] = record
-        for event in output.events:
-            if isinstance(event, WaitStarted | WaitEnded):
-                (away.waits.add if isinstance(event, WaitStarted) else away.waits.discard)(
-                    event.engine
-                )
+        self._note_requests(away, output)
 
     def _settle_up(self, away: _Away) -> None:
         """Count what an attempt that is over has used and heard."""
@@ -283,19 +264,13 @@ class Dispatcher:
 
     def _close_what_waits(self, away: _Away) -> Output:
         """Return the end of each request and wait that a worker left open."""
-        now, task_id = self._worker.machine.clock.now(), away.order.task.id
-        pending = [each for each in away.requests.values() if each.status == "pending"]
-        closed = {each.id: each.closed(Decider.NOBODY, now, _WORKER_LEFT) for each in pending}
-        away.requests |= closed
-        self.requests |= closed
-        events: list[RunEvent] = [
-            WorkerEvent(task_id=task_id, phase=Phase.TASK, session_id="", event=_closing(each))
-            for each in closed.values()
-        ]
-        events += [TaskParked(task_id=task_id, parked=False)] if closed else []
-        events += [WaitEnded(engine=engine) for engine in away.waits]
-        away.waits = set()
-        return Output(events=tuple(events), records=tuple(closed.values()))
+        closing = away.unsettled.closing(self._worker.machine.clock.now())
+        self._note_requests(away, closing)
+        return closing
+
+    def _note_requests(self, away: _Away, output: Output) -> None:
+        away.unsettled.see(output)
+        self.requests |= {r.id: r for r in output.records if isinstance(r, Approval | Question)}
 
     def _steer(self, task_id: str) -> None:
         if away := self._away.get(task_id):
@@ -311,18 +286,3 @@ class Dispatcher:
             while True:
                 command = await away.outbox.get()
                 await patiently(self._worker, partial(jobs.send, id, command))
-
-
-def _closing(request: Approval | Question) -> SessionEvent:
-    """Return the event that tells of a request which nobody settled."""
-    if isinstance(request, Question):
-        return InputAnswered(question_id=request.id, content=None, by=Decider.NOBODY)
-    assert request.decision is not None
-    return ApprovalDecided(
-        approval_id=request.id,
-        message=request.request.subject,
-        verdict=request.decision.verdict,
-        by=Decider.NOBODY,
-        reason=_WORKER_LEFT,
-        remote=False,
-    )

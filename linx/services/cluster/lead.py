@@ -112,6 +112,9 @@ class RunLead:
             elsewhere=self._open_dispatcher,
         )
         plan = await self._restore(copy)
+        self._output.add_records(copy.last.if_lost.records)
+        for event in copy.last.if_lost.events:
+            self._output.add(event, here=False)
         self._chain = ChainWriter(
             commit=copy.commit,
             ref=log_ref(self._run_id),
@@ -181,14 +184,16 @@ class RunLead:
             self._unsaved.error = self._worker.machine.secrets.mask(failure)
             return
         # The run itself knows only what has happened under this lead.
-        before = {r.id for r in self._copy.first.records if isinstance(r, Delivery) and r.accepted}
-        deliveries = (d for d in self._copy.records(Delivery) if d.accepted and d.id not in before)
-        accepted = sorted(deliveries, key=lambda delivery: delivery.ended)
+        before = {r.id for r in self._copy.first.records if isinstance(r, Delivery) and not r.open}
+        deliveries = [each for each in self._copy.records(Delivery) if each.id not in before]
+        accepted = sorted((d for d in deliveries if d.accepted), key=lambda each: each.ended)
+        refusals = (refusal for each in deliveries for refusal in each.refusals)
         result = attrs.evolve(
             working.result(),
             accepted=tuple(each.task_id for each in accepted),
             untested=tuple(each.task_id for each in accepted if not each.tested),
             strengths={each.task_id: each.strength for each in accepted},
+            refusals=tuple(dict.fromkeys((*refusals, *working.result().refusals))),
             usage=self._usage,
             seconds=self._seconds,
         )
@@ -319,9 +324,9 @@ class RunLead:
                     unsaved.records.pop(key := (record.kind, record.id), None)
                     unsaved.deleted.pop(key, None)
                     into[key] = record
-            for record in put:
-                if isinstance(record, Delivery) and not record.open:
-                    self.take_back(record.id)
+            for each in put:
+                if isinstance(each, Delivery) and not each.open:
+                    self.take_back(each.id)
         if any(
             isinstance(each, Issue) and each.status is not IssueStatus.IN_PROGRESS for each in put
         ):
@@ -350,6 +355,7 @@ class RunLead:
             usage=self._usage,
             seconds=self._seconds,
             lead=self._worker.info.name,
+            if_lost=self._output.unsettled.closing(self._clock.now()),
             result=unsaved.result,
             error=unsaved.error,
         )
