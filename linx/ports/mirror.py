@@ -77,6 +77,9 @@ class AwayRuns(Protocol):
     async def catch_up(self, handed: HandedRun) -> None:
         """Bring a run's events, records and checkpoints here, or raise why that cannot be done."""
 
+    async def leave(self, handed: HandedRun) -> None:
+        """Take in no more of a run that is given up, and end its log. One that has ended stays."""
+
     async def refresh(self, handed: HandedRun) -> None:
         """Catch up within seconds, and log how the cluster stands, even if it is out of reach."""
 
@@ -89,14 +92,11 @@ class AwayRuns(Protocol):
     async def instruct(self, handed: HandedRun, instruction: Instruction) -> Receipt:
         """Have a run carry out an Instruction. Raise BadInput if it has ended."""
 
-    async def keep_up(self) -> None:
-        """Mirror the runs of every cluster in the settings, whoever started them, for ever."""
-
     def requests(self) -> Mapping[str, tuple[Approval | Question, ClusterStatus]]:
-        """Return by id the requests that `keep_up` has seen wait, each with its run's cluster."""
+        """Return by id the requests that were seen to wait, each with its run's cluster."""
 
     async def look_for(self, request_id: str) -> None:
-        """Wait a few seconds at most for `keep_up` to find a request."""
+        """Wait a few seconds at most for a request to be seen, if runs are being looked for."""
 
     async def decide(
         self, id: str, verdict: Verdict, *, reason: str, widened: Sequence[str], device: str

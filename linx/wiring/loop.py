@@ -70,6 +70,8 @@ class LoopWiring:
         """Stop the loop's runs, if there were any."""
         if "loop" in vars(self):
             await self.loop.close()
+        if "away_runs" in vars(self):
+            await self.away_runs.close()
 
     @cached_property
     def loop(self) -> Loop:

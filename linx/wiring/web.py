@@ -32,6 +32,8 @@ class WebServices:
     revision: Callable[[], Awaitable[object]]
     # Mirrors the runs on clusters until it is cancelled.
     follow_clusters: Callable[[], Coroutine[Any, Any, None]]
+    # Returns the clusters whose runs cannot be followed now.
+    clusters_away: Callable[[], list[str]]
     # Returns `[notify] link`, or "".
     link: Callable[[], str]
     # Tells runs, for the length of a block, that someone can answer from afar.
@@ -69,6 +71,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
         clock=core.clock,
         revision=revision,
         follow_clusters=away.keep_up,
+        clusters_away=away.out_of_reach,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),
     )

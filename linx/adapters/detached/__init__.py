@@ -4,6 +4,7 @@
   `$LINX_HOME/runs/`. The log outlives the run, and `linx loop log` and `status` read it.
 - `run_log` keeps an index beside each log, so that a long run opens as fast as a short one.
 - `worker_output` reads what a worker has printed from its Session's journal, as that grows.
+- `mirrors` writes the log and the workers' output of a run on a cluster, for `ports/mirror.py`.
 - `sockets` serves a live run on a Unix socket, and connects to one. `linx loop watch` gets every
   event through it, also the workers' output, and sends back answers and stops.
 - `background` starts `linx` with no terminal for `--detach`, and holds off idle sleep.

@@ -18,14 +18,22 @@ TYPED_LIMIT = 20_000
 
 
 async def facts(visit: Visit) -> dict[str, Any]:
-    """Return what the inbox shows: the waiting `items`, and whether the Pod is out of reach."""
+    """Return what the inbox shows: the waiting `items`, and what is out of reach."""
 
     async def pod_is_away() -> bool:
         connection = visit.app.account.connection()
         return connection is not None and connection.offline
 
+    async def clusters_away() -> list[str]:
+        return visit.app.web.clusters_away()
+
     await visit.follow("pod", pod_is_away)
-    return {"items": await visit.app.web.inbox.waiting(), "pod_is_away": await pod_is_away()}
+    await visit.follow("clusters", clusters_away)
+    return {
+        "items": await visit.app.web.inbox.waiting(),
+        "pod_is_away": await pod_is_away(),
+        "clusters_away": await clusters_away(),
+    }
 
 
 async def show_request(visit: Visit) -> WebPage:

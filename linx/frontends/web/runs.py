@@ -14,6 +14,7 @@ import attrs
 from linx._util.text import dollars
 from linx.domain.delivery import events
 from linx.domain.delivery.issue import Task, TaskStatus
+from linx.domain.delivery.result import ClusterState
 from linx.domain.delivery.run_view import RunOverview, TaskView
 from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
@@ -278,6 +279,8 @@ def _mark(run: "OpenRun", view: TaskView) -> str:
     if view.working:
         if not run.log.live or run.view.result:
             return "interrupted"
+        if run.view.cluster and run.view.cluster.state is ClusterState.NO_WORKER:
+            return "paused"
         if view.task.id in run.view.parked:
             return "parked"
         return "paused" if view.started and view.started.backend in run.view.waits else "working"

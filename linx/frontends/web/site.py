@@ -185,8 +185,11 @@ class Site:
     def _plain(self, message: str) -> str:
         return visible(self._app.mask(message))
 
-    async def _waiting_ids(self) -> tuple[str, ...]:
-        return tuple(item.request.id for item in await self._app.web.inbox.waiting())
+    async def _waiting_ids(self) -> tuple[object, ...]:
+        """Return the id of each request that waits, with how its cluster stands if it has one."""
+        return tuple(
+            (item.request.id, item.cluster) for item in await self._app.web.inbox.waiting()
+        )
 
     async def _device_ids(self) -> tuple[str, ...]:
         return tuple(key.id for key in self._app.web.access.current())

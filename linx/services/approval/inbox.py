@@ -33,7 +33,7 @@ class InboxItem:
     session: SessionRecord | None = None
     # It waits on another machine, and was read from the Solid Pod or from this cluster.
     elsewhere: bool = False
-    cluster: str = ""
+    cluster: ClusterStatus | None = None
     # It has no outcome, has not expired, and its process still runs.
     waits: bool = False
 
@@ -74,7 +74,8 @@ class Inbox:
             self._alive = [item for item in self._pending if self._is_alive(item)]
             self._alive_at = self._clock.now()
         items = [*self._alive, *map(self._remote_item, self._elsewhere.values())]
-        on_clusters = (self._cluster_item(*each) for each in self._away.requests().values())
+        asked = self._away.requests().values()
+        on_clusters = (self._cluster_item(*each) for each in asked if self._is_open(each[0]))
         # A worker on this machine has its request in the store too, and that one counts.
         by_id = {item.request.id: item for item in (*on_clusters, *items)}
         still_open = (item for item in by_id.values() if self._is_open(item.request))
@@ -133,7 +134,7 @@ class Inbox:
         return InboxItem(request=request, repo=repo, elsewhere=True, waits=self._is_open(request))
 
     def _cluster_item(self, request: Approval | Question, cluster: ClusterStatus) -> InboxItem:
-        return attrs.evolve(self._remote_item(request), cluster=cluster.name)
+        return attrs.evolve(self._remote_item(request), cluster=cluster)
 
     async def _is_on_cluster(self, cls: type[Approval | Question], id: str) -> bool:
         return id in self._away.requests() and await self._store.get(cls, id) is None

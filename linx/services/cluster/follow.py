@@ -48,8 +48,14 @@ class ClusterRuns:
     _search_now: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
 
     async def catch_up(self, handed: HandedRun) -> None:
-        await self._services.sessions.learn_keys()
         await self._of(handed).catch_up()
+
+    async def leave(self, handed: HandedRun) -> None:
+        await self._of(handed).leave()
+
+    async def close(self) -> None:
+        for mirror in list(self._runs.values()):
+            await mirror.close()
 
     async def refresh(self, handed: HandedRun) -> None:
         mirror = self._of(handed)
@@ -164,10 +170,16 @@ class ClusterRuns:
         """Tell of a failure once, and go on: the next round may work."""
         try:
             yield
-        except LinxError as error:
-            if str(error) not in self._told:
-                self._told.add(str(error))
-                self._notice(str(error))
+        except Exception as error:
+            cause = str(error) if isinstance(error, LinxError) else f"Unexpected {error!r}."
+            if cause not in self._told:
+                self._told.add(cause)
+                self._notice(f"A run on a cluster cannot be followed now. {cause}")
+
+    def out_of_reach(self) -> list[str]:
+        """Return the clusters that have a run under way, and cannot be reached."""
+        going = (mirror for mirror in self._runs.values() if not mirror.state.ended)
+        return sorted({m.cluster for m in going if m.status.state is ClusterState.UNREACHABLE})
 
     def requests(self) -> dict[str, tuple[Approval | Question, ClusterStatus]]:
         return {

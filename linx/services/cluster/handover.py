@@ -153,6 +153,7 @@ class Handovers:
                 if len(await link.read(handed.project, handed.id, output=False)) > 1:
                     return False
         await link.remote(handed.project).delete([log_ref(handed.id)])
+        await self._loop.repos.away_runs().leave(handed)
         await self._loop.services.store.delete(handed)
         return True
 

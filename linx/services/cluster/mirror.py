@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 import attrs
 
+from linx._util.tasks import end
 from linx.domain.approval import Approval, Decider, Question
 from linx.domain.cluster import (
     ClusterUnavailable,
@@ -30,7 +31,7 @@ from linx.domain.events import ErrorOccurred
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
 from linx.ports.mirror import MirrorFiles, MirrorState
-from linx.services.cluster.link import ClusterLink, RunStep
+from linx.services.cluster.link import ENTRY, ClusterLink, RunStep
 from linx.services.delivery.driver import RunServices
 
 # How long a look at a run waits for the server, and then for the remote.
@@ -44,6 +45,8 @@ POLL_SECONDS = 0.25
 _FRESH, _FRESH_IN_TROUBLE = timedelta(seconds=0.5), timedelta(seconds=5)
 # The remote is tried this often even with nothing new, and the server asked for its workers.
 _FETCH_EVERY, _WORKERS_EVERY = timedelta(seconds=15), timedelta(seconds=3)
+# So many steps are taken in at a time, so that a night's take little memory and no long lock.
+_STEPS_AT_ONCE = 200
 # A worker sends a heartbeat each second.
 _SILENCE, _HEARTBEAT_SECONDS = timedelta(seconds=10), 2
 
@@ -64,6 +67,7 @@ class RunMirror:
     state: MirrorState = attrs.field(init=False)
     status: ClusterStatus = attrs.field(init=False)
     _looking: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
+    _fetching: asyncio.Task[str] | None = attrs.field(default=None, init=False)
     # When each thing was last done.
     _done_at: dict[str, datetime] = attrs.field(factory=dict, init=False)
     _progress: str | None = attrs.field(default=None, init=False)
@@ -103,14 +107,34 @@ class RunMirror:
 
     async def catch_up(self, seconds: float | None = None) -> None:
         """Fetch the run, within a time if one is given, and take in what is new."""
-        try:
-            async with asyncio.timeout(seconds):
-                tip = await self.link.fetch(self.folder, self.run_id)
-        except TimeoutError:
+        if self._fetching:
+            await self._fetch(seconds)  # It began earlier, so it may lack the latest.
+        tip, folder = await self._fetch(seconds), self.folder
+        self.state = self.files.state()
+        new = await self.link.remote(folder).read(tip, ENTRY, after=self.state.commit)
+        for first in range(0, len(new), _STEPS_AT_ONCE):
+            await self._take_in(new[first : first + _STEPS_AT_ONCE][-1][0])
+
+    async def _fetch(self, seconds: float | None) -> str:
+        """Wait for a fetch. One that is slow goes on, or a long run might never get here."""
+        fetching = self._fetching or asyncio.create_task(self.link.fetch(self.folder, self.run_id))
+        self._fetching = fetching
+        await asyncio.wait([fetching], timeout=seconds)
+        if not fetching.done():
             raise ClusterUnavailable(
-                f"The cluster's git remote has not sent the run within {seconds} s."
-            ) from None
-        await self._take_in(tip)
+                f"The cluster's git remote has not sent the run within {seconds} s. "
+                "`linx loop watch` waits for as long as that takes."
+            )
+        self._fetching = None
+        return fetching.result()
+
+    async def leave(self) -> None:
+        """End the mirror of a run that is given up, so that no process takes in more of it."""
+        if self.files.state().record:
+            await self._take_in(error=f"The run on the cluster {self.cluster} was given up here.")
+
+    async def close(self) -> None:
+        await end(filter(None, [self._fetching]))
 
     async def events_after(self, commit: str) -> tuple[str, list[RunEvent]]:
         """Return how far the mirror is, and all events from a commit to there."""
@@ -190,7 +214,10 @@ class RunMirror:
             problems.append(str(error))
         goes_on = job is not None and job.state in (JobState.WAITING, JobState.RUNNING)
         progress = job.progress if job and goes_on else None
-        if progress is None or progress != self._progress or self._is_due("fetch", _FETCH_EVERY):
+        # Another process may have found the remote down, and only a fetch shows that it is back.
+        in_doubt = self.state.cluster and self.state.cluster.state is ClusterState.UNREACHABLE
+        has_moved = progress is None or progress != self._progress
+        if has_moved or in_doubt or self._is_due("fetch", _FETCH_EVERY):
             try:
                 self._progress = None
                 await self.catch_up(REMOTE_LIMIT)
@@ -229,7 +256,7 @@ class RunMirror:
         return job
 
     def _is_silent(self, job: JobStatus) -> bool:
-        if job.state is not JobState.RUNNING or job.heard is None:
+        if job.heard is None:
             return False
         return self._services.clock.now() - job.heard > _SILENCE and self._is_due("hear", _SILENCE)
 
@@ -238,10 +265,10 @@ class RunMirror:
             workers = tuple(sorted({job.worker, *self._workers}))
             return self._status(ClusterState.WORKING, lead=job.worker, workers=workers)
         # The server goes on listing a worker for a minute after it has gone.
-        gone = job.worker if job.state is JobState.RUNNING else ""
+        gone = job.worker if self._is_silent(job) else ""
         if not (workers := tuple(name for name in self._workers if name != gone)):
             return self._status(ClusterState.NO_WORKER)
-        if gone:
+        if job.state is JobState.RUNNING:
             return self._status(ClusterState.LEAD_SILENT, lead=gone, workers=workers)
         return self._status(ClusterState.WAITING, workers=workers, detail=job.problem)
 

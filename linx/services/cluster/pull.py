@@ -114,6 +114,7 @@ class Pulls:
     async def _copy(self, handed: HandedRun, *, take: bool, abandon: bool) -> RunCopy | None:
         """Return the run as it stands, with its records stored here. None is a run that is lost."""
         if abandon:
+            await self._loop.repos.away_runs().leave(handed)
             return await self._as_last_fetched(handed)
         link = self._link(handed.cluster)
         try:
@@ -121,6 +122,8 @@ class Pulls:
             if take and not copy.ended:
                 copy = await self._take(link, handed)
             await self._loop.repos.away_runs().catch_up(handed)
+            # The mirror goes on without them while the folder is away.
+            await link.remote(handed.project).restore(copy.checkpoints)
         except (ClusterUnavailable, NotFound) as error:
             raise type(error)(
                 f"{error}\nIf the run is lost for good, `linx loop pull --abandon` gives it up."

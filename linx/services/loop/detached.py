@@ -116,14 +116,18 @@ class Detached:
         """
         root = self._root(repo)
         self._launched.pop(root, None)
-        async with self._connect(root) as run:
+        async with self._connect(root, unpulled=False) as run:
             run.stop()
             return await run.result()
 
     @contextlib.asynccontextmanager
-    async def _connect(self, root: str) -> AsyncIterator[Steered[RunResult]]:
+    async def _connect(
+        self, root: str, *, unpulled: bool = True
+    ) -> AsyncIterator[Steered[RunResult]]:
+        """Connect to the run here or on a cluster. One that is `unpulled` may have ended there."""
+        away = await self._repos.look_away(root)
+        away = [each for each in away if unpulled or self._repos.view_of(each).is_away]
         # A Session's run leaves the folder's loop free, and a run here comes before it.
-        away = await self._repos.all_away(root)
         if away and not (away[0].session_id and self._runs.store.holder(root)):
             async with self._repos.away_runs().connect(away[0].id) as run:
                 yield run

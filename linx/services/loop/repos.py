@@ -58,9 +58,14 @@ class LoopRepos:
         if not self._services.trees.is_branch_folder(root):
             await follow_move(root, self._folders, self._services.store, self._services.trees)
         await self._finish_cut_short(root)
-        for handed in await self.all_away(root):
-            await self.away_runs().refresh(handed)
+        await self.look_away(root)
         return root
+
+    async def look_away(self, root: str) -> list[HandedRun]:
+        """Return `all_away`, once their mirrors are as new as a few seconds can make them."""
+        for handed in (away := await self.all_away(root)):
+            await self.away_runs().refresh(handed)
+        return away
 
     async def all_away(self, root: str) -> list[HandedRun]:
         """Return the folder's runs that are not back from a cluster, the loop's first."""

@@ -31,7 +31,7 @@ async def resume_host(app: "App", args: Namespace) -> int:
     """Print what a host's agent needs to pick a repo's loop up again. This starts nothing."""
     words, status = words_of(args), await app.loop.status(repo_of(app, args))
     state = "finished" if status.state is RunState.FINISHED else "unfinished"
-    key = "resume.running" if status.holder else f"resume.{state}"
+    key = "resume.running" if status.holder or status.cluster else f"resume.{state}"
     advice = words(key, repo=status.repo, command=command_of(args))
     prompt = f"{advice}\n{rows(words, ('tasks', counts(status.summary, words)))}"
     if args.json:

@@ -158,11 +158,11 @@ async def stop(app: "App", args: Namespace) -> int:
     try:
         result = await app.loop.detached.stop(repo)
         summarize(result, args)
-        await point_to_clusters(app, args, repo)
     except NoRun:
         result = None
         say(args, words_of(args)("watch.no_run", repo=repo))
         _point_to_branches(app, args, repo)
+    await point_to_clusters(app, args, repo)
     if args.json:
         output.document({"stopped": result is not None, "result": to_json(result)})
     return 0
