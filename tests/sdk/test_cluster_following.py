@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
-from datetime import UTC, datetime
+import itertools
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from linx._util.tasks import end
 from linx.domain.approval import Approval, Verdict
-from linx.domain.cluster import HandedRun
-from linx.domain.delivery.result import ClusterState, Ending, RunState
+from linx.domain.cluster import ClusterUnavailable, JobState, JobStatus, WorkerInfo
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import ClusterState, Ending, NoRun, RunState
 from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.errors import BadInput, LinxError
-from linx.services.cluster import mirror
+from linx.domain.loop.handover import Destination
+from linx.services.cluster import chain, mirror
 from tests.support.cli import KEY
-from tests.support.cluster import NAME, submit
+from tests.support.cluster import NAME
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.waiting import PATIENCE
 
@@ -31,17 +34,14 @@ class Laptop:
         return self.cluster.working(machine)
 
     async def hand_over(self, **options):
-        self.id = await submit(self.app, self.project, **options)
-        root = str(self.repo)
-        self.handed = HandedRun(
-            id=self.id,
-            created=datetime.now(UTC),
-            cluster=NAME,
-            workspace=root,
-            project=root,
-            pulled_files="",
-        )
-        await self.loop.services.store.put(self.handed)
+        plan = await self.loop.plan(self.repo, "docs", engine="fake", options=RunOptions(**options))
+        self.handed = await self.app.handovers.hand_over(plan, Destination(cluster=NAME))
+        self.id = self.handed.id
+
+    async def fresh_status(self):
+        """The status as a new process finds it."""
+        async with self.cluster.open(self.project.cli) as app:
+            return await app.loop.status(self.repo)
 
     async def status(self, condition):
         async def look():
@@ -88,7 +88,8 @@ async def served(app):
 
 
 @pytest.fixture
-async def laptop(near_cluster, cli):
+async def laptop(near_cluster, cli, monkeypatch):
+    monkeypatch.setattr(chain, "_PUSH_SECONDS", 0.2)
     project = LoopProject(cli)
     near_cluster.join(cli, project.agent.toml()).env["OPENAI_API_KEY"] = KEY
     async with near_cluster.open(cli) as app:
@@ -138,6 +139,11 @@ async def test_a_run_is_watched_steered_and_reported_as_a_local_one_is(laptop, t
     assert not (laptop.repo / "a.txt").exists()
     with pytest.raises(BadInput, match="linx loop pull"):
         await loop.steering.instruct(laptop.repo, Instruction(action=TaskAction.UNDO, task_id=None))
+    with pytest.raises(NoRun):
+        await loop.detached.stop(laptop.repo)
+    await laptop.app.pulls.pull(laptop.handed)
+    assert (await loop.status(laptop.repo)).cluster is None
+    assert [record.id for record in await loop.runs(laptop.repo)] == [laptop.id]
 
 
 async def test_a_request_gets_one_decision_of_those_from_three_places(laptop, tmp_path):
@@ -156,8 +162,8 @@ async def test_a_request_gets_one_decision_of_those_from_three_places(laptop, tm
     ):
         (item,), (same,) = await eventually(here.waiting), await eventually(there.waiting)
         id = (await laptop.sees("approval.required")).approval_id
-        assert item == same
-        assert (item.request.id, item.cluster, item.repo) == (id, NAME, str(laptop.repo))
+        assert item.request == same.request
+        assert (item.request.id, item.cluster.name, item.repo) == (id, NAME, str(laptop.repo))
         assert await laptop.loop.services.store.get(Approval, id) is None
         allowed, refused, _ = await asyncio.gather(
             here.decide(id, Verdict.ACCEPT, reason="", widened=(), device="tablet"),
@@ -192,3 +198,77 @@ async def test_with_no_worker_the_status_says_so_and_a_stop_is_kept(laptop, monk
     assert status.summary.total == 1
     async with laptop.working():
         await laptop.status(lambda now: now.state is RunState.STOPPED)
+
+
+async def test_an_outage_of_either_part_is_named_and_waited_for_only_briefly(laptop, monkeypatch):
+    monkeypatch.setattr(mirror, "SERVER_LIMIT", 0.05)
+    cluster = laptop.cluster
+    laptop.project.script(task("a"))
+    await laptop.hand_over()
+
+    cluster.jobs.down = True
+    refusing = await laptop.fresh_status()
+    with pytest.raises(ClusterUnavailable):
+        await laptop.loop.detached.stop(laptop.repo)
+    cluster.jobs.down = False
+    with monkeypatch.context() as frozen:
+        frozen.setattr(cluster.jobs, "status", lambda id: asyncio.Event().wait())
+        silent = await laptop.fresh_status()
+    moved = cluster.remote.rename(cluster.folder / "moved")
+    no_remote = await laptop.fresh_status()
+    moved.rename(cluster.remote)
+    monkeypatch.undo()
+    back = await laptop.fresh_status()
+
+    outages = [status.cluster for status in (refusing, silent, no_remote)]
+    assert {each.state for each in outages} == {ClusterState.UNREACHABLE}
+    assert "it is down" in refusing.cluster.detail
+    assert "has not answered" in silent.cluster.detail
+    assert "git remote" in no_remote.cluster.detail
+    assert no_remote.summary.total == 1
+    assert back.cluster.state is ClusterState.NO_WORKER
+
+
+async def test_a_worker_that_the_server_still_lists_counts_only_if_it_is_heard(laptop, monkeypatch):
+    monkeypatch.setattr(mirror, "_HEARTBEAT_SECONDS", 0)
+    laptop.project.script(task("a"))
+    await laptop.hand_over()
+    # With `step`, the worker lives and the server's clock is an hour behind.
+    long_ago, looks = datetime.now(UTC) - timedelta(hours=1), itertools.count()
+
+    async def state(job, workers, *, step=0):
+        async def status(id):
+            heard = long_ago + timedelta(seconds=next(looks) * step)
+            return JobStatus(state=job, worker="one", heard=heard)
+
+        async def listed():
+            return [WorkerInfo(name=name, jobs=1, engines=(), sandbox=False) for name in workers]
+
+        monkeypatch.setattr(laptop.cluster.jobs, "status", status)
+        monkeypatch.setattr(laptop.cluster.jobs, "workers", listed)
+        return (await laptop.fresh_status()).cluster.state
+
+    assert await state(JobState.RUNNING, ["one"]) is ClusterState.NO_WORKER
+    assert await state(JobState.RUNNING, ["one", "two"]) is ClusterState.LEAD_SILENT
+    assert await state(JobState.RUNNING, ["one"], step=1) is ClusterState.WORKING
+    assert await state(JobState.WAITING, ["one"]) is ClusterState.NO_WORKER
+    assert await state(JobState.WAITING, ["one"], step=1) is ClusterState.WAITING
+
+
+async def test_a_run_that_the_server_has_lost_ends_a_watch_and_can_be_given_up(laptop):
+    laptop.project.script(task("a"))
+    await laptop.hand_over()
+    laptop.cluster.jobs.jobs.clear()
+
+    status = await laptop.loop.status(laptop.repo)
+    async with laptop.watching() as run:
+        with pytest.raises(LinxError, match="pull --take"):
+            await run.result()
+    was_live = (await laptop.app.run_history.open(laptop.id)).overview.live
+    await laptop.app.pulls.pull(laptop.handed, abandon=True)
+
+    assert (status.state, status.cluster.state) == (RunState.INTERRUPTED, ClusterState.LOST)
+    assert was_live
+    overview = (await laptop.app.run_history.open(laptop.id)).overview
+    assert not overview.live
+    assert "given up" in overview.error

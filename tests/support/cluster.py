@@ -59,6 +59,9 @@ class Server:
     def wait(self):
         wait_until(self._listens, self._command[0])
 
+    def signal(self, number):
+        os.killpg(self._process.pid, number)
+
     def kill(self):
         if self._process and self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)

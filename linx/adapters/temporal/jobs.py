@@ -71,13 +71,14 @@ class TemporalJobs:
             details = await client.data_converter.decode(pending.heartbeat_details.payloads)
         waits = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
         worker = _worker_in(pending.last_worker_identity)
+        timed_out = pending.last_failure.HasField("timeout_failure_info")
         heard = max(pending.last_heartbeat_time.seconds, pending.last_started_time.seconds)
         return JobStatus(
             state=JobState.WAITING if waits else JobState.RUNNING,
             progress=details[0] if details else "",
             worker=worker.name if worker else "",
             heard=datetime.fromtimestamp(heard, UTC) if heard else None,
-            problem=pending.last_failure.message,
+            problem="Its worker was lost." if timed_out else pending.last_failure.message,
         )
 
     async def ended(self, job_id: str) -> None:
