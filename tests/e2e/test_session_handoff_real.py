@@ -7,10 +7,14 @@ import pytest
 
 from tests.support.cli import KEY
 from tests.support.cluster import NAME
-from tests.support.real_agents import REAL_AGENTS, agent_names, shell
+from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.real_project import INSTALLED, RealProject
 from tests.support.repos import git, write
+from tests.support.screens import windows
+from tests.support.terminal import Window
 from tests.support.waiting import wait_until
+
+__all__ = ["windows"]
 
 pytestmark = [
     pytest.mark.real,
@@ -22,8 +26,8 @@ TESTS = "python -m pytest -q"
 MET = {"verdict": "complete", "acceptanceChecks": [{"number": 1, "status": "met"}]}
 
 
-@pytest.mark.parametrize("name", agent_names("codex", among=("codex", "claude", "opencode")))
-def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scripted, terminal):
+@pytest.mark.parametrize("name", ["codex", "claude", "opencode"])
+def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scripted, windows):
     agent, project = REAL_AGENTS[name], RealProject.create(cli.cwd)
     write(cli.cwd, {".helloloop/project.json": json.dumps({"gate": [TESTS]})})
     stall = {"text": "Next comes the fix itself.", "stall": 600}
@@ -44,6 +48,11 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
     agent.prepare_now(cluster.join(cli), here)
     agent.prepare_now(box, there)
     worker = cluster.worker(box)
+
+    def terminal(*args):
+        window = windows(Window.of(cli, *args, size=(140, 50)))
+        window.see("Credential:")
+        return window
 
     def hand_off(window, message, begun, text):
         runs = worker.log.read_text().count("Finished the job")
