@@ -65,12 +65,13 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
         assert window.ended() == 0
         assert "Resume with" in window.printed_last
         # One job is the attempt, and the other the run.
-        wait_until(lambda: worker.log.read_text().count("Finished the job") == runs + 2)
+        for jobs in (runs + 1, runs + 2):
+            wait_until(lambda n=jobs: worker.log.read_text().count("Finished the job") >= n)
 
     options = ("--backend", agent.backend, "--allow", "*")
     hand_off(terminal(*options), project.issue, "begun.txt", "Finish the fix")
     window = terminal(*options, "--continue")
-    window.see("It is 13th now.", "the gate and a review accepted")
+    window.see("It is 13th now.", "and the gate passed")
 
     project.assert_repaired()
     assert not (cli.cwd / "begun.txt").exists()

@@ -100,6 +100,8 @@ async def test_a_session_handed_off_in_mid_goal_comes_back_with_messages_and_cha
     assert "a review accepted the work, and linx ran no test. It changed b.txt." in said[-1][1]
     assert laptop.notices == [said[-1][1]]
     assert await laptop.resume() == said
+    steps = await laptop.app._cluster.link(NAME).read(None, (await laptop.runs())[0].id)
+    assert [e for step in steps for e in step.output.events if e.type == "run.notice"] == []
 
 
 async def test_the_agent_here_is_told_what_happened_there_and_it_can_leave_again(laptop):
@@ -134,6 +136,15 @@ async def test_work_that_the_gate_refuses_comes_back_and_is_not_called_done(lapt
     assert said[-3][0] is Author.SECRETARY
     assert said[-3][1].startswith("That was not accepted.")
     assert sorted(path.name for path in (laptop.repo / ".helloloop").iterdir()) == sorted(settings)
+
+
+async def test_a_gate_that_was_red_and_still_is_does_not_pass_for_green(laptop):
+    write(laptop.repo / ".helloloop", {"project.json": '{"gate": ["test -f c.txt"]}'})
+
+    await laptop.hand_off()
+    await laptop.work()
+
+    assert "the gate still fails" in (await laptop.resume())[-1][1]
 
 
 async def test_one_that_is_still_away_says_so_and_can_be_taken_back_with_its_work(laptop):

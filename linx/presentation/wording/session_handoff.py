@@ -57,8 +57,16 @@ WORDS = {
         "取回命令是在 {folder} 中运行 `linx loop pull`，之后再恢复会话。",
     ),
     "away.accepted": (
-        "Back from {cluster}: the gate and a review accepted the work.",
-        "已从 {cluster} 取回：工作已通过门禁和审查。",
+        "Back from {cluster}: a review accepted the work, and the gate passed.",
+        "已从 {cluster} 取回：工作已通过审查和门禁。",
+    ),
+    "away.gate_red": (
+        "Back from {cluster}: a review accepted the work, but the gate still fails.",
+        "已从 {cluster} 取回：工作已通过审查，但门禁仍未通过。",
+    ),
+    "away.gate_open": (
+        "Back from {cluster}: a review accepted the work, but the last checks were not made.",
+        "已从 {cluster} 取回：工作已通过审查，但运行在最后的检查之前结束。",
     ),
     "away.reviewed": (
         "Back from {cluster}: a review accepted the work, and linx ran no test.",

@@ -6,6 +6,7 @@ marks the Session as away from just before the run is sent until its Messages ar
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 import attrs
 
@@ -15,8 +16,8 @@ from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery import briefs
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.events import Phase
-from linx.domain.delivery.issue import Delivery, Task
+from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.tree import TreeError, name_some
@@ -39,6 +40,7 @@ from linx.services.session.session import Session
 from linx.services.session.writer import thread_of
 
 TASK_ID = "session"
+_STILL_RED = (NoticeKind.GATE_RED, NoticeKind.TESTS_RED)
 _FINISH = "Finish all that I asked for in this conversation."
 _OPENING = (
     "You were at work in the conversation below on another machine, and go on with it here. "
@@ -172,7 +174,7 @@ class SessionHandoffs:
             raise BadInput(words("away.away", cluster=handed.cluster, folder=handed.project))
         deliveries = await store.recent(Delivery, scope=handoff.scope)
         delivery = max(deliveries, key=lambda each: each.created, default=None)
-        lines = [self._verdict(delivery, pulled)]
+        lines = [await self._verdict(handed, delivery)]
         if delivery:
             lines += await self._changes(handed, delivery, pulled)
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
@@ -199,15 +201,20 @@ class SessionHandoffs:
             facts = {"cluster": handed.cluster, "folder": handed.project, "cause": error}
             raise LinxError(self.words("away.stuck", **facts)) from error
 
-    def _verdict(self, delivery: Delivery | None, pulled: Pulled) -> str:
-        if delivery and delivery.accepted:
-            key = "away.accepted" if delivery.attempts[-1].gate else "away.reviewed"
-            return self.words(key, cluster=pulled.cluster)
-        cause = pulled.error or (pulled.result.error if pulled.result else "")
-        if delivery and not delivery.open:
-            cause = cause or delivery.error
-        cause = briefs.headline(cause).rstrip(".。") or self.words("away.stopped")
-        return self.words("away.unfinished", cluster=pulled.cluster, cause=cause)
+    async def _verdict(self, handed: HandedRun, delivery: Delivery | None) -> str:
+        """Say how far the work can be trusted. A gate that was red before it need not be green."""
+        view, say = self._loop.repos.view_of(handed), partial(self.words, cluster=handed.cluster)
+        result = view.result
+        if delivery is None or not delivery.accepted:
+            fault = delivery.reopened_for or delivery.error if delivery else ""
+            cause = briefs.headline(view.error or (result and result.error) or fault)
+            return say("away.unfinished", cause=cause.rstrip(".。") or say("away.stopped"))
+        issue = await self._loop.services.store.get(Issue, delivery.issue_id or "")
+        if not (issue and issue.gate.commands):
+            return say("away.reviewed")
+        if result and any(item.kind in _STILL_RED for item in result.attention):
+            return say("away.gate_red")
+        return say("away.accepted" if result and result.ok else "away.gate_open")
 
     async def _changes(self, handed: HandedRun, delivery: Delivery, pulled: Pulled) -> list[str]:
         """Say what the work changed. If it was not accepted, first put it in the folder.

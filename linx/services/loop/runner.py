@@ -376,7 +376,7 @@ class _Upkeep:
 
     def _docs_left(self) -> str:
         """Return the digest of the docs as they are now, and give notice of any that changed."""
-        if self._docs is None:
+        if self._docs is None or not self._docs.files:
             return ""
         try:
             now = self._read_docs()
