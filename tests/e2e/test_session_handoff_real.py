@@ -38,13 +38,16 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
     )
     repair = shell(f"rm begun.txt && sed -i 's/(11, 12):/(11, 12, 13):/' {project.path}")
     note = shell("echo 'ordinalize(13)' >> CHANGES.txt")
+    # A login shell, such as Codex's, sets PATH anew.
+    python = (INSTALLED / "venv/bin").resolve()
+    tests = shell(f"{python}/{TESTS}")
     there = scripted(
-        {"match": "Finish the fix", "steps": [repair, shell(TESTS), {"text": "It is 13th now."}]},
+        {"match": "Finish the fix", "steps": [repair, tests, {"text": "It is 13th now."}]},
         {"match": "Name the function", "steps": [note, {"text": "It is named."}]},
         {"match": "Give every criterion", "steps": [{"text": json.dumps(MET)}]},
     )
     box = cluster.machine("box")
-    box.env["PATH"] = os.pathsep.join([str((INSTALLED / "venv/bin").resolve()), box.env["PATH"]])
+    box.env["PATH"] = os.pathsep.join([str(python), box.env["PATH"]])
     agent.prepare_now(cluster.join(cli), here)
     agent.prepare_now(box, there)
     worker = cluster.worker(box)
@@ -63,7 +66,7 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
         window.see(begun, "go on there?")
         window.say("y")
         assert window.ended() == 0
-        assert "Resume with" in window.printed_last
+        assert "needs this machine no more" in window.printed_last
         # One job is the attempt, and the other the run.
         for jobs in (runs + 1, runs + 2):
             wait_until(lambda n=jobs: worker.log.read_text().count("Finished the job") >= n)
@@ -81,7 +84,7 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
     done = cli(*options, "--continue", "--print", "Where are we?")
 
     assert (cli.cwd / "CHANGES.txt").read_text() == "Fixed\nordinalize(13)\n"
-    assert "It changed CHANGES.txt" in done.stderr
+    assert "It changed `CHANGES.txt`" in done.stderr
     told = next(
         body for each in here.requests() if "Where are we" in (body := json.dumps(each["body"]))
     )

@@ -7,6 +7,7 @@ import pytest
 
 from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
+from linx.domain.delivery.issue import Delivery
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.thread import Author
 from linx.ports.session import SessionOptions
@@ -97,7 +98,7 @@ async def test_a_session_handed_off_in_mid_goal_comes_back_with_messages_and_cha
     assert brief.index("Write a and b") < brief.index("Wrote a.txt.") < brief.index("保持")
     assert said[0] == (Author.USER, "Write a and b")
     assert said[-3:-1] == [(Author.USER, "and 保持 them alike"), (Author.AGENT, "Copied.")]
-    assert "a review accepted the work, and linx ran no test. It changed b.txt." in said[-1][1]
+    assert "a review accepted the work, and linx ran no test. It changed `b.txt`." in said[-1][1]
     assert laptop.notices == [said[-1][1]]
     assert await laptop.resume() == said
     steps = await laptop.app._cluster.link(NAME).read(None, (await laptop.runs())[0].id)
@@ -162,6 +163,7 @@ async def test_one_that_is_still_away_says_so_and_can_be_taken_back_with_its_wor
     assert (laptop.repo / "b.txt").exists()
     assert (Author.AGENT, "Wrote b.txt.") in said
     assert "not accepted: the run ended first" in said[-1][1]
+    assert not any(each.open for each in await laptop.app.loop.services.store.recent(Delivery))
 
 
 async def test_a_conflict_overwrites_nothing_and_the_session_waits_for_its_merge(laptop):
@@ -234,3 +236,25 @@ async def test_a_push_that_fails_leaves_the_session_here(laptop):
 
     assert "still here" in (await laptop.resume())[-1][1]
     assert laptop.notices == []
+
+
+async def test_after_a_hand_over_in_doubt_resuming_finds_out_and_keeps_what_was_typed(laptop):
+    hook = laptop.cluster.remote / "hooks/pre-receive"
+    pushing, go_on = laptop.repo.parent / "pushing", laptop.repo.parent / "go-on"
+    script = f"#!/bin/sh\ntouch '{pushing}'; until [ -e '{go_on}' ]; do sleep 0.05; done\n"
+    write(hook.parent, {hook.name: script})
+    hook.chmod(0o755)
+
+    async with laptop.talking() as conversation:
+        saying = asyncio.create_task(say(conversation, f"/handoff {NAME} Write b"))
+        await until(pushing.exists)
+        laptop.cluster.jobs.down = True
+        go_on.touch()
+        await saying
+        assert "may or may not" in conversation.parting
+    laptop.cluster.jobs.down = False
+    said = await laptop.resume()
+
+    assert said[-2] == (Author.USER, "Write b")
+    assert "No file was changed" in said[-1][1]
+    assert laptop.sent() == ""

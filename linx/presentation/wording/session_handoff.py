@@ -31,8 +31,8 @@ WORDS = {
         "未发送任何内容。发送消息即可在本机继续。",
     ),
     "away.leaves": (
-        "This Session is handed to the cluster {cluster}.",
-        "本会话已交给集群 {cluster}。",
+        "Handing this Session to the cluster {cluster}.",
+        "正在把本会话交给集群 {cluster}。",
     ),
     "away.never_left": (
         "The hand-over did not go through, so the Session is still here.",
@@ -43,6 +43,16 @@ WORDS = {
         "`linx loop watch` in {folder}. Resuming the Session brings it back.",
         "工作将在 {cluster} 上继续，不再需要本机。可在 {folder} 中用 `linx loop watch` 查看。"
         "恢复会话即可取回成果。",
+    ),
+    "away.in_doubt": (
+        "The hand-over was cut off, and {cluster} may or may not have the work. "
+        "Resume the Session to find out.",
+        "移交被中断，{cluster} 可能已接手，也可能没有。恢复会话即可确认。",
+    ),
+    "away.pulled": (
+        "That was a Session's work. `linx --resume {id}` brings its Messages, and any changes "
+        "that were not accepted.",
+        "这是一个会话的工作。`linx --resume {id}` 会取回它的消息以及尚未验收的改动。",
     ),
     "away.away": (
         "This Session is still on the cluster {cluster}. Resume it later. In {folder}, "
@@ -79,12 +89,12 @@ WORDS = {
     "away.stopped": ("the run ended first", "运行已提前结束"),
     "away.unchanged": ("No file was changed.", "没有文件被改动。"),
     "away.changed": (
-        "It changed {names}. The project is in {folder} again.",
-        "改动了 {names}。项目已回到 {folder}。",
+        "It changed {names}. The project is in `{folder}` again.",
+        "改动了 {names}。项目已回到 `{folder}`。",
     ),
     "away.clash": (
         "Its changes are not in the folder, as they conflict with yours to {names}. "
-        "They are kept in {ref}.",
-        "其改动与你对 {names} 的改动冲突，未写入目录，已保存在 {ref}。",
+        "They are kept in `{ref}`.",
+        "其改动与你对 {names} 的改动冲突，未写入目录，已保存在 `{ref}`。",
     ),
 }

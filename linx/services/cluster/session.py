@@ -34,6 +34,7 @@ from linx.presentation.wording import Translator
 from linx.protocols.acp.session import primer
 from linx.services.cluster.handover import Handovers
 from linx.services.cluster.pull import Pulls
+from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.loop import Loop
 from linx.services.loop.planning import run_spec
 from linx.services.session.session import Session
@@ -174,9 +175,8 @@ class SessionHandoffs:
             raise BadInput(words("away.away", cluster=handed.cluster, folder=handed.project))
         deliveries = await store.recent(Delivery, scope=handoff.scope)
         delivery = max(deliveries, key=lambda each: each.created, default=None)
-        lines = [await self._verdict(handed, delivery)]
-        if delivery:
-            lines += await self._changes(handed, delivery, pulled)
+        changes = await self._changes(handed, delivery, pulled) if delivery else None
+        closing = f"{await self._verdict(handed, delivery)} {changes or words('away.unchanged')}"
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
         turns = [
             active_branch(await store.list(Message, thread_id=call.id))
@@ -185,7 +185,15 @@ class SessionHandoffs:
         ]
         record = attrs.evolve(record, usage=sum((call.usage for call in calls), record.usage))
         said = list(_as_conversation(_prompt(record, handoff), turns, delivery))
-        await self._append(record, handoff, said, " ".join(lines))
+        await self._append(record, handoff, said, closing)
+        # What is left goes on in the Thread, and not in a run.
+        tasks, now = (
+            TaskStore(store, handed.workspace, handoff.scope),
+            self._loop.services.clock.now(),
+        )
+        issues = await store.recent(Issue, scope=handoff.scope)
+        await tasks.close_issues((issue for issue in issues if issue.unfinished), now)
+        await tasks.cancel((each for each in deliveries if each.open), now)
 
     async def _run_of(self, handoff: Handoff) -> HandedRun | None:
         runs = await self._loop.services.store.recent(HandedRun, session_id=handoff.id)
@@ -216,7 +224,7 @@ class SessionHandoffs:
             return say("away.gate_red")
         return say("away.accepted" if result and result.ok else "away.gate_open")
 
-    async def _changes(self, handed: HandedRun, delivery: Delivery, pulled: Pulled) -> list[str]:
+    async def _changes(self, handed: HandedRun, delivery: Delivery, pulled: Pulled) -> str | None:
         """Say what the work changed. If it was not accepted, first put it in the folder.
 
         The conversation goes on from where the agent left off, so its files have to as well.
@@ -227,15 +235,15 @@ class SessionHandoffs:
         shelf = (await repository.checkpoints()).get(delivery.shelf or "")
         base, work = delivery.base, shelf or delivery.result
         if not (base and work and (changed := tuple(await repository.changed_paths(base, work)))):
-            return [self.words("away.unchanged")]
+            return None
         if not delivery.accepted:
             merge = await repository.merge(base=base, result=work, onto=await repository.snapshot())
             if merge.conflicts:
                 ref = await repository.keep(f"pull/{handed.id}/theirs", work)
-                return [self.words("away.clash", names=name_some(merge.conflicts), ref=ref)]
+                return self.words("away.clash", names=_quoted(merge.conflicts), ref=ref)
             handed = await self._loop.services.store.get(HandedRun, handed.id) or handed
             await self._pulls.land(handed, base, work, pulled, merge=False)
-        return [self.words("away.changed", names=name_some(changed, 20), folder=handed.project)]
+        return self.words("away.changed", names=_quoted(changed), folder=handed.project)
 
     async def _append(
         self, record: SessionRecord, handoff: Handoff, said: Sequence[Message], closing: str
@@ -268,6 +276,11 @@ class SessionHandoffs:
 
 def _destination(handoff: Handoff) -> Destination:
     return Destination(cluster=handoff.cluster, jobs=1)
+
+
+def _quoted(paths: Sequence[str]) -> str:
+    """Name some paths in a Message, whose Markdown would make `__init__.py` bold."""
+    return name_some(tuple(f"`{path}`" for path in paths), 20)
 
 
 def _prompt(record: SessionRecord, handoff: Handoff) -> Message:

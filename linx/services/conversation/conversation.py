@@ -122,6 +122,8 @@ class Conversation:
         self.failure: BaseException | None = None
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
+        # The reply of a command that ended it, for a front-end whose screen goes with it.
+        self.parting = ""
         self._state = ConversationState.IDLE
         self._session: Session | None = None
         self._symphony: Symphony | None = None

@@ -33,10 +33,13 @@ async def command(c: Conversation, argument: str) -> None:
     if person and not is_yes(await person.ask(handoffs.words("away.ask")) or ""):
         c.say(handoffs.words("away.stays"))
         return
+    sent = ""
     try:
-        c.say(await handoffs.send(c.session, handoff))
+        sent = await handoffs.send(c.session, handoff)
     finally:
         # Also after a failure that leaves it open whether a worker gets the run.
         if await handoffs.is_away(handoff):
+            c.parting = sent or handoffs.words("away.in_doubt", cluster=cluster)
+            c.say(c.parting)
             c.clear_queues()
             c.end()

@@ -72,7 +72,10 @@ async def pull(app: "App", args: Namespace) -> int:
     pulled = await app.pulls.pull(handed, take=args.take, merge=args.merge, abandon=args.abandon)
     if args.json:
         output.document(to_json(pulled) | {"ok": pulled.ok})
-    return _say_pulled(pulled, args)
+    code = _say_pulled(pulled, args)
+    if handed.session_id and pulled.back:
+        say(args, words_of(args)("away.pulled", id=handed.session_id))
+    return code
 
 
 def _say_handed_over(handed: "HandedRun", args: Namespace) -> None:
