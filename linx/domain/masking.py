@@ -60,7 +60,7 @@ class Secrets:
             self._known = sorted([*self._known, secret], key=len, reverse=True)
 
     def keep_from_agents(self, secret: str) -> None:
-        """Add a secret that an agent does not get even without the sandbox: a forge's token."""
+        """Add a secret that an agent does not get even without the sandbox: a forge's, say."""
         self.add(secret)
         self._kept_from_agents = self._kept_from_agents | ({secret} & self._withheld)
 

@@ -115,7 +115,9 @@ class CoreWiring:
             self.secrets.add_from(server.env)
             self.secrets.add_from_headers(server.headers)
         for cluster in config.clusters.values():
-            self.secrets.add(self.env.get(cluster.api_key_env, ""))
+            # With it, an agent could run commands on every worker.
+            self.secrets.keep_from_agents(self.env.get(cluster.api_key_env, "").strip())
+            self.secrets.add_from({"URL": cluster.git})
         if config.notify.urls:
             from linx.domain.notify import secrets_in
 

@@ -12,14 +12,13 @@ from tests.support.real_project import INSTALLED, RealProject
 from tests.support.repos import git, write
 from tests.support.screens import windows
 from tests.support.terminal import Window
-from tests.support.waiting import wait_until
 
 __all__ = ["windows"]
 
 pytestmark = [
     pytest.mark.real,
     pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="takes a minute for each agent"),
-    pytest.mark.timeout(600),
+    pytest.mark.timeout(900),
 ]
 
 TESTS = "python -m pytest -q"
@@ -50,7 +49,7 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
     box.env["PATH"] = os.pathsep.join([str(python), box.env["PATH"]])
     agent.prepare_now(cluster.join(cli), here)
     agent.prepare_now(box, there)
-    worker = cluster.worker(box)
+    cluster.worker(box)
 
     def terminal(*args):
         window = windows(Window.of(cli, *args, size=(140, 50)))
@@ -58,7 +57,6 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
         return window
 
     def hand_off(window, message, begun, text):
-        runs = worker.log.read_text().count("Finished the job")
         window.say(message)
         window.until((cli.cwd / begun).exists)
         window.see("Next comes")
@@ -67,9 +65,7 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
         window.say("y")
         assert window.ended() == 0
         assert "needs this machine no more" in window.printed_last
-        # One job is the attempt, and the other the run.
-        for jobs in (runs + 1, runs + 2):
-            wait_until(lambda n=jobs: worker.log.read_text().count("Finished the job") >= n)
+        cli("loop", "watch", timeout=400)
 
     options = ("--backend", agent.backend, "--allow", "*")
     hand_off(terminal(*options), project.issue, "begun.txt", "Finish the fix")

@@ -1,4 +1,4 @@
-"""What `linx doctor` says of a cluster."""
+"""What `linx doctor` says of a cluster, and who gets its secrets."""
 
 from tests.support.cluster import NAME
 from tests.support.fake_agent import FakeAgent
@@ -58,3 +58,20 @@ async def test_a_remote_that_does_not_give_a_run_back_fails(near_cluster, cli):
 
     assert not remote.ok
     assert "hides refs" in remote.detail
+
+
+def test_an_agent_gets_neither_the_servers_key_nor_the_remotes_password(cli, tmp_path):
+    key, password = "planted-key-0123456789", "planted-password-0123456789"
+    steps = [{"run": "env > env.txt", "ask": False}, {"text": f"Found {password}"}]
+    cli.configure(
+        FakeAgent(tmp_path / "agent", fallback=steps).toml()
+        + f"[clusters.{NAME}]\ntemporal = '127.0.0.1:1'\napi_key_env = 'CLUSTER_PASS'\n"
+        + f"git = 'https://me:{password}@127.0.0.1:1/runs.git'\n"
+    )
+
+    done = cli("--backend", "fake", "--print", "go", env={"CLUSTER_PASS": key, "OTHER": "seen"})
+
+    assert "OTHER=seen" in (cli.cwd / "env.txt").read_text()
+    assert key not in (cli.cwd / "env.txt").read_text()
+    assert "Found" in done.stdout
+    assert password not in done.stdout
