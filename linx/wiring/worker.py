@@ -38,6 +38,8 @@ async def cluster_worker(
     def new_loop(home: str, **own: Any) -> Loop:
         return LoopWiring(core, sessions, Path(home), **own).loop
 
+    # Any run may bring text from a forge, and only its lead would know.
+    await core.forges.keep_tokens_from_agents()
     info = WorkerInfo(
         name=f"{socket.gethostname()}:{os.getpid()}",
         jobs=RunOptions(jobs=jobs).jobs,

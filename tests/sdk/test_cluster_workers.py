@@ -240,3 +240,18 @@ async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, 
         assert project.files() == {"a.txt"}
         assert "Every task is proven" in project.pull["body"]
         assert ".cache" not in project.pull["body"]
+
+
+async def test_a_budget_counts_what_all_workers_use(far):
+    project, spend = far.project, {"usage": [400, 200]}
+    rules = [work(id, [spend, *do(id)]) for id in "ab"]
+    rules.append(answers("review", [{"text": "Looking."}, {"hang": True}]))
+    project.script(task("a"), task("b"), rules=rules)
+    await far.submit(jobs=2, max_tokens=1000)
+
+    async with far.working("one", jobs=2):
+        result = await far.result()
+
+    assert (result.ending, result.usage.total) == (Ending.OUT_OF_TOKENS, 1200)
+    assert [each.usage.total for each in far.deliveries.values()] == [600, 600]
+    assert all(each.unjudged for each in far.deliveries.values())

@@ -150,7 +150,6 @@ class AttemptJob:
         alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
         agents = await agent_runner(services, controls, order.spec, alerts=alerts)
         self._agents, self._controls, agents.folder_env = agents, controls, self._bench.folder_env
-        await self._checkout.loop.setup.issue_docs.guard_tokens(order.spec.background.docs)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._obey(controls))])

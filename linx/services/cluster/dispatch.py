@@ -22,6 +22,7 @@ from linx.domain.cluster import (
     Output,
     attempt_ref,
 )
+from linx.domain.delivery.result import Stopped
 from linx.domain.delivery.spending import charged
 from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.delivery.work import WorkOrder, WorkResult
@@ -233,15 +234,20 @@ class Dispatcher:
             if is_new:
                 self._chain.pass_on(away.delivery_id, each, closing)
                 self._chain.pass_on(away.delivery_id, each, output)
+                self._agents.total.add(_used(report))
             away.commit, is_new = each, is_new or each == away.passed_on
+        if not (away.judged or away.failure):
+            # Each worker knows only of its own part of what is spent.
+            try:
+                self._agents.check_budget()
+            except Stopped as stop:
+                self._controls.halt(stop)
 
     def _apply(self, away: _Away, report: AttemptReport, output: Output) -> None:
         away.result, away.judged = report.result or away.result, report.judged or away.judged
         away.failure = read_failure(report.failure) if report.failure else away.failure
         away.heard = max(away.heard, report.heard, key=len)
-        away.used.usage += report.usage
-        away.used.refusals += report.refusals
-        away.used.seconds += report.seconds
+        away.used.add(_used(report))
         for call in report.calls:
             self._agents.add_call(call)
         self._note_requests(away, output)
@@ -253,7 +259,7 @@ class Dispatcher:
         if self._chain.is_left:
             return
         self._chain.pass_on(away.delivery_id, away.commit, self._close_what_waits(away))
-        self._agents.add_tally(id, away.used)
+        self._agents.tally_of(id).add(away.used)
         for text in away.heard[len(away.dispatch.heard) :]:
             if text in controls.steering[id]:
                 controls.steering[id].remove(text)
@@ -286,3 +292,7 @@ class Dispatcher:
             while True:
                 command = await away.outbox.get()
                 await patiently(self._worker, partial(jobs.send, id, command))
+
+
+def _used(report: AttemptReport) -> Tally:
+    return Tally(report.usage, report.refusals, report.seconds)

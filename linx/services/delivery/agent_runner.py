@@ -103,6 +103,11 @@ class Tally:
     refusals: tuple[Refusal, ...] = ()
     seconds: float = 0
 
+    def add(self, more: "Tally") -> None:
+        self.usage += more.usage
+        self.refusals += more.refusals
+        self.seconds += more.seconds
+
 
 @attrs.define(kw_only=True)
 class AgentRunner:
@@ -435,12 +440,9 @@ class AgentRunner:
             tally.usage += usage
             tally.refusals += refusals
 
-    def add_tally(self, task_id: str, used: Tally) -> None:
-        """Count what a Task has used on another machine."""
-        for tally in (self.total, self._tallies[task_id]):
-            tally.usage += used.usage
-            tally.refusals += used.refusals
-            tally.seconds += used.seconds
+    def tally_of(self, task_id: str) -> Tally:
+        """Return the tally that `pop_tally` will give, to add what another machine has used."""
+        return self._tallies[task_id]
 
     def add_call(self, call: AgentCall) -> None:
         """Count and store a call that another machine has made."""

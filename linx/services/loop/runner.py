@@ -383,8 +383,9 @@ class _Upkeep:
         except BadInput as error:
             self._controls.notice(NoticeKind.DOC_EDITED, str(error))
             return _UNREADABLE
-        if now.digest != self._docs.digest:
-            self._controls.notice(NoticeKind.DOC_EDITED, name_some(_edited(self._docs, now), 20))
+        # On a cluster's worker, the other paths of outside docs are enough to change the digest.
+        if now.digest != self._docs.digest and (edited := _edited(self._docs, now)):
+            self._controls.notice(NoticeKind.DOC_EDITED, name_some(edited, 20))
         return now.digest
 
     def _gate_taken(self) -> tuple[str, ...]:
