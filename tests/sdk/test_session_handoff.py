@@ -258,3 +258,12 @@ async def test_after_a_hand_over_in_doubt_resuming_finds_out_and_keeps_what_was_
     assert said[-2] == (Author.USER, "Write b")
     assert "No file was changed" in said[-1][1]
     assert laptop.sent() == ""
+
+
+async def test_a_session_in_a_subfolder_is_found_from_the_repo(laptop):
+    write(folder := laptop.repo / "子 folder", {"readme.txt": "one\n"})
+    async with laptop.talking(cwd=folder) as conversation:
+        await say(conversation, f"/handoff {NAME} Write b")
+
+    assert await laptop.app.loop.repos.away(str(laptop.repo)) is None
+    assert (await laptop.app.pulls.find(laptop.repo)).session_id == laptop.id

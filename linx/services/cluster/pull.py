@@ -59,14 +59,14 @@ class Pulls:
     async def find(self, repo: Folder, run_id: str | None = None) -> HandedRun:
         """Return the repo's run that is away: the loop's, or else the latest of a Session."""
         store, root = self._loop.services.store, self._loop.repos.resolve(repo)
-        everywhere = await store.recent(HandedRun, status="away")
-        away = [each for each in everywhere if each.workspace == root]
+        away = await self._loop.repos.all_away(root)
         if wanted := [each for each in away if run_id in (None, each.id)]:
             return max(wanted, key=lambda each: (each.session_id is None, each.created))
         if away:
             ids = ", ".join(each.id for each in away)
             raise NotFound(f"The run {run_id} is not away from {root}. These are: {ids}.")
         is_folder = self._loop.setup.folders.is_folder
+        everywhere = await store.recent(HandedRun, status="away")
         gone = tuple(each.project for each in everywhere if not is_folder(each.project))
         hint = f" If this folder was {name_some(gone)}, move it back there first." if gone else ""
         raise NotFound(f"No run of {root} is on a cluster, so there is nothing to pull.{hint}")

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 from os import PathLike, fspath
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import attrs
@@ -68,8 +69,16 @@ class LoopRepos:
         return away
 
     async def all_away(self, root: str) -> list[HandedRun]:
-        """Return the folder's runs that are not back from a cluster, the loop's first."""
-        found = await self._services.store.recent(HandedRun, workspace=root, status="away")
+        """Return the folder's runs that are not back from a cluster, the loop's first.
+
+        A Session's counts also if it was at work in a subfolder, where no command would look.
+        """
+        found = [
+            each
+            for each in await self._services.store.recent(HandedRun, status="away")
+            if each.workspace == root
+            or (each.session_id and PurePath(each.workspace).is_relative_to(root))
+        ]
         return sorted(found, key=lambda handed: handed.session_id is not None)
 
     async def away(self, root: str) -> HandedRun | None:
