@@ -133,4 +133,10 @@ def test_the_two_unions_hold_every_event_of_a_session_or_a_run():
     tagged = {cls for cls in classes if inspect.isclass(cls) and "type" in vars(cls)}
     in_unions = {*get_args(linx.events.SessionEvent), *get_args(linx.events.RunEvent)}
     # Only `linx loop --json` prints these three.
-    assert {cls.type for cls in tagged - in_unions} == {"plan.ready", "run.detached", "run.status"}
+    assert {cls.type for cls in tagged - in_unions} == {
+        "plan.ready",
+        "run.detached",
+        "run.status",
+        "run.handed_over",
+        "run.pulled",
+    }

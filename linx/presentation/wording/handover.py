@@ -1,7 +1,6 @@
 """What is said as a run leaves for a cluster and comes back, as `key: (English, Chinese)`."""
 
 WORDS = {
-    "label.cluster": ("Cluster", "集群"),
     "label.leaves": ("Leaves this machine", "将离开本机"),
     "label.stays": ("Stays here", "留在本机"),
     "label.pulled": ("Pulled", "已取回"),
