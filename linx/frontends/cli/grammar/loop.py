@@ -438,7 +438,9 @@ def _describe(parser: argparse.ArgumentParser, name: str) -> None:
     elif name in ("install", "uninstall"):
         parser.set_defaults(paths=[])
     else:
-        parser.add_argument("paths", nargs="*", metavar="PATH", help="the repo or its docs")
+        parser.add_argument(
+            "paths", nargs="*", default=[], metavar="PATH", help="the repo or its docs"
+        )
     _add_options(parser, name)
     parser.set_defaults(run=f"linx.frontends.cli.{_COMMANDS[name][0]}")
 
