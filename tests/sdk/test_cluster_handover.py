@@ -101,6 +101,7 @@ async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves
     assert not [text for text in ("private-words", "built-words", KEY) if text.encode() in sent]
     assert pulled.ok
     assert pulled.changed == ("a.txt", "shared.txt")
+    assert pulled.unchecked == ("shared.txt",)
     assert laptop.read("shared.txt") == LINES.replace("line 10", "mine").replace(
         "line 1\n", "by a\n"
     )

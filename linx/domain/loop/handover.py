@@ -99,6 +99,8 @@ class Pulled:
     # The files that now hold both sides, and the checkpoint with the user's side.
     conflicts: tuple[str, ...] = ()
     checkpoint: str = ""
+    # The user's own changes that the work was merged with, and that no check has run on.
+    unchecked: tuple[str, ...] = ()
     # Why a Task's change is in the folder without its commit.
     not_committed: tuple[str, ...] = ()
 
@@ -118,6 +120,7 @@ class RunAway(BadInput):
         self.cluster = cluster
         option = f" --branch {branch}" if branch else ""
         super().__init__(
-            f"The run of {project} was handed to the cluster {cluster}. Bring its work here with "
-            f"`linx loop pull{option}`. If it is still going, add --take to end it there."
+            f"The run of {project} was handed to the cluster {cluster}. Follow it with "
+            f"`linx loop watch{option}`, or bring its work here with `linx loop pull{option}`. "
+            "With --take, that also ends it there."
         )

@@ -19,7 +19,8 @@ from linx.domain.cluster import ClusterUnavailable, Entry, HandedRun, Handover, 
 from linx.domain.delivery.attention import Night
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.policy import MAX_JOBS, RunOptions
-from linx.domain.delivery.result import NoRun, RunResult
+from linx.domain.delivery.result import Ending, NoRun, RunResult
+from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import holds_folder
 from linx.domain.delivery.tree import DOCS_COPY, Head, Snapshot, name_some
@@ -121,10 +122,14 @@ class Handovers:
         loop, root = self._loop, await self._loop.repos.locate(repo)
         await self.pack_run(root, to)
         terms = await self._terms(root)
-        options = attrs.evolve(terms.options, unread=True)
         with contextlib.suppress(NoRun):
-            options = _with_budget_left(options, await loop.detached.stop(root))
+            await loop.detached.stop(root)
         await self._terms(root)  # It may have finished at that very moment.
+        options = attrs.evolve(terms.options, unread=True)
+        with contextlib.suppress(NotFound):
+            so_far = RunView.of(each.event for each in await loop.events(root, terms.run_id)).result
+            if so_far and so_far.ending is Ending.STOPPED:
+                options = _with_budget_left(options, so_far)
         try:
             plan = await loop.plan(root, terms.docs, engine=terms.engine, options=options)
             if plan.source is not PlanSource.RESUMED:
@@ -152,9 +157,9 @@ class Handovers:
             with contextlib.suppress(NotFound):
                 if len(await link.read(handed.project, handed.id, output=False)) > 1:
                     return False
-        await link.remote(handed.project).delete([log_ref(handed.id)])
         await self._loop.repos.away_runs().leave(handed)
         await self._loop.services.store.delete(handed)
+        await link.remote(handed.project).delete([log_ref(handed.id)])
         return True
 
     async def clear_the_way(self, repo: Folder) -> None:

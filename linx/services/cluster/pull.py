@@ -33,6 +33,7 @@ from linx.domain.delivery.tree import Snapshot, TreeError, name_some
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.loop.handover import Pulled
 from linx.domain.record import Record
+from linx.domain.rules.risk import is_secrets_file
 from linx.ports.git_clone import GitClone
 from linx.ports.tree import Branch, Repository
 from linx.presentation.commit_message import task_trailer
@@ -80,50 +81,41 @@ class Pulls:
         asks for both sides in the files. `take` first ends the run. `abandon` does not reach the
         cluster: it brings what was fetched before, and gives the rest up.
         """
-        services = self._loop.services
+        store, lock = self._loop.services.store, self._loop.services.runs.store.lock
         # To a run of the loop in this folder, a Session's work is like any edit of the user's.
-        lock = services.runs.store.lock
         with contextlib.nullcontext() if handed.session_id else lock(handed.workspace):
-            handed = await services.store.get(HandedRun, handed.id) or handed
-            pulled = Pulled(run_id=handed.id, cluster=handed.cluster)
-            if not abandon and await self._never_began(handed):
-                return attrs.evolve(pulled, back=True)
-            if (copy := await self._copy(handed, take=take, abandon=abandon)) is None:
-                await services.store.put(attrs.evolve(handed, back=True))
-                return attrs.evolve(pulled, back=True)
-            repository = await services.trees.repository(handed.workspace)
-            if repository is None:
-                raise TreeError(f"{handed.project} is no longer under git. Put its .git back.")
-            pulled = attrs.evolve(pulled, result=copy.last.result, error=copy.last.error)
-            if branch := repository.as_branch:
-                handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
-            else:
-                await _require_branch(repository, copy)
-                handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
-                handed, pulled = await self._commit(handed, copy, repository, pulled)
-            if copy.ended or abandon:
-                await self._come_back(handed, copy, repository)
-            return attrs.evolve(pulled, back=copy.ended or abandon)
+            handed = await store.get(HandedRun, handed.id) or handed
+            pulled = Pulled(run_id=handed.id, cluster=handed.cluster, back=True)
+            if handed.back or abandon:
+                copy = await self._as_last_fetched(handed)
+            elif (copy := await self._fetch(handed, take=take)) is None:
+                return pulled
+            if copy:
+                pulled = attrs.evolve(pulled, result=copy.last.result, error=copy.last.error)
+            if handed.back:
+                return pulled
+            if copy:
+                handed, pulled = await self._bring(handed, copy, pulled, merge)
+                if not (copy.ended or abandon):
+                    return attrs.evolve(pulled, back=False)
+                await self._store_the_end(handed, copy)
+            if abandon:
+                await self._loop.repos.away_runs().leave(handed)
+            await store.put(attrs.evolve(handed, back=True))
+            return pulled
 
-    async def _never_began(self, handed: HandedRun) -> bool:
-        # A run's work is on the remote, so a server that is down must not keep it from coming.
-        with contextlib.suppress(ClusterUnavailable):
-            return await self._handovers.forget_if_never_begun(handed)
-        return False
-
-    async def _copy(self, handed: HandedRun, *, take: bool, abandon: bool) -> RunCopy | None:
-        """Return the run as it stands, with its records stored here. None is a run that is lost."""
-        if abandon:
-            await self._loop.repos.away_runs().leave(handed)
-            return await self._as_last_fetched(handed)
+    async def _fetch(self, handed: HandedRun, *, take: bool) -> RunCopy | None:
+        """Return the run as it stands, with its evidence stored here, or None if it never began."""
         link = self._link(handed.cluster)
         try:
             copy = await link.copy(handed.project, handed.id)
+            # The work is on the remote, so a server that is down must not keep it from coming.
+            with contextlib.suppress(ClusterUnavailable):
+                if copy.last is copy.first and await self._handovers.forget_if_never_begun(handed):
+                    return None
             if take and not copy.ended:
                 copy = await self._take(link, handed)
             await self._loop.repos.away_runs().catch_up(handed)
-            # The mirror goes on without them while the folder is away.
-            await link.remote(handed.project).restore(copy.checkpoints)
         except (ClusterUnavailable, NotFound) as error:
             raise type(error)(
                 f"{error}\nIf the run is lost for good, `linx loop pull --abandon` gives it up."
@@ -131,16 +123,13 @@ class Pulls:
         return copy
 
     async def _as_last_fetched(self, handed: HandedRun) -> RunCopy | None:
-        """Return the run as this repository has it, and store its records."""
+        """Return the run as this repository has it, without reaching the cluster."""
         try:
             remote = self._link(handed.cluster).remote(handed.project)
             texts = await remote.read(log_ref(handed.id), ENTRY)
         except (BadInput, TreeError):
             return None  # The cluster has gone from config.toml, or the ref from the repository.
-        copy = RunCopy.of((commit, decode(text, Entry)) for commit, text in texts)
-        await remote.restore(copy.checkpoints)
-        await self._loop.services.store.put(*copy.records(Record))
-        return copy
+        return RunCopy.of((commit, decode(text, Entry)) for commit, text in texts)
 
     # Ending it there.
 
@@ -196,6 +185,27 @@ class Pulls:
 
     # Its work.
 
+    async def _bring(
+        self, handed: HandedRun, copy: RunCopy, pulled: Pulled, merge: bool
+    ) -> tuple[HandedRun, Pulled]:
+        repository = await self._repository(handed)
+        # All of them, as the mirror goes on without any while the folder is away.
+        await self._link(handed.cluster).remote(handed.project).restore(copy.checkpoints)
+        if branch := repository.as_branch:
+            handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
+        else:
+            await _require_branch(repository, copy)
+            handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
+            handed, pulled = await self._commit(handed, copy, repository, pulled)
+        if pulled.changed:
+            pulled = attrs.evolve(pulled, unchecked=await _others_changes(repository, copy))
+        return handed, pulled
+
+    async def _repository(self, handed: HandedRun) -> Repository:
+        if repository := await self._loop.services.trees.repository(handed.workspace):
+            return repository
+        raise TreeError(f"{handed.project} is no longer under git. Put its .git back.")
+
     async def _into_folder(
         self, handed: HandedRun, copy: RunCopy, repository: Repository, pulled: Pulled, merge: bool
     ) -> tuple[HandedRun, Pulled]:
@@ -211,9 +221,7 @@ class Pulls:
         self, handed: HandedRun, base: Snapshot, result: Snapshot, pulled: Pulled, *, merge: bool
     ) -> tuple[HandedRun, Pulled]:
         """Merge a change into the user's folder. `handed` is stored once that is sure to fit."""
-        store = self._loop.services.store
-        repository = await self._loop.services.trees.repository(handed.workspace)
-        assert repository is not None
+        store, repository = self._loop.services.store, await self._repository(handed)
         now = await repository.snapshot()
         merged = await repository.merge(base=base, result=result, onto=now)
         if merged.conflicts and not merge:
@@ -273,6 +281,8 @@ class Pulls:
             changed = await branch.changed_paths(ours or handed.pulled_tip, new)
             commits = await clone.commits(theirs, beyond=ours or handed.pulled_tip)
             pulled = attrs.evolve(pulled.adding(tuple(changed)), commits=len(commits))
+        if (result := copy.last.result) and result.ok and result.pull_request:
+            await clone.note_shared(name, theirs)
         await branch.follow()
         handed = attrs.evolve(handed, pulled_files=copy.last.files, pulled_tip=theirs)
         await self._loop.services.store.put(handed)
@@ -280,18 +290,19 @@ class Pulls:
 
     # Its end.
 
-    async def _come_back(self, handed: HandedRun, copy: RunCopy, repository: Repository) -> None:
-        """Leave the records and `.helloloop/` as the end of a run here would, and free the loop."""
-        services = self._loop.services
+    async def _store_the_end(self, handed: HandedRun, copy: RunCopy) -> None:
+        """Leave the records and `.helloloop/` as the end of a run here would."""
+        store, repository = self._loop.services.store, await self._repository(handed)
+        # A run that is given up may have been fetched further than its mirror has it.
+        await store.put(*copy.records(Record))
         if copy.last.tip != copy.first.tip and not repository.as_branch:
             earlier = {each.commit for each in copy.first.records if isinstance(each, Delivery)}
             for each in copy.records(Delivery):
                 if each.commit and each.commit not in earlier:
                     own = await repository.commit_with(task_trailer(each))
-                    await services.store.put(attrs.evolve(each, commit=own))
+                    await store.put(attrs.evolve(each, commit=own))
         if not handed.session_id:
             await self._write_views(handed, copy)
-        await services.store.put(attrs.evolve(handed, back=True, modified=services.clock.now()))
 
     async def _write_views(self, handed: HandedRun, copy: RunCopy) -> None:
         files, clock = self._loop.files(handed.workspace), self._loop.services.clock
@@ -317,6 +328,12 @@ class Pulls:
         )
         status = StatusWriter(files, copy.handover.plan.engine, clock, known.summary)
         status.on_event(RunEnded(result=result))
+
+
+async def _others_changes(repository: Repository, copy: RunCopy) -> tuple[str, ...]:
+    """Return the files that are not as the run's checks saw them, but for the secrets files."""
+    paths = await repository.changed_paths(copy.last.files, await repository.snapshot())
+    return tuple(path for path in paths if not is_secrets_file(path))
 
 
 async def _require_branch(repository: Repository, copy: RunCopy) -> None:

@@ -105,6 +105,8 @@ def _what_came(pulled: Pulled, words: Translator) -> Iterator[str]:
     yield (
         words("pulled.changed", names=some(changed, words)) if changed else words("pulled.nothing")
     )
+    if pulled.unchecked:
+        yield words("pulled.unchecked", names=some(pulled.unchecked, words))
     if pulled.commits:
         yield words("pulled.commits", count=pulled.commits)
     for cause in pulled.not_committed:
