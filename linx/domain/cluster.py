@@ -70,6 +70,8 @@ class Handover:
     head: Head = attrs.field(factory=Head)
     # The text of each doc that the run's files lack, by its absolute path.
     docs: Mapping[str, str] = attrs.field(factory=dict)
+    # The user's `core.autocrlf`, which says how their files differ from their commits.
+    autocrlf: str = "false"
 
 
 @attrs.frozen(kw_only=True)

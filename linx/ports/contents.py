@@ -36,5 +36,8 @@ class Contents(Protocol):
     async def is_shallow(self) -> bool:
         """Return whether the clone lacks some of its history, or some files in that."""
 
+    async def autocrlf(self) -> str:
+        """Return git's setting for line ends: `true`, `false` or `input`."""
+
     async def commits(self, tip: str, *, after: str) -> Sequence[tuple[str, str]]:
         """Return each commit that leads from `after` to `tip`, with its message, oldest first."""

@@ -155,10 +155,14 @@ async def test_a_pull_that_could_not_write_is_finished_by_the_next(laptop):
 
 
 async def test_commits_come_back_as_the_users_own_on_top_of_theirs(laptop):
-    laptop.project.script(task("a"), task("b", dependsOn=["a"]))
+    edit = work("a", [{"run": "printf 'by a\\r\\n' >> shared.txt"}, *do("a")])
+    laptop.project.script(task("a"), task("b", dependsOn=["a"]), rules=[edit])
+    git(laptop.repo, "config", "core.autocrlf", "true")
+    (laptop.repo / "shared.txt").unlink()
+    git(laptop.repo, "checkout", "shared.txt")
     await laptop.hand_over(commit=True)
     laptop.commit({"mine.txt": "mine\n"})
-    write(laptop.repo, {"shared.txt": "not committed\n"})
+    write(laptop.repo, {"mine.txt": "not committed\n"})
     await laptop.finish()
 
     pulled = await laptop.loop.pull(laptop.repo)
@@ -170,7 +174,8 @@ async def test_commits_come_back_as_the_users_own_on_top_of_theirs(laptop):
         "Mine",
     ]
     assert "worker" not in git(laptop.repo, "log", "--format=%an %cn")
-    assert git(laptop.repo, "status", "--short", "-uno").strip() == "M shared.txt"
+    assert git(laptop.repo, "status", "--short", "-uno").strip() == "M mine.txt"
+    assert (laptop.repo / "shared.txt").read_bytes().endswith(b"line 11\r\nby a\r\n")
     commits = [each.commit for each in await laptop.loop.deliveries(laptop.repo)]
     assert commits == git(laptop.repo, "rev-parse", "HEAD~", "HEAD").split()
 

@@ -42,6 +42,10 @@ class GitContents:
         is_partial = await in_thread(self._repo.git.line, *partial, ok=(1,))
         return bool(is_partial) or (self._repo.common_dir / "shallow").exists()
 
+    async def autocrlf(self) -> str:
+        asked = ("config", "--type=bool-or-str", "--default=false", "core.autocrlf")
+        return await in_thread(self._repo.git.line, *asked)
+
     async def commits(self, tip: str, *, after: str) -> Sequence[tuple[str, str]]:
         options = ("--first-parent", "--reverse", "--no-show-signature", "--encoding=UTF-8")
         log = ("log", *options, "--format=%H%x00%B", f"{after}..{tip}", "--")

@@ -80,6 +80,7 @@ class GitWorkFolder:
         name = Path(handover.project.removesuffix(f"/{handover.prefix}".rstrip("/"))).name
         root = self._git.folder.rename(private_folder(self._place / "files") / (name or "repo"))
         git = self._git = self._git.at(root)
+        git.run("config", "--", "core.autocrlf", handover.autocrlf)
         tip = tip or git.at(root, **LINX_IDENTITY).line("commit-tree", "-m", "Start", files)
         own_branch = handover.plan.options.branch
         if branch := own_branch or handover.head.branch:

@@ -410,6 +410,7 @@ class Handovers:
             prefix=await link.remote(project).prefix(),
             head=packed.head,
             docs=packed.docs,
+            autocrlf=await repository.contents.autocrlf(),
         )
         tip = packed.head.commit
         first = Entry(
