@@ -26,6 +26,7 @@ def parcel_lists(parcel: Parcel, words: Translator) -> dict[str, list[str]]:
             *listed("unfit", parcel.unfit_workers),
             *said("no_worker", parcel.workers == parcel.unfit_workers),
             words("parcel.jobs", jobs=parcel.options.jobs),
+            words("parcel.setup" if parcel.setup else "parcel.own_setup", command=parcel.setup),
         ],
         "leaves": [
             words("parcel.files", count=parcel.files),

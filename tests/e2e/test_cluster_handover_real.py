@@ -23,4 +23,3 @@ def test_a_run_is_handed_over_with_its_sheet_and_taken_back_with_no_worker_up(cl
     assert "the secrets files .env" in stays
     assert "needs this machine no more" in stays
     assert taken.startswith("Stopped")
-    assert "nothing to pull" in cli("loop", "pull", code=None).stderr

@@ -8,7 +8,7 @@ import pytest
 
 from linx.api.client import Client
 from linx.domain.cluster import ClusterUnavailable, HandedRun, log_ref
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.delivery.result import Ending, RunState
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, NotFound
@@ -113,6 +113,23 @@ async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves
         await laptop.loop.pull(laptop.repo)
     await laptop.loop.undo(laptop.repo, "a")
     assert laptop.read("shared.txt") == LINES.replace("line 10", "mine")
+
+
+async def test_a_folder_in_a_repo_with_no_commit_travels_alone(laptop):
+    whole = laptop.repo.parent / "whole"
+    write(whole, {"other/x.txt": "other-words\n", "pkg/docs/plan.md": "# Plan\n", "pkg/.env": "X"})
+    git(whole, "init", "-q")
+    laptop.repo = whole / "pkg"
+
+    parcel = await laptop.loop.pack(await laptop.plan(), NAME)
+    await laptop.hand_over()
+    await laptop.finish()
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert (parcel.uncommitted, parcel.secrets_files) == (("docs/plan.md",), (".env",))
+    assert b"other-words" not in laptop.on_the_remote()
+    assert (pulled.ok, pulled.changed, pulled.unchecked) == (True, ("a.txt",), ())
+    assert laptop.read("a.txt") == "a\n"
 
 
 async def test_a_conflict_writes_nothing_until_both_sides_are_asked_for(laptop):
@@ -242,6 +259,7 @@ async def test_a_run_that_is_taken_back_goes_on_here(laptop, worker_is_up):
     assert (early.back, early.ok, early.changed) == (False, False, ("a.txt",))
     assert (taken.back, taken.result.ending, taken.changed) == (True, Ending.STOPPED, ())
     assert taken.result.accepted == ("a",)
+    assert git(laptop.cluster.remote, "for-each-ref", "--format=%(refname)") == log_ref(laptop.id)
     assert result.ok
     assert project.calls("task") == ["a", "b", "b"]
     assert laptop.read("half.txt") == "half\n"
@@ -301,6 +319,18 @@ async def test_what_must_not_leave_is_refused_before_anything_is_sent(laptop):
     (repo / ".git").rename(repo.parent / "no-git")
     assert "git init" in await refusal()
     assert laptop.on_the_remote() == b""
+
+
+async def test_only_a_set_up_command_that_the_user_named_travels(laptop):
+    plan = await laptop.plan()
+    proposed = attrs.evolve(plan, worktree=WorktreeSetup(command=".venv/bin/pip install -e ."))
+
+    without = await laptop.loop.pack(proposed, NAME)
+    laptop.project.put("project.json", {"worktree": {"setup": "make deps", "copy": [".env"]}})
+    named = await laptop.loop.pack(proposed, NAME)
+
+    assert without.applied_to(proposed).worktree == WorktreeSetup()
+    assert named.applied_to(proposed).worktree == WorktreeSetup(command="make deps")
 
 
 async def test_the_parcel_names_the_workers_and_hides_the_remotes_password(laptop, tmp_path):

@@ -79,3 +79,16 @@ def test_completion_offers_the_commands(cli, command):
     ]
 
     assert [word for word in words if f"'{word}'" not in script and f" {word} " not in script] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "handler"),
+    [
+        ("pull --take", "cluster:pull"),
+        ("handoff home -y", "cluster:handoff"),
+        ("pull the prices from the API", "run:analyze"),
+        ("handoff notes need a page", "run:analyze"),
+    ],
+)
+def test_pull_and_handoff_are_commands_only_where_the_other_words_fit(words, handler):
+    assert parse(words.split(), "linx").run.endswith(handler)

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import attrs
 
-from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.delivery.result import RunResult
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import Plan
@@ -60,6 +60,8 @@ class Parcel:
     remote: str
     # As the workers get them: with the rules of config.toml, and the number of jobs.
     options: RunOptions
+    # The user's command that makes a copy ready. With none, each worker works one out.
+    setup: str = ""
     files: int
     uncommitted: tuple[str, ...] = ()
     # The docs that are not among those files.
@@ -78,8 +80,8 @@ class Parcel:
     unfit_workers: tuple[str, ...] = ()
 
     def applied_to(self, plan: Plan) -> Plan:
-        """Return the plan as it runs there, where no ignored file is and no worktree is unfit."""
-        worktree = attrs.evolve(plan.worktree, copy=())
+        """Return the plan as it runs there, without what it found out about this machine."""
+        worktree = WorktreeSetup(command=self.setup)
         return attrs.evolve(plan, options=self.options, worktree=worktree, worktree_problem="")
 
 

@@ -18,6 +18,15 @@ WORDS = {
         "目前没有工作机能接手，运行会一直等待：`linx worker {cluster}`",
     ),
     "parcel.jobs": ("Tasks at a time: {jobs}", "同时进行的任务数：{jobs}"),
+    "parcel.setup": (
+        "each worker sets the project up with `{command}`",
+        "每台工作机用 `{command}` 准备项目环境",
+    ),
+    "parcel.own_setup": (
+        "each worker installs what the project's manifests name; worktree.setup in project.json "
+        "can name a command for that",
+        "每台工作机按项目的依赖清单自行安装；也可在 project.json 的 worktree.setup 中指定命令",
+    ),
     "parcel.pays": (
         "each worker uses its own agents and keys, and its own deny rules bind too",
         "每台工作机使用自己的智能体和密钥，其拒绝规则同样生效",
@@ -83,7 +92,7 @@ WORDS = {
         "用 `{command} watch` 查看进展，用 `{command} pull` 取回成果。",
     ),
     "pulled.goes_on": (
-        "The run goes on on {cluster}. Pull again later, or end it with `{command} pull --take`.",
+        "{cluster} is still at work. Pull again later, or end it with `{command} pull --take`.",
         "运行仍在 {cluster} 上继续。请稍后再取回，或用 `{command} pull --take` 结束它。",
     ),
     "pulled.failed": (

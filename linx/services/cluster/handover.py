@@ -218,6 +218,7 @@ class Handovers:
             cluster=to.cluster,
             remote=_PASSWORD_IN_URL.sub("", link.config.git),
             options=self._options_there(options, to, fit),
+            setup=(options.worktree or self._loop.files(root).project().worktree).command,
             files=len(paths) - len(secrets),
             uncommitted=tuple(path for path in uncommitted if path not in secrets),
             docs=tuple(path.removeprefix(f"{project}/") for path in texts),

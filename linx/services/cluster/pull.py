@@ -142,10 +142,12 @@ class Pulls:
         while not (copy := await link.copy(handed.project, handed.id)).ended:
             with contextlib.suppress(Overtaken):
                 await self._write_last_entry(link, handed, copy)
-                # Without this, a lead still finds the run ended, and withdraws the attempts.
+                # If this fails, the next lead finds the run ended and the attempts by their refs.
                 with contextlib.suppress(ClusterUnavailable, NotFound):
-                    for id in (handed.id, *(each.job_id for each in copy.dispatched.values())):
+                    attempts = [each.job_id for each in copy.dispatched.values()]
+                    for id in (*attempts, handed.id):
                         await link.jobs.cancel(id)
+                    await link.remote(handed.project).delete(list(map(attempt_ref, attempts)))
         return copy
 
     async def _write_last_entry(self, link: ClusterLink, handed: HandedRun, copy: RunCopy) -> None:
@@ -161,10 +163,13 @@ class Pulls:
                 cut_off.append(attrs.evolve(cut, folder="", unjudged=None, modified=now))
         before = {r.id for r in copy.first.records if isinstance(r, Delivery) and r.accepted}
         accepted = [d for d in deliveries.values() if d.accepted and d.id not in before]
+        summary = Backlog(copy.records(Task) or copy.handover.plan.backlog).summary
         result = RunResult(
             ending=Ending.STOPPED,
             issue_id=next((issue.id for issue in reversed(copy.records(Issue))), None),
-            summary=Backlog(copy.records(Task) or copy.handover.plan.backlog).summary,
+            summary=attrs.evolve(
+                summary, pending=summary.pending + summary.in_progress, in_progress=0
+            ),
             accepted=tuple(each.task_id for each in accepted),
             strengths={each.task_id: each.strength for each in accepted},
             usage=last.usage,
@@ -181,7 +186,7 @@ class Pulls:
         )
         output = Output(events=(RunEnded(result=result, at=now),))
         commit = await write_entry(remote, entry, output, parent=copy.commit, has_tip=True)
-        await remote.push(log_ref(handed.id), commit, delete=list(refs.values()))
+        await remote.push(log_ref(handed.id), commit)
 
     # Its work.
 

@@ -1,5 +1,6 @@
 """The commands that move a run between this machine and a cluster: `--on`, `handoff`, `pull`."""
 
+import asyncio
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -45,6 +46,10 @@ async def run_there(app: "App", args: Namespace, plan: Plan) -> int:
                     return 0
             else:
                 await follow_as_lines(run, args)
+    except asyncio.CancelledError:
+        # Ctrl+C ends a run on this machine, so say that it did not end this one.
+        output.notice(words("watch.left", command=command_of(args)))
+        raise
     except NoRun:
         pass  # Another command has pulled it already.
     pulled = await app.pulls.pull(handed)

@@ -90,7 +90,7 @@ def sheet(
         rows(words, ("pull_request", _pull_request(plan.pull_request, words))),
         rows(
             words,
-            ("limits", [*_limits(plan, words), *_jobs(plan, words, here=not parcel)]),
+            ("limits", [*_limits(plan, words), *(() if parcel else _jobs(plan, words))]),
             ("boundary", _boundary(plan, rules, words, here=not parcel)),
             ("sandbox", _their_sandbox(plan, words) if parcel else _sandbox(plan, sandbox, words)),
             ("notes", _notes(plan, words, here=not parcel)),
@@ -201,12 +201,12 @@ def _limits(plan: Plan, words: Translator) -> Iterator[str]:
         yield words("sheet.hooks")
 
 
-def _jobs(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
+def _jobs(plan: Plan, words: Translator) -> Iterator[str]:
     options = plan.options
     if plan.worktree_problem:
         yield words("notice.worktree_unfit", detail=plan.worktree_problem)
-    elif options.jobs > 1 or _in_worktrees(plan) or not here:
-        if options.jobs > 1 and here:
+    elif options.jobs > 1 or _in_worktrees(plan):
+        if options.jobs > 1:
             yield words("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
             yield words("sheet.worktree", command=plan.worktree.command)
