@@ -254,4 +254,4 @@ async def test_a_budget_counts_what_all_workers_use(far):
 
     assert (result.ending, result.usage.total) == (Ending.OUT_OF_TOKENS, 1200)
     assert [each.usage.total for each in far.deliveries.values()] == [600, 600]
-    assert all(each.unjudged for each in far.deliveries.values())
+    assert all(each.open and each.result != each.base for each in far.deliveries.values())
