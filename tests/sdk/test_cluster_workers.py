@@ -1,6 +1,7 @@
 """Runs on a cluster's workers, in this process, with real git and agent processes."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -17,6 +18,10 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, verdict
 from tests.support.pull_requests import ForgeProject
 from tests.support.repos import git, write
 from tests.support.waiting import until
+
+long_only = pytest.mark.skipif(
+    not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long"
+)
 
 
 @pytest.fixture
@@ -80,6 +85,7 @@ async def test_a_drained_lead_leaves_the_run_to_another_which_repeats_nothing(fa
     assert authors.split() == ["two", "one", "Owner"]
 
 
+@long_only
 async def test_a_conflict_with_what_an_earlier_lead_landed_costs_no_attempt(far, tmp_path):
     project = far.project
     a, b = ([{"write": "both.txt", "content": text}] for text in ("a\n", "b\n"))
@@ -142,6 +148,30 @@ async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_pat
     assert git(project.repo, "show", f"{far.deliveries['b'].result}:b.txt") == "b"
 
 
+@long_only
+async def test_a_task_is_skipped_at_work_and_another_is_undone(far, tmp_path):
+    project = far.project
+    again = [{"write": "a.txt", "content": "again"}, {"text": "Done."}]
+    rules = [work("a", do("a"), again), *(work(id, held(tmp_path, id)) for id in "bc")]
+    project.script(task("a"), task("b"), task("c"), rules=rules)
+    await far.submit(jobs=3)
+
+    async with far.working("one", jobs=3):
+        await far.until(lambda far: far.seen("task.ended"))
+        await until(lambda: (tmp_path / "b").exists() and (tmp_path / "c").exists())
+        for action, id in ((TaskAction.SKIP, "b"), (TaskAction.UNDO, "a")):
+            instruction = Instruction(action=action, task_id=id)
+            sent = await far.send(CommandKind.INSTRUCT, instruction=instruction)
+        await far.until(lambda far: sent in far.copy.replies)
+        (tmp_path / "go").touch()
+        result = await far.result()
+
+    assert (result.ending, sorted(result.accepted)) == (Ending.BLOCKED, ["a", "c"])
+    assert (far.file("a.txt"), far.file("c-half.txt")) == ("again", "half")
+    shelf = far.copy.checkpoints[far.deliveries["b"].shelf]
+    assert git(project.repo, "show", f"{shelf}:b-half.txt") == "half"
+
+
 async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far):
     project, asked = far.project, "git push nowhere || touch asked.txt"
     steps = [{"run": "touch denied.txt", "denied": [{"run": asked}, *do("a")]}]
@@ -165,6 +195,7 @@ async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far
     assert names == ["a.txt", "asked.txt", "docs"]
 
 
+@long_only
 async def test_a_request_of_a_lead_that_left_is_closed_and_asked_again(far):
     far.project.script(task("a"))
     await far.submit(gate=("git push nowhere || true",))
@@ -223,6 +254,7 @@ async def test_a_run_on_a_branch_gets_its_commits_and_what_the_closing_analysis_
     assert added.split() == ["late.txt", "a.txt"]
 
 
+@long_only
 async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, cli, tmp_path):
     with github.running(tmp_path / "forge") as server:
         project = await ForgeProject(cli, server).connect()
@@ -242,6 +274,7 @@ async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, 
         assert ".cache" not in project.pull["body"]
 
 
+@long_only
 async def test_a_budget_counts_what_all_workers_use(far):
     project, spend = far.project, {"usage": [400, 200]}
     rules = [work(id, [spend, *do(id)]) for id in "ab"]

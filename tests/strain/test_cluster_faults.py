@@ -134,6 +134,21 @@ async def test_workers_drain_at_sigterm_and_the_run_waits_for_the_next(night):
     assert set((await night.ends_whole()).values()) == {1}
 
 
+async def test_a_second_sigterm_hands_the_attempts_back(night):
+    await night.begin()
+
+    for worker in (night.lead, night.other):
+        worker.terminate()
+        await until(lambda worker=worker: "Finishing the attempts" in worker.log.read_text())
+        worker.terminate()
+
+    assert [worker.wait(60) for worker in (night.lead, night.other)] == [143, 143]
+    night.go.touch()
+    night.start("three")
+    calls = await night.ends_whole()
+    assert [calls[id] for id in "abcdef"] == [1, 1, 2, 2, 1, 1]
+
+
 async def test_the_lead_is_killed_at_any_moment(night):
     ids, chance = [f"t{n}" for n in range(16)], random.Random(19)
     night.project.script(*map(task, ids))

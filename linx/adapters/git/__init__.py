@@ -21,5 +21,8 @@ user's index, branches and settings play no part. GitRepository runs each of the
 `turns.GitTurnRepository` is the same for a Session's `/undo`. It has an index and objects of its
 own, takes in no secrets file, and writes nothing to the user's repository.
 
+On a cluster, `run_remote` carries a run as a chain of commits, and `work_folders` has a worker's
+copies of repos.
+
 `git` runs the program itself, with hooks switched off.
 """

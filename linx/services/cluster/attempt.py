@@ -97,6 +97,9 @@ class AttemptJob:
             next=self._next_commit,
         )
         async with self._chain.writing():
+            if earlier:
+                # Before any work, or the worker that had it might wake and push first.
+                await self._chain.save()
             await self._run_to_its_end(earlier)
         return self._chain.commit
 

@@ -97,11 +97,7 @@ class RunLead:
         return copy.commit
 
     async def _lead(self, copy: RunCopy) -> None:
-        self._last, self._usage, self._earlier_seconds = (
-            copy.last,
-            copy.last.usage,
-            copy.last.seconds,
-        )
+        self._usage, self._earlier_seconds = copy.last.usage, copy.last.seconds
         self._checkout = await RunCheckout.make(
             self._worker,
             self._folder,
@@ -165,7 +161,7 @@ class RunLead:
         working, obeying = asyncio.ensure_future(run.result()), asyncio.create_task(self._obey(run))
         try:
             await asyncio.wait([working, self._chain.task], return_when=asyncio.FIRST_COMPLETED)
-            if working.done():
+            if not self._chain.task.done():
                 self._note_end(working)
             await self._chain.save()
         except asyncio.CancelledError:
@@ -269,12 +265,16 @@ class RunLead:
         return self._dispatcher
 
     async def save(self) -> None:
-        await self._chain.save()
+        try:
+            await self._chain.save()
+        except Exception:
+            # The run goes on under another lead. As an error, this would be announced as its end.
+            raise asyncio.CancelledError from None
 
     async def give_out(self, dispatch: Dispatch) -> str:
         self.take_back(id := dispatch.order.delivery_id or "")
         self.dispatched[id] = self._unsaved.dispatched[id] = dispatch
-        await self._chain.save()
+        await self.save()
         if self.is_left:
             raise asyncio.CancelledError
         return self._given_at.pop(dispatch.job_id)
@@ -331,10 +331,10 @@ class RunLead:
             isinstance(each, Issue) and each.status is not IssueStatus.IN_PROGRESS for each in put
         ):
             # Or a notification might tell of an end that cannot be pulled yet.
-            await self._chain.save()
+            await self.save()
 
     async def _next_commit(self, parent: str) -> NextCommit | None:
-        checkout, last = self._checkout, self._last
+        checkout, last = self._checkout, self._copy.last
         async with self._still:
             unsaved, self._unsaved = self._unsaved, _Unsaved()
             output = await self._output.take()
@@ -343,7 +343,7 @@ class RunLead:
             files, tip, checkpoints = last.files, last.tip, dict[str, str]()
             if unsaved.records or unsaved.dispatched:
                 files, tip, checkpoints = await self._look_at_files()
-        self._last = entry = Entry(
+        entry = Entry(
             files=files,
             tip=tip,
             records=tuple(unsaved.records.values()),
@@ -377,8 +377,8 @@ class RunLead:
         repository = await self._checkout.loop.services.trees.repository(self._checkout.root)
         assert repository is not None
         # Without the user's history there is a commit here that means nothing to them.
-        commits = self._last.tip and self._copy.handover.plan.options.commit
-        tip = (await repository.head()).commit if commits else self._last.tip
+        commits = self._copy.last.tip and self._copy.handover.plan.options.commit
+        tip = (await repository.head()).commit if commits else self._copy.last.tip
         checkpoints = dict(await repository.checkpoints())
         files = await repository.snapshot()
         checkpoints.pop(await self._checkout.publish(files), None)

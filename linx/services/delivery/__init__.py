@@ -9,6 +9,7 @@ From the outside in:
 - `scheduler.py`: starts ready Tasks, side by side where it can.
 - `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next. It sends a
   `WorkOrder` to the `Executor`, which works, checks and reviews, and gets a `WorkResult` back.
+  On a cluster the Executor is `Elsewhere`: see `services/cluster`.
 - `proof.py`: the `Prover`, with which the Executor runs the checks, the gate and the two
   counter-checks of one attempt, and says how strong the evidence is.
 - `gate.py`: the gate before the first Task, and every check on the final files. It bisects the
