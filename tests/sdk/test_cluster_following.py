@@ -19,7 +19,7 @@ from linx.services.cluster import chain, mirror
 from tests.support.cli import KEY
 from tests.support.cluster import NAME
 from tests.support.loop import LoopProject, do, task, work
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 
 
 class Laptop:
@@ -272,3 +272,24 @@ async def test_a_run_that_the_server_has_lost_ends_a_watch_and_can_be_given_up(l
     overview = (await laptop.app.run_history.open(laptop.id)).overview
     assert not overview.live
     assert "given up" in overview.error
+
+
+async def test_a_worker_s_own_page_lists_its_request_once_and_not_after_the_answer(
+    laptop, tmp_path
+):
+    asks = {"run": f"touch {tmp_path / 'ran'}"}
+    laptop.project.script(task("a"), rules=[work("a", [asks, {"hang": True}])])
+    await laptop.hand_over()
+    machine = laptop.cluster.machine("one", laptop.project.agent.toml())
+
+    async with (
+        laptop.cluster.working(machine),
+        laptop.cluster.open(machine) as app,
+        served(app) as inbox,
+    ):
+        await until(app.loop.repos.away_runs().requests)
+        (item,) = await inbox.waiting()
+        await inbox.decide(item.request.id, Verdict.ACCEPT, reason="", widened=(), device="phone")
+
+        assert await inbox.waiting() == []
+        await until((tmp_path / "ran").exists)

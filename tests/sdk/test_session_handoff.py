@@ -8,6 +8,8 @@ import pytest
 from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery.issue import Delivery
+from linx.domain.delivery.result import Ending
+from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.thread import Author
 from linx.ports.session import SessionOptions
@@ -267,3 +269,25 @@ async def test_a_session_in_a_subfolder_is_found_from_the_repo(laptop):
 
     assert await laptop.app.loop.repos.away(str(laptop.repo)) is None
     assert (await laptop.app.pulls.find(laptop.repo)).session_id == laptop.id
+
+
+async def test_the_loop_s_commands_watch_steer_and_stop_it_there(laptop):
+    laptop.there.script(work("session", [{"text": "Going on."}, {"hang": True}]))
+    await laptop.hand_off()
+    loop, seen = laptop.app.loop, []
+    steer = Instruction(action=TaskAction.STEER, task_id="session", text="Use tabs.")
+
+    async with laptop.working(), loop.detached.watch(laptop.repo) as run:
+        run.subscribe(seen.append)
+        ending = asyncio.create_task(run.result())
+        await until(lambda: any(event.type == "task.started" for event in seen))
+        assert "session" in await loop.steering.tasks(laptop.repo)
+        assert (await loop.steering.instruct(laptop.repo, steer)).during_run
+        assert (await loop.status(laptop.repo)).cluster is None
+        stopped = await loop.detached.stop(laptop.repo)
+        assert await ending == stopped
+
+    assert stopped.ending is Ending.STOPPED
+    assert not (laptop.repo / ".helloloop").exists()
+    with pytest.raises(BadInput, match=f"--resume {laptop.id}"):
+        await loop.steering.instruct(laptop.repo, steer)

@@ -134,6 +134,7 @@ class ClusterState(StrEnum):
 class ClusterStatus:
     """Where a run on a cluster is. `lead` is the worker that drives it.
 
+    `workers` are listed while it is `working`, and may have one that left in the last minute.
     `detail` says why the cluster is out of reach, or why the last worker gave the run up.
     """
 

@@ -58,6 +58,7 @@ class Inbox:
     _alive: list[InboxItem] = attrs.field(factory=list, init=False)
     _alive_at: datetime | None = attrs.field(default=None, init=False)
     _elsewhere: dict[str, Approval | Question] = attrs.field(factory=dict, init=False)
+    _made_here: set[str] = attrs.field(factory=set, init=False)
     _looking: asyncio.Task[None] | None = attrs.field(default=None, init=False)
     _looked_at: datetime | None = attrs.field(default=None, init=False)
 
@@ -74,11 +75,12 @@ class Inbox:
             self._alive = [item for item in self._pending if self._is_alive(item)]
             self._alive_at = self._clock.now()
         items = [*self._alive, *map(self._remote_item, self._elsewhere.values())]
-        asked = self._away.requests().values()
-        on_clusters = (self._cluster_item(*each) for each in asked if self._is_open(each[0]))
-        # A worker on this machine has its request in the store too, and that one counts.
-        by_id = {item.request.id: item for item in (*on_clusters, *items)}
-        still_open = (item for item in by_id.values() if self._is_open(item.request))
+        # A worker on this machine has its requests in the store too, which is seconds ahead.
+        self._made_here |= {item.request.id for item in self._pending}
+        for id, (request, cluster) in self._away.requests().items():
+            if id not in self._made_here and self._is_open(request):
+                items.append(self._cluster_item(request, cluster))
+        still_open = (item for item in items if self._is_open(item.request))
         return sorted(still_open, key=lambda item: (item.request.created, item.request.id))
 
     async def get(self, id: str) -> InboxItem:

@@ -266,11 +266,11 @@ class RunMirror:
             return self._status(ClusterState.WORKING, lead=job.worker, workers=workers)
         # The server goes on listing a worker for a minute after it has gone.
         gone = job.worker if self._is_silent(job) else ""
-        if not (workers := tuple(name for name in self._workers if name != gone)):
+        if all(name == gone for name in self._workers):
             return self._status(ClusterState.NO_WORKER)
         if job.state is JobState.RUNNING:
-            return self._status(ClusterState.LEAD_SILENT, lead=gone, workers=workers)
-        return self._status(ClusterState.WAITING, workers=workers, detail=job.problem)
+            return self._status(ClusterState.LEAD_SILENT, lead=gone)
+        return self._status(ClusterState.WAITING, detail=job.problem)
 
     def _status(
         self, state: ClusterState, *, lead: str = "", workers: Sequence[str] = (), detail: str = ""
