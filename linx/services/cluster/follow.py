@@ -157,9 +157,10 @@ class ClusterRuns:
                     except NotFound:
                         misses[id] = misses.get(id, 0) + 1
                 told = False
-            except LinxError as error:
+            except Exception as error:
                 if not told:
-                    self._notice(f"New runs on the cluster {cluster} cannot be seen now. {error}")
+                    cause = _in_words(error)
+                    self._notice(f"New runs on the cluster {cluster} cannot be seen now. {cause}")
                 told = True
             await self._services.clock.sleep(1)
             with contextlib.suppress(TimeoutError):
@@ -171,8 +172,7 @@ class ClusterRuns:
         try:
             yield
         except Exception as error:
-            cause = str(error) if isinstance(error, LinxError) else f"Unexpected {error!r}."
-            if cause not in self._told:
+            if (cause := _in_words(error)) not in self._told:
                 self._told.add(cause)
                 self._notice(f"A run on a cluster cannot be followed now. {cause}")
 
@@ -306,6 +306,11 @@ class ClusterRun:
         for event in replayed:
             self._subscribers.send(event)
         return bool(replayed)
+
+
+def _in_words(error: Exception) -> str:
+    """Describe the failure of work in the background, which has no caller to raise it to."""
+    return str(error) if isinstance(error, LinxError) else f"Unexpected {error!r}."
 
 
 def _decision(id: str, verdict: Verdict, reason: str) -> JobCommand:
