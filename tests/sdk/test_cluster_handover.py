@@ -1,6 +1,7 @@
 """Handing a run to a cluster and pulling it back, in this process, with real git and agents."""
 
 import asyncio
+import os
 import subprocess
 
 import attrs
@@ -13,8 +14,11 @@ from linx.domain.delivery.result import Ending, RunState
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, NotFound
 from linx.types import Destination, RunAway
+from tests.support import github
 from tests.support.cluster import NAME
+from tests.support.gitea import WRITER
 from tests.support.loop import LoopProject, do, task, work
+from tests.support.pull_requests import BRANCH, ForgeProject, changes
 from tests.support.repos import git, write
 
 KEY = "sk-not-a-real-key-0123456789"
@@ -351,3 +355,31 @@ async def test_the_parcel_names_the_workers_and_hides_the_remotes_password(lapto
     assert parcel.history
     assert parcel.docs == (f"{tmp_path}/outside/plan.md",)
     assert parcel.left_out == (f"{tmp_path}/outside/screen.png",)
+
+
+@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
+async def test_a_pull_request_takes_up_a_review_on_a_second_night(near_cluster, cli, tmp_path):
+    with github.running(tmp_path / "forge") as server:
+        project = await ForgeProject(cli, server).connect()
+        async with near_cluster.open(near_cluster.machine("worker")) as there:
+            await there.forges.connect(server.url, kind="github", token=server.token)
+        async with near_cluster.open(near_cluster.join(cli, project.agent.toml())) as app:
+            laptop = Laptop(near_cluster, project, app)
+
+            async def night():
+                await laptop.hand_over(pull_request=True)
+                await laptop.finish()
+                return await laptop.loop.pull(laptop.loop.branch_folder(project.repo, BRANCH))
+
+            first = await night()
+            project.forge.add_review(1, lines=[("a.txt", 1, "Add a note.")], by=WRITER)
+            project.someone_pushes({"bob.txt": "Bob's\n"})
+            project.play(changes("note.txt"))
+            second = await night()
+
+        assert (first.ok, first.changed) == (True, ("a.txt",))
+        assert (second.ok, second.changed) == (True, ("bob.txt", "note.txt"))
+        assert git(project.repo, "rev-parse", BRANCH) == project.pushed()
+        assert len(project.forge.comments(1)) == 1
+        assert project.calls().count("analysis") == 1
+        assert server.token.encode() not in laptop.on_the_remote()
