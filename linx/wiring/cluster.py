@@ -1,5 +1,6 @@
 """Builds the links to the clusters of config.toml. Only their first use loads Temporal's client."""
 
+import sys
 from functools import cache, partial
 from pathlib import Path
 
@@ -46,7 +47,8 @@ class ClusterWiring:
             from linx.adapters.temporal.jobs import TemporalJobs
         except ModuleNotFoundError as error:
             raise BadInput(
-                f"A cluster needs {error.name}. Install it with `pip install 'linx[cluster]'`."
+                f"A cluster needs {error.name}. Install it with "
+                f"`{sys.executable} -m pip install 'linx[cluster]'`."
             ) from error
         return TemporalJobs(config, self._core.env)
 
