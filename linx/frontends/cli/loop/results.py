@@ -112,6 +112,7 @@ async def report(app: "App", args: Namespace) -> int:
         output.line(as_markdown(found, words))
     elif args.html is None:
         output.line(as_text(found, words))
+        _point_to_branches(app, args, found.repo)
     return 0
 
 
