@@ -33,6 +33,9 @@ class GitClone(Protocol):
         If the branch has a commit that this one lacks, it stays, and that is ForgeError.
         """
 
+    async def try_push(self, credentials: GitCredentials, commit: str) -> None:
+        """Raise as `push` would if these credentials may not push at all. Nothing is sent."""
+
     async def tip(self, branch: str) -> str | None:
         """Return the commit of a local branch, if there is such a branch."""
 

@@ -12,6 +12,7 @@ from linx.adapters.push.pusher import ApprisePusher
 from linx.adapters.system.smtp import SmtpNotifier
 from linx.adapters.system.web_lock import is_served, serving
 from linx.domain.approval import Question
+from linx.domain.delivery.issue import PullRequestStatus
 from linx.domain.delivery.result import ApprovalAlert, Ending, GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.notify import Push, service_name
@@ -111,6 +112,15 @@ def test_every_end_links_to_the_review_and_giving_up_to_the_run(language):
     assert push.link == f"{LINK}/runs/R"
     assert "LOG" not in push.body
     assert compose(gave_up, words, LINK).body.endswith(f"\n{LINK}/runs/R")
+
+
+def test_the_end_of_a_run_names_its_pull_request():
+    words, url = Translator(Language.EN), "https://forge.test/ada/shop/pull/3"
+    pull = PullRequestStatus(number=3, url=url, state="open", ci="failed", checks=("lint",))
+    ended = RunEndedAlert(repo="/a", state=Ending.CI_RED, done=2, total=2, pull_request=pull)
+
+    assert compose_push([ended], words, "", NOW).body.endswith(f"CI still fails.\n{url}")
+    assert f"{url} (ready for review; CI failed: lint)" in compose(ended, words).body
 
 
 class Phone:

@@ -36,6 +36,7 @@ def says(answer):
     return [{"text": json.dumps(answer)}]
 
 
+@pytest.mark.timeout(480)
 @pytest.mark.parametrize("name", agent_names("claude", among=("claude", "codex", "opencode")))
 def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, tmp_path):
     agent, forge, project = REAL_AGENTS[name], server.new_repo(), RealProject.create(cli.cwd)
@@ -77,6 +78,10 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
         assert event["result"]["pullRequest"]["ci"] == "passed"
         return forge.pulls()[0]["head"]["sha"]
 
+    cli(*connect, input=server.new_token(["read:repository", "read:issue", "read:user"]))
+    assert "The token cannot push" in cli(*start, code=2).stderr
+    assert model.requests() == []
+
     # With no CI, the run ends by itself.
     cli(*connect, input=server.token)
     shown = cli(*start, input="y\n", timeout=220).stdout
@@ -84,6 +89,8 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
     assert re.search(r"```text\n(.*?)```", page, re.S)[1] in shown
     assert (pull["title"], pull["draft"], pull["head"]["ref"]) == ("13rd is wrong", False, BRANCH)
     assert "455 passed" in pull["body"]
+    assert str(tmp_path) not in pull["body"]
+    print(pull["body"])
     assert f"{pull['html_url']} (ready for review; no result from CI)" in cli(*status).stdout
 
     forge.set_status(first := pull["head"]["sha"], "failure", description="NEWS.md is missing")

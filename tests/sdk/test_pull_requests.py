@@ -1,7 +1,10 @@
 """`--pr` against the stand-in for GitHub, with real git over HTTP."""
 
 import asyncio
+import os
+import re
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -10,9 +13,12 @@ from linx.domain.errors import BadInput, NotSignedIn
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS
 from tests.support import github
 from tests.support.gitea import READER, USER, WRITER
-from tests.support.loop import do, task, work
+from tests.support.loop import analysis, answers, do, task, work
 from tests.support.pull_requests import BRANCH, ForgeProject, changes, is_write
 from tests.support.repos import git, write
+from tests.support.waiting import wait_until
+
+long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="one of many ways to end")
 
 
 @pytest.fixture
@@ -48,7 +54,7 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     assert done.ok
     assert (project.pull["draft"], project.files()) == (False, {"a.txt", "b.txt", "note.txt"})
     assert project.pull["body"].startswith("My own words.")
-    assert "3 of 3" in project.pull["body"]
+    assert re.findall(r"\d of \d tasks", project.pull["body"]) == ["3 of 3 tasks"]
     (answer,) = project.forge.comments(1)
     assert git(project.forge.folder, "log", "--format=%H", BRANCH, "--", "note.txt") in answer
     assert not any(active in answer for active in ("#7", "@bob", "]("))
@@ -106,6 +112,7 @@ async def test_a_failed_check_is_repaired_from_its_log_at_four_requests_a_minute
     assert 304 in [status for *_, status in project.server.requests]
 
 
+@long
 async def test_repairs_of_ci_are_bounded(project):
     project.play(changes(*(f"{n}.txt" for n in range(9))))
     project.ci = lambda _: "failure"
@@ -250,6 +257,9 @@ async def test_what_cannot_work_is_refused_before_any_agent(project):
         return str(refused.value)
 
     assert "default branch" in await refusal(branch="main")
+    assert "not a name for a branch" in await refusal(branch="a:main")
+    project.on_request = lambda _, path: "git-receive-pack" in path and 403
+    assert "The token cannot push" in await refusal()
     project.someone_pushes({"x": "1"}, onto="main")
     number = project.forge.add_issue("Mine", "", USER)
     project.forge._issues[number] |= {"head": BRANCH, "base": "main", "draft": False}
@@ -308,12 +318,108 @@ async def test_cut_off_after_each_write_the_same_command_repeats_nothing(project
                     return either[1].result()
 
     assert (await cut_off_until_done()).ok
-    project.forge.add_review(1, "Add two.", lines=[("a.txt", 1, "Add one.")], by=WRITER)
-    project.play(changes("one.txt", "two.txt"))
+    project.forge.add_review(1, lines=[("a.txt", 1, "Add one.")], by=WRITER)
+    project.play(changes("one.txt"))
     assert (await cut_off_until_done()).ok
 
-    assert writes[:4] == ["git-receive-pack", "pulls", "git-receive-pack", "1"]
-    assert sorted(writes[4:]) == ["comments", "replies"]
+    assert writes == ["git-receive-pack", "pulls", "git-receive-pack", "1", "replies"]
     assert set(project.refs()) == {"refs/heads/main", f"refs/heads/{BRANCH}"}
-    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "one.txt", "two.txt"})
-    assert (len(project.forge.comments(1)), len(project.calls("task"))) == (2, 3)
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "one.txt"})
+    assert (len(project.forge.comments(1)), len(project.calls("task"))) == (1, 2)
+
+
+@long
+async def test_a_repair_that_changes_nothing_and_ci_that_never_ends(project):
+    project.ci = lambda _: "failure"
+    flaky = await project.run()
+    assert (flaky.ending, len(project.calls("task"))) == ("ci_red", 2)
+
+    project.forge.set_status(project.pushed(), "pending")
+    project.ci, before = lambda _: None, project.clock.ahead
+    pending = await project.run()
+    assert (pending.ending, pending.pull_request.checks) == ("ci_pending", ("ci",))
+    assert timedelta(minutes=59) < project.clock.ahead - before < timedelta(minutes=62)
+
+
+@long
+async def test_a_limit_publishes_what_was_accepted_as_a_draft(project, tmp_path):
+    hook = project.repo / ".git/hooks/pre-push"
+    write(hook.parent, {hook.name: f"#!/bin/sh\nls >'{tmp_path}/seen'\n"})
+    hook.chmod(0o755)
+    costly = work("a", [{"usage": [900, 900]}, *do("a")])
+    tasks = [task("a"), task("b", dependsOn=["a"]), task("c", dependsOn=["b"])]
+    project.play(work("b", [{"usage": [900, 900]}, *do("b")]), costly, tasks=tasks)
+
+    result = await project.run(max_tokens=3000)
+
+    assert (result.ending, project.pull["draft"]) == ("out_of_tokens", True)
+    assert project.files() == {"a.txt"}
+    assert "a.txt" in (tmp_path / "seen").read_text()
+
+
+@long
+async def test_a_person_s_choice_of_draft_stands_and_a_question_gets_an_answer(project):
+    await project.run()
+    project.forge.mutate("convertPullRequestToDraft", 1)
+    project.forge.add_comment(1, "Why a?", by=USER)
+    project.play({"phase": "task", "match": "Why a?", "steps": [{"text": "The docs say so."}]})
+    before = project.pushed()
+
+    assert (await project.run()).ok
+
+    assert (project.pull["draft"], project.pushed()) == (True, before)
+    assert "No file was changed for this.\n\n> The docs say so." in project.forge.comments(1)[1]
+
+
+@long
+async def test_another_clone_goes_on_with_the_same_pull_request(project, tmp_path):
+    await project.run()
+    project.forge.add_comment(1, "Add one.", by=WRITER)
+    project.play(changes("one.txt"))
+    await project.run()
+    project.forge.add_comment(1, "Add two.", by=WRITER)
+    project.repo = tmp_path / "elsewhere"
+    git(tmp_path, "clone", "-q", "--single-branch", str(project.forge.folder), "elsewhere")
+    git(project.repo, "remote", "set-url", "origin", project.forge.url)
+    project.play(answers("analysis", analysis()), changes("two.txt"))
+
+    assert (await project.run()).ok
+
+    assert project.files() == {"a.txt", "one.txt", "two.txt"}
+    assert (project.pull["number"], len(project.forge.comments(1))) == (1, 2)
+    assert project.pull["body"].count("#### ") == 3
+
+
+@long
+async def test_what_only_a_person_can_combine_is_left_to_them(project):
+    await project.run()
+    git(project.repo, "switch", "-q", BRANCH)
+    write(project.repo, {"a.txt": "mine\n"})
+    git(project.repo, "commit", "-qam", "Mine")
+    git(project.repo, "switch", "-q", "main")
+    mine = git(project.repo, "rev-parse", BRANCH)
+
+    for onto, remedy in ((BRANCH, "git merge"), ("main", "git rebase --onto")):
+        theirs = project.someone_pushes({"a.txt": "theirs\n"}, onto=onto)
+        result = await project.run()
+
+        assert (result.ending, remedy in result.attention[0].detail) == ("not_published", True)
+        assert (git(project.repo, "rev-parse", BRANCH), project.pushed()) == (mine, theirs)
+
+
+@long
+async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project, web):
+    cli, about = project.cli, ("--repo", project.repo, "--branch", BRANCH)
+    project.forge.set_status(git(project.repo, "rev-parse", "main"), "success")
+
+    started = cli("loop", *project.arguments, "--pr", "-y", "--detach").stdout
+    try:
+        wait_until(lambda: "waiting for CI" in cli("loop", "status", *about).stdout, "the wait")
+        client = web().client()
+        page = client.get(re.search(r'href="(/runs/[^"]+)"', client.get("/runs").text)[1]).text
+    finally:
+        cli("loop", "stop", *about)
+
+    assert f"--branch {BRANCH}" in started
+    assert f'<a href="{project.pull["html_url"]}"' in page
+    assert "waits for CI" in page

@@ -86,6 +86,14 @@ def test_an_edit_of_the_report_is_seen_and_outlasts_a_change_of_the_draft_mark()
     assert Body.read("A person's own text") is None
 
 
+@pytest.mark.parametrize("line", ["- commit 0123456789", "- 提交 0123456789"])
+def test_the_report_of_another_clone_is_kept_above_the_new_one(line):
+    body = body_of(f"- Started from: abcdefabcd\n{line}")
+
+    assert body.keeping_evidence(["0123456789abcdef"]) == body
+    assert line in body_of("New", body.keeping_evidence([])).before
+
+
 @pytest.mark.parametrize("around", [0, 30_000])
 def test_a_long_report_is_cut_between_lines_and_keeps_what_it_closes(around):
     line = "- `@someone` 说 `closes #9`"

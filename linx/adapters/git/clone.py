@@ -84,6 +84,10 @@ class LocalClone:
     async def push(self, credentials: GitCredentials, commit: str, branch: str) -> None:
         await self._transfer(credentials, _PUSH, f"{commit}:refs/heads/{branch}")
 
+    async def try_push(self, credentials: GitCredentials, commit: str) -> None:
+        # To a ref that is not there, as git itself would refuse to move one backwards.
+        await self._transfer(credentials, (*_PUSH, "--dry-run"), f"{commit}:refs/heads/{commit}")
+
     async def tip(self, branch: str) -> str | None:
         return await self._resolve(f"refs/heads/{branch}")
 

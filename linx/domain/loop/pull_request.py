@@ -16,6 +16,7 @@ import attrs
 from linx._util.text import both_ends, title_of
 from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus, Task, TaskStatus
+from linx.domain.delivery.tree import DOCS_COPY
 from linx.domain.forge import (
     MAX_FORGE_BODY,
     CiCheck,
@@ -177,6 +178,8 @@ _BEGIN = "<!-- linx:report -->"
 _OWN_PART = re.compile(
     rf"(.*?)^{_BEGIN}$(.*)^<!-- linx:report/(\w+)/(draft|ready) -->$(.*)", re.MULTILINE | re.DOTALL
 )
+# The last line of a Task in the report, in any language.
+_TASK_COMMIT = re.compile(r"^- \w+ ([0-9a-f]{10})$", re.MULTILINE)
 
 
 @attrs.frozen(kw_only=True)
@@ -211,6 +214,15 @@ class Body:
     def edited(self) -> bool:
         return self.digest != _digest(self.report)
 
+    def keeping_evidence(self, known: Collection[str]) -> Self:
+        """Move the report out of linx's part if it is of other commits than the `known` ones.
+
+        Another clone has then written it, and has the only records from which to write it again.
+        """
+        if set(_TASK_COMMIT.findall(self.report)) <= {commit[:10] for commit in known}:
+            return self
+        return attrs.evolve(self, before=f"{self.before}{self.report}\n\n---\n\n")
+
     def showing(self, report: str, *, closes: int | None, cut_note: str) -> Self:
         """Return the body with this report, less its last lines if all would be too long.
 
@@ -227,6 +239,12 @@ class Body:
     def __str__(self) -> str:
         end = f"<!-- linx:report/{self.digest}/{'draft' if self.draft else 'ready'} -->"
         return f"{self.before}{_BEGIN}\n\n{self.report}\n\n{end}{self.after}"
+
+
+def public_name(doc: str) -> str:
+    """Return a doc's path as a reviewer knows it, with nothing of the user's own machine."""
+    path = PurePath(doc)
+    return path.name if path.is_absolute() else doc.removeprefix(f"{DOCS_COPY}/")
 
 
 def _digest(text: str) -> str:

@@ -109,23 +109,24 @@ class PullRequests:
             access, credentials = await forge.access(), forge.git_credentials()
             closes = issue.number if issue and issue.url.startswith(f"{forge.url}/") else None
             _require_pushable(forge, access, branch)
-            for name in [branch] if branch else rules.branch_names(closes, request, docs):
+            names = [branch] if branch else rules.branch_names(closes, request, docs)
+            for name in names:
                 pull = await forge.find_pull(name)
-                if pull is None or (pull.state is PullState.OPEN and branch):
-                    break
-                if pull.state is PullState.OPEN and pull.author == access.user:
-                    break
                 # A name that linx chose is used up by a teammate, or by work that is merged.
-                if branch or pull.author == access.user:
-                    await _require_new_work(
-                        forge, clone, pull, head.commit, again=not (branch or closes)
-                    )
+                if pull and not (branch or pull.author == access.user):
+                    continue
+                if pull is None or pull.state is PullState.OPEN:
+                    break
+                await _require_new_work(
+                    forge, clone, pull, head.commit, again=not (branch or closes)
+                )
             bases = [pull.base] if pull else [access.default_branch, head.branch]
             tips = await clone.fetch(credentials, name, *filter(None, bases))
             if name in tips and await clone.tip(name) is None:
                 await clone.move(name, tips[name], old=None)
             if not (start := (tip := await clone.tip(name)) or head.commit):
                 raise BadInput(f"{repo} has no commit to start from. Pull {bases[0]} first.")
+            await _require_writable(forge, clone, start)
             # The base is the one that leaves the fewest commits in the pull request.
             extra = {b: await clone.commits(start, beyond=tips[b]) for b in bases if b in tips}
             extra.pop(name, None)
@@ -195,6 +196,18 @@ def _require_pushable(forge: Forge, access: ForgeAccess, branch: str | None) -> 
             f"{branch} is the default branch of {forge.url}, which linx never pushes to. "
             "Name another --branch, or leave that out."
         )
+
+
+async def _require_writable(forge: Forge, clone: GitClone, commit: str) -> None:
+    """Raise BadInput if the token may only read, whatever its owner may do."""
+    try:
+        await clone.try_push(forge.git_credentials(), commit)
+    except ForgeUnavailable:
+        raise
+    except ForgeError as error:
+        raise BadInput(
+            f"The token cannot push: {error}\nConnect one that can with `linx forge connect`."
+        ) from error
 
 
 async def _require_new_work(
@@ -283,6 +296,9 @@ class PullRequestRun:
                 await self._publish()
             except _FAILURES as error:
                 self._notice(NoticeKind.NOT_PUBLISHED, str(error))
+            # The run has cleared up already, and the hook may have been lent a worktree since.
+            if repository := await self._services.trees.repository(self._spec.workspace):
+                await repository.remove_worktrees()
         return attrs.evolve(result, pull_request=self._shown.pull_request if self._shown else None)
 
     async def _begin(self) -> None:
@@ -439,6 +455,7 @@ class PullRequestRun:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
         else:
             text = as_markdown(report, words)
+            new = new.keeping_evidence([each.delivery.commit or "" for each in report.work])
             new = new.showing(text, closes=plan.closes, cut_note=words("pull.cut"))
         if pull is None:
             title = harmless_text(plan.title or _title(report, self._spec.background.request))
@@ -599,7 +616,10 @@ def _of_commits(report: Report, commits: Sequence[str]) -> Report:
         for entry in report.tasks
     )
     # The forge shows its own address and CI's results, and always the latest ones.
-    runs = tuple(attrs.evolve(run, pull_request=None) for run in report.runs)
+    runs = tuple(
+        attrs.evolve(run, pull_request=None, docs=tuple(map(rules.public_name, run.docs)))
+        for run in report.runs
+    )
     return attrs.evolve(report, tasks=tasks, runs=runs)
 
 

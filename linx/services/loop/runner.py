@@ -127,12 +127,12 @@ class LoopRunner:
         if (pull := plan.pull_request) is None:
             return False
         self._files.write_tasks(pull.feedback.applied_to)
-        issue, ready = await store.latest_issue(), pull.existing and pull.existing.state == "open"
-        if issue and issue.status is IssueStatus.RESOLVED:
-            # Stored now, or the checks of its Tasks would count as history and bind nothing.
-            await store.put(issue.reopened())
-            ready = True
-        return bool(ready and plan.issue_id) and not any(task.planned for task in plan.to_prove)
+        issue = await store.latest_issue()
+        if issue is None or issue.status is not IssueStatus.RESOLVED:
+            return False
+        # Stored now, or the checks of its Tasks would count as history and bind nothing.
+        await store.put(issue.reopened())
+        return not any(task.planned for task in plan.to_prove)
 
     async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
