@@ -90,7 +90,6 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
     assert (pull["title"], pull["draft"], pull["head"]["ref"]) == ("13rd is wrong", False, BRANCH)
     assert "455 passed" in pull["body"]
     assert str(tmp_path) not in pull["body"]
-    print(pull["body"])
     assert f"{pull['html_url']} (ready for review; no result from CI)" in cli(*status).stdout
 
     forge.set_status(first := pull["head"]["sha"], "failure", description="NEWS.md is missing")

@@ -124,7 +124,7 @@ async def test_repairs_of_ci_are_bounded(project):
     assert "but CI fails" in project.pull["body"]
 
 
-async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(project):
+async def test_the_wait_shows_in_the_status_and_ends_with_a_stop(project):
     waiting = asyncio.Event()
 
     async def never():
@@ -143,11 +143,13 @@ async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(proj
     assert (status.state, status.pull_request.ci) == ("waiting_for_ci", "pending")
     assert stopped.pull_request.url == project.pull["html_url"]
 
+
+@long
+async def test_a_merge_ends_the_wait_and_the_next_night_gets_a_new_branch(project):
     async def merge():
         git(project.forge.folder, "update-ref", "refs/heads/main", BRANCH)
         project.forge.merge(1)
 
-    project.forge.set_status(project.pushed(), "pending")
     project.while_waiting = merge
     merged = await project.run()
     assert (merged.ending, merged.pull_request.state) == ("finished", "merged")
@@ -187,9 +189,13 @@ async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, 
     assert "Someone else pushed other changes to a.txt" in project.briefs("task")[-1]
     assert seen.read_text().splitlines()[-1] == "a.txt docs late.txt other.txt"
 
+
+@long
+async def test_a_rewritten_branch_and_an_edited_report_stay_as_they_are(project):
+    await project.run()
     rewritten = project.someone_pushes({"a.txt": "squashed\n"}, onto="main")
     project.forge.edit_issue(1, edited := project.pull["body"].replace("Write a", "Mine"))
-    result = await project.run(allow=("*",))
+    result = await project.run()
     assert project.pushed() == git(project.repo, "rev-parse", BRANCH) == rewritten
     assert (project.pull["body"], "body_edited" in kinds(result.attention)) == (edited, True)
 
