@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 
 import pytest
 
@@ -38,8 +39,8 @@ async def test_a_real_agent_is_steered_refused_compacted_and_replaced(name, cli,
         {"match": "STUCK", "steps": [hold("stuck"), {"text": "Unstuck."}]},
         {"match": "OVERREACH", "steps": [shell("touch refused"), {"text": "No.", "stall": 60}]},
         {"match": "MAKEFILE", "steps": [{"text": "With make, then."}]},
-        {"match": "RAMBLE", "steps": [{"text": "On and on.", "stall": 60}]},
-        {"match": "PONDER", "steps": [{"text": "", "stall": 60}]},
+        {"match": "RAMBLE", "steps": [{"text": "On and on.", "until": str(cli.cwd / "ponder.go")}]},
+        {"match": "PONDER", "steps": [{"text": "", "until": str(cli.cwd / "ponder.go")}]},
         {"match": "NEXT", "steps": [{"text": "Next."}]},
     )
     await agent.prepare(cli, model)
@@ -92,6 +93,8 @@ async def test_a_real_agent_is_steered_refused_compacted_and_replaced(name, cli,
         await session.cancel()
         assert await steer
 
+        # The request for a summary ends with these prompts, and so gets their answers.
+        (cli.cwd / "ponder.go").touch()
         await session.compact()
         assert "The context was compacted" in notes(events)
 
@@ -105,11 +108,10 @@ async def test_a_real_agent_is_steered_refused_compacted_and_replaced(name, cli,
 
 
 async def test_claude_plans_and_leaves_plan_mode_only_when_allowed(cli, scripted):
-    agent, draft = REAL_AGENTS["claude"], cli.user_home / ".claude" / "plans" / "draft.md"
-    leave = {"tool": "ExitPlanMode", "args": {"plan": "# Steps\n\n1. Mend it"}}
-    write = agent.writes(cli.cwd / "made", "x")
+    agent, leave = REAL_AGENTS["claude"], {"tool": "ExitPlanMode", "args": {}}
+    write, write_plan = agent.writes(cli.cwd / "made", "x"), {}
     model = scripted(
-        {"match": "THINK", "steps": [write, agent.writes(draft, "# Steps"), leave, {"text": "?"}]},
+        {"match": "THINK", "steps": [write, write_plan, leave, {"text": "?"}]},
         {"match": "SHORTER", "steps": [leave, {"text": "Ready."}]},
     )
     await agent.prepare(cli, model)
@@ -130,13 +132,18 @@ async def test_claude_plans_and_leaves_plan_mode_only_when_allowed(cli, scripted
             options={"effort": "low"},
         ) as session,
     ):
+        # Claude names the file for the plan, and shows the plan from there.
+        await session.prompt("Hello")
+        [draft] = set(re.findall(r"/[\w/.-]+/plans/[\w-]+\.md", told(model)))
+        write_plan |= agent.writes(draft, "# Steps\n\n1. Mend it")
+
         assert (await session.prompt("THINK")).text == "Ready."
         assert session.mode == "ask"
         assert '"effort": "low"' in told(model)
         assert "Total cost" in (await session.prompt("/cost")).text
 
     assert plans == ["# Steps\n\n1. Mend it"] * 2
-    assert draft.exists()
+    assert os.path.exists(draft)
     assert not (cli.cwd / "made").exists()
 
 

@@ -34,6 +34,7 @@ async def alice(solid, cli, tmp_path):
         tmp_path / "agent",
         {"match": "long", "steps": running(LONG)},
         {"match": "ask", "steps": [{"question": "How many?", "schema": size}]},
+        {"match": "conflicting answers", "steps": [{"text": "told of the conflict"}]},
         fallback=running("touch built"),
     )
     cli.configure(agent.toml())
@@ -201,7 +202,7 @@ async def test_a_lease_is_no_decision_and_two_statuses_are_a_refusal(alice, clie
 
     turn, request = await asked(alice, session)
     alice.patch(document, f'<{request}> udfs:status "approved", "rejected".')
-    assert (await turn).text == "refused"
+    assert [each.reason for each in (await turn).refusals] == ["The Pod holds conflicting answers."]
 
 
 async def test_a_command_too_long_to_show_is_allowed_only_here(alice, client, session, cli):
