@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 
 from linx.domain.approval import Approval, Audit, Grant
+from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, NotSignedIn
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS
 from tests.support import github
@@ -429,3 +430,43 @@ async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project
     assert f"--branch {BRANCH}" in started
     assert f'<a href="{project.pull["html_url"]}"' in page
     assert "waits for CI" in page
+
+
+@long
+async def test_a_clash_is_still_done_again_after_a_run_that_ended_halfway_through_it(project):
+    again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
+    project.play(work("a", do("a"), again))
+
+    def clash_and_check_out(_, path):
+        if path.endswith("/user") and project.seen("task.ended") and not project.pushed():
+            project.someone_pushes({"a.txt": "theirs\n"}, onto="main")
+            git(project.repo, "switch", "-q", BRANCH)
+
+    project.on_request = clash_and_check_out
+    with pytest.raises(TreeError, match="is checked out"):
+        await project.run()
+    git(project.repo, "switch", "-q", "main")
+
+    assert (await project.run()).ok
+    assert git(project.forge.folder, "show", f"{BRANCH}:a.txt") == "theirs\na"
+
+
+@long
+async def test_a_retry_during_the_wait_is_pushed_too(project):
+    project.play(work("a", do("a"), do("more")))
+    project.ci = lambda _: "success"
+    usual, waiting = project.while_waiting, asyncio.Event()
+
+    async def until_retried():
+        waiting.set()
+        await (usual() if "more.txt" in project.files() else asyncio.Event().wait())
+
+    project.while_waiting = until_retried
+    async with project.open() as client:
+        run = await project.start(client)
+        await waiting.wait()
+        await run.retry("a", "Add more.")
+        result = await run
+
+    assert (result.ending, result.pull_request.ci) == ("finished", "passed")
+    assert project.files() == {"a.txt", "more.txt"}

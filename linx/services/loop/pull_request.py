@@ -72,7 +72,7 @@ class NotPublished(LinxError):
 
 class _SomeonePushed(NotPublished):
     def __init__(self) -> None:
-        super().__init__("Someone else has pushed to the branch, and that is not checked yet.")
+        super().__init__("Someone else has added commits to the branch, and those are not checked.")
 
 
 _FAILURES = (NotPublished, ForgeError, NotSignedIn)
@@ -245,8 +245,8 @@ class PullRequestRun:
     # These two are the run's own, and are known once it pursues its goal.
     _backlog: RunBacklog | None = attrs.field(default=None, init=False)
     _hook: PrePushHook = attrs.field(init=False)
-    # Whether every Task is accepted, and holds on the branch as it is now.
-    _proven: bool = attrs.field(default=False, init=False)
+    # The commit on which every Task was found to be accepted and to hold, if there is one.
+    _proven: str | None = attrs.field(default=None, init=False)
     _repairs: int = attrs.field(default=0, init=False)
     _outages: int = attrs.field(default=0, init=False)
     # Earlier commits whose checks would show that the repo has CI.
@@ -255,6 +255,7 @@ class PullRequestRun:
     _waits: dict[str, tuple[datetime, float]] = attrs.field(factory=dict, init=False)
     _next_look: datetime | None = attrs.field(default=None, init=False)
     _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
+    _told: set[tuple[NoticeKind, str]] = attrs.field(factory=set, init=False)
     # The Tasks whose comment is known to have its answer.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
@@ -272,13 +273,13 @@ class PullRequestRun:
         await self._begin()
         try:
             while True:
-                self._proven = False
+                self._proven = None
                 # A forge that is down holds up no work.
                 with contextlib.suppress(ForgeUnavailable):
                     await self._take_in(backlog)
                 ending = await self._goal(scheduler, backlog, agents, workspace)
                 if ending is Ending.FINISHED:
-                    self._goal, self._proven = prove_all, True
+                    self._goal, self._proven = prove_all, await self._clone.tip(self._plan.branch)
                 with contextlib.suppress(_SomeonePushed):
                     pull = await self._patiently(self._publish)
                     if not (pull and self._proven):
@@ -350,7 +351,8 @@ class PullRequestRun:
         if not merged.conflicts:
             return merged.commit
         files = name_some(merged.conflicts)
-        makers = {each.commit: each.task_id for each in backlog.accepted()}
+        entries = (await self._report(self._spec.workspace)).latest
+        makers = {commit: entry.task.id for entry in entries for commit in _commits_of(entry)}
         lost = await self._clone.touching(ours, merged.conflicts, beyond=theirs)
         if not (lost and set(lost) <= makers.keys()):
             raise NotPublished(
@@ -363,7 +365,8 @@ class PullRequestRun:
                 f"Someone else pushed other changes to {files}, and these files are now as they "
                 f"have them. Keep that, and add what is missing of commit {commit[:10]}."
             )
-            await backlog.reopen(makers[commit], cause)
+            if backlog.deliveries[makers[commit]].accepted:
+                await backlog.reopen(makers[commit], cause)
         return merged.commit
 
     # Steps 2 to 4: push, describe and answer.
@@ -379,12 +382,16 @@ class PullRequestRun:
             raise NotPublished(f"The pull request was {pull.state} before all was pushed.")
         if theirs and await self._catch_up(ours, theirs) is not CatchUp.NOTHING:
             raise _SomeonePushed
+        if self._proven not in (None, ours):
+            raise _SomeonePushed
         if not (commits := await self._clone.commits(ours, beyond=base)) and pull is None:
             self._notice(NoticeKind.NOTHING_TO_PUSH, self._plan.base)
             return None
         self._witnesses |= {base, theirs or base} - {ours}
         if ours != theirs:
             await self._push(ours, theirs)
+            # A hook can take minutes, in which someone may have edited it.
+            pull = await self._forge.pull(pull.number) if pull else None
         report = _of_commits(await self._report(self._spec.workspace), commits)
         pull = await self._describe(pull, report, pushed=ours != theirs)
         status = rules.status_of(pull)
@@ -601,7 +608,10 @@ class PullRequestRun:
         return self._services.clock.now() + timedelta(seconds=seconds)
 
     def _notice(self, kind: NoticeKind, detail: str) -> None:
-        self._controls.notice(kind, self._services.secrets.mask(detail))
+        """Give notice once, however often the step is repeated."""
+        if (kind, detail) not in self._told:
+            self._told.add((kind, detail))
+            self._controls.notice(kind, self._services.secrets.mask(detail))
 
     @property
     def _words(self) -> Translator:
