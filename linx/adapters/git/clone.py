@@ -33,6 +33,10 @@ _FETCH = (
 )
 # These would write the request's headers to a file.
 _TRACING = ("GIT_TRACE", "GIT_CURL_VERBOSE")
+# With the shell's own commands only, so that no program on PATH sees the password.
+_HELPER = """!f() {
+[ "$1" != get ] || while read -r line; do printf '%%s\\n' "$line"; done </dev/fd/%d
+}; f"""
 _MAY_PASS = re.compile(
     r"unable to access(?!.*(?:error: 4(?!29)|certificate))|hung up|early EOF|HTTP 5\d\d|too slow"
 )
@@ -156,11 +160,10 @@ class LocalClone:
             with open(writing, "w", encoding="utf-8") as pipe:
                 pipe.write(f"username={credentials.user}\npassword={credentials.password}\n")
             site = "{0.scheme}://{0.netloc}".format(urlsplit(url))
-            helper = f'!f() {{ test "$1" != get || cat /dev/fd/{reading}; }}; f'
             git = git.using(
                 # An empty value drops the user's own helpers, which would store the password.
                 "credential.helper=",
-                f"credential.{site}.helper={helper}",
+                f"credential.{site}.helper={_HELPER % reading}",
                 # A push option can ask a forge to merge.
                 "push.pushOption=",
                 "http.lowSpeedLimit=1",

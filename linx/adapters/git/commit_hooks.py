@@ -32,9 +32,11 @@ git -C "./$2" diff --cached --name-only --no-renames --relative -z; exit $code
 _MESSAGE = """file=$own/COMMIT_EDITMSG; printf '%s\\n' "$2" >"$file" &&
 hook prepare-commit-msg -- "$file" message && hook commit-msg -- "$file" && cat "$file"
 """
-# `git hook run` gives a hook no input before git 2.40. Git LFS has to find the files to upload.
+# `git hook run` gives a hook no input before git 2.40. $2 is the user's git directory, for
+# Git LFS: the files to upload are there, and it does not follow a chain of alternates.
 _PRE_PUSH = """[ -x "$hooks/pre-push" ] || exit 0
-export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=lfs.storage GIT_CONFIG_VALUE_0="$2"
+export GIT_ALTERNATE_OBJECT_DIRECTORIES="$2/objects"
+git config lfs.storage >/dev/null || git config --file "$own/config" lfs.storage "$2/lfs"
 printf '%s\\n' "$5" | "$hooks/pre-push" "$3" "$4" >&2
 """
 
@@ -60,7 +62,7 @@ def commands_for(repo: RepoPaths, folder: Path, root: Path) -> HookCommands:
     return HookCommands(
         pre_commit=pre_commit and (*pre_commit, repo.prefix),
         message=command(_MESSAGE, *_MESSAGE_HOOKS),
-        pre_push=pre_push and (*pre_push, str(repo.common_dir / "lfs")),
+        pre_push=pre_push and (*pre_push, str(repo.common_dir)),
     )
 
 

@@ -25,7 +25,7 @@ WORDS = {
         "That is commit {commit} on the branch. No history was rewritten.",
         "这是分支上的提交 {commit}，未改写历史。",
     ),
-    "phase.hooks": ("running the commit hooks", "正在运行提交钩子"),
+    "phase.hooks": ("running the repo's hooks", "正在运行仓库的钩子"),
     "fault.hook_refused": ("not accepted: a commit hook refused it", "未验收：被提交钩子拒绝"),
     # A commit's body
     "commit.criteria": ("Done when:", "验收标准："),
