@@ -1,6 +1,7 @@
 """`--pr` against the stand-in for GitHub, with real git over HTTP."""
 
 import asyncio
+import contextlib
 import os
 import re
 import threading
@@ -17,9 +18,10 @@ from tests.support.gitea import READER, USER, WRITER
 from tests.support.loop import analysis, answers, do, task, work
 from tests.support.pull_requests import BRANCH, ForgeProject, changes, is_write
 from tests.support.repos import git, write
+from tests.support.terminal import Window
 from tests.support.waiting import wait_until
 
-long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="one of many ways to end")
+long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
 
 
 @pytest.fixture
@@ -125,6 +127,7 @@ async def test_repairs_of_ci_are_bounded(project):
     assert "but CI fails" in project.pull["body"]
 
 
+@long
 async def test_the_wait_shows_in_the_status_and_ends_with_a_stop(project):
     waiting = asyncio.Event()
 
@@ -164,6 +167,7 @@ async def test_a_merge_ends_the_wait_and_the_next_night_gets_a_new_branch(projec
         assert (await project.planning(client)).pull_request.branch == f"{BRANCH}-2"
 
 
+@long
 async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, tmp_path):
     theirs, seen = [], tmp_path / "seen"
     again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
@@ -283,7 +287,7 @@ async def test_what_cannot_work_is_refused_before_any_agent(project):
     assert project.agent.starts() == []
 
 
-async def test_a_forge_that_is_down_loses_no_work(project):
+async def test_a_forge_that_is_down_loses_no_work_of_ours_or_of_others(project):
     async with project.open() as client:
         plan = await project.planning(client)
         project.on_request = lambda *_: 503
@@ -294,8 +298,10 @@ async def test_a_forge_that_is_down_loses_no_work(project):
 
     # Each write now takes effect, and its reply is lost.
     project.on_request = lambda method, path: is_write(method, path) and 502
+    theirs = project.someone_pushes({"theirs.txt": "1\n"}, onto="main")
     assert (await project.run()).ok
-    assert (project.pull["draft"], project.files()) == (False, {"a.txt"})
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "theirs.txt"})
+    assert git(project.forge.folder, "rev-parse", f"{BRANCH}^2") == theirs
     assert project.calls("task") == ["a"]
 
 
@@ -422,6 +428,8 @@ async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project
     started = cli("loop", *project.arguments, "--pr", "-y", "--detach").stdout
     try:
         wait_until(lambda: "waiting for CI" in cli("loop", "status", *about).stdout, "the wait")
+        with contextlib.closing(Window.of(cli, "loop", "watch", *map(str, about))) as window:
+            window.see(project.pull["html_url"])
         client = web().client()
         page = client.get(re.search(r'href="(/runs/[^"]+)"', client.get("/runs").text)[1]).text
     finally:
