@@ -128,9 +128,12 @@ class GateKeeper:
         if not failed and self._at_start:
             # A later `undo` or `retry` is held to the files of its own day.
             await self._backlog.update_issue(gate_at_start=())
-        if not reopened:
-            self._last_checked = await workspace.tree.snapshot(), commands
-        return reopened
+        if reopened:
+            return True
+        # A worktree has not seen what was edited or committed while the checks ran there.
+        checked = await tree.snapshot() if tree is workspace.tree else files
+        self._last_checked = checked, commands
+        return bool(workspace.on_branch) and await self.check_final_files(deliveries)
 
     def tell_what_is_red(self) -> None:
         """Give notice of what was still red in the last final checks."""
