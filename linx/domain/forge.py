@@ -221,8 +221,10 @@ class CiState(StrEnum):
     PENDING = "pending"
     PASSED = "passed"
     FAILED = "failed"
-    # Ended with no verdict on the code: skipped, cancelled, or waiting for someone's approval.
+    # It does not apply to the commit, or only gives advice.
     SKIPPED = "skipped"
+    # It was due and has no verdict: cancelled, as at a job's time limit, or waiting for approval.
+    HALTED = "halted"
 
 
 @attrs.frozen(kw_only=True)

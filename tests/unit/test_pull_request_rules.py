@@ -6,6 +6,7 @@ from itertools import islice
 import attrs
 import pytest
 
+from linx.adapters.forge.rest import ci_state
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import CiOutcome, TaskStatus
 from linx.domain.forge import (
@@ -167,6 +168,8 @@ def test_the_backlog_follows_edited_and_withdrawn_comments():
         ("", 180, "none"),
         ("passed skipped", 0, "passed"),
         ("skipped", 0, "none"),
+        ("passed halted", 3600, "pending"),
+        ("failed halted", 0, "failed"),
         ("passed pending", 3600, "pending"),
         ("failed pending", 3599, "pending"),
         ("failed pending", 3600, "failed"),
@@ -176,6 +179,15 @@ def test_the_backlog_follows_edited_and_withdrawn_comments():
 def test_what_the_checks_of_a_commit_come_to(states, waited, outcome):
     checks = [CiCheck(id=each, name=each, state=CiState(each)) for each in states.split()]
     assert rules.ci_outcome(checks, waited=waited, start_within=180) is CiOutcome(outcome)
+
+
+@pytest.mark.parametrize("conclusion", ["cancelled", "action_required", "stale"])
+def test_a_check_without_a_verdict_is_pending_until_a_repeat_passes(conclusion):
+    halted = CiCheck(id="1", name="tests", state=ci_state(conclusion))
+    repeat = CiCheck(id="2", name="tests", state=ci_state("success"))
+
+    assert rules.checks_behind(CiOutcome.PENDING, [halted]) == ("tests",)
+    assert rules.ci_outcome([halted, repeat], waited=0, start_within=0) is CiOutcome.PASSED
 
 
 @pytest.mark.parametrize(("requests", "seconds"), [(1, 15), (2, 30), (3, 60), (4, 60), (6, 90)])

@@ -41,6 +41,7 @@ _STATES = {
     "success": CiState.PASSED,
     "pending": CiState.PENDING,
     **dict.fromkeys(("failure", "error", "timed_out", "startup_failure"), CiState.FAILED),
+    **dict.fromkeys(("skipped", "neutral", "warning"), CiState.SKIPPED),
 }
 
 
@@ -329,7 +330,7 @@ def status_from(data: Json, state: str, job: str = "") -> CiCheck:
 
 
 def ci_state(word: str) -> CiState:
-    return _STATES.get(word, CiState.SKIPPED)
+    return _STATES.get(word, CiState.HALTED)
 
 
 def _author_of(data: Json) -> str:

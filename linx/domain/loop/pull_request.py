@@ -330,7 +330,21 @@ def ci_outcome(checks: Collection[CiCheck], *, waited: float, start_within: floa
         return CiOutcome.PENDING
     if CiState.FAILED in states:
         return CiOutcome.FAILED
+    if checks_behind(CiOutcome.PENDING, checks):
+        return CiOutcome.PENDING
     return CiOutcome.PASSED if CiState.PASSED in states else CiOutcome.NONE
+
+
+def checks_behind(outcome: CiOutcome, checks: Collection[CiCheck]) -> tuple[str, ...]:
+    """Return the names of the checks that have this outcome.
+
+    One that was halted is pending until it is run again, as it must not count as passed.
+    """
+    names = [check.name for check in checks if check.state.value == outcome.value]
+    if outcome is CiOutcome.PENDING:
+        passed = checks_behind(CiOutcome.PASSED, checks)
+        names += [c.name for c in checks if c.state is CiState.HALTED and c.name not in passed]
+    return tuple(names)
 
 
 def out_of_patience(waited: float) -> bool:
