@@ -95,6 +95,14 @@ def test_only_a_read_inside_the_workspace_of_no_secret_is_plain(here):
         assert not is_plain_read(here.acts(asked))
 
 
+def test_of_the_hidden_state_folder_only_an_issues_doc_is_no_secret(here):
+    issues = f"read:{here.home}/.local/state/linx/issues"
+    own = f"{issues}/shop-0123456789ab"
+    assert is_plain_read(here.acts(f"{own}/issue-1.md"), anywhere=True)
+    for asked in (issues, f"{issues}/token", f"{own}/token", f"{own}/../../../gh/state.yml"):
+        assert not is_plain_read(here.acts(asked), anywhere=True)
+
+
 def test_secrets_files_are_known_by_name():
     assert all(map(is_secrets_file, (".ENV", "a/.env.prod", "id_rsa", "a.pem", "/h/.ssh/config")))
     assert not any(map(is_secrets_file, ("env.py", "id_rsa.pub", "keys.py", "environment/a")))

@@ -27,7 +27,7 @@ _TEMPLATE = re.compile(r"(^|/)(\.env[^/]*[._-](example|sample|template|dist)|exa
 # and the issues that linx keeps there for agents to read.
 _INSTALLED_AT_HOME = re.compile(
     r"""/(bin|lib|include|shims|site-packages|node_modules|skills)(/|$)
-      | /linx/issues(/[^/]+(/issue-\d+\.md)?)?/?$
+      | /linx/issues/[\w.-]+-[0-9a-f]{12}(/issue-\d+\.md)?/?$
       | ^~/\.( nvm | pyenv | rbenv | rustup | sdkman | asdf | volta | bun | venvs? | virtualenvs
              | cargo/(registry|git|env) | m2/repository | gradle/caches | npm/_logs | gitconfig
              | cache/(pip|uv|pypoetry|go-build|ms-playwright|pre-commit)

@@ -25,8 +25,8 @@ from linx.services.delivery.worktrees import InWorktree, Worktrees
 # A formatter fails as it rewrites a file, and passes the next time. Two may need a round each.
 _ROUNDS = 3
 _HOOK_FILE = re.compile(
-    r"(^|/)(pre-commit|(prepare-)?commit-msg|\.(husky|githooks)/.+|\.pre-commit-config\.ya?ml"
-    r"|\.?(lefthook|lint-?staged|commitlint)[^/]*)$"
+    r"(^|/)(pre-(commit|push)|(prepare-)?commit-msg|\.(husky|githooks)/.+"
+    r"|\.pre-commit-config\.ya?ml|\.?(lefthook|lint-?staged|commitlint)[^/]*)$"
 )
 
 
