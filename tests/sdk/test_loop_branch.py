@@ -163,6 +163,47 @@ async def test_a_commit_that_wins_the_race_for_the_ref_is_merged_and_checked(pro
     assert raced.read_text() == "\n\n"
 
 
+async def test_a_commit_that_arrives_during_the_final_checks_is_checked_too(project):
+    # The gate pauses once the Task's commit is on the branch, which is in the final checks.
+    waits = f"""git --git-dir '{project.repo}/.git' cat-file -e {NIGHT}:a.txt 2>/dev/null || exit 0
+touch '{project.repo}/../paused'; until [ -e '{project.repo}/../resumed' ]; do sleep 0.05; done"""
+    write(project.repo, {"gate": f"#!/bin/sh\n[ -e broken.txt ] && exit 1\n{waits}\n"})
+    (project.repo / "gate").chmod(0o755)
+    git(project.repo, "add", "gate")
+    git(project.repo, "commit", "-qm", "Add a gate")
+    project.policy(maxReanalysisPasses=0)
+    project.script(A)
+
+    def act():
+        commit_as_colleague(project, {"broken.txt": ""})
+
+    result = await meanwhile(project, act, gate=("./gate",), max_attempts=1, max_strategies=1)
+
+    assert not result.ok
+
+
+async def test_a_moved_repo_keeps_its_runs_on_branches_and_a_copy_gets_none(project):
+    project.script(A)
+    assert (await project.run(branch=NIGHT)).ok
+    old, moved, copy = project.repo, *(project.repo.parent / name for name in ("moved", "copy"))
+    shutil.copytree(old, copy, symlinks=True)
+    async with project.open() as client:
+        folder = client.loop.branch_folder(old, NIGHT)
+        assert client.loop.branch_folder(copy, NIGHT) != folder
+
+    project.repo = old.rename(moved)
+
+    async with project.open() as client:
+        assert client.loop.branch_folder(moved, NIGHT) == folder
+        assert client.loop.branch_folder(make_repo(old, {"new.txt": ""}), NIGHT) != folder
+        assert (await client.loop.status(folder)).project == str(moved)
+        await client.loop.results.undo(folder)
+    assert (await project.run(branch=NIGHT)).ok
+    assert subjects(project) == ["Write a", 'Revert "Write a"', "Write a"]
+    assert project.calls().count("analysis") == 1
+    assert git(Path(folder), "status", "--porcelain", "--", ":!.helloloop") == ""
+
+
 async def test_a_branch_that_the_user_checks_out_is_left_alone_until_they_leave(project):
     project.script(A, rules=[work("a", [*pause(project), *do("a")])])
 

@@ -6,10 +6,13 @@ by compare-and-swap, and the folder follows whoever moves it. So the folder hold
 could be lost, and after a kill it is simply made to follow again.
 
 The folder is not one of git's worktrees. Those would keep the user from checking the branch out.
+
+The repo lists its places in its git directory, so they and their records stay its own if it moves.
 """
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -25,7 +28,7 @@ from linx.adapters.git import commits
 from linx.adapters.git.git import Git, GitFailed, RepoPaths, in_thread, locked
 from linx.adapters.git.index import Index
 from linx.adapters.git.repository import GitRepository, GitWorktree, fill_worktree
-from linx.adapters.system.files import private_folder, remove, write_atomically
+from linx.adapters.system.files import private_folder, remove, remove_folder, write_atomically
 from linx.domain.delivery.tree import (
     DOCS_COPY,
     BranchMoved,
@@ -37,6 +40,9 @@ from linx.domain.delivery.tree import (
 from linx.domain.errors import BadInput
 from linx.domain.rules.risk import is_secrets_file
 
+# In the user's git directory: an empty file for each of its places, under that place's name.
+_PLACES = "linx/branches"
+
 
 @attrs.frozen(kw_only=True)
 class BranchRecord:
@@ -45,6 +51,11 @@ class BranchRecord:
     project: str
     name: str
     start: str = ""
+    git_dir: str = ""
+    # From the repository's root to `project`.
+    prefix: str = ""
+    # The name of the branch's folder, which is the repo's when the place was made.
+    folder: str = ""
 
 
 def branches_in(linx_home: Path) -> Path:
@@ -76,16 +87,58 @@ def folder_for(branches: Path, repo: RepoPaths, name: str) -> Path:
     """Return a branch's folder, which is the same from each of the user's own worktrees."""
     if name.startswith(("-", "refs/")) or name in ("HEAD", "@") or not _is_valid(repo.git, name):
         raise BadInput(f"{name!r} is not a name for a branch. Choose one such as linx/search.")
+    for place, record in places_of(branches, repo).items():
+        if (record.name, record.prefix) == (name, repo.prefix):
+            return place / "files" / record.folder / repo.prefix
     slug = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
-    digest = path_digest(f"{repo.common_dir}\n{repo.prefix}\n{name}")[:12]
+    keys = (f"{repo.common_dir}\n{repo.prefix}\n{name}" + "\n" * n for n in itertools.count())
+    places = (branches / f"{slug}-{path_digest(key)[:12]}" for key in keys)
+    # The first may have gone along with a repo that was at this path before.
+    place = next(p for p in places if not (r := record_in(p)) or r.git_dir == str(repo.common_dir))
     main = repo.common_dir.parent if repo.common_dir.name == ".git" else repo.root
-    return branches / f"{slug}-{digest}" / "files" / main.name / repo.prefix
+    return place / "files" / main.name / repo.prefix
 
 
-def write_record(place: Path, repo: RepoPaths, name: str) -> None:
+def places_of(branches: Path, repo: RepoPaths) -> dict[Path, BranchRecord]:
+    """Return a repo's places, and point them at it if it has moved.
+
+    A copy beside its original is another repo, and gets none of them.
+    """
+    found = {}
+    for place in (branches / mark.name for mark in sorted((repo.common_dir / _PLACES).glob("*"))):
+        if (record := record_in(place)) is None:
+            continue
+        if record.git_dir != str(repo.common_dir):
+            if Path(record.git_dir, _PLACES, place.name).exists():
+                continue
+            record = _follow_move(place, record, repo)
+        found[place] = record
+    return found
+
+
+def _follow_move(place: Path, record: BranchRecord, repo: RepoPaths) -> BranchRecord:
+    with locked(place / "following"):
+        # These name the old git directory, and are made again. `.helloloop/` stays.
+        remove_folder(place / "data" / "worktrees")
+        for name in ("data/git/info/exclude", "shown", f"files/{record.folder}/.git"):
+            remove(place / name)
+        project, git_dir = str(repo.root / record.prefix), str(repo.common_dir)
+        _save(place, moved := attrs.evolve(record, project=project, git_dir=git_dir))
+    return moved
+
+
+def write_record(place: Path, folder: Path, repo: RepoPaths, name: str) -> None:
     """Record whose branch a place is for, and where the branch begins if it does not exist."""
-    start = "" if repo.git.resolve(f"refs/heads/{name}") else _start_of_new(repo.git, name)
-    _save(place, BranchRecord(project=str(repo.root / repo.prefix), name=name, start=start))
+    record = BranchRecord(
+        project=str(repo.root / repo.prefix),
+        name=name,
+        start="" if repo.git.resolve(f"refs/heads/{name}") else _start_of_new(repo.git, name),
+        git_dir=str(repo.common_dir),
+        prefix=repo.prefix,
+        folder=folder.relative_to(place).parts[1],
+    )
+    _save(place, record)
+    (private_folder(repo.common_dir / _PLACES) / place.name).touch()
 
 
 def _save(place: Path, record: BranchRecord) -> None:
@@ -232,7 +285,8 @@ class GitBranch(GitRepository):
     def _create(self) -> None:
         if not self._git.resolve(self._ref):
             self._git.run("update-ref", "-m", "linx: create", self._ref, self._head().commit, "")
-        _save(self._place, BranchRecord(project=self.project, name=self.name))
+        if record := record_in(self._place):
+            _save(self._place, attrs.evolve(record, start=""))
 
     def _commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         objects = self._objects

@@ -179,8 +179,14 @@ class LocalTrees:
         return str(branches.folder_for(self._branches, self._repo_for_branch(workspace), name))
 
     def branch_names(self, workspace: str) -> Sequence[str]:
-        records = map(branches.record_in, self._branches.glob("*"))
-        return sorted(each.name for each in records if each and each.project == workspace)
+        if not self._branches.is_dir():
+            return []
+        try:
+            repo = self._repo_for_branch(workspace)
+        except (BadInput, TreeError):
+            return []  # A command that needs git will say why it cannot be used.
+        records = branches.places_of(self._branches, repo).values()
+        return sorted(each.name for each in records if each.project == workspace)
 
     def branch_of(self, workspace: str) -> str:
         record = branches.record_at(self._branches, workspace)
@@ -194,7 +200,7 @@ class LocalTrees:
         path = await in_thread(branches.folder_for, self._branches, repo, name)
         place = branches.place_of(self._branches, path)
         assert place is not None
-        await in_thread(branches.write_record, place, repo, name)
+        await in_thread(branches.write_record, place, path, repo, name)
         self._repositories[path] = branch = await in_thread(self._branch, place, path)
         await branch.require_free()
         await branch.follow()
