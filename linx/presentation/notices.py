@@ -22,6 +22,7 @@ from linx.domain.delivery.result import (
     RunResult,
     RunState,
 )
+from linx.domain.delivery.run_view import project_name
 from linx.domain.notify import Push
 from linx.presentation.wording import Language, Translator, duration
 from linx.presentation.wording.sentences import attention_lines, held_up, pull_request
@@ -41,7 +42,7 @@ def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
     Mask the alert first: a secret cut in two with the log would no longer be known.
     """
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
-    facts["project"] = PurePath(alert.repo).name
+    facts["project"], words = _project(alert), attrs.evolve(words, branch=alert.branch)
     if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
     if isinstance(alert, RunEndedAlert):
@@ -59,7 +60,8 @@ def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
 def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: datetime) -> Push:
     """Write the notification for one masked alert, or for several waiting requests."""
     alert = alerts[0]
-    project = _inert(", ".join(dict.fromkeys(PurePath(each.repo).name for each in alerts)), 60)
+    words = attrs.evolve(words, branch=alert.branch)
+    project = _inert(", ".join(dict.fromkeys(map(_project, alerts))), 60)
     if isinstance(alert, GaveUpAlert):
         title = words("push.gave_up", project=project, engine=_inert(PurePath(alert.engine).name))
         lines = _first([_about(alert.task, f"{alert.failure_class}: {alert.message}")], words)
@@ -79,6 +81,10 @@ def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: dat
             lines.append(words("push.deadline", left=left))
     page = link and link + ("/" if alerts[1:] else _page(alert))
     return Push(title=title, body="\n".join(filter(None, [*lines, page])), link=page)
+
+
+def _project(alert: Alert) -> str:
+    return project_name(alert.repo, alert.branch)
 
 
 def _page(alert: Alert) -> str:

@@ -123,6 +123,18 @@ def test_the_end_of_a_run_names_its_pull_request():
     assert f"{url} (ready for review; CI failed: lint)" in compose(ended, words).body
 
 
+@pytest.mark.parametrize("language", Language)
+def test_a_run_on_a_branch_is_named_by_it_and_so_are_the_commands_to_type(language):
+    words, where = Translator(language), {"repo": "/code/shop", "branch": "linx/{a}"}
+    ended = RunEndedAlert(state=Ending.FINISHED, done=1, total=1, **where)
+    asking = ApprovalAlert(task="a", request="echo `linx loop stop`", **where)
+
+    assert "shop (linx/{a})" in compose_push([ended], words, "", NOW).title
+    assert "`linx loop --branch 'linx/{a}' report`" in compose(ended, words).body
+    assert "`linx loop --branch 'linx/{a}' watch`" in compose(asking, words).body
+    assert asking.request in compose(asking, words).body
+
+
 class Phone:
     """A Pusher that keeps what it is sent, and a Clock that moves only in `passes`."""
 

@@ -236,6 +236,7 @@ class GaveUpAlert:
     message: str
     log_tail: str = ""
     run_id: str = ""
+    branch: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -250,6 +251,7 @@ class ApprovalAlert:
     expires: datetime | None = None
     request_id: str = ""
     is_question: bool = False
+    branch: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -264,6 +266,7 @@ class RunEndedAlert:
     attention: tuple[AttentionItem, ...] = ()
     run_id: str = ""
     pull_request: PullRequestStatus | None = None
+    branch: str = ""
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

@@ -84,8 +84,13 @@ class RunOverview:
 
     @property
     def project(self) -> str:
-        name = PurePath(self.repo).name
-        return f"{name} ({self.branch})" if self.branch else name
+        return project_name(self.repo, self.branch)
+
+
+def project_name(repo: str, branch: str) -> str:
+    """Return what a run is called in a list or a notification."""
+    name = PurePath(repo).name
+    return f"{name} ({branch})" if branch else name
 
 
 @attrs.frozen(kw_only=True)

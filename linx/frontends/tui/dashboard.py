@@ -38,14 +38,16 @@ _OFFERED = {
 }
 
 
-async def run(watched: Steered[object], lang: Language, *, can_leave: bool = False) -> bool:
+async def run(
+    watched: Steered[object], lang: Language, *, can_leave: bool = False, branch: str = ""
+) -> bool:
     """Show the run until it ends, and return True; or False if the person left it running.
 
     A failure of the run is raised once the terminal is restored. Ctrl+C raises SIGINT, as it
     would without a screen, or with `can_leave` only leaves.
     """
     terminal = Terminal()
-    view = Dashboard(terminal, watched, Translator(lang), can_leave)
+    view = Dashboard(terminal, watched, Translator(lang, branch), can_leave)
     unsubscribe = watched.subscribe(view.on_event)
     try:
         await terminal.show(view, watched.result())
@@ -223,7 +225,7 @@ class TaskPrompt:
         assert self._run is not None
         try:
             receipt = await self._run.instruct(instruction)
-            self._reply = "good", " ".join(what_next(receipt, self._words, "linx loop"))
+            self._reply = "good", " ".join(what_next(receipt, self._words, self._words.command()))
         except LinxError as error:
             self._reply = "bad", str(error)
         self._terminal.redraw()

@@ -20,8 +20,8 @@ MOST_DIFF_LINES = 20_000
 
 
 async def show(visit: Visit) -> WebPage:
-    history, words = visit.app.run_history, visit.words
     run = await runs.named_run(visit)
+    history, words = visit.app.run_history, visit.words
     await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
 

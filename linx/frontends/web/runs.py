@@ -156,8 +156,8 @@ async def instruct(visit: Visit) -> Done:
     if len(text) > TYPED_LIMIT:
         raise BadInput(visit.words("runs.too_long", most=TYPED_LIMIT))
     instruction = Instruction(action=TaskAction(action), task_id=task_id, text=text)
-    receipt = await visit.app.run_history.instruct(visit.path["run_id"], instruction)
-    return back(visit, " ".join(what_next(receipt, visit.words, "linx loop")))
+    receipt = await visit.app.run_history.instruct((await named_run(visit)).id, instruction)
+    return back(visit, " ".join(what_next(receipt, visit.words, visit.words.command())))
 
 
 async def stop(visit: Visit) -> Done:
@@ -178,9 +178,12 @@ def back(visit: Visit, message: str) -> Done:
 async def named_run(visit: Visit) -> "OpenRun":
     """Open the run that the address names, or raise NotFound in the page's language."""
     try:
-        return await visit.app.run_history.open(visit.path["run_id"])
+        run = await visit.app.run_history.open(visit.path["run_id"])
     except NotFound as error:
         raise NotFound(visit.words("runs.no_run", id=visit.path["run_id"])) from error
+    # The commands that its pages suggest have to name its branch.
+    visit.words = attrs.evolve(visit.words, branch=run.overview.branch)
+    return run
 
 
 def task_address(run: "OpenRun", task_id: str) -> str:

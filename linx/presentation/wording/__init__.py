@@ -7,6 +7,7 @@ lines, for events, obstacles, receipts and the list of what needs attention. `we
 page's own table, which nothing else loads.
 """
 
+import shlex
 from collections.abc import Mapping
 from enum import StrEnum
 
@@ -34,13 +35,20 @@ _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 class Translator:
     """Formats a sentence in one language.
 
-    Call it with a key and the facts that the sentence names.
+    Call it with a key and the facts that the sentence names. For a run on a `branch`, each of the
+    loop's commands that a sentence suggests gets `--branch`.
     """
 
     language: Language
+    branch: str = ""
 
     def __call__(self, key: str, /, **facts: object) -> str:
-        return TABLES[self.language][key].format(**facts)
+        sentence = TABLES[self.language][key].replace("`linx loop ", "`{loop_command} ")
+        return sentence.format(loop_command=self.command(), **facts)
+
+    def command(self, program: str = "linx loop") -> str:
+        """Return how the loop's commands for this run begin."""
+        return f"{program} --branch {shlex.quote(self.branch)}" if self.branch else program
 
 
 def choose_language(flag: str | None, program: str, environment: Mapping[str, str]) -> Language:

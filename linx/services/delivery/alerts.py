@@ -241,7 +241,8 @@ class RunAlerts:
     def __init__(
         self, alerts: Alerts, spec: RunSpec, controls: Controls, *, recorded: bool
     ) -> None:
-        self._alerts, self._repo, self._controls = alerts, spec.workspace, controls
+        self._alerts, self._controls = alerts, controls
+        self._repo, self._branch = spec.project or spec.workspace, spec.options.branch or ""
         self._run_id = controls.run.id if recorded else ""
         self._to = Addressee(Language(spec.options.language), self._on_failure)
         self._failures: set[str] = set()
@@ -260,6 +261,7 @@ class RunAlerts:
             expires=event.expires,
             request_id=request_id(event) or "",
             is_question=isinstance(event, InputRequired),
+            branch=self._branch,
         )
         self._alerts.post(alert, self._to)
 
@@ -271,7 +273,8 @@ class RunAlerts:
     def post(self, alert: GaveUpAlert | RunEndedAlert) -> None:
         if isinstance(alert, RunEndedAlert):
             alert = attrs.evolve(alert, pull_request=self._pull_request)
-        self._alerts.post(attrs.evolve(alert, run_id=self._run_id), self._to)
+        alert = attrs.evolve(alert, repo=self._repo, branch=self._branch, run_id=self._run_id)
+        self._alerts.post(alert, self._to)
 
     async def flush(self) -> bool:
         """Wait for what is on its way, and return whether that gave notice of a failure."""

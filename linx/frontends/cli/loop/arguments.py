@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum, auto
@@ -68,13 +67,12 @@ Row = tuple[str, str | Iterable[str]]
 
 def words_of(args: Namespace) -> Translator:
     """Return the Translator for the language that the command asks for."""
-    return Translator(choose_language(args.lang, args.program, os.environ))
+    return Translator(choose_language(args.lang, args.program, os.environ), args.branch or "")
 
 
 def command_of(args: Namespace) -> str:
     """Return the loop's command as this user types it, with the branch that it is about."""
-    command = "helloloop" if args.program == "helloloop" else "linx loop"
-    return f"{command} --branch {shlex.quote(args.branch)}" if args.branch else command
+    return words_of(args).command("helloloop" if args.program == "helloloop" else "linx loop")
 
 
 def setup_of(app: "App", args: Namespace) -> "LoopSetup":

@@ -127,7 +127,7 @@ async def follow(run: Steered[T], args: Namespace) -> T:
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
 
-    await dashboard.run(run, words_of(args).language)
+    await dashboard.run(run, words_of(args).language, branch=args.branch or "")
     return await run.result()
 
 

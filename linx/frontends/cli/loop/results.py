@@ -124,7 +124,7 @@ async def watch(app: "App", args: Namespace) -> int:
                 return summarize(await follow_as_lines(run, args), args)
             from linx.frontends.tui import dashboard
 
-            if await dashboard.run(run, words.language, can_leave=True):
+            if await dashboard.run(run, words.language, can_leave=True, branch=words.branch):
                 return summarize(await run.result(), args)
     except NoRun:
         return await _print_status(app, args, repo)
