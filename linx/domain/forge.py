@@ -264,6 +264,10 @@ _ACTS_IN_MARKDOWN = (
     r":(?=//)|\bwww(?=\.)",  # a bare link
 )
 _MARKER = re.compile(r"^<!-- linx:([\w:./-]+) -->\s*\Z", re.MULTILINE)
+# A page does not show an HTML comment, unless it is in code.
+_CODE_OR_COMMENT = re.compile(
+    r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^ *<!--.*", re.DOTALL | re.MULTILINE
+)
 
 
 def harmless_text(text: str) -> str:
@@ -290,6 +294,11 @@ def _with_breaks(text: str, patterns: tuple[str, ...]) -> str:
 def printable(text: str) -> str:
     """Return the text without what a reader cannot see, and with plain line ends."""
     return "".join(filter(_is_shown, "\n".join(text.splitlines())))
+
+
+def as_page_shows(markdown: str) -> str:
+    """Return an issue's or a comment's text without what its page hides from a reader."""
+    return _CODE_OR_COMMENT.sub(lambda found: found[1] or "", printable(markdown)).strip()
 
 
 def _is_shown(letter: str) -> bool:

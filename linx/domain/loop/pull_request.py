@@ -24,6 +24,7 @@ from linx.domain.forge import (
     ForgeComment,
     PullRequest,
     PullState,
+    as_page_shows,
     harmless_text,
     marker_of,
 )
@@ -279,9 +280,11 @@ def _named(comments: Iterable[ForgeComment]) -> tuple[str, ...]:
 
 
 def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Task:
+    # A reviewer who quotes a stranger also copies what that text hides from them.
+    body = as_page_shows(comment.body)
     place = f"{comment.path}:{comment.line}" if comment.line else comment.path
     thread = [
-        _quoted(f"Earlier in its thread, {each.author} wrote:", each.body)
+        _quoted(f"Earlier in its thread, {each.author} wrote:", as_page_shows(each.body))
         for each in comments[: comments.index(comment)]
         if each.can_write and comment.thread and each.thread == comment.thread
     ]
@@ -290,12 +293,12 @@ def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Tas
         "change, make none. Your last message is posted as the answer. " + _ONLY_DATA,
         _quoted("It is about:", f"{place}\n{comment.diff}"),
         *thread[-3:],
-        _quoted(f"{comment.author} wrote:", comment.body),
+        _quoted(f"{comment.author} wrote:", body),
     )
     return Task(
         id=review_task_id(comment),
         created=UNDATED,
-        title=harmless_text(f"Address review: {title_of(comment.body, 56)}"),
+        title=harmless_text(f"Address review: {title_of(body, 56)}"),
         goal="\n\n".join(filter(None, parts)),
         criteria=("The files do what the comment asks, or it asks for no change to them.",),
     )
