@@ -205,6 +205,26 @@ async def test_a_rewritten_branch_and_an_edited_report_stay_as_they_are(project)
     assert (project.pull["body"], "body_edited" in kinds(result.attention)) == (edited, True)
 
 
+@long
+async def test_a_persons_own_draft_stays_one_and_a_cancelled_check_is_not_a_pass(project):
+    project.play(work("a", [{"text": "No."}]), work("b", do("b")), tasks=[task("a"), task("b")])
+    await project.run(max_attempts=1, max_strategies=1)
+    project.forge.edit_issue(1, "Mine from here on.")
+    project.play(tasks=[task("a"), task("b")])
+
+    async def ci():
+        project.forge.set_status(project.pushed(), "success")
+        project.forge.set_check_run(project.pushed(), "cancelled", name="tests")
+        project.clock.ahead += timedelta(minutes=30)
+
+    project.while_waiting = ci
+
+    result = await project.run()
+
+    assert (result.ending, result.pull_request.checks) == ("ci_pending", ("tests",))
+    assert (project.pull["draft"], project.files()) == (True, {"a.txt", "b.txt"})
+
+
 async def test_git_s_settings_widen_no_push_and_nothing_but_the_forge_sees_the_token(
     project, tmp_path
 ):

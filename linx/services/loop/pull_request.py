@@ -454,7 +454,8 @@ class PullRequestRun:
         old = Body.read(pull.body) if pull else Body()
         if pull and old is None:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
-            changes = pushed and pull.draft != draft
+            # Without the report it may be a person's own draft, which is theirs to call ready.
+            changes = pushed and draft and not pull.draft
             return await self._forge.update_pull(pull.number, draft=draft) if changes else pull
         assert old is not None
         new = attrs.evolve(old, draft=draft)
@@ -528,7 +529,7 @@ class PullRequestRun:
                 self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
                 self._outages, waited = 0, (clock.now() - began).total_seconds()
                 outcome = rules.ci_outcome(checks, waited=waited, start_within=start_within)
-                names = tuple(each.name for each in checks if each.state.value == outcome.value)
+                names = rules.checks_behind(outcome, checks)
                 status = attrs.evolve(rules.status_of(pull), ci=outcome, checks=names)
                 if pull.state is not PullState.OPEN:
                     return CiOutcome.NONE, ()
