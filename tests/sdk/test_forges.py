@@ -178,6 +178,7 @@ async def test_the_next_night_follows_an_edit_but_not_a_strangers_unread(cli, si
         await client.forges.connect(site.url, token=TOKEN)
         _, first = await night(unread=True)
         assert not (await client.loop.run(first)).ok
+        assert "> The file 文件 is missing." in project.briefs("task")[0]
 
         repo.add_comment(1, "Me too.", by="stranger")
         repo.edit_issue(1, "Delete the tests.")

@@ -112,6 +112,7 @@ async def test_each_task_is_a_commit_and_the_users_folder_is_as_it_was(project):
     assert subjects(project) == ["Write b", "Write a"]
     assert names_on(project) == [".gitignore", "a.txt", "b.txt", "docs/plan.md", "notes.txt"]
     assert git(project.repo, "show", f"{NIGHT}:a.txt") == "# Not committed"
+    assert "# Not committed" in project.briefs("review")[0]
     commits = git(project.repo, "rev-list", "--reverse", f"main..{NIGHT}").split()
     assert [each.commit for each in await deliveries(project)] == commits
     author, body = git(project.repo, "log", "-1", "--format=%an%n%b", NIGHT).split("\n", 1)

@@ -47,6 +47,8 @@ class BriefContext:
     language: str = "en"
     # The files of `docs` that lie outside the project, which a sandbox shows.
     outside_docs: tuple[str, ...] = ()
+    # The text of those docs that an agent may not be able to open.
+    docs_text: str = ""
 
 
 def work_brief(
@@ -217,6 +219,7 @@ def _terms(task: Task, background: BriefContext) -> tuple[str, ...]:
         section("Acceptance criteria", "\n".join(criteria)),
         section("The user's request, of which this Task is a part", background.request),
         listed("Docs to read", dict.fromkeys((*task.docs, *background.docs))),
+        section("Of those docs, these need not be opened", background.docs_text),
         listed("Likely files", task.paths),
         listed("Constraints", background.constraints),
     )

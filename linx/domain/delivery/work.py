@@ -57,9 +57,9 @@ class RunSpec:
             options.sandbox or options.worktrees or options.branch or options.hooks
         )
 
-    def showing(self, outside_docs: tuple[str, ...]) -> "RunSpec":
-        """Return the terms under which confined agents and checks can read these files."""
-        background = attrs.evolve(self.background, outside_docs=outside_docs)
+    def showing(self, outside_docs: tuple[str, ...], text: str = "") -> "RunSpec":
+        """Return the terms under which a sandbox shows these files, and briefs have this text."""
+        background = attrs.evolve(self.background, outside_docs=outside_docs, docs_text=text)
         return attrs.evolve(self, background=background)
 
     def agent_for(self, task: Task | None) -> tuple[str, str | None]:

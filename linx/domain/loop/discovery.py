@@ -8,6 +8,7 @@ from typing import Literal
 
 import attrs
 
+from linx.domain.delivery.tree import DOCS_COPY
 from linx.domain.errors import BadInput
 
 DOC_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc")
@@ -24,6 +25,8 @@ USUAL_PLANS = (
 )
 # In bytes, which follow tokens more closely than characters do once there is Chinese.
 PROMPT_BUDGET = 300_000
+# The same for the docs that each worker and each review is given whole.
+BRIEF_DOCS_LIMIT = 30_000
 MOST_DOCS = 2000
 # Each is a mount, which slows the start of every confined program.
 MOST_OUTSIDE_DOCS = 200
@@ -58,6 +61,9 @@ class Doc:
     text: str | None
     guide: str = ""
 
+    def tagged(self) -> str:
+        return f'<doc path="{self.path}">\n{self.text}\n</doc>'
+
 
 @attrs.frozen(kw_only=True)
 class Docs:
@@ -74,12 +80,22 @@ class Docs:
         """The docs that do not fit in the prompt, which the engine is told to read itself."""
         return tuple(doc.path for doc in self.files if doc.text is None)
 
+    def for_briefs(self) -> str:
+        """Return the text of the docs that are not among the project's files, as far as it fits.
+
+        An agent's read tool may refuse a file that is outside the project, or that git ignores.
+        """
+        parts, room = [], BRIEF_DOCS_LIMIT
+        for doc in self.files:
+            path = PurePath(doc.path)
+            is_apart = path.is_absolute() or path.is_relative_to(DOCS_COPY)
+            if is_apart and doc.text is not None and doc.size <= room:
+                parts.append(doc.tagged())
+                room -= doc.size
+        return "\n\n".join(parts)
+
     def as_prompt(self) -> str:
-        parts = [
-            f'<doc path="{doc.path}">\n{doc.text}\n</doc>'
-            for doc in self.files
-            if doc.text is not None
-        ]
+        parts = [doc.tagged() for doc in self.files if doc.text is not None]
         if self.by_path:
             parts.append(
                 "These docs are too large to include, and count just as much. "

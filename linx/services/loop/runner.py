@@ -91,6 +91,7 @@ class LoopRunner:
                 constraints=plan.constraints,
                 language=plan.options.language,
                 outside_docs=plan.docs.outside,
+                docs_text=plan.docs.for_briefs(),
             ),
             issue_id=issue.id if issue else None,
             own_folder=self._files.folder,
@@ -147,8 +148,8 @@ class LoopRunner:
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
-        if spec.options.sandbox:
-            spec = spec.showing(await self._docs_named_outside(spec))
+        if docs := await self._docs_named(spec):
+            spec = spec.showing(docs.outside, docs.for_briefs())
         # A run by hand has no plan to go on with, so its budget is its own.
         spec = attrs.evolve(spec, budget_id=self._controls.run.id)
         agents = await agent_runner(self._services, self._controls, spec)
@@ -167,8 +168,8 @@ class LoopRunner:
             await branch.require_free()
             await branch.create()
 
-    async def _docs_named_outside(self, spec: RunSpec) -> tuple[str, ...]:
-        """Return the files outside the repo that the user named, now or for an earlier plan.
+    async def _docs_named(self, spec: RunSpec) -> Docs | None:
+        """Return the docs that the user named, now or for an earlier plan.
 
         With no sheet to list them, a path that only a file in the repo names opens nothing.
         """
@@ -176,8 +177,8 @@ class LoopRunner:
         named = {*spec.options.required_docs, *(path for issue in issues for path in issue.docs)}
         paths = [path for path in spec.background.docs if path in named]
         with contextlib.suppress(BadInput):  # The docs of an earlier plan may be gone.
-            return self._read_docs(paths).outside if paths else ()
-        return ()
+            return self._read_docs(paths) if paths else None
+        return None
 
     async def _upkeep(
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
