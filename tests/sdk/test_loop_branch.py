@@ -269,7 +269,7 @@ async def test_a_plan_makes_no_branch_and_starts_from_the_remotes(project):
     git(project.repo, "update-ref", f"refs/remotes/origin/{NIGHT}", theirs)
     async with project.open() as client:
         plan = await project.planning(client, branch=NIGHT)
-        for name in ("a b", "-f", "HEAD", "", "main/x"):
+        for name in ("a b", "-f", "HEAD", "", "main/x", f"origin/{NIGHT}"):
             with pytest.raises(BadInput, match="Choose"):
                 await project.planning(client, branch=name)
 

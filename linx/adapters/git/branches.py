@@ -159,6 +159,12 @@ def _start_of_new(git: Git, name: str) -> str:
     for other in local:
         if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
             raise BadInput(f"git cannot have a branch {name} beside {other}. Choose another name.")
+    # A local branch of that name would hide the remote's from every git command.
+    if git.resolve(f"refs/remotes/{name}"):
+        raise BadInput(
+            f"{name} is a remote's branch. Choose a name without the remote: a new branch starts "
+            "from the remote's branch of the same name, or else from HEAD."
+        )
     tips = git.line("for-each-ref", "--format=%(objectname)", f"refs/remotes/*/{name}").split()
     if start := tips[0] if len(set(tips)) == 1 else git.resolve("HEAD"):
         return start
