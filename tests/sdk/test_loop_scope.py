@@ -423,6 +423,15 @@ async def test_a_command_that_names_no_docs_finds_those_of_the_unfinished_run(pr
     assert "Plan from: an unfinished run" in project.cli("loop", "fake", "--dry-run").stdout
 
 
+async def test_the_sheet_of_a_resumed_run_calls_no_accepted_task_remaining(project):
+    await left_unfinished(project)
+
+    shown = project.cli("loop", "fake", "--dry-run").stdout
+
+    assert "First task: [b]" in shown
+    assert "  - Write a\n" not in shown
+
+
 # The gate is the user's
 
 

@@ -231,8 +231,8 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
 
 async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunResult]) -> int:
     async with app.loop.detached.serve(repo, run, awake=args.detached):
-        code = summarize(await follow(run, args), args)
-    if args.branch:
+        code = summarize(result := await follow(run, args), args)
+    if args.branch and result.summary.done:
         say(args, words_of(args)("branch.result", branch=args.branch))
     return code
 

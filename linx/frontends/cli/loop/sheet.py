@@ -9,7 +9,7 @@ from linx.domain.delivery.backlog import Hindrance
 from linx.domain.delivery.issue import RISKS, Task, TaskStatus
 from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import DiscoveredPath, Target
-from linx.domain.loop.plan import Plan, SetAsideRun
+from linx.domain.loop.plan import Analysis, Plan, SetAsideRun
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS, PullRequestPlan
 from linx.frontends.cli.loop.arguments import indented, rows
 from linx.presentation.wording import Translator, duration
@@ -44,6 +44,8 @@ def sheet(
     stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _TEMPORARY]
     # With a pull request, a run that has finished is resumed too.
     source = "pull" if plan.pull_request and plan.issue_id else plan.source
+    # What the analysis saw is no longer so once its run has got a Task done.
+    progress = Analysis() if plan.issue_id and plan.backlog.summary.done else analysis
     parts = (
         rows(
             words,
@@ -63,9 +65,9 @@ def sheet(
         rows(
             words,
             ("match", because(fit, analysis.reason)),
-            ("progress", analysis.current_state),
-            ("implemented", analysis.implemented),
-            ("remaining", analysis.remaining),
+            ("progress", progress.current_state),
+            ("implemented", progress.implemented),
+            ("remaining", progress.remaining),
             ("constraints", plan.constraints),
         ),
         rows(
