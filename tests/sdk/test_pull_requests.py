@@ -37,7 +37,8 @@ def kinds(items):
 async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     mean = "Done. Closes #7, thanks @bob ![x](http://t.invalid/x)"
     tasks = [task("a", title="Fixes #7 for @bob"), task("b")]
-    project.play(work("b", [{"text": "No."}]), tasks=tasks)
+    steps = [{"write": "half.txt", "content": "x"}, {"run": "cat ~/.ssh/id_rsa"}, {"text": "No."}]
+    project.play(work("b", steps), tasks=tasks)
 
     blocked = await project.run(max_attempts=1, max_strategies=1)
 
@@ -45,6 +46,10 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     assert (project.pull["draft"], project.files()) == (True, {"a.txt"})
     assert "Fixes `#7` for `@bob`" in project.pull["body"]
     assert "#7" not in project.pull["title"]
+    assert {"failed", "shelved", "refused"} <= set(kinds(blocked.attention))
+    assert "\\[b\\] failed" in project.pull["body"]
+    for local in (".ssh", "refs/linx", project.repo.name):
+        assert local not in project.pull["body"]
 
     body = f"My own words.\r\n\r\n{project.pull['body']}"
     project.forge.edit_issue(1, body)
@@ -401,7 +406,9 @@ async def test_a_person_s_choice_of_draft_stands_and_a_question_gets_an_answer(p
     assert (await project.run()).ok
 
     assert (project.pull["draft"], project.pushed()) == (True, before)
-    assert "No file was changed for this.\n\n> The docs say so." in project.forge.comments(1)[1]
+    answer = project.forge.comments(1)[1]
+    assert "No file was changed for this.\n\n> The docs say so." in answer
+    assert answer.count(project.server.url) == 1
 
 
 @long

@@ -147,6 +147,7 @@ def test_a_comment_is_quoted_with_its_thread_and_chooses_no_check():
     assert "> Why so?" in task.goal
     assert "keys" not in task.goal
     assert "@property" not in task.title
+    assert "the comment by bob" in task.criteria[0]
     assert (task.checks, task.docs, task.paths, task.backend) == ((), (), (), None)
 
 

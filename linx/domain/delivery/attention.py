@@ -93,6 +93,16 @@ _WORD = re.compile(r"\w+")
 _HELD = (NoticeKind.EDIT_HELD, Concern.TASK_REMOVED)
 # These follow from some other Task's trouble, or from none.
 ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
+# What bears on whether the work can be trusted, and so goes into a pull request. The other kinds
+# are for whoever ran linx, and may hold commands and paths of their machine.
+FOR_REVIEWERS = (
+    *(Concern.FAILED, Concern.BLOCKED, Concern.DISPUTE_UPHELD, Concern.PASSES_SPENT),
+    *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, NoticeKind.REOPENED),
+    *(Concern.WORK_MISSING, Concern.UNVERIFIED, Concern.CHECKED, Concern.REVIEWED),
+    *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, NoticeKind.IGNORED_DROPPED),
+    *(NoticeKind.GATE_RED, NoticeKind.TESTS_RED, NoticeKind.CI_RED, NoticeKind.GATE_DROPPED),
+    *(NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT),
+)
 # Harm to the user's own work, then work that is not done, then doubts about work that is.
 _GRAVEST_FIRST = (
     *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),

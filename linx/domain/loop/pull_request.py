@@ -300,7 +300,11 @@ def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Tas
         created=UNDATED,
         title=harmless_text(f"Address review: {title_of(body, 56)}"),
         goal="\n\n".join(filter(None, parts)),
-        criteria=("The files do what the comment asks, or it asks for no change to them.",),
+        # The sheet, the commit and the report show this, and so say who asked.
+        criteria=(
+            f"The files do what the comment by {title_of(comment.author, 40)} asks, "
+            "or it asks for no change to them.",
+        ),
     )
 
 

@@ -417,7 +417,6 @@ WORDS = {
         "The rest does not fit here. `linx loop report` has it all.",
         "其余内容因篇幅所限未能列出，完整内容见 `linx loop report`。",
     ),
-    "pull.in_reply": ("In reply to {url}", "回复 {url}"),
     "pull.done": ("Done in {commits} ({strength}).", "已在 {commits} 中完成（{strength}）。"),
     "pull.unchanged": ("No file was changed for this.", "未因此改动任何文件。"),
     "sheet.push": (

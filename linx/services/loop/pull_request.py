@@ -22,6 +22,7 @@ from linx._util.ids import new_id
 from linx._util.tasks import end
 from linx._util.text import both_ends, title_of
 from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
+from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
 from linx.domain.delivery.result import Ending, RunResult
@@ -392,7 +393,7 @@ class PullRequestRun:
             await self._push(ours, theirs)
             # A hook can take minutes, in which someone may have edited it.
             pull = await self._forge.pull(pull.number) if pull else None
-        report = _of_commits(await self._report(self._spec.workspace), commits)
+        report = _for_reviewers(await self._report(self._spec.workspace), self._plan.url, commits)
         pull = await self._describe(pull, report, pushed=ours != theirs)
         status = rules.status_of(pull)
         if ours == theirs and self._shown:
@@ -486,7 +487,7 @@ class PullRequestRun:
         for comment in comments:
             id = rules.review_task_id(comment)
             if id in done and any(task.id == id for task in waiting):
-                text = _answer(done[id], "" if comment.thread else comment.url, self._words)
+                text = _answer(done[id], self._words)
                 await self._forge.comment(pull.number, with_marker(text, id), reply_to=comment)
         self._answered.update(done)
 
@@ -619,7 +620,7 @@ class PullRequestRun:
         return Translator(Language(self._spec.options.language))
 
 
-def _of_commits(report: Report, commits: Sequence[str]) -> Report:
+def _for_reviewers(report: Report, url: str, commits: Sequence[str]) -> Report:
     """Return the report for a pull request's body, with every night that has a commit in it."""
     own = set(commits)
     tasks = tuple(
@@ -631,7 +632,9 @@ def _of_commits(report: Report, commits: Sequence[str]) -> Report:
         attrs.evolve(run, pull_request=None, docs=tuple(map(rules.public_name, run.docs)))
         for run in report.runs
     )
-    return attrs.evolve(report, tasks=tasks, runs=runs)
+    attention = tuple(item for item in report.attention if item.kind in FOR_REVIEWERS)
+    # The heading names the repo by the end of this, and the user's folder may be called anything.
+    return attrs.evolve(report, repo=url, tasks=tasks, runs=runs, attention=attention)
 
 
 def _commits_of(entry: TaskReport) -> list[str]:
@@ -642,13 +645,12 @@ def _title(report: Report, request: str) -> str:
     return title_of(request or "; ".join(entry.task.title for entry in report.latest), 100)
 
 
-def _answer(entry: TaskReport, url: str, words: Translator) -> str:
+def _answer(entry: TaskReport, words: Translator) -> str:
     """Write the answer to a comment: the commit, and then the worker's own words."""
     commits, attempts = _commits_of(entry), entry.work[-1].delivery.attempts
     said = both_ends(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
     done = words("pull.done", commits=", ".join(commits), strength=words(f"mark.{entry.mark}"))
     parts = (
-        url and words("pull.in_reply", url=url),
         done if commits else words("pull.unchanged"),
         "\n".join(f"> {line}" for line in harmless_markdown(said).splitlines()),
     )
