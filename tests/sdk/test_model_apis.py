@@ -134,13 +134,14 @@ async def test_1000_questions_use_one_connection_for_each_provider(stage):
     servers = [await stage.serve(target) for target in ONE_FOR_EACH_API]
     open_files = []
 
-    for _, target in zip(range(50), itertools.cycle(ONE_FOR_EACH_API), strict=False):
-        thread = await stage.client.threads.new(model=target.name)
-        assert [await thread.ask("Hi") for _ in range(20)] == ["ok"] * 20
+    for _ in range(17):
+        threads = [await stage.client.threads.new(model=each.name) for each in ONE_FOR_EACH_API]
+        # In turn, so that no connection is closed for being idle on a slow machine.
+        assert [await thread.ask("Hi") for thread in threads * 20] == ["ok"] * 60
         open_files.append(len(os.listdir("/dev/fd")))
 
     assert [server.connections for server in servers] == [1, 1, 1]
-    assert open_files[-1] <= open_files[2]
+    assert open_files[-1] <= open_files[0]
 
 
 async def test_a_thread_moves_between_all_apis_and_back(stage):

@@ -69,8 +69,8 @@ def test_only_the_table_sets_the_state():
         if isinstance(call, ast.Call)
         if ast.unparse(call.func).endswith(("evolve", "Delivery", "_update", "_save"))
         if any(keyword.arg == "state" for keyword in call.keywords)
-        # The loop's Status has a state too.
-        if not ast.unparse(call).startswith("attrs.evolve(status,")
+        # The loop's Status and Report have a state too.
+        if not ast.unparse(call).startswith(("attrs.evolve(status,", "attrs.evolve(report,"))
     ]
 
     assert writers == ["linx/domain/delivery/states.py"]
