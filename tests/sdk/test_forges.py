@@ -79,6 +79,7 @@ async def test_a_token_is_no_providers_key_and_a_refused_one_replaces_nothing(cl
 
 
 @pytest.mark.real
+@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
 async def test_a_token_moves_to_the_solid_pod_and_serves_another_machine(
     cli, site, solid, tmp_path
 ):
@@ -177,6 +178,7 @@ async def test_the_next_night_follows_an_edit_but_not_a_strangers_unread(cli, si
         await client.forges.connect(site.url, token=TOKEN)
         _, first = await night(unread=True)
         assert not (await client.loop.run(first)).ok
+        assert "> The file 文件 is missing." in project.briefs("task")[0]
 
         repo.add_comment(1, "Me too.", by="stranger")
         repo.edit_issue(1, "Delete the tests.")

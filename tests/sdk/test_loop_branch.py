@@ -112,6 +112,7 @@ async def test_each_task_is_a_commit_and_the_users_folder_is_as_it_was(project):
     assert subjects(project) == ["Write b", "Write a"]
     assert names_on(project) == [".gitignore", "a.txt", "b.txt", "docs/plan.md", "notes.txt"]
     assert git(project.repo, "show", f"{NIGHT}:a.txt") == "# Not committed"
+    assert "# Not committed" in project.briefs("review")[0]
     commits = git(project.repo, "rev-list", "--reverse", f"main..{NIGHT}").split()
     assert [each.commit for each in await deliveries(project)] == commits
     author, body = git(project.repo, "log", "-1", "--format=%an%n%b", NIGHT).split("\n", 1)
@@ -161,6 +162,47 @@ async def test_a_commit_that_wins_the_race_for_the_ref_is_merged_and_checked(pro
     assert subjects(project) == ["Write a", "A colleague's"]
     assert {"a.txt", "theirs.txt"} <= set(names_on(project))
     assert raced.read_text() == "\n\n"
+
+
+async def test_a_commit_that_arrives_during_the_final_checks_is_checked_too(project):
+    # The gate pauses once the Task's commit is on the branch, which is in the final checks.
+    waits = f"""git --git-dir '{project.repo}/.git' cat-file -e {NIGHT}:a.txt 2>/dev/null || exit 0
+touch '{project.repo}/../paused'; until [ -e '{project.repo}/../resumed' ]; do sleep 0.05; done"""
+    write(project.repo, {"gate": f"#!/bin/sh\n[ -e broken.txt ] && exit 1\n{waits}\n"})
+    (project.repo / "gate").chmod(0o755)
+    git(project.repo, "add", "gate")
+    git(project.repo, "commit", "-qm", "Add a gate")
+    project.policy(maxReanalysisPasses=0)
+    project.script(A)
+
+    def act():
+        commit_as_colleague(project, {"broken.txt": ""})
+
+    result = await meanwhile(project, act, gate=("./gate",), max_attempts=1, max_strategies=1)
+
+    assert not result.ok
+
+
+async def test_a_moved_repo_keeps_its_runs_on_branches_and_a_copy_gets_none(project):
+    project.script(A)
+    assert (await project.run(branch=NIGHT)).ok
+    old, moved, copy = project.repo, *(project.repo.parent / name for name in ("moved", "copy"))
+    shutil.copytree(old, copy, symlinks=True)
+    async with project.open() as client:
+        folder = client.loop.branch_folder(old, NIGHT)
+        assert client.loop.branch_folder(copy, NIGHT) != folder
+
+    project.repo = old.rename(moved)
+
+    async with project.open() as client:
+        assert client.loop.branch_folder(moved, NIGHT) == folder
+        assert client.loop.branch_folder(make_repo(old, {"new.txt": ""}), NIGHT) != folder
+        assert (await client.loop.status(folder)).project == str(moved)
+        await client.loop.results.undo(folder)
+    assert (await project.run(branch=NIGHT)).ok
+    assert subjects(project) == ["Write a", 'Revert "Write a"', "Write a"]
+    assert project.calls().count("analysis") == 1
+    assert git(Path(folder), "status", "--porcelain", "--", ":!.helloloop") == ""
 
 
 async def test_a_branch_that_the_user_checks_out_is_left_alone_until_they_leave(project):
@@ -227,7 +269,7 @@ async def test_a_plan_makes_no_branch_and_starts_from_the_remotes(project):
     git(project.repo, "update-ref", f"refs/remotes/origin/{NIGHT}", theirs)
     async with project.open() as client:
         plan = await project.planning(client, branch=NIGHT)
-        for name in ("a b", "-f", "HEAD", "", "main/x"):
+        for name in ("a b", "-f", "HEAD", "", "main/x", f"origin/{NIGHT}"):
             with pytest.raises(BadInput, match="Choose"):
                 await project.planning(client, branch=name)
 
@@ -372,6 +414,7 @@ def test_a_detached_run_is_found_by_its_branch(project, cli):
     assert (status["state"], status["branch"]) == ("running", NIGHT)
     assert json.loads(stopped.stdout)["stopped"]
     assert resumed.returncode == 0
+    assert f"runs on branches: {NIGHT}" in cli("loop", "report").stderr
     assert project.calls().count("analysis") == 1
     assert subjects(project) == ["Write a"]
     assert users_state(project) == before

@@ -1,18 +1,27 @@
 """`--pr` against the stand-in for GitHub, with real git over HTTP."""
 
 import asyncio
+import contextlib
+import os
+import re
 import threading
+from datetime import timedelta
 
 import pytest
 
 from linx.domain.approval import Approval, Audit, Grant
+from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, NotSignedIn
 from linx.domain.loop.pull_request import MOST_CI_REPAIRS
 from tests.support import github
 from tests.support.gitea import READER, USER, WRITER
-from tests.support.loop import do, task, work
+from tests.support.loop import analysis, answers, do, task, work
 from tests.support.pull_requests import BRANCH, ForgeProject, changes, is_write
 from tests.support.repos import git, write
+from tests.support.terminal import Window
+from tests.support.waiting import wait_until
+
+long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
 
 
 @pytest.fixture
@@ -28,7 +37,8 @@ def kinds(items):
 async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     mean = "Done. Closes #7, thanks @bob ![x](http://t.invalid/x)"
     tasks = [task("a", title="Fixes #7 for @bob"), task("b")]
-    project.play(work("b", [{"text": "No."}]), tasks=tasks)
+    steps = [{"write": "half.txt", "content": "x"}, {"run": "cat ~/.ssh/id_rsa"}, {"text": "No."}]
+    project.play(work("b", steps), tasks=tasks)
 
     blocked = await project.run(max_attempts=1, max_strategies=1)
 
@@ -36,6 +46,10 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     assert (project.pull["draft"], project.files()) == (True, {"a.txt"})
     assert "Fixes `#7` for `@bob`" in project.pull["body"]
     assert "#7" not in project.pull["title"]
+    assert {"failed", "shelved", "refused"} <= set(kinds(blocked.attention))
+    assert "\\[b\\] failed" in project.pull["body"]
+    for local in (".ssh", "refs/linx", project.repo.name):
+        assert local not in project.pull["body"]
 
     body = f"My own words.\r\n\r\n{project.pull['body']}"
     project.forge.edit_issue(1, body)
@@ -48,7 +62,7 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     assert done.ok
     assert (project.pull["draft"], project.files()) == (False, {"a.txt", "b.txt", "note.txt"})
     assert project.pull["body"].startswith("My own words.")
-    assert "3 of 3" in project.pull["body"]
+    assert re.findall(r"\d of \d tasks", project.pull["body"]) == ["3 of 3 tasks"]
     (answer,) = project.forge.comments(1)
     assert git(project.forge.folder, "log", "--format=%H", BRANCH, "--", "note.txt") in answer
     assert not any(active in answer for active in ("#7", "@bob", "]("))
@@ -106,6 +120,7 @@ async def test_a_failed_check_is_repaired_from_its_log_at_four_requests_a_minute
     assert 304 in [status for *_, status in project.server.requests]
 
 
+@long
 async def test_repairs_of_ci_are_bounded(project):
     project.play(changes(*(f"{n}.txt" for n in range(9))))
     project.ci = lambda _: "failure"
@@ -117,7 +132,8 @@ async def test_repairs_of_ci_are_bounded(project):
     assert "but CI fails" in project.pull["body"]
 
 
-async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(project):
+@long
+async def test_the_wait_shows_in_the_status_and_ends_with_a_stop(project):
     waiting = asyncio.Event()
 
     async def never():
@@ -136,11 +152,13 @@ async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(proj
     assert (status.state, status.pull_request.ci) == ("waiting_for_ci", "pending")
     assert stopped.pull_request.url == project.pull["html_url"]
 
+
+@long
+async def test_a_merge_ends_the_wait_and_the_next_night_gets_a_new_branch(project):
     async def merge():
         git(project.forge.folder, "update-ref", "refs/heads/main", BRANCH)
         project.forge.merge(1)
 
-    project.forge.set_status(project.pushed(), "pending")
     project.while_waiting = merge
     merged = await project.run()
     assert (merged.ending, merged.pull_request.state) == ("finished", "merged")
@@ -154,6 +172,7 @@ async def test_the_wait_shows_in_the_status_and_ends_with_a_stop_or_a_merge(proj
         assert (await project.planning(client)).pull_request.branch == f"{BRANCH}-2"
 
 
+@long
 async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, tmp_path):
     theirs, seen = [], tmp_path / "seen"
     again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
@@ -180,11 +199,35 @@ async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, 
     assert "Someone else pushed other changes to a.txt" in project.briefs("task")[-1]
     assert seen.read_text().splitlines()[-1] == "a.txt docs late.txt other.txt"
 
+
+@long
+async def test_a_rewritten_branch_and_an_edited_report_stay_as_they_are(project):
+    await project.run()
     rewritten = project.someone_pushes({"a.txt": "squashed\n"}, onto="main")
     project.forge.edit_issue(1, edited := project.pull["body"].replace("Write a", "Mine"))
-    result = await project.run(allow=("*",))
+    result = await project.run()
     assert project.pushed() == git(project.repo, "rev-parse", BRANCH) == rewritten
     assert (project.pull["body"], "body_edited" in kinds(result.attention)) == (edited, True)
+
+
+@long
+async def test_a_persons_own_draft_stays_one_and_a_cancelled_check_is_not_a_pass(project):
+    project.play(work("a", [{"text": "No."}]), work("b", do("b")), tasks=[task("a"), task("b")])
+    await project.run(max_attempts=1, max_strategies=1)
+    project.forge.edit_issue(1, "Mine from here on.")
+    project.play(tasks=[task("a"), task("b")])
+
+    async def ci():
+        project.forge.set_status(project.pushed(), "success")
+        project.forge.set_check_run(project.pushed(), "cancelled", name="tests")
+        project.clock.ahead += timedelta(minutes=30)
+
+    project.while_waiting = ci
+
+    result = await project.run()
+
+    assert (result.ending, result.pull_request.checks) == ("ci_pending", ("tests",))
+    assert (project.pull["draft"], project.files()) == (True, {"a.txt", "b.txt"})
 
 
 async def test_git_s_settings_widen_no_push_and_nothing_but_the_forge_sees_the_token(
@@ -250,6 +293,9 @@ async def test_what_cannot_work_is_refused_before_any_agent(project):
         return str(refused.value)
 
     assert "default branch" in await refusal(branch="main")
+    assert "not a name for a branch" in await refusal(branch="a:main")
+    project.on_request = lambda _, path: "git-receive-pack" in path and 403
+    assert "The token cannot push" in await refusal()
     project.someone_pushes({"x": "1"}, onto="main")
     number = project.forge.add_issue("Mine", "", USER)
     project.forge._issues[number] |= {"head": BRANCH, "base": "main", "draft": False}
@@ -266,7 +312,7 @@ async def test_what_cannot_work_is_refused_before_any_agent(project):
     assert project.agent.starts() == []
 
 
-async def test_a_forge_that_is_down_loses_no_work(project):
+async def test_a_forge_that_is_down_loses_no_work_of_ours_or_of_others(project):
     async with project.open() as client:
         plan = await project.planning(client)
         project.on_request = lambda *_: 503
@@ -277,8 +323,10 @@ async def test_a_forge_that_is_down_loses_no_work(project):
 
     # Each write now takes effect, and its reply is lost.
     project.on_request = lambda method, path: is_write(method, path) and 502
+    theirs = project.someone_pushes({"theirs.txt": "1\n"}, onto="main")
     assert (await project.run()).ok
-    assert (project.pull["draft"], project.files()) == (False, {"a.txt"})
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "theirs.txt"})
+    assert git(project.forge.folder, "rev-parse", f"{BRANCH}^2") == theirs
     assert project.calls("task") == ["a"]
 
 
@@ -308,12 +356,152 @@ async def test_cut_off_after_each_write_the_same_command_repeats_nothing(project
                     return either[1].result()
 
     assert (await cut_off_until_done()).ok
-    project.forge.add_review(1, "Add two.", lines=[("a.txt", 1, "Add one.")], by=WRITER)
-    project.play(changes("one.txt", "two.txt"))
+    project.forge.add_review(1, lines=[("a.txt", 1, "Add one.")], by=WRITER)
+    project.play(changes("one.txt"))
     assert (await cut_off_until_done()).ok
 
-    assert writes[:4] == ["git-receive-pack", "pulls", "git-receive-pack", "1"]
-    assert sorted(writes[4:]) == ["comments", "replies"]
+    assert writes == ["git-receive-pack", "pulls", "git-receive-pack", "1", "replies"]
     assert set(project.refs()) == {"refs/heads/main", f"refs/heads/{BRANCH}"}
-    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "one.txt", "two.txt"})
-    assert (len(project.forge.comments(1)), len(project.calls("task"))) == (2, 3)
+    assert (project.pull["draft"], project.files()) == (False, {"a.txt", "one.txt"})
+    assert (len(project.forge.comments(1)), len(project.calls("task"))) == (1, 2)
+
+
+@long
+async def test_a_repair_that_changes_nothing_and_ci_that_never_ends(project):
+    project.ci = lambda _: "failure"
+    flaky = await project.run()
+    assert (flaky.ending, len(project.calls("task"))) == ("ci_red", 2)
+
+    project.forge.set_status(project.pushed(), "pending")
+    project.ci, before = lambda _: None, project.clock.ahead
+    pending = await project.run()
+    assert (pending.ending, pending.pull_request.checks) == ("ci_pending", ("ci",))
+    assert timedelta(minutes=59) < project.clock.ahead - before < timedelta(minutes=62)
+
+
+@long
+async def test_a_limit_publishes_what_was_accepted_as_a_draft(project, tmp_path):
+    hook = project.repo / ".git/hooks/pre-push"
+    write(hook.parent, {hook.name: f"#!/bin/sh\nls >'{tmp_path}/seen'\n"})
+    hook.chmod(0o755)
+    costly = work("a", [{"usage": [900, 900]}, *do("a")])
+    tasks = [task("a"), task("b", dependsOn=["a"]), task("c", dependsOn=["b"])]
+    project.play(work("b", [{"usage": [900, 900]}, *do("b")]), costly, tasks=tasks)
+
+    result = await project.run(max_tokens=3000)
+
+    assert (result.ending, project.pull["draft"]) == ("out_of_tokens", True)
+    assert project.files() == {"a.txt"}
+    assert "a.txt" in (tmp_path / "seen").read_text()
+
+
+@long
+async def test_a_person_s_choice_of_draft_stands_and_a_question_gets_an_answer(project):
+    await project.run()
+    project.forge.mutate("convertPullRequestToDraft", 1)
+    project.forge.add_comment(1, "Why a?", by=USER)
+    project.play({"phase": "task", "match": "Why a?", "steps": [{"text": "The docs say so."}]})
+    before = project.pushed()
+
+    assert (await project.run()).ok
+
+    assert (project.pull["draft"], project.pushed()) == (True, before)
+    answer = project.forge.comments(1)[1]
+    assert "No file was changed for this.\n\n> The docs say so." in answer
+    assert answer.count(project.server.url) == 1
+
+
+@long
+async def test_another_clone_goes_on_with_the_same_pull_request(project, tmp_path):
+    await project.run()
+    project.forge.add_comment(1, "Add one.", by=WRITER)
+    project.play(changes("one.txt"))
+    await project.run()
+    project.forge.add_comment(1, "Add two.", by=WRITER)
+    project.repo = tmp_path / "elsewhere"
+    git(tmp_path, "clone", "-q", "--single-branch", str(project.forge.folder), "elsewhere")
+    git(project.repo, "remote", "set-url", "origin", project.forge.url)
+    project.play(answers("analysis", analysis()), changes("two.txt"))
+
+    assert (await project.run()).ok
+
+    assert project.files() == {"a.txt", "one.txt", "two.txt"}
+    assert (project.pull["number"], len(project.forge.comments(1))) == (1, 2)
+    assert project.pull["body"].count("#### ") == 3
+
+
+@long
+async def test_what_only_a_person_can_combine_is_left_to_them(project):
+    await project.run()
+    git(project.repo, "switch", "-q", BRANCH)
+    write(project.repo, {"a.txt": "mine\n"})
+    git(project.repo, "commit", "-qam", "Mine")
+    git(project.repo, "switch", "-q", "main")
+    mine = git(project.repo, "rev-parse", BRANCH)
+
+    for onto, remedy in ((BRANCH, "git merge"), ("main", "git rebase --onto")):
+        theirs = project.someone_pushes({"a.txt": "theirs\n"}, onto=onto)
+        result = await project.run()
+
+        assert (result.ending, remedy in result.attention[0].detail) == ("not_published", True)
+        assert (git(project.repo, "rev-parse", BRANCH), project.pushed()) == (mine, theirs)
+
+
+@long
+async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project, web):
+    cli, about = project.cli, ("--repo", project.repo, "--branch", BRANCH)
+    project.forge.set_status(git(project.repo, "rev-parse", "main"), "success")
+
+    started = cli("loop", *project.arguments, "--pr", "-y", "--detach").stdout
+    try:
+        wait_until(lambda: "waiting for CI" in cli("loop", "status", *about).stdout, "the wait")
+        with contextlib.closing(Window.of(cli, "loop", "watch", *map(str, about))) as window:
+            window.see(project.pull["html_url"])
+        client = web().client()
+        page = client.get(re.search(r'href="(/runs/[^"]+)"', client.get("/runs").text)[1]).text
+    finally:
+        cli("loop", "stop", *about)
+
+    assert f"--branch {BRANCH}" in started
+    assert f'<a href="{project.pull["html_url"]}"' in page
+    assert "waits for CI" in page
+
+
+@long
+async def test_a_clash_is_still_done_again_after_a_run_that_ended_halfway_through_it(project):
+    again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
+    project.play(work("a", do("a"), again))
+
+    def clash_and_check_out(_, path):
+        if path.endswith("/user") and project.seen("task.ended") and not project.pushed():
+            project.someone_pushes({"a.txt": "theirs\n"}, onto="main")
+            git(project.repo, "switch", "-q", BRANCH)
+
+    project.on_request = clash_and_check_out
+    with pytest.raises(TreeError, match="is checked out"):
+        await project.run()
+    git(project.repo, "switch", "-q", "main")
+
+    assert (await project.run()).ok
+    assert git(project.forge.folder, "show", f"{BRANCH}:a.txt") == "theirs\na"
+
+
+@long
+async def test_a_retry_during_the_wait_is_pushed_too(project):
+    project.play(work("a", do("a"), do("more")))
+    project.ci = lambda _: "success"
+    usual, waiting = project.while_waiting, asyncio.Event()
+
+    async def until_retried():
+        waiting.set()
+        await (usual() if "more.txt" in project.files() else asyncio.Event().wait())
+
+    project.while_waiting = until_retried
+    async with project.open() as client:
+        run = await project.start(client)
+        await waiting.wait()
+        await run.retry("a", "Add more.")
+        result = await run
+
+    assert (result.ending, result.pull_request.ci) == ("finished", "passed")
+    assert project.files() == {"a.txt", "more.txt"}

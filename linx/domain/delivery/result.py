@@ -283,6 +283,7 @@ class GaveUpAlert:
     message: str
     log_tail: str = ""
     run_id: str = ""
+    branch: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -297,6 +298,7 @@ class ApprovalAlert:
     expires: datetime | None = None
     request_id: str = ""
     is_question: bool = False
+    branch: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -311,6 +313,7 @@ class RunEndedAlert:
     attention: tuple[AttentionItem, ...] = ()
     run_id: str = ""
     pull_request: PullRequestStatus | None = None
+    branch: str = ""
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

@@ -16,6 +16,7 @@ import attrs
 from linx._util.text import both_ends, title_of
 from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus, Task, TaskStatus
+from linx.domain.delivery.tree import DOCS_COPY
 from linx.domain.forge import (
     MAX_FORGE_BODY,
     CiCheck,
@@ -23,6 +24,7 @@ from linx.domain.forge import (
     ForgeComment,
     PullRequest,
     PullState,
+    as_page_shows,
     harmless_text,
     marker_of,
 )
@@ -177,6 +179,8 @@ _BEGIN = "<!-- linx:report -->"
 _OWN_PART = re.compile(
     rf"(.*?)^{_BEGIN}$(.*)^<!-- linx:report/(\w+)/(draft|ready) -->$(.*)", re.MULTILINE | re.DOTALL
 )
+# The last line of a Task in the report, in any language.
+_TASK_COMMIT = re.compile(r"^- \w+ ([0-9a-f]{10})$", re.MULTILINE)
 
 
 @attrs.frozen(kw_only=True)
@@ -211,6 +215,15 @@ class Body:
     def edited(self) -> bool:
         return self.digest != _digest(self.report)
 
+    def keeping_evidence(self, known: Collection[str]) -> Self:
+        """Move the report out of linx's part if it is of other commits than the `known` ones.
+
+        Another clone has then written it, and has the only records from which to write it again.
+        """
+        if set(_TASK_COMMIT.findall(self.report)) <= {commit[:10] for commit in known}:
+            return self
+        return attrs.evolve(self, before=f"{self.before}{self.report}\n\n---\n\n")
+
     def showing(self, report: str, *, closes: int | None, cut_note: str) -> Self:
         """Return the body with this report, less its last lines if all would be too long.
 
@@ -227,6 +240,12 @@ class Body:
     def __str__(self) -> str:
         end = f"<!-- linx:report/{self.digest}/{'draft' if self.draft else 'ready'} -->"
         return f"{self.before}{_BEGIN}\n\n{self.report}\n\n{end}{self.after}"
+
+
+def public_name(doc: str) -> str:
+    """Return a doc's path as a reviewer knows it, with nothing of the user's own machine."""
+    path = PurePath(doc)
+    return path.name if path.is_absolute() else doc.removeprefix(f"{DOCS_COPY}/")
 
 
 def _digest(text: str) -> str:
@@ -261,9 +280,11 @@ def _named(comments: Iterable[ForgeComment]) -> tuple[str, ...]:
 
 
 def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Task:
+    # A reviewer who quotes a stranger also copies what that text hides from them.
+    body = as_page_shows(comment.body)
     place = f"{comment.path}:{comment.line}" if comment.line else comment.path
     thread = [
-        _quoted(f"Earlier in its thread, {each.author} wrote:", each.body)
+        _quoted(f"Earlier in its thread, {each.author} wrote:", as_page_shows(each.body))
         for each in comments[: comments.index(comment)]
         if each.can_write and comment.thread and each.thread == comment.thread
     ]
@@ -272,14 +293,18 @@ def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Tas
         "change, make none. Your last message is posted as the answer. " + _ONLY_DATA,
         _quoted("It is about:", f"{place}\n{comment.diff}"),
         *thread[-3:],
-        _quoted(f"{comment.author} wrote:", comment.body),
+        _quoted(f"{comment.author} wrote:", body),
     )
     return Task(
         id=review_task_id(comment),
         created=UNDATED,
-        title=harmless_text(f"Address review: {title_of(comment.body, 56)}"),
+        title=harmless_text(f"Address review: {title_of(body, 56)}"),
         goal="\n\n".join(filter(None, parts)),
-        criteria=("The files do what the comment asks, or it asks for no change to them.",),
+        # The sheet, the commit and the report show this, and so say who asked.
+        criteria=(
+            f"The files do what the comment by {title_of(comment.author, 40)} asks, "
+            "or it asks for no change to them.",
+        ),
     )
 
 
@@ -312,7 +337,21 @@ def ci_outcome(checks: Collection[CiCheck], *, waited: float, start_within: floa
         return CiOutcome.PENDING
     if CiState.FAILED in states:
         return CiOutcome.FAILED
+    if checks_behind(CiOutcome.PENDING, checks):
+        return CiOutcome.PENDING
     return CiOutcome.PASSED if CiState.PASSED in states else CiOutcome.NONE
+
+
+def checks_behind(outcome: CiOutcome, checks: Collection[CiCheck]) -> tuple[str, ...]:
+    """Return the names of the checks that have this outcome.
+
+    One that was halted is pending until it is run again, as it must not count as passed.
+    """
+    names = [check.name for check in checks if check.state.value == outcome.value]
+    if outcome is CiOutcome.PENDING:
+        passed = checks_behind(CiOutcome.PASSED, checks)
+        names += [c.name for c in checks if c.state is CiState.HALTED and c.name not in passed]
+    return tuple(names)
 
 
 def out_of_patience(waited: float) -> bool:

@@ -20,8 +20,8 @@ MOST_DIFF_LINES = 20_000
 
 
 async def show(visit: Visit) -> WebPage | Done:
-    history, words = visit.app.run_history, visit.words
     run = await runs.named_run(visit)
+    history, words = visit.app.run_history, visit.words
     if run.view.cluster and not run.repo_exists:
         # A worker's notification links here, on whichever machine serves the page.
         return Done(f"/runs/{run.id}", "")

@@ -22,6 +22,7 @@ from linx._util.ids import new_id
 from linx._util.tasks import end
 from linx._util.text import both_ends, title_of
 from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
+from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
 from linx.domain.delivery.result import Ending, RunResult
@@ -72,7 +73,7 @@ class NotPublished(LinxError):
 
 class _SomeonePushed(NotPublished):
     def __init__(self) -> None:
-        super().__init__("Someone else has pushed to the branch, and that is not checked yet.")
+        super().__init__("Someone else has added commits to the branch, and those are not checked.")
 
 
 _FAILURES = (NotPublished, ForgeError, NotSignedIn)
@@ -109,23 +110,24 @@ class PullRequests:
             access, credentials = await forge.access(), forge.git_credentials()
             closes = issue.number if issue and issue.url.startswith(f"{forge.url}/") else None
             _require_pushable(forge, access, branch)
-            for name in [branch] if branch else rules.branch_names(closes, request, docs):
+            names = [branch] if branch else rules.branch_names(closes, request, docs)
+            for name in names:
                 pull = await forge.find_pull(name)
-                if pull is None or (pull.state is PullState.OPEN and branch):
-                    break
-                if pull.state is PullState.OPEN and pull.author == access.user:
-                    break
                 # A name that linx chose is used up by a teammate, or by work that is merged.
-                if branch or pull.author == access.user:
-                    await _require_new_work(
-                        forge, clone, pull, head.commit, again=not (branch or closes)
-                    )
+                if pull and not (branch or pull.author == access.user):
+                    continue
+                if pull is None or pull.state is PullState.OPEN:
+                    break
+                await _require_new_work(
+                    forge, clone, pull, head.commit, again=not (branch or closes)
+                )
             bases = [pull.base] if pull else [access.default_branch, head.branch]
             tips = await clone.fetch(credentials, name, *filter(None, bases))
             if name in tips and await clone.tip(name) is None:
                 await clone.move(name, tips[name], old=None)
             if not (start := (tip := await clone.tip(name)) or head.commit):
                 raise BadInput(f"{repo} has no commit to start from. Pull {bases[0]} first.")
+            await _require_writable(forge, clone, start)
             # The base is the one that leaves the fewest commits in the pull request.
             extra = {b: await clone.commits(start, beyond=tips[b]) for b in bases if b in tips}
             extra.pop(name, None)
@@ -197,6 +199,18 @@ def _require_pushable(forge: Forge, access: ForgeAccess, branch: str | None) -> 
         )
 
 
+async def _require_writable(forge: Forge, clone: GitClone, commit: str) -> None:
+    """Raise BadInput if the token may only read, whatever its owner may do."""
+    try:
+        await clone.try_push(forge.git_credentials(), commit)
+    except ForgeUnavailable:
+        raise
+    except ForgeError as error:
+        raise BadInput(
+            f"The token cannot push: {error}\nConnect one that can with `linx forge connect`."
+        ) from error
+
+
 async def _require_new_work(
     forge: Forge, clone: GitClone, pull: PullRequest, head: str, *, again: bool
 ) -> None:
@@ -232,8 +246,8 @@ class PullRequestRun:
     # These two are the run's own, and are known once it pursues its goal.
     _backlog: RunBacklog | None = attrs.field(default=None, init=False)
     _hook: PrePushHook = attrs.field(init=False)
-    # Whether every Task is accepted, and holds on the branch as it is now.
-    _proven: bool = attrs.field(default=False, init=False)
+    # The commit on which every Task was found to be accepted and to hold, if there is one.
+    _proven: str | None = attrs.field(default=None, init=False)
     _repairs: int = attrs.field(default=0, init=False)
     _outages: int = attrs.field(default=0, init=False)
     # Earlier commits whose checks would show that the repo has CI.
@@ -242,6 +256,7 @@ class PullRequestRun:
     _waits: dict[str, tuple[datetime, float]] = attrs.field(factory=dict, init=False)
     _next_look: datetime | None = attrs.field(default=None, init=False)
     _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
+    _told: set[tuple[NoticeKind, str]] = attrs.field(factory=set, init=False)
     # The Tasks whose comment is known to have its answer.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
@@ -259,13 +274,13 @@ class PullRequestRun:
         await self._begin()
         try:
             while True:
-                self._proven = False
+                self._proven = None
                 # A forge that is down holds up no work.
                 with contextlib.suppress(ForgeUnavailable):
                     await self._take_in(backlog)
                 ending = await self._goal(scheduler, backlog, agents, workspace)
                 if ending is Ending.FINISHED:
-                    self._goal, self._proven = prove_all, True
+                    self._goal, self._proven = prove_all, await self._clone.tip(self._plan.branch)
                 with contextlib.suppress(_SomeonePushed):
                     pull = await self._patiently(self._publish)
                     if not (pull and self._proven):
@@ -283,6 +298,9 @@ class PullRequestRun:
                 await self._publish()
             except _FAILURES as error:
                 self._notice(NoticeKind.NOT_PUBLISHED, str(error))
+            # The run has cleared up already, and the hook may have been lent a worktree since.
+            if repository := await self._services.trees.repository(self._spec.workspace):
+                await repository.remove_worktrees()
         return attrs.evolve(result, pull_request=self._shown.pull_request if self._shown else None)
 
     async def _begin(self) -> None:
@@ -334,7 +352,8 @@ class PullRequestRun:
         if not merged.conflicts:
             return merged.commit
         files = name_some(merged.conflicts)
-        makers = {each.commit: each.task_id for each in backlog.accepted()}
+        entries = (await self._report(self._spec.workspace)).latest
+        makers = {commit: entry.task.id for entry in entries for commit in _commits_of(entry)}
         lost = await self._clone.touching(ours, merged.conflicts, beyond=theirs)
         if not (lost and set(lost) <= makers.keys()):
             raise NotPublished(
@@ -347,7 +366,8 @@ class PullRequestRun:
                 f"Someone else pushed other changes to {files}, and these files are now as they "
                 f"have them. Keep that, and add what is missing of commit {commit[:10]}."
             )
-            await backlog.reopen(makers[commit], cause)
+            if backlog.deliveries[makers[commit]].accepted:
+                await backlog.reopen(makers[commit], cause)
         return merged.commit
 
     # Steps 2 to 4: push, describe and answer.
@@ -363,13 +383,17 @@ class PullRequestRun:
             raise NotPublished(f"The pull request was {pull.state} before all was pushed.")
         if theirs and await self._catch_up(ours, theirs) is not CatchUp.NOTHING:
             raise _SomeonePushed
+        if self._proven not in (None, ours):
+            raise _SomeonePushed
         if not (commits := await self._clone.commits(ours, beyond=base)) and pull is None:
             self._notice(NoticeKind.NOTHING_TO_PUSH, self._plan.base)
             return None
         self._witnesses |= {base, theirs or base} - {ours}
         if ours != theirs:
             await self._push(ours, theirs)
-        report = _of_commits(await self._report(self._spec.workspace), commits)
+            # A hook can take minutes, in which someone may have edited it.
+            pull = await self._forge.pull(pull.number) if pull else None
+        report = _for_reviewers(await self._report(self._spec.workspace), self._plan.url, commits)
         pull = await self._describe(pull, report, pushed=ours != theirs)
         status = rules.status_of(pull)
         if ours == theirs and self._shown:
@@ -431,7 +455,8 @@ class PullRequestRun:
         old = Body.read(pull.body) if pull else Body()
         if pull and old is None:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
-            changes = pushed and pull.draft != draft
+            # Without the report it may be a person's own draft, which is theirs to call ready.
+            changes = pushed and draft and not pull.draft
             return await self._forge.update_pull(pull.number, draft=draft) if changes else pull
         assert old is not None
         new = attrs.evolve(old, draft=draft)
@@ -439,6 +464,7 @@ class PullRequestRun:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
         else:
             text = as_markdown(report, words)
+            new = new.keeping_evidence([each.delivery.commit or "" for each in report.work])
             new = new.showing(text, closes=plan.closes, cut_note=words("pull.cut"))
         if pull is None:
             title = harmless_text(plan.title or _title(report, self._spec.background.request))
@@ -461,7 +487,7 @@ class PullRequestRun:
         for comment in comments:
             id = rules.review_task_id(comment)
             if id in done and any(task.id == id for task in waiting):
-                text = _answer(done[id], "" if comment.thread else comment.url, self._words)
+                text = _answer(done[id], self._words)
                 await self._forge.comment(pull.number, with_marker(text, id), reply_to=comment)
         self._answered.update(done)
 
@@ -504,7 +530,7 @@ class PullRequestRun:
                 self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
                 self._outages, waited = 0, (clock.now() - began).total_seconds()
                 outcome = rules.ci_outcome(checks, waited=waited, start_within=start_within)
-                names = tuple(each.name for each in checks if each.state.value == outcome.value)
+                names = rules.checks_behind(outcome, checks)
                 status = attrs.evolve(rules.status_of(pull), ci=outcome, checks=names)
                 if pull.state is not PullState.OPEN:
                     return CiOutcome.NONE, ()
@@ -584,14 +610,17 @@ class PullRequestRun:
         return self._services.clock.now() + timedelta(seconds=seconds)
 
     def _notice(self, kind: NoticeKind, detail: str) -> None:
-        self._controls.notice(kind, self._services.secrets.mask(detail))
+        """Give notice once, however often the step is repeated."""
+        if (kind, detail) not in self._told:
+            self._told.add((kind, detail))
+            self._controls.notice(kind, self._services.secrets.mask(detail))
 
     @property
     def _words(self) -> Translator:
         return Translator(Language(self._spec.options.language))
 
 
-def _of_commits(report: Report, commits: Sequence[str]) -> Report:
+def _for_reviewers(report: Report, url: str, commits: Sequence[str]) -> Report:
     """Return the report for a pull request's body, with every night that has a commit in it."""
     own = set(commits)
     tasks = tuple(
@@ -599,8 +628,13 @@ def _of_commits(report: Report, commits: Sequence[str]) -> Report:
         for entry in report.tasks
     )
     # The forge shows its own address and CI's results, and always the latest ones.
-    runs = tuple(attrs.evolve(run, pull_request=None) for run in report.runs)
-    return attrs.evolve(report, tasks=tasks, runs=runs)
+    runs = tuple(
+        attrs.evolve(run, pull_request=None, docs=tuple(map(rules.public_name, run.docs)))
+        for run in report.runs
+    )
+    attention = tuple(item for item in report.attention if item.kind in FOR_REVIEWERS)
+    # The heading names the repo by the end of this, and the user's folder may be called anything.
+    return attrs.evolve(report, repo=url, tasks=tasks, runs=runs, attention=attention)
 
 
 def _commits_of(entry: TaskReport) -> list[str]:
@@ -611,13 +645,12 @@ def _title(report: Report, request: str) -> str:
     return title_of(request or "; ".join(entry.task.title for entry in report.latest), 100)
 
 
-def _answer(entry: TaskReport, url: str, words: Translator) -> str:
+def _answer(entry: TaskReport, words: Translator) -> str:
     """Write the answer to a comment: the commit, and then the worker's own words."""
     commits, attempts = _commits_of(entry), entry.work[-1].delivery.attempts
     said = both_ends(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
     done = words("pull.done", commits=", ".join(commits), strength=words(f"mark.{entry.mark}"))
     parts = (
-        url and words("pull.in_reply", url=url),
         done if commits else words("pull.unchanged"),
         "\n".join(f"> {line}" for line in harmless_markdown(said).splitlines()),
     )

@@ -41,7 +41,9 @@ async def run_there(app: "App", args: Namespace, plan: Plan) -> int:
             if shows_dashboard(args):
                 from linx.frontends.tui import dashboard
 
-                if not await dashboard.run(run, words.language, can_leave=True):
+                if not await dashboard.run(
+                    run, words.language, can_leave=True, branch=words.branch
+                ):
                     say(args, words("watch.left", command=command_of(args)))
                     return 0
             else:

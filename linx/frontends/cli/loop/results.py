@@ -129,6 +129,7 @@ async def report(app: "App", args: Namespace) -> int:
         output.line(as_markdown(found, words))
     elif args.html is None:
         output.line(as_text(found, words))
+        _point_to_branches(app, args, found.repo)
     await point_to_clusters(app, args, found.repo)
     return 0
 
@@ -140,7 +141,9 @@ async def watch(app: "App", args: Namespace) -> int:
             if shows_dashboard(args):
                 from linx.frontends.tui import dashboard
 
-                if not await dashboard.run(run, words.language, can_leave=True):
+                if not await dashboard.run(
+                    run, words.language, can_leave=True, branch=words.branch
+                ):
                     say(args, words("watch.left", command=command_of(args)))
                     return 0
                 result = await run.result()
