@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -28,6 +29,8 @@ def pytest_collection_modifyitems(config, items):
     share, shares = map(int, config.getoption("scenarios").split("/"))
     scenarios = [item for item in items if item.path.parent.name not in ("unit", "contract")]
     others = {item for n, item in enumerate(scenarios) if n % shares != share - 1}
+    if not os.environ.get("LINX_LONG"):
+        others |= {item for item in items if item.get_closest_marker("long")}
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import signal
 
@@ -16,7 +15,6 @@ from tests.support.waiting import wait_until
 from tests.support.web import WebServer
 
 pytestmark = pytest.mark.real
-long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
 
 
 def hand_over(project):
@@ -70,7 +68,7 @@ def test_requests_on_a_worker_are_decided_once_from_watch_and_from_the_page(
     window.see("linx loop watch")
 
 
-@long
+@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_a_phone_answers_through_another_machine_while_the_laptop_is_closed(
     cluster, cli, browser, tmp_path
@@ -121,7 +119,7 @@ def test_a_phone_answers_through_another_machine_while_the_laptop_is_closed(
         assert service.messages("laptop") == []
 
 
-@long
+@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_status_names_each_thing_that_is_down_and_a_stop_waits_for_a_worker(cluster, cli):
     project, cluster.settings = LoopProject(cli), "lost_after = 20\n"

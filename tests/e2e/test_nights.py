@@ -13,8 +13,8 @@ from tests.support.real_checkouts import NpmCheckout, PythonCheckout
 from tests.support.repos import git, write
 
 CHECKOUTS = {"python": PythonCheckout, "npm": NpmCheckout}
-USUAL = [("python", "claude"), ("npm", "codex")]
-OTHERS = [("python", "codex"), ("npm", "claude")]
+USUAL = [("python", "claude")]
+OTHERS = [("python", "codex"), ("npm", "claude"), ("npm", "codex")]
 
 
 @attrs.frozen

@@ -181,7 +181,7 @@ async def test_in_the_sandbox_edits_allows_commands_that_do_no_harm_there(cli):
         assert not await allows(kind=ToolKind.FETCH, url="https://example.invalid/")
 
 
-@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="for scripts/test --long")
+@pytest.mark.long
 async def test_a_change_of_agent_and_a_steer_reach_another_machine(cli, scripted, solid, tmp_path):
     url = f"{scripted().url}/v1"
     rule = {"match": "work", "steps": [{"run": "touch refused"}]}

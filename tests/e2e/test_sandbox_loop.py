@@ -23,9 +23,6 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
 
-long_only = pytest.mark.skipif(
-    not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long"
-)
 
 BROKEN = "#!/bin/sh\necho 'bwrap: out of luck' >&2; exit 1\n"
 
@@ -99,7 +96,7 @@ async def test_the_final_checks_do_not_see_what_a_worker_left_in_a_cache(cli):
     assert "reopened" in dict(project.notices())
 
 
-@long_only
+@pytest.mark.long
 async def test_a_counter_check_runs_the_old_tests_on_the_new_code(cli):
     project = confined(cli, {"value": "1\n", "tests/test.sh": "grep -qx 1 value\n"})
     project.policy(maxTaskAttempts=1, maxTaskStrategies=1)
@@ -111,7 +108,9 @@ async def test_a_counter_check_runs_the_old_tests_on_the_new_code(cli):
     assert "fails on the new code with this file as it was" in project.briefs("review")[0]
 
 
-@pytest.mark.parametrize("cause", ["no_git", pytest.param("baseline_differs", marks=long_only)])
+@pytest.mark.parametrize(
+    "cause", ["no_git", pytest.param("baseline_differs", marks=pytest.mark.long)]
+)
 async def test_without_a_copy_it_works_in_place_confined_and_says_so(cli, cause):
     project = confined(cli, git=cause != "no_git")
     write(project.repo, {".env": "A=1\n"})
@@ -166,7 +165,7 @@ async def test_a_pipe_in_place_of_a_manifest_or_of_gits_files_holds_nothing_up(c
     assert (await project.run(sandbox=True)).ok
 
 
-@pytest.mark.parametrize("moment", [pytest.param("task", marks=long_only), "checks"])
+@pytest.mark.parametrize("moment", [pytest.param("task", marks=pytest.mark.long), "checks"])
 async def test_a_sandbox_that_fails_in_mid_run_ends_the_run_and_spends_nothing(cli, moment):
     project, bwrap = confined(cli), replaceable_bwrap(cli)
     project.script(task("a"))
@@ -320,7 +319,7 @@ async def test_the_workers_of_a_resumed_symphony_are_confined_too(cli, scripted)
     assert not (cli.user_home / "outside").exists()
 
 
-@long_only
+@pytest.mark.long
 async def test_paths_in_reports_and_test_ids_are_the_projects_in_a_folder_of_a_repo(cli):
     project = confined(cli, {"shop/docs/plan.md": "# Plan\n", "shop/.gitignore": "out/\n"})
     project.repo, project.folder = cli.cwd / "shop", cli.cwd / "shop/.helloloop"
@@ -339,7 +338,7 @@ async def test_paths_in_reports_and_test_ids_are_the_projects_in_a_folder_of_a_r
     assert not (project.repo / "out").exists()
 
 
-@long_only
+@pytest.mark.long
 async def test_a_manual_run_that_was_stopped_goes_on_in_the_sandbox(cli):
     project = confined(cli)
     project.put("backlog.json", {"tasks": [task("a")]})
@@ -356,7 +355,7 @@ async def test_a_manual_run_that_was_stopped_goes_on_in_the_sandbox(cli):
     assert not (cli.user_home / "outside").exists()
 
 
-@long_only
+@pytest.mark.long
 async def test_the_built_in_worker_spends_no_attempt_on_a_command_that_had_no_sandbox(
     cli, scripted
 ):

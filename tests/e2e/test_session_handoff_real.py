@@ -17,7 +17,7 @@ __all__ = ["windows"]
 
 pytestmark = [
     pytest.mark.real,
-    pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="takes minutes"),
+    pytest.mark.long,
     pytest.mark.timeout(900),
 ]
 

@@ -1,7 +1,6 @@
 """Handing a run to a cluster and pulling it back, in this process, with real git and agents."""
 
 import asyncio
-import os
 import subprocess
 
 import attrs
@@ -357,7 +356,7 @@ async def test_the_parcel_names_the_workers_and_hides_the_remotes_password(lapto
     assert parcel.left_out == (f"{tmp_path}/outside/screen.png",)
 
 
-@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
+@pytest.mark.long
 async def test_a_pull_request_takes_up_a_review_on_a_second_night(near_cluster, cli, tmp_path):
     with github.running(tmp_path / "forge") as server:
         project = await ForgeProject(cli, server).connect()

@@ -1,7 +1,6 @@
 """Runs on a cluster's workers, in this process, with real git and agent processes."""
 
 import asyncio
-import os
 
 import pytest
 
@@ -18,10 +17,6 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, verdict
 from tests.support.pull_requests import ForgeProject
 from tests.support.repos import git, write
 from tests.support.waiting import until
-
-long_only = pytest.mark.skipif(
-    not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long"
-)
 
 
 @pytest.fixture
@@ -85,7 +80,7 @@ async def test_a_drained_lead_leaves_the_run_to_another_which_repeats_nothing(fa
     assert authors.split() == ["two", "one", "Owner"]
 
 
-@long_only
+@pytest.mark.long
 async def test_a_conflict_with_what_an_earlier_lead_landed_costs_no_attempt(far, tmp_path):
     project = far.project
     a, b = ([{"write": "both.txt", "content": text}] for text in ("a\n", "b\n"))
@@ -148,7 +143,7 @@ async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_pat
     assert git(project.repo, "show", f"{far.deliveries['b'].result}:b.txt") == "b"
 
 
-@long_only
+@pytest.mark.long
 async def test_a_task_is_skipped_at_work_and_another_is_undone(far, tmp_path):
     project = far.project
     again = [{"write": "a.txt", "content": "again"}, {"text": "Done."}]
@@ -195,7 +190,7 @@ async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far
     assert names == ["a.txt", "asked.txt", "docs"]
 
 
-@long_only
+@pytest.mark.long
 async def test_a_request_of_a_lead_that_left_is_closed_and_asked_again(far):
     far.project.script(task("a"))
     await far.submit(gate=("git push nowhere || true",))
@@ -254,7 +249,7 @@ async def test_a_run_on_a_branch_gets_its_commits_and_what_the_closing_analysis_
     assert added.split() == ["late.txt", "a.txt"]
 
 
-@long_only
+@pytest.mark.long
 async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, cli, tmp_path):
     with github.running(tmp_path / "forge") as server:
         project = await ForgeProject(cli, server).connect()
@@ -274,7 +269,7 @@ async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, 
         assert ".cache" not in project.pull["body"]
 
 
-@long_only
+@pytest.mark.long
 async def test_a_budget_counts_what_all_workers_use(far):
     project, spend = far.project, {"usage": [400, 200]}
     rules = [work(id, [spend, *do(id)]) for id in "ab"]

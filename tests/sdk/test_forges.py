@@ -79,7 +79,7 @@ async def test_a_token_is_no_providers_key_and_a_refused_one_replaces_nothing(cl
 
 
 @pytest.mark.real
-@pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
+@pytest.mark.long
 async def test_a_token_moves_to_the_solid_pod_and_serves_another_machine(
     cli, site, solid, tmp_path
 ):

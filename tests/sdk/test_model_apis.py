@@ -130,6 +130,7 @@ async def test_a_turn_of_300_steps_uses_one_connection(stage, target):
     assert server.connections == 1
 
 
+@pytest.mark.long
 async def test_1000_questions_use_one_connection_for_each_provider(stage):
     servers = [await stage.serve(target) for target in ONE_FOR_EACH_API]
     open_files = []

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import re
 import threading
 from datetime import timedelta
@@ -20,8 +19,6 @@ from tests.support.pull_requests import BRANCH, ForgeProject, changes, is_write
 from tests.support.repos import git, write
 from tests.support.terminal import Window
 from tests.support.waiting import wait_until
-
-long = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long")
 
 
 @pytest.fixture
@@ -120,7 +117,7 @@ async def test_a_failed_check_is_repaired_from_its_log_at_four_requests_a_minute
     assert 304 in [status for *_, status in project.server.requests]
 
 
-@long
+@pytest.mark.long
 async def test_repairs_of_ci_are_bounded(project):
     project.play(changes(*(f"{n}.txt" for n in range(9))))
     project.ci = lambda _: "failure"
@@ -132,7 +129,7 @@ async def test_repairs_of_ci_are_bounded(project):
     assert "but CI fails" in project.pull["body"]
 
 
-@long
+@pytest.mark.long
 async def test_the_wait_shows_in_the_status_and_ends_with_a_stop(project):
     waiting = asyncio.Event()
 
@@ -153,7 +150,7 @@ async def test_the_wait_shows_in_the_status_and_ends_with_a_stop(project):
     assert stopped.pull_request.url == project.pull["html_url"]
 
 
-@long
+@pytest.mark.long
 async def test_a_merge_ends_the_wait_and_the_next_night_gets_a_new_branch(project):
     async def merge():
         git(project.forge.folder, "update-ref", "refs/heads/main", BRANCH)
@@ -172,7 +169,7 @@ async def test_a_merge_ends_the_wait_and_the_next_night_gets_a_new_branch(projec
         assert (await project.planning(client)).pull_request.branch == f"{BRANCH}-2"
 
 
-@long
+@pytest.mark.long
 async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, tmp_path):
     theirs, seen = [], tmp_path / "seen"
     again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
@@ -200,7 +197,7 @@ async def test_what_others_push_stays_and_a_clash_is_done_again_on_top(project, 
     assert seen.read_text().splitlines()[-1] == "a.txt docs late.txt other.txt"
 
 
-@long
+@pytest.mark.long
 async def test_a_rewritten_branch_and_an_edited_report_stay_as_they_are(project):
     await project.run()
     rewritten = project.someone_pushes({"a.txt": "squashed\n"}, onto="main")
@@ -210,7 +207,7 @@ async def test_a_rewritten_branch_and_an_edited_report_stay_as_they_are(project)
     assert (project.pull["body"], "body_edited" in kinds(result.attention)) == (edited, True)
 
 
-@long
+@pytest.mark.long
 async def test_a_persons_own_draft_stays_one_and_a_cancelled_check_is_not_a_pass(project):
     project.play(work("a", [{"text": "No."}]), work("b", do("b")), tasks=[task("a"), task("b")])
     await project.run(max_attempts=1, max_strategies=1)
@@ -366,7 +363,7 @@ async def test_cut_off_after_each_write_the_same_command_repeats_nothing(project
     assert (len(project.forge.comments(1)), len(project.calls("task"))) == (1, 2)
 
 
-@long
+@pytest.mark.long
 async def test_a_repair_that_changes_nothing_and_ci_that_never_ends(project):
     project.ci = lambda _: "failure"
     flaky = await project.run()
@@ -379,7 +376,7 @@ async def test_a_repair_that_changes_nothing_and_ci_that_never_ends(project):
     assert timedelta(minutes=59) < project.clock.ahead - before < timedelta(minutes=62)
 
 
-@long
+@pytest.mark.long
 async def test_a_limit_publishes_what_was_accepted_as_a_draft(project, tmp_path):
     hook = project.repo / ".git/hooks/pre-push"
     write(hook.parent, {hook.name: f"#!/bin/sh\nls >'{tmp_path}/seen'\n"})
@@ -395,7 +392,7 @@ async def test_a_limit_publishes_what_was_accepted_as_a_draft(project, tmp_path)
     assert "a.txt" in (tmp_path / "seen").read_text()
 
 
-@long
+@pytest.mark.long
 async def test_a_person_s_choice_of_draft_stands_and_a_question_gets_an_answer(project):
     await project.run()
     project.forge.mutate("convertPullRequestToDraft", 1)
@@ -411,7 +408,7 @@ async def test_a_person_s_choice_of_draft_stands_and_a_question_gets_an_answer(p
     assert answer.count(project.server.url) == 1
 
 
-@long
+@pytest.mark.long
 async def test_another_clone_goes_on_with_the_same_pull_request(project, tmp_path):
     await project.run()
     project.forge.add_comment(1, "Add one.", by=WRITER)
@@ -430,7 +427,7 @@ async def test_another_clone_goes_on_with_the_same_pull_request(project, tmp_pat
     assert project.pull["body"].count("#### ") == 3
 
 
-@long
+@pytest.mark.long
 async def test_what_only_a_person_can_combine_is_left_to_them(project):
     await project.run()
     git(project.repo, "switch", "-q", BRANCH)
@@ -447,7 +444,7 @@ async def test_what_only_a_person_can_combine_is_left_to_them(project):
         assert (git(project.repo, "rev-parse", BRANCH), project.pushed()) == (mine, theirs)
 
 
-@long
+@pytest.mark.long
 async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project, web):
     cli, about = project.cli, ("--repo", project.repo, "--branch", BRANCH)
     project.forge.set_status(git(project.repo, "rev-parse", "main"), "success")
@@ -467,7 +464,7 @@ async def test_a_detached_run_is_seen_waiting_on_the_page_and_is_stopped(project
     assert "waits for CI" in page
 
 
-@long
+@pytest.mark.long
 async def test_a_clash_is_still_done_again_after_a_run_that_ended_halfway_through_it(project):
     again = [{"write": "a.txt", "content": "theirs\na\n"}, {"text": "Added."}]
     project.play(work("a", do("a"), again))
@@ -486,7 +483,7 @@ async def test_a_clash_is_still_done_again_after_a_run_that_ended_halfway_throug
     assert git(project.forge.folder, "show", f"{BRANCH}:a.txt") == "theirs\na"
 
 
-@long
+@pytest.mark.long
 async def test_a_retry_during_the_wait_is_pushed_too(project):
     project.play(work("a", do("a"), do("more")))
     project.ci = lambda _: "success"

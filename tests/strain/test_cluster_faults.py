@@ -1,7 +1,6 @@
 """A run on a real cluster outlives its workers, its server and its remote."""
 
 import asyncio
-import os
 import random
 import signal
 from collections import Counter
@@ -17,7 +16,7 @@ from tests.support.waiting import until
 pytestmark = [
     pytest.mark.real,
     pytest.mark.timeout(600),
-    pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="runs under scripts/test --long"),
+    pytest.mark.long,
 ]
 
 LOST_AFTER = 8

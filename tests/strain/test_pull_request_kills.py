@@ -1,7 +1,6 @@
-"""`kill -9` at each request of a run with `--pr`, and then the same command. LINX_LONG only."""
+"""`kill -9` at each request of a run with `--pr`, and then the same command."""
 
 import itertools
-import os
 import signal
 import subprocess
 
@@ -14,7 +13,7 @@ from tests.support.loop import task
 from tests.support.pull_requests import BRANCH, ForgeProject, is_write
 from tests.support.repos import git
 
-pytestmark = pytest.mark.skipif(not os.environ.get("LINX_LONG"), reason="takes minutes")
+pytestmark = pytest.mark.long
 
 
 def writes(match, name):
