@@ -153,7 +153,8 @@ async def test_a_bot_and_a_deleted_account_have_no_write_access(forge, repo):
 async def test_each_ending_of_a_check_run_has_a_state(forge, repo, site, monkeypatch):
     monkeypatch.setattr(site, "page_size", 5)
     states = {None: "pending", "success": "passed", "failure": "failed", "timed_out": "failed"}
-    states |= dict.fromkeys(("neutral", "skipped", "cancelled", "action_required"), "skipped")
+    states |= dict.fromkeys(("neutral", "skipped"), "skipped")
+    states |= dict.fromkeys(("cancelled", "action_required"), "halted")
     for conclusion in states:
         repo.set_check_run(COMMIT, conclusion, str(conclusion), summary="3 tests failed")
 
