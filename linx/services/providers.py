@@ -45,17 +45,17 @@ class _Keyring:
         by_name = {provider_id(provider.id): provider for provider in providers}
         return cls(pod, by_name, {credential.id: credential for credential in credentials})
 
-    def entries(self) -> list["_Entry"]:
+    def entries(self) -> list["_KeyringEntry"]:
         providers = dict(self.providers)
         for credential in self.credentials.values():
             name = provider_id(credential.provider)
             providers.setdefault(name, Provider(id=name, created=credential.created))
         found = ((each, usable(each, self.credentials.values())) for each in providers.values())
-        return [_Entry(self, provider, keys) for provider, keys in found if keys]
+        return [_KeyringEntry(self, provider, keys) for provider, keys in found if keys]
 
 
 @attrs.frozen
-class _Entry:
+class _KeyringEntry:
     """A connected provider, with its usable Credentials in the order of their turns."""
 
     keyring: _Keyring
@@ -81,7 +81,7 @@ class _Entry:
 
 
 # Selects from the connected providers, which it is given by name, the latest first.
-_Pick = Callable[[Mapping[str, _Entry]], Sequence[_Entry]]
+_Pick = Callable[[Mapping[str, _KeyringEntry]], Sequence[_KeyringEntry]]
 
 
 class Providers:
@@ -160,7 +160,7 @@ class Providers:
         keyring.providers[name], keyring.credentials[credential.id] = record, credential
         if entry and entry.keyring is not keyring and key is not None:
             await entry.keyring.pod.delete(entry.credentials[0])
-        return _Entry(keyring, record, [credential]).connection
+        return _KeyringEntry(keyring, record, [credential]).connection
 
     async def status(self, provider: str | None = None) -> Sequence[Connection]:
         """Return every connected provider, the one connected last first; or the named one alone.
@@ -197,7 +197,7 @@ class Providers:
     async def paying_for(self, backend: str, default_provider: str | None) -> Connection | None:
         """Return what `for_backend` would choose, without using up a key's turn."""
 
-        def pick(entries: Mapping[str, _Entry]) -> Sequence[_Entry]:
+        def pick(entries: Mapping[str, _KeyringEntry]) -> Sequence[_KeyringEntry]:
             connections = [entry.connection for entry in entries.values()]
             chosen = serving(connections, backend, default_provider)
             return [entries[chosen.provider]] if chosen else []
@@ -210,7 +210,7 @@ class Providers:
         chosen = await self.paying_for(backend, default_provider)
         return await self.use(chosen.provider) if chosen else None
 
-    async def _take_turn(self, entry: _Entry) -> Connection | None:
+    async def _take_turn(self, entry: _KeyringEntry) -> Connection | None:
         """Return the entry's Connection, and record the use of its key if keys take turns."""
         # With one key there are no turns. A key that was removed meanwhile must not be put back.
         if len(entry.credentials) > 1:
@@ -225,7 +225,7 @@ class Providers:
                 self._notice(f"The use of your {entry.provider.id} key was not recorded. {error}")
         return entry.connection
 
-    async def _look_up(self, pick: _Pick) -> Sequence[_Entry]:
+    async def _look_up(self, pick: _Pick) -> Sequence[_KeyringEntry]:
         """Return the entries that `pick` selects from the local Pod and the Solid Pod.
 
         A Solid Pod that is away is replaced by what is remembered of it.
@@ -286,7 +286,7 @@ def _named(provider: str) -> _Pick:
     return lambda entries: [entries[name]] if name in entries else []
 
 
-def _by_name(keyrings: Sequence[_Keyring]) -> dict[str, _Entry]:
+def _by_name(keyrings: Sequence[_Keyring]) -> dict[str, _KeyringEntry]:
     """Index the connected providers by name, latest first. An earlier keyring's hides another."""
     entries = {
         provider_id(entry.provider.id): entry

@@ -28,7 +28,8 @@ These serve them:
 - `undo.py`: takes an accepted Task back, or brings it back.
 - `dependencies.py`: sets up each worktree, and keeps the user's own environment intact. In the
   sandbox every Task has a worktree, and so have the gate and the final checks.
-- `agent_runner.py`: each call to an agent, in a fresh Session. `recovery.py` waits out outages,
+- `agent_runner.py`: each call to an agent, in a fresh Session (`worker_session.py`).
+  `recovery.py` waits out outages,
   `fallback.py` gets round a usage limit, and `metering.py` records what each call costs.
 - `checks.py`: runs a command, remembers its result and tells a flake from a fault.
 - `attention.py`: stores what a run sees for the list of what needs attention, and reads that list.

@@ -12,9 +12,9 @@ from typing import TypeVar
 import attrs
 
 from linx._util.ids import short_id
-from linx._util.json_data import WrongField, last_json_object
-from linx._util.tasks import AwakeTimer, awake_timeout
-from linx.domain.approval import Decider, Decision, Request, RequestOrigin
+from linx._util.json_data import WrongField
+from linx._util.tasks import awake_timeout
+from linx.domain.approval import Decision, Request, RequestOrigin
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import (
     CheckEnded,
@@ -29,7 +29,6 @@ from linx.domain.delivery.evidence import Attempt
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import NEEDS_A_PERSON, USAGE_LIMITS
 from linx.domain.delivery.result import Ending, Stopped
-from linx.domain.delivery.run_view import request_id
 from linx.domain.delivery.spending import AgentCall, Engine, is_spent
 from linx.domain.delivery.tree import Snapshot, name_some
 from linx.domain.delivery.work import RunSpec, Step, limit_id
@@ -41,9 +40,7 @@ from linx.domain.events import (
     Refusal,
     SessionEvent,
     SteerDelivered,
-    ToolCall,
     TurnEnded,
-    UsageUpdated,
 )
 from linx.domain.masking import Secrets
 from linx.domain.rules.boundary import Boundary
@@ -62,6 +59,7 @@ from linx.services.delivery.metering import CallLog, CallMeter
 from linx.services.delivery.recovery import Recovery
 from linx.services.delivery.run import Controls
 from linx.services.delivery.volatile import VolatileFiles
+from linx.services.delivery.worker_session import WorkerSession
 from linx.services.models import ListPrice
 from linx.services.session.session import Session
 from linx.services.session.sessions import Sessions
@@ -73,10 +71,6 @@ LogWriter = Callable[[str, Mapping[str, str]], None]
 ApprovalPaths = Callable[[SessionOptions, Callable[[SessionEvent], None]], ApprovalPath]
 
 APPROVAL_SECONDS = 120
-# An agent that asks for one forbidden thing after another still comes to an end.
-_MOST_REFUSED_TURNS = 10
-# An agent may tell its cost just before its turn ends, and that answer is paid for.
-_SECONDS_TO_END_TURN = 2
 # A Task's time is counted in steps of this many seconds, so a laptop's sleep is not.
 _TICK_SECONDS = 1
 _READ_ONLY = (Phase.ANALYSIS, Phase.REVIEW, Phase.FINAL, Phase.PROBE)
@@ -306,7 +300,7 @@ class AgentRunner:
         return self._approval_path(self._checks_options(step), on_event)
 
     @contextlib.asynccontextmanager
-    async def _open_session(self, step: Step, engine: Engine) -> AsyncIterator["WorkerSession"]:
+    async def _open_session(self, step: Step, engine: Engine) -> AsyncIterator[WorkerSession]:
         """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: SessionEvent) -> None:
@@ -396,7 +390,7 @@ class AgentRunner:
             self._tallies[event.task_id].seconds += event.check.seconds
 
     @contextlib.asynccontextmanager
-    async def _within_task_time(self, step: Step, worker: "WorkerSession") -> AsyncIterator[None]:
+    async def _within_task_time(self, step: Step, worker: WorkerSession) -> AsyncIterator[None]:
         """Count the block as the Task's time, and end it with TaskTookTooLong at the limit."""
         if (seconds := step.seconds_left) is None:
             yield
@@ -462,7 +456,7 @@ class AgentRunner:
         await self._call_log.flush()
 
     async def _call(
-        self, step: Step, brief: str, talk: Callable[["WorkerSession", str], Awaitable[T]]
+        self, step: Step, brief: str, talk: Callable[[WorkerSession, str], Awaitable[T]]
     ) -> T:
         engines, interrupted = self._spec.engines_for(step), False
 
@@ -497,7 +491,7 @@ class AgentRunner:
         await self._fallback.lift_limits(engines)
         await self._try(engines, probe_engine)
 
-    async def _ask_probe(self, worker: "WorkerSession") -> None:
+    async def _ask_probe(self, worker: WorkerSession) -> None:
         seconds = self._spec.policy.recovery.probe_timeout
         try:
             async with awake_timeout(seconds or None):
@@ -522,7 +516,7 @@ class AgentRunner:
         return self._recoveries[engines]
 
     @contextlib.asynccontextmanager
-    async def _logged_session(self, step: Step, engine: Engine) -> AsyncIterator["WorkerSession"]:
+    async def _logged_session(self, step: Step, engine: Engine) -> AsyncIterator[WorkerSession]:
         name = PurePath(engine.name).name + _LOG_NAMES.get(step.phase, "-analysis")
         async with self._open_session(step, engine) as worker:
             facts = {"engine": engine.name, "model": engine.model, "sessionId": worker.session.id}
@@ -593,111 +587,3 @@ def _cannot_measure(call: AgentCall) -> str:
         f"--max-cost cannot hold: {call.engine.name} reports {lack}.\n"
         "Name another engine or model, or pass `--max-cost none` and use --max-minutes."
     )
-
-
-@attrs.define(kw_only=True)
-class WorkerSession:
-    """One open Session of a run, whose events are passed on as the run's."""
-
-    session: Session
-    _step: Step
-    _controls: Controls
-    # Raises if the run may make no more calls.
-    _before_turn: Callable[[], None]
-    _is_out_of_money: Callable[[], bool]
-    _quiet_after: float
-    # Whether requests wait at all, so that the Task is parked meanwhile.
-    _parks: Callable[[], bool]
-    prompts: list[str] = attrs.field(factory=list, init=False)
-    replies: list[str] = attrs.field(factory=list, init=False)
-    _open_requests: set[str] = attrs.field(factory=set, init=False)
-    _parked: bool = attrs.field(default=False, init=False)
-    _acted: bool = attrs.field(default=False, init=False)
-    _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
-    _last_moment: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
-
-    @property
-    def is_waiting(self) -> bool:
-        """Whether a request of the agent's waits for an answer."""
-        return bool(self._open_requests)
-
-    async def prompt(self, text: str) -> str:
-        """Return the agent's last message. After a refusal it is told why, and goes on."""
-        told: dict[str, Refusal] = {}
-        while True:
-            reply, refusals = await self._turn(text)
-            # A person's reason has reached the agent already, through the Session.
-            untold = (r for r in refusals if not (r.by is Decider.PERSON and r.reason))
-            new = {r.message: r for r in untold if r.message not in told}
-            answered = self._step.phase is not Phase.TASK and last_json_object(reply) is not None
-            if answered or not new or len(self.prompts) > _MOST_REFUSED_TURNS:
-                return reply
-            told |= new
-            text = briefs.after_refusals(new.values())
-
-    async def _turn(self, text: str) -> tuple[str, tuple[Refusal, ...]]:
-        self._before_turn()
-        self.prompts.append(text)
-        step, self._acted = self._step, False
-        meta = {"linx": {"phase": step.phase.value, "taskId": step.task_id}}
-        self._time_silence(True)
-        try:
-            turn = await self.session.prompt(
-                text, meta=meta, read_only=step.phase is not Phase.TASK
-            )
-        finally:
-            self._time_silence(False)
-            if self._last_moment is not None:
-                self._last_moment.cancel()
-                self._last_moment = None
-        self.replies.append(turn.text)
-        if not (turn.text.strip() or self._acted or turn.refusals):
-            # Some agents end every turn this way while their provider is down.
-            raise AgentFailure(
-                "The turn ended with no text and no tool call.", FailureClass.UNKNOWN
-            )
-        return turn.text, tuple(turn.refusals)
-
-    def on_event(self, event: SessionEvent) -> None:
-        step = self._step
-        self._controls.emit(
-            WorkerEvent(
-                task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
-            )
-        )
-        self._acted |= isinstance(event, ToolCall | ApprovalRequired | InputRequired)
-        if id := request_id(event):
-            opens = isinstance(event, ApprovalRequired | InputRequired)
-            self._open_requests = (
-                self._open_requests | {id} if opens else self._open_requests - {id}
-            )
-        elif isinstance(event, TurnEnded):
-            self._open_requests = set()
-        parked = bool(self._open_requests) and (self._parked or self._parks())
-        if parked != self._parked:
-            self._parked = parked
-            self._controls.emit(TaskParked(task_id=step.task_id, parked=parked))
-        self._time_silence(self._quiet is not None)
-        self._hold_to_budget(event)
-
-    def _hold_to_budget(self, event: SessionEvent) -> None:
-        """End the run if its dollars are spent, unless this turn is about to end by itself."""
-        if not (isinstance(event, UsageUpdated | ToolCall) and self._is_out_of_money()):
-            return
-        halt = partial(self._controls.halt, Stopped(Ending.OUT_OF_MONEY))
-        if isinstance(event, ToolCall):
-            halt()
-        elif self._last_moment is None:
-            self._last_moment = asyncio.get_running_loop().call_later(_SECONDS_TO_END_TURN, halt)
-
-    def _time_silence(self, on: bool) -> None:
-        """Restart or stop the timer that detects a silent agent."""
-        if self._quiet is not None:
-            self._quiet.cancel()
-        self._quiet = None
-        if on and self._quiet_after:
-            self._quiet = AwakeTimer(self._quiet_after, self._warn_of_silence)
-
-    def _warn_of_silence(self) -> None:
-        if not self._open_requests:
-            self._controls.notice(NoticeKind.QUIET, f"{self._quiet_after:g}", self._step.task_id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TypeVar
 
 import attrs
@@ -20,9 +20,6 @@ from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.run import Controls
 
 T = TypeVar("T")
-
-# Timers stand still while a laptop sleeps, so a long wait looks at the clock now and then.
-_LONGEST_SLEEP = 60
 
 
 @attrs.define(kw_only=True)
@@ -127,19 +124,8 @@ class Recovery:
     async def _wait(self, wait: WaitStarted) -> None:
         self._controls.retry.clear()
         self._controls.emit(wait)
-        either = [
-            asyncio.create_task(self._sleep_until(wait.until)),
-            asyncio.create_task(self._controls.retry.wait()),
-        ]
-        try:
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            await end(either)
+        await self._controls.sleep_until(wait.until)
         self._controls.emit(WaitEnded(engine=wait.engine))
-
-    async def _sleep_until(self, moment: datetime) -> None:
-        while (left := (moment - self._clock.now()).total_seconds()) > 0:
-            await self._clock.sleep(min(left, _LONGEST_SLEEP))
 
     def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
         spec = self._spec

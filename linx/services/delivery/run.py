@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -39,6 +40,9 @@ from linx.ports.detached import RunServer, RunStore
 from linx.services.approval.approvals import Approvals
 
 T = TypeVar("T")
+
+# Timers stand still while a laptop sleeps, so a long wait looks at the clock now and then.
+_LONGEST_SLEEP = 60
 
 
 class InstructionQueue:
@@ -124,6 +128,19 @@ class Controls:
         """Interrupt the work in `until_halted`. The first cause stands."""
         if not self._halt.done():
             self._halt.set_result(cause)
+
+    async def sleep_until(self, moment: datetime) -> None:
+        """Wait for a moment, or until `retry` is set, as when a person asks to retry now."""
+
+        async def sleep() -> None:
+            while (left := (moment - self._clock.now()).total_seconds()) > 0:
+                await self._clock.sleep(min(left, _LONGEST_SLEEP))
+
+        either = [asyncio.create_task(sleep()), asyncio.create_task(self.retry.wait())]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await end(either)
 
     async def until_halted(self, work: Coroutine[Any, Any, T]) -> T:
         """Do the work, or interrupt it and raise the cause of a halt."""

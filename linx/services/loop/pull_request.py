@@ -9,7 +9,6 @@ the goal of the confirmed run. Each step looks at git and the forge, and does on
 there, so any step can be cut off and repeated. The rules are in `domain/loop/pull_request.py`.
 """
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
@@ -19,7 +18,6 @@ from typing import TypeVar
 import attrs
 
 from linx._util.ids import new_id
-from linx._util.tasks import end
 from linx._util.text import both_ends, title_of
 from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
 from linx.domain.delivery.attention import FOR_REVIEWERS
@@ -586,16 +584,8 @@ class PullRequestRun:
 
     async def _sleep_until(self, moment: datetime) -> None:
         """Wait for a moment, or until a person asks to retry now."""
-        clock, retry = self._services.clock, self._controls.retry
-        retry.clear()
-        either = [
-            asyncio.create_task(clock.sleep(max((moment - clock.now()).total_seconds(), 0))),
-            asyncio.create_task(retry.wait()),
-        ]
-        try:
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            await end(either)
+        self._controls.retry.clear()
+        await self._controls.sleep_until(moment)
 
     async def _show(self, status: PullRequestStatus, waiting_until: datetime | None = None) -> None:
         """Tell of the pull request if anything has changed, and keep that with the run's Issue."""
