@@ -368,8 +368,9 @@ class LoopApi:
     ) -> Pulled:
         """Merge what a run on a cluster has accepted so far into the repo, and get its evidence.
 
-        A conflict raises TreeError with nothing written, unless `merge` asks for both sides in the
-        files. `take` first ends the run. `abandon` gives it up without reaching the cluster.
+        A conflict, or a check that fails on the merged files, raises TreeError with nothing
+        written, unless `merge` asks for the work all the same. `take` first ends the run.
+        `abandon` gives it up without reaching the cluster.
         """
         handed = await self._pulls().find(repo)
         return await self._pulls().pull(handed, take=take, merge=merge, abandon=abandon)

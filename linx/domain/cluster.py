@@ -17,7 +17,7 @@ from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import Instruction, Receipt
 from linx.domain.delivery.tree import Head, Snapshot
-from linx.domain.delivery.work import WorkOrder, WorkResult
+from linx.domain.delivery.work import RunSpec, WorkOrder, WorkResult
 from linx.domain.errors import LinxError
 from linx.domain.events import Refusal
 from linx.domain.loop.plan import Plan
@@ -300,6 +300,9 @@ class HandedRun(Record):
     project: str
     # The Session that it goes on with, if it is no run of the loop.
     session_id: str | None = None
+    # The terms, and each Task's checks, as they were confirmed. A pull runs no other command.
+    spec: RunSpec | None = None
+    checks: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     # The run's files, and its branch's tip, as they were last brought into the folder.
     pulled_files: Snapshot
     pulled_tip: str = ""

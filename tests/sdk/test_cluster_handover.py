@@ -104,7 +104,7 @@ async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves
     assert not [text for text in ("private-words", "built-words", KEY) if text.encode() in sent]
     assert pulled.ok
     assert pulled.changed == ("a.txt", "shared.txt")
-    assert pulled.unchecked == ("shared.txt",)
+    assert pulled.unchecked == ()
     assert laptop.read("shared.txt") == LINES.replace("line 10", "mine").replace(
         "line 1\n", "by a\n"
     )
@@ -154,6 +154,41 @@ async def test_a_conflict_writes_nothing_until_both_sides_are_asked_for(laptop):
     assert (pulled.back, pulled.ok, pulled.conflicts) == (True, False, ("shared.txt",))
     assert "mine\n=======\nby a\n" in laptop.read("shared.txt")
     assert git(laptop.repo, "show", f"{pulled.checkpoint}:shared.txt") == mine.strip()
+
+
+@pytest.mark.parametrize("branch", [None, pytest.param("night", marks=pytest.mark.long)])
+async def test_work_that_fails_a_check_only_with_the_users_edit_is_not_written(laptop, branch):
+    check = "test ! -f a.txt || test ! -f mine.txt"
+    laptop.project.script(task("a", verify=["test -f a.txt", *([] if branch else [check])]))
+    await laptop.hand_over(gate=(check,) if branch else (), branch=branch)
+    git(laptop.repo, "switch", "-q", *([branch] if branch else ["-c", "same"]))
+    laptop.commit({"mine.txt": "mine\n"})
+    git(laptop.repo, "switch", "-q", "-")
+    if not branch:
+        git(laptop.repo, "merge", "-q", "same")
+    await laptop.finish()
+    folder = laptop.loop.branch_folder(laptop.repo, branch) if branch else laptop.repo
+
+    with pytest.raises(TreeError, match=r"Merged with your changes, `test ! -f a\.txt"):
+        await laptop.loop.pull(folder)
+    assert "a.txt" not in git(laptop.repo, "ls-tree", branch or "HEAD")
+    assert not (laptop.repo / "a.txt").exists()
+    pulled = await laptop.loop.pull(folder, merge=True)
+
+    assert (pulled.back, pulled.ok, pulled.changed) == (True, False, ("a.txt",))
+    assert "test ! -f a.txt" in pulled.failure
+    assert len(git(laptop.repo, "worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.long
+async def test_work_lands_unproven_on_a_gate_that_the_user_has_broken(laptop):
+    await laptop.hand_over(gate=("test ! -f mine.txt",))
+    write(laptop.repo, {"mine.txt": "mine\n"})
+    await laptop.finish()
+
+    pulled = await laptop.loop.pull(laptop.repo)
+
+    assert (pulled.changed, pulled.unchecked, pulled.failure) == (("a.txt",), ("mine.txt",), "")
 
 
 async def test_a_pull_that_could_not_write_is_finished_by_the_next(laptop):

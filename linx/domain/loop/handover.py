@@ -101,15 +101,17 @@ class Pulled:
     # The files that now hold both sides, and the checkpoint with the user's side.
     conflicts: tuple[str, ...] = ()
     checkpoint: str = ""
-    # The user's own changes that the work was merged with, and that no check has run on.
+    # The user's own changes that the work was merged with, if the checks could not vouch for that.
     unchecked: tuple[str, ...] = ()
+    # The check that fails on the two together, for work that `merge` has brought all the same.
+    failure: str = ""
     # Why a Task's change is in the folder without its commit.
     not_committed: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
         """Whether the run finished, and all its work is here with nothing left to settle."""
-        return self.result is not None and self.result.ok and not self.conflicts
+        return self.result is not None and self.result.ok and not (self.conflicts or self.failure)
 
     def adding(self, paths: tuple[str, ...]) -> Self:
         return attrs.evolve(self, changed=tuple(sorted({*self.changed, *paths})))

@@ -106,9 +106,10 @@ WORDS = {
     "pulled.changed": ("changes to {names}", "以下文件的改动：{names}"),
     "pulled.nothing": ("no new changes", "没有新的改动"),
     "pulled.unchecked": (
-        "merged with your changes to {names}; no check has run on the two together",
-        "已与你对 {names} 的改动合并；合并结果尚未经过任何检查",
+        "merged with your changes to {names}; no check here has proven the two together",
+        "已与你对 {names} 的改动合并；合并结果未能在本机通过检查得到证实",
     ),
+    "pulled.failure": ("merged with your changes, {cause}", "与你的改动合并后：{cause}"),
     "pulled.commits": ("new commits: {count}", "新提交：{count} 个"),
     "pulled.not_committed": (
         "in your folder, but not committed: {cause}",

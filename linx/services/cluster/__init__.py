@@ -6,6 +6,7 @@ happens to a chain of commits on the cluster's remote, from which another worker
 
 - `link.py`: one cluster by its name. It hands a run over, and reads a run's chain.
 - `handover.py`: what leaves the user's machine with a run. `pull.py`: what comes back to it.
+  `recheck.py` runs the checks on that, once it is merged with the user's own changes.
 - `worker.py`: `linx worker`. It takes jobs, and gives each to one of the next two.
 - `lead.py`: leads a run. `dispatch.py` gives out its attempts, and takes in their reports.
 - `attempt.py`: makes one attempt, with the Executor of `services/delivery/path.py`.

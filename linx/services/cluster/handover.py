@@ -24,6 +24,7 @@ from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import holds_folder
 from linx.domain.delivery.tree import DOCS_COPY, Head, Snapshot, name_some
+from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.handover import Destination, Parcel, RunTerms
@@ -424,6 +425,18 @@ class Handovers:
             workspace=plan.repo,
             project=project,
             session_id=session_id,
+            spec=RunSpec(
+                repo_id=repo_id,
+                workspace=plan.repo,
+                engine=plan.engine,
+                scope=plan.scope or repo_id,
+                policy=plan.policy,
+                options=plan.options,
+                worktree=plan.worktree,
+                gate=plan.gate,
+                project=plan.project,
+            ),
+            checks={task.id: task.checks for task in plan.backlog},
             pulled_files=packed.files,
             pulled_tip=tip,
         )

@@ -35,11 +35,13 @@ from linx.domain.loop.handover import Pulled
 from linx.domain.record import Record
 from linx.domain.rules.risk import is_secrets_file
 from linx.ports.git_clone import GitClone
+from linx.ports.loop_files import RunInProgress
 from linx.ports.tree import Branch, Repository
 from linx.presentation.commit_message import task_trailer
 from linx.protocols.cluster import decode
 from linx.services.cluster.handover import Handovers
 from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_entry
+from linx.services.cluster.recheck import Finding, Recheck
 from linx.services.loop.loop import Loop
 from linx.services.loop.repos import Folder
 from linx.services.loop.views import StatusWriter, with_statuses
@@ -77,9 +79,9 @@ class Pulls:
     ) -> Pulled:
         """Bring here what the run has accepted so far. Once it has ended, it is then back.
 
-        Work that conflicts with the user's raises TreeError, with nothing written, unless `merge`
-        asks for both sides in the files. `take` first ends the run. `abandon` does not reach the
-        cluster: it brings what was fetched before, and gives the rest up.
+        Work that conflicts with the user's, or fails a check together with it, raises TreeError
+        with nothing written, unless `merge` asks for it all the same. `take` first ends the run.
+        `abandon` does not reach the cluster: it brings what was fetched, and gives the rest up.
         """
         store, lock = self._loop.services.store, self._loop.services.runs.store.lock
         # To a run of the loop in this folder, a Session's work is like any edit of the user's.
@@ -196,15 +198,57 @@ class Pulls:
         repository = await self._repository(handed)
         # All of them, as the mirror goes on without any while the folder is away.
         await self._link(handed.cluster).remote(handed.project).restore(copy.checkpoints)
-        if branch := repository.as_branch:
+        if not (branch := repository.as_branch):
+            await _require_branch(repository, copy)
+            await repository.recover()
+        checked, failure = await self._check_merged(handed, copy, repository)
+        if failure and not merge:
+            theirs = await repository.keep(f"pull/{handed.id}/theirs", copy.last.files)
+            raise TreeError(
+                f"Nothing was written. Merged with your changes, {failure}\nChange yours and pull "
+                f"again, or add --merge to get the work as it is. The run's files are in {theirs}."
+            )
+        if branch:
             handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
         else:
-            await _require_branch(repository, copy)
             handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
             handed, pulled = await self._commit(handed, copy, repository, pulled)
         if pulled.changed:
-            pulled = attrs.evolve(pulled, unchecked=await _others_changes(repository, copy))
+            unchecked = await _differences(repository, checked, await repository.snapshot())
+            pulled = attrs.evolve(pulled, unchecked=() if failure else unchecked, failure=failure)
         return handed, pulled
+
+    async def _check_merged(
+        self, handed: HandedRun, copy: RunCopy, repository: Repository
+    ) -> tuple[Snapshot, str]:
+        """Check the work with the user's. Return the last files that held, and what fails now."""
+        services, files = self._loop.services, copy.last.files
+        if handed.spec is None or files == handed.pulled_files:
+            return files, ""
+        now = await repository.snapshot()
+        merged = await repository.merge(base=handed.pulled_files, result=files, onto=now)
+        if merged.conflicts or not await _differences(repository, files, merged.snapshot):
+            return files, ""
+        secrets = filter(is_secrets_file, await repository.changed_paths(files, merged.snapshot))
+        latest = {d.task_id: d for d in sorted(copy.records(Delivery), key=lambda d: d.created)}
+        done = (id for id, delivery in latest.items() if delivery.accepted)
+        recheck = Recheck(
+            services=services,
+            spec=handed.spec,
+            commands=[command for id in done for command in handed.checks.get(id, ())],
+            # The run never had the secrets files, and their lack must not count against it.
+            theirs=await repository.overlay(files, merged.snapshot, list(secrets)),
+            yours=now,
+            merged=merged.snapshot,
+        )
+        lock, found = services.runs.store.lock, Finding()
+        # A Session can come back while a run here has the folder's worktrees.
+        with (
+            contextlib.suppress(RunInProgress),
+            lock(handed.workspace) if handed.session_id else contextlib.nullcontext(),
+        ):
+            found = await recheck.run()
+        return merged.snapshot if found.holds else files, found.failure
 
     async def _repository(self, handed: HandedRun) -> Repository:
         if repository := await self._loop.services.trees.repository(handed.workspace):
@@ -214,7 +258,6 @@ class Pulls:
     async def _into_folder(
         self, handed: HandedRun, copy: RunCopy, repository: Repository, pulled: Pulled, merge: bool
     ) -> tuple[HandedRun, Pulled]:
-        await repository.recover()
         if handed.landing:
             handed, pulled = await self.land(handed, *handed.landing, pulled, merge=merge)
         if (files := copy.last.files) == handed.pulled_files:
@@ -335,9 +378,9 @@ class Pulls:
         status.on_event(RunEnded(result=result))
 
 
-async def _others_changes(repository: Repository, copy: RunCopy) -> tuple[str, ...]:
-    """Return the files that are not as the run's checks saw them, but for the secrets files."""
-    paths = await repository.changed_paths(copy.last.files, await repository.snapshot())
+async def _differences(repository: Repository, checked: Snapshot, now: Snapshot) -> tuple[str, ...]:
+    """Return the files that are not as the checks saw them, but for the secrets files."""
+    paths = await repository.changed_paths(checked, now)
     return tuple(path for path in paths if not is_secrets_file(path))
 
 

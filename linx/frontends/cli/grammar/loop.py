@@ -81,7 +81,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--on": _value("CLUSTER", "plan and confirm here, and run on this cluster of config.toml"),
     "--not-secret": _many("GLOB", "a file that may go to the cluster in spite of its name"),
     "--take": _flag("end the run there if it is still going"),
-    "--merge": _flag("where your changes conflict, write both sides into the files"),
+    "--merge": _flag("write the work even if it conflicts with your changes, or fails with them"),
     "--abandon": _flag("give the run up without reaching its cluster"),
     "--detached": _flag(argparse.SUPPRESS),
     "--order": _value("JSON", argparse.SUPPRESS),

@@ -114,6 +114,8 @@ def _what_came(pulled: Pulled, words: Translator) -> Iterator[str]:
     )
     if pulled.unchecked:
         yield words("pulled.unchecked", names=some(pulled.unchecked, words))
+    if pulled.failure:
+        yield words("pulled.failure", cause=pulled.failure.partition("\n")[0])
     if pulled.commits:
         yield words("pulled.commits", count=pulled.commits)
     for cause in pulled.not_committed:

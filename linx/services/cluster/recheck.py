@@ -1,0 +1,93 @@
+"""Checking a cluster's work again on this machine, merged with what the user has done meanwhile.
+
+Only commands that were confirmed here are run, and none that the remote names. The files come from
+other machines, so they get a worktree, and the sandbox wherever that starts.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+
+import attrs
+
+from linx.domain.delivery.events import Phase
+from linx.domain.delivery.test_results import no_worse
+from linx.domain.delivery.tree import Snapshot
+from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.errors import BadInput
+from linx.services.delivery.checks import Checks
+from linx.services.delivery.driver import RunServices, agent_runner, work_parts
+from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.worktrees import InWorktree, SetupFailed
+
+
+@attrs.frozen
+class Finding:
+    """What the checks showed. With neither of these, they could not tell on this machine."""
+
+    holds: bool = False
+    failure: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Recheck:
+    """Runs the accepted Tasks' checks and the gate on merged files. Hold the repo's lock."""
+
+    _services: RunServices
+    _spec: RunSpec
+    _commands: Sequence[str]
+    # The run's files, the user's, and the two together.
+    _theirs: Snapshot
+    _yours: Snapshot
+    _merged: Snapshot
+
+    async def run(self) -> Finding:
+        services, spec = self._services, self._spec
+        if not (self._commands or spec.gate.commands):
+            return Finding()
+        confined = not await services.sandbox.problem(None if spec.project else spec.workspace)
+        if not confined and (spec.options.sandbox or services.sandbox.config().enabled):
+            return Finding()
+        # Nobody is there to answer a request.
+        options = attrs.evolve(spec.options, sandbox=confined, approval_timeout=0)
+        work = partial(self._in_worktree, attrs.evolve(spec, options=options))
+        return await Run(work, services.approvals, services.clock).result()
+
+    async def _in_worktree(self, spec: RunSpec, controls: Controls) -> Finding:
+        agents = await agent_runner(self._services, controls, spec)
+        workspace, checks, dependencies, worktrees = await work_parts(
+            self._services, controls, spec, agents
+        )
+        assert workspace.repository is not None
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(agents.close)
+            await workspace.repository.remove_worktrees()
+            stack.push_async_callback(workspace.repository.remove_worktrees)
+            await stack.enter_async_context(dependencies.watching(()))
+            if await dependencies.survey((*self._commands, *spec.gate.commands)):
+                return Finding()
+            try:
+                folder = await stack.enter_async_context(worktrees.lend(None, files=self._merged))
+            except (SetupFailed, BadInput):
+                return Finding()
+            return await self._judge(checks, folder)
+
+    async def _judge(self, checks: Checks, folder: InWorktree) -> Finding:
+        """Find a command that the merge makes worse. One that fails without it proves nothing."""
+        step, gate = Step(phase=Phase.MERGE, folder=folder.tree.path), self._spec.gate.commands
+        holds = True
+        for command in dict.fromkeys((*self._commands, *gate)):
+            merged = await checks.observe(step, command, self._merged, confirm=True)
+            if not merged.run.red:
+                continue
+            # As in a local landing, the work does not answer for a gate that the user has broken.
+            sides = (self._theirs,) if command in self._commands else (self._theirs, self._yours)
+            failures = []
+            for files in sides:
+                async with folder.tree.showing(files):
+                    alone = await checks.observe(step, command, files, confirm=True)
+                failures.append(no_worse(alone, merged).failure)
+            if all(failures):
+                return Finding(failure=failures[0])
+            holds = False
+        return Finding(holds=holds)
