@@ -152,7 +152,7 @@ class Entry:
     dispatched: Mapping[str, Dispatch | None] = attrs.field(factory=dict)
     # By the id of a Delivery, the last commit of its attempt whose Output has been passed on.
     read: Mapping[str, str] = attrs.field(factory=dict)
-    # What the run has used since it was handed over, and for how long a worker has led it.
+    # What the run and its planning have used, and for how long a worker has led it.
     usage: Usage = Usage()
     seconds: float = 0
     # The worker that leads the run.

@@ -25,7 +25,7 @@ from linx.domain.cluster import (
     log_ref,
 )
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.events import RunEnded, RunEvent, TaskParked, WorkerEvent
+from linx.domain.delivery.events import RunEnded, RunEvent, RunStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.steering import RunOver
@@ -304,6 +304,8 @@ class RunLead:
     def _on_event(self, event: RunEvent) -> None:
         if isinstance(event, WorkerEvent) and isinstance(event.event, TurnEnded):
             self._usage += event.event.usage
+        elif isinstance(event, RunStarted):
+            self._usage += event.usage
         elif isinstance(event, TaskParked):
             self._chain.hurry()
         if not isinstance(event, RunEnded):
