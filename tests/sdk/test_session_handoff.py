@@ -288,6 +288,10 @@ async def test_the_loop_s_commands_watch_steer_and_stop_it_there(laptop):
         assert await ending == stopped
 
     assert stopped.ending is Ending.STOPPED
+    said = laptop.cli("loop", "watch", "--plain", code=4)
+    assert "Stopped on the cluster." in said.stdout
+    assert "same command" not in said.stdout
+    assert f"--resume {laptop.id}" in said.stderr
     assert not (laptop.repo / ".helloloop").exists()
     with pytest.raises(BadInput, match=f"--resume {laptop.id}"):
         await loop.steering.instruct(laptop.repo, steer)

@@ -38,6 +38,7 @@ WORDS = {
         "A Session's work is on the cluster {name}. `linx --resume {id}` brings it back.",
         "有一个会话的工作在集群 {name} 上。用 `linx --resume {id}` 取回。",
     ),
+    "cluster.stopped": ("Stopped on the cluster.", "已在集群上停止。"),
     "cluster.not_pulled": (
         "The run is on the cluster {name}. Its work comes into this folder with `{command} pull`.",
         "本次运行在集群 {name} 上。用 `{command} pull` 才会把成果取回本目录。",

@@ -79,7 +79,7 @@ async def pull(app: "App", args: Namespace) -> int:
     pulled = await app.pulls.pull(handed, take=args.take, merge=args.merge, abandon=args.abandon)
     if args.json:
         output.document(to_json(pulled) | {"ok": pulled.ok})
-    code = _say_pulled(pulled, args)
+    code = _say_pulled(pulled, args, resumable=not handed.session_id)
     if handed.session_id and pulled.back:
         say(args, words_of(args)("away.pulled", id=handed.session_id))
     return code
@@ -92,11 +92,11 @@ def _say_handed_over(handed: "HandedRun", args: Namespace) -> None:
         output.event_line(to_json(RunHandedOver(run_id=handed.id, cluster=handed.cluster)))
 
 
-def _say_pulled(pulled: Pulled, args: Namespace) -> int:
+def _say_pulled(pulled: Pulled, args: Namespace, *, resumable: bool = True) -> int:
     """Say how the run stands and what has come, and return the exit code."""
     words = words_of(args)
     if pulled.result:
-        summarize(pulled.result, args)
+        summarize(pulled.result, args, resumable=resumable)
     else:
         key = "failed" if pulled.error else "given_up" if pulled.back else "goes_on"
         facts = {"cluster": pulled.cluster, "error": pulled.error, "command": command_of(args)}

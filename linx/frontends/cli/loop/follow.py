@@ -18,7 +18,7 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import Spending
 from linx.domain.errors import LinxError
@@ -74,12 +74,12 @@ class Progress:
         output.notice(f"{event.at.astimezone():%H:%M:%S} {indented(text)}", style)
 
 
-def summarize(result: RunResult, args: Namespace) -> int:
-    """Say how the run ended, and return the exit code."""
+def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> int:
+    """Say how the run ended, and return the exit code. `resumable` is by its own command."""
     words = words_of(args)
     time, own = duration(result.seconds), Spending.of_usage(result.usage)
     in_all = cost_in_words(result.spending, words)
-    say(args, _headline(result, words), "green" if result.ok else "yellow")
+    say(args, _headline(result, words, resumable), "green" if result.ok else "yellow")
     facts = rows(
         words,
         ("tasks", counts(result.summary, words)),
@@ -95,9 +95,11 @@ def summarize(result: RunResult, args: Namespace) -> int:
     return 0 if result.ok else WORK_LEFT
 
 
-def _headline(result: RunResult, words: Translator) -> str:
+def _headline(result: RunResult, words: Translator, resumable: bool) -> str:
     """Return the first line of a run's summary. A manual run can end well with Tasks to do."""
     key = f"ending.{result.ending}"
+    if result.ending is Ending.STOPPED and not resumable:
+        key = "cluster.stopped"
     if result.ok and result.issue_id is None:
         key = "ending.taken" if result.accepted else "nothing_ready"
     if result.ok and any(item.kind == NoticeKind.TESTS_RED for item in result.attention):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linx.domain.delivery.events import LoopEvent
-from linx.domain.delivery.result import NoRun, RunState
+from linx.domain.delivery.result import NoRun, RunResult, RunState
 from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
 from linx.domain.events import ErrorOccurred
@@ -151,7 +151,7 @@ async def watch(app: "App", args: Namespace) -> int:
                 result = await follow_as_lines(run, args)
     except NoRun:
         return await _print_status(app, args, repo)
-    code = summarize(result, args)
+    code = await _summarize(app, args, repo, result)
     await point_to_clusters(app, args, repo)
     return code
 
@@ -160,7 +160,7 @@ async def stop(app: "App", args: Namespace) -> int:
     repo = repo_of(app, args)
     try:
         result = await app.loop.detached.stop(repo)
-        summarize(result, args)
+        await _summarize(app, args, repo, result)
     except NoRun:
         result = None
         say(args, words_of(args)("watch.no_run", repo=repo))
@@ -169,6 +169,13 @@ async def stop(app: "App", args: Namespace) -> int:
     if args.json:
         output.document({"stopped": result is not None, "result": to_json(result)})
     return 0
+
+
+async def _summarize(app: "App", args: Namespace, repo: str, result: RunResult) -> int:
+    """Say how a run ended. One that ended on a cluster has to come back before it can go on."""
+    repos = app.loop.repos
+    there = [repos.view_of(each).result for each in await repos.all_away(repos.resolve(repo))]
+    return summarize(result, args, resumable=result not in there)
 
 
 async def log(app: "App", args: Namespace) -> int:
