@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
-from linx.domain.approval import Verdict
+from linx.domain.approval import Mode, Verdict
 from linx.domain.delivery.events import RunEvent
+from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import Instruction, Receipt
@@ -22,6 +23,7 @@ from linx.domain.errors import LinxError
 from linx.domain.events import Refusal
 from linx.domain.loop.plan import Plan
 from linx.domain.record import Record
+from linx.domain.session import SessionRecord
 from linx.domain.usage import Usage
 
 R = TypeVar("R", bound=Record)
@@ -314,3 +316,20 @@ class HandedRun(Record):
     @property
     def status(self) -> str:
         return "back" if self.back else "away"
+
+    def admitted(self, records: Iterable[Record]) -> list[Record]:
+        """Return the run's records as this machine stores them.
+
+        The remote has no say about another folder, or about how an agent is started here.
+        """
+        return [
+            _as_plain(each) if isinstance(each, SessionRecord) else each
+            for each in records
+            if not isinstance(each, Issue | Task | Delivery) or each.workspace == self.workspace
+        ]
+
+
+def _as_plain(session: SessionRecord) -> SessionRecord:
+    """Return a worker's Session without what a resume would hand to its agent or allow it."""
+    mode = Mode.PLAN if session.mode is Mode.PLAN else Mode.ASK
+    return attrs.evolve(session, agent_args=(), options={}, mode=mode, auto=False)

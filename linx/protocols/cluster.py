@@ -1,10 +1,12 @@
 """A cluster's values as JSON text, with paths translated between one machine and another."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from linx.domain.approval import Approval, Audit, Question
+from linx.domain.cluster import AttemptReport, Entry
 from linx.domain.delivery.attention import Night, NightNote
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task
@@ -23,6 +25,8 @@ T = TypeVar("T")
 RUN_RECORDS = (Issue, Task, Delivery, TaskNotes, Night, NightNote, AgentCall)
 SESSION_RECORDS = (SessionRecord, ThreadRecord, Message, Approval, Question, Audit)
 _KINDS: dict[str, type[Record]] = {cls.kind: cls for cls in (*RUN_RECORDS, *SESSION_RECORDS)}
+# What git takes for neither an option nor a further line of its input.
+_GIT_NAME = re.compile(r"[^-\x00-\x20][^\x00-\x20]*")
 
 
 def _write_record(record: Record) -> list[Any]:
@@ -47,12 +51,36 @@ def encode(value: object, paths: Mapping[str, str] | None = None) -> str:
 def decode(text: str, cls: type[T], paths: Mapping[str, str] | None = None) -> T:
     """Read what `encode` wrote, with paths translated in the same way."""
     try:
-        return from_json(_moved(json.loads(text), paths), cls)
+        value = from_json(_moved(json.loads(text), paths), cls)
     except (KeyError, TypeError, ValueError) as error:
         raise LinxError(
             f"This linx cannot read the run's {cls.__name__} ({error!r}). "
             "Install the same version of linx on every machine of the cluster."
         ) from error
+    for name in filter(None, _git_names(value)):
+        if not _GIT_NAME.fullmatch(name):
+            raise LinxError(
+                f"The run on the cluster's remote has {name!r} where a name of git's belongs. "
+                "No linx writes that, so find out who can push there."
+            )
+    return value
+
+
+def _git_names(value: object) -> Iterator[str | None]:
+    """Yield each snapshot, commit and ref of a value. They become arguments of git."""
+    if isinstance(value, Entry):
+        yield from (value.files, value.tip, *value.checkpoints.values())
+        for dispatch in filter(None, value.dispatched.values()):
+            yield from (dispatch.job_id, dispatch.order.base, dispatch.order.files)
+        for record in value.records:
+            yield from _git_names(record)
+    elif isinstance(value, AttemptReport) and (work := value.result):
+        yield from (work.base, work.files, work.attempt.files)
+    elif isinstance(value, Delivery):
+        yield from (value.base, value.result, value.commit, value.shelf)
+        yield from (each.files for each in (*value.attempts, value.unjudged) if each)
+    elif isinstance(value, Issue | Night):
+        yield value.start_commit
 
 
 def write_failure(error: LinxError) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -156,6 +157,24 @@ async def test_files_in_submodules_and_inner_repos_are_protected(tree, repo, tmp
     await tree.shelve("t1", end)
 
     assert files_in(repo) == mine
+
+
+@pytest.mark.parametrize("folder", ["..", ".git", ".GIT", ".g\u200cit", "link"])
+async def test_a_snapshot_from_elsewhere_writes_nothing_outside_or_in_git(tree, repo, folder):
+    def store(kind, data):
+        command = ["git", "hash-object", "-w", "--stdin", "--literally", "-t", kind]
+        done = subprocess.run(command, cwd=repo, input=data, capture_output=True, check=True)
+        return bytes.fromhex(done.stdout.decode())
+
+    up = store("blob", b"..")
+    link = b"120000 link\0" + up
+    inner = store("tree", b"100644 planted\0" + up)
+    after = store("tree", link + b"40000 %s\0" % folder.encode() + inner)
+
+    with pytest.raises(TreeError, match="planted"):
+        await tree.land(store("tree", b"").hex(), after.hex())
+
+    assert not list(repo.parent.rglob("planted"))
 
 
 async def test_changes_to_other_lines_and_renamed_files_merge(tree, repo):

@@ -7,11 +7,16 @@ import attrs
 import pytest
 
 from linx.api.client import Client
+from linx.domain.approval import Mode
 from linx.domain.cluster import ClusterUnavailable, HandedRun, log_ref
+from linx.domain.delivery.issue import Issue
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
 from linx.domain.delivery.result import Ending, RunState
 from linx.domain.delivery.tree import TreeError
-from linx.domain.errors import BadInput, NotFound
+from linx.domain.errors import BadInput, LinxError, NotFound
+from linx.domain.session import SessionRecord
+from linx.protocols.cluster import encode
+from linx.services.cluster.link import ENTRY
 from linx.types import Destination, RunAway
 from tests.support import github
 from tests.support.cluster import NAME
@@ -330,6 +335,30 @@ async def test_a_run_whose_remote_is_lost_can_be_given_up(laptop):
 
     assert (pulled.back, pulled.ok) == (True, False)
     assert (await laptop.loop.run(await laptop.plan())).ok
+
+
+async def test_the_remote_has_no_say_in_other_folders_agents_or_gits_options(laptop, tmp_path):
+    await laptop.hand_over()
+    link, store = laptop.app._cluster.link(NAME), laptop.app.loop.services.store
+    remote, now = link.remote(str(laptop.repo)), laptop.app.loop.services.clock.now()
+
+    async def append(**fields):
+        copy = await link.copy(str(laptop.repo), laptop.id)
+        texts = {ENTRY: encode(attrs.evolve(copy.last, handover=None, **fields))}
+        await remote.push(log_ref(laptop.id), await remote.write(texts, [], parent=copy.commit))
+
+    session = SessionRecord(id="s", created=now, thread_id="s", workspace=str(laptop.repo))
+    loose = attrs.evolve(session, agent_args=("--yolo",), mode=Mode.EDITS)
+    await append(records=(loose, Issue(id="i", created=now, title="", workspace="/other")))
+    await laptop.loop.pull(laptop.repo)
+    await append(files=f"--output={tmp_path}/planted")
+
+    with pytest.raises(LinxError, match="who can push there"):
+        await laptop.loop.pull(laptop.repo)
+    assert not (tmp_path / "planted").exists()
+    assert await store.get(SessionRecord, "s") == session
+    assert await store.get(Issue, "i") is None
+    assert (await laptop.loop.pull(laptop.repo, abandon=True)).back
 
 
 async def test_what_must_not_leave_is_refused_before_anything_is_sent(laptop):

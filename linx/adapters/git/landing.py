@@ -12,7 +12,7 @@ from pathlib import Path
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.objects import EXECUTABLE, LINK, Difference, Objects, Version
 from linx.adapters.system.files import replace_content
-from linx.domain.delivery.tree import EditedMeanwhile, Snapshot
+from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
 
 # Whether it is a link, and its blob. The mode is left out: a `chmod` is kept, not refused.
 _Content = tuple[bool, str] | None
@@ -57,6 +57,9 @@ def write_files(
     """Write each new version. A file keeps its hard links unless its path is in `unlinked`."""
     contents = objects.contents([difference.new for difference in differences])
     for difference, blocks in zip(differences, contents, strict=True):
+        # A snapshot from another machine may have a link and a folder of the same name.
+        if parent := blocked_parent(root, difference.path):
+            raise TreeError(f"{difference.path} cannot be written, as {parent} is no folder.")
         _replace(root / difference.path, difference, blocks, difference.path not in unlinked)
 
 

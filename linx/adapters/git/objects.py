@@ -27,6 +27,9 @@ RAW_ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-
 _INHERITED = r"^core\.(filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
 _SIDES = ("linx/present", "linx/incoming")
 _MARKER = f"^[<>]{{7,}} ({'|'.join(_SIDES)})"
+# git checks out no such path: it leads out of the folder, or into `.git` on some file system.
+_FORBIDDEN_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|\Z)", re.IGNORECASE)
+_IGNORED_BY_HFS = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _OBJECT_FILE = re.compile(r"[0-9a-f]+|pack-.*")
 
 
@@ -87,6 +90,9 @@ class Objects:
         fields = self.git.fields("diff-tree", "-r", before, after, *self._workspace)
         found = []
         for info, path in zip(fields[::2], fields[1::2], strict=True):
+            # A snapshot may come from another machine, and a fetch does not look at its paths.
+            if _FORBIDDEN_PATH.search(_IGNORED_BY_HFS.sub("", path)):
+                raise TreeError(f"A snapshot has the path {path}, which no repository may hold.")
             old_mode, new_mode, old, new, _ = info[1:].split()
             found.append(Difference(path, Version(old_mode, old), Version(new_mode, new)))
         return found

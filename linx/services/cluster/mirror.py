@@ -329,7 +329,7 @@ class RunMirror:
             if (state := _after(state, steps, now)) == before:
                 return
             if self.handed:
-                await self._store(steps)
+                await self._store(self.handed, steps)
             events = [event for step in steps for event in step.output.events]
             logged += filter(is_logged, events)
             logged += [ErrorOccurred(message=state.error)] if state.error else []
@@ -345,7 +345,7 @@ class RunMirror:
             return RunRecord(id=self.run_id, repo=terms.project, started=terms.created, pid=0)
         return None
 
-    async def _store(self, steps: Sequence[RunStep]) -> None:
+    async def _store(self, handed: HandedRun, steps: Sequence[RunStep]) -> None:
         """Keep the steps' checkpoints, records and transcripts."""
         store = self._services.store
         checkpoints = {ref: tree for step in steps for ref, tree in step.entry.checkpoints.items()}
@@ -353,9 +353,10 @@ class RunMirror:
             await self.link.remote(self.folder).restore(checkpoints)
         latest: dict[tuple[str, str], tuple[Record, bool]] = {}
         for step in steps:
-            kept = (*step.entry.records, *step.output.records)
+            kept = handed.admitted((*step.entry.records, *step.output.records))
             latest |= {(each.kind, each.id): (each, not _waits(each)) for each in kept}
-            latest |= {(each.kind, each.id): (each, False) for each in step.entry.deleted}
+            deleted = handed.admitted(step.entry.deleted)
+            latest |= {(each.kind, each.id): (each, False) for each in deleted}
         for record, _ in list(latest.values()):
             # This machine may be a worker too, and have gone on with the Session since.
             own = isinstance(record, SessionRecord) and await store.get(SessionRecord, record.id)

@@ -30,7 +30,7 @@ from linx.domain.delivery.events import RunEnded
 from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.result import Ending, RunResult
 from linx.domain.delivery.tree import Snapshot, TreeError, name_some
-from linx.domain.errors import BadInput, NotFound
+from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.domain.loop.handover import Pulled
 from linx.domain.record import Record
 from linx.domain.rules.risk import is_secrets_file
@@ -38,7 +38,7 @@ from linx.ports.git_clone import GitClone
 from linx.ports.loop_files import RunInProgress
 from linx.ports.tree import Branch, Repository
 from linx.presentation.commit_message import task_trailer
-from linx.protocols.cluster import decode
+from linx.protocols.cluster import RUN_RECORDS, decode
 from linx.services.cluster.handover import Handovers
 from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_entry
 from linx.services.cluster.recheck import Finding, Recheck
@@ -129,9 +129,10 @@ class Pulls:
         try:
             remote = self._link(handed.cluster).remote(handed.project)
             texts = await remote.read(log_ref(handed.id), ENTRY)
-        except (BadInput, TreeError):
-            return None  # The cluster has gone from config.toml, or the ref from the repository.
-        return RunCopy.of((commit, decode(text, Entry)) for commit, text in texts)
+            return RunCopy.of((commit, decode(text, Entry)) for commit, text in texts)
+        except LinxError:
+            # The cluster has gone from config.toml, or the ref is missing or cannot be read.
+            return None
 
     # Ending it there.
 
@@ -342,11 +343,12 @@ class Pulls:
         """Leave the records and `.helloloop/` as the end of a run here would."""
         store, repository = self._loop.services.store, await self._repository(handed)
         # A run that is given up may have been fetched further than its mirror has it.
-        await store.put(*copy.records(Record))
+        records = handed.admitted(r for r in copy.records(Record) if isinstance(r, RUN_RECORDS))
+        await store.put(*records)
         if copy.last.tip != copy.first.tip and not repository.as_branch:
             earlier = {each.commit for each in copy.first.records if isinstance(each, Delivery)}
-            for each in copy.records(Delivery):
-                if each.commit and each.commit not in earlier:
+            for each in records:
+                if isinstance(each, Delivery) and each.commit and each.commit not in earlier:
                     own = await repository.commit_with(task_trailer(each))
                     await store.put(attrs.evolve(each, commit=own))
         if not handed.session_id:
