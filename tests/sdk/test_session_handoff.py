@@ -101,6 +101,7 @@ async def test_a_session_handed_off_in_mid_goal_comes_back_with_messages_and_cha
     assert said[0] == (Author.USER, "Write a and b")
     assert said[-3:-1] == [(Author.USER, "and 保持 them alike"), (Author.AGENT, "Copied.")]
     assert "a review accepted the work, and linx ran no test. It changed `b.txt`." in said[-1][1]
+    assert said[-1][1].endswith("together with your changes to `notes.txt`.")
     assert laptop.notices == [said[-1][1]]
     assert await laptop.resume() == said
     steps = await laptop.app._cluster.link(NAME).read(None, (await laptop.runs())[0].id)

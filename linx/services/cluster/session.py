@@ -177,6 +177,8 @@ class SessionHandoffs:
         delivery = max(deliveries, key=lambda each: each.created, default=None)
         changes = await self._changes(handed, delivery, pulled) if delivery else None
         closing = f"{await self._verdict(handed, delivery)} {changes or words('away.unchanged')}"
+        if pulled.unchecked:
+            closing += f" {words('away.unproven', names=_quoted(pulled.unchecked))}"
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
         turns = [
             active_branch(await store.list(Message, thread_id=call.id))
