@@ -218,7 +218,9 @@ async def test_a_worker_takes_no_job_for_an_engine_that_it_lacks(far):
 async def test_a_usage_limit_is_waited_out_and_a_workers_key_stays_with_it(far):
     project, machine = far.project, far.machine("one")
     machine.env["SOME_API_KEY"] = KEY
-    leak = [{"write": "leak.txt", "content": KEY}, *do("a"), {"text": f"The key is {KEY}."}]
+    files = {"leak.txt": KEY, "one.bin": f"\0{KEY}", "two.bin": f"\0{KEY}", "fine.bin": "\0"}
+    writes = [{"write": name, "content": text} for name, text in files.items()]
+    leak = [*writes, *do("a"), {"text": f"The key is {KEY}."}]
     project.script(task("a"), rules=[work("a", [{"error": "429 rate limit"}], leak, do("a"))])
     await far.submit()
 
@@ -232,6 +234,7 @@ async def test_a_usage_limit_is_waited_out_and_a_workers_key_stays_with_it(far):
     blobs = [line.split()[0] for line in everything.split("\n") if " blob " in line]
     stored = git(far.cluster.remote, "show", *blobs)
     assert "The key is" in stored
+    assert far.file("fine.bin") == "\0"
     assert KEY not in stored
 
 

@@ -135,7 +135,7 @@ class Objects:
             return onto
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             git = self.git.at(self.repo.root, GIT_INDEX_FILE=Path(scratch, "index"))
-            git.run("read-tree", onto)
+            git.run("read-tree", onto or "--empty")
             entries = (f"{new.mode} {new.blob}\t{path}" for path, new in versions.items())
             git.update_index("--index-info", entries=entries)
             return git.line("write-tree")

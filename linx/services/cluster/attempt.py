@@ -24,7 +24,7 @@ from linx.domain.cluster import (
 from linx.domain.delivery.events import RunEvent, TaskParked
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.tree import ChangeKind, Snapshot, name_some
 from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.record import Record
@@ -210,9 +210,7 @@ class AttemptJob:
         self, order: WorkOrder, result: WorkResult, folder: InWorktree, *, judged: bool = False
     ) -> WorkResult:
         """Put a result in the next report, without any file that holds a key of this machine."""
-        changes = await folder.tree.changes(order.files, result.files)
-        added = {change.path: "\n".join(change.lines("+")) for change in changes}
-        if leaks := tuple(path for path, text in added.items() if self._secrets.mask(text) != text):
+        if leaks := await self._with_keys(order.files, result.files, folder):
             files = await folder.tree.overlay(result.files, order.files, leaks)
             detail = f"A key was written into {name_some(leaks)}, so those changes were dropped."
             attempt = attrs.evolve(result.attempt, files=files)
@@ -223,6 +221,27 @@ class AttemptJob:
         sent = self._secrets.mask_all(attrs.evolve(result, baseline=order.baseline))
         self._report = attrs.evolve(self._report, result=sent, judged=judged)
         return result
+
+    async def _with_keys(
+        self, before: Snapshot, after: Snapshot, folder: InWorktree
+    ) -> tuple[str, ...]:
+        """Return the files to which the work has added a key of this machine."""
+
+        def holds_key(text: str) -> bool:
+            return self._secrets.mask(text) != text
+
+        changes = await folder.tree.changes(before, after)
+        leaks = {each.path for each in changes if holds_key("\n".join(each.lines("+")))}
+        repository = await self._checkout.loop.services.trees.repository(self._checkout.root)
+        assert repository is not None
+        # A binary or large file has no patch. Of several with one content, a search names one.
+        unread = {c.path for c in changes if not c.patch and c.kind is not ChangeKind.DELETED}
+        while unread:
+            files = await repository.overlay("", after, unread)
+            if not (found := unread & (await repository.contents.search([files], holds_key))[1]):
+                break
+            leaks, unread = leaks | found, unread - found
+        return tuple(sorted(leaks))
 
     async def _obey(self, controls: Controls) -> None:
         """Carry out what the run's lead passes on."""
