@@ -60,6 +60,8 @@ class TlsProxy:
 async def test_doctor_gets_through_tls_and_names_each_wrong_setting(cluster, cli, tmp_path):
     proxy = TlsProxy(tmp_path, cluster.temporal.port)
     listener = await asyncio.start_server(proxy.serve, "127.0.0.1", 0, ssl=proxy.tls)
+    dead_end = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0)
+    tunnel = f"127.0.0.1:{dead_end.sockets[0].getsockname()[1]}"
     port, plain = listener.sockets[0].getsockname()[1], cluster.address
     right = {
         "temporal": f"localhost:{port}",
@@ -69,6 +71,7 @@ async def test_doctor_gets_through_tls_and_names_each_wrong_setting(cluster, cli
         "tls_key": tmp_path / "client.key",
         "api_key_env": "CLUSTER_PASS",
     }
+    no_tls = dict.fromkeys(("tls_ca", "tls_cert", "tls_key", "api_key_env"), "")
     wrong = {
         "not from an authority that is trusted": {"tls_ca": tmp_path / "stranger.pem"},
         "is for another name": {"temporal": f"127.0.0.1:{port}"},
@@ -76,6 +79,7 @@ async def test_doctor_gets_through_tls_and_names_each_wrong_setting(cluster, cli
         "not a certificate and its key": {"tls_key": tmp_path / "stranger.key"},
         "is not in PEM": {"tls_ca": cli.home / "config.toml"},
         "nothing listens there": {"temporal": "127.0.0.1:1"},
+        "has no server behind it": {"temporal": tunnel, **no_tls},
         "no such namespace": {"namespace": "other"},
         "is no address": {"temporal": f"https://localhost:{port}"},
         "UNSET, which api_key_env names, is not set": {"api_key_env": "UNSET"},
@@ -91,7 +95,7 @@ async def test_doctor_gets_through_tls_and_names_each_wrong_setting(cluster, cli
     )
     env = cli.env | cluster.env | {"CLUSTER_PASS": f"{API_KEY}\n"}
 
-    with contextlib.closing(listener):
+    with contextlib.closing(listener), contextlib.closing(dead_end):
         async with open_app(env=env) as app:
             found = {each.name: each for each in await app.doctor()}
 

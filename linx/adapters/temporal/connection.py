@@ -37,6 +37,10 @@ _CAUSES = {
     "FRAME_SIZE_ERROR": "it seems to speak TLS. Set tls = true, or tls_ca",
     "50[234] (Bad Gateway|Service|Gateway)": "its proxy cannot reach it. Start the server",
     "Namespace .* is not found": "it has no such namespace. Create that, or correct the setting",
+    "ConnectionReset|BrokenPipe|connection closed": (
+        "it hangs up, as a tunnel does that has no server behind it. Start the server, "
+        "and check the tunnel's ports and the settings for TLS"
+    ),
 }
 
 
