@@ -31,6 +31,12 @@ class InstalledDependencies(Protocol):
     async def survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
         """Say how `commands` would fare in a worktree. That writes nothing."""
 
+    async def setup_elsewhere(self, commands: Sequence[str]) -> str:
+        """Return the set-up with which `commands` can run on a machine that has only the files.
+
+        It is empty if the user has no virtual environment: the manifests then say all there is.
+        """
+
     async def variables(self, folder: str) -> Mapping[str, str]:
         """Return the variables, such as PATH, that differ from the user's in this folder.
 

@@ -55,8 +55,8 @@ def handoff_sheet(plan: Plan, parcel: Parcel, words: Translator) -> str:
     lists["cluster"][-1] = words("away.work", agent=agent)
     if plan.gate.commands:
         lists["cluster"].append(words("away.gate", commands="; ".join(plan.gate.commands)))
-    if plan.worktree.command:
-        lists["cluster"].append(words("away.setup", command=plan.worktree.command))
+    if parcel.setup:
+        lists["cluster"].append(words("away.setup", command=parcel.setup))
     lists["leaves"][lists["leaves"].index(words("parcel.terms"))] = words("away.conversation")
     if parcel.secrets_files:
         lists["stays"].append(words("away.secrets", names=some(parcel.secrets_files, words)))

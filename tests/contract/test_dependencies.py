@@ -282,6 +282,22 @@ async def test_a_proposed_install_has_the_extras_and_requirements_that_the_user_
     assert await machine.survey(setup=survey.setup) == survey
 
 
+async def test_another_machine_gets_the_project_and_the_tools_that_the_checks_name(machine):
+    checks = ["python -m pytest -q", ".venv/bin/ruff check && shop && pip check && private"]
+    machine.programs("npm")
+    write(machine.repo, {"package-lock.json": ""})
+    assert await machine.environment.setup_elsewhere(checks) == ""
+    install_editable(venv := make_venv(machine.repo / ".venv"), machine.repo)
+    for name in ("pip", "pytest", "pytest_cov", "ruff", "ruffle", "ipython", "private"):
+        installed(venv, name)
+    write(site_of(venv), {"private-1.dist-info/direct_url.json": '{"url": "ssh://host/private"}'})
+
+    assert await machine.environment.setup_elsewhere(checks) == (
+        "python3 -m venv .venv && .venv/bin/python -m pip install -e . pytest pytest-cov ruff"
+        " && npm ci"
+    )
+
+
 async def test_an_environment_that_is_no_longer_activated_is_not_copied(machine):
     earlier = WorktreeSetup(copy=(".env", str(make_venv(machine.folder / "elsewhere"))))
 

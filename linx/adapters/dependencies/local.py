@@ -48,6 +48,9 @@ class LocalDependencies:
     async def survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
         return await in_thread(self._survey, setup, commands)
 
+    async def setup_elsewhere(self, commands: Sequence[str]) -> str:
+        return await in_thread(self._setup_elsewhere, commands)
+
     async def variables(self, folder: str) -> Mapping[str, str]:
         return await in_thread(self._variables, Path(folder))
 
@@ -121,16 +124,21 @@ class LocalDependencies:
 
     def _proposals(self) -> tuple[list[str], str, list[str]]:
         """Return the commands that update each venv, that make one, and that install for Node."""
-        workspace, venvs = self._workspace, self._venvs()
-        path = {**self._env, **self._variables(workspace)}.get("PATH", "")
-
-        def has(program: str) -> bool:
-            return shutil.which(program, path=path) is not None
-
+        workspace, venvs, has = self._workspace, self._venvs(), self._has_program()
         updates = [manifests.update_command(workspace, v, name, has) for name, v in venvs.items()]
         first = self._first_python(self._env)
         create = "" if venvs else manifests.create_command(workspace, first, has)
         return updates, create, list(manifests.node_commands(workspace, has))
+
+    def _setup_elsewhere(self, commands: Sequence[str]) -> str:
+        workspace, venvs, has = self._workspace, self._venvs(), self._has_program()
+        words = [word for command in commands for word in _words(command)]
+        made = [manifests.rebuild_command(workspace, v, n, has, words) for n, v in venvs.items()]
+        return joined(*made, *manifests.node_commands(workspace, has)) if made else ""
+
+    def _has_program(self) -> manifests.HasProgram:
+        path = {**self._env, **self._variables(self._workspace)}.get("PATH", "")
+        return lambda program: shutil.which(program, path=path) is not None
 
     def _survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
         workspace, venvs = self._workspace, self._venvs()

@@ -214,7 +214,44 @@ def update_command(workspace: Path, venv: Path, name: str, has: HasProgram) -> s
     """
     if "/" not in name and (locked := _locked_install(workspace, has)):
         return locked
-    found = [each for site in sites_of(venv) for each in distributions(site)]
+    arguments, interpreter = _pip_arguments(workspace, venv, name), f"{name}/bin/python"
+    has_pip = any(package == "pip" for package, _, _ in _installed_in(venv))
+    if arguments and not has_pip and has("uv"):
+        return shlex.join(["uv", "pip", "install", "--python", interpreter, *arguments])
+    return shlex.join([interpreter, "-m", "pip", "install", *arguments]) if arguments else ""
+
+
+def rebuild_command(
+    workspace: Path, venv: Path, name: str, has: HasProgram, words: Iterable[str]
+) -> str:
+    """Return the command that makes the like of `venv` on a machine that has no copy of it.
+
+    Test tools are often in no manifest. So it also installs those that are among the checks'
+    `words`, with their plugins.
+    """
+    if "/" not in name and (locked := _locked_install(workspace, has)):
+        return locked
+    # One that came from a folder or a URL is not what an index has under that name.
+    indexed = {
+        package
+        for package, _, info in _installed_in(venv)
+        if info.suffix == ".dist-info" and not os.path.exists(info / "direct_url.json")
+    }
+    named = indexed.intersection(normalized(Path(word).name) for word in words) - {"pip"}
+    tools = sorted(p for p in indexed if any(f"{p}-".startswith(f"{tool}-") for tool in named))
+    arguments = [*_pip_arguments(workspace, venv, name), *tools]
+    create = shlex.join(["python3", "-m", "venv", name])
+    install = shlex.join([f"{name}/bin/python", "-m", "pip", "install", *arguments])
+    return f"{create} && {install}" if arguments else create
+
+
+def _installed_in(venv: Path) -> list[tuple[str, str, Path]]:
+    return [each for site in sites_of(venv) for each in distributions(site)]
+
+
+def _pip_arguments(workspace: Path, venv: Path, name: str) -> list[str]:
+    """Return the requirements files and the projects that the user has installed in `venv`."""
+    found = _installed_in(venv)
     versions = {package: version for package, version, _ in found}
     beside = workspace / Path(name).parent
     arguments = [
@@ -232,10 +269,7 @@ def update_command(workspace: Path, venv: Path, name: str, has: HasProgram) -> s
         extras = ",".join(_extras_in_use(workspace / project, versions))
         path = "." if project == Path(".") else f"./{project}"
         arguments += ["-e", f"{path}[{extras}]" if extras else path]
-    interpreter = f"{name}/bin/python"
-    if arguments and "pip" not in versions and has("uv"):
-        return shlex.join(["uv", "pip", "install", "--python", interpreter, *arguments])
-    return shlex.join([interpreter, "-m", "pip", "install", *arguments]) if arguments else ""
+    return arguments
 
 
 def create_command(workspace: Path, interpreter: Path | None, has: HasProgram) -> str:

@@ -60,7 +60,8 @@ class Parcel:
     remote: str
     # As the workers get them: with the rules of config.toml, and the number of jobs.
     options: RunOptions
-    # The user's command that makes a copy ready. With none, each worker works one out.
+    # What makes a copy ready: the user's command, or one that makes their virtual environment anew.
+    # With none, each worker works one out.
     setup: str = ""
     files: int
     uncommitted: tuple[str, ...] = ()

@@ -114,7 +114,10 @@ class Handovers:
         terms = await self._terms(root)
         await self.check(root, to)
         docs = self._loop.setup.discovery.read_docs(root, terms.docs)
-        return (await self._pack(root, terms.engine, terms.options, docs, to)).parcel
+        backlog = await (await self._loop.repos.task_store(root)).backlog()
+        gate = self._loop.files(root).project().gate.adding(terms.options.gate)
+        commands = [*(check for task in backlog for check in task.checks), *gate.commands]
+        return (await self._pack(root, terms.engine, terms.options, docs, commands, to)).parcel
 
     async def handoff(
         self, repo: Folder, to: Destination, *, notice: Callable[[str], None] = lambda line: None
@@ -173,7 +176,8 @@ class Handovers:
     # What leaves.
 
     async def _pack_plan(self, plan: Plan, to: Destination) -> _Packed:
-        packed = await self._pack(plan.repo, plan.engine, plan.options, plan.docs, to)
+        commands = [*(check for task in plan.backlog for check in task.checks), *plan.gate.commands]
+        packed = await self._pack(plan.repo, plan.engine, plan.options, plan.docs, commands, to)
         if self._holds_key(encode(attrs.evolve(plan, options=packed.parcel.options))):
             raise BadInput(
                 "A Task, a gate command or a rule of this run holds one of your keys, and no key "
@@ -182,7 +186,13 @@ class Handovers:
         return packed
 
     async def _pack(
-        self, root: str, engine: str, options: RunOptions, docs: Docs, to: Destination
+        self,
+        root: str,
+        engine: str,
+        options: RunOptions,
+        docs: Docs,
+        commands: Sequence[str],
+        to: Destination,
     ) -> _Packed:
         link, repository = self._link(to.cluster), await self._repository(root)
         contents, branch = repository.contents, repository.as_branch
@@ -215,11 +225,13 @@ class Handovers:
         ]
         left_out, project = repository.left_out, branch.project if branch else root
         pictures = (path for path in docs.skipped if path not in paths)
+        named = (options.worktree or self._loop.files(root).project().worktree).command
+        installed = self._loop.services.installed(root, False)
         parcel = Parcel(
             cluster=to.cluster,
             remote=_PASSWORD_IN_URL.sub("", link.config.git),
             options=self._options_there(options, to, fit),
-            setup=(options.worktree or self._loop.files(root).project().worktree).command,
+            setup=named or await installed.setup_elsewhere(commands),
             files=len(paths) - len(secrets),
             uncommitted=tuple(path for path in uncommitted if path not in secrets),
             docs=tuple(path.removeprefix(f"{project}/") for path in texts),
