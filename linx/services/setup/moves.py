@@ -17,8 +17,10 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from linx.domain.cluster import HandedRun
 from linx.domain.delivery.issue import Delivery, Issue, Task, is_loop_scope
 from linx.domain.delivery.tree import Snapshot
+from linx.domain.errors import BadInput
 from linx.ports.loop_files import LoopFolders
 from linx.ports.pod import LocalStore
 from linx.ports.tree import Repository, Trees
@@ -52,8 +54,19 @@ async def follow_move(repo: str, folders: LoopFolders, store: LocalStore, trees:
         # `status.json` is not committed, so only the checkout that ran has one that names `old`.
         ran_here = folders.of(repo).last_ran_in(old)
         if await _has_the_work(repository, checkpoints, deliveries, ran_here):
+            await _require_no_run_away(store, old)
             await _move_records(folders, store, old, repo, deliveries)
             return
+
+
+async def _require_no_run_away(store: LocalStore, old: str) -> None:
+    """Raise if the loop's run is on a cluster, which goes on writing records for the old path."""
+    for handed in await store.recent(HandedRun, status="away"):
+        if handed.workspace == old and not handed.session_id:
+            raise BadInput(
+                f"This folder was {old}, whose run is on the cluster {handed.cluster}. "
+                "Move it back there until `linx loop pull` has brought the run home."
+            )
 
 
 async def _earlier_places(store: LocalStore, checkpoints: Mapping[str, Snapshot]) -> dict[str, str]:
