@@ -337,6 +337,7 @@ async def test_a_run_whose_remote_is_lost_can_be_given_up(laptop):
     assert (await laptop.loop.run(await laptop.plan())).ok
 
 
+@pytest.mark.long
 async def test_the_remote_has_no_say_in_other_folders_agents_or_gits_options(laptop, tmp_path):
     await laptop.hand_over()
     link, store = laptop.app._cluster.link(NAME), laptop.app.loop.services.store
