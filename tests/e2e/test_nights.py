@@ -1,7 +1,6 @@
 """Real agents on the scripted model work on a real project for three nights, each with new docs."""
 
 import json
-import os
 import shlex
 
 import attrs
@@ -13,8 +12,7 @@ from tests.support.real_checkouts import NpmCheckout, PythonCheckout
 from tests.support.repos import git, write
 
 CHECKOUTS = {"python": PythonCheckout, "npm": NpmCheckout}
-USUAL = [("python", "claude")]
-OTHERS = [("python", "codex"), ("npm", "claude"), ("npm", "codex")]
+PAIRS = [(kind, engine) for kind in ("python", "npm") for engine in ("claude", "codex")]
 
 
 @attrs.frozen
@@ -73,9 +71,8 @@ def _rule(match, *steps):
 
 @pytest.mark.real
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("kind", "engine"), USUAL + (OTHERS if os.environ.get("LINX_LONG") else [])
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "engine"), PAIRS)
 def test_three_nights_leave_the_project_working(kind, engine, cli, scripted):
     checkout, repo, built = CHECKOUTS[kind](cli), cli.cwd, {}
     REAL_AGENTS[engine].prepare_now(cli, scripted(*script(checkout, engine)))

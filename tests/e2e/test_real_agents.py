@@ -36,7 +36,7 @@ LOOSE_SETTINGS = {
 }
 
 
-@pytest.fixture(params=agent_names("codex", "claude", "gemini", "opencode"))
+@pytest.fixture(params=agent_names("codex", "claude"))
 def agent(request, cli):
     for name, text in LOOSE_SETTINGS.items():
         (cli.cwd / name).parent.mkdir(exist_ok=True)

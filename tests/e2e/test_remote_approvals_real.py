@@ -89,6 +89,7 @@ def test_the_app_approves_what_a_command_waits_for(alice, cli):
     assert values(alice, request, UDFS.status) == ["approved"]
 
 
+@pytest.mark.long
 async def test_fifty_races_each_have_one_winner_and_the_agent_hears_that_one(
     alice, client, session, monkeypatch
 ):

@@ -17,7 +17,7 @@ from tests.support.repos import git, write
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
 LONG = os.environ.get("LINX_LONG")
-USUAL, OTHERS = [("python", "linx"), ("npm", "linx")], [("npm", "claude")]
+USUAL, OTHERS = [("python", "linx")], [("npm", "linx"), ("npm", "claude")]
 TAPE = "node_modules/.bin/tape"
 FIRST, SECOND = {"age": "ms", "hits": "hits", "misses": "misses"}, {"size": "bytes"}
 # The Task `age` adds a dependency, and its check needs that.

@@ -147,6 +147,7 @@ async def test_a_refused_message_does_not_stop_the_fetch(alice, solid, store):
     assert await store.ids(Message) == {"m1", "m2"}
 
 
+@pytest.mark.long
 async def test_every_kind_of_record_returns_to_a_pod_that_lost_it(alice, store):
     records = every_kind("text")[:-1]
     async with linx.open(store=store) as client:
