@@ -1,6 +1,7 @@
 """Handing a run to a cluster and pulling it back, in this process, with real git and agents."""
 
 import asyncio
+import os
 import subprocess
 
 import attrs
@@ -293,7 +294,10 @@ async def test_a_run_that_is_taken_back_goes_on_here(laptop, worker_is_up):
     await laptop.hand_over()
 
     async with laptop.working():
-        await until(lambda: list(laptop.cluster.folder.rglob("half.txt")))
+        # os.walk passes over the folders that git removes meanwhile.
+        await until(
+            lambda: any("half.txt" in files for *_, files in os.walk(laptop.cluster.folder))
+        )
         early = await laptop.loop.pull(laptop.repo)
         taken = await laptop.loop.pull(laptop.repo, take=True) if worker_is_up else None
     taken = taken or await laptop.loop.pull(laptop.repo, take=True)

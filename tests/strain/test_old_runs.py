@@ -5,7 +5,7 @@ import pytest
 from tests.support.loop import LoopProject, task
 from tests.support.old_homes import FIXTURES, unpack, with_agent
 
-VERSIONS = sorted(folder.name for folder in FIXTURES.iterdir() if folder.is_dir())
+VERSIONS = sorted(each.name.removesuffix(".tar.gz") for each in FIXTURES.glob("*.tar.gz"))
 
 pytestmark = [
     pytest.mark.parametrize("version", VERSIONS),

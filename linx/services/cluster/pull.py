@@ -41,7 +41,7 @@ from linx.presentation.commit_message import task_trailer
 from linx.protocols.cluster import RUN_RECORDS, decode
 from linx.services.cluster.handover import Handovers
 from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_entry
-from linx.services.cluster.recheck import Finding, Recheck
+from linx.services.cluster.recheck import Recheck, RecheckResult
 from linx.services.loop.loop import Loop
 from linx.services.loop.repos import Folder
 from linx.services.loop.views import StatusWriter, with_statuses
@@ -242,7 +242,7 @@ class Pulls:
             yours=now,
             merged=merged.snapshot,
         )
-        lock, found = services.runs.store.lock, Finding()
+        lock, found = services.runs.store.lock, RecheckResult()
         # A Session can come back while a run here has the folder's worktrees.
         with (
             contextlib.suppress(RunInProgress),

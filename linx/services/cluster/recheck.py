@@ -22,7 +22,7 @@ from linx.services.delivery.worktrees import InWorktree, SetupFailed
 
 
 @attrs.frozen
-class Finding:
+class RecheckResult:
     """What the checks showed. With neither of these, they could not tell on this machine."""
 
     holds: bool = False
@@ -41,19 +41,19 @@ class Recheck:
     _yours: Snapshot
     _merged: Snapshot
 
-    async def run(self) -> Finding:
+    async def run(self) -> RecheckResult:
         services, spec = self._services, self._spec
         if not (self._commands or spec.gate.commands):
-            return Finding()
+            return RecheckResult()
         confined = not await services.sandbox.problem(None if spec.project else spec.workspace)
         if not confined and (spec.options.sandbox or services.sandbox.config().enabled):
-            return Finding()
+            return RecheckResult()
         # Nobody is there to answer a request.
         options = attrs.evolve(spec.options, sandbox=confined, approval_timeout=0)
         work = partial(self._in_worktree, attrs.evolve(spec, options=options))
         return await Run(work, services.approvals, services.clock).result()
 
-    async def _in_worktree(self, spec: RunSpec, controls: Controls) -> Finding:
+    async def _in_worktree(self, spec: RunSpec, controls: Controls) -> RecheckResult:
         agents = await agent_runner(self._services, controls, spec)
         workspace, checks, dependencies, worktrees = await work_parts(
             self._services, controls, spec, agents
@@ -65,14 +65,14 @@ class Recheck:
             stack.push_async_callback(workspace.repository.remove_worktrees)
             await stack.enter_async_context(dependencies.watching(()))
             if await dependencies.survey((*self._commands, *spec.gate.commands)):
-                return Finding()
+                return RecheckResult()
             try:
                 folder = await stack.enter_async_context(worktrees.lend(None, files=self._merged))
             except (SetupFailed, BadInput):
-                return Finding()
+                return RecheckResult()
             return await self._judge(checks, folder)
 
-    async def _judge(self, checks: Checks, folder: InWorktree) -> Finding:
+    async def _judge(self, checks: Checks, folder: InWorktree) -> RecheckResult:
         """Find a command that the merge makes worse. One that fails without it proves nothing."""
         step, gate = Step(phase=Phase.MERGE, folder=folder.tree.path), self._spec.gate.commands
         holds = True
@@ -88,6 +88,6 @@ class Recheck:
                     alone = await checks.observe(step, command, files, confirm=True)
                 failures.append(no_worse(alone, merged).failure)
             if all(failures):
-                return Finding(failure=failures[0])
+                return RecheckResult(failure=failures[0])
             holds = False
-        return Finding(holds=holds)
+        return RecheckResult(holds=holds)
