@@ -58,6 +58,7 @@ def test_a_template_that_drops_tools_is_reported(cli, llama, target):  # noqa: F
     assert ["drops tools" in warning for warning in warnings(events)] == [True]
 
 
+@pytest.mark.long
 def test_a_template_with_tools_takes_another_models_calls_on_each_api(cli, llama, scripted):  # noqa: F811
     (cli.cwd / "a").write_text("blue")
     other = Target("anthropic", "claude-sonnet-5-6", "messages")
@@ -76,6 +77,7 @@ def test_a_template_with_tools_takes_another_models_calls_on_each_api(cli, llama
         assert events[-1]["usage"]["inputTokens"] > 500
 
 
+@pytest.mark.long
 def test_a_thread_longer_than_the_context_is_summarised(cli, llama):  # noqa: F811
     connect(cli, APIS[0], llama(context=256))
 

@@ -240,6 +240,7 @@ async def test_stopped_work_is_offered_again_and_no_accepted_task_is_repeated(cl
 
 
 @pytest.mark.real
+@pytest.mark.long
 def test_two_real_agents_work_at_once_and_the_issue_is_resolved_in_the_solid_pod(
     cli, scripted, solid
 ):

@@ -275,7 +275,7 @@ def wheel(folder, name):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("install", ["-e .", "."])
+@pytest.mark.parametrize("install", ["-e .", pytest.param(".", marks=pytest.mark.long)])
 async def test_three_workers_use_real_pip(cli, install):
     project = LoopProject(cli, SHOP)
     venv = make_venv(project.repo / ".venv", pip=True)

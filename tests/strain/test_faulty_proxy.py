@@ -166,6 +166,7 @@ async def test_every_kind_of_record_returns_to_a_pod_that_lost_it(alice, store):
     assert [await there.list(cls) for cls in SYNCED] == [await store.list(cls) for cls in SYNCED]
 
 
+@pytest.mark.long
 async def test_a_restored_backup_is_brought_up_to_date(alice, store):
     thread = ThreadRecord(id="t1", created=NOW, title="old title")
     async with linx.open(store=store) as client:
@@ -185,6 +186,7 @@ async def test_a_restored_backup_is_brought_up_to_date(alice, store):
     assert "new title" in alice.http.get(INDEX).text
 
 
+@pytest.mark.long
 async def test_a_checked_document_is_read_again_only_for_a_new_record(alice, solid, store):
     def documents_read():
         own = (seen for seen in solid.gateway.seen if seen.method == "GET")

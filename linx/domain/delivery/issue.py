@@ -281,7 +281,7 @@ class Delivery(Record):
     # Copies of the records of its calls to agents, oldest first. An earlier linx kept none.
     calls: tuple[AgentCall, ...] = ()
     # What counts against `max_task_minutes`. Nothing is counted without that limit.
-    seconds_worked: float = 0
+    seconds_worked: float = 0.0
 
     @property
     def status(self) -> str:

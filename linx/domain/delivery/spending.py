@@ -45,7 +45,7 @@ class AgentCall(Record):
     # The model that answered, where the agent said so or one was asked for.
     model: str | None = None
     usage: Usage = Usage()
-    dollars: float = 0
+    dollars: float = 0.0
     estimated: bool = False
     unmeasured: bool = False
 
@@ -64,7 +64,7 @@ class Spending:
     """What some work took. `dollars`, `estimated` and `unmeasured` are as in an AgentCall."""
 
     tokens: int = 0
-    dollars: float = 0
+    dollars: float = 0.0
     estimated: bool = False
     unmeasured: bool = False
 
