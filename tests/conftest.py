@@ -20,15 +20,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--scenarios",
         default="1/1",
-        metavar="K,L/N",
-        help="of the tests outside tests/unit and tests/contract, run only these of each N",
+        metavar="K/N",
+        help="of the tests outside tests/unit and tests/contract, run only the Kth of each N",
     )
 
 
 def pytest_collection_modifyitems(config, items):
-    *chosen, of = map(int, config.getoption("scenarios").replace("/", ",").split(","))
+    share, shares = map(int, config.getoption("scenarios").split("/"))
     scenarios = [item for item in items if item.path.parent.name not in ("unit", "contract")]
-    others = {item for n, item in enumerate(scenarios) if n % of + 1 not in chosen}
+    others = {item for n, item in enumerate(scenarios) if n % shares != share - 1}
     if not os.environ.get("LINX_LONG"):
         others |= {item for item in items if item.get_closest_marker("long")}
     config.hook.pytest_deselected(items=list(others))

@@ -252,7 +252,7 @@ async def test_a_task_that_waits_for_approval_is_parked_while_others_go_on(proje
 async def test_a_limit_pauses_every_worker_with_one_probe(project):
     project.policy(recovery={"softRetryDelaysSeconds": [3600]})
     limited = {"error": "429 rate limit"}
-    rules = [work(id, [*together(project, id, "ab"), limited], do(id)) for id in "ab"]
+    rules = [work(id, [*together(project, id, "abc"), limited], do(id)) for id in "ab"]
     rules.append(work("c", [*together(project, "c", ["waiting"]), *do("c")]))
     project.script(A, B, task("c"), rules=rules)
 
