@@ -17,18 +17,33 @@ MEMORY_KIB = 400 * 1024
 UNITS = {"MiB": 2**20, "MB": 10**6}
 
 
-def stated():
-    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\| ([\d,]+) ?(\w*) \|[^|]*\| `([\w.]+)` \|$", page, re.M)
-    return {name: int(number.replace(",", "")) * UNITS.get(unit, 1) for number, unit, name in rows}
+def rows(path, pattern):
+    """What `pattern` finds in a file, each with the heading that it stands under."""
+    for section in path.read_text(encoding="utf-8").split("\n## ")[1:]:
+        heading = section.partition("\n")[0]
+        yield from ((heading, *row) for row in re.findall(pattern, section, re.M))
 
 
-def test_each_stated_limit_is_its_constant():
+def listed():
+    """The constants of the package, each with the heading and the words of its row in the page."""
+    found = rows(ROOT / "tests" / "limits.txt", r"^([\w.]+): (.+)$")
+    return {name: (heading, what) for heading, name, what in found}
+
+
+def test_the_page_and_the_code_have_the_same_figures():
+    """A new limit gets a row in docs/limits.md, and a line in tests/limits.txt."""
+
     def value(name):
         module, _, constant = name.rpartition(".")
         return getattr(importlib.import_module(f"linx.{module}"), constant)
 
-    assert stated() == {name: value(name) for name in stated()}
+    page = rows(ROOT / "docs" / "limits.md", r"^\| ([^|]+) \| (\d[\d,]*) ?(\w*)[^|]*\|[^|]+\|$")
+    stated = [
+        (heading, what, int(number.replace(",", "")) * UNITS.get(unit, 1))
+        for heading, what, number, unit in page
+    ]
+
+    assert sorted(stated) == sorted((*row, value(name)) for name, row in listed().items())
 
 
 def test_each_limit_is_stated():
@@ -39,7 +54,7 @@ def test_each_limit_is_stated():
         for name in named.findall(file.read_text(encoding="utf-8"))
     }
 
-    assert limits and limits - stated().keys() == set()
+    assert limits and limits - listed().keys() == set()
 
 
 @pytest.fixture
