@@ -4,19 +4,18 @@ import dataclasses
 import os
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
-from benchmarks.harness import BIN, ROOT, Figure, compare, main, measure, peer, sandbox
+from benchmarks.harness import ROOT, Figure, compare, main, measure, peer, sandbox
 from tests.support.fake_sessions import configured_agent
 
-CPU_LIMITS = {20: 3, 50_000: 1.5}
+CPU_LIMITS = {20: 2.2, 50_000: 1.1}
 MEMORY_LIMIT = 80
 
 
 def run():
     for chunks, limit in CPU_LIMITS.items():
-        with sandbox() as cli:
+        with sandbox(from_wheel=True) as cli:
             yield from _turn(cli, chunks, limit)
 
 
@@ -33,13 +32,13 @@ def _turn(cli, chunks, limit):
         return job
 
     jobs = [
-        client(sys.executable, ROOT / "benchmarks" / "bare_acp.py", *agent.command),
-        client(BIN / "linx", "--backend", "fake", "--print", "go"),
+        client(cli.bin / "python", ROOT / "benchmarks" / "bare_acp.py", *agent.command),
+        client(cli.bin / "linx", "--backend", "fake", "--print", "go"),
     ]
     if (acpx := peer("acpx")) and (node := shutil.which("node")):
         cli.env["PATH"] += f"{os.pathsep}{Path(node).parent}"
         jobs.append(client(acpx, "--agent", shlex.join(agent.command), "exec", "go"))
-    bare, ours, *peers = compare(*jobs, rounds=7)
+    bare, ours, *peers = compare(*jobs, rounds=15 if chunks < 1000 else 7)
 
     def ratio(name, cost, limit=None):
         note = f"CPU {cost.cpu * 1000:.0f} ms; bare client {bare.cpu * 1000:.0f} ms"

@@ -1,46 +1,42 @@
-"""Start-up and `linx chat`, beside Python itself, a bare httpx script, `llm` and `aichat`."""
+"""`linx chat`, beside a bare httpx script, `llm` and `aichat`."""
 
 import functools
 import shutil
-import sys
 
-from benchmarks.harness import BIN, ROOT, Figure, compare, main, measure, peer, sandbox
+from benchmarks.harness import ROOT, Figure, compare, main, measure, peer, sandbox
 from tests.support.cli import KEY
 from tests.support.raw_server import DONE, Answer, chunk, serving
 
 # The number of chunks in the reply, and the most CPU that linx may take beside the baseline.
-REPLIES = {"short chat": (20, 1.8), "50,000-chunk chat": (50_000, 1.5)}
+REPLIES = {"short chat": (20, 1.5), "50,000-chunk chat": (50_000, 0.75)}
 MEMORY_LIMIT = 60
 
 
 def run():
-    with sandbox() as cli, serving() as server:
+    with sandbox(from_wheel=True) as cli, serving() as server:
         cli.connect(server)
 
         def job(*argv):
             return functools.partial(measure, argv, env=cli.env, cwd=cli.cwd)
 
-        python, usage = compare(job(sys.executable, "-c", "pass"), job(BIN / "linx", "--help"))
-        yield _ratio("linx --help", usage, python, "python -c pass", limit=3)
-
         url = f"{server.url}/v1"
         jobs = {
-            "linx": job(BIN / "linx", "chat", "Hi"),
+            "linx": job(cli.bin / "linx", "chat", "Hi"),
             **{name: job(*argv) for name, argv in _peers(cli, url)},
         }
-        bare = job(sys.executable, ROOT / "benchmarks" / "bare_chat.py", url)
+        bare = job(cli.bin / "python", ROOT / "benchmarks" / "bare_chat.py", url)
         for work, (chunks, limit) in REPLIES.items():
             server.answer(_reply(chunks))
-            baseline, *costs = compare(bare, *jobs.values(), rounds=9 if chunks < 1000 else 3)
+            baseline, *costs = compare(bare, *jobs.values(), rounds=15 if chunks < 1000 else 5)
             for name, cost in zip(jobs, costs, strict=True):
                 ours = name == "linx"
                 label = f"{work}: {name}"
-                yield _ratio(label, cost, baseline, "bare httpx", limit=limit if ours else None)
+                yield _ratio(label, cost, baseline, limit=limit if ours else None)
                 yield Figure(f"{label}, memory", cost.memory, "MiB", MEMORY_LIMIT if ours else None)
 
 
-def _ratio(work, cost, baseline, baseline_name, *, limit):
-    note = f"CPU {cost.cpu * 1000:.0f} ms; {baseline_name} {baseline.cpu * 1000:.0f} ms"
+def _ratio(work, cost, baseline, *, limit):
+    note = f"CPU {cost.cpu * 1000:.0f} ms; bare httpx {baseline.cpu * 1000:.0f} ms"
     return Figure(work, cost.cpu / baseline.cpu, limit=limit, note=note)
 
 

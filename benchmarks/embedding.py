@@ -13,20 +13,16 @@ MESSAGES = 2000
 
 
 def run():
-    with sandbox() as cli:
-        yield _start_up(cli, "import linx", "import linx", 1.5)
-        usage = "import linx.frontends.cli.main as cli; cli.main()"
-        yield _start_up(cli, "linx --help, on a bare Python", usage, 3)
+    with sandbox(from_wheel=True) as cli:
+        yield _start_up(cli, "import linx", [cli.bin / "python", "-c", "import linx"], 1.5)
+        yield _start_up(cli, "linx --help", [cli.bin / "linx", "--help"], 3)
         yield Figure("linx acp, a message", _acp(cli), "ms", 1, note="its own CPU")
         yield Figure("linx codex-sidecar, a message", _sidecar(cli), "ms", 1, note="its own CPU")
 
 
-def _start_up(cli, work, code, limit):
-    """With -S, as start-up hooks in site-packages would slow both and flatter the ratio."""
-    commands = (
-        [sys.executable, "-S", "-c", f"import site; {each}", "--help"] for each in ("pass", code)
-    )
-    jobs = (functools.partial(measure, argv, env=cli.env, cwd=ROOT) for argv in commands)
+def _start_up(cli, work, command, limit):
+    commands = [cli.bin / "python", "-c", "pass"], command
+    jobs = (functools.partial(measure, argv, env=cli.env, cwd=cli.cwd) for argv in commands)
     python, ours = compare(*jobs, rounds=21)
     note = f"CPU {ours.cpu * 1000:.0f} ms; python -c pass {python.cpu * 1000:.0f} ms"
     return Figure(work, ours.cpu / python.cpu, limit=limit, note=note)

@@ -5,6 +5,7 @@ A benchmark module has `def run() -> Iterable[Figure]` and ends with `main(run)`
 """
 
 import contextlib
+import functools
 import statistics
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from tests.support.cli import BIN, ROOT, Linx
 
-__all__ = ["BIN", "ROOT", "Cost", "Figure", "compare", "main", "measure", "peer", "sandbox"]
+__all__ = ["ROOT", "Cost", "Figure", "compare", "main", "measure", "peer", "sandbox"]
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,20 @@ def compare(*jobs, rounds=9):
 
 
 @contextlib.contextmanager
-def sandbox():
-    """A `Linx` with a throw-away home: its `env`, `cwd` and `home`, and calls of the command."""
+def sandbox(*, from_wheel=False):
+    """A `Linx` with a throw-away home: its `env`, `cwd` and `home`, and calls of the command.
+
+    Whatever includes start-up is measured `from_wheel`, with `cli.bin / "python"` for its baseline.
+    The checkout's environment has start-up hooks and optional libraries that slow a baseline down.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        yield Linx(Path(folder))
+        yield Linx(Path(folder), _wheel_bin() if from_wheel else BIN)
+
+
+@functools.cache
+def _wheel_bin():
+    subprocess.run([ROOT / "benchmarks" / "install-wheel"], check=True)
+    return ROOT / ".venv" / "wheel" / "bin"
 
 
 def peer(name):

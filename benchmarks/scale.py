@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import linx
-from benchmarks.harness import BIN, Figure, compare, main, measure, sandbox
+from benchmarks.harness import Figure, compare, main, measure, sandbox
 from linx._util.timestamps import file_stamp
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.session import SessionRecord, SessionStatus
@@ -40,7 +40,7 @@ COMMANDS = {
 
 
 def run():
-    with sandbox() as small, sandbox() as large, serving() as server:
+    with sandbox(from_wheel=True) as small, sandbox(from_wheel=True) as large, serving() as server:
         server.answer(Answer((chunk(content="ok"), chunk("stop"), DONE)))
         for cli, threads in ((small, FEW_THREADS), (large, THREADS)):
             cli.connect(server)
@@ -54,7 +54,9 @@ def run():
 
 
 def _job(cli, words, typed):
-    return functools.partial(measure, [BIN / "linx", *words], env=cli.env, cwd=cli.cwd, input=typed)
+    return functools.partial(
+        measure, [cli.bin / "linx", *words], env=cli.env, cwd=cli.cwd, input=typed
+    )
 
 
 async def _fill(cli, threads):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import statistics
-import sys
 import time
 from datetime import timedelta
 
@@ -11,7 +10,7 @@ import attrs
 import psutil
 
 import linx
-from benchmarks.harness import BIN, ROOT, Cost, Figure, compare, main, sandbox
+from benchmarks.harness import ROOT, Cost, Figure, compare, main, sandbox
 from linx.adapters.sqlite.store import SqliteStore
 from tests.support.fake_agent import FakeAgent
 from tests.support.mcp_server import AwkwardServer
@@ -36,7 +35,7 @@ REPEATS = 400
 
 
 def run():
-    with sandbox() as cli:
+    with sandbox(from_wheel=True) as cli:
         agent = FakeAgent(cli.cwd.parent / "agent", load=True)
         cli.configure(agent.toml())
         yield first_frame(cli, "screen: the first frame", "--backend", "fake")
@@ -51,7 +50,7 @@ def run():
 
 def with_mcp_servers():
     """Measure the built-in agent, which runs the servers itself. One of them never answers."""
-    with sandbox() as cli, serving() as model:
+    with sandbox(from_wheel=True) as cli, serving() as model:
         faults = {"one": (), "two": (), "stuck": ("hang",)}
         servers = [AwkwardServer(cli.cwd.parent, name, *fault) for name, fault in faults.items()]
         cli.connect(model)
@@ -63,11 +62,12 @@ def with_mcp_servers():
             window.until(lambda: IDLE in window.raw)
             delays = key_delays(window)
         assert all(server.received("initialize") for server in servers), "a server did not start"
-    note = (
-        f"median {statistics.median(delays):.0f}, worst {max(delays):.0f} of {KEYS}; as they start"
-    )
-    slow = statistics.quantiles(delays, n=100)[-1]
-    yield Figure("screen: a key shows, with three MCP servers", slow, "ms", 50, note=note)
+    yield slowest_key("screen: the slowest key, with three MCP servers", delays, "as they start")
+
+
+def slowest_key(title, delays, load):
+    note = f"of {KEYS}; the median is {statistics.median(delays):.0f} ms; {load}"
+    return Figure(title, max(delays), "ms", 50, note=note)
 
 
 def first_frame(cli, title, *arguments):
@@ -78,12 +78,12 @@ def first_frame(cli, title, *arguments):
             return Cost(0, time.perf_counter() - started, 0)
 
     bare, ours = compare(
-        lambda: until_drawn(sys.executable, ROOT / "benchmarks" / "bare_urwid.py"),
-        lambda: until_drawn(BIN / "linx", *arguments),
+        lambda: until_drawn(cli.bin / "python", ROOT / "benchmarks" / "bare_urwid.py"),
+        lambda: until_drawn(cli.bin / "linx", *arguments),
         rounds=15,
     )
     note = f"a bare urwid program: {ours.wall * 1e3:.0f} ms to {bare.wall * 1e3:.0f} ms"
-    return Figure(title, ours.wall / bare.wall, limit=1.6, note=note)
+    return Figure(title, ours.wall / bare.wall, limit=1.3, note=note)
 
 
 async def fill(cli):
@@ -125,9 +125,7 @@ def under_a_flood(window):
         memory = max(memory, process.memory_info().rss / 2**20)
     rate = len(CHUNKS) * REPEATS / (time.perf_counter() - started)
     load = f"{MESSAGES:,} messages, {rate:,.0f} chunks a second"
-    note = f"median {statistics.median(delays):.0f}, worst {max(delays):.0f} of {KEYS}; {load}"
-    slow = statistics.quantiles(delays, n=100)[-1]
-    yield Figure("screen: a key shows, 99th percentile", slow, "ms", 50, note=note)
+    yield slowest_key("screen: the slowest key", delays, load)
     yield Figure("screen: memory", memory, "MiB", 150, note=load)
 
 

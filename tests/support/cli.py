@@ -21,7 +21,8 @@ def part(name, *inside):
 class Linx:
     """Calls `linx` with an environment that holds nothing of the developer's own."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, bin=BIN):
+        self.bin = bin
         self.user_home = folder / "home"
         self.home = self.user_home / ".solid" / "apps" / "linx"
         self.cwd = folder / "work space"
@@ -29,7 +30,7 @@ class Linx:
         self.cwd.mkdir(exist_ok=True)
         self.env = {
             "HOME": str(self.user_home),
-            "PATH": os.pathsep.join([str(BIN), os.defpath]),
+            "PATH": os.pathsep.join([str(bin), os.defpath]),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
         }
@@ -37,7 +38,7 @@ class Linx:
     def __call__(self, *args, input=None, code=0, env=None, cwd=None, command="linx", timeout=120):
         """Run to the end and check the exit code; `code=None` accepts any."""
         done = subprocess.run(
-            [BIN / command, *map(str, args)],
+            [self.bin / command, *map(str, args)],
             **({"stdin": subprocess.DEVNULL} if input is None else {"input": input}),
             capture_output=True,
             encoding="utf-8",
@@ -52,7 +53,7 @@ class Linx:
     def start(self, *args, env=None, cwd=None, command="linx", **popen):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(
-            [BIN / command, *map(str, args)],
+            [self.bin / command, *map(str, args)],
             encoding="utf-8",
             env=self.env | (env or {}),
             cwd=cwd or self.cwd,

@@ -12,7 +12,6 @@ import time
 import pexpect
 import pyte
 
-from tests.support.cli import BIN
 from tests.support.raw_server import closed_url
 from tests.support.waiting import PATIENCE
 
@@ -52,7 +51,7 @@ class Window:
     def of(cls, cli, *args, command="linx", env=None, **options):
         # The first run looks for Ollama, and must not find the developer's.
         env = {"OLLAMA_HOST": closed_url()} | cli.env | (env or {})
-        return cls([BIN / command, *args], env=env, cwd=cli.cwd, **options)
+        return cls([cli.bin / command, *args], env=env, cwd=cli.cwd, **options)
 
     @property
     def lines(self):
