@@ -6,6 +6,8 @@ from typing import Protocol
 
 import attrs
 
+from linx._util.paths import git_root, up_to
+
 
 @attrs.frozen(kw_only=True)
 class Listing:
@@ -49,10 +51,11 @@ class Folders(Protocol):
         """Return the text with plain newlines. BadInput names a file that is not UTF-8."""
 
 
+def repo_root(folders: Folders, folder: PurePath) -> PurePath | None:
+    """Return the root of a folder's git repo as `folders` shows it, or None outside one."""
+    return git_root(folder, lambda path: folders.is_folder(path) or folders.is_file(path))
+
+
 def up_to_repo_root(folders: Folders, folder: PurePath) -> list[PurePath]:
     """Return a folder and its parents up to the root of its git repo. Outside one, it alone."""
-    levels = [folder, *folder.parents]
-    for count, level in enumerate(levels, start=1):
-        if folders.is_folder(level / ".git") or folders.is_file(level / ".git"):
-            return levels[:count]
-    return [folder]
+    return up_to(folder, repo_root(folders, folder))

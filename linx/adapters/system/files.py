@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from linx._util.paths import expand_home, path_digest
+from linx._util.paths import expand_home, git_root, path_digest, up_to
 from linx.domain.errors import BadInput, StorageError
 
 TEXT_LIMIT = 20 * 2**20
@@ -127,8 +127,7 @@ def existing_folder(path: str | os.PathLike[str] | None) -> str:
 
 def is_under_git(folder: str) -> bool:
     """Return whether the folder, or one above it, has a `.git`. No program is run."""
-    path = Path(folder)
-    return any(os.path.lexists(each / ".git") for each in (path, *path.parents))
+    return git_root(Path(folder)) is not None
 
 
 def create_file(folder: str, name: str | os.PathLike[str], text: str) -> str:
@@ -151,9 +150,8 @@ def create_file(folder: str, name: str | os.PathLike[str], text: str) -> str:
 
 def nearest_in_repo(folder: str, name: str) -> Path | None:
     """Return the file of this name in the folder, or else in the nearest one above in its repo."""
-    folders = [Path(folder), *Path(folder).parents]
-    top = next((at for at, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
-    return next((each / name for each in folders[: top + 1] if os.path.isfile(each / name)), None)
+    files = (each / name for each in up_to(Path(folder), git_root(Path(folder))))
+    return next(filter(os.path.isfile, files), None)
 
 
 def files_named_by(command: Iterable[str], home: str) -> tuple[str, ...]:

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from linx._util.paths import git_root
+
 
 def lies_in(path: str | Path, folder: str | Path) -> bool:
     """Return whether a path is in a folder once all links have been followed."""
@@ -26,7 +28,7 @@ def split_search_path(search_path: str, *folders: str | Path) -> tuple[list[str]
 
 def split_at_project(env: Mapping[str, str], folder: Path) -> tuple[list[str], list[str]]:
     """Return the entries of PATH outside the project that holds a folder, and those inside it."""
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    top = git_root(folder) or folder
     # A repository of dotfiles is no project.
     home = Path(env.get("HOME", "/"))
     projects = [each for each in (folder, top) if not home.is_relative_to(each)]

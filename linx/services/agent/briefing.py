@@ -7,7 +7,7 @@ from linx.domain import sandbox
 from linx.domain.errors import BadInput
 from linx.domain.events import NoteLevel, SessionNote
 from linx.ports.agent import AgentHost
-from linx.ports.folders import up_to_repo_root
+from linx.ports.folders import repo_root, up_to_repo_root
 from linx.services.agent.guide import Guide
 from linx.services.agent.skills import Skills
 from linx.services.agent.tool import ToolContext, ToolServices
@@ -108,8 +108,7 @@ def _told_setting(host: AgentHost) -> str:
 
 async def _setting(context: ToolContext) -> str:
     lines = [f"The system is {context.services.system}."]
-    top = up_to_repo_root(context.folders, context.root)[-1]
-    if context.folders.is_folder(top / ".git") or context.folders.is_file(top / ".git"):
+    if top := repo_root(context.folders, context.root):
         lines.append(f"The git repository at {top} was like this when the conversation began:")
         lines += await _git_state(context, top)
     else:

@@ -22,7 +22,7 @@ from linx.domain.loop.discovery import (
     is_document,
     is_marked_project,
 )
-from linx.ports.folders import Folders
+from linx.ports.folders import Folders, repo_root
 from linx.services.setup.docs import read_docs
 
 _ABSOLUTE_PATH = re.compile(r"`(/[^`\n]+)`|(?<![\w/:.])(/[^\s`'\"<>()，。；、）]+)")
@@ -213,13 +213,9 @@ class FolderClassifier:
         self._home = home
 
     def git_root(self, path: PurePath) -> PurePath | None:
-        for folder in (path, *path.parents):
-            # A home under git holds dotfiles. It is not the project of everything inside it.
-            if folder == self._home:
-                break
-            if self._folders.is_folder(folder / ".git") or self._folders.is_file(folder / ".git"):
-                return folder
-        return None
+        root, home = repo_root(self._folders, path), self._home
+        # A home under git holds dotfiles. It is not the project of everything inside it.
+        return None if root and path.is_relative_to(home) and self.is_too_wide(root) else root
 
     def is_too_wide(self, folder: PurePath) -> bool:
         """Return whether the folder is the home folder or holds it."""
