@@ -1,7 +1,8 @@
-"""Waiting for asyncio tasks: past a cancellation, and with time-outs that skip a pause."""
+"""Waiting for asyncio tasks past a cancellation, throttling, and time-outs that skip a pause."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
@@ -48,6 +49,33 @@ async def streamed(
     finally:
         unsubscribe()
         await end([task])
+
+
+class Throttle:
+    """Merges frequent requests into few calls of `work`. The last request is always served.
+
+    `work` returns how many seconds must pass before its next call.
+    """
+
+    def __init__(self, work: Callable[[], float], *, first_after: float = 0) -> None:
+        self._work, self._due = work, time.monotonic() + first_after
+        self._handle: asyncio.TimerHandle | None = None
+
+    def request(self) -> None:
+        """Have `work` called as soon as it is due."""
+        if self._handle is None:
+            wait = max(self._due - time.monotonic(), 0)
+            self._handle = asyncio.get_running_loop().call_later(wait, self._call)
+
+    def cancel(self) -> None:
+        """Drop the request that waits, if any."""
+        if self._handle is not None:
+            self._handle.cancel()
+
+    def _call(self) -> None:
+        self._handle = None
+        pause = self._work()
+        self._due = time.monotonic() + pause
 
 
 # Time-outs that count only the time in which this process was running.

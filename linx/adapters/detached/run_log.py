@@ -10,7 +10,6 @@ or of another version, the whole log is folded once and the index is written aga
    A row is decoded only when it is needed.
 """
 
-import asyncio
 import contextlib
 import json
 import time
@@ -22,6 +21,7 @@ from typing import Self
 
 import attrs
 
+from linx._util.tasks import Throttle
 from linx.adapters.journal.lines import MALFORMED, unreadable
 from linx.adapters.system.files import try_lock, write_atomically
 from linx.domain.delivery.events import BacklogChanged, RunStarted
@@ -184,27 +184,24 @@ class IndexWriter:
 
     def __init__(self, path: Path) -> None:
         self._path, self._log = path, IndexedRunLog(path)
-        self._timer: asyncio.TimerHandle | None = None
-        self._not_before = 0.0
+        self._throttle = Throttle(self._save)
 
     def add(self, event: Loggable) -> None:
         """Take in the event that has just been appended."""
         # The run goes on if its log was deleted under it.
         with contextlib.suppress(OSError):
             self._log.add(event, self._path.stat().st_size)
-        if self._timer is None and self._log.is_ahead_of_index:
-            wait = self._not_before - time.monotonic()
-            self._timer = asyncio.get_running_loop().call_later(wait, self._save)
+        if self._log.is_ahead_of_index:
+            self._throttle.request()
 
     def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        self._throttle.cancel()
         self._log.save_index()
 
-    def _save(self) -> None:
+    def _save(self) -> float:
         began = time.monotonic()
         self._log.save_index()
-        self._timer, self._not_before = None, began + (time.monotonic() - began) * _REST
+        return (time.monotonic() - began) * _REST
 
 
 def _line(data: object) -> bytes:

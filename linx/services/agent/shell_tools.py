@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from linx._util import tasks
+from linx._util.tasks import Throttle
 from linx._util.text import HeadAndTail, title_of
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
@@ -38,25 +39,20 @@ class _LiveView:
 
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show, self._tail, self._size = show, "", 0
-        self._began = self._due = time.monotonic()
-        self._timer: asyncio.TimerHandle | None = None
+        self._began, self._throttle = time.monotonic(), Throttle(self._send)
 
     def add(self, text: str) -> None:
         self._tail, self._size = (self._tail + text)[-LIVE_LIMIT:], self._size + len(text)
-        if self._timer is None:
-            wait = max(self._due - time.monotonic(), 0)
-            self._timer = asyncio.get_running_loop().call_later(wait, self._send)
+        self._throttle.request()
 
     def close(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
+        self._throttle.cancel()
 
-    def _send(self) -> None:
-        now, self._timer = time.monotonic(), None
-        self._due = now + min(max((now - self._began) / 30, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+    def _send(self) -> float:
         # The count also tells the watchdog that a line which repeats is new output.
         earlier = self._size - len(self._tail)
         self._show(f"[… {earlier:,} characters before]\n{self._tail}" if earlier else self._tail)
+        return min(max((time.monotonic() - self._began) / 30, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 class _BackgroundCommand:

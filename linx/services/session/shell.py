@@ -1,11 +1,11 @@
 """Running the person's own command, `!COMMAND`, and telling the agent of it."""
 
-import asyncio
 from collections.abc import Callable
 
 import attrs
 
 from linx._util.ids import short_id
+from linx._util.tasks import Throttle
 from linx._util.text import HeadAndTail, title_of
 from linx.domain.errors import BadInput
 from linx.domain.events import ToolCall, ToolUpdate
@@ -40,20 +40,22 @@ async def run_own_command(
         status=ToolStatus.IN_PROGRESS,
         arguments={"command": shown},
     )
-    timer: asyncio.TimerHandle | None = None
 
     def report(status: ToolStatus = ToolStatus.IN_PROGRESS, ending: str = "") -> str:
-        nonlocal timer
-        timer, text = None, "\n".join(filter(None, [output.text().rstrip(), ending]))
+        text = "\n".join(filter(None, [output.text().rstrip(), ending]))
         fields = attrs.asdict(attrs.evolve(call, status=status, output=text), recurse=False)
         on_event(ToolUpdate(**fields))
         return text
 
-    def on_output(text: str) -> None:
-        nonlocal timer
-        output.add(text)
-        timer = timer or asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_UPDATES, report)
+    def show_progress() -> float:
+        report()
+        return _SECONDS_BETWEEN_UPDATES
 
+    def on_output(text: str) -> None:
+        output.add(text)
+        throttle.request()
+
+    throttle = Throttle(show_progress, first_after=_SECONDS_BETWEEN_UPDATES)
     on_event(call)
     ending = "[Stopped.]"
     try:
@@ -69,8 +71,7 @@ async def run_own_command(
         ending = _ending(result, environment, output.text())
         return result
     finally:
-        if timer is not None:
-            timer.cancel()
+        throttle.cancel()
         text = report(ToolStatus.FAILED if ending else ToolStatus.COMPLETED, ending)
         told = (
             f"[From linx] The user ran this command themselves.\n$ {shown}\n{text or '(no output)'}"
