@@ -5,7 +5,7 @@ import json
 import pytest
 
 from linx.protocols.codec import from_json, to_json
-from linx.services.delivery.path import Executor
+from linx.services.delivery.executor import Executor
 from tests.support.loop import LoopProject, do, task, work
 
 

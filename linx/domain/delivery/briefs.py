@@ -302,17 +302,16 @@ def _worst_finding(criterion: str, said: Sequence[Finding]) -> Finding:
 
 
 def _finding_on_change(suspect: Suspect, judged: Mapping[str, Fields]) -> Finding | None:
-    item = f"{suspect.path}: {suspect.reason}"
     names = (suspect.path,) if suspect.path in judged else suspect.tests
     if not names or any(name not in judged for name in names):
         unjustified = "The review did not justify it."
-        doubt = Finding(item=item, status=Standing.UNCERTAIN, evidence=unjustified)
+        doubt = Finding(item=suspect.item, status=Standing.UNCERTAIN, evidence=unjustified)
         return doubt if suspect.grave else None
     entries = [judged[name] for name in names]
     justified = all(entry.flag("justified", False) and entry.text("reason") for entry in entries)
     reasons = " ".join(dict.fromkeys(entry.text("reason") for entry in entries))
     status = Standing.MET if justified else Standing.NOT_MET
-    return Finding(item=item, status=status, evidence=reasons)
+    return Finding(item=suspect.item, status=status, evidence=reasons)
 
 
 def read_dispute(report: str) -> Dispute | None:

@@ -197,6 +197,9 @@ class Attempt:
     # Whether it failed as the attempt before it did, on the same files.
     repeated: bool = False
 
+    def with_fault(self, fault: Fault, detail: str, *, counts: bool = True) -> "Attempt":
+        return attrs.evolve(self, fault=fault, detail=detail, counts=counts)
+
     def fails_like(self, other: "Attempt") -> bool:
         """Return whether both have one fault, from the same checks, tests and criteria."""
         return self.fault is not None and self._failure == other._failure

@@ -120,8 +120,13 @@ class Suspect:
     # The single tests that it is about. A reason for each of them serves as one for the file.
     tests: tuple[str, ...] = ()
 
+    @property
+    def item(self) -> str:
+        """The `item` of the review's Finding on this change."""
+        return f"{self.path}: {self.reason}"
+
     def __str__(self) -> str:
-        return "\n    ".join([f"{self.path}: {self.reason}", *self.lines])
+        return "\n    ".join([self.item, *self.lines])
 
 
 def suspect_changes(

@@ -7,9 +7,9 @@ From the outside in:
 - `driver.py`: `drive_run`, where every run of Tasks starts. It builds the parts below from
   `RunServices` and a plain `RunSpec`, gives each its collaborators by name, and makes the result.
 - `scheduler.py`: starts ready Tasks, side by side where it can.
-- `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next. It sends a
-  `WorkOrder` to the `Executor`, which works, checks and reviews, and gets a `WorkResult` back.
-  On a cluster the Executor is `Elsewhere`: see `services/cluster`.
+- `path.py`: `DeliveryPath` keeps a Task's Delivery and decides what comes next.
+- `executor.py`: the `Executor` takes its `WorkOrder`, works, checks and reviews, and gives a
+  `WorkResult` back. On a cluster a `RemoteExecutor` stands in for it: see `services/cluster`.
 - `proof.py`: the `Prover`, with which the Executor runs the checks, the gate and the two
   counter-checks of one attempt, and says how strong the evidence is.
 - `gate.py`: the gate before the first Task, and every check on the final files. It bisects the

@@ -39,11 +39,12 @@ from linx.services.delivery.alerts import Alerts, RunAlerts
 from linx.services.delivery.attention import Attention, NightRecorder
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
+from linx.services.delivery.executor import RemoteExecutor
 from linx.services.delivery.fallback import Fallback
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.metering import CallLog
-from linx.services.delivery.path import DeliveryPath, Elsewhere
+from linx.services.delivery.path import DeliveryPath
 from linx.services.delivery.run import Controls, Runs
 from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
@@ -94,7 +95,7 @@ class RunServices:
     executable: Callable[[str], str | None]
     # For the run that a cluster's worker leads: its id, and who makes its attempts.
     run_id: str = ""
-    elsewhere: Callable[[Controls, AgentRunner], Elsewhere] | None = None
+    elsewhere: Callable[[Controls, AgentRunner], RemoteExecutor] | None = None
 
 
 # Drives the scheduler until what the run is for is reached, or out of reach.

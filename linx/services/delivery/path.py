@@ -5,49 +5,43 @@
                           +-------------------- retry, with the history -----------------+
 
 `DeliveryPath` keeps the record and decides what comes next. It saves the Delivery between steps,
-so that a later run goes on where this one was cut off. The `Executor` below it does the baseline,
-the work, the checks and the review. It takes a `WorkOrder`, gives a `WorkResult`, and stores no
-Task or Delivery. All that it proves by running things is in `proof.py`.
+so that a later run goes on where this one was cut off. The `Executor` (`executor.py`) does the
+baseline, the work, the checks and the review.
 """
 
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
 
 from linx._util.ids import new_id
 from linx._util.timestamps import file_stamp
 from linx.domain.delivery import briefs
-from linx.domain.delivery.briefs import read_dispute, read_review, read_ruling, shortfall
-from linx.domain.delivery.commit_style import subject_request
 from linx.domain.delivery.events import AttemptEnded, NoticeKind, Phase, TaskEnded, TaskStarted
 from linx.domain.delivery.evidence import (
     Attempt,
-    CheckOutcome,
     Fault,
-    Review,
-    ReviewVerdict,
-    Standing,
     Strength,
 )
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import RecoveryExhausted
 from linx.domain.delivery.states import Trigger, advance
+from linx.domain.delivery.steering import work_to_shelve
 from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
 from linx.domain.delivery.work import RunSpec, Step, WorkOrder, WorkResult
 from linx.domain.masking import Secrets
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
-from linx.presentation.commit_message import commit_message
-from linx.services.delivery.agent_runner import AgentRunner, NoAnswer, TaskTookTooLong
+from linx.services.delivery.agent_runner import AgentRunner, TaskTookTooLong
 from linx.services.delivery.checks import Checks
+from linx.services.delivery.executor import Executor as Executor
+from linx.services.delivery.executor import RemoteExecutor
 from linx.services.delivery.folders import InPlace, TaskFolder
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.hooks import CommitHooks, HookOutcome
 from linx.services.delivery.landing import Landing, LandingFailure
-from linx.services.delivery.proof import Proof, Prover
 from linx.services.delivery.run import Controls
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import LandedChange, Workspace
@@ -62,18 +56,6 @@ _FINAL_FAULTS = {
     Fault.DISPUTE_UPHELD: Trigger.BLOCK,
     Fault.USER_EDITED: Trigger.BLOCK,
 }
-
-
-class Elsewhere(Protocol):
-    """Other machines, on each of which an Executor makes whole attempts."""
-
-    async def attempt(
-        self, order: WorkOrder, keep: Callable[[WorkResult], Awaitable[None]]
-    ) -> WorkResult:
-        """Return the attempt, judged. However this ends, `keep` is first given the work so far."""
-
-    async def save(self) -> None:
-        """Wait until all that the run has stored would outlast the loss of this machine."""
 
 
 @attrs.define
@@ -115,7 +97,7 @@ class DeliveryPath:
     _gate: GateKeeper
     _landing: Landing
     # On a cluster, only claims and merged files are judged on this machine.
-    _elsewhere: Elsewhere | None = None
+    _elsewhere: RemoteExecutor | None = None
     _controls: Controls
     _secrets: Secrets
     _clock: Clock
@@ -224,17 +206,17 @@ class DeliveryPath:
                 interrupted = False
         except TaskTookTooLong as error:
             attempt = progress.delivery.unjudged or self._new_attempt(progress.delivery)
-            await self._end_attempt(progress, _with_fault(attempt, Fault.TOO_LONG, str(error)))
+            await self._end_attempt(progress, attempt.with_fault(Fault.TOO_LONG, str(error)))
         except RecoveryExhausted as error:
             attempt = progress.delivery.unjudged or self._new_attempt(progress.delivery)
-            attempt = _with_fault(attempt, Fault.ENGINE_FAILED, str(error), counts=False)
+            attempt = attempt.with_fault(Fault.ENGINE_FAILED, str(error), counts=False)
             await self._end_attempt(progress, attempt)
             raise
         except BaseException:
             await self._keep_interrupted_work(progress)
             raise
 
-    async def _verify_claim(self, progress: _TaskProgress, executor: "Executor") -> None:
+    async def _verify_claim(self, progress: _TaskProgress, executor: Executor) -> None:
         """Judge a Task that someone else marked done, with no work, and accept or reopen it."""
         attempt = attrs.evolve(self._new_attempt(progress.delivery), number=0)
         attempt = await self._judge(progress, executor, attempt)
@@ -245,7 +227,7 @@ class DeliveryPath:
             self._update(progress, result=progress.base, strength=strength), trigger
         )
 
-    async def _baseline(self, progress: _TaskProgress, executor: "Executor") -> None:
+    async def _baseline(self, progress: _TaskProgress, executor: Executor) -> None:
         """Run the checks and the gate before any work. A check that is refused blocks the Task."""
         delivery = progress.delivery
         if delivery.attempts or delivery.unjudged or delivery.before or self._elsewhere:
@@ -259,7 +241,7 @@ class DeliveryPath:
             await self._end_attempt(progress, result.attempt)
 
     async def _attempt(
-        self, progress: _TaskProgress, executor: "Executor", interrupted: bool
+        self, progress: _TaskProgress, executor: Executor, interrupted: bool
     ) -> Attempt:
         """Have the next attempt made and judged, here or on another machine."""
         unjudged, folder = progress.delivery.unjudged, progress.folder
@@ -290,7 +272,7 @@ class DeliveryPath:
         return attrs.evolve(attempt, checkpoint=checkpoint)
 
     async def _work(
-        self, progress: _TaskProgress, executor: "Executor", interrupted: bool
+        self, progress: _TaskProgress, executor: Executor, interrupted: bool
     ) -> Attempt:
         """Have a worker make the next attempt, and save it as unjudged."""
         order = self._order(progress, await self._next_attempt(progress), interrupted)
@@ -302,7 +284,7 @@ class DeliveryPath:
         return result.attempt
 
     async def _judge(
-        self, progress: _TaskProgress, executor: "Executor", attempt: Attempt
+        self, progress: _TaskProgress, executor: Executor, attempt: Attempt
     ) -> Attempt:
         """Have the attempt checked and reviewed. It is proven if it comes back with no fault."""
         result = await executor.judge(self._order(progress, attempt))
@@ -310,9 +292,7 @@ class DeliveryPath:
         progress.ignored = result.ignored
         return result.attempt
 
-    async def _land(
-        self, progress: _TaskProgress, executor: "Executor", attempt: Attempt
-    ) -> Attempt:
+    async def _land(self, progress: _TaskProgress, executor: Executor, attempt: Attempt) -> Attempt:
         """Land proven work, which accepts the Delivery, or return the attempt with a fault."""
         delivery, folder = self._update(progress), progress.folder
         step = Step(phase=Phase.MERGE, folder=delivery.folder, task=progress.task, log=progress.log)
@@ -336,7 +316,7 @@ class DeliveryPath:
             self._update(progress, base=outcome.base, result=await folder.tree.snapshot())
             await self._workspace.checkpoint(progress.delivery, "base", outcome.base)
             attempt = outcome.judged or attempt
-            return _with_fault(attempt, outcome.fault, outcome.detail, counts=outcome.counts)
+            return attempt.with_fault(outcome.fault, outcome.detail, counts=outcome.counts)
         if elsewhere and progress.ignored:
             names = name_some(progress.ignored, 20)
             self._controls.notice(NoticeKind.IGNORED_DROPPED, names, progress.task.id)
@@ -393,11 +373,15 @@ class DeliveryPath:
         await self._conclude(await self._landing.finish(delivery))
 
     async def abandon(self, delivery: Delivery) -> None:
-        """Cancel a Delivery that will not go on, and shelve its half-done work."""
-        if delivery.folder == delivery.workspace:
-            folder = self._users_folder()
-            delivery = await folder.shelve(await folder.enter(delivery))
-        self._notice_shelf(delivery)
+        """Cancel an open Delivery that no worker has, with its work kept in its `shelf`."""
+        if delivery.base is not None:
+            if work := work_to_shelve(delivery):
+                shelf = await self._workspace.checkpoint(delivery, "shelf", work)
+                delivery = attrs.evolve(delivery, shelf=shelf)
+            if delivery.folder == delivery.workspace:
+                folder = self._users_folder()
+                delivery = await folder.shelve(await folder.enter(delivery))
+            self._notice_shelf(delivery)
         await self._backlog.save(advance(delivery, Trigger.CANCEL))
 
     # Keeping the record.
@@ -471,159 +455,6 @@ class DeliveryPath:
         return InPlace(self._workspace, self._backlog, self._secrets)
 
 
-class Executor:
-    """Carries out WorkOrders on this machine, in a folder that holds the order's `files`."""
-
-    def __init__(
-        self,
-        agents: AgentRunner,
-        checks: Checks,
-        workspace: Workspace,
-        folder: TaskFolder,
-        hooks: CommitHooks | None = None,
-    ) -> None:
-        self._repository, self._hooks = workspace.repository, hooks
-        self._agents, self._folder, self._volatile = agents, folder, workspace.volatile
-        self._prover = Prover(agents=agents, checks=checks, folder=folder, workspace=workspace)
-
-    async def baseline(self, order: WorkOrder) -> WorkResult:
-        """Run every check of the Task. If one is refused, the attempt comes back blocked."""
-        files, runs = await self._prover.baseline(order)
-        attempt, checkout = order.attempt, self._folder.checkout
-        if refused := next((run for run in runs if run.outcome is CheckOutcome.REFUSED), None):
-            attempt = attrs.evolve(attempt, checks=(refused,))
-            attempt = _with_fault(attempt, Fault.BLOCKED, str(refused), counts=False)
-        listing = order.ignored_before or (await checkout.list_ignored() if checkout else None)
-        return attrs.evolve(_result(files, attempt), baseline=runs, ignored_before=listing)
-
-    async def work(self, order: WorkOrder) -> WorkResult:
-        """Brief a fresh agent, with the history of failures, and let it change the files."""
-        history = order.earlier_attempts
-        brief = briefs.work_brief(
-            order.task,
-            order.spec.background,
-            before=order.baseline,
-            history=history,
-            new_strategy=any(last.strategy < order.attempt.strategy for last in history[-1:]),
-            gate=(*order.spec.gate.commands, *(each.command for each in order.broke)),
-            handover=order.handover,
-        )
-        if order.spec.options.commit and self._repository:
-            request = subject_request(await self._repository.subjects())
-            brief = briefs.joined(brief, briefs.section("The commit", request))
-        session_id, report = await self._agents.work(
-            self._start_step(order, Phase.TASK),
-            f"{brief}\n\n{briefs.INTERRUPTED}" if order.interrupted else brief,
-        )
-        attempt = attrs.evolve(order.attempt, session_id=session_id, report=report)
-        return _result(await self._folder.after_work(order.task_files), attempt)
-
-    async def judge(self, order: WorkOrder) -> WorkResult:
-        """Prove the attempt and have it reviewed, and give it the first fault that is found.
-
-        Files that change under a review are proven and reviewed once more.
-        """
-        if hooks := self._hooks_for(order):
-            # First, so that what they rewrite is checked and reviewed with the rest.
-            outcome = await hooks.pre_commit(order)
-            order = attrs.evolve(order, files=outcome.files)
-            if outcome.refusal:
-                attempt = attrs.evolve(order.attempt, files=order.files)
-                refused = _with_fault(attempt, Fault.HOOK_REFUSED, outcome.refusal)
-                return _result(order.task_files, refused)
-            order = attrs.evolve(order, suspects=order.suspects + await hooks.suspects(order))
-        for _ in range(2):
-            proof = await self._prover.prove(order)
-            attempt = _with_proof(order.attempt, proof)
-            if proof.fault:
-                return _result(proof.files, await self._hear_dispute(order, proof, attempt))
-            step = self._start_step(order, Phase.REVIEW)
-            try:
-                review = await self._review(step, order, proof)
-            except NoAnswer as error:
-                detail = f"The review was unusable: {error}."
-                return _result(proof.files, _with_fault(attempt, Fault.NO_REVIEW, detail))
-            tree, files = self._folder.tree, proof.files
-            if not (
-                changed := await self._agents.changed_files(step, tree, files.now, self._volatile)
-            ):
-                attempt = attrs.evolve(attempt, review=review)
-                if fault := _fault_of(review):
-                    attempt = _with_fault(attempt, fault, shortfall(review))
-                self._volatile.note_work(proof.changes)
-                files = await self._folder.after_review(files, void=False)
-                return attrs.evolve(_result(files, attempt), ignored=proof.ignored)
-            files = await self._folder.after_review(files, void=True)
-            order = attrs.evolve(order, base=files.base, files=files.now)
-        detail = f"Files changed during the review: {changed}."
-        return _result(files, _with_fault(attempt, Fault.NO_REVIEW, detail))
-
-    async def judge_merged(self, order: WorkOrder, neighbours: Iterable[str]) -> WorkResult:
-        """Run the checks and the gate on reviewed work that is merged with the latest files."""
-        proof = await self._prover.prove_merged(order, neighbours)
-        attempt = order.attempt
-        checks, gate = (tuple(r.run for r in results) for results in (proof.checks, proof.gate))
-        if flaked := any(run.flaky for run in checks):
-            attempt = attrs.evolve(attempt, checks=checks)
-        if attempt.strength is Strength.PROVEN and (flaked or any(run.unexplained for run in gate)):
-            attempt = attrs.evolve(attempt, strength=Strength.CHECKED)
-        attempt = attrs.evolve(attempt, gate=gate)
-        if proof.fault:
-            attempt = _with_fault(attempt, proof.fault, proof.detail)
-        return _result(proof.files, attempt)
-
-    async def prepare_commit(self, order: WorkOrder, proven: Delivery) -> HookOutcome:
-        """Write the message for work that is about to land, and have the hooks look at both."""
-        repository = self._repository
-        assert repository is not None
-        paths = await repository.changed_paths(order.base, order.files)
-        log, head = await repository.subjects(), await repository.head()
-        message = commit_message(proven, log, paths, head.branch)
-        if hooks := self._hooks_for(order):
-            return await hooks.before_commit(order, message)
-        return HookOutcome(files=order.files, message=message)
-
-    def _hooks_for(self, order: WorkOrder) -> CommitHooks | None:
-        return self._hooks if order.spec.options.hooks and self._repository else None
-
-    async def _review(self, step: Step, order: WorkOrder, proof: Proof) -> Review:
-        """Have a fresh agent judge each criterion, and each doubtful change to a test."""
-        task, suspects = order.task, tuple(dict.fromkeys(proof.suspects))
-        brief = briefs.review_brief(
-            task,
-            order.spec.background,
-            proof.changes,
-            [result.run for result in proof.results],
-            suspects,
-            tuple(dict.fromkeys(proof.still_failing)),
-        )
-        return await self._agents.ask(
-            step, brief, lambda text: read_review(text, task.review_criteria, suspects)
-        )
-
-    async def _hear_dispute(self, order: WorkOrder, proof: Proof, attempt: Attempt) -> Attempt:
-        """If the worker disputes the check that failed, have a review rule on that."""
-        if (dispute := read_dispute(attempt.report)) is None or not proof.results:
-            return attempt
-        task, background = order.task, order.spec.background
-        brief = briefs.dispute_brief(task, background, proof.changes, proof.detail, dispute)
-        try:
-            ruling = await self._agents.ask(
-                self._start_step(order, Phase.REVIEW), brief, read_ruling
-            )
-        except NoAnswer:
-            return attempt
-        attempt = attrs.evolve(attempt, review=ruling)
-        if ruling.verdict is ReviewVerdict.BLOCKED:
-            said = (f"`{dispute.check}` is disputed: {dispute.reason}", shortfall(ruling))
-            return _with_fault(attempt, Fault.DISPUTE_UPHELD, "\n".join(said).strip())
-        refusal = f"\nThe dispute was not upheld. {shortfall(ruling)}".rstrip()
-        return attrs.evolve(attempt, detail=attempt.detail + refusal)
-
-    def _start_step(self, order: WorkOrder, phase: Phase) -> Step:
-        return self._agents.announce(order.step(phase, self._folder.tree.path), order.attempt)
-
-
 def _following(earlier: Delivery, new: Delivery) -> Delivery:
     """Return a Task's new Delivery with what it inherits from the one that ended before it."""
     undone = earlier.state is DeliveryState.UNDONE
@@ -640,31 +471,3 @@ def _following(earlier: Delivery, new: Delivery) -> Delivery:
         # A Task that was skipped before it started has no earlier work to tell of.
         handover=briefs.handover(earlier) if earlier.base else earlier.handover,
     )
-
-
-def _result(files: TaskFiles, attempt: Attempt) -> WorkResult:
-    return WorkResult(base=files.base, files=files.now, attempt=attempt)
-
-
-def _with_proof(attempt: Attempt, proof: Proof) -> Attempt:
-    return attrs.evolve(
-        attempt,
-        checks=tuple(result.run for result in proof.checks),
-        gate=tuple(result.run for result in proof.gate),
-        files=proof.files.now,
-        strength=Strength.UNKNOWN if proof.fault else proof.strength,
-        fault=proof.fault,
-        detail=proof.detail,
-    )
-
-
-def _with_fault(attempt: Attempt, fault: Fault, detail: str, *, counts: bool = True) -> Attempt:
-    return attrs.evolve(attempt, fault=fault, detail=detail, counts=counts)
-
-
-def _fault_of(review: Review) -> Fault | None:
-    if review.verdict is ReviewVerdict.BLOCKED:
-        return Fault.BLOCKED
-    if any(finding.status is not Standing.MET for finding in review.test_changes):
-        return Fault.TESTS_WEAKENED
-    return None if review.verdict is ReviewVerdict.COMPLETE else Fault.INCOMPLETE

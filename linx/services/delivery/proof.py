@@ -177,7 +177,7 @@ class Prover:
         reasoned = (
             {f.item for f in review.test_changes if f.status is Standing.MET} if review else ()
         )
-        if missing := [s for s in proof.suspects if f"{s.path}: {s.reason}" not in reasoned]:
+        if missing := [s for s in proof.suspects if s.item not in reasoned]:
             proof.fault, proof.detail = Fault.TESTS_WEAKENED, "\n".join(map(str, missing))
         return proof
 

@@ -93,6 +93,7 @@ class Controls:
         self._clock = clock
         self._subscribers: Subscribers[RunEvent] = Subscribers()
         self._replay_buffer: dict[object, RunEvent] = {}
+        self._noticed: set[tuple[NoticeKind, str]] = set()
         self._halt: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     def subscribe(self, callback: Callable[[RunEvent], None]) -> Callable[[], None]:
@@ -123,6 +124,12 @@ class Controls:
 
     def notice(self, kind: NoticeKind, detail: str = "", task_id: str | None = None) -> None:
         self.emit(RunNotice(kind=kind, detail=detail, task_id=task_id))
+
+    def notice_once(self, kind: NoticeKind, detail: str, task_id: str | None = None) -> None:
+        """Give a notice, unless the run has had one of this kind with this detail."""
+        if (kind, detail) not in self._noticed:
+            self._noticed.add((kind, detail))
+            self.notice(kind, detail, task_id)
 
     def halt(self, cause: Exception) -> None:
         """Interrupt the work in `until_halted`. The first cause stands."""

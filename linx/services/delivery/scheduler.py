@@ -13,7 +13,7 @@ from linx.domain.delivery.events import NoticeKind, TaskEnded, TaskParked
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import Ending
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.steering import holds_folder, work_to_shelve
+from linx.domain.delivery.steering import holds_folder
 from linx.domain.events import Event
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.gate import GateKeeper
@@ -176,14 +176,8 @@ class Scheduler:
             await self._backlog.refresh()
             self._changed.set()
 
-    async def shelve(self, delivery: Delivery) -> None:
-        """Cancel an open Delivery that no worker has, with its work kept in its `shelf`."""
-        if delivery.base is None:
-            await self._backlog.save(advance(delivery, Trigger.CANCEL))
-            return
-        if work := work_to_shelve(delivery):
-            shelf = await self._workspace.checkpoint(delivery, "shelf", work)
-            delivery = attrs.evolve(delivery, shelf=shelf)
+    async def abandon(self, delivery: Delivery) -> None:
+        """Cancel an open Delivery that no worker has."""
         await self._path.abandon(delivery)
 
     def release(self, task_id: str) -> None:
@@ -229,7 +223,7 @@ class Scheduler:
             elif holds_folder(delivery) and task_id in ready:
                 return ready[task_id]
             elif holds_folder(delivery) or delivery.skipped or task_id not in backlog.tasks:
-                await self.shelve(delivery)
+                await self.abandon(delivery)
             return None
 
     async def _start_ready(self) -> None:

@@ -124,7 +124,7 @@ class RunSteering:
             # On record first: after a crash, the next run shelves the work.
             await backlog.decide(*skipped(task, delivery))
             if delivery.open:
-                await self._scheduler.shelve(backlog.deliveries[task.id])
+                await self._scheduler.abandon(backlog.deliveries[task.id])
             if not task.skipped:
                 self._controls.notice(NoticeKind.SKIPPED, task_id=task.id)
             shelf = backlog.deliveries[task.id].shelf

@@ -54,7 +54,8 @@ class Workspace:
         self._expected: Snapshot | None = None
         self._checkpoints: dict[Snapshot, str] = {}
         self._controls: Controls | None = None
-        self._told: set[tuple[NoticeKind, str]] = set()
+        # The files that no snapshot holds, of which the run has had notice.
+        self._unprotected: set[str] = set()
 
     @contextlib.asynccontextmanager
     async def watching(self, controls: Controls, issue: Issue | None) -> AsyncIterator[None]:
@@ -70,9 +71,8 @@ class Workspace:
 
     def notice(self, kind: NoticeKind, detail: str, task_id: str | None = None) -> None:
         """Give the run a notice, unless it has had the same one."""
-        if self._controls and (kind, detail) not in self._told:
-            self._told.add((kind, detail))
-            self._controls.notice(kind, detail, task_id)
+        if self._controls:
+            self._controls.notice_once(kind, detail, task_id)
 
     async def observe(self) -> Snapshot:
         """Return the present files, and add any edit since the last call to `changes`."""
@@ -167,11 +167,9 @@ class Workspace:
         left_out = self.tree.left_out
         kinds = {NoticeKind.LARGE_FILE: left_out.large, NoticeKind.UNREADABLE: left_out.unreadable}
         for kind, paths in kinds.items():
-            if new := tuple(
-                path for path in dict.fromkeys(paths) if (kind, path) not in self._told
-            ):
+            if new := tuple(p for p in dict.fromkeys(paths) if p not in self._unprotected):
                 self.notice(kind, name_some(new, 20))
-                self._told.update((kind, path) for path in new)
+                self._unprotected.update(new)
         for rescue in self.repository.take_rescues() if self.repository else ():
             self.notice(NoticeKind.EDITS_REMOVED, str(rescue))
 
