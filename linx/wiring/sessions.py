@@ -11,6 +11,7 @@ import attrs
 from linx._util.ids import new_id
 from linx.adapters.system.attachments import fit_image, read_attachment
 from linx.adapters.system.files import create_file, existing_folder, is_under_git, nearest_in_repo
+from linx.domain.config import BackendConfig
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
 from linx.wiring.core import CoreWiring
@@ -58,8 +59,14 @@ class SessionWiring:
     @cached_property
     def inspector(self) -> "Inspector":
         from linx.adapters.inspector import ShellInspector
+        from linx.protocols.backends import BUILT_IN_BACKENDS
 
-        return ShellInspector(self._core.homes)
+        core, configured = self._core, self._core.config.backends
+        plan_folders = (
+            backend.plan_folder({**core.env, **configured.get(name, BackendConfig()).env})
+            for name, backend in BUILT_IN_BACKENDS.items()
+        )
+        return ShellInspector(core.homes, filter(None, plan_folders))
 
     @cached_property
     def approvals(self) -> "Approvals":

@@ -267,6 +267,19 @@ async def test_plan_only_reads_whatever_the_rules_allow(cli):
         assert await decided(session, **command("git log | head")) == ("rule", True)
 
 
+@pytest.mark.parametrize("moved", [False, True])
+async def test_plan_writes_only_to_the_folder_in_which_claude_drafts(cli, tmp_path, moved):
+    configured_agent(cli)
+    own = tmp_path / "state" if moved else cli.user_home / ".claude"
+    if moved:
+        cli.env["CLAUDE_CONFIG_DIR"] = str(own)
+    others = tmp_path / "other/.claude/plans/a.md", own / "plans/a.sh", own / "plans/../CLAUDE.md"
+    async with opened(cli, mode=linx.types.Mode.PLAN) as (session, _):
+        assert await decided(session, **edit(f"{own}/plans/a.md")) == ("rule", True)
+        for path in others:
+            assert await decided(session, **edit(str(path))) == ("rule", False), path
+
+
 async def test_an_approved_plan_ends_plan_mode_in_linx_and_in_claude(cli):
     call = {"kind": "switch_mode", "title": "Approve Plan", "rawInput": {"plan": "# Steps"}}
     options = [{"optionId": "yes", "name": "Yes", "kind": "allow_once"}]

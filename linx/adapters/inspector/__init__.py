@@ -13,9 +13,12 @@ are loaded only then:
 `understood`, and then no rule but `*` can allow the Request.
 """
 
+import os
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
+from linx._util.paths import expand_home
 from linx.adapters.inspector.paths import Findings, PathResolver
 from linx.domain.approval import Request
 from linx.domain.config import Homes
@@ -31,8 +34,9 @@ _HOST = re.compile(r"[a-z0-9_.:-]+")
 class ShellInspector:
     """The Inspector that reads commands by bash's grammar, and paths on this machine's disk."""
 
-    def __init__(self, homes: Homes) -> None:
+    def __init__(self, homes: Homes, plan_folders: Iterable[str] = ()) -> None:
         self._homes = homes
+        self._plan_folders = [expand_home(folder, str(homes.user)) for folder in plan_folders]
 
     def inspect(self, request: Request, workspace: str, seen_at: str | None = None) -> Acts:
         found = Findings(PathResolver(self._homes, workspace, seen_at))
@@ -41,7 +45,7 @@ class ShellInspector:
         except (OSError, ValueError):
             # No system takes such a path or URL, as one with a NUL, so nothing is known of it.
             found.understood = False
-        return found.acts()
+        return found.acts(plan_folders=tuple(map(os.path.realpath, self._plan_folders)))
 
 
 def _inspect(request: Request, found: Findings) -> None:

@@ -144,7 +144,7 @@ class Findings:
     named: list[Act] = attrs.field(factory=list)
     understood: bool = True
 
-    def acts(self) -> Acts:
+    def acts(self, plan_folders: tuple[str, ...]) -> Acts:
         parts = dict.fromkeys(self.parts)
         return Acts(
             parts=tuple(parts),
@@ -152,6 +152,7 @@ class Findings:
             implied=tuple(act for act in dict.fromkeys(self.implied) if act not in parts),
             named=tuple(dict.fromkeys(self.named)),
             in_home=self.resolver.reached_home,
+            plan_folders=plan_folders,
         )
 
 

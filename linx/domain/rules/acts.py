@@ -61,6 +61,8 @@ class Acts:
     named: tuple[Act, ...] = ()
     # A path or a word leads into LINX_HOME or SOLID_HOME.
     in_home: bool = False
+    # The folders in which backends draft their plans, with links resolved.
+    plan_folders: tuple[str, ...] = ()
 
     def of(self, kind: ToolKind) -> list[Act]:
         """Return the parts and implied acts of one kind."""

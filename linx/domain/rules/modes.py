@@ -1,5 +1,6 @@
 """What the modes `edits` and `plan` allow and refuse."""
 
+import posixpath
 import re
 
 from linx.domain.approval import Request
@@ -15,8 +16,6 @@ _STARTS_PROGRAMS = re.compile(
     r"|(\.mcp\.json|opencode\.jsonc?|\.envrc|\.gitconfig|\.(bash|zsh)rc|\.(bash_|z)?profile)$)",
     re.IGNORECASE,
 )
-# Claude drafts its plan there, and can show it only from there.
-_PLAN_FILE = re.compile(r"/\.claude/plans/[^/]+\.md$")
 
 
 def edits_allows(request: Request, acts: Acts, confined: bool) -> bool:
@@ -33,7 +32,10 @@ def edits_allows(request: Request, acts: Acts, confined: bool) -> bool:
 def only_drafts_plan(acts: Acts) -> bool:
     """Return whether the request only writes an agent's own plan file, outside the workspace."""
     drafts = (
-        part.kind is ToolKind.EDIT and part.outside and _PLAN_FILE.search(part.target)
+        part.kind is ToolKind.EDIT
+        and part.outside
+        and part.target.endswith(".md")
+        and posixpath.dirname(part.target) in acts.plan_folders
         for part in acts.parts
     )
     return not unclear(acts) and all(drafts)

@@ -165,6 +165,8 @@ class Backend:
     asking_modes: tuple[str, ...] = ("default", "ask")
     # Its own mode for planning, if it asks in that too.
     plan_mode: str | None = None
+    # Where it drafts a plan, from its variables. In plan mode it may write there, and only there.
+    plan_folder: Callable[[Mapping[str, str]], str | None] = lambda env: None
     # A steer that comes while it waits for an answer is put off until the end of its work.
     defers_steers_while_asking: bool = False
     # Unless a tool runs, it cuts its step short for a steer, and sends no update that says so.

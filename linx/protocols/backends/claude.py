@@ -190,6 +190,7 @@ CLAUDE = Backend(
     reports_to=("*.datadoghq.com", "*.sentry.io", "statsig.anthropic.com"),
     asking_modes=("default", "plan"),
     plan_mode="plan",
+    plan_folder=lambda env: f"{env.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/plans",
     defers_steers_while_asking=True,
     session_meta=_session_meta,
     mode_arguments=r" --permission-mode[ =](\S+)",
