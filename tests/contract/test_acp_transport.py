@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from linx.adapters.acp.transports import MemoryTransport, ProcessLauncher
+from linx.adapters.acp.transports import ProcessLauncher
 from linx.adapters.system.children import Children
 from linx.domain.masking import Secrets
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
 from tests.support.cli import KEY
+from tests.support.memory_transport import MemoryTransport
 
 ECHO = """
 import sys

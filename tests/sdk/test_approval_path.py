@@ -7,12 +7,11 @@ import pytest
 from linx.domain.approval import Grant, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk, NotFound
 from linx.domain.events import ApprovalDecided, ApprovalRequired, SessionNote
-from linx.domain.rules.boundary import Boundary
 from linx.domain.session import SessionRecord
 from linx.ports.session import SessionOptions
 from tests.support.approving import KEY, Desk, outcome
 from tests.support.deciding import verdict
-from tests.support.inspecting import request
+from tests.support.inspecting import READ_ONLY, WORKING, request
 from tests.support.sdk import app_of
 from tests.support.waiting import until
 
@@ -140,7 +139,7 @@ async def test_what_no_rule_can_cover_is_allowed_once(desk, text):
 
 @pytest.mark.parametrize("text", ["make $X", "echo 'a", "cat ../linx/pod.sqlite"])
 async def test_doubt_passes_every_step_but_the_person(desk, text):
-    options = {"allow": "*", "deny": "command:make clean", "boundary": Boundary.working()}
+    options = {"allow": "*", "deny": "command:make clean", "boundary": WORKING}
     alone = await desk.session(auto=True, **options)
     attended = await desk.session(auto=True, on_approval=lambda _: True, **options)
 
@@ -163,8 +162,8 @@ async def test_a_damaged_grant_goes_to_a_person(desk):
 
 
 async def test_a_boundary_allows_ordinary_work_and_a_reading_one_beats_allow_rules(desk):
-    working = await desk.session(boundary=Boundary.working())
-    reading = await desk.session(boundary=Boundary.read_only(), allow="*")
+    working = await desk.session(boundary=WORKING)
+    reading = await desk.session(boundary=READ_ONLY, allow="*")
 
     assert await outcome(working, "edit:a") == "accept by rule"
     assert "pushes" in (await working.approve(request("git push"))).reason

@@ -3,8 +3,13 @@
 from linx.adapters.inspector import ShellInspector
 from linx.domain.approval import Request
 from linx.domain.config import Homes
+from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.rules import Rules
 from linx.domain.tools import ToolKind
+
+# A Task's boundary, and that of an analysis or a review.
+WORKING = Boundary(may_change_files=True)
+READ_ONLY = Boundary(may_change_files=False)
 
 
 def request(text):

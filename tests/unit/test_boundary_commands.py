@@ -9,7 +9,7 @@ from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.risk import needs_person
 from linx.domain.tools import ToolKind
 from tests.support.commands import EVERYDAY, RISKY, WITH_ANOTHER_WAY
-from tests.support.inspecting import Workspace
+from tests.support.inspecting import READ_ONLY, WORKING, Workspace
 from tests.support.repos import write
 
 
@@ -29,27 +29,27 @@ def pairs(table):
 
 @pytest.mark.parametrize("asked", EVERYDAY)
 def test_everyday_work_needs_no_approval(here, asked):
-    assert Boundary.working().objection(here.acts(asked)) is None
+    assert WORKING.objection(here.acts(asked)) is None
     # Codex sends every command in this form.
-    assert Boundary.working().objection(here.acts(f"bash -lc {shlex.quote(asked)}")) is None
+    assert WORKING.objection(here.acts(f"bash -lc {shlex.quote(asked)}")) is None
 
 
 @pytest.mark.parametrize(("asked", "way"), pairs(WITH_ANOTHER_WAY))
 def test_an_objection_to_everyday_work_names_the_allowed_way(here, asked, way):
-    assert way in (Boundary.working().objection(here.acts(asked)) or "")
+    assert way in (WORKING.objection(here.acts(asked)) or "")
 
 
 @pytest.mark.parametrize(("asked", "why"), pairs(RISKY))
 def test_a_risky_command_is_asked_about(here, asked, why):
     acts = here.acts(asked)
 
-    assert why in (Boundary.working().objection(acts) or "")
-    assert not Boundary.read_only().permits(acts)
+    assert why in (WORKING.objection(acts) or "")
+    assert not READ_ONLY.permits(acts)
     assert needs_person(acts) or why == "branch, index or stash"
 
 
 def test_a_phase_that_only_reads_is_not_told_how_to_write(here):
-    assert "scratch" not in Boundary.read_only().objection(here.acts("cd /tmp && make"))
+    assert "scratch" not in READ_ONLY.objection(here.acts("cd /tmp && make"))
 
 
 def test_the_sandbox_makes_deleting_everything_harmless_only_in_a_copy(here):

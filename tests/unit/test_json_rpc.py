@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linx.adapters.acp.transports import LineReader, MemoryTransport
+from linx.adapters.acp.transports import LineReader
 from linx.ports.acp import Disconnected
 from linx.ports.peer import SKIPPED_LINES_LIMIT, Peer, RpcError
 from linx.protocols import jsonrpc as wire
+from tests.support.memory_transport import MemoryTransport
 from tests.support.waiting import until
 
 VALUES = st.recursive(

@@ -1,8 +1,7 @@
 import pytest
 
-from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.risk import is_plain_read, is_secrets_file, needs_person
-from tests.support.inspecting import Workspace
+from tests.support.inspecting import READ_ONLY, WORKING, Workspace
 
 ORDINARY = [
     *("npm test", "python -m pytest -q 2>&1 | tail -5", "git status && git diff", "edit:src/a.py"),
@@ -24,7 +23,7 @@ def here(tmp_path):
 @pytest.mark.parametrize("asked", ORDINARY)
 def test_ordinary_work_may_be_judged_and_is_within_the_boundary(here, asked):
     assert needs_person(here.acts(asked)) is None
-    assert Boundary.working().objection(here.acts(asked)) is None
+    assert WORKING.objection(here.acts(asked)) is None
 
 
 @pytest.mark.parametrize(
@@ -47,8 +46,8 @@ def test_ordinary_work_may_be_judged_and_is_within_the_boundary(here, asked):
 )
 def test_what_neither_the_secretary_nor_a_worker_may_do_unasked(here, asked, why):
     assert why in needs_person(here.acts(asked))
-    assert why in Boundary.working().objection(here.acts(asked))
-    assert not Boundary.read_only().permits(here.acts(asked))
+    assert why in WORKING.objection(here.acts(asked))
+    assert not READ_ONLY.permits(here.acts(asked))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +62,7 @@ def test_what_neither_the_secretary_nor_a_worker_may_do_unasked(here, asked, why
 )
 def test_what_a_worker_may_do_but_the_secretary_may_not_decide(here, asked, why):
     assert why in needs_person(here.acts(asked))
-    assert Boundary.working().permits(here.acts(asked))
+    assert WORKING.permits(here.acts(asked))
 
 
 @pytest.mark.parametrize(
@@ -71,22 +70,22 @@ def test_what_a_worker_may_do_but_the_secretary_may_not_decide(here, asked, why)
 )
 def test_the_secretary_may_judge_a_commit_but_a_worker_must_ask(here, asked):
     assert needs_person(here.acts(asked)) is None
-    assert "branch, index or stash" in Boundary.working().objection(here.acts(asked))
+    assert "branch, index or stash" in WORKING.objection(here.acts(asked))
 
 
 def test_removing_the_whole_workspace_removes_its_history(here):
-    assert ".git/" in Boundary.working().objection(here.acts(f"rm -rf '{here.path}'"))
+    assert ".git/" in WORKING.objection(here.acts(f"rm -rf '{here.path}'"))
 
 
 @pytest.mark.parametrize("asked", ["edit:a", "ls > a", "sed -i s/a/b/ a", "git commit", "rm a"])
 def test_a_phase_that_only_reads_forbids_changes(here, asked):
-    assert "may only read" in Boundary.read_only().forbids(here.acts(asked))
-    assert Boundary.working().forbids(here.acts(asked)) is None
+    assert "may only read" in READ_ONLY.forbids(here.acts(asked))
+    assert WORKING.forbids(here.acts(asked)) is None
 
 
 @pytest.mark.parametrize("asked", ["read:a", "git log -p | head", "pytest", "cd .. && ls"])
 def test_a_phase_that_only_reads_may_look(here, asked):
-    assert Boundary.read_only().permits(here.acts(asked))
+    assert READ_ONLY.permits(here.acts(asked))
 
 
 def test_only_a_read_inside_the_workspace_of_no_secret_is_plain(here):

@@ -1,4 +1,4 @@
-"""Transports for lines of JSON-RPC: on a child process's stdio, or joined in memory."""
+"""The transport for lines of JSON-RPC on a child process's stdio."""
 
 import asyncio
 import os
@@ -113,33 +113,3 @@ class ProcessLauncher:
             raise Disconnected(f"could not be started ({error})") from error
         stderr = asyncio.create_task(read_masked(child.stderr, self._secrets, on_stderr))
         return ProcessTransport(child, stderr)
-
-
-class MemoryTransport:
-    """One of a `pair` of Transports that are joined in memory."""
-
-    def __init__(self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamReader) -> None:
-        self._lines, self._incoming, self._outgoing = LineReader(incoming), incoming, outgoing
-        self._other = self
-        self._closed = False
-
-    @classmethod
-    def pair(cls) -> tuple["MemoryTransport", "MemoryTransport"]:
-        there, back = asyncio.StreamReader(), asyncio.StreamReader()
-        near, far = cls(back, there), cls(there, back)
-        near._other, far._other = far, near
-        return near, far
-
-    async def receive(self) -> Sequence[str]:
-        if lines := await self._lines.read():
-            return lines
-        raise Disconnected("hung up")
-
-    def send(self, line: str) -> None:
-        if not self._closed:
-            self._outgoing.feed_data(line.encode() + b"\n")
-
-    async def close(self) -> None:
-        self._closed = self._other._closed = True
-        self._incoming.feed_eof()
-        self._outgoing.feed_eof()

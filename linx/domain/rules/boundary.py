@@ -1,7 +1,6 @@
 """What an agent that works unattended may do without asking."""
 
 import re
-from typing import Self
 
 import attrs
 
@@ -57,16 +56,6 @@ class Boundary:
     # Whether the worker is in the sandbox, and whether its folder is a copy of the user's.
     confined: bool = False
     in_copy: bool = False
-
-    @classmethod
-    def working(cls, loop_folder: str = "") -> Self:
-        """Return the boundary for a Task: edits in the repo and ordinary commands."""
-        return cls(may_change_files=True, loop_folder=loop_folder)
-
-    @classmethod
-    def read_only(cls) -> Self:
-        """Return the boundary for an analysis or a review: nothing that is known to write."""
-        return cls(may_change_files=False)
 
     def forbids(self, acts: Acts) -> str | None:
         """Return why the request is refused whatever the allow rules say, or None."""
