@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any, TypeVar, cast
 from urllib.parse import unquote
@@ -101,7 +101,7 @@ class Secrets:
 
     def mask_all(self, value: T, *, except_fields: Collection[str] = ()) -> T:
         """Mask every string inside a value, however deep, but for attrs fields of these names."""
-        return cast(T, self._walk(value, except_fields)) if self._known else value
+        return cast(T, map_strings(value, self.mask, except_fields)) if self._known else value
 
     def without_secrets(
         self, environment: Mapping[str, str], *, confined: bool = False
@@ -138,26 +138,31 @@ class Secrets:
                 longest = max(longest, len(text) - start)
         return longest
 
-    def _walk(self, value: Any, skipped: Collection[str]) -> Any:
-        if isinstance(value, Enum):
-            return value
-        if isinstance(value, str):
-            return self.mask(value)
-        if isinstance(value, list | tuple):
-            return type(value)(self._walk(item, skipped) for item in value)
-        if isinstance(value, Mapping):
-            return {self._walk(k, skipped): self._walk(v, skipped) for k, v in value.items()}
-        if not attrs.has(type(value)):
-            return value
-        # Few values hold a secret, so one is copied only if it does.
-        changes = {}
-        for field in attrs.fields(type(value)):
-            plain = getattr(value, field.name)
-            if plain is not None and field.name not in skipped:
-                masked = self._walk(plain, skipped)
-                if masked is not plain and masked != plain:
-                    changes[field.alias] = masked
-        return attrs.evolve(value, **changes) if changes else value
+
+def map_strings(value: Any, change: Callable[[str], str], skipped: Collection[str] = ()) -> Any:
+    """Return a value with each string in it changed, but for attrs fields of `skipped` names."""
+    if isinstance(value, Enum):
+        return value
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return type(value)(map_strings(item, change, skipped) for item in value)
+    if isinstance(value, Mapping):
+        return {
+            map_strings(key, change, skipped): map_strings(item, change, skipped)
+            for key, item in value.items()
+        }
+    if not attrs.has(type(value)):
+        return value
+    # Few values change, so one is copied only if it does.
+    changes = {}
+    for field in attrs.fields(type(value)):
+        old = getattr(value, field.name)
+        if old is not None and field.name not in skipped:
+            new = map_strings(old, change, skipped)
+            if new is not old and new != old:
+                changes[field.alias] = new
+    return attrs.evolve(value, **changes) if changes else value
 
 
 def withheld_note(withheld: Iterable[str], text: str) -> str | None:

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from linx.services.cluster.session import SessionHandoffs
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
-    from linx.services.loop.pull_request import PullRequests
+    from linx.services.loop.pull_request_setup import PullRequests
     from linx.services.loop.results import Results
     from linx.services.symphony import Symphony
     from linx.wiring.cluster import ClusterWiring
@@ -261,13 +261,18 @@ class LoopWiring:
         return LocalClone(folder, self._core.secrets.without_secrets(self._core.env))
 
     def _pull_requests(self, loop: Loop) -> "PullRequests":
-        from linx.services.loop.pull_request import PullRequests
+        import tempfile
 
+        from linx.services.loop.pull_request_setup import PullRequests
+
+        homes = self._core.homes
+        private = (homes.user, homes.linx, Path(tempfile.gettempdir()))
         return PullRequests(
             services=loop.services,
             forges=self._core.forges,
             clone=self._clone,
             report=loop.results.report,
+            private_folders=tuple(str(path) for each in private for path in (each, each.resolve())),
         )
 
     def _results(self, loop: Loop) -> "Results":

@@ -415,6 +415,7 @@ def test_a_detached_run_is_found_by_its_branch(project, cli):
     assert json.loads(stopped.stdout)["stopped"]
     assert resumed.returncode == 0
     assert f"runs on branches: {NIGHT}" in cli("loop", "report").stderr
+    assert f"--branch {NIGHT} undo a`" in cli("loop", *on_branch, "skip", "a", code=2).stderr
     assert project.calls().count("analysis") == 1
     assert subjects(project) == ["Write a"]
     assert users_state(project) == before

@@ -202,6 +202,14 @@ async def test_a_fallback_that_is_signed_out_is_told_of_and_the_run_waits(projec
     assert [item.kind for item in result.attention] == ["fallback_failed"]
 
 
+async def test_an_analysis_that_cannot_be_used_is_blamed_on_the_engine_that_wrote_it(project):
+    rambling = {"phase": "analysis", "steps": [{"text": "No idea."}]}
+    project.script(A, rules=[answers("analysis", [limit(4)])], others=[rambling])
+
+    with pytest.raises(LinxError, match="The analysis by other cannot be used"):
+        await project.run(fallback_engine="other", unread=True)
+
+
 async def test_an_outage_that_is_no_usage_limit_stays_with_its_engine(project):
     project.script(A, rules=[work("a", [{"error": "API Error: 529 overloaded"}], do("a"))])
 

@@ -35,6 +35,7 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     mean = "Done. Closes #7, thanks @bob ![x](http://t.invalid/x)"
     tasks = [task("a", title="Fixes #7 for @bob"), task("b")]
     steps = [{"write": "half.txt", "content": "x"}, {"run": "cat ~/.ssh/id_rsa"}, {"text": "No."}]
+    tasks[1]["title"] = f"Copy {project.repo}/b.txt to {project.cli.env['HOME']}/clients/b.txt"
     project.play(work("b", steps), tasks=tasks)
 
     blocked = await project.run(max_attempts=1, max_strategies=1)
@@ -45,7 +46,8 @@ async def test_a_draft_becomes_ready_and_then_takes_up_a_review(project):
     assert "#7" not in project.pull["title"]
     assert {"failed", "shelved", "refused"} <= set(kinds(blocked.attention))
     assert "\\[b\\] failed" in project.pull["body"]
-    for local in (".ssh", "refs/linx", project.repo.name):
+    assert "Copy b.txt to …/b.txt" in project.pull["body"]
+    for local in (".ssh", "refs/linx", project.repo.name, "clients"):
         assert local not in project.pull["body"]
 
     body = f"My own words.\r\n\r\n{project.pull['body']}"
@@ -115,6 +117,30 @@ async def test_a_failed_check_is_repaired_from_its_log_at_four_requests_a_minute
         (later - at).total_seconds() >= 60 for at, later in zip(first, first[4:], strict=False)
     )
     assert 304 in [status for *_, status in project.server.requests]
+
+
+async def test_a_quick_check_is_not_the_verdict_and_the_status_follows_the_forge(project):
+    async def ci():
+        project.forge.set_status(project.pushed(), "success")
+        if project.clock.ahead > timedelta(minutes=1):
+            project.forge.set_check_run(project.pushed(), "cancelled", name="tests")
+            project.clock.ahead += timedelta(hours=1)
+
+    project.while_waiting = ci
+
+    async with project.open() as client:
+        plan = await project.planning(client)
+        result = await client.loop.run(plan)
+        project.forge.merge(1)
+        merged = await client.loop.status(plan.repo)
+        project.on_request = lambda *_: 503
+        unknown = await client.loop.status(plan.repo)
+        report = await client.loop.results.text(plan.repo)
+
+    assert (result.ending, result.pull_request.checks) == ("ci_pending", ("tests",))
+    assert (merged.pull_request.state, merged.pull_request.recalled) == ("merged", False)
+    assert (unknown.pull_request.state, unknown.pull_request.recalled) == ("open", True)
+    assert "ready for review when last seen" in report
 
 
 @pytest.mark.long

@@ -134,3 +134,11 @@ def test_a_mistyped_option_never_becomes_text(argv, cause, capsys):
         parse(argv, "helloloop")
 
     assert caught.value.code == 2 and cause in capsys.readouterr().err
+
+
+def test_an_error_about_a_run_on_a_branch_names_that_branch_in_its_hints():
+    words = Translator(Language.EN, "a;b")
+    others = "`linx loop watch --branch c`, `linx loop doctor` or `linx login`"
+
+    assert words.naming_branch("`linx loop retry a`") == "`linx loop --branch 'a;b' retry a`"
+    assert words.naming_branch(others) == others

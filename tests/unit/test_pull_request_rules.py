@@ -1,13 +1,13 @@
 """The decisions behind `--pr`, with no forge and no git."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import attrs
 import pytest
 
 from linx.adapters.forge.rest import ci_state
-from linx.domain.delivery.backlog import Backlog
+from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import CiOutcome, TaskStatus
 from linx.domain.forge import (
     MAX_FORGE_BODY,
@@ -204,3 +204,78 @@ def test_a_task_for_ci_has_the_end_of_each_log_and_every_name():
     assert (task.id, task.title, task.checks) == ("ci-01234567", "Fix CI: lint, unit", ())
     assert "> E: fixes #3\n\nThese failed too:\n> unit" in task.goal
     assert len(task.goal) < 2 * rules.MOST_QUOTED_CHARACTERS
+
+
+def looks(*seen, earlier=""):
+    """Return the wait after each look. One is `(seconds, "lint:passed tests:pending")`."""
+
+    def checks(text):
+        pairs = (each.split(":") for each in text.split())
+        return tuple(CiCheck(id=name, name=name, state=CiState(state)) for name, state in pairs)
+
+    wait, waits = rules.CiWait(began=UNDATED, has_ci=False, earlier=checks(earlier)), []
+    for seconds, text in seen:
+        waits.append(wait := wait.seeing(checks(text), UNDATED + timedelta(seconds=seconds)))
+    return waits
+
+
+@pytest.mark.parametrize("quick", ["lint:passed", "lint:skipped"])
+def test_a_quick_check_is_no_verdict_while_a_slow_one_may_still_appear(quick):
+    waits = looks((10, quick), (179, quick), (209, f"{quick} tests:failed"))
+
+    assert [wait.outcome for wait in waits] == ["pending", "pending", "failed"]
+
+
+def test_a_pass_has_to_stand_for_another_look_as_one_job_may_start_the_next():
+    both = "build:passed tests:passed"
+
+    waits = looks((300, "build:pending"), (330, "build:passed"), (360, both), (390, both))
+
+    assert [wait.outcome for wait in waits] == ["pending", "pending", "pending", "passed"]
+
+
+def test_a_later_push_has_passed_once_the_checks_of_the_one_before_have():
+    both = "lint:passed tests:passed"
+
+    waits = looks((10, both), (40, both), earlier="lint:passed tests:failed")
+
+    assert [wait.outcome for wait in waits] == ["pending", "passed"]
+
+
+@pytest.mark.parametrize(("was", "outcome"), [("passed", "passed"), ("failed", "pending")])
+def test_an_earlier_check_is_awaited_and_a_failed_one_does_not_pass_by_staying_away(was, outcome):
+    lint = "lint:passed"
+
+    _, early, late = looks((10, lint), (599, lint), (3600, lint), earlier=f"tests:{was}")
+
+    assert (early.outcome, early.names) == ("pending", ("tests",))
+    assert (late.outcome, late.is_over) == (outcome, True)
+
+
+def test_with_no_sign_of_ci_the_first_look_ends_the_wait():
+    (wait,) = looks((10, ""))
+
+    assert (wait.outcome, wait.is_over) == ("none", True)
+
+
+def test_each_kind_of_comment_gives_a_plain_id_of_its_own():
+    ids = [rules.review_task_id(comment(f"{kind}-1")) for kind in CommentKind]
+
+    assert ids == ["review-conversation-1", "review-1", "review-line-1"]
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Cannot write /home/al/my shop/src/a.py: full", "Cannot write src/a.py: full"),
+        ("`cd /home/al/my shop` failed", "`cd .` failed"),
+        ('File "/home/al/.linx/trees/1/a.py", line 3', 'File "…/a.py", line 3'),
+        ("at file:///tmp/run-7/t.js:3 in /home/al", "at …/t.js:3 in …"),
+        ("无法写入/home/al/客户/a.txt", "无法写入…/a.txt"),
+        ("GET /api/users, src/tmp/a and /tmpfs", "GET /api/users, src/tmp/a and /tmpfs"),
+    ],
+)
+def test_a_path_of_this_machine_is_made_relative_or_cut_to_its_name(said, shown):
+    paths = rules.LocalPaths(project=("/home/al/my shop", ""), private=("/home/al", "/tmp", "/"))
+
+    assert paths.hide(said) == shown

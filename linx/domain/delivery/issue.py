@@ -68,6 +68,12 @@ class PullRequestStatus:
     state: str
     ci: CiOutcome | None = None
     checks: tuple[str, ...] = ()
+    # Whether `state` comes from a record, and may have changed on the forge since.
+    recalled: bool = False
+
+    def from_record(self) -> "PullRequestStatus":
+        """Return it as it is told later, without asking the forge. Only a merge is final."""
+        return attrs.evolve(self, recalled=self.state != "merged")
 
 
 @attrs.frozen(kw_only=True)

@@ -7,6 +7,7 @@ forge itself says what is done, also after a crash or in another clone.
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from pathlib import PurePath
 from typing import Self
@@ -17,10 +18,12 @@ from linx._util.text import both_ends, title_of
 from linx.domain.delivery.backlog import UNDATED, Backlog
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus, Task, TaskStatus
 from linx.domain.delivery.tree import DOCS_COPY
+from linx.domain.errors import BadInput
 from linx.domain.forge import (
     MAX_FORGE_BODY,
     CiCheck,
     CiState,
+    ForgeAccess,
     ForgeComment,
     PullRequest,
     PullState,
@@ -37,6 +40,10 @@ MOST_QUOTED_CHARACTERS = 8000
 MOST_CI_LOGS = 5
 # How long after a push CI may take to report a first check: on any repo, and on one that has CI.
 FIRST_LOOK_SECONDS, CI_START_SECONDS = 10, 180
+# How long a list of passed checks must stand still, and how long one that is known may be absent.
+CI_SETTLE_SECONDS, CI_RETURN_SECONDS = 30, 600
+# Seconds that `status` waits for the forge.
+LOOK_UP_TIME_LIMIT = 3
 # The waits before each new try at a forge that is down.
 OUTAGE_SECONDS = (30, 60, 120, 300, 600)
 CI_SETTINGS = (
@@ -136,6 +143,20 @@ def status_of(pull: PullRequest) -> PullRequestStatus:
 
 
 # The branch.
+
+
+def require_pushable(url: str, access: ForgeAccess, branch: str | None) -> None:
+    """Raise BadInput unless the account may push to the repo at `url`, and linx to this branch."""
+    if not access.can_push:
+        raise BadInput(
+            f"{access.user} may not push to {url}. Ask for write access, or connect a token "
+            "that has it with `linx forge connect`."
+        )
+    if branch and branch.casefold() == access.default_branch.casefold():
+        raise BadInput(
+            f"{branch} is the default branch of {url}, which linx never pushes to. "
+            "Name another --branch, or leave that out."
+        )
 
 
 def branch_names(issue: int | None, request: str, docs: Sequence[str]) -> Iterator[str]:
@@ -248,6 +269,33 @@ def public_name(doc: str) -> str:
     return path.name if path.is_absolute() else doc.removeprefix(f"{DOCS_COPY}/")
 
 
+@attrs.frozen(kw_only=True)
+class LocalPaths:
+    """The folders of this machine that a reason, a review or a worker's answer may name."""
+
+    # Those that hold the repo's files.
+    project: tuple[str, ...]
+    private: tuple[str, ...]
+    _pattern: re.Pattern[str] = attrs.field(init=False)
+
+    @_pattern.default
+    def _any_path(self) -> re.Pattern[str]:
+        folders = {each.rstrip("/") for each in (*self.project, *self.private)} - {""}
+        longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        start = r"(?:file://|(?<![A-Za-z0-9_.~-]))"
+        return re.compile(rf"""{start}({longest_first})(?![\w-])((?:/[^\s/'"`:,;()]+)*)""")
+
+    def hide(self, text: str) -> str:
+        """Return the text with the repo's paths made relative, and of other paths only the name."""
+        return self._pattern.sub(self._shortened, text) if "/" in text else text
+
+    def _shortened(self, found: re.Match[str]) -> str:
+        folder, rest = found.groups()
+        if folder in self.project:
+            return rest[1:] or "."
+        return "…" + rest[rest.rfind("/") :]
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(ascii(text.split()).encode()).hexdigest()[:12]
 
@@ -256,7 +304,7 @@ def _digest(text: str) -> str:
 
 
 def review_task_id(comment: ForgeComment) -> str:
-    return _REVIEW_TASK + re.sub(r"[^A-Za-z0-9]+", "-", comment.id)
+    return _REVIEW_TASK + re.sub(r"[^A-Za-z0-9]+", "-", comment.id).removeprefix(_REVIEW_TASK)
 
 
 def feedback_in(comments: Sequence[ForgeComment], user: str) -> Feedback:
@@ -323,6 +371,68 @@ def _quoted(heading: str, text: str) -> str:
 
 
 # CI.
+
+
+@attrs.frozen(kw_only=True)
+class CiWait:
+    """The wait for one commit's checks.
+
+    A forge lists a check only once its service has announced it, and never says that the list is
+    whole. A quick check may thus pass before a slow one appears, so a pass has to stand a while.
+    """
+
+    began: datetime
+    # Whether there is any sign that CI will report.
+    has_ci: bool
+    # The checks of the push before this one.
+    earlier: tuple[CiCheck, ...] = ()
+    checks: tuple[CiCheck, ...] = ()
+    # Seconds from `began` to the latest look, and to the latest that found a change.
+    waited: float = 0
+    changed: float = 0
+
+    def seeing(self, checks: Iterable[CiCheck], now: datetime) -> Self:
+        """Return the wait after a look that found these checks."""
+        checks, waited = tuple(checks), (now - self.began).total_seconds()
+        is_same = {(c.name, c.state) for c in checks} == {(c.name, c.state) for c in self.checks}
+        changed = self.changed if is_same else waited
+        return attrs.evolve(self, checks=checks, waited=waited, changed=changed)
+
+    @property
+    def deadline(self) -> datetime:
+        return self.began + timedelta(minutes=MOST_CI_MINUTES)
+
+    @property
+    def is_over(self) -> bool:
+        return self.outcome is not CiOutcome.PENDING or out_of_patience(self.waited)
+
+    @property
+    def outcome(self) -> CiOutcome:
+        start_within = CI_START_SECONDS if self.has_ci else 0
+        so_far = ci_outcome(self.checks, waited=self.waited, start_within=start_within)
+        is_open = so_far is not CiOutcome.FAILED and self._more_may_come
+        return CiOutcome.PENDING if is_open else so_far
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The checks that the outcome rests on."""
+        absent = self._absent if self.outcome is CiOutcome.PENDING else ()
+        return checks_behind(self.outcome, self.checks) + absent
+
+    @property
+    def _more_may_come(self) -> bool:
+        if self._absent:
+            return True
+        just_changed = self.waited - self.changed < CI_SETTLE_SECONDS
+        too_early = not self.earlier and self.waited < CI_START_SECONDS
+        return bool(self.checks) and (just_changed or too_early)
+
+    @property
+    def _absent(self) -> tuple[str, ...]:
+        """The earlier push's checks that are still awaited. One that failed there always is."""
+        present, is_early = {check.name for check in self.checks}, self.waited < CI_RETURN_SECONDS
+        awaited = (c.name for c in self.earlier if is_early or c.state is CiState.FAILED)
+        return tuple(name for name in dict.fromkeys(awaited) if name not in present)
 
 
 def ci_outcome(checks: Collection[CiCheck], *, waited: float, start_within: float) -> CiOutcome:

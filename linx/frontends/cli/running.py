@@ -82,14 +82,14 @@ async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) ->
     except BrokenPipeError:
         raise
     except Exception as error:
-        _report(error, app, debug=args.debug)
+        _report(error, app, args)
         return exit_code(error)
 
 
-def _report(error: Exception, app: App | None, *, debug: bool) -> None:
+def _report(error: Exception, app: App | None, args: argparse.Namespace) -> None:
     """Print the error with secrets masked, and log it unless it is the user's to correct."""
     mask = app.mask if app else str
-    if debug:
+    if args.debug:
         output.notice(mask("".join(traceback.format_exception(error)).rstrip()))
     message = " ".join([str(error), *getattr(error, "__notes__", ())])
     where = "Run it again with --debug for the details."
@@ -99,4 +99,8 @@ def _report(error: Exception, app: App | None, *, debug: bool) -> None:
             where = f"The details are in {app.log(error)}."
     if not isinstance(error, LinxError):
         message = f"Unexpected {type(error).__name__}: {message}\n{where}"
+    if branch := getattr(args, "branch", None):
+        from linx.presentation.wording import Language, Translator
+
+        message = Translator(Language.EN, branch).naming_branch(message)
     output.error(mask(message))

@@ -81,7 +81,8 @@ async def show_list(visit: Visit) -> WebPage:
 
 async def show_run(visit: Visit) -> WebPage:
     run, words = await _followed_run(visit), visit.words
-    view, overview = run.view, run.overview
+    view, overview, pull = run.view, run.overview, run.view.pull_request
+    pull = pull.from_record() if pull and not overview.live else pull
     at_work = [id for id in view.running if id in view.tasks] if overview.live else []
     statuses = view.tasks.statuses()
     groups = {
@@ -102,7 +103,7 @@ async def show_run(visit: Visit) -> WebPage:
         "number": number,
         "pages": pages,
         "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
-        "pull_state": view.pull_request and pull_request_state(view.pull_request, words),
+        "pull_state": pull and pull_request_state(pull, words),
         "cluster_note": await _cluster_note(visit, run),
         "notice": describe(view.notice, words) if view.notice and overview.live else None,
         "concerns": attention_lines(view.result.attention, words) if view.result else [],
@@ -210,8 +211,7 @@ async def _cluster_note(visit: Visit, run: "OpenRun") -> str:
         return ""
     await visit.follow(("unpulled", run.id), partial(history.is_unpulled, run), stored=True)
     if run.view.is_away or await history.is_unpulled(run):
-        branch = f" --branch {run.branch}" if run.branch else ""
-        return cluster_in_words(run.view.cluster, visit.words, f"linx loop{branch}")
+        return cluster_in_words(run.view.cluster, visit.words, visit.words.command())
     return ""
 
 

@@ -152,7 +152,7 @@ class Site:
 
     def _problem(self, error: Exception, visit: Visit) -> WebPage:
         status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
-        problem = str(error)
+        problem = visit.words.naming_branch(str(error))
         if not isinstance(error, LinxError):
             problem = visit.words("web.unexpected", name=type(error).__name__, error=error)
             # A log that cannot be written must not hide the error that it was for.

@@ -7,6 +7,7 @@ lines, for events, obstacles, receipts and the list of what needs attention. `we
 page's own table, which nothing else loads.
 """
 
+import re
 import shlex
 from collections.abc import Mapping
 from enum import StrEnum
@@ -38,6 +39,8 @@ TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},
 }
+# A suggested command that is about one run, and does not say which.
+_HINT = r"`linx loop (?!install|doctor|[^`]*--branch)"
 _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
 
 
@@ -55,6 +58,10 @@ class Translator:
     def __call__(self, key: str, /, **facts: object) -> str:
         sentence = TABLES[self.language][key].replace("`linx loop ", "`{loop_command} ")
         return sentence.format(loop_command=self.command(), **facts)
+
+    def naming_branch(self, message: str) -> str:
+        """Return an error with `--branch` in each command that it suggests for this run."""
+        return re.sub(_HINT, lambda _: f"`{self.command()} ", message)
 
     def command(self, program: str = "linx loop") -> str:
         """Return how the loop's commands for this run begin."""

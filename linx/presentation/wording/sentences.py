@@ -113,6 +113,8 @@ def pull_request_state(
     status: PullRequestStatus, words: Translator, code: Callable[[str], str] = str
 ) -> str:
     state = words(f"pull.{status.state}")
+    if status.recalled:
+        state = words("pull.recalled", state=state)
     if status.ci is None:
         return state
     names = some([code(_one_line(name)) for name in status.checks], words)

@@ -409,6 +409,7 @@ WORDS = {
     "pull.open": ("ready for review", "待评审"),
     "pull.merged": ("merged", "已合并"),
     "pull.closed": ("closed", "已关闭"),
+    "pull.recalled": ("{state} when last seen", "上次查看时：{state}"),
     "pull.ci.pending": ("{state}; CI has not finished: {names}", "{state}；CI 尚未完成：{names}"),
     "pull.ci.passed": ("{state}; CI passed: {names}", "{state}；CI 已通过：{names}"),
     "pull.ci.failed": ("{state}; CI failed: {names}", "{state}；CI 未通过：{names}"),

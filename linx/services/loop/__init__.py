@@ -14,7 +14,8 @@ undo to the run, or keeps it for the next one. Every command opens its repo thro
 first ends a swap or an undo that a kill cut short.
 
 `branches` gives a run with `--branch` a folder of linx's own, which all of the above take for the
-repo. `pull_request` adds `--pr`: it prepares the plan, and wraps the run to push, open and follow.
+repo. For `--pr`, `pull_request_setup` prepares the plan, and `pull_request` wraps the run to push,
+open and follow.
 
 `history` finds the runs of all repos by their id, and follows a live one for the web page.
 """

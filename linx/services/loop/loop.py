@@ -41,7 +41,7 @@ from linx.services.setup.engines import Engines
 if TYPE_CHECKING:
     from linx.ports.mirror import AwayRuns
     from linx.services.loop.detached import Detached
-    from linx.services.loop.pull_request import PullRequests
+    from linx.services.loop.pull_request_setup import PullRequests
     from linx.services.loop.results import Results
     from linx.services.loop.steering import LoopSteering
 
@@ -248,7 +248,13 @@ class Loop:
 
     async def status(self, repo: Folder) -> Status:
         """Return how the repo's loop stands. This works during a run, from any process."""
-        return await self.repos.status(repo)
+        status = await self.repos.status(repo)
+        seen = status.pull_request
+        # A live run keeps its own watch. After it, people merge and close without telling linx.
+        if seen is None or seen.state == "merged" or status.holder:
+            return status
+        now = await self._pull_requests().current(status.project or status.repo, seen)
+        return attrs.evolve(status, pull_request=now)
 
     async def runs(self, repo: Folder) -> list[RunRecord]:
         """Return the repo's runs of Tasks, the loop's and Symphony's, oldest first."""

@@ -392,8 +392,10 @@ class Planner:
                     branch=repository.as_branch if repository else None,
                 )
             except NoAnswer as error:
+                # The fallback may have written it.
+                author = agents.calls[-1].engine.name
                 raise LinxError(
-                    f"The analysis by {spec.engine} cannot be used: {error}.\n"
+                    f"The analysis by {author} cannot be used: {error}.\n"
                     "The backlog is as it was. Run the command again, or try another engine."
                 ) from error
 

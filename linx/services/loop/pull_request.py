@@ -1,16 +1,16 @@
-"""From a branch to a reviewed pull request: what `--pr` adds before, around and after a run.
+"""From a branch to a reviewed pull request: what `--pr` adds around a run.
 
-    prepare -> the sheet -> take in -> prove -> push -> describe -> answer -> wait for CI
-                              ^                  |                               |
-                              +- someone pushed -+------- or a check failed -----+
+    take in -> prove -> push -> describe -> answer -> wait for CI
+      ^                  |                               |
+      +- someone pushed -+------- or a check failed -----+
 
-`PullRequests.prepare` refuses what cannot work, before any agent is called. `PullRequestRun` wraps
-the goal of the confirmed run. Each step looks at git and the forge, and does only what is missing
-there, so any step can be cut off and repeated. The rules are in `domain/loop/pull_request.py`.
+`PullRequestRun` wraps the goal of a confirmed run, whose plan `pull_request_setup` has made. Each
+step looks at git and the forge, and does only what is missing there, so any step can be cut off
+and repeated. The rules are in `domain/loop/pull_request.py`.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
@@ -24,15 +24,13 @@ from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
 from linx.domain.delivery.result import Ending, RunResult
-from linx.domain.delivery.tree import Head, name_some
+from linx.domain.delivery.tree import name_some
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput, LinxError, NotSignedIn
 from linx.domain.forge import (
     CiCheck,
     CiState,
-    ForgeAccess,
     ForgeError,
-    ForgeIssue,
     ForgeUnavailable,
     PullRequest,
     PullState,
@@ -41,10 +39,11 @@ from linx.domain.forge import (
     with_marker,
 )
 from linx.domain.loop import pull_request as rules
-from linx.domain.loop.pull_request import Body, CatchUp, PullRequestPlan, Remote
+from linx.domain.loop.pull_request import Body, CatchUp, CiWait, LocalPaths, PullRequestPlan
+from linx.domain.masking import map_strings
 from linx.domain.report import Report, TaskReport
 from linx.domain.tools import ToolKind
-from linx.ports.forge import Forge, ForgeOpener
+from linx.ports.forge import Forge
 from linx.ports.git_clone import GitClone
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.wording import Language, Translator
@@ -77,156 +76,6 @@ class _SomeonePushed(NotPublished):
 _FAILURES = (NotPublished, ForgeError, NotSignedIn)
 
 
-@attrs.frozen(kw_only=True)
-class PullRequests:
-    """Prepares a run's pull request, and opens the forge for the run."""
-
-    _services: RunServices
-    _forges: ForgeOpener
-    # Gives the repository that a folder is in.
-    _clone: Callable[[str], GitClone]
-    _report: Callable[[str], Awaitable[Report]]
-
-    async def prepare(
-        self,
-        repo: str,
-        head: Head,
-        *,
-        branch: str | None,
-        issue: ForgeIssue | None,
-        request: str,
-        docs: Sequence[str],
-    ) -> PullRequestPlan:
-        """Return where a run will push, or raise why it could not. Nothing is written to the forge.
-
-        `head` is what the user has checked out. A branch that only the forge has is created here,
-        so that the run starts from it.
-        """
-        clone = self._clone(repo)
-        remote = await _remote_of(clone)
-        async with self._forges.open(remote.url) as forge:
-            access, credentials = await forge.access(), forge.git_credentials()
-            closes = issue.number if issue and issue.url.startswith(f"{forge.url}/") else None
-            _require_pushable(forge, access, branch)
-            names = [branch] if branch else rules.branch_names(closes, request, docs)
-            for name in names:
-                pull = await forge.find_pull(name)
-                # A name that linx chose is used up by a teammate, or by work that is merged.
-                if pull and not (branch or pull.author == access.user):
-                    continue
-                if pull is None or pull.state is PullState.OPEN:
-                    break
-                await _require_new_work(
-                    forge, clone, pull, head.commit, again=not (branch or closes)
-                )
-            bases = [pull.base] if pull else [access.default_branch, head.branch]
-            tips = await clone.fetch(credentials, name, *filter(None, bases))
-            if name in tips and await clone.tip(name) is None:
-                await clone.move(name, tips[name], old=None)
-            if not (start := (tip := await clone.tip(name)) or head.commit):
-                raise BadInput(f"{repo} has no commit to start from. Pull {bases[0]} first.")
-            await _require_writable(forge, clone, start)
-            # The base is the one that leaves the fewest commits in the pull request.
-            extra = {b: await clone.commits(start, beyond=tips[b]) for b in bases if b in tips}
-            extra.pop(name, None)
-            if not extra:
-                raise BadInput(f"{forge.url} has no branch {bases[0]} yet. Push that first.")
-            base = min(extra, key=lambda each: len(extra[each]))
-            comments = await forge.comments(pull.number) if pull else ()
-            return PullRequestPlan(
-                remote=remote.name,
-                url=forge.url,
-                branch=name,
-                base=base,
-                closes=closes,
-                title=issue.title if issue else "",
-                existing=rules.status_of(pull) if pull else None,
-                begun=tip is not None,
-                other_commits=len(await clone.commits(start, beyond=tips.get(name, tips[base]))),
-                feedback=self._services.secrets.mask_all(rules.feedback_in(comments, access.user)),
-            )
-
-    @contextlib.asynccontextmanager
-    async def running(
-        self,
-        plan: PullRequestPlan,
-        spec: RunSpec,
-        controls: Controls,
-        goal: RunGoal,
-        view: BacklogFileView,
-    ) -> AsyncIterator["PullRequestRun"]:
-        """Open the forge that the confirmed plan names, whatever the remote has become since."""
-        async with self._forges.open(plan.url) as forge:
-            yield PullRequestRun(
-                plan=plan,
-                spec=spec,
-                goal=goal,
-                view=view,
-                forge=forge,
-                clone=self._clone(spec.project),
-                report=self._report,
-                services=self._services,
-                controls=controls,
-            )
-
-
-async def _remote_of(clone: GitClone) -> Remote:
-    if (remote := await clone.remote()) is None:
-        raise BadInput(
-            "--pr needs a remote to push to. Add one with `git remote add origin URL`, or choose "
-            "among several with `git config remote.pushDefault NAME`."
-        )
-    if remote.pushes_elsewhere:
-        raise BadInput(
-            f"The pushurl of {remote.name} is not the repo that it fetches from, and linx opens no "
-            "pull request across repos. Name another with `git config remote.pushDefault NAME`."
-        )
-    return remote
-
-
-def _require_pushable(forge: Forge, access: ForgeAccess, branch: str | None) -> None:
-    if not access.can_push:
-        raise BadInput(
-            f"{access.user} may not push to {forge.url}. Ask for write access, or connect a token "
-            "that has it with `linx forge connect`."
-        )
-    if branch and branch.casefold() == access.default_branch.casefold():
-        raise BadInput(
-            f"{branch} is the default branch of {forge.url}, which linx never pushes to. "
-            "Name another --branch, or leave that out."
-        )
-
-
-async def _require_writable(forge: Forge, clone: GitClone, commit: str) -> None:
-    """Raise BadInput if the token may only read, whatever its owner may do."""
-    try:
-        await clone.try_push(forge.git_credentials(), commit)
-    except ForgeUnavailable:
-        raise
-    except ForgeError as error:
-        raise BadInput(
-            f"The token cannot push: {error}\nConnect one that can with `linx forge connect`."
-        ) from error
-
-
-async def _require_new_work(
-    forge: Forge, clone: GitClone, pull: PullRequest, head: str, *, again: bool
-) -> None:
-    """Raise BadInput for a pull request that is over, unless the user has pulled its merge.
-
-    With `again`, the same docs may be worked on in another one, as they may have more by now.
-    """
-    over = f"The pull request {pull.url} from {pull.head} was {pull.state}."
-    if pull.state is PullState.CLOSED:
-        raise BadInput(f"{over} Reopen it to go on, or name another --branch to start anew.")
-    if not again:
-        raise BadInput(f"{over} For more work, name another --branch.")
-    base = (await clone.fetch(forge.git_credentials(), pull.base)).get(pull.base, "")
-    # After a squash only the base's tip shows that the work is here.
-    if not (await clone.contains(head, pull.head_commit) or await clone.contains(head, base)):
-        raise BadInput(f"{over} Pull {pull.base} before more work, or it would be done again.")
-
-
 @attrs.define(kw_only=True)
 class PullRequestRun:
     """One run's pull request. `pursue` is the run's goal, and `finish` is called as it ends."""
@@ -241,6 +90,7 @@ class PullRequestRun:
     _report: Callable[[str], Awaitable[Report]]
     _services: RunServices
     _controls: Controls
+    _paths: LocalPaths
     # These two are the run's own, and are known once it pursues its goal.
     _backlog: RunBacklog | None = attrs.field(default=None, init=False)
     _hook: PrePushHook = attrs.field(init=False)
@@ -250,8 +100,10 @@ class PullRequestRun:
     _outages: int = attrs.field(default=0, init=False)
     # Earlier commits whose checks would show that the repo has CI.
     _witnesses: set[str] = attrs.field(factory=set, init=False)
-    # By commit, when the wait for its checks began, and the seconds that a first one may take.
-    _waits: dict[str, tuple[datetime, float]] = attrs.field(factory=dict, init=False)
+    # The branch's commit on the forge before the latest push.
+    _previous: str | None = attrs.field(default=None, init=False)
+    # By commit. An outage does not start a wait anew.
+    _waits: dict[str, CiWait] = attrs.field(factory=dict, init=False)
     _next_look: datetime | None = attrs.field(default=None, init=False)
     _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
     _told: set[tuple[NoticeKind, str]] = attrs.field(factory=set, init=False)
@@ -388,10 +240,12 @@ class PullRequestRun:
             return None
         self._witnesses |= {base, theirs or base} - {ours}
         if ours != theirs:
+            self._previous = theirs
             await self._push(ours, theirs)
             # A hook can take minutes, in which someone may have edited it.
             pull = await self._forge.pull(pull.number) if pull else None
-        report = _for_reviewers(await self._report(self._spec.workspace), self._plan.url, commits)
+        report = map_strings(await self._report(self._spec.workspace), self._paths.hide)
+        report = _for_reviewers(report, self._plan.url, commits)
         pull = await self._describe(pull, report, pushed=ours != theirs)
         status = rules.status_of(pull)
         if ours == theirs and self._shown:
@@ -404,7 +258,7 @@ class PullRequestRun:
     async def _push(self, ours: str, theirs: str | None) -> None:
         forge, branch = self._forge, self._plan.branch
         try:
-            _require_pushable(forge, await forge.access(), branch)
+            rules.require_pushable(forge.url, await forge.access(), branch)
         except BadInput as error:
             raise NotPublished(str(error)) from error
         if await self._clone.has_hook("pre-push", ours):
@@ -465,7 +319,8 @@ class PullRequestRun:
             new = new.keeping_evidence([each.delivery.commit or "" for each in report.work])
             new = new.showing(text, closes=plan.closes, cut_note=words("pull.cut"))
         if pull is None:
-            title = harmless_text(plan.title or _title(report, self._spec.background.request))
+            request = self._paths.hide(self._spec.background.request)
+            title = harmless_text(plan.title or _title(report, request))
             return await self._forge.open_pull(
                 head=plan.branch, base=plan.base, title=title, body=str(new), draft=draft
             )
@@ -513,38 +368,39 @@ class PullRequestRun:
     ) -> tuple[CiOutcome, Sequence[CiCheck]]:
         forge, clock, commit = self._forge, self._services.clock, pull.head_commit
         if commit not in self._waits:
-            has_ci = await self._has_ci(commit, backlog)
-            self._waits[commit] = clock.now(), rules.CI_START_SECONDS if has_ci else 0
-        began, start_within = self._waits[commit]
-        deadline = began + timedelta(minutes=rules.MOST_CI_MINUTES)
+            self._waits[commit] = await self._begin_wait(commit, backlog)
         status = attrs.evolve(rules.status_of(pull), ci=CiOutcome.PENDING)
         try:
             while True:
                 if self._next_look and self._next_look > clock.now():
-                    await self._show(status, waiting_until=deadline)
+                    await self._show(status, waiting_until=self._waits[commit].deadline)
                     await self._sleep_until(self._next_look)
                 before = forge.requests
                 pull, checks = await forge.pull(pull.number), await forge.checks(commit)
+                wait = self._waits[commit] = self._waits[commit].seeing(checks, clock.now())
                 self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
-                self._outages, waited = 0, (clock.now() - began).total_seconds()
-                outcome = rules.ci_outcome(checks, waited=waited, start_within=start_within)
-                names = rules.checks_behind(outcome, checks)
-                status = attrs.evolve(rules.status_of(pull), ci=outcome, checks=names)
+                self._outages = 0
+                status = attrs.evolve(rules.status_of(pull), ci=wait.outcome, checks=wait.names)
                 if pull.state is not PullState.OPEN:
                     return CiOutcome.NONE, ()
                 # A forge shows the commit before a push for a moment after it.
                 if not await self._clone.contains(commit, pull.head_commit):
                     raise _SomeonePushed
-                if outcome is not CiOutcome.PENDING or rules.out_of_patience(waited):
-                    return outcome, checks
+                if wait.is_over:
+                    return wait.outcome, checks
         finally:
             await self._show(status)
+
+    async def _begin_wait(self, commit: str, backlog: RunBacklog) -> CiWait:
+        earlier = await self._forge.checks(self._previous) if self._previous else ()
+        has_ci = bool(earlier) or await self._has_ci(commit, backlog)
+        return CiWait(began=self._services.clock.now(), has_ci=has_ci, earlier=tuple(earlier))
 
     async def _has_ci(self, commit: str, backlog: RunBacklog) -> bool:
         """Return whether there is any sign that CI will report on the commit."""
         if rules.had_ci(backlog.tasks) or await self._clone.has_any(commit, rules.CI_SETTINGS):
             return True
-        for earlier in self._witnesses:
+        for earlier in self._witnesses - {self._previous}:
             if await self._forge.checks(earlier):
                 return True
         return False
@@ -607,7 +463,7 @@ class PullRequestRun:
 
     @property
     def _words(self) -> Translator:
-        return Translator(Language(self._spec.options.language))
+        return Translator(Language(self._spec.options.language), self._plan.branch)
 
 
 def _for_reviewers(report: Report, url: str, commits: Sequence[str]) -> Report:

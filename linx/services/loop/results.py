@@ -121,15 +121,19 @@ class Results:
 
     async def text(self, repo: Folder, *, language: str = "en") -> str:
         """Return the report as plain text, in `en` or `zh`."""
-        return as_text(await self.report(repo), _words(language))
+        return as_text(await self.report(repo), await self._words(repo, language))
 
     async def html(self, repo: Folder, *, language: str = "en") -> str:
         """Return the report as one self-contained page, in `en` or `zh`."""
-        return as_page(await self.report(repo), _words(language))
+        return as_page(await self.report(repo), await self._words(repo, language))
 
     async def markdown(self, repo: Folder, *, language: str = "en") -> str:
         """Return the latest night's report for a pull request or a message, in `en` or `zh`."""
-        return as_markdown(await self.report(repo), _words(language))
+        return as_markdown(await self.report(repo), await self._words(repo, language))
+
+    async def _words(self, repo: Folder, language: str) -> Translator:
+        branch = await self._repos.branch_at(await self._repos.locate(repo))
+        return Translator(choose_language(language, "linx", {}), branch.name if branch else "")
 
     @contextlib.asynccontextmanager
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
@@ -211,7 +215,7 @@ def _run_reports(
             gate=issue.gate,
             gate_at_start=night.gate_at_start if night else issue.gate_at_start,
             task_ids=tuple(task_ids[issue.id]),
-            pull_request=issue.pull_request,
+            pull_request=issue.pull_request and issue.pull_request.from_record(),
         )
         runs.append((night.modified if night else issue.created, report))
     for night in by_hand:
@@ -225,7 +229,3 @@ def _run_reports(
         )
         runs.append((night.modified, report))
     return tuple(report for _, report in sorted(runs, key=lambda run: run[0], reverse=True))
-
-
-def _words(language: str) -> Translator:
-    return Translator(choose_language(language, "linx", {}))

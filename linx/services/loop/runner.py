@@ -43,7 +43,7 @@ from linx.services.loop.set_aside import Activity, SetAside
 from linx.services.loop.views import BacklogFileView, StatusWriter, as_written
 
 if TYPE_CHECKING:
-    from linx.services.loop.pull_request import PullRequests
+    from linx.services.loop.pull_request_setup import PullRequests
 
 # Stands for the digest of docs that a run left unreadable.
 _UNREADABLE = "unreadable"

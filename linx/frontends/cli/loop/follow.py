@@ -86,7 +86,7 @@ def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> 
         *((strength, some(_accepted_as(result, strength), words)) for strength in Strength),
         ("obstacles", held_up(result.obstacles, result.attention, words)),
         ("pull_request", pull_request(result.pull_request, words)),
-        ("error", result.error),
+        ("error", words.naming_branch(result.error)),
         ("used", used(time, own, words)),
         ("in_all", in_all if in_all != cost_in_words(own, words) else ""),
         ("attention", [line.text for line in attention_lines(result.attention, words)]),
