@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 import threading
 
 import pytest
@@ -33,6 +35,25 @@ def pytest_collection_modifyitems(config, items):
         others |= {item for item in items if item.get_closest_marker("long")}
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
+
+
+def pytest_collection_finish():
+    # The collector would else walk all test modules again and again.
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _emptied_afterwards(tmp_path, request):
+    """Delete the files of a test that passed, before they cost a write to the disk.
+
+    pytest's own setting for this gives the folder's name to the next test, which a process that is
+    still ending could then disturb.
+    """
+    failures = request.session.testsfailed
+    yield
+    if request.session.testsfailed == failures:
+        for each in tmp_path.iterdir():
+            shutil.rmtree(each, ignore_errors=True)
 
 
 @pytest.fixture(autouse=True)

@@ -260,9 +260,11 @@ def test_on_a_terminal_a_command_has_its_own_and_a_host_is_asked_about(cli):
     shell = ("sandbox", "--", "env", "PS1=inside> ", "bash", "--norc")
     with contextlib.closing(Window.of(cli, *shell)) as screen:
         screen.see("inside>", without=["job control"])
-        screen.say("echo started$((1 + 1)); sleep 600")
+        # The program itself prints this, so it is in the foreground by then.
+        screen.say("echo started$((1 + 1)) > log; tail -f log")
         screen.see("started2")
         screen.send(ctrl("c"))
+        screen.see("^C\ninside>")
         screen.resize(90, 40)
         screen.say(subprocess.list2cmdline(fetch("http://shop.test/")) + " 2>&1 | tail -1")
         screen.see("shop.test", "Allow it? [y/N]")

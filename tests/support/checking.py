@@ -23,6 +23,8 @@ class CheckedProject:
         self.env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "HOME": str(self.home)}
         # The plugins of linx's own tests would double the time of each run.
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        # Else a pytest in here would, as it ends, clear out what whole earlier test runs left.
+        self.env["PYTEST_DEBUG_TEMPROOT"] = str(root)
         self.options, self._checks = {}, None
 
     def write(self, files):
