@@ -277,6 +277,14 @@ async def test_the_head_is_a_branch_and_a_commit_and_either_may_be_missing(tree,
     write(repo, {"HEAD": "a file of that name"})
     assert await tree.head() == Head(branch="main", commit=commit)
 
+    git(repo, "commit", "-q", "--allow-empty", "-m", "Next")
+    commit = git(repo, "rev-parse", "HEAD")
+    assert await tree.head() == Head(branch="main", commit=commit)
+
+    git(repo, "switch", "-qc", "other")
+    git(repo, "pack-refs", "--all")
+    assert await tree.head() == Head(branch="other", commit=commit)
+
     git(repo, "switch", "-q", "--detach")
     assert await tree.head() == Head(commit=commit)
 

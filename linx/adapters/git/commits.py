@@ -50,6 +50,16 @@ def head(git: Git) -> Head:
     return Head(branch="" if ref == "HEAD" else ref.removeprefix("refs/heads/"), commit=commit)
 
 
+def is_still_at(repo: RepoPaths, head: Head) -> bool:
+    """Return whether git's files plainly show this branch and commit. If not, only git can tell."""
+    ref = f"refs/heads/{head.branch}"
+    try:
+        found = (repo.own_dir / "HEAD").read_bytes() + (repo.common_dir / ref).read_bytes()
+    except OSError:
+        return False
+    return found == os.fsencode(f"ref: {ref}\n{head.commit}\n")
+
+
 def head_moves(git: Git) -> list[HeadMove]:
     """Return the latest entries of HEAD's reflog, the newest first."""
     options = ("--walk-reflogs", f"-{_MOST_MOVES}", "--date=unix", "--no-show-signature")

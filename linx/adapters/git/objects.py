@@ -66,6 +66,8 @@ class Objects:
     def __init__(self, repo: RepoPaths, folder: Path) -> None:
         self.repo = repo
         self.folder = folder
+        # Snapshots never change, and a Task's review, proof and landing compare the same two.
+        self._compare = functools.lru_cache(maxsize=8)(self._diff_trees)
 
     @functools.cached_property
     def git(self) -> Git:
@@ -84,8 +86,9 @@ class Objects:
         ).using(*(setting.replace("\n", "=", 1) for setting in inherited))
 
     def differences(self, before: Snapshot, after: Snapshot) -> list[Difference]:
-        if before == after:
-            return []
+        return [] if before == after else list(self._compare(before, after))
+
+    def _diff_trees(self, before: Snapshot, after: Snapshot) -> list[Difference]:
         before, after = (name or self.git.line("mktree") for name in (before, after))
         fields = self.git.fields("diff-tree", "-r", before, after, *self._workspace)
         found = []

@@ -200,6 +200,7 @@ class GitRepository(_GitFiles):
         journals = self._journal_folder()
         aside, self._reversal_file = journals / "aside", journals / "reversal.json"
         super().__init__(self._objects, self._new_index(folder), aside)
+        self._last_head: Head | None = None
         self._rescues: list[Rescue] = []
         self._reversing = False
         self._knows_secrets = False
@@ -253,7 +254,11 @@ class GitRepository(_GitFiles):
         return await in_thread(self._head)
 
     def _head(self) -> Head:
-        return commits.head(self._objects.repo.git)
+        # Every step of a Task looks, and HEAD seldom moves.
+        head, repo = self._last_head, self._objects.repo
+        if head is None or not commits.is_still_at(repo, head):
+            head = self._last_head = commits.head(repo.git)
+        return head
 
     async def subjects(self) -> Sequence[str]:
         git = self._objects.repo.git
