@@ -6,7 +6,7 @@ clients and `linx acp` need it, and this is the one layer that all may import an
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from linx.domain.errors import LinxError
@@ -35,7 +35,7 @@ class Peer:
 
     An unknown request is refused and an unknown notification ignored. Lines that are no messages
     are skipped, up to SKIPPED_LINES_LIMIT in a row. `cancel_method` is the protocol's notification
-    that withdraws a request.
+    that withdraws a request. `condense` may make fewer lines of those that arrive together.
     """
 
     def __init__(
@@ -46,7 +46,9 @@ class Peer:
         notifications: Mapping[str, Callable[[Json], None]],
         trace: Trace = lambda *_: None,
         cancel_method: str = "$/cancel_request",
+        condense: Callable[[Sequence[str]], Iterable[str]] = iter,
     ) -> None:
+        self._condense = condense
         self._transport, self._trace, self._cancel_method = transport, trace, cancel_method
         self._requests, self._notifications = requests, notifications
         self._numbers = itertools.count(1)
@@ -119,7 +121,7 @@ class Peer:
     async def _read(self) -> None:
         try:
             while True:
-                for line in await self._transport.receive():
+                for line in self._condense(await self._transport.receive()):
                     if self._failure is None or self._closing:
                         self._on_line(line)
         except wire.BrokenMessage as error:

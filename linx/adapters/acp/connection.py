@@ -13,6 +13,7 @@ from linx.domain.failures import classify
 from linx.ports.acp import Disconnected, Launcher
 from linx.ports.environment import Environment
 from linx.ports.peer import Peer
+from linx.protocols.acp.chunks import CHUNK_KINDS, with_chunks_joined
 from linx.protocols.acp.turn import ErrorReport
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
@@ -23,7 +24,6 @@ ANSWER_SECONDS = 90
 _NOISE_LIMIT = 2**20
 _TAIL, _SHOWN, _STRAY_SHOWN = 8000, 600, 200
 _STACK_FRAME = re.compile(r"\s+at .*(:\d+\)?|\))( \{)?")
-_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 _INITIALIZE = {
     "protocolVersion": PROTOCOL_VERSION,
     "clientCapabilities": {"elicitation": {"form": {}}, "session": {"notices": {}}},
@@ -98,7 +98,11 @@ class AgentConnection:
             program.argv, cwd=program.cwd, env=program.env, on_stderr=self._on_stderr
         )
         self.peer = Peer(
-            transport, requests=requests, notifications=notifications, trace=self._trace
+            transport,
+            requests=requests,
+            notifications=notifications,
+            trace=self._trace,
+            condense=with_chunks_joined,
         )
         client = {"name": "linx", "version": self.linx_version}
         self.initialize_result = await self.call(
@@ -156,5 +160,5 @@ class AgentConnection:
             self.archive("stdin", line)
         else:
             self._stray_line, kind = "", at(message, "params", "update", "sessionUpdate")
-            if not (kind in _CHUNKS or (self.replaying and kind)):
+            if not (kind in CHUNK_KINDS or (self.replaying and kind)):
                 self.archive("stdout", line)

@@ -11,6 +11,7 @@ Processes: `children` starts agents and commands, and ends each with all its des
 after linx itself was killed. Its ProcessRunner runs a command to its end.
 
 Network: `network` reads the proxy and certificate settings, which `http` and `smtp` use.
+`chunked` makes a streamed body cheaper for httpx to read.
 
 `clock` is the time, `editor` serves the full screen's input line, `machine` has the checks of
 `linx doctor`, and `processes` tells whether another linx still runs. `web_lock` tells whether

@@ -9,6 +9,7 @@ import httpx
 
 from linx import __version__
 from linx._util.json_data import object_in
+from linx.adapters.system.chunked import JoiningBackend
 from linx.adapters.system.network import BadNetworkSettings, Proxy, proxy_for, tls_context
 
 __all__ = ["BadNetworkSettings", "client_for", "json_object", "root_cause"]
@@ -79,9 +80,7 @@ class _Router(httpx.AsyncBaseTransport):
         if server not in self._transports:
             proxy, tls = proxy_for(str(url)), _tls(url.scheme)
             self._transports[server] = (
-                _ProxyTransport(proxy, tls)
-                if proxy
-                else httpx.AsyncHTTPTransport(verify=tls, limits=_LIMITS)
+                _ProxyTransport(proxy, tls) if proxy else _DirectTransport(tls)
             )
         return self._transports[server]
 
@@ -91,6 +90,15 @@ class _Router(httpx.AsyncBaseTransport):
     async def aclose(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+class _DirectTransport(httpx.AsyncHTTPTransport):
+    """Joins the chunks of a body that arrive together."""
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__(verify=tls, limits=_LIMITS)
+        # httpx has no argument for its pool's network backend.
+        self._pool._network_backend = JoiningBackend()
 
 
 class _ProxyTransport(httpx.AsyncHTTPTransport):

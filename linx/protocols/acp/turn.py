@@ -42,6 +42,11 @@ _NOTICE_OR_ERROR = re.compile(rf"\s*(?:(?P<notice>{_NOTICES})|{_ERRORS})")
 _LONGEST_ERROR = 4000
 
 
+def is_notice_or_error(text: str) -> bool:
+    """Return whether a chunk reads like one, should it begin a line."""
+    return bool(_NOTICE_OR_ERROR.match(text))
+
+
 class AgentTextFilter:
     """Emits an agent's text as deltas, and holds back a chunk that reads like an error.
 
