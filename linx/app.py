@@ -236,9 +236,12 @@ class App:
         """What an editor draws on: earlier input, file names, `$EDITOR` and the clipboard."""
         return self._sessions.editor
 
-    async def doctor(self, *, test_notify: bool = False) -> "list[Diagnosis]":
-        """Check this installation. Nothing is repaired, and no model is asked."""
-        return await self._core.doctor(self._examine_cluster).examine(test_notify=test_notify)
+    async def doctor(
+        self, *, test_notify: bool = False, restore: bool = False
+    ) -> "list[Diagnosis]":
+        """Check this installation. Only `restore` repairs anything, and no model is asked."""
+        doctor = self._core.doctor(self._examine_cluster)
+        return await doctor.examine(test_notify=test_notify, restore=restore)
 
     async def _examine_cluster(self, name: str) -> "list[Diagnosis]":
         from linx.services.cluster.doctor import examine_cluster

@@ -204,9 +204,12 @@ class Client:
         async with self._app.symphony(options) as symphony:
             yield symphony
 
-    async def doctor(self) -> "list[Diagnosis]":
-        """Check this installation. Nothing is repaired, and no model is asked."""
-        return await self._app.doctor()
+    async def doctor(self, *, restore: bool = False) -> "list[Diagnosis]":
+        """Check this installation. No model is asked.
+
+        With `restore`, a damaged embedded Pod is first rebuilt from its backups and the journals.
+        """
+        return await self._app.doctor(restore=restore)
 
 
 @contextlib.asynccontextmanager

@@ -35,6 +35,8 @@ class Doctor:
     """
 
     _machine: Mapping[str, Callable[[], str]]
+    # Rebuilds the embedded Pod if it is damaged, and returns sentences on what it did.
+    _restore: Callable[[], Awaitable[list[str]]]
     _config: Callable[[], Config]
     _account: Account
     _providers: Providers
@@ -48,8 +50,9 @@ class Doctor:
     # Is given the name of a cluster.
     _examine_cluster: Callable[[str], Awaitable[list[Diagnosis]]]
 
-    async def examine(self, *, test_notify: bool = False) -> list[Diagnosis]:
-        found = [await diagnose(name, check) for name, check in self._machine.items()]
+    async def examine(self, *, test_notify: bool = False, restore: bool = False) -> list[Diagnosis]:
+        found = await self._restored() if restore else []
+        found += [await diagnose(name, check) for name, check in self._machine.items()]
         config = await diagnose("config.toml", self._settings)
         found += [config, await diagnose("login", self._login)]
         found.append(providers := await diagnose("providers", self._connected))
@@ -67,6 +70,13 @@ class Doctor:
             ):
                 found += cluster
         return [*found, await diagnose("git", self._git)]
+
+    async def _restored(self) -> list[Diagnosis]:
+        try:
+            report = await self._restore()
+        except LinxError as error:
+            return [Diagnosis(name="restore", ok=False, detail=str(error))]
+        return [Diagnosis(name="restore", ok=True, detail=sentence) for sentence in report]
 
     def _settings(self) -> str:
         approvals = self._config().approvals

@@ -31,6 +31,7 @@ from linx.services.account import Account
 if TYPE_CHECKING:
     from linx.adapters.acp.transports import ProcessLauncher
     from linx.adapters.helloloop.settings import JsonSettings
+    from linx.adapters.sqlite.store import SqliteStore
     from linx.adapters.system.children import Children
     from linx.domain.diagnosis import Diagnosis
     from linx.domain.providers import Connection
@@ -203,14 +204,17 @@ class CoreWiring:
     def store(self) -> "LocalStore":
         from linx.adapters.masked import MaskedStore
 
-        store = self._overrides.store
-        if store is None:
-            from linx.adapters.sqlite.store import SqliteStore
+        given = self._overrides.store
+        return MaskedStore(self._embedded_pod if given is None else given, self.secrets)
 
-            store = sqlite = SqliteStore(self.homes.linx / "pod.sqlite", self.notice)
-            self.on_close(sqlite.close)
-            self.interrupts.add(lambda _: sqlite.stop_waiting())
-        return MaskedStore(store, self.secrets)
+    @cached_property
+    def _embedded_pod(self) -> "SqliteStore":
+        from linx.adapters.sqlite.store import SqliteStore
+
+        store = SqliteStore(self.homes.linx / "pod.sqlite", self.notice)
+        self.on_close(store.close)
+        self.interrupts.add(lambda _: store.stop_waiting())
+        return store
 
     @cached_property
     def account(self) -> Account:
@@ -370,7 +374,7 @@ class CoreWiring:
         )
 
     def doctor(self, examine_cluster: "Callable[[str], Awaitable[list[Diagnosis]]]") -> "Doctor":
-        from linx.adapters.sqlite.database import check_database
+        from linx.adapters.sqlite.restore import check_backups, check_database
         from linx.adapters.system import machine
         from linx.services.doctor import Doctor
 
@@ -381,7 +385,9 @@ class CoreWiring:
                 "linx home": functools.partial(machine.check_private_folder, linx_home),
                 "login folder": functools.partial(machine.check_private_folder, login_folder),
                 "embedded Pod": functools.partial(check_database, linx_home / "pod.sqlite"),
+                "backups": functools.partial(check_backups, linx_home / "pod.sqlite"),
             },
+            restore=self._restore,
             config=lambda: self.config,
             account=self.account,
             providers=self.providers,
@@ -394,6 +400,22 @@ class CoreWiring:
             language=self.language,
             examine_cluster=examine_cluster,
         )
+
+    async def _restore(self) -> list[str]:
+        from linx.adapters.journal.folders import FileJournals
+        from linx.adapters.masked import MaskedStore
+        from linx.adapters.sqlite.restore import restore
+        from linx.services.session.writer import CrashRecovery
+
+        async def catch_up(store: "LocalStore") -> int:
+            return await CrashRecovery(
+                store=MaskedStore(store, self.secrets),
+                journals=FileJournals(self.homes.linx, self.clock, self.notice),
+                clock=self.clock,
+                warn=self.notice,
+            ).catch_up()
+
+        return await restore(self.homes.linx / "pod.sqlite", self._embedded_pod, catch_up)
 
 
 def _archive() -> Archive:

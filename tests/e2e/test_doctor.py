@@ -41,7 +41,7 @@ def test_a_damaged_pod_and_config_do_not_stop_the_other_checks(cli):
     (cli.home / "pod.sqlite").touch(0o600)
     (cli.home / "pod.sqlite").write_bytes(b"not a database" * 100)
     found = failures(cli, 1)
-    assert "move it aside" in found["embedded Pod"]
+    assert "linx doctor --restore" in found["embedded Pod"]
     assert "line 1" in found["config.toml"] or "end of document" in found["config.toml"]
 
 

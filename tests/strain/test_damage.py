@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -36,6 +37,11 @@ async def everything(client):
     return {record.id: await client.sessions.messages(record.id) for record in records}
 
 
+def lose_the_pod(cli):
+    (cli.home / "pod.sqlite").unlink()
+    shutil.rmtree(cli.home / "pod.backups")
+
+
 DAMAGE = {
     "overwritten": lambda data: b"not a database" * 1000,
     "cut short": lambda data: data[:6000],
@@ -50,11 +56,11 @@ async def test_a_damaged_database_is_left_alone_and_its_advice_works(cli, histor
 
     done = cli("chat", "Keep me", code=1)
 
-    assert done.stderr.count("\n") == 1 and "move it aside" in done.stderr
+    assert done.stderr.count("\n") == 1 and "`linx doctor --restore`" in done.stderr
     assert [file.read_text() for file in cli.home.glob("unsent/*")] == ["Keep me"]
     assert database.read_bytes() == damaged
-    database.rename(cli.cwd / "aside")
     async with linx.open() as client:
+        await client.doctor(restore=True)
         assert {match.session.id for match in await client.sessions.search("项目")} == {*history}
         assert await everything(client) == history
 
@@ -64,7 +70,7 @@ async def test_damaged_journal_lines_are_reported_and_cost_only_themselves(cli, 
         first, *rest = journal.read_bytes().splitlines(keepends=True)
         rubbish = [b"\xff\x00\n", b"[]\n", b"[" * 100_000 + b"\n"]
         journal.write_bytes(b"".join([first, *rubbish, *rest, rest[-1][:30]]))
-    (cli.home / "pod.sqlite").unlink()
+    lose_the_pod(cli)
     notices = []
 
     async with linx.open(on_notice=notices.append) as client:
@@ -89,7 +95,7 @@ async def test_an_unreadable_journal_is_named_and_holds_up_no_other(cli, history
     [journal] = cli.home.rglob("events.jsonl")
     journal.unlink()
     journal.mkdir()
-    (cli.home / "pod.sqlite").unlink()
+    lose_the_pod(cli)
     notices = []
 
     async with linx.open(on_notice=notices.append) as client:

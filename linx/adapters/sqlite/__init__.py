@@ -5,6 +5,8 @@
 - `outbox.py` is the queue of changes for a Solid Pod. It is in the same file, so that a record and
   its place in the queue commit together. `services/sync` empties it.
 - `database.py` holds the schema and the one connection that the two share.
+- `backups.py` keeps copies of the records, when the store asks it to. `restore.py` examines the
+  file for `linx doctor`, and rebuilds a damaged one.
 
 Statements run on the event loop's thread, as each is short. Only a lock could take long, and
 `Database` waits for one asynchronously: for another task's transaction, or for another process.

@@ -5,15 +5,15 @@ import contextlib
 import fcntl
 import json
 import os
-import shlex
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
-from linx.adapters.system.files import private_folder, writing
+from linx.adapters.system.files import private_folder, try_lock, writing
 from linx.domain.errors import BadInput, StorageError
 from linx.ports.pod import R
 from linx.protocols.codec import from_json
@@ -68,16 +68,15 @@ MIGRATIONS = (
     """,
 )
 
-_DAMAGED = (
-    "The file is damaged, and linx has left it as it is. Restore it from a backup, or move it "
-    "aside: your conversations then come back from their journals, but keys and grants do not."
-)
+# No release has a schema this late, so such a number is damage.
+_IMPOSSIBLE_VERSION = 1000
+# What a person can take back. The backups follow each change of these at once.
+FOLLOWED_KINDS = ("credential", "provider", "grant", "task_notes")
+
+_RESTORE = "The file is damaged, and linx has left it as it is. Run `linx doctor --restore`."
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
     sqlite3.SQLITE_IOERR: "Check that the disk is healthy and not full, then try again.",
-    sqlite3.SQLITE_BUSY: "Another program is holding it. Close that, then try again.",
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
 
 
@@ -85,8 +84,19 @@ _REMEDIES = {
 _joined: ContextVar[tuple[asyncio.Event, ...]] = ContextVar("transactions", default=())
 
 
-class _Locked(StorageError):
+class Locked(StorageError):
     """Another connection holds a lock that this one needs."""
+
+    def __init__(self, path: Path | None) -> None:
+        remedy = "Another program is holding it. Close that, then try again."
+        super().__init__(_cannot_use(path, "database is locked", remedy))
+
+
+class Damaged(StorageError):
+    """The file has lost or garbled something."""
+
+    def __init__(self, path: Path | None, cause: object, remedy: str = _RESTORE) -> None:
+        super().__init__(_cannot_use(path, cause, remedy))
 
 
 class Database:
@@ -106,6 +116,11 @@ class Database:
         self._transaction: asyncio.Event | None = None
         self._locked_since: float | None = None
         self._interrupted_until = 0.0
+        self._in_use = contextlib.ExitStack()
+        # Is entered just before each commit, and left just after it.
+        self.around_commit: Callable[[], AbstractAsyncContextManager[None]] = contextlib.nullcontext
+        # The kind and id of each record of FOLLOWED_KINDS that the open transaction has changed.
+        self.changed: set[tuple[str, str]] = set()
 
     async def read(self, statement: str, *values: Any) -> list[Any]:
         """Return the rows of a query, waiting if the file is locked."""
@@ -129,7 +144,10 @@ class Database:
             try:
                 with explained(self.path), self.connection:
                     yield
+                    async with self.around_commit():
+                        self.connection.commit()
             finally:
+                self.changed.clear()
                 self._transaction = None
                 ended.set()
                 _joined.reset(token)
@@ -156,7 +174,7 @@ class Database:
             try:
                 with explained(self.path):
                     return attempt()
-            except _Locked:
+            except Locked:
                 if self._should_give_up(started):
                     raise
             if not warned and time.monotonic() > started + NOTICE_AFTER_SECONDS:
@@ -176,32 +194,35 @@ class Database:
         def checkpoint() -> None:
             [(busy, _, _)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
             if busy:
-                raise _locked(self.path)
+                raise Locked(self.path)
 
         # The write itself is committed, so it must not be reported as failed.
-        with contextlib.suppress(_Locked):
+        with contextlib.suppress(Locked):
             await self.when_unlocked(checkpoint)
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
 
     @property
     def connection(self) -> sqlite3.Connection:
         if self._connection is None:
-            self._connection = _connect(self.path)
+            with contextlib.ExitStack() as held:
+                if self.path is not None:
+                    held.enter_context(in_use(self.path))
+                self._connection = connect(self.path)
+                self._in_use = held.pop_all()
         return self._connection
 
     def record(self, cls: type[R], body: str) -> R:
         """Decode a stored record."""
-        try:
-            return from_json(json.loads(body), cls)
-        except (KeyError, TypeError, ValueError) as error:
-            raise StorageError(
-                f"A {cls.kind} record in {self.path} is damaged ({error!r}). "
-                "Restore the file from a backup, or move it aside to start an empty one."
-            ) from error
+        return decode(self.path, cls, body)
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+            self._in_use.close()
 
     def _should_give_up(self, started: float) -> bool:
         now = time.monotonic()
@@ -220,46 +241,107 @@ def explained(path: Path | None) -> Iterator[None]:
     except UnicodeEncodeError as error:
         # Text is stored as JSON, so this is a name that records are listed by: a folder's.
         raise BadInput(f"The name {error.object} is not UTF-8. Rename it, then retry.") from error
-    except sqlite3.DatabaseError as error:
-        raise _failure(path, error, getattr(error, "sqlite_errorcode", 0) & 0xFF) from error
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        if is_damage(error):
+            # An error about text quotes that text, which may be a key.
+            known = hasattr(error, "sqlite_errorcode")
+            raise Damaged(path, error if known else "it holds garbled text") from None
+        if (code := _code(error)) == sqlite3.SQLITE_BUSY:
+            raise Locked(path) from error
+        usual = "Check that you can write to it, or set LINX_HOME elsewhere. See `linx doctor`."
+        raise StorageError(_cannot_use(path, error, _REMEDIES.get(code, usual))) from error
 
 
-def _failure(path: Path | None, cause: object, code: int) -> StorageError:
-    remedy = _REMEDIES.get(code, "Check that you can write to it, or set LINX_HOME elsewhere.")
-    error_class = _Locked if code == sqlite3.SQLITE_BUSY else StorageError
-    return error_class(f"Cannot use the Pod in {path or 'memory'}: {cause}. {remedy}")
+def is_damage(error: Exception) -> bool:
+    """Return whether an error of the sqlite3 module means that the file is damaged."""
+    return (
+        isinstance(error, UnicodeDecodeError)
+        or _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or str(error).startswith(("Could not decode to UTF-8", "unsupported file format"))
+    )
 
 
-def _locked(path: Path | None) -> StorageError:
-    return _failure(path, "database is locked", sqlite3.SQLITE_BUSY)
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    """Open the file, creating it if need be, with the latest schema."""
+def _cannot_use(path: Path | None, cause: object, remedy: str) -> str:
+    return f"Cannot use the Pod in {path or 'memory'}: {cause}. {remedy}"
+
+
+def decode(path: Path | None, cls: type[R], body: str) -> R:
+    """Return the record that is stored as `body`, or raise Damaged."""
+    try:
+        return from_json(json.loads(body), cls)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise Damaged(path, f"a {cls.kind} cannot be read ({type(error).__name__})") from None
+
+
+def backup_folder(path: Path) -> Path:
+    return path.with_suffix(".backups")
+
+
+@contextlib.contextmanager
+def in_use(path: Path, *, alone: bool = False) -> Iterator[None]:
+    """Hold the lock that all users of the file share, and a restore takes alone. Raise Locked."""
+    private_folder(path.parent)
+    with writing(path):
+        lock = os.open(path.with_suffix(".open"), os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        if not try_lock(lock, shared=not alone):
+            raise Locked(path)
+        yield
+    finally:
+        os.close(lock)
+
+
+def connect(path: Path | None, *, wait: bool = False) -> sqlite3.Connection:
+    """Open the file, creating it if need be, with the latest schema.
+
+    Unless it may `wait`, a statement that meets a lock fails at once.
+    """
     if path is None:
-        return _prepare(":memory:")
+        return _prepare(None, 0)
     folder = private_folder(path.parent)
     with writing(path):
         lock = os.open(folder, os.O_RDONLY)
     try:
         # One process at a time creates the file, switches it to WAL and migrates it.
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if not path.exists():
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        if not (path.exists() and path.stat().st_size):
+            _refuse_to_start_again(path)
             with writing(path):
                 path.touch(mode=0o600)
-        return _prepare(path)
+        with explained(path):
+            return _prepare(path, BUSY_SECONDS if wait else 0)
     except BlockingIOError:
-        raise _locked(path) from None
+        raise Locked(path) from None
     finally:
         os.close(lock)
 
 
-def _prepare(path: Path | str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+def _refuse_to_start_again(path: Path) -> None:
+    """Raise Damaged if an empty Pod has backups, which its own would soon replace."""
+    if any((backups := backup_folder(path)).glob("*.sqlite")):
+        raise Damaged(
+            path,
+            "it is missing or empty",
+            f"Run `linx doctor --restore`. To start anew instead, remove {backups} too.",
+        )
+
+
+def _prepare(path: Path | None, timeout: float) -> sqlite3.Connection:
+    db = sqlite3.connect(
+        path or ":memory:", timeout=timeout, isolation_level=None, check_same_thread=False
+    )
     try:
         (version,) = db.execute("PRAGMA user_version").fetchone()
+        if not 0 <= version < _IMPOSSIBLE_VERSION:
+            raise Damaged(path, "its header is garbled")
         if version > len(MIGRATIONS):
             raise StorageError(f"{path} was written by a newer linx. Upgrade linx to open it.")
+        if version == 0 and path is not None:
+            _refuse_to_start_again(path)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA secure_delete = ON")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
@@ -268,19 +350,3 @@ def _prepare(path: Path | str) -> sqlite3.Connection:
         db.close()
         raise
     return db
-
-
-def check_database(path: Path) -> str:
-    """Describe the embedded Pod's file. Raise if it is damaged, or open to others."""
-    if not path.exists():
-        return "empty"
-    if path.stat().st_mode & 0o077:
-        raise StorageError(f"Others can read {path}. Run `chmod 600 {shlex.quote(str(path))}`.")
-    with explained(path), contextlib.closing(sqlite3.connect(path)) as db:
-        (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise StorageError(
-            f"{path} is damaged ({' '.join(verdict.split())}). Restore it from a backup, or move "
-            "it aside: `linx --resume` then reads your conversations from their journals."
-        )
-    return f"{path}, {path.stat().st_size / 2**20:.1f} MiB"

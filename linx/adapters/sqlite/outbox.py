@@ -120,8 +120,19 @@ class SqliteOutbox:
                 """,
                 web_id,
             )
+            grants = "SELECT kind, id FROM records WHERE kind = 'grant' AND owner IS NULL"
+            self._db.changed.update(self._db.run(grants))
             self._db.run(f"UPDATE records SET owner = ? WHERE owner IS NULL AND {_SYNCED}", web_id)
         self._on_queued()
+
+    def queue_all(self) -> None:
+        """Queue every owned record as a copy, Threads last. Call inside a transaction."""
+        self._db.run(
+            f"""
+            INSERT INTO outbox (owner, kind, id, copy) SELECT owner, kind, id, 1 FROM records
+            WHERE owner != '{_NEITHER}' AND {_SYNCED} ORDER BY kind = 'thread', kind, created
+            """
+        )
 
     async def requeue(self, records: Sequence[Record]) -> None:
         async with self._db.transaction():

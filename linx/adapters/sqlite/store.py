@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import json
 import re
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from linx._util.timestamps import timestamp
-from linx.adapters.sqlite.database import Database
+from linx.adapters.sqlite.database import FOLLOWED_KINDS, Database, Locked, backup_folder
 from linx.adapters.sqlite.outbox import SqliteOutbox
-from linx.domain.approval import Approval, Question
-from linx.domain.errors import NotFound
+from linx.adapters.system.files import try_lock
+from linx.domain.approval import Approval, Grant, Question
+from linx.domain.errors import NotFound, StorageError
 from linx.domain.providers import Credential
 from linx.domain.record import Record
 from linx.domain.thread import Message
@@ -23,6 +25,10 @@ INDEXED = ("thread_id", "workspace", "status")
 # Another login's are in no list, or `--continue` would send them to this login's model.
 PERSONAL = ("thread", "session", "grant")
 POLL_SECONDS = 0.1
+# A snapshot is due after a write once the last is this old. Evidence is in no journal, so new
+# evidence makes one due sooner, and when the store closes.
+SNAPSHOT_SECONDS, EVIDENCE_SNAPSHOT_SECONDS = 3600, 600
+_EVIDENCE = ("issue", "task", "delivery", "handed_run", "handoff")
 # Scripts without spaces, in which FTS5 finds no words: Thai and Lao, kana, Han and Hangul.
 _UNSPACED = (
     "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f]+"
@@ -33,19 +39,36 @@ class SqliteStore:
     """Records as JSON rows in one SQLite file, or in memory. Tasks and processes can share it."""
 
     def __init__(
-        self, path: Path | None = None, notice: Callable[[str], None] = lambda text: None
+        self,
+        path: Path | None = None,
+        notice: Callable[[str], None] = lambda text: None,
+        *,
+        backed_up: bool = True,
     ) -> None:
-        self._db = Database(path, notice)
+        self._db, self._notice = Database(path, notice), notice
         self._watchers: set[asyncio.Event] = set()
         self.outbox = SqliteOutbox(self._db, self._upsert)
+        self._backed_up = path if backed_up else None
+        self._db.around_commit = self._following_in_backups
+        # The kinds of record written since this process began a snapshot, and when it last looked.
+        self._unsaved: set[str] = set()
+        self._looked = time.monotonic()
 
     async def put(self, *records: Record) -> None:
         async with self._db.transaction():
+            withdraws = any(map(self._withdraws, records))
             for record in records:
                 owner, new = self.outbox.owner_for(record)
                 if self._upsert(record, owner):
                     self.outbox.queue(record, owner, first=new)
-        await self._after_write(records)
+        await self._after_write(withdraws)
+
+    async def load(self, records: Iterable[tuple[Record, str | None]]) -> None:
+        """Fill an empty store with records and their owners. Which were sent is not known."""
+        async with self._db.transaction():
+            for record, owner in records:
+                self._upsert(record, owner)
+            self.outbox.queue_all()
 
     async def get(self, cls: type[R], id: str) -> R | None:
         found = await self._select(cls, "AND id = ?", id)
@@ -63,7 +86,8 @@ class SqliteStore:
                 removal = "DELETE FROM records WHERE kind = ? AND id = ? RETURNING owner, body"
                 for owner, body in self._db.run(removal, record.kind, record.id):
                     self.outbox.queue(record, owner, deleted_body=body)
-        await self._after_write(records)
+                    self._note_change(record)
+        await self._after_write(any(record.kind in FOLLOWED_KINDS for record in records))
 
     async def settle(self, record: Settleable) -> Settleable:
         async with self.transaction():
@@ -130,7 +154,10 @@ class SqliteStore:
         return whole_words or await self._matching(_match_query(text, prefixes=True), limit)
 
     async def close(self) -> None:
-        self._db.close()
+        try:
+            self._snapshot_if_due(evidence_after=0)
+        finally:
+            self._db.close()
 
     def _upsert(self, record: Record, owner: str | None) -> bool:
         """Write a record and its search terms, and return whether that changed anything."""
@@ -164,7 +191,21 @@ class SqliteStore:
                 record.kind,
                 record.id,
             )
+        if changed:
+            self._note_change(record)
         return bool(changed)
+
+    def _note_change(self, record: Record) -> None:
+        self._unsaved.add(record.kind)
+        if record.kind in FOLLOWED_KINDS:
+            self._db.changed.add((record.kind, record.id))
+
+    def _withdraws(self, record: Record) -> bool:
+        """Return whether writing the record revokes a grant or replaces a key."""
+        if not isinstance(record, Credential):
+            return isinstance(record, Grant) and record.revoked is not None
+        other = "SELECT 1 FROM records WHERE kind = ? AND id = ? AND json_extract(body, ?) != ?"
+        return bool(self._db.run(other, record.kind, record.id, "$.apiKey", record.api_key))
 
     def _unindex(self, record: Record) -> None:
         if not isinstance(record, Message):
@@ -176,13 +217,73 @@ class SqliteStore:
                 "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", seq, terms
             )
 
-    async def _after_write(self, records: Sequence[Record]) -> None:
+    async def _after_write(self, withdraws: bool) -> None:
         for watcher in self._watchers:
             watcher.set()
-        keys = any(isinstance(record, Credential) for record in records)
-        if keys and not self._db.in_transaction:
-            # A replaced or deleted key would otherwise stay in the write-ahead log.
+        if self._db.in_transaction:
+            return
+        if withdraws:
+            # An old key would stay in the write-ahead log, and damage to it could undo the change.
             await self._db.empty_write_ahead_log()
+        if time.monotonic() > self._looked + EVIDENCE_SNAPSHOT_SECONDS:
+            self._snapshot_if_due(evidence_after=EVIDENCE_SNAPSHOT_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def _following_in_backups(self) -> AsyncIterator[None]:
+        """Take changed keys and grants out of the backups before a commit, and put them in after.
+
+        If they cannot be taken out, the write fails: an erased key must not stay behind.
+        """
+        if not (self._backed_up and self._db.changed):
+            yield
+            return
+        from linx.adapters.sqlite.backups import Backups
+
+        backups = Backups(self._backed_up)
+        with backups.keys_lock() as descriptor:
+
+            def lock() -> None:
+                if not try_lock(descriptor):
+                    raise Locked(backups.folder)
+
+            await self._db.when_unlocked(lock)
+            backups.forget(self._db.changed)
+            yield
+            with self._noticing_failure():
+                backups.follow(self._db.connection)
+                # Into the file itself, where a damaged write-ahead log cannot take it away.
+                self._db.run("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _snapshot_if_due(self, *, evidence_after: float) -> None:
+        """Begin a snapshot if one is due. Otherwise this costs one `stat`, and imports nothing."""
+        self._looked = time.monotonic()
+        if not (self._backed_up and self._unsaved and self._db.is_open):
+            return
+        after = SNAPSHOT_SECONDS if self._unsaved.isdisjoint(_EVIDENCE) else evidence_after
+        with contextlib.suppress(OSError):
+            attempted = (backup_folder(self._backed_up) / "last-attempt").stat().st_mtime
+            if abs(time.time() - attempted) < after:
+                return
+        from linx.adapters.sqlite.backups import Backups
+
+        backups = Backups(self._backed_up)
+        self._unsaved.clear()
+        with self._noticing_failure():
+            [(size,)] = self._db.run(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+            backups.start_snapshot(size)
+            # For a snapshot in the background, this is word of the one before.
+            if failure := backups.last_failure():
+                raise StorageError(failure)
+
+    @contextlib.contextmanager
+    def _noticing_failure(self) -> Iterator[None]:
+        """Report a backup's failure as a notice, since the write itself is committed."""
+        try:
+            yield
+        except StorageError as error:
+            self._notice(f"The Pod was not backed up. {error}")
 
     async def _existing(self, record: Settleable) -> Settleable:
         stored = await self.get(type(record), record.id)

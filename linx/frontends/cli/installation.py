@@ -11,7 +11,8 @@ from linx.protocols.codec import to_json
 
 
 async def doctor(app: App, args: argparse.Namespace) -> int:
-    return show_findings(await app.doctor(test_notify=args.test_notify), as_json=args.json)
+    findings = await app.doctor(test_notify=args.test_notify, restore=args.restore)
+    return show_findings(findings, as_json=args.json)
 
 
 def show_findings(findings: Sequence[Diagnosis], *, as_json: bool) -> int:

@@ -195,6 +195,31 @@ class CrashRecovery:
                 )
                 await self.store.put(thread_of(record), record, *messages)
 
+    async def catch_up(self) -> int:
+        """Bring a store that has lost records up to every journal. Return the Messages added."""
+        before = len(await self.store.ids(Message))
+        await self.recover_crashed()
+        for found in self.journals.unknown(()):
+            record = await self.store.get(SessionRecord, found.id)
+            if record is not None and (replay := self.journals.replay(found)) is not None:
+                await self._add_lost(record, replay)
+        await self.import_archives()
+        return len(await self.store.ids(Message)) - before
+
+    async def _add_lost(self, record: SessionRecord, replay: Replay) -> None:
+        """Store the Messages and the rewinds that only the journal has."""
+        stored = await self.store.list(Message, thread_id=record.thread_id)
+        known = {message.id for message in stored}
+        lost = [message for message in self._messages(replay) if message.id not in known]
+        rewound = (
+            attrs.evolve(message, status=MessageStatus.ABANDONED)
+            for message in stored
+            if message.id in replay.abandoned
+        )
+        modified = max([record.modified, *(message.created for message in lost)])
+        record = attrs.evolve(record, modified=modified)
+        await self.store.put(thread_of(record), record, *lost, *rewound)
+
     async def _pause(self, record: SessionRecord, replay: Replay) -> None:
         """Store the missing Messages, mark the Session paused, and close its open requests."""
         stored = {each.id for each in await self.store.list(Message, thread_id=record.thread_id)}

@@ -225,6 +225,11 @@ def describe_installation(commands: Commands) -> None:
         "Check Python, the home folders, the Pod, the login, providers, backends, "
         "notifications and git, and say how to mend what fails. No model is asked."
     )
+    doctor.add_argument(
+        "--restore",
+        action="store_true",
+        help="first rebuild a damaged pod.sqlite from its backups and the journals",
+    )
     doctor.add_argument("--test-notify", action="store_true", help="also send a test notification")
     doctor.add_argument("--json", action="store_true", help="print one JSON document")
     doctor.set_defaults(run="linx.frontends.cli.installation:doctor")
