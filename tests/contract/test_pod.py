@@ -199,7 +199,8 @@ async def test_a_deleted_key_leaves_the_log_once_a_reader_ends(on_disk, other_pr
 
     await on_disk.delete(key)
 
-    assert not [f for f in (tmp_path / "linx").iterdir() if b"sk-very-secret" in f.read_bytes()]
+    files = (file for file in (tmp_path / "linx").rglob("*") if file.is_file())
+    assert not [f for f in files if b"sk-very-secret" in f.read_bytes()]
 
 
 async def test_the_files_are_private_and_keep_no_deleted_key(on_disk, tmp_path):
@@ -207,7 +208,7 @@ async def test_the_files_are_private_and_keep_no_deleted_key(on_disk, tmp_path):
     await on_disk.put(key)
     await on_disk.delete(key)
 
-    files = list((tmp_path / "linx").iterdir())
+    files = [file for file in (tmp_path / "linx").rglob("*") if file.is_file()]
     assert stat.S_IMODE((tmp_path / "linx").stat().st_mode) == 0o700
     assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
     assert not [file for file in files if b"sk-very-secret" in file.read_bytes()]

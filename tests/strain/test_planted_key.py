@@ -1,4 +1,4 @@
-"""A stored key, echoed wherever it can be, is in no file but the Pod and in no output."""
+"""A stored key, echoed wherever it can be, is in no output, and no file but the Pod and its copy."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ class Watched:
         holders = {
             file.name for file in files if file.is_file() and KEY.encode() in file.read_bytes()
         }
-        assert holders == {"pod.sqlite", *but}
+        assert holders == {"pod.sqlite", "keys.sqlite", *but}
         assert (self.cli.home / "pod.sqlite").read_bytes().count(KEY.encode()) == 1
 
 

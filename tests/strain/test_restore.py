@@ -42,7 +42,7 @@ def key(text=KEY, id="cred_1"):
 
 
 def grant(id, **fields):
-    return Grant(id=id, created=NOW, rules=("execute:make",), workspace="/w", **fields)
+    return Grant(id=id, created=NOW, rules=("command:make",), workspace="/w", **fields)
 
 
 def revoked(id):
@@ -137,7 +137,7 @@ DAMAGE = {
     "no longer UTF-8": lambda file: overwrite(file, b"word7 x", b"word7 \xff"),
     "garbled field": lambda file: overwrite(file, b'"apiKey"', b'"apiKex"'),
     "garbled key": lambda file: overwrite(file, KEY.encode(), KEY.encode()[:-1] + b"X"),
-    "garbled rule": lambda file: overwrite(file, b"execute:make", b"execute:mak*"),
+    "garbled rule": lambda file: overwrite(file, b"command:make", b"command:mak*"),
     "garbled search index": without_search_index,
 }
 
@@ -206,7 +206,7 @@ async def test_a_key_that_spans_pages_is_not_in_the_damaged_copy(pod):
 
 
 async def test_nothing_that_waited_or_was_switched_on_is_allowed_by_a_restore(pod):
-    request = Request(kind=ToolKind.EXECUTE, title="deploy")
+    request = Request(kind=ToolKind.COMMAND, title="deploy")
     notes = TaskNotes(id="n", created=NOW, scope="s", task_id="a", title="A", waiting=("Yes",))
     session = SessionRecord(id="s", created=NOW, thread_id="s", workspace="/w")
     waiting = Approval(id="a", created=NOW, thread_id="s", request=request)

@@ -75,5 +75,8 @@ class Linx:
         (self.home / "config.toml").write_text(toml, encoding="utf-8")
 
     def files_holding(self, text):
+        """The names of the home's files with the text in them. The Pod's backups count as it."""
         files = (path for path in self.user_home.rglob("*") if path.is_file())
-        return sorted(path.name for path in files if text.encode() in path.read_bytes())
+        holders = (path for path in files if text.encode() in path.read_bytes())
+        pod = self.home / "pod.sqlite"
+        return sorted(f.name for f in {pod if "pod.backups" in f.parts else f for f in holders})
