@@ -1,4 +1,4 @@
-"""A stored key, echoed wherever it can be, is in no output, and no file but the Pod and its copy."""
+"""A stored key, echoed wherever it can be, is in no output and no file but the Pod's own."""
 
 import asyncio
 import json
