@@ -42,8 +42,6 @@ def test_the_python_runs(cli, scripted, tmp_path, page, code):
     cli.configure(project.agent.toml() + project.agent.toml("codex"))
     cli.connect(scripted())
     (tmp_path / "shop").symlink_to(cli.cwd)
-    if page == "loop-results.md":
-        cli("loop", *project.arguments, "-y")
     command = [sys.executable, "-c", RUN_WITH_AWAIT]
     if "pytest" in code:
         (tmp_path / "test_page.py").write_text(code)

@@ -178,7 +178,7 @@ def test_json_is_one_event_a_line(shop):
     events = shop.cli.events("loop", "fake", "-y", "--json")
 
     (plan,) = (event for event in events if event["type"] == "plan.ready")
-    page = (Path(__file__).parents[2] / "docs/loop-setup.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     assert all(f"`{key}`" in page for key in plan.keys() - {"type"})
     assert [each["id"] for each in plan["tasks"]] == ["a", "b"]
     assert (events[-1]["type"], events[-1]["result"]["ending"]) == ("run.ended", "finished")

@@ -1,4 +1,4 @@
-"""The walk-through of docs/pull-requests.md: a real Gitea, a real agent and a real project."""
+"""The commands of docs/pull-requests.md: a real Gitea, a real agent and a real project."""
 
 import json
 import re
@@ -64,13 +64,12 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
     agent.prepare_now(cli, model)
     page = PAGE.replace("https://git.example.com", server.url).replace("ada/shop", forge.name)
     page = page.replace("loop claude", f"loop {agent.backend}").replace(" < token.txt", "")
-    connect, start, status, again = (
-        shlex.split(command)[1:] for command in re.findall(r"```sh\n(.*)\n```", page)
-    )
+    commands = re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
+    connect, start, status = (shlex.split(command)[1:] for command in commands)
 
     def follow_up():
         """Run the command again, and have CI pass whatever it pushes."""
-        with cli.start(*again, "-y", "--json", stdin=subprocess.DEVNULL) as process:
+        with cli.start(*start, "-y", "--json", stdin=subprocess.DEVNULL) as process:
             for event in map(json.loads, process.stdout):
                 if event["type"] == "pull_request.changed" and event["waitingUntil"]:
                     forge.set_status(git(cli.cwd, "rev-parse", BRANCH), "success")
@@ -121,4 +120,4 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
     assert forge.is_open(2)
     assert [each["type"] for each in forge.call("GET", "/issues/2/timeline") or []] == []
     assert not forge.call("GET", f"/issues?state=all&mentioned_by={READER}", by=OWNER)
-    assert "was merged" in cli(*again, "-y", code=2).stderr
+    assert "was merged" in cli(*start, "-y", code=2).stderr

@@ -38,12 +38,12 @@ def test_the_page_and_the_code_have_the_same_figures():
         return getattr(importlib.import_module(f"linx.{module}"), constant)
 
     page = rows(ROOT / "docs" / "limits.md", r"^\| ([^|]+) \| (\d[\d,]*) ?(\w*)[^|]*\|[^|]+\|$")
-    stated = [
+    stated = {
         (heading, what, int(number.replace(",", "")) * UNITS.get(unit, 1))
         for heading, what, number, unit in page
-    ]
+    }
 
-    assert sorted(stated) == sorted((*row, value(name)) for name, row in listed().items())
+    assert stated ^ {(*row, value(name)) for name, row in listed().items()} == set()
 
 
 def test_each_limit_is_stated():

@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 PROGRAM = ROOT / ".parts" / "gitea" / "bin" / "gitea"
 PEOPLE = OWNER, USER, WRITER, READER = "olga", "ada", "bob", "eve"
 PASSWORD = "only-on-loopback"
-# What docs/forges.md tells people to give a token.
+# What docs/pull-requests.md tells people to give a token.
 SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
 WORKFLOW = {
     ".gitea/workflows/ci.yml": "on: push\njobs: {test: {runs-on: any, steps: [{run: make}]}}\n"

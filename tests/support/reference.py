@@ -2,16 +2,20 @@
 
 import argparse
 import re
+from collections import Counter
 
 import attrs
 
 from linx.domain import conversation as conversation_events
 from linx.domain import turn as transcript
+from linx.domain.delivery.issue import DeliveryState
+from linx.domain.delivery.states import TRANSITIONS
 from linx.frontends.cli.parser import parser
 from linx.presentation.commands import COMMANDS
 from linx.protocols.codec import camel_case, event_classes
 from tests.support.cli import ROOT
-from tests.support.delivery_states import LOOP_PAGE, loop_page
+
+PAGE = ROOT / "docs" / "commands.md"
 
 
 def _events():
@@ -50,28 +54,79 @@ def _sentence(text):
     return re.sub(r"^.", lambda first: first[0].upper(), text).rstrip(".") + "."
 
 
-def commands_page():
-    parts = [
-        "# Command reference",
-        "`scripts/reference` writes this page from the code. Every command also takes `--help` and "
-        "`--debug`.\n`helloloop` is `linx loop`, and with no command after it, that is "
-        "`linx loop analyze`.",
-    ]
+def _arguments_table(arguments):
+    return _table(["Argument", "Does"], [(f"`{spelling}`", text) for spelling, text in arguments])
+
+
+def _family(title, members):
+    """Commands, each as its words, summary and arguments. What several take is listed once."""
+    counts = Counter(argument for _, _, arguments in members for argument in arguments)
+    shared = [argument for argument, count in counts.items() if count > 1]
+    parts = [f"## {title}"]
+    for words, about, arguments in members:
+        parts += [f"### `{words}`", _sentence(about)]
+        if own := [argument for argument in arguments if argument not in shared]:
+            parts.append(_arguments_table(own))
+        spellings = [spelling for spelling, text in arguments if (spelling, text) in shared]
+        if names := [f"`{each.rpartition(', ')[2].split()[0]}`" for each in spellings]:
+            anchor = f"shared-by-{title.lower().replace(' ', '-')}"
+            parts.append(f"[Shared](#{anchor}): {', '.join(names)}.")
+    return [*parts, f"### Shared by {title.lower()}", _arguments_table(shared)]
+
+
+def _command_sections():
+    general, loop, aliases = [], [], []
     for words, command, about in commands():
-        rows = [(f"`{spelling}`", text) for spelling, text in _arguments(command)]
-        parts += [
-            f"## `{words}`",
-            _sentence(about),
-            _table(["Argument", "Does"], rows) if rows else "",
-        ]
+        arguments = list(_arguments(command))
+        if words == "linx loop web":
+            aliases.append((words, "linx web"))
+        elif about.startswith("the same as "):
+            aliases.append((words, f"linx loop {about.split()[-1]}"))
+        elif words == "linx loop":  # It takes the options of `analyze`.
+            aliases.append((words, "linx loop analyze"))
+        else:
+            family = loop if words.startswith("linx loop ") else general
+            family.append((words, about, arguments))
+    names = [(f"`{alias}`", f"`{words}`") for alias, words in aliases]
+    return [
+        *_family("General commands", general),
+        *_family("Loop commands", loop),
+        "## Other names",
+        _table(["Command", "Is"], [("`helloloop`", "`linx loop`"), *names]),
+    ]
+
+
+def _delivery_states():
+    arrows = (
+        f"    {state} --> {after}: {trigger}\n"
+        for state, row in TRANSITIONS.items()
+        for trigger, after in row.items()
+    )
+    start = f"    [*] --> {DeliveryState.WORKING}\n"
+    return [
+        "## A Delivery's states",
+        "A Delivery is the record of one Task handed to a worker. The Task is done while that is "
+        "`accepted`.\n`landing` is work that is being merged or committed, `reopened` did not hold "
+        "when it was checked again,\nand `cancelled` has lost its Task or its files.",
+        f"```mermaid\nstateDiagram-v2\n{start}{''.join(arrows)}```",
+    ]
+
+
+def commands_page():
     slash = [(f"`{each.usage}`", each.help) for each in COMMANDS]
     keys = [
         (f"`{name}`", ", ".join(f"`{camel_case(field.name)}`" for field in attrs.fields(cls)))
         for name, cls in _events().items()
     ]
-    parts += ["## Slash commands", _table(["Command", "Does"], slash)]
-    parts += ["## Events", _table(["`type`", "Other keys"], keys)]
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-FILES = {ROOT / "docs/commands.md": commands_page, LOOP_PAGE: loop_page}
+    parts = [
+        "# Command reference",
+        "`scripts/reference` writes this page from the code. Every command also takes `--help` and "
+        "`--debug`.",
+        *_command_sections(),
+        "## Slash commands",
+        _table(["Command", "Does"], slash),
+        "## Events",
+        _table(["`type`", "Other keys"], keys),
+        *_delivery_states(),
+    ]
+    return "\n\n".join(parts) + "\n"

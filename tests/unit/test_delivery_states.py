@@ -8,7 +8,6 @@ import pytest
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.states import TRANSITIONS, Trigger, advance
 from tests.support.cli import ROOT
-from tests.support.delivery_states import LOOP_PAGE, diagram
 
 
 def after(*triggers):
@@ -74,7 +73,3 @@ def test_only_the_table_sets_the_state():
     ]
 
     assert writers == ["linx/domain/delivery/states.py"]
-
-
-def test_the_docs_draw_the_table():
-    assert diagram() in LOOP_PAGE.read_text(encoding="utf-8"), "Run scripts/reference."

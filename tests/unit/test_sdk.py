@@ -15,7 +15,7 @@ import linx
 from linx.domain.events import AssistantDelta, EndReason
 from linx.ports.model import Finished
 from tests.support.public_api import classes, listed_members
-from tests.support.reference import FILES
+from tests.support.reference import PAGE, commands_page
 
 
 class Counting:
@@ -32,10 +32,9 @@ class Counting:
         yield Finished(reason=self.reason)
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
-def test_the_reference_is_as_the_code_says(path):
+def test_the_reference_is_as_the_code_says():
     """After changing a command or an event, run scripts/reference."""
-    assert FILES[path]() == path.read_text(encoding="utf-8")
+    assert commands_page() == PAGE.read_text(encoding="utf-8")
 
 
 def test_all_that_is_public_has_a_docstring_and_every_error_is_a_linx_error():

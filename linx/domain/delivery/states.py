@@ -1,6 +1,6 @@
 """The one table of how a Delivery's state changes, and `advance`, the only code that changes it.
 
-The diagram in docs/loop.md is drawn from this table.
+The diagram in docs/commands.md is drawn from this table.
 """
 
 from collections.abc import Mapping
