@@ -17,6 +17,11 @@ def path_digest(path: str | os.PathLike[str]) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
+def within(path: str, folder: str) -> bool:
+    """Return whether a normalized path is the folder or lies in it. No link is followed."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
 def git_root(folder: P, exists: Callable[[P], bool] = os.path.lexists) -> P | None:
     """Return the nearest folder with a `.git`, from this one upwards. No program is run."""
     return next((each for each in (folder, *folder.parents) if exists(each / ".git")), None)

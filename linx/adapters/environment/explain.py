@@ -7,7 +7,8 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.environment.mounts import MountTable, within
+from linx._util.paths import within
+from linx.adapters.environment.mounts import MountTable
 from linx.domain.sandbox import EnvironmentPolicy, blocked
 
 _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|is read-only")

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+from linx._util.paths import git_root
 from linx.adapters.environment.mounts import Mount
 
 _COPY = "/run/linx/git"
@@ -14,8 +15,7 @@ _TOKEN_SETTING = re.compile(rb"(?im)^\s*(extraheader|\w*(token|password|pass))\s
 
 def repo_root(folder: str) -> str:
     """Return the top of the repository that holds the folder, or else the folder itself."""
-    places = (Path(folder), *Path(folder).parents)
-    return next(filter(is_repo, map(str, places)), folder)
+    return str(git_root(Path(folder), lambda dot_git: is_repo(str(dot_git.parent))) or folder)
 
 
 def is_repo(root: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
+from linx._util.paths import within
 from linx.domain.config import Homes
 
 # People's files, and the sockets of their services: a read-only mount does not stop `connect`.
@@ -26,10 +27,6 @@ class Mount:
     target: str
     source: str | None = None
     writable: bool = False
-
-
-def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 class MountTable:

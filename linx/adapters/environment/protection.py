@@ -20,8 +20,9 @@ from pathlib import Path
 
 import attrs
 
+from linx._util.paths import within
 from linx.adapters.environment.hooks import runnable_parts
-from linx.adapters.environment.mounts import Mount, MountTable, within
+from linx.adapters.environment.mounts import Mount, MountTable
 from linx.adapters.environment.survey import survey
 from linx.adapters.system.files import private_folder, remove_folder, write_atomically, writing
 

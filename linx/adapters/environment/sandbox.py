@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 
 from linx._util.ids import short_id
-from linx._util.paths import expand_home
+from linx._util.paths import expand_home, within
 from linx.adapters.environment import git, hooks, toolchains
 from linx.adapters.environment.explain import Explainer
 from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
@@ -24,7 +24,6 @@ from linx.adapters.environment.mounts import (
     MountTable,
     hide_private_folders,
     hide_sockets,
-    within,
 )
 from linx.adapters.environment.network import PrivateNetwork
 from linx.adapters.environment.protection import Protection

@@ -22,10 +22,10 @@ from pathlib import Path
 
 import attrs
 
+from linx._util.paths import within
 from linx._util.tasks import end
 from linx.adapters.environment import git
 from linx.adapters.environment.files import NEEDS
-from linx.adapters.environment.mounts import within
 from linx.adapters.environment.sandbox import Sandbox
 from linx.adapters.system.children import Child
 from linx.adapters.system.files import private_folder, writing

@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import attrs
 
-from linx.adapters.environment.mounts import within
+from linx._util.paths import within
 
 # A folder's listing is reused while its change time stands, if that was this old when it was read.
 _SETTLED_NS = 2 * 10**9

@@ -7,6 +7,7 @@ import re
 
 import attrs
 
+from linx._util.paths import within
 from linx.domain.config import Homes
 from linx.domain.rules.acts import UNKNOWN, Act, Acts
 from linx.domain.tools import ToolKind
@@ -46,9 +47,9 @@ class PathResolver:
             return self._uncertain(kind, joined[:MAX_PATH] + UNKNOWN * (len(joined) > MAX_PATH))
         real, written = self._real(joined), os.path.normpath(joined)
         self._note_if_in_home(real)
-        outside = not _within(real, self._workspace)
+        outside = not within(real, self._workspace)
         spellings = [real]
-        if _within(real, self._user):
+        if within(real, self._user):
             spellings.append("~" + real.removeprefix(self._user))
         if outside:
             spellings.append(os.path.relpath(real, self._workspace))
@@ -115,8 +116,8 @@ class PathResolver:
         return Act(kind=kind, target=self._short(path), aliases=(UNKNOWN,))
 
     def _names_of_link(self, written: str) -> tuple[str, ...]:
-        at_home = ["~" + written.removeprefix(self._user)] if _within(written, self._user) else []
-        return (self._short(written), *([] if _within(written, self._workspace) else at_home))
+        at_home = ["~" + written.removeprefix(self._user)] if within(written, self._user) else []
+        return (self._short(written), *([] if within(written, self._workspace) else at_home))
 
     def _joined(self, path: str, folder: str) -> str:
         if path == "~" or path.startswith("~/"):
@@ -124,14 +125,14 @@ class PathResolver:
         return path if path.startswith(UNKNOWN) else os.path.join(folder, path)
 
     def _short(self, path: str) -> str:
-        if not _within(path, self._workspace):
+        if not within(path, self._workspace):
             return path
         return path.removeprefix(self._workspace).lstrip("/") or "."
 
     def _note_if_in_home(self, path: str) -> None:
-        if not (self._in_worktree and _within(path, self._workspace)):
+        if not (self._in_worktree and within(path, self._workspace)):
             # Many disks ignore case.
-            self.reached_home |= any(_within(path.lower(), home) for home in self._homes)
+            self.reached_home |= any(within(path.lower(), home) for home in self._homes)
 
 
 @attrs.define
@@ -156,9 +157,5 @@ class Findings:
         )
 
 
-def _within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 def _moved(path: str, old: str, new: str) -> str:
-    return new + path.removeprefix(old) if _within(path, old) else path
+    return new + path.removeprefix(old) if within(path, old) else path

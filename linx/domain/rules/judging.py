@@ -174,7 +174,7 @@ def _excerpt(recent: Sequence[Message]) -> list[dict[str, str]]:
     for at in list(dict.fromkeys([*goal, *latest]))[:MAX_MESSAGES]:
         message = recent[at]
         tools = (f"[{tool.title or tool.name}: {tool.status}]" for tool in message.tools)
-        text = _shortened("\n".join([message.text, *tools]), MAX_CHARACTERS // 3)
+        text = _without_middle("\n".join([message.text, *tools]), MAX_CHARACTERS // 3)
         room -= len(text)
         if room < 0:
             break
@@ -182,7 +182,7 @@ def _excerpt(recent: Sequence[Message]) -> list[dict[str, str]]:
     return [kept[at] for at in sorted(kept)]
 
 
-def _shortened(text: str, limit: int) -> str:
+def _without_middle(text: str, limit: int) -> str:
     half = (limit - 1) // 2
     return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
 
@@ -215,7 +215,7 @@ def _fits(value: Any, field: FormField) -> bool:
 
 
 def _reason(reply: Mapping[str, Any]) -> str:
-    return _shortened(" ".join(_text(reply, "reason").split()), 400)
+    return _without_middle(" ".join(_text(reply, "reason").split()), 400)
 
 
 def _text(reply: Mapping[str, Any], key: str) -> str:
