@@ -47,7 +47,7 @@ def test_repo_and_docs_are_found(discovery, root, files, cwd, paths, repo, docs)
 
     found = [f"{each.path} {each.source}" for each in (target.repo, *target.docs)]
     assert found == [f"{root}/{repo}", f"{root}/{docs}"]
-    assert target.new == (not (root / repo.split()[0]).exists())
+    assert (target.repo.source == "new_project") == (not (root / repo.split()[0]).exists())
 
 
 @pytest.mark.parametrize(

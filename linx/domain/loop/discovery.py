@@ -154,11 +154,10 @@ class DiscoveredPath:
 
 @attrs.frozen(kw_only=True)
 class Target:
-    """The repo and the docs of a run. A `new` repo does not exist yet."""
+    """The repo and the docs of a run."""
 
     repo: DiscoveredPath
     docs: tuple[DiscoveredPath, ...]
-    new: bool
 
     @property
     def doc_paths(self) -> tuple[str, ...]:

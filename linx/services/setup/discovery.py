@@ -60,7 +60,6 @@ class Discovery:
             docs=(_found(named_docs, DiscoverySource.ARGUMENT),)
             if named_docs
             else self._docs(here, root),
-            new=found.source is DiscoverySource.NEW_PROJECT,
         )
 
     def find_repo(

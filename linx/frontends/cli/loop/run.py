@@ -90,7 +90,7 @@ async def _issue_target(app: "App", args: Namespace, paths: list[str]) -> Target
             say(args, words(key, names=some(issue.left_out, words)), "yellow")
     docs = [DiscoveredPath(issue.path, DiscoverySource.ISSUE)]
     docs += [DiscoveredPath(path, DiscoverySource.ARGUMENT) for path in others]
-    return Target(repo=repo, docs=tuple(docs), new=repo.source is DiscoverySource.NEW_PROJECT)
+    return Target(repo=repo, docs=tuple(docs))
 
 
 async def _recalled_target(app: "App", args: Namespace, paths: list[str]) -> Target | None:
@@ -106,7 +106,7 @@ async def _recalled_target(app: "App", args: Namespace, paths: list[str]) -> Tar
         elif not discovery.named_docs(os.getcwd(), paths, **named):
             saved = app.loop.files(_folder_of(app, args, found.path)).project().required_docs
             docs = tuple(DiscoveredPath(path, DiscoverySource.SAVED) for path in saved)
-            return Target(repo=found, docs=docs, new=False) if docs else None
+            return Target(repo=found, docs=docs) if docs else None
     return None
 
 
