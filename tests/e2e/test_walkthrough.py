@@ -18,6 +18,7 @@ from tests.support.repos import git, write
 PAGE = (ROOT / "docs" / "walkthrough.md").read_text(encoding="utf-8")
 BRANCH = "linx/plan"
 COMMENT = "Give `total` a docstring."
+QUICK_PYTEST = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "--assert=plain --tb=no"}
 DOCUMENTED = CODE["cart"].replace("\n", '\n    """Add up the cart."""\n', 1)
 
 
@@ -32,7 +33,7 @@ def shop_agent(folder):
         files = ({"write": f"shop/{name}.py", "content": code} for name, code in modules.items())
         return [*files, {"text": "Written."}]
 
-    entry = task("shop", verify=["python3 -m unittest"], acceptance=["It follows the plan"])
+    entry = task("shop", verify=["pytest -q"], acceptance=["It follows the plan"])
     return FakeAgent(
         folder,
         answers("analysis", analysis(entry)),
@@ -60,7 +61,7 @@ def test_a_doc_becomes_a_reviewed_pull_request(cli, server, tmp_path):
         done = subprocess.run(
             ["bash", "-ec", commands],
             input=typed,
-            env=cli.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            env=cli.env | QUICK_PYTEST,
             cwd=cwd,
             capture_output=True,
             encoding="utf-8",
