@@ -9,6 +9,7 @@
 - The loop: `git` (snapshots, worktrees, landing), `checks` (commands and their tests), `helloloop`
   (its files), `detached` (a run's log, lock and socket), `hosts` (plugins for agents' CLIs) and
   `dependencies`.
+- `forge` speaks to GitHub and Gitea.
 - `temporal` hands out a cluster's jobs.
 - `push` sends notifications through Apprise.
 - `system` is this machine's files, processes and network. Other adapters build on it.

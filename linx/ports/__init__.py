@@ -3,12 +3,13 @@
 Services import these and never an adapter. `wiring` chooses the adapters, and the tests in
 `tests/contract` hold each one to its promises. Most modules here are released import paths.
 
-- A Session: `agent`, `session`, `journal` and `inspector`.
+- A Session: `agent`, `session`, `journal`, `inspector` and `checkpoints`.
 - Models and backends: `model`, `acp` and `peer`.
 - Records and the login: `pod`, `remote` and `identity`.
 - The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,
   `dependencies`, `detached`, `hosts` and `notifier`.
-- Issues, pull requests and CI: `forge`.
+- Issues, pull requests and CI: `forge` and `git_clone`.
+- Other machines: `cluster`, `mirror` and `contents`.
 - Where agents and checks act, confined or not: `environment`.
 - Who may open the web page: `web_access`.
 - The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.

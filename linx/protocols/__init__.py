@@ -9,7 +9,7 @@
   answers with. `task_entries` is a Task in that JSON and in `backlog.json`.
   `analysis` also outlines the plans of other tools: Ralph's, Task Master's, and checklists.
 - `prompt_files` is the Markdown of a skill or a command, with its front matter and placeholders.
-- `codec` is the JSON form of linx's own events and values.
+- `codec` is the JSON form of linx's own events and values, and `cluster` of what machines exchange.
 
 Adapters and bridges own the processes and streams, and call these. Nothing here has a clock or
 opens a file, so a recorded message is all that a test needs.

@@ -169,4 +169,4 @@ def _replace(target: Path, source: Path, moved: PathMap | None) -> None:
     done = subprocess.run([*command, source, target], capture_output=True, check=False)
     if done.returncode:
         cause = os.fsdecode(done.stderr).strip().partition("\n")[0]
-        raise TreeError(f"Cannot copy {source} for a worker: {cause}. Mend that, and run again.")
+        raise TreeError(f"Cannot copy {source} for a worker: {cause}. Fix that, and run again.")

@@ -19,7 +19,7 @@ def check_private_folder(folder: Path) -> str:
     present = next(path for path in (folder, *folder.parents) if path.exists())
     if not (present.is_dir() and os.access(present, os.W_OK | os.X_OK)):
         raise StorageError(
-            f"Cannot write in {present}. Mend that, or set LINX_HOME and SOLID_HOME elsewhere."
+            f"Cannot write in {present}. Fix that, or set LINX_HOME and SOLID_HOME elsewhere."
         )
     if present != folder:
         return f"{folder} (made when first needed)"

@@ -14,7 +14,8 @@
   before and after a change. `weakening.py` finds the changes to tests that a review must judge,
   among the file changes of `tree.py`, and `reach.py` the scripts that a check runs.
 - `events.py` and `result.py`: what a run reports while it goes, and at its end or by mail.
-  `run_view.py` folds the events into how the run stands.
+  `run_view.py` folds the events into how the run stands, and `activity.py` into one Task's steps.
+- `commit_style.py`: a commit's subject, in the style of the repo's log.
 - `attention.py`: the one list of what needs attention, such as work that an edit took away.
 
 `linx.services.delivery` acts on these.

@@ -6,7 +6,7 @@ with an open client, and turns signals and errors into exit codes. Little is imp
 last step, which keeps `--help` quick, and `lazy_attrs` makes the classes of that step cheap.
 
 A handler is `async def name(client, args) -> int`. They are in `session` (`linx` and `linx chat`),
-`ai`, `account`, `installation`, `sandbox` and the package `loop`.
+`ai`, `account`, `installation`, `sandbox`, `forge`, `web`, `worker` and the package `loop`.
 
 `session` picks one of three ways to show a Session:
 

@@ -80,7 +80,8 @@ class Splitter:
             head = self._source.split("\n", 2)[:2]
             in_table = bool(_TABLE_RULE.fullmatch(head[1])) and len(head[0] + head[1]) < _LONG
             if size > _TOO_LONG or (at_margin and not in_table and "|" not in line):
-                self._finish(finished, "\n".join([*head, ""]) * in_table, continued=True)
+                repeated = "\n".join([*head, ""]) if in_table else ""
+                self._finish(finished, repeated, continued=True)
 
     def _finish(self, finished: list[Block], carried: str, *, continued: bool) -> None:
         """End the current block, and start the next with `carried`: a fence or a table's head."""

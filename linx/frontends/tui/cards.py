@@ -135,7 +135,8 @@ class Form:
     def _keys(self) -> list[tuple[str, str]]:
         field = self._field
         if field.choices or self._takes_text:
-            keys = [("Space", "tick")] * (field.type == "array") + [(LABELS["send"], "confirm")]
+            tick = [("Space", "tick")] if field.type == "array" else []
+            keys = [*tick, (LABELS["send"], "confirm")]
         else:
             keys = [(LABELS["allow"], "yes"), (LABELS["refuse"], "no")]
         if field is _CONFIRM:
@@ -345,7 +346,8 @@ class Cards:
         grantable = isinstance(card.event, ApprovalRequired) and card.event.rules
         lasting = ["allow_session", "allow_always"] if grantable else []
         why = ["refuse_why"] if self._takes_reasons else []
-        return ["allow", "refuse", *why, *lasting, *["widen"] * bool(self._wider(card))]
+        widen = ["widen"] if self._wider(card) else []
+        return ["allow", "refuse", *why, *lasting, *widen]
 
     def _wider(self, card: Card) -> tuple[str, ...]:
         event = card.event

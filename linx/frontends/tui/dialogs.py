@@ -141,7 +141,8 @@ class Search(Dialog[bool]):
         return bool(step)
 
     def _more_keys(self) -> list[tuple[str, str]]:
-        return [("↑↓", "earlier, later"), *[("", self._problem)] * bool(self._problem)]
+        problem = [("", self._problem)] if self._problem else []
+        return [("↑↓", "earlier, later"), *problem]
 
 
 class Dialogs:

@@ -379,9 +379,10 @@ def items_of(message: Message, folder: str) -> list[Item]:
     if message.role is Role.USER:
         return [PromptItem(message.text, message.author), *map(attached, message.attachments)]
     thoughts = split(message.thought) if message.thought else []
+    is_cut = message.status is MessageStatus.INCOMPLETE
     return [
         *(ThoughtItem(block, first=not number) for number, block in enumerate(thoughts)),
         *map(ReplyItem, split(message.text)),
         *(ToolItem(use, folder) for use in message.tools),
-        *([aside("This reply was cut short.")] * (message.status is MessageStatus.INCOMPLETE)),
+        *([aside("This reply was cut short.")] if is_cut else []),
     ]

@@ -138,7 +138,7 @@ class Toolbox:
                 if isinstance(error, _TurnStopped):
                     return None
                 if isinstance(error, SandboxUnavailable):
-                    # No model can mend that, and a worker would spend an attempt on it.
+                    # No model can fix that, and a worker would spend an attempt on it.
                     raise
             finally:
                 done = attrs.evolve(progress.state, output=self._services.secrets.mask(output))

@@ -19,6 +19,7 @@ That file also comes before the Conversation: with no model to use, it helps the
 
 `controls.py` has the commands that control the agent, and offers another one at a usage limit.
 
+`file_commands.py` has `/undo`, `/redo`, `/diff` and `/export`.
 `handoff.py` is `/handoff`, which ends the Session here so that it goes on on a cluster.
 
 `mcp.py` is `/mcp`, and asks about a repo's MCP servers before the agent starts.

@@ -381,7 +381,7 @@ class RunDriver:
         planning = self._usage_of_planning(resumed)
         self._emit_start(resumed, planning)
         result = await self._outcome()
-        self._gate.tell_what_is_red()
+        self._gate.notice_what_is_red()
         await backlog.close_issue(_ISSUE_STATUS.get(result.ending, IssueStatus.IN_PROGRESS))
         latest = (backlog.deliveries.get(id) for id in self._scheduler.taken)
         accepted = [delivery for delivery in latest if delivery and delivery.accepted]

@@ -112,7 +112,7 @@ class Executor:
             proof = await self._prover.prove(order)
             attempt = _with_proof(order.attempt, proof)
             if proof.fault:
-                return _result(proof.files, await self._hear_dispute(order, proof, attempt))
+                return _result(proof.files, await self._review_dispute(order, proof, attempt))
             step = self._start_step(order, Phase.REVIEW)
             try:
                 review = await self._review(step, order, proof)
@@ -177,7 +177,7 @@ class Executor:
             step, brief, lambda text: read_review(text, task.review_criteria, suspects)
         )
 
-    async def _hear_dispute(self, order: WorkOrder, proof: Proof, attempt: Attempt) -> Attempt:
+    async def _review_dispute(self, order: WorkOrder, proof: Proof, attempt: Attempt) -> Attempt:
         """If the worker disputes the check that failed, have a review rule on that."""
         if (dispute := read_dispute(attempt.report)) is None or not proof.results:
             return attempt

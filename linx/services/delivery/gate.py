@@ -135,7 +135,7 @@ class GateKeeper:
         self._last_checked = checked, commands
         return bool(workspace.on_branch) and await self.check_final_files(deliveries)
 
-    def tell_what_is_red(self) -> None:
+    def notice_what_is_red(self) -> None:
         """Give notice of what was still red in the last final checks."""
         for command in self.red:
             self._controls.notice(NoticeKind.GATE_RED, command)

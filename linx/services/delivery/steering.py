@@ -103,13 +103,13 @@ class RunSteering:
             return await self._retry(instruction)
         if instruction.action is TaskAction.SKIP:
             return await self._skip(instruction, task.id)
-        await self._tell(task, instruction.text)
+        await self._pass_to_workers(task, instruction.text)
         return self._receipt(instruction, task.id)
 
     async def _retry(self, instruction: Instruction) -> Receipt:
         async with self._scheduler.paused():
             task = self._checked(instruction)
-            await self._tell(task, instruction.text)
+            await self._pass_to_workers(task, instruction.text)
             await self._backlog.decide(*retried(task, self._backlog.deliveries.get(task.id)))
             self._scheduler.release(task.id)
             return self._receipt(instruction, task.id)
@@ -135,7 +135,7 @@ class RunSteering:
         # Every worker has built on the files that are about to change.
         async with self._scheduler.paused(interrupt=True):
             reversal: Reversal = await (await self._history()).undo(task_id)
-            await self._tell(self._backlog.tasks[task_id], instruction.text)
+            await self._pass_to_workers(self._backlog.tasks[task_id], instruction.text)
             self._scheduler.release(task_id)
             return attrs.evolve(self._receipt(instruction, task_id), reversal=reversal)
 
@@ -170,7 +170,7 @@ class RunSteering:
 
     # The user's text. Workers read it from the Controls, and the store has it for a later run.
 
-    async def _tell(self, task: Task, text: str) -> None:
+    async def _pass_to_workers(self, task: Task, text: str) -> None:
         if text:
             self._controls.steering[task.id].append(text)
             self._controls.steered.send(task.id)

@@ -275,8 +275,8 @@ def _on_record(
         return Backlog()
     by_hand = (id for id, delivery in deliveries.items() if delivery.issue_id is None)
     ids = dict.fromkeys((*(ended.task_ids if ended else ()), *by_hand))
-    void = {id for id, each in deliveries.items() if each.state is DeliveryState.CANCELLED}
-    return Backlog(stored[id] for id in ids if id in stored and id not in void)
+    cancelled = {id for id, each in deliveries.items() if each.state is DeliveryState.CANCELLED}
+    return Backlog(stored[id] for id in ids if id in stored and id not in cancelled)
 
 
 def _after_reversal(issue: Issue, tasks: Mapping[str, Task], now: datetime) -> Issue:

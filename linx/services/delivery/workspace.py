@@ -67,7 +67,7 @@ class Workspace:
             async with self.branch.watching(controls, start):
                 yield
         finally:
-            self._tell_what_is_unprotected()
+            self._notice_unprotected_files()
 
     def notice(self, kind: NoticeKind, detail: str, task_id: str | None = None) -> None:
         """Give the run a notice, unless it has had the same one."""
@@ -119,7 +119,7 @@ class Workspace:
 
     async def checkpoint(self, delivery: Delivery, name: str, snapshot: Snapshot) -> str | None:
         """Keep these files under a ref, and return it. One that this run has made is reused."""
-        self._tell_what_is_unprotected()
+        self._notice_unprotected_files()
         if self.repository and snapshot not in self._checkpoints:
             # No name is used for two states, so a ref that is on record keeps its meaning.
             name = checkpoint_name(delivery, f"{name}-{snapshot[:6]}")
@@ -130,7 +130,7 @@ class Workspace:
         """Checkpoint the present files, before commands run there outside of any Task."""
         now = await self._present()
         await self.branch.require()
-        self._tell_what_is_unprotected()
+        self._notice_unprotected_files()
         if self.repository and now not in self._checkpoints:
             await self.repository.keep("before-checks", now)
         return now
@@ -163,7 +163,7 @@ class Workspace:
         self._expected = self._expected and await self.rebased(base, result, self._expected)
         self.changes.append(LandedChange.of(delivery, await self.tree.changed_paths(base, result)))
 
-    def _tell_what_is_unprotected(self) -> None:
+    def _notice_unprotected_files(self) -> None:
         left_out = self.tree.left_out
         kinds = {NoticeKind.LARGE_FILE: left_out.large, NoticeKind.UNREADABLE: left_out.unreadable}
         for kind, paths in kinds.items():

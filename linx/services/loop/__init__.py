@@ -15,7 +15,7 @@ first ends a swap or an undo that a kill cut short.
 
 `branches` gives a run with `--branch` a folder of linx's own, which all of the above take for the
 repo. For `--pr`, `pull_request_setup` prepares the plan, and `pull_request` wraps the run to push,
-open and follow.
+open and follow. `issue_docs` takes a forge's issue as the docs.
 
 `history` finds the runs of all repos by their id, and follows a live one for the web page.
 """

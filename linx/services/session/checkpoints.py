@@ -124,14 +124,16 @@ class Checkpoints:
             self._parts.log.write("checkpoints.not_pruned", error=error)
 
     def _start_checkpoint(self) -> "asyncio.Task[Checkpoint | None]":
-        taking = asyncio.create_task(self._take(after=set(self._taking)))
+        taking = asyncio.create_task(self._take_checkpoint(after=set(self._taking)))
         self._taking.add(taking)
         taking.add_done_callback(self._taking.discard)
         # A turn that calls no tool never asks how it went.
         taking.add_done_callback(lambda task: task.cancelled() or task.exception())
         return taking
 
-    async def _take(self, after: "set[asyncio.Task[Checkpoint | None]]") -> Checkpoint | None:
+    async def _take_checkpoint(
+        self, after: "set[asyncio.Task[Checkpoint | None]]"
+    ) -> Checkpoint | None:
         if after:
             await asyncio.wait(after)
         repository = await self._store.repository()

@@ -1,4 +1,4 @@
-"""Writes each test's result to a journal, whose format `journals.py` gives.
+"""Writes each test's result to a journal, whose format `results.py` gives.
 
 This runs in the project's own Python, from 3.7 on, and so imports nothing of linx.
 PYTEST_DONT_REWRITE

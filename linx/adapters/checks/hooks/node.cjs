@@ -1,4 +1,4 @@
-// Writes the results of `node --test` to a journal, whose format `journals.py` gives.
+// Writes the results of `node --test` to a journal, whose format `results.py` gives.
 //
 // NODE_OPTIONS loads this into every node that a check starts. It listens to the runner's own
 // stream of events, because one more `--test-reporter` would clash with the project's.

@@ -5,6 +5,6 @@ the repo, the docs and the engine with `questions`, shows the plan with `sheet`,
 to start. `follow` then shows the run until it ends: on the dashboard, as JSON events, or as lines.
 
 The other handlers are in `results` (status, the report, and a run in another process), `steering`
-(steer, retry, skip, undo and redo) and `admin` (set-up). Their sentences come from a Translator, in
-English or Chinese.
+(steer, retry, skip, undo and redo), `cluster` (handing over and pulling) and `admin` (set-up).
+Their sentences come from a Translator, in English or Chinese.
 """
