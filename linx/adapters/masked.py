@@ -1,8 +1,9 @@
 """Wrappers that mask known secrets in all that is written to the store and the journals.
 
 The wiring hands services only the wrapped ones, so no writer has to remember to mask. The other
-two sinks have one entrance each, and mask there: the log after it has rendered a traceback, and
-notices as they are sent.
+sinks have one entrance each, and mask there: the log after it has rendered a traceback, a run's
+log (`detached/run_store.py`), a Session's queue (`system/queues.py`) and its events
+(`EventStream`), and notices and unsent text (`wiring/core.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.
