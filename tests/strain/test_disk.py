@@ -1,11 +1,17 @@
 """A disk that is full or read-only gives one clear message, and loses nothing."""
 
 import json
+import re
 
 import pytest
 
+import linx
+from linx.adapters.sqlite.store import SqliteStore
+from linx.domain.approval import Approval
+from linx.domain.errors import StorageError
 from tests.support.disks import can_mount, small_disk
 from tests.support.fake_agent import FakeAgent
+from tests.support.fake_sessions import notes, opened
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.waiting import wait_until
 
@@ -88,6 +94,45 @@ def test_a_reply_that_met_a_full_disk_is_stored_once_there_is_room(disk, agent, 
     assert "Free some disk space" in error
     told = agent.prompts()[-1]
     assert [told.count(text) for text in ("one\n", "First", "two\n")] == [1, 1, 1], told
+
+
+async def test_a_turn_stays_in_the_thread_if_its_journal_fails_as_it_ends(cli, agent):
+    agent.script({"match": "one", "steps": [{"text": "Half"}, {"error": "Out of luck"}]})
+    async with opened(cli) as (session, _):
+
+        def block_the_journal(event):
+            if event.type == "assistant.done" and not session.messages:
+                [record] = cli.home.rglob("session.json")
+                record.unlink()
+                record.mkdir()
+
+        session.subscribe(block_the_journal)
+        with pytest.raises(StorageError, match=r"session\.json"):
+            await session.prompt("one")
+        next(cli.home.rglob("session.json")).rmdir()
+        await session.prompt("two")
+
+    async with linx.open(env=cli.env) as client:
+        kept = await client.sessions.messages(session.id)
+    assert [message.text for message in kept] == ["one", "Half", "two", "ok"]
+
+
+async def test_each_request_that_is_refused_for_lack_of_space_is_named(cli, agent):
+    class FullStore(SqliteStore):
+        async def put(self, *records):
+            if any(isinstance(record, Approval) for record in records):
+                raise StorageError("The disk is full.")
+            await super().put(*records)
+
+    agent.script(fallback=[{"run": "touch a"}, {"run": "touch b"}, {"run": "touch b"}])
+    async with (
+        linx.open(env=cli.env, store=FullStore()) as client,
+        client.session("fake", cwd=cli.cwd, allow="*") as session,
+    ):
+        events = [event async for event in session.stream("Go")]
+
+    assert re.findall("refused `(.*)`.*is full", notes(events)) == ["touch a", "touch b", "touch b"]
+    assert not list(cli.cwd.iterdir())
 
 
 @pytest.mark.parametrize("full", ["home", "repo"])

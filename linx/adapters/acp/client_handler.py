@@ -289,7 +289,7 @@ class ClientHandler:
         except asyncio.CancelledError:
             return _CANCELLED
         except LinxError as error:
-            self.warn(f"A request could not be decided, so it was refused: {error}")
+            self._tell_of_refusal(f"`{shortened(request.subject, 200)}`", error)
             verdict = Verdict.DECLINE
         # Never an "always" option: linx keeps the grant, so that it stays scoped and revocable.
         kind = "allow_once" if verdict.allows else "reject_once"
@@ -302,6 +302,11 @@ class ClientHandler:
         else:
             turn.allowed(request)
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
+
+    def _tell_of_refusal(self, what: str, error: LinxError) -> None:
+        """Warn each time, as a person may have said yes and would not know that it was refused."""
+        message = f"linx refused {what}, as it could not be decided: {error}"
+        self._host.emit(SessionNote(message, NoteLevel.WARNING))
 
     def _pass_on_reason(self, request: Request, decision: Decision) -> None:
         """Send why a person refused as a steer, since the reply has no field for it."""
@@ -323,7 +328,7 @@ class ClientHandler:
         except asyncio.CancelledError:
             return {"action": "cancel"}
         except LinxError as error:
-            self.warn(f"A question could not be put, so it was declined: {error}")
+            self._tell_of_refusal("a question", error)
             answer = None
         if answer is None:
             return {"action": "decline"}

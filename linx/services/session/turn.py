@@ -172,8 +172,8 @@ class TurnRunner:
         replies = self._events.end(ended)
         try:
             error = None if failure is None else str(failure)
-            self._writer.change(usage=self._writer.record.usage + usage, error=error)
-            await self._writer.store_replies(message, replies)
+            total = self._writer.record.usage + usage
+            await self._writer.store_replies(message, replies, usage=total, error=error)
         except LinxError as unsaved:
             failure, ended = unsaved, attrs.evolve(ended, reason=EndReason.ERROR)
         if failure is not None:

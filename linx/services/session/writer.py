@@ -58,7 +58,7 @@ class SessionWriter:
 
     def change(self, **fields: Any) -> None:
         """Change fields of the record. The store gets them with the next write."""
-        self.record = attrs.evolve(self.record, **self.secrets.mask_all(fields))
+        self._set(**fields)
         if self._stored is not None:
             self.journal.describe(self.record)
 
@@ -103,8 +103,14 @@ class SessionWriter:
             raise
         return message
 
-    async def store_replies(self, prompt: Message, replies: Sequence[Message]) -> None:
-        """Add a finished turn to the history, and store its replies."""
+    async def store_replies(
+        self, prompt: Message, replies: Sequence[Message], **fields: Any
+    ) -> None:
+        """Add a finished turn to the history, and store its replies with the record's new fields.
+
+        The turn is in the history even if nothing can be written, as its prompt is stored already.
+        """
+        self._set(**fields)
         self.history += [prompt, *replies]
         self._unsaved += replies
         await self._write()
@@ -140,10 +146,13 @@ class SessionWriter:
         try:
             if self._stored is not None:
                 failed = self.record.error is not None
-                self.change(status=SessionStatus.ERROR if failed else SessionStatus.COMPLETED)
+                self._set(status=SessionStatus.ERROR if failed else SessionStatus.COMPLETED)
                 await self._write()
         finally:
             self.journal.close(discard=self._stored is None)
+
+    def _set(self, **fields: Any) -> None:
+        self.record = attrs.evolve(self.record, **self.secrets.mask_all(fields))
 
     async def _write(self, *messages: Message) -> None:
         await self._put(*messages)
