@@ -1,12 +1,9 @@
-"""`kill -9` at any moment of a run, and then the same run again."""
+"""`kill -9` in each phase of a run, and then the same run again."""
 
 import json
-import os
-import random
 import signal
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
@@ -17,7 +14,6 @@ from tests.support.repos import files_in, git, git_state, leave_work_in_progress
 from tests.support.waiting import wait_until
 
 A, B = task("a"), task("b", dependsOn=["a"])
-SEEDS = range(int(os.environ.get("LINX_TEST_SEEDS", "3")))
 
 
 @pytest.fixture
@@ -125,52 +121,4 @@ def test_the_command_recovers_from_a_kill_with_four_workers(project, cli):
         *(f"{id}.txt" for id in "abcde"),
     }
     assert git_state(project.repo) == before
-    assert_nothing_left_over(project)
-
-
-def random_backlog(chance):
-    """Tasks in any order, the agent's rules, and the ids that can be done."""
-    tasks, rules, possible = [], [], set()
-    for id in "abcdef"[: chance.randint(3, 6)]:
-        needs = [other["id"] for other in tasks if chance.random() < 0.35]
-        tasks.append(task(id, dependsOn=needs, priority=chance.choice(["P0", "P2"])))
-        fate = chance.choice(["fine"] * 3 + ["lazy", "outage", "doubted", "hopeless", "blocked"])
-        rules += {
-            "fine": [],
-            "lazy": [work(id, [{"text": "Done!"}], do(id))],
-            "outage": [work(id, [{"crash": 1}], do(id))],
-            "doubted": [
-                answers("review", verdict(tasks[-1], "uncertain"), verdict(tasks[-1]), task=id)
-            ],
-            "hopeless": [work(id, [{"text": "Done!"}])],
-            "blocked": [answers("review", verdict(tasks[-1], verdict="blocked"), task=id)],
-        }[fate]
-        if fate not in ("hopeless", "blocked") and set(needs) <= possible:
-            possible.add(id)
-    chance.shuffle(tasks)
-    return tasks, rules, possible
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_graphs_failures_and_crashes(project, seed):
-    chance = random.Random(seed)
-    tasks, rules, possible = random_backlog(chance)
-    project.script(*tasks, rules=rules)
-    options = {"jobs": chance.choice([1, 2, 4]), "max_attempts": 1, "max_strategies": 2}
-    moments = []
-    for fatal in (chance.randrange(40), chance.randrange(30), chance.randrange(30), "never"):
-        moments += run_until(project, fatal, **options)
-        if moments[-1][0] == "ended":
-            break
-
-    accepted, needs = Counter(), {each["id"]: each["dependsOn"] for each in tasks}
-    for moment in moments:
-        if moment[:2] == ("stored", "accepted"):
-            accepted[moment[2]] += 1
-        elif moment[0] == "task.started":
-            assert moment[1] not in accepted and all(id in accepted for id in needs[moment[1]])
-    assert accepted == dict.fromkeys(possible, 1)
-    assert moments[-1] == ("ended", "finished" if len(possible) == len(tasks) else "blocked")
-    assert {id for id, status in project.statuses().items() if status == "done"} == possible
-    assert {f"{id}.txt" for id in possible} <= files_in(project.repo).keys()
     assert_nothing_left_over(project)

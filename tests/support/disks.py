@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import os
 import shlex
 import subprocess
 from pathlib import Path
@@ -15,6 +14,16 @@ _PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 def can_mount():
     probe = shlex.join([*_PRIVATE_MOUNTS, "true"])
     return subprocess.run(probe, shell=True, capture_output=True).returncode == 0
+
+
+def fill(file, spare=0):
+    """Write to an unbuffered file until its disk is full, and then give back `spare` bytes."""
+    try:
+        while True:
+            file.write(bytes(2**18))
+    except OSError as error:
+        assert error.errno == errno.ENOSPC
+    file.truncate(max(file.tell() - spare, 0))
 
 
 class Disk:
@@ -42,12 +51,7 @@ class Disk:
 
     def fill(self, *, spare=0):
         with (self.files / "filler").open("ab", buffering=0) as filler:
-            try:
-                while True:
-                    filler.write(bytes(2**16))
-            except OSError as error:
-                assert error.errno == errno.ENOSPC
-            filler.truncate(os.fstat(filler.fileno()).st_size - spare)
+            fill(filler, spare)
 
     def free(self):
         (self.files / "filler").unlink()

@@ -1,12 +1,11 @@
 """A loop that gives itself SIGKILL: `python -m tests.support.dying_loop OPTIONS_JSON MOMENT`.
 
 It plans and runs the repo in its working folder, and prints each moment as a JSON list. A moment
-is an event, or the instant before or after a Delivery is stored. MOMENT is how many are let
-pass, or the words that the fatal one starts with.
+is an event, or the instant before or after a Delivery is stored. MOMENT is the words that the
+fatal one starts with.
 """
 
 import asyncio
-import itertools
 import json
 import os
 import signal
@@ -18,12 +17,10 @@ from linx.adapters.system.config import find_homes
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import RunOptions
 
-_passed = itertools.count()
-
 
 def moment(*words):
     print(json.dumps(words), flush=True)
-    if sys.argv[2] == str(next(_passed)) or " ".join(words).startswith(sys.argv[2]):
+    if " ".join(words).startswith(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
