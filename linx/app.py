@@ -202,6 +202,12 @@ class App:
         """Return what an interactive front-end drives, for an `async with`."""
         return self._sessions.conversation(options, prompter, self._symphony)
 
+    def modules_ahead(self, options: "SessionOptions") -> list[str]:
+        """Return the slow modules that opening a Conversation would import."""
+        from linx.wiring.preload import modules_ahead
+
+        return modules_ahead(options, self._core.config)
+
     async def sidecar(
         self,
         transport: "Transport",

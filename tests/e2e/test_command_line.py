@@ -90,7 +90,7 @@ def test_a_chat_loads_nothing_of_the_screen_or_the_solid_pod(cli, scripted):
     loaded = imported_by(cli, "chat", "hello")
     assert "httpx" in loaded
     assert not {"urwid", "rdflib", "structlog", "prompt_toolkit", "tree_sitter"} & loaded
-    assert not {"linx.domain.delivery", "psutil"} & loaded
+    assert not {"linx.domain.delivery", "psutil", "cattrs"} & loaded
 
 
 def test_a_backends_turn_loads_nothing_of_tasks_or_http(cli):
@@ -98,6 +98,28 @@ def test_a_backends_turn_loads_nothing_of_tasks_or_http(cli):
     loaded = imported_by(cli, "--backend", "fake", "--print", "go")
     assert "linx.adapters.acp.agent" in loaded
     assert not {"linx.domain.delivery", "httpx", "importlib.metadata"} & loaded
+    assert not {"cattrs", "linx.domain.rules"} & loaded
+
+
+def test_the_quick_exit_waits_for_threads_and_exit_handlers_and_keeps_the_code(cli):
+    program = """
+import atexit, sys, threading
+import linx.frontends.cli.main as cli
+
+def after_the_command():
+    threading.main_thread().join()
+    print("thread")
+
+code = cli.main()
+atexit.register(print, "handler")
+threading.Thread(target=after_the_command).start()
+sys.exit(code)
+"""
+    argv = [sys.executable, "-c", program, "--backend", "nobody", "--print", "go"]
+    done = subprocess.run(argv, input=b"", capture_output=True, env=cli.env, cwd=cli.cwd)
+
+    assert done.stdout.split() == [b"thread", b"handler"]
+    assert done.returncode == 2
 
 
 def test_python_m_linx_is_the_same_command(cli):

@@ -261,3 +261,24 @@ def test_a_mentioned_text_file_goes_with_the_message_and_others_stay_paths(chat,
     [prompt] = map(str, agent.received("session/prompt"))
     assert "APPLE" in prompt and "BERRY" in prompt and "@big.txt" in prompt
     assert not any(word in prompt for word in ("HIDDEN", "LARGE", "BINARY"))
+
+
+LOG_IMPORTS = """
+import sys, threading
+log = open(__file__ + ".log", "a", buffering=1)
+def note(event, arguments):
+    if event == "import" and threading.current_thread() is threading.main_thread():
+        print(arguments[0], file=log)
+sys.addaudithook(note)
+"""
+
+
+def test_keys_wait_for_no_slow_import(cli, server, windows, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LOG_IMPORTS)
+    cli.connect(server)
+    window = windows(Window.of(cli, "Hi", env={"PYTHONPATH": str(tmp_path)}))
+    window.see("› Hi", "ok", IDLE)
+
+    on_the_event_loop = set((tmp_path / "sitecustomize.py.log").read_text().split())
+    assert "urwid" in on_the_event_loop
+    assert not {"httpx", "markdown_it", "linx.domain.delivery.issue"} & on_the_event_loop

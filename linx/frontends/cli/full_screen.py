@@ -1,6 +1,10 @@
 """A Session on the full screen, from the first frame to the line that says how to resume."""
 
+import asyncio
 import contextlib
+import gc
+import importlib
+import sys
 from collections.abc import Sequence
 
 import attrs
@@ -10,8 +14,12 @@ from linx.domain.thread import Attachment
 from linx.frontends.cli import output
 from linx.frontends.tui import items
 from linx.frontends.tui.chat import ChatScreen
+from linx.frontends.tui.code import highlight
 from linx.frontends.tui.terminal import Terminal, typed_ahead
 from linx.ports.session import SessionOptions
+
+# What the screen itself loads with its first event and its first reply.
+_MODULES_AHEAD = ("linx.domain.delivery.events", "linx.frontends.tui.markdown")
 
 
 async def run(
@@ -52,6 +60,7 @@ async def _run_conversation(
 ) -> None:
     """Open the Conversation behind a screen that is already drawn, and wait for its end."""
     view = chat.view
+    await _load_ahead([*app.modules_ahead(wanted), *_MODULES_AHEAD])
     await app.require_sandbox(wanted)
     view.run_in_background(chat.composer.load_history())
     if pick_resume:
@@ -68,6 +77,20 @@ async def _run_conversation(
     conversation.warm_up()
     view.run_in_background(chat.input_queue.serve(conversation))
     await conversation.ended.wait()
+
+
+async def _load_ahead(modules: Sequence[str]) -> None:
+    """Import modules in a thread. On the event loop, keys would wait a fifth of a second."""
+    # A key waits for its turn after each system call, and for any search for garbage. So both are
+    # made short, and what is loaded by now is never searched again.
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    gc.set_threshold(5_000, 2)
+    for module in modules:
+        await asyncio.to_thread(importlib.import_module, module)
+    # Of the usual languages, this one's highlighting takes the longest to set up.
+    await asyncio.to_thread(highlight, "", "python")
+    gc.freeze()
 
 
 def _after_exit(app: App, chat: ChatScreen) -> None:

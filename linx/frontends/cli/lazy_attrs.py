@@ -60,6 +60,11 @@ class _DeferringBuilder(_Builder):  # type: ignore[misc]
     def add_hash(self) -> Any:
         return self._defer("__hash__", _Builder.add_hash)
 
+    def _eval_snippets(self) -> None:
+        # With every method deferred, attrs would still compile an empty script.
+        if self._script_snippets:
+            super()._eval_snippets()
+
     def _defer(self, name: str, add: Callable[[Any], Any]) -> Any:
         # A class without slots is not made anew, so `__set_name__` would not be called.
         if not (self._slots and self._cls.__module__.startswith("linx.")):

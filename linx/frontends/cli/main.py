@@ -4,11 +4,33 @@ import sys
 
 
 def main() -> int:
-    return _command("linx")
+    return _process("linx")
 
 
 def helloloop() -> int:
-    return _command("helloloop")
+    return _process("helloloop")
+
+
+def _process(program: str) -> int:
+    """Run the command as all that this process does, and have the process end quickly after it.
+
+    Python's last step, taking every module apart, would be a twentieth of a short command. It is
+    left out. Threads are still joined and exit handlers run: the first one registered runs last.
+    """
+    import atexit
+    import os
+
+    code = None
+
+    @atexit.register
+    def leave() -> None:
+        if code is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(code)
+
+    code = _command(program)
+    return code
 
 
 def _command(program: str) -> int:

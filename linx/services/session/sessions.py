@@ -243,13 +243,13 @@ class Sessions:
     async def _prepare(self, options: SessionOptions) -> SessionOptions:
         """Check the rules, recover crashed Sessions, and return the options with config.toml's."""
         options = options.with_config(self._config())
-        if options.agent.tools:
+        if not options.agent.tools:
+            # A chat runs nothing and reads nothing.
+            options = attrs.evolve(options, sandbox=False)
+        elif options.allow or options.deny:
             from linx.domain.rules.rules import Rules
 
             Rules.parse(allow=options.allow, deny=options.deny)
-        else:
-            # A chat runs nothing and reads nothing.
-            options = attrs.evolve(options, sandbox=False)
         await self._recovery.recover_crashed()
         await self.learn_keys()
         return options
