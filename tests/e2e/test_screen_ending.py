@@ -56,8 +56,16 @@ async def test_ending_in_the_middle_of_a_turn(chat, cli, agent, end, code):
     assert not alive(agent.starts()[0]["pid"])
 
 
+DAMAGE = """
+import markdown_it
+def parse(*_):
+    raise RuntimeError("a damaged library")
+markdown_it.MarkdownIt.parse = parse
+"""
+
+
 async def test_a_crash_while_drawing(chat, cli, tmp_path):
-    (tmp_path / "markdown_it.py").write_text("raise RuntimeError('a damaged library')")
+    (tmp_path / "sitecustomize.py").write_text(DAMAGE)
     window = chat({"text": "So far"}, {"hang": True}, env={"PYTHONPATH": str(tmp_path)})
     window.send("go", ENTER, "half a thought")
 
