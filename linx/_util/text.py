@@ -15,6 +15,13 @@ def title_of(text: str, limit: int = 80) -> str:
     return shortened(" ".join(text.lstrip()[: limit * 4].split()), limit)
 
 
+def whole_characters(text: str) -> str:
+    """Join the halves of characters, and replace a lone one. JSON can hold it, and no file can."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -70,15 +70,12 @@ def object_schema(schema: Json) -> Json:
     schema = _with_items(schema)
     top = _followed(schema, schema)
     properties = dict(as_object(top.get("properties")))
-    required = as_list(top.get("required"))
+    required = list(as_list(top.get("required")))
     for key in _COMBINATORS:
-        for branch in (_followed(each, schema) for each in objects(top.get(key))):
-            for name, field in as_object(branch.get("properties")).items():
-                known = properties.setdefault(name, field)
-                if known != field:
-                    properties[name] = {"allOf" if key == "allOf" else "anyOf": [known, field]}
-            if key == "allOf":
-                required = [*required, *as_list(branch.get("required"))]
+        branches = [_followed(each, schema) for each in objects(top.get(key))]
+        _add_properties(properties, branches, "allOf" if key == "allOf" else "anyOf")
+        if key == "allOf":
+            required += [name for each in branches for name in as_list(each.get("required"))]
     dropped = (*_NOT_AT_THE_TOP, "$schema", "required")
     plain = {key: value for key, value in top.items() if key not in dropped}
     if moved := {key: top[key] for key in _NOT_AT_THE_TOP if key in top}:
@@ -87,6 +84,19 @@ def object_schema(schema: Json) -> Json:
     if names := [name for name in dict.fromkeys(map(as_text, required)) if name in properties]:
         plain["required"] = names
     return plain | {"type": "object", "properties": properties}
+
+
+def _add_properties(properties: Json, branches: Iterable[Json], combinator: str) -> None:
+    """Add the branches' properties. One that has several schemas gets them in one flat list."""
+    found: dict[str, dict[str, object]] = {}
+    for branch in branches:
+        for name, field in as_object(branch.get("properties")).items():
+            known = found.setdefault(name, {})
+            for each in (field,) if known or name not in properties else (properties[name], field):
+                known.setdefault(json.dumps(each, sort_keys=True), each)
+    for name, known in found.items():
+        first, *others = known.values()
+        properties[name] = {combinator: [first, *others]} if others else first
 
 
 def _followed(schema: Json, root: Json) -> Json:

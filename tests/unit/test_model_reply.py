@@ -1,4 +1,3 @@
-import itertools
 import json
 
 import pytest
@@ -12,6 +11,7 @@ from linx.adapters.model.responses import ResponsesReader
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.usage import Usage
+from tests.support.mangling import CUTS, split
 from tests.support.raw_server import DONE, chunk, event
 
 HI, THERE, STOP = chunk(content="Hi "), chunk(content="there"), chunk("stop")
@@ -31,11 +31,6 @@ def read(*parts):
         for kind in (AssistantDelta, ThoughtDelta)
     )
     return text, thought, finished
-
-
-def split(data, cuts):
-    edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
 def escaped(**delta):
@@ -82,10 +77,9 @@ _TEXTS = st.lists(
     st.text(st.sampled_from("a :\n\r\u2028\x85\ufeff好🙂") | st.characters(codec="utf-8"))
 )
 _ENDS = st.sampled_from([b"\n", b"\r\n", b"\r"])
-_CUTS = st.lists(st.integers(0, 10_000), max_size=30)
 
 
-@given(texts=_TEXTS, end=_ENDS, bom=st.booleans(), cuts=_CUTS)
+@given(texts=_TEXTS, end=_ENDS, bom=st.booleans(), cuts=CUTS)
 def test_any_text_survives_any_split_of_the_bytes(texts, end, bom, cuts):
     body = b"".join(b": note\n" + chunk(content=text) for text in texts) + DONE
     body = b"\xef\xbb\xbf" * bom + body.replace(b"\n", end)
@@ -96,7 +90,7 @@ def test_any_text_survives_any_split_of_the_bytes(texts, end, bom, cuts):
 _TOKENS = [b"data", b"event", b":", b" ", b"\n", b"\r", b"x", b"\xef\xbb\xbf", b"\xe5", b"\xa5\xbd"]
 
 
-@given(tokens=st.lists(st.sampled_from([*_TOKENS, b"data:", b"\n\n"]), max_size=40), cuts=_CUTS)
+@given(tokens=st.lists(st.sampled_from([*_TOKENS, b"data:", b"\n\n"]), max_size=40), cuts=CUTS)
 def test_any_bytes_give_the_same_events_however_they_are_split(tokens, cuts):
     def events(parts):
         parser = SseParser()
@@ -211,7 +205,7 @@ def test_tool_calls_are_put_together(fragments):
     assert first.id and second.id and first.id != second.id
 
 
-@given(cuts=_CUTS)
+@given(cuts=CUTS)
 def test_a_think_block_is_split_off_wherever_the_chunks_end(cuts):
     block, answer = "\n<think>a < b </thin 好</think>\n\n", "It is <think>so</think>."
     pieces = split(block + answer, cuts)

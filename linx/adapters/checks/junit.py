@@ -7,6 +7,8 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from xml.parsers import expat
 
+import attrs
+
 from linx.adapters.checks.results import ResultCollector
 from linx.adapters.system.untrusted import open_regular
 from linx.domain.delivery.test_results import Result
@@ -53,14 +55,23 @@ def read_reports(cwd: str, files: Sequence[str], results: ResultCollector) -> li
     for file in files:
         try:
             report = _parse(os.path.join(cwd, file))
+            for case in report.cases:
+                results.add(*case)
         except (OSError, ValueError, LookupError, expat.ExpatError) as error:
             faults.append(f"The test report {file} cannot be read: {error}.")
             continue
         if not report.has_suite:
             others.append(f"{file} is not JUnit XML. Name only test reports in `reports`.")
-        for case in report.cases:
-            results.add(*case)
     return faults + (others if len(others) == len(files) else [])
+
+
+@attrs.define
+class _Element:
+    """A suite or a case that is open. `failures_before` counts those of the file until then."""
+
+    attributes: Mapping[str, str]
+    result: Result
+    failures_before: int
 
 
 class _JUnitReport:
@@ -69,41 +80,49 @@ class _JUnitReport:
     def __init__(self) -> None:
         self.has_suite = False
         self.cases: list[tuple[str, str, Result]] = []
-        # Each open suite, with the number of cases before it.
-        self._suites: list[tuple[Mapping[str, str], int]] = []
-        self._case: Mapping[str, str] | None = None
-        self._result = Result.PASSED
+        # The open suites and cases, and the suites alone.
+        self._open: list[_Element] = []
+        self._suites: list[Mapping[str, str]] = []
+        self._failures = self._size_of_names = 0
 
     def on_start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if tag == "testcase":
-            self._case = attributes
-            self._result = _STATUSES.get(attributes.get("status", ""), Result.PASSED)
-        elif tag in ("testsuite", "testsuites"):
+            result = _STATUSES.get(attributes.get("status", "").lower(), Result.PASSED)
+            self._open.append(_Element(attributes, result, self._failures))
+        elif tag in _SUITES:
+            is_red = any(attributes.get(count, "").strip("0") for count in ("failures", "errors"))
+            result = Result.FAILED if is_red else Result.PASSED
+            self._open.append(_Element(attributes, result, self._failures))
+            self._suites.append(attributes)
             self.has_suite = True
-            self._suites.append((attributes, len(self.cases)))
-        elif tag in ("failure", "error"):
-            self._result = Result.FAILED
-        elif tag == "skipped" and self._result is not Result.FAILED:
-            self._result = Result.SKIPPED
+        elif tag in ("failure", "error") and self._open:
+            self._open[-1].result = Result.FAILED
+        elif tag == "skipped" and self._open and self._open[-1].result is not Result.FAILED:
+            self._open[-1].result = Result.SKIPPED
 
     def on_end(self, tag: str) -> None:
-        if tag == "testcase" and self._case is not None:
-            suite = self._suites[-1][0] if self._suites else {}
-            self.cases.append((*_file_and_name(self._case, suite), self._result))
-        elif tag in ("testsuite", "testsuites"):
-            suite, first = self._suites.pop()
-            is_red = any(suite.get(count, "").strip("0") for count in ("failures", "errors"))
+        if tag == "testcase":
+            case, suite = self._open.pop(), self._suites[-1] if self._suites else {}
+            self._add(*_file_and_name(case.attributes, suite), case.result)
+        elif tag in _SUITES:
+            closed, suite = self._open.pop(), self._suites.pop()
             # A suite that could not be loaded may count a failure, and list no case for it.
-            if is_red and all(case[2] is Result.PASSED for case in self.cases[first:]):
-                self.cases.append((suite.get("file") or suite.get("name", tag), "", Result.FAILED))
+            if closed.result is Result.FAILED and self._failures == closed.failures_before:
+                self._add(suite.get("file") or suite.get("name") or tag, "", Result.FAILED)
+
+    def _add(self, file: str, name: str, result: Result) -> None:
+        # A suite's name is in the file once, and in the id of each of its cases.
+        self._size_of_names += len(file) + len(name)
+        if self._size_of_names > LARGEST_REPORT:
+            raise ValueError(f"its tests' names are over {LARGEST_REPORT // 1_000_000} MB in all")
+        self._failures += result is Result.FAILED
+        self.cases.append((file, name, result))
 
 
+_SUITES = ("testsuite", "testsuites")
 _STATUSES = {
-    "failed": Result.FAILED,
-    "fail": Result.FAILED,
-    "skipped": Result.SKIPPED,
-    "notrun": Result.SKIPPED,
-    "disabled": Result.SKIPPED,
+    **dict.fromkeys(("failed", "fail", "failure", "error"), Result.FAILED),
+    **dict.fromkeys(("skipped", "notrun", "disabled"), Result.SKIPPED),
 }
 
 
@@ -124,11 +143,12 @@ def _parse(path: str) -> _JUnitReport:
         raise ValueError(f"it is larger than {LARGEST_REPORT // 1_000_000} MB")
     report, parser = _JUnitReport(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = report.on_start, report.on_end
-    parser.EntityDeclHandler = _refuse_entity
+    # Entities and default attributes both let a small file stand for a vast one.
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = _refuse_declaration
     with open_regular(os.path.realpath(path)) as file:
         parser.Parse(file.read(), True)
     return report
 
 
-def _refuse_entity(*_: object) -> None:
-    raise ValueError("it declares an XML entity")
+def _refuse_declaration(*_: object) -> None:
+    raise ValueError("it declares an XML entity or attribute")

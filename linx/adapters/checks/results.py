@@ -11,19 +11,18 @@ time. Each line is a JSON list `[KIND, FILE, NAME]`:
 
 import json
 import os
-import re
 from collections import Counter
 from pathlib import Path
 
 import attrs
 
+from linx._util.text import whole_characters
 from linx.adapters.system.untrusted import read_regular
 from linx.domain.delivery.test_results import Result
 
 LARGEST_JOURNAL = 200_000_000
+TEST_PATH_LIMIT = 4096
 _RESULTS = {result.value: result for result in Result}
-# Half of a surrogate pair is valid in JSON, and cannot be stored or printed.
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class ResultCollector:
@@ -42,16 +41,17 @@ class ResultCollector:
             if self.tests.get(file) is not Result.FAILED:
                 self.tests[file] = result
             return
-        id = f"{file}::{name.replace(self._root, '.')}"
-        if id in self.tests:
-            self._repeats[id] += 1
-            id = f"{id}[#{self._repeats[id] + 1}]"
+        id = plain = f"{file}::{name.replace(self._root, '.')}"
+        while id in self.tests:
+            self._repeats[plain] += 1
+            id = f"{plain}[#{self._repeats[plain] + 1}]"
         self.tests[id] = result
 
     def relative(self, file: str) -> str:
         """Return an absolute path as seen from the check's folder, and any other as it is."""
         if file not in self._relative:
-            path = file
+            if len(path := file) > TEST_PATH_LIMIT:
+                raise ValueError(f"it has a path of over {TEST_PATH_LIMIT:,} characters")
             if os.path.isabs(file):
                 is_inside = file.startswith(self._root + os.sep)
                 path = os.path.relpath(file if is_inside else os.path.realpath(file), self._root)
@@ -89,15 +89,14 @@ def _read(path: Path, results: ResultCollector, summary: JournalSummary) -> None
     for kind, file, name in entries:
         if result := _RESULTS.get(kind):
             if name or file not in exited_early:
-                results.add(_printable(file), _printable(name), result)
+                results.add(whole_characters(file), whole_characters(name), result)
         elif kind == "junit":
             summary.junit_files.add(results.relative(file))
+        elif kind not in ("start", "cut", "end"):
+            # It may have been a failure.
+            raise ValueError("a line is damaged")
         ended |= kind == "end"
-    for file in sorted(exited_early):
-        results.add(_printable(file), "", Result.FAILED)
+    for file in sorted(map(whole_characters, exited_early)):
+        results.add(file, "", Result.FAILED)
         summary.notes.append(f"{results.relative(file)} exited before its tests were done.")
     summary.cut_short |= bool(exited_early) or not ended
-
-
-def _printable(text: str) -> str:
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

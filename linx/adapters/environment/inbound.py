@@ -30,14 +30,18 @@ class ProxyClient:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self._loop = connection, asyncio.get_running_loop()
-        self.http = h11.Connection(h11.SERVER, max_incomplete_event_size=HEAD_LIMIT)
+        self.http = h11.Connection(h11.SERVER, max_incomplete_event_size=HEAD_LIMIT - 1)
         self._request_read = asyncio.Event()
 
     async def next_event(self) -> object:
+        room = HEAD_LIMIT
         while (event := self.http.next_event()) is h11.NEED_DATA:
             if self.http.they_are_waiting_for_100_continue:
                 await self.send(h11.InformationalResponse(status_code=100, headers=[]))
-            self.http.receive_data(await self._loop.sock_recv(self.socket, HEAD_LIMIT))
+            # h11 takes a head of any size that it gets whole, so it gets no more than the limit.
+            data = await self._loop.sock_recv(self.socket, max(room, 1))
+            room -= len(data)
+            self.http.receive_data(data)
         if isinstance(event, h11.EndOfMessage):
             self._request_read.set()
         return event

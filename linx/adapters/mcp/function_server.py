@@ -10,14 +10,21 @@ import h11
 from linx import __version__
 from linx._util import tasks
 from linx._util.ids import short_id
-from linx._util.json_data import object_in
 from linx.domain.config import McpServer
 from linx.domain.errors import LinxError
 from linx.domain.masking import Secrets
 from linx.domain.mcp import FUNCTIONS_SERVER
 from linx.ports.agent import AgentHost, ExtraTool
 from linx.protocols import mcp
-from linx.protocols.jsonrpc import METHOD_NOT_FOUND, Json, as_object, at, line_of
+from linx.protocols.jsonrpc import (
+    METHOD_NOT_FOUND,
+    BrokenMessage,
+    Json,
+    as_object,
+    at,
+    line_of,
+    parse,
+)
 
 CALL_SIZE_LIMIT = 16 * 2**20
 # A call may wait for a person.
@@ -62,8 +69,8 @@ class FunctionServer:
         connection = h11.Connection(h11.SERVER)
         # The agent hung up, or does not speak HTTP. Either way nobody waits for an answer.
         with contextlib.suppress(OSError, h11.ProtocolError):
-            status, body = await self._read(connection, reader)
-            text = await self._answer(object_in(body), reader) if status == 200 else ""
+            status, message = await self._read(connection, reader)
+            text = await self._answer(message, reader) if status == 200 else ""
             status = 202 if status == 200 and not text else status
             headers = [
                 ("Content-Type", "application/json"),
@@ -76,8 +83,8 @@ class FunctionServer:
 
     async def _read(
         self, connection: h11.Connection, reader: asyncio.StreamReader
-    ) -> tuple[int, bytes]:
-        """Return 200 and a request's body, or the status that refuses it."""
+    ) -> tuple[int, Json]:
+        """Return 200 and a request's message, or the status that refuses it."""
         body = bytearray()
         while len(body) <= CALL_SIZE_LIMIT:
             event = connection.next_event()
@@ -86,14 +93,17 @@ class FunctionServer:
             elif isinstance(event, h11.Request):
                 given = dict(event.headers).get(b"authorization", b"")
                 if not hmac.compare_digest(given, self._authorization.encode()):
-                    return 403, b""
+                    return 403, {}
                 if event.method != b"POST":
-                    return 405, b""
+                    return 405, {}
             elif isinstance(event, h11.Data):
                 body += event.data
             else:
-                return 200, bytes(body)
-        return 413, b""
+                with contextlib.suppress(BrokenMessage):
+                    if message := parse(body.decode(errors="replace").strip()):
+                        return 200, message
+                return 400, {}
+        return 413, {}
 
     async def _answer(self, message: Json, reader: asyncio.StreamReader) -> str:
         """Return the reply to a message, or "" if it takes none."""

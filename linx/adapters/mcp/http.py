@@ -16,7 +16,7 @@ from linx.adapters.model.errors import MalformedReply
 from linx.adapters.system.http import BadNetworkSettings, client_for, root_cause
 from linx.ports.acp import MESSAGE_LIMIT, Disconnected
 from linx.protocols import mcp
-from linx.protocols.jsonrpc import INTERNAL_ERROR, Json, as_text, at, line_of
+from linx.protocols.jsonrpc import INTERNAL_ERROR, Json, as_text, at, line_of, parse
 
 # The client limits each request itself, and an open stream may be silent for hours.
 _TIMEOUT = httpx.Timeout(30, connect=10, read=None)
@@ -46,7 +46,8 @@ class _HttpTransport:
         item = await self._arrived.get()
         if isinstance(item, Exception):
             raise item
-        return [item]
+        # Many servers end a document with a line break, which a line cannot have.
+        return [item.strip()]
 
     async def close(self) -> None:
         if self._closed:
@@ -167,7 +168,8 @@ class StreamableTransport(_HttpTransport):
     async def _pass_on_until_answer(self, response: httpx.Response, request: Json) -> bool:
         async with contextlib.aclosing(_messages(response)) as messages:
             async for text in messages:
-                reply = object_in(text)
+                # Read as the Peer will, or it would wait for an answer that it has skipped.
+                reply = parse(text.strip()) or {}
                 is_answer = reply.get("id") == request["id"] and "method" not in reply
                 if is_answer and request["method"] == "initialize":
                     version = as_text(at(reply, "result", "protocolVersion"))

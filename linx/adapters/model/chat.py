@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions API, in any provider's Dialect."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -219,6 +220,8 @@ WIRE = Wire(
 
 
 _STANDARD_FIELDS = ("index", "id", "type", "function")
+# No tool has a name near this long.
+_LONGEST_NAME = 1000
 
 
 @attrs.define
@@ -227,15 +230,25 @@ class _CallDraft:
     name: str = ""
     arguments: list[str] = attrs.field(factory=list)
     extra: dict[str, Any] = attrs.field(factory=dict)
+    # Where a scan of the first `_scanned` fragments has got to.
+    _scanned: int = 0
+    _depth: int = 0
+    _in_string: bool = False
+    _last_token: str = ""
 
     def is_complete(self) -> bool:
-        if not self.arguments or not self.arguments[-1].rstrip().endswith("}"):
-            return False
-        try:
-            json.loads("".join(self.arguments))
-        except ValueError:
-            return False
-        return True
+        """Return whether the arguments' object has closed. No fragment is scanned twice."""
+        unscanned = "".join(self.arguments[self._scanned :])
+        self._scanned = len(self.arguments)
+        if self._last_token == "\\":
+            unscanned = "\\" + unscanned
+        for token in re.findall(r'(?s)\\.?|["{}]', unscanned):
+            self._last_token = token
+            if token == '"':
+                self._in_string = not self._in_string
+            elif not self._in_string:
+                self._depth += (token == "{") - (token == "}")
+        return self._last_token == "}" and not (self._depth or self._in_string)
 
 
 class CallFragments:
@@ -247,6 +260,7 @@ class CallFragments:
     def __init__(self) -> None:
         self._drafts: list[_CallDraft] = []
         self._by_index: dict[object, _CallDraft] = {}
+        self._by_id: dict[str, _CallDraft] = {}
 
     def add(self, fragment: dict[str, Any]) -> int:
         """Take in a fragment, and return how many characters of arguments it held."""
@@ -255,8 +269,10 @@ class CallFragments:
         arguments = function.get("arguments") or ""
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         draft = self._draft_for(fragment.get("index"), call_id, name, text)
-        draft.id = draft.id or call_id
-        draft.name += "" if name == draft.name else name
+        if call_id and not draft.id:
+            draft.id, self._by_id[call_id] = call_id, draft
+        if name and name != draft.name:
+            draft.name = (draft.name + name)[:_LONGEST_NAME]
         draft.arguments += [text] if text else []
         draft.extra |= {k: v for k, v in fragment.items() if v and k not in _STANDARD_FIELDS}
         return len(text)
@@ -270,7 +286,7 @@ class CallFragments:
     def _draft_for(self, index: object, call_id: str, name: str, text: str) -> _CallDraft:
         draft = self._by_index.get(index)
         if index is None and call_id:
-            draft = next((each for each in reversed(self._drafts) if each.id == call_id), draft)
+            draft = self._by_id.get(call_id, draft)
         if draft is not None and name and draft.name:
             another_id = call_id and draft.id and call_id != draft.id
             if another_id or ((text or name != draft.name) and draft.is_complete()):
@@ -351,6 +367,8 @@ class ThinkTags:
     def __init__(self) -> None:
         self._state = self._before
         self._held = ""
+        # The white space that the content began with, until it is known what follows.
+        self._space: list[str] = []
         self._block: list[str] = []
 
     def feed(self, text: str) -> tuple[str, str]:
@@ -361,23 +379,28 @@ class ThinkTags:
     def finish(self) -> tuple[str, str]:
         """Return the thought and the answer that were still held back."""
         held, self._held = self._held, ""
-        return (held, "") if self._block else ("", held)
+        return (held, "") if self._block else ("", self._leading_space() + held)
 
     def block(self) -> str:
         """Return the block as it came, with its tags and the space around it."""
         return joined(self._block)
 
     def _before(self, text: str) -> tuple[str, str]:
-        space, tag, rest = text.partition(_OPEN)
-        if tag and not space.strip():
-            self._block.append(space + tag)
+        rest = text.lstrip()
+        self._space.append(text.removesuffix(rest))
+        if rest.startswith(_OPEN):
+            self._block.append(self._leading_space() + _OPEN)
             self._state = self._inside
-            return self._inside(rest)
-        if _OPEN.startswith(text.lstrip()):
-            self._held = text
+            return self._inside(rest.removeprefix(_OPEN))
+        if _OPEN.startswith(rest):
+            self._held = rest
             return "", ""
         self._state = self._answer
-        return "", text
+        return "", self._leading_space() + rest
+
+    def _leading_space(self) -> str:
+        space, self._space = self._space, []
+        return "".join(space)
 
     def _inside(self, text: str) -> tuple[str, str]:
         thought, tag, rest = text.partition(_CLOSE)

@@ -35,12 +35,15 @@ class SseParser:
         """Return the events that this chunk completes. Raise MalformedReply past the limit."""
         events = self._events(self._lines(self._decoder.decode(chunk)))
         if self._line_size + self._data_size > self._limit:
-            raise MalformedReply(f"an event of over {self._limit // 2**20} MiB")
+            raise self._too_large()
         return events
 
     def finish(self) -> list[SseEvent]:
         """Return the event that was never closed. A browser drops it, but gateways end so."""
         return self.feed(b"\n\n")
+
+    def _too_large(self) -> MalformedReply:
+        return MalformedReply(f"an event of over {self._limit // 2**20} MiB")
 
     def _lines(self, text: str) -> list[str]:
         if not text:
@@ -69,8 +72,12 @@ class SseParser:
                     self._type = value.removeprefix(" ")
                 elif field == '{"error"':
                     # No event by the standard, but skipping it would pass a failure for a reply.
-                    self._type, self._data = "error", [*self._data, line]
+                    self._type = "error"
+                    self._data.append(line)
+                    self._data_size += len(line) + 1
                 continue
+            if self._data_size > self._limit:
+                raise self._too_large()
             if self._data:
                 events.append((self._type, "\n".join(self._data)))
             self._type, self._data, self._data_size = "", [], 0

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import attrs
 
-from linx._util.text import title_of
+from linx._util.json_data import MAX_NESTING, is_deeper
+from linx._util.text import title_of, whole_characters
 from linx.adapters.system.http import root_cause
 from linx.domain.dialects import Dialect
 from linx.domain.errors import AgentFailure, FailureClass
@@ -55,11 +56,12 @@ class ApiError(Exception):
         param: str = "",
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        message, code = whole_characters(message), whole_characters(code[:200])
         super().__init__(message)
         self.message, self.code, self.headers = message, code, headers or {}
         # An error inside a stream has no status of its own, but may state one as its code.
         self.status = status or (int(code) if re.fullmatch(r"[45]\d\d", code) else None)
-        self._words = f"{code} {param} {message[:4000]}"
+        self._words = f"{code} {param[:200]} {message[:4000]}"
 
     @classmethod
     def from_body(
@@ -71,6 +73,8 @@ class ApiError(Exception):
                 body = json.loads(body)
             except (ValueError, RecursionError):
                 body = "a web page" if body.lstrip().startswith("<") else body
+        if is_deeper({"": body}, MAX_NESTING):
+            body = "an error that is nested too deeply"
         if isinstance(body, list) and body:
             body = body[0]
         if not isinstance(body, dict):

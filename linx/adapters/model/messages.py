@@ -187,7 +187,8 @@ class MessagesReader(ReplyReader):
 
     def _read_usage(self, usage: Json | None) -> None:
         """Update `usage` from the server's running totals. A null keeps the earlier count."""
-        counts = self._counts = self._counts | present(**usage or {})
+        counts = self._counts
+        counts |= present(**usage or {})
         cached = count(counts, "cache_read_input_tokens")
         written = count(counts, "cache_creation_input_tokens")
         self.usage = Usage(

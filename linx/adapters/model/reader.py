@@ -12,10 +12,13 @@ from typing import Any, ClassVar
 
 import attrs
 
+from linx._util.json_data import MAX_NESTING, is_deeper
+from linx._util.text import whole_characters
 from linx.adapters.model.endpoint import EVENT_LIMIT, SseEvent, SseParser
 from linx.adapters.model.errors import ApiError, BrokeOff, MalformedReply
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
+from linx.domain.masking import map_strings
 from linx.domain.thread import Part, PartKind
 from linx.domain.usage import Usage
 from linx.ports.model import Finished, calls_in
@@ -40,8 +43,11 @@ _FAILED = (
     *("malformed_function_call", "unexpected_tool_call"),
 )
 DeltaKind = type[AssistantDelta] | type[ThoughtDelta]
-# Not strict: some servers leave a tab or a line break in a string unescaped.
-_decode = json.JSONDecoder(strict=False).raw_decode
+# Not strict: some servers leave a tab or a line break in a string unescaped. NaN is read as null,
+# since no request could send it back.
+_decode = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
+# No true count of tokens, or of dollars, comes near it.
+_ABSURD = 10**12
 
 
 class ReplyReader(ABC):
@@ -64,6 +70,8 @@ class ReplyReader(ABC):
         self._is_document = False
         self._recognised = labelled_as_stream
         self._head = bytearray()
+        # How much of `_head` is known to be blank.
+        self._blank = 0
         self._parser: SseParser | None = None
         self._size = 0
         self._waiting: list[tuple[DeltaKind, str]] = []
@@ -84,14 +92,14 @@ class ReplyReader(ABC):
 
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
-        if self._size > (REPLY_LIMIT if self._parser else EVENT_LIMIT):
-            raise MalformedReply("a reply over the size limit")
         if self._parser is None:
             self._head += chunk
-            if not self._turns_out_a_stream():
-                return
-            self._parser, chunk = SseParser(), bytes(self._head)
-        self._read_events(self._parser.feed(chunk))
+            if self._turns_out_a_stream():
+                self._parser, chunk = SseParser(), bytes(self._head)
+        if self._size > (REPLY_LIMIT if self._parser else EVENT_LIMIT):
+            raise MalformedReply("a reply over the size limit")
+        if self._parser:
+            self._read_events(self._parser.feed(chunk))
 
     def take(self) -> list[AssistantDelta | ThoughtDelta]:
         """Return what has arrived since the last call, in as few pieces as keep its order."""
@@ -117,7 +125,7 @@ class ReplyReader(ABC):
         if not self.complete:
             raise BrokeOff if self._recognised else MalformedReply("something that is no reply")
         with _garbled_on_error():
-            parts = tuple(_with_distinct_ids(self._parts()))
+            parts = tuple(_with_distinct_ids(map(_checked, self._parts())))
         return Finished(
             reason=self._reason or EndReason.END_TURN,
             calls=calls_in(parts),
@@ -148,7 +156,9 @@ class ReplyReader(ABC):
         """
         if self._is_document or codecs.BOM_UTF8.startswith(self._head):
             return False
-        first = bytes(self._head.removeprefix(codecs.BOM_UTF8).lstrip()[:1])
+        if not self._blank and self._head.startswith(codecs.BOM_UTF8):
+            self._blank = len(codecs.BOM_UTF8)
+        first, self._blank = bytes(self._head[self._blank :].lstrip()[:1]), len(self._head)
         if first == b"<":
             raise MalformedReply("a web page")
         self._is_document = first in (b"{", b"[")
@@ -185,7 +195,7 @@ class ReplyReader(ABC):
         return None
 
 
-_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError)
 _NO_REPLY = "data that is no part of a reply"
 
 
@@ -199,27 +209,35 @@ def _garbled_on_error() -> Iterator[None]:
 
 def joined(fragments: Iterable[str]) -> str:
     """Join streamed text, and with it the halves of characters that came in two JSON strings."""
-    text = "".join(fragments)
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return whole_characters("".join(fragments))
 
 
 def count(data: Any, *path: str) -> int:
     """Return the token count at a path in a usage object, or 0 if there is none."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
-    return int(str(data)) if str(data).isdecimal() else 0
+    return int(str(data)) if str(data).isdecimal() and int(str(data)) < _ABSURD else 0
 
 
 def stated_cost(usage: dict[str, Any]) -> float | None:
     """Return the dollars that a gateway such as OpenRouter puts in a usage object."""
-    cost = usage.get("cost")
-    if not isinstance(cost, int | float) or not 0 <= cost < float("inf"):
-        return None
+    if (cost := _amount(usage, "cost")) is None or not usage.get("is_byok"):
+        return cost
     # With the user's own key for the provider, `cost` is only the gateway's fee.
-    upstream = usage.get("is_byok") and (usage.get("cost_details") or {})
-    return float(cost + ((upstream and upstream.get("upstream_inference_cost")) or 0))
+    return cost + (_amount(usage.get("cost_details"), "upstream_inference_cost") or 0)
+
+
+def _amount(data: object, key: str) -> float | None:
+    value = data.get(key) if isinstance(data, dict) else None
+    return float(value) if isinstance(value, int | float) and 0 <= value < _ABSURD else None
+
+
+def _checked(part: Part) -> Part:
+    """Return a part as it can be stored and sent back. Raise ValueError if it cannot be."""
+    if not isinstance(part.text, str) or is_deeper(dict(part.opaque), MAX_NESTING):
+        raise ValueError("a part that cannot be kept")
+    checked: Part = map_strings(part, whole_characters)
+    return checked
 
 
 def _with_distinct_ids(parts: Iterable[Part]) -> Iterator[Part]:

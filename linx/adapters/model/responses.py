@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.errors import ApiError
+from linx.adapters.model.errors import ApiError, BrokeOff
 from linx.adapters.model.reader import ReplyReader, count, joined, stated_cost
 from linx.adapters.model.wire import (
     Json,
@@ -26,6 +26,7 @@ from linx.domain.usage import Usage
 from linx.ports.model import ModelRequest
 
 _CALL_FIELDS = ("type", "call_id", "name", "arguments")
+_UNFINISHED = ("queued", "in_progress", "cancelled")
 
 
 def _fields(request: ModelRequest, system: str, settings: Settings) -> Json:
@@ -118,11 +119,10 @@ class ResponsesReader(ReplyReader):
                 raise ApiError.from_body(event)
 
     def _parts(self) -> Iterator[Part]:
-        items = self._items
         # Reasoning must be followed by the item that it led to.
-        while items and items[-1]["type"] == "reasoning":
-            items = items[:-1]
-        return map(_part, items)
+        while self._items and self._items[-1]["type"] == "reasoning":
+            self._items.pop()
+        return map(_part, self._items)
 
     def _show_text(self, text: str) -> None:
         if text and self._has_text and not self._item_was_shown:
@@ -162,6 +162,8 @@ class ResponsesReader(ReplyReader):
         for item in self._items:
             if not item.get("encrypted_content") and encrypted.get(item.get("id")):
                 item["encrypted_content"] = encrypted[item.get("id")]
+        if status in _UNFINISHED:
+            raise BrokeOff
         why = (response.get("incomplete_details") or {}).get("reason")
         cut_short = "content_filter" if why == "content_filter" else "length"
         self._stop(cut_short if status == "incomplete" else "stop")

@@ -7,7 +7,7 @@ end. A file or folder that could not be loaded is reported as one failed test, w
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import StrEnum
 from typing import Self
 
@@ -102,13 +102,14 @@ def compare(before: Results, after: Results) -> Comparison:
             found["gained"].append(id)
         elif now is Result.SKIPPED and earlier.get(id, Result.SKIPPED) is not Result.SKIPPED:
             found["missing"].append(id)
-    running = {file_of(id) for id, result in after.items() if result is not Result.SKIPPED}
+    files = {file_of(id) for id, result in after.items() if result is not Result.SKIPPED}
+    running = {place for file in files for place in _with_folders(file)}
     for id, was in earlier.items():
         if id in after or was is Result.SKIPPED:
             continue
         if _is_under(id, unloaded_now):
             found["regressed"] += [id] if was is Result.PASSED else []
-        elif "::" in id or not any(_is_under(file, {id}) for file in running):
+        elif "::" in id or id not in running:
             found["missing"].append(id)
     return Comparison(**{kind: tuple(ids) for kind, ids in found.items()})
 
@@ -119,10 +120,14 @@ def _unloaded(tests: Results) -> set[str]:
 
 
 def _is_under(test: str, places: Set[str]) -> bool:
-    path = file_of(test) if places else ""
-    while path and path not in places:
+    return bool(places) and not places.isdisjoint(_with_folders(file_of(test)))
+
+
+def _with_folders(path: str) -> Iterator[str]:
+    """Yield a path, and each folder that it is in."""
+    while path:
+        yield path
         path = path.rpartition("/")[0]
-    return bool(path)
 
 
 def _with_present_ids(before: Results, after: Results) -> Results:
