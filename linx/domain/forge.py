@@ -266,7 +266,7 @@ _ACTS_IN_MARKDOWN = (
 _MARKER = re.compile(r"^<!-- linx:([\w:./-]+) -->\s*\Z", re.MULTILINE)
 # A page does not show an HTML comment, unless it is in code.
 _CODE_OR_COMMENT = re.compile(
-    r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^ *<!--.*", re.DOTALL | re.MULTILINE
+    r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^ *<!--(?!.*?-->).*", re.DOTALL | re.MULTILINE
 )
 
 
@@ -298,7 +298,12 @@ def printable(text: str) -> str:
 
 def as_page_shows(markdown: str) -> str:
     """Return an issue's or a comment's text without what its page hides from a reader."""
-    return _CODE_OR_COMMENT.sub(lambda found: found[1] or "", printable(markdown)).strip()
+    before, last_end, rest = printable(markdown).rpartition("-->")
+    # In `rest` no comment can close, and each that opens within a line would be searched to the
+    # end in vain. So a NUL, which is not printable, disguises those for the moment.
+    rest = re.sub(r"(?m)(^ *<!--)|<!--", lambda found: found[1] or "<\0!--", rest)
+    shown = _CODE_OR_COMMENT.sub(lambda found: found[1] or "", before + last_end + rest)
+    return shown.replace("\0", "").strip()
 
 
 def _is_shown(letter: str) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from linx._util.json_data import MAX_ITEMS, Fields, WrongField
-from linx._util.text import title_of
+from linx._util.text import title_of, whole_characters
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import (
     READ_ONLY,
@@ -179,9 +179,10 @@ def plan_guide(lists: Lists, current_tag: str, room: int) -> str:
     outline = (line for tag in chosen for line in _outline(lists[tag], tag))
     for line in islice(outline, MAX_ITEMS):
         if (room := room - len(line.encode(errors="replace")) - 1) < 0:
-            return "\n".join([*lines, "The outline ends here. The doc has more items."])
+            lines.append("The outline ends here. The doc has more items.")
+            break
         lines.append(line)
-    return "\n".join(lines)
+    return whole_characters("\n".join(lines))
 
 
 def checklist_guide(text: str) -> str:
@@ -211,7 +212,7 @@ def _outline(items: Sequence[Any], tag: str, parent: str = "") -> Iterator[str]:
         yield f'Tag "{title_of(tag)}":'
     own_ids = [_id(_first(item, "id"), str(number)) for number, item in enumerate(items, 1)]
     # A subtask is numbered within its task, and names its siblings by those numbers.
-    full = {id: f"{parent}.{id}" for id in own_ids if parent and id.isdigit()}
+    full = {id: title_of(f"{parent}.{id}") for id in own_ids if parent and id.isdigit()}
     for own, item in zip(own_ids, items, strict=True):
         id = full.get(own, own)
         title = _first(item, "title", "name", "description") if isinstance(item, dict) else item

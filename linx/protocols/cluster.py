@@ -27,6 +27,7 @@ SESSION_RECORDS = (SessionRecord, ThreadRecord, Message, Approval, Question, Aud
 _KINDS: dict[str, type[Record]] = {cls.kind: cls for cls in (*RUN_RECORDS, *SESSION_RECORDS)}
 # What git takes for neither an option nor a further line of its input.
 _GIT_NAME = re.compile(r"[^-\x00-\x20][^\x00-\x20]*")
+_UNREADABLE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 def _write_record(record: Record) -> list[Any]:
@@ -52,7 +53,7 @@ def decode(text: str, cls: type[T], paths: Mapping[str, str] | None = None) -> T
     """Read what `encode` wrote, with paths translated in the same way."""
     try:
         value = from_json(_moved(json.loads(text), paths), cls)
-    except (KeyError, TypeError, ValueError) as error:
+    except _UNREADABLE as error:
         raise LinxError(
             f"This linx cannot read the run's {cls.__name__} ({error!r}). "
             "Install the same version of linx on every machine of the cluster."

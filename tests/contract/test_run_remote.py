@@ -4,6 +4,7 @@ import pytest
 
 from linx.adapters.git.run_remote import GitRunRemote
 from linx.domain.cluster import ClusterUnavailable, Overtaken, log_ref
+from linx.domain.delivery.tree import TreeError
 from tests.support.repos import ENV, git, make_repo
 
 REF = log_ref("r")
@@ -35,6 +36,17 @@ async def test_a_chain_arrives_with_its_texts_snapshots_and_commits(repo, tmp_pa
     assert git(tmp_path / "there", "show", "refs/linx/kept:a.txt") == "a"
     assert git(tmp_path / "there", "for-each-ref", "refs/heads") == ""
     assert git(tmp_path / "there", "cat-file", "-t", head) == "commit"
+
+
+async def test_a_text_over_the_limit_is_neither_written_nor_read(repo, monkeypatch):
+    remote = reach(repo)
+    written = await remote.write({"entry": "x" * 101}, [])
+    monkeypatch.setattr("linx.adapters.git.run_remote.ENTRY_SIZE_LIMIT", 100)
+
+    with pytest.raises(TreeError, match="101 bytes"):
+        await remote.write({"entry": "x" * 101}, [])
+    with pytest.raises(TreeError, match="101 bytes"):
+        await remote.read(written, "entry")
 
 
 async def test_of_two_pushes_after_one_commit_only_the_first_counts(repo):

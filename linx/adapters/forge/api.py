@@ -21,6 +21,7 @@ from linx.ports.clock import Clock
 
 REPLY_SIZE_LIMIT = 32 * 1024 * 1024
 MOST_PAGES = 100
+LIST_SIZE_LIMIT = 128 * 1024 * 1024
 LOG_TAIL_LIMIT = 256 * 1024
 REQUEST_SECONDS = 120
 _REDIRECTS = 3
@@ -70,12 +71,15 @@ class ForgeApi:
         name, size = self._page_size
         # By id, since an item can move to the next page while the list is read.
         found: dict[object, Any] = {}
+        room = LIST_SIZE_LIMIT
         for page in range(1, MOST_PAGES + 1):
             # A Link header only says whether there is more. Its address is not used.
             url = httpx.URL(self.base + path, params={**query, name: size, "page": page})
             # A full page of a bare list keeps its ETag when a new page follows it. Others have a
             # total in their body.
             response, body = await self._get(url, conditional=bool(key))
+            if (room := room - len(body)) < 0:
+                raise ForgeError(f"{self.base}{path} is a list that is too large to read.")
             data, before = json.loads(body), len(found)
             found |= {item["id"]: item for item in (data[key] if key else data) or ()}
             # Gitea often gives only the total, and for some lists it ignores `page`.

@@ -5,11 +5,11 @@ import functools
 import re
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import attrs
 
-from linx._util.text import shortened, title_of
+from linx._util.text import shortened, title_of, whole_characters
 from linx.adapters.forge.api import ForgeApi
 from linx.domain.forge import (
     MAX_FORGE_TITLE,
@@ -26,6 +26,7 @@ from linx.domain.forge import (
     RequestRefused,
     fitted_body,
 )
+from linx.domain.masking import map_strings
 
 Json = dict[str, Any]
 F = TypeVar("F", bound="RestForge")
@@ -53,14 +54,29 @@ def reads_replies(
     @functools.wraps(method)
     async def checked(self: F, /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return await method(self, *args, **kwargs)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            result = await method(self, *args, **kwargs)
+            _check_types(result)
+            return cast(T, map_strings(result, whole_characters))
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
             raise ForgeError(
                 f"{self.api.login.url} does not answer as {self.api.login.kind} does. "
                 "Check the address and the --kind that it was connected with."
             ) from error
 
     return checked
+
+
+def _check_types(value: object) -> None:
+    """Raise TypeError if a field that was copied from a reply is not of its declared type."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            _check_types(item)
+    elif attrs.has(cls := type(value)):
+        for field in attrs.fields(cls):
+            held = getattr(value, field.name)
+            if field.type in (str, int, bool, int | None) and not isinstance(held, field.type):
+                raise TypeError(f"{field.name} is a {type(held).__name__}")
+            _check_types(held)
 
 
 class RestForge(abc.ABC):
@@ -97,7 +113,7 @@ class RestForge(abc.ABC):
         return ForgeAccess(
             user=await self.user(),
             default_branch=repo["default_branch"],
-            can_push=repo.get("permissions", {}).get("push", False) and not repo["archived"],
+            can_push=bool(repo.get("permissions", {}).get("push")) and not repo["archived"],
         )
 
     async def _repo(self) -> Json:
@@ -246,6 +262,9 @@ class RestForge(abc.ABC):
         return await self.api.send("PATCH", path, {"title": _prefixed(pull["title"], True)})
 
     def _pull_from(self, data: Json) -> PullRequest:
+        # It becomes an argument of git.
+        if not re.fullmatch("[0-9a-f]*", data["head"]["sha"]):
+            raise ValueError("the head is no commit")
         return PullRequest(
             number=data["number"],
             url=data["html_url"],

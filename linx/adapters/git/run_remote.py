@@ -21,6 +21,7 @@ from linx.adapters.system.files import private_folder
 from linx.domain.cluster import RUN_REFS, ClusterUnavailable, Overtaken
 from linx.domain.delivery.tree import Snapshot, TreeError
 
+ENTRY_SIZE_LIMIT = 256 * 2**20
 _PUSH = (
     *("push", "--porcelain", "--atomic", "--no-verify", "--no-signed"),
     *("--no-follow-tags", "--recurse-submodules=no"),
@@ -59,7 +60,8 @@ class GitRunRemote:
         lines += [f"from {parent}"] if parent else []
         lines += [*(f"merge {commit}" for commit in commits), "deleteall"]
         for name, text in texts.items():
-            lines += [f"M 100644 inline {name}", f"data {len(text.encode())}", text]
+            _require_within_limit(size := len(text.encode()))
+            lines += [f"M 100644 inline {name}", f"data {size}", text]
         lines += [f"M 040000 {tree} {n}" for n, tree in enumerate(dict.fromkeys(snapshots))]
         return await self._import([*lines, "", "get-mark :1", f"reset {_SCRATCH}"])
 
@@ -130,10 +132,14 @@ class GitRunRemote:
         span = f"{after}..{commit}" if after else commit
         commits = self._git.line("rev-list", "--first-parent", "--reverse", span, "--").split()
         stdin = "".join(f"{each}:{name}\n" for each in commits).encode()
+        # The sizes first, as the texts are read at once.
+        for line in self._git.line("cat-file", "--batch-check", stdin=stdin).splitlines():
+            if (stated := line.split()[-1]).isdigit():
+                _require_within_limit(int(stated))
         blobs, found = io.BytesIO(self._git.run("cat-file", "--batch", stdin=stdin)), []
         for each in commits:
             if (size := blobs.readline().split()[-1]).isdigit():
-                found.append((each, blobs.read(int(size) + 1)[:-1].decode()))
+                found.append((each, blobs.read(int(size) + 1)[:-1].decode(errors="replace")))
         return found
 
     async def _transfer(self, command: Sequence[str], *refs: str) -> str:
@@ -163,6 +169,14 @@ class GitRunRemote:
             cause = " ".join(" ".join([*lines, *refused]).split())[:400].rstrip(".")
             raise ClusterUnavailable(f"The cluster's git remote cannot be used: {cause}.")
         return said
+
+
+def _require_within_limit(size: int) -> None:
+    if size > ENTRY_SIZE_LIMIT:
+        raise TreeError(
+            f"One step of the run is {size:,} bytes of text, and a cluster takes "
+            f"{ENTRY_SIZE_LIMIT:,}. Split the work, or run it on this machine."
+        )
 
 
 def _commit(ref: str, *, mark: bool = False) -> list[str]:

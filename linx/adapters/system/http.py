@@ -85,7 +85,14 @@ class _Router(httpx.AsyncBaseTransport):
         return self._transports[server]
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        return await self.transport_for(request.url).handle_async_request(request)
+        response = await self.transport_for(request.url).handle_async_request(request)
+        # httpx unpacks each block whole, before any limit sees it. Each layer makes that a
+        # thousand times larger.
+        layers = response.headers.get_list("content-encoding", split_commas=True)
+        if sum(layer.lower() != "identity" for layer in layers) > 1:
+            await response.aclose()
+            raise httpx.DecodingError("its reply is compressed more than once", request=request)
+        return response
 
     async def aclose(self) -> None:
         for transport in self._transports.values():

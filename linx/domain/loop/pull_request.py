@@ -198,7 +198,8 @@ def catch_up(*, behind: bool, ahead: bool, rewritten: bool, unpushed: bool) -> C
 
 _BEGIN = "<!-- linx:report -->"
 _OWN_PART = re.compile(
-    rf"(.*?)^{_BEGIN}$(.*)^<!-- linx:report/(\w+)/(draft|ready) -->$(.*)", re.MULTILINE | re.DOTALL
+    rf"(?>(.*?)^{_BEGIN}$)(.*)^<!-- linx:report/(\w+)/(draft|ready) -->$(.*)",
+    re.MULTILINE | re.DOTALL,
 )
 # The last line of a Task in the report, in any language.
 _TASK_COMMIT = re.compile(r"^- \w+ ([0-9a-f]{10})$", re.MULTILINE)
@@ -315,32 +316,44 @@ def feedback_in(comments: Sequence[ForgeComment], user: str) -> Feedback:
     # A teammate's linx posts answers too. They ask for nothing, but only our own count as given.
     others = [each for each in comments if not (marker_of(each.body) or each.resolved)]
     asking = [each for each in others if each.can_write and not each.approves]
+    earlier = _earlier_in_thread(comments)
+    unanswered = (each for each in asking if review_task_id(each) not in answered)
     return Feedback(
-        tasks=tuple(_review_task(c, comments) for c in asking if review_task_id(c) not in answered),
+        tasks=tuple(_review_task(each, earlier.get(each.id, ())) for each in unanswered),
         answered=tuple(sorted(answered)),
         from_outsiders=_named(each for each in others if not each.can_write),
         approvals=_named(each for each in others if each.can_write and each.approves),
     )
 
 
+def _earlier_in_thread(comments: Iterable[ForgeComment]) -> dict[str, Sequence[ForgeComment]]:
+    """Return by a comment's id the last three that people with write access wrote before it."""
+    latest: dict[str, Sequence[ForgeComment]] = {}
+    found = {}
+    for each in comments:
+        if each.can_write and each.thread:
+            found[each.id] = latest.get(each.thread, ())
+            latest[each.thread] = (*found[each.id][-2:], each)
+    return found
+
+
 def _named(comments: Iterable[ForgeComment]) -> tuple[str, ...]:
     return tuple(title_of(f"{each.author} {each.url}", 300) for each in comments)
 
 
-def _review_task(comment: ForgeComment, comments: Sequence[ForgeComment]) -> Task:
+def _review_task(comment: ForgeComment, earlier: Sequence[ForgeComment]) -> Task:
     # A reviewer who quotes a stranger also copies what that text hides from them.
     body = as_page_shows(comment.body)
     place = f"{comment.path}:{comment.line}" if comment.line else comment.path
     thread = [
         _quoted(f"Earlier in its thread, {each.author} wrote:", as_page_shows(each.body))
-        for each in comments[: comments.index(comment)]
-        if each.can_write and comment.thread and each.thread == comment.thread
+        for each in earlier
     ]
     parts = (
         "Do what this review comment on the pull request asks of the files. If it asks for no "
         "change, make none. Your last message is posted as the answer. " + _ONLY_DATA,
         _quoted("It is about:", f"{place}\n{comment.diff}"),
-        *thread[-3:],
+        *thread,
         _quoted(f"{comment.author} wrote:", body),
     )
     return Task(
