@@ -10,6 +10,8 @@ P = TypeVar("P", bound=PurePath)
 
 # Installed or generated, so never the user's own work. Walks and searches do not enter them.
 SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "site-packages", "__pycache__")
+# git opens these without looking at what they are, and waits for ever on a named pipe.
+OPENED_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules", ".mailmap")
 
 
 def path_digest(path: str | os.PathLike[str]) -> str:

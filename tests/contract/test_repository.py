@@ -1,5 +1,6 @@
 """Checkpoints, shelves, merging and landing, in real repositories."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -37,6 +38,19 @@ async def elsewhere(tree, files):
     """A change that a worker made, and that has not landed."""
     async with tree.worktree(await tree.snapshot()) as worktree:
         return await change(worktree, files)
+
+
+async def test_a_pipe_in_place_of_a_gitignore_is_named_and_not_waited_on(tree, repo):
+    before = await tree.snapshot()
+    os.mkfifo(repo / "d/.gitignore")
+    write(repo, {"d/new.txt": "new"})
+
+    with pytest.raises(TreeError, match=r"d/\.gitignore is a named pipe"):
+        await tree.snapshot()
+
+    (repo / "d/.gitignore").unlink()
+    (repo / "d/new.txt").unlink()
+    assert await tree.snapshot() == before
 
 
 async def test_diffs_have_hunks_or_say_why_not(tree, repo):

@@ -9,12 +9,10 @@ from collections.abc import Collection
 
 import attrs
 
-from linx._util.paths import within
+from linx._util.paths import OPENED_BY_GIT, within
 
 # A folder's listing is reused while its change time stands, if that was this old when it was read.
 _SETTLED_NS = 2 * 10**9
-# git opens these without looking at what they are, and waits for ever on a named pipe.
-_OPENED_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules", ".mailmap")
 
 
 @attrs.define
@@ -67,7 +65,7 @@ def _list(folder: str, top: str) -> FolderSurvey:
             found.folders.append(entry.path)
         elif entry.is_symlink() and _may_lead_out(entry.path, top):
             found.links.append(entry.path)
-        elif entry.name in _OPENED_BY_GIT and not (entry.is_symlink() or entry.is_file()):
+        elif entry.name in OPENED_BY_GIT and not (entry.is_symlink() or entry.is_file()):
             found.pipes.append(entry.path)
     return found
 

@@ -7,7 +7,7 @@ each parallel worker a `repository.GitWorktree`.
 A snapshot is a git tree. It is made in a git directory of linx's own, in the linx home, so the
 user's index, branches and settings play no part. GitRepository runs each of these in a thread:
 
-- `index` takes snapshots of one folder.
+- `index` takes snapshots of one folder, and `pipes` keeps a named pipe from stalling one.
 - `objects` compares and merges them, and copies them to the user's repository for a checkpoint,
   which is a ref under `refs/linx/`.
 - `landing` writes the difference between two snapshots into a folder.

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from linx.adapters.git.git import Git, GitFailed, Stamp, locked, stamp_of
 from linx.adapters.git.objects import EXECUTABLE, Objects
+from linx.adapters.git.pipes import refusing_pipes
 from linx.adapters.system.files import write_atomically
 from linx.domain.delivery.tree import CACHES, LARGEST_FILE, LeftOut, Snapshot
 from linx.domain.rules.risk import is_secrets_file
@@ -83,7 +84,8 @@ class Index:
             if self._last is None:
                 self._drop_if_damaged()
             if look:
-                self._refresh()
+                with refusing_pipes(self.root):
+                    self._refresh()
             if self._last is None or self._last[0] != stamp_of(self.file):
                 tree = self.git.line("write-tree")
                 self._last = stamp_of(self.file), tree
