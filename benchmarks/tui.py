@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import statistics
 import time
 from datetime import timedelta
@@ -101,6 +102,8 @@ async def fill(cli):
 
 def key_delays(window):
     """Times are from the key's write until its echo is read, with the emulator's work included."""
+    # A search for garbage in this process would pass for a slow key.
+    gc.freeze()
     delays = []
     for number in range(KEYS):
         key, window.raw = chr(0x3041 + number % 80), ""

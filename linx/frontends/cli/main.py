@@ -55,6 +55,8 @@ def _command(program: str) -> int:
         lazy_attrs.install()
         from linx.frontends.cli.running import run
 
+        # What is loaded by now lasts, and need not count towards the first search for garbage.
+        gc.freeze()
         return run(args)
     except KeyboardInterrupt:
         return 130
