@@ -134,7 +134,7 @@ class ChatReader(ReplyReader):
         if isinstance(usage, dict):
             self._read_usage(usage)
         self._read_choice(choice)
-        is_bare_error = event.keys() & _ERROR_KEYS and not event.keys() & {"choices", "usage"}
+        is_bare_error = not ("choices" in event or "usage" in event) and event.keys() & _ERROR_KEYS
         if event.get("error") or choice.get("error") or is_bare_error:
             raise ApiError.from_body(choice if choice.get("error") else event)
         if (reason := choice.get("finish_reason")) and reason != "null":

@@ -11,7 +11,7 @@ import httpx
 
 from linx._util.json_data import from_json_text
 from linx.adapters.model.errors import ApiError, FailureWording, MalformedReply
-from linx.adapters.system.http import BadNetworkSettings, client_for, root_cause
+from linx.adapters.system.http import BadNetworkSettings, client_for, load_certificates, root_cause
 from linx.domain.errors import AgentFailure, FailureClass
 
 EVENT_LIMIT = 16 * 2**20
@@ -181,6 +181,8 @@ class Endpoint:
         raise self._server.not_an_api("endless redirects")
 
     async def _response(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
+        if self._client is None and url.scheme == "https":
+            await load_certificates()
         self._client = self._client or client_for(str(url), timeout=_TIMEOUT, auth=self._auth)
         client, method = self._client, "GET" if body is None else "POST"
         headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})

@@ -12,7 +12,7 @@ from linx._util.json_data import object_in
 from linx.adapters.system.chunked import JoiningBackend
 from linx.adapters.system.network import BadNetworkSettings, Proxy, proxy_for, tls_context
 
-__all__ = ["BadNetworkSettings", "client_for", "json_object", "root_cause"]
+__all__ = ["BadNetworkSettings", "client_for", "json_object", "load_certificates", "root_cause"]
 
 # With no cap on connections, a request never waits for the pool. Callers limit their own fan-out.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64)
@@ -32,6 +32,11 @@ def client_for(
     return httpx.AsyncClient(
         auth=auth, timeout=timeout, headers={"User-Agent": f"linx/{__version__}"}, transport=router
     )
+
+
+async def load_certificates() -> None:
+    """Load them in a thread, where the first client for HTTPS would hold up the event loop."""
+    await asyncio.to_thread(_tls, "https")
 
 
 def json_object(response: httpx.Response) -> dict[str, Any]:
