@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -187,7 +188,8 @@ class Sandbox(Machine):
         words += ["--chdir", cwd]
         if any("\0" in word for word in words):
             raise ValueError("embedded null byte")
-        with open(os.memfd_create("options"), "w+b") as file:
+        # It has no name. Not `os.memfd_create`, which conda's builds of Python lack.
+        with tempfile.TemporaryFile() as file:
             file.write(b"".join(os.fsencode(word) + b"\0" for word in words))
             file.seek(0)
             yield file.fileno()
