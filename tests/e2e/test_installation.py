@@ -5,14 +5,19 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 
 import pytest
 
 from tests.support import cli as cli_module
 from tests.support.cli import ROOT
+from tests.support.cluster import NAME, real_cluster
+from tests.support.embedded import SMALLEST, hub_environment
 from tests.support.loop import LoopProject, task
 
 pytestmark = [pytest.mark.online, pytest.mark.timeout(600)]
+
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
 
 def run(*command, **options):
@@ -54,6 +59,38 @@ def python(version):
     return found
 
 
+class Installation:
+    """A new environment, whose commands are the ones that every `Linx` then runs."""
+
+    def __init__(self, folder, version, address):
+        self.folder, self.bin, self._address = folder, folder / "bin", address
+        run(python(version), "-m", "venv", "--without-pip", folder)
+
+    def add(self, extra=""):
+        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python", "install"]
+        wanted = f"linx[{extra}] @ {self._address}" if extra else self._address
+        run(*pip, "--no-compile", "--constraint", ROOT / "constraints.txt", wanted, cwd=self.folder)
+
+
+@pytest.fixture(params=["wheel", "git"])
+def origin(request):
+    return request.param
+
+
+@pytest.fixture
+def installed(request, cli, source, origin, version, tmp_path, monkeypatch):
+    if origin == "wheel":
+        address = next(request.getfixturevalue("dist").glob("*.whl")).as_uri()
+    else:
+        # Given a commit, pip builds it only once. With an extra, an older pip needs the host.
+        commit = run("git", "rev-parse", "HEAD", cwd=source).strip()
+        address = f"git+{source.as_uri().replace('//', '//localhost', 1)}@{commit}"
+    made = Installation(tmp_path / "venv", version, address)
+    monkeypatch.setattr(cli_module, "BIN", made.bin)
+    cli.env["PATH"] = os.pathsep.join([str(made.bin), os.defpath])
+    return made
+
+
 def test_the_sdist_holds_every_file_of_the_package(source, dist):
     with tarfile.open(next(dist.glob("*.tar.gz"))) as archive:
         packed = {name.partition("/")[2] for name in archive.getnames()}
@@ -61,17 +98,9 @@ def test_the_sdist_holds_every_file_of_the_package(source, dist):
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_linx_works(
-    cli, web, scripted, source, dist, tmp_path, monkeypatch, version, origin
-):
-    venv = tmp_path / "venv"
-    run(python(version), "-m", "venv", venv)
-    what = next(dist.glob("*.whl")) if origin == "wheel" else f"git+{source.as_uri()}"
-    pip = [venv / "bin" / "python", "-m", "pip"]
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", what)
-    monkeypatch.setattr(cli_module, "BIN", venv / "bin")
-    cli.env["PATH"] = os.pathsep.join([str(venv / "bin"), os.defpath])
+def test_an_installed_linx_works(cli, web, scripted, installed, version, origin):
+    installed.add()
+    venv = installed.folder
     project = LoopProject(cli)
     project.script(task("a"))
 
@@ -90,14 +119,43 @@ def test_an_installed_linx_works(
     assert "run\\-once" in (venv / "share/man/man1/helloloop.1").read_text()
     assert "pip install 'linx[web]'" in cli("web", "--port", 0, code=2).stderr
     if (origin, version) == ("wheel", "3.13"):
-        run(
-            *pip,
-            "install",
-            "--no-compile",
-            "--constraint",
-            ROOT / "constraints.txt",
-            f"{what}[web]",
-        )
-        server = web()
-        assert "Nothing needs you" in server.client().get("/").text
-        assert "EventSource" in server.client().get("/app.js").text
+        installed.add("web")
+        serves_a_page(web)
+
+
+def serves_a_page(web):
+    client = web().client()
+    assert "Nothing needs you" in client.get("/").text
+    assert "EventSource" in client.get("/app.js").text
+
+
+def has_a_worker_do_a_task(cli, folder):
+    project = LoopProject(cli)
+    project.script(task("a"))
+    with real_cluster(folder) as cluster:
+        # sshd would refuse an account that has no password, as one made for a test may not.
+        cluster.url = str(cluster.remote)
+        cluster.join(cli, project.agent.toml())
+        cluster.worker(cluster.machine("one", project.agent.toml()), "--no-sandbox")
+        cli("loop", *project.arguments, "-y", "--on", NAME)
+    assert (cli.cwd / "a.txt").exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("version", ["3.11"])
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_each_extra_does_its_job_with_no_other(cli, web, source, installed, extra, tmp_path):
+    installed.add(extra)
+
+    match extra:
+        case "web":
+            serves_a_page(web)
+        case "cluster":
+            has_a_worker_do_a_task(cli, tmp_path / "cluster")
+        case "local":
+            reply = cli("chat", "-m", f"local/{SMALLEST}", "Say hello.", env=hub_environment())
+            assert reply.stdout.strip()
+        case "dev":
+            run(installed.bin / "pytest", "tests/unit/test_web_activity.py", cwd=source)
+        case _:
+            pytest.fail(f"Say here what the extra {extra} is for.")
