@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.domain.errors import BadInput
+from linx.domain.rules.effects import rules_to_offer
 from linx.domain.rules.rules import Rule, exact_rules, wider_rules
 from tests.support.inspecting import Workspace
 
@@ -219,6 +220,27 @@ def test_the_rules_offered_for_a_request(here, asked, exact, wider):
     acts = here.acts(asked)
 
     assert (list(exact_rules(acts)), list(wider_rules(acts))) == (exact, wider)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        *("rm -rf ../dist", "rm dist", "ls && /bin/rm *.o", "env rm -f a", "sudo ls /root"),
+        *("git push origin main", "git reset --hard", "chmod -R 777 .", "ssh box ls"),
+        # Harmless, but `git *` and `npm *` are not.
+        *("git -C web status", "npm --version"),
+    ],
+)
+def test_no_wider_rule_is_offered_that_would_allow_grave_harm(here, asked):
+    assert wider_rules(here.acts(asked))
+    assert rules_to_offer(here.acts(asked)) == ()
+
+
+@pytest.mark.parametrize(
+    "asked", ["npm test -w a", "git commit -m a", "ls -l", "pytest -q", "edit:a/b"]
+)
+def test_everyday_requests_are_offered_their_wider_rules(here, asked):
+    assert rules_to_offer(here.acts(asked)) == wider_rules(here.acts(asked)) != ()
 
 
 def test_offered_rules_cover_their_request_and_exact_ones_no_other(here):

@@ -4,6 +4,8 @@ import functools
 import re
 from enum import Enum
 
+import attrs
+
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act, Acts
 from linx.domain.rules.flags import take_apart
 from linx.domain.rules.programs import (
@@ -17,7 +19,7 @@ from linx.domain.rules.programs import (
     program_name,
     wrapped,
 )
-from linx.domain.rules.rules import may_be_command
+from linx.domain.rules.rules import may_be_command, wider_rules
 from linx.domain.tools import ToolKind
 
 
@@ -38,6 +40,11 @@ class Effect(Enum):
     CHANGE_FILES = "changes files"
 
 
+# What cannot be taken back. No grant for more than one such command is offered.
+_GRAVE = (
+    *(Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTEM),
+    *(Effect.REMOTE, Effect.KILL, Effect.CREDENTIALS, Effect.DESTROY),
+)
 # An entry is the first words of a command, as globs. `a|b` is either word, `...` any words or none.
 _COMMANDS = {
     Effect.PRIVILEGE: "sudo|doas|su|pkexec|run0|sudoedit",
@@ -153,6 +160,21 @@ def first_with(acts: Acts, *effects: Effect) -> str | None:
         or (effect is Effect.PUBLISH and _uploads(command.words))
     )
     return next(found, None)
+
+
+def rules_to_offer(acts: Acts) -> tuple[str, ...]:
+    """Return the wider rules that a person may be offered: none that leave grave harm unasked.
+
+    `rm -rf dist` has none, and nor has `git -C web status`, as `git *` covers a push too.
+    """
+    rules = wider_rules(acts)
+    with_any_arguments = tuple(
+        Act(kind=ToolKind.COMMAND, target=program_name(found[1]) + BETWEEN_WORDS + UNKNOWN)
+        for rule in rules
+        if (found := re.fullmatch(r"command:(\S+) \*", rule))
+    )
+    covered = attrs.evolve(acts, parts=acts.parts + with_any_arguments)
+    return () if first_with(covered, *_GRAVE) else rules
 
 
 def first_changing_git(acts: Acts) -> str | None:

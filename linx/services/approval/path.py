@@ -44,6 +44,7 @@ from linx.domain.events import (
 from linx.domain.masking import Secrets
 from linx.domain.rules import modes, risk
 from linx.domain.rules.acts import Acts
+from linx.domain.rules.effects import rules_to_offer
 from linx.domain.rules.rules import Rules, exact_rules, wider_rules
 from linx.domain.thread import Message
 from linx.ports.clock import Clock
@@ -134,7 +135,7 @@ class ApprovalPath:
 
         approval = await self._store_approval(request, acts, decision, doubt)
         if decision is not None:
-            return await self._conclude_approval(approval, doubt)
+            return await self._conclude_approval(approval, acts, doubt)
 
         self.emit(
             ApprovalRequired(
@@ -149,7 +150,7 @@ class ApprovalPath:
         return await self._first_outcome(
             approval,
             self._decide_here(approval, acts, doubt),
-            partial(self._conclude_approval, doubt=doubt),
+            partial(self._conclude_approval, acts=acts, doubt=doubt),
         )
 
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
@@ -241,7 +242,7 @@ class ApprovalPath:
             chat=self._requester.chat,
             request=request,
             rules=() if doubt else self._unless_secret(exact_rules(acts)),
-            wider=() if doubt else self._unless_secret(wider_rules(acts)),
+            wider=() if doubt else self._unless_secret(rules_to_offer(acts)),
             decision=decision,
             expires=None if decision else self._deadline(self._options.on_approval),
             origin=None if decision else self._origin,
@@ -430,7 +431,9 @@ class ApprovalPath:
 
     # Step 5: record the outcome, and report it.
 
-    async def _conclude_approval(self, approval: Approval, doubt: str | None) -> Decision:
+    async def _conclude_approval(
+        self, approval: Approval, acts: Acts, doubt: str | None
+    ) -> Decision:
         decision, subject = approval.decision, approval.request.subject
         assert decision is not None
         grant = await self._approvals.record_decision(approval, self._project)
@@ -440,7 +443,9 @@ class ApprovalPath:
         if not decision.allows and decision.by is not Decider.SESSION:
             # No allow rule outranks plan mode.
             planning = self._requester.mode() is Mode.PLAN and decision.by is Decider.RULE
-            rules = () if doubt or planning else approval.rules or approval.wider or ("*",)
+            # Even a rule that is too wide to offer as a grant is better advice than `*`.
+            narrowest = approval.rules or self._unless_secret(wider_rules(acts)) or ("*",)
+            rules = () if doubt or planning else narrowest
             self.refusals.append(
                 Refusal(message=subject, by=decision.by, reason=decision.reason, rules=rules)
             )
