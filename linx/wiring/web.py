@@ -11,7 +11,6 @@ from linx.adapters.sqlite.database import Database
 from linx.adapters.system.processes import runs_since
 from linx.adapters.system.web_access import FileWebAccess
 from linx.adapters.system.web_lock import serving
-from linx.ports.clock import Clock
 from linx.ports.session import SessionOptions
 from linx.ports.web_access import WebAccess
 from linx.services.approval.inbox import Inbox
@@ -26,7 +25,6 @@ class WebServices:
 
     inbox: Inbox
     access: WebAccess
-    clock: Clock
     # Returns a value that changes with every write to the store, by any process, and with
     # each run that is found on a cluster.
     revision: Callable[[], Awaitable[object]]
@@ -38,6 +36,8 @@ class WebServices:
     link: Callable[[], str]
     # Tells runs, for the length of a block, that someone can answer from afar.
     serving: Callable[[], AbstractContextManager[object]]
+    # Passes a warning to whoever opened the App.
+    notice: Callable[[str], None]
 
 
 def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) -> WebServices:
@@ -68,10 +68,10 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
     return WebServices(
         inbox=inbox,
         access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
-        clock=core.clock,
         revision=revision,
         follow_clusters=away.keep_up,
         clusters_away=away.out_of_reach,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),
+        notice=core.notice,
     )

@@ -99,7 +99,7 @@ def test_a_phone_answers_through_another_machine_while_the_laptop_is_closed(
         assert browser.problems(phone) == []
         phone.get_by_role("button", name="Allow", exact=True).click()
         tablet.get_by_role("button", name="Refuse", exact=True).first.click()
-        expect(phone.locator("#said")).to_be_visible()
+        expect(phone.locator("#said")).not_to_be_empty()
         said = [each.locator("#said").inner_text() for each in (phone, tablet)]
         phone.goto(link(2))
         phone.locator(".request textarea").fill("蓝色")

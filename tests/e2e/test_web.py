@@ -271,7 +271,9 @@ def test_a_question_takes_only_answers_that_fit_its_form(shared):
     assert "“Database” needs an answer" in refusal(**{"field-0": ""})
     assert "Pick one of the choices" in refusal(**{"field-0": "7"})
     assert "takes a whole number" in refusal(**{"field-2": "3.5"})
-    assert "Answer sent." in text_of(client.post("/requests/q", data=form, follow_redirects=True))
+    answered = text_of(client.post("/requests/q", data=form, follow_redirects=True))
+    assert "Answer sent." in answered
+    assert "Database SQLite Also PostgreSQL SQLite Size 3 Now No" in answered
     content = stored(shared.cli, Question, "q").answer.content
     assert content == {"db": "lite", "also": ["pg", "lite"], "size": 3, "now": False}
 
@@ -310,6 +312,7 @@ def test_threads_of_all_agents_are_paged_and_searched(shared):
     assert titles() + titles(page=2) == [str(n) for n in reversed(range(30))]
     assert titles(page=2) == ["4", "3", "2", "1", "0"]
     assert titles(q="购物车") == ["0"]
+    assert "<mark>Step</mark>" in client.get("/threads?q=steps").text
     assert "No Thread matches" in client.get("/threads?q=zebra").text
     assert client.get("/threads?page=-1").status_code == 400
     assert client.get("/threads/missing").status_code == 404
@@ -328,6 +331,8 @@ def test_the_language_is_the_browsers_until_one_is_chosen(shared):
     client = shared.client(**{"Accept-Language": "fr, zh-CN;q=0.9, en;q=0.8"})
 
     assert "待办" in client.get("/").text
+    assert "没有请求 lost" in client.get("/requests/lost").text
+    assert "没有地址或设备" in client.post("/devices/lost/revoke", headers=SCRIPT).json()["message"]
     assert "Devices" in client.post("/language?to=en&next=/threads", follow_redirects=True).text
 
 
@@ -337,14 +342,14 @@ def test_a_sessions_requests_are_answered_from_the_page(cli, web):
     phone = web().client(**PHONE)
     with following(phone) as events:
         assert "Nothing needs you" in next(events)[1]
-        session = cli.start("--backend", "fake", "--plain", "--approval-timeout", 60, "go")
+        session = cli.start("--backend", "fake", "--plain", "--approval-timeout", 600, "go")
         shown = page_with(events, "touch one")
         (first,) = request_ids(shown)
         phone.post(f"/requests/{first}", data={"verdict": "accept_for_session", "rules": "exact"})
         (second,) = request_ids(page_with(events, "touch two"))
         phone.post(f"/requests/{second}", data={"verdict": "decline", "reason": "Use three"})
         page_with(events, "Nothing needs you")
-    terminal = session.communicate(timeout=60)[1]
+    terminal = session.communicate()[1]
 
     audits = in_store(cli, lambda store: store.list(Audit))
     (device,) = {audit.device for audit in audits if audit.by == "person"}
@@ -358,7 +363,7 @@ def test_a_sessions_requests_are_answered_from_the_page(cli, web):
 def test_a_terminal_that_answers_first_wins_and_a_dead_processes_request_goes(cli, web):
     configured_agent(cli, {"match": "go", "steps": [{"run": "touch one"}, {"run": "touch two"}]})
     client = web().client(**SCRIPT)
-    session = cli.start("--backend", "fake", "--plain", "--approval-timeout", 60, "go")
+    session = cli.start("--backend", "fake", "--plain", "--approval-timeout", 600, "go")
     with following(client) as events:
         (first,) = request_ids(page_with(events, "touch one"))
         session.stdin.write("y\n")

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from linx.domain.approval import Approval, Decider
+from tests.support.cli import Linx
+from tests.support.fake_sessions import configured_agent
 from tests.support.sandbox import Bench, sh
-from tests.support.web import in_store, put, waiting_request
+from tests.support.web import following, in_store, page_with, put, request_ids, waiting_request
 
 pytestmark = pytest.mark.real
 
@@ -51,6 +53,7 @@ def test_a_page_catches_up_and_keeps_what_is_typed(cli, web, browser):
     expect(commands).to_have_count(0)
 
     page.click("nav >> text=Devices")
+    expect(page.locator("h1")).to_have_text("Devices")
     assert browser.problems(page) == []
     cli("web", "--revoke", "all")
     expect(page.get_by_label("Sign-in address")).to_be_visible()
@@ -65,6 +68,29 @@ def test_forms_work_without_the_script(cli, web, browser):
 
     assert page.locator("#said:visible").inner_text() == "Allowed."
     assert in_store(cli, lambda store: store.get(Approval, "a")).status == "approved"
+
+
+def test_another_machines_request_is_answered_through_a_real_pod(cli, web, solid, tmp_path):
+    user, far = solid.user(), Linx(tmp_path / "far")
+    configured_agent(far, {"match": "go", "steps": [{"run": "touch built"}]})
+    for machine in (cli, far):
+        user.login(machine)
+    phone = web().client()
+
+    with (
+        following(phone) as events,
+        far.start("--backend", "fake", "--print", "--approval-timeout", 200, "go") as session,
+    ):
+        session.stdin.close()
+        shown = page_with(events, "touch built")
+        (id,) = request_ids(shown)
+        said = phone.post(f"/requests/{id}", data={"verdict": "accept"}, follow_redirects=True)
+        assert session.wait() == 0
+
+    assert "another machine" in shown
+    assert "It was allowed" in said.text
+    assert (far.cwd / "built").exists()
+    assert user.pending() == []
 
 
 @pytest.mark.parametrize("sandbox", [True, False])

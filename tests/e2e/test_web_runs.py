@@ -43,6 +43,8 @@ def test_a_night_is_followed_answered_steered_and_reviewed(cli, web, browser):
 
         desk.get_by_role("link", name="Task coupon").click()
         desk.get_by_label("Tell its worker").fill("Round down. 向下取整")
+        # Without its script, the page could not catch up.
+        desk.wait_for_load_state()
         server.stop()
         server = web(port=server.port)
         phone.get_by_role("button", name="Allow", exact=True).click()
@@ -134,6 +136,8 @@ def test_a_run_is_hurried_skipped_stopped_and_killed_without_the_script(cli, web
             assert "Mind the cents." in client.get(f"{run}/task?id=c").text
             assert "Trying the engine again" in post("retry-now").text
             shows("Thinking it over.")
+            post("instruct", action="steer", task="a", text="Keep it short.")
+            assert "Keep it short." in client.get(f"{run}/task?id=a").text
             assert "probing" not in client.get(run).text
             assert "Skipped [a]" in post("instruct", action="skip", task="a").text
             assert client.get(f"{run}/task", params={"id": odd}).status_code == 200

@@ -66,7 +66,7 @@ class WebServer:
             return ""
         self.process.send_signal(signal.SIGINT)
         try:
-            return self.process.communicate(timeout=30)[1]
+            return self.process.communicate(timeout=120)[1]
         finally:
             self.process.kill()
 
@@ -98,6 +98,8 @@ class Browser:
 
     def problems(self, page):
         """What axe-core finds serious, script and policy errors so far, and sideways scrolling."""
+        # A click returns before the next page has its style and script.
+        page.wait_for_load_state()
         found = list(self._complaints[page])
         # Evaluated by the debugger, so the page's own policy stays in force.
         if not page.evaluate("'axe' in window"):

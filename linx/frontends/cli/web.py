@@ -1,7 +1,6 @@
 """`linx web`: serve the pages, or list and revoke who may open them."""
 
 import asyncio
-import importlib.util
 import os
 import sys
 from argparse import Namespace
@@ -9,15 +8,14 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from linx._util.text import columns
-from linx.domain.errors import BadInput
 from linx.frontends.cli import output
+from linx.frontends.web.start import require_extra
 from linx.presentation.wording import Translator, choose_language
 from linx.presentation.wording.web import PageTranslator
 
 if TYPE_CHECKING:
     from linx.app import App
 
-_LIBRARIES = ("starlette", "uvicorn", "sse_starlette", "python_multipart", "segno")
 # Black on white whatever the terminal's theme, as not every scanner reads an inverted code.
 _QR_COLOURS, _QR_BLOCKS = "\x1b[38;5;16;48;5;231m", " ▀▄█"
 
@@ -34,24 +32,21 @@ async def web(app: "App", args: Namespace) -> int:
 
 
 async def _serve(app: "App", args: Namespace, words: Translator) -> None:
-    if not all(map(importlib.util.find_spec, _LIBRARIES)):
-        raise BadInput(words("web.cli.install", python=sys.executable))
+    require_extra(words)
     from linx.frontends.web.guard import is_loopback, sign_in_address
     from linx.frontends.web.rendering import Renderer
-    from linx.frontends.web.server import DEFAULT_PORT, Listening, serve
+    from linx.frontends.web.server import Listening, serve
 
     link = app.web.link()
     where = Listening(
-        host=args.host.strip("[]").lower(),
-        port=DEFAULT_PORT if args.port is None else args.port,
-        tls_cert=args.tls_cert and os.path.expanduser(args.tls_cert),
-        tls_key=args.tls_key and os.path.expanduser(args.tls_key),
+        host=args.host,
+        port=args.port,
+        tls_cert=args.tls_cert,
+        tls_key=args.tls_key,
         insecure=args.insecure_http,
     )
     named = args.lang or os.environ.get("LINX_LANG") or args.program == "helloloop"
     renderer = Renderer(words.language if named else None, words.language)
-    # So that a key in a reason or in an error is masked.
-    await app.sessions.learn_keys()
     async with serve(app, where, renderer, output.warning) as origin:
         token = app.web.access.new_address()
         output.line(sign_in_address(origin, token))

@@ -1,8 +1,9 @@
 """`linx web`: pages rendered on the server, to watch and answer from a browser or a phone.
 
-A request goes through three files. `server` listens. `guard` checks Host, Origin, the body's size
-and the cookie, and sets the security headers; nothing gets past it but to sign in. `site` then
-finds the handler in `routes`, the one table of addresses, and renders what it returns.
+`start` is the SDK's way in. A request goes through three files. `server` listens. `guard` checks
+Host, Origin, the body's size and the cookie, and sets the security headers; nothing gets past it
+but to sign in. `site` then finds the handler in `routes`, the one table of addresses, and renders
+what it returns.
 
 A handler is `async def name(visit) -> WebPage | Done`, and `visit` has those types. A GET returns
 a `WebPage`: a template and its facts. A POST returns `Done`: where to go next, and a sentence to

@@ -42,6 +42,7 @@ class ActivityStep:
     phase: Phase | None = None
     checks: tuple[CheckRun, ...] = ()
     message: Message | None = None
+    of_reviewer: bool = False
 
     @property
     def may_fail(self) -> bool:
@@ -113,7 +114,7 @@ def _place_of(event: events.LoopEvent, steps: Sequence[ActivityStep]) -> int:
 
 def _steps_of_turn(turn: WorkerTurn) -> Iterator[ActivityStep]:
     """Yield the brief, and then each text and each tool call by itself."""
-    step = partial(ActivityStep, at=turn.at)
+    step = partial(ActivityStep, at=turn.at, of_reviewer=turn.phase is Phase.REVIEW)
     if steer := _as_typed(turn.prompt):
         yield step(id=steer.id, kind="message", message=steer)
     else:

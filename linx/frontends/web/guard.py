@@ -95,7 +95,7 @@ class Guard:
             response = self._check(Request(scope))
         except LinxError as error:
             self._warn(str(error))
-            response = PlainTextResponse("Nobody can sign in. See the output of `linx web`.", 503)
+            response = self._renderer.signed_out(Request(scope), "web.sign_in.broken", 503)
         await (response or self._site)(scope, receive, send_with_headers)
 
     def _check(self, request: Request) -> Response | None:

@@ -17,6 +17,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from linx.domain.approval import Question
 from linx.frontends.text import uncoloured
 from linx.presentation.report.page import style_sheet, tone, with_code
 from linx.presentation.wording import Language, Translator, duration
@@ -48,6 +49,7 @@ class Renderer:
             auto_reload=False,
         )
         self._jinja.filters.update(
+            answers=_answers,
             duration=duration,
             folder_name=lambda path: PurePath(path).name or path,
             markdown=_markdown,
@@ -116,6 +118,21 @@ def path_in(path: str, folder: str) -> str:
 def _shown(value: object) -> str:
     """Return a tool's argument or a form's answer as text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _answers(question: Question, words: Translator) -> list[tuple[str, str]]:
+    """Return what was answered, with the labels that the form had for its fields and choices."""
+    fields, answers = {field.name: field for field in question.fields}, []
+    content = question.answer.content if question.answer else None
+    for name, value in (content or {}).items():
+        field = fields.get(name)
+        labels = {choice.value: choice.label for choice in field.choices} if field else {}
+        if isinstance(value, bool):
+            value = words("web.yes" if value else "web.no")
+        picked = map(_shown, value if isinstance(value, list) else [value])
+        text = "\n".join(labels.get(each, each) for each in picked)
+        answers.append((field.label if field else name, text))
+    return answers
 
 
 def _markdown(text: str) -> Markup:

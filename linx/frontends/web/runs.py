@@ -122,8 +122,8 @@ async def show_task(visit: Visit) -> WebPage:
         raise NotFound(words("runs.no_task", id=id))
     task, present = tasks[id].task, await history.present_task(run, id)
     told: Sequence[str] = ()
-    # Once a worker has heard them, they are among the steps.
-    if present and present.status is TaskStatus.PENDING:
+    # The steps have them only once a worker has heard them, which can take its whole turn.
+    if present and present.status in _GROUPS["open"]:
         said_for = partial(history.said_for, run, present)
         await visit.follow(("told", run.id, id), said_for, stored=True)
         told = await said_for()

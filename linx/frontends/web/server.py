@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import logging
+import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -26,14 +27,26 @@ MOST_CONNECTIONS = 500
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
+def _host(given: str) -> str:
+    return given.strip("[]").lower()
+
+
+def _port(given: int | None) -> int:
+    return DEFAULT_PORT if given is None else given
+
+
+def _file(given: str | os.PathLike[str] | None) -> str | None:
+    return os.path.expanduser(given) if given else None
+
+
 @attrs.frozen(kw_only=True)
 class Listening:
     """Where and how to serve. `insecure` allows plain HTTP beyond loopback."""
 
-    host: str = "127.0.0.1"
-    port: int = DEFAULT_PORT
-    tls_cert: str | None = None
-    tls_key: str | None = None
+    host: str = attrs.field(default="127.0.0.1", converter=_host)
+    port: int = attrs.field(default=None, converter=_port)
+    tls_cert: str | None = attrs.field(default=None, converter=_file)
+    tls_key: str | None = attrs.field(default=None, converter=_file)
     insecure: bool = False
 
     def __attrs_post_init__(self) -> None:
@@ -63,6 +76,8 @@ async def serve(
     app: "App", where: Listening, renderer: Renderer, warn: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Serve the pages during the block, and give their origin. Its end drops every connection."""
+    # So that a key in a reason or in an error is masked.
+    await app.sessions.learn_keys()
     site, web = Site(app, renderer), app.web
     names = [where.name, f"{where.name}.local"] if where.host in _EVERY_ADDRESS else [where.name]
     config = uvicorn.Config(

@@ -23,6 +23,7 @@ from linx.frontends.web.visit import Done, Handler, Visit, WebPage
 from linx.frontends.web.watcher import ChangeWatcher
 from linx.presentation.report.page import evidence_parts
 from linx.presentation.wording import Language
+from linx.presentation.wording.errors import error_in
 
 if TYPE_CHECKING:
     from linx.app import App
@@ -152,7 +153,7 @@ class Site:
 
     def _problem(self, error: Exception, visit: Visit) -> WebPage:
         status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
-        problem = visit.words.naming_branch(str(error))
+        problem = visit.words.naming_branch(error_in(visit.words.language, str(error)))
         if not isinstance(error, LinxError):
             problem = visit.words("web.unexpected", name=type(error).__name__, error=error)
             # A log that cannot be written must not hide the error that it was for.

@@ -77,7 +77,9 @@ async def show_thread(visit: Visit) -> WebPage:
 
 def _excerpt(text: str, query: str) -> tuple[str, ...]:
     """Return the text around the first word that was searched for, split at each such word."""
-    terms = re.compile(f"({'|'.join(map(re.escape, query.split()))})", re.IGNORECASE)
+    # The search also finds other forms of an English word.
+    stems = (re.sub(r"(?<=[a-z]{3})(ing|ed|e?s)$", "", word) for word in query.split())
+    terms = re.compile(f"({'|'.join(map(re.escape, [*query.split(), *stems]))})", re.IGNORECASE)
     text = " ".join(text.split())
     start = max(first.start() - _BEFORE_MATCH, 0) if (first := terms.search(text)) else 0
     return tuple(terms.split(("…" if start else "") + shortened(text[start:], _EXCERPT_LENGTH)))

@@ -128,8 +128,9 @@ def origin(work: Work, words: Translator) -> list[str]:
     """Return who did the work and who judged it, the worker, and the commit if there is one."""
     delivery = work.delivery
     commit = [words("report.commit", commit=delivery.commit[:10])] if delivery.commit else []
+    key = "report.done_by" if work.landed else "report.worked_on_by"
     # A Task that was skipped before it began has a Delivery with no backend.
-    done_by = who("report.done_by", delivery.workers, words) or filter(None, [delivery.backend])
+    done_by = who(key, delivery.workers, words) or filter(None, [delivery.backend])
     judged_by = who("report.judged_by", delivery.reviewers, words)
     return [*done_by, *judged_by, words("report.worker", number=delivery.worker), *commit]
 

@@ -51,5 +51,6 @@ WORDS = {
     "cost.about": ("about {cost}", "约 {cost}"),
     "cost.at_least": ("at least {cost}", "至少 {cost}"),
     "report.done_by": ("Done by {names}", "执行：{names}"),
+    "report.worked_on_by": ("Worked on by {names}", "执行：{names}"),
     "report.judged_by": ("Judged by {names}", "复核：{names}"),
 }

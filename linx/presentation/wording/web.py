@@ -12,10 +12,7 @@ WORDS = {
     "web.pages": ("Pages", "分页"),
     "web.skip": ("Skip to the content", "跳到正文"),
     "web.waiting_count": ("waiting", "项待处理"),
-    "web.offline": (
-        "Cannot reach linx, so this may be out of date. Trying again…",
-        "无法连接 linx，内容可能已过时。正在重试……",
-    ),
+    "web.offline": ("Cannot reach linx. Trying again…", "无法连接 linx，正在重试……"),
     "web.not_sent": (
         "No reply from linx, so this may not have arrived. What you typed is kept. Try again.",
         "linx 没有响应，操作可能未送达。已输入的内容仍在，请重试。",
@@ -56,6 +53,10 @@ WORDS = {
         "Too many wrong addresses. Wait a minute, then try again.",
         "错误次数过多，请等待一分钟后重试。",
     ),
+    "web.sign_in.broken": (
+        "Nobody can sign in now. The terminal that runs “linx web” says why.",
+        "目前无法登录。原因请查看运行“linx web”的终端。",
+    ),
     "web.address": ("Sign-in address", "登录地址"),
     # The inbox
     "web.waiting": ("Waiting for you", "等你处理"),
@@ -78,7 +79,7 @@ WORDS = {
     "web.kind.question": ("A question", "提问"),
     "web.task": ("Task {id}", "任务 {id}"),
     "web.elsewhere": ("another machine", "另一台机器"),
-    "web.deadline": ("Expires", "截止："),
+    "web.deadline": ("Expires ", "截止："),
     "web.no_deadline": ("No deadline", "不限时"),
     "web.in_folder": ("in", "目录"),
     "web.deletes": ("This deletes files.", "此操作会删除文件。"),
@@ -92,7 +93,7 @@ WORDS = {
     "web.grant": ("Allow, and stop asking", "允许且不再询问"),
     "web.grant.what": ("What to allow", "允许的范围"),
     "web.grant.exact": ("Exactly this", "仅限此项"),
-    "web.grant.wider": ("This and its like", "此项及同类操作"),
+    "web.grant.wider": ("This and similar ones", "此项及同类操作"),
     "web.grant.session": ("For this Session", "本次会话内"),
     "web.grant.always": ("Always in this repo", "在此仓库始终允许"),
     "web.no_rule": (
@@ -186,7 +187,7 @@ WORDS = {
         "Revoking an address also signs out the devices that it let in.",
         "撤销地址时，通过它登录的设备也会退出。",
     ),
-    "web.address.used": ("Let in: {count}", "已登录设备：{count}"),
+    "web.address.used": ("Devices: {count}", "已登录设备：{count}"),
     "web.revoke": ("Revoke", "撤销"),
     "web.revoke.all": ("Sign out everywhere", "退出所有设备"),
     "web.revoke.own": (

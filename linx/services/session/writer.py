@@ -91,7 +91,9 @@ class SessionWriter:
             attachments=self.secrets.mask_all(attachments),
         )
         names = " ".join(file.name for file in attachments)
-        self.change(title=self.record.title or title_of(message.text or names), error=None)
+        # A worker's brief names its job in the first line.
+        subject = message.text if self.record.issue_id is None else message.text.partition("\n")[0]
+        self.change(title=self.record.title or title_of(subject or names), error=None)
         await self._put(message)
         try:
             self.journal.describe(self.record)
