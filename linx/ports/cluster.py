@@ -122,6 +122,9 @@ class RunRemote(Protocol):
     async def restore(self, checkpoints: Mapping[str, Snapshot]) -> None:
         """Make the checkpoints that this repository lacks, by their refs."""
 
+    async def forget(self, refs: Collection[str]) -> None:
+        """Remove refs from this repository alone. Each one here slows every transfer down."""
+
 
 class WorkFolder(Protocol):
     """A worker's folder for one run. It begins as an empty repository. Failures are TreeErrors."""

@@ -108,6 +108,11 @@ class GitRunRemote:
         if lines:
             await self._import(lines)
 
+    async def forget(self, refs: Collection[str]) -> None:
+        if refs:
+            stdin = "".join(f"delete {ref}\n" for ref in refs).encode()
+            await in_thread(lambda: self._git.run("update-ref", "--stdin", stdin=stdin))
+
     @cached_property
     def _git(self) -> Git:
         if not self._bare:

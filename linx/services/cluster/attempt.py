@@ -54,6 +54,8 @@ class Bench:
     run_id: str
     folder: WorkFolder
     checkout: RunCheckout | None = None
+    # The refs of earlier attempts. The next fetch needs one, to get only what is new.
+    fetched: set[str] = attrs.field(factory=set)
     # What its worktree was set up for, and the variables that commands get there.
     set_up_for: dict[str, Snapshot] = attrs.field(factory=dict)
     folder_env: dict[str, Mapping[str, str]] = attrs.field(factory=dict)
@@ -77,8 +79,10 @@ class AttemptJob:
         """Make the attempt, and return the commit of its last report."""
         job, bench = self._assignment.job, self._bench
         remote = self._worker.link.remote(bench.folder.repository)
-        if (tip := await remote.fetch(attempt_ref(job.id))) is None:
+        if (tip := await remote.fetch(ref := attempt_ref(job.id))) is None:
             return ""  # The run no longer wants it.
+        await remote.forget(bench.fetched - {ref})
+        bench.fetched = {ref}
         found = await remote.read(tip, REPORT, after=job.commit)
         earlier = [decode(text, AttemptReport) for _, text in found]
         if any(report.judged or report.failure for report in earlier):
@@ -90,7 +94,7 @@ class AttemptJob:
         self._worker.say("serving.works", task=self._task_id, run=job.run_id)
         self._chain = ChainWriter(
             commit=tip,
-            ref=attempt_ref(job.id),
+            ref=ref,
             worker=self._worker,
             remote=self._checkout.remote,
             assignment=self._assignment,

@@ -82,6 +82,9 @@ class RunLead:
         self._is_following, self._is_passing_on = False, False
         # By job, the commit of the entry that gave it out.
         self._given_at: dict[str, str] = {}
+        # All of the run's, by ref. Only the shelves among them keep their refs on this machine.
+        self._checkpoints: dict[str, str] = {}
+        self._shelves: set[str] = set()
         self.dispatched: dict[str, Dispatch] = {}
         self.read: dict[str, str] = {}
         self.is_left = False
@@ -128,7 +131,8 @@ class RunLead:
     async def _restore(self, copy: RunCopy) -> Plan:
         """Give the checkout the run's records and checkpoints. Return the plan to go on with."""
         loop, root, paths = self._checkout.loop, self._checkout.root, self._checkout.paths
-        await self._checkout.remote.restore(copy.checkpoints)
+        self._checkpoints = dict(copy.checkpoints)
+        await self._restore_shelves(copy.records(Delivery))
         records = decode(encode(Output(records=tuple(copy.records(Record)))), Output, paths).records
         await loop.services.store.put(*records)
         out = decode(encode(copy.dispatched), dict[str, Dispatch], paths)
@@ -155,6 +159,13 @@ class RunLead:
             max_minutes=minutes and max(minutes - copy.last.seconds / 60, _LEAST_MINUTES),
         )
         return attrs.evolve(plan, options=options)
+
+    async def _restore_shelves(self, records: Sequence[Record]) -> None:
+        """Give these Deliveries' shelves their refs, by which the run reads them."""
+        named = {each.shelf for each in records if isinstance(each, Delivery) and each.shelf}
+        self._shelves |= named
+        if known := {ref: self._checkpoints[ref] for ref in named & self._checkpoints.keys()}:
+            await self._checkout.remote.restore(known)
 
     async def _drive(self, run: Run[RunResult]) -> None:
         run.subscribe(self._on_event)
@@ -329,6 +340,7 @@ class RunLead:
             for each in put:
                 if isinstance(each, Delivery) and not each.open:
                     self.take_back(each.id)
+            await self._restore_shelves(put)
         if any(
             isinstance(each, Issue) and each.status is not IssueStatus.IN_PROGRESS for each in put
         ):
@@ -384,5 +396,9 @@ class RunLead:
         checkpoints = dict(await repository.checkpoints())
         files = await repository.snapshot()
         checkpoints.pop(await self._checkout.publish(files), None)
-        known = self._copy.checkpoints
-        return files, tip, {ref: tree for ref, tree in checkpoints.items() if ref not in known}
+        new = {ref: tree for ref, tree in checkpoints.items() if ref not in self._checkpoints}
+        self._checkpoints |= new
+        # Or each Task would cost more than the last. One that is named for its files never moves.
+        fixed = {ref for ref, tree in checkpoints.items() if ref.endswith(f"-{tree[:6]}")}
+        await self._checkout.remote.forget(fixed - self._shelves)
+        return files, tip, new
