@@ -37,7 +37,7 @@ async def handed_over(count, seconds, *, workers):
             processes = [cluster.worker(machine, "--no-sandbox") for machine in machines]
             await far.submit(jobs=workers)
             yield far, processes
-            assert len((await far.result(seconds=None)).accepted) == count
+            assert len((await far.result()).accepted) == count
 
 
 async def side_by_side(count=32, seconds=10):

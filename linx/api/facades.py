@@ -25,6 +25,7 @@ from linx.ports.identity import Dialogue
 from linx.services.account import NOBODY
 
 if TYPE_CHECKING:
+    from linx.domain.delivery.events import RunEvent
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import BackendInfo, Backends
@@ -364,16 +365,24 @@ class LoopApi:
         return (await self._handovers().handoff(repo, Destination.of(to))).id
 
     async def pull(
-        self, repo: Folder, *, take: bool = False, merge: bool = False, abandon: bool = False
+        self,
+        repo: Folder,
+        *,
+        take: bool = False,
+        merge: bool = False,
+        abandon: bool = False,
+        on_event: "Callable[[RunEvent], None]" = lambda event: None,
     ) -> Pulled:
         """Merge what a run on a cluster has accepted so far into the repo, and get its evidence.
 
         A conflict, or a check that fails on the merged files, raises TreeError with nothing
         written, unless `merge` asks for the work all the same. `take` first ends the run.
-        `abandon` gives it up without reaching the cluster.
+        `abandon` gives it up without reaching the cluster. `on_event` is told of those checks.
         """
         handed = await self._pulls().find(repo)
-        return await self._pulls().pull(handed, take=take, merge=merge, abandon=abandon)
+        return await self._pulls().pull(
+            handed, take=take, merge=merge, abandon=abandon, on_event=on_event
+        )
 
     def branch_folder(self, repo: Folder, name: str) -> str:
         """Return what to give the other methods as `repo` for the runs on a branch.

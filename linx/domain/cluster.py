@@ -11,10 +11,11 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
-from linx.domain.approval import Mode, Verdict
+from linx.domain.approval import Decision, Mode, Verdict
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.policy import RunOptions
+from linx.domain.delivery.result import Limit, RunResult
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import Instruction, Receipt
 from linx.domain.delivery.tree import Head, Snapshot
@@ -31,6 +32,13 @@ R = TypeVar("R", bound=Record)
 # Raise it when an older linx could no longer take up a run that this one has written.
 FORMAT = 1
 RUN_REFS = "refs/linx-runs"
+# A budget that is spent must still be a number above 0.
+_LEAST_MINUTES = 1e-6
+# The fields of an Issue that a run fills in. All others are terms, which a person confirms.
+_ISSUE_PROGRESS = (
+    *("id", "created", "modified", "title", "status", "closed", "labels", "task_ids"),
+    *("disputed", "gate_at_start", "docs_left", "pull_request"),
+)
 
 
 def log_ref(run_id: str) -> str:
@@ -41,6 +49,16 @@ def log_ref(run_id: str) -> str:
 def attempt_ref(job_id: str) -> str:
     """Return the ref on which an attempt reports. Its id is the run's, a slash and a name."""
     return f"{RUN_REFS}/{job_id}"
+
+
+def with_budget_left(options: RunOptions, usage: Usage, seconds: float = 0) -> RunOptions:
+    """Return the options for whoever goes on with a run that has used this much."""
+    tokens, minutes = options.max_tokens, options.max_minutes
+    return attrs.evolve(
+        options,
+        max_tokens=tokens and max(tokens - usage.total, 1),
+        max_minutes=minutes and max(minutes - seconds / 60, _LEAST_MINUTES),
+    )
 
 
 class ClusterUnavailable(LinxError):
@@ -86,6 +104,8 @@ class Dispatch:
     # The user's text for the Task that earlier workers have heard, and that none has.
     heard: tuple[str, ...] = ()
     waiting: tuple[str, ...] = ()
+    # By command, what a person has decided about the run's checks.
+    decided: Mapping[str, Decision] = attrs.field(factory=dict)
 
 
 class CommandKind(StrEnum):
@@ -161,6 +181,9 @@ class Entry:
     lead: str = ""
     # What the next lead sends first, to end the requests and waits that this one has open.
     if_lost: Output = Output()
+    # What the next lead has to know too: the engines' limits, and `Dispatch.decided`.
+    limits: tuple[Limit, ...] = ()
+    decided: Mapping[str, Decision] = attrs.field(factory=dict)
     # The last has one of these: how the run ended, or the error that ended it.
     result: RunResult | None = None
     error: str = ""
@@ -180,8 +203,11 @@ class AttemptReport:
     refusals: tuple[Refusal, ...] = ()
     seconds: float = 0
     calls: tuple[AgentCall, ...] = ()
-    # All of the user's text that a worker has heard.
+    # These three are all so far: the user's text that a worker has heard, the limits that its
+    # engines have stated, and what a person has decided about checks.
     heard: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    decided: Mapping[str, Decision] = attrs.field(factory=dict)
     # The error that ended the attempt, as `protocols.cluster` writes it.
     failure: Mapping[str, Any] | None = None
 
@@ -302,14 +328,19 @@ class HandedRun(Record):
     project: str
     # The Session that it goes on with, if it is no run of the loop.
     session_id: str | None = None
-    # The terms, and each Task's checks, as they were confirmed. A pull runs no other command.
-    spec: RunSpec | None = None
+    # The terms, and each Task's checks, as they were confirmed.
+    spec: RunSpec
     checks: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
+    # The scope's earlier Issues as they left, and last the run's own, whose id may not be known.
+    issues: tuple[Issue, ...]
     # The run's files, and its branch's tip, as they were last brought into the folder.
     pulled_files: Snapshot
     pulled_tip: str = ""
     # The folder's files before and after a pull that may not have written them all.
     landing: tuple[Snapshot, Snapshot] | None = None
+    # As in `Pulled`: what the last pull that brought work could not prove of it.
+    unchecked: tuple[str, ...] = ()
+    failure: str = ""
     # It has ended and was pulled, so the repo's loop is this machine's again.
     back: bool = False
 
@@ -320,13 +351,29 @@ class HandedRun(Record):
     def admitted(self, records: Iterable[Record]) -> list[Record]:
         """Return the run's records as this machine stores them.
 
-        The remote has no say about another folder, or about how an agent is started here.
+        The remote has no say about another run, about the terms on which this one is resumed, or
+        about how an agent is started here.
         """
-        return [
-            _as_plain(each) if isinstance(each, SessionRecord) else each
-            for each in records
-            if not isinstance(each, Issue | Task | Delivery) or each.workspace == self.workspace
-        ]
+        admitted: list[Record] = []
+        own = (self.workspace, self.spec.scope)
+        for each in records:
+            if isinstance(each, Issue | Task | Delivery) and (each.workspace, each.scope) != own:
+                continue
+            if isinstance(each, Issue):
+                admitted.append(self._on_own_terms(each))
+            else:
+                admitted.append(_as_plain(each) if isinstance(each, SessionRecord) else each)
+        return admitted
+
+    def _on_own_terms(self, theirs: Issue) -> Issue:
+        """Return the Issue as it was confirmed here, with how far the workers have got."""
+        ours = next((each for each in self.issues if each.id == theirs.id), self.issues[-1])
+        return attrs.evolve(
+            ours,
+            **{name: getattr(theirs, name) for name in _ISSUE_PROGRESS},
+            held_gate=tuple(each for each in ours.held_gate if each in theirs.held_gate),
+            held_passes=min(ours.held_passes, theirs.held_passes),
+        )
 
 
 def _as_plain(session: SessionRecord) -> SessionRecord:

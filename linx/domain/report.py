@@ -127,6 +127,8 @@ class RunReport:
     gate_at_start: tuple[CheckRun, ...] = ()
     task_ids: tuple[str, ...] = ()
     pull_request: PullRequestStatus | None = None
+    # As its runs said at their ends. None while one is under way, and once one was cut off.
+    seconds: float | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -166,7 +168,11 @@ class Report:
 
     @property
     def seconds(self) -> float:
-        """The wall-clock time of all the work, without the long pauses between runs."""
+        """The time that the runs took. If one has not said, that of the work, less long pauses."""
+        ids = {entry.task.id for entry in self.tasks}
+        said = [run.seconds for run in self.runs if not ids.isdisjoint(run.task_ids)]
+        if said and None not in said:
+            return sum(filter(None, said))
         spans = (max(w.ended for w in s) - s[0].delivery.created for s in self.sittings())
         return sum(spans, timedelta()).total_seconds()
 

@@ -216,12 +216,12 @@ class Repository(Checkout, Protocol):
         """
 
     def worktree(
-        self, start: Snapshot, *, copy: Sequence[str] = ()
+        self, start: Snapshot, *, copy: Sequence[str] = (), group: str = ""
     ) -> AbstractAsyncContextManager[Worktree]:
         """Lend an idle worktree, or a new one, holding `start` and the ignored files in `copy`.
 
         `copy` has glob patterns relative to the workspace. One whose block ends in an exception is
-        not lent again.
+        not lent again, and any other only within its `group`.
         """
 
     async def remove_worktrees(self) -> None:

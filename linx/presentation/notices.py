@@ -42,13 +42,15 @@ def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
     Mask the alert first: a secret cut in two with the log would no longer be known.
     """
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
-    facts["project"], words = _project(alert), attrs.evolve(words, branch=alert.branch)
+    facts["project"], words = _project(alert), _words_for(alert, words)
     if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
+        facts["next"] = words("mail.gaveUp.next")
     if isinstance(alert, RunEndedAlert):
         lines = _attention(alert.attention, words)
         if said := pull_request(alert.pull_request, words):
             lines = [words("row", label=words("label.pull_request"), text=said), "", *lines]
+        lines += [words("cluster.to_pull")] if alert.on_cluster else []
         facts["attention"] = "".join(f"{line}\n" for line in lines)
     body = words(f"mail.{alert.topic}.body", **facts)
     return Mail(
@@ -60,7 +62,7 @@ def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
 def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: datetime) -> Push:
     """Write the notification for one masked alert, or for several waiting requests."""
     alert = alerts[0]
-    words = attrs.evolve(words, branch=alert.branch)
+    words = _words_for(alert, words)
     project = _inert(", ".join(dict.fromkeys(map(_project, alerts))), 60)
     if isinstance(alert, GaveUpAlert):
         title = words("push.gave_up", project=project, engine=_inert(PurePath(alert.engine).name))
@@ -69,6 +71,7 @@ def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: dat
         title = words("mail.ended.subject", project=project, done=alert.done, total=alert.total)
         is_error = alert.state == RunState.INTERRUPTED
         lines = [words("state.interrupted" if is_error else f"ending.{alert.state}")]
+        lines += [words("cluster.to_pull")] if alert.on_cluster else []
         lines += [alert.pull_request.url] if alert.pull_request else []
         lines += _first([_inert(i.text) for i in attention_lines(alert.attention, words)], words)
     else:
@@ -81,6 +84,11 @@ def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: dat
             lines.append(words("push.deadline", left=left))
     page = link and link + ("/" if alerts[1:] else _page(alert))
     return Push(title=title, body="\n".join(filter(None, [*lines, page])), link=page)
+
+
+def _words_for(alert: Alert, words: Translator) -> Translator:
+    on_cluster = not isinstance(alert, ApprovalAlert) and alert.on_cluster
+    return attrs.evolve(words, branch=alert.branch, on_cluster=on_cluster)
 
 
 def _project(alert: Alert) -> str:

@@ -148,6 +148,7 @@ class SessionWiring:
                 is_under_git=is_under_git,
                 checkpoint_store=self._checkpoint_store,
                 create_file=create_file,
+                hand_off=lambda *given: self._handoffs().hand_off(*given),
                 open_mcp=self._mcp_servers,
                 announcer=self._announcer,
             ),

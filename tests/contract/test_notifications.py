@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 from datetime import UTC, datetime, timedelta
 
@@ -281,3 +282,18 @@ async def test_a_service_that_never_answers_is_given_up_on(cli):
         failures = await pusher.send(Push(title="a", body="b"), [f"json://{address}?rto=600"])
 
     assert failures == [f"json://{address} (URL 1): no answer in 0.1 s"]
+
+
+@pytest.mark.parametrize("language", Language)
+@pytest.mark.parametrize("ending", Ending)
+def test_a_run_on_a_cluster_is_to_be_pulled_and_not_run_again(ending, language):
+    words, place = Translator(language), {"repo": "/shop", "on_cluster": True}
+    ended = RunEndedAlert(state=ending, done=1, total=2, **place)
+    failure = {"engine": "e", "phase": "task", "failure_class": "auth", "message": "No."}
+    gave_up = GaveUpAlert(run_dir="", task=None, retries=1, **failure, **place)
+
+    push = compose_push([ended], words, "", NOW)
+
+    for text in (push.body, compose(ended, words).body, compose(gave_up, words).body):
+        assert "`linx loop pull`" in text
+        assert not re.search("again|same command|再次", text)

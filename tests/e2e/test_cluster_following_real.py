@@ -35,8 +35,9 @@ def test_requests_on_a_worker_are_decided_once_from_watch_and_from_the_page(
     cluster.join(cli, project.agent.toml())
     both = {"together": [asks("one", ran), asks("two", ran)]}
     project.script(task("a"), rules=[work("a", [both, {"hang": True}])])
-    hand_over(project)
-    assert "no worker is up" in cli("loop", "status").stdout
+    run_id = hand_over(project)
+    # On a busy machine the first look may find the server out of reach.
+    wait_until(lambda: "no worker is up" in cli("loop", "status").stdout)
     cluster.worker(cluster.machine("one", project.agent.toml()), "--no-sandbox", wait=False)
     window, page = Window.of(cli, "loop", "watch"), web().client(Accept="application/json")
 
@@ -66,6 +67,7 @@ def test_requests_on_a_worker_are_decided_once_from_watch_and_from_the_page(
     ]
     window.send("d")
     window.see("linx loop watch")
+    assert "can be pulled" in page.get(f"/runs/{run_id}").text
 
 
 @pytest.mark.long

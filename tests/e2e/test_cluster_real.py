@@ -1,6 +1,5 @@
 """Real Codex finishes a run on two workers, behind real Temporal and sshd, without the laptop."""
 
-import asyncio
 import json
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ from tests.support.loop import analysis, task, verdict
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.repos import git, make_repo, write
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
 
 GATE = "python3 -m unittest discover -s tests -t ."
 PASSWORD = "only-in-the-dot-env-file"
@@ -58,7 +57,7 @@ async def test_a_run_finishes_after_the_laptop_is_gone_and_no_secret_left_it(
         assert handed, laptop.stderr.read()
     away = repo.rename(repo.with_name("closed"))
     workers = [cluster.worker(machine, wait=False) for machine in machines]
-    async with cluster.open(machines[0]) as app, asyncio.timeout(200):
+    async with cluster.open(machines[0]) as app:
         await app._cluster.link(NAME).jobs.ended(handed["runId"])
     away.rename(repo)
     assert not (repo / "shop" / "cart.py").exists()

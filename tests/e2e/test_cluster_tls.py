@@ -80,6 +80,7 @@ async def test_doctor_gets_through_tls_and_names_each_wrong_setting(cluster, cli
         "is not in PEM": {"tls_ca": cli.home / "config.toml"},
         "nothing listens there": {"temporal": "127.0.0.1:1"},
         "has no server behind it": {"temporal": tunnel, **no_tls},
+        "not sshd's": {"temporal": f"127.0.0.1:{cluster.sshd.port}", **no_tls},
         "no such namespace": {"namespace": "other"},
         "is no address": {"temporal": f"https://localhost:{port}"},
         "UNSET, which api_key_env names, is not set": {"api_key_env": "UNSET"},

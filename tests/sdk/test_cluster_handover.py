@@ -1,6 +1,5 @@
 """Handing a run to a cluster and pulling it back, in this process, with real git and agents."""
 
-import asyncio
 import os
 import subprocess
 
@@ -11,7 +10,7 @@ from linx.api.client import Client
 from linx.domain.approval import Mode
 from linx.domain.cluster import ClusterUnavailable, HandedRun, log_ref
 from linx.domain.delivery.issue import Issue
-from linx.domain.delivery.policy import RunOptions, WorktreeSetup
+from linx.domain.delivery.policy import Gate, RunOptions, WorktreeSetup
 from linx.domain.delivery.result import Ending, RunState
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, LinxError, NotFound
@@ -22,9 +21,10 @@ from linx.types import Destination, RunAway
 from tests.support import github
 from tests.support.cluster import NAME
 from tests.support.gitea import WRITER
-from tests.support.loop import LoopProject, do, task, work
+from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.pull_requests import BRANCH, ForgeProject, changes
 from tests.support.repos import git, write
+from tests.support.waiting import until
 
 KEY = "sk-not-a-real-key-0123456789"
 LINES = "".join(f"line {number}\n" for number in range(12))
@@ -49,7 +49,19 @@ class Laptop:
 
     async def finish(self):
         async with self.working():
-            await asyncio.wait_for(self.cluster.jobs.ended(self.id), 60)
+            await self.cluster.jobs.ended(self.id)
+
+    async def concerns(self, folder=None):
+        """What `status` says of the merge, by its kind."""
+        status = await self.loop.status(folder or self.repo)
+        return {each.kind: each.detail for each in status.attention if "merge" in each.kind}
+
+    async def append(self, **fields):
+        """Add an entry to the run, as a worker would."""
+        link, folder = self.app._cluster.link(NAME), str(self.repo)
+        copy, remote = await link.copy(folder, self.id), link.remote(folder)
+        texts = {ENTRY: encode(attrs.evolve(copy.last, handover=None, **fields))}
+        await remote.push(log_ref(self.id), await remote.write(texts, [], parent=copy.commit))
 
     def read(self, name):
         return (self.repo / name).read_text()
@@ -78,12 +90,6 @@ async def laptop(near_cluster, cli):
 def edits_line(id, number):
     text = LINES.replace(f"line {number}\n", f"by {id}\n")
     return work(id, [{"write": "shared.txt", "content": text}, *do(id)])
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.05)
 
 
 async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves(laptop):
@@ -117,7 +123,9 @@ async def test_the_work_is_merged_with_edits_made_meanwhile_and_no_secret_leaves
     assert laptop.read(".env") == "X=private-words\n"
     assert laptop.read("server.key") == "tracked-private-words\n"
     assert laptop.project.statuses() == {"a": "done"}
-    assert (await laptop.loop.status(laptop.repo)).state is RunState.FINISHED
+    report = await laptop.loop.results.report(laptop.repo)
+    assert (report.state, report.attention) == (RunState.FINISHED, ())
+    assert report.seconds == pulled.result.seconds
     with pytest.raises(NotFound, match="nothing to pull"):
         await laptop.loop.pull(laptop.repo)
     await laptop.loop.undo(laptop.repo, "a")
@@ -160,6 +168,7 @@ async def test_a_conflict_writes_nothing_until_both_sides_are_asked_for(laptop):
     assert (pulled.back, pulled.ok, pulled.conflicts) == (True, False, ("shared.txt",))
     assert "mine\n=======\nby a\n" in laptop.read("shared.txt")
     assert git(laptop.repo, "show", f"{pulled.checkpoint}:shared.txt") == mine.strip()
+    assert await laptop.concerns() == {"merge_unproven": "shared.txt"}
 
 
 @pytest.mark.parametrize("branch", [None, pytest.param("night", marks=pytest.mark.long)])
@@ -179,10 +188,14 @@ async def test_work_that_fails_a_check_only_with_the_users_edit_is_not_written(l
         await laptop.loop.pull(folder)
     assert "a.txt" not in git(laptop.repo, "ls-tree", branch or "HEAD")
     assert not (laptop.repo / "a.txt").exists()
-    pulled = await laptop.loop.pull(folder, merge=True)
+    assert await laptop.concerns(folder) == {}
+    pulled = await laptop.loop.pull(folder, merge=True, on_event=(events := []).append)
 
     assert (pulled.back, pulled.ok, pulled.changed) == (True, False, ("a.txt",))
     assert "test ! -f a.txt" in pulled.failure
+    assert "test ! -f a.txt" in (await laptop.concerns(folder))["merge_fails"]
+    assert "was merged with your changes" in await laptop.loop.results.text(folder)
+    assert check in [each.check.command for each in events if each.type == "check.ended"]
     assert len(git(laptop.repo, "worktree", "list").splitlines()) == 1
 
 
@@ -195,6 +208,77 @@ async def test_work_lands_unproven_on_a_gate_that_the_user_has_broken(laptop):
     pulled = await laptop.loop.pull(laptop.repo)
 
     assert (pulled.changed, pulled.unchecked, pulled.failure) == (("a.txt",), ("mine.txt",), "")
+    assert await laptop.concerns() == {"merge_unproven": "mine.txt"}
+
+
+@pytest.mark.long
+async def test_a_merge_stays_unproven_through_later_pulls_until_a_run_here_checks_it(laptop):
+    laptop.project.script(task("a"), rules=[answers("final", [{"hang": True}], analysis())])
+    await laptop.hand_over(gate=("test ! -f mine.txt",))
+    write(laptop.repo, {"mine.txt": "mine\n"})
+
+    async with laptop.working():
+        await until(lambda: "final" in laptop.project.calls())
+        early = await laptop.loop.pull(laptop.repo)
+        meanwhile = await laptop.concerns()
+        last = await laptop.loop.pull(laptop.repo, take=True)
+    afterwards = await laptop.concerns()
+    (laptop.repo / "mine.txt").unlink()
+    result = await laptop.loop.run(await laptop.plan())
+
+    assert (early.unchecked, last.changed, last.unchecked) == (("mine.txt",), (), ("mine.txt",))
+    assert meanwhile == afterwards == {"merge_unproven": "mine.txt"}
+    assert result.ok
+    assert await laptop.concerns() == {}
+    report = await laptop.loop.results.report(laptop.repo)
+    assert report.seconds == pytest.approx(last.result.seconds + result.seconds)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("has_sandbox", [False, pytest.param(True, marks=pytest.mark.real)])
+async def test_a_check_that_the_run_added_is_run_here_only_in_the_sandbox(laptop, has_sandbox):
+    late = task("late", verify=[check := "test -f late.txt && test ! -f mine.txt"])
+    rules = [answers("final", analysis(late), analysis()), work("late", do("late"))]
+    laptop.project.script(task("a"), rules=[*rules, answers("review", verdict(late), task="late")])
+    await laptop.hand_over()
+    write(laptop.repo, {"mine.txt": "mine\n"})
+    await laptop.finish()
+    cli, events = laptop.project.cli, []
+    if not has_sandbox:
+        write(folder := cli.user_home / "bin", {"bwrap": "#!/bin/sh\nexit 1\n"})
+        (folder / "bwrap").chmod(0o755)
+        cli.env["PATH"] = f"{folder}{os.pathsep}{cli.env['PATH']}"
+
+    async with laptop.cluster.open(cli) as app:
+        pulled = await Client(app).loop.pull(laptop.repo, merge=True, on_event=events.append)
+
+    ran = {each.check.command for each in events if each.type == "check.ended"}
+    assert ran == {*task("a")["verify"], *([check] if has_sandbox else [])}
+    assert (check in pulled.failure) is has_sandbox
+    assert pulled.unchecked == (() if has_sandbox else ("mine.txt",))
+
+
+async def test_a_run_is_resumed_here_on_the_terms_that_were_confirmed_here(laptop):
+    await laptop.hand_over(gate=("test -f shared.txt",))
+    store, now = laptop.app.loop.services.store, laptop.app.loop.services.clock.now()
+    [handed] = await store.recent(HandedRun)
+    place = {"created": now, "title": "", "workspace": handed.workspace, "docs": ("docs",)}
+    other = {
+        "gate": Gate(commands=("true",)),
+        "gate_options": ("true",),
+        "held_gate": ("echo held",),
+    }
+    theirs = Issue(id="i", scope=handed.spec.scope, sandbox=True, **place, **other)
+    beside = Issue(id="j", scope=f"{handed.spec.scope}x-", **place, **other)
+    await laptop.append(records=(theirs, beside))
+
+    await laptop.loop.pull(laptop.repo, take=True)
+    plan = await laptop.plan(unread=True)
+
+    assert (plan.source, plan.issue_id) == ("resumed", "i")
+    assert plan.gate.commands == ("test -f shared.txt",)
+    assert plan.options.sandbox is False
+    assert await store.get(Issue, "j") is None
 
 
 async def test_a_pull_that_could_not_write_is_finished_by_the_next(laptop):
@@ -263,7 +347,7 @@ async def test_a_branch_is_moved_and_merged_with_commits_that_it_got_here(laptop
 
 async def test_a_run_under_way_moves_with_its_half_done_work_and_its_options(laptop):
     project = laptop.project
-    half = [{"write": "half.txt", "content": "half\n"}, {"sleep": 60}]
+    half = [{"write": "half.txt", "content": "half\n"}, {"hang": True}]
     project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("b", half, do("b"))])
     write(laptop.repo, {".env": "X=private-words\n"})
     run = laptop.loop.run(await laptop.plan(deny=("command:wget",), max_minutes=30))
@@ -289,7 +373,7 @@ async def test_a_run_under_way_moves_with_its_half_done_work_and_its_options(lap
 @pytest.mark.parametrize("worker_is_up", [True, False])
 async def test_a_run_that_is_taken_back_goes_on_here(laptop, worker_is_up):
     project = laptop.project
-    half = [{"write": "half.txt", "content": "half\n"}, {"sleep": 60}]
+    half = [{"write": "half.txt", "content": "half\n"}, {"hang": True}]
     project.script(task("a"), task("b", dependsOn=["a"]), rules=[work("b", half, do("b"))])
     await laptop.hand_over()
 
@@ -344,19 +428,13 @@ async def test_a_run_whose_remote_is_lost_can_be_given_up(laptop):
 @pytest.mark.long
 async def test_the_remote_has_no_say_in_other_folders_agents_or_gits_options(laptop, tmp_path):
     await laptop.hand_over()
-    link, store = laptop.app._cluster.link(NAME), laptop.app.loop.services.store
-    remote, now = link.remote(str(laptop.repo)), laptop.app.loop.services.clock.now()
-
-    async def append(**fields):
-        copy = await link.copy(str(laptop.repo), laptop.id)
-        texts = {ENTRY: encode(attrs.evolve(copy.last, handover=None, **fields))}
-        await remote.push(log_ref(laptop.id), await remote.write(texts, [], parent=copy.commit))
+    store, now = laptop.app.loop.services.store, laptop.app.loop.services.clock.now()
 
     session = SessionRecord(id="s", created=now, thread_id="s", workspace=str(laptop.repo))
     loose = attrs.evolve(session, agent_args=("--yolo",), mode=Mode.EDITS)
-    await append(records=(loose, Issue(id="i", created=now, title="", workspace="/other")))
+    await laptop.append(records=(loose, Issue(id="i", created=now, title="", workspace="/other")))
     await laptop.loop.pull(laptop.repo)
-    await append(files=f"--output={tmp_path}/planted")
+    await laptop.append(files=f"--output={tmp_path}/planted")
 
     with pytest.raises(LinxError, match="who can push there"):
         await laptop.loop.pull(laptop.repo)

@@ -119,6 +119,71 @@ async def test_a_worker_that_is_ended_hands_its_attempt_on_with_the_work_so_far(
     assert "interrupted" in project.briefs("task")[1]
 
 
+@pytest.mark.parametrize("phase", ["task", pytest.param("final", marks=pytest.mark.long)])
+async def test_a_usage_limit_holds_up_no_drain_and_binds_the_next_worker(far, phase):
+    project, limit = far.project, [{"error": "Usage limit reached. Try again in 3 hours."}]
+    rule = work("a", limit) if phase == "task" else answers("final", limit)
+    project.script(task("a"), rules=[rule])
+    await far.submit()
+
+    async with far.working("one") as one:
+        await far.until(lambda far: far.seen("wait.started"))
+        await one.drain()
+    calls = project.calls()
+    async with far.working("two"):
+        await far.until(lambda far: len(far.seen("wait.started")) == 2)
+
+    first, second = far.seen("wait.started")
+    assert (second.stated, second.until) == (True, first.until)
+    assert project.calls() == calls
+
+
+@pytest.mark.long
+async def test_a_check_is_asked_about_once_but_a_workers_own_deny_rule_binds(far, tmp_path):
+    project, check = far.project, "git push nowhere || true"
+    a = task("a", verify=["test -f a.txt", check])
+    b = task("b", verify=["test -f b.txt", check], dependsOn=["a"])
+    rules = [work("a", [{"text": "Not yet."}], do("a")), work("b", held(tmp_path, "b"), do("b"))]
+    project.script(a, b, rules=rules)
+    await far.submit()
+
+    async with far.working("one"):
+        (id,) = await far.until(lambda far: RunView.of(far.events).requests)
+        await far.send(CommandKind.DECIDE, request_id=id, verdict=Verdict.ACCEPT)
+        await far.until(lambda far: (tmp_path / "b").exists() or far.seen("approval.required")[1:])
+        assert len(far.seen("approval.required")) == 1
+        assert len(far.deliveries["a"].attempts) == 2
+    async with far.working("two", '[approvals]\ndeny = ["command:git push *"]'):
+        result = await far.result()
+
+    assert "b" not in result.accepted
+    assert len(far.seen("approval.required")) == 1
+    assert check in [refusal.message for refusal in result.refusals]
+    assert far.copy.last.decided[check].allows
+
+
+@pytest.mark.long
+async def test_set_ups_and_refs_do_not_grow_with_the_tasks(far):
+    project = far.project
+    project.script(*map(task, "abc"), rules=[answers("final", [{"hang": True}])])
+    project.put("project.json", {"worktree": {"setup": "mkdir -p build && touch build/tool"}})
+    write(project.repo, {".gitignore": "build/\n"})
+    await far.submit(jobs=3, gate=("test -f build/tool",))
+
+    async with far.working("one"):
+        await far.until(lambda far: "final" in [each.phase for each in far.seen("phase.started")])
+        repos = list(far.cluster.folder.glob("one/home/.cache/linx/worker/*/*/files/*"))
+        refs = [ref for repo in repos for ref in git(repo, "for-each-ref").splitlines()]
+
+    # For the lead's merges, for the worker's one job, and afresh for the final checks.
+    assert [each.phase for each in far.seen("phase.started")].count("setup") == 3
+    assert [each.accepted for each in far.deliveries.values()] == [True] * 3
+    assert len(repos) == 2
+    assert len([ref for ref in refs if "refs/linx-runs/" in ref]) <= 3
+    assert [ref for ref in refs if "--result-" in ref] == []
+    assert len([ref for ref in far.copy.checkpoints if "--result-" in ref]) >= 2
+
+
 async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_path):
     project = far.project
     rules = [work("a", held(tmp_path, "a"), do("a")), work("b", [*do("b"), {"hang": True}])]

@@ -5,6 +5,7 @@ import contextlib
 
 import pytest
 
+from linx.api.client import Client
 from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery.issue import Delivery
@@ -66,7 +67,7 @@ class Laptop:
 
     async def work(self):
         async with self.working():
-            await asyncio.wait_for(self.cluster.jobs.ended((await self.runs())[0].id), 60)
+            await self.cluster.jobs.ended((await self.runs())[0].id)
 
     async def resume(self):
         async with self.app.sessions.open(SessionOptions(resume=self.id)) as session:
@@ -296,3 +297,24 @@ async def test_the_loop_s_commands_watch_steer_and_stop_it_there(laptop):
     assert not (laptop.repo / ".helloloop").exists()
     with pytest.raises(BadInput, match=f"--resume {laptop.id}"):
         await loop.steering.instruct(laptop.repo, steer)
+
+
+async def test_a_program_hands_a_session_off_in_mid_turn(laptop):
+    rules = {"allow": ["edit:**"], "deny": ["command:curl"]}
+
+    async with Client(laptop.app).session("fake", cwd=laptop.repo, **rules) as session:
+        turn, laptop.id = asyncio.create_task(session.prompt("Write a and b")), session.id
+        await until((laptop.repo / "a.txt").exists)
+        with pytest.raises(BadInput, match="has no cluster work"):
+            await session.handoff("work")
+        assert session.busy
+        id = await session.handoff(NAME, "Now b")
+        assert session.closed
+
+    assert (await turn).reason == "cancelled"
+    copy = await laptop.app._cluster.link(NAME).copy(str(laptop.repo), id)
+    assert copy.handover.plan.options.deny == ("command:curl",)
+    assert "Now b" in copy.handover.plan.backlog["session"].goal
+    assert git(laptop.repo, "show", f"{copy.first.files}:a.txt") == "a"
+    with pytest.raises(BadInput, match=NAME):
+        await laptop.resume()

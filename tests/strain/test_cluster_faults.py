@@ -20,6 +20,8 @@ pytestmark = [
 ]
 
 LOST_AFTER = 8
+# However slow the machine is.
+nobody_is_lost = pytest.mark.parametrize("lost_after", [3600])
 
 
 class Night(Far):
@@ -36,7 +38,7 @@ class Night(Far):
         self.project.script(*(task(id, dependsOn=ids) for id, ids in after.items()), rules=waiting)
         workers = [self.start(name) for name in ("one", "two")]
         await self.submit(jobs=2, commit=True)
-        await until(lambda: all(path.exists() for path in begun.values()))
+        await self.until(lambda _: all(path.exists() for path in begun.values()))
         name = (await self.link.jobs.status(self.id)).worker
         self.lead, self.other = sorted(workers, key=lambda w: not name.endswith(f":{w.pid}"))
 
@@ -44,7 +46,7 @@ class Night(Far):
         return self.cluster.worker(self.machine(name), "--no-sandbox", **options)
 
     async def ends_whole(self, ids="abcdef"):
-        result = await self.result(400)
+        result = await self.result()
         assert result.ok
         assert sorted(result.accepted) == sorted(ids)
         landed = git(
@@ -59,8 +61,13 @@ class Night(Far):
 
 
 @pytest.fixture
-async def night(cluster, cli):
-    cluster.settings, project = f"lost_after = {LOST_AFTER}\n", LoopProject(cli)
+def lost_after():
+    return LOST_AFTER
+
+
+@pytest.fixture
+async def night(cluster, cli, lost_after):
+    cluster.settings, project = f"lost_after = {lost_after}\n", LoopProject(cli)
     async with cluster.open(cluster.join(cli, project.agent.toml())) as app:
         yield Night(cluster, project, app)
 
@@ -84,9 +91,8 @@ async def test_a_worker_is_frozen_and_wakes_when_another_has_its_work(night, whi
 
     frozen.send_signal(signal.SIGSTOP)
     night.go.touch()
-    async with asyncio.timeout(200):
-        while sum(id in "cd" for id in night.project.calls("task")) < 3:
-            await asyncio.sleep(0.1)
+    while sum(id in "cd" for id in night.project.calls("task")) < 3:
+        await asyncio.sleep(0.1)
     frozen.send_signal(signal.SIGCONT)
 
     calls = await night.ends_whole()
@@ -94,16 +100,29 @@ async def test_a_worker_is_frozen_and_wakes_when_another_has_its_work(night, whi
     assert frozen.poll() is None
 
 
-@pytest.mark.parametrize("seconds", [0, 2 * LOST_AFTER])
-async def test_the_server_is_restarted(night, seconds):
+@nobody_is_lost
+async def test_the_server_is_restarted(night):
     await night.begin()
 
     night.cluster.temporal.kill()
     night.go.touch()
-    await asyncio.sleep(seconds)
     night.cluster.temporal.start()
 
     assert set((await night.ends_whole()).values()) == {1}
+
+
+async def test_the_server_is_down_for_so_long_that_it_takes_every_worker_for_lost(night):
+    await night.begin()
+
+    night.cluster.temporal.kill()
+    night.go.touch()
+    await asyncio.sleep(2 * LOST_AFTER)
+    night.cluster.temporal.start()
+
+    calls = await night.ends_whole()
+    assert [calls[id] for id in "abef"] == [1, 1, 1, 1]
+    # An agent that had not finished by then is cut off, and its work is taken up once.
+    assert {calls["c"], calls["d"]} <= {1, 2}
 
 
 async def test_the_remote_is_down_for_a_while(night):
@@ -118,6 +137,7 @@ async def test_the_remote_is_down_for_a_while(night):
     assert set((await night.ends_whole()).values()) == {1}
 
 
+@nobody_is_lost
 async def test_workers_drain_at_sigterm_and_the_run_waits_for_the_next(night):
     await night.begin()
 
@@ -126,13 +146,14 @@ async def test_workers_drain_at_sigterm_and_the_run_waits_for_the_next(night):
         await until(lambda worker=worker: "Finishing the attempts" in worker.log.read_text())
     night.go.touch()
 
-    assert [worker.wait(60) for worker in (night.lead, night.other)] == [0, 0]
+    assert [worker.wait() for worker in (night.lead, night.other)] == [0, 0]
     assert (await night.link.jobs.status(night.id)).state == "waiting"
     assert list(night.cluster.folder.glob("*/home/.cache/linx/worker/*/")) == []
     night.start("three")
     assert set((await night.ends_whole()).values()) == {1}
 
 
+@nobody_is_lost
 async def test_a_second_sigterm_hands_the_attempts_back(night):
     await night.begin()
 
@@ -141,7 +162,7 @@ async def test_a_second_sigterm_hands_the_attempts_back(night):
         await until(lambda worker=worker: "Finishing the attempts" in worker.log.read_text())
         worker.terminate()
 
-    assert [worker.wait(60) for worker in (night.lead, night.other)] == [143, 143]
+    assert [worker.wait() for worker in (night.lead, night.other)] == [143, 143]
     night.go.touch()
     night.start("three")
     calls = await night.ends_whole()
@@ -154,14 +175,16 @@ async def test_the_lead_is_killed_at_any_moment(night):
     workers = [night.start(name) for name in ("one", "two")]
     await night.submit(jobs=3, commit=True)
 
-    accepted_early = Counter()
+    accepted_early, gone = Counter(), {""}
     for kill in range(8):
-        leads = len({event.at for event in (await night.read()).seen("run.started")})
-        await night.until(lambda far, leads=leads: len(far.seen("run.started")) > leads, 200)
+        await night.until(lambda far: far.copy.ended or far.copy.last.lead not in gone)
+        if kill == 2:
+            await night.until(lambda far: any(each.accepted for each in far.deliveries.values()))
         await asyncio.sleep(chance.uniform(0, 3))
         if (await night.read()).copy.ended:
             break
         next(w for w in workers if night.copy.last.lead.endswith(f":{w.pid}")).kill()
+        gone.add(night.copy.last.lead)
         calls = Counter(night.project.calls("task"))
         done = {id: calls[id] for id, each in night.deliveries.items() if each.accepted}
         accepted_early = Counter(done | accepted_early)

@@ -37,16 +37,15 @@ class Far:
         self.deliveries = {each.task_id: each for each in self.copy.records(Delivery)}
         return self
 
-    async def until(self, condition, seconds=60):
-        async with asyncio.timeout(seconds):
-            while not (found := condition(await self.read())):
-                assert not self.copy.ended, self.copy.last
-                await asyncio.sleep(0.2)
+    async def until(self, condition):
+        """Wait for a state of the run. As with `result`, only the test's own time limit applies."""
+        while not (found := condition(await self.read())):
+            assert not self.copy.ended, self.copy.last
+            await asyncio.sleep(0.3)
         return found
 
-    async def result(self, seconds=90):
-        async with asyncio.timeout(seconds):
-            await self.link.jobs.ended(self.id)
+    async def result(self):
+        await self.link.jobs.ended(self.id)
         await self.read()
         assert not self.copy.last.error
         return self.copy.last.result

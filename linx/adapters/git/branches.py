@@ -331,12 +331,12 @@ class GitBranch(GitRepository):
 
     @contextlib.asynccontextmanager
     async def worktree(
-        self, start: Snapshot, *, copy: Sequence[str] = ()
+        self, start: Snapshot, *, copy: Sequence[str] = (), group: str = ""
     ) -> AsyncIterator[GitWorktree]:
         if not self._knows_secrets:
             await in_thread(self._keep_users_secrets_private)
             self._knows_secrets = True
-        async with super().worktree(start, copy=copy) as worktree:
+        async with super().worktree(start, copy=copy, group=group) as worktree:
             await in_thread(self._copy_docs_to, Path(worktree.path))
             yield worktree
 

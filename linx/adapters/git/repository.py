@@ -207,7 +207,7 @@ class GitRepository(_GitFiles):
         self._resumed: PendingReversal | None = None
         self._folder, self._pool = folder, folder / "worktrees"
         self._worktrees: list[GitWorktree] = []
-        self._idle: list[GitWorktree] = []
+        self._idle: dict[str, list[GitWorktree]] = {}
 
     def _new_index(self, folder: Path) -> Index:
         return self._index_class(self._objects, self._objects.repo.root, folder, self._hidden)
@@ -376,18 +376,19 @@ class GitRepository(_GitFiles):
 
     @contextlib.asynccontextmanager
     async def worktree(
-        self, start: Snapshot, *, copy: Sequence[str] = ()
+        self, start: Snapshot, *, copy: Sequence[str] = (), group: str = ""
     ) -> AsyncIterator[GitWorktree]:
-        worktree = self._idle.pop() if self._idle else await self._new_worktree()
+        idle = self._idle.setdefault(group, [])
+        worktree = idle.pop() if idle else await self._new_worktree()
         untouched, worktree.tidied = worktree.tidied and not copy, False
         await worktree.reset(start, untouched=untouched, copy=copy)
         yield worktree
         # Not after an error or a skip: nobody has then cleared out the borrower's ignored files.
         if worktree.reusable:
-            self._idle.append(worktree)
+            idle.append(worktree)
 
     async def remove_worktrees(self) -> None:
-        self._idle, self._worktrees = [], []
+        self._idle, self._worktrees = {}, []
         await in_thread(_remove_worktrees, self._objects, self._pool)
 
     async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:

@@ -34,7 +34,11 @@ _CAUSES = {
     "400 Bad Request|CertificateRequired|UnknownCA|BadCertificate": (
         "it wants a client certificate that it trusts. Check tls_cert and tls_key"
     ),
-    "FRAME_SIZE_ERROR": "it seems to speak TLS. Set tls = true, or tls_ca",
+    # Any first bytes but those of HTTP/2 give this, such as an sshd's greeting or a TLS alert.
+    "FRAME_SIZE_ERROR": (
+        "what answers there is another program, or wants TLS. Check the port: for an SSH tunnel "
+        "it is the one on this machine, not sshd's. For TLS, set tls = true or tls_ca"
+    ),
     "50[234] (Bad Gateway|Service|Gateway)": "its proxy cannot reach it. Start the server",
     "Namespace .* is not found": "it has no such namespace. Create that, or correct the setting",
     "ConnectionReset|BrokenPipe|connection closed": (

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import StrEnum
 from pathlib import PurePosixPath
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import attrs
 
@@ -34,6 +34,8 @@ class Concern(StrEnum):
     PASSES_SPENT = "passes_spent"  # why the last closing analysis was unusable, if it was
     WORK_MISSING = "work_missing"  # the files that lack an accepted Task's work
     WORK_UNKNOWN = "work_unknown"  # why the present files cannot be compared with the work
+    MERGE_FAILS = "merge_fails"  # the check that fails on a cluster's work with the user's
+    MERGE_UNPROVEN = "merge_unproven"  # the user's files that such work is not proven with
     FAILED = "failed"  # the reason
     BLOCKED = "blocked"  # the reason, or what the Task's `blockedBy` names
     DISPUTE_UPHELD = "dispute_upheld"  # the check, the worker's reason and the review's
@@ -82,6 +84,8 @@ UNTIL_NEXT_RUN = (
     NoticeKind.FALLBACK_FAILED,
     NoticeKind.COST_UNKNOWN,
 )
+# These go when a run has made its final checks on the files.
+UNTIL_FINAL_CHECKS = (Concern.MERGE_FAILS, Concern.MERGE_UNPROVEN)
 # These go when their Task is undone or done anew.
 _ABOUT_THE_WORK = (
     NoticeKind.COMMIT_FAILED,
@@ -101,16 +105,17 @@ FOR_REVIEWERS = (
     *(Concern.WORK_MISSING, Concern.UNVERIFIED, Concern.CHECKED, Concern.REVIEWED),
     *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, NoticeKind.IGNORED_DROPPED),
     *(NoticeKind.GATE_RED, NoticeKind.TESTS_RED, NoticeKind.CI_RED, NoticeKind.GATE_DROPPED),
-    *(NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT),
+    *(NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT, *UNTIL_FINAL_CHECKS),
 )
 # Harm to the user's own work, then work that is not done, then doubts about work that is.
 _GRAVEST_FIRST = (
     *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),
     *(Concern.WORK_MISSING, Concern.RUN_FAILED, NoticeKind.GATE_RED, Concern.PASSES_SPENT),
-    *(NoticeKind.NOT_PUBLISHED, NoticeKind.CI_RED),
+    *(Concern.MERGE_FAILS, NoticeKind.NOT_PUBLISHED, NoticeKind.CI_RED),
     *(Concern.FAILED, Concern.DISPUTE_UPHELD, Concern.BLOCKED, NoticeKind.REOPENED),
     *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, Concern.HALF_DONE),
     *(NoticeKind.SHELVED, NoticeKind.COMMIT_FAILED, NoticeKind.TESTS_RED, Concern.UNVERIFIED),
+    Concern.MERGE_UNPROVEN,
     *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, Concern.CHECKED, Concern.REVIEWED),
 )
 _RANK: Mapping[str, int] = {kind: rank for rank, kind in enumerate(_GRAVEST_FIRST)}
@@ -135,6 +140,12 @@ class Night(Record):
     gate_at_start: tuple[CheckRun, ...] = ()
     branch: str = ""
     start_commit: str = ""
+    # What its runs took together. None while one is under way, and once one was cut off.
+    seconds: float | None = None
+
+    def timed(self, before: float | None, run: float) -> Self:
+        """Return the Night after a run of so many seconds, given its `seconds` before that."""
+        return attrs.evolve(self, seconds=None if before is None else before + run)
 
     def includes(self, delivery: Delivery) -> bool:
         """Return whether the Delivery is this night's work."""

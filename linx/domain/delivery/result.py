@@ -284,6 +284,7 @@ class GaveUpAlert:
     log_tail: str = ""
     run_id: str = ""
     branch: str = ""
+    on_cluster: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -314,6 +315,7 @@ class RunEndedAlert:
     run_id: str = ""
     pull_request: PullRequestStatus | None = None
     branch: str = ""
+    on_cluster: bool = False
 
 
 Alert = GaveUpAlert | ApprovalAlert | RunEndedAlert

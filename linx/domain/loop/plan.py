@@ -149,6 +149,26 @@ class Plan:
         plain = json.loads(json.dumps((asked, place, terms), default=attrs.asdict), parse_int=float)
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
+    def confirmed_as(self, issue: Issue) -> Issue:
+        """Return the Issue with this plan's terms, which bind the runs that resume it."""
+        written_gate = () if self.gate.proposed else self.gate.commands
+        return attrs.evolve(
+            issue,
+            backend=self.engine,
+            branch=self.branch,
+            start_commit=self.start_commit,
+            docs_digest=self.docs.digest,
+            docs_left="",
+            held_passes=self.policy.max_passes,
+            gate=self.gate,
+            gate_options=self.gate_options,
+            held_gate=tuple(c for c in written_gate if c not in self.gate_options),
+            policy=self.policy,
+            constraints=self.constraints,
+            worktree=self.worktree,
+            kept_options=self.options.kept,
+        )
+
     @property
     def conflict(self) -> bool:
         """Whether the engine asks to rebuild the project."""

@@ -165,7 +165,7 @@ async def instruct(visit: Visit) -> Done:
 
 
 async def stop(visit: Visit) -> Done:
-    await visit.app.run_history.stop(visit.path["run_id"])
+    await visit.app.run_history.stop((await named_run(visit)).id)
     return back(visit, visit.words("ending.stopped"))
 
 
@@ -185,8 +185,9 @@ async def named_run(visit: Visit) -> "OpenRun":
         run = await visit.app.run_history.open(visit.path["run_id"])
     except NotFound as error:
         raise NotFound(visit.words("runs.no_run", id=visit.path["run_id"])) from error
-    # The commands that its pages suggest have to name its branch.
-    visit.words = attrs.evolve(visit.words, branch=run.overview.branch)
+    # The next steps that its pages suggest depend on where it runs.
+    on_cluster = run.view.cluster is not None
+    visit.words = attrs.evolve(visit.words, branch=run.overview.branch, on_cluster=on_cluster)
     return run
 
 

@@ -49,14 +49,19 @@ class Translator:
     """Formats a sentence in one language.
 
     Call it with a key and the facts that the sentence names. For a run on a `branch`, each of the
-    loop's commands that a sentence suggests gets `--branch`.
+    loop's commands that a sentence suggests gets `--branch`. A run `on_cluster` has to be pulled
+    before its command can go on with it, so a sentence gives way to `on_cluster.KEY` if it exists.
     """
 
     language: Language
     branch: str = ""
+    on_cluster: bool = False
 
     def __call__(self, key: str, /, **facts: object) -> str:
-        sentence = TABLES[self.language][key].replace("`linx loop ", "`{loop_command} ")
+        table = TABLES[self.language]
+        if self.on_cluster and f"on_cluster.{key}" in table:
+            key = f"on_cluster.{key}"
+        sentence = table[key].replace("`linx loop ", "`{loop_command} ")
         return sentence.format(loop_command=self.command(), **facts)
 
     def naming_branch(self, message: str) -> str:

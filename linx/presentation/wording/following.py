@@ -38,7 +38,55 @@ WORDS = {
         "A Session's work is on the cluster {name}. `linx --resume {id}` brings it back.",
         "有一个会话的工作在集群 {name} 上。用 `linx --resume {id}` 取回。",
     ),
-    "cluster.stopped": ("Stopped on the cluster.", "已在集群上停止。"),
+    "cluster.to_pull": (
+        "The run was on a cluster. Get its work with `linx loop pull`, before you go on with it.",
+        "本次运行在集群上进行。请先用 `linx loop pull` 取回成果，然后才能继续。",
+    ),
+    "on_cluster.ending.stopped": ("Stopped on the cluster.", "已在集群上停止。"),
+    "on_cluster.ending.out_of_recovery": (
+        "Ended on the cluster: the engine kept failing.",
+        "运行已在集群上结束：引擎持续出错。",
+    ),
+    "on_cluster.ending.out_of_time": (
+        "Ended on the cluster, at the time limit.",
+        "运行已在集群上结束：已到时间上限。",
+    ),
+    "on_cluster.ending.out_of_tokens": (
+        "Ended on the cluster, at the token limit.",
+        "运行已在集群上结束：已到 token 上限。",
+    ),
+    "on_cluster.ending.out_of_money": (
+        "Ended on the cluster, at the cost limit, with the work kept.",
+        "运行已在集群上结束：已到费用上限，已有工作均已保留。",
+    ),
+    "on_cluster.ending.cost_unknown": (
+        "Ended on the cluster: an engine reports no cost, so --max-cost cannot hold.",
+        "运行已在集群上结束：有引擎不报告费用，--max-cost 无法生效。",
+    ),
+    "on_cluster.ending.gate_red": (
+        "Ended on the cluster: every task is accepted, but the gate fails.",
+        "运行已在集群上结束：任务均已验收，但门禁命令未通过。",
+    ),
+    "on_cluster.ending.branch_changed": (
+        "Ended on the cluster: another branch was checked out there.",
+        "运行已在集群上结束：那里的分支被切换了。",
+    ),
+    "on_cluster.ending.not_published": (
+        "Ended on the cluster: the work is kept there, and could not go to the forge.",
+        "运行已在集群上结束：成果保存在那里，但未能发布到代码托管平台。",
+    ),
+    "on_cluster.ending.ci_pending": (
+        "Ended on the cluster: all is pushed, and CI has not finished.",
+        "运行已在集群上结束：已全部推送，但 CI 尚未完成。",
+    ),
+    "on_cluster.runs.stop_hint": (
+        "Its workers end at once. The work so far is kept, and can be pulled.",
+        "执行者会立即结束。已完成的工作会保留，之后可以取回。",
+    ),
+    "on_cluster.mail.gaveUp.next": (
+        "Mend the cause on the workers, and get the work with `linx loop pull`.",
+        "请在工作机上排除原因，并用 `linx loop pull` 取回成果。",
+    ),
     "cluster.not_pulled": (
         "The run is on the cluster {name}. Its work comes into this folder with `{command} pull`.",
         "本次运行在集群 {name} 上。用 `{command} pull` 才会把成果取回本目录。",

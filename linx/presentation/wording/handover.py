@@ -110,6 +110,15 @@ WORDS = {
         "已与你对 {names} 的改动合并；合并结果未能在本机通过检查得到证实",
     ),
     "pulled.failure": ("merged with your changes, {cause}", "与你的改动合并后：{cause}"),
+    "attention.merge_unproven": (
+        "the cluster's work was merged with your changes to {detail}, and no check has proven "
+        "the two together",
+        "集群的成果已与你对 {detail} 的改动合并，合并结果尚未通过检查得到证实",
+    ),
+    "attention.merge_fails": (
+        "when the cluster's work was merged with your changes, {detail}",
+        "集群的成果与你的改动合并后：{detail}",
+    ),
     "pulled.commits": ("new commits: {count}", "新提交：{count} 个"),
     "pulled.not_committed": (
         "in your folder, but not committed: {cause}",

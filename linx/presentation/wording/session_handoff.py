@@ -49,6 +49,7 @@ WORDS = {
         "Resume the Session to find out.",
         "移交被中断，{cluster} 可能已接手，也可能没有。恢复会话即可确认。",
     ),
+    "away.fails": ("Merged with your changes, {cause}.", "与你的改动合并后：{cause}。"),
     "away.unproven": (
         "No check has proven that together with your changes to {names}.",
         "它与你对 {names} 的改动合并后，尚未得到任何检查的证实。",

@@ -999,14 +999,18 @@ WORDS = {
         "[linx] {project}: the loop stopped ({failure_class})",
         "[linx] {project}：循环已停止（{failure_class}）",
     ),
+    "mail.gaveUp.next": (
+        "Mend the cause, then run the same command again to go on.",
+        "排除原因后，再次运行同一条命令即可继续。",
+    ),
     "mail.gaveUp.body": (
         "The engine kept failing, so the loop stopped. Finished work is kept.\n"
-        "Mend the cause, then run the same command again to go on.\n\n"
+        "{next}\n\n"
         "Repo: {repo}\nRun folder: {run_dir}\nEngine: {engine}\nPhase: {phase}\nTask: {task}\n"
         "Error class: {failure_class}\nRetries: {retries}\nError: {message}\n\n"
         "End of the log:\n{log_tail}",
         "引擎持续出错，循环已停止。已完成的工作都已保留。\n"
-        "排除原因后，再次运行同一条命令即可继续。\n\n"
+        "{next}\n\n"
         "仓库：{repo}\n运行目录：{run_dir}\n引擎：{engine}\n阶段：{phase}\n任务：{task}\n"
         "错误类别：{failure_class}\n重试次数：{retries}\n错误：{message}\n\n"
         "日志末尾：\n{log_tail}",

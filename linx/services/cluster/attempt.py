@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 import attrs
 
 from linx._util.tasks import end
+from linx.domain.approval import Decision
 from linx.domain.cluster import (
     AttemptReport,
     CommandKind,
@@ -21,14 +22,15 @@ from linx.domain.cluster import (
     Output,
     attempt_ref,
 )
-from linx.domain.delivery.events import RunEvent, TaskParked
+from linx.domain.delivery.events import RunEvent, TaskParked, WaitEnded, WaitStarted
 from linx.domain.delivery.evidence import Fault
+from linx.domain.delivery.result import Limit
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.tree import ChangeKind, Snapshot, name_some
 from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.record import Record
-from linx.ports.cluster import Assignment, RunRemote, WorkFolder
+from linx.ports.cluster import Assignment, GivenUp, RunRemote, WorkFolder
 from linx.protocols.cluster import decode, encode, write_failure
 from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
@@ -70,6 +72,9 @@ class AttemptJob:
         # What the next report will say.
         self._report = AttemptReport(taken_by=worker.info.name)
         self._calls: dict[str, AgentCall] = {}
+        self._store = worker.new_store(self._on_write)
+        self._decided: dict[str, Decision] = {}
+        self._waits_for_engine = asyncio.Event()
         self._agents: AgentRunner | None = None
         self._controls: Controls | None = None
         # Whether it left the bench as the next attempt needs it.
@@ -91,6 +96,10 @@ class AttemptJob:
         entry = await _entry_at(self._checkout.remote, job.commit, self._checkout.paths)
         self._dispatch = next(d for d in entry.dispatched.values() if d and d.job_id == job.id)
         self._task_id = self._dispatch.order.task.id
+        self._decided |= self._dispatch.decided
+        for last in earlier[-1:]:
+            self._decided |= last.decided
+            await self._store.put(*last.limits)
         self._worker.say("serving.works", task=self._task_id, run=job.run_id)
         self._chain = ChainWriter(
             commit=tip,
@@ -125,9 +134,11 @@ class AttemptJob:
             machine.clock,
             job.run_id,
         )
-        working = asyncio.ensure_future(run.result())
+        working, idle = asyncio.ensure_future(run.result()), asyncio.create_task(self._until_idle())
         try:
-            await asyncio.wait([working, self._chain.task], return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(
+                [working, idle, self._chain.task], return_when=asyncio.FIRST_COMPLETED
+            )
         except asyncio.CancelledError:
             await end([working])
             with contextlib.suppress(TimeoutError):
@@ -135,11 +146,20 @@ class AttemptJob:
             if self._assignment.withdrawn:
                 return
             raise
+        finally:
+            idle.cancel()
         await end([working])
         if not working.cancelled() and (error := working.exception()):
             failure = self._secrets.mask_all(write_failure(self._worker.as_linx_error(error)))
             self._report = attrs.evolve(self._report, failure=failure)
         await self._chain.save()
+        if done == {idle}:
+            raise GivenUp(f"{self._worker.info.name} shuts down, and the engine is paused.")
+
+    async def _until_idle(self) -> None:
+        """Wait until the attempt only waits for its engine, on a worker that is to shut down."""
+        await self._worker.draining.wait()
+        await self._waits_for_engine.wait()
 
     async def _work(self, controls: Controls, earlier: Sequence[AttemptReport]) -> None:
         takers = sum(bool(report.taken_by) for report in earlier)
@@ -148,15 +168,14 @@ class AttemptJob:
                 f"{takers} workers were lost at work on {self._task_id}. Look at their logs."
             )
         order = self._order(self._dispatch, earlier)
-        services = attrs.evolve(
-            self._checkout.loop.services, store=self._worker.new_store(self._on_write)
-        )
+        services = attrs.evolve(self._checkout.loop.services, store=self._store)
         controls.heard[self._task_id] += self._dispatch.heard
         controls.steering[self._task_id] += self._dispatch.waiting
         controls.subscribe(self._on_event)
         alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
         agents = await agent_runner(services, controls, order.spec, alerts=alerts)
-        self._agents, self._controls, agents.folder_env = agents, controls, self._bench.folder_env
+        self._agents, self._controls = agents, controls
+        agents.folder_env, agents.decided = self._bench.folder_env, self._decided
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._obey(controls))])
@@ -265,6 +284,10 @@ class AttemptJob:
         self._output.add(event)
         if isinstance(event, TaskParked):
             self._chain.hurry()
+        elif isinstance(event, WaitStarted):
+            self._waits_for_engine.set()
+        elif isinstance(event, WaitEnded):
+            self._waits_for_engine.clear()
 
     @contextlib.asynccontextmanager
     async def _on_write(self, put: Sequence[Record], _: Sequence[Record]) -> AsyncIterator[None]:
@@ -285,8 +308,13 @@ class AttemptJob:
         )
         if report == AttemptReport() and output == Output():
             return None
-        heard = tuple(self._controls.heard[self._task_id]) if self._controls else ()
-        texts = {REPORT: encode(attrs.evolve(report, heard=heard)), OUTPUT: encode(output, paths)}
+        report = attrs.evolve(
+            report,
+            heard=tuple(self._controls.heard[self._task_id]) if self._controls else (),
+            limits=tuple(await self._store.list(Limit)),
+            decided=self._secrets.mask_all(self._decided),
+        )
+        texts = {REPORT: encode(report), OUTPUT: encode(output, paths)}
         snapshots = [self._dispatch.order.files]
         if result := report.result:
             snapshots += filter(None, (result.base, result.files, result.attempt.files))

@@ -1,5 +1,6 @@
 """What a worker's jobs have in common: its services, and its copy of a run's repo."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self
 
@@ -35,6 +36,8 @@ class WorkerServices:
     # Is given a key of the wording, and its facts.
     say: Callable[..., None]
     log: Log
+    # Set once the worker takes no more jobs.
+    draining: asyncio.Event = attrs.field(factory=asyncio.Event)
 
     def own_options(self, options: RunOptions, engine: str) -> RunOptions:
         """Return a run's options with what only this machine decides."""

@@ -21,6 +21,7 @@ from linx.domain.cluster import (
     JobStatus,
     Output,
     attempt_ref,
+    with_budget_left,
 )
 from linx.domain.delivery.result import Stopped
 from linx.domain.delivery.spending import charged
@@ -151,8 +152,7 @@ class Dispatcher:
         agents, options, id = self._agents, order.spec.options, order.task.id
         agents.check_budget()
         left = attrs.evolve(
-            options,
-            max_tokens=options.max_tokens and options.max_tokens - agents.total.usage.total,
+            with_budget_left(options, agents.total.usage),
             max_cost=options.max_cost and options.max_cost - charged(agents.calls),
         )
         dispatch = Dispatch(
@@ -160,6 +160,7 @@ class Dispatcher:
             order=attrs.evolve(order, spec=attrs.evolve(order.spec, options=left)),
             heard=tuple(self._controls.heard[id]),
             waiting=tuple(self._controls.steering[id]),
+            decided=dict(agents.decided),
         )
         return _Away(dispatch=dispatch)
 
@@ -248,6 +249,8 @@ class Dispatcher:
         away.failure = read_failure(report.failure) if report.failure else away.failure
         away.heard = max(away.heard, report.heard, key=len)
         away.used.add(_used(report))
+        for command, decision in report.decided.items():
+            self._agents.decided.setdefault(command, decision)
         for call in report.calls:
             self._agents.add_call(call)
         self._note_requests(away, output)

@@ -15,11 +15,19 @@ import attrs
 
 from linx._util.ids import short_id
 from linx._util.timestamps import file_stamp
-from linx.domain.cluster import ClusterUnavailable, Entry, HandedRun, Handover, WorkerInfo, log_ref
+from linx.domain.cluster import (
+    ClusterUnavailable,
+    Entry,
+    HandedRun,
+    Handover,
+    WorkerInfo,
+    log_ref,
+    with_budget_left,
+)
 from linx.domain.delivery.attention import Night
-from linx.domain.delivery.issue import Delivery, DeliveryState, Task
+from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, Task
 from linx.domain.delivery.policy import MAX_JOBS, RunOptions
-from linx.domain.delivery.result import Ending, NoRun, RunResult
+from linx.domain.delivery.result import Ending, NoRun
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import holds_folder
@@ -43,8 +51,6 @@ from linx.services.loop.scopes import LoopScopes
 from linx.services.loop.set_aside import Activity, SetAside
 
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/@:]*):[^/@]*@|(?<=https://)[^/@]*@")
-# A budget that is spent must still be a number above 0.
-_LEAST_MINUTES = 1e-6
 
 
 @attrs.frozen(kw_only=True)
@@ -133,7 +139,7 @@ class Handovers:
         with contextlib.suppress(NotFound):
             so_far = RunView.of(each.event for each in await loop.events(root, terms.run_id)).result
             if so_far and so_far.ending is Ending.STOPPED:
-                options = _with_budget_left(options, so_far)
+                options = with_budget_left(options, so_far.usage, so_far.seconds)
         try:
             plan = await loop.plan(root, terms.docs, engine=terms.engine, options=options)
             if plan.source is not PlanSource.RESUMED:
@@ -430,6 +436,18 @@ class Handovers:
         first = Entry(
             handover=handover, files=packed.files, tip=tip, records=records, checkpoints=shelves
         )
+        scope = plan.scope or repo_id
+        issue = Issue(
+            id=plan.issue_id or "",
+            created=now,
+            title="",
+            description=plan.request,
+            workspace=plan.repo,
+            scope=scope,
+            docs=plan.doc_paths,
+            sandbox=bool(plan.options.sandbox),
+        )
+        earlier = (each for each in records if isinstance(each, Issue) and each.id != issue.id)
         handed = HandedRun(
             id=handover.run_id,
             created=now,
@@ -441,7 +459,7 @@ class Handovers:
                 repo_id=repo_id,
                 workspace=plan.repo,
                 engine=plan.engine,
-                scope=plan.scope or repo_id,
+                scope=scope,
                 policy=plan.policy,
                 options=plan.options,
                 worktree=plan.worktree,
@@ -449,6 +467,7 @@ class Handovers:
                 project=plan.project,
             ),
             checks={task.id: task.checks for task in plan.backlog},
+            issues=(*earlier, plan.confirmed_as(issue)),
             pulled_files=packed.files,
             pulled_tip=tip,
         )
@@ -508,13 +527,4 @@ def _with_snapshots(delivery: Delivery, new: dict[Snapshot, Snapshot]) -> Delive
         result=new.get(delivery.result or ""),
         attempts=tuple(attempts),
         unjudged=last and attrs.evolve(last, files=new.get(last.files or "")),
-    )
-
-
-def _with_budget_left(options: RunOptions, so_far: RunResult) -> RunOptions:
-    tokens, minutes = options.max_tokens, options.max_minutes
-    return attrs.evolve(
-        options,
-        max_tokens=tokens and max(tokens - so_far.usage.total, 1),
-        max_minutes=minutes and max(minutes - so_far.seconds / 60, _LEAST_MINUTES),
     )

@@ -12,7 +12,7 @@ from datetime import datetime
 import attrs
 
 from linx._util.tasks import end
-from linx.domain.approval import Approval, Question
+from linx.domain.approval import Approval, Decision, Question
 from linx.domain.cluster import (
     CommandKind,
     CommandReply,
@@ -23,11 +23,12 @@ from linx.domain.cluster import (
     RunCopy,
     attempt_ref,
     log_ref,
+    with_budget_left,
 )
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.events import RunEnded, RunEvent, RunStarted, TaskParked, WorkerEvent
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus
-from linx.domain.delivery.result import RunResult
+from linx.domain.delivery.result import Limit, RunResult
 from linx.domain.delivery.steering import RunOver
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.events import TurnEnded
@@ -48,8 +49,6 @@ from linx.services.delivery.run import Controls, Run
 _PARTING_SECONDS = 10
 # A new lead learns of the requests that wait as it joins their attempts.
 _LOOKS_FOR_REQUEST, _PAUSE_SECONDS = 100, 0.1
-# A budget that is spent must still be a number above 0.
-_LEAST_MINUTES = 1e-6
 
 
 @attrs.define
@@ -101,6 +100,7 @@ class RunLead:
 
     async def _lead(self, copy: RunCopy) -> None:
         self._usage, self._earlier_seconds = copy.last.usage, copy.last.seconds
+        self._decided: dict[str, Decision] = dict(copy.last.decided)
         self._checkout = await RunCheckout.make(
             self._worker,
             self._folder,
@@ -134,7 +134,7 @@ class RunLead:
         self._checkpoints = dict(copy.checkpoints)
         await self._restore_shelves(copy.records(Delivery))
         records = decode(encode(Output(records=tuple(copy.records(Record)))), Output, paths).records
-        await loop.services.store.put(*records)
+        await loop.services.store.put(*records, *copy.last.limits)
         out = decode(encode(copy.dispatched), dict[str, Dispatch], paths)
         self.dispatched, self.read = out, dict(copy.read)
         plan = decode(encode(copy.handover.plan), Plan, paths)
@@ -152,12 +152,7 @@ class RunLead:
         files.write_tasks(lambda _: plan.backlog)
         files.update_project(gate=list(plan.gate.commands))
         options = self._worker.own_options(plan.options, plan.engine)
-        tokens, minutes = options.max_tokens, options.max_minutes
-        options = attrs.evolve(
-            options,
-            max_tokens=tokens and max(tokens - copy.last.usage.total, 1),
-            max_minutes=minutes and max(minutes - copy.last.seconds / 60, _LEAST_MINUTES),
-        )
+        options = with_budget_left(options, copy.last.usage, copy.last.seconds)
         return attrs.evolve(plan, options=options)
 
     async def _restore_shelves(self, records: Sequence[Record]) -> None:
@@ -264,7 +259,7 @@ class RunLead:
     # The attempts' side of the chain.
 
     def _open_dispatcher(self, controls: Controls, agents: AgentRunner) -> Dispatcher:
-        self._controls = controls
+        self._controls, agents.decided = controls, self._decided
         self._dispatcher = Dispatcher(
             worker=self._worker,
             job=self._assignment.job,
@@ -370,6 +365,8 @@ class RunLead:
             seconds=self._seconds,
             lead=self._worker.info.name,
             if_lost=self._output.unsettled.closing(self._clock.now()),
+            limits=tuple(await checkout.loop.services.store.list(Limit)),
+            decided=dict(self._decided),
             result=unsaved.result,
             error=unsaved.error,
         )

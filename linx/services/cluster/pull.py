@@ -25,10 +25,11 @@ from linx.domain.cluster import (
     attempt_ref,
     log_ref,
 )
+from linx.domain.delivery.attention import Concern, Night, NightNote
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.events import RunEnded
+from linx.domain.delivery.events import RunEnded, RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
-from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.result import AttentionItem, Ending, RunResult
 from linx.domain.delivery.tree import Snapshot, TreeError, name_some
 from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.domain.loop.handover import Pulled
@@ -75,19 +76,26 @@ class Pulls:
         raise NotFound(f"No run of {root} is on a cluster, so there is nothing to pull.{hint}")
 
     async def pull(
-        self, handed: HandedRun, *, take: bool = False, merge: bool = False, abandon: bool = False
+        self,
+        handed: HandedRun,
+        *,
+        take: bool = False,
+        merge: bool = False,
+        abandon: bool = False,
+        on_event: Callable[[RunEvent], None] = lambda event: None,
     ) -> Pulled:
         """Bring here what the run has accepted so far. Once it has ended, it is then back.
 
         Work that conflicts with the user's, or fails a check together with it, raises TreeError
         with nothing written, unless `merge` asks for it all the same. `take` first ends the run.
         `abandon` does not reach the cluster: it brings what was fetched, and gives the rest up.
+        `on_event` is told of the checks that run here.
         """
         store, lock = self._loop.services.store, self._loop.services.runs.store.lock
         # To a run of the loop in this folder, a Session's work is like any edit of the user's.
         with contextlib.nullcontext() if handed.session_id else lock(handed.workspace):
             handed = await store.get(HandedRun, handed.id) or handed
-            pulled = Pulled(run_id=handed.id, cluster=handed.cluster, back=True)
+            pulled = nothing_new(handed)
             if handed.back or abandon:
                 copy = await self._as_last_fetched(handed)
             elif (copy := await self._fetch(handed, take=take)) is None:
@@ -97,7 +105,8 @@ class Pulls:
             if handed.back:
                 return pulled
             if copy:
-                handed, pulled = await self._bring(handed, copy, pulled, merge)
+                handed, pulled = await self._bring(handed, copy, pulled, merge, on_event)
+                await self._note_the_merge(handed, copy)
                 if not (copy.ended or abandon):
                     return attrs.evolve(pulled, back=False)
                 await self._store_the_end(handed, copy)
@@ -194,7 +203,12 @@ class Pulls:
     # Its work.
 
     async def _bring(
-        self, handed: HandedRun, copy: RunCopy, pulled: Pulled, merge: bool
+        self,
+        handed: HandedRun,
+        copy: RunCopy,
+        pulled: Pulled,
+        merge: bool,
+        on_event: Callable[[RunEvent], None],
     ) -> tuple[HandedRun, Pulled]:
         repository = await self._repository(handed)
         # All of them, as the mirror goes on without any while the folder is away.
@@ -202,54 +216,77 @@ class Pulls:
         if not (branch := repository.as_branch):
             await _require_branch(repository, copy)
             await repository.recover()
-        checked, failure = await self._check_merged(handed, copy, repository)
-        if failure and not merge:
-            theirs = await repository.keep(f"pull/{handed.id}/theirs", copy.last.files)
-            raise TreeError(
-                f"Nothing was written. Merged with your changes, {failure}\nChange yours and pull "
-                f"again, or add --merge to get the work as it is. The run's files are in {theirs}."
-            )
+        checked = None
+        if copy.last.files != handed.pulled_files:
+            # What is not proven is stored in one step with the work, so that a kill cannot hide it.
+            handed, checked = await self._check_merged(handed, copy, repository, on_event)
+            if handed.failure and not merge:
+                theirs = await repository.keep(f"pull/{handed.id}/theirs", copy.last.files)
+                raise TreeError(
+                    f"Nothing was written. Merged with your changes, {handed.failure}\n"
+                    "Change yours and pull again, or add --merge to get the work as it is. "
+                    f"The run's files are in {theirs}."
+                )
         if branch:
             handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
         else:
             handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
             handed, pulled = await self._commit(handed, copy, repository, pulled)
-        if pulled.changed:
+        if checked and not handed.failure:
+            # The user may have gone on editing while the checks ran.
             unchecked = await _differences(repository, checked, await repository.snapshot())
-            pulled = attrs.evolve(pulled, unchecked=() if failure else unchecked, failure=failure)
-        return handed, pulled
+            await self._loop.services.store.put(handed := attrs.evolve(handed, unchecked=unchecked))
+        return handed, attrs.evolve(pulled, unchecked=handed.unchecked, failure=handed.failure)
 
     async def _check_merged(
-        self, handed: HandedRun, copy: RunCopy, repository: Repository
-    ) -> tuple[Snapshot, str]:
-        """Check the work with the user's. Return the last files that held, and what fails now."""
-        services, files = self._loop.services, copy.last.files
-        if handed.spec is None or files == handed.pulled_files:
-            return files, ""
-        now = await repository.snapshot()
+        self,
+        handed: HandedRun,
+        copy: RunCopy,
+        repository: Repository,
+        on_event: Callable[[RunEvent], None],
+    ) -> tuple[HandedRun, Snapshot]:
+        """Check the work with the user's. Return what that left open, and the files that held."""
+        services, files, now = self._loop.services, copy.last.files, await repository.snapshot()
         merged = await repository.merge(base=handed.pulled_files, result=files, onto=now)
-        if merged.conflicts or not await _differences(repository, files, merged.snapshot):
-            return files, ""
-        secrets = filter(is_secrets_file, await repository.changed_paths(files, merged.snapshot))
-        latest = {d.task_id: d for d in sorted(copy.records(Delivery), key=lambda d: d.created)}
-        done = (id for id, delivery in latest.items() if delivery.accepted)
-        recheck = Recheck(
-            services=services,
-            spec=handed.spec,
-            commands=[command for id in done for command in handed.checks.get(id, ())],
-            # The run never had the secrets files, and their lack must not count against it.
-            theirs=await repository.overlay(files, merged.snapshot, list(secrets)),
-            yours=now,
-            merged=merged.snapshot,
-        )
-        lock, found = services.runs.store.lock, RecheckResult()
-        # A Session can come back while a run here has the folder's worktrees.
-        with (
-            contextlib.suppress(RunInProgress),
-            lock(handed.workspace) if handed.session_id else contextlib.nullcontext(),
-        ):
-            found = await recheck.run()
-        return merged.snapshot if found.holds else files, found.failure
+        edits, found = await _differences(repository, files, merged.snapshot), RecheckResult()
+        if edits and not merged.conflicts:
+            changed = await repository.changed_paths(files, merged.snapshot)
+            secrets = list(filter(is_secrets_file, changed))
+            latest = {d.task_id: d for d in sorted(copy.records(Delivery), key=lambda d: d.created)}
+            done = [delivery for delivery in latest.values() if delivery.accepted]
+            confirmed = [check for each in done for check in handed.checks.get(each.task_id, ())]
+            recheck = Recheck(
+                services=services,
+                spec=handed.spec,
+                commands=confirmed,
+                added=[check for each in done for check in each.checks if check not in confirmed],
+                on_event=on_event,
+                # The run never had the secrets files, and their lack must not count against it.
+                theirs=await repository.overlay(files, merged.snapshot, secrets),
+                yours=now,
+                merged=merged.snapshot,
+            )
+            lock = services.runs.store.lock
+            # A Session can come back while a run here has the folder's worktrees.
+            with (
+                contextlib.suppress(RunInProgress),
+                lock(handed.workspace) if handed.session_id else contextlib.nullcontext(),
+            ):
+                found = await recheck.run()
+        unchecked = () if found.holds or found.failure else edits
+        handed = attrs.evolve(handed, unchecked=unchecked, failure=found.failure)
+        return handed, merged.snapshot if found.holds else files
+
+    async def _note_the_merge(self, handed: HandedRun, copy: RunCopy) -> None:
+        """Keep what is not proven on the night's list, for `status` and the report."""
+        store, now = self._loop.services.store, self._loop.services.clock.now()
+        if (night := _night_of(copy)) is None:
+            return
+        item = AttentionItem(Concern.MERGE_UNPROVEN, None, name_some(handed.unchecked, 20))
+        if handed.failure:
+            item = AttentionItem(Concern.MERGE_FAILS, None, handed.failure.partition("\n")[0])
+        note = NightNote(id=f"{night.id}/pull", created=now, item=item)
+        await (store.put if handed.failure or handed.unchecked else store.delete)(note)
 
     async def _repository(self, handed: HandedRun) -> Repository:
         if repository := await self._loop.services.trees.repository(handed.workspace):
@@ -345,6 +382,11 @@ class Pulls:
         # A run that is given up may have been fetched further than its mirror has it.
         records = handed.admitted(r for r in copy.records(Record) if isinstance(r, RUN_RECORDS))
         await store.put(*records)
+        if (night := _night_of(copy)) and (result := copy.last.result):
+            # Its last lead has timed only its own part.
+            known = (r for r in copy.first.records if isinstance(r, Night) and r.id == night.id)
+            before = next((each.seconds for each in known), 0)
+            await store.put(night.timed(before, result.seconds))
         if copy.last.tip != copy.first.tip and not repository.as_branch:
             earlier = {each.commit for each in copy.first.records if isinstance(each, Delivery)}
             for each in records:
@@ -378,6 +420,18 @@ class Pulls:
         )
         status = StatusWriter(files, copy.handover.plan.engine, clock, known.summary)
         status.on_event(RunEnded(result=result))
+
+
+def nothing_new(handed: HandedRun) -> Pulled:
+    """Return what a pull says that brings no more of a run: what is not proven still stands."""
+    pulled = Pulled(run_id=handed.id, cluster=handed.cluster, back=True)
+    return attrs.evolve(pulled, unchecked=handed.unchecked, failure=handed.failure)
+
+
+def _night_of(copy: RunCopy) -> Night | None:
+    """Return the Night that the run belongs to, once it has begun."""
+    begun = (night for night in copy.records(Night) if night not in copy.first.records)
+    return max(begun, key=lambda night: night.modified, default=None)
 
 
 async def _differences(repository: Repository, checked: Snapshot, now: Snapshot) -> tuple[str, ...]:

@@ -1,16 +1,16 @@
 """Checking a cluster's work again on this machine, merged with what the user has done meanwhile.
 
-Only commands that were confirmed here are run, and none that the remote names. The files come from
-other machines, so they get a worktree, and the sandbox wherever that starts.
+The files come from other machines, so they get a worktree, and the sandbox wherever that starts.
+Outside of it only commands that were confirmed here are run, and none that the remote names.
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import attrs
 
-from linx.domain.delivery.events import Phase
+from linx.domain.delivery.events import Phase, RunEvent
 from linx.domain.delivery.test_results import no_worse
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.delivery.work import RunSpec, Step
@@ -35,7 +35,10 @@ class Recheck:
 
     _services: RunServices
     _spec: RunSpec
+    # The checks that were confirmed here, and those of the Tasks that the run has added.
     _commands: Sequence[str]
+    _added: Sequence[str]
+    _on_event: Callable[[RunEvent], None]
     # The run's files, the user's, and the two together.
     _theirs: Snapshot
     _yours: Snapshot
@@ -43,17 +46,24 @@ class Recheck:
 
     async def run(self) -> RecheckResult:
         services, spec = self._services, self._spec
-        if not (self._commands or spec.gate.commands):
+        if not (self._commands or self._added or spec.gate.commands):
             return RecheckResult()
         confined = not await services.sandbox.problem(None if spec.project else spec.workspace)
         if not confined and (spec.options.sandbox or services.sandbox.config().enabled):
             return RecheckResult()
         # Nobody is there to answer a request.
         options = attrs.evolve(spec.options, sandbox=confined, approval_timeout=0)
-        work = partial(self._in_worktree, attrs.evolve(spec, options=options))
-        return await Run(work, services.approvals, services.clock).result()
+        own = (*self._commands, *(self._added if confined else ()))
+        work = partial(self._in_worktree, attrs.evolve(spec, options=options), own)
+        run = Run(work, services.approvals, services.clock)
+        run.subscribe(self._on_event)
+        found = await run.result()
+        ran_all = {*own, *spec.gate.commands}.issuperset(self._added)
+        return attrs.evolve(found, holds=found.holds and ran_all)
 
-    async def _in_worktree(self, spec: RunSpec, controls: Controls) -> RecheckResult:
+    async def _in_worktree(
+        self, spec: RunSpec, own: Sequence[str], controls: Controls
+    ) -> RecheckResult:
         agents = await agent_runner(self._services, controls, spec)
         workspace, checks, dependencies, worktrees = await work_parts(
             self._services, controls, spec, agents
@@ -64,24 +74,26 @@ class Recheck:
             await workspace.repository.remove_worktrees()
             stack.push_async_callback(workspace.repository.remove_worktrees)
             await stack.enter_async_context(dependencies.watching(()))
-            if await dependencies.survey((*self._commands, *spec.gate.commands)):
+            if await dependencies.survey((*own, *spec.gate.commands)):
                 return RecheckResult()
             try:
                 folder = await stack.enter_async_context(worktrees.lend(None, files=self._merged))
             except (SetupFailed, BadInput):
                 return RecheckResult()
-            return await self._judge(checks, folder)
+            step = agents.announce(Step(phase=Phase.MERGE, folder=folder.tree.path))
+            return await self._judge(step, own, checks, folder)
 
-    async def _judge(self, checks: Checks, folder: InWorktree) -> RecheckResult:
+    async def _judge(
+        self, step: Step, own: Sequence[str], checks: Checks, folder: InWorktree
+    ) -> RecheckResult:
         """Find a command that the merge makes worse. One that fails without it proves nothing."""
-        step, gate = Step(phase=Phase.MERGE, folder=folder.tree.path), self._spec.gate.commands
         holds = True
-        for command in dict.fromkeys((*self._commands, *gate)):
+        for command in dict.fromkeys((*own, *self._spec.gate.commands)):
             merged = await checks.observe(step, command, self._merged, confirm=True)
             if not merged.run.red:
                 continue
             # As in a local landing, the work does not answer for a gate that the user has broken.
-            sides = (self._theirs,) if command in self._commands else (self._theirs, self._yours)
+            sides = (self._theirs,) if command in own else (self._theirs, self._yours)
             failures = []
             for files in sides:
                 async with folder.tree.showing(files):

@@ -16,7 +16,7 @@ from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery import briefs
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.events import NoticeKind, Phase
+from linx.domain.delivery.events import NoticeKind, Phase, RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.spending import AgentCall
@@ -31,9 +31,10 @@ from linx.domain.turn import TICK
 from linx.ports.session import SessionOptions
 from linx.presentation.parcel import handoff_sheet
 from linx.presentation.wording import Translator
+from linx.presentation.wording.sentences import describe
 from linx.protocols.acp.session import primer
 from linx.services.cluster.handover import Handovers
-from linx.services.cluster.pull import Pulls
+from linx.services.cluster.pull import Pulls, nothing_new
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.loop import Loop
 from linx.services.loop.planning import run_spec
@@ -62,6 +63,24 @@ class SessionHandoffs:
 
     # Leaving.
 
+    async def hand_off(
+        self, session: Session, options: SessionOptions, cluster: str, text: str
+    ) -> str:
+        """Do what `/handoff` does, with nobody to ask. Return the run's id."""
+        if session.record.symphony:
+            raise BadInput("Workers may report to this Thread. Switch Symphony off first.")
+        handoff = await self.prepare(session, options, cluster, text)
+        # Before the turn is stopped, so that files which cannot leave cost nothing.
+        await self.sheet(session, handoff)
+        try:
+            await self.send(session, handoff)
+        finally:
+            # Also after a failure that leaves it open whether a worker gets the run.
+            if handed := await self._run_of(handoff):
+                await session.close()
+        assert handed is not None
+        return handed.id
+
     async def prepare(
         self,
         session: Session,
@@ -72,6 +91,8 @@ class SessionHandoffs:
     ) -> Handoff:
         """Return the Handoff for a Session, or raise why it cannot go. Nothing is sent."""
         record, services = session.record, self._loop.services
+        if not options.agent.tools:
+            raise BadInput("A chat has no tools, so /handoff is for `linx` and `linx --backend`.")
         if session.mode is Mode.PLAN:
             raise BadInput(self.words("away.plan_mode"))
         if not (text or session.messages or session.busy):
@@ -179,6 +200,9 @@ class SessionHandoffs:
         closing = f"{await self._verdict(handed, delivery)} {changes or words('away.unchanged')}"
         if pulled.unchecked:
             closing += f" {words('away.unproven', names=_quoted(pulled.unchecked))}"
+        elif pulled.failure:
+            cause = briefs.headline(pulled.failure)
+            closing += f" {words('away.fails', cause=cause.rstrip('.:'))}"
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
         turns = [
             active_branch(await store.list(Message, thread_id=call.id))
@@ -204,12 +228,16 @@ class SessionHandoffs:
     async def _pull(self, handed: HandedRun) -> Pulled:
         if handed.back and not handed.landing:
             # `linx loop pull` has done it.
-            return Pulled(run_id=handed.id, cluster=handed.cluster, back=True)
+            return nothing_new(handed)
         try:
-            return await self._pulls.pull(handed)
+            return await self._pulls.pull(handed, on_event=self._tell)
         except LinxError as error:
             facts = {"cluster": handed.cluster, "folder": handed.project, "cause": error}
             raise LinxError(self.words("away.stuck", **facts)) from error
+
+    def _tell(self, event: RunEvent) -> None:
+        if line := describe(event, self.words):
+            self._notice(line)
 
     async def _verdict(self, handed: HandedRun, delivery: Delivery | None) -> str:
         """Say how far the work can be trusted. A gate that was red before it need not be green."""

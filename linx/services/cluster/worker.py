@@ -1,7 +1,10 @@
 """A cluster's worker: it leads runs and makes attempts, with this machine's agents and keys."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+
+import attrs
 
 from linx.domain.cluster import Job, Overtaken
 from linx.ports.cluster import Assignment, GivenUp, Serving
@@ -11,6 +14,21 @@ from linx.services.cluster.lead import RunLead
 
 # After a failure, as each new try at a job may fetch the whole repo again.
 _PAUSE_SECONDS = 5
+
+
+@attrs.frozen
+class _ServingWorker:
+    """A `Serving` whose drain also hands back each attempt that only waits for its engine."""
+
+    _serving: Serving
+    _draining: asyncio.Event
+
+    async def wait(self) -> None:
+        await self._serving.wait()
+
+    async def drain(self) -> None:
+        self._draining.set()
+        await self._serving.drain()
 
 
 class ClusterWorker:
@@ -26,6 +44,7 @@ class ClusterWorker:
     async def serving(self) -> AsyncIterator[Serving]:
         """Take jobs during the block. Raise at once if the machine or the cluster is not ready."""
         services, machine, info = self._services, self._services.machine, self.info
+        services.draining.clear()
         await machine.end_orphans()
         if info.sandbox:
             await machine.sandbox.require()
@@ -38,7 +57,7 @@ class ClusterWorker:
                 jobs=info.jobs,
                 engines=", ".join(info.engines),
             )
-            yield serving
+            yield _ServingWorker(serving, services.draining)
 
     async def _take(self, assignment: Assignment) -> str:
         services, job = self._services, assignment.job

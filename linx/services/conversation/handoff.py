@@ -9,8 +9,6 @@ from linx.services.conversation.conversation import Conversation
 async def command(c: Conversation, argument: str) -> None:
     if not argument:
         raise BadInput("Usage: /handoff NAME [TEXT]. NAME is a [clusters.NAME] of config.toml.")
-    if not c.options.agent.tools:
-        raise BadInput("A chat has no tools, so /handoff is for `linx` and `linx --backend`.")
     if c.has_workers:
         raise BadInput("Workers report to this Thread. Wait, or stop them with /symphony off.")
     cluster, *text = argument.split(maxsplit=1)

@@ -14,7 +14,7 @@ import attrs
 from linx._util.ids import short_id
 from linx._util.json_data import WrongField
 from linx._util.tasks import awake_timeout
-from linx.domain.approval import Decision, Request, RequestOrigin
+from linx.domain.approval import Decider, Decision, Request, RequestOrigin
 from linx.domain.delivery import briefs
 from linx.domain.delivery.events import (
     CheckEnded,
@@ -131,6 +131,8 @@ class AgentRunner:
     total: Tally = attrs.field(factory=Tally, init=False)
     # By folder, the variables that agents and checks get there in place of the user's.
     folder_env: dict[str, Mapping[str, str]] = attrs.field(factory=dict, init=False)
+    # By command, what a person has decided about the run's checks. A cluster's machines share it.
+    decided: dict[str, Decision] = attrs.field(factory=dict, init=False)
     _tallies: defaultdict[str | None, Tally] = attrs.field(
         factory=lambda: defaultdict(Tally), init=False
     )
@@ -263,7 +265,12 @@ class AgentRunner:
 
     async def approve(self, step: Step, request: Request) -> Decision:
         """Take a check down the approval path, under a worker's rules but with no Session."""
-        return await self._checks_path(step).approve(request)
+        path, command = self._checks_path(step), request.command or ""
+        if command in self.decided and not path.forbids(request):
+            return self.decided[command]
+        if (decision := await path.approve(request)).by is Decider.PERSON:
+            self.decided[command] = decision
+        return decision
 
     @contextlib.asynccontextmanager
     async def environment(self, step: Step) -> AsyncIterator[Environment]:

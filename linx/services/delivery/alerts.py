@@ -243,7 +243,7 @@ class RunAlerts:
     ) -> None:
         self._alerts, self._controls = alerts, controls
         self._repo, self._branch = spec.project or spec.workspace, spec.options.branch or ""
-        self._run_id = controls.run.id if recorded else ""
+        self._run_id, self._on_cluster = controls.run.id if recorded else "", spec.on_cluster
         self._to = Addressee(Language(spec.options.language), self._on_failure)
         self._failures: set[str] = set()
         self._pull_request: PullRequestStatus | None = None
@@ -273,7 +273,13 @@ class RunAlerts:
     def post(self, alert: GaveUpAlert | RunEndedAlert) -> None:
         if isinstance(alert, RunEndedAlert):
             alert = attrs.evolve(alert, pull_request=self._pull_request)
-        alert = attrs.evolve(alert, repo=self._repo, branch=self._branch, run_id=self._run_id)
+        alert = attrs.evolve(
+            alert,
+            repo=self._repo,
+            branch=self._branch,
+            run_id=self._run_id,
+            on_cluster=self._on_cluster,
+        )
         self._alerts.post(alert, self._to)
 
     async def flush(self) -> bool:

@@ -8,6 +8,7 @@ import attrs
 from linx._util.ids import new_id
 from linx.domain.delivery.attention import (
     NOT_STORED,
+    UNTIL_FINAL_CHECKS,
     UNTIL_NEXT_RUN,
     Concern,
     LaterEdits,
@@ -156,6 +157,7 @@ class NightRecorder:
     _controls: Controls
     _clock: Clock
     _night: Night = attrs.field(init=False)
+    _seconds_before: float | None = attrs.field(init=False)
     _notes: dict[AttentionItem, NightNote] = attrs.field(factory=dict, init=False)
     _to_put: list[Night | NightNote] = attrs.field(factory=list, init=False)
     _to_delete: list[NightNote] = attrs.field(factory=list, init=False)
@@ -176,7 +178,10 @@ class NightRecorder:
         now = max(self._clock.now(), last.modified + TICK) if last else self._clock.now()
         night = await self._night_to_continue(selection, head)
         ids = dict.fromkeys((*night.task_ids, *(task.id for task in self._backlog.tasks)))
-        self._night = attrs.evolve(night, modified=now, task_ids=tuple(ids), gate=spec.gate)
+        self._seconds_before = night.seconds
+        self._night = attrs.evolve(
+            night, modified=now, task_ids=tuple(ids), gate=spec.gate, seconds=None
+        )
         await self._store.put(self._night)
         self._notes = {note.item: note for note in await self._attention.notes(night)}
         self._replace(UNTIL_NEXT_RUN, ())
@@ -187,7 +192,10 @@ class NightRecorder:
     ) -> tuple[AttentionItem, ...]:
         """Note how the run ended, and those refusals that no Delivery holds. Return the list."""
         if self._finally_red is not None and result.ending in _AFTER_FINAL_CHECKS:
-            self._replace(_RED, self._finally_red)
+            self._replace((*_RED, *UNTIL_FINAL_CHECKS), self._finally_red)
+        if result.seconds:
+            self._to_put.append(self._night.timed(self._seconds_before, result.seconds))
+            self._start_writing()
         if result.ending is Ending.PASSES_SPENT:
             self._note(AttentionItem(Concern.PASSES_SPENT, None, result.error))
         elif result.error:
@@ -234,6 +242,7 @@ class NightRecorder:
             issue_id=issue_id,
             branch=head.branch,
             start_commit=head.commit,
+            seconds=0,
         )
 
     def _on_event(self, event: Event) -> None:

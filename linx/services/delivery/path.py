@@ -165,7 +165,12 @@ class DeliveryPath:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 if not in_place:
-                    progress.folder = await stack.enter_async_context(self._worktrees.lend(task))
+                    lend = (
+                        self._worktrees.lend_bare
+                        if self._only_lands(task)
+                        else self._worktrees.lend
+                    )
+                    progress.folder = await stack.enter_async_context(lend(task))
                 await self._follow(progress)
         except SetupFailed:
             # The Task is ready again, to run in the user's folder once the others have ended.
@@ -176,6 +181,13 @@ class DeliveryPath:
             raise
         else:
             await self._conclude(progress.delivery)
+
+    def _only_lands(self, task: Task) -> bool:
+        """Return whether all that this machine runs for a Task is the checks on its merged files.
+
+        Merges come one at a time, so one worktree with a set-up does for all such Tasks.
+        """
+        return self._elsewhere is not None and not (task.claimed or self._spec.options.hooks)
 
     async def _follow(self, progress: _TaskProgress) -> None:
         """Take the baseline, and then make attempts until the Delivery is no longer open."""
@@ -304,7 +316,14 @@ class DeliveryPath:
 
         async def judge_merged(files: TaskFiles, neighbours: Iterable[str]) -> Attempt:
             order = attrs.evolve(self._order(progress, last), base=files.base, files=files.now)
-            return (await executor.judge_merged(order, neighbours)).attempt
+            if not self._only_lands(progress.task):
+                return (await executor.judge_merged(order, neighbours)).attempt
+            # Set up for the files before it, as a set-up that the work breaks is the Task's fault.
+            async with self._worktrees.lend(progress.task, files=files.base) as ready:
+                await ready.tree.reset(files.now, untouched=True)
+                there = Executor(self._agents, self._checks, self._workspace, ready)
+                order = attrs.evolve(order, ignored_before=None)
+                return (await there.judge_merged(order, neighbours)).attempt
 
         async def prepare_commit(work: Delivery) -> HookOutcome:
             assert work.base and work.result

@@ -182,6 +182,15 @@ class Worktrees:
             raise
 
     @contextlib.asynccontextmanager
+    async def lend_bare(self, task: Task) -> AsyncIterator[InWorktree]:
+        """Lend a worktree that is not set up, to hold files on which nothing is run."""
+        workspace = self._workspace
+        assert workspace.repository is not None
+        start, seen = await workspace.observe(), len(workspace.changes)
+        async with workspace.repository.worktree(start, group="bare") as tree:
+            yield InWorktree(workspace, self._dependencies, tree, task, start, seen)
+
+    @contextlib.asynccontextmanager
     async def for_first_gate(self, tasks: Backlog) -> AsyncIterator[Checkout | None]:
         """Lend the folder for the gate's first run, or None for the user's, without git."""
         if await self._keeps_out_of_folder(tasks):

@@ -216,6 +216,7 @@ def _run_reports(
             gate_at_start=night.gate_at_start if night else issue.gate_at_start,
             task_ids=tuple(task_ids[issue.id]),
             pull_request=issue.pull_request and issue.pull_request.from_record(),
+            seconds=night.seconds if night else None,
         )
         runs.append((night.modified if night else issue.created, report))
     for night in by_hand:
@@ -226,6 +227,7 @@ def _run_reports(
             gate=night.gate,
             gate_at_start=night.gate_at_start,
             task_ids=tuple(task_ids[night.id]),
+            seconds=night.seconds,
         )
         runs.append((night.modified, report))
     return tuple(report for _, report in sorted(runs, key=lambda run: run[0], reverse=True))

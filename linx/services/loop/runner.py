@@ -319,23 +319,7 @@ class LoopRunner:
                 scope=store.scope,
                 docs=plan.doc_paths,
             )
-        written_gate = () if plan.gate.proposed else plan.gate.commands
-        return attrs.evolve(
-            issue,
-            backend=plan.engine,
-            branch=plan.branch,
-            start_commit=plan.start_commit,
-            docs_digest=plan.docs.digest,
-            docs_left="",
-            held_passes=plan.policy.max_passes,
-            gate=plan.gate,
-            gate_options=plan.gate_options,
-            held_gate=tuple(c for c in written_gate if c not in plan.gate_options),
-            policy=plan.policy,
-            constraints=plan.constraints,
-            worktree=plan.worktree,
-            kept_options=plan.options.kept,
-        )
+        return plan.confirmed_as(issue)
 
 
 @attrs.frozen(kw_only=True)

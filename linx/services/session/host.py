@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import Enum, auto
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -64,6 +64,8 @@ class SessionParts:
     checkpoint_store: Callable[[SessionRecord], "CheckpointStore"]
     # Writes text to a new file, given a folder and a path from there. Returns the whole path.
     create_file: Callable[[str, str | PathLike[str], str], str]
+    # Sends a Session to a cluster, given it, its options, the cluster and what is left to do.
+    hand_off: Callable[..., Awaitable[str]]
     open_mcp: Callable[[SessionOptions, SessionRecord], McpServers | None] = lambda *_: None
     announcer: "Announcer | None" = None
 

@@ -409,6 +409,14 @@ class Session:
         environment, tell = self._host.environment, self._changes.news.append
         return await run_own_command(command, environment, self._parts.secrets, on_event, tell)
 
+    async def handoff(self, cluster: str, text: str = "") -> str:
+        """Stop the turn, have a cluster go on with the work, and close. Return the run's id.
+
+        `text` says what is left to do. Resuming the Session brings its Messages and changes back.
+        """
+        self._check_open()
+        return await self._parts.hand_off(self, self._options, cluster, text)
+
     async def restart(self) -> None:
         """End the agent's process. The next turn starts it again, with the keys of that time."""
         await self.cancel()

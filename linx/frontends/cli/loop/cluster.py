@@ -13,7 +13,13 @@ from linx.domain.loop.handover import Destination, Pulled
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, say, setup_of, words_of
-from linx.frontends.cli.loop.follow import WORK_LEFT, follow_as_lines, shows_dashboard, summarize
+from linx.frontends.cli.loop.follow import (
+    WORK_LEFT,
+    Progress,
+    follow_as_lines,
+    shows_dashboard,
+    summarize,
+)
 from linx.frontends.cli.loop.questions import Questions
 from linx.frontends.cli.loop.sheet import what_leaves
 from linx.presentation.wording import Translator
@@ -54,7 +60,7 @@ async def run_there(app: "App", args: Namespace, plan: Plan) -> int:
         raise
     except NoRun:
         pass  # Another command has pulled it already.
-    pulled = await app.pulls.pull(handed)
+    pulled = await app.pulls.pull(handed, on_event=Progress(words))
     if args.json:
         output.event_line(to_json(RunPulled.of(pulled)))
     return _say_pulled(pulled, args)
@@ -76,7 +82,13 @@ async def handoff(app: "App", args: Namespace) -> int:
 
 async def pull(app: "App", args: Namespace) -> int:
     handed = await app.pulls.find(repo_of(app, args), args.run_id)
-    pulled = await app.pulls.pull(handed, take=args.take, merge=args.merge, abandon=args.abandon)
+    pulled = await app.pulls.pull(
+        handed,
+        take=args.take,
+        merge=args.merge,
+        abandon=args.abandon,
+        on_event=Progress(words_of(args)),
+    )
     if args.json:
         output.document(to_json(pulled) | {"ok": pulled.ok})
     code = _say_pulled(pulled, args, resumable=not handed.session_id)

@@ -8,6 +8,8 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
+import attrs
+
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
     LoopEvent,
@@ -18,7 +20,7 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.result import Ending, RunResult
+from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import Spending
 from linx.domain.errors import LinxError
@@ -76,10 +78,10 @@ class Progress:
 
 def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> int:
     """Say how the run ended, and return the exit code. `resumable` is by its own command."""
-    words = words_of(args)
+    words = attrs.evolve(words_of(args), on_cluster=not resumable)
     time, own = duration(result.seconds), Spending.of_usage(result.usage)
     in_all = cost_in_words(result.spending, words)
-    say(args, _headline(result, words, resumable), "green" if result.ok else "yellow")
+    say(args, _headline(result, words), "green" if result.ok else "yellow")
     facts = rows(
         words,
         ("tasks", counts(result.summary, words)),
@@ -95,11 +97,9 @@ def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> 
     return 0 if result.ok else WORK_LEFT
 
 
-def _headline(result: RunResult, words: Translator, resumable: bool) -> str:
+def _headline(result: RunResult, words: Translator) -> str:
     """Return the first line of a run's summary. A manual run can end well with Tasks to do."""
     key = f"ending.{result.ending}"
-    if result.ending is Ending.STOPPED and not resumable:
-        key = "cluster.stopped"
     if result.ok and result.issue_id is None:
         key = "ending.taken" if result.accepted else "nothing_ready"
     if result.ok and any(item.kind == NoticeKind.TESTS_RED for item in result.attention):
