@@ -1,10 +1,11 @@
 """What the loop and the full screen say to a person, in English and Chinese.
 
-`tables` has each sentence in both languages under a key. A Translator, by convention named `words`,
-looks one up and fills it in: `words("redo.done", task=name)`. Many keys end in an enum's value,
-such as `phase.review`, and a test checks that each value has one. `sentences` builds the longer
-lines, for events, obstacles, receipts and the list of what needs attention. `web` has the web
-page's own table, which nothing else loads.
+Each topic has a module whose `WORDS` holds its sentences in both languages, each under a key. A
+Translator, by convention named `words`, looks one up and fills it in:
+`words("redo.done", task=name)`. Many keys end in an enum's value, such as `phase.review`, and a
+test checks that each value has one. `sentences` builds the longer lines, for events, obstacles,
+receipts and the list of what needs attention. `web` has the web page's own table, which nothing
+else loads.
 """
 
 import re
@@ -17,13 +18,18 @@ import attrs
 from linx.domain.errors import BadInput
 from linx.presentation import payer
 from linx.presentation.wording import (
+    attention,
     branches,
     engines,
     following,
     handover,
+    planning,
+    progress,
+    replies,
     run_pages,
+    screen,
     session_handoff,
-    tables,
+    states,
     worker,
 )
 
@@ -33,8 +39,23 @@ class Language(StrEnum):
     EN = "en"
 
 
-_PAIRS = tables.WORDS | payer.WORDS | run_pages.WORDS | engines.WORDS | branches.WORDS
-_PAIRS |= worker.WORDS | following.WORDS | handover.WORDS | session_handoff.WORDS
+_TOPICS = (
+    planning.WORDS,
+    states.WORDS,
+    progress.WORDS,
+    replies.WORDS,
+    screen.WORDS,
+    attention.WORDS,
+    payer.WORDS,
+    run_pages.WORDS,
+    engines.WORDS,
+    branches.WORDS,
+    worker.WORDS,
+    following.WORDS,
+    handover.WORDS,
+    session_handoff.WORDS,
+)
+_PAIRS = {key: pair for topic in _TOPICS for key, pair in topic.items()}
 TABLES = {
     Language.EN: {key: english for key, (english, _) in _PAIRS.items()},
     Language.ZH: {key: chinese for key, (_, chinese) in _PAIRS.items()},
