@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from linx.domain.mcp import FunctionTool
     from linx.domain.thread import Message
     from linx.domain.turn import Turn
+    from linx.frontends.web.start import serve_web
     from linx.services.session.session import Session
     from linx.services.session.threads import Thread
     from linx.services.symphony import Symphony
@@ -59,6 +60,7 @@ __all__ = [
     "Verdict",
     "ask",
     "open",
+    "serve_web",
 ]
 
 _MODULES = {
@@ -73,6 +75,7 @@ _MODULES = {
     "domain.mcp": "FunctionTool",
     "domain.thread": "Message",
     "domain.turn": "Turn",
+    "frontends.web.start": "serve_web",
     "services.session.session": "Session",
     "services.symphony": "Symphony",
     "services.session.threads": "Thread",

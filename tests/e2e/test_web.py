@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import attrs
+import httpx
 import pytest
 import trustme
 
@@ -431,6 +432,17 @@ def test_an_address_expires_before_its_devices_and_a_damaged_file_lets_nobody_in
     path.write_text("{")
     with pytest.raises(StorageError, match="Delete it"):
         access.device(device)
+
+
+async def test_a_program_serves_the_page_for_the_length_of_a_block(cli):
+    put(cli, waiting_request("a"))
+    phone = httpx.AsyncClient(trust_env=False, timeout=60)
+    async with linx.open(env=cli.env) as client, phone:
+        async with linx.serve_web(client, port=0, lang="zh") as address:
+            page = await phone.get(address, follow_redirects=True)
+            assert (request_ids(page.text), "允许" in page.text) == (["a"], True)
+        with pytest.raises(httpx.TransportError):
+            await phone.get(address)
 
 
 async def test_the_inbox_does_not_wait_for_the_pod_and_answers_other_machines(cli):
