@@ -10,6 +10,7 @@ import ctypes
 import functools
 import gc
 import io
+import itertools
 import json
 import os
 import random
@@ -38,18 +39,23 @@ KILL, FULL, DROP = KINDS = "kill -9", "full disk", "dropped connection"
 PATIENCE = 180
 
 _END_WITH_PARENT = 1  # PR_SET_PDEATHSIG
+_FILES = ("in", "out", "err", "steps")
 _AUDITED = {"os.rename", "os.remove", "os.rmdir", "os.link", "subprocess.Popen", "socket.connect"}
 _NO_SPACE = ("No space left", "disk is full", "disk space", "diskspace", "not full")
 
 
 @attrs.frozen
 class Result:
-    """How a command ended. `fault` is the kind that struck it, if one did."""
+    """How a command ended. `fault` is the kind that struck it, if one did.
+
+    `steps` is how many it took, or 0 if it was killed.
+    """
 
     code: int
     stdout: str
     stderr: str
     fault: str | None
+    steps: int
 
     def events(self, type=None):
         """Return the whole lines that `--json` printed."""
@@ -85,7 +91,7 @@ class Round:
         return self._commands[-1]
 
     def fault(self, area, steps, drop=None, *, goes_on=False):
-        """Choose a fault, or none once there are enough. On average it comes after `steps` steps.
+        """Choose a fault, or none once there are enough. It comes at any of the first `steps`.
 
         `drop(pid)` cuts a connection of the command's, and returns whether there was one. A command
         that `goes_on` after that gets another fault.
@@ -98,8 +104,7 @@ class Round:
         return Fault(
             area=area,
             kind=kind,
-            # No step is out of reach, however long the command becomes.
-            step=1 + int(self.chance.expovariate(1 / steps)),
+            step=self.chance.randint(1, steps),
             delay=self.chance.choice([0, self.chance.uniform(0, 0.005)]),
             disks=self.chance.choice([self.disks, self.disks, self.disks[:1], self.disks[1:]]),
             spare=self.chance.choice([0, 0, self.chance.randrange(16) * 4096]),
@@ -136,14 +141,14 @@ class Command:
         self._round, self._fault, self._code = round, fault, None
         self._struck = self._dropped = self._hung = False
         self._fillers = []
-        self._streams = [round.folder / f"{len(round.log)}.{name}" for name in ("in", "out", "err")]
-        for path, text in zip(self._streams, (input, "", ""), strict=True):
+        self._files = [round.folder / f"{len(round.log)}.{name}" for name in _FILES]
+        for path, text in zip(self._files, (input, "", "", "0"), strict=True):
             path.write_text(text, encoding="utf-8")
         self._line, theirs = socket.socketpair()
         sys.stdout.flush()
         self.pid = os.fork()
         if self.pid == 0:
-            _become_linx(round.cli, args, self._streams, theirs, fault.step if fault else 0)
+            _become_linx(round.cli, args, self._files, theirs, fault.step if fault else 0)
         theirs.close()
         self._line.settimeout(PATIENCE)
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -151,7 +156,7 @@ class Command:
 
     @property
     def stdout(self):
-        return self._streams[1].read_text(encoding="utf-8", errors="replace")
+        return self._files[1].read_text(encoding="utf-8", errors="replace")
 
     @property
     def running(self):
@@ -174,7 +179,7 @@ class Command:
         self._line.close()
         code = self._code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         self._free_disks()
-        stdout, stderr = self.stdout, self._streams[2].read_text(encoding="utf-8", errors="replace")
+        stdout, stderr = self.stdout, self._files[2].read_text(encoding="utf-8", errors="replace")
         said, kind = stdout + stderr + also_said, self._fault.kind if self._struck else None
         met_full_disk = any(words in said for words in _NO_SPACE)
         if (kind == KILL and code != -signal.SIGKILL) or (kind == FULL and not met_full_disk):
@@ -187,7 +192,7 @@ class Command:
             self._round.hits[self._fault.area, kind] += 1
         kind = kind or (DROP if self._dropped else None)
         assert kind or code in codes, f"exit {code}, and no fault was named: {stdout[-1500:]}"
-        return Result(code, stdout, stderr, kind)
+        return Result(code, stdout, stderr, kind, int(self._files[3].read_text()))
 
     def _watch(self):
         """Answer each pause with the steps until the next one. The line closes with the process."""
@@ -241,7 +246,7 @@ def cut_off_agent(pid):
     return False
 
 
-def _become_linx(cli, args, streams, line, first_pause):
+def _become_linx(cli, args, files, line, first_pause):
     """Be the command `linx ARGS` in this forked process, and never return."""
     code = 70
     try:
@@ -249,18 +254,20 @@ def _become_linx(cli, args, streams, line, first_pause):
         gc.freeze()
         os.setsid()
         ctypes.CDLL(None).prctl(_END_WITH_PARENT, int(signal.SIGKILL))
-        for number, path in enumerate(streams):
+        for number, path in enumerate(files[:3]):
             os.dup2(os.open(path, os.O_WRONLY if number else os.O_RDONLY), number)
         os.dup2(line.fileno(), 3, inheritable=False)
         os.closerange(4, 4096)
+        tally = os.open(files[3], os.O_WRONLY)
         os.chdir(cli.cwd)
         os.environ.clear()
         os.environ.update(cli.env)
         tempfile.tempdir = None
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.argv = ["linx", *map(str, args)]
-        _count_steps(first_pause)
+        steps = _count_steps(first_pause)
         code = main()
+        os.write(tally, b"%d" % next(steps))
     except SystemExit as exit:
         code = exit.code
     except BaseException:
@@ -272,12 +279,16 @@ def _become_linx(cli, args, streams, line, first_pause):
 
 
 def _count_steps(left):
-    """Have this process pause for the runner after so many steps, and then as it is told."""
-    lock, connect = threading.RLock(), sqlite3.connect
+    """Have this process pause for the runner after so many steps, and then as it is told.
+
+    Return the counter of all its steps.
+    """
+    lock, connect, steps = threading.RLock(), sqlite3.connect, itertools.count()
 
     def step():
         nonlocal left
         with lock:
+            next(steps)
             left -= 1
             if left == 0:
                 os.write(3, b"?")
@@ -308,3 +319,4 @@ def _count_steps(left):
     sys.addaudithook(on_audit)
     sqlite3.connect = traced_connect
     sys.stdout = io.TextIOWrapper(io.BufferedWriter(Output(1, "w", closefd=False)))
+    return steps

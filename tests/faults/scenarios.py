@@ -141,7 +141,7 @@ def _connected_model(round):
 def chat(round):
     """Turns of a chat, most of them in one Thread."""
     with _connected_model(round) as model:
-        _turns(round, "chat", ["chat"], steps=25, drop=model.cut, prepare=model.cut)
+        _turns(round, "chat", ["chat"], drop=model.cut, prepare=model.cut)
 
 
 def built_in(round):
@@ -191,29 +191,28 @@ def _agent_turns(round, options, *, drop, prepare):
         round,
         "Session",
         [*options, "--allow", "*"],
-        steps=60,
         drop=drop,
         prepare=lambda prompt: prepare(f"echo {prompt} >> {shlex.quote(str(ledger))}"),
         check=check,
     )
 
 
-def _turns(round, area, command, *, steps, drop, prepare, check=None):
-    results, has_thread = {}, False
+def _turns(round, area, command, *, drop, prepare, check=None):
+    """The first turn and the last have no fault. The first shows how many steps a turn takes."""
+    results, steps = {}, 0
     for number in range(COMMANDS_IN_A_ROUND):
         prompt = f"prompt-{number}"
-        fault = round.fault(area, steps, drop) if number < COMMANDS_IN_A_ROUND - 1 else None
-        goes_on = ["--continue"] if has_thread and round.chance.random() < 0.7 else []
+        fault = round.fault(area, steps, drop) if 0 < number < COMMANDS_IN_A_ROUND - 1 else None
+        goes_on = ["--continue"] if number and round.chance.random() < 0.7 else []
         prepare(prompt)
         results[prompt] = round.start(*command, "--json", *goes_on, prompt, fault=fault).wait()
 
-        found = stored(round)
-        has_thread = bool(found.turns)
+        found, steps = stored(round), max(steps, results[prompt].steps)
         for each, result in results.items():
             _check_turn(each, result, [replies for text, replies in found.turns if text == each])
         if check:
             check(found, results)
-        if fault is None:
+        if number and fault is None:
             return
 
 
@@ -279,7 +278,9 @@ def _nights(round, project, area, options):
         needs, possible = _script_backlog(round.chance, project, ids)
         right_code = 0 if possible == set(ids) else 4
         while True:
-            fault = round.fault(area, 80, cut_off_agent, goes_on=True)
+            # A night takes over a thousand steps, and each command goes on where the last ended.
+            steps = round.chance.choice([300, 600, 1200])
+            fault = round.fault(area, steps, cut_off_agent, goes_on=True)
             result = round.start(*command, "-y", "--json", fault=fault).wait([right_code])
 
             _follow(result, needs, accepted)
@@ -366,7 +367,9 @@ def _check_accepted(round, project, known):
 
 _ORIGINAL = {"kept.txt": "1\n2\n3\n4\n5\n6\n", "gone.txt": "old\n", "early.txt": "before\n"}
 _EARLIER = {"early.txt": "after\n"}
-_CHANGE = {"kept.txt": "one\n2\n3\n4\n5\n6\n", "gone.txt": None, "a.txt": "a\n", "new/b.txt": "b\n"}
+_CHANGE = {"kept.txt": "one\n2\n3\n4\n5\n6\n", "gone.txt": None, "a.txt": "a\n"}
+# So that many faults come while the files are written.
+_CHANGE |= {f"new/{number}.txt": f"{number}\n" for number in range(12)}
 
 
 def undo_turn(round):
@@ -384,7 +387,7 @@ def undo_turn(round):
     def start(verb, fault):
         return round.start(*command, "--continue", input=f"/{verb}\n", fault=fault)
 
-    _reversals(round, start, steps=30)
+    _reversals(round, start)
 
 
 def undo_task(round):
@@ -404,7 +407,7 @@ def undo_task(round):
         assert sorted(states) == right, f"unproven: the Deliveries are {states}"
         assert (project.statuses()["a"] != "done") == undone, "unproven: backlog.json"
 
-    _reversals(round, start, steps=35, check=check)
+    _reversals(round, start, check=check)
 
 
 def _writes(files):
@@ -412,7 +415,7 @@ def _writes(files):
     return [*steps, {"text": "Written."}]
 
 
-def _reversals(round, start, *, steps, check=None):
+def _reversals(round, start, check=None):
     """Undo and redo in turn. As a person would, repeat a command only if it did not go through."""
     repo = round.cli.cwd
     leave_work_in_progress(repo)
@@ -420,13 +423,13 @@ def _reversals(round, start, *, steps, check=None):
     state, done = git_state(repo), files_in(repo)
     undone = {path: data for path, data in done.items() if path not in _CHANGE}
     undone |= {"kept.txt": b"1\n2\n3\n4\n5\nmy edit\n", "gone.txt": b"old\n"}
-    undoing = True
+    undoing, steps = True, 0
     for number in range(COMMANDS_IN_A_ROUND):
-        fault = round.fault("undo", steps) if number < COMMANDS_IN_A_ROUND - 1 else None
+        fault = round.fault("undo", steps) if 0 < number < COMMANDS_IN_A_ROUND - 1 else None
         wanted = undone if undoing else done
         result = start("undo" if undoing else "redo", fault).wait()
 
-        files = files_in(repo)
+        files, steps = files_in(repo), max(steps, result.steps)
         for path in done | undone:
             either = (done.get(path), undone.get(path))
             assert files.get(path) in either, f"lost or doubled: {path} is {files.get(path)}"
@@ -436,7 +439,7 @@ def _reversals(round, start, *, steps, check=None):
             if check:
                 check(undoing)
             undoing = not undoing
-        if fault is None:
+        if number and fault is None:
             return
 
 
@@ -490,7 +493,7 @@ def web(round):
         # A full disk may end the Session too.
         if asker is None or not asker.running:
             asker = _start_asking(round, agent, ledger, prefix := f"s{number}-")
-        fault = round.fault("web page", 14, phone.cut) if number < COMMANDS_IN_A_ROUND - 1 else None
+        fault = round.fault("web page", 70, phone.cut) if number < COMMANDS_IN_A_ROUND - 1 else None
         server = round.start("web", "--port", phone.port, fault=fault)
         _browse(round, server, asker, phone, acknowledged, until_struck=fault is not None)
         server.signal(signal.SIGINT)
