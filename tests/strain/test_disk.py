@@ -8,6 +8,7 @@ import pytest
 import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval
+from linx.domain.delivery.issue import Delivery
 from linx.domain.errors import StorageError
 from tests.support.disks import can_mount, small_disk
 from tests.support.fake_agent import FakeAgent
@@ -133,6 +134,26 @@ async def test_each_request_that_is_refused_for_lack_of_space_is_named(cli, agen
 
     assert re.findall("refused `(.*)`.*is full", notes(events)) == ["touch a", "touch b", "touch b"]
     assert not list(cli.cwd.iterdir())
+
+
+async def test_an_undo_that_failed_just_after_it_was_stored_still_reaches_the_backlog(cli):
+    class FullAfterPut(SqliteStore):
+        async def put(self, *records):
+            await super().put(*records)
+            if any(isinstance(each, Delivery) and each.state == "undone" for each in records):
+                raise StorageError("The disk is full.")
+
+    project, store = LoopProject(cli), FullAfterPut(cli.home / "pod.sqlite")
+    project.script(task("a"))
+    await project.run()
+    async with project.open(store=store) as client:
+        with pytest.raises(StorageError):
+            await client.loop.undo(project.repo)
+    await store.close()
+
+    await project.ask("undo")
+
+    assert project.statuses() == {"a": "pending"}
 
 
 @pytest.mark.parametrize("full", ["home", "repo"])

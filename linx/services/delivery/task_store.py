@@ -228,13 +228,15 @@ class TaskStore:
     async def set_undone(self, delivery_id: str, undone: bool, now: datetime) -> Task:
         """Record an undo or a redo for a Delivery, its Task and its Issue. Return the Task.
 
-        The Delivery may be of any scope in the workspace.
+        The Delivery may be of any scope in the workspace. Recording it again changes nothing.
         """
         delivery = await self._store.get(Delivery, delivery_id)
         assert delivery is not None
-        delivery = advance(delivery, Trigger.UNDO if undone else Trigger.REDO)
-        owner = self.in_scope(delivery.scope)
+        owner, trigger = self.in_scope(delivery.scope), Trigger.UNDO if undone else Trigger.REDO
         stored = (await owner.tasks())[delivery.task_id]
+        if not can_advance(delivery, trigger):
+            return stored
+        delivery = advance(delivery, trigger)
         task = attrs.evolve(stored, status=delivery.task_status, modified=now)
         await owner.put_decided(task, delivery, now)
         return task

@@ -8,7 +8,6 @@ from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
-from linx.domain.delivery.states import Trigger, can_advance
 from linx.domain.delivery.tree import EditedMeanwhile, PendingReversal, TreeError, name_some
 from linx.domain.errors import BadInput
 from linx.domain.forge import harmless_text
@@ -208,8 +207,8 @@ async def _record(
 ) -> Reversal:
     """End a reversal whose files are written. It can be done twice, as after a crash."""
     for delivery in deliveries:
-        if can_advance(delivery, Trigger.UNDO if pending.undone else Trigger.REDO):
-            await set_undone(delivery.id, pending.undone)
+        # Also if the store has it already, as `backlog.json` is written after that.
+        await set_undone(delivery.id, pending.undone)
     await repository.note_reversal(None)
     return await _as_reversal(repository, pending, deliveries[-1])
 
