@@ -41,7 +41,9 @@ PATIENCE = 180
 _END_WITH_PARENT = 1  # PR_SET_PDEATHSIG
 _FILES = ("in", "out", "err", "steps")
 _AUDITED = {"os.rename", "os.remove", "os.rmdir", "os.link", "subprocess.Popen", "socket.connect"}
-_NO_SPACE = ("No space left", "disk is full", "disk space", "diskspace", "not full")
+# git does not always give the cause.
+_FAILED_WRITE = ("No space left", "disk is full", "disk space", "not full")
+_FAILED_WRITE += ("diskspace", "couldn't write", "unable to write", "failed to write")
 
 
 @attrs.frozen
@@ -181,7 +183,7 @@ class Command:
         self._free_disks()
         stdout, stderr = self.stdout, self._files[2].read_text(encoding="utf-8", errors="replace")
         said, kind = stdout + stderr + also_said, self._fault.kind if self._struck else None
-        met_full_disk = any(words in said for words in _NO_SPACE)
+        met_full_disk = any(words in said for words in _FAILED_WRITE)
         if (kind == KILL and code != -signal.SIGKILL) or (kind == FULL and not met_full_disk):
             kind = None
         reached = f" after {self._fault}" if self._struck else ""
