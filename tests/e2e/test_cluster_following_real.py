@@ -8,18 +8,17 @@ import signal
 import pytest
 
 from tests.support import ntfy
-from tests.support.cluster import NAME
+from tests.support.cluster import NAME, wait_until
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.terminal import Window
-from tests.support.waiting import wait_until
 from tests.support.web import WebServer
 
 pytestmark = pytest.mark.real
 
 
-def hand_over(project):
+def hand_over(project, *more):
     events = project.cli.events(
-        "loop", *project.arguments, "-y", "--on", NAME, "--detach", "--json"
+        "loop", *project.arguments, "-y", "--on", NAME, "--detach", "--json", *more
     )
     return events[-1]["runId"]
 
@@ -35,7 +34,7 @@ def test_requests_on_a_worker_are_decided_once_from_watch_and_from_the_page(
     cluster.join(cli, project.agent.toml())
     both = {"together": [asks("one", ran), asks("two", ran)]}
     project.script(task("a"), rules=[work("a", [both, {"hang": True}])])
-    run_id = hand_over(project)
+    run_id = hand_over(project, "--approval-timeout", 3600)
     # On a busy machine the first look may find the server out of reach.
     wait_until(lambda: "no worker is up" in cli("loop", "status").stdout)
     cluster.worker(cluster.machine("one", project.agent.toml()), "--no-sandbox", wait=False)
@@ -47,7 +46,7 @@ def test_requests_on_a_worker_are_decided_once_from_watch_and_from_the_page(
     def press(id, verdict):
         return page.post(f"/requests/{id}", data={"verdict": verdict, "back": "/"}).json()
 
-    asked = window.until(lambda: len(ids := waiting()) == 2 and ids)
+    asked = wait_until(lambda: len(ids := waiting()) == 2 and ids)
     window.see("y allow")
     window.send("y")
     (second,) = window.until(lambda: len(ids := waiting()) == 1 and ids)
@@ -89,7 +88,7 @@ def test_a_phone_answers_through_another_machine_while_the_laptop_is_closed(
             return notify + project.agent.toml()
 
         def link(number):
-            wait_until(lambda: len(service.messages("worker")) >= number, "the notification")
+            wait_until(lambda: len(service.messages("worker")) >= number)
             return service.messages("worker")[number - 1]["click"]
 
         cluster.join(cli, settings("laptop"))

@@ -17,9 +17,8 @@ from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.handover import Destination
 from linx.services.cluster import chain, mirror
 from tests.support.cli import KEY
-from tests.support.cluster import NAME
+from tests.support.cluster import NAME, until
 from tests.support.loop import LoopProject, do, task, work
-from tests.support.waiting import PATIENCE, until
 
 
 class Laptop:
@@ -71,9 +70,8 @@ class Laptop:
 
 
 async def eventually(look):
-    async with asyncio.timeout(PATIENCE):
-        while not (found := await look()):
-            await asyncio.sleep(0.05)
+    while not (found := await look()):
+        await asyncio.sleep(0.05)
     return found
 
 

@@ -19,12 +19,11 @@ from linx.protocols.cluster import encode
 from linx.services.cluster.link import ENTRY
 from linx.types import Destination, RunAway
 from tests.support import github
-from tests.support.cluster import NAME
+from tests.support.cluster import NAME, until
 from tests.support.gitea import WRITER
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.pull_requests import BRANCH, ForgeProject, changes
 from tests.support.repos import git, write
-from tests.support.waiting import until
 
 KEY = "sk-not-a-real-key-0123456789"
 LINES = "".join(f"line {number}\n" for number in range(12))

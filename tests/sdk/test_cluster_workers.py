@@ -12,11 +12,11 @@ from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.thread import Message
 from tests.support import github
 from tests.support.cli import KEY
+from tests.support.cluster import until
 from tests.support.far_runs import Far
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.pull_requests import ForgeProject
 from tests.support.repos import git, write
-from tests.support.waiting import until
 
 
 @pytest.fixture

@@ -16,11 +16,10 @@ from linx.domain.thread import Author
 from linx.ports.session import SessionOptions
 from tests.sdk.test_conversation import Person, say
 from tests.support.cli import KEY
-from tests.support.cluster import NAME
+from tests.support.cluster import NAME, until
 from tests.support.fake_agent import FakeAgent
 from tests.support.loop import answers, do, work
 from tests.support.repos import git, make_repo, write
-from tests.support.waiting import until
 
 HALF = {"match": "Write a and b", "steps": [*do("a"), {"hang": True}]}
 

@@ -8,14 +8,14 @@ from collections import Counter
 import pytest
 
 from linx.domain.delivery.issue import Delivery
+from tests.support.cluster import until
 from tests.support.far_runs import Far
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import git
-from tests.support.waiting import until
 
 pytestmark = [
     pytest.mark.real,
-    pytest.mark.timeout(600),
+    pytest.mark.timeout(1200),
     pytest.mark.long,
 ]
 

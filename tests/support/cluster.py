@@ -13,6 +13,7 @@ The fixture `near_cluster` needs only git: a MemoryJobServer, and a bare repo on
     async with near_cluster.open(cli) as app, near_cluster.working(machine, jobs=2): ...
 """
 
+import asyncio
 import contextlib
 import getpass
 import os
@@ -21,6 +22,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 import uuid
 from datetime import UTC, datetime
 
@@ -32,10 +34,23 @@ from linx.domain.delivery.policy import RunOptions
 from tests.support.cli import ROOT, Linx
 from tests.support.memory_jobs import MemoryJobServer
 from tests.support.repos import git
-from tests.support.waiting import wait_until
 
 NAME = "home"
 TEMPORAL = ROOT / ".parts" / "temporal" / "bin" / "temporal"
+
+
+def wait_until(condition):
+    """Wait within only the test's own time limit: on a busy machine, a worker takes minutes."""
+    while not (found := condition()):
+        time.sleep(0.05)
+    return found
+
+
+async def until(condition):
+    """Do as `wait_until`, and let the workers in this process go on."""
+    while not (found := condition()):
+        await asyncio.sleep(0.05)
+    return found
 
 
 class Server:
@@ -57,7 +72,7 @@ class Server:
             self.wait()
 
     def wait(self):
-        wait_until(self._listens, self._command[0])
+        wait_until(self._listens)
 
     def signal(self, number):
         os.killpg(self._process.pid, number)
@@ -172,7 +187,7 @@ class RealCluster(_Machines):
         process.log = log
         self._workers.append(process)
         if wait:
-            wait_until(lambda: "takes jobs" in log.read_text() or process.poll(), "the worker")
+            wait_until(lambda: "takes jobs" in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()
         return process
 

@@ -9,7 +9,7 @@ happens to a chain of commits on the cluster's remote, from which another worker
   `recheck.py` runs the checks on that, once it is merged with the user's own changes.
 - `worker.py`: `linx worker`. It takes jobs, and gives each to one of the next two.
 - `lead.py`: leads a run. `dispatch.py` gives out its attempts, and takes in their reports.
-- `attempt.py`: makes one attempt, with the Executor of `services/delivery/path.py`.
+- `attempt.py`: makes one attempt, with the Executor of `services/delivery/executor.py`.
 - `checkout.py`: a worker's copy of a run's repo. `chain.py`: appending to a chain.
 - `mirror.py`: one run as another machine follows it, in the places where a local run would be.
   `follow.py` has all such runs, for `status`, `watch`, `stop`, `steer` and the web page.

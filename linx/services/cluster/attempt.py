@@ -38,8 +38,8 @@ from linx.services.cluster.link import ENTRY, OUTPUT, REPORT
 from linx.services.delivery.agent_runner import AgentRunner, Tally, TaskTookTooLong
 from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.driver import RunServices, agent_runner, work_parts
+from linx.services.delivery.executor import Executor
 from linx.services.delivery.hooks import CommitHooks
-from linx.services.delivery.path import Executor
 from linx.services.delivery.run import Controls, Run
 from linx.services.delivery.worktrees import InWorktree
 
@@ -50,7 +50,7 @@ _PARTING_SECONDS = 20
 
 
 @attrs.define(kw_only=True)
-class Bench:
+class AttemptSlot:
     """A checkout in which one run's attempts are made, one after another."""
 
     run_id: str
@@ -64,10 +64,10 @@ class Bench:
 
 
 class AttemptJob:
-    """Makes the attempt that a job names, on a bench that it has to itself."""
+    """Makes the attempt that a job names, on a slot that it has to itself."""
 
-    def __init__(self, worker: WorkerServices, assignment: Assignment, bench: Bench) -> None:
-        self._worker, self._assignment, self._bench = worker, assignment, bench
+    def __init__(self, worker: WorkerServices, assignment: Assignment, slot: AttemptSlot) -> None:
+        self._worker, self._assignment, self._slot = worker, assignment, slot
         self._output, self._secrets = OutputCollector(worker), worker.machine.secrets
         # What the next report will say.
         self._report = AttemptReport(taken_by=worker.info.name)
@@ -77,17 +77,17 @@ class AttemptJob:
         self._waits_for_engine = asyncio.Event()
         self._agents: AgentRunner | None = None
         self._controls: Controls | None = None
-        # Whether it left the bench as the next attempt needs it.
+        # Whether it left the slot as the next attempt needs it.
         self.tidy = False
 
     async def run(self) -> str:
         """Make the attempt, and return the commit of its last report."""
-        job, bench = self._assignment.job, self._bench
-        remote = self._worker.link.remote(bench.folder.repository)
+        job, slot = self._assignment.job, self._slot
+        remote = self._worker.link.remote(slot.folder.repository)
         if (tip := await remote.fetch(ref := attempt_ref(job.id))) is None:
             return ""  # The run no longer wants it.
-        await remote.forget(bench.fetched - {ref})
-        bench.fetched = {ref}
+        await remote.forget(slot.fetched - {ref})
+        slot.fetched = {ref}
         found = await remote.read(tip, REPORT, after=job.commit)
         earlier = [decode(text, AttemptReport) for _, text in found]
         if any(report.judged or report.failure for report in earlier):
@@ -117,14 +117,12 @@ class AttemptJob:
         return self._chain.commit
 
     async def _check_out(self, remote: RunRemote, job: Job) -> RunCheckout:
-        bench = self._bench
-        if bench.checkout is None:
+        slot = self._slot
+        if slot.checkout is None:
             first, entry = await _entry_at(remote, job.first), await _entry_at(remote, job.commit)
             assert first.handover is not None
-            bench.checkout = await RunCheckout.make(
-                self._worker, bench.folder, first.handover, entry
-            )
-        return bench.checkout
+            slot.checkout = await RunCheckout.make(self._worker, slot.folder, first.handover, entry)
+        return slot.checkout
 
     async def _run_to_its_end(self, earlier: Sequence[AttemptReport]) -> None:
         machine, job = self._worker.machine, self._assignment.job
@@ -175,14 +173,14 @@ class AttemptJob:
         alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
         agents = await agent_runner(services, controls, order.spec, alerts=alerts)
         self._agents, self._controls = agents, controls
-        agents.folder_env, agents.decided = self._bench.folder_env, self._decided
+        agents.folder_env, agents.decided = self._slot.folder_env, self._decided
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             stack.push_async_callback(end, [asyncio.create_task(self._obey(controls))])
             workspace, checks, dependencies, worktrees = await work_parts(
                 services, controls, order.spec, agents
             )
-            dependencies.set_up_for = self._bench.set_up_for
+            dependencies.set_up_for = self._slot.set_up_for
             await stack.enter_async_context(workspace.watching(controls, None))
             await dependencies.survey((*order.task.checks, *order.gate_commands))
             folder = await stack.enter_async_context(worktrees.lend(order.task, files=order.base))

@@ -61,7 +61,6 @@ class WorkerServices:
 class RunCheckout:
     """A run's repo on this machine, with the loop that works in it."""
 
-    folder: WorkFolder
     loop: Loop
     remote: RunRemote
     # The folder that stands for the plan's repo.
@@ -88,7 +87,6 @@ class RunCheckout:
         root = (await loop.branches.place(paths[handover.project], docs, options)).root
         loop.setup.folders.assign_id(root, handover.repo_id)
         return cls(
-            folder=folder,
             loop=loop,
             remote=worker.link.remote(folder.repository),
             root=root,

@@ -94,7 +94,7 @@ class _Away:
 
 @attrs.define(kw_only=True)
 class Dispatcher:
-    """Has a run's attempts made by the cluster's workers. It is a `path.Elsewhere`."""
+    """Has a run's attempts made by the cluster's workers. It is a `RemoteExecutor`."""
 
     _worker: WorkerServices
     _job: Job

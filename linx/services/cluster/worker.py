@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.cluster import Job, Overtaken
 from linx.ports.cluster import Assignment, GivenUp, Serving
-from linx.services.cluster.attempt import AttemptJob, Bench
+from linx.services.cluster.attempt import AttemptJob, AttemptSlot
 from linx.services.cluster.checkout import WorkerServices
 from linx.services.cluster.lead import RunLead
 
@@ -37,7 +37,7 @@ class ClusterWorker:
     def __init__(self, services: WorkerServices) -> None:
         self._services, self.info = services, services.info
         # Those that no attempt has, the one that was used last at the end.
-        self._benches: list[Bench] = []
+        self._slots: list[AttemptSlot] = []
         self._last_cause = ""
 
     @contextlib.asynccontextmanager
@@ -92,21 +92,21 @@ class ClusterWorker:
             await folder.remove()
 
     async def _attempt(self, assignment: Assignment) -> str:
-        bench = await self._bench_for(assignment.job)
-        attempt = AttemptJob(self._services, assignment, bench)
+        slot = await self._slot_for(assignment.job)
+        attempt = AttemptJob(self._services, assignment, slot)
         try:
             return await attempt.run()
         finally:
             if attempt.tidy:
-                self._benches.append(bench)
+                self._slots.append(slot)
             else:
-                await bench.folder.remove()
+                await slot.folder.remove()
 
-    async def _bench_for(self, job: Job) -> Bench:
-        """Return a bench that the run has used before, or else a new one in place of another's."""
-        if bench := next((each for each in self._benches if each.run_id == job.run_id), None):
-            self._benches.remove(bench)
-            return bench
-        if len(self._benches) >= self.info.jobs:
-            await self._benches.pop(0).folder.remove()
-        return Bench(run_id=job.run_id, folder=await self._services.new_folder(job.first))
+    async def _slot_for(self, job: Job) -> AttemptSlot:
+        """Return a slot that the run has used before, or else a new one in place of another's."""
+        if slot := next((each for each in self._slots if each.run_id == job.run_id), None):
+            self._slots.remove(slot)
+            return slot
+        if len(self._slots) >= self.info.jobs:
+            await self._slots.pop(0).folder.remove()
+        return AttemptSlot(run_id=job.run_id, folder=await self._services.new_folder(job.first))

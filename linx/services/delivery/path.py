@@ -36,8 +36,7 @@ from linx.domain.turn import TICK
 from linx.ports.clock import Clock
 from linx.services.delivery.agent_runner import AgentRunner, TaskTookTooLong
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.executor import Executor as Executor
-from linx.services.delivery.executor import RemoteExecutor
+from linx.services.delivery.executor import Executor, RemoteExecutor
 from linx.services.delivery.folders import InPlace, TaskFolder
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.hooks import CommitHooks, HookOutcome
