@@ -2,11 +2,14 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
 import linx
 from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.files import writing
 from linx.domain.approval import Approval
 from linx.domain.delivery.issue import Delivery
 from linx.domain.errors import StorageError
@@ -14,6 +17,7 @@ from tests.support.disks import can_mount, small_disk
 from tests.support.fake_agent import FakeAgent
 from tests.support.fake_sessions import notes, opened
 from tests.support.loop import LoopProject, do, task, work
+from tests.support.repos import write
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
@@ -175,6 +179,16 @@ def test_a_loop_stops_at_a_full_disk_and_goes_on_later(cli, tmp_path, full):
         status = json.loads(disk.run("loop", "status", "--json").stdout)
     assert process.returncode in (1, 4) and "space" in said and "Unexpected" not in said, said
     assert (status["state"], project.calls("task").count("a")) == ("finished", 1)
+
+
+def test_a_folder_that_cannot_be_copied_for_lack_of_space_says_so(tmp_path):
+    write(tmp_path / "folder", {"a": "text"})
+
+    def copy(source, target):
+        Path("/dev/full").write_bytes(Path(source).read_bytes())
+
+    with pytest.raises(StorageError, match=r"device\. Free some disk space"), writing(tmp_path):
+        shutil.copytree(tmp_path / "folder", tmp_path / "copy", copy_function=copy)
 
 
 def test_output_to_a_full_disk_is_one_error_and_the_reply_is_kept(cli, server):

@@ -28,8 +28,12 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = _REMEDIES.get(error.errno or 0, "Make that a place you can write to, then retry.")
-        raise StorageError(f"Cannot write {path}: {error.strerror}. {remedy}") from error
+        # The error of `copytree` has no errno, only the text of each file's error.
+        named = (number for number in _REMEDIES if f"[Errno {number}]" in str(error))
+        number = error.errno or next(named, 0)
+        cause = error.strerror or (os.strerror(number) if number else error)
+        remedy = _REMEDIES.get(number, "Make that a place you can write to, then retry.")
+        raise StorageError(f"Cannot write {path}: {cause}. {remedy}") from error
 
 
 def private_folder(path: Path) -> Path:
