@@ -279,7 +279,7 @@ def _nights(round, project, area, options):
         right_code = 0 if possible == set(ids) else 4
         while True:
             # A night takes over a thousand steps, and each command goes on where the last ended.
-            steps = round.chance.choice([300, 600, 1200])
+            steps = round.chance.choice([200, 400, 800])
             fault = round.fault(area, steps, cut_off_agent, goes_on=True)
             result = round.start(*command, "-y", "--json", fault=fault).wait([right_code])
 
