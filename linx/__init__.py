@@ -11,7 +11,7 @@
 Each name is loaded when it is first used, so importing this package costs almost nothing.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Type checkers take this name as true. Importing it from `typing` would double our start-up.
 TYPE_CHECKING = False

@@ -1,10 +1,17 @@
 """What each released version wrote still opens whole. scripts/make-fixture adds a version."""
 
+import shutil
+from datetime import UTC, datetime
+
 import pytest
 
 import linx
+from linx.adapters.system.clock import SystemClock
+from linx.api.client import Client
+from linx.app import open_app
+from tests.support.cli import Linx
 from tests.support.loop import LoopProject
-from tests.support.old_homes import FIXTURES, unpack, with_agent
+from tests.support.old_homes import FIXTURES, MADE_IN, original_place, unpack, with_agent
 
 ARCHIVES = sorted(FIXTURES.glob("*.tar.gz"))
 THREADS = {
@@ -52,6 +59,7 @@ async def test_threads_are_read_searched_and_continued(client, server):
 
 async def test_the_journals_alone_give_the_same_threads(project):
     (project.cli.home / "pod.sqlite").unlink()
+    shutil.rmtree(project.cli.home / "pod.backups", ignore_errors=True)
 
     async with project.open() as client:
         assert await threads(client) == THREADS
@@ -70,3 +78,66 @@ async def test_a_backend_session_resumes_with_its_approvals_and_its_grant(client
     assert (granted.text, granted.refusals, refused.text) == ("It is built.", (), "Left alone.")
     [load] = project.agent.received("session/load")
     assert load["sessionId"] == record.agent_session_id
+
+
+class BackThen(SystemClock):
+    """The time at which a set was made, when its device's sign-in had not yet expired."""
+
+    def __init__(self, cli):
+        self._made = (cli.home / "pod.sqlite").stat().st_mtime
+
+    def now(self):
+        return datetime.fromtimestamp(self._made + 60, UTC)
+
+
+@pytest.mark.skipif(MADE_IN.resolve() != MADE_IN, reason="/tmp is a link, and files name paths")
+@pytest.mark.parametrize("restored", [False, True], ids=["as it is", "from its backups"])
+@pytest.mark.parametrize(
+    "archive", sorted(FIXTURES.glob("*/everything.tar.gz")), ids=lambda each: each.parent.name
+)
+async def test_all_else_that_a_version_stored_is_read(archive, restored):
+    with original_place() as cli:
+        unpack(archive, cli)
+        clock, notices = BackThen(cli), []
+        async with open_app(env=cli.env, clock=clock, on_notice=notices.append) as app:
+            client = Client(app)
+            if restored:
+                (cli.home / "pod.sqlite").unlink()
+                # Not all of doctor, which would call on the forge and the cluster of that time.
+                await app._core._restore()
+
+            await assert_has_runs(client, cli.cwd)
+            await assert_has_settings(client, cli.cwd)
+            assert app.web.access.device("device").name == "Phone"
+
+            project = LoopProject(Linx(MADE_IN / "elsewhere"), git=False)
+            with_agent(project.cli, project)
+        async with linx.open(env=cli.env | {"PATH": project.cli.env["PATH"]}) as client:
+            record = await client.sessions.latest(backend="fake")
+            async with client.session(resume=record.id) as session:
+                await session.undo()
+        assert not (cli.cwd / "edited.txt").exists()
+        assert notices == []
+
+
+async def assert_has_runs(client, repo):
+    away, proposed = await client.loop.all_runs()
+    assert (away.state, away.cluster) == ("finished", "home")
+    assert proposed.state == "finished"
+    events = [each.event.type for each in await client.loop.events(repo, away.id)]
+    assert "task.ended" in events
+    [delivery] = await client.loop.deliveries(repo)
+    assert (delivery.task_id, delivery.state) == ("b", "accepted")
+    report = await client.loop.results.text(client.loop.branch_folder(repo, "linx/docs"))
+    assert "[a] Write a: accepted" in report
+    assert "/pull/1" in report
+
+
+async def assert_has_settings(client, repo):
+    [forge] = await client.forges.list()
+    assert forge.kind == "github"
+    assert [each.api_key for each in await client.providers.status("gw")] == ["model-key"]
+    rules = [rule for each in await client.approvals.grants(str(repo)) for rule in each.rules]
+    assert "command:echo built" in rules
+    assert not [rule for rule in rules if "tested" in rule]
+    assert (await client.sessions.latest(backend="linx")).system == "Be brief."

@@ -6,11 +6,23 @@ from tests.support.loop import LoopProject, task
 from tests.support.old_homes import FIXTURES, unpack, with_agent
 
 VERSIONS = sorted(each.name.removesuffix(".tar.gz") for each in FIXTURES.glob("*.tar.gz"))
+# The first release did not record how strong its evidence was.
+STRENGTHS = {"0.1.0": ("unknown", "strength unknown")}
 
-pytestmark = [
-    pytest.mark.parametrize("version", VERSIONS),
-    pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"]),
-]
+# Only the first release knew a repo by its path, so for the others a move covers both cases.
+pytestmark = pytest.mark.parametrize(
+    ("version", "moved"),
+    [
+        pytest.param(
+            version,
+            moved,
+            id=f"{version}-{'moved' if moved else 'in place'}",
+            marks=() if moved or version == "0.1.0" else pytest.mark.long,
+        )
+        for version in VERSIONS
+        for moved in (False, True)
+    ],
+)
 
 
 def opened(cli, archive, moved):
@@ -28,12 +40,12 @@ async def test_a_finished_run_is_reported_undone_and_redone(cli, version, moved)
         assert status.state == "finished"
         assert status.unverified == ()
         assert status.attention == ()
-        assert [entry.strength for entry in (await results.report(project.repo)).tasks] == [
-            "unknown",
-            "unknown",
-        ]
-        assert "[a] Write a: accepted, strength unknown" in await results.text(project.repo)
-        assert "2 of 2 tasks accepted, 0 proven" in await results.markdown(project.repo)
+        strength, words = STRENGTHS.get(version, ("proven", "proven"))
+        tasks = (await results.report(project.repo)).tasks
+        assert [entry.strength for entry in tasks] == [strength, strength]
+        assert f"[a] Write a: accepted, {words}" in await results.text(project.repo)
+        proven = 2 if strength == "proven" else 0
+        assert f"2 of 2 tasks accepted, {proven} proven" in await results.markdown(project.repo)
         assert "+b" in await results.html(project.repo)
 
         assert (await results.undo(project.repo)).paths == ("b.txt",)

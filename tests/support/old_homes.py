@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import getpass
 import hashlib
 import os
@@ -12,17 +13,27 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import linx
+from linx.adapters.sqlite.backups import COLUMNS, checksum
+from linx.api.client import Client
 from linx.domain.approval import Verdict
+from linx.domain.delivery.policy import RunOptions
+from tests.support import github, public_api
 from tests.support.cli import ROOT, Linx
+from tests.support.cluster import NAME, NearCluster
 from tests.support.loop import LoopProject, task
+from tests.support.pull_requests import ForgeProject
 from tests.support.raw_server import HANG, chunk, says, serving, stream
 
 FIXTURES = ROOT / "tests" / "fixtures"
+# Their files never change.
+RELEASED = ("0.1.0",)
 # Records hold absolute paths, so every set is made here, and moved when it is unpacked.
 MADE_IN = Path("/tmp/linx-fixture")
 TASKS = (task("a"), task("b", dependsOn=["a"]))
+FAKE = '[backends.fake]\ncommand = ["fake-agent"]\n'
 RULES = [
     {"match": "Please build", "steps": [{"run": "echo built"}, {"text": "It is built."}]},
     {
@@ -34,6 +45,8 @@ RULES = [
 
 def pack():
     """Write this version's sets, and return their paths."""
+    if linx.__version__ in RELEASED:
+        sys.exit(f"{linx.__version__} is released, and its files stay. Raise linx.__version__.")
     (more := FIXTURES / linx.__version__).mkdir(exist_ok=True)
     manual = [
         "git",
@@ -46,17 +59,33 @@ def pack():
         "examples",
     ]
     subprocess.run(manual, cwd=ROOT, check=True)
+    (more / "api.txt").write_text(public_api.frozen(), encoding="utf-8")
     return (
         _pack(FIXTURES / f"{linx.__version__}.tar.gz", _live_in),
         _pack(more / "finished-run.tar.gz", _finish_a_run),
+        _pack(more / "everything.tar.gz", lambda cli: asyncio.run(_use_everything(cli))),
         more / "manual.tar.gz",
+        more / "api.txt",
     )
 
 
-def _pack(archive, use):
-    MADE_IN.mkdir()
+@contextlib.contextmanager
+def original_place():
+    """Yield the `Linx` whose folders every set was made in. One process at a time has them."""
+    lock = os.open(MADE_IN.parent, os.O_RDONLY)
     try:
-        use(cli := Linx(MADE_IN))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(MADE_IN, ignore_errors=True)
+        MADE_IN.mkdir(mode=0o700)
+        yield Linx(MADE_IN)
+    finally:
+        shutil.rmtree(MADE_IN, ignore_errors=True)
+        os.close(lock)
+
+
+def _pack(archive, use):
+    with original_place() as cli:
+        use(cli)
         with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite")) as database:
             database.execute("VACUUM")
         # One names this machine's processes, and the other is git's samples.
@@ -66,8 +95,6 @@ def _pack(archive, use):
         with tarfile.open(archive, "w:gz") as tar:
             for folder in (cli.user_home, cli.cwd):
                 tar.add(folder, folder.name, filter=_anonymous)
-    finally:
-        shutil.rmtree(MADE_IN)
     return archive
 
 
@@ -78,7 +105,7 @@ def unpack(archive, cli, *, moved=False):
     """
     there = cli.cwd.parent
     subprocess.run(["tar", "-xzf", archive, "-C", there], check=True)
-    if moved:
+    if moved or there == MADE_IN:
         return
     scopes = (_scope(MADE_IN / cli.cwd.name), _scope(cli.cwd))
     with contextlib.closing(sqlite3.connect(cli.home / "pod.sqlite")) as database, database:
@@ -86,6 +113,13 @@ def unpack(archive, cli, *, moved=False):
             for old, new in ((str(MADE_IN), str(there)), scopes):
                 change = f"UPDATE records SET {column} = replace({column}, ?, ?)"
                 database.execute(f"{change} WHERE kind != 'message'", (old, new))
+    # The copy of the grants has to agree, or the Pod would count as damaged.
+    for keys in cli.home.glob("pod.backups/keys.sqlite"):
+        with contextlib.closing(sqlite3.connect(keys)) as database, database:
+            database.create_function("sum_of", -1, lambda *row: checksum(row))
+            moved_body = "UPDATE copies SET body = replace(body, ?, ?)"
+            database.execute(moved_body, (str(MADE_IN), str(there)))
+            database.execute(f"UPDATE copies SET checksum = sum_of({COLUMNS})")
 
 
 def _scope(repo):
@@ -103,7 +137,7 @@ def with_agent(cli, project):
 def _live_in(cli):
     project = LoopProject(cli)
     with_agent(cli, project)
-    cli.configure('[backends.fake]\ncommand = ["fake-agent"]\n')
+    cli.configure(FAKE)
     with serving() as server:
         server.answer(
             says("Pod 是你自己的存储。"), says("Wrong."), stream(chunk(content="Half\n"), HANG)
@@ -120,7 +154,7 @@ def _live_in(cli):
 def _finish_a_run(cli):
     project = LoopProject(cli)
     with_agent(cli, project)
-    cli.configure('[backends.fake]\ncommand = ["fake-agent"]\n')
+    cli.configure(FAKE)
     cli("loop", *project.arguments, "-y", env={"PYTHONPATH": str(ROOT)})
 
 
@@ -139,11 +173,66 @@ async def _converse(cli, server):
             await session.prompt("Please clean")
 
 
+async def _use_everything(cli):
+    """Store some of all else: a pull request, a run on a cluster, grants, a device, an edit."""
+    with (
+        # Nothing in a set names this machine, or looks like a secret.
+        mock.patch("socket.gethostname", return_value="worker"),
+        mock.patch("secrets.token_urlsafe", side_effect=["address", "device"]),
+        mock.patch.object(github, "TOKEN", "forge-token"),
+        github.running(MADE_IN / "forge") as forge,
+        serving() as model,
+        contextlib.chdir(cli.cwd),
+    ):
+        forge.token = github.TOKEN
+        project = await ForgeProject(cli, forge).connect()
+        with_agent(cli, project)
+        cluster = NearCluster(MADE_IN / "cluster")
+        cluster.join(cli, FAKE)
+        project.play()
+        assert (await project.run()).ok
+
+        edit = {"match": "Please edit", "steps": [{"write": "edited.txt", "content": "new\n"}]}
+        test = {"match": "Please test", "steps": [{"run": "touch .git/tested"}]}
+        project.script(task("b"), rules=[*RULES, edit, test], load=True)
+        (worker := cluster.machine("worker", FAKE)).env["PATH"] = cli.env["PATH"]
+        async with cluster.open(cli) as app:
+            client = Client(app)
+            plan = await client.loop.plan(cli.cwd, "docs", engine="fake", options=RunOptions())
+            run_id = await client.loop.run_on(plan, NAME)
+            async with cluster.working(worker):
+                await cluster.jobs.ended(run_id)
+            assert (await client.loop.pull(cli.cwd)).ok
+
+            app.web.access.sign_in(app.web.access.new_address(), "Phone")
+            await client.providers.connect("gw", api_key="model-key", base_url=model.url, model="m")
+            await (await client.threads.new(system="Be brief.")).ask("Hello")
+            always = {"on_approval": lambda approval: Verdict.ACCEPT_ALWAYS}
+            async with client.session("fake", cwd=cli.cwd, **always) as session:
+                await session.prompt("Please test")
+                [grant] = await client.approvals.grants(str(cli.cwd))
+                await client.approvals.revoke(grant.id)
+                await session.prompt("Please build")
+                await session.prompt("Please edit")
+
+
 def _check_anonymous(*folders):
     names = (ROOT, sys.prefix, socket.gethostname(), f"/{getpass.getuser()}/")
     for file in (file for folder in folders for file in folder.rglob("*") if file.is_file()):
-        found = [name for name in map(str, names) if name.encode() in file.read_bytes()]
-        assert not found, f"{file} names {found}"
+        data = file.read_bytes()
+        if file.name == "HEAD" and (file.parent / "objects").is_dir():
+            objects = [
+                "git",
+                "--git-dir",
+                file.parent,
+                "cat-file",
+                "--batch-all-objects",
+                "--batch",
+            ]
+            data += subprocess.run(objects, capture_output=True, check=True).stdout
+        for name in map(str, names):
+            at = data.find(name.encode())
+            assert at < 0, f"{file} names {name}: {data[max(at - 200, 0) : at + 200]}"
 
 
 def _anonymous(entry):

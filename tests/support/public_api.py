@@ -4,6 +4,7 @@ A class is found by its public import path, or through the type hints of a membe
 lists, so internal modules may move freely. The file's own comments explain each kind of line.
 """
 
+import argparse
 import ast
 import contextlib
 import enum
@@ -20,6 +21,9 @@ from datetime import UTC, datetime
 import attrs
 
 from linx.frontends.cli.parser import parse
+from linx.frontends.web.guard import SIGN_IN
+from linx.frontends.web.routes import ROUTES
+from linx.presentation.commands import COMMANDS
 from linx.protocols.codec import to_json
 from tests.support.cli import ROOT
 from tests.support.reference import commands
@@ -52,12 +56,28 @@ class Incompatible(Exception):
     """A program written against the line would break."""
 
 
-def check(line):
-    """Raise Incompatible unless the code offers what the line promises."""
+def check(line, among=LINES):
+    """Raise Incompatible unless the code offers what the line promises.
+
+    A command gets the positional arguments that the lines `among` which it stands give it.
+    """
+    if match := re.fullmatch(_COMMAND, line):
+        return _check_command(*match.groups(), among)
     for pattern, checker in _CHECKERS.items():
         if match := re.fullmatch(pattern, line):
             return checker(*match.groups())
     raise Incompatible("the line has none of the known forms")
+
+
+def broken(lines):
+    """Each line that the code does not offer, with the reason."""
+    found = []
+    for line in lines:
+        try:
+            check(line, lines)
+        except Incompatible as problem:
+            found.append(f"{line}\n    {problem}")
+    return found
 
 
 def _require(holds, problem):
@@ -350,21 +370,51 @@ def _ways_to_write(argument):
                 yield [f"{flag}={choice}" if flag.startswith("--") else flag + choice]
 
 
-def _check_command(words, argument):
+def _positionals(words, lines):
+    found = (re.fullmatch(_COMMAND, line) for line in lines if line.startswith(f"{words} "))
+    return [each[2] for each in found if each[1] == words and each[2] and each[2][0] != "-"]
+
+
+def _check_command(words, argument, among):
     _require(words in _command_names(), "the command is gone")
     if argument is None and any(name.startswith(f"{words} ") for name in _command_names()):
         return
-    positional = [
-        each for command, each in _matches(_COMMAND) if command == words and each and each[0] != "-"
-    ]
+    positional = _positionals(words, among)
     required = [each for each in positional if each[0] != "[" and each != argument]
     for way in _ways_to_write(argument or ""):
         argv = [*words.split()[1:], *(next(_ways_to_write(each))[0] for each in required), *way]
-        with contextlib.redirect_stderr(io.StringIO()) as said, contextlib.redirect_stdout(said):
-            try:
-                parse(argv)
-            except SystemExit as stop:
-                _require(not stop.code, f"{' '.join(argv)}: {said.getvalue().strip()}")
+        if needed := re.search(r"so it needs (--[\w-]+)", problem := _refusal(argv)):
+            problem = _refusal([*argv, f"{needed[1]}=1"])
+        _require(not problem, f"{' '.join(argv)}: {problem}")
+
+
+def _refusal(argv):
+    """What the parser says against the arguments, or "" if it takes them."""
+    with contextlib.redirect_stderr(io.StringIO()) as said, contextlib.redirect_stdout(said):
+        try:
+            parse(argv)
+        except SystemExit as stop:
+            return (said.getvalue().strip() or "refused") if stop.code else ""
+    return ""
+
+
+def _routes():
+    return [f"GET {SIGN_IN}", *(f"{method} {path}" for method, path, _ in ROUTES)]
+
+
+def _check_route(route):
+    def shape(text):
+        return re.sub(r"{\w+}", "{}", text)
+
+    _require(shape(route) in map(shape, _routes()), "the address is gone")
+
+
+def _slash_commands():
+    return [f"/{name}" for each in COMMANDS for name in (each.name, *each.aliases)]
+
+
+def _check_slash_command(name):
+    _require(name in _slash_commands(), "the command is gone")
 
 
 _COMMAND = r"(linx(?: [a-z][a-z-]*(?= |$))*)(?: (.+))?"
@@ -376,5 +426,65 @@ _CHECKERS = {
     r"port (\w+): (.+)": _check_port,
     r"event ([\w.]+)": _event,
     r"json ([\w.]+): (.+)": _check_json,
-    _COMMAND: _check_command,
+    r"((?:GET|POST) /\S*)": _check_route,
+    r"(/[\w-]+)": _check_slash_command,
 }
+
+
+# Freezing a version
+
+
+def frozen():
+    """The text of a version's api.txt: the listed lines, and what the code says beyond them."""
+    lines = dict.fromkeys([*LINES, *_signatures(), *_json_keys(), *_flags()])
+    lines |= dict.fromkeys([*_slash_commands(), *_routes()])
+    _require(not (problems := broken(lines)), "\n".join(problems))
+    head = "# What this version offered, in the forms of tests/public_api.txt."
+    return "\n".join([head, *lines, ""])
+
+
+def _signatures():
+    """Every listed function and method, with all the arguments that it has now."""
+    for is_async, owner, member, parameters in _matches(_MEMBER):
+        if parameters:
+            whole = _bare(signature(_class(owner), member))
+            yield f"{is_async or ''}{owner}.{member}{whole}"
+    for path, _ in _matches(_IMPORT):
+        if inspect.isfunction(function := _imported(path)):
+            prefix = "async " if inspect.iscoroutinefunction(function) else ""
+            yield f"{prefix}{path}{_bare(inspect.signature(function))}"
+
+
+def _bare(whole):
+    """A signature without its types, and with `...` for each default that is not a plain value."""
+    plain = (type(None), bool, int, float, str)
+    parameters = [
+        each.replace(annotation=each.empty)
+        if each.default is each.empty or type(each.default) in plain or each.default == ()
+        else each.replace(annotation=each.empty, default=...)
+        for each in whole.parameters.values()
+    ]
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
+
+
+def _json_keys():
+    """The keys of every listed event, and of every value whose JSON is listed."""
+    names = [name for (name,) in _matches(r"(?:event|json) ([\w.]+)(?::.+)?")]
+    for name in dict.fromkeys(names):
+        keys = to_json(sample(_class(name) if name[0].isupper() else _event(name)))
+        yield f"json {name}: {', '.join(keys)}"
+
+
+def _flags():
+    """Every command, and every argument that its help shows."""
+    for words, command, _ in commands():
+        yield words
+        for action in command._actions:
+            if action.dest in ("help", "debug") or action.help == argparse.SUPPRESS:
+                continue
+            is_listed = not action.option_strings and _positionals(words, LINES)
+            if not (is_listed or isinstance(action, argparse._SubParsersAction)):
+                value = "|".join(action.choices or ()) or action.metavar or action.dest.upper()
+                forms = {0: "", "?": f"[{value}]", "*": f"[{value}]...", "+": f"{value}..."}
+                parts = (words, ", ".join(action.option_strings), forms.get(action.nargs, value))
+                yield " ".join(filter(None, parts))

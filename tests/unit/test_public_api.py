@@ -9,25 +9,30 @@ import pytest
 
 import linx
 from linx.api import facades
+from tests.support.cli import ROOT
 from tests.support.public_api import (
     LINES,
     RENAMED,
     Incompatible,
+    broken,
     check,
     check_call,
     listed_members,
     reachable_from,
 )
 
+FROZEN = sorted(ROOT.glob("tests/fixtures/*/api.txt"))
 
-def test_the_code_offers_every_listed_line():
-    broken = []
-    for line in LINES:
-        try:
-            check(line)
-        except Incompatible as problem:
-            broken.append(f"{line}\n    {problem}")
-    assert not broken, "\n".join(broken)
+
+def test_each_version_has_its_api_frozen():
+    assert {"0.1.0", linx.__version__} <= {file.parent.name for file in FROZEN}
+
+
+def test_the_code_offers_every_listed_or_frozen_line():
+    """Until a version is released, scripts/make-fixture may freeze it again."""
+    frozen = [line for file in FROZEN for line in file.read_text(encoding="utf-8").splitlines()]
+    problems = broken(dict.fromkeys([*LINES, *(line for line in frozen if line[0] != "#")]))
+    assert not problems, "\n".join(problems)
 
 
 def test_every_name_that_linx_exports_is_listed():
@@ -65,6 +70,8 @@ def test_every_name_that_linx_exports_is_listed():
         ("linx chat --system", "expected one argument"),
         ("linx --auto LEVEL", "ignored explicit argument"),
         ("linx loop status --lang zh|gone", "gone"),
+        ("POST /threads", "address is gone"),
+        ("/gone", "command is gone"),
         ("Some words", "none of the known forms"),
     ],
 )
