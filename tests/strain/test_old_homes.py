@@ -129,7 +129,7 @@ async def assert_has_runs(client, repo):
     [delivery] = await client.loop.deliveries(repo)
     assert (delivery.task_id, delivery.state) == ("b", "accepted")
     report = await client.loop.results.text(client.loop.branch_folder(repo, "linx/docs"))
-    assert "[a] Write a: accepted" in report
+    assert "[a] Write a: proven" in report
     assert "/pull/1" in report
 
 

@@ -7,7 +7,7 @@ from tests.support.old_homes import FIXTURES, unpack, with_agent
 
 VERSIONS = sorted(each.name.removesuffix(".tar.gz") for each in FIXTURES.glob("*.tar.gz"))
 # The first release did not record how strong its evidence was.
-STRENGTHS = {"0.1.0": ("unknown", "strength unknown")}
+STRENGTHS = {"0.1.0": ("unknown", "accepted, strength unknown")}
 
 # Only the first release knew a repo by its path, so for the others a move covers both cases.
 pytestmark = pytest.mark.parametrize(
@@ -43,7 +43,7 @@ async def test_a_finished_run_is_reported_undone_and_redone(cli, version, moved)
         strength, words = STRENGTHS.get(version, ("proven", "proven"))
         tasks = (await results.report(project.repo)).tasks
         assert [entry.strength for entry in tasks] == [strength, strength]
-        assert f"[a] Write a: accepted, {words}" in await results.text(project.repo)
+        assert f"[a] Write a: {words}" in await results.text(project.repo)
         proven = 2 if strength == "proven" else 0
         assert f"2 of 2 tasks accepted, {proven} proven" in await results.markdown(project.repo)
         assert "+b" in await results.html(project.repo)

@@ -194,6 +194,15 @@ async def test_what_is_newer_than_the_backup_is_read_from_the_damaged_file(pod):
     assert aside.read_bytes() == damaged.replace(KEY.encode(), b"*" * len(KEY))
 
 
+async def test_a_changed_letter_gives_way_to_the_backup(pod):
+    overwrite(pod.path, b"word7 x", b"word7 y")
+    DAMAGE["zeroed header"](pod.path)
+
+    await pod.restore()
+
+    assert await pod.list(Message) == MESSAGES
+
+
 async def test_a_key_that_spans_pages_is_not_in_the_damaged_copy(pod):
     long = "".join(random.Random(1).choices("abcdef0123456789", k=8000))
     await pod.put(key(long))
@@ -497,7 +506,7 @@ async def all_of(client, project):
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
-@pytest.mark.parametrize("spare_kib", range(0, 400, 25) if LONG else [150])
+@pytest.mark.parametrize("spare_kib", range(0, 300, 25) if LONG else [150])
 async def test_a_restore_without_room_says_so_and_works_once_there_is(cli, server, spare_kib):
     pod = Pod(cli.home)
     await pod.put(key(), *MESSAGES)

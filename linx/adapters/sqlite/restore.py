@@ -56,6 +56,8 @@ OTHERS_SECONDS = 5
 _NEVER = datetime.fromtimestamp(0, UTC)
 _PAGE_BYTES = 4096
 _STORED_KEY = re.compile(rb'"apiKey":"((?:\\.|[!#-~])*)')
+# A change to these also changes their time, but for a rewind, which the journals repeat.
+_DATED_KINDS = ("message", "issue", "task", "delivery", "approval", "audit")
 _NAMED_KINDS = {
     "credential": "key",
     "grant": "grant",
@@ -212,15 +214,20 @@ class _Restore:
         self._describe(sources, from_journals)
 
     def _gather(self, gathered: sqlite3.Connection, rows: Iterable[Row], source: str) -> None:
-        """Add rows. Of two versions the later stays, and at the same time the damaged file's."""
+        """Add rows. Of two versions the later stays, and at the same time the damaged file's.
+
+        But a row of the same time and length as its backup has most likely had a byte changed.
+        """
         for row in rows:
             gathered.execute(
-                """
+                f"""
                 INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                     owner = excluded.owner, modified = excluded.modified, body = excluded.body,
                     source = excluded.source
                 WHERE excluded.source = 'file' AND excluded.modified >= modified
                     AND (source != 'keys' OR excluded.modified > modified)
+                    AND NOT (kind IN {_DATED_KINDS} AND excluded.modified = modified
+                        AND length(excluded.body) = length(body) AND excluded.body != body)
                 """,
                 (*row, source),
             )
@@ -328,7 +335,7 @@ class _Restore:
             f"backups, and {sources['keys']} from the copy of keys and grants.",
             f"Added {count(from_journals, 'Message')} from the journals.",
             f"May be missing: approvals, evidence and settings of Sessions stored {since}. "
-            "The loop checks a Task again if its evidence is gone.",
+            "A Task whose evidence is gone counts as unproven.",
         ]
         if not self._keys_whole:
             self._report.append(
