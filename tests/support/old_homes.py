@@ -6,6 +6,7 @@ import fcntl
 import getpass
 import hashlib
 import os
+import re
 import shutil
 import socket
 import sqlite3
@@ -217,9 +218,12 @@ async def _use_everything(cli):
 
 
 def _check_anonymous(*folders):
-    names = (ROOT, sys.prefix, socket.gethostname(), f"/{getpass.getuser()}/")
+    paths = (re.escape(str(path)) for path in (ROOT, sys.prefix, f"/{getpass.getuser()}/"))
+    # A host's name may be so short that it turns up in any binary file, unless it is set apart.
+    host = rf'(?<=["@ /=]){re.escape(socket.gethostname())}(?=[": /.\n])'
+    names = re.compile("|".join([*paths, host]).encode())
     for file in (file for folder in folders for file in folder.rglob("*") if file.is_file()):
-        data = file.read_bytes()
+        data = b"" if "objects" in file.parts else file.read_bytes()
         if file.name == "HEAD" and (file.parent / "objects").is_dir():
             objects = [
                 "git",
@@ -230,9 +234,9 @@ def _check_anonymous(*folders):
                 "--batch",
             ]
             data += subprocess.run(objects, capture_output=True, check=True).stdout
-        for name in map(str, names):
-            at = data.find(name.encode())
-            assert at < 0, f"{file} names {name}: {data[max(at - 200, 0) : at + 200]}"
+        if found := names.search(data):
+            around = data[max(found.start() - 100, 0) : found.end() + 100]
+            raise AssertionError(f"{file} names this machine: {around}")
 
 
 def _anonymous(entry):
