@@ -91,6 +91,7 @@ def test_a_chat_loads_nothing_of_the_screen_or_the_solid_pod(cli, scripted):
     assert "httpx" in loaded
     assert not {"urwid", "rdflib", "structlog", "prompt_toolkit", "tree_sitter"} & loaded
     assert not {"linx.domain.delivery", "psutil", "cattrs"} & loaded
+    assert "linx.adapters.sqlite.backups" not in loaded
 
 
 def test_a_backends_turn_loads_nothing_of_tasks_or_http(cli):
