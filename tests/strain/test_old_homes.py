@@ -91,7 +91,11 @@ class BackThen(SystemClock):
 
 
 @pytest.mark.skipif(MADE_IN.resolve() != MADE_IN, reason="/tmp is a link, and files name paths")
-@pytest.mark.parametrize("restored", [False, True], ids=["as it is", "from its backups"])
+@pytest.mark.parametrize(
+    "restored",
+    [False, pytest.param(True, marks=pytest.mark.long)],
+    ids=["as it is", "from its backups"],
+)
 @pytest.mark.parametrize(
     "archive", sorted(FIXTURES.glob("*/everything.tar.gz")), ids=lambda each: each.parent.name
 )

@@ -7,9 +7,10 @@ from tests.support.old_homes import FIXTURES, unpack, with_agent
 
 VERSIONS = sorted(each.name.removesuffix(".tar.gz") for each in FIXTURES.glob("*.tar.gz"))
 # The first release did not record how strong its evidence was.
-STRENGTHS = {"0.1.0": ("unknown", "accepted, strength unknown")}
+STRENGTHS = {"0.1.0": ("unknown", "accepted, strength unknown", "2 of 2 tasks accepted, 0 proven")}
+PROVEN = ("proven", "proven", "Every task is proven")
 
-# Only the first release knew a repo by its path, so for the others a move covers both cases.
+# A loop takes seconds. The plain suite runs those of the first release, which are the furthest off.
 pytestmark = pytest.mark.parametrize(
     ("version", "moved"),
     [
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.parametrize(
             version,
             moved,
             id=f"{version}-{'moved' if moved else 'in place'}",
-            marks=() if moved or version == "0.1.0" else pytest.mark.long,
+            marks=() if version == "0.1.0" else pytest.mark.long,
         )
         for version in VERSIONS
         for moved in (False, True)
@@ -40,12 +41,11 @@ async def test_a_finished_run_is_reported_undone_and_redone(cli, version, moved)
         assert status.state == "finished"
         assert status.unverified == ()
         assert status.attention == ()
-        strength, words = STRENGTHS.get(version, ("proven", "proven"))
+        strength, words, headline = STRENGTHS.get(version, PROVEN)
         tasks = (await results.report(project.repo)).tasks
         assert [entry.strength for entry in tasks] == [strength, strength]
         assert f"[a] Write a: {words}" in await results.text(project.repo)
-        proven = 2 if strength == "proven" else 0
-        assert f"2 of 2 tasks accepted, {proven} proven" in await results.markdown(project.repo)
+        assert headline in await results.markdown(project.repo)
         assert "+b" in await results.html(project.repo)
 
         assert (await results.undo(project.repo)).paths == ("b.txt",)

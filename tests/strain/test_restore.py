@@ -168,7 +168,7 @@ async def test_everything_comes_back_but_what_was_erased_or_revoked(pod, how):
         assert await store.search("word7", limit=5) == [MESSAGES[7]]
 
 
-@pytest.mark.parametrize("seed", range(300 if LONG else 5))
+@pytest.mark.parametrize("seed", range(300 if LONG else 2))
 async def test_a_stretch_of_random_bytes_anywhere(pod, seed):
     chance = random.Random(seed)
     size = chance.choice([40, 600, 9000])
@@ -406,6 +406,7 @@ async def test_a_kill_during_a_backup_leaves_a_whole_one_and_no_stray_key(pod, t
         assert (await copy.list(Message))[:40] == MESSAGES
 
 
+@pytest.mark.long
 async def test_a_restore_that_is_killed_can_run_again(tmp_path):
     pod = Pod(tmp_path / "pod")
     await pod.put(message(1))
@@ -506,8 +507,9 @@ async def all_of(client, project):
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
-@pytest.mark.parametrize("spare_kib", range(0, 300, 25) if LONG else [150])
-async def test_a_restore_without_room_says_so_and_works_once_there_is(cli, server, spare_kib):
+@pytest.mark.long
+@pytest.mark.parametrize("spare_kib", range(0, 300, 25))
+async def test_a_restore_without_room_says_so_and_works_once_there_is(cli, spare_kib):
     pod = Pod(cli.home)
     await pod.put(key(), *MESSAGES)
     DAMAGE["zeroed header"](pod.path)
