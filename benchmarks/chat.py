@@ -57,7 +57,9 @@ def _peers(cli, url):
         cli.env["LLM_USER_PATH"] = str(folder)
         model = f"- {{model_id: m, model_name: m, api_base: '{url}'}}"
         (folder / "extra-openai-models.yaml").write_text(model)
-        yield "llm", (llm, "-m", "m", "Hi")
+        # The script names its Python by a path, which is wrong once the checkout has moved.
+        command = (llm.with_name("python"), llm) if peer("llm") else (llm,)
+        yield "llm", (*command, "-m", "m", "Hi")
     if aichat := peer("aichat") or shutil.which("aichat"):
         cli.env["AICHAT_CONFIG_DIR"] = str(folder)
         client = f"{{type: openai-compatible, name: gw, api_base: '{url}', api_key: {KEY}}}"
