@@ -401,7 +401,10 @@ def undo_task(round):
     def start(verb, fault):
         return round.start("loop", verb, fault=fault)
 
-    def check(undone):
+    def check(undone, said_so):
+        if not said_so:
+            # Any command finishes the records of a reversal that was cut short.
+            round.run("loop", "status")
         states = [(each.task_id, each.state) for each in stored(round).deliveries]
         right = [("a", "undone" if undone else "accepted"), ("first", "accepted")]
         assert sorted(states) == right, f"unproven: the Deliveries are {states}"
@@ -416,7 +419,7 @@ def _writes(files):
 
 
 def _reversals(round, start, check=None):
-    """Undo and redo in turn. As a person would, repeat a command only if it did not go through."""
+    """Undo and redo in turn. As a person would, repeat a command if the files are not right yet."""
     repo = round.cli.cwd
     leave_work_in_progress(repo)
     write(repo, {"kept.txt": "one\n2\n3\n4\n5\nmy edit\n"})
@@ -434,10 +437,11 @@ def _reversals(round, start, check=None):
             either = (done.get(path), undone.get(path))
             assert files.get(path) in either, f"lost or doubled: {path} is {files.get(path)}"
         assert git_state(repo) == state, "lost: the user's index, branches or stash"
-        if result.code == 0 or "a.txt" in result.stdout:
-            assert files == wanted, f"unproven: it said that it was done, and there are {files}"
+        said_so = result.code == 0 or "a.txt" in result.stdout
+        assert files == wanted or not said_so, f"unproven: it said it was done, and left {files}"
+        if files == wanted:
             if check:
-                check(undoing)
+                check(undoing, said_so)
             undoing = not undoing
         if number and fault is None:
             return

@@ -209,8 +209,10 @@ async def _record(
     for delivery in deliveries:
         # Also if the store has it already, as `backlog.json` is written after that.
         await set_undone(delivery.id, pending.undone)
+    reversal = await _as_reversal(repository, pending, deliveries[-1])
+    # Last, since from here on the same command again would take back a second Task.
     await repository.note_reversal(None)
-    return await _as_reversal(repository, pending, deliveries[-1])
+    return reversal
 
 
 async def _as_reversal(
