@@ -102,7 +102,7 @@ class Round:
         if not (kinds and self.wants_more):
             return None
         kind = self.chance.choice(kinds)
-        follows = goes_on and kind == DROP and len(kinds) > 1
+        follows = goes_on and kind == DROP and len(kinds) > 1 and self.wanted > 1
         return Fault(
             area=area,
             kind=kind,
