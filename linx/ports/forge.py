@@ -64,12 +64,7 @@ class Forge(Protocol):
         """
 
     async def update_pull(
-        self,
-        number: int,
-        *,
-        title: str | None = None,
-        body: str | None = None,
-        draft: bool | None = None,
+        self, number: int, *, body: str | None = None, draft: bool | None = None
     ) -> PullRequest:
         """Change what is given and differs, and return the result."""
 

@@ -143,16 +143,16 @@ async def test_a_branch_gets_one_pull_request_from_draft_to_closed(forge, projec
     with pytest.raises(ForgeError, match="is a pull request"):
         await forge.issue(pull.number)
 
-    renamed = await forge.update_pull(pull.number, title="Spell two")
-    assert (renamed.title, renamed.body, renamed.draft) == ("Spell two", "Proven.", True)
+    edited = await forge.update_pull(pull.number, body="Half proven.")
+    assert (edited.title, edited.body, edited.draft) == (pull.title, "Half proven.", True)
     ready = await forge.update_pull(pull.number, body="All proven.", draft=False)
-    assert (ready.title, ready.body, ready.draft) == ("Spell two", "All proven.", False)
+    assert (ready.title, ready.body, ready.draft) == (pull.title, "All proven.", False)
     assert await forge.pull(pull.number) == ready
     await forge.update_pull(pull.number, draft=True)
     assert (await forge.pull(pull.number)).draft
 
     before = forge.requests
-    await forge.update_pull(pull.number, title="Spell two", body="All proven.", draft=True)
+    await forge.update_pull(pull.number, body="All proven.", draft=True)
     assert forge.requests == before + 1
 
     repo.close(pull.number)

@@ -13,6 +13,7 @@ import attrs
 import httpx
 import pytest
 import trustme
+from hypothesis import given
 
 import linx
 from linx.adapters.sqlite.store import SqliteStore
@@ -38,6 +39,7 @@ from linx.frontends.web.server import Listening
 from linx.presentation.wording.web import WORDS
 from tests.support.cli import Linx
 from tests.support.fake_sessions import configured_agent
+from tests.support.mangling import examples, mangled_bytes
 from tests.support.sdk import app_of
 from tests.support.web import (
     WebServer,
@@ -190,6 +192,30 @@ def test_host_and_origin_must_be_the_pages_own(shared, host, origin, status):
 
     assert reply.status_code == status
     assert stored(shared.cli, Approval, id).status == ("approved" if status == 303 else "pending")
+
+
+FORMS = {
+    "application/x-www-form-urlencoded": b"verdict=decline&reason=%E5%A5%BD&back=%2Fruns",
+    "multipart/form-data; boundary=b": (
+        b'--b\r\nContent-Disposition: form-data; name="verdict"\r\n\r\ndecline\r\n--b--\r\n'
+    ),
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", FORMS)
+def test_a_mangled_refusal_approves_nothing_and_is_no_error_of_the_server(shared, kind):
+    client = shared.client(**{"Content-Type": kind})
+
+    @examples(3)
+    @given(mangled_bytes(FORMS[kind]))
+    def send(body):
+        put(shared.cli, waiting_request(id := os.urandom(4).hex()))
+
+        assert client.post(f"/requests/{id}", content=body).status_code in (303, 400)
+        assert stored(shared.cli, Approval, id).status != "approved"
+
+    send()
 
 
 def test_every_reply_has_the_strict_headers_and_a_body_has_a_limit(shared):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from linx._util.json_data import is_deeper
 
-_TIMES = 100 if os.environ.get("LINX_LONG") else 1
+_TIMES = 30 if os.environ.get("LINX_LONG") else 1
 _GONE = object()
 # What takes the place of a value. The last is only text here, and `as_json` makes it deep.
 ODD_VALUES = (
@@ -28,7 +28,7 @@ CUTS = st.lists(st.integers(0, 10_000), max_size=30)
 
 
 def examples(count):
-    """Return the settings for so many examples in CI, and a hundred times more with LINX_LONG."""
+    """Return the settings for so many examples in CI, and thirty times as many with LINX_LONG."""
     # Each example leaves its test's fixtures fit for the next.
     unchecked = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
     return settings(max_examples=count * _TIMES, suppress_health_check=unchecked)

@@ -228,23 +228,14 @@ class RestForge(abc.ABC):
 
     @reads_replies
     async def update_pull(
-        self,
-        number: int,
-        *,
-        title: str | None = None,
-        body: str | None = None,
-        draft: bool | None = None,
+        self, number: int, *, body: str | None = None, draft: bool | None = None
     ) -> PullRequest:
         path = f"{self._path}/pulls/{number}"
         data = await self.api.get(path)
         old, changes = self._pull_from(data), {}
-        title = old.title if title is None else self._title(title)
-        had_prefix = wants_prefix = bool(_DRAFT_PREFIX.match(data["title"]))
         switches = draft is not None and draft != old.draft
-        if switches and not draft:
-            wants_prefix = False
-        if (title, wants_prefix) != (old.title, had_prefix):
-            changes["title"] = _prefixed(title, wants_prefix)
+        if switches and not draft and _DRAFT_PREFIX.match(data["title"]):
+            changes["title"] = old.title
         if body is not None and self._body(body) != old.body:
             changes["body"] = self._body(body)
         # The text goes first: people are told when it is ready, and must not read the old one.

@@ -65,7 +65,6 @@ class ReplyReader(ABC):
         self.usage = Usage()
         # The characters of tool arguments so far, which no delta shows.
         self.argument_size = 0
-        self._dialect = dialect
         self._reason: EndReason | None = None
         self._is_document = False
         self._recognised = labelled_as_stream

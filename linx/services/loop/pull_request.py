@@ -106,7 +106,6 @@ class PullRequestRun:
     _waits: dict[str, CiWait] = attrs.field(factory=dict, init=False)
     _next_look: datetime | None = attrs.field(default=None, init=False)
     _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
-    _told: set[tuple[NoticeKind, str]] = attrs.field(factory=set, init=False)
     # The Tasks whose comment is known to have its answer.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
@@ -457,9 +456,7 @@ class PullRequestRun:
 
     def _notice(self, kind: NoticeKind, detail: str) -> None:
         """Give notice once, however often the step is repeated."""
-        if (kind, detail) not in self._told:
-            self._told.add((kind, detail))
-            self._controls.notice(kind, self._services.secrets.mask(detail))
+        self._controls.notice_once(kind, self._services.secrets.mask(detail))
 
     @property
     def _words(self) -> Translator:
