@@ -98,7 +98,7 @@ def play(args, number):
 
     names = args.scenario or list(SCENARIOS)
     name, kinds = names[number % len(names)], [KINDS[kind] for kind in args.kind or KINDS]
-    with tempfile.TemporaryDirectory(prefix="faults-") as folder:
+    with tempfile.TemporaryDirectory(prefix="faults-", ignore_cleanup_errors=True) as folder:
         round = Round(Path(folder), f"{args.seed} {number}", args.each, kinds)
         try:
             SCENARIOS[name](round)

@@ -52,10 +52,9 @@ class Stored:
 
 def stored(round):
     """Open a copy of the home as any command would, and return what it holds."""
-    copy = round.folder / "copy"
-    shutil.rmtree(copy, ignore_errors=True)
-    # A git process may outlive a kill for a moment, and still be at work in these.
-    not_records = shutil.ignore_patterns("worktrees", "checkpoints", "run", "*.sock")
+    copy = round.folder / f"copy-{len(round.log)}"
+    # git or a backup may outlive a command for a moment, and still be at work in these.
+    not_records = shutil.ignore_patterns("worktrees", "checkpoints", "run", "*.sock", "*.backups")
     shutil.copytree(round.cli.home, copy, ignore=not_records, symlinks=True)
 
     async def read():
@@ -75,6 +74,7 @@ def stored(round):
 
     found = asyncio.run(read())
     assert_sound(copy)
+    shutil.rmtree(copy, ignore_errors=True)
     return found
 
 
