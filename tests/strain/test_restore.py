@@ -16,7 +16,7 @@ import attrs
 import pytest
 
 import linx
-from linx.adapters.sqlite.backups import RECORD_CLASSES, Backups, record_class
+from linx.adapters.sqlite.backups import RECORD_CLASSES, PodBackups, record_class
 from linx.adapters.sqlite.restore import check_backups, check_database, restore
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval, Grant, Mode, Request, Verdict
@@ -62,7 +62,7 @@ class Pod:
 
     def __init__(self, folder):
         self.folder, self.path, self.notices = folder, folder / "pod.sqlite", []
-        self.backups = Backups(self.path)
+        self.backups = PodBackups(self.path)
 
     @contextlib.asynccontextmanager
     async def open(self):
@@ -451,7 +451,7 @@ async def test_nor_while_a_program_that_is_not_this_linx_has(pod, monkeypatch):
 async def test_a_large_pod_is_backed_up_by_another_process(pod, monkeypatch):
     monkeypatch.setattr("linx.adapters.sqlite.backups.INLINE_BYTES", 0)
     # Only this process is kept from doing it.
-    monkeypatch.setattr(Backups, "try_snapshot", None)
+    monkeypatch.setattr(PodBackups, "try_snapshot", None)
 
     await pod.put(message(50), an_hour_later=True)
 

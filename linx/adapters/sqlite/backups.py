@@ -103,7 +103,7 @@ def read_copies(file: Path) -> Iterator[Row]:
             raise Damaged(file, "a record has changed")
 
 
-class Backups:
+class PodBackups:
     """The backups of the Pod at `path`."""
 
     def __init__(self, path: Path) -> None:
@@ -325,4 +325,4 @@ def _opened(file: Path) -> Iterator[sqlite3.Connection]:
 
 if __name__ == "__main__":
     os.nice(10)
-    Backups(Path(sys.argv[1])).try_snapshot()
+    PodBackups(Path(sys.argv[1])).try_snapshot()

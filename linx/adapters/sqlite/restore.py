@@ -26,7 +26,7 @@ from linx._util.timestamps import file_stamp
 from linx.adapters.sqlite.backups import (
     COLUMNS,
     RECORD_CLASSES,
-    Backups,
+    PodBackups,
     Row,
     read_copies,
     record_class,
@@ -74,7 +74,7 @@ CatchUp = Callable[[LocalStore], Awaitable[int]]
 
 def check_database(path: Path) -> str:
     """Describe the Pod's file. Raise if it is damaged, or open to others."""
-    if not (path.exists() or Backups(path).folder.exists()):
+    if not (path.exists() or PodBackups(path).folder.exists()):
         return "empty"
     if path.exists() and path.stat().st_mode & 0o077:
         raise StorageError(f"Others can read {path}. Run `chmod 600 {shlex.quote(str(path))}`.")
@@ -84,7 +84,7 @@ def check_database(path: Path) -> str:
 
 def check_backups(path: Path) -> str:
     """Describe the Pod's snapshots. Raise if the last attempt failed, or the latest is damaged."""
-    backups = Backups(path)
+    backups = PodBackups(path)
     if failure := backups.last_failure():
         raise StorageError(f"The last backup failed. {failure} `linx doctor --restore` takes one.")
     if not (snapshots := backups.snapshots()):
@@ -105,7 +105,7 @@ async def restore(path: Path, store: SqliteStore, catch_up: CatchUp) -> list[str
 
     `store` is this process's own. It opens the new file when it is next used.
     """
-    backups = Backups(path)
+    backups = PodBackups(path)
     if not (path.exists() or backups.folder.exists()):
         return ["Nothing is stored yet."]
     try:
@@ -120,7 +120,7 @@ async def restore(path: Path, store: SqliteStore, catch_up: CatchUp) -> list[str
 
 def _verify(path: Path) -> None:
     with in_use(path), contextlib.closing(connect(path, wait=True)) as pod:
-        Backups(path).verify(pod)
+        PodBackups(path).verify(pod)
 
 
 def _when(moment: datetime) -> str:
@@ -130,7 +130,7 @@ def _when(moment: datetime) -> str:
 class _Restore:
     """One rebuilding of a damaged Pod."""
 
-    def __init__(self, backups: Backups, store: SqliteStore) -> None:
+    def __init__(self, backups: PodBackups, store: SqliteStore) -> None:
         self._store = store
         self._backups, self._path, self._workshop = backups, backups.path, backups.workshop
         self._log = Path(f"{self._path}-wal")

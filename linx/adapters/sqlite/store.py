@@ -237,9 +237,9 @@ class SqliteStore:
         if not (self._backed_up and self._db.changed):
             yield
             return
-        from linx.adapters.sqlite.backups import Backups
+        from linx.adapters.sqlite.backups import PodBackups
 
-        backups = Backups(self._backed_up)
+        backups = PodBackups(self._backed_up)
         with backups.keys_lock() as descriptor:
 
             def lock() -> None:
@@ -264,9 +264,9 @@ class SqliteStore:
             attempted = (backup_folder(self._backed_up) / "last-attempt").stat().st_mtime
             if abs(time.time() - attempted) < after:
                 return
-        from linx.adapters.sqlite.backups import Backups
+        from linx.adapters.sqlite.backups import PodBackups
 
-        backups = Backups(self._backed_up)
+        backups = PodBackups(self._backed_up)
         self._unsaved.clear()
         with self._noticing_failure():
             [(size,)] = self._db.run(
