@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from linx.domain.approval import Answer, Approval, Decision, Question
+from linx.domain.approval import Answer, Approval, Decision, Grant, Question
 from linx.domain.errors import PodUnreachable, StorageError
 from linx.domain.record import Record
 
@@ -153,6 +153,9 @@ def supersedes(change: Change, held: Record | None) -> bool:
     """
     if held is None:
         return True
+    # Whatever the two machines' clocks say, a revocation is the last word.
+    if change.copy and _is_revoked(held) != _is_revoked(change.record):
+        return _is_revoked(change.record)
     theirs, ours = outcome_of(held), outcome_of(change.record)
     if change.copy and (theirs is not None or held.modified >= change.record.modified):
         return False
@@ -161,3 +164,7 @@ def supersedes(change: Change, held: Record | None) -> bool:
     if isinstance(theirs, Answer) and isinstance(ours, Answer):
         return theirs.content != ours.content
     return True
+
+
+def _is_revoked(record: Record) -> bool:
+    return isinstance(record, Grant) and record.revoked is not None
