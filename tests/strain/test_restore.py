@@ -5,11 +5,13 @@ import importlib
 import os
 import pkgutil
 import random
+import shlex
 import shutil
 import sqlite3
 import stat
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime, timedelta
 
 import attrs
@@ -19,12 +21,14 @@ import linx
 from linx.adapters.sqlite.backups import RECORD_CLASSES, PodBackups, record_class
 from linx.adapters.sqlite.restore import check_backups, check_database, restore
 from linx.adapters.sqlite.store import SqliteStore
+from linx.adapters.system.files import lock
 from linx.domain.approval import Approval, Grant, Mode, Request, Verdict
 from linx.domain.delivery.steering import TaskNotes
 from linx.domain.errors import StorageError
 from linx.domain.providers import Credential
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
+from linx.domain.sync import supersedes
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import ToolKind
 from tests.support.cli import KEY
@@ -459,6 +463,67 @@ async def test_a_large_pod_is_backed_up_by_another_process(pod, monkeypatch):
     pod.path.unlink()
     await pod.restore()
     assert await pod.list(Message) == [*MESSAGES, message(50)]
+
+
+def python_that(pod, monkeypatch, first):
+    """Have the Pod backed up in the background, by a Python that starts with a shell command."""
+    python = pod.folder.parent / "python"
+    python.write_text(f'#!/bin/sh\n{first}\nexec {shlex.quote(sys.executable)} "$@"\n')
+    python.chmod(0o700)
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setattr("linx.adapters.sqlite.backups.INLINE_BYTES", 0)
+
+
+async def test_a_backup_whose_process_crashes_is_reported(pod, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/python/lib")
+    monkeypatch.setenv("SOME_KEY", KEY)
+    python_that(pod, monkeypatch, 'echo "No libpython in $LD_LIBRARY_PATH$SOME_KEY." >&2; exit 1')
+
+    await pod.put(message(50), an_hour_later=True)
+
+    wait_until(pod.backups.last_failure)
+    with pytest.raises(StorageError, match=r"failed\. No libpython in /opt/python/lib\. "):
+        check_backups(pod.path)
+
+
+async def test_a_backup_in_the_background_waits_for_one_that_is_under_way(pod, monkeypatch):
+    await pod.put(message(50))
+    waits = threading.Event()
+
+    def lock_in_turn(descriptor):
+        waits.set()
+        lock(descriptor)
+
+    monkeypatch.setattr("linx.adapters.sqlite.backups.lock", lock_in_turn)
+    with pod.backups.attempt.open() as under_way:
+        lock(under_way.fileno())
+        second = threading.Thread(target=pod.backups.try_snapshot, kwargs={"wait": True})
+        second.start()
+        wait_until(waits.is_set)
+        assert len(pod.backups.snapshots()) == 1
+    second.join()
+
+    pod.path.unlink()
+    await pod.restore()
+    assert await pod.list(Message) == [*MESSAGES, message(50)]
+
+
+@pytest.mark.parametrize("revoked_here", [True, False])
+async def test_a_restore_undoes_no_revocation_that_a_slow_clock_has_dated(tmp_path, revoked_here):
+    earlier = NOW - timedelta(minutes=5)
+    live, taken_back = grant("g"), grant("g", revoked=earlier, modified=earlier)
+    ours, theirs = (taken_back, live) if revoked_here else (live, taken_back)
+    pod, me = Pod(tmp_path), "https://pod.test/me"
+    async with pod.open() as store:
+        store.outbox.write_as(me, lambda: None)
+        await store.put(ours)
+    pod.path.unlink()
+
+    await pod.restore()
+
+    async with pod.open() as store:
+        [change] = await store.outbox.waiting(me, after=0, limit=9)
+    assert supersedes(change, theirs) is revoked_here
 
 
 def test_every_kind_of_record_is_known_to_the_backups():

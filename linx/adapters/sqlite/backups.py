@@ -41,6 +41,8 @@ from linx.domain.record import Record
 LATEST_SNAPSHOTS, DAILY_SNAPSHOTS = 2, 3
 # A larger Pod is copied by a process of its own.
 INLINE_BYTES = 512 * 2**10
+# Some Pythons do not start without these. That process gets no other variable, and so no secret.
+_PYTHON_VARIABLES = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 # By name, so that checking a Pod loads only the classes that it has records of.
 RECORD_CLASSES = {
@@ -191,24 +193,36 @@ class PodBackups:
         import subprocess
         import threading
 
-        with writing(self.folder):
+        env = {name: os.environ[name] for name in _PYTHON_VARIABLES if name in os.environ}
+        # It finds the linx that this process runs.
+        env["PYTHONPATH"] = os.pathsep.join(filter(os.path.isabs, sys.path))
+        with writing(self.folder), self.attempt.open("ab") as note:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self.path.absolute()],
-                # It finds the linx that this process runs, and gets no secret.
-                env={"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+                env=env,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                # Nobody waits for it, so this is the only trace of a crash.
+                stderr=note,
                 start_new_session=True,
             )
         return threading.Thread(target=process.wait, daemon=True).start()
 
-    def try_snapshot(self) -> None:
-        """Take a snapshot unless one is being taken, and note the outcome for `last_failure`."""
+    def try_snapshot(self, *, wait: bool = False) -> None:
+        """Take a snapshot, and note the outcome for `last_failure`.
+
+        One that is being taken may lack the latest writes. Without `wait`, it has to do.
+        """
+        asked = datetime.now(UTC)
         with writing(self.attempt), self.attempt.open("r+", encoding="utf-8") as note:
             if not try_lock(note.fileno()):
-                return
+                if not wait:
+                    return
+                lock(note.fileno())
+                # Of several that waited, the first does it for all.
+                if any(taken_at(latest) > asked for latest in self.snapshots()[:1]):
+                    return
             started = datetime.now(UTC)
             try:
                 with in_use(self.path), contextlib.closing(connect(self.path, wait=True)) as pod:
@@ -220,9 +234,11 @@ class PodBackups:
 
     def last_failure(self) -> str:
         try:
-            return self.attempt.read_text(encoding="utf-8", errors="replace")
+            note = self.attempt.read_text(encoding="utf-8", errors="replace")
         except OSError:
             return ""
+        # Of a traceback, the error.
+        return note.strip().rpartition("\n")[2]
 
     def verify(self, pod: sqlite3.Connection) -> None:
         """Read all of the Pod, and raise Damaged unless it is whole."""
@@ -325,4 +341,4 @@ def _opened(file: Path) -> Iterator[sqlite3.Connection]:
 
 if __name__ == "__main__":
     os.nice(10)
-    PodBackups(Path(sys.argv[1])).try_snapshot()
+    PodBackups(Path(sys.argv[1])).try_snapshot(wait=True)
