@@ -332,7 +332,8 @@ class HandedRun(Record):
     spec: RunSpec
     checks: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     # The scope's earlier Issues as they left, and last the run's own, whose id may not be known.
-    issues: tuple[Issue, ...]
+    # A record from before these were kept has none, and takes the run's Issues as they come.
+    issues: tuple[Issue, ...] = ()
     # The run's files, and its branch's tip, as they were last brought into the folder.
     pulled_files: Snapshot
     pulled_tip: str = ""
@@ -359,7 +360,7 @@ class HandedRun(Record):
         for each in records:
             if isinstance(each, Issue | Task | Delivery) and (each.workspace, each.scope) != own:
                 continue
-            if isinstance(each, Issue):
+            if isinstance(each, Issue) and self.issues:
                 admitted.append(self._on_own_terms(each))
             else:
                 admitted.append(_as_plain(each) if isinstance(each, SessionRecord) else each)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import linx
+from linx.adapters.sqlite.restore import check_database
 from linx.adapters.system.clock import SystemClock
 from linx.api.client import Client
 from linx.app import open_app
@@ -110,6 +111,8 @@ async def test_all_else_that_a_version_stored_is_read(archive, restored):
                 # Not all of doctor, which would call on the forge and the cluster of that time.
                 await app._core._restore()
 
+            # This reads every record. With one unreadable, a Pod would get no more backups.
+            check_database(cli.home / "pod.sqlite")
             await assert_has_runs(client, cli.cwd)
             await assert_has_settings(client, cli.cwd)
             assert app.web.access.device("device").name == "Phone"
