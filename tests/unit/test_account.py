@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import attrs
 import pytest
 
+from linx._util.tasks import end
 from linx.adapters.replica import LocalIdentity
 from linx.adapters.sqlite.outbox import KINDS
 from linx.adapters.sqlite.store import SqliteStore
@@ -19,7 +20,7 @@ from linx.domain.thread import Message, ThreadRecord
 from linx.testing.pod import NOW, decided, message, pending
 from tests.support.cli import KEY
 from tests.support.records import as_stored, every_kind
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 THREAD = ThreadRecord(id="t1", created=NOW)
 
@@ -43,7 +44,7 @@ class FarPod(SqliteStore):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr("linx.services.sync.sender.GATHER_SECONDS", 0.01)
-    monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", 0.05)
+    monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", PATIENCE)
 
 
 @pytest.fixture
@@ -161,10 +162,11 @@ async def test_a_local_answer_yields_to_one_that_reached_the_pod_first(store, po
         assert await client.approvals.decide("a1", True) == await watching == theirs
 
 
-async def test_a_local_answer_stands_when_the_pod_is_silent(store, pod):
+async def test_a_local_answer_stands_when_the_pod_is_silent(store, pod, monkeypatch):
+    monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", 0.05)
     pod.silent = True
     async with opened(store, pod) as client:
-        (await offered(client, store, pod)).cancel()
+        await end([await offered(client, store, pod)])
         await pod.put(decided(pending(), Verdict.ACCEPT))
 
         ours = await client.approvals.decide("a1", False)
