@@ -63,7 +63,8 @@ async def test_a_stop_is_gentle_and_leaves_no_daemon(bench):
     started = asyncio.Event()
     script = (
         f"(exec -a '{bench.work}' setsid bash -c 'sleep 600; :' '{bench.work}' &) ; "
-        "trap 'touch trapped; exit' TERM; echo up; sleep 600 & wait"
+        # In a loop, as `sleep` may get its signal before the shell does.
+        "trap ': > trapped; exit' TERM; echo up; while :; do sleep 600 & wait; done"
     )
     command = asyncio.create_task(sh(bench.open(), script, on_output=lambda _: started.set()))
     await started.wait()
