@@ -30,6 +30,7 @@ from linx.domain.errors import BadInput, LinxError, NotFound, StorageError
 from linx.domain.events import ErrorOccurred
 from linx.domain.record import Record
 from linx.domain.session import SessionRecord
+from linx.ports.cluster import JobServer
 from linx.ports.mirror import MirrorFiles, MirrorState
 from linx.services.cluster.link import ENTRY, ClusterLink, RunStep
 from linx.services.delivery.driver import RunServices
@@ -206,8 +207,10 @@ class RunMirror:
         problems: list[str] = []
         # The server first: if it says that the job is over, the chain that is fetched next has why.
         try:
+            # Its first use loads the server's client, which on a busy machine outlasts the limit.
+            jobs = self.link.jobs
             async with asyncio.timeout(SERVER_LIMIT):
-                job = await self._ask_server()
+                job = await self._ask_server(jobs)
         except TimeoutError:
             problems.append(f"The cluster's server has not answered within {SERVER_LIMIT} s.")
         except LinxError as error:
@@ -236,8 +239,7 @@ class RunMirror:
             return self._status(ClusterState.UNREACHABLE, detail=detail)
         return self._status_of(job) if goes_on else self._status(ClusterState.LOST)
 
-    async def _ask_server(self) -> JobStatus:
-        jobs = self.link.jobs
+    async def _ask_server(self, jobs: JobServer) -> JobStatus:
         try:
             job = await jobs.status(self.run_id)
             if self._heard is None and self._is_silent(job):
