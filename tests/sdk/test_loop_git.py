@@ -347,6 +347,17 @@ async def test_a_counter_check_leaves_a_database_and_what_checks_wrote_in_place(
     assert not result.attention
 
 
+async def test_a_counter_check_is_announced_before_its_first_failure(project):
+    test = {"write": "tests/test_a.py", "content": ""}
+    project.script(A, rules=[work("a", [test, *do("a")])])
+
+    await project.run()
+
+    seen = [e.type for e in project.events if getattr(e, "phase", None) == "counter_check"]
+    assert seen[:2] == ["phase.started", "check.ended"]
+    assert seen.count("phase.started") == 1
+
+
 async def test_files_that_keep_changing_and_vanishing_end_no_run(project):
     async def churn():
         with (project.repo / "dev.log").open("a") as log:

@@ -58,7 +58,7 @@ def test_a_flaky_check_keeps_both_outcomes():
 def test_a_counter_check_is_one_step_and_not_the_gates():
     phase = Phase.COUNTER_CHECK
     entries = [started(Phase.GATE), checked(Phase.GATE, "gate", CheckOutcome.PASSED)]
-    entries += [checked(phase, "new"), started(phase), checked(phase, "old")]
+    entries += [started(phase), checked(phase, "new"), checked(phase, "old")]
 
     gate, counter_check = steps_of(entries, WORDS)
 

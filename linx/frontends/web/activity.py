@@ -72,10 +72,7 @@ def steps_of(
         elif isinstance(entry, events.CheckEnded):
             _add_check(steps, entry, number, words)
         elif step := _step_of_event(entry, number, words):
-            # A counter-check is announced only once its first half is done.
-            under_way = steps and steps[-1].phase is step.phase is Phase.COUNTER_CHECK
-            if not under_way:
-                steps.insert(_place_of(entry, steps), step)
+            steps.insert(_place_of(entry, steps), step)
     return steps
 
 

@@ -25,7 +25,10 @@ WORDS = {
     "phase.merge": ("merging", "正在合并"),
     "phase.recheck": ("running all checks on the final tree", "在最终代码上重新运行全部验证"),
     "phase.gate": ("running the gate", "正在运行门禁命令"),
-    "phase.counter_check": ("running the old tests on the new code", "正在用旧测试验证新代码"),
+    "phase.counter_check": (
+        "counter-checks, where failures are usual: new tests on old code, then old tests on new",
+        "反向验证，出现失败是常见的：先用新测试验证旧代码，再用旧测试验证新代码",
+    ),
     "phase.bisect": ("finding the task that broke it", "正在查找导致失败的任务"),
     "check.passed": ("passed: {command}", "通过：{command}"),
     "check.failed": ("failed: {command}", "未通过：{command}"),

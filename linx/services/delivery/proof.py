@@ -128,6 +128,8 @@ class Prover:
             await self._run_checks(order, before, proof, gate=self._gate_is_due(order, test_files))
             old_tests_hold = False
             if not proof.fault:
+                if test_files and proof.results and self._folder.checkout:
+                    self._start_step(order, Phase.COUNTER_CHECK)
                 proof.strength = await self._strength(order, proof, test_files)
                 old_tests_hold = await self._old_tests_on_new_code(order, before, proof, test_files)
             if ignored.made:
@@ -316,7 +318,7 @@ class Prover:
         if not (test_files and proof.results and (checkout := self._folder.checkout)):
             return False
         files = await checkout.overlay(order.files, order.base, [c.path for c in test_files])
-        step = self._start_step(order, Phase.COUNTER_CHECK)
+        step = self._step(order, Phase.COUNTER_CHECK)
         altered = [c for c in test_files if not weakening.only_adds_tests(c, order.first_failures)]
         found: list[Suspect] = []
         only_with_new_files: list[str] = []
