@@ -20,7 +20,7 @@ from linx.domain.delivery.tree import (
     LeftOut,
     Merge,
     PendingReversal,
-    Rescue,
+    RescuedEdits,
     Snapshot,
 )
 from linx.ports.contents import Contents
@@ -154,7 +154,7 @@ class Repository(Checkout, Protocol):
     async def recover(self) -> None:
         """Put back the files of a swap that a kill cut short. A live swap is left alone."""
 
-    def take_rescues(self) -> Sequence[Rescue]:
+    def take_rescues(self) -> Sequence[RescuedEdits]:
         """Return the edits that gave way when swaps ended in this process, each only once."""
 
     async def untracked(self, paths: Collection[str]) -> set[str]:

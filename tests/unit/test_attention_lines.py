@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from linx.domain.delivery.attention import NOT_STORED, Concern
+from linx.domain.delivery.attention import NOT_STORED, AttentionKind
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import NoticeKind, RunEnded
 from linx.domain.delivery.evidence import Strength
@@ -49,7 +49,7 @@ def report_of(*tasks, attention=()):
 
 
 def test_every_concern_and_strength_has_its_words():
-    keys = {f"attention.{kind}" for kind in Concern}
+    keys = {f"attention.{kind}" for kind in AttentionKind}
     keys |= {f"{prefix}.{strength}" for strength in Strength for prefix in ("mark", "label")}
 
     assert keys <= set(TABLES[Language.EN])
@@ -64,7 +64,9 @@ def test_only_what_passes_or_is_on_other_record_is_not_stored():
 
 @pytest.mark.parametrize("language", Language)
 def test_every_kind_makes_one_line(language):
-    items = [AttentionItem(kind, "a", "x\ny") for kind in (*NoticeKind, *Concern, "of tomorrow")]
+    items = [
+        AttentionItem(kind, "a", "x\ny") for kind in (*NoticeKind, *AttentionKind, "of tomorrow")
+    ]
 
     lines = attention_lines(items, Translator(language))
 
@@ -73,8 +75,8 @@ def test_every_kind_makes_one_line(language):
 
 def test_500_tasks_make_a_short_list():
     ids = [f"t{number}" for number in range(500)]
-    items = [AttentionItem(Concern.FAILED, id, f"{id} broke") for id in ids]
-    items += [AttentionItem(Concern.CHECKED, id, f"check {id}") for id in ids]
+    items = [AttentionItem(AttentionKind.FAILED, id, f"{id} broke") for id in ids]
+    items += [AttentionItem(AttentionKind.CHECKED, id, f"check {id}") for id in ids]
 
     lines = [line.text for line in attention_lines(items, WORDS)]
 
@@ -96,7 +98,7 @@ def test_only_proven_work_is_called_proven(render, strength):
 @pytest.mark.parametrize("text", HOSTILE)
 def test_an_agents_text_stays_text_in_markdown(text):
     def parsed(said):
-        warning = AttentionItem(Concern.WARNING, None, said)
+        warning = AttentionItem(AttentionKind.WARNING, None, said)
         markdown = as_markdown(report_of(accepted("a", said), attention=(warning,)), WORDS)
         return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
 

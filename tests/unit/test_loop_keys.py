@@ -5,7 +5,7 @@ Those of the events and the status are in the reference, which has a test of its
 
 import attrs
 
-from linx.domain.delivery.attention import NOT_STORED, Concern
+from linx.domain.delivery.attention import NOT_STORED, AttentionKind
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.result import RunResult
 from linx.protocols.codec import camel_case
@@ -21,6 +21,6 @@ def test_the_documented_keys_are_those_of_the_result():
 
 
 def test_each_kind_that_needs_attention_is_documented():
-    kinds = {*Concern, *NoticeKind} - set(NOT_STORED)
+    kinds = {*AttentionKind, *NoticeKind} - set(NOT_STORED)
 
     assert {kind for kind in kinds if f"`{kind}`" not in PAGE} == set()

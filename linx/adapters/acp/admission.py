@@ -27,7 +27,7 @@ _CODE_OR_SETTINGS = re.compile(
 )
 
 
-class Admission:
+class SandboxAdmission:
     """Turns a backend's `SandboxNeeds` and the user's settings into `Access`, for one Session."""
 
     def __init__(

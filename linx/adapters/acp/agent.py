@@ -42,7 +42,7 @@ from linx.protocols.backends.backend import Backend, LaunchOptions, takes_at_lau
 from linx.protocols.jsonrpc import Json
 
 if TYPE_CHECKING:
-    from linx.adapters.acp.admission import Admission
+    from linx.adapters.acp.admission import SandboxAdmission
     from linx.ports.environment import Environment
 
 _LONGEST_CAUSE = 600
@@ -86,7 +86,7 @@ class AcpAgent:
     _provider: Connection | None = None
     # Only in a sandbox, which is a new one if another agent has been tried meanwhile.
     _sandbox: "Environment | None" = None
-    _admission: "Admission | None" = None
+    _admission: "SandboxAdmission | None" = None
     # The MCP servers that it was given at launch, about each of whose calls it asks.
     _asks_about: Sequence[str] = ()
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
@@ -123,10 +123,12 @@ class AcpAgent:
     async def start(self, host: AgentHost) -> None:
         self._host = host
         if host.environment.policy.sandbox and host.environment is not self._sandbox:
-            from linx.adapters.acp.admission import Admission
+            from linx.adapters.acp.admission import SandboxAdmission
 
             self._sandbox = host.environment
-            self._admission = Admission(self.backend, self.options, self.programs, self._sandbox)
+            self._admission = SandboxAdmission(
+                self.backend, self.options, self.programs, self._sandbox
+            )
         await self._running_session()
         if self.options.effort_was_named:
             await self.check_settings(host.record)

@@ -289,7 +289,7 @@ class ClientHandler:
         except asyncio.CancelledError:
             return _CANCELLED
         except LinxError as error:
-            self._tell_of_refusal(f"`{shortened(request.subject, 200)}`", error)
+            self._warn_of_refusal(f"`{shortened(request.subject, 200)}`", error)
             verdict = Verdict.DECLINE
         # Never an "always" option: linx keeps the grant, so that it stays scoped and revocable.
         kind = "allow_once" if verdict.allows else "reject_once"
@@ -303,7 +303,7 @@ class ClientHandler:
             turn.allowed(request)
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
 
-    def _tell_of_refusal(self, what: str, error: LinxError) -> None:
+    def _warn_of_refusal(self, what: str, error: LinxError) -> None:
         """Warn each time, as a person may have said yes and would not know that it was refused."""
         message = f"linx refused {what}, as it could not be decided: {error}"
         self._host.emit(SessionNote(message, NoteLevel.WARNING))
@@ -328,7 +328,7 @@ class ClientHandler:
         except asyncio.CancelledError:
             return {"action": "cancel"}
         except LinxError as error:
-            self._tell_of_refusal("a question", error)
+            self._warn_of_refusal("a question", error)
             answer = None
         if answer is None:
             return {"action": "decline"}

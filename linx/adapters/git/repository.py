@@ -32,7 +32,7 @@ from linx.domain.delivery.tree import (
     LeftOut,
     Merge,
     PendingReversal,
-    Rescue,
+    RescuedEdits,
     Snapshot,
     TreeError,
     is_live_file,
@@ -201,7 +201,7 @@ class GitRepository(_GitFiles):
         aside, self._reversal_file = journals / "aside", journals / "reversal.json"
         super().__init__(self._objects, self._new_index(folder), aside)
         self._last_head: Head | None = None
-        self._rescues: list[Rescue] = []
+        self._rescues: list[RescuedEdits] = []
         self._reversing = False
         self._knows_secrets = False
         self._resumed: PendingReversal | None = None
@@ -285,7 +285,7 @@ class GitRepository(_GitFiles):
         self._knows_secrets = False
         await in_thread(self._swaps.recover, self._rescue)
 
-    def take_rescues(self) -> Sequence[Rescue]:
+    def take_rescues(self) -> Sequence[RescuedEdits]:
         rescues, self._rescues = self._rescues, []
         return rescues
 
@@ -416,7 +416,7 @@ class GitRepository(_GitFiles):
 
     def _rescue(self, paths: Sequence[str], snapshot: Snapshot) -> None:
         ref = self._keep(f"swapped-{snapshot[:8]}", snapshot)
-        self._rescues.append(Rescue(tuple(paths), ref))
+        self._rescues.append(RescuedEdits(tuple(paths), ref))
 
     def _keep(self, name: str, snapshot: Snapshot) -> str:
         ref, git = _ref_for(name), self._objects.repo.git

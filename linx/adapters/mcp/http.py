@@ -129,9 +129,9 @@ class StreamableTransport(_HttpTransport):
             task = self._asking[message["id"]] = self._spawn(self._ask(line, message))
             task.add_done_callback(lambda _: self._asking.pop(message["id"]))
         else:
-            self._spawn(self._tell(line, message))
+            self._spawn(self._notify(line, message))
 
-    async def _tell(self, line: str, message: Json) -> None:
+    async def _notify(self, line: str, message: Json) -> None:
         async with self._order, self._request("POST", self._url, line) as response:
             self._check_session(response, message)
             if message.get("method") == "notifications/initialized":

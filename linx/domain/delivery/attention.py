@@ -27,7 +27,7 @@ from linx.domain.events import Refusal
 from linx.domain.record import Record
 
 
-class Concern(StrEnum):
+class AttentionKind(StrEnum):
     """The kinds of item that are no NoticeKind. The comments say what the `detail` holds."""
 
     RUN_FAILED = "run_failed"  # the error that ended the run
@@ -73,9 +73,9 @@ NOT_STORED = (
 )
 # These say why or how one run ended, so the next run of the night drops them.
 UNTIL_NEXT_RUN = (
-    Concern.RUN_FAILED,
-    Concern.PASSES_SPENT,
-    Concern.TASK_REMOVED,
+    AttentionKind.RUN_FAILED,
+    AttentionKind.PASSES_SPENT,
+    AttentionKind.TASK_REMOVED,
     NoticeKind.EDIT_HELD,
     NoticeKind.BRANCH_CHANGED,
     NoticeKind.BACKLOG_UNREADABLE,
@@ -85,7 +85,7 @@ UNTIL_NEXT_RUN = (
     NoticeKind.COST_UNKNOWN,
 )
 # These go when a run has made its final checks on the files.
-UNTIL_FINAL_CHECKS = (Concern.MERGE_FAILS, Concern.MERGE_UNPROVEN)
+UNTIL_FINAL_CHECKS = (AttentionKind.MERGE_FAILS, AttentionKind.MERGE_UNPROVEN)
 # These go when their Task is undone or done anew.
 _ABOUT_THE_WORK = (
     NoticeKind.COMMIT_FAILED,
@@ -94,29 +94,59 @@ _ABOUT_THE_WORK = (
     NoticeKind.FLAKY,
 )
 _WORD = re.compile(r"\w+")
-_HELD = (NoticeKind.EDIT_HELD, Concern.TASK_REMOVED)
+_HELD = (NoticeKind.EDIT_HELD, AttentionKind.TASK_REMOVED)
 # These follow from some other Task's trouble, or from none.
 ORDINARY_WAITS = (Hindrance.DEPENDENCY, Hindrance.STAGE, Hindrance.RISK)
 # What bears on whether the work can be trusted, and so goes into a pull request. The other kinds
 # are for whoever ran linx, and may hold commands and paths of their machine.
 FOR_REVIEWERS = (
-    *(Concern.FAILED, Concern.BLOCKED, Concern.DISPUTE_UPHELD, Concern.PASSES_SPENT),
-    *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, NoticeKind.REOPENED),
-    *(Concern.WORK_MISSING, Concern.UNVERIFIED, Concern.CHECKED, Concern.REVIEWED),
-    *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, NoticeKind.IGNORED_DROPPED),
+    *(
+        AttentionKind.FAILED,
+        AttentionKind.BLOCKED,
+        AttentionKind.DISPUTE_UPHELD,
+        AttentionKind.PASSES_SPENT,
+    ),
+    *(
+        AttentionKind.CYCLE,
+        AttentionKind.UNKNOWN_DEPENDENCY,
+        NoticeKind.SKIPPED,
+        NoticeKind.REOPENED,
+    ),
+    *(
+        AttentionKind.WORK_MISSING,
+        AttentionKind.UNVERIFIED,
+        AttentionKind.CHECKED,
+        AttentionKind.REVIEWED,
+    ),
+    *(AttentionKind.TESTS_CHANGED, NoticeKind.FLAKY, NoticeKind.IGNORED_DROPPED),
     *(NoticeKind.GATE_RED, NoticeKind.TESTS_RED, NoticeKind.CI_RED, NoticeKind.GATE_DROPPED),
     *(NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT, *UNTIL_FINAL_CHECKS),
 )
 # Harm to the user's own work, then work that is not done, then doubts about work that is.
 _GRAVEST_FIRST = (
     *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),
-    *(Concern.WORK_MISSING, Concern.RUN_FAILED, NoticeKind.GATE_RED, Concern.PASSES_SPENT),
-    *(Concern.MERGE_FAILS, NoticeKind.NOT_PUBLISHED, NoticeKind.CI_RED),
-    *(Concern.FAILED, Concern.DISPUTE_UPHELD, Concern.BLOCKED, NoticeKind.REOPENED),
-    *(Concern.CYCLE, Concern.UNKNOWN_DEPENDENCY, NoticeKind.SKIPPED, Concern.HALF_DONE),
-    *(NoticeKind.SHELVED, NoticeKind.COMMIT_FAILED, NoticeKind.TESTS_RED, Concern.UNVERIFIED),
-    Concern.MERGE_UNPROVEN,
-    *(Concern.TESTS_CHANGED, NoticeKind.FLAKY, Concern.CHECKED, Concern.REVIEWED),
+    *(
+        AttentionKind.WORK_MISSING,
+        AttentionKind.RUN_FAILED,
+        NoticeKind.GATE_RED,
+        AttentionKind.PASSES_SPENT,
+    ),
+    *(AttentionKind.MERGE_FAILS, NoticeKind.NOT_PUBLISHED, NoticeKind.CI_RED),
+    *(
+        AttentionKind.FAILED,
+        AttentionKind.DISPUTE_UPHELD,
+        AttentionKind.BLOCKED,
+        NoticeKind.REOPENED,
+    ),
+    *(
+        AttentionKind.CYCLE,
+        AttentionKind.UNKNOWN_DEPENDENCY,
+        NoticeKind.SKIPPED,
+        AttentionKind.HALF_DONE,
+    ),
+    *(NoticeKind.SHELVED, NoticeKind.COMMIT_FAILED, NoticeKind.TESTS_RED, AttentionKind.UNVERIFIED),
+    AttentionKind.MERGE_UNPROVEN,
+    *(AttentionKind.TESTS_CHANGED, NoticeKind.FLAKY, AttentionKind.CHECKED, AttentionKind.REVIEWED),
 )
 _RANK: Mapping[str, int] = {kind: rank for rank, kind in enumerate(_GRAVEST_FIRST)}
 
@@ -212,19 +242,24 @@ def attention_list(
 def about_refusal(refusal: Refusal, task_id: str | None = None) -> AttentionItem:
     flags = shlex.join(word for rule in refusal.rules for word in ("--allow", rule))
     parts = refusal.message, refusal.reason and f"({refusal.reason})", flags and f"[{flags}]"
-    return AttentionItem(Concern.REFUSED, task_id, " ".join(filter(None, parts)))
+    return AttentionItem(AttentionKind.REFUSED, task_id, " ".join(filter(None, parts)))
 
 
 def about_held_edit(edit: HeldEdit) -> AttentionItem:
-    kind = Concern.TASK_REMOVED if edit.removed else NoticeKind.EDIT_HELD
+    kind = AttentionKind.TASK_REMOVED if edit.removed else NoticeKind.EDIT_HELD
     return AttentionItem(kind, edit.task_id, "; ".join(edit.criteria + edit.checks))
 
 
 def unlisted(obstacles: Iterable[Obstacle], items: Sequence[AttentionItem]) -> list[Obstacle]:
     """Return the obstacles that the list does not tell of, such as a wait for another Task."""
-    kinds = {Concern.FAILED, Concern.BLOCKED, Concern.DISPUTE_UPHELD, Concern.UNKNOWN_DEPENDENCY}
+    kinds = {
+        AttentionKind.FAILED,
+        AttentionKind.BLOCKED,
+        AttentionKind.DISPUTE_UPHELD,
+        AttentionKind.UNKNOWN_DEPENDENCY,
+    }
     told = {each.task_id for each in items if each.kind in kinds or each.kind == NoticeKind.SKIPPED}
-    has_cycle = any(each.kind == Concern.CYCLE for each in items)
+    has_cycle = any(each.kind == AttentionKind.CYCLE for each in items)
     return [
         obstacle
         for obstacle in obstacles
@@ -251,7 +286,7 @@ def _about_the_backlog(
     """Yield the Tasks that cannot go on without a person, and the claims of done."""
     obstacles = tasks.obstacles()
     if cycle := next((o for o in obstacles if o.hindrance is Hindrance.CYCLE), None):
-        yield AttentionItem(Concern.CYCLE, cycle.task_id, name_some(cycle.names, 20))
+        yield AttentionItem(AttentionKind.CYCLE, cycle.task_id, name_some(cycle.names, 20))
     for obstacle in obstacles:
         task_id, names = obstacle.task_id, name_some(obstacle.names, 20)
         last = work[task_id][-1] if task_id in work else None
@@ -260,18 +295,18 @@ def _about_the_backlog(
         elif last and last.task_status.value == obstacle.hindrance.value:
             yield _about_the_end(last, names)
         elif obstacle.hindrance is Hindrance.BLOCKER:
-            yield AttentionItem(Concern.BLOCKED, task_id, names)
+            yield AttentionItem(AttentionKind.BLOCKED, task_id, names)
         elif obstacle.hindrance not in (*ORDINARY_WAITS, Hindrance.CYCLE):
-            yield AttentionItem(Concern(obstacle.hindrance.value), task_id, names)
-    yield from (AttentionItem(Concern.UNVERIFIED, task.id) for task in tasks if task.claimed)
+            yield AttentionItem(AttentionKind(obstacle.hindrance.value), task_id, names)
+    yield from (AttentionItem(AttentionKind.UNVERIFIED, task.id) for task in tasks if task.claimed)
 
 
 def _about_the_end(delivery: Delivery, last_failure: str) -> AttentionItem:
     """Return why a Delivery failed or was blocked."""
     if delivery.fault is Fault.DISPUTE_UPHELD:
-        return AttentionItem(Concern.DISPUTE_UPHELD, delivery.task_id, delivery.error)
+        return AttentionItem(AttentionKind.DISPUTE_UPHELD, delivery.task_id, delivery.error)
     reason = headline(delivery.reopened_for or delivery.error) or last_failure
-    return AttentionItem(Concern(delivery.task_status.value), delivery.task_id, reason)
+    return AttentionItem(AttentionKind(delivery.task_status.value), delivery.task_id, reason)
 
 
 def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[AttentionItem]:
@@ -279,25 +314,27 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
     last = own[-1]
     task_id = last.task_id
     if last.accepted and not last.tested:
-        yield AttentionItem(Concern.REVIEWED, task_id)
+        yield AttentionItem(AttentionKind.REVIEWED, task_id)
     elif last.accepted and last.strength is Strength.CHECKED:
-        yield AttentionItem(Concern.CHECKED, task_id, "; ".join(last.checks))
+        yield AttentionItem(AttentionKind.CHECKED, task_id, "; ".join(last.checks))
     elif last.state is DeliveryState.REOPENED:
         yield AttentionItem(NoticeKind.REOPENED, task_id, headline(last.reopened_for or last.error))
     elif last.open and not running and last.folder == last.workspace and last.base != last.result:
-        yield AttentionItem(Concern.HALF_DONE, task_id)
+        yield AttentionItem(AttentionKind.HALF_DONE, task_id)
     if last.shelf and not last.accepted:
         yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
     if last.broke and not (last.accepted or last.open):
         commands = name_some(tuple(f"`{each.command}`" for each in last.broke))
         detail = f"Its earlier work broke {commands}, and is still in your files."
-        yield AttentionItem(Concern.WARNING, task_id, detail)
+        yield AttentionItem(AttentionKind.WARNING, task_id, detail)
     if last.unshelved and not last.accepted:
-        yield AttentionItem(Concern.WARNING, task_id, _left_behind(last))
+        yield AttentionItem(AttentionKind.WARNING, task_id, _left_behind(last))
     for delivery in own:
         if delivery.review and (delivery.accepted or delivery.reopened_for):
             changes = _test_changes(delivery.review)
-            yield from (AttentionItem(Concern.TESTS_CHANGED, task_id, each) for each in changes)
+            yield from (
+                AttentionItem(AttentionKind.TESTS_CHANGED, task_id, each) for each in changes
+            )
         yield from (AttentionItem(NoticeKind.FLAKY, task_id, c) for c in delivery.flaky_checks)
         yield from (about_refusal(refusal, task_id) for refusal in delivery.refusals)
 

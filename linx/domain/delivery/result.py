@@ -58,7 +58,7 @@ class HeldEdit:
 class AttentionItem:
     """Something that a person would be sorry to find out later.
 
-    `kind` is the value of a NoticeKind or of a Concern, which say what `detail` holds.
+    `kind` is the value of a NoticeKind or of a AttentionKind, which say what `detail` holds.
     """
 
     kind: str = attrs.field(converter=str)

@@ -162,7 +162,7 @@ class LeftOut:
 
 
 @attrs.frozen
-class Rescue:
+class RescuedEdits:
     """Edits that had to give way, and the checkpoint that holds them."""
 
     paths: tuple[str, ...]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from linx._util.text import shortened, title_of
-from linx.domain.delivery.attention import ORDINARY_WAITS, Concern
+from linx.domain.delivery.attention import ORDINARY_WAITS, AttentionKind
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import Attempt, CheckRun
 from linx.domain.delivery.issue import Delivery
@@ -27,7 +27,7 @@ from linx.presentation.wording.sentences import (
 _LONGEST_LINE = 500
 # What the headline must not leave unsaid, the gravest first.
 _CAVEATS: Mapping[str, str] = {
-    Concern.WORK_MISSING: "report.but_missing",
+    AttentionKind.WORK_MISSING: "report.but_missing",
     NoticeKind.GATE_RED: "report.but_gate_red",
     NoticeKind.CI_RED: "report.but_ci_red",
     NoticeKind.TESTS_RED: "report.but_tests_red",

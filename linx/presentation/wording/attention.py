@@ -7,7 +7,7 @@ WORDS = {
         "[linx] {project}：循环已停止（{failure_class}）",
     ),
     "mail.gaveUp.next": (
-        "Mend the cause, then run the same command again to go on.",
+        "Fix the cause, then run the same command again to go on.",
         "排除原因后，再次运行同一条命令即可继续。",
     ),
     "mail.gaveUp.body": (

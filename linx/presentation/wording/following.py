@@ -84,7 +84,7 @@ WORDS = {
         "执行者会立即结束。已完成的工作会保留，之后可以取回。",
     ),
     "on_cluster.mail.gaveUp.next": (
-        "Mend the cause on the workers, and get the work with `linx loop pull`.",
+        "Fix the cause on the workers, and get the work with `linx loop pull`.",
         "请在工作机上排除原因，并用 `linx loop pull` 取回成果。",
     ),
     "cluster.not_pulled": (

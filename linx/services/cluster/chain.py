@@ -130,7 +130,7 @@ class Unsettled:
     requests: dict[str, Approval | Question] = attrs.field(factory=dict)
     _waits: set[str] = attrs.field(factory=set)
 
-    def see(self, output: Output) -> None:
+    def on_output(self, output: Output) -> None:
         for record in output.records:
             if isinstance(record, Approval | Question):
                 self.requests.pop(record.id, None)
@@ -174,7 +174,7 @@ class OutputCollector:
         else:
             self._events.append(event)
         if here and isinstance(event, WaitStarted | WaitEnded):
-            self.unsettled.see(Output(events=(event,)))
+            self.unsettled.on_output(Output(events=(event,)))
         elif here and isinstance(event, WorkerEvent):
             self._sessions |= {event.session_id} - {""}
             if id := request_id(event.event):
@@ -192,7 +192,7 @@ class OutputCollector:
         for id in changed:
             if request := await store.get(Approval, id) or await store.get(Question, id):
                 records.append(request)
-                self.unsettled.see(Output(records=(self._secrets.mask_all(request),)))
+                self.unsettled.on_output(Output(records=(self._secrets.mask_all(request),)))
         for id in list(self._sessions):
             session = await store.get(SessionRecord, id)
             if session and session.status is not SessionStatus.ACTIVE:

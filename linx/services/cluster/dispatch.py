@@ -278,7 +278,7 @@ class Dispatcher:
         return closing
 
     def _note_requests(self, away: _Away, output: Output) -> None:
-        away.unsettled.see(output)
+        away.unsettled.on_output(output)
         self.requests |= {r.id: r for r in output.records if isinstance(r, Approval | Question)}
 
     def _steer(self, task_id: str) -> None:

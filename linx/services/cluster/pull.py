@@ -25,7 +25,7 @@ from linx.domain.cluster import (
     attempt_ref,
     log_ref,
 )
-from linx.domain.delivery.attention import Concern, Night, NightNote
+from linx.domain.delivery.attention import AttentionKind, Night, NightNote
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.events import RunEnded, RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
@@ -282,9 +282,9 @@ class Pulls:
         store, now = self._loop.services.store, self._loop.services.clock.now()
         if (night := _night_of(copy)) is None:
             return
-        item = AttentionItem(Concern.MERGE_UNPROVEN, None, name_some(handed.unchecked, 20))
+        item = AttentionItem(AttentionKind.MERGE_UNPROVEN, None, name_some(handed.unchecked, 20))
         if handed.failure:
-            item = AttentionItem(Concern.MERGE_FAILS, None, handed.failure.partition("\n")[0])
+            item = AttentionItem(AttentionKind.MERGE_FAILS, None, handed.failure.partition("\n")[0])
         note = NightNote(id=f"{night.id}/pull", created=now, item=item)
         await (store.put if handed.failure or handed.unchecked else store.delete)(note)
 

@@ -230,12 +230,12 @@ class SessionHandoffs:
             # `linx loop pull` has done it.
             return nothing_new(handed)
         try:
-            return await self._pulls.pull(handed, on_event=self._tell)
+            return await self._pulls.pull(handed, on_event=self._on_event)
         except LinxError as error:
             facts = {"cluster": handed.cluster, "folder": handed.project, "cause": error}
             raise LinxError(self.words("away.stuck", **facts)) from error
 
-    def _tell(self, event: RunEvent) -> None:
+    def _on_event(self, event: RunEvent) -> None:
         if line := describe(event, self.words):
             self._notice(line)
 

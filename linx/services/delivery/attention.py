@@ -10,7 +10,7 @@ from linx.domain.delivery.attention import (
     NOT_STORED,
     UNTIL_FINAL_CHECKS,
     UNTIL_NEXT_RUN,
-    Concern,
+    AttentionKind,
     LaterEdits,
     Night,
     NightNote,
@@ -112,7 +112,7 @@ class Attention:
                 notes = await self._without_committed(notes, work)
                 found = await self._missing(work)
             except TreeError as error:
-                found = [AttentionItem(Concern.WORK_UNKNOWN, None, str(error))]
+                found = [AttentionItem(AttentionKind.WORK_UNKNOWN, None, str(error))]
         return attention_list(
             night, notes, tasks, deliveries, of_the_files=found, held=held, running=running
         )
@@ -135,7 +135,7 @@ class Attention:
             if delivery.id in missing:
                 paths.setdefault(delivery.task_id, {}).update(dict.fromkeys(missing[delivery.id]))
         return [
-            AttentionItem(Concern.WORK_MISSING, task_id, name_some(tuple(names)))
+            AttentionItem(AttentionKind.WORK_MISSING, task_id, name_some(tuple(names)))
             for task_id, names in paths.items()
         ]
 
@@ -197,9 +197,9 @@ class NightRecorder:
             self._to_put.append(self._night.timed(self._seconds_before, result.seconds))
             self._start_writing()
         if result.ending is Ending.PASSES_SPENT:
-            self._note(AttentionItem(Concern.PASSES_SPENT, None, result.error))
+            self._note(AttentionItem(AttentionKind.PASSES_SPENT, None, result.error))
         elif result.error:
-            self._note(AttentionItem(Concern.RUN_FAILED, None, result.error))
+            self._note(AttentionItem(AttentionKind.RUN_FAILED, None, result.error))
         for edit in result.held:
             self._note(about_held_edit(edit))
         if refusals:
@@ -257,7 +257,7 @@ class NightRecorder:
             case WorkerEvent(event=SessionNote() as note) if note.message.startswith(_BLOCKED):
                 self._note(AttentionItem(NoticeKind.SANDBOX_BLOCKED, event.task_id, note.message))
             case WorkerEvent(event=SessionNote(level=NoteLevel.WARNING) as note):
-                self._note(AttentionItem(Concern.WARNING, None, note.message))
+                self._note(AttentionItem(AttentionKind.WARNING, None, note.message))
             case WorkerEvent(event=SessionStarted() as started):
                 self._engines[event.session_id] = started.backend
             case WorkerEvent(event=TurnEnded() as turn) if event.session_id in self._engines:

@@ -8,7 +8,7 @@ import attrs
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import CheckRun, Fault
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.tree import Head, Rescue, Snapshot, TaskFiles, name_some
+from linx.domain.delivery.tree import Head, RescuedEdits, Snapshot, TaskFiles, name_some
 from linx.domain.delivery.weakening import Suspect, among_ignored, hidden_settings, suspect_changes
 from linx.domain.masking import Secrets
 from linx.ports.tree import Checkout, Repository, WorkingTree
@@ -196,7 +196,7 @@ class InPlace:
         )
         if paths := tuple(path for path in removed.paths if path not in workspace.volatile.paths):
             ref = await workspace.checkpoint(delivery, "base", files.base)
-            detail = str(Rescue(paths, ref or ""))
+            detail = str(RescuedEdits(paths, ref or ""))
             if back := tuple(path for path in paths if path in removed.put_back):
                 detail += f". Back in your folder already: {name_some(back)}"
             workspace.notice(NoticeKind.EDITS_REMOVED, detail, delivery.task_id)

@@ -370,7 +370,7 @@ def unfit_for_branch(detail: str, *, set_up: bool = False) -> BadInput:
     """Return the error for a worktree whose set-up failed, or whose checks miss its code."""
     if set_up:
         detail = f"its set-up {detail}\nCorrect that, or name another in `worktree.setup`"
-    detail = detail.replace("To run Tasks side by side", "To mend that")
+    detail = detail.replace("To run Tasks side by side", "To fix that")
     return BadInput(f"A run on a branch needs a worktree, and {detail}. Or leave out --branch.")
 
 

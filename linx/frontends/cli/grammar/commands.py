@@ -223,7 +223,7 @@ def describe_installation(commands: Commands) -> None:
     doctor = commands["doctor"]
     doctor.description = (
         "Check Python, the home folders, the Pod, the login, providers, backends, "
-        "notifications and git, and say how to mend what fails. No model is asked."
+        "notifications and git, and say how to fix what fails. No model is asked."
     )
     doctor.add_argument(
         "--restore",
