@@ -242,6 +242,9 @@ class Branch(Repository, Protocol):
     async def is_new(self) -> bool:
         """Return whether the branch does not exist yet. Its folder then shows where it starts."""
 
+    async def commits_left_out(self) -> int:
+        """Return how many commits of the user's HEAD the branch lacks, apart from merges."""
+
     async def create(self) -> None:
         """Make the branch, unless it exists."""
 

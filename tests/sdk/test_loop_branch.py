@@ -397,6 +397,18 @@ async def test_commits_are_signed_and_a_signer_that_fails_ends_the_run(project):
     assert project.calls("task") == ["a"]
 
 
+async def test_the_sheet_says_that_an_old_branch_lacks_the_users_commits(project, cli):
+    project.script(A)
+    git(project.repo, "branch", NIGHT)
+    git(project.repo, "commit", "--allow-empty", "-qm", "By day")
+    async with project.open() as client:
+        assert (await project.planning(client, branch="linx/new")).commits_left_out == 0
+
+    sheet = cli("loop", *project.arguments, "--branch", NIGHT, "--dry-run").stdout
+
+    assert f"{NIGHT} lacks 1 of the commits that you have checked out" in sheet
+
+
 def test_a_detached_run_is_found_by_its_branch(project, cli):
     project.script(A, rules=[work("a", [*pause(project), *do("a")], do("a"))])
     before = users_state(project)

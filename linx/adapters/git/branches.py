@@ -206,6 +206,15 @@ class GitBranch(GitRepository):
     async def is_new(self) -> bool:
         return not await in_thread(self._git.resolve, self._ref)
 
+    async def commits_left_out(self) -> int:
+        return await in_thread(self._commits_left_out)
+
+    def _commits_left_out(self) -> int:
+        if (head := self._git.resolve("HEAD")) is None:
+            return 0
+        span = f"{self._head().commit}..{head}"
+        return int(self._git.line("rev-list", "--count", "--no-merges", span, "--"))
+
     async def wait_for_other_branch(self, branch: str) -> None:
         await asyncio.Event().wait()
 

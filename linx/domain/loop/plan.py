@@ -135,6 +135,8 @@ class Plan:
     # The user's folder, if `repo` is a branch's folder that stands in for it.
     project: str = ""
     pull_request: PullRequestPlan | None = None
+    # How many commits of the user's HEAD the run's branch lacks.
+    commits_left_out: int = 0
 
     @property
     def digest(self) -> str:

@@ -13,6 +13,11 @@ WORDS = {
         "Apart from the docs and the loop's settings, your uncommitted changes play no part.",
         "除开发文档和 loop 设置外，你未提交的改动不参与本次运行。",
     ),
+    "note.commits_left_out": (
+        "{branch} lacks {number} of the commits that you have checked out. To build on them, "
+        "merge them into it first, or name a new branch.",
+        "{branch} 缺少你当前检出的 {number} 个提交。要在其基础上开发，请先合并进去，或另选新分支。",
+    ),
     "branch.result": (
         "The commits are on {branch}. See them with `git log {branch}`.",
         "提交在分支 {branch} 上，可用 `git log {branch}` 查看。",

@@ -194,6 +194,8 @@ class Planner:
         began = Head(branch=issue.branch, commit=issue.start_commit) if issue else Head()
         head = began if began.branch or began.commit else self.head
         own, *others = spec.engines
+        repository = await trees.repository(self.folder) if self.folder == spec.workspace else None
+        branch = repository.as_branch if repository else None
         plan = Plan(
             repo=spec.workspace,
             project=spec.project,
@@ -213,7 +215,7 @@ class Planner:
             gate=gate.gate.or_proposed(analysis.gate),
             weakened=weakened,
             new_project=self.folder != spec.workspace,
-            protected=self.folder == spec.workspace and bool(await trees.repository(self.folder)),
+            protected=bool(repository),
             issue_id=issue.id if issue else None,
             scope=scope,
             branch=head.branch,
@@ -227,6 +229,7 @@ class Planner:
             reviewer=None if spec.reviewer_for(None) == own else spec.reviewer_for(None),
             fallback=spec.fallback,
             pull_request=pull,
+            commits_left_out=await branch.commits_left_out() if branch else 0,
             payers={each.name: await self.payer(each.name, each.model) for each in others},
             spent=charged(await self.services.store.recent(AgentCall, budget_id=scope)),
         )

@@ -271,6 +271,8 @@ def what_leaves(parcel: Parcel, words: Translator) -> str:
 def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
     if plan.project:
         yield words("note.uncommitted_left_out")
+        if plan.commits_left_out:
+            yield words("note.commits_left_out", branch=plan.branch, number=plan.commits_left_out)
     elif not here:
         yield words("note.pull")
     elif not _in_copies(plan):
