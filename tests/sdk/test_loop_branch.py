@@ -409,6 +409,23 @@ async def test_the_sheet_says_that_an_old_branch_lacks_the_users_commits(project
     assert f"{NIGHT} lacks 1 of the commits that you have checked out" in sheet
 
 
+async def test_an_earlier_nights_task_is_undone_and_redone_by_its_name(project, cli):
+    write(project.repo, {"monday.md": "# Monday\n"})
+    async with project.open() as client:
+        for docs, entry in (("monday.md", A), ("docs", task("b"))):
+            project.script(entry)
+            options = RunOptions(branch=NIGHT)
+            plan = await client.loop.plan(project.repo, docs, engine="fake", options=options)
+            await client.loop.run(plan)
+        told = cli("loop", "undo", "a", "--branch", NIGHT).stdout
+        await client.loop.undo(plan.repo, "b")
+
+    cli("loop", "redo", "a", "--branch", NIGHT)
+
+    assert "on its branch: monday.md" in told
+    assert {"a.txt", "b.txt"} & set(names_on(project)) == {"a.txt"}
+
+
 def test_a_detached_run_is_found_by_its_branch(project, cli):
     project.script(A, rules=[work("a", [*pause(project), *do("a")], do("a"))])
     before = users_state(project)

@@ -202,6 +202,11 @@ def lists_dependencies(path: str) -> bool:
     return bool(manifest) or is_lockfile(path) or is_requirements(path)
 
 
+def as_the_user_named(docs: tuple[str, ...]) -> tuple[str, ...]:
+    """Return a run's docs by their paths in the user's folder, and not those of their copies."""
+    return tuple(path.removeprefix(f"{DOCS_COPY}/") for path in docs)
+
+
 def name_some(paths: tuple[str, ...], most: int = 5) -> str:
     """Return the first few names as a list for a message, with a count of the rest."""
     rest = f" and {len(paths) - most} more" if len(paths) > most else ""

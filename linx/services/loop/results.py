@@ -13,7 +13,7 @@ from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import DOCS_COPY, FileChange, TreeError
+from linx.domain.delivery.tree import FileChange, TreeError, as_the_user_named
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.presentation.report.markdown import as_markdown
@@ -209,7 +209,7 @@ def _run_reports(
             issue_id=issue.id,
             title=issue.title,
             started=issue.created,
-            docs=tuple(path.removeprefix(f"{DOCS_COPY}/") for path in issue.docs),
+            docs=as_the_user_named(issue.docs),
             branch=issue.branch or (night.branch if night else ""),
             start_commit=issue.start_commit or (night.start_commit if night else ""),
             gate=issue.gate,

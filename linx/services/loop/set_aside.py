@@ -8,7 +8,7 @@ import attrs
 from linx.domain.delivery.events import WorkerEvent
 from linx.domain.delivery.issue import SET_ASIDE, Delivery, DeliveryState, Issue, TaskStatus
 from linx.domain.delivery.steering import holds_folder
-from linx.domain.delivery.tree import TreeError, name_some
+from linx.domain.delivery.tree import TreeError, as_the_user_named, name_some
 from linx.domain.events import Event, ToolUpdate, TurnEnded
 from linx.domain.loop.plan import SetAsideRun
 from linx.ports.folders import Folders
@@ -68,7 +68,7 @@ async def runs_to_set_aside(store: TaskStore) -> tuple[SetAsideRun, ...]:
         runs.append(
             SetAsideRun(
                 issue_id=issue.id,
-                docs=issue.docs,
+                docs=as_the_user_named(issue.docs),
                 branch=issue.branch,
                 unfinished=tuple(left),
                 half_done=tuple(id for id, each in records.deliveries.items() if _in_folder(each)),

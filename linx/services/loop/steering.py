@@ -26,6 +26,7 @@ from linx.domain.delivery.steering import (
     skipped,
     work_to_shelve,
 )
+from linx.domain.delivery.tree import as_the_user_named
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.detached import Instructed, NotReached
 from linx.ports.folders import Folders
@@ -173,7 +174,7 @@ class LoopSteering:
             start = Outlook.WITH_ITS_DOCS if of_the_loop else Outlook.ON_RESUME
         receipt = receipt_for(instruction, tasks[name], tasks, during_run=False, start=start)
         if receipt.next is Outlook.WITH_ITS_DOCS and (issue := await store.latest_issue()):
-            return attrs.evolve(receipt, docs=issue.docs)
+            return attrs.evolve(receipt, docs=as_the_user_named(issue.docs))
         if instruction.action is TaskAction.SKIP:
             return attrs.evolve(receipt, shelf=latest[name].shelf)
         return receipt

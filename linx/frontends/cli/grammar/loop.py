@@ -189,7 +189,11 @@ _COMMANDS = {
         "take a task's changes back and reopen it",
         f"{_PLACE} --reason --json",
     ),
-    "redo": ("loop.steering:redo", "bring back what undo took", f"{_PLACE} --json"),
+    "redo": (
+        "loop.steering:redo",
+        "bring back the last or a named undone task",
+        f"{_PLACE} --json",
+    ),
     "restore": ("loop.admin:restore", "take a rebuild back", _FOLDER),
     "init": ("loop.admin:init", "add the missing files of .helloloop/", _FOLDER),
     "doctor": (

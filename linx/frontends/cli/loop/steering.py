@@ -86,7 +86,11 @@ async def undo(app: "App", args: Namespace) -> int:
 
 
 async def redo(app: "App", args: Namespace) -> int:
-    reversal = await app.loop.results.redo(repo_of(app, args))
+    # The first word is a Task if the repo has one of that name, and otherwise a path.
+    task_id = None
+    if args.paths and args.paths[0] in (await _tasks_in(app, args, args.paths[1:]))[1]:
+        task_id, *args.paths = args.paths
+    reversal = await app.loop.results.redo(repo_of(app, args), task_id)
     if args.json:
         output.document(to_json(reversal))
     else:
