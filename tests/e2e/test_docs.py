@@ -42,6 +42,9 @@ def test_the_python_runs(cli, scripted, tmp_path, page, code):
     cli.configure(project.agent.toml() + project.agent.toml("codex"))
     cli.connect(scripted())
     (tmp_path / "shop").symlink_to(cli.cwd)
+    if page == "loop-results.md":
+        # In the manual of 0.1.0, this page's example undoes a Task.
+        cli("loop", *project.arguments, "-y")
     command = [sys.executable, "-c", RUN_WITH_AWAIT]
     if "pytest" in code:
         (tmp_path / "test_page.py").write_text(code)

@@ -36,7 +36,7 @@ def says(answer):
     return [{"text": json.dumps(answer)}]
 
 
-@pytest.mark.timeout(480)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", agent_names("claude", among=("claude", "codex", "opencode")))
 def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, tmp_path):
     agent, forge, project = REAL_AGENTS[name], server.new_repo(), RealProject.create(cli.cwd)
@@ -83,7 +83,7 @@ def test_an_issue_becomes_a_reviewed_pull_request(name, server, cli, scripted, t
 
     # With no CI, the run ends by itself.
     cli(*connect, input=server.token)
-    shown = cli(*start, input="y\n", timeout=220).stdout
+    shown = cli(*start, input="y\n", timeout=480).stdout
     (pull,) = forge.pulls()
     assert re.search(r"```text\n(.*?)```", page, re.S)[1] in shown
     assert (pull["title"], pull["draft"], pull["head"]["ref"]) == ("13rd is wrong", False, BRANCH)
