@@ -28,7 +28,7 @@ def row(figure):
     target = ""
     if figure.limit is not None:
         sign, result = "≥" if figure.at_least else "≤", "" if figure.held else ", **missed**"
-        target = f"{sign} {figure.limit:g}{result}"
+        target = f"{sign} {figure.limit:.10g}{result}"
     digits = 0 if figure.unit in ("MiB", "") or figure.value >= 20 else 2
     value = f"{figure.value:.{digits}f}{'' if figure.unit == '×' else ' '}{figure.unit}".strip()
     return f"| {figure.work} | {value} | {target} | {figure.note} |"

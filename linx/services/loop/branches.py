@@ -40,7 +40,7 @@ class RunPlace:
 
 
 class LoopBranches:
-    """Finds and prepares the folders of a repo's branches, as `client.loop.branches`."""
+    """Finds and prepares the folders of a repo's branches."""
 
     def __init__(self, repos: LoopRepos, services: RunServices, user_files: Folders) -> None:
         self._repos, self._services, self._user_files = repos, services, user_files
