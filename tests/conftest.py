@@ -20,23 +20,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests marked `slow`")
-    parser.addoption(
-        "--scenarios",
-        default="1/1",
-        metavar="K,L/N",
-        help="of the tests outside tests/unit and tests/contract, run the Kth and Lth of each N",
-    )
 
 
 def pytest_collection_modifyitems(config, items):
-    ours, shares = config.getoption("scenarios").split("/")
-    scenarios = [item for item in items if item.path.parent.name not in ("unit", "contract")]
-    places = {int(place) - 1 for place in ours.split(",")}
-    others = {item for n, item in enumerate(scenarios) if n % int(shares) not in places}
-    if config.getoption("quick"):
-        others |= {item for item in items if item.get_closest_marker("slow")}
-    if not os.environ.get("LINX_LONG"):
-        others |= {item for item in items if item.get_closest_marker("long")}
+    left_out = {"slow": config.getoption("quick"), "long": not os.environ.get("LINX_LONG")}
+    others = {item for item in items if any(left_out.get(m.name) for m in item.iter_markers())}
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
 

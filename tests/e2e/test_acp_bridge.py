@@ -17,6 +17,9 @@ from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.rpc_client import RpcClient
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 BUILD = {"match": "build", "steps": [{"run": "touch built"}, {"text": "Built."}]}
 
 

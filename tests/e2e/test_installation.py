@@ -97,7 +97,15 @@ def test_the_sdist_holds_every_file_of_the_package(source, dist):
     assert set(run("git", "ls-files", "linx", cwd=source).splitlines()) <= packed
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize(
+    ("origin", "version"),
+    [
+        ("wheel", "3.13"),
+        ("git", "3.11"),
+        pytest.param("wheel", "3.11", marks=pytest.mark.long),
+        pytest.param("git", "3.13", marks=pytest.mark.long),
+    ],
+)
 def test_an_installed_linx_works(cli, web, scripted, installed, version, origin):
     installed.add()
     venv = installed.folder

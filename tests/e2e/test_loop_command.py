@@ -12,6 +12,9 @@ from tests.support.loop import analysis, answers, do, task, work
 from tests.support.loop_command import PLAN, TASKS, Shop
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 
+pytestmark = pytest.mark.slow
+
+
 REBUILD = {"compatibility": "conflict", "action": "confirm_rebuild"}
 CONFLICT = answers("analysis", PLAN | {"repoDecision": REBUILD}, PLAN)
 PUSH = {"run": "git push"}

@@ -23,6 +23,9 @@ from tests.support.repos import write
 from tests.support.terminal import Window, ctrl
 from tests.support.waiting import until, wait_until
 
+pytestmark = pytest.mark.slow
+
+
 WORK = {"write": "a.txt", "content": "a"}
 
 

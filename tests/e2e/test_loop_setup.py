@@ -18,6 +18,8 @@ from tests.support.mailbox import PASSWORD, mailbox
 from tests.support.repos import write
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(cli):

@@ -9,6 +9,9 @@ from tests.support.screens import windows
 from tests.support.terminal import DOWN, ENTER, ESC, UP, Window
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["windows"]
 
 LOGIN, UPLOAD = task("login"), task("upload")

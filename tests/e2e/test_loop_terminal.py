@@ -8,6 +8,8 @@ from tests.support.loop import do, work
 from tests.support.loop_command import Shop
 from tests.support.terminal import Window, ctrl
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(cli):

@@ -9,6 +9,8 @@ from tests.support.loop import LoopProject, answers, do, task, work
 from tests.support.repos import write
 from tests.support.sdk import app_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(cli):

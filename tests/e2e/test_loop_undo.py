@@ -17,6 +17,9 @@ from tests.support.loop_command import Shop
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 from tests.support.results import run_backlog, writes
 
+pytestmark = pytest.mark.slow
+
+
 TEXT = "top\n" + "middle\n" * 10 + "bottom\n"
 
 

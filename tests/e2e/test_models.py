@@ -26,6 +26,9 @@ from tests.support.screens import IDLE, turn, windows  # noqa: F401
 from tests.support.terminal import Window
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 SCHEMA = {"type": "object", "properties": {"年龄": {"type": "integer"}}, "required": ["年龄"]}
 
 

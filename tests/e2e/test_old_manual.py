@@ -9,6 +9,9 @@ import pytest
 from tests.e2e import test_docs, test_examples
 from tests.support.old_homes import FIXTURES
 
+pytestmark = pytest.mark.slow
+
+
 MANUALS = sorted(FIXTURES.glob("*/manual.tar.gz"))
 
 

@@ -8,6 +8,7 @@ from linx.domain.providers import Connection
 from linx.protocols.backends import BUILT_IN_BACKENDS, HOST_VARIABLES
 from linx.protocols.backends.backend import LaunchOptions
 from tests.support.cli import KEY
+from tests.support.matrices import first_or_all
 from tests.support.real_agents import REAL_AGENTS, agent_names, shell
 from tests.support.repos import write
 
@@ -47,7 +48,7 @@ def select_gemini_sign_in(cli, sign_in):
     return file
 
 
-@pytest.mark.parametrize("sign_in", ["gemini-api-key", "gateway"])
+@pytest.mark.parametrize("sign_in", first_or_all(["gemini-api-key", "gateway"]))
 def test_gemini_uses_the_gateway_when_its_settings_select_a_key(sign_in, cli, scripted):
     REAL_AGENTS["gemini"].prepare_now(cli, model := scripted())
     select_gemini_sign_in(cli, sign_in)
@@ -57,6 +58,7 @@ def test_gemini_uses_the_gateway_when_its_settings_select_a_key(sign_in, cli, sc
     assert set(filter(None, model.requests()[-1]["key"].values())) == {KEY}
 
 
+@pytest.mark.long
 def test_gemini_signed_in_with_google_is_refused_and_the_remedy_works(cli, scripted, tmp_path):
     agent = REAL_AGENTS["gemini"]
     agent.prepare_now(cli, model := scripted())
@@ -87,6 +89,7 @@ def test_opencode_asks_and_has_no_subagent_whatever_the_settings_say(cli, script
     assert "task" not in model.requests()[0]["tools"]
 
 
+@pytest.mark.long
 def test_a_read_rule_covers_what_opencode_reads_outside_the_workspace(cli, scripted):
     agent, diary = REAL_AGENTS["opencode"], cli.user_home / "diary.txt"
     diary.write_text("Dear diary")
@@ -99,6 +102,7 @@ def test_a_read_rule_covers_what_opencode_reads_outside_the_workspace(cli, scrip
     assert [each["message"] for each in events[-1]["refusals"]] == [str(diary)]
 
 
+@pytest.mark.long
 def test_opencode_set_up_by_hand_keeps_its_own_provider_and_now_asks(cli, scripted):
     model = scripted({"match": "make it", "steps": [shell("touch made"), {"text": "Made."}]})
     REAL_AGENTS["opencode"].prepare_now(cli, scripted())

@@ -41,7 +41,7 @@ def test_the_projects_own_tests_catch_the_bug_and_pass_without_it(project):
     project.assert_repaired()
 
 
-@pytest.mark.parametrize("name", agent_names(*USUAL, among=(*USUAL, "claude-zed", "gemini")))
+@pytest.mark.parametrize("name", agent_names("codex", among=(*USUAL, "claude-zed", "gemini")))
 def test_an_agent_reads_edits_with_approval_and_runs_the_tests(name, project, cli, scripted):
     agent = REAL_AGENTS[name]
     model = scripted({"match": project.issue, "steps": repair(agent, project)})

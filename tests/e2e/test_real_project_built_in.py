@@ -4,13 +4,14 @@ import json
 
 import pytest
 
+from tests.support.matrices import first_or_all
 from tests.support.providers import ONE_FOR_EACH_API, connect, for_each, posts, read, rule
 from tests.support.real_project import RealProject
 
 pytestmark = pytest.mark.real
 
 
-@for_each(ONE_FOR_EACH_API)
+@for_each(first_or_all(ONE_FOR_EACH_API))
 def test_it_reads_edits_with_approval_and_runs_the_tests(cli, scripted, target):
     project = RealProject.create(cli.cwd)
     edit = {"path": project.path, "old": project.old, "new": project.new}

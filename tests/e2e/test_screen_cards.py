@@ -13,6 +13,9 @@ from tests.support.repos import write
 from tests.support.screens import IDLE, agent, chat, turn, windows
 from tests.support.terminal import ENTER, ESC, PAGE_DOWN, Window, ctrl
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["agent", "chat", "windows"]
 
 BUILD = {"run": "touch built", "denied": [{"text": "Not built."}]}

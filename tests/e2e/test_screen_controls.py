@@ -8,6 +8,9 @@ from tests.support.real_agents import REAL_AGENTS
 from tests.support.screens import IDLE, agent, chat, turn, windows
 from tests.support.terminal import DOWN, ENTER, ESC, Window, ctrl
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["agent", "chat", "windows"]
 
 SHIFT_TAB = "\x1b[Z"

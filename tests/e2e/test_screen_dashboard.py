@@ -6,6 +6,9 @@ from tests.support.loop import LoopProject, do, task, work
 from tests.support.screens import turn, windows
 from tests.support.terminal import DOWN, ESC, Window, ctrl
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["windows"]
 
 

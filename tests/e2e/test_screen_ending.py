@@ -15,6 +15,9 @@ from tests.support.sdk import app_of
 from tests.support.terminal import ENTER, Window, ctrl
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["agent", "chat", "windows"]
 
 

@@ -5,6 +5,9 @@ import pytest
 from tests.support.screens import IDLE, agent, chat, turn, windows
 from tests.support.terminal import Window, ctrl
 
+pytestmark = pytest.mark.slow
+
+
 __all__ = ["agent", "chat", "windows"]
 
 BUILD = {"run": "touch built"}

@@ -7,6 +7,7 @@ import json
 import pytest
 from PIL import Image
 
+from tests.support.matrices import first_or_all
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.real_project import RealProject
 from tests.support.screens import IDLE, windows
@@ -39,7 +40,7 @@ def told(model):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("linx", "claude"), ("claude", "codex"), ("codex", "linx")]
+    ("first", "second"), first_or_all([("linx", "claude"), ("claude", "codex"), ("codex", "linx")])
 )
 def test_a_bug_is_fixed_with_an_image_a_steer_a_refusal_undo_and_another_agent(
     cli, scripted, windows, tmp_path, first, second

@@ -11,6 +11,8 @@ from tests.support.repos import make_repo, write
 from tests.support.solid import UDFS
 from tests.support.waiting import until, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def calls(match, tool, **args):
     return {"match": match, "steps": [{"tool": tool, "args": args}, {"text": "On it."}]}

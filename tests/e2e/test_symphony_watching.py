@@ -3,10 +3,14 @@
 import asyncio
 import json
 
+import pytest
+
 import linx
 from tests.e2e.test_symphony import Team, objective
 from tests.support.loop import task
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 async def all_runs(cli):

@@ -15,6 +15,9 @@ from tests.support.loop import analysis, answers, task, verdict, work
 from tests.support.pull_requests import MET
 from tests.support.repos import git, write
 
+pytestmark = pytest.mark.slow
+
+
 PAGE = (ROOT / "docs" / "walkthrough.md").read_text(encoding="utf-8")
 BRANCH = "linx/plan"
 COMMENT = "Give `total` a docstring."

@@ -20,6 +20,8 @@ from tests.support.cli import KEY
 from tests.support.cluster import NAME, until
 from tests.support.loop import LoopProject, do, task, work
 
+pytestmark = pytest.mark.slow
+
 
 class Laptop:
     """A project whose run is on the cluster."""

@@ -25,6 +25,9 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, verdict
 from tests.support.pull_requests import BRANCH, ForgeProject, changes
 from tests.support.repos import git, write
 
+pytestmark = pytest.mark.slow
+
+
 KEY = "sk-not-a-real-key-0123456789"
 LINES = "".join(f"line {number}\n" for number in range(12))
 

@@ -18,6 +18,8 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, verdict
 from tests.support.pull_requests import ForgeProject
 from tests.support.repos import git, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def far(near_cluster, cli):

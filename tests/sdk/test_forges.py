@@ -20,6 +20,8 @@ from tests.support.github import TOKEN
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import git, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(tmp_path):

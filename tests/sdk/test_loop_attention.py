@@ -14,6 +14,9 @@ from tests.support.repos import git, write
 from tests.support.results import run_backlog, writes
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 ONCE = {"max_attempts": 1, "max_strategies": 1}
 # A test runner of the user's. Its one test is red until there is a file named `repaired`.
 SUITE = """\

@@ -18,6 +18,9 @@ from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, make_repo, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b", dependsOn=["a"])
 NIGHT = "linx/night"
 

@@ -28,6 +28,9 @@ from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import files_in, write
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 ONCE = {"max_attempts": 1, "max_strategies": 1}
 # Stands for an installer: what the lockfile says is then installed.
 INSTALL = WorktreeSetup(command="mkdir -p node_modules && cp Gemfile.lock node_modules/installed")

@@ -14,6 +14,9 @@ from tests.support.fake_agent import FakeAgent
 from tests.support.loop import LoopProject, analysis, answers, do, task, verdict, work
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b")
 HALF = {"write": "half.txt", "content": "x"}
 

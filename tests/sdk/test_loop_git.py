@@ -17,6 +17,9 @@ from tests.support.loop import LoopProject, answers, do, task, verdict, work
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b", dependsOn=["a"])
 ONCE = {"max_attempts": 1, "max_strategies": 1}
 NOTES = "".join(f"line {number}\n" for number in range(12))

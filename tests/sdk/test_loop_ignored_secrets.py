@@ -6,6 +6,9 @@ from linx.domain.delivery.policy import WorktreeSetup
 from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import git, make_repo, new_trees, write
 
+pytestmark = pytest.mark.slow
+
+
 PRIVATE = "not-for-any-reviewer"
 SECRETS = {".env": f"A={PRIVATE}\n", "certs/live/server.pem": f"{PRIVATE}\n"}
 

@@ -11,6 +11,9 @@ from tests.support.loop import LoopProject, answers, do, task, verdict, work
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b")
 ONCE = {"max_attempts": 1, "max_strategies": 1}
 # Once its Task is done, it holds a port until another has failed to get it.

@@ -12,6 +12,9 @@ from tests.support.repos import files_in, git, git_state, make_repo, write
 from tests.support.sdk import app_of
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b", dependsOn=["a"])
 
 

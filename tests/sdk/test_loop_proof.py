@@ -11,6 +11,9 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, verdict
 from tests.support.repos import git
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 BROKEN = "def total(prices):\n    return 0\n\n\ndef count(prices):\n    return len(prices)\n"
 FIXED = BROKEN.replace("return 0", "return sum(prices)")
 TOTAL = "import cart\n\n\ndef test_total():\n    assert cart.total([1, 2]) == 3\n"

@@ -12,6 +12,9 @@ from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b")
 OVERLOADED = [{"error": "API Error: 529 overloaded"}]
 LIMITED = [{"error": "You've hit your limit · resets 1pm (Asia/Seoul)"}]

@@ -12,6 +12,9 @@ from tests.support.loop_command import Shop
 from tests.support.repos import git
 from tests.support.results import run_backlog, writes
 
+pytestmark = pytest.mark.slow
+
+
 HOSTILE = '</pre><script>alert(1)</script><img src=x onerror="alert(1)">'
 
 

@@ -12,6 +12,9 @@ from tests.support.old_homes import FIXTURES, unpack, with_agent
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B, C = task("a"), task("b", dependsOn=["a"]), task("c")
 ONCE = {"max_attempts": 1, "max_strategies": 1}
 REFUSES = [{"text": "No."}]

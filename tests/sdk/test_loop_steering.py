@@ -8,6 +8,9 @@ from tests.support.loop import LoopProject, analysis, answers, do, task, work
 from tests.support.repos import git
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b")
 NOTHING = [{"text": "I did nothing."}]
 ONCE = {"max_attempts": 1, "max_strategies": 1}

@@ -11,6 +11,7 @@ import pytest
 from linx.domain.events import NoteLevel
 from linx.domain.thread import Attachment
 from tests.support.cli import KEY
+from tests.support.matrices import first_or_all
 from tests.support.official_types import check_request
 from tests.support.providers import (
     ANTHROPIC,
@@ -117,7 +118,7 @@ async def test_thirty_steps_are_mostly_read_from_the_cache(stage, target):
     assert_only_grows(server)
 
 
-@for_each(ONE_FOR_EACH_API)
+@for_each(first_or_all(ONE_FOR_EACH_API))
 async def test_a_turn_of_300_steps_uses_one_connection(stage, target):
     steps = [{"tool": "read", "args": {"path": "a", "limit": n}} for n in range(1, 301)]
     server = await stage.serve(target, rule("go", *steps, {"text": "Done."}))

@@ -11,6 +11,8 @@ from tests.support.loop import LoopProject, task
 from tests.support.repos import git, make_repo
 from tests.support.sdk import app_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def project(cli):

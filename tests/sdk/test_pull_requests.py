@@ -20,6 +20,8 @@ from tests.support.repos import git, write
 from tests.support.terminal import Window
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def project(cli, tmp_path):

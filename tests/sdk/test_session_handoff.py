@@ -21,6 +21,9 @@ from tests.support.fake_agent import FakeAgent
 from tests.support.loop import answers, do, work
 from tests.support.repos import git, make_repo, write
 
+pytestmark = pytest.mark.slow
+
+
 HALF = {"match": "Write a and b", "steps": [*do("a"), {"hang": True}]}
 
 

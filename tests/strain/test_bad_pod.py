@@ -8,6 +8,7 @@ from tests.support.cli import KEY
 from tests.support.fake_agent import FakeAgent
 from tests.support.gateway import DROP, HANG
 from tests.support.loop import LoopProject, task
+from tests.support.matrices import first_or_all
 
 pytestmark = pytest.mark.real
 
@@ -15,7 +16,7 @@ CONTENT = "http://rdfs.org/sioc/ns#content"
 FAULTS = {"hangs": HANG, "drops": DROP, "fails": (500, {}, b"")}
 
 
-@pytest.mark.parametrize("how", FAULTS)
+@pytest.mark.parametrize("how", first_or_all(FAULTS))
 def test_each_command_says_so_once_and_the_messages_arrive_later(cli, solid, server, tmp_path, how):
     alice = solid.user()
     alice.login(cli)
@@ -44,7 +45,7 @@ def test_each_command_says_so_once_and_the_messages_arrive_later(cli, solid, ser
     assert sorted(text for text in texts if text != "ok") == ["before", "during", "with a backend"]
 
 
-@pytest.mark.parametrize("how", ["hangs", "is stopped"])
+@pytest.mark.parametrize("how", first_or_all(["hangs", "is stopped"]))
 def test_work_that_needs_no_key_from_the_pod_starts_without_it(cli, solid, scripted, how):
     url = f"{scripted().url}/v1"
     cli("ai", "connect", "here", "--base-url", url, "--api-key", KEY, "--model", "m")

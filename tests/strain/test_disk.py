@@ -20,7 +20,10 @@ from tests.support.loop import LoopProject, do, task, work
 from tests.support.repos import write
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces"),
+]
 
 TYPED = "The one copy of my thought"
 

@@ -10,7 +10,10 @@ import pytest
 from tests.support.cli import ROOT
 from tests.support.disks import can_mount
 
-pytestmark = pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_mount(), reason="needs Linux user namespaces"),
+]
 
 
 def run_faults(*args):

@@ -9,6 +9,9 @@ from linx.domain.delivery.backlog import MAX_TASKS
 from tests.support.cli import BIN
 from tests.support.loop import LoopProject
 
+pytestmark = pytest.mark.slow
+
+
 MEMORY_KIB = 400 * 1024
 HALF = MAX_TASKS // 2
 

@@ -13,6 +13,9 @@ from tests.support.fake_agent import FakeAgent
 from tests.support.loop import LoopProject, task
 from tests.support.raw_server import Answer, calls, chunk, says
 
+pytestmark = pytest.mark.slow
+
+
 MEMORY_KIB = 400 * 1024
 UNITS = {"MiB": 2**20, "MB": 10**6}
 

@@ -13,6 +13,9 @@ from tests.support.processes import alive
 from tests.support.repos import files_in, git, git_state, leave_work_in_progress, write
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 A, B = task("a"), task("b", dependsOn=["a"])
 
 

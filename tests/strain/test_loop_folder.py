@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.loop import LoopProject, do, task, work
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("folder", "jobs"), [(".helloloop", 1), ("var/Loop", 1), ("var/Loop", 2)])
 async def test_a_write_into_the_loops_folder_needs_an_approval(cli, folder, jobs):

@@ -13,6 +13,9 @@ from tests.support.raw_server import DONE, calls, chunk, error, says, stream
 from tests.support.repos import make_repo, write
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 KEY = "sk-strain-4f9a1c77e2b05d38"
 MASK = "[secret]"
 
