@@ -64,10 +64,10 @@ class Installation:
 
     def __init__(self, folder, version, address):
         self.folder, self.bin, self._address = folder, folder / "bin", address
-        run(python(version), "-m", "venv", "--without-pip", folder)
+        run(python(version), "-m", "venv", folder)
 
     def add(self, extra=""):
-        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python", "install"]
+        pip = [self.bin / "python", "-m", "pip", "install"]
         wanted = f"linx[{extra}] @ {self._address}" if extra else self._address
         run(*pip, "--no-compile", "--constraint", ROOT / "constraints.txt", wanted, cwd=self.folder)
 
@@ -87,6 +87,7 @@ def installed(request, cli, source, origin, version, tmp_path, monkeypatch):
         address = f"git+{source.as_uri().replace('//', '//localhost', 1)}@{commit}"
     made = Installation(tmp_path / "venv", version, address)
     monkeypatch.setattr(cli_module, "BIN", made.bin)
+    cli.bin = made.bin
     cli.env["PATH"] = os.pathsep.join([str(made.bin), os.defpath])
     return made
 
@@ -154,6 +155,7 @@ def has_a_worker_do_a_task(cli, folder):
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_each_extra_does_its_job_with_no_other(cli, web, source, installed, extra, tmp_path):
     installed.add(extra)
+    assert str(installed.bin) in cli("doctor", code=None).stdout
 
     match extra:
         case "web":

@@ -21,8 +21,8 @@ def part(name, *inside):
 class Linx:
     """Calls `linx` with an environment that holds nothing of the developer's own."""
 
-    def __init__(self, folder, bin=BIN):
-        self.bin = bin
+    def __init__(self, folder, bin=None):
+        self.bin = bin or BIN
         self.user_home = folder / "home"
         self.home = self.user_home / ".solid" / "apps" / "linx"
         self.cwd = folder / "work space"
