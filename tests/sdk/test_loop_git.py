@@ -454,3 +454,29 @@ async def test_the_next_command_finishes_an_undo_or_a_redo_that_was_killed(proje
         await project.ask("status")
     assert (project.repo / "many/99.n").read_text() == "mine"
     assert len(files_in(project.repo / "many")) == MANY
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+async def test_a_commit_that_meets_a_full_disk_is_made_by_the_next_run(cli, tmp_path, jobs):
+    project, wrapper = LoopProject(cli), tmp_path / "bin" / "git"
+    project.script(A)
+    # Only the user's repository is full. linx's own git directory is named by GIT_DIR.
+    script = f"""#!/bin/sh
+case "$GIT_DIR:$*" in :*commit-tree*)
+  echo 'fatal: unable to write loose object file: No space left on device' >&2; exit 128
+esac
+exec {shutil.which("git")} "$@"
+"""
+    write(wrapper.parent, {"git": script})
+    wrapper.chmod(0o755)
+    cli.env["PATH"] = f"{wrapper.parent}:{cli.env['PATH']}"
+    with pytest.raises(TreeError, match="No space left"):
+        await project.run(commit=True, jobs=jobs)
+    wrapper.unlink()
+
+    result = await project.run(commit=True, jobs=jobs)
+
+    assert result.ok
+    assert git(project.repo, "log", "--format=%s").splitlines() == ["Write a", "Start"]
+    assert git(project.repo, "status", "--porcelain") == "?? .helloloop/"
+    assert project.calls("task") == ["a"]

@@ -180,6 +180,9 @@ class Landing:
             try:
                 commit = await repository.commit(base, result, message)
             except TreeError as error:
+                if error.is_failed_write:
+                    # The Delivery is still landing, so the next run makes the commit.
+                    raise
                 self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
         elif repository and not elsewhere:
             self._workspace.delivered.update(await repository.changed_paths(base, result))
