@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.llama import llama  # noqa: F401
+from tests.support.matrices import first_or_all
 from tests.support.providers import Target, connect, for_each, read, rule
 
 pytestmark = pytest.mark.real
@@ -49,7 +50,7 @@ def test_a_whole_reply_a_cut_one_and_an_image_on_each_api(cli, llama, target):  
     assert looked.stdout.strip()
 
 
-@for_each(APIS)
+@for_each(first_or_all(APIS))
 def test_a_template_that_drops_tools_is_reported(cli, llama, target):  # noqa: F811
     connect(cli, target, llama())
 

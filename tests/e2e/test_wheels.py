@@ -10,6 +10,7 @@ from packaging import tags
 from packaging.requirements import Requirement
 
 from tests.support.cli import ROOT
+from tests.support.matrices import first_or_all
 
 pytestmark = [pytest.mark.online, pytest.mark.timeout(600)]
 
@@ -59,7 +60,8 @@ def only_wheels(machine, python):
 
 
 @pytest.mark.parametrize(
-    ("machine", "python"), [("Intel Mac", "3.11"), *((machine, "3.13") for machine in MACHINES)]
+    ("machine", "python"),
+    first_or_all([("Intel Mac", "3.11"), *((machine, "3.13") for machine in MACHINES)]),
 )
 def test_what_scripts_run_installs_has_wheels(tmp_path, machine, python):
     constraints = tmp_path / "constraints.txt"
@@ -72,7 +74,7 @@ def test_what_scripts_run_installs_has_wheels(tmp_path, machine, python):
     assert any(each.startswith("mistralrs==") for each in chosen) == (machine != "Intel Mac")
 
 
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", first_or_all(MACHINES))
 def test_the_releases_that_a_plain_pip_install_picks_have_wheels(tmp_path, machine):
     # Unless it is told to take only wheels, pip picks the newest release, and builds it if it must.
     newest = resolve(tmp_path, *for_machine(PROJECT["dependencies"], machine))

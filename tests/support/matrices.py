@@ -1,4 +1,4 @@
-"""Cases of a costly test that differ only in the program or the protocol."""
+"""Cases of a costly test that differ only in the program, the protocol or the platform."""
 
 import os
 
