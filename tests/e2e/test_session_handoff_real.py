@@ -9,6 +9,7 @@ from tests.support.cli import KEY
 from tests.support.cluster import NAME
 from tests.support.real_agents import REAL_AGENTS, shell
 from tests.support.real_project import INSTALLED, RealProject
+from tests.support.registry import local_registry
 from tests.support.repos import git, write
 from tests.support.screens import windows
 from tests.support.terminal import Window
@@ -25,8 +26,16 @@ TESTS = "python -m pytest -q"
 MET = {"verdict": "complete", "acceptanceChecks": [{"number": 1, "status": "met"}]}
 
 
+@pytest.fixture
+def registry():
+    with local_registry() as url:
+        yield url
+
+
 @pytest.mark.parametrize("name", ["codex", "claude", "opencode"])
-def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scripted, windows):
+def test_a_repair_that_was_begun_here_is_finished_there(
+    name, cluster, cli, scripted, windows, registry
+):
     agent, project = REAL_AGENTS[name], RealProject.create(cli.cwd)
     write(cli.cwd, {".helloloop/project.json": json.dumps({"gate": [TESTS]})})
     stall = {"text": "Next comes the fix itself.", "stall": 600}
@@ -47,6 +56,9 @@ def test_a_repair_that_was_begun_here_is_finished_there(name, cluster, cli, scri
     )
     box = cluster.machine("box")
     box.env["PATH"] = os.pathsep.join([str(python), box.env["PATH"]])
+    # The worker makes the project's virtual environment anew.
+    settings = f"[global]\nno-index = true\nfind-links = {registry}/wheels/\n"
+    write(box.user_home, {".config/pip/pip.conf": settings})
     agent.prepare_now(cluster.join(cli), here)
     agent.prepare_now(box, there)
     cluster.worker(box)
