@@ -63,4 +63,5 @@ def main():
     return int(any(figure.held is False for figure in figures))
 
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -83,7 +83,8 @@ def sandbox(*, from_wheel=False):
     Whatever includes start-up is measured `from_wheel`, with `cli.bin / "python"` for its baseline.
     The checkout's environment has start-up hooks and optional libraries that slow a baseline down.
     """
-    with tempfile.TemporaryDirectory() as folder:
+    # A large Pod's backup may still be writing there.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         yield Linx(Path(folder), _wheel_bin() if from_wheel else BIN)
 
 
