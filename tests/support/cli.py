@@ -30,7 +30,7 @@ class Linx:
         self.cwd.mkdir(exist_ok=True)
         self.env = {
             "HOME": str(self.user_home),
-            "PATH": os.pathsep.join([str(bin), os.defpath]),
+            "PATH": os.pathsep.join([str(self.bin), os.defpath]),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
         }
