@@ -72,7 +72,7 @@ class Server:
             self.wait()
 
     def wait(self):
-        wait_until(self._listens)
+        wait_until(self._is_ready)
 
     def signal(self, number):
         os.killpg(self._process.pid, number)
@@ -82,10 +82,21 @@ class Server:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
-    def _listens(self):
+    def _is_ready(self):
         assert self._process.poll() is None, self._log.read_text()
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class _TemporalServer(Server):
+    def _is_ready(self):
+        """Temporal refuses every call for a while after it has begun to listen."""
+        probe = [TEMPORAL, "operator", "namespace", "describe", "--namespace", "default"]
+        probe += ["--address", f"127.0.0.1:{self.port}", "--command-timeout", "10s"]
+        return (
+            super()._is_ready()
+            and subprocess.run(probe, env=self._env, capture_output=True).returncode == 0
+        )
 
 
 def temporal_server(folder):
@@ -95,7 +106,7 @@ def temporal_server(folder):
     command += ["--headless", "--disable-config-file", "--db-filename", folder / "temporal.db"]
     command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
     env = {"HOME": str(folder), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
-    return Server(folder / "temporal.log", command, env)
+    return _TemporalServer(folder / "temporal.log", command, env)
 
 
 def ssh_server(folder):

@@ -18,6 +18,7 @@ from linx.domain.errors import BadInput
 # The SDK tells these apart only in the text of its Rust errors. The first that matches counts.
 _CAUSES = {
     "ConnectionRefused": "nothing listens there. Start the server, or the tunnel to it",
+    "not healthy yet": "it is still starting. Try again in a moment",
     "dns error": "that name does not resolve. Check the address",
     "UnknownIssuer|BadSignature": (
         "its certificate is not from an authority that is trusted. Name that one in tls_ca"
