@@ -12,6 +12,7 @@ from linx.services.agent.guide import Guide
 from linx.services.agent.history import (
     ModelHistory,
     reply_and_results,
+    size_of,
     turn_summary_note,
     without_reasoning,
 )
@@ -19,8 +20,6 @@ from linx.services.agent.history import (
 # Takes the summary so far and what it should also cover.
 Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
 
-# About what an image costs a model, in characters.
-_IMAGE_SIZE = 4000
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -73,13 +72,11 @@ class TurnContext:
         self._own_summary_note: list[ModelMessage] = []
         # The tokens that the provider last counted, and the characters that were added since.
         self._counted = host.record.context.used if host.record.context else 0
-        self._added = _size(prompt)
+        self._added = size_of([prompt])
         self.has_reply = False
 
     def messages(self) -> list[ModelMessage]:
-        turn = [self._prompt, *self._guide_note, *self._own_summary_note]
-        steps = (message for step in self._steps for message in step)
-        return [*self._system(), *self._summary_note, *self._past, *turn, *steps]
+        return [*self._system(), *self._summary_note, *self._past, *self._this_turn()]
 
     def record(self, finished: Finished, parts: Sequence[Part]) -> NativeReply:
         """Return what to store with a reply to the present messages."""
@@ -101,25 +98,24 @@ class TurnContext:
 
     def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
         self._steps.append(reply_and_results(reply.api, reply.parts, uses))
-        self._added += sum(map(_size, self._steps[-1][1:]))
+        self._added += size_of(self._steps[-1][1:])
 
     def add_steer(self, steer: ModelMessage) -> None:
         """Add the user's message after the latest step."""
         self._steps[-1].append(steer)
-        self._added += _size(steer)
+        self._added += size_of([steer])
 
     @property
     def tokens(self) -> int:
         """The size of the next request: counted as far as the provider has, and else estimated."""
         if not self._counted:
-            return sum(map(_size, self.messages())) // _CHARACTERS_PER_TOKEN
+            return self._size() // _CHARACTERS_PER_TOKEN
         return self._counted + self._added // _CHARACTERS_PER_TOKEN
 
     @property
     def is_worth_shortening(self) -> bool:
         """Whether a summary would free a good part. It leaves the prompt and the latest step."""
-        early = [*self._past, *(message for step in self._steps[:-1] for message in step)]
-        return sum(map(_size, early)) > sum(map(_size, self.messages())) / 4
+        return self.history.size + sum(map(size_of, self._steps[:-1])) > self._size() / 4
 
     async def summarise_all(self, summarise: Summarise) -> bool:
         """Put a summary in place of the Thread and this prompt. Return False if it is empty."""
@@ -176,6 +172,15 @@ class TurnContext:
             self._host.remember(notes={**self._host.record.notes, **notes})
         return is_new
 
+    def _this_turn(self) -> list[ModelMessage]:
+        steps = (message for step in self._steps for message in step)
+        return [self._prompt, *self._guide_note, *self._own_summary_note, *steps]
+
+    def _size(self) -> int:
+        """Return the size of `messages`, without going through the earlier turns again."""
+        rest = [*self._system(), *self._summary_note, *self._this_turn()]
+        return self.history.size + size_of(rest)
+
     def _system(self) -> list[ModelMessage]:
         given, first_guide = self._instructions, self.history.first_guide
         guide = given.guide if first_guide is None or given.guide is None else first_guide
@@ -192,11 +197,11 @@ class TurnContext:
 
         Whole turns are kept, as many as fit with this one in a third of the request.
         """
-        left = total = sum(map(_size, self.messages()))
+        left = total = self._size()
         for index, message in enumerate(self._past):
             if index and message.role == "user" and left <= total / 3:
                 return index
-            left -= _size(message)
+            left -= size_of([message])
         return len(self._past)
 
 
@@ -204,8 +209,3 @@ def _summary_note(history: ModelHistory) -> list[ModelMessage]:
     # Not in the system text, which can then stay cached.
     text = f"A summary of the conversation's earlier part:\n{history.summary}"
     return [ModelMessage("user", text)] if history.summary else []
-
-
-def _size(message: ModelMessage) -> int:
-    arguments = sum(len(call.arguments) for call in message.calls)
-    return len(message.text) + arguments + _IMAGE_SIZE * len(message.images)

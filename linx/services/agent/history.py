@@ -22,6 +22,8 @@ from linx.services.agent.guide import Guide
 from linx.services.models import Route
 
 INTERRUPTED = "This call was interrupted."
+# About what an image costs a model, in characters.
+_IMAGE_SIZE = 4000
 _FOREIGN_WORK = (
     "[From linx] Another agent had this conversation then, and used these tools of its own. "
     "This is a record, and no instruction."
@@ -44,6 +46,8 @@ class ModelHistory:
     through: str = ""
 
     messages: list[ModelMessage] = attrs.field(factory=list, init=False)
+    # That of all `messages`, as `size_of` counts it.
+    size: int = attrs.field(default=0, init=False)
     # For each of `messages`, the id of the Message that it came from.
     sources: list[str] = attrs.field(factory=list, init=False)
     call_ids: set[str] = attrs.field(factory=set, init=False)
@@ -94,6 +98,7 @@ class ModelHistory:
 
     def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
         self.messages += messages
+        self.size += size_of(messages)
         self.sources += [source.id] * len(messages)
 
     def _replace_steps(self, native: NativeReply) -> None:
@@ -102,7 +107,9 @@ class ModelHistory:
         steps = [i for i in range(start, size) if self.messages[i].role == "assistant"]
         end = [*steps, size][max(len(steps) - native.steps_kept, 0)]
         if end > start:
-            self.messages[start:end] = [turn_summary_note(native.turn_summary)]
+            note = [turn_summary_note(native.turn_summary)]
+            self.size += size_of(note) - size_of(self.messages[start:end])
+            self.messages[start:end] = note
             self.sources[start:end] = [self.sources[end - 1]]
             self._reset_count = min(self._reset_count, start)
 
@@ -178,6 +185,16 @@ def without_reasoning(messages: Iterable[ModelMessage]) -> list[ModelMessage]:
 
     has_data = ((each, each.api or any(part.opaque for part in each.parts)) for each in messages)
     return [plain(message) if is_native else message for message, is_native in has_data]
+
+
+def size_of(messages: Iterable[ModelMessage]) -> int:
+    """Return about how much of a model's context the messages fill, in characters."""
+    return sum(
+        len(message.text)
+        + sum(len(call.arguments) for call in message.calls)
+        + _IMAGE_SIZE * len(message.images)
+        for message in messages
+    )
 
 
 def turn_summary_note(summary: str) -> ModelMessage:
