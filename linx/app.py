@@ -223,7 +223,12 @@ class App:
             )
         # The rules must not take its commands for confined ones.
         options = attrs.evolve(options, sandbox=False)
-        await self._sessions.sidecar(transport, options).run(command, on_stderr)
+        folder = self.sessions.draft(options).workspace
+        environment = self.environment(attrs.evolve(options, cwd=folder), lambda event: None)
+        try:
+            await self._sessions.sidecar(transport, options).run(command, environment, on_stderr)
+        finally:
+            await environment.close()
 
     async def pick_session(self, options: "SessionOptions", prompter: "Prompter") -> str | None:
         """Let the person pick an earlier Session, and return its id."""

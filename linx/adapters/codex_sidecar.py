@@ -20,8 +20,9 @@ from linx.domain.masking import Secrets
 from linx.domain.session import SessionRecord
 from linx.domain.turn import Turn
 from linx.domain.usage import Usage
-from linx.ports.acp import Disconnected, Launcher, Transport
+from linx.ports.acp import Disconnected, Transport
 from linx.ports.agent import Agent, AgentCommand, AgentHost, Outcome, Prompt
+from linx.ports.environment import Environment
 from linx.ports.session import SessionOptions
 from linx.presentation.payer import Payer
 from linx.protocols import codex as app_server
@@ -155,7 +156,6 @@ class Relay:
     """Passes lines between a Codex client and its server, records them, and decides approvals."""
 
     _client: Transport
-    _launcher: Launcher
     _env: Mapping[str, str]
     _sessions: SessionFactory
     _options: SessionOptions
@@ -170,13 +170,15 @@ class Relay:
     # The ids of requests that the server has its answer to.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
-    async def run(self, command: Sequence[str], on_stderr: Callable[[str], None]) -> None:
-        """Start the server, and relay until either side goes away."""
+    async def run(
+        self, command: Sequence[str], environment: Environment, on_stderr: Callable[[str], None]
+    ) -> None:
+        """Start the server in the Environment, and relay until either side goes away."""
         await self._sessions.check(self._options)
-        argv, folder = command or DEFAULT_COMMAND, self._sessions.draft(self._options).workspace
+        argv, env = command or DEFAULT_COMMAND, environment.inherit(self._env)
         try:
-            self._server = await self._launcher.launch(
-                argv, cwd=folder, env=self._env, on_stderr=on_stderr
+            self._server = await environment.launch(
+                argv, cwd=environment.workspace, env=env, on_stderr=on_stderr
             )
         except Disconnected as error:
             raise LinxError(

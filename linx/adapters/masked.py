@@ -2,8 +2,9 @@
 
 The wiring hands services only the wrapped ones, so no writer has to remember to mask. The other
 sinks have one entrance each, and mask there: the log after it has rendered a traceback, a run's
-log (`detached/run_store.py`), a Session's queue (`system/queues.py`) and its events
-(`EventStream`), and notices and unsent text (`wiring/core.py`).
+log (`detached/run_store.py`) and its live events (`Run.subscribe`), a Session's queue
+(`system/queues.py`) and its events (`EventStream`), Symphony's copies (`system/symphony_files.py`),
+and notices and unsent text (`wiring/core.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.
@@ -44,7 +45,8 @@ KEPT_WHOLE = frozenset(
 )
 
 
-def _masked(secrets: Secrets, value: T) -> T:
+def masked_for_storage(secrets: Secrets, value: T) -> T:
+    """Return a record or events with known secrets masked, but for the fields in KEPT_WHOLE."""
     # A Credential exists to hold a key, and a Provider's address may hold one too.
     if isinstance(value, Credential | Provider):
         return value
@@ -58,10 +60,10 @@ class MaskedStore:
         self._store, self._secrets = store, secrets
 
     async def put(self, *records: Record) -> None:
-        await self._store.put(*(_masked(self._secrets, record) for record in records))
+        await self._store.put(*(masked_for_storage(self._secrets, record) for record in records))
 
     async def settle(self, record: Settleable) -> Settleable:
-        return await self._store.settle(_masked(self._secrets, record))
+        return await self._store.settle(masked_for_storage(self._secrets, record))
 
     # The rest write no text. They are spelled out so that mypy notices a new method of the port.
 
@@ -110,12 +112,14 @@ class WatchedStore(MaskedStore):
         self._watcher = watcher
 
     async def put(self, *records: Record) -> None:
-        masked = [_masked(self._secrets, record) for record in records]
+        masked = [masked_for_storage(self._secrets, record) for record in records]
         async with self._watcher(masked, ()):
             await self._store.put(*masked)
 
     async def delete(self, *records: Record) -> None:
-        async with self._watcher((), [_masked(self._secrets, record) for record in records]):
+        async with self._watcher(
+            (), [masked_for_storage(self._secrets, record) for record in records]
+        ):
             await self._store.delete(*records)
 
 
@@ -126,7 +130,7 @@ class MaskedJournals:
         self._journals, self._secrets = journals, secrets
 
     def open(self, record: "SessionRecord", *, shared: bool) -> "Journal":
-        journal = self._journals.open(_masked(self._secrets, record), shared=shared)
+        journal = self._journals.open(masked_for_storage(self._secrets, record), shared=shared)
         return _MaskedJournal(journal, self._secrets)
 
     def replay(self, record: "SessionRecord") -> "Replay | None":
@@ -141,19 +145,19 @@ class _MaskedJournal:
         self._journal, self._secrets = journal, secrets
 
     def begin(self, prompt: Message) -> None:
-        self._journal.begin(_masked(self._secrets, prompt))
+        self._journal.begin(masked_for_storage(self._secrets, prompt))
 
     def add(self, turn_id: str | None, events: Sequence["Event"]) -> None:
-        self._journal.add(turn_id, _masked(self._secrets, events))
+        self._journal.add(turn_id, masked_for_storage(self._secrets, events))
 
     def end(self, replies: Sequence[Message]) -> None:
-        self._journal.end(_masked(self._secrets, replies))
+        self._journal.end(masked_for_storage(self._secrets, replies))
 
     def trace(self, stream: str, line: str) -> None:
         self._journal.trace(stream, self._secrets.mask(line))
 
     def describe(self, record: "SessionRecord") -> None:
-        self._journal.describe(_masked(self._secrets, record))
+        self._journal.describe(masked_for_storage(self._secrets, record))
 
     def follow(self, leaf: Message | None) -> None:
         self._journal.follow(leaf)

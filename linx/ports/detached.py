@@ -114,6 +114,9 @@ class RunStore(Protocol):
     def live_run(self, repo: str) -> RunRecord | None:
         """Return the run whose log is still being written."""
 
+    def latest(self, repo: str) -> RunLog | None:
+        """Return the repo's latest log, unless its run is over and had another `config_dir`."""
+
     def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
         """Return the log of one of those runs. A damaged line is reported and skipped."""
 

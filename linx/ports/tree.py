@@ -212,7 +212,8 @@ class Repository(Checkout, Protocol):
         It is the user's, and signed if they sign theirs.
         Their staged and unstaged work stays as it was. Return None if the branch has the
         change already. Raise TreeError, with nothing changed, if it cannot be told apart from
-        uncommitted work line by line, or would add a file that was ignored before.
+        uncommitted work line by line, or would add a file that was ignored before. Raise
+        WriteFailed if the disk is full.
         """
 
     def worktree(

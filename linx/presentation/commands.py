@@ -4,6 +4,8 @@ import re
 
 import attrs
 
+from linx.domain.approval import Verdict
+
 
 @attrs.frozen
 class SlashCommand:
@@ -147,6 +149,13 @@ LINE_KEYS = (
 )
 ACTIONS = {name: key.action for key in KEYS for name in key.keys}
 LABELS = {key.action: key.label for key in KEYS}
+# By action. The same keys answer a request on the full screen and line by line.
+VERDICTS = {
+    "allow": Verdict.ACCEPT,
+    "allow_session": Verdict.ACCEPT_FOR_SESSION,
+    "allow_always": Verdict.ACCEPT_ALWAYS,
+    "refuse": Verdict.DECLINE,
+}
 
 
 def split_command(text: str) -> tuple[str, str] | None:

@@ -356,7 +356,8 @@ class IssueQueue:
         while self._waiting:
             issue = self._waiting.pop(next(iter(self._waiting)))
             view = _IssueView(issue, self._keep_copy)
-            run = Run(partial(self._run_issue, view), services.approvals, services.clock)
+            work = partial(self._run_issue, view)
+            run = Run(work, services.approvals, services.clock, services.secrets)
             run.subscribe(self._emit)
             self._running = view, run
             try:

@@ -29,7 +29,6 @@ from linx.ports.remote import Archive, RemotePod
 from linx.services.account import Account
 
 if TYPE_CHECKING:
-    from linx.adapters.acp.transports import ProcessLauncher
     from linx.adapters.helloloop.settings import JsonSettings
     from linx.adapters.sqlite.store import SqliteStore
     from linx.adapters.system.children import Children
@@ -321,19 +320,15 @@ class CoreWiring:
         return EmbeddedRuntime(self.children, self.env)
 
     @cached_property
-    def launcher(self) -> "ProcessLauncher":
-        from linx.adapters.acp.transports import ProcessLauncher
-
-        return ProcessLauncher(self.children, self.secrets)
-
-    @cached_property
     def backends(self) -> "Backends":
         from linx.adapters.acp.driver import AcpDriver
         from linx.adapters.acp.programs import Programs
+        from linx.adapters.acp.transports import ProcessLauncher
         from linx.services.backends import Backends
 
+        launcher = ProcessLauncher(self.children, self.secrets)
         programs = Programs(
-            launcher=self.launcher, env=self.env, secrets=self.secrets, linx_version=__version__
+            launcher=launcher, env=self.env, secrets=self.secrets, linx_version=__version__
         )
         driver = AcpDriver(programs, self.clock)
         return Backends(driver, self.config, lambda: self.providers, self.secrets)

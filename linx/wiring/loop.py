@@ -155,7 +155,7 @@ class LoopWiring:
             engines=self._setup.engines,
             folders=self._folders,
             config=self._core.config.symphony,
-            keep_copy=partial(keep_copy, self._core.homes.linx / "symphony"),
+            keep_copy=partial(keep_copy, self._core.homes.linx / "symphony", self._core.secrets),
         )
 
     def _trees(self) -> Trees:

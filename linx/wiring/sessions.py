@@ -296,7 +296,6 @@ class SessionWiring:
         core = self._core
         return Relay(
             client=client,
-            launcher=core.launcher,
             env=core.env,
             sessions=self.sessions,
             options=options,

@@ -208,18 +208,20 @@ async def test_an_unusable_input_is_asked_for_once_more(judge, model, unusable):
 
 
 async def test_a_recoverable_failure_is_retried_three_times(judge, model, clock):
-    model.replies = [AWAY, AWAY, AWAY, GO_ON, AWAY, AWAY, AWAY, AWAY]
+    silent = AgentFailure("It gave no answer.", FailureClass.STALL)
+    model.replies = [silent, silent, silent, GO_ON, silent, silent, silent, silent]
 
     assert (await judge.next_input(GOAL)).text
     assert clock.slept == [0.5, 1.5, 3]
-    with pytest.raises(AgentFailure, match="Cannot reach"):
+    with pytest.raises(AgentFailure, match="no answer"):
         await judge.next_input(GOAL)
 
 
-async def test_what_the_runtime_has_retried_is_not_retried_again(judge, model, clock):
-    model.replies = [BUSY, GO_ON]
+@pytest.mark.parametrize("failure", [BUSY, AWAY])
+async def test_what_the_runtime_has_retried_is_not_retried_again(judge, model, failure):
+    model.replies = [failure, GO_ON]
 
-    with pytest.raises(AgentFailure, match="overloaded"):
+    with pytest.raises(AgentFailure, match=str(failure)):
         await judge.next_input(GOAL)
 
 

@@ -20,7 +20,6 @@ from linx.protocols.acp.session import (
     config_setting,
     form_content,
     form_fields,
-    read_answering_model,
     read_context,
     read_effort,
     read_total_cost,
@@ -180,7 +179,8 @@ class ClientHandler:
             self._host.report_context(context)
 
     def _note_model(self, message: Json) -> None:
-        if model := read_answering_model(message):
+        meta = as_object(message.get("_meta"))
+        if self._backend and (model := self._backend.answering_model(meta)):
             self._note(ANSWERING_MODEL, model)
 
     def _note(self, key: str, value: object) -> None:

@@ -127,6 +127,12 @@ class FileRunStore:
         latest = self.runs(repo)[-1:] if self.holder(repo) else []
         return next((run for run in latest if not is_abandoned(self.path(repo, run.id))), None)
 
+    def latest(self, repo: str) -> IndexedRunLog | None:
+        if not (runs := self.runs(repo)):
+            return None
+        log = IndexedRunLog.open(self.path(repo, runs[-1].id))
+        return log if log.live or log.config_dir == self.config_dir(repo) else None
+
     def events(self, repo: str, run_id: str) -> list[LoggedEvent]:
         events = []
 

@@ -14,7 +14,7 @@ import attrs
 
 from linx.adapters.system.files import lock, private_folder
 from linx.adapters.system.untrusted import split_at_project
-from linx.domain.delivery.tree import TreeError
+from linx.domain.delivery.tree import TreeError, WriteFailed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,6 +35,11 @@ _LOCATION_VARIABLES = (
 _MOST_TRIES = 10
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _UNKNOWN_OBJECT = ("fatal: not a valid object name", "fatal: bad object", "fatal: ambiguous arg")
+# In the system's words and in git's, which does not always name the cause.
+_FAILED_WRITE = (
+    *("no space left", "quota exceeded", "out of diskspace"),
+    *("couldn't write", "unable to write", "failed to write"),
+)
 LINX_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -191,6 +196,17 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
             f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. "
             "Put that right, then run the command again."
         ) from error
+
+
+@contextlib.contextmanager
+def naming_failed_writes() -> Iterator[None]:
+    """Raise WriteFailed in place of a TreeError that a full disk has caused."""
+    try:
+        yield
+    except TreeError as error:
+        if any(words in str(error).lower() for words in _FAILED_WRITE):
+            raise WriteFailed(str(error)) from error
+        raise
 
 
 @contextlib.contextmanager

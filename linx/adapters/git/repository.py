@@ -15,7 +15,7 @@ import attrs
 
 from linx._util.paths import path_digest
 from linx.adapters.git import commit_hooks, commits, landing
-from linx.adapters.git.git import RepoPaths, in_thread, locked
+from linx.adapters.git.git import RepoPaths, in_thread, locked, naming_failed_writes
 from linx.adapters.git.ignored import IgnoredFiles
 from linx.adapters.git.index import Index
 from linx.adapters.git.objects import RAW_ATTRIBUTES, Objects
@@ -371,8 +371,9 @@ class GitRepository(_GitFiles):
         return resumed
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
-        unignored = await in_thread(self._index.unignored_secrets)
-        return await in_thread(commits.commit, self._objects, before, after, message, unignored)
+        with naming_failed_writes():
+            unignored = await in_thread(self._index.unignored_secrets)
+            return await in_thread(commits.commit, self._objects, before, after, message, unignored)
 
     @contextlib.asynccontextmanager
     async def worktree(

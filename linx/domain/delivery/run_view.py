@@ -233,6 +233,10 @@ class RunView:
             return RunState.WAITING_FOR_CI
         return RunState.WAITING_FOR_APPROVAL if self.parked else RunState.RUNNING
 
+    def state_given(self, *, live: bool) -> RunState:
+        """Return the state, which is `interrupted` if nothing runs it and it has not ended."""
+        return self.state if live or self.result else RunState.INTERRUPTED
+
     @property
     def is_away(self) -> bool:
         """Whether the run is on a cluster, and has not ended."""

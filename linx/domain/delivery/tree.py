@@ -213,20 +213,12 @@ def name_some(paths: tuple[str, ...], most: int = 5) -> str:
     return ", ".join(paths[:most]) + rest
 
 
-# In the system's words and in git's, which does not always name the cause.
-_FAILED_WRITE = (
-    *("no space left", "quota exceeded", "out of diskspace"),
-    *("couldn't write", "unable to write", "failed to write"),
-)
-
-
 class TreeError(LinxError):
     """The workspace's files could not be read or changed."""
 
-    @property
-    def is_failed_write(self) -> bool:
-        """Whether the disk refused a write, as a full one does. The same step may work later."""
-        return any(words in str(self).lower() for words in _FAILED_WRITE)
+
+class WriteFailed(TreeError):
+    """The disk refused a write, as a full one does. The same step may work later."""
 
 
 class EditedMeanwhile(TreeError):

@@ -1,27 +1,29 @@
 """What the modes `edits` and `plan` allow and refuse."""
 
 import posixpath
-import re
 
 from linx.domain.approval import Request
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.effects import Effect, first_with, is_read_only
 from linx.domain.rules.risk import misplaced_edit, secrets_touched, unclear
+from linx.domain.sandbox import PROTECTED_NAMES
 from linx.domain.tools import ToolKind
 
 # Files that make an agent, an editor, git or a shell run a program without anyone asking it to.
-_STARTS_PROGRAMS = re.compile(
-    r"(^|/)(\.(claude|codex|codebuddy|gemini|opencode|linx|husky|githooks|vscode|idea)(/|$)"
-    r"|(\.mcp\.json|opencode\.jsonc?|\.envrc|\.gitconfig|\.(bash|zsh)rc|\.(bash_|z)?profile)$)",
-    re.IGNORECASE,
+_STARTS_PROGRAMS = frozenset(
+    {
+        *PROTECTED_NAMES,
+        *(".linx", ".husky", ".githooks", ".vscode", ".idea", ".envrc", ".gitconfig"),
+        *(".bashrc", ".zshrc", ".profile", ".bash_profile", ".zprofile"),
+    }
 )
 
 
 def edits_allows(request: Request, acts: Acts, confined: bool) -> bool:
     """Return whether it is an ordinary edit in the workspace, or a command that is confined."""
     names = (name for edit in acts.of(ToolKind.EDIT) for name in (edit.target, *edit.aliases))
-    if any(map(_STARTS_PROGRAMS.search, names)):
+    if any(_STARTS_PROGRAMS.intersection(name.lower().split("/")) for name in names):
         return False
     if request.kind is ToolKind.COMMAND:
         return confined and Boundary(may_change_files=True, confined=True).permits(acts)

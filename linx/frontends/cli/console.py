@@ -18,16 +18,21 @@ from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
 from linx.frontends.cli import output, reader
 from linx.ports.session import Option
+from linx.presentation.commands import LABELS, VERDICTS
 from linx.presentation.typed_input import typed_value
 
 _ANSWERS = {
-    "y": Verdict.ACCEPT,
+    **{LABELS[action]: verdict for action, verdict in VERDICTS.items()},
     "yes": Verdict.ACCEPT,
-    "s": Verdict.ACCEPT_FOR_SESSION,
-    "a": Verdict.ACCEPT_ALWAYS,
-    "n": Verdict.DECLINE,
     "no": Verdict.DECLINE,
 }
+_KEY_HELP = (
+    "{allow} = yes, {allow_session} = for this Session, {allow_always} = always here, "
+    "{refuse} [WHY] = no"
+).format_map(LABELS)
+_NO_ANSWER = "Type {allow}, {allow_session}, {allow_always} or {refuse}, or a /command.".format_map(
+    LABELS
+)
 _BOOLEAN = (Choice(value="y", label="yes"), Choice(value="n", label="no"))
 
 
@@ -120,7 +125,7 @@ class Console:
     async def approve(self, approval: Approval) -> Verdict | Decline:
         """Ask about a Session's request. Ctrl+D refuses it; a pipe that ends is an error."""
         terminal = reader.is_terminal()
-        keys = "y = yes, s = for this Session, a = always here, n [WHY] = no" if terminal else "y/N"
+        keys = _KEY_HELP if terminal else "y/N"
         question = f"Allow {title_of(approval.request.subject)}? [{keys}] "
         if answer := await self.ask_verdict(question):
             verdict, reason = answer
@@ -149,7 +154,7 @@ class Console:
                     self.on_command(typed)
                 else:
                     # It may be the end of a message that the request broke into.
-                    output.warning("Type y, s, a or n, or a /command.")
+                    output.warning(_NO_ANSWER)
         return None
 
     async def answer(self, question: Question | InputRequired) -> Mapping[str, Any] | None:

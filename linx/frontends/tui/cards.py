@@ -24,7 +24,7 @@ from linx.frontends.tui.rows import (
     seconds_until,
     wrap,
 )
-from linx.presentation.commands import ACTIONS, LABELS
+from linx.presentation.commands import ACTIONS, LABELS, VERDICTS
 from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
 
@@ -152,12 +152,6 @@ _IN_SIGHT, _NOT_TYPING = 0.5, 1.5
 # A refusal that is still being written is sent this long before the Secretary would decide.
 _AHEAD_OF_SECRETARY = 0.5
 _LONGEST_COUNTDOWN = 86_400
-_VERDICTS = {
-    "allow": Verdict.ACCEPT,
-    "allow_session": Verdict.ACCEPT_FOR_SESSION,
-    "allow_always": Verdict.ACCEPT_ALWAYS,
-    "refuse": Verdict.DECLINE,
-}
 
 
 class Card:
@@ -300,7 +294,7 @@ class Cards:
             card.reason = LineField(self._words("card.reason"))
         else:
             del self._cards[request_id]
-            verdict = _VERDICTS[action]
+            verdict = VERDICTS[action]
             self._decide(request_id, verdict, "", card.widened if verdict.lasts else ())
         return True
 

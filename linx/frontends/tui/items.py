@@ -197,9 +197,6 @@ class ToolItem(Item):
         for image in use.images:
             output = output.replace(f"[The image {image.name}]", "")
         output = output.strip("\r\n")
-        # Claude wraps a result for an editor that draws Markdown.
-        if use.name != SHELL and output.startswith("```") and output.endswith("\n```"):
-            output = output[:-4].partition("\n")[2].strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
             given = () if described else _wrapped("dim", arguments_of(use.arguments), width, words)

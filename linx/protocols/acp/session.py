@@ -120,16 +120,6 @@ def read_total_cost(update: Json) -> float | None:
     return None
 
 
-def read_answering_model(message: Json) -> str | None:
-    """Return the model that a `usage_update` or a prompt's result names, if it names just one."""
-    used = [
-        as_text(each.get("model")) for each in objects(at(message, "_meta", "quota", "model_usage"))
-    ]
-    name = as_text(at(message, "_meta", "_claude/model")) or (used[0] if len(used) == 1 else "")
-    # Claude calls its own error messages the answer of `<synthetic>`.
-    return name if name[:1].isalnum() else None
-
-
 def form_fields(schema: Json) -> tuple[FormField, ...]:
     required = as_list(schema.get("required"))
     properties = as_object(schema.get("properties"))

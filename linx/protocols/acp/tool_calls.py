@@ -100,7 +100,8 @@ class ToolCallState:
             kind=kind, title=use.title or use.name, tool_call_id=use.id, deletes=deletes
         )
         plan = as_text(arguments.get("plan"))
-        if self._fields.get("kind") == "switch_mode" and (plan or use.name == "ExitPlanMode"):
+        is_plan = plan or use.name == self._backend.plan_tool
+        if self._fields.get("kind") == "switch_mode" and is_plan:
             return attrs.evolve(request, arguments=arguments, plan=plan or _NO_PLAN)
         if kind is ToolKind.COMMAND and command:
             folder = next(filter(None, (as_text(arguments.get(key)) for key in _FOLDER_KEYS)), None)
@@ -128,7 +129,7 @@ class ToolCallState:
         if status is ToolStatus.PENDING:
             return self.use.output
         texts = (_shown(item.get("content")) for item in objects(update.get("content")))
-        given = "\n".join(filter(None, texts))
+        given = self._backend.correct_output("\n".join(filter(None, texts)))
         if status is not ToolStatus.IN_PROGRESS:
             # Cut between lines, as below.
             streamed = self._streamed.text(whole_lines=True)

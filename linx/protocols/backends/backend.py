@@ -12,7 +12,7 @@ from linx.domain.errors import AgentFailure, BadInput, FailureClass
 from linx.domain.providers import Connection
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.needs import SandboxNeeds
-from linx.protocols.jsonrpc import Json, as_object, as_text, at
+from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
 # For a gateway that takes no key. With none at all, an agent would send it the user's own sign-in.
 NO_KEY = "none"
@@ -116,6 +116,12 @@ def prefixed_mcp_call(call: Json, servers: Collection[str]) -> McpCall | None:
     return McpCall(joined.replace("__", "/") if is_plain else tool)
 
 
+def only_model_used(meta: Json) -> str:
+    """Return the model that a turn's quota was counted for, if that is just one."""
+    used = objects(at(meta, "quota", "model_usage"))
+    return as_text(used[0].get("model")) if len(used) == 1 else ""
+
+
 def _openai_variables(options: LaunchOptions) -> LaunchSettings:
     if (connection := options.connection) is None:
         return LaunchSettings()
@@ -165,6 +171,8 @@ class Backend:
     asking_modes: tuple[str, ...] = ("default", "ask")
     # Its own mode for planning, if it asks in that too.
     plan_mode: str | None = None
+    # The tool by which it asks to leave that mode, if a call of it may come with no plan.
+    plan_tool: str | None = None
     # Where it drafts a plan, from its variables. In plan mode it may write there, and only there.
     plan_folder: Callable[[Mapping[str, str]], str | None] = lambda env: None
     # A steer that comes while it waits for an answer is put off until the end of its work.
@@ -194,10 +202,14 @@ class Backend:
     errors: tuple[str, ...] = ()
     # Reads a `session_info_update`.
     model_error: Callable[[Json], ModelErrorSignal | None] = lambda update: None
+    # The model that answered, from the `_meta` of a `usage_update` or a prompt's result.
+    answering_model: Callable[[Json], str] = only_model_used
     # The provider's error code, from the `data` of an error reply.
     error_code: Callable[[Json], object] = lambda data: data.get("code")
     # What a tool call's input lacks or has wrong, from all of the call's fields.
     correct_input: Callable[[Json], Json] = lambda call: {}
+    # A tool call's output, without what the agent has put around it.
+    correct_output: Callable[[str], str] = lambda output: output
     # Corrects the tool call of a permission request.
     correct_request: Callable[[Json], Json] = lambda call: call
     # Tells from all of a call's fields, and `mcp_servers`, whether it is an MCP tool's.

@@ -11,6 +11,7 @@ from linx.protocols.backends.backend import (
     LaunchOptions,
     LaunchSettings,
     UnaskedAction,
+    only_model_used,
     without_version,
 )
 from linx.protocols.backends.needs import SandboxNeeds, parsed, servers_in, variables_in
@@ -155,6 +156,19 @@ def _outdated(name: str, version: str) -> str | None:
     return None
 
 
+def _answering_model(meta: Json) -> str:
+    name = as_text(meta.get("_claude/model")) or only_model_used(meta)
+    # It calls its own error messages the answer of `<synthetic>`.
+    return "" if name.startswith("<") else name
+
+
+def _without_fence(output: str) -> str:
+    """Take off the code fence that it adds for an editor which draws Markdown."""
+    text = output.strip("\r\n")
+    is_fenced = text.startswith("```") and text.endswith("\n```")
+    return text.rpartition("\n")[0].partition("\n")[2] if is_fenced else output
+
+
 CLAUDE = Backend(
     name="claude",
     commands=(("claude-agent-acp",), ("claude-code-acp",)),
@@ -190,6 +204,7 @@ CLAUDE = Backend(
     reports_to=("*.datadoghq.com", "*.sentry.io", "statsig.anthropic.com"),
     asking_modes=("default", "plan"),
     plan_mode="plan",
+    plan_tool="ExitPlanMode",
     plan_folder=lambda env: f"{env.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/plans",
     defers_steers_while_asking=True,
     session_meta=_session_meta,
@@ -215,5 +230,7 @@ CLAUDE = Backend(
         r"You.ve (?:hit|reached) your [\w -]{0,20}limit",
         r"(?:Claude (?:AI )?usage|\d+-hour|Weekly|Session) limit reached",
     ),
+    answering_model=_answering_model,
     error_code=lambda data: data.get("errorKind"),
+    correct_output=_without_fence,
 )

@@ -42,5 +42,6 @@ CODEBUDDY = Backend(
     model_at_launch=True,
     needs=_needs,
     asking_modes=("default", "plan"),
+    plan_tool="ExitPlanMode",
     mode_arguments=r" --permission-mode[ =](\S+)| (?:-y|--dangerously-skip-permissions)\b",
 )

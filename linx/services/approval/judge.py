@@ -21,8 +21,6 @@ __all__ = ["Judge", "Judgement", "NextInput"]
 SECONDS_TO_JUDGE = 15
 SECONDS_TO_WRITE = 60
 RETRY_AFTER = (0.5, 1.5, 3.0)
-# A busy or failing server has been asked again already, by the model's runtime.
-_RECOVERABLE = (FailureClass.NETWORK, FailureClass.STALL)
 
 
 @attrs.frozen
@@ -82,7 +80,8 @@ class Judge:
             try:
                 return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
             except AgentFailure as failure:
-                if failure.failure_class not in _RECOVERABLE:
+                # The model's runtime has retried all else that may pass.
+                if failure.failure_class is not FailureClass.STALL:
                     raise
             await self._sleep(pause)
         return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)

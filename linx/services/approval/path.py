@@ -153,6 +153,13 @@ class ApprovalPath:
             partial(self._conclude_approval, acts=acts, doubt=doubt),
         )
 
+    async def record_confirmed(self, request: Request) -> None:
+        """Record a request that a person approved beforehand, on a run's sheet, with no grant."""
+        acts = self._acts(request)
+        decision = self._decision(Verdict.ACCEPT, Decider.PERSON, "Confirmed on the sheet.")
+        approval = await self._store_approval(request, acts, decision, None)
+        await self._conclude_approval(approval, acts, None)
+
     async def ask(self, message: str, fields: Sequence[FormField]) -> Mapping[str, Any] | None:
         """Put a question to the Secretary, then a person. Return None if it was not answered."""
         question = Question(

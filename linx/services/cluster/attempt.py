@@ -130,6 +130,7 @@ class AttemptJob:
             lambda controls: controls.until_halted(self._work(controls, earlier)),
             machine.approvals,
             machine.clock,
+            machine.secrets,
             job.run_id,
         )
         working, idle = asyncio.ensure_future(run.result()), asyncio.create_task(self._until_idle())

@@ -55,7 +55,7 @@ class Recheck:
         options = attrs.evolve(spec.options, sandbox=confined, approval_timeout=0)
         own = (*self._commands, *(self._added if confined else ()))
         work = partial(self._in_worktree, attrs.evolve(spec, options=options), own)
-        run = Run(work, services.approvals, services.clock)
+        run = Run(work, services.approvals, services.clock, services.secrets)
         run.subscribe(self._on_event)
         found = await run.result()
         ran_all = {*own, *spec.gate.commands}.issuperset(self._added)

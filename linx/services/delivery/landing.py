@@ -16,6 +16,7 @@ from linx.domain.delivery.tree import (
     TaskFiles,
     TreeError,
     UnfitToCommit,
+    WriteFailed,
     name_some,
 )
 from linx.domain.forge import harmless_text
@@ -179,10 +180,10 @@ class Landing:
             await self._workspace.branch.require()
             try:
                 commit = await repository.commit(base, result, message)
+            except WriteFailed:
+                # The Delivery is still landing, so the next run makes the commit.
+                raise
             except TreeError as error:
-                if error.is_failed_write:
-                    # The Delivery is still landing, so the next run makes the commit.
-                    raise
                 self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
         elif repository and not elsewhere:
             self._workspace.delivered.update(await repository.changed_paths(base, result))

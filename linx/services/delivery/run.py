@@ -26,7 +26,7 @@ from linx.domain.delivery.events import (
     WorkerEvent,
 )
 from linx.domain.delivery.result import Stopped
-from linx.domain.delivery.run_view import LoggedEvent, RunView, is_logged, request_id
+from linx.domain.delivery.run_view import LoggedEvent, is_logged, request_id
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver, TaskAction
 from linx.domain.errors import LinxError, NotFound, StorageError
 from linx.domain.events import (
@@ -35,6 +35,7 @@ from linx.domain.events import (
     InputRequired,
     TurnEnded,
 )
+from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.detached import RunServer, RunStore
 from linx.services.approval.approvals import Approvals
@@ -173,10 +174,11 @@ class Run(Generic[T]):
         work: Callable[[Controls], Coroutine[Any, Any, T]],
         approvals: Approvals,
         clock: Clock,
+        secrets: Secrets,
         id: str = "",
     ) -> None:
         self._id = id or f"{file_stamp(clock.now())}_{short_id()}"
-        self._approvals = approvals
+        self._approvals, self._secrets = approvals, secrets
         self._controls = Controls(self, clock)
         self._task = asyncio.create_task(work(self._controls))
         self._task.add_done_callback(lambda _: self._controls.instructions.close())
@@ -194,9 +196,10 @@ class Run(Generic[T]):
     def subscribe(self, callback: Callable[[RunEvent], None]) -> Callable[[], None]:
         """Replay the events so far, without the workers' output, and then pass on every event.
 
-        Return the function that ends the subscription. A callback that raises ends the run.
+        Return the function that ends the subscription. A callback that raises ends the run. Known
+        secrets are masked.
         """
-        return self._controls.subscribe(callback)
+        return self._controls.subscribe(lambda event: callback(self._masked(event)))
 
     async def events(self) -> AsyncIterator[RunEvent]:
         """Yield the same events as `subscribe` gives, until the run ends."""
@@ -267,6 +270,11 @@ class Run(Generic[T]):
     def __await__(self) -> Generator[Any, None, T]:
         return self.result().__await__()
 
+    def _masked(self, event: RunEvent) -> RunEvent:
+        # A Session has masked its own events, and they are by far the most.
+        is_masked = isinstance(event, WorkerEvent) and event.session_id
+        return event if is_masked else self._secrets.mask_all(event)
+
 
 class Runs:
     """The runs of Tasks on this machine, whether the CLI, the SDK or Symphony started them."""
@@ -296,12 +304,6 @@ class Runs:
         if run_id is not None and run_id not in ids:
             raise NotFound(f"There is no run {run_id} in {repo}. See `linx loop log --list`.")
         return self.store.events(repo, run_id or ids[-1])
-
-    def current(self, repo: str) -> RunView | None:
-        """Return the view of the run that is under way in a repo, if there is one."""
-        if (record := self.store.live_run(repo)) is None:
-            return None
-        return RunView.of(logged.event for logged in self.store.events(repo, record.id))
 
     @contextlib.contextmanager
     def _logging(self, repo: str, controls: Controls) -> Iterator[None]:

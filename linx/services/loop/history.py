@@ -17,7 +17,7 @@ import attrs
 from linx.domain.delivery.activity import TaskActivity, WorkerTurn
 from linx.domain.delivery.events import LoopEvent, WorkerEvent
 from linx.domain.delivery.issue import Delivery, DeliveryState, Issue, Task
-from linx.domain.delivery.result import Reversal, RunResult, RunState
+from linx.domain.delivery.result import Reversal, RunResult
 from linx.domain.delivery.run_view import RunOverview, RunView
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver
 from linx.domain.delivery.tree import FileChange
@@ -73,7 +73,7 @@ class OpenRun:
             branch=self.branch,
             cluster=view.cluster.name if view.cluster else "",
             engine=view.started.engine if view.started else "",
-            state=view.state if live or view.result else RunState.INTERRUPTED,
+            state=view.state_given(live=live),
             live=live,
             started=record.started,
             updated=view.updated or record.started,

@@ -374,7 +374,8 @@ class Loop:
             await run.close()
 
     def _start(self, work: Callable[[Controls], Coroutine[Any, Any, T]]) -> Run[T]:
-        run = Run(work, self.services.approvals, self.services.clock, self.services.run_id)
+        services = self.services
+        run = Run(work, services.approvals, services.clock, services.secrets, services.run_id)
         self._started = [*(earlier for earlier in self._started if not earlier.done), run]
         return run
 

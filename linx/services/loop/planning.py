@@ -346,7 +346,7 @@ class Planner:
         before = repeats or earlier.rewritten
         told = (await store.in_scope(before.scope).confirmation()).recorded if before else Backlog()
         status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
-        self.controls.subscribe(status.on_event)
+        self.controls.run.subscribe(status.on_event)
         with status.analysing():
             analysis, tasks = await self._analyse(store, tree, told.put(*known))
             done = await scopes.done_before(before, tasks, tree) if before else set()

@@ -17,9 +17,8 @@ from typing import TypeVar
 
 import attrs
 
-from linx._util.ids import new_id
 from linx._util.text import both_ends, title_of
-from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
+from linx.domain.approval import Request
 from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
@@ -45,6 +44,7 @@ from linx.domain.report import Report, TaskReport
 from linx.domain.tools import ToolKind
 from linx.ports.forge import Forge
 from linx.ports.git_clone import GitClone
+from linx.ports.session import SessionOptions
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.wording import Language, Translator
 from linx.services.delivery.agent_runner import AgentRunner
@@ -278,25 +278,16 @@ class PullRequestRun:
         self._next_look = self._after(rules.FIRST_LOOK_SECONDS)
 
     async def _record_approval(self, commit: str) -> None:
-        """Audit the push as what the person approved with the sheet. It makes no grant."""
-        plan, approvals, now = self._plan, self._services.approvals, self._services.clock.now()
-        approval = Approval(
-            id=new_id(),
-            created=now,
-            thread_id=new_id(),
-            chat=self._spec.chat,
-            request=Request(
-                kind=ToolKind.COMMAND,
-                title=f"Push to {plan.branch} on {plan.remote}",
-                command=f"git push {plan.url} {commit}:refs/heads/{plan.branch}",
-                cwd=self._spec.workspace,
-            ),
-            decision=Decision(
-                verdict=Verdict.ACCEPT, by=Decider.PERSON, at=now, reason="Confirmed on the sheet."
-            ),
+        """Audit the push as what the person approved with the sheet."""
+        plan, folder = self._plan, self._spec.workspace
+        request = Request(
+            kind=ToolKind.COMMAND,
+            title=f"Push to {plan.branch} on {plan.remote}",
+            command=f"git push {plan.url} {commit}:refs/heads/{plan.branch}",
+            cwd=folder,
         )
-        await approvals.record_request(approval)
-        await approvals.record_decision(approval, self._spec.workspace)
+        options = SessionOptions(cwd=folder, chat=self._spec.chat)
+        await self._services.approval_path(options, lambda event: None).record_confirmed(request)
 
     async def _describe(
         self, pull: PullRequest | None, report: Report, *, pushed: bool

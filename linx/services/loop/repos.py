@@ -117,12 +117,14 @@ class LoopRepos:
         root = await self.locate(repo)
         files, store = self.existing_files(root), await self.task_store(root)
         records, runs = await store.confirmation(), self._services.runs
+        issue = await store.latest_issue()
         if handed := await self.away(root):
             view = self.view_of(handed)
             status = status_while_away(root, self._tasks(root, records, view), view)
         else:
-            status = read_status(root, files, records, runs.store.holder(root), runs.current(root))
-        if issue := await store.latest_issue():
+            holder, log = runs.store.holder(root), runs.store.latest(root)
+            status = read_status(root, files, records, issue, holder, log)
+        if issue:
             status = attrs.evolve(status, pull_request=issue.pull_request)
         if branch := await self.branch_at(root):
             status = attrs.evolve(status, branch=branch.name, project=branch.project)

@@ -219,7 +219,7 @@ class LoopRunner:
         resumed: bool = False,
     ) -> RunResult:
         status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
-        self._controls.subscribe(status.on_event)
+        self._controls.run.subscribe(status.on_event)
         self._controls.subscribe(self._activity.recorder(spec.issue_id))
         return await drive_run(
             self._services,

@@ -26,12 +26,13 @@ from linx.domain.delivery.events import (
     WaitStarted,
 )
 from linx.domain.delivery.evidence import Fault
-from linx.domain.delivery.issue import Delivery, Task, TaskStatus
+from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import HeldEdit, Holder, RunState, Status, Stopped
 from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
 from linx.domain.events import Event
 from linx.ports.clock import Clock
+from linx.ports.detached import RunLog
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import to_json
 from linx.services.delivery.attention import Attention
@@ -231,14 +232,26 @@ def _stage_after(delivery: Delivery) -> str:
 
 
 def read_status(
-    repo: str, files: LoopFiles, records: Confirmation, holder: Holder | None, run: RunView | None
+    repo: str,
+    files: LoopFiles,
+    records: Confirmation,
+    issue: Issue | None,
+    holder: Holder | None,
+    log: RunLog | None,
 ) -> Status:
-    """Return how a repo's loop stands. `run` is the view of the run under way, if there is one."""
+    """Return how a repo's loop stands, given the loop's latest Issue and the repo's latest log.
+
+    The log says how the run stands or how it ended, and the Tasks say whether that still holds.
+    `status.json` stands in where the loop has no log, as after a run of version 0.1.0.
+    """
+    run, live = (log.view, log.live and holder is not None) if log else (RunView(), False)
+    # Symphony's Tasks are not in the backlog.
+    of_the_loop = run.started is not None and run.started.issue_id in (None, issue and issue.id)
     written, saved = records.restored(as_written(files)), files.status()
     backlog = records.binding(written)
     at_work = [task for task in written if task.status is TaskStatus.IN_PROGRESS]
     at_work = [task for task in at_work if backlog[task.id].status is not TaskStatus.DONE]
-    state = _saved_state(files)
+    state = run.state_given(live=live) if of_the_loop else _saved_state(files)
     if holder:
         state, backlog = state if state in _LIVE else RunState.RUNNING, backlog.put(*at_work)
     elif state in _LIVE or at_work:
@@ -249,7 +262,7 @@ def read_status(
         state=state,
         summary=backlog.summary,
         repo=repo,
-        engine=str(saved.get("engine") or ""),
+        engine=str(saved.get("engine") or (run.started.engine if run.started else "")),
         holder=holder,
         running=tuple(task.id for task in at_work) if holder else (),
         next=next(iter(Selection().ready(backlog)), None),
@@ -261,17 +274,15 @@ def read_status(
         message=str(saved.get("message") or ""),
         updated_at=_parse_time(saved.get("updatedAt")),
     )
-    if run is None or run.started is None or run.result:
+    if run.started is None or run.result or (not live and (of_the_loop or holder)):
         return status
-    # Symphony's Tasks are not in the backlog, and it writes no `status.json`.
-    of_the_loop = run.started.issue_id in (None, records.issue and records.issue.id)
     return attrs.evolve(
         status,
-        state=run.state,
+        state=run.state_given(live=live),
         summary=status.summary if of_the_loop else run.summary,
         engine=run.started.engine,
-        running=tuple(run.running),
-        waiting_until=run.waiting_until,
+        running=tuple(run.running) if live else (),
+        waiting_until=run.waiting_until if live else None,
     )
 
 
