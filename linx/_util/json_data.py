@@ -106,7 +106,7 @@ class WrongField(ValueError):
         self.place, self.remedy = place, remedy
 
 
-class Vocabulary:
+class KeyAliases:
     """The keys of one kind of object, each with the other words that people use for it."""
 
     def __init__(self, **keys: Sequence[str]) -> None:
@@ -163,7 +163,7 @@ class Fields:
         for name in data:
             self._written.setdefault(folded(name), []).append(name)
 
-    def understanding(self, vocabulary: Vocabulary) -> "Fields":
+    def with_aliases(self, vocabulary: KeyAliases) -> "Fields":
         """Return these fields with the vocabulary's other words taken for its keys.
 
         A key that is mistyped is refused. One that is merely unknown is not.

@@ -89,6 +89,6 @@ class HeadAndTail:
         return "\n".join([head.decode(errors="ignore"), gap, tail.decode(errors="ignore")])
 
 
-def both_ends(text: str, limit: int) -> str:
+def truncate_middle(text: str, limit: int) -> str:
     """Return the text, without its middle if it is longer than `limit`."""
     return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"

@@ -65,7 +65,7 @@ class ClusterUnavailable(LinxError):
     """The cluster's server or its git remote did not answer. It may work later."""
 
 
-class Overtaken(LinxError):
+class RefMoved(LinxError):
     """A push was refused, as someone else had moved the ref."""
 
 

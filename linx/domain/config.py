@@ -107,7 +107,7 @@ class NotifyConfig:
     urls: tuple[str, ...] = attrs.field(default=(), repr=False)
     events: tuple[str, ...] = _NOTIFY_EVENTS
     link: str = attrs.field(default="", converter=_without_last_slash)
-    # Seconds for which a run's request waits while someone can answer from afar.
+    # Seconds for which a run's request waits while someone can answer remotely.
     wait: float = 1800
     # Seconds for which a Session's request is left to the person at the terminal.
     delay: float = 60

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.text import both_ends
+from linx._util.text import truncate_middle
 
 # In characters: what another agent is told of each of a call's input, diffs and output.
 RECAP_LIMIT = 2000
@@ -107,5 +107,5 @@ class ToolUse:
         changes = "\n".join(diff.unified() for diff in self.diffs)
         given = (f"{k}: {v}" for k, v in self.arguments.items() if str(v) not in self.title)
         parts = (changes or "\n".join(given), self.output)
-        head = f"[tool, {self.status}] {both_ends(self.title or self.name, RECAP_LIMIT)}"
-        return "\n".join([head, *(both_ends(part, RECAP_LIMIT) for part in parts if part)])
+        head = f"[tool, {self.status}] {truncate_middle(self.title or self.name, RECAP_LIMIT)}"
+        return "\n".join([head, *(truncate_middle(part, RECAP_LIMIT) for part in parts if part)])

@@ -190,14 +190,14 @@ class Turn:
     def data(self) -> Any:
         """The parsed JSON of `text`. After a prompt with a `schema`, it fits that schema."""
         if self.reason.cut_short:
-            raise CutShort(self.reason, self.text)
+            raise IncompleteReply(self.reason, self.text)
         try:
             return json.loads(self.text)
         except (ValueError, RecursionError) as error:
             raise BadInput("The reply is not JSON. Give the prompt a `schema`.") from error
 
 
-class CutShort(AgentFailure):
+class IncompleteReply(AgentFailure):
     """A reply ended early. `text` is what had arrived, and it is kept in the Thread."""
 
     def __init__(self, reason: EndReason, text: str = "") -> None:

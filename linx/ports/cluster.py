@@ -13,7 +13,7 @@ from linx.domain.record import Record
 WriteWatcher = Callable[[Sequence[Record], Sequence[Record]], AbstractAsyncContextManager[None]]
 
 
-class GivenUp(LinxError):
+class JobAbandoned(LinxError):
     """A worker leaves a job, which is offered again. The message says why."""
 
 
@@ -39,7 +39,7 @@ class Assignment(Protocol):
 JobHandler = Callable[[Assignment], Awaitable[str]]
 
 
-class Serving(Protocol):
+class JobConsumer(Protocol):
     async def wait(self) -> None:
         """Wait for as long as jobs are taken. Raise ClusterUnavailable if the server ends that."""
 
@@ -73,7 +73,7 @@ class JobServer(Protocol):
 
     def serve(
         self, worker: WorkerInfo, handler: JobHandler
-    ) -> AbstractAsyncContextManager[Serving]:
+    ) -> AbstractAsyncContextManager[JobConsumer]:
         """Take jobs during the block. Leaving it cancels those at hand, and waits for that."""
 
 
@@ -105,7 +105,7 @@ class RunRemote(Protocol):
     async def push(
         self, ref: str, commit: str, *, also: Collection[str] = (), delete: Collection[str] = ()
     ) -> None:
-        """Move a remote ref forward. Raise Overtaken if it is not in the commit's history.
+        """Move a remote ref forward. Raise RefMoved if it is not in the commit's history.
 
         Only if that works, the refs in `also` get the commit too, and those in `delete` go.
         """

@@ -153,7 +153,7 @@ class RunServer(Protocol):
 
 
 @attrs.frozen(kw_only=True)
-class RunOrder:
+class DetachedRunRequest:
     """What a background process needs to find a confirmed plan again, by its `digest`."""
 
     repo: str

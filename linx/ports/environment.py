@@ -53,7 +53,7 @@ class Environment(Protocol):
     def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
         """Refuse an unlisted host with no question and no note, if the function says so."""
 
-    async def lend(self, connection: "Connection") -> "Connection":
+    async def lend_connection(self, connection: "Connection") -> "Connection":
         """Return how a program here reaches a provider. In a sandbox that holds no real key."""
 
     def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:

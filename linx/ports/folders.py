@@ -18,7 +18,7 @@ class Listing:
 
 
 @attrs.frozen(kw_only=True)
-class OwnPlaces:
+class UserFolders:
     """The folders in which the user keeps skills and commands. An earlier one wins a name."""
 
     skills: tuple[PurePath, ...]

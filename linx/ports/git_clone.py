@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from linx.domain.forge import GitCredentials
-from linx.domain.loop.pull_request import Combination, Remote
+from linx.domain.loop.pull_request import MergeCommit, Remote
 
 
 class GitClone(Protocol):
@@ -60,7 +60,7 @@ class GitClone(Protocol):
     async def has_hook(self, name: str, commit: str) -> bool:
         """Return whether the repository has this hook, or would with the commit checked out."""
 
-    async def combine(self, ours: str, theirs: str, message: str) -> Combination:
+    async def combine(self, ours: str, theirs: str, message: str) -> MergeCommit:
         """Make a merge commit that is on no branch yet. A file that conflicts is as in `theirs`."""
 
     async def move(self, branch: str, commit: str, *, old: str | None) -> None:

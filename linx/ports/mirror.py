@@ -68,7 +68,7 @@ class MirrorStore(Protocol):
         """Return what one Session of a mirrored run has said and done."""
 
 
-class AwayRuns(Protocol):
+class RemoteRuns(Protocol):
     """The runs on clusters, for the services that show and steer runs."""
 
     @property

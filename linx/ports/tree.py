@@ -154,7 +154,7 @@ class Repository(Checkout, Protocol):
     async def recover(self) -> None:
         """Put back the files of a swap that a kill cut short. A live swap is left alone."""
 
-    def take_rescues(self) -> Sequence[RescuedEdits]:
+    def pop_rescued_edits(self) -> Sequence[RescuedEdits]:
         """Return the edits that gave way when swaps ended in this process, each only once."""
 
     async def untracked(self, paths: Collection[str]) -> set[str]:
@@ -190,7 +190,7 @@ class Repository(Checkout, Protocol):
     async def land(self, before: Snapshot, after: Snapshot) -> None:
         """Change the user's files that differ between the two, and no others.
 
-        Raise EditedMeanwhile, with nothing written, if one of them is like neither snapshot.
+        Raise ConcurrentEdit, with nothing written, if one of them is like neither snapshot.
         Each file is replaced whole, so after a crash the same call finishes the job.
         """
 

@@ -24,7 +24,7 @@ def nothing_to(verb: str, has_git: bool) -> str:
     return f"There is nothing to {verb}. {why}"
 
 
-def what_stays(turn: TurnChange, head: Head, *, undo: bool) -> list[str]:
+def unchanged_notes(turn: TurnChange, head: Head, *, undo: bool) -> list[str]:
     """Return a sentence for each thing that an undo or a redo leaves as it is."""
     notes = []
     if undo and turn.unsaved:

@@ -6,14 +6,14 @@ from typing import Any
 
 import attrs
 
-from linx._util.json_data import Fields, Vocabulary
+from linx._util.json_data import Fields, KeyAliases
 from linx.domain.delivery.backlog import UNDATED
 from linx.domain.delivery.issue import PRIORITIES, RISKS, STAGES, Blocker, Task, TaskStatus
 
 PLANNED = "analysis"
 LONGEST_ID = 200
 _STATUSES = tuple(status.value for status in TaskStatus)
-_VOCABULARY = Vocabulary(
+_VOCABULARY = KeyAliases(
     id=(),
     title=(),
     goal=(),
@@ -39,7 +39,7 @@ _PERHAPS_CHECKS = ("test", "tests", "verification", "validation", "command", "co
 
 def read_task(entry: Fields) -> Task:
     """Read an entry, also where it has another usual word for a key, as in `checks`."""
-    entry = entry.understanding(_VOCABULARY)
+    entry = entry.with_aliases(_VOCABULARY)
     task_id = entry.required("id")
     if len(task_id) > LONGEST_ID or not task_id.isprintable():
         raise entry.wrong("id", f"one line of at most {LONGEST_ID} characters", task_id)
@@ -107,7 +107,7 @@ def task_entry(task: Task, found: Mapping[str, Any] | None = None) -> dict[str, 
     if found is None:
         usual = _keys(Task(id="", title="", created=UNDATED))
         return {k: value for k, value in wanted.items() if k in _ALWAYS or value != usual[k]}
-    entry = Fields(found).understanding(_VOCABULARY)
+    entry = Fields(found).with_aliases(_VOCABULARY)
     was = _keys(read_task(entry))
     return entry.updated({key: value for key, value in wanted.items() if value != was[key]})
 

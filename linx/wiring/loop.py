@@ -70,8 +70,8 @@ class LoopWiring:
         """Stop the loop's runs, if there were any."""
         if "loop" in vars(self):
             await self.loop.close()
-        if "away_runs" in vars(self):
-            await self.away_runs.close()
+        if "remote_runs" in vars(self):
+            await self.remote_runs.close()
 
     @cached_property
     def loop(self) -> Loop:
@@ -82,7 +82,7 @@ class LoopWiring:
             results=self._results,
             detached=self._detached,
             pull_requests=self._pull_requests,
-            away_runs=lambda: self.away_runs,
+            remote_runs=lambda: self.remote_runs,
         )
 
     @cached_property
@@ -101,7 +101,7 @@ class LoopWiring:
         return ClusterWiring(self._core)
 
     @cached_property
-    def away_runs(self) -> "ClusterRuns":
+    def remote_runs(self) -> "ClusterRuns":
         from linx.adapters.detached.mirrors import FileMirrors
         from linx.services.cluster.follow import ClusterRuns
 

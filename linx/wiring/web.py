@@ -34,7 +34,7 @@ class WebServices:
     clusters_away: Callable[[], list[str]]
     # Returns `[notify] link`, or "".
     link: Callable[[], str]
-    # Tells runs, for the length of a block, that someone can answer from afar.
+    # Tells runs, for the length of a block, that someone can answer remotely.
     serving: Callable[[], AbstractContextManager[object]]
     # Passes a warning to whoever opened the App.
     notice: Callable[[str], None]
@@ -43,7 +43,7 @@ class WebServices:
 def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) -> WebServices:
     # SQLite counts only other connections' commits, so this one is kept apart and never writes.
     observer = Database(core.homes.linx / "pod.sqlite", core.notice)
-    away = loop.away_runs
+    away = loop.remote_runs
 
     async def revision() -> object:
         return await observer.read("PRAGMA data_version"), away.count
@@ -69,7 +69,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
         inbox=inbox,
         access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
         revision=revision,
-        follow_clusters=away.keep_up,
+        follow_clusters=away.poll_mirrors,
         clusters_away=away.out_of_reach,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),

@@ -50,7 +50,7 @@ class Machine:
     async def survey(self, *commands, setup=NO_SETTINGS):
         return await self.environment.survey(setup, commands)
 
-    async def lend(self, setup=NO_SETTINGS):
+    async def acquire(self, setup=NO_SETTINGS):
         await self.environment.protect(str(self.worktree))
         await self.environment.copy_into(str(self.worktree), (await self.survey(setup=setup)).setup)
 
@@ -78,7 +78,7 @@ async def test_an_editable_install_imports_the_worktrees_code_there(machine, kin
     machine.env = activated(venv, machine.env)
     before = files_in(venv)
 
-    await machine.lend()
+    await machine.acquire()
 
     assert await machine.in_worktree("shop") == f"{machine.worktree}/src/shop/__init__.py"
     assert not (await machine.survey("shop")).problem
@@ -93,7 +93,7 @@ async def test_an_environment_need_not_be_activated(machine, first_on_path, comm
     install_editable(venv, machine.repo)
     machine.env["PATH"] = f"{venv}/bin:{os.defpath}" if first_on_path else os.defpath
 
-    await machine.lend()
+    await machine.acquire()
 
     assert await machine.in_worktree(command) == f"{machine.worktree}/src/shop/__init__.py"
 
@@ -102,7 +102,7 @@ async def test_an_install_that_reaches_the_folder_through_a_link_is_moved_too(ma
     link(alias := machine.folder / "alias", machine.repo)
     install_editable(make_venv(alias / ".venv"), alias)
 
-    await machine.lend()
+    await machine.acquire()
 
     assert await machine.in_worktree(".venv/bin/shop") == f"{machine.worktree}/src/shop/__init__.py"
 
@@ -110,7 +110,7 @@ async def test_an_install_that_reaches_the_folder_through_a_link_is_moved_too(ma
 async def test_a_check_can_activate_the_copy(machine):
     install_editable(make_venv(machine.repo / ".venv"), machine.repo)
 
-    await machine.lend()
+    await machine.acquire()
 
     shown = output_of(". .venv/bin/activate && shop", machine.worktree, machine.env)
     assert shown == f"{machine.worktree}/src/shop/__init__.py"
@@ -119,7 +119,7 @@ async def test_a_check_can_activate_the_copy(machine):
 async def test_the_users_environment_is_not_on_a_worktrees_path(machine):
     machine.env = activated(make_venv(machine.repo / ".venv"), machine.env)
 
-    await machine.lend()
+    await machine.acquire()
 
     assert str(machine.repo) not in await machine.in_worktree("echo $PATH $VIRTUAL_ENV")
 
@@ -133,13 +133,13 @@ async def test_a_search_path_leads_to_the_worktree(machine, name):
 
 async def test_copying_again_takes_back_what_a_worker_installed_or_edited(machine):
     install_editable(make_venv(machine.repo / ".venv"), machine.repo)
-    await machine.lend()
+    await machine.acquire()
     copy = machine.worktree / ".venv"
     first = files_in(copy)
     installed(copy, "undeclared")
     write(copy, {"bin/shop": "exit 0", "pyvenv.cfg": None})
 
-    await machine.lend()
+    await machine.acquire()
 
     assert files_in(copy) == first
 
@@ -192,7 +192,7 @@ async def test_links_in_a_copied_node_modules_lead_to_the_worktree(machine, targ
     for folder in (machine.repo, machine.worktree):
         link(folder / "node_modules/@our/shop", target.format(repo=machine.repo))
 
-    await machine.lend(WorktreeSetup(copy=("node_modules",)))
+    await machine.acquire(WorktreeSetup(copy=("node_modules",)))
 
     assert (machine.worktree / "node_modules/@our/shop").resolve() == machine.worktree / "src"
 
@@ -201,7 +201,7 @@ async def test_a_link_to_the_users_node_modules_is_a_problem_if_it_holds_their_c
     link(machine.repo / "node_modules/shop", "../src")
     link(machine.worktree / "node_modules", machine.repo / "node_modules")
 
-    await machine.lend()
+    await machine.acquire()
 
     assert "node_modules/shop" in await machine.environment.problem_in(str(machine.worktree), [])
     assert os.readlink(machine.repo / "node_modules/shop") == "../src"
@@ -218,7 +218,7 @@ async def test_a_program_of_npm_link_runs_the_worktrees_code(machine):
     npm_link(machine, machine.worktree)
     npm_link(machine, machine.repo)
 
-    await machine.lend()
+    await machine.acquire()
 
     assert await machine.in_worktree("shop") == "a tree"
 
@@ -226,7 +226,7 @@ async def test_a_program_of_npm_link_runs_the_worktrees_code(machine):
 async def test_a_linked_program_that_a_worktree_lacks_is_a_problem(machine):
     npm_link(machine, machine.repo)
 
-    await machine.lend()
+    await machine.acquire()
 
     assert "lacks" in await machine.environment.problem_in(str(machine.worktree), ["shop --help"])
 
@@ -321,7 +321,7 @@ async def test_an_install_from_a_worktree_is_taken_back(machine, theirs, workers
     if theirs:
         install_editable(venv, machine.repo, theirs)
     before = files_in(site_of(venv))
-    await machine.lend()
+    await machine.acquire()
     shutil.rmtree(site := site_of(venv))
     site.mkdir()
     install_editable(venv, machine.worktree, workers)
@@ -335,7 +335,7 @@ async def test_an_install_from_a_worktree_is_taken_back(machine, theirs, workers
 async def test_an_install_that_was_cut_short_after_its_uninstall_is_taken_back(machine):
     install_editable(venv := make_venv(machine.repo / ".venv"), machine.repo)
     before = files_in(venv)
-    await machine.lend()
+    await machine.acquire()
     shutil.rmtree(site := site_of(venv))
     site.mkdir()
 
@@ -347,7 +347,7 @@ async def test_an_uninstall_in_the_copy_is_not_led_to_the_users_files(machine):
     site = site_of(make_venv(machine.repo / ".venv"))
     write(site, {"shop-1.dist-info/RECORD": f"{site}/shop.pth,sha256=x,1\n"})
 
-    await machine.lend()
+    await machine.acquire()
 
     copy = site_of(machine.worktree / ".venv")
     assert (copy / "shop-1.dist-info/RECORD").read_text() == f"{copy}/shop.pth,sha256=x,1\n"
@@ -355,7 +355,7 @@ async def test_an_uninstall_in_the_copy_is_not_led_to_the_users_files(machine):
 
 async def test_what_the_user_installs_meanwhile_is_left_alone(machine):
     install_editable(venv := make_venv(machine.repo / ".venv"), machine.repo, "finder")
-    await machine.lend()
+    await machine.acquire()
     install_editable(venv, machine.repo, "pth")
     after = files_in(venv)
 
@@ -368,7 +368,7 @@ async def test_npm_link_in_a_worktree_is_taken_back(machine, was_linked):
     if was_linked:
         npm_link(machine, machine.repo)
     before = files_in(machine.prefix)
-    await machine.lend()
+    await machine.acquire()
     npm_link(machine, machine.worktree)
 
     await machine.environment.repair()

@@ -9,7 +9,7 @@ import pytest
 from linx.domain.cluster import CommandKind, Job, JobCommand, JobState, WorkerInfo
 from linx.domain.config import ClusterConfig
 from linx.domain.errors import NotFound
-from linx.ports.cluster import GivenUp
+from linx.ports.cluster import JobAbandoned
 from tests.support.cluster import temporal_server
 from tests.support.memory_jobs import MemoryJobServer
 from tests.support.waiting import until
@@ -84,7 +84,7 @@ async def test_a_job_that_is_given_up_goes_to_another_worker_until_it_is_withdra
     job, at_work = attempt(), []
 
     async def decline(assignment):
-        raise GivenUp("1 has no codex.")
+        raise JobAbandoned("1 has no codex.")
 
     async def work(assignment):
         at_work.append(True)

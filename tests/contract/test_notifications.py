@@ -19,7 +19,7 @@ from linx.domain.errors import BadInput
 from linx.domain.notify import Push, service_name
 from linx.presentation.notices import compose, compose_push
 from linx.presentation.wording import Language, Translator
-from linx.services.delivery.alerts import Addressee, Alerts
+from linx.services.delivery.alerts import AlertContext, Alerts
 from linx.wiring.core import CoreWiring, Overrides
 from tests.support.ntfy import unused_port
 
@@ -172,7 +172,7 @@ class Phone:
 
     def ask(self, *ids):
         for id in ids:
-            self.alerts.post(request(id), Addressee(Language.EN))
+            self.alerts.post(request(id), AlertContext(Language.EN))
 
     @property
     def pages(self):
@@ -236,12 +236,12 @@ async def test_a_person_at_the_terminal_gets_time_first(
         (f'{URLS}link = "{LINK}"', 1800),
     ],
 )
-def test_who_can_answer_from_afar(cli, table, seconds):
+def test_who_can_answer_remotely(cli, table, seconds):
     alerts = configured(cli, table).alerts
 
     with serving(cli.home), serving(cli.home):
-        assert alerts.wait_from_afar() == 1800
-    assert alerts.wait_from_afar() == seconds
+        assert alerts.remote_answer_timeout() == 1800
+    assert alerts.remote_answer_timeout() == seconds
 
 
 async def test_doctor_names_each_url_that_fails_and_the_others_get_the_test(cli):

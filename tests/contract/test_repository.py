@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.domain.delivery.tree import EditedMeanwhile, Head, TreeError
+from linx.domain.delivery.tree import ConcurrentEdit, Head, TreeError
 from tests.support.repos import (
     change,
     files_in,
@@ -227,7 +227,7 @@ async def test_landing_stops_before_any_edit_of_the_users(tree, repo, mine):
     write(repo, mine)
     untouched = files_in(repo)
 
-    with pytest.raises(EditedMeanwhile) as stopped:
+    with pytest.raises(ConcurrentEdit) as stopped:
         await tree.land(before, after)
 
     assert stopped.value.paths == tuple(mine)
@@ -239,7 +239,7 @@ async def test_landing_never_writes_through_a_link(tree, repo, tmp_path):
     (tmp_path / "outside").mkdir()
     (repo / "out").symlink_to(tmp_path / "outside")
 
-    with pytest.raises(EditedMeanwhile, match="out"):
+    with pytest.raises(ConcurrentEdit, match="out"):
         await tree.land(before, after)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from linx.adapters.git.run_remote import GitRunRemote
-from linx.domain.cluster import ClusterUnavailable, Overtaken, log_ref
+from linx.domain.cluster import ClusterUnavailable, RefMoved, log_ref
 from linx.domain.delivery.tree import TreeError
 from tests.support.repos import ENV, git, make_repo
 
@@ -55,7 +55,7 @@ async def test_of_two_pushes_after_one_commit_only_the_first_counts(repo):
     ours, theirs = [await remote.write({"entry": text}, [], parent=first) for text in "23"]
     await remote.push(REF, theirs, delete=[extra])
 
-    with pytest.raises(Overtaken):
+    with pytest.raises(RefMoved):
         await remote.push(REF, ours, also=[extra])
 
     assert await remote.refs("refs/linx-runs/") == {REF: theirs}

@@ -62,7 +62,7 @@ async def test_a_swap_shows_a_snapshot_and_then_brings_the_very_files_back(tree,
     assert (repo / "a.py").stat().st_ino == inode
     assert (repo / "pkg/new.py").stat().st_mode & 0o777 == 0o600
     assert (repo / "pkg").stat().st_mode & 0o777 == 0o700
-    assert tree.take_rescues() == []
+    assert tree.pop_rescued_edits() == []
 
 
 async def test_no_stale_bytecode_runs_either_way(tree, repo, old):
@@ -85,7 +85,7 @@ async def test_what_is_done_to_swapped_files_meanwhile_is_kept_in_a_checkpoint(t
     async with tree.showing(old):
         write(repo, {"a.py": "rewritten", "gone.txt": None, "pkg": "in the way", "report": "new"})
 
-    [rescue] = tree.take_rescues()
+    [rescue] = tree.pop_rescued_edits()
     assert files_in(repo) == work | {"report": b"new"}
     assert rescue.paths == ("a.py", "pkg")
     assert git(repo, "show", f"{rescue.ref}:a.py") == "rewritten"
@@ -149,7 +149,7 @@ async def test_the_next_process_ends_the_swaps_of_one_that_was_killed(tree, repo
 
     await tree.recover()
 
-    [rescue] = tree.take_rescues()
+    [rescue] = tree.pop_rescued_edits()
     assert files_in(repo) == work
     assert git(repo, "show", f"{rescue.ref}:a.py") == "edited after the kill"
 
@@ -171,7 +171,7 @@ async def test_the_files_of_a_branch_that_was_checked_out_meanwhile_stay(tree, r
     async with tree.showing(old):
         git(repo, "switch", "-q", "other")
 
-    [rescue] = tree.take_rescues()
+    [rescue] = tree.pop_rescued_edits()
     assert git(repo, "status", "--short") == ""
     assert git(repo, "show", f"{rescue.ref}:a.py") == "the Task's"
 

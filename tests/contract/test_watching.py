@@ -19,7 +19,7 @@ async def test_a_run_that_ends_as_a_watcher_arrives_is_no_run(tmp_path, monkeypa
     holders = iter([Holder(pid=1, since=datetime.now(UTC)), None])
     store = SimpleNamespace(holder=lambda _: next(holders))
     runs = Runs(store, SocketRunServer(tmp_path), SystemClock())
-    no_cluster = SimpleNamespace(look_away=lambda _: asyncio.sleep(0, result=[]))
+    no_cluster = SimpleNamespace(refresh_cluster_runs=lambda _: asyncio.sleep(0, result=[]))
     detached = Detached(runs, no_cluster, HelloLoopFolders(tmp_path), None, SystemClock())
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as left:

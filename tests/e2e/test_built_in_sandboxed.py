@@ -34,7 +34,7 @@ async def test_an_image_skills_instructions_and_a_server_work_in_a_subfolder(
             ("skill", {"name": "repo"}),
             ("bash", {"command": "sh ~/.claude/skills/run/a.sh"}),
             ("bash", {"command": serve, "background": True}),
-            ("process", {"id": 1, "until": "Serving"}),
+            ("process", {"id": 1, "until": "JobConsumer"}),
             ("bash", {"command": FETCH}),
             ("read", {"path": "bug.tiff"}),
         ),

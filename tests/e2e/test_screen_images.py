@@ -9,7 +9,7 @@ from PIL import Image
 
 import linx
 from linx.domain.errors import BadInput
-from linx.frontends.dropped import dropped_images
+from linx.frontends.dropped_files import dropped_images
 from tests.support.screens import IDLE, agent, chat, windows
 from tests.support.sdk import app_of
 from tests.support.terminal import ALT_UP, ENTER, Window, ctrl

@@ -35,7 +35,7 @@ from linx.domain.tools import Diff, ToolKind
 from linx.frontends.cli.parser import parse
 from linx.frontends.web.guard import BODY_LIMIT, MOST_ATTEMPTS
 from linx.frontends.web.routes import ROUTES
-from linx.frontends.web.server import Listening
+from linx.frontends.web.server import ListenOptions
 from linx.presentation.wording.web import WORDS
 from tests.support.cli import Linx
 from tests.support.fake_sessions import configured_agent
@@ -108,7 +108,7 @@ def test_a_mistyped_option_is_no_prompt(line, capsys):
 )
 def test_an_unsafe_or_wrong_address_is_refused_before_listening(given, said):
     with pytest.raises(BadInput, match=said):
-        Listening(**given)
+        ListenOptions(**given)
 
 
 def test_both_languages_name_the_same_facts():

@@ -111,7 +111,9 @@ async def test_a_run_is_watched_steered_and_reported_as_a_local_one_is(laptop, t
         history = laptop.app.run_history
         live = await history.open(laptop.id)
         assert (live.overview.live, live.overview.cluster) == (True, NAME)
-        assert [said.text for said in await history.last_said(live, "a")] == ["Looking around."]
+        assert [said.text for said in await history.latest_replies(live, "a")] == [
+            "Looking around."
+        ]
         steer = Instruction(action=TaskAction.STEER, task_id="b", text=f"Use tabs, and {KEY}.")
         assert (await loop.steering.instruct(laptop.repo, steer)).during_run
         with pytest.raises(BadInput, match="nope"):
@@ -287,7 +289,7 @@ async def test_a_worker_s_own_page_lists_its_request_once_and_not_after_the_answ
         laptop.cluster.open(machine) as app,
         served(app) as inbox,
     ):
-        await until(app.loop.repos.away_runs().requests)
+        await until(app.loop.repos.remote_runs().requests)
         (item,) = await inbox.waiting()
         await inbox.decide(item.request.id, Verdict.ACCEPT, reason="", widened=(), device="phone")
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from linx.adapters.model.chat import ChatReader
 from linx.adapters.model.endpoint import SseParser
-from linx.adapters.model.errors import ApiError, BrokeOff, MalformedReply
+from linx.adapters.model.errors import ApiError, MalformedReply, TruncatedReply
 from linx.adapters.model.responses import ResponsesReader
 from linx.domain.dialects import Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
@@ -133,8 +133,8 @@ def test_a_reply_that_was_cut_short_says_why(said, reason):
 @pytest.mark.parametrize(
     ("ending", "failure"),
     [
-        (b"", BrokeOff),
-        (THERE[:20], BrokeOff),
+        (b"", TruncatedReply),
+        (THERE[:20], TruncatedReply),
         (event({"error": {"message": "overloaded"}}) + DONE, ApiError),
         (event({"error": "overloaded"}), ApiError),
         (b"event: error\ndata: overloaded\n\n", ApiError),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.adapters.model.endpoint import EVENT_LIMIT, SseParser
-from linx.adapters.model.errors import ApiError, BrokeOff, FailureWording, MalformedReply
+from linx.adapters.model.errors import ApiError, FailureWording, MalformedReply, TruncatedReply
 from linx.adapters.model.runtime import wire_of
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, ThoughtDelta
@@ -94,7 +94,7 @@ def read(api, parts):
         ending = reader.finish()
     except ApiError as error:
         ending = WORDING.refused(error, datetime(2026, 1, 1, tzinfo=UTC))
-    except (MalformedReply, BrokeOff) as error:
+    except (MalformedReply, TruncatedReply) as error:
         ending = error
     pieces += reader.take()
     text, thought = (
@@ -140,7 +140,7 @@ def test_a_stream_that_is_cut_at_any_byte_is_no_reply(api):
     for size in range(len(body)):
         text, _, ending = read(api, [body[:size]])
 
-        assert isinstance(ending, BrokeOff), body[:size]
+        assert isinstance(ending, TruncatedReply), body[:size]
         assert TEXT.startswith(text)
 
 

@@ -215,7 +215,7 @@ def looks(*seen, earlier=""):
 
     wait, waits = rules.CiWait(began=UNDATED, has_ci=False, earlier=checks(earlier)), []
     for seconds, text in seen:
-        waits.append(wait := wait.seeing(checks(text), UNDATED + timedelta(seconds=seconds)))
+        waits.append(wait := wait.with_checks(checks(text), UNDATED + timedelta(seconds=seconds)))
     return waits
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from linx.domain.delivery.check_inputs import files_reached
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun
-from linx.domain.delivery.reach import files_reached
 from linx.domain.delivery.test_results import CheckResult, Result, no_worse, satisfied, summarize
 
 LETTERS = {"p": Result.PASSED, "f": Result.FAILED, "s": Result.SKIPPED}

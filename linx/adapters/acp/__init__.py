@@ -7,7 +7,8 @@ From the outside in:
 - `agent.AcpAgent` starts the process when it is needed, and again after it has died. It chooses
   the model, and turns every failure into an `AgentFailure` with a next step.
 - `programs.Programs` builds the command line and the environment, with the key of whoever pays.
-- `admission.SandboxAdmission` tells a sandbox what the agent needs: state, hosts and MCP servers.
+- `sandbox_access.SandboxAccessBuilder` tells a sandbox what the agent needs: state, hosts and
+  MCP servers.
 - `session.AgentSession` opens or resumes the agent's own session, keeps it in a mode where it asks,
   and runs one turn.
 - `steering.SteerSender` sends a turn's steers to an agent that takes them, and tells when it has.

@@ -42,7 +42,7 @@ from linx.protocols.backends.backend import Backend, LaunchOptions, takes_at_lau
 from linx.protocols.jsonrpc import Json
 
 if TYPE_CHECKING:
-    from linx.adapters.acp.admission import SandboxAdmission
+    from linx.adapters.acp.sandbox_access import SandboxAccessBuilder
     from linx.ports.environment import Environment
 
 _LONGEST_CAUSE = 600
@@ -86,7 +86,7 @@ class AcpAgent:
     _provider: Connection | None = None
     # Only in a sandbox, which is a new one if another agent has been tried meanwhile.
     _sandbox: "Environment | None" = None
-    _admission: "SandboxAdmission | None" = None
+    _sandbox_access: "SandboxAccessBuilder | None" = None
     # The MCP servers that it was given at launch, about each of whose calls it asks.
     _asks_about: Sequence[str] = ()
     _starting: asyncio.Lock = attrs.field(factory=asyncio.Lock)
@@ -123,10 +123,10 @@ class AcpAgent:
     async def start(self, host: AgentHost) -> None:
         self._host = host
         if host.environment.policy.sandbox and host.environment is not self._sandbox:
-            from linx.adapters.acp.admission import SandboxAdmission
+            from linx.adapters.acp.sandbox_access import SandboxAccessBuilder
 
             self._sandbox = host.environment
-            self._admission = SandboxAdmission(
+            self._sandbox_access = SandboxAccessBuilder(
                 self.backend, self.options, self.programs, self._sandbox
             )
         await self._running_session()
@@ -217,7 +217,7 @@ class AcpAgent:
             self._mark_resumable(session)
         elif not is_command:
             blocks.insert(0, text_block(context))
-        is_briefed = not self._admission or host.record.notes.get(_BRIEFED) == session.id
+        is_briefed = not self._sandbox_access or host.record.notes.get(_BRIEFED) == session.id
         if not (is_briefed or is_command):
             blocks.insert(0, text_block(briefing(host.environment.policy)))
         async with self._as_agent_failure():
@@ -293,9 +293,9 @@ class AcpAgent:
     async def _open(self) -> AgentSession:
         """Find out who pays, and start the agent with their key."""
         provider = self._provider = await self.find_connection()
-        if self._admission is None:
+        if self._sandbox_access is None:
             return await self._launch(provider)
-        async with self._admission.turn_to_start(signs_in=provider is None):
+        async with self._sandbox_access.turn_to_start(signs_in=provider is None):
             return await self._launch(provider)
 
     async def _launch(self, provider: Connection | None) -> AgentSession:
@@ -303,7 +303,7 @@ class AcpAgent:
         host = self._started_host
         record, environment = host.record, host.environment
         model = self._model_id(record.model or (provider and provider.model) or "") or None
-        lent = provider and await environment.lend(provider)
+        lent = provider and await environment.lend_connection(provider)
         mcp = self.options.mcp
         servers = await mcp.for_backend(host) if mcp else self.options.mcp_servers
         # These hold whatever kind of agent it turns out to be.
@@ -319,7 +319,7 @@ class AcpAgent:
             provider_url=provider.base_url if provider else None,
             model=model,
         )
-        admit = self._admission.admit if self._admission else None
+        admit = self._sandbox_access.admit if self._sandbox_access else None
         program = self.programs.program(
             self.backend, self.options, launch_options, record.agent_args, admit
         )
@@ -327,8 +327,8 @@ class AcpAgent:
         handler = ClientHandler(host, self.late_output)
         if mcp is not None:
             handler.is_asked_later = mcp.approves_itself
-        if self._admission:
-            self._admission.ignore_calls_home(
+        if self._sandbox_access:
+            self._sandbox_access.ignore_startup_hosts(
                 lambda: handler.turn.connecting_calls if handler.turn else []
             )
         connection = self._connection = self.programs.new_connection(host.trace)
@@ -441,8 +441,8 @@ class AcpAgent:
                 f" If it is signed in, set auth_method under [backends.{name}] in config.toml "
                 f"to one of: {', '.join(methods)}."
             )
-        if self._admission and kind in _MAY_BE_THE_SANDBOX:
-            step = " ".join([step, *self._admission.advice(f"{report.message}\n{stderr}")])
+        if self._sandbox_access and kind in _MAY_BE_THE_SANDBOX:
+            step = " ".join([step, *self._sandbox_access.advice(f"{report.message}\n{stderr}")])
         message = f"{name} {what.rstrip('.')}. {step}"
         if stderr:
             message += f"\nIts last output: {stderr}"

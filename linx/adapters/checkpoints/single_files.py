@@ -12,7 +12,7 @@ from linx.adapters.system.files import private_folder, replace_content, writing
 from linx.domain.delivery.tree import (
     LARGEST_FILE,
     ChangeKind,
-    EditedMeanwhile,
+    ConcurrentEdit,
     FileChange,
     Head,
     Merge,
@@ -76,7 +76,7 @@ class CopiedFiles:
 
     async def land(self, before: Snapshot, after: Snapshot) -> None:
         if edited := self._edited(before, after):
-            raise EditedMeanwhile(tuple(edited))
+            raise ConcurrentEdit(tuple(edited))
         await self.land_around_edits(before, after)
 
     async def land_around_edits(self, before: Snapshot, after: Snapshot) -> Sequence[str]:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import attrs
 
-from linx.domain.delivery.reach import files_reached
+from linx.domain.delivery.check_inputs import files_reached
 
 HOOKS_FOLDER = Path(__file__).resolve().with_name("hooks")
 _LARGEST_SCRIPT = 200_000

@@ -100,7 +100,7 @@ class Machine:
     def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         return self._secrets.for_agents(env) | {name: env[name] for name in keep if name in env}
 
-    async def lend(self, connection: "Connection") -> "Connection":
+    async def lend_connection(self, connection: "Connection") -> "Connection":
         return connection
 
     def explain(self, output: str) -> Sequence[str]:

@@ -438,8 +438,10 @@ class Sandbox(Machine):
             raise _unavailable(str(error)) from error
         return self._network
 
-    async def lend(self, connection: Connection) -> Connection:
-        return await self._proxy.gateway.lend(connection, (await self._open_network()).proxy_port)
+    async def lend_connection(self, connection: Connection) -> Connection:
+        return await self._proxy.gateway.lend_connection(
+            connection, (await self._open_network()).proxy_port
+        )
 
     def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
         self._proxy.is_chatter = is_chatter

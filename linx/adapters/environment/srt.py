@@ -98,8 +98,8 @@ class SrtSandbox(Sandbox):
             start.argv, cwd=place, env=env, stdin=pipe, stdout=pipe, stderr=pipe
         )
 
-    async def lend(self, connection: Connection) -> Connection:
-        return await self._proxy.gateway.lend(connection, self._proxy_port)
+    async def lend_connection(self, connection: Connection) -> Connection:
+        return await self._proxy.gateway.lend_connection(connection, self._proxy_port)
 
     def explain(self, output: str) -> Sequence[str]:
         if not re.search(r"(?i)operation not permitted|\bEPERM\b|read-only file system", output):

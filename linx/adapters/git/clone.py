@@ -22,7 +22,7 @@ from linx.adapters.git.commits import checked_out_in, commit_tree
 from linx.adapters.git.git import Git, RepoPaths, find_repository, in_thread
 from linx.domain.delivery.tree import TreeError
 from linx.domain.forge import ForgeError, ForgeUnavailable, GitCredentials
-from linx.domain.loop.pull_request import Combination, Remote
+from linx.domain.loop.pull_request import MergeCommit, Remote
 
 # A transfer that moves no data for this long is given up.
 _STALL_SECONDS = 120
@@ -120,7 +120,7 @@ class LocalClone:
         in_project = hook.is_relative_to(self._repo.root)
         return os.access(hook, os.X_OK) or (in_project and await self.has_any(commit, [str(hook)]))
 
-    async def combine(self, ours: str, theirs: str, message: str) -> Combination:
+    async def combine(self, ours: str, theirs: str, message: str) -> MergeCommit:
         return await in_thread(self._combine, ours, theirs, message)
 
     async def move(self, branch: str, commit: str, *, old: str | None) -> None:
@@ -132,7 +132,7 @@ class LocalClone:
             )
         await self._line("update-ref", "-m", "linx: from the forge", ref, commit, old or "")
 
-    def _combine(self, ours: str, theirs: str, message: str) -> Combination:
+    def _combine(self, ours: str, theirs: str, message: str) -> MergeCommit:
         git = self._git
         options = ("--write-tree", "--name-only", "--no-messages")
         tree, *conflicts = git.fields("merge-tree", *options, ours, theirs, ok=(1,))
@@ -145,7 +145,7 @@ class LocalClone:
                 index.run("reset", "--quiet", theirs, "--", *_literally(paths))
                 tree = index.line("write-tree")
         commit = commit_tree(git, tree, message, ours, theirs)
-        return Combination(commit=commit, conflicts=paths)
+        return MergeCommit(commit=commit, conflicts=paths)
 
     async def _transfer(
         self, credentials: GitCredentials, command: Sequence[str], *refs: str

@@ -115,7 +115,7 @@ class IgnoredFiles:
             file.touch()
         return file.stat().st_ctime_ns
 
-    def excuse_since(self, moment: int) -> None:
+    def attribute_to_installer(self, moment: int) -> None:
         """Take what was written among dependencies since a `tick` as an installer's work."""
         self._set_up_times.append(range(moment, self.tick()))
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.objects import EXECUTABLE, LINK, Difference, Objects, Version
 from linx.adapters.system.files import replace_content
-from linx.domain.delivery.tree import EditedMeanwhile, Snapshot, TreeError
+from linx.domain.delivery.tree import ConcurrentEdit, Snapshot, TreeError
 
 # Whether it is a link, and its blob. The mode is left out: a `chmod` is kept, not refused.
 _Content = tuple[bool, str] | None
 
 
 def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> None:
-    """Change the files that differ between two snapshots, or raise EditedMeanwhile first."""
+    """Change the files that differ between two snapshots, or raise ConcurrentEdit first."""
     root, repo = index.root, objects.repo
     differences = objects.differences(before, after)
     deleted = {d.path for d in differences if not d.new.exists}
@@ -31,7 +31,7 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
         }
         edited.update(path for d in written for path in in_the_way(root, d.path, deleted))
         if edited:
-            raise EditedMeanwhile(tuple(sorted(p.removeprefix(repo.prefix) for p in edited)))
+            raise ConcurrentEdit(tuple(sorted(p.removeprefix(repo.prefix) for p in edited)))
 
         unlinked = _links_to_break(index, differences)
 

@@ -23,7 +23,7 @@ from linx.adapters.git.swaps import Swaps
 from linx.adapters.system.files import private_folder, remove, remove_folder, write_atomically
 from linx.adapters.system.untrusted import lies_in
 from linx.domain.delivery.tree import (
-    EditedMeanwhile,
+    ConcurrentEdit,
     FileChange,
     Head,
     HeadMove,
@@ -175,7 +175,7 @@ class GitWorktree(_GitFiles):
     async def setting_up(self) -> AsyncIterator[None]:
         start = await in_thread(self._ignored.tick)
         yield
-        await in_thread(self._ignored.excuse_since, start)
+        await in_thread(self._ignored.attribute_to_installer, start)
 
     async def discard_ignored(self, listing: str) -> IgnoredChanges:
         changes = await self.ignored_changes(listing)
@@ -285,7 +285,7 @@ class GitRepository(_GitFiles):
         self._knows_secrets = False
         await in_thread(self._swaps.recover, self._rescue)
 
-    def take_rescues(self) -> Sequence[RescuedEdits]:
+    def pop_rescued_edits(self) -> Sequence[RescuedEdits]:
         rescues, self._rescues = self._rescues, []
         return rescues
 
@@ -337,7 +337,7 @@ class GitRepository(_GitFiles):
         while True:
             try:
                 await self.land(before, after)
-            except EditedMeanwhile as error:
+            except ConcurrentEdit as error:
                 # A path in the way may also be above or below one that is to change.
                 edited = {Path(path) for path in error.paths}
                 near = {*edited, *(parent for path in edited for parent in path.parents)}
@@ -472,7 +472,7 @@ def fill_worktree(
         try:
             # Unlike git, it visits only what differs.
             landing.land(objects, index, present, snapshot)
-        except EditedMeanwhile:
+        except ConcurrentEdit:
             index.overwrite(snapshot)
     if not untouched:
         index.forget_walk()

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from linx.adapters.git.git import Git, find_repository, git_in, in_thread
 from linx.adapters.system.files import private_folder
-from linx.domain.cluster import RUN_REFS, ClusterUnavailable, Overtaken
+from linx.domain.cluster import RUN_REFS, ClusterUnavailable, RefMoved
 from linx.domain.delivery.tree import Snapshot, TreeError
 
 ENTRY_SIZE_LIMIT = 256 * 2**20
@@ -167,7 +167,7 @@ class GitRunRemote:
             await process.wait()
             raise
         if process.returncode and _OVERTAKEN.search(said):
-            raise Overtaken("Another machine has taken this work over.")
+            raise RefMoved("Another machine has taken this work over.")
         if process.returncode:
             lines = (line for line in complaint.splitlines() if not line.startswith("warning:"))
             refused = (line for line in said.splitlines() if line.startswith("!"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.json_data import Fields, Vocabulary
+from linx._util.json_data import Fields, KeyAliases
 from linx._util.timestamps import timestamp
 from linx.adapters.system.config import parse_settings, render, replace_text
 from linx.adapters.system.files import decode, read_bytes
@@ -17,7 +17,7 @@ from linx.domain.delivery.policy import GATE_KEYS
 from linx.protocols.task_entries import read_task, task_entry
 
 _TASKS_HERE = "\0tasks"
-_VOCABULARY = Vocabulary(tasks=())
+_VOCABULARY = KeyAliases(tasks=())
 # What HelloLoop writes beside `tasks`.
 _HEAD = ("version", "project", "updatedAt", "workflow", "docAnalysis")
 
@@ -96,7 +96,7 @@ class BacklogFile:
 
 def _parse(data: dict[str, Any]) -> tuple[dict[str, Any], list[Mapping[str, Any]], dict[str, Task]]:
     """Return a backlog's other keys, its entries as they are written, and its Tasks by id."""
-    top = Fields(data).understanding(_VOCABULARY)
+    top = Fields(data).with_aliases(_VOCABULARY)
     top.refuse(GATE_KEYS, "Move it to gate in project.json, or to the verify of a Task.")
     lists = (data[name] for name in top.spellings("tasks"))
     if sum(len(each) for each in lists if isinstance(each, list)) > MAX_TASKS:

@@ -191,7 +191,7 @@ class HelloLoopFiles:
         return project
 
     def update_project(self, **keys: object) -> None:
-        project = self._read("project.json", lambda fields: fields.understanding(PROJECT_KEYS))
+        project = self._read("project.json", lambda fields: fields.with_aliases(PROJECT_KEYS))
         text = render(project.updated(keys)) + "\n"
         replace_text(self._make(self._folder) / "project.json", text)
         _ignore_state(self._folder, self._untouched())

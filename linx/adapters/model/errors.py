@@ -101,7 +101,7 @@ class MalformedReply(Exception):
     """The body is not a reply of this API. The message says what it is."""
 
 
-class BrokeOff(Exception):
+class TruncatedReply(Exception):
     """The body ended before the reply did."""
 
 

@@ -15,7 +15,7 @@ import attrs
 from linx._util.json_data import MAX_NESTING, is_deeper
 from linx._util.text import whole_characters
 from linx.adapters.model.endpoint import EVENT_LIMIT, SseEvent, SseParser
-from linx.adapters.model.errors import ApiError, BrokeOff, MalformedReply
+from linx.adapters.model.errors import ApiError, MalformedReply, TruncatedReply
 from linx.domain.dialects import Api, Dialect
 from linx.domain.events import AssistantDelta, EndReason, ThoughtDelta
 from linx.domain.masking import map_strings
@@ -53,8 +53,8 @@ _ABSURD = 10**12
 class ReplyReader(ABC):
     """Reads one reply.
 
-    `feed` and `finish` may raise ApiError, MalformedReply or BrokeOff. `take` still has what came
-    before.
+    `feed` and `finish` may raise ApiError, MalformedReply or TruncatedReply. `take` still has what
+    came before.
     """
 
     api: ClassVar[Api]
@@ -122,7 +122,9 @@ class ReplyReader(ABC):
             with contextlib.suppress(MalformedReply):
                 self._read_events(self._parser.finish())
         if not self.complete:
-            raise BrokeOff if self._recognised else MalformedReply("something that is no reply")
+            raise (
+                TruncatedReply if self._recognised else MalformedReply("something that is no reply")
+            )
         with _garbled_on_error():
             parts = tuple(_with_distinct_ids(map(_checked, self._parts())))
         return Finished(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.errors import ApiError, BrokeOff
+from linx.adapters.model.errors import ApiError, TruncatedReply
 from linx.adapters.model.reader import ReplyReader, count, joined, stated_cost
 from linx.adapters.model.wire import (
     Json,
@@ -163,7 +163,7 @@ class ResponsesReader(ReplyReader):
             if not item.get("encrypted_content") and encrypted.get(item.get("id")):
                 item["encrypted_content"] = encrypted[item.get("id")]
         if status in _UNFINISHED:
-            raise BrokeOff
+            raise TruncatedReply
         why = (response.get("incomplete_details") or {}).get("reason")
         cut_short = "content_filter" if why == "content_filter" else "length"
         self._stop(cut_short if status == "incomplete" else "stop")

@@ -12,7 +12,13 @@ import attrs
 import httpx
 
 from linx.adapters.model.endpoint import ChunkBatcher, Endpoint
-from linx.adapters.model.errors import ApiError, BrokeOff, FailureWording, MalformedReply, Transient
+from linx.adapters.model.errors import (
+    ApiError,
+    FailureWording,
+    MalformedReply,
+    Transient,
+    TruncatedReply,
+)
 from linx.adapters.model.reader import ReplyReader
 from linx.adapters.model.silent_losses import SilentLosses
 from linx.adapters.model.wire import BodyEncoder, RequestAttempt, Settings, Wire
@@ -147,7 +153,7 @@ class HttpRuntime:
                     for piece in [*_arrived(reader, attempt), *progress.notes(reader)]:
                         yield piece
                 finished = reader.finish()
-            except (ApiError, MalformedReply, BrokeOff) as error:
+            except (ApiError, MalformedReply, TruncatedReply) as error:
                 for piece in _arrived(reader, attempt):
                     yield piece
                 if isinstance(error, ApiError):
@@ -175,9 +181,9 @@ class HttpRuntime:
         return list(losses(request, before, settings))
 
     def _unreadable(
-        self, error: MalformedReply | BrokeOff, attempt: RequestAttempt
+        self, error: MalformedReply | TruncatedReply, attempt: RequestAttempt
     ) -> AgentFailure:
-        if isinstance(error, BrokeOff):
+        if isinstance(error, TruncatedReply):
             return self._server.broke_off()
         if attempt.has_text:
             return self._server.broke_off(f"it sent {error}")
@@ -246,7 +252,7 @@ async def _next_chunk(chunks: ChunkBatcher, reader: ReplyReader) -> bytes | None
     except (httpx.RequestError, TimeoutError) as error:
         if reader.complete:
             return None
-        raise BrokeOff from error
+        raise TruncatedReply from error
 
 
 def _arrived(reader: ReplyReader, attempt: RequestAttempt) -> list[Piece]:

@@ -211,7 +211,7 @@ async def _end_if_orphaned(path: Path) -> None:
 def _recorded_session(record: bytes) -> int | None:
     try:
         pid, started = record.split()
-        return int(pid) if still_is(int(pid), float(started)) else None
+        return int(pid) if is_same_process(int(pid), float(started)) else None
     except ValueError:
         return None  # linx died before it wrote the pid. The mark alone finds the child.
 
@@ -227,7 +227,7 @@ def start_time(pid: int) -> float | None:
         return None
 
 
-def still_is(pid: int, started: float) -> bool:
+def is_same_process(pid: int, started: float) -> bool:
     """Return whether the pid still names the process that started then, and not a later one."""
     now_started = start_time(pid)
     return now_started is not None and abs(now_started - started) <= _START_TIME_SLACK

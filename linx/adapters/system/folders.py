@@ -11,14 +11,14 @@ from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
 from linx.domain.config import Homes
 from linx.domain.errors import BadInput, StorageError
-from linx.ports.folders import Listing, OwnPlaces
+from linx.ports.folders import Listing, UserFolders
 
 
-def own_places(homes: Homes, env: Mapping[str, str]) -> OwnPlaces:
+def own_places(homes: Homes, env: Mapping[str, str]) -> UserFolders:
     """Return where linx, Claude and Codex keep the user's skills and commands."""
     claude = PurePath(env.get("CLAUDE_CONFIG_DIR") or homes.user / ".claude")
     codex = PurePath(env.get("CODEX_HOME") or homes.user / ".codex")
-    return OwnPlaces(
+    return UserFolders(
         skills=tuple(top / "skills" for top in (homes.linx, homes.user / ".agents", claude, codex)),
         commands=(homes.linx / "commands", claude / "commands", codex / "prompts"),
     )

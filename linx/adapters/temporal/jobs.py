@@ -26,7 +26,7 @@ from linx.domain.cluster import (
 )
 from linx.domain.config import ClusterConfig
 from linx.domain.errors import BadInput, LinxError, NotFound
-from linx.ports.cluster import JobHandler, Serving
+from linx.ports.cluster import JobConsumer, JobHandler
 from linx.protocols.cluster import decode, encode
 
 COMMAND_LIMIT = 64_000
@@ -115,7 +115,7 @@ class TemporalJobs:
         return sorted(filter(None, found), key=lambda worker: worker.name)
 
     @contextlib.asynccontextmanager
-    async def serve(self, worker: WorkerInfo, handler: JobHandler) -> AsyncIterator[Serving]:
+    async def serve(self, worker: WorkerInfo, handler: JobHandler) -> AsyncIterator[JobConsumer]:
         await self.workers()  # It fails plainly for a namespace that the server lacks.
         async with self._asking():
             # A client polls a queue for only one worker.

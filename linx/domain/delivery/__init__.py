@@ -12,7 +12,7 @@
 - `briefs.py`: what agents are told, and how a review's answer is read.
 - `evidence.py`: checks, reviews and attempts. `test_results.py` compares a command's single tests
   before and after a change. `weakening.py` finds the changes to tests that a review must judge,
-  among the file changes of `tree.py`, and `reach.py` the scripts that a check runs.
+  among the file changes of `tree.py`, and `check_inputs.py` the scripts that a check runs.
 - `events.py` and `result.py`: what a run reports while it goes, and at its end or by mail.
   `run_view.py` folds the events into how the run stands, and `activity.py` into one Task's steps.
 - `commit_style.py`: a commit's subject, in the style of the repo's log.

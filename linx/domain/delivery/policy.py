@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import attrs
 
-from linx._util.json_data import Fields, Vocabulary
+from linx._util.json_data import Fields, KeyAliases
 from linx.domain.errors import BadInput, FailureClass
 
 MAX_JOBS = 32
@@ -31,7 +31,7 @@ _IGNORED = (
     "analysisApprovalMode",
 )
 GATE_KEYS = ("gate", "gates", "gateCommand", "gateCommands", "verify", "checks")
-_POLICY_KEYS = Vocabulary(
+_POLICY_KEYS = KeyAliases(
     maxLoopTasks=(),
     maxTaskAttempts=("maxAttempts",),
     maxTaskStrategies=("maxStrategies",),
@@ -40,7 +40,7 @@ _POLICY_KEYS = Vocabulary(
     verifyTimeoutSeconds=("verifyTimeout", "checkTimeout", "checkTimeoutSeconds"),
     runtimeRecovery=("recovery",),
 )
-_RECOVERY_KEYS = Vocabulary(
+_RECOVERY_KEYS = KeyAliases(
     enabled=("enable",),
     stallWarningSeconds=("stallWarning",),
     maxIdleSeconds=("maxIdle",),
@@ -48,7 +48,7 @@ _RECOVERY_KEYS = Vocabulary(
     hardRetryDelaysSeconds=("hardRetryDelays", "hardRetryDelaySeconds"),
     softRetryDelaysSeconds=("softRetryDelays", "softRetryDelaySeconds"),
 )
-PROJECT_KEYS = Vocabulary(
+PROJECT_KEYS = KeyAliases(
     requiredDocs=("requiredDoc",),
     constraints=("constraint",),
     defaultEngine=(),
@@ -59,8 +59,8 @@ PROJECT_KEYS = Vocabulary(
     gateAt=("gatesAt", "gateWhen", "gateOn"),
     reports=("report", "testReports", "junit", "junitXml"),
 )
-_PLANNER_KEYS = Vocabulary(minTasks=(), maxTasks=())
-_WORKTREE_KEYS = Vocabulary(setup=("setupCommand",), copy=("copyFiles",))
+_PLANNER_KEYS = KeyAliases(minTasks=(), maxTasks=())
+_WORKTREE_KEYS = KeyAliases(setup=("setupCommand",), copy=("copyFiles",))
 
 
 @attrs.frozen(kw_only=True)
@@ -103,11 +103,11 @@ class Policy:
     @classmethod
     def read(cls, fields: Fields) -> Self:
         """Read `policy.json`, or raise WrongField."""
-        usual, fields = cls(), fields.understanding(_POLICY_KEYS)
+        usual, fields = cls(), fields.with_aliases(_POLICY_KEYS)
         fields.refuse((*PROJECT_KEYS.keys, *GATE_KEYS), "Move it to project.json.")
         fields.refuse(set(_RECOVERY_KEYS.keys) - {"enabled"}, "Move it into runtimeRecovery.")
         fields.refuse(["model"], 'Put it under its engine: {"codex": {"model": "…"}}.')
-        recovery = fields.child("runtimeRecovery").understanding(_RECOVERY_KEYS)
+        recovery = fields.child("runtimeRecovery").with_aliases(_RECOVERY_KEYS)
         strategies = fields.count("maxTaskStrategies", usual.max_strategies, least=1)
         engines = _engines(fields)
         return cls(
@@ -222,14 +222,14 @@ class Project:
     @classmethod
     def read(cls, fields: Fields) -> Self:
         """Read `project.json`, or raise WrongField."""
-        usual, fields = cls(), fields.understanding(PROJECT_KEYS)
+        usual, fields = cls(), fields.with_aliases(PROJECT_KEYS)
         fields.refuse((*_POLICY_KEYS.keys, "maxAttempts"), "Move it to policy.json.")
         fields.refuse(_PLANNER_KEYS.keys, "Move it into planner.")
         fields.refuse(_WORKTREE_KEYS.keys, "Move it into worktree.")
         fields.refuse(["tasks"], "Move it to backlog.json.")
         fields.refuse(["docs"], "Rename it to requiredDocs.")
-        planner = fields.child("planner").understanding(_PLANNER_KEYS)
-        worktree = fields.child("worktree").understanding(_WORKTREE_KEYS)
+        planner = fields.child("planner").with_aliases(_PLANNER_KEYS)
+        worktree = fields.child("worktree").with_aliases(_WORKTREE_KEYS)
         for inner in (planner, worktree):
             inner.refuse(("gate", "gateAt", "reports"), "Move it to the top level.")
         return cls(
@@ -324,7 +324,7 @@ class RunOptions:
 
     `attended` says that someone can answer an Approval through the Run. A request then waits
     120 seconds unless `approval_timeout` says otherwise, as it does when logged in to a Pod. While
-    someone can answer from afar, it waits for `wait` under `[notify]` in config.toml.
+    someone can answer remotely, it waits for `wait` under `[notify]` in config.toml.
     """
 
     model: str | None = None
@@ -351,7 +351,7 @@ class RunOptions:
     # Whether agents, set-up and checks are confined. By default as config.toml says.
     sandbox: bool | None = None
     # Whether Tasks get worktrees with one job too, so that one that waits for an answer holds up
-    # no other. By default they do if someone can answer from afar as the run is planned.
+    # no other. By default they do if someone can answer remotely as the run is planned.
     worktrees: bool | None = None
     # The branch to work on, one commit a Task, leaving the user's folder, index and HEAD alone.
     branch: str | None = None

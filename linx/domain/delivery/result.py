@@ -151,7 +151,7 @@ class ClusterStatus:
         return self.state in unled
 
     @property
-    def in_trouble(self) -> bool:
+    def has_problem(self) -> bool:
         return self.lacks_worker or self.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
 
 

@@ -92,7 +92,7 @@ class TaskNotes(Record):
     heard: tuple[str, ...] = ()
     waiting: tuple[str, ...] = ()
 
-    def are_for(self, task: Task, issue_id: str | None) -> bool:
+    def matches_task(self, task: Task, issue_id: str | None) -> bool:
         """Return whether this is the Task that was meant, and not a later plan's with its id."""
         return self.title == task.title or (issue_id is not None and issue_id == self.issue_id)
 

@@ -13,8 +13,8 @@ from typing import Self
 
 import attrs
 
+from linx.domain.delivery.check_inputs import words_of
 from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, ReportedTests
-from linx.domain.delivery.reach import words_of
 from linx.domain.delivery.tree import name_some
 
 MOST_STORED_FAILURES = 2000

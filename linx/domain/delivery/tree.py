@@ -221,7 +221,7 @@ class WriteFailed(TreeError):
     """The disk refused a write, as a full one does. The same step may work later."""
 
 
-class EditedMeanwhile(TreeError):
+class ConcurrentEdit(TreeError):
     """Files that were about to be replaced hold edits that nobody has taken into account."""
 
     def __init__(self, paths: tuple[str, ...]) -> None:

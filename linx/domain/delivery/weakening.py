@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence, Set
 
 import attrs
 
-from linx.domain.delivery.reach import files_run, named_files
+from linx.domain.delivery.check_inputs import files_run, named_files
 from linx.domain.delivery.tree import ChangeKind, FileChange
 
 _MOST_LINES = 20

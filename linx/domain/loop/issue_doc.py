@@ -46,7 +46,7 @@ def parse_reference(typed: str) -> tuple[str | None, int]:
     return found[2], int(found[1] or found[3])
 
 
-def what_counts(issue: ForgeIssue) -> tuple[ForgeIssue, tuple[str, ...]]:
+def with_trusted_comments(issue: ForgeIssue) -> tuple[ForgeIssue, tuple[str, ...]]:
     """Return the issue with only the comments that count, and the authors of the others."""
     comments = [comment for comment in issue.comments if marker_of(comment.body) is None]
     counted = [c for c in comments if c.can_write or (c.author and c.author == issue.author)]

@@ -123,8 +123,8 @@ class Plan:
     docs_edited: bool = False
     # The Tasks that the analysis named again, although an earlier run has done them.
     repeated: tuple[str, ...] = ()
-    # The seconds that a request waits for someone who answers from afar: 0 if nobody can.
-    wait_from_afar: float = 0
+    # The seconds that a request waits for someone who answers remotely: 0 if nobody can.
+    remote_answer_timeout: float = 0
     # Who judges, if not the engine and its model, and who takes over at a usage limit.
     reviewer: Engine | None = None
     fallback: Engine | None = None

@@ -7,7 +7,7 @@ from enum import Enum
 import attrs
 
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act, Acts
-from linx.domain.rules.flags import take_apart
+from linx.domain.rules.flags import parse_flags
 from linx.domain.rules.programs import (
     Argv,
     find_is_narrow,
@@ -202,7 +202,7 @@ def _uploads(words: list[str]) -> bool:
     """Return whether `curl` or `wget` sends data to a host that is surely not this machine."""
     if words[0] not in ("curl", "wget"):
         return False
-    if not any(map(_SENDING.match, take_apart(tuple(words)).flags)):
+    if not any(map(_SENDING.match, parse_flags(tuple(words)).flags)):
         return False
     urls = operands(tuple(words[1:]), _CURL_VALUED)
     return any(re.match(r"[\w:/-]+\.\w", url) and not _LOOPBACK.fullmatch(url) for url in urls)
@@ -323,7 +323,7 @@ def unopened_words(words: Argv) -> list[str]:
 
 def changes_all_below(words: Argv) -> bool:
     """Return whether a command deletes or changes all that is in the folders that it changes."""
-    name, flags = program_name(words[0]), take_apart(words).flags
+    name, flags = program_name(words[0]), parse_flags(words).flags
     if name == "find":
         return not find_is_narrow(words[1:])
     if name == "rsync":

@@ -53,7 +53,7 @@ _LONGEST_CLUSTER = 4
 
 
 @attrs.frozen
-class Flagged:
+class ParsedCommand:
     """A command taken apart. A flag with a value is written `--name=value`."""
 
     # The program, and then its operands.
@@ -78,7 +78,7 @@ class _Spellings:
         return self.meanings.get(flag, (flag,))
 
 
-def take_apart(words: Argv) -> Flagged:
+def parse_flags(words: Argv) -> ParsedCommand:
     """Return a command's flags by their usual names, and its operands."""
     program, *after_options = plain_forms(words)[-1]
     command = " ".join([program, *after_options[:1]])
@@ -99,7 +99,7 @@ def take_apart(words: Argv) -> Flagged:
         marks = {"+": "--force", ":": "--delete"}
         flags.update(marks[word[0]] for word in operands if word[:1] in marks)
         operands = [word.lstrip("+:") for word in operands]
-    return Flagged(tuple(operands), frozenset(flags), may_have_more)
+    return ParsedCommand(tuple(operands), frozenset(flags), may_have_more)
 
 
 def _flags_in(

@@ -11,7 +11,7 @@ import attrs
 
 from linx.domain.errors import BadInput
 from linx.domain.rules.acts import BETWEEN_WORDS, UNKNOWN, Act, Acts
-from linx.domain.rules.flags import take_apart
+from linx.domain.rules.flags import parse_flags
 from linx.domain.rules.globs import compiled, escape
 from linx.domain.rules.programs import is_assignment, runs_anything
 from linx.domain.tools import ToolKind
@@ -103,7 +103,7 @@ class Rule:
         wanted = _operands_and_flags(self._pattern)
         if wanted is None:
             return False
-        (operands, flags), command = wanted, take_apart(tuple(act.words))
+        (operands, flags), command = wanted, parse_flags(tuple(act.words))
         fits = _surely_matches if surely else may_be_command
         if not fits(operands, BETWEEN_WORDS.join(command.operands) + BETWEEN_WORDS):
             return False
@@ -186,7 +186,7 @@ def _operands_and_flags(pattern: str) -> tuple[str, frozenset[str]] | None:
     more = "*" if words[-1].endswith("*") else ""
     if re.fullmatch(r"-[A-Za-z]+\*+", words[-1]):
         words[-1] = words[-1].rstrip("*")
-    rule = take_apart(tuple(words))
+    rule = parse_flags(tuple(words))
     operands = (word if word == "*" else word + BETWEEN_WORDS for word in rule.operands)
     return "".join(operands) + more, rule.flags
 

@@ -17,7 +17,7 @@ from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk
 from linx.domain.events import EndReason, ErrorOccurred, Event, SessionNote
 from linx.domain.session import BUILT_IN
-from linx.domain.turn import CutShort
+from linx.domain.turn import IncompleteReply
 from linx.frontends.bridges import acp_shapes
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
@@ -90,7 +90,7 @@ class EditorSession:
         self._offer_commands()
         if self._stopping is not None:
             return {"stopReason": EndReason.CANCELLED}
-        if conversation.failure and not isinstance(conversation.failure, CutShort):
+        if conversation.failure and not isinstance(conversation.failure, IncompleteReply):
             raise conversation.failure
         declined = self._reason is EndReason.DECLINED
         return {"stopReason": EndReason.END_TURN if declined else self._reason}

@@ -11,7 +11,7 @@ from linx.domain.errors import BadInput, LinxError, NobodyToAsk, StorageError, i
 from linx.domain.events import EndReason, ErrorOccurred, Event, Refusal
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
-from linx.domain.turn import CutShort, Turn
+from linx.domain.turn import IncompleteReply, Turn
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.printer import Printer
 from linx.ports.session import SessionOptions
@@ -120,7 +120,7 @@ def _exit_code(turn: Turn, session: Session) -> int:
     if error := unanswered_error(turn.refusals):
         raise error
     if turn.reason.cut_short:
-        raise CutShort(turn.reason, turn.text)
+        raise IncompleteReply(turn.reason, turn.text)
     if turn.reason is EndReason.DECLINED:
         output.notice(f"{session.record.backend} ended its turn at the refusal.")
     return 0

@@ -239,7 +239,7 @@ class _LineLoop:
         elif "\n" in line or not self._conversation.takes_files(line):
             return False
         else:
-            from linx.frontends.dropped import dropped_images
+            from linx.frontends.dropped_files import dropped_images
 
             paths, rest = dropped_images(line)
             images = [await asyncio.to_thread(self._app.attachment, path) for path in paths]

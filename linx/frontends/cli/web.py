@@ -35,10 +35,10 @@ async def _serve(app: "App", args: Namespace, words: Translator) -> None:
     require_extra(words)
     from linx.frontends.web.guard import is_loopback, sign_in_address
     from linx.frontends.web.rendering import Renderer
-    from linx.frontends.web.server import Listening, serve
+    from linx.frontends.web.server import ListenOptions, serve
 
     link = app.web.link()
-    where = Listening(
+    where = ListenOptions(
         host=args.host,
         port=args.port,
         tls_cert=args.tls_cert,

@@ -62,7 +62,7 @@ class Composer:
 
     def paste(self, text: str) -> None:
         """Take a paste. One that is only the paths of images, as a drop is, attaches them."""
-        from linx.frontends.dropped import dropped_images
+        from linx.frontends.dropped_files import dropped_images
 
         paths, rest = dropped_images(text)
         if not text:

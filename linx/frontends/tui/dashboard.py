@@ -23,7 +23,7 @@ from linx.frontends.tui.workers import Board, Workers
 from linx.ports.detached import Instructed, Steered
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Language, Translator
-from linx.presentation.wording.sentences import task_name, what_next
+from linx.presentation.wording.sentences import describe_receipt, task_name
 
 # A stray key must not end a night's run, so stopping takes a second press within this time.
 _SURE_SECONDS = 5
@@ -225,7 +225,10 @@ class TaskPrompt:
         assert self._run is not None
         try:
             receipt = await self._run.instruct(instruction)
-            self._reply = "good", " ".join(what_next(receipt, self._words, self._words.command()))
+            self._reply = (
+                "good",
+                " ".join(describe_receipt(receipt, self._words, self._words.command())),
+            )
         except LinxError as error:
             self._reply = "bad", str(error)
         self._terminal.redraw()

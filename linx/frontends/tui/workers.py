@@ -277,7 +277,7 @@ class Workers:
     def _alerts(self, width: int) -> list[Row]:
         board, rows = self.board, []
         if (cluster := board.view.cluster) and board.view.is_away:
-            style, mark = ("warn", "! ") if cluster.in_trouble else ("dim", "· ")
+            style, mark = ("warn", "! ") if cluster.has_problem else ("dim", "· ")
             said = describe(run.ClusterChanged(cluster=cluster), self._words) or ""
             rows += bullet((style, mark), [(style, said)], width)
         if board.view.notice:

@@ -5,10 +5,10 @@ Host, Origin, the body's size and the cookie, and sets the security headers; not
 but to sign in. `site` then finds the handler in `routes`, the one table of addresses, and renders
 what it returns.
 
-A handler is `async def name(visit) -> WebPage | Done`, and `visit` has those types. A GET returns
-a `WebPage`: a template and its facts. A POST returns `Done`: where to go next, and a sentence to
-show. The handlers are in `home`, `inbox`, `runs`, `review`, `threads` and `devices`. `activity`
-turns a Task's events into the steps on its page.
+A handler is `async def name(context) -> WebPage | ActionResult`, and `handler` has those types. A
+GET returns a `WebPage`: a template and its facts. A POST returns an `ActionResult`: where to go
+next, and a sentence to show. The handlers are in `home`, `inbox`, `runs`, `review`, `threads` and
+`devices`. `activity` turns a Task's events into the steps on its page.
 
 A page stays live without code of its own. The script asks for the same address as an event stream.
 `site` then runs the handler again whenever something that it follows has changed, and sends the

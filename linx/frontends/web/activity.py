@@ -13,7 +13,7 @@ from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.events import ApprovalDecided, ApprovalRequired
 from linx.domain.thread import Author, Message
-from linx.frontends.web.visit import Visit
+from linx.frontends.web.handler import PageContext
 from linx.presentation.report.phrases import run_notes
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import because, describe
@@ -49,11 +49,11 @@ class ActivityStep:
         return self.phase in _MAY_FAIL
 
 
-async def facts(visit: Visit, run: "OpenRun", task_id: str | None) -> dict[str, Any]:
+async def facts(context: PageContext, run: "OpenRun", task_id: str | None) -> dict[str, Any]:
     """Return a Task's last `steps`, the latest first, or with None those of the run itself."""
-    most = MOST_STEPS if "all" in visit.query else _FIRST_STEPS
-    activity = await visit.app.run_history.activity(run, task_id, last=most)
-    steps = steps_of(activity.entries, visit.words, first=activity.earlier)
+    most = MOST_STEPS if "all" in context.query else _FIRST_STEPS
+    activity = await context.app.run_history.activity(run, task_id, last=most)
+    steps = steps_of(activity.entries, context.words, first=activity.earlier)
     return {
         "steps": steps[-most:][::-1],
         "has_earlier": bool(activity.earlier) or len(steps) > most,

@@ -5,32 +5,32 @@ from urllib.parse import urlsplit
 import segno
 
 from linx.frontends.web.guard import is_loopback, sign_in_address
-from linx.frontends.web.visit import Done, Visit, WebPage
+from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 
 
-async def show(visit: Visit) -> WebPage:
-    keys = visit.app.web.access.current()[::-1]
+async def show(context: PageContext) -> WebPage:
+    keys = context.app.web.access.current()[::-1]
     facts = {
         "devices": [key for key in keys if key.is_device],
         "addresses": [key for key in keys if not key.is_device],
-        "own": visit.device,
+        "own": context.device,
     }
-    return WebPage("devices.html", visit.words("web.devices"), facts, section="devices")
+    return WebPage("devices.html", context.words("web.devices"), facts, section="devices")
 
 
-async def add(visit: Visit) -> WebPage:
+async def add(context: PageContext) -> WebPage:
     """Make a sign-in address, and show it this once: only its hash is kept."""
-    web = visit.app.web
-    address = sign_in_address(web.link() or visit.origin, web.access.new_address())
+    web = context.app.web
+    address = sign_in_address(web.link() or context.origin, web.access.new_address())
     code = segno.make_qr(address, error="m").svg_data_uri(light="#fff", omitsize=True)
     facts = {
         "address": address,
         "code": code,
         "is_local": is_loopback(urlsplit(address).hostname or ""),
     }
-    return WebPage("new_device.html", visit.words("web.device.add"), facts, section="devices")
+    return WebPage("new_device.html", context.words("web.device.add"), facts, section="devices")
 
 
-async def revoke(visit: Visit) -> Done:
-    visit.app.web.access.revoke(visit.path["id"])
-    return Done("/devices", visit.words("web.revoked"))
+async def revoke(context: PageContext) -> ActionResult:
+    context.app.web.access.revoke(context.path["id"])
+    return ActionResult("/devices", context.words("web.revoked"))

@@ -1,9 +1,9 @@
 """The first page: what waits, then the recent runs."""
 
 from linx.frontends.web import inbox, runs
-from linx.frontends.web.visit import Visit, WebPage
+from linx.frontends.web.handler import PageContext, WebPage
 
 
-async def show(visit: Visit) -> WebPage:
-    facts = await inbox.facts(visit) | await runs.recent(visit)
-    return WebPage("home.html", visit.words("web.inbox"), facts, section="inbox")
+async def show(context: PageContext) -> WebPage:
+    facts = await inbox.facts(context) | await runs.recent(context)
+    return WebPage("home.html", context.words("web.inbox"), facts, section="inbox")

@@ -9,7 +9,7 @@ import attrs
 from linx.domain.approval import Approval, Decider, FormField, Question, Verdict
 from linx.domain.errors import BadInput
 from linx.frontends.web.guard import own_path
-from linx.frontends.web.visit import Done, Visit, WebPage
+from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
 
@@ -17,41 +17,41 @@ from linx.presentation.wording import Translator
 TYPED_LIMIT = 20_000
 
 
-async def facts(visit: Visit) -> dict[str, Any]:
+async def facts(context: PageContext) -> dict[str, Any]:
     """Return what the inbox shows: the waiting `items`, and what is out of reach."""
 
     async def pod_is_away() -> bool:
-        connection = visit.app.account.connection()
+        connection = context.app.account.connection()
         return connection is not None and connection.offline
 
     async def clusters_away() -> list[str]:
-        return visit.app.web.clusters_away()
+        return context.app.web.clusters_away()
 
-    await visit.follow("pod", pod_is_away)
-    await visit.follow("clusters", clusters_away)
+    await context.follow("pod", pod_is_away)
+    await context.follow("clusters", clusters_away)
     return {
-        "items": await visit.app.web.inbox.waiting(),
+        "items": await context.app.web.inbox.waiting(),
         "pod_is_away": await pod_is_away(),
         "clusters_away": await clusters_away(),
     }
 
 
-async def show_request(visit: Visit) -> WebPage:
-    item, words = await visit.app.web.inbox.get(visit.path["id"]), visit.words
+async def show_request(context: PageContext) -> WebPage:
+    item, words = await context.app.web.inbox.get(context.path["id"]), context.words
     shown = {"item": item, "outcome": "" if item.waits else outcome(item.request, words)}
     return WebPage("request.html", words("web.request"), shown, section="inbox")
 
 
-async def respond(visit: Visit) -> Done:
+async def respond(context: PageContext) -> ActionResult:
     """Decide a request or answer a question. Whoever comes second is told what stands."""
-    inbox, words, device = visit.app.web.inbox, visit.words, visit.device.label
-    item = await inbox.get(visit.path["id"])
+    inbox, words, device = context.app.web.inbox, context.words, context.device.label
+    item = await inbox.get(context.path["id"])
     request = item.request
-    back = own_path(visit.text("back") or f"/requests/{quote(request.id, safe='')}")
+    back = own_path(context.text("back") or f"/requests/{quote(request.id, safe='')}")
     if request.status == "pending" and not item.waits:
-        return Done(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+        return ActionResult(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
     if isinstance(request, Approval):
-        verdict, reason, widened = _choice(visit, request)
+        verdict, reason, widened = _choice(context, request)
         request = await inbox.decide(
             request.id, verdict, reason=reason, widened=widened, device=device
         )
@@ -60,15 +60,15 @@ async def respond(visit: Visit) -> Done:
         counted = (decision.device, decision.verdict) == (device, verdict)
         message = words(f"web.verdict.{verdict}")
     else:
-        content = None if visit.text("verdict") == Verdict.DECLINE else _content(visit, request)
+        content = None if context.text("verdict") == Verdict.DECLINE else _content(context, request)
         request = await inbox.answer(request.id, content, device=device)
         answer = request.answer
         assert answer is not None
         counted = (answer.device, answer.content) == (device, content)
         message = words("web.declined" if content is None else "web.answered")
     if not counted:
-        return Done(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
-    return Done(back, message)
+        return ActionResult(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+    return ActionResult(back, message)
 
 
 def outcome(request: Approval | Question, words: Translator) -> str:
@@ -85,26 +85,26 @@ def outcome(request: Approval | Question, words: Translator) -> str:
     return words(f"web.outcome.{request.status}", who=who)
 
 
-def _choice(visit: Visit, approval: Approval) -> tuple[Verdict, str, tuple[str, ...]]:
+def _choice(context: PageContext, approval: Approval) -> tuple[Verdict, str, tuple[str, ...]]:
     """Read the verdict, the reason for a refusal, and the wider rules if they were chosen."""
-    verdict = Verdict.of(visit.text("verdict"))
-    widened = approval.wider if verdict.lasts and visit.text("rules") == "wider" else ()
+    verdict = Verdict.of(context.text("verdict"))
+    widened = approval.wider if verdict.lasts and context.text("rules") == "wider" else ()
     if verdict.lasts and not (widened or approval.rules):
-        raise BadInput(visit.words("web.no_rule"))
-    return verdict, "" if verdict.allows else _typed(visit, "reason"), widened
+        raise BadInput(context.words("web.no_rule"))
+    return verdict, "" if verdict.allows else _typed(context, "reason"), widened
 
 
-def _content(visit: Visit, question: Question) -> Mapping[str, Any]:
+def _content(context: PageContext, question: Question) -> Mapping[str, Any]:
     """Read a question's form. Fields and choices go by number, as their names are the agent's."""
     values = {
-        field.name: _value(visit, field, f"field-{number}")
+        field.name: _value(context, field, f"field-{number}")
         for number, field in enumerate(question.fields)
     }
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _value(visit: Visit, field: FormField, name: str) -> Any:
-    words, typed = visit.words, _typed(visit, name)
+def _value(context: PageContext, field: FormField, name: str) -> Any:
+    words, typed = context.words, _typed(context, name)
     if not typed:
         if field.required:
             raise BadInput(words("web.required", field=field.label))
@@ -113,7 +113,7 @@ def _value(visit: Visit, field: FormField, name: str) -> Any:
         return typed == "yes"
     if field.choices:
         offered = {str(number): choice.value for number, choice in enumerate(field.choices)}
-        if not set(picked := visit.form.getlist(name)) <= offered.keys():
+        if not set(picked := context.form.getlist(name)) <= offered.keys():
             raise BadInput(words("web.not_offered", field=field.label))
         if field.type == "array":
             return [offered[number] for number in picked]
@@ -128,7 +128,7 @@ def _value(visit: Visit, field: FormField, name: str) -> Any:
         raise BadInput(words(f"web.not_{field.type}", field=field.label)) from error
 
 
-def _typed(visit: Visit, name: str) -> str:
-    if len(text := visit.text(name)) > TYPED_LIMIT:
-        raise BadInput(visit.words("web.too_long", most=TYPED_LIMIT))
+def _typed(context: PageContext, name: str) -> str:
+    if len(text := context.text(name)) > TYPED_LIMIT:
+        raise BadInput(context.words("web.too_long", most=TYPED_LIMIT))
     return text

@@ -10,7 +10,7 @@ from linx.domain.delivery.steering import TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.report import TaskReport
 from linx.frontends.web import runs
-from linx.frontends.web.visit import Done, Visit, WebPage
+from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 from linx.presentation.report import phrases
 from linx.presentation.report.page import ReportLinks, anchor, report_parts
 
@@ -19,25 +19,25 @@ _TASKS_A_PAGE = 20
 MOST_DIFF_LINES = 20_000
 
 
-async def show(visit: Visit) -> WebPage | Done:
-    run = await runs.named_run(visit)
-    history, words = visit.app.run_history, visit.words
+async def show(context: PageContext) -> WebPage | ActionResult:
+    run = await runs.named_run(context)
+    history, words = context.app.run_history, context.words
     if run.view.cluster and not run.repo_exists:
         # A worker's notification links here, on whichever machine serves the page.
-        return Done(f"/runs/{run.id}", "")
-    await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
+        return ActionResult(f"/runs/{run.id}", "")
+    await context.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
 
         async def progress() -> object:
             await history.log_stamp(run)
             return run.view.summary, run.log.live
 
-        await visit.follow(("progress", run.id), progress)
+        await context.follow(("progress", run.id), progress)
     report, address = await history.review(run), f"/runs/{run.id}"
     page_of = {entry.task.id: n // _TASKS_A_PAGE + 1 for n, entry in enumerate(report.latest)}
     pages = max(math.ceil(len(page_of) / _TASKS_A_PAGE), 1)
-    wanted = visit.query.get("task")
-    number = page_of.get(wanted or "") or min(visit.page_number(), pages)
+    wanted = context.query.get("task")
+    number = page_of.get(wanted or "") or min(context.page_number(), pages)
     on_page = [entry for entry in report.latest if page_of[entry.task.id] == number]
     shown = {entry.task.id: entry for entry in await history.with_changes(run, on_page)}
     report = attrs.evolve(report, tasks=tuple(shown.get(t.task.id, t) for t in report.tasks))
@@ -59,7 +59,7 @@ async def show(visit: Visit) -> WebPage | Done:
 
     links = ReportLinks(task=link_to_task, diff=link_to_diff)
     facts = {
-        **runs.run_facts(visit, run),
+        **runs.run_facts(run),
         "parts": report_parts(report, words, links, all_changes=pages == 1),
         "entries": [(entry, _offered(entry), link_to_activity(entry)) for entry in shown.values()],
         "unpulled": await history.is_unpulled(run),
@@ -71,25 +71,25 @@ async def show(visit: Visit) -> WebPage | Done:
     return WebPage("review.html", title, facts, section="runs")
 
 
-async def show_diff(visit: Visit) -> WebPage:
+async def show_diff(context: PageContext) -> WebPage:
     """Show one file's diff. The review's script takes it from this page."""
-    history, words, path = visit.app.run_history, visit.words, visit.query.get("path")
-    run = await runs.named_run(visit)
-    changes = await history.changes(run, visit.query.get("delivery", ""))
+    history, words, path = context.app.run_history, context.words, context.query.get("path")
+    run = await runs.named_run(context)
+    changes = await history.changes(run, context.query.get("delivery", ""))
     # A file's name need not be valid Unicode, and an address must be.
     named = (c for c in changes if c.path.encode(errors="replace").decode() == path)
     if (change := next(named, None)) is None:
         raise NotFound(words("runs.no_diff"))
     lines = phrases.patch_lines(change, MOST_DIFF_LINES, words)
-    facts = {**runs.run_facts(visit, run), "lines": lines}
+    facts = {**runs.run_facts(run), "lines": lines}
     return WebPage("review_diff.html", change.path, facts, section="runs")
 
 
-async def redo(visit: Visit) -> Done:
-    if not (task_id := visit.text("task")):
-        raise BadInput(visit.words("runs.bad_action"))
-    done = await visit.app.run_history.redo(visit.path["run_id"], task_id)
-    return runs.back(visit, visit.words("redo.done", task=f"[{done.task_id}] {done.title}"))
+async def redo(context: PageContext) -> ActionResult:
+    if not (task_id := context.text("task")):
+        raise BadInput(context.words("runs.bad_action"))
+    done = await context.app.run_history.redo(context.path["run_id"], task_id)
+    return runs.back(context, context.words("redo.done", task=f"[{done.task_id}] {done.title}"))
 
 
 def _offered(entry: TaskReport) -> list[TaskAction]:

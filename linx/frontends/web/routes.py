@@ -1,7 +1,7 @@
 """The one table of addresses. Notifications link to them, so they stay as they are."""
 
 from linx.frontends.web import devices, home, inbox, review, runs, threads
-from linx.frontends.web.visit import Handler
+from linx.frontends.web.handler import Handler
 
 ROUTES: tuple[tuple[str, str, Handler], ...] = (
     ("GET", "/", home.show),

@@ -20,17 +20,17 @@ from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
 from linx.frontends.web import activity
 from linx.frontends.web.guard import own_path
+from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 from linx.frontends.web.inbox import TYPED_LIMIT
-from linx.frontends.web.visit import Done, Visit, WebPage
 from linx.presentation.report.page import anchor
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import (
     attention_lines,
     cluster_in_words,
     describe,
+    describe_receipt,
     pull_request_state,
     some,
-    what_next,
 )
 
 if TYPE_CHECKING:
@@ -63,24 +63,24 @@ class TaskLine:
     tool: str = ""
 
 
-async def recent(visit: Visit) -> dict[str, Any]:
+async def recent(context: PageContext) -> dict[str, Any]:
     """Return what the first page needs to show the latest `runs`."""
-    return {"runs": await _listed(visit, _RUNS_AT_HOME, 0)}
+    return {"runs": await _listed(context, _RUNS_AT_HOME, 0)}
 
 
-async def show_list(visit: Visit) -> WebPage:
-    number = visit.page_number()
-    runs = await _listed(visit, _RUNS_A_PAGE + 1, (number - 1) * _RUNS_A_PAGE)
+async def show_list(context: PageContext) -> WebPage:
+    number = context.page_number()
+    runs = await _listed(context, _RUNS_A_PAGE + 1, (number - 1) * _RUNS_A_PAGE)
     facts = {
         "runs": runs[:_RUNS_A_PAGE],
         "number": number,
         "has_more": len(runs) > _RUNS_A_PAGE,
     }
-    return WebPage("runs.html", visit.words("runs.title"), facts, section="runs")
+    return WebPage("runs.html", context.words("runs.title"), facts, section="runs")
 
 
-async def show_run(visit: Visit) -> WebPage:
-    run, words = await _followed_run(visit), visit.words
+async def show_run(context: PageContext) -> WebPage:
+    run, words = await _followed_run(context), context.words
     view, overview, pull = run.view, run.overview, run.view.pull_request
     pull = pull.from_record() if pull and not overview.live else pull
     at_work = [id for id in view.running if id in view.tasks] if overview.live else []
@@ -89,105 +89,109 @@ async def show_run(visit: Visit) -> WebPage:
         name: [id for id, status in statuses.items() if status in wanted and id not in at_work]
         for name, wanted in _GROUPS.items()
     }
-    show = show if (show := visit.query.get("show", "")) in groups else "all"
+    show = show if (show := context.query.get("show", "")) in groups else "all"
     groups = {"all": [id for ids in groups.values() for id in ids], **groups}
     pages = max(math.ceil(len(groups[show]) / _TASKS_A_PAGE), 1)
-    number = min(visit.page_number(), pages)
+    number = min(context.page_number(), pages)
     shown = groups[show][(number - 1) * _TASKS_A_PAGE : number * _TASKS_A_PAGE]
-    working = await _task_lines(visit, run, at_work)
+    working = await _task_lines(context, run, at_work)
     facts = {
-        **run_facts(visit, run),
-        "tasks": await _task_lines(visit, run, shown),
+        **run_facts(run),
+        "tasks": await _task_lines(context, run, shown),
         "counts": {name: len(ids) for name, ids in groups.items()},
         "show": show,
         "number": number,
         "pages": pages,
         "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
         "pull_state": pull and pull_request_state(pull, words),
-        "cluster_note": await _cluster_note(visit, run),
+        "cluster_note": await _cluster_note(context, run),
         "notice": describe(view.notice, words) if view.notice and overview.live else None,
         "concerns": attention_lines(view.result.attention, words) if view.result else [],
         "link_to_task": partial(_link_to_task, run),
         "cost": dollars(view.usage.cost) if view.usage.cost else "",
-        "at_work": [await _with_output(visit, run, line) for line in working],
-        "items": await _waiting(visit, run),
+        "at_work": [await _with_output(context, run, line) for line in working],
+        "items": await _waiting(context, run),
     }
     return WebPage("run.html", overview.project, facts, section="runs")
 
 
-async def show_task(visit: Visit) -> WebPage:
-    run, words, id = await _followed_run(visit), visit.words, visit.query.get("id", "")
-    history, tasks = visit.app.run_history, run.view.tasks
+async def show_task(context: PageContext) -> WebPage:
+    run, words, id = await _followed_run(context), context.words, context.query.get("id", "")
+    history, tasks = context.app.run_history, run.view.tasks
     if id not in tasks:
         raise NotFound(words("runs.no_task", id=id))
     task, present = tasks[id].task, await history.present_task(run, id)
     told: Sequence[str] = ()
     # The steps have them only once a worker has heard them, which can take its whole turn.
     if present and present.status in _GROUPS["open"]:
-        said_for = partial(history.said_for, run, present)
-        await visit.follow(("told", run.id, id), said_for, stored=True)
-        told = await said_for()
+        steers_for = partial(history.steers_for, run, present)
+        await context.follow(("told", run.id, id), steers_for, stored=True)
+        told = await steers_for()
     needs = [each for each in task.depends_on if each in tasks]
     needed_by = [other for other, each in tasks.items() if id in each.task.depends_on]
     facts = {
-        **run_facts(visit, run),
+        **run_facts(run),
         "task": task,
         "anchor": anchor,
-        "line": (await _task_lines(visit, run, [id]))[0],
+        "line": (await _task_lines(context, run, [id]))[0],
         "present": present,
         "told": told,
         "since": _change_since(run, tasks[id], present, words),
         "actions": actions_for(present) if present else (),
-        "needs": await _task_lines(visit, run, needs),
-        "needed_by": await _task_lines(visit, run, needed_by),
-        "items": await _waiting(visit, run, id),
-        **await activity.facts(visit, run, id),
+        "needs": await _task_lines(context, run, needs),
+        "needed_by": await _task_lines(context, run, needed_by),
+        "items": await _waiting(context, run, id),
+        **await activity.facts(context, run, id),
     }
     return WebPage("run_task.html", task.title, facts, section="runs")
 
 
-async def show_log(visit: Visit) -> WebPage:
-    run = await _followed_run(visit)
-    facts = {**run_facts(visit, run), "task": None, **await activity.facts(visit, run, None)}
-    return WebPage("run_task.html", visit.words("runs.log"), facts, section="runs")
+async def show_log(context: PageContext) -> WebPage:
+    run = await _followed_run(context)
+    facts = {**run_facts(run), "task": None, **await activity.facts(context, run, None)}
+    return WebPage("run_task.html", context.words("runs.log"), facts, section="runs")
 
 
-async def instruct(visit: Visit) -> Done:
+async def instruct(context: PageContext) -> ActionResult:
     """Steer, retry, skip or undo a Task, and say what will happen next."""
-    action, task_id, text = visit.text("action"), visit.text("task"), visit.text("text")
+    action, task_id, text = context.text("action"), context.text("task"), context.text("text")
     if action not in set(TaskAction) or not task_id:
-        raise BadInput(visit.words("runs.bad_action"))
+        raise BadInput(context.words("runs.bad_action"))
     if len(text) > TYPED_LIMIT:
-        raise BadInput(visit.words("runs.too_long", most=TYPED_LIMIT))
+        raise BadInput(context.words("runs.too_long", most=TYPED_LIMIT))
     instruction = Instruction(action=TaskAction(action), task_id=task_id, text=text)
-    receipt = await visit.app.run_history.instruct((await named_run(visit)).id, instruction)
-    return back(visit, " ".join(what_next(receipt, visit.words, visit.words.command())))
+    receipt = await context.app.run_history.instruct((await named_run(context)).id, instruction)
+    return back(
+        context, " ".join(describe_receipt(receipt, context.words, context.words.command()))
+    )
 
 
-async def stop(visit: Visit) -> Done:
-    await visit.app.run_history.stop((await named_run(visit)).id)
-    return back(visit, visit.words("ending.stopped"))
+async def stop(context: PageContext) -> ActionResult:
+    await context.app.run_history.stop((await named_run(context)).id)
+    return back(context, context.words("ending.stopped"))
 
 
-async def retry_now(visit: Visit) -> Done:
-    await visit.app.run_history.retry_now(visit.path["run_id"])
-    return back(visit, visit.words("runs.retrying"))
+async def retry_now(context: PageContext) -> ActionResult:
+    await context.app.run_history.retry_now(context.path["run_id"])
+    return back(context, context.words("runs.retrying"))
 
 
-def back(visit: Visit, message: str) -> Done:
+def back(context: PageContext, message: str) -> ActionResult:
     """Return to the page that sent the form, or else to the run's."""
-    return Done(own_path(visit.text("back") or f"/runs/{visit.path['run_id']}"), message)
+    return ActionResult(
+        own_path(context.text("back") or f"/runs/{context.path['run_id']}"), message
+    )
 
 
-async def named_run(visit: Visit) -> "OpenRun":
+async def named_run(context: PageContext) -> "OpenRun":
     """Open the run that the address names, or raise NotFound in the page's language."""
     try:
-        run = await visit.app.run_history.open(visit.path["run_id"])
+        run = await context.app.run_history.open(context.path["run_id"])
     except NotFound as error:
-        raise NotFound(visit.words("runs.no_run", id=visit.path["run_id"])) from error
+        raise NotFound(context.words("runs.no_run", id=context.path["run_id"])) from error
     # The next steps that its pages suggest depend on where it runs.
     on_cluster = run.view.cluster is not None
-    visit.words = attrs.evolve(visit.words, branch=run.overview.branch, on_cluster=on_cluster)
+    context.words = attrs.evolve(context.words, branch=run.overview.branch, on_cluster=on_cluster)
     return run
 
 
@@ -195,7 +199,7 @@ def task_address(run: "OpenRun", task_id: str) -> str:
     return f"/runs/{run.id}/task?{urlencode({'id': task_id}, errors='replace')}"
 
 
-def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
+def run_facts(run: "OpenRun") -> dict[str, Any]:
     """Return what every page about one run needs."""
     return {
         "run": run.overview,
@@ -205,46 +209,46 @@ def run_facts(visit: Visit, run: "OpenRun") -> dict[str, Any]:
     }
 
 
-async def _cluster_note(visit: Visit, run: "OpenRun") -> str:
+async def _cluster_note(context: PageContext, run: "OpenRun") -> str:
     """Say how a run's cluster stands, or once the run has ended, how to get its work."""
-    history = visit.app.run_history
+    history = context.app.run_history
     if run.view.cluster is None:
         return ""
-    await visit.follow(("unpulled", run.id), partial(history.is_unpulled, run), stored=True)
+    await context.follow(("unpulled", run.id), partial(history.is_unpulled, run), stored=True)
     if run.view.is_away or await history.is_unpulled(run):
-        return cluster_in_words(run.view.cluster, visit.words, visit.words.command())
+        return cluster_in_words(run.view.cluster, context.words, context.words.command())
     return ""
 
 
-async def _listed(visit: Visit, limit: int, skip: int) -> list[RunOverview]:
-    history = visit.app.run_history
+async def _listed(context: PageContext, limit: int, skip: int) -> list[RunOverview]:
+    history = context.app.run_history
     # A run writes to the store as it starts.
-    await visit.follow("runs", history.ids, stored=True)
+    await context.follow("runs", history.ids, stored=True)
     runs = await history.recent(limit=limit, skip=skip)
     for place, each in enumerate(runs):
         if each.live:
             run = await history.open(each.id)
-            await visit.follow(("log", run.id), partial(history.log_stamp, run))
+            await context.follow(("log", run.id), partial(history.log_stamp, run))
             runs[place] = run.overview
     return runs
 
 
-async def _followed_run(visit: Visit) -> "OpenRun":
+async def _followed_run(context: PageContext) -> "OpenRun":
     """Open the run that the address names, and follow its log, or once it has ended, its work."""
-    history, run = visit.app.run_history, await named_run(visit)
+    history, run = context.app.run_history, await named_run(context)
     if not run.overview.live:
-        await visit.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
+        await context.follow(("work", run.repo), partial(history.work_stamp, run), stored=True)
     if run.log.live:
-        await visit.follow(("log", run.id), partial(history.log_stamp, run))
-        await visit.follow(("output", run.id), partial(history.output_stamp, run))
+        await context.follow(("log", run.id), partial(history.log_stamp, run))
+        await context.follow(("output", run.id), partial(history.output_stamp, run))
     return run
 
 
-async def _waiting(visit: Visit, run: "OpenRun", task_id: str | None = None) -> list[Any]:
+async def _waiting(context: PageContext, run: "OpenRun", task_id: str | None = None) -> list[Any]:
     """Return the inbox's items that come from the run, or from one of its Tasks."""
     return [
         item
-        for item in await visit.app.web.inbox.waiting()
+        for item in await context.app.web.inbox.waiting()
         if (origin := item.request.origin) and origin.run_id == run.id
         if task_id in (None, origin.task_id)
     ]
@@ -254,10 +258,10 @@ def _link_to_task(run: "OpenRun", id: str) -> str | None:
     return task_address(run, id) if id in run.view.tasks else None
 
 
-async def _task_lines(visit: Visit, run: "OpenRun", ids: Sequence[str]) -> list[TaskLine]:
+async def _task_lines(context: PageContext, run: "OpenRun", ids: Sequence[str]) -> list[TaskLine]:
     """Return some Tasks as the log has them, but with no "proven" for work that has since gone."""
-    lines = [_task_line(run, id, visit.words) for id in ids]
-    gone = {} if run.overview.live else await visit.app.run_history.taken_back(run, ids)
+    lines = [_task_line(run, id, context.words) for id in ids]
+    gone = {} if run.overview.live else await context.app.run_history.taken_back(run, ids)
     return [attrs.evolve(line, mark=gone.get(line.id, line.mark)) for line in lines]
 
 
@@ -304,8 +308,8 @@ def _change_since(run: "OpenRun", view: TaskView, present: Task | None, words: T
     return words("runs.now", state=words(f"mark.{'skipped' if present.skipped else status}"))
 
 
-async def _with_output(visit: Visit, run: "OpenRun", line: TaskLine) -> TaskLine:
-    replies = await visit.app.run_history.last_said(run, line.id)
+async def _with_output(context: PageContext, run: "OpenRun", line: TaskLine) -> TaskLine:
+    replies = await context.app.run_history.latest_replies(run, line.id)
     phase = run.view.tasks[line.id].phase
     # A reviewer answers in JSON.
     in_words = phase is None or phase.phase is not events.Phase.REVIEW

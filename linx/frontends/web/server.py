@@ -40,7 +40,7 @@ def _file(given: str | os.PathLike[str] | None) -> str | None:
 
 
 @attrs.frozen(kw_only=True)
-class Listening:
+class ListenOptions:
     """Where and how to serve. `insecure` allows plain HTTP beyond loopback."""
 
     host: str = attrs.field(default="127.0.0.1", converter=_host)
@@ -73,7 +73,7 @@ class Listening:
 
 @contextlib.asynccontextmanager
 async def serve(
-    app: "App", where: Listening, renderer: Renderer, warn: Callable[[str], None]
+    app: "App", where: ListenOptions, renderer: Renderer, warn: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Serve the pages during the block, and give their origin. Its end drops every connection."""
     # So that a key in a reason or in an error is masked.
@@ -122,7 +122,7 @@ async def serve(
             await end([*watching, *server.server_state.tasks])
 
 
-def _listen(where: Listening) -> socket.socket:
+def _listen(where: ListenOptions) -> socket.socket:
     family = socket.AF_INET6 if ":" in where.host else socket.AF_INET
     try:
         listener = socket.create_server((where.host, where.port), family=family)

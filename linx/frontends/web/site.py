@@ -17,9 +17,9 @@ from starlette.routing import Route
 
 from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.frontends.web.guard import BODY_LIMIT, own_path
+from linx.frontends.web.handler import ActionResult, Handler, PageContext, WebPage
 from linx.frontends.web.rendering import LANGUAGE_COOKIE, Renderer, visible
 from linx.frontends.web.routes import ROUTES
-from linx.frontends.web.visit import Done, Handler, Visit, WebPage
 from linx.frontends.web.watcher import ChangeWatcher
 from linx.presentation.report.page import evidence_parts
 from linx.presentation.wording import Language
@@ -44,7 +44,7 @@ class Site:
         self.watcher = ChangeWatcher(app.web.revision)
         self._streams = 0
         # By device, the result of its last action, until the page that it leads to shows it.
-        self._results: dict[str, Done] = {}
+        self._results: dict[str, ActionResult] = {}
         self.asgi = Starlette(
             routes=[
                 *(Route(path, self._asset) for path in _ASSETS),
@@ -68,26 +68,28 @@ class Site:
             if self._streams >= MOST_STREAMS:
                 return Response(status_code=503)
             return EventSourceResponse(self._stream(handler, request), ping=0, send_timeout=60)
-        visit = self._visit(request)
-        result = await self._run(handler, request, visit)
+        context = self._visit(request)
+        result = await self._run(handler, request, context)
         if request.method == "POST":
             self.watcher.look_now()
         if accepts == "application/json" and request.method == "POST":
-            return self._answer_script(request, visit, result)
-        if isinstance(result, Done):
-            self._results[visit.device.id] = result
+            return self._answer_script(request, context, result)
+        if isinstance(result, ActionResult):
+            self._results[context.device.id] = result
             return RedirectResponse(result.to, 303)
-        said = self._results.pop(visit.device.id, None)
-        return HTMLResponse(*self._html(result, request, visit, said))
+        said = self._results.pop(context.device.id, None)
+        return HTMLResponse(*self._html(result, request, context, said))
 
-    def _answer_script(self, request: Request, visit: Visit, result: WebPage | Done) -> Response:
+    def _answer_script(
+        self, request: Request, context: PageContext, result: WebPage | ActionResult
+    ) -> Response:
         """Tell the script how a form fared. It stays on its page unless `to` is another."""
         if isinstance(result, WebPage):
             message = result.facts.get("problem", result.title)
             return JSONResponse({"ok": False, "message": self._plain(message)}, result.status)
         stays = result.to.partition("#")[0] == request.headers.get("x-linx-page")
         if not stays:
-            self._results[visit.device.id] = result
+            self._results[context.device.id] = result
         to = None if stays else result.to
         return JSONResponse({"ok": result.ok, "message": self._plain(result.message), "to": to})
 
@@ -97,16 +99,16 @@ class Site:
         try:
             sent = ""
             while True:
-                visit, began = self._visit(request, live=True), time.process_time()
-                await visit.follow("access", self._device_ids)
-                if visit.device.id not in await self._device_ids():
+                context, began = self._visit(request, live=True), time.process_time()
+                await context.follow("access", self._device_ids)
+                if context.device.id not in await self._device_ids():
                     yield {"event": "revoked", "data": "revoked"}
                     return
-                page = await self._run(handler, request, visit)
-                if isinstance(page, Done):
+                page = await self._run(handler, request, context)
+                if isinstance(page, ActionResult):
                     yield {"event": "moved", "data": page.to}
                     return
-                html, status = self._html(page, request, visit)
+                html, status = self._html(page, request, context)
                 cost = time.process_time() - began
                 if html != sent:
                     yield {"event": "page", "data": (sent := html)}
@@ -115,20 +117,20 @@ class Site:
                 if status >= 500:
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
-                while not await self._changes_soon(visit):
+                while not await self._changes_soon(context):
                     yield {"event": "ping", "data": "ping"}
         finally:
             self._streams -= 1
 
-    async def _changes_soon(self, visit: Visit) -> bool:
+    async def _changes_soon(self, context: PageContext) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PING_SECONDS):
-                await self.watcher.changed(visit.followed)
+                await self.watcher.changed(context.followed)
                 return True
         return False
 
-    def _visit(self, request: Request, *, live: bool = False) -> Visit:
-        return Visit(
+    def _visit(self, request: Request, *, live: bool = False) -> PageContext:
+        return PageContext(
             app=self._app,
             words=self._renderer.words(request),
             device=request.state.device,
@@ -139,38 +141,44 @@ class Site:
             live=live,
         )
 
-    async def _run(self, handler: Handler, request: Request, visit: Visit) -> WebPage | Done:
+    async def _run(
+        self, handler: Handler, request: Request, context: PageContext
+    ) -> WebPage | ActionResult:
         """Call a handler, and turn its failure into a page that says what went wrong."""
         try:
             if request.method == "POST":
-                visit.form = await _form_of(request)
+                context.form = await _form_of(request)
             else:
                 # Every page shows how many requests wait.
-                await visit.follow("inbox", self._waiting_ids)
-            return await handler(visit)
+                await context.follow("inbox", self._waiting_ids)
+            return await handler(context)
         except Exception as error:
-            return self._problem(error, visit)
+            return self._problem(error, context)
 
-    def _problem(self, error: Exception, visit: Visit) -> WebPage:
+    def _problem(self, error: Exception, context: PageContext) -> WebPage:
         status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
-        problem = visit.words.naming_branch(error_in(visit.words.language, str(error)))
+        problem = context.words.naming_branch(error_in(context.words.language, str(error)))
         if not isinstance(error, LinxError):
-            problem = visit.words("web.unexpected", name=type(error).__name__, error=error)
+            problem = context.words("web.unexpected", name=type(error).__name__, error=error)
             # A log that cannot be written must not hide the error that it was for.
             with contextlib.suppress(LinxError):
-                problem += " " + visit.words("web.details", log=self._app.log(error))
-        title = visit.words(f"web.problem.{status}")
+                problem += " " + context.words("web.details", log=self._app.log(error))
+        title = context.words(f"web.problem.{status}")
         return WebPage("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
 
     def _html(
-        self, page: WebPage, request: Request, visit: Visit, said: Done | None = None
+        self,
+        page: WebPage,
+        request: Request,
+        context: PageContext,
+        said: ActionResult | None = None,
     ) -> tuple[str, int]:
         """Return a page in its frame, and its status."""
-        waiting = visit.followed["inbox"].seen if "inbox" in visit.followed else ()
+        waiting = context.followed["inbox"].seen if "inbox" in context.followed else ()
         query = request.url.query
         frame = {
-            "words": visit.words,
-            "evidence": evidence_parts(visit.words),
+            "words": context.words,
+            "evidence": evidence_parts(context.words),
             "said": said,
             "waiting_count": len(waiting) if isinstance(waiting, tuple) else 0,
             "here": request.scope["raw_path"].decode() + (f"?{query}" if query else ""),
@@ -179,7 +187,7 @@ class Site:
         try:
             html = self._renderer.render(page.template, {**frame, "page": page, **page.facts})
         except Exception as error:
-            page = self._problem(error, visit)
+            page = self._problem(error, context)
             html = self._renderer.render(page.template, {**frame, "page": page, **page.facts})
         return html, page.status
 
@@ -206,8 +214,8 @@ class Site:
         return response
 
     async def _nothing_here(self, request: Request, error: Exception) -> Response:
-        async def missing(visit: Visit) -> WebPage:
-            raise NotFound(visit.words("web.no_page"))
+        async def missing(context: PageContext) -> WebPage:
+            raise NotFound(context.words("web.no_page"))
 
         return await self._respond(missing, request)
 

@@ -41,11 +41,11 @@ async def serve_web(
     require_extra(words)
     from linx.frontends.web.guard import sign_in_address
     from linx.frontends.web.rendering import Renderer
-    from linx.frontends.web.server import Listening, serve
+    from linx.frontends.web.server import ListenOptions, serve
 
     # A method of the Client could not do this: the SDK lies below the front-ends.
     app = client._app
-    where = Listening(
+    where = ListenOptions(
         host=host, port=port, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure_http
     )
     renderer = Renderer(words.language if lang else None, words.language)

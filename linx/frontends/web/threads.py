@@ -9,7 +9,7 @@ from linx._util.text import shortened
 from linx.domain.errors import BadInput
 from linx.domain.session import SessionRecord
 from linx.domain.thread import active_branch
-from linx.frontends.web.visit import Visit, WebPage
+from linx.frontends.web.handler import PageContext, WebPage
 
 THREADS_PER_PAGE, MESSAGES_PER_PAGE = 25, 50
 QUERY_LIMIT = 500
@@ -26,14 +26,14 @@ class ThreadRow:
     excerpt: tuple[str, ...] = ()
 
 
-async def show_list(visit: Visit) -> WebPage:
+async def show_list(context: PageContext) -> WebPage:
     sessions, query, number = (
-        visit.app.sessions,
-        visit.query.get("q", "").strip(),
-        visit.page_number(),
+        context.app.sessions,
+        context.query.get("q", "").strip(),
+        context.page_number(),
     )
     if len(query) > QUERY_LIMIT:
-        raise BadInput(visit.words("web.too_long", most=QUERY_LIMIT))
+        raise BadInput(context.words("web.too_long", most=QUERY_LIMIT))
     last = number * THREADS_PER_PAGE
     if query:
         matches = await sessions.search(query, limit=last + 1)
@@ -48,23 +48,23 @@ async def show_list(visit: Visit) -> WebPage:
         "number": number,
         "has_more": len(rows) > last,
     }
-    return WebPage("threads.html", visit.words("web.threads"), facts, section="threads")
+    return WebPage("threads.html", context.words("web.threads"), facts, section="threads")
 
 
-async def show_thread(visit: Visit) -> WebPage:
+async def show_thread(context: PageContext) -> WebPage:
     """Show one page of a Thread: the one asked for, the one with Message `at`, or else the last."""
-    sessions = visit.app.sessions
-    id = (await sessions.get(visit.path["id"])).id
-    await visit.follow(("thread", id), lambda: sessions.get(id), stored=True)
+    sessions = context.app.sessions
+    id = (await sessions.get(context.path["id"])).id
+    await context.follow(("thread", id), lambda: sessions.get(id), stored=True)
     # Only the first look waits for the Solid Pod.
     messages = active_branch(
-        await (sessions.every_message if visit.live else sessions.messages)(id)
+        await (sessions.every_message if context.live else sessions.messages)(id)
     )
     pages = max(math.ceil(len(messages) / MESSAGES_PER_PAGE), 1)
-    found = (n for n, message in enumerate(messages) if message.id == visit.query.get("at"))
+    found = (n for n, message in enumerate(messages) if message.id == context.query.get("at"))
     place = next(found, len(messages))
-    number = min(visit.page_number(place // MESSAGES_PER_PAGE + 1), pages)
-    session, waiting = await sessions.get(id), await visit.app.web.inbox.waiting()
+    number = min(context.page_number(place // MESSAGES_PER_PAGE + 1), pages)
+    session, waiting = await sessions.get(id), await context.app.web.inbox.waiting()
     facts = {
         "session": session,
         "messages": messages[(number - 1) * MESSAGES_PER_PAGE : number * MESSAGES_PER_PAGE],
@@ -72,7 +72,7 @@ async def show_thread(visit: Visit) -> WebPage:
         "number": number,
         "pages": pages,
     }
-    return WebPage("thread.html", session.title or visit.words("web.untitled"), facts, "threads")
+    return WebPage("thread.html", session.title or context.words("web.untitled"), facts, "threads")
 
 
 def _excerpt(text: str, query: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ Stamp = Callable[[], Awaitable[object]]
 
 
 @attrs.frozen
-class Followed:
+class WatchedState:
     """Something that a page shows: how to tell its state, and the state that the page has seen.
 
     One that is `stored` can change only with the store, and is not looked at otherwise.
@@ -28,12 +28,12 @@ class ChangeWatcher:
 
     def __init__(self, revision: Stamp) -> None:
         self._revision = revision
-        self._waiting: dict[asyncio.Future[None], Mapping[Hashable, Followed]] = {}
+        self._waiting: dict[asyncio.Future[None], Mapping[Hashable, WatchedState]] = {}
         self._wake = asyncio.Event()
         # The store's revision when the stored stamps were last read. None has them read again.
         self._read_at: object = None
 
-    async def changed(self, followed: Mapping[Hashable, Followed]) -> None:
+    async def changed(self, followed: Mapping[Hashable, WatchedState]) -> None:
         """Wait until one of the stamps differs from what was seen."""
         future = asyncio.get_running_loop().create_future()
         self._waiting[future], self._read_at = followed, None

@@ -223,15 +223,15 @@ WORDS = {
         "需要批准：推送、发布、sudo、改动分支、暂存区、stash 或丢弃改动的 git 命令，"
         "以及写入仓库之外、.git/ 或 .helloloop/",
     ),
-    "sheet.afar": (
+    "sheet.remote": (
         "a request waits {wait} for your answer, which you can give in `linx web`",
         "每个请求最多等待 {wait}，你可以在 `linx web` 中答复",
     ),
-    "sheet.afar.parked": (
+    "sheet.remote.parked": (
         "meanwhile its task is parked in a git worktree, and other tasks go on",
         "等待期间，该任务暂存在 git worktree 中，其他任务继续执行",
     ),
-    "sheet.afar.in_place": (
+    "sheet.remote.in_place": (
         "meanwhile the other tasks wait too, as tasks run in your folder",
         "任务在你的目录中执行，因此等待期间其他任务也要等",
     ),

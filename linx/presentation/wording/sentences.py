@@ -219,7 +219,7 @@ def _worker(event: Event, words: Translator) -> str | None:
     return None
 
 
-def what_next(receipt: Receipt, words: Translator, command: str) -> list[str]:
+def describe_receipt(receipt: Receipt, words: Translator, command: str) -> list[str]:
     """Say what a steer, a retry, a skip or an undo did, and then what will happen."""
     done = "undo.taken_back" if receipt.action is TaskAction.UNDO else f"{receipt.action}.done"
     docs = ", ".join(receipt.docs) or "-"

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import attrs
 
-from linx._util.text import both_ends
+from linx._util.text import truncate_middle
 from linx.domain.approval import Choice, FormField
 from linx.domain.config import McpServer
 from linx.domain.errors import BadInput
@@ -209,7 +209,7 @@ def primer(record: SessionRecord, history: Sequence[Message], preface: str = _PR
         if room <= 0:
             has_summary = record.notes.get("summaryThrough") in ids
             opening = record.notes["summary"] if has_summary else _entry(history[0])
-            kept += ["[The earlier part is left out.]", both_ends(opening, _OPENING_LIMIT)]
+            kept += ["[The earlier part is left out.]", truncate_middle(opening, _OPENING_LIMIT)]
             break
     told = "\n".join([preface, "<conversation>", *reversed(kept), "</conversation>"])
     return "\n\n".join(filter(None, [record.system, told if kept else ""]))

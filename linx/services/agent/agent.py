@@ -212,8 +212,8 @@ class BuiltInAgent:
         history = current_history(self._history, host, route.name, with_tools=toolbox is not None)
         self._history = history
         instructions = Instructions(
-            brief=toolbox.briefing.brief(host) if toolbox else "",
-            guide=await toolbox.briefing.guide(host) if toolbox else None,
+            brief=toolbox.system_prompt.brief(host) if toolbox else "",
+            guide=await toolbox.system_prompt.guide(host) if toolbox else None,
             from_user="\n\n".join(filter(None, [host.record.system, prompt.instructions])),
         )
         return TurnContext(

@@ -35,7 +35,7 @@ class Guide:
         follow = self.instructions and f"Follow the workspace's AGENTS.md:\n{self.instructions}"
         return "\n\n".join(filter(None, [self.date, self.setting, self.skills, follow]))
 
-    def news_since(self, before: Self) -> str:
+    def changes_since(self, before: Self) -> str:
         """Return the message that tells a model who knows `before` of this Guide."""
         news = []
         if self.date != before.date:

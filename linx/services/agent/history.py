@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
-from linx._util.text import both_ends
+from linx._util.text import truncate_middle
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import Event, NoteLevel, SessionNote
 from linx.domain.thread import Attachment, Message, NativeReply, Part, PartKind, Role
@@ -93,7 +93,7 @@ class ModelHistory:
         """Return the message that tells what has changed in the Guide, if anything has."""
         if guide is None or self.last_guide is None or guide == self.last_guide:
             return []
-        news = Guide.from_stored(guide).news_since(Guide.from_stored(self.last_guide))
+        news = Guide.from_stored(guide).changes_since(Guide.from_stored(self.last_guide))
         return [ModelMessage("user", news)]
 
     def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
@@ -262,13 +262,15 @@ class Summariser:
         while done < len(text):
             self._emit(SessionNote(f"Summarising: {done / len(text):.0%}", NoteLevel.PROGRESS))
             try:
-                summary = await self._extend(both_ends(summary, part), text[done : done + part])
+                summary = await self._extend(
+                    truncate_middle(summary, part), text[done : done + part]
+                )
                 done += part
             except ContextOverflow:
                 if part // 2 < SMALLEST_PART:
                     raise
                 part //= 2
-        return both_ends(summary, max(part // 2, SMALLEST_PART))
+        return truncate_middle(summary, max(part // 2, SMALLEST_PART))
 
     async def _extend(self, summary: str, text: str) -> str:
         before = f"The summary so far:\n{summary}\n\n" if summary else ""
@@ -292,4 +294,4 @@ def _as_text(message: ModelMessage) -> str:
     calls = (f"[calls {call.name} {call.arguments}]" for call in message.calls)
     images = (f"[image {image.name}]" for image in message.images)
     text = " ".join([message.text, *calls, *images])
-    return f"{message.role}: {both_ends(text, MESSAGE_LIMIT)}"
+    return f"{message.role}: {truncate_middle(text, MESSAGE_LIMIT)}"

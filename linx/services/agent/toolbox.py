@@ -13,12 +13,12 @@ from linx.domain.sandbox import SandboxUnavailable
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
 from linx.ports.agent import AgentHost, ExtraTool, Prompt
 from linx.ports.model import ModelCall, ToolSpec
-from linx.services.agent.briefing import Briefing
 from linx.services.agent.file_tools import EDIT, READ, WRITE
 from linx.services.agent.history import INTERRUPTED
 from linx.services.agent.search_tool import SEARCH
 from linx.services.agent.shell_tools import Shell
 from linx.services.agent.skills import Skills
+from linx.services.agent.system_prompt import SystemPromptBuilder
 from linx.services.agent.tool import (
     Action,
     Tool,
@@ -102,7 +102,7 @@ class Toolbox:
 
     def __init__(self, services: ToolServices) -> None:
         self._services, self._shell, self._skills = services, Shell(), Skills()
-        self.briefing = Briefing(services, self._skills)
+        self.system_prompt = SystemPromptBuilder(services, self._skills)
         self.repeats = RepeatDetector()
 
     def begin_turn(self) -> None:
@@ -157,7 +157,7 @@ class Toolbox:
             raise BadInput(f"No tool `{call.name}` is on offer. Use one of: {', '.join(offered)}.")
         progress.note(kind=tool.kind)
         context = ToolContext(self._services, host, lambda text: progress.report(output=text))
-        taken = arguments if isinstance(tool, _LentTool) else checked(arguments, tool.spec)
+        taken = arguments if isinstance(tool, _ExtraToolAdapter) else checked(arguments, tool.spec)
         action = tool.prepare(context, **taken)
         request = attrs.evolve(action.request, tool_call_id=progress.state.id)
         targets = [context.resolve(path) for path in request.paths]
@@ -176,16 +176,18 @@ class Toolbox:
         tools = [READ, WRITE, EDIT, shell.bash, SEARCH, shell.process, *self._skills.tools()]
         own = (t for t in tools if t.kind is ToolKind.READ or not prompt.read_only)
         lent = (
-            _lent(tool) for tool in prompt.extra_tools if tool.read_only or not prompt.read_only
+            _wrap_extra_tool(tool)
+            for tool in prompt.extra_tools
+            if tool.read_only or not prompt.read_only
         )
         return {tool.spec.name: tool for tool in (*own, *lent)}
 
 
-class _LentTool(Tool):
+class _ExtraToolAdapter(Tool):
     """A Tool made from an ExtraTool. It may have any JSON Schema, and checks its own arguments."""
 
 
-def _lent(tool: ExtraTool) -> _LentTool:
+def _wrap_extra_tool(tool: ExtraTool) -> _ExtraToolAdapter:
     def prepare(context: ToolContext, /, **arguments: Any) -> Action:
         async def perform() -> str | ToolOutput:
             try:
@@ -198,7 +200,7 @@ def _lent(tool: ExtraTool) -> _LentTool:
         return Action(request, perform, needs_approval=tool.must_ask(context.host, request))
 
     spec = ToolSpec(name=tool.name, description=tool.description, parameters=tool.parameters)
-    return _LentTool(spec, ToolKind.OTHER, prepare)
+    return _ExtraToolAdapter(spec, ToolKind.OTHER, prepare)
 
 
 async def _with_images(context: ToolContext, result: "ToolResult") -> ToolOutput:

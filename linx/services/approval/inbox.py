@@ -13,7 +13,7 @@ from linx.domain.delivery.result import ClusterStatus
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.session import SessionRecord, SessionStatus
 from linx.ports.clock import Clock
-from linx.ports.mirror import AwayRuns
+from linx.ports.mirror import RemoteRuns
 from linx.ports.pod import LocalStore
 from linx.services.approval.approvals import Approvals
 
@@ -44,7 +44,7 @@ class Inbox:
 
     _store: LocalStore
     _approvals: Approvals
-    _away: AwayRuns
+    _away: RemoteRuns
     _clock: Clock
     # Changes with every write to the store, by any process.
     _revision: Callable[[], Awaitable[object]]

@@ -30,7 +30,7 @@ from linx.domain.delivery.tree import ChangeKind, Snapshot, name_some
 from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.record import Record
-from linx.ports.cluster import Assignment, GivenUp, RunRemote, WorkFolder
+from linx.ports.cluster import Assignment, JobAbandoned, RunRemote, WorkFolder
 from linx.protocols.cluster import decode, encode, write_failure
 from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
@@ -153,7 +153,7 @@ class AttemptJob:
             self._report = attrs.evolve(self._report, failure=failure)
         await self._chain.save()
         if done == {idle}:
-            raise GivenUp(f"{self._worker.info.name} shuts down, and the engine is paused.")
+            raise JobAbandoned(f"{self._worker.info.name} shuts down, and the engine is paused.")
 
     async def _until_idle(self) -> None:
         """Wait until the attempt only waits for its engine, on a worker that is to shut down."""
@@ -177,14 +177,16 @@ class AttemptJob:
         agents.folder_env, agents.decided = self._slot.folder_env, self._decided
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
-            stack.push_async_callback(end, [asyncio.create_task(self._obey(controls))])
+            stack.push_async_callback(end, [asyncio.create_task(self._handle_commands(controls))])
             workspace, checks, dependencies, worktrees = await work_parts(
                 services, controls, order.spec, agents
             )
             dependencies.set_up_for = self._slot.set_up_for
             await stack.enter_async_context(workspace.watching(controls, None))
             await dependencies.survey((*order.task.checks, *order.gate_commands))
-            folder = await stack.enter_async_context(worktrees.lend(order.task, files=order.base))
+            folder = await stack.enter_async_context(
+                worktrees.acquire(order.task, files=order.base)
+            )
             if order.files != order.base:
                 await folder.tree.reset(order.files)
             hooks = CommitHooks(
@@ -265,7 +267,7 @@ class AttemptJob:
             leaks, unread = leaks | found, unread - found
         return tuple(sorted(leaks))
 
-    async def _obey(self, controls: Controls) -> None:
+    async def _handle_commands(self, controls: Controls) -> None:
         """Carry out what the run's lead passes on."""
         async for command in self._assignment.commands():
             if command.kind is CommandKind.RETRY_NOW:
@@ -282,7 +284,7 @@ class AttemptJob:
     def _on_event(self, event: RunEvent) -> None:
         self._output.add(event)
         if isinstance(event, TaskParked):
-            self._chain.hurry()
+            self._chain.request_flush()
         elif isinstance(event, WaitStarted):
             self._waits_for_engine.set()
         elif isinstance(event, WaitEnded):

@@ -43,7 +43,7 @@ _LONGEST_PAUSE = 10
 _WORKER_LEFT = "Its worker left the run."
 
 
-async def patiently(worker: WorkerServices, call: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(worker: WorkerServices, call: Callable[[], Awaitable[T]]) -> T:
     """Make a call to the server or the remote, again and again while that is unavailable."""
     pause, told = 0.5, False
     while True:
@@ -88,16 +88,16 @@ class ChainWriter:
         finally:
             await end([self.task])
 
-    def hurry(self) -> None:
+    def request_flush(self) -> None:
         self._due.set()
 
     async def save(self) -> None:
-        """Wait until all so far is on the remote. Raise Overtaken if another worker has the job.
+        """Wait until all so far is on the remote. Raise RefMoved if another worker has the job.
 
         Once the writing has ended, this does nothing.
         """
         self._waiting.append(saved := asyncio.get_running_loop().create_future())
-        self.hurry()
+        self.request_flush()
         await asyncio.wait([saved, self.task], return_when=asyncio.FIRST_COMPLETED)
         if not (saved.done() or self.task.cancelled()):
             self.task.result()
@@ -115,7 +115,7 @@ class ChainWriter:
                 saved.set_result(None)
 
     async def _push(self, step: NextCommit) -> None:
-        await patiently(
+        await with_retries(
             self._worker,
             lambda: self._remote.push(self._ref, step.commit, also=step.also, delete=step.delete),
         )
@@ -124,7 +124,7 @@ class ChainWriter:
 
 
 @attrs.define
-class Unsettled:
+class OpenWaits:
     """The requests and the waits for an engine that are open on one worker."""
 
     requests: dict[str, Approval | Question] = attrs.field(factory=dict)
@@ -165,7 +165,7 @@ class OutputCollector:
         self._changed_requests: set[str] = set()
         # Those that were made on this machine. A command can settle no other of its requests.
         self.requests: set[str] = set()
-        self.unsettled = Unsettled()
+        self.open_waits = OpenWaits()
 
     def add(self, event: RunEvent, *, here: bool = True) -> None:
         """Add an event. One that did not happen `here` has its records added by `add_records`."""
@@ -174,7 +174,7 @@ class OutputCollector:
         else:
             self._events.append(event)
         if here and isinstance(event, WaitStarted | WaitEnded):
-            self.unsettled.on_output(Output(events=(event,)))
+            self.open_waits.on_output(Output(events=(event,)))
         elif here and isinstance(event, WorkerEvent):
             self._sessions |= {event.session_id} - {""}
             if id := request_id(event.event):
@@ -192,7 +192,7 @@ class OutputCollector:
         for id in changed:
             if request := await store.get(Approval, id) or await store.get(Question, id):
                 records.append(request)
-                self.unsettled.on_output(Output(records=(self._secrets.mask_all(request),)))
+                self.open_waits.on_output(Output(records=(self._secrets.mask_all(request),)))
         for id in list(self._sessions):
             session = await store.get(SessionRecord, id)
             if session and session.status is not SessionStatus.ACTIVE:

@@ -10,7 +10,7 @@ from linx.domain.cluster import FORMAT, Entry, Handover, WorkerInfo
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.errors import LinxError
-from linx.ports.cluster import GivenUp, RunRemote, WorkFolder, WriteWatcher
+from linx.ports.cluster import JobAbandoned, RunRemote, WorkFolder, WriteWatcher
 from linx.ports.log import Log
 from linx.ports.pod import LocalStore
 from linx.protocols.cluster import decode, encode
@@ -79,7 +79,7 @@ class RunCheckout:
     ) -> Self:
         """Check a run out as it was at an entry, which the folder has fetched."""
         if handover.format > FORMAT:
-            raise GivenUp(f"{worker.info.name} needs a later linx for this run.")
+            raise JobAbandoned(f"{worker.info.name} needs a later linx for this run.")
         paths = dict(await folder.check_out(handover, entry.tip, entry.files))
         loop, plan = worker.new_loop(folder.home, **services), handover.plan
         docs = decode(encode(plan.doc_paths, paths), tuple[str, ...])

@@ -21,7 +21,7 @@ from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.domain.events import Event
 from linx.ports.mirror import MirrorStore
 from linx.services.cluster.link import ClusterLink
-from linx.services.cluster.mirror import POLL_SECONDS, RunMirror, is_news
+from linx.services.cluster.mirror import POLL_SECONDS, RunMirror, status_changed
 from linx.services.delivery.driver import RunServices
 
 Asked = TypeVar("Asked", Approval, Question)
@@ -34,7 +34,7 @@ _REQUEST_SECONDS = 8
 
 @attrs.define(kw_only=True)
 class ClusterRuns:
-    """The runs on clusters that this machine follows. It implements `AwayRuns`."""
+    """The runs on clusters that this machine follows. It implements `RemoteRuns`."""
 
     mirrors: MirrorStore
     _services: RunServices
@@ -112,7 +112,7 @@ class ClusterRuns:
         """How many runs have a mirror so far."""
         return sum(mirror.state.record is not None for mirror in self._runs.values())
 
-    async def keep_up(self) -> None:
+    async def poll_mirrors(self) -> None:
         if not (names := self._names()):
             return
         tasks: dict[object, asyncio.Task[None]] = {
@@ -126,13 +126,13 @@ class ClusterRuns:
                         self._of(handed)
                 for mirror in self._runs.values():
                     if mirror not in tasks:
-                        tasks[mirror] = asyncio.create_task(self._keep_up_with(mirror))
+                        tasks[mirror] = asyncio.create_task(self._poll_mirror(mirror))
                 await self._services.clock.sleep(POLL_SECONDS)
         finally:
             self._is_kept_up = False
             await end(tasks.values())
 
-    async def _keep_up_with(self, mirror: RunMirror) -> None:
+    async def _poll_mirror(self, mirror: RunMirror) -> None:
         while not mirror.state.ended and self._runs[mirror.run_id] is mirror:
             with self._noticing():
                 await mirror.refresh()
@@ -269,7 +269,7 @@ class ClusterRun:
             mirror.state, events = mirror.files.replay()
             commit = mirror.state.commit
             # Again, or a night's replay would have scrolled it away.
-            if self._send_replay(events) and shown.in_trouble:
+            if self._send_replay(events) and shown.has_problem:
                 shown = self._send_status(None)
         while True:
             state = mirror.state
@@ -290,7 +290,7 @@ class ClusterRun:
 
     def _send_status(self, shown: ClusterStatus | None) -> ClusterStatus:
         status = self._mirror.status
-        if is_news(status, shown) and status.state is not ClusterState.ENDED:
+        if status_changed(status, shown) and status.state is not ClusterState.ENDED:
             self._subscribers.send(ClusterChanged(cluster=status, at=self._clock.now()))
         return status
 

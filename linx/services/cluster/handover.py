@@ -48,7 +48,7 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.loop import Loop
 from linx.services.loop.repos import Folder
 from linx.services.loop.scopes import LoopScopes
-from linx.services.loop.set_aside import Activity, SetAside
+from linx.services.loop.set_aside import ActivityLog, SetAside
 
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/@:]*):[^/@]*@|(?<=https://)[^/@]*@")
 
@@ -167,12 +167,12 @@ class Handovers:
             with contextlib.suppress(NotFound):
                 if len(await link.read(handed.project, handed.id, output=False)) > 1:
                     return False
-        await self._loop.repos.away_runs().leave(handed)
+        await self._loop.repos.remote_runs().leave(handed)
         await self._loop.services.store.delete(handed)
         await link.remote(handed.project).delete([log_ref(handed.id)])
         return True
 
-    async def clear_the_way(self, repo: Folder) -> None:
+    async def clear_interrupted_handover(self, repo: Folder) -> None:
         """Free a repo's loop from a hand-over that was cut off, if it had one."""
         root = await self._loop.repos.locate(repo)
         if handed := await self._loop.repos.away(root):
@@ -365,7 +365,7 @@ class Handovers:
     async def _terms(self, root: str) -> RunTerms:
         """Return the terms of the repo's unfinished run, or raise if it has none to hand over."""
         loop = self._loop
-        await self.clear_the_way(root)
+        await self.clear_interrupted_handover(root)
         await loop.repos.require_here(root)
         store = await loop.repos.task_store(root)
         terms = await loop.services.store.get(RunTerms, store.repo_id)
@@ -392,14 +392,14 @@ class Handovers:
             await branch.create()
         scopes = LoopScopes(await loop.repos.task_store(plan.repo), files, services.clock)
         if plan.scope not in ("", scopes.current.scope):
-            await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
+            await scopes.switch_scope(plan.scope, await scopes.backlog_of(plan.scope))
             files.update_project(requiredDocs=list(plan.doc_paths))
         store = scopes.current
         await store.release_gate(keep=() if plan.to_prove else plan.gate.commands)
         aside = SetAside(
             services=services,
             store=store,
-            activity=Activity(plan.repo, files, self._user_files),
+            activity=ActivityLog(plan.repo, files, self._user_files),
             docs=[doc.path for doc in plan.docs.files],
         )
         # A worker takes such work up from its shelf, so the folder has only what is proven.

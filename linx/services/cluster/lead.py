@@ -38,7 +38,7 @@ from linx.domain.rules.rules import Rules
 from linx.ports.cluster import Assignment, WorkFolder
 from linx.protocols.cluster import RUN_RECORDS, decode, encode
 from linx.services.cluster.attempt import settle
-from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector, patiently
+from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector, with_retries
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
 from linx.services.cluster.dispatch import Dispatcher
 from linx.services.cluster.link import write_entry
@@ -95,7 +95,7 @@ class RunLead:
             self._worker.say("serving.leads", run=self._run_id)
             await self._lead(copy)
             copy.commit = self._chain.commit
-        await patiently(self._worker, self._clear_up)
+        await with_retries(self._worker, self._clear_up)
         return copy.commit
 
     async def _lead(self, copy: RunCopy) -> None:
@@ -164,7 +164,10 @@ class RunLead:
 
     async def _drive(self, run: Run[RunResult]) -> None:
         run.subscribe(self._on_event)
-        working, obeying = asyncio.ensure_future(run.result()), asyncio.create_task(self._obey(run))
+        working, obeying = (
+            asyncio.ensure_future(run.result()),
+            asyncio.create_task(self._handle_commands(run)),
+        )
         try:
             await asyncio.wait([working, self._chain.task], return_when=asyncio.FIRST_COMPLETED)
             if not self._chain.task.done():
@@ -213,7 +216,7 @@ class RunLead:
 
     # What people ask of the run.
 
-    async def _obey(self, run: Run[RunResult]) -> None:
+    async def _handle_commands(self, run: Run[RunResult]) -> None:
         answering: list[asyncio.Task[None]] = []
         try:
             async for command in self._assignment.commands():
@@ -239,7 +242,7 @@ class RunLead:
         except LinxError as error:
             reply = attrs.evolve(reply, error=str(error), over=isinstance(error, RunOver))
         self._unsaved.replies.append(self._worker.machine.secrets.mask_all(reply))
-        self._chain.hurry()
+        self._chain.request_flush()
 
     async def _settle(self, command: JobCommand) -> Record:
         """Have the worker that made a request settle it, and return what stands there."""
@@ -277,7 +280,7 @@ class RunLead:
             # The run goes on under another lead. As an error, this would be announced as its end.
             raise asyncio.CancelledError from None
 
-    async def give_out(self, dispatch: Dispatch) -> str:
+    async def publish_dispatch(self, dispatch: Dispatch) -> str:
         self.take_back(id := dispatch.order.delivery_id or "")
         self.dispatched[id] = self._unsaved.dispatched[id] = dispatch
         await self.save()
@@ -299,7 +302,7 @@ class RunLead:
             self._controls.emit(event)
         self._is_passing_on = False
         if any(isinstance(record, Approval | Question) for record in output.records):
-            self._chain.hurry()
+            self._chain.request_flush()
 
     # Writing entries.
 
@@ -313,7 +316,7 @@ class RunLead:
         elif isinstance(event, RunStarted):
             self._usage += event.usage
         elif isinstance(event, TaskParked):
-            self._chain.hurry()
+            self._chain.request_flush()
         if not isinstance(event, RunEnded):
             self._output.add(event, here=not self._is_passing_on)
 
@@ -364,7 +367,7 @@ class RunLead:
             usage=self._usage,
             seconds=self._seconds,
             lead=self._worker.info.name,
-            if_lost=self._output.unsettled.closing(self._clock.now()),
+            if_lost=self._output.open_waits.closing(self._clock.now()),
             limits=tuple(await checkout.loop.services.store.list(Limit)),
             decided=dict(self._decided),
             result=unsaved.result,

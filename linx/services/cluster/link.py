@@ -9,7 +9,7 @@ from linx.domain.cluster import (
     Entry,
     Job,
     Output,
-    Overtaken,
+    RefMoved,
     RunCopy,
     log_ref,
 )
@@ -58,7 +58,7 @@ class ClusterLink:
         commit = await write_entry(remote, first, Output())
         try:
             await remote.push(log_ref(run_id), commit)
-        except Overtaken:
+        except RefMoved:
             commit = (await self.read(folder, run_id, output=False))[0].commit
         if pushed:
             await pushed()

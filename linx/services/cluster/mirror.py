@@ -91,8 +91,8 @@ class RunMirror:
     async def refresh(self) -> None:
         """Look at the run unless that was just done. Only a failure of the disk here is raised."""
         async with self._looking:
-            in_trouble = self.status.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
-            if not self._is_due("look", _FRESH_IN_TROUBLE if in_trouble else _FRESH):
+            has_problem = self.status.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
+            if not self._is_due("look", _FRESH_IN_TROUBLE if has_problem else _FRESH):
                 return
             earlier = self.status
             try:
@@ -102,7 +102,7 @@ class RunMirror:
                 if self.state.ended:
                     self.status = self._status(ClusterState.ENDED)
                 elif self._is_worth_logging(earlier):
-                    await self._take_in(status=self.status)
+                    await self._add_to_mirror(status=self.status)
             finally:
                 self._note_done("look")
 
@@ -114,7 +114,7 @@ class RunMirror:
         self.state = self.files.state()
         new = await self.link.remote(folder).read(tip, ENTRY, after=self.state.commit)
         for first in range(0, len(new), _STEPS_AT_ONCE):
-            await self._take_in(new[first : first + _STEPS_AT_ONCE][-1][0])
+            await self._add_to_mirror(new[first : first + _STEPS_AT_ONCE][-1][0])
 
     async def _fetch(self, seconds: float | None) -> str:
         """Wait for a fetch. One that is slow goes on, or a long run might never get here."""
@@ -132,7 +132,9 @@ class RunMirror:
     async def leave(self) -> None:
         """End the mirror of a run that is given up, so that no process takes in more of it."""
         if self.files.state().record:
-            await self._take_in(error=f"The run on the cluster {self.cluster} was given up here.")
+            await self._add_to_mirror(
+                error=f"The run on the cluster {self.cluster} was given up here."
+            )
 
     async def close(self) -> None:
         await end(filter(None, [self._fetching]))
@@ -230,7 +232,7 @@ class RunMirror:
                 raise
             except NotFound as error:
                 if self.handed is None:
-                    await self._take_in(error=str(error))
+                    await self._add_to_mirror(error=str(error))
                 problems.append(str(error))
             except LinxError as error:
                 problems.append(str(error))
@@ -293,7 +295,7 @@ class RunMirror:
         """
         logged, outage = self.state.cluster, ClusterState.UNREACHABLE
         is_over = logged is not None and logged.state is outage and self.status.state is not outage
-        return self.status != logged and (is_over or is_news(self.status, earlier))
+        return self.status != logged and (is_over or status_changed(self.status, earlier))
 
     def _is_due(self, what: str, every: timedelta) -> bool:
         last = self._done_at.get(what)
@@ -304,7 +306,7 @@ class RunMirror:
 
     # Writing the mirror.
 
-    async def _take_in(
+    async def _add_to_mirror(
         self, tip: str = "", *, status: ClusterStatus | None = None, error: str = ""
     ) -> None:
         """Add the steps up to a fetched commit, a new status, or an error that ends the run."""
@@ -393,7 +395,7 @@ def _waits(record: Record) -> bool:
     return isinstance(record, Approval | Question) and record.status == "pending"
 
 
-def is_news(status: ClusterStatus, earlier: ClusterStatus | None) -> bool:
+def status_changed(status: ClusterStatus, earlier: ClusterStatus | None) -> bool:
     """Return whether a status differs from an earlier one, in more than the words for an outage."""
     same_outage = earlier and earlier.state is status.state is ClusterState.UNREACHABLE
     return status != earlier and not same_outage

@@ -20,7 +20,7 @@ from linx.domain.cluster import (
     JobCommand,
     JobState,
     Output,
-    Overtaken,
+    RefMoved,
     RunCopy,
     attempt_ref,
     log_ref,
@@ -63,7 +63,7 @@ class Pulls:
     async def find(self, repo: Folder, run_id: str | None = None) -> HandedRun:
         """Return the repo's run that is away: the loop's, or else the latest of a Session."""
         store, root = self._loop.services.store, self._loop.repos.resolve(repo)
-        away = await self._loop.repos.all_away(root)
+        away = await self._loop.repos.cluster_runs(root)
         if wanted := [each for each in away if run_id in (None, each.id)]:
             return max(wanted, key=lambda each: (each.session_id is None, each.created))
         if away:
@@ -111,7 +111,7 @@ class Pulls:
                     return attrs.evolve(pulled, back=False)
                 await self._store_the_end(handed, copy)
             if abandon:
-                await self._loop.repos.away_runs().leave(handed)
+                await self._loop.repos.remote_runs().leave(handed)
             await store.put(attrs.evolve(handed, back=True))
             return pulled
 
@@ -126,7 +126,7 @@ class Pulls:
                     return None
             if take and not copy.ended:
                 copy = await self._take(link, handed)
-            await self._loop.repos.away_runs().catch_up(handed)
+            await self._loop.repos.remote_runs().catch_up(handed)
         except (ClusterUnavailable, NotFound) as error:
             raise type(error)(
                 f"{error}\nIf the run is lost for good, `linx loop pull --abandon` gives it up."
@@ -152,7 +152,7 @@ class Pulls:
             if (await link.jobs.status(handed.id)).state is JobState.RUNNING:
                 await asyncio.wait_for(link.jobs.ended(handed.id), STOP_TIME_LIMIT)
         while not (copy := await link.copy(handed.project, handed.id)).ended:
-            with contextlib.suppress(Overtaken):
+            with contextlib.suppress(RefMoved):
                 await self._write_last_entry(link, handed, copy)
                 # If this fails, the next lead finds the run ended and the attempts by their refs.
                 with contextlib.suppress(ClusterUnavailable, NotFound):
@@ -230,7 +230,7 @@ class Pulls:
         if branch:
             handed, pulled = await self._onto_branch(handed, copy, branch, pulled)
         else:
-            handed, pulled = await self._into_folder(handed, copy, repository, pulled, merge)
+            handed, pulled = await self._into_folder(handed, copy, pulled, merge)
             handed, pulled = await self._commit(handed, copy, repository, pulled)
         if checked and not handed.failure:
             # The user may have gone on editing while the checks ran.
@@ -294,7 +294,7 @@ class Pulls:
         raise TreeError(f"{handed.project} is no longer under git. Put its .git back.")
 
     async def _into_folder(
-        self, handed: HandedRun, copy: RunCopy, repository: Repository, pulled: Pulled, merge: bool
+        self, handed: HandedRun, copy: RunCopy, pulled: Pulled, merge: bool
     ) -> tuple[HandedRun, Pulled]:
         if handed.landing:
             handed, pulled = await self.land(handed, *handed.landing, pulled, merge=merge)

@@ -77,7 +77,9 @@ class Recheck:
             if await dependencies.survey((*own, *spec.gate.commands)):
                 return RecheckResult()
             try:
-                folder = await stack.enter_async_context(worktrees.lend(None, files=self._merged))
+                folder = await stack.enter_async_context(
+                    worktrees.acquire(None, files=self._merged)
+                )
             except (SetupFailed, BadInput):
                 return RecheckResult()
             step = agents.announce(Step(phase=Phase.MERGE, folder=folder.tree.path))

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 import attrs
 
-from linx.domain.cluster import Job, Overtaken
-from linx.ports.cluster import Assignment, GivenUp, Serving
+from linx.domain.cluster import Job, RefMoved
+from linx.ports.cluster import Assignment, JobAbandoned, JobConsumer
 from linx.services.cluster.attempt import AttemptJob, AttemptSlot
 from linx.services.cluster.checkout import WorkerServices
 from linx.services.cluster.lead import RunLead
@@ -18,9 +18,9 @@ _PAUSE_SECONDS = 5
 
 @attrs.frozen
 class _ServingWorker:
-    """A `Serving` whose drain also hands back each attempt that only waits for its engine."""
+    """A `JobConsumer` whose drain also hands back each attempt that only waits for its engine."""
 
-    _serving: Serving
+    _serving: JobConsumer
     _draining: asyncio.Event
 
     async def wait(self) -> None:
@@ -41,7 +41,7 @@ class ClusterWorker:
         self._last_cause = ""
 
     @contextlib.asynccontextmanager
-    async def serving(self) -> AsyncIterator[Serving]:
+    async def serving(self) -> AsyncIterator[JobConsumer]:
         """Take jobs during the block. Raise at once if the machine or the cluster is not ready."""
         services, machine, info = self._services, self._services.machine, self.info
         services.draining.clear()
@@ -71,18 +71,18 @@ class ClusterWorker:
             if cause != self._last_cause:
                 services.say("serving.left", job=job.id, cause=cause)
             self._last_cause = cause
-            if not isinstance(error, GivenUp | Overtaken):
+            if not isinstance(error, JobAbandoned | RefMoved):
                 await services.machine.clock.sleep(_PAUSE_SECONDS)
-            raise GivenUp(cause) from None
+            raise JobAbandoned(cause) from None
         services.say("serving.done", job=job.id)
         return progress
 
     def _require_able(self, job: Job) -> None:
         name = self.info.name
         if missing := [engine for engine in job.engines if engine not in self.info.engines]:
-            raise GivenUp(f"{name} does not have {' or '.join(missing)}.")
+            raise JobAbandoned(f"{name} does not have {' or '.join(missing)}.")
         if job.sandbox and not self.info.sandbox:
-            raise GivenUp(f"{name} has --no-sandbox, and the run asks for the sandbox.")
+            raise JobAbandoned(f"{name} has --no-sandbox, and the run asks for the sandbox.")
 
     async def _lead(self, assignment: Assignment) -> str:
         folder = await self._services.new_folder(assignment.job.first)

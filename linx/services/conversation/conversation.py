@@ -38,7 +38,7 @@ from linx.domain.events import (
 )
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author
-from linx.domain.turn import CutShort
+from linx.domain.turn import IncompleteReply
 from linx.ports.agent import AgentCommand, Prompt, Steer
 from linx.ports.clock import Clock
 from linx.ports.log import Log
@@ -554,7 +554,7 @@ class Conversation:
             return await self._take_turn(prompt, author)
         self.queues = self.queues.pausing(False)
         if turn.reason.cut_short and turn.reason is not EndReason.CANCELLED:
-            self._report(CutShort(turn.reason, turn.text))
+            self._report(IncompleteReply(turn.reason, turn.text))
         return turn.reason
 
     async def _repair_key(self, error: LinxError) -> bool:

@@ -12,7 +12,7 @@ import attrs
 
 from linx._util.text import title_of
 from linx.domain.errors import BadInput
-from linx.ports.folders import OwnPlaces, up_to_repo_root
+from linx.ports.folders import UserFolders, up_to_repo_root
 from linx.presentation.commands import find_command
 from linx.protocols.prompt_files import PromptFile, filled, read_prompt_file
 from linx.services.agent.skill_files import SkillFinder
@@ -50,7 +50,7 @@ class CustomCommands:
     `problems` names each file that is damaged or cannot be called.
     """
 
-    def __init__(self, places: OwnPlaces, reader: MentionReader) -> None:
+    def __init__(self, places: UserFolders, reader: MentionReader) -> None:
         self._reader, self._folders = reader, reader.folders
         self.by_name: dict[str, CustomCommand] = {}
         self.problems: list[str] = []
@@ -91,7 +91,7 @@ class CustomCommands:
         elif self.by_name.setdefault(name, command).template != command.template:
             self.problems.append(f"{file} is left out, as there is a /{name}. Rename it.")
 
-    def _add_skills(self, places: OwnPlaces) -> None:
+    def _add_skills(self, places: UserFolders) -> None:
         finder = SkillFinder()
         finder.add_own(self._folders, places.skills)
         finder.add_from_repo(self._folders, self._reader.workspace, self._may_show)

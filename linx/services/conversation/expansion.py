@@ -7,7 +7,7 @@ import attrs
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.session import BUILT_IN
 from linx.domain.thread import Attachment
-from linx.ports.folders import OwnPlaces
+from linx.ports.folders import UserFolders
 from linx.presentation.commands import split_command
 from linx.services.conversation.custom_commands import CustomCommand, CustomCommands
 from linx.services.conversation.mentions import MentionReader
@@ -34,7 +34,7 @@ class MessageExpander:
 
     _session: Session
     _reader: MentionReader
-    _places: OwnPlaces
+    _places: UserFolders
 
     def commands(self) -> CustomCommands:
         return CustomCommands(self._places, self._reader)

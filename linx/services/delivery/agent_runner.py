@@ -362,13 +362,13 @@ class AgentRunner:
         options = self._spec.options
         if options.approval_timeout is not None:
             return options.approval_timeout
-        if seconds := self._alerts.wait_from_afar():
+        if seconds := self._alerts.remote_answer_timeout():
             return seconds
         return APPROVAL_SECONDS if options.attended or self._logged_in() else 0
 
     @property
-    def answered_from_afar(self) -> bool:
-        return self._alerts.wait_from_afar() > 0
+    def can_be_answered_remotely(self) -> bool:
+        return self._alerts.remote_answer_timeout() > 0
 
     def check_budget(self) -> None:
         """Raise Stopped if the run has used up its tokens or its dollars, or cannot tell."""

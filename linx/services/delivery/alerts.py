@@ -40,7 +40,7 @@ _GATHER_SECONDS = 0.5
 
 
 @attrs.frozen
-class Addressee:
+class AlertContext:
     """The language of an alert, and who is told if its notification fails."""
 
     language: Language
@@ -70,13 +70,13 @@ class Alerts:
     # The timestamp before which no further request is announced.
     _quiet_until: float = attrs.field(default=0, init=False)
 
-    def wait_from_afar(self) -> float:
+    def remote_answer_timeout(self) -> float:
         """Return the seconds that someone far from the terminal gets to answer: 0 if nobody can."""
         config = self._config()
         is_linked = config.link and config.wants(ApprovalAlert.topic)
         return config.wait if is_linked or self._is_served() else 0
 
-    def post(self, alert: Alert, to: Addressee) -> None:
+    def post(self, alert: Alert, to: AlertContext) -> None:
         """Start to send a run's alert, in each way that the settings ask for."""
         self._start(self.mail(alert, to.language))
         if isinstance(alert, ApprovalAlert):
@@ -103,13 +103,13 @@ class Alerts:
         delay = self._config().delay if at_hand else 0
         if request.expires:
             delay = min(delay, (request.expires - request.created).total_seconds() / 2)
-        self._schedule(alert, Addressee(language), after=delay)
+        self._schedule(alert, AlertContext(language), after=delay)
         try:
             yield
         finally:
             self.withdraw(request.id)
 
-    def _schedule(self, alert: ApprovalAlert, to: Addressee, *, after: float) -> None:
+    def _schedule(self, alert: ApprovalAlert, to: AlertContext, *, after: float) -> None:
         """Send a notification of a request that still waits `after` some seconds."""
         if self._config().wants(alert.topic):
             task = asyncio.create_task(self._announce(alert, to, after))
@@ -188,7 +188,7 @@ class Alerts:
         self._sending.add(task)
         task.add_done_callback(self._sending.discard)
 
-    async def _announce(self, alert: ApprovalAlert, to: Addressee, after: float) -> None:
+    async def _announce(self, alert: ApprovalAlert, to: AlertContext, after: float) -> None:
         """Wait for the next notification, and send it unless another request's task has."""
         await self._clock.sleep(after)
         self._due[alert.request_id] = alert
@@ -204,7 +204,7 @@ class Alerts:
             self._start(self._push(list(self._due.values()), to))
             self._due.clear()
 
-    async def _push(self, alerts: Sequence[Alert], to: Addressee) -> None:
+    async def _push(self, alerts: Sequence[Alert], to: AlertContext) -> None:
         config, words = self._config(), Translator(to.language)
         push = compose_push(self._secrets.mask_all(alerts), words, config.link, self._clock.now())
         try:
@@ -244,13 +244,13 @@ class RunAlerts:
         self._alerts, self._controls = alerts, controls
         self._repo, self._branch = spec.project or spec.workspace, spec.options.branch or ""
         self._run_id, self._on_cluster = controls.run.id if recorded else "", spec.on_cluster
-        self._to = Addressee(Language(spec.options.language), self._on_failure)
+        self._to = AlertContext(Language(spec.options.language), self._on_failure)
         self._failures: set[str] = set()
         self._pull_request: PullRequestStatus | None = None
         controls.subscribe(self._on_event)
 
-    def wait_from_afar(self) -> float:
-        return self._alerts.wait_from_afar()
+    def remote_answer_timeout(self) -> float:
+        return self._alerts.remote_answer_timeout()
 
     def opened(self, task_id: str | None, event: ApprovalRequired | InputRequired) -> None:
         """Tell of a request or a question that waits."""

@@ -135,7 +135,7 @@ def settle_worktrees(services: RunServices, spec: RunSpec, tasks: int) -> RunSpe
     options = spec.options
     if options.worktrees is not None:
         return spec
-    parks = options.approval_timeout != 0 and services.alerts.wait_from_afar() > 0
+    parks = options.approval_timeout != 0 and services.alerts.remote_answer_timeout() > 0
     return attrs.evolve(spec, options=attrs.evolve(options, worktrees=parks and tasks > 1))
 
 

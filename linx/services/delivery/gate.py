@@ -29,7 +29,7 @@ _MOST_REOPENINGS = 2
 
 
 @attrs.frozen
-class _Obligation:
+class _RequiredCheck:
     """A command that must hold on the final files, and for a Task's check, whose it is."""
 
     command: str
@@ -172,25 +172,25 @@ class GateKeeper:
         async with workspace.showing(checkout if shown != files else None, shown):
             yield shown
 
-    def _obligations(self, landed: Sequence[Delivery]) -> list[_Obligation]:
+    def _obligations(self, landed: Sequence[Delivery]) -> list[_RequiredCheck]:
         findings = (f for d in landed if d.review for f in d.review.test_changes)
         reasoned = {f.path for f in findings if f.status is Standing.MET}
         # Where the gate ran for each Task, every test that went missing has been judged already.
         judged = self._gate.at is GateTime.TASK
         gate = [
-            _Obligation(command, partial(_gate_holds, start, None if judged else reasoned))
+            _RequiredCheck(command, partial(_gate_holds, start, None if judged else reasoned))
             for command, start in (self._at_start or {}).items()
         ]
         # Of Tasks that share a check, the last to be accepted answers for it.
         owners = {run.command: (each, run) for each in landed for run in each.after}
         return gate + [
-            _Obligation(command, partial(no_worse, CheckResult.from_record(run)), owner)
+            _RequiredCheck(command, partial(no_worse, CheckResult.from_record(run)), owner)
             for command, (owner, run) in owners.items()
         ]
 
     async def _failures(
-        self, step: Step, obligations: Sequence[_Obligation], files: Snapshot
-    ) -> list[tuple[_Obligation, Assessment]]:
+        self, step: Step, obligations: Sequence[_RequiredCheck], files: Snapshot
+    ) -> list[tuple[_RequiredCheck, Assessment]]:
         failed, self._red_tests = [], {}
         for each in obligations:
             result, assessment = await self._checks.judge(step, each.command, files, each.assess)
@@ -198,10 +198,10 @@ class GateKeeper:
             if assessment.failure:
                 failed.append((each, assessment))
             elif result.run.flaky and each.owner:
-                await self._weaken(each.owner)
+                await self._lower_strength(each.owner)
         return failed
 
-    async def _weaken(self, delivery: Delivery) -> None:
+    async def _lower_strength(self, delivery: Delivery) -> None:
         """Take back the word "proven" from work that stays accepted."""
         *earlier, last = delivery.attempts
         if last.strength is Strength.PROVEN:
@@ -218,7 +218,7 @@ class GateKeeper:
 
     async def _reopen_culprits(
         self,
-        failed: Sequence[tuple[_Obligation, Assessment]],
+        failed: Sequence[tuple[_RequiredCheck, Assessment]],
         landed: Sequence[Delivery],
         checkout: Checkout | None,
     ) -> bool:
@@ -235,7 +235,7 @@ class GateKeeper:
             if obligation.command in unrepaired:
                 # The Task that broke it is known, and its repair failed. No other is to blame.
                 if owner:
-                    await self._weaken(owner)
+                    await self._lower_strength(owner)
                 else:
                     self.red.append(obligation.command)
                 continue
@@ -259,7 +259,7 @@ class GateKeeper:
         return bool(blamed)
 
     async def _bisect(
-        self, obligation: _Obligation, suspects: Sequence[Delivery], checkout: Checkout | None
+        self, obligation: _RequiredCheck, suspects: Sequence[Delivery], checkout: Checkout | None
     ) -> Delivery | None:
         """Return the Delivery with whose work the command stops holding, if one did that.
 

@@ -11,7 +11,7 @@ from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.tree import (
     BranchMoved,
-    EditedMeanwhile,
+    ConcurrentEdit,
     Snapshot,
     TaskFiles,
     TreeError,
@@ -82,7 +82,7 @@ class Landing:
             return _accepted(delivery, commit)
         try:
             return await self._accept(await self._on_the_tip(delivery))
-        except (EditedMeanwhile, UnfitToCommit) as error:
+        except (ConcurrentEdit, UnfitToCommit) as error:
             *earlier, last = delivery.attempts
             last = attrs.evolve(last, fault=Fault.USER_EDITED, detail=str(error))
             shelf = await self._workspace.checkpoint(delivery, "shelf", delivery.result or "")
@@ -118,7 +118,7 @@ class Landing:
         merge = await repository.merge(base=delivery.base, result=delivery.result, onto=now)
         edited = {path for change in edits for path in change.paths}
         if theirs := tuple(path for path in merge.conflicts if path in edited):
-            return LandingFailure(Fault.USER_EDITED, str(EditedMeanwhile(theirs)), delivery.base)
+            return LandingFailure(Fault.USER_EDITED, str(ConcurrentEdit(theirs)), delivery.base)
         if merge.snapshot != delivery.result:
             await folder.tree.reset(merge.snapshot, untouched=True)
         if merge.conflicts:
@@ -150,13 +150,13 @@ class Landing:
             delivery = attrs.evolve(delivery, message=outcome.message)
         try:
             return await self._accept(delivery)
-        except EditedMeanwhile as error:
+        except ConcurrentEdit as error:
             return LandingFailure(Fault.USER_EDITED, str(error), base)
         except UnfitToCommit as error:
             return LandingFailure(Fault.WOULD_NOT_LAND, error.cause, base)
 
     async def _accept(self, delivery: Delivery) -> Delivery:
-        """Write and commit the work, and return the Delivery accepted. Raise EditedMeanwhile.
+        """Write and commit the work, and return the Delivery accepted. Raise ConcurrentEdit.
 
         It can be done twice, as after a crash.
         """

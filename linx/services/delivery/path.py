@@ -164,12 +164,12 @@ class DeliveryPath:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 if not in_place:
-                    lend = (
-                        self._worktrees.lend_bare
+                    acquire = (
+                        self._worktrees.acquire_bare
                         if self._only_lands(task)
-                        else self._worktrees.lend
+                        else self._worktrees.acquire
                     )
-                    progress.folder = await stack.enter_async_context(lend(task))
+                    progress.folder = await stack.enter_async_context(acquire(task))
                 await self._follow(progress)
         except SetupFailed:
             # The Task is ready again, to run in the user's folder once the others have ended.
@@ -318,7 +318,7 @@ class DeliveryPath:
             if not self._only_lands(progress.task):
                 return (await executor.judge_merged(order, neighbours)).attempt
             # Set up for the files before it, as a set-up that the work breaks is the Task's fault.
-            async with self._worktrees.lend(progress.task, files=files.base) as ready:
+            async with self._worktrees.acquire(progress.task, files=files.base) as ready:
                 await ready.tree.reset(files.now, untouched=True)
                 there = Executor(self._agents, self._checks, self._workspace, ready)
                 order = attrs.evolve(order, ignored_before=None)

@@ -11,9 +11,9 @@ from functools import partial
 import attrs
 
 from linx.domain.delivery import weakening
+from linx.domain.delivery.check_inputs import files_reached, files_run, runs_code
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun, Fault, Standing, Strength
-from linx.domain.delivery.reach import files_reached, files_run, runs_code
 from linx.domain.delivery.test_results import (
     Assessment,
     CheckResult,

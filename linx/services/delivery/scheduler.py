@@ -243,7 +243,7 @@ class Scheduler:
     async def _start(self, task: Task, *, in_place: bool) -> asyncio.Task[None]:
         worker = next(n for n in itertools.count(1) if n not in self._running)
         if in_place:
-            self._worktrees.tell_of_no_copy()
+            self._worktrees.warn_no_worktree()
         delivery = await self._path.begin(task, worker)
         work = asyncio.create_task(self._deliver(delivery, in_place), name=task.id)
         work.add_done_callback(lambda _: self._changed.set())
@@ -286,7 +286,7 @@ class Scheduler:
         if isinstance(event, TaskParked) and event.task_id:
             (self._parked.add if event.parked else self._parked.discard)(event.task_id)
             self._changed.set()
-            if event.parked and self._holds_others_up() and self._agents.answered_from_afar:
+            if event.parked and self._holds_others_up() and self._agents.can_be_answered_remotely:
                 self._controls.notice(NoticeKind.OTHERS_WAIT, task_id=event.task_id)
         elif isinstance(event, TaskEnded) and event.task_id:
             self._parked.discard(event.task_id)

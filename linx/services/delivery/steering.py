@@ -179,7 +179,7 @@ class RunSteering:
     async def _load_notes(self) -> None:
         for notes in await self._task_store.all_notes():
             id, tasks = notes.task_id, self._backlog.tasks
-            if id not in tasks or not notes.are_for(tasks[id], self._spec.issue_id):
+            if id not in tasks or not notes.matches_task(tasks[id], self._spec.issue_id):
                 continue
             self._controls.heard[id] += notes.heard
             # A run that was killed had no chance to record what its accepted Task heard.

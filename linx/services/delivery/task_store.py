@@ -186,7 +186,7 @@ class TaskStore:
         """Return what the user has said for one Task's workers, which may be nothing."""
         id = self.scope + task.id
         stored = await self._store.get(TaskNotes, id)
-        if stored and stored.are_for(task, issue_id):
+        if stored and stored.matches_task(task, issue_id):
             return stored
         return TaskNotes(
             id=id,

@@ -8,7 +8,7 @@ from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
-from linx.domain.delivery.tree import EditedMeanwhile, PendingReversal, TreeError, name_some
+from linx.domain.delivery.tree import ConcurrentEdit, PendingReversal, TreeError, name_some
 from linx.domain.errors import BadInput
 from linx.domain.forge import harmless_text
 from linx.domain.report import LANDED
@@ -134,7 +134,7 @@ class UndoHistory:
             else:
                 await repository.land(present, wanted)
         except TreeError as error:
-            if isinstance(error, EditedMeanwhile) or not await _has_begun(repository, pending):
+            if isinstance(error, ConcurrentEdit) or not await _has_begun(repository, pending):
                 await repository.note_reversal(None)
             raise
         reversal = await _record(repository, pending, deliveries, self._set_undone)

@@ -101,7 +101,7 @@ class Workspace:
         return checkout.showing(snapshot, keep=self.volatile.paths.union(keep))
 
     async def write(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
-        """Write a Delivery's change to the user's files, or raise EditedMeanwhile."""
+        """Write a Delivery's change to the user's files, or raise ConcurrentEdit."""
         assert self.repository is not None
         async with self._writing:
             await self.repository.land(base, result)
@@ -170,7 +170,7 @@ class Workspace:
             if new := tuple(p for p in dict.fromkeys(paths) if p not in self._unprotected):
                 self.notice(kind, name_some(new, 20))
                 self._unprotected.update(new)
-        for rescue in self.repository.take_rescues() if self.repository else ():
+        for rescue in self.repository.pop_rescued_edits() if self.repository else ():
             self.notice(NoticeKind.EDITS_REMOVED, str(rescue))
 
 

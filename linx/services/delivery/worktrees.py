@@ -170,7 +170,7 @@ class Worktrees:
             self._give_up(error.kind, error.detail)
 
     @contextlib.asynccontextmanager
-    async def lend(
+    async def acquire(
         self, task: Task | None, *, afresh: bool = False, files: Snapshot = ""
     ) -> AsyncIterator[InWorktree]:
         """Lend a worktree with these files or the user's. Raise SetupFailed unless it is set up."""
@@ -182,7 +182,7 @@ class Worktrees:
             raise
 
     @contextlib.asynccontextmanager
-    async def lend_bare(self, task: Task) -> AsyncIterator[InWorktree]:
+    async def acquire_bare(self, task: Task) -> AsyncIterator[InWorktree]:
         """Lend a worktree that is not set up, to hold files on which nothing is run."""
         workspace = self._workspace
         assert workspace.repository is not None
@@ -217,7 +217,7 @@ class Worktrees:
                 self._final = (await stack.enter_async_context(fresh)).tree
             elif await self._installs_elsewhere():
                 with contextlib.suppress(SetupFailed):
-                    lent = self.lend(None, afresh=True)
+                    lent = self.acquire(None, afresh=True)
                     self._final = (await stack.enter_async_context(lent)).tree
             yield self._final or repository
 
@@ -228,7 +228,7 @@ class Worktrees:
             await folder.tree.reset(files)
             yield folder.tree
 
-    def tell_of_no_copy(self) -> None:
+    def warn_no_worktree(self) -> None:
         """Say once that confined work is about to run in the user's own folder."""
         if self._confined:
             self._workspace.notice(NoticeKind.SANDBOX_IN_PLACE, "")
@@ -245,7 +245,7 @@ class Worktrees:
         if keeps_out and self.usable is None:
             await self.try_out(tasks)
         if not self.usable:
-            self.tell_of_no_copy()
+            self.warn_no_worktree()
         return keeps_out and bool(self.usable)
 
     async def _installs_elsewhere(self) -> bool:
@@ -262,7 +262,7 @@ class Worktrees:
         is tried as well: an install also writes ignored files, such as a compiled extension.
         """
         checks, dependencies = self._checks, self._dependencies
-        async with self.lend(None) as folder:
+        async with self.acquire(None) as folder:
             step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
             gate = self._spec.gate.commands
             results = [await checks.observe(step, c, folder.start, confirm=True) for c in gate]

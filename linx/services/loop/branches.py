@@ -27,7 +27,7 @@ from linx.services.setup.docs import docs_and_illustrations
 
 
 @attrs.frozen(kw_only=True)
-class RunPlace:
+class RunLocation:
     """Where a run works, with its docs and options as they hold there.
 
     `project` is the user's folder if `root` is a branch's, and is otherwise empty.
@@ -58,7 +58,7 @@ class LoopBranches:
 
     async def place(
         self, root: str, docs: Sequence[str] | None, options: RunOptions, *, as_it_is: bool = False
-    ) -> RunPlace:
+    ) -> RunLocation:
         """Return where a run with these options works, and make a branch's folder ready.
 
         `root` is the user's folder or a branch's. Without `docs`, they are the saved ones.
@@ -67,10 +67,10 @@ class LoopBranches:
         known = await self._repos.branch_at(root)
         if (name := known.name if known and options.branch is None else options.branch) is None:
             options = attrs.evolve(options, commit=options.commit or bool(options.hooks))
-            return RunPlace(root=root, docs=tuple(docs or ()), options=options)
+            return RunLocation(root=root, docs=tuple(docs or ()), options=options)
         options = attrs.evolve(options, branch=name, commit=True, hooks=options.hooks is not False)
         if known and as_it_is:
-            return RunPlace(
+            return RunLocation(
                 root=root, docs=tuple(docs or ()), options=options, project=known.project
             )
         with contextlib.ExitStack() as stack:
@@ -83,7 +83,7 @@ class LoopBranches:
 
     async def _take_from_user(
         self, branch: Branch, docs: Sequence[str] | None, options: RunOptions
-    ) -> RunPlace:
+    ) -> RunLocation:
         users, own = self._repos.files(branch.project), self._repos.files(branch.path)
         if await branch.is_new():
             await self._start_anew(branch.path)
@@ -98,7 +98,7 @@ class LoopBranches:
                 own.write_tasks(lambda _: _not_done(users.backlog()))
         required = tuple([await self._take_docs(branch, path) for path in options.required_docs])
         options = attrs.evolve(options, required_docs=required)
-        return RunPlace(root=branch.path, docs=taken, options=options, project=branch.project)
+        return RunLocation(root=branch.path, docs=taken, options=options, project=branch.project)
 
     async def _take_docs(self, branch: Branch, path: str) -> str:
         """Return the path at which a run on the branch reads these docs of the user's."""

@@ -16,7 +16,7 @@ from linx.domain.errors import LinxError
 from linx.domain.events import Event
 from linx.domain.loop.plan import Plan
 from linx.ports.clock import Clock
-from linx.ports.detached import Background, Launch, NotReached, RunOrder, Steered
+from linx.ports.detached import Background, DetachedRunRequest, Launch, NotReached, Steered
 from linx.ports.loop_files import LoopFolders
 from linx.protocols.codec import to_json
 from linx.services.delivery.run import Runs
@@ -48,7 +48,7 @@ class Detached:
         Return once the run can be watched, or once it has ended. If the docs, the backlog or the
         loop's settings have changed since the plan was made, it ends at once with exit code 2.
         """
-        order = RunOrder(
+        order = DetachedRunRequest(
             repo=plan.repo,
             docs=plan.doc_paths,
             engine=plan.engine,
@@ -125,11 +125,11 @@ class Detached:
         self, root: str, *, unpulled: bool = True
     ) -> AsyncIterator[Steered[RunResult]]:
         """Connect to the run here or on a cluster. One that is `unpulled` may have ended there."""
-        away = await self._repos.look_away(root)
+        away = await self._repos.refresh_cluster_runs(root)
         away = [each for each in away if unpulled or self._repos.view_of(each).is_away]
         # A Session's run leaves the folder's loop free, and a run here comes before it.
         if away and not (away[0].session_id and self._runs.store.holder(root)):
-            async with self._repos.away_runs().connect(away[0].id) as run:
+            async with self._repos.remote_runs().connect(away[0].id) as run:
                 yield run
             return
         try:

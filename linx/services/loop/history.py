@@ -143,7 +143,7 @@ class RunHistory:
         latest = await self._store.recent(Delivery, workspace=run.repo, limit=1)
         return [(each.id, each.state, each.skipped, each.shelf) for each in latest]
 
-    async def last_said(self, run: OpenRun, task_id: str) -> Sequence[Message]:
+    async def latest_replies(self, run: OpenRun, task_id: str) -> Sequence[Message]:
         """Return the replies of the latest turn on a Task that is at work."""
         session_id = run.view.sessions.get(task_id)
         turns = await self._turns(run, session_id) if session_id else []
@@ -208,12 +208,12 @@ class RunHistory:
         same = task_id in tasks and tasks[task_id].title == view.task.title
         return tasks[task_id] if same else None
 
-    async def said_for(self, run: OpenRun, task: Task) -> tuple[str, ...]:
+    async def steers_for(self, run: OpenRun, task: Task) -> tuple[str, ...]:
         """Return what the user has said for the workers of a `present_task`."""
         # The repo's backlog does not have Symphony's Tasks.
         with contextlib.suppress(NotFound):
             async with self._repo_of(run) as repo:
-                return await self._loop.steering.said_for(repo, task)
+                return await self._loop.steering.steers_for(repo, task)
         return ()
 
     async def taken_back(self, run: OpenRun, task_ids: Sequence[str]) -> dict[str, DeliveryState]:
@@ -273,7 +273,7 @@ class RunHistory:
                     break
                 try:
                     if run.view.cluster:
-                        joining = self._loop.repos.away_runs().join(run.id)
+                        joining = self._loop.repos.remote_runs().join(run.id)
                     else:
                         joining = services.runs.server.join(record.repo, record.pid)
                     remote = await stack.enter_async_context(joining)
@@ -317,7 +317,7 @@ class RunHistory:
     async def _output(self, run: OpenRun, session_id: str) -> WorkerOutput | None:
         output = self._outputs.pop(session_id, None)
         if output is None and run.view.cluster:
-            output = self._loop.repos.away_runs().mirrors.output(run.id, session_id)
+            output = self._loop.repos.remote_runs().mirrors.output(run.id, session_id)
         if output is None:
             if (record := await self._store.get(SessionRecord, session_id)) is None:
                 return None

@@ -7,7 +7,13 @@ import attrs
 from linx._util.text import title_of
 from linx.domain.errors import BadInput
 from linx.domain.forge import ForgeIssue, printable
-from linx.domain.loop.issue_doc import IssueDoc, as_doc, as_last_read, parse_reference, what_counts
+from linx.domain.loop.issue_doc import (
+    IssueDoc,
+    as_doc,
+    as_last_read,
+    parse_reference,
+    with_trusted_comments,
+)
 from linx.domain.masking import Secrets
 from linx.ports.forge import IssueFiles
 from linx.services.forges import Forges
@@ -32,7 +38,9 @@ class IssueDocs:
         if (url := url or await self._remote_url(repo)) is None:
             raise BadInput(f"{repo} has no remote to look for the issue at. Give the issue's URL.")
         async with self._forges().open(url) as forge:
-            latest, left_out = what_counts(self._secrets.mask_all(await forge.issue(number)))
+            latest, left_out = with_trusted_comments(
+                self._secrets.mask_all(await forge.issue(number))
+            )
         path = self._files.path_of(latest.url)
         earlier = self._files.saved(path) if unread else None
         issue = as_last_read(latest, earlier) if earlier else latest

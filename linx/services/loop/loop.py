@@ -32,14 +32,14 @@ from linx.services.loop.planning import Planner, run_spec
 from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.runner import LoopRunner
 from linx.services.loop.scopes import LoopScopes
-from linx.services.loop.set_aside import Activity
+from linx.services.loop.set_aside import ActivityLog
 from linx.services.setup.discovery import Discovery
 from linx.services.setup.docs import docs_and_illustrations
 from linx.services.setup.doctor import LoopDoctor
 from linx.services.setup.engines import Engines
 
 if TYPE_CHECKING:
-    from linx.ports.mirror import AwayRuns
+    from linx.ports.mirror import RemoteRuns
     from linx.services.loop.detached import Detached
     from linx.services.loop.pull_request_setup import PullRequests
     from linx.services.loop.results import Results
@@ -77,10 +77,10 @@ class Loop:
         results: Callable[["Loop"], "Results"],
         detached: Callable[["Loop"], "Detached"],
         pull_requests: Callable[["Loop"], "PullRequests"],
-        away_runs: Callable[[], "AwayRuns"],
+        remote_runs: Callable[[], "RemoteRuns"],
     ) -> None:
         self.services, self.setup = services, setup
-        self.repos = LoopRepos(services, setup.folders, away_runs)
+        self.repos = LoopRepos(services, setup.folders, remote_runs)
         self.branches = LoopBranches(self.repos, services, user_files)
         self._runs, self._folders = services.runs, setup.folders
         self._user_files = user_files
@@ -175,7 +175,7 @@ class Loop:
                     scopes=LoopScopes(
                         await self.repos.task_store(root), files, self.services.clock
                     ),
-                    activity=Activity(root, files, self._user_files),
+                    activity=ActivityLog(root, files, self._user_files),
                     head=await self._head(root),
                     pull_request=pull,
                 )
@@ -285,7 +285,7 @@ class Loop:
         task = next(iter(selection.candidates(backlog)), None)
         files = self.files(root)
         background = run_spec(root, files.repo_id, files, "", options).background
-        said = await self.steering.said_for(root, task) if task else ()
+        said = await self.steering.steers_for(root, task) if task else ()
         return Preview(
             task=task,
             brief=joined(work_brief(task, background), steering(said)) if task else "",
@@ -426,7 +426,7 @@ class Loop:
             controls=controls,
             files=files,
             scopes=LoopScopes(await self.repos.task_store(root), files, self.services.clock),
-            activity=Activity(root, files, self._user_files),
+            activity=ActivityLog(root, files, self._user_files),
             read_docs=partial(self.setup.discovery.read_docs, root),
             pull_requests=self._pull_requests,
         )

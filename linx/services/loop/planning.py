@@ -43,7 +43,7 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
 from linx.services.delivery.worktrees import unfit_for_branch
 from linx.services.loop.scopes import LoopScopes, saved_for, settings_for
-from linx.services.loop.set_aside import Activity, runs_to_set_aside
+from linx.services.loop.set_aside import ActivityLog, runs_to_set_aside
 from linx.services.loop.views import StatusWriter, as_written, with_statuses
 
 
@@ -85,7 +85,7 @@ def run_spec(
 
 
 @attrs.frozen(kw_only=True)
-class _Earlier:
+class _PreviousRuns:
     """The repo's earlier runs of a plan's docs paths, on its branch.
 
     `same` had the docs as they are now. `rewritten` is unfinished, and had other content there.
@@ -112,7 +112,7 @@ class Planner:
     # Says who would pay for an engine and its model.
     payer: Callable[[str, str | None], Awaitable[str]]
     scopes: LoopScopes
-    activity: Activity
+    activity: ActivityLog
     head: Head
     pull_request: PullRequestPlan | None = None
 
@@ -234,9 +234,9 @@ class Planner:
             spent=charged(await self.services.store.recent(AgentCall, budget_id=scope)),
         )
         spec = settle_worktrees(self.services, spec, len(plan.to_prove))
-        wait, chosen = self.services.alerts.wait_from_afar(), spec.options.approval_timeout
+        wait, chosen = self.services.alerts.remote_answer_timeout(), spec.options.approval_timeout
         wait = chosen if wait and chosen is not None else wait
-        plan = attrs.evolve(plan, options=spec.options, wait_from_afar=wait)
+        plan = attrs.evolve(plan, options=spec.options, remote_answer_timeout=wait)
         return await self._with_worktrees(plan) if plan.protected and spec.wants_worktrees else plan
 
     async def _with_worktrees(self, plan: Plan) -> Plan:
@@ -255,10 +255,10 @@ class Planner:
     def _saved_for(self, scope: str) -> SavedPlan | None:
         return saved_for(self.files, scope, self.spec.repo_id)
 
-    async def _earlier_runs(self, *, reopen: bool) -> _Earlier:
+    async def _earlier_runs(self, *, reopen: bool) -> _PreviousRuns:
         """Return them. With `reopen`, a finished run goes on for the sake of its pull request."""
         if self.folder != self.spec.workspace:
-            return _Earlier()
+            return _PreviousRuns()
         paths = set(self.spec.background.docs)
         runs = [issue for issue in await self.scopes.runs_on(self.head) if set(issue.docs) == paths]
         same = next(filter(self._had_these_docs, runs), None)
@@ -271,7 +271,7 @@ class Planner:
             and self._asks_the_same(same)
         ):
             same = same.reopened()
-        return _Earlier(same=same, rewritten=rewritten)
+        return _PreviousRuns(same=same, rewritten=rewritten)
 
     def _had_these_docs(self, issue: Issue) -> bool:
         """Return whether the docs are those of a run, but for edits made while it was going.
@@ -288,7 +288,7 @@ class Planner:
             return False
         return not self.activity.written_after(issue.id, (doc.path for doc in self.docs.files))
 
-    def _resumed(self, earlier: _Earlier) -> Issue | None:
+    def _resumed(self, earlier: _PreviousRuns) -> Issue | None:
         """Return the unfinished Issue that goes on. New words need a new plan."""
         issue = earlier.same
         return issue if issue and issue.unfinished and self._asks_the_same(issue) else None
@@ -315,7 +315,7 @@ class Planner:
         facts = (self.docs.digest, asked.request, asked.constraints, place)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    async def _scope_for_analysis(self, earlier: _Earlier) -> str:
+    async def _scope_for_analysis(self, earlier: _PreviousRuns) -> str:
         """Return the scope of the run that a new plan takes over from, or else an unused one."""
         if earlier.same and earlier.same.unfinished:
             return earlier.same.scope
@@ -328,7 +328,7 @@ class Planner:
                 return store.scope
         return new_scope(self.spec.repo_id, new_id())
 
-    async def _analyse_and_save(self, earlier: _Earlier, tree: WorkingTree) -> None:
+    async def _analyse_and_save(self, earlier: _PreviousRuns, tree: WorkingTree) -> None:
         files, spec, scopes = self.files, self.spec, self.scopes
         store = scopes.current.in_scope(await self._scope_for_analysis(earlier))
         deliveries = await store.latest_deliveries()
@@ -359,7 +359,7 @@ class Planner:
             if repeats and not merged and all_proven(told):
                 # Nothing is left, so the finished run stays the one that is shown.
                 store, merged = store.in_scope(repeats.scope), told
-            await scopes.turn_to(store.scope, merged, project=analysis.project)
+            await scopes.switch_scope(store.scope, merged, project=analysis.project)
             status.counted(merged.summary)
         files.save_plan(
             SavedPlan(

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import attrs
 
-from linx._util.text import both_ends, title_of
+from linx._util.text import title_of, truncate_middle
 from linx.domain.approval import Request
 from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
@@ -126,15 +126,15 @@ class PullRequestRun:
                 self._proven = None
                 # A forge that is down holds up no work.
                 with contextlib.suppress(ForgeUnavailable):
-                    await self._take_in(backlog)
+                    await self._merge_others_commits(backlog)
                 ending = await self._goal(scheduler, backlog, agents, workspace)
                 if ending is Ending.FINISHED:
                     self._goal, self._proven = prove_all, await self._clone.tip(self._plan.branch)
                 with contextlib.suppress(_SomeonePushed):
-                    pull = await self._patiently(self._publish)
+                    pull = await self._with_retries(self._publish)
                     if not (pull and self._proven):
                         return ending
-                    if last := await self._patiently(partial(self._follow, pull, backlog)):
+                    if last := await self._with_retries(partial(self._follow, pull, backlog)):
                         return last
         except _FAILURES as error:
             self._notice(NoticeKind.NOT_PUBLISHED, str(error))
@@ -162,7 +162,7 @@ class PullRequestRun:
 
     # Step 1: take in what others have pushed.
 
-    async def _take_in(self, backlog: RunBacklog) -> None:
+    async def _merge_others_commits(self, backlog: RunBacklog) -> None:
         branch = self._plan.branch
         ours, theirs, _ = await self._tips()
         if theirs is None:
@@ -367,7 +367,7 @@ class PullRequestRun:
                     await self._sleep_until(self._next_look)
                 before = forge.requests
                 pull, checks = await forge.pull(pull.number), await forge.checks(commit)
-                wait = self._waits[commit] = self._waits[commit].seeing(checks, clock.now())
+                wait = self._waits[commit] = self._waits[commit].with_checks(checks, clock.now())
                 self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
                 self._outages = 0
                 status = attrs.evolve(rules.status_of(pull), ci=wait.outcome, checks=wait.names)
@@ -415,7 +415,7 @@ class PullRequestRun:
             raise NotPublished(f"The branch {gone} is gone.")
         return ours, tips.get(plan.branch), tips[plan.base]
 
-    async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retries(self, step: Callable[[], Awaitable[T]]) -> T:
         """Do a step, again from its start for as long as the forge may come back."""
         while True:
             try:
@@ -482,7 +482,7 @@ def _title(report: Report, request: str) -> str:
 def _answer(entry: TaskReport, words: Translator) -> str:
     """Write the answer to a comment: the commit, and then the worker's own words."""
     commits, attempts = _commits_of(entry), entry.work[-1].delivery.attempts
-    said = both_ends(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
+    said = truncate_middle(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
     done = words("pull.done", commits=", ".join(commits), strength=words(f"mark.{entry.mark}"))
     parts = (
         done if commits else words("pull.unchanged"),

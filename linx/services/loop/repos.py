@@ -27,7 +27,7 @@ from linx.services.loop.views import as_written, read_status, status_while_away,
 from linx.services.setup.moves import follow_move
 
 if TYPE_CHECKING:
-    from linx.ports.mirror import AwayRuns
+    from linx.ports.mirror import RemoteRuns
 
 Folder = str | PathLike[str]
 
@@ -36,9 +36,9 @@ class LoopRepos:
     """Gives each repo's `.helloloop/` and its records. A `root` is a path that `locate` gave."""
 
     def __init__(
-        self, services: RunServices, folders: LoopFolders, away_runs: Callable[[], "AwayRuns"]
+        self, services: RunServices, folders: LoopFolders, remote_runs: Callable[[], "RemoteRuns"]
     ) -> None:
-        self._services, self._folders, self.away_runs = services, folders, away_runs
+        self._services, self._folders, self.remote_runs = services, folders, remote_runs
         self._folder_for_next_repo: str | None = None
 
     def keep_next_files_in(self, folder: Folder) -> None:
@@ -59,16 +59,16 @@ class LoopRepos:
         if not self._services.trees.is_branch_folder(root):
             await follow_move(root, self._folders, self._services.store, self._services.trees)
         await self._finish_cut_short(root)
-        await self.look_away(root)
+        await self.refresh_cluster_runs(root)
         return root
 
-    async def look_away(self, root: str) -> list[HandedRun]:
-        """Return `all_away`, once their mirrors are as new as a few seconds can make them."""
-        for handed in (away := await self.all_away(root)):
-            await self.away_runs().refresh(handed)
+    async def refresh_cluster_runs(self, root: str) -> list[HandedRun]:
+        """Return `cluster_runs`, once their mirrors are as new as a few seconds can make them."""
+        for handed in (away := await self.cluster_runs(root)):
+            await self.remote_runs().refresh(handed)
         return away
 
-    async def all_away(self, root: str) -> list[HandedRun]:
+    async def cluster_runs(self, root: str) -> list[HandedRun]:
         """Return the folder's runs that are not back from a cluster, the loop's first.
 
         A Session's counts also if it was at work in a subfolder, where no command would look.
@@ -83,7 +83,7 @@ class LoopRepos:
 
     async def away(self, root: str) -> HandedRun | None:
         """Return the loop's run that is on a cluster, or has ended there and is not pulled."""
-        return next((each for each in await self.all_away(root) if not each.session_id), None)
+        return next((each for each in await self.cluster_runs(root) if not each.session_id), None)
 
     async def require_here(self, root: str) -> None:
         """Raise RunAway if the repo's loop is on a cluster, or is not pulled from there yet."""
@@ -169,7 +169,7 @@ class LoopRepos:
         if repository is None or services.runs.store.holder(root):
             return
         await repository.recover()
-        if rescues := repository.take_rescues():
+        if rescues := repository.pop_rescued_edits():
             raise TreeError(
                 "A run was killed while it had swapped some files, and they are back now. What was "
                 f"written to them since is in a checkpoint: {'; '.join(map(str, rescues))}. "

@@ -39,7 +39,7 @@ from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.loop.planning import analyse
 from linx.services.loop.scopes import LoopScopes, settings_for
-from linx.services.loop.set_aside import Activity, SetAside
+from linx.services.loop.set_aside import ActivityLog, SetAside
 from linx.services.loop.views import BacklogFileView, StatusWriter, as_written
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class LoopRunner:
     _controls: Controls
     _files: LoopFiles
     _scopes: LoopScopes
-    _activity: Activity
+    _activity: ActivityLog
     # Reads docs at paths of the repo, as they are now.
     _read_docs: Callable[[Sequence[str]], Docs]
     _pull_requests: Callable[[], "PullRequests"]
@@ -70,7 +70,7 @@ class LoopRunner:
         scopes = self._scopes
         await self._make_ready_to_commit(plan.repo, plan.options)
         if plan.scope not in ("", scopes.current.scope):
-            await scopes.turn_to(plan.scope, await scopes.backlog_of(plan.scope))
+            await scopes.switch_scope(plan.scope, await scopes.backlog_of(plan.scope))
             self._files.update_project(requiredDocs=list(plan.doc_paths))
         store = scopes.current
         fulfilled = await self._follow_up(plan, store)
@@ -97,7 +97,7 @@ class LoopRunner:
             own_folder=self._files.folder,
             project=plan.project,
         )
-        upkeep = await self._upkeep(spec, plan.gate_options, plan.docs)
+        upkeep = await self._prepare_run_files(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
             self._controls.notice(NoticeKind.DOC_EDITED, name_some(plan.doc_paths))
         if issue is None:
@@ -156,7 +156,7 @@ class LoopRunner:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             await agents.check_engines(spec.workspace)
-        upkeep = await self._upkeep(spec, gate.options, None)
+        upkeep = await self._prepare_run_files(spec, gate.options, None)
         return await self._run(spec, tasks, _prove_taken, upkeep, selection)
 
     async def _make_ready_to_commit(self, root: str, options: RunOptions) -> None:
@@ -180,9 +180,9 @@ class LoopRunner:
             return self._read_docs(paths) if paths else None
         return None
 
-    async def _upkeep(
+    async def _prepare_run_files(
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
-    ) -> "_Upkeep":
+    ) -> "_RunFiles":
         """Set other unfinished runs aside, and return what looks after this one's files."""
         store, planned_from = self._scopes.current, docs
         if planned_from is None:
@@ -197,7 +197,7 @@ class LoopRunner:
         for line in await others.other_runs():
             self._controls.notice(NoticeKind.SET_ASIDE, line)
         written_gate = () if spec.gate.proposed else spec.gate.commands
-        return _Upkeep(
+        return _RunFiles(
             store=store,
             files=self._files,
             view=BacklogFileView(self._files, self._controls, await store.confirmation()),
@@ -212,7 +212,7 @@ class LoopRunner:
         spec: RunSpec,
         tasks: Backlog,
         goal: RunGoal,
-        upkeep: "_Upkeep",
+        upkeep: "_RunFiles",
         selection: Selection,
         *,
         issue: Issue | None = None,
@@ -323,7 +323,7 @@ class LoopRunner:
 
 
 @attrs.frozen(kw_only=True)
-class _Upkeep:
+class _RunFiles:
     """Tells and records what happened to a run's docs and to `.helloloop/` while it was going."""
 
     view: BacklogFileView

@@ -79,7 +79,7 @@ class LoopScopes:
                 tasks = tasks.put(attrs.evolve(task, id=free_id(task.id, tasks)))
         return tasks
 
-    async def turn_to(self, scope: str, tasks: Backlog, *, project: str = "") -> None:
+    async def switch_scope(self, scope: str, tasks: Backlog, *, project: str = "") -> None:
         """Make a scope the current one, and write these Tasks as its backlog."""
         if scope != self.current.scope:
             await self._keep_what_stays(tasks)

@@ -20,7 +20,7 @@ from linx.services.delivery.workspace import checkpoint_name
 
 
 @attrs.frozen
-class Activity:
+class ActivityLog:
     """Logs a line for each step of an Issue's workers, and compares files' times with that log's.
 
     After a kill, that tells what a worker wrote from what came later. Both times come from the file
@@ -86,7 +86,7 @@ class SetAside:
 
     _services: RunServices
     _store: TaskStore
-    _activity: Activity
+    _activity: ActivityLog
     _docs: Collection[str]
 
     async def other_runs(self) -> list[str]:

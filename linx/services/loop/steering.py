@@ -36,7 +36,7 @@ from linx.services.delivery.workspace import checkpoint_name
 from linx.services.loop.detached import Detached
 from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.results import Results
-from linx.services.loop.set_aside import Activity, SetAside
+from linx.services.loop.set_aside import ActivityLog, SetAside
 
 
 @attrs.frozen(kw_only=True)
@@ -69,7 +69,7 @@ class LoopSteering:
         root = (await self._repos.status(repo)).repo
         return (await self._repos.all_work(root))[0]
 
-    async def said_for(self, root: str, task: Task) -> tuple[str, ...]:
+    async def steers_for(self, root: str, task: Task) -> tuple[str, ...]:
         """Return what the user has said for the workers of a Task in the backlog."""
         found = await self._find(root, task.id)
         notes = await found.store.notes(found.task, found.task.issue_id, self._clock.now())
@@ -81,7 +81,7 @@ class LoopSteering:
         await self._services.sessions.learn_keys()
         instruction = self._services.secrets.mask_all(instruction)
         if handed := await self._away_with(root, instruction.task_id):
-            return await self._repos.away_runs().instruct(handed, instruction)
+            return await self._repos.remote_runs().instruct(handed, instruction)
         with contextlib.suppress(NoRun, NotReached):
             async with self._detached.watch(root) as run:
                 if not isinstance(run, Instructed):
@@ -98,7 +98,7 @@ class LoopSteering:
 
     async def _away_with(self, root: str, task_id: str | None) -> HandedRun | None:
         """Return the run on a cluster that has a Task: a Session's, or else the loop's."""
-        away = await self._repos.all_away(root)
+        away = await self._repos.cluster_runs(root)
         own = (each for each in away if task_id in self._repos.view_of(each).tasks)
         return next(own, None) or await self._repos.away(root)
 
@@ -134,7 +134,7 @@ class LoopSteering:
         """
         services, details = self._services, []
         if holds_folder(delivery):
-            activity = Activity(root, self._repos.files(root), self._user_files)
+            activity = ActivityLog(root, self._repos.files(root), self._user_files)
             aside = SetAside(services=services, store=store, activity=activity, docs=())
             details = await aside.shelve([delivery])
             delivery = (await store.latest_deliveries())[delivery.task_id]

@@ -53,7 +53,7 @@ class SessionChanges:
         if self._wanted:
             self.checkpoints().prepare()
 
-    async def with_news(self, prompt: Prompt) -> Prompt:
+    async def with_undo_notes(self, prompt: Prompt) -> Prompt:
         """Return the prompt with the news attached, unless it is one of the agent's commands."""
         self._told = 0
         if self._wanted:
@@ -61,7 +61,7 @@ class SessionChanges:
         if prompt.is_command:
             return prompt
         if self._wanted:
-            self.news += self.checkpoints().take_news()
+            self.news += self.checkpoints().pop_undo_notes()
         self._told = len(self.news)
         if len(self.news) > MOST_NEWS:
             note = f"The agent is told of only your last {MOST_NEWS} commands and undos."

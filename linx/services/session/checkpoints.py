@@ -65,7 +65,7 @@ class Checkpoints:
         except LinxError as error:
             self._warn(str(error))
 
-    def take_news(self) -> list[Attachment]:
+    def pop_undo_notes(self) -> list[Attachment]:
         """Return what the agent has not been told of undos and redos. Each comes only once."""
         try:
             log = self._store.load()

@@ -12,7 +12,7 @@ from linx._util.tasks import streamed
 from linx.domain.events import AssistantDelta, Event
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Message
-from linx.domain.turn import CutShort
+from linx.domain.turn import IncompleteReply
 from linx.ports.agent import AgentOptions
 from linx.ports.session import SessionOptions
 from linx.services.session.session import Files, Schema
@@ -102,7 +102,7 @@ class Thread:
             await session.close()
             self._record = session.record
         if turn.reason.cut_short:
-            raise CutShort(turn.reason, turn.text)
+            raise IncompleteReply(turn.reason, turn.text)
         return turn.text
 
 

@@ -80,7 +80,7 @@ class TurnRunner:
     async def _take_turn(self, prompt: Prompt, author: Author) -> Turn:
         try:
             if changes := self._changes():
-                prompt = await changes.with_news(prompt)
+                prompt = await changes.with_undo_notes(prompt)
             # Stored before the agent is even started, so that no failure can lose what was typed.
             message = await self._writer.store_prompt(
                 prompt.text, prompt.attachments, Role.USER, author

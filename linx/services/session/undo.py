@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from linx.domain.checkpoints import TurnChange, TurnReversal
-from linx.domain.delivery.tree import EditedMeanwhile, FileChange, Head, PendingReversal, name_some
+from linx.domain.delivery.tree import ConcurrentEdit, FileChange, Head, PendingReversal, name_some
 from linx.domain.errors import BadInput
 from linx.ports.checkpoints import CheckpointStore, TurnFiles
 from linx.presentation import undo_replies as replies
@@ -104,10 +104,12 @@ class TurnUndo:
         self._store.save(attrs.evolve(log.with_turn(turn, undone=not undo), pending=pending))
         try:
             await files.land(pending.before, pending.after)
-        except EditedMeanwhile:
+        except ConcurrentEdit:
             self._store.save(log)
             raise
-        return await self._record(files, turn, pending, replies.what_stays(turn, head, undo=undo))
+        return await self._record(
+            files, turn, pending, replies.unchanged_notes(turn, head, undo=undo)
+        )
 
     def _without_other_sessions(self, turn: TurnChange, refusal: str) -> TurnChange:
         """Return the turn less the files that may be the work of a Session that ran meanwhile."""

@@ -81,8 +81,8 @@ class KeyStore:
             self._warned = False
             return True
         if connection.offline and (self._background_read is None or self._background_read.done()):
-            patiently = connection.attempt(read, BACKGROUND_READ_SECONDS, patient=True)
-            self._background_read = connection.in_background(patiently)
+            reading = connection.attempt(read, BACKGROUND_READ_SECONDS, patient=True)
+            self._background_read = connection.in_background(reading)
         if not self._warned:
             self._warned = True
             connection.notice(

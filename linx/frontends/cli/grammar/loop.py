@@ -243,9 +243,9 @@ def describe(commands: Commands) -> None:
     _describe_all(commands["loop"])
 
 
-def parser(prog: str = "helloloop") -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     """Build the parser of `helloloop`, for its man page and completion."""
-    whole = argparse.ArgumentParser(prog=prog, description=_ABOUT)
+    whole = argparse.ArgumentParser(prog="helloloop", description=_ABOUT)
     _describe_all(whole)
     return whole
 

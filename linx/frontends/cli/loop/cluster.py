@@ -21,7 +21,7 @@ from linx.frontends.cli.loop.follow import (
     summarize,
 )
 from linx.frontends.cli.loop.questions import Questions
-from linx.frontends.cli.loop.sheet import what_leaves
+from linx.frontends.cli.loop.sheet import describe_parcel
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import some
 from linx.protocols.codec import to_json
@@ -72,7 +72,7 @@ async def handoff(app: "App", args: Namespace) -> int:
     except BadLimit as error:
         raise BadInput(f"--jobs {error.problem}") from None
     repo, to, words = repo_of(app, args), destination_of(args), words_of(args)
-    say(args, what_leaves(await app.handovers.pack_run(repo, to), words) + "\n")
+    say(args, describe_parcel(await app.handovers.pack_run(repo, to), words) + "\n")
     if not await Questions(setup_of(app, args), args).hand_off():
         say(args, words("handoff.cancelled"))
         return 0

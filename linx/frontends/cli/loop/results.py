@@ -74,7 +74,7 @@ async def point_to_clusters(
 ) -> None:
     """Say how the work of each run that is on a cluster comes into the folder."""
     words = words_of(args)
-    for handed in await app.loop.repos.all_away(app.loop.repos.resolve(repo)):
+    for handed in await app.loop.repos.cluster_runs(app.loop.repos.resolve(repo)):
         if handed.session_id:
             output.notice(words("cluster.session", name=handed.cluster, id=handed.session_id))
         elif not only_sessions:
@@ -174,7 +174,7 @@ async def stop(app: "App", args: Namespace) -> int:
 async def _summarize(app: "App", args: Namespace, repo: str, result: RunResult) -> int:
     """Say how a run ended. One that ended on a cluster has to come back before it can go on."""
     repos = app.loop.repos
-    there = [repos.view_of(each).result for each in await repos.all_away(repos.resolve(repo))]
+    there = [repos.view_of(each).result for each in await repos.cluster_runs(repos.resolve(repo))]
     return summarize(result, args, resumable=result not in there)
 
 

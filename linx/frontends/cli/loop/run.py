@@ -30,7 +30,7 @@ from linx.frontends.cli.loop.follow import WORK_LEFT, can_answer, follow, follow
 from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.results import next_task
 from linx.frontends.cli.loop.sheet import sheet
-from linx.ports.detached import RunOrder
+from linx.ports.detached import DetachedRunRequest
 from linx.presentation.wording.sentences import some
 from linx.protocols.codec import from_json, to_json
 
@@ -58,7 +58,7 @@ async def analyze(app: "App", args: Namespace) -> int:
         await _offer_sandbox(app, args, questions, target.repo.path)
     else:
         await app.handovers.check(target.repo.path, destination_of(args))
-        await app.handovers.clear_the_way(_folder_of(app, args, target.repo.path))
+        await app.handovers.clear_interrupted_handover(_folder_of(app, args, target.repo.path))
     try:
         return await _plan_and_run(app, args, questions, target, engine, request)
     except (RecoveryExhausted, Stopped) as error:
@@ -189,7 +189,7 @@ async def _detach(app: "App", args: Namespace, plan: Plan) -> int:
 async def _run_order(app: "App", args: Namespace) -> int:
     """Run, as the background process, the plan that was confirmed in the one that started it."""
     try:
-        order = from_json(json.loads(args.order), RunOrder)
+        order = from_json(json.loads(args.order), DetachedRunRequest)
     except (KeyError, TypeError, ValueError) as error:
         raise BadInput("--order is for linx's own use. To detach a run, use --detach.") from error
     plan = await app.loop.plan(

@@ -97,7 +97,7 @@ def sheet(
             ("sandbox", _their_sandbox(plan, words) if parcel else _sandbox(plan, sandbox, words)),
             ("notes", _notes(plan, words, here=not parcel)),
         ),
-        what_leaves(parcel, words) if parcel else "",
+        describe_parcel(parcel, words) if parcel else "",
     )
     title = words("sheet.title", project=PurePath(plan.repo).name)
     return "\n\n".join((title, *filter(None, parts))) + "\n"
@@ -228,12 +228,12 @@ def _boundary(
     ):
         if rules:
             yield words(key, rules=", ".join(rules))
-    if plan.wait_from_afar and here:
-        yield words("sheet.afar", wait=duration(plan.wait_from_afar))
+    if plan.remote_answer_timeout and here:
+        yield words("sheet.remote", wait=duration(plan.remote_answer_timeout))
         if _in_worktrees(plan):
-            yield words("sheet.afar.parked")
+            yield words("sheet.remote.parked")
         elif len(plan.to_prove) > 1:
-            yield words("sheet.afar.in_place")
+            yield words("sheet.remote.in_place")
 
 
 def _in_worktrees(plan: Plan) -> bool:
@@ -263,7 +263,7 @@ def _their_sandbox(plan: Plan, words: Translator) -> str:
     return words("sheet.sandbox.demanded" if plan.options.sandbox else "sheet.sandbox.workers")
 
 
-def what_leaves(parcel: Parcel, words: Translator) -> str:
+def describe_parcel(parcel: Parcel, words: Translator) -> str:
     """Format where a run goes, what goes with it, and what stays on this machine."""
     return rows(words, *parcel_lists(parcel, words).items())
 

@@ -15,7 +15,7 @@ from linx.domain.delivery.steering import Instruction, TaskAction, UnknownTask
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, words_of
-from linx.presentation.wording.sentences import some, what_next
+from linx.presentation.wording.sentences import describe_receipt, some
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ async def instruct(app: "App", args: Namespace) -> int:
     if args.json:
         output.document(to_json(receipt))
     else:
-        output.line("\n".join(what_next(receipt, words_of(args), command_of(args))))
+        output.line("\n".join(describe_receipt(receipt, words_of(args), command_of(args))))
     return 0
 
 
@@ -77,7 +77,7 @@ async def undo(app: "App", args: Namespace) -> int:
         output.document(fields.pop("reversal") | fields)
         return 0
     words, command = words_of(args), command_of(args)
-    done, *outlook = what_next(receipt, words, command)
+    done, *outlook = describe_receipt(receipt, words, command)
     if not receipt.during_run:
         done = words("undo.done", task=f"[{receipt.task_id}] {receipt.title}", command=command)
     _print_reversal(done, receipt.reversal, args)

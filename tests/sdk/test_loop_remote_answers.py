@@ -1,4 +1,4 @@
-"""A run while someone can answer from afar."""
+"""A run while someone can answer remotely."""
 
 from datetime import timedelta
 
@@ -21,7 +21,7 @@ async def test_with_one_job_tasks_are_parked_while_the_next_goes_on(cli):
             run.stop()
             await run
 
-    assert plan.wait_from_afar == 900
+    assert plan.remote_answer_timeout == 900
     assert [event.task_id for event in project.seen("task.parked")][:2] == ["a", "b"]
     assert [round((each.expires - each.created).total_seconds()) for each in waiting] == [900, 900]
 

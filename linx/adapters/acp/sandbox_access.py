@@ -27,14 +27,14 @@ _CODE_OR_SETTINGS = re.compile(
 )
 
 
-class SandboxAdmission:
+class SandboxAccessBuilder:
     """Turns a backend's `SandboxNeeds` and the user's settings into `Access`, for one Session."""
 
     def __init__(
         self, backend: Backend, options: AgentOptions, programs: Programs, environment: Environment
     ) -> None:
         self._name, self._kind = backend.name, _built_in_kind(backend) or backend
-        self._options, self._programs, self._environment = options, programs, environment
+        self._programs, self._environment = programs, environment
         # What the user set for this very backend. None of it is withheld.
         self._configured = {**backend.env, **options.env}
         self._home = os.path.realpath(programs.env.get("HOME") or Path.home())
@@ -75,7 +75,7 @@ class SandboxAdmission:
             return self._programs.starting[self._kind.name]
         return contextlib.nullcontext()
 
-    def ignore_calls_home(self, running_calls: Callable[[], Sequence[str]]) -> None:
+    def ignore_startup_hosts(self, running_calls: Callable[[], Sequence[str]]) -> None:
         """Have the agent's own connections refused in silence, unless one may be a tool call's."""
 
         def is_its_own(host: str) -> bool:

@@ -37,7 +37,7 @@ g status --short --no-branch --no-renames --ignore-submodules=all
 """
 
 
-class Briefing:
+class SystemPromptBuilder:
     """Reads one Session's surroundings at the start of each turn. A warning is given once."""
 
     def __init__(self, services: ToolServices, skills: Skills) -> None:
@@ -57,7 +57,7 @@ class Briefing:
             instructions=self.instructions(host),
             skills=self._skills.listing(),
             date=f"Today is {self._services.clock.now().astimezone():%A, %Y-%m-%d}.",
-            setting=_told_setting(host) or await _setting(context),
+            setting=_stored_setting(host) or await _setting(context),
         )
         return self._services.secrets.mask(guide.stored())
 
@@ -100,7 +100,7 @@ def _read(context: ToolContext, path: str, repo: PurePath, room: int) -> str:
     return context.services.secrets.mask(text)
 
 
-def _told_setting(host: AgentHost) -> str:
+def _stored_setting(host: AgentHost) -> str:
     """Return the setting that the Thread has. It would change with every edit, so it stays."""
     guides = (message.native.guide for message in host.history if message.native)
     return next(filter(None, (Guide.from_stored(each).setting for each in guides if each)), "")

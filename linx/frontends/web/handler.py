@@ -7,7 +7,7 @@ import attrs
 from starlette.datastructures import ImmutableMultiDict
 
 from linx.domain.errors import BadInput
-from linx.frontends.web.watcher import Followed, Stamp
+from linx.frontends.web.watcher import Stamp, WatchedState
 from linx.ports.web_access import AccessKey
 from linx.presentation.wording import Translator
 
@@ -18,7 +18,7 @@ MOST_PAGES = 1000
 
 
 @attrs.define(kw_only=True)
-class Visit:
+class PageContext:
     """One request from a signed-in device."""
 
     app: "App"
@@ -31,7 +31,7 @@ class Visit:
     form: ImmutableMultiDict[str, str]
     # The page is on screen already, and is being rendered again to keep it live.
     live: bool = False
-    followed: dict[Hashable, Followed] = attrs.field(factory=dict)
+    followed: dict[Hashable, WatchedState] = attrs.field(factory=dict)
 
     async def follow(self, key: Hashable, stamp: Stamp, *, stored: bool = False) -> None:
         """Have the page rendered again when `stamp` returns another value. Call this first.
@@ -39,7 +39,7 @@ class Visit:
         Pages that give the same key share one call of `stamp`, ten times a second, so it must be
         cheap. With `stored` it is called only after a write to the store.
         """
-        self.followed[key] = Followed(stamp, await stamp(), stored)
+        self.followed[key] = WatchedState(stamp, await stamp(), stored)
 
     def text(self, name: str) -> str:
         """Return a field of the form, trimmed, with the browser's line ends made plain."""
@@ -65,7 +65,7 @@ class WebPage:
 
 
 @attrs.frozen
-class Done:
+class ActionResult:
     """An action's result: the address to show next, and a sentence to show there.
 
     With `ok` false the sentence is a warning, and what was typed is kept.
@@ -76,4 +76,4 @@ class Done:
     ok: bool = True
 
 
-Handler = Callable[[Visit], Awaitable[WebPage | Done]]
+Handler = Callable[[PageContext], Awaitable[WebPage | ActionResult]]
