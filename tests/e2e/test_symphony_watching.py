@@ -43,3 +43,19 @@ def test_a_run_of_symphonys_is_watched_stopped_and_read_again(cli, scripted):
     assert logged[-1]["result"]["accepted"] == ["a"]
     assert ".helloloop" not in team.files()
     assert [(run.state, run.summary.done) for run in asyncio.run(all_runs(cli))] == [("stopped", 1)]
+
+
+def test_status_says_that_a_run_of_symphonys_was_killed(cli, scripted):
+    team = Team(cli, scripted)
+    team.script(objective(task("a"), task("b", dependsOn=["a"])), workers=[team.waits("b", "go")])
+    with cli.start() as chat:
+        chat.stdin.write("/symphony on\nbuild it\n")
+        chat.stdin.flush()
+        wait_until(lambda: team.marked("b"))
+        chat.kill()
+
+    status = json.loads(cli("loop", "status", "--json").stdout)
+
+    assert status["state"] == "interrupted"
+    assert status["running"] == []
+    assert status["summary"]["done"] == 1

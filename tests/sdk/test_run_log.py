@@ -45,6 +45,34 @@ async def test_the_log_holds_no_secret_and_none_of_a_workers_text(project):
     assert "assistant.delta" not in log.read_text()
 
 
+async def test_live_events_hold_no_secret(project):
+    secret = project.cli.env["SHOP_API_KEY"] = "sk-0123456789abcdef"
+    project.script(task("a"))
+    project.put("backlog.json", {"tasks": [task("a", goal=f"Use {secret}")]})
+    async with project.open() as client:
+        run = client.loop.run_tasks(project.repo, engine="fake")
+        live = repr([event async for event in run.events()])
+
+    assert "Use [secret]" in live
+    assert secret not in live
+
+
+async def test_status_reads_how_a_run_ended_from_its_log(project, tmp_path):
+    at_work = tmp_path / "at work"
+    steps = [{"touch": str(at_work)}, {"wait_for": str(tmp_path / "never")}]
+    project.script(task("a"), rules=[work("a", steps)])
+    async with project.open() as client:
+        run = await project.start(client)
+        await until(at_work.exists)
+        run.stop()
+        await run
+    (project.folder / "status.json").unlink()
+
+    status = await project.ask("status")
+
+    assert (status.state, status.engine) == ("stopped", "fake")
+
+
 async def test_a_torn_last_line_loses_only_its_own_event(project):
     project.script(task("a"))
     await project.run()

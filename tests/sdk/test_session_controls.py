@@ -246,6 +246,7 @@ async def test_edits_allows_only_ordinary_edits_in_the_workspace(cli):
     configured_agent(cli)
     (cli.cwd / "link").symlink_to(cli.user_home)
     guarded = ".env", ".git/hooks/x", "../x", "link/x", ".claude/settings.json", "a/.MCP.json"
+    guarded += (".helloagents/verify.yaml", ".envrc")
     async with opened(cli, deny="edit:denied") as (session, _):
         assert await decided(session, **edit("src/a.py")) == ("nobody", False)
         await session.set_mode("edits")

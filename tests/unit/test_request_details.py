@@ -12,6 +12,7 @@ from linx.frontends.tui.rows import text_of
 from linx.protocols import codex as app_server
 from linx.protocols.acp.tool_calls import STREAMED_LIMIT, ToolCallState
 from linx.protocols.backends.backend import Backend
+from linx.protocols.backends.claude import CLAUDE
 from linx.testing.pod import NOW
 from tests.support.approving import Desk
 from tests.support.deciding import verdict
@@ -82,3 +83,15 @@ def test_endless_output_of_a_call_keeps_whole_lines_of_both_ends():
     (gap,) = set(middle) - {"a whole line"}
     assert (first, "left out" in gap, last) == ("first", True, "last")
     assert len(call.use.output) < STREAMED_LIMIT + 100
+
+
+def test_only_claudes_own_fence_is_taken_off_a_result():
+    fenced = "```console\n1 passed\n```"
+    content = [{"type": "content", "content": {"type": "text", "text": fenced}}]
+    claude, other = ToolCallState("c", CLAUDE), ToolCallState("c", Backend(name="any", commands=()))
+
+    for call in (claude, other):
+        call.merge({"status": "completed", "content": content})
+
+    assert claude.use.output == "1 passed"
+    assert other.use.output == fenced
