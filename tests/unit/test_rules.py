@@ -229,6 +229,7 @@ def test_the_rules_offered_for_a_request(here, asked, exact, wider):
         *("git push origin main", "git reset --hard", "chmod -R 777 .", "ssh box ls"),
         # Harmless, but `git *` and `npm *` are not.
         *("git -C web status", "npm --version"),
+        *("cp a.txt b.txt", "cp src dst", "/bin/mv a.py b.py", "tee -a x.log", "sed -i s/a/b/ x"),
     ],
 )
 def test_no_wider_rule_is_offered_that_would_allow_grave_harm(here, asked):

@@ -135,6 +135,8 @@ _GIT_RECORDS = """
     git remote add|remove|rm|rename|set-*|prune; git symbolic-ref HEAD refs*; git bisect
     git worktree|submodule add; git sparse-checkout set|add|init|disable; gh pr checkout
     npm|pnpm version [!-]*; pre-commit|lefthook|husky install"""
+# These can replace whichever file their arguments name.
+_OVERWRITERS = names("cp mv ln install rsync tee truncate sed dd")
 # These list processes, so that a `kill` beside them gets ids that are not the agent's own.
 _PROCESS_FINDERS = names("pgrep pidof ps lsof fuser")
 _LOOPBACK = re.compile(r"(\w+://)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:[^/@]*)?([/?].*)?")
@@ -165,13 +167,17 @@ def first_with(acts: Acts, *effects: Effect) -> str | None:
 def rules_to_offer(acts: Acts) -> tuple[str, ...]:
     """Return the wider rules that a person may be offered: none that leave grave harm unasked.
 
-    `rm -rf dist` has none, and nor has `git -C web status`, as `git *` covers a push too.
+    `rm -rf dist` has none, and nor has `git -C web status`, as `git *` covers a push too. Nor has
+    `cp`, as it would write over any file.
     """
     rules = wider_rules(acts)
+    commands = [rule.removeprefix("command:") for rule in rules if rule.startswith("command:")]
+    if any(program_name(each.split()[0]) in _OVERWRITERS for each in commands if each[-1] == "*"):
+        return ()
     with_any_arguments = tuple(
         Act(kind=ToolKind.COMMAND, target=program_name(found[1]) + BETWEEN_WORDS + UNKNOWN)
-        for rule in rules
-        if (found := re.fullmatch(r"command:(\S+) \*", rule))
+        for command in commands
+        if (found := re.fullmatch(r"(\S+) \*", command))
     )
     covered = attrs.evolve(acts, parts=acts.parts + with_any_arguments)
     return () if first_with(covered, *_GRAVE) else rules
