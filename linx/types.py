@@ -114,7 +114,7 @@ from linx.domain.turn import Turn
 from linx.domain.usage import ContextUse, Usage
 from linx.ports.agent import AgentCommand
 from linx.ports.commands import CommandResult
-from linx.ports.detached import Instructed, Launch, Steered
+from linx.ports.detached import Launch, Steered, SupportsInstructions
 from linx.ports.identity import Dialogue
 from linx.ports.loop_files import RunInProgress
 from linx.ports.model import ModelInfo
@@ -187,7 +187,6 @@ __all__ = [
     "Hindrance",
     "Holder",
     "Homes",
-    "Instructed",
     "Instruction",
     "Issue",
     "IssueDoc",
@@ -262,6 +261,7 @@ __all__ = [
     "StorageError",
     "Strength",
     "Summary",
+    "SupportsInstructions",
     "Suspect",
     "Synced",
     "Task",

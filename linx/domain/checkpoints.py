@@ -65,7 +65,7 @@ class UndoLog:
     # An undo or a redo that is being written. Its `checkpoint` is the turn's id.
     pending: PendingReversal | None = None
     # What the agent has yet to be told.
-    news: tuple[str, ...] = ()
+    pending_notes: tuple[str, ...] = ()
 
     def without(self, turn: TurnChange) -> Self:
         return attrs.evolve(

@@ -297,8 +297,7 @@ class JobStatus:
     state: JobState
     progress: str = ""
     worker: str = ""
-    # When that worker was last heard from.
-    heard: datetime | None = None
+    last_heartbeat: datetime | None = None
     # Why the last worker to see it gave it up.
     problem: str = ""
 

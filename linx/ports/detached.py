@@ -44,7 +44,7 @@ class Steered(Protocol[T_co]):
 
 
 @runtime_checkable
-class Instructed(Protocol):
+class SupportsInstructions(Protocol):
     """A run whose single Tasks can be steered, retried, skipped and undone, and told why not.
 
     linx's own runs are, here and through the socket. Another `Steered` need not be.

@@ -51,7 +51,9 @@ class GitClone(Protocol):
     async def contains(self, tip: str, commit: str) -> bool:
         """Return whether the commit is in the history of `tip`. An unknown one is not."""
 
-    async def touching(self, tip: str, paths: Sequence[str], *, beyond: str) -> Sequence[str]:
+    async def commits_changing(
+        self, tip: str, paths: Sequence[str], *, beyond: str
+    ) -> Sequence[str]:
         """Return those of `commits` that changed one of the paths. Merge commits are left out."""
 
     async def has_any(self, commit: str, paths: Sequence[str]) -> bool:

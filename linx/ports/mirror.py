@@ -84,7 +84,7 @@ class RemoteRuns(Protocol):
         """Catch up within seconds, and log how the cluster stands, even if it is out of reach."""
 
     def connect(self, run_id: str) -> AbstractAsyncContextManager[Steered[RunResult]]:
-        """Connect to a run as `RunServer.connect` does. The run is also `Instructed`."""
+        """Connect to a run as `RunServer.connect` does. The run is also `SupportsInstructions`."""
 
     def join(self, run_id: str) -> AbstractAsyncContextManager[Steered[RunResult]]:
         """Connect as `connect` does, with no replay."""

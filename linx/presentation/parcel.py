@@ -7,14 +7,14 @@ import attrs
 from linx.domain.loop.handover import Parcel
 from linx.domain.loop.plan import Plan
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import some
+from linx.presentation.wording.sentences import short_list
 
 
 def parcel_lists(parcel: Parcel, words: Translator) -> dict[str, list[str]]:
     """Return the lines of each list, by the end of its label's key."""
 
     def listed(key: str, names: Sequence[str]) -> list[str]:
-        return [words(f"parcel.{key}", names=some(names, words))] if names else []
+        return [words(f"parcel.{key}", names=short_list(names, words))] if names else []
 
     def said(key: str, applies: bool) -> list[str]:
         return [words(f"parcel.{key}", cluster=parcel.cluster)] if applies else []
@@ -59,7 +59,7 @@ def handoff_sheet(plan: Plan, parcel: Parcel, words: Translator) -> str:
         lists["cluster"].append(words("away.setup", command=parcel.setup))
     lists["leaves"][lists["leaves"].index(words("parcel.terms"))] = words("away.conversation")
     if parcel.secrets_files:
-        lists["stays"].append(words("away.secrets", names=some(parcel.secrets_files, words)))
+        lists["stays"].append(words("away.secrets", names=short_list(parcel.secrets_files, words)))
     lists["stays"].append(words("away.settings"))
     lines = []
     for key, items in lists.items():

@@ -84,7 +84,7 @@ class Account:
         """Return the connection to the login's Pod: a new object for each login, or None."""
         return self._active.connection if self._active else None
 
-    def vault(self) -> "KeyStore | None":
+    def key_store(self) -> "KeyStore | None":
         """Return where providers and keys are kept while logged in: one object for each login."""
         return self._active.key_store if self._active else None
 
@@ -242,7 +242,7 @@ class Account:
         try:
             if self._active is not None:
                 await self._active.fetcher.everything()
-            records = await transfer.exportable_records(store, self.vault() or store)
+            records = await transfer.exportable_records(store, self.key_store() or store)
         except LinxError as error:
             records = await transfer.exportable_records(store, store)
             self._notice(f"This export holds only what is on this machine. {error}")
@@ -254,7 +254,7 @@ class Account:
         from linx.services.sync import transfer
 
         records = self._make_archive().read(Path(folder).expanduser())
-        taken = await transfer.import_records(records, self._store, self.vault() or self._store)
+        taken = await transfer.import_records(records, self._store, self.key_store() or self._store)
         for grant in taken:
             if isinstance(grant, Grant) and grant.rules and grant.revoked is None:
                 self._notice(

@@ -89,7 +89,7 @@ class Doctor:
             login = self._account.whoami()
         except LoggedOut:
             return "none: records stay on this machine"
-        if (pod := self._account.vault()) is not None:
+        if (pod := self._account.key_store()) is not None:
             await pod.list(Provider)
         status = await self._account.status()
         return f"{login.web_id}; {status.pod} answers; {count(status.waiting, 'record')} waiting"

@@ -43,7 +43,7 @@ class Forges:
     """The forges that the user connected, and the GitHub that their variables or `gh` give."""
 
     _store: Pod
-    _vault: Callable[[], Pod | None]
+    _key_store: Callable[[], Pod | None]
     _connector: ForgeConnector
     _env: Mapping[str, str]
     _secrets: Secrets
@@ -73,7 +73,7 @@ class Forges:
             base_url=url,
             active=False,
         )
-        await (self._vault() or self._store).put(credential)
+        await (self._key_store() or self._store).put(credential)
         for pod, old in replaced:
             await pod.delete(old)
         return attrs.evolve(login, source=_STORED)
@@ -198,7 +198,7 @@ class Forges:
 
     async def _credentials(self, url: str | None = None) -> Sequence[tuple[Pod, Credential]]:
         found = []
-        for pod in filter(None, (self._vault(), self._store)):
+        for pod in filter(None, (self._key_store(), self._store)):
             for each in await pod.list(Credential):
                 self._secrets.add(each.api_key)
                 if each.provider.startswith("forge:") and url in (None, each.base_url):

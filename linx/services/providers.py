@@ -95,12 +95,12 @@ class Providers:
         self,
         store: Pod,
         *,
-        vault: Callable[[], KeyStore | None],
+        key_store: Callable[[], KeyStore | None],
         secrets: Secrets,
         clock: Clock,
         notice: Callable[[str], None],
     ) -> None:
-        self._store, self._key_store = store, vault
+        self._store, self._key_store = store, key_store
         self._secrets, self._clock, self._notice = secrets, clock, notice
         self._remote: _Keyring | None = None
         self._local_ids: set[str] = set()

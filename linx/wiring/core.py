@@ -267,7 +267,7 @@ class CoreWiring:
 
         return Providers(
             self.store,
-            vault=self.account.vault,
+            key_store=self.account.key_store,
             secrets=self.secrets,
             clock=self.clock,
             notice=self.notice,
@@ -283,7 +283,7 @@ class CoreWiring:
         runner = ProcessRunner(self.children, self.secrets.without_secrets(self.env), Secrets())
         return Forges(
             store=self.store,
-            vault=self.account.vault,
+            key_store=self.account.key_store,
             connector=HttpForgeConnector(runner, self.secrets, self.clock),
             env=self.env,
             secrets=self.secrets,

@@ -201,7 +201,7 @@ class LoopWiring:
             alerts=core.alerts,
             secrets=core.secrets,
             clock=core.clock,
-            logged_in=lambda: core.account.vault() is not None,
+            logged_in=lambda: core.account.key_store() is not None,
             end_orphans=core.children.end_orphans,
             list_price=list_price,
             executable=self._setup.engines.executable,

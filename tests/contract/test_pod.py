@@ -128,7 +128,7 @@ class TestSolid(PodContract):
     async def pod(self, solid):
         async with linx.open() as client:
             await solid.user().login_with(client)
-            yield app_of(client).account.vault()
+            yield app_of(client).account.key_store()
 
     async def test_every_kind_is_put_changed_and_deleted(self, pod):
         for records in (every_kind("first"), every_kind()):

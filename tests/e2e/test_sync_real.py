@@ -73,11 +73,11 @@ async def test_a_plain_client_finds_every_required_triple(alice):
     key = Credential(id="cred_0123456789abcdef", created=NOW, provider="gw", api_key="k")
     async with linx.open(store=here) as client:
         await here.put(*records[:-1])
-        await app_of(client).account.vault().put(records[-1], key)
+        await app_of(client).account.key_store().put(records[-1], key)
         await client.account.sync()
     async with linx.open(store=there) as client:
         await client.account.sync()
-        providers = await app_of(client).account.vault().list(Provider)
+        providers = await app_of(client).account.key_store().list(Provider)
 
     graph = alice.graph(".data/") + alice.graph("settings/")
     subjects = {name(cls): subject for subject, cls in graph.subject_objects(RDF.type)}
@@ -233,7 +233,7 @@ async def test_lost_requests_and_lost_replies_double_nothing(alice, solid):
                 await client.account.sync()
             except StorageError:
                 failures += 1
-        held = [await app_of(client).account.vault().list(type(each)) for each in records]
+        held = [await app_of(client).account.key_store().list(type(each)) for each in records]
 
     assert failures
     assert held == [[each] for each in records]

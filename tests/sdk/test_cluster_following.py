@@ -240,8 +240,8 @@ async def test_a_worker_that_the_server_still_lists_counts_only_if_it_is_heard(l
 
     async def state(job, workers, *, step=0):
         async def status(id):
-            heard = long_ago + timedelta(seconds=next(looks) * step)
-            return JobStatus(state=job, worker="one", heard=heard)
+            heartbeat = long_ago + timedelta(seconds=next(looks) * step)
+            return JobStatus(state=job, worker="one", last_heartbeat=heartbeat)
 
         async def listed():
             return [WorkerInfo(name=name, jobs=1, engines=(), sandbox=False) for name in workers]

@@ -166,7 +166,7 @@ def _read(file: Path) -> UndoLog:
         done=tuple(map(_turn, fields["done"])),
         undone=tuple(map(_turn, fields["undone"])),
         pending=fields["pending"] and PendingReversal(**_with_tuples(fields["pending"])),
-        news=tuple(fields["news"]),
+        pending_notes=tuple(fields["pending_notes"]),
     )
 
 

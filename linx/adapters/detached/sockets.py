@@ -30,7 +30,7 @@ from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
-from linx.ports.detached import Instructed, NotReached, Steered
+from linx.ports.detached import NotReached, Steered, SupportsInstructions
 from linx.protocols.codec import error_from_json, error_to_json, from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
@@ -174,7 +174,9 @@ class _ServedRun:
         """Carry out a watcher's request, and return the fields of the reply."""
         try:
             match request["do"]:
-                case "decide" if request.get("reason") and isinstance(self._run, Instructed):
+                case "decide" if request.get("reason") and isinstance(
+                    self._run, SupportsInstructions
+                ):
                     verdict, reason = Verdict.of(request["verdict"]), str(request["reason"])
                     await self._run.decide(request["approvalId"], verdict, reason=reason)
                 case "decide":
@@ -185,7 +187,7 @@ class _ServedRun:
                     self._run.retry_now()
                 case "stop":
                     self._run.stop()
-                case "instruct" if isinstance(self._run, Instructed):
+                case "instruct" if isinstance(self._run, SupportsInstructions):
                     instruction = from_json(request["instruction"], Instruction)
                     return {"receipt": to_json(await self._run.instruct(instruction))}
         except LinxError as error:

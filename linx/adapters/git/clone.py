@@ -5,12 +5,8 @@ A transfer names the forge's URL and never a remote, so `push.default` and a rem
 a pipe, and runs no hook meanwhile.
 """
 
-import asyncio
-import contextlib
 import os
 import re
-import signal
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -108,7 +104,9 @@ class LocalClone:
         known = await self._resolve(commit)
         return known is not None and not await self._line("rev-list", "-1", known, f"^{tip}", "--")
 
-    async def touching(self, tip: str, paths: Sequence[str], *, beyond: str) -> Sequence[str]:
+    async def commits_changing(
+        self, tip: str, paths: Sequence[str], *, beyond: str
+    ) -> Sequence[str]:
         options = ("--no-merges", "--full-history", tip, f"^{beyond}", "--")
         return (await self._line("rev-list", *options, *_literally(paths))).split()
 
@@ -169,26 +167,11 @@ class LocalClone:
                 "http.lowSpeedLimit=1",
                 f"http.lowSpeedTime={_STALL_SECONDS}",
             )
-            process = await asyncio.create_subprocess_exec(
-                *("git", *git.settings, *command, url, *refs),
-                cwd=git.folder,
-                env={**git.env, "GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=(reading,),
-                start_new_session=True,
-            )
-        try:
-            output, errors = await process.communicate()
-        finally:
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGTERM)
-                await process.wait()
-        if process.returncode:
-            raise _failure(command[0], url, errors)
-        return os.fsdecode(output)
+            git = git.at(git.folder, GIT_TERMINAL_PROMPT=0, GIT_ASKPASS="")
+            done = await git.transfer(*command, url, *refs, pass_fds=(reading,))
+        if done.returncode:
+            raise _failure(command[0], url, done.stderr)
+        return os.fsdecode(done.stdout)
 
     async def _resolve(self, name: str) -> str | None:
         return await in_thread(lambda: self._git.resolve(f"{name}^{{commit}}"))

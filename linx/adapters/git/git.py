@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, ParamSpec, Self, TypeVar
 
@@ -109,6 +109,30 @@ class Git:
         if warnings is not None:
             warnings += os.fsdecode(done.stderr).splitlines()
         return done.stdout or b""
+
+    async def transfer(
+        self, *args: str, pass_fds: Sequence[int] = ()
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run a command that talks to a remote. Cancelling it ends git and its ssh or helper."""
+        argv = ["git", *self.settings, *args]
+        process = await asyncio.create_subprocess_exec(
+            *argv,
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        try:
+            stdout, stderr = await process.communicate()
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
+            exit_code = await process.wait()
+        return subprocess.CompletedProcess(argv, exit_code, stdout, stderr)
 
     def line(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = ()) -> str:
         """Run a command and return its output as text, without the last newline."""

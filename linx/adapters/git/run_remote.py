@@ -4,13 +4,8 @@ Each commit of a chain has its texts as files and its snapshots as folders. Its 
 commit before it, and any other parent is a commit of the user's project that it carries along.
 """
 
-import asyncio
-import contextlib
 import io
-import os
 import re
-import signal
-import subprocess
 import time
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -148,27 +143,13 @@ class GitRunRemote:
         return found
 
     async def _transfer(self, command: Sequence[str], *refs: str) -> str:
-        """Run a git command that talks to the remote. Cancelling it ends git and its ssh."""
+        """Run a git command against the remote, and return its output."""
         git = await in_thread(lambda: self._git)
-        process = await asyncio.create_subprocess_exec(
-            *("git", *git.settings, *command, "--", self._url, *refs),
-            cwd=git.folder,
-            env=git.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-        try:
-            said, complaint = (out.decode(errors="replace") for out in await process.communicate())
-        except asyncio.CancelledError:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
-            await process.wait()
-            raise
-        if process.returncode and _OVERTAKEN.search(said):
+        done = await git.transfer(*command, "--", self._url, *refs)
+        said, complaint = (out.decode(errors="replace") for out in (done.stdout, done.stderr))
+        if done.returncode and _OVERTAKEN.search(said):
             raise RefMoved("Another machine has taken this work over.")
-        if process.returncode:
+        if done.returncode:
             lines = (line for line in complaint.splitlines() if not line.startswith("warning:"))
             refused = (line for line in said.splitlines() if line.startswith("!"))
             cause = " ".join(" ".join([*lines, *refused]).split())[:400].rstrip(".")

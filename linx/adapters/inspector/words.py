@@ -1,7 +1,7 @@
 """The words and redirections of one simple command.
 
 tree-sitter's grammar is made for highlighting. It splits `gi\\<newline>t` in two and overlooks
-backquotes in some resolver, so it is trusted only for where commands start and end. Anything in
+backquotes in some places, so it is trusted only for where commands start and end. Anything in
 between that is not plainly a word raises AmbiguousSyntax.
 """
 

@@ -72,12 +72,12 @@ class TemporalJobs:
         waits = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
         worker = _worker_in(pending.last_worker_identity)
         timed_out = pending.last_failure.HasField("timeout_failure_info")
-        heard = max(pending.last_heartbeat_time.seconds, pending.last_started_time.seconds)
+        alive_at = max(pending.last_heartbeat_time.seconds, pending.last_started_time.seconds)
         return JobStatus(
             state=JobState.WAITING if waits else JobState.RUNNING,
             progress=details[0] if details else "",
             worker=worker.name if worker else "",
-            heard=datetime.fromtimestamp(heard, UTC) if heard else None,
+            last_heartbeat=datetime.fromtimestamp(alive_at, UTC) if alive_at else None,
             problem="Its worker was lost." if timed_out else pending.last_failure.message,
         )
 

@@ -1,6 +1,8 @@
 """What only a person may decide. This is settled in code, before any model is asked."""
 
 import re
+from collections.abc import Iterable
+from pathlib import PurePath
 
 from linx.domain.rules.acts import EVERYTHING, UNKNOWN, Act, Acts
 from linx.domain.rules.effects import Effect, first_with
@@ -47,6 +49,18 @@ def is_secrets_file(path: str) -> bool:
     A template such as `.env.example` is none.
     """
     return bool(_SECRETS_FILE.search(path)) and not _TEMPLATE.search(path)
+
+
+def may_hold_secret(
+    named: str, real: PurePath, *, within: PurePath, homes: Iterable[PurePath] = ()
+) -> bool:
+    """Return whether to keep a file from an agent that reads the folder `within` unasked.
+
+    That is a secrets file, by its given or its real name, and a file in one of linx's `homes`,
+    unless the folder lies there too.
+    """
+    in_home = any(real.is_relative_to(home) and not within.is_relative_to(home) for home in homes)
+    return in_home or is_secrets_file(named) or is_secrets_file(str(real))
 
 
 def only_a_person(why: str) -> str:

@@ -32,7 +32,7 @@ from linx.protocols.codec import to_json
 from linx.protocols.jsonrpc import Json, as_object, as_text, at
 
 # The editor has its own way to do each of these, and would not learn that they were done.
-_EDITOR_COMMANDS = ("new", "use", "threads", "queue", "hotkeys", "handoff", "exit")
+_NOT_OFFERED_IN_EDITOR = ("new", "use", "threads", "queue", "hotkeys", "handoff", "exit")
 
 
 class EditorSession:
@@ -78,7 +78,7 @@ class EditorSession:
         if conversation.busy:
             raise BadInput("A turn is still running in this session. Wait for it, or cancel it.")
         name = (split_command(text) or ("", ""))[0]
-        if (command := find_command(name)) and command.name in _EDITOR_COMMANDS:
+        if (command := find_command(name)) and command.name in _NOT_OFFERED_IN_EDITOR:
             raise BadInput(f"/{name} is not offered in an editor. Use the editor's own controls.")
         conversation.failure, self._reason, self._stopping = None, EndReason.END_TURN, None
         try:
@@ -111,7 +111,7 @@ class EditorSession:
             self._update(update)
 
     def _offer_commands(self) -> None:
-        ours = [each for each in COMMANDS if each.name not in _EDITOR_COMMANDS]
+        ours = [each for each in COMMANDS if each.name not in _NOT_OFFERED_IN_EDITOR]
         offered: list[Json] = [
             {"name": each.name, "description": each.help}
             | ({"input": {"hint": each.arguments}} if each.arguments else {})

@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 
 from linx.domain.approval import Verdict
-from linx.domain.delivery.issue import Task, TaskStatus
+from linx.domain.delivery.issue import Task
 from linx.domain.delivery.run_view import TaskView
-from linx.domain.delivery.steering import Instruction, TaskAction
+from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
 from linx.domain.errors import LinxError
 from linx.domain.events import Event
 from linx.frontends.tui import items
@@ -20,7 +20,7 @@ from linx.frontends.tui.inputs import LineField
 from linx.frontends.tui.rows import BLANK, SPIN_SECONDS, Row, Span, legend, wrap
 from linx.frontends.tui.terminal import Terminal
 from linx.frontends.tui.workers import Board, Workers
-from linx.ports.detached import Instructed, Steered
+from linx.ports.detached import Steered, SupportsInstructions
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import describe_receipt, task_name
@@ -29,13 +29,6 @@ from linx.presentation.wording.sentences import describe_receipt, task_name
 _SURE_SECONDS = 5
 # By the name that the table of keys has for each.
 _TASK_ACTIONS = {f"{action}_task": action for action in TaskAction}
-_OFFERED = {
-    TaskStatus.PENDING: ("steer_task", "skip_task"),
-    TaskStatus.IN_PROGRESS: ("steer_task", "skip_task"),
-    TaskStatus.DONE: ("retry_task", "undo_task"),
-    TaskStatus.FAILED: ("retry_task", "skip_task"),
-    TaskStatus.BLOCKED: ("retry_task", "skip_task"),
-}
 
 
 async def run(
@@ -66,7 +59,7 @@ class Dashboard:
         self._can_leave = can_leave
         self._board = Board(words)
         self._workers = Workers(self._board)
-        instructed = watched if isinstance(watched, Instructed) else None
+        instructed = watched if isinstance(watched, SupportsInstructions) else None
         self._cards = Cards(
             terminal,
             words,
@@ -85,7 +78,7 @@ class Dashboard:
             self._terminal.redraw()
 
     def _decide(self, request_id: str, verdict: Verdict, reason: str, _: object) -> None:
-        if reason and isinstance(self._watched, Instructed):
+        if reason and isinstance(self._watched, SupportsInstructions):
             self._send(self._watched.decide(request_id, verdict, reason=reason))
         else:
             self._send(self._watched.decide(request_id, verdict))
@@ -166,7 +159,9 @@ class _OpenPrompt:
 class TaskPrompt:
     """Asks before it sends an Instruction, so a stray key changes nothing, and shows the reply."""
 
-    def __init__(self, terminal: Terminal, run: Instructed | None, words: Translator) -> None:
+    def __init__(
+        self, terminal: Terminal, run: SupportsInstructions | None, words: Translator
+    ) -> None:
         self._terminal, self._run, self._words = terminal, run, words
         self._open: _OpenPrompt | None = None
         self._reply: Span | None = None
@@ -179,7 +174,8 @@ class TaskPrompt:
         """Return the names of the keys that make sense for a Task."""
         if self._run is None or view is None:
             return ()
-        return ("retry_task",) if view.task.skipped else _OFFERED[view.status]
+        actions = actions_for(attrs.evolve(view.task, status=view.status))
+        return tuple(f"{action}_task" for action in actions)
 
     def open(self, name: str | None, view: TaskView | None) -> bool:
         """Ask about the Task if a key of that name is offered for it, and return whether it is."""

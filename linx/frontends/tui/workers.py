@@ -35,7 +35,7 @@ from linx.frontends.tui.rows import (
 from linx.frontends.tui.transcript import Transcript
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import describe, pull_request, task_name
+from linx.presentation.wording.sentences import describe, is_warning, pull_request, task_name
 
 # A night's run has hundreds of Tasks. The output of the others is in their Sessions' archives.
 _KEPT_OUTPUTS = 20
@@ -156,9 +156,8 @@ def _new_lane(view: TaskView, words: Translator) -> Lane:
 
 
 def _entry(event: run.LoopEvent, line: str) -> items.NoteItem:
-    trouble = isinstance(event, run.RunNotice | run.AttemptEnded | run.WaitStarted)
     time = ("dim", f"{event.at.astimezone():%H:%M:%S} ")
-    return items.NoteItem(time, (("warn" if trouble else "accent", line),))
+    return items.NoteItem(time, (("warn" if is_warning(event) else "accent", line),))
 
 
 def _as_tool(check: CheckRun, at: datetime) -> events.ToolCall:

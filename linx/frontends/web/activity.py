@@ -16,7 +16,7 @@ from linx.domain.thread import Author, Message
 from linx.frontends.web.handler import PageContext
 from linx.presentation.report.phrases import run_notes
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import because, describe
+from linx.presentation.wording.sentences import describe, is_warning, with_reason
 
 if TYPE_CHECKING:
     from linx.app import OpenRun
@@ -151,7 +151,7 @@ def _step_of_event(event: events.LoopEvent, number: int, words: Translator) -> A
             return None
         case events.WorkerEvent(event=ApprovalDecided() as decided) if decided.device:
             key = "runs.allowed" if decided.verdict.allows else "runs.refused"
-            request = because(decided.message, decided.reason)
+            request = with_reason(decided.message, decided.reason)
             return line(text=words(key, device=decided.device, request=request))
     if (text := describe(event, words)) is None:
         return None
@@ -160,5 +160,4 @@ def _step_of_event(event: events.LoopEvent, number: int, words: Translator) -> A
         return line(text=text, phase=event.phase)
     if isinstance(event, events.TaskEnded):
         return line(text=text, tone="good" if event.delivery.accepted else "warn")
-    trouble = isinstance(event, events.RunNotice | events.AttemptEnded | events.WaitStarted)
-    return line(text=text, tone="warn" if trouble else "idle")
+    return line(text=text, tone="warn" if is_warning(event) else "idle")

@@ -30,7 +30,7 @@ from linx.presentation.wording.sentences import (
     describe,
     describe_receipt,
     pull_request_state,
-    some,
+    short_list,
 )
 
 if TYPE_CHECKING:
@@ -275,7 +275,7 @@ def _task_line(run: "OpenRun", id: str, words: Translator) -> TaskLine:
         started = view.started
         facts.append(words("runs.worker", number=started.worker, backend=started.backend))
     if view.task.depends_on:
-        facts.append(words("runs.after", names=some(view.task.depends_on, words)))
+        facts.append(words("runs.after", names=short_list(view.task.depends_on, words)))
     if view.usage.total:
         facts.append(words("board.tokens", count=f"{view.usage.total:,}"))
         facts += [dollars(view.usage.cost)] if view.usage.cost else []

@@ -8,7 +8,7 @@ from linx.domain.delivery.evidence import Strength
 from linx.domain.report import Report, TaskReport, line_counts
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import attention_lines, some, task_name
+from linx.presentation.wording.sentences import attention_lines, short_list, task_name
 
 # GitHub takes 65,536 characters as the text of a pull request.
 _ROOM = 60_000
@@ -74,8 +74,8 @@ def _evidence(entry: TaskReport, words: Translator) -> str:
 
 def _facts(entry: TaskReport, words: Translator) -> Iterator[str]:
     latest = entry.work[-1]
-    yield from phrases.who("report.done_by", entry.workers, words, _code)
-    yield from phrases.who("report.judged_by", entry.reviewers, words, _code)
+    yield from phrases.engines_line("report.done_by", entry.workers, words, _code)
+    yield from phrases.engines_line("report.judged_by", entry.reviewers, words, _code)
     yield _row(words("label.used"), phrases.cost(entry.work, words), words)
     for standing, item, evidence in phrases.criteria(entry, latest):
         said = f"{_short(item)} ({_short(evidence)})" if evidence else _short(item)
@@ -93,7 +93,7 @@ def _facts(entry: TaskReport, words: Translator) -> Iterator[str]:
             yield _row(words("report.reopened_for"), _short(reason.partition("\n")[0]), words)
     paths = dict.fromkeys(c.path for work in entry.work if work.landed for c in work.changes)
     if paths:
-        yield _row(words("label.files"), some([_code(path) for path in paths], words), words)
+        yield _row(words("label.files"), short_list([_code(path) for path in paths], words), words)
     if commit := latest.delivery.commit:
         yield words("report.commit", commit=commit[:10])
 

@@ -16,12 +16,12 @@ from linx.domain.events import Refusal
 from linx.domain.report import Report, RunReport, TaskReport, Work, spending_of
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
-    because,
     local_time,
     pull_request,
-    some,
+    short_list,
     used,
     why_not,
+    with_reason,
 )
 
 _LONGEST_LINE = 500
@@ -62,7 +62,7 @@ def run_facts(
     """
     gate, at_start = run.gate, {each.command: each for each in run.gate_at_start}
     facts = [
-        ("label.docs", some([code(path) for path in run.docs], words)),
+        ("label.docs", short_list([code(path) for path in run.docs], words)),
         ("report.branch", run.branch and code(run.branch)),
         ("label.pull_request", pull_request(run.pull_request, words, code)),
         ("report.start_commit", run.start_commit[:10]),
@@ -74,7 +74,7 @@ def run_facts(
             words("report.gate_at_end") if gate.at is GateTime.END else "",
             words("report.at_start", outcome=verdict(first, words)) if first else "",
         )
-        facts.append(("report.gate", because(code(command), "; ".join(filter(None, notes)))))
+        facts.append(("report.gate", with_reason(code(command), "; ".join(filter(None, notes)))))
     if not gate.commands:
         facts.append(("report.gate", words("report.no_gate")))
     return [(words(key), text) for key, text in facts if text]
@@ -99,7 +99,7 @@ def before_and_after(before: CheckRun | None, after: CheckRun | None, words: Tra
 
 
 def failing_tests(run: CheckRun | None, words: Translator) -> str:
-    names = some(run.tests.failing, words) if run and run.tests else ""
+    names = short_list(run.tests.failing, words) if run and run.tests else ""
     return words("report.failing", names=names) if names else ""
 
 
@@ -130,12 +130,12 @@ def origin(work: Work, words: Translator) -> list[str]:
     commit = [words("report.commit", commit=delivery.commit[:10])] if delivery.commit else []
     key = "report.done_by" if work.landed else "report.worked_on_by"
     # A Task that was skipped before it began has a Delivery with no backend.
-    done_by = who(key, delivery.workers, words) or filter(None, [delivery.backend])
-    judged_by = who("report.judged_by", delivery.reviewers, words)
+    done_by = engines_line(key, delivery.workers, words) or filter(None, [delivery.backend])
+    judged_by = engines_line("report.judged_by", delivery.reviewers, words)
     return [*done_by, *judged_by, words("report.worker", number=delivery.worker), *commit]
 
 
-def who(
+def engines_line(
     key: str, engines: Sequence[Engine], words: Translator, code: Callable[[str], str] = str
 ) -> list[str]:
     """Return the phrase that names these engines in order, or none if there are none."""
@@ -168,7 +168,11 @@ def change_notes(work: Work, words: Translator) -> list[str]:
     """Return notes on the changes: where they are shelved or missing, or why there is no diff."""
     shelf = None if work.landed else work.delivery.shelf
     return [
-        *([words("report.not_present", names=some(work.missing, words))] if work.missing else []),
+        *(
+            [words("report.not_present", names=short_list(work.missing, words))]
+            if work.missing
+            else []
+        ),
         *([words("report.shelved", ref=shelf)] if shelf else []),
         *([words("report.no_diff", cause=work.note)] if work.note else []),
     ]

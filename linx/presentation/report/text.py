@@ -7,7 +7,7 @@ from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts
 from linx.presentation.report import phrases
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import attention_lines, counts, some, task_name
+from linx.presentation.wording.sentences import attention_lines, counts, short_list, task_name
 
 _LINES_PER_FILE = 40
 
@@ -36,7 +36,10 @@ def as_text(report: Report, words: Translator) -> str:
     if report.runs[1:]:
         lines += ["", words("report.earlier_runs")]
     for run in report.runs[1:]:
-        facts = [*phrases.run_facts(run, words), (words("label.tasks"), some(run.task_ids, words))]
+        facts = [
+            *phrases.run_facts(run, words),
+            (words("label.tasks"), short_list(run.task_ids, words)),
+        ]
         rows = (row(label, text) for label, text in facts if text)
         lines += _under(f"- {phrases.run_name(run, words)}", rows)
     return "\n".join([*lines, *tasks(entry for entry in report.tasks if entry.earlier)])

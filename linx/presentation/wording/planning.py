@@ -43,8 +43,10 @@ WORDS = {
     "ask.start": ("Start? [y/N] ", "是否开始执行？[y/N] "),
     "ask.approval": ("Allow it? [y/N] ", "是否允许？[y/N] "),
     "ask.approval.terminal": (
-        "Allow it? [y/N] (s = for this Session, a = always here, n REASON = say why not) ",
-        "是否允许？[y/N]（s = 本次会话内允许，a = 在此始终允许，n 原因 = 拒绝并说明）",
+        "Allow it? [y/N] ({allow_session} = for this Session, {allow_always} = always here, "
+        "{refuse} REASON = say why not) ",
+        "是否允许？[y/N]（{allow_session} = 本次会话内允许，{allow_always} = 在此始终允许，"
+        "{refuse} 原因 = 拒绝并说明）",
     ),
     "ask.retry": ("Press Enter to retry now. ", "按回车立即重试。"),
     "ask.again": ("That is not one of the choices.", "这不是可选项，请重新输入。"),

@@ -40,6 +40,11 @@ def describe(event: Event, words: Translator) -> str | None:
     return f"[{task_id}] {text}" if text and task_id else text
 
 
+def is_warning(event: Event) -> bool:
+    """Return whether the line of a run's event tells of trouble."""
+    return isinstance(event, events.RunNotice | events.AttemptEnded | events.WaitStarted)
+
+
 def counts(summary: Summary, words: Translator) -> str:
     return words("counts", **attrs.asdict(summary))
 
@@ -64,7 +69,7 @@ def task_name(task: Task) -> str:
     return f"[{task.id}] {task.title}"
 
 
-def some(names: Sequence[str], words: Translator) -> str:
+def short_list(names: Sequence[str], words: Translator) -> str:
     """List the first few names, and say how many are left out."""
     first, rest = ", ".join(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
     return words("more", names=first, count=rest) if rest > 0 else first
@@ -73,7 +78,7 @@ def some(names: Sequence[str], words: Translator) -> str:
 def why_not(obstacle: Obstacle, words: Translator) -> str:
     """Say why a Task cannot run."""
     cycle = obstacle.hindrance is Hindrance.CYCLE
-    names = " -> ".join(obstacle.names) if cycle else some(obstacle.names, words)
+    names = " -> ".join(obstacle.names) if cycle else short_list(obstacle.names, words)
     return words(f"obstacle.{obstacle.hindrance}", id=obstacle.task_id, names=names or "-")
 
 
@@ -84,7 +89,7 @@ def held_up(
     rest = unlisted(obstacles, attention)
     lines = [why_not(obstacle, words) for obstacle in rest[:_MOST_NAMES]]
     if others := [obstacle.task_id for obstacle in rest[_MOST_NAMES:]]:
-        lines.append(words("attention.more", names=some(others, words)))
+        lines.append(words("attention.more", names=short_list(others, words)))
     return lines
 
 
@@ -106,7 +111,7 @@ def pull_request(
     """Say where a pull request is and how it stands, if there is one. `code` marks up a name."""
     if status is None:
         return ""
-    return because(code(status.url), pull_request_state(status, words, code))
+    return with_reason(code(status.url), pull_request_state(status, words, code))
 
 
 def pull_request_state(
@@ -117,11 +122,11 @@ def pull_request_state(
         state = words("pull.recalled", state=state)
     if status.ci is None:
         return state
-    names = some([code(_one_line(name)) for name in status.checks], words)
+    names = short_list([code(_one_line(name)) for name in status.checks], words)
     return words(f"pull.ci.{status.ci}", state=state, names=names).rstrip(" :：")
 
 
-def because(text: str, reason: str) -> str:
+def with_reason(text: str, reason: str) -> str:
     return f"{text} ({reason})" if reason else text
 
 
@@ -135,7 +140,7 @@ def cluster_in_words(
     """Say how a cluster stands with a run, and what to do about it. With no cluster, nothing."""
     if status is None:
         return ""
-    facts = {"name": status.name, "lead": status.lead, "workers": some(status.workers, words)}
+    facts = {"name": status.name, "lead": status.lead, "workers": short_list(status.workers, words)}
     said, detail = words(f"cluster.{status.state}", command=command, **facts), status.detail
     if detail and status.lacks_worker:
         detail = words("cluster.last_worker", detail=detail)
@@ -209,11 +214,11 @@ def _worker(event: Event, words: Translator) -> str | None:
             return words("run.asks", request=event.request.subject)
         case ApprovalDecided() if event.device:
             key = "run.allowed_on" if event.verdict.allows else "run.refused_on"
-            return words(key, device=event.device, request=because(event.message, event.reason))
+            return words(key, device=event.device, request=with_reason(event.message, event.reason))
         case InputAnswered() if event.device:
             return words("run.answered_on", device=event.device)
         case ApprovalDecided() if not event.verdict.allows:
-            return words("run.refused", request=because(event.message, event.reason))
+            return words("run.refused", request=with_reason(event.message, event.reason))
         case SessionNote(level=NoteLevel.WARNING):
             return event.message
     return None
@@ -236,7 +241,7 @@ def describe_receipt(receipt: Receipt, words: Translator, command: str) -> list[
     elif receipt.shelf:
         said.append(words("receipt.shelf", ref=receipt.shelf))
     if receipt.dependants:
-        said.append(words("receipt.dependants", names=some(receipt.dependants, words)))
+        said.append(words("receipt.dependants", names=short_list(receipt.dependants, words)))
     if receipt.action is TaskAction.SKIP and receipt.during_run:
         said.append(words("receipt.goes_on"))
     return said
@@ -279,7 +284,7 @@ def _of_one_kind(
 
 
 def _names(task_ids: Sequence[str], words: Translator) -> str:
-    return _one_line(some(task_ids, words))
+    return _one_line(short_list(task_ids, words))
 
 
 def _one_line(text: str) -> str:

@@ -37,16 +37,16 @@ class Guide:
 
     def changes_since(self, before: Self) -> str:
         """Return the message that tells a model who knows `before` of this Guide."""
-        news = []
+        changes = []
         if self.date != before.date:
-            news.append(self.date)
+            changes.append(self.date)
         if self.setting != before.setting:
-            news.append(self.setting)
+            changes.append(self.setting)
         if self.skills != before.skills:
-            news.append(f"The skills have changed. {self.skills or 'There are none now.'}")
+            changes.append(f"The skills have changed. {self.skills or 'There are none now.'}")
         if self.instructions != before.instructions:
             follow = self.instructions and f"From now on, follow this version:\n{self.instructions}"
-            news.append(
+            changes.append(
                 f"The workspace's AGENTS.md has changed. {follow or 'It no longer applies.'}"
             )
-        return "[From linx] " + "\n\n".join(filter(None, news))
+        return "[From linx] " + "\n\n".join(filter(None, changes))

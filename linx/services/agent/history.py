@@ -93,8 +93,8 @@ class ModelHistory:
         """Return the message that tells what has changed in the Guide, if anything has."""
         if guide is None or self.last_guide is None or guide == self.last_guide:
             return []
-        news = Guide.from_stored(guide).changes_since(Guide.from_stored(self.last_guide))
-        return [ModelMessage("user", news)]
+        changes = Guide.from_stored(guide).changes_since(Guide.from_stored(self.last_guide))
+        return [ModelMessage("user", changes)]
 
     def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
         self.messages += messages

@@ -89,7 +89,7 @@ class _BackgroundCommand:
             finally:
                 self._on_output = None
 
-    def news(self) -> str:
+    def read_new_output(self) -> str:
         """Return its unread output and its state. Raise BadInput with them if it has failed."""
         output, self._unread = self._unread.text().rstrip(), HeadAndTail(OUTPUT_LIMIT)
         if self.task.done() and not self.task.cancelled() and self.task.result().exit_code:
@@ -155,7 +155,7 @@ class Shell:
             # The model would never learn its number.
             await tasks.end([started.task])
             raise
-        return started.news()
+        return started.read_new_output()
 
     def _process(
         self,
@@ -176,7 +176,7 @@ class Shell:
             await chosen.wait(seconds, until, context.show)
             if stop:
                 await tasks.end([chosen.task])
-            return chosen.news()
+            return chosen.read_new_output()
 
         title = "List the commands in the background"
         if chosen is not None:

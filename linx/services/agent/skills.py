@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from linx.domain.approval import Request
 from linx.domain.errors import BadInput
-from linx.domain.rules.risk import is_secrets_file
+from linx.domain.rules.risk import may_hold_secret
 from linx.domain.sandbox import Access
 from linx.domain.tools import ToolKind
 from linx.ports.folders import Folders, up_to_repo_root
@@ -82,7 +82,7 @@ def _check_readable(context: ToolContext, skill: Skill, folders: Folders, path: 
         raise BadInput(f"{path} is outside the skill's folder. Use `read` for other files.")
     if skill.is_own:
         request = Request(kind=ToolKind.READ, title=str(path), paths=(str(path),))
-        is_secret = is_secrets_file(str(path)) or is_secrets_file(str(real))
+        is_secret = may_hold_secret(str(path), real, within=tops[0])
         is_allowed = not (is_secret or context.host.forbids(request))
     else:
         is_allowed = context.may_show(str(path), up_to_repo_root(folders, context.root)[-1])

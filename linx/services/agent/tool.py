@@ -13,7 +13,7 @@ from linx.domain.approval import Request
 from linx.domain.config import Homes
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
-from linx.domain.rules.risk import is_secrets_file
+from linx.domain.rules.risk import may_hold_secret
 from linx.domain.tools import Attachment, ToolKind
 from linx.ports.agent import AgentHost
 from linx.ports.clock import Clock
@@ -82,9 +82,7 @@ class ToolContext:
         private = (self.resolve(str(home)) for home in (homes.linx, homes.solid))
         return (
             file.is_relative_to(within)
-            and not is_secrets_file(path)
-            and not is_secrets_file(str(file))
-            and not any(file.is_relative_to(h) and not within.is_relative_to(h) for h in private)
+            and not may_hold_secret(path, file, within=within, homes=private)
             and not self.host.forbids(Request(kind=ToolKind.READ, title=path, paths=(path,)))
         )
 

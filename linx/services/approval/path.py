@@ -1,6 +1,9 @@
 """The one approval path: deny rules, allow rules, grants, the Secretary, and then a person.
 
 Start at `ApprovalPath.approve`. The steps follow it in the order in which a request meets them.
+
+A run sends each check's command here once. `Checks` keeps that decision for the run, and
+`AgentRunner.decided` carries a person's to the other machines of a cluster.
 """
 
 import asyncio

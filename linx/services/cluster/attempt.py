@@ -168,8 +168,8 @@ class AttemptJob:
             )
         order = self._order(self._dispatch, earlier)
         services = attrs.evolve(self._checkout.loop.services, store=self._store)
-        controls.heard[self._task_id] += self._dispatch.heard
-        controls.steering[self._task_id] += self._dispatch.waiting
+        controls.heard_steers[self._task_id] += self._dispatch.heard
+        controls.waiting_steers[self._task_id] += self._dispatch.waiting
         controls.subscribe(self._on_event)
         alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
         agents = await agent_runner(services, controls, order.spec, alerts=alerts)
@@ -273,8 +273,8 @@ class AttemptJob:
             if command.kind is CommandKind.RETRY_NOW:
                 controls.retry.set()
             elif command.instruction:
-                controls.steering[self._task_id].append(command.instruction.text)
-                controls.steered.send(self._task_id)
+                controls.waiting_steers[self._task_id].append(command.instruction.text)
+                controls.steer_added.send(self._task_id)
             elif command.request_id in self._output.requests:
                 with contextlib.suppress(NotFound):
                     await settle(self._worker.machine, command)
@@ -311,7 +311,7 @@ class AttemptJob:
             return None
         report = attrs.evolve(
             report,
-            heard=tuple(self._controls.heard[self._task_id]) if self._controls else (),
+            heard=tuple(self._controls.heard_steers[self._task_id]) if self._controls else (),
             limits=tuple(await self._store.list(Limit)),
             decided=self._secrets.mask_all(self._decided),
         )

@@ -108,7 +108,7 @@ class Dispatcher:
     requests: dict[str, Approval | Question] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._controls.steered.add(self._steer)
+        self._controls.steer_added.add(self._steer)
 
     async def attempt(
         self, order: WorkOrder, keep: Callable[[WorkResult], Awaitable[None]]
@@ -160,8 +160,8 @@ class Dispatcher:
         dispatch = Dispatch(
             job_id=f"{self._job.run_id}/{short_id()}",
             order=attrs.evolve(order, spec=attrs.evolve(order.spec, options=left)),
-            heard=tuple(self._controls.heard[id]),
-            waiting=tuple(self._controls.steering[id]),
+            heard=tuple(self._controls.heard_steers[id]),
+            waiting=tuple(self._controls.waiting_steers[id]),
             decided=dict(agents.decided),
         )
         return _DispatchedAttempt(dispatch=dispatch)
@@ -269,9 +269,9 @@ class Dispatcher:
         self._chain.pass_on(attempt.delivery_id, attempt.commit, self._close_what_waits(attempt))
         self._agents.tally_of(id).add(attempt.used)
         for text in attempt.heard[len(attempt.dispatch.heard) :]:
-            if text in controls.steering[id]:
-                controls.steering[id].remove(text)
-                controls.heard[id].append(text)
+            if text in controls.waiting_steers[id]:
+                controls.waiting_steers[id].remove(text)
+                controls.heard_steers[id].append(text)
         # One that was judged stays on record until it has landed, so that no lead repeats it.
         if attempt.failure or not attempt.judged:
             self._chain.take_back(attempt.delivery_id)
@@ -288,7 +288,7 @@ class Dispatcher:
 
     def _steer(self, task_id: str) -> None:
         if attempt := self._attempts.get(task_id):
-            text = self._controls.steering[task_id][-1]
+            text = self._controls.waiting_steers[task_id][-1]
             steer = Instruction(action=TaskAction.STEER, task_id=task_id, text=text)
             attempt.outbox.put_nowait(
                 JobCommand(id=new_id(), kind=CommandKind.INSTRUCT, instruction=steer)

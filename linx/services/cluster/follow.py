@@ -212,7 +212,7 @@ class ClusterRuns:
 
 
 class ClusterRun:
-    """A run on a cluster, to one who watches it. It is `Steered` and `Instructed`."""
+    """A run on a cluster, to one who watches it. It is `Steered` and `SupportsInstructions`."""
 
     def __init__(self, mirror: RunMirror, services: RunServices, *, replay: bool) -> None:
         self._mirror, self._clock, self._replay = mirror, services.clock, replay

@@ -72,7 +72,7 @@ class RunMirror:
     # When each thing was last done.
     _done_at: dict[str, datetime] = attrs.field(factory=dict, init=False)
     _progress: str | None = attrs.field(default=None, init=False)
-    _heard: datetime | None = attrs.field(default=None, init=False)
+    _last_heartbeat: datetime | None = attrs.field(default=None, init=False)
     _workers: tuple[str, ...] = attrs.field(default=(), init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -244,25 +244,27 @@ class RunMirror:
     async def _ask_server(self, jobs: JobServer) -> JobStatus:
         try:
             job = await jobs.status(self.run_id)
-            if self._heard is None and self._is_silent(job):
+            if self._last_heartbeat is None and self._is_silent(job):
                 # The server's clock may be behind this one, so see whether the time moves on.
-                self._heard = job.heard
+                self._last_heartbeat = job.last_heartbeat
                 await self._services.clock.sleep(_HEARTBEAT_SECONDS)
                 job = await jobs.status(self.run_id)
         except NotFound:
             return JobStatus(state=JobState.FAILED)
-        if self._heard not in (None, job.heard):
+        if self._last_heartbeat not in (None, job.last_heartbeat):
             self._note_done("hear")
-        self._heard = job.heard
+        self._last_heartbeat = job.last_heartbeat
         if self._is_due("workers", _WORKERS_EVERY) or job.state is JobState.WAITING:
             self._workers = tuple(worker.name for worker in await jobs.workers())
             self._note_done("workers")
         return job
 
     def _is_silent(self, job: JobStatus) -> bool:
-        if job.heard is None:
+        if job.last_heartbeat is None:
             return False
-        return self._services.clock.now() - job.heard > _SILENCE and self._is_due("hear", _SILENCE)
+        return self._services.clock.now() - job.last_heartbeat > _SILENCE and self._is_due(
+            "hear", _SILENCE
+        )
 
     def _status_of(self, job: JobStatus) -> ClusterStatus:
         if job.state is JobState.RUNNING and not self._is_silent(job):

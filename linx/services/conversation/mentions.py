@@ -8,7 +8,7 @@ import attrs
 from linx.domain.approval import Request
 from linx.domain.config import Homes
 from linx.domain.errors import BadInput
-from linx.domain.rules.risk import is_secrets_file
+from linx.domain.rules.risk import may_hold_secret
 from linx.domain.thread import Attachment
 from linx.domain.tools import ToolKind
 from linx.ports.folders import Folders, up_to_repo_root
@@ -57,13 +57,12 @@ class MentionReader:
         real, top = self._resolve(path), up_to_repo_root(self.folders, self.workspace)[-1]
         named = str(real) if path.startswith("~") else path
         own = (self._resolve(str(home)) for home in (self.homes.linx, self.homes.solid))
-        is_own = any(real.is_relative_to(h) and not top.is_relative_to(h) for h in own)
         # Programs keep their sign-ins in hidden files of the home, each under a name of its own.
         home = self._resolve("~")
         is_hidden = str(real).startswith(f"{home}/.") and (
             top == home or not real.is_relative_to(top)
         )
-        if is_own or is_hidden or is_secrets_file(named) or is_secrets_file(str(real)):
+        if is_hidden or may_hold_secret(named, real, within=top, homes=own):
             raise BadInput("It may hold a secret. To send it all the same, start linx with -f.")
         if self.forbids(Request(kind=ToolKind.READ, title=path, paths=(named,))):
             raise BadInput("A rule denies reading it.")

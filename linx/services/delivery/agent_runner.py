@@ -195,9 +195,9 @@ class AgentRunner:
 
     async def work(self, step: Step, brief: str) -> tuple[str, str]:
         """Let a worker do a Task. Return its Session's id and its last message."""
-        waiting = self._controls.steering[step.task_id or ""]
+        waiting = self._controls.waiting_steers[step.task_id or ""]
         # Each attempt has a fresh worker, which needs what the earlier ones were told too.
-        passed_on = self._controls.heard[step.task_id or ""]
+        passed_on = self._controls.heard_steers[step.task_id or ""]
 
         def steering() -> str:
             passed_on.extend(waiting)
@@ -221,24 +221,24 @@ class AgentRunner:
 
         def offer(steered_id: str) -> None:
             if steered_id == task_id:
-                id, text = short_id(), controls.steering[task_id][-1]
+                id, text = short_id(), controls.waiting_steers[task_id][-1]
                 offered[id] = text
                 session.offer(Steer(id=id, text=briefs.steering([text]), extends_turn=False))
 
         def on_event(event: SessionEvent) -> None:
             if isinstance(event, SteerDelivered) and event.steer_id in offered:
-                controls.steering[task_id].remove(offered[event.steer_id])
-                controls.heard[task_id].append(offered[event.steer_id])
+                controls.waiting_steers[task_id].remove(offered[event.steer_id])
+                controls.heard_steers[task_id].append(offered[event.steer_id])
 
         with contextlib.ExitStack() as stack:
-            stack.callback(controls.steered.add(offer))
+            stack.callback(controls.steer_added.add(offer))
             stack.callback(session.subscribe(on_event))
             yield
 
     async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
         # Or a review would take what the user asked for as work outside the Task.
-        heard = self._controls.heard.get(step.task_id or "", ())
+        heard = self._controls.heard_steers.get(step.task_id or "", ())
         brief = briefs.joined(brief, briefs.listed("The user also told the worker", heard))
 
         async def talk(worker: WorkerSession, opening: str) -> T:

@@ -70,8 +70,8 @@ class Dependencies:
             yield
         finally:
             await self.repair(last=True)
-            if lacking := await self.lacking():
-                self._controls.notice(NoticeKind.LOCKFILE_CHANGED, name_some(lacking, 20))
+            if manifests := await self.uninstalled_manifests():
+                self._controls.notice(NoticeKind.LOCKFILE_CHANGED, name_some(manifests, 20))
 
     async def survey(self, commands: Sequence[str]) -> str:
         """Settle the set-up. Return why checks would not run a worktree's code, if that is so."""
@@ -97,7 +97,7 @@ class Dependencies:
         whole = changed or self._always_install
         return self._survey.setup.command if whole else self._survey.after_copy
 
-    async def lacking(self) -> tuple[str, ...]:
+    async def uninstalled_manifests(self) -> tuple[str, ...]:
         """Return the changed manifests and lockfiles whose dependencies the user's folder lacks."""
         changed = await self._changed(self._start, await self._workspace.tree.snapshot())
         if self._workspace.on_branch:

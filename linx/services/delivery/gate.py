@@ -98,9 +98,9 @@ class GateKeeper:
         """Run the gate and these Deliveries' checks. Return whether a Task was reopened."""
         await self.start()
         landed = sorted(deliveries, key=lambda delivery: delivery.ended)
-        obligations = self._obligations(landed)
-        commands, workspace = {each.command for each in obligations}, self._workspace
-        if not obligations:
+        required = self._required_checks(landed)
+        commands, workspace = {each.command for each in required}, self._workspace
+        if not required:
             return False
         files = await workspace.protect()
         if (
@@ -112,14 +112,14 @@ class GateKeeper:
         async with self._worktrees.for_final_checks(self._backlog.tasks) as checkout:
             tree = checkout or workspace.tree
             step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
-            failed = await self._failures(step, obligations, files)
+            failed = await self._failures(step, required, files)
             # Another branch's files say nothing against this run's Tasks.
             await workspace.branch.require()
             # The earlier checks have not seen what a later one, or the user, changed meanwhile.
             await workspace.volatile.note_checks(tree, files, now := await tree.snapshot())
             if not failed and not await workspace.same(files, now):
                 self._checks.environment_changed(tree.path)
-                failed = await self._failures(step, obligations, await workspace.protect())
+                failed = await self._failures(step, required, await workspace.protect())
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
         if self.waits_for_end and not any(each.owner is None for each, _ in failed):
@@ -172,7 +172,7 @@ class GateKeeper:
         async with workspace.showing(checkout if shown != files else None, shown):
             yield shown
 
-    def _obligations(self, landed: Sequence[Delivery]) -> list[_RequiredCheck]:
+    def _required_checks(self, landed: Sequence[Delivery]) -> list[_RequiredCheck]:
         findings = (f for d in landed if d.review for f in d.review.test_changes)
         reasoned = {f.path for f in findings if f.status is Standing.MET}
         # Where the gate ran for each Task, every test that went missing has been judged already.
@@ -189,10 +189,10 @@ class GateKeeper:
         ]
 
     async def _failures(
-        self, step: Step, obligations: Sequence[_RequiredCheck], files: Snapshot
+        self, step: Step, required: Sequence[_RequiredCheck], files: Snapshot
     ) -> list[tuple[_RequiredCheck, Assessment]]:
         failed, self._red_tests = [], {}
-        for each in obligations:
+        for each in required:
             result, assessment = await self._checks.judge(step, each.command, files, each.assess)
             self._red_tests |= dict.fromkeys(assessment.still_failing)
             if assessment.failure:

@@ -208,7 +208,7 @@ class DeliveryPath:
             await self._baseline(progress, executor)
             while progress.delivery.open:
                 attempt = await self._attempt(progress, executor, interrupted)
-                if attempt.fault is None and self._controls.steering[progress.task.id]:
+                if attempt.fault is None and self._controls.waiting_steers[progress.task.id]:
                     # Steering came too late for this round. It gets one of its own, at no cost.
                     attempt = attrs.evolve(attempt, counts=False)
                 elif attempt.fault is None:
@@ -359,7 +359,7 @@ class DeliveryPath:
         last = next(iter(progress.delivery.attempts[-1:]), None)
         if not (last and last.files and attempt.files and last.counts and attempt.counts):
             return False
-        if self._controls.steering[progress.task.id] or not attempt.fails_like(last):
+        if self._controls.waiting_steers[progress.task.id] or not attempt.fails_like(last):
             return False
         return await self._workspace.same(last.files, attempt.files)
 

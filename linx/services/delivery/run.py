@@ -86,10 +86,10 @@ class Controls:
         self.run = run
         self.retry = asyncio.Event()
         # By Task, what the user said that no worker has heard yet, and what one has.
-        self.steering: defaultdict[str, list[str]] = defaultdict(list)
-        self.heard: defaultdict[str, list[str]] = defaultdict(list)
-        # Is sent a Task's id when `steering` has more for it.
-        self.steered: Subscribers[str] = Subscribers()
+        self.waiting_steers: defaultdict[str, list[str]] = defaultdict(list)
+        self.heard_steers: defaultdict[str, list[str]] = defaultdict(list)
+        # Is sent a Task's id when `waiting_steers` has more for it.
+        self.steer_added: Subscribers[str] = Subscribers()
         self.instructions = InstructionQueue()
         self._clock = clock
         self._subscribers: Subscribers[RunEvent] = Subscribers()

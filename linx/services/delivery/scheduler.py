@@ -65,7 +65,7 @@ class Scheduler:
         """The run's worktrees, for a goal that runs a command of its own."""
         return self._worktrees
 
-    async def run(self, pursue: Callable[[], Awaitable[Ending]]) -> Ending:
+    async def run(self, goal: Callable[[], Awaitable[Ending]]) -> Ending:
         """Take up what was left open and pursue the goal, afresh each time that it is interrupted.
 
         A pause interrupts it just as a stop does, so it goes on just as the next run would.
@@ -73,7 +73,7 @@ class Scheduler:
 
         async def resume_and_pursue() -> Ending:
             await self._resume_open_deliveries()
-            return await pursue()
+            return await goal()
 
         try:
             while True:
@@ -255,7 +255,7 @@ class Scheduler:
     async def _deliver(self, delivery: Delivery, in_place: bool) -> None:
         await self._path.deliver(delivery, in_place=in_place)
         id = delivery.task_id
-        if self._controls.steering[id] and self._backlog.deliveries[id].accepted:
+        if self._controls.waiting_steers[id] and self._backlog.deliveries[id].accepted:
             await self._backlog.reopen(id, "The user added something as the work was accepted.")
             self.release(id)
 

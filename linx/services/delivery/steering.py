@@ -87,7 +87,9 @@ class RunSteering:
                 if not reply.done():
                     reply.set_result(receipt)
         for task in self._backlog.tasks:
-            if self._controls.heard.get(task.id) or self._controls.steering.get(task.id):
+            if self._controls.heard_steers.get(task.id) or self._controls.waiting_steers.get(
+                task.id
+            ):
                 await self._save_notes(task, ended=True)
 
     async def _carry_out(self, instruction: Instruction) -> Receipt:
@@ -172,8 +174,8 @@ class RunSteering:
 
     async def _pass_to_workers(self, task: Task, text: str) -> None:
         if text:
-            self._controls.steering[task.id].append(text)
-            self._controls.steered.send(task.id)
+            self._controls.waiting_steers[task.id].append(text)
+            self._controls.steer_added.send(task.id)
             await self._save_notes(task)
 
     async def _load_notes(self) -> None:
@@ -181,13 +183,20 @@ class RunSteering:
             id, tasks = notes.task_id, self._backlog.tasks
             if id not in tasks or not notes.matches_task(tasks[id], self._spec.issue_id):
                 continue
-            self._controls.heard[id] += notes.heard
+            self._controls.heard_steers[id] += notes.heard
             # A run that was killed had no chance to record what its accepted Task heard.
-            into = self._controls.heard if self._is_accepted(id) else self._controls.steering
+            into = (
+                self._controls.heard_steers
+                if self._is_accepted(id)
+                else self._controls.waiting_steers
+            )
             into[id] += notes.waiting
 
     async def _save_notes(self, task: Task, *, ended: bool = False) -> None:
-        heard, waiting = self._controls.heard[task.id], self._controls.steering[task.id]
+        heard, waiting = (
+            self._controls.heard_steers[task.id],
+            self._controls.waiting_steers[task.id],
+        )
         if ended and self._is_accepted(task.id):
             heard, waiting = [], []
         store, now = self._task_store, self._clock.now()

@@ -283,13 +283,13 @@ class Worktrees:
 
     async def _first_difference(self, here: Sequence[CheckResult]) -> str:
         """Run the commands in a worktree, and return the first that ends otherwise there."""
-        behind = bool(await self._dependencies.lacking())
+        behind = bool(await self._dependencies.uninstalled_manifests())
         async with self._worktree(None) as folder:
             step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
             for own in here:
                 # Unlike `observe`, it does not make do with the result from the user's folder.
                 _, alike = await self._checks.judge(
-                    step, own.run.command, folder.start, partial(_alike, own, behind)
+                    step, own.run.command, folder.start, partial(_compare_results, own, behind)
                 )
                 if alike.failure:
                     return own.run.command
@@ -378,7 +378,7 @@ def _passes(result: CheckResult) -> int:
     return sum(each is Result.PASSED for each in result.tests.values())
 
 
-def _alike(own: CheckResult, behind: bool, copy: CheckResult) -> Assessment:
+def _compare_results(own: CheckResult, behind: bool, copy: CheckResult) -> Assessment:
     """Compare a command's result in a worktree with its `own`, in the user's folder.
 
     If that folder is `behind` in its dependencies, a failure there is no measure.

@@ -27,11 +27,11 @@ from linx.domain.session import SessionRecord
 from linx.domain.thread import Message
 from linx.domain.turn import Reply
 from linx.ports.detached import (
-    Instructed,
     NotReached,
     OpenWorkerOutput,
     RunLog,
     Steered,
+    SupportsInstructions,
     WorkerOutput,
 )
 from linx.services.loop.loop import Loop
@@ -179,7 +179,7 @@ class RunHistory:
         """Steer, retry, skip or undo a Task, named as `present_task` or the review names it."""
         services, run = self._loop.services, await self.open(run_id)
         async with self._process_of(run) as remote:
-            if isinstance(remote, Instructed):
+            if isinstance(remote, SupportsInstructions):
                 await services.sessions.learn_keys()
                 with contextlib.suppress(RunOver):
                     return await remote.instruct(services.secrets.mask_all(instruction))

@@ -54,11 +54,11 @@ class IssueDocs:
             held=text != as_doc(latest),
         )
 
-    def among(self, docs: Iterable[str]) -> ForgeIssue | None:
+    def source_issue(self, docs: Iterable[str]) -> ForgeIssue | None:
         """Return the issue that one of these docs was written from. No forge is asked."""
         return next(filter(None, map(self._files.saved, docs)), None)
 
     async def guard_tokens(self, docs: Iterable[str]) -> None:
         """Keep forges' tokens from agents if they will read an issue, wherever it was fetched."""
-        if self.among(docs):
+        if self.source_issue(docs):
             await self._forges().keep_tokens_from_agents()

@@ -410,7 +410,7 @@ class Loop:
             project,
             await self._head(project),
             branch=branch,
-            issue=self.setup.issue_docs.among(docs),
+            issue=self.setup.issue_docs.source_issue(docs),
             request=self.services.secrets.mask(request),
             docs=docs,
         )

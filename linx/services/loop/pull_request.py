@@ -78,7 +78,7 @@ _FAILURES = (NotPublished, ForgeError, NotSignedIn)
 
 @attrs.define(kw_only=True)
 class PullRequestRun:
-    """One run's pull request. `pursue` is the run's goal, and `finish` is called as it ends."""
+    """One run's pull request. `run_and_publish` is the run's goal, and `finish` its last step."""
 
     _plan: PullRequestPlan
     _spec: RunSpec
@@ -109,7 +109,7 @@ class PullRequestRun:
     # The Tasks whose comment is known to have its answer.
     _answered: set[str] = attrs.field(factory=set, init=False)
 
-    async def pursue(
+    async def run_and_publish(
         self, scheduler: Scheduler, backlog: RunBacklog, agents: AgentRunner, workspace: Workspace
     ) -> Ending:
         """Reach the run's goal, publish the work, and repair what CI finds."""
@@ -203,7 +203,7 @@ class PullRequestRun:
         files = name_some(merged.conflicts)
         entries = (await self._report(self._spec.workspace)).latest
         makers = {commit: entry.task.id for entry in entries for commit in _commits_of(entry)}
-        lost = await self._clone.touching(ours, merged.conflicts, beyond=theirs)
+        lost = await self._clone.commits_changing(ours, merged.conflicts, beyond=theirs)
         if not (lost and set(lost) <= makers.keys()):
             raise NotPublished(
                 f"What someone pushed to {plan.branch} conflicts with commits here, in {files}. "

@@ -114,7 +114,7 @@ class LoopRunner:
                         plan.pull_request, spec, self._controls, goal, upkeep.view
                     )
                 )
-                goal, upkeep = pull.pursue, attrs.evolve(upkeep, publish=pull.finish)
+                goal, upkeep = pull.run_and_publish, attrs.evolve(upkeep, publish=pull.finish)
             resumed = issue.id == plan.issue_id
             return await self._run(
                 spec, plan.backlog, goal, upkeep, Selection(), issue=issue, resumed=resumed

@@ -28,7 +28,7 @@ from linx.domain.delivery.steering import (
 )
 from linx.domain.delivery.tree import as_the_user_named
 from linx.domain.errors import BadInput, LinxError
-from linx.ports.detached import Instructed, NotReached
+from linx.ports.detached import NotReached, SupportsInstructions
 from linx.ports.folders import Folders
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.task_store import TaskStore
@@ -84,7 +84,7 @@ class LoopSteering:
             return await self._repos.remote_runs().instruct(handed, instruction)
         with contextlib.suppress(NoRun, NotReached):
             async with self._detached.watch(root) as run:
-                if not isinstance(run, Instructed):
+                if not isinstance(run, SupportsInstructions):
                     raise BadInput("This run takes no instructions. Stop it, and try again.")
                 with contextlib.suppress(RunOver):
                     return await run.instruct(instruction)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from linx.services.session.checkpoints import Checkpoints
 
 # How many undos and own commands the agent is told of with one prompt. The latest are kept.
-MOST_NEWS = 20
+MOST_NOTES = 20
 
 
 class SessionChanges:
@@ -33,9 +33,9 @@ class SessionChanges:
         self._writer, self._events, self._parts = writer, events, parts
         self._wanted = options.checkpoints and options.agent.tools and options.issue_id is None
         self._checkpoints: Checkpoints | None = None
-        # It goes with the next prompt.
-        self.news: list[Attachment] = []
-        # How much of it the prompt that is being stored covers.
+        # The user's undos and own commands, which go with the next prompt.
+        self.pending_notes: list[Attachment] = []
+        # How many of them the prompt that is being stored covers.
         self._told = 0
 
     def checkpoints(self) -> "Checkpoints":
@@ -54,23 +54,25 @@ class SessionChanges:
             self.checkpoints().prepare()
 
     async def with_undo_notes(self, prompt: Prompt) -> Prompt:
-        """Return the prompt with the news attached, unless it is one of the agent's commands."""
+        """Return the prompt with the notes attached, unless it is one of the agent's commands."""
         self._told = 0
         if self._wanted:
             await self.checkpoints().finish_undo()
         if prompt.is_command:
             return prompt
         if self._wanted:
-            self.news += self.checkpoints().pop_undo_notes()
-        self._told = len(self.news)
-        if len(self.news) > MOST_NEWS:
-            note = f"The agent is told of only your last {MOST_NEWS} commands and undos."
+            self.pending_notes += self.checkpoints().pop_undo_notes()
+        self._told = len(self.pending_notes)
+        if len(self.pending_notes) > MOST_NOTES:
+            note = f"The agent is told of only your last {MOST_NOTES} commands and undos."
             self._events.emit(SessionNote(note))
-        return attrs.evolve(prompt, attachments=(*prompt.attachments, *self.news[-MOST_NEWS:]))
+        return attrs.evolve(
+            prompt, attachments=(*prompt.attachments, *self.pending_notes[-MOST_NOTES:])
+        )
 
     def begin_turn(self, prompt: Message) -> None:
-        """Start the checkpoint, now that the prompt and its news are stored."""
-        del self.news[: self._told]
+        """Start the checkpoint, now that the prompt and its notes are stored."""
+        del self.pending_notes[: self._told]
         if self._checkpoints:
             self._checkpoints.begin(prompt)
 

@@ -69,14 +69,16 @@ class Checkpoints:
         """Return what the agent has not been told of undos and redos. Each comes only once."""
         try:
             log = self._store.load()
-            if not log.news:
+            if not log.pending_notes:
                 return []
-            self._store.save(attrs.evolve(log, news=()))
+            self._store.save(attrs.evolve(log, pending_notes=()))
         except LinxError as error:
             self._warn(str(error))
             return []
         return [
-            Attachment(name="note from linx", media_type="text/plain", data="\n".join(log.news))
+            Attachment(
+                name="note from linx", media_type="text/plain", data="\n".join(log.pending_notes)
+            )
         ]
 
     def prepare(self) -> None:

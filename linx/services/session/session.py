@@ -406,7 +406,7 @@ class Session:
         from linx.services.session.shell import run_own_command
 
         self._check_idle()
-        environment, tell = self._host.environment, self._changes.news.append
+        environment, tell = self._host.environment, self._changes.pending_notes.append
         return await run_own_command(command, environment, self._parts.secrets, on_event, tell)
 
     async def handoff(self, cluster: str, text: str = "") -> str:

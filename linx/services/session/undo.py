@@ -167,8 +167,8 @@ class TurnUndo:
             notes=tuple(notes),
         )
         log = self._store.load().with_turn(turn, undone=pending.undone)
-        news = (*log.news, replies.for_the_agent(reversal)) if reversal.paths else log.news
-        self._store.save(attrs.evolve(log, pending=None, news=news))
+        added = (replies.for_the_agent(reversal),) if reversal.paths else ()
+        self._store.save(attrs.evolve(log, pending=None, pending_notes=log.pending_notes + added))
         return reversal
 
     async def _files(self, under_git: bool) -> TurnFiles:

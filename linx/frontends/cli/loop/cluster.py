@@ -23,7 +23,7 @@ from linx.frontends.cli.loop.follow import (
 from linx.frontends.cli.loop.questions import Questions
 from linx.frontends.cli.loop.sheet import describe_parcel
 from linx.presentation.wording import Translator
-from linx.presentation.wording.sentences import some
+from linx.presentation.wording.sentences import short_list
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
@@ -122,10 +122,12 @@ def _say_pulled(pulled: Pulled, args: Namespace, *, resumable: bool = True) -> i
 def _what_came(pulled: Pulled, words: Translator) -> Iterator[str]:
     changed = pulled.changed
     yield (
-        words("pulled.changed", names=some(changed, words)) if changed else words("pulled.nothing")
+        words("pulled.changed", names=short_list(changed, words))
+        if changed
+        else words("pulled.nothing")
     )
     if pulled.unchecked:
-        yield words("pulled.unchecked", names=some(pulled.unchecked, words))
+        yield words("pulled.unchecked", names=short_list(pulled.unchecked, words))
     if pulled.failure:
         yield words("pulled.failure", cause=pulled.failure.partition("\n")[0])
     if pulled.commits:

@@ -36,7 +36,8 @@ from linx.frontends.cli.console import Console
 from linx.frontends.cli.loop.arguments import indented, rows, say, words_of
 from linx.frontends.cli.printer import show_request
 from linx.frontends.text import one_line
-from linx.ports.detached import Instructed, Steered
+from linx.ports.detached import Steered, SupportsInstructions
+from linx.presentation.commands import LABELS
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     attention_lines,
@@ -45,7 +46,7 @@ from linx.presentation.wording.sentences import (
     describe,
     held_up,
     pull_request,
-    some,
+    short_list,
     used,
 )
 from linx.protocols.codec import to_json
@@ -85,7 +86,7 @@ def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> 
     facts = rows(
         words,
         ("tasks", counts(result.summary, words)),
-        *((strength, some(_accepted_as(result, strength), words)) for strength in Strength),
+        *((strength, short_list(_accepted_as(result, strength), words)) for strength in Strength),
         ("obstacles", held_up(result.obstacles, result.attention, words)),
         ("pull_request", pull_request(result.pull_request, words)),
         ("error", words.naming_branch(result.error)),
@@ -184,7 +185,7 @@ class _RunPrompter:
                 case ApprovalRequired():
                     show_request(pending.request)
                     key = "ask.approval.terminal" if reader.is_terminal() else "ask.approval"
-                    if answer := await console.ask_verdict(self._words(key)):
+                    if answer := await console.ask_verdict(self._words(key, **LABELS)):
                         await self._decide(pending.approval_id, *answer)
                 case InputRequired():
                     output.notice(pending.message, "yellow")
@@ -193,7 +194,7 @@ class _RunPrompter:
             output.warning(str(error))
 
     async def _decide(self, approval_id: str, verdict: Verdict, reason: str) -> None:
-        if reason and isinstance(self._run, Instructed):
+        if reason and isinstance(self._run, SupportsInstructions):
             await self._run.decide(approval_id, verdict, reason=reason)
         else:
             await self._run.decide(approval_id, verdict)

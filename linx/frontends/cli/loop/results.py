@@ -32,7 +32,7 @@ from linx.presentation.wording.sentences import (
     held_up,
     local_time,
     pull_request,
-    some,
+    short_list,
     task_name,
 )
 from linx.protocols.codec import to_json
@@ -87,7 +87,7 @@ def _point_to_branches(app: "App", args: Namespace, repo: str) -> None:
     """Name the repo's runs on branches, which a command sees only with `--branch`."""
     if names := app.loop.branches.names(repo):
         words = words_of(args)
-        output.notice(words("branch.others", names=some(names, words)))
+        output.notice(words("branch.others", names=short_list(names, words)))
 
 
 async def next_task(app: "App", args: Namespace) -> int:

@@ -31,7 +31,7 @@ from linx.frontends.cli.loop.questions import Questions, Resolution
 from linx.frontends.cli.loop.results import next_task
 from linx.frontends.cli.loop.sheet import sheet
 from linx.ports.detached import DetachedRunRequest
-from linx.presentation.wording.sentences import some
+from linx.presentation.wording.sentences import short_list
 from linx.protocols.codec import from_json, to_json
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ async def _issue_target(app: "App", args: Namespace, paths: list[str]) -> Target
         ("issue.held", issue.held),
     ):
         if applies:
-            say(args, words(key, names=some(issue.left_out, words)), "yellow")
+            say(args, words(key, names=short_list(issue.left_out, words)), "yellow")
     docs = [DiscoveredPath(issue.path, DiscoverySource.ISSUE)]
     docs += [DiscoveredPath(path, DiscoverySource.ARGUMENT) for path in others]
     return Target(repo=repo, docs=tuple(docs))

@@ -16,14 +16,14 @@ from linx.frontends.cli.loop.arguments import indented, rows
 from linx.presentation.parcel import parcel_lists
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
-    because,
     counts,
     held_edit,
     payer,
     pull_request,
-    some,
+    short_list,
     task_name,
     why_not,
+    with_reason,
 )
 
 _UPCOMING = 5
@@ -73,7 +73,7 @@ def sheet(
         ),
         rows(
             words,
-            ("match", because(fit, analysis.reason)),
+            ("match", with_reason(fit, analysis.reason)),
             ("progress", progress.current_state),
             ("implemented", progress.implemented),
             ("remaining", progress.remaining),
@@ -288,7 +288,7 @@ def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
         ("note.repeated", plan.repeated),
     ):
         if names:
-            yield words(key, names=some(names, words))
+            yield words(key, names=short_list(names, words))
     if plan.reviewer and plan.reviewer == plan.fallback:
         yield words("note.judges_itself", engine=plan.reviewer)
     for edit in plan.weakened:
@@ -306,7 +306,7 @@ def _set_aside(run: SetAsideRun, words: Translator) -> str:
     place = ", ".join(run.docs)
     if run.branch:
         place = words("sheet.on_branch", docs=place, branch=run.branch)
-    left = some(run.unfinished, words) or words("none")
+    left = short_list(run.unfinished, words) or words("none")
     note = words("note.set_aside", place=place, names=left)
-    half_done = words("note.half_done", names=some(run.half_done, words))
+    half_done = words("note.half_done", names=short_list(run.half_done, words))
     return f"{note} {half_done}" if run.half_done else note

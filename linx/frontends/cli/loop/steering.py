@@ -15,7 +15,7 @@ from linx.domain.delivery.steering import Instruction, TaskAction, UnknownTask
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
 from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, words_of
-from linx.presentation.wording.sentences import describe_receipt, some
+from linx.presentation.wording.sentences import describe_receipt, short_list
 from linx.protocols.codec import to_json
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def _is_path(word: str) -> bool:
 def _print_reversal(headline: str, reversal: Reversal, args: Namespace) -> None:
     words = words_of(args)
     output.line(headline)
-    output.line(rows(words, ("files", some(reversal.paths, words) or words("none"))))
+    output.line(rows(words, ("files", short_list(reversal.paths, words) or words("none"))))
     if reversal.new_commit:
         output.line(words("undo.on_branch", commit=reversal.new_commit[:10]))
     elif reversal.undone and reversal.commit:
