@@ -34,7 +34,7 @@ async def test_an_image_skills_instructions_and_a_server_work_in_a_subfolder(
             ("skill", {"name": "repo"}),
             ("bash", {"command": "sh ~/.claude/skills/run/a.sh"}),
             ("bash", {"command": serve, "background": True}),
-            ("process", {"id": 1, "until": "JobConsumer"}),
+            ("process", {"id": 1, "until": "Serving"}),
             ("bash", {"command": FETCH}),
             ("read", {"path": "bug.tiff"}),
         ),
@@ -44,11 +44,12 @@ async def test_an_image_skills_instructions_and_a_server_work_in_a_subfolder(
     async with connected.session(cwd=package, allow="*", sandbox=True) as session:
         turn = await session.prompt(project.issue)
 
-    own, repo, script, _, _, fetched, image = turn.messages[0].tools
+    own, repo, script, started, awaited, fetched, image = turn.messages[0].tools
     assert turn.refusals == ()
     assert own.output.endswith("Do it so.")
     assert repo.output.endswith("Do it so.")
     assert script.output == "A"
+    assert "Serving HTTP" in started.output + awaited.output
     assert fetched.output == "Run pytest."
     assert image.images[0].media_type == "image/png"
     assert "?? bug.tiff" in server.sent()[0][1]

@@ -15,6 +15,10 @@ from linx.adapters.system.files import read_bytes
 from linx.domain.config import ClusterConfig
 from linx.domain.errors import BadInput
 
+_PORT_OR_TLS = (
+    "Check the port: for an SSH tunnel it is the one on this machine, not sshd's. "
+    "For TLS, set tls = true or tls_ca"
+)
 # The SDK tells these apart only in the text of its Rust errors. The first that matches counts.
 _CAUSES = {
     "ConnectionRefused": "nothing listens there. Start the server, or the tunnel to it",
@@ -36,15 +40,13 @@ _CAUSES = {
         "it wants a client certificate that it trusts. Check tls_cert and tls_key"
     ),
     # Any first bytes but those of HTTP/2 give this, such as an sshd's greeting or a TLS alert.
-    "FRAME_SIZE_ERROR": (
-        "what answers there is another program, or wants TLS. Check the port: for an SSH tunnel "
-        "it is the one on this machine, not sshd's. For TLS, set tls = true or tls_ca"
-    ),
+    "FRAME_SIZE_ERROR": f"what answers there is another program, or wants TLS. {_PORT_OR_TLS}",
     "50[234] (Bad Gateway|Service|Gateway)": "its proxy cannot reach it. Start the server",
     "Namespace .* is not found": "it has no such namespace. Create that, or correct the setting",
+    # Such a program may also hang up before its first bytes are read.
     "ConnectionReset|BrokenPipe|connection closed": (
-        "it hangs up, as a tunnel does that has no server behind it. Start the server, "
-        "and check the tunnel's ports and the settings for TLS"
+        "it hangs up, as a tunnel does that has no server behind it. Start the server. "
+        + _PORT_OR_TLS
     ),
 }
 
