@@ -89,7 +89,7 @@ class MemoryJobServer:
             state=kept.state,
             progress=kept.progress,
             worker=kept.worker,
-            heard=datetime.now(UTC) if kept.state is JobState.RUNNING else None,
+            last_heartbeat=datetime.now(UTC) if kept.state is JobState.RUNNING else None,
             problem=kept.problem,
         )
 
