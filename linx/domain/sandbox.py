@@ -56,6 +56,8 @@ class Access:
     write: tuple[str, ...] = ()
     # Writable, and really folders of linx's own, which only sandboxes of this project ever see.
     private: tuple[str, ...] = ()
+    # The path and text of each file that such a folder starts with.
+    initial_files: tuple[tuple[str, str], ...] = ()
     # Files of which a program gets a copy of its own, so that what it writes there is thrown away.
     copied: tuple[str, ...] = ()
     # Programs and scripts that it starts. Each is shown with its links and its toolchain.

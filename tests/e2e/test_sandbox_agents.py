@@ -110,6 +110,23 @@ async def test_with_a_key_from_the_pod_it_has_nothing_of_the_users(name, cli, sc
     assert {path.name for path in (cli.user_home / state).iterdir()} <= {"planted", "settings.json"}
 
 
+@pytest.mark.parametrize("name", agent_names("codex", among=("codex", "codex-zed")))
+async def test_with_a_key_from_the_pod_codex_fetches_no_plugins(name, cli, scripted, vendors):
+    # A fetch that came a moment late would be taken for the first command's, and asked about.
+    cli.configure('[sandbox]\nhosts = ["github.com", "api.github.com", "chatgpt.com"]\n')
+    model = scripted({"match": "wait", "steps": [{"shell": "sleep 1"}, {"text": "Waited."}]})
+    await attrs.evolve(REAL_AGENTS[name], env={}, files={}).prepare(cli, model)
+
+    async with (
+        linx.open(env=cli.env) as client,
+        client.session("codex", cwd=cli.cwd, sandbox=True) as session,
+    ):
+        reply = await session.prompt("wait")
+
+    assert reply.text == "Waited."
+    assert vendors.hosts == []
+
+
 def sign_in_by_variable(backend, cli, model):
     """Point the agent at the model as its user would. Return its key and its settings' names."""
     if backend == "codex":

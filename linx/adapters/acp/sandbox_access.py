@@ -104,8 +104,11 @@ class SandboxAccessBuilder:
         """Return folders of linx's own, in which one agent cannot leave settings for the next."""
         folders = [self._absolute(each) for each in (needs.state, needs.config) if each]
         files = [name for name in needs.settings if not name.endswith("/")]
+        texts = needs.settings_with_key.items()
         return Access(
-            private=tuple(folders), protected=tuple(f"{folders[0]}/{name}" for name in files)
+            private=tuple(folders),
+            initial_files=tuple((f"{folders[0]}/{name}", text) for name, text in texts),
+            protected=tuple(f"{folders[0]}/{name}" for name in files),
         )
 
     def _users_state(self, needs: SandboxNeeds) -> Access:

@@ -211,9 +211,11 @@ class Sandbox(Machine):
     # What it sees.
 
     def admit(self, access: Access) -> None:
+        def resolve(path: str) -> str:
+            return os.path.normpath(os.path.join(self.workspace, expand_home(path, self._home)))
+
         def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
-            at_home = (expand_home(path, self._home) for path in paths)
-            return tuple(os.path.normpath(os.path.join(self.workspace, path)) for path in at_home)
+            return tuple(map(resolve, paths))
 
         # No client asks a proxy for loopback, so such a host is a port to forward.
         local = (port for host, port in map(split_host, access.hosts) if host in _LOOPBACK)
@@ -221,6 +223,7 @@ class Sandbox(Machine):
             read=absolute(access.read),
             write=absolute(access.write),
             private=absolute(access.private),
+            initial_files=tuple((resolve(path), text) for path, text in access.initial_files),
             copied=absolute(access.copied),
             programs=absolute(access.programs),
             protected=absolute(access.protected),
@@ -261,7 +264,14 @@ class Sandbox(Machine):
         """Return the folder of linx's own that stands in for `path` in this project's sandboxes."""
         name = os.path.relpath(path, self._home).replace("/", "%")
         project = key_of(self.policy.project or self.policy.folder)
-        return str(private_folder(self._kept / "projects" / project / name))
+        folder = private_folder(self._kept / "projects" / project / name)
+        for wanted, text in self._access.initial_files:
+            if os.path.dirname(wanted) == path:
+                file = folder / os.path.basename(wanted)
+                # Replacing it would take away its read-only mount in the project's other sandboxes.
+                with writing(file), contextlib.suppress(FileExistsError), file.open("x") as made:
+                    made.write(text)
+        return str(folder)
 
     def _add_copies(self, mounts: MountTable) -> None:
         """Put copies in place of the user's settings, unless the user has listed the real file."""

@@ -41,9 +41,6 @@ def _launch(options: LaunchOptions) -> LaunchSettings:
             # A snapshot is the whole environment, in a file.
             "features": {"shell_snapshot": False},
         }
-        if options.confined:
-            # It has none there, and would fetch their list while its first command runs.
-            settings["features"]["plugins"] = False
         env |= {
             _KEY: connection.api_key or None,
             "OPENAI_API_KEY": None,
@@ -96,6 +93,9 @@ def _needs(options: LaunchOptions) -> SandboxNeeds:
         ),
         overrides=("managed_config.toml", "environments.toml", "bin", "automations"),
         caches=("tmp/", ".tmp/", "shell_snapshots/", "memories/"),
+        # It has none then, and would fetch their list just as its first command runs. That starts
+        # before it reads the settings of a launch.
+        settings_with_key={"config.toml": "[features]\nplugins = false\n"},
         read=("~/.agents/skills",),
         keys=tuple(keys),
         urls=(

@@ -34,8 +34,9 @@ class SandboxNeeds:
     # With their text, files that it writes into those folders that exist, and dies if it cannot.
     # A relative path is in the work folder.
     startup_files: Mapping[str, str] = attrs.field(factory=dict)
-    # Variables for a start with a key from the Pod.
+    # For a start with a key from the Pod: variables, and the text of some of `settings`.
     env_with_key: Mapping[str, str] = attrs.field(factory=dict)
+    settings_with_key: Mapping[str, str] = attrs.field(factory=dict)
 
     # The rest holds only with its own sign-in.
     read: tuple[str, ...] = ()
