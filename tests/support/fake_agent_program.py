@@ -214,10 +214,12 @@ class Turn:
         raise AssertionError("the fallback fits every prompt")
 
     def play(self, steps):
+        # A cancel may come before the step that hangs has begun.
+        is_deaf = {"hang": "deaf"} in steps
         for step in steps:
             (name, value), *options = step.items()
             getattr(self, f"do_{name}")(value, **dict(options))
-            if self.cancelled.is_set():
+            if self.cancelled.is_set() and not is_deaf:
                 raise Stop(result=self.result | {"stopReason": "cancelled"})
 
     def update(self, kind, /, **fields):
