@@ -1,6 +1,9 @@
 """The Forge port: on the stand-in for GitHub, with and without its schema, and on real Gitea."""
 
+import asyncio
+import contextlib
 import re
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -82,10 +85,10 @@ def repo(project):
     return project.repo
 
 
-def opened(site, name, token=None):
-    token, secrets = token or site.token, Secrets()
+def opened(site, name, token=None, url=None):
+    token, url, secrets = token or site.token, url or site.url, Secrets()
     secrets.add(token)
-    login = ForgeLogin(url=site.url, kind=ForgeKind(site.kind), token=token, source="in a test")
+    login = ForgeLogin(url=url, kind=ForgeKind(site.kind), token=token, source="in a test")
     return HttpForgeConnector(None, secrets, SystemClock()).open(login, name)
 
 
@@ -175,6 +178,28 @@ async def test_long_text_is_cut_with_its_marker_kept_and_the_token_masked(forge,
         assert MAX_FORGE_BODY - 20 < len(posted) <= MAX_FORGE_BODY
         assert posted.startswith("[secret]\n一行")
         assert marker_of(posted) == "pull"
+
+
+async def test_text_arrives_whole_over_a_slow_line(site, repo):
+    number, text = repo.add_issue("A bug", "It fails."), "一行 é 😀\n" * 20 + "end"
+
+    async def forward(reader, writer, size):
+        with contextlib.closing(writer):
+            while piece := await reader.read(size):
+                writer.write(piece)
+                await asyncio.sleep(0.001)
+
+    async def relay(reader, writer):
+        answers, requests = await asyncio.open_connection("127.0.0.1", urlsplit(site.url).port)
+        await asyncio.gather(forward(reader, requests, 7), forward(answers, writer, 65_536))
+
+    async with await asyncio.start_server(relay, "127.0.0.1") as line:
+        url = f"http://127.0.0.1:{line.sockets[0].getsockname()[1]}"
+        async with opened(site, repo.name, url=url) as forge:
+            await forge.comment(number, text)
+
+    async with opened(site, repo.name) as forge:
+        assert [each.body for each in (await forge.issue(number)).comments] == [text]
 
 
 async def test_comments_of_every_kind_say_who_may_write(forge, project, repo):

@@ -125,13 +125,16 @@ class ForgeApi:
         # GitHub bans those who keep asking during a limit.
         if self._limited and self._limited.retry_at and self._clock.now() < self._limited.retry_at:
             raise ForgeUnavailable(str(self._limited), self._limited.retry_at)
+        # In ASCII, unlike httpx's own JSON: Gitea garbles a character that two packets split.
+        content = None if data is None else json.dumps(data)
+        headers = {**(headers or {}), **({"Content-Type": "application/json"} if content else {})}
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
                 for _ in range(_REDIRECTS + 1):
-                    sent = {**self._headers, **(headers or {})} if self._is_ours(url) else {}
+                    sent = {**self._headers, **headers} if self._is_ours(url) else {}
                     self.requests += 1
                     async with self._client.stream(
-                        method, url, json=data, headers=sent
+                        method, url, content=content, headers=sent
                     ) as response:
                         if not response.has_redirect_location:
                             if not response.is_success and response.status_code != 304:
