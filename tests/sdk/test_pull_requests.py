@@ -145,6 +145,40 @@ async def test_a_quick_check_is_not_the_verdict_and_the_status_follows_the_forge
     assert "ready for review when last seen" in report
 
 
+async def test_a_commit_that_has_passed_is_not_waited_for_again(project):
+    project.ci = lambda commit: "success"
+    await project.run()
+    waited = project.clock.ahead
+
+    again = await project.run()
+
+    assert waited > timedelta(minutes=2)
+    assert (again.ending, again.pull_request.ci) == ("finished", "passed")
+    assert project.clock.ahead == waited
+
+
+@pytest.mark.long
+async def test_a_pass_does_not_stand_for_a_later_commit_or_a_later_failure(project):
+    project.ci = lambda commit: "success"
+    await project.run()
+    project.forge.set_status(project.pushed(), "failure")
+    project.ci = lambda commit: None
+
+    failed = await project.run()
+
+    assert failed.ending == "ci_red"
+
+    project.ci = lambda commit: "success"
+    project.forge.set_status(project.pushed(), "success")
+    await project.run()
+    project.forge.set_status(project.someone_pushes({"theirs.txt": "1\n"}), "success")
+    waited = project.clock.ahead
+
+    await project.run()
+
+    assert project.clock.ahead - waited > timedelta(minutes=2)
+
+
 @pytest.mark.long
 async def test_repairs_of_ci_are_bounded(project):
     project.play(changes(*(f"{n}.txt" for n in range(9))))

@@ -24,23 +24,29 @@ def writes(match, name):
 def kill_until_done(project):
     """Kill the command at its first request, then at its second and so on. Return the kills.
 
-    A run is shorter than the last by what that got done, so each write is a place for a kill too.
+    Each write is a place for a kill too, and the count starts again after it, as the next run has
+    other steps. The count ends where a run looks at a commit's checks a second time: that repeats
+    a step, and a run that is killed there begins its minutes of waiting anew.
     """
+    command = ("loop", *project.arguments, "--pr", "-y")
+    quiet = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
+    requests, spared = [], 0
+
+    def strike(method, path):
+        nonlocal spared
+        if "/commits/" in path and "fix.txt" in project.files(project.pushed() or "main"):
+            project.forge.set_status(project.pushed(), "success")
+        requests.append(path)
+        looks = sum(f"/commits/{project.pushed()}/status" in each for each in requests)
+        if is_write(method, path) or (len(requests) > spared and looks < 2):
+            spared = 0 if is_write(method, path) else spared + 1
+            process.kill()
+            process.wait()
+
+    project.on_request = strike
     for kills in itertools.count():
-        command = ("loop", *project.arguments, "--pr", "-y")
-        quiet = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
-        requests, started = itertools.count(), []
-
-        def strike(method, path, kills=kills, requests=requests, started=started):
-            if "/commits/" in path and "fix.txt" in project.files(project.pushed() or "main"):
-                project.forge.set_status(project.pushed(), "success")
-            if next(requests) == kills or is_write(method, path):
-                started[0].kill()
-                started[0].wait()
-
-        project.on_request = strike
+        requests.clear()
         with project.cli.start(*command, **quiet) as process:
-            started.append(process)
             errors = process.stderr.read()
         if process.returncode != -signal.SIGKILL:
             assert process.returncode == 0, errors

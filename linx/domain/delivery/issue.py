@@ -70,6 +70,8 @@ class PullRequestStatus:
     checks: tuple[str, ...] = ()
     # Whether `state` comes from a record, and may have changed on the forge since.
     recalled: bool = False
+    # The commit that `ci` is about.
+    commit: str = ""
 
     def from_record(self) -> "PullRequestStatus":
         """Return it as it is told later, without asking the forge. Only a merge is final."""

@@ -399,6 +399,8 @@ class CiWait:
     has_ci: bool
     # The checks of the push before this one.
     earlier: tuple[CiCheck, ...] = ()
+    # Whether an earlier run has waited for this commit's checks, and seen them pass.
+    passed_before: bool = False
     checks: tuple[CiCheck, ...] = ()
     # Seconds from `began` to the latest look, and to the latest that found a change.
     waited: float = 0
@@ -436,6 +438,8 @@ class CiWait:
     def _more_may_come(self) -> bool:
         if self._absent:
             return True
+        if self.passed_before:
+            return False
         just_changed = self.waited - self.changed < CI_SETTLE_SECONDS
         too_early = not self.earlier and self.waited < CI_START_SECONDS
         return bool(self.checks) and (just_changed or too_early)

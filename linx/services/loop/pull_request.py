@@ -102,6 +102,8 @@ class PullRequestRun:
     _witnesses: set[str] = attrs.field(factory=set, init=False)
     # The branch's commit on the forge before the latest push.
     _previous: str | None = attrs.field(default=None, init=False)
+    # The commit that an earlier run saw pass CI.
+    _passed: str | None = attrs.field(default=None, init=False)
     # By commit. An outage does not start a wait anew.
     _waits: dict[str, CiWait] = attrs.field(factory=dict, init=False)
     _next_look: datetime | None = attrs.field(default=None, init=False)
@@ -120,7 +122,7 @@ class PullRequestRun:
             worktrees=scheduler.worktrees,
             timeout=self._spec.policy.check_timeout,
         )
-        await self._begin()
+        await self._begin(backlog)
         try:
             while True:
                 self._proven = None
@@ -152,8 +154,11 @@ class PullRequestRun:
                 await repository.remove_worktrees()
         return attrs.evolve(result, pull_request=self._shown.pull_request if self._shown else None)
 
-    async def _begin(self) -> None:
+    async def _begin(self, backlog: RunBacklog) -> None:
         if self._shown is None and (existing := self._plan.existing):
+            recorded = backlog.issue.pull_request if backlog.issue else None
+            if recorded and recorded.ci is CiOutcome.PASSED:
+                self._passed = recorded.commit
             await self._show(existing)
             for comment in self._plan.feedback.from_outsiders:
                 self._notice(NoticeKind.OUTSIDE_COMMENT, comment)
@@ -249,7 +254,7 @@ class PullRequestRun:
         status = rules.status_of(pull)
         if ours == theirs and self._shown:
             seen = self._shown.pull_request
-            status = attrs.evolve(status, ci=seen.ci, checks=seen.checks)
+            status = attrs.evolve(status, ci=seen.ci, checks=seen.checks, commit=seen.commit)
         await self._show(status)
         await self._answer(pull, report)
         return attrs.evolve(pull, head_commit=ours)
@@ -359,7 +364,7 @@ class PullRequestRun:
         forge, clock, commit = self._forge, self._services.clock, pull.head_commit
         if commit not in self._waits:
             self._waits[commit] = await self._begin_wait(commit, backlog)
-        status = attrs.evolve(rules.status_of(pull), ci=CiOutcome.PENDING)
+        status = attrs.evolve(rules.status_of(pull), ci=CiOutcome.PENDING, commit=commit)
         try:
             while True:
                 if self._next_look and self._next_look > clock.now():
@@ -370,7 +375,9 @@ class PullRequestRun:
                 wait = self._waits[commit] = self._waits[commit].with_checks(checks, clock.now())
                 self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
                 self._outages = 0
-                status = attrs.evolve(rules.status_of(pull), ci=wait.outcome, checks=wait.names)
+                status = attrs.evolve(
+                    rules.status_of(pull), ci=wait.outcome, checks=wait.names, commit=commit
+                )
                 if pull.state is not PullState.OPEN:
                     return CiOutcome.NONE, ()
                 # A forge shows the commit before a push for a moment after it.
@@ -384,7 +391,12 @@ class PullRequestRun:
     async def _begin_wait(self, commit: str, backlog: RunBacklog) -> CiWait:
         earlier = await self._forge.checks(self._previous) if self._previous else ()
         has_ci = bool(earlier) or await self._has_ci(commit, backlog)
-        return CiWait(began=self._services.clock.now(), has_ci=has_ci, earlier=tuple(earlier))
+        return CiWait(
+            began=self._services.clock.now(),
+            has_ci=has_ci,
+            earlier=tuple(earlier),
+            passed_before=commit == self._passed,
+        )
 
     async def _has_ci(self, commit: str, backlog: RunBacklog) -> bool:
         """Return whether there is any sign that CI will report on the commit."""
