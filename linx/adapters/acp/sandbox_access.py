@@ -11,7 +11,7 @@ import attrs
 
 from linx._util.paths import expand_home
 from linx.adapters.acp.programs import Programs, read_settings
-from linx.adapters.system.files import files_named_by, writing
+from linx.adapters.system.files import create_settings_if_absent, files_named_by, writing
 from linx.domain.config import McpServer
 from linx.domain.sandbox import Access, host_entry
 from linx.ports.agent import AgentOptions
@@ -211,12 +211,11 @@ def _hosts(urls: Iterable[str]) -> Access:
 
 def _make_if_absent(path: str, text: str = "") -> None:
     """Make a folder, or a file of settings. Only what exists can be read-only."""
-    with contextlib.suppress(FileExistsError):
-        if path.endswith("/"):
+    if path.endswith("/"):
+        with contextlib.suppress(FileExistsError):
             os.mkdir(path, 0o700)
-        else:
-            with open(path, "x", encoding="utf-8") as file:
-                file.write("{}\n" if path.endswith(".json") else text)
+    else:
+        create_settings_if_absent(path, text)
 
 
 def _scripts_in(state: str, needs: SandboxNeeds) -> list[str]:

@@ -33,6 +33,7 @@ from linx.adapters.environment.registries import Registries
 from linx.adapters.environment.scratch import protection_in, scratch_folder
 from linx.adapters.system.children import Child, Children, ProcessRunner
 from linx.adapters.system.files import (
+    create_settings_if_absent,
     key_of,
     private_folder,
     writing,
@@ -261,7 +262,10 @@ class Sandbox(Machine):
         return [path for path in needed if not within(self._home, path) and path != "/tmp"]
 
     def _private_folder_for(self, path: str) -> str:
-        """Return the folder of linx's own that stands in for `path` in this project's sandboxes."""
+        """Make and return the folder that stands in for `path` in this project's sandboxes.
+
+        It gets the initial files that belong in `path`, unless it has them.
+        """
         name = os.path.relpath(path, self._home).replace("/", "%")
         project = key_of(self.policy.project or self.policy.folder)
         folder = private_folder(self._kept / "projects" / project / name)
@@ -269,8 +273,8 @@ class Sandbox(Machine):
             if os.path.dirname(wanted) == path:
                 file = folder / os.path.basename(wanted)
                 # Replacing it would take away its read-only mount in the project's other sandboxes.
-                with writing(file), contextlib.suppress(FileExistsError), file.open("x") as made:
-                    made.write(text)
+                with writing(file):
+                    create_settings_if_absent(file, text)
         return str(folder)
 
     def _add_copies(self, mounts: MountTable) -> None:

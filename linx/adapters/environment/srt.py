@@ -6,7 +6,6 @@ of the real home, and to linx's own folders and copies.
 """
 
 import asyncio
-import contextlib
 import functools
 import json
 import os
@@ -28,7 +27,7 @@ from linx.adapters.environment import git
 from linx.adapters.environment.files import NEEDS
 from linx.adapters.environment.sandbox import Sandbox
 from linx.adapters.system.children import Child
-from linx.adapters.system.files import private_folder, writing
+from linx.adapters.system.files import create_settings_if_absent, private_folder, writing
 from linx.domain.events import NoteLevel, SessionNote
 from linx.domain.providers import Connection
 from linx.domain.sandbox import PROTECTED_NAMES, Access, SandboxUnavailable
@@ -234,8 +233,7 @@ class SrtSandbox(Sandbox):
             protected.append(path := f"{replaced.get(folder, folder)}/{name}")
             if folder in replaced:
                 # srt may put something unreadable in the place of an absent file.
-                with contextlib.suppress(FileExistsError), open(path, "x") as file:
-                    file.write("{}" if name.endswith(".json") else "")
+                create_settings_if_absent(path)
         protected += [path for path in self._run_by_name if os.path.isdir(os.path.dirname(path))]
         # On macOS a link must be readable to be followed. Elsewhere srt cannot mount on one.
         links = readable if sys.platform == "darwin" else []

@@ -152,6 +152,12 @@ def create_file(folder: str, name: str | os.PathLike[str], text: str) -> str:
     return str(path)
 
 
+def create_settings_if_absent(path: str | Path, text: str = "") -> None:
+    """Create a file of settings with this text, or an empty one that its reader accepts."""
+    with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
+        file.write(text or ("{}\n" if os.fspath(path).endswith(".json") else ""))
+
+
 def nearest_in_repo(folder: str, name: str) -> Path | None:
     """Return the file of this name in the folder, or else in the nearest one above in its repo."""
     files = (each / name for each in up_to(Path(folder), git_root(Path(folder))))

@@ -93,8 +93,8 @@ def _needs(options: LaunchOptions) -> SandboxNeeds:
         ),
         overrides=("managed_config.toml", "environments.toml", "bin", "automations"),
         caches=("tmp/", ".tmp/", "shell_snapshots/", "memories/"),
-        # It has none then, and would fetch their list just as its first command runs. That starts
-        # before it reads the settings of a launch.
+        # With a key Codex has no plugins, yet fetches their list, which the proxy would take for a
+        # request of its first command. The fetch starts before Codex reads a launch's settings.
         settings_with_key={"config.toml": "[features]\nplugins = false\n"},
         read=("~/.agents/skills",),
         keys=tuple(keys),
