@@ -51,6 +51,47 @@ async def streamed(
         await end([task])
 
 
+async def readable(descriptor: int) -> None:
+    """Wait until a pipe or a socket has data or has been closed."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+class BackgroundWriter:
+    """Calls `write` in a task of its own, so that its caller need not wait for storage.
+
+    `write` goes on until nothing is left to write. After it has failed, it is not called again.
+    """
+
+    def __init__(
+        self, write: Callable[[], Awaitable[None]], on_error: Callable[[Exception], object]
+    ) -> None:
+        self._write, self._on_error = write, on_error
+        self._task: asyncio.Task[None] | None = None
+
+    def request(self) -> None:
+        """Start writing, unless that is under way."""
+        if self._task is None or (self._task.done() and not self._task.exception()):
+            self._task = asyncio.create_task(self._run())
+
+    async def flush(self) -> None:
+        """Wait until all is written, also if cancelled, or raise why it could not be."""
+        if self._task is not None:
+            await finished(self._task, lambda: None)
+            self._task.result()
+
+    async def _run(self) -> None:
+        try:
+            await self._write()
+        except Exception as error:
+            self._on_error(error)
+            raise
+
+
 class Throttle:
     """Merges frequent requests into few calls of `work`. The last request is always served.
 

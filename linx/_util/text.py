@@ -11,6 +11,11 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def headline(text: str) -> str:
+    """Return the first line of a text, in at most 300 characters."""
+    return shortened(text.strip().partition("\n")[0], 300)
+
+
 def title_of(text: str, limit: int = 80) -> str:
     return shortened(" ".join(text.lstrip()[: limit * 4].split()), limit)
 

@@ -17,7 +17,6 @@ from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import EndReason
 from linx.domain.masking import Secrets
-from linx.domain.session import SessionRecord
 from linx.domain.turn import Turn
 from linx.domain.usage import Usage
 from linx.ports.acp import Disconnected, Transport
@@ -50,8 +49,6 @@ class SessionFactory(Protocol):
     """What the sidecar needs of the Sessions service."""
 
     async def check(self, options: SessionOptions, /) -> None: ...
-
-    def draft(self, options: SessionOptions, /) -> SessionRecord: ...
 
     async def observe(self, options: SessionOptions, agent: Agent, /) -> ObservedSession: ...
 

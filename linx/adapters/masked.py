@@ -4,7 +4,8 @@ The wiring hands services only the wrapped ones, so no writer has to remember to
 sinks have one entrance each, and mask there: the log after it has rendered a traceback, a run's
 log (`detached/run_store.py`) and its live events (`Run.subscribe`), a Session's queue
 (`system/queues.py`) and its events (`EventStream`), Symphony's copies (`system/symphony_files.py`),
-and notices and unsent text (`wiring/core.py`).
+a repo's `.helloloop/` (`helloloop/repo_files.py`), a cluster's remote (`write_commit` in
+`services/cluster/link.py`), and notices and unsent text (`wiring/core.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.

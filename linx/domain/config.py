@@ -181,3 +181,16 @@ class Homes:
     user: Path
     solid: Path
     linx: Path
+
+
+# The built-in agent reads skills from these two as well, and must not load the backends for that.
+
+
+def claude_home(env: Mapping[str, str], user_home: str = "~") -> str:
+    """Return the folder of the user's settings for Claude."""
+    return env.get("CLAUDE_CONFIG_DIR") or f"{user_home}/.claude"
+
+
+def codex_home(env: Mapping[str, str], user_home: str = "~") -> str:
+    """Return the folder of the user's settings for Codex."""
+    return env.get("CODEX_HOME") or f"{user_home}/.codex"

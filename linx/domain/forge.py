@@ -167,7 +167,6 @@ class ForgeComment:
     """
 
     id: str
-    kind: CommentKind
     author: str
     can_write: bool
     body: str
@@ -229,16 +228,11 @@ class CiState(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class CiCheck:
-    """The latest result of one CI job on a commit.
+    """The latest result of one CI job on a commit."""
 
-    `id` is unique for that commit, and a job that is run again gets a new one.
-    """
-
-    id: str
     name: str
     state: CiState
     summary: str = ""
-    url: str = ""
     # What `Forge.log` finds the log by. It is empty if the forge itself did not run the job.
     job: str = ""
 

@@ -9,7 +9,7 @@ Services import these and never an adapter. `wiring` chooses the adapters, and t
 - The loop: `tree` (snapshots and worktrees), `checks`, `loop_files`, `loop_settings`, `backups`,
   `dependencies`, `detached`, `hosts` and `notifier`.
 - Issues, pull requests and CI: `forge` and `git_clone`.
-- Other machines: `cluster`, `mirror` and `contents`.
+- Other machines: `cluster` and `mirror`.
 - Where agents and checks act, confined or not: `environment`.
 - Who may open the web page: `web_access`.
 - The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.

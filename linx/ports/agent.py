@@ -1,6 +1,5 @@
 """What drives a Session: an ACP backend, or the built-in agent."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -13,6 +12,7 @@ from linx.domain.session import SessionRecord
 from linx.domain.thread import Attachment, Message
 from linx.domain.tools import ToolKind
 from linx.domain.usage import ContextUse, Usage
+from linx.presentation.commands import split_command
 
 if TYPE_CHECKING:
     from linx.domain.mcp import FunctionTool, McpStatus, RepoServers, ToolResult
@@ -92,13 +92,13 @@ class Prompt:
     @property
     def is_command(self) -> bool:
         """Whether an agent may take it for a slash command. `/etc/hosts is wrong` is none."""
-        return re.match(r"/[\w$:.-]+(\s|$)", self.text) is not None
+        return self.text.startswith("/") and split_command(self.text) is not None
 
     @property
     def compaction(self) -> str | None:
         """For `/compact [TEXT]`, the text: what the summary should keep. Otherwise None."""
-        found = re.fullmatch(r"/compact(?:\s+(.*))?", self.text.strip(), re.DOTALL)
-        return (found[1] or "") if found else None
+        name, argument = split_command(self.text) or ("", "")
+        return argument if name == "compact" else None
 
 
 @attrs.frozen(kw_only=True)

@@ -124,6 +124,7 @@ KEYS = (
     Key("workers", ("ctrl t",), "Ctrl+T", "Show Symphony's workers in full, or go back"),
     Key("interrupt", ("ctrl c",), "Ctrl+C", "Clear the draft or stop the turn. Twice, exit"),
     Key("end", ("ctrl d",), "Ctrl+D", "With an empty editor, exit"),
+    Key("redraw", ("ctrl l",), "Ctrl+L", "Draw the screen again"),
     Key("suspend", ("ctrl z",), "Ctrl+Z", "Suspend; `fg` comes back"),
     Key("allow", ("y", "Y"), "y", "On a request: allow it once"),
     Key("allow_session", ("s", "S"), "s", "On a request: allow it for this Session"),

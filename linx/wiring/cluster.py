@@ -36,6 +36,7 @@ class ClusterWiring:
                 name=name,
                 config=config,
                 jobs=self._job_server(config),
+                secrets=self._core.secrets,
                 open_remote=cache(partial(self._remote, config)),
             )
         return self._links[name]

@@ -420,7 +420,7 @@ def _archive() -> Archive:
 
 
 def _listed_window(provider_id: str, model: str) -> int | None:
-    from linx.adapters.model.windows import listed_window
+    from linx.adapters.model.prices import listed_window
 
     return listed_window(provider_id, model)
 

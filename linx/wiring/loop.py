@@ -58,7 +58,7 @@ class LoopWiring:
         """A cluster's worker gives each run a `home` for its folders, and some `own` services."""
         self._core, self._sessions, self._own = core, sessions, own
         self._homes = attrs.evolve(core.homes, linx=home or core.homes.linx)
-        self._folders = HelloLoopFolders(self._homes.linx)
+        self._folders = HelloLoopFolders(self._homes.linx, core.secrets)
         self._detached_home = self._homes.linx / "loop" / "detached"
         self._settings = core.settings
         # Reading makes the mail password a known secret before any check could inherit it.

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from linx.services.agent.toolbox import Toolbox
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
-    from linx.services.approval.path import ApprovalPath
+    from linx.services.approval.path import ApprovalPath, Requester
     from linx.services.cluster.session import SessionHandoffs
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import MessageExpander
@@ -81,18 +81,26 @@ class SessionWiring:
         self, options: "SessionOptions", emit: "Callable[[SessionEvent], None]"
     ) -> "ApprovalPath":
         """Return an approval path with no Session, for what linx itself runs in `options.cwd`."""
-        from linx.services.approval.path import ApprovalPath, Requester
+        from linx.services.approval.path import Requester
+
+        requester = Requester(
+            thread_id=new_id(),
+            chat=options.chat or SECRETARY_CHAT,
+            workspace=existing_folder(options.cwd),
+            emit=emit,
+            seen_at=options.project if options.sandbox else None,
+        )
+        return self._approval_path_for(requester, options.with_config(self._core.config))
+
+    def _approval_path_for(
+        self, requester: "Requester", options: "SessionOptions"
+    ) -> "ApprovalPath":
+        from linx.services.approval.path import ApprovalPath
 
         core = self._core
         return ApprovalPath(
-            requester=Requester(
-                thread_id=new_id(),
-                chat=options.chat or SECRETARY_CHAT,
-                workspace=existing_folder(options.cwd),
-                emit=emit,
-                seen_at=options.project if options.sandbox else None,
-            ),
-            options=options.with_config(core.config),
+            requester=requester,
+            options=options,
             approvals=self.approvals,
             inspector=self.inspector,
             secrets=core.secrets,
@@ -140,7 +148,7 @@ class SessionWiring:
                 journals=journals,
                 agent=self._agent,
                 approvals=lambda: self.approvals,
-                inspector=lambda: self.inspector,
+                approval_path=self._approval_path_for,
                 open_environment=core.environment,
                 judge=self.judge,
                 read_attachment=read_attachment,
@@ -150,7 +158,6 @@ class SessionWiring:
                 create_file=create_file,
                 hand_off=lambda *given: self._handoffs().hand_off(*given),
                 open_mcp=self._mcp_servers,
-                announcer=self._announcer,
             ),
             config=lambda: core.config,
             existing_folder=existing_folder,

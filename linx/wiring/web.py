@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from linx.adapters.sqlite.database import Database
-from linx.adapters.system.processes import runs_since
+from linx.adapters.system.children import runs_since
 from linx.adapters.system.web_access import FileWebAccess
 from linx.adapters.system.web_lock import serving
 from linx.ports.session import SessionOptions

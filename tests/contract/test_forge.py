@@ -221,10 +221,11 @@ async def test_comments_of_every_kind_say_who_may_write(forge, project, repo):
     assert [body for body, each in found.items() if not each.can_write] == ["Delete it all."]
     assert [body for body, each in found.items() if each.approves] == ["Fine."]
     assert [body for body, each in found.items() if each.resolved] == ["line 5"]
-    assert found["Add a test."].kind is CommentKind.CONVERSATION
-    assert found["Fine."].kind is CommentKind.REVIEW
+    assert found["Add a test."].id.startswith(CommentKind.CONVERSATION)
+    assert found["Fine."].id.startswith(CommentKind.REVIEW)
     line = found["line 0"]
-    assert (line.kind, line.path, line.line, line.diff[:2]) == (CommentKind.LINE, "a.py", 2, "@@")
+    assert line.id.startswith(CommentKind.LINE)
+    assert (line.path, line.line, line.diff[:2]) == ("a.py", 2, "@@")
 
     for key, comment in (("line", line), ("review", found["Fine."])):
         await forge.comment(number, with_marker("Done.", key), reply_to=comment)
@@ -254,7 +255,6 @@ async def test_checks_are_the_latest_of_each_job_and_a_look_is_cheap(forge, proj
     assert {name for name in checks if checks[name].state is CiState.FAILED} == {"lint", "job 0"}
     assert checks["job 1"].state is CiState.PASSED
     assert checks["lint"].summary == "E501 in a.py"
-    assert checks["lint"].id != running.id
     assert await forge.log(checks["lint"]) == ""
 
 

@@ -26,7 +26,6 @@ from linx.domain.delivery.backlog import UNDATED
 from linx.domain.delivery.issue import Task
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.forge import (
-    CommentKind,
     ForgeComment,
     ForgeError,
     ForgeKind,
@@ -183,7 +182,7 @@ def test_markers_that_never_close_take_linear_time():
 
 
 def test_a_long_thread_takes_linear_time():
-    fields = {"kind": CommentKind.LINE, "author": "al", "can_write": True, "thread": "1"}
+    fields = {"author": "al", "can_write": True, "thread": "1"}
     comments = [
         ForgeComment(id=f"line-{n}", body=f"Say {n}.", url="", created=UNDATED, **fields)
         for n in range(2000)

@@ -1,17 +1,46 @@
 """The files of `.helloloop/` and `verify.yaml`, as people save them."""
 
+import json
+
+import attrs
 import pytest
 
 from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.domain.delivery.policy import Policy
 from linx.domain.errors import BadInput
+from linx.domain.masking import Secrets
 from tests.support.repos import write
 
 VERIFY, POLICY = ".helloagents/verify.yaml", ".helloloop/policy.json"
 
 
 def files_of(repo):
-    return HelloLoopFolders(repo / "home").of(str(repo))
+    return HelloLoopFolders(repo / "home", Secrets()).of(str(repo))
+
+
+def test_a_secret_is_masked_in_all_that_linx_adds_and_stays_in_what_the_user_wrote(tmp_path):
+    secrets, key = Secrets(), "sk-planted-0123456789"
+    secrets.add(key)
+    write(
+        tmp_path,
+        {".helloloop/backlog.json": json.dumps({"tasks": [{"id": "a", "title": f"Use {key}"}]})},
+    )
+    files = HelloLoopFolders(tmp_path / "home", secrets).of(str(tmp_path))
+    own = files.backlog()["a"]
+
+    files.write_tasks(
+        lambda written: written.put(
+            attrs.evolve(own, goal=f"Try {key}"), attrs.evolve(own, id="b", goal=key)
+        )
+    )
+    files.mark(attrs.evolve(own, last_failure=f"{key} was refused"))
+    files.write_status({"message": key}, key)
+    files.log("a", {"check.log": key})
+
+    texts = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
+    assert "".join(texts).count(key) == 1
+    assert files.backlog()["a"].title == f"Use {key}"
+    assert files.backlog()["a"].last_failure == "[secret] was refused"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.domain.delivery.issue import TaskStatus
 from linx.domain.delivery.policy import Gate, GateTime, Policy, Project
 from linx.domain.errors import BadInput
+from linx.domain.masking import Secrets
 from tests.support.repos import write
 
 BACKLOG, POLICY, PROJECT = (f".helloloop/{name}.json" for name in ("backlog", "policy", "project"))
@@ -23,7 +24,7 @@ def given(tmp_path):
     def given(files):
         texts = {n: v if isinstance(v, str) else json.dumps(v, indent=2) for n, v in files.items()}
         write(tmp_path, texts)
-        return HelloLoopFolders(tmp_path / "home").of(str(tmp_path))
+        return HelloLoopFolders(tmp_path / "home", Secrets()).of(str(tmp_path))
 
     return given
 

@@ -10,6 +10,7 @@ from linx.adapters.helloloop.repo_files import HelloLoopFolders
 from linx.adapters.system.clock import SystemClock
 from linx.adapters.system.files import key_of
 from linx.domain.delivery.result import Holder, NoRun
+from linx.domain.masking import Secrets
 from linx.services.delivery.run import Runs
 from linx.services.loop.detached import Detached
 
@@ -20,7 +21,9 @@ async def test_a_run_that_ends_as_a_watcher_arrives_is_no_run(tmp_path, monkeypa
     store = SimpleNamespace(holder=lambda _: next(holders))
     runs = Runs(store, SocketRunServer(tmp_path), SystemClock())
     no_cluster = SimpleNamespace(refresh_cluster_runs=lambda _: asyncio.sleep(0, result=[]))
-    detached = Detached(runs, no_cluster, HelloLoopFolders(tmp_path), None, SystemClock())
+    detached = Detached(
+        runs, no_cluster, HelloLoopFolders(tmp_path, Secrets()), None, SystemClock()
+    )
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX) as left:
         left.bind(f"1-{key_of('/repo')}.sock")

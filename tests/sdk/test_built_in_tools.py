@@ -234,6 +234,34 @@ async def test_search_leaves_out_the_home_of_linx(use, cli, tmp_path):
     assert told == "Nothing was found."
 
 
+async def test_a_hidden_file_of_the_home_is_a_secret_also_when_that_is_the_workspace(
+    connected, server, cli
+):
+    put(cli.user_home, {".config/app/token": "needle 1", "notes": "needle 2"})
+    read, search = ("read", {"path": ".config/app/token"}), ("search", {"pattern": "needle"})
+    server.answer(calls(read), calls(search), says("Done"))
+
+    async with connected.session(cwd=cli.user_home) as session:
+        turn = await session.prompt("Go")
+
+    assert len(turn.refusals) == 1
+    assert server.sent()[-1] == ("tool", "notes:1:needle 2")
+
+
+async def test_a_workspace_in_a_hidden_folder_of_the_home_is_read_as_any_other(
+    connected, server, cli
+):
+    put(cli.user_home, {".config/nvim/init.lua": "needle"})
+    read, search = ("read", {"path": "init.lua"}), ("search", {"pattern": "needle"})
+    server.answer(calls(read), calls(search), says("Done"))
+
+    async with connected.session(cwd=cli.user_home / ".config/nvim") as session:
+        turn = await session.prompt("Go")
+
+    assert not turn.refusals
+    assert server.sent()[-1] == ("tool", "init.lua:1:needle")
+
+
 async def test_search_stops_at_its_limit(use, work):
     put(work, {"a": "hit\n" * 5000})
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from linx.domain.approval import Approval
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.tree import TreeError
@@ -343,6 +344,10 @@ echo 'Change-Id: I1' >>"$1" """
     message = git(project.repo, "log", "-1", "--format=%B", NIGHT)
     assert message.startswith("SHOP-7 Fixes #\u200b3 for @\u200ball\n")
     assert message.endswith("\nChange-Id: I1")
+    async with project.open() as client:
+        approvals = await client._app.loop.services.store.recent(Approval)
+    audited = {each.request.command for each in approvals}
+    assert {"git hook run pre-commit", "git hook run commit-msg"} <= audited
 
 
 async def test_work_that_disarms_a_hook_needs_the_reviews_reason(project):

@@ -10,7 +10,7 @@ from linx.domain.delivery.result import RecoveryExhausted
 from tests.support.loop import LoopProject, analysis, answers, do, task, work
 from tests.support.mailbox import mailbox
 from tests.support.repos import files_in, git, write
-from tests.support.waiting import until
+from tests.support.waiting import until, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -133,6 +133,19 @@ async def test_a_stated_reset_time_holds_across_a_restart(project):
 
     probe = next(event for event in project.seen("phase.started") if event.phase == "probe")
     assert reset <= probe.at < reset + timedelta(minutes=2)
+
+
+def test_a_run_that_is_killed_in_a_wait_no_longer_waits(project):
+    project.script(A, rules=[work("a", LIMITED)])
+    saved = project.repo / ".helloloop/status.json"
+    with project.cli.start("loop", *project.arguments, "-y") as process:
+        wait_until(lambda: saved.exists() and json.loads(saved.read_text()).get("waitingUntil"))
+        process.kill()
+
+    status = json.loads(project.cli("loop", "status", "--repo", project.repo, "--json").stdout)
+
+    assert (status["state"], status["waitingUntil"]) == ("interrupted", None)
+    assert status["stage"] == "task-started"
 
 
 async def test_a_wait_can_be_cut_short(project):

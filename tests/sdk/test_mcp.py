@@ -288,10 +288,9 @@ async def test_a_silent_call_times_out_and_surplus_tools_are_named(opened, serve
 
 class Person:
     def __init__(self, answer):
-        self.answer, self.times_asked = answer, 0
+        self.answer = answer
 
     async def choose(self, title, options):
-        self.times_asked += 1
         return self.answer
 
 

@@ -437,6 +437,16 @@ async def test_an_agent_without_compact_starts_afresh_from_its_own_summary(cli):
     assert "a long story" not in agent.prompts()[-1]
 
 
+async def test_compact_may_be_typed_in_any_case(cli):
+    agent = configured_agent(cli, {"match": "Summarise", "steps": [{"text": "THE GIST"}]})
+    async with opened(cli) as (session, _):
+        await session.prompt("a long story")
+        await session.prompt("/Compact the end")
+
+    assert "Summarise" in agent.prompts()[-1]
+    assert "/Compact" not in agent.prompts()[-1]
+
+
 # Another agent
 
 

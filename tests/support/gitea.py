@@ -166,9 +166,9 @@ class GiteaRepo:
         """Return the forge's JSON of the pull requests, oldest first."""
         return self.call("GET", "/pulls?state=all&sort=oldest")
 
-    def comments(self, number, by=USER):
-        """Return the texts of one person's comments: in the conversation, and then on lines."""
-        return [each["body"] for each in self._comments(number) if each["user"]["login"] == by]
+    def comments(self, number):
+        """Return the texts of the user's comments: in the conversation, and then on lines."""
+        return [each["body"] for each in self._comments(number) if each["user"]["login"] == USER]
 
     def _comments(self, number):
         found = self.call("GET", f"/issues/{number}/comments")

@@ -138,10 +138,10 @@ class GitHubRepo:
         """Return the forge's JSON of the pull requests, oldest first."""
         return [self._pull(each) for each in self._issues.values() if "head" in each]
 
-    def comments(self, number, by=USER):
-        """Return the texts of one person's comments: in the conversation, and then on lines."""
+    def comments(self, number):
+        """Return the texts of the user's comments: in the conversation, and then on lines."""
         found = self._issues[number]["comments"] + self._issues[number]["lines"]
-        return [each["body"] for each in found if each["user"]["login"] == by]
+        return [each["body"] for each in found if each["user"]["login"] == USER]
 
     # The API.
 

@@ -64,7 +64,7 @@ def run_events(repo, tasks, count):
 
 def write_run(cli, run_id, tasks, count):
     """Store such a run in the home of `cli`, and return the path of its log."""
-    repo, folders = str(cli.cwd), HelloLoopFolders(cli.home)
+    repo, folders = str(cli.cwd), HelloLoopFolders(cli.home, Secrets())
     store = FileRunStore(cli.home, folders.repo_id, Secrets(), print, lambda _: ".helloloop")
 
     async def write():

@@ -90,9 +90,9 @@ class ForgeProject(LoopProject):
         if (commit := self.pushed()) and (state := self.ci(commit)):
             self.forge.set_status(commit, state)
 
-    def pushed(self, branch=BRANCH):
+    def pushed(self):
         """The commit of the forge's branch, or "" if it has none."""
-        return self.refs().get(f"refs/heads/{branch}", "")
+        return self.refs().get(f"refs/heads/{BRANCH}", "")
 
     def refs(self):
         listed = git(self.forge.folder, "for-each-ref", "--format=%(refname) %(objectname)")
@@ -107,7 +107,7 @@ class ForgeProject(LoopProject):
         (pull,) = self.forge.pulls()
         return pull
 
-    def someone_pushes(self, files, *, onto=BRANCH, to=BRANCH):
+    def someone_pushes(self, files, *, onto=BRANCH):
         """Commit in another clone, push that by force, and return the commit."""
         other = self.repo.parent / "other"
         if not other.exists():
@@ -117,5 +117,5 @@ class ForgeProject(LoopProject):
         write(other, files)
         git(other, "add", "-A")
         git(other, "-c", "user.name=Bob", "-c", "user.email=b@x.invalid", "commit", "-qm", "Mine")
-        git(other, "push", "-qf", str(self.forge.folder), f"HEAD:refs/heads/{to}")
+        git(other, "push", "-qf", str(self.forge.folder), f"HEAD:refs/heads/{BRANCH}")
         return git(other, "rev-parse", "HEAD")

@@ -22,7 +22,7 @@ from linx.domain.loop.pull_request import Body, Remote
 
 
 def comment(id, body="Rename it.", author="bob", **facts):
-    facts = {"kind": CommentKind.CONVERSATION, "can_write": True} | facts
+    facts = {"can_write": True} | facts
     when = datetime(2026, 1, 1, tzinfo=UTC)
     return ForgeComment(id=id, author=author, body=body, url=f"u/{id}", created=when, **facts)
 
@@ -178,14 +178,14 @@ def test_the_backlog_follows_edited_and_withdrawn_comments():
     ],
 )
 def test_what_the_checks_of_a_commit_come_to(states, waited, outcome):
-    checks = [CiCheck(id=each, name=each, state=CiState(each)) for each in states.split()]
+    checks = [CiCheck(name=each, state=CiState(each)) for each in states.split()]
     assert rules.ci_outcome(checks, waited=waited, start_within=180) is CiOutcome(outcome)
 
 
 @pytest.mark.parametrize("conclusion", ["cancelled", "action_required", "stale"])
 def test_a_check_without_a_verdict_is_pending_until_a_repeat_passes(conclusion):
-    halted = CiCheck(id="1", name="tests", state=ci_state(conclusion))
-    repeat = CiCheck(id="2", name="tests", state=ci_state("success"))
+    halted = CiCheck(name="tests", state=ci_state(conclusion))
+    repeat = CiCheck(name="tests", state=ci_state("success"))
 
     assert rules.checks_behind(CiOutcome.PENDING, [halted]) == ("tests",)
     assert rules.ci_outcome([halted, repeat], waited=0, start_within=0) is CiOutcome.PASSED
@@ -197,7 +197,7 @@ def test_looks_are_spaced_to_four_requests_a_minute(requests, seconds):
 
 
 def test_a_task_for_ci_has_the_end_of_each_log_and_every_name():
-    failed = [CiCheck(id=name, name=name, state=CiState.FAILED) for name in ("lint", "unit")]
+    failed = [CiCheck(name=name, state=CiState.FAILED) for name in ("lint", "unit")]
 
     task = rules.ci_task("0123456789abcdef", failed, ["noise\n" * 9000 + "E: fixes #3"])
 
@@ -211,7 +211,7 @@ def looks(*seen, earlier=""):
 
     def checks(text):
         pairs = (each.split(":") for each in text.split())
-        return tuple(CiCheck(id=name, name=name, state=CiState(state)) for name, state in pairs)
+        return tuple(CiCheck(name=name, state=CiState(state)) for name, state in pairs)
 
     wait, waits = rules.CiWait(began=UNDATED, has_ci=False, earlier=checks(earlier)), []
     for seconds, text in seen:

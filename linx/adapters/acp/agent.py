@@ -189,7 +189,8 @@ class AcpAgent:
         before = host.record.context
         is_own = any(each.name == "compact" for each in self.commands)
         if is_own and not (session.is_blank and host.history):
-            outcome = await self._run_turn(session, prompt)
+            own = attrs.evolve(prompt, text=f"/compact {prompt.compaction}".strip())
+            outcome = await self._run_turn(session, own)
             # If it says anything, that is the result, and may be that it could not.
             if outcome.reason is EndReason.END_TURN and not session.handler.has_answered:
                 host.emit(compacted_note(before, host.record.context))

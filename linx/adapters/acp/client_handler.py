@@ -18,8 +18,8 @@ from linx.ports.agent import AgentCommand, AgentHost
 from linx.protocols.acp.session import (
     Setting,
     config_setting,
-    form_content,
     form_fields,
+    form_reply,
     read_context,
     read_effort,
     read_total_cost,
@@ -330,6 +330,4 @@ class ClientHandler:
         except LinxError as error:
             self._warn_of_refusal("a question", error)
             answer = None
-        if answer is None:
-            return {"action": "decline"}
-        return {"action": "accept", "content": form_content(fields, answer)}
+        return form_reply(fields, answer)

@@ -15,7 +15,7 @@ import attrs
 from linx.adapters.dependencies import manifests, node, python
 from linx.adapters.dependencies.local import LocalDependencies, joined
 from linx.adapters.dependencies.paths import PathMap, entries, real
-from linx.adapters.system.files import key_of, private_folder, remove
+from linx.adapters.system.files import FIND_ENV, key_of, private_folder, remove
 from linx.domain.delivery.policy import WorktreeSetup
 from linx.domain.delivery.tree import TreeError
 from linx.ports.dependencies import WorktreeSurvey
@@ -144,7 +144,7 @@ def _differs(source: Path, copy: Path, stamp: Path) -> bool:
     """Return whether a copy has changed since the stamp, by times that no program can set back."""
     caches = [word for name in _CACHES for word in ("-o", "-name", name)][1:]
     tests = ("(", *caches, ")", "-prune", "-o", "-cnewer", str(stamp), "-print0")
-    done = subprocess.run(["find", copy, *tests], capture_output=True, check=False)
+    done = subprocess.run(["find", copy, *tests], env=FIND_ENV, capture_output=True, check=False)
     if done.returncode:
         return True
 

@@ -38,7 +38,7 @@ from linx.domain.errors import StorageError
 from linx.protocols.codec import from_json, to_json
 
 # Raise it when RunView or TaskView gains a field, or folds differently.
-_VERSION = 2
+_VERSION = 3
 # So many bytes of log are folded in about a millisecond, and are not worth a new index.
 _SHORT_TAIL = 16_000
 # After writing the index, a run does other things for this many times as long.

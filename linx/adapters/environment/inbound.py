@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Coroutine
 
 import h11
 
-from linx._util.tasks import end
+from linx._util.tasks import end, readable
 
 HEAD_LIMIT = 64 * 1024
 HOP_BY_HOP = {
@@ -92,13 +92,3 @@ def end_to_end_headers(request: h11.Request) -> list[tuple[bytes, bytes]]:
     is_chunked = any(name == b"transfer-encoding" for name, _ in request.headers)
     dropped = HOP_BY_HOP | {b"content-length"} if is_chunked else HOP_BY_HOP
     return [(name, value) for name, value in request.headers if name not in dropped]
-
-
-async def readable(descriptor: int) -> None:
-    """Wait until a pipe or a socket has data or has been closed."""
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(descriptor, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)

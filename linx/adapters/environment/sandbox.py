@@ -15,10 +15,10 @@ import attrs
 
 from linx._util.ids import short_id
 from linx._util.paths import expand_home, within
+from linx._util.tasks import readable
 from linx.adapters.environment import git, hooks, toolchains
 from linx.adapters.environment.explain import Explainer
 from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
-from linx.adapters.environment.inbound import readable
 from linx.adapters.environment.machine import Machine
 from linx.adapters.environment.mounts import (
     Mount,

@@ -147,11 +147,9 @@ def _check_from(run: Json) -> CiCheck:
     texts = (run["output"].get(key) for key in ("title", "summary", "text"))
     is_action = (run["app"] or {}).get("slug") == "github-actions"
     return CiCheck(
-        id=f"run-{run['id']}",
         name=run["name"],
         state=ci_state(run["conclusion"]) if run["status"] == "completed" else CiState.PENDING,
         summary=shortened("\n".join(filter(None, texts)), CHECK_SUMMARY_LIMIT),
-        url=run["html_url"] or "",
         # A job of GitHub Actions has the id of its check run.
         job=str(run["id"]) if is_action else "",
     )

@@ -318,7 +318,6 @@ def comment_from(data: Json, kind: CommentKind, **more: Any) -> ForgeComment:
     """Read a comment, whose author has no write access until that has been looked up."""
     return ForgeComment(
         id=f"{kind}-{data['id']}",
-        kind=kind,
         author=_author_of(data),
         can_write=False,
         body=data.get("body") or "",
@@ -330,11 +329,9 @@ def comment_from(data: Json, kind: CommentKind, **more: Any) -> ForgeComment:
 
 def status_from(data: Json, state: str, job: str = "") -> CiCheck:
     return CiCheck(
-        id=f"status-{data['id']}",
         name=data["context"],
         state=ci_state(state),
         summary=shortened(data["description"] or "", CHECK_SUMMARY_LIMIT),
-        url=data["target_url"] or "",
         job=job,
     )
 

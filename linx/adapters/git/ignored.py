@@ -25,7 +25,7 @@ import attrs
 
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import folders_above
-from linx.adapters.system.files import private_folder, write_atomically
+from linx.adapters.system.files import FIND_ENV, private_folder, write_atomically
 from linx.adapters.system.untrusted import open_regular
 from linx.domain.delivery.tree import CACHES, IgnoredChanges, is_live_file
 from linx.domain.rules.risk import is_secrets_file
@@ -47,8 +47,6 @@ _CACHE_NAMES = {pattern.rstrip("/") for pattern in CACHES} - {".venv", "node_mod
     ".turbo",
 }
 _CACHE_PATTERN = re.compile(r".*\.(egg-info|tsbuildinfo)|\.coverage(\..*)?", re.DOTALL)
-# The system's own first: the user's PATH may begin with a folder that an agent can write.
-_FIND_ENV = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 _NPM_MARKER = ".package-lock.json"
@@ -231,7 +229,7 @@ def _changed_since(folder: Path, moment: int, scratch: Path) -> dict[str, os.sta
         tests = ("-name", "__pycache__", "-prune", "-o", "-cnewer", reference.name, "-print0")
         # It fails for a folder that it may not read, and has then listed all the others.
         done = subprocess.run(
-            ["find", ".", *tests], cwd=folder, env=_FIND_ENV, capture_output=True, check=False
+            ["find", ".", *tests], cwd=folder, env=FIND_ENV, capture_output=True, check=False
         )
     changed = {}
     for path in os.fsdecode(done.stdout).split("\0")[:-1]:

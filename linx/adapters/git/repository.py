@@ -39,8 +39,7 @@ from linx.domain.delivery.tree import (
 )
 
 if TYPE_CHECKING:
-    from linx.ports.contents import Contents
-    from linx.ports.tree import Branch
+    from linx.ports.tree import Branch, Contents
 
 _LONGEST_REF_NAME = 200
 _START = "Files at the start of the Task"

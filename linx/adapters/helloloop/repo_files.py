@@ -1,6 +1,7 @@
 """A repo's `.helloloop/` folder on disk, and the repo's id.
 
-A file whose name is nearly right, such as `backlog.yaml`, is refused and not passed over.
+A file whose name is nearly right, such as `backlog.yaml`, is refused and not passed over. Known
+secrets are masked in all that linx adds to the folder.
 """
 
 import codecs
@@ -12,12 +13,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+import attrs
+
 from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
 from linx.adapters.git.branches import branches_in, place_of, record_at
 from linx.adapters.helloloop.backlog_file import BacklogFile
 from linx.adapters.helloloop.verify_file import read_commands
+from linx.adapters.masked import KEPT_WHOLE, masked_for_storage
 from linx.adapters.system.config import (
     read_object,
     read_settings,
@@ -38,6 +42,7 @@ from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import PROJECT_KEYS, Policy, Project
 from linx.domain.errors import BadInput
 from linx.domain.loop.plan import SavedPlan
+from linx.domain.masking import Secrets
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import from_json, to_json
 
@@ -56,6 +61,8 @@ _STATE_FILES = (
     "run.lock",
     ".*.tmp",
 )
+# The keys of `status.json` that masking would break.
+_READ_BACK = ("runDir", "taskId")
 _START = "# linx keeps the lines from here"
 _END = "# to here. Yours go below, such as !/backlog.json"
 _BLOCK = re.compile(rf"{_START}.*?{re.escape(_END)}\r?\n?".encode(), re.S)
@@ -72,7 +79,8 @@ _STEMS = {
 class HelloLoopFolders:
     """Opens the `.helloloop/` folder of any repo."""
 
-    def __init__(self, linx_home: Path) -> None:
+    def __init__(self, linx_home: Path, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._drafts = linx_home / "loop" / "drafts"
         self._branches = branches_in(linx_home)
         self._name = FOLDER
@@ -84,8 +92,9 @@ class HelloLoopFolders:
             # Runs on several branches must not share a folder that `--config-dir` names.
             record = record_at(self._branches, repo)
             users = Path(record.project) if record else None
-            return HelloLoopFiles(Path(repo), FOLDER, self.repo_id, users)
-        return HelloLoopFiles(Path(repo), self._name_in.get(repo, self._name), self.repo_id)
+            return HelloLoopFiles(Path(repo), FOLDER, self.repo_id, self._secrets, users)
+        name = self._name_in.get(repo, self._name)
+        return HelloLoopFiles(Path(repo), name, self.repo_id, self._secrets)
 
     def repo_id(self, repo: str) -> str:
         """Return the repo's id, which is made from its first path and then moves with it.
@@ -125,10 +134,15 @@ class HelloLoopFiles:
     """One repo's `.helloloop/` folder. `ports.loop_files.LoopFiles` has the promises."""
 
     def __init__(
-        self, repo: Path, name: str, id_of: Callable[[str], str], users: Path | None = None
+        self,
+        repo: Path,
+        name: str,
+        id_of: Callable[[str], str],
+        secrets: Secrets,
+        users: Path | None = None,
     ) -> None:
         """Open it. `users` is the user's folder, if `repo` is a branch's."""
-        self._repo, self._id_of, self._users = repo, id_of, users
+        self._repo, self._id_of, self._secrets, self._users = repo, id_of, secrets, users
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -174,11 +188,14 @@ class HelloLoopFiles:
         return self._backlog.edited()
 
     def write_tasks(self, change: Callable[[Backlog], Backlog], *, project: str = "") -> None:
+        def masked(written: Backlog) -> Backlog:
+            return Backlog(self._masked(task, written) for task in change(written))
+
         self._make(self._folder)
-        self._backlog.replace(change, project)
+        self._backlog.replace(masked, project)
 
     def mark(self, task: Task, **facts: object) -> None:
-        self._backlog.mark(task, facts)
+        self._backlog.mark(masked_for_storage(self._secrets, task), facts)
 
     def policy(self) -> Policy:
         if (policy := self._read("policy.json", Policy.read)) == Policy():
@@ -223,15 +240,17 @@ class HelloLoopFiles:
         return self._read_generated("plan.json", SavedPlan)
 
     def save_plan(self, plan: SavedPlan) -> None:
+        plan = masked_for_storage(self._secrets, plan)
         replace_text(self._make(self._folder) / "plan.json", render(to_json(plan)) + "\n")
 
     def status(self) -> Mapping[str, Any]:
         return self._read_generated("status.json", dict) or {}
 
     def write_status(self, status: Mapping[str, Any], state: str) -> None:
-        text = render({**self.status(), **status}) + "\n"
+        masked = {k: v if k in _READ_BACK else self._secrets.mask_all(v) for k, v in status.items()}
+        text = render({**self.status(), **masked}) + "\n"
         replace_text(self._make(self._folder) / "status.json", text, durable=False)
-        replace_text(self._folder / "STATE.md", state, durable=False)
+        replace_text(self._folder / "STATE.md", self._secrets.mask(state), durable=False)
         _ignore_state(self._folder, self._untouched())
 
     def last_ran_in(self, repo: str) -> bool:
@@ -248,7 +267,17 @@ class HelloLoopFiles:
         place = self._make(self._folder / "runs" / folder)
         for name, text in files.items():
             with writing(place / name), (place / name).open("ab") as file:
-                file.write(text.encode(errors="backslashreplace"))
+                file.write(self._secrets.mask(text).encode(errors="backslashreplace"))
+
+    def _masked(self, task: Task, backlog: Backlog) -> Task:
+        """Return the Task with its changed fields masked. What the user wrote stays as it is."""
+        if task.id not in backlog:
+            return masked_for_storage(self._secrets, task)
+        if task == (written := backlog[task.id]):
+            return task
+        names = attrs.fields_dict(Task)
+        same = {name for name in names if getattr(task, name) == getattr(written, name)}
+        return self._secrets.mask_all(task, except_fields=KEPT_WHOLE | same)
 
     def _make(self, folder: Path) -> Path:
         """Make a folder to write in. If the loop's own was deleted, it comes back ignored."""

@@ -19,7 +19,7 @@ from linx.ports.acp import MESSAGE_LIMIT, Disconnected, Transport
 from linx.ports.agent import AgentHost
 from linx.ports.peer import Peer, RpcError
 from linx.protocols import mcp
-from linx.protocols.acp.session import form_content, form_fields
+from linx.protocols.acp.session import form_fields, form_reply
 from linx.protocols.jsonrpc import Json, as_object, as_text, at, objects
 
 RESULT_LIMIT = 50_000
@@ -280,9 +280,7 @@ class McpClient:
             self._questions -= 1
             for call in self._calls.values():
                 call.timer.restart()
-        if answer is None:
-            return {"action": "decline"}
-        return {"action": "accept", "content": form_content(fields, answer)}
+        return form_reply(fields, answer)
 
     def _warn(self, what: str) -> None:
         if what not in self._warnings:

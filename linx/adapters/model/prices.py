@@ -1,6 +1,7 @@
-"""List prices, from the genai-prices library. Importing it takes 0.2 s, so do that late."""
+"""List prices and context sizes, from genai-prices. Importing it takes 0.2 s, so do that late."""
 
 import genai_prices
+from genai_prices.data_snapshot import get_snapshot
 
 from linx.domain.usage import Usage
 
@@ -22,4 +23,12 @@ def list_price(provider_id: str, model: str, usage: Usage) -> float | None:
         )
     except (LookupError, ValueError):
         # ValueError is for counts that contradict each other.
+        return None
+
+
+def listed_window(provider_id: str, model: str) -> int | None:
+    """Return how many tokens the model takes, or None for one that the list lacks."""
+    try:
+        return get_snapshot().find_provider_model(model, None, provider_id, None)[1].context_window
+    except LookupError:
         return None

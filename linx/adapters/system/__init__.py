@@ -13,7 +13,7 @@ after linx itself was killed. Its ProcessRunner runs a command to its end.
 Network: `network` reads the proxy and certificate settings, which `http` and `smtp` use.
 `chunked` makes a streamed body cheaper for httpx to read.
 
-`clock` is the time, `editor` serves the full screen's input line, `machine` has the checks of
-`linx doctor`, and `processes` tells whether another linx still runs. `web_lock` tells whether
-`linx web` is running, and `web_access` keeps who may sign in to it.
+`clock` is the time, `editor` serves the full screen's input line, and `machine` has the checks of
+`linx doctor`. `web_lock` tells whether `linx web` is running, and `web_access` keeps who may sign
+in to it.
 """

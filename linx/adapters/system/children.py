@@ -11,6 +11,7 @@ import time
 from asyncio.subprocess import DEVNULL, PIPE, SubprocessStreamProtocol
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import IO, Protocol
@@ -28,6 +29,8 @@ _MARK_PREFIX = "LINX_CHILD_"
 GRACE_SECONDS = 2
 # The system derives a start time from the boot time, which it rounds anew at each reading.
 _START_TIME_SLACK = 1.5
+# The system derives a process's start from the boot time, which moves when the clock is corrected.
+_CLOCK_SLACK_SECONDS = 60
 # For this long, no system goes once round its pids and hands out an old one again.
 _PIDS_HOLD_SECONDS = 5
 
@@ -231,6 +234,16 @@ def is_same_process(pid: int, started: float) -> bool:
     """Return whether the pid still names the process that started then, and not a later one."""
     now_started = start_time(pid)
     return now_started is not None and abs(now_started - started) <= _START_TIME_SLACK
+
+
+def runs_since(pid: int, moment: datetime) -> bool:
+    """Return whether the pid names a living process that had started by then."""
+    try:
+        process = psutil.Process(pid)
+        started, status = process.create_time(), process.status()
+    except (psutil.Error, ValueError):
+        return False
+    return status != psutil.STATUS_ZOMBIE and started <= moment.timestamp() + _CLOCK_SLACK_SECONDS
 
 
 class ProcessTree:

@@ -14,6 +14,8 @@ from linx._util.paths import expand_home, git_root, path_digest, up_to
 from linx.domain.errors import BadInput, StorageError
 
 TEXT_LIMIT = 20 * 2**20
+# The system's own `find` first: the user's PATH may begin with a folder that an agent can write.
+FIND_ENV = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
 
 _REMEDIES = {
     errno.ENOSPC: "Free some disk space, then try again.",

@@ -9,15 +9,14 @@ from typing import NoReturn
 
 from linx._util.paths import SKIPPED_FOLDERS
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
-from linx.domain.config import Homes
+from linx.domain.config import Homes, claude_home, codex_home
 from linx.domain.errors import BadInput, StorageError
 from linx.ports.folders import Listing, UserFolders
 
 
 def own_places(homes: Homes, env: Mapping[str, str]) -> UserFolders:
     """Return where linx, Claude and Codex keep the user's skills and commands."""
-    claude = PurePath(env.get("CLAUDE_CONFIG_DIR") or homes.user / ".claude")
-    codex = PurePath(env.get("CODEX_HOME") or homes.user / ".codex")
+    claude, codex = (PurePath(home(env, str(homes.user))) for home in (claude_home, codex_home))
     return UserFolders(
         skills=tuple(top / "skills" for top in (homes.linx, homes.user / ".agents", claude, codex)),
         commands=(homes.linx / "commands", claude / "commands", codex / "prompts"),

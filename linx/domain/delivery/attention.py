@@ -15,8 +15,8 @@ from typing import ClassVar, Self
 
 import attrs
 
+from linx._util.text import headline
 from linx.domain.delivery.backlog import UNDATED, Backlog, Hindrance, Obstacle
-from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import CheckRun, Fault, Review, Standing, Strength
 from linx.domain.delivery.issue import Delivery, DeliveryState

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import attrs
 
 from linx._util.json_data import Fields, WrongField, last_json_object
-from linx._util.text import shortened
+from linx._util.text import headline, shortened
 from linx.domain.approval import Decider
 from linx.domain.delivery.evidence import (
     Attempt,
@@ -205,11 +205,6 @@ def after_invalid_answer(cause: str) -> str:
 
 def steering(texts: Sequence[str]) -> str:
     return listed("The user adds this, for the Task that you are working on", texts)
-
-
-def headline(text: str, limit: int = 300) -> str:
-    """Return the first line of a text, shortened to the limit."""
-    return shortened(text.strip().partition("\n")[0], limit)
 
 
 def _terms(task: Task, background: BriefContext) -> tuple[str, ...]:

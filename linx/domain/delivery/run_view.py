@@ -7,11 +7,12 @@ from typing import Self
 
 import attrs
 
+from linx._util.text import headline
 from linx.domain.delivery import events
 from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.events import RunEvent
-from linx.domain.delivery.evidence import Strength
-from linx.domain.delivery.issue import PullRequestStatus, Task, TaskStatus
+from linx.domain.delivery.evidence import Fault, Strength
+from linx.domain.delivery.issue import Delivery, PullRequestStatus, Task, TaskStatus
 from linx.domain.delivery.result import ClusterState, ClusterStatus, Ending, RunResult, RunState
 from linx.domain.events import (
     ApprovalDecided,
@@ -43,6 +44,13 @@ _STATE_AFTER = {
     Ending.STOPPED: RunState.STOPPED,
     Ending.CI_PENDING: RunState.STOPPED,
     Ending.BRANCH_CHANGED: RunState.STOPPED,
+}
+_STAGE_AFTER = {
+    Fault.BLOCKED: "task-blocked",
+    Fault.DISPUTE_UPHELD: "task-blocked",
+    Fault.USER_EDITED: "task-blocked",
+    Fault.CHECK_UNUSABLE: "verify-failed",
+    Fault.ENGINE_FAILED: "engine-failed",
 }
 
 # What a run's log holds: its events, and the error that ended it, if one did.
@@ -203,6 +211,9 @@ class RunView:
     requests: dict[str, ApprovalRequired | InputRequired] = attrs.field(factory=dict)
     # The latest notice that is about no single Task.
     notice: events.RunNotice | None = None
+    # The latest step under HelloLoop's name for it, and one line on the latest result or wait.
+    stage: str = "idle"
+    message: str = ""
     # The time of the latest event, and the error that ended the run, if one did.
     updated: datetime | None = None
     error: str = ""
@@ -253,7 +264,7 @@ class RunView:
     def apply(self, event: Event) -> None:
         """Advance the view by one event."""
         if isinstance(event, ErrorOccurred):
-            self.error = event.message
+            self.error, self.message = event.message, headline(event.message)
         elif isinstance(event, events.ClusterChanged):
             self.cluster = event.cluster
         elif isinstance(event, events.LoopEvent):
@@ -283,7 +294,7 @@ class RunView:
             case events.TaskEnded():
                 self._end_task(event)
             case events.WaitStarted():
-                self.waits[event.engine] = event
+                self.waits[event.engine], self.message = event, headline(event.message)
             case events.WaitEnded():
                 self.waits.pop(event.engine, None)
             case events.PullRequestChanged():
@@ -294,6 +305,7 @@ class RunView:
             case events.RunEnded():
                 self.result, self.summary = event.result, event.result.summary
                 self.phase, self.waits, self.ci_deadline = None, {}, None
+                self.message = headline(event.result.error) or self.message
 
     def _apply_worker_event(self, outer: events.WorkerEvent) -> None:
         event, task_id = outer.event, outer.task_id or ""
@@ -334,6 +346,7 @@ class RunView:
 
     def _start_task(self, event: events.TaskStarted) -> None:
         self.summary, self.running[event.task_id] = event.summary, event
+        self.stage = "task-started"
         if task := self.tasks.get(event.task_id):
             task.status, task.started, task.phase = TaskStatus.IN_PROGRESS, event, None
 
@@ -345,10 +358,22 @@ class RunView:
 
     def _end_task(self, event: events.TaskEnded) -> None:
         delivery, self.summary = event.delivery, event.summary
-        self.delivery_id = delivery.id
+        self.delivery_id, self.stage = delivery.id, _stage_after(delivery)
+        self.message = f"{event.task_id}: {_last_result(delivery)}"
         self.running.pop(event.task_id, None)
         self.sessions.pop(event.task_id, None)
         self.parked.discard(event.task_id)
         if task := self.tasks.get(event.task_id):
             task.status, task.tested = delivery.task_status, delivery.tested
             task.strength, task.delivery_id = delivery.strength, delivery.id
+
+
+def _last_result(delivery: Delivery) -> str:
+    return "interrupted" if delivery.open else headline(delivery.error) or delivery.state.value
+
+
+def _stage_after(delivery: Delivery) -> str:
+    if delivery.accepted or delivery.open or not delivery.fault:
+        return "done" if delivery.accepted else "idle"
+    usual = "strategy-exhausted" if delivery.attempts[-1].number else "task-review-failed"
+    return _STAGE_AFTER.get(delivery.fault, usual)

@@ -5,7 +5,13 @@ import re
 import attrs
 
 from linx.domain.rules.acts import EVERYTHING, Act, Acts
-from linx.domain.rules.effects import Effect, first_changing_git, first_with, is_read_only
+from linx.domain.rules.effects import (
+    Effect,
+    first_change,
+    first_changing_git,
+    first_with,
+    is_read_only,
+)
 from linx.domain.rules.risk import (
     IN_HOME,
     WHOLE_WORKSPACE,
@@ -61,8 +67,7 @@ class Boundary:
         """Return why the request is refused whatever the allow rules say, or None."""
         if self.may_change_files:
             return None
-        edits = (f"it changes {edit.shown or 'files'}" for edit in acts.of(ToolKind.EDIT))
-        change = next(edits, None) or first_with(acts, Effect.DISCARD, Effect.CHANGE_FILES)
+        change = first_change(acts)
         return change and f"this phase may only read, and {change}"
 
     def permits(self, acts: Acts) -> bool:

@@ -147,6 +147,12 @@ _CURL_VALUED = names(
 )
 
 
+def first_change(acts: Acts) -> str | None:
+    """Describe the first edit or command that is known to change files, or return None."""
+    edits = (f"it changes {edit.shown or 'files'}" for edit in acts.of(ToolKind.EDIT))
+    return next(edits, None) or first_with(acts, Effect.DISCARD, Effect.CHANGE_FILES)
+
+
 def first_with(acts: Acts, *effects: Effect) -> str | None:
     """Describe the first command that may have one of these effects, or return None.
 

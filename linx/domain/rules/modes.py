@@ -5,7 +5,7 @@ import posixpath
 from linx.domain.approval import Request
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.boundary import Boundary
-from linx.domain.rules.effects import Effect, first_with, is_read_only
+from linx.domain.rules.effects import first_change, is_read_only
 from linx.domain.rules.risk import misplaced_edit, secrets_touched, unclear
 from linx.domain.sandbox import PROTECTED_NAMES
 from linx.domain.tools import ToolKind
@@ -47,8 +47,7 @@ def plan_forbids(acts: Acts) -> str | None:
     """Return why plan mode refuses the request, if it is known to change something."""
     if only_drafts_plan(acts):
         return None
-    edits = (f"it changes {edit.shown or 'files'}" for edit in acts.of(ToolKind.EDIT))
-    change = next(edits, None) or first_with(acts, Effect.DISCARD, Effect.CHANGE_FILES)
+    change = first_change(acts)
     return change and f"Plan mode only reads, and {change}."
 
 

@@ -52,15 +52,20 @@ def is_secrets_file(path: str) -> bool:
 
 
 def may_hold_secret(
-    named: str, real: PurePath, *, within: PurePath, homes: Iterable[PurePath] = ()
+    named: str, real: PurePath, *, within: PurePath, user_home: PurePath, homes: Iterable[PurePath]
 ) -> bool:
     """Return whether to keep a file from an agent that reads the folder `within` unasked.
 
-    That is a secrets file, by its given or its real name, and a file in one of linx's `homes`,
-    unless the folder lies there too.
+    That is a secrets file, by its given or its real name. So is a file in one of linx's `homes` or
+    a hidden one of the user's home, unless the folder lies there too.
     """
-    in_home = any(real.is_relative_to(home) and not within.is_relative_to(home) for home in homes)
-    return in_home or is_secrets_file(named) or is_secrets_file(str(real))
+    if any(real.is_relative_to(home) and not within.is_relative_to(home) for home in homes):
+        return True
+    if real.is_relative_to(user_home) and _is_hidden_at_home(f"~/{real.relative_to(user_home)}"):
+        is_own = real.is_relative_to(within) and not user_home.is_relative_to(within)
+        if not is_own:
+            return True
+    return is_secrets_file(named) or is_secrets_file(str(real))
 
 
 def only_a_person(why: str) -> str:
@@ -148,5 +153,13 @@ def _is_secret(path: Act) -> bool:
         return True
     if _AT_UNKNOWN_HOME.match(path.target):
         return not _INSTALLED_AT_HOME.search(path.target)
-    hidden = (name for name in (*path.spellings, *path.aliases) if name.startswith("~/."))
-    return path.outside and any(not _INSTALLED_AT_HOME.search(name) for name in hidden)
+    # A workspace may lie in a hidden folder. If the hidden name is inside it, it holds the home.
+    return any(
+        _is_hidden_at_home(name) and (path.outside or path.target.endswith(name[2:]))
+        for name in (*path.spellings, *path.aliases)
+    )
+
+
+def _is_hidden_at_home(name: str) -> bool:
+    """Return whether a path, spelt with `~`, is where some program may keep its sign-in."""
+    return name.startswith("~/.") and not _INSTALLED_AT_HOME.search(name)

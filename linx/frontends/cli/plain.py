@@ -24,7 +24,7 @@ from linx.frontends.cli.one_turn import unanswered_error
 from linx.frontends.cli.printer import Printer, print_patch
 from linx.frontends.cli.running import exit_code, on_interrupt
 from linx.ports.session import SessionOptions
-from linx.presentation.commands import is_command, split_command
+from linx.presentation.commands import LABELS, is_command, split_command
 from linx.presentation.typed_input import unmentioned
 
 if TYPE_CHECKING:
@@ -170,7 +170,8 @@ class _LineLoop:
 
     async def _on_terminal(self) -> None:
         conversation = self._conversation
-        output.notice("Type a message, or /help. Ctrl+C stops a reply; Ctrl+D or /exit ends.")
+        stop, leave = LABELS["interrupt"], LABELS["end"]
+        output.notice(f"Type a message, or /help. {stop} stops a reply; {leave} or /exit ends.")
         if not conversation.busy:
             conversation.warm_up()
         commands: asyncio.Queue[str] = asyncio.Queue()
@@ -209,7 +210,8 @@ class _LineLoop:
             await conversation.session.decide(self._proposed_ids[0], verdict)
             return
         # A line that starts with the whole word "no" may well be meant for the agent.
-        if self._proposed_ids and line.lower().startswith("n ") and (reason := reason_of(line)):
+        refuses = line.lower().startswith(f"{LABELS['refuse']} ")
+        if self._proposed_ids and refuses and (reason := reason_of(line)):
             await conversation.session.decide(self._proposed_ids[0], False, reason=reason)
             return
         try:

@@ -7,6 +7,7 @@ import select
 import sys
 from collections.abc import Iterator
 
+from linx._util.tasks import readable
 from linx._util.text import decode_mostly_utf8
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
@@ -109,15 +110,7 @@ def _is_ready() -> bool:
 async def _readable() -> None:
     """Wait until stdin can be read."""
     # A file is always ready, and the event loop refuses to watch one.
-    if _is_ready():
-        return await asyncio.sleep(0)
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(0, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(0)
-    return None
+    await (asyncio.sleep(0) if _is_ready() else readable(0))
 
 
 @contextlib.contextmanager

@@ -264,7 +264,7 @@ class Terminal:
                 data = self._paste(data)
             for key in ["ctrl j"] if raw == [10] and keys == ["enter"] and data else keys:
                 data = self._route(key, data)
-        return [key for key in keys if key in ("window resize", "ctrl l")]
+        return [key for key in keys if key == "window resize" or ACTIONS.get(key) == "redraw"]
 
     def _paste(self, data: bytes) -> bytes:
         """Add raw bytes to the paste, and return those after its end.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from linx.domain.delivery.briefs import headline
+from linx._util.text import headline
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.report import Report, TaskReport, Work, line_counts
 from linx.presentation.report import phrases

@@ -145,10 +145,13 @@ def _choices(schema: Json) -> tuple[Choice, ...]:
     return tuple(Choice(value=str(value), label=str(label or value)) for value, label in pairs)
 
 
-def form_content(fields: Sequence[FormField], answer: Mapping[str, Any]) -> Json:
-    """Return an answer as a form's content: only the fields asked for, as ACP's flat values."""
+def form_reply(fields: Sequence[FormField], answer: Mapping[str, Any] | None) -> Json:
+    """Return the reply to an ACP or MCP form: only the fields asked for, as flat values."""
+    if answer is None:
+        return {"action": "decline"}
     given = (field for field in fields if answer.get(field.name) is not None)
-    return {field.name: _flat(field, answer[field.name]) for field in given}
+    content = {field.name: _flat(field, answer[field.name]) for field in given}
+    return {"action": "accept", "content": content}
 
 
 def _flat(field: FormField, value: object) -> object:

@@ -4,6 +4,7 @@ import json
 import re
 
 from linx._util.json_data import from_json_text
+from linx.domain.config import claude_home
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     NO_KEY,
@@ -91,7 +92,7 @@ def _session_meta(options: LaunchOptions, asks: bool) -> Json:
 
 def _needs(options: LaunchOptions) -> SandboxNeeds:
     folder = options.env.get("CLAUDE_CONFIG_DIR")
-    state, account_file = folder or "~/.claude", f"{folder or '~'}/.claude.json"
+    state, account_file = claude_home(options.env), f"{folder or '~'}/.claude.json"
     text, account = (
         options.read_file(f"{state}/settings.json"),
         parsed(options.read_file(account_file)),
@@ -205,7 +206,7 @@ CLAUDE = Backend(
     asking_modes=("default", "plan"),
     plan_mode="plan",
     plan_tool="ExitPlanMode",
-    plan_folder=lambda env: f"{env.get('CLAUDE_CONFIG_DIR') or '~/.claude'}/plans",
+    plan_folder=lambda env: f"{claude_home(env)}/plans",
     defers_steers_while_asking=True,
     session_meta=_session_meta,
     mode_arguments=r" --permission-mode[ =](\S+)",

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Collection, Iterator
 
-from linx.domain.config import McpServer
+from linx.domain.config import McpServer, codex_home
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
     Backend,
@@ -73,7 +73,7 @@ def _mcp_entry(server: McpServer) -> Json:
 
 def _needs(options: LaunchOptions) -> SandboxNeeds:
     env = options.env
-    state = env.get("CODEX_HOME") or "~/.codex"
+    state = codex_home(env)
     text = options.read_file(f"{state}/config.toml")
     config = merged(parsed(text, toml=True), settings_in(env, "CODEX_CONFIG"))
     chosen = at(config, "profiles", as_text(config.get("profile")), "model_provider")

@@ -82,7 +82,8 @@ def _check_readable(context: ToolContext, skill: Skill, folders: Folders, path: 
         raise BadInput(f"{path} is outside the skill's folder. Use `read` for other files.")
     if skill.is_own:
         request = Request(kind=ToolKind.READ, title=str(path), paths=(str(path),))
-        is_secret = may_hold_secret(str(path), real, within=tops[0])
+        top, home = next(filter(real.is_relative_to, tops), real.parent), context.resolve("~")
+        is_secret = may_hold_secret(str(path), real, within=top, user_home=home, homes=())
         is_allowed = not (is_secret or context.host.forbids(request))
     else:
         is_allowed = context.may_show(str(path), up_to_repo_root(folders, context.root)[-1])

@@ -82,7 +82,9 @@ class ToolContext:
         private = (self.resolve(str(home)) for home in (homes.linx, homes.solid))
         return (
             file.is_relative_to(within)
-            and not may_hold_secret(path, file, within=within, homes=private)
+            and not may_hold_secret(
+                path, file, within=within, user_home=self.resolve("~"), homes=private
+            )
             and not self.host.forbids(Request(kind=ToolKind.READ, title=path, paths=(path,)))
         )
 

@@ -31,10 +31,10 @@ from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.record import Record
 from linx.ports.cluster import Assignment, JobAbandoned, RunRemote, WorkFolder
-from linx.protocols.cluster import decode, encode, write_failure
+from linx.protocols.cluster import decode, write_failure
 from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
-from linx.services.cluster.link import ENTRY, OUTPUT, REPORT
+from linx.services.cluster.link import ENTRY, REPORT, write_commit
 from linx.services.delivery.agent_runner import AgentRunner, Tally, TaskTookTooLong
 from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.driver import RunServices, agent_runner, work_parts
@@ -149,7 +149,7 @@ class AttemptJob:
             idle.cancel()
         await end([working])
         if not working.cancelled() and (error := working.exception()):
-            failure = self._secrets.mask_all(write_failure(self._worker.as_linx_error(error)))
+            failure = write_failure(self._worker.as_linx_error(error))
             self._report = attrs.evolve(self._report, failure=failure)
         await self._chain.save()
         if done == {idle}:
@@ -242,7 +242,7 @@ class AttemptJob:
                 attempt = attrs.evolve(attempt, fault=Fault.WOULD_NOT_LAND, detail=detail)
             result = attrs.evolve(result, files=files, attempt=attempt)
         await self._checkout.publish(result.files)
-        sent = self._secrets.mask_all(attrs.evolve(result, baseline=order.baseline))
+        sent = attrs.evolve(result, baseline=order.baseline)
         self._report = attrs.evolve(self._report, result=sent, judged=judged)
         return result
 
@@ -303,7 +303,7 @@ class AttemptJob:
         report = attrs.evolve(
             report,
             usage=used.usage,
-            refusals=self._secrets.mask_all(used.refusals),
+            refusals=used.refusals,
             seconds=used.seconds,
             calls=calls,
         )
@@ -313,13 +313,13 @@ class AttemptJob:
             report,
             heard=tuple(self._controls.heard_steers[self._task_id]) if self._controls else (),
             limits=tuple(await self._store.list(Limit)),
-            decided=self._secrets.mask_all(self._decided),
+            decided=dict(self._decided),
         )
-        texts = {REPORT: encode(report), OUTPUT: encode(output, paths)}
-        snapshots = [self._dispatch.order.files]
-        if result := report.result:
-            snapshots += filter(None, (result.base, result.files, result.attempt.files))
-        return NextCommit(await self._checkout.remote.write(texts, snapshots, parent=parent))
+        remote, files = self._checkout.remote, self._dispatch.order.files
+        commit = await write_commit(
+            remote, self._secrets, report, output, parent=parent, paths=paths, files=files
+        )
+        return NextCommit(commit)
 
 
 async def settle(machine: RunServices, command: JobCommand) -> Record:

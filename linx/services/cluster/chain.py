@@ -185,7 +185,7 @@ class OutputCollector:
         self._records += records
 
     async def take(self) -> Output:
-        """Return what is new, with secrets masked. A Session comes whole, once it is closed."""
+        """Return what is new. A Session comes whole, once it is closed."""
         store, events, records = self._store, self._events, self._records
         changed, self._events, self._records = self._changed_requests, [], []
         self._changed_requests = set()
@@ -200,7 +200,7 @@ class OutputCollector:
                 records += filter(None, [session, await store.get(ThreadRecord, id)])
                 for cls in (Message, Approval, Question, Audit):
                     records += await store.list(cls, thread_id=id)
-        return self._secrets.mask_all(Output(events=tuple(events), records=tuple(records)))
+        return Output(events=tuple(events), records=tuple(records))
 
 
 def _as_one(earlier: RunEvent, later: RunEvent) -> RunEvent | None:

@@ -41,7 +41,7 @@ from linx.services.cluster.attempt import settle
 from linx.services.cluster.chain import ChainWriter, NextCommit, OutputCollector, with_retries
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
 from linx.services.cluster.dispatch import Dispatcher
-from linx.services.cluster.link import write_entry
+from linx.services.cluster.link import write_commit
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.run import Controls, Run
 
@@ -185,8 +185,7 @@ class RunLead:
 
     def _note_end(self, working: asyncio.Future[RunResult]) -> None:
         if error := working.exception():
-            failure = str(self._worker.as_linx_error(error))
-            self._unsaved.error = self._worker.machine.secrets.mask(failure)
+            self._unsaved.error = str(self._worker.as_linx_error(error))
             return
         # The run itself knows only what has happened under this lead.
         before = {r.id for r in self._copy.first.records if isinstance(r, Delivery) and not r.open}
@@ -202,7 +201,7 @@ class RunLead:
             usage=self._usage,
             seconds=self._seconds,
         )
-        self._unsaved.result = self._worker.machine.secrets.mask_all(result)
+        self._unsaved.result = result
         self._output.add(RunEnded(result=result, at=self._clock.now()))
 
     async def _clear_up(self) -> None:
@@ -241,7 +240,7 @@ class RunLead:
                     self._dispatcher.send(command)
         except LinxError as error:
             reply = attrs.evolve(reply, error=str(error), over=isinstance(error, RunOver))
-        self._unsaved.replies.append(self._worker.machine.secrets.mask_all(reply))
+        self._unsaved.replies.append(reply)
         self._chain.request_flush()
 
     async def _settle(self, command: JobCommand) -> Record:
@@ -373,8 +372,9 @@ class RunLead:
             result=unsaved.result,
             error=unsaved.error,
         )
-        commit = await write_entry(
+        commit = await write_commit(
             checkout.remote,
+            self._worker.machine.secrets,
             entry,
             output,
             parent=parent,

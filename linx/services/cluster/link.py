@@ -6,6 +6,7 @@ import attrs
 
 from linx.domain.cluster import (
     RUN_REFS,
+    AttemptReport,
     Entry,
     Job,
     Output,
@@ -17,11 +18,21 @@ from linx.domain.config import ClusterConfig
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.errors import NotFound
+from linx.domain.masking import Secrets
 from linx.ports.cluster import JobServer, RunRemote
 from linx.protocols.cluster import decode, encode
 
 # The names of the texts in a commit of a chain.
 ENTRY, REPORT, OUTPUT = "entry.json", "report.json", "output.json"
+# A field is masked unless it is named here.
+_SENT_WHOLE = frozenset(
+    {
+        # These come from a store, which has masked them.
+        *("records", "deleted", "calls", "limits"),
+        # These are acted on or looked up as they are. A hand-over is refused if it holds a key.
+        *("handover", "dispatched", "heard", "read", "checkpoints"),
+    }
+)
 
 
 @attrs.frozen
@@ -40,6 +51,7 @@ class ClusterLink:
     name: str
     config: ClusterConfig
     jobs: JobServer
+    _secrets: Secrets
     _open_remote: Callable[[str | None], RunRemote]
 
     def remote(self, folder: str | None = None) -> RunRemote:
@@ -55,7 +67,7 @@ class ClusterLink:
         """
         assert first.handover is not None
         remote, run_id, plan = self.remote(folder), first.handover.run_id, first.handover.plan
-        commit = await write_entry(remote, first, Output())
+        commit = await write_commit(remote, self._secrets, first, Output())
         try:
             await remote.push(log_ref(run_id), commit)
         except RefMoved:
@@ -73,11 +85,9 @@ class ClusterLink:
         await self.jobs.start(job)
         return commit
 
-    async def read(
-        self, folder: str | None, run_id: str, *, after: str = "", output: bool = True
-    ) -> list[RunStep]:
-        """Fetch a run, and return its steps after a commit. Raise NotFound if it is not there."""
-        return await self.steps(folder, await self.fetch(folder, run_id), after, output=output)
+    async def read(self, folder: str | None, run_id: str, *, output: bool = True) -> list[RunStep]:
+        """Fetch a run, and return its steps. Raise NotFound if it is not there."""
+        return await self.steps(folder, await self.fetch(folder, run_id), "", output=output)
 
     async def fetch(self, folder: str | None, run_id: str) -> str:
         """Fetch a run, and return its last commit. Raise NotFound if it is not there."""
@@ -101,25 +111,37 @@ class ClusterLink:
         steps = await self.read(folder, run_id, output=False)
         return RunCopy.of((step.commit, step.entry) for step in steps)
 
-    async def run_ids(self, folder: str | None = None) -> list[str]:
+    async def run_ids(self) -> list[str]:
         """Return the id of every run on the remote, oldest first."""
-        refs = await self.remote(folder).refs(f"{RUN_REFS}/")
+        refs = await self.remote().refs(f"{RUN_REFS}/")
         return sorted(id for ref in refs if log_ref(id := ref.split("/")[2]) == ref)
 
 
-async def write_entry(
+async def write_commit(
     remote: RunRemote,
-    entry: Entry,
+    secrets: Secrets,
+    step: Entry | AttemptReport,
     output: Output,
     *,
     parent: str = "",
     paths: Mapping[str, str] | None = None,
     has_tip: bool = False,
+    files: Snapshot = "",
 ) -> str:
-    """Make the commit of a run's next entry. It carries the tip, unless the chain `has_tip`."""
-    texts = {ENTRY: encode(entry, paths), OUTPUT: encode(output, paths)}
-    commits = [entry.tip] if entry.tip and not has_tip else []
-    return await remote.write(texts, list(_snapshots(entry)), parent=parent, commits=commits)
+    """Make the next commit of a run's chain or of an attempt's, with known secrets masked.
+
+    An entry carries its tip, unless the chain `has_tip`. A report carries the attempt's `files`.
+    """
+    step = secrets.mask_all(step, except_fields=_SENT_WHOLE)
+    texts = {OUTPUT: encode(secrets.mask_all(output), paths)}
+    if isinstance(step, Entry):
+        texts[ENTRY] = encode(step, paths)
+        commits = [step.tip] if step.tip and not has_tip else []
+        return await remote.write(texts, list(_snapshots(step)), parent=parent, commits=commits)
+    texts[REPORT], snapshots = encode(step), [files]
+    if result := step.result:
+        snapshots += filter(None, (result.base, result.files, result.attempt.files))
+    return await remote.write(texts, snapshots, parent=parent)
 
 
 def _snapshots(entry: Entry) -> Iterable[Snapshot]:

@@ -41,7 +41,7 @@ from linx.ports.tree import Branch, Repository
 from linx.presentation.commit_message import task_trailer
 from linx.protocols.cluster import RUN_RECORDS, decode
 from linx.services.cluster.handover import Handovers
-from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_entry
+from linx.services.cluster.link import ENTRY, REPORT, ClusterLink, write_commit
 from linx.services.cluster.recheck import Recheck, RecheckResult
 from linx.services.loop.loop import Loop
 from linx.services.loop.repos import Folder
@@ -197,7 +197,10 @@ class Pulls:
             result=result,
         )
         output = Output(events=(RunEnded(result=result, at=now),))
-        commit = await write_entry(remote, entry, output, parent=copy.commit, has_tip=True)
+        secrets = self._loop.services.secrets
+        commit = await write_commit(
+            remote, secrets, entry, output, parent=copy.commit, has_tip=True
+        )
         await remote.push(log_ref(handed.id), commit)
 
     # Its work.

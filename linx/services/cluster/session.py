@@ -11,7 +11,7 @@ from functools import partial
 import attrs
 
 from linx._util.ids import short_id
-from linx._util.text import title_of
+from linx._util.text import headline, title_of
 from linx.domain.approval import Mode
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery import briefs
@@ -201,7 +201,7 @@ class SessionHandoffs:
         if pulled.unchecked:
             closing += f" {words('away.unproven', names=_quoted(pulled.unchecked))}"
         elif pulled.failure:
-            cause = briefs.headline(pulled.failure)
+            cause = headline(pulled.failure)
             closing += f" {words('away.fails', cause=cause.rstrip('.:'))}"
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
         turns = [
@@ -245,7 +245,7 @@ class SessionHandoffs:
         result = view.result
         if delivery is None or not delivery.accepted:
             fault = delivery.reopened_for or delivery.error if delivery else ""
-            cause = briefs.headline(view.error or (result and result.error) or fault)
+            cause = headline(view.error or (result and result.error) or fault)
             return say("away.unfinished", cause=cause.rstrip(".。") or say("away.stopped"))
         issue = await self._loop.services.store.get(Issue, delivery.issue_id or "")
         if not (issue and issue.gate.commands):
@@ -335,7 +335,7 @@ def _as_conversation(
     earlier: Message | None = None
     for brief, *rest in filter(None, turns):
         if earlier:
-            fault = briefs.headline(faults.get(earlier.thread_id, ""))
+            fault = headline(faults.get(earlier.thread_id, ""))
             text = f"That was not accepted. {fault}" if fault else briefs.INTERRUPTED
             yield attrs.evolve(brief, author=Author.SECRETARY, text=text)
         for message in rest:

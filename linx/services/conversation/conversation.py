@@ -58,8 +58,6 @@ if TYPE_CHECKING:
     from linx.services.providers import Providers
     from linx.services.symphony import Symphony
 
-_AUTO_STARTS_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
-
 
 class ConversationState(Enum):
     """What a Conversation is doing. It is busy in every state but IDLE.
@@ -522,7 +520,7 @@ class Conversation:
             reason = await self._take_turn(prompt, author)
             if prompt := self._next_queued():
                 author = Author.USER
-            elif reason in _AUTO_STARTS_AFTER and (text := await self._auto_input()):
+            elif reason and not reason.cut_short and (text := await self._auto_input()):
                 prompt, author = Prompt(text=text), Author.SECRETARY
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> EndReason:

@@ -57,12 +57,7 @@ class MentionReader:
         real, top = self._resolve(path), up_to_repo_root(self.folders, self.workspace)[-1]
         named = str(real) if path.startswith("~") else path
         own = (self._resolve(str(home)) for home in (self.homes.linx, self.homes.solid))
-        # Programs keep their sign-ins in hidden files of the home, each under a name of its own.
-        home = self._resolve("~")
-        is_hidden = str(real).startswith(f"{home}/.") and (
-            top == home or not real.is_relative_to(top)
-        )
-        if is_hidden or may_hold_secret(named, real, within=top, homes=own):
+        if may_hold_secret(named, real, within=top, user_home=self._resolve("~"), homes=own):
             raise BadInput("It may hold a secret. To send it all the same, start linx with -f.")
         if self.forbids(Request(kind=ToolKind.READ, title=path, paths=(named,))):
             raise BadInput("A rule denies reading it.")

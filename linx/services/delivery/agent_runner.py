@@ -272,6 +272,12 @@ class AgentRunner:
             self.decided[command] = decision
         return decision
 
+    async def record_confirmed(self, step: Step, request: Request) -> None:
+        """Audit a command that the person approved with the sheet."""
+        await self._approval_path(self._checks_options(step), lambda event: None).record_confirmed(
+            request
+        )
+
     @contextlib.asynccontextmanager
     async def environment(self, step: Step) -> AsyncIterator[Environment]:
         """Open a fresh Environment for a command that linx runs itself, confined as a worker is."""
@@ -455,7 +461,7 @@ class AgentRunner:
 
     def write_log(self, step: Step, files: Mapping[str, str]) -> None:
         if self._log and step.log:
-            self._log(step.log, self._secrets.mask_all(files))
+            self._log(step.log, files)
 
     async def close(self) -> None:
         for recovery in self._recoveries.values():

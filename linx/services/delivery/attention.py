@@ -1,11 +1,11 @@
 """What needs a person's attention: noted as a run goes, and read by all that shows it."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 
 import attrs
 
 from linx._util.ids import new_id
+from linx._util.tasks import BackgroundWriter
 from linx.domain.delivery.attention import (
     NOT_STORED,
     UNTIL_FINAL_CHECKS,
@@ -36,7 +36,6 @@ from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResult
 from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
 from linx.domain.delivery.work import RunSpec
-from linx.domain.errors import LinxError
 from linx.domain.events import (
     EndReason,
     Event,
@@ -161,7 +160,12 @@ class NightRecorder:
     _notes: dict[AttentionItem, NightNote] = attrs.field(factory=dict, init=False)
     _to_put: list[Night | NightNote] = attrs.field(factory=list, init=False)
     _to_delete: list[NightNote] = attrs.field(factory=list, init=False)
-    _writer: asyncio.Task[None] | None = attrs.field(default=None, init=False)
+    _writer: BackgroundWriter = attrs.field(init=False)
+
+    @_writer.default
+    def _new_writer(self) -> BackgroundWriter:
+        return BackgroundWriter(self._write, self._controls.halt)
+
     # The latest run of each command of the gate, on accepted files.
     _gate_runs: dict[str, CheckRun] = attrs.field(factory=dict, init=False)
     # What the final checks found red. None if there were none in this run.
@@ -195,7 +199,7 @@ class NightRecorder:
             self._replace((*_RED, *UNTIL_FINAL_CHECKS), self._finally_red)
         if result.seconds:
             self._to_put.append(self._night.timed(self._seconds_before, result.seconds))
-            self._start_writing()
+            self._writer.request()
         if result.ending is Ending.PASSES_SPENT:
             self._note(AttentionItem(AttentionKind.PASSES_SPENT, None, result.error))
         elif result.error:
@@ -212,8 +216,7 @@ class NightRecorder:
 
     async def flush(self) -> None:
         """Wait until every note is stored, or raise why one could not be."""
-        if self._writer is not None:
-            await asyncio.shield(self._writer)
+        await self._writer.flush()
 
     @property
     def _tasks(self) -> TaskStore:
@@ -275,7 +278,7 @@ class NightRecorder:
             runs = (*self._night.gate_at_start, run)
             self._night = attrs.evolve(self._night, gate_at_start=runs)
             self._to_put.append(self._night)
-            self._start_writing()
+            self._writer.request()
 
     def _note_what_is_red(self, runs: Sequence[CheckRun]) -> None:
         """Note what the gate last said, for a run that ends before its final checks."""
@@ -313,12 +316,12 @@ class NightRecorder:
         id = old.id if old else f"{self._night.id}/{new_id()}"
         self._notes[item] = NightNote(id=id, created=created, item=item, delivery_id=delivery_id)
         self._to_put.append(self._notes[item])
-        self._start_writing()
+        self._writer.request()
 
     def _drop(self, item: AttentionItem) -> None:
         if note := self._notes.pop(item, None):
             self._to_delete.append(note)
-            self._start_writing()
+            self._writer.request()
 
     def _replace(self, kinds: Sequence[str], items: Sequence[AttentionItem]) -> None:
         """Make these items the only ones of these kinds."""
@@ -327,20 +330,12 @@ class NightRecorder:
         for item in items:
             self._note(item)
 
-    def _start_writing(self) -> None:
-        if self._writer is None or (self._writer.done() and not self._writer.exception()):
-            self._writer = asyncio.create_task(self._write())
-
     async def _write(self) -> None:
-        try:
-            while self._to_put or self._to_delete:
-                put, deleted, self._to_put, self._to_delete = self._to_put, self._to_delete, [], []
-                await self._store.put(*put)
-                if deleted:
-                    await self._store.delete(*deleted)
-        except LinxError as error:
-            self._controls.halt(error)
-            raise
+        while self._to_put or self._to_delete:
+            put, deleted, self._to_put, self._to_delete = self._to_put, self._to_delete, [], []
+            await self._store.put(*put)
+            if deleted:
+                await self._store.delete(*deleted)
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import attrs
 
-from linx.domain.delivery.briefs import headline
+from linx._util.text import headline
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.policy import NEEDS_A_PERSON, USAGE_LIMITS, RecoveryPolicy
 from linx.domain.delivery.result import Limit

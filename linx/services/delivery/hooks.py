@@ -1,5 +1,7 @@
 """The repo's hooks: on a Task's work before it is judged and committed, and before a push.
 
+Confirming the sheet approves them, and each run of one is audited as that.
+
 They run in a worktree, through the Environment as checks do, and so are confined in the sandbox.
 In the user's folder a hook such as lint-staged would stash their edits.
 """
@@ -10,10 +12,12 @@ from collections.abc import AsyncIterator, Sequence
 
 import attrs
 
+from linx.domain.approval import Request
 from linx.domain.delivery.events import Phase
 from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
 from linx.domain.delivery.weakening import Suspect
 from linx.domain.delivery.work import Step, WorkOrder
+from linx.domain.tools import ToolKind
 from linx.ports.commands import CommandResult
 from linx.ports.tree import Worktree
 from linx.services.delivery.agent_runner import AgentRunner
@@ -82,7 +86,7 @@ class CommitHooks:
             async with tree.staged(order.base) as commands:
                 if not commands.message:
                     return attrs.evolve(outcome, message=message)
-                result = await self._run(order, tree, (*commands.message, message))
+                result = await self._run("commit-msg", order, tree, (*commands.message, message))
             await tree.reset(order.files)
         if result.exit_code == 0:
             return attrs.evolve(outcome, message=result.stdout)
@@ -95,7 +99,7 @@ class CommitHooks:
             async with tree.staged(order.base) as commands:
                 if not commands.pre_commit:
                     return HookOutcome(files=files)
-                result = await self._run(order, tree, commands.pre_commit)
+                result = await self._run("pre-commit", order, tree, commands.pre_commit)
             # Of what else a hook writes, such as a log, git would commit nothing.
             own = await tree.changed_paths(order.base, files)
             staged = result.stdout.split("\0")
@@ -116,9 +120,11 @@ class CommitHooks:
             async with self._worktrees.for_hooks(order.task, order.files) as tree:
                 yield tree
 
-    async def _run(self, order: WorkOrder, tree: Worktree, argv: Sequence[str]) -> CommandResult:
+    async def _run(
+        self, hook: str, order: WorkOrder, tree: Worktree, argv: Sequence[str]
+    ) -> CommandResult:
         step = self._agents.announce(order.step(Phase.HOOKS, tree.path), order.attempt)
-        return await _run_hook(self._agents, step, argv, order.spec.policy.check_timeout)
+        return await _run_hook(hook, self._agents, step, argv, order.spec.policy.check_timeout)
 
 
 @attrs.frozen(kw_only=True)
@@ -141,13 +147,16 @@ class PrePushHook:
                 return ""
             step = self._agents.announce(Step(phase=Phase.HOOKS, folder=tree.path))
             argv = (*commands.pre_push, remote, url, update)
-            result = await _run_hook(self._agents, step, argv, self._timeout)
+            result = await _run_hook("pre-push", self._agents, step, argv, self._timeout)
         return "" if result.exit_code == 0 else _refusal("pre-push", result, "push")
 
 
 async def _run_hook(
-    agents: AgentRunner, step: Step, argv: Sequence[str], seconds: float
+    hook: str, agents: AgentRunner, step: Step, argv: Sequence[str], seconds: float
 ) -> CommandResult:
+    title, command = f"Run the repo's {hook} hook", f"git hook run {hook}"
+    request = Request(kind=ToolKind.COMMAND, title=title, command=command, cwd=step.folder)
+    await agents.record_confirmed(step, request)
     async with agents.environment(step) as environment:
         result = await environment.run(
             argv,

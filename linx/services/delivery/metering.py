@@ -6,14 +6,12 @@ their context is, so a running turn is estimated from that, until its own figure
 estimate.
 """
 
-import asyncio
 from collections.abc import Callable
 
 import attrs
 
-from linx._util.tasks import finished
+from linx._util.tasks import BackgroundWriter
 from linx.domain.delivery.spending import AgentCall, Engine
-from linx.domain.errors import LinxError
 from linx.domain.events import (
     AssistantDelta,
     EndReason,
@@ -42,7 +40,11 @@ class CallLog:
     # By engine, the model that answered last.
     models: dict[Engine, str] = attrs.field(factory=dict, init=False)
     _unsaved: dict[str, AgentCall] = attrs.field(factory=dict, init=False)
-    _writer: asyncio.Task[None] | None = attrs.field(default=None, init=False)
+    _writer: BackgroundWriter = attrs.field(init=False)
+
+    @_writer.default
+    def _new_writer(self) -> BackgroundWriter:
+        return BackgroundWriter(self._write, self._controls.halt)
 
     async def load(self, budget_id: str) -> None:
         found = await self._store.recent(AgentCall, budget_id=budget_id)
@@ -53,17 +55,14 @@ class CallLog:
         """Count the call at once, and store it in the background, or else `if_killed`."""
         self._count(call)
         self._unsaved[call.id] = if_killed or call
-        if self._writer is None or (self._writer.done() and not self._writer.exception()):
-            self._writer = asyncio.create_task(self._write())
+        self._writer.request()
 
     def of_delivery(self, delivery_id: str) -> list[AgentCall]:
         return list(self._by_delivery.get(delivery_id, {}).values())
 
     async def flush(self) -> None:
         """Wait until every call is stored, or raise why one could not be."""
-        if self._writer is not None:
-            await finished(self._writer, lambda: None)
-            self._writer.result()
+        await self._writer.flush()
 
     def _count(self, call: AgentCall) -> None:
         self.calls[call.id] = self._by_delivery.setdefault(call.delivery_id, {})[call.id] = call
@@ -71,13 +70,9 @@ class CallLog:
             self.models[call.engine] = call.model
 
     async def _write(self) -> None:
-        try:
-            while self._unsaved:
-                calls, self._unsaved = self._unsaved, {}
-                await self._store.put(*calls.values())
-        except LinxError as error:
-            self._controls.halt(error)
-            raise
+        while self._unsaved:
+            calls, self._unsaved = self._unsaved, {}
+            await self._store.put(*calls.values())
 
 
 @attrs.define

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import attrs
 
+from linx._util.text import headline
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.claims import with_proven_status
 from linx.domain.delivery.events import BacklogChanged
 from linx.domain.delivery.evidence import Breakage

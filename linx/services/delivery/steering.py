@@ -151,6 +151,7 @@ class RunSteering:
         own = {each.id: each for each in await store.deliveries() if each.task_id in backlog.tasks}
 
         async def set_undone(delivery_id: str, undone: bool) -> None:
+            assert undone, "A run has no redo."
             delivery = advance(own[delivery_id], Trigger.UNDO)
             if backlog.deliveries[delivery.task_id].id == delivery_id:
                 await backlog.decide(*retried(backlog.tasks[delivery.task_id], delivery))

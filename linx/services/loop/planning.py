@@ -347,7 +347,7 @@ class Planner:
         told = (await store.in_scope(before.scope).confirmation()).recorded if before else Backlog()
         status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
         self.controls.run.subscribe(status.on_event)
-        with status.analysing():
+        with status.analysing(self.services.secrets):
             analysis, tasks = await self._analyse(store, tree, told.put(*known))
             done = await scopes.done_before(before, tasks, tree) if before else set()
             tasks = Backlog(task for task in tasks if task.id not in done)

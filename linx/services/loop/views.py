@@ -10,9 +10,9 @@ from datetime import datetime
 
 import attrs
 
+from linx._util.text import headline
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog, Selection, Summary
-from linx.domain.delivery.briefs import headline
 from linx.domain.delivery.claims import Confirmation, corrected, held_edits, with_default_checks
 from linx.domain.delivery.events import (
     NoticeKind,
@@ -25,12 +25,12 @@ from linx.domain.delivery.events import (
     WaitEnded,
     WaitStarted,
 )
-from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import HeldEdit, Holder, RunState, Status, Stopped
 from linx.domain.delivery.run_view import RunView
 from linx.domain.errors import BadInput
 from linx.domain.events import Event
+from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.detached import RunLog
 from linx.ports.loop_files import LoopFiles
@@ -45,13 +45,13 @@ _LIVE = (
     RunState.WAITING_FOR_RESET,
     RunState.WAITING_FOR_CI,
 )
-_STAGE_AFTER = {
-    Fault.BLOCKED: "task-blocked",
-    Fault.DISPUTE_UPHELD: "task-blocked",
-    Fault.USER_EDITED: "task-blocked",
-    Fault.CHECK_UNUSABLE: "verify-failed",
-    Fault.ENGINE_FAILED: "engine-failed",
-}
+# After one of these, the files are written again.
+_SHOWN = (
+    *(RunStarted, TaskStarted, TaskParked, TaskEnded),
+    *(WaitStarted, WaitEnded, PullRequestChanged, RunEnded),
+)
+# An analysis is no run and has no log, so only `status.json` tells of it.
+_ANALYSIS_STAGES = ("analyzing", "analyzed", "analysis_failed")
 
 
 def as_written(files: LoopFiles) -> Backlog:
@@ -151,39 +151,25 @@ class StatusWriter:
     def __init__(self, files: LoopFiles, engine: str, clock: Clock, summary: Summary) -> None:
         self._files, self._engine, self._clock = files, engine, clock
         self._view = RunView(summary=summary)
-        self._stage, self._message = "idle", ""
 
     def on_event(self, event: Event) -> None:
         self._view.apply(event)
-        match event:
-            case TaskStarted():
-                self._stage = "task-started"
-            case TaskEnded():
-                self._stage = _stage_after(event.delivery)
-                self._message = f"{event.task_id}: {_last_result(event.delivery)}"
-            case WaitStarted():
-                self._message = headline(event.message)
-            case RunEnded():
-                self._message = headline(event.result.error) or self._message
-            case RunStarted() | TaskParked() | WaitEnded() | PullRequestChanged():
-                pass
-            case _:
-                return
-        self._write(self._view.state)
+        if isinstance(event, _SHOWN):
+            self._write(self._view.state)
 
     @contextlib.contextmanager
-    def analysing(self) -> Iterator[None]:
+    def analysing(self, secrets: Secrets) -> Iterator[None]:
         """Show an analysis as the stage, and afterwards restore the state of the last run."""
-        earlier = _saved_state(self._files)
-        self._stage = "analyzing"
+        earlier, view = _saved_state(self._files), self._view
+        view.stage = "analyzing"
         self._write(RunState.RUNNING)
         try:
             yield
-            self._stage = "analyzed"
+            view.stage = "analyzed"
         except BaseException as error:
             stopped = isinstance(error, Stopped) or not isinstance(error, Exception)
-            self._stage = "idle" if stopped else "analysis_failed"
-            self._message = "" if stopped else headline(str(error))
+            view.stage = "idle" if stopped else "analysis_failed"
+            view.message = "" if stopped else headline(secrets.mask(str(error)))
             raise
         finally:
             self._write(RunState.INTERRUPTED if earlier in _LIVE else earlier)
@@ -197,14 +183,14 @@ class StatusWriter:
         until = self._view.waiting_until if state in _LIVE else None
         latest = next(reversed(running.values()), None)
         status = {
-            "ok": state is not RunState.BLOCKED and self._stage != "analysis_failed",
+            "ok": state is not RunState.BLOCKED and self._view.stage != "analysis_failed",
             "state": state.value,
-            "stage": self._stage,
+            "stage": self._view.stage,
             "engine": self._engine,
             "taskId": latest.task_id if latest else None,
             "taskTitle": latest.title if latest else "",
             "runDir": f"{self._files.folder}/runs",
-            "message": self._message,
+            "message": self._view.message,
             "waitingUntil": until and timestamp(until),
             "summary": to_json(counts),
             "updatedAt": timestamp(self._clock.now()),
@@ -214,21 +200,10 @@ class StatusWriter:
             f"Tasks: {counts.done} of {counts.total} done, {counts.failed} failed, "
             f"{counts.blocked} blocked",
             f"Current: {', '.join(running) or 'none'}",
-            f"Last result: {self._message or 'none'}",
+            f"Last result: {self._view.message or 'none'}",
             f"Next: see `linx loop status` (now {state})",
         )
         self._files.write_status(status, "".join(f"- {bullet}\n" for bullet in bullets))
-
-
-def _last_result(delivery: Delivery) -> str:
-    return "interrupted" if delivery.open else headline(delivery.error) or delivery.state.value
-
-
-def _stage_after(delivery: Delivery) -> str:
-    if delivery.accepted or delivery.open or not delivery.fault:
-        return "done" if delivery.accepted else "idle"
-    usual = "strategy-exhausted" if delivery.attempts[-1].number else "task-review-failed"
-    return _STAGE_AFTER.get(delivery.fault, usual)
 
 
 def read_status(
@@ -242,7 +217,7 @@ def read_status(
     """Return how a repo's loop stands, given the loop's latest Issue and the repo's latest log.
 
     The log says how the run stands or how it ended, and the Tasks say whether that still holds.
-    `status.json` stands in where the loop has no log, as after a run of version 0.1.0.
+    `status.json` stands in where there is no log: for an analysis, and a run of version 0.1.0.
     """
     run, live = (log.view, log.live and holder is not None) if log else (RunView(), False)
     # Symphony's Tasks are not in the backlog.
@@ -262,27 +237,41 @@ def read_status(
         state=state,
         summary=backlog.summary,
         repo=repo,
-        engine=str(saved.get("engine") or (run.started.engine if run.started else "")),
         holder=holder,
         running=tuple(task.id for task in at_work) if holder else (),
         next=next(iter(Selection().ready(backlog)), None),
         obstacles=tuple(backlog.obstacles()),
         unverified=tuple(task.id for task in backlog if task.claimed),
         held=records.held(written),
-        waiting_until=_parse_time(saved.get("waitingUntil")),
+    )
+    if run.started and not run.result and (live or not (of_the_loop or holder)):
+        return attrs.evolve(
+            _with_progress(status, run, live=live),
+            state=run.state_given(live=live),
+            summary=status.summary if of_the_loop else run.summary,
+            running=tuple(run.running) if live else (),
+        )
+    if of_the_loop and saved.get("stage") not in _ANALYSIS_STAGES:
+        return _with_progress(status, run, live=False)
+    return attrs.evolve(
+        status,
+        engine=str(saved.get("engine") or (run.started.engine if run.started else "")),
+        waiting_until=_parse_time(saved.get("waitingUntil")) if holder else None,
         stage=str(saved.get("stage") or "idle"),
         message=str(saved.get("message") or ""),
         updated_at=_parse_time(saved.get("updatedAt")),
     )
-    if run.started is None or run.result or (not live and (of_the_loop or holder)):
-        return status
+
+
+def _with_progress(status: Status, run: RunView, *, live: bool) -> Status:
+    """Return the status with the run's engine, its latest step and what it waits for."""
     return attrs.evolve(
         status,
-        state=run.state_given(live=live),
-        summary=status.summary if of_the_loop else run.summary,
-        engine=run.started.engine,
-        running=tuple(run.running) if live else (),
+        engine=run.started.engine if run.started else "",
         waiting_until=run.waiting_until if live else None,
+        stage=run.stage,
+        message=run.message,
+        updated_at=run.updated,
     )
 
 
@@ -292,21 +281,17 @@ def status_while_away(repo: str, backlog: Backlog, run: RunView) -> Status:
     backlog = backlog.put(
         *(attrs.evolve(backlog[id], status=TaskStatus.IN_PROGRESS) for id in running)
     )
-    return Status(
+    status = Status(
         state=run.state,
         summary=backlog.summary,
         repo=repo,
-        engine=run.started.engine if run.started else "",
         running=tuple(running),
         next=next(iter(Selection().ready(backlog)), None),
         obstacles=tuple(backlog.obstacles()),
         unverified=tuple(task.id for task in backlog if task.claimed),
-        waiting_until=run.waiting_until if run.is_away else None,
-        stage="task-started" if running else "idle",
-        message=headline(run.error or (run.result.error if run.result else "")),
-        updated_at=run.updated,
         cluster=run.cluster,
     )
+    return _with_progress(status, run, live=run.is_away)
 
 
 async def with_attention(

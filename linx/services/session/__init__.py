@@ -23,5 +23,4 @@ ends. After a crash, CrashRecovery (`writer.py`) brings the store up to the jour
 `undo.py`, and tells the agent of undos and of the person's own commands (`shell.py`).
 
 `threads.py` is the SDK's chat: it opens a Session without tools for each message.
-`export.py` writes a Thread to a file.
 """

@@ -36,10 +36,9 @@ from linx.services.session.writer import SessionWriter
 if TYPE_CHECKING:
     from linx.ports.checkpoints import CheckpointStore
     from linx.ports.environment import Environment, OpenEnvironment
-    from linx.ports.inspector import Inspector
     from linx.services.approval.approvals import Approvals
     from linx.services.approval.judge import Judge
-    from linx.services.approval.path import Announcer, ApprovalPath
+    from linx.services.approval.path import ApprovalPath, Requester
 
 # More than the Secretary reads.
 _RECENT = 32
@@ -55,7 +54,7 @@ class SessionParts:
     journals: Journals
     agent: Callable[[str, AgentOptions], Agent]
     approvals: Callable[[], "Approvals"]
-    inspector: Callable[[], "Inspector"]
+    approval_path: Callable[["Requester", SessionOptions], "ApprovalPath"]
     open_environment: "OpenEnvironment"
     judge: Callable[[SessionRecord], "Judge"]
     read_attachment: Callable[[str | PathLike[str]], Attachment]
@@ -67,7 +66,6 @@ class SessionParts:
     # Sends a Session to a cluster, given it, its options, the cluster and what is left to do.
     hand_off: Callable[..., Awaitable[str]]
     open_mcp: Callable[[SessionOptions, SessionRecord], McpServers | None] = lambda *_: None
-    announcer: "Announcer | None" = None
 
 
 class AgentState(Enum):
@@ -306,11 +304,11 @@ class SessionHost:
         return [*earlier, *([reply.prompt, *reply.messages()] if reply else [])]
 
     def _approval_path(self) -> "ApprovalPath":
-        from linx.services.approval.path import ApprovalPath, Requester
+        from linx.services.approval.path import Requester
 
-        parts, record = self._parts, self.record
-        self._path = self._path or ApprovalPath(
-            requester=Requester(
+        if self._path is None:
+            record = self.record
+            requester = Requester(
                 thread_id=record.thread_id,
                 chat=record.chat,
                 workspace=record.workspace,
@@ -319,13 +317,6 @@ class SessionHost:
                 session_id=record.id,
                 auto_mode=self,
                 mode=lambda: self.record.mode,
-            ),
-            options=self._options,
-            approvals=parts.approvals(),
-            inspector=parts.inspector(),
-            secrets=parts.secrets,
-            clock=parts.clock,
-            log=parts.log,
-            announcer=parts.announcer,
-        )
+            )
+            self._path = self._parts.approval_path(requester, self._options)
         return self._path

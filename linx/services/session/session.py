@@ -13,6 +13,7 @@ import attrs
 
 from linx._util.ids import short_id
 from linx._util.tasks import finished, streamed
+from linx._util.timestamps import file_stamp
 from linx.domain.approval import Approval, Decision, Mode, Question, Request, Verdict
 from linx.domain.errors import BadInput
 from linx.domain.events import AgentChanged, MessagePosted, SessionEvent, SessionRewound
@@ -392,9 +393,15 @@ class Session:
 
     async def export(self, file: str | PathLike[str] | None = None) -> str:
         """Write the Thread as Markdown to a new file, named from the workspace. Return its path."""
-        from linx.services.session.export import export_thread
+        from linx.presentation.export import thread_markdown
 
-        return export_thread(self.record, self.messages, file, self._parts)
+        if not self.messages:
+            raise BadInput("There is nothing to export: no turn of this Thread has ended yet.")
+        parts, record = self._parts, self.record
+        # Masked again, as a key may have become known since, and before any escaping can hide one.
+        masked = parts.secrets.mask_all(record), parts.secrets.mask_all(tuple(self.messages))
+        name = file or f"linx-{record.short_id}-{file_stamp(parts.clock.now())}.md"
+        return parts.create_file(record.workspace, name, thread_markdown(*masked))
 
     async def shell(
         self, command: str, *, on_event: Callable[[SessionEvent], None] = lambda event: None

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 # The further prompts in one turn. An agent that asks again after each refusal would never stop.
 MAX_LATE_STEERS = 20
-_GOES_ON_AFTER = (EndReason.END_TURN, EndReason.DECLINED)
 
 
 class TurnState(Enum):
@@ -136,7 +135,7 @@ class TurnRunner:
             prompt = attrs.evolve(prompt, text="\n\n".join([*reasons, prompt.text]))
         outcome = await host.agent.prompt(prompt)
         for _ in range(MAX_LATE_STEERS):
-            if outcome.reason not in _GOES_ON_AFTER or not (steer := host.steers.deliver_late()):
+            if outcome.reason.cut_short or not (steer := host.steers.deliver_late()):
                 return outcome
             self._events.emit(UsageCounted(outcome.usage))
             host.turn_so_far = [reply.prompt, *reply.messages()[:-1]]
@@ -145,7 +144,7 @@ class TurnRunner:
                 outcome = await host.agent.prompt(late)
             finally:
                 host.turn_so_far = ()
-        is_cut = outcome.reason in _GOES_ON_AFTER and host.steers.would_extend_turn
+        is_cut = not outcome.reason.cut_short and host.steers.would_extend_turn
         return attrs.evolve(outcome, reason=EndReason.MAX_TURN_REQUESTS) if is_cut else outcome
 
     def _open_reply(self, message: Message) -> None:

@@ -57,9 +57,15 @@ def kinds_of(words: Sequence[str], exists: Callable[[str], bool]) -> list[WordKi
 def _kind_of(word: str, exists: Callable[[str], bool]) -> WordKind:
     if word.strip() and (exists(word) or _NEW_PATH.match(word)):
         return WordKind.PATH
-    if is_doc(word) and len(word.split()) == 1 and "://" not in word:
-        raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
+    if is_doc(word):
+        refuse_missing_file(word)
     return WordKind.DOUBTFUL if _LONE_SLASH.fullmatch(word) else WordKind.TEXT
+
+
+def refuse_missing_file(word: str) -> None:
+    """Raise for a file's name, unless it is a sentence or a URL. As text, it would be dropped."""
+    if len(word.split()) == 1 and "://" not in word:
+        raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
 
 
 Row = tuple[str, str | Iterable[str]]

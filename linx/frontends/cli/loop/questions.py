@@ -9,10 +9,16 @@ from typing import TypeVar
 
 from linx._util.text import is_yes, plain
 from linx.app import LoopSetup
-from linx.domain.errors import BadInput, NobodyToAsk
+from linx.domain.errors import NobodyToAsk
 from linx.domain.loop.discovery import DiscoveryFailed, Target, is_document, sounds_like_a_plan
 from linx.frontends.cli import output, reader
-from linx.frontends.cli.loop.arguments import WordKind, command_of, kinds_of, words_of
+from linx.frontends.cli.loop.arguments import (
+    WordKind,
+    command_of,
+    kinds_of,
+    refuse_missing_file,
+    words_of,
+)
 
 T = TypeVar("T")
 
@@ -67,7 +73,8 @@ class Questions:
         bare = {n for n, word in enumerate(given) if kinds[n] is WordKind.TEXT and " " not in word}
         for position, (word, kind) in enumerate(zip(given, kinds, strict=True)):
             if position - 1 not in bare or sounds_like_a_plan(word):
-                _refuse_missing_file(word, kind)
+                if is_document(word) and kind is not WordKind.PATH:
+                    refuse_missing_file(word)
             elif self._setup.discovery.is_file(os.getcwd(), word):
                 self._args.required_doc = [
                     *self._args.required_doc,
@@ -169,10 +176,3 @@ class Questions:
         if (answer := await reader.read_line(question)) is None:
             raise NobodyToAsk(self._words("unanswered", remedy=remedy))
         return answer
-
-
-def _refuse_missing_file(word: str, kind: WordKind) -> None:
-    """Raise for a word that names a document which is not there. As text, it would be dropped."""
-    names_a_file = is_document(word) and len(word.split()) == 1 and "://" not in word
-    if names_a_file and kind is not WordKind.PATH:
-        raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
